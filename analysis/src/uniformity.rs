@@ -70,6 +70,8 @@ pub enum Rule {
     ShiftedRight(usize, u32),
     /// A bitwise and with a constant.
     Masked(usize, u64),
+    /// An exclusive or with a constant.
+    Flipped(usize, u64),
     Less(usize, usize),
     Choice {
         condition: usize,
@@ -195,7 +197,16 @@ impl Uniformity {
                 _ => Varying,
             },
             Rule::Masked(a, mask) => self.masked(shape(a)?, mask),
+            Rule::Flipped(a, bits) => match shape(a)? {
+                a @ Affine { stride, alignment } if a.confined_to(bits.trailing_zeros(), self.lanes) => {
+                    Affine { stride, alignment: alignment.min(bits.trailing_zeros()) }
+                }
+                _ => Varying,
+            },
             Rule::Less(a, b) => match (shape(a)?, shape(b)?) {
+                (a, b) if a.stride() == b.stride() => {
+                    uniform_if(a.confined_to(31, self.lanes) && b.confined_to(31, self.lanes))
+                }
                 (a, Affine { stride: 0, alignment }) => {
                     uniform_if(a.confined_to(alignment.min(31), self.lanes))
                 }
@@ -260,9 +271,11 @@ impl Readers {
                 Rule::Sum(a, b) | Rule::Difference(a, b) | Rule::Product(a, b) | Rule::Less(a, b) => {
                     read(&[a, b])
                 }
-                Rule::Scaled(a, _) | Rule::Widened(a) | Rule::ShiftedRight(a, _) | Rule::Masked(a, _) => {
-                    read(&[a])
-                }
+                Rule::Scaled(a, _)
+                | Rule::Widened(a)
+                | Rule::ShiftedRight(a, _)
+                | Rule::Masked(a, _)
+                | Rule::Flipped(a, _) => read(&[a]),
                 Rule::Choice { condition, options: [a, b] } => read(&[condition, a, b]),
                 Rule::Merge(ref inputs) => inputs.iter().for_each(|&(from, input)| {
                     read(&[input]);

@@ -1,11 +1,11 @@
 //! Compiles kernels to vector code, in which CUDA threads are SIMD lanes.
 //!
 //! ```text
-//! frontend ─► plan ─► vectorise ─► backend      each on the SSA of `ir`, tidied by `optimise`
+//! frontend ─► specialise ─► plan ─► vectorise ─► backend      each on the SSA of `ir`, tidied by `optimise`
 //! ```
 //!
 //! A kernel is cut into segments wherever its threads can be suspended, and each segment is compiled when
-//! it first runs. `run` drives them.
+//! it first runs. `run` drives them. Only launches that have run for a while are specialised.
 //!
 //! Internal to ptxrun: this API changes without notice.
 
@@ -18,55 +18,38 @@ mod optimise;
 mod plan;
 mod report;
 mod run;
+mod specialise;
 #[cfg(test)]
 mod tests;
 mod vectorise;
+mod version;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ptxrun_analysis::hooks::Hooks;
-use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::{FunctionId, Program};
 
-use backend::Code;
-use plan::{Routine, Setting, Start, Tier};
-use run::Request;
-use vectorise::{Vectorised, vectorise};
+use specialise::Specialiser;
+use version::{Recipe, Version};
 
 pub use backend::Backend;
 pub use journal::{PASSES, Source};
 pub use report::*;
+pub use specialise::Policy;
 
 const KERNEL: FunctionId = FunctionId(0);
 
-/// A kernel specialised on one block shape.
+/// A kernel for one block shape.
 pub struct Kernel {
-    program: Arc<Program>,
-    shape: Dim3,
-    backend: Backend,
-    hooks: Hooks,
-    source: Option<Arc<dyn Source>>,
-    has_matrices: bool,
-    /// By function. Only the kernel, and the functions that are called without being inlined, have one.
-    routines: Vec<OnceLock<Box<Compiled>>>,
-}
-
-struct Compiled {
-    routine: Routine,
-    /// By resume point, then by whether a whole warp runs.
-    segments: Vec<[OnceLock<Result<Segment, String>>; 2]>,
-}
-
-struct Segment {
-    code: Code,
-    requests: Vec<Request>,
+    general: Version,
+    specialiser: Specialiser,
 }
 
 impl Kernel {
     pub fn new(program: Arc<Program>, shape: Dim3, backend: Backend) -> Result<Self, RunError> {
-        Self::compile(program, shape, backend, Hooks::default(), None)
+        Self::compile(Recipe { program, shape, backend, hooks: Hooks::default(), source: None })
     }
 
     /// The hooks hear of each segment when it is compiled, on the thread that first runs it.
@@ -77,68 +60,32 @@ impl Kernel {
         hooks: Hooks,
         source: Arc<dyn Source>,
     ) -> Result<Self, RunError> {
-        Self::compile(program, shape, backend, hooks, Some(source))
+        Self::compile(Recipe { program, shape, backend, hooks, source: Some(source) })
     }
 
-    fn compile(
-        program: Arc<Program>,
-        shape: Dim3,
-        backend: Backend,
-        hooks: Hooks,
-        source: Option<Arc<dyn Source>>,
-    ) -> Result<Self, RunError> {
-        let routines = program.functions.iter().map(|_| OnceLock::new()).collect();
-        let has_matrices = run::matrix::Fragments::are_needed_by(&program);
-        let kernel = Self { program, shape, backend, hooks, source, has_matrices, routines };
-        let compiled = kernel.compiled(KERNEL);
-        let whole_warp = compiled.routine.tier == Tier::General && shape.volume() >= WARP_SIZE as u64;
-        kernel.segment(compiled, Start { point: 0, whole_warp })?;
-        Ok(kernel)
-    }
-
-    fn setting(&self) -> Setting<'_> {
-        let Self { program, hooks, .. } = self;
-        Setting {
-            program,
-            shape: self.shape,
-            backend: self.backend,
-            hooks,
-            source: self.source.as_deref(),
-            probes: false,
-        }
+    fn compile(recipe: Recipe) -> Result<Self, RunError> {
+        let policy = match std::env::var("PTXRUN_SPECIALISE").as_deref() {
+            Ok("always") => Policy::Always,
+            Ok("never") => Policy::Never,
+            // What the hooks hear must not depend on the clock.
+            _ if !recipe.hooks.is_empty() => Policy::Never,
+            _ => Policy::WhenHot,
+        };
+        Ok(Self { general: Version::new(recipe, None)?, specialiser: Specialiser::new(policy) })
     }
 
     /// If not, no block ever yields, except to the others of its cluster.
     pub fn can_wait(&self) -> bool {
-        self.compiled(KERNEL).routine.can_wait
+        self.general.routine().can_wait
     }
 
     /// The launch must have the block shape that the kernel was made for.
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
-        assert_eq!(launch.block, self.shape, "generated code relies on the block's shape");
-        match self.compiled(KERNEL).routine.tier {
-            Tier::Fast { .. } => Box::new(run::PhaseRunner::new(self, launch)),
-            Tier::General => Box::new(run::WarpScheduler::new(self, launch)),
+        assert_eq!(launch.block, self.general.recipe.shape, "generated code relies on the block's shape");
+        if self.specialiser.policy == Policy::Never || self.can_wait() || launch.cluster_shape() != Dim3::ONE
+        {
+            return self.general.runner(launch);
         }
-    }
-
-    fn compiled(&self, function: FunctionId) -> &Compiled {
-        self.routines[function.0 as usize].get_or_init(|| {
-            let routine = Routine::new(self.setting(), function);
-            Box::new(Compiled {
-                segments: routine.points.iter().map(|_| Default::default()).collect(),
-                routine,
-            })
-        })
-    }
-
-    fn segment<'a>(&self, compiled: &'a Compiled, start: Start) -> Result<&'a Segment, RunError> {
-        let segment = compiled.segments[start.point][usize::from(start.whole_warp)].get_or_init(|| {
-            let (routine, journal) = (&compiled.routine, compiled.routine.journal(self.setting()));
-            let Vectorised { function, requests } = vectorise(routine, start, journal);
-            let code = self.backend.compile(&function, routine.lanes, journal)?;
-            Ok(Segment { code, requests })
-        });
-        segment.as_ref().map_err(|message| RunError::Internal(message.clone()))
+        Box::new(run::Switch::new(&self.general, &self.specialiser, launch))
     }
 }

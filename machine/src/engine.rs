@@ -22,12 +22,29 @@ pub enum Progress {
     Yielded,
 }
 
+impl Progress {
+    /// For a kernel that cannot wait.
+    pub fn finished(self) -> Result<(), RunError> {
+        match self {
+            Self::Finished => Ok(()),
+            Self::Yielded => Err(RunError::Internal("a kernel that cannot wait has yielded".into())),
+        }
+    }
+}
+
 /// The storage and state of one resident block, reused for one block after another.
 pub trait BlockRunner: Send {
     /// Prepares to run the block at this index from its start.
     fn start(&mut self, block: Dim3);
 
     fn resume(&mut self) -> Result<Progress, RunError>;
+
+    /// For a kernel that cannot wait: runs some of the blocks that follow one another along `x`, and tells how
+    /// many. The first is always among them.
+    fn run_some(&mut self, first: Dim3, _available: u32) -> Result<u32, RunError> {
+        self.start(first);
+        self.resume()?.finished().map(|()| 1)
+    }
 
     fn shared(&mut self) -> &mut SharedMemory;
 

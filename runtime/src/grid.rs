@@ -112,18 +112,15 @@ impl Grid {
         loop {
             let chunk = (self.unclaimed() / (plan.threads * CHUNKS_PER_THREAD)).clamp(1, MAX_CHUNK);
             let first = self.next.0.fetch_add(chunk, Relaxed);
-            let mut position = grid.position(first);
-            for block in first..first + chunk {
-                if block >= self.end.load(Relaxed) {
+            let (mut block, mut position) = (first, grid.position(first));
+            while block < first + chunk {
+                let end = self.end.load(Relaxed).min(first + chunk);
+                if block >= end {
                     return;
                 }
-                runner.start(position);
-                match runner.resume() {
-                    Ok(Progress::Finished) => position = successor(position, grid),
-                    Ok(Progress::Yielded) => {
-                        let broken = "a kernel that cannot wait has yielded".into();
-                        return self.fail(block, RunError::Internal(broken));
-                    }
+                let available = (end - block).min((grid.x - position.x).into()) as u32;
+                match run_some(&mut runner, position, available) {
+                    Ok(count) => (block, position) = (block + u64::from(count), after(position, count, grid)),
                     Err(error) => return self.fail(block, error),
                 }
             }
@@ -240,10 +237,18 @@ impl Job for Grid {
     }
 }
 
-/// The next position with x running fastest. It spares each block the divisions of `Dim3::position`.
-fn successor(Dim3 { x, y, z }: Dim3, grid: Dim3) -> Dim3 {
-    match (x + 1 < grid.x, y + 1 < grid.y) {
-        (true, _) => Dim3::new(x + 1, y, z),
+fn run_some(runner: &mut Runner, first: Dim3, available: u32) -> std::result::Result<u32, RunError> {
+    if let Runner::Block(runner) = runner {
+        return runner.run_some(first, available);
+    }
+    runner.start(first);
+    runner.resume()?.finished().map(|()| 1)
+}
+
+/// The position after some blocks of one row. It spares each block the divisions of `Dim3::position`.
+fn after(Dim3 { x, y, z }: Dim3, count: u32, grid: Dim3) -> Dim3 {
+    match (x + count < grid.x, y + 1 < grid.y) {
+        (true, _) => Dim3::new(x + count, y, z),
         (false, true) => Dim3::new(0, y + 1, z),
         (false, false) => Dim3::new(0, 0, z + 1),
     }

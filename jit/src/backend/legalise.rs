@@ -6,6 +6,7 @@ pub fn for_cranelift(b: &mut Builder, op: Lanewise, args: &[Value]) -> Option<Va
     match op {
         Lanewise::Float(Float::FromHalf) => Some(from_half(b, args[0])),
         Lanewise::Float(Float::ToHalf) => Some(to_half(b, args[0])),
+        Lanewise::Div { signed } => quotient_by_constant(b, args[0], args[1], signed),
         _ => None,
     }
 }
@@ -29,7 +30,37 @@ pub fn for_avx512(b: &mut Builder, op: Lanewise, args: &[Value]) -> Option<Value
             b.sub(bits, others)
         }
         Lanewise::MulHigh { signed } if vector && ty == Ty::I64 => high_product(b, x, args[1], signed),
+        Lanewise::Div { signed } => quotient_by_constant(b, x, args[1], signed)?,
         _ => return None,
+    })
+}
+
+/// Multiplies by a reciprocal that is rounded up (Granlund and Montgomery, 1994).
+fn quotient_by_constant(b: &mut Builder, x: Value, divisor: Value, signed: bool) -> Option<Value> {
+    let ty = b[x].ty;
+    let divisor = b.constant(divisor).filter(|&divisor| ty.signed(divisor) > 1)?;
+    let log = divisor.next_power_of_two().ilog2();
+    let reciprocal = |precision: u32| ((1u128 << (precision + log)) / u128::from(divisor) + 1) as u64;
+    let high_product = |b: &mut Builder, precision: u32| {
+        let factor = b.bits(ty, reciprocal(precision));
+        b.lanewise(Lanewise::MulHigh { signed }, &[x, factor])
+    };
+    let shift = i64::from(log) - 1;
+    Some(if signed {
+        let high = high_product(b, ty.bits() - 1);
+        let (sum, sign) = (b.add(high, x), b.shr_signed(x, i64::from(ty.bits()) - 1));
+        let rounded_down = b.shr_signed(sum, shift);
+        b.sub(rounded_down, sign)
+    } else if b[x].facts.is_non_negative() {
+        let high = high_product(b, ty.bits() - 1);
+        b.shr(high, shift)
+    } else {
+        // The reciprocal has one bit too many, and so would the sum.
+        let high = high_product(b, ty.bits());
+        let rest = b.sub(x, high);
+        let half = b.shr(rest, 1);
+        let mean = b.add(half, high);
+        b.shr(mean, shift)
     })
 }
 

@@ -3,6 +3,7 @@
 mod avx512;
 mod cranelift;
 mod disassembly;
+mod groups;
 mod legalise;
 mod perf_map;
 mod shortcuts;

@@ -63,7 +63,7 @@ fn from_integer(b: &mut Builder, to: Type, from: Type, rounding: Rounding, x: Va
         _ => return None,
     };
     let x = extend(b, x, from);
-    let signed = from.is_signed() || from.width() < Width::B32 || b[x].facts.is_non_negative(b[x].ty);
+    let signed = from.is_signed() || from.width() < Width::B32 || b[x].facts.is_non_negative();
     Some(b.typed(Lanewise::Float(Float::FromInteger { signed }), ty, &[x]))
 }
 

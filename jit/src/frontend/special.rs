@@ -7,7 +7,7 @@ use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::program::Special;
 
 use super::{Activation, Translator};
-use crate::ir::{Lanewise, Op, Question, ThreadOp, Ty, Value};
+use crate::ir::{Lanewise, Question, Ty, Value};
 use crate::run::Context;
 
 impl Translator<'_> {
@@ -38,12 +38,15 @@ impl Translator<'_> {
     }
 
     fn thread_index(&mut self) -> Value {
-        self.b.node(
-            Op::Thread(ThreadOp::index_among(self.setting.shape.volume() as u32)),
-            Ty::I32,
-            false,
-            &[],
-        )
+        let shape = self.setting.shape;
+        if !self.setting.one_row {
+            return self.b.thread_index(0..(shape.volume() as u32).next_multiple_of(WARP_SIZE as u32));
+        }
+        (0..3).rev().fold(self.b.int(Ty::I32, 0), |outer, axis| {
+            let (before, coordinate) =
+                (self.b.mul(outer, i64::from(shape.axis(axis))), self.coordinate(axis));
+            self.b.add(before, coordinate)
+        })
     }
 
     pub(super) fn lane(&mut self) -> Value {
@@ -59,6 +62,12 @@ impl Translator<'_> {
 
     fn coordinate(&mut self, axis: u8) -> Value {
         let size = self.setting.shape.axis(axis);
+        if self.setting.one_row && axis == 0 {
+            return self.b.thread_index(0..size);
+        } else if self.setting.one_row {
+            let coordinate = self.b.field(Ty::I32, offset_of!(Context, row) + 4 * usize::from(axis - 1));
+            return self.b.within(coordinate, 0, u64::from(size) - 1);
+        }
         let inner: u32 = (0..axis).map(|lower| self.setting.shape.axis(lower)).product();
         let index = self.thread_index();
         let rows = self.quotient(index, inner);

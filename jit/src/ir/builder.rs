@@ -1,7 +1,7 @@
 //! Appends nodes to a function, simplifying and sharing the pure ones.
 
 use std::mem::offset_of;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use rustc_hash::FxHashMap;
 
@@ -206,6 +206,16 @@ impl Builder {
         self.node(Op::ReadOnly(layout), Ty::holding(bytes), false, &[parameters])
     }
 
+    /// The linear index of a thread in this range.
+    pub fn thread_index(&mut self, threads: Range<u32>) -> Value {
+        self.node(
+            Op::Thread(ThreadOp::Index { first: threads.start, last: threads.end - 1 }),
+            Ty::I32,
+            false,
+            &[],
+        )
+    }
+
     pub fn save(&mut self, slot: Slot, value: Value) {
         self.effect(Op::Thread(ThreadOp::Save(slot)), &[value]);
     }
@@ -277,6 +287,13 @@ impl Builder {
         shr => Lanewise::Shr { signed: false };
         shr_signed => Lanewise::Shr { signed: true };
         rotate_left => Lanewise::RotateLeft;
+    }
+
+    /// A value that is in this range anyway, in a form from which its facts follow.
+    pub fn within(&mut self, value: Value, min: u64, max: u64) -> Value {
+        let distance = self.sub(value, min as i64);
+        let distance = self.min_unsigned(distance, (max - min) as i64);
+        self.add(distance, min as i64)
     }
 
     pub fn not(&mut self, a: Value) -> Value {

@@ -13,6 +13,23 @@ pub struct Copier<'a> {
     blocks: Vec<Option<usize>>,
 }
 
+/// A copy in which the values that `replace` builds anew are replaced.
+pub fn rewrite(source: &Function, mut replace: impl FnMut(&mut Builder, Value) -> Option<Value>) -> Builder {
+    let mut copier = Copier::whole(source);
+    for (index, block) in source.blocks.iter().enumerate() {
+        copier.begin(index);
+        for &value in &block.nodes {
+            copier.builder.origin = source[value].origin;
+            match replace(&mut copier.builder, value) {
+                Some(replacement) => copier.define(value, replacement),
+                None => copier.copy(value),
+            }
+        }
+        copier.finish(index, |_| None);
+    }
+    copier.builder
+}
+
 impl<'a> Copier<'a> {
     pub fn new(source: &'a Function) -> Self {
         let count = source.nodes.len();
@@ -42,6 +59,12 @@ impl<'a> Copier<'a> {
     /// Forgets the blocks so far, so that they can be copied a second time.
     pub fn start_again(&mut self) {
         self.blocks.fill(None);
+    }
+
+    /// The same for the blocks of a loop, whose first one will next be copied to `start`.
+    pub fn repeat(&mut self, blocks: &[usize], start: usize) {
+        blocks.iter().for_each(|&block| self.blocks[block] = None);
+        self.blocks[blocks[0]] = Some(start);
     }
 
     /// Lets `value` be defined more than once; each read sees the latest definition.

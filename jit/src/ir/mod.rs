@@ -19,7 +19,7 @@ use ptxrun_analysis::Cfg;
 use smallvec::SmallVec;
 
 pub use builder::{Builder, Operand};
-pub use copy::Copier;
+pub use copy::{Copier, rewrite};
 pub use facts::Facts;
 pub use fold::fold;
 pub use op::*;
@@ -195,6 +195,12 @@ impl Function {
     pub fn with_constant(&self, value: Value, op: Lanewise) -> Option<(Value, u64)> {
         let [a, b] = self.operands(value, op)?;
         Some((a, self.constant(b)?))
+    }
+
+    /// The offset of the context's field that a value is.
+    pub fn field_offset(&self, value: Value) -> Option<usize> {
+        let Op::ReadOnly(layout) = self[value].op else { return None };
+        (self[self[value].args[0]].op == Op::Context).then_some(layout.offset as usize)
     }
 
     /// The value whose complement this is.

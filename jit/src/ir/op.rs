@@ -187,8 +187,11 @@ pub enum VectorOp {
     },
     /// Takes a pointer and unsigned indices, which `Layout::stride` scales. Every lane reads.
     Gather(Layout),
-    /// Takes a pointer, indices, a value and a mask.
-    Scatter(Layout),
+    /// Takes a pointer, indices, a value and a mask. Of lanes with the same index, the last one wins.
+    Scatter {
+        layout: Layout,
+        private: bool,
+    },
     /// A scalar `Add`, `Exchange` or `CompareAndSwap`. Takes a pointer and two operands.
     Atomic(AtomicOp),
     Fence,

@@ -57,7 +57,7 @@ fn narrow_factor(b: &mut Builder, factor: Value, signed: bool) -> Option<Value> 
 
 fn by_facts(b: &mut Builder, op: Lanewise, x: Value) -> Option<Value> {
     match op {
-        Extend { signed: true } if b[x].facts.is_non_negative(Ty::I32) => Some(b.resize(x, Ty::I64, false)),
+        Extend { signed: true } if b[x].facts.is_non_negative() => Some(b.resize(x, Ty::I64, false)),
         Bounded { max, step: 1 } if b[x].facts.max <= max.into() => Some(x),
         _ => None,
     }
@@ -73,12 +73,17 @@ fn with_constant(b: &mut Builder, op: Lanewise, x: Value, c: u64) -> Option<Valu
         Or if c == ty.mask() => b.bits(ty, c),
         Sub => b.add(x, (c as i64).wrapping_neg()),
         Mul if c.is_power_of_two() => b.shl(x, log),
-        Div { signed: false } if c.is_power_of_two() => b.shr(x, log),
+        // The shift comes first, so that the quotient of an aligned index is seen to be uniform.
+        Div { signed: false } if c != 0 && log > 0 => {
+            let operands = [b.shr(x, log), b.bits(ty, c >> log)];
+            b.lanewise(op, &operands)
+        }
         Shl | Shr { .. } | RotateLeft if c >= ty.bits().into() => {
             let amount = b.bits(Ty::I32, c % u64::from(ty.bits()));
             b.lanewise(op, &[x, amount])
         }
         Equal if c < facts.min || c > facts.max || c & !facts.bits != 0 => b.bits(Ty::Bool, 0),
+        Equal if !(facts.low..=facts.high).contains(&ty.signed(c)) => b.bits(Ty::Bool, 0),
         Equal if ty == Ty::Bool => b.xor(x, (c ^ 1) as i64),
         Equal => {
             // A predicate that was turned into a number and back.
@@ -103,7 +108,7 @@ fn with_constant(b: &mut Builder, op: Lanewise, x: Value, c: u64) -> Option<Valu
 
 fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
     let (ty, x_facts, y_facts) = (b[x].ty, b[x].facts, b[y].facts);
-    let non_negative = x_facts.is_non_negative(ty) && y_facts.is_non_negative(ty);
+    let non_negative = x_facts.is_non_negative() && y_facts.is_non_negative();
     let opposite = b.complement(x) == Some(y) || b.complement(y) == Some(x);
     Some(match op {
         And | Or | Min { .. } | Max { .. } if x == y => x,
@@ -113,11 +118,14 @@ fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
         Or if opposite => b.int(ty, -1),
         // Sums keep their stride, and fold into addresses.
         Or if ty != Ty::Bool && x_facts.bits & y_facts.bits == 0 => b.add(x, y),
-        Shr { signed: true } if x_facts.is_non_negative(ty) => b.shr(x, y),
+        Shr { signed: true } if x_facts.is_non_negative() => b.shr(x, y),
         Div { signed: true } if non_negative => b.lanewise(Div { signed: false }, &[x, y]),
-        Min { signed } if (!signed || non_negative) && x_facts.max <= y_facts.min => x,
-        Less { signed } if (!signed || non_negative) && x_facts.max < y_facts.min => b.bits(Ty::Bool, 1),
-        Less { signed } if (!signed || non_negative) && x_facts.min >= y_facts.max => b.bits(Ty::Bool, 0),
+        Min { signed } if at_most(x_facts, y_facts, signed) => x,
+        Min { signed } if at_most(y_facts, x_facts, signed) => y,
+        Max { signed } if at_most(x_facts, y_facts, signed) => y,
+        Max { signed } if at_most(y_facts, x_facts, signed) => x,
+        Less { signed } if x_facts.bounds(signed)[1] < y_facts.bounds(signed)[0] => b.bits(Ty::Bool, 1),
+        Less { signed } if at_most(y_facts, x_facts, signed) => b.bits(Ty::Bool, 0),
         // x86 vectors compare only as signed numbers.
         Less { signed: false } if non_negative => b.less(x, y),
         // `tid > 31` is seen to be uniform in a warp only as `!(tid < 32)`.
@@ -131,6 +139,10 @@ fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
         Join => b.operands::<1>(x, Low).filter(|&whole| b.operands(y, High) == Some(whole))?[0],
         _ => return None,
     })
+}
+
+fn at_most(a: Facts, b: Facts, signed: bool) -> bool {
+    a.bounds(signed)[1] <= b.bounds(signed)[0]
 }
 
 fn select(b: &mut Builder, condition: Value, yes: Value, no: Value) -> Option<Value> {

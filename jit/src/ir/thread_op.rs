@@ -13,6 +13,7 @@ use ptxrun_machine::space::Space;
 pub enum ThreadOp {
     /// The linear index in the block. Lanes that pad the last warp continue the count, up to `last`.
     Index {
+        first: u32,
         last: u32,
     },
     /// Becomes native operations where [`expand`](crate::expand) has them, else a call of its meaning.
@@ -51,12 +52,6 @@ pub enum Probe {
     Write(Register),
     Branch,
     Address(Access),
-}
-
-impl ThreadOp {
-    pub const fn index_among(threads: u32) -> Self {
-        Self::Index { last: threads.next_multiple_of(ptxrun_machine::WARP_SIZE as u32) - 1 }
-    }
 }
 
 /// An index into a routine's table of inlined call chains.

@@ -1,27 +1,88 @@
-//! Splits a variable that starts differently in each thread, but moves alike in all, into its start and
-//! a uniform distance. A pointer that walks an array then costs one scalar addition for each step, and
-//! its accesses still show how the lanes lie.
+//! Splits a variable that moves alike in all threads into its start and a uniform distance.
+//!
+//! A pointer that walks an array then costs one scalar addition for each step, and its accesses still show how
+//! the lanes lie. If the loop's rounds have a known limit, the distance has one too, and so has the variable.
 
-use ptxrun_analysis::LoopForest;
 use ptxrun_analysis::hooks::Action;
+use ptxrun_analysis::{Dominators, LoopForest};
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Copier, Function, Lanewise, Op, ThreadOp, Ty, Value};
+use super::simple_loop::SimpleLoop;
+use super::trips::last_round;
+use crate::ir::{Copier, Function, Lanewise, Op, ThreadOp, Ty, Value, Variable};
 use crate::journal::Journal;
 
 /// Chains of additions are followed this far.
 const MAX_STEPS: usize = 16;
 
-struct Induction {
-    phi: Value,
-    start: Value,
-    latch: usize,
+pub struct Induction {
+    pub phi: Value,
+    pub start: Value,
+    steps: Vec<Value>,
+    /// Their sum, if that is a constant.
+    pub step: Option<i64>,
+    starts_per_thread: bool,
+}
+
+/// What a loop's variables are made from.
+struct Counter {
+    variable: Variable,
+    at_header: Value,
+    /// Without any, it counts the rounds.
     steps: Vec<Value>,
 }
 
 pub fn split_inductions(function: Function, journal: Journal) -> Function {
     let pass = journal.start("split-inductions");
-    let loops = LoopForest::new(&function.cfg());
+    let loops = find_inductions(&function);
+    if loops.is_empty() {
+        pass.end(&function);
+        return function;
+    }
+    let mut copier = Copier::whole(&function);
+    let mut counters = FxHashMap::<usize, Vec<Counter>>::default();
+    // A header comes after the block that enters it, so its counters are cleared at the end.
+    let mut entries = Vec::new();
+    for (index, block) in function.blocks.iter().enumerate() {
+        copier.begin(index);
+        let mut positions = FxHashMap::default();
+        if let Some((simple, inductions, has_accesses)) = loops.get(&index) {
+            let last = has_accesses.then(|| last_round(&mut copier, simple, inductions)).flatten();
+            counters.insert(index, split(&mut copier, inductions, last, &mut positions));
+        }
+        for &value in &block.nodes {
+            let Some(&position) = positions.get(&value) else {
+                copier.copy(value);
+                continue;
+            };
+            pass.remark(Action::Replaced, function.origin(value), || {
+                format!("{} by its start plus a uniform distance", journal.name(function.origin(value)))
+            });
+            copier.define(value, position);
+        }
+        for &to in block.end.targets().iter().filter(|to| loops.contains_key(to)) {
+            match counters.get(&to) {
+                Some(counters) => counters.iter().for_each(|counter| advance(&mut copier, counter)),
+                None => entries.push((copier.builder.block, to)),
+            }
+        }
+        copier.finish(index, |_| None);
+    }
+    let mut b = copier.builder;
+    for (from, header) in entries {
+        b.block = from;
+        for counter in &counters[&header] {
+            let zero = b.int(b[counter.at_header].ty, 0);
+            b.set(counter.variable, zero);
+        }
+    }
+    pass.finish(b)
+}
+
+/// By header, with whether the loop accesses memory. Loops that gain nothing are left out.
+fn find_inductions(function: &Function) -> FxHashMap<usize, (SimpleLoop, Vec<Induction>, bool)> {
+    let cfg = function.cfg();
+    let loops = LoopForest::new(&cfg);
     // An estimate is enough: the split never changes a result.
     let mut per_thread = vec![false; function.nodes.len()];
     for value in function.values() {
@@ -29,69 +90,83 @@ pub fn split_inductions(function: Function, journal: Journal) -> Function {
             matches!(function[value].op, Op::Thread(ThreadOp::Index { .. } | ThreadOp::Atomic(..)))
                 || function[value].args.iter().any(|arg| per_thread[arg.index()]);
     }
-    let natural = loops.loops.iter().filter(|current| current.headers.len() == 1);
-    let phis = natural.flat_map(|current| function.phis(current.headers[0]));
-    let inductions: Vec<_> = phis.filter_map(|phi| induction(&function, &loops, &per_thread, phi)).collect();
-    if inductions.is_empty() {
-        pass.end(&function);
-        return function;
-    }
-    for origin in inductions.iter().map(|induction| function.origin(induction.phi)) {
-        pass.remark(Action::Replaced, origin, || {
-            format!("{} by its start plus a uniform distance", journal.name(origin))
-        });
-    }
-
-    let mut copier = Copier::whole(&function);
-    let mut splits = FxHashMap::default();
-    for induction in &inductions {
-        splits.insert(induction.phi, (induction, copier.builder.variable(function[induction.phi].ty, false)));
-    }
-    let mut at_header = FxHashMap::default();
-    for (index, block) in function.blocks.iter().enumerate() {
-        copier.begin(index);
-        for &value in &block.nodes {
-            let Some(&(induction, variable)) = splits.get(&value) else {
-                copier.copy(value);
-                continue;
-            };
-            copier.builder.origin = function.origin(value);
-            let (start, distance) = (copier.read(induction.start), copier.builder.get(variable));
-            at_header.insert(value, distance);
-            let position = copier.builder.add(start, distance);
-            copier.define(value, position);
+    let mut accesses = vec![false; loops.loops.len()];
+    for node in function.values().map(|value| &function[value]) {
+        if let (Op::Thread(ThreadOp::Load(..) | ThreadOp::Store(_)), Some(index)) =
+            (node.op, loops.innermost(node.block))
+        {
+            accesses[index] = true;
         }
-        for phi in block.end.targets().iter().flat_map(|&to| function.phis(to)) {
-            let Some(&(induction, variable)) = splits.get(&phi) else { continue };
-            copier.builder.origin = function.origin(phi);
-            let distance = match index == induction.latch {
-                true => induction.steps.iter().fold(at_header[&phi], |sum, &step| {
-                    let step = copier.read(step);
-                    copier.builder.add(sum, step)
-                }),
-                false => copier.builder.int(function[phi].ty, 0),
-            };
-            copier.builder.set(variable, distance);
-        }
-        copier.finish(index, |_| None);
     }
-    pass.finish(copier.builder)
+    for (index, inner) in loops.loops.iter().enumerate().rev() {
+        inner.parent.into_iter().for_each(|parent| accesses[parent] |= accesses[index]);
+    }
+    let describe = |simple: SimpleLoop| {
+        let phis = function.phis(simple.header);
+        let inductions: Vec<_> =
+            phis.filter_map(|phi| induction(function, &simple, &per_thread, phi)).collect();
+        let has_accesses = accesses[simple.index];
+        let gains = |it: &Induction| it.starts_per_thread || (has_accesses && it.step.is_some());
+        inductions.iter().any(gains).then_some((simple.header, (simple, inductions, has_accesses)))
+    };
+    SimpleLoop::all(function, &loops, &Dominators::of(&cfg)).into_iter().filter_map(describe).collect()
 }
 
-fn induction(function: &Function, loops: &LoopForest, per_thread: &[bool], phi: Value) -> Option<Induction> {
-    let mut inputs: [_; 2] = function.reads(phi).collect::<Vec<_>>().try_into().ok()?;
-    inputs.sort_by_key(|&(_, from)| loops.repeated_by(from, function[phi].block).is_some());
-    let [(start, _), (mut next, latch)] = inputs;
-    if function[phi].ty == Ty::Bool || !per_thread[start.index()] {
-        return None;
-    }
+fn induction(function: &Function, simple: &SimpleLoop, per_thread: &[bool], phi: Value) -> Option<Induction> {
+    let ([start, mut next], ty) = (simple.inputs(function, phi), function[phi].ty);
     let mut steps = Vec::new();
     while next != phi {
         let mut operands: [_; 2] =
             function.operands(next, Lanewise::Add).filter(|_| steps.len() < MAX_STEPS)?;
-        operands.sort_by_key(|operand| per_thread[operand.index()]);
-        steps.push(Some(operands[0]).filter(|step| !per_thread[step.index()])?);
+        operands.sort_by_key(|&it| (per_thread[it.index()], function.constant(it).is_none(), it == phi));
+        steps.push(Some(operands[0]).filter(|&step| !per_thread[step.index()] && step != phi)?);
         next = operands[1];
     }
-    Some(Induction { phi, start, latch, steps })
+    let sum = steps.iter().try_fold(0u64, |sum, &step| Some(sum.wrapping_add(function.constant(step)?)));
+    let (step, starts_per_thread) = (sum.map(|sum| ty.signed(sum)), per_thread[start.index()]);
+    (ty != Ty::Bool && !steps.is_empty()).then_some(Induction { phi, start, steps, step, starts_per_thread })
+}
+
+/// At the start of a loop's header, builds what takes the place of its phis.
+fn split(
+    copier: &mut Copier,
+    inductions: &[Induction],
+    last_round: Option<u32>,
+    positions: &mut FxHashMap<Value, Value>,
+) -> Vec<Counter> {
+    let (mut counters, mut by_step) = (Vec::new(), FxHashMap::default());
+    for Induction { phi, start, steps, step, starts_per_thread } in inductions {
+        let ty = copier.source[*phi].ty;
+        copier.builder.origin = copier.source.origin(*phi);
+        let (start, b) = (copier.read(*start), &mut copier.builder);
+        let mut counter = |ty: Ty, steps: &[Value]| {
+            let variable = b.variable(ty, false);
+            counters.push(Counter { variable, at_header: b.get(variable), steps: steps.into() });
+            counters[counters.len() - 1].at_header
+        };
+        let distance = match (*step, last_round) {
+            (Some(step), Some(last)) => {
+                let round = *by_step.entry(None).or_insert_with(|| counter(Ty::I32, &[]));
+                // It changes nothing, but shows the limit in every lane.
+                let round = b.min_unsigned(round, i64::from(last));
+                let round = b.resize(round, ty, false);
+                b.mul(round, step)
+            }
+            _ if !starts_per_thread => continue,
+            (Some(step), None) => *by_step.entry(Some((ty, step))).or_insert_with(|| counter(ty, steps)),
+            (None, _) => counter(ty, steps),
+        };
+        positions.insert(*phi, b.add(start, distance));
+    }
+    counters
+}
+
+/// At the end of a loop's latch.
+fn advance(copier: &mut Copier, Counter { variable, at_header, steps }: &Counter) {
+    let first = copier.builder.add(*at_header, i64::from(steps.is_empty()));
+    let next = steps.iter().fold(first, |sum, &step| {
+        let step = copier.read(step);
+        copier.builder.add(sum, step)
+    });
+    copier.builder.set(*variable, next);
 }

@@ -4,12 +4,16 @@
 mod close_loops;
 mod inductions;
 mod polling;
+mod ranges;
 mod rows;
 mod segment;
 mod shapes;
+mod simple_loop;
 mod storage;
 mod suspensions;
+mod tables;
 mod tier;
+mod trips;
 mod width;
 
 use ptxrun_analysis::Schedule;
@@ -18,9 +22,13 @@ use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{FunctionId, Program};
 use rustc_hash::FxHashMap;
 
+pub use inductions::split_inductions;
+pub use ranges::{is_work, split_threads};
 pub use rows::Rows;
 pub use segment::Start;
 pub use shapes::{Flow, Group, Shapes};
+pub use simple_loop::SimpleLoop;
+pub use tables::Tables;
 pub use tier::{Tier, WARP_LANES};
 
 use crate::KERNEL;
@@ -28,6 +36,7 @@ use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
 use crate::ir::{End, Function, Home, Op, Slot, ThreadOp, Wait};
 use crate::journal::{Journal, Source};
+use crate::specialise::{Coverage, Known, Strips, specialise};
 use storage::Storage;
 
 /// What all the routines of a kernel are planned under.
@@ -40,6 +49,9 @@ pub struct Setting<'a> {
     pub source: Option<&'a dyn Source>,
     /// Whether to add the probes that a report reads.
     pub probes: bool,
+    pub known: Option<&'a Known>,
+    /// Whether the threads are those of one row of the block, which the context names.
+    pub one_row: bool,
 }
 
 impl<'a> Setting<'a> {
@@ -64,7 +76,11 @@ pub struct Routine {
     pub function: Function,
     pub locations: Locations,
     pub frame_bytes: u32,
+    /// That of the block, or of the longest strip.
     pub shape: Dim3,
+    pub known: Option<Known>,
+    /// For a specialised kernel.
+    pub coverage: Option<Coverage>,
     pub backend: Backend,
     pub tier: Tier,
     pub lanes: u32,
@@ -112,10 +128,16 @@ impl Outcome {
 
 impl Routine {
     pub fn new(setting: Setting, id: FunctionId) -> Self {
-        let Setting { program, shape, .. } = setting;
-        let Translation { function, locations, frame_bytes } = translate(setting, id);
-        let journal = setting.journal(id, &locations);
-        let (mut function, mut flow) = closed(inductions::split_inductions(function, journal));
+        let Setting { program, mut shape, known, .. } = setting;
+        let Translation { mut function, locations, frame_bytes } = translate(setting, id);
+        let (journal, mut coverage) = (setting.journal(id, &locations), None);
+        if let Some(known) = known.filter(|_| id == KERNEL) {
+            let covered;
+            (function, covered) = specialise(&function, setting, known, journal);
+            shape = covered.strips.as_ref().map_or(shape, |strips| Dim3::new(strips.threads, 1, 1));
+            coverage = Some(covered);
+        }
+        let (mut function, mut flow) = closed(split_inductions(function, journal));
 
         let pass = journal.start("choose-tier");
         let (may_poll, loops) = (polling::program_may_poll(program), &flow.tree.loops);
@@ -166,12 +188,23 @@ impl Routine {
             locations,
             frame_bytes,
             shape,
+            known: known.cloned(),
+            coverage,
             backend: setting.backend,
             tier,
             lanes,
             row_lanes,
             points,
         }
+    }
+
+    pub fn strips(&self) -> Option<&Strips> {
+        self.coverage.as_ref()?.strips.as_ref()
+    }
+
+    /// How many blocks along `x` the code runs together, from this one on. With 0, it does not run this one.
+    pub fn blocks_at_once(&self, first: Dim3, available: u32) -> u32 {
+        self.coverage.as_ref().map_or(1, |coverage| coverage.blocks_at_once(first, available, self.lanes))
     }
 
     pub fn has_thread_loop(&self) -> bool {

@@ -3,8 +3,8 @@
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
-use super::{Outcome, Routine, Tier};
-use crate::ir::{Args, Copier, End, Function, Op, Slot, ThreadOp, Ty, Value, Wait};
+use super::{Outcome, Routine, Tier, WARP_LANES};
+use crate::ir::{Args, Copier, End, Function, Slot, Ty, Value, Wait};
 use crate::journal::Journal;
 
 /// Names a segment.
@@ -40,7 +40,7 @@ impl Routine {
             Tier::Fast { retires: true } if point > 0 => b.restore(Slot::ALIVE, Ty::Bool),
             Tier::Fast { .. } if threads.is_multiple_of(self.lanes) => b.int(Ty::Bool, 1),
             Tier::Fast { .. } => {
-                let index = b.node(Op::Thread(ThreadOp::index_among(threads)), Ty::I32, false, &[]);
+                let index = b.thread_index(0..threads.next_multiple_of(WARP_LANES));
                 b.below(index, i64::from(threads))
             }
         };

@@ -146,9 +146,10 @@ fn arithmetic(function: &Function, value: Value, op: Lanewise) -> Option<Rule> {
         Lanewise::Shl => Rule::Scaled(a, 1 << constant()?),
         Lanewise::Shr { .. } => Rule::ShiftedRight(a, constant()? as u32),
         Lanewise::And => Rule::Masked(a, constant()?),
-        Lanewise::Xor => constant().filter(|&bits| bits == ty.mask()).map(|_| Rule::Difference(b, a))?,
+        Lanewise::Xor if constant()? == ty.mask() => Rule::Difference(b, a),
+        Lanewise::Xor => Rule::Flipped(a, constant()?),
         Lanewise::Less { .. } => Rule::Less(a, b),
-        Lanewise::Extend { .. } if !facts.is_non_negative(ty) => Rule::Widened(a),
+        Lanewise::Extend { .. } if !facts.is_non_negative() => Rule::Widened(a),
         Lanewise::Extend { .. } | Lanewise::Low | Lanewise::Bounded { .. } => Rule::Scaled(a, 1),
         _ => return None,
     })

@@ -98,6 +98,8 @@ pub fn report_with_hooks(program: &Program, block: Dim3, source: &dyn Source, ho
         hooks,
         source: Some(source),
         probes: false,
+        known: None,
+        one_row: false,
     };
     let mut report = Report::default();
     let (mut found, mut work) = (BTreeSet::from([KERNEL]), vec![KERNEL]);

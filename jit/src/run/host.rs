@@ -17,7 +17,8 @@ use super::matrix::Fragments;
 use super::request::{Failure, Request};
 use crate::ir::Slot;
 use crate::plan::Start;
-use crate::{Compiled, Kernel};
+use crate::specialise::Strips;
+use crate::version::{Compiled, Version};
 
 /// Enough for the terms of an address and the elements of a store, beside the answers.
 pub const MAILBOX_ROWS: usize = 32;
@@ -44,9 +45,14 @@ pub struct Context {
     pub cluster_size: [u32; 3],
     pub block_slots: usize,
     pub records: usize,
-    /// This and the next three fields serve the general tier alone.
-    pub transfer: usize,
+    /// Of the warp in the general tier, or of a strip.
     pub first_thread: u32,
+    /// This and the next serve a strip alone.
+    pub end_thread: u32,
+    /// Its `%tid.y` and `%tid.z`.
+    pub row: [u32; 2],
+    /// This and the next two serve the general tier alone.
+    pub transfer: usize,
     pub frame_base: u32,
     pub live_lanes: u32,
     pub faulted: u32,
@@ -74,10 +80,11 @@ impl Line {
 pub struct Host<'a> {
     /// First, so that its address is that of the host.
     pub context: Context,
-    pub kernel: &'a Kernel,
+    pub kernel: &'a Version,
     pub launch: &'a Launch,
     pub memory: BlockMemory<'a>,
     pub block: Dim3,
+    strips: Option<&'a Strips>,
     /// For each load that has taken the slow path, the copy that it reads.
     pub copies: FxHashMap<usize, Vec<u8>>,
     pub meanings: FxHashMap<Compute, WarpFunction>,
@@ -93,9 +100,10 @@ pub fn expose<T>(buffer: &mut [T]) -> usize {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(kernel: &'a Kernel, launch: &'a Launch, block_bytes: u32) -> Box<Self> {
+    pub fn new(kernel: &'a Version, launch: &'a Launch, block_bytes: u32) -> Box<Self> {
         let mut parameters = launch.parameters.clone();
-        parameters.resize(parameters.len().max(kernel.program.parameter_bytes as usize) + SLACK_BYTES, 0);
+        parameters
+            .resize(parameters.len().max(kernel.recipe.program.parameter_bytes as usize) + SLACK_BYTES, 0);
         let mut host = Box::new(Self {
             context: Context {
                 grid_size: [0, 1, 2].map(|axis| launch.grid.axis(axis)),
@@ -105,8 +113,9 @@ impl<'a> Host<'a> {
             },
             kernel,
             launch,
-            memory: BlockMemory::new(&kernel.program, launch),
+            memory: BlockMemory::new(&kernel.recipe.program, launch),
             block: Dim3::new(0, 0, 0),
+            strips: kernel.routine().strips(),
             copies: FxHashMap::default(),
             meanings: FxHashMap::default(),
             block_slots: vec![0; block_bytes.div_ceil(8) as usize],
@@ -132,6 +141,15 @@ impl<'a> Host<'a> {
     pub fn start(&mut self, block: Dim3) {
         self.block = block;
         self.context.block_index = [block.x, block.y, block.z];
+    }
+
+    /// The index in its block of the thread that generated code knows by this number. That block becomes
+    /// the current one.
+    pub fn turn_to(&mut self, thread: u32) -> u32 {
+        let Some(&Strips { first_block, block_width, .. }) = self.strips else { return thread };
+        self.block.x = first_block + thread / block_width;
+        let [y, z] = self.context.row;
+        thread % block_width + block_width * (y + self.launch.block.y * z)
     }
 
     pub fn status(&mut self) -> &mut u64 {

@@ -6,8 +6,10 @@ use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::rendezvous::Rendezvous;
 
 use super::host::{Host, Line, expose};
+use crate::KERNEL;
 use crate::plan::{Outcome, Start};
-use crate::{Compiled, KERNEL, Kernel};
+use crate::specialise::Strips;
+use crate::version::{Compiled, Version};
 
 pub struct PhaseRunner<'a> {
     host: Box<Host<'a>>,
@@ -16,7 +18,7 @@ pub struct PhaseRunner<'a> {
 }
 
 impl<'a> PhaseRunner<'a> {
-    pub fn new(kernel: &'a Kernel, launch: &'a Launch) -> Self {
+    pub fn new(kernel: &'a Version, launch: &'a Launch) -> Self {
         let compiled = kernel.compiled(KERNEL);
         let (routine, storage) = (&compiled.routine, &compiled.routine.storage);
         let vectors = launch.block.volume().div_ceil(routine.lanes.into()) as usize;
@@ -26,6 +28,23 @@ impl<'a> PhaseRunner<'a> {
 }
 
 impl BlockRunner for PhaseRunner<'_> {
+    fn run_some(&mut self, first: Dim3, available: u32) -> Result<u32, RunError> {
+        self.start(first);
+        let Some(&Strips { first_block, block_width, .. }) = self.compiled.routine.strips() else {
+            return self.resume().map(|_| 1);
+        };
+        let (shape, context) = (self.host.launch.block, &mut self.host.context);
+        context.first_thread = (first.x - first_block) * block_width;
+        context.end_thread = context.first_thread + available * block_width;
+        for z in 0..shape.z {
+            for y in 0..shape.y {
+                self.host.context.row = [y, z];
+                self.resume()?;
+            }
+        }
+        Ok(available)
+    }
+
     fn start(&mut self, block: Dim3) {
         self.host.start(block);
     }

@@ -105,7 +105,7 @@ impl Host<'_> {
              location,
              job: &mut dyn FnMut(&mut Self, usize, u32) -> Result<(), FaultKind>| {
                 lanes_of(lanes).try_for_each(|lane| {
-                    let thread = first_thread + lane as u32;
+                    let thread = host.turn_to(first_thread + lane as u32);
                     job(host, lane, thread).map_err(|kind| Failure { kind, thread, location })
                 })
             };
@@ -165,7 +165,7 @@ impl Host<'_> {
                         arguments.iter().map(|&argument| host.argument(argument, lane)).collect();
                     let answer = match question {
                         Question::Special(register) => {
-                            register.value(&host.kernel.program, host.launch, host.block, thread)
+                            register.value(&host.kernel.recipe.program, host.launch, host.block, thread)
                         }
                         Question::Service(service) => {
                             let results = service.call(

@@ -11,9 +11,10 @@ use ptxrun_machine::rendezvous::Rendezvous;
 use ptxrun_machine::{WARP_SIZE, lanes_of, row};
 
 use super::host::{Host, Line, expose, first_lane};
+use crate::KERNEL;
 use crate::ir::{Location, Slot, Wait};
 use crate::plan::{Outcome, Start};
-use crate::{KERNEL, Kernel};
+use crate::version::Version;
 
 /// Lanes stop waiting to meet others that have polled in vain for this many rounds.
 const PATIENCE: u32 = 4;
@@ -54,7 +55,7 @@ struct Warp {
 
 pub struct WarpScheduler<'a> {
     host: Box<Host<'a>>,
-    kernel: &'a Kernel,
+    kernel: &'a Version,
     rendezvous: Rendezvous,
     warps: Vec<Warp>,
 }
@@ -109,7 +110,7 @@ fn partition(mut lanes: u32, words: &Words) -> impl Iterator<Item = (u32, u32)> 
 }
 
 impl<'a> WarpScheduler<'a> {
-    pub fn new(kernel: &'a Kernel, launch: &'a Launch) -> Self {
+    pub fn new(kernel: &'a Version, launch: &'a Launch) -> Self {
         let threads = launch.block.volume() as usize;
         Self {
             host: Host::new(kernel, launch, kernel.compiled(KERNEL).routine.storage.block_bytes),
@@ -234,9 +235,9 @@ impl<'a> WarpScheduler<'a> {
                     frame_base: place.frame_base.saturating_add(frame_offset),
                     record: place.record + Line::count(own.storage.record_bytes),
                 };
-                let fits =
-                    next.frame_base.saturating_add(called.frame_bytes) <= self.kernel.program.stack_bytes;
-                (fits && next.depth.0 <= self.kernel.program.max_call_depth())
+                let fits = next.frame_base.saturating_add(called.frame_bytes)
+                    <= self.kernel.recipe.program.stack_bytes;
+                (fits && next.depth.0 <= self.kernel.recipe.program.max_call_depth())
                     .then_some(())
                     .ok_or(FaultKind::StackOverflow)
             }
@@ -273,7 +274,7 @@ impl<'a> WarpScheduler<'a> {
 }
 
 /// The instructions that suspended a thread at these places, from the last to the first.
-fn calls(kernel: &Kernel, places: &[Place]) -> Vec<Site> {
+fn calls(kernel: &Version, places: &[Place]) -> Vec<Site> {
     let sites = |place: &Place| {
         let routine = &kernel.compiled(place.function).routine;
         let location: Option<Location> = routine.points[place.point].wait.and_then(Wait::location);

@@ -133,6 +133,18 @@ impl<'a> Addresses<'a> {
         (factor.is_some(), source.origin(factor.unwrap_or(first)))
     }
 
+    /// Whether a value that is extended is a sum whose uniform part can be extended by itself.
+    fn opens(&self, value: Value) -> bool {
+        let (source, is_uniform) = (self.source, |it: Value| self.shapes.is_uniform(it));
+        source.operands(value, Lanewise::Add).is_some_and(|[a, b]| {
+            (source.constant(b).is_some() || is_uniform(a) != is_uniform(b)) && source.is_exact(value)
+        })
+    }
+
+    fn extended(&self, value: Value, factor: i64) -> Term {
+        Term { value, factor, extension: Some(!self.source[value].facts.is_non_negative()) }
+    }
+
     pub(super) fn decompose(&self, address: Value) -> (Base, i64) {
         let (source, ty) = (self.source, self.source[address].ty);
         let (mut terms, mut constant, mut splits) = (SmallVec::<[Term; 4]>::new(), 0i64, 0);
@@ -158,6 +170,29 @@ impl<'a> Addresses<'a> {
                 (Op::Lanewise(Lanewise::Mul), Some(by)) if depth < MAX_DEPTH => descend(args[0], by as i64),
                 (Op::Lanewise(Lanewise::Low | Lanewise::Extend { .. }), _) if ty == Ty::I32 => {
                     descend(args[0], 1)
+                }
+                (Op::Lanewise(Lanewise::Extend { signed }), _)
+                    if (signed || source[args[0]].facts.is_non_negative()) && self.opens(args[0]) =>
+                {
+                    let mut inner = args[0];
+                    while self.opens(inner)
+                        && (splits < MAX_SPLITS || source.with_constant(inner, Lanewise::Add).is_some())
+                    {
+                        let mut operands = [source[inner].args[0], source[inner].args[1]];
+                        operands
+                            .sort_by_key(|&it| (self.shapes.is_uniform(it), source.constant(it).is_some()));
+                        match source.constant(operands[1]) {
+                            Some(bits) => {
+                                constant = constant.wrapping_add(factor.wrapping_mul(Ty::I32.signed(bits)))
+                            }
+                            None => {
+                                splits += 1;
+                                terms.push(self.extended(operands[1], factor));
+                            }
+                        }
+                        inner = operands[0];
+                    }
+                    terms.push(self.extended(inner, factor));
                 }
                 (Op::Lanewise(Lanewise::Extend { signed }), _) if self.shapes.varies(value) => {
                     terms.push(Term { value: args[0], factor, extension: Some(signed) });

@@ -109,6 +109,7 @@ impl Vectoriser<'_> {
         // A warp is too much to unroll in the large kernels that run as whole warps.
         let unrolled =
             span.access.space == Space::Shared && place.index.is_some() && self.routine.lanes < WARP_LANES;
+        let unrolled = unrolled && !place.is_arranged;
         if unrolled {
             place.index = place.index.map(|index| self.divert_idle_lanes(index));
         }

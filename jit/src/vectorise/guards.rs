@@ -4,9 +4,9 @@
 use ptxrun_analysis::hooks::Action;
 
 use super::Vectoriser;
-use crate::ir::{Copier, End, Function, Home, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
+use crate::ir::{Copier, End, Function, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
 use crate::journal::Journal;
-use crate::plan::{Flow, Group, Routine, Shapes, Tier};
+use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
 
 /// A second copy of the guarded code doubles its time to compile, so only this much is copied.
 const MAX_COPIED_LANES: usize = 2500;
@@ -19,13 +19,8 @@ pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<u
         return Vec::new();
     }
     let shapes = Shapes::new(function, flow, Group::Block);
-    // What the block keeps only once, the vector that ends the loop has saved.
-    let works = |block: &usize| {
-        function.blocks[*block].nodes.iter().any(|&value| match function[value].op {
-            Op::Thread(ThreadOp::Save(slot)) => !matches!(slot.home, Home::Block { .. }),
-            op => op.has_effect(),
-        })
-    };
+    let works =
+        |block: &usize| function.blocks[*block].nodes.iter().any(|&value| is_work(function[value].op));
     let leads_to_work = flow.cfg.reaching((0..function.blocks.len()).filter(works));
     // Whether every thread comes to each block the same way, with nothing done yet.
     let mut clean = vec![false; function.blocks.len()];

@@ -56,7 +56,7 @@ impl Vectoriser<'_> {
             for (layout, half) in layouts.zip([Lanewise::Low, Lanewise::High]) {
                 let word = if self.b[whole].ty == Ty::I64 { self.b.lanewise(half, &[whole]) } else { whole };
                 match place.index {
-                    Some(index) => self.scatter(place.pointer, index, layout, word, self.mask),
+                    Some(index) => self.scatter(place.pointer, index, layout, word, self.mask, true),
                     None => self.write(place.pointer, layout, word, self.mask, true),
                 }
             }
@@ -91,9 +91,9 @@ impl Vectoriser<'_> {
         let (row, byte) = (b.mul(word, WARP), b.sub(address, word));
         let offset = b.add(row, byte);
         if b[offset].vector {
-            return Place { pointer, stride: 1, index: Some(self.spread(offset, 4)) };
+            return Place { pointer, stride: 1, index: Some(self.spread(offset, 4)), is_arranged: false };
         }
         let offset = b.resize(offset, Ty::I64, false);
-        Place { pointer: b.add(pointer, offset), stride: 4, index: None }
+        Place { pointer: b.add(pointer, offset), stride: 4, index: None, is_arranged: false }
     }
 }

@@ -3,6 +3,7 @@
 //! A failed test is no fault yet. It leads to the slow path, where the host looks at each running lane.
 
 use std::mem::offset_of;
+use std::ops::Range;
 
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
@@ -15,6 +16,8 @@ use crate::run::{Context, Region};
 
 /// Lanes farther apart than this are gathered.
 const MAX_STRIDE: i64 = 1 << 14;
+/// What an instruction can add to a pointer, with room to spare.
+const MAX_DISPLACEMENT: u64 = 1 << 28;
 /// Idle lanes may lie this far outside shared memory.
 const SHARED_SLACK_BYTES: i64 = ptxrun_machine::memory::SLACK_BYTES as i64;
 
@@ -37,6 +40,8 @@ pub struct Place {
     pub pointer: Value,
     pub stride: i32,
     pub index: Option<Value>,
+    /// The indices are constants.
+    pub is_arranged: bool,
 }
 
 /// Neighbouring lanes, in which values have these shapes.
@@ -61,9 +66,45 @@ impl<'a> Vectoriser<'a> {
     pub(super) fn span(&self, access: Access, address: Value) -> Span {
         let ((base, offset), facts) = (self.addresses.decompose(address), self.source[address].facts);
         let aligned = facts.alignment() >= access.bytes.ilog2();
-        let inside = facts.max.saturating_add(access.bytes.into()) <= access.known_space_bytes.into();
-        let proved = aligned && inside && access.space != Space::Generic;
-        Span { access, space: self.likely_space(access, address), base, offset, spread: 0, proved, aligned }
+        let inside = self.certain_addresses(access);
+        let fits = |address: u64| {
+            inside.start <= address && address.saturating_add(access.bytes.into()) <= inside.end
+        };
+        let is_valid = |&address: &u64| fits(address) && address.is_multiple_of(access.bytes.into());
+        let proved = ((aligned && fits(facts.min) && fits(facts.max))
+            || (!inside.is_empty() && self.tables.of(address).is_some_and(|all| all.iter().all(is_valid))))
+            && !needs_the_host(access)
+            && !base.terms.iter().any(|term| self.may_wrap(term));
+        let space = match access.space {
+            Space::Generic if proved => Space::Global,
+            _ => self.likely_space(access, address),
+        };
+        Span { access, space, base, offset, spread: 0, proved, aligned }
+    }
+
+    /// Those that are valid in every launch that the code runs.
+    fn certain_addresses(&self, access: Access) -> Range<u64> {
+        let declared = u64::from(access.known_space_bytes);
+        match (access.space, &self.routine.known) {
+            (Space::Global | Space::Generic, Some(known)) => known.global.clone(),
+            (Space::Const, Some(known)) => 0..known.constant.end - known.constant.start,
+            (Space::Shared, Some(known)) => 0..declared + u64::from(known.dynamic_shared_bytes),
+            (Space::Generic, None) => 0..0,
+            _ => 0..declared,
+        }
+    }
+
+    /// Whether an extended affine term may jump between two lanes.
+    pub(super) fn may_wrap(&self, term: &Term) -> bool {
+        let has_stride = |shapes: &Shapes| shapes.of(term.value).stride().is_some_and(|stride| stride != 0);
+        (has_stride(self.shapes) || self.rows.is_some_and(|rows| has_stride(&rows.shapes)))
+            && term.extension.is_some_and(|signed| !self.has_narrow_range(term.value, signed))
+    }
+
+    /// Then two lanes that wrapped would be farther apart than any can be.
+    fn has_narrow_range(&self, value: Value, signed: bool) -> bool {
+        let (node, [min, max]) = (&self.source[value], self.source[value].facts.bounds(signed));
+        (max - min) >> (node.ty.bits() - 1) == 0
     }
 
     /// The distance between lanes, if the access needs no indices.
@@ -84,14 +125,15 @@ impl<'a> Vectoriser<'a> {
 
     /// Continues where the test has passed, and leaves for `slow` where it has not.
     pub(super) fn locate(&mut self, span: &Span, slow: usize) -> Place {
-        // Other blocks must see the elements of such an access together, as CUB's scans assume.
-        let Access { order, space, bytes, element_bytes, .. } = span.access;
-        if order != Order::Weak && bytes != element_bytes && matches!(space, Space::Global | Space::Generic) {
+        if needs_the_host(span.access) {
             let never = self.b.int(Ty::Bool, 0);
             self.b.require(never, slow);
         }
         if let Some(stride) = self.fixed_stride(span) {
             return self.locate_strided(span, stride, self.whole_vector(), slow);
+        }
+        if let Some(arrangement) = self.arrangement(span) {
+            return self.locate_arranged(span, arrangement);
         }
         let moving: Vec<_> =
             span.base.terms.iter().filter(|term| !self.shapes.is_uniform(term.value)).collect();
@@ -99,7 +141,10 @@ impl<'a> Vectoriser<'a> {
             [&term @ Term { extension: Some(signed), factor: 1..=MAX_STRIDE, .. }]
                 if term.factor % i64::from(span.access.bytes) == 0 =>
             {
-                self.locate_indexed(span, term, signed, slow)
+                match span.proved {
+                    true => self.locate_proved_index(span, term, signed),
+                    false => self.locate_indexed(span, term, signed, slow),
+                }
             }
             _ => self.locate_scattered(span, slow),
         }
@@ -121,7 +166,10 @@ impl<'a> Vectoriser<'a> {
         let offset = self.b.int(span.base.ty, span.offset);
         match (span.space, span.access.space) {
             (Space::Global, _) => {
-                let host = self.region(Space::Global, offset_of!(Region, host));
+                let host = match &self.routine.known {
+                    Some(known) => self.b.bits(Ty::I64, known.global.start),
+                    None => self.region(Space::Global, offset_of!(Region, host)),
+                };
                 self.b.sub(offset, host)
             }
             (space, Space::Generic) => self.b.sub(offset, space.window() as i64),
@@ -152,26 +200,41 @@ impl<'a> Vectoriser<'a> {
         self.b.add(host, offset)
     }
 
+    /// For a proved span, the place `shift` bytes past a sum of its terms.
+    pub(super) fn proved_pointer(&mut self, span: &Span, sum: Value, shift: i64) -> Value {
+        let known = self.routine.known.as_ref().filter(|_| span.space == Space::Global);
+        let origin = known.map_or(0, |known| known.global.start as i64);
+        let start = span.base.ty.signed(span.offset.wrapping_add(shift).wrapping_sub(origin) as u64);
+        // The constant comes last, so that it becomes a displacement, and other accesses share the rest.
+        let displacement = if start.unsigned_abs() < MAX_DISPLACEMENT { start } else { 0 };
+        let rest = self.b.add(sum, start - displacement);
+        let pointer = self.host_pointer(span, rest);
+        self.b.add(pointer, displacement)
+    }
+
     pub(super) fn locate_strided(&mut self, span: &Span, stride: i64, run: Run, slow: usize) -> Place {
+        let place =
+            |pointer: Value| Place { pointer, stride: stride as i32, index: None, is_arranged: false };
         let last = i64::from(run.lanes) - 1;
-        let start = self.relative_start(span);
+        let start = if span.proved { self.b.int(span.base.ty, 0) } else { self.relative_start(span) };
         let first = self.sum(start, &span.base.terms, |this, value| this.row_first(value, run.start));
-        if !span.proved {
-            for term in &span.base.terms {
-                if let Some(signed) = term.extension {
-                    let steady = self.does_not_wrap(term.value, signed, run);
-                    self.b.require(steady, slow);
-                }
-            }
-            let lowest = self.b.add(first, (stride * last).min(0));
-            let fits = self.fits(span, lowest, span.extent() + stride.abs() * last);
-            if self.may_overhang(span) && stride != 0 {
-                self.admit_idle_overhang(span, fits, first, stride, slow);
-            } else {
-                self.b.require(fits, slow);
+        if span.proved {
+            return place(self.proved_pointer(span, first, 0));
+        }
+        for term in &span.base.terms {
+            if let Some(signed) = term.extension {
+                let steady = self.does_not_wrap(term.value, signed, run);
+                self.b.require(steady, slow);
             }
         }
-        Place { pointer: self.host_pointer(span, first), stride: stride as i32, index: None }
+        let lowest = self.b.add(first, (stride * last).min(0));
+        let fits = self.fits(span, lowest, span.extent() + stride.abs() * last);
+        if self.may_overhang(span) && stride != 0 {
+            self.admit_idle_overhang(span, fits, first, stride, slow);
+        } else {
+            self.b.require(fits, slow);
+        }
+        place(self.host_pointer(span, first))
     }
 
     /// Lets idle lanes use the slack around shared memory, if the first and last running ones are inside.
@@ -192,7 +255,10 @@ impl<'a> Vectoriser<'a> {
     /// Whether the lanes of an affine value are in order, as signed or unsigned numbers.
     pub(super) fn does_not_wrap(&mut self, value: Value, signed: bool, run: Run) -> Value {
         let (ty, shape) = (self.source[value].ty, run.shapes.of(value));
-        if shape.is_uniform() || shape.confined_to(ty.bits() - 1, run.lanes) {
+        if shape.is_uniform()
+            || shape.confined_to(ty.bits() - 1, run.lanes)
+            || self.has_narrow_range(value, signed)
+        {
             return self.b.int(Ty::Bool, 1);
         }
         let travel = i128::from(shape.stride().unwrap_or(0)) * (i128::from(run.lanes) - 1);
@@ -206,6 +272,16 @@ impl<'a> Vectoriser<'a> {
         };
         let wraps = self.b.lanewise(Lanewise::Less { signed }, &operands);
         self.b.not(wraps)
+    }
+
+    fn locate_proved_index(&mut self, span: &Span, term: Term, signed: bool) -> Place {
+        let lowest = self.source[term.value].facts.bounds(signed)[0].min(0) as i64;
+        let uniform = span.base.terms.iter().filter(|other| self.shapes.is_uniform(other.value));
+        let (zero, lanes) = (self.b.int(span.base.ty, 0), self.lanes(term.value));
+        let array = self.sum(zero, uniform.collect::<Vec<_>>(), |this, value| this.kept(value));
+        let (pointer, index) =
+            (self.proved_pointer(span, array, lowest * term.factor), self.b.sub(lanes, lowest));
+        Place { pointer, stride: term.factor as i32, index: Some(self.b.splat(index)), is_arranged: false }
     }
 
     /// `array[index]`: the bounds become a range of indices, so that the lanes stay 32 bits wide.
@@ -239,7 +315,12 @@ impl<'a> Vectoriser<'a> {
         let (skipped, lowest) = (b.mul(lowest, term.factor), b.resize(lowest, Ty::I32, false));
         let (first, index) = (b.add(array, skipped), b.sub(lanes, lowest));
         let index = self.require_below(index, count, slow);
-        Place { pointer: self.host_pointer(span, first), stride: term.factor as i32, index: Some(index) }
+        Place {
+            pointer: self.host_pointer(span, first),
+            stride: term.factor as i32,
+            index: Some(index),
+            is_arranged: false,
+        }
     }
 
     fn locate_scattered(&mut self, span: &Span, slow: usize) -> Place {
@@ -253,7 +334,7 @@ impl<'a> Vectoriser<'a> {
             }
         }
         let pointer = self.region(span.space, offset_of!(Region, host));
-        Place { pointer, stride: 1, index: Some(self.b.splat(offsets)) }
+        Place { pointer, stride: 1, index: Some(self.b.splat(offsets)), is_arranged: false }
     }
 
     /// Returns the indices with 0 in the idle lanes, so that every lane is safe to read.
@@ -272,6 +353,11 @@ impl<'a> Vectoriser<'a> {
         let aligned = self.b.across(VectorOp::All, aligned);
         self.b.require(aligned, slow);
     }
+}
+
+/// Other blocks must see the elements of such an access together, as CUB's scans assume.
+fn needs_the_host(Access { order, space, bytes, element_bytes, .. }: Access) -> bool {
+    order != Order::Weak && bytes != element_bytes && matches!(space, Space::Global | Space::Generic)
 }
 
 fn range(ty: Ty, signed: bool) -> (i128, i128) {

@@ -80,8 +80,7 @@ impl Vectoriser<'_> {
             (self.fixed_stride(span).or_else(|| self.row_stride(span)), span.access.bytes.into());
         let limit = if stride.is_some() { MAX_STRIDED_SPREAD } else { MAX_INDEXED_SPREAD };
         // On the slow path, lanes that should overlap may yet read different bytes.
-        let uncertain =
-            span.access.may_be_local() || span.base.terms.iter().any(|term| term.extension.is_some());
+        let uncertain = span.access.may_be_local() || span.base.terms.iter().any(|term| self.may_wrap(term));
         let overlaps = |distance: u64| {
             let stride = stride.unwrap_or(0).unsigned_abs();
             (stride..stride * u64::from(self.routine.lanes)).contains(&distance)
@@ -159,11 +158,7 @@ impl Vectoriser<'_> {
         let copy = self.copy_loads(span, members, stride);
         self.b.set(pointer, copy);
         self.b.enter(after);
-        Place {
-            pointer: self.b.get(pointer),
-            stride: fast.stride,
-            index: index.map(|index| self.b.get(index)),
-        }
+        Place { pointer: self.b.get(pointer), index: index.map(|index| self.b.get(index)), ..fast }
     }
 
     /// Has the host read for each running lane, and returns where lane 0's copy is.
@@ -176,7 +171,8 @@ impl Vectoriser<'_> {
     /// For indices that may well be consecutive: whether they are, and where the first is.
     fn test_contiguity(&mut self, access: Access, address: Value, place: Place) -> Option<(Value, Value)> {
         let (index, bytes) = (place.index?, i32::from(access.bytes));
-        if access.bytes != access.element_bytes
+        if place.is_arranged
+            || access.bytes != access.element_bytes
             || bytes % place.stride != 0
             || !self.may_be_consecutive(address, 0)
         {
@@ -263,11 +259,11 @@ impl Vectoriser<'_> {
             self.b.block = scattered;
         }
         let mut mask = self.mask;
-        if access.space == Space::Shared {
+        if access.space == Space::Shared && !place.is_arranged {
             (index, mask) = (self.divert_idle_lanes(index), self.b.int(Ty::Bool, 1));
         }
         for (at, element) in elements.into_iter().enumerate() {
-            self.scatter(place.pointer, index, layout(at), element, mask);
+            self.scatter(place.pointer, index, layout(at), element, mask, private);
         }
         self.b.enter(after);
     }
@@ -286,8 +282,9 @@ impl Vectoriser<'_> {
         layout: Layout,
         value: Value,
         mask: Value,
+        private: bool,
     ) {
         let args = [pointer, self.b.splat(index), self.b.splat(value), self.b.splat(mask)];
-        self.b.effect(Op::Vector(VectorOp::Scatter(layout)), &args);
+        self.b.effect(Op::Vector(VectorOp::Scatter { layout, private }), &args);
     }
 }

@@ -3,6 +3,7 @@
 //! An affine value is kept as the scalar of its first lane, and only a varying one as a vector.
 
 mod address;
+mod arrangements;
 mod atomic;
 mod control;
 mod guards;
@@ -16,6 +17,7 @@ mod slots;
 mod warp;
 
 use std::mem::offset_of;
+use std::ops::Range;
 
 use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::uniformity::Shape;
@@ -25,7 +27,7 @@ use crate::ir::{
     Args, Builder, End, Function, Lanewise, Layout, Op, Question, ThreadOp, Ty, Value, Variable, VectorOp,
 };
 use crate::journal::{Journal, Pass};
-use crate::plan::{Flow, Group, Routine, Rows, Shapes, Start, Tier, closed};
+use crate::plan::{Flow, Group, Routine, Rows, Shapes, Start, Tables, Tier, closed, split_threads};
 use crate::run::{Context, Request};
 
 pub use address::{Addresses, Pattern};
@@ -37,43 +39,65 @@ pub struct Vectorised {
 }
 
 pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorised {
-    let (mut source, mut flow) = closed(routine.segment(start, journal));
-    let mut shapes = Shapes::new(&source, &flow, Group::Vector(routine.lanes));
-    if let Some(split) = guards::separate_full_vectors(routine, &source, &flow, &shapes, journal) {
-        (source, flow) = closed(split);
-        shapes = Shapes::new(&source, &flow, Group::Vector(routine.lanes));
-    }
-    let rows =
-        (routine.row_lanes < routine.lanes).then(|| Rows::new(&source, &flow, &shapes, routine.row_lanes));
-    let mut b = Builder::new();
+    let parts = split_threads(routine, routine.segment(start, journal), journal);
+    let parts: Vec<_> =
+        parts.into_iter().map(|(threads, source)| Part::new(routine, threads, source, journal)).collect();
+    let (pass, mut b, mut requests) = (journal.start("vectorise"), Builder::new(), Vec::new());
     b.function.legalise = Some(routine.backend.legalise());
-    let (mask, zero) = (b.int(Ty::Bool, 1), b.int(Ty::I32, 0));
-    let mut uses = vec![0; source.nodes.len()];
-    source.uses().for_each(|(value, _)| uses[value.index()] += 1);
-    let mut vectoriser = Vectoriser {
-        routine,
-        source: &source,
-        flow: &flow,
-        shapes: &shapes,
-        rows: rows.as_ref(),
-        row_firsts: FxHashMap::default(),
-        values: vec![None; source.nodes.len()],
-        addresses: Addresses::new(&source, &flow, &shapes),
-        pass: journal.start("vectorise"),
-        uses,
-        mask,
-        first_thread: zero,
-        vector_entry: 0,
-        bounds: loop_bounds(routine, &source, &flow),
-        more_threads: b.variable(Ty::Bool, false),
-        load_groups: Default::default(),
-        results: FxHashMap::default(),
-        requests: Vec::new(),
-        mailbox_used: 0,
-        b,
-    };
-    vectoriser.thread_loop();
-    Vectorised { function: vectoriser.pass.finish(vectoriser.b), requests: vectoriser.requests }
+    for Part { threads, source, flow, shapes } in &parts {
+        let rows =
+            (routine.row_lanes < routine.lanes).then(|| Rows::new(source, flow, shapes, routine.row_lanes));
+        let mut uses = vec![0; source.nodes.len()];
+        source.uses().for_each(|(value, _)| uses[value.index()] += 1);
+        let mut vectoriser = Vectoriser {
+            routine,
+            source,
+            flow,
+            shapes,
+            tables: Tables::new(source, threads.clone()),
+            threads: threads.clone(),
+            rows: rows.as_ref(),
+            row_firsts: FxHashMap::default(),
+            values: vec![None; source.nodes.len()],
+            addresses: Addresses::new(source, flow, shapes),
+            pass: &pass,
+            uses,
+            mask: b.int(Ty::Bool, 1),
+            first_thread: b.int(Ty::I32, 0),
+            vector_entry: 0,
+            bounds: loop_bounds(routine, source, flow),
+            more_threads: b.variable(Ty::Bool, false),
+            load_groups: Default::default(),
+            results: FxHashMap::default(),
+            requests,
+            mailbox_used: 0,
+            b,
+        };
+        vectoriser.thread_loop();
+        (b, requests) = (vectoriser.b, vectoriser.requests);
+    }
+    Vectorised { function: pass.finish(b), requests }
+}
+
+/// A segment as it is for some of the block's threads.
+struct Part {
+    threads: Range<u32>,
+    source: Function,
+    flow: Flow,
+    shapes: Shapes,
+}
+
+impl Part {
+    fn new(routine: &Routine, threads: Range<u32>, source: Function, journal: Journal) -> Self {
+        let analysed = |function: Function| {
+            let (source, flow) = closed(function);
+            let shapes = Shapes::new(&source, &flow, Group::Vector(routine.lanes));
+            Self { threads: threads.clone(), source, flow, shapes }
+        };
+        let part = analysed(source);
+        guards::separate_full_vectors(routine, &part.source, &part.flow, &part.shapes, journal)
+            .map_or(part, analysed)
+    }
 }
 
 struct Vectoriser<'a> {
@@ -81,6 +105,9 @@ struct Vectoriser<'a> {
     source: &'a Function,
     flow: &'a Flow,
     shapes: &'a Shapes,
+    tables: Tables<'a>,
+    /// Whole vectors. In the general tier and in a strip, the context tells which of them run.
+    threads: Range<u32>,
     rows: Option<&'a Rows>,
     /// By source value, the row's first lane, and the block that has computed it.
     row_firsts: FxHashMap<(Value, u32, usize), Value>,
@@ -88,7 +115,7 @@ struct Vectoriser<'a> {
     /// What each source value became. A scalar for a varying value stands for its broadcast.
     values: Vec<Option<Value>>,
     addresses: Addresses<'a>,
-    pass: Pass<'a>,
+    pass: &'a Pass<'a>,
     uses: Vec<u32>,
     /// The lanes that run the current block. It is never empty where a node has an effect.
     mask: Value,
@@ -108,31 +135,35 @@ struct Vectoriser<'a> {
 }
 
 impl Vectoriser<'_> {
-    /// The fast tier runs all the block's threads, and the general tier one warp.
+    /// The fast tier runs many vectors, and the general tier one warp.
     fn thread_loop(&mut self) {
-        let (lanes, threads) = (self.routine.lanes, self.routine.shape.volume() as u32);
-        let repeats = self.routine.has_thread_loop();
+        let (lanes, Range { start, end }) = (self.routine.lanes, self.threads.clone());
+        let (is_general, is_strip) = (self.routine.tier == Tier::General, self.routine.strips().is_some());
         let counter = self.b.variable(Ty::I32, false);
-        let start = match self.routine.tier {
-            Tier::General => self.b.field(Ty::I32, offset_of!(Context, first_thread)),
-            Tier::Fast { .. } => self.b.int(Ty::I32, 0),
+        let initial = match is_general || is_strip {
+            true => self.b.field(Ty::I32, offset_of!(Context, first_thread)),
+            false => self.b.int(Ty::I32, start.into()),
         };
-        self.b.set(counter, start);
+        self.b.set(counter, initial);
         self.vector_entry = self.b.new_block();
         self.b.enter(self.vector_entry);
         let (first, yes) = (self.b.get(counter), self.b.int(Ty::Bool, 1));
-        self.first_thread =
-            self.b.lanewise(Lanewise::Bounded { max: (threads - 1) / lanes * lanes, step: lanes }, &[first]);
+        self.first_thread = self.b.lanewise(Lanewise::Bounded { max: end - lanes, step: lanes }, &[first]);
         self.b.set(self.more_threads, yes);
 
         self.walk_regions();
 
-        if repeats {
+        if !is_general && end - start > lanes {
             let (next, done) = (self.b.add(first, i64::from(lanes)), self.b.new_block());
             self.b.set(counter, next);
-            let (more, in_block) = (self.b.get(self.more_threads), self.b.below(next, i64::from(threads)));
+            let end = match is_strip {
+                true => self.b.field(Ty::I32, offset_of!(Context, end_thread)),
+                false => self.b.int(Ty::I32, end.into()),
+            };
+            let (more, in_range) = (self.b.get(self.more_threads), self.b.below(next, end));
             self.b.require(more, done);
-            self.b.end(End::Branch(in_block, [self.vector_entry, done]));
+            self.b.end(End::Branch(in_range, [self.vector_entry, done]));
+            self.b.block = done;
         }
     }
 
@@ -170,6 +201,12 @@ impl Vectoriser<'_> {
                 ThreadOp::Restore(slot) => self.restore(slot, node.ty),
                 ThreadOp::Save(slot) => return self.save(slot, args[0]),
             },
+            _ if node.ty == Ty::Bool
+                && self.shapes.varies(value)
+                && self.tables.repeats(value, self.routine.lanes) =>
+            {
+                self.in_first_vector(value)
+            }
             _ if self.shapes.varies(value) => {
                 let args: Args = args.iter().map(|&arg| self.lanes(arg)).collect();
                 self.b.like(node, &args)
@@ -198,6 +235,11 @@ impl Vectoriser<'_> {
                         if self.row_stride(&self.span(access, node.args[0])).is_some() =>
                     {
                         "an access for each row".into()
+                    }
+                    (Pattern::Scattered, _)
+                        if self.arrangement(&self.span(access, node.args[0])).is_some() =>
+                    {
+                        "an access with a fixed arrangement of lanes".into()
                     }
                     (Pattern::Scattered, (true, cause)) => {
                         format!("{kind}, because the stride depends on {}", journal.name(cause))

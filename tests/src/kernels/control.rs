@@ -34,7 +34,8 @@ impl Kernel {
                 11..14 if scope.converged && self.has_barriers => self.barrier(),
                 14..17 if nests => self.divergent_branch(scope),
                 17 if nests => self.uniform_branch(scope),
-                18 | 19 if nests => self.uniform_loop(scope),
+                18 if nests => self.uniform_loop(scope),
+                19 | 31 if nests => self.stepped_loop(scope),
                 20 if nests => self.divergent_loop(scope),
                 21 if nests && self.dice.percent(40) => self.branch_table(scope),
                 22..25 if self.has_collectives && scope.members.is_some() => self.collective(scope),
@@ -191,6 +192,38 @@ impl Kernel {
         }
         emit!(self, "{next}: add.u32 {counter}, {counter}, 1; bra {head};");
         emit!(self, "{end}: add.u32 {0}, {0}, {counter};", self.variable());
+    }
+
+    /// A loop as compilers make it, with its test at the end, and a counter that rises, falls or doubles.
+    fn stepped_loop(&mut self, scope: &Scope) {
+        let rounds = 1 + self.dice.below(if scope.depth == 0 { 20 } else { 4 }) as i32;
+        let (first, step) = (self.dice.below(17) as i32 - 8, self.dice.pick(&[1, 1, 2, 4, -1, -3]));
+        let (first, advance, test) = match (self.dice.below(6), step > 0) {
+            (0, _) => {
+                (1, "shl.b32 {0}, {0}, 1".into(), format!("lt.u32 {{1}}, {{0}}, {}", 1 << rounds.min(6)))
+            }
+            (1, _) => (1 << rounds.min(6), "shr.u32 {0}, {0}, 1".into(), "ne.u32 {1}, {0}, 0".into()),
+            (kind, rises) => {
+                let comparison =
+                    if kind == 2 { "ne" } else { self.dice.word(if rises { "lt le" } else { "gt ge" }) };
+                let test = format!("{comparison}.s32 {{1}}, {{0}}, {}", first + rounds * step);
+                (first, format!("add.s32 {{0}}, {{0}}, {step}"), test)
+            }
+        };
+        let (head, more, counter) =
+            (self.name("head"), self.name("%p"), self.temporary("%t", "mov.s32", &first.to_string()));
+        let mut inner = scope.nested();
+        if advance.starts_with("add") && !test.starts_with("ne") && self.dice.percent(30) {
+            let head_start = self.temporary("%t", "and.b32", &format!("{}, 7", self.thread_index()));
+            emit!(self, "add.s32 {counter}, {counter}, {head_start};");
+            (inner.converged, inner.members) = (false, None);
+        }
+        emit!(self, "{head}:");
+        self.counters.push(counter.clone());
+        self.block(&inner);
+        self.counters.pop();
+        let end = format!("{advance}; setp.{test};").replace("{0}", &counter).replace("{1}", &more);
+        emit!(self, "{end} @{more} bra {head}; add.u32 {0}, {0}, {counter};", self.variable());
     }
 
     fn uniform_loop(&mut self, scope: &Scope) {

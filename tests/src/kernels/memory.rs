@@ -27,6 +27,8 @@ pub enum Order {
     Descending,
     Rotated(u32),
     Swapped(u32),
+    /// The lowest bits of the index, this many, are rotated by one.
+    Shuffled(u32),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,7 +67,7 @@ impl Place {
 
 impl Kernel {
     pub fn fill_memory(&mut self) {
-        for i in 0..4 {
+        for i in 0..if self.is_tiled { 0 } else { 4 } {
             emit!(self, "st.local.v4.u32 [frame+{}], {{%v{i}, %rank, %v{}, %n}};", 16 * i, i + 4);
         }
         if self.has_barriers {
@@ -115,6 +117,7 @@ impl Kernel {
                     0 => Order::Descending,
                     1 => Order::Rotated(dice.below(self.threads)),
                     2 => Order::Swapped(dice.below(self.threads)),
+                    3 if self.threads > 2 => Order::Shuffled(1 + dice.below(self.threads.ilog2())),
                     _ => Order::Ascending,
                 };
                 Sharing::Owned { bytes, stride: (bytes * dice.pick(&[1, 1, 1, 2, 3])).min(room), order }
@@ -133,7 +136,7 @@ impl Kernel {
                 shared,
                 global,
                 global,
-                Place::Local,
+                if self.is_tiled { global } else { Place::Local },
                 Place::Input,
                 Place::Input,
                 Place::Constant,
@@ -164,6 +167,18 @@ impl Kernel {
             Order::Ascending => "%rank".into(),
             Order::Descending => self.temporary("%t", "sub.u32", &format!("{}, %rank", self.threads - 1)),
             Order::Swapped(bits) => self.temporary("%t", "xor.b32", &format!("%rank, {bits}")),
+            Order::Shuffled(bits) => {
+                let (low, top) = (
+                    self.temporary("%t", "and.b32", &format!("%rank, {}", (1 << bits) - 1)),
+                    self.temporary("%t", "and.b32", "%rank, 1"),
+                );
+                let (kept, moved) = (
+                    self.temporary("%t", "sub.u32", &format!("%rank, {low}")),
+                    self.temporary("%t", "shr.u32", &format!("{low}, 1")),
+                );
+                emit!(self, "add.u32 {kept}, {kept}, {moved};");
+                self.temporary("%t", "mad.lo.u32", &format!("{top}, {}, {kept}", 1 << (bits - 1)))
+            }
             Order::Rotated(by) => {
                 let sum = self.temporary("%t", "add.u32", &format!("%rank, {by}"));
                 self.temporary("%t", "rem.u32", &format!("{sum}, {}", self.threads))
@@ -180,6 +195,20 @@ impl Kernel {
                 "%t",
                 "mad.lo.u32",
                 &format!("{}, {stride}, {start}", self.dice.word("%x %y %rank %rank")),
+            );
+        }
+        if self.dice.percent(30) {
+            let shift = self.counter().unwrap_or_else(|| (self.dice.below(9) as i32 - 4).to_string());
+            let near =
+                self.temporary("%t", "add.s32", &format!("{}, {shift}", self.dice.word("%x %x %y %rank")));
+            if self.threads + 200 <= count && self.dice.percent(50) {
+                return self.temporary("%t", "add.s32", &format!("{near}, 100"));
+            }
+            emit!(self, "max.s32 {near}, {near}, 0;");
+            return self.temporary(
+                "%t",
+                "min.s32",
+                &format!("{near}, {}", (count - 1).min(self.threads - 1)),
             );
         }
         let sum = self.temporary("%t", "add.u32", &format!("{}, {}", self.register(), self.operand()));

@@ -82,6 +82,10 @@ struct Kernel {
     names: u32,
     /// How threads may use the shared and the global region until the next barrier.
     sharing: [Sharing; 2],
+    /// The counters of the loops around the current statement. None is beyond 100 either way.
+    counters: Vec<String>,
+    /// Then each block here is a whole plane of the grid, whose threads know only their place in it.
+    is_tiled: bool,
     // A kernel with one of these takes other paths through the JIT, so each is left out of many kernels.
     has_barriers: bool,
     has_calls: bool,
@@ -98,20 +102,36 @@ macro_rules! emit {
 }
 use emit;
 
+/// The blocks of a plane, and the threads of a block. A row of the plane is wide enough for strips.
+fn tiling(dice: &Dice) -> ([u32; 2], [u32; 2]) {
+    let width = dice.pick(&[1, 4, 6, 8, 8, 10, 16, 16, 32, 33, 64]);
+    let across = (160 + dice.below(60)).div_ceil(width);
+    let [down, height] = dice.pick(&[[1, 1], [1, 2], [1, 3], [2, 2], [4, 1]]);
+    ([across, down], [width, height])
+}
+
 impl Kernel {
     fn generate(seed: u64) -> String {
         let dice = Dice::new(seed);
-        let [x, y, z] = if dice.percent(3) { [32, 32, 1] } else { dice.block_shape() };
+        let tiles = dice.percent(25).then(|| tiling(&dice));
+        let [x, y, z] = match tiles {
+            Some(([across, down], [width, height])) => [across * width, down * height, 1],
+            None if dice.percent(3) => [32, 32, 1],
+            None => dice.block_shape(),
+        };
+        let cooperates = |percent: u32| tiles.is_none() && dice.percent(percent);
         let mut kernel = Self {
             threads: x * y * z,
             body: String::new(),
             names: 0,
             sharing: [Sharing::ReadOnly; 2],
-            has_barriers: dice.percent(70),
-            has_calls: dice.percent(20),
-            has_collectives: dice.percent(30),
+            counters: Vec::new(),
+            is_tiled: tiles.is_some(),
+            has_barriers: cooperates(80),
+            has_calls: cooperates(20),
+            has_collectives: cooperates(30),
             has_exits: dice.percent(30),
-            has_volatile: dice.percent(10),
+            has_volatile: cooperates(10),
             dice,
         };
         kernel.initialise();
@@ -124,21 +144,39 @@ impl Kernel {
         let words = BLOCKS * (2 * REGION_BYTES / 4 + threads * RESULT_WORDS);
         let (parameter, results) = (dice.below(threads * BLOCKS + 1), BLOCKS * 2 * REGION_BYTES);
         let input = REGION_BYTES / 4;
+        let (shape, coordinates) = match tiles {
+            Some(([across, down], [width, height])) => (
+                format!("--grid {across},{down},{BLOCKS} --block {width},{height}"),
+                format!(
+                    "mov.u32 %x, %tid.x; mov.u32 %y, %tid.y; mov.u32 %u0, %ctaid.x; mov.u32 %u1, %ctaid.y;
+  mad.lo.u32 %x, %u0, {width}, %x; mad.lo.u32 %y, %u1, {height}, %y; mov.u32 %z, 0; mov.u32 %block, %ctaid.z;
+  mov.u32 %u0, {x}; mov.u32 %u1, {y}; and.b32 %lane, %x, 31;"
+                ),
+            ),
+            None => (
+                format!("--grid {BLOCKS} --block {x},{y},{z}"),
+                "mov.u32 %x, %tid.x; mov.u32 %y, %tid.y; mov.u32 %z, %tid.z; mov.u32 %lane, %laneid;
+  mov.u32 %block, %ctaid.x; mov.u32 %u0, %ntid.x; mov.u32 %u1, %ntid.y;"
+                    .into(),
+            ),
+        };
+        let variables = match tiles {
+            Some(_) => String::new(),
+            None => format!(".shared .align 16 .b8 region[{REGION_BYTES}]; .local .align 16 .b8 frame[64];"),
+        };
         format!(
-            "// ptxrun: --grid {BLOCKS} --block {x},{y},{z} --arg buf:u32:{words}:iota --arg buf:u32:{input}:random --arg u32:{parameter}
+            "// ptxrun: {shape} --arg buf:u32:{words}:iota --arg buf:u32:{input}:random --arg u32:{parameter}
 .version 8.0
 .target sm_80
 .address_size 64
 .const .align 16 .u32 constants[16] = {{3, 1, 4, 1, 5, 9, 2, 6, 0x80000000, 0xffffffff, 0x1234, 77, 0, 255, 65536, 8}};
 {CALLEES}.entry random(.param .u64 out, .param .u64 in, .param .u32 n) {{
-  .shared .align 16 .b8 region[{REGION_BYTES}];
-  .local .align 16 .b8 frame[64];
+  {variables}
   .reg .b32 %x, %y, %z, %rank, %lane, %block, %global, %n, %u<3>, %v<8>, %t<{names}>;
   .reg .b64 %in, %region, %results, %w<2>, %d<{names}>;
   .reg .b16 %h<2>;
   .reg .pred %q<2>, %p<{names}>;
-  mov.u32 %x, %tid.x; mov.u32 %y, %tid.y; mov.u32 %z, %tid.z; mov.u32 %lane, %laneid; mov.u32 %block, %ctaid.x;
-  mov.u32 %u0, %ntid.x; mov.u32 %u1, %ntid.y;
+  {coordinates}
   mad.lo.u32 %rank, %z, %u1, %y; mad.lo.u32 %rank, %rank, %u0, %x; mad.lo.u32 %global, %block, {threads}, %rank;
   ld.param.u64 %in, [in]; ld.param.u32 %n, [n]; ld.param.u64 %region, [out];
   mad.wide.u32 %results, %global, {}, %region; add.u64 %results, %results, {results};

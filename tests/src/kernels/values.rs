@@ -27,8 +27,12 @@ impl Kernel {
         match self.dice.below(10) {
             0..6 => self.variable(),
             6..9 => self.thread_index(),
-            _ => self.uniform_register(),
+            _ => self.counter().filter(|_| self.dice.percent(50)).unwrap_or_else(|| self.uniform_register()),
         }
+    }
+
+    pub fn counter(&self) -> Option<String> {
+        self.counters.get(self.dice.below(self.counters.len() as u32 + 1) as usize).cloned()
     }
 
     pub fn operand(&self) -> String {
@@ -67,7 +71,11 @@ impl Kernel {
                 self,
                 "{guard}{}.{sign}32 {v}, {a}, {};",
                 self.dice.word("div rem"),
-                1 + self.dice.below(33)
+                if self.dice.percent(60) {
+                    (1 + self.dice.below(33)).to_string()
+                } else {
+                    self.uniform_operand()
+                }
             ),
             12 => emit!(self, "{guard}mad.wide.{sign}32 {w}, {a}, {b}, {};", self.wide_variable()),
             13 => emit!(self, "{guard}cvt.{sign}64.{sign}32 {w}, {a};"),
@@ -92,7 +100,14 @@ impl Kernel {
             }
             // PTX leaves the result of dividing by zero to the machine, and both engines are one machine.
             19 => emit!(self, "{guard}{}.{sign}32 {v}, {a}, {b};", self.dice.word("div rem")),
-            20 => emit!(self, "{guard}{}.{sign}64 %w0, {w}, %w1;", self.dice.word("div rem")),
+            20 => {
+                let divisor = if self.dice.percent(50) {
+                    "%w1".into()
+                } else {
+                    (self.dice.bits() >> self.dice.below(64)).to_string()
+                };
+                emit!(self, "{guard}{}.{sign}64 %w0, {w}, {divisor};", self.dice.word("div rem"));
+            }
             _ => {
                 let real = self.temporary("%t", &format!("cvt.rn.f32.{sign}32"), &a);
                 emit!(

@@ -22,7 +22,7 @@ impl Lowering<'_> {
         let (mut start, mut indices) = (self.base(pointer), self.pieces(index));
         let (node, scale) = (&self.source[index], layout.stride as u32);
         let scales = matches!(scale, 1 | 2 | 4 | 8) && !must_be_wide;
-        if scales && node.ty == Ty::I32 && !node.facts.is_non_negative(Ty::I32) {
+        if scales && node.ty == Ty::I32 && !node.facts.is_non_negative() {
             // The instructions take indices as signed.
             const BIAS: u64 = 1 << 31;
             let bias = self.number(Ty::I64, BIAS);

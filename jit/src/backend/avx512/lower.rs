@@ -227,7 +227,7 @@ impl Lowering<'_> {
     fn effect(&mut self, op: VectorOp, args: &[Value]) {
         match op {
             VectorOp::Write { layout, .. } => self.write(layout, args),
-            VectorOp::Scatter(layout) => self.scatter(layout, args),
+            VectorOp::Scatter { layout, .. } => self.scatter(layout, args),
             VectorOp::Fence => _ = self.push(Role::Effect, Code::Mfence, &[]),
             VectorOp::Hold => {}
             VectorOp::Request(index) => {

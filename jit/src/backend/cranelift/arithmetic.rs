@@ -79,6 +79,14 @@ impl Lowering<'_> {
                 (self.scalar(condition, types::I8), self.scalar(yes, ty), self.scalar(no, ty));
             return [self.cursor.ins().select(condition, yes, no)][..].into();
         }
+        if let Some(lanes) = self.constants.lanes(condition) {
+            let (ty, words) = (self.type_of(value), usize::from(self.source[value].ty.bytes()) / 4);
+            let options = [self.parts(no, ty), self.parts(yes, ty)];
+            let word = |at: usize| (options[lanes[at / words] as usize][at / 4], at as u8 % 4);
+            return (0..options[0].len())
+                .map(|it| self.pick(std::array::from_fn(|at| word(4 * it + at)), ty))
+                .collect();
+        }
         let (masks, ty) = (self.mask_for(condition, self.source[value].ty), self.source[value].ty);
         match [yes, no].map(|option| self.source.constant(option)) {
             [Some(ones), Some(0)] if ones == ty.mask() => masks,

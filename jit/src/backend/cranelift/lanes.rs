@@ -100,19 +100,7 @@ impl Lowering<'_> {
         let pieces = self.natural(words);
         let ty = self.value_type(pieces[0]);
         let piece = |sources: &[u64]| {
-            let origins: [_; 4] =
-                std::array::from_fn(|at| (pieces[sources[at] as usize / 4], sources[at] as u8 % 4));
-            // Each shuffle takes in the words of one more piece.
-            let (mut result, mut places) =
-                (origins[0].0, origins.map(|(from, word)| (from == origins[0].0).then_some(word)));
-            while places != [0, 1, 2, 3].map(Some) {
-                let next = places.iter().position(Option::is_none).map_or(result, |at| origins[at].0);
-                let taken = |at: usize| places[at].or((origins[at].0 == next).then_some(4 + origins[at].1));
-                let picks: [_; 4] = std::array::from_fn(taken);
-                result = self.shuffle([result, next], picks.map(|pick| pick.unwrap_or(0)), ty);
-                places = std::array::from_fn(|at| picks[at].map(|_| at as u8));
-            }
-            result
+            self.pick(std::array::from_fn(|at| (pieces[sources[at] as usize / 4], sources[at] as u8 % 4)), ty)
         };
         sources.chunks(4).map(piece).collect()
     }

@@ -8,6 +8,7 @@ use cranelift_codegen::isa::CallConv;
 use rustc_hash::FxHashMap;
 
 use super::pieces::{Lowered, Pieces};
+use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
 use crate::ir::{End, Function, Op, Value, VectorOp};
 use crate::run::Context;
@@ -19,7 +20,7 @@ pub struct Lowering<'a> {
     pub source: &'a Function,
     pub cursor: FuncCursor<'a>,
     pub lanes: usize,
-    constants: Constants,
+    pub constants: Constants,
     pub values: Vec<Option<Lowered>>,
     /// Values that are best made as floats, where either would do.
     pub floats: Vec<bool>,
@@ -27,6 +28,8 @@ pub struct Lowering<'a> {
     pub spilled: FxHashMap<Value, clif::StackSlot>,
     /// Stack slots for that, which each block uses anew.
     pub spill_slots: Vec<clif::StackSlot>,
+    /// By the block that has made them, their operands and their pattern.
+    pub shuffles: FxHashMap<(Option<clif::Block>, [clif::Value; 2], [u8; 4]), clif::Value>,
     pub cold: bool,
     blocks: Vec<clif::Block>,
     context: clif::Value,
@@ -50,6 +53,7 @@ pub fn lower(source: &Function, lanes: usize, trampoline: usize) -> clif::Functi
         floats: float_values(source),
         spilled: FxHashMap::default(),
         spill_slots: Vec::new(),
+        shuffles: FxHashMap::default(),
         cold: false,
         context: function.dfg.append_block_param(blocks[0], types::I64),
         exit: function.dfg.make_block(),
@@ -82,11 +86,17 @@ impl Lowering<'_> {
         self.cold = block.cold;
         self.spilled.clear();
         self.begin(self.blocks[index]);
+        let groups = groups(self.source, index);
         for &value in &block.nodes {
             self.cursor.set_srcloc(
                 self.source[value].origin.map_or_else(Default::default, |it| clif::SourceLoc::new(it.0)),
             );
-            self.values[value.index()] = self.node(value);
+            match groups.get(&value) {
+                Some(Some(group)) if group.common.mask.is_some() => self.write_group(group),
+                Some(Some(group)) => self.read_group(group),
+                Some(None) => {}
+                None => self.values[value.index()] = self.node(value),
+            }
         }
         match block.end {
             End::Jump(to) => {
@@ -152,7 +162,10 @@ impl Lowering<'_> {
     fn effect(&mut self, op: VectorOp, args: &[Value]) {
         match op {
             VectorOp::Write { layout, private } => self.write(layout, private, args),
-            VectorOp::Scatter(layout) => self.scatter(layout, args),
+            VectorOp::Scatter { layout, .. } => {
+                let pointer = self.scalar(args[0], types::I64);
+                self.write_lanes(pointer, layout, Some(args[1]), args[2], args[3]);
+            }
             VectorOp::Fence => _ = self.cursor.ins().fence(),
             VectorOp::Request(index) => {
                 let (signature, address) = self.trampoline;

@@ -12,6 +12,9 @@ use crate::ir::{Layout, Ty, Value};
 /// A whole warp of 64-bit lanes.
 const SPILL_BYTES: u32 = 256;
 
+/// Where a vector of indices lies on the stack, and their type.
+pub type Indices = (clif::Value, Ty);
+
 impl Lowering<'_> {
     fn load_scalar(&mut self, ty: Type, bytes: u8, pointer: clif::Value, offset: i32) -> clif::Value {
         match bytes {
@@ -58,10 +61,6 @@ impl Lowering<'_> {
                 let words: Pieces = starts.map(|at| load(self, at)).collect();
                 words.into_iter().map(|words| self.cursor.ins().band(words, low_bytes)).collect()
             }
-            (4, 8) => {
-                let pairs: Pieces = starts.flat_map(|at| [at, at + 16]).map(|at| load(self, at)).collect();
-                self.narrow(&pairs, false, ty)
-            }
             _ => self.assemble(ty, |this, lane| {
                 this.load_scalar(ty.lane_type(), bytes, pointer, offset + lane as i32 * stride)
             }),
@@ -86,15 +85,20 @@ impl Lowering<'_> {
         slot
     }
 
-    /// `pointer + scale * index`, for the index at `at` past `indices`.
-    fn indexed(
+    pub fn spilled_indices(&mut self, index: Value) -> Indices {
+        let slot = self.spill(index);
+        (self.cursor.ins().stack_addr(types::I64, slot, 0), self.source[index].ty)
+    }
+
+    /// `pointer + scale * index`, for one lane's index.
+    pub fn indexed_lane(
         &mut self,
         pointer: clif::Value,
-        indices: clif::Value,
-        ty: Ty,
-        at: i32,
+        (indices, ty): Indices,
+        lane: usize,
         scale: i32,
     ) -> clif::Value {
+        let at = lane as i32 * i32::from(ty.bytes());
         let index = match ty {
             Ty::I64 => self.cursor.ins().load(types::I64, FLAGS, indices, at),
             _ => self.cursor.ins().uload32(FLAGS, indices, at),
@@ -124,17 +128,9 @@ impl Lowering<'_> {
         index: Value,
         layout: Layout,
     ) -> Pieces {
-        let (ty, index_ty, indices) =
-            (self.type_loaded(value, layout), self.source[index].ty, self.spill(index));
-        let indices = self.cursor.ins().stack_addr(types::I64, indices, 0);
+        let (ty, indices) = (self.type_loaded(value, layout), self.spilled_indices(index));
         self.assemble(ty, |this, lane| {
-            let address = this.indexed(
-                pointer,
-                indices,
-                index_ty,
-                lane as i32 * i32::from(index_ty.bytes()),
-                layout.stride,
-            );
+            let address = this.indexed_lane(pointer, indices, lane, layout.stride);
             this.load_scalar(ty.lane_type(), layout.bytes, address, layout.offset)
         })
     }
@@ -156,14 +152,26 @@ impl Lowering<'_> {
         if full {
             return self.write_all(layout, pointer, value);
         }
-        let (all, [whole, partial, after]) =
-            (self.reduce_mask(mask, true), [(); 3].map(|()| self.new_block()));
-        self.cursor.ins().brif(all, whole, &[], partial, &[]);
-        self.begin(whole);
-        self.write_all(layout, pointer, value);
+        self.if_all(
+            mask,
+            |this| this.write_all(layout, pointer, value),
+            |this| this.write_lanes(pointer, layout, None, value, mask),
+        );
+    }
+
+    pub fn if_all(&mut self, mask: Value, whole: impl FnOnce(&mut Self), partial: impl FnOnce(&mut Self)) {
+        let (all, [yes, no, after]) = (self.reduce_mask(mask, true), [(); 3].map(|()| self.new_block()));
+        self.cursor.ins().brif(all, yes, &[], no, &[]);
+        self.begin(yes);
+        whole(self);
         self.cursor.ins().jump(after, &[]);
-        self.begin(partial);
-        self.write_each(layout, value, mask, after, |this, lane| this.advance(pointer, lane, layout.stride));
+        self.begin(no);
+        // Not every way to `after` passes the copies that are made here.
+        let spilled = self.spilled.clone();
+        partial(self);
+        self.spilled = spilled;
+        self.cursor.ins().jump(after, &[]);
+        self.begin(after);
     }
 
     fn write_all(&mut self, Layout { bytes, offset, stride }: Layout, pointer: clif::Value, value: Value) {
@@ -205,18 +213,28 @@ impl Lowering<'_> {
         }
     }
 
-    /// A loop over the lanes of the mask, which continues in `after`.
-    fn write_each(
+    /// One store for each lane of the mask.
+    pub fn write_lanes(
         &mut self,
+        pointer: clif::Value,
         layout: Layout,
+        index: Option<Value>,
         value: Value,
         mask: Value,
-        after: clif::Block,
-        address: impl FnOnce(&mut Self, clif::Value) -> clif::Value,
     ) {
-        let (spilled_before, values) = (self.spilled.contains_key(&value), self.spill(value));
-        let (bits, body, ty) =
-            (self.mask_bits(mask), self.new_block(), self.type_as(value, false).lane_type());
+        let indices = index.map(|index| self.spilled_indices(index));
+        if let (Some(indices), Some(1)) = (indices, self.source.constant(mask)) {
+            let pieces = if layout.bytes < 4 { self.integers(value) } else { self.natural(value) };
+            for lane in 0..self.lanes {
+                let address = self.indexed_lane(pointer, indices, lane, layout.stride);
+                let scalar = self.extract(&pieces, lane);
+                self.store_scalar(scalar, layout.bytes, address, layout.offset);
+            }
+            return;
+        }
+        let (values, bits, ty) =
+            (self.spill(value), self.mask_bits(mask), self.type_as(value, false).lane_type());
+        let [body, after] = [(); 2].map(|()| self.new_block());
         self.cursor.ins().brif(bits, body, &[bits.into()], after, &[]);
         self.begin(body);
         let bits = self.cursor.func.dfg.append_block_param(body, types::I32);
@@ -224,36 +242,19 @@ impl Lowering<'_> {
         let lane = self.cursor.ins().uextend(types::I64, lane);
         let values = self.cursor.ins().stack_addr(types::I64, values, 0);
         let cell = self.advance(values, lane, ty.bytes() as i32);
-        let (scalar, address) = (self.cursor.ins().load(ty, FLAGS, cell, 0), address(self, lane));
+        let scalar = self.cursor.ins().load(ty, FLAGS, cell, 0);
+        let address = match indices {
+            Some((indices, ty)) => {
+                let cell = self.advance(indices, lane, ty.bytes().into());
+                self.indexed_lane(pointer, (cell, ty), 0, layout.stride)
+            }
+            None => self.advance(pointer, lane, layout.stride),
+        };
         self.store_scalar(scalar, layout.bytes, address, layout.offset);
         let lower = self.cursor.ins().iadd_imm_s(bits, -1);
         let rest = self.cursor.ins().band(bits, lower);
         self.cursor.ins().brif(rest, body, &[rest.into()], after, &[]);
         self.begin(after);
-        // Not every way to `after` has passed the copy.
-        if !spilled_before {
-            self.spilled.remove(&value);
-        }
-    }
-
-    pub fn scatter(&mut self, layout: Layout, args: &[Value]) {
-        let (pointer, [index, value, mask]) = (self.scalar(args[0], types::I64), [args[1], args[2], args[3]]);
-        let (index_ty, indices) = (self.source[index].ty, self.spill(index));
-        let (index_bytes, indices) =
-            (i32::from(index_ty.bytes()), self.cursor.ins().stack_addr(types::I64, indices, 0));
-        if self.source.constant(mask) != Some(1) {
-            let after = self.new_block();
-            return self.write_each(layout, value, mask, after, |this, lane| {
-                let cell = this.advance(indices, lane, index_bytes);
-                this.indexed(pointer, cell, index_ty, 0, layout.stride)
-            });
-        }
-        let pieces = if layout.bytes < 4 { self.integers(value) } else { self.natural(value) };
-        for lane in 0..self.lanes {
-            let address = self.indexed(pointer, indices, index_ty, lane as i32 * index_bytes, layout.stride);
-            let scalar = self.extract(&pieces, lane);
-            self.store_scalar(scalar, layout.bytes, address, layout.offset);
-        }
     }
 
     pub fn atomic(&mut self, op: AtomicOp, args: &[Value]) -> clif::Value {

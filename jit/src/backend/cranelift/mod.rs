@@ -2,10 +2,12 @@
 
 mod arithmetic;
 mod convert;
+mod grouped;
 mod lanes;
 mod lower;
 mod memory;
 mod pieces;
+mod words;
 
 use std::sync::{LazyLock, Mutex};
 

@@ -174,23 +174,24 @@ impl Lowering<'_> {
 
     /// Builds pieces from the scalar that `lane` makes for each lane.
     pub fn assemble(&mut self, ty: Type, mut lane: impl FnMut(&mut Self, usize) -> clif::Value) -> Pieces {
-        let per_piece = ty.lane_count() as usize;
-        let lanes = self.lanes;
-        let mut piece = |start: usize| {
-            let first = lane(self, start);
-            // Each is the single instruction for its kind of register.
-            let ins = self.cursor.ins();
-            let first = if ty.lane_type().is_float() {
-                ins.splat(ty, first)
-            } else {
-                ins.scalar_to_vector(ty, first)
-            };
-            (1..per_piece).fold(first, |piece, at| {
-                let scalar = lane(self, start + at);
-                self.cursor.ins().insertlane(piece, scalar, at as u8)
-            })
-        };
-        (0..lanes).step_by(per_piece).map(&mut piece).collect()
+        let starts = (0..self.lanes).step_by(ty.lane_count() as usize);
+        starts.map(|start| self.assemble_piece(ty, |this, at| lane(this, start + at))).collect()
+    }
+
+    pub fn assemble_piece(
+        &mut self,
+        ty: Type,
+        mut lane: impl FnMut(&mut Self, usize) -> clif::Value,
+    ) -> clif::Value {
+        let first = lane(self, 0);
+        // Each is the single instruction for its kind of register.
+        let ins = self.cursor.ins();
+        let first =
+            if ty.lane_type().is_float() { ins.splat(ty, first) } else { ins.scalar_to_vector(ty, first) };
+        (1..ty.lane_count() as usize).fold(first, |piece, at| {
+            let scalar = lane(self, at);
+            self.cursor.ins().insertlane(piece, scalar, at as u8)
+        })
     }
 
     /// One lane of a vector, or a scalar as it is.

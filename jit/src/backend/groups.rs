@@ -1,0 +1,103 @@
+//! Finds the accesses of a block that are best lowered together: the fields of a structure, or the elements of
+//! a vector, for each lane. Together they use whole registers' worth of memory.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::values::Constants;
+use crate::ir::{Function, Lanewise, Layout, Op, Value, VectorOp};
+
+/// How far apart the members of a group may lie.
+const MAX_SPREAD: i32 = 64;
+/// Keeps the sums of offsets far from overflow.
+pub const MAX_FOLDED_OFFSET: i32 = 1 << 28;
+
+/// What the members of a group have in common.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Common {
+    pub pointer: Value,
+    pub index: Option<Value>,
+    /// For writes.
+    pub mask: Option<Value>,
+    pub bytes: u8,
+    pub stride: i32,
+    pub private: bool,
+}
+
+/// Lane `i` of a member is at `pointer + offset + stride * i`, or `stride * index[i]`.
+pub struct Group {
+    pub common: Common,
+    /// What each reads or writes, and its offset.
+    pub members: SmallVec<[(Value, i32); 4]>,
+}
+
+impl Group {
+    /// The distance of each lane from the pointer and a member's offset, if that is constant.
+    pub fn distances(&self, constants: &Constants, lanes: usize) -> Option<Vec<i32>> {
+        let Common { index, stride, .. } = self.common;
+        let Some(index) = index else { return Some((0..lanes as i32).map(|lane| lane * stride).collect()) };
+        let distance = |&index: &u64| {
+            i32::try_from(index).ok()?.checked_mul(stride).filter(|&distance| distance < MAX_FOLDED_OFFSET)
+        };
+        constants.lanes(index)?.iter().map(distance).collect()
+    }
+}
+
+/// By the node at which a group is lowered: its first read, or its last write. Its other nodes have `None`.
+pub fn groups(function: &Function, block: usize) -> FxHashMap<Value, Option<Group>> {
+    let mut groups = FxHashMap::<Value, Option<Group>>::default();
+    // The reads since the last effect, or the write since the last of anything else.
+    let mut open = SmallVec::<[Value; 8]>::new();
+    for &value in &function.blocks[block].nodes {
+        let op = function[value].op;
+        let Some((common, member)) = describe(function, value) else {
+            let has_write = open.first().is_some_and(|&first| function[first].op.has_effect());
+            if op.has_effect() || (has_write && !op.is_pure()) {
+                open.clear();
+            }
+            continue;
+        };
+        let may_join = |leader: &Value| {
+            groups[leader].as_ref().is_some_and(|group| {
+                group.common == common && group.members.iter().all(|it| (it.1 - member.1).abs() < MAX_SPREAD)
+            })
+        };
+        let joined = open.iter().copied().find(may_join);
+        let mut group = (joined.and_then(|leader| groups.insert(leader, None)?))
+            .unwrap_or(Group { common, members: SmallVec::new() });
+        group.members.push(member);
+        let leader = joined.filter(|_| !op.has_effect()).unwrap_or(value);
+        groups.insert(value, None);
+        groups.insert(leader, Some(group));
+        open.retain(|it| !op.has_effect() && !function[*it].op.has_effect() && *it != leader);
+        if open.len() == open.inline_size() {
+            open.remove(0);
+        }
+        open.push(leader);
+    }
+    groups
+}
+
+/// For a vector access of whole words whose lanes do not simply follow one another.
+fn describe(function: &Function, value: Value) -> Option<(Common, (Value, i32))> {
+    let args = &function[value].args;
+    let (Layout { bytes, offset, stride }, index, written, private) = match function[value].op {
+        Op::Vector(VectorOp::Read(layout)) => (layout, None, None, false),
+        Op::Vector(VectorOp::Gather(layout)) => (layout, Some(args[1]), None, false),
+        Op::Vector(VectorOp::Write { layout, private }) => (layout, None, Some(1), private),
+        Op::Vector(VectorOp::Scatter { layout, private }) => (layout, Some(args[1]), Some(2), private),
+        _ => return None,
+    };
+    if bytes < 4 || (index.is_none() && (stride == 0 || stride == bytes.into())) {
+        return None;
+    }
+    let displaced = function.with_constant(args[0], Lanewise::Add).and_then(|(pointer, by)| {
+        Some((
+            pointer,
+            i32::try_from(by as i64).ok().filter(|by| by.unsigned_abs() < MAX_FOLDED_OFFSET as u32)?,
+        ))
+    });
+    let (pointer, displacement) = displaced.unwrap_or((args[0], 0));
+    let common = Common { pointer, index, mask: written.map(|at| args[at + 1]), bytes, stride, private };
+    Some((common, (written.map_or(value, |at| args[at]), offset + displacement)))
+}

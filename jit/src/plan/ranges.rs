@@ -1,0 +1,75 @@
+//! Splits a block's threads into ranges in which tests of the thread's index, such as `tid < stride`, come out
+//! the same throughout. Each range gets a loop of its own, without those tests.
+
+use std::ops::Range;
+
+use ptxrun_analysis::hooks::Action;
+
+use super::tables::Tables;
+use super::{Routine, Tier};
+use crate::ir::{Function, Home, Lanewise, Op, ThreadOp, Ty, Value, rewrite};
+use crate::journal::Journal;
+
+const MAX_RANGES: usize = 4;
+/// The nodes of all copies together.
+const MAX_NODES: usize = 1200;
+
+/// The segment for each range of threads. Only specialised code is worth the time that the copies take.
+pub fn split_threads(routine: &Routine, segment: Function, journal: Journal) -> Vec<(Range<u32>, Function)> {
+    let (lanes, threads) = (routine.lanes, (routine.shape.volume() as u32).next_multiple_of(routine.lanes));
+    if routine.known.is_none() || routine.tier == Tier::General || routine.strips().is_some() {
+        return vec![(0..threads, segment)];
+    }
+    let tables = Tables::new(&segment, 0..threads);
+    let most = MAX_RANGES.min(MAX_NODES / segment.values().count().max(1));
+    let (mut cuts, mut tests) = (vec![0, threads], Vec::new());
+    let is_test =
+        |value: Value| matches!(segment[value].op, Op::Lanewise(Lanewise::Less { .. } | Lanewise::Equal));
+    for test in segment.values().filter(|&value| is_test(value)) {
+        let Some(table) = tables.of(test) else { continue };
+        let outcomes: Vec<_> = table.chunks(lanes as usize).map(common_outcome).collect();
+        let changes = (1..outcomes.len()).filter(|&vector| outcomes[vector] != outcomes[vector - 1]);
+        let mut more: Vec<_> =
+            changes.map(|vector| vector as u32 * lanes).chain(cuts.iter().copied()).collect();
+        more.sort_unstable();
+        more.dedup();
+        if more.len() <= most + 1 && outcomes.iter().any(Option::is_some) {
+            cuts = more;
+            tests.push((test, outcomes));
+        }
+    }
+    if tests.is_empty() {
+        drop(tables);
+        return vec![(0..threads, segment)];
+    }
+    let copy = |mut range: Range<u32>| {
+        let pass = journal.start("split-threads");
+        pass.remark(Action::Created, segment[tests[0].0].origin, || {
+            format!("a loop for the threads {range:?}")
+        });
+        let function = pass.finish(rewrite(&segment, |b, value| match segment[value].op {
+            Op::Thread(ThreadOp::Index { .. }) => Some(b.thread_index(range.clone())),
+            _ => {
+                let (_, outcomes) = tests.iter().find(|&&(test, _)| test == value)?;
+                Some(b.bits(Ty::Bool, outcomes[(range.start / lanes) as usize]?))
+            }
+        }));
+        if !function.values().any(|value| is_work(function[value].op)) {
+            range.end = range.start + lanes;
+        }
+        (range, function)
+    };
+    cuts.windows(2).map(|pair| copy(pair[0]..pair[1])).collect()
+}
+
+fn common_outcome(lanes: &[u64]) -> Option<u64> {
+    lanes.iter().all(|&lane| lane == lanes[0]).then_some(lanes[0])
+}
+
+/// Whether each thread must do it. What the block keeps only once, any vector can save.
+pub fn is_work(op: Op) -> bool {
+    match op {
+        Op::Thread(ThreadOp::Save(slot)) => !matches!(slot.home, Home::Block { .. }),
+        op => op.has_effect(),
+    }
+}

@@ -1,0 +1,55 @@
+//! Loops with one way in and one way back, which are most of those that compilers make.
+
+use ptxrun_analysis::{Dominators, LoopForest};
+
+use crate::ir::{End, Function, Lanewise, Value};
+
+const MAX_TESTS: usize = 16;
+
+pub struct SimpleLoop {
+    /// In the loop forest.
+    pub index: usize,
+    pub header: usize,
+    pub latch: usize,
+    /// Each round that is followed by another finds each of these conditions to be as it says.
+    pub tests: Vec<(Value, bool)>,
+}
+
+impl SimpleLoop {
+    /// Outer loops come first.
+    pub fn all(function: &Function, loops: &LoopForest, dominators: &Dominators) -> Vec<Self> {
+        (0..loops.loops.len()).filter_map(|index| Self::new(function, loops, dominators, index)).collect()
+    }
+
+    fn new(function: &Function, loops: &LoopForest, dominators: &Dominators, index: usize) -> Option<Self> {
+        let [header] = loops.loops[index].headers[..] else { return None };
+        let sources: [_; 2] = function.blocks[header].sources[..].try_into().ok()?;
+        let latch = sources.into_iter().find(|&source| loops.contains(index, source))?;
+        let always_run = std::iter::successors(Some(latch), |&block| dominators.immediate(block));
+        let exit_test = |block: usize| match function.blocks[block].end {
+            End::Branch(condition, targets) => {
+                let [yes, no] = targets.map(|target| loops.contains(index, target));
+                (yes != no).then_some((condition, yes))
+            }
+            _ => None,
+        };
+        let inside = always_run.take_while(|&block| loops.contains(index, block));
+        let (mut work, mut tests): (Vec<_>, _) =
+            (inside.take(MAX_TESTS).filter_map(exit_test).collect(), Vec::new());
+        while let Some((condition, holds)) = work.pop().filter(|_| tests.len() < MAX_TESTS) {
+            let both = function.operands::<2>(condition, if holds { Lanewise::And } else { Lanewise::Or });
+            match (function.complement(condition), both) {
+                (Some(opposite), _) => work.push((opposite, !holds)),
+                (_, Some(parts)) => work.extend(parts.map(|part| (part, holds))),
+                _ => tests.push((condition, holds)),
+            }
+        }
+        Some(Self { index, header, latch, tests })
+    }
+
+    /// What a phi of the header starts with, and what it gets from the round before.
+    pub fn inputs(&self, function: &Function, phi: Value) -> [Value; 2] {
+        let back = usize::from(function.blocks[self.header].sources[1] == self.latch);
+        [function[phi].args[1 - back], function[phi].args[back]]
+    }
+}

@@ -1,0 +1,67 @@
+//! What follows from the thread's index alone is simply worked out, for every thread.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::ir::{Function, Lanewise, Op, ThreadOp, Value, fold};
+
+/// As many as a block can have. A strip has too many.
+const MAX_THREADS: usize = 1024;
+/// Counting a shared operand each time that it is used.
+const MAX_FORMULA_NODES: u8 = 40;
+
+pub struct Tables<'a> {
+    function: &'a Function,
+    threads: Range<u32>,
+    /// The size of each value's formula, if it has one.
+    sizes: Vec<Option<u8>>,
+    tables: Vec<OnceCell<Option<Box<[u64]>>>>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(function: &'a Function, threads: Range<u32>) -> Self {
+        let mut sizes = vec![None; function.nodes.len()];
+        for value in function.values().filter(|_| threads.len() <= MAX_THREADS) {
+            let node = &function[value];
+            sizes[value.index()] = match node.op {
+                Op::Const(_) | Op::Thread(ThreadOp::Index { .. }) => Some(1),
+                Op::Lanewise(Lanewise::Float(_)) => None,
+                Op::Lanewise(_) => (node.args.iter())
+                    .try_fold(1, |size, arg| Some(size + sizes[arg.index()]?))
+                    .filter(|&size| size <= MAX_FORMULA_NODES),
+                _ => None,
+            };
+        }
+        Self { function, threads, tables: vec![OnceCell::new(); sizes.len()], sizes }
+    }
+
+    /// A value in each thread.
+    pub fn of(&self, value: Value) -> Option<&[u64]> {
+        self.sizes[value.index()]?;
+        self.tables[value.index()].get_or_init(|| self.evaluate(value)).as_deref()
+    }
+
+    fn evaluate(&self, value: Value) -> Option<Box<[u64]>> {
+        let node = &self.function[value];
+        let op = match node.op {
+            Op::Const(bits) => return Some(self.threads.clone().map(|_| bits).collect()),
+            Op::Lanewise(op) => op,
+            _ => return Some(self.threads.clone().map(u64::from).collect()),
+        };
+        let tables: SmallVec<[_; 3]> = node.args.iter().map(|&arg| self.of(arg)).collect::<Option<_>>()?;
+        let (ty, mut operands) = (self.function[node.args[0]].ty, [0; 3]);
+        let in_thread = |thread: usize| {
+            operands.iter_mut().zip(&tables).for_each(|(operand, table)| *operand = table[thread]);
+            fold(op, ty, node.ty, &operands)
+        };
+        (0..self.threads.len()).map(in_thread).collect()
+    }
+
+    /// Whether every vector has the same lanes.
+    pub fn repeats(&self, value: Value, lanes: u32) -> bool {
+        self.of(value)
+            .is_some_and(|table| table.iter().eq(table[..lanes as usize].iter().cycle().take(table.len())))
+    }
+}

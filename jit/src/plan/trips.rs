@@ -1,0 +1,62 @@
+//! How often a loop can repeat, by the ranges of what its tests compare.
+
+use super::inductions::Induction;
+use super::simple_loop::SimpleLoop;
+use crate::ir::{Copier, Facts, Lanewise, Op, Value};
+
+/// A limit beyond this proves nothing about an address.
+const MAX_ROUNDS: i128 = 1 << 28;
+
+/// The highest number that a round can have, counted from 0. All before the loop has been copied.
+pub fn last_round(copier: &mut Copier, simple: &SimpleLoop, inductions: &[Induction]) -> Option<u32> {
+    let sides = simple.tests.iter().flat_map(|&(test, holds)| [0, 1].map(|side| (test, holds, side)));
+    let limits =
+        sides.filter_map(|(test, holds, side)| passes(copier, simple, inductions, test, holds, side));
+    limits.min().filter(|&last| last < MAX_ROUNDS).map(|last| last.max(0) as u32)
+}
+
+/// How many rounds at most find a test as it `holds`, if an induction is on this side of it.
+fn passes(
+    copier: &mut Copier,
+    simple: &SimpleLoop,
+    inductions: &[Induction],
+    test: Value,
+    holds: bool,
+    side: usize,
+) -> Option<i128> {
+    let source = copier.source;
+    let Op::Lanewise(op @ (Lanewise::Less { .. } | Lanewise::Equal)) = source[test].op else { return None };
+    let (moving, limit) = (source[test].args[side], source[test].args[1 - side]);
+    let (ty, (phi, offset)) =
+        (source[moving].ty, source.with_constant(moving, Lanewise::Add).unwrap_or((moving, 0)));
+    let induction = inductions.iter().find(|it| it.phi == phi)?;
+    let step = i128::from(induction.step.filter(|&step| step != 0)?);
+    let start = copier.read(induction.start);
+    let first = copier.builder.add(start, offset as i64);
+    let (first, limit) = (copier.builder[first].facts, facts_before(copier, simple, limit)?);
+
+    let Lanewise::Less { signed } = op else {
+        let distance = i128::from(ty.signed(limit.min.wrapping_sub(first.min)));
+        let meets = first.min == first.max && limit.min == limit.max && distance % step == 0;
+        return (meets && !holds && distance / step >= 0).then_some(distance / step);
+    };
+    let ([first_min, first_max], [limit_min, limit_max]) = (first.bounds(signed), limit.bounds(signed));
+    let ([min, max], strict) = (Facts::unknown(ty).bounds(signed), i128::from(holds));
+    // The last value that passes must not wrap with the next step.
+    match ((side == 0) == holds, step > 0) {
+        (true, true) => (limit_max - strict + step <= max).then_some(limit_max - strict - first_min),
+        (false, false) => (limit_min + strict + step >= min).then_some(first_max - limit_min - strict),
+        _ => None,
+    }
+    .map(|distance| distance.div_euclid(step.abs()) + 1)
+}
+
+/// Those of a value that the loop does not change.
+fn facts_before(copier: &mut Copier, simple: &SimpleLoop, value: Value) -> Option<Facts> {
+    let source = copier.source;
+    if source.constant(value).is_some() {
+        return Some(source[value].facts);
+    }
+    let copy = (source[value].block < simple.header).then(|| copier.read(value))?;
+    Some(copier.builder[copy].facts)
+}

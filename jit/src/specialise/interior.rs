@@ -1,0 +1,46 @@
+//! Leaves the blocks at the edges of a grid to the general code, where the others then need fewer tests:
+//! guards such as `i < n`, clamped coordinates, periodic borders.
+
+use super::substitute::substitute;
+use super::{Blocks, Known};
+use crate::ir::{Function, Lanewise, Op};
+use crate::journal::Journal;
+use crate::plan::split_inductions;
+
+/// A side is left out only if it is at most this fraction of its axis.
+const MIN_BLOCKS_FOR_A_SIDE: u32 = 4;
+
+pub fn choose(kernel: &Function, known: &Known, journal: Journal) -> Blocks {
+    let tests = |blocks: &Blocks| {
+        let function = split_inductions(substitute(kernel, known, blocks, journal), journal);
+        let is_test = |op: Op| {
+            use Lanewise::*;
+            matches!(op, Op::Lanewise(Less { .. } | Equal | Min { .. } | Max { .. }))
+        };
+        function.values().filter(|&value| is_test(function[value].op)).count()
+    };
+    let whole: Blocks = [0, 1, 2].map(|axis| 0..known.grid.axis(axis));
+    let mut inner =
+        whole.clone().map(|all| if all.end < MIN_BLOCKS_FOR_A_SIDE { all } else { 1..all.end - 1 });
+    if inner == whole {
+        return whole;
+    }
+    let fewest = tests(&inner);
+    if tests(&whole) <= fewest {
+        return whole;
+    }
+    for axis in 0..3 {
+        for grows_down in [true, false] {
+            let mut wider = inner.clone();
+            if grows_down {
+                wider[axis].start = 0
+            } else {
+                wider[axis].end = whole[axis].end
+            }
+            if wider != inner && tests(&wider) <= fewest {
+                inner = wider;
+            }
+        }
+    }
+    inner
+}

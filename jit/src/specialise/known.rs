@@ -1,0 +1,89 @@
+//! What several launches of a kernel have in common.
+
+use std::ops::{Range, RangeInclusive};
+
+use ptxrun_machine::launch::{Dim3, Launch};
+
+/// A pointer that changes is followed if it keeps this alignment, which suits any access.
+pub const POINTER_ALIGNMENT: u64 = 32;
+
+#[derive(Clone, Debug)]
+pub struct Known {
+    pub grid: Dim3,
+    pub dynamic_shared_bytes: u32,
+    /// This and the next only ever grow at their ends.
+    pub global: Range<u64>,
+    pub constant: Range<u64>,
+    /// The parameters, with `None` for those that differ.
+    bytes: Vec<Option<u8>>,
+    /// For each eight bytes of them that always point into global memory, how far apart they point.
+    pointers: Vec<Option<RangeInclusive<u64>>>,
+}
+
+fn double_words(launch: &Launch) -> impl Iterator<Item = u64> {
+    launch.parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes))
+}
+
+impl Known {
+    pub fn of(launch: &Launch) -> Self {
+        let global = launch.memory.accessible();
+        let is_pointer = |bits: u64| global.contains(&bits) && bits.is_multiple_of(POINTER_ALIGNMENT);
+        Self {
+            grid: launch.grid,
+            dynamic_shared_bytes: launch.dynamic_shared_bytes,
+            constant: launch.memory.constant_bank(),
+            bytes: launch.parameters.iter().copied().map(Some).collect(),
+            pointers: double_words(launch).map(|bits| is_pointer(bits).then_some(bits..=bits)).collect(),
+            global,
+        }
+    }
+
+    pub fn has_shape_of(&self, launch: &Launch) -> bool {
+        let covers = |known: &Range<u64>, now: Range<u64>| known.start == now.start && known.end <= now.end;
+        (self.grid, self.dynamic_shared_bytes) == (launch.grid, launch.dynamic_shared_bytes)
+            && self.bytes.len() == launch.parameters.len()
+            && covers(&self.global, launch.memory.accessible())
+            && covers(&self.constant, launch.memory.constant_bank())
+    }
+
+    pub fn holds_for(&self, launch: &Launch) -> bool {
+        let points_within = |(known, bits): (&Option<RangeInclusive<u64>>, u64)| {
+            known.as_ref().is_none_or(|known| known.contains(&bits) && bits.is_multiple_of(POINTER_ALIGNMENT))
+        };
+        self.has_shape_of(launch)
+            && self
+                .bytes
+                .iter()
+                .zip(&launch.parameters)
+                .all(|(known, &byte)| known.is_none_or(|it| it == byte))
+            && self.pointers.iter().zip(double_words(launch)).all(points_within)
+    }
+
+    /// What also holds for another launch of the same shape.
+    pub fn and(&self, launch: &Launch) -> Self {
+        let mut both = Self::of(launch);
+        // The upper bytes of a counter stay the same for a while, so a word is known whole or not at all.
+        for (word, known) in both.bytes.chunks_mut(4).zip(self.bytes.chunks(4)) {
+            if word != known {
+                word.fill(None);
+            }
+        }
+        for (pointer, known) in both.pointers.iter_mut().zip(&self.pointers) {
+            *pointer = (pointer.as_ref().zip(known.as_ref()))
+                .map(|(a, b)| *a.start().min(b.start())..=*a.end().max(b.end()));
+        }
+        both
+    }
+
+    pub fn parameter(&self, offset: usize, bytes: usize) -> Option<u64> {
+        self.bytes
+            .get(offset..offset + bytes)?
+            .iter()
+            .rev()
+            .try_fold(0, |bits, &it| Some(bits << 8 | u64::from(it?)))
+    }
+
+    pub fn pointer(&self, offset: usize) -> Option<RangeInclusive<u64>> {
+        self.pointers.get(offset / 8).filter(|_| offset.is_multiple_of(8))?.clone()
+    }
+}

@@ -1,0 +1,77 @@
+//! Makes code for launches that have run for a while, in which what they have in common is constant.
+//!
+//! Indices then have known ranges, which decide guards and prove accesses to be in bounds. Floats are not
+//! folded, so the results are those of the general code, bit for bit.
+
+mod interior;
+mod known;
+mod policy;
+mod strips;
+mod substitute;
+mod unroll;
+
+use std::ops::Range;
+
+use ptxrun_analysis::hooks::Action;
+use ptxrun_machine::launch::Dim3;
+
+pub use known::Known;
+pub use policy::{Policy, Specialiser};
+pub use strips::Strips;
+
+use crate::KERNEL;
+use crate::frontend::translate;
+use crate::ir::Function;
+use crate::journal::Journal;
+use crate::plan::Setting;
+
+/// A box of blocks.
+pub type Blocks = [Range<u32>; 3];
+
+/// The blocks that specialised code can run.
+#[derive(Clone, Debug)]
+pub struct Coverage {
+    pub blocks: Blocks,
+    pub strips: Option<Strips>,
+}
+
+impl Coverage {
+    pub fn blocks_at_once(&self, first: Dim3, available: u32, lanes: u32) -> u32 {
+        let is_inside = (0..3).all(|axis| self.blocks[usize::from(axis)].contains(&first.axis(axis)));
+        match &self.strips {
+            Some(strips) if is_inside => strips.blocks_at_once(first.x, available, lanes),
+            _ => is_inside.into(),
+        }
+    }
+}
+
+/// Takes the kernel as it was translated.
+pub fn specialise(
+    kernel: &Function,
+    setting: Setting,
+    known: &Known,
+    journal: Journal,
+) -> (Function, Coverage) {
+    let quiet = Setting { hooks: &Default::default(), ..setting };
+    let blocks = interior::choose(kernel, known, quiet.journal(KERNEL, journal.locations));
+    let mut function = substitute::substitute(kernel, known, &blocks, journal);
+
+    let pass = journal.start("merge-blocks");
+    let row = || {
+        let row = translate(Setting { one_row: true, ..quiet }, KERNEL).function;
+        substitute::substitute(&row, known, &blocks, quiet.journal(KERNEL, journal.locations))
+    };
+    let strips = match strips::merge(&function, row, setting, known, &blocks[0]) {
+        Ok((merged, strips)) => {
+            pass.remark(Action::Created, None, || "strips of threads that run across blocks".into());
+            function = pass.finish(merged);
+            Some(strips)
+        }
+        Err(reason) => {
+            pass.remark(Action::Declined, None, || format!("to merge blocks, because {reason}"));
+            pass.end(&function);
+            None
+        }
+    };
+    (unroll::unroll(function, journal), Coverage { blocks, strips })
+}

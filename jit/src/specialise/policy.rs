@@ -1,0 +1,127 @@
+//! Decides when launches have run for long enough to be worth code of their own.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use ptxrun_machine::engine::RunError;
+use ptxrun_machine::launch::Launch;
+
+use super::Known;
+use crate::version::Version;
+
+const MAX_VERSIONS: usize = 8;
+const MAX_CANDIDATES: usize = 8;
+
+/// Launches must first run for this many times what the general version took to compile. The factor doubles
+/// with each version, so that parameters which keep changing come to be seen to.
+const PATIENCE: u32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    WhenHot,
+    Always,
+    Never,
+}
+
+pub struct Specialiser {
+    pub policy: Policy,
+    versions: [OnceLock<Box<Version>>; MAX_VERSIONS],
+    history: Mutex<History>,
+    is_due: AtomicBool,
+}
+
+#[derive(Default)]
+struct History {
+    /// One for each launch shape, the latest last.
+    candidates: Vec<Candidate>,
+    /// Host threads run at once, and their time counts once.
+    counted_until: Option<Instant>,
+    versions: usize,
+    is_compiling: bool,
+}
+
+struct Candidate {
+    known: Known,
+    time: Duration,
+}
+
+impl History {
+    fn threshold(&self, general: &Version) -> Duration {
+        general.compile_time() * (PATIENCE << self.versions)
+    }
+}
+
+impl Specialiser {
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, versions: Default::default(), history: Mutex::default(), is_due: false.into() }
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn find(&self, launch: &Launch) -> Option<&Version> {
+        let mut versions = self.versions.iter().map_while(|version| version.get().map(Box::as_ref));
+        versions.find(|version| version.known.as_ref().is_some_and(|known| known.holds_for(launch)))
+    }
+
+    /// Whether the launch that was noted last has had its time.
+    pub fn is_due(&self) -> bool {
+        self.is_due.load(Relaxed)
+    }
+
+    /// The general version has run this launch at these times.
+    pub fn note(&self, general: &Version, launch: &Launch, time: Range<Instant>) {
+        let mut history = self.history();
+        let start = history.counted_until.map_or(time.start, |counted| counted.max(time.start));
+        history.counted_until = Some(start.max(time.end));
+        let (threshold, candidates) = (history.threshold(general), &mut history.candidates);
+        let mut candidate = match candidates.iter().position(|it| it.known.has_shape_of(launch)) {
+            Some(index) => candidates.remove(index),
+            None => Candidate { known: Known::of(launch), time: Duration::ZERO },
+        };
+        if !candidate.known.holds_for(launch) {
+            // The first launches may be a program's warm-up, and unlike the rest.
+            let is_early = candidate.time < threshold / 2;
+            candidate.known = if is_early { Known::of(launch) } else { candidate.known.and(launch) };
+        }
+        candidate.time += time.end.saturating_duration_since(start);
+        self.is_due.store(candidate.time >= threshold, Relaxed);
+        if candidates.len() == MAX_CANDIDATES {
+            candidates.remove(0);
+        }
+        candidates.push(candidate);
+    }
+
+    /// A version for the launch, if there is one now. While a thread compiles it, the others do not wait.
+    pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Result<Option<&Version>, RunError> {
+        let mut history = self.history();
+        let found = self.find(launch);
+        if found.is_some() || history.is_compiling || history.versions == MAX_VERSIONS {
+            return Ok(found);
+        }
+        let threshold = history.threshold(general);
+        let due =
+            history.candidates.iter().position(|it| it.known.has_shape_of(launch) && it.time >= threshold);
+        let known = match due {
+            _ if self.policy == Policy::Always => Known::of(launch),
+            Some(index) => history.candidates.remove(index).known.and(launch),
+            None => return Ok(None),
+        };
+        let compile = || Version::new(general.recipe.clone(), Some(known));
+        let version = if self.policy == Policy::Always {
+            compile()?
+        } else {
+            history.is_compiling = true;
+            drop(history);
+            let version = compile()?;
+            history = self.history();
+            history.is_compiling = false;
+            version
+        };
+        history.versions += 1;
+        Ok(Some(self.versions[history.versions - 1].get_or_init(|| Box::new(version))))
+    }
+}

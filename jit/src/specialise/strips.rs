@@ -1,0 +1,146 @@
+//! Threads that share nothing need not run block by block. If a kernel reads `%ctaid.x` and `%tid.x` only as
+//! `%ctaid.x * %ntid.x + %tid.x`, one loop runs a row of threads across many blocks. Short rows then fill whole
+//! vectors, memory is walked in long runs, and all that follows from `y` and `z` leaves the loop.
+
+use std::mem::offset_of;
+use std::ops::Range;
+
+use ptxrun_analysis::LoopForest;
+use ptxrun_machine::program::{Order, Service};
+use ptxrun_machine::space::Space;
+
+use super::Known;
+use crate::ir::{Builder, End, Function, Lanewise, Op, Question, ThreadOp, Ty, Value, rewrite};
+use crate::plan::{Setting, WARP_LANES};
+use crate::run::Context;
+
+/// The longest strip. Its neighbours in `y` should find its memory still in the cache.
+const MAX_STRIP_THREADS: u32 = 4096;
+
+/// Rows this long fill a register. In a kernel with loops, they are better left in their tiles, whose threads
+/// share data and tend to take the same way.
+const LONG_ROW: u32 = 16;
+
+#[derive(Clone, Debug)]
+pub struct Strips {
+    /// Thread 0 is the first of this block.
+    pub first_block: u32,
+    pub block_width: u32,
+    /// A multiple of the warp size.
+    pub threads: u32,
+    max_blocks: u32,
+}
+
+impl Strips {
+    pub(super) fn blocks_at_once(&self, first: u32, available: u32, lanes: u32) -> u32 {
+        // The fewest blocks that are whole vectors.
+        let unit = lanes >> self.block_width.trailing_zeros().min(lanes.ilog2());
+        let before = first - self.first_block;
+        let left = (self.threads / self.block_width).saturating_sub(before);
+        let count = available.min(left).min(self.max_blocks.max(unit)) & !(unit - 1);
+        if before & (unit - 1) == 0 { count } else { 0 }
+    }
+}
+
+/// `row` gives the kernel as it is for one row of a block. An error says why its blocks stay apart.
+pub fn merge(
+    kernel: &Function,
+    row: impl FnOnce() -> Function,
+    setting: Setting,
+    known: &Known,
+    blocks: &Range<u32>,
+) -> Result<(Builder, Strips), &'static str> {
+    let block_width = setting.shape.x;
+    let has_loops = !LoopForest::new(&kernel.cfg()).loops.is_empty();
+    let threads = u64::from(blocks.end - blocks.start) * u64::from(block_width);
+    if !threads_are_independent(kernel, setting, known) {
+        return Err("the threads of a block depend on each other");
+    } else if blocks.len() < 2 || !(4 * u64::from(WARP_LANES)..1 << 31).contains(&threads) {
+        return Err("the grid is too narrow or too wide");
+    } else if has_loops && block_width.is_multiple_of(LONG_ROW) {
+        return Err("the kernel has loops, and its rows are long enough");
+    }
+    let row = row();
+    if !is_balanced(&row, block_width) {
+        return Err("the kernel reads %tid.x or %ctaid.x by itself");
+    }
+    let threads = threads as u32 / WARP_LANES * WARP_LANES;
+    let merged = rewrite(&row, |b, value| match row[value].op {
+        Op::Thread(ThreadOp::Index { .. }) => Some(b.thread_index(0..threads)),
+        _ => is_block_index(&row, value).then(|| b.int(Ty::I32, 0)),
+    });
+    let max_blocks = if has_loops { 1 } else { MAX_STRIP_THREADS / block_width };
+    Ok((merged, Strips { first_block: blocks.start, block_width, threads, max_blocks }))
+}
+
+fn threads_are_independent(kernel: &Function, Setting { program, .. }: Setting, known: &Known) -> bool {
+    let has_shared = program.static_shared_bytes > 0 || known.dynamic_shared_bytes > 0;
+    let is_independent = |value: Value| match kernel[value].op {
+        Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..)) => {
+            access.order != Order::Volatile
+                && !access.may_be_local()
+                && !(has_shared && matches!(access.space, Space::Shared | Space::Generic))
+        }
+        Op::Thread(ThreadOp::Ask(question, _)) => {
+            matches!(
+                question,
+                Question::Trap | Question::BadBranchIndex | Question::Service(Service::AssertFail)
+            )
+        }
+        Op::Thread(op) => matches!(op, ThreadOp::Index { .. } | ThreadOp::Compute(_)),
+        _ => true,
+    };
+    !program.assumes_lockstep
+        && kernel.values().all(is_independent)
+        && kernel.blocks.iter().all(|block| !matches!(block.end, End::Suspend(..)))
+}
+
+/// The distance from the first block, as [`Builder::within`] has made it.
+fn is_block_index(function: &Function, value: Value) -> bool {
+    function.with_constant(value, Lanewise::Min { signed: false }).is_some_and(|(distance, _)| {
+        let index = function.with_constant(distance, Lanewise::Add).map_or(distance, |(index, _)| index);
+        function.field_offset(index) == Some(offset_of!(Context, block_index))
+    })
+}
+
+/// Whether nothing changes if a thread is taken to be in the block before, and one block's width further on.
+fn is_balanced(function: &Function, width: u32) -> bool {
+    // By how much each value would change.
+    let mut changes = vec![0u64; function.nodes.len()];
+    for value in function.values() {
+        let node = &function[value];
+        let change = |at: usize| changes[node.args[at].index()];
+        let factor = node.args.get(1).and_then(|&arg| function.constant(arg));
+        let is_index = |value: Value| matches!(function[value].op, Op::Thread(ThreadOp::Index { .. }));
+        let change = match (node.op, factor) {
+            _ if is_block_index(function, value) => u64::MAX,
+            (Op::Thread(ThreadOp::Index { .. }), _) => width.into(),
+            (Op::Lanewise(Lanewise::Add), _) => change(0).wrapping_add(change(1)),
+            (Op::Lanewise(Lanewise::Sub), _) => change(0).wrapping_sub(change(1)),
+            (Op::Lanewise(Lanewise::Mul), Some(factor)) => change(0).wrapping_mul(factor),
+            (Op::Lanewise(Lanewise::Shl), Some(amount)) => change(0) << amount,
+            (Op::Lanewise(Lanewise::Low), _) => change(0),
+            // Neither can wrap, wherever the thread is taken to be.
+            (Op::Lanewise(Lanewise::Extend { .. }), _)
+                if is_index(node.args[0]) || follows_block(function, node.args[0]) =>
+            {
+                Ty::I32.signed(change(0)) as u64
+            }
+            (Op::Phi, _) => 0,
+            _ if (0..node.args.len()).all(|at| change(at) == 0) => 0,
+            _ => return false,
+        };
+        changes[value.index()] = change & node.ty.mask();
+    }
+    let mut phis = function.values().filter(|&value| function[value].op == Op::Phi);
+    phis.all(|phi| function[phi].args.iter().all(|input| changes[input.index()] == 0))
+}
+
+/// Whether a value is the block's index, scaled and moved by constants with no overflow.
+fn follows_block(function: &Function, value: Value) -> bool {
+    let steps = [Lanewise::Add, Lanewise::Mul, Lanewise::Shl];
+    let inner = steps.into_iter().find_map(|op| function.with_constant(value, op));
+    is_block_index(function, value)
+        || (function[value].facts.is_non_negative()
+            && inner.is_some_and(|(inner, _)| function.is_exact(value) && follows_block(function, inner)))
+}

@@ -1,0 +1,42 @@
+//! Puts what is known of a launch in place of the loads that read it.
+
+use std::mem::offset_of;
+
+use ptxrun_analysis::hooks::Action;
+
+use super::known::POINTER_ALIGNMENT;
+use super::{Blocks, Known};
+use crate::ir::{Builder, Function, Op, Ty, Value, rewrite};
+use crate::journal::Journal;
+use crate::run::Context;
+
+pub fn substitute(function: &Function, known: &Known, blocks: &Blocks, journal: Journal) -> Function {
+    let pass = journal.start("specialise");
+    pass.remark(Action::Created, None, || format!("code for the blocks {blocks:?} of this launch"));
+    pass.finish(rewrite(function, |b, value| {
+        let (node, ty) = (&function[value], function[value].ty);
+        let Op::ReadOnly(layout) = node.op else { return None };
+        let offset = layout.offset as usize;
+        if function.field_offset(node.args[0]) == Some(offset_of!(Context, parameters.host)) {
+            let constant = known.parameter(offset, layout.bytes.into()).map(|bits| b.bits(ty, bits));
+            return constant.or_else(|| changing_pointer(b, known, offset, ty));
+        }
+        let offset = function.field_offset(value)?;
+        let axis_in = |array: usize| (0..3).find(|&axis| array + 4 * usize::from(axis) == offset);
+        if let Some(axis) = axis_in(offset_of!(Context, grid_size)) {
+            return Some(b.int(ty, known.grid.axis(axis).into()));
+        }
+        let range = &blocks[usize::from(axis_in(offset_of!(Context, block_index))?)];
+        let index = b.field(ty, offset);
+        Some(b.within(index, range.start.into(), u64::from(range.end) - 1))
+    }))
+}
+
+fn changing_pointer(b: &mut Builder, known: &Known, offset: usize, ty: Ty) -> Option<Value> {
+    let range = known.pointer(offset).filter(|_| ty == Ty::I64)?;
+    let pointer = b.parameter(offset as u32, 8);
+    let distance = b.sub(pointer, *range.start() as i64);
+    let distance = b.min_unsigned(distance, (range.end() - range.start()) as i64);
+    let aligned = b.and(distance, -(POINTER_ALIGNMENT as i64));
+    Some(b.add(aligned, *range.start() as i64))
+}

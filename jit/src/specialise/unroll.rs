@@ -1,0 +1,135 @@
+//! Unrolls loops whose rounds can be counted. In a tree, a scan or a sorting network, each round's stride then
+//! is a constant, which shows how the lanes of its accesses lie.
+
+use ptxrun_analysis::Dominators;
+use ptxrun_analysis::hooks::Action;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::ir::{Copier, End, Function, Lanewise, Op, Value, fold};
+use crate::journal::Journal;
+use crate::plan::{SimpleLoop, closed};
+
+const MAX_ROUNDS: usize = 16;
+const MAX_NESTING: usize = 3;
+const MAX_EXPRESSION_DEPTH: u32 = 12;
+
+/// The nodes of all rounds together. A loop that merely counts gains little more than its own overhead.
+const MAX_NODES: usize = 2500;
+const MAX_NODES_IF_IT_COUNTS: usize = 400;
+const MAX_FUNCTION_NODES: usize = 8000;
+
+pub fn unroll(mut function: Function, journal: Journal) -> Function {
+    for _ in 0..MAX_NESTING {
+        let (source, flow) = closed(function);
+        let (loops, dominators) = (&flow.tree.loops, Dominators::of(&flow.cfg));
+        let mut room = MAX_FUNCTION_NODES.saturating_sub(source.values().count());
+        // By header. An inner loop's rounds may follow from the outer one's, so it waits for its turn.
+        let mut chosen = FxHashMap::default();
+        for simple in SimpleLoop::all(&source, loops, &dominators) {
+            let is_inner =
+                loops.enclosing(simple.header).any(|it| chosen.contains_key(&loops.loops[it].headers[0]));
+            let mut blocks = loops.blocks(simple.index).to_vec();
+            if !is_inner && let Some(rounds) = worthwhile_rounds(&source, &simple, &blocks, &mut room) {
+                blocks.sort_unstable();
+                chosen.insert(simple.header, (blocks, rounds));
+            }
+        }
+        if chosen.is_empty() {
+            return source;
+        }
+        function = copy_rounds(&source, &chosen, journal);
+    }
+    function
+}
+
+fn worthwhile_rounds(
+    function: &Function,
+    simple: &SimpleLoop,
+    blocks: &[usize],
+    room: &mut usize,
+) -> Option<usize> {
+    let (rounds, only_counts) = count_rounds(function, simple)?;
+    let has_barrier = blocks.iter().any(|&block| matches!(function.blocks[block].end, End::Suspend(..)));
+    let limit = match (only_counts, has_barrier) {
+        (false, _) => MAX_NODES,
+        (true, false) => MAX_NODES_IF_IT_COUNTS,
+        (true, true) => 0,
+    };
+    let nodes: usize = blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum();
+    *room = room.checked_sub((rounds - 1) * nodes).filter(|_| rounds == 1 || rounds * nodes <= limit)?;
+    Some(rounds)
+}
+
+/// Runs what is constant of the loop. Also tells whether all that it does with its counters is to add to them.
+fn count_rounds(function: &Function, simple: &SimpleLoop) -> Option<(usize, bool)> {
+    let phis = || function.phis(simple.header).map(|phi| (phi, simple.inputs(function, phi)));
+    let mut known: FxHashMap<_, _> =
+        phis().map(|(phi, [start, _])| (phi, function.constant(start))).collect();
+    let mut only_counts = true;
+    for round in 1..=MAX_ROUNDS {
+        let mut values = known.clone();
+        let mut value_of = |value: Value| evaluate(function, &mut values, value, 0);
+        if simple.tests.iter().any(|&(test, goes_on)| value_of(test) == Some((!goes_on).into())) {
+            return Some((round, only_counts));
+        }
+        for (phi, [_, next]) in phis() {
+            let counts =
+                function.with_constant(next, Lanewise::Add).is_some() || function.constant(next).is_some();
+            only_counts &= counts || value_of(next).is_none();
+            known.insert(phi, value_of(next));
+        }
+    }
+    None
+}
+
+fn evaluate(
+    function: &Function,
+    values: &mut FxHashMap<Value, Option<u64>>,
+    value: Value,
+    depth: u32,
+) -> Option<u64> {
+    let node = &function[value];
+    let Op::Lanewise(op) = node.op else { return function.constant(value).or_else(|| *values.get(&value)?) };
+    if !values.contains_key(&value) && depth < MAX_EXPRESSION_DEPTH {
+        let operands: Option<SmallVec<[u64; 3]>> =
+            node.args.iter().map(|&arg| evaluate(function, values, arg, depth + 1)).collect();
+        values.insert(
+            value,
+            operands.and_then(|operands| fold(op, function[node.args[0]].ty, node.ty, &operands)),
+        );
+    }
+    *values.get(&value)?
+}
+
+fn copy_rounds(
+    source: &Function,
+    chosen: &FxHashMap<usize, (Vec<usize>, usize)>,
+    journal: Journal,
+) -> Function {
+    let pass = journal.start("unroll");
+    let mut copier = Copier::whole(source);
+    let mut is_copied = vec![false; source.blocks.len()];
+    for block in 0..source.blocks.len() {
+        let Some((blocks, rounds)) = chosen.get(&block) else {
+            if !is_copied[block] {
+                copier.body(block);
+                copier.finish(block, |_| None);
+            }
+            continue;
+        };
+        let origin = blocks.iter().rev().find_map(|&it| source[source.blocks[it].end.condition()?].origin);
+        pass.remark(Action::Replaced, origin, || format!("a loop by its {rounds} rounds"));
+        // Nothing reaches the round after the last, as its test will be seen to show.
+        for _ in 0..*rounds {
+            let next_round = copier.builder.new_block();
+            for &inside in blocks {
+                copier.body(inside);
+                copier.finish(inside, |to| (to == block).then_some(next_round));
+                is_copied[inside] = true;
+            }
+            copier.repeat(blocks, next_round);
+        }
+    }
+    pass.finish(copier.builder)
+}

@@ -71,7 +71,7 @@ impl Kernel {
             _ if !recipe.hooks.is_empty() => Policy::Never,
             _ => Policy::WhenHot,
         };
-        Ok(Self { general: Version::new(recipe, None)?, specialiser: Specialiser::new(policy) })
+        Ok(Self { general: Version::new(recipe, None, 0)?, specialiser: Specialiser::new(policy) })
     }
 
     /// If not, no block ever yields, except to the others of its cluster.

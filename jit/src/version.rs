@@ -31,6 +31,7 @@ pub struct Version {
     pub recipe: Recipe,
     /// Without this, the code serves every launch.
     pub known: Option<Known>,
+    width: usize,
     pub has_matrices: bool,
     /// By function. Only the kernel, and the functions that are called without being inlined, have one.
     routines: Vec<OnceLock<Box<Compiled>>>,
@@ -49,13 +50,14 @@ pub struct Segment {
 }
 
 impl Version {
-    pub fn new(recipe: Recipe, known: Option<Known>) -> Result<Self, RunError> {
+    pub fn new(recipe: Recipe, known: Option<Known>, width: usize) -> Result<Self, RunError> {
         let version = Self {
             routines: recipe.program.functions.iter().map(|_| OnceLock::new()).collect(),
             has_matrices: run::matrix::Fragments::are_needed_by(&recipe.program),
             compile_nanoseconds: AtomicU64::new(0),
             recipe,
             known,
+            width,
         };
         let compiled = version.compiled(KERNEL);
         let Routine { tier, shape, ref points, .. } = compiled.routine;
@@ -71,7 +73,17 @@ impl Version {
     fn setting(&self) -> Setting<'_> {
         let Recipe { ref program, shape, backend, ref hooks, ref source } = self.recipe;
         let (source, known) = (source.as_deref(), self.known.as_ref());
-        Setting { program, shape, backend, hooks, source, known, probes: false, one_row: false }
+        Setting {
+            program,
+            shape,
+            backend,
+            hooks,
+            source,
+            known,
+            width: self.width,
+            probes: false,
+            one_row: false,
+        }
     }
 
     pub fn routine(&self) -> &Routine {

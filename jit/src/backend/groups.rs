@@ -31,6 +31,13 @@ pub struct Group {
     pub members: SmallVec<[(Value, i32); 4]>,
 }
 
+/// A word of memory, and the one that it gets: counted through all lanes of a member.
+pub struct Written {
+    pub offset: i32,
+    pub member: usize,
+    pub word: usize,
+}
+
 impl Group {
     /// The distance of each lane from the pointer and a member's offset, if that is constant.
     pub fn distances(&self, constants: &Constants, lanes: usize) -> Option<Vec<i32>> {
@@ -40,6 +47,23 @@ impl Group {
             i32::try_from(index).ok()?.checked_mul(stride).filter(|&distance| distance < MAX_FOLDED_OFFSET)
         };
         constants.lanes(index)?.iter().map(distance).collect()
+    }
+
+    /// What the lanes that may run write, by offset; and whether no word is written twice.
+    pub fn written(&self, distances: &[i32], runs: impl Fn(usize) -> bool) -> (Vec<Written>, bool) {
+        let (mut words, per_lane) = (Vec::new(), usize::from(self.common.bytes) / 4);
+        for (member, &(_, start)) in self.members.iter().enumerate().rev() {
+            for word in (0..per_lane * distances.len()).rev().filter(|word| runs(word / per_lane)) {
+                let offset = start + distances[word / per_lane] + 4 * (word % per_lane) as i32;
+                words.push(Written { offset, member, word });
+            }
+        }
+        let count = words.len();
+        // The last to be written come first, and stay.
+        words.sort_by_key(|it| it.offset);
+        words.dedup_by_key(|it| it.offset);
+        let is_one_to_one = words.len() == count;
+        (words, is_one_to_one)
     }
 }
 

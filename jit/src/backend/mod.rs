@@ -35,11 +35,18 @@ impl Backend {
         }
     }
 
-    /// How many registers a vector may take, in a loop that keeps this many vectors.
-    pub(crate) fn pieces_for(self, vectors: u32) -> u32 {
-        match (self, vectors) {
-            (Self::Cranelift, 0..=4) => 4,
-            (Self::Cranelift, 5..=16) | (Self::Avx512, 0..=14) => 2,
+    pub(crate) fn registers(self) -> u32 {
+        match self {
+            Self::Cranelift => 16,
+            Self::Avx512 => 32,
+        }
+    }
+
+    /// How many registers a vector may take, where loops keep so many vectors, and a block needs so many at once.
+    pub(crate) fn pieces_for(self, kept: u32, at_once: u32) -> u32 {
+        match (self, kept, at_once) {
+            (Self::Cranelift, 0..=10, 0..=5) => 4,
+            (Self::Cranelift, 0..=16, 0..=15) | (Self::Avx512, 0..=14, 0..=24) => 2,
             _ => 1,
         }
     }

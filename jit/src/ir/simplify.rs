@@ -113,6 +113,10 @@ fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
     Some(match op {
         And | Or | Min { .. } | Max { .. } if x == y => x,
         Sub | Xor if x == y => b.bits(ty, 0),
+        Sub => {
+            let [first, second] = b.operands(x, Add)?;
+            (first == y).then_some(second).or((second == y).then_some(first))?
+        }
         Equal | Less { .. } if x == y => b.bits(Ty::Bool, (op == Equal).into()),
         And if opposite => b.bits(ty, 0),
         Or if opposite => b.int(ty, -1),

@@ -21,6 +21,7 @@ use ptxrun_analysis::hooks::{Action, Hooks};
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{FunctionId, Program};
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 
 pub use inductions::split_inductions;
 pub use ranges::{is_work, split_threads};
@@ -50,6 +51,8 @@ pub struct Setting<'a> {
     /// Whether to add the probes that a report reads.
     pub probes: bool,
     pub known: Option<&'a Known>,
+    /// Which of the kernel's possible vector widths to take. The likeliest is 0.
+    pub width: usize,
     /// Whether the threads are those of one row of the block, which the context names.
     pub one_row: bool,
 }
@@ -84,6 +87,8 @@ pub struct Routine {
     pub backend: Backend,
     pub tier: Tier,
     pub lanes: u32,
+    /// How many widths the setting may choose from.
+    pub widths: usize,
     /// Less than `lanes` if a vector holds several rows of the block, and accesses memory by row.
     pub row_lanes: u32,
     /// The entry, then each place where a thread resumes. Running the earliest first lets lanes meet again.
@@ -153,11 +158,12 @@ impl Routine {
             pass.remark(Action::Declined, origin, || format!("the fast tier, because {reason}"));
             Tier::General
         });
-        let lanes = match tier == Tier::General || program.assumes_lockstep || tier::needs_lockstep(&function)
-        {
-            true => WARP_LANES,
-            false => width::choose_lanes(&function, &flow, shape, setting.backend),
-        };
+        let widths =
+            match tier == Tier::General || program.assumes_lockstep || tier::needs_lockstep(&function) {
+                true => smallvec![WARP_LANES],
+                false => width::choose_lanes(&function, &flow, shape, setting.backend),
+            };
+        let lanes = widths[setting.width.min(widths.len() - 1)];
         let row_lanes = width::row_lanes(shape, lanes, setting.backend);
         pass.remark(Action::Created, None, || match lanes {
             1 => "scalar code, because the loops are uneven and mostly gather".into(),
@@ -193,6 +199,7 @@ impl Routine {
             backend: setting.backend,
             tier,
             lanes,
+            widths: widths.len(),
             row_lanes,
             points,
         }

@@ -2,12 +2,15 @@
 
 use ptxrun_analysis::LoopForest;
 use ptxrun_machine::launch::Dim3;
+use smallvec::SmallVec;
 
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::WARP_LANES;
 use crate::backend::Backend;
-use crate::ir::{End, Function, Op, ThreadOp, Ty, Value};
+use crate::ir::{End, Function, Lanewise, Op, ThreadOp, Ty, Value};
 use crate::vectorise::Addresses;
+
+pub type Widths = SmallVec<[u32; 4]>;
 
 const MAX_VECTOR_INSTRUCTIONS: u32 = 4000;
 
@@ -16,6 +19,8 @@ const MIN_ROW_LANES: u32 = 4;
 
 /// A loop with fewer other vector operations than this for each gather runs faster thread by thread.
 const MAX_OPERATIONS_PER_GATHER: usize = 8;
+
+const CACHE_LINE_BYTES: u64 = 64;
 
 /// The most threads in a vector that have the same `y` and `z`.
 fn whole_row(shape: Dim3) -> u32 {
@@ -29,20 +34,17 @@ pub fn row_lanes(shape: Dim3, lanes: u32, backend: Backend) -> u32 {
     if backend.has_masked_accesses() && (MIN_ROW_LANES..lanes).contains(&row) { row } else { lanes }
 }
 
-/// Wide vectors hide latency and spread the cost of scalar work, until they spill or compile slowly.
-pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Backend) -> u32 {
+/// The likeliest width, then others that may prove faster. Wide vectors hide latency and spread the cost of
+/// scalar work, until they spill or compile slowly.
+pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Backend) -> Widths {
     let (register_lanes, loops) = (backend.register_lanes(), &flow.tree.loops);
     let most = (4 * register_lanes).min(WARP_LANES);
     let mut widest = most.min(whole_row(shape).max(register_lanes));
     let mut shapes = Shapes::new(function, flow, Group::Vector(widest));
-    if widest <= whole_row(shape) && prefers_scalar_code(function, flow, &shapes) {
-        return 1;
-    }
-    if widest < most
-        && row_lanes(shape, most, backend) == widest
-        && is_one_phase(function)
-        && !loops.loops.is_empty()
-    {
+    let scalar = scalar_prospect(function, flow, &shapes);
+    let prefers_scalar = scalar == Prospect::Likely && widest <= whole_row(shape);
+    let spans_rows = widest < most && row_lanes(shape, most, backend) == widest;
+    if spans_rows && is_one_phase(function) && !loops.loops.is_empty() {
         let wider = Shapes::new(function, flow, Group::Vector(most));
         if keeps_its_accesses(function, flow, &shapes, &wider) {
             (widest, shapes) = (most, wider);
@@ -50,8 +52,18 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
     }
     let instructions: u32 = function.values().map(|value| words(function, &shapes, value)).sum();
     let pressure = innermost(loops).map(|index| pressure(function, loops, &shapes, index)).max().unwrap_or(0);
-    let affordable = (MAX_VECTOR_INSTRUCTIONS / instructions.max(1)).max(1);
-    widest.min(register_lanes << affordable.min(backend.pieces_for(pressure)).ilog2())
+    let affordable = register_lanes << (MAX_VECTOR_INSTRUCTIONS / instructions.max(1)).max(1).ilog2().min(2);
+    let lanes = widest
+        .min(affordable)
+        .min(register_lanes * backend.pieces_for(pressure, peak(function, loops, &shapes)));
+
+    let allowed = register_lanes..=affordable.min(if spans_rows { most } else { widest });
+    let mut widths: Widths =
+        [lanes, 2 * lanes, lanes / 2].into_iter().filter(|it| allowed.contains(it)).collect();
+    if scalar != Prospect::None {
+        widths.insert(usize::from(!prefers_scalar), 1);
+    }
+    widths
 }
 
 fn is_one_phase(function: &Function) -> bool {
@@ -91,6 +103,37 @@ fn pressure(function: &Function, loops: &LoopForest, shapes: &Shapes, index: usi
     inputs.into_iter().chain(carried).map(|value| words(function, shapes, value)).sum::<u32>() + masks
 }
 
+/// The most words that a block of an innermost loop, or any if there is none, makes and still needs at one time.
+fn peak(function: &Function, loops: &LoopForest, shapes: &Shapes) -> u32 {
+    let mut is_hot = vec![loops.loops.is_empty(); function.blocks.len()];
+    innermost(loops).flat_map(|index| loops.blocks(index)).for_each(|&block| is_hot[block] = true);
+    // The arithmetic of an address folds into its access.
+    let weight = |value: Value| match (function[value].op, function[value].ty) {
+        (Op::Lanewise(Lanewise::Add | Lanewise::Shl | Lanewise::Extend { .. }), Ty::I64) => 0,
+        _ => words(function, shapes, value),
+    };
+    let mut is_needed = vec![false; function.nodes.len()];
+    function
+        .uses()
+        .filter(|&(value, block)| function[value].block != block)
+        .for_each(|(it, _)| is_needed[it.index()] = true);
+    let in_block = |block: usize| {
+        let nodes = &function.blocks[block].nodes;
+        let mut live: u32 =
+            nodes.iter().filter(|value| is_needed[value.index()]).map(|&value| weight(value)).sum();
+        let mut most = live;
+        for &value in nodes.iter().rev().filter(|&&value| function[value].op != Op::Phi) {
+            live -= if is_needed[value.index()] { weight(value) } else { 0 };
+            for &arg in function[value].args.iter().filter(|&&arg| function[arg].block == block) {
+                live += if std::mem::replace(&mut is_needed[arg.index()], true) { 0 } else { weight(arg) };
+            }
+            most = most.max(live);
+        }
+        most
+    };
+    (0..function.blocks.len()).filter(|&block| is_hot[block]).map(in_block).max().unwrap_or(0)
+}
+
 fn address_of(function: &Function, value: Value) -> Option<Value> {
     let node = &function[value];
     matches!(node.op, Op::Thread(ThreadOp::Load(..) | ThreadOp::Store(_) | ThreadOp::Atomic(..)))
@@ -108,9 +151,17 @@ fn keeps_its_accesses(function: &Function, flow: &Flow, in_row: &Shapes, wider: 
     })
 }
 
+/// Whether scalar code is faster than vectors.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Prospect {
+    None,
+    Possible,
+    Likely,
+}
+
 /// A gather costs about as much as its scalar loads, but pays for idle lanes too, and walks many cache lines
 /// at once where a thread alone would walk one.
-fn prefers_scalar_code(function: &Function, flow: &Flow, shapes: &Shapes) -> bool {
+fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospect {
     let is_plain = |value: Value| match function[value].op {
         Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => !access.may_be_local(),
         Op::Thread(op) => matches!(op, ThreadOp::Index { .. } | ThreadOp::Probe(..)),
@@ -118,18 +169,27 @@ fn prefers_scalar_code(function: &Function, flow: &Flow, shapes: &Shapes) -> boo
     };
     let loops = &flow.tree.loops;
     if loops.loops.is_empty() || !is_one_phase(function) || !function.values().all(is_plain) {
-        return false;
+        return Prospect::None;
     }
     let addresses = Addresses::new(function, flow, shapes);
-    innermost(loops).all(|index| {
+    let of_loop = |index: usize| {
         let values = || loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes).copied();
-        let gathers = values()
-            .filter_map(|value| address_of(function, value))
-            .filter(|&it| addresses.stride(it).is_none())
-            .count();
+        let is_gather = |&address: &Value| {
+            addresses.stride(address).is_none_or(|stride| stride.unsigned_abs() >= CACHE_LINE_BYTES)
+        };
+        let gathers = values().filter_map(|value| address_of(function, value)).filter(is_gather).count();
+        let operations = values().filter(|&value| shapes.varies(value)).count();
         // Scalar code would mispredict any branch but the loop's own.
-        divergent_branches(function, shapes, loops.blocks(index)) == 1
-            && values().filter(|&value| shapes.varies(value)).count()
-                < gathers * (MAX_OPERATIONS_PER_GATHER + 1)
-    })
+        let is_uneven = divergent_branches(function, shapes, loops.blocks(index)) == 1;
+        match operations.checked_div(gathers) {
+            Some(..=MAX_OPERATIONS_PER_GATHER) if is_uneven => Prospect::Likely,
+            Some(each) if each <= 4 * MAX_OPERATIONS_PER_GATHER => Prospect::Possible,
+            _ => Prospect::None,
+        }
+    };
+    let prospects: SmallVec<[_; 8]> = innermost(loops).map(of_loop).collect();
+    match prospects.iter().all(|&it| it == Prospect::Likely) {
+        true => Prospect::Likely,
+        false => prospects.into_iter().fold(Prospect::None, Prospect::max).min(Prospect::Possible),
+    }
 }

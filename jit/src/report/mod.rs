@@ -99,6 +99,7 @@ pub fn report_with_hooks(program: &Program, block: Dim3, source: &dyn Source, ho
         source: Some(source),
         probes: false,
         known: None,
+        width: 0,
         one_row: false,
     };
     let mut report = Report::default();

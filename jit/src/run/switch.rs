@@ -1,4 +1,4 @@
-//! Gives each block to the best version of its kernel, and tells the specialiser how long the others run.
+//! Gives each block to the best version of its kernel, and times them for those who decide which that is.
 
 use std::time::{Duration, Instant};
 
@@ -6,37 +6,32 @@ use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::rendezvous::Rendezvous;
+use smallvec::SmallVec;
 
-use crate::specialise::{Policy, Specialiser};
+use crate::specialise::{Advice, Contest, Specialiser};
 use crate::version::Version;
 
 /// The clock is read after ever more blocks, since that costs as much as a short one.
 const MAX_UNTIMED_BLOCKS: u32 = 512;
 
+/// In a round of a contest, each version runs for this long, and a challenger must be faster by this factor.
+const TURN: Duration = Duration::from_micros(30);
+const MARGIN: f64 = 1.03;
+
 pub struct Switch<'a> {
     launch: &'a Launch,
     specialiser: &'a Specialiser,
-    general: Lazy<'a>,
-    special: Option<Lazy<'a>>,
+    general: &'a Version,
+    contest: Option<&'a Contest>,
+    advice: Advice<'a>,
+    /// Each is made when its version first has a block to run.
+    runners: SmallVec<[(&'a Version, Box<dyn BlockRunner + 'a>); 2]>,
     /// When the time that is not yet reported began, and how long the general version had compiled by then.
     since: (Instant, Duration),
-    blocks_run: u32,
-}
-
-/// A version that gets its runner when it has a block to run.
-struct Lazy<'a> {
-    version: &'a Version,
-    runner: Option<Box<dyn BlockRunner + 'a>>,
-}
-
-impl<'a> Lazy<'a> {
-    fn new(version: &'a Version) -> Self {
-        Self { version, runner: None }
-    }
-
-    fn runner(&mut self, launch: &'a Launch) -> &mut dyn BlockRunner {
-        &mut **self.runner.get_or_insert_with(|| self.version.runner(launch))
-    }
+    blocks_since: u32,
+    calls: u32,
+    /// During the challenger's turn, the other's seconds for a block.
+    pace_to_beat: Option<f64>,
 }
 
 impl<'a> Switch<'a> {
@@ -44,65 +39,104 @@ impl<'a> Switch<'a> {
         Self {
             launch,
             specialiser,
-            general: Lazy::new(general),
-            special: specialiser.find(launch).map(Lazy::new),
+            general,
+            contest: specialiser.find(launch),
+            advice: Advice::ForNow(general),
+            runners: SmallVec::new(),
             since: (Instant::now(), general.compile_time()),
-            blocks_run: 0,
+            blocks_since: 0,
+            calls: 0,
+            pace_to_beat: None,
+        }
+    }
+
+    fn runner(&mut self, version: &'a Version) -> &mut dyn BlockRunner {
+        let known = self.runners.iter().position(|it| std::ptr::eq(it.0, version));
+        let index = known.unwrap_or_else(|| {
+            self.runners.push((version, version.runner(self.launch)));
+            self.runners.len() - 1
+        });
+        &mut *self.runners[index].1
+    }
+
+    fn is_time_to_report(&self) -> bool {
+        match self.advice {
+            Advice::ForNow(_) => {
+                self.calls.count_ones() <= 1 || self.calls.is_multiple_of(MAX_UNTIMED_BLOCKS)
+            }
+            Advice::ForGood(_) => false,
+            Advice::Compare(_) => self.since.0.elapsed() >= TURN,
         }
     }
 
     fn report(&mut self) {
-        let now = (Instant::now(), self.general.version.compile_time());
-        let (start, compiled) = std::mem::replace(&mut self.since, now);
-        self.specialiser.note(self.general.version, self.launch, start + (now.1 - compiled)..now.0);
+        let ((start, compiled), blocks) = (self.since, std::mem::take(&mut self.blocks_since));
+        if blocks == 0 {
+            return;
+        }
+        let time = start + (self.general.compile_time() - compiled)..Instant::now();
+        let pace = time.end.saturating_duration_since(time.start).as_secs_f64() / f64::from(blocks);
+        match (self.contest, self.advice, self.pace_to_beat.take()) {
+            (None, ..) => self.specialiser.note(self.general, self.launch, time),
+            (Some(contest), Advice::Compare([_, challenger]), Some(to_beat)) => {
+                contest.record_round(challenger, pace * MARGIN < to_beat)
+            }
+            (_, Advice::Compare(_), None) => self.pace_to_beat = Some(pace),
+            (Some(contest), ..) => contest.note(time),
+        }
     }
 
-    fn look_for_special(&mut self) -> Result<(), RunError> {
-        let count = self.blocks_run;
-        self.blocks_run = count.wrapping_add(1);
-        if count.is_power_of_two() || (count > 0 && count.is_multiple_of(MAX_UNTIMED_BLOCKS)) {
-            self.report();
-        } else if count > 0 || !(self.specialiser.policy == Policy::Always || self.specialiser.is_due()) {
-            return Ok(());
+    fn take_advice(&mut self) -> Result<(), RunError> {
+        if self.contest.is_none() {
+            self.contest = self.specialiser.compile_if_due(self.general, self.launch)?;
         }
-        self.special = self.specialiser.compile_if_due(self.general.version, self.launch)?.map(Lazy::new);
+        if let (Some(contest), None) = (self.contest, self.pace_to_beat) {
+            self.advice = contest.advise()?;
+        }
+        self.since = (Instant::now(), self.general.compile_time());
         Ok(())
     }
 }
 
 impl BlockRunner for Switch<'_> {
     fn run_some(&mut self, first: Dim3, available: u32) -> Result<u32, RunError> {
-        if self.special.is_none() {
-            self.look_for_special()?;
+        if self.is_time_to_report() {
+            self.report();
+            self.take_advice()?;
         }
-        if let Some(special) = &mut self.special
-            && let count @ 1.. = special.version.routine().blocks_at_once(first, available)
-        {
-            return special.runner(self.launch).run_some(first, count);
-        }
-        self.general.runner(self.launch).run_some(first, 1)
+        let advised = match self.advice {
+            Advice::ForNow(version) | Advice::ForGood(version) => version,
+            Advice::Compare(versions) => versions[usize::from(self.pace_to_beat.is_some())],
+        };
+        let (version, count) = match advised.routine().blocks_at_once(first, available) {
+            0 => (self.general, 1),
+            count => (advised, count),
+        };
+        (self.calls, self.blocks_since) =
+            (self.calls.wrapping_add(1), self.blocks_since.saturating_add(count));
+        self.runner(version).run_some(first, count)
     }
 
     fn start(&mut self, block: Dim3) {
-        self.general.runner(self.launch).start(block);
+        self.runner(self.general).start(block);
     }
 
     fn resume(&mut self) -> Result<Progress, RunError> {
-        self.general.runner(self.launch).resume()
+        self.runner(self.general).resume()
     }
 
     fn shared(&mut self) -> &mut SharedMemory {
-        self.general.runner(self.launch).shared()
+        self.runner(self.general).shared()
     }
 
     fn rendezvous(&mut self) -> Option<&mut Rendezvous> {
-        self.general.runner(self.launch).rendezvous()
+        self.runner(self.general).rendezvous()
     }
 }
 
 impl Drop for Switch<'_> {
     fn drop(&mut self) {
-        if self.special.is_none() && self.blocks_run > 0 {
+        if !matches!(self.advice, Advice::ForGood(_)) {
             self.report();
         }
     }

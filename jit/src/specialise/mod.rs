@@ -3,9 +3,11 @@
 //! Indices then have known ranges, which decide guards and prove accesses to be in bounds. Floats are not
 //! folded, so the results are those of the general code, bit for bit.
 
+mod contest;
 mod interior;
 mod known;
 mod policy;
+mod stopwatch;
 mod strips;
 mod substitute;
 mod unroll;
@@ -15,6 +17,7 @@ use std::ops::Range;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::launch::Dim3;
 
+pub use contest::{Advice, Contest};
 pub use known::Known;
 pub use policy::{Policy, Specialiser};
 pub use strips::Strips;

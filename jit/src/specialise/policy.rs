@@ -1,14 +1,14 @@
 //! Decides when launches have run for long enough to be worth code of their own.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Launch;
 
-use super::Known;
+use super::stopwatch::Stopwatch;
+use super::{Contest, Known};
 use crate::version::Version;
 
 const MAX_VERSIONS: usize = 8;
@@ -27,17 +27,15 @@ pub enum Policy {
 
 pub struct Specialiser {
     pub policy: Policy,
-    versions: [OnceLock<Box<Version>>; MAX_VERSIONS],
+    versions: [OnceLock<Box<Contest>>; MAX_VERSIONS],
     history: Mutex<History>,
-    is_due: AtomicBool,
 }
 
 #[derive(Default)]
 struct History {
     /// One for each launch shape, the latest last.
     candidates: Vec<Candidate>,
-    /// Host threads run at once, and their time counts once.
-    counted_until: Option<Instant>,
+    stopwatch: Stopwatch,
     versions: usize,
     is_compiling: bool,
 }
@@ -55,28 +53,22 @@ impl History {
 
 impl Specialiser {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, versions: Default::default(), history: Mutex::default(), is_due: false.into() }
+        Self { policy, versions: Default::default(), history: Mutex::default() }
     }
 
     fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn find(&self, launch: &Launch) -> Option<&Version> {
+    pub fn find(&self, launch: &Launch) -> Option<&Contest> {
         let mut versions = self.versions.iter().map_while(|version| version.get().map(Box::as_ref));
-        versions.find(|version| version.known.as_ref().is_some_and(|known| known.holds_for(launch)))
-    }
-
-    /// Whether the launch that was noted last has had its time.
-    pub fn is_due(&self) -> bool {
-        self.is_due.load(Relaxed)
+        versions.find(|version| version.first.known.as_ref().is_some_and(|known| known.holds_for(launch)))
     }
 
     /// The general version has run this launch at these times.
     pub fn note(&self, general: &Version, launch: &Launch, time: Range<Instant>) {
         let mut history = self.history();
-        let start = history.counted_until.map_or(time.start, |counted| counted.max(time.start));
-        history.counted_until = Some(start.max(time.end));
+        let time = history.stopwatch.count(time);
         let (threshold, candidates) = (history.threshold(general), &mut history.candidates);
         let mut candidate = match candidates.iter().position(|it| it.known.has_shape_of(launch)) {
             Some(index) => candidates.remove(index),
@@ -87,8 +79,7 @@ impl Specialiser {
             let is_early = candidate.time < threshold / 2;
             candidate.known = if is_early { Known::of(launch) } else { candidate.known.and(launch) };
         }
-        candidate.time += time.end.saturating_duration_since(start);
-        self.is_due.store(candidate.time >= threshold, Relaxed);
+        candidate.time += time;
         if candidates.len() == MAX_CANDIDATES {
             candidates.remove(0);
         }
@@ -96,7 +87,7 @@ impl Specialiser {
     }
 
     /// A version for the launch, if there is one now. While a thread compiles it, the others do not wait.
-    pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Result<Option<&Version>, RunError> {
+    pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Result<Option<&Contest>, RunError> {
         let mut history = self.history();
         let found = self.find(launch);
         if found.is_some() || history.is_compiling || history.versions == MAX_VERSIONS {
@@ -110,7 +101,7 @@ impl Specialiser {
             Some(index) => history.candidates.remove(index).known.and(launch),
             None => return Ok(None),
         };
-        let compile = || Version::new(general.recipe.clone(), Some(known));
+        let compile = || Version::new(general.recipe.clone(), Some(known), 0);
         let version = if self.policy == Policy::Always {
             compile()?
         } else {
@@ -122,6 +113,9 @@ impl Specialiser {
             version
         };
         history.versions += 1;
-        Ok(Some(self.versions[history.versions - 1].get_or_init(|| Box::new(version))))
+        Ok(Some(
+            self.versions[history.versions - 1]
+                .get_or_init(|| Box::new(Contest::new(version, self.policy == Policy::WhenHot))),
+        ))
     }
 }

@@ -153,8 +153,11 @@ impl<'a> Addresses<'a> {
             let args = &source[value].args;
             let second = args.get(1).and_then(|&arg| source.constant(arg));
             let mut descend = |arg: Value, by: i64| work.push((arg, factor.wrapping_mul(by), depth + 1));
-            // A uniform sum is computed once anyway, so only its constant is worth taking out.
-            let splits_sum = second.is_some() || (splits < MAX_SPLITS && !self.shapes.is_uniform(value));
+            // A uniform sum is computed once anyway, so only a part that can leave a loop is worth taking out.
+            let has_steady_part =
+                || args.iter().any(|arg| self.levels[arg.index()] < self.levels[value.index()]);
+            let splits_sum = second.is_some()
+                || (splits < MAX_SPLITS && (!self.shapes.is_uniform(value) || has_steady_part()));
             match (source[value].op, second) {
                 (Op::Const(bits), _) => constant = constant.wrapping_add(factor.wrapping_mul(bits as i64)),
                 (Op::Lanewise(op @ (Lanewise::Add | Lanewise::Sub)), _)

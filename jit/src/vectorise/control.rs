@@ -198,7 +198,8 @@ impl Vectoriser<'_> {
                 let mut value = if self.shapes.varies(phi) { self.lanes(input) } else { self.kept(input) };
                 if occupied {
                     let earlier = self.b.get(walk.phis[&phi]);
-                    value = self.b.select(lanes, value, earlier);
+                    // Lanes that take the other edge will get their value when they come.
+                    value = self.b.select(self.mask, value, earlier);
                 }
                 self.b.set(walk.phis[&phi], value);
             }

@@ -5,6 +5,7 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
+use ptxrun_analysis::uniformity::Shape;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 
@@ -65,7 +66,9 @@ impl<'a> Vectoriser<'a> {
 
     pub(super) fn span(&self, access: Access, address: Value) -> Span {
         let ((base, offset), facts) = (self.addresses.decompose(address), self.source[address].facts);
-        let aligned = facts.alignment() >= access.bytes.ilog2();
+        let alignment =
+            base.terms.iter().map(|term| self.alignment(term)).fold(offset.trailing_zeros(), u32::min);
+        let aligned = facts.alignment().max(alignment) >= access.bytes.ilog2();
         let inside = self.certain_addresses(access);
         let fits = |address: u64| {
             inside.start <= address && address.saturating_add(access.bytes.into()) <= inside.end
@@ -80,6 +83,14 @@ impl<'a> Vectoriser<'a> {
             _ => self.likely_space(access, address),
         };
         Span { access, space, base, offset, spread: 0, proved, aligned }
+    }
+
+    fn alignment(&self, term: &Term) -> u32 {
+        let by_shape = match self.shapes.of(term.value) {
+            Shape::Affine { stride, alignment } => alignment.min(stride.trailing_zeros()),
+            Shape::Varying => 0,
+        };
+        term.factor.trailing_zeros() + by_shape.max(self.source[term.value].facts.alignment())
     }
 
     /// Those that are valid in every launch that the code runs.

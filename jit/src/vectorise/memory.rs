@@ -5,12 +5,14 @@
 
 use std::mem::offset_of;
 
+use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
 
-use super::Vectoriser;
 use super::locate::{Place, Span};
+use super::{Part, Vectoriser};
 use crate::ir::{Access, Args, End, Lanewise, Layout, Location, Op, ThreadOp, Ty, Value, VectorOp};
+use crate::plan::{Routine, Tier};
 use crate::run::{Job, Region};
 
 /// How far apart the loads of a group may be, with a fixed stride and with indices.
@@ -30,6 +32,27 @@ struct Group {
     place: Option<Place>,
     /// Instead of a place, a pointer for each row.
     rows: Args,
+}
+
+/// Whether a phase only reads shared memory, and so little of it that what all vectors read can stay in registers.
+pub fn may_move_shared_loads(routine: &Routine, parts: &[Part]) -> bool {
+    let mut rows = 0;
+    for Part { source, shapes, .. } in parts {
+        for node in source.values().map(|value| &source[value]) {
+            match node.op {
+                Op::Thread(ThreadOp::Load(access, _)) if access.order == Order::Weak => {
+                    rows += u32::from(access.space == Space::Shared && !shapes.is_uniform(node.args[0]))
+                }
+                Op::Thread(ThreadOp::Store(access)) if access.space == Space::Global => {}
+                Op::Thread(ThreadOp::Save(_)) => {}
+                op if op.has_effect() => return false,
+                _ => {}
+            }
+        }
+    }
+    let backend = routine.backend;
+    routine.tier != Tier::General
+        && rows * routine.lanes / backend.register_lanes() <= backend.registers() * 2 / 3
 }
 
 impl Vectoriser<'_> {
@@ -115,7 +138,15 @@ impl Vectoriser<'_> {
         };
         self.load_groups.groups[index].place = Some(place);
         let layout = Layout { bytes: access.element_bytes, offset, stride: place.stride };
-        let Some(index) = place.index else { return self.read(ty, place.pointer, layout) };
+        let Some(index) = place.index else {
+            let span = &self.load_groups.groups[index].span;
+            let stays = span.proved && span.space == Space::Shared && self.may_move_shared_loads;
+            return match stays && place.stride == access.bytes.into() && access.bytes == access.element_bytes
+            {
+                true => self.b.node(Op::ReadOnly(layout), ty, true, &[place.pointer]),
+                false => self.read(ty, place.pointer, layout),
+            };
+        };
         let gather = |this: &mut Self| {
             this.b.node(Op::Vector(VectorOp::Gather(layout)), ty, true, &[place.pointer, index])
         };
@@ -136,14 +167,17 @@ impl Vectoriser<'_> {
     }
 
     fn locate_loads(&mut self, span: &Span, members: &[(i64, Location)]) -> Place {
-        let slow = self.b.cold_block();
+        let (slow, host) = (self.b.cold_block(), self.region(span.space, offset_of!(Region, host)));
         let fast = self.locate(span, slow);
         if span.proved {
             return fast;
         }
         let (pointer, after) = (self.b.variable(Ty::I64, false), self.b.new_block());
         let index = fast.index.map(|index| self.b.variable(self.b[index].ty, true));
-        self.b.set(pointer, fast.pointer);
+        // The two ways meet with an offset, since the access can add the region's start for nothing.
+        let origin = if index.is_none() { host } else { self.b.int(Ty::I64, 0) };
+        let offset = self.b.sub(fast.pointer, origin);
+        self.b.set(pointer, offset);
         index.zip(fast.index).into_iter().for_each(|(variable, value)| self.b.set(variable, value));
         self.b.end(End::Jump(after));
 
@@ -156,9 +190,11 @@ impl Vectoriser<'_> {
             stride *= step;
         }
         let copy = self.copy_loads(span, members, stride);
-        self.b.set(pointer, copy);
+        let offset = self.b.sub(copy, origin);
+        self.b.set(pointer, offset);
         self.b.enter(after);
-        Place { pointer: self.b.get(pointer), index: index.map(|index| self.b.get(index)), ..fast }
+        let offset = self.b.get(pointer);
+        Place { pointer: self.b.add(origin, offset), index: index.map(|index| self.b.get(index)), ..fast }
     }
 
     /// Has the host read for each running lane, and returns where lane 0's copy is.

@@ -44,6 +44,8 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
         parts.into_iter().map(|(threads, source)| Part::new(routine, threads, source, journal)).collect();
     let (pass, mut b, mut requests) = (journal.start("vectorise"), Builder::new(), Vec::new());
     b.function.legalise = Some(routine.backend.legalise());
+    let may_move_shared_loads = memory::may_move_shared_loads(routine, &parts);
+    let block_saves = slots::BlockSaves::begin(&mut b, routine, &parts);
     for Part { threads, source, flow, shapes } in &parts {
         let rows =
             (routine.row_lanes < routine.lanes).then(|| Rows::new(source, flow, shapes, routine.row_lanes));
@@ -68,6 +70,8 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
             bounds: loop_bounds(routine, source, flow),
             more_threads: b.variable(Ty::Bool, false),
             load_groups: Default::default(),
+            may_move_shared_loads,
+            block_saves: &block_saves,
             results: FxHashMap::default(),
             requests,
             mailbox_used: 0,
@@ -76,6 +80,7 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
         vectoriser.thread_loop();
         (b, requests) = (vectoriser.b, vectoriser.requests);
     }
+    block_saves.end(&mut b);
     Vectorised { function: pass.finish(b), requests }
 }
 
@@ -128,6 +133,8 @@ struct Vectoriser<'a> {
     /// Cleared by such a branch once no later vector can pass it.
     more_threads: Variable,
     load_groups: memory::LoadGroups,
+    may_move_shared_loads: bool,
+    block_saves: &'a slots::BlockSaves,
     /// What the source nodes that have several results gave.
     results: FxHashMap<Value, Vec<Value>>,
     requests: Vec<Request>,

@@ -1,11 +1,48 @@
 //! Saves and restores the values that live across suspensions.
 
+use std::collections::BTreeMap;
 use std::mem::offset_of;
 
-use super::Vectoriser;
-use crate::ir::{Home, Layout, Op, Slot, ThreadOp, Ty, Value, VectorOp};
-use crate::plan::Tier;
+use super::{Part, Vectoriser};
+use crate::ir::{Builder, Home, Layout, Op, Slot, ThreadOp, Ty, Value, Variable, VectorOp};
+use crate::plan::{Routine, Tier};
 use crate::run::Context;
+
+/// In the fast tier, what the block keeps only once is written once, after the last vector.
+pub struct BlockSaves(BTreeMap<u32, (Ty, Variable)>);
+
+impl BlockSaves {
+    pub fn begin(b: &mut Builder, routine: &Routine, parts: &[Part]) -> Self {
+        let mut saves = BTreeMap::new();
+        for source in parts.iter().map(|part| &part.source).filter(|_| routine.tier != Tier::General) {
+            for node in source.values().map(|value| &source[value]) {
+                let Op::Thread(ThreadOp::Save(Slot { home: Home::Block { .. }, offset })) = node.op else {
+                    continue;
+                };
+                saves.entry(offset).or_insert_with(|| {
+                    let (ty, base) =
+                        (source[node.args[0]].ty, b.field(Ty::I64, offset_of!(Context, block_slots)));
+                    let read = Op::Vector(VectorOp::Read(Layout::scalar(ty, offset as usize)));
+                    let (variable, old) = (b.variable(ty, false), b.node(read, ty, false, &[base]));
+                    b.set(variable, old);
+                    (ty, variable)
+                });
+            }
+        }
+        Self(saves)
+    }
+
+    pub fn end(&self, b: &mut Builder) {
+        b.origin = None;
+        for (&offset, &(ty, variable)) in &self.0 {
+            let args = [b.field(Ty::I64, offset_of!(Context, block_slots)), b.get(variable)];
+            b.effect(
+                Op::Vector(VectorOp::Write { layout: Layout::scalar(ty, offset as usize), private: true }),
+                &args,
+            );
+        }
+    }
+}
 
 impl Vectoriser<'_> {
     pub(super) fn slot_base(&mut self, home: Home) -> Value {
@@ -81,6 +118,9 @@ impl Vectoriser<'_> {
                 first = self.b.sub(first, distance);
             }
         }
-        self.write(base, Layout::scalar(ty, slot.offset as usize), first, self.mask, true);
+        match self.block_saves.0.get(&slot.offset).filter(|_| matches!(slot.home, Home::Block { .. })) {
+            Some(&(_, variable)) => self.b.set(variable, first),
+            None => self.write(base, Layout::scalar(ty, slot.offset as usize), first, self.mask, true),
+        }
     }
 }

@@ -5,7 +5,7 @@ use iced_x86::Code::*;
 use super::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width, frame};
 use super::lower::Lowering;
 use super::memory::store_code;
-use super::operands::{Pieces, lanes_per_piece};
+use super::operands::Pieces;
 use super::vector::widening_product_code;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 
@@ -65,12 +65,14 @@ impl Lowering<'_> {
         result
     }
 
-    pub fn gather(&mut self, value: Value, layout: Layout) -> Pieces {
-        let node = &self.source[value];
-        let places = self.places(node.args[0], node.args[1], layout, false);
-        let indices = self.per_instruction(&places, node.ty);
-        let gather =
-            |index: Reg| self.gather_one(places.start.indexed(index, places.scale), places.ty, node.ty);
+    /// Without indices, the lanes are a stride apart.
+    pub fn gather(&mut self, pointer: Value, index: Option<Value>, layout: Layout, ty: Ty) -> Pieces {
+        let places = match index {
+            Some(index) => self.places(pointer, index, layout, false),
+            None => self.strided_places(pointer, layout, false),
+        };
+        let indices = self.per_instruction(&places, ty);
+        let gather = |index: Reg| self.gather_one(places.start.indexed(index, places.scale), places.ty, ty);
         let mut pieces: Pieces = indices.into_iter().map(gather).collect();
         if pieces[0].view == View::Ymm {
             pieces = self.join_halves(&pieces);
@@ -78,33 +80,37 @@ impl Lowering<'_> {
         pieces.into_iter().map(|words| self.cut_to(layout.bytes, words)).collect()
     }
 
-    fn steps(&mut self, first: usize, stride: i32) -> Reg {
-        self.constant_words(std::array::from_fn(|lane| (first + lane) as i32 * stride))
-    }
-
-    /// One piece of a read whose lanes are far apart.
-    pub fn gather_strided(&mut self, pointer: Value, layout: Layout, ty: Ty, piece: usize) -> Reg {
-        let steps = self.steps(0, layout.stride).view(by_width(ty, View::Zmm, View::Ymm));
-        let start =
-            self.base(pointer).plus(layout.offset + (piece * lanes_per_piece(ty)) as i32 * layout.stride);
-        self.gather_one(start.indexed(steps, 1), Ty::I32, ty)
-    }
-
-    pub fn scatter(&mut self, layout: Layout, args: &[Value]) {
-        let places = self.places(args[0], args[1], layout, layout.bytes < 4);
-        self.scatter_to(&places, layout.bytes, args[2], args[3]);
-    }
-
-    /// A write whose lanes are far apart, or short.
-    pub fn scatter_strided(&mut self, layout: Layout, args: &[Value]) {
-        let indices = (0..self.lanes).step_by(16).map(|first| self.steps(first, layout.stride)).collect();
-        let mut places =
-            Places { start: self.base(args[0]).plus(layout.offset), indices, ty: Ty::I32, scale: 1 };
-        if layout.bytes < 4 {
-            (places.indices, places.ty) =
-                (self.widen(EVEX_Vpmovsxdq_zmm_k1z_ymmm256, &places.indices, true), Ty::I64);
+    fn strided_places(&mut self, pointer: Value, layout: Layout, must_be_wide: bool) -> Places {
+        let firsts = (0..self.lanes).step_by(16);
+        let steps = |first: usize| {
+            self.constant_words(std::array::from_fn(|lane| (first + lane) as i32 * layout.stride))
+        };
+        let indices: Pieces = firsts.map(steps).collect();
+        let start = self.base(pointer).plus(layout.offset);
+        match must_be_wide {
+            true => Places {
+                start,
+                indices: self.widen(EVEX_Vpmovsxdq_zmm_k1z_ymmm256, &indices, true),
+                ty: Ty::I64,
+                scale: 1,
+            },
+            false => Places { start, indices, ty: Ty::I32, scale: 1 },
         }
-        self.scatter_to(&places, layout.bytes, args[1], args[2]);
+    }
+
+    pub fn scatter(
+        &mut self,
+        pointer: Value,
+        index: Option<Value>,
+        layout: Layout,
+        value: Value,
+        mask: Value,
+    ) {
+        let places = match index {
+            Some(index) => self.places(pointer, index, layout, layout.bytes < 4),
+            None => self.strided_places(pointer, layout, layout.bytes < 4),
+        };
+        self.scatter_to(&places, layout.bytes, value, mask);
     }
 
     fn scatter_to(&mut self, places: &Places, bytes: u8, value: Value, mask: Value) {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::gateway::Gateway;
 use super::inst::{Address, Arg, Base, Block, Inst, Listing, Mask, Reg, Role, View, frame};
 use super::operands::Pieces;
+use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
 use crate::ir::{End, Function, Lanewise, Location, Op, Ty, Value, VectorOp};
 
@@ -27,6 +28,8 @@ pub struct Lowering<'a> {
     pub pooled: FxHashMap<Vec<u8>, i32>,
     /// For each register that the current block has written, the instruction that did.
     writers: FxHashMap<VReg, usize>,
+    /// The registers that hold what is still in memory at these addresses.
+    pub loads: FxHashMap<VReg, Address>,
     /// The source block that is being lowered.
     pub block: usize,
     origin: Option<Location>,
@@ -45,6 +48,7 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
         listing: Listing::default(),
         pooled: FxHashMap::default(),
         writers: FxHashMap::default(),
+        loads: FxHashMap::default(),
         block: 0,
         origin: None,
         gateway,
@@ -82,6 +86,9 @@ impl Lowering<'_> {
             (role, args.first().unwrap_or(&Arg::byte(0)))
         {
             self.writers.insert(result.id, index);
+        }
+        if matches!(role, Role::Effect | Role::Locked | Role::Request { .. }) {
+            self.forget_memory();
         }
         let insts = &mut self.current().insts;
         insts.push(Inst {
@@ -130,17 +137,29 @@ impl Lowering<'_> {
 
     fn begin(&mut self, cold: bool) {
         self.listing.blocks.push(Block { cold, ..Block::default() });
+        self.forget_memory();
+    }
+
+    /// From here on, no earlier load may be repeated, nor an instruction that may have one as its operand.
+    fn forget_memory(&mut self) {
         self.writers.clear();
+        self.loads.clear();
     }
 
     fn block(&mut self, index: usize, starts: &[usize]) {
         let (source, block) = (self.source, &self.source.blocks[index]);
         self.block = index;
         self.begin(block.cold);
+        let groups = groups(source, index);
         for &value in &block.nodes {
             self.origin = source[value].origin;
-            if self.constants.lanes(value).is_none() {
-                self.values[value.index()] = self.node(value);
+            match groups.get(&value) {
+                Some(Some(group)) if group.common.mask.is_some() => self.write_group(group),
+                Some(Some(group)) => self.read_group(group),
+                None if self.constants.lanes(value).is_none() => {
+                    self.values[value.index()] = self.node(value)
+                }
+                _ => {}
             }
         }
         match block.end {
@@ -213,7 +232,9 @@ impl Lowering<'_> {
             Op::Vector(VectorOp::Bits) => self.mask_bits(args[0]),
             Op::Vector(VectorOp::FirstLane) => self.first_lane(args[0]),
             Op::Vector(VectorOp::Permute) => return self.permute(args[0], args[1]),
-            Op::Vector(VectorOp::Gather(layout)) => return self.gather(value, layout),
+            Op::Vector(VectorOp::Gather(layout)) => {
+                return self.gather(args[0], Some(args[1]), layout, node.ty);
+            }
             Op::Vector(VectorOp::Atomic(op)) => self.atomic(op, args),
             Op::Vector(op) => {
                 self.effect(op, args);
@@ -227,7 +248,9 @@ impl Lowering<'_> {
     fn effect(&mut self, op: VectorOp, args: &[Value]) {
         match op {
             VectorOp::Write { layout, .. } => self.write(layout, args),
-            VectorOp::Scatter { layout, .. } => self.scatter(layout, args),
+            VectorOp::Scatter { layout, .. } => {
+                self.scatter(args[0], Some(args[1]), layout, args[2], args[3])
+            }
             VectorOp::Fence => _ = self.push(Role::Effect, Code::Mfence, &[]),
             VectorOp::Hold => {}
             VectorOp::Request(index) => {

@@ -6,17 +6,12 @@ use ptxrun_machine::program::AtomicOp;
 use super::allocate::RAX;
 use super::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width};
 use super::lower::Lowering;
-use super::operands::{PIECE_BYTES, Pieces, broadcast_code, lanes_of_piece, lanes_per_piece};
+use super::operands::{Pieces, broadcast_code, lanes_of_piece, lanes_per_piece};
+use crate::backend::groups::MAX_FOLDED_OFFSET;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 
-/// Lanes up to this far apart are cheaper to reach by whole registers and permutations than one by one.
+/// Short elements up to this far apart are cheaper to reach by whole registers and permutations.
 const MAX_PERMUTED_STRIDE: i32 = 32;
-
-/// A read may pass the last lane by this much, for which every region has slack.
-const OVERREAD_BYTES: i32 = 12;
-
-/// Keeps the sums of offsets far from overflow.
-const MAX_FOLDED_OFFSET: i32 = 1 << 28;
 
 pub fn store_code(bytes: u8) -> (Code, View) {
     match bytes {
@@ -25,26 +20,6 @@ pub fn store_code(bytes: u8) -> (Code, View) {
         4 => (Mov_rm32_r32, View::Word),
         _ => (Mov_rm64_r64, View::Quad),
     }
-}
-
-/// Where each word of a piece lies, in bytes from the pointer.
-fn word_offsets(Layout { offset, stride, .. }: Layout, ty: Ty, piece: usize) -> [i32; 16] {
-    let (lanes, words) = (lanes_per_piece(ty), 16 / lanes_per_piece(ty));
-    std::array::from_fn(|at| offset + (piece * lanes + at / words) as i32 * stride + 4 * (at % words) as i32)
-}
-
-/// The starts of registers in memory that cover these words. The elements of a vector access get the same
-/// ones, which are aligned if the access is.
-fn windows(layout: Layout, offsets: &[i32; 16]) -> impl Iterator<Item = i32> + use<> {
-    let (lowest, highest) =
-        offsets.iter().fold((i32::MAX, i32::MIN), |(low, high), &it| (low.min(it), high.max(it)));
-    let start = if layout.stride > 0 && layout.offset >= 0 { lowest - lowest % 16 / 4 * 4 } else { lowest };
-    let last = highest + 4 + OVERREAD_BYTES - PIECE_BYTES;
-    (start..=highest).step_by(PIECE_BYTES as usize).map(move |window| window.min(last))
-}
-
-fn is_permuted(layout: Layout) -> bool {
-    layout.stride % 4 == 0 && layout.stride.abs() <= MAX_PERMUTED_STRIDE
 }
 
 impl Lowering<'_> {
@@ -74,22 +49,37 @@ impl Lowering<'_> {
                 _ if !self.counted[value.index()] => (View::Zmm, broadcast_code(ty)),
                 _ => (View::scalar(ty), by_width(ty, Mov_r32_rm32, Mov_r64_rm64)),
             };
-            return [self.make(view, code, &[Arg::Memory(start.plus(offset))])][..].into();
+            let scalar = self.make(view, code, &[Arg::Memory(start.plus(offset))]);
+            if view == View::Zmm {
+                self.loads.insert(scalar.id, Address { broadcast: true, ..start.plus(offset) });
+            }
+            return [scalar][..].into();
+        }
+        if stride != bytes.into() && (stride % 4 != 0 || stride.abs() > MAX_PERMUTED_STRIDE) {
+            return self.gather(node.args[0], None, layout, ty);
         }
         let count = self.piece_count(value);
         let piece = |piece: usize| {
-            let offsets = word_offsets(layout, ty, piece);
-            let whole = [Arg::Memory(start.plus(offsets[0]))];
+            let first = offset + (piece * lanes_per_piece(ty)) as i32 * stride;
+            let whole = [Arg::Memory(start.plus(first))];
             let words = match (bytes, stride) {
                 (1, 1) => return self.make(View::Zmm, EVEX_Vpmovzxbd_zmm_k1z_xmmm128, &whole),
                 (2, 2) => return self.make(View::Zmm, EVEX_Vpmovzxwd_zmm_k1z_ymmm256, &whole),
-                _ if stride == ty.bytes().into() => self.in_register(ty, whole[0]),
-                _ if is_permuted(layout) => self.read_words(start, layout, offsets),
-                _ => self.gather_strided(node.args[0], layout, ty, piece),
+                (1 | 2, _) => {
+                    self.read_words(start, std::array::from_fn(|lane| first + lane as i32 * stride), 0)
+                }
+                _ => self.load(start.plus(first)),
             };
             if ty == Ty::Bool { self.non_zero_words(words) } else { self.cut_to(bytes, words) }
         };
         (0..count).map(piece).collect()
+    }
+
+    /// A whole piece. Until the next effect, its one user may take it from memory instead.
+    pub fn load(&mut self, address: Address) -> Reg {
+        let piece = self.in_register(Ty::I32, Arg::Memory(address));
+        self.loads.insert(piece.id, address);
+        piece
     }
 
     /// Drops what was read beyond a short element.
@@ -99,28 +89,6 @@ impl Lowering<'_> {
         } else {
             self.with_constant(Lanewise::And, Ty::I32, &[words], (1 << (8 * bytes)) - 1)[0]
         }
-    }
-
-    fn read_words(&mut self, start: Address, layout: Layout, offsets: [i32; 16]) -> Reg {
-        let windows: Vec<_> = windows(layout, &offsets).collect();
-        let homes =
-            offsets.map(|offset| windows.iter().position(|&it| offset < it + PIECE_BYTES).unwrap_or(0));
-        let words: [_; 16] =
-            std::array::from_fn(|at| (offsets[at] - windows[homes[at]]) / 4 + 16 * (homes[at] as i32 % 2));
-        let mut result = None;
-        for (index, pair) in windows.chunks(2).enumerate() {
-            let [a, b] = [pair[0], pair[pair.len() - 1]].map(|window| Arg::Memory(start.plus(window)));
-            let (a, words) = (self.in_register(Ty::I32, a), self.constant_words(words));
-            let picked =
-                self.update(Role::Pure, EVEX_Vpermi2d_zmm_k1z_zmm_zmmm512b32, words, &[Arg::Read(a), b]);
-            result = Some(result.map_or(picked, |earlier| {
-                let mask = self.constant_mask(
-                    homes.iter().rfold(0, |bits, &home| bits << 1 | u16::from(home / 2 == index)),
-                );
-                self.blend(Ty::I32, mask, Arg::Read(picked), earlier)
-            }));
-        }
-        result.expect("some window covers the words")
     }
 
     pub fn write(&mut self, layout @ Layout { bytes, offset, stride }: Layout, args: &[Value]) {
@@ -140,8 +108,7 @@ impl Lowering<'_> {
             (2, 2) => EVEX_Vpmovdw_ymmm256_k1z_zmm,
             (4, 4) => EVEX_Vmovdqu32_zmmm512_k1z_zmm,
             (8, 8) => EVEX_Vmovdqu64_zmmm512_k1z_zmm,
-            (4 | 8, _) if is_permuted(layout) => return self.write_words(start, layout, args[1], mask),
-            _ => return self.scatter_strided(layout, args),
+            _ => return self.scatter(args[0], None, layout, args[1], mask),
         };
         let (masks, pieces) = (self.access_masks(mask, ty), self.pieces(args[1]));
         for (at, piece) in pieces.into_iter().enumerate() {
@@ -149,40 +116,9 @@ impl Lowering<'_> {
                 continue;
             }
             let piece = if ty == Ty::Bool { self.mask_words(piece) } else { piece };
-            let place = Arg::Memory(start.plus(word_offsets(layout, ty, at)[0]));
+            let place = Arg::Memory(start.plus(offset + (at * lanes_per_piece(ty)) as i32 * stride));
             self.push(Role::Effect, code, &[place, Arg::Read(piece)]).mask =
                 masks[at].map_or(Mask::None, Mask::Merge);
-        }
-    }
-
-    fn write_words(&mut self, start: Address, layout: Layout, value: Value, mask: Value) {
-        let (ty, masks) = (self.source[value].ty, self.access_masks(mask, self.source[value].ty));
-        for (at, piece) in self.pieces(value).into_iter().enumerate() {
-            if self.known(mask, lanes_of_piece(ty, at)) == Some(false) {
-                continue;
-            }
-            let (offsets, expand) =
-                (word_offsets(layout, ty, at), by_width(ty, EVEX_Vpmovm2d_zmm_kr, EVEX_Vpmovm2q_zmm_kr));
-            let (running, mut written) =
-                (masks[at].map(|it| self.make(View::Zmm, expand, &[Arg::Read(it)])), i32::MIN);
-            for window in windows(layout, &offsets) {
-                let source = |word: usize| {
-                    offsets.iter().position(|&it| it == window + 4 * word as i32 && it >= written)
-                };
-                let sources: [_; 16] = std::array::from_fn(source);
-                let mut mask = self
-                    .constant_mask(sources.iter().rfold(0, |bits, it| bits << 1 | u16::from(it.is_some())));
-                let words = self.constant_words(sources.map(|it| it.unwrap_or(0) as i32));
-                if let Some(running) = running {
-                    let (running, covered) = (self.pick_by(running, running, words), mask);
-                    mask = self.non_zero_words(running);
-                    self.last().mask = Mask::Merge(covered);
-                }
-                let operands =
-                    [Arg::Memory(start.plus(window)), Arg::Read(self.pick_by(piece, piece, words))];
-                self.push(Role::Effect, EVEX_Vmovdqu32_zmmm512_k1z_zmm, &operands).mask = Mask::Merge(mask);
-                written = window + PIECE_BYTES;
-            }
         }
     }
 

@@ -9,6 +9,7 @@ mod assembler;
 mod convert;
 mod emit;
 mod gateway;
+mod grouped;
 mod indexed;
 mod inst;
 mod lower;

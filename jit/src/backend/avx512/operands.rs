@@ -82,8 +82,23 @@ impl Lowering<'_> {
             Some(lanes) => {
                 lanes.chunks(lanes_per_piece(ty)).take(count).map(|it| self.constant_piece(ty, it)).collect()
             }
-            None => self.pieces(value).into_iter().map(Arg::Anywhere).collect(),
+            None => {
+                let (folds, pieces) = (self.is_in_memory(value), self.pieces(value));
+                let source = |piece: Reg| {
+                    if folds { Arg::Memory(self.loads[&piece.id]) } else { Arg::Anywhere(piece) }
+                };
+                pieces.into_iter().map(source).collect()
+            }
         }
+    }
+
+    /// Whether a value's one user can load it along the way, with no more loads than it would take by itself.
+    pub fn is_in_memory(&self, value: Value) -> bool {
+        let (pieces, scalar) = (&self.values[value.index()], self.source.unsplat(value));
+        self.may_absorb(value)
+            && (scalar == value || (self.may_absorb(scalar) && pieces.len() == 1))
+            && !pieces.is_empty()
+            && pieces.iter().all(|piece| self.loads.contains_key(&piece.id))
     }
 
     /// A vector or a mask in registers. A scalar is one piece that holds it in every lane.

@@ -113,7 +113,11 @@ impl Lowering<'_> {
         };
         special.or_else(|| self.conversion(value, op)).unwrap_or_else(|| {
             // The last operand may stay in memory.
-            let swaps = self.constants.lanes(first).is_some() && matches!(op, Add | Mul | And | Or | Xor);
+            let commutes = matches!(op, Add | Mul | Min { .. } | Max { .. } | And | Or | Xor)
+                || matches!(op, Float(self::Float::Add | self::Float::Mul));
+            let swaps = commutes
+                && self.constants.lanes(second).is_none()
+                && (self.constants.lanes(first).is_some() || self.is_in_memory(first));
             let (first, second) = if swaps { (second, first) } else { (first, second) };
             let (a, b) = (self.pieces(first), self.sources(second));
             self.binary(op, ty, &a, &b)
@@ -212,7 +216,9 @@ impl Lowering<'_> {
         }
         let is_constant = |value: Value| self.constants.lanes(value).is_some();
         let dies = |value: Value| self.may_absorb(value) && source.unsplat(value) == value;
-        let (a, b) = if is_constant(a) || (dies(b) && !dies(a)) { (b, a) } else { (a, b) };
+        let in_memory = |value: Value| is_constant(value) || self.is_in_memory(value);
+        let swaps = !in_memory(b) && (in_memory(a) || (dies(b) && !dies(a)));
+        let (a, b) = if swaps { (b, a) } else { (a, b) };
         let keeps_addend = !dies(c) && source[c].op != Op::Phi && (dies(a) || is_constant(c));
         let ([narrow, wide], [overwritten, middle, last]) = match (keeps_addend, negated) {
             (true, false) => (

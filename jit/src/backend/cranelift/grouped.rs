@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::lower::{FLAGS, Lowering};
 use super::pieces::{Lowered, Pieces};
 use super::words::Word;
-use crate::backend::groups::{Common, Group};
+use crate::backend::groups::{Common, Group, Written};
 use crate::ir::{Layout, Ty};
 
 /// A pointer and an offset from it.
@@ -98,7 +98,13 @@ impl Lowering<'_> {
         };
         let Some(distances) = group.distances(&self.constants, self.lanes) else { return one_by_one(self) };
         let known = self.constants.lanes(mask);
-        let (words, is_one_to_one) = self.words_to_write(group, &distances, known.as_deref());
+        let (words, is_one_to_one) =
+            group.written(&distances, |lane| known.as_ref().is_none_or(|it| it[lane] == 1));
+        let values: SmallVec<[Pieces; 4]> = members.iter().map(|member| self.natural(member.0)).collect();
+        let describe = |Written { offset, member, word }| {
+            (offset, (values[member][word / 4], word as u8 % 4), word * 4 / usize::from(bytes))
+        };
+        let words: Vec<_> = words.into_iter().map(describe).collect();
         let is_whole = |window: &[(i32, Word, usize)]| window.len() == 4 && window[3].0 == window[0].0 + 12;
         if known.is_some() {
             self.store_words(pointer, &words);
@@ -115,27 +121,6 @@ impl Lowering<'_> {
         } else {
             self.if_all(mask, |this| this.store_words(pointer, &words), one_by_one);
         }
-    }
-
-    /// In the order of their offsets, each with its lane; and whether no two lanes write the same one.
-    fn words_to_write(
-        &mut self,
-        group: &Group,
-        distances: &[i32],
-        mask: Option<&[u64]>,
-    ) -> (Vec<(i32, Word, usize)>, bool) {
-        let (mut words, mut count, per_lane) = (BTreeMap::new(), 0, usize::from(group.common.bytes) / 4);
-        for &(value, offset) in &group.members {
-            let pieces = self.natural(value);
-            for at in (0..per_lane * self.lanes).filter(|at| mask.is_none_or(|mask| mask[at / per_lane] == 1))
-            {
-                let place = offset + distances[at / per_lane] + 4 * (at % per_lane) as i32;
-                words.insert(place, (place, (pieces[at / 4], at as u8 % 4), at / per_lane));
-                count += 1;
-            }
-        }
-        let is_one_to_one = words.len() == count;
-        (words.into_values().collect(), is_one_to_one)
     }
 
     fn store_words(&mut self, pointer: clif::Value, mut words: &[(i32, Word, usize)]) {

@@ -1,0 +1,106 @@
+//! Which vector width is fastest depends on the processor and on the data. So a kernel that stays hot is
+//! compiled for other widths too, and they take turns on its blocks until one has won.
+
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use ptxrun_machine::engine::RunError;
+
+use super::stopwatch::Stopwatch;
+use crate::version::Version;
+
+/// Before each challenger, the kernel runs for this many times what its first version took to compile.
+const PATIENCE: u32 = 2;
+
+/// A challenger must win this many rounds before it has lost that many.
+const WINS: u32 = 16;
+const LOSSES: u32 = 9;
+
+/// The versions for one kind of launch.
+pub struct Contest {
+    pub first: Version,
+    challengers: Box<[OnceLock<Version>]>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Among the challengers, unless the first version is still the best.
+    best: Option<usize>,
+    next: usize,
+    stage: Stage,
+    stopwatch: Stopwatch,
+}
+
+enum Stage {
+    Waiting(Duration),
+    Compiling,
+    Trial { wins: u32, losses: u32 },
+}
+
+#[derive(Clone, Copy)]
+pub enum Advice<'a> {
+    ForNow(&'a Version),
+    ForGood(&'a Version),
+    /// The best so far, and its challenger.
+    Compare([&'a Version; 2]),
+}
+
+impl Contest {
+    pub fn new(first: Version, has_challengers: bool) -> Self {
+        let widths = if has_challengers { first.routine().widths } else { 1 };
+        let state = State {
+            best: None,
+            next: 0,
+            stage: Stage::Waiting(Duration::ZERO),
+            stopwatch: Stopwatch::default(),
+        };
+        Self { first, challengers: (1..widths).map(|_| OnceLock::new()).collect(), state: Mutex::new(state) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The kernel has run at these times.
+    pub fn note(&self, time: Range<Instant>) {
+        let State { stage, stopwatch, .. } = &mut *self.state();
+        if let Stage::Waiting(waited) = stage {
+            *waited += stopwatch.count(time);
+        }
+    }
+
+    /// Compiles the next challenger if its time has come. The other threads do not wait for that.
+    pub fn advise(&self) -> Result<Advice<'_>, RunError> {
+        let mut state = self.state();
+        let best = state.best.and_then(|index| self.challengers[index].get()).unwrap_or(&self.first);
+        let Some(challenger) = self.challengers.get(state.next) else { return Ok(Advice::ForGood(best)) };
+        if matches!(state.stage, Stage::Waiting(waited) if waited >= PATIENCE * self.first.compile_time()) {
+            state.stage = Stage::Compiling;
+            let width = state.next + 1;
+            drop(state);
+            let version = Version::new(self.first.recipe.clone(), self.first.known.clone(), width)?;
+            state = self.state();
+            challenger.get_or_init(|| version);
+            state.stage = Stage::Trial { wins: 0, losses: 0 };
+        }
+        Ok(challenger.get().map_or(Advice::ForNow(best), |challenger| Advice::Compare([best, challenger])))
+    }
+
+    pub fn record_round(&self, challenger: &Version, has_won: bool) {
+        let state = &mut *self.state();
+        let current = self.challengers.get(state.next).and_then(OnceLock::get);
+        let (Stage::Trial { wins, losses }, true) =
+            (&mut state.stage, current.is_some_and(|it| std::ptr::eq(it, challenger)))
+        else {
+            return;
+        };
+        *if has_won { &mut *wins } else { &mut *losses } += 1;
+        if *wins == WINS {
+            state.best = Some(state.next);
+        }
+        if *wins == WINS || *losses == LOSSES {
+            (state.next, state.stage) = (state.next + 1, Stage::Waiting(Duration::ZERO));
+        }
+    }
+}

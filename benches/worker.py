@@ -67,11 +67,14 @@ class Cuda:
         self.call("cuMemcpyDtoH_v2", array.ctypes, buffer, ctypes.c_size_t(array.nbytes))
 
     def launcher(self, kernel: Any, grid: Shape, block: Shape, values: list[Any]) -> Callable[[], None]:
-        arguments = pointers_to(values)
+        # Converted once: ctypes would take longer over a call than an empty launch takes.
+        numbers = [ctypes.c_uint.from_param(number) for number in (*grid, 1, *block, 1, 0)]
+        arguments = (kernel, *numbers, None, pointers_to(values), None)
+        start, wait = self.library.cuLaunchKernel, self.library.cuCtxSynchronize
 
         def launch() -> None:
-            self.call("cuLaunchKernel", kernel, *grid, 1, *block, 1, 0, None, arguments, None)
-            self.call("cuCtxSynchronize")
+            if status := start(*arguments) or wait():
+                raise RuntimeError(f"a launch returned {status}")
 
         return launch
 

@@ -17,6 +17,8 @@ use crate::{Error, Result, host};
 
 /// How long a thread with nothing to do looks for news before it sleeps. Waking costs about as much.
 const SPIN: Duration = Duration::from_micros(50);
+/// How often an idle worker looks for jobs that nobody has told it of.
+const LOOK_INTERVAL: Duration = Duration::from_micros(20);
 /// A stream that holds this many operations makes the host wait, which bounds their memory.
 const MAX_QUEUED: usize = 8192;
 const WORKER_STACK_BYTES: usize = 64 << 20;
@@ -78,8 +80,10 @@ impl Scheduler {
         state.queues.push(stream, work);
         let done = state.queues.now(Scope::Stream(stream));
         self.advance(&mut state);
-        // The first worker recruits the rest, by when the host may have taken a seat itself.
-        self.recruit(&mut state, 1);
+        // A host that now waits will take the job itself. If not, a worker finds it, and recruits the rest.
+        if state.idle_workers == 0 {
+            self.recruit(&mut state, 1);
+        }
         Ok(done)
     }
 
@@ -172,12 +176,17 @@ impl Scheduler {
                 self.take_turn(&mut state, stream, job);
                 state.idle_workers += 1;
                 spin_until = None;
-            } else {
-                let until = *spin_until.get_or_insert_with(|| Instant::now() + SPIN);
-                if !spin(&mut state, &self.offers, until) {
-                    state.idle_workers -= 1;
-                    return;
-                }
+                continue;
+            }
+            let (now, advances) = (Instant::now(), self.advances.load(Relaxed));
+            if now >= *spin_until.get_or_insert(now + SPIN) {
+                state.idle_workers -= 1;
+                return;
+            }
+            spin(&mut state, &self.offers, now + LOOK_INTERVAL);
+            // One worker stays for as long as the host keeps submitting, which spares it the waking.
+            if state.idle_workers == 1 && self.advances.load(Relaxed) != advances {
+                spin_until = None;
             }
         }
     }

@@ -11,18 +11,31 @@ use crate::ir::{Access, Args, Op, Probe, ThreadOp, Ty, Value};
 impl Translator<'_> {
     pub(super) fn load(&mut self, at: &Activation, access: program::Access, results: &[Register]) {
         let (lowered, address) = self.access(at, access, results.len());
-        for (index, &result) in (0..).zip(results) {
-            let op = Op::Thread(ThreadOp::Load(lowered, index * lowered.element_bytes));
-            let raw = self.b.node(op, Ty::holding(lowered.element_bytes), false, &[address]);
-            let value = resize(&mut self.b, raw, access.ty, at.width(result));
-            self.write(at, result, value);
+        let (unit, width) = (lowered.element_bytes, access.ty.width());
+        for (start, results) in (0..).step_by(unit.into()).zip(results.chunks(packed_count(lowered, width))) {
+            let packed =
+                self.b.node(Op::Thread(ThreadOp::Load(lowered, start)), Ty::holding(unit), false, &[address]);
+            for (index, &result) in (0..).zip(results) {
+                let shifted = self.b.shr(packed, index * i64::from(width.bits()));
+                let raw = cut(&mut self.b, shifted, width);
+                let value = resize(&mut self.b, raw, access.ty, at.width(result));
+                self.write(at, result, value);
+            }
         }
     }
 
     pub(super) fn store(&mut self, at: &Activation, access: program::Access, values: &[Operand]) {
         let (lowered, address) = self.access(at, access, values.len());
-        let values = values.iter().map(|&value| self.operand(at, value, access.ty.width()));
-        let args: Args = std::iter::once(address).chain(values).collect();
+        let (width, mut args) = (access.ty.width(), Args::from_slice(&[address]));
+        for values in values.chunks(packed_count(lowered, width)) {
+            let last = self.operand(at, values[values.len() - 1], width);
+            args.push(values.iter().rev().skip(1).fold(last, |higher, &value| {
+                let value = self.operand(at, value, width);
+                let (low, raised) =
+                    (cut(&mut self.b, value, width), self.b.shl(higher, i64::from(width.bits())));
+                self.b.or(raised, low)
+            }));
+        }
         self.b.effect(Op::Thread(ThreadOp::Store(lowered)), &args);
     }
 
@@ -58,11 +71,13 @@ impl Translator<'_> {
         let base = self.operand(at, access.base, if narrow { Width::B32 } else { Width::B64 });
         let sum = self.b.add(base, access.offset);
         let address = if windowed { sum } else { self.b.resize(sum, Ty::I64, false) };
-        let element_bytes = access.ty.width().bytes() as u8;
+        let each = access.ty.width().bytes() as u8;
+        let bytes = each * elements as u8;
         let lowered = Access {
             space: access.space,
-            element_bytes,
-            bytes: element_bytes * elements as u8,
+            // Short elements move as words.
+            element_bytes: each.max(bytes.min(4)),
+            bytes,
             order: access.order,
             known_space_bytes,
             location: at.location,
@@ -70,4 +85,9 @@ impl Translator<'_> {
         self.probe(at, Probe::Address(lowered), address);
         (lowered, address)
     }
+}
+
+/// How many of an instruction's elements make one of the access.
+fn packed_count(access: Access, width: Width) -> usize {
+    usize::from(access.element_bytes) / width.bytes() as usize
 }

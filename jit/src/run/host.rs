@@ -86,7 +86,7 @@ pub struct Host<'a> {
     pub block: Dim3,
     strips: Option<&'a Strips>,
     /// For each load that has taken the slow path, the copy that it reads.
-    pub copies: FxHashMap<usize, Vec<u8>>,
+    pub copies: FxHashMap<usize, Vec<u64>>,
     pub meanings: FxHashMap<Compute, WarpFunction>,
     block_slots: Vec<u64>,
     parameters: Vec<u8>,

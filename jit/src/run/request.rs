@@ -116,7 +116,10 @@ impl Host<'_> {
                 let (bytes, travel) = (usize::from(target.access.bytes), stride * (WARP_SIZE as i64 - 1));
                 let (origin, key) = (-travel.min(0), std::ptr::from_ref(request).addr());
                 let mut copy = self.copies.remove(&key).unwrap_or_default();
-                copy.resize((highest - lowest + travel.abs()) as usize + bytes + SLACK_BYTES, 0);
+                copy.resize(
+                    ((highest - lowest + travel.abs()) as usize + bytes + SLACK_BYTES).div_ceil(8),
+                    0,
+                );
                 for &(offset, location) in members {
                     each_lane(self, location, &mut |host, lane, thread| {
                         let at = (origin + stride * lane as i64 + (offset - lowest)) as usize;
@@ -124,7 +127,7 @@ impl Host<'_> {
                             thread,
                             target.access,
                             host.address(target, offset, lane),
-                            &mut copy[at..at + bytes],
+                            &mut bytemuck::cast_slice_mut(&mut copy)[at..at + bytes],
                         )
                     })?;
                 }

@@ -105,6 +105,15 @@ impl<'a> Addresses<'a> {
         Self { source, shapes, levels: levels(source, flow) }
     }
 
+    pub(super) fn changes_less_often(&self, value: Value, other: Value) -> bool {
+        self.levels[value.index()] < self.levels[other.index()]
+    }
+
+    /// Besides that over the threads.
+    pub(super) fn changes_in_a_loop(&self, value: Value) -> bool {
+        self.levels[value.index()] > 1
+    }
+
     pub fn stride(&self, address: Value) -> Option<i64> {
         let (base, _) = self.decompose(address);
         stride_in(self.shapes, base.ty, &base.terms)

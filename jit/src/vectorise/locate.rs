@@ -11,7 +11,7 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::address::{Base, Term, stride_in};
-use crate::ir::{Access, End, Lanewise, Op, Ty, Value, VectorOp};
+use crate::ir::{Access, End, Facts, Lanewise, Op, Ty, Value, VectorOp};
 use crate::plan::Shapes;
 use crate::run::{Context, Region};
 
@@ -149,13 +149,10 @@ impl<'a> Vectoriser<'a> {
         let moving: Vec<_> =
             span.base.terms.iter().filter(|term| !self.shapes.is_uniform(term.value)).collect();
         match moving[..] {
-            [&term @ Term { extension: Some(signed), factor: 1..=MAX_STRIDE, .. }]
+            [&term @ Term { extension: Some(_), factor: 1..=MAX_STRIDE, .. }]
                 if term.factor % i64::from(span.access.bytes) == 0 =>
             {
-                match span.proved {
-                    true => self.locate_proved_index(span, term, signed),
-                    false => self.locate_indexed(span, term, signed, slow),
-                }
+                self.locate_indexed(span, term, slow)
             }
             _ => self.locate_scattered(span, slow),
         }
@@ -173,7 +170,7 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// What turns the base of a span into an offset within its region.
-    fn relative_start(&mut self, span: &Span) -> Value {
+    pub(super) fn relative_start(&mut self, span: &Span) -> Value {
         let offset = self.b.int(span.base.ty, span.offset);
         match (span.space, span.access.space) {
             (Space::Global, _) => {
@@ -205,7 +202,7 @@ impl<'a> Vectoriser<'a> {
         self.b.below(rotated, room)
     }
 
-    fn host_pointer(&mut self, span: &Span, offset: Value) -> Value {
+    pub(super) fn host_pointer(&mut self, span: &Span, offset: Value) -> Value {
         let (host, offset) =
             (self.region(span.space, offset_of!(Region, host)), self.b.resize(offset, Ty::I64, true));
         self.b.add(host, offset)
@@ -273,7 +270,7 @@ impl<'a> Vectoriser<'a> {
             return self.b.int(Ty::Bool, 1);
         }
         let travel = i128::from(shape.stride().unwrap_or(0)) * (i128::from(run.lanes) - 1);
-        let (min, max) = range(ty, signed);
+        let [min, max] = Facts::unknown(ty).bounds(signed);
         if travel.abs() > max - min {
             return self.b.int(Ty::Bool, 0);
         }
@@ -283,55 +280,6 @@ impl<'a> Vectoriser<'a> {
         };
         let wraps = self.b.lanewise(Lanewise::Less { signed }, &operands);
         self.b.not(wraps)
-    }
-
-    fn locate_proved_index(&mut self, span: &Span, term: Term, signed: bool) -> Place {
-        let lowest = self.source[term.value].facts.bounds(signed)[0].min(0) as i64;
-        let uniform = span.base.terms.iter().filter(|other| self.shapes.is_uniform(other.value));
-        let (zero, lanes) = (self.b.int(span.base.ty, 0), self.lanes(term.value));
-        let array = self.sum(zero, uniform.collect::<Vec<_>>(), |this, value| this.kept(value));
-        let (pointer, index) =
-            (self.proved_pointer(span, array, lowest * term.factor), self.b.sub(lanes, lowest));
-        Place { pointer, stride: term.factor as i32, index: Some(self.b.splat(index)), is_arranged: false }
-    }
-
-    /// `array[index]`: the bounds become a range of indices, so that the lanes stay 32 bits wide.
-    fn locate_indexed(&mut self, span: &Span, term: Term, signed: bool, slow: usize) -> Place {
-        // Far enough that no index reaches the region, and near enough that nothing below overflows.
-        const FAR: i64 = 1 << 50;
-        let start = self.relative_start(span);
-        let uniform = span.base.terms.iter().filter(|other| self.shapes.is_uniform(other.value));
-        let array = self.sum(start, uniform.collect::<Vec<_>>(), |this, value| this.kept(value));
-        let (size, lanes) = (self.region(span.space, offset_of!(Region, size)), self.lanes(term.value));
-        let (min, max) = range(Ty::I32, signed);
-        let b = &mut self.b;
-        let near = b.min_signed(array, FAR);
-        let near = b.max_signed(near, -FAR);
-        let [lowest, end] = [b.int(Ty::I64, 0), b.add(size, 1 - span.extent())].map(|offset| {
-            // The first index that reaches the offset. The bias makes the division unsigned.
-            let (bias, factor) = (2 * FAR / term.factor, b.int(Ty::I64, term.factor));
-            let distance = b.sub(offset, near);
-            let biased = b.add(distance, (bias + 1) * term.factor - 1);
-            let quotient = b.lanewise(Lanewise::Div { signed: false }, &[biased, factor]);
-            b.sub(quotient, bias)
-        });
-        let (lowest, end) = (b.max_signed(lowest, min as i64), b.min_signed(end, max as i64));
-        let count = b.sub(end, lowest);
-        let count = b.max_signed(count, 0);
-        let (count, misalignment) =
-            (b.resize(count, Ty::I32, false), b.and(array, i64::from(span.access.bytes) - 1));
-        let aligned = b.equal(misalignment, 0);
-        let count = b.select(aligned, count, 0);
-
-        let (skipped, lowest) = (b.mul(lowest, term.factor), b.resize(lowest, Ty::I32, false));
-        let (first, index) = (b.add(array, skipped), b.sub(lanes, lowest));
-        let index = self.require_below(index, count, slow);
-        Place {
-            pointer: self.host_pointer(span, first),
-            stride: term.factor as i32,
-            index: Some(index),
-            is_arranged: false,
-        }
     }
 
     fn locate_scattered(&mut self, span: &Span, slow: usize) -> Place {
@@ -369,9 +317,4 @@ impl<'a> Vectoriser<'a> {
 /// Other blocks must see the elements of such an access together, as CUB's scans assume.
 fn needs_the_host(Access { order, space, bytes, element_bytes, .. }: Access) -> bool {
     order != Order::Weak && bytes != element_bytes && matches!(space, Space::Global | Space::Generic)
-}
-
-fn range(ty: Ty, signed: bool) -> (i128, i128) {
-    let min = if signed { -(1 << (ty.bits() - 1)) } else { 0 };
-    (min, min + i128::from(ty.mask()))
 }

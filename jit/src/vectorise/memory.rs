@@ -8,6 +8,7 @@ use std::mem::offset_of;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::locate::{Place, Span};
 use super::{Part, Vectoriser};
@@ -18,6 +19,8 @@ use crate::run::{Job, Region};
 /// How far apart the loads of a group may be, with a fixed stride and with indices.
 const MAX_STRIDED_SPREAD: u64 = 1 << 14;
 const MAX_INDEXED_SPREAD: u64 = 1 << 10;
+
+const MAX_OPEN_GROUPS: usize = 8;
 
 #[derive(Default)]
 pub struct LoadGroups {
@@ -58,7 +61,7 @@ pub fn may_move_shared_loads(routine: &Routine, parts: &[Part]) -> bool {
 impl Vectoriser<'_> {
     pub(super) fn group_loads(&mut self, block: usize) {
         let mut all = LoadGroups::default();
-        let mut open = FxHashMap::default();
+        let mut open = FxHashMap::<_, SmallVec<[usize; 2]>>::default();
         for &value in &self.source.blocks[block].nodes {
             let Op::Thread(ThreadOp::Load(access, _)) = self.source[value].op else {
                 if self.source[value].op.has_effect() {
@@ -79,10 +82,13 @@ impl Vectoriser<'_> {
                     span.base.clone(),
                 ),
             );
-            let joined =
-                open.get(&key).copied().filter(|&index: &usize| self.may_join(&all.groups[index], offset));
+            // Arrays at known addresses differ only in their offsets.
+            let alike = open.entry(key).or_default();
+            let mut latest = alike.iter().rev().take(MAX_OPEN_GROUPS).copied();
+            let joined = latest.find(|&index| self.may_join(&all.groups[index], offset));
             let index = joined.unwrap_or_else(|| {
                 all.groups.push(Group { span, members: Vec::new(), place: None, rows: Args::new() });
+                alike.push(all.groups.len() - 1);
                 all.groups.len() - 1
             });
             let Group { span, members, .. } = &mut all.groups[index];
@@ -92,7 +98,6 @@ impl Vectoriser<'_> {
             if members.iter().all(|&(known, _)| known != offset) {
                 members.push((offset, access.location));
             }
-            open.insert(key, index);
             all.membership.insert(value, (index, offset));
         }
         self.load_groups = all;
@@ -167,6 +172,9 @@ impl Vectoriser<'_> {
     }
 
     fn locate_loads(&mut self, span: &Span, members: &[(i64, Location)]) -> Place {
+        if let Some(place) = self.locate_one_element(span, members) {
+            return place;
+        }
         let (slow, host) = (self.b.cold_block(), self.region(span.space, offset_of!(Region, host)));
         let fast = self.locate(span, slow);
         if span.proved {

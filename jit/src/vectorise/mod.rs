@@ -7,6 +7,7 @@ mod arrangements;
 mod atomic;
 mod control;
 mod guards;
+mod indices;
 mod local;
 mod locate;
 mod matrix;

@@ -13,17 +13,18 @@ use crate::ir::{Lanewise, Layout, Ty};
 /// A piece that lies in more registers' worth of memory than this is read lane by lane.
 const MAX_WINDOWS: usize = 8;
 
-/// A read may pass the last lane by this much, for which every region has slack.
+/// A read passes the last lane by at most this, unless all lanes lie in one window. Every region has slack.
 const OVERREAD_BYTES: i32 = 12;
 
 /// A piece, and which of its 16 words.
 type Word = (Reg, usize);
 
 /// The starts of registers in memory that cover these words. Those of one structure's fields are the same.
-pub fn windows(offsets: &[i32; 16], misalignment: i32) -> SmallVec<[i32; 16]> {
+fn windows(offsets: &[i32; 16], misalignment: i32) -> SmallVec<[i32; 16]> {
     let mut sorted = *offsets;
     sorted.sort_unstable();
-    let (origin, last) = (sorted[0] - misalignment, sorted[15] + 4 + OVERREAD_BYTES - PIECE_BYTES);
+    let origin = sorted[0] - misalignment;
+    let last = origin.max(sorted[15] + 4 + OVERREAD_BYTES - PIECE_BYTES);
     let mut windows: SmallVec<_> =
         sorted.iter().map(|offset| (offset - (offset - origin) % PIECE_BYTES).min(last)).collect();
     windows.dedup();
@@ -216,7 +217,7 @@ impl Lowering<'_> {
 }
 
 /// Where each word of a piece lies, from where its lanes do.
-pub fn word_offsets(lanes: &[i32], offset: i32) -> [i32; 16] {
+fn word_offsets(lanes: &[i32], offset: i32) -> [i32; 16] {
     let words = 16 / lanes.len();
     std::array::from_fn(|at| offset + lanes[at / words] + 4 * (at % words) as i32)
 }

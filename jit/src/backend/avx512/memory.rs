@@ -7,11 +7,9 @@ use super::allocate::RAX;
 use super::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width};
 use super::lower::Lowering;
 use super::operands::{Pieces, broadcast_code, lanes_of_piece, lanes_per_piece};
+use super::short::has_short_stride;
 use crate::backend::groups::MAX_FOLDED_OFFSET;
 use crate::ir::{Lanewise, Layout, Ty, Value};
-
-/// Short elements up to this far apart are cheaper to reach by whole registers and permutations.
-const MAX_PERMUTED_STRIDE: i32 = 32;
 
 pub fn store_code(bytes: u8) -> (Code, View) {
     match bytes {
@@ -55,7 +53,7 @@ impl Lowering<'_> {
             }
             return [scalar][..].into();
         }
-        if stride != bytes.into() && (stride % 4 != 0 || stride.abs() > MAX_PERMUTED_STRIDE) {
+        if stride != bytes.into() && !has_short_stride(layout) {
             return self.gather(node.args[0], None, layout, ty);
         }
         let count = self.piece_count(value);
@@ -63,14 +61,12 @@ impl Lowering<'_> {
             let first = offset + (piece * lanes_per_piece(ty)) as i32 * stride;
             let whole = [Arg::Memory(start.plus(first))];
             let words = match (bytes, stride) {
-                (1, 1) => return self.make(View::Zmm, EVEX_Vpmovzxbd_zmm_k1z_xmmm128, &whole),
-                (2, 2) => return self.make(View::Zmm, EVEX_Vpmovzxwd_zmm_k1z_ymmm256, &whole),
-                (1 | 2, _) => {
-                    self.read_words(start, std::array::from_fn(|lane| first + lane as i32 * stride), 0)
-                }
+                (1, 1) => self.make(View::Zmm, EVEX_Vpmovzxbd_zmm_k1z_xmmm128, &whole),
+                (2, 2) => self.make(View::Zmm, EVEX_Vpmovzxwd_zmm_k1z_ymmm256, &whole),
+                (1 | 2, _) => self.read_short(start.plus(first), layout),
                 _ => self.load(start.plus(first)),
             };
-            if ty == Ty::Bool { self.non_zero_words(words) } else { self.cut_to(bytes, words) }
+            if ty == Ty::Bool { self.non_zero_words(words) } else { words }
         };
         (0..count).map(piece).collect()
     }
@@ -108,6 +104,7 @@ impl Lowering<'_> {
             (2, 2) => EVEX_Vpmovdw_ymmm256_k1z_zmm,
             (4, 4) => EVEX_Vmovdqu32_zmmm512_k1z_zmm,
             (8, 8) => EVEX_Vmovdqu64_zmmm512_k1z_zmm,
+            _ if has_short_stride(layout) => return self.write_short(start, layout, args[1], mask),
             _ => return self.scatter(args[0], None, layout, args[1], mask),
         };
         let (masks, pieces) = (self.access_masks(mask, ty), self.pieces(args[1]));

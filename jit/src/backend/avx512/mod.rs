@@ -17,6 +17,7 @@ mod masks;
 mod memory;
 mod operands;
 mod scalar;
+mod short;
 mod vector;
 
 use std::sync::LazyLock;

@@ -36,7 +36,7 @@ impl Lowering<'_> {
         self.type_as(value, self.floats[value.index()] && layout.bytes >= 4)
     }
 
-    /// May read up to three words past the last lane, for which every region has slack.
+    /// May read up to 12 bytes past the last lane, for which every region has slack.
     pub fn read(&mut self, value: Value, layout @ Layout { bytes, offset, stride }: Layout) -> Pieces {
         let (pointer, ty) =
             (self.scalar(self.source[value].args[0], types::I64), self.type_loaded(value, layout));
@@ -49,17 +49,22 @@ impl Lowering<'_> {
         match (bytes, stride) {
             (4, 4) | (8, 8) => starts.map(|at| load(self, at)).collect(),
             (2, 2) => starts.map(|at| self.cursor.ins().uload16x4(FLAGS, pointer, at)).collect(),
-            (1, 1) => {
-                let widen = |at: i32| {
-                    let shorts = self.cursor.ins().uload8x8(FLAGS, pointer, at);
-                    self.cursor.ins().uwiden_low(shorts)
-                };
-                starts.map(widen).collect()
-            }
             (1 | 2, 4) => {
                 let low_bytes = self.constant(ty, (1 << (8 * bytes)) - 1);
                 let words: Pieces = starts.map(|at| load(self, at)).collect();
                 words.into_iter().map(|words| self.cursor.ins().band(words, low_bytes)).collect()
+            }
+            (1, 1..=5) => {
+                // An index with its top bit set gives zero.
+                let picks: [u8; 16] =
+                    std::array::from_fn(|at| if at % 4 == 0 { (at as i32 / 4 * stride) as u8 } else { 0x80 });
+                let widen = |at: i32| {
+                    let window = self.cursor.ins().load(types::I8X16, FLAGS, pointer, at);
+                    let picks = self.vector_constant(types::I8X16, &picks);
+                    let words = self.cursor.ins().x86_pshufb(window, picks);
+                    self.cast(words, ty)
+                };
+                starts.map(widen).collect()
             }
             _ => self.assemble(ty, |this, lane| {
                 this.load_scalar(ty.lane_type(), bytes, pointer, offset + lane as i32 * stride)

@@ -140,7 +140,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn vector_constant(&mut self, ty: Type, bytes: &[u8]) -> clif::Value {
+    pub fn vector_constant(&mut self, ty: Type, bytes: &[u8]) -> clif::Value {
         let handle = self.cursor.func.dfg.constants.insert(bytes.into());
         self.cursor.ins().vconst(ty, handle)
     }

@@ -1,0 +1,109 @@
+//! Accesses of the form `array[index]`. The bounds become a range of indices, which is worked out once for the
+//! array, so that the indices stay 32 bits wide and take one comparison.
+
+use std::mem::offset_of;
+
+use super::Vectoriser;
+use super::address::Term;
+use super::locate::{Place, Span};
+use crate::ir::{End, Facts, Lanewise, Location, Op, Ty, Value};
+use crate::run::Region;
+
+/// The indices that reach a region are `count` from `lowest` on, and the first of them is at `pointer`.
+struct Reach {
+    pointer: Value,
+    lowest: Value,
+    count: Value,
+}
+
+impl Vectoriser<'_> {
+    /// `index` is the span's one term that is not uniform.
+    pub(super) fn locate_indexed(&mut self, span: &Span, index: Term, slow: usize) -> Place {
+        let others: Vec<_> =
+            span.base.terms.iter().filter(|other| self.shapes.is_uniform(other.value)).collect();
+        let lanes = self.lanes(index.value);
+        let (pointer, indices) = if span.proved {
+            let lowest =
+                self.source[index.value].facts.bounds(index.extension == Some(true))[0].min(0) as i64;
+            let zero = self.b.int(span.base.ty, 0);
+            let array = self.sum(zero, others, |this, value| this.kept(value));
+            (self.proved_pointer(span, array, lowest * index.factor), self.b.sub(lanes, lowest))
+        } else {
+            let Reach { pointer, lowest, count } = self.reach(span, others, index);
+            let indices = self.b.sub(lanes, lowest);
+            (pointer, self.require_below(indices, count, slow))
+        };
+        Place { pointer, stride: index.factor as i32, index: Some(self.b.splat(indices)), is_arranged: false }
+    }
+
+    /// For loads that are the same in all lanes, if a loop changes only their index.
+    pub(super) fn locate_one_element(&mut self, span: &Span, members: &[(i64, Location)]) -> Option<Place> {
+        let (last, others) = span.base.terms.split_last()?;
+        let index = match (last.extension, self.source[last.value].op) {
+            (None, Op::Lanewise(Lanewise::Extend { signed })) => {
+                Term { value: self.source[last.value].args[0], extension: Some(signed), ..*last }
+            }
+            (extension, _) => extension.map(|_| *last)?,
+        };
+        let suits = !span.proved
+            && span.access.bytes == span.access.element_bytes
+            && index.factor == span.access.bytes.into()
+            && self.fixed_stride(span) == Some(0)
+            && span.base.terms.iter().all(|term| self.shapes.is_uniform(term.value))
+            && others.iter().all(|other| self.addresses.changes_less_often(other.value, last.value))
+            && self.addresses.changes_in_a_loop(last.value);
+        if !suits {
+            return None;
+        }
+        let (Reach { pointer, lowest, count }, shift) =
+            (self.reach(span, others, index), i64::from(index.factor.ilog2()));
+        let (slow, after, element) =
+            (self.b.cold_block(), self.b.new_block(), self.b.variable(Ty::I64, false));
+        let distance = self.b.sub(self.kept(index.value), lowest);
+        let inside = self.b.below(distance, count);
+        self.b.require(inside, slow);
+        let distance = self.b.resize(distance, Ty::I64, false);
+        self.b.set(element, distance);
+        self.b.end(End::Jump(after));
+
+        // The copy is aligned, and so is the array unless the host has found a fault.
+        self.b.block = slow;
+        let copy = self.copy_loads(span, members, 0);
+        let distance = self.b.sub(copy, pointer);
+        let distance = self.b.shr_signed(distance, shift);
+        self.b.set(element, distance);
+        self.b.enter(after);
+        let element = self.b.get(element);
+        let offset = self.b.shl(element, shift);
+        Some(Place { pointer: self.b.add(pointer, offset), stride: 0, index: None, is_arranged: false })
+    }
+
+    fn reach<'t>(&mut self, span: &Span, others: impl IntoIterator<Item = &'t Term>, index: Term) -> Reach {
+        // Far enough that no index reaches the region, and near enough that nothing below overflows.
+        const FAR: i64 = 1 << 50;
+        let start = self.relative_start(span);
+        let array = self.sum(start, others, |this, value| this.kept(value));
+        let size = self.region(span.space, offset_of!(Region, size));
+        let [min, max] = Facts::unknown(Ty::I32).bounds(index.extension == Some(true));
+        let b = &mut self.b;
+        let near = b.min_signed(array, FAR);
+        let near = b.max_signed(near, -FAR);
+        let [lowest, end] = [b.int(Ty::I64, 0), b.add(size, 1 - span.extent())].map(|offset| {
+            // The first index that reaches the offset. The bias makes the division unsigned.
+            let (bias, factor) = (2 * FAR / index.factor, b.int(Ty::I64, index.factor));
+            let distance = b.sub(offset, near);
+            let biased = b.add(distance, (bias + 1) * index.factor - 1);
+            let quotient = b.lanewise(Lanewise::Div { signed: false }, &[biased, factor]);
+            b.sub(quotient, bias)
+        });
+        let (lowest, end) = (b.max_signed(lowest, min as i64), b.min_signed(end, max as i64));
+        let count = b.sub(end, lowest);
+        let count = b.max_signed(count, 0);
+        let (count, misalignment) =
+            (b.resize(count, Ty::I32, false), b.and(array, i64::from(span.access.bytes) - 1));
+        let aligned = b.equal(misalignment, 0);
+        let (count, skipped) = (b.select(aligned, count, 0), b.mul(lowest, index.factor));
+        let (first, lowest) = (b.add(array, skipped), b.resize(lowest, Ty::I32, false));
+        Reach { pointer: self.host_pointer(span, first), lowest, count }
+    }
+}

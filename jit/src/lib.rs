@@ -47,30 +47,33 @@ pub struct Kernel {
     specialiser: Specialiser,
 }
 
+/// What a user can choose about the code.
+#[derive(Clone, Copy, Debug)]
+pub struct Choices {
+    pub backend: Backend,
+    pub policy: Policy,
+}
+
 impl Kernel {
-    pub fn new(program: Arc<Program>, shape: Dim3, backend: Backend) -> Result<Self, RunError> {
-        Self::compile(Recipe { program, shape, backend, hooks: Hooks::default(), source: None })
+    pub fn new(program: Arc<Program>, shape: Dim3, choices: Choices) -> Result<Self, RunError> {
+        let Choices { backend, policy } = choices;
+        Self::compile(Recipe { program, shape, backend, hooks: Hooks::default(), source: None }, policy)
     }
 
     /// The hooks hear of each segment when it is compiled, on the thread that first runs it.
     pub fn with_hooks(
         program: Arc<Program>,
         shape: Dim3,
-        backend: Backend,
+        Choices { backend, policy }: Choices,
         hooks: Hooks,
         source: Arc<dyn Source>,
     ) -> Result<Self, RunError> {
-        Self::compile(Recipe { program, shape, backend, hooks, source: Some(source) })
+        // What the hooks hear must not depend on the clock.
+        let policy = if policy == Policy::WhenHot { Policy::Never } else { policy };
+        Self::compile(Recipe { program, shape, backend, hooks, source: Some(source) }, policy)
     }
 
-    fn compile(recipe: Recipe) -> Result<Self, RunError> {
-        let policy = match std::env::var("PTXRUN_SPECIALISE").as_deref() {
-            Ok("always") => Policy::Always,
-            Ok("never") => Policy::Never,
-            // What the hooks hear must not depend on the clock.
-            _ if !recipe.hooks.is_empty() => Policy::Never,
-            _ => Policy::WhenHot,
-        };
+    fn compile(recipe: Recipe, policy: Policy) -> Result<Self, RunError> {
         Ok(Self { general: Version::new(recipe, None, 0)?, specialiser: Specialiser::new(policy) })
     }
 

@@ -1,8 +1,8 @@
-//! Which of the JIT's back ends a user's choice means on this processor.
+//! What a user's choices mean to the JIT on this processor.
 
-use ptxrun_jit::Backend as Resolved;
+use ptxrun_jit::{Backend as Resolved, Choices, Policy};
 
-use crate::{Backend, Error, Result};
+use crate::{Backend, Error, Options, Result, Specialise};
 
 impl Backend {
     pub(crate) fn check_available(self) -> Result<()> {
@@ -13,12 +13,20 @@ impl Backend {
             false => Ok(()),
         }
     }
+}
 
-    pub(crate) fn resolved(self) -> Resolved {
-        match self {
-            Self::Auto => Resolved::best(),
-            Self::Cranelift => Resolved::Cranelift,
-            Self::Avx512 => Resolved::Avx512,
-        }
+impl Options {
+    pub(crate) fn jit_choices(&self) -> Choices {
+        let backend = match self.backend {
+            Backend::Auto => Resolved::best(),
+            Backend::Cranelift => Resolved::Cranelift,
+            Backend::Avx512 => Resolved::Avx512,
+        };
+        let policy = match self.specialise {
+            Specialise::Auto => Policy::WhenHot,
+            Specialise::Always => Policy::Always,
+            Specialise::Never => Policy::Never,
+        };
+        Choices { backend, policy }
     }
 }

@@ -24,18 +24,18 @@ pub(crate) enum Executable {
 impl Executable {
     pub fn new(module: &Module, program: Arc<Program>, block: Dim3) -> Result<Self, RunError> {
         let hooks = module.hooks.lock().clone();
-        let backend = module.options.backend.resolved();
+        let choices = module.options.jit_choices();
         let origins =
             |program: &Program| Arc::new(Origins::new(&module.source.text, &module.parsed, program));
         match module.options.engine {
             Engine::Audit => Audited::new(program.clone(), block, origins(&program)).map(Self::Audit),
             Engine::Emulator => ptxrun_emulator::Kernel::new(program, block).map(Self::Emulator),
             Engine::Jit if hooks.is_empty() => {
-                ptxrun_jit::Kernel::new(program, block, backend).map(Self::Jit)
+                ptxrun_jit::Kernel::new(program, block, choices).map(Self::Jit)
             }
             Engine::Jit => {
                 let origins = origins(&program);
-                ptxrun_jit::Kernel::with_hooks(program, block, backend, hooks, origins).map(Self::Jit)
+                ptxrun_jit::Kernel::with_hooks(program, block, choices, hooks, origins).map(Self::Jit)
             }
         }
     }

@@ -47,7 +47,7 @@ pub use mapping::{AddressSpace, Mapping, Physical};
 pub use memory::{Allocation, Label, Memory, MemoryKind};
 pub use module::Module;
 pub use operation::Operation;
-pub use options::{Architecture, Backend, Engine, MAX_DEVICES, Options};
+pub use options::{Architecture, Backend, Engine, MAX_DEVICES, Options, Specialise};
 pub use origins::Origins;
 pub use output::show_on_standard_streams;
 pub use pool::{Gauge, Pool, PoolUsage};

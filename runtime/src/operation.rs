@@ -55,14 +55,14 @@ impl Device {
     /// # Safety
     /// Each pageable end stays valid until the operation has run or is dropped.
     pub unsafe fn transfer_operation(&self, transfer: Transfer, pageable: Pageable) -> Operation {
-        let memory = Arc::clone(&self.memory);
+        let (memory, options) = (Arc::clone(&self.memory), self.options);
         // SAFETY: the caller's promise.
-        Operation::task(move || unsafe { memory.transfer(transfer, pageable) })
+        Operation::task(move || unsafe { memory.transfer(transfer, pageable, &options) })
     }
 
     pub fn fill_operation(&self, fill: Fill) -> Operation {
-        let memory = Arc::clone(&self.memory);
-        Operation::task(move || memory.fill_box(fill))
+        let (memory, options) = (Arc::clone(&self.memory), self.options);
+        Operation::task(move || memory.fill_box(fill, &options))
     }
 
     /// Runs the callback on a thread of its own, with the sticky error if there is one by then.
@@ -79,23 +79,27 @@ impl Device {
     /// # Safety
     /// The source may be read during the call.
     pub unsafe fn upload(&self, stream: Stream, transfer: Transfer) -> Result<()> {
-        let pageable = Pageable { to: false, from: true };
+        let (pageable, options) = (Pageable { to: false, from: true }, self.options);
         if self.could_start(stream) {
             self.status()?;
             // SAFETY: the caller's promise.
-            return unsafe { self.memory.transfer(transfer, pageable) };
+            return unsafe { self.memory.transfer(transfer, pageable, &options) };
         }
         let mut staged = vec![0_u8; transfer.extent.iter().product::<u64>() as usize];
         let packed = Strided::packed(staged.as_mut_ptr() as u64, transfer.extent);
         // SAFETY: the caller vouches for the source, and the buffer holds the packed box.
         unsafe {
-            self.memory.transfer(Transfer { to: packed, ..transfer }, Pageable { to: true, from: true })
+            self.memory.transfer(
+                Transfer { to: packed, ..transfer },
+                Pageable { to: true, from: true },
+                &options,
+            )
         }?;
         let memory = Arc::clone(&self.memory);
         let copy = Operation::task(move || {
             let from = Strided { address: staged.as_ptr() as u64, ..packed };
             // SAFETY: the task owns the buffer.
-            unsafe { memory.transfer(Transfer { from, ..transfer }, pageable) }
+            unsafe { memory.transfer(Transfer { from, ..transfer }, pageable, &options) }
         });
         self.enqueue(stream, copy)
     }

@@ -13,6 +13,7 @@ pub const MAX_DEVICES: usize = 16;
 pub struct Options {
     pub engine: Engine,
     pub backend: Backend,
+    pub specialise: Specialise,
     /// All cores by default.
     pub threads: Option<NonZeroUsize>,
     pub architecture: Architecture,
@@ -51,6 +52,10 @@ macro_rules! choice {
 choice!(Engine { #[default] Jit = "jit", Emulator = "emulator", Audit = "audit" });
 choice!(Backend { #[default] Auto = "auto", Cranelift = "cranelift", Avx512 = "avx512" });
 choice!(
+    /// When the JIT makes code for a launch's own parameters and grid.
+    Specialise { #[default] Auto = "auto", Always = "always", Never = "never" }
+);
+choice!(
     /// The GPU that the device reports itself to be.
     Architecture { #[default] Sm80 = "sm_80", Sm90 = "sm_90" }
 );
@@ -71,6 +76,7 @@ impl Options {
         Ok(Self {
             engine: variable("PTXRUN_ENGINE")?.unwrap_or_default(),
             backend: variable("PTXRUN_BACKEND")?.unwrap_or_default(),
+            specialise: variable("PTXRUN_SPECIALISE")?.unwrap_or_default(),
             threads: variable("PTXRUN_THREADS")?,
             architecture: variable("PTXRUN_DEVICE")?.unwrap_or_default(),
             devices: variable("PTXRUN_DEVICES")?,
@@ -83,6 +89,7 @@ impl Options {
         let mut variables = vec![
             ("PTXRUN_ENGINE", self.engine.to_string()),
             ("PTXRUN_BACKEND", self.backend.to_string()),
+            ("PTXRUN_SPECIALISE", self.specialise.to_string()),
             ("PTXRUN_DEVICE", self.architecture.to_string()),
         ];
         variables.extend(self.threads.map(|threads| ("PTXRUN_THREADS", threads.to_string())));

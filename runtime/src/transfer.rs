@@ -1,6 +1,12 @@
 //! Copies and fills of boxes of bytes. A plain range is a box of one row.
 
-use crate::{Memory, Result};
+use std::panic::resume_unwind;
+
+use crate::{Memory, Options, Result};
+
+/// Less than this is done sooner than a thread starts.
+const MIN_BYTES_FOR_A_THREAD: u64 = 4 << 20;
+const LINE_BYTES: u64 = 64;
 
 /// Where a box starts, and how far apart its rows and slices are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +33,10 @@ impl Strided {
         let (rows, slices) =
             (self.row_pitch.saturating_mul(height - 1), self.slice_pitch.saturating_mul(depth - 1));
         width.saturating_add(rows).saturating_add(slices)
+    }
+
+    fn at(self, [byte, row, slice]: Extent) -> Self {
+        Self { address: self.address + byte + row * self.row_pitch + slice * self.slice_pitch, ..self }
     }
 
     fn rows(self, [_, height, depth]: Extent) -> impl Iterator<Item = u64> {
@@ -97,7 +107,22 @@ impl Fill {
 impl Memory {
     /// # Safety
     /// Each pageable end is memory that may be read, or written, during the call.
-    pub unsafe fn transfer(&self, Transfer { to, from, extent }: Transfer, pageable: Pageable) -> Result<()> {
+    pub unsafe fn transfer(&self, transfer: Transfer, pageable: Pageable, options: &Options) -> Result<()> {
+        let Transfer { to, from, extent } = transfer;
+        let starts_in = |a: Strided, b: Strided| a.address.wrapping_sub(b.address) < b.span(extent);
+        let threads = || if starts_in(to, from) || starts_in(from, to) { 1 } else { options.thread_count() };
+        in_parallel(extent, threads, |corner, extent| {
+            let part = Transfer { to: to.at(corner), from: from.at(corner), extent };
+            // SAFETY: the caller's promise holds for each part.
+            unsafe { self.transfer_rows(part, pageable) }
+        })
+    }
+
+    unsafe fn transfer_rows(
+        &self,
+        Transfer { to, from, extent }: Transfer,
+        pageable: Pageable,
+    ) -> Result<()> {
         let width = extent[0] as usize;
         for (to, from) in to.rows(extent).zip(from.rows(extent)).take_while(|_| width > 0) {
             // SAFETY: the caller vouches for each row that is used as a pointer here.
@@ -113,8 +138,39 @@ impl Memory {
         Ok(())
     }
 
-    pub(crate) fn fill_box(&self, Fill { to, element, extent }: Fill) -> Result<()> {
-        let (pattern, count) = (&element.bytes[..element.length], extent[0] / element.size());
-        to.rows(extent).take_while(|_| count > 0).try_for_each(|row| self.fill(row, pattern, count))
+    pub(crate) fn fill_box(&self, Fill { to, element, extent }: Fill, options: &Options) -> Result<()> {
+        let threads = || options.thread_count();
+        in_parallel(extent, threads, |corner, extent| {
+            let (pattern, count) = (&element.bytes[..element.length], extent[0] / element.size());
+            let mut rows = to.at(corner).rows(extent).take_while(|_| count > 0);
+            rows.try_for_each(|row| self.fill(row, pattern, count))
+        })
     }
+}
+
+/// Cuts a large box along its outermost axis, and works on each part, by its corner and extent. The threads
+/// are new ones, since the workers may all be running kernels that wait for this very copy.
+fn in_parallel(
+    extent: Extent,
+    threads: impl FnOnce() -> usize,
+    work: impl Fn(Extent, Extent) -> Result<()> + Sync,
+) -> Result<()> {
+    let worthwhile = extent.into_iter().fold(1, u64::saturating_mul) / MIN_BYTES_FOR_A_THREAD;
+    if worthwhile < 2 {
+        return work([0; 3], extent);
+    }
+    let axis = extent.iter().rposition(|&length| length > 1).unwrap_or(0);
+    let unit = if axis == 0 { LINE_BYTES } else { 1 };
+    let step = extent[axis].div_ceil(worthwhile.min(threads() as u64)).next_multiple_of(unit);
+    let part = |start: u64| {
+        let (mut corner, mut part) = ([0; 3], extent);
+        (corner[axis], part[axis]) = (start, step.min(extent[axis] - start));
+        work(corner, part)
+    };
+    std::thread::scope(|scope| {
+        let starts = (step..extent[axis]).step_by(step as usize);
+        let others: Vec<_> = starts.map(|start| scope.spawn(move || part(start))).collect();
+        let others = others.into_iter().map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        others.fold(part(0), Result::and)
+    })
 }

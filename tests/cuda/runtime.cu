@@ -257,6 +257,34 @@ CASE(copies_between_every_kind_of_memory) {
     EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
 }
 
+// Large enough for several host threads to share each call.
+CASE(large_copies_and_fills_reach_every_byte_and_no_more) {
+    const size_t width = 4099, pitch = 4224, rows = 2201, size = pitch * rows;
+    std::vector<u8> original(size), expected(size), found(size);
+    for (size_t i = 0; i < size; i++) original[i] = scramble(i);
+    u8 *first, *second;
+    OK(cudaMalloc(&first, size));
+    OK(cudaMalloc(&second, size));
+    auto compare = [&] {
+        OK(cudaMemcpy(found.data(), second, size, cudaMemcpyDeviceToHost));
+        EXPECT_EQ(found == expected, true);
+    };
+    OK(cudaMemcpy(first, original.data(), size, cudaMemcpyHostToDevice));
+    OK(cudaMemset(second, 0, size));
+    OK(cudaMemset(second + 3, 7, size - 8));
+    memset(&expected[3], 7, size - 8);
+    compare();
+    OK(cudaMemcpy2D(second + 1, pitch, first, width, width, rows - 1, cudaMemcpyDeviceToDevice));
+    for (size_t row = 0; row < rows - 1; row++) memcpy(&expected[row * pitch + 1], &original[row * width], width);
+    compare();
+    OK(cudaMemset2D(second + 9, pitch, 5, width, rows));
+    for (size_t row = 0; row < rows; row++) memset(&expected[row * pitch + 9], 5, width);
+    compare();
+    OK(cudaMemcpy(second + 2, first + 5, size - 11, cudaMemcpyDeviceToDevice));
+    memcpy(&expected[2], &original[5], size - 11);
+    compare();
+}
+
 CASE(bad_memory_calls_are_refused) {
     u8 host[32] = {}, *device, *pinned, *mapped;
     REFUSED(cudaMalloc(&device, ~0ull), cudaErrorMemoryAllocation);

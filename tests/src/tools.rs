@@ -10,13 +10,14 @@ use std::{env, fs};
 use libtest_mimic::Failed;
 
 /// `jit` has the best back end for this processor, and `cranelift` the one that runs everywhere.
-pub const ENGINES: [&str; 4] = ["emulator", "jit", "cranelift", "audit"];
+pub const ENGINES: [&str; 5] = ["emulator", "jit", "specialised", "cranelift", "audit"];
 
 fn engine_options(engine: &str) -> Vec<&str> {
-    if engine == "cranelift" {
-        vec!["--engine", "jit", "--backend", engine]
-    } else {
-        vec!["--engine", engine]
+    match engine {
+        "specialised" => vec!["--engine", "jit", "--specialise", "always"],
+        "cranelift" => vec!["--engine", "jit", "--backend", "cranelift"],
+        "specialised cranelift" => [engine_options("cranelift"), vec!["--specialise", "always"]].concat(),
+        _ => vec!["--engine", engine],
     }
 }
 

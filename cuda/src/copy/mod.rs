@@ -92,7 +92,7 @@ impl CheckedCopy {
         // SAFETY: an address that the device does not know is the caller's own memory, valid for this call.
         Ok(unsafe {
             if waits || pageable.to {
-                device.in_order(stream, || device.memory().transfer(transfer, pageable))
+                device.in_order(stream, || device.memory().transfer(transfer, pageable, device.options()))
             } else {
                 device.upload(stream, transfer)
             }

@@ -74,6 +74,9 @@ pub fn groups(function: &Function, block: usize) -> FxHashMap<Value, Option<Grou
     let mut open = SmallVec::<[Value; 8]>::new();
     for &value in &function.blocks[block].nodes {
         let op = function[value].op;
+        if let Op::Vector(VectorOp::Prefetch(_)) = op {
+            continue;
+        }
         let Some((common, member)) = describe(function, value) else {
             let has_write = open.first().is_some_and(|&first| function[first].op.has_effect());
             if op.has_effect() || (has_write && !op.is_pure()) {

@@ -55,6 +55,10 @@ impl Backend {
         self == Self::Avx512
     }
 
+    pub(crate) fn has_prefetch(self) -> bool {
+        self == Self::Avx512
+    }
+
     /// Builds an operation, if this back end has a better way than the common one.
     pub(crate) fn shortcut(self, b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value> {
         match self {

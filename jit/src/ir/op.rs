@@ -195,6 +195,8 @@ pub enum VectorOp {
     /// A scalar `Add`, `Exchange` or `CompareAndSwap`. Takes a pointer and two operands.
     Atomic(AtomicOp),
     Fence,
+    /// Takes a pointer, which need not be valid, and has an offset from it.
+    Prefetch(i32),
     /// Does nothing, but needs its operand to have been computed.
     Hold,
     /// Has the host serve the [`Request`](crate::run::Request) with this index. Takes the thread in lane 0.

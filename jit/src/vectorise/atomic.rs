@@ -106,10 +106,11 @@ impl Vectoriser<'_> {
     }
 
     fn update_shared(&mut self, update: Update, span: &Span, mut place: Place) {
-        // A warp is too much to unroll in the large kernels that run as whole warps.
+        // A whole warp is worth unrolling only in hot code, where no lane is idle.
+        let is_worth_it = self.routine.lanes < WARP_LANES
+            || (self.routine.known.is_some() && self.b.constant(self.mask).is_some());
         let unrolled =
-            span.access.space == Space::Shared && place.index.is_some() && self.routine.lanes < WARP_LANES;
-        let unrolled = unrolled && !place.is_arranged;
+            is_worth_it && span.access.space == Space::Shared && place.index.is_some() && !place.is_arranged;
         if unrolled {
             place.index = place.index.map(|index| self.divert_idle_lanes(index));
         }

@@ -33,6 +33,8 @@ pub struct Span {
     /// Every lane is known to be in bounds and aligned.
     pub proved: bool,
     pub aligned: bool,
+    /// How far ahead to prefetch.
+    pub lead: Option<i64>,
 }
 
 /// Lane `i` is at `pointer + stride * i`, or at `pointer + stride * index[i]`.
@@ -82,7 +84,8 @@ impl<'a> Vectoriser<'a> {
             Space::Generic if proved => Space::Global,
             _ => self.likely_space(access, address),
         };
-        Span { access, space, base, offset, spread: 0, proved, aligned }
+        let lead = self.streams.as_ref().and_then(|streams| streams.lead(self.source, address));
+        Span { access, space, base, offset, spread: 0, proved, aligned, lead }
     }
 
     fn alignment(&self, term: &Term) -> u32 {
@@ -221,13 +224,17 @@ impl<'a> Vectoriser<'a> {
     }
 
     pub(super) fn locate_strided(&mut self, span: &Span, stride: i64, run: Run, slow: usize) -> Place {
-        let place =
-            |pointer: Value| Place { pointer, stride: stride as i32, index: None, is_arranged: false };
+        let pointer = self.first_pointer(span, stride, run, slow);
+        self.prefetch(span, pointer, stride, run.lanes);
+        Place { pointer, stride: stride as i32, index: None, is_arranged: false }
+    }
+
+    fn first_pointer(&mut self, span: &Span, stride: i64, run: Run, slow: usize) -> Value {
         let last = i64::from(run.lanes) - 1;
         let start = if span.proved { self.b.int(span.base.ty, 0) } else { self.relative_start(span) };
         let first = self.sum(start, &span.base.terms, |this, value| this.row_first(value, run.start));
         if span.proved {
-            return place(self.proved_pointer(span, first, 0));
+            return self.proved_pointer(span, first, 0);
         }
         for term in &span.base.terms {
             if let Some(signed) = term.extension {
@@ -242,7 +249,7 @@ impl<'a> Vectoriser<'a> {
         } else {
             self.b.require(fits, slow);
         }
-        place(self.host_pointer(span, first))
+        self.host_pointer(span, first)
     }
 
     /// Lets idle lanes use the slack around shared memory, if the first and last running ones are inside.

@@ -12,6 +12,7 @@ mod local;
 mod locate;
 mod matrix;
 mod memory;
+mod prefetch;
 mod requests;
 mod rows;
 mod slots;
@@ -63,6 +64,7 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
             row_firsts: FxHashMap::default(),
             values: vec![None; source.nodes.len()],
             addresses: Addresses::new(source, flow, shapes),
+            streams: prefetch::Streams::new(routine, source),
             pass: &pass,
             uses,
             mask: b.int(Ty::Bool, 1),
@@ -121,6 +123,7 @@ struct Vectoriser<'a> {
     /// What each source value became. A scalar for a varying value stands for its broadcast.
     values: Vec<Option<Value>>,
     addresses: Addresses<'a>,
+    streams: Option<prefetch::Streams>,
     pass: &'a Pass<'a>,
     uses: Vec<u32>,
     /// The lanes that run the current block. It is never empty where a node has an effect.

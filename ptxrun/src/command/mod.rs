@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use ptxrun_runtime::{self as runtime, Architecture, Backend, Engine, Options};
+use ptxrun_runtime::{self as runtime, Architecture, Backend, Engine, Options, Specialise};
 
 use launch::Launch;
 use trace::TraceFlags;
@@ -98,9 +98,12 @@ struct DeviceFlags {
     /// What runs kernels: jit, emulator or audit
     #[arg(long, env = "PTXRUN_ENGINE", default_value_t)]
     engine: Engine,
-    /// The JIT's code generator: auto or cranelift
+    /// The JIT's code generator: auto, cranelift or avx512
     #[arg(long, env = "PTXRUN_BACKEND", default_value_t)]
     backend: Backend,
+    /// When the JIT makes code for a launch's parameters and grid: auto, always or never
+    #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN")]
+    specialise: Specialise,
     /// Host threads that run blocks [default: all cores]
     #[arg(long, env = "PTXRUN_THREADS", value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -120,6 +123,7 @@ impl DeviceFlags {
         Options {
             engine: self.engine,
             backend: self.backend,
+            specialise: self.specialise,
             threads: self.threads,
             architecture: self.device,
             devices: self.devices,

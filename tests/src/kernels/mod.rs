@@ -60,7 +60,7 @@ fn compare(seed: u64) -> Result<(), Failed> {
             .collect())
     };
     let emulated = words("emulator")?;
-    for engine in ["jit", "cranelift"] {
+    for engine in [["jit", "specialised cranelift"], ["specialised", "cranelift"]][seed as usize % 2] {
         if let Some((i, (a, b))) = emulated.iter().zip(words(engine)?).enumerate().find(|(_, (a, b))| *a != b)
         {
             return Err(format!(

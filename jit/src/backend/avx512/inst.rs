@@ -161,6 +161,8 @@ pub enum Role {
     SetsFlags,
     ReadsFlags,
     Effect,
+    /// Stays, but changes no memory.
+    Hint,
     Locked,
     /// Calls the host, and leaves the function if that faults.
     Request {

@@ -252,6 +252,10 @@ impl Lowering<'_> {
                 self.scatter(args[0], Some(args[1]), layout, args[2], args[3])
             }
             VectorOp::Fence => _ = self.push(Role::Effect, Code::Mfence, &[]),
+            VectorOp::Prefetch(offset) => {
+                let line = Arg::Memory(self.address(args[0]).plus(offset));
+                self.push(Role::Hint, Code::Prefetcht0_m8, &[line]);
+            }
             VectorOp::Hold => {}
             VectorOp::Request(index) => {
                 let slot = |offset| Arg::Memory(Address::new(Base::Frame, offset));

@@ -26,7 +26,7 @@ impl Lowering<'_> {
     }
 
     /// Leaves a pointer's last addition to the access, where that keeps no more registers alive.
-    fn address(&mut self, pointer: Value) -> Address {
+    pub fn address(&mut self, pointer: Value) -> Address {
         let folds = |&[_, addend]: &[Value; 2]| match self.small_constant(addend) {
             Some(offset) => (-MAX_FOLDED_OFFSET..MAX_FOLDED_OFFSET).contains(&offset),
             None => self.may_absorb(pointer),

@@ -1,5 +1,7 @@
 //! What the compiler decides. The end-to-end tests check what its code computes.
 
+mod specialise;
+
 use std::sync::{Arc, Mutex};
 
 use ptxrun_analysis::hooks::{Event, EventKind, Hooks};
@@ -8,7 +10,7 @@ use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Program, Site};
 use ptxrun_machine::space::FUNCTION_WINDOW;
 
-use crate::{Kept, Kernel, PASSES, Pattern, Report, Source, report};
+use crate::{Backend, Choices, Kept, Kernel, PASSES, Pattern, Policy, Report, Source, report};
 
 const BLOCK: Dim3 = Dim3::new(256, 1, 1);
 
@@ -38,19 +40,23 @@ impl Text {
 
     /// Compiles the first segment, verifying the code after each pass.
     fn remarks(self: &Arc<Self>) -> Vec<String> {
+        self.remarks_until(|_| ())
+    }
+
+    fn remarks_until(self: &Arc<Self>, go_on: impl FnOnce(&Kernel)) -> Vec<String> {
         let (remarks, mut hooks) = (Arc::new(Mutex::new(Vec::new())), Hooks::default());
         let heard = remarks.clone();
         hooks.register(Arc::new(move |event: &Event| match &event.kind {
-            EventKind::Remark { action, line: Some(line), text, .. } => {
-                heard.lock().unwrap().push(format!("{line}: {action} {text}"))
+            EventKind::Remark { action, line, text, .. } => {
+                heard.lock().unwrap().push(format!("{}: {action} {text}", line.unwrap_or(0)))
             }
             EventKind::Ended(code) => {
                 assert_eq!((code.verify(), PASSES.contains(&event.pass)), (Ok(()), true))
             }
             _ => {}
         }));
-        Kernel::with_hooks(self.program.clone(), BLOCK, crate::Backend::Cranelift, hooks, self.clone())
-            .unwrap();
+        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always };
+        go_on(&Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap());
         remarks.lock().unwrap().clone()
     }
 }

@@ -1,0 +1,94 @@
+//! Asks for the memory that later blocks will stream through. The processor's own prefetcher stops at each
+//! page, follows few streams, and stands still while a block works in shared memory.
+
+use std::mem::offset_of;
+
+use ptxrun_machine::space::Space;
+
+use super::Vectoriser;
+use super::locate::Span;
+use crate::ir::{Function, Lanewise, Op, ThreadOp, Value, VectorOp};
+use crate::plan::Routine;
+use crate::run::Context;
+
+const LINE_BYTES: i64 = 64;
+const MAX_LINES: i64 = 8;
+/// Less than this is likely to stay in a core's own cache.
+const MIN_ARRAY_BYTES: u64 = 1 << 20;
+/// Enough work to cover the wait for memory, and too little to push the lines out of the cache again.
+const THREADS_AHEAD: i64 = 512;
+
+/// By how much a value grows from one block to the next, along each axis. It is a guess, which only speed needs.
+type Slope = [i64; 3];
+
+pub struct Streams {
+    slopes: Vec<Option<Slope>>,
+    /// Those along which the grid has several blocks.
+    axes: [bool; 3],
+    blocks_ahead: i64,
+}
+
+impl Streams {
+    pub fn new(routine: &Routine, source: &Function) -> Option<Self> {
+        let known = routine.known.as_ref().filter(|_| routine.backend.has_prefetch())?;
+        let strip_width = routine.strips().map(|strips| i64::from(strips.block_width));
+        let threads = strip_width.unwrap_or(routine.shape.volume() as i64);
+        let mut slopes: Vec<Option<Slope>> = vec![None; source.nodes.len()];
+        for value in source.values() {
+            slopes[value.index()] = slope(source, &slopes, value, strip_width.unwrap_or(0));
+        }
+        let axes = [0, 1, 2].map(|axis| known.grid.axis(axis) > 1);
+        Some(Self { slopes, axes, blocks_ahead: (THREADS_AHEAD + threads - 1) / threads })
+    }
+
+    /// How far on a later block makes this access, if each block has its own part of a large array.
+    pub fn lead(&self, source: &Function, address: Value) -> Option<i64> {
+        let (slope, facts) = (self.slopes[address.index()]?, source[address].facts);
+        let is_shared = (0..3).any(|axis| self.axes[axis] && slope[axis] == 0);
+        (self.axes[0] && !is_shared && facts.max - facts.min >= MIN_ARRAY_BYTES)
+            .then(|| slope[0].wrapping_mul(self.blocks_ahead))
+    }
+}
+
+fn slope(source: &Function, slopes: &[Option<Slope>], value: Value, strip_width: i64) -> Option<Slope> {
+    let node = &source[value];
+    let of = |at: usize| slopes[node.args[at].index()];
+    let both = |combine: fn(i64, i64) -> i64| {
+        let (a, b) = (of(0)?, of(1)?);
+        Some([0, 1, 2].map(|axis| combine(a[axis], b[axis])))
+    };
+    let times = |factor: i64| Some(of(0)?.map(|it| it.wrapping_mul(factor)));
+    let constant = node.args.get(1).and_then(|&arg| source.constant(arg)).map(|bits| node.ty.signed(bits));
+    match (node.op, constant) {
+        (Op::ReadOnly(_), _) => {
+            let is_index =
+                |axis: usize| source.field_offset(value) == Some(offset_of!(Context, block_index) + 4 * axis);
+            Some([0, 1, 2].map(|axis| is_index(axis).into()))
+        }
+        (Op::Thread(ThreadOp::Index { .. }), _) => Some([strip_width, 0, 0]),
+        (Op::Thread(ThreadOp::Restore(_)), _) => Some([0; 3]),
+        (Op::Phi, _) => (0..node.args.len()).find_map(of),
+        (Op::Lanewise(Lanewise::Add), _) => both(i64::wrapping_add),
+        (Op::Lanewise(Lanewise::Sub), _) => both(i64::wrapping_sub),
+        (Op::Lanewise(Lanewise::Mul), Some(factor)) => times(factor),
+        (Op::Lanewise(Lanewise::Shl), Some(amount)) => times(1i64.wrapping_shl(amount as u32)),
+        (Op::Lanewise(Lanewise::Min { .. } | Lanewise::Max { .. }), Some(_))
+        | (Op::Lanewise(Lanewise::Extend { .. } | Lanewise::Low | Lanewise::Bounded { .. }), _) => of(0),
+        _ => (node.op.is_pure() && (0..node.args.len()).all(|at| of(at) == Some([0; 3]))).then_some([0; 3]),
+    }
+}
+
+impl Vectoriser<'_> {
+    /// For the last of a span's accesses, which the others follow through memory.
+    pub(super) fn prefetch(&mut self, span: &Span, pointer: Value, stride: i64, lanes: u32) {
+        let lines = (stride * i64::from(lanes) + LINE_BYTES - 1) / LINE_BYTES;
+        let lead = span.lead.filter(|_| span.space == Space::Global && lines <= MAX_LINES);
+        let Some(lead) = lead.and_then(|lead| i32::try_from(lead.checked_add(span.spread)?).ok()) else {
+            return;
+        };
+        let first = self.b.add(pointer, i64::from(lead));
+        for line in 0..lines {
+            self.b.effect(Op::Vector(VectorOp::Prefetch((line * LINE_BYTES) as i32)), &[first]);
+        }
+    }
+}

@@ -122,7 +122,7 @@ impl Version {
         let compile = || {
             let (routine, journal) = (&compiled.routine, compiled.routine.journal(self.setting()));
             let Vectorised { function, requests } = vectorise(routine, start, journal);
-            let code = self.recipe.backend.compile(&function, routine.lanes, journal)?;
+            let code = routine.backend.compile(&function, routine.lanes, journal)?;
             Ok(Segment { code, requests })
         };
         let cell = &compiled.segments[start.point][usize::from(start.whole_warp)];

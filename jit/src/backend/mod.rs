@@ -27,6 +27,12 @@ impl Backend {
         if avx512::is_supported() { Self::Avx512 } else { Self::Cranelift }
     }
 
+    /// The one that makes the code for a planned function. AVX-512 code holds even a scalar float in a whole
+    /// register, which slows many processors down, so Cranelift makes the scalar code that it can.
+    pub(crate) fn for_code(self, function: &Function, lanes: u32) -> Self {
+        if lanes == 1 && !shortcuts::are_taken_in(function) { Self::Cranelift } else { self }
+    }
+
     /// The 32-bit lanes in a register.
     pub(crate) fn register_lanes(self) -> u32 {
         match self {

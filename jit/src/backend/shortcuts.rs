@@ -3,7 +3,7 @@
 use ptxrun_machine::compute::{Compute, FloatMode, FloatOp, Rounding, Type};
 
 use crate::expand::flush;
-use crate::ir::{Args, Builder, Directed, Float, Ty, Value};
+use crate::ir::{Args, Builder, Directed, Float, Function, Lanewise, Op, Ty, Value};
 
 pub fn for_avx512(b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value> {
     let Compute::Float(op, ty @ (Type::F32 | Type::F64), mode) = op else { return None };
@@ -36,6 +36,13 @@ pub fn for_avx512(b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value>
     let args: Args = args.iter().map(|&arg| flushed(b, arg)).collect();
     let result = b.float(Float::Directed(directed, mode.rounding), &args);
     Some(flushed(b, result))
+}
+
+pub fn are_taken_in(function: &Function) -> bool {
+    function.values().any(|value| {
+        let op = function[value].op;
+        matches!(op, Op::Lanewise(Lanewise::Float(Float::Directed(..) | Float::RootReciprocalEstimate)))
+    })
 }
 
 /// One step of Newton's method takes the estimate to a relative error below 2^-23.

@@ -190,13 +190,13 @@ impl Routine {
             point_at: blocks.iter().enumerate().map(|(point, &block)| (block, point)).collect(),
             transfer_bytes: transfer_bytes(&function),
             can_wait: points.iter().any(waits),
+            backend: setting.backend.for_code(&function, lanes),
             function,
             locations,
             frame_bytes,
             shape,
             known: known.cloned(),
             coverage,
-            backend: setting.backend,
             tier,
             lanes,
             widths: widths.len(),
@@ -219,7 +219,7 @@ impl Routine {
     }
 
     pub fn journal<'a>(&'a self, setting: Setting<'a>) -> Journal<'a> {
-        setting.journal(self.id, &self.locations)
+        Setting { backend: self.backend, ..setting }.journal(self.id, &self.locations)
     }
 }
 

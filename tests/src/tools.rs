@@ -16,7 +16,6 @@ fn engine_options(engine: &str) -> Vec<&str> {
     match engine {
         "specialised" => vec!["--engine", "jit", "--specialise", "always"],
         "cranelift" => vec!["--engine", "jit", "--backend", "cranelift"],
-        "specialised cranelift" => [engine_options("cranelift"), vec!["--specialise", "always"]].concat(),
         _ => vec!["--engine", engine],
     }
 }

@@ -1,6 +1,6 @@
 //! Branches, loops, barriers, exits and warp collectives.
 
-use super::{Kernel, emit};
+use super::{Kernel, Length, emit};
 
 /// What is known of the threads that reach a piece of code.
 #[derive(Clone)]
@@ -57,7 +57,7 @@ impl Kernel {
     /// Leaves memory shared out as it found it, so that it does not matter whether or how often it runs.
     fn block(&mut self, scope: &Scope) {
         let sharing = self.sharing;
-        self.statements(scope, 1 + self.dice.below(5));
+        self.statements(scope, 1 + self.dice.below(if self.length == Length::Short { 2 } else { 5 }));
         if self.sharing != sharing {
             emit!(self, "bar.sync 0;");
             self.sharing = sharing;

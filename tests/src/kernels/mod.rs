@@ -4,13 +4,16 @@
 //! which lanes are active, and what lives across a barrier.
 
 mod control;
+mod launch;
 mod memory;
 mod values;
 
 use std::fs;
 
 use libtest_mimic::{Failed, Trial};
+use ptxrun_runtime::{Backend, Engine, Options, Specialise};
 
+use self::launch::Launch;
 use self::memory::{REGION_BYTES, Sharing};
 use crate::seeds::{self, Dice};
 use crate::tools;
@@ -21,53 +24,60 @@ const RESULT_WORDS: u32 = 16;
 
 const CALLEES: &str = include_str!("callees.ptx");
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Length {
+    Any,
+    /// Compiles in a fifth of the time, and a failure is easier to read.
+    Short,
+}
+
 pub fn trials() -> Vec<Trial> {
-    let seeds = seeds::requested("PTXRUN_TEST_KERNELS", 400);
     let both = |seed| {
         [
-            Trial::test(format!("kernel::{seed}::engines_agree"), move || compare(seed)),
+            Trial::test(format!("kernel::{seed}::engines_agree"), move || compare(seed, Length::Any)),
             Trial::test(format!("kernel::{seed}::audit"), move || audit(seed)),
         ]
     };
-    seeds.flat_map(both).collect()
+    let short = |seed| Trial::test(format!("kernel::short::{seed}"), move || compare(seed, Length::Short));
+    let trials = seeds::requested("PTXRUN_TEST_KERNELS", 400).flat_map(both);
+    trials.chain(seeds::requested("PTXRUN_TEST_SHORT_KERNELS", 100).map(short)).collect()
 }
 
 fn audit(seed: u64) -> Result<(), Failed> {
-    let file = tools::kept_file("kernels", &format!("{seed}-audit.ptx"))?;
-    fs::write(&file, generate(seed))?;
+    let file = tools::kept_file("kernels", &format!("{seed}.ptx"))?;
+    let text = generate(seed);
+    fs::write(&file, &text)?;
+    // A sample is enough to keep the generator within valid PTX, and ptxas is slow.
+    if seed.is_multiple_of(16) {
+        tools::assemble(&format!("{seed}.ptx"), &text)?;
+    }
     tools::succeed(&mut tools::file_command("audit", &file)?).map(drop)
 }
 
 /// A PTX file with its launch line.
 pub fn generate(seed: u64) -> String {
-    Kernel::generate(seed)
+    Kernel::generate(seed, Length::Any).file_text()
 }
 
-fn compare(seed: u64) -> Result<(), Failed> {
-    let (name, text) = (format!("{seed}.ptx"), Kernel::generate(seed));
-    let file = tools::kept_file("kernels", &name)?;
-    fs::write(&file, &text)?;
-    // A sample is enough to keep the generator within valid PTX, and ptxas is slow.
-    if seed.is_multiple_of(16) {
-        tools::assemble(&name, &text)?;
-    }
-    let words = |engine: &str| -> Result<Vec<u32>, Failed> {
-        Ok(tools::first_buffer(engine, &file)?
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&word| u32::from_le_bytes(word))
-            .collect())
-    };
-    let emulated = words("emulator")?;
-    for engine in [["jit", "specialised cranelift"], ["specialised", "cranelift"]][seed as usize % 2] {
-        if let Some((i, (a, b))) = emulated.iter().zip(words(engine)?).enumerate().find(|(_, (a, b))| *a != b)
-        {
-            return Err(format!(
-                "{}: word {i} is {a:#x} on the emulator and {b:#x} on {engine}",
-                file.display()
-            )
-            .into());
+fn compare(seed: u64, length: Length) -> Result<(), Failed> {
+    let launch = Kernel::generate(seed, length);
+    compare_engines(&launch, seed.is_multiple_of(2)).or_else(|failure| {
+        let file = tools::kept_file("kernels", &format!("{seed}-failed.ptx"))?;
+        fs::write(&file, launch.file_text())?;
+        Err(format!("{}: {}", file.display(), failure.message().unwrap_or_default()).into())
+    })
+}
+
+fn compare_engines(launch: &Launch, specialises_cranelift: bool) -> Result<(), Failed> {
+    let emulated = launch.run(Options { engine: Engine::Emulator, ..Options::default() })?;
+    for backend in [Backend::Auto, Backend::Cranelift] {
+        let specialises = (backend == Backend::Cranelift) == specialises_cranelift;
+        let specialise = if specialises { Specialise::Always } else { Specialise::Never };
+        let flags = format!("--backend {backend} --specialise {specialise}");
+        let compiled = (launch.run(Options { backend, specialise, ..Options::default() }))
+            .map_err(|failure| format!("with {flags}: {}", failure.message().unwrap_or_default()))?;
+        if let Some((i, (a, b))) = emulated.iter().zip(compiled).enumerate().find(|(_, (a, b))| *a != b) {
+            return Err(format!("word {i} is {a:#x} on the emulator and {b:#x} with {flags}").into());
         }
     }
     Ok(())
@@ -77,6 +87,7 @@ fn compare(seed: u64) -> Result<(), Failed> {
 /// `%w0`.. (64), `%h0`.. (16) and `%q0`.. (predicates) hold anything. Temporaries are numbered as they are made.
 struct Kernel {
     dice: Dice,
+    length: Length,
     threads: u32,
     body: String,
     names: u32,
@@ -111,7 +122,7 @@ fn tiling(dice: &Dice) -> ([u32; 2], [u32; 2]) {
 }
 
 impl Kernel {
-    fn generate(seed: u64) -> String {
+    fn generate(seed: u64, length: Length) -> Launch {
         let dice = Dice::new(seed);
         let tiles = dice.percent(25).then(|| tiling(&dice));
         let [x, y, z] = match tiles {
@@ -121,6 +132,7 @@ impl Kernel {
         };
         let cooperates = |percent: u32| tiles.is_none() && dice.percent(percent);
         let mut kernel = Self {
+            length,
             threads: x * y * z,
             body: String::new(),
             names: 0,
@@ -135,18 +147,18 @@ impl Kernel {
             dice,
         };
         kernel.initialise();
-        let statements = kernel.dice.pick(&[3, 6, 12, 24]);
+        let statements =
+            kernel.dice.pick(if length == Length::Short { &[2, 3, 4, 5] } else { &[3, 6, 12, 24] });
         kernel.statements(&control::Scope::whole_kernel(), statements);
         kernel.save_shared_region();
         kernel.save_registers();
 
         let Self { threads, body, names, dice, .. } = kernel;
-        let words = BLOCKS * (2 * REGION_BYTES / 4 + threads * RESULT_WORDS);
+        let output_words = BLOCKS * (2 * REGION_BYTES / 4 + threads * RESULT_WORDS);
         let (parameter, results) = (dice.below(threads * BLOCKS + 1), BLOCKS * 2 * REGION_BYTES);
-        let input = REGION_BYTES / 4;
-        let (shape, coordinates) = match tiles {
+        let ([grid, block], coordinates) = match tiles {
             Some(([across, down], [width, height])) => (
-                format!("--grid {across},{down},{BLOCKS} --block {width},{height}"),
+                [[across, down, BLOCKS], [width, height, 1]],
                 format!(
                     "mov.u32 %x, %tid.x; mov.u32 %y, %tid.y; mov.u32 %u0, %ctaid.x; mov.u32 %u1, %ctaid.y;
   mad.lo.u32 %x, %u0, {width}, %x; mad.lo.u32 %y, %u1, {height}, %y; mov.u32 %z, 0; mov.u32 %block, %ctaid.z;
@@ -154,7 +166,7 @@ impl Kernel {
                 ),
             ),
             None => (
-                format!("--grid {BLOCKS} --block {x},{y},{z}"),
+                [[BLOCKS, 1, 1], [x, y, z]],
                 "mov.u32 %x, %tid.x; mov.u32 %y, %tid.y; mov.u32 %z, %tid.z; mov.u32 %lane, %laneid;
   mov.u32 %block, %ctaid.x; mov.u32 %u0, %ntid.x; mov.u32 %u1, %ntid.y;"
                     .into(),
@@ -164,9 +176,8 @@ impl Kernel {
             Some(_) => String::new(),
             None => format!(".shared .align 16 .b8 region[{REGION_BYTES}]; .local .align 16 .b8 frame[64];"),
         };
-        format!(
-            "// ptxrun: {shape} --arg buf:u32:{words}:iota --arg buf:u32:{input}:random --arg u32:{parameter}
-.version 8.0
+        let ptx = format!(
+            ".version 8.0
 .target sm_80
 .address_size 64
 .const .align 16 .u32 constants[16] = {{3, 1, 4, 1, 5, 9, 2, 6, 0x80000000, 0xffffffff, 0x1234, 77, 0, 255, 65536, 8}};
@@ -185,7 +196,8 @@ impl Kernel {
 ",
             RESULT_WORDS * 4,
             2 * REGION_BYTES,
-        )
+        );
+        Launch { ptx, grid, block, output_words, parameter }
     }
 
     fn name(&mut self, prefix: &str) -> String {

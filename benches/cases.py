@@ -144,6 +144,8 @@ IN_INTRINSICS = ["saxpy", "nbody", "sgemm_blocked", "mandelbrot", "hash"]
 
 EMPTY = Case("empty", (1, 1), (32, 1), lambda: [0])
 
+LONG = Case("long", (1, 1), (64, 1), lambda: [floats(100_000), zeros(100_000), 2])
+
 # The first is on tensor cores.
 PRODUCTS = [
     square("hgemm", 640, (128, 1), (64, 64), lambda n: product(n, np.float16)),

@@ -4,6 +4,7 @@ modes:
   peers      the JIT against Intel's OpenCL runtime and PoCL: run times and compile times
   limit      the JIT and the peers against versions in AVX-512 intrinsics
   launch     an empty launch with its synchronisation, against the peers
+  compile    compile times of kernels with 5,000 and 50,000 instructions
   threads    the JIT on two threads against one
   emulator   the emulator on one thread against scalar host code
   tensor     a product of halves on tensor cores against the best product of floats
@@ -16,10 +17,11 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import contenders
+import long_kernels
 import numpy as np
-from cases import CASES, EMPTY, IN_INTRINSICS, MILLION_BLOCKS, PRODUCTS, Case
+from cases import CASES, EMPTY, IN_INTRINSICS, LONG, MILLION_BLOCKS, PRODUCTS, Case
 from contenders import Contender
-from measure import Result, measure, warm_up
+from measure import Result, compile_form, load, measure, warm_up
 
 
 def row(label: str, *cells: float | str) -> None:
@@ -83,6 +85,17 @@ def empty_launch(library: Path | None, rounds: int) -> None:
     row("microseconds", *(1e6 * np.min(turns, axis=0)))
 
 
+def compile_growth(library: Path | None, rounds: int) -> None:
+    contender, lengths = contenders.ptxrun("ptxrun", library, PTXRUN_SPECIALISE="never"), [5_000, 50_000]
+    load(LONG, [contender])
+    row("kind, ms", *map(str, lengths), "ratio")
+    for kind in long_kernels.KINDS:
+        codes = [long_kernels.kernel(kind, length) for length in lengths]
+        turns = [[compile_form(contender, LONG, code) for code in codes] for _ in range(rounds)]
+        short, long = 1000 * np.min(turns, axis=0)
+        row(kind, short, long, long / short)
+
+
 def compare_pair(cases: list[Case], pair: list[Contender], rounds: int) -> None:
     row("kernel, ms", *(contender.name for contender in pair), "ratio")
     ratios = []
@@ -124,16 +137,16 @@ def main() -> None:
         "mode",
         nargs="?",
         default="peers",
-        choices=["peers", "limit", "launch", "threads", "emulator", "tensor", "memory"],
+        choices=["peers", "limit", "launch", "compile", "threads", "emulator", "tensor", "memory"],
     )
     names = [case.kernel for case in CASES]
     parser.add_argument("-k", "--kernels", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
-    parser.add_argument("-r", "--rounds", type=int, help="turns for each contender (10; 3 for the emulator)")
+    parser.add_argument("-r", "--rounds", type=int, help="turns for each contender (10; 3 in slow modes)")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--library", type=Path, help="load this library, and do not build ptxrun")
     options = parser.parse_args()
     cases = [case for case in CASES if case.kernel in (options.kernels or names)]
-    rounds = options.rounds or (3 if options.mode == "emulator" else 10)
+    rounds = options.rounds or (3 if options.mode in ["compile", "emulator"] else 10)
 
     if options.mode == "peers":
         against_peers(cases, options.library, rounds, options.alone)
@@ -141,6 +154,8 @@ def main() -> None:
         against_intrinsics([case for case in cases if case.kernel in IN_INTRINSICS], options.library, rounds)
     elif options.mode == "launch":
         empty_launch(options.library, rounds)
+    elif options.mode == "compile":
+        compile_growth(options.library, rounds)
     elif options.mode == "threads":
         pair = [contenders.ptxrun(f"threads={n}", options.library, PTXRUN_THREADS=n) for n in "12"]
         compare_pair([case for case in cases if options.kernels or case.arithmetic], pair, rounds)

@@ -64,6 +64,8 @@ impl Dominators {
 
     /// The lowest block that dominates both.
     pub fn common(&self, a: usize, b: usize) -> Option<usize> {
+        // Along a chain of blocks, the earlier one is the answer itself.
+        let (a, b) = if self.subtree[a].start <= self.subtree[b].start { (a, b) } else { (b, a) };
         std::iter::successors(Some(a), |&block| self.parent[block]).find(|&block| self.dominates(block, b))
     }
 

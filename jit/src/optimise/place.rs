@@ -36,13 +36,27 @@ pub fn place(function: &mut Function) {
         .chain(conditions)
         .for_each(|used| note_use(&mut latest, used));
 
+    // For each loop, the last block before it.
+    let before: Vec<_> = (loops.loops.iter().enumerate())
+        .map(|(index, it)| {
+            let mut above = std::iter::successors(Some(it.headers[0]), |&block| dominators.immediate(block));
+            above.find(|&block| !loops.contains(index, block))
+        })
+        .collect();
+
     for value in values().rev() {
         let Some(mut best) = latest[value.index()].filter(|_| function[value].op.is_pure()) else { continue };
         let (home, first) = (function[value].block, earliest[value.index()]);
         let stays = function.blocks[best].cold || matches!(function[value].op, Op::Const(_));
         let mut block = best;
         while !stays && block != first && (loops.depth(best) > 0 || dominators.dominates(home, block)) {
-            let Some(above) = dominators.immediate(block) else { break };
+            // Above its home, a node can gain only by leaving its loop.
+            let own_loop = loops.innermost(best).filter(|&it| loops.contains(it, block));
+            let above = match own_loop {
+                Some(index) if !dominators.dominates(home, block) => before[index],
+                _ => dominators.immediate(block),
+            };
+            let Some(above) = above.filter(|&above| dominators.dominates(first, above)) else { break };
             block = above;
             let same_loop = loops.innermost(block) == loops.innermost(best);
             let leaves_loop = !same_loop && loops.within_loops_of(best, block);

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import chart
 import contenders
 import long_kernels
 import numpy as np
@@ -45,24 +46,27 @@ def with_peers(library: Path | None) -> list[Contender]:
     return [contenders.ptxrun("ptxrun", library), contenders.peer("intel"), contenders.peer("pocl")]
 
 
-def against_peers(cases: list[Case], library: Path | None, rounds: int, alone: bool) -> None:
+def against_peers(cases: list[Case], library: Path | None, rounds: int, alone: bool) -> dict[str, float]:
     field = [contenders.ptxrun("ptxrun", library)] if alone else with_peers(library)
     names = [contender.name for contender in field]
     row("", "run, ms", *[""] * (0 if alone else 3), "compile, ms")
     row("kernel", *names, *([] if alone else ["peer/ptxrun"]), *names)
-    speeds, compile_shares = [], []
+    speeds, compile_shares = {}, []
     for kernel, measured in results(cases, field, contenders.host(), rounds):
         times = milliseconds(measured)
         compile_times = [1000 * result.compile_seconds for result in measured]
         if alone:
             row(kernel, *times, *compile_times)
             continue
-        speeds.append(min(times[1:]) / times[0])
+        speeds[kernel] = min(times[1:]) / times[0]
         compile_shares.append(compile_times[0] / compile_times[1])
-        row(kernel, *times, speeds[-1], *compile_times)
+        row(kernel, *times, speeds[kernel], *compile_times)
     if not alone:
-        print(f"\nThe faster peer's time over ptxrun's, geometric mean: {geometric_mean(speeds):.2f}")
+        print(
+            f"\nThe faster peer's time over ptxrun's, geometric mean: {geometric_mean(speeds.values()):.2f}"
+        )
         print(f"ptxrun's compile time over Intel's, median: {median(compile_shares):.2f}")
+    return speeds
 
 
 def against_intrinsics(cases: list[Case], library: Path | None, rounds: int) -> None:
@@ -142,14 +146,18 @@ def main() -> None:
     names = [case.kernel for case in CASES]
     parser.add_argument("-k", "--kernels", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
     parser.add_argument("-r", "--rounds", type=int, help="turns for each contender (10; 3 in slow modes)")
-    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    field = parser.add_mutually_exclusive_group()
+    field.add_argument("--alone", action="store_true", help="leave the peers out")
+    field.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios to the peers")
     parser.add_argument("--library", type=Path, help="load this library, and do not build ptxrun")
     options = parser.parse_args()
     cases = [case for case in CASES if case.kernel in (options.kernels or names)]
     rounds = options.rounds or (3 if options.mode in ["compile", "emulator"] else 10)
 
     if options.mode == "peers":
-        against_peers(cases, options.library, rounds, options.alone)
+        speeds = against_peers(cases, options.library, rounds, options.alone)
+        if options.chart:
+            options.chart.write_text(chart.svg(speeds))
     elif options.mode == "limit":
         against_intrinsics([case for case in cases if case.kernel in IN_INTRINSICS], options.library, rounds)
     elif options.mode == "launch":

@@ -1,17 +1,17 @@
 //! Memory accesses lane by lane: every form, every space and every fault.
 
-use std::array::from_fn;
-
 use ptxrun_machine::compute::{Type, Width};
 use ptxrun_machine::fault::FaultKind;
-use ptxrun_machine::lanes_of;
 use ptxrun_machine::program::{Access, Operand, Operation, Register};
-use ptxrun_machine::space::{Space, WINDOW_BYTES};
+use ptxrun_machine::row::{self, tabulate};
+use ptxrun_machine::space::Space;
+use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use crate::block::{Block, Outcome};
 use crate::observer::{AccessKind, MemoryAccess, Observer, Step};
 use crate::paths::Strand;
 use crate::polling::Poll;
+use crate::registers::Slot;
 
 /// The most that reaches memory in one piece.
 const PIECE_BYTES: u32 = 16;
@@ -35,6 +35,7 @@ pub fn extend(value: u64, ty: Type) -> u64 {
 }
 
 /// Tells the observer of the instruction's access, if it makes one.
+#[inline(always)]
 pub fn report(step: &Step, observer: &mut impl Observer) {
     let (kind, access, elements) = match &step.instruction.operation {
         Operation::Load { access, results } => (AccessKind::Load, access, results.len()),
@@ -45,13 +46,53 @@ pub fn report(step: &Step, observer: &mut impl Observer) {
         }
         _ => return,
     };
-    let targets = from_fn(|lane| match (access.space, address(step, access, lane)) {
-        (Space::Generic, address) => Space::resolve(address),
-        (Space::Global, address) => (Space::Global, address),
-        (space, address) => (space, address % WINDOW_BYTES),
-    });
+    if !observer.wants_access(kind, access.space, access.order) {
+        return;
+    }
     let bytes = access.ty.width().bytes() * elements as u32;
-    observer.memory_access(step, &MemoryAccess { kind, order: access.order, bytes, targets });
+    if row::has_vector_unit() {
+        // SAFETY: the processor has the features that this is compiled for.
+        unsafe { report_with_vectors(step, kind, access, bytes, observer) }
+    } else {
+        report_addresses(step, kind, access, bytes, observer);
+    }
+}
+
+/// Lets an observer's inlined code use the vector unit too.
+///
+/// # Safety
+/// [`row::has_vector_unit`] holds.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2,popcnt"))]
+unsafe fn report_with_vectors(
+    step: &Step,
+    kind: AccessKind,
+    access: &Access,
+    bytes: u32,
+    observer: &mut impl Observer,
+) {
+    report_addresses(step, kind, access, bytes, observer);
+}
+
+#[inline(always)]
+fn report_addresses(
+    step: &Step,
+    kind: AccessKind,
+    access: &Access,
+    bytes: u32,
+    observer: &mut impl Observer,
+) {
+    let (Access { space, order, offset, .. }, rows) = (*access, step.registers.rows);
+    let addresses = match access.base.register().map(|base| step.registers.slot(base)) {
+        Some(Slot { place, width: Width::B64 }) => {
+            tabulate(|lane| rows.read::<u64, 1>(place, lane)[0].wrapping_add_signed(offset))
+        }
+        Some(Slot { place, width: Width::B32 }) => {
+            tabulate(|lane| rows.read::<u32, 1>(place, lane)[0].wrapping_add(offset as u32).into())
+        }
+        Some(_) => tabulate(|lane| address(step, access, lane)),
+        None => [address(step, access, 0); WARP_SIZE],
+    };
+    observer.memory_access(step, &MemoryAccess { kind, order, bytes, space, addresses });
 }
 
 impl Block<'_> {

@@ -5,15 +5,16 @@ use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
 use ptxrun_machine::fault::{Fault, FaultKind};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::{BlockMemory, SharedMemory};
-use ptxrun_machine::program::{Operand, Register, Site};
+use ptxrun_machine::program::{FunctionId, Operand, Register, Site};
 use ptxrun_machine::rendezvous::Rendezvous;
 
 use crate::Kernel;
 use crate::frames::Frames;
 use crate::invariants::Scope;
-use crate::observer::{Observer, Unobserved};
+use crate::observer::{Observer, Stretch, Unobserved};
 use crate::paths::{Paths, Strand};
 use crate::polling::Patience;
+use crate::reconvergence::Reconvergence;
 use crate::registers::{Line, Registers, Rows};
 use crate::transfer::Windows;
 
@@ -60,8 +61,10 @@ pub struct Block<'a> {
     pub(crate) warps: Vec<Warp>,
     /// The warp whose turn it is.
     pub(crate) warp: usize,
-    /// Warp instructions so far, counted in observed runs only.
+    /// Warp instructions before the stretch. This and the next two fields serve observed runs only.
     pub(crate) clock: u64,
+    pub(crate) stretch: Stretch,
+    pub(crate) reconvergence: Reconvergence,
     pub(crate) stalled_in_round: bool,
     pub(crate) stalled_rounds: u32,
     common: Vec<Line>,
@@ -86,6 +89,14 @@ impl<'a> Block<'a> {
             warps: (0..kernel.shape.volume()).step_by(WARP_SIZE).map(warp).collect(),
             warp: 0,
             clock: 0,
+            stretch: Stretch {
+                warp: 0,
+                lanes: 0,
+                first: Site { function: FunctionId(0), pc: 0 },
+                length: 0,
+                depth: 0,
+            },
+            reconvergence: Reconvergence::default(),
             stalled_in_round: false,
             stalled_rounds: 0,
             common: kernel.common.clone(),
@@ -108,6 +119,7 @@ impl<'a> Block<'a> {
         if !std::mem::replace(&mut self.announced, true) {
             observer.block_started(self.index);
         }
+        observer.block_resumed(self.index);
         let outcome = self.run_rounds(observer);
         match &outcome {
             Ok(Stop::Finished) => observer.block_finished(self.index),
@@ -180,7 +192,11 @@ impl<'a> Block<'a> {
                     self.warp += 1;
                     continue;
                 }
-                match self.run_strand(&windows, observer)? {
+                let next = self.run_strand(&windows, observer);
+                if O::ATTACHED {
+                    self.end_stretch(observer);
+                }
+                match next? {
                     Next::SameWarp => {}
                     Next::OtherWarp => self.warp += 1,
                     Next::Pause => return Ok(Stop::Paused),

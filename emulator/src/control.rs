@@ -12,6 +12,7 @@ use crate::block::{Block, Next, Outcome, Warp};
 use crate::observer::{Observer, Step};
 use crate::paths::Strand;
 use crate::polling::Lap;
+use crate::reconvergence::Reconvergence;
 
 /// Takes the lowest of `lanes` out of them, with all that have the same value of `operand`.
 #[inline(always)]
@@ -109,11 +110,13 @@ impl Block<'_> {
             let Some(&target) = targets.get(index as usize) else {
                 return Err(self.fault(strand, first, FaultKind::BadBranchIndex(index as u32)));
             };
-            observer.branch(step, lanes, target);
             match parts.iter_mut().find(|part| part.pc == target) {
                 Some(part) => part.lanes |= lanes,
                 None => parts.push(strand.part(lanes, target)),
             }
+        }
+        for part in parts.iter().filter(|part| part.lanes & step.executing != 0) {
+            observer.branch(step, part.lanes, part.pc);
         }
         if parts.iter().all(|part| part.lanes != strand.lanes) {
             observer.diverged(step, join);
@@ -162,7 +165,9 @@ impl Block<'_> {
             observer.diverged(step, Some(strand.pc + 1));
         }
         let paths = &mut self.warps[warp].paths;
-        paths.expect(strand, strand.pc + 1);
+        if !O::ATTACHED || self.reconvergence != Reconvergence::None {
+            paths.expect(strand, strand.pc + 1);
+        }
         paths.push_parts(&mut parts);
         Ok(Next::SameWarp)
     }
@@ -253,7 +258,7 @@ impl Block<'_> {
         let (warp, lanes, registers) = (self.warp, step.executing, step.registers);
         let live = self.rendezvous.live(warp);
         // SAFETY: the processor has the features that this is compiled for.
-        if !O::ATTACHED && row::has_vector_unit() && unsafe { finish_at_once(step, live) } {
+        if !O::SYNCHRONISATION && row::has_vector_unit() && unsafe { finish_at_once(step, live) } {
             return None;
         }
         let members = registers.values(members);

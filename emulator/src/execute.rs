@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 
 use crate::block::{Block, Next, Outcome, Warp};
 use crate::code::Action;
-use crate::observer::{Observer, Step};
+use crate::observer::{Observer, Step, Stretch};
 use crate::paths::Strand;
 use crate::polling::{Lap, Poll};
+use crate::reconvergence::Reconvergence;
 use crate::transfer::Windows;
 
 impl Block<'_> {
@@ -20,6 +21,8 @@ impl Block<'_> {
     pub(crate) fn run_strand<O: Observer>(&mut self, windows: &Windows, observer: &mut O) -> Outcome<Next> {
         let warp = self.warp;
         self.wake(observer);
+        let follows_frontier = O::ATTACHED && self.reconvergence == Reconvergence::ThreadFrontier;
+        let frontier = if follows_frontier { self.choose_earliest(observer) } else { None };
         let Warp { paths, frames, past_barrier, .. } = &mut self.warps[warp];
         *past_barrier = false;
         let on_join = |strand: Strand| {
@@ -37,6 +40,13 @@ impl Block<'_> {
         let body = &self.kernel.program.functions[function.0 as usize].body[..];
         let registers = self.registers(warp, start.frame);
         let (rows, active, stop) = (&registers.rows, start.lanes, join.unwrap_or(u32::MAX));
+        let stop = frontier.map_or(stop, |end| if stop < start.pc { end } else { stop.min(end) });
+        if O::ATTACHED {
+            let (first, depth) =
+                (Site { function, pc: start.pc }, self.warps[warp].frames[start.frame].depth);
+            self.stretch = Stretch { warp, lanes: active, first, length: 0, depth };
+            observer.strand_resumed(self.stretch);
+        }
 
         let mut pc = start.pc;
         while pc != stop {
@@ -48,14 +58,13 @@ impl Block<'_> {
                 Step { warp, site, instruction, active, executing, registers }
             };
             if O::ATTACHED {
-                if observer.should_pause(&step()) {
+                if O::EACH_INSTRUCTION && observer.should_pause(&step()) {
                     self.warps[warp].paths.push(strand);
                     return Ok(Next::Pause);
                 }
-                self.clock += 1;
-                observer.instruction(&step());
-                if executing != 0 {
-                    crate::access::report(&step(), observer);
+                self.stretch.length += 1;
+                if O::EACH_INSTRUCTION {
+                    observer.instruction(&step());
                 }
             }
             pc += 1;
@@ -63,15 +72,20 @@ impl Block<'_> {
                 continue;
             }
             match &op.action {
-                Action::Hoisted { .. } if O::ATTACHED => {}
-                Action::Hoisted { next } => pc = *next,
+                Action::Hoisted { .. } if O::EACH_INSTRUCTION => crate::access::report(&step(), observer),
+                Action::Hoisted { next } => {
+                    if O::ATTACHED {
+                        self.stretch.length += next - pc;
+                    }
+                    pc = *next;
+                }
                 Action::Position { first_row, result, copy } => {
                     let values = self.kernel.positions.rows[*first_row as usize + warp].as_ptr().cast();
                     // SAFETY: the values are a 32-bit row, and the result is good for one.
                     unsafe { copy.call(rows.pointer(*result), [values; 4], executing) };
                 }
                 Action::Exit => return Ok(self.exit(&step(), strand, observer)),
-                &Action::Sync { id } if !O::ATTACHED && executing == self.rendezvous.live(warp) => {
+                &Action::Sync { id } if !O::SYNCHRONISATION && executing == self.rendezvous.live(warp) => {
                     let arrival =
                         self.rendezvous.arrive_at_barrier(warp, active, BarrierOp::Sync, id, None, 0);
                     arrival.map_err(|kind| self.fault(strand, active.trailing_zeros() as usize, kind))?;
@@ -87,8 +101,11 @@ impl Block<'_> {
                 }
                 // A transfer may read one address several times, and an observer would see the lanes disagree.
                 Action::Transfer(transfer)
-                    if op.poll == Poll::Never || (op.poll == Poll::Possible && !O::ATTACHED) =>
+                    if op.poll == Poll::Never || (op.poll == Poll::Possible && !O::SYNCHRONISATION) =>
                 {
+                    if O::ATTACHED {
+                        crate::access::report(&step(), observer);
+                    }
                     if op.poll == Poll::Possible {
                         self.warps[warp].patience.note_poll();
                     }
@@ -102,10 +119,15 @@ impl Block<'_> {
                         observer.branch(&step(), executing, target);
                     }
                     let lap = if target < pc { self.warps[warp].patience.lap() } else { Lap::Continue };
-                    if executing == active && lap == Lap::Continue {
+                    if executing == active && lap == Lap::Continue && frontier.is_none() {
+                        if O::ATTACHED {
+                            self.end_stretch(observer);
+                            self.stretch.first.pc = target;
+                        }
                         pc = target;
                         continue;
                     }
+                    let join = join.filter(|_| self.joins_at_post_dominators::<O>());
                     let mut parts = [strand.part(executing, target), strand.part(active & !executing, pc)];
                     if O::ATTACHED && executing != active {
                         observer.diverged(&step(), join);
@@ -113,9 +135,13 @@ impl Block<'_> {
                     return Ok(self.part(strand, &mut parts, join, lap));
                 }
                 &Action::BranchTable { join } => {
+                    let join = join.filter(|_| self.joins_at_post_dominators::<O>());
                     return self.branch_by_table(&step(), strand, join, observer);
                 }
                 Action::Transfer(_) | Action::Sync { .. } | Action::Other => {
+                    if O::ATTACHED {
+                        crate::access::report(&step(), observer);
+                    }
                     if let Some(next) = self.run_other(&step(), strand, op.poll, observer)? {
                         return Ok(next);
                     }
@@ -124,6 +150,14 @@ impl Block<'_> {
         }
         self.warps[warp].paths.push(start.part(active, pc));
         Ok(Next::SameWarp)
+    }
+
+    #[inline(always)]
+    pub(crate) fn end_stretch(&mut self, observer: &mut impl Observer) {
+        if self.stretch.length != 0 {
+            observer.ran(self.stretch);
+            self.clock += u64::from(std::mem::take(&mut self.stretch.length));
+        }
     }
 
     /// Returns nothing if the strand just goes on.
@@ -138,7 +172,7 @@ impl Block<'_> {
         let Step { registers, executing: lanes, .. } = *step;
         match &step.instruction.operation {
             Operation::Special { register: Special::Clock | Special::GlobalTimer, result } if O::ATTACHED => {
-                registers.fill(*result, lanes, self.clock);
+                registers.fill(*result, lanes, self.clock + u64::from(self.stretch.length));
             }
             Operation::Special { register, result } => {
                 let value = register.value(&self.kernel.program, self.launch, self.index, self.thread(0));
@@ -160,6 +194,12 @@ impl Block<'_> {
             }
             Operation::Sleep => self.warps[self.warp].patience.note_seen(0),
             Operation::Mark => {}
+            Operation::Service { .. } if O::ATTACHED => {
+                let memory = &self.launch.memory;
+                let (outcome, writes) = memory.recording_writes(|| self.call_service(step, strand, poll));
+                observer.service_wrote(step, &writes);
+                outcome?;
+            }
             Operation::Service { .. } => self.call_service(step, strand, poll)?,
             Operation::Matrix { op, operands, results } => {
                 self.run_matrix(step, strand, *op, operands, results)?

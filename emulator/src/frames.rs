@@ -18,7 +18,7 @@ pub struct Frame {
     /// The local address of the function's variables.
     pub local_base: u32,
     pub rows: Vec<Line>,
-    depth: usize,
+    pub depth: usize,
     /// The lanes in this call or in one that it made.
     lanes: u32,
     callees: u32,
@@ -118,6 +118,11 @@ impl Frames {
             self.unused.push(frame);
         }
         Some((parent, pc))
+    }
+
+    /// The size of all rows.
+    pub fn lines(&self) -> usize {
+        self.frames.iter().map(|frame| frame.rows.len()).sum()
     }
 
     /// The strand's frame and instruction, then those of each call that led to it.

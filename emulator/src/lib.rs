@@ -8,17 +8,20 @@ mod code;
 mod control;
 mod execute;
 mod frames;
+mod grid;
+mod inspect;
 mod invariants;
 mod joins;
 mod matrix;
 mod observer;
 mod paths;
 mod polling;
+mod reconvergence;
 mod registers;
 mod slots;
 mod transfer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
@@ -27,8 +30,12 @@ use ptxrun_machine::rendezvous::MAX_THREADS;
 
 pub use crate::block::{Block, Stop};
 use crate::code::{Code, Positions};
+pub use crate::grid::Grid;
+pub use crate::inspect::{Call, Group, Standing};
 use crate::invariants::Invariants;
-pub use crate::observer::{AccessKind, MemoryAccess, Observer, Step, Unobserved};
+pub use crate::observer::{AccessKind, MemoryAccess, Observer, Step, Stretch, Unobserved};
+use crate::reconvergence::Ranked;
+pub use crate::reconvergence::Reconvergence;
 use crate::registers::Line;
 use crate::slots::Common;
 
@@ -44,6 +51,8 @@ pub struct Kernel {
     positions: Positions,
     can_wait: bool,
     clears_registers: bool,
+    /// By function and instruction. Only thread frontiers need it.
+    ranks: OnceLock<Vec<Vec<Ranked>>>,
 }
 
 impl Kernel {
@@ -76,6 +85,7 @@ impl Kernel {
         Ok(Self {
             can_wait: polling::can_wait(&program, &code),
             clears_registers: !share_rows,
+            ranks: OnceLock::new(),
             positions,
             common: common.into_lines(),
             program,
@@ -83,6 +93,10 @@ impl Kernel {
             invariants,
             shape,
         })
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.program
     }
 
     /// False promises that no block ever yields, except to the others of its cluster.

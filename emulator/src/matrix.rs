@@ -3,7 +3,6 @@
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::matrix::{Matrix, Rows, Sums, Warp};
 use ptxrun_machine::program::{Operand, Order, Register};
-use ptxrun_machine::space::Space;
 
 use crate::block::{Block, Outcome};
 use crate::observer::{AccessKind, MemoryAccess, Observer, Step};
@@ -16,16 +15,17 @@ fn read_operands(step: &Step, operands: &[Operand], rows: &mut Rows) {
 }
 
 /// Tells the observer of an access for each tile, in which every lane has a word.
+#[inline(never)]
 pub fn report(step: &Step, op: Matrix, operands: &[Operand], observer: &mut impl Observer) {
+    if matches!(op, Matrix::Product(_) | Matrix::Quads(_) | Matrix::Transpose) {
+        return;
+    }
     let mut rows = Rows::default();
     read_operands(step, operands, &mut rows);
     let kind = if matches!(op, Matrix::Store(_)) { AccessKind::Store } else { AccessKind::Load };
     for (space, lines) in op.tiles_in_memory(&rows, (step.warp * WARP_SIZE) as u32) {
-        let targets = std::array::from_fn(|lane| {
-            let address = lines[lane / 4].wrapping_add(lane as u64 % 4 * 4);
-            if space == Space::Generic { Space::resolve(address) } else { (space, address) }
-        });
-        observer.memory_access(step, &MemoryAccess { kind, order: Order::Weak, bytes: 4, targets });
+        let addresses = std::array::from_fn(|lane| lines[lane / 4].wrapping_add(lane as u64 % 4 * 4));
+        observer.memory_access(step, &MemoryAccess { kind, order: Order::Weak, bytes: 4, space, addresses });
     }
 }
 

@@ -3,10 +3,11 @@
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::fault::Fault;
 use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::memory::Overwritten;
 use ptxrun_machine::program::{
     AtomicOp, BarrierOp, Collective, FunctionId, Instruction, Operand, Order, Site,
 };
-use ptxrun_machine::space::Space;
+use ptxrun_machine::space::{Space, WINDOW_BYTES};
 
 use crate::registers::Registers;
 
@@ -44,8 +45,33 @@ pub struct MemoryAccess {
     pub order: Order,
     /// The size of a lane's whole access.
     pub bytes: u32,
-    /// Each executing lane's space, which is never generic, and its address there.
-    pub targets: [(Space, u64); WARP_SIZE],
+    /// As the instruction names it.
+    pub space: Space,
+    /// Each executing lane's, in that space. In one that has a window, only the low 32 bits count.
+    pub addresses: [u64; WARP_SIZE],
+}
+
+impl MemoryAccess {
+    /// A lane's space, which is never generic, and its address there.
+    #[inline]
+    pub fn target(&self, lane: usize) -> (Space, u64) {
+        match (self.space, self.addresses[lane]) {
+            (Space::Generic, address) => Space::resolve(address),
+            (Space::Global, address) => (Space::Global, address),
+            (space, address) => (space, address % WINDOW_BYTES),
+        }
+    }
+}
+
+/// Consecutive instructions that the same lanes have run.
+#[derive(Clone, Copy, Debug)]
+pub struct Stretch {
+    pub warp: usize,
+    pub lanes: u32,
+    pub first: Site,
+    pub length: u32,
+    /// How many calls the lanes are in.
+    pub depth: usize,
 }
 
 /// Events of an instruction come before its effects, and only if some lane executes it.
@@ -54,9 +80,21 @@ pub trait Observer {
     /// Whether events are wanted. If so, `%clock` and `%globaltimer` count warp instructions.
     const ATTACHED: bool = true;
 
+    /// Whether `should_pause` and `instruction` are wanted.
+    const EACH_INSTRUCTION: bool = Self::ATTACHED;
+
+    /// Whether `barrier`, `collective` and `released` are wanted when all of a warp's live lanes arrive at once.
+    const SYNCHRONISATION: bool = Self::ATTACHED;
+
     fn block_started(&mut self, block: Dim3) {}
 
+    /// The events that follow are this block's. Comes after `block_started` too.
+    fn block_resumed(&mut self, block: Dim3) {}
+
     fn block_finished(&mut self, block: Dim3) {}
+
+    /// The events that follow are of these lanes, in this call. The stretch is empty as yet.
+    fn strand_resumed(&mut self, stretch: Stretch) {}
 
     /// Asked before each instruction. A run that pauses asks again for the same one when it goes on.
     fn should_pause(&mut self, step: &Step) -> bool {
@@ -66,8 +104,19 @@ pub trait Observer {
     /// Comes even if no lane's guard holds.
     fn instruction(&mut self, step: &Step) {}
 
+    /// Comes after the other events of the instructions. Each instruction is in one stretch.
+    fn ran(&mut self, stretch: Stretch) {}
+
+    /// Whether `memory_access` is wanted for such an instruction.
+    fn wants_access(&self, kind: AccessKind, space: Space, order: Order) -> bool {
+        true
+    }
+
     /// Comes before the addresses are tested.
     fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {}
+
+    /// A service, such as a bulk copy or a store to a surface, has written global memory. Comes afterwards.
+    fn service_wrote(&mut self, step: &Step, writes: &[Overwritten]) {}
 
     /// The active lanes part, to meet again at `join` in the same function if that is given.
     fn diverged(&mut self, step: &Step, join: Option<u32>) {}

@@ -38,6 +38,8 @@ pub struct Paths {
     pub waiting: Vec<Strand>,
     /// A lane heads for the last one that expects it. The lanes of a strand are all expected by the same ones.
     joins: Vec<Join>,
+    /// Lanes that [`Self::choose_earliest`] passes over, because they have looped for long.
+    deferred: u32,
 }
 
 impl Paths {
@@ -128,6 +130,53 @@ impl Paths {
     /// Lets every other ready strand run before these lanes.
     pub fn defer(&mut self, lanes: u32) {
         self.ready.sort_by_key(|strand| strand.lanes & lanes == 0);
+        self.deferred |= lanes;
+    }
+
+    /// Of the ready strands in the frame that is due, has that of the lowest rank run next, merged with all at
+    /// its instruction. Returns it, and whether there were such.
+    pub fn choose_earliest(&mut self, rank: impl Fn(Strand) -> u32) -> Option<(Strand, bool)> {
+        if self.ready.iter().all(|strand| strand.lanes & self.deferred != 0) {
+            self.deferred = 0;
+        }
+        let willing = || self.ready.iter().filter(|strand| strand.lanes & self.deferred == 0);
+        let frame = willing().next_back()?.frame;
+        let chosen = *willing().filter(|strand| strand.frame == frame).min_by_key(|strand| rank(**strand))?;
+        let twins: Vec<_> = self.ready.extract_if(.., |it| (it.frame, it.pc) == (frame, chosen.pc)).collect();
+        twins.iter().for_each(|twin| self.resume(*twin));
+        // A merge may have released a join, whose lanes are ready too.
+        self.ready.sort_by_key(|strand| strand.lanes & chosen.lanes != 0);
+        self.ready.last().map(|merged| (*merged, twins.len() > 1))
+    }
+
+    /// Parks each ready strand that is at its join, where `running` is expected too.
+    pub fn park_arrivals(&mut self, running: u32) {
+        for strand in std::mem::take(&mut self.ready) {
+            match self.join_at(strand).filter(|&index| self.joins[index].expected & running != 0) {
+                Some(index) => self.joins[index].parked |= strand.lanes,
+                None => self.ready.push(strand),
+            }
+        }
+    }
+
+    /// Parks the strand that would run next, if it is at its join.
+    pub fn park_next(&mut self) -> bool {
+        let Some(&strand) = self.ready.last() else { return false };
+        let Some(index) = self.join_at(strand) else { return false };
+        self.ready.pop();
+        self.joins[index].parked |= strand.lanes;
+        self.excuse(index, 0);
+        true
+    }
+
+    pub fn ready(&self) -> &[Strand] {
+        &self.ready
+    }
+
+    /// The lanes at each join, and those that they wait for.
+    pub fn parked(&self) -> impl Iterator<Item = (Strand, u32)> {
+        let joins = self.joins.iter().filter(|join| join.parked != 0);
+        joins.map(|it| (Strand { lanes: it.parked, frame: it.frame, pc: it.pc }, it.expected & !it.parked))
     }
 
     /// These lanes seem to wait for another thread, which may be a parked one.
@@ -145,8 +194,7 @@ impl Paths {
 
     /// The strand that holds a lane, or the join at which it is parked.
     pub fn find(&self, lane: usize) -> Option<Strand> {
-        let parked =
-            self.joins.iter().map(|join| Strand { lanes: join.parked, frame: join.frame, pc: join.pc });
+        let parked = self.parked().map(|(strand, _)| strand);
         self.ready
             .iter()
             .chain(&self.waiting)
@@ -158,6 +206,10 @@ impl Paths {
     #[inline(always)]
     fn innermost(&self, lanes: u32) -> Option<usize> {
         self.joins.iter().rposition(|join| join.expected & lanes != 0)
+    }
+
+    fn join_at(&self, Strand { lanes, frame, pc }: Strand) -> Option<usize> {
+        self.innermost(lanes).filter(|&index| (self.joins[index].frame, self.joins[index].pc) == (frame, pc))
     }
 
     #[inline]

@@ -4,6 +4,8 @@
 //! the same `origin`: each has one result where that is possible, the carry flag is an ordinary
 //! predicate, and the parameters of device functions are 32-bit registers.
 
+use ptx_parser::VariableId;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::asynchronous::AsyncOp;
@@ -25,6 +27,8 @@ pub struct Program {
     pub stack_limit: u32,
     /// The module targets a GPU older than sm_70, whose warps always run in step.
     pub assumes_lockstep: bool,
+    /// Where each shared variable is, for a debugger.
+    pub shared_offsets: FxHashMap<VariableId, u32>,
 }
 
 /// Calls can always nest this deep.
@@ -65,6 +69,16 @@ pub struct Function {
     pub frame_bytes: u32,
     /// Control never runs off the end.
     pub body: Vec<Instruction>,
+    pub names: Names,
+}
+
+/// What became of a function's PTX variables, for a debugger.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    /// By variable, number within its declaration, and part: a parameter's word, or else twice the
+    /// component of a vector, plus 1 for the high half of a `.b128`.
+    pub registers: FxHashMap<(VariableId, u32, u32), Register>,
+    pub frame_offsets: FxHashMap<VariableId, u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

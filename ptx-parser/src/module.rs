@@ -21,6 +21,9 @@ pub struct Module {
     pub sections: Vec<Section>,
     /// The order in which the declarations are printed.
     pub items: Vec<Item>,
+    /// For a module cut out of a larger one, each function's number there, from which its address is made.
+    /// Otherwise empty.
+    pub original_numbers: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -93,6 +96,12 @@ impl Module {
         let size = |&id: &VariableId| self[id].size();
         let same = |a: &[VariableId], b: &[VariableId]| a.iter().map(size).eq(b.iter().map(size));
         same(&a.results, &b.results) && same(&a.parameters, &b.parameters)
+    }
+
+    /// The number from which a function's address is made.
+    pub fn address_number(&self, id: FunctionId) -> u32 {
+        let FunctionId(own) = self.aliasee(id);
+        self.original_numbers.get(own as usize).copied().unwrap_or(own)
     }
 
     /// The function that `id` is an alias of, or else `id` itself.

@@ -14,7 +14,7 @@ impl Observer for Log {
     }
 
     fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {
-        let (space, address) = access.targets[step.executing.trailing_zeros() as usize];
+        let (space, address) = access.target(step.executing.trailing_zeros() as usize);
         self.0.push(format!("{:?} {} {space:?} {address}", access.kind, access.bytes));
     }
 

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::storage::{MAX_STACK_BYTES, Packer};
 use super::{Context, DecodeError};
 use crate::compute::{Compute, Width};
-use crate::program::{Function, Guard, Instruction, Operand, Operation, Register};
+use crate::program::{Function, Guard, Instruction, Names, Operand, Operation, Register};
 
 /// Bounds a function's registers, instructions and listed operands together.
 const MAX_FUNCTION_SIZE: usize = 1 << 23;
@@ -63,6 +63,7 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
         decoder.origin += 1;
     }
     decoder.close(&places).map_err(at(body.end))?;
+    decoder.output.names = Names { registers: decoder.registers, frame_offsets: decoder.frame_offsets };
     Ok((decoder.output, decoder.frame.alignment))
 }
 

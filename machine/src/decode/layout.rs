@@ -114,7 +114,7 @@ impl<'a> Symbols<'a> {
     }
 
     pub fn function(&self, id: ptx::FunctionId) -> u64 {
-        self.addresses.function_base + u64::from(self.module.aliasee(id).0) * FUNCTION_SPACING
+        self.addresses.function_base + u64::from(self.module.address_number(id)) * FUNCTION_SPACING
     }
 
     /// For a variable outside shared, local and parameter space.

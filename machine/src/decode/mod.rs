@@ -96,5 +96,6 @@ pub fn program_with_stack(
         stack_bytes,
         stack_limit,
         assumes_lockstep: module.target.architecture < 70,
+        shared_offsets: context.shared.offsets,
     })
 }

@@ -98,6 +98,7 @@ pub fn provide(functions: &mut [Function], stack_limit: u32, alignment: u32) {
             *offset += top;
         }
     }
+    kernel.names.frame_offsets.values_mut().for_each(|offset| *offset += top);
     enclose(kernel, set(Operand::Immediate(top.into())), None);
     for function in callees.iter_mut().filter(|function| allocates(function)) {
         let saved = Register(function.registers.len() as u32);

@@ -2,22 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
-
-use super::allocator::{Allocator, GRANULE};
+use super::allocator::GRANULE;
+use super::arena::{Arena, PAGE_BYTES};
+use super::overwritten::{self, Overwritten};
 use crate::texture::Textures;
 
-const PAGE_BYTES: u64 = 4 << 10;
-const HUGE_PAGE_BYTES: u64 = 2 << 20;
 const CONSTANT_BANK_BYTES: u64 = 256 << 20;
 /// Programs reserve far more addresses than they map.
 const SPARE_ADDRESSES: u64 = 1 << 40;
 
-/// A freed allocation this large goes back to the system. Smaller ones are cheaper to keep for reuse.
-const RELEASE_BYTES: u64 = 256 << 20;
+/// Where global memory and the constant bank start, each on a huge page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origins {
+    pub global: u64,
+    pub constant: u64,
+}
+
+impl Origins {
+    /// Wherever the system likes.
+    pub const ANY: Self = Self { global: 0, constant: 0 };
+    /// Far from where Linux and the sanitizers put anything, so that addresses repeat from run to run.
+    pub const FIXED: Self = Self { global: 0x2000_0000_0000, constant: 0x1f00_0000_0000 };
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MemoryError {
@@ -33,61 +42,6 @@ pub enum MemoryError {
     AlreadyRegistered(u64),
     #[error("{0:#x} is not the start of a registered range")]
     NotRegistered(u64),
-}
-
-/// One mapping that stays readable and writable for as long as it lives.
-#[derive(Debug)]
-struct Arena {
-    mapping: MmapRaw,
-    start: u64,
-    high_water: AtomicU64,
-    allocator: Mutex<Allocator>,
-}
-
-impl Arena {
-    fn new(capacity: u64) -> Result<Self, MemoryError> {
-        let length = capacity + HUGE_PAGE_BYTES + 2 * PAGE_BYTES;
-        let mapping = MmapOptions::new().len(length as usize).no_reserve_swap().map_anon();
-        let mapping = MmapRaw::from(mapping.map_err(|error| MemoryError::Reserve(error.kind()))?);
-        let start = (mapping.as_mut_ptr() as u64 + PAGE_BYTES).next_multiple_of(HUGE_PAGE_BYTES);
-        // Never empty, so that a bounds test may subtract the size of an access from its length.
-        let high_water = AtomicU64::new(start + PAGE_BYTES);
-        Ok(Self { mapping, start, high_water, allocator: Mutex::new(Allocator::new(start, capacity)) })
-    }
-
-    fn allocator(&self) -> MutexGuard<'_, Allocator> {
-        self.allocator.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    #[inline]
-    fn used(&self) -> Range<u64> {
-        self.start..self.high_water.load(Ordering::Acquire)
-    }
-
-    fn overlaps(&self, range: &Range<u64>) -> bool {
-        let start = self.mapping.as_ptr() as u64;
-        range.start < start + self.mapping.len() as u64 && start < range.end
-    }
-
-    fn allocate(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
-        let range = self.allocator().allocate(bytes, alignment).ok_or(MemoryError::OutOfMemory(bytes))?;
-        self.high_water.fetch_max(self.start + range.end, Ordering::AcqRel);
-        Ok(range.start)
-    }
-
-    fn free(&self, offset: u64) -> Option<()> {
-        let mut allocator = self.allocator();
-        let range = allocator.free(offset)?;
-        if range.end - range.start >= RELEASE_BYTES {
-            let start = self.start + range.start.next_multiple_of(HUGE_PAGE_BYTES);
-            let end = self.start + range.end / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-            let (at, length) = ((start - self.mapping.as_ptr() as u64) as usize, (end - start) as usize);
-            // SAFETY: the pages lie inside the freed range, which the lock keeps from being reused, and
-            // they stay mapped. If the system declines the advice, they merely stay resident.
-            let _ = unsafe { self.mapping.unchecked_advise_range(UncheckedAdvice::DontNeed, at, length) };
-        }
-        Some(())
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -108,6 +62,7 @@ pub struct DeviceMemory {
     surplus: AtomicI64,
     /// Each access to a registered range holds the read lock, so none outlives its registration.
     host_ranges: RwLock<HostRanges>,
+    is_recorded: AtomicBool,
     pub textures: Textures,
 }
 
@@ -117,29 +72,33 @@ fn holds(range: Range<u64>, address: u64, bytes: u64) -> bool {
 }
 
 impl DeviceMemory {
-    /// Has as much memory as the host, and touches none of it.
     pub fn new() -> Result<Self, MemoryError> {
+        Self::preferably_at(Origins::ANY)
+    }
+
+    /// Has as much memory as the host, and touches none of it.
+    pub fn preferably_at(origins: Origins) -> Result<Self, MemoryError> {
         // SAFETY: `sysconf` has no preconditions.
         let bytes = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
-        Self::with_spare_addresses(bytes as u64, SPARE_ADDRESSES)
-            .or_else(|_| Self::with_capacity(bytes as u64))
+        Self::with_spare_addresses(bytes as u64, SPARE_ADDRESSES, origins)
+            .or_else(|_| Self::with_spare_addresses(bytes as u64, 0, origins))
     }
 
     pub fn with_capacity(bytes: u64) -> Result<Self, MemoryError> {
-        Self::with_spare_addresses(bytes, 0)
+        Self::with_spare_addresses(bytes, 0, Origins::ANY)
     }
 
-    fn with_spare_addresses(bytes: u64, spare: u64) -> Result<Self, MemoryError> {
+    fn with_spare_addresses(bytes: u64, spare: u64, origins: Origins) -> Result<Self, MemoryError> {
         let capacity = bytes / GRANULE * GRANULE;
-        let global = Arena::new(capacity + spare)?;
-        // Only a hint: a system without huge pages declines it.
-        let _ = global.mapping.advise(Advice::HugePage);
+        let global = Arena::new(capacity + spare, origins.global)?;
+        global.prefer_huge_pages();
         Ok(Self {
             global,
-            constant: Arena::new(CONSTANT_BANK_BYTES)?,
+            constant: Arena::new(CONSTANT_BANK_BYTES, origins.constant)?,
             capacity,
             surplus: AtomicI64::new(spare as i64),
             host_ranges: RwLock::default(),
+            is_recorded: AtomicBool::new(false),
             textures: Textures::default(),
         })
     }
@@ -307,8 +266,20 @@ impl DeviceMemory {
             Some(ranges) if !is_registered(ranges, address, bytes, writes) => {
                 Err(MemoryError::BadRange { address, bytes })
             }
-            _ => Ok(action(address as *mut u8)),
+            _ => {
+                if writes && self.is_recorded.load(Ordering::Relaxed) {
+                    // SAFETY: the range is in an arena, or is registered and held by the lock.
+                    unsafe { overwritten::note(address, bytes) };
+                }
+                Ok(action(address as *mut u8))
+            }
         }
+    }
+
+    /// Also returns what `action` overwrote through [`Self::access`], in order.
+    pub fn recording_writes<T>(&self, action: impl FnOnce() -> T) -> (T, Vec<Overwritten>) {
+        self.is_recorded.store(true, Ordering::Relaxed);
+        overwritten::during(action)
     }
 
     #[inline]

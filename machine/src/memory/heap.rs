@@ -1,5 +1,7 @@
 //! The memory that kernels get from `malloc`.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::allocator::{Allocator, GRANULE};
@@ -16,37 +18,85 @@ const SCALE: u64 = GRANULE / ALIGNMENT;
 pub struct Heap {
     memory: Arc<DeviceMemory>,
     start: u64,
-    allocator: Mutex<Allocator>,
+    bytes: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    allocator: Allocator,
+    /// The size of each live piece, by address.
+    pieces: BTreeMap<u64, u64>,
+}
+
+impl State {
+    fn empty(start: u64, bytes: u64) -> Self {
+        Self {
+            allocator: Allocator::new(start * SCALE, bytes / ALIGNMENT * GRANULE),
+            pieces: BTreeMap::new(),
+        }
+    }
 }
 
 impl Heap {
     pub fn new(memory: Arc<DeviceMemory>, bytes: u64) -> Result<Self, MemoryError> {
         let start = memory.allocate(bytes)?;
-        Ok(Self {
-            memory,
-            start,
-            allocator: Mutex::new(Allocator::new(start * SCALE, bytes / ALIGNMENT * GRANULE)),
-        })
+        Ok(Self::over(memory, start, bytes))
+    }
+
+    /// Takes over a range of global memory.
+    pub fn over(memory: Arc<DeviceMemory>, start: u64, bytes: u64) -> Self {
+        Self { memory, start, bytes, state: Mutex::new(State::empty(start, bytes)) }
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start + self.bytes
+    }
+
+    /// The size of each live piece, by address.
+    pub fn pieces(&self) -> BTreeMap<u64, u64> {
+        self.state().pieces.clone()
+    }
+
+    /// Makes these the live pieces. Does nothing if they cannot be.
+    pub fn restore(&self, pieces: &BTreeMap<u64, u64>) -> Option<()> {
+        // An empty allocator hands out neighbours, so fillers put each piece in its place.
+        let (mut state, mut fillers, mut end) = (State::empty(self.start, self.bytes), Vec::new(), 0);
+        for (&address, &bytes) in pieces {
+            let offset = address.checked_sub(self.start)?.checked_mul(SCALE)?;
+            if offset > end {
+                fillers.push(state.allocator.allocate(offset - end, 1)?.start);
+            }
+            end = state.allocator.allocate(bytes.checked_mul(SCALE)?, 1).filter(|it| it.start == offset)?.end;
+        }
+        fillers.into_iter().try_for_each(|filler| state.allocator.free(filler).map(drop))?;
+        *self.state() = State { pieces: pieces.clone(), ..state };
+        Some(())
     }
 
     /// Gives nothing if there is no room, or if the alignment is not a power of two.
     pub fn allocate(&self, bytes: u64, alignment: Option<u64>) -> Option<u64> {
         let alignment =
             Some(alignment.unwrap_or(ALIGNMENT)).filter(|alignment| alignment.is_power_of_two())?;
-        let range = self.allocator().allocate(bytes.checked_mul(SCALE)?, alignment.checked_mul(SCALE)?)?;
-        Some(self.start + range.start / SCALE)
+        let mut state = self.state();
+        let range = state.allocator.allocate(bytes.checked_mul(SCALE)?, alignment.checked_mul(SCALE)?)?;
+        let address = self.start + range.start / SCALE;
+        state.pieces.insert(address, bytes);
+        Some(address)
     }
 
     pub fn free(&self, address: u64) -> Result<(), FaultKind> {
         let offset = address.checked_sub(self.start).and_then(|offset| offset.checked_mul(SCALE));
-        if address == 0 || offset.and_then(|offset| self.allocator().free(offset)).is_some() {
+        let mut state = self.state();
+        if address == 0 || offset.and_then(|offset| state.allocator.free(offset)).is_some() {
+            state.pieces.remove(&address);
             return Ok(());
         }
         Err(FaultKind::BadOperand(format!("free of {address:#x}, which is not a live result of malloc")))
     }
 
-    fn allocator(&self) -> MutexGuard<'_, Allocator> {
-        self.allocator.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,19 +1,22 @@
 //! The memory that kernels can address: the device's, and each resident block's own.
 
 mod allocator;
+mod arena;
 mod atomic;
 mod block;
 mod buffer;
 mod bulk;
 mod device;
 mod heap;
+mod overwritten;
 mod pages;
 mod shared;
 
 pub use atomic::update as update_global;
 pub use block::{BlockMemory, local_offset};
 pub use buffer::SLACK_BYTES;
-pub use device::{DeviceMemory, MemoryError};
+pub use device::{DeviceMemory, MemoryError, Origins};
 pub use heap::Heap;
+pub use overwritten::Overwritten;
 pub use pages::Pages;
 pub use shared::{ClusterMemory, SharedMemory};

@@ -249,9 +249,15 @@ impl Rendezvous {
     /// The lowest waiting thread and what it waits for, when threads live and none is runnable.
     pub fn deadlock(&self) -> (u32, FaultKind) {
         let warp = lanes_of(self.live_warps).next().unwrap_or(0);
+        let lane = lanes_of(self.live(warp)).next().unwrap_or(0);
+        ((warp * WARP_SIZE + lane) as u32, FaultKind::Deadlock(self.awaited(warp, lane)))
+    }
+
+    /// What a waiting lane waits for.
+    pub fn awaited(&self, warp: usize, lane: usize) -> String {
         let state = &self.warps[warp];
-        let lane = lanes_of(state.live).next().unwrap_or(0);
-        let reason = if let Some(meeting) = state.meetings.iter().find(|m| m.arrived >> lane & 1 != 0) {
+        let is_stuck = !self.any_runnable() && !self.waits_for_cluster();
+        if let Some(meeting) = state.meetings.iter().find(|m| m.arrived >> lane & 1 != 0) {
             let (members, missing) = (meeting.members, meeting.members & state.live & !meeting.arrived);
             format!("a warp collective with mask {members:#010x} waits for lanes {missing:#010x}")
         } else if let Some(arrival) = state.gathering.iter().find(|a| a.lanes >> lane & 1 != 0) {
@@ -261,13 +267,17 @@ impl Rendezvous {
                 state.live & !arrival.lanes
             )
         } else if state.cluster.sleeping >> lane & 1 != 0 {
-            "the cluster's barrier waits for threads that cannot reach it".into()
+            let absent = if is_stuck { "threads that cannot reach it" } else { "more threads" };
+            format!("the cluster's barrier waits for {absent}")
         } else {
             let id = self.barriers.iter().position(|barrier| barrier.sleepers >> warp & 1 != 0).unwrap_or(0);
             let Barrier { quorum, arrivals, .. } = self.barriers[id];
-            format!("barrier {id} waits for {quorum} warps, and only {arrivals} can reach it")
-        };
-        ((warp * WARP_SIZE + lane) as u32, FaultKind::Deadlock(reason))
+            if is_stuck {
+                format!("barrier {id} waits for {quorum} warps, and only {arrivals} can reach it")
+            } else {
+                format!("barrier {id} waits for {quorum} warps, and has {arrivals}")
+            }
+        }
     }
 
     #[inline]

@@ -59,6 +59,15 @@ impl Textures {
         });
     }
 
+    /// Those whose memory lives, by handle.
+    pub fn objects(&self) -> Vec<(u64, Object)> {
+        let entries = self.entries();
+        let live = entries.iter().filter(|(_, entry)| entry.has_memory);
+        let mut all: Vec<_> = live.map(|(&handle, entry)| (handle, (*entry.object).clone())).collect();
+        all.sort_by_key(|&(handle, _)| handle);
+        all
+    }
+
     pub fn remove(&self, handle: u64) {
         self.change(|entries| _ = entries.remove(&handle));
     }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Datum, Module};
+use crate::{Datum, DebugAddress, Module, Section};
 
 /// Where a unit's declarations start.
 pub struct Start {
@@ -30,11 +30,17 @@ impl Start {
         module.files[self.files..].iter_mut().for_each(|file| renumber(&mut file.index));
 
         let sections = &mut module.sections[self.sections..];
+        label_starts(sections);
+        let named: FxHashSet<_> = addresses(sections).map(|address| address.name.clone()).collect();
+        let bodies = module.functions[self.functions..].iter().flat_map(|function| &function.body);
+        let code = bodies.flat_map(|body| &body.labels).map(|label| label.name.clone());
+        let named_code = code.filter(|name| named.contains(name));
         let labels = sections.iter().flat_map(|section| &section.data).filter_map(|datum| match datum {
             Datum::Label(name) => Some(name.clone()),
             _ => None,
         });
-        let labels: FxHashSet<_> = labels.collect();
+        let mut labels: FxHashSet<_> = labels.collect();
+        labels.extend(named_code);
         let rename = |name: &mut String| {
             if labels.contains(name) {
                 *name = format!("{name}${unit}");
@@ -49,9 +55,31 @@ impl Start {
             }
         }
         let bodies = module.functions[self.functions..].iter_mut().flat_map(|function| &mut function.body);
-        for location in bodies.flat_map(|body| &mut body.locations) {
-            renumber(&mut location.position.file);
-            location.inlined.iter_mut().for_each(|inlined| rename(&mut inlined.function_name.name));
+        for body in bodies {
+            body.labels.iter_mut().for_each(|label| rename(&mut label.name));
+            for location in &mut body.locations {
+                renumber(&mut location.position.file);
+                location.inlined.iter_mut().for_each(|inlined| rename(&mut inlined.function_name.name));
+            }
+        }
+    }
+}
+
+fn addresses(sections: &mut [Section]) -> impl Iterator<Item = &mut DebugAddress> {
+    sections.iter_mut().flat_map(|section| &mut section.data).filter_map(|datum| match datum {
+        Datum::Address(_, address) => Some(address),
+        _ => None,
+    })
+}
+
+/// A section's name will stand for the start of the first unit's part, so this unit's part gets a label.
+fn label_starts(sections: &mut [Section]) {
+    for index in 0..sections.len() {
+        let name = sections[index].name.clone();
+        let label = format!("$L_start{}", name.replace('.', "_"));
+        let uses = addresses(sections).filter(|address| address.name == name);
+        if uses.map(|address| address.name.clone_from(&label)).count() > 0 {
+            sections[index].data.insert(0, Datum::Label(label));
         }
     }
 }

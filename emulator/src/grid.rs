@@ -1,0 +1,203 @@
+//! A whole launch on one host thread, in an order that depends on nothing but the launch.
+
+use std::collections::VecDeque;
+
+use ptxrun_machine::engine::{BlockRunner, RunError};
+use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_machine::memory::ClusterMemory;
+
+use crate::{Block, Kernel, Observer, Reconvergence, Stop};
+
+/// Like a [`Block`], plain data: a clone is a snapshot of all but global memory and the heap.
+///
+/// Clusters start in ascending order. Those that yield take turns, and after a round that ends none of them,
+/// as many again are admitted. A launch without clusters has one for each block.
+#[derive(Clone)]
+pub struct Grid<'a> {
+    kernel: &'a Kernel,
+    launch: &'a Launch,
+    reconvergence: Reconvergence,
+    /// Counted in clusters, like the next two fields.
+    shape: Dim3,
+    max_resident: usize,
+    started: u64,
+    /// The first is the one that runs.
+    resident: VecDeque<Cluster<'a>>,
+    spare: Option<Cluster<'a>>,
+    is_in_turn: bool,
+    fruitless_turns: usize,
+    admissions: usize,
+}
+
+#[derive(Clone)]
+struct Cluster<'a> {
+    /// By rank.
+    blocks: Vec<Block<'a>>,
+    /// Unused by a lone block.
+    memory: ClusterMemory,
+    /// The rank whose turn it is.
+    turn: usize,
+    /// A bit for each rank.
+    unfinished: u32,
+    /// Some block has yielded in this round, although it could have gone on.
+    has_polled: bool,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(
+        kernel: &'a Kernel,
+        launch: &'a Launch,
+        max_resident: u64,
+        reconvergence: Reconvergence,
+    ) -> Self {
+        Self {
+            kernel,
+            launch,
+            reconvergence,
+            shape: Dim3::from_fn(|axis| launch.grid.axis(axis) / launch.cluster_shape().axis(axis)),
+            max_resident: max_resident as usize,
+            started: 0,
+            resident: VecDeque::new(),
+            spare: None,
+            is_in_turn: false,
+            fruitless_turns: 0,
+            admissions: 0,
+        }
+    }
+
+    /// Yields when no more blocks can start and each resident one has waited in vain.
+    pub fn run(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {
+        loop {
+            if !std::mem::replace(&mut self.is_in_turn, true)
+                && self.has_room()
+                && (self.admissions > 0 || self.resident.is_empty())
+            {
+                self.admissions = self.admissions.saturating_sub(1);
+                let mut cluster = self.spare.take().unwrap_or_else(|| self.new_cluster());
+                cluster.start(self.shape.position(self.started), self.launch.cluster_shape());
+                self.started += 1;
+                self.resident.push_front(cluster);
+            }
+            let Some(cluster) = self.resident.front_mut() else { return Ok(Stop::Finished) };
+            match cluster.run(observer)? {
+                Stop::Paused => return Ok(Stop::Paused),
+                Stop::Finished => {
+                    self.spare = self.resident.pop_front();
+                    self.fruitless_turns = 0;
+                }
+                Stop::Yielded => {
+                    self.resident.rotate_left(1);
+                    self.fruitless_turns += 1;
+                }
+            }
+            self.is_in_turn = false;
+            if self.fruitless_turns > self.resident.len() {
+                (self.fruitless_turns, self.admissions) = (0, self.resident.len());
+                if !self.has_room() {
+                    return Ok(Stop::Yielded);
+                }
+            }
+        }
+    }
+
+    /// The block that has paused or faulted.
+    pub fn current(&self) -> Option<&Block<'a>> {
+        self.resident.front().map(|cluster| &cluster.blocks[cluster.turn])
+    }
+
+    /// The blocks that have started and not finished.
+    pub fn resident(&self) -> impl Iterator<Item = &Block<'a>> {
+        let unfinished = self.resident.iter().flat_map(|cluster| &cluster.blocks);
+        unfinished.filter(|block| block.rendezvous.live_warps() != 0)
+    }
+
+    /// Lends a resident block, with its shared memory.
+    pub fn with_block<T>(&mut self, index: Dim3, action: impl FnOnce(&mut Block<'a>) -> T) -> Option<T> {
+        let (cluster, rank) = self.resident.iter_mut().find_map(|cluster| {
+            let rank = cluster.blocks.iter().position(|block| block.index == index)?;
+            Some((cluster, rank))
+        })?;
+        Some(cluster.with_block(rank, action))
+    }
+
+    pub fn has_started(&self, block: Dim3) -> bool {
+        let cluster = Dim3::from_fn(|axis| block.axis(axis) / self.launch.cluster_shape().axis(axis));
+        self.shape.linear(cluster) < self.started
+    }
+
+    /// About what a clone takes.
+    pub fn bytes(&self) -> usize {
+        self.resident.iter().chain(&self.spare).flat_map(|cluster| &cluster.blocks).map(Block::bytes).sum()
+    }
+
+    fn has_room(&self) -> bool {
+        self.started < self.shape.volume() && self.resident.len() < self.max_resident
+    }
+
+    fn new_cluster(&self) -> Cluster<'a> {
+        let mut block = Block::new(self.kernel, self.launch);
+        block.reconvergence = self.reconvergence;
+        let mut blocks = vec![block; self.launch.cluster_shape().volume() as usize];
+        let mut memory = ClusterMemory::default();
+        if blocks.len() > 1 {
+            blocks.iter_mut().for_each(|block| memory.adopt(block.shared()));
+        }
+        Cluster { blocks, memory, turn: 0, unfinished: 0, has_polled: false }
+    }
+}
+
+impl<'a> Cluster<'a> {
+    fn with_block<T>(&mut self, rank: usize, action: impl FnOnce(&mut Block<'a>) -> T) -> T {
+        let (is_alone, block) = (self.blocks.len() == 1, &mut self.blocks[rank]);
+        if is_alone {
+            return action(block);
+        }
+        self.memory.lend(block.shared());
+        let result = action(block);
+        self.memory.take_back(block.shared());
+        result
+    }
+
+    fn start(&mut self, index: Dim3, shape: Dim3) {
+        for rank in 0..self.blocks.len() {
+            let corner = |axis| index.axis(axis) * shape.axis(axis);
+            let within = shape.position(rank as u64);
+            self.with_block(rank, |block| {
+                block.start(Dim3::from_fn(|axis| corner(axis) + within.axis(axis)))
+            });
+            if shape != Dim3::ONE {
+                self.blocks[rank].rendezvous.join_cluster();
+            }
+        }
+        (self.turn, self.unfinished, self.has_polled) = (0, (1 << self.blocks.len()) - 1, false);
+    }
+
+    fn run(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {
+        if let [block] = &mut self.blocks[..] {
+            return block.run(observer);
+        }
+        while self.unfinished != 0 {
+            let is_stuck = !self.blocks.iter().any(|block| block.rendezvous.any_runnable());
+            if is_stuck {
+                // The first block then says what it waits for.
+                self.blocks.iter_mut().for_each(|block| block.rendezvous.give_up_on_cluster());
+                self.turn = self.unfinished.trailing_zeros() as usize;
+            }
+            if is_stuck || self.blocks[self.turn].rendezvous.any_runnable() {
+                match self.with_block(self.turn, |block| block.run(observer))? {
+                    Stop::Paused => return Ok(Stop::Paused),
+                    Stop::Finished => self.unfinished &= !(1 << self.turn),
+                    Stop::Yielded => self.has_polled |= self.blocks[self.turn].rendezvous.any_runnable(),
+                }
+                if self.blocks.iter().all(|block| block.rendezvous.all_at_cluster_barrier()) {
+                    self.blocks.iter_mut().for_each(|block| block.rendezvous.complete_cluster_barrier());
+                }
+            }
+            self.turn = (self.turn + 1) % self.blocks.len();
+            if self.turn == 0 && std::mem::take(&mut self.has_polled) {
+                return Ok(Stop::Yielded);
+            }
+        }
+        Ok(Stop::Finished)
+    }
+}

@@ -1,0 +1,103 @@
+//! What a debugger can see and change in a block that is not running.
+
+use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::program::{Operand, Register, Site};
+use ptxrun_machine::{WARP_SIZE, lanes_of};
+
+use crate::block::{Block, Warp};
+use crate::paths::Strand;
+use crate::registers::Line;
+
+/// Live lanes of one warp that are in one place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub lanes: u32,
+    /// Their instruction, then each call that led to it.
+    pub stack: Vec<Call>,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub site: Site,
+    /// Names the registers of this call among those of its warp.
+    pub frame: u32,
+    /// The local address of the function's variables.
+    pub local_base: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Ready,
+    /// At a barrier or collective. The text says for what.
+    Waiting(String),
+    /// At a join, until these lanes come.
+    Parked(u32),
+}
+
+impl Block<'_> {
+    pub fn index(&self) -> Dim3 {
+        self.index
+    }
+
+    /// The warp whose turn it is.
+    pub fn current_warp(&self) -> usize {
+        self.warp
+    }
+
+    pub fn live(&self, warp: usize) -> u32 {
+        self.rendezvous.live(warp)
+    }
+
+    /// Where a warp's lanes are. The first group is the one that runs next, if any can.
+    pub fn groups(&self, warp: usize) -> Vec<Group> {
+        let Warp { paths, frames, past_barrier, .. } = &self.warps[warp];
+        let (mut paths, runnable) = (paths.clone(), self.rendezvous.runnable(warp));
+        let group = |strand: Strand, standing| {
+            let call = |(frame, site)| Call { site, frame, local_base: frames[frame].local_base };
+            Group { lanes: strand.lanes, stack: frames.chain(strand).map(call).collect(), standing }
+        };
+        let waiting = |strand: Strand| {
+            let lane = lanes_of(strand.lanes).next()?;
+            Some(group(strand, Standing::Waiting(self.rendezvous.awaited(warp, lane))))
+        };
+        if *past_barrier && runnable == 0 {
+            return paths.ready().iter().filter_map(|it| waiting(it.part(it.lanes, it.pc - 1))).collect();
+        }
+        let sleepers = std::mem::take(&mut paths.waiting);
+        for strand in sleepers.iter().rev().filter(|strand| strand.lanes & runnable != 0) {
+            paths.resume(strand.part(strand.lanes & runnable, strand.pc + 1));
+        }
+        let next = (runnable != 0).then(|| paths.next(drop)).flatten().map(|(strand, _)| strand);
+        paths.park_arrivals(next.map_or(0, |strand| strand.lanes));
+        let ready =
+            next.iter().chain(paths.ready().iter().rev()).map(|strand| group(*strand, Standing::Ready));
+        let asleep = sleepers.iter().filter_map(|it| waiting(it.part(it.lanes & !runnable, it.pc)));
+        let parked = paths.parked().map(|(strand, absent)| group(strand, Standing::Parked(absent)));
+        ready.chain(asleep).chain(parked).collect()
+    }
+
+    /// See [`crate::Kernel::inspectable`].
+    pub fn read_register(&mut self, thread: u32, frame: u32, register: Register) -> u64 {
+        let (warp, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);
+        self.registers(warp, frame).value(Operand::Register(register), lane)
+    }
+
+    pub fn write_register(&mut self, thread: u32, frame: u32, register: Register, value: u64) {
+        let (warp, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);
+        self.registers(warp, frame).set(register, lane, value);
+    }
+
+    /// What `%clock` last read, or would have.
+    pub fn clock(&self) -> u64 {
+        self.clock
+    }
+
+    /// About what a clone takes.
+    pub(crate) fn bytes(&self) -> usize {
+        let program = &self.kernel.program;
+        let stacks = WARP_SIZE * program.stack_bytes as usize;
+        let warps = self.warps.iter().map(|warp| size_of::<Line>() * warp.frames.lines() + stacks + 1024);
+        warps.sum::<usize>() + (program.static_shared_bytes + self.launch.dynamic_shared_bytes) as usize
+    }
+}

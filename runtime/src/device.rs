@@ -1,6 +1,7 @@
 //! The virtual device. A call that takes a stream returns once its work is queued,
 //! unless it says that it waits.
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use ptxrun_analysis::hooks::Hooks;
 use ptxrun_machine::console::Channel;
+use ptxrun_machine::memory::Origins;
 use ptxrun_machine::space::FUNCTION_WINDOW;
 
 use crate::launch::Limits;
@@ -15,7 +17,8 @@ use crate::output::Output;
 use crate::queues::{Queues, Work};
 use crate::scheduler::Scheduler;
 use crate::stream::{Mark, Scope};
-use crate::{Configuration, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream};
+use crate::tool::{Attachment, Tool};
+use crate::{Configuration, Engine, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream};
 
 /// The devices of a family share their addresses, their workers and their sticky error.
 pub struct Device {
@@ -26,7 +29,8 @@ pub struct Device {
     pub(crate) hooks: Arc<Mutex<Hooks>>,
     pub(crate) output: Arc<Output>,
     pub(crate) limits: Limits,
-    scheduler: Arc<Scheduler>,
+    pub(crate) attachment: Option<Arc<Attachment>>,
+    pub(crate) scheduler: Arc<Scheduler>,
     next_stream: AtomicU64,
     pub(crate) next_grid: AtomicU64,
     pub(crate) next_function: AtomicU64,
@@ -35,14 +39,29 @@ pub struct Device {
 impl Device {
     /// `show` receives what kernels print.
     pub fn new(options: Options, show: impl Fn(Channel, &[u8]) + Send + Sync + 'static) -> Result<Self> {
+        Self::with_tool(options, show, None, None)
+    }
+
+    /// With a tool, memory starts at fixed addresses unless others are asked for.
+    pub fn with_tool(
+        mut options: Options,
+        show: impl Fn(Channel, &[u8]) + Send + Sync + 'static,
+        tool: Option<Box<dyn Tool>>,
+        origins: Option<Origins>,
+    ) -> Result<Self> {
         options.validate()?;
+        if tool.as_ref().is_some_and(|tool| tool.emulates()) {
+            (options.engine, options.threads) = (Engine::Emulator, Some(NonZeroUsize::MIN));
+        }
+        let origins = origins.unwrap_or(if tool.is_some() { Origins::FIXED } else { Origins::ANY });
         let output = Arc::new(Output::new(Box::new(show)));
         Ok(Self::assemble(
             options,
-            Memory::new()?,
+            Memory::new(origins)?,
             Arc::default(),
             output,
             Scheduler::new(options.thread_count())?,
+            tool.map(Attachment::new),
         ))
     }
 
@@ -55,6 +74,7 @@ impl Device {
             hooks,
             output,
             Arc::clone(&self.scheduler),
+            self.attachment.clone(),
         )
     }
 
@@ -64,6 +84,7 @@ impl Device {
         hooks: Arc<Mutex<Hooks>>,
         output: Arc<Output>,
         scheduler: Arc<Scheduler>,
+        attachment: Option<Arc<Attachment>>,
     ) -> Self {
         Self {
             options,
@@ -72,6 +93,7 @@ impl Device {
             memory: Arc::new(memory),
             hooks,
             output,
+            attachment,
             scheduler,
             limits: Limits::default(),
             next_stream: AtomicU64::new(Stream::LEGACY.id + 1),

@@ -40,6 +40,10 @@ impl Executable {
         }
     }
 
+    pub fn emulated(&self) -> Option<&ptxrun_emulator::Kernel> {
+        if let Self::Emulator(kernel) = self { Some(kernel) } else { None }
+    }
+
     pub fn can_wait(&self) -> bool {
         match self {
             Self::Audit(kernel) => kernel.emulated.can_wait(),

@@ -61,6 +61,14 @@ impl Kernel {
         &self.module.parsed[self.id].name
     }
 
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+
+    pub fn id(&self) -> FunctionId {
+        self.id
+    }
+
     pub fn parameters(&self) -> &[Parameter] {
         &self.signature.parameters
     }
@@ -109,11 +117,11 @@ impl Kernel {
     }
 
     /// Whether it makes requests of the device runtime.
-    pub(crate) fn needs_queue(&self) -> Result<bool> {
+    pub fn needs_queue(&self) -> Result<bool> {
         Ok(self.program()?.functions.iter().any(|function| function.name == QUEUE_FUNCTION))
     }
 
-    pub(crate) fn explain(&self, error: &RunError) -> Error {
+    pub fn explain(&self, error: &RunError) -> Error {
         match (error, self.program()) {
             (RunError::Fault(fault), Ok(program)) => Error::Fault {
                 kind: fault.kind.clone(),
@@ -126,7 +134,7 @@ impl Kernel {
         }
     }
 
-    pub(crate) fn program(&self) -> Result<&Arc<Program>> {
+    pub fn program(&self) -> Result<&Arc<Program>> {
         self.program.get_or_init(|| self.decode(0)).as_ref().map_err(Error::clone)
     }
 

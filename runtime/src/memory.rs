@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::RwLock;
-use ptxrun_machine::memory::{DeviceMemory, MemoryError};
+use ptxrun_machine::memory::{DeviceMemory, MemoryError, Origins};
 
 use crate::{Error, Result};
 
@@ -94,8 +94,8 @@ impl From<MemoryError> for Error {
 }
 
 impl Memory {
-    pub(crate) fn new() -> Result<Self> {
-        let raw = Arc::new(DeviceMemory::new()?);
+    pub(crate) fn new(origins: Origins) -> Result<Self> {
+        let raw = Arc::new(DeviceMemory::preferably_at(origins)?);
         Ok(Self { raw, allocations: Arc::default(), next_id: Arc::new(AtomicU64::new(1)), device: 0 })
     }
 
@@ -185,6 +185,11 @@ impl Memory {
         Ok(())
     }
 
+    /// Those of the whole family, by address.
+    pub fn allocations(&self) -> Vec<Allocation> {
+        self.allocations.read().values().copied().collect()
+    }
+
     /// The allocation that holds this address.
     pub fn find(&self, address: u64) -> Option<Allocation> {
         let nearest = self.allocations.read().range(..=address).next_back().map(|(_, &found)| found);
@@ -239,8 +244,9 @@ impl Memory {
     /// Frees and unregisters the chosen ones among this device's allocations. Variables belong to their
     /// modules and mappings to the process, so they stay.
     pub fn release(&self, is_chosen: impl Fn(&Allocation) -> bool) {
-        let all: Vec<Allocation> = self.allocations.read().values().copied().collect();
-        for allocation in all.iter().filter(|found| found.device == self.device && is_chosen(found)) {
+        for allocation in
+            self.allocations().iter().filter(|found| found.device == self.device && is_chosen(found))
+        {
             let _it_is_gone_either_way = match allocation.kind {
                 MemoryKind::Variable | MemoryKind::ManagedVariable | MemoryKind::Mapped => continue,
                 MemoryKind::Registered => self.unregister(allocation.start),

@@ -10,7 +10,7 @@ use ptxrun_machine::space::Space;
 
 use crate::names::choose_kernel;
 use crate::report::Source;
-use crate::{Allocation, Device, Error, Kernel, Memory, MemoryKind, Options, Properties, Result};
+use crate::{Allocation, Device, Engine, Error, Kernel, Memory, MemoryKind, Options, Properties, Result};
 
 pub struct Module {
     pub(crate) source: Source,
@@ -35,10 +35,38 @@ impl Module {
         parsed: ptx_parser::Module,
         twin: Option<Arc<Module>>,
     ) -> Result<Self> {
+        let mut module = Self::unplaced(device, source, parsed, twin)?;
+        module.place_variables()?;
+        module.reset_variables()?;
+        Ok(module)
+    }
+
+    /// A module whose variables are in memory already. `address_of` gives each one's host address.
+    pub(crate) fn over(
+        device: &Device,
+        source: Source,
+        parsed: ptx_parser::Module,
+        function_base: u64,
+        address_of: impl Fn(&DeviceVariable) -> Result<u64>,
+    ) -> Result<Self> {
+        let mut module = Self::unplaced(device, source, parsed, None)?;
+        let origin = |space| if space == Space::Const { device.memory.raw.constant_bank().start } else { 0 };
+        let variables =
+            module.layout.variables().iter().map(|it| Ok(address_of(it)?.wrapping_sub(origin(it.space))));
+        module.addresses = Addresses { variables: variables.collect::<Result<_>>()?, function_base };
+        Ok(module)
+    }
+
+    fn unplaced(
+        device: &Device,
+        source: Source,
+        parsed: ptx_parser::Module,
+        twin: Option<Arc<Module>>,
+    ) -> Result<Self> {
         let layout = Layout::new(&parsed).map_err(|error| source.reject(error))?;
         let function_base = device.next_function.fetch_add(layout.function_bytes(), Relaxed);
         let addresses = Addresses { variables: Vec::new(), function_base };
-        let mut module = Self {
+        Ok(Self {
             source,
             parsed,
             addresses,
@@ -49,10 +77,28 @@ impl Module {
             allocations: Vec::new(),
             memory: Arc::clone(&device.memory),
             twin,
-        };
-        module.place_variables()?;
-        module.reset_variables()?;
-        Ok(module)
+        })
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub fn parsed(&self) -> &ptx_parser::Module {
+        &self.parsed
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.options.engine
+    }
+
+    pub fn function_base(&self) -> u64 {
+        self.addresses.function_base
+    }
+
+    /// Each global and constant variable, with its address in its own space.
+    pub fn variables(&self) -> impl Iterator<Item = (&DeviceVariable, u64)> {
+        self.layout.variables().iter().zip(self.addresses.variables.iter().copied())
     }
 
     fn place_variables(&mut self) -> Result<()> {

@@ -28,11 +28,11 @@ pub fn choose_kernel<'a>(
 }
 
 /// A plain name may leave out its namespaces and its template arguments.
-fn is_called(name: &str, wanted: &str) -> bool {
+pub fn is_called(name: &str, wanted: &str) -> bool {
     let [plain, wanted] = [&plain_name(name), wanted].map(|name| name.replace(' ', ""));
     let template = plain.split('<').next().unwrap_or_default();
     let qualified = format!("::{wanted}");
-    [&plain, template].iter().any(|name| *name == wanted || name.ends_with(&qualified))
+    name == wanted || [&plain, template].iter().any(|name| *name == wanted || name.ends_with(&qualified))
 }
 
 fn list(names: &[&str]) -> String {

@@ -49,7 +49,7 @@ impl Device {
         if kernel.needs_queue()? {
             return Err(Error::NotImplemented("a launch from the device outside a CUDA program".into()));
         }
-        self.grid(kernel, configuration, parameters, 0).map(Operation::job)
+        self.grid(kernel, configuration, parameters, 0)
     }
 
     /// # Safety

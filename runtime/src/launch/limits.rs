@@ -43,6 +43,14 @@ impl Limits {
     pub fn reset(&self) {
         *self.0.lock() = State::default();
     }
+
+    pub fn existing_heap(&self) -> Option<Arc<Heap>> {
+        self.0.lock().heap.clone()
+    }
+
+    pub fn set_heap(&self, heap: Heap) {
+        self.0.lock().heap = Some(Arc::new(heap));
+    }
 }
 
 impl Device {

@@ -18,7 +18,7 @@ pub use self::limits::Limit;
 pub(crate) use self::limits::Limits;
 use crate::grid::{Grid, Plan};
 use crate::memory::GridWorkspace;
-use crate::{Device, Kernel, Result};
+use crate::{Device, Kernel, Operation, Result};
 
 /// Hand-written grid barriers count on a block for each multiprocessor of a real GPU. An H100 has 132.
 const MIN_RESIDENT_BLOCKS: u64 = 132;
@@ -30,7 +30,7 @@ impl Device {
         configuration: Configuration,
         parameters: Vec<u8>,
         queue: u64,
-    ) -> Result<Grid> {
+    ) -> Result<Operation> {
         let Admission { grid, block, cluster, resident_blocks } = kernel.validate(&configuration)?;
         if parameters.len() != kernel.parameter_bytes() {
             return Err(kernel.wrong_arguments(&format!("the arguments take {} bytes", parameters.len())));
@@ -66,6 +66,9 @@ impl Device {
             kernel: Arc::clone(kernel),
             _workspace: workspace,
         };
-        Ok(Grid::new(plan))
+        Ok(match self.attachment.as_ref().filter(|attachment| attachment.wants(kernel)) {
+            Some(attachment) => attachment.operation(self, configuration, plan),
+            None => Operation::job(Grid::new(plan)),
+        })
     }
 }

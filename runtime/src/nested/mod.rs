@@ -154,7 +154,7 @@ impl Device {
         Operation::deferred(move || {
             let queue = kernel.needs_queue()?.then(|| Queue::new(self, root)).transpose()?;
             let address = queue.as_ref().map_or(0, |queue| queue.block.start);
-            let grid = Operation::job(self.grid(&kernel, configuration, parameters, address)?);
+            let grid = self.grid(&kernel, configuration, parameters, address)?;
             Ok([grid]
                 .into_iter()
                 .chain(queue.map(|queue| Operation::deferred(|| queue.requests())))

@@ -1,0 +1,141 @@
+//! Tools, such as the debugger, which take launches over from the workers.
+
+mod job;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use ptxrun_machine::launch::Launch;
+use ptxrun_machine::memory::Heap;
+
+use self::job::ToolJob;
+use crate::engine::Executable;
+use crate::grid::{Grid, Plan};
+use crate::launch::Limit;
+use crate::output::Output;
+use crate::queues::{Job, Turn};
+use crate::{Configuration, Device, Error, Kernel, Memory, Operation, Result, Stream};
+
+/// A host that waits for a launch to begin gives up after this many naps, since the launch may wait for it.
+const NAPS: u32 = 10;
+const NAP: Duration = Duration::from_millis(5);
+
+/// Lets the host and other launches run. False means that the launch has been abandoned, and must end.
+pub type GiveWay<'a> = &'a mut dyn FnMut() -> bool;
+
+pub trait Tool: Send + Sync {
+    /// Whether the device must run the emulator, on one thread.
+    fn emulates(&self) -> bool;
+
+    /// Other kernels run as they would without the tool.
+    fn wants(&self, kernel: &Kernel) -> bool;
+
+    /// Runs a launch to its end. No other call runs meanwhile, except inside `give_way`, which a launch
+    /// must call whenever all of it waits.
+    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()>;
+
+    /// The process is about to end.
+    fn finish(&self) {}
+}
+
+/// A launch whose turn has come.
+pub struct Launched {
+    pub kernel: Arc<Kernel>,
+    /// As the host gave it.
+    pub configuration: Configuration,
+    pub launch: Launch,
+    /// The most clusters that may be started and unfinished.
+    pub max_resident: u64,
+    pub memory: Arc<Memory>,
+    /// The device's, whether or not this kernel calls `malloc`.
+    pub heap: Option<Arc<Heap>>,
+    pub stack_limit: u64,
+    executable: Arc<Executable>,
+    output: Arc<Output>,
+    grid: Grid,
+}
+
+impl Launched {
+    /// For a tool that emulates.
+    pub fn emulated(&self) -> Result<&ptxrun_emulator::Kernel> {
+        self.executable.emulated().ok_or_else(|| Error::Internal("the kernel is not emulated".into()))
+    }
+
+    /// Runs the launch on the device's engine and on this thread.
+    pub fn run_unobserved(&self, give_way: GiveWay) -> Result<()> {
+        while self.grid.demand() > 0 {
+            if self.grid.take_turn() == Turn::Stalled && !give_way() {
+                self.grid.stop();
+            }
+        }
+        self.grid.outcome()
+    }
+
+    /// Shows what kernels have printed.
+    pub fn flush_output(&self) {
+        self.output.flush();
+    }
+}
+
+/// A family's tool.
+pub(crate) struct Attachment {
+    tool: Box<dyn Tool>,
+    /// Held by the launch that runs.
+    turn: Mutex<()>,
+    /// How many unfinished launches have given way.
+    waiting: AtomicUsize,
+}
+
+impl Attachment {
+    pub fn new(tool: Box<dyn Tool>) -> Arc<Self> {
+        Arc::new(Self { tool, turn: Mutex::new(()), waiting: AtomicUsize::new(0) })
+    }
+
+    pub fn wants(&self, kernel: &Kernel) -> bool {
+        self.tool.wants(kernel)
+    }
+
+    pub fn operation(
+        self: &Arc<Self>,
+        device: &Device,
+        configuration: Configuration,
+        plan: Plan,
+    ) -> Operation {
+        let launched = Launched {
+            kernel: Arc::clone(&plan.kernel),
+            configuration,
+            launch: plan.launch.clone(),
+            max_resident: plan.max_resident,
+            memory: Arc::clone(&device.memory),
+            heap: device.limits.existing_heap(),
+            stack_limit: device.limit(Limit::Stack),
+            executable: Arc::clone(&plan.executable),
+            output: Arc::clone(&device.output),
+            grid: Grid::new(plan),
+        };
+        Operation::job(ToolJob::new(Arc::clone(self), launched))
+    }
+}
+
+impl Device {
+    /// Keeps the host from running beside a tool's launches in this stream, unless they wait for something.
+    pub fn wait_for_tool(&self, stream: Stream) {
+        let Some(attachment) = &self.attachment else { return };
+        let mut naps = 0;
+        while naps < NAPS && !self.is_idle(stream) && attachment.waiting.load(Relaxed) == 0 {
+            let deadline = Some(Instant::now() + NAP);
+            let _a_later_call_reports_it = self.scheduler.wait(|queues| queues.tail(stream, 0), deadline);
+            naps = if attachment.turn.is_locked() { 0 } else { naps + 1 };
+        }
+    }
+
+    /// Waits until the tool is done with the launch that it is running, or gives way, and tells it of the end.
+    pub fn finish_tool(&self) {
+        if let Some(attachment) = &self.attachment {
+            let _turn = attachment.turn.lock();
+            attachment.tool.finish();
+        }
+    }
+}

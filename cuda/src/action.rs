@@ -70,6 +70,8 @@ impl Call {
         device.enqueue(stream, action.into_operation(device)?)?;
         if is_launch && process::launches_block() {
             device.synchronize_stream(stream)?;
+        } else if is_launch {
+            device.wait_for_tool(stream);
         }
         Ok(())
     }

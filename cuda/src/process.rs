@@ -83,7 +83,8 @@ fn start() -> Result<Machine> {
 }
 
 fn start_first_device() -> ptxrun_runtime::Result<Device> {
-    let device = Device::new(Options::from_environment()?, show)?;
+    let device =
+        Device::with_tool(Options::from_environment()?, show, ptxrun_tools::from_environment()?, None)?;
     let trace = TraceOptions::from_environment()?.start(COMPILER_PASSES, &mut device.hooks())?;
     TRACE.get_or_init(|| trace);
     Ok(device)
@@ -148,6 +149,7 @@ extern "C" fn at_exit() {
             return Ok(());
         }
         let synchronized = device()?.synchronize_family(Some(EXIT_GRACE));
+        device()?.finish_tool();
         if let Some(Err(error)) = TRACE.get().map(|trace| trace.finish()) {
             report(&error.to_string());
             // SAFETY: flushing all of C's streams and ending the process need nothing of the caller.

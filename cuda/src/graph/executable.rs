@@ -195,6 +195,7 @@ export! {
     ) {
         let stream = call.stream(stream)?;
         with(call, executable, |executable| executable.launch(call, stream))?;
+        process::device()?.wait_for_tool(stream);
         if process::launches_block() { Ok(call.ready()?.synchronize_stream(stream)?) } else { Ok(()) }
     }
 

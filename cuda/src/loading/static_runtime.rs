@@ -114,7 +114,8 @@ impl Object {
 
         let segments = self.segments();
         // SAFETY: program headers have no padding.
-        let headers = unsafe { std::slice::from_raw_parts(segments.as_ptr().cast(), size_of_val(segments)) };
+        let headers =
+            unsafe { std::slice::from_raw_parts(segments.as_ptr().cast::<u8>(), size_of_val(segments)) };
         let is_code = self.segment_of(start, end - start).is_some_and(|it| it.p_flags & libc::PF_X != 0);
         if file.program_headers()? != headers || !is_code {
             return Err("the file is not the one that was loaded".into());

@@ -2,9 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use clap::Args;
+use ptxrun_capture::{FOLDER_VARIABLE, KERNEL_VARIABLE, Recorder};
 use ptxrun_runtime::{COMPILER_PASSES, Options, TraceOptions};
 
 use super::{Result, cannot, library};
@@ -12,17 +14,43 @@ use super::{Result, cannot, library};
 /// What makes clients hand over PTX. A value that the user has set stays.
 const CLIENT_VARIABLES: [(&str, &str); 1] = [("CUPY_COMPILE_WITH_PTX", "1")];
 
-pub fn run(options: &Options, trace: &TraceOptions, program: &OsStr, arguments: &[OsString]) -> Result<()> {
-    options.validate()?;
+#[derive(Args)]
+pub struct CaptureFlags {
+    /// Save each launch in this folder, as a file that ptxrun can replay, debug and profile
+    #[arg(long, env = FOLDER_VARIABLE, value_name = "DIR")]
+    capture: Option<PathBuf>,
+    /// Capture only the kernels of this name, mangled or plain
+    #[arg(long, env = KERNEL_VARIABLE, value_name = "NAME", requires = "capture")]
+    kernel: Option<String>,
+}
+
+pub fn run(
+    options: &Options,
+    trace: &TraceOptions,
+    capture: CaptureFlags,
+    program: &OsStr,
+    arguments: &[OsString],
+) -> Result<()> {
     trace.validate(COMPILER_PASSES)?;
-    let error = Command::new(program)
+    let mut command = command(options, program, arguments)?;
+    if let Some(folder) = capture.capture {
+        command.env(FOLDER_VARIABLE, Recorder::prepare(&folder)?);
+        command.envs(capture.kernel.map(|kernel| (KERNEL_VARIABLE, kernel)));
+    }
+    let error = command.envs(trace.variables()).exec();
+    Err(cannot(format!("run {}", program.display()))(error))
+}
+
+/// The program, with ptxrun in place of CUDA.
+pub fn command(options: &Options, program: &OsStr, arguments: &[OsString]) -> Result<Command> {
+    options.validate()?;
+    let mut command = Command::new(program);
+    command
         .args(arguments)
         .envs(options.variables())
-        .envs(trace.variables())
         .envs(CLIENT_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()))
-        .envs(loader_variables(&library::unpack()?))
-        .exec();
-    Err(cannot(format!("run {}", program.display()))(error))
+        .envs(loader_variables(&library::unpack()?));
+    Ok(command)
 }
 
 pub fn loader_variables(library: &Path) -> [(&'static str, OsString); 2] {

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
+use ptxrun_capture::{Capture, is_capture};
 use ptxrun_passes::extract;
 use ptxrun_runtime::{Architecture, CodeFile, plain_name};
 
@@ -12,7 +13,7 @@ use super::{Result, cannot, output, print};
 
 #[derive(Args)]
 pub struct Extract {
-    /// PTX, a fatbin, an executable or a library
+    /// PTX, a fatbin, an executable, a library or a capture
     file: PathBuf,
     /// Mangled or plain name. Without this and -o, the kernels are listed
     #[arg(long, value_name = "NAME")]
@@ -27,7 +28,9 @@ pub struct Extract {
 
 pub fn run(Extract { file, kernel, output, device }: Extract) -> Result<()> {
     let image = std::fs::read(&file).map_err(cannot(format!("read {}", file.display())))?;
-    let file = CodeFile::read(&file.to_string_lossy(), &image, device.number())?;
+    let name = file.to_string_lossy();
+    let image = if is_capture(&image) { Capture::read(&name, &image)?.ptx.into() } else { image };
+    let file = CodeFile::read(&name, &image, device.number())?;
     if kernel.is_none() && output.is_none() {
         return list(&file);
     }

@@ -1,19 +1,25 @@
-//! `ptxrun FILE.ptx`: one launch, and then its buffers printed or saved.
+//! `ptxrun FILE.ptx`: one launch, and then its buffers printed or saved. Or the replay of a capture.
 
 use std::path::Path;
 
+use ptxrun_capture::{Capture, Replay, is_capture};
 use ptxrun_runtime::{
-    COMPILER_PASSES, Configuration, Device, Dim3, Options, Stream, TraceOptions, show_on_standard_streams,
+    COMPILER_PASSES, Configuration, Device, Dim3, Error, Options, Stream, TraceOptions,
+    show_on_standard_streams,
 };
 
 use super::argument::Argument;
 use super::launch::Launch;
 use super::output::unfinished_file;
-use super::{Result, cannot, print};
+use super::{Failure, Result, cannot, print};
 
 pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let image = std::fs::read(path).map_err(cannot(format!("read {}", path.display())))?;
-    let device = Device::new(options, show_on_standard_streams)?;
+    if is_capture(&image) {
+        return replay(&path.to_string_lossy(), &image, &launch, options, trace);
+    }
+    let device =
+        Device::with_tool(options, show_on_standard_streams, ptxrun_tools::from_environment()?, None)?;
     let trace = trace.start(COMPILER_PASSES, &mut device.hooks())?;
     let module = device.load(&path.to_string_lossy(), &image)?;
     let launch = launch.or(Launch::from_comments(path, &String::from_utf8_lossy(&image))?);
@@ -64,4 +70,25 @@ pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) 
         print(|output| array.print(output))?;
     }
     Ok(())
+}
+
+fn replay(name: &str, image: &[u8], launch: &Launch, options: Options, trace: &TraceOptions) -> Result<()> {
+    if let Some(word) = launch.words().first() {
+        let flag = word.split('=').next().unwrap_or_default();
+        return Err(Failure::Input(format!(
+            "{name} is a capture, which holds its launch: it takes no {flag}"
+        )));
+    }
+    let replay = Replay::new(name, Capture::read(name, image)?, options, ptxrun_tools::from_environment()?)?;
+    let trace = trace.start(COMPILER_PASSES, &mut replay.device.hooks())?;
+    let ran = replay.run();
+    if let Err(Error::Fault { kind, report }) = ran {
+        let captured =
+            replay.captured_fault().map_or("did not fault".into(), |fault| format!("ended with: {fault}"));
+        return Err(Error::Fault { kind, report: format!("{report}\nThe captured launch {captured}") }.into());
+    }
+    trace.finish().and(ran)?;
+    let (is_same, report) = replay.compare()?;
+    print(|output| output.write_all(report.as_bytes()))?;
+    if is_same { Ok(()) } else { Err(Failure::Found) }
 }

@@ -22,7 +22,7 @@ struct Comment {
     launch: Launch,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Launch {
     /// Mangled or plain name; optional if the file has one kernel
     #[arg(long, value_name = "NAME")]
@@ -70,6 +70,21 @@ impl Launch {
             return Err(invalid("only the command line may have --save"));
         }
         Ok(launch)
+    }
+
+    /// The flags that give this launch.
+    pub fn words(&self) -> Vec<String> {
+        let shapes = [("grid", self.grid), ("block", self.block), ("cluster", self.cluster)];
+        let shape =
+            |(flag, shape): (_, Option<Dim3>)| shape.map(|Dim3 { x, y, z }| format!("--{flag}={x},{y},{z}"));
+        let mut words: Vec<_> = shapes.into_iter().filter_map(shape).collect();
+        words.extend(self.shared.map(|bytes| format!("--shared={bytes}")));
+        words.extend(self.cooperative.then(|| "--cooperative".into()));
+        words.extend(self.arguments.iter().map(|argument| format!("--arg={argument}")));
+        words.extend(self.print.iter().map(|index| format!("--print={index}")));
+        words.extend(self.save.iter().map(|(index, path)| format!("--save={index}={}", path.display())));
+        words.extend(self.kernel.as_ref().map(|name| format!("--kernel={name}")));
+        words
     }
 
     /// Fills in each option that is not given. `--arg` counts as one option, and so do `--print` and `--save`.

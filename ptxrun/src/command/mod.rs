@@ -3,6 +3,7 @@
 mod analyze;
 mod argument;
 mod array;
+mod debug;
 mod doctor;
 mod exec;
 mod extract;
@@ -11,6 +12,8 @@ mod launch;
 mod library;
 mod opt;
 mod output;
+mod profile;
+mod subject;
 mod trace;
 
 use std::ffi::OsString;
@@ -20,7 +23,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use ptxrun_runtime::{self as runtime, Architecture, Backend, Engine, Options, Specialise};
 
 use launch::Launch;
@@ -34,17 +37,19 @@ Examples:
       --arg buf:f32:1024:iota --arg y.npy --print 3 --save 3=result.npy
   ptxrun exec -- ./app
   ptxrun exec -- python script.py
+  ptxrun debug -ex 'break divergence' -ex run -- ./app
+  ptxrun profile --html profile.html -- ./app
   LD_PRELOAD=$(ptxrun library) ./app
 
-Exit status: 0 success; 1 the kernel faulted, or `doctor` found a problem; 2 bad usage or input.
-`exec` passes on the program's.";
+Exit status: 0 success; 1 the kernel faulted, a replay differs, or `doctor` found a problem;
+2 bad usage or input. `exec` and `profile` pass on the program's.";
 
 /// CUDA on a CPU: runs a PTX kernel, or a whole CUDA program
 #[derive(Parser)]
 #[command(
     version,
     after_help = AFTER_HELP,
-    override_usage = "ptxrun FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun exec [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun doctor PROGRAM\n       ptxrun analyze FILE [--format text|json|dot]\n       ptxrun opt FILE.ptx --passes A,B [-o OUT.ptx]\n       ptxrun extract FILE [--kernel NAME] [-o OUT.ptx]\n       ptxrun library",
+    override_usage = "ptxrun FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun exec [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun debug|profile FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun debug|profile [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun dap\n       ptxrun doctor PROGRAM\n       ptxrun analyze FILE [--format text|json|dot]\n       ptxrun opt FILE.ptx --passes A,B [-o OUT.ptx]\n       ptxrun extract FILE [--kernel NAME] [-o OUT.ptx]\n       ptxrun library",
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true
@@ -52,7 +57,7 @@ Exit status: 0 success; 1 the kernel faulted, or `doctor` found a problem; 2 bad
 struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,
-    /// The PTX file whose kernel to run
+    /// The PTX file whose kernel to run, or a capture to replay
     #[arg(required = true, value_name = "FILE.ptx")]
     file: Option<PathBuf>,
     #[command(flatten)]
@@ -69,12 +74,20 @@ enum Command {
     Exec {
         #[command(flatten)]
         device: DeviceFlags,
+        #[command(flatten)]
+        capture: exec::CaptureFlags,
         program: OsString,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
         #[command(flatten)]
         trace: TraceFlags,
     },
+    /// Step through kernels, forwards and backwards, and see why lanes parted
+    Debug(debug::Debug),
+    /// Count instructions, divergence, sectors and bank conflicts, by line and by region
+    Profile(profile::Profile),
+    /// Be an editor's debugger, by the Debug Adapter Protocol on standard input and output
+    Dap,
     /// Say whether a program can run and, if not, what fixes it
     Doctor {
         /// An executable or a shared library
@@ -141,6 +154,9 @@ enum Failure {
     /// The output has said what.
     #[error("a problem was found")]
     Found,
+    /// Another process has said what.
+    #[error("status {0}")]
+    Status(u8),
 }
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -159,11 +175,14 @@ fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()
     }
 }
 
-fn run(line: CommandLine) -> Result<()> {
+fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
     match line.command {
-        Some(Command::Exec { device, program, args, trace }) => {
-            exec::run(&device.options(), &trace.options(), &program, &args)
+        Some(Command::Exec { device, capture, program, args, trace }) => {
+            exec::run(&device.options(), &trace.options(), capture, &program, &args)
         }
+        Some(Command::Debug(arguments)) => debug::run(arguments, matches),
+        Some(Command::Profile(arguments)) => profile::run(arguments),
+        Some(Command::Dap) => debug::serve_editor(),
         Some(Command::Doctor { program, device }) => {
             doctor::run(Options { architecture: device, ..Options::default() }, &program)
         }
@@ -184,10 +203,15 @@ fn run(line: CommandLine) -> Result<()> {
 }
 
 pub fn main() -> ExitCode {
-    let Err(failure) = run(CommandLine::parse()) else { return ExitCode::SUCCESS };
-    if matches!(failure, Failure::Found) {
-        return ExitCode::FAILURE;
-    }
+    let matches =
+        CommandLine::command().get_matches_from(debug::with_gdb_flags(std::env::args_os().collect()));
+    let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let failure = match run(line, &matches) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Found) => return ExitCode::FAILURE,
+        Err(Failure::Status(status)) => return ExitCode::from(status),
+        Err(failure) => failure,
+    };
     let _nowhere_to_complain = writeln!(std::io::stderr(), "error: {failure}");
     ExitCode::from(if matches!(failure, Failure::Runtime(runtime::Error::Fault { .. })) { 1 } else { 2 })
 }

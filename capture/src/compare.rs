@@ -1,0 +1,81 @@
+//! Says where a replay's memory differs from the captured.
+
+use ptxrun_runtime::{Result, plain_name};
+
+use crate::Replay;
+use crate::format::{Kind, Region};
+
+const MAX_SHOWN: usize = 5;
+
+fn word(bytes: &[u8]) -> String {
+    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte));
+    format!("{bits:#0width$x}", width = 2 + 2 * bytes.len())
+}
+
+impl Replay {
+    /// After a run with no fault: whether the result is the captured one, and a report.
+    pub fn compare(&self) -> Result<(bool, String)> {
+        let (header, mut report) = (&self.capture.header, String::new());
+        let name = plain_name(&header.kernel);
+        if let Some(fault) = &header.fault {
+            return Ok((
+                false,
+                format!(
+                    "kernel {name}: the replay differs: it ended well, and the captured launch did not: {fault}\n"
+                ),
+            ));
+        }
+        for (region, contents) in header.regions.iter().zip(&self.capture.contents) {
+            let (captured, mut found) =
+                (contents.after.as_ref().unwrap_or(&contents.before), vec![0; contents.before.len()]);
+            self.device.memory().read(region.address, &mut found)?;
+            if found == *captured {
+                continue;
+            }
+            let pairs = found.chunks(4).zip(captured.chunks(4)).enumerate();
+            let differences = pairs.filter(|(_, (found, captured))| found != captured);
+            let (count, all) = (differences.clone().count(), found.len().div_ceil(4));
+            report += &format!("  {}: {count} of {all} words\n", self.describe(region));
+            for (index, (found, captured)) in differences.take(MAX_SHOWN) {
+                report +=
+                    &format!("    at byte {}: {}, captured {}\n", 4 * index, word(found), word(captured));
+            }
+        }
+        if report.is_empty() {
+            let bytes: u64 = header.regions.iter().map(|region| region.bytes).sum();
+            return Ok((
+                true,
+                format!("kernel {name}: the replay matches the capture, in {bytes} bytes of memory\n"),
+            ));
+        }
+        if header.engine != self.device.options().engine.to_string() {
+            report += &format!(
+                "The capture was made with --engine {}. Engines may differ where PTX leaves a result open.\n",
+                header.engine
+            );
+        }
+        if !header.left_out.is_empty() {
+            report += &format!(
+                "The capture leaves out {} allocations that no pointer led to.\n",
+                header.left_out.len()
+            );
+        }
+        Ok((false, format!("kernel {name}: the replay differs from the capture\n{report}")))
+    }
+
+    fn describe(&self, region: &Region) -> String {
+        let (header, range) = (&self.capture.header, region.address..region.address + region.bytes);
+        let variable = header.variables.iter().find(|(_, address)| **address == region.address);
+        let parameter = self.kernel.parameters().iter().position(|it| {
+            let bytes = &header.parameters[it.offset as usize..][..it.size as usize];
+            bytes.array_windows().any(|&it| range.contains(&u64::from_le_bytes(it)))
+        });
+        let what = match (variable, parameter) {
+            (Some((name, _)), _) => format!("the variable {}", plain_name(name)),
+            (_, Some(index)) => format!("the buffer of parameter {index}"),
+            _ if region.kind == Kind::Heap => "the heap".into(),
+            _ => "the allocation".into(),
+        };
+        format!("{what} at {:#x}", region.address)
+    }
+}

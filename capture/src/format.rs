@@ -1,0 +1,153 @@
+//! A capture, and its bytes. What version 1 has must be read in the same way for ever.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+
+use lz4_flex::frame::{FrameDecoder, FrameEncoder, FrameInfo};
+use ptxrun_runtime::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::textures::Texture;
+
+const MAGIC: &str = "ptxrun capture ";
+const VERSION: u32 = 1;
+const TRAILER: &[u8] = b"\nend of capture\n";
+
+pub struct Capture {
+    pub(crate) header: Header,
+    pub ptx: String,
+    /// One for each region of the header.
+    pub(crate) contents: Vec<Contents>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub kernel: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
+    pub dynamic_shared_bytes: u64,
+    pub cooperative: bool,
+    pub parameters: Vec<u8>,
+    pub grid_id: u64,
+    pub device: String,
+    pub multiprocessors: u32,
+    pub stack_limit: u64,
+    pub engine: String,
+    pub global: Extent,
+    pub constant: Extent,
+    pub function_base: u64,
+    pub function_numbers: BTreeMap<String, u32>,
+    pub variables: BTreeMap<String, u64>,
+    pub regions: Vec<Region>,
+    /// Live pieces of the heap, each as its address and size.
+    pub heap_pieces: Vec<(u64, u64)>,
+    pub textures: Vec<Texture>,
+    pub left_out: Vec<Extent>,
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Region {
+    pub address: u64,
+    pub bytes: u64,
+    pub kind: Kind,
+    pub changed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    Device,
+    Managed,
+    Pinned,
+    Variable,
+    Heap,
+    Host,
+    ReadOnlyHost,
+}
+
+pub(crate) struct Contents {
+    pub before: Vec<u8>,
+    /// If that is different.
+    pub after: Option<Vec<u8>>,
+}
+
+pub fn is_capture(image: &[u8]) -> bool {
+    image.starts_with(MAGIC.as_bytes())
+}
+
+impl Capture {
+    pub(crate) fn write(&self, mut file: impl Write) -> io::Result<()> {
+        writeln!(file, "{MAGIC}{VERSION}")?;
+        let mut frame = FrameEncoder::with_frame_info(FrameInfo::new().content_checksum(true), file);
+        for text in [&serde_json::to_string(&self.header)?, &self.ptx] {
+            frame.write_all(&(text.len() as u64).to_le_bytes())?;
+            frame.write_all(text.as_bytes())?;
+        }
+        for Contents { before, after } in &self.contents {
+            [before].into_iter().chain(after).try_for_each(|bytes| frame.write_all(bytes))?;
+        }
+        frame.finish()?.write_all(TRAILER)
+    }
+
+    /// Messages call the file `name`.
+    pub fn read(name: &str, image: &[u8]) -> Result<Self> {
+        let damaged = |cause: &str| Error::InvalidValue(format!("{name} is a damaged capture: {cause}"));
+        let line_end =
+            image.iter().position(|&byte| byte == b'\n').ok_or_else(|| damaged("it is cut short"))?;
+        let version = std::str::from_utf8(&image[..line_end]).ok().and_then(|line| line.strip_prefix(MAGIC));
+        match version.map(str::parse::<u32>) {
+            Some(Ok(VERSION)) => {}
+            Some(Ok(newer @ VERSION..)) => {
+                return Err(Error::InvalidValue(format!(
+                    "{name} is a capture of version {newer}, and this ptxrun reads up to version {VERSION}: use a newer one"
+                )));
+            }
+            _ if image[..line_end].ends_with(b"\r") => {
+                return Err(damaged("its line ends were changed, as if it were text"));
+            }
+            _ => return Err(damaged("its first line has no version")),
+        }
+        let frame = image[line_end + 1..]
+            .strip_suffix(TRAILER)
+            .ok_or_else(|| damaged("it is cut short, or something follows its end"))?;
+        // The checksum is tested only at the end, so nothing is believed before that.
+        let mut content = Vec::new();
+        FrameDecoder::new(frame)
+            .read_to_end(&mut content)
+            .map_err(|error| damaged(&format!("its data do not decompress ({error})")))?;
+        Self::parse(&content).map_err(|cause| damaged(&cause))
+    }
+
+    fn parse(mut content: &[u8]) -> std::result::Result<Self, String> {
+        let mut take =
+            |bytes: u64| content.split_off(..bytes as usize).ok_or("it has less data than it describes");
+        let mut text = || {
+            let length = take(8)?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
+            std::str::from_utf8(take(length)?).map_err(|_| "its text is not UTF-8")
+        };
+        let header: Header =
+            serde_json::from_str(text()?).map_err(|error| format!("in its header, {error}"))?;
+        let ptx = text()?.into();
+        let mut contents = Vec::new();
+        for region in &header.regions {
+            let before = take(region.bytes)?.to_vec();
+            contents.push(Contents {
+                before,
+                after: region.changed.then(|| take(region.bytes)).transpose()?.map(Vec::from),
+            });
+        }
+        if content.is_empty() {
+            Ok(Self { header, ptx, contents })
+        } else {
+            Err("it has more data than it describes".into())
+        }
+    }
+}

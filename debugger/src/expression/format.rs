@@ -1,0 +1,133 @@
+//! Values as text.
+
+use ptxrun_machine::space::Space;
+use ptxrun_observe::dwarf::{Encoding, Scalar, Type};
+use ptxrun_observe::lane_ranges;
+use serde::{Deserialize, Serialize};
+
+use super::arithmetic::Number;
+use super::evaluate::MAX_NESTING;
+use super::{Scope, Value};
+use crate::Answer;
+
+/// The most scalars that one value shows.
+const MAX_SCALARS: u32 = 256;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Format {
+    /// By the type, with numbers in decimal.
+    #[default]
+    Natural,
+    Signed,
+    Unsigned,
+    Hexadecimal,
+    Binary,
+    Float,
+    Character,
+}
+
+impl Format {
+    pub fn of_letter(letter: char) -> Option<Self> {
+        let all =
+            [Self::Signed, Self::Unsigned, Self::Hexadecimal, Self::Binary, Self::Float, Self::Character];
+        "duxtfc".find(letter).map(|index| all[index])
+    }
+}
+
+/// All formats but the natural one read the same bits in another way.
+pub fn show_scalar(scalar: Scalar, bits: u64, format: Format) -> String {
+    let is_float = matches!(scalar.encoding, Encoding::Float | Encoding::BrainFloat);
+    let encoding = match format {
+        Format::Hexadecimal => return format!("{bits:#x}"),
+        Format::Binary => return format!("{bits:#b}"),
+        Format::Character => return format!("{} '{}'", bits as u8, (bits as u8).escape_ascii()),
+        Format::Natural if scalar.encoding == Encoding::Boolean => return (bits != 0).to_string(),
+        Format::Signed if !is_float => Encoding::Signed,
+        Format::Unsigned if !is_float => Encoding::Unsigned,
+        Format::Float if !is_float && scalar.bytes > 1 => Encoding::Float,
+        _ => scalar.encoding,
+    };
+    let text = match Number::of(Scalar { encoding, ..scalar }, bits) {
+        Number::Integer(value) => value.to_string(),
+        Number::Float(value) if scalar.bytes < 8 => format!("{:?}", value as f32),
+        Number::Float(value) => format!("{value:?}"),
+    };
+    text.strip_suffix(".0").map_or(text.clone(), String::from)
+}
+
+pub fn show_address(generic: u64) -> String {
+    match Space::resolve(generic) {
+        (Space::Global, address) => format!("{address:#x}"),
+        (space, address) => format!("@{} {address:#x}", format!("{space:?}").to_lowercase()),
+    }
+}
+
+/// One text if all lanes agree. Otherwise each text once, after the lanes that have it.
+pub fn fold(texts: impl IntoIterator<Item = (usize, String)>, separator: &str) -> String {
+    let mut distinct: Vec<(u32, String)> = Vec::new();
+    for (lane, text) in texts {
+        match distinct.iter_mut().find(|(_, known)| *known == text) {
+            Some((lanes, _)) => *lanes |= 1 << lane,
+            None => distinct.push((1 << lane, text)),
+        }
+    }
+    if distinct.len() == 1 {
+        return distinct.remove(0).1;
+    }
+    let separator = if distinct.iter().any(|(_, text)| text.starts_with('{')) { separator } else { ", " };
+    distinct
+        .iter()
+        .map(|(lanes, text)| format!("[{}] {text}", lane_ranges(*lanes)))
+        .collect::<Vec<_>>()
+        .join(separator)
+}
+
+impl Scope<'_, '_> {
+    pub fn show(&mut self, value: &Value, format: Format) -> Answer<String> {
+        self.show_within(value, format, &mut { MAX_SCALARS }, 0)
+    }
+
+    fn show_within(&mut self, value: &Value, format: Format, room: &mut u32, depth: u32) -> Answer<String> {
+        if let Some(scalar) = value.scalar() {
+            *room = room.saturating_sub(1);
+            let bits = self.bits(value.place, scalar)?;
+            let name = |all: &[(String, i64)]| {
+                let is_it = |(_, it): &&(String, i64)| Number::Integer((*it).into()).bits(scalar) == bits;
+                all.iter().find(is_it).map(|(name, _)| name.clone())
+            };
+            return Ok(match (&value.ty, format) {
+                (Type::Pointer(_), Format::Natural) => show_address(bits),
+                (Type::Enumeration(_, all), Format::Natural) => {
+                    name(all).unwrap_or(show_scalar(scalar, bits, format))
+                }
+                _ => show_scalar(scalar, bits, format),
+            });
+        }
+        let parts: Vec<_> = match (&value.ty, value.place) {
+            (Type::Array(_, 0), super::Place::Memory(address)) => return Ok(show_address(address)),
+            (Type::Array(element, length), _) => {
+                let size = self.size_of(element);
+                let part = |index: u64| (String::new(), index.wrapping_mul(size), (**element).clone(), None);
+                (0..*length).take(MAX_SCALARS as usize + 1).map(part).collect()
+            }
+            (Type::Struct(index), _) => self
+                .members(*index)
+                .into_iter()
+                .map(|it| (format!("{} = ", it.name), it.offset, it.ty, it.bits))
+                .collect(),
+            _ => return Ok("<a type that is not implemented>".into()),
+        };
+        let mut texts = Vec::new();
+        for (label, offset, ty, bits) in parts {
+            if *room == 0 || depth >= MAX_NESTING {
+                texts.push("...".into());
+                break;
+            }
+            // What a reference member refers to may hold this value again.
+            let ty = if let Type::Reference(to) = ty { Type::Pointer(to) } else { ty };
+            let part = self.part(value.place, offset, &ty, bits)?;
+            texts.push(label + &self.show_within(&part, format, room, depth + 1)?);
+        }
+        Ok(format!("{{{}}}", texts.join(", ")))
+    }
+}

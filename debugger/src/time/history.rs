@@ -1,0 +1,87 @@
+//! A bounded number of checkpoints, dense near the present and ever sparser before it.
+
+use std::collections::BTreeMap;
+
+use ptxrun_emulator::Grid;
+use ptxrun_observe::PerBlock;
+
+use super::journal::{Journal, PAGE_BYTES, Pages};
+use super::{Now, Trail};
+
+const MAX_CHECKPOINTS: usize = 32;
+/// For all checkpoints but the first, which has at most one copy of what the launch writes.
+const MAX_BYTES: u64 = 512 << 20;
+
+/// All of a launch's state but global memory.
+pub struct Snapshot<'a> {
+    pub time: u64,
+    pub bytes: u64,
+    pub grid: Grid<'a>,
+    pub trails: PerBlock<Vec<Trail>>,
+    pub now: Now,
+    pub heap: BTreeMap<u64, u64>,
+}
+
+struct Checkpoint<'a> {
+    snapshot: Snapshot<'a>,
+    /// What was then in the pages written before the next checkpoint. The journal has those of the last.
+    pages: Pages,
+}
+
+impl Checkpoint<'_> {
+    fn bytes(&self) -> u64 {
+        self.snapshot.bytes + self.pages.len() as u64 * PAGE_BYTES
+    }
+}
+
+#[derive(Default)]
+pub struct History<'a>(Vec<Checkpoint<'a>>);
+
+impl<'a> History<'a> {
+    pub fn earliest(&self) -> u64 {
+        self.0.first().map_or(0, |first| first.snapshot.time)
+    }
+
+    /// The time and size of the last snapshot.
+    pub fn latest(&self) -> (u64, u64) {
+        self.0.last().map_or((0, 0), |last| (last.snapshot.time, last.snapshot.bytes))
+    }
+
+    pub fn before(&self, time: u64) -> Option<u64> {
+        self.0.iter().map(|checkpoint| checkpoint.snapshot.time).rfind(|&own| own < time)
+    }
+
+    pub fn footprint(&self, journal: &Journal) -> (usize, u64) {
+        (self.0.len(), self.0.iter().map(Checkpoint::bytes).sum::<u64>() + journal.bytes())
+    }
+
+    pub fn push(&mut self, snapshot: Snapshot<'a>, journal: &mut Journal) {
+        let (now, pages) = (snapshot.time, journal.turn_over(Pages::default()));
+        if let Some(last) = self.0.last_mut() {
+            last.pages = pages;
+        }
+        self.0.push(Checkpoint { snapshot, pages: Pages::default() });
+        while self.0.len() > MAX_CHECKPOINTS
+            || self.0[1..].iter().map(Checkpoint::bytes).sum::<u64>() > MAX_BYTES
+        {
+            // The one whose loss leaves the smallest gap for its age.
+            let time = |index: usize| self.0[index].snapshot.time as f64;
+            let gap = |&index: &usize| (time(index + 1) - time(index - 1)) / (now as f64 - time(index - 1));
+            let Some(index) = (1..self.0.len() - 1).min_by(|a, b| gap(a).total_cmp(&gap(b))) else { break };
+            let dropped = self.0.remove(index);
+            journal.merge(&mut self.0[index - 1].pages, dropped.pages);
+        }
+    }
+
+    /// Gives memory the contents that it had at the last checkpoint up to `time`, and forgets later ones.
+    pub fn rewind(&mut self, time: u64, journal: &mut Journal) -> &Snapshot<'a> {
+        journal.undo();
+        while self.0.len() > 1 && self.latest().0 > time {
+            self.0.pop();
+            let last = self.0.len() - 1;
+            journal.turn_over(std::mem::take(&mut self.0[last].pages));
+            journal.undo();
+        }
+        &self.0[self.0.len() - 1].snapshot
+    }
+}

@@ -1,0 +1,277 @@
+//! Moves a launch forwards and backwards. Time counts the decoded instructions that warps have run.
+//!
+//! To go back is to restore a checkpoint and run again, which gives the same state as the first time.
+
+mod history;
+mod journal;
+mod polls;
+mod tracer;
+mod trail;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use ptxrun_emulator::{Grid, Reconvergence, Stop};
+use ptxrun_machine::console::{Channel, Console};
+use ptxrun_machine::engine::RunError;
+use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_machine::program::Register;
+use ptxrun_machine::space::Space;
+use ptxrun_runtime::tool::GiveWay;
+
+use self::history::{History, Snapshot};
+use self::tracer::Tracer;
+pub use self::tracer::{Filter, Here, Mark};
+pub use self::trail::{LoopNotes, Trail};
+use crate::tool::Prepared;
+
+/// The least time between checkpoints, and so about what a step back runs again.
+const INTERVAL: u64 = 1 << 16;
+/// Checkpoints come more rarely if they would copy more than this for each instruction.
+const BYTES_PER_INSTRUCTION: u64 = 16;
+
+/// Keeps a kernel from printing again what it has printed.
+pub struct Muffler {
+    console: Arc<dyn Console>,
+    is_on: AtomicBool,
+}
+
+impl Muffler {
+    pub fn new(console: Arc<dyn Console>) -> Self {
+        Self { console, is_on: AtomicBool::new(false) }
+    }
+}
+
+impl Console for Muffler {
+    fn write(&self, channel: Channel, text: &[u8]) {
+        if !self.is_on.load(Relaxed) {
+            self.console.write(channel, text);
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Now {
+    Before(Here),
+    /// Or abandoned.
+    Finished,
+    Failed(RunError),
+}
+
+/// A change that the user has made, and that is made again whenever its time comes.
+#[derive(Clone, Copy)]
+pub struct Edit {
+    pub block: Dim3,
+    pub thread: u32,
+    pub cell: Cell,
+    pub value: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Cell {
+    /// With its frame.
+    Register(u32, Register),
+    /// At a generic address.
+    Byte(u64),
+}
+
+pub struct Timeline<'a> {
+    pub grid: Grid<'a>,
+    pub now: Now,
+    pub is_abandoned: bool,
+    tracer: Tracer<'a>,
+    launch: &'a Launch,
+    history: History<'a>,
+    /// By time.
+    edits: Vec<(u64, Edit)>,
+    /// The latest time that has been reached.
+    frontier: u64,
+    muffler: &'a Muffler,
+    give_way: GiveWay<'a>,
+}
+
+impl<'a> Timeline<'a> {
+    /// Before the first instruction.
+    pub fn new(
+        prepared: &'a Prepared,
+        launch: &'a Launch,
+        max_resident: u64,
+        muffler: &'a Muffler,
+        give_way: GiveWay<'a>,
+    ) -> Self {
+        let mut timeline = Self {
+            grid: Grid::new(&prepared.kernel, launch, max_resident, Reconvergence::PostDominator),
+            now: Now::Finished,
+            is_abandoned: false,
+            tracer: Tracer::new(prepared, launch),
+            launch,
+            history: History::default(),
+            edits: Vec::new(),
+            frontier: 0,
+            muffler,
+            give_way,
+        };
+        timeline.run(0);
+        timeline.take_checkpoint();
+        timeline
+    }
+
+    pub fn time(&self) -> u64 {
+        self.tracer.time
+    }
+
+    pub fn here(&self) -> Option<Here> {
+        if let Now::Before(here) = self.now { Some(here) } else { None }
+    }
+
+    pub fn trail(&self, block: Dim3, warp: usize) -> Option<&Trail> {
+        self.tracer.trails.get(block)?.get(warp)
+    }
+
+    /// 0, unless the launch has read what the host or another launch wrote while it ran.
+    pub fn earliest(&self) -> u64 {
+        self.history.earliest()
+    }
+
+    /// The time of the last checkpoint before this one.
+    pub fn checkpoint_before(&self, time: u64) -> Option<u64> {
+        self.history.before(time)
+    }
+
+    /// How many checkpoints there are, and their bytes.
+    pub fn footprint(&self) -> (usize, u64) {
+        self.history.footprint(&self.tracer.journal)
+    }
+
+    /// Returns the one that it replaces.
+    pub fn set_filter(&mut self, filter: Filter) -> Filter {
+        std::mem::replace(&mut self.tracer.filter, filter)
+    }
+
+    /// Goes forwards until `limit`, an instruction that the filter picks, or the end. May stop sooner.
+    pub fn advance(&mut self, limit: u64) {
+        let start = self.time();
+        if self.here().is_none() || limit <= start {
+            return;
+        }
+        let next_edit = self.edits.get(self.edits.partition_point(|&(time, _)| time <= start));
+        let bounds =
+            [next_edit.map(|&(time, _)| time), Some(self.frontier).filter(|&frontier| frontier > start)];
+        let next_look = self.checkpoint_due().clamp(start + 1, start + INTERVAL);
+        self.muffler.is_on.store(start < self.frontier, Relaxed);
+        self.tracer.polls.set_replaying(start < self.frontier);
+        self.run(bounds.into_iter().flatten().fold(limit.min(next_look), u64::min));
+        self.frontier = self.frontier.max(self.time());
+        if self.here().is_none() {
+            return;
+        }
+        self.apply_edits();
+        if self.tracer.polls.take_surprise() {
+            self.restart_history();
+        } else if self.time() >= self.checkpoint_due() {
+            self.take_checkpoint();
+        }
+    }
+
+    /// `time` is not before [`Self::earliest`].
+    pub fn seek(&mut self, time: u64) {
+        if time < self.time() {
+            let Snapshot { time, grid, trails, now, heap, .. } =
+                self.history.rewind(time, &mut self.tracer.journal);
+            (self.tracer.time, self.grid, self.tracer.trails, self.now) =
+                (*time, grid.clone(), trails.clone(), now.clone());
+            if let Some(live) = &self.launch.heap {
+                live.restore(heap).expect("the heap had these pieces");
+            }
+            self.apply_edits();
+        }
+        let filter = self.set_filter(Filter::default());
+        while self.time() < time && self.here().is_some() {
+            self.advance(time);
+        }
+        self.set_filter(filter);
+    }
+
+    /// Does what may take long. If a polled word is written from outside meanwhile, history starts anew, since
+    /// going back would undo that write or let the launch see it too early.
+    pub fn idle<T>(&mut self, wait: impl FnOnce() -> T) -> T {
+        let (before, result) = (self.tracer.polls.sample(), wait());
+        let polls = &mut self.tracer.polls;
+        if polls.sample() != before || self.tracer.time == self.frontier && polls.refresh() {
+            self.edit(Vec::new());
+            self.restart_history();
+        }
+        result
+    }
+
+    /// Starts another future. The caller has checked that each cell can be written.
+    pub fn edit(&mut self, edits: Vec<Edit>) {
+        let now = self.time();
+        self.edits.retain(|&(time, _)| time <= now);
+        self.edits.extend(edits.into_iter().map(|edit| (now, edit)));
+        self.frontier = now;
+        self.apply_edits();
+        self.tracer.polls.refresh();
+    }
+
+    fn run(&mut self, limit: u64) {
+        self.tracer.aim(limit);
+        self.now = loop {
+            match self.grid.run(&mut self.tracer) {
+                Ok(Stop::Paused) => break self.tracer.paused.map_or(Now::Finished, Now::Before),
+                Ok(Stop::Finished) => break Now::Finished,
+                Err(error) => break Now::Failed(error),
+                // The first time only starts the watch on polls, so that it knows their values.
+                Ok(Stop::Yielded) if self.time() <= self.frontier || !self.tracer.polls.begin() => {}
+                Ok(Stop::Yielded) => {
+                    self.tracer.polls.settle();
+                    if !(self.give_way)() {
+                        self.is_abandoned = true;
+                        break Now::Finished;
+                    }
+                }
+            }
+        };
+    }
+
+    fn apply_edits(&mut self) {
+        let now = self.time();
+        let [first, end] = [now, now + 1].map(|limit| self.edits.partition_point(|&(time, _)| time < limit));
+        for &(_, Edit { block, thread, cell, value }) in &self.edits[first..end] {
+            self.grid.with_block(block, |block| match cell {
+                Cell::Register(frame, register) => block.write_register(thread, frame, register, value),
+                Cell::Byte(address) => {
+                    self.tracer.journal.save(address);
+                    let _checked_when_made = block.memory().store(thread, Space::Generic, address, 1, value);
+                }
+            });
+        }
+        // The guard of the next instruction may have changed.
+        if first < end {
+            self.run(now);
+        }
+    }
+
+    fn restart_history(&mut self) {
+        self.history = History::default();
+        self.take_checkpoint();
+    }
+
+    fn checkpoint_due(&self) -> u64 {
+        let (time, bytes) = self.history.latest();
+        time + INTERVAL.max((bytes + self.tracer.journal.repeated_bytes) / BYTES_PER_INSTRUCTION)
+    }
+
+    fn take_checkpoint(&mut self) {
+        let heap = self.launch.heap.as_ref().map(|heap| heap.pieces()).unwrap_or_default();
+        let snapshot = Snapshot {
+            time: self.time(),
+            bytes: (self.grid.bytes() + 64 * heap.len()) as u64,
+            grid: self.grid.clone(),
+            trails: self.tracer.trails.clone(),
+            now: self.now.clone(),
+            heap,
+        };
+        self.history.push(snapshot, &mut self.tracer.journal);
+    }
+}

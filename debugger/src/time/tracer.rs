@@ -1,0 +1,271 @@
+//! The debugger's observer. It keeps the time, the journal and the trails, and pauses wherever a stop is
+//! possible. Whether to stop is decided outside, where all state can be read.
+
+use std::ops::Range;
+
+use ptxrun_emulator::{AccessKind, MemoryAccess, Observer, Step, Stretch};
+use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_machine::memory::Overwritten;
+use ptxrun_machine::program::{BarrierOp, Callee, Collective, FunctionId, Operand, Operation, Order, Site};
+use ptxrun_machine::space::{CLUSTER_WINDOW, RANK_BYTES, Space, WINDOW_BYTES};
+use ptxrun_machine::{WARP_SIZE, lanes_of};
+use ptxrun_observe::{Listing, PerBlock};
+
+use super::journal::{Journal, PAGE_BYTES};
+use super::polls::Polls;
+use super::trail::{LoopNotes, Trail};
+use crate::tool::Prepared;
+
+/// The instruction that runs next.
+#[derive(Clone, Copy, Debug)]
+pub struct Here {
+    pub block: Dim3,
+    pub warp: usize,
+    pub site: Site,
+    /// How many calls the lanes are in.
+    pub depth: usize,
+    pub active: u32,
+    pub executing: u32,
+    /// It is a branch or a call that will part the active lanes.
+    pub diverges: bool,
+    /// The lanes that may write watched memory.
+    pub writers: u32,
+}
+
+/// Bits that say when to pause at an instruction.
+pub struct Mark;
+
+impl Mark {
+    pub const ALWAYS: u8 = 1;
+    pub const IF_DIVERGENT: u8 = 2;
+    pub const IF_WATCHED: u8 = 4;
+}
+
+#[derive(Clone, Default)]
+pub struct Filter {
+    /// By [`Listing::index`], or empty.
+    pub marks: Vec<u8>,
+    /// Each instruction of these warps pauses.
+    pub followed: Vec<(Dim3, usize)>,
+    /// Generic addresses.
+    pub watched: Vec<Range<u64>>,
+}
+
+pub struct Tracer<'a> {
+    pub time: u64,
+    pub filter: Filter,
+    pub paused: Option<Here>,
+    pub trails: PerBlock<Vec<Trail>>,
+    pub journal: Journal<'a>,
+    pub polls: Polls<'a>,
+    /// The time at which the run began. The filter has had its say on that instruction.
+    start: u64,
+    limit: u64,
+    /// Before this time, only marked instructions need a look.
+    attention: u64,
+    block: Dim3,
+    warps: usize,
+    /// The [`Listing::index`] of the running function's first instruction.
+    first: usize,
+    depth: usize,
+    listing: &'a Listing,
+    loop_notes: &'a LoopNotes,
+}
+
+fn varies(step: &Step, operand: Operand, meaning: impl Fn(u64) -> u64) -> bool {
+    let mut values = lanes_of(step.executing).map(|lane| meaning(step.value(operand, lane)));
+    values.next().is_some_and(|first| values.any(|value| value != first))
+}
+
+fn diverges(step: &Step) -> bool {
+    let is_partial = ![0, step.active].contains(&step.executing);
+    match &step.instruction.operation {
+        Operation::BranchTable { index, targets } => {
+            is_partial
+                || varies(step, *index, |index| targets.get(index as usize).map_or(u64::MAX, |&to| to.into()))
+        }
+        Operation::Call { callee: Callee::Indirect { pointer, .. }, .. } => {
+            is_partial || varies(step, *pointer, |it| it)
+        }
+        Operation::Branch { .. } | Operation::Call { .. } | Operation::Return | Operation::Exit => is_partial,
+        _ => false,
+    }
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(prepared: &'a Prepared, launch: &'a Launch) -> Self {
+        Self {
+            time: 0,
+            filter: Filter::default(),
+            paused: None,
+            trails: PerBlock::default(),
+            journal: Journal::new(&launch.memory),
+            polls: Polls::new(&launch.memory),
+            start: 0,
+            limit: 0,
+            attention: 0,
+            block: Dim3::ONE,
+            warps: launch.block.volume().div_ceil(WARP_SIZE as u64) as usize,
+            first: 0,
+            depth: 0,
+            listing: &prepared.listing,
+            loop_notes: &prepared.loop_notes,
+        }
+    }
+
+    pub fn aim(&mut self, limit: u64) {
+        (self.start, self.limit) = (self.time, limit);
+    }
+
+    #[inline(never)]
+    fn consider(&mut self, step: Step) -> bool {
+        let mark = self.filter.marks.get(self.first + step.site.pc as usize).copied().unwrap_or(0);
+        let writers = if mark & Mark::IF_WATCHED != 0 { self.writers(&step) } else { 0 };
+        let is_picked = || {
+            mark & Mark::ALWAYS != 0
+                || writers != 0
+                || mark & Mark::IF_DIVERGENT != 0 && diverges(&step)
+                || self.filter.followed.contains(&(self.block, step.warp)) && self.listing.is_start(step.site)
+        };
+        if self.time < self.limit && (self.time == self.start || !is_picked()) {
+            return false;
+        }
+        let Step { warp, site, active, executing, .. } = step;
+        let (block, depth, diverges) = (self.block, self.depth, diverges(&step));
+        self.paused = Some(Here { block, warp, site, depth, active, executing, diverges, writers });
+        true
+    }
+
+    fn writers(&self, step: &Step) -> u32 {
+        let (access, elements) = match &step.instruction.operation {
+            Operation::Store { access, values } => (access, values.len() as u32),
+            Operation::Atomic { access, .. } => (access, 1),
+            _ => return step.executing,
+        };
+        let overlaps = |&lane: &usize| {
+            let address = step.value(access.base, lane).wrapping_add_signed(access.offset);
+            let first = match if access.space == Space::Generic {
+                Space::resolve(address)
+            } else {
+                (access.space, address)
+            } {
+                (Space::Global, address) => address,
+                (Space::Shared, address) if address % WINDOW_BYTES >= CLUSTER_WINDOW => {
+                    Space::Shared.window() + address % RANK_BYTES
+                }
+                (space, address) => space.window() + address % WINDOW_BYTES,
+            };
+            let end = first.saturating_add((access.ty.width().bytes() * elements).into());
+            self.filter.watched.iter().any(|watched| first < watched.end && watched.start < end)
+        };
+        lanes_of(step.executing).filter(overlaps).fold(0, |lanes, lane| lanes | 1 << lane)
+    }
+
+    #[inline(always)]
+    fn part(&mut self, step: &Step, lanes: u32) {
+        if lanes != step.active {
+            self.trails.current[step.warp].partings.note(step.site, self.time - 1, step.active, lanes);
+        }
+    }
+}
+
+impl Observer for Tracer<'_> {
+    const SYNCHRONISATION: bool = false;
+
+    fn block_started(&mut self, block: Dim3) {
+        self.trails.resume(block);
+        self.trails.current.resize_with(self.warps, Trail::default);
+        for trail in &mut self.trails.current {
+            trail.partings.clear();
+            trail.enter(self.loop_notes, FunctionId(0), 0, u32::MAX);
+        }
+    }
+
+    fn block_resumed(&mut self, block: Dim3) {
+        self.trails.resume(block);
+        self.block = block;
+    }
+
+    fn block_finished(&mut self, _: Dim3) {
+        self.trails.finish();
+    }
+
+    #[inline(always)]
+    fn strand_resumed(&mut self, Stretch { warp, first, depth, .. }: Stretch) {
+        (self.first, self.depth) = (self.listing.function(first).first, depth);
+        self.attention = if self.filter.followed.contains(&(self.block, warp)) { 0 } else { self.limit };
+    }
+
+    #[inline(always)]
+    fn should_pause(&mut self, step: &Step) -> bool {
+        let is_marked =
+            || self.filter.marks.get(self.first + step.site.pc as usize).is_some_and(|&mark| mark != 0);
+        (self.time >= self.attention || is_marked()) && self.consider(*step)
+    }
+
+    #[inline(always)]
+    fn instruction(&mut self, _: &Step) {
+        self.time += 1;
+    }
+
+    #[inline(always)]
+    fn ran(&mut self, stretch: Stretch) {
+        self.trails.current[stretch.warp].ran(
+            self.loop_notes,
+            self.first + stretch.first.pc as usize,
+            stretch,
+        );
+    }
+
+    #[inline(always)]
+    fn wants_access(&self, kind: AccessKind, space: Space, order: Order) -> bool {
+        matches!(space, Space::Global | Space::Generic)
+            && (kind != AccessKind::Load || order != Order::Weak && self.polls.is_on())
+    }
+
+    #[inline(always)]
+    fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {
+        if self.polls.is_on() && self.polls.see(access, step.executing) {
+            (self.limit, self.attention) = (self.time, 0);
+        }
+        if access.kind == AccessKind::Load || !matches!(access.space, Space::Global | Space::Generic) {
+            return;
+        }
+        let first = access.addresses[step.executing.trailing_zeros() as usize % WARP_SIZE];
+        self.journal.save(first);
+        if access.addresses.iter().fold(0, |bits, address| bits | address ^ first) >= PAGE_BYTES {
+            lanes_of(step.executing).for_each(|lane| self.journal.save(access.addresses[lane]));
+        }
+    }
+
+    fn service_wrote(&mut self, _: &Step, writes: &[Overwritten]) {
+        self.journal.save_afterwards(writes);
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, step: &Step, lanes: u32, _: u32) {
+        self.part(step, lanes);
+    }
+
+    fn call(&mut self, step: &Step, lanes: u32, callee: FunctionId) {
+        self.part(step, lanes);
+        self.trails.current[step.warp].enter(self.loop_notes, callee, self.depth + 1, lanes);
+    }
+
+    fn barrier(&mut self, step: &Step, _: u32, _: BarrierOp, _: u32, _: Option<u32>) {
+        self.part(step, step.executing);
+    }
+
+    fn collective(&mut self, step: &Step, _: Collective, _: &[u32; WARP_SIZE]) {
+        self.part(step, step.executing);
+    }
+
+    fn returned(&mut self, step: &Step) {
+        self.part(step, step.executing);
+    }
+
+    #[inline(always)]
+    fn exited(&mut self, step: &Step) {
+        self.part(step, step.executing);
+    }
+}

@@ -1,0 +1,99 @@
+//! The debugger as a tool of the runtime, and what it keeps from launch to launch.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+
+use parking_lot::Mutex;
+use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_observe::link::{self, Outbox};
+use ptxrun_observe::{Listing, Listings};
+use ptxrun_runtime::tool::{GiveWay, Launched, Tool};
+use ptxrun_runtime::{Error, Kernel, Result};
+use rustc_hash::FxHashMap;
+
+use crate::breakpoints::Table;
+use crate::names::Names;
+use crate::protocol::{Notice, Order};
+use crate::session::Session;
+use crate::time::{LoopNotes, Muffler, Timeline};
+
+pub struct Debugger {
+    pub(crate) outbox: Outbox<Notice>,
+    pub(crate) orders: Mutex<Receiver<Order>>,
+    pub(crate) table: Mutex<Table>,
+    holds_next_launch: Mutex<bool>,
+    listings: Listings,
+    /// By listing and block shape.
+    prepared: Mutex<FxHashMap<(usize, Dim3), Arc<Prepared>>>,
+}
+
+/// What all launches of a kernel with one block shape use.
+pub(crate) struct Prepared {
+    pub kernel: ptxrun_emulator::Kernel,
+    pub listing: Arc<Listing>,
+    pub loop_notes: LoopNotes,
+    pub names: Names,
+}
+
+impl Debugger {
+    pub fn connect() -> Result<Self> {
+        let (outbox, inbox, Order::Begin { breakpoints, hold }) = link::connect()? else {
+            return Err(Error::Internal("the debugger's front end did not begin".into()));
+        };
+        let (post, orders) = channel();
+        let listen = move || {
+            if inbox.into_iter().all(|order| post.send(order).is_ok()) {
+                // SAFETY: this needs nothing of the caller. A process ends with its debugger.
+                unsafe { libc::_exit(1) };
+            }
+        };
+        std::thread::spawn(listen);
+        Ok(Self {
+            outbox,
+            orders: Mutex::new(orders),
+            table: Mutex::new(Table::new(breakpoints)),
+            holds_next_launch: Mutex::new(hold),
+            listings: Listings::default(),
+            prepared: Mutex::default(),
+        })
+    }
+
+    fn prepare(&self, launched: &Launched) -> Result<Arc<Prepared>> {
+        let (listing, block) = (self.listings.of(launched)?, launched.launch.block);
+        let key = (listing.number, block);
+        if let Some(known) = self.prepared.lock().get(&key) {
+            return Ok(Arc::clone(known));
+        }
+        let kernel = ptxrun_emulator::Kernel::inspectable(Arc::clone(&listing.program), block);
+        let prepared = Arc::new(Prepared {
+            kernel: kernel.map_err(|error| launched.kernel.explain(&error))?,
+            loop_notes: LoopNotes::new(&listing),
+            names: Names::new(&listing),
+            listing,
+        });
+        self.prepared.lock().insert(key, Arc::clone(&prepared));
+        Ok(prepared)
+    }
+}
+
+impl Tool for Debugger {
+    fn emulates(&self) -> bool {
+        true
+    }
+
+    fn wants(&self, _: &Kernel) -> bool {
+        true
+    }
+
+    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
+        let prepared = self.prepare(launched)?;
+        let muffler = Arc::new(Muffler::new(Arc::clone(&launched.launch.console)));
+        let launch = Launch { console: muffler.clone(), ..launched.launch.clone() };
+        let mut give_way = || give_way();
+        let timeline = Timeline::new(&prepared, &launch, launched.max_resident, &muffler, &mut give_way);
+        let hold = std::mem::take(&mut *self.holds_next_launch.lock());
+        Session::new(self, launched, &prepared, timeline)
+            .run(hold)
+            .map_err(|error| launched.kernel.explain(&error))
+    }
+}

@@ -1,0 +1,159 @@
+//! `lanes`, `regions` and `info warps`.
+
+use ptxrun_analysis::RegionKind;
+use ptxrun_emulator::{Group, Standing};
+use ptxrun_machine::program::Site;
+use ptxrun_machine::{WARP_SIZE, lanes_of};
+use ptxrun_observe::line_range;
+
+use super::lanes_named;
+use crate::Answer;
+use crate::expression::{fold, levels};
+use crate::session::{Focus, Session};
+
+impl Session<'_> {
+    /// What a group of lanes does, and where. `is_first` is for the first of its warp.
+    pub(super) fn doing(&self, group: &Group, is_first: bool) -> String {
+        let (listing, site) = (self.listing(), group.stack[0].site);
+        let mut place = self.place(site);
+        if !listing.positions(site).is_empty() {
+            place += &format!(" (ptx:{})", listing.ptx_line(site));
+        }
+        if group.stack.len() > 1 {
+            place += &format!(" in {}", listing.function(site).name);
+        }
+        match &group.standing {
+            Standing::Ready if is_first => format!("active at {place}"),
+            Standing::Ready => format!("ready at {place}"),
+            Standing::Waiting(awaited) => format!("blocked at {place}: {awaited}"),
+            Standing::Parked(absent) => {
+                format!("waiting at {place} to reconverge with {}", lanes_named(*absent))
+            }
+        }
+    }
+
+    /// Each set of the focused block's lanes in a warp, with its sign in the picture and what it does.
+    pub(super) fn census(&mut self, warp: usize) -> Vec<(u32, char, String)> {
+        let groups = self.groups(self.focus.block, warp);
+        let describe = |(index, group): (usize, &Group)| {
+            let sign = match group.standing {
+                Standing::Ready if index == 0 => '#',
+                Standing::Ready => 'r',
+                Standing::Waiting(_) => 'b',
+                Standing::Parked(_) => 'w',
+            };
+            (group.lanes, sign, self.doing(group, index == 0))
+        };
+        let mut all: Vec<_> = groups.iter().enumerate().map(describe).collect();
+        let exited = all.iter().fold(self.lanes_in(warp), |exited, (lanes, ..)| exited & !lanes);
+        all.extend((exited != 0).then(|| (exited, '.', "exited".into())));
+        all
+    }
+
+    pub(super) fn lanes(&mut self) -> String {
+        let census = self.census(self.focus.warp);
+        let mut text = format!("active {:#010x}  {}\n", active(&census), picture(&census));
+        let width = census.iter().map(|(lanes, ..)| lanes_named(*lanes).len()).max().unwrap_or(0);
+        text.extend(
+            census
+                .iter()
+                .map(|(lanes, sign, doing)| format!("  {sign} {:width$}  {doing}\n", lanes_named(*lanes))),
+        );
+        text
+    }
+
+    pub(super) fn info_warps(&mut self) -> String {
+        let warps = 0..self.warps();
+        let row = |warp| {
+            let (census, star) = (self.census(warp), if warp == self.focus.warp { '*' } else { ' ' });
+            format!("{star} {warp:<4}  {:#010x}  {:35}  {}\n", active(&census), picture(&census), census[0].2)
+        };
+        let rows: String = warps.map(row).collect();
+        format!("block {}\n  warp  active      {:35}  state\n{rows}", self.focus.block, "lanes")
+    }
+
+    /// From the kernel's root to the focused instruction, through each call.
+    pub(super) fn regions(&mut self) -> Answer<String> {
+        let (listing, Focus { block, warp, .. }) = (self.listing(), self.focus);
+        let (own, groups) = (self.group(self.focus)?, self.groups(block, warp));
+        let (mut rows, skipped) = (Vec::new(), levels(listing, &own.stack)[self.focus.frame].call);
+        for (depth, call) in own.stack[skipped..].iter().rev().enumerate() {
+            let (function, tree) = (listing.function(call.site), &listing.function(call.site).tree);
+            // Where each group that is in the same call is, in that call.
+            let in_call = groups.iter().filter_map(|group| {
+                Some((group, group.stack.iter().find(|it| it.frame == call.frame)?.site.pc))
+            });
+            let mut path: Vec<_> = std::iter::successors(tree.leaf(function.block_of(call.site.pc)), |&at| {
+                tree.regions[at].parent
+            })
+            .collect();
+            path.reverse();
+            for (level, &region) in path.iter().enumerate() {
+                let inside: Vec<_> =
+                    in_call.clone().filter(|&(_, pc)| tree.contains(region, function.block_of(pc))).collect();
+                let (kind, mask) =
+                    (tree.regions[region].kind, inside.iter().fold(0, |mask, (group, _)| mask | group.lanes));
+                let mut notes = self.extent(call.site, region);
+                if let (Some(index), Some(trail)) = (kind.loop_index(), self.timeline.trail(block, warp)) {
+                    let mut laps = Vec::new();
+                    for &(group, pc) in &inside {
+                        let at = function.block_of(pc);
+                        // A header counts once it has run.
+                        let is_due = tree.loops.headed_by(at) == Some(index)
+                            && function.blocks[at].start == pc
+                            && group.stack.len() == depth + 1
+                            && !matches!(group.standing, Standing::Waiting(_));
+                        let count = |lane| {
+                            trail.laps(&self.prepared.loop_notes, call.site.function, index, depth, lane)
+                        };
+                        laps.extend(
+                            lanes_of(group.lanes)
+                                .map(|lane| (lane, (count(lane) + u32::from(is_due)).to_string())),
+                        );
+                    }
+                    laps.sort();
+                    notes += &format!(", iteration {}", fold(laps, ", "));
+                }
+                let name = if let RegionKind::Block(_) = kind { "block" } else { kind.name() };
+                let name = if level == 0 { format!("{}: {name}", function.name) } else { name.into() };
+                rows.push((format!("{}{name}", "  ".repeat(rows.len().min(24))), mask, notes));
+            }
+        }
+        let width = rows.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
+        Ok(rows.iter().map(|(name, mask, notes)| format!("{name:width$}  {mask:#010x}  {notes}\n")).collect())
+    }
+
+    /// The lines that a region of the site's function covers.
+    fn extent(&self, Site { function, .. }: Site, region: usize) -> String {
+        let (listing, code) = (self.listing(), &self.listing().functions[function.0 as usize]);
+        let sites = code
+            .tree
+            .blocks(region)
+            .iter()
+            .flat_map(|&block| code.blocks[block].clone())
+            .map(|pc| Site { function, pc });
+        let source: Vec<_> = sites.clone().filter_map(|site| listing.positions(site).pop()).collect();
+        let (file, lines): (_, Vec<_>) = match source.first() {
+            Some(&first) => (
+                listing.module.file(first),
+                source.iter().filter(|it| it.file == first.file).map(|it| it.line).collect(),
+            ),
+            None => {
+                (&*listing.module.module.source().name, sites.map(|site| listing.ptx_line(site)).collect())
+            }
+        };
+        line_range(file, *lines.iter().min().unwrap_or(&0), *lines.iter().max().unwrap_or(&0))
+    }
+}
+
+fn active(census: &[(u32, char, String)]) -> u32 {
+    census.iter().find(|(_, sign, _)| *sign == '#').map_or(0, |(lanes, ..)| *lanes)
+}
+
+/// A sign for each lane, from lane 0, in groups of eight.
+pub(super) fn picture(census: &[(u32, char, String)]) -> String {
+    let signs: Vec<_> = (0..WARP_SIZE)
+        .filter_map(|lane| Some(census.iter().find(|(lanes, ..)| lanes >> lane & 1 != 0)?.1))
+        .collect();
+    signs.chunks(8).map(String::from_iter).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,129 @@
+//! A decoded program, joined to its module's statements and to its regions.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ptx_parser as ptx;
+use ptxrun_analysis::{Cfg, Dominators, RegionTree};
+use ptxrun_machine::program::{Function, Instruction, Program, Site};
+use ptxrun_runtime::plain_name;
+use rustc_hash::FxHashMap;
+
+use crate::{ModuleListing, Position};
+
+pub struct Listing {
+    /// Counts up within a process.
+    pub number: usize,
+    pub module: Arc<ModuleListing>,
+    pub program: Arc<Program>,
+    /// One for each function of the program.
+    pub functions: Vec<FunctionListing>,
+    /// How many instructions they all have.
+    pub length: usize,
+}
+
+pub struct FunctionListing {
+    pub id: ptx::FunctionId,
+    /// As its source has it.
+    pub name: String,
+    /// The [`Listing::index`] of its first instruction.
+    pub first: usize,
+    pub blocks: Vec<Range<u32>>,
+    pub cfg: Cfg,
+    pub dominators: Dominators,
+    pub tree: RegionTree,
+    /// For each decoded instruction, whether a PTX instruction starts with it.
+    pub starts: Vec<bool>,
+}
+
+impl FunctionListing {
+    fn new(module: &ModuleListing, id: ptx::FunctionId, function: &Function, first: usize) -> Self {
+        let (blocks, cfg) = function.blocks();
+        let brace = module.body(id).statements.len() as u32;
+        let starts = function.body.iter().enumerate().map(|(pc, &Instruction { origin, .. })| {
+            let is_new = pc == 0 || function.body[pc - 1].origin != origin;
+            is_new && (origin == brace || module.is_instruction(id, origin))
+        });
+        Self {
+            id,
+            name: plain_name(&function.name),
+            first,
+            starts: starts.collect(),
+            dominators: Dominators::of(&cfg),
+            tree: RegionTree::new(&cfg),
+            blocks,
+            cfg,
+        }
+    }
+
+    pub fn block_of(&self, pc: u32) -> usize {
+        self.blocks.partition_point(|block| block.end <= pc)
+    }
+}
+
+impl Listing {
+    pub fn new(number: usize, module: Arc<ModuleListing>, program: Arc<Program>) -> Self {
+        let all = (0..).map(ptx::FunctionId).zip(&module.parsed().functions);
+        let ids: FxHashMap<_, _> =
+            all.filter(|(_, it)| it.body.is_some()).map(|(id, it)| (&it.name, id)).collect();
+        let mut length = 0;
+        let functions = program.functions.iter().map(|function| {
+            length += function.body.len();
+            FunctionListing::new(&module, ids[&function.name], function, length - function.body.len())
+        });
+        Self { number, functions: functions.collect(), module, program, length }
+    }
+
+    #[inline]
+    pub fn function(&self, site: Site) -> &FunctionListing {
+        &self.functions[site.function.0 as usize]
+    }
+
+    /// Numbers all the program's instructions from 0.
+    #[inline]
+    pub fn index(&self, site: Site) -> usize {
+        self.function(site).first + site.pc as usize
+    }
+
+    /// In the order of [`Self::index`].
+    pub fn sites(&self) -> impl Iterator<Item = Site> {
+        let all = (0..).map(ptxrun_machine::program::FunctionId).zip(&self.program.functions);
+        all.flat_map(|(function, it)| (0..it.body.len() as u32).map(move |pc| Site { function, pc }))
+    }
+
+    pub fn instruction(&self, site: Site) -> &Instruction {
+        &self.program.functions[site.function.0 as usize].body[site.pc as usize]
+    }
+
+    pub fn is_start(&self, site: Site) -> bool {
+        self.function(site).starts[site.pc as usize]
+    }
+
+    /// Where the PTX instruction starts that this is a part of.
+    pub fn start_of(&self, site: Site) -> Site {
+        let start = self.function(site).starts[..=site.pc as usize].iter().rposition(|&starts| starts);
+        Site { pc: start.map_or(site.pc, |pc| pc as u32), ..site }
+    }
+
+    /// A function's prologue counts as the instruction that follows it.
+    pub fn statement(&self, site: Site) -> (ptx::FunctionId, u32) {
+        let function = self.function(site);
+        let first = function.starts.iter().position(|&starts| starts).unwrap_or(0) as u32;
+        (function.id, self.instruction(Site { pc: site.pc.max(first), ..site }).origin)
+    }
+
+    pub fn ptx_line(&self, site: Site) -> u32 {
+        let (function, statement) = self.statement(site);
+        self.module.ptx_line(function, statement)
+    }
+
+    pub fn ptx_text(&self, site: Site) -> String {
+        let (function, statement) = self.statement(site);
+        self.module.ptx_text(function, statement)
+    }
+
+    pub fn positions(&self, site: Site) -> Vec<Position> {
+        let (function, statement) = self.statement(site);
+        self.module.positions(function, statement)
+    }
+}

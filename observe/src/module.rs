@@ -1,0 +1,136 @@
+//! Where each statement of a module is, in the PTX and in the source.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use ptx_parser::{Body, FunctionId, LineIndex, Location, LocationId, Span, StatementKind};
+use ptxrun_runtime::{Module, plain_name};
+use rustc_hash::FxHashMap;
+
+use crate::base_name;
+use crate::dwarf::DebugInfo;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Position {
+    /// A key of [`ModuleListing::files`].
+    pub file: u32,
+    pub line: u32,
+}
+
+/// A statement is named by its function and its index there. One past the last is the closing brace.
+pub struct ModuleListing {
+    pub module: Arc<Module>,
+    pub files: FxHashMap<u32, String>,
+    /// Empty without `-G`.
+    pub debug: DebugInfo,
+    lines: LineIndex,
+    /// By function and statement.
+    locations: Vec<OnceLock<Vec<Option<LocationId>>>>,
+}
+
+/// A source that is no longer where it was compiled may be in the working folder.
+fn find_source(compiled: String) -> String {
+    let moved = std::path::absolute(base_name(&compiled)).ok();
+    let moved = moved.filter(|moved| !Path::new(&compiled).exists() && moved.is_file());
+    moved.map_or(compiled, |moved| moved.to_string_lossy().into_owned())
+}
+
+impl ModuleListing {
+    pub fn new(module: Arc<Module>) -> Self {
+        let parsed = module.parsed();
+        Self {
+            files: parsed
+                .files
+                .iter()
+                .filter_map(|it| Some((it.index, find_source(parsed.file_name(it.index)?))))
+                .collect(),
+            debug: DebugInfo::read(parsed),
+            lines: LineIndex::new(&module.source().text),
+            locations: parsed.functions.iter().map(|_| OnceLock::new()).collect(),
+            module,
+        }
+    }
+
+    pub fn parsed(&self) -> &ptx_parser::Module {
+        self.module.parsed()
+    }
+
+    pub fn body(&self, function: FunctionId) -> &Body {
+        self.parsed()[function].body.as_ref().expect("only functions with bodies have statements")
+    }
+
+    pub fn line(&self, span: Span) -> u32 {
+        self.lines.line(span)
+    }
+
+    pub fn ptx_line(&self, function: FunctionId, statement: u32) -> u32 {
+        self.line(self.span(function, statement))
+    }
+
+    /// On one line.
+    pub fn ptx_text(&self, function: FunctionId, statement: u32) -> String {
+        let text = &self.module.source().text[self.span(function, statement).range()];
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn is_instruction(&self, function: FunctionId, statement: u32) -> bool {
+        let found = self.body(function).statements.get(statement as usize);
+        found.is_some_and(|it| matches!(it.kind, StatementKind::Instruction(_)))
+    }
+
+    /// The innermost position, then each call that it was inlined at. Empty without line information.
+    pub fn positions(&self, function: FunctionId, statement: u32) -> Vec<Position> {
+        let chain = self.locations(function, statement);
+        let mut positions: Vec<_> =
+            chain.map(|it| Position { file: it.position.file, line: it.position.line }).collect();
+        // With -G, only DWARF tells of inlining.
+        if let [own] = positions[..] {
+            let scopes = self.debug.scopes(function, statement);
+            let calls = scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.call));
+            // Linking adds to the file numbers of a unit, but not in its DWARF. It leaves the addend unused.
+            let addend = || (0..own.file).rfind(|file| !self.files.contains_key(file)).unwrap_or(0);
+            positions.extend(calls.map(|call| Position { file: call.file.saturating_add(addend()), ..call }));
+        }
+        positions
+    }
+
+    /// The function that holds each of [`Self::positions`], or just this one.
+    pub fn function_names(&self, function: FunctionId, statement: u32) -> Vec<String> {
+        let inlined = self.locations(function, statement).filter_map(|location| location.inlined.as_ref());
+        let mut names: Vec<_> =
+            inlined.map(|it| self.parsed().debug_string(&it.function_name).unwrap_or_default()).collect();
+        if self.locations(function, statement).count() == 1 {
+            let scopes = self.debug.scopes(function, statement);
+            names.extend(scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.name.clone())));
+        }
+        names.iter().chain([&self.parsed()[function].name]).map(|name| plain_name(name)).collect()
+    }
+
+    /// The `.loc` that a statement comes under, then those that it was inlined at. Line 0 is passed over.
+    pub fn locations(&self, function: FunctionId, statement: u32) -> impl Iterator<Item = &Location> {
+        let body = self.body(function);
+        let all = self.locations[function.0 as usize].get_or_init(|| {
+            let mut current = None;
+            let after = body.statements.iter().map(|statement| {
+                if let StatementKind::Location(id) = statement.kind
+                    && body[id].position.line != 0
+                {
+                    current = Some(id);
+                }
+                current
+            });
+            [None].into_iter().chain(after).collect()
+        });
+        let ids = std::iter::successors(all[statement as usize], |&id| Some(body[id].inlined.as_ref()?.at));
+        ids.map(|id| &body[id])
+    }
+
+    pub fn file(&self, position: Position) -> &str {
+        self.files.get(&position.file).map_or("?", String::as_str)
+    }
+
+    fn span(&self, function: FunctionId, statement: u32) -> Span {
+        let body = self.body(function);
+        body.statements.get(statement as usize).map_or(body.end, |statement| statement.span)
+    }
+}

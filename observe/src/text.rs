@@ -1,0 +1,30 @@
+//! Text that tools read and write.
+
+use std::path::Path;
+
+use ptxrun_machine::lanes_of;
+
+/// A source file or script, in UTF-8 unless a byte order mark says otherwise.
+pub fn read_text(path: impl AsRef<Path>) -> std::io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// Such as `a.cu:3` or `a.cu:3-8`.
+pub fn line_range(path: &str, first: u32, last: u32) -> String {
+    let name = base_name(path);
+    if first == last { format!("{name}:{first}") } else { format!("{name}:{first}-{last}") }
+}
+
+/// Such as `0-3,8`.
+pub fn lane_ranges(lanes: u32) -> String {
+    let lanes: Vec<_> = lanes_of(lanes).collect();
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    lanes.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}

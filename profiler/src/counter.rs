@@ -1,0 +1,216 @@
+//! The profile's observer. It hears of stretches and not of instructions, which keeps it fast.
+
+use ptxrun_emulator::{AccessKind, MemoryAccess, Observer, Step, Stretch};
+use ptxrun_machine::WARP_SIZE;
+use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::program::{BarrierOp, Collective, FunctionId, Order};
+use ptxrun_machine::space::Space;
+use ptxrun_observe::{Partings, PerBlock};
+
+use crate::code::Code;
+use crate::memory::Memo;
+use crate::model::{Counts, Packed, Timeline};
+
+const MEMOS: usize = 128;
+const MAX_RUNS: usize = 20_000;
+
+pub struct Counter<'a> {
+    pub timeline: Option<Timeline>,
+    code: &'a Code,
+    /// By decoded instruction. Executions and their lanes are kept as the change from the one before.
+    steps: Vec<[u64; 2]>,
+    /// By decoded instruction: all the other counts.
+    counts: Vec<Counts>,
+    memos: Box<[Memo; MEMOS]>,
+    partings: PerBlock<Vec<Partings>>,
+    /// The lanes that each warp starts with.
+    lanes: Vec<u32>,
+    /// Counts stretches.
+    time: u64,
+    /// The time of the last branch that was counted as divergent.
+    diverged: u64,
+    /// The index of the running function's first instruction.
+    first: usize,
+    /// The timeline's warp, if its block is the one that runs.
+    followed: Option<usize>,
+}
+
+impl<'a> Counter<'a> {
+    pub fn new(code: &'a Code, block: Dim3, timeline: Option<Timeline>) -> Self {
+        let threads = block.volume() as usize;
+        Self {
+            timeline,
+            code,
+            steps: vec![[0; 2]; code.listing.length + 1],
+            counts: vec![Counts::default(); code.listing.length],
+            memos: Box::new([Memo::EMPTY; _]),
+            partings: PerBlock::default(),
+            lanes: (0..threads)
+                .step_by(WARP_SIZE)
+                .map(|first| u32::MAX >> WARP_SIZE.saturating_sub(threads - first))
+                .collect(),
+            time: 0,
+            diverged: u64::MAX,
+            first: 0,
+            followed: None,
+        }
+    }
+
+    /// Those of each row that has run.
+    pub fn totals(&mut self) -> Vec<(u32, Packed)> {
+        for index in 1..self.steps.len() {
+            self.steps[index] =
+                [0, 1].map(|which| self.steps[index][which].wrapping_add(self.steps[index - 1][which]));
+        }
+        let rows = self.code.rows.iter().map(|row| {
+            let [instructions, active_lanes] = self.steps[self.code.listing.index(row.site)];
+            Counts {
+                instructions,
+                active_lanes,
+                branches: if row.is_branch { instructions } else { 0 },
+                ..Counts::default()
+            }
+        });
+        let mut rows: Vec<_> = rows.collect();
+        for (&row, &counts) in self.code.row_of.iter().zip(&self.counts) {
+            rows.get_mut(row as usize).into_iter().for_each(|row| *row += counts);
+        }
+        (0..)
+            .zip(rows)
+            .filter(|(_, counts)| counts.instructions != 0)
+            .map(|(row, counts)| (row, counts.into()))
+            .collect()
+    }
+
+    #[inline(always)]
+    fn part(&mut self, step: &Step, lanes: u32) {
+        if lanes != step.active {
+            self.partings.current[step.warp].note(step.site, self.time, step.active, lanes);
+        }
+    }
+
+    #[inline(always)]
+    fn diverge(&mut self, step: &Step, lanes: u32) {
+        self.part(step, lanes);
+        if lanes != step.active && std::mem::replace(&mut self.diverged, self.time) != self.time {
+            self.counts[self.first + step.site.pc as usize].divergent_branches += 1;
+        }
+    }
+
+    /// Charges each idle lane to the branch that parted it from the active ones.
+    #[inline(never)]
+    fn charge(&mut self, Stretch { warp, lanes, .. }: Stretch, rows: u32) {
+        let partings =
+            self.partings.current[warp].between(lanes.trailing_zeros() as usize, self.lanes[warp] & !lanes);
+        for (parting, idle) in partings {
+            self.counts[self.code.listing.index(parting.site)].idle_lanes +=
+                u64::from(rows) * u64::from(idle.count_ones());
+        }
+    }
+
+    #[cold]
+    fn record(&mut self, run: [u32; 3]) {
+        let Some(timeline) = self.timeline.as_mut().filter(|_| run[1] != 0) else { return };
+        if timeline.runs.len() < MAX_RUNS {
+            timeline.runs.push(run);
+        } else {
+            (timeline.is_cut_short, self.followed) = (true, None);
+        }
+    }
+}
+
+impl Observer for Counter<'_> {
+    const EACH_INSTRUCTION: bool = false;
+    const SYNCHRONISATION: bool = false;
+
+    fn block_started(&mut self, block: Dim3) {
+        self.partings.resume(block);
+        self.partings.current.resize_with(self.lanes.len(), Partings::default);
+        self.partings.current.iter_mut().for_each(Partings::clear);
+    }
+
+    fn block_resumed(&mut self, block @ Dim3 { x, y, z }: Dim3) {
+        self.partings.resume(block);
+        self.followed = self
+            .timeline
+            .as_ref()
+            .filter(|timeline| timeline.block == [x, y, z])
+            .map(|timeline| timeline.warp);
+    }
+
+    fn block_finished(&mut self, _: Dim3) {
+        self.partings.finish();
+    }
+
+    #[inline(always)]
+    fn strand_resumed(&mut self, stretch: Stretch) {
+        self.first = self.code.listing.function(stretch.first).first;
+    }
+
+    #[inline(always)]
+    fn ran(&mut self, stretch: Stretch) {
+        let start = self.first + stretch.first.pc as usize;
+        let end = start + stretch.length as usize;
+        let lanes =
+            if stretch.lanes == u32::MAX { WARP_SIZE as u64 } else { stretch.lanes.count_ones().into() };
+        let [from, to] = [self.steps[start], self.steps[end]];
+        self.steps[start] = [from[0].wrapping_add(1), from[1].wrapping_add(lanes)];
+        self.steps[end] = [to[0].wrapping_sub(1), to[1].wrapping_sub(lanes)];
+        self.time += 1;
+        let rows =
+            || (self.code.rows_before[start], self.code.rows_before[end] - self.code.rows_before[start]);
+        if stretch.lanes != u32::MAX || self.followed == Some(stretch.warp) {
+            let (first_row, count) = rows();
+            self.charge(stretch, count);
+            if self.followed == Some(stretch.warp) {
+                self.record([first_row, count, stretch.lanes]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn wants_access(&self, _: AccessKind, space: Space, _: Order) -> bool {
+        matches!(space, Space::Global | Space::Shared | Space::Generic)
+    }
+
+    #[inline(always)]
+    fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {
+        let index = self.first + step.site.pc as usize;
+        let (cost, counts) =
+            (self.memos[index % MEMOS].cost(access, step.executing), &mut self.counts[index]);
+        if let Some(sectors) = cost.sectors {
+            counts.global_requests += 1;
+            counts.sectors += u64::from(sectors);
+        }
+        if let Some(conflicts) = cost.bank_conflicts {
+            counts.shared_requests += 1;
+            counts.bank_conflicts += u64::from(conflicts);
+        }
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, step: &Step, lanes: u32, _: u32) {
+        self.diverge(step, lanes);
+    }
+
+    fn call(&mut self, step: &Step, lanes: u32, _: FunctionId) {
+        self.diverge(step, lanes);
+    }
+
+    fn returned(&mut self, step: &Step) {
+        self.diverge(step, step.executing);
+    }
+
+    #[inline(always)]
+    fn exited(&mut self, step: &Step) {
+        self.diverge(step, step.executing);
+    }
+
+    fn barrier(&mut self, step: &Step, _: u32, _: BarrierOp, _: u32, _: Option<u32>) {
+        self.part(step, step.executing);
+    }
+
+    fn collective(&mut self, step: &Step, _: Collective, _: &[u32; WARP_SIZE]) {
+        self.part(step, step.executing);
+    }
+}

@@ -1,0 +1,41 @@
+//! The profile as one page that needs nothing else. Its script draws it from the JSON inside it.
+
+use std::collections::BTreeMap;
+
+use crate::collect::source_lines;
+use crate::model::Profile;
+
+/// Lines with no code are shown this near to one that has some.
+const CONTEXT: u32 = 3;
+
+impl Profile {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a profile is plain data") + "\n"
+    }
+
+    pub fn to_html(&self) -> String {
+        let (mut files, mut sources) = (BTreeMap::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        for line in self
+            .kernels
+            .iter()
+            .flat_map(|kernel| kernel.lines.iter().filter(|line| line.file != kernel.module))
+        {
+            let file = files.entry(&line.file).or_insert_with(|| source_lines(&line.file));
+            let near = line.line.saturating_sub(CONTEXT).max(1)..=line.line.saturating_add(CONTEXT);
+            sources
+                .entry(&line.file)
+                .or_default()
+                .extend(near.filter_map(|at| Some((at, file.get(at as usize - 1)?.clone()))));
+        }
+        // Without a `<`, no name or source text can end the element that holds the data.
+        let data = serde_json::json!({ "kernels": self.kernels, "sources": sources })
+            .to_string()
+            .replace('<', "\\u003c");
+        format!(
+            include_str!("page/page.html"),
+            style = include_str!("page/page.css"),
+            script = include_str!("page/page.js"),
+            data = data
+        )
+    }
+}

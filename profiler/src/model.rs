@@ -1,0 +1,159 @@
+//! A profile, as its JSON has it. `docs/profile.md` defines each field.
+
+use std::fmt;
+use std::ops::AddAssign;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize)]
+pub struct Profile {
+    pub version: u32,
+    /// Each once for each policy.
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Policy {
+    PostDominator,
+    ThreadFrontier,
+    None,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    pub plain_name: String,
+    pub module: String,
+    pub reconvergence: Policy,
+    pub launches: u64,
+    /// Of the first launch.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub counts: Counts,
+    pub lines: Vec<Line>,
+    pub functions: Vec<Function>,
+    pub instructions: Vec<Instruction>,
+    pub timeline: Option<Timeline>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub instructions: u64,
+    pub active_lanes: u64,
+    pub branches: u64,
+    pub divergent_branches: u64,
+    pub idle_lanes: u64,
+    pub global_requests: u64,
+    pub sectors: u64,
+    pub shared_requests: u64,
+    pub bank_conflicts: u64,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub file: String,
+    pub line: u32,
+    pub text: Option<String>,
+    pub counts: Counts,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub plain_name: String,
+    /// Each before those within it.
+    pub regions: Vec<Region>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    pub kind: String,
+    pub parent: Option<usize>,
+    /// The regions that a basic block leads to.
+    pub successors: Vec<usize>,
+    pub file: String,
+    pub first_line: u32,
+    pub last_line: u32,
+    pub counts: Counts,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Instruction {
+    pub text: String,
+    pub ptx_line: u32,
+    /// An index into the kernel's lines.
+    pub line: usize,
+    pub function: usize,
+    /// Its basic block, unless nothing can reach it.
+    pub region: Option<usize>,
+    pub counts: Counts,
+}
+
+/// What one warp ran in the first launch.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Timeline {
+    pub block: [u32; 3],
+    pub warp: usize,
+    /// Each is its first instruction, how many follow from there, and the mask of the lanes.
+    pub runs: Vec<[u32; 3]>,
+    pub is_cut_short: bool,
+}
+
+impl Policy {
+    pub const ALL: [Self; 3] = [Self::PostDominator, Self::ThreadFrontier, Self::None];
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["post-dominator", "thread-frontier", "none"][*self as usize])
+    }
+}
+
+impl FromStr for Policy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::ALL
+            .into_iter()
+            .find(|it| it.to_string() == text)
+            .ok_or("expected post-dominator, thread-frontier or none")
+    }
+}
+
+/// [`Counts`] in the order of its fields, which is shorter to send.
+pub type Packed = [u64; 9];
+
+impl From<Counts> for Packed {
+    fn from(it: Counts) -> Self {
+        [
+            it.instructions,
+            it.active_lanes,
+            it.branches,
+            it.divergent_branches,
+            it.idle_lanes,
+            it.global_requests,
+            it.sectors,
+            it.shared_requests,
+            it.bank_conflicts,
+        ]
+    }
+}
+
+impl<T: Into<Packed>> AddAssign<T> for Counts {
+    fn add_assign(&mut self, other: T) {
+        let fields = [
+            &mut self.instructions,
+            &mut self.active_lanes,
+            &mut self.branches,
+            &mut self.divergent_branches,
+            &mut self.idle_lanes,
+            &mut self.global_requests,
+            &mut self.sectors,
+            &mut self.shared_requests,
+            &mut self.bank_conflicts,
+        ];
+        fields.into_iter().zip(other.into()).for_each(|(field, more)| *field += more);
+    }
+}

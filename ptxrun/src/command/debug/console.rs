@@ -1,0 +1,216 @@
+//! Carries out typed commands, and prints what comes of them.
+
+use std::io::Write;
+
+use ptxrun_debugger::Answer;
+use ptxrun_debugger::command::Command;
+use ptxrun_debugger::protocol::{Expression, Motion, Query, Reason, Reply, Trigger};
+
+use super::controller::{Controller, Entry, Happening};
+use crate::command::subject::status_number;
+use crate::command::{Failure, Result, print};
+
+pub struct Console {
+    pub controller: Controller,
+    /// What an empty line does at the prompt.
+    again: Option<Command>,
+    /// A file's launch waits at its first instruction, and nothing has moved it.
+    is_fresh: bool,
+    has_refused: bool,
+    /// Of the last run: 1 once it has faulted, and then its own.
+    status: u8,
+}
+
+fn say(text: &str) {
+    let _nobody_reads_it = print(|output| output.write_all(text.as_bytes()));
+}
+
+impl Console {
+    /// A file is loaded at once, so that a mistake in it shows, and its lines are known.
+    pub fn new(controller: Controller) -> Result<Self> {
+        let mut console = Self { controller, again: None, is_fresh: false, has_refused: false, status: 0 };
+        match console.load_file() {
+            Ok(()) => Ok(console),
+            Err(_) if console.status != 0 => Err(Failure::Status(console.status)),
+            Err(error) => Err(Failure::Input(error)),
+        }
+    }
+
+    pub fn status(&self, is_batch: bool) -> u8 {
+        if is_batch && self.has_refused { 2 } else { self.status }
+    }
+
+    /// Returns whether the session goes on. An error starts with `origin`.
+    pub fn obey(&mut self, origin: &str, line: &str) -> bool {
+        match Command::parse(line) {
+            Ok(None) => true,
+            Ok(Some(command)) => self.carry_out(origin, command),
+            Err(error) => {
+                self.again = None;
+                self.refuse(origin, &error);
+                true
+            }
+        }
+    }
+
+    pub fn repeat(&mut self) {
+        self.again.take().map(|command| self.carry_out("", command));
+    }
+
+    fn carry_out(&mut self, origin: &str, command: Command) -> bool {
+        self.again = command.again();
+        let outcome = match command {
+            Command::Quit => return false,
+            Command::Say(text) => Ok(text),
+            Command::Break(trigger, condition) => self.add_breakpoint(trigger, condition),
+            Command::Watch(expression) => self.add_watchpoint(expression),
+            Command::Delete(numbers) => self.delete(&numbers),
+            Command::Breakpoints => Ok(self.list_breakpoints()),
+            Command::Run => self.run(),
+            Command::Start => self.controller.start(true).and_then(|()| self.begin()),
+            Command::Move(Motion::Continue, 1) if self.is_fresh => self.run(),
+            Command::Move(motion, count) => self.go(motion, count),
+            Command::Ask(query) => self.ask(query),
+        };
+        outcome.map_or_else(|error| self.refuse(origin, &error), |text| say(&text));
+        true
+    }
+
+    fn refuse(&mut self, origin: &str, error: &str) {
+        self.has_refused = true;
+        let _nowhere_to_complain = writeln!(std::io::stderr(), "{origin}{error}");
+    }
+
+    fn load_file(&mut self) -> Answer<()> {
+        if self.controller.is_file() && !self.controller.is_alive() {
+            self.controller.start(true)?;
+            self.wait()?;
+            self.is_fresh = self.controller.is_stopped();
+            return if self.is_fresh { Ok(()) } else { Err("The file cannot be run.".into()) };
+        }
+        Ok(())
+    }
+
+    fn run(&mut self) -> Answer<String> {
+        if self.is_fresh {
+            self.status = 0;
+            return self.go(Motion::Run, 1);
+        }
+        self.controller.start(false).and_then(|()| self.begin())
+    }
+
+    fn begin(&mut self) -> Answer<String> {
+        (self.is_fresh, self.status) = (false, 0);
+        self.wait()
+    }
+
+    fn go(&mut self, motion: Motion, count: u64) -> Answer<String> {
+        self.controller.go(motion, count)?;
+        self.is_fresh = false;
+        self.wait()
+    }
+
+    /// Until a launch stops or the subject ends.
+    fn wait(&mut self) -> Answer<String> {
+        self.controller.forget_interrupts();
+        let mut interrupts = 0;
+        loop {
+            match self.controller.next() {
+                Happening::Stopped(stop) => {
+                    self.status |= u8::from(stop.reason == Reason::Fault);
+                    return Ok(stop.text);
+                }
+                Happening::Refused(error) => return Err(error),
+                Happening::Placed(number, placement) => {
+                    say(&format!("Breakpoint {number} at {}\n", placement.text))
+                }
+                Happening::Exited(status) => return Ok(self.ended(status_number(status))),
+                Happening::Interrupt => {
+                    interrupts += 1;
+                    match interrupts {
+                        1 => self.controller.interrupt(),
+                        2 => say(
+                            "\nNo kernel is running: the next will stop. One more Ctrl-C ends the program.\n",
+                        ),
+                        _ => {
+                            self.controller.kill();
+                            return Ok("\nThe program has been killed.\n".into());
+                        }
+                    }
+                }
+                Happening::Output(..) | Happening::Editor(_) => {}
+            }
+        }
+    }
+
+    fn ended(&mut self, status: u8) -> String {
+        self.status = if status == 0 { self.status } else { status };
+        let is_lost = |entry: &&Entry| {
+            matches!(entry.breakpoint.trigger, Trigger::Code(_)) && entry.placements.is_empty()
+        };
+        let lost = self.controller.entries.iter().filter(is_lost).map(|Entry { breakpoint: it, .. }| {
+            format!("Breakpoint {} found no code: no module that ran has {}.\n", it.number, it.trigger)
+        });
+        let subject = if self.controller.is_file() { "launch" } else { "program" };
+        lost.collect::<String>() + &format!("The {subject} has ended with status {status}.\n")
+    }
+
+    fn ask(&mut self, query: Query) -> Answer<String> {
+        if matches!(query, Query::List(Some(_))) {
+            self.load_file()?;
+        }
+        Ok(if let Reply::Text(text) = self.controller.ask(query)? { text } else { String::new() })
+    }
+
+    fn add_breakpoint(&mut self, trigger: Trigger, condition: Option<Expression>) -> Answer<String> {
+        self.load_file()?;
+        let found = match &trigger {
+            Trigger::Code(spot) if self.controller.is_stopped() => {
+                Some(self.controller.ask(Query::Place(spot.clone())))
+            }
+            _ => None,
+        };
+        let (placement, text) = match found {
+            Some(Ok(Reply::Placement(placement))) => (Some(placement.clone()), placement.text),
+            Some(Err(error)) if self.controller.is_file() => return Err(error),
+            Some(Err(error)) => (None, format!("{trigger}, pending, since this module lacks it: {error}")),
+            _ if matches!(trigger, Trigger::Code(_)) => {
+                (None, format!("{trigger}, pending until its code is launched"))
+            }
+            _ => (None, trigger.to_string()),
+        };
+        Ok(format!("Breakpoint {} at {text}\n", self.controller.add(trigger, condition, placement)))
+    }
+
+    fn add_watchpoint(&mut self, expression: Expression) -> Answer<String> {
+        let Reply::Watch(watch) = self.controller.ask(Query::Watch(None, expression.clone()))? else {
+            return Ok(String::new());
+        };
+        Ok(format!("Watchpoint {}: {expression}\n", self.controller.add(Trigger::Watch(watch), None, None)))
+    }
+
+    fn delete(&mut self, numbers: &[u32]) -> Answer<String> {
+        let exists =
+            |&&number: &&u32| self.controller.entries.iter().any(|entry| entry.breakpoint.number == number);
+        if let Some(number) = numbers.iter().find(|number| !exists(number)) {
+            return Err(format!("There is no breakpoint {number}. `info breakpoints` lists them."));
+        }
+        self.controller.remove(|number| numbers.is_empty() || numbers.contains(&number));
+        Ok(String::new())
+    }
+
+    fn list_breakpoints(&self) -> String {
+        let line = |Entry { breakpoint, placements }: &Entry| {
+            let place =
+                placements.first().map_or(breakpoint.trigger.to_string(), |placement| placement.text.clone());
+            let condition =
+                breakpoint.condition.as_ref().map_or(String::new(), |condition| format!(" if {condition}"));
+            format!("{}\t{place}{condition}\n", breakpoint.number)
+        };
+        if self.controller.entries.is_empty() {
+            "No breakpoints.\n".into()
+        } else {
+            self.controller.entries.iter().map(line).collect()
+        }
+    }
+}

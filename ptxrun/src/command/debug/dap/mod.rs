@@ -1,0 +1,304 @@
+//! `ptxrun dap`. A warp is a thread, whose id is its number plus 1.
+
+mod breakpoints;
+mod inspect;
+mod wire;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use clap::Parser;
+use ptxrun_debugger::Answer;
+use ptxrun_debugger::protocol::{Motion, Node, Query, Reason, Refocus, Stop, Stride, Viewpoint, Watch};
+use ptxrun_runtime::Channel;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::controller::{Controller, Happening, Input};
+use crate::command::subject::{Subject, status_number};
+use crate::command::{Failure, Result};
+
+/// What an editor's configuration says.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Configuration {
+    program: Option<String>,
+    /// A PTX file or a capture.
+    file: Option<String>,
+    /// The program's arguments, or the file's launch.
+    #[serde(default)]
+    args: Vec<String>,
+    cwd: Option<PathBuf>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    device: Option<String>,
+    #[serde(default)]
+    stop_on_entry: bool,
+    #[serde(default)]
+    no_debug: bool,
+}
+
+#[derive(Parser)]
+#[command(no_binary_name = true)]
+struct Words {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+struct Adapter {
+    controller: Controller,
+    writer: wire::Writer,
+    /// The number that the editor gives to the first line.
+    first_line: u64,
+    /// Waits for the end of the configuration, like the request that gave it.
+    launch: Option<(Value, Configuration)>,
+    is_configured: bool,
+    ignores_stops: bool,
+    folder: PathBuf,
+    /// The breakpoints that each request will replace, by source or kind.
+    groups: HashMap<String, Vec<u32>>,
+    watches: Vec<Watch>,
+    /// What each variables reference stands for, from 1, until the next stop.
+    references: Vec<(Viewpoint, Node)>,
+    /// Likewise for each frame's id.
+    frames: Vec<Viewpoint>,
+    /// The modules that no file holds, each with its name, by source reference from 1.
+    modules: Vec<(String, String)>,
+    /// That of the last stop.
+    warp: usize,
+}
+
+pub fn serve_editor() -> Result<()> {
+    let controller = Controller::new();
+    let post = controller.post();
+    let reader = std::thread::spawn(move || {
+        let mut input = std::io::stdin().lock();
+        let outcome = loop {
+            match wire::read(&mut input) {
+                Ok(Some(message)) => drop(post.send(Input::Editor(Some(message)))),
+                end => break end.map(drop),
+            }
+        };
+        drop(post.send(Input::Editor(None)));
+        outcome
+    });
+    let mut adapter = Adapter {
+        controller,
+        writer: wire::Writer::default(),
+        first_line: 1,
+        launch: None,
+        is_configured: false,
+        ignores_stops: false,
+        folder: PathBuf::new(),
+        groups: HashMap::new(),
+        watches: Vec::new(),
+        references: Vec::new(),
+        frames: Vec::new(),
+        modules: Vec::new(),
+        warp: 0,
+    };
+    if adapter.serve() {
+        return Ok(());
+    }
+    let outcome = reader.join().unwrap_or(Ok(()));
+    outcome.map_err(|error| {
+        Failure::Input(format!("the editor's message is not of the Debug Adapter Protocol: {error}"))
+    })
+}
+
+fn capabilities() -> Value {
+    json!({
+        "supportsConfigurationDoneRequest": true,
+        "supportsConditionalBreakpoints": true,
+        "supportsFunctionBreakpoints": true,
+        "supportsDataBreakpoints": true,
+        "supportsEvaluateForHovers": true,
+        "supportsSetVariable": true,
+        "supportsStepBack": true,
+        "supportsSteppingGranularity": true,
+        "supportsTerminateRequest": true,
+        "exceptionBreakpointFilters": [
+            { "filter": "divergence", "label": "Divergence", "description": "Stop at each branch that parts lanes" },
+            { "filter": "launch", "label": "Start of each launch" },
+            { "filter": "end", "label": "End of each launch" },
+        ],
+    })
+}
+
+impl Adapter {
+    /// Returns whether the editor took its leave.
+    fn serve(&mut self) -> bool {
+        loop {
+            match self.controller.next() {
+                Happening::Editor(None) => return false,
+                Happening::Editor(Some(request)) if request["type"] != "request" => {}
+                Happening::Editor(Some(request)) if request["command"] == "disconnect" => {
+                    self.controller.kill();
+                    self.writer.respond(&request, Ok(json!({})));
+                    return true;
+                }
+                Happening::Editor(Some(request)) => self.handle(request),
+                Happening::Stopped(_) if self.ignores_stops => drop(self.controller.go(Motion::Continue, 1)),
+                Happening::Stopped(stop) => self.stopped(&stop),
+                // The editor has been told that the warp runs.
+                Happening::Refused(text) => self.stopped(&Stop {
+                    reason: Reason::Step,
+                    text: format!("\n\n{text}\n"),
+                    warp: self.warp,
+                }),
+                Happening::Placed(number, placement) => {
+                    let breakpoint = self.verified(number, &placement);
+                    self.writer.event("breakpoint", json!({ "reason": "changed", "breakpoint": breakpoint }));
+                }
+                Happening::Output(channel, text) => {
+                    self.show(
+                        if channel == Channel::Output { "stdout" } else { "stderr" },
+                        &String::from_utf8_lossy(&text),
+                    );
+                }
+                Happening::Exited(status) => {
+                    self.writer.event("exited", json!({ "exitCode": status_number(status) }));
+                    self.writer.event("terminated", json!({}));
+                }
+                Happening::Interrupt => {}
+            }
+        }
+    }
+
+    fn handle(&mut self, request: Value) {
+        let (command, arguments) = (request["command"].as_str().unwrap_or_default(), &request["arguments"]);
+        let stride =
+            |stride| if arguments["granularity"] == "instruction" { Stride::Instruction } else { stride };
+        let outcome = match command {
+            "initialize" => {
+                self.first_line = (arguments["linesStartAt1"] != false).into();
+                Ok(capabilities())
+            }
+            "launch" => match Configuration::deserialize(arguments) {
+                Ok(configuration) => {
+                    self.launch = Some((request, configuration));
+                    return self.launch_if_ready();
+                }
+                Err(error) => Err(format!("In the launch configuration: {error}")),
+            },
+            "configurationDone" => {
+                self.is_configured = true;
+                Ok(json!({}))
+            }
+            "setBreakpoints" => Ok(self.set_line_breakpoints(arguments)),
+            "setFunctionBreakpoints" => Ok(self.set_function_breakpoints(arguments)),
+            "setExceptionBreakpoints" => Ok(self.set_filters(arguments)),
+            "dataBreakpointInfo" => Ok(self.data_breakpoint_info(arguments)),
+            "setDataBreakpoints" => Ok(self.set_data_breakpoints(arguments)),
+            "continue" => {
+                self.controller.go(Motion::Continue, 1).map(|()| json!({ "allThreadsContinued": true }))
+            }
+            "reverseContinue" => self.go(arguments, Motion::ReverseContinue),
+            "next" => self.go(arguments, Motion::Step(stride(Stride::Over))),
+            "stepIn" => self.go(arguments, Motion::Step(stride(Stride::Line))),
+            "stepOut" => self.go(arguments, Motion::Step(Stride::Out)),
+            "stepBack" => self.go(arguments, Motion::ReverseStep(stride(Stride::Over))),
+            "pause" => {
+                self.controller.interrupt();
+                Ok(json!({}))
+            }
+            "terminate" => {
+                self.controller.kill();
+                Ok(json!({}))
+            }
+            "threads" => Ok(self.threads()),
+            "stackTrace" => self.stack_trace(arguments),
+            "scopes" => self.scopes(arguments),
+            "variables" => self.variables(arguments),
+            "setVariable" => self.set_variable(arguments),
+            "evaluate" => self.evaluate(arguments),
+            "source" => self.source(arguments),
+            _ => Err(format!("The request `{command}` is not implemented.")),
+        };
+        self.writer.respond(&request, outcome);
+        match command {
+            "initialize" => self.writer.event("initialized", json!({})),
+            "configurationDone" => self.launch_if_ready(),
+            "terminate" => self.writer.event("terminated", json!({})),
+            _ => {}
+        }
+    }
+
+    fn launch_if_ready(&mut self) {
+        if let Some((request, configuration)) = self.launch.take_if(|_| self.is_configured) {
+            let outcome = self.start(configuration);
+            self.writer.respond(&request, outcome.map(|()| json!({})));
+        }
+    }
+
+    fn start(&mut self, configuration: Configuration) -> Answer<()> {
+        let Configuration { program, file, args, cwd, env, device, stop_on_entry, no_debug } = configuration;
+        let mut words = Vec::from_iter(device.map(|device| format!("--device={device}")));
+        match (program, file) {
+            (Some(program), None) => words.extend(["--".into(), program].into_iter().chain(args)),
+            (None, Some(file)) => words.extend([file].into_iter().chain(args)),
+            _ => {
+                return Err(
+                    "The launch configuration needs either `program`, or `file` for PTX or a capture.".into(),
+                );
+            }
+        }
+        let Words { subject } = Words::try_parse_from(words)
+            .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
+        self.folder =
+            std::path::absolute(cwd.unwrap_or(".".into())).map_err(|error| format!("In `cwd`: {error}"))?;
+        let folder = self.folder.clone();
+        let adjust = move |command: &mut Command| {
+            command
+                .current_dir(&folder)
+                .envs(&env)
+                .stdin(Stdio::null())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped());
+        };
+        self.controller.adopt(subject, Some(Box::new(adjust))).map_err(|error| error.to_string())?;
+        self.ignores_stops = no_debug;
+        self.controller.start(stop_on_entry)
+    }
+
+    fn go(&mut self, arguments: &Value, motion: Motion) -> Answer<Value> {
+        self.focus(arguments["threadId"].as_u64().map_or(self.warp, |id| id.wrapping_sub(1) as usize))?;
+        self.controller.go(motion, 1).map(|()| json!({}))
+    }
+
+    fn focus(&mut self, warp: usize) -> Answer<()> {
+        if warp != self.warp {
+            self.controller.ask(Query::Focus(Refocus::Warp(warp)))?;
+            self.warp = warp;
+        }
+        Ok(())
+    }
+
+    fn stopped(&mut self, Stop { reason, text, warp }: &Stop) {
+        self.references.clear();
+        self.frames.clear();
+        self.warp = *warp;
+        let (name, hits) = match *reason {
+            Reason::Entry => ("entry", None),
+            Reason::Step => ("step", None),
+            Reason::Breakpoint(number) => ("breakpoint", Some(number)),
+            Reason::Watch(number) => ("data breakpoint", Some(number)),
+            Reason::Fault => ("exception", None),
+            Reason::Interrupt => ("pause", None),
+        };
+        // The editor shows the place and the code itself.
+        let details: String =
+            text.split_inclusive('\n').skip(1).filter(|line| !line.contains('\t') && *line != "\n").collect();
+        if !details.is_empty() {
+            self.show("console", &details);
+        }
+        let hits = Vec::from_iter(hits);
+        let body = json!({ "reason": name, "threadId": warp + 1, "allThreadsStopped": true, "hitBreakpointIds": hits, "text": details.trim() });
+        self.writer.event("stopped", body);
+    }
+
+    fn show(&mut self, category: &str, text: &str) {
+        self.writer.event("output", json!({ "category": category, "output": text }));
+    }
+}

@@ -1,0 +1,55 @@
+//! The Debug Adapter Protocol's framing: a `Content-Length` header, an empty line, and JSON.
+
+use std::io::{self, BufRead, Read, Write};
+
+use serde_json::{Value, json};
+
+/// Nothing at the end of the input.
+pub fn read(input: &mut impl BufRead) -> io::Result<Option<Value>> {
+    let mut length = None;
+    loop {
+        let mut line = String::new();
+        if input.read_line(&mut line)? == 0 {
+            return Ok(None);
+        }
+        match line.trim().split_once(':') {
+            Some((name, value)) if name.eq_ignore_ascii_case("Content-Length") => {
+                length = value.trim().parse().ok()
+            }
+            Some(_) => {}
+            None => break,
+        }
+    }
+    let length = length.ok_or_else(|| io::Error::other("a message has no Content-Length"))?;
+    Ok(Some(serde_json::from_reader(input.take(length))?))
+}
+
+#[derive(Default)]
+pub struct Writer {
+    sequence: u64,
+}
+
+impl Writer {
+    pub fn event(&mut self, event: &str, body: Value) {
+        self.send(json!({ "type": "event", "event": event, "body": body }));
+    }
+
+    pub fn respond(&mut self, request: &Value, outcome: Result<Value, String>) {
+        let mut response = json!({
+            "type": "response", "request_seq": request["seq"], "command": request["command"], "success": outcome.is_ok(),
+        });
+        match outcome {
+            Ok(body) => response["body"] = body,
+            Err(message) => (response["body"], response["message"]) = (json!({}), message.into()),
+        }
+        self.send(response);
+    }
+
+    fn send(&mut self, mut message: Value) {
+        self.sequence += 1;
+        message["seq"] = self.sequence.into();
+        let (text, mut output) = (message.to_string(), io::stdout().lock());
+        let _the_input_ends_too =
+            write!(output, "Content-Length: {}\r\n\r\n{text}", text.len()).and_then(|()| output.flush());
+    }
+}

@@ -1,0 +1,89 @@
+//! `ptxrun debug` and `ptxrun dap`: two front ends over one controller.
+
+mod console;
+mod controller;
+mod dap;
+mod prompt;
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args};
+
+use self::console::Console;
+use self::controller::{Controller, Input};
+pub use self::dap::serve_editor;
+use super::subject::Subject;
+use super::{Failure, Result, cannot};
+
+#[derive(Args)]
+pub struct Debug {
+    /// Run this command first; also written -ex
+    #[arg(long = "ex", value_name = "COMMAND")]
+    commands: Vec<String>,
+    /// Run the commands in this file first
+    #[arg(short = 'x', long = "command", value_name = "FILE")]
+    scripts: Vec<PathBuf>,
+    /// End after those commands, with status 2 if one was refused
+    #[arg(long)]
+    batch: bool,
+    #[command(flatten)]
+    subject: Subject,
+}
+
+/// gdb writes long flags with one dash.
+pub fn with_gdb_flags(mut words: Vec<OsString>) -> Vec<OsString> {
+    if words.get(1).is_some_and(|word| word == "debug") {
+        for word in words.iter_mut().take_while(|word| *word != "--") {
+            if let Some(flag) =
+                word.to_str().filter(|it| matches!(it.split('=').next(), Some("-ex" | "-batch")))
+            {
+                *word = format!("-{flag}").into();
+            }
+        }
+    }
+    words
+}
+
+/// The commands of `-ex` and `-x` in the order given, each with where it is from.
+fn opening_commands(arguments: &Debug, matches: &ArgMatches) -> Result<Vec<(String, String)>> {
+    let places = |id| matches.subcommand().and_then(|(_, own)| own.indices_of(id)).into_iter().flatten();
+    let mut all: Vec<_> = places("commands")
+        .zip(&arguments.commands)
+        .map(|(place, it)| (place, String::new(), it.clone()))
+        .collect();
+    for (place, path) in places("scripts").zip(&arguments.scripts) {
+        let text = ptxrun_observe::read_text(path)
+            .map_err(cannot(format!("read {}", path.display())))?
+            .replace("\r\n", "\n");
+        let lines = (1..).zip(text.split(['\n', '\r']));
+        all.extend(
+            lines.map(|(number, line)| (place, format!("{}:{number}: ", path.display()), line.into())),
+        );
+    }
+    all.sort_by_key(|&(place, ..)| place);
+    Ok(all.into_iter().map(|(_, origin, command)| (origin, command)).collect())
+}
+
+pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
+    let commands = opening_commands(&arguments, matches)?;
+    let mut controller = Controller::new();
+    let post = controller.post();
+    ctrlc::set_handler(move || drop(post.send(Input::Interrupt))).map_err(cannot("handle Ctrl-C"))?;
+    if let Some(kernel) = arguments.subject.kernel_filter() {
+        return Err(Failure::Input(format!(
+            "--kernel is for a PTX file: with a program, use -ex 'break {kernel}'"
+        )));
+    }
+    let console =
+        RefCell::new(Console::new(controller.adopt(arguments.subject, None).map(|()| controller)?)?);
+    let goes_on = commands.iter().all(|(origin, command)| console.borrow_mut().obey(origin, command));
+    if goes_on && !arguments.batch {
+        prompt::converse(&console)?;
+    }
+    match console.into_inner().status(arguments.batch) {
+        0 => Ok(()),
+        status => Err(Failure::Status(status)),
+    }
+}

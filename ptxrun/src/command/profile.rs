@@ -1,0 +1,100 @@
+//! `ptxrun profile`: runs the subject once for each policy of reconvergence, and writes what was counted.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::mpsc::channel;
+
+use clap::Args;
+use ptxrun_profiler::{Collector, Message, Policy, Settings};
+
+use super::subject::{Event, Running, Subject, status_number};
+use super::{Failure, Result, cannot, output, print};
+
+#[derive(Args)]
+pub struct Profile {
+    /// Also write the profile as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Also write it as one page, with a heat map, the region graph and a warp's lanes over time
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Where parted lanes meet: post-dominator, thread-frontier or none. Several are compared, in a run each.
+    /// The flag alone compares all three
+    #[arg(long, value_name = "POLICY,..", value_delimiter = ',', num_args = 0..=1, default_value = "post-dominator",
+          default_missing_value = "post-dominator,thread-frontier,none")]
+    reconvergence: Vec<Policy>,
+    /// The warp whose lanes are shown over time, with its block as X[,Y[,Z]]
+    #[arg(long, value_name = "[BLOCK:]WARP", default_value = "0", value_parser = parse_warp)]
+    warp: ([u32; 3], usize),
+    #[command(flatten)]
+    subject: Subject,
+}
+
+fn parse_warp(text: &str) -> std::result::Result<([u32; 3], usize), &'static str> {
+    let (block, warp) = text.split_once(':').unwrap_or(("0", text));
+    let index: Option<Vec<u32>> = block.split(',').map(|it| it.trim().parse().ok()).collect();
+    let block = index
+        .filter(|it| it.len() <= 3)
+        .map(|it| std::array::from_fn(|axis| it.get(axis).copied().unwrap_or(0)));
+    block.zip(warp.parse().ok()).ok_or("expected a warp's number, or a block and a warp such as 2,1:3")
+}
+
+pub fn run(Profile { json, html, reconvergence, warp, subject }: Profile) -> Result<()> {
+    // A mistake in these shows before the run, which may be long.
+    for path in json.iter().chain(&html).filter(|path| !path.exists() || path.is_file()) {
+        output::unfinished_file(path)?;
+    }
+    // Ctrl-C ends the subject alone, so the launches that have finished are still shown.
+    ctrlc::set_handler(|| {}).map_err(cannot("handle Ctrl-C"))?;
+    let (mut collector, mut status) = (Collector::default(), 0);
+    for (index, &policy) in
+        reconvergence.iter().enumerate().filter(|(index, it)| !reconvergence[..*index].contains(it))
+    {
+        let mut command = subject.command()?;
+        if index > 0 {
+            command.stdout(Stdio::null());
+        }
+        let settings = Settings { kernel: subject.kernel_filter(), reconvergence: policy, followed: warp };
+        let (post, events) = channel::<Event<Settings, Message>>();
+        let _running = Running::start(command, ptxrun_tools::PROFILE, move |event| drop(post.send(event)))?;
+        for event in events {
+            match event {
+                Event::Connected(_, outbox) => outbox.send(&settings),
+                Event::Message(process, message) => collector.add(process, message),
+                Event::Exited(exit) => {
+                    status = status_number(exit);
+                    break;
+                }
+                Event::Disconnected(_) | Event::Output(..) => {}
+            }
+        }
+        if status != 0 {
+            if reconvergence.len() > 1 {
+                note(&format!(
+                    "the run with reconvergence {policy} ended with status {status}, so the comparison ends there"
+                ));
+            }
+            break;
+        }
+    }
+
+    let profile = collector.finish();
+    if profile.kernels.is_empty() {
+        if status != 0 {
+            return Err(Failure::Status(status));
+        }
+        note(&format!(
+            "no kernel{} was launched",
+            subject.kernel_filter().map_or(String::new(), |name| format!(" named {name}"))
+        ));
+    }
+    print(|output| write!(output, "{profile}"))?;
+    json.map(|path| output::write(Some(&path), &profile.to_json())).transpose()?;
+    html.map(|path| output::write(Some(&path), &profile.to_html())).transpose()?;
+    if status == 0 { Ok(()) } else { Err(Failure::Status(status)) }
+}
+
+fn note(text: &str) {
+    let _nowhere_to_complain = writeln!(std::io::stderr(), "note: {text}");
+}

@@ -1,0 +1,22 @@
+//! Picks the tool that the environment asks for. The command and the library both start their device so.
+//!
+//! Internal to ptxrun: this API changes without notice.
+
+use ptxrun_capture::Recorder;
+use ptxrun_debugger::Debugger;
+use ptxrun_observe::link::TOOL_VARIABLE;
+use ptxrun_profiler::Profiler;
+use ptxrun_runtime::tool::Tool;
+use ptxrun_runtime::{Error, Result};
+
+pub const DEBUG: &str = "debug";
+pub const PROFILE: &str = "profile";
+
+pub fn from_environment() -> Result<Option<Box<dyn Tool>>> {
+    Ok(Some(match std::env::var(TOOL_VARIABLE).as_deref() {
+        Ok(DEBUG) => Box::new(Debugger::connect()?),
+        Ok(PROFILE) => Box::new(Profiler::connect()?),
+        Ok(other) => return Err(Error::InvalidValue(format!("{TOOL_VARIABLE} names no tool: '{other}'"))),
+        Err(_) => return Ok(Recorder::from_environment()?.map(|recorder| Box::new(recorder) as _)),
+    }))
+}

@@ -10,7 +10,7 @@ use ptxrun_observe::Position;
 
 use crate::Answer;
 use crate::expression::levels;
-use crate::protocol::{Motion, Reason, Stride, Trigger, shape};
+use crate::protocol::{Motion, Reason, Refocus, Stride, Trigger, shape};
 use crate::search::{Goal, Heeds, Hit};
 use crate::session::{Focus, Session};
 use crate::time::{Here, Now};
@@ -237,9 +237,11 @@ impl<'a> Session<'a> {
             return Err(format!("The grid {grid} has no block {index}."));
         }
         let (origin, has_started) = (self.timeline.time(), self.timeline.grid.has_started(index));
-        if let Some(block) = self.timeline.grid.resident().find(|block| block.index() == index) {
+        let resident = self.timeline.grid.resident().find(|block| block.index() == index);
+        if let Some(block) = resident {
             let warp = (0..self.warps()).find(|&warp| block.live(warp) != 0).unwrap_or(0);
-            self.focus = Focus { block: index, warp, lane: 0, is_pinned: false, frame: 0 };
+            self.focus.block = index;
+            self.focus = self.refocused(Refocus::Warp(warp))?;
             return Ok(Some(Hit {
                 lanes: 0,
                 ..Hit::new(origin, if self.reason == Reason::Fault { self.reason } else { Reason::Step })

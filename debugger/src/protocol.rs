@@ -74,6 +74,26 @@ pub enum Target {
         function: u32,
         register: u32,
     },
+    /// A source variable that moves between registers, by its index among those of a statement's inlined frame.
+    Variable {
+        owner: Owner,
+        depth: usize,
+        function: u32,
+        statement: u32,
+        inlined: usize,
+        index: usize,
+    },
+}
+
+impl Target {
+    pub(crate) fn owner(self) -> Option<Owner> {
+        match self {
+            Self::Global(_) => None,
+            Self::Window(owner, _) | Self::Register { owner, .. } | Self::Variable { owner, .. } => {
+                Some(owner)
+            }
+        }
+    }
 }
 
 /// A thread of one launch.

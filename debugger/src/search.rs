@@ -176,16 +176,13 @@ impl<'a> Session<'a> {
 
     fn filter(&self, goal: &Goal, armed: &[Armed]) -> Filter {
         let listing = self.listing();
-        let mut filter = Filter {
-            marks: vec![0; listing.length],
-            followed: Vec::from_iter(goal.warp),
-            watched: Vec::new(),
-        };
+        let (mut filter, mut marks) = (Filter::default(), vec![0; listing.length]);
+        filter.followed.extend(goal.warp);
         let can_stop = |armed: &&Armed| {
             !armed.is_once || armed.sites.iter().any(|site| self.timeline.time() <= u64::from(site.pc))
         };
         for &site in armed.iter().filter(can_stop).flat_map(|armed| &armed.sites).chain(goal.sites) {
-            filter.marks[listing.index(site)] = Mark::ALWAYS;
+            marks[listing.index(site)] = Mark::ALWAYS;
         }
         let mut seeks_divergence = false;
         for armed in armed {
@@ -194,11 +191,8 @@ impl<'a> Session<'a> {
                 trigger => seeks_divergence |= matches!(trigger, Trigger::Divergence),
             }
         }
-        for (mark, site) in filter
-            .marks
-            .iter_mut()
-            .zip(listing.sites())
-            .filter(|_| seeks_divergence || !filter.watched.is_empty())
+        for (mark, site) in
+            marks.iter_mut().zip(listing.sites()).filter(|_| seeks_divergence || !filter.watched.is_empty())
         {
             use Operation::{Atomic, Branch, BranchTable, Call, Exit, Matrix, Return, Service, Store};
             *mark |= match listing.instruction(site).operation {
@@ -213,6 +207,7 @@ impl<'a> Session<'a> {
                 _ => 0,
             };
         }
+        filter.set_marks(marks);
         filter
     }
 
@@ -275,7 +270,9 @@ impl<'a> Session<'a> {
         let new = self.sample(watch).filter(|&new| new != old)?;
         let [old, new] = [old, new].map(|bits| show_scalar(watch.scalar, bits, Format::Natural));
         let lanes = match watch.target {
-            Target::Register { owner, .. } => 1 << (owner.thread as usize % WARP_SIZE),
+            Target::Register { owner, .. } | Target::Variable { owner, .. } => {
+                1 << (owner.thread as usize % WARP_SIZE)
+            }
             _ if here.writers == 0 => here.executing,
             _ => here.writers,
         };

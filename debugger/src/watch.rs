@@ -1,56 +1,65 @@
 //! Watchpoints: what an expression's place is, and what it holds.
 
 use ptxrun_machine::WARP_SIZE;
+use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::Register;
 use ptxrun_machine::space::Space;
 
 use crate::Answer;
-use crate::expression::{Expression, Place};
+use crate::expression::{Expression, Level, Place, Scope};
 use crate::protocol::{Owner, Target, Watch, shape};
 use crate::session::{Focus, Session};
 use crate::time::Filter;
 
+fn target(scope: &Scope, expression: &Expression, place: Place) -> Answer<Target> {
+    let (Dim3 { x, y, z }, site) = (scope.block.index(), scope.call().site);
+    let owner = Owner { grid_id: scope.launched.launch.grid_id, block: [x, y, z], thread: scope.thread };
+    let (depth, function) = (scope.stack.len() - 1 - scope.level.call, site.function.0);
+    let variables = scope.variables();
+    let index = variables.iter().position(|variable| variable.name == expression.to_string());
+    Ok(match (place, index.filter(|&index| variables[index].moves())) {
+        (_, Some(index)) => {
+            let (statement, inlined) = (scope.prepared.listing.statement(site).1, scope.level.inlined);
+            Target::Variable { owner, depth, function, statement, inlined, index }
+        }
+        (Place::Memory(address), _) if Space::resolve(address).0 == Space::Global => Target::Global(address),
+        (Place::Memory(address), _) => Target::Window(owner, address),
+        (Place::Register(Register(register)), _) => Target::Register { owner, depth, function, register },
+        (Place::Bits(_) | Place::BitField { .. }, _) => {
+            let what = "a variable, a whole register or a place in memory";
+            return Err(format!("`{expression}` is not {what}. Use `break LINE if ...`."));
+        }
+    })
+}
+
 impl Session<'_> {
     /// The place is that in the focused lane, now.
     pub fn watch(&mut self, focus: Focus, expression: &Expression) -> Answer<Watch> {
-        let (grid_id, index) = (self.launched.launch.grid_id, focus.block);
         self.in_lane(focus, |scope| {
             let value = scope.evaluate(expression)?;
-            let scalar = value.scalar().ok_or_else(|| format!("`{expression}` is not a scalar. Watch a member or an element."))?;
+            let aggregate = || format!("`{expression}` is not a scalar. Watch a member or an element.");
+            let scalar = value.scalar().ok_or_else(aggregate)?;
             scope.bits(value.place, scalar)?;
-            let owner = Owner { grid_id, block: [index.x, index.y, index.z], thread: scope.thread };
-            let target = match value.place {
-                Place::Memory(address) if Space::resolve(address).0 == Space::Global => Target::Global(address),
-                Place::Memory(address) => Target::Window(owner, address),
-                Place::Register(Register(register)) => {
-                    let name = expression.to_string();
-                    let variable = scope.variables().into_iter().find(|variable| variable.name == name);
-                    if let Some(variable) = variable.filter(|variable| variable.moves()) {
-                        let register = scope.registers().name_of(Register(register)).unwrap_or_default();
-                        return Err(format!(
-                            "`{}` moves between registers, so it cannot be watched. It is in {register} now; or use `break LINE if {0} != VALUE`.",
-                            variable.name
-                        ));
-                    }
-                    let (depth, function) = (scope.stack.len() - 1 - scope.level.call, scope.call().site.function.0);
-                    Target::Register { owner, depth, function, register }
-                }
-                Place::Bits(_) | Place::BitField { .. } => {
-                    return Err(format!("`{expression}` is not a whole register or a place in memory. Use `break LINE if ...`."));
-                }
-            };
-            Ok(Watch { text: expression.to_string(), scalar, target })
+            Ok(Watch {
+                text: expression.to_string(),
+                scalar,
+                target: target(scope, expression, value.place)?,
+            })
         })
+    }
+
+    /// Whether it belongs to a thread of another launch.
+    fn is_foreign(&self, watch: &Watch) -> bool {
+        watch.target.owner().is_some_and(|owner| owner.grid_id != self.launched.launch.grid_id)
     }
 
     pub fn add_to_filter(&self, watch: &Watch, filter: &mut Filter) {
         match watch.target {
-            Target::Window(owner, _) | Target::Register { owner, .. }
-                if owner.grid_id != self.launched.launch.grid_id => {}
+            _ if self.is_foreign(watch) => {}
             Target::Global(address) | Target::Window(_, address) => {
                 filter.watched.push(address..address + u64::from(watch.scalar.bytes))
             }
-            Target::Register { owner, .. } => {
+            Target::Register { owner, .. } | Target::Variable { owner, .. } => {
                 filter.followed.push((shape(owner.block), owner.thread as usize / WARP_SIZE))
             }
         }
@@ -58,36 +67,49 @@ impl Session<'_> {
 
     /// Nothing while the place does not exist.
     pub fn sample(&mut self, watch: &Watch) -> Option<u64> {
-        let (launch, grid, bytes) = (&self.launched.launch, &mut self.timeline.grid, watch.scalar.bytes);
-        match watch.target {
+        let Watch { scalar, target, .. } = *watch;
+        match target {
+            _ if self.is_foreign(watch) => None,
             Target::Global(address) => {
                 let mut value = [0; 8];
-                launch
-                    .memory
-                    .read(address, &mut value[..bytes.into()])
-                    .ok()
-                    .map(|()| u64::from_le_bytes(value))
+                self.launched.launch.memory.read(address, &mut value[..scalar.bytes.into()]).ok()?;
+                Some(u64::from_le_bytes(value))
             }
-            Target::Window(owner, _) | Target::Register { owner, .. } if owner.grid_id != launch.grid_id => {
-                None
-            }
-            Target::Window(owner, address) => grid.with_block(shape(owner.block), |block| {
+            Target::Window(owner, address) => self.timeline.grid.with_block(shape(owner.block), |block| {
                 let mut byte = |index| {
                     block.memory().load(owner.thread, Space::Generic, address + u64::from(index), 1).ok()
                 };
-                (0..bytes).try_rfold(0, |bits, index| Some(bits << 8 | byte(index)?))
+                (0..scalar.bytes).try_rfold(0, |bits, index| Some(bits << 8 | byte(index)?))
             })?,
             Target::Register { owner, depth, function, register } => {
-                grid.with_block(shape(owner.block), |block| {
-                    let stack = block.stack(owner.thread);
-                    let from_top =
-                        stack.len().checked_sub(depth + 1).filter(|&at| stack[at].function.0 == function)?;
-                    Some(
-                        block.register(owner.thread, from_top, Register(register))?
-                            & u64::MAX >> (64 - 8 * u32::from(bytes)),
-                    )
-                })?
+                self.in_call(owner, depth, function, |scope| {
+                    scope.bits(Place::Register(Register(register)), scalar).ok()
+                })
+            }
+            Target::Variable { owner, depth, function, statement, inlined, index } => {
+                self.in_call(owner, depth, function, |scope| {
+                    let value = scope.variable(scope.variables_at(statement, inlined).get(index)?).ok()?;
+                    scope.bits(value.place, scalar).ok()
+                })
             }
         }
+    }
+
+    /// Nothing unless the thread is in a call of this function at this depth.
+    fn in_call(
+        &mut self,
+        Owner { block, thread, .. }: Owner,
+        depth: usize,
+        function: u32,
+        read: impl FnOnce(&mut Scope) -> Option<u64>,
+    ) -> Option<u64> {
+        let (launched, prepared) = (self.launched, self.prepared);
+        self.timeline.grid.with_block(shape(block), |block| {
+            let stack = &block.calls(thread);
+            let call =
+                stack.len().checked_sub(depth + 1).filter(|&at| stack[at].site.function.0 == function)?;
+            let level = Level { call, inlined: 0, position: None };
+            read(&mut Scope { launched, prepared, block, thread, stack, level })
+        })?
     }
 }

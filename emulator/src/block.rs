@@ -146,7 +146,7 @@ impl<'a> Block<'a> {
         Some(registers.value(Operand::Register(register), thread as usize % WARP_SIZE))
     }
 
-    fn chain(&self, thread: u32) -> impl Iterator<Item = (u32, Site)> {
+    pub(crate) fn chain(&self, thread: u32) -> impl Iterator<Item = (u32, Site)> {
         let warp = self.warps.get(thread as usize / WARP_SIZE);
         let found = warp.and_then(|warp| {
             let strand = warp.paths.find(thread as usize % WARP_SIZE)?;

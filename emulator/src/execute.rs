@@ -48,7 +48,7 @@ impl Block<'_> {
             observer.strand_resumed(self.stretch);
         }
 
-        let mut pc = start.pc;
+        let (mut pc, mut look) = (start.pc, self.next_look(observer));
         while pc != stop {
             let op = &ops[pc as usize];
             let executing = op.guard.map_or(active, |(place, flip)| active & (rows.mask(place) ^ flip));
@@ -58,11 +58,15 @@ impl Block<'_> {
                 Step { warp, site, instruction, active, executing, registers }
             };
             if O::ATTACHED {
-                if O::EACH_INSTRUCTION && observer.should_pause(&step()) {
+                let is_looked_at = O::PAUSES && pc >= look;
+                if is_looked_at && observer.should_pause(&step()) {
                     self.warps[warp].paths.push(strand);
                     return Ok(Next::Pause);
                 }
                 self.stretch.length += 1;
+                if is_looked_at {
+                    look = self.next_look(observer);
+                }
                 if O::EACH_INSTRUCTION {
                     observer.instruction(&step());
                 }
@@ -123,6 +127,7 @@ impl Block<'_> {
                         if O::ATTACHED {
                             self.end_stretch(observer);
                             self.stretch.first.pc = target;
+                            look = self.next_look(observer);
                         }
                         pc = target;
                         continue;
@@ -150,6 +155,17 @@ impl Block<'_> {
         }
         self.warps[warp].paths.push(start.part(active, pc));
         Ok(Next::SameWarp)
+    }
+
+    /// The first instruction, going straight on, before which the observer may pause.
+    #[inline(always)]
+    fn next_look<O: Observer>(&self, observer: &mut O) -> u32 {
+        let Stretch { first, length, .. } = self.stretch;
+        if O::PAUSES {
+            (first.pc + length).saturating_add(observer.next_look(self.stretch))
+        } else {
+            u32::MAX
+        }
     }
 
     #[inline(always)]

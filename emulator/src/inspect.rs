@@ -77,6 +77,12 @@ impl Block<'_> {
         ready.chain(asleep).chain(parked).collect()
     }
 
+    /// [`Group::stack`] for one thread. Empty once it has exited.
+    pub fn calls(&self, thread: u32) -> Vec<Call> {
+        let local_base = |frame| self.warps[thread as usize / WARP_SIZE].frames[frame].local_base;
+        self.chain(thread).map(|(frame, site)| Call { site, frame, local_base: local_base(frame) }).collect()
+    }
+
     /// See [`crate::Kernel::inspectable`].
     pub fn read_register(&mut self, thread: u32, frame: u32, register: Register) -> u64 {
         let (warp, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);

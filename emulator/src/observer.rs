@@ -80,8 +80,11 @@ pub trait Observer {
     /// Whether events are wanted. If so, `%clock` and `%globaltimer` count warp instructions.
     const ATTACHED: bool = true;
 
-    /// Whether `should_pause` and `instruction` are wanted.
+    /// Whether `instruction` is wanted.
     const EACH_INSTRUCTION: bool = Self::ATTACHED;
+
+    /// Whether `next_look` and `should_pause` are wanted.
+    const PAUSES: bool = Self::EACH_INSTRUCTION;
 
     /// Whether `barrier`, `collective` and `released` are wanted when all of a warp's live lanes arrive at once.
     const SYNCHRONISATION: bool = Self::ATTACHED;
@@ -96,7 +99,13 @@ pub trait Observer {
     /// The events that follow are of these lanes, in this call. The stretch is empty as yet.
     fn strand_resumed(&mut self, stretch: Stretch) {}
 
-    /// Asked before each instruction. A run that pauses asks again for the same one when it goes on.
+    /// How many more instructions the stretch may have before `should_pause` is asked. Asked as each stretch
+    /// begins, and after the instruction for which `should_pause` said no has been counted in.
+    fn next_look(&mut self, stretch: Stretch) -> u32 {
+        0
+    }
+
+    /// Asked before an instruction. A run that pauses asks again for the same one when it goes on.
     fn should_pause(&mut self, step: &Step) -> bool {
         false
     }

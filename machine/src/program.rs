@@ -79,6 +79,8 @@ pub struct Names {
     /// component of a vector, plus 1 for the high half of a `.b128`.
     pub registers: FxHashMap<(VariableId, u32, u32), Register>,
     pub frame_offsets: FxHashMap<VariableId, u32>,
+    /// How many instructions come before those of the first statement, whatever their `origin`.
+    pub prologue: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

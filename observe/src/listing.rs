@@ -6,9 +6,9 @@ use std::sync::Arc;
 use ptx_parser as ptx;
 use ptxrun_analysis::{Cfg, Dominators, RegionTree};
 use ptxrun_machine::program::{Function, Instruction, Program, Site};
-use ptxrun_runtime::plain_name;
 use rustc_hash::FxHashMap;
 
+use crate::text::source_name;
 use crate::{ModuleListing, Position};
 
 pub struct Listing {
@@ -40,13 +40,14 @@ impl FunctionListing {
     fn new(module: &ModuleListing, id: ptx::FunctionId, function: &Function, first: usize) -> Self {
         let (blocks, cfg) = function.blocks();
         let brace = module.body(id).statements.len() as u32;
+        let prologue = function.names.prologue as usize;
         let starts = function.body.iter().enumerate().map(|(pc, &Instruction { origin, .. })| {
-            let is_new = pc == 0 || function.body[pc - 1].origin != origin;
+            let is_new = pc == prologue || pc > prologue && function.body[pc - 1].origin != origin;
             is_new && (origin == brace || module.is_instruction(id, origin))
         });
         Self {
             id,
-            name: plain_name(&function.name),
+            name: source_name(&function.name),
             first,
             starts: starts.collect(),
             dominators: Dominators::of(&cfg),

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use ptx_parser::{Body, FunctionId, LineIndex, Location, LocationId, Span, StatementKind};
-use ptxrun_runtime::{Module, plain_name};
+use ptxrun_runtime::Module;
 use rustc_hash::FxHashMap;
 
-use crate::base_name;
 use crate::dwarf::DebugInfo;
+use crate::text::{base_name, source_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Position {
@@ -103,7 +103,7 @@ impl ModuleListing {
             let scopes = self.debug.scopes(function, statement);
             names.extend(scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.name.clone())));
         }
-        names.iter().chain([&self.parsed()[function].name]).map(|name| plain_name(name)).collect()
+        names.iter().chain([&self.parsed()[function].name]).map(|name| source_name(name)).collect()
     }
 
     /// The `.loc` that a statement comes under, then those that it was inlined at. Line 0 is passed over.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ptxrun_machine::lanes_of;
+use ptxrun_runtime::plain_name;
 
 /// A source file or script, in UTF-8 unless a byte order mark says otherwise.
 pub fn read_text(path: impl AsRef<Path>) -> std::io::Result<String> {
@@ -11,6 +12,16 @@ pub fn read_text(path: impl AsRef<Path>) -> std::io::Result<String> {
 
 pub fn base_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// A function's name as its source has it, without the namespace that nvcc makes up for static ones.
+pub fn source_name(mangled: &str) -> String {
+    let plain = plain_name(mangled);
+    plain
+        .strip_prefix("_INTERNAL_")
+        .and_then(|rest| rest.split_once("::"))
+        .map_or(&*plain, |(_, own)| own)
+        .into()
 }
 
 /// Such as `a.cu:3` or `a.cu:3-8`.

@@ -47,6 +47,9 @@ impl Scope<'_, '_> {
                     value: bits,
                 }]);
             }
+            Place::Memory(address) if Space::resolve(address).0 == Space::Param => {
+                return Err(format!("`{target}` is a parameter of the kernel, which cannot be changed."));
+            }
             Place::Memory(address) => address,
             Place::BitField { address, lowest, width } => {
                 let field = u64::MAX.unbounded_shr(64 - width.min(64)).unbounded_shl(lowest);

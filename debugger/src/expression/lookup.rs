@@ -71,13 +71,14 @@ impl<'s> Scope<'s, '_> {
 
     /// The source variables of this frame, innermost first.
     pub fn variables(&self) -> Vec<&'s Variable> {
-        let (function, statement) = self.prepared.listing.statement(self.call().site);
-        let mut scopes = self.debug().scopes(function, statement);
+        self.variables_at(self.prepared.listing.statement(self.call().site).1, self.level.inlined)
+    }
+
+    /// Likewise at another statement of this call's function.
+    pub fn variables_at(&self, statement: u32, inlined: usize) -> Vec<&'s Variable> {
+        let mut scopes = self.debug().scopes(self.prepared.listing.function(self.call().site).id, statement);
         scopes.reverse();
-        let own = scopes
-            .split_inclusive(|scope| scope.inlined.is_some())
-            .nth(self.level.inlined)
-            .unwrap_or_default();
+        let own = scopes.split_inclusive(|scope| scope.inlined.is_some()).nth(inlined).unwrap_or_default();
         own.iter().flat_map(|scope: &&'s dwarf::Scope| &scope.variables).collect()
     }
 
@@ -167,7 +168,7 @@ impl<'s> Scope<'s, '_> {
                 .filter(|&register| self.registers().is_surely_written(listing, register, site))
                 .ok_or_else(absent)
         };
-        let place = match variable.location(listing.statement(site).1).ok_or_else(absent)? {
+        let place = match variable.location(listing, site).ok_or_else(absent)? {
             Location::Register(name) => Place::Register(register(name)?),
             Location::Constant(bits) => Place::Bits(*bits),
             Location::NotUnderstood => {

@@ -44,14 +44,27 @@ impl Mark {
 #[derive(Clone, Default)]
 pub struct Filter {
     /// By [`Listing::index`], or empty.
-    pub marks: Vec<u8>,
+    marks: Vec<u8>,
+    /// Likewise, how far the next mark is.
+    distances: Vec<u32>,
     /// Each instruction of these warps pauses.
     pub followed: Vec<(Dim3, usize)>,
     /// Generic addresses.
     pub watched: Vec<Range<u64>>,
 }
 
+impl Filter {
+    pub fn set_marks(&mut self, marks: Vec<u8>) {
+        self.distances = vec![u32::MAX; marks.len() + 1];
+        for (index, &mark) in marks.iter().enumerate().rev() {
+            self.distances[index] = if mark == 0 { self.distances[index + 1].saturating_add(1) } else { 0 };
+        }
+        self.marks = marks;
+    }
+}
+
 pub struct Tracer<'a> {
+    /// During a run, that of the stretch's first instruction.
     pub time: u64,
     pub filter: Filter,
     pub paused: Option<Here>,
@@ -61,8 +74,10 @@ pub struct Tracer<'a> {
     /// The time at which the run began. The filter has had its say on that instruction.
     start: u64,
     limit: u64,
-    /// Before this time, only marked instructions need a look.
-    attention: u64,
+    /// Each instruction of the running warp needs a look, and not only the marked ones.
+    is_attentive: bool,
+    /// Where the stretch began.
+    first_pc: u32,
     block: Dim3,
     warps: usize,
     /// The [`Listing::index`] of the running function's first instruction.
@@ -103,7 +118,8 @@ impl<'a> Tracer<'a> {
             polls: Polls::new(&launch.memory),
             start: 0,
             limit: 0,
-            attention: 0,
+            is_attentive: false,
+            first_pc: 0,
             block: Dim3::ONE,
             warps: launch.block.volume().div_ceil(WARP_SIZE as u64) as usize,
             first: 0,
@@ -117,6 +133,12 @@ impl<'a> Tracer<'a> {
         (self.start, self.limit) = (self.time, limit);
     }
 
+    #[inline(always)]
+    fn time_of(&self, step: &Step) -> u64 {
+        self.time + u64::from(step.site.pc - self.first_pc)
+    }
+
+    #[cold]
     #[inline(never)]
     fn consider(&mut self, step: Step) -> bool {
         let mark = self.filter.marks.get(self.first + step.site.pc as usize).copied().unwrap_or(0);
@@ -127,7 +149,8 @@ impl<'a> Tracer<'a> {
                 || mark & Mark::IF_DIVERGENT != 0 && diverges(&step)
                 || self.filter.followed.contains(&(self.block, step.warp)) && self.listing.is_start(step.site)
         };
-        if self.time < self.limit && (self.time == self.start || !is_picked()) {
+        let time = self.time_of(&step);
+        if time < self.limit && (time == self.start || !is_picked()) {
             return false;
         }
         let Step { warp, site, active, executing, .. } = step;
@@ -164,12 +187,15 @@ impl<'a> Tracer<'a> {
     #[inline(always)]
     fn part(&mut self, step: &Step, lanes: u32) {
         if lanes != step.active {
-            self.trails.current[step.warp].partings.note(step.site, self.time - 1, step.active, lanes);
+            let time = self.time_of(step);
+            self.trails.current[step.warp].partings.note(step.site, time, step.active, lanes);
         }
     }
 }
 
 impl Observer for Tracer<'_> {
+    const EACH_INSTRUCTION: bool = false;
+    const PAUSES: bool = true;
     const SYNCHRONISATION: bool = false;
 
     fn block_started(&mut self, block: Dim3) {
@@ -193,23 +219,25 @@ impl Observer for Tracer<'_> {
     #[inline(always)]
     fn strand_resumed(&mut self, Stretch { warp, first, depth, .. }: Stretch) {
         (self.first, self.depth) = (self.listing.function(first).first, depth);
-        self.attention = if self.filter.followed.contains(&(self.block, warp)) { 0 } else { self.limit };
+        self.is_attentive = self.polls.is_on() || self.filter.followed.contains(&(self.block, warp));
+    }
+
+    #[inline(always)]
+    fn next_look(&mut self, Stretch { first, length, .. }: Stretch) -> u32 {
+        self.first_pc = first.pc;
+        let to_mark = self.filter.distances.get(self.first + (first.pc + length) as usize);
+        let to_limit = self.limit.saturating_sub(self.time + u64::from(length));
+        if self.is_attentive { 0 } else { to_limit.min(to_mark.copied().unwrap_or(u32::MAX).into()) as u32 }
     }
 
     #[inline(always)]
     fn should_pause(&mut self, step: &Step) -> bool {
-        let is_marked =
-            || self.filter.marks.get(self.first + step.site.pc as usize).is_some_and(|&mark| mark != 0);
-        (self.time >= self.attention || is_marked()) && self.consider(*step)
-    }
-
-    #[inline(always)]
-    fn instruction(&mut self, _: &Step) {
-        self.time += 1;
+        self.consider(*step)
     }
 
     #[inline(always)]
     fn ran(&mut self, stretch: Stretch) {
+        self.time += u64::from(stretch.length);
         self.trails.current[stretch.warp].ran(
             self.loop_notes,
             self.first + stretch.first.pc as usize,
@@ -226,7 +254,7 @@ impl Observer for Tracer<'_> {
     #[inline(always)]
     fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {
         if self.polls.is_on() && self.polls.see(access, step.executing) {
-            (self.limit, self.attention) = (self.time, 0);
+            self.limit = self.time_of(step) + 1;
         }
         if access.kind == AccessKind::Load || !matches!(access.space, Space::Global | Space::Generic) {
             return;

@@ -92,7 +92,7 @@ impl Session<'_> {
             };
             groups
                 .iter()
-                .filter(|group| groups.len() > 1 && is_there(group.stack[0].site))
+                .filter(|group| groups.len() > 1 && group.stack.iter().any(|call| is_there(call.site)))
                 .fold(0, |lanes, group| lanes | group.lanes)
         };
         let lines = self.lines(file)?;

@@ -116,9 +116,15 @@ impl Session<'_> {
         let who = format!("block {block}, warp {warp}");
         let who = if is_pinned { format!("{who}, lane {lane}, thread {thread}") } else { who };
         let Ok(group) = self.group(self.focus) else { return format!("{who}: exited\n") };
-        let level = levels(self.listing(), &group.stack)[frame];
+        let levels = levels(self.listing(), &group.stack);
+        let (level, file) = (levels[frame], |level: &Level| level.position.map(|it| it.file));
+        // In a library's code, the user wants to know their own line too.
+        let own = levels[frame..].iter().find(|it| file(it) == levels.last().and_then(file));
+        let own = own.filter(|&&own| own != level).and_then(|own| own.position);
+        let from = own.map_or(String::new(), |position| format!(" from {}", self.source_place(position)));
         let site = group.stack[level.call].site;
-        let mut text = format!("{who}, mask {:#010x}, in {}\n", group.lanes, self.frame_line(&group, level));
+        let mut text =
+            format!("{who}, mask {:#010x}, in {}{from}\n", group.lanes, self.frame_line(&group, level));
         let source = level.position.and_then(|position| self.source_line(position));
         if with_ptx || source.is_none() {
             text.extend(source);

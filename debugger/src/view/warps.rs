@@ -22,6 +22,12 @@ impl Session<'_> {
         if group.stack.len() > 1 {
             place += &format!(" in {}", listing.function(site).name);
         }
+        let outermost = group.stack[group.stack.len() - 1].site;
+        if let Some(position) =
+            listing.positions(outermost).pop().filter(|_| levels(listing, &group.stack).len() > 1)
+        {
+            place += &format!(" from {}", self.source_place(position));
+        }
         match &group.standing {
             Standing::Ready if is_first => format!("active at {place}"),
             Standing::Ready => format!("ready at {place}"),

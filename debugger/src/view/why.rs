@@ -156,15 +156,20 @@ impl Session<'_> {
                     causes.push(cause(format!("{a} {} {b} is {holds}", symbol(*comparison))));
                 }
                 Operation::Compute {
-                    op: Compute::Move(Width::Pred) | Compute::Integer(_, Type::Pred),
+                    op: op @ (Compute::Move(Width::Pred) | Compute::Integer(_, Type::Pred)),
                     operands,
                     ..
                 } => {
                     let registers: Vec<_> =
                         operands.iter().filter_map(|operand| operand.register()).collect();
                     pending.extend(registers.iter().map(|&register| (now, register)));
+                    let values = std::array::from_fn(|at| {
+                        operands.get(at).map_or(0, |&it| self.operand(here, lane, it))
+                    });
+                    if registers.is_empty() || !matches!(op, Compute::Move(_)) {
+                        causes.push(cause(format!("gives {}", op.evaluate(values) & 1 != 0)));
+                    }
                     if registers.is_empty() {
-                        causes.push(cause("a constant".into()));
                         // Unoptimised `&&` and `||` choose a constant by the branch before.
                         let is_branch =
                             |site| matches!(listing.instruction(site).operation, Operation::Branch { .. });

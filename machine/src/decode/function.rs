@@ -50,6 +50,7 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
     let mut decoder = Decoder::new(context, source, body);
     decoder.output.address = address;
     decoder.prologue().map_err(at(source.span))?;
+    let prologue = decoder.output.body.len() as u32;
     let mut places = vec![0; body.labels.len()];
     for statement in &body.statements {
         match &statement.kind {
@@ -63,7 +64,8 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
         decoder.origin += 1;
     }
     decoder.close(&places).map_err(at(body.end))?;
-    decoder.output.names = Names { registers: decoder.registers, frame_offsets: decoder.frame_offsets };
+    decoder.output.names =
+        Names { registers: decoder.registers, frame_offsets: decoder.frame_offsets, prologue };
     Ok((decoder.output, decoder.frame.alignment))
 }
 

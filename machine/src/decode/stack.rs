@@ -127,4 +127,5 @@ fn enclose(function: &mut Function, first: Operation, last: Option<Operation>) {
             .for_each(|target| *target = places[*target as usize]);
     }
     function.body = body;
+    function.names.prologue += 1;
 }

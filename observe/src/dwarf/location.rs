@@ -5,7 +5,7 @@ use gimli::Reader as _;
 use super::entries::Reader;
 use super::sections::Sections;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Location {
     Register(String),
     Memory(Base, Vec<Step>),
@@ -15,7 +15,7 @@ pub enum Location {
 }
 
 /// Where the computation of an address starts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Base {
     /// The address of a PTX variable.
     Symbol(String),
@@ -23,7 +23,7 @@ pub enum Base {
     Register(String),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     Add(u64),
     Dereference,

@@ -8,11 +8,12 @@ mod types;
 use std::ops::Range;
 
 use ptx_parser::{FunctionId, Module};
+use ptxrun_machine::program::Site;
 use rustc_hash::FxHashMap;
 
 pub use self::location::{Base, Location, Step};
 pub use self::types::{Encoding, Member, Scalar, Struct, Type};
-use crate::Position;
+use crate::{Listing, Position};
 
 #[derive(Default)]
 pub struct DebugInfo {
@@ -52,8 +53,36 @@ impl Variable {
         self.locations.len() > 1
     }
 
-    pub fn location(&self, statement: u32) -> Option<&Location> {
-        self.locations.iter().find(|(range, _)| range.contains(&statement)).map(|(_, location)| location)
+    /// nvcc ends a location's range where the next begins in the text, whichever way control goes. So the
+    /// location is the one that began last on each path to the site, if all paths agree.
+    pub fn location(&self, listing: &Listing, site: Site) -> Option<&Location> {
+        let statement = listing.statement(site).1;
+        let (_, in_text) = self.locations.iter().find(|(range, _)| range.contains(&statement))?;
+        if !self.moves() {
+            return Some(in_text);
+        }
+        let (function, body) =
+            (listing.function(site), &listing.program.functions[site.function.0 as usize].body);
+        let start = |range: &Range<u32>| body.partition_point(|it| it.origin < range.start) as u32;
+        let starts: Vec<_> =
+            self.locations.iter().map(|(range, location)| (start(range), location)).collect();
+        let (mut found, mut seen) = (None, vec![false; function.blocks.len()]);
+        let mut pending = vec![(function.block_of(site.pc), site.pc + 1)];
+        while let Some((block, end)) = pending.pop() {
+            let within = starts.iter().filter(|(pc, _)| (function.blocks[block].start..end).contains(pc));
+            match within.max_by_key(|(pc, _)| pc) {
+                Some(&(_, location)) if *found.get_or_insert(location) == location => {}
+                None if block != 0 => {
+                    let new = function
+                        .cfg
+                        .predecessors(block)
+                        .filter(|&it| !std::mem::replace(&mut seen[it], true));
+                    pending.extend(new.map(|before| (before, function.blocks[before].end)));
+                }
+                _ => return None,
+            }
+        }
+        found
     }
 }
 

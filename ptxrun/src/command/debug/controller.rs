@@ -74,7 +74,7 @@ enum State {
     Stepping(usize),
 }
 
-const NOT_STOPPED: &str = "No kernel is stopped. Use `run` with a breakpoint, or `start`.";
+const NOT_STOPPED: &str = "No kernel is stopped. Use `start`, or `run` with a breakpoint. `catch end` sets one from which to go back.";
 
 impl Controller {
     pub fn new() -> Self {

@@ -70,7 +70,6 @@ pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
     let commands = opening_commands(&arguments, matches)?;
     let mut controller = Controller::new();
     let post = controller.post();
-    ctrlc::set_handler(move || drop(post.send(Input::Interrupt))).map_err(cannot("handle Ctrl-C"))?;
     if let Some(kernel) = arguments.subject.kernel_filter() {
         return Err(Failure::Input(format!(
             "--kernel is for a PTX file: with a program, use -ex 'break {kernel}'"
@@ -78,11 +77,11 @@ pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
     }
     let console =
         RefCell::new(Console::new(controller.adopt(arguments.subject, None).map(|()| controller)?)?);
+    let prompt = (!arguments.batch).then(|| prompt::open(&console)).transpose()?;
+    ctrlc::set_handler(move || drop(post.send(Input::Interrupt))).map_err(cannot("handle Ctrl-C"))?;
     let goes_on = commands.iter().all(|(origin, command)| console.borrow_mut().obey(origin, command));
-    if goes_on && !arguments.batch {
-        prompt::converse(&console)?;
-    }
-    match console.into_inner().status(arguments.batch) {
+    prompt.filter(|_| goes_on).map(|prompt| prompt::converse(prompt, &console)).transpose()?;
+    match console.borrow().status(arguments.batch) {
         0 => Ok(()),
         status => Err(Failure::Status(status)),
     }

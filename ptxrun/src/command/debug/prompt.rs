@@ -13,7 +13,7 @@ use rustyline::{CompletionType, Config, Context, Editor, Helper, highlight, hint
 use super::console::Console;
 use crate::command::{Result, cannot};
 
-struct Completion<'a>(&'a RefCell<Console>);
+pub struct Completion<'a>(&'a RefCell<Console>);
 
 impl Completer for Completion<'_> {
     type Candidate = String;
@@ -46,11 +46,18 @@ impl highlight::Highlighter for Completion<'_> {}
 impl validate::Validator for Completion<'_> {}
 impl Helper for Completion<'_> {}
 
-/// Until `quit` or the end of the input.
-pub fn converse(console: &RefCell<Console>) -> Result<()> {
+pub type Prompt<'a> = Editor<Completion<'a>, FileHistory>;
+
+/// This takes over the signal of Ctrl-C, so any other handler must be set afterwards.
+pub fn open(console: &RefCell<Console>) -> Result<Prompt<'_>> {
     let config = Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
-    let mut editor = Editor::<_, FileHistory>::with_config(config).map_err(cannot("use the terminal"))?;
+    let mut editor = Editor::with_config(config).map_err(cannot("use the terminal"))?;
     editor.set_helper(Some(Completion(console)));
+    Ok(editor)
+}
+
+/// Until `quit` or the end of the input.
+pub fn converse(mut editor: Prompt, console: &RefCell<Console>) -> Result<()> {
     let is_terminal = std::io::stdin().is_terminal();
     let folder = dirs::state_dir().filter(|_| is_terminal).map(|folder| folder.join("ptxrun"));
     let history =

@@ -45,6 +45,7 @@ impl Code {
         {
             let (statements, body, first_row) =
                 (&listing.module.body(code.id).statements, &decoded.body, rows.len());
+            let prologue = decoded.names.prologue as usize;
             let has_label = |from: u32, to: u32| {
                 statements[from as usize..to as usize]
                     .iter()
@@ -53,11 +54,11 @@ impl Code {
             for statement in
                 (0..statements.len() as u32).filter(|&at| listing.module.is_instruction(code.id, at))
             {
-                let [pc, end] =
-                    [statement, statement + 1].map(|at| body.partition_point(|it| it.origin < at));
+                let [pc, end] = [statement, statement + 1]
+                    .map(|at| body.partition_point(|it| it.origin < at).max(prologue));
                 // One that decodes to nothing, such as a cache hint, goes with a neighbour in its basic block.
                 let goes_with_next =
-                    body.get(pc).is_some_and(|next| pc == 0 || !has_label(statement, next.origin));
+                    body.get(pc).is_some_and(|next| pc == prologue || !has_label(statement, next.origin));
                 let site = Site { function, pc: (pc - usize::from(!goes_with_next)) as u32 };
                 rows.push(Row { statement, site, is_branch: body[pc..end].iter().any(can_part) });
             }

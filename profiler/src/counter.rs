@@ -11,7 +11,6 @@ use crate::code::Code;
 use crate::memory::Memo;
 use crate::model::{Counts, Packed, Timeline};
 
-const MEMOS: usize = 128;
 const MAX_RUNS: usize = 20_000;
 
 pub struct Counter<'a> {
@@ -21,7 +20,8 @@ pub struct Counter<'a> {
     steps: Vec<[u64; 2]>,
     /// By decoded instruction: all the other counts.
     counts: Vec<Counts>,
-    memos: Box<[Memo; MEMOS]>,
+    /// By decoded instruction, once it has made an access.
+    memos: Vec<Option<Box<Memo>>>,
     partings: PerBlock<Vec<Partings>>,
     /// The lanes that each warp starts with.
     lanes: Vec<u32>,
@@ -43,7 +43,7 @@ impl<'a> Counter<'a> {
             code,
             steps: vec![[0; 2]; code.listing.length + 1],
             counts: vec![Counts::default(); code.listing.length],
-            memos: Box::new([Memo::EMPTY; _]),
+            memos: vec![None; code.listing.length],
             partings: PerBlock::default(),
             lanes: (0..threads)
                 .step_by(WARP_SIZE)
@@ -176,8 +176,8 @@ impl Observer for Counter<'_> {
     #[inline(always)]
     fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {
         let index = self.first + step.site.pc as usize;
-        let (cost, counts) =
-            (self.memos[index % MEMOS].cost(access, step.executing), &mut self.counts[index]);
+        let memo = self.memos[index].get_or_insert_with(|| Box::new(Memo::EMPTY));
+        let (cost, counts) = (memo.cost(access, step.executing), &mut self.counts[index]);
         if let Some(sectors) = cost.sectors {
             counts.global_requests += 1;
             counts.sectors += u64::from(sectors);

@@ -8,10 +8,12 @@ mod gotos;
 mod instructions;
 mod kernels;
 mod matrices;
+mod observers;
 mod passes;
 mod programs;
 mod seeds;
 mod tools;
+mod workshop;
 
 fn main() {
     let trials = [
@@ -25,6 +27,7 @@ fn main() {
         dropin::trials,
         coverage::trials,
         api::trials,
+        observers::trials,
     ];
     let trials = trials.iter().flat_map(|kind| kind()).collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit();

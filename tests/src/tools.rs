@@ -44,14 +44,18 @@ pub fn kept_file(folder: &str, name: &str) -> Result<PathBuf, Failed> {
     Ok(folder.join(name))
 }
 
-pub fn ptxrun() -> Result<Command, Failed> {
+pub fn command_file() -> Result<PathBuf, Failed> {
     let beside_tests = env::current_exe()?.with_file_name("../ptxrun");
     let path = env::var_os("PTXRUN_TEST_COMMAND").map_or(beside_tests, PathBuf::from);
     if !path.exists() {
         return Err(format!("{} is not built: use tests/run", path.display()).into());
     }
+    Ok(path)
+}
+
+pub fn ptxrun() -> Result<Command, Failed> {
     let mut command = Command::new("timeout");
-    command.arg(TIME_LIMIT_SECONDS).arg(path);
+    command.arg(TIME_LIMIT_SECONDS).arg(command_file()?);
     Ok(command)
 }
 

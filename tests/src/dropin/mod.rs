@@ -3,18 +3,11 @@
 mod clients;
 mod programs;
 mod refusals;
-mod workshop;
 
-use libtest_mimic::{Failed, Trial};
+use libtest_mimic::Trial;
 
-use workshop::Workshop;
-
-type Outcome = Result<(), Failed>;
-type Test = (&'static str, fn(&Workshop) -> Outcome);
+use crate::workshop::{self, Outcome, Test, Workshop};
 
 pub fn trials() -> Vec<Trial> {
-    let tests = [programs::TESTS, refusals::TESTS, clients::TESTS].concat();
-    let trial =
-        |(name, test): Test| Trial::test(format!("dropin::{name}"), move || test(&Workshop::new(name)?));
-    tests.into_iter().map(trial).collect()
+    workshop::trials("dropin", &[programs::TESTS, refusals::TESTS, clients::TESTS].concat())
 }

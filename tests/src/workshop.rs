@@ -4,16 +4,26 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use libtest_mimic::Failed;
+use libtest_mimic::{Failed, Trial};
 
-use super::Outcome;
 use crate::tools;
+
+pub type Outcome = Result<(), Failed>;
+pub type Test = (&'static str, fn(&Workshop) -> Outcome);
+
+pub fn trials(kind: &str, tests: &[Test]) -> Vec<Trial> {
+    tests.iter().map(|&(name, test)| trial(format!("{kind}::{name}"), test)).collect()
+}
+
+pub fn trial(name: String, test: impl FnOnce(&Workshop) -> Outcome + Send + 'static) -> Trial {
+    Trial::test(name.clone(), move || test(&Workshop::new(&name)?))
+}
 
 pub struct Workshop(PathBuf);
 
 impl Workshop {
-    pub fn new(name: &str) -> Result<Self, Failed> {
-        let folder = tools::kept_file("dropin", &name.replace("::", "-"))?;
+    fn new(name: &str) -> Result<Self, Failed> {
+        let folder = tools::kept_file("workshops", &name.replace("::", "-"))?;
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }
@@ -21,8 +31,13 @@ impl Workshop {
         Ok(Self(folder))
     }
 
-    /// `ptxrun` and CUDA 13's `nvcc` are commands. `$SOURCES`, `$TOOLS`, `$CUDA12` and `$CUDA13` are folders.
-    fn shell(&self, script: &str) -> Result<Command, Failed> {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// `ptxrun` and CUDA 13's `nvcc` are commands, and `$PTXRUN` is the first one's file.
+    /// `$TESTS`, `$SOURCES`, `$TOOLS`, `$CUDA12` and `$CUDA13` are folders.
+    pub fn shell(&self, script: &str) -> Result<Command, Failed> {
         let cuda13 = tools::toolkit()?;
         let (tools, ptxrun) = (cuda13.parent().ok_or("the toolkit has no parent")?, tools::ptxrun()?);
         let mut command = Command::new("bash");
@@ -32,6 +47,7 @@ impl Workshop {
         ));
         command.env("SOURCES", Path::new(env!("CARGO_MANIFEST_DIR")).join("dropin")).env("TOOLS", tools);
         command.env("CUDA12", tools.join("cuda12/targets/x86_64-linux")).env("CUDA13", &cuda13);
+        command.env("TESTS", env!("CARGO_MANIFEST_DIR")).env("PTXRUN", tools::command_file()?);
         Ok(command)
     }
 

@@ -13,6 +13,9 @@ use crate::backend::values::{Constants, float_values};
 use crate::ir::{End, Function, Op, Value, VectorOp};
 use crate::run::Context;
 
+/// The block that has made it, its operands and its pattern.
+type Shuffle = (Option<clif::Block>, [clif::Value; 2], [u8; 4]);
+
 /// Accesses have been tested, and may be unaligned.
 pub const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
@@ -28,8 +31,7 @@ pub struct Lowering<'a> {
     pub spilled: FxHashMap<Value, clif::StackSlot>,
     /// Stack slots for that, which each block uses anew.
     pub spill_slots: Vec<clif::StackSlot>,
-    /// By the block that has made them, their operands and their pattern.
-    pub shuffles: FxHashMap<(Option<clif::Block>, [clif::Value; 2], [u8; 4]), clif::Value>,
+    pub shuffles: FxHashMap<Shuffle, clif::Value>,
     pub cold: bool,
     blocks: Vec<clif::Block>,
     context: clif::Value,

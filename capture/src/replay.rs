@@ -91,7 +91,6 @@ impl Replay {
                 }
                 continue;
             }
-            memory.write(address, &contents.before)?;
             match kind {
                 Kind::Heap => {
                     device.restore_heap(address, bytes, &header.heap_pieces.iter().copied().collect())?
@@ -101,6 +100,7 @@ impl Replay {
                 Kind::Variable => device.restore_allocation(address, bytes, MemoryKind::Variable),
                 _ => device.restore_allocation(address, bytes, MemoryKind::Device),
             }
+            device.memory().write(address, &contents.before)?;
         }
 
         for texture in &header.textures {

@@ -136,7 +136,7 @@ export! {
 
     fn cudaEventQuery | cuEventQuery(call, event: Handle) {
         let recorded = recording(call, event)?;
-        call.poll(|_| recorded.is_none_or(|event| event.time().is_some()))
+        call.poll(|device| recorded.is_none_or(|event| device.has_reached(&event)))
     }
 
     fn cudaEventSynchronize | cuEventSynchronize(call, event: Handle) {

@@ -1,11 +1,11 @@
 //! Memory accesses lane by lane: every form, every space and every fault.
 
+use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::compute::{Type, Width};
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::program::{Access, Operand, Operation, Register};
 use ptxrun_machine::row::{self, tabulate};
 use ptxrun_machine::space::Space;
-use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use crate::block::{Block, Outcome};
 use crate::observer::{AccessKind, MemoryAccess, Observer, Step};
@@ -96,7 +96,7 @@ fn report_addresses(
 }
 
 impl Block<'_> {
-    /// Runs a load, store or atomic for these lanes, in ascending order.
+    /// Runs a load, store or atomic for these lanes, one after another.
     #[inline(never)]
     pub(crate) fn access(&mut self, step: &Step, strand: Strand, lanes: u32, poll: Poll) -> Outcome<()> {
         let (Operation::Load { access, .. }
@@ -108,7 +108,7 @@ impl Block<'_> {
         let mut digest = 0u64;
         // The last lane, with its address and what it saw.
         let mut previous = None;
-        for lane in lanes_of(lanes) {
+        for lane in self.launch.lanes_in_turn(lanes) {
             let at = address(step, access, lane);
             let seen = match &step.instruction.operation {
                 // Neighbours that read one address get one value, whatever other host threads write meanwhile.

@@ -16,6 +16,7 @@ use crate::paths::{Paths, Strand};
 use crate::polling::Patience;
 use crate::reconvergence::Reconvergence;
 use crate::registers::{Line, Registers, Rows};
+use crate::schedule::Shuffler;
 use crate::transfer::Windows;
 
 /// A block yields once warps have stalled in this many rounds, with no thread exiting in between.
@@ -67,6 +68,7 @@ pub struct Block<'a> {
     pub(crate) reconvergence: Reconvergence,
     pub(crate) stalled_in_round: bool,
     pub(crate) stalled_rounds: u32,
+    pub(crate) shuffler: Option<Shuffler>,
     common: Vec<Line>,
     announced: bool,
 }
@@ -99,6 +101,7 @@ impl<'a> Block<'a> {
             reconvergence: Reconvergence::default(),
             stalled_in_round: false,
             stalled_rounds: 0,
+            shuffler: None,
             common: kernel.common.clone(),
             announced: false,
         };
@@ -110,10 +113,11 @@ impl<'a> Block<'a> {
     /// Runs until the block finishes, yields, faults or is paused.
     pub fn run<O: Observer>(&mut self, observer: &mut O) -> Result<Stop, RunError> {
         if self.launch.block != self.kernel.shape
+            || (self.shuffler.is_some() && !self.kernel.clears_registers)
             || self.launch.parameters.len() < self.kernel.program.parameter_bytes as usize
         {
             return Err(RunError::Internal(
-                "the launch's block shape or parameters are not the kernel's".into(),
+                "the launch's block shape, parameters or schedule are not the kernel's".into(),
             ));
         }
         if !std::mem::replace(&mut self.announced, true) {
@@ -182,14 +186,25 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// Gives each warp a turn, in ascending order, again and again.
+    #[inline(always)]
+    fn begin_round(&mut self) {
+        self.warp = self.shuffler.as_mut().map_or(0, |shuffler| shuffler.begin_round(self.warps.len()));
+    }
+
+    #[inline(always)]
+    fn end_turn(&mut self) {
+        self.warp =
+            self.shuffler.as_mut().map_or(self.warp + 1, |shuffler| shuffler.next_warp(self.warps.len()));
+    }
+
+    /// Gives each warp a turn, again and again.
     #[inline(always)]
     fn run_rounds<O: Observer>(&mut self, observer: &mut O) -> Outcome<Stop> {
         let windows = Windows::new(&mut self.memory, self.launch, &self.kernel.program);
         loop {
             while self.warp < self.warps.len() {
                 if self.rendezvous.runnable(self.warp) == 0 {
-                    self.warp += 1;
+                    self.end_turn();
                     continue;
                 }
                 let next = self.run_strand(&windows, observer);
@@ -197,12 +212,12 @@ impl<'a> Block<'a> {
                     self.end_stretch(observer);
                 }
                 match next? {
-                    Next::SameWarp => {}
-                    Next::OtherWarp => self.warp += 1,
+                    Next::SameWarp if self.shuffler.is_none() => {}
+                    Next::SameWarp | Next::OtherWarp => self.end_turn(),
                     Next::Pause => return Ok(Stop::Paused),
                 }
             }
-            self.warp = 0;
+            self.begin_round();
             let live = self.rendezvous.live_warps();
             if live == 0 {
                 return Ok(Stop::Finished);
@@ -238,7 +253,9 @@ impl BlockRunner for Block<'_> {
             warp.past_barrier = false;
             warp.patience = Patience::default();
         }
-        (self.warp, self.stalled_in_round, self.stalled_rounds, self.announced) = (0, false, 0, false);
+        (self.stalled_in_round, self.stalled_rounds, self.announced) = (false, 0, false);
+        self.shuffler = Shuffler::new(self.launch, block);
+        self.begin_round();
     }
 
     fn resume(&mut self) -> Result<Progress, RunError> {

@@ -79,14 +79,20 @@ impl Block<'_> {
         if let Some(join) = join.filter(|_| parts.iter().all(|part| part.lanes != strand.lanes)) {
             paths.expect(strand, join);
         }
-        paths.push_parts(parts);
+        match &mut self.shuffler {
+            Some(shuffler) => {
+                shuffler.shuffle(parts);
+                parts.iter().for_each(|part| paths.push(*part));
+            }
+            None => paths.push_parts(parts),
+        }
         if lap == Lap::Continue {
             return Next::SameWarp;
         }
         let looping =
             parts.iter().filter(|part| part.pc <= strand.pc).fold(0, |lanes, part| lanes | part.lanes);
         paths.defer(looping);
-        if lap == Lap::Stalled {
+        if let Lap::Stalled { .. } = lap {
             paths.stall(looping);
             self.stalled_in_round = true;
         }

@@ -3,13 +3,13 @@
 use std::sync::atomic::{Ordering, fence};
 
 use ptxrun_machine::fault::FaultKind;
-use ptxrun_machine::lanes_of;
+use ptxrun_machine::memory::BlockMemory;
 use ptxrun_machine::program::{BarrierOp, Operation, Site, Special};
 use smallvec::SmallVec;
 
 use crate::block::{Block, Next, Outcome, Warp};
 use crate::code::Action;
-use crate::observer::{Observer, Step, Stretch};
+use crate::observer::{Observer, ServiceCall, Step, Stretch};
 use crate::paths::Strand;
 use crate::polling::{Lap, Poll};
 use crate::reconvergence::Reconvergence;
@@ -40,6 +40,8 @@ impl Block<'_> {
         let body = &self.kernel.program.functions[function.0 as usize].body[..];
         let registers = self.registers(warp, start.frame);
         let (rows, active, stop) = (&registers.rows, start.lanes, join.unwrap_or(u32::MAX));
+        let is_shuffled = self.shuffler.is_some();
+        let frontier = frontier.or_else(|| Some(start.pc + self.shuffler.as_mut()?.turn_length()));
         let stop = frontier.map_or(stop, |end| if stop < start.pc { end } else { stop.min(end) });
         if O::ATTACHED {
             let (first, depth) =
@@ -105,10 +107,11 @@ impl Block<'_> {
                 }
                 // A transfer may read one address several times, and an observer would see the lanes disagree.
                 Action::Transfer(transfer)
-                    if op.poll == Poll::Never || (op.poll == Poll::Possible && !O::SYNCHRONISATION) =>
+                    if !is_shuffled
+                        && (op.poll == Poll::Never || (op.poll == Poll::Possible && !O::SYNCHRONISATION)) =>
                 {
                     if O::ATTACHED {
-                        crate::access::report(&step(), observer);
+                        self.announce_access(&step(), observer);
                     }
                     if op.poll == Poll::Possible {
                         self.warps[warp].patience.note_poll();
@@ -132,6 +135,9 @@ impl Block<'_> {
                         pc = target;
                         continue;
                     }
+                    if O::ATTACHED && lap != Lap::Continue {
+                        observer.gave_way(&step(), lap == Lap::Stalled { in_vain: true });
+                    }
                     let join = join.filter(|_| self.joins_at_post_dominators::<O>());
                     let mut parts = [strand.part(executing, target), strand.part(active & !executing, pc)];
                     if O::ATTACHED && executing != active {
@@ -145,7 +151,7 @@ impl Block<'_> {
                 }
                 Action::Transfer(_) | Action::Sync { .. } | Action::Other => {
                     if O::ATTACHED {
-                        crate::access::report(&step(), observer);
+                        self.announce_access(&step(), observer);
                     }
                     if let Some(next) = self.run_other(&step(), strand, op.poll, observer)? {
                         return Ok(next);
@@ -165,6 +171,14 @@ impl Block<'_> {
             (first.pc + length).saturating_add(observer.next_look(self.stretch))
         } else {
             u32::MAX
+        }
+    }
+
+    #[inline(always)]
+    fn announce_access<O: Observer>(&self, step: &Step, observer: &mut O) {
+        crate::access::report(step, observer);
+        if O::MEMORY && matches!(step.instruction.operation, Operation::Store { .. }) {
+            observer.before_store(step, &self.memory);
         }
     }
 
@@ -212,11 +226,12 @@ impl Block<'_> {
             Operation::Mark => {}
             Operation::Service { .. } if O::ATTACHED => {
                 let memory = &self.launch.memory;
-                let (outcome, writes) = memory.recording_writes(|| self.call_service(step, strand, poll));
+                let (outcome, writes) =
+                    memory.recording_writes(|| self.call_service(step, strand, poll, observer));
                 observer.service_wrote(step, &writes);
                 outcome?;
             }
-            Operation::Service { .. } => self.call_service(step, strand, poll)?,
+            Operation::Service { .. } => self.call_service(step, strand, poll, observer)?,
             Operation::Matrix { op, operands, results } => {
                 self.run_matrix(step, strand, *op, operands, results)?
             }
@@ -238,16 +253,31 @@ impl Block<'_> {
 
     /// Every lane makes its call even after one has failed, so that each failed assertion is printed.
     #[inline(never)]
-    fn call_service(&mut self, step: &Step, strand: Strand, poll: Poll) -> Outcome<()> {
+    fn call_service<O: Observer>(
+        &mut self,
+        step: &Step,
+        strand: Strand,
+        poll: Poll,
+        observer: &mut O,
+    ) -> Outcome<()> {
         let Operation::Service { service, arguments, results } = &step.instruction.operation else {
             return Ok(());
         };
         let mut fault = None;
-        for lane in lanes_of(step.executing) {
+        for lane in self.launch.lanes_in_turn(step.executing) {
             let arguments: SmallVec<[_; 16]> =
                 arguments.iter().map(|argument| step.value(*argument, lane)).collect();
             let thread = self.thread(lane);
-            match service.call(&arguments, &mut self.memory, self.launch, self.index, thread) {
+            let call =
+                |memory: &mut BlockMemory| service.call(&arguments, memory, self.launch, self.index, thread);
+            let (outcome, accesses) =
+                if O::MEMORY { self.memory.tracing(call) } else { (call(&mut self.memory), Vec::new()) };
+            if O::MEMORY {
+                let results = outcome.as_ref().ok().copied();
+                observer
+                    .served(step, &ServiceCall { lane, results, accesses: &accesses, memory: &self.memory });
+            }
+            match outcome {
                 Ok(values) => {
                     self.warps[self.warp].patience.note(poll, values[0] ^ values[1].rotate_left(32));
                     results.iter().zip(values).for_each(|(&to, value)| step.registers.set(to, lane, value))

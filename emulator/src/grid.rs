@@ -10,7 +10,7 @@ use crate::{Block, Kernel, Observer, Reconvergence, Stop};
 
 /// Like a [`Block`], plain data: a clone is a snapshot of all but global memory and the heap.
 ///
-/// Clusters start in ascending order. Those that yield take turns, and after a round that ends none of them,
+/// Clusters start in ascending order, unless the launch has a seed. Those that yield take turns, and after a round that ends none of them,
 /// as many again are admitted. A launch without clusters has one for each block.
 #[derive(Clone)]
 pub struct Grid<'a> {
@@ -74,7 +74,7 @@ impl<'a> Grid<'a> {
             {
                 self.admissions = self.admissions.saturating_sub(1);
                 let mut cluster = self.spare.take().unwrap_or_else(|| self.new_cluster());
-                cluster.start(self.shape.position(self.started), self.launch.cluster_shape());
+                cluster.start(self.shape.position(self.starter(self.started)), self.launch.cluster_shape());
                 self.started += 1;
                 self.resident.push_front(cluster);
             }
@@ -122,7 +122,15 @@ impl<'a> Grid<'a> {
 
     pub fn has_started(&self, block: Dim3) -> bool {
         let cluster = Dim3::from_fn(|axis| block.axis(axis) / self.launch.cluster_shape().axis(axis));
-        self.shape.linear(cluster) < self.started
+        let number = self.shape.linear(cluster);
+        match self.launch.seed {
+            Some(_) => (0..self.started).any(|turn| self.starter(turn) == number),
+            None => number < self.started,
+        }
+    }
+
+    fn starter(&self, turn: u64) -> u64 {
+        self.launch.starter(turn, self.shape.volume(), self.kernel.can_wait)
     }
 
     /// About what a clone takes.

@@ -18,6 +18,7 @@ mod paths;
 mod polling;
 mod reconvergence;
 mod registers;
+mod schedule;
 mod slots;
 mod transfer;
 
@@ -33,7 +34,7 @@ use crate::code::{Code, Positions};
 pub use crate::grid::Grid;
 pub use crate::inspect::{Call, Group, Standing};
 use crate::invariants::Invariants;
-pub use crate::observer::{AccessKind, MemoryAccess, Observer, Step, Stretch, Unobserved};
+pub use crate::observer::{AccessKind, MemoryAccess, Observer, ServiceCall, Step, Stretch, Unobserved};
 use crate::reconvergence::Ranked;
 pub use crate::reconvergence::Reconvergence;
 use crate::registers::Line;
@@ -58,6 +59,11 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(program: Arc<Program>, block: Dim3) -> Result<Self, RunError> {
         Self::build(program, block, true)
+    }
+
+    /// A random schedule may end a warp's turn anywhere, so no warp can share its rows with another.
+    pub fn for_schedule(program: Arc<Program>, block: Dim3, is_random: bool) -> Result<Self, RunError> {
+        Self::build(program, block, !is_random)
     }
 
     /// A slower kernel in which every register keeps its value after its last use, for a debugger to show.

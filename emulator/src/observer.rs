@@ -1,11 +1,11 @@
 //! What tools can learn of a run.
 
 use ptxrun_machine::WARP_SIZE;
-use ptxrun_machine::fault::Fault;
+use ptxrun_machine::fault::{BadAccess, Fault};
 use ptxrun_machine::launch::Dim3;
-use ptxrun_machine::memory::Overwritten;
+use ptxrun_machine::memory::{BlockMemory, Overwritten};
 use ptxrun_machine::program::{
-    AtomicOp, BarrierOp, Collective, FunctionId, Instruction, Operand, Order, Site,
+    AtomicOp, BarrierOp, Collective, FunctionId, Instruction, Operand, Order, ServiceResults, Site,
 };
 use ptxrun_machine::space::{Space, WINDOW_BYTES};
 
@@ -63,6 +63,15 @@ impl MemoryAccess {
     }
 }
 
+pub struct ServiceCall<'a> {
+    pub lane: usize,
+    /// None if it faulted.
+    pub results: Option<ServiceResults>,
+    pub accesses: &'a [BadAccess],
+    /// As the call has left it.
+    pub memory: &'a BlockMemory<'a>,
+}
+
 /// Consecutive instructions that the same lanes have run.
 #[derive(Clone, Copy, Debug)]
 pub struct Stretch {
@@ -88,6 +97,9 @@ pub trait Observer {
 
     /// Whether `barrier`, `collective` and `released` are wanted when all of a warp's live lanes arrive at once.
     const SYNCHRONISATION: bool = Self::ATTACHED;
+
+    /// Whether `before_store` and `served` are wanted.
+    const MEMORY: bool = false;
 
     fn block_started(&mut self, block: Dim3) {}
 
@@ -124,6 +136,12 @@ pub trait Observer {
     /// Comes before the addresses are tested.
     fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {}
 
+    /// Comes after a store's `memory_access`, while memory still has its old contents.
+    fn before_store(&mut self, step: &Step, memory: &BlockMemory) {}
+
+    /// One lane has called a service. Its results are not yet in their registers.
+    fn served(&mut self, step: &Step, call: &ServiceCall) {}
+
     /// A service, such as a bulk copy or a store to a surface, has written global memory. Comes afterwards.
     fn service_wrote(&mut self, step: &Step, writes: &[Overwritten]) {}
 
@@ -135,6 +153,9 @@ pub trait Observer {
 
     /// `lanes` jump to `target`. A `brx.idx` reports each target that it uses.
     fn branch(&mut self, step: &Step, lanes: u32, target: u32) {}
+
+    /// The lanes have looped for long, and let others run. `in_vain` if they keep polling the same values.
+    fn gave_way(&mut self, step: &Step, in_vain: bool) {}
 
     fn barrier(&mut self, step: &Step, lanes: u32, op: BarrierOp, id: u32, threads: Option<u32>) {}
 

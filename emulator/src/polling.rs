@@ -117,7 +117,9 @@ pub enum Lap {
     Continue,
     TurnIsOver,
     /// The lanes seem to wait for another thread.
-    Stalled,
+    Stalled {
+        in_vain: bool,
+    },
 }
 
 /// Watches the laps of a warp's loops.
@@ -178,7 +180,8 @@ impl Patience {
         if self.repeats < REPEATS && self.polling_laps < POLLING_LAPS {
             return Lap::Continue;
         }
+        let in_vain = self.repeats == REPEATS;
         (self.repeats, self.polling_laps) = (0, 0);
-        Lap::Stalled
+        Lap::Stalled { in_vain }
     }
 }

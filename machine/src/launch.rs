@@ -23,6 +23,8 @@ pub struct Launch {
     pub multiprocessors: u32,
     /// The GPU that the device reports: 80 for sm_80.
     pub architecture: u32,
+    /// With this, the emulator runs lanes, warps and blocks in a random order.
+    pub seed: Option<u64>,
 }
 
 impl Launch {
@@ -39,6 +41,7 @@ impl Launch {
             console,
             environment: [0; 32],
             grid_id: 1,
+            seed: None,
             multiprocessors: 1,
             architecture: 80,
         }

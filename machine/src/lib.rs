@@ -18,6 +18,7 @@ mod operands;
 pub mod program;
 pub mod rendezvous;
 pub mod row;
+mod schedule;
 mod service;
 pub mod space;
 mod special;

@@ -17,7 +17,7 @@ use crate::output::Output;
 use crate::queues::{Queues, Work};
 use crate::scheduler::Scheduler;
 use crate::stream::{Mark, Scope};
-use crate::tool::{Attachment, Tool};
+use crate::tool::{Attachment, Tool, Watch};
 use crate::{Configuration, Engine, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream};
 
 /// The devices of a family share their addresses, their workers and their sticky error.
@@ -50,18 +50,21 @@ impl Device {
         origins: Option<Origins>,
     ) -> Result<Self> {
         options.validate()?;
-        if tool.as_ref().is_some_and(|tool| tool.emulates()) {
+        if options.schedule_seed().is_some() || tool.as_ref().is_some_and(|tool| tool.emulates()) {
             (options.engine, options.threads) = (Engine::Emulator, Some(NonZeroUsize::MIN));
         }
         let origins = origins.unwrap_or(if tool.is_some() { Origins::FIXED } else { Origins::ANY });
         let output = Arc::new(Output::new(Box::new(show)));
+        let attachment = tool.map(Attachment::new);
+        let watch = attachment.as_ref().and_then(Watch::new);
+        let scheduler = Scheduler::new(options.thread_count(), Queues::new(watch.is_some()))?;
         Ok(Self::assemble(
             options,
-            Memory::new(origins)?,
+            Memory::new(origins, watch)?,
             Arc::default(),
             output,
-            Scheduler::new(options.thread_count())?,
-            tool.map(Attachment::new),
+            scheduler,
+            attachment,
         ))
     }
 
@@ -192,7 +195,11 @@ impl Device {
     }
 
     pub fn is_idle(&self, stream: Stream) -> bool {
-        self.scheduler.inspect(|queues| queues.reached(end_of(queues, stream)))
+        self.scheduler.ask(|queues| end_of(queues, stream))
+    }
+
+    pub fn has_reached(&self, event: &Event) -> bool {
+        self.scheduler.ask(|_| event.mark)
     }
 
     /// Whether new work in the stream would have nothing to wait for.
@@ -222,7 +229,8 @@ impl Device {
     }
 
     fn wait(&self, mark: impl FnOnce(&Queues) -> Mark, deadline: Option<Instant>) -> Result<()> {
-        let status = self.scheduler.wait(mark, deadline);
+        let mark = self.scheduler.wait(mark, deadline);
+        let status = self.scheduler.acknowledge(mark);
         self.flush_output();
         status
     }
@@ -235,6 +243,6 @@ impl Drop for Device {
 }
 
 /// To wait for the legacy stream is to wait for every blocking stream.
-fn end_of(queues: &Queues, stream: Stream) -> Mark {
+pub(crate) fn end_of(queues: &Queues, stream: Stream) -> Mark {
     if stream.is_legacy() { queues.now(Scope::Stream(stream)) } else { queues.tail(stream, 0) }
 }

@@ -29,7 +29,12 @@ impl Executable {
             |program: &Program| Arc::new(Origins::new(&module.source.text, &module.parsed, program));
         match module.options.engine {
             Engine::Audit => Audited::new(program.clone(), block, origins(&program)).map(Self::Audit),
-            Engine::Emulator => ptxrun_emulator::Kernel::new(program, block).map(Self::Emulator),
+            Engine::Emulator => ptxrun_emulator::Kernel::for_schedule(
+                program,
+                block,
+                module.options.schedule_seed().is_some(),
+            )
+            .map(Self::Emulator),
             Engine::Jit if hooks.is_empty() => {
                 ptxrun_jit::Kernel::new(program, block, choices).map(Self::Jit)
             }

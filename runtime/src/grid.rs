@@ -109,6 +109,10 @@ impl Grid {
     fn run_chunks(&self, plan: &Plan) {
         let grid = plan.shape;
         let mut runner = plan.executable.runner(&plan.launch);
+        if plan.launch.seed.is_some() {
+            self.start_blocks(plan, &mut runner);
+            return;
+        }
         loop {
             let chunk = (self.unclaimed() / (plan.threads * CHUNKS_PER_THREAD)).clamp(1, MAX_CHUNK);
             let first = self.next.0.fetch_add(chunk, Relaxed);
@@ -165,7 +169,7 @@ impl Grid {
             if block >= self.end.load(Relaxed) {
                 return None;
             }
-            runner.start(plan.shape.position(block));
+            runner.start(plan.shape.position(plan.launch.starter(block, self.blocks, self.can_wait)));
             if self.resume(block, runner) {
                 return Some(block);
             }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use ptx_parser::FunctionId;
-use ptxrun_machine::decode::{self, Parameter, Signature};
+use ptxrun_machine::decode::{self, Parameter, Room, Signature};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::Program;
@@ -105,7 +105,11 @@ impl Kernel {
         if let Some(executable) = executables.get(&(block, stack_limit)) {
             return Ok(Arc::clone(executable));
         }
-        let program = if stack_limit == 0 { Arc::clone(self.program()?) } else { self.decode(stack_limit)? };
+        let program = if stack_limit == 0 {
+            Arc::clone(self.program()?)
+        } else {
+            self.decode(Room { stack_limit, shared_gap: 0 })?
+        };
         let executable = Executable::new(&self.module, program, block);
         let executable = Arc::new(executable.map_err(|error| self.explain(&error))?);
         executables.insert((block, stack_limit), Arc::clone(&executable));
@@ -135,13 +139,12 @@ impl Kernel {
     }
 
     pub fn program(&self) -> Result<&Arc<Program>> {
-        self.program.get_or_init(|| self.decode(0)).as_ref().map_err(Error::clone)
+        self.program.get_or_init(|| self.decode(Room::default())).as_ref().map_err(Error::clone)
     }
 
-    /// The limit changes addresses in the stack, and the place of no instruction.
-    fn decode(&self, stack_limit: u32) -> Result<Arc<Program>> {
+    pub fn decode(&self, room: Room) -> Result<Arc<Program>> {
         let Module { parsed, addresses, source, .. } = &*self.module;
-        let program = decode::program_with_stack(parsed, self.id, addresses, stack_limit);
+        let program = decode::program_with_room(parsed, self.id, addresses, room);
         program.map(Arc::new).map_err(|error| source.reject(error))
     }
 }

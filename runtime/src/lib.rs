@@ -50,7 +50,7 @@ pub use memory::{Allocation, Label, Memory, MemoryKind};
 pub use module::Module;
 pub use names::is_called;
 pub use operation::Operation;
-pub use options::{Architecture, Backend, Engine, MAX_DEVICES, Options, Specialise};
+pub use options::{Architecture, Backend, Engine, MAX_DEVICES, Options, Schedule, Specialise};
 pub use origins::Origins;
 pub use output::show_on_standard_streams;
 pub use pool::{Gauge, Pool, PoolUsage};

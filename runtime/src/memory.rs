@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::RwLock;
 use ptxrun_machine::memory::{DeviceMemory, MemoryError, Origins};
 
+use crate::tool::{HostEvent, RED_ZONE_BYTES, Watch};
 use crate::{Error, Result};
 
 /// No process has memory from here on. The windows of the generic address space lie above it.
@@ -77,6 +78,7 @@ pub struct Memory {
     allocations: Arc<RwLock<BTreeMap<u64, Allocation>>>,
     next_id: Arc<AtomicU64>,
     pub(crate) device: u8,
+    watch: Option<Arc<Watch>>,
 }
 
 impl From<MemoryError> for Error {
@@ -94,14 +96,23 @@ impl From<MemoryError> for Error {
 }
 
 impl Memory {
-    pub(crate) fn new(origins: Origins) -> Result<Self> {
+    pub(crate) fn new(origins: Origins, watch: Option<Arc<Watch>>) -> Result<Self> {
         let raw = Arc::new(DeviceMemory::preferably_at(origins)?);
-        Ok(Self { raw, allocations: Arc::default(), next_id: Arc::new(AtomicU64::new(1)), device: 0 })
+        Ok(Self { raw, allocations: Arc::default(), next_id: Arc::new(AtomicU64::new(1)), device: 0, watch })
     }
 
     pub(crate) fn of_device(&self, device: u8) -> Self {
         let (allocations, next_id) = (Arc::clone(&self.allocations), Arc::clone(&self.next_id));
-        Self { raw: Arc::clone(&self.raw), allocations, next_id, device }
+        Self { raw: Arc::clone(&self.raw), allocations, next_id, device, watch: self.watch.clone() }
+    }
+
+    /// Informs a tool that watches the host.
+    pub fn tell(&self, event: HostEvent) {
+        self.watch.iter().for_each(|watch| watch.tell(event));
+    }
+
+    fn footprint(&self, bytes: u64) -> u64 {
+        bytes.max(1).saturating_add(if self.watch.is_some() { RED_ZONE_BYTES } else { 0 })
     }
 
     pub fn free_bytes(&self) -> u64 {
@@ -142,11 +153,11 @@ impl Memory {
         alignment: u64,
         kind: MemoryKind,
     ) -> Result<Allocation> {
-        Ok(self.enter(self.raw.allocate_aligned(bytes.max(1), alignment)?, bytes, kind))
+        Ok(self.enter(self.raw.allocate_aligned(self.footprint(bytes), alignment)?, bytes, kind))
     }
 
     pub(crate) fn allocate_constant(&self, bytes: u64, alignment: u64) -> Result<Allocation> {
-        let offset = self.raw.allocate_constant(bytes.max(1), alignment)?;
+        let offset = self.raw.allocate_constant(self.footprint(bytes), alignment)?;
         Ok(self.enter(self.raw.constant_bank().start + offset, bytes, MemoryKind::Variable))
     }
 
@@ -155,11 +166,13 @@ impl Memory {
         let bank = self.raw.constant_bank();
         if bank.contains(&start) {
             self.raw.free_constant(start - bank.start)
+        } else if let Some(watch) = &self.watch {
+            let found = allocations.get(&start).ok_or(MemoryError::NotAllocated(start));
+            found.map(|&found| watch.quarantine(&self.raw, found))
         } else {
             self.raw.free(start)
         }?;
-        self.raw.textures.forget_memory(start);
-        allocations.remove(&start);
+        self.remove(&mut allocations, start);
         Ok(())
     }
 
@@ -180,8 +193,7 @@ impl Memory {
     pub fn unregister(&self, start: u64) -> Result<()> {
         let mut allocations = self.allocations.write();
         self.raw.unregister_host(start)?;
-        self.raw.textures.forget_memory(start);
-        allocations.remove(&start);
+        self.remove(&mut allocations, start);
         Ok(())
     }
 
@@ -230,15 +242,21 @@ impl Memory {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        Ok(self.raw.write(address, bytes)?)
+        self.raw.write(address, bytes)?;
+        self.tell(HostEvent::Wrote { address, bytes: bytes.len() as u64 });
+        Ok(())
     }
 
     pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
-        Ok(self.raw.copy(to, from, bytes)?)
+        self.raw.copy(to, from, bytes)?;
+        self.tell(HostEvent::Copied { to, from, bytes });
+        Ok(())
     }
 
     pub fn fill(&self, address: u64, element: &[u8], count: u64) -> Result<()> {
-        Ok(self.raw.fill(address, element, count)?)
+        self.raw.fill(address, element, count)?;
+        self.tell(HostEvent::Wrote { address, bytes: count * element.len() as u64 });
+        Ok(())
     }
 
     /// Frees and unregisters the chosen ones among this device's allocations. Variables belong to their
@@ -259,12 +277,18 @@ impl Memory {
         let id = self.next_id.fetch_add(1, Relaxed);
         let allocation = Allocation { start, bytes, kind, device: self.device, id, label: Label::default() };
         self.allocations.write().insert(start, allocation);
+        self.tell(HostEvent::Allocated(allocation));
         allocation
     }
 
     pub(crate) fn forget(&self, start: u64) {
+        self.remove(&mut self.allocations.write(), start);
+    }
+
+    fn remove(&self, allocations: &mut BTreeMap<u64, Allocation>, start: u64) {
         self.raw.textures.forget_memory(start);
-        self.allocations.write().remove(&start);
+        allocations.remove(&start);
+        self.tell(HostEvent::Freed(start));
     }
 }
 

@@ -14,6 +14,9 @@ pub struct Options {
     pub engine: Engine,
     pub backend: Backend,
     pub specialise: Specialise,
+    pub schedule: Schedule,
+    /// Of a random schedule.
+    pub seed: u64,
     /// All cores by default.
     pub threads: Option<NonZeroUsize>,
     pub architecture: Architecture,
@@ -56,6 +59,10 @@ choice!(
     Specialise { #[default] Auto = "auto", Always = "always", Never = "never" }
 );
 choice!(
+    /// The order in which the emulator runs lanes, warps and blocks.
+    Schedule { #[default] Ascending = "ascending", Random = "random" }
+);
+choice!(
     /// The GPU that the device reports itself to be.
     Architecture { #[default] Sm80 = "sm_80", Sm90 = "sm_90" }
 );
@@ -77,6 +84,8 @@ impl Options {
             engine: variable("PTXRUN_ENGINE")?.unwrap_or_default(),
             backend: variable("PTXRUN_BACKEND")?.unwrap_or_default(),
             specialise: variable("PTXRUN_SPECIALISE")?.unwrap_or_default(),
+            schedule: variable("PTXRUN_SCHEDULE")?.unwrap_or_default(),
+            seed: variable("PTXRUN_SEED")?.unwrap_or_default(),
             threads: variable("PTXRUN_THREADS")?,
             architecture: variable("PTXRUN_DEVICE")?.unwrap_or_default(),
             devices: variable("PTXRUN_DEVICES")?,
@@ -90,6 +99,8 @@ impl Options {
             ("PTXRUN_ENGINE", self.engine.to_string()),
             ("PTXRUN_BACKEND", self.backend.to_string()),
             ("PTXRUN_SPECIALISE", self.specialise.to_string()),
+            ("PTXRUN_SCHEDULE", self.schedule.to_string()),
+            ("PTXRUN_SEED", self.seed.to_string()),
             ("PTXRUN_DEVICE", self.architecture.to_string()),
         ];
         variables.extend(self.threads.map(|threads| ("PTXRUN_THREADS", threads.to_string())));
@@ -106,6 +117,10 @@ impl Options {
             return Err(Error::InvalidValue(format!("there are at most {MAX_DEVICES} devices")));
         }
         self.backend.check_available()
+    }
+
+    pub(crate) fn schedule_seed(&self) -> Option<u64> {
+        (self.schedule == Schedule::Random).then_some(self.seed)
     }
 
     pub(crate) fn thread_count(&self) -> usize {

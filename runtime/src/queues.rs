@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crate::stream::{Mark, Scope, Stream};
+use crate::tool::{Promises, Standing};
 use crate::{Error, Result};
 
 /// Work that one or more threads do in turns.
@@ -14,6 +15,14 @@ pub(crate) trait Job: Send + Sync {
 
     /// Whether the job may wait for the host or for another job.
     fn can_wait(&self) -> bool;
+
+    /// Comes before each turn, if the queues keep their promises.
+    fn stand(&self, _: &Standing) {}
+
+    /// Whether the job waits for a value in memory, which any work may have written.
+    fn awaits_memory(&self) -> bool {
+        false
+    }
 
     /// Works until nothing is left to take, or until something has to wait.
     fn take_turn(&self) -> Turn;
@@ -55,6 +64,7 @@ struct Operation {
     ticket: u64,
     work: Work,
     is_abandoned: bool,
+    standing: Option<Arc<Standing>>,
 }
 
 struct Queue {
@@ -68,7 +78,8 @@ impl Queue {
     fn continue_with(&mut self, successors: Vec<Work>) {
         let Operation { ticket, is_abandoned, .. } = self.operations[0];
         for work in successors.into_iter().rev().filter(|_| !is_abandoned) {
-            self.operations.insert(1, Operation { ticket, work, is_abandoned });
+            let standing = self.operations[0].standing.clone();
+            self.operations.insert(1, Operation { ticket, work, is_abandoned, standing });
         }
     }
 }
@@ -81,14 +92,34 @@ pub(crate) struct Queues {
     cursor: usize,
     /// The sticky error.
     error: Option<Error>,
+    promises: Option<Promises>,
 }
 
 impl Queues {
+    pub fn new(keeps_promises: bool) -> Self {
+        Self { promises: keeps_promises.then(Promises::default), ..Self::default() }
+    }
+
+    /// The program may count on this mark from now on, if it is reached.
+    pub fn show_host(&mut self, mark: Mark) {
+        if self.promises.is_some() && self.reached(mark) {
+            self.promises.iter_mut().for_each(|promises| promises.host_saw(mark));
+        }
+    }
+
     /// Returns the mark that is reached when the work may start.
     pub fn push(&mut self, stream: Stream, work: Work) -> Mark {
         let mark = self.now(Scope::Stream(stream));
         self.next_ticket += 1;
-        let operation = Operation { ticket: mark.ticket, work, is_abandoned: false };
+        let standing = self.promises.as_mut().map(|promises| {
+            let awaited = match &work {
+                Work::Wait(mark) => Some(*mark),
+                Work::Job { job, .. } if job.awaits_memory() => Some(Mark { scope: Scope::Process, ..mark }),
+                _ => None,
+            };
+            Arc::new(promises.queue(stream, mark.ticket, awaited))
+        });
+        let operation = Operation { ticket: mark.ticket, work, is_abandoned: false, standing };
         match self.position(stream) {
             Some(index) => {
                 self.queues[index].stream.priority = stream.priority;
@@ -108,7 +139,10 @@ impl Queues {
     pub fn tail(&self, stream: Stream, except: usize) -> Mark {
         let last =
             self.position(stream).and_then(|index| self.queues[index].operations.iter().nth_back(except));
-        Mark { scope: Scope::Stream(stream), ticket: last.map_or(0, |operation| operation.ticket + 1) }
+        // Work that is over needs no waiting for, but the host has yet to learn of it.
+        let over = || self.promises.as_ref().filter(|_| except == 0)?.last_ticket(stream);
+        let ticket = last.map(|operation| operation.ticket).or_else(over).map_or(0, |ticket| ticket + 1);
+        Mark { scope: Scope::Stream(stream), ticket }
     }
 
     pub fn reached(&self, mark: Mark) -> bool {
@@ -160,7 +194,10 @@ impl Queues {
         let index = urgent.min_by_key(|offer| offer.1).map_or(next, |offer| offer.0);
         self.cursor = next + 1;
         let queue = &mut self.queues[index];
-        let Work::Job { job, running } = &mut queue.operations[0].work else { return None };
+        let Operation { work: Work::Job { job, running }, standing, .. } = &mut queue.operations[0] else {
+            return None;
+        };
+        standing.iter().for_each(|standing| job.stand(standing));
         *running += 1;
         Some((queue.stream, Arc::clone(job)))
     }

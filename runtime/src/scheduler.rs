@@ -49,7 +49,7 @@ struct State {
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Scheduler {
-    pub fn new(threads: usize) -> Result<Arc<Self>> {
+    pub fn new(threads: usize, queues: Queues) -> Result<Arc<Self>> {
         let pool = |name: &'static str, threads| {
             ThreadPoolBuilder::new()
                 .num_threads(threads)
@@ -59,7 +59,7 @@ impl Scheduler {
                 .map_err(|error| Error::Internal(format!("cannot start {threads} threads: {error}")))
         };
         Ok(Arc::new(Self {
-            state: Mutex::default(),
+            state: Mutex::new(State { queues, ..State::default() }),
             seats: threads,
             workers: pool("work", threads)?,
             callbacks: pool("call", 1)?,
@@ -96,6 +96,7 @@ impl Scheduler {
         drop(state);
         let result = status.and_then(|()| guarded(action)?);
         self.retire(stream);
+        self.state.lock().queues.show_host(Mark { ticket: start.ticket + 1, ..start });
         result
     }
 
@@ -105,15 +106,26 @@ impl Scheduler {
     }
 
     /// Waits until the mark is reached or the deadline has passed.
-    pub fn wait(
-        self: &Arc<Self>,
-        mark: impl FnOnce(&Queues) -> Mark,
-        deadline: Option<Instant>,
-    ) -> Result<()> {
+    pub fn wait(self: &Arc<Self>, mark: impl FnOnce(&Queues) -> Mark, deadline: Option<Instant>) -> Mark {
         let mut state = self.state.lock();
         let mark = mark(&state.queues);
         self.wait_locked(&mut state, mark, deadline);
-        state.queues.status()
+        mark
+    }
+
+    /// Lets the program know how the wait for this mark has ended.
+    pub fn acknowledge(&self, mark: Mark) -> Result<()> {
+        let queues = &mut self.state.lock().queues;
+        queues.show_host(mark);
+        queues.status()
+    }
+
+    /// Lets the program know whether the mark is reached.
+    pub fn ask(&self, mark: impl FnOnce(&Queues) -> Mark) -> bool {
+        let queues = &mut self.state.lock().queues;
+        let mark = mark(queues);
+        queues.show_host(mark);
+        queues.reached(mark)
     }
 
     /// Abandons the jobs that are queued or running. Returns the mark of their end.

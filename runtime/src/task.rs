@@ -71,6 +71,10 @@ impl<F: Fn() -> Result<bool> + Send + Sync> Job for Poll<F> {
         true
     }
 
+    fn awaits_memory(&self) -> bool {
+        true
+    }
+
     fn take_turn(&self) -> Turn {
         let mut outcome = self.outcome.lock();
         match (self.condition)() {

@@ -1,6 +1,7 @@
 //! Runs the built `ptxrun` command on each engine. `tests/README.md` describes each kind of test.
 
 mod api;
+mod check;
 mod coverage;
 mod dropin;
 mod files;
@@ -27,6 +28,7 @@ fn main() {
         dropin::trials,
         coverage::trials,
         api::trials,
+        check::trials,
         observers::trials,
     ];
     let trials = trials.iter().flat_map(|kind| kind()).collect();

@@ -3,17 +3,20 @@
 //! Internal to ptxrun: this API changes without notice.
 
 use ptxrun_capture::Recorder;
+use ptxrun_checker::Checker;
 use ptxrun_debugger::Debugger;
 use ptxrun_observe::link::TOOL_VARIABLE;
 use ptxrun_profiler::Profiler;
 use ptxrun_runtime::tool::Tool;
 use ptxrun_runtime::{Error, Result};
 
+pub const CHECK: &str = "check";
 pub const DEBUG: &str = "debug";
 pub const PROFILE: &str = "profile";
 
 pub fn from_environment() -> Result<Option<Box<dyn Tool>>> {
     Ok(Some(match std::env::var(TOOL_VARIABLE).as_deref() {
+        Ok(CHECK) => Box::new(Checker::connect()?),
         Ok(DEBUG) => Box::new(Debugger::connect()?),
         Ok(PROFILE) => Box::new(Profiler::connect()?),
         Ok(other) => return Err(Error::InvalidValue(format!("{TOOL_VARIABLE} names no tool: '{other}'"))),

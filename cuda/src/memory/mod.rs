@@ -5,6 +5,7 @@ mod mapping;
 mod pointer;
 pub mod pool;
 
+use ptxrun_runtime::tool::HostEvent;
 use ptxrun_runtime::{Allocation, Device, MemoryKind};
 
 use crate::call::{Call, Out, require};
@@ -108,13 +109,18 @@ fn starting_at(device: &Device, address: u64) -> Result<Allocation> {
     device.memory().find(address).filter(|found| found.start == address).ok_or(Status::INVALID_VALUE)
 }
 
+fn to_be_freed(device: &Device, address: u64, kinds: &[MemoryKind]) -> Result<Allocation> {
+    let found =
+        starting_at(device, address).and_then(|found| require(kinds.contains(&found.kind)).map(|()| found));
+    found.inspect_err(|_| device.memory().tell(HostEvent::BadFree(address)))
+}
+
 fn free(call: Call, address: u64, kinds: &[MemoryKind]) -> Result {
     let device = call.device()?;
     if address == 0 {
         return Ok(());
     }
-    let found = starting_at(device, address)?;
-    require(kinds.contains(&found.kind))?;
+    let found = to_be_freed(device, address, kinds)?;
     capture::refuse_unsafe()?;
     device.synchronize_family(None)?;
     if found.label.pool != 0 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use ptxrun_runtime::{Allocation, Device, MemoryKind, Operation, Pool, Stream};
 
-use super::{Access, Location, starting_at};
+use super::{Access, Location, to_be_freed};
 use crate::call::{Call, Out, require};
 use crate::graph::{self, Content, capture};
 use crate::handles::{self, Handle};
@@ -221,7 +221,7 @@ export! {
         if capture::is_capturing(stream)? {
             return capture::add(stream, graph::memory::free_node(call, address)?);
         }
-        free_in(device, stream, starting_at(device, address)?)
+        free_in(device, stream, to_be_freed(device, address, &[MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned])?)
     }
 
     fn cudaMemPoolCreate | cuMemPoolCreate(call, pool: Out<Handle>, properties: Option<&PoolProperties>) {

@@ -65,22 +65,30 @@ pub fn program(
     kernel: ptx::FunctionId,
     addresses: &Addresses,
 ) -> Result<Program, DecodeError> {
-    program_with_stack(module, kernel, addresses, 0)
+    program_with_room(module, kernel, addresses, Room::default())
 }
 
-/// Like [`program`], with room for at least this many bytes of recursion and of `alloca` in each thread.
-pub fn program_with_stack(
+/// It changes addresses, and the place of no instruction.
+#[derive(Clone, Copy, Default)]
+pub struct Room {
+    /// Each thread has at least this many bytes for recursion and `alloca`.
+    pub stack_limit: u32,
+    /// Unused bytes after each static variable in shared memory.
+    pub shared_gap: u32,
+}
+
+pub fn program_with_room(
     module: &Module,
     kernel: ptx::FunctionId,
     addresses: &Addresses,
-    stack_limit: u32,
+    Room { stack_limit, shared_gap }: Room,
 ) -> Result<Program, DecodeError> {
     let reach = reach::Reach::new(module, kernel)?;
     let context = Context {
         module,
         symbols: layout::Symbols::new(module, addresses),
         signature: signature(module, kernel)?,
-        shared: storage::SharedMemory::new(module, &reach)?,
+        shared: storage::SharedMemory::new(module, &reach, shared_gap)?,
         reach,
     };
     let decoded = context.reach.functions.iter().map(|&id| function::decode(&context, id));

@@ -52,7 +52,7 @@ pub struct SharedMemory {
 }
 
 impl SharedMemory {
-    pub fn new(module: &Module, reach: &Reach) -> Result<Self, DecodeError> {
+    pub fn new(module: &Module, reach: &Reach, gap: u32) -> Result<Self, DecodeError> {
         let shared = reach.variables.iter().copied().filter(|&id| module[id].space == StateSpace::Shared);
         let (dynamic, fixed): (Vec<_>, Vec<_>) =
             shared.partition(|&id| module[id].linkage == Some(Linkage::Extern));
@@ -60,7 +60,10 @@ impl SharedMemory {
         let at = |span| move |message| DecodeError { message, span };
         let mut offsets = FxHashMap::default();
         for id in fixed {
-            offsets.insert(id, packer.place(&module[id]).map_err(at(module[id].span))?);
+            let Variable { name, span, .. } = &module[id];
+            let offset =
+                packer.reserve(name, module[id].size().saturating_add(gap.into()), module[id].align());
+            offsets.insert(id, offset.map_err(at(*span))?);
         }
         let kernel = module[reach.functions[0]].span;
         let mut reserved = 0;

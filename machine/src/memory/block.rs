@@ -1,5 +1,7 @@
 //! Memory as the threads of one resident block see it.
 
+use std::cell::RefCell;
+
 use super::buffer::Buffer;
 use super::{SharedMemory, atomic};
 use crate::WARP_SIZE;
@@ -27,6 +29,8 @@ pub struct BlockMemory<'a> {
     pub shared: SharedMemory,
     local: Buffer,
     stack_bytes: u32,
+    /// The accesses so far, while [`Self::tracing`] runs.
+    trace: Option<RefCell<Vec<BadAccess>>>,
 }
 
 #[inline]
@@ -62,7 +66,21 @@ impl<'a> BlockMemory<'a> {
             ),
             local: Buffer::new(lanes * program.stack_bytes.next_multiple_of(4) as usize),
             stack_bytes: program.stack_bytes,
+            trace: None,
         }
+    }
+
+    /// Also returns the accesses that `action` tried, in order.
+    pub fn tracing<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> (T, Vec<BadAccess>) {
+        self.trace = Some(RefCell::default());
+        (action(self), self.trace.take().unwrap_or_default().into_inner())
+    }
+
+    #[inline]
+    pub(super) fn attempt(&self, space: Space, address: u64, bytes: u32, writes: bool) -> BadAccess {
+        let access = BadAccess { space, address, bytes, writes };
+        self.trace.iter().for_each(|trace| trace.borrow_mut().push(access));
+        access
     }
 
     /// Static variables, then dynamic shared memory.
@@ -210,7 +228,7 @@ impl<'a> BlockMemory<'a> {
             Space::Global => (space, address),
             _ => (space, address % WINDOW_BYTES),
         };
-        let access = BadAccess { space, address, bytes, writes };
+        let access = self.attempt(space, address, bytes, writes);
         let size = match space {
             Space::Generic | Space::Global => return Ok(access),
             Space::Shared => self.shared.end(address),

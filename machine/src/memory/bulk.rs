@@ -20,7 +20,7 @@ impl BlockMemory<'_> {
         writes: bool,
     ) -> Result<&mut [u8], FaultKind> {
         let address = address % WINDOW_BYTES;
-        let access = BadAccess { space: Space::Shared, address, bytes, writes };
+        let access = self.attempt(Space::Shared, address, bytes, writes);
         if address + u64::from(bytes) > self.shared.end(address) {
             return Err(FaultKind::IllegalAddress(access));
         }
@@ -29,7 +29,7 @@ impl BlockMemory<'_> {
     }
 
     pub fn read_global(&self, address: u64, alignment: u32, into: &mut [u8]) -> Result<(), FaultKind> {
-        let access = BadAccess { space: Space::Global, address, bytes: into.len() as u32, writes: false };
+        let access = self.attempt(Space::Global, address, into.len() as u32, false);
         if !into.is_empty() {
             self.launch.memory.read(address, into).map_err(|_| FaultKind::IllegalAddress(access))?;
         }
@@ -37,7 +37,7 @@ impl BlockMemory<'_> {
     }
 
     pub fn write_global(&self, address: u64, alignment: u32, data: &[u8]) -> Result<(), FaultKind> {
-        let access = BadAccess { space: Space::Global, address, bytes: data.len() as u32, writes: true };
+        let access = self.attempt(Space::Global, address, data.len() as u32, true);
         aligned(access, alignment)?;
         if data.is_empty() {
             return Ok(());

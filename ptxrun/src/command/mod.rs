@@ -3,6 +3,7 @@
 mod analyze;
 mod argument;
 mod array;
+mod check;
 mod debug;
 mod doctor;
 mod exec;
@@ -13,6 +14,7 @@ mod library;
 mod opt;
 mod output;
 mod profile;
+mod schedule;
 mod subject;
 mod trace;
 
@@ -27,6 +29,7 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use ptxrun_runtime::{self as runtime, Architecture, Backend, Engine, Options, Specialise};
 
 use launch::Launch;
+use schedule::ScheduleFlags;
 use trace::TraceFlags;
 
 const AFTER_HELP: &str = "\
@@ -37,11 +40,12 @@ Examples:
       --arg buf:f32:1024:iota --arg y.npy --print 3 --save 3=result.npy
   ptxrun exec -- ./app
   ptxrun exec -- python script.py
+  ptxrun check -- ./tests
   ptxrun debug -ex 'break divergence' -ex run -- ./app
   ptxrun profile --html profile.html -- ./app
   LD_PRELOAD=$(ptxrun library) ./app
 
-Exit status: 0 success; 1 the kernel faulted, a replay differs, or `doctor` found a problem;
+Exit status: 0 success; 1 the kernel faulted, a replay differs, or `check` or `doctor` found a problem;
 2 bad usage or input. `exec` and `profile` pass on the program's.";
 
 /// CUDA on a CPU: runs a PTX kernel, or a whole CUDA program
@@ -49,7 +53,7 @@ Exit status: 0 success; 1 the kernel faulted, a replay differs, or `doctor` foun
 #[command(
     version,
     after_help = AFTER_HELP,
-    override_usage = "ptxrun FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun exec [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun debug|profile FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun debug|profile [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun dap\n       ptxrun doctor PROGRAM\n       ptxrun analyze FILE [--format text|json|dot]\n       ptxrun opt FILE.ptx --passes A,B [-o OUT.ptx]\n       ptxrun extract FILE [--kernel NAME] [-o OUT.ptx]\n       ptxrun library",
+    override_usage = "ptxrun FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun exec [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun check|debug|profile FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun check|debug|profile [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun dap\n       ptxrun doctor PROGRAM\n       ptxrun analyze FILE [--format text|json|dot]\n       ptxrun opt FILE.ptx --passes A,B [-o OUT.ptx]\n       ptxrun extract FILE [--kernel NAME] [-o OUT.ptx]\n       ptxrun library",
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true
@@ -82,6 +86,8 @@ enum Command {
         #[command(flatten)]
         trace: TraceFlags,
     },
+    /// Find memory errors, races and synchronisation bugs
+    Check(check::Check),
     /// Step through kernels, forwards and backwards, and see why lanes parted
     Debug(debug::Debug),
     /// Count instructions, divergence, sectors and bank conflicts, by line and by region
@@ -117,6 +123,8 @@ struct DeviceFlags {
     /// When the JIT makes code for a launch's parameters and grid: auto, always or never
     #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN")]
     specialise: Specialise,
+    #[command(flatten)]
+    schedule: ScheduleFlags,
     /// Host threads that run blocks [default: all cores]
     #[arg(long, env = "PTXRUN_THREADS", value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -141,6 +149,7 @@ impl DeviceFlags {
             architecture: self.device,
             devices: self.devices,
             trace: self.trace,
+            ..self.schedule.options()
         }
     }
 }
@@ -180,6 +189,7 @@ fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
         Some(Command::Exec { device, capture, program, args, trace }) => {
             exec::run(&device.options(), &trace.options(), capture, &program, &args)
         }
+        Some(Command::Check(arguments)) => check::run(arguments),
         Some(Command::Debug(arguments)) => debug::run(arguments, matches),
         Some(Command::Profile(arguments)) => profile::run(arguments),
         Some(Command::Dap) => debug::serve_editor(),

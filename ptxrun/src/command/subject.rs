@@ -1,4 +1,4 @@
-//! What `debug` and `profile` work on: a file or a program, in a process of its own with a tool inside.
+//! What `check`, `debug` and `profile` work on: a file or a program, in a process of its own with a tool inside.
 //!
 //! A file is run by this same command, so both kinds take one path.
 
@@ -22,6 +22,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use super::launch::Launch;
+use super::schedule::ScheduleFlags;
 use super::{Failure, Result, cannot, exec};
 
 #[derive(Args, Clone)]
@@ -38,6 +39,8 @@ pub struct Subject {
     /// How many devices a CUDA program finds [default: 1]
     #[arg(long, env = "PTXRUN_DEVICES", value_name = "N")]
     devices: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub schedule: ScheduleFlags,
     #[command(flatten, next_help_heading = "Launch")]
     launch: Launch,
 }
@@ -52,11 +55,33 @@ impl Subject {
         self.launch.kernel.clone().filter(|_| !self.is_file())
     }
 
+    pub fn with_seed(&self, seed: Option<u64>) -> Self {
+        Self { schedule: ScheduleFlags::of(seed), ..self.clone() }
+    }
+
+    /// What a user types to run these commands in the debugger. A program stops in all its kernels.
+    pub fn debug_command(&self, script: &[String]) -> String {
+        let mut words = vec!["ptxrun".to_owned(), "debug".into()];
+        words.extend(script.iter().flat_map(|command| ["-ex".into(), command.clone()]));
+        words.extend((self.device != Architecture::default()).then(|| format!("--device={}", self.device)));
+        words.extend(self.devices.map(|devices| format!("--devices={devices}")));
+        words.extend(self.schedule.seed_of_run(0).iter().flat_map(|_| self.schedule.words()));
+        words.extend(self.file.iter().flat_map(|_| self.launch.words()));
+        let file = self.file.as_ref().map(|file| file.to_string_lossy());
+        words.extend(
+            file.iter().map(|it| if it.starts_with('-') { format!("./{it}") } else { it.to_string() }),
+        );
+        words.extend(self.program.first().map(|_| "--".into()));
+        words.extend(self.program.iter().map(|word| word.to_string_lossy().into_owned()));
+        shlex::try_join(words.iter().map(String::as_str)).expect("arguments hold no zero byte")
+    }
+
     pub fn command(&self) -> Result<Command> {
         let Some((program, arguments)) = self.program.split_first() else {
             let mut command = Command::new(std::env::current_exe().map_err(cannot("find this command"))?);
             command
                 .arg(format!("--device={}", self.device))
+                .args(self.schedule.words())
                 .args(self.launch.words())
                 .arg("--")
                 .args(&self.file);
@@ -69,7 +94,7 @@ impl Subject {
             )));
         }
         exec::command(
-            &Options { architecture: self.device, devices: self.devices, ..Options::default() },
+            &Options { architecture: self.device, devices: self.devices, ..self.schedule.options() },
             program,
             arguments,
         )

@@ -54,6 +54,7 @@ impl Device {
             grid_id: self.next_grid.fetch_add(1, Relaxed),
             multiprocessors: self.properties.multiprocessors,
             architecture: self.properties.architecture,
+            seed: self.options.schedule_seed(),
         };
         let cluster = launch.cluster_shape();
         let plan = Plan {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Attachment, Launched};
+use super::{Attachment, Launched, Standing};
 use crate::queues::{Job, Turn};
 use crate::{DefaultFloatMode, Error, Result};
 
@@ -112,6 +112,12 @@ impl Job for ToolJob {
 
     fn can_wait(&self) -> bool {
         self.can_wait
+    }
+
+    fn stand(&self, standing: &Standing) {
+        if let Stage::Unstarted(launched) = &mut *self.stage.lock() {
+            launched.standing = standing.clone();
+        }
     }
 
     fn take_turn(&self) -> Turn {

@@ -1,6 +1,8 @@
 //! Tools, such as the debugger, which take launches over from the workers.
 
 mod job;
+mod order;
+mod watch;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,6 +13,11 @@ use ptxrun_machine::launch::Launch;
 use ptxrun_machine::memory::Heap;
 
 use self::job::ToolJob;
+pub(crate) use self::order::Promises;
+pub use self::order::Standing;
+pub use self::watch::HostEvent;
+pub(crate) use self::watch::{RED_ZONE_BYTES, Watch};
+use crate::device::end_of;
 use crate::engine::Executable;
 use crate::grid::{Grid, Plan};
 use crate::launch::Limit;
@@ -36,6 +43,14 @@ pub trait Tool: Send + Sync {
     /// must call whenever all of it waits.
     fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()>;
 
+    /// Whether the tool wants [`Self::host_did`] and [`Launched::standing`].
+    fn watches_host(&self) -> bool {
+        false
+    }
+
+    /// May come from any thread, and while a launch runs.
+    fn host_did(&self, _: HostEvent) {}
+
     /// The process is about to end.
     fn finish(&self) {}
 }
@@ -52,6 +67,7 @@ pub struct Launched {
     /// The device's, whether or not this kernel calls `malloc`.
     pub heap: Option<Arc<Heap>>,
     pub stack_limit: u64,
+    pub standing: Standing,
     executable: Arc<Executable>,
     output: Arc<Output>,
     grid: Grid,
@@ -111,6 +127,7 @@ impl Attachment {
             memory: Arc::clone(&device.memory),
             heap: device.limits.existing_heap(),
             stack_limit: device.limit(Limit::Stack),
+            standing: Standing::default(),
             executable: Arc::clone(&plan.executable),
             output: Arc::clone(&device.output),
             grid: Grid::new(plan),
@@ -124,9 +141,10 @@ impl Device {
     pub fn wait_for_tool(&self, stream: Stream) {
         let Some(attachment) = &self.attachment else { return };
         let mut naps = 0;
-        while naps < NAPS && !self.is_idle(stream) && attachment.waiting.load(Relaxed) == 0 {
+        let is_idle = || self.scheduler.inspect(|queues| queues.reached(end_of(queues, stream)));
+        while naps < NAPS && !is_idle() && attachment.waiting.load(Relaxed) == 0 {
             let deadline = Some(Instant::now() + NAP);
-            let _a_later_call_reports_it = self.scheduler.wait(|queues| queues.tail(stream, 0), deadline);
+            self.scheduler.wait(|queues| queues.tail(stream, 0), deadline);
             naps = if attachment.turn.is_locked() { 0 } else { naps + 1 };
         }
     }

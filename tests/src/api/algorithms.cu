@@ -13,7 +13,7 @@
 
 #include "check.h"
 
-constexpr int COUNT = 10000000;
+const int COUNT = getenv("COUNT") ? atoi(getenv("COUNT")) : 10000000;
 constexpr u32 KEYS = 1 << 24;
 
 struct IsChosen {

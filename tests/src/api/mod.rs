@@ -2,7 +2,9 @@
 
 mod headers;
 
-use libtest_mimic::Trial;
+use std::path::PathBuf;
+
+use libtest_mimic::{Failed, Trial};
 
 use crate::{programs, tools};
 
@@ -17,17 +19,24 @@ const PROGRAMS: [(&str, &str, &[&str], &[&str]); 3] = [
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = headers::trials();
-    for (program, source, flags, engines) in PROGRAMS {
+    for (program, source, _, engines) in PROGRAMS {
         for (case, engine) in
             programs::cases(source).flat_map(|case| engines.iter().map(move |engine| (case, engine)))
         {
             trials.push(Trial::test(format!("host::{program}::{case}::{engine}"), move || {
-                let files =
-                    [(&*format!("{program}.cu"), source), ("check.h", include_str!("../../cuda/check.h"))];
-                let built = tools::build("nvcc", &[COMMON_FLAGS, flags].concat(), &files)?;
-                tools::expect_pass(engine, &built, &[case.to_owned()])
+                tools::expect_pass(engine, &build(program)?, &[case.to_owned()])
             }));
         }
     }
     trials
+}
+
+pub fn source(program: &str) -> &'static str {
+    PROGRAMS.iter().find(|it| it.0 == program).expect("a program of this name").1
+}
+
+pub fn build(program: &str) -> Result<PathBuf, Failed> {
+    let (_, source, flags, _) = PROGRAMS.iter().find(|it| it.0 == program).expect("a program of this name");
+    let files = [(&*format!("{program}.cu"), *source), ("check.h", include_str!("../../cuda/check.h"))];
+    tools::build("nvcc", &[COMMON_FLAGS, flags].concat(), &files)
 }

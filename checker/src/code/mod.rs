@@ -1,0 +1,97 @@
+//! What the checks need to know of a kernel before it runs.
+
+mod flow;
+mod role;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ptx_parser::VariableId;
+use ptxrun_machine::program::{Program, Register, Site};
+use ptxrun_observe::Listing;
+use ptxrun_runtime::plain_name;
+
+pub use self::role::{Fact, Role};
+use crate::race::Scope;
+
+/// Unused bytes after each variable in shared memory. They move none to another bank.
+pub const SHARED_GAP: u32 = 128;
+
+/// The finest way in which a kernel's threads synchronise.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grain {
+    Block,
+    Warp,
+    Any,
+}
+
+pub struct Code {
+    pub listing: Arc<Listing>,
+    /// Has [`SHARED_GAP`].
+    pub program: Arc<Program>,
+    /// By the listing's index.
+    facts: Vec<Fact>,
+    /// By function, the registers that may be read before they are written.
+    pub unwritten: Vec<Vec<Register>>,
+    pub grain: Grain,
+    /// Those at which its threads release and acquire. None if they never do.
+    pub scopes: Vec<Scope>,
+    /// Whether a volatile load polls.
+    pub polls: bool,
+    /// By address.
+    pub shared_variables: Vec<(Range<u64>, String)>,
+}
+
+impl Code {
+    pub fn new(listing: Arc<Listing>, program: Arc<Program>) -> Self {
+        let mut facts: Vec<_> = listing.sites().map(|site| Fact::new(&listing, site)).collect();
+        flow::refine(&listing, &mut facts);
+        let orders = |fact: &&Fact| {
+            fact.role != Role::Barrier { is_cluster: true } && (fact.acquires || fact.releases)
+        };
+        let mut scopes: Vec<_> = facts.iter().filter(orders).map(|_| Scope::Device).take(1).collect();
+        for scope in [Scope::Cluster, Scope::Block] {
+            if !scopes.is_empty() && facts.iter().any(|fact| fact.scope == Some(scope)) {
+                scopes.push(scope);
+            }
+        }
+        let parsed = listing.module.parsed();
+        let own_name =
+            |id: VariableId| plain_name(&parsed[id].name).rsplit("::").next().unwrap_or_default().to_owned();
+        let variables =
+            program.shared_offsets.iter().filter(|&(_, &offset)| offset < program.static_shared_bytes);
+        let mut shared_variables: Vec<_> = variables
+            .map(|(&id, &offset)| (offset.into()..u64::from(offset) + parsed[id].size(), own_name(id)))
+            .collect();
+        shared_variables.sort_by_key(|(range, _)| range.start);
+        Self {
+            grain: facts.iter().map(|fact| fact.grain).fold(Grain::Block, Grain::max),
+            polls: facts.iter().any(Fact::polls),
+            unwritten: flow::unwritten_registers(&listing),
+            scopes,
+            shared_variables,
+            facts,
+            listing,
+            program,
+        }
+    }
+
+    #[inline]
+    pub fn fact(&self, site: Site) -> &Fact {
+        &self.facts[self.listing.index(site)]
+    }
+
+    /// Whether a thread that is at `later` has gone past `earlier` for good. Each is a stack of calls.
+    pub fn is_past(&self, later: &[Site], earlier: &[Site]) -> bool {
+        let Some((later, earlier)) = later.iter().rev().zip(earlier.iter().rev()).find(|(a, b)| a != b)
+        else {
+            return false;
+        };
+        if later.function != earlier.function {
+            return false;
+        }
+        let function = self.listing.function(*later);
+        let [later, earlier] = [later, earlier].map(|site| function.block_of(site.pc));
+        function.cfg.reaching([later])[earlier] && !function.cfg.reaching([earlier])[later]
+    }
+}

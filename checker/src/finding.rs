@@ -1,0 +1,157 @@
+//! What a check finds, in the form that the JSON report has.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! checks {
+    ($($variant:ident = $name:literal in $group:literal: $summary:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum Check { $(#[serde(rename = $name)] $variant),* }
+
+        impl Check {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            fn group(self) -> &'static str {
+                match self { $(Self::$variant => $group),* }
+            }
+
+            pub(crate) fn summary(self) -> &'static str {
+                match self { $(Self::$variant => $summary),* }
+            }
+        }
+    };
+}
+
+checks! {
+    OutOfBounds = "out-of-bounds" in "memory": "An access outside an allocation",
+    UseAfterFree = "use-after-free" in "memory": "An access to freed memory",
+    Misaligned = "misaligned" in "memory": "An access that is not aligned to its size",
+    BadFree = "bad-free" in "memory": "A free of what is not a live allocation",
+    Leak = "leak" in "memory": "Memory that is never freed",
+    Uninitialised = "uninitialised" in "memory": "The use of a value that was never written",
+    Race = "race" in "race": "Two accesses, one of them a write, that nothing orders",
+    Barrier = "barrier" in "sync": "A barrier that only some threads reach",
+    Collective = "collective" in "sync": "A warp collective whose mask and members differ",
+    Shuffle = "shuffle" in "sync": "The use of a value from a lane that took no part in a shuffle",
+    AsyncCopy = "async-copy" in "sync": "An access to a buffer before its copy is awaited",
+    Deadlock = "deadlock" in "sync": "Threads that sleep for ever",
+    Livelock = "livelock" in "sync": "Threads that poll for ever",
+    Schedule = "schedule" in "schedule": "An output that depends on the order in which threads run",
+    Fault = "fault" in "fault": "A trap, a failed assertion or another fault",
+}
+
+impl Check {
+    /// The checks that a user means by the name of one, or of a group.
+    pub fn named(name: &str) -> Result<Vec<Self>, String> {
+        let checks: Vec<_> =
+            Self::ALL.iter().copied().filter(|it| [it.name(), it.group()].contains(&name)).collect();
+        if checks.is_empty() {
+            let names: Vec<_> = Self::ALL.iter().map(|it| it.name()).collect();
+            return Err(format!("'{name}' is not memory, sync or one of {}", names.join(", ")));
+        }
+        Ok(checks)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub check: Check,
+    pub message: String,
+    /// How often warps, or the host, have met it.
+    pub count: u64,
+    /// The first is where it came to light.
+    pub events: Vec<Event>,
+    pub memory: Option<Memory>,
+    pub moment: Option<Moment>,
+    /// The command that opens the debugger at that moment.
+    pub debug: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    pub what: String,
+    /// None on the host.
+    pub thread: Option<Thread>,
+    /// Innermost first, through inlined functions and calls.
+    pub stack: Vec<Frame>,
+    pub instruction: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Thread {
+    pub kernel: String,
+    /// Counted from 0 in its process.
+    pub launch: u32,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: String,
+    /// The PTX, if there is no line information. For host code without it, nothing.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub ptx_line: Option<u32>,
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Memory {
+    pub description: String,
+    /// From its start to the access.
+    pub offset: i64,
+    pub bytes: u64,
+    pub allocated: Vec<Frame>,
+    pub freed: Vec<Frame>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Moment {
+    pub launch: u32,
+    /// As the debugger counts it.
+    pub time: u64,
+    pub seed: Option<u64>,
+}
+
+impl Finding {
+    pub(crate) fn new(check: Check, message: String, events: Vec<Event>) -> Self {
+        Self { check, message, count: 1, events, memory: None, moment: None, debug: None }
+    }
+}
+
+impl Frame {
+    /// Whether it is in a header of the CUDA toolkit, and so rarely where a bug is.
+    pub(crate) fn is_in_toolkit(&self) -> bool {
+        const SIGNS: [&str; 3] = ["/bin/../", "/bin//../", "/cccl/"];
+        self.file
+            .as_ref()
+            .is_some_and(|file| file.contains("/include/") && SIGNS.iter().any(|it| file.contains(it)))
+    }
+}
+
+/// The innermost frame in the user's own source.
+pub(crate) fn own_frame(stack: &[Frame]) -> Option<&Frame> {
+    stack.iter().find(|frame| !frame.is_in_toolkit() && frame.line != frame.ptx_line).or(stack.first())
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{file}:{line} in {}", self.function),
+            _ => f.write_str(&self.function),
+        }
+    }
+}
+
+impl fmt::Display for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [thread, block] = [self.thread, self.block].map(|[x, y, z]| format!("({x},{y},{z})"));
+        write!(f, "thread {thread} of block {block}, in launch {} ({})", self.launch, self.kernel)
+    }
+}

@@ -1,0 +1,57 @@
+//! Where the host program is.
+
+use std::ffi::c_void;
+
+use ptxrun_runtime::plain_name;
+
+use crate::finding::Frame;
+
+const MAX_FRAMES: usize = 8;
+
+/// Return addresses, which take long to turn into names.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct HostStack(Vec<usize>);
+
+fn object_of(address: *const c_void) -> *const c_void {
+    let mut found = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: the call only fills the structure in, for which zeros are valid too.
+    unsafe {
+        libc::dladdr(address, found.as_mut_ptr());
+        found.assume_init().dli_fbase
+    }
+}
+
+impl HostStack {
+    /// The callers of ptxrun, if this thread is the program's.
+    pub fn capture() -> Self {
+        let (own, mut addresses) = (object_of(Self::capture as *const c_void), Vec::new());
+        backtrace::trace(|frame| {
+            if object_of(frame.ip()) == own {
+                addresses.clear();
+            } else {
+                addresses.push(frame.ip().addr());
+            }
+            addresses.len() < MAX_FRAMES
+        });
+        Self(addresses)
+    }
+
+    pub fn frames(&self) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        for &address in &self.0 {
+            backtrace::resolve(address as *mut c_void, |symbol| {
+                let Some(name) = symbol.name() else { return };
+                frames.push(Frame {
+                    function: plain_name(&String::from_utf8_lossy(name.as_bytes())),
+                    file: symbol.filename().map(|path| path.to_string_lossy().into_owned()),
+                    line: symbol.lineno(),
+                    ptx_line: None,
+                    text: None,
+                });
+            });
+        }
+        frames.truncate(frames.iter().position(|it| it.function == "main").map_or(MAX_FRAMES, |at| at + 1));
+        frames.retain(|frame| !frame.function.starts_with("__libc_start") && frame.function != "_start");
+        frames
+    }
+}

@@ -1,0 +1,212 @@
+//! The allocations of global memory, live and freed, each with its shadow.
+
+use std::collections::BTreeMap;
+
+use ptxrun_runtime::MemoryKind;
+
+use super::Contents;
+use crate::finding::{Frame, Memory};
+use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
+use crate::host::HostStack;
+use crate::places::{Place, Places};
+use crate::race::History;
+
+const PAGE_LINES: usize = 16;
+
+/// An address further than this from every allocation is not taken to have strayed from one.
+const NEAR_BYTES: u64 = 1 << 16;
+
+/// Who allocated or freed.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Maker {
+    Host(HostStack),
+    Kernel(Place),
+    Runtime,
+}
+
+impl Maker {
+    pub fn frames(&self, places: &Places) -> Vec<Frame> {
+        match self {
+            Self::Host(stack) => stack.frames(),
+            Self::Kernel(place) => places.frames(*place),
+            Self::Runtime => Vec::new(),
+        }
+    }
+}
+
+pub struct Region {
+    pub start: u64,
+    pub bytes: u64,
+    /// None for a piece of the device's heap.
+    pub kind: Option<MemoryKind>,
+    /// A variable's.
+    pub name: Option<String>,
+    pub maker: Maker,
+    pub freer: Option<Maker>,
+    pub contents: Contents,
+    pages: Vec<Option<Box<[History]>>>,
+}
+
+impl Region {
+    /// The contents of memory that the host can write by itself always count as defined.
+    pub fn new(start: u64, bytes: u64, kind: Option<MemoryKind>, maker: Maker) -> Self {
+        let mut contents = Contents::default();
+        if matches!(kind, None | Some(MemoryKind::Device)) && maker != Maker::Runtime {
+            contents.reset(bytes + start % LINE_BYTES);
+        }
+        Self { start, bytes, kind, name: None, maker, freer: None, contents, pages: Vec::new() }
+    }
+
+    /// What [`Contents`] calls the line at this address.
+    #[inline]
+    pub fn line(&self, line: u64) -> u64 {
+        line - self.start / LINE_BYTES * LINE_BYTES
+    }
+
+    #[inline]
+    pub fn own_bytes(&self, line: u64) -> Bytes {
+        within(line, self.start, self.start + self.bytes)
+    }
+
+    /// Adds to `used` what it allocates.
+    #[inline(always)]
+    pub fn history(&mut self, line: u64, used: &mut usize) -> &mut History {
+        let (index, lines) = (
+            (self.line(line) / LINE_BYTES) as usize,
+            self.line(self.start + self.bytes).div_ceil(LINE_BYTES) as usize,
+        );
+        if self.pages.len() <= index / PAGE_LINES {
+            self.pages.resize_with(index / PAGE_LINES + 1, || None);
+        }
+        let page = self.pages[index / PAGE_LINES].get_or_insert_with(|| {
+            *used += PAGE_LINES.min(lines) * size_of::<History>();
+            vec![History::default(); PAGE_LINES.min(lines)].into()
+        });
+        &mut page[index % PAGE_LINES]
+    }
+
+    pub fn describe(&self, address: u64, places: &Places) -> Memory {
+        let description = match (&self.name, self.kind) {
+            (Some(name), _) => &format!("the variable `{name}`"),
+            (_, None) => "a piece of the device's heap",
+            (_, Some(MemoryKind::Device | MemoryKind::Mapped)) => "device memory",
+            (_, Some(MemoryKind::Managed)) => "managed memory",
+            (_, Some(MemoryKind::Pinned)) => "pinned host memory",
+            (_, Some(MemoryKind::Registered)) => "registered host memory",
+            (_, Some(MemoryKind::Variable | MemoryKind::ManagedVariable)) => "a variable",
+        };
+        Memory {
+            description: description.into(),
+            offset: address.wrapping_sub(self.start) as i64,
+            bytes: self.bytes,
+            allocated: if self.name.is_some() { Vec::new() } else { self.maker.frames(places) },
+            freed: self.freer.iter().flat_map(|freer| freer.frames(places)).collect(),
+        }
+    }
+
+    /// Returns how many bytes it held.
+    fn drop_shadow(&mut self) -> usize {
+        self.contents = Contents::default();
+        let histories = std::mem::take(&mut self.pages).into_iter().flatten().flatten();
+        histories.map(|history| size_of::<History>() + history.heap_bytes()).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Regions {
+    all: Vec<Region>,
+    /// By start. None overlaps another.
+    indices: BTreeMap<u64, usize>,
+    /// Those of the regions that others have replaced.
+    unused: Vec<usize>,
+    last_used: usize,
+    /// The size of all histories.
+    pub shadow_bytes: usize,
+}
+
+impl Regions {
+    pub fn add(&mut self, region: Region) {
+        let (start, end) = (region.start, region.start + region.bytes.max(1));
+        while let Some((&earlier, &index)) = self.indices.range(..end).next_back()
+            && earlier + self.all[index].bytes.max(1) > start
+        {
+            self.free(earlier, Maker::Runtime);
+            self.unused.extend(self.indices.remove(&earlier));
+        }
+        let index = self.unused.pop().unwrap_or(self.all.len());
+        self.all.splice(index..self.all.len().min(index + 1), [region]);
+        self.indices.insert(start, index);
+    }
+
+    pub fn free(&mut self, start: u64, freer: Maker) {
+        if let Some(&index) = self.indices.get(&start) {
+            self.shadow_bytes -= self.all[index].drop_shadow();
+            self.all[index].freer = Some(freer);
+        }
+    }
+
+    /// The live one that holds this address, and the size of all histories.
+    #[inline(always)]
+    pub fn holding(&mut self, address: u64) -> Option<(&mut Region, &mut usize)> {
+        let holds =
+            |region: &Region| address.wrapping_sub(region.start) < region.bytes && region.freer.is_none();
+        if !self.all.get(self.last_used).is_some_and(holds) {
+            self.last_used =
+                *self.indices.range(..=address).next_back().filter(|it| holds(&self.all[*it.1]))?.1;
+        }
+        Some((&mut self.all[self.last_used], &mut self.shadow_bytes))
+    }
+
+    pub fn nearest(&self, address: u64) -> Option<&Region> {
+        let distance = |it: &&Region| {
+            it.start
+                .saturating_sub(address)
+                .max(address.saturating_add(1).saturating_sub(it.start + it.bytes))
+        };
+        let neighbours = self
+            .indices
+            .range(..=address)
+            .next_back()
+            .into_iter()
+            .chain(self.indices.range(address..).next());
+        neighbours
+            .map(|(_, &index)| &self.all[index])
+            .min_by_key(distance)
+            .filter(|it| distance(it) <= NEAR_BYTES)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Region> {
+        self.indices.values().map(|&index| &self.all[index]).filter(|region| region.freer.is_none())
+    }
+
+    /// The range starts in the region that holds it.
+    pub fn define(&mut self, address: u64, bytes: u64) {
+        if let Some((region, _)) = self.holding(address) {
+            lines_of(address, bytes)
+                .for_each(|(line, bytes)| region.contents.define(region.line(line), bytes));
+        }
+    }
+
+    pub fn copy(&mut self, to: u64, from: u64, bytes: u64) {
+        let mut gaps = Vec::new();
+        if let Some((source, _)) = self.holding(from) {
+            for (line, bytes) in lines_of(from, bytes) {
+                let undefined = source.contents.undefined(source.line(line)) & bytes;
+                let origin = || source.contents.origin(source.line(line), undefined);
+                gaps.extend(
+                    (undefined != 0).then(|| (line.wrapping_sub(from).wrapping_add(to), undefined, origin())),
+                );
+            }
+        }
+        self.define(to, bytes);
+        let Some((target, _)) = self.holding(to) else { return };
+        for (start, undefined, origin) in gaps {
+            let (line, shift) = (start - start % LINE_BYTES, start % LINE_BYTES);
+            let parts =
+                [(line, undefined << shift), (line + LINE_BYTES, undefined >> 1 >> (LINE_BYTES - 1 - shift))];
+            for (line, bytes) in parts.into_iter().filter(|part| part.1 != 0) {
+                target.contents.undefine(target.line(line), bytes, origin);
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! What the checker keeps from launch to launch, and what it does when the host touches memory.
+
+use std::sync::Arc;
+
+use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::space::Space;
+use ptxrun_observe::link::Outbox;
+use ptxrun_runtime::tool::{HostEvent, Launched, Standing};
+use ptxrun_runtime::{MemoryKind, plain_name};
+use rustc_hash::FxHashMap;
+
+use crate::code::Code;
+use crate::finding::{Check, Event, Finding, Thread};
+use crate::footprint::Patterns;
+use crate::host::HostStack;
+use crate::memory::{Maker, Region, Regions};
+use crate::places::{Place, Places};
+use crate::race::{BlockId, Channel};
+use crate::tool::{Message, Settings};
+
+pub struct LaunchShape {
+    code: Arc<Code>,
+    grid: Dim3,
+    block: Dim3,
+}
+
+/// Findings with one key are repeats of one.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Key {
+    Kernel(Check, Place, Option<Place>),
+    Made(Check, Maker),
+}
+
+pub struct Process {
+    pub settings: Settings,
+    pub outbox: Outbox<Message>,
+    pub regions: Regions,
+    pub places: Places,
+    pub patterns: Patterns,
+    /// By address in global memory.
+    pub channels: FxHashMap<u64, Channel>,
+    /// By launch, each with whether it is over.
+    pub standings: Vec<(Standing, bool)>,
+    shapes: Vec<LaunchShape>,
+    /// Counts the host's writes and the launches, either of which may end a kernel's wait.
+    pub changes: u64,
+    numbers: FxHashMap<Key, usize>,
+    /// By number, those that the command has not been told of.
+    repeats: FxHashMap<usize, u64>,
+}
+
+impl Process {
+    pub fn new(settings: Settings, outbox: Outbox<Message>) -> Self {
+        Self {
+            settings,
+            outbox,
+            regions: Regions::default(),
+            places: Places::default(),
+            patterns: Patterns::new(),
+            channels: FxHashMap::default(),
+            standings: Vec::new(),
+            shapes: Vec::new(),
+            changes: 0,
+            numbers: FxHashMap::default(),
+            repeats: FxHashMap::default(),
+        }
+    }
+
+    /// Returns the launch's number.
+    pub fn begin(&mut self, launched: &Launched, code: &Arc<Code>) -> u32 {
+        let Launched { launch, standing, kernel, .. } = launched;
+        if self.standings.last().is_some_and(|(last, _)| standing.has_retired(last)) {
+            self.channels.clear();
+        }
+        for (variable, address) in kernel.module().variables() {
+            let origin = if variable.space == Space::Const { launch.memory.constant_bank().start } else { 0 };
+            if let Some((region, _)) = self.regions.holding(origin + address) {
+                region.name.get_or_insert_with(|| plain_name(&variable.name));
+            }
+        }
+        // A capture's heap has pieces that no kernel here has made. The environment has the runtime's own memory.
+        let pieces = launch.heap.iter().filter(|_| self.shapes.is_empty()).flat_map(|heap| heap.pieces());
+        let own =
+            [1, 3].map(|at| u64::from(launch.environment[at]) << 32 | u64::from(launch.environment[at + 1]));
+        let own =
+            own.into_iter().filter_map(|start| Some((start, launch.memory.allocation(start)?.end - start)));
+        for (start, bytes) in pieces.chain(own) {
+            self.regions.add(Region::new(start, bytes, None, Maker::Runtime));
+        }
+        self.changes += 1;
+        self.standings.push((standing.clone(), false));
+        self.shapes.push(LaunchShape { code: Arc::clone(code), grid: launch.grid, block: launch.block });
+        self.shapes.len() as u32 - 1
+    }
+
+    pub fn host_did(&mut self, event: HostEvent) {
+        self.changes += 1;
+        match event {
+            HostEvent::Allocated(it) => self.regions.add(Region::new(
+                it.start,
+                it.bytes,
+                Some(it.kind),
+                Maker::Host(HostStack::capture()),
+            )),
+            HostEvent::Freed(start) => self.regions.free(start, Maker::Host(HostStack::capture())),
+            HostEvent::Wrote { address, bytes } => self.regions.define(address, bytes),
+            HostEvent::Copied { to, from, bytes } => self.regions.copy(to, from, bytes),
+            HostEvent::BadFree(address) => {
+                let host = Maker::Host(HostStack::capture());
+                self.report(Key::Made(Check::BadFree, host.clone()), |process| {
+                    process.bad_free(address, process.made_event("the host frees it", &host))
+                });
+                self.flush();
+            }
+        }
+    }
+
+    pub fn bad_free(&self, address: u64, event: Event) -> Finding {
+        let region = self.regions.nearest(address);
+        let message = match region.filter(|region| region.start == address) {
+            Some(region) if region.freer.is_some() => "memory is freed twice".into(),
+            Some(_) => "memory is freed by a call for another kind".into(),
+            None => format!("{address:#x} is freed, and is not the start of an allocation"),
+        };
+        let memory = region.map(|region| region.describe(address, &self.places));
+        Finding { memory, ..Finding::new(Check::BadFree, message, vec![event]) }
+    }
+
+    pub fn report_leaks(&mut self) {
+        let is_owed = |region: &&Region| {
+            region.maker != Maker::Runtime
+                && matches!(
+                    region.kind,
+                    None | Some(MemoryKind::Device | MemoryKind::Managed | MemoryKind::Pinned)
+                )
+        };
+        let leaks: Vec<_> =
+            self.regions.live().filter(is_owed).map(|it| (it.maker.clone(), it.bytes)).collect();
+        for (maker, bytes) in leaks {
+            self.report(Key::Made(Check::Leak, maker.clone()), |process| {
+                let event = process.made_event("they are allocated", &maker);
+                Finding::new(Check::Leak, format!("{bytes} bytes are never freed"), vec![event])
+            });
+        }
+        self.flush();
+    }
+
+    /// Describes only the first finding with a key.
+    #[cold]
+    pub fn report(&mut self, key: Key, describe: impl FnOnce(&Self) -> Finding) {
+        let (Key::Kernel(check, ..) | Key::Made(check, _)) = key;
+        if let Some(&number) = self.numbers.get(&key) {
+            *self.repeats.entry(number).or_default() += 1;
+        } else if self.settings.checks.contains(&check) {
+            self.outbox.send(&Message::Found(Box::new(describe(self))));
+            self.numbers.insert(key, self.numbers.len());
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if !self.repeats.is_empty() {
+            self.outbox.send(&Message::Repeats(self.repeats.drain().collect()));
+        }
+    }
+
+    /// `thread` is counted within its block.
+    pub fn event(&self, what: impl Into<String>, place: Place, block: BlockId, thread: usize) -> Event {
+        let (shape, triple) = (&self.shapes[block.launch as usize], |Dim3 { x, y, z }| [x, y, z]);
+        let thread = Thread {
+            kernel: shape.code.listing.functions[0].name.clone(),
+            launch: block.launch,
+            block: triple(shape.grid.position(block.number.into())),
+            thread: triple(shape.block.position(thread as u64)),
+        };
+        Event { thread: Some(thread), ..self.event_at(what, place) }
+    }
+
+    pub fn event_at(&self, what: impl Into<String>, place: Place) -> Event {
+        Event {
+            instruction: Some(self.places.instruction(place)),
+            ..self.made_event(what, &Maker::Kernel(place))
+        }
+    }
+
+    fn made_event(&self, what: impl Into<String>, maker: &Maker) -> Event {
+        Event { what: what.into(), thread: None, stack: maker.frames(&self.places), instruction: None }
+    }
+}

@@ -1,0 +1,142 @@
+//! Gathers the findings of all processes and runs.
+
+mod sarif;
+mod suppressions;
+mod text;
+
+use std::collections::HashMap;
+
+use ptxrun_observe::read_text;
+use serde::Serialize;
+
+pub use self::suppressions::Suppressions;
+use crate::finding::{Check, Finding, Frame, Moment};
+use crate::tool::Message;
+
+/// Each digest, with the runs that have left it.
+type Results = Vec<(u64, Vec<String>)>;
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    /// Those that were checked.
+    pub launches: u64,
+    pub findings: Vec<Finding>,
+    /// How many more a suppression has matched.
+    suppressed: usize,
+    /// Why the run is not checked in full.
+    pub unchecked: Vec<String>,
+    #[serde(skip)]
+    suppressions: Suppressions,
+    /// By what repeats have in common, the index of a finding that is not suppressed.
+    #[serde(skip)]
+    indices: HashMap<(Check, Vec<Vec<Frame>>), Option<usize>>,
+    /// By process and the number that it gave.
+    #[serde(skip)]
+    numbers: HashMap<usize, Vec<Option<usize>>>,
+    /// By buffer.
+    #[serde(skip)]
+    outputs: Vec<(String, Results)>,
+}
+
+impl Report {
+    pub fn new(suppressions: Suppressions) -> Self {
+        let (findings, unchecked, indices, numbers, outputs) = Default::default();
+        Self {
+            version: 1,
+            launches: 0,
+            findings,
+            suppressed: 0,
+            unchecked,
+            suppressions,
+            indices,
+            numbers,
+            outputs,
+        }
+    }
+
+    /// Processes are numbered anew in the next run.
+    pub fn end_run(&mut self) {
+        self.numbers.clear();
+    }
+
+    /// `schedule` names the run.
+    pub fn add(&mut self, process: usize, schedule: &str, message: Message) {
+        match message {
+            Message::Found(finding) => {
+                let index = self.fold(*finding);
+                self.numbers.entry(process).or_default().push(index);
+            }
+            Message::Repeats(repeats) => {
+                for (number, count) in repeats {
+                    self.numbers[&process][number]
+                        .into_iter()
+                        .for_each(|index| self.findings[index].count += count);
+                }
+            }
+            Message::Checked(digests) => {
+                self.launches += 1;
+                for (name, digest) in digests {
+                    entry(entry(&mut self.outputs, name), digest).push(schedule.into());
+                }
+            }
+            Message::Unchecked(reason) if !self.unchecked.contains(&reason) => self.unchecked.push(reason),
+            Message::Unchecked(_) | Message::Progress { .. } => {}
+        }
+    }
+
+    /// Adds the outputs that differ, the lines of source, and the commands that `debug` gives.
+    pub fn finish(&mut self, debug: impl Fn(Moment) -> String) {
+        for (name, results) in std::mem::take(&mut self.outputs).into_iter().filter(|it| it.1.len() > 1) {
+            let groups: Vec<_> = results.iter().map(|(_, runs)| runs.join(", ")).collect();
+            let message =
+                format!("{name} has {} results, one with each of: {}", results.len(), groups.join("; "));
+            let finding = Finding::new(Check::Schedule, message, Vec::new());
+            match self.suppressions.matches(&finding) {
+                true => self.suppressed += 1,
+                false => self.findings.push(finding),
+            }
+        }
+        let mut files = HashMap::new();
+        for finding in &mut self.findings {
+            finding.debug = finding.moment.map(&debug);
+            let of_memory =
+                finding.memory.iter_mut().flat_map(|it| it.allocated.iter_mut().chain(&mut it.freed));
+            for frame in finding.events.iter_mut().flat_map(|it| &mut it.stack).chain(of_memory) {
+                if let Frame { file: Some(file), line: Some(line), text: text @ None, .. } = frame {
+                    let source =
+                        files.entry(file.clone()).or_insert_with(|| read_text(&file).unwrap_or_default());
+                    *text = source.lines().nth((*line as usize).wrapping_sub(1)).map(|it| it.trim().into());
+                }
+            }
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report is plain data") + "\n"
+    }
+
+    /// Unrolling and inlining make many instructions of one line, which are one bug.
+    fn fold(&mut self, finding: Finding) -> Option<usize> {
+        let by_line = |frame: &Frame| Frame { ptx_line: None, ..frame.clone() };
+        let mut stacks: Vec<Vec<_>> =
+            finding.events.iter().map(|it| it.stack.iter().map(by_line).collect()).collect();
+        stacks.sort();
+        match self.indices.get(&(finding.check, stacks.clone())) {
+            Some(&index) => index.inspect(|&index| self.findings[index].count += finding.count),
+            None => {
+                let index = (!self.suppressions.matches(&finding)).then_some(self.findings.len());
+                self.indices.insert((finding.check, stacks), index);
+                self.suppressed += usize::from(index.is_none());
+                self.findings.extend(index.map(|_| finding));
+                index
+            }
+        }
+    }
+}
+
+fn entry<K: PartialEq, V: Default>(entries: &mut Vec<(K, V)>, key: K) -> &mut V {
+    let index = entries.iter().position(|entry| entry.0 == key).unwrap_or(entries.len());
+    entries.extend((index == entries.len()).then(|| (key, V::default())));
+    &mut entries[index].1
+}

@@ -1,0 +1,193 @@
+//! The checker as a tool of the runtime.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use ptxrun_emulator::{Grid, Kernel, Reconvergence, Stop};
+use ptxrun_machine::decode::Room;
+use ptxrun_machine::engine::RunError;
+use ptxrun_machine::fault::FaultKind;
+use ptxrun_machine::launch::Dim3;
+use ptxrun_observe::Listings;
+use ptxrun_observe::link;
+use ptxrun_runtime::tool::{GiveWay, HostEvent, Launched, Tool};
+use ptxrun_runtime::{self as runtime, Error, Result, is_called};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::code::{Code, SHARED_GAP};
+use crate::finding::{Check, Finding};
+use crate::process::Process;
+use crate::watch::{Halt, Run, Watcher, Writes};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settings {
+    /// All, without a name.
+    pub kernel: Option<String>,
+    pub checks: Vec<Check>,
+    pub reports_same_values: bool,
+    pub max_shadow_bytes: usize,
+    /// Whether a program runs beside the kernels.
+    pub has_host: bool,
+    pub compares_outputs: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    /// A process's findings are numbered in the order of these.
+    Found(Box<Finding>),
+    Repeats(Vec<(usize, u64)>),
+    /// Comes as a launch begins, and now and then as it runs.
+    Progress {
+        kernel: String,
+        started_blocks: u64,
+        blocks: u64,
+    },
+    /// With a digest of each buffer, if outputs are compared.
+    Checked(Vec<(String, u64)>),
+    /// Why a launch was given up.
+    Unchecked(String),
+}
+
+type Prepared = Arc<(Arc<Code>, Kernel)>;
+
+pub struct Checker {
+    listings: Listings,
+    /// By listing and block shape.
+    kernels: Mutex<FxHashMap<(usize, Dim3), Prepared>>,
+    process: Mutex<Process>,
+}
+
+impl Checker {
+    pub fn connect() -> Result<Self> {
+        let (outbox, _, settings) = link::connect()?;
+        Ok(Self {
+            listings: Listings::default(),
+            kernels: Mutex::default(),
+            process: Mutex::new(Process::new(settings, outbox)),
+        })
+    }
+
+    fn prepare(&self, launched: &Launched) -> Result<Prepared> {
+        let (listing, block) = (self.listings.of(launched)?, launched.launch.block);
+        let (key, mut kernels) = ((listing.number, block), self.kernels.lock());
+        if let Some(prepared) = kernels.get(&key) {
+            return Ok(Arc::clone(prepared));
+        }
+        let program = launched
+            .kernel
+            .decode(Room { stack_limit: listing.program.stack_limit, shared_gap: SHARED_GAP })?;
+        let kernel = Kernel::for_schedule(Arc::clone(&program), block, launched.launch.seed.is_some())
+            .map_err(|error| launched.kernel.explain(&error))?;
+        Ok(Arc::clone(
+            kernels.entry(key).or_insert(Arc::new((Arc::new(Code::new(listing, program)), kernel))),
+        ))
+    }
+}
+
+impl Tool for Checker {
+    fn emulates(&self) -> bool {
+        true
+    }
+
+    /// Even a kernel that is not checked defines memory.
+    fn wants(&self, _: &runtime::Kernel) -> bool {
+        true
+    }
+
+    fn watches_host(&self) -> bool {
+        true
+    }
+
+    fn host_did(&self, event: HostEvent) {
+        self.process.lock().host_did(event);
+    }
+
+    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
+        let (code, kernel) = &*self.prepare(launched)?;
+        let process = &mut self.process.lock();
+        let number = process.begin(launched, code);
+        let mut grid =
+            Grid::new(kernel, &launched.launch, launched.max_resident, Reconvergence::PostDominator);
+        let outcome =
+            if process.settings.kernel.as_ref().is_none_or(|it| is_called(launched.kernel.name(), it)) {
+                let run = Run::new(code, &launched.launch, number, &process.settings);
+                check(launched, &mut grid, run, process, give_way)
+            } else {
+                loop {
+                    match grid.run(&mut Writes(&mut process.regions)) {
+                        Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *give_way) => {}
+                        outcome => break outcome.map(drop).map_err(|error| launched.kernel.explain(&error)),
+                    }
+                }
+            };
+        process.standings[number as usize].1 = true;
+        outcome
+    }
+
+    fn finish(&self) {
+        self.process.lock().report_leaks();
+    }
+}
+
+fn check(
+    launched: &Launched,
+    grid: &mut Grid,
+    mut run: Run,
+    process: &mut MutexGuard<Process>,
+    give_way: GiveWay,
+) -> Result<()> {
+    Watcher { run: &mut run, process }.tell_progress();
+    let outcome = loop {
+        match grid.run(&mut Watcher { run: &mut run, process }) {
+            Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *give_way) => {}
+            outcome => break outcome,
+        }
+    };
+    let mut watcher = Watcher { run: &mut run, process };
+    watcher.report_deferred_races();
+    let outcome = match (outcome, watcher.run.halt.take()) {
+        (Ok(Stop::Paused), Some(Halt::Unchecked(reason))) => {
+            process.outbox.send(&Message::Unchecked(reason.clone()));
+            process.flush();
+            return Err(Error::InvalidValue(reason));
+        }
+        (Ok(Stop::Paused), _) => {
+            watcher.report_livelock(grid);
+            let report = format!("kernel {}: livelock", runtime::plain_name(launched.kernel.name()));
+            Err(Error::Fault { kind: FaultKind::Deadlock("its threads poll for ever".into()), report })
+        }
+        (Ok(_), _) => Ok(()),
+        (Err(error), _) => {
+            if let RunError::Fault(fault) = &error {
+                watcher.report_fault(grid, fault);
+            }
+            Err(launched.kernel.explain(&error))
+        }
+    };
+    process.flush();
+    let digests = if process.settings.compares_outputs { digests(launched, process) } else { Vec::new() };
+    process.outbox.send(&Message::Checked(digests));
+    outcome
+}
+
+fn digests(launched: &Launched, process: &Process) -> Vec<(String, u64)> {
+    let launch = &launched.launch;
+    let allocations = process.regions.live().filter(|region| region.kind.is_some());
+    let digests = allocations.map(|region| {
+        let points_there = |it: &runtime::Parameter| {
+            launch.parameters[it.offset as usize..].starts_with(&region.start.to_le_bytes())
+        };
+        let name = match (&region.name, launched.kernel.parameters().iter().position(points_there)) {
+            (Some(name), _) => format!("the variable `{name}`"),
+            (_, Some(index)) => format!("the buffer of parameter {index}"),
+            _ => format!("the memory at {:#x}", region.start),
+        };
+        let (mut contents, mut hasher) = (vec![0; region.bytes as usize], DefaultHasher::new());
+        let _a_live_region_can_be_read = launch.memory.read(region.start, &mut contents);
+        hasher.write(&contents);
+        (name, hasher.finish())
+    });
+    digests.collect()
+}

@@ -1,0 +1,289 @@
+//! Loads, stores and atomics: their bounds, and their way to the other checks.
+
+use ptxrun_emulator::{AccessKind, MemoryAccess, Step};
+use ptxrun_machine::program::Operation;
+use ptxrun_machine::row::{lanes_where, tabulate};
+use ptxrun_machine::space::{CLUSTER_WINDOW, RANK_BYTES, Space, WINDOW_BYTES};
+use ptxrun_machine::{WARP_SIZE, lanes_of};
+
+use super::blocks::Block;
+use super::copies::Group;
+use super::races::{GLOBAL_SLACK, SHARED_SLACK};
+use super::{Actor, Run, Watcher};
+use crate::code::Role;
+use crate::finding::{Check, Finding, Memory};
+use crate::footprint::{Bytes, Footprint, LINE_BYTES, span};
+use crate::memory::{Contents, Shared};
+use crate::process::Process;
+use crate::race::{Access, History, Kind, Scope, Strength, Time};
+
+/// One instruction's way of touching memory.
+#[derive(Clone, Copy)]
+pub(super) struct Touch {
+    pub actor: Actor,
+    pub kind: Kind,
+    /// The bytes hold a value afterwards.
+    pub defines: bool,
+    /// It comes after the atomic writes before it.
+    pub succeeds: bool,
+}
+
+impl Touch {
+    pub fn new(actor: Actor, writes: bool, strength: Strength) -> Self {
+        Self { actor, kind: Kind { writes, strength }, defines: writes, succeeds: false }
+    }
+
+    #[inline(always)]
+    pub fn access(&self, footprint: Footprint, time: Time) -> Access {
+        let Actor { block, warp, place } = self.actor;
+        Access { footprint, block, warp: warp as u8, time, kind: self.kind, place }
+    }
+
+    /// False if the access takes more than noting down.
+    #[inline(always)]
+    fn add_quickly(&self, history: &mut History, footprint: &Footprint, time: Time, slack: usize) -> bool {
+        let is_plain = !self.succeeds && self.kind.is_typical();
+        let may_collide = self.kind.writes && self.kind.strength == Strength::Weak;
+        is_plain
+            && (!may_collide || footprint.is_disjoint())
+            && history.add_if_alone(&self.access(*footprint, time), slack)
+    }
+
+    fn describe(&self, size: u32) -> String {
+        format!("{} of {size} byte{}", self.kind.name(), if size == 1 { "" } else { "s" })
+    }
+}
+
+/// What lies at or near a generic address.
+pub(super) fn describe_memory(process: &Process, run: &Run, generic: u64) -> Option<Memory> {
+    let address = match Space::resolve(generic) {
+        (Space::Shared, address) => {
+            let in_cluster = (CLUSTER_WINDOW..WINDOW_BYTES / 2).contains(&address);
+            let address = if in_cluster { address % RANK_BYTES } else { address };
+            return Shared::describe(run.code, run.launch.dynamic_shared_bytes, (address as i32).into());
+        }
+        (Space::Local, address) => {
+            let (description, offset) = ("the thread's local variables".into(), (address as i32).into());
+            return Some(Memory {
+                description,
+                offset,
+                bytes: run.frame_end,
+                allocated: Vec::new(),
+                freed: Vec::new(),
+            });
+        }
+        (Space::Const, address) => {
+            run.launch.memory.constant_bank().start.wrapping_add_signed((address as i32).into())
+        }
+        _ => generic,
+    };
+    process.regions.nearest(address).map(|region| region.describe(address, &process.places))
+}
+
+impl Watcher<'_, '_> {
+    #[inline(always)]
+    pub(super) fn access(&mut self, step: &Step, access: &MemoryAccess) {
+        let (fact, actor, size) = (self.run.code.fact(step.site), self.actor(step), access.bytes);
+        let addresses: [u64; WARP_SIZE] = match access.space.window() {
+            0 => access.addresses,
+            window => tabulate(|lane| window + access.addresses[lane] % WINDOW_BYTES),
+        };
+        let mut touch = Touch::new(actor, access.kind != AccessKind::Load, fact.strength);
+        (touch.defines, touch.succeeds) =
+            (access.kind == AccessKind::Store, fact.is_tested && touch.kind.writes);
+        let misaligned = step.executing & lanes_where(|lane| addresses[lane] & u64::from(size - 1) != 0);
+        if let Some(lane) = lanes_of(misaligned).next() {
+            return self.report_access(Check::Misaligned, &touch, lane, addresses[lane], size);
+        }
+        let is_synchronising = !self.run.code.scopes.is_empty() && fact.role == Role::Plain;
+        if is_synchronising && access.kind != AccessKind::Store {
+            self.acquire_through_memory(step, fact, &addresses);
+        }
+        let (mut patterns, mut undefined_lanes) = (std::mem::take(&mut self.process.patterns), 0);
+        for (line, footprint) in patterns.split(step.executing, &addresses, size) {
+            let undefined = self.touch(&touch, line, footprint);
+            undefined_lanes |= if undefined == 0 { 0 } else { footprint.lanes_in(undefined) };
+            if fact.role == Role::Copy {
+                self.begin_copy(&touch, line, footprint, Group::Plain);
+            }
+        }
+        self.process.patterns = patterns;
+        if self.run.follows_values {
+            self.follow_access(step, access, &addresses, undefined_lanes);
+        }
+        if is_synchronising && touch.kind.writes {
+            self.release_through_memory(step, fact, access.kind, &addresses);
+        }
+        match (&step.instruction.operation, fact.role) {
+            (_, Role::PhaseLoad) => self.block().copies.note_awaited(step, &addresses),
+            (Operation::Store { .. }, _) => return,
+            // Its results are in registers before any lane goes on.
+            (Operation::Matrix { .. }, _) if !touch.kind.writes => self.block().order.meet_as_warp(step.warp),
+            _ => {}
+        }
+        self.settle_races();
+    }
+
+    /// `line` is a generic address. Returns the bytes that were undefined.
+    #[inline(always)]
+    pub(super) fn touch(&mut self, touch: &Touch, line: u64, footprint: &Footprint) -> Bytes {
+        let (space, address) =
+            if line < Space::Const.window() { (Space::Global, line) } else { Space::resolve(line) };
+        if touch.kind.writes && space != Space::Local {
+            self.block().warps[touch.actor.warp].note_write(footprint.lanes, touch.actor.place);
+            if !touch.succeeds {
+                self.note_progress();
+            }
+        }
+        match space {
+            Space::Shared => self.touch_shared(touch, line, address, footprint),
+            Space::Local => self.touch_local(touch, line, address, footprint),
+            Space::Param => 0,
+            Space::Const | Space::Global | Space::Generic => {
+                let origin =
+                    if space == Space::Const { self.run.launch.memory.constant_bank().start } else { 0 };
+                self.touch_global(touch, line, origin + address, footprint)
+            }
+        }
+    }
+
+    /// The pieces of the heap are so small that a line may hold several.
+    #[inline(always)]
+    fn touch_global(&mut self, touch: &Touch, generic: u64, line: u64, footprint: &Footprint) -> Bytes {
+        let (mut rest, mut undefined, mut outside) = (footprint.bytes, 0, 0);
+        while rest != 0 {
+            let address = line + u64::from(rest.trailing_zeros());
+            let Some((region, used)) = self.process.regions.holding(address) else {
+                let bytes = footprint.bytes_of(footprint.first_in(1 << rest.trailing_zeros())) & rest;
+                (outside, rest) = (outside | bytes, rest & !bytes);
+                continue;
+            };
+            let bytes = rest & region.own_bytes(line);
+            rest &= !bytes;
+            undefined |=
+                define(&mut region.contents, line - region.start / LINE_BYTES * LINE_BYTES, bytes, touch);
+            if touch.kind.strength != Strength::Weak {
+                self.run.progress.note_poll(region.kind.is_some_and(|kind| kind.is_visible_to_host()));
+            }
+            if self.run.finds_races && generic == line {
+                let history = region.history(line, used);
+                let (footprint, before) = (Footprint { bytes, ..*footprint }, history.heap_bytes());
+                if !touch.add_quickly(history, &footprint, self.run.blocks.current().order.time, GLOBAL_SLACK)
+                {
+                    self.run.add_to_history(Some(history), &self.process.standings, touch, line, footprint);
+                }
+                *used += history.heap_bytes() - before;
+            }
+        }
+        if outside != 0 {
+            self.report_outside(touch, generic, footprint, outside);
+        }
+        if self.process.regions.shadow_bytes > self.process.settings.max_shadow_bytes {
+            self.give_up();
+        }
+        undefined
+    }
+
+    #[inline(always)]
+    fn touch_shared(&mut self, touch: &Touch, generic: u64, address: u64, footprint: &Footprint) -> Bytes {
+        let found = self.run.owner_of(address).and_then(|(owner, line)| {
+            let shadow = self.run.blocks.all[owner].shared.lines.get((line / LINE_BYTES) as usize)?;
+            Some((
+                owner,
+                line,
+                shadow.valid,
+                shadow.filling | if touch.kind.writes { shadow.draining } else { 0 },
+            ))
+        });
+        let outside = footprint.bytes & !found.map_or(0, |it| it.2);
+        // Compilers widen a load of the last elements to a whole vector.
+        let is_widened = || {
+            let starts =
+                lanes_of(footprint.lanes).fold(0, |all, lane| all | span(footprint.offsets[lane].into(), 1));
+            !touch.kind.writes && footprint.size >= 8 && starts & outside == 0
+        };
+        if outside != 0 && !is_widened() {
+            self.report_outside(touch, generic, footprint, outside);
+        }
+        let Some((owner, line, valid, in_flight)) = found else { return 0 };
+        let footprint = Footprint { bytes: footprint.bytes & valid, ..*footprint };
+        if footprint.bytes & in_flight != 0 {
+            self.report_unawaited(touch, generic, (owner, line), &footprint, in_flight);
+        } else if self.run.finds_races && footprint.bytes != 0 {
+            let mut touch = *touch;
+            if matches!(touch.kind.strength, Strength::Strong(_)) && !self.run.has_clusters() {
+                touch.kind.strength = Strength::Strong(Scope::Device);
+            }
+            let (time, has_clusters) = (self.block().order.time, self.run.has_clusters());
+            let Block { order, shared, .. } = &mut self.run.blocks.all[owner];
+            let history = shared.history(line, if has_clusters { 0 } else { order.floor });
+            if !touch.add_quickly(history, &footprint, time, SHARED_SLACK) {
+                self.run.add_to_history(None, &self.process.standings, &touch, generic, footprint);
+            }
+        }
+        define(&mut self.run.blocks.all[owner].shared.contents, line, footprint.bytes, touch)
+    }
+
+    fn touch_local(&mut self, touch: &Touch, generic: u64, line: u64, footprint: &Footprint) -> Bytes {
+        let outside = footprint.bytes & !span(0, self.run.frame_end.saturating_sub(line));
+        if outside != 0 {
+            self.report_outside(touch, generic, footprint, outside);
+            return 0;
+        }
+        let (local, mut rest, mut undefined) =
+            (&mut self.block().warps[touch.actor.warp].local, footprint.lanes, 0);
+        while let Some(first) = lanes_of(rest).next() {
+            let lanes = rest & lanes_where(|lane| footprint.offsets[lane] == footprint.offsets[first]);
+            rest &= !lanes;
+            let start = line + u64::from(footprint.offsets[first]);
+            let mut bytes = start..start + u64::from(footprint.size);
+            if touch.defines {
+                local.define(bytes, lanes);
+            } else if bytes.any(|byte| local.undefined(byte) & lanes != 0) {
+                undefined |= footprint.bytes_of(first);
+            }
+        }
+        undefined
+    }
+
+    #[cold]
+    fn report_outside(&mut self, touch: &Touch, line: u64, footprint: &Footprint, outside: Bytes) {
+        let lane = footprint.first_in(outside);
+        let address = line + u64::from(footprint.offsets[lane]);
+        let region = self.process.regions.nearest(address);
+        let is_freed =
+            region.is_some_and(|it| it.freer.is_some() && address.wrapping_sub(it.start) < it.bytes);
+        let check = if is_freed { Check::UseAfterFree } else { Check::OutOfBounds };
+        self.report_access(check, touch, lane, address, footprint.size.into());
+    }
+
+    #[cold]
+    fn report_access(&mut self, check: Check, touch: &Touch, lane: usize, generic: u64, size: u32) {
+        self.run.faulting_time = self.run.time;
+        self.report(check, (touch.actor.place, None), |process, run| {
+            let (space, address) = Space::resolve(generic);
+            let is_in_cluster =
+                space == Space::Shared && (CLUSTER_WINDOW..WINDOW_BYTES / 2).contains(&address);
+            let problem = match check {
+                Check::Misaligned => "is misaligned",
+                Check::UseAfterFree => "is in freed memory",
+                _ if is_in_cluster && run.owner_of(address).is_none() => {
+                    "is in a block that has ended, or may not have begun"
+                }
+                _ => "is out of bounds",
+            };
+            let (access, space) = (touch.describe(size), format!("{space:?}").to_lowercase());
+            let message = format!("{access} at {space} address {address:#x} {problem}");
+            let events = vec![touch.actor.event(process, access, lane)];
+            Finding { memory: describe_memory(process, run, generic), ..Finding::new(check, message, events) }
+        });
+    }
+}
+
+#[inline]
+fn define(contents: &mut Contents, line: u64, bytes: Bytes, touch: &Touch) -> Bytes {
+    if touch.defines {
+        contents.define(line, bytes);
+    }
+    contents.undefined(line) & bytes
+}

@@ -1,0 +1,125 @@
+//! Warp collectives: their masks, the lanes that shuffles read, and what `bar.warp.sync` orders.
+
+use ptxrun_emulator::Step;
+use ptxrun_machine::program::{Collective, Operation, Register};
+use ptxrun_machine::row::lanes_where;
+use ptxrun_machine::{WARP_SIZE, lanes_of};
+
+use super::{Actor, Watcher};
+use crate::finding::{Check, Finding};
+use crate::memory::{Cause, Origin, Taint};
+
+/// Lanes that wait for the rest of their mask.
+pub struct Meeting {
+    op: Collective,
+    members: u32,
+    arrived: u32,
+    actor: Actor,
+    /// Each lane that reads one which has not come with it.
+    requests: Vec<Request>,
+}
+
+struct Request {
+    lane: usize,
+    source: usize,
+    depth: usize,
+    result: Register,
+    actor: Actor,
+}
+
+impl Watcher<'_, '_> {
+    pub(super) fn arrive_at_collective(&mut self, step: &Step, op: Collective, members: &[u32; WARP_SIZE]) {
+        if step.executing & lanes_where(|lane| members[lane] == u32::MAX) == u32::MAX {
+            if op == Collective::Sync {
+                self.block().order.meet_as_warp(step.warp);
+            }
+            return;
+        }
+        let (actor, mut rest) = (self.actor(step), step.executing);
+        while let Some(first) = lanes_of(rest).next() {
+            let (members, arrived) =
+                (members[first], rest & lanes_where(|lane| members[lane] == members[first]));
+            rest &= !arrived;
+            if let Some(lane) = lanes_of(arrived & !members).next() {
+                self.report(Check::Collective, (actor.place, None), |process, _| {
+                    let message =
+                        format!("the mask {members:#010x} leaves out lane {lane}, which runs the collective");
+                    Finding::new(Check::Collective, message, vec![actor.event(process, "runs it here", lane)])
+                });
+            }
+            let requests = self.requests(step, actor, arrived & members);
+            let meetings = &mut self.block().warps[step.warp].meetings;
+            match meetings.iter_mut().find(|it| (it.op, it.members) == (op, members)) {
+                Some(meeting) => {
+                    meeting.arrived |= arrived;
+                    meeting.requests.extend(requests);
+                }
+                None if arrived & members == 0 => {}
+                None => meetings.push(Meeting { op, members, arrived, actor, requests }),
+            }
+        }
+        self.finish_meetings(step.warp);
+    }
+
+    fn requests(&self, step: &Step, actor: Actor, lanes: u32) -> Vec<Request> {
+        let Operation::Collective {
+            op: Collective::Shuffle(mode),
+            operands: [_, b, c],
+            result: Some(result),
+            ..
+        } = step.instruction.operation
+        else {
+            return Vec::new();
+        };
+        let request = |lane: usize| {
+            let source =
+                mode.source(lane as u32, step.value(b, lane) as u32, step.value(c, lane) as u32).0 as usize;
+            (lanes >> source & 1 == 0).then_some(Request {
+                lane,
+                source,
+                depth: self.run.depth,
+                result,
+                actor,
+            })
+        };
+        lanes_of(lanes).filter_map(request).collect()
+    }
+
+    pub(super) fn finish_meetings(&mut self, warp: usize) {
+        let live = self.block().warps[warp].live;
+        while let Some(index) =
+            self.block().warps[warp].meetings.iter().position(|it| it.members & live & !it.arrived == 0)
+        {
+            let Meeting { op, members, arrived, actor, requests } =
+                self.block().warps[warp].meetings.remove(index);
+            match op {
+                Collective::Sync if live & !members == 0 => self.block().order.meet_as_warp(warp),
+                Collective::Sync => self.block().order.meet_as_lanes(warp, members & arrived),
+                _ => {}
+            }
+            for Request { lane, source, depth, result, actor } in requests {
+                if (members & arrived) >> source & 1 == 0 && self.run.follows_values {
+                    let origin = Origin { cause: Cause::Shuffle, place: actor.place, detail: source as u64 };
+                    self.block().warps[warp].registers.set(
+                        depth,
+                        result,
+                        1 << lane,
+                        Taint { bits: u32::MAX.into(), origin },
+                    );
+                }
+            }
+            if let Some((bypasser, lane)) = self.bypasser(warp, members & !arrived, actor.place) {
+                self.report(Check::Collective, (actor.place, Some(bypasser.place)), |process, _| {
+                    let waiting = actor.event(process, "waits here", arrived.trailing_zeros() as usize);
+                    let events =
+                        vec![waiting, bypasser.event(process, "goes past it, and writes here", lane)];
+                    Finding::new(
+                        Check::Collective,
+                        format!("the mask {members:#010x} names lane {lane}, which never comes"),
+                        events,
+                    )
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Asynchronous copies, and the `mbarrier`s that they and threads arrive at.
+//!
+//! The emulator copies at once. Here the bytes stay in flight until a thread has waited for them.
+
+use std::ops::Range;
+
+use ptxrun_emulator::Step;
+use ptxrun_machine::asynchronous::mbarrier::PHASE_BIT;
+use ptxrun_machine::program::Operation;
+use ptxrun_machine::space::Space;
+use ptxrun_machine::{WARP_SIZE, lanes_of};
+use rustc_hash::FxHashMap;
+
+use super::access::{Touch, describe_memory};
+use super::{Actor, Watcher};
+use crate::finding::{Check, Finding};
+use crate::footprint::{Bytes, Footprint, LINE_BYTES};
+use crate::race::{Clock, Scope};
+
+/// What completes a copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Group {
+    Plain,
+    Bulk,
+    Barrier,
+}
+
+/// The part of a copy in one line of the block's shared memory.
+struct Copy {
+    number: u64,
+    touch: Touch,
+    line: u64,
+    footprint: Footprint,
+    group: Group,
+    /// By lane, how many groups it has committed since.
+    commits: [u8; WARP_SIZE],
+}
+
+/// Some of the copies of these lanes.
+#[derive(Clone)]
+pub struct Awaited {
+    pub actor: Actor,
+    pub lanes: u32,
+    pub group: Group,
+    pub numbers: Range<u64>,
+}
+
+#[derive(Default)]
+pub struct Mbarrier {
+    phase: u64,
+    /// What the phase under way has gathered.
+    pub clock: Clock,
+    pub copies: Vec<Awaited>,
+    /// The same of the phases that are complete. The first thread to see that lands the copies.
+    completed_clock: Clock,
+    completed_copies: Vec<Awaited>,
+}
+
+impl Mbarrier {
+    /// `word` is what memory now has.
+    pub fn update(&mut self, word: u64) {
+        if std::mem::replace(&mut self.phase, word >> PHASE_BIT) != self.phase {
+            self.completed_clock.learn(&std::mem::take(&mut self.clock));
+            self.completed_copies.append(&mut self.copies);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Copies {
+    in_flight: Vec<Copy>,
+    pub count: u64,
+    /// By address.
+    pub barriers: FxHashMap<u64, Mbarrier>,
+    /// By warp and lane, the barrier that is being tested.
+    tested: FxHashMap<usize, [u64; WARP_SIZE]>,
+}
+
+impl Copies {
+    pub fn note_awaited(&mut self, step: &Step, addresses: &[u64; WARP_SIZE]) {
+        let tested = self.tested.entry(step.warp).or_default();
+        lanes_of(step.executing).for_each(|lane| tested[lane] = addresses[lane]);
+    }
+}
+
+impl Watcher<'_, '_> {
+    pub(super) fn begin_copy(&mut self, touch: &Touch, generic: u64, footprint: &Footprint, group: Group) {
+        let (Space::Shared, address) = Space::resolve(generic) else { return };
+        let Some((owner, line)) = self.run.owner_of(address) else { return };
+        let block = &mut self.run.blocks.all[owner];
+        let Some(shadow) = block.shared.lines.get_mut((line / LINE_BYTES) as usize) else { return };
+        *if touch.kind.writes { &mut shadow.filling } else { &mut shadow.draining } |= footprint.bytes;
+        let (number, footprint) = (block.copies.count, *footprint);
+        block.copies.in_flight.push(Copy {
+            number,
+            touch: *touch,
+            line,
+            footprint,
+            group,
+            commits: [0; WARP_SIZE],
+        });
+        block.copies.count += 1;
+    }
+
+    pub(super) fn commit_copies(&mut self, step: &Step, is_bulk: bool) {
+        let group = if is_bulk { Group::Bulk } else { Group::Plain };
+        let own = self
+            .block()
+            .copies
+            .in_flight
+            .iter_mut()
+            .filter(|it| it.group == group && it.touch.actor.warp == step.warp);
+        for Copy { commits, .. } in own {
+            *commits =
+                std::array::from_fn(|lane| commits[lane].saturating_add((step.executing >> lane & 1) as u8));
+        }
+    }
+
+    pub(super) fn wait_for_copies(&mut self, step: &Step, is_bulk: bool, groups: Option<u8>) {
+        let group = if is_bulk { Group::Bulk } else { Group::Plain };
+        let awaited = Awaited { actor: self.actor(step), lanes: step.executing, group, numbers: 0..u64::MAX };
+        self.land(&awaited, groups);
+    }
+
+    pub(super) fn test_phase(&mut self, step: &Step) {
+        let Operation::Compute { operands, .. } = &step.instruction.operation else { return };
+        let has_passed =
+            |&lane: &usize| (step.value(operands[0], lane) ^ step.value(operands[1], lane)) >> PHASE_BIT != 0;
+        let acquires = self.run.code.fact(step.site).acquires;
+        for lane in lanes_of(step.executing).filter(has_passed) {
+            let copies = &mut self.block().copies;
+            let Some(generic) = copies.tested.get(&step.warp).map(|tested| tested[lane]) else { continue };
+            let Some((_, address)) = self.run.owner_of(Space::resolve(generic).1) else { continue };
+            let Some(barrier) = self.block().copies.barriers.get_mut(&address) else { continue };
+            let (mut clock, landed) =
+                (barrier.completed_clock.clone(), std::mem::take(&mut barrier.completed_copies));
+            for awaited in landed {
+                self.land(&awaited, None);
+                let order = &mut self.block().order;
+                if awaited.actor.block == order.block {
+                    clock.learn(&order.stamp(awaited.actor.warp, awaited.lanes));
+                }
+            }
+            let block = self.block();
+            block.order.observe(step.warp, lane, Scope::Block, acquires, &clock);
+            block.copies.barriers.entry(address).or_default().completed_clock = clock;
+        }
+    }
+
+    /// Ends the copies in this block's memory, but for those of the latest `groups`. Each counts as made now.
+    fn land(&mut self, awaited: &Awaited, groups: Option<u8>) {
+        let (mut in_flight, own) =
+            (std::mem::take(&mut self.block().copies.in_flight), self.block().order.block);
+        in_flight.retain_mut(|Copy { number, touch, line, footprint, group, commits }| {
+            let is_named = (touch.actor.block, touch.actor.warp, *group)
+                == (awaited.actor.block, awaited.actor.warp, awaited.group);
+            if !is_named || !awaited.numbers.contains(number) || footprint.lanes & awaited.lanes == 0 {
+                return true;
+            }
+            let is_due = |lane: usize| groups.is_none_or(|groups| commits[lane] > groups);
+            let landed = footprint.only(awaited.lanes & ptxrun_machine::row::lanes_where(is_due));
+            if landed.lanes == 0 {
+                return true;
+            }
+            let shadow = &mut self.block().shared.lines[(*line / LINE_BYTES) as usize];
+            *if touch.kind.writes { &mut shadow.filling } else { &mut shadow.draining } &= !landed.bytes;
+            if touch.actor.block == own && self.run.finds_races {
+                self.run.add_to_history(
+                    None,
+                    &self.process.standings,
+                    touch,
+                    Space::Shared.window() + *line,
+                    landed,
+                );
+                self.forget_fresh_races();
+            }
+            *footprint = footprint.only(!landed.lanes);
+            footprint.lanes != 0
+        });
+        self.block().copies.in_flight = in_flight;
+    }
+
+    #[cold]
+    pub(super) fn report_unawaited(
+        &mut self,
+        touch: &Touch,
+        generic: u64,
+        (owner, line): (usize, u64),
+        footprint: &Footprint,
+        in_flight: Bytes,
+    ) {
+        let bytes = footprint.bytes & in_flight;
+        let is_hit = |copy: &&Copy| copy.line == line && copy.footprint.bytes & bytes != 0;
+        let Some(copy) = self.run.blocks.all[owner].copies.in_flight.iter().find(is_hit) else { return };
+        let (copier, bytes) = (copy.touch.actor, bytes & copy.footprint.bytes);
+        let (lane, copying_lane) = (footprint.first_in(bytes), copy.footprint.first_in(bytes));
+        self.report(Check::AsyncCopy, (touch.actor.place, Some(copier.place)), |process, run| {
+            let message =
+                format!("{} of a buffer before its asynchronous copy is awaited", touch.kind.name());
+            let events = vec![
+                touch.actor.event(process, touch.kind.name(), lane),
+                copier.event(process, "copy", copying_lane),
+            ];
+            let memory = describe_memory(process, run, generic + u64::from(bytes.trailing_zeros()));
+            Finding { memory, ..Finding::new(Check::AsyncCopy, message, events) }
+        });
+    }
+}

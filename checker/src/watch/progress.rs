@@ -1,0 +1,186 @@
+//! Launches that get nowhere: livelocks, deadlocks and other faults.
+
+use std::time::{Duration, Instant};
+
+use ptxrun_emulator::{Grid, Standing};
+use ptxrun_machine::WARP_SIZE;
+use ptxrun_machine::fault::{Fault, FaultKind};
+use ptxrun_observe::lane_ranges;
+
+use super::{Halt, Watcher};
+use crate::finding::{Check, Event, Finding};
+use crate::places::Place;
+use crate::race::BlockId;
+use crate::tool::Message;
+
+/// For how long all threads must poll in vain. A program may yet change global memory by a copy or a launch.
+const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE_WITH_HOST: Duration = Duration::from_secs(10);
+/// So that a process which was merely suspended is not taken to have waited.
+const MIN_VAIN_TURNS: u32 = 256;
+const MAX_WAITERS: usize = 8;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+pub struct Progress {
+    started_blocks: u64,
+    told: Instant,
+    /// Since anything else happened.
+    vain_turns: u32,
+    /// The time of the first of these, and the process's changes by then.
+    since: (Instant, u64),
+    polls_global: bool,
+    polls_host: bool,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self {
+            started_blocks: 0,
+            told: now,
+            vain_turns: 0,
+            since: (now, 0),
+            polls_global: false,
+            polls_host: false,
+        }
+    }
+
+    /// Of global memory.
+    #[inline]
+    pub fn note_poll(&mut self, is_visible_to_host: bool) {
+        (self.polls_global, self.polls_host) = (true, self.polls_host || is_visible_to_host);
+    }
+}
+
+impl Watcher<'_, '_> {
+    #[inline]
+    pub(super) fn note_progress(&mut self) {
+        self.run.progress.vain_turns = 0;
+    }
+
+    pub(super) fn note_block(&mut self) {
+        self.note_progress();
+        self.run.progress.started_blocks += 1;
+        if self.run.progress.told.elapsed() >= PROGRESS_INTERVAL {
+            self.tell_progress();
+        }
+    }
+
+    pub fn tell_progress(&mut self) {
+        let (kernel, blocks) =
+            (self.run.code.listing.functions[0].name.clone(), self.run.launch.grid.volume());
+        self.process.outbox.send(&Message::Progress {
+            kernel,
+            started_blocks: self.run.progress.started_blocks,
+            blocks,
+        });
+        self.run.progress.told = Instant::now();
+    }
+
+    pub(super) fn note_lap(&mut self, in_vain: bool) {
+        let (progress, changes) = (&mut self.run.progress, self.process.changes);
+        if !in_vain || progress.vain_turns == 0 || progress.since.1 != changes {
+            (progress.since, progress.polls_global, progress.polls_host) =
+                ((Instant::now(), changes), false, false);
+            progress.vain_turns = in_vain.into();
+            return;
+        }
+        progress.vain_turns = progress.vain_turns.saturating_add(1);
+        let patience = match self.process.settings.has_host {
+            true if progress.polls_host => Duration::MAX,
+            true if progress.polls_global => PATIENCE_WITH_HOST,
+            _ => PATIENCE,
+        };
+        if progress.vain_turns >= MIN_VAIN_TURNS && progress.since.0.elapsed() >= patience {
+            self.run.halt = Some(Halt::Livelock);
+        }
+    }
+
+    #[cold]
+    pub(super) fn give_up(&mut self) {
+        let (kernel, limit) =
+            (&self.run.code.listing.functions[0].name, self.process.settings.max_shadow_bytes >> 20);
+        let reason = format!(
+            "kernel {kernel} is not checked: it needs over {limit} MB of shadow memory, which --max-shadow sets"
+        );
+        self.run.halt = Some(Halt::Unchecked(reason));
+    }
+
+    pub fn report_livelock(&mut self, grid: &Grid) {
+        self.report_waiters(
+            Check::Livelock,
+            "threads poll for ever, and nothing that they read changes",
+            grid.resident(),
+        );
+    }
+
+    pub fn report_fault(&mut self, grid: &Grid, fault: &Fault) {
+        let check = match fault.kind {
+            FaultKind::Deadlock(_) => {
+                return self.report_waiters(
+                    Check::Deadlock,
+                    "threads wait for each other",
+                    grid.current().into_iter(),
+                );
+            }
+            _ if self.run.faulting_time == self.run.time => return,
+            FaultKind::IllegalAddress(_) => Check::OutOfBounds,
+            FaultKind::MisalignedAddress(_) => Check::Misaligned,
+            FaultKind::BadBarrier(_) => Check::Barrier,
+            _ => Check::Fault,
+        };
+        let place = self.process.places.of_stack(&self.run.code.listing, fault.stack.iter().copied());
+        self.report(check, (place, None), |process, run| {
+            let block = BlockId { launch: run.number, number: run.launch.grid.linear(fault.block) as u32 };
+            let event =
+                process.event("faults here", place, block, run.launch.block.linear(fault.thread) as usize);
+            Finding::new(check, fault.kind.to_string(), vec![event])
+        });
+    }
+
+    /// The first lanes at each place. Those that poll come first.
+    fn report_waiters<'a, 'b: 'a>(
+        &mut self,
+        check: Check,
+        message: &str,
+        blocks: impl Iterator<Item = &'a ptxrun_emulator::Block<'b>>,
+    ) {
+        let mut waiters: Vec<(bool, Place, Event)> = Vec::new();
+        for block in blocks {
+            let id = BlockId {
+                launch: self.run.number,
+                number: self.run.launch.grid.linear(block.index()) as u32,
+            };
+            for warp in 0..self.run.launch.block.volume().div_ceil(WARP_SIZE as u64) as usize {
+                for group in block.groups(warp) {
+                    let place = self
+                        .process
+                        .places
+                        .of_stack(&self.run.code.listing, group.stack.iter().map(|it| it.site));
+                    let state = match &group.standing {
+                        _ if waiters.len() == MAX_WAITERS || waiters.iter().any(|it| it.1 == place) => {
+                            continue;
+                        }
+                        Standing::Ready => "poll".into(),
+                        Standing::Waiting(reason) => format!("sleep, as {reason}"),
+                        Standing::Parked(absent) => format!("wait to rejoin lanes {}", lane_ranges(*absent)),
+                    };
+                    let what = format!("lanes {} of warp {warp} {state}", lane_ranges(group.lanes));
+                    let event = self.process.event(
+                        what,
+                        place,
+                        id,
+                        warp * WARP_SIZE + group.lanes.trailing_zeros() as usize,
+                    );
+                    waiters.push((group.standing != Standing::Ready, place, event));
+                }
+            }
+        }
+        waiters.sort_by_key(|waiter| waiter.0);
+        if let Some(&(_, place, _)) = waiters.first() {
+            self.report(check, (place, None), |_, _| {
+                Finding::new(check, message.into(), waiters.into_iter().map(|it| it.2).collect())
+            });
+        }
+    }
+}

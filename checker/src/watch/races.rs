@@ -1,0 +1,245 @@
+//! Adds accesses to histories, and decides which of their conflicts are races.
+
+use ptxrun_emulator::Step;
+use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::memory::BlockMemory;
+use ptxrun_machine::program::Operation;
+use ptxrun_machine::space::Space;
+use ptxrun_machine::{WARP_SIZE, lanes_of};
+use ptxrun_runtime::tool::Standing;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::access::{Touch, describe_memory};
+use super::{Run, Watcher};
+use crate::finding::{Check, Finding, Moment};
+use crate::footprint::{Footprint, LINE_BYTES};
+use crate::process::{Key, Process};
+use crate::race::{Access, BlockId, Conflict, History, Present, Scope, Strength};
+
+/// How many accesses a line gathers before it is compacted. Shared memory is small, and cleared at barriers.
+pub(super) const GLOBAL_SLACK: usize = 4;
+pub(super) const SHARED_SLACK: usize = 256;
+
+struct Race {
+    /// A generic address.
+    line: u64,
+    access: Access,
+    conflict: Conflict,
+    /// The two are lanes of one instruction.
+    is_within: bool,
+    moment: Option<Moment>,
+}
+
+impl Race {
+    fn address(&self) -> u64 {
+        self.line + u64::from(self.conflict.bytes.trailing_zeros())
+    }
+
+    fn is_of_stores(&self) -> bool {
+        self.access.kind.writes && self.conflict.earlier.kind.writes
+    }
+}
+
+/// A word of global memory, or of a block's shared memory.
+type Word = (u64, Option<BlockId>);
+
+fn word(generic: u64, block: BlockId) -> Word {
+    (generic / 4, (Space::resolve(generic).0 == Space::Shared).then_some(block))
+}
+
+#[derive(Default)]
+pub struct Races {
+    conflicts: Vec<Conflict>,
+    /// Those of the running instruction.
+    fresh: Vec<Race>,
+    /// Stores that are no race if some loop turns out to poll their word.
+    deferred: FxHashMap<Word, Race>,
+    polled: FxHashSet<Word>,
+}
+
+impl Run<'_> {
+    /// Without a history, `line` is in shared memory.
+    #[inline(never)]
+    pub(super) fn add_to_history(
+        &mut self,
+        history: Option<&mut History>,
+        launches: &[(Standing, bool)],
+        touch: &Touch,
+        line: u64,
+        mut footprint: Footprint,
+    ) {
+        let (shared, moment) = (
+            history.is_none().then(|| self.owner_of(line - Space::Shared.window())).flatten(),
+            self.moment(),
+        );
+        let (launch, current, has_clusters) = (self.launch, self.blocks.current, self.has_clusters());
+        let cluster = |block: BlockId| {
+            let index = launch.grid.position(block.number.into());
+            (block.launch, Dim3::from_fn(|axis| index.axis(axis) / launch.cluster_shape().axis(axis)))
+        };
+        let scope_between =
+            |a, b| if has_clusters && cluster(a) == cluster(b) { Scope::Cluster } else { Scope::Device };
+        let (blocks, is_sealed) = self.blocks.sealing();
+        let (order, history, slack) = match (history, shared) {
+            (Some(history), _) => (&blocks[current].order, history, GLOBAL_SLACK),
+            (None, None) => return,
+            (None, Some((owner, address))) => {
+                let (order, shared) = if owner == current {
+                    let own = &mut blocks[current];
+                    (&own.order, &mut own.shared)
+                } else {
+                    let [own, other] = blocks.get_disjoint_mut([current, owner]).expect("both are resident");
+                    (&own.order, &mut other.shared)
+                };
+                (order, shared.history(address, if has_clusters { 0 } else { order.floor }), SHARED_SLACK)
+            }
+        };
+        let Touch { actor, kind, succeeds, .. } = *touch;
+        let is_crowded = kind.writes && !footprint.is_disjoint();
+        if is_crowded && succeeds {
+            footprint = last_at_each_address(&footprint, launch.lanes_in_turn(footprint.lanes));
+        }
+        let access = touch.access(footprint, order.time);
+        let present = Present {
+            order,
+            grain: self.code.grain,
+            launches,
+            scope_between: &scope_between,
+            is_sealed: &is_sealed,
+        };
+        let Races { conflicts, fresh, polled, .. } = &mut self.races;
+        history.add(&access, &present, succeeds, slack, conflicts);
+        if !conflicts.is_empty() {
+            fresh.extend(conflicts.drain(..).map(|conflict| Race {
+                line,
+                access,
+                conflict,
+                is_within: false,
+                moment,
+            }));
+        }
+        if is_crowded && kind.conflicts_with(kind, Scope::Block) {
+            fresh.extend(overlaps(&access).map(|conflict| Race {
+                line,
+                access,
+                conflict,
+                is_within: true,
+                moment,
+            }));
+        }
+        if kind.strength == Strength::Poll {
+            let words = (0..LINE_BYTES).step_by(4).filter(|offset| footprint.bytes >> offset & 0xf != 0);
+            polled.extend(words.map(|offset| word(line + offset, actor.block)));
+        }
+    }
+}
+
+fn last_at_each_address(footprint: &Footprint, turns: impl Iterator<Item = usize>) -> Footprint {
+    let mut last = [0; LINE_BYTES as usize];
+    turns.for_each(|lane| last[usize::from(footprint.offsets[lane])] = 1 << lane);
+    footprint.only(last.into_iter().fold(0, |lanes, lane| lanes | lane))
+}
+
+/// Each lane with the first one at its address.
+fn overlaps(access: &Access) -> impl Iterator<Item = Conflict> {
+    let footprint = access.footprint;
+    lanes_of(footprint.lanes).filter_map(move |lane| {
+        let bytes = footprint.bytes_of(lane);
+        let earlier_lane =
+            lanes_of(footprint.lanes).find(|&other| footprint.offsets[other] == footprint.offsets[lane])?;
+        (earlier_lane < lane && bytes != 0).then_some(Conflict {
+            lane,
+            earlier: *access,
+            earlier_lane,
+            bytes,
+        })
+    })
+}
+
+/// The byte that a lane of a store puts at this distance from its address.
+fn stored_byte(step: &Step, lane: usize, distance: u32) -> Option<u64> {
+    let Operation::Store { access, values } = &step.instruction.operation else { return None };
+    let size = access.ty.width().bytes();
+    Some(step.value(values[(distance / size) as usize], lane) >> (distance % size * 8) & 0xff)
+}
+
+impl Watcher<'_, '_> {
+    /// Lets stores pass that leave a word as the other store has made it.
+    #[inline]
+    pub(super) fn compare_stored_values(&mut self, step: &Step, memory: &BlockMemory) {
+        if self.run.races.fresh.is_empty() {
+            return;
+        }
+        let is_harmless = |race: &Race| {
+            let Conflict { lane, earlier_lane, bytes, earlier } = race.conflict;
+            let is_store =
+                |access: &Access| access.kind.writes && !matches!(access.kind.strength, Strength::Strong(_));
+            let is_same = |offset: u32| {
+                let distance = offset - u32::from(race.access.footprint.offsets[lane]);
+                let other = match race.is_within {
+                    true => stored_byte(step, earlier_lane, distance),
+                    false => memory.load(0, Space::Generic, race.line + u64::from(offset), 1).ok(),
+                };
+                stored_byte(step, lane, distance) == other
+            };
+            is_store(&race.access)
+                && is_store(&earlier)
+                && (bytes.trailing_zeros()..=bytes.ilog2()).all(is_same)
+        };
+        if !self.process.settings.reports_same_values {
+            self.run.races.fresh.retain(|race| !is_harmless(race));
+        }
+        self.settle_races();
+    }
+
+    /// An instruction counts once for each other one that it races with.
+    #[inline]
+    pub(super) fn settle_races(&mut self) {
+        if self.run.races.fresh.is_empty() {
+            return;
+        }
+        let mut rivals = FxHashSet::default();
+        for race in std::mem::take(&mut self.run.races.fresh) {
+            if self.run.code.polls && race.is_of_stores() {
+                self.run.races.deferred.entry(word(race.address(), race.access.block)).or_insert(race);
+            } else if rivals.insert(race.conflict.earlier.place) {
+                self.report_race(&race);
+            }
+        }
+    }
+
+    pub(super) fn forget_fresh_races(&mut self) {
+        self.run.races.fresh.clear();
+    }
+
+    pub fn report_deferred_races(&mut self) {
+        let Races { deferred, polled, .. } = std::mem::take(&mut self.run.races);
+        let mut races: Vec<_> =
+            deferred.into_iter().filter(|(word, _)| !polled.contains(word)).map(|it| it.1).collect();
+        races.sort_by_key(|race| (race.moment.map(|it| it.time), race.address()));
+        races.iter().for_each(|race| self.report_race(race));
+    }
+
+    fn report_race(&mut self, race: &Race) {
+        let Race { access, conflict: Conflict { lane, earlier, earlier_lane, .. }, moment, .. } = race;
+        let run = &*self.run;
+        let describe = |process: &Process| {
+            let between = match (access.block, earlier.block) {
+                (a, b) if a.launch != b.launch => "launches on unordered streams",
+                (a, b) if a != b => "blocks",
+                _ if access.warp != earlier.warp => "warps",
+                _ => "lanes of a warp",
+            };
+            let space = if Space::resolve(race.line).0 == Space::Shared { "shared" } else { "global" };
+            let [ours, theirs] = [access, earlier].map(|it| it.kind.name());
+            let message = format!("{ours} races with {theirs}, in {space} memory between {between}");
+            let events = [(access, lane, ours), (earlier, earlier_lane, theirs)].map(|(it, lane, what)| {
+                process.event(what, it.place, it.block, usize::from(it.warp) * WARP_SIZE + lane)
+            });
+            let memory = describe_memory(process, run, race.address());
+            Finding { memory, moment: *moment, ..Finding::new(Check::Race, message, events.into()) }
+        };
+        let (first, second) = (access.place.min(earlier.place), access.place.max(earlier.place));
+        self.process.report(Key::Kernel(Check::Race, first, Some(second)), describe);
+    }
+}

@@ -1,0 +1,133 @@
+//! What the device does for a thread: its heap, wide atomics, bulk copies and `mbarrier`s.
+
+use ptxrun_emulator::{ServiceCall, Step};
+use ptxrun_machine::asynchronous::mbarrier::Update;
+use ptxrun_machine::asynchronous::{AsyncOp, Direction};
+use ptxrun_machine::fault::BadAccess;
+use ptxrun_machine::program::{Operation, Service};
+use ptxrun_machine::space::Space;
+
+use super::access::Touch;
+use super::copies::{Awaited, Group, Mbarrier};
+use super::{Actor, Watcher};
+use crate::code::Role;
+use crate::finding::Check;
+use crate::footprint::{Footprint, lines_of};
+use crate::memory::{Maker, Region};
+use crate::race::{Scope, Strength};
+
+const ATOMIC: Strength = Strength::Strong(Scope::Device);
+
+impl Watcher<'_, '_> {
+    pub(super) fn check_service(&mut self, step: &Step, call: &ServiceCall) {
+        let Operation::Service { service, arguments, .. } = &step.instruction.operation else { return };
+        let (actor, lane, fact) = (self.actor(step), call.lane, self.run.code.fact(step.site));
+        let first = arguments.first().map_or(0, |&argument| step.value(argument, lane));
+        match (service, call.results) {
+            _ if fact.role == Role::WarpCopy && lane != step.executing.trailing_zeros() as usize => {}
+            (Service::Malloc, Some([start, ..])) if start != 0 => {
+                self.process.regions.add(Region::new(start, first, None, Maker::Kernel(actor.place)))
+            }
+            (Service::Free, Some(_)) => self.process.regions.free(first, Maker::Kernel(actor.place)),
+            (Service::Free, None) => {
+                self.run.faulting_time = self.run.time;
+                self.report(Check::BadFree, (actor.place, None), |process, _| {
+                    process.bad_free(first, actor.event(process, "frees it", lane))
+                });
+            }
+            (Service::WideAtomic(_), _) => {
+                self.read_channel(step.warp, lane, fact, first);
+                self.touch_range(&Touch::new(actor, true, fact.strength), lane, first, 16, None);
+                self.write_channel(step.warp, lane, fact, first, true);
+            }
+            (&Service::Async(AsyncOp::Barrier(update)), Some(_)) => {
+                self.update_barrier(step, call, update, first)
+            }
+            (&Service::Async(AsyncOp::Bulk { direction, .. } | AsyncOp::Tensor { direction, .. }), _)
+                if fact.role != Role::WarpCopy =>
+            {
+                self.copy_in_bulk(actor, call, direction, fact.strength)
+            }
+            (Service::Async(_), _) => {
+                for &BadAccess { space, address, bytes, writes } in call.accesses {
+                    self.touch_range(
+                        &Touch::new(actor, writes, Strength::Weak),
+                        lane,
+                        space.window() + address,
+                        bytes,
+                        None,
+                    );
+                }
+            }
+            _ => {}
+        }
+        self.settle_races();
+    }
+
+    fn touch_range(&mut self, touch: &Touch, lane: usize, generic: u64, bytes: u32, group: Option<Group>) {
+        for (line, bytes) in lines_of(generic, bytes.into()).filter(|it| it.1 != 0) {
+            let footprint = Footprint::of_lane(lane, bytes);
+            self.touch(touch, line, &footprint);
+            group.into_iter().for_each(|group| self.begin_copy(touch, line, &footprint, group));
+        }
+    }
+
+    fn update_barrier(&mut self, step: &Step, call: &ServiceCall, update: Update, generic: u64) {
+        let (actor, lane, fact) = (self.actor(step), call.lane, self.run.code.fact(step.site));
+        let (address, scope) =
+            (Space::resolve(generic).1, if self.run.has_clusters() { Scope::Cluster } else { Scope::Block });
+        // The destructor of `cuda::barrier` runs in every thread.
+        if update == Update::Invalidate {
+            return;
+        }
+        let strength = if update == Update::Init { Strength::Weak } else { ATOMIC };
+        self.touch_range(&Touch::new(actor, true, strength), lane, generic, 8, None);
+        let block = self.block();
+        let numbers = 0..block.copies.count;
+        let clock = match update {
+            Update::CompleteBytes => Some(block.order.stamp(step.warp, 1 << lane)),
+            _ if fact.releases => Some(block.order.release(step.warp, 1 << lane, scope)),
+            Update::Arrive { .. } => block.order.fenced(step.warp, lane, scope),
+            _ => None,
+        };
+        let Some((owner, offset)) = self.run.owner_of(address) else { return };
+        let barrier = self.run.blocks.all[owner].copies.barriers.entry(offset).or_default();
+        if update == Update::Init {
+            *barrier = Mbarrier::default();
+        }
+        clock.iter().for_each(|clock| barrier.clock.learn(clock));
+        if fact.role == Role::CopyArrives {
+            barrier.copies.push(Awaited { actor, lanes: 1 << lane, group: Group::Plain, numbers });
+        }
+        barrier.update(call.memory.load(0, Space::Shared, address, 8).unwrap_or(0));
+    }
+
+    fn copy_in_bulk(&mut self, actor: Actor, call: &ServiceCall, direction: Direction, strength: Strength) {
+        // By block, how many copies its memory had seen before this one.
+        let mut counts = rustc_hash::FxHashMap::default();
+        for &BadAccess { space, address, bytes, writes } in call.accesses {
+            let owner = (space == Space::Shared).then(|| self.run.owner_of(address)).flatten();
+            let Some((owner, offset)) = owner else {
+                let touch = Touch::new(actor, writes, if writes { strength } else { Strength::Weak });
+                self.touch_range(&touch, call.lane, space.window() + address, bytes, None);
+                continue;
+            };
+            let copies = &self.run.blocks.all[owner].copies;
+            let numbers = *counts.entry(owner).or_insert(copies.count)..copies.count;
+            if bytes != 8 || !copies.barriers.contains_key(&offset) {
+                let touch = Touch::new(actor, writes, if writes { strength } else { Strength::Weak });
+                let group = match direction {
+                    Direction::ToGlobal => Some(Group::Bulk),
+                    _ => (writes && strength == Strength::Weak).then_some(Group::Barrier),
+                };
+                self.touch_range(&touch, call.lane, space.window() + address, bytes, group);
+            } else if writes {
+                let stamp = self.block().order.stamp(actor.warp, 1 << call.lane);
+                let barrier = self.run.blocks.all[owner].copies.barriers.entry(offset).or_default();
+                barrier.clock.learn(&stamp);
+                barrier.copies.push(Awaited { actor, lanes: 1 << call.lane, group: Group::Barrier, numbers });
+                barrier.update(call.memory.load(0, Space::Shared, address, 8).unwrap_or(0));
+            }
+        }
+    }
+}

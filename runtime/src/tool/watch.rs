@@ -1,0 +1,61 @@
+//! Tells a tool what the host does to memory, and lays allocations out so that stray accesses show.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ptxrun_machine::memory::DeviceMemory;
+
+use super::Attachment;
+use crate::Allocation;
+
+/// Unused bytes after each allocation.
+pub(crate) const RED_ZONE_BYTES: u64 = 1024;
+/// The addresses of this much freed memory are not given out again.
+const QUARANTINE_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub enum HostEvent {
+    Allocated(Allocation),
+    Freed(u64),
+    /// The program tried to free this address, and was refused.
+    BadFree(u64),
+    Wrote {
+        address: u64,
+        bytes: u64,
+    },
+    Copied {
+        to: u64,
+        from: u64,
+        bytes: u64,
+    },
+}
+
+pub(crate) struct Watch {
+    attachment: Arc<Attachment>,
+    /// Starts and sizes, the oldest first, and their total size.
+    quarantine: Mutex<(VecDeque<(u64, u64)>, u64)>,
+}
+
+impl Watch {
+    pub fn new(attachment: &Arc<Attachment>) -> Option<Arc<Self>> {
+        let watch = || Arc::new(Self { attachment: Arc::clone(attachment), quarantine: Mutex::default() });
+        attachment.tool.watches_host().then(watch)
+    }
+
+    pub fn tell(&self, event: HostEvent) {
+        self.attachment.tool.host_did(event);
+    }
+
+    pub fn quarantine(&self, memory: &DeviceMemory, Allocation { start, bytes, .. }: Allocation) {
+        let (held, total) = &mut *self.quarantine.lock();
+        held.push_back((start, bytes + RED_ZONE_BYTES));
+        *total += bytes + RED_ZONE_BYTES;
+        while *total > QUARANTINE_BYTES
+            && let Some((start, bytes)) = held.pop_front()
+        {
+            *total -= bytes;
+            let _only_we_free_it = memory.free(start);
+        }
+    }
+}

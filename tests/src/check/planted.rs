@@ -1,0 +1,54 @@
+//! Each `CASE` of `tests/check/`, with its bug and as its corrected twin.
+
+use std::sync::Arc;
+
+use libtest_mimic::{Failed, Trial};
+use serde_json::Value;
+
+use super::Checked;
+use crate::{programs, tools};
+
+pub fn trials() -> Vec<Trial> {
+    let mut trials = Vec::new();
+    for (_, program, source) in tools::sources("check", "cu") {
+        let (source, mut mark): (Arc<str>, _) = (source.into(), None);
+        for (line, text) in (1..).zip(source.lines()) {
+            mark = text.split_once("// reported: ").map(|(_, check)| (check.to_owned(), line)).or(mark);
+            for case in programs::cases(text) {
+                let (check, line) = mark.take().expect("each case follows its marked line");
+                for (build, flag) in [("optimised", "-lineinfo"), ("debug", "-G")] {
+                    let name = format!("check::planted::{program}::{case}::{build}");
+                    let (file, source, case, check) =
+                        (format!("{program}.cu"), source.clone(), case.to_owned(), check.clone());
+                    trials.push(Trial::test(name, move || find((&file, &source), flag, &case, &check, line)));
+                }
+            }
+        }
+    }
+    trials
+}
+
+fn find(file: (&str, &str), flag: &str, case: &str, check: &str, line: u64) -> Result<(), Failed> {
+    let number = if file.1.starts_with("// builds: hopper") { 90 } else { 80 };
+    let flags = ["-std=c++17", "--extended-lambda", "-g", flag, &format!("-arch=compute_{number}")];
+    let headers = [
+        ("check.h", include_str!("../../cuda/check.h")),
+        ("planted.h", include_str!("../../check/planted.h")),
+    ];
+    let program = tools::build("nvcc", &flags, &[file, headers[0], headers[1]])?;
+    let run = |is_planted: bool| {
+        Checked::run(&[&format!("--device=sm_{number}")], |command| {
+            command.args((check == "leak").then_some("--leaks")).arg("--").arg(&program).arg(case);
+            command.envs(is_planted.then_some(("PLANTED", "1")));
+        })
+    };
+    let is_marked = |frame: &Value| {
+        frame["line"] == line && frame["file"].as_str().is_some_and(|it| it.ends_with(file.0))
+    };
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let buggy = run(true)?;
+    let mut frames =
+        buggy.of(check).flat_map(|it| list(&it["events"])).flat_map(|event| list(&event["stack"]));
+    buggy.expect(frames.any(|frame| is_marked(&frame)), &format!("{check} at line {line}"))?;
+    run(false)?.expect_clean()
+}

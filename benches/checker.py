@@ -12,6 +12,7 @@ import numpy as np
 from cases import CASES, Case, floats, line, zeros
 from observers import PLAIN, REFUSED, launch, usage
 
+ROUNDS = 2
 # A tenth of the threads, and then all.
 GROWING = [line("reduce", n, lambda n: [n, floats(n), zeros(n // 256)]) for n in [1 << 21, 10 << 21]]
 
@@ -19,7 +20,8 @@ GROWING = [line("reduce", n, lambda n: [n, floats(n), zeros(n // 256)]) for n in
 def costs(case: Case, folder: Path) -> tuple[float, float, float]:
     """The seconds of the plain launch and of the checked one, and the bytes that the check takes more."""
     words = [*launch(case, folder), "--grid={},{}".format(*case.grid)]
-    idle, plain, checked = map(usage, [[*words, *PLAIN, REFUSED], [*words, *PLAIN], ["check", *words]])
+    commands = [[*words, *PLAIN, REFUSED], [*words, *PLAIN], ["check", *words]]
+    idle, plain, checked = np.min([list(map(usage, commands)) for _ in range(ROUNDS)], axis=0)
     # While it loads them, a process holds its buffers twice, which hides a small shadow.
     return plain[0] - idle[0], checked[0] - idle[0], max(checked[1] - plain[1], 0)
 

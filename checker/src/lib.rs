@@ -14,6 +14,7 @@ mod places;
 mod process;
 mod race;
 mod report;
+mod table;
 mod tool;
 mod watch;
 

@@ -2,31 +2,14 @@
 //! of the same kind that stays.
 
 use ptxrun_machine::{WARP_SIZE, lanes_of};
-use smallvec::SmallVec;
 
 use super::{Access, History, Kind, Present};
 use crate::code::Grain;
 use crate::footprint::Bytes;
+use crate::table::Table;
 
 /// Looking at single lanes pays only in a history longer than this.
 const SHORT_HISTORY: usize = 6;
-
-/// A few values, by key.
-struct Table<K, V>(SmallVec<[(K, V); 4]>);
-
-impl<K: PartialEq, V: Default> Table<K, V> {
-    fn new() -> Self {
-        Self(SmallVec::new())
-    }
-
-    fn at(&mut self, key: K) -> &mut V {
-        let index = self.0.iter().position(|entry| entry.0 == key).unwrap_or_else(|| {
-            self.0.push((key, V::default()));
-            self.0.len() - 1
-        });
-        &mut self.0[index].1
-    }
-}
 
 /// Leaves to an access only the bytes that are not yet covered, and covers them.
 fn cover(access: &mut Access, covered: &mut Bytes) {
@@ -51,7 +34,7 @@ impl Witnesses {
 impl History {
     /// Of launches that are over, each stream keeps its latest access to a byte.
     pub(super) fn begin_launch(&mut self, present: &Present) {
-        let mut covered = Table::new();
+        let mut covered = Table::default();
         self.launch = present.order.block.launch;
         self.accesses.sort_by_key(|access| access.block.launch);
         for access in self.accesses.iter_mut().rev() {
@@ -69,7 +52,7 @@ impl History {
     #[inline(never)]
     pub(super) fn compact(&mut self, new: &Access, present: &Present) {
         let (order, launch) = (present.order, self.launch);
-        let (mut sealed, mut recent) = (Table::new(), Table::<Kind, Bytes>::new());
+        let (mut sealed, mut recent) = (Table::default(), Table::<Kind, Bytes>::default());
         for access in
             self.accesses.iter().chain([new]).filter(|it| it.block == order.block && it.time >= order.floor)
         {
@@ -88,7 +71,7 @@ impl History {
                 access.footprint.bytes &= !new.footprint.bytes_of(lane);
             }
         }
-        for (kind, bytes) in sealed.0.into_iter().filter(|(kind, _)| kind.is_typical()) {
+        for (kind, bytes) in sealed.into_entries().filter(|(kind, _)| kind.is_typical()) {
             self.settled[kind.class()] |= bytes;
         }
         self.accesses.retain(|access| access.footprint.bytes != 0);
@@ -103,9 +86,10 @@ impl History {
     fn thin_out(&mut self, present: &Present) {
         let order = present.order;
         self.accesses.sort_by_key(|access| (access.block, access.warp));
-        let (mut threads, mut warps) = (Table::<_, Witnesses>::new(), Table::<_, Witnesses>::new());
+        let (mut threads, mut warps) = (Table::<_, Witnesses>::default(), Table::<_, Witnesses>::default());
         for of_warp in self.accesses.chunk_by_mut(|a, b| (a.block, a.warp) == (b.block, b.warp)) {
-            let (mut seen, mut recent) = (Table::<_, [Bytes; WARP_SIZE]>::new(), Table::<_, Bytes>::new());
+            let (mut seen, mut recent) =
+                (Table::<_, [Bytes; WARP_SIZE]>::default(), Table::<_, Bytes>::default());
             for access in of_warp.iter_mut().rev() {
                 let (footprint, kind) = (&mut access.footprint, access.kind);
                 let is_recent = access.block == order.block && access.time >= order.floor;
@@ -124,7 +108,7 @@ impl History {
                 footprint.bytes = needed;
                 *recent.at(kind) |= if is_recent { needed } else { 0 };
             }
-            recent.0.into_iter().for_each(|(kind, bytes)| warps.at(kind).add(bytes));
+            recent.into_entries().for_each(|(kind, bytes)| warps.at(kind).add(bytes));
         }
     }
 

@@ -11,10 +11,11 @@ use serde::Serialize;
 
 pub use self::suppressions::Suppressions;
 use crate::finding::{Check, Finding, Frame, Moment};
+use crate::table::Table;
 use crate::tool::Message;
 
 /// Each digest, with the runs that have left it.
-type Results = Vec<(u64, Vec<String>)>;
+type Results = Table<u64, Vec<String>>;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -36,7 +37,7 @@ pub struct Report {
     numbers: HashMap<usize, Vec<Option<usize>>>,
     /// By buffer.
     #[serde(skip)]
-    outputs: Vec<(String, Results)>,
+    outputs: Table<String, Results>,
 }
 
 impl Report {
@@ -77,7 +78,7 @@ impl Report {
             Message::Checked(digests) => {
                 self.launches += 1;
                 for (name, digest) in digests {
-                    entry(entry(&mut self.outputs, name), digest).push(schedule.into());
+                    self.outputs.at(name).at(digest).push(schedule.into());
                 }
             }
             Message::Unchecked(reason) if !self.unchecked.contains(&reason) => self.unchecked.push(reason),
@@ -87,10 +88,13 @@ impl Report {
 
     /// Adds the outputs that differ, the lines of source, and the commands that `debug` gives.
     pub fn finish(&mut self, debug: impl Fn(Moment) -> String) {
-        for (name, results) in std::mem::take(&mut self.outputs).into_iter().filter(|it| it.1.len() > 1) {
-            let groups: Vec<_> = results.iter().map(|(_, runs)| runs.join(", ")).collect();
+        for (name, results) in std::mem::take(&mut self.outputs).into_entries() {
+            let groups: Vec<_> = results.into_entries().map(|(_, runs)| runs.join(", ")).collect();
+            if groups.len() == 1 {
+                continue;
+            }
             let message =
-                format!("{name} has {} results, one with each of: {}", results.len(), groups.join("; "));
+                format!("{name} has {} results, one with each of: {}", groups.len(), groups.join("; "));
             let finding = Finding::new(Check::Schedule, message, Vec::new());
             match self.suppressions.matches(&finding) {
                 true => self.suppressed += 1,
@@ -133,10 +137,4 @@ impl Report {
             }
         }
     }
-}
-
-fn entry<K: PartialEq, V: Default>(entries: &mut Vec<(K, V)>, key: K) -> &mut V {
-    let index = entries.iter().position(|entry| entry.0 == key).unwrap_or(entries.len());
-    entries.extend((index == entries.len()).then(|| (key, V::default())));
-    &mut entries[index].1
 }

@@ -83,10 +83,7 @@ impl Check {
 
 pub fn run(check: Check) -> Result<()> {
     let (settings, mut report) = (check.settings(), Report::new(check.suppressions()?));
-    // A mistake in these shows before the run, which may be long.
-    for path in check.json.iter().chain(&check.sarif).filter(|path| !path.exists() || path.is_file()) {
-        output::unfinished_file(path)?;
-    }
+    check.json.iter().chain(&check.sarif).try_for_each(|path| output::ensure_writable(path))?;
     // Ctrl-C ends the subject alone, so what has been found is still shown.
     ctrlc::set_handler(|| {}).map_err(cannot("handle Ctrl-C"))?;
     let (mut status, mut progress) = (0, Progress { next: Instant::now() + QUIET_START, is_shown: false });

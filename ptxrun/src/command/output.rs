@@ -16,12 +16,21 @@ pub fn unfinished_file(path: &Path) -> Result<NamedTempFile> {
     file.map_err(|error| error.kind()).map_err(cannot(format!("write {}", path.display())))
 }
 
+/// A device or pipe, such as /dev/null, must be written to and not replaced.
+fn is_special(path: &Path) -> bool {
+    path.exists() && !path.is_file()
+}
+
+/// Shows a mistake in the path before a run, which may be long.
+pub fn ensure_writable(path: &Path) -> Result<()> {
+    if is_special(path) { Ok(()) } else { unfinished_file(path).map(drop) }
+}
+
 /// To standard output if there is no path.
 pub fn write(path: Option<&Path>, text: &str) -> Result<()> {
     let Some(path) = path else { return print(|output| output.write_all(text.as_bytes())) };
     let what = format!("write {}", path.display());
-    // A device or pipe, such as /dev/null, must be written to and not replaced.
-    if path.exists() && !path.is_file() {
+    if is_special(path) {
         return std::fs::write(path, text).map_err(cannot(what));
     }
     let target = path.canonicalize().unwrap_or_else(|_| path.into());

@@ -41,10 +41,7 @@ fn parse_warp(text: &str) -> std::result::Result<([u32; 3], usize), &'static str
 }
 
 pub fn run(Profile { json, html, reconvergence, warp, subject }: Profile) -> Result<()> {
-    // A mistake in these shows before the run, which may be long.
-    for path in json.iter().chain(&html).filter(|path| !path.exists() || path.is_file()) {
-        output::unfinished_file(path)?;
-    }
+    json.iter().chain(&html).try_for_each(|path| output::ensure_writable(path))?;
     // Ctrl-C ends the subject alone, so the launches that have finished are still shown.
     ctrlc::set_handler(|| {}).map_err(cannot("handle Ctrl-C"))?;
     let (mut collector, mut status) = (Collector::default(), 0);

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use lz4_flex::frame::{FrameDecoder, FrameEncoder, FrameInfo};
+use ptxrun_machine::memory::physical_bytes;
+use ptxrun_runtime::loading::MAX_PTX_BYTES;
 use ptxrun_runtime::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,8 @@ use crate::textures::Texture;
 const MAGIC: &str = "ptxrun capture ";
 const VERSION: u32 = 1;
 const TRAILER: &[u8] = b"\nend of capture\n";
+/// Linking, and printing anew, make PTX longer than it was loaded.
+const MAX_TEXT_BYTES: u64 = 4 * MAX_PTX_BYTES as u64;
 
 pub struct Capture {
     pub(crate) header: Header,
@@ -118,36 +122,65 @@ impl Capture {
         let frame = image[line_end + 1..]
             .strip_suffix(TRAILER)
             .ok_or_else(|| damaged("it is cut short, or something follows its end"))?;
-        // The checksum is tested only at the end, so nothing is believed before that.
-        let mut content = Vec::new();
-        FrameDecoder::new(frame)
-            .read_to_end(&mut content)
-            .map_err(|error| damaged(&format!("its data do not decompress ({error})")))?;
-        Self::parse(&content).map_err(|cause| damaged(&cause))
+        let mut content = FrameDecoder::new(frame);
+        let undecodable = |error| damaged(&format!("its data do not decompress ({error})"));
+        let parsed = match Self::parse(&mut content) {
+            Ok(capture) => Ok(capture),
+            Err(Problem::Content(cause)) => Err(damaged(&cause)),
+            Err(Problem::Compression(error)) => return Err(undecodable(error)),
+            Err(Problem::TooLarge(cause)) => {
+                return Err(Error::InvalidValue(format!(
+                    "{name} is a damaged capture, or too large: {cause}"
+                )));
+            }
+        };
+        // The checksum is tested at the end, and its failure explains any other.
+        match io::copy(&mut content, &mut io::sink()).map_err(undecodable)? {
+            0 => parsed,
+            _ => parsed.and(Err(damaged("it has more data than it describes"))),
+        }
     }
 
-    fn parse(mut content: &[u8]) -> std::result::Result<Self, String> {
-        let mut take =
-            |bytes: u64| content.split_off(..bytes as usize).ok_or("it has less data than it describes");
+    fn parse(content: &mut impl Read) -> std::result::Result<Self, Problem> {
+        let mut take = |length: u64| {
+            let mut bytes = Vec::new();
+            match content.take(length).read_to_end(&mut bytes).map_err(Problem::Compression)? as u64 == length
+            {
+                true => Ok(bytes),
+                false => Err(Problem::Content("it has less data than it describes".into())),
+            }
+        };
         let mut text = || {
             let length = take(8)?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
-            std::str::from_utf8(take(length)?).map_err(|_| "its text is not UTF-8")
+            if length > MAX_TEXT_BYTES {
+                return Err(Problem::TooLarge(format!(
+                    "a text in it is over the limit of {} MiB",
+                    MAX_TEXT_BYTES >> 20
+                )));
+            }
+            String::from_utf8(take(length)?).map_err(|_| Problem::Content("its text is not UTF-8".into()))
         };
-        let header: Header =
-            serde_json::from_str(text()?).map_err(|error| format!("in its header, {error}"))?;
-        let ptx = text()?.into();
+        let header: Header = serde_json::from_str(&text()?)
+            .map_err(|error| Problem::Content(format!("in its header, {error}")))?;
+        let ptx = text()?;
+        let bytes = header.regions.iter().fold(0u64, |sum, region| sum.saturating_add(region.bytes));
+        if bytes > physical_bytes() {
+            return Err(Problem::TooLarge(format!(
+                "its {bytes} bytes of memory are more than this machine has"
+            )));
+        }
         let mut contents = Vec::new();
         for region in &header.regions {
-            let before = take(region.bytes)?.to_vec();
-            contents.push(Contents {
-                before,
-                after: region.changed.then(|| take(region.bytes)).transpose()?.map(Vec::from),
-            });
+            let before = take(region.bytes)?;
+            contents
+                .push(Contents { before, after: region.changed.then(|| take(region.bytes)).transpose()? });
         }
-        if content.is_empty() {
-            Ok(Self { header, ptx, contents })
-        } else {
-            Err("it has more data than it describes".into())
-        }
+        Ok(Self { header, ptx, contents })
     }
+}
+
+enum Problem {
+    Compression(io::Error),
+    Content(String),
+    TooLarge(String),
 }

@@ -116,35 +116,29 @@ impl Patterns {
         let difference = (0..WARP_SIZE).fold(0, |all, lane| all | pattern.key.2[lane] ^ distances[lane]);
         if difference != 0 || (pattern.key.0, pattern.key.1) != (lanes, size) {
             pattern.key = (lanes, size, distances);
-            pattern.find_parts();
+            split_into(&mut pattern.parts, lanes_of(lanes).map(|lane| (lane, distances[lane])), size as u8);
         }
         pattern.parts.iter().map(move |(distance, footprint)| (origin.wrapping_add(*distance), footprint))
     }
 }
 
-impl Pattern {
-    #[inline(never)]
-    fn find_parts(&mut self) {
-        let (lanes, size, distances) = &self.key;
-        // A bit for each line so far, modulo 64, spares most lanes the search.
-        let mut seen = 0u64;
-        self.parts.clear();
-        for lane in lanes_of(*lanes) {
-            let (line, offset) = (distances[lane] / LINE_BYTES * LINE_BYTES, distances[lane] % LINE_BYTES);
-            let bit = 1 << (line.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
-            let known =
-                (seen & bit != 0).then(|| self.parts.iter().rposition(|part| part.0 == line)).flatten();
-            let index = known.unwrap_or_else(|| {
-                self.parts.push((
-                    line,
-                    Footprint { bytes: 0, lanes: 0, size: *size as u8, offsets: [0; WARP_SIZE] },
-                ));
-                self.parts.len() - 1
-            });
-            let footprint = &mut self.parts[index].1;
-            footprint.bytes |= span(offset, (*size).into());
-            (footprint.lanes, footprint.offsets[lane]) = (footprint.lanes | 1 << lane, offset as u8);
-            seen |= bit;
-        }
+/// Makes `parts` the lines that these lanes touch, each with their footprint there.
+#[inline(never)]
+pub fn split_into(parts: &mut Vec<(u64, Footprint)>, lanes: impl Iterator<Item = (usize, u64)>, size: u8) {
+    // A bit for each line so far, modulo 64, spares most lanes the search.
+    let mut seen = 0u64;
+    parts.clear();
+    for (lane, address) in lanes {
+        let (line, offset) = (address / LINE_BYTES * LINE_BYTES, address % LINE_BYTES);
+        let bit = 1 << (line.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
+        let known = (seen & bit != 0).then(|| parts.iter().rposition(|part| part.0 == line)).flatten();
+        let index = known.unwrap_or_else(|| {
+            parts.push((line, Footprint { bytes: 0, lanes: 0, size, offsets: [0; WARP_SIZE] }));
+            parts.len() - 1
+        });
+        let footprint = &mut parts[index].1;
+        footprint.bytes |= span(offset, size.into());
+        (footprint.lanes, footprint.offsets[lane]) = (footprint.lanes | 1 << lane, offset as u8);
+        seen |= bit;
     }
 }

@@ -15,7 +15,7 @@ use crate::footprint::Patterns;
 use crate::host::HostStack;
 use crate::memory::{Maker, Region, Regions};
 use crate::places::{Place, Places};
-use crate::race::{BlockId, Channel};
+use crate::race::{BlockId, Channel, Clock};
 use crate::tool::{Message, Settings};
 
 pub struct LaunchShape {
@@ -91,6 +91,12 @@ impl Process {
         self.standings.push((standing.clone(), false));
         self.shapes.push(LaunchShape { code: Arc::clone(code), grid: launch.grid, block: launch.block });
         self.shapes.len() as u32 - 1
+    }
+
+    /// All that grows with the memory that kernels touch, or with their threads.
+    #[inline]
+    pub fn shadow_bytes(&self) -> usize {
+        self.regions.shadow_bytes + Clock::total_bytes() + self.channels.len() * Channel::TYPICAL_BYTES
     }
 
     pub fn host_did(&mut self, event: HostEvent) {

@@ -40,14 +40,22 @@ pub enum Message {
     Repeats(Vec<(usize, u64)>),
     /// Comes as a launch begins, and now and then as it runs.
     Progress {
+        launch: u32,
         kernel: String,
         started_blocks: u64,
         blocks: u64,
     },
-    /// With a digest of each buffer, if outputs are compared.
-    Checked(Vec<(String, u64)>),
-    /// Why a launch was given up.
-    Unchecked(String),
+    Checked {
+        launch: u32,
+        shadow_bytes: usize,
+        /// Of each buffer, if outputs are compared.
+        digests: Vec<(String, u64)>,
+    },
+    /// A launch was given up.
+    Unchecked {
+        launch: u32,
+        reason: String,
+    },
 }
 
 type Prepared = Arc<(Arc<Code>, Kernel)>;
@@ -148,8 +156,8 @@ fn check(
     let mut watcher = Watcher { run: &mut run, process };
     watcher.report_deferred_races();
     let outcome = match (outcome, watcher.run.halt.take()) {
-        (Ok(Stop::Paused), Some(Halt::Unchecked(reason))) => {
-            process.outbox.send(&Message::Unchecked(reason.clone()));
+        (Ok(_), Some(Halt::Unchecked(reason))) => {
+            process.outbox.send(&Message::Unchecked { launch: run.number, reason: reason.clone() });
             process.flush();
             return Err(Error::InvalidValue(reason));
         }
@@ -168,7 +176,7 @@ fn check(
     };
     process.flush();
     let digests = if process.settings.compares_outputs { digests(launched, process) } else { Vec::new() };
-    process.outbox.send(&Message::Checked(digests));
+    process.outbox.send(&Message::Checked { launch: run.number, shadow_bytes: run.shadow_bytes, digests });
     outcome
 }
 

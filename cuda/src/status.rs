@@ -62,6 +62,7 @@ statuses! {
     NOT_READY = 600, c"device not ready";
     ILLEGAL_ADDRESS = 700, c"an illegal memory access was encountered";
     LAUNCH_OUT_OF_RESOURCES = 701, c"too many resources requested for launch";
+    LAUNCH_TIMEOUT = 702, c"the launch timed out and was terminated";
     PEER_ACCESS_ALREADY_ENABLED = 704, c"peer access is already enabled";
     PEER_ACCESS_NOT_ENABLED = 705, c"peer access has not been enabled";
     CONTEXT_DESTROYED = 709, c"context is destroyed";
@@ -113,6 +114,7 @@ impl Status {
                 FaultKind::StackOverflow => Self::STACK_ERROR,
                 FaultKind::BadCallTarget(_) | FaultKind::BadBranchIndex(_) => Self::INVALID_PC,
                 FaultKind::BadBarrier(_) | FaultKind::BadOperand(_) => Self::ILLEGAL_INSTRUCTION,
+                FaultKind::Timeout => Self::LAUNCH_TIMEOUT,
                 FaultKind::Trap | FaultKind::Deadlock(_) => Self::LAUNCH_FAILURE,
             },
         }

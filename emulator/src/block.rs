@@ -1,7 +1,7 @@
 //! The state of a resident block, and the order in which its warps run.
 
 use ptxrun_machine::WARP_SIZE;
-use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
+use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::fault::{Fault, FaultKind};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::{BlockMemory, SharedMemory};
@@ -10,6 +10,7 @@ use ptxrun_machine::rendezvous::Rendezvous;
 
 use crate::Kernel;
 use crate::frames::Frames;
+use crate::inspect::{Group, Standing};
 use crate::invariants::Scope;
 use crate::observer::{Observer, Stretch, Unobserved};
 use crate::paths::{Paths, Strand};
@@ -186,6 +187,19 @@ impl<'a> Block<'a> {
         })
     }
 
+    /// Names a thread of the warp that has just run, or else a block's last.
+    #[cold]
+    fn time_out(&self) -> Outcome<()> {
+        let group = self.groups(self.warp).into_iter().next();
+        if group.is_none() && self.rendezvous.live_warps() != 0 {
+            return Ok(());
+        }
+        let lane = group.as_ref().map_or(0, |group| group.lanes.trailing_zeros() as usize);
+        let thread = self.kernel.shape.position(self.thread(lane).into());
+        let stack = group.iter().flat_map(|group| &group.stack).map(|call| call.site).collect();
+        Err(Box::new(Fault { kind: FaultKind::Timeout, block: self.index, thread, stack }))
+    }
+
     #[inline(always)]
     fn begin_round(&mut self) {
         self.warp = self.shuffler.as_mut().map_or(0, |shuffler| shuffler.begin_round(self.warps.len()));
@@ -211,7 +225,11 @@ impl<'a> Block<'a> {
                 if O::ATTACHED {
                     self.end_stretch(observer);
                 }
-                match next? {
+                let next = next?;
+                if self.launch.is_overdue() {
+                    self.time_out()?;
+                }
+                match next {
                     Next::SameWarp if self.shuffler.is_none() => {}
                     Next::SameWarp | Next::OtherWarp => self.end_turn(),
                     Next::Pause => return Ok(Stop::Paused),
@@ -261,6 +279,23 @@ impl BlockRunner for Block<'_> {
     fn resume(&mut self) -> Result<Progress, RunError> {
         let finished = self.run(&mut Unobserved)? == Stop::Finished;
         Ok(if finished { Progress::Finished } else { Progress::Yielded })
+    }
+
+    fn positions(&self) -> Vec<Position> {
+        let groups =
+            (0..self.warps.len()).flat_map(|warp| self.groups(warp).into_iter().map(move |it| (warp, it)));
+        let position = |(warp, Group { lanes, stack, standing })| Position {
+            block: self.index,
+            warp,
+            lanes,
+            site: stack.first().map(|call| call.site),
+            state: match standing {
+                Standing::Ready => "running".into(),
+                Standing::Waiting(reason) => reason,
+                Standing::Parked(_) => "waiting for the other lanes".into(),
+            },
+        };
+        groups.map(position).collect()
     }
 
     fn shared(&mut self) -> &mut SharedMemory {

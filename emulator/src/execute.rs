@@ -125,7 +125,8 @@ impl Block<'_> {
                     if O::ATTACHED {
                         observer.branch(&step(), executing, target);
                     }
-                    let lap = if target < pc { self.warps[warp].patience.lap() } else { Lap::Continue };
+                    let lap =
+                        if target < pc { self.warps[warp].patience.lap(self.launch) } else { Lap::Continue };
                     if executing == active && lap == Lap::Continue && frontier.is_none() {
                         if O::ATTACHED {
                             self.end_stretch(observer);

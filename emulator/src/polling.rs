@@ -1,5 +1,6 @@
 //! Tells a thread that waits for another from one that is merely busy.
 
+use ptxrun_machine::launch::Launch;
 use ptxrun_machine::program::{Callee, Function, Operand, Operation, Order, Program, Register};
 use ptxrun_machine::space::Space;
 
@@ -111,6 +112,7 @@ const REPEATS: u32 = 16;
 
 /// A warp lets others run after this many laps of any loop.
 const LAPS_IN_A_TURN: u32 = 1 << 20;
+const LAPS_BETWEEN_LOOKS_AT_ALARM: u32 = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lap {
@@ -160,12 +162,14 @@ impl Patience {
 
     /// Called at each backward branch.
     #[inline(always)]
-    pub fn lap(&mut self) -> Lap {
+    pub fn lap(&mut self, launch: &Launch) -> Lap {
         if self.polled {
             return self.polling_lap();
         }
         self.laps = (self.laps + 1) % LAPS_IN_A_TURN;
-        if self.laps == 0 { Lap::TurnIsOver } else { Lap::Continue }
+        let is_over =
+            self.laps.is_multiple_of(LAPS_BETWEEN_LOOKS_AT_ALARM) && (self.laps == 0 || launch.is_overdue());
+        if is_over { Lap::TurnIsOver } else { Lap::Continue }
     }
 
     fn polling_lap(&mut self) -> Lap {

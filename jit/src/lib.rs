@@ -52,25 +52,30 @@ pub struct Kernel {
 pub struct Choices {
     pub backend: Backend,
     pub policy: Policy,
+    /// Whether loops look at the launch's alarm.
+    pub has_alarm: bool,
 }
 
 impl Kernel {
     pub fn new(program: Arc<Program>, shape: Dim3, choices: Choices) -> Result<Self, RunError> {
-        let Choices { backend, policy } = choices;
-        Self::compile(Recipe { program, shape, backend, hooks: Hooks::default(), source: None }, policy)
+        let Choices { backend, policy, has_alarm } = choices;
+        Self::compile(
+            Recipe { program, shape, backend, has_alarm, hooks: Hooks::default(), source: None },
+            policy,
+        )
     }
 
     /// The hooks hear of each segment when it is compiled, on the thread that first runs it.
     pub fn with_hooks(
         program: Arc<Program>,
         shape: Dim3,
-        Choices { backend, policy }: Choices,
+        Choices { backend, policy, has_alarm }: Choices,
         hooks: Hooks,
         source: Arc<dyn Source>,
     ) -> Result<Self, RunError> {
         // What the hooks hear must not depend on the clock.
         let policy = if policy == Policy::WhenHot { Policy::Never } else { policy };
-        Self::compile(Recipe { program, shape, backend, hooks, source: Some(source) }, policy)
+        Self::compile(Recipe { program, shape, backend, has_alarm, hooks, source: Some(source) }, policy)
     }
 
     fn compile(recipe: Recipe, policy: Policy) -> Result<Self, RunError> {

@@ -23,6 +23,7 @@ pub struct Recipe {
     pub program: Arc<Program>,
     pub shape: Dim3,
     pub backend: Backend,
+    pub has_alarm: bool,
     pub hooks: Hooks,
     pub source: Option<Arc<dyn Source>>,
 }
@@ -71,7 +72,7 @@ impl Version {
     }
 
     fn setting(&self) -> Setting<'_> {
-        let Recipe { ref program, shape, backend, ref hooks, ref source } = self.recipe;
+        let Recipe { ref program, shape, backend, has_alarm, ref hooks, ref source } = self.recipe;
         let (source, known) = (source.as_deref(), self.known.as_ref());
         Setting {
             program,
@@ -81,6 +82,7 @@ impl Version {
             source,
             known,
             width: self.width,
+            has_alarm,
             probes: false,
             one_row: false,
         }

@@ -1,6 +1,6 @@
 //! Runs the blocks of a cluster in turns on one host thread, so that they share memory without host atomics.
 
-use crate::engine::{BlockRunner, Progress, RunError};
+use crate::engine::{BlockRunner, Position, Progress, RunError};
 use crate::launch::Dim3;
 use crate::memory::ClusterMemory;
 use crate::rendezvous::Rendezvous;
@@ -73,6 +73,10 @@ impl<'a> ClusterRunner<'a> {
             self.members[rank].finished = false;
         }
         self.each_rendezvous(Rendezvous::join_cluster);
+    }
+
+    pub fn positions(&self) -> Vec<Position> {
+        self.members.iter().filter(|it| !it.finished).flat_map(|it| it.runner.positions()).collect()
     }
 
     pub fn resume(&mut self) -> Result<Progress, RunError> {

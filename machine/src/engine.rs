@@ -3,6 +3,7 @@
 use crate::fault::Fault;
 use crate::launch::Dim3;
 use crate::memory::SharedMemory;
+use crate::program::Site;
 use crate::rendezvous::Rendezvous;
 
 /// Why a block stopped without finishing or yielding.
@@ -32,6 +33,17 @@ impl Progress {
     }
 }
 
+/// Where some lanes of a warp stand.
+#[derive(Clone, Debug)]
+pub struct Position {
+    pub block: Dim3,
+    pub warp: usize,
+    pub lanes: u32,
+    pub site: Option<Site>,
+    /// Such as "running".
+    pub state: String,
+}
+
 /// The storage and state of one resident block, reused for one block after another.
 pub trait BlockRunner: Send {
     /// Prepares to run the block at this index from its start.
@@ -45,6 +57,9 @@ pub trait BlockRunner: Send {
         self.start(first);
         self.resume()?.finished().map(|()| 1)
     }
+
+    /// Where the live lanes are, after the block has yielded or timed out.
+    fn positions(&self) -> Vec<Position>;
 
     fn shared(&mut self) -> &mut SharedMemory;
 

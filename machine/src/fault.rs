@@ -36,6 +36,8 @@ pub enum FaultKind {
     BadOperand(String),
     #[error("deadlock: {0}")]
     Deadlock(String),
+    #[error("timeout: the launch has run for longer than its limit")]
+    Timeout,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

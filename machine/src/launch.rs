@@ -1,6 +1,7 @@
 //! One run of a kernel over a grid.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::console::Console;
 use crate::memory::{DeviceMemory, Heap};
@@ -25,6 +26,8 @@ pub struct Launch {
     pub architecture: u32,
     /// With this, the emulator runs lanes, warps and blocks in a random order.
     pub seed: Option<u64>,
+    /// Is set when the launch has used up its time, if that has a limit.
+    pub alarm: Option<Arc<AtomicBool>>,
 }
 
 impl Launch {
@@ -42,9 +45,15 @@ impl Launch {
             environment: [0; 32],
             grid_id: 1,
             seed: None,
+            alarm: None,
             multiprocessors: 1,
             architecture: 80,
         }
+    }
+
+    #[inline(always)]
+    pub fn is_overdue(&self) -> bool {
+        self.alarm.as_ref().is_some_and(|alarm| alarm.load(Relaxed))
     }
 
     pub fn cluster_shape(&self) -> Dim3 {

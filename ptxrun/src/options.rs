@@ -1,4 +1,5 @@
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use ptxrun_runtime as runtime;
 
@@ -38,6 +39,13 @@ impl Options {
     #[must_use]
     pub fn threads(mut self, threads: usize) -> Self {
         self.0.threads = NonZeroUsize::new(threads);
+        self
+    }
+
+    /// Makes a launch fault once it has run for this long.
+    #[must_use]
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.0.timeout = Some(runtime::Timeout(limit));
         self
     }
 }

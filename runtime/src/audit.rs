@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ptxrun_analysis::uniformity::Shape;
 use ptxrun_emulator::{Block, MemoryAccess, Observer, Step, Stop};
 use ptxrun_jit::{Pattern, Report, Source};
-use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
+use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::program::{FunctionId, Operand, Program, Register, Site};
@@ -84,6 +84,10 @@ impl BlockRunner for Runner<'_> {
             Some(violation) => Err(RunError::Internal(violation)),
             None => Ok(if stop? == Stop::Finished { Progress::Finished } else { Progress::Yielded }),
         }
+    }
+
+    fn positions(&self) -> Vec<Position> {
+        self.block.positions()
     }
 
     fn shared(&mut self) -> &mut SharedMemory {

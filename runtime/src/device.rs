@@ -17,6 +17,7 @@ use crate::output::Output;
 use crate::queues::{Queues, Work};
 use crate::scheduler::Scheduler;
 use crate::stream::{Mark, Scope};
+use crate::timeout::Watchdog;
 use crate::tool::{Attachment, Tool, Watch};
 use crate::{Configuration, Engine, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream};
 
@@ -31,6 +32,7 @@ pub struct Device {
     pub(crate) limits: Limits,
     pub(crate) attachment: Option<Arc<Attachment>>,
     pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) watchdog: Option<Watchdog>,
     next_stream: AtomicU64,
     pub(crate) next_grid: AtomicU64,
     pub(crate) next_function: AtomicU64,
@@ -65,6 +67,7 @@ impl Device {
             output,
             scheduler,
             attachment,
+            options.timeout.map(Watchdog::start).transpose()?,
         ))
     }
 
@@ -78,6 +81,7 @@ impl Device {
             output,
             Arc::clone(&self.scheduler),
             self.attachment.clone(),
+            self.watchdog.clone(),
         )
     }
 
@@ -88,6 +92,7 @@ impl Device {
         output: Arc<Output>,
         scheduler: Arc<Scheduler>,
         attachment: Option<Arc<Attachment>>,
+        watchdog: Option<Watchdog>,
     ) -> Self {
         Self {
             options,
@@ -98,6 +103,7 @@ impl Device {
             output,
             attachment,
             scheduler,
+            watchdog,
             limits: Limits::default(),
             next_stream: AtomicU64::new(Stream::LEGACY.id + 1),
             next_grid: AtomicU64::new(1),
@@ -200,6 +206,11 @@ impl Device {
 
     pub fn has_reached(&self, event: &Event) -> bool {
         self.scheduler.ask(|_| event.mark)
+    }
+
+    /// How many blocks of some running launch have begun, and how many it has.
+    pub fn progress(&self) -> Option<[u64; 2]> {
+        self.scheduler.inspect(Queues::progress)
     }
 
     /// Whether new work in the stream would have nothing to wait for.

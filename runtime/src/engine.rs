@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ptxrun_machine::cluster::ClusterRunner;
-use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
+use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::Program;
 
@@ -86,6 +86,13 @@ impl Runner<'_> {
         match self {
             Self::Block(runner) => runner.start(index),
             Self::Cluster(runner) => runner.start(index),
+        }
+    }
+
+    pub fn positions(&self) -> Vec<Position> {
+        match self {
+            Self::Block(runner) => runner.positions(),
+            Self::Cluster(runner) => runner.positions(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::ops::Range;
 
-use crate::loading::cubin;
+use crate::loading::{MAX_PTX_BYTES, cubin};
 use crate::{Error, Result};
 
 pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
@@ -20,7 +20,6 @@ const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
 /// Targets such as `sm_90a` and `sm_100f`.
 const FLAGS_SPECIFIC_TARGET: u64 = 0x30_0000;
-const MAX_ENTRY_BYTES: usize = 1 << 30;
 
 /// The size of the whole container that starts with this header.
 pub fn size(header: &[u8]) -> Result<usize> {
@@ -46,6 +45,28 @@ pub fn containers(mut section: &[u8]) -> Result<Vec<&[u8]>> {
 /// The PTX for the newest target up to `architecture` (80 for sm_80), or else for the oldest. If there is
 /// none, that of the best cubin that carries its own, which is several modules after a device link.
 pub fn best_ptx(container: &[u8], architecture: u32) -> Result<Vec<String>> {
+    for entry in ranked(container, architecture)? {
+        match entry.kind {
+            KIND_PTX => return Ok(vec![text_of(&entry.contents()?)]),
+            KIND_CUBIN => match cubin::ptx(&entry.contents()?) {
+                Err(Error::NoPtx) => {}
+                modules => return modules,
+            },
+            _ => {}
+        }
+    }
+    Err(Error::NoPtx)
+}
+
+/// The size of the PTX entry that [`best_ptx`] would decompress.
+pub(crate) fn best_bytes(container: &[u8], architecture: u32) -> Result<usize> {
+    let bytes = |Entry { payload, part, .. }: Entry| {
+        part.map_or(payload.plain_bytes.max(payload.bytes.len()), |part| part.len())
+    };
+    Ok(ranked(container, architecture)?.into_iter().find(|entry| entry.kind == KIND_PTX).map_or(0, bytes))
+}
+
+fn ranked(container: &[u8], architecture: u32) -> Result<Vec<Entry<'_>>> {
     let mut entries = entries(container)?;
     entries.sort_by_key(|entry| {
         let is_specific = entry.flags & FLAGS_SPECIFIC_TARGET != 0;
@@ -57,17 +78,7 @@ pub fn best_ptx(container: &[u8], architecture: u32) -> Result<Vec<String>> {
             is_specific != fits_exactly,
         )
     });
-    for entry in entries {
-        match entry.kind {
-            KIND_PTX => return Ok(vec![text_of(&entry.contents()?)]),
-            KIND_CUBIN => match cubin::ptx(&entry.contents()?) {
-                Err(Error::NoPtx) => {}
-                modules => return modules,
-            },
-            _ => {}
-        }
-    }
-    Err(Error::NoPtx)
+    Ok(entries)
 }
 
 pub fn has_ptx_entry(container: &[u8]) -> Result<bool> {
@@ -82,7 +93,7 @@ pub fn has_code(container: &[u8]) -> Result<bool> {
 }
 
 /// PTX ends at a NUL, if it has one.
-pub(crate) fn text_of(bytes: &[u8]) -> String {
+fn text_of(bytes: &[u8]) -> String {
     String::from_utf8_lossy(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]).into_owned()
 }
 
@@ -165,8 +176,11 @@ impl<'a> Payload<'a> {
             return Ok(self.bytes.into());
         }
         let compressed = self.bytes.get(..self.compressed_bytes).ok_or_else(truncated)?;
-        if self.plain_bytes > MAX_ENTRY_BYTES {
-            return Err(damaged("an entry claims more than 1 GiB"));
+        if self.plain_bytes > MAX_PTX_BYTES {
+            let limit = MAX_PTX_BYTES >> 20;
+            return Err(Error::InvalidValue(format!(
+                "a fatbin's entry holds more than {limit} MiB, which is the limit"
+            )));
         }
         let plain = if self.flags & FLAG_LZ4 != 0 {
             lz4_flex::block::decompress(compressed, self.plain_bytes).map_err(damaged)?

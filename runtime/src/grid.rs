@@ -9,14 +9,16 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use ptxrun_machine::engine::{Progress, RunError};
+use ptxrun_machine::engine::{Position, Progress, RunError};
+use ptxrun_machine::fault::Fault;
 use ptxrun_machine::launch::{Dim3, Launch};
 
 use crate::engine::{Executable, Runner};
 use crate::launch::log;
 use crate::memory::GridWorkspace;
 use crate::queues::{Job, Turn};
-use crate::{Kernel, Result};
+use crate::timeout::Watchdog;
+use crate::{Error, FaultKind, Kernel, Result};
 
 /// A thread claims this fraction of its share of the remaining blocks, so that all finish together.
 const CHUNKS_PER_THREAD: u64 = 16;
@@ -29,6 +31,7 @@ pub(crate) struct Plan {
     pub shape: Dim3,
     pub threads: u64,
     pub is_traced: bool,
+    pub watchdog: Option<Watchdog>,
     /// The most blocks that may be started and unfinished.
     pub max_resident: u64,
     pub kernel: Arc<Kernel>,
@@ -55,7 +58,9 @@ pub(crate) struct Grid {
     blocks: u64,
     /// That of the lowest block so far.
     failure: Mutex<Option<(u64, RunError)>>,
-    /// Only if the launch is traced.
+    /// Those of the blocks that have failed once their time was up.
+    positions: Mutex<Vec<Position>>,
+    /// Only if the launch is traced, or has a time limit.
     started: OnceLock<Instant>,
 }
 
@@ -85,6 +90,7 @@ impl Grid {
             end: AtomicU64::new(blocks),
             blocks,
             failure: Mutex::new(None),
+            positions: Mutex::default(),
             started: OnceLock::new(),
         }
     }
@@ -95,6 +101,35 @@ impl Grid {
 
     fn is_stopped(&self) -> bool {
         self.end.load(Relaxed) < self.blocks
+    }
+
+    /// Starts the clock, the first time.
+    pub fn begin(&self) {
+        let Plan { is_traced, watchdog, launch, .. } = self.planned.borrow_owner();
+        if *is_traced || watchdog.is_some() {
+            self.started.get_or_init(|| {
+                watchdog.iter().zip(&launch.alarm).for_each(|(watchdog, alarm)| watchdog.watch(alarm));
+                Instant::now()
+            });
+        }
+    }
+
+    /// The JIT's code looks at the alarm only where a block could run for ever.
+    fn is_late_for(&self, number: u64, block: Dim3) -> bool {
+        let is_late = self.planned.borrow_owner().launch.is_overdue();
+        if is_late {
+            let fault =
+                Fault { kind: FaultKind::Timeout, block, thread: Dim3::new(0, 0, 0), stack: Vec::new() };
+            self.fail(number, RunError::Fault(Box::new(fault)));
+        }
+        is_late
+    }
+
+    fn fail_in(&self, block: u64, runner: &Runner, error: RunError) {
+        if self.planned.borrow_owner().launch.is_overdue() {
+            self.positions.lock().extend(runner.positions());
+        }
+        self.fail(block, error);
     }
 
     fn fail(&self, block: u64, error: RunError) {
@@ -119,13 +154,13 @@ impl Grid {
             let (mut block, mut position) = (first, grid.position(first));
             while block < first + chunk {
                 let end = self.end.load(Relaxed).min(first + chunk);
-                if block >= end {
+                if block >= end || self.is_late_for(block, position) {
                     return;
                 }
                 let available = (end - block).min((grid.x - position.x).into()) as u32;
                 match run_some(&mut runner, position, available) {
                     Ok(count) => (block, position) = (block + u64::from(count), after(position, count, grid)),
-                    Err(error) => return self.fail(block, error),
+                    Err(error) => return self.fail_in(block, &runner, error),
                 }
             }
         }
@@ -169,7 +204,11 @@ impl Grid {
             if block >= self.end.load(Relaxed) {
                 return None;
             }
-            runner.start(plan.shape.position(plan.launch.starter(block, self.blocks, self.can_wait)));
+            let position = plan.shape.position(plan.launch.starter(block, self.blocks, self.can_wait));
+            if self.is_late_for(block, position) {
+                return None;
+            }
+            runner.start(position);
             if self.resume(block, runner) {
                 return Some(block);
             }
@@ -178,7 +217,7 @@ impl Grid {
 
     /// Whether the block has more to do.
     fn resume(&self, block: u64, runner: &mut Runner) -> bool {
-        runner.resume().map_err(|error| self.fail(block, error)) == Ok(Progress::Yielded)
+        runner.resume().map_err(|error| self.fail_in(block, runner, error)) == Ok(Progress::Yielded)
     }
 }
 
@@ -212,10 +251,13 @@ impl Job for Grid {
         self.can_wait
     }
 
+    fn progress(&self) -> Option<[u64; 2]> {
+        let cluster = self.planned.borrow_owner().launch.cluster_shape().volume();
+        Some([self.next.0.load(Relaxed).min(self.blocks), self.blocks].map(|count| count * cluster))
+    }
+
     fn take_turn(&self) -> Turn {
-        if self.planned.borrow_owner().is_traced {
-            self.started.get_or_init(Instant::now);
-        }
+        self.begin();
         if self.can_wait {
             return self.planned.with_dependent(|plan, residents| self.run_resident(plan, residents));
         }
@@ -234,8 +276,19 @@ impl Job for Grid {
             let line = log::line(&plan.kernel, &plan.launch, failure.is_some(), time);
             let _a_trace_is_no_reason_to_fail = std::io::stderr().write_all(line.as_bytes());
         }
-        match &*failure {
-            Some((_, error)) => Err(plan.kernel.explain(error)),
+        match failure.as_ref().map(|(_, error)| plan.kernel.explain(error)) {
+            Some(Error::Fault { kind: kind @ FaultKind::Timeout, report }) => {
+                let mut positions = self.positions.lock().clone();
+                self.planned.with_dependent(|_, residents| {
+                    positions
+                        .extend(residents.lock().parked.iter().flat_map(|(_, runner)| runner.positions()))
+                });
+                let module = plan.kernel.module();
+                let places =
+                    module.source.report_positions(&module.parsed, plan.kernel.program()?, positions);
+                Err(Error::Fault { kind, report: report + &places })
+            }
+            Some(error) => Err(error),
             None => Ok(()),
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::{Error, Result, parse_switch};
+use crate::{Error, Result, Timeout, parse_switch};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_DEVICES: usize = 16;
@@ -24,6 +24,11 @@ pub struct Options {
     pub devices: Option<NonZeroUsize>,
     /// Each call of a CUDA program is logged.
     pub trace: bool,
+    pub timeout: Option<Timeout>,
+}
+
+pub trait Choice: FromStr<Err = String> {
+    const NAMES: &[&str];
 }
 
 /// Declares an enum whose values users name in flags and variables.
@@ -33,13 +38,17 @@ macro_rules! choice {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         pub enum $name { $($(#[$default])? $variant),* }
 
+        impl Choice for $name {
+            const NAMES: &[&str] = &[$($text),*];
+        }
+
         impl FromStr for $name {
             type Err = String;
 
             fn from_str(text: &str) -> std::result::Result<Self, String> {
                 match text {
                     $($text => Ok(Self::$variant),)*
-                    _ => Err(format!("expected one of {}", [$($text),*].join(", "))),
+                    _ => Err(format!("expected one of {}", Self::NAMES.join(", "))),
                 }
             }
         }
@@ -90,6 +99,7 @@ impl Options {
             architecture: variable("PTXRUN_DEVICE")?.unwrap_or_default(),
             devices: variable("PTXRUN_DEVICES")?,
             trace: variable("PTXRUN_TRACE")?.is_some_and(|Switch(is_on)| is_on),
+            timeout: variable(Timeout::VARIABLE)?,
         })
     }
 
@@ -106,6 +116,7 @@ impl Options {
         variables.extend(self.threads.map(|threads| ("PTXRUN_THREADS", threads.to_string())));
         variables.extend(self.devices.map(|devices| ("PTXRUN_DEVICES", devices.to_string())));
         variables.extend(self.trace.then(|| ("PTXRUN_TRACE", "1".to_owned())));
+        variables.extend(self.timeout.map(|timeout| (Timeout::VARIABLE, timeout.to_string())));
         variables
     }
 

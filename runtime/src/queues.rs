@@ -24,6 +24,11 @@ pub(crate) trait Job: Send + Sync {
         false
     }
 
+    /// How many of its blocks have begun, and how many it has.
+    fn progress(&self) -> Option<[u64; 2]> {
+        None
+    }
+
     /// Works until nothing is left to take, or until something has to wait.
     fn take_turn(&self) -> Turn;
 
@@ -177,6 +182,10 @@ impl Queues {
     pub fn demand(&self) -> u64 {
         let jobs = (0..self.queues.len()).filter_map(|index| self.ready_job(index));
         jobs.fold(0, |sum, job| sum.saturating_add(job.demand()))
+    }
+
+    pub fn progress(&self) -> Option<[u64; 2]> {
+        (0..self.queues.len()).find_map(|index| self.ready_job(index)?.progress())
     }
 
     /// Takes a turn at a job. A thread that waits for `goal` takes only jobs that it needs and that cannot wait.

@@ -6,10 +6,13 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use cpp_demangle::{DemangleOptions, Symbol};
 use ptx_parser::Span;
 use ptxrun_machine::decode::{self, DecodeError};
+use ptxrun_machine::engine::Position;
 use ptxrun_machine::fault::Fault;
 use ptxrun_machine::program::Program;
 
 use crate::Error;
+
+const MAX_PLACES: usize = 16;
 
 pub struct Source {
     /// What messages call the text.
@@ -68,6 +71,35 @@ impl Source {
                 }
             }
             verb = "called from";
+        }
+        report
+    }
+
+    /// A line for each place at which warps stand, with the first of them.
+    pub fn report_positions(
+        &self,
+        module: &ptx_parser::Module,
+        program: &Program,
+        mut positions: Vec<Position>,
+    ) -> String {
+        let place = |it: &Position| (it.site.map(|site| (site.function.0, site.pc)), it.state.clone());
+        positions.sort_by_cached_key(|it| (place(it), it.block.z, it.block.y, it.block.x, it.warp));
+        let mut places: Vec<_> = positions.chunk_by(|a, b| place(a) == place(b)).collect();
+        places.sort_by_key(|warps| (warps[0].block.z, warps[0].block.y, warps[0].block.x, warps[0].warp));
+        let mut report = String::from(if places.is_empty() { "" } else { "\nwhere its warps stood:" });
+        for warps in places.iter().take(MAX_PLACES) {
+            let Position { block, warp, lanes, site, state } = &warps[0];
+            let lanes = if *lanes == u32::MAX { String::new() } else { format!("lanes {lanes:#010x} of ") };
+            let others =
+                if warps.len() > 1 { format!(" and {} more", warps.len() - 1) } else { String::new() };
+            let _ = write!(report, "\n  {lanes}warp {warp} of block {block}{others}: {state}");
+            if let Some(location) = site.map(|site| decode::locate(module, program, site)) {
+                let _ = write!(report, "\n      at {}:{}", self.name, self.line(location.span));
+                let _ = location.source.iter().try_for_each(|it| write!(report, ", {}:{}", it.file, it.line));
+            }
+        }
+        if places.len() > MAX_PLACES {
+            let _ = write!(report, "\n  and at {} more places", places.len() - MAX_PLACES);
         }
         report
     }

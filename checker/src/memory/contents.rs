@@ -1,15 +1,20 @@
 //! Which bytes of some memory hold a value.
 
+use ptxrun_machine::lanes_of;
+use ptxrun_machine::row::lanes_where;
 use rustc_hash::FxHashMap;
 
 use super::Origin;
 use crate::footprint::{Bytes, LINE_BYTES};
+use crate::race::{Offsets, Read};
 
 /// Lines are named by their distance from the first.
 #[derive(Default)]
 pub struct Contents {
     /// Empty if all bytes count as written, whatever is stored.
     defined: Vec<Bytes>,
+    /// At least so many lines at the start are defined throughout.
+    whole_lines: usize,
     /// The bytes that hold a copy of an undefined value, and the origin of the line's latest.
     copies: FxHashMap<u64, (Bytes, Origin)>,
 }
@@ -18,7 +23,27 @@ impl Contents {
     pub fn reset(&mut self, bytes: u64) {
         // Zeros that are never touched take no memory.
         self.defined = vec![0; bytes.div_ceil(LINE_BYTES) as usize];
+        self.whole_lines = 0;
         self.copies.clear();
+    }
+
+    pub fn shadow_bytes(&self) -> usize {
+        size_of_val(&self.defined[..])
+    }
+
+    /// The read is aligned, and within the memory.
+    #[inline(always)]
+    pub fn are_defined(&mut self, read: &Read, offsets: &Offsets) -> bool {
+        if self.defined.is_empty() {
+            return true;
+        }
+        while self.defined.get(self.whole_lines) == Some(&Bytes::MAX) {
+            self.whole_lines += 1;
+        }
+        let doubtful = lanes_where(|lane| offsets[lane] / LINE_BYTES as u32 >= self.whole_lines as u32);
+        let (words, bits) = (bytemuck::cast_slice::<_, u64>(&self.defined), u64::MAX >> (64 - read.size));
+        lanes_of(read.lanes & doubtful)
+            .all(|lane| !words[offsets[lane] as usize / 64] >> (offsets[lane] % 64) & bits == 0)
     }
 
     #[inline]
@@ -44,6 +69,7 @@ impl Contents {
             return;
         };
         *defined &= !bytes;
+        self.whole_lines = self.whole_lines.min((line / LINE_BYTES) as usize);
         match origin {
             Some(origin) => {
                 let copied = self.copies.get(&line).map_or(0, |it| it.0);

@@ -1,15 +1,17 @@
 //! The allocations of global memory, live and freed, each with its shadow.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use ptxrun_runtime::MemoryKind;
+use ptxrun_runtime::tool::Standing;
 
 use super::Contents;
 use crate::finding::{Frame, Memory};
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
 use crate::host::HostStack;
 use crate::places::{Place, Places};
-use crate::race::History;
+use crate::race::{BlockId, History, Need, Reader, Readers, Time};
 
 const PAGE_LINES: usize = 16;
 
@@ -45,6 +47,9 @@ pub struct Region {
     pub freer: Option<Maker>,
     pub contents: Contents,
     pages: Vec<Option<Box<[History]>>>,
+    readers: Readers,
+    /// Their size when it was last added to that of all shadows.
+    reader_bytes: usize,
 }
 
 impl Region {
@@ -54,7 +59,8 @@ impl Region {
         if matches!(kind, None | Some(MemoryKind::Device)) && maker != Maker::Runtime {
             contents.reset(bytes + start % LINE_BYTES);
         }
-        Self { start, bytes, kind, name: None, maker, freer: None, contents, pages: Vec::new() }
+        let (name, freer, pages, readers, reader_bytes) = Default::default();
+        Self { start, bytes, kind, name, maker, freer, contents, pages, readers, reader_bytes }
     }
 
     /// What [`Contents`] calls the line at this address.
@@ -68,7 +74,62 @@ impl Region {
         within(line, self.start, self.start + self.bytes)
     }
 
-    /// Adds to `used` what it allocates.
+    /// The launch's journal, if it may keep one. This and the next methods add to `used` what they allocate.
+    #[inline(always)]
+    pub fn reader(
+        &mut self,
+        launch: u32,
+        launches: &[(Standing, bool)],
+        used: &mut usize,
+    ) -> Option<(Range<u64>, &mut Reader, &mut Contents)> {
+        if self.readers.are_ready_for(launch, Need::Reads)
+            || self.kind.is_none()
+            || !self.start.is_multiple_of(LINE_BYTES)
+        {
+            return None;
+        }
+        if self.readers.of(launch).is_none() {
+            let ended = self.readers.admit(launch, launches);
+            self.take_over(ended, used);
+        }
+        Some((
+            self.start..self.start + self.bytes,
+            self.readers.with_room(launch, self.bytes)?,
+            &mut self.contents,
+        ))
+    }
+
+    /// Returns whether the launch's resident blocks have more reads.
+    pub fn end_block(&mut self, block: BlockId, released: Time, used: &mut usize) -> bool {
+        let has_more = self.readers.of(block.launch).is_some_and(|reader| reader.end_block(block, released));
+        self.take_over(Vec::new(), used);
+        has_more
+    }
+
+    /// Comes before a plain read, or any write, is added to a history.
+    #[inline(always)]
+    pub fn prepare(&mut self, launch: u32, need: Need, launches: &[(Standing, bool)], used: &mut usize) {
+        if !self.readers.are_ready_for(launch, need) {
+            let ended = self.readers.make_ready(launch, need, launches);
+            self.take_over(ended, used);
+        }
+    }
+
+    /// Puts these reads into the histories.
+    #[inline(never)]
+    fn take_over(&mut self, readers: Vec<Reader>, used: &mut usize) {
+        for journal in readers.iter().flat_map(Reader::journals) {
+            journal.replay(|line, read| {
+                let history = self.history(self.start + line, used);
+                let before = history.heap_bytes();
+                history.add_late(read);
+                *used += history.heap_bytes() - before;
+            });
+        }
+        let bytes = self.readers.bytes();
+        *used = *used + bytes - std::mem::replace(&mut self.reader_bytes, bytes);
+    }
+
     #[inline(always)]
     pub fn history(&mut self, line: u64, used: &mut usize) -> &mut History {
         let (index, lines) = (
@@ -106,9 +167,11 @@ impl Region {
 
     /// Returns how many bytes it held.
     fn drop_shadow(&mut self) -> usize {
-        self.contents = Contents::default();
+        self.readers = Readers::default();
         let histories = std::mem::take(&mut self.pages).into_iter().flatten().flatten();
-        histories.map(|history| size_of::<History>() + history.heap_bytes()).sum()
+        histories.map(|history| size_of::<History>() + history.heap_bytes()).sum::<usize>()
+            + std::mem::take(&mut self.contents).shadow_bytes()
+            + std::mem::take(&mut self.reader_bytes)
     }
 }
 
@@ -120,7 +183,7 @@ pub struct Regions {
     /// Those of the regions that others have replaced.
     unused: Vec<usize>,
     last_used: usize,
-    /// The size of all histories.
+    /// The size of all shadows.
     pub shadow_bytes: usize,
 }
 
@@ -133,6 +196,7 @@ impl Regions {
             self.free(earlier, Maker::Runtime);
             self.unused.extend(self.indices.remove(&earlier));
         }
+        self.shadow_bytes += region.contents.shadow_bytes();
         let index = self.unused.pop().unwrap_or(self.all.len());
         self.all.splice(index..self.all.len().min(index + 1), [region]);
         self.indices.insert(start, index);
@@ -145,7 +209,7 @@ impl Regions {
         }
     }
 
-    /// The live one that holds this address, and the size of all histories.
+    /// The live one that holds this address, and the size of all shadows.
     #[inline(always)]
     pub fn holding(&mut self, address: u64) -> Option<(&mut Region, &mut usize)> {
         let holds =

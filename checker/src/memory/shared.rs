@@ -6,7 +6,7 @@ use super::Contents;
 use crate::code::{Code, SHARED_GAP};
 use crate::finding::Memory;
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
-use crate::race::{Channel, History, Time};
+use crate::race::{Channel, History, Journal, Time};
 
 #[derive(Clone, Default)]
 pub struct Line {
@@ -19,9 +19,44 @@ pub struct Line {
     since: Time,
 }
 
+/// The plain reads since a barrier, until another access comes.
+#[derive(Default)]
+pub struct FirstReads {
+    journal: Journal,
+    floor: Time,
+    are_over: bool,
+}
+
+impl FirstReads {
+    #[inline(always)]
+    pub fn since(&mut self, floor: Time) -> Option<&mut Journal> {
+        self.follow(floor);
+        Some(&mut self.journal).filter(|journal| !self.are_over && journal.bytes() < Journal::MAX_BYTES)
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, floor: Time) {
+        if std::mem::replace(&mut self.floor, floor) != floor {
+            self.journal.clear();
+            self.are_over = false;
+        }
+    }
+}
+
+impl Line {
+    #[inline(always)]
+    fn history(&mut self, floor: Time) -> &mut History {
+        if std::mem::replace(&mut self.since, floor) != floor {
+            self.history.clear();
+        }
+        &mut self.history
+    }
+}
+
 #[derive(Default)]
 pub struct Shared {
     pub lines: Vec<Line>,
+    pub first_reads: FirstReads,
     pub contents: Contents,
     /// By address.
     pub channels: FxHashMap<u64, Channel>,
@@ -51,16 +86,20 @@ impl Shared {
         }
         self.contents.reset(self.lines.len() as u64 * LINE_BYTES);
         self.channels.clear();
+        self.first_reads.follow(Time::MAX);
     }
 
     /// All that may access the line come after what was done before `floor`.
     #[inline(always)]
     pub fn history(&mut self, line: u64, floor: Time) -> &mut History {
-        let Line { history, since, .. } = &mut self.lines[(line / LINE_BYTES) as usize];
-        if std::mem::replace(since, floor) != floor {
-            history.clear();
+        self.first_reads.follow(floor);
+        if !std::mem::replace(&mut self.first_reads.are_over, true) {
+            let lines = &mut self.lines;
+            self.first_reads
+                .journal
+                .replay(|line, read| lines[(line / LINE_BYTES) as usize].history(floor).add_late(read));
         }
-        history
+        self.lines[(line / LINE_BYTES) as usize].history(floor)
     }
 
     /// The variable that is nearest to an address.

@@ -9,6 +9,9 @@ use super::{BlockId, Clock, Scope};
 pub struct Channel(FxHashMap<(Scope, BlockId), Clock>);
 
 impl Channel {
+    /// With its key and the smallest table, but without clocks.
+    pub const TYPICAL_BYTES: usize = size_of::<(u64, Self)>() + 4 * size_of::<((Scope, BlockId), Clock)>();
+
     pub fn clear(&mut self) {
         self.0.clear();
     }

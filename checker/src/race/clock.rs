@@ -4,6 +4,7 @@
 //! So a clock is a Patricia tree (Okasaki and Gill, 1998), and a join skips the subtrees that are shared.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::row::lanes_where;
@@ -32,6 +33,27 @@ enum Content {
     Children([Arc<Node>; 2]),
 }
 
+/// Clocks share their nodes, so no one of them can be weighed.
+static TOTAL_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+impl Node {
+    fn new(prefix: u128, bit: u128, content: Content) -> Arc<Self> {
+        let node = Self { prefix, bit, content };
+        TOTAL_BYTES.fetch_add(node.bytes(), Relaxed);
+        Arc::new(node)
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<([usize; 2], Self)>() + if self.bit == 0 { size_of::<Times>() } else { 0 }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        TOTAL_BYTES.fetch_sub(self.bytes(), Relaxed);
+    }
+}
+
 fn key(block: BlockId, row: usize) -> u128 {
     u128::from(block.launch) << 40 | u128::from(block.number) << 8 | row as u128
 }
@@ -42,18 +64,14 @@ fn above(bit: u128) -> u128 {
 
 fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
     let (a, b) = if a.bit >= b.bit { (a, b) } else { (b, a) };
-    let like_a = |content| Arc::new(Node { prefix: a.prefix, bit: a.bit, content });
+    let like_a = |content| Node::new(a.prefix, a.bit, content);
     let difference = (a.prefix ^ b.prefix) & above(a.bit);
     if Arc::ptr_eq(a, b) {
         return Arc::clone(a);
     } else if difference != 0 {
         let bit = 1 << difference.ilog2();
         let children = if a.prefix & bit == 0 { [a, b] } else { [b, a] };
-        return Arc::new(Node {
-            prefix: a.prefix & above(bit),
-            bit,
-            content: Content::Children(children.map(Arc::clone)),
-        });
+        return Node::new(a.prefix & above(bit), bit, Content::Children(children.map(Arc::clone)));
     }
     let content = match (&a.content, &b.content) {
         (Content::Row(x), Content::Row(y)) => {
@@ -78,8 +96,12 @@ fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
 }
 
 impl Clock {
+    pub fn total_bytes() -> usize {
+        TOTAL_BYTES.load(Relaxed)
+    }
+
     fn of_row(key: u128, times: Times) -> Self {
-        Self(Some(Arc::new(Node { prefix: key, bit: 0, content: Content::Row(Box::new(times)) })))
+        Self(Some(Node::new(key, 0, Content::Row(Box::new(times)))))
     }
 
     pub fn of_warps(block: BlockId, time_of: impl Fn(usize) -> Time) -> Self {

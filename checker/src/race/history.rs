@@ -120,6 +120,14 @@ impl History {
         true
     }
 
+    /// Adds a read that races with nothing here.
+    pub fn add_late(&mut self, read: &Access) {
+        if self.accesses.is_empty() {
+            self.clear();
+        }
+        self.push(read);
+    }
+
     #[inline(always)]
     fn hazards(&self, new: &Access) -> Bytes {
         let [reads, writes, atomic_reads, atomic_writes] = &self.touched;

@@ -1,18 +1,22 @@
 //! Races, by happens-before under PTX's memory model.
 //!
 //! Each line of memory has a [`History`] of the accesses that may yet race. Each block has an [`Order`], which
-//! knows the accesses that its threads come after.
+//! knows the accesses that its threads come after. Memory that is only read needs just a [`Journal`].
 
 mod channel;
 mod clock;
 mod compaction;
 mod history;
+mod journal;
 mod order;
+mod readers;
 
 pub use channel::Channel;
 pub use clock::Clock;
 pub use history::{Conflict, History, Present};
+pub use journal::{Journal, Offsets, Read};
 pub use order::Order;
+pub use readers::{Need, Reader, Readers};
 
 use crate::footprint::Footprint;
 use crate::places::Place;

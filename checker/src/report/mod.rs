@@ -4,7 +4,7 @@ mod sarif;
 mod suppressions;
 mod text;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use ptxrun_observe::read_text;
 use serde::Serialize;
@@ -27,6 +27,11 @@ pub struct Report {
     suppressed: usize,
     /// Why the run is not checked in full.
     pub unchecked: Vec<String>,
+    /// The most that a process has needed.
+    shadow_bytes: usize,
+    /// By process and launch, the kernels that have begun and not ended.
+    #[serde(skip)]
+    under_way: BTreeMap<(usize, u32), String>,
     #[serde(skip)]
     suppressions: Suppressions,
     /// By what repeats have in common, the index of a finding that is not suppressed.
@@ -42,13 +47,15 @@ pub struct Report {
 
 impl Report {
     pub fn new(suppressions: Suppressions) -> Self {
-        let (findings, unchecked, indices, numbers, outputs) = Default::default();
+        let (findings, unchecked, under_way, indices, numbers, outputs) = Default::default();
         Self {
             version: 1,
             launches: 0,
             findings,
             suppressed: 0,
             unchecked,
+            shadow_bytes: 0,
+            under_way,
             suppressions,
             indices,
             numbers,
@@ -59,6 +66,15 @@ impl Report {
     /// Processes are numbered anew in the next run.
     pub fn end_run(&mut self) {
         self.numbers.clear();
+        for kernel in std::mem::take(&mut self.under_way).into_values() {
+            self.note_unchecked(format!("a process ended while kernel {kernel} ran"));
+        }
+    }
+
+    fn note_unchecked(&mut self, reason: String) {
+        if !self.unchecked.contains(&reason) {
+            self.unchecked.push(reason);
+        }
     }
 
     /// `schedule` names the run.
@@ -75,14 +91,21 @@ impl Report {
                         .for_each(|index| self.findings[index].count += count);
                 }
             }
-            Message::Checked(digests) => {
+            Message::Progress { launch, kernel, .. } => {
+                drop(self.under_way.insert((process, launch), kernel))
+            }
+            Message::Checked { launch, shadow_bytes, digests } => {
+                self.under_way.remove(&(process, launch));
+                self.shadow_bytes = self.shadow_bytes.max(shadow_bytes);
                 self.launches += 1;
                 for (name, digest) in digests {
                     self.outputs.at(name).at(digest).push(schedule.into());
                 }
             }
-            Message::Unchecked(reason) if !self.unchecked.contains(&reason) => self.unchecked.push(reason),
-            Message::Unchecked(_) | Message::Progress { .. } => {}
+            Message::Unchecked { launch, reason } => {
+                self.under_way.remove(&(process, launch));
+                self.note_unchecked(reason);
+            }
         }
     }
 

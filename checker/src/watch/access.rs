@@ -15,7 +15,7 @@ use crate::finding::{Check, Finding, Memory};
 use crate::footprint::{Bytes, Footprint, LINE_BYTES, span};
 use crate::memory::{Contents, Shared};
 use crate::process::Process;
-use crate::race::{Access, History, Kind, Scope, Strength, Time};
+use crate::race::{Access, History, Kind, Need, Scope, Strength, Time};
 
 /// One instruction's way of touching memory.
 #[derive(Clone, Copy)]
@@ -31,6 +31,10 @@ pub(super) struct Touch {
 impl Touch {
     pub fn new(actor: Actor, writes: bool, strength: Strength) -> Self {
         Self { actor, kind: Kind { writes, strength }, defines: writes, succeeds: false }
+    }
+
+    fn is_plain_read(&self) -> bool {
+        !self.kind.writes && self.kind.strength == Strength::Weak
     }
 
     #[inline(always)]
@@ -99,15 +103,10 @@ impl Watcher<'_, '_> {
         if is_synchronising && access.kind != AccessKind::Store {
             self.acquire_through_memory(step, fact, &addresses);
         }
-        let (mut patterns, mut undefined_lanes) = (std::mem::take(&mut self.process.patterns), 0);
-        for (line, footprint) in patterns.split(step.executing, &addresses, size) {
-            let undefined = self.touch(&touch, line, footprint);
-            undefined_lanes |= if undefined == 0 { 0 } else { footprint.lanes_in(undefined) };
-            if fact.role == Role::Copy {
-                self.begin_copy(&touch, line, footprint, Group::Plain);
-            }
-        }
-        self.process.patterns = patterns;
+        let is_noted =
+            touch.is_plain_read() && self.note_read(actor, step.executing, &addresses, size).is_some();
+        let undefined_lanes =
+            if is_noted { 0 } else { self.touch_lines(&touch, fact.role, step.executing, &addresses, size) };
         if self.run.follows_values {
             self.follow_access(step, access, &addresses, undefined_lanes);
         }
@@ -122,6 +121,28 @@ impl Watcher<'_, '_> {
             _ => {}
         }
         self.settle_races();
+    }
+
+    /// Returns the lanes that have found undefined bytes.
+    #[inline(never)]
+    fn touch_lines(
+        &mut self,
+        touch: &Touch,
+        role: Role,
+        lanes: u32,
+        addresses: &[u64; WARP_SIZE],
+        size: u32,
+    ) -> u32 {
+        let (mut patterns, mut undefined_lanes) = (std::mem::take(&mut self.process.patterns), 0);
+        for (line, footprint) in patterns.split(lanes, addresses, size) {
+            let undefined = self.touch(touch, line, footprint);
+            undefined_lanes |= if undefined == 0 { 0 } else { footprint.lanes_in(undefined) };
+            if role == Role::Copy {
+                self.begin_copy(touch, line, footprint, Group::Plain);
+            }
+        }
+        self.process.patterns = patterns;
+        undefined_lanes
     }
 
     /// `line` is a generic address. Returns the bytes that were undefined.
@@ -166,6 +187,10 @@ impl Watcher<'_, '_> {
                 self.run.progress.note_poll(region.kind.is_some_and(|kind| kind.is_visible_to_host()));
             }
             if self.run.finds_races && generic == line {
+                if touch.kind.writes || touch.is_plain_read() {
+                    let need = if touch.kind.writes { Need::Writes } else { Need::Reads };
+                    region.prepare(self.run.number, need, &self.process.standings, used);
+                }
                 let history = region.history(line, used);
                 let (footprint, before) = (Footprint { bytes, ..*footprint }, history.heap_bytes());
                 if !touch.add_quickly(history, &footprint, self.run.blocks.current().order.time, GLOBAL_SLACK)
@@ -178,9 +203,7 @@ impl Watcher<'_, '_> {
         if outside != 0 {
             self.report_outside(touch, generic, footprint, outside);
         }
-        if self.process.regions.shadow_bytes > self.process.settings.max_shadow_bytes {
-            self.give_up();
-        }
+        self.weigh_shadow();
         undefined
     }
 

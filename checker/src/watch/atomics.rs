@@ -40,6 +40,7 @@ impl Watcher<'_, '_> {
             for lane in self.run.launch.lanes_in_turn(step.executing) {
                 self.write_channel(step.warp, lane, fact, addresses[lane], kind != AccessKind::Store);
             }
+            self.weigh_shadow();
         }
     }
 

@@ -77,6 +77,10 @@ pub struct Copies {
 }
 
 impl Copies {
+    pub fn are_in_flight(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
     pub fn note_awaited(&mut self, step: &Step, addresses: &[u64; WARP_SIZE]) {
         let tested = self.tested.entry(step.warp).or_default();
         lanes_of(step.executing).for_each(|lane| tested[lane] = addresses[lane]);

@@ -8,6 +8,7 @@ mod collectives;
 mod copies;
 mod progress;
 mod races;
+mod reads;
 mod services;
 mod values;
 mod writes;
@@ -43,7 +44,7 @@ pub enum Halt {
 pub struct Run<'a> {
     code: &'a Code,
     launch: &'a Launch,
-    number: u32,
+    pub number: u32,
     /// How many instructions have begun.
     time: u64,
     blocks: Blocks,
@@ -56,6 +57,10 @@ pub struct Run<'a> {
     finds_races: bool,
     follows_values: bool,
     races: Races,
+    /// The starts of those that have reads of resident blocks in a journal.
+    read_regions: Vec<u64>,
+    /// The most that the process has had.
+    pub shadow_bytes: usize,
     /// What [`Code::is_past`] has said.
     passings: FxHashMap<(Place, Place), bool>,
     progress: Progress,
@@ -81,6 +86,8 @@ impl<'a> Run<'a> {
                 .iter()
                 .any(|it| settings.checks.contains(it)),
             races: Races::default(),
+            read_regions: Vec::new(),
+            shadow_bytes: 0,
             passings: FxHashMap::default(),
             progress: Progress::new(),
             faulting_time: 0,
@@ -153,6 +160,8 @@ impl Observer for Watcher<'_, '_> {
     }
 
     fn block_finished(&mut self, _: Dim3) {
+        self.seal_reads();
+        self.weigh_shadow();
         self.run.blocks.finish();
     }
 

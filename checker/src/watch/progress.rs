@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use ptxrun_emulator::{Grid, Standing};
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::fault::{Fault, FaultKind};
+use ptxrun_machine::program::{FunctionId, Site};
 use ptxrun_observe::lane_ranges;
 
 use super::{Halt, Watcher};
@@ -70,6 +71,7 @@ impl Watcher<'_, '_> {
         let (kernel, blocks) =
             (self.run.code.listing.functions[0].name.clone(), self.run.launch.grid.volume());
         self.process.outbox.send(&Message::Progress {
+            launch: self.run.number,
             kernel,
             started_blocks: self.run.progress.started_blocks,
             blocks,
@@ -96,8 +98,17 @@ impl Watcher<'_, '_> {
         }
     }
 
+    #[inline]
+    pub(super) fn weigh_shadow(&mut self) {
+        let bytes = self.process.shadow_bytes();
+        self.run.shadow_bytes = self.run.shadow_bytes.max(bytes);
+        if bytes > self.process.settings.max_shadow_bytes {
+            self.give_up();
+        }
+    }
+
     #[cold]
-    pub(super) fn give_up(&mut self) {
+    fn give_up(&mut self) {
         let (kernel, limit) =
             (&self.run.code.listing.functions[0].name, self.process.settings.max_shadow_bytes >> 20);
         let reason = format!(
@@ -123,13 +134,18 @@ impl Watcher<'_, '_> {
                     grid.current().into_iter(),
                 );
             }
+            FaultKind::Timeout if grid.resident().next().is_some() => {
+                return self.report_waiters(Check::Fault, &fault.kind.to_string(), grid.resident());
+            }
             _ if self.run.faulting_time == self.run.time => return,
             FaultKind::IllegalAddress(_) => Check::OutOfBounds,
             FaultKind::MisalignedAddress(_) => Check::Misaligned,
             FaultKind::BadBarrier(_) => Check::Barrier,
             _ => Check::Fault,
         };
-        let place = self.process.places.of_stack(&self.run.code.listing, fault.stack.iter().copied());
+        let start = fault.stack.is_empty().then_some(Site { function: FunctionId(0), pc: 0 });
+        let place =
+            self.process.places.of_stack(&self.run.code.listing, fault.stack.iter().copied().chain(start));
         self.report(check, (place, None), |process, run| {
             let block = BlockId { launch: run.number, number: run.launch.grid.linear(fault.block) as u32 };
             let event =
@@ -161,7 +177,8 @@ impl Watcher<'_, '_> {
                         _ if waiters.len() == MAX_WAITERS || waiters.iter().any(|it| it.1 == place) => {
                             continue;
                         }
-                        Standing::Ready => "poll".into(),
+                        Standing::Ready if check == Check::Livelock => "poll".into(),
+                        Standing::Ready => "run".into(),
                         Standing::Waiting(reason) => format!("sleep, as {reason}"),
                         Standing::Parked(absent) => format!("wait to rejoin lanes {}", lane_ranges(*absent)),
                     };

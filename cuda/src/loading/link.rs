@@ -13,6 +13,7 @@ use crate::call::{Call, Out, Text, require};
 use crate::handles::{Handle, Handles};
 use crate::status::{Result, Status};
 
+const INPUT_PTX: u32 = 1;
 const INPUT_NVVM: u32 = 5;
 
 struct Link {
@@ -59,6 +60,8 @@ export! {
             require(bytes != 0)?;
             let memory = Readable::now();
             let image = memory.bytes(data, bytes).map_err(|_| Status::INVALID_VALUE)?;
+            let text = std::ffi::CStr::from_bytes_until_nul(image).ok().filter(|_| kind == INPUT_PTX);
+            let image = text.map_or(image, |text| text.to_bytes());
             Ok(Ptx::read(name.get().unwrap_or("input"), image, call.device()?.properties().architecture))
         })
     }

@@ -10,7 +10,9 @@ static MAP: LazyLock<Option<File>> = LazyLock::new(|| {
     // The name is fixed and its folder is everyone's, so whatever is there must not be followed.
     let _absent = std::fs::remove_file(&path);
     let created = File::options().append(true).create_new(true).open(&path);
-    created.inspect_err(|error| eprintln!("ptxrun: cannot write {path}: {error}")).ok()
+    created
+        .inspect_err(|error| drop(writeln!(std::io::stderr(), "ptxrun: cannot write {path}: {error}")))
+        .ok()
 });
 
 pub fn record(start: usize, bytes: usize, name: &str) {

@@ -15,6 +15,8 @@ use crate::ir::{Args, Builder, End, Function, Location, Op, Probe, Question, Thr
 use crate::optimise::optimise;
 use crate::plan::Setting;
 
+const LAPS_BETWEEN_LOOKS_AT_ALARM: i64 = 1 << 12;
+
 /// Each copy of an instruction, with the inlined call that led to it.
 #[derive(Debug, Default)]
 pub struct Locations(Vec<(Site, Option<Location>)>);
@@ -35,10 +37,12 @@ pub struct Translation {
 }
 
 pub fn translate(setting: Setting, function: FunctionId) -> Translation {
+    let mut b = Builder::new();
     let mut translator = Translator {
         setting,
         pass: setting.hooks.start("translate", setting.name(function)),
-        b: Builder::new(),
+        laps: setting.has_alarm.then(|| b.variable(Ty::I32, false)),
+        b,
         locations: Locations::default(),
         inlined: Vec::new(),
         instructions: 0,
@@ -54,6 +58,8 @@ struct Translator<'a> {
     setting: Setting<'a>,
     pass: PassRun<'a>,
     b: Builder,
+    /// Counts the backward branches that a thread has come to.
+    laps: Option<Variable>,
     locations: Locations,
     /// The functions that are being translated, outermost first.
     inlined: Vec<FunctionId>,
@@ -94,6 +100,9 @@ impl<'a> Translator<'a> {
             if let Some(label) = at.labels[pc as usize] {
                 self.b.enter(label);
             }
+            if instruction.operation.jump_targets().unwrap_or_default().iter().any(|&target| target <= pc) {
+                self.count_lap(at);
+            }
             self.instruction(at, instruction);
             for register in self.setting.probes.then(|| instruction.writes()).into_iter().flatten() {
                 let value = self.read(at, register);
@@ -102,6 +111,18 @@ impl<'a> Translator<'a> {
         }
         self.inlined.pop();
         self.b.block = at.after_return;
+    }
+
+    fn count_lap(&mut self, at: &Activation) {
+        let Some(variable) = self.laps else { return };
+        let earlier = self.b.get(variable);
+        let laps = self.b.add(earlier, 1);
+        self.b.set(variable, laps);
+        let (rest, after) = (self.b.and(laps, LAPS_BETWEEN_LOOKS_AT_ALARM - 1), self.b.new_block());
+        let is_due = self.b.equal(rest, 0);
+        self.b.require(is_due, after);
+        self.ask(at, Question::Alarm, &[]);
+        self.b.enter(after);
     }
 
     fn instruction(&mut self, at: &Activation<'a>, Instruction { guard, operation, .. }: &Instruction) {

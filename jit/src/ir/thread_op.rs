@@ -83,6 +83,8 @@ impl Access {
 pub enum Question {
     Special(Special),
     Service(Service),
+    /// Fails if the launch is overdue.
+    Alarm,
     Trap,
     BadBranchIndex,
     BadCallTarget,

@@ -35,7 +35,7 @@ pub use tier::{Tier, WARP_LANES};
 use crate::KERNEL;
 use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
-use crate::ir::{End, Function, Home, Op, Slot, ThreadOp, Wait};
+use crate::ir::{End, Function, Home, Location, Op, Slot, ThreadOp, Wait};
 use crate::journal::{Journal, Source};
 use crate::specialise::{Coverage, Known, Strips, specialise};
 use storage::Storage;
@@ -48,6 +48,8 @@ pub struct Setting<'a> {
     pub backend: Backend,
     pub hooks: &'a Hooks,
     pub source: Option<&'a dyn Source>,
+    /// Whether loops look at the launch's alarm.
+    pub has_alarm: bool,
     /// Whether to add the probes that a report reads.
     pub probes: bool,
     pub known: Option<&'a Known>,
@@ -132,6 +134,15 @@ impl Outcome {
 }
 
 impl Routine {
+    /// The instruction at or near which a thread resumes.
+    pub fn location_of(&self, point: usize) -> Option<Location> {
+        let (ResumePoint { block, wait }, blocks) = (&self.points[point], &self.function.blocks);
+        let next = |&block: &usize| blocks[block].end.targets().first().copied();
+        let ahead = std::iter::successors(Some(*block), next).take(blocks.len());
+        let mut values = ahead.flat_map(|block| &blocks[block].nodes);
+        wait.and_then(Wait::location).or_else(|| values.find_map(|&value| self.function[value].origin))
+    }
+
     pub fn new(setting: Setting, id: FunctionId) -> Self {
         let Setting { program, mut shape, known, .. } = setting;
         let Translation { mut function, locations, frame_bytes } = translate(setting, id);

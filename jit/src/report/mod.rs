@@ -97,6 +97,7 @@ pub fn report_with_hooks(program: &Program, block: Dim3, source: &dyn Source, ho
         backend: crate::Backend::Cranelift,
         hooks,
         source: Some(source),
+        has_alarm: false,
         probes: false,
         known: None,
         width: 0,

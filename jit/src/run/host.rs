@@ -92,6 +92,8 @@ pub struct Host<'a> {
     parameters: Vec<u8>,
     requests: &'a [Request],
     failure: Option<Failure>,
+    /// The thread that the latest fault names, and where it was.
+    pub culprit: Option<(u32, Site)>,
 }
 
 /// The address of a buffer that generated code will use.
@@ -122,6 +124,7 @@ impl<'a> Host<'a> {
             parameters,
             requests: &[],
             failure: None,
+            culprit: None,
         });
         let buffer = |bytes: &mut [u8]| Region { host: expose(bytes), size: bytes.len() };
         // Memory that is allocated later is found on the slow path.
@@ -185,7 +188,8 @@ impl<'a> Host<'a> {
         })
     }
 
-    pub fn fault(&self, kind: FaultKind, thread: u32, stack: Vec<Site>) -> RunError {
+    pub fn fault(&mut self, kind: FaultKind, thread: u32, stack: Vec<Site>) -> RunError {
+        self.culprit = stack.first().map(|&site| (thread, site));
         let thread = self.launch.block.position(thread.into());
         RunError::Fault(Box::new(Fault { kind, block: self.block, thread, stack }))
     }

@@ -1,6 +1,9 @@
 //! The fast tier's driver: runs one phase after another, each over all the block's threads.
 
-use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
+use std::cmp::Ordering;
+
+use ptxrun_machine::WARP_SIZE;
+use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::rendezvous::Rendezvous;
@@ -15,6 +18,8 @@ pub struct PhaseRunner<'a> {
     host: Box<Host<'a>>,
     compiled: &'a Compiled,
     records: Vec<Line>,
+    /// Where the latest phase began.
+    point: usize,
 }
 
 impl<'a> PhaseRunner<'a> {
@@ -23,7 +28,7 @@ impl<'a> PhaseRunner<'a> {
         let (routine, storage) = (&compiled.routine, &compiled.routine.storage);
         let vectors = launch.block.volume().div_ceil(routine.lanes.into()) as usize;
         let records = vec![Line::default(); vectors * Line::count(storage.record_bytes)];
-        Self { host: Host::new(kernel, launch, storage.block_bytes), compiled, records }
+        Self { host: Host::new(kernel, launch, storage.block_bytes), compiled, records, point: 0 }
     }
 }
 
@@ -53,12 +58,31 @@ impl BlockRunner for PhaseRunner<'_> {
         self.host.context.records = expose(&mut self.records);
         let mut next = Outcome::Suspended(0);
         while let Outcome::Suspended(point) = next {
+            self.point = point;
             *self.host.status() = Outcome::Exited.code().into();
             // SAFETY: there is a record for each vector, and the fast tier transfers nothing.
             unsafe { self.host.run(self.compiled, Start::at(point), |_| Vec::new())? };
             next = Outcome::from_code(*self.host.status() as u32);
         }
         Ok(Progress::Finished)
+    }
+
+    fn positions(&self) -> Vec<Position> {
+        let (Some((thread, running)), routine) = (self.host.culprit, &self.compiled.routine) else {
+            return Vec::new();
+        };
+        let barrier =
+            routine.points[self.point].wait.and_then(|wait| routine.locations.chain(wait.location()?).next());
+        let position = |warp: usize| {
+            let (site, state) = match warp.cmp(&(thread as usize / WARP_SIZE)) {
+                Ordering::Less => (None, "at the next barrier, or ended"),
+                Ordering::Equal => (Some(running), "running"),
+                Ordering::Greater if barrier.is_some() => (barrier, "ready to leave a barrier, or ended"),
+                Ordering::Greater => (None, "not begun"),
+            };
+            Position { block: self.host.block, warp, lanes: u32::MAX, site, state: state.into() }
+        };
+        (0..(self.host.launch.block.volume() as usize).div_ceil(WARP_SIZE)).map(position).collect()
     }
 
     fn shared(&mut self) -> &mut SharedMemory {

@@ -186,6 +186,8 @@ impl Host<'_> {
                                 .for_each(|(row, bits)| row[lane] = bits);
                             results[0]
                         }
+                        Question::Alarm if host.launch.is_overdue() => return Err(FaultKind::Timeout),
+                        Question::Alarm => 0,
                         Question::Trap => return Err(FaultKind::Trap),
                         Question::BadBranchIndex => {
                             return Err(FaultKind::BadBranchIndex(arguments[0] as u32));

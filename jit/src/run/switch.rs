@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
+use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::rendezvous::Rendezvous;
@@ -123,6 +123,10 @@ impl BlockRunner for Switch<'_> {
 
     fn resume(&mut self) -> Result<Progress, RunError> {
         self.runner(self.general).resume()
+    }
+
+    fn positions(&self) -> Vec<Position> {
+        self.runners.iter().flat_map(|(_, runner)| runner.positions()).collect()
     }
 
     fn shared(&mut self) -> &mut SharedMemory {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ptxrun_machine::engine::{BlockRunner, Progress, RunError};
+use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::SharedMemory;
@@ -225,6 +225,8 @@ impl<'a> WarpScheduler<'a> {
                 );
                 Ok(())
             }
+            // Recursion needs no loop to go on for ever.
+            Some(Wait::Call { .. }) if self.host.launch.is_overdue() => Err(FaultKind::Timeout),
             Some(Wait::Call { callee, frame_offset, .. }) => {
                 let [own, called] =
                     [place.function, callee].map(|function| &self.kernel.compiled(function).routine);
@@ -258,16 +260,16 @@ impl<'a> WarpScheduler<'a> {
     }
 
     /// A fault of the instruction at which a lane is suspended.
-    fn fault_at(&self, kind: FaultKind, index: usize, lane: usize, place: Place) -> RunError {
+    fn fault_at(&mut self, kind: FaultKind, index: usize, lane: usize, place: Place) -> RunError {
         let stack = calls(self.kernel, &[self.warps[index].callers(lane), vec![place]].concat());
         self.host.fault(kind, (index * WARP_SIZE + lane) as u32, stack)
     }
 
-    fn deadlock(&self) -> RunError {
+    fn deadlock(&mut self) -> RunError {
         let (thread, kind) = self.rendezvous.deadlock();
         let (index, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);
         match self.warps[index].groups.iter().find(|group| group.lanes & 1 << lane != 0) {
-            Some(group) => self.fault_at(kind, index, lane, group.place),
+            Some(&Group { place, .. }) => self.fault_at(kind, index, lane, place),
             None => RunError::Internal(format!("a waiting thread has no place: {kind}")),
         }
     }
@@ -320,6 +322,29 @@ impl BlockRunner for WarpScheduler<'_> {
             }
         }
         Ok(Progress::Finished)
+    }
+
+    fn positions(&self) -> Vec<Position> {
+        let position =
+            |warp, lanes, site, state| Position { block: self.host.block, warp, lanes, site, state };
+        let mut positions = Vec::new();
+        for (index, warp) in self.warps.iter().enumerate() {
+            let mut running = self.rendezvous.live(index);
+            for &Group { place, lanes } in &warp.groups {
+                let routine = &self.kernel.compiled(place.function).routine;
+                let site = routine.location_of(place.point).and_then(|it| routine.locations.chain(it).next());
+                let state = match lanes & !self.rendezvous.runnable(index) {
+                    0 if self.wait_at(place) == Some(Wait::Join) => "waiting for the other lanes".into(),
+                    0 => "running".into(),
+                    asleep => self.rendezvous.awaited(index, first_lane(asleep)),
+                };
+                positions.push(position(index, lanes, site, state));
+                running &= !lanes;
+            }
+            let site = self.host.culprit.map(|(_, site)| site);
+            positions.extend((running != 0).then(|| position(index, running, site, "running".into())));
+        }
+        positions
     }
 
     fn shared(&mut self) -> &mut SharedMemory {

@@ -84,7 +84,10 @@ fn threads_are_independent(kernel: &Function, Setting { program, .. }: Setting, 
         Op::Thread(ThreadOp::Ask(question, _)) => {
             matches!(
                 question,
-                Question::Trap | Question::BadBranchIndex | Question::Service(Service::AssertFail)
+                Question::Alarm
+                    | Question::Trap
+                    | Question::BadBranchIndex
+                    | Question::Service(Service::AssertFail)
             )
         }
         Op::Thread(op) => matches!(op, ThreadOp::Index { .. } | ThreadOp::Compute(_)),

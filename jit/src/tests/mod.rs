@@ -55,7 +55,7 @@ impl Text {
             }
             _ => {}
         }));
-        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always };
+        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false };
         go_on(&Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap());
         remarks.lock().unwrap().clone()
     }

@@ -58,7 +58,7 @@ fn a_tree_is_unrolled_and_each_round_runs_only_its_threads() {
 
 #[test]
 fn only_what_stays_the_same_for_long_enough_becomes_constant() {
-    let choices = Choices { backend: Backend::Cranelift, policy: Policy::WhenHot };
+    let choices = Choices { backend: Backend::Cranelift, policy: Policy::WhenHot, has_alarm: false };
     let Kernel { general, specialiser } =
         Kernel::new(Text::new(GUARDED_STORE).program.clone(), BLOCK, choices).unwrap();
     let (launch, mut now) = (launcher(), Instant::now());

@@ -71,6 +71,12 @@ fn holds(range: Range<u64>, address: u64, bytes: u64) -> bool {
     range.start <= address && address <= range.end && bytes <= range.end - address
 }
 
+/// The size of the host's memory.
+pub fn physical_bytes() -> u64 {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE)) as u64 }
+}
+
 impl DeviceMemory {
     pub fn new() -> Result<Self, MemoryError> {
         Self::preferably_at(Origins::ANY)
@@ -78,10 +84,9 @@ impl DeviceMemory {
 
     /// Has as much memory as the host, and touches none of it.
     pub fn preferably_at(origins: Origins) -> Result<Self, MemoryError> {
-        // SAFETY: `sysconf` has no preconditions.
-        let bytes = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
-        Self::with_spare_addresses(bytes as u64, SPARE_ADDRESSES, origins)
-            .or_else(|_| Self::with_spare_addresses(bytes as u64, 0, origins))
+        let bytes = physical_bytes();
+        Self::with_spare_addresses(bytes, SPARE_ADDRESSES, origins)
+            .or_else(|_| Self::with_spare_addresses(bytes, 0, origins))
     }
 
     pub fn with_capacity(bytes: u64) -> Result<Self, MemoryError> {

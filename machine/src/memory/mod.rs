@@ -15,7 +15,7 @@ mod shared;
 pub use atomic::update as update_global;
 pub use block::{BlockMemory, local_offset};
 pub use buffer::SLACK_BYTES;
-pub use device::{DeviceMemory, MemoryError, Origins};
+pub use device::{DeviceMemory, MemoryError, Origins, physical_bytes};
 pub use heap::Heap;
 pub use overwritten::Overwritten;
 pub use pages::Pages;

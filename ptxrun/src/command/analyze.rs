@@ -6,15 +6,17 @@ use clap::{Args, ValueEnum};
 use ptxrun_analysis::hooks::Hooks;
 use ptxrun_report::model::{BlockShape, Report, ShapeOrigin, VERSION};
 use ptxrun_report::{Analyzer, declared_block, write_dot, write_json, write_text};
-use ptxrun_runtime::{Architecture, COMPILER_PASSES, CodeFile, Dim3, Properties};
+use ptxrun_runtime::{COMPILER_PASSES, Dim3, Properties};
 
+use super::input::Input;
 use super::launch::{Launch, parse_shape};
+use super::options::DeviceFlag;
 use super::trace::TraceFlags;
-use super::{Result, cannot, print};
+use super::{Result, print};
 
 #[derive(Args)]
 pub struct Analyze {
-    /// PTX, a fatbin, or an executable, object file or library that holds fatbins
+    /// PTX, CUDA source, a fatbin, or a binary that holds fatbins; - for standard input
     file: PathBuf,
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -27,9 +29,8 @@ pub struct Analyze {
     /// If a function is larger, show only regions: the JIT's analyses can take quadratic time
     #[arg(long, value_name = "N", default_value_t = 5000)]
     max_basic_blocks: usize,
-    /// The GPU whose PTX to take from a fatbin: sm_80 or sm_90
-    #[arg(long, env = "PTXRUN_DEVICE", default_value_t)]
-    device: Architecture,
+    #[command(flatten)]
+    gpu: DeviceFlag,
     #[command(flatten)]
     trace: TraceFlags,
 }
@@ -44,9 +45,7 @@ enum Format {
 pub fn run(options: Analyze) -> Result<()> {
     let mut hooks = Hooks::default();
     let trace = options.trace.options().start(COMPILER_PASSES, &mut hooks)?;
-    let path = &options.file;
-    let image = std::fs::read(path).map_err(cannot(format!("read {}", path.display())))?;
-    let file = CodeFile::read(&path.to_string_lossy(), &image, options.device.number())?;
+    let file = Input::open(&options.file, options.gpu.device)?.code(options.gpu.device)?;
     let chosen = match options.kernel.as_deref() {
         None if file.kernels().next().is_some() => file.kernels().collect(),
         name => file.find_kernel(name)?,
@@ -55,7 +54,7 @@ pub fn run(options: Analyze) -> Result<()> {
     for in_module in chosen.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
         let module = in_module[0].0;
         let analyzer = Analyzer::new(module, &hooks, options.max_basic_blocks);
-        let comment = Launch::from_comments(path, &module.source.text)?;
+        let comment = Launch::from_comments(&file.name, &module.source.text)?;
         let launched = comment.kernel.as_deref().map(|name| file.find_kernel(Some(name))).transpose()?;
         for &(_, id) in in_module {
             let is_launched = launched.as_ref().is_none_or(|launched| launched[0].1 == id);

@@ -1,22 +1,17 @@
 //! `ptxrun check`: runs the subject under the checker, once for each schedule, and reports what was found.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::mpsc::channel;
-use std::time::{Duration, Instant};
 
 use clap::Args;
 use ptxrun_checker::{self as checker, Message, Report, Settings, Suppressions};
 use ptxrun_observe::read_text;
 
-use super::subject::{Event, Running, Subject, status_number};
-use super::{Failure, Result, cannot, output};
-
-/// A check that is over sooner shows no progress.
-const QUIET_START: Duration = Duration::from_secs(2);
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+use super::options::TimeoutFlag;
+use super::subject::Subject;
+use super::{Failure, Result, cannot, output, running};
 
 #[derive(Args)]
 pub struct Check {
@@ -38,7 +33,7 @@ pub struct Check {
     /// Also report what is known of CUB
     #[arg(long)]
     no_default_suppressions: bool,
-    /// Fail rather than take more than this for the history of global memory
+    /// Fail rather than take more shadow memory than this
     #[arg(long, value_name = "MB", default_value = "8192")]
     max_shadow: NonZeroUsize,
     /// Also write the findings as JSON
@@ -47,6 +42,8 @@ pub struct Check {
     /// Also write them as SARIF
     #[arg(long, value_name = "FILE")]
     sarif: Option<PathBuf>,
+    #[command(flatten)]
+    limit: TimeoutFlag,
     #[command(flatten)]
     subject: Subject,
 }
@@ -81,59 +78,39 @@ impl Check {
     }
 }
 
-pub fn run(check: Check) -> Result<()> {
-    let (settings, mut report) = (check.settings(), Report::new(check.suppressions()?));
+pub fn run(mut check: Check) -> Result<()> {
+    let mut report = Report::new(check.suppressions()?);
     check.json.iter().chain(&check.sarif).try_for_each(|path| output::ensure_writable(path))?;
-    // Ctrl-C ends the subject alone, so what has been found is still shown.
-    ctrlc::set_handler(|| {}).map_err(cannot("handle Ctrl-C"))?;
-    let (mut status, mut progress) = (0, Progress { next: Instant::now() + QUIET_START, is_shown: false });
+    check.subject = check.subject.prepare()?;
+    running::outlive_interrupt()?;
+    if check.schedules.is_some() && !check.subject.is_file() {
+        return Err(Failure::Input("--schedules is for one kernel: give its launch".into()));
+    }
+    let (settings, mut status) = (check.settings(), 0);
     for number in 0..check.schedules.map_or(1, NonZeroU64::get) {
-        let seed = check.subject.schedule.seed_of_run(number);
-        let mut command = check.subject.with_seed(seed).command()?;
+        let seed = check.subject.machine.seed_of_run(number);
+        let mut command = check.subject.with_seed(seed).command(check.limit.timeout)?;
         if number > 0 {
             command.stdout(Stdio::null());
         }
         let schedule = seed.map_or("the ascending schedule".into(), |seed| format!("seed {seed}"));
-        let (post, events) = channel::<Event<Settings, Message>>();
-        let _running = Running::start(command, ptxrun_tools::CHECK, move |event| drop(post.send(event)))?;
-        let mut launches_under_way = std::collections::HashMap::new();
-        for event in events {
-            match event {
-                Event::Connected(_, outbox) => outbox.send(&settings),
-                Event::Message(process, message) => {
-                    match &message {
-                        Message::Progress { kernel, started_blocks, blocks } => {
-                            progress.show(|| {
-                                format!(
-                                    "checking {kernel}: block {started_blocks} of {blocks}, {} found",
-                                    report.findings.len()
-                                )
-                            });
-                            launches_under_way.insert(process, kernel.clone());
-                        }
-                        Message::Checked(_) | Message::Unchecked(_) => {
-                            drop(launches_under_way.remove(&process))
-                        }
-                        _ => {}
-                    }
-                    report.add(process, &schedule, message);
-                }
-                Event::Exited(exit) => {
-                    status = status.max(status_number(exit));
-                    break;
-                }
-                Event::Disconnected(_) | Event::Output(..) => {}
-            }
-        }
-        report.unchecked.extend(
-            launches_under_way.values().map(|kernel| format!("a process ended while kernel {kernel} ran")),
-        );
+        let hear = |process, message| {
+            let line = match &message {
+                Message::Progress { kernel, started_blocks, blocks, .. } => Some(format!(
+                    "checking {kernel}: block {started_blocks} of {blocks}, {} found",
+                    report.findings.len()
+                )),
+                _ => None,
+            };
+            report.add(process, &schedule, message);
+            line
+        };
+        status = status.max(running::observe(command, ptxrun_tools::CHECK, &settings, hear)?);
         report.end_run();
         if status > 1 {
             break;
         }
     }
-    progress.clear();
 
     if report.launches == 0 && report.findings.is_empty() && report.unchecked.is_empty() {
         if check.subject.is_file() && status != 0 {
@@ -154,29 +131,6 @@ pub fn run(check: Check) -> Result<()> {
     match status {
         _ if !report.findings.is_empty() => Err(Failure::Found),
         _ if !report.unchecked.is_empty() => Err(Failure::Status(2)),
-        0 => Ok(()),
-        _ => Err(Failure::Status(status)),
-    }
-}
-
-/// One line on a terminal.
-struct Progress {
-    next: Instant,
-    is_shown: bool,
-}
-
-impl Progress {
-    fn show(&mut self, text: impl FnOnce() -> String) {
-        if Instant::now() >= self.next && std::io::stderr().is_terminal() {
-            (self.next, self.is_shown) = (Instant::now() + PROGRESS_INTERVAL, true);
-            // Without wrapping, and with the cursor back at the start, so that other output takes the line's place.
-            let _nowhere_to_complain = write!(std::io::stderr(), "\x1b[?7l\x1b[2K{}\x1b[?7h\r", text());
-        }
-    }
-
-    fn clear(&self) {
-        if self.is_shown {
-            let _nowhere_to_complain = write!(std::io::stderr(), "\x1b[2K");
-        }
+        _ => Failure::unless_zero(status),
     }
 }

@@ -83,6 +83,7 @@ impl Examination {
         {
             match place.rsplit_once(" (") {
                 _ if Obstacle::is_closed_library(name) => self.blocked(name, Obstacle::ClosedLibrary),
+                _ if name.starts_with("libnvidia-ml") => self.blocked(name, Obstacle::Management),
                 _ if name.starts_with("libcudart.so.1") && !library::LINKS.contains(&name) => {
                     self.blocked(&program.to_string_lossy(), Obstacle::OldRuntime);
                 }

@@ -9,12 +9,14 @@ use clap::Args;
 use ptxrun_capture::{FOLDER_VARIABLE, KERNEL_VARIABLE, Recorder};
 use ptxrun_runtime::{COMPILER_PASSES, Options, TraceOptions};
 
-use super::{Result, cannot, library};
+use super::nvcc::{self, Object};
+use super::running::{outlive_interrupt, status_number};
+use super::{Failure, Result, cannot, library};
 
 /// What makes clients hand over PTX. A value that the user has set stays.
 const CLIENT_VARIABLES: [(&str, &str); 1] = [("CUPY_COMPILE_WITH_PTX", "1")];
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct CaptureFlags {
     /// Save each launch in this folder, as a file that ptxrun can replay, debug and profile
     #[arg(long, env = FOLDER_VARIABLE, value_name = "DIR")]
@@ -31,14 +33,48 @@ pub fn run(
     program: &OsStr,
     arguments: &[OsString],
 ) -> Result<()> {
+    if nvcc::is_source(program.as_ref()) {
+        let object = Object::compile(program.as_ref(), options.architecture)?;
+        return run_source(options, trace, capture, object, arguments);
+    }
+    let error = capture.add_to(traced(options, trace, program, arguments)?)?.exec();
+    Err(cannot(format!("run {}", program.display()))(error))
+}
+
+/// This process stays, to remove the program.
+pub fn run_source(
+    options: &Options,
+    trace: &TraceOptions,
+    capture: CaptureFlags,
+    object: Object,
+    arguments: &[OsString],
+) -> Result<()> {
+    outlive_interrupt()?;
+    let (program, _folder) = object.link()?;
+    let status = capture.add_to(traced(options, trace, program.as_os_str(), arguments)?)?.status();
+    Failure::unless_zero(status_number(status.map_err(cannot("run what nvcc has made"))?))
+}
+
+impl CaptureFlags {
+    fn add_to(self, mut command: Command) -> Result<Command> {
+        if let Some(folder) = self.capture {
+            command.env(FOLDER_VARIABLE, Recorder::prepare(&folder)?);
+            command.envs(self.kernel.map(|kernel| (KERNEL_VARIABLE, kernel)));
+        }
+        Ok(command)
+    }
+}
+
+fn traced(
+    options: &Options,
+    trace: &TraceOptions,
+    program: &OsStr,
+    arguments: &[OsString],
+) -> Result<Command> {
     trace.validate(COMPILER_PASSES)?;
     let mut command = command(options, program, arguments)?;
-    if let Some(folder) = capture.capture {
-        command.env(FOLDER_VARIABLE, Recorder::prepare(&folder)?);
-        command.envs(capture.kernel.map(|kernel| (KERNEL_VARIABLE, kernel)));
-    }
-    let error = command.envs(trace.variables()).exec();
-    Err(cannot(format!("run {}", program.display()))(error))
+    command.envs(trace.variables());
+    Ok(command)
 }
 
 /// The program, with ptxrun in place of CUDA.
@@ -62,7 +98,7 @@ pub fn loader_variables(library: &Path) -> [(&'static str, OsString); 2] {
         .map(|(variable, first)| (variable, prepend(first, variable)))
 }
 
-fn prepend(first: &OsStr, variable: &str) -> OsString {
+pub fn prepend(first: &OsStr, variable: &str) -> OsString {
     match std::env::var_os(variable) {
         Some(rest) if !rest.is_empty() => [first, &rest].join(":".as_ref()),
         _ => first.to_owned(),

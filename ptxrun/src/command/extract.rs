@@ -7,13 +7,15 @@ use std::path::PathBuf;
 use clap::Args;
 use ptxrun_capture::{Capture, is_capture};
 use ptxrun_passes::extract;
-use ptxrun_runtime::{Architecture, CodeFile, plain_name};
+use ptxrun_runtime::{CodeFile, plain_name};
 
-use super::{Result, cannot, output, print};
+use super::input::Input;
+use super::options::DeviceFlag;
+use super::{Result, output, print};
 
 #[derive(Args)]
 pub struct Extract {
-    /// PTX, a fatbin, an executable, a library or a capture
+    /// PTX, CUDA source, a fatbin, an executable, a library or a capture; - for standard input
     file: PathBuf,
     /// Mangled or plain name. Without this and -o, the kernels are listed
     #[arg(long, value_name = "NAME")]
@@ -21,16 +23,16 @@ pub struct Extract {
     /// Where to write the PTX [default: standard output]
     #[arg(short, long, value_name = "OUT.ptx")]
     output: Option<PathBuf>,
-    /// The GPU whose PTX to take from a fatbin: sm_80 or sm_90
-    #[arg(long, env = "PTXRUN_DEVICE", default_value_t)]
-    device: Architecture,
+    #[command(flatten)]
+    gpu: DeviceFlag,
 }
 
-pub fn run(Extract { file, kernel, output, device }: Extract) -> Result<()> {
-    let image = std::fs::read(&file).map_err(cannot(format!("read {}", file.display())))?;
-    let name = file.to_string_lossy();
-    let image = if is_capture(&image) { Capture::read(&name, &image)?.ptx.into() } else { image };
-    let file = CodeFile::read(&name, &image, device.number())?;
+pub fn run(Extract { file, kernel, output, gpu }: Extract) -> Result<()> {
+    let mut input = Input::open(&file, gpu.device)?;
+    if is_capture(input.bytes()) {
+        input = Input::new(input.name.clone(), Capture::read(&input.name, input.bytes())?.ptx.into());
+    }
+    let file = input.code(gpu.device)?;
     if kernel.is_none() && output.is_none() {
         return list(&file);
     }

@@ -1,28 +1,63 @@
 //! `ptxrun FILE.ptx`: one launch, and then its buffers printed or saved. Or the replay of a capture.
 
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use ptxrun_capture::{Capture, Replay, is_capture};
 use ptxrun_runtime::{
-    COMPILER_PASSES, Configuration, Device, Dim3, Error, Options, Stream, TraceOptions,
-    show_on_standard_streams,
+    COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options, Stream, TraceOptions,
+    plain_name, show_on_standard_streams,
 };
 
 use super::argument::Argument;
+use super::input::Input;
 use super::launch::Launch;
+use super::nvcc::{self, Object};
 use super::output::unfinished_file;
-use super::{Failure, Result, cannot, print};
+use super::{Failure, Result, cannot, exec, print, progress};
 
 pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
-    let image = std::fs::read(path).map_err(cannot(format!("read {}", path.display())))?;
-    if is_capture(&image) {
-        return replay(&path.to_string_lossy(), &image, &launch, options, trace);
+    let input =
+        match nvcc::is_source(path).then(|| Object::compile(path, options.architecture)).transpose()? {
+            Some(object) if object.is_program() && launch.words().is_empty() => {
+                return exec::run_source(&options, trace, Default::default(), object, &[]);
+            }
+            Some(object) => object.ptx()?,
+            None => Input::open(path, options.architecture)?,
+        };
+    if is_capture(input.bytes()) {
+        replay(&input, &launch, options, trace)
+    } else {
+        run_kernel(&input, launch, options, trace)
     }
+}
+
+/// A kernel may print for ever, so a closed pipe ends it as it would any program, unless a file is yet to be saved.
+fn show(saves: bool) -> impl Fn(Channel, &[u8]) {
+    move |channel, text| match channel {
+        Channel::Output if !saves => {
+            let written = std::io::stdout().write_all(text).and_then(|()| std::io::stdout().flush());
+            if written.is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+                std::process::exit(128 + libc::SIGPIPE);
+            }
+        }
+        _ => show_on_standard_streams(channel, text),
+    }
+}
+
+fn with_progress<T>(device: &Device, kernel: &Kernel, run: impl FnOnce() -> T) -> T {
+    let name = plain_name(kernel.name());
+    progress::during(run, || {
+        device.progress().map(|[started, all]| format!("running {name}: block {started} of {all}"))
+    })
+}
+
+fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let device =
-        Device::with_tool(options, show_on_standard_streams, ptxrun_tools::from_environment()?, None)?;
+        Device::with_tool(options, show(!launch.save.is_empty()), ptxrun_tools::from_environment()?, None)?;
     let trace = trace.start(COMPILER_PASSES, &mut device.hooks())?;
-    let module = device.load(&path.to_string_lossy(), &image)?;
-    let launch = launch.or(Launch::from_comments(path, &String::from_utf8_lossy(&image))?);
+    let module = device.load(&input.name, input.bytes())?;
+    let launch = launch.or(Launch::from_comments(&input.name, &module.source().text)?);
     let kernel = module.find_kernel(launch.kernel.as_deref())?;
     kernel.allow_all()?;
 
@@ -54,8 +89,8 @@ pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) 
         cluster: launch.cluster,
         ..Configuration::new(grid, block, launch.shared.unwrap_or(0).into())
     };
-    let ran =
-        device.launch(Stream::LEGACY, &kernel, configuration, parameters).and_then(|()| device.synchronize());
+    let launched = device.launch(Stream::LEGACY, &kernel, configuration, parameters);
+    let ran = launched.and_then(|()| with_progress(&device, &kernel, || device.synchronize()));
     trace.finish().and(ran)?;
 
     for (index, path) in &launch.save {
@@ -72,7 +107,8 @@ pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) 
     Ok(())
 }
 
-fn replay(name: &str, image: &[u8], launch: &Launch, options: Options, trace: &TraceOptions) -> Result<()> {
+fn replay(input: &Input, launch: &Launch, options: Options, trace: &TraceOptions) -> Result<()> {
+    let (name, image) = (&input.name, input.bytes());
     if let Some(word) = launch.words().first() {
         let flag = word.split('=').next().unwrap_or_default();
         return Err(Failure::Input(format!(
@@ -81,7 +117,7 @@ fn replay(name: &str, image: &[u8], launch: &Launch, options: Options, trace: &T
     }
     let replay = Replay::new(name, Capture::read(name, image)?, options, ptxrun_tools::from_environment()?)?;
     let trace = trace.start(COMPILER_PASSES, &mut replay.device.hooks())?;
-    let ran = replay.run();
+    let ran = with_progress(&replay.device, &replay.kernel, || replay.run());
     if let Err(Error::Fault { kind, report }) = ran {
         let captured =
             replay.captured_fault().map_or("did not fault".into(), |fault| format!("ended with: {fault}"));

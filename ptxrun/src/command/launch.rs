@@ -1,6 +1,6 @@
 //! The options that describe one launch, from the command line and from the file's comments.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Parser};
 use ptxrun_runtime::Dim3;
@@ -54,9 +54,8 @@ pub struct Launch {
 
 impl Launch {
     /// Reads the `// ptxrun:` comments of a file, which together hold one launch.
-    pub fn from_comments(path: &Path, text: &str) -> Result<Self> {
-        let invalid =
-            |cause: &str| Failure::Input(format!("in a `// ptxrun:` comment of {}: {cause}", path.display()));
+    pub fn from_comments(name: &str, text: &str) -> Result<Self> {
+        let invalid = |cause: &str| Failure::Input(format!("in a `// ptxrun:` comment of {name}: {cause}"));
         let mut words = Vec::new();
         for options in comments(text) {
             words.extend(shlex::split(options).ok_or_else(|| invalid("a quotation is not closed"))?);
@@ -107,6 +106,11 @@ impl Launch {
 /// What follows each `// ptxrun:` in a file.
 pub fn comments(text: &str) -> impl Iterator<Item = &str> {
     text.split(['\n', '\r']).filter_map(|line| line.split_once("//")?.1.trim_start().strip_prefix("ptxrun:"))
+}
+
+/// The comments alone, for the start of another file.
+pub fn comment_lines(text: &str) -> String {
+    comments(text).map(|options| format!("// ptxrun:{options}\n")).collect()
 }
 
 pub fn parse_shape(text: &str) -> std::result::Result<Dim3, String> {

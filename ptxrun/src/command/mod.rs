@@ -9,28 +9,38 @@ mod doctor;
 mod exec;
 mod extract;
 mod file;
+mod input;
 mod launch;
 mod library;
+mod nvcc;
 mod opt;
+mod options;
 mod output;
 mod profile;
-mod schedule;
+mod progress;
+mod running;
 mod subject;
 mod trace;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use ptxrun_runtime::{self as runtime, Architecture, Backend, Engine, Options, Specialise};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use ptxrun_runtime::{self as runtime, Options};
 
 use launch::Launch;
-use schedule::ScheduleFlags;
+use options::{DeviceFlag, EngineFlags};
 use trace::TraceFlags;
+
+const USAGE: &str = "\
+ptxrun FILE [LAUNCH] [OPTIONS]
+       ptxrun exec [OPTIONS] -- PROGRAM [ARGS]...
+       ptxrun check|debug|profile FILE [LAUNCH] [OPTIONS]
+       ptxrun check|debug|profile [OPTIONS] -- PROGRAM [ARGS]...
+       ptxrun COMMAND --help";
 
 const AFTER_HELP: &str = "\
 A comment `// ptxrun: LAUNCH` in the file gives defaults for the launch options.
@@ -38,6 +48,7 @@ A comment `// ptxrun: LAUNCH` in the file gives defaults for the launch options.
 Examples:
   ptxrun saxpy.ptx --grid 4 --block 256 --arg u32:1024 --arg f32:2.5 \\
       --arg buf:f32:1024:iota --arg y.npy --print 3 --save 3=result.npy
+  ptxrun sum.cu
   ptxrun exec -- ./app
   ptxrun exec -- python script.py
   ptxrun check -- ./tests
@@ -45,7 +56,7 @@ Examples:
   ptxrun profile --html profile.html -- ./app
   LD_PRELOAD=$(ptxrun library) ./app
 
-Exit status: 0 success; 1 the kernel faulted, a replay differs, or `check` or `doctor` found a problem;
+Exit status: 0 success; 1 the kernel faulted or timed out, a replay differs, or `check` or `doctor` found a problem;
 2 bad usage or input. `exec` and `profile` pass on the program's.";
 
 /// CUDA on a CPU: runs a PTX kernel, or a whole CUDA program
@@ -53,7 +64,7 @@ Exit status: 0 success; 1 the kernel faulted, a replay differs, or `check` or `d
 #[command(
     version,
     after_help = AFTER_HELP,
-    override_usage = "ptxrun FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun exec [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun check|debug|profile FILE.ptx [LAUNCH] [OPTIONS]\n       ptxrun check|debug|profile [OPTIONS] -- PROGRAM [ARGS]...\n       ptxrun dap\n       ptxrun doctor PROGRAM\n       ptxrun analyze FILE [--format text|json|dot]\n       ptxrun opt FILE.ptx --passes A,B [-o OUT.ptx]\n       ptxrun extract FILE [--kernel NAME] [-o OUT.ptx]\n       ptxrun library",
+    override_usage = USAGE,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     arg_required_else_help = true
@@ -61,11 +72,11 @@ Exit status: 0 success; 1 the kernel faulted, a replay differs, or `check` or `d
 struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,
-    /// The PTX file whose kernel to run, or a capture to replay
-    #[arg(required = true, value_name = "FILE.ptx")]
+    /// PTX, CUDA source or a capture; - for standard input
+    #[arg(required = true)]
     file: Option<PathBuf>,
     #[command(flatten)]
-    device: DeviceFlags,
+    device: EngineFlags,
     #[command(flatten, next_help_heading = "Launch")]
     launch: Launch,
     #[command(flatten)]
@@ -77,10 +88,12 @@ enum Command {
     /// Run a CUDA program, or any command that starts some
     Exec {
         #[command(flatten)]
-        device: DeviceFlags,
+        device: EngineFlags,
         #[command(flatten)]
         capture: exec::CaptureFlags,
+        /// An executable, or CUDA source
         program: OsString,
+        /// Its arguments
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
         #[command(flatten)]
@@ -98,9 +111,8 @@ enum Command {
     Doctor {
         /// An executable or a shared library
         program: PathBuf,
-        /// The GPU that the device reports: sm_80 or sm_90
-        #[arg(long, env = "PTXRUN_DEVICE", default_value_t)]
-        device: Architecture,
+        #[command(flatten)]
+        gpu: DeviceFlag,
     },
     /// Show each kernel's regions, divergent branches, access patterns and phases
     Analyze(analyze::Analyze),
@@ -110,48 +122,16 @@ enum Command {
     Extract(extract::Extract),
     /// Print the path of the library that replaces libcudart and libcuda
     Library,
-}
-
-#[derive(Args)]
-struct DeviceFlags {
-    /// What runs kernels: jit, emulator or audit
-    #[arg(long, env = "PTXRUN_ENGINE", default_value_t)]
-    engine: Engine,
-    /// The JIT's code generator: auto, cranelift or avx512
-    #[arg(long, env = "PTXRUN_BACKEND", default_value_t)]
-    backend: Backend,
-    /// When the JIT makes code for a launch's parameters and grid: auto, always or never
-    #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN")]
-    specialise: Specialise,
-    #[command(flatten)]
-    schedule: ScheduleFlags,
-    /// Host threads that run blocks [default: all cores]
-    #[arg(long, env = "PTXRUN_THREADS", value_name = "N")]
-    threads: Option<NonZeroUsize>,
-    /// The GPU that the device reports: sm_80 or sm_90
-    #[arg(long, env = "PTXRUN_DEVICE", default_value_t)]
-    device: Architecture,
-    /// How many devices a CUDA program finds [default: 1]
-    #[arg(long, env = "PTXRUN_DEVICES", value_name = "N")]
-    devices: Option<NonZeroUsize>,
-    /// Log each call of a CUDA program, with its arguments, result and time
-    #[arg(long, env = "PTXRUN_TRACE", value_parser = runtime::parse_switch)]
-    trace: bool,
-}
-
-impl DeviceFlags {
-    fn options(&self) -> Options {
-        Options {
-            engine: self.engine,
-            backend: self.backend,
-            specialise: self.specialise,
-            threads: self.threads,
-            architecture: self.device,
-            devices: self.devices,
-            trace: self.trace,
-            ..self.schedule.options()
-        }
-    }
+    /// Print the script with which a shell completes this command
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man {
+        /// Write it into this folder instead, with a page for each command
+        folder: Option<PathBuf>,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -166,6 +146,12 @@ enum Failure {
     /// Another process has said what.
     #[error("status {0}")]
     Status(u8),
+}
+
+impl Failure {
+    fn unless_zero(status: u8) -> Result<()> {
+        if status == 0 { Ok(()) } else { Err(Self::Status(status)) }
+    }
 }
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -193,8 +179,8 @@ fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
         Some(Command::Debug(arguments)) => debug::run(arguments, matches),
         Some(Command::Profile(arguments)) => profile::run(arguments),
         Some(Command::Dap) => debug::serve_editor(),
-        Some(Command::Doctor { program, device }) => {
-            doctor::run(Options { architecture: device, ..Options::default() }, &program)
+        Some(Command::Doctor { program, gpu }) => {
+            doctor::run(Options { architecture: gpu.device, ..Options::default() }, &program)
         }
         Some(Command::Analyze(arguments)) => analyze::run(arguments),
         Some(Command::Opt(arguments)) => opt::run(arguments),
@@ -203,6 +189,17 @@ fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
             let path = library::unpack()?;
             print(|output| output.write_all(&[path.as_os_str().as_bytes(), b"\n"].concat()))
         }
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut CommandLine::command(), "ptxrun", &mut script);
+            print(|output| output.write_all(&script))
+        }
+        Some(Command::Man { folder: None }) => {
+            print(|output| clap_mangen::Man::new(CommandLine::command()).render(output))
+        }
+        Some(Command::Man { folder: Some(folder) }) => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(CommandLine::command(), &folder))
+            .map_err(cannot(format!("write into {}", folder.display()))),
         None => file::run(
             &line.file.unwrap_or_default(),
             line.launch,

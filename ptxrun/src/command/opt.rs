@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use clap::Args;
 use ptxrun_analysis::hooks::Hooks;
 use ptxrun_passes::{PASSES, Pass, optimise};
-use ptxrun_runtime::{Architecture, CodeFile, Error, PtxModule};
+use ptxrun_runtime::{CodeFile, Error, PtxModule};
 
+use super::input::Input;
+use super::options::DeviceFlag;
 use super::trace::TraceFlags;
-use super::{Failure, Result, cannot, launch, output, print};
+use super::{Failure, Result, launch, output, print};
 
 #[derive(Args)]
 pub struct Opt {
-    /// PTX, or a fatbin or executable that holds one module
+    /// PTX, CUDA source, or a binary that holds one module; - for standard input
     #[arg(value_name = "FILE.ptx", required_unless_present = "list")]
     file: Option<PathBuf>,
     /// The passes to run, in order
@@ -24,9 +26,8 @@ pub struct Opt {
     /// Show the passes
     #[arg(long, conflicts_with_all = ["file", "passes", "output"])]
     list: bool,
-    /// The GPU whose PTX to take from a fatbin: sm_80 or sm_90
-    #[arg(long, env = "PTXRUN_DEVICE", default_value_t)]
-    device: Architecture,
+    #[command(flatten)]
+    gpu: DeviceFlag,
     #[command(flatten)]
     trace: TraceFlags,
 }
@@ -46,8 +47,7 @@ pub fn run(opt: Opt) -> Result<()> {
     let mut hooks = Hooks::default();
     let names: Vec<_> = opt.passes.iter().map(|pass| pass.name).collect();
     let trace = opt.trace.options().start(&names, &mut hooks)?;
-    let image = std::fs::read(&path).map_err(cannot(format!("read {}", path.display())))?;
-    let CodeFile { name, modules } = CodeFile::read(&path.to_string_lossy(), &image, opt.device.number())?;
+    let CodeFile { name, modules } = Input::open(&path, opt.gpu.device)?.code(opt.gpu.device)?;
     let [PtxModule { source, parsed }] = modules.try_into().map_err(|modules: Vec<_>| {
         Failure::Input(format!(
             "{name} holds {} modules. Take a kernel out with `ptxrun extract` first",
@@ -58,7 +58,5 @@ pub fn run(opt: Opt) -> Result<()> {
     let optimised = optimise(parsed, &source.text, &opt.passes, &hooks)
         .map_err(|error| Error::InvalidPtx(source.point_at(error.span, &error.message)))?;
     trace.finish()?;
-    let launch: String =
-        launch::comments(&source.text).map(|options| format!("// ptxrun:{options}\n")).collect();
-    output::write(opt.output.as_deref(), &format!("{launch}{optimised}"))
+    output::write(opt.output.as_deref(), &format!("{}{optimised}", launch::comment_lines(&source.text)))
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::{Result, cannot, print};
 
@@ -14,6 +14,13 @@ pub fn unfinished_file(path: &Path) -> Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
     file.map_err(|error| error.kind()).map_err(cannot(format!("write {}", path.display())))
+}
+
+/// Only its user can enter it.
+pub fn temporary_folder() -> Result<TempDir> {
+    let folder =
+        tempfile::Builder::new().prefix("ptxrun").permissions(Permissions::from_mode(0o700)).tempdir();
+    folder.map_err(cannot("make a temporary folder"))
 }
 
 /// A device or pipe, such as /dev/null, must be written to and not replaced.

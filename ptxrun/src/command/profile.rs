@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::mpsc::channel;
 
 use clap::Args;
-use ptxrun_profiler::{Collector, Message, Policy, Settings};
+use ptxrun_profiler::{Collector, Policy, Settings};
 
-use super::subject::{Event, Running, Subject, status_number};
-use super::{Failure, Result, cannot, output, print};
+use super::options::TimeoutFlag;
+use super::subject::Subject;
+use super::{Failure, Result, output, print, running};
 
 #[derive(Args)]
 pub struct Profile {
@@ -28,6 +28,8 @@ pub struct Profile {
     #[arg(long, value_name = "[BLOCK:]WARP", default_value = "0", value_parser = parse_warp)]
     warp: ([u32; 3], usize),
     #[command(flatten)]
+    limit: TimeoutFlag,
+    #[command(flatten)]
     subject: Subject,
 }
 
@@ -40,32 +42,23 @@ fn parse_warp(text: &str) -> std::result::Result<([u32; 3], usize), &'static str
     block.zip(warp.parse().ok()).ok_or("expected a warp's number, or a block and a warp such as 2,1:3")
 }
 
-pub fn run(Profile { json, html, reconvergence, warp, subject }: Profile) -> Result<()> {
+pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile) -> Result<()> {
     json.iter().chain(&html).try_for_each(|path| output::ensure_writable(path))?;
-    // Ctrl-C ends the subject alone, so the launches that have finished are still shown.
-    ctrlc::set_handler(|| {}).map_err(cannot("handle Ctrl-C"))?;
+    let subject = subject.prepare()?;
+    running::outlive_interrupt()?;
     let (mut collector, mut status) = (Collector::default(), 0);
     for (index, &policy) in
         reconvergence.iter().enumerate().filter(|(index, it)| !reconvergence[..*index].contains(it))
     {
-        let mut command = subject.command()?;
+        let mut command = subject.command(limit.timeout)?;
         if index > 0 {
             command.stdout(Stdio::null());
         }
         let settings = Settings { kernel: subject.kernel_filter(), reconvergence: policy, followed: warp };
-        let (post, events) = channel::<Event<Settings, Message>>();
-        let _running = Running::start(command, ptxrun_tools::PROFILE, move |event| drop(post.send(event)))?;
-        for event in events {
-            match event {
-                Event::Connected(_, outbox) => outbox.send(&settings),
-                Event::Message(process, message) => collector.add(process, message),
-                Event::Exited(exit) => {
-                    status = status_number(exit);
-                    break;
-                }
-                Event::Disconnected(_) | Event::Output(..) => {}
-            }
-        }
+        status = running::observe(command, ptxrun_tools::PROFILE, &settings, |process, message| {
+            collector.add(process, message);
+            None
+        })?;
         if status != 0 {
             if reconvergence.len() > 1 {
                 note(&format!(
@@ -89,7 +82,7 @@ pub fn run(Profile { json, html, reconvergence, warp, subject }: Profile) -> Res
     print(|output| write!(output, "{profile}"))?;
     json.map(|path| output::write(Some(&path), &profile.to_json())).transpose()?;
     html.map(|path| output::write(Some(&path), &profile.to_html())).transpose()?;
-    if status == 0 { Ok(()) } else { Err(Failure::Status(status)) }
+    Failure::unless_zero(status)
 }
 
 fn note(text: &str) {

@@ -55,6 +55,7 @@ impl Device {
             multiprocessors: self.properties.multiprocessors,
             architecture: self.properties.architecture,
             seed: self.options.schedule_seed(),
+            alarm: self.watchdog.as_ref().map(|_| Arc::default()),
         };
         let cluster = launch.cluster_shape();
         let plan = Plan {
@@ -62,6 +63,7 @@ impl Device {
             launch,
             shape: Dim3::from_fn(|axis| grid.axis(axis) / cluster.axis(axis)),
             is_traced: self.options.trace,
+            watchdog: self.watchdog.clone(),
             threads: self.threads as u64,
             max_resident: resident_blocks.max(MIN_RESIDENT_BLOCKS).div_ceil(cluster.volume()),
             kernel: Arc::clone(kernel),

@@ -62,6 +62,10 @@ impl HostFile {
         Ok(imports.filter_map(|symbol| symbol.name().ok()).filter(|name| !name.is_empty()).collect())
     }
 
+    pub fn defines(&self, name: &str) -> bool {
+        self.elf().is_ok_and(|elf| elf.symbol_by_name(name).is_some_and(|symbol| symbol.is_definition()))
+    }
+
     /// The rest of each function's name that has this start.
     pub fn functions_after(&self, start: &str) -> io::Result<BTreeSet<String>> {
         let elf = self.elf()?;

@@ -25,6 +25,11 @@ pub enum Obstacle {
          Replace the calls into it with kernels of your own, CUB or CUTLASS"
     )]
     ClosedLibrary,
+    #[error(
+        "is NVML, which asks NVIDIA's kernel driver about real GPUs, and which ptxrun does not replace. \
+         Use `cudaGetDeviceProperties` and `cudaMemGetInfo` instead"
+    )]
+    Management,
 }
 
 /// How the names of their files start.

@@ -6,6 +6,7 @@ use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 
 use super::cubin;
+use super::text::{check_size, plain_ptx};
 use crate::nested::library;
 use crate::{Device, Error, Module, Result, Source, fatbin};
 
@@ -37,7 +38,7 @@ impl Ptx {
             return Ok(Self { modules: cubin::ptx(image)?, ..Self::empty(name) });
         }
         match Self::containers(name, image)? {
-            None => Ok(Self { name: name.into(), modules: vec![fatbin::text_of(image)], is_plain: true }),
+            None => Ok(Self { name: name.into(), modules: vec![plain_ptx(name, image)?], is_plain: true }),
             Some(containers) if containers.is_empty() => {
                 Err(Error::InvalidValue(format!("{name} holds no fatbin: it has no CUDA kernel")))
             }
@@ -82,7 +83,11 @@ impl Ptx {
     }
 
     pub fn from_containers(name: &str, containers: &[&[u8]], architecture: u32) -> Result<Self> {
-        let mut modules = Vec::new();
+        let (mut modules, mut bytes) = (Vec::new(), 0usize);
+        for container in containers {
+            bytes = bytes.saturating_add(fatbin::best_bytes(container, architecture)?);
+            check_size(name, bytes)?;
+        }
         for container in containers {
             match fatbin::best_ptx(container, architecture) {
                 // The device link step adds such a container to every executable.

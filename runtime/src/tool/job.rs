@@ -84,6 +84,9 @@ impl ToolJob {
     /// Returns the launch if it has given way.
     fn advance(&self, stage: Stage) -> Result<Option<Waiting>> {
         let attachment = Arc::clone(&self.attachment);
+        if let Stage::Unstarted(launched) = &stage {
+            launched.grid.begin();
+        }
         match stage {
             Stage::Unstarted(launched) if !self.can_wait => {
                 attachment.tool.run(&launched, &mut || true).map(|()| None)

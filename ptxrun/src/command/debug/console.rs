@@ -7,7 +7,7 @@ use ptxrun_debugger::command::Command;
 use ptxrun_debugger::protocol::{Expression, Motion, Query, Reason, Reply, Trigger};
 
 use super::controller::{Controller, Entry, Happening};
-use crate::command::subject::status_number;
+use crate::command::running::status_number;
 use crate::command::{Failure, Result, print};
 
 pub struct Console {

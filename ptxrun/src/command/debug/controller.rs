@@ -13,7 +13,8 @@ use ptxrun_observe::link::Outbox;
 use ptxrun_runtime::Channel;
 
 use crate::command::Result;
-use crate::command::subject::{Event, Running, Subject};
+use crate::command::running::{Event, Running};
+use crate::command::subject::Subject;
 
 pub enum Input {
     /// With the number of the run that it belongs to.
@@ -96,7 +97,8 @@ impl Controller {
     }
 
     pub fn adopt(&mut self, subject: Subject, adjust: Option<Adjust>) -> Result<()> {
-        subject.command()?;
+        let subject = subject.prepare()?;
+        subject.command(None)?;
         self.subject = Some((subject, adjust));
         Ok(())
     }
@@ -117,7 +119,7 @@ impl Controller {
     pub fn start(&mut self, holds: bool) -> Answer<()> {
         self.kill();
         let (subject, adjust) = self.subject.as_ref().ok_or("Nothing has been launched.")?;
-        let mut command = subject.command().map_err(|error| error.to_string())?;
+        let mut command = subject.command(None).map_err(|error| error.to_string())?;
         adjust.iter().for_each(|adjust| adjust(&mut command));
         // SAFETY: `signal` may be called between `fork` and `exec`.
         unsafe {

@@ -81,8 +81,5 @@ pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
     ctrlc::set_handler(move || drop(post.send(Input::Interrupt))).map_err(cannot("handle Ctrl-C"))?;
     let goes_on = commands.iter().all(|(origin, command)| console.borrow_mut().obey(origin, command));
     prompt.filter(|_| goes_on).map(|prompt| prompt::converse(prompt, &console)).transpose()?;
-    match console.borrow().status(arguments.batch) {
-        0 => Ok(()),
-        status => Err(Failure::Status(status)),
-    }
+    Failure::unless_zero(console.borrow().status(arguments.batch))
 }

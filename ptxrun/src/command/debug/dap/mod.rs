@@ -16,7 +16,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::controller::{Controller, Happening, Input};
-use crate::command::subject::{Subject, status_number};
+use crate::command::running::status_number;
+use crate::command::subject::Subject;
 use crate::command::{Failure, Result};
 
 /// What an editor's configuration says.

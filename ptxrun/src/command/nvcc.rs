@@ -1,0 +1,98 @@
+//! CUDA source, through the nvcc on the `PATH`.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use ptxrun_runtime::Architecture;
+use ptxrun_runtime::loading::{HostFile, Ptx};
+use tempfile::TempDir;
+
+use super::input::Input;
+use super::{Result, cannot, launch, library, output};
+
+pub fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "cu")
+}
+
+/// A compiled source file. It and its program last until this is dropped.
+pub struct Object {
+    source: PathBuf,
+    text: String,
+    device: Architecture,
+    file: HostFile,
+    folder: TempDir,
+}
+
+const OBJECT_NAME: &str = "object.o";
+/// nvcc hands names to a shell in double quotes.
+const SHELL_SIGNS: [char; 4] = ['$', '`', '"', '\\'];
+
+fn nvcc(device: Architecture) -> Command {
+    let mut command = Command::new("nvcc");
+    let target = match device {
+        Architecture::Sm80 => "compute_80",
+        Architecture::Sm90 => "compute_90a",
+    };
+    command
+        .arg(format!("-gencode=arch={target},code={target}"))
+        .stdin(Stdio::null())
+        .stdout(std::io::stderr());
+    command
+}
+
+fn run(command: &mut Command, source: &Path) -> Result<()> {
+    let failure = |cause: &str| Err(cannot(format!("build {}", source.display()))(cause));
+    match command.status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(_) => failure("nvcc has failed"),
+        Err(error) if error.kind() == ErrorKind::NotFound => failure(
+            "there is no nvcc on the PATH. `pip install nvidia-cuda-nvcc` installs one, which needs no GPU",
+        ),
+        Err(error) => failure(&error.to_string()),
+    }
+}
+
+impl Object {
+    pub fn compile(source: &Path, device: Architecture) -> Result<Self> {
+        let unreadable = || cannot(format!("read {}", source.display()));
+        let text = ptxrun_observe::read_text(source).map_err(unreadable())?;
+        let path = source.canonicalize().map_err(unreadable())?;
+        if path.to_string_lossy().contains(SHELL_SIGNS) {
+            return Err(cannot(format!("build {}", path.display()))(
+                "nvcc misreads $, `, \" and \\ in a path",
+            ));
+        }
+        let folder = output::temporary_folder()?;
+        let object = folder.path().join(OBJECT_NAME);
+        run(nvcc(device).args(["-c", "-g", "-lineinfo", "-x", "cu", "-o"]).args([&object, &path]), source)?;
+        let file = HostFile::open(&object).map_err(cannot("read what nvcc has made"))?;
+        Ok(Self { source: source.into(), text, device, file, folder })
+    }
+
+    /// Whether the source has a `main`, and no launch in a comment.
+    pub fn is_program(&self) -> bool {
+        self.file.defines("main") && launch::comments(&self.text).next().is_none()
+    }
+
+    /// With the source's launch.
+    pub fn ptx(&self) -> Result<Input> {
+        let name = self.source.to_string_lossy();
+        let ptx = Ptx::read(&name, self.file.bytes(), self.device.number())?.to_text()?;
+        Ok(Input::new(format!("{name}[ptx]"), (launch::comment_lines(&self.text) + &ptx).into()))
+    }
+
+    pub fn link(self) -> Result<(PathBuf, TempDir)> {
+        let (program, mut command) = (self.folder.path().join("program"), nvcc(self.device));
+        // Through the environment, where nvcc's shell does not see the path.
+        let search = super::exec::prepend(library::unpack()?.with_file_name("").as_os_str(), "LIBRARY_PATH");
+        command.env("LIBRARY_PATH", search).args([
+            "-cudart=none",
+            "-cudadevrt=none",
+            "-l:libcuda.so.1",
+            "-o",
+        ]);
+        run(command.arg(&program).arg(self.folder.path().join(OBJECT_NAME)), &self.source)?;
+        Ok((program, self.folder))
+    }
+}

@@ -1,0 +1,104 @@
+//! The flags that set a device's options.
+
+use std::num::NonZeroUsize;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ptxrun_runtime::{
+    Architecture, Backend, Choice, Engine, Options, Schedule, Specialise, Timeout, parse_switch,
+};
+
+/// Lets the help and the shell's completion list the values.
+fn choice<T: Choice + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::NAMES).try_map(|name| name.parse::<T>())
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct DeviceFlag {
+    /// The GPU that the device reports, and whose PTX is taken from a fatbin
+    #[arg(long, env = "PTXRUN_DEVICE", default_value_t, value_parser = choice::<Architecture>())]
+    pub device: Architecture,
+}
+
+/// Those that hold under a tool too.
+#[derive(Args, Clone, Copy)]
+pub struct MachineFlags {
+    #[command(flatten)]
+    gpu: DeviceFlag,
+    /// How many devices a CUDA program finds [default: 1]
+    #[arg(long, env = "PTXRUN_DEVICES", value_name = "N")]
+    devices: Option<NonZeroUsize>,
+    /// The order of lanes, warps and blocks. A random one runs the emulator on one thread
+    #[arg(long, env = "PTXRUN_SCHEDULE", default_value_t, value_parser = choice::<Schedule>())]
+    schedule: Schedule,
+    /// Picks the random schedule
+    #[arg(long, env = "PTXRUN_SEED", value_name = "N", default_value_t)]
+    seed: u64,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct TimeoutFlag {
+    /// End a kernel that runs for longer, and say where its warps stood
+    #[arg(long, env = Timeout::VARIABLE, value_name = "SECONDS")]
+    pub timeout: Option<Timeout>,
+}
+
+#[derive(Args)]
+pub struct EngineFlags {
+    /// What runs kernels
+    #[arg(long, env = "PTXRUN_ENGINE", default_value_t, value_parser = choice::<Engine>())]
+    engine: Engine,
+    /// The JIT's code generator
+    #[arg(long, env = "PTXRUN_BACKEND", default_value_t, value_parser = choice::<Backend>())]
+    backend: Backend,
+    /// When the JIT makes code for a launch's parameters and grid
+    #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN", value_parser = choice::<Specialise>())]
+    specialise: Specialise,
+    /// Host threads that run blocks [default: all cores]
+    #[arg(long, env = "PTXRUN_THREADS", value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    machine: MachineFlags,
+    #[command(flatten)]
+    limit: TimeoutFlag,
+    /// Log each call of a CUDA program, with its arguments, result and time
+    #[arg(long, env = "PTXRUN_TRACE", value_parser = parse_switch)]
+    trace: bool,
+}
+
+impl MachineFlags {
+    pub fn with_seed(self, seed: Option<u64>) -> Self {
+        Self {
+            schedule: seed.map_or(Schedule::Ascending, |_| Schedule::Random),
+            seed: seed.unwrap_or(0),
+            ..self
+        }
+    }
+
+    /// The first run is the one that the flags ask for. The others are random, with the seeds that follow.
+    pub fn seed_of_run(self, number: u64) -> Option<u64> {
+        (number > 0 || self.schedule == Schedule::Random).then_some(self.seed.wrapping_add(number))
+    }
+
+    /// Those that differ from their defaults.
+    pub fn words(self) -> Vec<String> {
+        let device =
+            (self.gpu.device != Architecture::default()).then(|| format!("--device={}", self.gpu.device));
+        let devices = self.devices.map(|devices| format!("--devices={devices}"));
+        let schedule = self.seed_of_run(0).map(|seed| ["--schedule=random".into(), format!("--seed={seed}")]);
+        device.into_iter().chain(devices).chain(schedule.into_iter().flatten()).collect()
+    }
+
+    pub fn options(self) -> Options {
+        let Self { gpu: DeviceFlag { device }, devices, schedule, seed } = self;
+        Options { architecture: device, devices, schedule, seed, ..Options::default() }
+    }
+}
+
+impl EngineFlags {
+    pub fn options(self) -> Options {
+        let Self { engine, backend, specialise, threads, machine, limit: TimeoutFlag { timeout }, trace } =
+            self;
+        Options { engine, backend, specialise, threads, timeout, trace, ..machine.options() }
+    }
+}

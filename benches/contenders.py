@@ -14,7 +14,7 @@ import opencl
 from cases import Case
 
 HERE = Path(__file__).resolve().parent
-TOOLS = Path(os.environ["PTXRUN_TOOLS"])
+TOOLS = Path(os.environ.get("PTXRUN_TOOLS", Path(__file__).parent.parent / ".toolkit"))
 BUILT = HERE.parent / "target" / "benches"
 PEER_PACKAGES = {"intel": "intel-opencl-rt", "pocl": "pocl-cpu=7.1"}
 

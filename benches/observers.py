@@ -36,12 +36,12 @@ done:
 """
 
 
-def usage(words: list[str]) -> tuple[float, int]:
-    """The processor's seconds, and the peak of memory in bytes."""
+def seconds(words: list[str]) -> float:
+    """Of the processor."""
     process = subprocess.Popen([COMMAND, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, used = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(status) == (2 if REFUSED in words else 0), words
-    return used.ru_utime + used.ru_stime, 1024 * used.ru_maxrss
+    return used.ru_utime + used.ru_stime
 
 
 def launch(case: Case, folder: Path) -> list[str]:
@@ -67,7 +67,7 @@ def overheads(case: Case, folder: Path, rounds: int) -> list[float]:
         ["profile", *whole],
         ["debug", *to_the_end, *whole],
     ]
-    idle, *busy = np.min([[usage(command)[0] for command in commands] for _ in range(rounds)], axis=0)
+    idle, *busy = np.min([[seconds(command) for command in commands] for _ in range(rounds)], axis=0)
     plain, profile, debug = (each - idle for each in busy)
     return [1000 * plain, profile / plain, debug / plain, busy[1] / busy[0], busy[2] / busy[0]]
 

@@ -40,11 +40,6 @@ impl Block<'_> {
         self.index
     }
 
-    /// The warp whose turn it is.
-    pub fn current_warp(&self) -> usize {
-        self.warp
-    }
-
     pub fn live(&self, warp: usize) -> u32 {
         self.rendezvous.live(warp)
     }

@@ -256,3 +256,44 @@ CASE(non_blocking_stream_and_the_default_one) {
     produce<<<1, 32, 0, it.first>>>(it.values);
     by_default<<<1, 32>>>(it.values);
 }
+
+__global__ void gather(u32 *out, const u32 *values, u32 count) { out[T] = values[T * 7 % count]; }
+
+__global__ void overwrite_one(u32 *values) {
+    values[20] = 1;  // reported: race
+}
+// Only the first launch has read the word.
+CASE(write_after_reads_of_several_launches) {
+    Streams it;
+    cudaEvent_t event;
+    cudaEventCreate(&event);
+    if (planted()) cudaEventRecord(event, it.first);
+    gather<<<1, 32, 0, it.first>>>(it.out, it.values, 32);
+    if (!planted()) cudaEventRecord(event, it.first);
+    for (int i = 0; i < 4; i++) gather<<<1, 32, 0, it.first>>>(it.out, it.values, 16);
+    cudaStreamWaitEvent(it.second, event);
+    overwrite_one<<<1, 1, 0, it.second>>>(it.values);
+}
+
+__global__ void overwrite_again(u32 *values) {
+    values[3] = 2;  // reported: race
+}
+CASE(a_second_stream_waits_for_the_writer_alone) {
+    Streams it;
+    cudaEvent_t event;
+    cudaEventCreate(&event);
+    produce<<<1, 32, 0, it.first>>>(it.values);
+    if (planted()) cudaEventRecord(event, it.first);
+    gather<<<1, 32, 0, it.first>>>(it.out, it.values, 32);
+    if (!planted()) cudaEventRecord(event, it.first);
+    cudaStreamWaitEvent(it.second, event);
+    overwrite_again<<<1, 1, 0, it.second>>>(it.values);
+}
+
+KERNEL long_reader(u32 *out, u32 *table, u32 n) {
+    u32 sum = T == 5 && B == 0 ? table[100] : 0;
+    for (u32 i = 0; i < n; i++) sum += table[(i * 31 + T + sum) % 100];
+    out[B * 32 + T] = sum;
+    if (B == 1 && T == 0) table[BUG ? 100 : 101] = 1;  // reported: race
+}
+CASE(write_after_very_many_reads) { RUN(long_reader, 2, 32, cleared(64), cleared(102), 40000); }

@@ -187,3 +187,24 @@ KERNEL asserting(u32 n) {
     if (T >= n - BUG) __trap();  // reported: fault
 }
 CASE(trap) { RUN(asserting, 1, 32, 32); }
+
+KERNEL bulk_out(u32 *out) {
+    __shared__ __align__(16) u32 tile[32];
+    tile[T] = T;
+    cuda::ptx::fence_proxy_async();
+    __syncthreads();
+    if (T == 0) {
+        cuda::ptx::cp_async_bulk(cuda::ptx::space_global, cuda::ptx::space_shared, out, tile, 128);
+        cuda::ptx::cp_async_bulk_commit_group();
+        if (!BUG) cuda::ptx::cp_async_bulk_wait_group_read(cuda::ptx::n32_t<0>());
+    }
+    __syncthreads();
+    ((volatile u32 *)tile)[T] = 0;  // reported: async-copy
+}
+CASE(source_of_a_bulk_copy_is_overwritten) { RUN(bulk_out, 1, 32, cleared(32)); }
+
+KERNEL __cluster_dims__(2) some_of_a_cluster(u32 *out) {
+    if (!BUG || T < 8) cg::this_cluster().sync();  // reported: barrier
+    out[32 * B + T] = 1;
+}
+CASE(cluster_barrier_under_a_condition) { RUN(some_of_a_cluster, 2, 32, cleared(64)); }

@@ -2,13 +2,16 @@
 
 mod api;
 mod check;
+mod contract;
 mod coverage;
 mod dropin;
 mod files;
 mod gotos;
 mod instructions;
 mod kernels;
+mod manners;
 mod matrices;
+mod mutated;
 mod observers;
 mod passes;
 mod programs;
@@ -18,18 +21,22 @@ mod workshop;
 
 fn main() {
     let trials = [
+        // The long ones come first, so that all cores finish together.
+        mutated::trials,
+        dropin::trials,
+        coverage::trials,
+        contract::trials,
+        manners::trials,
+        api::trials,
+        observers::trials,
         files::trials,
         programs::trials,
         gotos::trials,
         instructions::trials,
-        kernels::trials,
         passes::trials,
         matrices::trials,
-        dropin::trials,
-        coverage::trials,
-        api::trials,
         check::trials,
-        observers::trials,
+        kernels::trials,
     ];
     let trials = trials.iter().flat_map(|kind| kind()).collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit();

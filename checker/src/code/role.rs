@@ -16,6 +16,8 @@ pub enum Role {
     Barrier {
         is_cluster: bool,
     },
+    /// The first step of a cluster's barrier, at which a warp's lanes meet.
+    Gathering,
     /// The store of a `cp.async`.
     Copy,
     /// The access of a `st.async` or `red.async`.
@@ -137,6 +139,11 @@ impl Fact {
                 if is_cluster || threads.is_some() || op == BarrierOp::Warpgroup {
                     self.grain = Grain::Any;
                 }
+            }
+            (Operation::Collective { .. }, _)
+                if written.mnemonic.form.syntax.starts_with("barrier.cluster") =>
+            {
+                self.role = Role::Gathering
             }
             (Operation::Collective { op: Collective::Sync, .. } | Operation::Matrix { .. }, _) => {
                 self.grain = Grain::Warp

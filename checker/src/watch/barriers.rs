@@ -144,11 +144,7 @@ impl Watcher<'_, '_> {
             && let Some(bypasser) =
                 lanes_of(thinned).find_map(|warp| self.bypasser(warp, u32::MAX, arrival.0.place))
         {
-            self.report_barrier(
-                "only some live threads reach a barrier",
-                [arrival, bypasser],
-                "goes past it, and writes here",
-            );
+            self.report_bypass(arrival, bypasser);
         }
     }
 
@@ -168,6 +164,14 @@ impl Watcher<'_, '_> {
                     .for_each(|it| clock.learn(&it));
             }
         }
+    }
+
+    pub(super) fn report_bypass(&mut self, arrival: (Actor, usize), bypasser: (Actor, usize)) {
+        self.report_barrier(
+            "only some live threads reach a barrier",
+            [arrival, bypasser],
+            "goes past it, and writes here",
+        );
     }
 
     fn report_barrier(&mut self, message: &str, [waiting, other]: [(Actor, usize); 2], what: &str) {

@@ -6,6 +6,7 @@ use ptxrun_machine::row::lanes_where;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use super::{Actor, Watcher};
+use crate::code::Role;
 use crate::finding::{Check, Finding};
 use crate::memory::{Cause, Origin, Taint};
 
@@ -15,6 +16,7 @@ pub struct Meeting {
     members: u32,
     arrived: u32,
     actor: Actor,
+    is_for_barrier: bool,
     /// Each lane that reads one which has not come with it.
     requests: Vec<Request>,
 }
@@ -48,6 +50,7 @@ impl Watcher<'_, '_> {
                 });
             }
             let requests = self.requests(step, actor, arrived & members);
+            let is_for_barrier = self.run.code.fact(step.site).role == Role::Gathering;
             let meetings = &mut self.block().warps[step.warp].meetings;
             match meetings.iter_mut().find(|it| (it.op, it.members) == (op, members)) {
                 Some(meeting) => {
@@ -55,7 +58,7 @@ impl Watcher<'_, '_> {
                     meeting.requests.extend(requests);
                 }
                 None if arrived & members == 0 => {}
-                None => meetings.push(Meeting { op, members, arrived, actor, requests }),
+                None => meetings.push(Meeting { op, members, arrived, actor, is_for_barrier, requests }),
             }
         }
         self.finish_meetings(step.warp);
@@ -90,7 +93,7 @@ impl Watcher<'_, '_> {
         while let Some(index) =
             self.block().warps[warp].meetings.iter().position(|it| it.members & live & !it.arrived == 0)
         {
-            let Meeting { op, members, arrived, actor, requests } =
+            let Meeting { op, members, arrived, actor, is_for_barrier, requests } =
                 self.block().warps[warp].meetings.remove(index);
             match op {
                 Collective::Sync if live & !members == 0 => self.block().order.meet_as_warp(warp),
@@ -108,7 +111,12 @@ impl Watcher<'_, '_> {
                     );
                 }
             }
-            if let Some((bypasser, lane)) = self.bypasser(warp, members & !arrived, actor.place) {
+            let Some((bypasser, lane)) = self.bypasser(warp, members & !arrived, actor.place) else {
+                continue;
+            };
+            if is_for_barrier {
+                self.report_bypass((actor, arrived.trailing_zeros() as usize), (bypasser, lane));
+            } else {
                 self.report(Check::Collective, (actor.place, Some(bypasser.place)), |process, _| {
                     let waiting = actor.event(process, "waits here", arrived.trailing_zeros() as usize);
                     let events =

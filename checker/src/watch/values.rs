@@ -317,7 +317,8 @@ impl Watcher<'_, '_> {
         size: u64,
         Taint { bits, origin }: Taint,
     ) {
-        let bytes = (0..size).filter(|byte| bits >> (8 * byte) & 0xff != 0);
+        // Memory has no finer shadow, and a byte may hold bit fields of which only some are set.
+        let bytes = (0..size).filter(|byte| bits >> (8 * byte) & 0xff == 0xff);
         match Space::resolve(generic) {
             (Space::Global, _) if origin.cause == Cause::Shuffle => {
                 self.report_use(step, lane, origin, "is stored")

@@ -10,6 +10,7 @@ use crate::{
 };
 
 const MAX_SCOPE_DEPTH: usize = 256;
+const MAX_STATEMENTS: usize = 500_000;
 
 #[derive(Default)]
 pub struct Labels<'a> {
@@ -36,6 +37,9 @@ impl<'a> Parser<'a> {
         self.labels = Labels::default();
         loop {
             let start = self.at;
+            if body.statements.len() > MAX_STATEMENTS {
+                return self.fail(start, format!("the function has more than {MAX_STATEMENTS} statements"));
+            }
             let kind = if starts_name(self.peek()) {
                 let (name, span) = self.name()?;
                 if self.eat(b':') {
@@ -53,7 +57,7 @@ impl<'a> Parser<'a> {
             } else if self.eat(b'{') {
                 depth += 1;
                 if depth > MAX_SCOPE_DEPTH {
-                    return self.fail(start, "scopes are nested too deeply");
+                    return self.fail(start, format!("more than {MAX_SCOPE_DEPTH} scopes are nested"));
                 }
                 self.scopes.open();
                 self.labels.parents.push(self.labels.scope);

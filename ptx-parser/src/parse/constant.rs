@@ -87,7 +87,7 @@ impl Parser<'_> {
     fn unary(&mut self, depth: u32) -> Result<Number> {
         let (start, first) = (self.at, self.peek());
         if depth > MAX_NESTING {
-            return self.fail(start, "this expression is nested too deeply");
+            return self.fail(start, format!("this expression is more than {MAX_NESTING} levels deep"));
         }
         if !matches!(first, b'+' | b'-' | b'!' | b'~' | b'(') {
             return if first == b'W' && self.eat_word("WARP_SZ") { Ok(Signed(32)) } else { self.number() };

@@ -137,7 +137,9 @@ impl<'a> Parser<'a> {
             let extent = if self.peek() == b']' { 0 } else { self.integer()? };
             self.expect(b']')?;
             variable.dimensions.push(extent as u64);
-            if extent < 0 || variable.dimensions.len() > MAX_DIMENSIONS || variable.size() > i64::MAX as u64 {
+            if variable.dimensions.len() > MAX_DIMENSIONS {
+                return self.fail(start, format!("this array has more than {MAX_DIMENSIONS} dimensions"));
+            } else if extent < 0 || variable.size() > i64::MAX as u64 {
                 return self.fail(start, "this array's size is negative or too large");
             }
         }

@@ -69,11 +69,11 @@ fn in_declarations() {
 #[test]
 fn deep_nesting_is_an_error_and_not_a_stack_overflow() {
     let message = |body: String| parse(&kernel(&body)).unwrap_err().message;
-    assert_eq!(message("{".repeat(100_000)), "scopes are nested too deeply");
+    assert_eq!(message("{".repeat(100_000)), "more than 256 scopes are nested");
     for opener in ["(", "-", "1?", "1?1:", "(.s64)"] {
         assert_eq!(
             message(format!("mov.u32 %r0, {}", opener.repeat(100_000))),
-            "this expression is nested too deeply"
+            "this expression is more than 64 levels deep"
         );
     }
 }

@@ -34,8 +34,47 @@ fn a_file_as_editors_and_tools_save_it_runs_the_same() {
         format!("\u{feff}{}", &SAXPY[SAXPY.find("// ptxrun:").unwrap()..]).into_bytes(),
         format!("{}\0", SAXPY.trim_end()).into_bytes(),
         [b"// caf\xe9\n", SAXPY.as_bytes()].concat(),
+        SAXPY.trim_end().into(),
+        format!("\u{feff}{SAXPY}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         Sandbox::new().with("k.ptx", text).run("k.ptx").prints(&expected);
+    }
+}
+
+#[test]
+fn a_file_of_another_kind_is_named() {
+    for (file, kind) in [
+        (npy("<f4", "False", "(0,)", &[]), "a NumPy array"),
+        (b"BC\xc0\xde".into(), "LLVM bitcode"),
+        (b"\x1f\x8b\x08".into(), "compressed with gzip"),
+        (b"__global__ void k() {}".into(), "CUDA source"),
+        (format!("{SAXPY}\0{SAXPY}").into(), "a binary file"),
+        (b" \n".into(), "empty"),
+    ] {
+        Sandbox::new().with("k.ptx", file).run("k.ptx").fails(2, &["k.ptx is not PTX: it is ", kind]);
+    }
+    Sandbox::new().run(".").fails(2, &["cannot read .", "directory"]);
+}
+
+#[test]
+fn every_line_end_gives_the_same_line_numbers() {
+    for end in ["\n", "\r\n", "\r"] {
+        let text = module(".entry k() {\n trap;\n}").replace('\n', end);
+        Sandbox::new().with("k.ptx", text).run("k.ptx").fails(1, &["k.ptx:3"]);
+    }
+}
+
+#[test]
+fn npy_files_of_every_version_and_byte_order_give_the_same_values() {
+    for version in [2, 3] {
+        let header = format!("{:115}\n", "{'descr': '>f4', 'fortran_order': True, 'shape': (2, 1), }");
+        let file = [
+            &b"\x93NUMPY"[..],
+            &[version, 0, 116, 0, 0, 0],
+            header.as_bytes(),
+            &[63, 128, 0, 0, 192, 0, 0, 0],
+        ];
+        identity().with("a.npy", file.concat()).run("k.ptx --arg a.npy --print 0").prints("1 -2\n");
     }
 }
 

@@ -3,10 +3,14 @@
 mod analyze;
 mod api;
 mod file;
+mod limits;
 mod passes;
 mod program;
+mod signatures;
 
 use std::ffi::OsStr;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -25,7 +29,7 @@ struct Outcome {
 
 impl Sandbox {
     fn new() -> Self {
-        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
+        Self(tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir().unwrap())
     }
 
     fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {

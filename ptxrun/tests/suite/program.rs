@@ -1,6 +1,8 @@
 //! `ptxrun exec` and `ptxrun library`, with programs that nvcc builds in different ways.
 
-use std::path::PathBuf;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use crate::{Outcome, Sandbox};
 
@@ -46,6 +48,30 @@ fn first_runs_may_race_to_unpack_the_library() {
         assert_eq!(paths[0].with_file_name(name).canonicalize().unwrap(), paths[0].canonicalize().unwrap());
     }
     assert_eq!(std::fs::read_dir(paths[0].parent().unwrap()).unwrap().count(), 6);
+}
+
+#[test]
+fn the_library_lies_where_no_other_user_can_replace_it() {
+    let sandbox = Sandbox::new();
+    let [open, own, colon] =
+        ["open", "own", "a:b"].map(|name| sandbox.0.path().canonicalize().unwrap().join(name));
+    for (folder, mode) in [(&open, 0o777), (&own, 0o1777)] {
+        std::fs::create_dir(folder).unwrap();
+        std::fs::set_permissions(folder, Permissions::from_mode(mode)).unwrap();
+    }
+    let run = |cache: &Path, temporary: &Path| {
+        Outcome::of(sandbox.ptxrun("library").env("XDG_CACHE_HOME", cache).env("TMPDIR", temporary))
+    };
+    for cache in [&open, &colon, Path::new("/proc/absent")] {
+        assert!(Path::new(&run(cache, &own).stdout).starts_with(&own));
+    }
+    run(&open, &open).fails(2, &["no place for the library", "another user can write to"]);
+
+    let library = PathBuf::from(run(&own, &own).stdout.trim_end());
+    assert_eq!(library.parent().unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    std::fs::write(&library, "cut short").unwrap();
+    run(&own, &own);
+    assert!(std::fs::read(library).unwrap().starts_with(b"\x7fELF"));
 }
 
 #[test]

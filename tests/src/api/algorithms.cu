@@ -85,3 +85,10 @@ CASE(cub) {
     d.run_cub([&](void *room, size_t &bytes) { return cub::DeviceRadixSort::SortKeys(room, bytes, d.in, d.out, COUNT); });
     d.expect_sorted();
 }
+
+CASE(cub_in_place) {
+    Data d;
+    memcpy(d.out, d.in, COUNT * 4);
+    d.run_cub([&](void *room, size_t &bytes) { return cub::DeviceSelect::If(room, bytes, d.out, d.result, COUNT, IsChosen()); });
+    d.expect_selected();
+}

@@ -3,7 +3,12 @@
 use libtest_mimic::{Failed, Trial};
 
 use super::Checked;
+use crate::programs::Case;
 use crate::{api, programs, tools};
+
+/// These cases pin what GPUs do beyond the memory model, or launch nothing.
+const NOT_CLEAN: [&str; 5] =
+    ["lockstep_", "warp_looks_back", "last_block_sums", "a_histogram_spread", "attributes_and"];
 
 pub fn trials() -> Vec<Trial> {
     let algorithms = programs::cases(api::source("algorithms")).map(|case| {
@@ -16,7 +21,16 @@ pub fn trials() -> Vec<Trial> {
     });
     let triton = ["sm_80", "sm_90"]
         .map(|device| Trial::test(format!("check::clean::triton::{device}"), move || triton(device)));
-    algorithms.chain(triton).collect()
+    let own = Case::all_of(&["barriers", "clusters", "pipelines", "progress", "tensor_maps", "warps"]);
+    let own = own.into_iter().filter(|case| !NOT_CLEAN.iter().any(|start| case.name.starts_with(start))).map(
+        |case| {
+            Trial::test(format!("check::clean::{case}"), move || {
+                let (program, device) = case.build()?;
+                Checked::run(&[&device, &"--", &program, &case.name], |_| ())?.expect_clean()
+            })
+        },
+    );
+    algorithms.chain(triton).chain(own).collect()
 }
 
 fn triton(device: &str) -> Result<(), Failed> {

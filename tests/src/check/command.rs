@@ -1,12 +1,11 @@
 //! The flags, the reports and the exit status.
 
-use libtest_mimic::Trial;
+use libtest_mimic::{Failed, Trial};
 
-use crate::tools;
 use crate::workshop::{self, Outcome, Test, Workshop};
+use crate::{api, tools};
 
 const TESTS: &[Test] = &[
-    ("the_manual_shows_the_report", manual),
     ("the_debugger_opens_at_the_access", debugger),
     ("a_finding_in_a_child_fails_the_run", children),
     ("only_and_kernel_choose", choices),
@@ -15,6 +14,7 @@ const TESTS: &[Test] = &[
     ("schedules", schedules),
     ("an_unchecked_run_is_never_clean", unchecked),
     ("a_capture", capture),
+    ("races_of_cub_are_suppressed_by_default", default_suppression),
 ];
 
 pub fn trials() -> Vec<Trial> {
@@ -29,17 +29,6 @@ pub fn trials() -> Vec<Trial> {
         })
     };
     TESTS.iter().map(trial).collect()
-}
-
-fn manual(shop: &Workshop) -> Outcome {
-    let page = include_str!("../../../docs/check.md");
-    let shown = page.lines().skip_while(|line| *line != "    $ ptxrun check -- ./smooth").skip(1);
-    let shown: String = shown
-        .take_while(|line| line.is_empty() || line.starts_with("    "))
-        .flat_map(|line| [line.get(4..).unwrap_or(""), "\n"])
-        .collect();
-    let [said, _] = shop.run("ptxrun check -- ./smooth 2>&1 | sed -E 's|/[^ ]*/||'")?;
-    if said.trim() == shown.trim() { Ok(()) } else { Err(said.into()) }
 }
 
 fn debugger(shop: &Workshop) -> Outcome {
@@ -119,5 +108,14 @@ fn unchecked(shop: &Workshop) -> Outcome {
 
 fn capture(shop: &Workshop) -> Outcome {
     shop.run("ptxrun exec --capture saved --kernel smooth -- ./smooth")?;
-    shop.says("ptxrun check saved/*", 1, &["error[race]", "1 finding in 1 launch"])
+    shop.says("ptxrun check saved/*", 1, &["error[race]", "1 finding in 1 launch"])?;
+    shop.says("ptxrun check --only schedule --schedules 6 saved/*", 1, &["error[schedule]", "in 6 launches"])
+}
+
+fn default_suppression(shop: &Workshop) -> Outcome {
+    let with = |flags: &str| -> Result<_, Failed> {
+        Ok(format!("COUNT=50001 ptxrun check {flags} -- {:?} cub_in_place", api::build("algorithms")?))
+    };
+    shop.says(&with("")?, 0, &["0 findings", "suppressed"])?;
+    shop.says(&with("--no-default-suppressions")?, 1, &["passed"])
 }

@@ -15,6 +15,7 @@ use crate::tools;
 const BLOCK: usize = 96;
 const THREADS: usize = 3 * BLOCK;
 const BYTES: usize = 256;
+const STEPS: u32 = 400;
 
 pub fn trials() -> Vec<Trial> {
     let trial = |seed| Trial::test(format!("check::naive::{seed}"), move || compare(seed));
@@ -47,12 +48,15 @@ struct Access {
 
 struct Program {
     dice: Dice,
+    /// What the first thread of each block does before all else.
+    start: String,
     body: String,
     flags: usize,
+    has_fences: bool,
     has_race: bool,
     clocks: Vec<[u32; THREADS]>,
-    /// By the block whose shared memory it is in, if any, and by address.
-    bytes: HashMap<(Option<usize>, usize), Vec<Access>>,
+    /// By the register that points to its memory, the block if that is shared, and its address.
+    bytes: HashMap<(&'static str, Option<usize>, usize), Vec<Access>>,
 }
 
 impl Program {
@@ -60,14 +64,16 @@ impl Program {
         let clocks = (0..THREADS).map(|own| std::array::from_fn(|other| u32::from(own == other))).collect();
         let mut program = Self {
             dice: Dice::new(seed),
+            start: String::new(),
             body: String::new(),
             flags: 0,
+            has_fences: seed.is_multiple_of(2),
             has_race: false,
             clocks,
             bytes: HashMap::new(),
         };
         // The checker drops more of its history if a kernel has only the coarser means.
-        let (means, steps) = (program.dice.pick(&[0, 1, 3, 4, 8, 8]), program.dice.pick(&[20, 100, 400]));
+        let (means, steps) = (program.dice.pick(&[0, 1, 3, 4, 8, 10]), program.dice.pick(&[20, 100, STEPS]));
         let first_race = if program.dice.percent(50) { program.dice.below(steps) } else { steps };
         for step in 0..steps {
             match program.dice.below(40) {
@@ -77,6 +83,7 @@ impl Program {
                 2 => program.meet("bar.warp.sync %half", |thread| Some(thread / 16)),
                 3 => program
                     .meet("@%pair bar.sync 1, 64", |thread| (thread % BLOCK < 64).then_some(thread / BLOCK)),
+                8 | 9 => program.signal(),
                 _ => program.hand_over(),
             }
         }
@@ -85,14 +92,18 @@ impl Program {
 
     fn text(&self) -> String {
         format!(
-            "// ptxrun: --grid 3 --block {BLOCK} --arg buf:u32:1024
+            "// ptxrun: --grid 3 --block {BLOCK} --arg buf:u32:1024 --arg buf:u32:64
 .version 8.0 .target sm_80 .address_size 64
-.entry random(.param .u64 memory) {{
+.entry random(.param .u64 memory, .param .u64 table) {{
+  .shared .align 8 .b64 barriers[{STEPS}]; .reg .b64 %table; ld.param.u64 %table, [table];
   .shared .align 128 .b8 tile[{BYTES}]; .reg .b32 %t, %half, %x; .reg .b64 %global, %shared, %a; .reg .pred %p, %pair;
   ld.param.u64 %global, [memory]; cvta.shared.u64 %shared, tile;
   mov.u32 %t, %tid.x; setp.lt.u32 %pair, %t, 64; and.b32 %x, %t, 16; shl.b32 %half, 0xffff, %x;
   mov.u32 %x, %ctaid.x; mad.lo.u32 %t, %x, {BLOCK}, %t;
+  mov.u32 %x, %tid.x; setp.eq.u32 %p, %x, 0; {}
+  mad.wide.u32 %a, %x, 4, %shared; @%pair st.u32 [%a], 0; bar.sync 0;
 {}}}\n",
+            self.start,
             self.body
         )
     }
@@ -123,21 +134,48 @@ impl Program {
         if !scopes.iter().all(|scope| is_wide_enough(scope)) {
             return;
         }
-        let (release, acquire) = (self.dice.percent(85), self.dice.percent(85));
-        let store = format!("st.{}.{}.u32 {flag}, 1", if release { "release" } else { "relaxed" }, scopes[0]);
-        let load = format!("ld.{}.{}.u32 %x, {flag}", if acquire { "acquire" } else { "relaxed" }, scopes[1]);
+        // A fence would also serve the thread's other flags.
+        let (release, acquire) =
+            (self.has_fences || self.dice.percent(85), self.has_fences || self.dice.percent(85));
+        let [store, load] = [(release, "st", "release", scopes[0]), (acquire, "ld", "acquire", scopes[1])]
+            .map(|(orders, opcode, order, scope)| match orders {
+                true if !self.has_fences || self.dice.percent(50) => {
+                    (format!("{opcode}.{order}.{scope}.u32"), String::new())
+                }
+                true => (format!("{opcode}.relaxed.{scope}.u32"), format!("@%p fence.acq_rel.{scope};")),
+                false => (format!("{opcode}.relaxed.{scope}.u32"), String::new()),
+            });
+        let wait = format!("{} %x, {flag}; setp.ne.u32 %p, %x, 0", load.0);
+        self.send(
+            [from, to],
+            &format!("{} @%p {} {flag}, 1", store.1, store.0),
+            &wait,
+            &load.1,
+            release && acquire,
+        );
+    }
+
+    /// Likewise within a block, through an `mbarrier`.
+    fn signal(&mut self) {
+        let from = self.thread();
+        let (to, barrier) =
+            (from / BLOCK * BLOCK + self.thread() % BLOCK, format!("[barriers+{}]", 8 * self.flags));
+        self.flags += 1;
+        write!(self.start, "@%p mbarrier.init.shared.b64 {barrier}, 1; ").unwrap();
+        let wait = format!("mbarrier.test_wait.parity.shared.b64 %p, {barrier}, 0");
+        self.send([from, to], &format!("@%p mbarrier.arrive.shared.b64 _, {barrier}"), &wait, "", true);
+    }
+
+    /// `%p` holds in the sender for `signal`, and `wait` sets it in the receiver once that has come.
+    fn send(&mut self, [from, to]: [usize; 2], signal: &str, wait: &str, then: &str, orders: bool) {
         let label = self.flags;
         writeln!(
             self.body,
-            "  setp.eq.u32 %p, %t, {from}; @%p {store}; setp.ne.u32 %p, %t, {to}; @%p bra done{label};"
+            "  setp.eq.u32 %p, %t, {from}; {signal}; setp.ne.u32 %p, %t, {to}; @%p bra done{label};"
         )
         .unwrap();
-        writeln!(
-            self.body,
-            "  wait{label}: {load}; setp.eq.u32 %p, %x, 0; @%p bra wait{label}; done{label}:"
-        )
-        .unwrap();
-        if release && acquire {
+        writeln!(self.body, "  wait{label}: {wait}; @!%p bra wait{label}; {then} done{label}:").unwrap();
+        if orders {
             self.learn(to, self.clocks[from]);
             self.clocks[from][from] += 1;
         }
@@ -152,7 +190,10 @@ impl Program {
     fn access(&mut self, may_race: bool) {
         let dice = &self.dice;
         let (first, count) = (self.thread(), dice.pick(&[1, 1, 1, 2, 16, 32, 64, THREADS]));
-        let (is_shared, kind) = (dice.percent(40), dice.word("ld ld ld st st cta gpu"));
+        let base = dice.word("%shared %shared %global %global %table");
+        // The checker takes a shorter way while memory is only read.
+        let kind =
+            dice.word(if base == "%table" && dice.percent(95) { "ld" } else { "ld ld ld st st cta gpu" });
         let atomic = ["cta", "gpu"].contains(&kind).then_some(kind == "gpu");
         let size = if atomic.is_some() { 4 } else { dice.pick(&[1, 2, 4, 4, 8]) };
         let (step, start) = (
@@ -169,7 +210,8 @@ impl Program {
                 (old.writes || new.writes) && !is_atomic && self.clocks[thread][old.thread] < old.time
             };
             for address in ((start + step * thread) % BYTES..).take(size) {
-                let history = bytes.entry((is_shared.then_some(thread / BLOCK), address)).or_default();
+                let history =
+                    bytes.entry((base, (base == "%shared").then_some(thread / BLOCK), address)).or_default();
                 match history.iter().any(races) {
                     true if !may_race => return,
                     is_race => self.has_race |= is_race,
@@ -178,7 +220,7 @@ impl Program {
             }
         }
         self.bytes = bytes;
-        let (base, bits) = (if is_shared { "%shared" } else { "%global" }, 8 * size);
+        let bits = 8 * size;
         let instruction = match kind {
             "ld" => format!("ld.u{bits} %a, [%a]"),
             "st" => format!("st.u{bits} [%a], %a"),

@@ -36,7 +36,12 @@ fn cudarc(shop: &Workshop) -> Outcome {
     shop.run(
         "cargo build --locked --manifest-path $SOURCES/clients/cudarc/Cargo.toml --target-dir ../../cudarc",
     )?;
-    runs_a_kernel(shop, "", "../../cudarc/debug/with-cudarc")
+    runs_a_kernel(shop, "", "../../cudarc/debug/with-cudarc")?;
+    shop.passes(
+        "PATH=$(dirname $PTXRUN):$PATH cargo run --config $TESTS/../examples/recipes/cargo.toml \
+         --locked --manifest-path $SOURCES/clients/cudarc/Cargo.toml --target-dir ../../cudarc",
+    )
+    .map(drop)
 }
 
 fn openmp(shop: &Workshop) -> Outcome {

@@ -18,6 +18,8 @@ fn programs_that_were_built_otherwise(shop: &Workshop) -> Outcome {
         # NVIDIA's libraries are built like this one.
         g++ -shared part.o $runtime -s -o libcublas.so.13
         g++ parts.o -L. -l:libcublas.so.13 -Wl,-rpath,$PWD -o closed
+        g++ -shared -x c /dev/null -o libnvidia-ml.so.1
+        g++ parts.o -Wl,--no-as-needed -L. -l:libnvidia-ml.so.1 -o managing
         g++ parts.o part.o $runtime -o damaged
         objcopy -O binary -j .nv_fatbin damaged fatbin
         printf '\xff\xff\xff\xff\xff' | dd of=fatbin bs=1 seek=8 conv=notrunc
@@ -31,6 +33,7 @@ fn programs_that_were_built_otherwise(shop: &Workshop) -> Outcome {
         shop.says(&format!("ptxrun exec ./{program}"), 1, &parts)?;
         shop.says(&format!("ptxrun doctor {program}"), 1, &parts)?;
     }
+    shop.says("ptxrun doctor managing", 1, &["libnvidia-ml.so.1 is NVML"])?;
     shop.says("ptxrun doctor alone", 1, &["Link it without `-static`"])?;
     shop.says("ptxrun doctor absent", 2, &["cannot read absent"])?;
     shop.says("ptxrun doctor fatbin", 2, &["neither an executable nor a shared library"])

@@ -7,11 +7,11 @@ mod transcripts;
 mod travel;
 
 use std::fs;
-use std::path::PathBuf;
 
-use libtest_mimic::{Failed, Trial};
+use libtest_mimic::Trial;
 
-use crate::tools::{self, Build};
+use crate::programs::Case;
+use crate::tools::Build;
 use crate::workshop::{self, Outcome, Test, Workshop};
 
 const CLIENTS: &[Test] = &[
@@ -36,36 +36,4 @@ fn furnish(shop: &Workshop) -> Outcome {
     shop.run("cp -r $TESTS/debug/* $TESTS/../examples .")?;
     let flow = Build::DEBUG.compile("flow", include_str!("../../debug/flow.cu"))?;
     Ok(fs::hard_link(flow, shop.path("flow"))?)
-}
-
-/// A case of a self-checking program in `tests/cuda/`, in its first build.
-#[derive(Clone)]
-struct Case {
-    program: String,
-    source: String,
-    name: String,
-}
-
-impl Case {
-    fn all_of(programs: &[&str]) -> Vec<Self> {
-        let chosen = tools::sources("cuda", "cu").into_iter().filter(|(_, it, _)| programs.contains(&&**it));
-        let cases = |(_, program, source): (_, String, String)| {
-            let case =
-                |name: &str| Self { program: program.clone(), source: source.clone(), name: name.into() };
-            crate::programs::cases(&source).map(case).collect::<Vec<_>>()
-        };
-        chosen.flat_map(cases).collect()
-    }
-
-    /// The program, and the flag for its device.
-    fn build(&self) -> Result<(PathBuf, String), Failed> {
-        let build = Build::wanted_by(&self.source)[0];
-        Ok((build.compile(&self.program, &self.source)?, format!("--device={}", build.device)))
-    }
-}
-
-impl std::fmt::Display for Case {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}::{}", self.program, self.name)
-    }
 }

@@ -13,11 +13,10 @@ use crate::workshop::{self, Outcome, Workshop};
 
 const PROMPT: &str = "(ptxrun) ";
 
-const MANUAL: [&str; 3] = ["capture", "profile", "tutorial"];
-
 pub fn trials() -> Vec<Trial> {
-    let manual = tools::sources("../docs", "md").into_iter().filter(|(_, name, _)| MANUAL.contains(&&**name));
-    let pages = tools::sources("debug", "md").into_iter().chain(manual);
+    let manual = ["..", "../docs"].into_iter().flat_map(|folder| tools::sources(folder, "md"));
+    let pages =
+        tools::sources("debug", "md").into_iter().chain(manual.filter(|it| !transcript(&it.2).is_empty()));
     let trial = |(_, name, text): (_, String, String)| {
         workshop::trial(format!("session::{name}"), move |shop| check(shop, &transcript(&text)))
     };
@@ -36,7 +35,9 @@ fn transcript(page: &str) -> Vec<String> {
 
 /// Runs the commands, and prints each before its output.
 fn script(lines: &[String]) -> String {
-    let mut script = String::from("set +e; exec 2>&1; unset TERM\n");
+    let mut script = String::from(
+        "set +e; exec 2>&1; unset TERM\nPATH=$(dirname $PTXRUN):$CUDA13/bin:$TOOLS/clients/bin:$PATH\n",
+    );
     for group in lines.chunk_by(|_, next| !next.starts_with("$ ")) {
         let typed = group.iter().filter_map(|line| line.strip_prefix(PROMPT));
         let typed: String = typed.map(|it| format!("echo {PROMPT}{it}\n{it}\n")).collect();

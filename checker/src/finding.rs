@@ -127,7 +127,7 @@ impl Finding {
 
 impl Frame {
     /// Whether it is in a header of the CUDA toolkit, and so rarely where a bug is.
-    pub(crate) fn is_in_toolkit(&self) -> bool {
+    fn is_in_toolkit(&self) -> bool {
         const SIGNS: [&str; 3] = ["/bin/../", "/bin//../", "/cccl/"];
         self.file
             .as_ref()

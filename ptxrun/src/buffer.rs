@@ -1,3 +1,5 @@
+//! Typed arrays in device memory.
+
 use std::marker::PhantomData;
 
 use ptxrun_runtime::{self as runtime, MemoryKind, Stream};

@@ -1,3 +1,5 @@
+//! A device, and the modules that it has loaded.
+
 use std::fmt;
 use std::sync::Arc;
 

@@ -1,3 +1,5 @@
+//! The one error type.
+
 use ptxrun_runtime as runtime;
 
 /// The result of anything that can fail here.

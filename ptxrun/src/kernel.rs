@@ -1,3 +1,5 @@
+//! Kernels, and the shapes and arguments of their launches.
+
 use std::fmt;
 use std::sync::Arc;
 

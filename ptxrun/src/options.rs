@@ -1,3 +1,5 @@
+//! How a device runs kernels.
+
 use std::num::NonZeroUsize;
 use std::time::Duration;
 

@@ -93,6 +93,7 @@ pub fn expect_pass_on(
             .args(["exec", "--device", device])
             .args(engine_options(engine))
             .arg("--")
+            .args(env::var("PTXRUN_TEST_WRAPPER").unwrap_or_default().split_whitespace())
             .arg(program)
             .args(arguments),
     )?;

@@ -10,6 +10,7 @@ mod progress;
 mod races;
 mod reads;
 mod services;
+mod stored;
 mod values;
 mod writes;
 

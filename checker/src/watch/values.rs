@@ -1,19 +1,17 @@
-//! Follows undefined bits through registers and memory, until they matter.
+//! Follows undefined bits through registers, until they matter.
 
-use ptxrun_emulator::{MemoryAccess, Step};
+use ptxrun_emulator::Step;
 use ptxrun_machine::compute::{Compute, IntegerOp};
-use ptxrun_machine::program::{AtomicOp, Callee, Collective, FunctionId, Operand, Operation, Register};
-use ptxrun_machine::space::Space;
+use ptxrun_machine::program::{Callee, Collective, FunctionId, Operand, Operation, Register};
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use smallvec::SmallVec;
 
 use super::Watcher;
 use super::access::describe_memory;
 use crate::finding::{Check, Finding};
-use crate::footprint::{LINE_BYTES, span};
-use crate::memory::{Cause, Contents, Origin, Registers, Taint};
+use crate::memory::{Cause, Origin, Registers, Taint};
 
-const COMPUTES: &str = "is computed with";
+pub(super) const COMPUTES: &str = "is computed with";
 
 /// The undefined bits of the result, if the operation only moves bits about.
 fn moved_bits(op: Compute, values: [u64; 4], undefined: [u64; 4]) -> Option<u64> {
@@ -32,28 +30,23 @@ fn moved_bits(op: Compute, values: [u64; 4], undefined: [u64; 4]) -> Option<u64>
     undefined[data_operands..].iter().all(|&bits| bits == 0).then(|| op.evaluate(operands))
 }
 
-/// Ones in each byte whose bit is set.
-fn widen(bytes: u64) -> u64 {
-    lanes_of(bytes as u32 & 0xff).fold(0, |bits, byte| bits | 0xff << (8 * byte))
-}
-
 impl Watcher<'_, '_> {
-    fn registers(&mut self, warp: usize) -> &mut Registers {
+    pub(super) fn registers(&mut self, warp: usize) -> &mut Registers {
         &mut self.block().warps[warp].registers
     }
 
-    fn taint(&mut self, step: &Step, operand: Operand, lane: usize) -> Option<Taint> {
+    pub(super) fn taint(&mut self, step: &Step, operand: Operand, lane: usize) -> Option<Taint> {
         let depth = self.run.depth;
         self.registers(step.warp).get(depth, operand, lane)
     }
 
-    fn tainted_lanes(&mut self, step: &Step, operands: &[Operand]) -> u32 {
+    pub(super) fn tainted_lanes(&mut self, step: &Step, operands: &[Operand]) -> u32 {
         let (depth, registers) = (self.run.depth, &self.run.blocks.current().warps[step.warp].registers);
         operands.iter().fold(0, |lanes, &operand| lanes | registers.lanes(depth, operand))
     }
 
     /// Makes the lanes' result defined, but for these.
-    fn set_result(&mut self, step: &Step, result: Register, taints: &[(usize, Taint)]) {
+    pub(super) fn set_result(&mut self, step: &Step, result: Register, taints: &[(usize, Taint)]) {
         let mask = self.run.code.program.functions[step.site.function.0 as usize].registers
             [result.0 as usize]
             .mask();
@@ -189,153 +182,8 @@ impl Watcher<'_, '_> {
         flag.into_iter().for_each(|flag| self.set_result(step, flag, &[]));
     }
 
-    /// `undefined` holds at least the lanes that have found undefined bytes.
-    #[inline]
-    pub(super) fn follow_access(
-        &mut self,
-        step: &Step,
-        access: &MemoryAccess,
-        addresses: &[u64; WARP_SIZE],
-        undefined: u32,
-    ) {
-        if undefined != 0 || !self.registers(step.warp).are_clean() {
-            self.follow_tainted_access(step, access.bytes.into(), addresses, undefined);
-        }
-    }
-
-    #[inline(never)]
-    fn follow_tainted_access(
-        &mut self,
-        step: &Step,
-        size: u64,
-        addresses: &[u64; WARP_SIZE],
-        undefined: u32,
-    ) {
-        match &step.instruction.operation {
-            Operation::Load { access, results } if undefined != 0 => {
-                let bytes = u64::from(access.ty.width().bytes());
-                for (distance, &result) in (0..).step_by(bytes as usize).zip(results) {
-                    let load = |lane| {
-                        let taint = self.load_taint(step, lane, addresses[lane] + distance, bytes)?;
-                        let is_negative = access.ty.is_signed() && taint.bits >> (8 * bytes - 1) != 0;
-                        Some((
-                            lane,
-                            Taint {
-                                bits: taint.bits | if is_negative { !access.ty.width().mask() } else { 0 },
-                                ..taint
-                            },
-                        ))
-                    };
-                    let taints: SmallVec<[_; WARP_SIZE]> = lanes_of(undefined).filter_map(load).collect();
-                    self.set_result(step, result, &taints);
-                }
-            }
-            Operation::Store { access, values } => {
-                let bytes = u64::from(access.ty.width().bytes());
-                for (distance, &value) in (0..).step_by(bytes as usize).zip(values) {
-                    for lane in lanes_of(step.executing & self.tainted_lanes(step, &[value])) {
-                        let taint = self.taint(step, value, lane).unwrap_or_default();
-                        self.store_taint(step, lane, addresses[lane] + distance, bytes, taint);
-                    }
-                }
-            }
-            &Operation::Atomic { op, result, operands, .. } => {
-                let mut results = SmallVec::<[_; WARP_SIZE]>::new();
-                for lane in lanes_of(undefined | step.executing & self.tainted_lanes(step, &operands)) {
-                    let (old, new) = (
-                        self.load_taint(step, lane, addresses[lane], size),
-                        self.taint(step, operands[0], lane),
-                    );
-                    let computed = old.into_iter().chain(new).find(|it| it.origin.cause == Cause::Global);
-                    match computed.filter(|_| op != AtomicOp::Exchange) {
-                        Some(taint) => self.report_use(step, lane, taint.origin, COMPUTES),
-                        None => results.extend(old.map(|old| (lane, old))),
-                    }
-                    if let Some((contents, line)) = self
-                        .contents(addresses[lane])
-                        .filter(|_| computed.is_some() || op == AtomicOp::Exchange)
-                    {
-                        contents.define(line, span(addresses[lane] % LINE_BYTES, size));
-                    }
-                    new.into_iter()
-                        .filter(|_| computed.is_none())
-                        .for_each(|new| self.store_taint(step, lane, addresses[lane], size, new));
-                }
-                result.into_iter().for_each(|result| self.set_result(step, result, &results));
-            }
-            Operation::Matrix { .. } => {
-                let is_global = |it: &(usize, Taint)| it.1.origin.cause == Cause::Global;
-                let mut loaded = lanes_of(undefined)
-                    .filter_map(|lane| Some((lane, self.load_taint(step, lane, addresses[lane], size)?)));
-                if let Some((lane, taint)) = loaded.find(is_global) {
-                    self.report_use(step, lane, taint.origin, COMPUTES);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Those of global or shared memory at a generic address, and what they call its line.
-    fn contents(&mut self, generic: u64) -> Option<(&mut Contents, u64)> {
-        match Space::resolve(generic) {
-            (Space::Shared, address) => {
-                let (owner, address) = self.run.owner_of(address)?;
-                Some((&mut self.run.blocks.all[owner].shared.contents, address - address % LINE_BYTES))
-            }
-            (Space::Global, address) => {
-                let (region, _) = self.process.regions.holding(address)?;
-                let line = region.line(address - address % LINE_BYTES);
-                Some((&mut region.contents, line))
-            }
-            _ => None,
-        }
-    }
-
-    fn load_taint(&mut self, step: &Step, lane: usize, generic: u64, size: u64) -> Option<Taint> {
-        let (space, address) = Space::resolve(generic);
-        let (bytes, copied, cause) = if space == Space::Local {
-            let local = &self.block().warps[step.warp].local;
-            let bytes = (0..size)
-                .fold(0, |bytes, at| bytes | u64::from(local.undefined(address + at) >> lane & 1) << at);
-            (bytes, local.origin(address + u64::from(bytes.trailing_zeros() % 8), lane), Cause::Local)
-        } else {
-            let (contents, line) = self.contents(generic)?;
-            let bytes = contents.undefined(line) & span(generic % LINE_BYTES, size);
-            let cause = if space == Space::Shared { Cause::Shared } else { Cause::Global };
-            ((bytes >> (generic % LINE_BYTES)) as u64, contents.origin(line, bytes), cause)
-        };
-        let origin =
-            copied.unwrap_or_else(|| Origin { cause, place: self.actor(step).place, detail: generic });
-        (bytes != 0).then(|| Taint { bits: widen(bytes), origin })
-    }
-
-    fn store_taint(
-        &mut self,
-        step: &Step,
-        lane: usize,
-        generic: u64,
-        size: u64,
-        Taint { bits, origin }: Taint,
-    ) {
-        // Memory has no finer shadow, and a byte may hold bit fields of which only some are set.
-        let bytes = (0..size).filter(|byte| bits >> (8 * byte) & 0xff == 0xff);
-        match Space::resolve(generic) {
-            (Space::Global, _) if origin.cause == Cause::Shuffle => {
-                self.report_use(step, lane, origin, "is stored")
-            }
-            (Space::Local, address) if address + size <= self.run.frame_end => bytes
-                .for_each(|byte| self.block().warps[step.warp].local.undefine(address + byte, lane, origin)),
-            _ => {
-                let bytes = bytes.fold(0, |all, byte| all | span(generic % LINE_BYTES + byte, 1));
-                self.contents(generic)
-                    .into_iter()
-                    .for_each(|(contents, line)| contents.undefine(line, bytes, Some(origin)));
-            }
-        }
-    }
-
     #[cold]
-    fn report_use(
+    pub(super) fn report_use(
         &mut self,
         step: &Step,
         lane: usize,

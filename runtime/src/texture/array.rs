@@ -10,9 +10,9 @@ use crate::{Allocation, Error, Extent, Memory, MemoryKind, Result, Strided};
 pub struct ArrayFlags(pub u32);
 
 impl ArrayFlags {
-    pub const LAYERED: u32 = 0x01;
+    const LAYERED: u32 = 0x01;
     pub const SURFACE: u32 = 0x02;
-    pub const CUBE: u32 = 0x04;
+    const CUBE: u32 = 0x04;
     const GATHER: u32 = 0x08;
     const SPARSE: u32 = 0x40;
     const DEFERRED_MAPPING: u32 = 0x80;

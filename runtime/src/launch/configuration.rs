@@ -98,7 +98,7 @@ impl Kernel {
                 "has {fixed} bytes of static shared memory and room for {limit} more, not {dynamic_shared_bytes}"
             ));
         }
-        let resident_blocks = u64::from(each * self.module.properties.multiprocessors);
+        let resident_blocks = u64::from(each) * u64::from(self.module.properties.multiprocessors);
         if configuration.cooperative && grid.volume() > resident_blocks {
             return Err(Error::CooperativeLaunchTooLarge(format!(
                 "a cooperative launch can have {resident_blocks} blocks of this size, not {}",

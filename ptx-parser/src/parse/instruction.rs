@@ -83,7 +83,9 @@ impl<'a> Parser<'a> {
                     byte if byte != b'}' && byte.is_ascii_graphic() && !self.looks_at("/*") => {}
                     _ => return Err(self.expected("`;`")),
                 }
-                self.advance(1);
+                // A malformed number goes at once, or each of its tails would be read again.
+                let digits = self.text[self.at..].bytes().take_while(u8::is_ascii_digit).count();
+                self.advance(digits.max(1));
             }
         }
         let operands = self.text[self.span_from(start).range()].into();

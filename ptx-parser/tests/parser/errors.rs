@@ -67,6 +67,11 @@ fn in_declarations() {
 }
 
 #[test]
+fn a_huge_number_in_an_unknown_instruction_is_read_once() {
+    parse(&kernel(&format!("unknown {};", "9".repeat(1_000_000)))).unwrap();
+}
+
+#[test]
 fn deep_nesting_is_an_error_and_not_a_stack_overflow() {
     let message = |body: String| parse(&kernel(&body)).unwrap_err().message;
     assert_eq!(message("{".repeat(100_000)), "more than 256 scopes are nested");

@@ -24,8 +24,8 @@ pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(usize) -> bool + Copy) -> Vec<
         }
     }
 
-    let edges = (0..blocks).flat_map(|block| cfg.successors(block).map(move |next| (block, next)));
-    let pruned = Cfg::new(blocks, edges.filter(|&(block, next)| keeps_way_out[block] || !is_way_out(next)));
+    let pruned =
+        Cfg::new(blocks, cfg.edges().filter(|&(block, next)| keeps_way_out[block] || !is_way_out(next)));
     let post_dominators = Dominators::post(&pruned);
     (0..blocks).map(|block| post_dominators.immediate(block)).collect()
 }

@@ -6,7 +6,7 @@ use crate::memory::BlockMemory;
 use crate::space::Space;
 
 /// The pending count is in the lowest bits. The expected count and the transaction count follow.
-pub const COUNT_BITS: u32 = 20;
+const COUNT_BITS: u32 = 20;
 pub const PHASE_BIT: u32 = 63;
 pub const MAX_COUNT: i64 = (1 << COUNT_BITS) - 1;
 

@@ -1,7 +1,4 @@
 //! Decodes one function, statement by statement.
-//!
-//! An instruction's intermediate values go to fresh registers and carry no guard. Only its effects do,
-//! and they come last, so a destination may also be a source.
 
 use ptx_parser::isa::SlotKind;
 use ptx_parser::{self as ptx, Family, Modifier, Opcode, StatementKind, VariableId};
@@ -11,7 +8,7 @@ use smallvec::SmallVec;
 use super::storage::{MAX_STACK_BYTES, Packer};
 use super::{Context, DecodeError};
 use crate::compute::{Compute, Width};
-use crate::program::{Function, Guard, Instruction, Names, Operand, Operation, Register};
+use crate::program::{Function, Guard, Names, Operand, Operation, Register};
 
 /// Bounds a function's registers, instructions and listed operands together.
 const MAX_FUNCTION_SIZE: usize = 1 << 23;
@@ -35,8 +32,8 @@ pub struct Decoder<'a> {
     pub addressed_parameters: FxHashSet<VariableId>,
     listed_operands: usize,
 
-    origin: u32,
-    guard: Option<Guard>,
+    pub origin: u32,
+    pub guard: Option<Guard>,
     /// The current instruction's modifiers, each with whether its meaning has been accounted for.
     modifiers: SmallVec<[(Modifier, bool); 8]>,
 }
@@ -161,6 +158,9 @@ impl<'a> Decoder<'a> {
             Call => self.call(instruction),
             Bra | Brx => self.branch(instruction),
             Ret => self.ret(),
+            Alloca => self.alloca(instruction),
+            StackSave => self.save_stack(instruction),
+            StackRestore => self.restore_stack(instruction),
             // A launch starts only when the one before it has ended.
             GridDepControl => self.choose(&[(Modifier::LaunchDependents, ()), (Modifier::Wait, ())]),
             Exit => self.only(Operation::Exit),
@@ -216,21 +216,13 @@ impl<'a> Decoder<'a> {
         let end = self.output.body.len() as u32;
         let mut end_is_target = false;
         for instruction in &mut self.output.body {
-            let targets = match &mut instruction.operation {
-                Operation::Branch { target } => std::slice::from_mut(target),
-                Operation::BranchTable { targets, .. } => targets,
-                _ => continue,
-            };
-            for target in targets {
+            for target in instruction.operation.jump_targets_mut() {
                 *target = places[*target as usize];
                 end_is_target |= *target == end;
             }
         }
-        let is_closed = self.output.body.last().is_some_and(|last| {
-            use Operation::{Branch, BranchTable, Exit, Return, Trap};
-            last.guard.is_none()
-                && matches!(last.operation, Branch { .. } | BranchTable { .. } | Return | Exit | Trap)
-        });
+        let last = self.output.body.last();
+        let is_closed = last.is_some_and(|it| it.guard.is_none() && it.operation.jump_targets().is_some());
         if end_is_target || !is_closed {
             self.guard = None;
             self.ret()?;
@@ -271,15 +263,6 @@ impl<'a> Decoder<'a> {
         self.take_one(meanings).ok_or_else(not_implemented)
     }
 
-    pub fn temporary(&mut self, width: Width) -> Register {
-        self.output.registers.push(width);
-        Register(self.output.registers.len() as u32 - 1)
-    }
-
-    pub fn width_of(&self, register: Register) -> Width {
-        self.output.registers[register.0 as usize]
-    }
-
     /// The register for one part of a variable, made when it is first asked for.
     pub fn part(&mut self, key: (VariableId, u32, u32), width: Width) -> Register {
         let registers = &mut self.output.registers;
@@ -292,39 +275,6 @@ impl<'a> Decoder<'a> {
     pub fn carry(&mut self) -> Register {
         let carry = self.carry.unwrap_or_else(|| self.temporary(Width::Pred));
         *self.carry.insert(carry)
-    }
-
-    pub fn push(&mut self, operation: Operation) {
-        self.output.body.push(Instruction { guard: self.guard, operation, origin: self.origin });
-    }
-
-    pub fn push_unguarded(&mut self, operation: Operation) {
-        self.output.body.push(Instruction { guard: None, operation, origin: self.origin });
-    }
-
-    /// [`Self::push`], as the last step of an instruction.
-    pub fn only(&mut self, operation: Operation) -> Decoded {
-        self.push(operation);
-        Ok(())
-    }
-
-    /// An intermediate value.
-    pub fn value(&mut self, op: Compute, operands: &[Operand]) -> Operand {
-        let constants = operands.iter().enumerate().try_fold([0; 4], |mut values, (at, operand)| {
-            let Operand::Immediate(value) = operand else { return None };
-            values[at] = *value;
-            Some(values)
-        });
-        if let Some(values) = constants {
-            return Operand::Immediate(op.evaluate(values));
-        }
-        let result = self.temporary(op.result_width());
-        self.push_unguarded(Operation::Compute { op, result, operands: SmallVec::from_slice(operands) });
-        Operand::Register(result)
-    }
-
-    pub fn assign(&mut self, result: Register, op: Compute, operands: &[Operand]) {
-        self.push(Operation::Compute { op, result, operands: SmallVec::from_slice(operands) });
     }
 }
 

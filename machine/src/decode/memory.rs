@@ -96,19 +96,23 @@ impl Decoder<'_> {
                 self.resized(base, integer(held, false), held.max(Width::B32))
             }
             ptx::Base::Variable(id) => {
-                let (home, address) = self.address_of(id, 0)?;
-                let variable = &self.module[id];
-                if !(space == home
-                    || space == Space::Generic
-                    || (space == Space::Param && variable.space == StateSpace::Param))
-                {
-                    return Err(format!("`{}` is a `.{}` variable", variable.name, variable.space));
-                }
+                let (home, address) = self.address_in(space, id, 0)?;
                 space = home;
                 address
             }
         };
         Ok(Access { space, ty: Type::U64, base, offset, order: Order::Weak })
+    }
+
+    /// [`Self::address_of`], for an instruction that names `space`.
+    fn address_in(&mut self, space: Space, id: ptx::VariableId, offset: i64) -> Decoded<(Space, Operand)> {
+        let (home, address) = self.address_of(id, offset)?;
+        let variable = &self.module[id];
+        let is_parameter = space == Space::Param && variable.space == StateSpace::Param;
+        if space != home && space != Space::Generic && !is_parameter {
+            return Err(format!("`{}` is a `.{}` variable", variable.name, variable.space));
+        }
+        Ok((home, address))
     }
 
     /// The 64-bit generic address at which an access starts.
@@ -187,11 +191,7 @@ impl Decoder<'_> {
         let op = if self.take(M::To) { IntegerOp::Sub } else { IntegerOp::Add };
         let address = match instruction.operands[1] {
             ptx::Operand::Symbol(Symbol::Variable(id), offset) if op == IntegerOp::Add => {
-                let (home, address) = self.address_of(id, offset)?;
-                let variable = &self.module[id];
-                if space != home && !(space == Space::Param && variable.space == StateSpace::Param) {
-                    return Err(format!("`{}` is a `.{}` variable", variable.name, variable.space));
-                }
+                let (home, address) = self.address_in(space, id, offset)?;
                 space = home;
                 address
             }

@@ -6,6 +6,7 @@ mod atomic;
 mod call;
 mod compare;
 mod convert;
+mod emit;
 mod evaluate;
 mod function;
 mod layout;

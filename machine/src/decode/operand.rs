@@ -1,9 +1,10 @@
 //! PTX operands as registers and constants.
 
-use ptx_parser::{self as ptx, StateSpace, Symbol, VariableId, isa::SlotKind};
+use ptx_parser::isa::{Role, SlotKind};
+use ptx_parser::{self as ptx, StateSpace, Symbol, VariableId};
 use smallvec::{SmallVec, smallvec};
 
-use super::function::{Decoded, Decoder};
+use super::function::{Decoded, Decoder, not_implemented};
 use super::parameter::is_unsized;
 use crate::compute::{Compute, FloatMode, IntegerOp, Type, Width};
 use crate::program::{Operand, Operation, Register};
@@ -123,6 +124,15 @@ impl Decoder<'_> {
     pub fn source_at(&mut self, instruction: &ptx::Instruction, at: usize) -> Decoded<Operand> {
         let (ty, _) = instruction.mnemonic.form.slots[at].value_type(&instruction.mnemonic);
         self.source(&instruction.operands[at], ty)
+    }
+
+    /// The operand with this role, if the instruction has it.
+    pub fn source_for(&mut self, instruction: &ptx::Instruction, role: Role) -> Decoded<Option<Operand>> {
+        instruction.position(role).map(|at| self.source_at(instruction, at)).transpose()
+    }
+
+    pub fn required_source(&mut self, instruction: &ptx::Instruction, role: Role) -> Decoded<Operand> {
+        self.source_for(instruction, role)?.ok_or_else(not_implemented)
     }
 
     /// Each source of an instruction that has only scalar ones.

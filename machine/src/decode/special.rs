@@ -103,14 +103,6 @@ impl Decoder<'_> {
         })
     }
 
-    pub fn integer_value(&mut self, op: IntegerOp, ty: Type, a: Operand, b: Operand) -> Operand {
-        self.value(Compute::Integer(op, ty), &[a, b])
-    }
-
-    pub fn compare_values(&mut self, comparison: Comparison, ty: Type, a: Operand, b: Operand) -> Operand {
-        self.value(Compute::Compare { comparison, ty, flush: false }, &[a, b])
-    }
-
     pub fn read_special(&mut self, register: Special) -> Operand {
         let result = self.temporary(special_width(register));
         self.push_unguarded(Operation::Special { register, result });

@@ -49,9 +49,6 @@ impl Decoder<'_> {
 
     pub fn alloca(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let alignment = instruction.constant(Role::Alignment).unwrap_or(MIN_ALIGNMENT);
-        if !(alignment as u64).is_power_of_two() || alignment > 1 << 23 {
-            return Err(format!("the alignment {alignment} is not a power of two up to 2^23"));
-        }
         let (size, ty) =
             (self.required_source(instruction, Role::Size)?, machine_type(instruction.mnemonic.types[0]));
         let size = self.integer_value(IntegerOp::Min, ty, size, Operand::Immediate(i32::MAX as u64));

@@ -30,6 +30,17 @@ impl Decoder<'_> {
         self.only(Operation::Barrier { op, id, threads, vote: vote.unwrap_or(UNUSED), result })
     }
 
+    /// A barrier that has no number, thread count or result.
+    pub fn bare_barrier(&mut self, op: BarrierOp) -> Decoded {
+        self.only(Operation::Barrier { op, id: UNUSED, threads: None, vote: UNUSED, result: None })
+    }
+
+    /// Waits for every live thread of the warp.
+    pub fn gather_warp(&mut self) {
+        let (op, members) = (Collective::Sync, Operand::Immediate(u32::MAX.into()));
+        self.push(Operation::Collective { op, members, operands: [UNUSED; 3], result: None, flag: None });
+    }
+
     pub fn collective(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let mnemonic = &instruction.mnemonic;
         let op = match mnemonic.opcode() {

@@ -104,7 +104,7 @@ impl Matrix {
         }
     }
 
-    /// How many of those are the first part that [`Self::run`] takes.
+    /// How many of the operands that are only read are in the first part that [`Self::run`] takes.
     pub fn first_factor_rows(self) -> usize {
         if let Self::Product(product) = self { product.a_rows() } else { self.first_result() }
     }

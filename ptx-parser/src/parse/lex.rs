@@ -107,7 +107,7 @@ impl<'a> Parser<'a> {
         self.peek_ahead(0)
     }
 
-    pub fn peek_ahead(&self, distance: usize) -> u8 {
+    fn peek_ahead(&self, distance: usize) -> u8 {
         self.text.as_bytes().get(self.at + distance).copied().unwrap_or(0)
     }
 

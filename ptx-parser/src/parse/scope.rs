@@ -94,7 +94,7 @@ impl<'a> Scopes<'a> {
     }
 }
 
-pub fn split_number(name: &str) -> Option<(&str, u32)> {
+fn split_number(name: &str) -> Option<(&str, u32)> {
     let digits = name.bytes().rev().take_while(u8::is_ascii_digit).count();
     let (prefix, number) = name.split_at(name.len() - digits);
     Some((prefix, number.parse().ok()?))

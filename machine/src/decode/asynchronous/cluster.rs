@@ -8,22 +8,14 @@ use ptx_parser::{self as ptx, Modifier as M, Symbol};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
 use crate::decode::function::{Decoded, Decoder};
 use crate::decode::operand::{machine_type, width};
-use crate::program::{BarrierOp, Collective, Operand, Operation};
+use crate::program::{BarrierOp, Operand};
 use crate::space::{CLUSTER_WINDOW, MAX_CLUSTER_BLOCKS, RANK_BYTES, Space};
 
-const UNUSED: Operand = Operand::Immediate(0);
-
 impl Decoder<'_> {
-    /// Waits for every live thread of the warp.
-    pub(super) fn gather_warp(&mut self) {
-        let (op, members) = (Collective::Sync, Operand::Immediate(u32::MAX.into()));
-        self.push(Operation::Collective { op, members, operands: [UNUSED; 3], result: None, flag: None });
-    }
-
     pub(super) fn cluster_barrier(&mut self, op: BarrierOp) -> Decoded {
         self.accept(&[M::Relaxed, M::Acquire, M::Release, M::Aligned]);
         self.gather_warp();
-        self.only(Operation::Barrier { op, id: UNUSED, threads: None, vote: UNUSED, result: None })
+        self.bare_barrier(op)
     }
 
     pub(super) fn map_address(&mut self, instruction: &ptx::Instruction) -> Decoded {

@@ -100,10 +100,8 @@ impl Decoder<'_> {
             tiles.sort_by_key(|&[_, first]| first);
         }
         let (space, start) = self.matrix_address(instruction)?;
-        let stride = match instruction.position(Role::Stride) {
-            Some(at) => self.source_at(instruction, at)?,
-            None => constant(if along_lines { length } else { lines }),
-        };
+        let unpadded = constant(if along_lines { length } else { lines });
+        let stride = self.source_for(instruction, Role::Stride)?.unwrap_or(unpadded);
         let stride = self.bytes_of(stride, element, space);
         Ok(Fragment {
             element,

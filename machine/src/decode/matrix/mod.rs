@@ -9,9 +9,7 @@ use ptx_parser::{self as ptx, Modifier as M, Opcode};
 use super::function::{Decoded, Decoder, not_implemented};
 use crate::compute::{Compute, Width};
 use crate::matrix::{Element, Matrix, Tiles};
-use crate::program::{BarrierOp, Collective, Operand, Operation, Register};
-
-const UNUSED: Operand = Operand::Immediate(0);
+use crate::program::{BarrierOp, Operand, Operation, Register};
 
 fn element(ty: ptx::Type) -> Decoded<Element> {
     use ptx::Type as T;
@@ -50,22 +48,9 @@ impl Decoder<'_> {
             // A product is complete when its instruction is.
             Opcode::WgmmaFence | Opcode::WgmmaCommit => Ok(()),
             // One thread that is past this may hand back the memory that all four warps read.
-            Opcode::WgmmaWait => self.only(Operation::Barrier {
-                op: BarrierOp::Warpgroup,
-                id: UNUSED,
-                threads: None,
-                vote: UNUSED,
-                result: None,
-            }),
+            Opcode::WgmmaWait => self.bare_barrier(BarrierOp::Warpgroup),
             opcode => {
-                let (op, members) = (Collective::Sync, Operand::Immediate(u32::MAX.into()));
-                self.push(Operation::Collective {
-                    op,
-                    members,
-                    operands: [UNUSED; 3],
-                    result: None,
-                    flag: None,
-                });
+                self.gather_warp();
                 match opcode {
                     Opcode::WmmaLoad | Opcode::WmmaStore => self.move_fragment(instruction),
                     Opcode::WmmaMma | Opcode::Mma | Opcode::MmaSparse => self.warp_product(instruction),

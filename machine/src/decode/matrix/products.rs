@@ -3,7 +3,7 @@
 use ptx_parser::isa::Role;
 use ptx_parser::{self as ptx, Modifier as M, Opcode};
 
-use super::{element, position, shape};
+use super::{element, shape};
 use crate::compute::{Compute, Rounding, Width};
 use crate::decode::function::{Decoded, Decoder, not_implemented};
 use crate::matrix::{Element, LINES, Major, Matrix, Mode, Product, Quads, Warpgroup};
@@ -50,7 +50,7 @@ impl Decoder<'_> {
             b.truncate(product.b_rows());
         }
         operands.extend(b);
-        operands.extend(self.metadata(instruction)?);
+        operands.extend(self.source_for(instruction, Role::Metadata)?);
         operands.extend(self.matrix_words(instruction, Role::C)?);
         let mut layouts = mnemonic.modifiers.iter().filter(|modifier| matches!(modifier, M::Row | M::Col));
         let along_k = [M::Row, M::Col].map(|usual| layouts.next() == Some(&usual));
@@ -70,17 +70,13 @@ impl Decoder<'_> {
             negate: instruction.constant(Role::ScaleA) != instruction.constant(Role::ScaleB),
         };
         let mut operands = self.matrix_words(instruction, Role::DescriptorB)?;
-        let adds = self.source_at(instruction, position(instruction, Role::ScaleD)?)?;
+        let adds = self.required_source(instruction, Role::ScaleD)?;
         operands.push(
             self.value(Compute::Select(Width::B32), &[Operand::Immediate(1), Operand::Immediate(0), adds]),
         );
         operands.extend(self.matrix_words(instruction, warpgroup.a.map_or(Role::A, |_| Role::DescriptorA))?);
-        operands.extend(self.metadata(instruction)?);
+        operands.extend(self.source_for(instruction, Role::Metadata)?);
         operands.extend(self.matrix_words(instruction, Role::D)?);
         self.run_matrix(instruction, Matrix::Warpgroup(warpgroup), operands)
-    }
-
-    fn metadata(&mut self, instruction: &ptx::Instruction) -> Decoded<Option<Operand>> {
-        instruction.position(Role::Metadata).map(|at| self.source_at(instruction, at)).transpose()
     }
 }

@@ -3,9 +3,10 @@
 use ptx_parser::{self as ptx, Modifier as M, Opcode, isa::Role};
 
 use super::function::{Decoded, Decoder, not_implemented};
+use super::memory::ATOMIC_OPS;
 use super::operand::{machine_type, width};
 use crate::compute::{Compute, Width};
-use crate::program::{AtomicOp, Operand, Operation, Service};
+use crate::program::{Operand, Operation, Service};
 use crate::texture::{
     Boundary, Detail, Fetch, Geometry, Kind, Mode, Output, Query, SurfaceAccess, SurfaceAction, TextureOp,
 };
@@ -40,14 +41,6 @@ const QUERIES: &[(M, Query)] = &[
     (M::AddrMode2, Query::AddressMode(2)),
 ];
 
-const REDUCTIONS: &[(M, AtomicOp)] = &[
-    (M::Add, AtomicOp::Add),
-    (M::Min, AtomicOp::Min),
-    (M::Max, AtomicOp::Max),
-    (M::And, AtomicOp::And),
-    (M::Or, AtomicOp::Or),
-];
-
 /// An operand of the instruction, if it has that one, and how many of its elements are arguments.
 type Arguments<'a> = &'a [(Role, usize)];
 
@@ -58,7 +51,7 @@ impl Decoder<'_> {
             Opcode::Suld => self.surface(instruction, SurfaceAction::Load),
             Opcode::Sust => self.surface(instruction, SurfaceAction::Store),
             Opcode::Sured => {
-                let op = self.choose(REDUCTIONS)?;
+                let op = self.choose(&ATOMIC_OPS)?;
                 self.surface(instruction, SurfaceAction::Reduce(op))
             }
             Opcode::Txq => self.query(instruction, Kind::Texture),

@@ -5,7 +5,7 @@ use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::fault::{Fault, FaultKind};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::{BlockMemory, SharedMemory};
-use ptxrun_machine::program::{FunctionId, Operand, Register, Site};
+use ptxrun_machine::program::{FunctionId, Site};
 use ptxrun_machine::rendezvous::Rendezvous;
 
 use crate::Kernel;
@@ -14,7 +14,7 @@ use crate::inspect::{Group, Standing};
 use crate::invariants::Scope;
 use crate::observer::{Observer, Stretch, Unobserved};
 use crate::paths::{Paths, Strand};
-use crate::polling::Patience;
+use crate::patience::Patience;
 use crate::reconvergence::Reconvergence;
 use crate::registers::{Line, Registers, Rows};
 use crate::schedule::Shuffler;
@@ -136,28 +136,6 @@ impl<'a> Block<'a> {
 
     pub fn memory(&mut self) -> &mut BlockMemory<'a> {
         &mut self.memory
-    }
-
-    /// A thread's next instruction, then each call that led to it. Empty once it has exited.
-    pub fn stack(&self, thread: u32) -> Vec<Site> {
-        self.chain(thread).map(|(_, site)| site).collect()
-    }
-
-    /// A register of the function at this depth of [`Self::stack`]. See [`Kernel::inspectable`].
-    pub fn register(&mut self, thread: u32, depth: usize, register: Register) -> Option<u64> {
-        let (frame, _) = self.chain(thread).nth(depth)?;
-        let registers = self.registers(thread as usize / WARP_SIZE, frame);
-        registers.slots.get(register.0 as usize)?;
-        Some(registers.value(Operand::Register(register), thread as usize % WARP_SIZE))
-    }
-
-    pub(crate) fn chain(&self, thread: u32) -> impl Iterator<Item = (u32, Site)> {
-        let warp = self.warps.get(thread as usize / WARP_SIZE);
-        let found = warp.and_then(|warp| {
-            let strand = warp.paths.find(thread as usize % WARP_SIZE)?;
-            Some(warp.frames.chain(Strand { pc: strand.pc - u32::from(warp.past_barrier), ..strand }))
-        });
-        found.into_iter().flatten()
     }
 
     /// Good until the block is moved out of its current call, or the frame is reused.

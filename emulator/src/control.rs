@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::block::{Block, Next, Outcome, Warp};
 use crate::observer::{Observer, Step};
 use crate::paths::Strand;
-use crate::polling::Lap;
+use crate::patience::Lap;
 use crate::reconvergence::Reconvergence;
 
 /// Takes the lowest of `lanes` out of them, with all that have the same value of `operand`.

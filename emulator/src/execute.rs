@@ -11,7 +11,8 @@ use crate::block::{Block, Next, Outcome, Warp};
 use crate::code::Action;
 use crate::observer::{Observer, ServiceCall, Step, Stretch};
 use crate::paths::Strand;
-use crate::polling::{Lap, Poll};
+use crate::patience::Lap;
+use crate::polling::Poll;
 use crate::reconvergence::Reconvergence;
 use crate::transfer::Windows;
 

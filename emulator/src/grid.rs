@@ -10,8 +10,8 @@ use crate::{Block, Kernel, Observer, Reconvergence, Stop};
 
 /// Like a [`Block`], plain data: a clone is a snapshot of all but global memory and the heap.
 ///
-/// Clusters start in ascending order, unless the launch has a seed. Those that yield take turns, and after a round that ends none of them,
-/// as many again are admitted. A launch without clusters has one for each block.
+/// Clusters start in ascending order, unless the launch has a seed. Those that yield take turns, and after a
+/// round that ends none of them, as many again are admitted. A launch without clusters has one for each block.
 #[derive(Clone)]
 pub struct Grid<'a> {
     kernel: &'a Kernel,

@@ -72,6 +72,28 @@ impl Block<'_> {
         ready.chain(asleep).chain(parked).collect()
     }
 
+    /// A thread's next instruction, then each call that led to it. Empty once it has exited.
+    pub fn stack(&self, thread: u32) -> Vec<Site> {
+        self.chain(thread).map(|(_, site)| site).collect()
+    }
+
+    /// A register of the function at this depth of [`Self::stack`]. See [`Kernel::inspectable`].
+    pub fn register(&mut self, thread: u32, depth: usize, register: Register) -> Option<u64> {
+        let (frame, _) = self.chain(thread).nth(depth)?;
+        let registers = self.registers(thread as usize / WARP_SIZE, frame);
+        registers.slots.get(register.0 as usize)?;
+        Some(registers.value(Operand::Register(register), thread as usize % WARP_SIZE))
+    }
+
+    fn chain(&self, thread: u32) -> impl Iterator<Item = (u32, Site)> {
+        let warp = self.warps.get(thread as usize / WARP_SIZE);
+        let found = warp.and_then(|warp| {
+            let strand = warp.paths.find(thread as usize % WARP_SIZE)?;
+            Some(warp.frames.chain(Strand { pc: strand.pc - u32::from(warp.past_barrier), ..strand }))
+        });
+        found.into_iter().flatten()
+    }
+
     /// [`Group::stack`] for one thread. Empty once it has exited.
     pub fn calls(&self, thread: u32) -> Vec<Call> {
         let local_base = |frame| self.warps[thread as usize / WARP_SIZE].frames[frame].local_base;
@@ -87,11 +109,6 @@ impl Block<'_> {
     pub fn write_register(&mut self, thread: u32, frame: u32, register: Register, value: u64) {
         let (warp, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);
         self.registers(warp, frame).set(register, lane, value);
-    }
-
-    /// What `%clock` last read, or would have.
-    pub fn clock(&self) -> u64 {
-        self.clock
     }
 
     /// About what a clone takes.

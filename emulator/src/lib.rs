@@ -15,6 +15,7 @@ mod joins;
 mod matrix;
 mod observer;
 mod paths;
+mod patience;
 mod polling;
 mod reconvergence;
 mod registers;

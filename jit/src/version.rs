@@ -32,6 +32,7 @@ pub struct Version {
     pub recipe: Recipe,
     /// Without this, the code serves every launch.
     pub known: Option<Known>,
+    /// An index, as in [`Setting::width`].
     width: usize,
     pub has_matrices: bool,
     /// By function. Only the kernel, and the functions that are called without being inlined, have one.

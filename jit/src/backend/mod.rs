@@ -9,11 +9,15 @@ mod perf_map;
 mod shortcuts;
 mod values;
 
+use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::compute::Compute;
 
 use crate::ir::{Builder, Function, Legalise, Value};
-use crate::journal::Journal;
+use crate::journal::{Journal, Pass};
 use crate::run::Context;
+
+/// Beyond this many instructions, the better register allocator takes seconds.
+const MAX_CAREFUL_INSTRUCTIONS: usize = 150_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -89,6 +93,16 @@ impl Backend {
         perf_map::record(code.entry, code.bytes, journal.function);
         Ok(code)
     }
+}
+
+fn needs_hasty_allocation(instructions: usize, pass: &Pass) -> bool {
+    let huge = instructions > MAX_CAREFUL_INSTRUCTIONS;
+    if huge {
+        pass.remark(Action::Declined, None, || {
+            "careful register allocation, because the code is too large".into()
+        });
+    }
+    huge
 }
 
 /// One function in executable memory.

@@ -7,6 +7,7 @@ use ptxrun_machine::compute::Width;
 use ptxrun_machine::program::{Callee, FunctionId, Operand, Register, Site};
 
 use super::{Activation, Translator};
+use crate::KERNEL;
 use crate::expand::ty_of;
 use crate::ir::{End, Location, Question, Slot, Ty, Value, Wait};
 use crate::run::Context;
@@ -49,7 +50,7 @@ impl<'a> Translator<'a> {
     /// The local address of the outermost function's frame.
     pub(super) fn frame_base(&mut self) -> Value {
         match self.inlined[0] {
-            FunctionId(0) => self.b.int(Ty::I32, 0),
+            KERNEL => self.b.int(Ty::I32, 0),
             _ => self.b.field(Ty::I32, offset_of!(Context, frame_base)),
         }
     }

@@ -49,6 +49,14 @@ pub struct Node {
     pub origin: Option<Location>,
 }
 
+impl Node {
+    /// Whether it is a step that an access takes along, if the result is its address.
+    pub fn is_address_arithmetic(&self) -> bool {
+        self.ty == Ty::I64
+            && matches!(self.op, Op::Lanewise(Lanewise::Add | Lanewise::Shl | Lanewise::Extend { .. }))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     /// Phis come first.
@@ -153,10 +161,27 @@ impl Function {
         })
     }
 
+    /// The condition of each branch, with the block that it ends.
+    pub fn conditions(&self) -> impl Iterator<Item = (Value, usize)> + '_ {
+        self.blocks.iter().enumerate().filter_map(|(at, block)| Some((block.end.condition()?, at)))
+    }
+
     /// Each use of a value, by a node or by a branch, with the block that it is in.
     pub fn uses(&self) -> impl Iterator<Item = (Value, usize)> + '_ {
-        let conditions = self.blocks.iter().enumerate().filter_map(|(at, b)| Some((b.end.condition()?, at)));
-        self.values().flat_map(|value| self.reads(value)).chain(conditions)
+        self.values().flat_map(|value| self.reads(value)).chain(self.conditions())
+    }
+
+    pub fn use_counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.nodes.len()];
+        self.uses().for_each(|(value, _)| counts[value.index()] += 1);
+        counts
+    }
+
+    /// Adds a node with no facts and no origin. The caller lists it in its block.
+    pub fn add_node(&mut self, op: Op, ty: Ty, vector: bool, args: &[Value], block: usize) -> Value {
+        let facts = Facts::unknown(ty);
+        self.nodes.push(Node { op, ty, vector, args: args.into(), block, facts, origin: None });
+        Value(self.nodes.len() as u32 - 1)
     }
 
     /// The instruction that makes a value. For a phi, that of an input, the latest if it can.
@@ -209,9 +234,7 @@ impl Function {
             .filter(|&(_, bits)| bits == self[value].ty.mask())
             .map(|(a, _)| a)
     }
-}
 
-impl Function {
     /// The function as text, with what `quote` says of the origins of its nodes.
     pub fn listing(&self, quote: impl Fn(Option<Location>) -> Option<String>) -> String {
         let (mut text, mut shown) = (String::new(), None);

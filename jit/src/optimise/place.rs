@@ -29,11 +29,10 @@ pub fn place(function: &mut Function) {
     let note_use = |latest: &mut [Option<usize>], (value, block): (Value, usize)| {
         latest[value.index()] = dominators.common(block, latest[value.index()].unwrap_or(block));
     };
-    let conditions = function.blocks.iter().enumerate().filter_map(|(at, b)| Some((b.end.condition()?, at)));
     let pinned = values().filter(|&value| !function[value].op.is_pure());
     pinned
         .flat_map(|value| function.reads(value))
-        .chain(conditions)
+        .chain(function.conditions())
         .for_each(|used| note_use(&mut latest, used));
 
     // For each loop, the last block before it.

@@ -3,7 +3,7 @@
 use ptxrun_analysis::{Cfg, Dominators, Liveness};
 use rustc_hash::FxHashSet;
 
-use crate::ir::{Args, Facts, Function, Node, Op, Ty, Value, VectorOp};
+use crate::ir::{Args, Function, Op, Value, VectorOp};
 
 pub fn variables_to_phis(function: &mut Function) {
     let cfg = function.cfg();
@@ -94,7 +94,7 @@ fn insert_phis(
                 if std::mem::replace(&mut visited[join], variable) != variable {
                     work.push(join);
                     if liveness.live_in(join).binary_search(&variable).is_ok() {
-                        phis[join].push((variable, push(function, Op::Phi, ty, vector, &[], join)));
+                        phis[join].push((variable, function.add_node(Op::Phi, ty, vector, &[], join)));
                     }
                 }
             }
@@ -103,21 +103,8 @@ fn insert_phis(
     (phis, variables)
 }
 
-fn push(function: &mut Function, op: Op, ty: Ty, vector: bool, args: &[Value], block: usize) -> Value {
-    function.nodes.push(Node {
-        op,
-        ty,
-        vector,
-        args: args.into(),
-        block,
-        facts: Facts::unknown(ty),
-        origin: None,
-    });
-    Value(function.nodes.len() as u32 - 1)
-}
-
 fn zero_like(function: &mut Function, value: Value) -> Value {
     let (ty, vector) = (function[value].ty, function[value].vector);
-    let zero = push(function, Op::Const(0), ty, false, &[], 0);
-    if vector { push(function, Op::Vector(VectorOp::Splat), ty, true, &[zero], 0) } else { zero }
+    let zero = function.add_node(Op::Const(0), ty, false, &[], 0);
+    if vector { function.add_node(Op::Vector(VectorOp::Splat), ty, true, &[zero], 0) } else { zero }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use ptxrun_analysis::{Dominators, Liveness};
 
 use super::shapes::Flow;
-use crate::ir::{Args, End, Facts, Function, Node, Op, Value};
+use crate::ir::{End, Function, Op, Value};
 
 pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
     let loops = &tree.loops;
@@ -40,17 +40,7 @@ pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
             if liveness.live_in(block).binary_search(&value.index()).is_ok()
                 && !phis.contains_key(&(value, block))
             {
-                let phi = Value(function.nodes.len() as u32);
-                let facts = Facts::unknown(ty);
-                function.nodes.push(Node {
-                    op: Op::Phi,
-                    ty,
-                    vector: false,
-                    args: Args::new(),
-                    block,
-                    facts,
-                    origin: None,
-                });
+                let phi = function.add_node(Op::Phi, ty, false, &[], block);
                 function.blocks[block].nodes.insert(0, phi);
                 phis.insert((value, block), phi);
                 work.extend(&frontiers[block]);

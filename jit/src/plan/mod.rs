@@ -85,7 +85,7 @@ pub struct Routine {
     pub shape: Dim3,
     pub known: Option<Known>,
     /// For a specialised kernel.
-    pub coverage: Option<Coverage>,
+    coverage: Option<Coverage>,
     pub backend: Backend,
     pub tier: Tier,
     pub lanes: u32,

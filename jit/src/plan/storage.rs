@@ -130,12 +130,9 @@ fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> 
     let mut costs: Vec<Option<(u32, u32)>> = vec![None; function.nodes.len()];
     for value in function.values().filter(|&value| function[value].op.is_pure()) {
         let node = &function[value];
-        // The arithmetic of an address folds into its access.
-        let addresses = node.ty == Ty::I64
-            && matches!(node.op, Op::Lanewise(Lanewise::Add | Lanewise::Shl | Lanewise::Extend { .. }));
         let own = match node.op {
             Op::Thread(ThreadOp::Compute(_)) | Op::Lanewise(Lanewise::Div { .. }) => continue,
-            _ => (1, u32::from(shapes.varies(value) && !addresses)),
+            _ => (1, u32::from(shapes.varies(value) && !node.is_address_arithmetic())),
         };
         let add = |(nodes, vectors): (u32, u32), &arg: &Value| {
             // One scalar is cheaper to keep than the leaves of its own expression.

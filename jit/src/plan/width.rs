@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::WARP_LANES;
 use crate::backend::Backend;
-use crate::ir::{End, Function, Lanewise, Op, ThreadOp, Ty, Value};
+use crate::ir::{End, Function, Op, ThreadOp, Ty, Value};
 use crate::vectorise::Addresses;
 
 pub type Widths = SmallVec<[u32; 4]>;
@@ -17,7 +17,7 @@ const MAX_VECTOR_INSTRUCTIONS: u32 = 4000;
 /// Below this, a row is not worth an access of its own.
 const MIN_ROW_LANES: u32 = 4;
 
-/// A loop with fewer other vector operations than this for each gather runs faster thread by thread.
+/// A loop with no more vector operations than this for each gather runs faster thread by thread.
 const MAX_OPERATIONS_PER_GATHER: usize = 8;
 
 const CACHE_LINE_BYTES: u64 = 64;
@@ -107,10 +107,8 @@ fn pressure(function: &Function, loops: &LoopForest, shapes: &Shapes, index: usi
 fn peak(function: &Function, loops: &LoopForest, shapes: &Shapes) -> u32 {
     let mut is_hot = vec![loops.loops.is_empty(); function.blocks.len()];
     innermost(loops).flat_map(|index| loops.blocks(index)).for_each(|&block| is_hot[block] = true);
-    // The arithmetic of an address folds into its access.
-    let weight = |value: Value| match (function[value].op, function[value].ty) {
-        (Op::Lanewise(Lanewise::Add | Lanewise::Shl | Lanewise::Extend { .. }), Ty::I64) => 0,
-        _ => words(function, shapes, value),
+    let weight = |value: Value| {
+        if function[value].is_address_arithmetic() { 0 } else { words(function, shapes, value) }
     };
     let mut is_needed = vec![false; function.nodes.len()];
     function

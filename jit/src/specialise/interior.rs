@@ -7,7 +7,7 @@ use crate::ir::{Function, Lanewise, Op};
 use crate::journal::Journal;
 use crate::plan::split_inductions;
 
-/// A side is left out only if it is at most this fraction of its axis.
+/// An axis with fewer blocks than this keeps both its edges.
 const MIN_BLOCKS_FOR_A_SIDE: u32 = 4;
 
 pub fn choose(kernel: &Function, known: &Known, journal: Journal) -> Blocks {

@@ -1,4 +1,4 @@
-//! Host threads run a kernel at once, and their time counts once: a compilation may hold all of them up.
+//! Counts a kernel's time once, however many host threads run it: a compilation may hold all of them up.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};

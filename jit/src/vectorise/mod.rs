@@ -51,8 +51,6 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
     for Part { threads, source, flow, shapes } in &parts {
         let rows =
             (routine.row_lanes < routine.lanes).then(|| Rows::new(source, flow, shapes, routine.row_lanes));
-        let mut uses = vec![0; source.nodes.len()];
-        source.uses().for_each(|(value, _)| uses[value.index()] += 1);
         let mut vectoriser = Vectoriser {
             routine,
             source,
@@ -66,7 +64,7 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
             addresses: Addresses::new(source, flow, shapes),
             streams: prefetch::Streams::new(routine, source),
             pass: &pass,
-            uses,
+            uses: source.use_counts(),
             mask: b.int(Ty::Bool, 1),
             first_thread: b.int(Ty::I32, 0),
             vector_entry: 0,

@@ -126,7 +126,7 @@ impl Lowering<'_> {
         self.pick_by(a, b, words)
     }
 
-    pub fn pick_by(&mut self, a: Reg, b: Reg, words: Reg) -> Reg {
+    fn pick_by(&mut self, a: Reg, b: Reg, words: Reg) -> Reg {
         match a == b {
             true => self.make(
                 View::Zmm,

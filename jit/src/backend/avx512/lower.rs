@@ -20,7 +20,7 @@ pub struct Lowering<'a> {
     pub constants: Constants,
     /// A scalar is one general register, or one vector register that holds it in every lane.
     pub values: Vec<Pieces>,
-    pub use_counts: Vec<u32>,
+    use_counts: Vec<u32>,
     /// The scalars that some node needs in a general register.
     pub counted: Vec<bool>,
     floats: Vec<bool>,
@@ -42,7 +42,7 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
         lanes,
         constants: Constants::new(source, lanes),
         values: vec![Pieces::new(); source.nodes.len()],
-        use_counts: vec![0; source.nodes.len()],
+        use_counts: source.use_counts(),
         counted: vec![false; source.nodes.len()],
         floats: float_values(source),
         listing: Listing::default(),
@@ -53,7 +53,6 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
         origin: None,
         gateway,
     };
-    source.uses().for_each(|(value, _)| lowering.use_counts[value.index()] += 1);
     for node in
         source.values().filter(|&value| source[value].op != Op::Phi || !lowering.floats[value.index()])
     {

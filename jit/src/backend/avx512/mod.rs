@@ -22,21 +22,17 @@ mod vector;
 
 use std::sync::LazyLock;
 
-use ptxrun_analysis::hooks::Action;
 use regalloc2::Algorithm;
 
 use self::assembler::Failure;
 use self::gateway::Gateway;
-use super::Code;
 use super::disassembly::Disassembly;
+use super::{Code, needs_hasty_allocation};
 use crate::ir::Function;
 use crate::journal::Journal;
 
 /// The 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 16;
-
-/// Beyond this many instructions, the better register allocator takes seconds.
-const MAX_CAREFUL_INSTRUCTIONS: usize = 150_000;
 
 pub fn is_supported() -> bool {
     is_x86_feature_detected!("avx512f")
@@ -61,12 +57,7 @@ pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code
     let mut listing = lower::lower(function, lanes as usize, gateway);
     allocate::remove_unused(&mut listing);
     let numbered = allocate::Numbered::new(&listing);
-    let huge = numbered.insts.len() > MAX_CAREFUL_INSTRUCTIONS;
-    if huge {
-        pass.remark(Action::Declined, None, || {
-            "careful register allocation, because the code is too large".into()
-        });
-    }
+    let huge = needs_hasty_allocation(numbered.insts.len(), &pass);
     let output = numbered.allocate(if huge { Algorithm::Fastalloc } else { Algorithm::Ion })?;
     pass.end(&listing);
 

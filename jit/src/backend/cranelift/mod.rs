@@ -17,19 +17,16 @@ use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::Module;
-use ptxrun_analysis::hooks::{self, Action};
+use ptxrun_analysis::hooks;
 
-use super::Code;
 use super::disassembly::Disassembly;
+use super::{Code, needs_hasty_allocation};
 use crate::ir::{Function, Location};
 use crate::journal::Journal;
 use crate::run::serve;
 
 /// The 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 4;
-
-/// Beyond this many instructions, the better register allocator takes seconds.
-const MAX_CAREFUL_INSTRUCTIONS: usize = 150_000;
 
 struct Target {
     careful: OwnedTargetIsa,
@@ -93,12 +90,7 @@ pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code
     let target = TARGET.as_ref().map_err(Clone::clone)?;
     let pass = journal.start("cranelift");
     let lowered = lower::lower(function, lanes as usize, target.trampoline.entry);
-    let huge = lowered.dfg.num_insts() > MAX_CAREFUL_INSTRUCTIONS;
-    if huge {
-        pass.remark(Action::Declined, None, || {
-            "careful register allocation, because the code is too large".into()
-        });
-    }
+    let huge = needs_hasty_allocation(lowered.dfg.num_insts(), &pass);
     let mut listing = Listing {
         context: cranelift_codegen::Context::for_function(lowered),
         isa: if huge { &target.hasty } else { &target.careful },

@@ -113,7 +113,7 @@ impl Lowering<'_> {
     }
 
     /// Maps each item, but equal neighbours only once: the pieces of a broadcast are all the same.
-    pub fn map_distinct<T: PartialEq + Copy>(
+    fn map_distinct<T: PartialEq + Copy>(
         &mut self,
         items: impl IntoIterator<Item = T>,
         mut map: impl FnMut(&mut Self, T) -> clif::Value,

@@ -1,0 +1,89 @@
+//! Tells a thread that waits for another from one that is merely busy.
+
+use ptxrun_machine::launch::Launch;
+
+use crate::polling::Poll;
+
+/// A warp stalls after this many laps of a loop that polls, or after `REPEATS` laps that learn nothing new.
+const POLLING_LAPS: u32 = 1 << 16;
+const REPEATS: u32 = 16;
+
+/// A warp lets others run after this many laps of any loop.
+const LAPS_IN_A_TURN: u32 = 1 << 20;
+const LAPS_BETWEEN_LOOKS_AT_ALARM: u32 = 1 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lap {
+    Continue,
+    TurnIsOver,
+    /// The lanes seem to wait for another thread.
+    Stalled {
+        in_vain: bool,
+    },
+}
+
+/// Watches the laps of a warp's loops.
+#[derive(Clone, Debug, Default)]
+pub struct Patience {
+    laps: u32,
+    polled: bool,
+    /// A digest of the addresses and values that likely polls saw in this lap, or 0.
+    digest: u64,
+    /// The digest of an earlier lap, renewed ever more rarely, so that a cycle of any length meets it again.
+    landmark: u64,
+    polling_laps: u32,
+    repeats: u32,
+}
+
+impl Patience {
+    /// `seen` is a digest of what the instruction read.
+    #[inline]
+    pub fn note(&mut self, poll: Poll, seen: u64) {
+        match poll {
+            Poll::Never => {}
+            Poll::Possible => self.note_poll(),
+            Poll::Likely => self.note_seen(seen),
+        }
+    }
+
+    #[inline]
+    pub fn note_poll(&mut self) {
+        self.polled = true;
+    }
+
+    #[inline]
+    pub fn note_seen(&mut self, value: u64) {
+        self.polled = true;
+        self.digest =
+            (self.digest.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
+    }
+
+    /// Called at each backward branch.
+    #[inline(always)]
+    pub fn lap(&mut self, launch: &Launch) -> Lap {
+        if self.polled {
+            return self.polling_lap();
+        }
+        self.laps = (self.laps + 1) % LAPS_IN_A_TURN;
+        let is_over =
+            self.laps.is_multiple_of(LAPS_BETWEEN_LOOKS_AT_ALARM) && (self.laps == 0 || launch.is_overdue());
+        if is_over { Lap::TurnIsOver } else { Lap::Continue }
+    }
+
+    fn polling_lap(&mut self) -> Lap {
+        let digest = std::mem::take(&mut self.digest);
+        self.polled = false;
+        self.polling_laps += 1;
+        if digest != 0 && digest == self.landmark {
+            self.repeats += 1;
+        } else if self.polling_laps.is_power_of_two() {
+            self.landmark = digest;
+        }
+        if self.repeats < REPEATS && self.polling_laps < POLLING_LAPS {
+            return Lap::Continue;
+        }
+        let in_vain = self.repeats == REPEATS;
+        (self.repeats, self.polling_laps) = (0, 0);
+        Lap::Stalled { in_vain }
+    }
+}

@@ -1,4 +1,4 @@
-//! `simplify-cfg`.
+//! `simplify-cfg`: skips empty blocks and joins chains, until no block goes.
 
 use ptxrun_analysis::hooks::Action;
 

@@ -31,9 +31,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
                 routine.blocks[current].ops.push(op);
                 continue;
             };
-            match choose(context, &op, size)
-                .and_then(|callee| Ok((callee, Binding::check(context.module, call, callee.id, &private)?)))
-            {
+            let bind = |callee: &Routine| Binding::check(context.module, call, callee.id, &private);
+            match choose(context, &op, size).and_then(|callee| Ok((callee, bind(callee)?))) {
                 Ok((callee, binding)) => {
                     let name = &context.module[callee.id].name;
                     context.remarks.say(Action::Inlined, op.origin.span, || format!("`{name}`"));
@@ -80,6 +79,9 @@ fn choose<'a>(context: &Context<'a>, call: &Op, caller_size: usize) -> Result<&'
         |id: VariableId| matches!(module[id].space, StateSpace::Reg | StateSpace::Local | StateSpace::Param);
     if let Some(&id) = callee.variables.iter().find(|&&id| !is_per_call(id)) {
         return refuse(&format!("declares `{}`, which all its calls share", module[id].name));
+    }
+    if callee.ops().filter_map(Op::instruction).any(|it| it.mnemonic.opcode() == Opcode::Alloca) {
+        return refuse("holds an `alloca`, whose memory only a return gives back");
     }
     // What a `.param` access through a register reaches cannot be told.
     let is_obscure = |op: &&Op| match &op.kind {

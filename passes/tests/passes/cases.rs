@@ -121,6 +121,14 @@ fn inlining_says_why_it_declines() {
 }
 
 #[test]
+fn a_callee_with_an_alloca_stays_a_call() {
+    let callee = ".func f() { .reg .b64 %a; alloca.u64 %a, 1024; st.local.u32 [%a], 1; }";
+    let body =
+        "mov.u32 %r0, 0; AGAIN: call f; add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 99; @%p0 bra AGAIN;";
+    assert!(check(&kernel(callee, body), "inline", &[("call ", 1)]).contains("`alloca`"));
+}
+
+#[test]
 fn an_inlined_body_still_finds_its_variables() {
     let text = kernel(".func f();", "call f;") + ".shared .u32 out; .func f() { st.shared.u32 [out], 1; }";
     check(&text, "inline", &[("call", 0), ("st.shared.u32 [out], 1", 2)]);

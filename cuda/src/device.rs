@@ -8,17 +8,16 @@ use crate::call::{Call, Out, require};
 use crate::context::{Context, DEFAULT_ORDINAL};
 use crate::handles::Handle;
 use crate::list::List;
+use crate::loading::library;
 use crate::status::{Result, Status};
-use crate::{VERSION, event, graph, memory, module, process, registration, stream, texture};
+use crate::{VERSION, VERSION_12, event, graph, memory, module, process, stream, texture};
 
-/// The newest CUDA 12 whose interface this is.
-const VERSION_12: i32 = 12090;
 /// Host memory can always be mapped, as on every GPU with unified addressing.
 const MAP_HOST: u32 = 8; // cudaDeviceMapHost
 const FLAGS_ARE_VALID: u32 = 1; // cudaInitDeviceFlagsAreValid
-const LAST_CACHE_PREFERENCE: u32 = 3; // cudaFuncCachePreferEqual CU_FUNC_CACHE_PREFER_EQUAL
+pub const LAST_CACHE_PREFERENCE: u32 = 3; // cudaFuncCachePreferEqual CU_FUNC_CACHE_PREFER_EQUAL
 const FOUR_BYTE_BANKS: u32 = 1; // cudaSharedMemBankSizeFourByte CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE
-const EIGHT_BYTE_BANKS: u32 = 2; // cudaSharedMemBankSizeEightByte
+pub const EIGHT_BYTE_BANKS: u32 = 2; // cudaSharedMemBankSizeEightByte
 
 pub fn select(ordinal: i32) -> Result<&'static Device> {
     let devices = process::devices()?;
@@ -36,7 +35,7 @@ pub fn clear(context: Context) -> Result {
         event::destroy_where(|owner| owner == context);
         texture::destroy_where(device, |owner| owner == context);
         module::unload_where(|owner| owner == context);
-        return if context.is_primary() { registration::reset_variables() } else { Ok(()) };
+        return if context.is_primary() { library::reset_variables() } else { Ok(()) };
     }
     device.reset();
     stream::destroy_where(|owner| owner.ordinal == context.ordinal);
@@ -47,7 +46,7 @@ pub fn clear(context: Context) -> Result {
     graph::capture::abandon(|origin| origin.device() == context.ordinal);
     module::unload_where(|owner| owner.ordinal == context.ordinal);
     process::clear_sticky_error();
-    registration::reset_variables()
+    library::reset_variables()
 }
 
 fn synchronize(call: Call, context: Handle) -> Result {

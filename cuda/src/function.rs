@@ -5,10 +5,12 @@ use std::sync::Arc;
 use ptxrun_runtime::{Device, Kernel};
 
 use crate::call::{Call, Out, require};
+use crate::device::{EIGHT_BYTE_BANKS, LAST_CACHE_PREFERENCE};
 use crate::handles::Handle;
 use crate::launch::extended::allows_more;
+use crate::loading::library;
+use crate::module;
 use crate::status::{Result, Status};
-use crate::{module, registration};
 
 /// Few enough that registers never limit a block's size or the occupancy.
 const REGISTERS: i32 = 32;
@@ -22,7 +24,7 @@ const SHARED_MODE: i32 = 17;
 
 /// Either API takes the other's handles.
 pub fn kernel(function: Handle) -> Result<Arc<Kernel>> {
-    module::kernel(function).or_else(|_| registration::kernel(function))
+    module::kernel(function).or_else(|_| library::kernel(function))
 }
 
 #[derive(Default)]
@@ -133,13 +135,13 @@ export! {
     fn cudaFuncSetCacheConfig | cuFuncSetCacheConfig(call, function: Handle, preference: u32) {
         call.device()?;
         kernel(function)?;
-        require(preference <= 3)
+        require(preference <= LAST_CACHE_PREFERENCE)
     }
 
     /// Every device since sm_50 has banks of one width.
     fn cudaFuncSetSharedMemConfig | cuFuncSetSharedMemConfig(call, function: Handle, bank_width: u32) {
         call.device()?;
         kernel(function)?;
-        require(bank_width <= 2)
+        require(bank_width <= EIGHT_BYTE_BANKS)
     }
 }

@@ -31,3 +31,5 @@ mod visible;
 
 /// The CUDA release whose interface this is.
 const VERSION: i32 = 13050;
+/// The last release of CUDA 12, whose interface this is too.
+const VERSION_12: i32 = 12090;

@@ -8,7 +8,6 @@ use ptxrun_runtime::{Allocation, Error, MemoryKind};
 use crate::call::{Call, Out, Text, contain};
 use crate::handles::{Handle, Handles};
 use crate::loading::library::{Library, Origin};
-pub use crate::loading::library::{kernel, reset_variables};
 use crate::process;
 use crate::status::{Result, Status};
 

@@ -198,7 +198,7 @@ fn after_prologue(module: &ModuleListing, function: FunctionId) -> u32 {
     all.find(|&at| !has_prologue || jumps(at) || position(at) != position(first)).unwrap_or(first)
 }
 
-pub fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
+fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
     let mut sites = Vec::new();
     for (function, code) in (0..).map(program::FunctionId).zip(&listing.functions) {
         let starts = || {

@@ -64,18 +64,17 @@ impl<'a> Session<'a> {
                     self.timeline.seek(origin);
                     let details =
                         format!("Warp {} has no earlier step.{}\n", own.1, self.why_history_is_cut());
-                    Hit {
-                        details,
-                        lanes: 0,
-                        ..Hit::new(
-                            origin,
-                            if self.reason == Reason::Fault { self.reason } else { Reason::Step },
-                        )
-                    }
+                    Hit { details, ..self.unmoved(origin) }
                 }))
             }
         };
         Ok(hit.or_else(|| self.at_end()))
+    }
+
+    /// The stop for a motion that has left the launch where it was. A fault stays one.
+    fn unmoved(&self, time: u64) -> Hit {
+        let reason = if self.reason == Reason::Fault { Reason::Fault } else { Reason::Step };
+        Hit { lanes: 0, ..Hit::new(time, reason) }
     }
 
     /// Goes to the first start of an instruction from now on, and returns its time.
@@ -84,6 +83,10 @@ impl<'a> Session<'a> {
             self.timeline.seek(self.timeline.time() + 1);
         }
         self.timeline.time()
+    }
+
+    fn live(&mut self, block: Dim3, warp: usize) -> u32 {
+        self.timeline.grid.with_block(block, |block| block.live(warp)).unwrap_or(0)
     }
 
     fn whereabouts(&mut self, focus: Focus) -> Answer<(Whereabouts, u32)> {
@@ -100,7 +103,7 @@ impl<'a> Session<'a> {
     /// Runs until the focused warp passes the test, or ends. A pinned lane must be among the active ones.
     fn follow(&mut self, mut test: impl FnMut(&mut Self, Here) -> bool) -> Option<Hit> {
         let Focus { block, warp, lane, is_pinned, .. } = self.focus;
-        let wanted = if is_pinned { 1 << lane } else { u32::MAX };
+        let wanted = self.focus.followed_lanes();
         // A warp that is not running has still to reach the instruction that it shows.
         let mut has_begun = self
             .timeline
@@ -108,7 +111,7 @@ impl<'a> Session<'a> {
             .is_some_and(|here| (here.block, here.warp) == (block, warp) && here.active & wanted != 0)
             || self.group(self.focus).is_ok_and(|group| matches!(group.standing, Standing::Waiting(_)));
         let will_exit = |session: &mut Self, here: Here| {
-            let live = session.timeline.grid.with_block(block, |block| block.live(warp)).unwrap_or(0);
+            let live = session.live(block, warp);
             matches!(session.listing().instruction(here.site).operation, Operation::Exit)
                 && live & wanted & !here.executing == 0
         };
@@ -166,14 +169,11 @@ impl<'a> Session<'a> {
 
     fn reconverge(&mut self) -> Answer<Option<Hit>> {
         let (Focus { block, warp, .. }, lanes) = (self.focus, self.group(self.focus)?.lanes);
-        let live = move |session: &mut Self| {
-            session.timeline.grid.with_block(block, |block| block.live(warp)).unwrap_or(0)
-        };
-        if live(self) == lanes {
+        if self.live(block, warp) == lanes {
             return Err("All live lanes of the warp are together already.".into());
         }
         Ok(self.follow(|session, here| {
-            let live = live(session);
+            let live = session.live(block, warp);
             live & lanes & !here.active == 0 && (here.active & !lanes != 0 || here.active == live)
         }))
     }
@@ -187,8 +187,7 @@ impl<'a> Session<'a> {
         {
             self.focus = before;
         }
-        let Focus { block, warp, lane, is_pinned, .. } = self.focus;
-        let wanted = if is_pinned { 1 << lane } else { u32::MAX };
+        let (Focus { block, warp, .. }, wanted) = (self.focus, self.focus.followed_lanes());
         let now = self.whereabouts(self.focus).map(|(now, _)| now);
         let back = |session: &mut Self, passes: &dyn Fn(&Whereabouts) -> bool| {
             let test = &mut |session: &mut Self, here: Here| {
@@ -242,10 +241,7 @@ impl<'a> Session<'a> {
             let warp = (0..self.warps()).find(|&warp| block.live(warp) != 0).unwrap_or(0);
             self.focus.block = index;
             self.focus = self.refocused(Refocus::Warp(warp))?;
-            return Ok(Some(Hit {
-                lanes: 0,
-                ..Hit::new(origin, if self.reason == Reason::Fault { self.reason } else { Reason::Step })
-            }));
+            return Ok(Some(self.unmoved(origin)));
         }
         let entry = self.listing().functions[0].starts.iter().position(|&starts| starts).unwrap_or(0);
         let sites = &[Site { function: FunctionId(0), pc: entry as u32 }];
@@ -310,9 +306,7 @@ impl<'a> Session<'a> {
     fn undo_last_instruction(&mut self) -> u64 {
         self.timeline.seek(self.timeline.time() - 1);
         if let Some(here) = self.timeline.here() {
-            let done = here.site.pc - self.listing().start_of(here.site).pc;
-            self.timeline
-                .seek(self.timeline.time().saturating_sub(done.into()).max(self.timeline.earliest()));
+            self.timeline.seek(self.instruction_start(here.site, self.timeline.time()));
         }
         self.timeline.time()
     }

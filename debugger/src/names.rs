@@ -16,7 +16,7 @@ pub struct Registers {
     pub all: Vec<Named>,
     by_name: FxHashMap<String, Vec<usize>>,
     /// By register, the instructions that write it.
-    pub writers: Vec<Vec<u32>>,
+    writers: Vec<Vec<u32>>,
 }
 
 pub struct Named {

@@ -277,10 +277,8 @@ impl<'a> Session<'a> {
             _ => here.writers,
         };
         let details = format!("{} is about to change.\nOld value = {old}\nNew value = {new}\n", watch.text);
-        let start = time
-            .saturating_sub((here.site.pc - self.listing().start_of(here.site).pc).into())
-            .max(self.timeline.earliest());
-        Some(Hit { time: start, reason: Reason::Watch(armed.breakpoint.number), lanes, details })
+        let time = self.instruction_start(here.site, time);
+        Some(Hit { time, reason: Reason::Watch(armed.breakpoint.number), lanes, details })
     }
 }
 

@@ -3,6 +3,7 @@
 use ptxrun_emulator::Group;
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::program::Site;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use ptxrun_observe::Listing;
 use ptxrun_runtime::tool::Launched;
@@ -32,6 +33,11 @@ impl Focus {
     pub fn on(here: Here, lanes: u32) -> Self {
         let lane = lanes_of(here.active & lanes).chain(lanes_of(here.active)).next().unwrap_or(0);
         Self { block: here.block, warp: here.warp, lane, is_pinned: false, frame: 0 }
+    }
+
+    /// A step ends only where one of these lanes is active.
+    pub fn followed_lanes(self) -> u32 {
+        if self.is_pinned { 1 << self.lane } else { u32::MAX }
     }
 }
 
@@ -77,6 +83,12 @@ impl<'a> Session<'a> {
 
     pub fn warps(&self) -> usize {
         self.launched.launch.block.volume().div_ceil(WARP_SIZE as u64) as usize
+    }
+
+    /// When the PTX instruction began whose part at `site` was next at `time`, or else the earliest time.
+    pub fn instruction_start(&self, site: Site, time: u64) -> u64 {
+        let done = site.pc - self.listing().start_of(site).pc;
+        time.saturating_sub(done.into()).max(self.timeline.earliest())
     }
 
     pub fn run(mut self, hold: bool) -> Result<(), RunError> {

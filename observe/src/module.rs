@@ -59,12 +59,8 @@ impl ModuleListing {
         self.parsed()[function].body.as_ref().expect("only functions with bodies have statements")
     }
 
-    pub fn line(&self, span: Span) -> u32 {
-        self.lines.line(span)
-    }
-
     pub fn ptx_line(&self, function: FunctionId, statement: u32) -> u32 {
-        self.line(self.span(function, statement))
+        self.lines.line(self.span(function, statement))
     }
 
     /// On one line.

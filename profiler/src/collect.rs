@@ -57,7 +57,7 @@ impl Collector {
     }
 }
 
-/// None, if the file cannot be read.
+/// Empty if the file cannot be read.
 pub fn source_lines(path: &str) -> Vec<String> {
     read_text(path).unwrap_or_default().lines().map(String::from).collect()
 }

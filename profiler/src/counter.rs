@@ -73,7 +73,9 @@ impl<'a> Counter<'a> {
         });
         let mut rows: Vec<_> = rows.collect();
         for (&row, &counts) in self.code.row_of.iter().zip(&self.counts) {
-            rows.get_mut(row as usize).into_iter().for_each(|row| *row += counts);
+            if let Some(row) = rows.get_mut(row as usize) {
+                *row += counts;
+            }
         }
         (0..)
             .zip(rows)

@@ -9,10 +9,6 @@ use crate::model::Profile;
 const CONTEXT: u32 = 3;
 
 impl Profile {
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a profile is plain data") + "\n"
-    }
-
     pub fn to_html(&self) -> String {
         let (mut files, mut sources) = (BTreeMap::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
         for line in self

@@ -101,6 +101,12 @@ pub struct Timeline {
     pub is_cut_short: bool,
 }
 
+impl Profile {
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a profile is plain data") + "\n"
+    }
+}
+
 impl Policy {
     pub const ALL: [Self; 3] = [Self::PostDominator, Self::ThreadFrontier, Self::None];
 }

@@ -134,6 +134,15 @@ fn fill_range(call: Call, to: u64, element: &[u8], count: u64, when: When) -> Re
     fill(call, Fill::linear(to, Element::new(element), count), when)
 }
 
+/// A copy with an array or a variable at one end can involve the host only in the `natural` direction.
+pub fn restricted(direction: u32, natural: u32) -> Result<u32> {
+    if [natural, DEVICE_TO_DEVICE, INFERRED].contains(&direction) {
+        Ok(direction)
+    } else {
+        Err(Status::INVALID_DIRECTION)
+    }
+}
+
 /// The address of a part of a variable, for a copy whose direction from or to the host is `natural`.
 pub fn symbol_part(
     call: Call,
@@ -144,9 +153,7 @@ pub fn symbol_part(
     natural: u32,
 ) -> Result<u64> {
     let variable = registration::variable(call, symbol)?;
-    if ![natural, DEVICE_TO_DEVICE, INFERRED].contains(&direction) {
-        return Err(Status::INVALID_DIRECTION);
-    }
+    restricted(direction, natural)?;
     require(offset.checked_add(bytes).is_some_and(|end| end <= variable.bytes))?;
     Ok(variable.start + offset)
 }

@@ -15,7 +15,7 @@ use crate::call::{Call, Out};
 use crate::copy::{DEVICE_TO_HOST, HOST_TO_DEVICE, symbol_part};
 use crate::event;
 use crate::handles::Handle;
-use crate::launch::extended::apply_attribute;
+use crate::launch::extended::{CLUSTER, COOPERATIVE, apply_attribute};
 use crate::list::{List, OutList};
 use crate::status::{Result, Status};
 use crate::texture::region::{DriverMemcpy3D, Memcpy3D};
@@ -167,9 +167,6 @@ pub fn subject(node: &Node, kind: u32) -> Option<usize> {
         _ => None,
     }
 }
-
-const COOPERATIVE: u32 = 2; // cudaLaunchAttributeCooperative
-const CLUSTER: u32 = 4; // cudaLaunchAttributeClusterDimension
 
 fn set_attribute(call: Call, node: &mut Node, attribute: u32, value: [u32; 16]) -> Result {
     let Content::Action(Action::Kernel(launch), _) = &mut node.content else {

@@ -8,8 +8,8 @@ use crate::event;
 use crate::handles::Handle;
 use crate::status::{Result, Status};
 
-const COOPERATIVE: u32 = 2;
-const CLUSTER: u32 = 4;
+pub const COOPERATIVE: u32 = 2; // cudaLaunchAttributeCooperative
+pub const CLUSTER: u32 = 4; // cudaLaunchAttributeClusterDimension
 const LARGE_CLUSTERS: u32 = 17;
 const LARGE_SHARED: u32 = 18;
 /// Each may be recorded as late as the kernel's end.

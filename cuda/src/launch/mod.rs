@@ -19,7 +19,7 @@ use crate::status::{Result, Status};
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Size(pub u32, pub u32, pub u32);
+struct Size(u32, u32, u32);
 
 /// What stands between `<<<` and `>>>`.
 #[derive(Clone, Copy, Debug)]

@@ -5,10 +5,7 @@ use std::ffi::{CStr, c_char};
 use super::trace;
 use crate::call::{Call, Out, Text, require};
 use crate::status::{Result, Status};
-use crate::{VERSION, process};
-
-/// The last release of CUDA 12.
-const VERSION_12: i32 = 12090;
+use crate::{VERSION, VERSION_12, process};
 
 std::arch::global_asm!(include_str!(concat!(env!("OUT_DIR"), "/entry_points.s")), report = sym report_missing);
 

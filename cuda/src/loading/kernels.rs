@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::call::{Out, require};
 use crate::context::Context;
+use crate::device::LAST_CACHE_PREFERENCE;
 use crate::function::{self, kernel};
 use crate::handles::Handle;
 use crate::status::{Result, Status};
@@ -68,6 +69,6 @@ export! {
     /// A hint about a cache that does not exist.
     fn cuKernelSetCacheConfig(_, function: Handle, preference: u32, ordinal: i32) {
         Context::primary_of(ordinal)?.within(|| kernel(function))?;
-        require(preference <= 3)
+        require(preference <= LAST_CACHE_PREFERENCE)
     }
 }

@@ -91,11 +91,11 @@ pub fn adopt(device: &Device, start: u64, flags: u32) -> u64 {
     start
 }
 
-/// The runtime API gives a null pointer for no bytes; the driver API refuses.
 fn allocate(call: Call, address: Out<u64>, bytes: u64, kind: MemoryKind) -> Result {
     allocate_with_flags(call, address, bytes, kind, 0)
 }
 
+/// The runtime API gives a null pointer for no bytes; the driver API refuses.
 fn allocate_with_flags(call: Call, address: Out<u64>, bytes: u64, kind: MemoryKind, flags: u32) -> Result {
     let device = call.device()?;
     require(bytes > 0 || !call.is_driver)?;

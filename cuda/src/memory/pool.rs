@@ -28,16 +28,16 @@ const USED_HIGH: i32 = 8; // cudaMemPoolAttrUsedMemHigh
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct PoolProperties {
-    kind: u32,              // allocType
-    handle_types: u32,      // handleTypes
-    pub location: Location, // location
-    windows_only: usize,    // win32SecurityAttributes
-    max_bytes: u64,         // maxSize
-    hints: [u64; 7],        // usage
+    kind: u32,           // allocType
+    handle_types: u32,   // handleTypes
+    location: Location,  // location
+    windows_only: usize, // win32SecurityAttributes
+    max_bytes: u64,      // maxSize
+    hints: [u64; 7],     // usage
 }
 
 impl PoolProperties {
-    pub fn of_device(ordinal: i32) -> Self {
+    fn of_device(ordinal: i32) -> Self {
         Self { kind: PINNED, location: Location::of_ordinal(ordinal), ..Self::default() }
     }
 

@@ -5,9 +5,9 @@ use ptxrun_runtime::Transfer;
 use super::region::{DriverMemcpy2D, DriverMemcpy3D, End, Memcpy3D, PeerMemcpy3D, Pitched};
 use super::{array, given};
 use crate::call::require;
-use crate::copy::{DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, INFERRED, When, copy};
+use crate::copy::{DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, When, copy, restricted};
 use crate::handles::Handle;
-use crate::status::{Result, Status};
+use crate::status::Result;
 
 /// An end of a 2D copy, and its corner.
 type Rectangle = (End, [u64; 3]);
@@ -34,15 +34,6 @@ fn texels(array: Handle, byte: u64, bytes: u64) -> Result<u64> {
     let texel = array::plain(array)?.texel_bytes();
     require(byte.is_multiple_of(texel) && bytes.is_multiple_of(texel))?;
     run(array, byte, 0, bytes)
-}
-
-/// The direction of a copy that has an array at one end, and so can involve the host only as `natural` does.
-fn with_array(direction: u32, natural: u32) -> Result<u32> {
-    if [natural, DEVICE_TO_DEVICE, INFERRED].contains(&direction) {
-        Ok(direction)
-    } else {
-        Err(Status::INVALID_DIRECTION)
-    }
 }
 
 /// Exports a copy under its synchronous names and, with a stream as last parameter, under any others.
@@ -83,7 +74,7 @@ copies! {
         to: Handle, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, direction: u32
     ) {
         let transfer = rectangle(in_array(to, x, y)?, in_memory(from, pitch), [width, height])?;
-        (transfer, with_array(direction, HOST_TO_DEVICE)?)
+        (transfer, restricted(direction, HOST_TO_DEVICE)?)
     }
 
     fn cudaMemcpy2DFromArray | cudaMemcpy2DFromArray_ptds,
@@ -91,33 +82,33 @@ copies! {
         to: u64, pitch: u64, from: Handle, x: u64, y: u64, width: u64, height: u64, direction: u32
     ) {
         let transfer = rectangle(in_memory(to, pitch), in_array(from, x, y)?, [width, height])?;
-        (transfer, with_array(direction, DEVICE_TO_HOST)?)
+        (transfer, restricted(direction, DEVICE_TO_HOST)?)
     }
 
     fn cudaMemcpy2DArrayToArray | cudaMemcpy2DArrayToArray_ptds(
         to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, width: u64, height: u64, direction: u32
     ) {
         let transfer = rectangle(in_array(to, to_x, to_y)?, in_array(from, x, y)?, [width, height])?;
-        (transfer, with_array(direction, DEVICE_TO_DEVICE)?)
+        (transfer, restricted(direction, DEVICE_TO_DEVICE)?)
     }
 
     fn cudaMemcpyToArray | cudaMemcpyToArray_ptds, cudaMemcpyToArrayAsync | cudaMemcpyToArrayAsync_ptsz(
         to: Handle, x: u64, y: u64, from: u64, bytes: u64, direction: u32
     ) {
-        (Transfer::linear(run(to, x, y, bytes)?, from, bytes), with_array(direction, HOST_TO_DEVICE)?)
+        (Transfer::linear(run(to, x, y, bytes)?, from, bytes), restricted(direction, HOST_TO_DEVICE)?)
     }
 
     fn cudaMemcpyFromArray | cudaMemcpyFromArray_ptds, cudaMemcpyFromArrayAsync | cudaMemcpyFromArrayAsync_ptsz(
         to: u64, from: Handle, x: u64, y: u64, bytes: u64, direction: u32
     ) {
-        (Transfer::linear(to, run(from, x, y, bytes)?, bytes), with_array(direction, DEVICE_TO_HOST)?)
+        (Transfer::linear(to, run(from, x, y, bytes)?, bytes), restricted(direction, DEVICE_TO_HOST)?)
     }
 
     fn cudaMemcpyArrayToArray | cudaMemcpyArrayToArray_ptds(
         to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, bytes: u64, direction: u32
     ) {
         let transfer = Transfer::linear(run(to, to_x, to_y, bytes)?, run(from, x, y, bytes)?, bytes);
-        (transfer, with_array(direction, DEVICE_TO_DEVICE)?)
+        (transfer, restricted(direction, DEVICE_TO_DEVICE)?)
     }
 
     fn cudaMemcpy3D | cudaMemcpy3D_ptds, cudaMemcpy3DAsync | cudaMemcpy3DAsync_ptsz(region: Option<&Memcpy3D>) {

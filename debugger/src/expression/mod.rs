@@ -69,7 +69,7 @@ pub enum Place {
     },
 }
 
-pub const BOOL: Scalar = Scalar { encoding: Encoding::Boolean, bytes: 1 };
+const BOOL: Scalar = Scalar { encoding: Encoding::Boolean, bytes: 1 };
 pub const INT: Scalar = Scalar { encoding: Encoding::Signed, bytes: 4 };
 const UNSIGNED: Scalar = Scalar { encoding: Encoding::Unsigned, bytes: 4 };
 const LONG: Scalar = Scalar { encoding: Encoding::Signed, bytes: 8 };

@@ -14,6 +14,11 @@ use crate::session::{Focus, Session};
 
 const MAX_ELEMENTS: u64 = 256;
 
+/// A row that can be neither opened nor set.
+fn remark(name: String, value: String) -> Variable {
+    Variable { name, value, expression: None, lane: None, has_children: false }
+}
+
 impl Session<'_> {
     pub(super) fn threads(&mut self) -> Vec<(usize, String)> {
         let (block, mut threads) = (self.focus.block, Vec::new());
@@ -48,15 +53,7 @@ impl Session<'_> {
                 let census = self.census(focus.warp);
                 let rows = census.iter().map(|(lanes, _, doing)| (lanes_named(*lanes), doing.clone()));
                 let rows = [("picture".into(), picture(&census))].into_iter().chain(rows);
-                return Ok(rows
-                    .map(|(name, value)| Variable {
-                        name,
-                        value,
-                        expression: None,
-                        lane: None,
-                        has_children: false,
-                    })
-                    .collect());
+                return Ok(rows.map(|(name, value)| remark(name, value)).collect());
             }
             Node::Locals => {
                 self.in_lane(focus, |scope| Ok(scope.variables().iter().map(|it| same(&it.name)).collect()))?
@@ -103,13 +100,7 @@ impl Session<'_> {
     fn variable_or_error(&mut self, focus: Focus, name: String, text: &str) -> Variable {
         let variable =
             Expression::parse(text).and_then(|it| self.variable(focus, name.clone(), &it, Format::Natural));
-        variable.unwrap_or_else(|error| Variable {
-            value: format!("<{}>", unavailable(text, &error)),
-            name,
-            expression: None,
-            lane: None,
-            has_children: false,
-        })
+        variable.unwrap_or_else(|error| remark(name, format!("<{}>", unavailable(text, &error))))
     }
 
     /// Whether it is a scalar on which lanes differ.

@@ -128,11 +128,15 @@ impl Session<'_> {
         let source = level.position.and_then(|position| self.source_line(position));
         if with_ptx || source.is_none() {
             text.extend(source);
-            let label = if level.position.is_some() { "ptx:" } else { "" };
-            return text
-                + &format!("{label}{}\t{}\n", self.listing().ptx_line(site), self.listing().ptx_text(site));
+            return text + &self.numbered_ptx(site, level.position.is_some());
         }
         text + &source.unwrap_or_default()
+    }
+
+    /// Where there are source lines too, the number says that it counts lines of PTX.
+    fn numbered_ptx(&self, site: Site, has_source: bool) -> String {
+        let label = if has_source { "ptx:" } else { "" };
+        format!("{label}{}\t{}\n", self.listing().ptx_line(site), self.listing().ptx_text(site))
     }
 
     fn function_name(&self, group: &Group, level: Level) -> String {

@@ -13,7 +13,7 @@ use crate::session::{Focus, Session};
 
 impl Session<'_> {
     /// What a group of lanes does, and where. `is_first` is for the first of its warp.
-    pub(super) fn doing(&self, group: &Group, is_first: bool) -> String {
+    fn doing(&self, group: &Group, is_first: bool) -> String {
         let (listing, site) = (self.listing(), group.stack[0].site);
         let mut place = self.place(site);
         if !listing.positions(site).is_empty() {

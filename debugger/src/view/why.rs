@@ -55,12 +55,7 @@ impl Session<'_> {
             format!("Lane {lane} parted from {} at {}\n", lanes_named(*together), self.place(parting.site));
         let position = self.listing().positions(parting.site).first().copied();
         text.extend(position.and_then(|position| self.source_line(position)));
-        let label = if position.is_some() { "ptx:" } else { "" };
-        text += &format!(
-            "{label}{}\t{}\n",
-            self.listing().ptx_line(parting.site),
-            self.listing().ptx_text(parting.site)
-        );
+        text += &self.numbered_ptx(parting.site, position.is_some());
         if parting.time >= self.timeline.earliest() {
             let now = self.timeline.time();
             text += &[lane, other].map(|lane| self.choice(parting.time, lane)).concat();

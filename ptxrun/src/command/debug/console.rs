@@ -54,7 +54,9 @@ impl Console {
     }
 
     pub fn repeat(&mut self) {
-        self.again.take().map(|command| self.carry_out("", command));
+        if let Some(command) = self.again.take() {
+            self.carry_out("", command);
+        }
     }
 
     fn carry_out(&mut self, origin: &str, command: Command) -> bool {
@@ -159,7 +161,7 @@ impl Console {
         if matches!(query, Query::List(Some(_))) {
             self.load_file()?;
         }
-        Ok(if let Reply::Text(text) = self.controller.ask(query)? { text } else { String::new() })
+        self.controller.ask_text(query)
     }
 
     fn add_breakpoint(&mut self, trigger: Trigger, condition: Option<Expression>) -> Answer<String> {

@@ -202,6 +202,11 @@ impl Controller {
         }
     }
 
+    /// For a query that a typed command makes.
+    pub fn ask_text(&mut self, query: Query) -> Answer<String> {
+        Ok(if let Reply::Text(text) = self.ask(query)? { text } else { String::new() })
+    }
+
     /// Drops each Ctrl-C that came while nothing ran.
     pub fn forget_interrupts(&mut self) {
         self.deferred.extend(self.inputs.try_iter().filter(|input| !matches!(input, Input::Interrupt)));

@@ -75,11 +75,13 @@ pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
             "--kernel is for a PTX file: with a program, use -ex 'break {kernel}'"
         )));
     }
-    let console =
-        RefCell::new(Console::new(controller.adopt(arguments.subject, None).map(|()| controller)?)?);
+    controller.adopt(arguments.subject, None)?;
+    let console = RefCell::new(Console::new(controller)?);
     let prompt = (!arguments.batch).then(|| prompt::open(&console)).transpose()?;
     ctrlc::set_handler(move || drop(post.send(Input::Interrupt))).map_err(cannot("handle Ctrl-C"))?;
     let goes_on = commands.iter().all(|(origin, command)| console.borrow_mut().obey(origin, command));
-    prompt.filter(|_| goes_on).map(|prompt| prompt::converse(prompt, &console)).transpose()?;
+    if goes_on && let Some(prompt) = prompt {
+        prompt::converse(prompt, &console)?;
+    }
     Failure::unless_zero(console.borrow().status(arguments.batch))
 }

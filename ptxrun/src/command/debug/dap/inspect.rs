@@ -80,7 +80,7 @@ impl Adapter {
         ];
         let scopes = all.map(|(name, hint, node)| {
             let mut scope = json!({ "name": name, "variablesReference": self.refer(viewpoint, node), "expensive": false });
-            hint.into_iter().for_each(|hint| scope["presentationHint"] = hint.into());
+            if let Some(hint) = hint { scope["presentationHint"] = hint.into(); }
             scope
         });
         Ok(json!({ "scopes": scopes }))
@@ -118,7 +118,7 @@ impl Adapter {
                 self.focus(viewpoint.warp)?;
                 let _the_warp_may_have_exited =
                     self.controller.ask(Query::Focus(Refocus::Frame(viewpoint.frame)));
-                if let Reply::Text(text) = self.controller.ask(query)? { text } else { String::new() }
+                self.controller.ask_text(query)?
             }
             (_, Ok(Some(Command::Move(motion, count)))) => self
                 .focus(viewpoint.warp)

@@ -1,4 +1,4 @@
-//! `ptxrun dap`. A warp is a thread, whose id is its number plus 1.
+//! `ptxrun dap`: the Debug Adapter Protocol. A warp is a thread, whose id is its number plus 1.
 
 mod breakpoints;
 mod inspect;

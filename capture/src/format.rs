@@ -163,7 +163,9 @@ impl Capture {
         let header: Header = serde_json::from_str(&text()?)
             .map_err(|error| Problem::Content(format!("in its header, {error}")))?;
         let ptx = text()?;
-        let bytes = header.regions.iter().fold(0u64, |sum, region| sum.saturating_add(region.bytes));
+        let bytes = header.regions.iter().fold(0u64, |sum, region| {
+            sum.saturating_add(region.bytes.saturating_mul(1 + u64::from(region.changed)))
+        });
         if bytes > physical_bytes() {
             return Err(Problem::TooLarge(format!(
                 "its {bytes} bytes of memory are more than this machine has"

@@ -124,8 +124,7 @@ impl Block<'_> {
                 Operation::Store { values, .. } => self.store(step, lane, access, at, values).map(|()| 0),
                 Operation::Atomic { op, result, operands, .. } => {
                     let operands = operands.map(|operand| step.value(operand, lane));
-                    let old =
-                        self.memory.atomic(self.thread(lane), access.space, at, *op, access.ty, operands);
+                    let old = self.memory.atomic(access.space, at, *op, access.ty, operands);
                     old.inspect(|old| {
                         result.iter().for_each(|result| step.registers.set(*result, lane, *old))
                     })

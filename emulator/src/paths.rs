@@ -48,6 +48,7 @@ impl Paths {
         self.ready.clear();
         self.waiting.clear();
         self.joins.clear();
+        self.deferred = 0;
         self.ready.push(Strand { lanes, frame: 0, pc: 0 });
     }
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use ptxrun_machine::lanes_of;
 use ptxrun_runtime::plain_name;
 
-/// A source file or script, in UTF-8 unless a byte order mark says otherwise.
+/// A source file or script, in UTF-8 unless a byte order mark says otherwise. Its lines end in `\n`.
 pub fn read_text(path: impl AsRef<Path>) -> std::io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub fn base_name(path: &str) -> &str {

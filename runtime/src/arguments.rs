@@ -2,7 +2,7 @@
 
 use ptxrun_machine::decode::Parameter;
 
-use crate::report::plain_name;
+use crate::names::plain_name;
 use crate::{Error, Kernel, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

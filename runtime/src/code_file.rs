@@ -8,7 +8,7 @@ use crate::{Result, Source};
 
 pub struct CodeFile {
     pub name: String,
-    /// Never empty. A binary has one for each source file, and names them `FILE[0]`, `FILE[1]` and so on.
+    /// A binary has one for each source file, and names them `FILE[0]`, `FILE[1]` and so on.
     pub modules: Vec<PtxModule>,
 }
 

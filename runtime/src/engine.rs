@@ -1,4 +1,4 @@
-//! The choice of engine. Nothing else in the runtime names one.
+//! Either engine, behind one type.
 
 use std::sync::Arc;
 

@@ -12,8 +12,8 @@ use ptxrun_machine::program::Program;
 
 use crate::engine::Executable;
 use crate::launch::{Attributes, ClusterDirectives};
+use crate::names::plain_name;
 use crate::nested::{Descendants, QUEUE_FUNCTION};
-use crate::report::plain_name;
 use crate::{Error, Module, Properties, Result};
 
 /// Every program has room for a stack limit up to this.

@@ -1,8 +1,9 @@
-//! Picks a kernel by the name that a person gives it.
+//! The names that people know functions by, and the kernel that one means.
 
 use std::collections::HashSet;
 
-use crate::report::plain_name;
+use cpp_demangle::{DemangleOptions, Symbol};
+
 use crate::{Error, Result};
 
 /// The one of a file's kernel names that `wanted` stands for, mangled or plain, or else the only one.
@@ -41,4 +42,12 @@ fn list(names: &[&str]) -> String {
         plain => format!("\n  {plain}  ({name})"),
     };
     names.iter().map(line).collect()
+}
+
+/// A C++ function's name as its source has it, with template arguments and no parameters.
+pub fn plain_name(name: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    // Without this prefix a short name such as `f` would be read as a type.
+    let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
+    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
 }

@@ -3,14 +3,13 @@
 use std::fmt::Write;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use cpp_demangle::{DemangleOptions, Symbol};
 use ptx_parser::Span;
 use ptxrun_machine::decode::{self, DecodeError};
 use ptxrun_machine::engine::Position;
 use ptxrun_machine::fault::Fault;
 use ptxrun_machine::program::Program;
 
-use crate::Error;
+use crate::{Error, plain_name};
 
 const MAX_PLACES: usize = 16;
 
@@ -107,12 +106,4 @@ impl Source {
     fn line(&self, span: Span) -> usize {
         self.text.bytes().take(span.start as usize).filter(|&byte| byte == b'\n').count() + 1
     }
-}
-
-/// A C++ function's name as its source has it, with template arguments and no parameters.
-pub fn plain_name(name: &str) -> String {
-    let options = DemangleOptions::new().no_params().no_return_type();
-    // Without this prefix a short name such as `f` would be read as a type.
-    let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
 }

@@ -11,6 +11,8 @@ use crate::{Answer, suggestion};
 
 /// Bounds a walk through members, also where damaged types hold themselves.
 pub const MAX_NESTING: u32 = 12;
+/// In damaged DWARF, a structure may hold itself.
+const MAX_MEMBERS: usize = 1 << 14;
 
 fn pointer(to: Type, address: u64) -> Value {
     Value { ty: Type::Pointer(to.into()), place: Place::Bits(address) }
@@ -129,7 +131,9 @@ impl Scope<'_, '_> {
             for Member { name, ty, offset, bits } in &self.debug().structs[index].members {
                 let offset = start.wrapping_add(*offset);
                 match ty {
-                    Type::Struct(inner) if name.is_empty() && depth < MAX_NESTING => {
+                    Type::Struct(inner)
+                        if name.is_empty() && depth < MAX_NESTING && all.len() < MAX_MEMBERS =>
+                    {
                         pending.push((*inner, offset, depth + 1))
                     }
                     _ => all.push(Member { name: name.clone(), ty: ty.clone(), offset, bits: *bits }),

@@ -71,10 +71,14 @@ pub fn fast_tier(function: &Function, flow: &Flow) -> Result<Tier, (Option<Locat
     }
     // Threads can see different values at one global address if another block is writing it.
     let mut racy = vec![false; function.nodes.len()];
-    for value in function.values().chain(function.values()) {
-        let node = &function[value];
-        racy[value.index()] = node.args.iter().any(|arg| racy[arg.index()])
-            || matches!(node.op, Op::Thread(ThreadOp::Load(access, _)) if matches!(access.space, Space::Global | Space::Generic));
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for value in function.values() {
+            let node = &function[value];
+            let is_racy = node.args.iter().any(|arg| racy[arg.index()])
+                || matches!(node.op, Op::Thread(ThreadOp::Load(access, _)) if matches!(access.space, Space::Global | Space::Generic));
+            changed |= is_racy && !std::mem::replace(&mut racy[value.index()], true);
+        }
     }
     let retires = blocks().filter(|&block| reaches_barrier[block]).any(|block| {
         let End::Branch(condition, [a, b]) = function.blocks[block].end else { return false };

@@ -147,10 +147,10 @@ impl Host<'_> {
                 })?;
             }
             Job::Atomic { ref target, offset, op, ty, operands } => {
-                each_lane(self, target.access.location, &mut |host, lane, thread| {
+                each_lane(self, target.access.location, &mut |host, lane, _| {
                     let (address, operands) =
                         (host.address(target, offset, lane), operands.map(|it| host.argument(it, lane)));
-                    let old = host.memory.atomic(thread, target.access.space, address, op, ty, operands)?;
+                    let old = host.memory.atomic(target.access.space, address, op, ty, operands)?;
                     host.answer(Ty::holding(target.access.bytes), lane, old);
                     Ok(())
                 })?;

@@ -53,7 +53,7 @@ fn write(
                 memory.check(space, address, CHUNK, true)?;
             }
             elements(address, ty, data)
-                .try_for_each(|(at, value)| memory.atomic(0, space, at, op, ty, [value, 0]).map(drop))
+                .try_for_each(|(at, value)| memory.atomic(space, at, op, ty, [value, 0]).map(drop))
         }
         (None, Space::Global) => memory.write_global(address, CHUNK, data),
         (None, _) => {

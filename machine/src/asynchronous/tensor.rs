@@ -223,7 +223,7 @@ fn reduce_run(
 ) -> Result<(), FaultKind> {
     let ty = map.ty();
     for (at, value) in bulk::elements(address, ty, data) {
-        let mut atomic = |op, ty, operands| memory.atomic(0, Space::Global, at, op, ty, operands);
+        let mut atomic = |op, ty, operands| memory.atomic(Space::Global, at, op, ty, operands);
         if ty != Type::F32 || map.flushes() {
             atomic(op, ty, [value, 0])?;
             continue;

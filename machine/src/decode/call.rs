@@ -34,8 +34,9 @@ impl<'a> Decoder<'a> {
                 (Callee::Direct(self.number_of(id)?), &function.prototype)
             }
             [_, _, ptx::Operand::Label(label)] => {
-                let (candidates, prototype) = self.candidates(&self.body[label].kind)?;
+                let (mut candidates, prototype) = self.candidates(&self.body[label].kind)?;
                 self.count_operands(candidates.len())?;
+                candidates.dedup();
                 (Callee::Indirect { pointer: self.source_at(instruction, 1)?, candidates }, prototype)
             }
             _ => return Err(not_implemented()),
@@ -72,7 +73,6 @@ impl<'a> Decoder<'a> {
                 let mut numbers =
                     targets.iter().map(|&id| self.number_of(id)).collect::<Decoded<Vec<_>>>()?;
                 numbers.sort();
-                numbers.dedup();
                 Ok((numbers, prototype))
             }
             _ => Err(not_implemented()),

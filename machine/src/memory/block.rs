@@ -187,7 +187,6 @@ impl<'a> BlockMemory<'a> {
     #[inline]
     pub fn atomic(
         &mut self,
-        _thread: u32,
         space: Space,
         address: u64,
         op: AtomicOp,

@@ -72,7 +72,7 @@ fn wild_and_misaligned_accesses_fault() {
     ));
     assert!(is_illegal(block.store(0, Space::Param, 0, 4, 1)));
     assert!(is_illegal(block.store(0, Space::Generic, Space::Const.window(), 4, 1)));
-    assert!(is_illegal(block.atomic(0, Space::Local, 0, AtomicOp::Add, Type::U32, [1, 0])));
+    assert!(is_illegal(block.atomic(Space::Local, 0, AtomicOp::Add, Type::U32, [1, 0])));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn host_memory_is_addressable_only_while_registered() {
     assert_eq!((register(address, 8, true), register(address + 8, 4, false)), (Ok(()), Ok(())));
     assert_eq!(register(address + 4, 4, true), Err(MemoryError::AlreadyRegistered(address + 4)));
 
-    assert_eq!(block.atomic(0, Space::Generic, address + 4, AtomicOp::Add, Type::U32, [2, 0]), Ok(5));
+    assert_eq!(block.atomic(Space::Generic, address + 4, AtomicOp::Add, Type::U32, [2, 0]), Ok(5));
     assert_eq!(block.load(0, Space::Global, address + 8, 4), Ok(5));
     assert!(is_illegal(block.store(0, Space::Global, address + 8, 4, 0)));
     assert!(is_illegal(block.load(0, Space::Global, address + 12, 4)));
@@ -135,7 +135,7 @@ fn atomics_give_worked_values() {
     ] {
         for ((space, at), expected) in cells.into_iter().zip(expected) {
             block.store(0, space, at, 8, old).unwrap();
-            assert_eq!(block.atomic(0, space, at, op, ty, operands), Ok(old));
+            assert_eq!(block.atomic(space, at, op, ty, operands), Ok(old));
             assert_eq!(block.load(0, space, at, 8), Ok(expected), "{op:?} {ty:?} in {space:?}");
         }
     }
@@ -148,9 +148,7 @@ fn global_atomics_lose_no_update_between_host_threads() {
     let add_ones = || {
         let mut block = BlockMemory::new(&program, &launch);
         for _ in 0..50_000 {
-            block
-                .atomic(0, Space::Global, cell, AtomicOp::Add, Type::F32, [1f32.to_bits().into(), 0])
-                .unwrap();
+            block.atomic(Space::Global, cell, AtomicOp::Add, Type::F32, [1f32.to_bits().into(), 0]).unwrap();
         }
     };
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(add_ones))));

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::entries::{Entry, MAX_DEPTH, UnitReader};
 
+const MAX_DIMENSIONS: usize = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Encoding {
     Signed,
@@ -100,7 +102,7 @@ impl<'a> UnitReader<'a, '_> {
             | gimli::DW_TAG_restrict_type => self.type_of(entry, depth)?,
             gimli::DW_TAG_array_type => {
                 let element = self.type_of(entry, depth)?;
-                self.children(entry)?.iter().rfold(element, |element, range| {
+                self.children(entry)?.iter().take(MAX_DIMENSIONS).rfold(element, |element, range| {
                     let bound = self.number(range, gimli::DW_AT_upper_bound).map(|last| last.wrapping_add(1));
                     Type::Array(element.into(), self.number(range, gimli::DW_AT_count).or(bound).unwrap_or(0))
                 })

@@ -74,12 +74,14 @@ fn addresses(sections: &mut [Section]) -> impl Iterator<Item = &mut DebugAddress
 
 /// A section's name will stand for the start of the first unit's part, so this unit's part gets a label.
 fn label_starts(sections: &mut [Section]) {
-    for index in 0..sections.len() {
-        let name = sections[index].name.clone();
-        let label = format!("$L_start{}", name.replace('.', "_"));
-        let uses = addresses(sections).filter(|address| address.name == name);
-        if uses.map(|address| address.name.clone_from(&label)).count() > 0 {
-            sections[index].data.insert(0, Datum::Label(label));
-        }
+    let label = |name: &str| format!("$L_start{}", name.replace('.', "_"));
+    let (names, mut used) =
+        (FxHashSet::from_iter(sections.iter().map(|it| it.name.clone())), FxHashSet::default());
+    for address in addresses(sections).filter(|address| names.contains(&address.name)) {
+        used.insert(address.name.clone());
+        address.name = label(&address.name);
+    }
+    for section in sections.iter_mut().filter(|section| used.remove(&section.name)) {
+        section.data.insert(0, Datum::Label(label(&section.name)));
     }
 }

@@ -26,6 +26,8 @@ struct Parser<'a> {
     module: Module,
     scopes: scope::Scopes<'a>,
     labels: body::Labels<'a>,
+    /// How many `name<count>` has made, which takes far more memory than text.
+    numbered_variables: u32,
     /// The table's readings of each spelling met so far.
     mnemonics: FxHashMap<&'a str, std::rc::Rc<[fit::Reading]>>,
 }
@@ -47,6 +49,7 @@ pub(crate) fn parse_into(earlier: Module, text: &str, start: usize) -> Result<Mo
         module: Module { address_size: 64, target: Target::default(), ..earlier },
         scopes: Default::default(),
         labels: Default::default(),
+        numbered_variables: 0,
         mnemonics: Default::default(),
     };
     if !parser.eat_text("\u{feff}") {

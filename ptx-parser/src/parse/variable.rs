@@ -12,6 +12,7 @@ use crate::{
 const MAX_DIMENSIONS: usize = 32;
 /// For `name<count>` outside the registers, where each is a variable of its own.
 const MAX_NUMBERED_VARIABLES: u32 = 256;
+const MAX_NUMBERED_IN_MODULE: u32 = 1 << 16;
 
 impl<'a> Parser<'a> {
     /// All that follows the state space, up to the semicolon.
@@ -156,6 +157,12 @@ impl<'a> Parser<'a> {
 
     fn declare_each(&mut self, prefix: &'a str, template: Variable, count: u32) -> Result<Range<u32>> {
         let first = self.module.variables.len() as u32;
+        self.numbered_variables += count;
+        if self.numbered_variables > MAX_NUMBERED_IN_MODULE {
+            let message =
+                format!("`name<count>` declares more than {MAX_NUMBERED_IN_MODULE} scalars in this module");
+            return self.fail(template.span.start as usize, message);
+        }
         if !self.scopes.declare_numbered(prefix, VariableId(first), count, true) {
             return Err(redeclared(prefix, template.span));
         }

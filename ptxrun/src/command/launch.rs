@@ -105,7 +105,7 @@ impl Launch {
 
 /// What follows each `// ptxrun:` in a file.
 pub fn comments(text: &str) -> impl Iterator<Item = &str> {
-    text.split(['\n', '\r']).filter_map(|line| line.split_once("//")?.1.trim_start().strip_prefix("ptxrun:"))
+    text.lines().filter_map(|line| line.split_once("//")?.1.trim_start().strip_prefix("ptxrun:"))
 }
 
 /// The comments alone, for the start of another file.

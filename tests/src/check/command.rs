@@ -58,7 +58,8 @@ fn choices(shop: &Workshop) -> Outcome {
 fn suppressions(shop: &Workshop) -> Outcome {
     let with =
         |lines: &str| format!("printf '{lines}' > known; ptxrun check --suppressions known -- ./smooth");
-    for lines in ["race smooth", r"\xef\xbb\xbf# Known\r\n\r\n  *\tsmooth.cu:7 \r\n", "race *th.cu"] {
+    for lines in ["race smooth", r"\xef\xbb\xbf# Known\r\n\r\n  *\tsmooth.cu:7 \r\n", r"# Known\rrace *th.cu"]
+    {
         shop.says(&with(lines), 0, &["0 findings in 2 launches, and 1 suppressed"])?;
     }
     shop.says(&with(r"memory smooth\nrace smooth.cu:70\nrace fill"), 1, &["1 finding in"])?;

@@ -54,10 +54,8 @@ fn opening_commands(arguments: &Debug, matches: &ArgMatches) -> Result<Vec<(Stri
         .map(|(place, it)| (place, String::new(), it.clone()))
         .collect();
     for (place, path) in places("scripts").zip(&arguments.scripts) {
-        let text = ptxrun_observe::read_text(path)
-            .map_err(cannot(format!("read {}", path.display())))?
-            .replace("\r\n", "\n");
-        let lines = (1..).zip(text.split(['\n', '\r']));
+        let text = ptxrun_observe::read_text(path).map_err(cannot(format!("read {}", path.display())))?;
+        let lines = (1..).zip(text.lines());
         all.extend(
             lines.map(|(number, line)| (place, format!("{}:{number}: ", path.display()), line.into())),
         );

@@ -19,8 +19,6 @@ mod plan;
 mod report;
 mod run;
 mod specialise;
-#[cfg(test)]
-mod tests;
 mod vectorise;
 mod version;
 

@@ -46,8 +46,35 @@ struct Candidate {
 }
 
 impl History {
-    fn threshold(&self, general: &Version) -> Duration {
-        general.compile_time() * (PATIENCE << self.versions)
+    fn threshold(&self, compile_time: Duration) -> Duration {
+        compile_time * (PATIENCE << self.versions)
+    }
+
+    fn note(&mut self, compile_time: Duration, launch: &Launch, time: Range<Instant>) {
+        let time = self.stopwatch.count(time);
+        let (threshold, candidates) = (self.threshold(compile_time), &mut self.candidates);
+        let mut candidate = match candidates.iter().position(|it| it.known.has_shape_of(launch)) {
+            Some(index) => candidates.remove(index),
+            None => Candidate { known: Known::of(launch), time: Duration::ZERO },
+        };
+        if !candidate.known.holds_for(launch) {
+            // The first launches may be a program's warm-up, and unlike the rest.
+            let is_early = candidate.time < threshold / 2;
+            candidate.known = if is_early { Known::of(launch) } else { candidate.known.and(launch) };
+        }
+        candidate.time += time;
+        if candidates.len() == MAX_CANDIDATES {
+            candidates.remove(0);
+        }
+        candidates.push(candidate);
+    }
+
+    /// What launches of this shape have had in common, once they have run for long enough.
+    fn take_due(&mut self, compile_time: Duration, launch: &Launch) -> Option<Known> {
+        let threshold = self.threshold(compile_time);
+        let due =
+            self.candidates.iter().position(|it| it.known.has_shape_of(launch) && it.time >= threshold)?;
+        Some(self.candidates.remove(due).known.and(launch))
     }
 }
 
@@ -67,23 +94,7 @@ impl Specialiser {
 
     /// The general version has run this launch at these times.
     pub fn note(&self, general: &Version, launch: &Launch, time: Range<Instant>) {
-        let mut history = self.history();
-        let time = history.stopwatch.count(time);
-        let (threshold, candidates) = (history.threshold(general), &mut history.candidates);
-        let mut candidate = match candidates.iter().position(|it| it.known.has_shape_of(launch)) {
-            Some(index) => candidates.remove(index),
-            None => Candidate { known: Known::of(launch), time: Duration::ZERO },
-        };
-        if !candidate.known.holds_for(launch) {
-            // The first launches may be a program's warm-up, and unlike the rest.
-            let is_early = candidate.time < threshold / 2;
-            candidate.known = if is_early { Known::of(launch) } else { candidate.known.and(launch) };
-        }
-        candidate.time += time;
-        if candidates.len() == MAX_CANDIDATES {
-            candidates.remove(0);
-        }
-        candidates.push(candidate);
+        self.history().note(general.compile_time(), launch, time);
     }
 
     /// A version for the launch, if there is one now. While a thread compiles it, the others do not wait.
@@ -93,14 +104,11 @@ impl Specialiser {
         if found.is_some() || history.is_compiling || history.versions == MAX_VERSIONS {
             return Ok(found);
         }
-        let threshold = history.threshold(general);
-        let due =
-            history.candidates.iter().position(|it| it.known.has_shape_of(launch) && it.time >= threshold);
-        let known = match due {
-            _ if self.policy == Policy::Always => Known::of(launch),
-            Some(index) => history.candidates.remove(index).known.and(launch),
-            None => return Ok(None),
+        let due = match self.policy {
+            Policy::Always => Some(Known::of(launch)),
+            _ => history.take_due(general.compile_time(), launch),
         };
+        let Some(known) = due else { return Ok(None) };
         let compile = || Version::new(general.recipe.clone(), Some(known), 0);
         let version = if self.policy == Policy::Always {
             compile()?
@@ -117,5 +125,39 @@ impl Specialiser {
             self.versions[history.versions - 1]
                 .get_or_init(|| Box::new(Contest::new(version, self.policy == Policy::WhenHot))),
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use ptxrun_machine::console::BufferedConsole;
+    use ptxrun_machine::launch::Dim3;
+    use ptxrun_machine::memory::DeviceMemory;
+
+    use super::*;
+
+    #[test]
+    fn only_what_stays_the_same_for_long_enough_becomes_constant() {
+        let (memory, console) =
+            (Arc::new(DeviceMemory::new().unwrap()), Arc::new(BufferedConsole::default()));
+        let base = Launch::new(Dim3::new(10, 1, 1), Dim3::ONE, memory, console);
+        let launch = |n: u32| Launch { parameters: n.to_le_bytes().into(), ..base.clone() };
+        let (mut history, mut now, time) = (History::default(), Instant::now(), Duration::from_millis(1));
+        // Each launch takes as long as the kernel took to compile.
+        let mut known_after = |n: u32| {
+            now += time;
+            history.note(time, &launch(n), now - time..now);
+            history.take_due(time, &launch(n)).inspect(|_| history.versions += 1)
+        };
+        let [None, Some(first)] = [7, 7].map(&mut known_after) else { panic!("the second launch is due") };
+        assert!(first.holds_for(&launch(7)) && !first.holds_for(&launch(8)));
+        let [None, None, None, Some(second)] = [8, 9, 10, 11].map(&mut known_after) else {
+            panic!("the fourth is due")
+        };
+        assert!(
+            second.holds_for(&launch(1000)) && !second.holds_for(&Launch { grid: Dim3::ONE, ..launch(7) })
+        );
     }
 }

@@ -16,6 +16,8 @@ macro_rules! have {
     })*};
 }
 
+type Listener = fn(&Event<'_>);
+
 struct Quiet;
 
 impl Hook for Quiet {
@@ -34,7 +36,7 @@ const _: fn() = || {
         Action: [Copy + Debug + Display + Ord + Hash];
         u8, u16, u32, u64, i8, i16, i32, i64, f32, f64: [Element + Into<Argument<'static>>];
         &'static Buffer<u8>: [Into<Argument<'static>>];
-        fn(&Event<'_>): [Hook];
+        Listener: [Hook];
     }
     let _: fn(Options) -> std::result::Result<Device, Error> = Device::new;
     let _: fn(&Device, &str, Vec<u8>) -> Result<Module> = Device::load;

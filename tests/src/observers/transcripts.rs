@@ -42,8 +42,9 @@ fn script(lines: &[String]) -> String {
         let typed = group.iter().filter_map(|line| line.strip_prefix(PROMPT));
         let typed: String = typed.map(|it| format!("echo {PROMPT}{it}\n{it}\n")).collect();
         let (shown, command) = (&group[0], &group[0][2..]);
-        script +=
-            &format!("status=$?; cat <<'END'\n{shown}\nEND\n(exit $status); {command} <<'END'\n{typed}END\n");
+        script += &format!(
+            "status=$?; cat <<'END'\n{shown}\nEND\n(exit $status); {{ {command}\n}} <<'END'\n{typed}END\n"
+        );
     }
     script
 }

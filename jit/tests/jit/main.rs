@@ -10,7 +10,7 @@ use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Program, Site};
 use ptxrun_machine::space::FUNCTION_WINDOW;
 
-use crate::{Backend, Choices, Kept, Kernel, PASSES, Pattern, Policy, Report, Source, report};
+use ptxrun_jit::{Backend, Choices, Kept, Kernel, PASSES, Pattern, Policy, Report, Source, report};
 
 const BLOCK: Dim3 = Dim3::new(256, 1, 1);
 

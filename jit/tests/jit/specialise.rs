@@ -1,14 +1,12 @@
 //! When launches get code of their own, and what is made of them.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use ptxrun_machine::console::BufferedConsole;
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::DeviceMemory;
 
 use super::{BLOCK, Text};
-use crate::{Backend, Choices, Kernel, Policy};
 
 const GUARDED_STORE: &str = "
     mov.u32 %i, %ctaid.x; mad.lo.u32 %i, %i, 256, %t; setp.ge.u32 %p, %i, %n; @%p ret;
@@ -19,20 +17,19 @@ const TREE: &str = "
     top: setp.lt.u32 %p, %t, %s; @%p st.shared.u32 [%i], %s;
     bar.sync 0; shr.u32 %s, %s, 1; setp.ne.u32 %p, %s, 0; @%p bra top;";
 
-/// Makes launches of ten blocks on one buffer, by their parameter `n`.
-fn launcher() -> impl Fn(u32) -> Launch {
+/// Ten blocks on a buffer, with the parameter `n`.
+fn launch(n: u32) -> Launch {
     let memory = Arc::new(DeviceMemory::new().unwrap());
-    let buffer = memory.allocate(1 << 16).unwrap();
-    move |n| Launch {
-        parameters: [&buffer.to_le_bytes()[..], &n.to_le_bytes()].concat(),
-        ..Launch::new(Dim3::new(10, 1, 1), BLOCK, memory.clone(), Arc::new(BufferedConsole::default()))
+    Launch {
+        parameters: [&memory.allocate(1 << 16).unwrap().to_le_bytes()[..], &n.to_le_bytes()].concat(),
+        ..Launch::new(Dim3::new(10, 1, 1), BLOCK, memory, Arc::new(BufferedConsole::default()))
     }
 }
 
 #[track_caller]
 fn check_remarks(body: &str, n: u32, expected: &[&str]) {
     let remarks = Text::new(body).remarks_until(|kernel| {
-        kernel.specialiser.compile_if_due(&kernel.general, &launcher()(n)).unwrap();
+        kernel.runner(&launch(n)).run_some(Dim3::new(0, 0, 0), 1).unwrap();
     });
     for expected in expected {
         assert!(remarks.iter().any(|remark| remark == expected), "{expected} in {remarks:#?}");
@@ -54,24 +51,4 @@ fn a_tree_is_unrolled_and_each_round_runs_only_its_threads() {
         "2: created a loop for the threads 0..128",
     ];
     check_remarks(TREE, 128, &expected);
-}
-
-#[test]
-fn only_what_stays_the_same_for_long_enough_becomes_constant() {
-    let choices = Choices { backend: Backend::Cranelift, policy: Policy::WhenHot, has_alarm: false };
-    let Kernel { general, specialiser } =
-        Kernel::new(Text::new(GUARDED_STORE).program.clone(), BLOCK, choices).unwrap();
-    let (launch, mut now) = (launcher(), Instant::now());
-    // Each launch seems to take as long as the kernel took to compile.
-    let mut is_specialised_after = |n: u32| {
-        let start = now;
-        now += general.compile_time();
-        specialiser.note(&general, &launch(n), start..now);
-        specialiser.compile_if_due(&general, &launch(n)).unwrap().is_some()
-    };
-    assert_eq!([7, 7].map(&mut is_specialised_after), [false, true]);
-    assert!(specialiser.find(&launch(8)).is_none());
-    assert_eq!([8, 9, 10, 11].map(&mut is_specialised_after), [false, false, false, true]);
-    assert!(specialiser.find(&launch(1000)).is_some());
-    assert!(specialiser.find(&Launch { grid: Dim3::ONE, ..launch(7) }).is_none());
 }

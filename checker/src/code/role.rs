@@ -140,9 +140,7 @@ impl Fact {
                     self.grain = Grain::Any;
                 }
             }
-            (Operation::Collective { .. }, _)
-                if written.mnemonic.form.syntax.starts_with("barrier.cluster") =>
-            {
+            (Operation::Collective { .. }, Opcode::ClusterArrive | Opcode::ClusterWait) => {
                 self.role = Role::Gathering
             }
             (Operation::Collective { op: Collective::Sync, .. } | Operation::Matrix { .. }, _) => {

@@ -46,6 +46,10 @@ impl<'a> Scopes<'a> {
         self.find(name).filter(|(binding, _)| binding.depth == self.depth).map(|(binding, _)| binding.symbol)
     }
 
+    pub fn are_closed(&self) -> bool {
+        self.depth == 0
+    }
+
     pub fn declare(&mut self, name: &'a str, symbol: Symbol) {
         let shadows = self.names.insert(name, self.bindings.len());
         self.bindings

@@ -179,11 +179,14 @@ impl<'a> Parser<'a> {
                 return Err(redeclared(name, variable.span));
             }
         } else if let Some(earlier) = self.scopes.declared_here(name) {
-            // An external declaration may be repeated, and may precede or follow the definition.
+            // Outside functions, an external declaration may be repeated, and may precede or follow the definition.
             let is_extern = |variable: &Variable| variable.linkage == Some(Linkage::Extern);
             let Symbol::Variable(earlier) = earlier else { return Err(redeclared(name, variable.span)) };
             let known = &mut self.module.variables[earlier.0 as usize];
-            if known.space != variable.space || !(is_extern(known) || is_extern(&variable)) {
+            if !self.scopes.are_closed()
+                || known.space != variable.space
+                || !(is_extern(known) || is_extern(&variable))
+            {
                 return Err(redeclared(name, variable.span));
             }
             if is_extern(known) {

@@ -12,7 +12,9 @@ LONG = [SAXPY, "--grid=2000000000,60000", "--block=1024", "--timeout=3", "--thre
 
 def on_terminal(words, **variables):
     others = {name: value for name, value in os.environ.items() if "COLOR" not in name}
-    return pexpect.spawn(COMMAND, words, env={**others, "TERM": "xterm", **variables}, encoding="utf-8", timeout=100)
+    return pexpect.spawn(
+        COMMAND, words, env={**others, "TERM": "xterm", **variables}, encoding="utf-8", timeout=100
+    )
 
 
 assert ESCAPE in on_terminal(["--help"]).read()

@@ -1,11 +1,18 @@
 //! Cuts out the code from one resume point to the suspensions that follow it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
 use super::{Outcome, Routine, Tier, WARP_LANES};
-use crate::ir::{Args, Copier, End, Function, Slot, Ty, Value, Wait};
+use crate::ir::{Args, Copier, End, Function, Op, Slot, ThreadOp, Ty, Value, Wait};
 use crate::journal::Journal;
+
+/// A segment of a large routine ends at the next join once it has its share of nodes. Else each would hold
+/// most of the routine, and take seconds to compile.
+const LARGE_ROUTINE_NODES: usize = 10_000;
+const SEGMENT_SHARE_NODES: usize = 300;
 
 /// Names a segment.
 #[derive(Clone, Copy)]
@@ -55,7 +62,13 @@ impl Routine {
         let start = copier.block(self.points[point].block);
         copier.builder.end(End::Jump(start));
 
-        for block in self.blocks_after(point) {
+        let blocks = self.blocks_after(point);
+        if blocks.values().any(Option::is_some) {
+            pass.remark(Action::Declined, None, || {
+                "to go on past a join, because the code is too large".into()
+            });
+        }
+        for (block, only_target) in blocks {
             copier.body(block);
             copier.builder.origin = None;
             let outcome = match function.blocks[block].end {
@@ -71,7 +84,8 @@ impl Routine {
                 End::Return => Outcome::Returned,
                 End::Exit => Outcome::Exited,
                 End::Jump(_) | End::Branch(..) => {
-                    copier.finish(block, |_| None);
+                    let only_target = only_target.map(|target| copier.block(target));
+                    copier.finish(block, |_| only_target);
                     continue;
                 }
             };
@@ -117,16 +131,31 @@ impl Routine {
         copy
     }
 
-    /// In reverse postorder.
-    fn blocks_after(&self, point: usize) -> Vec<usize> {
-        let mut found = std::collections::BTreeSet::new();
-        let mut work = vec![self.points[point].block];
-        while let Some(block) = work.pop() {
-            let end = &self.function.blocks[block].end;
-            if found.insert(block) && !matches!(end, End::Suspend(..)) {
-                work.extend(end.targets());
-            }
+    /// In reverse postorder, each with the one target to which its branch is cut down, if it is.
+    fn blocks_after(&self, point: usize) -> BTreeMap<usize, Option<usize>> {
+        let (mut found, mut nodes) = (BTreeMap::new(), 0);
+        let is_large = self.function.nodes.len() > LARGE_ROUTINE_NODES;
+        // Earliest first, so that the share goes to the loops around the start.
+        let mut work = BTreeSet::from([self.points[point].block]);
+        while let Some(index) = work.pop_first() {
+            let block = &self.function.blocks[index];
+            nodes += block.nodes.len();
+            let only_target =
+                self.parted_target(&block.end).filter(|_| is_large && nodes > SEGMENT_SHARE_NODES);
+            found.insert(index, only_target);
+            let targets = match block.end {
+                End::Suspend(..) => &[],
+                _ if only_target.is_some() => only_target.as_slice(),
+                _ => block.end.targets(),
+            };
+            work.extend(targets.iter().filter(|target| !found.contains_key(target)));
         }
-        found.into_iter().collect()
+        found
+    }
+
+    /// Where a join sends the lanes of a parted warp. Those of a whole one may wait there as well.
+    fn parted_target(&self, end: &End) -> Option<usize> {
+        let &End::Branch(condition, [_, parted]) = end else { return None };
+        (self.function[condition].op == Op::Thread(ThreadOp::WarpTogether)).then_some(parted)
     }
 }

@@ -26,7 +26,7 @@ pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[bool], journ
             }
             Step::Repeat(index) => polling[index],
         };
-        if suspends {
+        if suspends || joins[position] {
             schedule.waiting(position).iter().for_each(|&waiting| joins[waiting] = true);
         }
     }

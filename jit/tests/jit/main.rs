@@ -162,3 +162,19 @@ fn early_exits_and_whole_warp_collectives_stay_in_the_fast_tier() {
     );
     assert!(!text.report().general_tier);
 }
+
+#[test]
+fn only_a_large_kernel_is_cut_at_joins() {
+    let is_cut = |steps: u32| {
+        let step = |it| {
+            format!(
+                "ld.volatile.global.u32 %x, [%a+{}]; setp.lt.u32 %p, %t, %x; @%p bra L{it};
+                 shfl.sync.bfly.b32 %y, %y, 1, 31, %x; L{it}: st.global.u32 [%a], %y;",
+                4 * it
+            )
+        };
+        let remarks = Text::new(&(0..steps).map(step).collect::<String>()).remarks();
+        remarks.iter().any(|it| it == "0: declined to go on past a join, because the code is too large")
+    };
+    assert_eq!([30, 1000].map(is_cut), [false, true]);
+}

@@ -19,7 +19,7 @@ fn programs_that_were_built_otherwise(shop: &Workshop) -> Outcome {
         g++ -shared part.o $runtime -s -o libcublas.so.13
         g++ parts.o -L. -l:libcublas.so.13 -Wl,-rpath,$PWD -o closed
         g++ -shared -x c /dev/null -o libnvidia-ml.so.1
-        g++ parts.o -Wl,--no-as-needed -L. -l:libnvidia-ml.so.1 -o managing
+        g++ parts.o part.o $runtime -Wl,--no-as-needed -L. -l:libnvidia-ml.so.1 -o managing
         g++ parts.o part.o $runtime -o damaged
         objcopy -O binary -j .nv_fatbin damaged fatbin
         printf '\xff\xff\xff\xff\xff' | dd of=fatbin bs=1 seek=8 conv=notrunc

@@ -70,7 +70,7 @@ impl<'a> Analyzer<'a> {
                 self.max_blocks
             )),
             (Ok(program), None) => {
-                let origins = &Origins::new(&self.module.source.text, module, program);
+                let origins = &Origins::new(&self.module.source.text, lines, module, program);
                 let decoded = Decoded { module, origins, flows: &flows, program };
                 Ok(decoded.execution(Dim3::new(x, y, z), self.hooks))
             }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ptx_parser::LineIndex;
 use ptxrun_machine::cluster::ClusterRunner;
 use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
@@ -25,8 +26,9 @@ impl Executable {
     pub fn new(module: &Module, program: Arc<Program>, block: Dim3) -> Result<Self, RunError> {
         let hooks = module.hooks.lock().clone();
         let choices = module.options.jit_choices();
+        let text = &module.source.text;
         let origins =
-            |program: &Program| Arc::new(Origins::new(&module.source.text, &module.parsed, program));
+            |program: &Program| Arc::new(Origins::new(text, &LineIndex::new(text), &module.parsed, program));
         match module.options.engine {
             Engine::Audit => Audited::new(program.clone(), block, origins(&program)).map(Self::Audit),
             Engine::Emulator => ptxrun_emulator::Kernel::for_schedule(

@@ -1,7 +1,5 @@
 //! What the JIT's remarks say about an instruction: its line, its text, and the register that it writes.
 
-use std::collections::HashMap;
-
 use ptx_parser::{LineIndex, Module, Operand, StatementKind};
 use ptxrun_machine::program::{Instruction, Program, Site};
 
@@ -10,15 +8,10 @@ pub struct Origins(Vec<Vec<(u32, Option<String>, String)>>);
 
 impl Origins {
     /// `program` was decoded from `module`, which was parsed from `text`.
-    pub fn new(text: &str, module: &Module, program: &Program) -> Self {
-        let lines = LineIndex::new(text);
-        let bodies: HashMap<_, _> = module
-            .functions
-            .iter()
-            .filter_map(|function| Some((&function.name, function.body.as_ref()?)))
-            .collect();
+    pub fn new(text: &str, lines: &LineIndex, module: &Module, program: &Program) -> Self {
         let functions = program.functions.iter().map(|function| {
-            let body = bodies[&function.name];
+            let mut parsed = module.functions.iter().filter(|it| it.name == function.name);
+            let body = parsed.find_map(|it| it.body.as_ref()).expect("a decoded function has a body");
             let describe = |decoded: &Instruction| {
                 let Some(statement) = body.statements.get(decoded.origin as usize) else {
                     return (lines.line(body.end), None, "}".into());

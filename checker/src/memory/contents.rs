@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Origin;
 use crate::footprint::{Bytes, LINE_BYTES};
-use crate::race::{Offsets, Read};
+use crate::race::{Entry, Offsets};
 
 /// Lines are named by their distance from the first.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl Contents {
 
     /// The read is aligned, and within the memory.
     #[inline(always)]
-    pub fn are_defined(&mut self, read: &Read, offsets: &Offsets) -> bool {
+    pub fn are_defined(&mut self, entry: &Entry, offsets: &Offsets) -> bool {
         if self.defined.is_empty() {
             return true;
         }
@@ -41,8 +41,8 @@ impl Contents {
             self.whole_lines += 1;
         }
         let doubtful = lanes_where(|lane| offsets[lane] / LINE_BYTES as u32 >= self.whole_lines as u32);
-        let (words, bits) = (bytemuck::cast_slice::<_, u64>(&self.defined), u64::MAX >> (64 - read.size));
-        lanes_of(read.lanes & doubtful)
+        let (words, bits) = (bytemuck::cast_slice::<_, u64>(&self.defined), u64::MAX >> (64 - entry.size));
+        lanes_of(entry.lanes & doubtful)
             .all(|lane| !words[offsets[lane] as usize / 64] >> (offsets[lane] % 64) & bits == 0)
     }
 

@@ -11,7 +11,7 @@ use crate::finding::{Frame, Memory};
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
 use crate::host::HostStack;
 use crate::places::{Place, Places};
-use crate::race::{BlockId, History, Need, Reader, Readers, Time};
+use crate::race::{BlockId, History, Kind, Need, Reader, Readers, Time};
 
 const PAGE_LINES: usize = 16;
 
@@ -119,7 +119,7 @@ impl Region {
     #[inline(never)]
     fn take_over(&mut self, readers: Vec<Reader>, used: &mut usize) {
         for journal in readers.iter().flat_map(Reader::journals) {
-            journal.replay(|line, read| {
+            journal.replay(Kind::PLAIN_READ, |line, read| {
                 let history = self.history(self.start + line, used);
                 let before = history.heap_bytes();
                 history.add_late(read);

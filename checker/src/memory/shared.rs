@@ -6,7 +6,7 @@ use super::Contents;
 use crate::code::{Code, SHARED_GAP};
 use crate::finding::Memory;
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
-use crate::race::{Channel, History, Journal, Time};
+use crate::race::{Channel, History, Journal, Kind, Time};
 
 #[derive(Clone, Default)]
 pub struct Line {
@@ -19,26 +19,29 @@ pub struct Line {
     since: Time,
 }
 
-/// The plain reads since a barrier, until another access comes.
+/// The accesses of one kind since a barrier, until another kind comes.
 #[derive(Default)]
-pub struct FirstReads {
+pub struct FirstAccesses {
     journal: Journal,
+    kind: Option<Kind>,
     floor: Time,
     are_over: bool,
 }
 
-impl FirstReads {
+impl FirstAccesses {
+    /// Accesses of this kind must not race with each other.
     #[inline(always)]
-    pub fn since(&mut self, floor: Time) -> Option<&mut Journal> {
+    pub fn since(&mut self, floor: Time, kind: Kind) -> Option<&mut Journal> {
         self.follow(floor);
-        Some(&mut self.journal).filter(|journal| !self.are_over && journal.bytes() < Journal::MAX_BYTES)
+        let goes_on = !self.are_over && *self.kind.get_or_insert(kind) == kind;
+        Some(&mut self.journal).filter(|journal| goes_on && journal.bytes() < Journal::MAX_BYTES)
     }
 
     #[inline(always)]
     fn follow(&mut self, floor: Time) {
         if std::mem::replace(&mut self.floor, floor) != floor {
             self.journal.clear();
-            self.are_over = false;
+            (self.kind, self.are_over) = (None, false);
         }
     }
 }
@@ -56,7 +59,7 @@ impl Line {
 #[derive(Default)]
 pub struct Shared {
     pub lines: Vec<Line>,
-    pub first_reads: FirstReads,
+    pub first_accesses: FirstAccesses,
     pub contents: Contents,
     /// By address.
     pub channels: FxHashMap<u64, Channel>,
@@ -86,18 +89,20 @@ impl Shared {
         }
         self.contents.reset(self.lines.len() as u64 * LINE_BYTES);
         self.channels.clear();
-        self.first_reads.follow(Time::MAX);
+        self.first_accesses.follow(Time::MAX);
     }
 
     /// All that may access the line come after what was done before `floor`.
     #[inline(always)]
     pub fn history(&mut self, line: u64, floor: Time) -> &mut History {
-        self.first_reads.follow(floor);
-        if !std::mem::replace(&mut self.first_reads.are_over, true) {
-            let lines = &mut self.lines;
-            self.first_reads
+        self.first_accesses.follow(floor);
+        let (first, lines) = (&mut self.first_accesses, &mut self.lines);
+        if !std::mem::replace(&mut first.are_over, true)
+            && let Some(kind) = first.kind
+        {
+            first
                 .journal
-                .replay(|line, read| lines[(line / LINE_BYTES) as usize].history(floor).add_late(read));
+                .replay(kind, |line, it| lines[(line / LINE_BYTES) as usize].history(floor).add_late(it));
         }
         self.lines[(line / LINE_BYTES) as usize].history(floor)
     }

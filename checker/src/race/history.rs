@@ -120,12 +120,12 @@ impl History {
         true
     }
 
-    /// Adds a read that races with nothing here.
-    pub fn add_late(&mut self, read: &Access) {
+    /// Adds an access that races with nothing here.
+    pub fn add_late(&mut self, access: &Access) {
         if self.accesses.is_empty() {
             self.clear();
         }
-        self.push(read);
+        self.push(access);
     }
 
     #[inline(always)]

@@ -14,7 +14,7 @@ mod readers;
 pub use channel::Channel;
 pub use clock::Clock;
 pub use history::{Conflict, History, Present};
-pub use journal::{Journal, Offsets, Read};
+pub use journal::{Entry, Journal, Offsets};
 pub use order::Order;
 pub use readers::{Need, Reader, Readers};
 
@@ -54,6 +54,9 @@ pub struct Kind {
 }
 
 impl Kind {
+    pub const PLAIN_READ: Self = Self { writes: false, strength: Strength::Weak };
+    pub const ATOMIC_WRITE: Self = Self { writes: true, strength: Strength::Strong(Scope::Device) };
+
     /// Whether two such accesses need an order, if `scope` is the least that holds both threads.
     pub fn conflicts_with(self, other: Self, scope: Scope) -> bool {
         use Strength::*;

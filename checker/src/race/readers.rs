@@ -3,7 +3,7 @@
 use ptxrun_machine::lanes_of;
 use ptxrun_runtime::tool::Standing;
 
-use super::{BlockId, Journal, Offsets, Read, Time};
+use super::{BlockId, Entry, Journal, Offsets, Time};
 
 const PAGE_WORDS: usize = 256;
 
@@ -62,7 +62,7 @@ pub struct Reader {
 impl Reader {
     /// Whether this is the first read of the resident blocks.
     #[inline(always)]
-    pub fn add(&mut self, read: Read, offsets: &Offsets) -> bool {
+    pub fn add(&mut self, read: Entry, offsets: &Offsets) -> bool {
         let (was_empty, mut rest) = (self.running.is_empty(), lanes_of(read.lanes));
         if rest.any(|lane| !self.sealed.has(offsets[lane], read.size)) {
             self.running.push(read, offsets);

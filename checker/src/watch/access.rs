@@ -33,10 +33,6 @@ impl Touch {
         Self { actor, kind: Kind { writes, strength }, defines: writes, succeeds: false }
     }
 
-    fn is_plain_read(&self) -> bool {
-        !self.kind.writes && self.kind.strength == Strength::Weak
-    }
-
     #[inline(always)]
     pub fn access(&self, footprint: Footprint, time: Time) -> Access {
         let Actor { block, warp, place } = self.actor;
@@ -103,8 +99,7 @@ impl Watcher<'_, '_> {
         if is_synchronising && access.kind != AccessKind::Store {
             self.acquire_through_memory(step, fact, &addresses);
         }
-        let is_noted =
-            touch.is_plain_read() && self.note_read(actor, step.executing, &addresses, size).is_some();
+        let is_noted = self.note_access(&touch, step.executing, &addresses, size).is_some();
         let undefined_lanes =
             if is_noted { 0 } else { self.touch_lines(&touch, fact.role, step.executing, &addresses, size) };
         if self.run.follows_values {
@@ -187,7 +182,7 @@ impl Watcher<'_, '_> {
                 self.run.progress.note_poll(region.kind.is_some_and(|kind| kind.is_visible_to_host()));
             }
             if self.run.finds_races && generic == line {
-                if touch.kind.writes || touch.is_plain_read() {
+                if touch.kind.writes || touch.kind == Kind::PLAIN_READ {
                     let need = if touch.kind.writes { Need::Writes } else { Need::Reads };
                     region.prepare(self.run.number, need, &self.process.standings, used);
                 }

@@ -1,5 +1,7 @@
 //! What each name means in nested scopes.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
 use crate::{Special, Symbol, VariableId};
@@ -10,18 +12,16 @@ struct Binding {
     symbol: Symbol,
     /// For the prefix of a `%r<N>` declaration.
     count: u32,
-    /// Whether each number is a variable of its own, the first of which is `symbol`.
-    is_spread: bool,
     shadows: Option<usize>,
 }
 
 #[derive(Default)]
 pub struct Scopes<'a> {
     /// In the order of declaration, each with its name.
-    bindings: Vec<(&'a str, Binding)>,
+    bindings: Vec<(Cow<'a, str>, Binding)>,
     /// The innermost binding of each plain name, and of each prefix of numbered registers.
-    names: FxHashMap<&'a str, usize>,
-    prefixes: FxHashMap<&'a str, usize>,
+    names: FxHashMap<Cow<'a, str>, usize>,
+    prefixes: FxHashMap<Cow<'a, str>, usize>,
     depth: usize,
 }
 
@@ -35,7 +35,7 @@ impl<'a> Scopes<'a> {
             let table = if binding.count > 0 { &mut self.prefixes } else { &mut self.names };
             match binding.shadows {
                 Some(outer) => table.insert(name, outer),
-                None => table.remove(name),
+                None => table.remove(&name),
             };
         }
         self.depth -= 1;
@@ -50,26 +50,20 @@ impl<'a> Scopes<'a> {
         self.depth == 0
     }
 
-    pub fn declare(&mut self, name: &'a str, symbol: Symbol) {
-        let shadows = self.names.insert(name, self.bindings.len());
-        self.bindings
-            .push((name, Binding { depth: self.depth, symbol, count: 0, is_spread: false, shadows }));
+    pub fn declare(&mut self, name: impl Into<Cow<'a, str>>, symbol: Symbol) {
+        let name = name.into();
+        let shadows = self.names.insert(name.clone(), self.bindings.len());
+        self.bindings.push((name, Binding { depth: self.depth, symbol, count: 0, shadows }));
     }
 
     /// Returns false if this scope already has the prefix.
-    pub fn declare_numbered(
-        &mut self,
-        prefix: &'a str,
-        variable: VariableId,
-        count: u32,
-        is_spread: bool,
-    ) -> bool {
+    pub fn declare_numbered(&mut self, prefix: &'a str, variable: VariableId, count: u32) -> bool {
         let shadows = self.prefixes.get(prefix).copied();
         let is_new = shadows.is_none_or(|at| self.bindings[at].1.depth < self.depth);
         if is_new && count > 0 {
-            self.prefixes.insert(prefix, self.bindings.len());
+            self.prefixes.insert(prefix.into(), self.bindings.len());
             let symbol = Symbol::Variable(variable);
-            self.bindings.push((prefix, Binding { depth: self.depth, symbol, count, is_spread, shadows }));
+            self.bindings.push((prefix.into(), Binding { depth: self.depth, symbol, count, shadows }));
         }
         is_new
     }
@@ -82,12 +76,7 @@ impl<'a> Scopes<'a> {
     fn find(&self, name: &str) -> Option<(Binding, u32)> {
         let plain = self.names.get(name).map(|&at| (at, 0));
         let (at, index) = plain.max(self.find_numbered(name))?;
-        Some(match self.bindings[at].1 {
-            binding @ Binding { is_spread: true, symbol: Symbol::Variable(first), .. } => {
-                (Binding { symbol: Symbol::Variable(VariableId(first.0 + index)), ..binding }, 0)
-            }
-            binding => (binding, index),
-        })
+        Some((self.bindings[at].1, index))
     }
 
     fn find_numbered(&self, name: &str) -> Option<(usize, u32)> {

@@ -155,7 +155,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn declare_each(&mut self, prefix: &'a str, template: Variable, count: u32) -> Result<Range<u32>> {
+    fn declare_each(&mut self, prefix: &str, template: Variable, count: u32) -> Result<Range<u32>> {
         let first = self.module.variables.len() as u32;
         self.numbered_variables += count;
         if self.numbered_variables > MAX_NUMBERED_IN_MODULE {
@@ -163,19 +163,21 @@ impl<'a> Parser<'a> {
                 format!("`name<count>` declares more than {MAX_NUMBERED_IN_MODULE} scalars in this module");
             return self.fail(template.span.start as usize, message);
         }
-        if !self.scopes.declare_numbered(prefix, VariableId(first), count, true) {
-            return Err(redeclared(prefix, template.span));
+        for number in 0..count {
+            let name = format!("{prefix}{number}");
+            if self.scopes.declared_here(&name).is_some() {
+                return Err(redeclared(&name, template.span));
+            }
+            self.scopes.declare(name.clone(), Symbol::Variable(VariableId(first + number)));
+            self.module.variables.push(Variable { name, count: None, ..template.clone() });
         }
-        let numbered =
-            |number| Variable { name: format!("{prefix}{number}"), count: None, ..template.clone() };
-        self.module.variables.extend((0..count).map(numbered));
         Ok(first..first + count)
     }
 
     fn declare(&mut self, name: &'a str, variable: Variable) -> Result<VariableId> {
         let id = VariableId(self.module.variables.len() as u32);
         if let Some(count) = variable.count {
-            if !self.scopes.declare_numbered(name, id, count, false) {
+            if !self.scopes.declare_numbered(name, id, count) {
                 return Err(redeclared(name, variable.span));
             }
         } else if let Some(earlier) = self.scopes.declared_here(name) {

@@ -18,6 +18,8 @@ fn in_instructions() {
         ("add.s32 %r0, %r1, %r4;", "`%r4` is not declared", "%r4"),
         ("{ .reg .b32 t; } mov.b32 t, 0;", "`t` is not declared", "t"),
         (".extern .global .b8 x; .global .b8 x;", "`x` is already declared in this scope", "x"),
+        (".local .b8 x1, x<2>;", "`x1` is already declared in this scope", "x"),
+        (".local .b8 x<11>, x1<2>;", "`x10` is already declared in this scope", "x1"),
         ("add.s32 %r0, %d1, 1;", "expected a `.s32` operand, found the `.b64` register `%d1`", "%d1"),
         ("add.s32 %r0, %f1, 1;", "expected a `.s32` operand, found the `.f32` register `%f1`", "%f1"),
         ("mul.wide.s32 %r0, %r1, 1;", "expected a `.s64` operand, found the `.b32` register `%r0`", "%r0"),

@@ -96,7 +96,9 @@ impl Process {
     /// All that grows with the memory that kernels touch, or with their threads.
     #[inline]
     pub fn shadow_bytes(&self) -> usize {
-        self.regions.shadow_bytes + Clock::total_bytes() + self.channels.len() * Channel::TYPICAL_BYTES
+        self.regions.shadow_bytes
+            + Clock::total_bytes()
+            + self.channels.capacity() * size_of::<(u64, Channel)>()
     }
 
     pub fn host_did(&mut self, event: HostEvent) {

@@ -32,6 +32,8 @@ struct Lane {
     known: Clock,
     /// By scope, where the lane stood at its last fence.
     fenced: [Option<Standing>; 3],
+    /// What a store of this scope has released since then.
+    stored: Option<(Scope, Channel)>,
     /// By scope, what a fence would acquire.
     observed: [Clock; 3],
 }
@@ -137,6 +139,7 @@ impl Order {
             let lane = self.lane(warp, lane);
             let standing = Standing { of_warp: of_warp.clone(), own: lane.known.clone(), time };
             lane.fenced[..=scope as usize].fill(Some(standing));
+            lane.stored = None;
         }
     }
 
@@ -165,7 +168,26 @@ impl Order {
         clock.iter().for_each(|clock| channel.publish(self.audience(scope), clock));
     }
 
-    /// Likewise, a strong read.
+    /// What a store of this scope releases, if only by the lane's fences. `scopes` are those that it reaches.
+    pub fn store(
+        &mut self,
+        warp: usize,
+        lane: usize,
+        scope: Scope,
+        scopes: impl Iterator<Item = Scope>,
+    ) -> Channel {
+        let mut channel = Channel::default();
+        if !self.has_fenced(warp, lane) {
+            return channel;
+        } else if let Some((_, known)) = self.lane(warp, lane).stored.as_ref().filter(|it| it.0 == scope) {
+            return known.clone();
+        }
+        scopes.for_each(|scope| self.write(&mut channel, warp, lane, scope, false));
+        self.lane(warp, lane).stored = Some((scope, channel.clone()));
+        channel
+    }
+
+    /// A lane's strong read, at one of the scopes that it reaches.
     pub fn read(&mut self, channel: &Channel, warp: usize, lane: usize, scope: Scope, acquires: bool) {
         if let Some(clock) = channel.get(self.audience(scope)) {
             self.observe(warp, lane, scope, acquires, clock);

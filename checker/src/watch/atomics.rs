@@ -1,10 +1,14 @@
 //! Fences, and the strong accesses through which they order others.
 
+use std::collections::hash_map::Entry;
+
 use ptxrun_emulator::{AccessKind, Step};
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::space::Space;
+use rustc_hash::FxHashMap;
 
 use super::Watcher;
+use super::blocks::Block;
 use crate::code::Fact;
 use crate::race::{Channel, Scope, Strength};
 
@@ -38,7 +42,10 @@ impl Watcher<'_, '_> {
         // A plain store may be to a word that is polled.
         if fact.strength != Strength::Weak || self.run.code.polls {
             for lane in self.run.launch.lanes_in_turn(step.executing) {
-                self.write_channel(step.warp, lane, fact, addresses[lane], kind != AccessKind::Store);
+                match kind {
+                    AccessKind::Store => self.replace_channel(step.warp, lane, fact, addresses[lane]),
+                    _ => self.update_channel(step.warp, lane, fact, addresses[lane]),
+                }
             }
             self.weigh_shadow();
         }
@@ -53,26 +60,44 @@ impl Watcher<'_, '_> {
     }
 
     /// An update carries on what earlier writes have released, some of them by lanes of this very instruction.
-    pub(super) fn write_channel(
-        &mut self,
-        warp: usize,
-        lane: usize,
-        fact: &Fact,
-        address: u64,
-        updates: bool,
-    ) {
+    pub(super) fn update_channel(&mut self, warp: usize, lane: usize, fact: &Fact, address: u64) {
         let has_news = fact.releases || self.block().order.has_fenced(warp, lane);
-        if updates {
-            self.read_channel(warp, lane, fact, address);
-        }
+        self.read_channel(warp, lane, fact, address);
         self.with_channel(address, has_news, |this, channel| {
-            if !updates {
-                channel.clear();
-            }
             for scope in this.scopes_of(fact) {
                 this.block().order.write(channel, warp, lane, scope, fact.releases);
             }
         });
+    }
+
+    fn replace_channel(&mut self, warp: usize, lane: usize, fact: &Fact, generic: u64) {
+        let (scopes, order, mut channel) =
+            (self.scopes_of(fact), &mut self.block().order, Channel::default());
+        if fact.releases {
+            scopes.for_each(|scope| order.write(&mut channel, warp, lane, scope, true));
+        } else {
+            channel = order.store(warp, lane, fact.scope.unwrap_or(Scope::Device), scopes);
+        }
+        let block = order.block;
+        let is_passing = channel.ends_with(block) && Space::resolve(generic).0 == Space::Global;
+        let Some((channels, address)) = self.channels(generic) else { return };
+        let earlier =
+            if channel.is_empty() { channels.remove(&address) } else { channels.insert(address, channel) };
+        if is_passing && !earlier.is_some_and(|it| it.ends_with(block)) {
+            self.block().passing_channels.push(address);
+        }
+    }
+
+    /// The block has ended.
+    pub(super) fn close_channels(&mut self) {
+        let Block { order, passing_channels, .. } = self.run.blocks.current();
+        for address in passing_channels.drain(..) {
+            if let Entry::Occupied(entry) = self.process.channels.entry(address)
+                && entry.get().ends_with(order.block)
+            {
+                entry.remove();
+            }
+        }
     }
 
     fn scopes_of(&self, fact: &Fact) -> impl Iterator<Item = Scope> + use<> {
@@ -83,27 +108,24 @@ impl Watcher<'_, '_> {
         has.into_iter().flatten()
     }
 
+    /// The table that has the channel of a word, if it can have one, and its address there.
+    fn channels(&mut self, generic: u64) -> Option<(&mut FxHashMap<u64, Channel>, u64)> {
+        match Space::resolve(generic) {
+            (Space::Global, address) => Some((&mut self.process.channels, address)),
+            (Space::Shared, address) => {
+                let (owner, address) = self.run.owner_of(address)?;
+                Some((&mut self.run.blocks.all[owner].shared.channels, address))
+            }
+            _ => None,
+        }
+    }
+
     /// Does nothing if the word has no channel, unless it `opens` one.
     fn with_channel(&mut self, generic: u64, opens: bool, action: impl FnOnce(&mut Self, &mut Channel)) {
-        let (owner, address) = match Space::resolve(generic) {
-            (Space::Global, address) => (None, address),
-            (Space::Shared, address) => match self.run.owner_of(address) {
-                Some((owner, address)) => (Some(owner), address),
-                None => return,
-            },
-            _ => return,
-        };
-        fn channels<'a>(
-            this: &'a mut Watcher,
-            owner: Option<usize>,
-        ) -> &'a mut rustc_hash::FxHashMap<u64, Channel> {
-            owner.map_or(&mut this.process.channels, |owner| &mut this.run.blocks.all[owner].shared.channels)
-        }
-        if let Some(mut channel) =
-            channels(self, owner).remove(&address).or_else(|| opens.then(Channel::default))
-        {
+        let found = self.channels(generic).map(|(channels, address)| channels.remove(&address));
+        if let Some(mut channel) = found.and_then(|found| found.or_else(|| opens.then(Channel::default))) {
             action(self, &mut channel);
-            channels(self, owner).insert(address, channel);
+            self.channels(generic).map(|(channels, address)| channels.insert(address, channel));
         }
     }
 }

@@ -25,6 +25,8 @@ pub struct Block {
     pub warps: Vec<Warp>,
     pub barriers: Barriers,
     pub copies: Copies,
+    /// The global words through which it has released something to itself alone.
+    pub passing_channels: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -35,8 +37,9 @@ pub struct Warp {
     /// By depth and lane.
     pub calls: Vec<[Option<Call>; WARP_SIZE]>,
     pub meetings: Vec<Meeting>,
-    /// Where its lanes last wrote memory, each lane in one entry at most.
-    last_writes: Vec<(u32, Place)>,
+    /// The lanes that have written memory, and where each last did.
+    writers: u32,
+    last_writes: [Place; WARP_SIZE],
 }
 
 #[derive(Clone, Copy)]
@@ -49,11 +52,11 @@ pub struct Call {
 impl Warp {
     #[inline]
     pub fn note_write(&mut self, lanes: u32, place: Place) {
-        self.last_writes.retain_mut(|(earlier, _)| {
-            *earlier &= !lanes;
-            *earlier != 0
-        });
-        self.last_writes.push((lanes, place));
+        self.writers |= lanes;
+        match lanes {
+            u32::MAX => self.last_writes.fill(place),
+            _ => lanes_of(lanes).for_each(|lane| self.last_writes[lane] = place),
+        }
     }
 }
 
@@ -136,6 +139,7 @@ impl Watcher<'_, '_> {
                 warps: (0..threads).step_by(WARP_SIZE).map(|_| Warp::default()).collect(),
                 barriers: Barriers::default(),
                 copies: Copies::default(),
+                passing_channels: Vec::new(),
             });
             blocks.all.len() - 1
         });
@@ -148,7 +152,7 @@ impl Watcher<'_, '_> {
             let state = &mut self.block().warps[warp];
             state.live = u32::MAX >> (WARP_SIZE * (warp + 1)).saturating_sub(threads as usize);
             state.local.forget_from(0, u32::MAX);
-            state.last_writes.clear();
+            state.writers = 0;
             let live = state.live;
             self.begin_registers(warp, live, 0, FunctionId(0));
         }
@@ -189,15 +193,12 @@ impl Watcher<'_, '_> {
     /// One of these lanes that has ended, although its last write lies beyond `place`, with that write.
     pub(super) fn bypasser(&mut self, warp: usize, lanes: u32, place: Place) -> Option<(Actor, usize)> {
         let (block, places) = (&self.run.blocks.all[self.run.blocks.current], &self.process.places);
-        let gone = lanes & !block.warps[warp].live;
-        let mut writes = block.warps[warp].last_writes.iter().filter(|(lanes, _)| lanes & gone != 0);
-        let &(lanes, write) = writes.find(|&&(_, write)| {
+        let Warp { live, writers, ref last_writes, .. } = block.warps[warp];
+        let lane = lanes_of(lanes & writers & !live).find(|&lane| {
+            let write = last_writes[lane];
             let is_past = || self.run.code.is_past(&places.stack(write), &places.stack(place));
             *self.run.passings.entry((write, place)).or_insert_with(is_past)
         })?;
-        Some((
-            Actor { block: block.order.block, warp, place: write },
-            (lanes & gone).trailing_zeros() as usize,
-        ))
+        Some((Actor { block: block.order.block, warp, place: last_writes[lane] }, lane))
     }
 }

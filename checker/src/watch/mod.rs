@@ -162,6 +162,7 @@ impl Observer for Watcher<'_, '_> {
 
     fn block_finished(&mut self, _: Dim3) {
         self.seal_reads();
+        self.close_channels();
         self.weigh_shadow();
         self.run.blocks.finish();
     }

@@ -38,7 +38,7 @@ impl Watcher<'_, '_> {
             (Service::WideAtomic(_), _) => {
                 self.read_channel(step.warp, lane, fact, first);
                 self.touch_range(&Touch::new(actor, true, fact.strength), lane, first, 16, None);
-                self.write_channel(step.warp, lane, fact, first, true);
+                self.update_channel(step.warp, lane, fact, first);
             }
             (&Service::Async(AsyncOp::Barrier(update)), Some(_)) => {
                 self.update_barrier(step, call, update, first)

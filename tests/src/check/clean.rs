@@ -13,7 +13,8 @@ const NOT_CLEAN: [&str; 5] =
 pub fn trials() -> Vec<Trial> {
     let algorithms = programs::cases(api::source("algorithms")).map(|case| {
         Trial::test(format!("check::clean::algorithms::{case}"), move || {
-            Checked::run(&[&"--", &api::build("algorithms")?, &case], |command| {
+            // The radix sort polls, so that each of its stores after a fence may release.
+            Checked::run(&[&"--max-shadow=12", &"--", &api::build("algorithms")?, &case], |command| {
                 _ = command.env("COUNT", "50001")
             })?
             .expect_clean()

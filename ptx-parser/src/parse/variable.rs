@@ -12,6 +12,7 @@ use crate::{
 const MAX_DIMENSIONS: usize = 32;
 /// For `name<count>` outside the registers, where each is a variable of its own.
 const MAX_NUMBERED_VARIABLES: u32 = 256;
+const MAX_NUMBERED_NAME_BYTES: usize = 256;
 const MAX_NUMBERED_IN_MODULE: u32 = 1 << 16;
 
 impl<'a> Parser<'a> {
@@ -158,7 +159,11 @@ impl<'a> Parser<'a> {
     fn declare_each(&mut self, prefix: &str, template: Variable, count: u32) -> Result<Range<u32>> {
         let first = self.module.variables.len() as u32;
         self.numbered_variables += count;
-        if self.numbered_variables > MAX_NUMBERED_IN_MODULE {
+        if prefix.len() > MAX_NUMBERED_NAME_BYTES {
+            let message =
+                format!("the name of numbered scalars has more than {MAX_NUMBERED_NAME_BYTES} characters");
+            return self.fail(template.span.start as usize, message);
+        } else if self.numbered_variables > MAX_NUMBERED_IN_MODULE {
             let message =
                 format!("`name<count>` declares more than {MAX_NUMBERED_IN_MODULE} scalars in this module");
             return self.fail(template.span.start as usize, message);

@@ -31,6 +31,7 @@ fn a_module_beyond_a_limit() {
         (kernel(&"add.u32 %r, %r, 1;\n".repeat(600_000)), "500000 statements"),
         (format!(".func f(.param .b8 p[60000]) {{ ret; }} {}", kernel(&call)), "over 8388608"),
         ((0..4000).map(|it| format!(".global .b8 x{it}_<256>;")).collect(), "65536 scalars"),
+        (format!(".global .b8 {}<256>;", "x".repeat(1_000_000)), "256 characters"),
         (used("const", 65_537), "65536 bytes"),
         (used("global", 1 << 41), "global"),
         (used("global", 1 << 39), "cannot allocate"),

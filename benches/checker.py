@@ -13,7 +13,7 @@ import numpy as np
 from cases import CASES, Case, floats, line, sparse_product, zeros
 from observers import PLAIN, REFUSED, launch, seconds
 
-ROUNDS = 3
+ROUNDS = 9
 # A tenth of the threads, and then all.
 GROWING = [line("reduce", n, lambda n: [n, floats(n), zeros(n // 256)]) for n in [1 << 21, 10 << 21]]
 GROWING += [line("spmv", n, sparse_product) for n in [1 << 16, 10 << 16]]
@@ -41,8 +41,9 @@ def main() -> None:
             print(f"{case.kernel:<18}{1000 * plain:12.0f}{ratios[-1]:12.1f}{shadow:12.1f}", flush=True)
         print(f"{'geometric mean':<30}{geometric_mean(ratios):12.1f}\n")
         for case in GROWING if not names else []:
-            _, checked, shadow = costs(case, Path(folder))
-            print(f"{case.kernel} with {256 * case.grid[0]} threads: {checked:.2f} s, memory {shadow:.2f}")
+            plain, checked, shadow = costs(case, Path(folder))
+            name = f"{case.kernel} with {256 * case.grid[0]} threads"
+            print(f"{name}: plain {plain:.3f} s, checked {checked:.3f} s, memory {shadow:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 //! Typed arrays on the host: as text, as generated data and as `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 
 use half::f16;
-use npyz::{DType, NpyFile, Order, TypeChar, WriterBuilder};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
 /// A number that an array can hold.
-trait Number: bytemuck::Pod + npyz::AutoSerialize + npyz::Deserialize {
+trait Number: bytemuck::Pod + npyz::AutoSerialize {
     fn parse(text: &str) -> Option<Self>;
     /// Integers wrap around.
     fn from_index(index: u64) -> Self;
@@ -187,30 +187,33 @@ impl Array {
     }
 
     pub fn load(path: &Path) -> io::Result<Self> {
-        fn read<T: Number>(file: NpyFile<BufReader<File>>) -> io::Result<Vec<u8>> {
-            let mut bytes = Vec::new();
-            for value in file.data::<T>().map_err(io::Error::other)? {
-                let cut_short = |error| io::Error::other(format!("the data ends early: {error}"));
-                bytes.extend_from_slice(bytemuck::bytes_of(&value.map_err(cut_short)?));
+        let mut file = BufReader::new(File::open(path)?);
+        let header = NpyHeader::from_reader(&mut file)?;
+        let element = match header.dtype() {
+            DType::Plain(plain) => {
+                Type::of_numpy(plain.type_char(), plain.size_field()).map(|ty| (ty, plain.endianness()))
             }
-            Ok(bytes)
-        }
-        let file = NpyFile::new(BufReader::new(File::open(path)?))?;
-        let ty = match file.dtype() {
-            DType::Plain(plain) => Type::of_numpy(plain.type_char(), plain.size_field()),
             _ => None,
         };
         let unsupported =
-            format!("its elements are {}, not integers or floats of up to 64 bits", file.dtype().descr());
-        let ty = ty.ok_or_else(|| io::Error::other(unsupported))?;
-        let shape = file.shape().to_vec();
-        if file.order() == Order::Fortran && shape.iter().filter(|&&size| size > 1).count() > 1 {
+            format!("its elements are {}, not integers or floats of up to 64 bits", header.dtype().descr());
+        let (ty, endianness) = element.ok_or_else(|| io::Error::other(unsupported))?;
+        let shape = header.shape().to_vec();
+        if header.order() == Order::Fortran && shape.iter().filter(|&&size| size > 1).count() > 1 {
             return Err(io::Error::other(
                 "it is in Fortran order, and a kernel could expect either. \
                  Save `numpy.ascontiguousarray(a)` for rows first, or `a.T` for columns first",
             ));
         }
-        Ok(Self { ty, shape, bytes: typed!(ty, read(file))? })
+        let size = shape.iter().fold(ty.bytes() as u64, |size, &length| size.saturating_mul(length));
+        let mut bytes = Vec::new();
+        if (file.take(size).read_to_end(&mut bytes)? as u64) < size {
+            return Err(io::Error::other(format!("the data ends early, after {} bytes", bytes.len())));
+        }
+        if endianness == Endianness::Big {
+            bytes.chunks_exact_mut(ty.bytes()).for_each(<[u8]>::reverse);
+        }
+        Ok(Self { ty, shape, bytes })
     }
 
     pub fn save(&self, file: &File) -> io::Result<()> {

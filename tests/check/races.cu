@@ -297,3 +297,9 @@ KERNEL long_reader(u32 *out, u32 *table, u32 n) {
     if (B == 1 && T == 0) table[BUG ? 100 : 101] = 1;  // reported: race
 }
 CASE(write_after_very_many_reads) { RUN(long_reader, 2, 32, cleared(64), cleared(102), 40000); }
+
+KERNEL shifted_reader(u32 *out, u32 *table) {
+    if (B < 2) out[B * 32 + T] = table[T + 16 + B];
+    if (B == 2 && T == 0) table[BUG ? 48 : 49] = 1;  // reported: race
+}
+CASE(write_to_the_last_word_of_an_overlapping_read) { RUN(shifted_reader, 3, 32, cleared(64), cleared(64)); }

@@ -16,14 +16,30 @@ pub struct Entry {
     pub warp: u8,
     pub size: u8,
     pub lanes: u32,
+    /// All lanes take part, each right after the one before.
+    pub is_row: bool,
     pub time: Time,
     pub place: Place,
+}
+
+impl Entry {
+    pub fn row_bytes(&self) -> u32 {
+        WARP_SIZE as u32 * u32::from(self.size)
+    }
+
+    /// Each lane with its offset, from those that a journal keeps.
+    pub fn spread(self, kept: &[u32]) -> impl Iterator<Item = (usize, u32)> {
+        lanes_of(self.lanes).enumerate().map(move |(index, lane)| match self.is_row {
+            true => (lane, kept[0] + lane as u32 * u32::from(self.size)),
+            false => (lane, kept[index]),
+        })
+    }
 }
 
 #[derive(Default)]
 pub struct Journal {
     entries: Vec<Entry>,
-    /// One for each lane of each entry.
+    /// One for each row, and one for each lane of the other entries.
     offsets: Vec<u32>,
 }
 
@@ -34,13 +50,21 @@ impl Journal {
     #[inline]
     pub fn push(&mut self, entry: Entry, offsets: &Offsets) {
         match entry.lanes {
+            _ if entry.is_row => self.offsets.push(offsets[0]),
             u32::MAX => self.offsets.extend_from_slice(offsets),
             lanes => self.offsets.extend(lanes_of(lanes).map(|lane| offsets[lane])),
         }
         self.entries.push(entry);
     }
 
-    /// Keeps only the lanes whose offset is wanted.
+    /// Takes what [`Self::iter`] gives.
+    #[inline]
+    pub fn push_whole(&mut self, entry: Entry, kept: &[u32]) {
+        self.offsets.extend_from_slice(kept);
+        self.entries.push(entry);
+    }
+
+    /// Likewise, but keeps only the lanes whose offset is wanted. The entry is no row.
     #[inline]
     pub fn push_some(&mut self, entry: Entry, offsets: &[u32], mut is_wanted: impl FnMut(u32) -> bool) {
         let (mut lanes, mut count, mut wanted) = (0, 0, Offsets::default());
@@ -70,15 +94,16 @@ impl Journal {
 
     pub fn iter(&self) -> impl Iterator<Item = (Entry, &[u32])> {
         self.entries.iter().scan(&self.offsets[..], |rest, &entry| {
-            Some((entry, rest.split_off(..entry.lanes.count_ones() as usize)?))
+            let count = if entry.is_row { 1 } else { entry.lanes.count_ones() as usize };
+            Some((entry, rest.split_off(..count)?))
         })
     }
 
     /// Gives each line's distance from the first, with an access's part there.
     pub fn replay(&self, kind: Kind, mut add: impl FnMut(u64, &Access)) {
         let mut parts = Vec::new();
-        for (Entry { block, warp, size, lanes, time, place }, offsets) in self.iter() {
-            split_into(&mut parts, lanes_of(lanes).zip(offsets.iter().map(|&offset| offset.into())), size);
+        for (entry @ Entry { block, warp, size, time, place, .. }, kept) in self.iter() {
+            split_into(&mut parts, entry.spread(kept).map(|(lane, offset)| (lane, offset.into())), size);
             for &(line, footprint) in &parts {
                 add(line, &Access { footprint, block, warp, time, kind, place });
             }

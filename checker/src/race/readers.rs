@@ -14,11 +14,21 @@ struct Marks {
     bytes: usize,
 }
 
-/// The page, word and bits of an aligned access.
+/// The page, word and bits of bytes that lie within one word of marks, as those of an aligned access do.
 #[inline(always)]
 fn locate(offset: u32, size: u8) -> (usize, usize, u64) {
     let word = offset as usize / 64;
     (word / PAGE_WORDS, word % PAGE_WORDS, u64::MAX >> (64 - size) << (offset % 64))
+}
+
+/// Cuts a row into offsets and sizes that [`locate`] takes.
+#[inline(always)]
+fn pieces(row: &Entry, start: u32) -> impl Iterator<Item = (u32, u8)> {
+    let last = start + (row.row_bytes() - 1);
+    (start / 64..last / 64 + 1).map(move |word| {
+        let first = start.max(64 * word);
+        (first, (last.min(64 * word + 63) - first) as u8 + 1)
+    })
 }
 
 impl Marks {
@@ -63,8 +73,12 @@ impl Reader {
     /// Whether this is the first read of the resident blocks.
     #[inline(always)]
     pub fn add(&mut self, read: Entry, offsets: &Offsets) -> bool {
-        let (was_empty, mut rest) = (self.running.is_empty(), lanes_of(read.lanes));
-        if rest.any(|lane| !self.sealed.has(offsets[lane], read.size)) {
+        let was_empty = self.running.is_empty();
+        let is_sealed = match read.is_row {
+            true => pieces(&read, offsets[0]).all(|(offset, size)| self.sealed.has(offset, size)),
+            false => lanes_of(read.lanes).all(|lane| self.sealed.has(offsets[lane], read.size)),
+        };
+        if !is_sealed {
             self.running.push(read, offsets);
         }
         was_empty && !self.running.is_empty()
@@ -75,12 +89,17 @@ impl Reader {
         let mut others = Journal::default();
         for (read, offsets) in self.running.iter() {
             if read.block != block {
-                others.push_some(read, offsets, |_| true);
-            } else if read.time >= released {
-                self.ended.push_some(read, offsets, |offset| self.sealed.add(offset, read.size));
-            } else {
-                self.ended.push_some(read, offsets, |_| true);
+                others.push_whole(read, offsets);
+            } else if read.time < released {
+                self.ended.push_whole(read, offsets);
                 self.unsealed_bytes += size_of_val(&read) + size_of_val(offsets);
+            } else if read.is_row {
+                let added = pieces(&read, offsets[0]).filter(|&(offset, size)| self.sealed.add(offset, size));
+                if added.count() > 0 {
+                    self.ended.push_whole(read, offsets);
+                }
+            } else {
+                self.ended.push_some(read, offsets, |offset| self.sealed.add(offset, read.size));
             }
         }
         self.running.clear();
@@ -102,7 +121,7 @@ impl Reader {
 
     fn covers(&self, other: &Self) -> bool {
         let mut reads = other.journals().into_iter().flat_map(Journal::iter);
-        reads.all(|(read, offsets)| offsets.iter().all(|&offset| self.sealed.has(offset, read.size)))
+        reads.all(|(read, kept)| read.spread(kept).all(|(_, offset)| self.sealed.has(offset, read.size)))
     }
 }
 

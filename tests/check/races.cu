@@ -303,3 +303,9 @@ KERNEL shifted_reader(u32 *out, u32 *table) {
     if (B == 2 && T == 0) table[BUG ? 48 : 49] = 1;  // reported: race
 }
 CASE(write_to_the_last_word_of_an_overlapping_read) { RUN(shifted_reader, 3, 32, cleared(64), cleared(64)); }
+
+KERNEL broadcast_reader(u32 *out, u32 *table) {
+    if (B < 2) out[B * 32 + T] = table[7 + B];
+    if (B == 2 && T == 0) table[BUG ? 8 : 9] = 1;  // reported: race
+}
+CASE(write_to_a_word_that_a_whole_warp_has_read) { RUN(broadcast_reader, 3, 32, cleared(64), cleared(64)); }

@@ -1,6 +1,7 @@
 //! Accesses that are only noted down: plain reads, or else atomic updates. They can race with nothing until
 //! another kind of access comes.
 
+use ptxrun_machine::row::lanes_where;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use super::{Access, BlockId, Kind, Time};
@@ -16,22 +17,32 @@ pub struct Entry {
     pub warp: u8,
     pub size: u8,
     pub lanes: u32,
-    /// All lanes take part, each right after the one before.
-    pub is_row: bool,
+    /// For a row: all lanes take part, each at the same place as the one before or right after it.
+    pub stride: Option<u8>,
     pub time: Time,
     pub place: Place,
 }
 
 impl Entry {
-    pub fn row_bytes(&self) -> u32 {
-        WARP_SIZE as u32 * u32::from(self.size)
+    /// With the stride, if the access is a row.
+    #[inline(always)]
+    pub fn classified(self, offsets: &Offsets) -> Self {
+        let stride = if offsets[0] == offsets[1] { 0 } else { self.size };
+        let expected = |lane: usize| offsets[0].wrapping_add(lane as u32 * u32::from(stride));
+        let is_row = self.lanes & lanes_where(|lane| offsets[lane] == expected(lane)) == u32::MAX;
+        Self { stride: is_row.then_some(stride), ..self }
+    }
+
+    #[inline(always)]
+    pub fn row_bytes(&self) -> Option<u32> {
+        Some((WARP_SIZE as u32 - 1) * u32::from(self.stride?) + u32::from(self.size))
     }
 
     /// Each lane with its offset, from those that a journal keeps.
     pub fn spread(self, kept: &[u32]) -> impl Iterator<Item = (usize, u32)> {
-        lanes_of(self.lanes).enumerate().map(move |(index, lane)| match self.is_row {
-            true => (lane, kept[0] + lane as u32 * u32::from(self.size)),
-            false => (lane, kept[index]),
+        lanes_of(self.lanes).enumerate().map(move |(index, lane)| match self.stride {
+            Some(stride) => (lane, kept[0] + lane as u32 * u32::from(stride)),
+            None => (lane, kept[index]),
         })
     }
 }
@@ -50,7 +61,7 @@ impl Journal {
     #[inline]
     pub fn push(&mut self, entry: Entry, offsets: &Offsets) {
         match entry.lanes {
-            _ if entry.is_row => self.offsets.push(offsets[0]),
+            _ if entry.stride.is_some() => self.offsets.push(offsets[0]),
             u32::MAX => self.offsets.extend_from_slice(offsets),
             lanes => self.offsets.extend(lanes_of(lanes).map(|lane| offsets[lane])),
         }
@@ -94,7 +105,7 @@ impl Journal {
 
     pub fn iter(&self) -> impl Iterator<Item = (Entry, &[u32])> {
         self.entries.iter().scan(&self.offsets[..], |rest, &entry| {
-            let count = if entry.is_row { 1 } else { entry.lanes.count_ones() as usize };
+            let count = if entry.stride.is_some() { 1 } else { entry.lanes.count_ones() as usize };
             Some((entry, rest.split_off(..count)?))
         })
     }

@@ -23,8 +23,8 @@ fn locate(offset: u32, size: u8) -> (usize, usize, u64) {
 
 /// Cuts a row into offsets and sizes that [`locate`] takes.
 #[inline(always)]
-fn pieces(row: &Entry, start: u32) -> impl Iterator<Item = (u32, u8)> {
-    let last = start + (row.row_bytes() - 1);
+fn pieces(start: u32, bytes: u32) -> impl Iterator<Item = (u32, u8)> {
+    let last = start + (bytes - 1);
     (start / 64..last / 64 + 1).map(move |word| {
         let first = start.max(64 * word);
         (first, (last.min(64 * word + 63) - first) as u8 + 1)
@@ -74,9 +74,9 @@ impl Reader {
     #[inline(always)]
     pub fn add(&mut self, read: Entry, offsets: &Offsets) -> bool {
         let was_empty = self.running.is_empty();
-        let is_sealed = match read.is_row {
-            true => pieces(&read, offsets[0]).all(|(offset, size)| self.sealed.has(offset, size)),
-            false => lanes_of(read.lanes).all(|lane| self.sealed.has(offsets[lane], read.size)),
+        let is_sealed = match read.row_bytes() {
+            Some(bytes) => pieces(offsets[0], bytes).all(|(offset, size)| self.sealed.has(offset, size)),
+            None => lanes_of(read.lanes).all(|lane| self.sealed.has(offsets[lane], read.size)),
         };
         if !is_sealed {
             self.running.push(read, offsets);
@@ -93,8 +93,8 @@ impl Reader {
             } else if read.time < released {
                 self.ended.push_whole(read, offsets);
                 self.unsealed_bytes += size_of_val(&read) + size_of_val(offsets);
-            } else if read.is_row {
-                let added = pieces(&read, offsets[0]).filter(|&(offset, size)| self.sealed.add(offset, size));
+            } else if let Some(bytes) = read.row_bytes() {
+                let added = pieces(offsets[0], bytes).filter(|&(offset, size)| self.sealed.add(offset, size));
                 if added.count() > 0 {
                     self.ended.push_whole(read, offsets);
                 }

@@ -36,7 +36,7 @@ impl Watcher<'_, '_> {
         let is_update = is_update && matches!(touch.kind.strength, Strength::Strong(_));
         (is_update || touch.kind == Kind::PLAIN_READ).then_some(())?;
         let (Actor { block, warp, place }, time) = (touch.actor, self.block().order.time);
-        let entry = Entry { block, warp: warp as u8, size: size as u8, lanes, is_row: false, time, place };
+        let entry = Entry { block, warp: warp as u8, size: size as u8, lanes, stride: None, time, place };
         let first = addresses[lanes.trailing_zeros() as usize % WARP_SIZE];
         match Space::resolve(first) {
             _ if size > u64::BITS => None,
@@ -79,9 +79,7 @@ impl Watcher<'_, '_> {
         let (range, reader, contents) = region.reader(entry.block.launch, &self.process.standings, used)?;
         let offsets = offsets_within(&entry, addresses, range.start, range.end - range.start)?;
         contents.are_defined(&entry, &offsets).then_some(())?;
-        let expected = |lane: usize| offsets[0].wrapping_add(lane as u32 * u32::from(entry.size));
-        let is_row = entry.lanes & lanes_where(|lane| offsets[lane] == expected(lane)) == u32::MAX;
-        if self.run.finds_races && reader.add(Entry { is_row, ..entry }, &offsets) {
+        if self.run.finds_races && reader.add(entry.classified(&offsets), &offsets) {
             self.run.read_regions.push(range.start);
         }
         Some(())

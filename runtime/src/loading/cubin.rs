@@ -47,10 +47,17 @@ pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
     for section in sections.iter() {
         if sections.section_name(Little, section).map_err(damaged)?.starts_with(PTX_SECTION) {
             // NUL stands for the end of a line.
-            modules.push(
-                String::from_utf8_lossy(section.data(Little, image).map_err(damaged)?).replace('\0', "\n"),
-            );
+            let text =
+                String::from_utf8_lossy(section.data(Little, image).map_err(damaged)?).replace('\0', "\n");
+            modules.extend(each_module(&text).map(str::to_owned));
         }
     }
     if modules.is_empty() { Err(Error::NoPtx) } else { Ok(modules) }
+}
+
+/// A module that is linked in twice has one section, with its text twice.
+fn each_module(text: &str) -> impl Iterator<Item = &str> {
+    let versions = text.match_indices(".version").map(|(at, _)| at);
+    let ends = versions.filter(|&at| at == 0 || text[..at].ends_with('\n')).skip(1).chain([text.len()]);
+    ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end)..end]))
 }

@@ -4,6 +4,7 @@ use super::{Outcome, Test, Workshop};
 
 pub const TESTS: &[Test] = &[
     ("client::numba", |shop| python(shop, "numba", "")),
+    ("client::numba_debug", |shop| python(shop, "numba_debug", "")),
     ("client::cupy", |shop| python(shop, "cupy", "")),
     ("client::triton::sm_80", |shop| triton(shop, "sm_80")),
     ("client::triton::sm_90", |shop| triton(shop, "sm_90")),

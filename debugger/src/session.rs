@@ -107,6 +107,7 @@ impl<'a> Session<'a> {
         let mut is_fine = false;
         while let Some(stop) = hit {
             self.arrive(&stop);
+            self.timeline.rest();
             self.launched.flush_output();
             let text = self.describe_stop(&stop, is_fine);
             self.debugger.outbox.send(&Notice::Stopped(Stop {

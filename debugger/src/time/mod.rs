@@ -86,6 +86,8 @@ pub struct Timeline<'a> {
     edits: Vec<(u64, Edit)>,
     /// The latest time that has been reached.
     frontier: u64,
+    /// The time at which the launch last came to rest, and what the polled words held.
+    rested: (u64, Vec<[u8; 4]>),
     muffler: &'a Muffler,
     give_way: GiveWay<'a>,
 }
@@ -108,6 +110,7 @@ impl<'a> Timeline<'a> {
             history: History::default(),
             edits: Vec::new(),
             frontier: 0,
+            rested: (0, Vec::new()),
             muffler,
             give_way,
         };
@@ -192,12 +195,19 @@ impl<'a> Timeline<'a> {
         self.set_filter(filter);
     }
 
-    /// Does what may take long. If a polled word is written from outside meanwhile, history starts anew, since
-    /// going back would undo that write or let the launch see it too early.
+    /// Comes before anyone hears of a stop, since the host may write at once.
+    pub fn rest(&mut self) {
+        self.rested = (self.time(), self.tracer.polls.sample());
+    }
+
+    /// Does what may take long. If a polled word has been written from outside since [`Self::rest`], history
+    /// starts anew, since going back would undo that write or let the launch see it too early.
     pub fn idle<T>(&mut self, wait: impl FnOnce() -> T) -> T {
-        let (before, result) = (self.tracer.polls.sample(), wait());
-        let polls = &mut self.tracer.polls;
-        if polls.sample() != before || self.tracer.time == self.frontier && polls.refresh() {
+        if self.rested.0 != self.time() {
+            self.rest();
+        }
+        let (result, polls) = (wait(), &mut self.tracer.polls);
+        if polls.sample() != self.rested.1 || self.tracer.time == self.frontier && polls.refresh() {
             self.edit(Vec::new());
             self.restart_history();
         }
@@ -212,6 +222,7 @@ impl<'a> Timeline<'a> {
         self.frontier = now;
         self.apply_edits();
         self.tracer.polls.refresh();
+        self.rest();
     }
 
     fn run(&mut self, limit: u64) {

@@ -148,7 +148,11 @@ fn keeps_what_the_host_wrote(shop: &Workshop) -> Outcome {
         let mut session = Session::start(&[&"--", &"sh", &"-c", &script])?;
         let stop = session.ask(&format!("break flow.cu:85 if words[1] == 5000\nrun\ndelete\n{back}"))?;
         assert!(stop.contains("holds in lane 0"), "{stop}");
-        shop.run("touch go; timeout 120 sh -c 'while [ -e go ]; do sleep 0.01; done'")?;
+        // The write may come while the debugger waits, or while it answers.
+        std::fs::write(shop.path("go"), "")?;
+        while shop.path("go").exists() {
+            session.ask(&"info registers\n".repeat(20))?;
+        }
         let end = session.ask("reverse-continue\nprint words[0]\ncontinue")?;
         let parts = ["History starts where the host", "words[0] = 1", "ended with status 0"];
         assert!(parts.iter().all(|part| end.contains(part)), "{end}");

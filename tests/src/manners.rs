@@ -20,7 +20,7 @@ const TESTS: &[Test] = &[
 const ENDLESS: [(&str, &str, &[&str]); 7] = [
     ("counts", "--block 70", &["counts at", "running"]),
     ("one_lane_counts", "--block 64 --grid 5", &["block (3,0,0), thread (37,0,0)", "endless.cu:11"]),
-    ("meets_for_ever", "--block 128", &["where its warps stood", "barrier"]),
+    ("meets_for_ever", "--block 128", &["where its warps stood", "endless.cu:15"]),
     ("polls", "--block 96 --grid 3", &["endless.cu:20", "barrier 0 waits", "endless.cu:21"]),
     ("recurses", "--block 32", &["called from recurses"]),
     ("returns", "--block 1024 --grid 2000000000,60000", &[]),

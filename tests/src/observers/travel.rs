@@ -150,7 +150,9 @@ fn keeps_what_the_host_wrote(shop: &Workshop) -> Outcome {
         assert!(stop.contains("holds in lane 0"), "{stop}");
         // The write may come while the debugger waits, or while it answers.
         std::fs::write(shop.path("go"), "")?;
+        let told = std::time::Instant::now();
         while shop.path("go").exists() {
+            assert!(told.elapsed().as_secs() < 120, "the host has not answered");
             session.ask(&"info registers\n".repeat(20))?;
         }
         let end = session.ask("reverse-continue\nprint words[0]\ncontinue")?;

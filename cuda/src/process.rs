@@ -72,7 +72,7 @@ fn start() -> Result<Machine> {
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     let refuse = |error: Error| {
         report_once(error.to_string());
-        Status::NOT_INITIALIZED
+        if matches!(error, Error::Exhausted(_)) { Status::OUT_OF_MEMORY } else { Status::NOT_INITIALIZED }
     };
     let first = start_first_device().map_err(refuse)?;
     let units = visible::units(first.options().devices.map_or(1, usize::from))?;

@@ -98,7 +98,7 @@ impl Status {
             Error::InvalidShape(_) => Self::INVALID_CONFIGURATION,
             Error::InvalidCluster(_) => Self::INVALID_CLUSTER_SIZE,
             Error::CooperativeLaunchTooLarge(_) => Self::COOPERATIVE_LAUNCH_TOO_LARGE,
-            Error::OutOfMemory(_) => Self::OUT_OF_MEMORY,
+            Error::OutOfMemory(_) | Error::Exhausted(_) => Self::OUT_OF_MEMORY,
             Error::AlreadyRegistered => Self::ALREADY_REGISTERED,
             Error::NotRegistered => Self::NOT_REGISTERED,
             Error::NotFound(_) => Self::NOT_FOUND,
@@ -153,6 +153,7 @@ impl From<Error> for Status {
             | Error::InvalidFatbin(_)
             | Error::NoPtx
             | Error::NotImplemented(_)
+            | Error::Exhausted(_)
             | Error::Internal(_) => process::report_once(error.to_string()),
             _ => {}
         }

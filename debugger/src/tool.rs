@@ -47,7 +47,7 @@ impl Debugger {
                 unsafe { libc::_exit(1) };
             }
         };
-        std::thread::spawn(listen);
+        ptxrun_runtime::threads::spawn("debugger", listen)?;
         Ok(Self {
             outbox,
             orders: Mutex::new(orders),

@@ -55,6 +55,10 @@ impl Device {
         if options.schedule_seed().is_some() || tool.as_ref().is_some_and(|tool| tool.emulates()) {
             (options.engine, options.threads) = (Engine::Emulator, Some(NonZeroUsize::MIN));
         }
+        let affordable = crate::threads::affordable_workers().max(1);
+        if options.thread_count() > affordable {
+            options.threads = NonZeroUsize::new(affordable);
+        }
         let origins = origins.unwrap_or(if tool.is_some() { Origins::FIXED } else { Origins::ANY });
         let output = Arc::new(Output::new(Box::new(show)));
         let attachment = tool.map(Attachment::new);

@@ -18,6 +18,9 @@ pub enum Error {
     CooperativeLaunchTooLarge(String),
     #[error("cannot allocate {0} bytes of device memory")]
     OutOfMemory(u64),
+    /// The host has refused memory, a thread or a file, and the text says which limit to raise.
+    #[error("{0}")]
+    Exhausted(String),
     #[error("the memory overlaps a range that is already registered")]
     AlreadyRegistered,
     #[error("the address is not the start of a registered range")]
@@ -40,7 +43,7 @@ pub enum Error {
     /// A kernel failed. All later work fails in the same way until the device is reset.
     #[error("{report}")]
     Fault { kind: FaultKind, report: String },
-    /// A defect of ptxrun, or a resource that the host refused.
+    /// A defect of ptxrun.
     #[error("internal error: {0}")]
     Internal(String),
 }

@@ -2,27 +2,41 @@
 
 use std::arch::asm;
 use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use ptxrun_machine::memory::PAGE_BYTES;
 
 /// The frame of a compiled kernel with tens of thousands of registers fits in this.
 const KERNEL_STACK_BYTES: usize = 4 << 20;
+/// A main thread usually has this much, so a callback is unlikely to go deeper.
+pub(crate) const MAIN_STACK_BYTES: usize = 8 << 20;
 
 /// Whether kernels may run on this thread. A program can give its threads any size of stack.
 pub(crate) fn has_stack_for_kernels() -> bool {
-    thread_local!(static ENOUGH: bool = stack_bytes() >= KERNEL_STACK_BYTES);
+    thread_local!(static ENOUGH: bool = stack().len() >= KERNEL_STACK_BYTES);
     ENOUGH.with(|enough| *enough)
 }
 
-fn stack_bytes() -> usize {
+/// A core dump holds each stack whole, used or not, and there is a large one for each worker.
+pub(crate) fn keep_deep_stack_out_of_core_dumps() {
+    let stack = stack();
+    let bytes = stack.len().saturating_sub(MAIN_STACK_BYTES) / PAGE_BYTES as usize * PAGE_BYTES as usize;
+    // SAFETY: this changes no byte.
+    unsafe { libc::madvise(stack.start as *mut _, bytes, libc::MADV_DONTDUMP) };
+}
+
+fn stack() -> Range<usize> {
     let mut attributes = MaybeUninit::uninit();
+    let mut bottom = std::ptr::null_mut();
     let mut bytes = 0;
     // SAFETY: the attributes are read and destroyed only after they have been filled in.
     unsafe {
         if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
-            libc::pthread_attr_getstacksize(attributes.as_ptr(), &mut bytes);
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut bottom, &mut bytes);
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
         }
     }
-    bytes
+    bottom.addr()..bottom.addr() + bytes
 }
 
 /// Sets the floating-point mode that Rust and the engines assume, until it is dropped. A program built with

@@ -33,6 +33,7 @@ mod scheduler;
 mod stream;
 mod task;
 pub mod texture;
+pub mod threads;
 mod timeout;
 pub mod tool;
 mod trace;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::RwLock;
-use ptxrun_machine::memory::{DeviceMemory, MemoryError, Origins};
+use ptxrun_machine::memory::{DeviceMemory, MemoryError, Origins, PAGE_BYTES};
 
 use crate::tool::{HostEvent, RED_ZONE_BYTES, Watch};
 use crate::{Error, Result};
@@ -14,7 +14,6 @@ use crate::{Error, Result};
 const HOST_ADDRESS_END: u64 = 1 << 56;
 /// What textures ask of an address.
 const TEXTURE_ALIGNMENT: u64 = 512;
-const PAGE_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -84,7 +83,7 @@ pub struct Memory {
 impl From<MemoryError> for Error {
     fn from(error: MemoryError) -> Self {
         match error {
-            MemoryError::Reserve(_) => Self::Internal(error.to_string()),
+            MemoryError::Reserve(_) => Self::Exhausted(error.to_string()),
             MemoryError::OutOfMemory(bytes) => Self::OutOfMemory(bytes),
             MemoryError::NotAllocated(_) | MemoryError::BadRange { .. } => {
                 Self::InvalidValue(error.to_string())

@@ -85,7 +85,10 @@ impl Device {
             // SAFETY: the caller's promise.
             return unsafe { self.memory.transfer(transfer, pageable, &options) };
         }
-        let mut staged = vec![0_u8; transfer.extent.iter().product::<u64>() as usize];
+        let bytes = transfer.extent.iter().product::<u64>();
+        let mut staged = Vec::new();
+        staged.try_reserve_exact(bytes as usize).map_err(|_| Error::OutOfMemory(bytes))?;
+        staged.resize(bytes as usize, 0_u8);
         let packed = Strided::packed(staged.as_mut_ptr() as u64, transfer.extent);
         // SAFETY: the caller vouches for the source, and the buffer holds the packed box.
         unsafe {

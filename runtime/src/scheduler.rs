@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPool;
 
 use crate::queues::{Job, Queues, Turn, Work};
 use crate::stream::{Mark, Scope, Stream};
-use crate::{Error, Result, host};
+use crate::{Error, Result, host, threads};
 
 /// How long a thread with nothing to do looks for news before it sleeps. Waking costs about as much.
 const SPIN: Duration = Duration::from_micros(50);
@@ -21,7 +21,6 @@ const SPIN: Duration = Duration::from_micros(50);
 const LOOK_INTERVAL: Duration = Duration::from_micros(20);
 /// A stream that holds this many operations makes the host wait, which bounds their memory.
 const MAX_QUEUED: usize = 8192;
-const WORKER_STACK_BYTES: usize = 64 << 20;
 
 pub(crate) struct Scheduler {
     state: Mutex<State>,
@@ -49,20 +48,12 @@ struct State {
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Scheduler {
-    pub fn new(threads: usize, queues: Queues) -> Result<Arc<Self>> {
-        let pool = |name: &'static str, threads| {
-            ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .stack_size(WORKER_STACK_BYTES)
-                .thread_name(move |index| format!("ptxrun-{name}-{index}"))
-                .build()
-                .map_err(|error| Error::Internal(format!("cannot start {threads} threads: {error}")))
-        };
+    pub fn new(seats: usize, queues: Queues) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             state: Mutex::new(State { queues, ..State::default() }),
-            seats: threads,
-            workers: pool("work", threads)?,
-            callbacks: pool("call", 1)?,
+            seats,
+            workers: threads::pool("work", seats)?,
+            callbacks: threads::pool("call", 1)?,
             offers: AtomicU64::new(0),
             advances: AtomicU64::new(0),
             wake_sleepers: Condvar::new(),

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use crate::{Error, Result};
+use crate::{Result, threads};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -52,8 +52,7 @@ impl Watchdog {
                 alarm.upgrade().inspect(|alarm| alarm.store(true, Relaxed));
             }
         };
-        let thread = std::thread::Builder::new().name("ptxrun-timeout".into()).spawn(watch);
-        thread.map(|_| Self(post)).map_err(|error| Error::Internal(format!("cannot start a thread: {error}")))
+        threads::spawn("timeout", watch).map(|()| Self(post))
     }
 
     /// The launch starts now.

@@ -1,7 +1,9 @@
 //! Copies and fills of boxes of bytes. A plain range is a box of one row.
 
 use std::panic::resume_unwind;
+use std::thread::Builder;
 
+use crate::threads::without_signals;
 use crate::{Memory, Options, Result};
 
 /// Less than this is done sooner than a thread starts.
@@ -169,8 +171,12 @@ fn in_parallel(
     };
     std::thread::scope(|scope| {
         let starts = (step..extent[axis]).step_by(step as usize);
-        let others: Vec<_> = starts.map(|start| scope.spawn(move || part(start))).collect();
-        let others = others.into_iter().map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        let spawn = |start| Builder::new().spawn_scoped(scope, move || part(start)).map_err(|_| start);
+        let others: Vec<_> = without_signals(|| starts.map(spawn).collect());
+        // This thread also does the parts for which the host has refused one.
+        let others = others.into_iter().map(|other| {
+            other.map_or_else(part, |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        });
         others.fold(part(0), Result::and)
     })
 }

@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::MemoryError;
 use super::allocator::Allocator;
 
-pub(super) const PAGE_BYTES: u64 = 4 << 10;
-const HUGE_PAGE_BYTES: u64 = 2 << 20;
+pub const PAGE_BYTES: u64 = 4 << 10;
+pub(super) const HUGE_PAGE_BYTES: u64 = 2 << 20;
 
 /// A freed allocation this large goes back to the system. Smaller ones are cheaper to keep for reuse.
 const RELEASE_BYTES: u64 = 256 << 20;
@@ -35,6 +35,8 @@ impl Arena {
             return Err(MemoryError::Reserve(std::io::Error::last_os_error().kind()));
         }
         let mapping = mapped as u64..mapped as u64 + length;
+        // SAFETY: this changes no byte. A core dump would otherwise walk every page of the arena.
+        unsafe { advise(mapping.clone(), libc::MADV_DONTDUMP) };
         let start = (mapping.start + PAGE_BYTES).next_multiple_of(HUGE_PAGE_BYTES);
         // Never empty, so that a bounds test may subtract the size of an access from its length.
         let high_water = AtomicU64::new(start + PAGE_BYTES);
@@ -89,7 +91,7 @@ impl Drop for Arena {
 
 /// # Safety
 /// Nobody needs what the advice does away with.
-unsafe fn advise(range: Range<u64>, advice: i32) {
+pub(super) unsafe fn advise(range: Range<u64>, advice: i32) {
     // SAFETY: the caller's promise.
     unsafe { libc::madvise(range.start as *mut c_void, (range.end - range.start) as usize, advice) };
 }

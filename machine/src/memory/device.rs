@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use super::allocator::GRANULE;
-use super::arena::{Arena, PAGE_BYTES};
+use super::arena::{Arena, HUGE_PAGE_BYTES, PAGE_BYTES};
+use super::budget::{Headroom, physical_bytes};
 use super::overwritten::{self, Overwritten};
 use crate::texture::Textures;
 
@@ -24,13 +25,14 @@ pub struct Origins {
 impl Origins {
     /// Wherever the system likes.
     pub const ANY: Self = Self { global: 0, constant: 0 };
-    /// Far from where Linux and the sanitizers put anything, so that addresses repeat from run to run.
+    /// Far from where Linux and AddressSanitizer put anything, so that addresses repeat from run to run.
+    /// ThreadSanitizer keeps these addresses for itself, and the system then picks others.
     pub const FIXED: Self = Self { global: 0x2000_0000_0000, constant: 0x1f00_0000_0000 };
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MemoryError {
-    #[error("cannot reserve address space for device memory: {0}")]
+    #[error("cannot reserve address space for device memory: {0}. Raise `ulimit -v` or `ulimit -d`")]
     Reserve(std::io::ErrorKind),
     #[error("out of device memory: cannot allocate {0} bytes")]
     OutOfMemory(u64),
@@ -71,35 +73,39 @@ fn holds(range: Range<u64>, address: u64, bytes: u64) -> bool {
     range.start <= address && address <= range.end && bytes <= range.end - address
 }
 
-/// The size of the host's memory.
-pub fn physical_bytes() -> u64 {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE)) as u64 }
-}
-
 impl DeviceMemory {
     pub fn new() -> Result<Self, MemoryError> {
         Self::preferably_at(Origins::ANY)
     }
 
-    /// Has as much memory as the host, and touches none of it.
+    /// Has as much memory as the host, and touches none of it. Under a limit on what the process maps, it
+    /// takes half of what is left, and the program keeps the rest.
     pub fn preferably_at(origins: Origins) -> Result<Self, MemoryError> {
-        let bytes = physical_bytes();
-        Self::with_spare_addresses(bytes, SPARE_ADDRESSES, origins)
-            .or_else(|_| Self::with_spare_addresses(bytes, 0, origins))
+        let physical = physical_bytes();
+        let mut addresses = (physical + SPARE_ADDRESSES).min(Headroom::now().writable() / 2);
+        loop {
+            let capacity = physical.min(addresses / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
+            let bank = CONSTANT_BANK_BYTES.min(addresses / 32).next_multiple_of(PAGE_BYTES);
+            match Self::map(capacity, addresses - capacity, bank, origins) {
+                // Sanitizers and Valgrind leave a program only some parts of the address space.
+                Err(_) if addresses > HUGE_PAGE_BYTES => addresses /= 2,
+                outcome => return outcome,
+            }
+        }
     }
 
     pub fn with_capacity(bytes: u64) -> Result<Self, MemoryError> {
-        Self::with_spare_addresses(bytes, 0, Origins::ANY)
+        Self::map(bytes, 0, CONSTANT_BANK_BYTES, Origins::ANY)
     }
 
-    fn with_spare_addresses(bytes: u64, spare: u64, origins: Origins) -> Result<Self, MemoryError> {
+    fn map(bytes: u64, spare: u64, bank: u64, origins: Origins) -> Result<Self, MemoryError> {
         let capacity = bytes / GRANULE * GRANULE;
+        let spare = spare / PAGE_BYTES * PAGE_BYTES;
         let global = Arena::new(capacity + spare, origins.global)?;
         global.prefer_huge_pages();
         Ok(Self {
             global,
-            constant: Arena::new(CONSTANT_BANK_BYTES, origins.constant)?,
+            constant: Arena::new(bank, origins.constant)?,
             capacity,
             surplus: AtomicI64::new(spare as i64),
             host_ranges: RwLock::default(),

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use super::arena::advise;
 use super::{DeviceMemory, MemoryError};
 
 /// Counts against the device's capacity until it is dropped. Its mappings keep their contents after that.
@@ -69,5 +70,10 @@ unsafe fn map_zeros(address: u64, bytes: u64, flags: i32) -> Result<usize, Memor
         (libc::PROT_READ | libc::PROT_WRITE, flags | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
     // SAFETY: the caller's promise.
     let mapped = unsafe { libc::mmap(address as *mut c_void, bytes as usize, protection, flags, -1, 0) };
-    if mapped == libc::MAP_FAILED { Err(MemoryError::OutOfMemory(bytes)) } else { Ok(mapped as usize) }
+    if mapped == libc::MAP_FAILED {
+        return Err(MemoryError::OutOfMemory(bytes));
+    }
+    // SAFETY: this changes no byte.
+    unsafe { advise(mapped as u64..mapped as u64 + bytes, libc::MADV_DONTDUMP) };
+    Ok(mapped as usize)
 }

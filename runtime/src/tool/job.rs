@@ -12,9 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Attachment, Launched, Standing};
 use crate::queues::{Job, Turn};
-use crate::{DefaultFloatMode, Error, Result};
-
-const STACK_BYTES: usize = 64 << 20;
+use crate::{DefaultFloatMode, Error, Result, threads};
 
 pub(super) struct ToolJob {
     attachment: Arc<Attachment>,
@@ -59,9 +57,7 @@ impl Thread {
             let outcome = outcome.unwrap_or_else(|payload| Err(Error::from_panic(&*payload)));
             let _unless_abandoned = tell.send(Some(outcome));
         };
-        let thread =
-            std::thread::Builder::new().name("ptxrun-tool".into()).stack_size(STACK_BYTES).spawn(run);
-        thread.map_err(|error| Error::Internal(format!("cannot start a thread: {error}")))?;
+        threads::spawn_for_kernels("tool", run)?;
         Ok(Self { go_on, news })
     }
 

@@ -1,6 +1,7 @@
 //! The host API against the real headers, and programs that need flags of their own or only one engine.
 
 mod headers;
+mod hosts;
 
 use std::path::PathBuf;
 
@@ -19,6 +20,7 @@ const PROGRAMS: [(&str, &str, &[&str], &[&str]); 3] = [
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = headers::trials();
+    trials.extend(hosts::trials());
     for (program, source, _, engines) in PROGRAMS {
         for (case, engine) in
             programs::cases(source).flat_map(|case| engines.iter().map(move |engine| (case, engine)))

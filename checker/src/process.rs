@@ -111,6 +111,7 @@ impl Process {
                 Maker::Host(HostStack::capture()),
             )),
             HostEvent::Freed(start) => self.regions.free(start, Maker::Host(HostStack::capture())),
+            HostEvent::Shared(start) => self.regions.share(start),
             HostEvent::Wrote { address, bytes } => self.regions.define(address, bytes),
             HostEvent::Copied { to, from, bytes } => self.regions.copy(to, from, bytes),
             HostEvent::BadFree(address) => {

@@ -1,11 +1,15 @@
 //! Events.
 
+use std::sync::Arc;
+
+use ptxrun_runtime::sharing::{Record, SharedEvent};
 use ptxrun_runtime::{Device, Event, Stream};
 
 use crate::call::{Call, Out, require};
 use crate::context::Context;
 use crate::graph::{Content, capture};
 use crate::handles::{Handle, Handles};
+use crate::memory::ipc::IpcHandle;
 use crate::status::{Result, Status};
 
 const BLOCKING_SYNC: u32 = 1; // cudaEventBlockingSync CU_EVENT_BLOCKING_SYNC
@@ -24,8 +28,15 @@ enum Recording {
 struct Slot {
     owner: Context,
     is_timed: bool,
-    /// The latest recording.
+    /// The latest recording in this process.
     recorded: Option<Recording>,
+    shared: Option<Arc<SharedEvent>>,
+}
+
+impl Slot {
+    fn add(is_timed: bool, shared: Option<SharedEvent>) -> Handle {
+        EVENTS.add(Self { owner: Context::implied(), is_timed, recorded: None, shared: shared.map(Arc::new) })
+    }
 }
 
 static EVENTS: Handles<Slot> = Handles::new();
@@ -35,13 +46,11 @@ pub fn destroy_where(is_doomed: impl Fn(Context) -> bool) {
 }
 
 fn create(call: Call, event: Out<Handle>, flags: u32) -> Result {
-    call.device()?;
-    require(flags <= BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS)?;
-    if flags & INTERPROCESS != 0 {
-        return Err(call.not_implemented("an event for other processes"));
-    }
-    let slot = Slot { owner: Context::implied(), is_timed: flags & DISABLE_TIMING == 0, recorded: None };
-    event.set_with(|| Ok(EVENTS.add(slot)))
+    let device = call.device()?;
+    let is_timed = flags & DISABLE_TIMING == 0;
+    let is_shared = flags & INTERPROCESS != 0;
+    require(flags <= BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS && !(is_timed && is_shared))?;
+    event.set_with(|| Ok(Slot::add(is_timed, is_shared.then(|| SharedEvent::new(device)).transpose()?)))
 }
 
 /// An event can only be recorded on its own device.
@@ -68,12 +77,20 @@ pub fn record(call: Call, event: Handle, stream: Handle) -> Result {
 }
 
 pub fn record_in(device: &Device, event: Handle, stream: Stream) -> Result {
-    note(event, Recording::Queued(device.record(stream)?))
+    let recorded = match EVENTS.get(event)?.shared {
+        Some(shared) => shared.record(device, stream),
+        None => device.record(stream),
+    };
+    note(event, Recording::Queued(recorded?))
 }
 
 pub fn wait_in(call: Call, event: Handle, stream: Stream) -> Result {
     let device = call.ready()?;
-    Ok(recording(call, event)?.map_or(Ok(()), |event| device.wait_for_event(stream, &event))?)
+    Ok(match recording(call, event)? {
+        Some(Record::Local(event)) => device.wait_for_event(stream, &event),
+        Some(Record::Foreign(record)) => record.hold(device, stream),
+        None => Ok(()),
+    }?)
 }
 
 fn add_node(call: Call, stream: Handle, content: Content) -> Result {
@@ -83,19 +100,21 @@ fn add_node(call: Call, stream: Handle, content: Content) -> Result {
     capture::add(call.stream_info(stream)?.stream, content)
 }
 
-fn recording(call: Call, event: Handle) -> Result<Option<Event>> {
+fn recording(call: Call, event: Handle) -> Result<Option<Record>> {
     call.ready()?;
-    match EVENTS.get(event)?.recorded {
-        Some(Recording::Queued(event)) => Ok(Some(event)),
-        Some(Recording::Captured(point)) => Err(point.refusal()),
-        None => Ok(None),
+    match EVENTS.get(event)? {
+        Slot { recorded: Some(Recording::Captured(point)), .. } => Err(point.refusal()),
+        Slot { shared: Some(shared), .. } => Ok(shared.latest()),
+        Slot { recorded: Some(Recording::Queued(event)), .. } => Ok(Some(Record::Local(event))),
+        Slot { recorded: None, .. } => Ok(None),
     }
 }
 
 fn timed(call: Call, event: Handle) -> Result<Event> {
-    let recorded = recording(call, event)?;
-    let is_timed = EVENTS.get(event)?.is_timed;
-    recorded.filter(|_| is_timed).ok_or(Status::INVALID_HANDLE)
+    match recording(call, event)? {
+        Some(Record::Local(recorded)) if EVENTS.get(event)?.is_timed => Ok(recorded),
+        _ => Err(Status::INVALID_HANDLE),
+    }
 }
 
 export! {
@@ -131,17 +150,38 @@ export! {
         let device = Context::named_or_current(call, context)?.device()?;
         require_on(event, device.ordinal())?;
         capture::refuse_on_device(device.ordinal())?;
-        note(event, Recording::Queued(device.record_all()?))
+        record_in(device, event, device.stream_after_all()?)
     }
 
     fn cudaEventQuery | cuEventQuery(call, event: Handle) {
-        let recorded = recording(call, event)?;
-        call.poll(|device| recorded.is_none_or(|event| device.has_reached(&event)))
+        match recording(call, event)? {
+            Some(Record::Local(event)) => call.poll(|device| device.has_reached(&event)),
+            Some(Record::Foreign(record)) => {
+                let is_reached = record.is_reached()?;
+                call.poll(|_| is_reached)
+            }
+            None => call.poll(|_| true),
+        }
     }
 
     fn cudaEventSynchronize | cuEventSynchronize(call, event: Handle) {
         let device = call.ready()?;
-        Ok(recording(call, event)?.map_or(Ok(()), |event| device.synchronize_event(&event))?)
+        Ok(match recording(call, event)? {
+            Some(Record::Local(event)) => device.synchronize_event(&event),
+            Some(Record::Foreign(record)) => record.synchronize(device),
+            None => Ok(()),
+        }?)
+    }
+
+    fn cudaIpcGetEventHandle | cuIpcGetEventHandle(call, handle: Out<IpcHandle>, event: Handle) {
+        call.ready()?;
+        let shared = EVENTS.get(event)?.shared;
+        handle.set_with(|| Ok(IpcHandle::of(shared.and_then(|it| it.export()).ok_or(Status::INVALID_HANDLE)??)))
+    }
+
+    fn cudaIpcOpenEventHandle | cuIpcOpenEventHandle(call, event: Out<Handle>, handle: IpcHandle) {
+        let device = call.device()?;
+        event.set_with(|| Ok(Slot::add(false, Some(SharedEvent::import(device, handle.foreign_token(device)?)?))))
     }
 
     fn cudaEventElapsedTime | cudaEventElapsedTime_v2 | cuEventElapsedTime | cuEventElapsedTime_v2(
@@ -160,11 +200,12 @@ export! {
             return add_node(call, stream, Content::Wait(existing(call, event)?));
         }
         let stream = call.stream_info(stream)?.stream;
-        match EVENTS.get(event)?.recorded {
-            Some(Recording::Captured(point)) => point.join(stream),
-            Some(_) if capture::is_capturing(stream)? => capture::refuse_outside_event(stream),
-            Some(_) => wait_in(call, event, stream),
-            None => Ok(()),
+        if let Some(Recording::Captured(point)) = EVENTS.get(event)?.recorded {
+            return point.join(stream);
         }
+        if recording(call, event)?.is_some() && capture::is_capturing(stream)? {
+            return capture::refuse_outside_event(stream);
+        }
+        wait_in(call, event, stream)
     }
 }

@@ -58,13 +58,16 @@ fn attribute(device: &Device, attribute: i32) -> u32 {
         99 => 1,                            // cudaDevAttrHostRegisterSupported
         101 => 1,                           // cudaDevAttrDirectManagedMemAccessFromHost
         102 => 1,                           // CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+        103 => 1,                           // CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED
         106 => Properties::BLOCKS_PER_MULTIPROCESSOR, // cudaDevAttrMaxBlocksPerMultiprocessor
         111 => Properties::RESERVED_SHARED_BYTES, // cudaDevAttrReservedSharedMemoryPerBlock
         113 => 1,                           // cudaDevAttrHostRegisterReadOnlySupported
         115 => 1,                           // cudaDevAttrMemoryPoolsSupported
+        119 => 1,                           // cudaDevAttrMemoryPoolSupportedHandleTypes
         120 => is_hopper,                   // cudaDevAttrClusterLaunch
         122 => 1,                           // CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
         123 => 1,                           // CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
+        125 => 1,                           // cudaDevAttrIpcEventSupport
         126 => 1,                           // cudaDevAttrMemSyncDomainCount
         127 => is_hopper,                   // CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED
         131 => -1_i32 as u32,               // cudaDevAttrNumaId

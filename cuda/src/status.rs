@@ -101,6 +101,8 @@ impl Status {
             Error::OutOfMemory(_) | Error::Exhausted(_) => Self::OUT_OF_MEMORY,
             Error::AlreadyRegistered => Self::ALREADY_REGISTERED,
             Error::NotRegistered => Self::NOT_REGISTERED,
+            Error::InvalidHandle(_) => Self::INVALID_HANDLE,
+            Error::Abandoned => Self::LAUNCH_FAILURE,
             Error::NotFound(_) => Self::NOT_FOUND,
             Error::InvalidPtx(_) => Self::INVALID_PTX,
             Error::InvalidFatbin(_) => Self::INVALID_IMAGE,
@@ -154,6 +156,8 @@ impl From<Error> for Status {
             | Error::NoPtx
             | Error::NotImplemented(_)
             | Error::Exhausted(_)
+            | Error::InvalidHandle(_)
+            | Error::Abandoned
             | Error::Internal(_) => process::report_once(error.to_string()),
             _ => {}
         }

@@ -51,10 +51,10 @@ impl Error {
             | CooperativeLaunchTooLarge(_)
             | AlreadyRegistered
             | NotRegistered => ErrorKind::InvalidArgument,
-            OutOfMemory(_) => ErrorKind::OutOfMemory,
+            OutOfMemory(_) | Exhausted(_) => ErrorKind::OutOfMemory,
             Fault { .. } => ErrorKind::Fault,
             NotImplemented(_) => ErrorKind::NotImplemented,
-            Internal(_) => ErrorKind::Internal,
+            InvalidHandle(_) | Abandoned | Internal(_) => ErrorKind::Internal,
         };
         Self { kind, message: error.to_string() }
     }

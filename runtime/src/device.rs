@@ -166,12 +166,12 @@ impl Device {
         Ok(Event { mark: self.scheduler.submit(stream, Work::Record(Arc::clone(&time)))?, time })
     }
 
-    /// An event that follows all the work queued on this device so far.
-    pub fn record_all(&self) -> Result<Event> {
+    /// A new stream that follows all the work queued on this device so far.
+    pub fn stream_after_all(&self) -> Result<Stream> {
         let stream = self.create_stream(false);
         self.scheduler
             .submit(stream, Work::Wait(self.scheduler.inspect(|queues| queues.now(self.scope()))))?;
-        self.record(stream)
+        Ok(stream)
     }
 
     /// Makes later work in the stream wait for the event.

@@ -25,6 +25,11 @@ pub enum Error {
     AlreadyRegistered,
     #[error("the address is not the start of a registered range")]
     NotRegistered,
+    /// Another process's handle cannot be opened.
+    #[error("{0}")]
+    InvalidHandle(String),
+    #[error("the process that recorded an interprocess event has died or failed before it reached the event")]
+    Abandoned,
     /// No kernel or variable has the name.
     #[error("{0}")]
     NotFound(String),

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use ptxrun_machine::memory::Pages;
 
+use crate::sharing::{Note, Subject, create_described, open_described, refused};
+use crate::tool::HostEvent;
 use crate::{Error, Memory, MemoryKind, Result};
 
 /// Memory that has no address until it is mapped. `T` is what the caller knows of it.
@@ -35,8 +38,36 @@ fn invalid(start: u64, bytes: u64, reason: &str) -> Error {
 }
 
 impl Memory {
-    pub fn create_physical<T>(&self, bytes: u64, description: T) -> Result<Arc<Physical<T>>> {
-        Ok(Arc::new(Physical { pages: Pages::new(&self.raw, bytes)?, bytes, description }))
+    /// With a note for its importers, it can be exported.
+    pub fn create_physical<T>(
+        &self,
+        bytes: u64,
+        note: Option<Note>,
+        description: T,
+    ) -> Result<Arc<Physical<T>>> {
+        if bytes > self.free_bytes() {
+            return Err(Error::OutOfMemory(bytes));
+        }
+        let file = note.map(|note| create_described(Subject::Pages, bytes, [note, 0, 0])).transpose()?;
+        Ok(Arc::new(Physical { pages: Pages::new(&self.raw, bytes, file)?, bytes, description }))
+    }
+
+    pub fn import_physical<T>(
+        &self,
+        descriptor: BorrowedFd,
+        describe: impl FnOnce(Note) -> T,
+    ) -> Result<Arc<Physical<T>>> {
+        let (file, bytes, [note, ..]) = open_described(Subject::Pages, descriptor)?;
+        let description = describe(note);
+        Ok(Arc::new(Physical { pages: Pages::new(&self.raw, bytes, Some(file))?, bytes, description }))
+    }
+}
+
+impl<T> Physical<T> {
+    /// The descriptor keeps the memory, even after this process has ended.
+    pub fn export(&self) -> Result<OwnedFd> {
+        let private = || Error::InvalidValue("the memory was not created to be exported".into());
+        Ok(self.pages.file().ok_or_else(private)?.try_clone().map_err(refused)?.into())
     }
 }
 
@@ -92,6 +123,9 @@ impl<T> AddressSpace<T> {
             mapping.access.extend(access.iter().copied());
             if mapping.access.values().any(|&flags| flags != 0) {
                 memory.enter(start, mapping.bytes, MemoryKind::Mapped);
+                if mapping.physical.pages.file().is_some() {
+                    memory.tell(HostEvent::Shared(start));
+                }
             } else {
                 memory.forget(start);
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::RwLock;
 use ptxrun_machine::memory::{DeviceMemory, MemoryError, Origins, PAGE_BYTES};
 
+use crate::sharing::Exchange;
 use crate::tool::{HostEvent, RED_ZONE_BYTES, Watch};
 use crate::{Error, Result};
 
@@ -60,6 +61,16 @@ pub struct Label {
     pub pool: usize,
     pub flags: u32,
     pub synchronous: bool,
+    pub sharing: Sharing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sharing {
+    #[default]
+    Private,
+    Exported,
+    /// It is a mapping of another process's allocation.
+    Imported,
 }
 
 impl Allocation {
@@ -72,12 +83,16 @@ impl Allocation {
 }
 
 /// All the memory of a family of devices. What it allocates belongs to one of them.
+#[derive(Clone)]
 pub struct Memory {
     pub(crate) raw: Arc<DeviceMemory>,
     allocations: Arc<RwLock<BTreeMap<u64, Allocation>>>,
     next_id: Arc<AtomicU64>,
     pub(crate) device: u8,
     watch: Option<Arc<Watch>>,
+    pub(crate) exchange: Arc<Exchange>,
+    /// Each copy and fill holds this for reading, so that an export can keep them off the pages that it moves.
+    pub(crate) writers: Arc<RwLock<()>>,
 }
 
 impl From<MemoryError> for Error {
@@ -96,13 +111,19 @@ impl From<MemoryError> for Error {
 
 impl Memory {
     pub(crate) fn new(origins: Origins, watch: Option<Arc<Watch>>) -> Result<Self> {
-        let raw = Arc::new(DeviceMemory::preferably_at(origins)?);
-        Ok(Self { raw, allocations: Arc::default(), next_id: Arc::new(AtomicU64::new(1)), device: 0, watch })
+        Ok(Self {
+            raw: Arc::new(DeviceMemory::preferably_at(origins)?),
+            allocations: Arc::default(),
+            next_id: Arc::new(AtomicU64::new(1)),
+            device: 0,
+            watch,
+            exchange: Exchange::new(),
+            writers: Arc::default(),
+        })
     }
 
     pub(crate) fn of_device(&self, device: u8) -> Self {
-        let (allocations, next_id) = (Arc::clone(&self.allocations), Arc::clone(&self.next_id));
-        Self { raw: Arc::clone(&self.raw), allocations, next_id, device, watch: self.watch.clone() }
+        Self { device, ..self.clone() }
     }
 
     /// Informs a tool that watches the host.
@@ -110,7 +131,7 @@ impl Memory {
         self.watch.iter().for_each(|watch| watch.tell(event));
     }
 
-    fn footprint(&self, bytes: u64) -> u64 {
+    pub(crate) fn footprint(&self, bytes: u64) -> u64 {
         bytes.max(1).saturating_add(if self.watch.is_some() { RED_ZONE_BYTES } else { 0 })
     }
 
@@ -125,7 +146,6 @@ impl Memory {
 
     pub fn allocate_block(&self, bytes: u64, kind: MemoryKind) -> Result<Allocation> {
         let alignment = match bytes {
-            PAGE_BYTES.. if kind.is_visible_to_host() => PAGE_BYTES,
             TEXTURE_ALIGNMENT.. => TEXTURE_ALIGNMENT,
             _ => 1,
         };
@@ -152,7 +172,11 @@ impl Memory {
         alignment: u64,
         kind: MemoryKind,
     ) -> Result<Allocation> {
-        Ok(self.enter(self.raw.allocate_aligned(self.footprint(bytes), alignment)?, bytes, kind))
+        // The host writes without telling us, so its memory cannot share a page that an export may move.
+        let unit = if kind.is_visible_to_host() { PAGE_BYTES } else { 1 };
+        let footprint =
+            self.footprint(bytes).checked_next_multiple_of(unit).ok_or(Error::OutOfMemory(bytes))?;
+        Ok(self.enter(self.raw.allocate_aligned(footprint, alignment.max(unit))?, bytes, kind))
     }
 
     pub(crate) fn allocate_constant(&self, bytes: u64, alignment: u64) -> Result<Allocation> {
@@ -163,14 +187,16 @@ impl Memory {
     pub fn free(&self, start: u64) -> Result<()> {
         let mut allocations = self.allocations.write();
         let bank = self.raw.constant_bank();
+        let found = allocations.get(&start).copied().ok_or(MemoryError::NotAllocated(start));
         if bank.contains(&start) {
-            self.raw.free_constant(start - bank.start)
+            self.raw.free_constant(start - bank.start)?;
+        } else if let Ok(found @ Allocation { label: Label { sharing: Sharing::Imported, .. }, .. }) = found {
+            self.release_import(found)?;
         } else if let Some(watch) = &self.watch {
-            let found = allocations.get(&start).ok_or(MemoryError::NotAllocated(start));
-            found.map(|&found| watch.quarantine(&self.raw, found))
+            watch.quarantine(&self.raw, found?);
         } else {
-            self.raw.free(start)
-        }?;
+            self.raw.free(start)?;
+        }
         self.remove(&mut allocations, start);
         Ok(())
     }
@@ -241,21 +267,26 @@ impl Memory {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        self.raw.write(address, bytes)?;
+        self.writing(|| self.raw.write(address, bytes))?;
         self.tell(HostEvent::Wrote { address, bytes: bytes.len() as u64 });
         Ok(())
     }
 
     pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
-        self.raw.copy(to, from, bytes)?;
+        self.writing(|| self.raw.copy(to, from, bytes))?;
         self.tell(HostEvent::Copied { to, from, bytes });
         Ok(())
     }
 
     pub fn fill(&self, address: u64, element: &[u8], count: u64) -> Result<()> {
-        self.raw.fill(address, element, count)?;
+        self.writing(|| self.raw.fill(address, element, count))?;
         self.tell(HostEvent::Wrote { address, bytes: count * element.len() as u64 });
         Ok(())
+    }
+
+    fn writing<T>(&self, write: impl FnOnce() -> T) -> T {
+        let _no_page_moves = self.writers.read();
+        write()
     }
 
     /// Frees and unregisters the chosen ones among this device's allocations. Variables belong to their
@@ -272,10 +303,14 @@ impl Memory {
         }
     }
 
+    pub(crate) fn fresh_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Relaxed)
+    }
+
     pub(crate) fn enter(&self, start: u64, bytes: u64, kind: MemoryKind) -> Allocation {
-        let id = self.next_id.fetch_add(1, Relaxed);
+        let id = self.fresh_id();
         let allocation = Allocation { start, bytes, kind, device: self.device, id, label: Label::default() };
-        self.allocations.write().insert(start, allocation);
+        self.withdraw(self.allocations.write().insert(start, allocation));
         self.tell(HostEvent::Allocated(allocation));
         allocation
     }
@@ -286,8 +321,15 @@ impl Memory {
 
     fn remove(&self, allocations: &mut BTreeMap<u64, Allocation>, start: u64) {
         self.raw.textures.forget_memory(start);
-        allocations.remove(&start);
+        self.withdraw(allocations.remove(&start));
         self.tell(HostEvent::Freed(start));
+    }
+
+    /// Other processes can no longer open an allocation that has ended.
+    fn withdraw(&self, ended: Option<Allocation>) {
+        if let Some(ended) = ended.filter(|ended| ended.label.sharing == Sharing::Exported) {
+            self.exchange.withdraw(ended.id);
+        }
     }
 }
 

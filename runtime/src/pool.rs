@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::sharing::{PoolIdentity, Token};
 use crate::{Allocation, Device, Error, MemoryKind, Operation, Result, Stream};
 
 /// A number of bytes, and the most that it has been.
@@ -40,12 +41,13 @@ struct Blocks {
 pub struct Pool {
     kind: MemoryKind,
     limit: u64,
+    is_shareable: bool,
     blocks: Mutex<Blocks>,
 }
 
 impl Pool {
-    pub fn new(kind: MemoryKind, limit: u64) -> Arc<Self> {
-        Arc::new(Self { kind, limit, blocks: Mutex::default() })
+    pub fn new(kind: MemoryKind, limit: u64, is_shareable: bool) -> Arc<Self> {
+        Arc::new(Self { kind, limit, is_shareable, blocks: Mutex::default() })
     }
 
     pub fn usage<T>(&self, access: impl FnOnce(&mut PoolUsage) -> T) -> T {
@@ -82,11 +84,24 @@ impl Pool {
             }
             None => {
                 let block = memory.allocate_block(bytes, self.kind)?;
+                if self.is_shareable && self.kind.is_visible_to_host() {
+                    memory.prepare_for_export(block).inspect_err(|_| memory.free_if_present(block))?;
+                }
                 blocks.usage.reserved.add(bytes);
                 block
             }
         };
         blocks.usage.used.add(bytes);
+        blocks.live.insert(block.start, block);
+        Ok(block.start)
+    }
+
+    /// Maps an allocation of the pool that this one stands for. It is freed like any other.
+    pub fn import(&self, device: &Device, origin: PoolIdentity, token: Token) -> Result<u64> {
+        let block = device.memory().import(token, Some(origin), self.kind)?;
+        let blocks = &mut *self.blocks.lock();
+        blocks.usage.reserved.add(block.bytes);
+        blocks.usage.used.add(block.bytes);
         blocks.live.insert(block.start, block);
         Ok(block.start)
     }

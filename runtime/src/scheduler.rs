@@ -33,12 +33,15 @@ pub(crate) struct Scheduler {
     /// Changes when the queues may have advanced.
     advances: AtomicU64,
     wake_sleepers: Condvar,
+    seats_emptied: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     queues: Queues,
     seats_taken: usize,
+    /// While there are any, nobody takes a seat.
+    pauses: usize,
     /// Workers that have been woken and are not in a turn.
     idle_workers: usize,
     /// What each sleeping host thread waits for.
@@ -57,6 +60,7 @@ impl Scheduler {
             offers: AtomicU64::new(0),
             advances: AtomicU64::new(0),
             wake_sleepers: Condvar::new(),
+            seats_emptied: Condvar::new(),
         }))
     }
 
@@ -89,6 +93,17 @@ impl Scheduler {
         self.retire(stream);
         self.state.lock().queues.show_host(Mark { ticket: start.ticket + 1, ..start });
         result
+    }
+
+    /// Runs `action` between the turns of all jobs. A kernel that waits for the host does not hold it up.
+    pub fn while_paused<T>(self: &Arc<Self>, action: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut state = self.state.lock();
+        state.pauses += 1;
+        self.seats_emptied.wait_while(&mut state, |state| state.seats_taken > 0);
+        let result = MutexGuard::unlocked(&mut state, || guarded(action));
+        state.pauses -= 1;
+        self.recruit(&mut state, usize::MAX);
+        result?
     }
 
     /// Reads the queues.
@@ -195,7 +210,8 @@ impl Scheduler {
     }
 
     fn take_seat(&self, state: &mut State, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
-        let turn = (state.seats_taken < self.seats).then(|| state.queues.begin_turn(goal))??;
+        let turn = (state.seats_taken < self.seats && state.pauses == 0)
+            .then(|| state.queues.begin_turn(goal))??;
         state.seats_taken += 1;
         Some(turn)
     }
@@ -217,6 +233,9 @@ impl Scheduler {
             state.queues.fail(error);
         }
         state.seats_taken -= 1;
+        if state.pauses > 0 && state.seats_taken == 0 {
+            self.seats_emptied.notify_all();
+        }
         state.queues.end_turn(stream);
         self.advance(state);
     }

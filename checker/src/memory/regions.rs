@@ -46,6 +46,8 @@ pub struct Region {
     pub maker: Maker,
     pub freer: Option<Maker>,
     pub contents: Contents,
+    /// The host, or another process, can write to it without a call that we hear of.
+    pub has_unseen_writers: bool,
     pages: Vec<Option<Box<[History]>>>,
     readers: Readers,
     /// Their size when it was last added to that of all shadows.
@@ -60,7 +62,20 @@ impl Region {
             contents.reset(bytes + start % LINE_BYTES);
         }
         let (name, freer, pages, readers, reader_bytes) = Default::default();
-        Self { start, bytes, kind, name, maker, freer, contents, pages, readers, reader_bytes }
+        let has_unseen_writers = kind.is_some_and(MemoryKind::is_visible_to_host);
+        Self {
+            start,
+            bytes,
+            kind,
+            name,
+            maker,
+            freer,
+            contents,
+            has_unseen_writers,
+            pages,
+            readers,
+            reader_bytes,
+        }
     }
 
     /// What [`Contents`] calls the line at this address.
@@ -241,6 +256,14 @@ impl Regions {
 
     pub fn live(&self) -> impl Iterator<Item = &Region> {
         self.indices.values().map(|&index| &self.all[index]).filter(|region| region.freer.is_none())
+    }
+
+    /// What another process may write counts as defined.
+    pub fn share(&mut self, start: u64) {
+        if let Some((region, shadow_bytes)) = self.holding(start) {
+            *shadow_bytes -= std::mem::take(&mut region.contents).shadow_bytes();
+            region.has_unseen_writers = true;
+        }
     }
 
     /// The range starts in the region that holds it.

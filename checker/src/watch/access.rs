@@ -179,7 +179,7 @@ impl Watcher<'_, '_> {
             undefined |=
                 define(&mut region.contents, line - region.start / LINE_BYTES * LINE_BYTES, bytes, touch);
             if touch.kind.strength != Strength::Weak {
-                self.run.progress.note_poll(region.kind.is_some_and(|kind| kind.is_visible_to_host()));
+                self.run.progress.note_poll(region.has_unseen_writers);
             }
             if self.run.finds_races && generic == line {
                 if touch.kind.writes || touch.kind == Kind::PLAIN_READ {

@@ -48,8 +48,8 @@ impl Progress {
 
     /// Of global memory.
     #[inline]
-    pub fn note_poll(&mut self, is_visible_to_host: bool) {
-        (self.polls_global, self.polls_host) = (true, self.polls_host || is_visible_to_host);
+    pub fn note_poll(&mut self, has_unseen_writers: bool) {
+        (self.polls_global, self.polls_host) = (true, self.polls_host || has_unseen_writers);
     }
 }
 

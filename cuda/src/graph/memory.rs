@@ -116,12 +116,11 @@ pub fn after_reset(device: &Device) {
 }
 
 pub fn allocate_node(
-    call: Call,
     properties: PoolProperties,
     access: Vec<Access>,
     bytes: u64,
 ) -> Result<Arc<GraphMemory>> {
-    let (device, kind) = properties.memory(call)?;
+    let (device, kind) = properties.private_memory()?;
     require(bytes > 0)?;
     access.iter().try_for_each(|access| access.check().map(drop))?;
     let block = device.memory().allocate_block(bytes, kind)?;
@@ -157,8 +156,8 @@ impl AllocateParameters {
 }
 
 impl Parameters for AllocateParameters {
-    fn content(&self, call: Call) -> Result<Content> {
-        allocate_node(call, self.properties, self.access.read(self.access_count)?, self.bytes)
+    fn content(&self, _: Call) -> Result<Content> {
+        allocate_node(self.properties, self.access.read(self.access_count)?, self.bytes)
             .map(Content::Allocate)
     }
 

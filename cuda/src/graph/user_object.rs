@@ -25,7 +25,8 @@ impl Drop for UserObject {
     fn drop(&mut self) {
         let _it_was_known = KNOWN.remove(self.handle);
         let Self { destroy, data, .. } = *self;
-        let _leaked_without_one = ptxrun_runtime::threads::spawn("destroy", move || as_callback(|| destroy(data)));
+        let _leaked_without_one =
+            ptxrun_runtime::threads::spawn("destroy", move || as_callback(|| destroy(data)));
     }
 }
 

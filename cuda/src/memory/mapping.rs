@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use ptxrun_runtime::{AddressSpace, Device, Physical};
 
 use super::pool::PINNED;
-use super::{Access, Location};
+use super::{Access, Location, ipc};
 use crate::call::{Out, require};
 use crate::handles::{self, Handle, Handles};
 use crate::list::List;
@@ -19,7 +19,7 @@ const PAGE_BYTES: u64 = 4096;
 const RECOMMENDED: u32 = 1; // CU_MEM_ALLOC_GRANULARITY_RECOMMENDED
 
 /// `CUmemAllocationProp`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 struct Properties {
     kind: u32,           // type
@@ -47,8 +47,19 @@ pub fn access(address: u64, ordinal: i32) -> Option<u32> {
     Some(SPACE.lock().mapping(address)?.access.get(&ordinal).copied().unwrap_or(Access::NONE))
 }
 
+pub fn handle_types(address: u64) -> Option<u32> {
+    Some(SPACE.lock().mapping(address)?.physical.description.properties.handle_types)
+}
+
 fn physical(handle: Handle) -> Result<Arc<Physical<Description>>> {
     Ok(PHYSICAL.get(handle).map_err(|_| Status::INVALID_VALUE)?.0)
+}
+
+/// Gives the program its first reference.
+fn hand_out(physical: Arc<Physical<Description>>) -> Handle {
+    let handle = physical.description.handle;
+    PHYSICAL.insert(handle, (physical, 1));
+    handle
 }
 
 fn checked(properties: Option<&Properties>) -> Result<(Properties, &'static Device)> {
@@ -80,14 +91,31 @@ export! {
         call.ready()?;
         let (properties, device) = checked(properties)?;
         require(flags == 0 && bytes > 0 && bytes.is_multiple_of(GRANULARITY))?;
-        if properties.handle_types != 0 {
-            return Err(call.not_implemented("memory for other processes"));
-        }
+        let is_shareable = ipc::is_shareable(call, properties.handle_types, properties.location)?;
+        let note = is_shareable.then(|| properties.location.to_note()).transpose()?;
         result.set_with(|| {
-            let handle = handles::fresh();
-            let physical = device.memory().create_physical(bytes, Description { handle, properties, device })?;
-            PHYSICAL.insert(handle, (physical, 1));
-            Ok(handle)
+            let description = Description { handle: handles::fresh(), properties, device };
+            Ok(hand_out(device.memory().create_physical(bytes, note, description)?))
+        })
+    }
+
+    fn cuMemExportToShareableHandle(call, result: Out<i32>, handle: Handle, handle_type: u32, flags: u64) {
+        call.ready()?;
+        require(flags == 0)?;
+        ipc::require_descriptor(call, handle_type)?;
+        ipc::give_descriptor(result, || Ok(physical(handle)?.export()?))
+    }
+
+    fn cuMemImportFromShareableHandle(call, result: Out<Handle>, descriptor: usize, handle_types: u32) {
+        let current = call.ready()?;
+        ipc::require_descriptor(call, handle_types)?;
+        let describe = |note| {
+            let location = Location::or_current(Location::from_note(note));
+            let properties = Properties { kind: PINNED, handle_types, location, ..Properties::default() };
+            Description { handle: handles::fresh(), properties, device: location.device().unwrap_or(current) }
+        };
+        result.set_with(|| {
+            ipc::with_descriptor(descriptor, |it| Ok(hand_out(current.memory().import_physical(it, describe)?)))
         })
     }
 

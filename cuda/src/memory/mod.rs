@@ -1,12 +1,13 @@
 //! Allocating and registering memory. A host and a device address are the same number.
 
+pub mod ipc;
 mod managed;
 mod mapping;
 mod pointer;
 pub mod pool;
 
 use ptxrun_runtime::tool::HostEvent;
-use ptxrun_runtime::{Allocation, Device, MemoryKind};
+use ptxrun_runtime::{Allocation, Device, MemoryKind, Sharing};
 
 use crate::call::{Call, Out, require};
 use crate::graph::capture;
@@ -110,8 +111,11 @@ fn starting_at(device: &Device, address: u64) -> Result<Allocation> {
 }
 
 fn to_be_freed(device: &Device, address: u64, kinds: &[MemoryKind]) -> Result<Allocation> {
-    let found =
-        starting_at(device, address).and_then(|found| require(kinds.contains(&found.kind)).map(|()| found));
+    // What was opened by a handle is closed, and not freed.
+    let can_free = |found: Allocation| {
+        kinds.contains(&found.kind) && (found.label.sharing != Sharing::Imported || found.label.pool != 0)
+    };
+    let found = starting_at(device, address).and_then(|found| require(can_free(found)).map(|()| found));
     found.inspect_err(|_| device.memory().tell(HostEvent::BadFree(address)))
 }
 

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use ptxrun_runtime::sharing::PoolIdentity;
 use ptxrun_runtime::{Allocation, Device, MemoryKind, Operation, Pool, Stream};
 
+use super::ipc::{self, IpcHandle};
 use super::{Access, Location, to_be_freed};
 use crate::call::{Call, Out, require};
 use crate::graph::{self, Content, capture};
@@ -17,6 +19,9 @@ use crate::{device, process};
 
 pub const PINNED: u32 = 1; // cudaMemAllocationTypePinned CU_MEM_ALLOCATION_TYPE_PINNED
 const MANAGED: u32 = 2; // cudaMemAllocationTypeManaged
+
+/// The location of a pool whose device this process does not see.
+const INVISIBLE: i32 = 5; // cudaMemLocationTypeInvisible
 
 const FIRST_REUSE_POLICY: i32 = 1; // cudaMemPoolReuseFollowEventDependencies
 const LAST_REUSE_POLICY: i32 = 3; // cudaMemPoolReuseAllowInternalDependencies
@@ -54,11 +59,13 @@ impl PoolProperties {
         }
     }
 
+    /// What a graph's node allocates, which no other process can open.
+    pub fn private_memory(self) -> Result<(&'static Device, MemoryKind)> {
+        require(self.handle_types == 0).and_then(|()| self.memory())
+    }
+
     /// What such a pool hands out.
-    pub fn memory(self, call: Call) -> Result<(&'static Device, MemoryKind)> {
-        if self.handle_types != 0 {
-            return Err(call.not_implemented("a pool for other processes"));
-        }
+    fn memory(self) -> Result<(&'static Device, MemoryKind)> {
         let (ordinal, kind) = self.place()?;
         let kind = match (ordinal, kind) {
             (_, MANAGED) => MemoryKind::Managed,
@@ -79,6 +86,14 @@ struct Entry {
     access: BTreeMap<i32, u32>,
     /// It stays until its allocations have been freed.
     is_destroyed: bool,
+    origin: Option<Origin>,
+}
+
+/// The pool that an imported one stands for.
+#[derive(Clone, Copy)]
+struct Origin {
+    identity: PoolIdentity,
+    is_visible: bool,
 }
 
 struct Pools {
@@ -100,18 +115,31 @@ fn entry(handle: Handle) -> Result<MappedMutexGuard<'static, Entry>> {
     found.map_err(|_| Status::INVALID_VALUE)
 }
 
+/// An imported pool makes no allocations.
+fn own_entry(handle: Handle) -> Result<MappedMutexGuard<'static, Entry>> {
+    entry(handle).and_then(|entry| require(entry.origin.is_none()).map(|()| entry))
+}
+
+/// How the allocations of this pool, if it is one, can be exported.
+pub fn handle_types(handle: Handle) -> u32 {
+    POOLS.lock().entries.get(&handle).map_or(0, |entry| entry.properties.handle_types)
+}
+
 impl Pools {
     fn create(&mut self, call: Call, properties: PoolProperties) -> Result<Handle> {
-        let (device, kind) = properties.memory(call)?;
+        let (device, kind) = properties.memory()?;
+        require(properties.handle_types == 0 || properties.kind == PINNED)?;
+        let is_shareable = ipc::is_shareable(call, properties.handle_types, properties.location)?;
         let limit = if properties.max_bytes == 0 { u64::MAX } else { properties.max_bytes };
         let entry = Entry {
-            pool: Pool::new(kind, limit),
+            pool: Pool::new(kind, limit, is_shareable),
             device,
             properties,
             reuse_policies: [1; 3],
             release_threshold: 0,
             access: [(properties.place()?.0, Access::READ_WRITE)].into(),
             is_destroyed: false,
+            origin: None,
         };
         let handle = handles::fresh();
         self.entries.insert(handle, entry);
@@ -146,21 +174,22 @@ pub fn after_reset(device: &Device) {
 
 fn choose(properties: PoolProperties, handle: Handle) -> Result {
     let place = properties.place()?;
-    require(entry(handle)?.properties.place()? == place)?;
+    require(own_entry(handle)?.properties.place()? == place)?;
     pools()?.chosen.insert(place, handle);
     Ok(())
 }
 
 fn allocate(call: Call, address: Out<u64>, bytes: u64, handle: Handle, stream: Handle) -> Result {
     let (pool, device, properties) =
-        entry(handle).map(|entry| (Arc::clone(&entry.pool), entry.device, entry.properties))?;
+        own_entry(handle).map(|entry| (Arc::clone(&entry.pool), entry.device, entry.properties))?;
     address.set_with(|| {
         let stream = call.stream_info(stream)?.stream;
         if bytes == 0 {
             return Ok(0);
         }
         if capture::is_capturing(stream)? {
-            let memory = graph::memory::allocate_node(call, properties, Vec::new(), bytes)?;
+            let properties = PoolProperties { handle_types: 0, ..properties };
+            let memory = graph::memory::allocate_node(properties, Vec::new(), bytes)?;
             let start = memory.address();
             return capture::add(stream, Content::Allocate(memory)).map(|()| start);
         }
@@ -274,6 +303,10 @@ export! {
     fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(_, pool: Handle, attribute: i32, value: OutList<u8>) {
         let entry = entry(pool)?;
         let (usage, properties) = (entry.pool.usage(|usage| *usage), entry.properties);
+        let location = match entry.origin {
+            Some(Origin { is_visible: false, .. }) => Location { kind: INVISIBLE, id: Location::NO_ORDINAL },
+            _ => properties.location,
+        };
         value.write_scalar(match attribute {
             FIRST_REUSE_POLICY..=LAST_REUSE_POLICY => Int(entry.reuse_policies[attribute as usize - 1]),
             RELEASE_THRESHOLD => Long(entry.release_threshold),
@@ -282,9 +315,9 @@ export! {
             7 => Long(usage.used.current), // cudaMemPoolAttrUsedMemCurrent
             USED_HIGH => Long(usage.used.high),
             9 => Int(properties.kind as i32), // cudaMemPoolAttrAllocationType
-            10 => Int(0), // cudaMemPoolAttrExportHandleTypes
-            11 => Int(properties.location.id), // cudaMemPoolAttrLocationId
-            12 => Int(properties.location.kind), // cudaMemPoolAttrLocationType
+            10 => Int(properties.handle_types as i32), // cudaMemPoolAttrExportHandleTypes
+            11 => Int(location.id), // cudaMemPoolAttrLocationId
+            12 => Int(location.kind), // cudaMemPoolAttrLocationType
             13 => Long(properties.max_bytes), // cudaMemPoolAttrMaxPoolSize
             14 => Int(0), // cudaMemPoolAttrHwDecompressEnabled
             _ => return Err(Status::INVALID_VALUE),
@@ -321,5 +354,48 @@ export! {
     fn cudaMemPoolGetAccess | cuMemPoolGetAccess(_, flags: Out<u32>, pool: Handle, location: Option<&Location>) {
         let ordinal = location.ok_or(Status::INVALID_VALUE)?.ordinal()?;
         flags.set(entry(pool)?.access.get(&ordinal).copied().unwrap_or(Access::NONE))
+    }
+
+    fn cudaMemPoolExportToShareableHandle | cuMemPoolExportToShareableHandle(
+        call, result: Out<i32>, pool: Handle, handle_type: u32, flags: u32
+    ) {
+        ipc::require_descriptor(call, handle_type)?;
+        let (device, properties) = entry(pool).map(|entry| (entry.device, entry.properties))?;
+        require(flags == 0 && properties.handle_types == handle_type)?;
+        ipc::give_descriptor(result, || Ok(device.memory().export_pool(pool, properties.location.to_note()?)?))
+    }
+
+    fn cudaMemPoolImportFromShareableHandle | cuMemPoolImportFromShareableHandle(
+        call, pool: Out<Handle>, descriptor: usize, handle_type: u32, flags: u32
+    ) {
+        ipc::require_descriptor(call, handle_type)?;
+        require(flags == 0)?;
+        let (identity, note) = ipc::with_descriptor(descriptor, |it| Ok(PoolIdentity::import(it)?))?;
+        let seen = Location::from_note(note);
+        pool.set_with(|| {
+            let handle = pools()?.create(call, PoolProperties::at(Some(&Location::or_current(seen)), PINNED)?)?;
+            entry(handle)?.origin = Some(Origin { identity, is_visible: seen.is_some() });
+            Ok(handle)
+        })
+    }
+
+    fn cudaMemPoolExportPointer | cuMemPoolExportPointer(call, data: Out<IpcHandle>, address: u64) {
+        let device = call.ready()?;
+        let found = super::starting_at(device, address)?;
+        require(handle_types(found.label.pool) != 0)?;
+        data.set_with(|| Ok(IpcHandle::of(device.export(found)?)))
+    }
+
+    fn cudaMemPoolImportPointer | cuMemPoolImportPointer(
+        call, address: Out<u64>, handle: Handle, data: Option<&IpcHandle>
+    ) {
+        call.ready()?;
+        let (pool, device, origin) = entry(handle).map(|entry| (Arc::clone(&entry.pool), entry.device, entry.origin))?;
+        let (origin, data) = origin.zip(data).ok_or(Status::INVALID_VALUE)?;
+        address.set_with(|| {
+            let start = pool.import(device, origin.identity, data.token()?)?;
+            device.memory().relabel(start, |label| label.pool = handle);
+            Ok(start)
+        })
     }
 }

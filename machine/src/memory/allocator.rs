@@ -49,8 +49,8 @@ impl Allocator {
         Some(range)
     }
 
-    /// The range given back, if an allocation starts here.
-    pub fn free(&mut self, start: u64) -> Option<Range<u64>> {
+    /// The range given back and the gap that it is now a part of, if an allocation starts here.
+    pub fn free(&mut self, start: u64) -> Option<[Range<u64>; 2]> {
         let end = start + footprint(self.taken.remove(&start)?)?;
         let mut gap = start..end + self.remove_gap(end);
         if let Some((&before, &size)) = self.gap_sizes.range(..start).next_back()
@@ -58,8 +58,8 @@ impl Allocator {
         {
             gap.start -= self.remove_gap(before);
         }
-        self.add_gap(gap);
-        Some(start..end)
+        self.add_gap(gap.clone());
+        Some([start..end, gap])
     }
 
     /// The bytes asked for by the allocation that holds this offset.

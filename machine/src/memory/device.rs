@@ -1,9 +1,10 @@
 //! Global and constant memory, and the ranges of host memory that the device may address.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use super::allocator::GRANULE;
 use super::arena::{Arena, HUGE_PAGE_BYTES, PAGE_BYTES};
@@ -153,6 +154,19 @@ impl DeviceMemory {
 
     pub fn free(&self, address: u64) -> Result<(), MemoryError> {
         self.global.free(address.wrapping_sub(self.global.start)).ok_or(MemoryError::NotAllocated(address))
+    }
+
+    /// Whether [`Self::export`] would have nothing to move.
+    pub fn is_exported(&self, address: u64, bytes: u64) -> bool {
+        let offset = address - self.global.start;
+        self.global.is_exported(offset..offset + bytes)
+    }
+
+    /// Moves the pages of an allocation into a file, and returns that with the allocation's offset in it.
+    /// A write to these pages meanwhile may be lost, even one to a neighbour.
+    pub fn export(&self, address: u64, bytes: u64) -> std::io::Result<(Arc<File>, u64)> {
+        let offset = address - self.global.start;
+        Ok((self.global.export(offset..offset + bytes)?, offset))
     }
 
     /// The bytes asked for by the allocation, global or constant, that holds this host address.

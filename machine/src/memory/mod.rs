@@ -8,6 +8,8 @@ mod budget;
 mod buffer;
 mod bulk;
 mod device;
+mod exports;
+pub mod file;
 mod heap;
 mod overwritten;
 mod pages;

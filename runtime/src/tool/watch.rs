@@ -18,6 +18,8 @@ const QUARANTINE_BYTES: u64 = 256 << 20;
 pub enum HostEvent {
     Allocated(Allocation),
     Freed(u64),
+    /// Other processes may write to the allocation that starts here, from now on.
+    Shared(u64),
     /// The program tried to free this address, and was refused.
     BadFree(u64),
     Wrote {

@@ -2,6 +2,7 @@
 
 mod headers;
 mod hosts;
+mod sharing;
 
 use std::path::PathBuf;
 
@@ -21,6 +22,7 @@ const PROGRAMS: [(&str, &str, &[&str], &[&str]); 3] = [
 pub fn trials() -> Vec<Trial> {
     let mut trials = headers::trials();
     trials.extend(hosts::trials());
+    trials.extend(sharing::trials());
     for (program, source, _, engines) in PROGRAMS {
         for (case, engine) in
             programs::cases(source).flat_map(|case| engines.iter().map(move |engine| (case, engine)))

@@ -1,0 +1,29 @@
+//! Files in memory, which other processes can map. They have no name, so they end with their last user.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+/// It can grow but never shrink, so no process can make another's mapping fault.
+pub fn create(bytes: u64) -> io::Result<File> {
+    let file = File::from(memfd_create("ptxrun", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    fcntl_add_seals(&file, SealFlags::SHRINK)?;
+    grow(&file, bytes).map(|()| file)
+}
+
+/// Whether [`create`] can have made it.
+pub fn is_sealed(file: impl AsFd) -> bool {
+    fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
+}
+
+pub(super) fn grow(file: &File, bytes: u64) -> io::Result<()> {
+    // Past `ulimit -f`, the system would end the process with a signal.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes > limit) {
+        return Err(Errno::FBIG.into());
+    }
+    if file.metadata()?.len() < bytes { file.set_len(bytes) } else { Ok(()) }
+}

@@ -38,6 +38,8 @@ fn main() -> std::io::Result<()> {
         &write(&out, "symbols.ld", linker_script(&functions, &runtime))?,
         // The tables must hold our functions, whatever else in the process has their names.
         "-Bsymbolic",
+        // Each of our threads starts in `loading/sanitizers.rs`.
+        "--wrap=pthread_create",
         // Worker threads run the library's code until the process ends.
         "-znodelete",
         // The library looks beside itself for its other names, ahead of LD_LIBRARY_PATH.

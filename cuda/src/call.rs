@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 
 use ptxrun_runtime::{DefaultFloatMode, Device, Error};
 
+use crate::loading::sanitizers;
 use crate::loading::trace::{Argument, Shown};
 use crate::status::{Result, Status};
 use crate::{context, process};
@@ -57,6 +58,7 @@ impl Call {
     }
 
     pub fn enter(self, body: impl FnOnce(Self) -> Result) -> Status {
+        sanitizers::order_callbacks_after(self.name);
         let Err(status) = contain(|| body(self)) else { return Status::SUCCESS };
         if self.is_driver {
             return status.for_driver();
@@ -92,6 +94,7 @@ impl Call {
 /// Keeps panics from the caller, and the caller's floating-point mode from us.
 pub fn contain<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     let _mode = DefaultFloatMode::enter();
+    let _unwatched = sanitizers::Unwatched::call();
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(Error::from_panic(&*payload).into()))
 }
 
@@ -99,7 +102,7 @@ pub fn contain<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
 pub fn as_callback(callback: impl FnOnce()) {
     let _mode = DefaultFloatMode::enter();
     IN_CALLBACK.set(true);
-    callback();
+    sanitizers::watch_callback(callback);
     IN_CALLBACK.set(false);
 }
 

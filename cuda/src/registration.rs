@@ -8,6 +8,7 @@ use ptxrun_runtime::{Allocation, Error, MemoryKind};
 use crate::call::{Call, Out, Text, contain};
 use crate::handles::{Handle, Handles};
 use crate::loading::library::{Library, Origin};
+use crate::loading::sanitizers::Unwatched;
 use crate::process;
 use crate::status::{Result, Status};
 
@@ -59,6 +60,7 @@ fn register_variable(library: Handle, stand_in: Handle, name: Text, is_managed: 
 
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterFatBinary(wrapper: usize) -> Handle {
+    let _unwatched = Unwatched::call();
     Library::add(Origin::Registered(wrapper)).handle
 }
 

@@ -10,8 +10,8 @@ use crate::{VERSION, VERSION_12, process};
 std::arch::global_asm!(include_str!(concat!(env!("OUT_DIR"), "/entry_points.s")), report = sym report_missing);
 
 /// The fallback of every function that is not implemented jumps here.
-extern "C" fn report_missing(name: *const c_char) -> Status {
-    // SAFETY: the fallback passes its name, which is a C string in the library's code.
+pub extern "C" fn report_missing(name: *const c_char) -> Status {
+    // SAFETY: the fallback passes its name, which is a C string that is never freed.
     let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
     let call = Call::named(name);
     let trace = trace::is_on().then(|| trace::Line::start(name, Vec::new()));

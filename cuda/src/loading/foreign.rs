@@ -1,23 +1,21 @@
 //! Copies of NVIDIA's runtime that we could not replace. They start by asking the driver for private tables.
 
-use std::path::Path;
+use ptxrun_runtime::loading::Obstacle;
 
-use ptxrun_runtime::loading::{HostFile, Obstacle, StaticRuntime};
-
+use super::object::{self, Object};
 use super::owner_of;
 use crate::process;
 use crate::status::Status;
 
-fn obstacle(caller: &str) -> Obstacle {
+/// `None` if no runtime is found in the caller.
+fn obstacle(caller: &str, address: usize) -> Option<Obstacle> {
     if Obstacle::is_closed_library(caller) {
-        return Obstacle::ClosedLibrary;
+        return Some(Obstacle::ClosedLibrary);
     }
-    let file = HostFile::open(Path::new(caller));
-    match file.as_ref().map(HostFile::static_runtime) {
-        Ok(Ok(Some(StaticRuntime::Named { .. }))) => Obstacle::NotPreloaded,
-        Ok(Ok(Some(StaticRuntime::TooOld))) => Obstacle::OldRuntime,
-        _ if caller.contains("libcudart.so") => Obstacle::OwnSharedRuntime,
-        _ => Obstacle::StrippedRuntime,
+    match Object::holding(address)?.file().ok()?.static_runtimes(object::program()) {
+        Ok(runtimes) if runtimes.is_empty() => None,
+        Ok(_) => Some(Obstacle::NotPreloaded),
+        Err(obstacle) => Some(obstacle),
     }
 }
 
@@ -26,7 +24,8 @@ export! {
         let caller = owner_of(id);
         // The compilers ask too, but can do without.
         if !Obstacle::is_compiler(&caller) {
-            process::report_once(format!("{caller} {}", obstacle(&caller)));
+            let obstacle = obstacle(&caller, id).unwrap_or(Obstacle::PrivateTables);
+            process::report_once(format!("{caller} {obstacle}"));
         }
         Err(Status::NOT_SUPPORTED)
     }

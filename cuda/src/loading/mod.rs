@@ -4,10 +4,13 @@ mod entry_points;
 mod foreign;
 pub mod image;
 mod jit_link;
+mod jumps;
 mod kernels;
 pub mod library;
 mod link;
+mod object;
 pub mod options;
+pub mod sanitizers;
 mod static_runtime;
 pub mod trace;
 

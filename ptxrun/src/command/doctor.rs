@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use ptxrun_runtime::loading::{HostFile, Obstacle, Ptx, StaticRuntime};
+use ptxrun_runtime::loading::{HostFile, Obstacle, Ptx};
 use ptxrun_runtime::{Device, Error, Options, plain_name};
 
 use super::{Failure, Result, cannot, exec, library, print};
@@ -104,14 +104,11 @@ impl Examination {
         let name = &*path.to_string_lossy();
         let unreadable = || cannot(format!("read {name}"));
         let file = HostFile::open(path).map_err(unreadable())?;
-        match file.static_runtime().map_err(unreadable())? {
-            Some(StaticRuntime::Named { major, .. }) => {
-                self.facts
-                    .push(format!("{name} has the static runtime of CUDA {major}, which ptxrun replaces"));
-            }
-            Some(StaticRuntime::Stripped) => self.blocked(name, Obstacle::StrippedRuntime),
-            Some(StaticRuntime::TooOld) => self.blocked(name, Obstacle::OldRuntime),
-            None => {}
+        match file.static_runtimes(None) {
+            Ok(runtimes) => self.facts.extend(runtimes.iter().map(|runtime| {
+                format!("{name} has the static runtime of CUDA {}, which ptxrun replaces", runtime.major)
+            })),
+            Err(obstacle) => self.blocked(name, obstacle),
         }
         self.calls(name, &file.imports().map_err(unreadable())?);
         if let Err(error) = self.device_code(name, &file) {

@@ -19,15 +19,17 @@ pub fn unpack() -> Result<PathBuf> {
     // SAFETY: this needs nothing of the caller.
     let user = unsafe { libc::geteuid() };
     let cache = dirs::cache_dir().map(|folder| folder.join("ptxrun"));
+    let temporary = [Some(std::env::temp_dir()), dirs::runtime_dir(), Some("/var/tmp".into())];
+    let temporary = temporary.into_iter().flatten().map(|folder| folder.join(format!("ptxrun-{user}")));
     let mut causes = String::new();
-    for home in cache.into_iter().chain([std::env::temp_dir().join(format!("ptxrun-{user}"))]) {
+    for home in cache.into_iter().chain(temporary) {
         match claim(&home.join(HASH_AND_CONTENTS.0), user).and_then(|folder| fill(&folder)) {
             Ok(library) => return Ok(library),
             Err(cause) => causes += &format!("\n  {}: {cause}", home.display()),
         }
     }
     Err(Failure::Input(format!(
-        "there is no place for the library. Set XDG_CACHE_HOME to a folder of your own{causes}"
+        "there is no place for the library. Set XDG_CACHE_HOME to a folder of your own, from which programs can run{causes}"
     )))
 }
 
@@ -38,6 +40,9 @@ fn claim(folder: &Path, user: u32) -> io::Result<PathBuf> {
     if folder.to_string_lossy().contains([':', ';', '$']) {
         return Err(io::Error::other("the loader misreads :, ; and $ in a path"));
     }
+    if is_mounted_noexec(&folder)? {
+        return Err(io::Error::other("it is mounted `noexec`"));
+    }
     for step in folder.ancestors() {
         let status = step.metadata()?;
         // Others can add files to a sticky folder, but not replace ours.
@@ -47,6 +52,10 @@ fn claim(folder: &Path, user: u32) -> io::Result<PathBuf> {
         }
     }
     Ok(folder)
+}
+
+fn is_mounted_noexec(folder: &Path) -> io::Result<bool> {
+    Ok(rustix::fs::statvfs(folder)?.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC))
 }
 
 /// Each step is atomic, so first runs may race.

@@ -65,7 +65,6 @@ fn the_library_lies_where_no_other_user_can_replace_it() {
     for cache in [&open, &colon, Path::new("/proc/absent")] {
         assert!(Path::new(&run(cache, &own).stdout).starts_with(&own));
     }
-    run(&open, &open).fails(2, &["no place for the library", "another user can write to"]);
 
     let library = PathBuf::from(run(&own, &own).stdout.trim_end());
     assert_eq!(library.parent().unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o700);

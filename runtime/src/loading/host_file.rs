@@ -2,57 +2,58 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use object::read::elf::{ElfFile64, FileHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::elf::{self, FileHeader64, ProgramHeader64};
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
+use object::{Endianness, LittleEndian, Object, ObjectSection, ObjectSymbol};
 
-pub struct HostFile(Mmap);
-
-/// A copy of NVIDIA's runtime that was linked into a file, as nvcc does by default.
-pub enum StaticRuntime<'a> {
-    /// `functions` has the name and address of each function that may belong to it.
-    Named {
-        major: i32,
-        functions: Vec<(&'a [u8], u64)>,
-    },
-    Stripped,
-    TooOld,
+pub struct HostFile {
+    bytes: Mmap,
+    path: PathBuf,
 }
 
-/// Whether the names of a file's dynamic symbols include what the runtime imports, and little else does.
-pub fn imports_like_the_runtime(names: &[u8]) -> bool {
-    ["dlvsym\0", "dlmopen\0", "mkfifo\0"].iter().all(|name| contains(names, name))
+/// What a program header describes. Unlike sections, segments cannot be stripped.
+pub(super) struct Segment<'a> {
+    pub address: u64,
+    pub flags: u32,
+    pub bytes: &'a [u8],
 }
 
-fn contains(bytes: &[u8], text: &str) -> bool {
+pub(super) fn contains(bytes: &[u8], text: &str) -> bool {
     memchr::memmem::find(bytes, text.as_bytes()).is_some()
 }
 
 impl HostFile {
     pub fn open(path: &Path) -> io::Result<Self> {
         // SAFETY: like the loader, we rely on programs not being rewritten in place while they are read.
-        unsafe { Mmap::map(&std::fs::File::open(path)?) }.map(Self)
+        let bytes = unsafe { Mmap::map(&std::fs::File::open(path)?) }?;
+        Ok(Self { bytes, path: path.into() })
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.bytes
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn is_elf(&self) -> bool {
-        self.0.starts_with(&object::elf::ELFMAG)
+        self.bytes.starts_with(&elf::ELFMAG)
     }
 
-    pub fn program_headers(&self) -> io::Result<&[u8]> {
-        Ok(object::bytes_of_slice(self.elf()?.elf_program_headers()))
+    pub fn program_headers(&self) -> &[u8] {
+        object::bytes_of_slice(self.headers())
     }
 
     /// Without a dynamic loader, nothing can be preloaded into it.
     pub fn is_statically_linked(&self) -> io::Result<bool> {
-        let elf = self.elf()?;
-        let is_executable = elf.elf_header().e_entry(elf.endian()) != 0;
-        Ok(is_executable && elf.section_by_name(".interp").is_none() && self.imports()?.is_empty())
+        let header = FileHeader64::<LittleEndian>::parse(self.bytes()).map_err(io::Error::other)?;
+        let is_executable = header.e_entry(LittleEndian) != 0;
+        let needs_libraries = self.dynamic_value(elf::DT_NEEDED).is_some();
+        Ok(is_executable && self.segments(elf::PT_INTERP).next().is_none() && !needs_libraries)
     }
 
     /// The names that other files must define.
@@ -72,30 +73,46 @@ impl HostFile {
         Ok(elf.symbols().filter_map(|symbol| Some(symbol.name().ok()?.strip_prefix(start)?.into())).collect())
     }
 
-    pub fn static_runtime(&self) -> io::Result<Option<StaticRuntime<'_>>> {
-        let elf = self.elf()?;
-        let section = |name| elf.section_by_name(name).and_then(|it| it.data().ok()).unwrap_or_default();
-        if !imports_like_the_runtime(section(".dynstr")) {
-            return Ok(None);
-        }
-        let functions: Vec<_> = (elf.symbols())
-            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition())
-            .filter_map(|symbol| Some((symbol.name_bytes().ok()?, symbol.address())))
-            .filter(|(name, _)| name.starts_with(b"cuda") || name.starts_with(b"__cuda"))
-            .collect();
-        let has = |wanted: &str| functions.iter().any(|(name, _)| *name == wanted.as_bytes());
-        Ok(if !has("__cudaRegisterFatBinary") {
-            contains(section(".rodata"), "cudaErrorInsufficientDriver").then_some(StaticRuntime::Stripped)
-        } else if has("cudaGetDeviceProperties_v2") {
-            Some(StaticRuntime::Named { major: 12, functions })
-        } else if has("__cudaLaunchKernel") {
-            Some(StaticRuntime::Named { major: 13, functions })
-        } else {
-            Some(StaticRuntime::TooOld)
+    /// The bytes that the loader puts at this address, before it relocates them.
+    pub fn loaded(&self, address: u64, bytes: u64) -> Option<&[u8]> {
+        self.segments(elf::PT_LOAD).find_map(|segment| {
+            segment.bytes.get(address.checked_sub(segment.address)? as usize..)?.get(..bytes as usize)
         })
     }
 
-    fn elf(&self) -> io::Result<ElfFile64<'_, Endianness>> {
-        ElfFile64::parse(&*self.0).map_err(io::Error::other)
+    /// The string table of the dynamic symbols.
+    pub(super) fn dynamic_names(&self) -> &[u8] {
+        let table = self.dynamic_value(elf::DT_STRTAB).zip(self.dynamic_value(elf::DT_STRSZ));
+        table.and_then(|(address, bytes)| self.loaded(address, bytes)).unwrap_or_default()
+    }
+
+    pub(super) fn has_constant(&self, text: &str) -> bool {
+        let constants = self.elf().ok().and_then(|elf| elf.section_by_name(".rodata")?.data().ok());
+        contains(constants.unwrap_or(self.bytes()), text)
+    }
+
+    pub(super) fn segments(&self, kind: u32) -> impl Iterator<Item = Segment<'_>> {
+        self.headers().iter().filter(move |header| header.p_type(LittleEndian) == kind).filter_map(|header| {
+            let bytes = header.data(LittleEndian, self.bytes()).ok()?;
+            Some(Segment {
+                address: header.p_vaddr(LittleEndian),
+                flags: header.p_flags(LittleEndian),
+                bytes,
+            })
+        })
+    }
+
+    fn dynamic_value(&self, tag: i64) -> Option<u64> {
+        let entries = self.headers().iter().find_map(|it| it.dynamic(LittleEndian, self.bytes()).ok()?)?;
+        entries.iter().find(|entry| entry.d_tag(LittleEndian) == tag).map(|entry| entry.d_val(LittleEndian))
+    }
+
+    fn headers(&self) -> &[ProgramHeader64<LittleEndian>] {
+        let header = FileHeader64::<LittleEndian>::parse(self.bytes());
+        header.and_then(|header| header.program_headers(LittleEndian, self.bytes())).unwrap_or_default()
+    }
+
+    pub(super) fn elf(&self) -> io::Result<ElfFile64<'_, Endianness>> {
+        ElfFile64::parse(self.bytes()).map_err(io::Error::other)
     }
 }

@@ -4,9 +4,11 @@ pub mod cubin;
 mod host_file;
 mod obstacle;
 mod ptx;
+mod static_runtime;
 mod text;
 
-pub use host_file::{HostFile, StaticRuntime, imports_like_the_runtime};
+pub use host_file::HostFile;
 pub use obstacle::Obstacle;
 pub use ptx::Ptx;
+pub use static_runtime::{Releases, RuntimeFunction, StaticRuntime, imports_like_the_runtime};
 pub use text::{MAX_PTX_BYTES, check_size};

@@ -4,22 +4,20 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
     #[error(
-        "has a static CUDA runtime that is stripped of its symbols, so ptxrun cannot replace it. \
-         Relink it with `-cudart shared`, or strip it only with `strip --strip-debug`"
+        "has a stripped CUDA runtime of a release that ptxrun does not know. \
+         To teach it, install the release that built the file, with `pip install nvidia-cuda-runtime==VERSION` \
+         or `conda install cuda-cudart-static=VERSION`, or add the folder of its libcudart_static.a to LIBRARY_PATH"
     )]
-    StrippedRuntime,
+    UnknownRuntime,
     #[error("has the runtime of CUDA 11 or older. Rebuild it with CUDA 12 or 13")]
     OldRuntime,
     #[error(
-        "has a static CUDA runtime that started before ptxrun could replace it. \
-         Run the program with `ptxrun exec`, and link it without `-pg` and `-nostartfiles`"
+        "has a copy of NVIDIA's runtime that started before ptxrun could replace it. \
+         Run the program with `ptxrun exec`, and leave LD_PRELOAD as that sets it"
     )]
     NotPreloaded,
-    #[error(
-        "is NVIDIA's runtime, which needs NVIDIA's driver. \
-         Run the program with `ptxrun exec`, and load the runtime by its name, not by a path"
-    )]
-    OwnSharedRuntime,
+    #[error("asks for the private tables of NVIDIA's driver, which ptxrun does not have")]
+    PrivateTables,
     #[error(
         "is one of NVIDIA's closed libraries, which ptxrun cannot run. \
          Replace the calls into it with kernels of your own, CUB or CUTLASS"

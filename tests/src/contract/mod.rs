@@ -90,6 +90,8 @@ fn entry_points(shop: &Workshop) -> Facts {
         shop,
         r#"library=$(ptxrun library); ls "$(dirname "$library")"
         nm "$library" | awk '$3 ~ /^missing_/ { print $1 }' > missing
+        # These are hooks, which no program calls by choice.
+        printf '%s\n' __asan_default_options pthread_mutexattr_setpshared >> missing
         nm -D --defined-only "$library" | grep -vFf missing | awk '{ print $3 }'"#,
     )
 }

@@ -13,7 +13,6 @@ fn programs_that_were_built_otherwise(shop: &Workshop) -> Outcome {
         r#"
         nvcc -c -Xcompiler -fPIC $SOURCES/part.cu $SOURCES/parts.cpp
         runtime=$CUDA13/lib/libcudart_static.a
-        g++ parts.o part.o $runtime -s -o stripped
         g++ parts.o part.o $runtime -static -o alone
         # NVIDIA's libraries are built like this one.
         g++ -shared part.o $runtime -s -o libcublas.so.13
@@ -26,7 +25,6 @@ fn programs_that_were_built_otherwise(shop: &Workshop) -> Outcome {
         objcopy --update-section .nv_fatbin=fatbin damaged"#,
     )?;
     for (program, parts) in [
-        ("stripped", ["stripped has a static CUDA runtime that is stripped", "`-cudart shared`"]),
         ("closed", ["libcublas.so.13 is one of NVIDIA's closed libraries", "Replace the calls"]),
         ("damaged", ["damaged fatbin", "a size"]),
     ] {

@@ -19,6 +19,7 @@ use ptxrun_machine::memory::file;
 
 use super::exchange::Purpose;
 use super::{Exchange, Token, refused};
+use crate::queues::Queues;
 use crate::stream::Scope;
 use crate::{Device, Error, Event, FaultKind, Operation, Result, Stream};
 
@@ -28,7 +29,7 @@ const WORDS: u64 = 1 << 17;
 /// The low bit of an event's word. Records have even numbers.
 const PENDING: u64 = 1;
 /// A wait sleeps for an eighth of the time that it has taken so far, up to this.
-const LONGEST_NAP: Duration = Duration::from_micros(500);
+const LONGEST_NAP: Duration = Duration::from_micros(200);
 
 struct Board {
     /// The process must have no other descriptor of it, since closing one would drop all of its locks.
@@ -221,9 +222,13 @@ impl ForeignRecord {
     /// Makes later work in the stream wait for it. If it is never reached, the device fails.
     pub fn hold(self, device: &Device, stream: Stream) -> Result<()> {
         let since = Instant::now();
+        let scheduler = Arc::clone(&device.scheduler);
         let is_reached = move || match self.is_reached() {
             Ok(false) => {
-                nap(since);
+                // The nap keeps a worker's seat, which other streams may need.
+                if scheduler.inspect(Queues::demand) == 0 {
+                    nap(since);
+                }
                 Ok(false)
             }
             Err(error @ Error::Abandoned) => {

@@ -72,7 +72,7 @@ impl Token {
         (self.purpose == purpose.word()).then_some(()).ok_or_else(mismatch)
     }
 
-    /// Asks the exporter where the export lies. Without `wants_file`, no descriptor is opened or closed.
+    /// Asks the exporter where the export lies. Without `wants_file`, no descriptor of its file is opened here.
     pub(super) fn redeem(self, wants_file: bool) -> Result<(Place, Option<File>)> {
         let failed =
             |cause: &str| Error::InvalidHandle(format!("cannot open another process's handle: {cause}"));

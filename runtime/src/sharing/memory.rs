@@ -11,7 +11,7 @@ use crate::tool::HostEvent;
 use crate::{Allocation, Device, Error, Memory, MemoryKind, Result, Sharing};
 
 impl Device {
-    /// Memory that the host can see must have been [prepared](Memory::prepare_for_export).
+    /// Memory that the host can see must come from a shareable pool, which has moved its pages already.
     pub fn export(&self, allocation: Allocation) -> Result<Token> {
         let Allocation { start, bytes, id, label, .. } = allocation;
         let memory = self.memory();

@@ -25,12 +25,14 @@ pub struct Context {
     pub ordinal: usize,
 }
 
-/// What a program may set on a context. Only the peers are more than hints.
+/// What a program may set on a context. The flags and the preference are only hints.
 #[derive(Default)]
 pub struct Settings {
     pub flags: u32,
     pub cache_preference: u32,
     pub peers: BTreeSet<Handle>,
+    /// The calls of `cuCtxAttach` that no `cuCtxDetach` has undone.
+    attachments: u64,
 }
 
 struct Primary {
@@ -211,6 +213,15 @@ struct CreateParameters {
     graphics: *const c_void,   // cigParams
 }
 
+fn destroy(handle: Handle) -> Result {
+    process::device()?;
+    let ordinal = CREATED.remove(handle).map_err(|_| Status::INVALID_CONTEXT)?;
+    if current() == handle {
+        pop();
+    }
+    Context { handle, ordinal }.end()
+}
+
 export! {
     fn cuCtxCreate | cuCtxCreate_v2(_, context: Out<Handle>, flags: u32, ordinal: i32) {
         create(context, flags, ordinal)
@@ -230,13 +241,24 @@ export! {
         }
     }
 
-    fn cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach(_, handle: Handle) {
-        process::device()?;
-        let ordinal = CREATED.remove(handle).map_err(|_| Status::INVALID_CONTEXT)?;
-        if current() == handle {
-            pop();
+    fn cuCtxDestroy | cuCtxDestroy_v2(_, handle: Handle) {
+        destroy(handle)
+    }
+
+    fn cuCtxAttach(call, context: Out<Handle>, flags: u32) {
+        call.device()?;
+        require(flags == 0)?;
+        context.set(current())?;
+        SETTINGS.lock().entry(current()).or_default().attachments += 1;
+        Ok(())
+    }
+
+    fn cuCtxDetach(_, handle: Handle) {
+        if let Some(settings) = SETTINGS.lock().get_mut(&handle).filter(|settings| settings.attachments > 0) {
+            settings.attachments -= 1;
+            return Ok(());
         }
-        Context { handle, ordinal }.end()
+        destroy(handle)
     }
 
     fn cuDevicePrimaryCtxRetain(_, context: Out<Handle>, ordinal: i32) {

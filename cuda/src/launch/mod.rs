@@ -1,6 +1,7 @@
 //! Kernel launches.
 
 pub mod extended;
+mod legacy;
 mod limits;
 mod occupancy;
 mod tensor_map;

@@ -22,12 +22,18 @@ fn object_of(address: *const c_void) -> *const c_void {
 }
 
 impl HostStack {
-    /// The callers of ptxrun, if this thread is the program's.
+    /// The callers of ptxrun, if this thread is the program's. They end where Python's interpreter starts, whose
+    /// own frames are the same for every script.
     pub fn capture() -> Self {
         let (own, mut addresses) = (object_of(Self::capture as *const c_void), Vec::new());
+        // SAFETY: the name is a C string.
+        let python = object_of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr()) });
         backtrace::trace(|frame| {
-            if object_of(frame.ip()) == own {
+            let object = object_of(frame.ip());
+            if object == own {
                 addresses.clear();
+            } else if object == python && !python.is_null() {
+                return false;
             } else {
                 addresses.push(frame.ip().addr());
             }

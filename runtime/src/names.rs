@@ -30,7 +30,7 @@ pub fn choose_kernel<'a>(
 
 /// A plain name may leave out its namespaces and its template arguments.
 pub fn is_called(name: &str, wanted: &str) -> bool {
-    let [plain, wanted] = [&plain_name(name), wanted].map(|name| name.replace(' ', ""));
+    let [plain, wanted] = [plain_name(name), without_abi_tags(wanted)].map(|name| name.replace(' ', ""));
     let template = plain.split('<').next().unwrap_or_default();
     let qualified = format!("::{wanted}");
     name == wanted || [&plain, template].iter().any(|name| *name == wanted || name.ends_with(&qualified))
@@ -49,5 +49,16 @@ pub fn plain_name(name: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
     // Without this prefix a short name such as `f` would be read as a type.
     let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
+    let plain = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
+    without_abi_tags(plain.as_deref().unwrap_or(name))
+}
+
+/// Numba puts a hundred characters into such a tag.
+fn without_abi_tags(name: &str) -> String {
+    let mut parts = name.split("[abi:");
+    parts
+        .next()
+        .into_iter()
+        .chain(parts.map(|part| part.split_once(']').map_or(part, |(_, rest)| rest)))
+        .collect()
 }

@@ -9,11 +9,10 @@ use std::ffi::{CString, c_int, c_void};
 use ptxrun_runtime::loading::{HostFile, RuntimeFunction, StaticRuntime};
 
 use super::entry_points::{report_missing, runtime_function};
-use super::object::Object;
+use super::object::{Object, PAGE_BYTES};
 
 const HEAD_BYTES: usize = RuntimeFunction::ALIGNMENT as usize;
 const TRAMPOLINE_BYTES: usize = 32;
-const PAGE_BYTES: usize = 4096;
 
 const SHORT_JUMP: u8 = 0xeb;
 const NEAR_JUMP: u8 = 0xe9;

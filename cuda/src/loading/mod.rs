@@ -1,9 +1,9 @@
 //! How programs find the library, and how it finds their code.
 
+mod compilers;
 mod entry_points;
 mod foreign;
 pub mod image;
-mod jit_link;
 mod jumps;
 mod kernels;
 pub mod library;

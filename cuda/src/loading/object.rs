@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use libc::{Elf64_Phdr, dl_phdr_info};
 use ptxrun_runtime::loading::HostFile;
 
+pub const PAGE_BYTES: usize = 4096;
 const DT_STRTAB: usize = 5;
 const DT_STRSZ: usize = 10;
 
@@ -16,17 +17,30 @@ pub struct Object(dl_phdr_info);
 
 impl Object {
     pub fn holding(address: usize) -> Option<Self> {
-        extern "C" fn visit(info: *mut dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-            // SAFETY: the loader passes an object's description, and the pair that we gave it.
-            let (object, (address, found)) =
-                unsafe { (Object(*info), &mut *search.cast::<(usize, Option<Object>)>()) };
-            *found = object.segment_of(*address, 1).is_some().then_some(object);
-            found.is_some().into()
+        let mut found = None;
+        Self::visit_until(&mut |object| {
+            found = object.segment_of(address, 1).is_some().then_some(object);
+            found.is_some()
+        });
+        found
+    }
+
+    pub fn all() -> Vec<Self> {
+        let mut all = Vec::new();
+        Self::visit_until(&mut |object| {
+            all.push(object);
+            false
+        });
+        all
+    }
+
+    fn visit_until(mut visitor: &mut dyn FnMut(Self) -> bool) {
+        extern "C" fn visit(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
+            // SAFETY: the loader passes an object's description, and the visitor that we gave it.
+            unsafe { (*visitor.cast::<&mut dyn FnMut(Object) -> bool>())(Object(*info)).into() }
         }
-        let mut search = (address, None::<Self>);
-        // SAFETY: the callback takes its argument for this pair.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.1
+        // SAFETY: the callback takes its argument for the visitor.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
     }
 
     fn segments(&self) -> &[Elf64_Phdr] {
@@ -79,6 +93,37 @@ impl Object {
         self.segment_of(address, bytes).filter(|segment| segment.p_flags & flags == flags)?;
         // SAFETY: the bytes lie in a segment that is loaded and readable.
         Some(unsafe { std::slice::from_raw_parts(address as *const u8, bytes) }.to_vec())
+    }
+
+    pub fn word(&self, address: usize) -> Option<usize> {
+        let is_there = address.is_multiple_of(size_of::<usize>())
+            && self.segment_of(address, size_of::<usize>()).is_some();
+        // SAFETY: the word lies in a loaded segment.
+        is_there.then(|| unsafe { (address as *const usize).read() })
+    }
+
+    /// Changes an address that the loader has set or will read, in a page that may be read-only.
+    pub fn set_word(&self, address: usize, value: usize) -> io::Result<()> {
+        let page = address & !(PAGE_BYTES - 1);
+        let flags = self.segment_of(address, size_of::<usize>()).ok_or(io::ErrorKind::InvalidInput)?.p_flags;
+        // The loader has taken the right to write from the pages of this segment, but for a last one that it shares.
+        let is_sealed = self.segments().iter().filter(|it| it.p_type == libc::PT_GNU_RELRO).any(|segment| {
+            let start = self.in_memory(segment.p_vaddr);
+            start <= address && page + PAGE_BYTES <= start + segment.p_memsz as usize
+        });
+        let execute = if flags & libc::PF_X != 0 { libc::PROT_EXEC } else { 0 };
+        let write = if flags & libc::PF_W != 0 && !is_sealed { libc::PROT_WRITE } else { 0 };
+        // SAFETY: the page keeps all the access that it had.
+        let protect = |write| match unsafe {
+            libc::mprotect(page as *mut c_void, PAGE_BYTES, libc::PROT_READ | execute | write)
+        } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        };
+        protect(libc::PROT_WRITE)?;
+        // SAFETY: the word is writable now, and holds an address that is as good as the new one.
+        unsafe { (address as *mut usize).write_unaligned(value) };
+        protect(write)
     }
 
     /// The loader's name for the file may be relative to a folder that the program has left. And the executable

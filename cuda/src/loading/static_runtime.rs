@@ -23,7 +23,12 @@ use crate::process;
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
-    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym object_starts)
+    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym init_starts)
+}
+
+extern "C" fn init_starts(caller: usize) {
+    super::compilers::libraries::wrap_if_compiler(caller);
+    object_starts(caller);
 }
 
 /// The runtime's own constructor calls this, and its priority puts it ahead of those that register kernels.

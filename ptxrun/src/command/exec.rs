@@ -13,9 +13,6 @@ use super::nvcc::{self, Object};
 use super::running::{outlive_interrupt, status_number};
 use super::{Failure, Result, cannot, library};
 
-/// What makes clients hand over PTX. A value that the user has set stays.
-const CLIENT_VARIABLES: [(&str, &str); 1] = [("CUPY_COMPILE_WITH_PTX", "1")];
-
 /// The library makes this a default of AddressSanitizer, but a program that has defaults of its own hides those.
 const ASAN_ACCEPTS_PRELOADS: &str = "verify_asan_link_order=0";
 
@@ -87,7 +84,7 @@ pub fn command(options: &Options, program: &OsStr, arguments: &[OsString]) -> Re
     command
         .args(arguments)
         .envs(options.variables())
-        .envs(CLIENT_VARIABLES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()))
+        .envs(super::clients::variables())
         .env("ASAN_OPTIONS", prepend(ASAN_ACCEPTS_PRELOADS.as_ref(), "ASAN_OPTIONS"))
         .envs(loader_variables(&library::unpack()?));
     Ok(command)

@@ -4,6 +4,7 @@ mod analyze;
 mod argument;
 mod array;
 mod check;
+mod clients;
 mod debug;
 mod doctor;
 mod exec;

@@ -4,6 +4,7 @@ use object::elf::{FileHeader64, SHT_NOBITS};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Little, elf};
 
+use super::source_lines::SourceLines;
 use crate::{Error, Result};
 
 pub const MAGIC: [u8; 4] = elf::ELFMAG;
@@ -31,6 +32,8 @@ pub fn extent(start: &[u8]) -> Result<u64> {
     let ends = sections
         .filter(|section| section.sh_type(Little) != SHT_NOBITS && section.sh_type(Little) < elf::SHT_LOPROC)
         .map(|section| section.sh_offset(Little).saturating_add(section.sh_size(Little)));
+    let segment_bytes = u64::from(header.e_phnum(Little)) * u64::from(header.e_phentsize(Little));
+    let ends = ends.chain([header.e_phoff(Little).saturating_add(segment_bytes)]);
     Ok(ends.fold(header.e_shoff(Little).saturating_add(table_bytes), u64::max))
 }
 
@@ -44,12 +47,18 @@ pub fn has_code(image: &[u8]) -> Result<bool> {
 pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
     let sections = Header::parse(image).and_then(|it| it.sections(Little, image)).map_err(damaged)?;
     let mut modules = Vec::new();
+    let source_lines = SourceLines::read(image);
     for section in sections.iter() {
-        if sections.section_name(Little, section).map_err(damaged)?.starts_with(PTX_SECTION) {
+        let name = sections.section_name(Little, section).map_err(damaged)?;
+        if name.starts_with(PTX_SECTION) {
             // NUL stands for the end of a line.
             let text =
                 String::from_utf8_lossy(section.data(Little, image).map_err(damaged)?).replace('\0', "\n");
-            modules.extend(each_module(&text).map(str::to_owned));
+            modules.extend(each_module(&text).enumerate().map(|(copy, text)| match &source_lines {
+                // The tables count the lines of the first copy.
+                Some(lines) if copy == 0 => lines.restore(name, text),
+                _ => text.to_owned(),
+            }));
         }
     }
     if modules.is_empty() { Err(Error::NoPtx) } else { Ok(modules) }

@@ -2,8 +2,10 @@
 
 pub mod cubin;
 mod host_file;
+mod line_table;
 mod obstacle;
 mod ptx;
+mod source_lines;
 mod static_runtime;
 mod text;
 

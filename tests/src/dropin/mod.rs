@@ -1,6 +1,7 @@
 //! Unmodified programs and clients. Their sources are in `tests/dropin/`.
 
 mod clients;
+mod compilers;
 mod hosts;
 mod programs;
 mod refusals;
@@ -13,6 +14,7 @@ use crate::workshop::{self, Outcome, Test, Workshop};
 pub fn trials() -> Vec<Trial> {
     workshop::trials(
         "dropin",
-        &[programs::TESTS, runtimes::TESTS, hosts::TESTS, refusals::TESTS, clients::TESTS].concat(),
+        &[programs::TESTS, runtimes::TESTS, hosts::TESTS, refusals::TESTS, clients::TESTS, compilers::TESTS]
+            .concat(),
     )
 }

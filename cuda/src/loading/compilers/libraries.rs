@@ -1,0 +1,91 @@
+//! NVRTC and nvJitLink. As one is loaded, a wrapper takes the place of each function that takes options.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::io;
+
+use memmap2::MmapMut;
+use ptxrun_runtime::loading::Obstacle;
+
+use super::super::object::Object;
+use super::rebind::rebind;
+use super::{LINE_INFO, keeps_ptx, strings};
+use crate::call::contain;
+use crate::process;
+
+/// Both `nvrtcCompileProgram` and `nvJitLinkCreate`.
+pub type Compile = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char) -> i32;
+type Wrapper = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char, Compile) -> i32;
+
+/// What the names contain. nvJitLink has one for each release, such as `__nvJitLinkCreate_13_0`.
+const WRAPPERS: [(&str, Wrapper); 2] = [("nvrtcCompileProgram", compile), ("nvJitLinkCreate", create_link)];
+
+/// The address lies in an object that is relocated, and whose constructors have yet to run.
+pub fn wrap_if_compiler(address: usize) {
+    let is_compiler = |object: &Object| Obstacle::is_compiler(&object.path().to_string_lossy());
+    let Some(library) = Object::holding(address).filter(is_compiler) else { return };
+    let _already_reported = contain(|| {
+        let wrap = |(name, wrapper)| rebind(&library, name, |real| stub(wrapper, real));
+        if let Err(cause) = WRAPPERS.into_iter().try_for_each(wrap) {
+            let path = library.path().display();
+            process::report_once(format!("cannot make {path} keep the PTX in its cubins: {cause}"));
+        }
+        Ok(())
+    });
+}
+
+/// Makes a function that calls the wrapper with the real function as its last argument, since a process may have
+/// several releases of one library. It stays for good.
+fn stub(wrapper: Wrapper, real: usize) -> io::Result<usize> {
+    const MOV_RCX: &[u8] = &[0x48, 0xb9];
+    const JMP_RIP: &[u8] = &[0xff, 0x25, 0, 0, 0, 0];
+    let code = [MOV_RCX, &real.to_le_bytes(), JMP_RIP, &(wrapper as usize).to_le_bytes()].concat();
+    let mut page = MmapMut::map_anon(code.len())?;
+    page.copy_from_slice(&code);
+    Ok(std::mem::ManuallyDrop::new(page.make_exec()?).as_ptr() as usize)
+}
+
+/// NVRTC makes a cubin for a target such as `sm_80`, and only PTX for one such as `compute_80`.
+unsafe extern "C" fn compile(
+    program: *mut c_void,
+    count: i32,
+    options: *const *const c_char,
+    real: Compile,
+) -> i32 {
+    let is_real_target = |option: &&CStr| {
+        let option = option.to_string_lossy();
+        option.rsplit(['=', ' ']).next().is_some_and(|value| value.starts_with("sm_"))
+    };
+    // SAFETY: the arguments are the caller's.
+    unsafe { with_line_info(real, program, count, options, |given| given.iter().any(is_real_target)) }
+}
+
+unsafe extern "C" fn create_link(
+    handle: *mut c_void,
+    count: i32,
+    options: *const *const c_char,
+    real: Compile,
+) -> i32 {
+    // SAFETY: the arguments are the caller's.
+    unsafe { with_line_info(real, handle, count, options, |given| !given.contains(&c"-ptx")) }
+}
+
+/// # Safety
+/// `real` can take these three arguments.
+unsafe fn with_line_info(
+    real: Compile,
+    handle: *mut c_void,
+    count: i32,
+    options: *const *const c_char,
+    makes_cubin: impl Fn(&[&CStr]) -> bool,
+) -> i32 {
+    // SAFETY: there are this many options, and ours are C strings too.
+    unsafe {
+        match strings(options, count.max(0) as usize) {
+            Some(given) if count > 0 && makes_cubin(&given) && !keeps_ptx(&given) => {
+                let all: Vec<_> = given.into_iter().chain([LINE_INFO]).map(CStr::as_ptr).collect();
+                real(handle, count + 1, all.as_ptr())
+            }
+            _ => real(handle, count, options),
+        }
+    }
+}

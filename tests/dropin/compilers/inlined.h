@@ -1,0 +1,3 @@
+__device__ __forceinline__ int third(const int *values) {
+    return values[2];  // third
+}

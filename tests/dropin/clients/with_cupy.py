@@ -3,9 +3,29 @@
 import cupy as cp
 import numpy as np
 
-host = np.random.default_rng(1).integers(0, 1000, 5000, np.int32)
+host = np.random.default_rng(1).integers(0, 1000, 50000, np.int32)
 values = cp.asarray(host)
-assert ((values * values).get() == host * host).all()
-assert values.sum().get() == host.sum()
-assert (cp.sort(values).get() == np.sort(host)).all()
+for operation in [
+    lambda xp, x: x * x,
+    lambda xp, x: x.sum(),
+    lambda xp, x: x.argmax(),
+    lambda xp, x: x.reshape(100, -1).max(1),
+    lambda xp, x: x.reshape(100, -1).sum(0),
+    lambda xp, x: xp.sort(x),
+    lambda xp, x: xp.argsort(x, kind="stable"),
+    lambda xp, x: x[x > 900],
+    lambda xp, x: xp.bincount(x),
+]:
+    np.testing.assert_array_equal(operation(cp, values).get(), operation(np, host))
+
+add = cp.RawKernel('extern "C" __global__ void add(int *x, int y) { x[threadIdx.x] += y; }', "add")
+with cp.cuda.Stream(non_blocking=True) as stream:
+    counts = cp.zeros(100, np.int32)
+    add.compile()
+    stream.begin_capture()
+    add((1,), (100,), (counts, np.int32(3)))
+    graph = stream.end_capture()
+    graph.launch()
+    graph.launch()
+    assert (counts.get() == 6).all()
 print("passed")

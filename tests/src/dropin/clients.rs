@@ -10,6 +10,10 @@ pub const TESTS: &[Test] = &[
     ("client::triton::sm_90", |shop| triton(shop, "sm_90")),
     ("client::tinygrad", |shop| python(shop, "tinygrad", "")),
     ("client::bindings", |shop| python(shop, "bindings", "")),
+    ("client::runtime", |shop| python(shop, "runtime", "")),
+    ("client::warp", |shop| python(shop, "warp", "")),
+    ("client::cute", |shop| python(shop, "cute", "")),
+    ("client::pycuda", |shop| python(shop, "pycuda", "PATH=$TOOLS/cuda12/bin:$PATH")),
     ("client::cudarc", cudarc),
     ("client::openmp", openmp),
 ];
@@ -17,14 +21,15 @@ pub const TESTS: &[Test] = &[
 /// The trace tells a kernel that ran here from a client's own fallback to the CPU.
 fn runs_a_kernel(shop: &Workshop, setup: &str, program: &str) -> Outcome {
     let log = shop.passes(&format!("{setup}\nptxrun exec --trace -- {program}"))?;
-    let launched = |line: &str| line.starts_with("ptxrun: cuLaunchKernel") && line.contains("= CUDA_SUCCESS");
+    let launched = |line: &str| line.starts_with("ptxrun: kernel ") && line.contains(") = ok");
     if log.lines().any(launched) { Ok(()) } else { Err(log.into()) }
 }
 
 fn python(shop: &Workshop, client: &str, variables: &str) -> Outcome {
+    // Each client's cache is then empty.
     let setup =
-        format!("export CUPY_CACHE_DIR=$PWD TRITON_CACHE_DIR=$PWD CACHEDB=$PWD/tinygrad.db {variables}");
-    runs_a_kernel(shop, &setup, &format!("$TOOLS/clients/bin/python $SOURCES/clients/with_{client}.py"))
+        format!("export HOME=$PWD TMPDIR=$PWD XDG_CACHE_HOME=$PWD PATH=$TOOLS/clients/bin:$PATH {variables}");
+    runs_a_kernel(shop, &setup, &format!("python $SOURCES/clients/with_{client}.py"))
 }
 
 fn triton(shop: &Workshop, device: &str) -> Outcome {

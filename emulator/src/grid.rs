@@ -1,6 +1,7 @@
 //! A whole launch on one host thread, in an order that depends on nothing but the launch.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
@@ -20,6 +21,7 @@ pub struct Grid<'a> {
     /// Counted in clusters, like the next two fields.
     shape: Dim3,
     max_resident: usize,
+    /// With those that were cancelled.
     started: u64,
     /// The first is the one that runs.
     resident: VecDeque<Cluster<'a>>,
@@ -54,7 +56,7 @@ impl<'a> Grid<'a> {
             kernel,
             launch,
             reconvergence,
-            shape: Dim3::from_fn(|axis| launch.grid.axis(axis) / launch.cluster_shape().axis(axis)),
+            shape: launch.in_clusters(launch.grid),
             max_resident: max_resident as usize,
             started: 0,
             resident: VecDeque::new(),
@@ -79,7 +81,12 @@ impl<'a> Grid<'a> {
                 self.resident.push_front(cluster);
             }
             let Some(cluster) = self.resident.front_mut() else { return Ok(Stop::Finished) };
-            match cluster.run(observer)? {
+            // The count is part of a snapshot, so the launch has it only while a cluster runs.
+            let cancellable = self.launch.next_cluster.as_deref();
+            cancellable.inspect(|next| next.store(self.started, Relaxed));
+            let stop = cluster.run(observer);
+            self.started = cancellable.map_or(self.started, |next| next.load(Relaxed));
+            match stop? {
                 Stop::Paused => return Ok(Stop::Paused),
                 Stop::Finished => {
                     self.spare = self.resident.pop_front();
@@ -121,8 +128,7 @@ impl<'a> Grid<'a> {
     }
 
     pub fn has_started(&self, block: Dim3) -> bool {
-        let cluster = Dim3::from_fn(|axis| block.axis(axis) / self.launch.cluster_shape().axis(axis));
-        let number = self.shape.linear(cluster);
+        let number = self.shape.linear(self.launch.in_clusters(block));
         match self.launch.seed {
             Some(_) => (0..self.started).any(|turn| self.starter(turn) == number),
             None => number < self.started,

@@ -1,7 +1,7 @@
 //! One run of a kernel over a grid.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::console::Console;
 use crate::memory::{DeviceMemory, Heap};
@@ -20,6 +20,11 @@ pub struct Launch {
     pub console: Arc<dyn Console>,
     /// `%envreg0` to `%envreg31`.
     pub environment: [u32; 32],
+    /// Where the blocks' own global memory starts, if the kernel asks for any.
+    pub block_memory: u64,
+    /// The lowest cluster that has neither started nor been cancelled, if the launch can cancel any. Whatever
+    /// starts the clusters must then take them from here, one at a time.
+    pub next_cluster: Option<Arc<AtomicU64>>,
     pub grid_id: u64,
     pub multiprocessors: u32,
     /// The GPU that the device reports: 80 for sm_80.
@@ -43,6 +48,8 @@ impl Launch {
             heap: None,
             console,
             environment: [0; 32],
+            block_memory: 0,
+            next_cluster: None,
             grid_id: 1,
             seed: None,
             alarm: None,
@@ -58,6 +65,11 @@ impl Launch {
 
     pub fn cluster_shape(&self) -> Dim3 {
         self.cluster.unwrap_or(Dim3::ONE)
+    }
+
+    /// The position of a block's cluster. Of the grid's size, it gives that size in clusters.
+    pub fn in_clusters(&self, blocks: Dim3) -> Dim3 {
+        Dim3::from_fn(|axis| blocks.axis(axis) / self.cluster_shape().axis(axis))
     }
 }
 

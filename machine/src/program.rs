@@ -27,6 +27,10 @@ pub struct Program {
     pub stack_limit: u32,
     /// The module targets a GPU older than sm_70, whose warps always run in step.
     pub assumes_lockstep: bool,
+    /// It has a `clusterlaunchcontrol.try_cancel`.
+    pub cancels_clusters: bool,
+    /// The global memory that each block gets to itself, if the kernel asks for any.
+    pub block_memory_bytes: Option<u32>,
     /// Where each shared variable is, for a debugger.
     pub shared_offsets: FxHashMap<VariableId, u32>,
 }
@@ -70,6 +74,15 @@ pub struct Function {
     /// Control never runs off the end.
     pub body: Vec<Instruction>,
     pub names: Names,
+}
+
+impl Function {
+    pub(crate) fn cancels_clusters(&self) -> bool {
+        let cancel = Service::Async(AsyncOp::Cancel);
+        self.body
+            .iter()
+            .any(|it| matches!(it.operation, Operation::Service { service, .. } if service == cancel))
+    }
 }
 
 /// What became of a function's PTX variables, for a debugger.
@@ -242,6 +255,8 @@ pub enum Order {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AtomicOp {
     Add,
+    /// A sum of `f32` that keeps subnormals in global memory too.
+    AddNoFlush,
     Min,
     Max,
     Inc,
@@ -355,6 +370,8 @@ pub enum Special {
     DynamicSharedBytes,
     TotalSharedBytes,
     Environment(u8),
+    /// The 64-bit address of the block's own global memory.
+    BlockMemory,
     /// 64 bits wide.
     Clock,
     /// Nanoseconds, 64 bits wide.

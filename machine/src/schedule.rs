@@ -13,7 +13,8 @@ fn are_coprime(a: u64, b: u64) -> bool {
 impl Launch {
     /// Which of `count` blocks, or clusters, starts in this turn.
     pub fn starter(&self, turn: u64, count: u64, can_wait: bool) -> u64 {
-        let Some(seed) = self.seed else { return turn };
+        // A cluster may wait for an earlier one, which it must not have cancelled itself.
+        let Some(seed) = self.seed.filter(|_| self.next_cluster.is_none()) else { return turn };
         let first = if can_wait { turn / WAITING_RUN * WAITING_RUN } else { 0 };
         let length = if can_wait { WAITING_RUN.min(count - first) } else { count };
         let mut dice = fastrand::Rng::with_seed(seed ^ first);

@@ -35,6 +35,10 @@ impl Special {
             Self::DynamicSharedBytes => launch.dynamic_shared_bytes,
             Self::TotalSharedBytes => program.static_shared_bytes + launch.dynamic_shared_bytes,
             Self::Environment(index) => launch.environment[usize::from(index)],
+            Self::BlockMemory => {
+                let bytes = u64::from(program.block_memory_bytes.unwrap_or(0));
+                return launch.block_memory + launch.grid.linear(block) * bytes;
+            }
             Self::GridId => return launch.grid_id,
             Self::Clock => return CLOCK_START.elapsed().as_nanos() as u64,
             Self::GlobalTimer => {

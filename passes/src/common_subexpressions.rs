@@ -8,7 +8,7 @@ use ptxrun_analysis::Dominators;
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
-use crate::effects::{Place, register_of, register_of_mut, result_count};
+use crate::effects::{Place, register_of_mut, result_count};
 use crate::pipeline::Context;
 use crate::routine::{Op, Routine, copy};
 
@@ -149,7 +149,7 @@ impl Numbering {
             instruction.mnemonic,
             shown.collect::<String>()
         );
-        let registers = sources.iter().flat_map(Operand::elements).filter_map(register_of);
+        let registers = sources.iter().flat_map(Operand::elements).filter_map(Operand::register);
         Some((*result, (text, registers.map(|register| self.value(register)).collect())))
     }
 }

@@ -35,18 +35,8 @@ pub struct Access {
     pub overwrites: Places,
 }
 
-pub fn register_of(operand: &Operand) -> Option<Register> {
-    match *operand {
-        Operand::Register(register)
-        | Operand::Not(register)
-        | Operand::Selected(register, _)
-        | Operand::Address(Base::Register(register), _) => Some(register),
-        _ => None,
-    }
-}
-
 pub fn register_of_mut(operand: &mut Operand) -> Option<&mut Register> {
-    match operand {
+    match operand.innermost_mut() {
         Operand::Register(register)
         | Operand::Selected(register, _)
         | Operand::Not(register)
@@ -71,7 +61,7 @@ pub fn is_pure(instruction: &Instruction) -> bool {
 fn changes_by_itself(operand: &Operand) -> bool {
     use Special::*;
     matches!(
-        operand,
+        operand.innermost(),
         Operand::Special(
             Clock
                 | ClockHi
@@ -136,11 +126,14 @@ impl Op {
             StatementKind::Unknown(unknown) => &unknown.mentions,
             _ => &[],
         };
-        let named = operands.iter().flat_map(Operand::elements).filter_map(|operand| match *operand {
-            Operand::Symbol(Symbol::Variable(id), _) | Operand::Address(Base::Variable(id), _) => Some(id),
-            _ => Some(register_of(operand)?.variable),
-        });
-        named.chain(self.guard().map(|guard| guard.predicate.variable))
+        let named =
+            operands.iter().flat_map(Operand::elements).filter_map(|operand| match operand.symbol()? {
+                Symbol::Variable(id) => Some(id),
+                Symbol::Function(_) => None,
+            });
+        named
+            .chain(registers(operands).map(|register| register.variable))
+            .chain(self.guard().map(|guard| guard.predicate.variable))
     }
 
     /// Whether it matters which threads run this very statement together, as for a barrier or a collective.
@@ -173,14 +166,14 @@ impl Op {
 }
 
 fn registers(operands: &[Operand]) -> impl Iterator<Item = Register> {
-    operands.iter().flat_map(Operand::elements).filter_map(register_of)
+    operands.iter().flat_map(Operand::elements).filter_map(Operand::register)
 }
 
 impl End {
     pub fn selector(&self) -> Option<Register> {
         match self {
             Self::Branch(guard, _) => Some(guard.predicate),
-            Self::Switch(index, _) => register_of(index),
+            Self::Switch(index, _) => index.register(),
             _ => None,
         }
     }

@@ -1,8 +1,6 @@
 //! One kernel as a module of its own.
 
-use ptx_parser::{
-    Base, FunctionId, Initial, Initializer, Item, LabelKind, Module, Operand, StatementKind, Symbol,
-};
+use ptx_parser::{FunctionId, Item, LabelKind, Module, Operand, StatementKind, Symbol};
 use rustc_hash::FxHashSet;
 
 use crate::debug;
@@ -16,7 +14,8 @@ pub struct Extracted {
 
 pub fn extract(module: &Module, kernel: FunctionId) -> Extracted {
     let mut reached = FxHashSet::default();
-    let mut work = vec![Symbol::Function(kernel)];
+    let mut work: Vec<_> = module.thread_variables().map(Symbol::Variable).collect();
+    work.push(Symbol::Function(kernel));
     while let Some(symbol) = work.pop() {
         if reached.insert(symbol) {
             work.extend(named_by(module, symbol));
@@ -46,14 +45,7 @@ pub fn extract(module: &Module, kernel: FunctionId) -> Extracted {
 fn named_by(module: &Module, symbol: Symbol) -> Vec<Symbol> {
     let function = match symbol {
         Symbol::Function(id) => &module[id],
-        Symbol::Variable(id) => {
-            let Some(Initializer::Values(values)) = &module[id].initializer else { return Vec::new() };
-            let addresses = values.iter().filter_map(|(_, value)| match *value {
-                Initial::Address { symbol, .. } => Some(symbol),
-                Initial::Immediate(_) => None,
-            });
-            return addresses.collect();
-        }
+        Symbol::Variable(id) => return module[id].initial_symbols().collect(),
     };
     let mut named: Vec<_> = function.alias_of.map(Symbol::Function).into_iter().collect();
     let Some(body) = &function.body else { return named };
@@ -74,9 +66,5 @@ fn named_by(module: &Module, symbol: Symbol) -> Vec<Symbol> {
 }
 
 fn symbols(operands: &[Operand]) -> impl Iterator<Item = Symbol> {
-    operands.iter().flat_map(Operand::elements).filter_map(|operand| match *operand {
-        Operand::Symbol(symbol, _) => Some(symbol),
-        Operand::Address(Base::Variable(id), _) => Some(Symbol::Variable(id)),
-        _ => None,
-    })
+    operands.iter().flat_map(Operand::elements).filter_map(Operand::symbol)
 }

@@ -1,6 +1,6 @@
 //! The list of passes, and running them over a module.
 
-use ptx_parser::{FunctionId, LineIndex, Module, Span};
+use ptx_parser::{Function, FunctionId, LineIndex, Module, Operand, Span, StatementKind, VariableId};
 use ptxrun_analysis::hooks::{Action, Code, Hooks, PassRun};
 use ptxrun_analysis::{Cfg, LoopForest};
 
@@ -79,8 +79,13 @@ impl Remarks<'_> {
 pub fn optimise(mut module: Module, text: &str, passes: &[&Pass], hooks: &Hooks) -> Result<Module, Error> {
     let (lines, names) = (LineIndex::new(text), Names::of_module(&module));
     let functions = (0..module.functions.len() as u32).map(FunctionId);
-    let mut routines: Vec<_> =
-        functions.map(|id| Routine::lift(&mut module, id, &names)).collect::<Result<_, _>>()?;
+    let outside: Vec<_> = module.thread_variables().collect();
+    let lift = |id| match uses_any_register(&module[id], &outside) {
+        // The passes take a register to be the function's own, so they must leave this one alone.
+        true => Ok(None),
+        false => Routine::lift(&mut module, id, &names),
+    };
+    let mut routines: Vec<_> = functions.map(lift).collect::<Result<_, _>>()?;
     let (order, is_recursive) = callees_first(&module, &routines);
     for pass in passes {
         for &at in &order {
@@ -100,6 +105,18 @@ pub fn optimise(mut module: Module, text: &str, passes: &[&Pass], hooks: &Hooks)
     }
     debug::keep_only_lines(&mut module);
     Ok(module)
+}
+
+fn uses_any_register(function: &Function, variables: &[VariableId]) -> bool {
+    let mut statements = function.body.iter().flat_map(|body| &body.statements);
+    !variables.is_empty()
+        && statements.any(|statement| {
+            let StatementKind::Instruction(instruction) = &statement.kind else { return false };
+            let named = instruction.operands.iter().flat_map(Operand::elements).filter_map(Operand::register);
+            named
+                .chain(instruction.guard.map(|guard| guard.predicate))
+                .any(|it| variables.contains(&it.variable))
+        })
 }
 
 /// Also tells for each function whether a chain of direct calls leads back to it.

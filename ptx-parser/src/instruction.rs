@@ -35,7 +35,7 @@ impl Instruction {
 #[derive(Clone, Debug)]
 pub struct Mnemonic {
     pub form: &'static Form,
-    /// In the order of the form.
+    /// In the order of the form. The `.unified` that follows a load's address comes last.
     pub modifiers: SmallVec<[Modifier; 8]>,
     pub types: SmallVec<[Type; 4]>,
     pub shape: Option<Shape>,
@@ -91,6 +91,10 @@ pub enum Operand {
     Symbol(Symbol, i64),
     /// `[base + offset]`
     Address(Base, i64),
+    /// `r+4`: the bits of a register or a special register, plus a number.
+    Sum(Box<Operand>, i64),
+    /// `array[i]`: the address of an element, by a register, a special register or a sum.
+    Element(VariableId, Box<Operand>),
     Label(LabelId),
     /// `_`
     Sink,
@@ -98,11 +102,47 @@ pub enum Operand {
     Vector(Box<[Operand]>),
     /// `d|p`
     Pair(Box<[Operand; 2]>),
-    /// `(a, b)`. A call's operands are its results, its callee, its arguments and, if indirect, a label.
+    /// `(a, b)`. A call's operands are its results, its callee, its arguments and, if indirect, a label
+    /// or the array of its targets.
     List(Box<[Operand]>),
 }
 
 impl Operand {
+    /// The register or special register within a sum or an index, or else this operand.
+    pub fn innermost(&self) -> &Operand {
+        match self {
+            Self::Sum(inner, _) | Self::Element(_, inner) => inner.innermost(),
+            _ => self,
+        }
+    }
+
+    pub fn innermost_mut(&mut self) -> &mut Operand {
+        match self {
+            Self::Sum(inner, _) | Self::Element(_, inner) => inner.innermost_mut(),
+            _ => self,
+        }
+    }
+
+    /// The register that it reads or writes, if it is no vector, pair or list.
+    pub fn register(&self) -> Option<Register> {
+        match *self.innermost() {
+            Self::Register(register)
+            | Self::Not(register)
+            | Self::Selected(register, _)
+            | Self::Address(Base::Register(register), _) => Some(register),
+            _ => None,
+        }
+    }
+
+    /// The function, or the variable outside the registers, that it names.
+    pub fn symbol(&self) -> Option<Symbol> {
+        match *self {
+            Self::Symbol(symbol, _) => Some(symbol),
+            Self::Address(Base::Variable(id), _) | Self::Element(id, _) => Some(Symbol::Variable(id)),
+            _ => None,
+        }
+    }
+
     /// The operands within a vector, pair or list, or else this one alone.
     pub fn elements(&self) -> &[Operand] {
         match self {

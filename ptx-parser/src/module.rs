@@ -82,6 +82,14 @@ impl Module {
         Level { version: self.version, architecture, is_specific: names.iter().any(is_specific) }
     }
 
+    /// The `.local` and `.reg` variables that code from before the ABI declares outside its functions.
+    pub fn thread_variables(&self) -> impl Iterator<Item = VariableId> {
+        self.items.iter().filter_map(|item| match *item {
+            Item::Variable(id) if matches!(self[id].space, StateSpace::Local | StateSpace::Reg) => Some(id),
+            _ => None,
+        })
+    }
+
     /// The kernels that have a body.
     pub fn kernels(&self) -> impl Iterator<Item = (FunctionId, &Function)> {
         (0..).map(FunctionId).zip(&self.functions).filter(|(_, f)| f.is_kernel && f.body.is_some())
@@ -138,6 +146,26 @@ impl Variable {
 
     pub fn element_size(&self) -> u64 {
         u64::from(self.ty.bytes()) * u64::from(self.lanes)
+    }
+
+    /// The functions whose addresses its initializer holds.
+    pub fn listed_functions(&self) -> impl Iterator<Item = FunctionId> {
+        self.initial_symbols().filter_map(|symbol| match symbol {
+            Symbol::Function(id) => Some(id),
+            Symbol::Variable(_) => None,
+        })
+    }
+
+    /// The functions and variables whose addresses its initializer holds.
+    pub fn initial_symbols(&self) -> impl Iterator<Item = Symbol> {
+        let values = match &self.initializer {
+            Some(Initializer::Values(values)) => &values[..],
+            _ => &[],
+        };
+        values.iter().filter_map(|(_, value)| match value {
+            Initial::Address { symbol, .. } => Some(*symbol),
+            Initial::Immediate(_) => None,
+        })
     }
 
     /// The declared alignment, and at least that of an element.

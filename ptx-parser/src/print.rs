@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result, from_fn};
 
-use crate::isa::{Length, Punctuation, Word};
+use crate::isa::{Length, Punctuation, SlotKind, Word};
 use crate::*;
 
 fn commas<T: Display>(items: impl IntoIterator<Item = T> + Clone) -> impl Display {
@@ -114,6 +114,8 @@ impl Module {
             Operand::Special(special, _) => write!(f, "%{special}"),
             Operand::Symbol(symbol, offset) => write!(f, "{}{}", self.symbol_name(symbol), plus(offset)),
             Operand::Address(base, offset) => write!(f, "[{}]", self.address(base, offset)),
+            Operand::Sum(ref value, addend) => write!(f, "{}+{addend}", self.show(value)),
+            Operand::Element(id, ref index) => write!(f, "{}[{}]", self[id].name, self.show(index)),
             Operand::Label(id) => write!(f, "label {}", id.0),
             Operand::Sink => f.write_str("_"),
             Operand::Vector(_) => write!(f, "{{{}}}", commas(elements)),
@@ -307,6 +309,9 @@ impl Module {
                 _ => self.operand(f, operand)?,
             }
             f.write_str(after)?;
+            if slot.kind == SlotKind::Address && instruction.mnemonic.has(Modifier::Unified) {
+                f.write_str(".unified")?;
+            }
         }
         f.write_str(";")
     }

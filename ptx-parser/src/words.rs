@@ -135,7 +135,7 @@ words! {
         MinBlocks "minnctapersm" MaxBlocks "maxnctapersm" NoReturn "noreturn"
         AbiPreserve "abi_preserve" AbiPreserveControl "abi_preserve_control"
         RequiredCluster "reqnctapercluster" ExplicitCluster "explicitcluster" MaxClusterRank "maxclusterrank"
-        BlocksAreClusters "blocksareclusters"
+        BlocksAreClusters "blocksareclusters" MinBlockMemory "minperctamemory"
     }
 }
 
@@ -154,7 +154,7 @@ words! {
         ReservedSharedBegin "reserved_smem_offset_begin" ReservedSharedEnd "reserved_smem_offset_end"
         ReservedSharedCap "reserved_smem_offset_cap" ReservedShared "reserved_smem_offset_"
         TotalShared "total_smem_size" AggregateShared "aggr_smem_size" DynamicShared "dynamic_smem_size"
-        CurrentGraphExec "current_graph_exec"
+        CurrentGraphExec "current_graph_exec" BlockMemory "perctamemoryoffset" BlockMemorySize "perctamemorysize"
     }
 }
 
@@ -162,9 +162,12 @@ impl Special {
     pub const fn ty(self) -> Type {
         match self {
             Self::IsExplicitCluster => Type::Pred,
-            Self::GridId | Self::Clock64 | Self::GlobalTimer | Self::Pm64 | Self::CurrentGraphExec => {
-                Type::U64
-            }
+            Self::BlockMemory
+            | Self::GridId
+            | Self::Clock64
+            | Self::GlobalTimer
+            | Self::Pm64
+            | Self::CurrentGraphExec => Type::U64,
             _ => Type::U32,
         }
     }

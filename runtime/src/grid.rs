@@ -35,7 +35,7 @@ pub(crate) struct Plan {
     /// The most blocks that may be started and unfinished.
     pub max_resident: u64,
     pub kernel: Arc<Kernel>,
-    pub _workspace: Option<GridWorkspace>,
+    pub _workspaces: [Option<GridWorkspace>; 2],
 }
 
 type SharedResidents<'a> = Mutex<Residents<'a>>;
@@ -51,7 +51,7 @@ self_cell::self_cell!(
 pub(crate) struct Grid {
     planned: Planned,
     can_wait: bool,
-    /// The lowest block that no thread has claimed.
+    /// The lowest block that no thread has claimed, unless the launch keeps that count.
     next: Isolated,
     /// Blocks from here on are not started. A fault lowers it, so the blocks before the fault still run.
     end: AtomicU64,
@@ -95,8 +95,12 @@ impl Grid {
         }
     }
 
+    fn next(&self) -> &AtomicU64 {
+        self.planned.borrow_owner().launch.next_cluster.as_deref().unwrap_or(&self.next.0)
+    }
+
     fn unclaimed(&self) -> u64 {
-        self.end.load(Relaxed).saturating_sub(self.next.0.load(Relaxed))
+        self.end.load(Relaxed).saturating_sub(self.next().load(Relaxed))
     }
 
     fn is_stopped(&self) -> bool {
@@ -144,13 +148,13 @@ impl Grid {
     fn run_chunks(&self, plan: &Plan) {
         let grid = plan.shape;
         let mut runner = plan.executable.runner(&plan.launch);
-        if plan.launch.seed.is_some() {
+        if plan.launch.seed.is_some() || plan.launch.next_cluster.is_some() {
             self.start_blocks(plan, &mut runner);
             return;
         }
         loop {
             let chunk = (self.unclaimed() / (plan.threads * CHUNKS_PER_THREAD)).clamp(1, MAX_CHUNK);
-            let first = self.next.0.fetch_add(chunk, Relaxed);
+            let first = self.next().fetch_add(chunk, Relaxed);
             let (mut block, mut position) = (first, grid.position(first));
             while block < first + chunk {
                 let end = self.end.load(Relaxed).min(first + chunk);
@@ -200,7 +204,7 @@ impl Grid {
     /// Returns the block that yielded, if one did before the blocks ran out.
     fn start_blocks(&self, plan: &Plan, runner: &mut Runner) -> Option<u64> {
         loop {
-            let block = self.next.0.fetch_add(1, Relaxed);
+            let block = self.next().fetch_add(1, Relaxed);
             if block >= self.end.load(Relaxed) {
                 return None;
             }
@@ -253,7 +257,7 @@ impl Job for Grid {
 
     fn progress(&self) -> Option<[u64; 2]> {
         let cluster = self.planned.borrow_owner().launch.cluster_shape().volume();
-        Some([self.next.0.load(Relaxed).min(self.blocks), self.blocks].map(|count| count * cluster))
+        Some([self.next().load(Relaxed).min(self.blocks), self.blocks].map(|count| count * cluster))
     }
 
     fn take_turn(&self) -> Turn {

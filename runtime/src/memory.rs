@@ -340,16 +340,21 @@ fn is_mapped(address: u64, bytes: u64) -> bool {
     length < HOST_ADDRESS_END && unsafe { libc::msync(page as *mut _, length as usize, libc::MS_ASYNC) } == 0
 }
 
-/// What a cooperative launch synchronises its grid through: its own size, then a barrier that starts at 0.
+/// Global memory that lives as long as one launch.
 pub(crate) struct GridWorkspace {
     memory: Arc<DeviceMemory>,
     pub address: u64,
 }
 
 impl GridWorkspace {
+    pub fn of_size(memory: &Memory, bytes: u64) -> Result<Self> {
+        Ok(Self { memory: Arc::clone(&memory.raw), address: memory.raw.allocate(bytes)? })
+    }
+
+    /// What a cooperative launch synchronises its grid through: its own size, then a barrier that starts at 0.
     pub fn new(memory: &Memory) -> Result<Self> {
         let contents = [8_u32, 0].map(u32::to_le_bytes).concat();
-        let workspace = Self { memory: Arc::clone(&memory.raw), address: memory.raw.allocate(8)? };
+        let workspace = Self::of_size(memory, 8)?;
         memory.write(workspace.address, &contents)?;
         Ok(workspace)
     }

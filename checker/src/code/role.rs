@@ -97,7 +97,9 @@ impl Fact {
                 Opcode::MbarrierTestWait | Opcode::MbarrierTryWait,
             ) => (self.role, self.acquires) = (Role::PhaseTest, !has(M::Relaxed)),
             (Operation::Store { .. }, Opcode::CpAsync) => self.role = Role::Copy,
-            (Operation::Store { .. } | Operation::Atomic { .. }, Opcode::StAsync | Opcode::RedAsync) => {
+            (Operation::Store { .. } | Operation::Atomic { .. }, Opcode::StAsync | Opcode::RedAsync)
+                if has(M::CompleteTx) =>
+            {
                 self.role = Role::RemoteStore;
                 self.strength = if opcode == Opcode::RedAsync { strong } else { Strength::Weak };
             }
@@ -128,6 +130,7 @@ impl Fact {
             (Operation::Service { .. }, Opcode::CpReduceBulk | Opcode::CpReduceTensor) => {
                 self.strength = strong
             }
+            (Operation::Service { .. }, Opcode::CpBulk) if has(M::Relaxed) => self.strength = strong,
             (Operation::Fence { .. }, _) => {
                 (self.role, self.acquires, self.releases) = (Role::Fence, !has(M::Release), !has(M::Acquire))
             }
@@ -153,8 +156,13 @@ impl Fact {
                 self.role = Role::Wait { is_bulk: opcode == Opcode::CpBulkWait, groups }
             }
             // `fence.mbarrier_init` releases what a relaxed arrival then carries.
-            (Operation::Mark, Opcode::FenceProxy) if has(M::Release) && has(M::Cluster) => {
+            (Operation::Mark, Opcode::FenceProxy)
+                if has(M::Release) && (has(M::Cluster) || has(M::RestrictClusterRead)) =>
+            {
                 (self.role, self.releases) = (Role::Fence, true)
+            }
+            (Operation::Mark, Opcode::FenceProxy) if has(M::RestrictCluster) => {
+                (self.role, self.acquires) = (Role::Fence, true)
             }
             _ => {}
         }

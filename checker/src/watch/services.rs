@@ -43,10 +43,14 @@ impl Watcher<'_, '_> {
             (&Service::Async(AsyncOp::Barrier(update)), Some(_)) => {
                 self.update_barrier(step, call, update, first)
             }
-            (&Service::Async(AsyncOp::Bulk { direction, .. } | AsyncOp::Tensor { direction, .. }), _)
-                if fact.role != Role::WarpCopy =>
-            {
-                self.copy_in_bulk(actor, call, direction, fact.strength)
+            (&Service::Async(AsyncOp::Bulk(copy)), _) if fact.role != Role::WarpCopy => {
+                self.copy_in_bulk(actor, call, copy.direction, fact.strength, copy.is_relaxed)
+            }
+            (&Service::Async(AsyncOp::Tensor { direction, .. }), _) => {
+                self.copy_in_bulk(actor, call, direction, fact.strength, false)
+            }
+            (Service::Async(AsyncOp::Cancel), _) => {
+                self.copy_in_bulk(actor, call, Direction::ToShared, Strength::Weak, false)
             }
             (Service::Async(_), _) => {
                 for &BadAccess { space, address, bytes, writes } in call.accesses {
@@ -80,7 +84,8 @@ impl Watcher<'_, '_> {
         if update == Update::Invalidate {
             return;
         }
-        let strength = if update == Update::Init { Strength::Weak } else { ATOMIC };
+        let is_init = matches!(update, Update::Init(_));
+        let strength = if is_init { Strength::Weak } else { ATOMIC };
         self.touch_range(&Touch::new(actor, true, strength), lane, generic, 8, None);
         let block = self.block();
         let numbers = 0..block.copies.count;
@@ -92,7 +97,7 @@ impl Watcher<'_, '_> {
         };
         let Some((owner, offset)) = self.run.owner_of(address) else { return };
         let barrier = self.run.blocks.all[owner].copies.barriers.entry(offset).or_default();
-        if update == Update::Init {
+        if is_init {
             *barrier = Mbarrier::default();
         }
         clock.iter().for_each(|clock| barrier.clock.learn(clock));
@@ -102,20 +107,30 @@ impl Watcher<'_, '_> {
         barrier.update(call.memory.load(0, Space::Shared, address, 8).unwrap_or(0));
     }
 
-    fn copy_in_bulk(&mut self, actor: Actor, call: &ServiceCall, direction: Direction, strength: Strength) {
+    /// `strength` is that of a reduction's writes, or of all that a relaxed copy does to global memory.
+    fn copy_in_bulk(
+        &mut self,
+        actor: Actor,
+        call: &ServiceCall,
+        direction: Direction,
+        strength: Strength,
+        is_relaxed: bool,
+    ) {
         // By block, how many copies its memory had seen before this one.
         let mut counts = rustc_hash::FxHashMap::default();
         for &BadAccess { space, address, bytes, writes } in call.accesses {
             let owner = (space == Space::Shared).then(|| self.run.owner_of(address)).flatten();
             let Some((owner, offset)) = owner else {
-                let touch = Touch::new(actor, writes, if writes { strength } else { Strength::Weak });
+                let touch =
+                    Touch::new(actor, writes, if writes || is_relaxed { strength } else { Strength::Weak });
                 self.touch_range(&touch, call.lane, space.window() + address, bytes, None);
                 continue;
             };
             let copies = &self.run.blocks.all[owner].copies;
             let numbers = *counts.entry(owner).or_insert(copies.count)..copies.count;
             if bytes != 8 || !copies.barriers.contains_key(&offset) {
-                let touch = Touch::new(actor, writes, if writes { strength } else { Strength::Weak });
+                let strength = if writes && !is_relaxed { strength } else { Strength::Weak };
+                let touch = Touch::new(actor, writes, strength);
                 let group = match direction {
                     Direction::ToGlobal => Some(Group::Bulk),
                     _ => (writes && strength == Strength::Weak).then_some(Group::Barrier),

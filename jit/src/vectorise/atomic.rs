@@ -26,7 +26,8 @@ impl Vectoriser<'_> {
         let args = &self.source[value].args;
         let span = self.span(access, args[0]);
         let (slow, after) = (self.b.cold_block(), self.b.new_block());
-        let native = access.bytes >= 4 && (!ty.is_float() || op == AtomicOp::Add);
+        let native =
+            access.bytes >= 4 && (!ty.is_float() || matches!(op, AtomicOp::Add | AtomicOp::AddNoFlush));
         if native && matches!(span.space, Space::Global | Space::Shared) {
             let place = self.locate(&span, slow);
             let inputs = [self.lanes(args[1]), self.lanes(args[2])];
@@ -194,6 +195,7 @@ pub fn apply(
             flush(b, sum)
         }
         AtomicOp::Add if ty.is_float() => b.float(Float::Add, &[old, value]),
+        AtomicOp::AddNoFlush => b.float(Float::Add, &[old, value]),
         AtomicOp::Add => b.add(old, value),
         AtomicOp::Min => b.lanewise(Lanewise::Min { signed }, &[old, value]),
         AtomicOp::Max => b.lanewise(Lanewise::Max { signed }, &[old, value]),

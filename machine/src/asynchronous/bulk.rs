@@ -1,7 +1,9 @@
-//! `cp.async.bulk` and `cp.reduce.async.bulk`, and the steps that their tensor forms share.
+//! `cp.async.bulk`, `cp.reduce.async.bulk` and `st.bulk`, and the steps that their tensor forms share.
+
+use std::ops::Range;
 
 use super::mbarrier::Update;
-use super::{Direction, in_shared};
+use super::{Bulk, Direction, Part, in_shared};
 use crate::compute::Type;
 use crate::fault::FaultKind;
 use crate::lanes_of;
@@ -15,29 +17,84 @@ pub const CHUNK: u32 = 16;
 /// More than the shared memory of any block, which every copy has on one side.
 pub const MAX_BYTES: u64 = 256 << 10;
 
-pub fn copy(
-    memory: &mut BlockMemory,
-    reduce: Option<(AtomicOp, Type)>,
-    direction: Direction,
-    arguments: &[u64],
-) -> Result<(), FaultKind> {
+pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(), FaultKind> {
+    let Bulk { reduce, direction, part, is_relaxed } = copy;
     let (target, source, size) = (arguments[0], arguments[1], arguments[2] as u32);
+    let (completion, selection) = arguments[3..].split_at(direction as usize);
     if !size.is_multiple_of(CHUNK) || u64::from(size) > MAX_BYTES {
         return Err(FaultKind::BadOperand(format!(
             "a bulk copy moves a multiple of {CHUNK} bytes that fits in shared memory, not {size}"
         )));
     }
     let mut data = vec![0; size as usize];
+    let is_one_piece = part == Part::Whole && !is_relaxed;
     match Space::resolve(source) {
         (Space::Shared, address) => data.copy_from_slice(memory.shared_range(address, size, CHUNK, false)?),
-        _ => memory.read_global(source, CHUNK, &mut data)?,
+        _ if is_one_piece => memory.read_global(source, CHUNK, &mut data)?,
+        _ => {
+            memory.read_global(source, CHUNK, &mut [])?;
+            for piece in pieces(copy, size, selection)? {
+                let address = source.wrapping_add(piece.start as u64);
+                let bytes = &mut data[piece];
+                match bytes.as_mut_array() {
+                    Some(chunk) => *chunk = memory.load_wide(0, Space::Global, address)?.to_le_bytes(),
+                    None => memory.read_global(address, 1, bytes)?,
+                }
+            }
+        }
     }
-    if direction == Direction::ToGlobal {
+    if direction != Direction::ToGlobal {
+        return deliver(memory, direction, target, completion, size, |memory, address| {
+            write(memory, Space::Shared, address, reduce, &data)
+        });
+    }
+    if is_one_piece {
         return write(memory, Space::Global, target, reduce, &data);
     }
-    deliver(memory, direction, target, &arguments[3..], size, |memory, address| {
-        write(memory, Space::Shared, address, reduce, &data)
+    memory.write_global(target, CHUNK, &[])?;
+    pieces(copy, size, selection)?.into_iter().try_for_each(|piece| {
+        let (address, bytes) = (target.wrapping_add(piece.start as u64), &data[piece]);
+        match bytes.as_array() {
+            Some(&chunk) => memory.store_wide(0, Space::Global, address, u128::from_le_bytes(chunk)),
+            None => memory.write_global(address, 1, bytes),
+        }
     })
+}
+
+/// The bytes of global memory that a copy touches. A piece of 16 bytes is a chunk, and takes one access.
+fn pieces(copy: Bulk, size: u32, selection: &[u64]) -> Result<Vec<Range<usize>>, FaultKind> {
+    const STEP: usize = CHUNK as usize;
+    let size = size as usize;
+    let starts = (0..size).step_by(STEP);
+    Ok(match (copy.part, selection) {
+        (Part::Inner, &[left, right]) => {
+            let (left, right) = (left as u32 as usize, right as u32 as usize);
+            if left.max(right) >= STEP {
+                let message =
+                    format!("a bulk copy ignores up to 15 bytes at each end, not {}", left.max(right));
+                return Err(FaultKind::BadOperand(message));
+            }
+            let clipped = starts.map(|start| start.max(left)..(start + STEP).min(size - right));
+            clipped.filter(|piece| !piece.is_empty()).collect()
+        }
+        (Part::Masked, &[mask]) if mask as u16 != u16::MAX => {
+            let bytes = starts.flat_map(|start| lanes_of((mask as u16).into()).map(move |byte| start + byte));
+            bytes.map(|byte| byte..byte + 1).collect()
+        }
+        _ => starts.map(|start| start..start + STEP).collect(),
+    })
+}
+
+pub fn zero(memory: &mut BlockMemory, generic: u64, size: u64) -> Result<(), FaultKind> {
+    const UNIT: u32 = 8;
+    let address = in_shared("the target of `st.bulk`", generic)?;
+    if !size.is_multiple_of(UNIT.into()) || size > MAX_BYTES {
+        return Err(FaultKind::BadOperand(format!(
+            "`st.bulk` fills a multiple of {UNIT} bytes that fits in shared memory, not {size}"
+        )));
+    }
+    memory.shared_range(address, size as u32, UNIT, true)?.fill(0);
+    Ok(())
 }
 
 fn write(

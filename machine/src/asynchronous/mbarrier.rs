@@ -10,13 +10,32 @@ const COUNT_BITS: u32 = 20;
 pub const PHASE_BIT: u32 = 63;
 pub const MAX_COUNT: i64 = (1 << COUNT_BITS) - 1;
 
-/// Two bits that tell a barrier from zeros, all ones and most other leftovers.
-const MARK_MASK: u64 = 3 << 61;
-const MARK: u64 = 1 << 61;
+/// Two bits that give a barrier's layout, and tell it from zeros, all ones and many other leftovers.
+pub const MARK_MASK: u64 = 3 << 61;
+
+/// Only copies that are left out make the reports that `V1` can hold, so it differs in its range alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Layout {
+    V0,
+    V1,
+}
+
+impl Layout {
+    pub const fn mark(self) -> u64 {
+        (self as u64 + 1) << MARK_MASK.trailing_zeros()
+    }
+
+    const fn max_arrivals(self) -> i64 {
+        match self {
+            Self::V0 => MAX_COUNT,
+            Self::V1 => 511,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Update {
-    Init,
+    Init(Layout),
     Invalidate,
     ExpectBytes,
     CompleteBytes,
@@ -32,6 +51,7 @@ pub enum Update {
 
 #[derive(Clone, Copy)]
 struct State {
+    layout: Layout,
     phase: u64,
     pending: i64,
     expected: i64,
@@ -42,14 +62,14 @@ impl State {
     fn unpack(word: u64) -> Option<Self> {
         let field = |index: u32| (word >> (index * COUNT_BITS)) as i64 & MAX_COUNT;
         let bytes = (word << 3) as i64 >> (2 * COUNT_BITS + 3);
-        let state = Self { phase: word >> PHASE_BIT, pending: field(0), expected: field(1), bytes };
-        (word & MARK_MASK == MARK).then_some(state)
+        let layout = [Layout::V0, Layout::V1].into_iter().find(|layout| word & MARK_MASK == layout.mark())?;
+        Some(Self { layout, phase: word >> PHASE_BIT, pending: field(0), expected: field(1), bytes })
     }
 
     fn pack(self) -> u64 {
         let bytes = self.bytes & (2 * MAX_COUNT + 1);
         let counts = self.pending | self.expected << COUNT_BITS | bytes << (2 * COUNT_BITS);
-        self.phase << PHASE_BIT | MARK | counts as u64
+        self.phase << PHASE_BIT | self.layout.mark() | counts as u64
     }
 }
 
@@ -66,10 +86,12 @@ impl Update {
 
     fn next(self, word: u64, count: i64) -> Result<u64, String> {
         let mut state = match (self, State::unpack(word)) {
-            (Self::Init, _) if (1..=MAX_COUNT).contains(&count) => {
-                return Ok(State { phase: 0, pending: count, expected: count, bytes: 0 }.pack());
+            (Self::Init(layout), _) if (1..=layout.max_arrivals()).contains(&count) => {
+                return Ok(State { layout, phase: 0, pending: count, expected: count, bytes: 0 }.pack());
             }
-            (Self::Init, _) => return Err(format!("cannot expect {count} arrivals, only 1 to {MAX_COUNT}")),
+            (Self::Init(layout), _) => {
+                return Err(format!("cannot expect {count} arrivals, only 1 to {}", layout.max_arrivals()));
+            }
             // The destructor of `cuda::barrier` runs in every thread.
             (Self::Invalidate, _) => return Ok(word & !MARK_MASK),
             (Self::Track, Some(_)) => return Ok(word),

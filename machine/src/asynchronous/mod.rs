@@ -3,12 +3,14 @@
 //! Each copy completes as it is issued, which is one of the timings that PTX allows.
 
 mod bulk;
+mod cancel;
 pub mod mbarrier;
 mod tensor;
 pub mod tensor_map;
 
 use crate::compute::Type;
 use crate::fault::FaultKind;
+use crate::launch::{Dim3, Launch};
 use crate::memory::BlockMemory;
 use crate::program::{AtomicOp, ServiceResults};
 use crate::space::Space;
@@ -21,13 +23,44 @@ pub enum AsyncOp {
     /// The source of a `cp.async` of this many bytes. Takes its address and a smaller size, and gives two
     /// 64-bit words, zero beyond that size.
     ReadPart(u8),
-    /// Takes the target, the source and the size.
-    Bulk { reduce: Option<(AtomicOp, Type)>, direction: Direction },
+    /// Takes the target, the source and the size, then the direction's arguments, then the part's.
+    Bulk(Bulk),
+    /// `st.bulk`. Takes the address and the size.
+    Zero,
+    /// `clusterlaunchcontrol.try_cancel`. Takes the address of the response, and the barrier.
+    Cancel,
     /// Takes the shared address, the tensor map and, after the direction's own arguments, the coordinates and
     /// any im2col offsets.
-    Tensor { reduce: Option<AtomicOp>, direction: Direction, rank: u8, im2col: bool },
+    Tensor { reduce: Option<AtomicOp>, direction: Direction, rank: u8, mode: TensorMode },
     /// Takes the tensor map and the new value.
     Replace(tensor_map::Field),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Bulk {
+    pub reduce: Option<(AtomicOp, Type)>,
+    pub direction: Direction,
+    pub part: Part,
+    /// Each 16 bytes of global memory take one access.
+    pub is_relaxed: bool,
+}
+
+/// Which of its bytes a bulk copy moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    Whole,
+    /// `.ignore_oob`, which adds how many bytes at each end are not read. They arrive as zeros.
+    Inner,
+    /// `.cp_mask`, which adds a bit for each byte of every 16 that is written.
+    Masked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TensorMode {
+    Tiled,
+    /// The coordinates are a column and four rows.
+    Gather,
+    Im2col,
 }
 
 /// Where a bulk copy goes. Its number is that of the arguments that it adds.
@@ -45,6 +78,8 @@ impl AsyncOp {
         self,
         arguments: &[u64],
         memory: &mut BlockMemory,
+        launch: &Launch,
+        block: Dim3,
     ) -> Result<ServiceResults, FaultKind> {
         let mut results = ServiceResults::default();
         match self {
@@ -54,9 +89,11 @@ impl AsyncOp {
                 memory.read_global(address, whole.into(), &mut bytes[..arguments[1].min(16) as usize])?;
                 results[..2].copy_from_slice(&bytemuck::cast::<_, [u64; 2]>(bytes));
             }
-            Self::Bulk { reduce, direction } => bulk::copy(memory, reduce, direction, arguments)?,
-            Self::Tensor { reduce, direction, rank, im2col } => {
-                tensor::copy(memory, reduce, direction, (rank.into(), im2col), arguments)?
+            Self::Bulk(copy) => bulk::copy(memory, copy, arguments)?,
+            Self::Zero => bulk::zero(memory, arguments[0], arguments[1])?,
+            Self::Cancel => cancel::request(memory, launch, block, arguments)?,
+            Self::Tensor { reduce, direction, rank, mode } => {
+                tensor::copy(memory, reduce, direction, (rank.into(), mode), arguments)?
             }
             Self::Replace(field) => {
                 let mut map = tensor_map::TensorMap::read(memory, arguments[0])?;

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::bulk::{self, CHUNK, MAX_BYTES};
 use super::tensor_map::{MAX_RANK, TensorMap};
-use super::{Direction, in_shared};
+use super::{Direction, TensorMode, in_shared};
 use crate::compute::{OUT_OF_BOUNDS_NAN, Type};
 use crate::fault::FaultKind;
 use crate::memory::BlockMemory;
@@ -29,16 +29,17 @@ pub fn copy(
     memory: &mut BlockMemory,
     reduce: Option<AtomicOp>,
     direction: Direction,
-    (rank, im2col): (usize, bool),
+    (rank, mode): (usize, TensorMode),
     arguments: &[u64],
 ) -> Result<(), FaultKind> {
     let (shared, map_address) = (arguments[0], arguments[1]);
     let (completion, operands) = arguments[2..].split_at(direction as usize);
-    let (coordinates, offsets) = operands.split_at(rank);
+    let (coordinates, offsets) =
+        operands.split_at(if mode == TensorMode::Gather { operands.len() } else { rank });
     let map = TensorMap::read(memory, map_address)?;
     let transfer = (map.check())
-        .and_then(|()| check_use(&map, reduce, direction, im2col, coordinates))
-        .and_then(|()| Transfer::new(map, coordinates, offsets))
+        .and_then(|()| check_use(&map, reduce, direction, mode, &coordinates[..rank]))
+        .and_then(|()| Transfer::new(map, mode, coordinates, offsets))
         .map_err(|reason| FaultKind::BadOperand(format!("bad tensor map at {map_address:#x}: {reason}")))?;
 
     let mut tile = vec![0; transfer.rows.len() * map.row_bytes() as usize];
@@ -72,10 +73,11 @@ fn check_use(
     map: &TensorMap,
     reduce: Option<AtomicOp>,
     direction: Direction,
-    im2col: bool,
+    mode: TensorMode,
     coordinates: &[u64],
 ) -> Result<(), String> {
     let ty = map.ty();
+    let im2col = mode == TensorMode::Im2col;
     let can_reduce = |op| match op {
         AtomicOp::Add => !matches!(ty, Type::U8 | Type::U16 | Type::S64),
         AtomicOp::Min | AtomicOp::Max => !matches!(ty, Type::U8 | Type::U16 | Type::F32 | Type::F64),
@@ -90,6 +92,8 @@ fn check_use(
         "only one of it and the instruction is for im2col".into()
     } else if im2col && map.interleave != 0 {
         "im2col with interleaving is not implemented".into()
+    } else if mode == TensorMode::Gather && map.box_sizes[1] != 1 {
+        "its box must be one row to gather rows".into()
     } else if let Some(op) = reduce.filter(|&op| !can_reduce(op)) {
         format!("its {ty:?} elements have no reduction {op:?}").to_lowercase()
     } else if !(coordinates[0] * map.unit_bytes()).is_multiple_of(CHUNK.into()) {
@@ -103,7 +107,7 @@ fn check_use(
 }
 
 impl Transfer {
-    fn new(map: TensorMap, coordinates: &[u64], offsets: &[u64]) -> Result<Self, String> {
+    fn new(map: TensorMap, mode: TensorMode, coordinates: &[u64], offsets: &[u64]) -> Result<Self, String> {
         let start: Position =
             std::array::from_fn(|axis| coordinates.get(axis).map_or(0, |&it| (it as i32).into()));
         let count: u64 = match map.im2col {
@@ -116,9 +120,10 @@ impl Transfer {
                 count * map.row_bytes()
             ));
         }
-        let rows = match map.im2col {
-            0 => (0..count as u32).map(|row| tiled_row(&map, start, row)).collect(),
-            _ => pixels(&map, start, offsets)?.take(count as usize).collect(),
+        let rows = match mode {
+            TensorMode::Tiled => (0..count as u32).map(|row| tiled_row(&map, start, row)).collect(),
+            TensorMode::Gather => start[1..].iter().map(|&row| [start[0], row, 0, 0, 0]).collect(),
+            TensorMode::Im2col => pixels(&map, start, offsets)?.take(count as usize).collect(),
         };
         Ok(Self { map, rows })
     }
@@ -222,21 +227,7 @@ fn reduce_run(
     data: &[u8],
 ) -> Result<(), FaultKind> {
     let ty = map.ty();
-    for (at, value) in bulk::elements(address, ty, data) {
-        let mut atomic = |op, ty, operands| memory.atomic(Space::Global, at, op, ty, operands);
-        if ty != Type::F32 || map.flushes() {
-            atomic(op, ty, [value, 0])?;
-            continue;
-        }
-        // An atomic sum in global memory would lose subnormals.
-        let mut old = 0;
-        loop {
-            let found =
-                atomic(AtomicOp::CompareAndSwap, Type::U32, [old, op.apply(ty, old, [value, 0], false)])?;
-            if std::mem::replace(&mut old, found) == found {
-                break;
-            }
-        }
-    }
-    Ok(())
+    let op = if ty == Type::F32 && !map.flushes() { AtomicOp::AddNoFlush } else { op };
+    bulk::elements(address, ty, data)
+        .try_for_each(|(at, value)| memory.atomic(Space::Global, at, op, ty, [value, 0]).map(drop))
 }

@@ -22,7 +22,15 @@ pub fn lower_bound(ty: Type) -> Compute {
 impl Decoder<'_> {
     pub fn arithmetic(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let ty = instruction.mnemonic.types[0];
-        let sources = self.sources(instruction)?;
+        let mut sources = self.sources(instruction)?;
+        if let [ptx::Type::F32, narrow] = instruction.mnemonic.types[..] {
+            // In mixed precision, all but the last source are narrow.
+            let mode = FloatMode::default();
+            let widen = Compute::Convert { to: Type::F32, from: machine_type(narrow), mode, integral: false };
+            for source in sources.iter_mut().rev().skip(1) {
+                *source = self.value(widen, &[*source]);
+            }
+        }
         let Some(half) = ty.half() else {
             let (op, operands) = self.last_step(&instruction.mnemonic, machine_type(ty), sources)?;
             return self.write(&instruction.operands[0], op, &operands);

@@ -11,7 +11,7 @@ use crate::space::Space;
 impl Decoder<'_> {
     pub fn atomic(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let has_result = instruction.mnemonic.opcode() == Opcode::Atom;
-        let op = self.choose(&ATOMIC_OPS)?;
+        let mut op = self.choose(&ATOMIC_OPS)?;
         let access = match self.place(instruction, has_result.into(), Order::Relaxed)? {
             Place::Memory(access)
                 if matches!(access.space, Space::Generic | Space::Global | Space::Shared) =>
@@ -20,7 +20,9 @@ impl Decoder<'_> {
             }
             _ => return Err("an atomic operation needs global or shared memory".into()),
         };
-        self.accept(&[M::NoFtz]);
+        if self.take(M::NoFtz) && instruction.mnemonic.types[0] == ptx::Type::F32 {
+            op = AtomicOp::AddNoFlush;
+        }
         if instruction.mnemonic.types[0] == ptx::Type::B128 {
             return self.wide_atomic(instruction, op, access);
         }

@@ -33,8 +33,8 @@ impl<'a> Decoder<'a> {
                 }
                 (Callee::Direct(self.number_of(id)?), &function.prototype)
             }
-            [_, _, ptx::Operand::Label(label)] => {
-                let (mut candidates, prototype) = self.candidates(&self.body[label].kind)?;
+            [_, _, ref targets] => {
+                let (mut candidates, prototype) = self.candidates(targets)?;
                 self.count_operands(candidates.len())?;
                 candidates.dedup();
                 (Callee::Indirect { pointer: self.source_at(instruction, 1)?, candidates }, prototype)
@@ -58,25 +58,28 @@ impl<'a> Decoder<'a> {
         self.context.reach.numbers.get(&id).copied().ok_or_else(|| undefined(&self.module[id]))
     }
 
-    fn candidates(&self, label: &'a LabelKind) -> Decoded<(Vec<FunctionId>, &'a Prototype)> {
-        match label {
-            LabelKind::CallPrototype(prototype) => {
-                Ok((self.context.reach.candidates(self.module, prototype), prototype))
+    fn candidates(&self, targets: &ptx::Operand) -> Decoded<(Vec<FunctionId>, &'a Prototype)> {
+        let targets = match *targets {
+            ptx::Operand::Symbol(Symbol::Variable(table), _) => {
+                self.module[table].listed_functions().collect()
             }
-            LabelKind::CallTargets(targets) => {
-                let prototype = &self.module[targets[0]].prototype;
-                if targets.iter().any(|&id| {
-                    shape(self.module, &self.module[id].prototype) != shape(self.module, prototype)
-                }) {
-                    return Err("the call's targets differ in their parameters".into());
+            ptx::Operand::Label(label) => match &self.body[label].kind {
+                LabelKind::CallPrototype(prototype) => {
+                    return Ok((self.context.reach.candidates(self.module, prototype), prototype));
                 }
-                let mut numbers =
-                    targets.iter().map(|&id| self.number_of(id)).collect::<Decoded<Vec<_>>>()?;
-                numbers.sort();
-                Ok((numbers, prototype))
-            }
-            _ => Err(not_implemented()),
+                LabelKind::CallTargets(targets) => targets.clone(),
+                _ => return Err(not_implemented()),
+            },
+            _ => return Err(not_implemented()),
+        };
+        let prototype = &self.module[targets[0]].prototype;
+        let expected = shape(self.module, prototype);
+        if targets.iter().any(|&id| shape(self.module, &self.module[id].prototype) != expected) {
+            return Err("the call's targets differ in their parameters".into());
         }
+        let mut numbers = targets.iter().map(|&id| self.number_of(id)).collect::<Decoded<Vec<_>>>()?;
+        numbers.sort();
+        Ok((numbers, prototype))
     }
 
     /// The words of each argument.

@@ -29,6 +29,7 @@ pub fn evaluate(
         signature: Default::default(),
         reach: Default::default(),
         shared: Default::default(),
+        thread_variables: Default::default(),
     };
     // Any function will do, since the instruction names nothing of its own but registers.
     let mut decoder = Decoder::new(&context, module.functions.first()?, &body);

@@ -1,6 +1,6 @@
 //! Decodes one function, statement by statement.
 
-use ptx_parser::isa::SlotKind;
+use ptx_parser::isa::{LeftOut, SlotKind};
 use ptx_parser::{self as ptx, Family, Modifier, Opcode, StatementKind, VariableId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -68,12 +68,10 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
 
 fn unknown_instruction(unknown: &ptx::UnknownInstruction) -> String {
     let name = &unknown.name;
-    if let Some(reason) = ptx::isa::reason_left_out(name) {
+    if let Some(LeftOut { reason, .. }) = LeftOut::find(name) {
         format!("the instruction `{name}` is not implemented: it {reason}")
-    } else if ptx::isa::lookup(name).is_empty() {
-        format!("the instruction `{name}` is unknown or not implemented")
     } else {
-        format!("the instruction `{name}` is not implemented with these operands")
+        format!("the instruction `{name}` is unknown or not implemented")
     }
 }
 
@@ -104,8 +102,10 @@ impl<'a> Decoder<'a> {
         if self.module.target.architecture < 20 {
             self.imply_first_generation(mnemonic)?;
         }
+        self.load_module_registers(instruction);
         self.guard = instruction.guard.map(|guard| self.stable_guard(guard, instruction));
         self.dispatch(instruction).map_err(|message| format!("`{mnemonic}`: {message}"))?;
+        self.store_module_registers(instruction);
         match self.modifiers.iter().find(|(_, consumed)| !consumed) {
             Some((modifier, _)) => {
                 Err(format!("`{mnemonic}`: the modifier `.{modifier}` is not implemented"))
@@ -138,6 +138,7 @@ impl<'a> Decoder<'a> {
             | Xor | Not | Cnot | Shf | Shl | Shr | Popc | Clz | Bfind | Fns | Brev | Bfe | Bfi | Szext
             | Bmsk | Prmt => self.arithmetic(instruction),
             AddCc | Addc | SubCc | Subc | MadCc | Madc => self.carry_chain(instruction),
+            Clmad => self.clmad(instruction),
             Lop3 => self.lop3(instruction),
             Set | Setp => self.set(instruction),
             Selp | Slct => self.select(instruction),

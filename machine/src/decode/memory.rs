@@ -1,6 +1,7 @@
 //! Loads, stores and addresses.
 
 use ptx_parser::{self as ptx, Modifier as M, Opcode, StateSpace, Symbol};
+use smallvec::{SmallVec, smallvec};
 
 use super::function::{Decoded, Decoder, not_implemented};
 use super::operand::{integer, machine_type, width};
@@ -35,14 +36,21 @@ pub const SCOPES: [M; 5] = [M::Cta, M::Cluster, M::Gpu, M::Sys, M::Mmio];
 
 /// They tell a GPU's caches what to keep, and change no result.
 #[rustfmt::skip]
-pub const CACHE_HINTS: [M; 21] = [
+pub const CACHE_HINTS: [M; 22] = [
     M::Ca, M::Cg, M::Cs, M::Lu, M::Cv, M::Wb, M::Wt, M::Nc,
     M::L1EvictNormal, M::L1EvictUnchanged, M::L1EvictFirst, M::L1EvictLast, M::L1NoAllocate,
     M::L2EvictNormal, M::L2EvictUnchanged, M::L2EvictFirst, M::L2EvictLast, M::L2CacheHint,
-    M::L2Fetch64, M::L2Fetch128, M::L2Fetch256,
+    M::L2Fetch64, M::L2Fetch128, M::L2Fetch256, M::ReadOnly,
 ];
 
 const MAX_ACCESS_BYTES: usize = 32;
+
+/// Whether the vector at this position is one of 256 bits with a sink, whose element is then not accessed.
+fn skips_elements(instruction: &ptx::Instruction, at: usize) -> bool {
+    let elements = instruction.operands[at].elements();
+    let bytes = instruction.mnemonic.types[0].bytes() as usize * elements.len();
+    bytes == MAX_ACCESS_BYTES && elements.contains(&ptx::Operand::Sink)
+}
 
 /// What an instruction's address operand leads to.
 pub enum Place {
@@ -60,7 +68,8 @@ impl Decoder<'_> {
         }
         let mut space = self.take_one(&SPACES).unwrap_or(Space::Generic);
         let order = self.take_one(&ORDERS).unwrap_or(default);
-        self.accept(&[M::V2, M::V4, M::V8]);
+        // With one GPU, a unified address is like any other.
+        self.accept(&[M::V2, M::V4, M::V8, M::Unified]);
         self.accept(&SCOPES);
         self.accept(&CACHE_HINTS);
         match instruction.operands[at] {
@@ -88,7 +97,11 @@ impl Decoder<'_> {
 
     /// A weak 64-bit access through an address operand. A variable's own space replaces the generic one.
     pub fn word_access(&mut self, address: &ptx::Operand, mut space: Space) -> Decoded<Access> {
-        let &ptx::Operand::Address(base, mut offset) = address else { return Err(not_implemented()) };
+        let (base, mut offset) = match *address {
+            ptx::Operand::Address(base, offset) => (base, offset),
+            ptx::Operand::Element(id, _) => (ptx::Base::Variable(id), 0),
+            _ => return Err(not_implemented()),
+        };
         let base = match base {
             ptx::Base::Absolute => Operand::Immediate(std::mem::take(&mut offset) as u64),
             ptx::Base::Register(register) => {
@@ -96,9 +109,12 @@ impl Decoder<'_> {
                 self.resized(base, integer(held, false), held.max(Width::B32))
             }
             ptx::Base::Variable(id) => {
-                let (home, address) = self.address_in(space, id, 0)?;
+                let (home, start) = self.address_in(space, id, 0)?;
                 space = home;
-                address
+                match address {
+                    ptx::Operand::Element(_, index) => self.element_address(id, start, index)?,
+                    _ => start,
+                }
             }
         };
         Ok(Access { space, ty: Type::U64, base, offset, order: Order::Weak })
@@ -140,7 +156,10 @@ impl Decoder<'_> {
         if let (true, Place::Memory(access)) = (polls, &mut place) {
             access.order = Order::Uncached;
         }
-        let mut results = smallvec::SmallVec::new();
+        if let (Place::Memory(access), true) = (&place, skips_elements(instruction, 0)) {
+            return self.access_elements(instruction, *access);
+        }
+        let mut results = SmallVec::new();
         for element in self.elements(&instruction.operands[0]) {
             match ty {
                 ptx::Type::B128 => results.extend(self.destination_halves(&element)),
@@ -156,7 +175,10 @@ impl Decoder<'_> {
     pub fn store(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let ty = instruction.mnemonic.types[0];
         let place = self.place(instruction, 0, Order::Weak)?;
-        let mut values = smallvec::SmallVec::new();
+        if let (Place::Memory(access), true) = (&place, skips_elements(instruction, 1)) {
+            return self.access_elements(instruction, *access);
+        }
+        let mut values = SmallVec::new();
         for element in self.elements(&instruction.operands[1]) {
             match (ty, &place) {
                 (ptx::Type::B128, _) => values.extend(self.source_halves(&element)?),
@@ -173,11 +195,54 @@ impl Decoder<'_> {
         }
     }
 
+    /// A load or store that leaves out the elements whose operand is the sink.
+    fn access_elements(&mut self, instruction: &ptx::Instruction, whole: Access) -> Decoded {
+        let (ty, is_load) = (instruction.mnemonic.types[0], instruction.mnemonic.opcode() == Opcode::Ld);
+        let elements = instruction.operands[usize::from(!is_load)].elements();
+        // The whole access, which faults, stands in for one that is misaligned.
+        let start = self.generic_address(whole);
+        let low_bits = Operand::Immediate(MAX_ACCESS_BYTES as u64 - 1);
+        let excess = self.integer_value(IntegerOp::And, Type::U64, start, low_bits);
+        let is_misaligned = self.compare_values(Comparison::Ne, Type::U64, excess, Operand::Immediate(0));
+        let faulting = match is_load {
+            true => Operation::Load {
+                access: whole,
+                results: elements.iter().map(|_| self.temporary(width(ty))).collect(),
+            },
+            false => {
+                Operation::Store { access: whole, values: smallvec![Operand::Immediate(0); elements.len()] }
+            }
+        };
+        self.push_if(is_misaligned, faulting);
+        // A result may replace the base, so the steps take their address from a copy.
+        let held = whole.base.register().map_or(Width::B64, |base| self.width_of(base));
+        let base = self.value(Compute::Move(held), &[whole.base]);
+        let distances = (0..).step_by(ty.bytes() as usize);
+        for (distance, element) in distances.zip(elements).filter(|(_, it)| **it != ptx::Operand::Sink) {
+            let access = Access { base, offset: whole.offset.wrapping_add(distance), ..whole };
+            let operation = match is_load {
+                true => Operation::Load { access, results: smallvec![self.destination(element, width(ty))?] },
+                false => Operation::Store { access, values: smallvec![self.source(element, ty)?] },
+            };
+            self.push(operation);
+        }
+        Ok(())
+    }
+
     /// Instructions that only advise a cache. A policy is opaque, so any value will do for one.
     pub fn cache_hint(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.take_one(&SPACES);
         self.accept(&CACHE_HINTS);
-        self.accept(&[M::L1, M::L2, M::TensorMap, M::Range, M::Fractional, M::Cvt]);
+        self.accept(&[
+            M::L1,
+            M::L2,
+            M::TensorMap,
+            M::Range,
+            M::Fractional,
+            M::Cvt,
+            M::L1Fetch32,
+            M::ValidAddress,
+        ]);
         match instruction.mnemonic.opcode() {
             Opcode::CreatePolicy => {
                 self.write(&instruction.operands[0], Compute::Move(Width::B64), &[Operand::Immediate(0)])
@@ -194,6 +259,11 @@ impl Decoder<'_> {
                 let (home, address) = self.address_in(space, id, offset)?;
                 space = home;
                 address
+            }
+            ptx::Operand::Element(id, ref index) if op == IntegerOp::Add => {
+                let (home, start) = self.address_in(space, id, 0)?;
+                space = home;
+                self.element_address(id, start, index)?
             }
             _ => self.source_at(instruction, 1)?,
         };

@@ -4,12 +4,14 @@ mod arithmetic;
 mod asynchronous;
 mod atomic;
 mod call;
+mod carryless;
 mod compare;
 mod convert;
 mod emit;
 mod evaluate;
 mod function;
 mod layout;
+mod legacy;
 mod locate;
 mod matrix;
 mod memory;
@@ -33,7 +35,7 @@ pub use self::layout::{Addresses, DeviceVariable, FUNCTION_SPACING, Layout, init
 pub use self::locate::{Location, SourcePosition, locate};
 pub use self::signature::{Parameter, Signature, signature};
 pub use self::storage::MAX_STACK_BYTES;
-use crate::program::{FRAME_ALIGNMENT, Program};
+use crate::program::{FRAME_ALIGNMENT, Function, Program};
 
 /// Why a module cannot be loaded, or a kernel cannot run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,6 +52,7 @@ struct Context<'a> {
     signature: Signature,
     reach: reach::Reach,
     shared: storage::SharedMemory,
+    thread_variables: legacy::ThreadVariables,
 }
 
 /// The functions of a kernel's program, in its order, and the variables that they reach.
@@ -90,6 +93,7 @@ pub fn program_with_room(
         symbols: layout::Symbols::new(module, addresses),
         signature: signature(module, kernel)?,
         shared: storage::SharedMemory::new(module, &reach, shared_gap)?,
+        thread_variables: legacy::ThreadVariables::new(module)?,
         reach,
     };
     let decoded = context.reach.functions.iter().map(|&id| function::decode(&context, id));
@@ -99,6 +103,8 @@ pub fn program_with_room(
     let stack_bytes = storage::stack_bytes(&mut functions, alignment, stack_limit)
         .map_err(|message| DecodeError { message, span: module[kernel].span })?;
     Ok(Program {
+        cancels_clusters: functions.iter().any(Function::cancels_clusters),
+        block_memory_bytes: context.signature.block_memory_bytes,
         functions,
         parameter_bytes: context.signature.bytes,
         static_shared_bytes: context.shared.static_bytes,

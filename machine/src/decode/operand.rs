@@ -113,12 +113,48 @@ impl Decoder<'_> {
             ptx::Operand::Symbol(Symbol::Variable(id), offset) => {
                 (self.address_of(id, offset)?.1, Width::B64)
             }
+            ptx::Operand::Sum(ref value, addend) => {
+                let declared =
+                    value.register().map_or(ptx::Type::U32, |register| self.module[register.variable].ty);
+                if declared.is_float() || declared.bits() > 64 {
+                    return Err(format!("adding a constant to a `.{declared}` register is not implemented"));
+                }
+                let (value, held) = self.whole_source(value, ty)?;
+                let own = integer(held, declared.is_signed());
+                let sum = self.integer_value(
+                    IntegerOp::Add,
+                    own,
+                    value,
+                    Operand::Immediate(addend as u64 & held.mask()),
+                );
+                let wanted = held.max(width(ty));
+                (self.resized(sum, own, wanted), wanted)
+            }
+            ptx::Operand::Element(id, ref index) => {
+                let start = self.address_of(id, 0)?.1;
+                (self.element_address(id, start, index)?, Width::B64)
+            }
             ptx::Operand::Symbol(Symbol::Function(id), offset) => (
                 Operand::Immediate(self.context.symbols.function(id).wrapping_add_signed(offset)),
                 Width::B64,
             ),
             _ => return Err(format!("`{}` is not implemented as a source", self.module.show(operand))),
         })
+    }
+
+    /// The address of an element of an array that begins at `start`. As for `ptxas`, an index has 32 bits.
+    pub fn element_address(
+        &mut self,
+        array: VariableId,
+        start: Operand,
+        index: &ptx::Operand,
+    ) -> Decoded<Operand> {
+        let is_signed =
+            index.register().is_some_and(|register| self.module[register.variable].ty.is_signed());
+        let (index, held) = self.whole_source(index, ptx::Type::S32)?;
+        let index = self.resized(index, integer(held, is_signed), Width::B32);
+        let size = Operand::Immediate(self.module[array].element_size());
+        Ok(self.value(Compute::Integer(IntegerOp::MadWide, Type::S32), &[index, size, start]))
     }
 
     pub fn source_at(&mut self, instruction: &ptx::Instruction, at: usize) -> Decoded<Operand> {
@@ -191,6 +227,9 @@ impl Decoder<'_> {
         let variable = &self.module[id];
         let (space, start) = match (variable.space, self.kernel_parameters.get(&id)) {
             (_, Some(&start)) => (Space::Param, start.into()),
+            _ if let Some(&start) = self.context.thread_variables.offsets.get(&id) => {
+                (Space::Local, start.into())
+            }
             (StateSpace::Local | StateSpace::Param, _) => {
                 return Ok((Space::Local, self.frame_address(id, offset)?));
             }

@@ -54,6 +54,7 @@ impl Decoder<'_> {
         }
         self.find_addressed_parameters();
         if self.source.is_kernel {
+            self.adopt_thread_variables();
             return Ok(());
         }
         for &id in &prototype.results {
@@ -101,7 +102,7 @@ impl Decoder<'_> {
             }
             for operand in instruction.operands.iter().flat_map(ptx::Operand::elements) {
                 let id = match *operand {
-                    ptx::Operand::Symbol(Symbol::Variable(id), _) => id,
+                    ptx::Operand::Symbol(Symbol::Variable(id), _) | ptx::Operand::Element(id, _) => id,
                     ptx::Operand::Address(ptx::Base::Variable(id), _)
                         if !mnemonic.has(M::Param) && !mnemonic.has(M::ParamFunc) =>
                     {

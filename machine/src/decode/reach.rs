@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 
 use ptx_parser::{
-    Base, Function, FunctionId, Initial, Initializer, LabelKind, Module, Opcode, Operand, Prototype, Special,
-    StatementKind, Symbol, Variable, VariableId,
+    Function, FunctionId, LabelKind, Module, Opcode, Operand, Prototype, Special, StatementKind, Symbol,
+    Variable, VariableId,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -57,6 +57,11 @@ impl<'a> Uses<'a> {
                     if let Operand::Symbol(Symbol::Function(callee), _) = call.operands[1] {
                         uses.callees.push(module.aliasee(callee));
                     }
+                    if let Some(&Operand::Symbol(symbol @ Symbol::Variable(table), _)) = call.operands.get(3)
+                    {
+                        uses.callees.extend(module[table].listed_functions().map(|id| module.aliasee(id)));
+                        uses.symbols.push(symbol);
+                    }
                 }
                 StatementKind::Instruction(instruction) => uses.note(&instruction.operands),
                 StatementKind::Unknown(unknown) => {
@@ -82,30 +87,16 @@ impl<'a> Uses<'a> {
     fn note(&mut self, operands: &[Operand]) {
         use Special::{ReservedShared, ReservedSharedBegin, ReservedSharedCap, ReservedSharedEnd};
         for operand in operands.iter().flat_map(Operand::elements) {
-            match *operand {
-                Operand::Symbol(symbol, _) => self.symbols.push(symbol),
-                Operand::Address(Base::Variable(id), _) => self.symbols.push(Symbol::Variable(id)),
+            self.symbols.extend(operand.symbol());
+            self.reads_reserved_shared |= matches!(
+                operand.innermost(),
                 Operand::Special(
                     ReservedShared | ReservedSharedBegin | ReservedSharedCap | ReservedSharedEnd,
-                    _,
-                ) => {
-                    self.reads_reserved_shared = true;
-                }
-                _ => {}
-            }
+                    _
+                )
+            );
         }
     }
-}
-
-fn initial_symbols(variable: &Variable) -> impl Iterator<Item = Symbol> {
-    let values = match &variable.initializer {
-        Some(Initializer::Values(values)) => &values[..],
-        _ => &[],
-    };
-    values.iter().filter_map(|(_, value)| match value {
-        Initial::Address { symbol, .. } => Some(*symbol),
-        Initial::Immediate(_) => None,
-    })
 }
 
 /// Facts about the whole module, which only a kernel with an indirect call needs.
@@ -116,7 +107,7 @@ struct Survey {
 
 impl Survey {
     fn of(module: &Module) -> Self {
-        let mut symbols: Vec<_> = module.variables.iter().flat_map(initial_symbols).collect();
+        let mut symbols: Vec<_> = module.variables.iter().flat_map(Variable::initial_symbols).collect();
         let mut callers = vec![Vec::new(); module.functions.len()];
         let mut failing = Vec::new();
         for (at, function) in module.functions.iter().enumerate() {
@@ -161,7 +152,7 @@ impl Reach {
             while let Some(symbol) = uses.symbols.pop() {
                 match symbol {
                     Symbol::Variable(id) if reach.variables.insert(id) => {
-                        uses.symbols.extend(initial_symbols(&module[id]))
+                        uses.symbols.extend(module[id].initial_symbols())
                     }
                     Symbol::Function(id) if !module[id].is_kernel => {
                         let id = module.aliasee(id);

@@ -7,6 +7,7 @@ use super::storage::Packer;
 use crate::launch::Dim3;
 
 const MAX_PARAMETER_BYTES: u32 = 32_764;
+const BLOCK_MEMORY_ALIGNMENT: u32 = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Signature {
@@ -17,6 +18,8 @@ pub struct Signature {
     pub max_threads: Option<Dim3>,
     /// `.reqntid`
     pub required_threads: Option<Dim3>,
+    /// `.minperctamemory`, rounded up so that each block's part is aligned as an allocation is.
+    pub block_memory_bytes: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,5 +56,9 @@ pub fn signature(module: &Module, kernel: ptx::FunctionId) -> Result<Signature, 
         bytes: packer.bytes,
         max_threads: shape(Tuning::MaxThreads),
         required_threads: shape(Tuning::RequiredThreads),
+        block_memory_bytes: prototype
+            .tuning(Tuning::MinBlockMemory)
+            .and_then(<[u32]>::first)
+            .map(|&bytes| bytes.max(1).checked_next_multiple_of(BLOCK_MEMORY_ALIGNMENT).unwrap_or(u32::MAX)),
     })
 }

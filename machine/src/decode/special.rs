@@ -43,6 +43,15 @@ impl Decoder<'_> {
             LaneMaskGt => Special::LaneMaskGt,
             Clock | ClockHi | Clock64 => Special::Clock,
             GlobalTimer | GlobalTimerLo | GlobalTimerHi => Special::GlobalTimer,
+            BlockMemory | BlockMemorySize => {
+                let Some(bytes) = self.context.signature.block_memory_bytes else {
+                    return Err(format!("`%{special}` needs a kernel with `.minperctamemory`"));
+                };
+                if special == BlockMemorySize {
+                    return constant(bytes);
+                }
+                Special::BlockMemory
+            }
             EnvReg => Special::Environment(number),
             DynamicShared => Special::DynamicSharedBytes,
             TotalShared | AggregateShared => return word(self.shared_size(special == AggregateShared)),
@@ -111,7 +120,7 @@ impl Decoder<'_> {
 }
 
 fn special_width(register: Special) -> Width {
-    if matches!(register, Special::GridId | Special::Clock | Special::GlobalTimer) {
+    if matches!(register, Special::GridId | Special::BlockMemory | Special::Clock | Special::GlobalTimer) {
         Width::B64
     } else {
         Width::B32

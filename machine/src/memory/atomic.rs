@@ -18,6 +18,7 @@ impl AtomicOp {
         let sign = if ty.is_signed() { mask ^ mask >> 1 } else { 0 };
         match self {
             Self::Add if ty == Type::F32 => nearest_sum::<f32>(old, value, flush),
+            Self::AddNoFlush => nearest_sum::<f32>(old, value, false),
             Self::Add if ty == Type::F64 => nearest_sum::<f64>(old, value, false),
             Self::Add if ty.is_float() => float(FloatOp::Add),
             Self::Min if ty.is_float() => float(FloatOp::Min { propagate_nan: false, xorsign_abs: false }),

@@ -59,7 +59,7 @@ impl Service {
                 })?;
                 Ok([old as u64, (old >> 64) as u64, 0, 0, 0])
             }
-            Self::Async(op) => op.run(arguments, memory),
+            Self::Async(op) => op.run(arguments, memory, launch, block),
             Self::Texture(op) => op.run(arguments, &launch.memory),
         }
     }

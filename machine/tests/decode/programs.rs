@@ -152,9 +152,11 @@ fn a_pointer_can_reach_each_runnable_function_of_its_shape_whose_address_is_take
 #[test]
 fn what_cannot_run_fails_only_its_own_kernel_and_by_name() {
     for (body, message) in [
-        ("tcgen05.commit;", "the instruction `tcgen05.commit` is not implemented: it needs sm_100 or later"),
+        (
+            "tcgen05.commit;",
+            "the instruction `tcgen05.commit` is not implemented: it needs an `a` or `f` target",
+        ),
         ("add.shiny.s32 r, r, r;", "the instruction `add.shiny.s32` is unknown or not implemented"),
-        ("ld.global.u32 r, g[r];", "the instruction `ld.global.u32` is not implemented with these operands"),
         (
             "call absent;",
             "`call`: the function `absent` is not defined in this module, and the device does not provide it",

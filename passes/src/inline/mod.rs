@@ -178,14 +178,13 @@ impl Renaming {
             instruction.guard.iter_mut().for_each(|guard| rename(&mut guard.predicate.variable));
             for operand in instruction.operands.iter_mut().flat_map(Operand::elements_mut) {
                 match operand {
-                    Operand::Symbol(Symbol::Variable(id), _) | Operand::Address(Base::Variable(id), _) => {
-                        rename(id)
-                    }
+                    Operand::Symbol(Symbol::Variable(id), _)
+                    | Operand::Address(Base::Variable(id), _)
+                    | Operand::Element(id, _) => rename(id),
                     Operand::Label(LabelId(id)) => *id += self.labels,
-                    _ => register_of_mut(operand)
-                        .into_iter()
-                        .for_each(|register| rename(&mut register.variable)),
+                    _ => {}
                 }
+                register_of_mut(operand).into_iter().for_each(|register| rename(&mut register.variable));
             }
         }
     }

@@ -45,6 +45,10 @@ pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type,
 
 /// The length of a vector of coordinates, offsets or gradients.
 pub fn coordinates(mnemonic: &Mnemonic, role: Option<Role>) -> usize {
+    if mnemonic.has(M::Gather4) {
+        // A column, and four rows.
+        return 5;
+    }
     // The dimensions, and the indices of a layer and a sample that precede them.
     let geometry = mnemonic.modifiers.iter().find_map(|modifier| match modifier {
         M::D1 => Some((1, 0)),

@@ -29,10 +29,12 @@
 //! A line gives one [`Form`] for each choice of its optional operands, and a [`Role`] finds an operand by
 //! its name. Modifiers may be written in any order; types, state spaces and layouts must keep theirs.
 //! `conflict.rs` rules out some combinations, and `requirement.rs` says which `.version` and `.target` each needs.
+//! `left_out.rs` names the valid PTX that has no line.
 
 mod conflict;
 mod examples;
 mod form;
+mod left_out;
 mod length;
 mod modifier;
 mod requirement;
@@ -45,8 +47,9 @@ use std::sync::{LazyLock, OnceLock};
 pub(crate) use conflict::is_impossible_conversion;
 pub use examples::declarations;
 pub use form::{Form, Suffix};
+pub use left_out::{LEFT_OUT, LeftOut, SEVERAL_GPUS};
 pub use modifier::Modifier;
-pub use requirement::{LEFT_OUT, Level, NEWER_MODIFIERS, reason_left_out};
+pub use requirement::Level;
 use rustc_hash::FxHashMap;
 pub use slot::{Length, Parts, Punctuation, Role, Slot, SlotKind, SlotType, Values};
 pub use table::{CLASSES, Family, Opcode};

@@ -1,4 +1,4 @@
-//! The `.version` and `.target` that each instruction needs, and what lies beyond the table.
+//! The `.version` and `.target` that each instruction needs.
 
 use crate::Mnemonic;
 
@@ -23,6 +23,8 @@ const RULES: &[&str] = &[
     "add|sub|mul|fma|set|setp|tex f16|f16x2 4.2 53",
     "add|sub|mul|set|setp|ex2|tanh|atom|red bf16|bf16x2 7.8 90",
     "add|sub|mad|addc|subc|madc cc.u64|s64 4.3 0",
+    "add|sub|fma f32.f16|bf16 8.6 100",
+    "clmad - 9.3 80",
     "fma relu 7.0 80",
     "fma oob 8.1 90",
     "neg f16|f16x2 6.0 53",
@@ -47,12 +49,17 @@ const RULES: &[&str] = &[
     "cvt tf32.rn|rz 7.8 90",
     "cvt e4m3x2|e5m2x2 7.8 89",
     "cvt satfinite.f32.f16|bf16|f16x2|bf16x2|tf32 8.1 70",
+    "cvt satfinite.tf32.rn|rz 8.6 100",
     "cvt pack 6.5 72",
     "cvt pack.u2|s2|u4|s4 6.5 75",
     "cvta|isspacep param|param::entry 7.7 70",
     "ld nc 3.1 32",
     "ld|st mmio 8.2 70",
-    "ld|st mmio.acquire|release 9.3 70",
+    "ld|st mmio.acquire|release.!async 9.3 70",
+    "ld proxy::readonly 9.4 90",
+    "st bulk 8.6 100",
+    "st bulk.#bytes 9.0 100",
+    "prefetch valid_addr 9.4 90",
     "ld|st volatile.local 9.1 0",
     "ld|st v8.b32|u32|s32|f32 8.8 100",
     "ld|st v4.b64|u64|s64|f64 8.8 100",
@@ -64,6 +71,7 @@ const RULES: &[&str] = &[
     "atom|red f16x2 6.2 60",
     "atom|red f16|b16 6.3 70",
     "atom|red v2|v4|v8 8.1 90",
+    "atom|red|cp noftz.f32 9.4 90",
     "atom b128 8.3 90",
     "atom b128.sys 8.4 90",
     "fence - 6.0 70",
@@ -73,6 +81,9 @@ const RULES: &[&str] = &[
     "fence #0.acquire 8.6 90",
     "fence sync_restrict::shared::cta 8.6 90",
     "fence release 8.0 90",
+    "fence alias.acquire|release 9.4 90",
+    "fence sync_restrict::shared::cluster::read 9.4 90",
+    "fence sync_restrict::read 9.5 90",
     "barrier - 6.0 0",
     "bar warp 6.0 0",
     "bar|barrier cta 7.8 0",
@@ -90,7 +101,17 @@ const RULES: &[&str] = &[
     "cp #ignore 7.5 80",
     "cp global.shared::cta.#barrier.bulk 8.6 90",
     "cp bulk 8.0 90",
+    "cp cp_mask|tile::gather4 8.6 100",
+    "cp ignore_oob 9.2 90",
+    "cp weak|relaxed 9.3 90",
+    "cp relaxed.b128.global.shared::cluster 9.3 90a",
+    "cp multicast::cluster::16b 9.4 90",
+    "cp sync_restrict::proxy::async 9.5 90",
     "st|red async 8.1 90",
+    "st|red async.release 8.7 100",
+    "st async.b128 9.2 90",
+    "clusterlaunchcontrol - 8.6 100",
+    "mbarrier layout::v0|layout::v1|phase_type::primary|phase_type::conditional 9.3 90",
     "mbarrier parity 7.1 80",
     "mbarrier #count.!init.!noComplete 7.8 90",
     "mbarrier try_wait 7.8 90",
@@ -181,51 +202,4 @@ impl Mnemonic {
         };
         Some(format!("`{self}` is not valid here: {reason}"))
     }
-}
-
-/// Instructions of the specification that the table leaves out, each with the reason.
-pub const LEFT_OUT: &[(&str, &str)] = &[
-    ("multimem", "works on the memory of several GPUs"),
-    ("tcgen05", NEWER),
-    ("clusterlaunchcontrol", NEWER),
-    ("st.bulk", NEWER),
-];
-
-const NEWER: &str = "needs sm_100 or later";
-
-/// The starts of modifiers that only such GPUs have.
-pub const NEWER_MODIFIERS: &[&str] = &[
-    "cp_mask",
-    "cta_group::",
-    "tile::",
-    "im2col::w",
-    "swizzle_atomicity",
-    "kind::",
-    "block_scale",
-    "scale_vec::",
-    "e2m1",
-    "e2m3",
-    "e3m2",
-    "ue8m0",
-    "s2f6",
-    "b8x16",
-    "e4m3x4",
-    "e5m2x4",
-];
-
-/// Why the table has no form for a mnemonic that is valid PTX, if that is known.
-pub fn reason_left_out(mnemonic: &str) -> Option<&'static str> {
-    let words: Vec<_> = mnemonic.split('.').collect();
-    let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
-    let is_newer = match words[0] {
-        "add" | "sub" | "fma" => has(&["f32"]) && has(&["f16", "bf16"]),
-        "cvt" => has(&["rs"]) || (has(&["tf32", "bf16x2"]) && has(&["satfinite"]) && has(&["rn", "rz"])),
-        "redux" => has(&["f32"]),
-        "ldmatrix" | "stmatrix" => has(&["b8"]),
-        "st" | "red" => has(&["async"]) && has(&["release"]),
-        _ => false,
-    };
-    let is_newer = is_newer || words.iter().any(|word| NEWER_MODIFIERS.iter().any(|it| word.starts_with(it)));
-    let named = LEFT_OUT.iter().find(|(name, _)| format!("{mnemonic}.").starts_with(&format!("{name}.")));
-    named.map(|entry| entry.1).or(is_newer.then_some(NEWER))
 }

@@ -12,7 +12,7 @@ crate::words::words! {
         TransposeA "transpose_a" TransposeB "transpose_b"
         To "to" From "from" Size "size" SourceSize "source_size" Ignore "ignore" Barrier "barrier" Mask "mask"
         Map "map" Dimension "dimension" Value "value" Count "count" Bytes "bytes" State "state" Parity "parity"
-        Time "time" Rank "rank" Alignment "alignment"
+        Left "left" Right "right" ByteMask "byte_mask" Time "time" Rank "rank" Alignment "alignment"
         Handle "handle" Sampler "sampler" Coordinates "coordinates" Offsets "offsets" Depth "depth"
         Lod "lod" Dx "dx" Dy "dy"
     }

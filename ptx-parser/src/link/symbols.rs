@@ -124,7 +124,7 @@ impl Redirection {
         for operand in operands.iter_mut().flat_map(Operand::elements_mut) {
             match operand {
                 Operand::Symbol(symbol, _) => self.symbol(symbol),
-                Operand::Address(Base::Variable(id), _) => {
+                Operand::Address(Base::Variable(id), _) | Operand::Element(id, _) => {
                     if let Some(&Symbol::Variable(winner)) = self.0.get(&Symbol::Variable(*id)) {
                         *id = winner;
                     }

@@ -89,6 +89,9 @@ impl<'a> Parser<'a> {
         if self.eat_word(".file") {
             return self.file();
         }
+        if self.eat_word(".loc_intermediate") {
+            return self.position().map(drop);
+        }
         let start = self.at;
         let linkage = self.keyword(Linkage::from_name);
         let space = self.keyword(StateSpace::from_name);

@@ -68,6 +68,15 @@ impl Module {
                 Err(format!("an address needs an integer register, not `.{ty}`"))
             }
             (SlotKind::Address, Operand::Address(..)) | (SlotKind::Label, Operand::Label(_)) => Ok(()),
+            (SlotKind::Address, Operand::Element(_, index)) => self.check_index(index),
+            (SlotKind::Label, &Operand::Symbol(Symbol::Variable(id), _))
+                if mnemonic.opcode() == Opcode::Call =>
+            {
+                match self[id].listed_functions().next() {
+                    Some(_) => Ok(()),
+                    None => Err(format!("`{}` is not initialised with functions", self[id].name)),
+                }
+            }
             (SlotKind::List, Operand::List(elements)) => {
                 elements.iter().try_for_each(|element| match element {
                     Operand::Symbol(Symbol::Variable(id), 0) if self[*id].space == StateSpace::Param => {
@@ -81,6 +90,18 @@ impl Module {
             (SlotKind::Constant, _) => Err("expected an integer constant".into()),
             (SlotKind::Label, _) => Err("expected a label".into()),
             (SlotKind::List, _) => Err("expected a list in parentheses".into()),
+        }
+    }
+
+    fn check_index(&self, index: &Operand) -> Checked {
+        let ty = match *index.innermost() {
+            Operand::Register(register) if self.lanes(register) == 1 => Some(self[register.variable].ty),
+            Operand::Special(special, _) => Some(special.ty()),
+            _ => None,
+        };
+        match ty.is_some_and(|ty| (ty.is_integer() || ty.is_untyped()) && ty.bits() <= 64) {
+            true => Ok(()),
+            false => Err("an index is an integer constant, or an integer register plus any constant".into()),
         }
     }
 
@@ -152,6 +173,13 @@ impl Module {
             Operand::Sink if slot.kind == SlotKind::Destination => return Ok(()),
             _ if slot.kind == SlotKind::Destination => return Err("a destination must be a register".into()),
             Operand::Not(_) if ty == Type::Pred => return Ok(()),
+            // A sum may have any width.
+            Operand::Sum(value, _) if ty != Type::Pred => {
+                return self.check_index(value).or_else(|_| self.check_scalar(slot, ty, value));
+            }
+            Operand::Element(_, index) if is_integral && matches!(ty.bits(), 16 | 32 | 64) => {
+                return self.check_index(index);
+            }
             Operand::Immediate(value)
                 if value.bits(ty).is_some() && ty.half().is_none_or(|half| half == Type::F32) =>
             {

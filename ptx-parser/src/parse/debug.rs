@@ -23,7 +23,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn position(&mut self) -> Result<Position> {
+    pub fn position(&mut self) -> Result<Position> {
         Ok(Position { file: self.literal()?, line: self.literal()?, column: self.literal()? })
     }
 
@@ -51,6 +51,20 @@ impl<'a> Parser<'a> {
         let id = add(Location { position, inlined });
         latest.insert(position, id);
         Ok(id)
+    }
+
+    /// Skips the text of a compiler's intermediate code, which only NVIDIA's tools show.
+    pub fn intermediate_sources(&mut self) -> Result<()> {
+        self.expect(b'{')?;
+        while !self.eat(b'}') {
+            self.expect_word(".code_block")?;
+            let Some(length) = self.text[self.at..].find(".source_end") else {
+                return self.fail(self.at, "this block has no `.source_end`");
+            };
+            self.advance(length + ".source_end".len());
+            self.expect(b'}')?;
+        }
+        Ok(())
     }
 
     fn debug_name(&mut self) -> Result<&'a str> {

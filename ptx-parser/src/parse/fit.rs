@@ -18,6 +18,8 @@ pub struct Reading {
 pub struct Operands {
     pub values: Vec<Operand>,
     pub marks: SmallVec<[(Punctuation, Span); 8]>,
+    /// An address was followed by `.unified`.
+    pub is_unified: bool,
 }
 
 impl Operands {
@@ -33,7 +35,7 @@ impl Parser<'_> {
         &self,
         readings: &[Reading],
         guard: Option<Guard>,
-        Operands { mut values, marks }: Operands,
+        Operands { mut values, marks, .. }: Operands,
         start: usize,
     ) -> Result<Instruction> {
         let mut furthest: Option<(usize, String)> = None;

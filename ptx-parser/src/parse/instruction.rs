@@ -9,8 +9,8 @@ use super::lex::starts_name;
 use super::{Parser, Result, scope, undeclared};
 use crate::isa::{self, Punctuation, SlotKind};
 use crate::{
-    Base, Family, Guard, Mnemonic, Opcode, Operand, Register, Selection, Selector, Span, StateSpace,
-    StatementKind, Symbol, Type, UnknownInstruction,
+    Base, Family, Guard, Immediate, Mnemonic, Modifier, Opcode, Operand, Register, Selection, Selector, Span,
+    StateSpace, StatementKind, Symbol, Type, UnknownInstruction,
 };
 
 impl<'a> Parser<'a> {
@@ -32,18 +32,18 @@ impl<'a> Parser<'a> {
         while self.try_suffixes().is_some() {}
         let name_span = self.span_from(start);
         let readings = self.readings(name_span);
-        let operands_start = self.at;
-        let parsed = match readings.first().map(|first| &first.mnemonic) {
-            None => None,
+        let operands = match readings.first().map(|first| &first.mnemonic) {
+            None => return self.unknown_instruction(guard, name_span),
             Some(first) if first.opcode() == Opcode::Call => self.call_operands()?,
             Some(first) => self.operands(first)?,
         };
-        let Some(operands) = parsed else {
-            self.at = operands_start;
-            return self.unknown_instruction(guard, name_span);
-        };
         self.expect(b';')?;
-        self.fit(&readings, guard, operands, start).map(StatementKind::Instruction)
+        let is_unified = operands.is_unified;
+        let mut instruction = self.fit(&readings, guard, operands, start)?;
+        if is_unified {
+            instruction.mnemonic.modifiers.push(Modifier::Unified);
+        }
+        Ok(StatementKind::Instruction(instruction))
     }
 
     fn readings(&mut self, name: Span) -> Rc<[Reading]> {
@@ -97,9 +97,7 @@ impl<'a> Parser<'a> {
         Ok(StatementKind::Unknown(Box::new(UnknownInstruction { guard, name, operands, mentions })))
     }
 
-    /// Gives `None` for valid operands that the module cannot represent: `array[register]`, `register+n`
-    /// and `[a].unified`.
-    fn operands(&mut self, mnemonic: &Mnemonic) -> Result<Option<Operands>> {
+    fn operands(&mut self, mnemonic: &Mnemonic) -> Result<Operands> {
         let slots = &mnemonic.form.slots;
         let mut operands = Operands { values: Vec::with_capacity(slots.len()), ..Operands::default() };
         // With no operands due, what follows a missing semicolon is the next statement.
@@ -115,9 +113,10 @@ impl<'a> Parser<'a> {
                         self.rest_of_brackets(&mut operands)?;
                         if self.eat(b',') { continue } else { break }
                     }
-                    let Some(operand) = self.indexed(operand, kind == Some(SlotKind::Address))? else {
-                        return Ok(None);
-                    };
+                    let is_access = kind == Some(SlotKind::Address);
+                    let operand = self.indexed(operand, is_access)?;
+                    operands.is_unified |=
+                        is_access && mnemonic.opcode() == Opcode::Ld && self.eat_word(".unified");
                     operand
                 }
             };
@@ -130,7 +129,7 @@ impl<'a> Parser<'a> {
                 break;
             }
         }
-        Ok(Some(operands))
+        Ok(operands)
     }
 
     /// What follows the handle in `[handle, coordinates]` or `[handle, sampler, coordinates]`.
@@ -169,28 +168,38 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn indexed(&mut self, operand: Operand, is_access: bool) -> Result<Option<Operand>> {
-        match operand {
-            Operand::Register(_) if self.peek() == b'+' => Ok(None),
-            Operand::Address(..) if self.looks_at(".unified") => Ok(None),
-            Operand::Symbol(symbol @ Symbol::Variable(id), 0) if self.eat(b'[') => {
-                if starts_name(self.peek()) {
-                    return Ok(None);
-                }
-                let offset = self.integer()?.wrapping_mul(self.module[id].element_size() as i64);
-                self.expect(b']')?;
-                Ok(Some(if is_access {
-                    Operand::Address(Base::Variable(id), offset)
-                } else {
-                    Operand::Symbol(symbol, offset)
-                }))
-            }
-            _ => Ok(Some(operand)),
+    /// Takes in the `+ constant` after a register, or the `[index]` after an array.
+    fn indexed(&mut self, operand: Operand, is_access: bool) -> Result<Operand> {
+        let start = self.at;
+        let id = match operand {
+            Operand::Symbol(Symbol::Variable(id), 0) if self.eat(b'[') => id,
+            _ => return self.sum(operand),
+        };
+        if self.module[id].dimensions.is_empty() {
+            return self.fail(start, format!("`{}` is not an array", self.module[id].name));
         }
+        let element = match self.scalar()? {
+            Operand::Immediate(Immediate::Integer(index)) => {
+                let offset = index.wrapping_mul(self.module[id].element_size() as i64);
+                match is_access {
+                    true => Operand::Address(Base::Variable(id), offset),
+                    false => Operand::Symbol(Symbol::Variable(id), offset),
+                }
+            }
+            index => Operand::Element(id, Box::new(self.sum(index)?)),
+        };
+        self.expect(b']')?;
+        Ok(element)
     }
 
-    /// Gives `None` for a call whose targets are listed by a variable.
-    fn call_operands(&mut self) -> Result<Option<Operands>> {
+    fn sum(&mut self, operand: Operand) -> Result<Operand> {
+        if matches!(operand, Operand::Register(_) | Operand::Special(..)) && self.eat(b'+') {
+            return Ok(Operand::Sum(Box::new(operand), self.integer()?));
+        }
+        Ok(operand)
+    }
+
+    fn call_operands(&mut self) -> Result<Operands> {
         let mut spans = SmallVec::<[Span; 8]>::new();
         let mut start = self.at;
         let mut results = Vec::new();
@@ -218,14 +227,17 @@ impl<'a> Parser<'a> {
         let mut operands = vec![Operand::List(results.into()), callee, Operand::List(arguments.into())];
         if more {
             start = self.at;
-            operands.push(Operand::Label(self.label_use()?));
+            operands.push(match self.try_name().and_then(|name| self.scopes.resolve(name)) {
+                Some((table, _)) => Operand::Symbol(table, 0),
+                None => {
+                    self.at = start;
+                    Operand::Label(self.label_use()?)
+                }
+            });
             spans.push(self.span_from(start));
-            if self.scopes.resolve(&self.text[spans[3].range()]).is_some() {
-                return Ok(None);
-            }
         }
         let marks = spans.into_iter().map(|span| (Punctuation::Comma, span)).collect();
-        Ok(Some(Operands { values: operands, marks }))
+        Ok(Operands { values: operands, marks, is_unified: false })
     }
 
     fn value(&mut self) -> Result<Operand> {

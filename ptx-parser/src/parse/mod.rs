@@ -90,7 +90,8 @@ impl<'a> Parser<'a> {
         let linkage = self.keyword(Linkage::from_name);
         let start = self.at;
         if let Some(space) = self.keyword(StateSpace::from_name) {
-            if matches!(space, StateSpace::Reg | StateSpace::Local | StateSpace::Param) {
+            let is_per_thread = matches!(space, StateSpace::Reg | StateSpace::Local);
+            if space == StateSpace::Param || (is_per_thread && self.module.version >= (3, 0)) {
                 return self.fail(start, format!("a `.{space}` variable must be declared inside a function"));
             }
             let variables = self.variables(linkage, space)?;
@@ -113,6 +114,8 @@ impl<'a> Parser<'a> {
             self.file()?;
         } else if self.eat_word(".section") {
             self.section()?;
+        } else if self.eat_word(".nv_intermediate_source_section") {
+            self.intermediate_sources()?;
         } else if self.eat_word(".alias") {
             self.alias()?;
         } else if self.eat_word(".pragma") {

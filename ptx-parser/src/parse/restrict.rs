@@ -19,7 +19,13 @@ impl Module {
             Operand::Special(..) if opcode != Mov && !(opcode == Cvt && mnemonic.types[0].is_integer()) => {
                 "only `mov` and an integer `cvt` can read a special register"
             }
-            Operand::Symbol(..) if !matches!(opcode, Mov | Cvta | Isspacep | Mapa | GetCtaRank | Call) => {
+            Operand::Element(..) if slot.kind == SlotKind::Address => {
+                return (!matches!(opcode, Ld | Ldu | St))
+                    .then_some("expected an address in square brackets");
+            }
+            Operand::Symbol(_, 0) | Operand::Element(..)
+                if !matches!(opcode, Mov | Cvta | Isspacep | Mapa | GetCtaRank | Call) =>
+            {
                 "this instruction cannot take an address: `mov` it to a register"
             }
             Operand::Sink if slot.kind == SlotKind::Destination && !may_discard(opcode) => {
@@ -46,6 +52,13 @@ impl Module {
                     if !(0..=instruction.constant(Role::Size)?).contains(&value) =>
                 {
                     "the source cannot be larger than the copy"
+                }
+                (TensorMapReplace, Some(Role::Value))
+                    if self.target.architecture < 100
+                        && (mnemonic.has(Modifier::ElemType) && value > 12
+                            || mnemonic.has(Modifier::SwizzleMode) && value > 3) =>
+                {
+                    "this value needs `.target sm_100a`"
                 }
                 (MmaSparse, Some(Role::Metadata)) => "the metadata must be in a register",
                 _ => return None,
@@ -84,6 +97,9 @@ fn may_discard(opcode: Opcode) -> bool {
     use Opcode::*;
     match opcode.family() {
         Family::Arithmetic | Family::Video | Family::Logic => opcode == Setp,
-        _ => !matches!(opcode, Cvt | Ld | Ldu | Shfl | MbarrierTestWait | MbarrierTryWait),
+        _ => !matches!(
+            opcode,
+            Cvt | Ld | Ldu | Shfl | MbarrierTestWait | MbarrierTryWait | MbarrierCheckLayout | QueryCancel
+        ),
     }
 }

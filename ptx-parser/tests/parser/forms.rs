@@ -77,7 +77,9 @@ fn older_versions_and_targets_refuse_what_ptxas_refuses() {
         level((6, 0), 30, false),
         level((6, 5), 75, false),
         level((7, 4), 80, false),
+        level((8, 6), 100, false),
         level((9, 0), 90, false),
+        level((9, 3), 90, false),
     ] {
         let has_registers = |line: &String| level.version >= (8, 3) || !line.contains("%b128");
         assert_same_verdicts(&Sample {
@@ -97,5 +99,5 @@ fn odd_operands_and_modifiers_get_the_verdict_of_ptxas() {
             .iter()
             .fold(line.to_owned(), |line, (short, bits)| line.replace(short, &format!("%b{bits}_0")))
     };
-    assert_same_verdicts(&Sample { level: level((9, 3), 90, true), lines: lines.map(spell_out).collect() });
+    assert_same_verdicts(&Sample { level: level((9, 5), 90, true), lines: lines.map(spell_out).collect() });
 }

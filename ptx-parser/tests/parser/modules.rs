@@ -93,9 +93,8 @@ fn an_inner_name_hides_an_outer_one_until_its_scope_ends() {
 fn an_unknown_instruction_keeps_its_text_and_what_it_names() {
     for (text, mentions) in [
         ("@!%p0 frob.x::y.b32 {%r0, _}|%p1, [%d0, {%r1}], -%r2.h0, 1.5, somewhere;", 5),
-        ("add.f32.f16 %r0, %h1, %r2;", 3),
+        ("add.u8x4 %r0, %r1, %r2;", 3),
         ("add.shiny.s32 %r0, %r1, 1;", 2),
-        ("ld.global.u32 %r0, [%d0].unified;", 2),
         ("tex.7d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%r0}];", 6),
         ("tcgen05.fence::before_thread_sync;", 0),
     ] {

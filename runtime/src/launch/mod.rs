@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use ptxrun_machine::asynchronous::tensor_map;
-use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_machine::launch::Launch;
 
 pub use self::attributes::Attributes;
 pub(crate) use self::attributes::ClusterDirectives;
@@ -41,6 +41,10 @@ impl Device {
             (environment[1], environment[2]) = ((address >> 32) as u32, address as u32);
         }
         (environment[3], environment[4]) = ((queue >> 32) as u32, queue as u32);
+        let program = kernel.program()?;
+        let block_memory = (program.block_memory_bytes)
+            .map(|bytes| GridWorkspace::of_size(&self.memory, grid.volume().saturating_mul(bytes.into())))
+            .transpose()?;
         let launch = Launch {
             grid,
             block,
@@ -51,6 +55,9 @@ impl Device {
             heap: kernel.uses_heap()?.then(|| self.heap()).transpose()?,
             console: self.output.clone(),
             environment,
+            block_memory: block_memory.as_ref().map_or(0, |memory| memory.address),
+            // All the clusters of a cooperative launch count as started.
+            next_cluster: (program.cancels_clusters && !configuration.cooperative).then(Arc::default),
             grid_id: self.next_grid.fetch_add(1, Relaxed),
             multiprocessors: self.properties.multiprocessors,
             architecture: self.properties.architecture,
@@ -60,14 +67,14 @@ impl Device {
         let cluster = launch.cluster_shape();
         let plan = Plan {
             executable: kernel.executable(block, self.limit(Limit::Stack) as u32)?,
+            shape: launch.in_clusters(grid),
             launch,
-            shape: Dim3::from_fn(|axis| grid.axis(axis) / cluster.axis(axis)),
             is_traced: self.options.trace,
             watchdog: self.watchdog.clone(),
             threads: self.threads as u64,
             max_resident: resident_blocks.max(MIN_RESIDENT_BLOCKS).div_ceil(cluster.volume()),
             kernel: Arc::clone(kernel),
-            _workspace: workspace,
+            _workspaces: [workspace, block_memory],
         };
         Ok(match self.attachment.as_ref().filter(|attachment| attachment.wants(kernel)) {
             Some(attachment) => attachment.operation(self, configuration, plan),

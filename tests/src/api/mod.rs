@@ -13,10 +13,11 @@ use crate::{programs, tools};
 const COMMON_FLAGS: &[&str] = &["-std=c++17", "--extended-lambda"];
 
 /// Each with its flags and its engines.
-const PROGRAMS: [(&str, &str, &[&str], &[&str]); 3] = [
+const PROGRAMS: [(&str, &str, &[&str], &[&str]); 4] = [
     ("nested", include_str!("nested.cu"), &["-arch=sm_80", "-rdc=true"], &["jit", "emulator"]),
     ("load", include_str!("load.cu"), &["-arch=compute_80"], &["jit"]),
     ("algorithms", include_str!("algorithms.cu"), &["-arch=compute_80", "-O1"], &["jit"]),
+    ("algorithms_120", include_str!("algorithms.cu"), &["-arch=compute_120", "-O1"], &["jit", "emulator"]),
 ];
 
 pub fn trials() -> Vec<Trial> {

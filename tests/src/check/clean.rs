@@ -22,7 +22,16 @@ pub fn trials() -> Vec<Trial> {
     });
     let triton = ["sm_80", "sm_90"]
         .map(|device| Trial::test(format!("check::clean::triton::{device}"), move || triton(device)));
-    let own = Case::all_of(&["barriers", "clusters", "pipelines", "progress", "tensor_maps", "warps"]);
+    let own = Case::all_of(&[
+        "barriers",
+        "bulk",
+        "cancellation",
+        "clusters",
+        "pipelines",
+        "progress",
+        "tensor_maps",
+        "warps",
+    ]);
     let own = own.into_iter().filter(|case| !NOT_CLEAN.iter().any(|start| case.name.starts_with(start))).map(
         |case| {
             Trial::test(format!("check::clean::{case}"), move || {

@@ -1,10 +1,11 @@
 //! Writes `docs/coverage.md` from the instruction table, and fails if the page differs.
 
+mod cccl;
 mod oracles;
 mod probe;
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use libtest_mimic::{Failed, Trial};
@@ -20,7 +21,7 @@ const REGENERATE: &str = "PTXRUN_TEST_WRITE=1 tests/run coverage::";
 
 const INTRODUCTION: &str = "\
 Every instruction of PTX has a row here, or is named under [Left out](#left-out). [PTX](ptx.md) describes the rest of the
-language.
+language. `coverage::cccl` checks this for each form in the toolkit's `cuda::ptx` headers that `ptxas` accepts.
 
 | Column | Says |
 |---|---|
@@ -31,11 +32,15 @@ language.
 ";
 
 pub fn trials() -> Vec<Trial> {
-    vec![Trial::test("coverage::page_is_current", check)]
+    vec![Trial::test("coverage::page_is_current", check), Trial::test("coverage::cccl", cccl::check)]
+}
+
+fn page_file() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/coverage.md")
 }
 
 fn check() -> Result<(), Failed> {
-    let (path, page) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/coverage.md"), page()?);
+    let (path, page) = (page_file(), page()?);
     if env::var_os("PTXRUN_TEST_WRITE").is_some() {
         fs::write(&path, &page)?;
     }
@@ -77,19 +82,11 @@ fn page() -> Result<String, Failed> {
             }
         }
     }
-    page +=
-        "\n## Left out\n\nEach of these fails only the kernels that reach it, with its name and line.\n\n";
+    page += "\n## Left out\n\nEach of these fails only the kernels that reach it, with its name and line. A `*` stands for any ending.\n\n";
     page += "| What | Why |\n|---|---|\n";
-    for (name, reason) in isa::LEFT_OUT {
-        writeln!(page, "| `{name}` | It {reason}. |")?;
+    for entry in isa::LEFT_OUT {
+        writeln!(page, "| {entry} | It {}. |", entry.reason)?;
     }
-    let modifiers: Vec<_> = isa::NEWER_MODIFIERS.iter().map(|start| format!("`.{start}`")).collect();
-    writeln!(
-        page,
-        "| Modifiers that start with {}; `cvt.rs`; `add`, `sub` and `fma` of mixed precision; `redux` on `f32`; \
-         `st.async` and `red.async` with `.release`; `ldmatrix` and `stmatrix` on `b8` | They need sm_100 or later. |",
-        modifiers.join(", ")
-    )?;
     Ok(page + &refusals)
 }
 

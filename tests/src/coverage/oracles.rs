@@ -10,11 +10,13 @@ use crate::tools::{self, Build};
 /// The programs of `tests/cuda/` that are about a family, the most searching first.
 fn programs(family: Family) -> &'static [&'static str] {
     match family {
-        Family::Arithmetic | Family::Logic | Family::Conversion => &["maths", "halves", "accuracy", "memory"],
+        Family::Arithmetic | Family::Logic | Family::Conversion => {
+            &["maths", "halves", "accuracy", "memory", "precision"]
+        }
         Family::Video => &["video"],
         Family::Memory => &["memory", "progress", "tensor_maps"],
         Family::Control => &["barriers", "warps", "control", "services", "progress", "pipelines"],
-        Family::Asynchronous => &["pipelines", "tensor_maps", "clusters", "limits"],
+        Family::Asynchronous => &["pipelines", "tensor_maps", "clusters", "limits", "bulk", "cancellation"],
         Family::Matrix => &["wmma"],
         Family::Texture => &["textures", "surfaces"],
     }

@@ -22,6 +22,7 @@ const TESTS: &[Test] = &[
 ];
 
 const PROGRAMS: &[&str] = &[
+    "cancellation",
     "clusters",
     "control",
     "graphs",

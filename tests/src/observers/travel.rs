@@ -14,6 +14,8 @@ use crate::{kernels, tools};
 /// Between them they have each kind of state that a kernel can change, and each way of waiting.
 const PROGRAMS: &[&str] = &[
     "barriers",
+    "bulk",
+    "cancellation",
     "clusters",
     "control",
     "graphs",

@@ -4,12 +4,20 @@ use ptx_parser::isa::Role;
 use ptx_parser::{self as ptx, Modifier as M};
 
 use crate::asynchronous::tensor_map::Field;
-use crate::asynchronous::{AsyncOp, Direction};
+use crate::asynchronous::{AsyncOp, Bulk, Direction, Part, TensorMode};
+use crate::compute::Type;
 use crate::decode::function::{Decoded, Decoder, not_implemented};
 use crate::decode::memory::{ATOMIC_OPS, SCOPES};
 use crate::decode::operand::machine_type;
-use crate::program::Operand;
+use crate::program::{AtomicOp, Operand};
 use crate::space::Space;
+
+const TENSOR_MODES: [(M, TensorMode); 4] = [
+    (M::Tile, TensorMode::Tiled),
+    (M::Gather4, TensorMode::Gather),
+    (M::Im2col, TensorMode::Im2col),
+    (M::Im2colNoOffsets, TensorMode::Im2col),
+];
 
 impl Decoder<'_> {
     /// Also gives the arguments that the direction adds.
@@ -19,7 +27,7 @@ impl Decoder<'_> {
             return Ok((Direction::ToGlobal, Vec::new()));
         }
         let barrier = self.generic_for(instruction, Role::Barrier, Space::Shared)?;
-        Ok(match self.take(M::Multicast) {
+        Ok(match self.take(M::Multicast) || self.take(M::Multicast16) {
             true => (Direction::Multicast, vec![barrier, self.required_source(instruction, Role::Mask)?]),
             false => (Direction::ToShared, vec![barrier]),
         })
@@ -39,9 +47,28 @@ impl Decoder<'_> {
             self.required_source(instruction, Role::Size)?,
         ];
         arguments.extend(completion);
-        self.accept(&[M::NoFtz]);
-        let reduce = self.take_one(&ATOMIC_OPS).map(|op| (op, machine_type(mnemonic.types[0])));
-        self.call_async(AsyncOp::Bulk { reduce, direction }, arguments, Vec::new())
+        for role in [Role::Left, Role::Right, Role::ByteMask] {
+            arguments.extend(self.source_for(instruction, role)?);
+        }
+        let part =
+            self.take_one(&[(M::IgnoreOob, Part::Inner), (M::CopyMask, Part::Masked)]).unwrap_or(Part::Whole);
+        self.accept(&[M::NoFtz, M::Weak]);
+        self.accept(&SCOPES);
+        let reduce = self.take_one(&ATOMIC_OPS).map(|op| match machine_type(mnemonic.types[0]) {
+            // A sum keeps subnormals with or without `.noftz`.
+            Type::F32 => (AtomicOp::AddNoFlush, Type::F32),
+            ty => (op, ty),
+        });
+        let is_relaxed = self.take(M::Relaxed) && reduce.is_none();
+        self.call_async(AsyncOp::Bulk(Bulk { reduce, direction, part, is_relaxed }), arguments, Vec::new())
+    }
+
+    pub(super) fn store_bulk(&mut self, instruction: &ptx::Instruction) -> Decoded {
+        self.accept(&[M::Weak]);
+        let space = self.only_space();
+        let arguments =
+            vec![self.generic_for(instruction, Role::Address, space)?, self.source_at(instruction, 1)?];
+        self.call_async(AsyncOp::Zero, arguments, Vec::new())
     }
 
     pub(super) fn copy_tensor(&mut self, instruction: &ptx::Instruction) -> Decoded {
@@ -62,8 +89,7 @@ impl Decoder<'_> {
             reduce: self.take_one(&ATOMIC_OPS),
             direction,
             rank: self.choose(&[(M::D1, 1), (M::D2, 2), (M::D3, 3), (M::D4, 4), (M::D5, 5)])?,
-            im2col: self.take_one(&[(M::Tile, false), (M::Im2col, true), (M::Im2colNoOffsets, true)])
-                == Some(true),
+            mode: self.take_one(&TENSOR_MODES).unwrap_or(TensorMode::Tiled),
         };
         self.call_async(op, arguments, Vec::new())
     }
@@ -101,6 +127,8 @@ impl Decoder<'_> {
             Operand::Immediate(instruction.constant(Role::Size).ok_or_else(not_implemented)? as u64),
         ];
         self.gather_warp();
-        self.call_async(AsyncOp::Bulk { reduce: None, direction: Direction::ToGlobal }, arguments, Vec::new())
+        let copy =
+            Bulk { reduce: None, direction: Direction::ToGlobal, part: Part::Whole, is_relaxed: false };
+        self.call_async(AsyncOp::Bulk(copy), arguments, Vec::new())
     }
 }

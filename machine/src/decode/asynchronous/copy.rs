@@ -48,12 +48,14 @@ impl Decoder<'_> {
     pub(super) fn store_async(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let (mnemonic, space) = (&instruction.mnemonic, self.only_space());
         self.accept(&[M::CompleteTx]);
-        let barrier = self.generic_for(instruction, Role::Barrier, space)?;
+        let barrier =
+            instruction.position(Role::Barrier).map(|_| self.generic_for(instruction, Role::Barrier, space));
         if mnemonic.opcode() == Opcode::StAsync {
             self.store(instruction)
         } else {
             self.atomic(instruction)
         }?;
+        let Some(barrier) = barrier.transpose()? else { return Ok(()) };
         let bytes = Operand::Immediate(u64::from(mnemonic.types[0].bytes()) * mnemonic.lanes() as u64);
         self.call_async(AsyncOp::Barrier(Update::CompleteBytes), vec![barrier, bytes], Vec::new())
     }

@@ -5,9 +5,9 @@ use ptx_parser::{self as ptx, Modifier as M, Opcode};
 use smallvec::smallvec;
 
 use crate::asynchronous::AsyncOp;
-use crate::asynchronous::mbarrier::{MAX_COUNT, PHASE_BIT, Update};
+use crate::asynchronous::mbarrier::{Layout, MARK_MASK, MAX_COUNT, PHASE_BIT, Update};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
-use crate::decode::function::{Decoded, Decoder};
+use crate::decode::function::{Decoded, Decoder, not_implemented};
 use crate::program::{Access, Operand, Operation, Order};
 
 /// One host thread runs a whole cluster, so every order and scope holds.
@@ -45,15 +45,43 @@ impl Decoder<'_> {
         } else {
             self.required_source(instruction, Role::State)?
         };
-        let (space, state) = (self.only_space(), self.zeroed(Width::B64));
-        let access = Access { order: Order::Acquire, ..self.word_access(&instruction.operands[1], space)? };
-        self.push(Operation::Load { access, results: smallvec![state] });
-        let difference = self.integer_value(IntegerOp::Xor, Type::U64, Operand::Register(state), awaited);
+        let state = self.load_barrier(instruction, Order::Acquire)?;
+        let difference = self.integer_value(IntegerOp::Xor, Type::U64, state, awaited);
         let top_bit_is_set = Compute::Compare { comparison: Comparison::Lt, ty: Type::S64, flush: false };
-        self.write(&instruction.operands[0], top_bit_is_set, &[difference, Operand::Immediate(0)])
+        let predicates = instruction.operands[0].elements();
+        self.write(&predicates[0], top_bit_is_set, &[difference, Operand::Immediate(0)])?;
+        // Nothing reports to a barrier, so its conditional phase is its primary one.
+        self.accept(&[M::PrimaryPhase, M::ConditionalPhase]);
+        for (report, width) in [(predicates.get(1), Width::Pred), (instruction.operand(Role::D), Width::B8)] {
+            report.map_or(Ok(()), |report| {
+                self.write(report, Compute::Move(width), &[Operand::Immediate(0)])
+            })?;
+        }
+        Ok(())
+    }
+
+    fn load_barrier(&mut self, instruction: &ptx::Instruction, order: Order) -> Decoded<Operand> {
+        let (space, state) = (self.only_space(), self.zeroed(Width::B64));
+        let barrier = instruction.operand(Role::Barrier).ok_or_else(not_implemented)?;
+        let access = Access { order, ..self.word_access(barrier, space)? };
+        self.push(Operation::Load { access, results: smallvec![state] });
+        Ok(Operand::Register(state))
+    }
+
+    pub(super) fn barrier_layout(&mut self) -> Layout {
+        self.take_one(&[(M::LayoutV0, Layout::V0), (M::LayoutV1, Layout::V1)]).unwrap_or(Layout::V0)
+    }
+
+    pub(super) fn check_layout(&mut self, instruction: &ptx::Instruction) -> Decoded {
+        let state = self.load_barrier(instruction, Order::Relaxed)?;
+        let mark = self.integer_value(IntegerOp::And, Type::U64, state, Operand::Immediate(MARK_MASK));
+        let wanted = Operand::Immediate(self.barrier_layout().mark());
+        let equal = Compute::Compare { comparison: Comparison::Eq, ty: Type::U64, flush: false };
+        self.write(&instruction.operands[0], equal, &[mark, wanted])
     }
 
     pub(super) fn pending_count(&mut self, instruction: &ptx::Instruction) -> Decoded {
+        self.accept(&[M::LayoutV0]);
         let state = self.required_source(instruction, Role::State)?;
         let operands = [self.resized(state, Type::U64, Width::B32), Operand::Immediate(MAX_COUNT as u64)];
         self.write(&instruction.operands[0], Compute::Integer(IntegerOp::And, Type::U32), &operands)

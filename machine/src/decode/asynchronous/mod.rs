@@ -1,6 +1,7 @@
 //! Asynchronous copies, `mbarrier` and clusters.
 
 mod bulk;
+mod cancel;
 mod cluster;
 mod copy;
 mod mbarrier;
@@ -22,10 +23,15 @@ impl Decoder<'_> {
             CpAsync => self.copy_async(instruction),
             CpBulk | CpReduceBulk => self.copy_bulk(instruction),
             CpTensor | CpReduceTensor => self.copy_tensor(instruction),
+            StBulk => self.store_bulk(instruction),
             TensorMapReplace => self.replace_in_tensor_map(instruction),
             TensorMapCopy => self.copy_tensor_map(instruction),
             StAsync | RedAsync => self.store_async(instruction),
-            MbarrierInit => self.update_barrier(instruction, Update::Init),
+            MbarrierInit => {
+                let layout = self.barrier_layout();
+                self.update_barrier(instruction, Update::Init(layout))
+            }
+            MbarrierCheckLayout => self.check_layout(instruction),
             MbarrierInval => self.update_barrier(instruction, Update::Invalidate),
             MbarrierExpectTx => self.update_barrier(instruction, Update::ExpectBytes),
             MbarrierCompleteTx => self.update_barrier(instruction, Update::CompleteBytes),
@@ -34,6 +40,8 @@ impl Decoder<'_> {
             MbarrierPendingCount => self.pending_count(instruction),
             ClusterArrive => self.cluster_barrier(BarrierOp::ClusterArrive),
             ClusterWait => self.cluster_barrier(BarrierOp::ClusterWait),
+            TryCancel => self.try_cancel(instruction),
+            QueryCancel => self.query_cancel(instruction),
             Mapa => self.map_address(instruction),
             GetCtaRank => self.rank_of_address(instruction),
             // Copies complete at once and through the one proxy that there is. A host's loads already acquire

@@ -10,6 +10,7 @@ macro_rules! arithmetic {
             "add{.$rnd}.f64 d, a, b"
             "add{.rn}{.ftz}{.sat}.f16|f16x2 d, a, b"
             "add{.rn}.bf16|bf16x2 d, a, b"
+            "add{.$rnd}{.sat}.f32.f16|bf16 d, a:2, b"
         /// Subtracts.
         Sub "sub.$int d, a, b"
             "sub.sat.s32 d, a, b"
@@ -18,6 +19,7 @@ macro_rules! arithmetic {
             "sub{.$rnd}.f64 d, a, b"
             "sub{.rn}{.ftz}{.sat}.f16|f16x2 d, a, b"
             "sub{.rn}.bf16|bf16x2 d, a, b"
+            "sub{.$rnd}{.sat}.f32.f16|bf16 d, a:2, b"
         /// Multiplies.
         Mul "mul.lo|hi.$int d, a, b"
             "mul.wide.u16|s16|u32|s32 d:wide, a, b"
@@ -39,6 +41,9 @@ macro_rules! arithmetic {
             "fma.rn{.ftz}{.sat|relu}.f16|f16x2 d, a, b, c"
             "fma.$rnd{.oob}{.relu}.bf16|bf16x2 d, a, b, c"
             "fma.rn.oob{.sat|relu}.f16|f16x2 d, a, b, c"
+            "fma.$rnd{.sat}.f32.f16|bf16 d, a:2, b:2, c"
+        /// Multiplies and adds without carries.
+        Clmad "clmad.lo|hi.u64 d, a, b, c"
         /// Multiplies 24-bit integers.
         Mul24 "mul24.lo|hi.u32|s32 d, a, b"
         /// Multiplies 24-bit integers and adds.

@@ -24,7 +24,7 @@ macro_rules! conversion {
             "cvt.rn|rz.relu{.satfinite}.f16|bf16.f32 d+, a:2+"
             "cvt.rn|rz.satfinite.f16|bf16.f32 d+, a:2+"
             "cvt.rna{.satfinite}.tf32.f32 d, a:2"
-            "cvt.rn|rz{.relu}.tf32.f32 d, a:2"
+            "cvt.rn|rz{.satfinite}{.relu}.tf32.f32 d, a:2"
             "cvt.rn.satfinite{.relu}.e4m3x2|e5m2x2.f32 d, a:2, b:2"
             "cvt.rn.satfinite{.relu}.e4m3x2|e5m2x2.f16x2 d, a:2"
             "cvt.rn{.relu}.f16x2.e4m3x2|e5m2x2 d, a:2"

@@ -45,6 +45,8 @@ pub const CLASSES: &[(&str, &str)] = &[
     ("word", "u32|s32"),
     ("cta", "shared|shared::cta"),
     ("complete", "mbarrier::complete_tx::bytes"),
+    ("multicast", "multicast::cluster|multicast::cluster::16b"),
+    ("trim", "left:u32(0..15), right:u32(0..15)"),
     ("reduction", "add|min|max|inc|dec|$bool"),
     ("dim", "1d|2d|3d|4d|5d"),
     ("layout", "row|col"),

@@ -1,6 +1,6 @@
 //! One kernel as a module of its own.
 
-use ptx_parser::{FunctionId, Item, LabelKind, Module, Operand, StatementKind, Symbol};
+use ptx_parser::{FunctionId, LabelKind, Module, Operand, StatementKind, Symbol};
 use rustc_hash::FxHashSet;
 
 use crate::debug;
@@ -22,13 +22,7 @@ pub fn extract(module: &Module, kernel: FunctionId) -> Extracted {
         }
     }
     let mut module = module.clone();
-    module.items.retain(|item| match *item {
-        Item::Variable(id) | Item::External(id) => reached.contains(&Symbol::Variable(id)),
-        Item::Declaration(id) | Item::Definition(id) | Item::Alias(id) => {
-            reached.contains(&Symbol::Function(id))
-        }
-        Item::Pragma(_) | Item::Dwarf(_) => true,
-    });
+    module.items.retain(|item| item.symbol().is_none_or(|symbol| reached.contains(&symbol)));
     let mut bodiless = Vec::new();
     for (id, function) in (0..).map(FunctionId).zip(&mut module.functions) {
         if !reached.contains(&Symbol::Function(id)) {

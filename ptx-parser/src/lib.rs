@@ -1,7 +1,7 @@
 //! PTX text to a typed, resolved module and back.
 //!
 //! [`parse`] reads a [`Module`], and `Display` prints one. [`parse_linked`] joins several. [`isa`]
-//! declares the instructions.
+//! declares the instructions, and [`outline`] parses single kernels of a large module.
 //!
 //! Internal to ptxrun: this API changes without notice.
 
@@ -10,6 +10,7 @@ mod instruction;
 pub mod isa;
 mod link;
 mod module;
+pub mod outline;
 mod parse;
 mod print;
 mod selector;
@@ -20,7 +21,7 @@ pub use instruction::*;
 pub use isa::{Family, Modifier, Opcode, Role, Shape};
 pub use link::parse_linked;
 pub use module::*;
-pub use parse::parse;
+pub use parse::{parse, parse_target};
 pub use selector::*;
 pub use words::*;
 
@@ -37,20 +38,44 @@ impl Span {
     }
 }
 
+/// A place where a text that was cut from a longer one leaves something out.
+#[derive(Clone, Copy, Debug)]
+pub struct Omission {
+    /// The offset in the shorter text.
+    pub at: u32,
+    /// How many lines are left out here and earlier.
+    pub lines: u32,
+}
+
+impl Omission {
+    /// How many lines are left out before the span.
+    pub fn lines_before(omissions: &[Self], span: Span) -> u32 {
+        omissions[..omissions.partition_point(|it| it.at <= span.start)].last().map_or(0, |it| it.lines)
+    }
+}
+
 /// Finds the lines of many spans in one text.
 #[derive(Clone, Debug)]
 pub struct LineIndex {
     breaks: Vec<u32>,
+    omissions: Vec<Omission>,
 }
 
 impl LineIndex {
     pub fn new(text: &str) -> Self {
-        Self { breaks: text.match_indices('\n').map(|(at, _)| at as u32).collect() }
+        Self::with_omissions(text, &[])
+    }
+
+    /// Numbers the lines as the longer text does from which this one was cut.
+    pub fn with_omissions(text: &str, omissions: &[Omission]) -> Self {
+        let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at as u32).collect();
+        Self { breaks, omissions: omissions.into() }
     }
 
     /// The line on which the span starts, from 1.
     pub fn line(&self, span: Span) -> u32 {
-        self.breaks.partition_point(|&at| at < span.start) as u32 + 1
+        let own = self.breaks.partition_point(|&at| at < span.start) as u32;
+        own + Omission::lines_before(&self.omissions, span) + 1
     }
 }
 

@@ -48,6 +48,17 @@ pub enum Item {
     Dwarf(String),
 }
 
+impl Item {
+    /// The function or variable that the item declares or defines.
+    pub fn symbol(&self) -> Option<Symbol> {
+        match *self {
+            Self::Variable(id) | Self::External(id) => Some(Symbol::Variable(id)),
+            Self::Declaration(id) | Self::Definition(id) | Self::Alias(id) => Some(Symbol::Function(id)),
+            Self::Pragma(_) | Self::Dwarf(_) => None,
+        }
+    }
+}
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $id:ident: $owner:ident.$field:ident -> $item:ty;)*) => {$(
         $(#[$doc])*

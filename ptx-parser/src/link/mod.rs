@@ -8,7 +8,7 @@ mod symbols;
 
 use std::ops::Range;
 
-use crate::parse::parse_into;
+use crate::parse::{Cut, parse_into};
 use crate::{Error, Module, Span};
 
 /// Reads and links the modules that lie in these ranges of `text`. Every span refers to `text`.
@@ -16,6 +16,15 @@ use crate::{Error, Module, Span};
 /// A name that no module defines stays declared. A private name that is taken gets a numbered suffix. The
 /// result has the newest version and target words, and the oldest architecture, which promises the most.
 pub fn parse_linked(text: &str, units: &[Range<usize>]) -> Result<Module, Error> {
+    link(text, units, None)
+}
+
+/// With `cuts`, the modules are only skimmed.
+pub(crate) fn link(
+    text: &str,
+    units: &[Range<usize>],
+    mut cuts: Option<&mut Vec<Cut>>,
+) -> Result<Module, Error> {
     let fail = |message: &str, at: usize| Error {
         message: message.into(),
         span: Span { start: at as u32, end: at as u32 },
@@ -26,12 +35,15 @@ pub fn parse_linked(text: &str, units: &[Range<usize>]) -> Result<Module, Error>
         let up_to_end = text.get(unit.clone()).and(text.get(..unit.end));
         let up_to_end = up_to_end.ok_or_else(|| fail("a module lies outside the text", 0))?;
         let (start, address_size) = (debug::Start::of(&module), module.address_size);
-        module = parse_into(module, up_to_end, unit.start)?;
+        module = parse_into(module, up_to_end, unit.start, cuts.as_deref_mut())?;
         if number > 0 && module.address_size != address_size {
             return Err(fail("modules with different address sizes cannot be linked", unit.start));
         }
         start.separate(&mut module, number);
         headers.push((module.version, module.target.clone()));
+    }
+    if units.len() == 1 {
+        return Ok(module);
     }
     let targets = || headers.iter().map(|header| &header.1);
     let newest = targets().max_by_key(|target| target.architecture);

@@ -162,7 +162,7 @@ impl Redirection {
         // A loser's item announces the winner, unless that has been done.
         let mut announced = FxHashSet::default();
         module.items.retain_mut(|item| {
-            let Some(symbol) = declared_by(item) else { return true };
+            let Some(symbol) = item.symbol() else { return true };
             let winner = self.0.get(&symbol).copied();
             match winner {
                 Some(Symbol::Variable(id)) => *item = Item::External(id),
@@ -174,20 +174,12 @@ impl Redirection {
     }
 }
 
-fn declared_by(item: &Item) -> Option<Symbol> {
-    match *item {
-        Item::Variable(id) | Item::External(id) => Some(Symbol::Variable(id)),
-        Item::Declaration(id) | Item::Definition(id) | Item::Alias(id) => Some(Symbol::Function(id)),
-        Item::Pragma(_) | Item::Dwarf(_) => None,
-    }
-}
-
 /// Shared names stay, and so does the first use of a private one.
 pub fn rename_private(module: &mut Module) {
     let shared = symbols(module).filter(|&symbol| claim(module, symbol).is_some());
     let mut taken: FxHashSet<String> = shared.map(|symbol| module.symbol_name(symbol).into()).collect();
     let mut seen = FxHashSet::default();
-    let declared = module.items.iter().filter_map(declared_by);
+    let declared = module.items.iter().filter_map(Item::symbol);
     let private = declared.filter(|&symbol| claim(module, symbol).is_none() && seen.insert(symbol));
     let clashing: Vec<_> =
         private.filter(|&symbol| !taken.insert(module.symbol_name(symbol).into())).collect();

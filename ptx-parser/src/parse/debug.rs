@@ -72,18 +72,26 @@ impl<'a> Parser<'a> {
     }
 
     pub fn section(&mut self) -> Result<()> {
-        let name = self.debug_name()?.into();
+        let start = self.at;
+        let name = self.debug_name()?.to_owned();
         let mut data = Vec::new();
         self.expect(b'{')?;
-        while !self.eat(b'}') {
+        if self.cuts.is_some() && name != ".debug_str" && self.peek() != b'}' {
+            return self.fail(start, "DWARF describes all functions at once, so none can be left out");
+        }
+        while self.peek() != b'}' {
+            let start = self.at;
             if let Some(ty) = self.keyword(|word| Type::from_name(word).filter(|ty| ty.is_untyped())) {
                 self.separated(|parser| parser.datum(ty, &mut data))?;
             } else {
                 let label = self.try_name().ok_or_else(|| self.expected("data, a label or `}`"))?;
+                self.cut(start, Some(label));
                 data.push(Datum::Label(label.into()));
                 self.expect(b':')?;
             }
         }
+        self.cut(self.at, None);
+        self.expect(b'}')?;
         self.module.sections.push(Section { name, data });
         Ok(())
     }

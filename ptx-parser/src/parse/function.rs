@@ -37,7 +37,8 @@ impl<'a> Parser<'a> {
             for formal in formals {
                 self.scopes.declare(&self.text[self.module[formal].span.range()], Symbol::Variable(formal));
             }
-            self.module.functions[id.0 as usize].body = Some(self.body()?);
+            let body = if self.cuts.is_some() { self.skip_body()? } else { self.body()? };
+            self.module.functions[id.0 as usize].body = Some(body);
             self.scopes.close();
             self.module.items.push(Item::Definition(id));
         } else {

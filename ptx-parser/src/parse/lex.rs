@@ -15,7 +15,8 @@ use crate::{Error, Span};
 
 type Lexed<'a, T> = IResult<&'a [u8], T, ()>;
 
-fn is_name_byte(byte: u8) -> bool {
+#[inline]
+pub fn is_name_byte(byte: u8) -> bool {
     const TABLE: [bool; 256] = {
         let mut table = [false; 256];
         let mut byte = 0u8;

@@ -10,10 +10,13 @@ mod instruction;
 mod lex;
 mod restrict;
 mod scope;
+mod skim;
 mod variable;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::lex::is_name_byte;
+pub(crate) use self::skim::Cut;
 use crate::{Error, Item, Linkage, Module, Span, StateSpace, Symbol, Target};
 
 type Result<T> = std::result::Result<T, Error>;
@@ -30,39 +33,66 @@ struct Parser<'a> {
     numbered_variables: u32,
     /// The table's readings of each spelling met so far.
     mnemonics: FxHashMap<&'a str, std::rc::Rc<[fit::Reading]>>,
+    /// With this, the module is only skimmed: bodies are skipped, and the start of each piece is noted here.
+    cuts: Option<&'a mut Vec<Cut>>,
 }
 
 /// Reads a module. A byte order mark at the start and NULs at the end are ignored.
 pub fn parse(text: &str) -> Result<Module> {
-    parse_into(Module::default(), text, 0)
+    parse_into(Module::default(), text, 0, None)
+}
+
+/// Reads only the `.target` at the start of a module.
+pub fn parse_target(text: &str) -> Result<Target> {
+    Parser::after_header(Module::default(), text, 0, None).map(|parser| parser.module.target)
 }
 
 /// Adds the declarations of the module at `text[start..]` to `earlier`, whose names it cannot see.
-pub(crate) fn parse_into(earlier: Module, text: &str, start: usize) -> Result<Module> {
-    if u32::try_from(text.len()).is_err() {
-        return Err(Error { message: "a module must be smaller than 4 GiB".into(), span: Span::default() });
-    }
-    let mut parser = Parser {
-        text: &text[..start + text[start..].trim_end_matches('\0').len()],
-        at: start,
-        last_end: start,
-        module: Module { address_size: 64, target: Target::default(), ..earlier },
-        scopes: Default::default(),
-        labels: Default::default(),
-        numbered_variables: 0,
-        mnemonics: Default::default(),
-    };
-    if !parser.eat_text("\u{feff}") {
-        parser.advance(0);
-    }
-    parser.header()?;
+pub(crate) fn parse_into(
+    earlier: Module,
+    text: &str,
+    start: usize,
+    cuts: Option<&mut Vec<Cut>>,
+) -> Result<Module> {
+    let mut parser = Parser::after_header(earlier, text, start, cuts)?;
     while !parser.at_end() {
+        let first_item = parser.module.items.len();
+        parser.cut(parser.at, None);
         parser.item()?;
+        parser.name_piece(first_item);
     }
     Ok(parser.module)
 }
 
 impl<'a> Parser<'a> {
+    fn after_header(
+        earlier: Module,
+        text: &'a str,
+        start: usize,
+        cuts: Option<&'a mut Vec<Cut>>,
+    ) -> Result<Self> {
+        if u32::try_from(text.len()).is_err() {
+            let message = "a module must be smaller than 4 GiB".into();
+            return Err(Error { message, span: Span::default() });
+        }
+        let mut parser = Parser {
+            text: &text[..start + text[start..].trim_end_matches('\0').len()],
+            at: start,
+            last_end: start,
+            module: Module { address_size: 64, target: Target::default(), ..earlier },
+            scopes: Default::default(),
+            labels: Default::default(),
+            numbered_variables: 0,
+            mnemonics: Default::default(),
+            cuts,
+        };
+        parser.cut(start, None);
+        if !parser.eat_text("\u{feff}") {
+            parser.advance(0);
+        }
+        parser.header().map(|()| parser)
+    }
+
     fn header(&mut self) -> Result<()> {
         if !self.eat_word(".version") {
             return Err(self.expected("`.version`, with which PTX starts"));

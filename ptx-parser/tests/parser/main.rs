@@ -2,6 +2,7 @@ mod errors;
 mod forms;
 mod linking;
 mod modules;
+mod outline;
 mod samples;
 mod toolkit;
 

@@ -1,0 +1,221 @@
+//! Parsing only what one kernel needs of a large module.
+//!
+//! An [`Outline`] divides the text into pieces, one for each declaration. It keeps no text and no statement.
+//! A kernel's [`Excerpt`] is the pieces that it reaches by name, parsed as a small module of their own.
+
+mod words;
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+pub use self::words::{Word, words};
+use crate::link::link;
+use crate::parse::Cut;
+use crate::{Error, FunctionId, Module, Omission, Span, StateSpace, Symbol, Target, VariableId};
+
+/// A call through a pointer may lead to any function whose address the module takes anywhere.
+const INDIRECT_CALL: &str = ".callprototype";
+
+/// An index into [`Outline::pieces`].
+pub type PieceId = u32;
+
+struct Piece {
+    range: Range<usize>,
+    /// Which of the linked modules it is in.
+    unit: usize,
+    /// How many lines of the text end before it.
+    line: u32,
+}
+
+/// The pieces of one unit that declare or define one name.
+struct Declarations {
+    unit: usize,
+    has_linkage: bool,
+    pieces: SmallVec<[PieceId; 2]>,
+}
+
+pub struct Outline {
+    pieces: Vec<Piece>,
+    /// For each unit, the pieces that declare nothing.
+    unnamed: Vec<Vec<PieceId>>,
+    by_name: FxHashMap<String, SmallVec<[Declarations; 1]>>,
+    /// Few modules have such a name, which spares the others a search for each register.
+    has_names_like_registers: bool,
+    /// Each function and variable by the offset of its name, with the name that linking has given it.
+    symbols: FxHashMap<u32, (Symbol, String)>,
+    /// The offset of each function's name.
+    functions: Vec<u32>,
+    version: (u32, u32),
+    target: Target,
+}
+
+/// A part of a module, whose functions and variables have the names and addresses that they have in the whole.
+pub struct Excerpt {
+    pub text: String,
+    pub omissions: Vec<Omission>,
+    pub module: Module,
+    /// The id that each variable outside the functions has in the whole.
+    pub original_variables: FxHashMap<VariableId, VariableId>,
+}
+
+impl Outline {
+    /// Outlines the modules in these ranges of `text`, and gives them linked, with every body empty.
+    ///
+    /// Gives `None` for a text that only a whole parse can handle: one with an error, with DWARF, or with a
+    /// body that declares a variable in device memory.
+    pub fn new(text: &str, units: &[Range<usize>]) -> Option<(Self, Module)> {
+        let mut cuts = Vec::new();
+        let module = link(text, units, Some(&mut cuts)).ok()?;
+        let mut outline = Self {
+            pieces: Vec::new(),
+            unnamed: vec![Vec::new(); units.len()],
+            by_name: FxHashMap::default(),
+            has_names_like_registers: false,
+            symbols: FxHashMap::default(),
+            functions: module.functions.iter().map(|function| function.span.start).collect(),
+            version: module.version,
+            target: module.target.clone(),
+        };
+        outline.divide(text, units, cuts);
+        for (symbol, span) in outer_symbols(&module) {
+            // The scalars of `name<count>` share their offset.
+            if outline.symbols.insert(span.start, (symbol, module.symbol_name(symbol).into())).is_some() {
+                return None;
+            }
+        }
+        Some((outline, module))
+    }
+
+    fn divide(&mut self, text: &str, units: &[Range<usize>], cuts: Vec<Cut>) {
+        let ends: Vec<_> = cuts.iter().skip(1).map(|cut| cut.at).chain([text.len()]).collect();
+        let mut line = 0;
+        for (id, (cut, end)) in (0..).zip(cuts.into_iter().zip(ends)) {
+            let unit = units.partition_point(|unit| unit.start <= cut.at) - 1;
+            self.pieces.push(Piece { range: cut.at..end, unit, line });
+            line += line_ends(&text[cut.at..end]);
+            if cut.names.is_empty() {
+                self.unnamed[unit].push(id);
+            }
+            for name in cut.names {
+                self.has_names_like_registers |= name.starts_with('%');
+                let groups = self.by_name.entry(name).or_default();
+                match groups.last_mut().filter(|group| group.unit == unit) {
+                    Some(group) => {
+                        group.has_linkage |= cut.has_linkage;
+                        group.pieces.push(id);
+                    }
+                    None => {
+                        let pieces = SmallVec::from_slice(&[id]);
+                        groups.push(Declarations { unit, has_linkage: cut.has_linkage, pieces });
+                    }
+                }
+            }
+        }
+    }
+
+    /// The text of a piece, within the text that was outlined.
+    pub fn piece<'a>(&self, text: &'a str, id: PieceId) -> &'a str {
+        &text[self.pieces[id as usize].range.clone()]
+    }
+
+    /// The pieces that a kernel names, directly or not, in ascending order. Gives `None` if it calls through
+    /// a pointer, and so needs the whole module.
+    pub fn reach(&self, text: &str, kernel: FunctionId) -> Option<Vec<PieceId>> {
+        let name_at = self.functions[kernel.0 as usize] as usize;
+        let first = self.pieces.partition_point(|piece| piece.range.start <= name_at) as PieceId - 1;
+        let mut reached = FxHashSet::from_iter([first]);
+        let mut work = vec![first];
+        while let Some(id) = work.pop() {
+            let unit = self.pieces[id as usize].unit;
+            for word in words(self.piece(text, id)) {
+                let name = match word {
+                    Word::Dotted(word) if word.starts_with(INDIRECT_CALL) => return None,
+                    Word::Name(name) => name,
+                    Word::Register(name) if self.has_names_like_registers => name,
+                    _ => continue,
+                };
+                let groups = self.by_name.get(name).into_iter().flatten();
+                let visible = groups.filter(|group| group.unit == unit || group.has_linkage);
+                work.extend(visible.flat_map(|group| &group.pieces).filter(|&&id| reached.insert(id)));
+            }
+        }
+        let mut reached = Vec::from_iter(reached);
+        reached.sort_unstable();
+        Some(reached)
+    }
+
+    /// Parses these pieces. The span of an error lies in `text`.
+    pub fn excerpt(&self, text: &str, reached: &[PieceId]) -> Result<Excerpt, Error> {
+        let piece = |id: &PieceId| &self.pieces[*id as usize];
+        let mut own_text = String::new();
+        let mut omissions = Vec::new();
+        let mut origins = Vec::new();
+        let mut units = Vec::new();
+        let mut lines = 0;
+        for named in reached.chunk_by(|a, b| piece(a).unit == piece(b).unit) {
+            let mut ids = [named, &self.unnamed[piece(&named[0]).unit]].concat();
+            ids.sort_unstable();
+            let start = own_text.len();
+            for Piece { range, line, .. } in ids.iter().map(piece) {
+                omissions.push(Omission { at: own_text.len() as u32, lines: line - lines });
+                origins.push(range.start as u32);
+                own_text.push_str(&text[range.clone()]);
+                lines += line_ends(&text[range.clone()]);
+            }
+            units.push(start..own_text.len());
+        }
+        let original = |offset: u32| {
+            let index = omissions.partition_point(|omission| omission.at <= offset) - 1;
+            origins[index] + (offset - omissions[index].at)
+        };
+        let mut module = link(&own_text, &units, None).map_err(|Error { message, span }| {
+            let start = original(span.start);
+            Error { message, span: Span { start, end: start + (span.end - span.start) } }
+        })?;
+        let original_variables = self.identify(&mut module, original);
+        Ok(Excerpt { text: own_text, omissions, module, original_variables })
+    }
+
+    /// Gives an excerpt the header, the names and the function numbers of the whole.
+    fn identify(
+        &self,
+        module: &mut Module,
+        original: impl Fn(u32) -> u32,
+    ) -> FxHashMap<VariableId, VariableId> {
+        module.version = self.version;
+        module.target = self.target.clone();
+        let mut variables = FxHashMap::default();
+        for (symbol, span) in outer_symbols(module) {
+            match (symbol, self.symbols.get(&original(span.start))) {
+                (Symbol::Function(id), Some((Symbol::Function(whole), name))) => {
+                    module.functions[id.0 as usize].name.clone_from(name);
+                    module.original_numbers.push(whole.0);
+                }
+                (Symbol::Function(_), _) => {
+                    unreachable!("an excerpt has every declaration of a name or none")
+                }
+                (Symbol::Variable(id), Some((Symbol::Variable(whole), name))) => {
+                    module.variables[id.0 as usize].name.clone_from(name);
+                    variables.insert(id, *whole);
+                }
+                // It is declared in a body.
+                (Symbol::Variable(_), _) => {}
+            }
+        }
+        variables
+    }
+}
+
+/// The functions in order, and then the variables that are neither registers nor parameters.
+fn outer_symbols(module: &Module) -> Vec<(Symbol, Span)> {
+    let functions = (0..).zip(&module.functions).map(|(id, it)| (Symbol::Function(FunctionId(id)), it.span));
+    let variables = (0..).zip(&module.variables);
+    let variables = variables.filter(|(_, it)| !matches!(it.space, StateSpace::Reg | StateSpace::Param));
+    functions.chain(variables.map(|(id, it)| (Symbol::Variable(VariableId(id)), it.span))).collect()
+}
+
+fn line_ends(text: &str) -> u32 {
+    memchr::memchr_iter(b'\n', text.as_bytes()).count() as u32
+}

@@ -71,7 +71,7 @@ impl Replay {
         let header = &capture.header;
         let lacks = |what: &str| Error::InvalidValue(format!("it has no address for {what}"));
         map_host_regions(&header.regions)?;
-        options.architecture = header.device.parse().map_err(Error::InvalidValue)?;
+        options.device = header.device.parse().map_err(Error::InvalidValue)?;
         // One thread keeps atomics in the order that they had.
         options.threads = options.threads.or(Some(std::num::NonZeroUsize::MIN));
         let origins = Origins { global: header.global.address, constant: header.constant.address };
@@ -108,14 +108,13 @@ impl Replay {
             device.restore_texture(texture.handle, texture.object().ok_or_else(invalid)?);
         }
 
-        let source = Source { name: format!("{name}[ptx]"), text: capture.ptx.clone() };
+        let source = Source::new(format!("{name}[ptx]"), capture.ptx.clone());
         let mut parsed = source.parse()?;
         renumber(&mut parsed, &header.function_numbers).ok_or_else(|| lacks("a function"))?;
         let address_of =
             |it: &DeviceVariable| header.variables.get(&it.name).copied().ok_or_else(|| lacks(&it.name));
-        let kernel = device
-            .restore_module(source, parsed, header.function_base, address_of)?
-            .kernel(&header.kernel)?;
+        let kernel =
+            device.restore_kernel(&header.kernel, source, parsed, header.function_base, address_of)?;
         kernel.allow_all()?;
         Ok(Self { device, kernel, capture })
     }

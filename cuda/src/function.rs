@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ptxrun_runtime::{Device, Kernel};
 
+use crate::architecture;
 use crate::call::{Call, Out, require};
 use crate::device::{EIGHT_BYTE_BANKS, LAST_CACHE_PREFERENCE};
 use crate::handles::Handle;
@@ -60,7 +61,7 @@ fn attributes(device: &Device, function: Handle) -> Result<Attributes> {
         max_threads: kernel.max_threads() as i32,
         registers: REGISTERS,
         ptx_target: usage.target as i32,
-        binary_target: device.properties().architecture as i32,
+        binary_target: architecture::of(device).number as i32,
         max_dynamic_shared_bytes: usage.max_dynamic_shared_bytes as i32,
         preferred_carveout: set.carveout.map_or(-1, i32::from),
         needs_cluster: kernel.needs_cluster().into(),

@@ -8,6 +8,7 @@
 mod call;
 
 mod action;
+mod architecture;
 mod context;
 mod copy;
 mod device;

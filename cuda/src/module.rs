@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use ptxrun_runtime::loading::Ptx;
-use ptxrun_runtime::{Allocation, Device, Kernel, Module};
+use ptxrun_runtime::{Allocation, Device, Kernel, Module, Provenance};
 
+use crate::architecture;
 use crate::call::{Out, Text, require};
 use crate::context::Context;
 use crate::handles::{self, Handle, Handles};
@@ -18,7 +19,7 @@ use crate::status::{Result, Status};
 const LAZY_LOADING: i32 = 2;
 
 pub struct Loaded {
-    pub module: Arc<Module>,
+    pub module: Module,
     handle: Handle,
     /// A library's module has none, and lives as long as the library.
     context: Option<Context>,
@@ -31,7 +32,7 @@ static MODULES: Handles<Arc<Loaded>> = Handles::new();
 static FUNCTIONS: Handles<(Handle, Arc<Kernel>)> = Handles::new();
 
 impl Loaded {
-    pub fn new(module: Arc<Module>, context: Option<Context>) -> Arc<Self> {
+    pub fn new(module: Module, context: Option<Context>) -> Arc<Self> {
         Arc::new(Self { module, handle: handles::fresh(), context, kernels: Mutex::default() })
     }
 
@@ -83,7 +84,8 @@ pub fn unload_where(is_doomed: impl Fn(Context) -> bool) {
 }
 
 fn load(device: &Device, ptx: ptxrun_runtime::Result<Ptx>) -> ptxrun_runtime::Result<Handle> {
-    Ok(Loaded::new(device.load_ptx(&ptx?, None)?, Some(Context::implied())).publish())
+    let module = device.load_ptx(ptx?, architecture::of(device), Provenance::default())?;
+    Ok(Loaded::new(module, Some(Context::implied())).publish())
 }
 
 /// The caller must want one of the two.

@@ -7,7 +7,7 @@ use ptxrun_runtime::{Device, Properties};
 use crate::call::{Out, Text, require};
 use crate::list::OutList;
 use crate::status::Status;
-use crate::{device, process, visible};
+use crate::{architecture, device, process, visible};
 
 const NAME: &str = "ptxrun virtual GPU";
 const ATTRIBUTE_END: i32 = 162; // CU_DEVICE_ATTRIBUTE_MAX
@@ -15,7 +15,9 @@ const ATTRIBUTE_END: i32 = 162; // CU_DEVICE_ATTRIBUTE_MAX
 /// Both APIs number the attributes alike. Features that are not named here are absent, and read as 0.
 fn attribute(device: &Device, attribute: i32) -> u32 {
     let properties = device.properties();
-    let is_hopper = u32::from(properties.architecture >= 90);
+    // To ask for the architecture fixes it, so only the attributes that depend on it do.
+    let architecture = || architecture::of(device);
+    let has_clusters = || u32::from(architecture().number >= 90);
     match attribute {
         1 => Properties::MAX_BLOCK_THREADS, // cudaDevAttrMaxThreadsPerBlock
         2..=4 => Properties::MAX_BLOCK.axis(attribute as u8 - 2), // cudaDevAttrMaxBlockDimX
@@ -36,16 +38,16 @@ fn attribute(device: &Device, attribute: i32) -> u32 {
         36 => 1_000_000,                    // cudaDevAttrMemoryClockRate
         37 => 128,                          // cudaDevAttrGlobalMemoryBusWidth
         38 => 1 << 20,                      // cudaDevAttrL2CacheSize
-        39 => Properties::THREADS_PER_MULTIPROCESSOR, // cudaDevAttrMaxThreadsPerMultiProcessor
+        39 => architecture().threads_per_multiprocessor, // cudaDevAttrMaxThreadsPerMultiProcessor
         40 => 2,                            // cudaDevAttrAsyncEngineCount
         41 => 1,                            // cudaDevAttrUnifiedAddressing
         51 => 32,                           // cudaDevAttrTexturePitchAlignment
-        75 => properties.architecture / 10, // cudaDevAttrComputeCapabilityMajor
-        76 => properties.architecture % 10, // cudaDevAttrComputeCapabilityMinor
+        75 => architecture().number / 10,   // cudaDevAttrComputeCapabilityMajor
+        76 => architecture().number % 10,   // cudaDevAttrComputeCapabilityMinor
         78 => 1,                            // cudaDevAttrStreamPrioritiesSupported
         79 => 1,                            // cudaDevAttrGlobalL1CacheSupported
         80 => 1,                            // cudaDevAttrLocalL1CacheSupported
-        81 => properties.shared_bytes_per_multiprocessor, // cudaDevAttrMaxSharedMemoryPerMultiprocessor
+        81 => architecture().shared_bytes_per_multiprocessor, // cudaDevAttrMaxSharedMemoryPerMultiprocessor
         82 => 65536,                        // cudaDevAttrMaxRegistersPerMultiprocessor
         83 => 1,                            // cudaDevAttrManagedMemory
         85 => device.ordinal() as u32,      // cudaDevAttrMultiGpuBoardGroupID
@@ -54,22 +56,22 @@ fn attribute(device: &Device, attribute: i32) -> u32 {
         89 => 1,                            // cudaDevAttrConcurrentManagedAccess
         91 => 1,                            // cudaDevAttrCanUseHostPointerForRegisteredMem
         95 => 1,                            // cudaDevAttrCooperativeLaunch
-        97 => properties.max_shared_bytes(), // cudaDevAttrMaxSharedMemoryPerBlockOptin
+        97 => architecture().max_shared_bytes(), // cudaDevAttrMaxSharedMemoryPerBlockOptin
         99 => 1,                            // cudaDevAttrHostRegisterSupported
         101 => 1,                           // cudaDevAttrDirectManagedMemAccessFromHost
         102 => 1,                           // CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
         103 => 1,                           // CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED
-        106 => Properties::BLOCKS_PER_MULTIPROCESSOR, // cudaDevAttrMaxBlocksPerMultiprocessor
-        111 => Properties::RESERVED_SHARED_BYTES, // cudaDevAttrReservedSharedMemoryPerBlock
+        106 => architecture().blocks_per_multiprocessor, // cudaDevAttrMaxBlocksPerMultiprocessor
+        111 => architecture().reserved_shared_bytes(), // cudaDevAttrReservedSharedMemoryPerBlock
         113 => 1,                           // cudaDevAttrHostRegisterReadOnlySupported
         115 => 1,                           // cudaDevAttrMemoryPoolsSupported
         119 => 1,                           // cudaDevAttrMemoryPoolSupportedHandleTypes
-        120 => is_hopper,                   // cudaDevAttrClusterLaunch
+        120 => has_clusters(),              // cudaDevAttrClusterLaunch
         122 => 1,                           // CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
         123 => 1,                           // CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
         125 => 1,                           // cudaDevAttrIpcEventSupport
         126 => 1,                           // cudaDevAttrMemSyncDomainCount
-        127 => is_hopper,                   // CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED
+        127 => has_clusters(),              // CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED
         131 => -1_i32 as u32,               // cudaDevAttrNumaId
         134 => -1_i32 as u32,               // cudaDevAttrHostNumaId
         141 => 1, // CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
@@ -205,7 +207,7 @@ export! {
     }
 
     fn cuDeviceComputeCapability(_, major: Out<u32>, minor: Out<u32>, ordinal: i32) {
-        let architecture = device::select(ordinal)?.properties().architecture;
+        let architecture = architecture::of(device::select(ordinal)?).number;
         major.set(architecture / 10)?;
         minor.set(architecture % 10)
     }

@@ -106,7 +106,7 @@ impl Status {
             Error::NotFound(_) => Self::NOT_FOUND,
             Error::InvalidPtx(_) => Self::INVALID_PTX,
             Error::InvalidFatbin(_) => Self::INVALID_IMAGE,
-            Error::NoPtx => Self::NO_IMAGE_FOR_DEVICE,
+            Error::NoPtx | Error::NoImageForDevice(_) => Self::NO_IMAGE_FOR_DEVICE,
             Error::NotImplemented(_) => Self::NOT_SUPPORTED,
             Error::Internal(_) => Self::UNKNOWN,
             Error::Fault { kind, .. } => match kind {
@@ -154,6 +154,7 @@ impl From<Error> for Status {
             Error::InvalidPtx(_)
             | Error::InvalidFatbin(_)
             | Error::NoPtx
+            | Error::NoImageForDevice(_)
             | Error::NotImplemented(_)
             | Error::Exhausted(_)
             | Error::InvalidHandle(_)

@@ -81,6 +81,10 @@ impl Tool for Debugger {
         true
     }
 
+    fn needs_whole_modules(&self) -> bool {
+        true
+    }
+
     fn wants(&self, _: &Kernel) -> bool {
         true
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ptxrun_machine::decode::Layout;
 use ptxrun_runtime::{
-    Architecture, Backend, CodeFile, Configuration, Device, Dim3, Engine, MemoryKind, Options, Result,
+    Backend, CodeFile, Configuration, Device, DeviceChoice, Dim3, Engine, MemoryKind, Options, Result,
     Specialise, Stream, Timeout,
 };
 
@@ -20,7 +20,6 @@ pub fn every_engine() -> impl Iterator<Item = Options> {
         engine,
         backend,
         specialise,
-        architecture: Architecture::Sm90,
         threads: Some(NonZeroUsize::MIN),
         timeout: Some(Timeout(Duration::from_millis(20))),
         ..Options::default()
@@ -36,7 +35,7 @@ pub fn every_engine() -> impl Iterator<Item = Options> {
 }
 
 pub fn run_on_every_engine(input: &[u8]) -> bool {
-    let Ok(file) = CodeFile::read("input", input, 90) else { return false };
+    let Ok(file) = CodeFile::read("input", input, DeviceChoice::Auto) else { return false };
     let is_small = |layout: Layout| layout.variables().iter().all(|it| it.size <= MAX_VARIABLE_BYTES);
     file.modules.iter().all(|module| Layout::new(&module.parsed).is_ok_and(is_small))
         && every_engine().all(|options| is_ok(&run(input, options)))

@@ -8,8 +8,8 @@ mod mutate;
 
 use ptxrun_debugger::command::{Command, keywords};
 use ptxrun_machine::decode::{self, Addresses, Layout};
-use ptxrun_runtime::loading::Ptx;
-use ptxrun_runtime::{CodeFile, Error};
+use ptxrun_runtime::loading::Image;
+use ptxrun_runtime::{CodeFile, DeviceChoice, Error};
 
 pub use crate::capture::unpack as unpack_capture;
 pub use crate::mutate::{mutate_bytes, mutate_words};
@@ -40,7 +40,7 @@ fn is_ok<T>(result: &Result<T, Error>) -> bool {
 
 /// What parses must print as a text that parses, and prints the same again. Its kernels then decode, or are refused.
 fn ptx(input: &[u8]) -> bool {
-    let Ok(file) = CodeFile::read("input", input, 90) else { return false };
+    let Ok(file) = CodeFile::read("input", input, DeviceChoice::Auto) else { return false };
     for module in &file.modules {
         let printed = module.parsed.to_string();
         let again = ptx_parser::parse(&printed)
@@ -57,8 +57,15 @@ fn ptx(input: &[u8]) -> bool {
 }
 
 fn fatbin(input: &[u8]) -> bool {
-    is_ok(&Ptx::registered_by("input", input, 80));
-    is_ok(&Ptx::read("input", input, 80).and_then(|ptx| ptx.to_text()))
+    let text = |image: Image| {
+        let device = image.device(DeviceChoice::Auto);
+        is_ok(&image.into_ptx(device).and_then(|ptx| ptx.to_text()))
+    };
+    let registered = Image::registered_by("input", input);
+    is_ok(&registered);
+    registered.into_iter().flatten().for_each(|image| _ = text(image));
+    let image = Image::read("input", input);
+    is_ok(&image) && image.is_ok_and(text)
 }
 
 /// The input is an expression, or a command that may hold some.

@@ -27,6 +27,8 @@ pub struct Launch {
     pub next_cluster: Option<Arc<AtomicU64>>,
     pub grid_id: u64,
     pub multiprocessors: u32,
+    /// How many warps a multiprocessor holds at once.
+    pub multiprocessor_warps: u32,
     /// The GPU that the device reports: 80 for sm_80.
     pub architecture: u32,
     /// With this, the emulator runs lanes, warps and blocks in a random order.
@@ -54,6 +56,7 @@ impl Launch {
             seed: None,
             alarm: None,
             multiprocessors: 1,
+            multiprocessor_warps: 64,
             architecture: 80,
         }
     }

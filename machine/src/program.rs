@@ -366,6 +366,7 @@ pub enum Special {
     LaneMaskGe,
     Multiprocessor,
     MultiprocessorCount,
+    MultiprocessorWarps,
     GridId,
     DynamicSharedBytes,
     TotalSharedBytes,

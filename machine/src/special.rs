@@ -32,6 +32,7 @@ impl Special {
                 (launch.grid.linear(block) % u64::from(launch.multiprocessors.max(1))) as u32
             }
             Self::MultiprocessorCount => launch.multiprocessors,
+            Self::MultiprocessorWarps => launch.multiprocessor_warps,
             Self::DynamicSharedBytes => launch.dynamic_shared_bytes,
             Self::TotalSharedBytes => program.static_shared_bytes + launch.dynamic_shared_bytes,
             Self::Environment(index) => launch.environment[usize::from(index)],

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use ptx_parser::{Body, FunctionId, LineIndex, Location, LocationId, Span, StatementKind};
-use ptxrun_runtime::Module;
+use ptxrun_runtime::ParsedModule;
 use rustc_hash::FxHashMap;
 
 use crate::dwarf::DebugInfo;
@@ -19,7 +19,7 @@ pub struct Position {
 
 /// A statement is named by its function and its index there. One past the last is the closing brace.
 pub struct ModuleListing {
-    pub module: Arc<Module>,
+    pub module: Arc<ParsedModule>,
     pub files: FxHashMap<u32, String>,
     /// Empty without `-G`.
     pub debug: DebugInfo,
@@ -36,7 +36,7 @@ fn find_source(compiled: String) -> String {
 }
 
 impl ModuleListing {
-    pub fn new(module: Arc<Module>) -> Self {
+    pub fn new(module: Arc<ParsedModule>) -> Self {
         let parsed = module.parsed();
         Self {
             files: parsed
@@ -45,7 +45,7 @@ impl ModuleListing {
                 .filter_map(|it| Some((it.index, find_source(parsed.file_name(it.index)?))))
                 .collect(),
             debug: DebugInfo::read(parsed),
-            lines: LineIndex::new(&module.source().text),
+            lines: module.source().lines(),
             locations: parsed.functions.iter().map(|_| OnceLock::new()).collect(),
             module,
         }

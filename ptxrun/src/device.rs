@@ -28,7 +28,8 @@ impl Device {
 
     /// Loads PTX text, or a fatbin that holds some. Messages call it `name`.
     pub fn load(&self, name: &str, image: impl AsRef<[u8]>) -> Result<Module> {
-        Ok(Module { device: self.clone(), module: self.0.load(name, image.as_ref()).map_err(Error::new)? })
+        let module = self.0.load(name, image.as_ref()).map_err(Error::new)?;
+        Ok(Module { device: self.clone(), module: Arc::new(module) })
     }
 
     /// Lets a hook hear the passes that compile kernels. A kernel is compiled for each block shape, and keeps

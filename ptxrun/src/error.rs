@@ -43,7 +43,7 @@ impl Error {
     pub(crate) fn new(error: runtime::Error) -> Self {
         use runtime::Error::*;
         let kind = match error {
-            InvalidPtx(_) | InvalidFatbin(_) | NoPtx => ErrorKind::InvalidModule,
+            InvalidPtx(_) | InvalidFatbin(_) | NoPtx | NoImageForDevice(_) => ErrorKind::InvalidModule,
             NotFound(_) => ErrorKind::NotFound,
             InvalidValue(_)
             | InvalidShape(_)

@@ -47,7 +47,7 @@ impl<'a> Analyzer<'a> {
     /// The hooks hear the JIT's passes. It is not asked about a function with more than `max_blocks` blocks.
     pub fn new(module: &'a PtxModule, hooks: &'a Hooks, max_blocks: usize) -> Self {
         let addresses = Layout::new(&module.parsed).map(|layout| addresses(&layout));
-        Self { module, hooks, max_blocks, lines: LineIndex::new(&module.source.text), addresses }
+        Self { module, hooks, max_blocks, lines: module.source.lines(), addresses }
     }
 
     pub fn kernel(&self, id: FunctionId, block: BlockShape) -> Kernel {

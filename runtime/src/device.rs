@@ -13,6 +13,7 @@ use ptxrun_machine::memory::Origins;
 use ptxrun_machine::space::FUNCTION_WINDOW;
 
 use crate::launch::Limits;
+use crate::module::RecentText;
 use crate::output::Output;
 use crate::queues::{Queues, Work};
 use crate::scheduler::Scheduler;
@@ -36,6 +37,7 @@ pub struct Device {
     next_stream: AtomicU64,
     pub(crate) next_grid: AtomicU64,
     pub(crate) next_function: AtomicU64,
+    pub(crate) recent_text: RecentText,
 }
 
 impl Device {
@@ -112,6 +114,7 @@ impl Device {
             next_stream: AtomicU64::new(Stream::LEGACY.id + 1),
             next_grid: AtomicU64::new(1),
             next_function: AtomicU64::new(FUNCTION_WINDOW),
+            recent_text: RecentText::default(),
         }
     }
 

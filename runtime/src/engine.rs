@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use ptx_parser::LineIndex;
 use ptxrun_machine::cluster::ClusterRunner;
 use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::Program;
 
 use crate::audit::Audited;
+use crate::module::Placement;
 use crate::origins::Origins;
-use crate::{Engine, Module};
+use crate::{Engine, ParsedModule};
 
 /// The passes that a launch may run. The emulator has none.
 pub const COMPILER_PASSES: &[&str] = ptxrun_jit::PASSES;
@@ -23,20 +23,20 @@ pub(crate) enum Executable {
 }
 
 impl Executable {
-    pub fn new(module: &Module, program: Arc<Program>, block: Dim3) -> Result<Self, RunError> {
-        let hooks = module.hooks.lock().clone();
-        let choices = module.options.jit_choices();
-        let text = &module.source.text;
-        let origins =
-            |program: &Program| Arc::new(Origins::new(text, &LineIndex::new(text), &module.parsed, program));
-        match module.options.engine {
+    pub fn new(module: &ParsedModule, program: Arc<Program>, block: Dim3) -> Result<Self, RunError> {
+        let Placement { options, hooks, .. } = &module.placement;
+        let hooks = hooks.lock().clone();
+        let choices = options.jit_choices();
+        let source = &module.source;
+        let origins = |program: &Program| {
+            Arc::new(Origins::new(&source.text, &source.lines(), &module.parsed, program))
+        };
+        match options.engine {
             Engine::Audit => Audited::new(program.clone(), block, origins(&program)).map(Self::Audit),
-            Engine::Emulator => ptxrun_emulator::Kernel::for_schedule(
-                program,
-                block,
-                module.options.schedule_seed().is_some(),
-            )
-            .map(Self::Emulator),
+            Engine::Emulator => {
+                ptxrun_emulator::Kernel::for_schedule(program, block, options.schedule_seed().is_some())
+                    .map(Self::Emulator)
+            }
             Engine::Jit if hooks.is_empty() => {
                 ptxrun_jit::Kernel::new(program, block, choices).map(Self::Jit)
             }

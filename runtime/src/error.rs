@@ -39,10 +39,14 @@ pub enum Error {
     InvalidFatbin(String),
     #[error(
         "the device code holds no PTX, and ptxrun cannot run machine code. \
-         Add `-gencode arch=compute_80,code=compute_80` to the nvcc command, \
+         Install a build that carries PTX, as conda-forge's mostly do. To make one, \
+         add `-gencode arch=compute_80,code=compute_80` to the nvcc command, \
          or give `-lineinfo` to the tool that makes the cubin"
     )]
     NoPtx,
+    /// The code has no PTX that the device can run.
+    #[error("{0}")]
+    NoImageForDevice(String),
     #[error("{0} is not implemented")]
     NotImplemented(String),
     /// A kernel failed. All later work fails in the same way until the device is reset.
@@ -54,6 +58,21 @@ pub enum Error {
 }
 
 impl Error {
+    /// Makes an error in loading code say which kernel was wanted, and from which file.
+    #[must_use]
+    pub fn concerning(self, kernel: Option<&str>, file: &str) -> Self {
+        let subject = match kernel {
+            Some(kernel) => format!("kernel {} of {file}", crate::plain_name(kernel)),
+            None => file.into(),
+        };
+        match self {
+            Self::NoPtx | Self::NoImageForDevice(_) => Self::NoImageForDevice(format!("{subject}: {self}")),
+            Self::InvalidPtx(cause) => Self::InvalidPtx(format!("{subject}: {cause}")),
+            Self::InvalidFatbin(cause) => Self::InvalidFatbin(format!("{subject}: {cause}")),
+            other => other,
+        }
+    }
+
     /// The error for a caught panic.
     pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);

@@ -1,11 +1,13 @@
 //! Finds the PTX in a fatbin, nvcc's container of device code for several targets.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::io::Read;
 use std::ops::Range;
 
+use crate::architecture::Target;
 use crate::loading::{MAX_PTX_BYTES, cubin};
-use crate::{Error, Result};
+use crate::{Architecture, Error, Result};
 
 pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 pub const HEADER_BYTES: usize = 16;
@@ -18,8 +20,10 @@ const KIND_CUBIN: u64 = 2;
 const KIND_GROUP: u64 = 0x100;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
-/// Targets such as `sm_90a` and `sm_100f`.
-const FLAGS_SPECIFIC_TARGET: u64 = 0x30_0000;
+/// A target such as `sm_90a`.
+const FLAG_EXACT_TARGET: u64 = 0x10_0000;
+/// A target such as `sm_100f`.
+const FLAG_FAMILY_TARGET: u64 = 0x20_0000;
 
 /// The size of the whole container that starts with this header.
 pub fn size(header: &[u8]) -> Result<usize> {
@@ -42,14 +46,23 @@ pub fn containers(mut section: &[u8]) -> Result<Vec<&[u8]>> {
     Ok(containers)
 }
 
-/// The PTX for the newest target up to `architecture` (80 for sm_80), or else for the oldest. If there is
-/// none, that of the best cubin that carries its own, which is several modules after a device link.
-pub fn best_ptx(container: &[u8], architecture: u32) -> Result<Vec<String>> {
-    for entry in ranked(container, architecture)? {
+/// The containers anywhere in a file that was stripped of its section headers.
+pub(crate) fn search(file: &[u8]) -> Vec<&[u8]> {
+    let whole = |start: usize| file[start..].get(..size(&file[start..]).ok()?);
+    let found = memchr::memmem::find_iter(file, &MAGIC).filter_map(whole);
+    found.filter(|container| entries(container).is_ok_and(|entries| !entries.is_empty())).collect()
+}
+
+/// The PTX of the entry that the device would run or, if it has none, of the nearest entry that has. A cubin
+/// may carry its own, which is several modules after a device link.
+pub fn best_ptx(container: &[u8], device: Architecture) -> Result<Vec<String>> {
+    let mut cubins_lack_ptx = false;
+    for entry in ranked(container, device)? {
         match entry.kind {
-            KIND_PTX => return Ok(vec![text_of(&entry.contents()?)]),
-            KIND_CUBIN => match cubin::ptx(&entry.contents()?) {
-                Err(Error::NoPtx) => {}
+            KIND_PTX => return Ok(vec![text_of(entry.contents()?.into_owned())]),
+            // One command compiles all cubins of a fatbin, and to unpack each takes most of the time.
+            KIND_CUBIN if entry.names_source || !cubins_lack_ptx => match cubin::ptx(&entry.contents()?) {
+                Err(Error::NoPtx) => cubins_lack_ptx = true,
                 modules => return modules,
             },
             _ => {}
@@ -59,26 +72,44 @@ pub fn best_ptx(container: &[u8], architecture: u32) -> Result<Vec<String>> {
 }
 
 /// The size of the PTX entry that [`best_ptx`] would decompress.
-pub(crate) fn best_bytes(container: &[u8], architecture: u32) -> Result<usize> {
+pub(crate) fn best_bytes(container: &[u8], device: Architecture) -> Result<usize> {
     let bytes = |Entry { payload, part, .. }: Entry| {
         part.map_or(payload.plain_bytes.max(payload.bytes.len()), |part| part.len())
     };
-    Ok(ranked(container, architecture)?.into_iter().find(|entry| entry.kind == KIND_PTX).map_or(0, bytes))
+    Ok(ranked(container, device)?.into_iter().find(|entry| entry.kind == KIND_PTX).map_or(0, bytes))
 }
 
-fn ranked(container: &[u8], architecture: u32) -> Result<Vec<Entry<'_>>> {
+/// How well an entry suits a device, the best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    /// A GPU could choose it, and the newest of these is what it would run.
+    Native(Reverse<Target>),
+    /// A cubin whose PTX, if it has any, the device can run.
+    Recoverable(Reverse<Target>),
+    /// It serves the commands that only read code, and tells which device is needed.
+    Unfit { is_cubin: bool, target: Target },
+}
+
+fn ranked(container: &[u8], device: Architecture) -> Result<Vec<Entry<'_>>> {
     let mut entries = entries(container)?;
-    entries.sort_by_key(|entry| {
-        let is_specific = entry.flags & FLAGS_SPECIFIC_TARGET != 0;
-        let fits_exactly = entry.architecture == architecture;
-        (
-            entry.kind != KIND_PTX,
-            entry.architecture > architecture,
-            entry.architecture.abs_diff(architecture),
-            is_specific != fits_exactly,
-        )
+    entries.sort_by_key(|&Entry { kind, target, names_source, .. }| {
+        let is_cubin = kind != KIND_PTX;
+        let fit = if !device.runs(target) {
+            Fit::Unfit { is_cubin, target }
+        } else if !is_cubin || names_source && device.is_in_family_of(target.number) {
+            Fit::Native(Reverse(target))
+        } else {
+            Fit::Recoverable(Reverse(target))
+        };
+        (fit, is_cubin)
     });
     Ok(entries)
+}
+
+/// The targets of the PTX entries or, if there are none, of the cubins. Nothing is decompressed.
+pub(crate) fn targets(container: &[u8]) -> Result<Vec<Target>> {
+    let kind = if has_ptx_entry(container)? { KIND_PTX } else { KIND_CUBIN };
+    Ok(entries(container)?.iter().filter(|entry| entry.kind == kind).map(|entry| entry.target).collect())
 }
 
 pub fn has_ptx_entry(container: &[u8]) -> Result<bool> {
@@ -93,14 +124,16 @@ pub fn has_code(container: &[u8]) -> Result<bool> {
 }
 
 /// PTX ends at a NUL, if it has one.
-fn text_of(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]).into_owned()
+fn text_of(mut bytes: Vec<u8>) -> String {
+    bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 struct Entry<'a> {
     kind: u64,
-    architecture: u32,
-    flags: u64,
+    target: Target,
+    /// nvcc names the source file if it was given `-lineinfo` or `-G`, which leave PTX in a cubin.
+    names_source: bool,
     payload: Payload<'a>,
     /// Where a member of a group lies in the group's contents.
     part: Option<Range<usize>>,
@@ -159,8 +192,16 @@ fn members<'a>(group: &[u8], payload: Payload<'a>) -> Result<Vec<Entry<'a>>> {
 
 impl<'a> Entry<'a> {
     fn new(header: &[u8], payload: Payload<'a>, part: Option<Range<usize>>) -> Result<Self> {
-        let (kind, architecture) = (field(header, 0, 2)?, field(header, 28, 4)? as u32);
-        Ok(Self { kind, architecture, flags: field(header, 40, 8)?, payload, part })
+        let flags = field(header, 40, 8)?;
+        let number = field(header, 28, 4)? as u32;
+        let target = Target::new(number, flags & FLAG_EXACT_TARGET != 0, flags & FLAG_FAMILY_TARGET != 0);
+        Ok(Self {
+            kind: field(header, 0, 2)?,
+            target,
+            names_source: field(header, 36, 4)? != 0,
+            payload,
+            part,
+        })
     }
 
     fn contents(&self) -> Result<Cow<'a, [u8]>> {
@@ -213,6 +254,10 @@ fn truncated() -> Error {
 mod tests {
     use super::*;
 
+    fn best_ptx(container: &[u8], number: u32) -> Result<Vec<String>> {
+        super::best_ptx(container, *Architecture::ALL.iter().find(|it| it.number == number).unwrap())
+    }
+
     /// Entries are (kind, architecture, flags, text).
     fn container(entries: &[(u64, u32, u64, &str)]) -> Vec<u8> {
         let mut body = Vec::new();
@@ -242,8 +287,12 @@ mod tests {
             (2, 80, 0, "cubin"),
             (1, 75, FLAG_LZ4, "75\0\0"),
         ]);
-        for (architecture, text) in [(52, "75"), (80, "75"), (90, "90a"), (100, "90"), (121, "120")] {
+        for (architecture, text) in [(75, "75"), (80, "75"), (90, "90a"), (100, "90"), (121, "120")] {
             assert_eq!(best_ptx(&fatbin, architecture), Ok(vec![text.into()]));
+        }
+        let newer = container(&[(1, 120, 0, "120"), (1, 100, 0x20_0000, "100f"), (1, 90, 0x10_0000, "90a")]);
+        for (architecture, text) in [(80, "90a"), (100, "100f"), (120, "120")] {
+            assert_eq!(best_ptx(&newer, architecture), Ok(vec![text.into()]));
         }
         assert_eq!(best_ptx(&container(&[(8, 80, 0, "LTO")]), 80), Err(Error::NoPtx));
     }

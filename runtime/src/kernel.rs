@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use ptx_parser::FunctionId;
-use ptxrun_machine::decode::{self, Parameter, Room, Signature};
+use ptxrun_machine::decode::{self, DecodeError, Parameter, Room, Signature};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::Program;
@@ -14,7 +14,7 @@ use crate::engine::Executable;
 use crate::launch::{Attributes, ClusterDirectives};
 use crate::names::plain_name;
 use crate::nested::{Descendants, QUEUE_FUNCTION};
-use crate::{Error, Module, Properties, Result};
+use crate::{Error, ParsedModule, Properties, Result};
 
 /// Every program has room for a stack limit up to this.
 const ALWAYS_ENOUGH_STACK: u32 = 8 << 10;
@@ -31,7 +31,7 @@ pub struct Usage {
 }
 
 pub struct Kernel {
-    pub(crate) module: Arc<Module>,
+    pub(crate) module: Arc<ParsedModule>,
     id: FunctionId,
     signature: Signature,
     program: OnceLock<Result<Arc<Program>>>,
@@ -43,7 +43,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(crate) fn new(module: Arc<Module>, id: FunctionId) -> Result<Self> {
+    pub(crate) fn new(module: Arc<ParsedModule>, id: FunctionId) -> Result<Self> {
         Ok(Self {
             signature: decode::signature(&module.parsed, id).map_err(|error| module.source.reject(error))?,
             clusters: ClusterDirectives::of(&module.parsed[id].prototype),
@@ -61,7 +61,7 @@ impl Kernel {
         &self.module.parsed[self.id].name
     }
 
-    pub fn module(&self) -> &Arc<Module> {
+    pub fn module(&self) -> &Arc<ParsedModule> {
         &self.module
     }
 
@@ -92,10 +92,22 @@ impl Kernel {
         Ok(Usage {
             static_shared_bytes: program.static_shared_bytes,
             max_dynamic_shared_bytes: self.max_dynamic_shared(None)?,
-            constant_bytes: self.module.constant_bytes(),
+            constant_bytes: self.module.placement.variables.constant_bytes(),
             local_bytes: program.stack_bytes,
             target: self.module.parsed.target.architecture,
         })
+    }
+
+    /// Fails if no launch of the kernel could run.
+    pub(crate) fn check(&self) -> Result<()> {
+        let bytes = self.program()?.static_shared_bytes;
+        let limit = self.module.architecture().max_shared_bytes();
+        if bytes > limit {
+            let cause =
+                format!("cannot run: it has {bytes} bytes of static shared memory, and the device {limit}");
+            return Err(Error::InvalidPtx(self.says(&cause)));
+        }
+        Ok(())
     }
 
     /// The kernel made ready for a block shape, with at least this much stack for each thread.
@@ -143,8 +155,10 @@ impl Kernel {
     }
 
     pub fn decode(&self, room: Room) -> Result<Arc<Program>> {
-        let Module { parsed, addresses, source, .. } = &*self.module;
-        let program = decode::program_with_room(parsed, self.id, addresses, room);
-        program.map(Arc::new).map_err(|error| source.reject(error))
+        let ParsedModule { parsed, call_graph, addresses, source, .. } = &*self.module;
+        let program = decode::program_with_room(parsed, call_graph, self.id, addresses, room);
+        program.map(Arc::new).map_err(|DecodeError { message, span }| {
+            source.reject(DecodeError { message: self.says(&format!("cannot run: {message}")), span })
+        })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Internal to ptxrun: this API changes without notice.
 
+mod architecture;
 mod arguments;
 mod audit;
 mod backend;
@@ -40,8 +41,9 @@ pub mod tool;
 mod trace;
 mod transfer;
 
+pub use architecture::{Architecture, DeviceChoice};
 pub use arguments::ValueKind;
-pub use code_file::{CodeFile, PtxModule};
+pub use code_file::{CodeFile, KernelIndex, PtxModule};
 pub use device::Device;
 pub use engine::COMPILER_PASSES;
 pub use error::{Error, FaultKind, Result};
@@ -50,10 +52,10 @@ pub use kernel::{Kernel, Usage};
 pub use launch::Configuration;
 pub use mapping::{AddressSpace, Mapping, Physical};
 pub use memory::{Allocation, Label, Memory, MemoryKind, Sharing};
-pub use module::Module;
+pub use module::{Module, ParsedModule, Provenance, Reread, Survey};
 pub use names::{is_called, plain_name};
 pub use operation::Operation;
-pub use options::{Architecture, Backend, Choice, Engine, MAX_DEVICES, Options, Schedule, Specialise};
+pub use options::{Backend, Choice, Engine, MAX_DEVICES, Options, Schedule, Specialise};
 pub use origins::Origins;
 pub use output::show_on_standard_streams;
 pub use pool::{Gauge, Pool, PoolUsage};

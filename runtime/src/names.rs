@@ -6,6 +6,9 @@ use cpp_demangle::{DemangleOptions, Symbol};
 
 use crate::{Error, Result};
 
+/// A library may have tens of thousands of kernels.
+const MAX_LISTED: usize = 50;
+
 /// The one of a file's kernel names that `wanted` stands for, mangled or plain, or else the only one.
 pub fn choose_kernel<'a>(
     file: &str,
@@ -41,16 +44,27 @@ fn list(names: &[&str]) -> String {
         plain if plain == *name => format!("\n  {name}"),
         plain => format!("\n  {plain}  ({name})"),
     };
-    names.iter().map(line).collect()
+    let mut lines: String = names.iter().take(MAX_LISTED).map(line).collect();
+    if names.len() > MAX_LISTED {
+        lines += &format!("\n  and {} more, which `ptxrun extract FILE` lists", names.len() - MAX_LISTED);
+    }
+    lines
 }
 
 /// A C++ function's name as its source has it, with template arguments and no parameters.
 pub fn plain_name(name: &str) -> String {
+    let name = without_static_prefix(name).unwrap_or(name);
     let options = DemangleOptions::new().no_params().no_return_type();
     // Without this prefix a short name such as `f` would be read as a type.
     let symbol = name.starts_with("_Z").then(|| Symbol::new(name).ok()).flatten();
     let plain = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
     without_abi_tags(plain.as_deref().unwrap_or(name))
+}
+
+/// With `-rdc=true`, nvcc makes a static name unique as `__nv_static_N_`, N characters, `_` and the name.
+fn without_static_prefix(name: &str) -> Option<&str> {
+    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
 }
 
 /// Numba puts a hundred characters into such a tag.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::{Error, Result, Timeout, parse_switch};
+use crate::{DeviceChoice, Error, Result, Timeout, parse_switch};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_DEVICES: usize = 16;
@@ -19,7 +19,7 @@ pub struct Options {
     pub seed: u64,
     /// All cores by default.
     pub threads: Option<NonZeroUsize>,
-    pub architecture: Architecture,
+    pub device: DeviceChoice,
     /// How many a CUDA program finds; one by default.
     pub devices: Option<NonZeroUsize>,
     /// Each call of a CUDA program is logged.
@@ -71,20 +71,6 @@ choice!(
     /// The order in which the emulator runs lanes, warps and blocks.
     Schedule { #[default] Ascending = "ascending", Random = "random" }
 );
-choice!(
-    /// The GPU that the device reports itself to be.
-    Architecture { #[default] Sm80 = "sm_80", Sm90 = "sm_90" }
-);
-
-impl Architecture {
-    /// 80 for sm_80.
-    pub fn number(self) -> u32 {
-        match self {
-            Self::Sm80 => 80,
-            Self::Sm90 => 90,
-        }
-    }
-}
 
 impl Options {
     /// Reads the `PTXRUN_*` variable of each option.
@@ -96,7 +82,7 @@ impl Options {
             schedule: variable("PTXRUN_SCHEDULE")?.unwrap_or_default(),
             seed: variable("PTXRUN_SEED")?.unwrap_or_default(),
             threads: variable("PTXRUN_THREADS")?,
-            architecture: variable("PTXRUN_DEVICE")?.unwrap_or_default(),
+            device: variable("PTXRUN_DEVICE")?.unwrap_or_default(),
             devices: variable("PTXRUN_DEVICES")?,
             trace: variable("PTXRUN_TRACE")?.is_some_and(|Switch(is_on)| is_on),
             timeout: variable(Timeout::VARIABLE)?,
@@ -111,7 +97,7 @@ impl Options {
             ("PTXRUN_SPECIALISE", self.specialise.to_string()),
             ("PTXRUN_SCHEDULE", self.schedule.to_string()),
             ("PTXRUN_SEED", self.seed.to_string()),
-            ("PTXRUN_DEVICE", self.architecture.to_string()),
+            ("PTXRUN_DEVICE", self.device.to_string()),
         ];
         variables.extend(self.threads.map(|threads| ("PTXRUN_THREADS", threads.to_string())));
         variables.extend(self.devices.map(|devices| ("PTXRUN_DEVICES", devices.to_string())));

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use ptx_parser::Span;
+use ptx_parser::{LineIndex, Omission, Span};
 use ptxrun_machine::decode::{self, DecodeError};
 use ptxrun_machine::engine::Position;
 use ptxrun_machine::fault::Fault;
@@ -17,20 +17,40 @@ pub struct Source {
     /// What messages call the text.
     pub name: String,
     pub text: String,
+    /// If the text is an excerpt, these give it the line numbers of the whole.
+    pub(crate) omissions: Vec<Omission>,
 }
 
 impl Source {
+    pub fn new(name: String, text: String) -> Self {
+        Self { name, text, omissions: Vec::new() }
+    }
+
     pub fn parse(&self) -> crate::Result<ptx_parser::Module> {
-        ptx_parser::parse(&self.text)
-            .map_err(|error| Error::InvalidPtx(self.point_at(error.span, &error.message)))
+        ptx_parser::parse(&self.text).map_err(|error| self.malformed(error))
+    }
+
+    pub fn lines(&self) -> LineIndex {
+        LineIndex::with_omissions(&self.text, &self.omissions)
+    }
+
+    pub fn malformed(&self, error: ptx_parser::Error) -> Error {
+        Error::InvalidPtx(self.point_at(error.span, &error.message))
     }
 
     /// The message, then the line with carets under the span.
     pub fn point_at(&self, span: Span, message: &str) -> String {
         let [start, end] =
             [span.start, span.end].map(|offset| self.text.floor_char_boundary(offset as usize));
-        let annotation = AnnotationKind::Primary.span(start..end.max(start));
-        let snippet = Snippet::source(&self.text).path(&self.name).fold(true).annotation(annotation);
+        let end = end.max(start);
+        // The renderer takes time and memory for each line that it is given, and a module may have millions.
+        let bytes = self.text.as_bytes();
+        let from = memchr::memrchr_iter(b'\n', &bytes[..start]).nth(1).map_or(0, |at| at + 1);
+        let to = memchr::memchr(b'\n', &bytes[end..]).map_or(bytes.len(), |at| end + at + 1);
+        let omitted = Omission::lines_before(&self.omissions, span) as usize;
+        let first_line = 1 + omitted + memchr::memchr_iter(b'\n', &bytes[..from]).count();
+        let snippet = Snippet::source(&self.text[from..to]).line_start(first_line).path(&self.name);
+        let snippet = snippet.fold(true).annotation(AnnotationKind::Primary.span(start - from..end - from));
         Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(snippet)])
     }
 
@@ -47,6 +67,7 @@ impl Source {
             Some(&site) => self.point_at(decode::locate(module, program, site).span, &title),
             None => title,
         };
+        let lines = self.lines();
         let mut verb = "in";
         for calls in fault.stack.chunk_by(|a, b| a == b) {
             let location = decode::locate(module, program, calls[0]);
@@ -56,7 +77,7 @@ impl Source {
                 report,
                 "\n  {verb} {function} at {}:{}{repeats}",
                 self.name,
-                self.line(location.span)
+                lines.line(location.span)
             );
             for (depth, position) in location.source.iter().enumerate() {
                 let relation = if depth == 0 { "source" } else { "inlined at" };
@@ -86,6 +107,7 @@ impl Source {
         let mut places: Vec<_> = positions.chunk_by(|a, b| place(a) == place(b)).collect();
         places.sort_by_key(|warps| (warps[0].block.z, warps[0].block.y, warps[0].block.x, warps[0].warp));
         let mut report = String::from(if places.is_empty() { "" } else { "\nwhere its warps stood:" });
+        let lines = self.lines();
         for warps in places.iter().take(MAX_PLACES) {
             let Position { block, warp, lanes, site, state } = &warps[0];
             let lanes = if *lanes == u32::MAX { String::new() } else { format!("lanes {lanes:#010x} of ") };
@@ -93,7 +115,7 @@ impl Source {
                 if warps.len() > 1 { format!(" and {} more", warps.len() - 1) } else { String::new() };
             let _ = write!(report, "\n  {lanes}warp {warp} of block {block}{others}: {state}");
             if let Some(location) = site.map(|site| decode::locate(module, program, site)) {
-                let _ = write!(report, "\n      at {}:{}", self.name, self.line(location.span));
+                let _ = write!(report, "\n      at {}:{}", self.name, lines.line(location.span));
                 let _ = location.source.iter().try_for_each(|it| write!(report, ", {}:{}", it.file, it.line));
             }
         }
@@ -101,9 +123,5 @@ impl Source {
             let _ = write!(report, "\n  and at {} more places", places.len() - MAX_PLACES);
         }
         report
-    }
-
-    fn line(&self, span: Span) -> usize {
-        self.text.bytes().take(span.start as usize).filter(|&byte| byte == b'\n').count() + 1
     }
 }

@@ -9,7 +9,8 @@ use ptxrun_machine::decode::DeviceVariable;
 use ptxrun_machine::memory::Heap;
 use ptxrun_machine::texture::Object;
 
-use crate::{Device, Error, MemoryKind, Module, Result, Source};
+use crate::module::{Placement, Variables};
+use crate::{Architecture, Device, Error, Kernel, MemoryKind, ParsedModule, Result, Source};
 
 impl Device {
     /// Makes these ranges all that kernels can address of global and constant memory. Nothing may have been
@@ -43,15 +44,20 @@ impl Device {
         self.memory.raw.textures.bind(handle, object);
     }
 
-    /// Loads a module whose variables are in memory already. `address_of` gives each one's host address.
-    pub fn restore_module(
+    /// A kernel of a module whose variables are in memory already. `address_of` gives each one's host address.
+    /// The kernel has run on a device of these options before, so its target is not checked.
+    pub fn restore_kernel(
         &self,
+        name: &str,
         source: Source,
         parsed: ptx_parser::Module,
         function_base: u64,
         address_of: impl Fn(&DeviceVariable) -> Result<u64>,
-    ) -> Result<Arc<Module>> {
-        Module::over(self, source, parsed, function_base, address_of).map(Arc::new)
+    ) -> Result<Arc<Kernel>> {
+        let variables = Variables::existing(self, &source, &parsed, function_base, address_of)?;
+        let architecture = self.options.device.or_else(|| Architecture::BASELINE);
+        ParsedModule::whole(source, parsed, Placement::new(self, architecture, Arc::new(variables)))
+            .kernel(name)
     }
 
     /// Gives the next launch this `%gridid`, and the device this many multiprocessors.

@@ -1,4 +1,5 @@
 // The runtime API: properties, launches, errors, memory and symbols.
+// builds: optimised debug
 #include <cfenv>
 #include <sys/resource.h>
 #include <sys/wait.h>

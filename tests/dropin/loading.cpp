@@ -67,10 +67,11 @@ void images() {
     // The device is an sm_80.
     EXPECT(target_of(read("75-80-90.fatbin").data()) == 800);
     EXPECT(target_of(read("concat.fatbin").data()) == 800);
-    EXPECT(target_of(read("90-120.fatbin").data()) == 900);
     EXPECT(target_of(read("lineinfo.cubin").data()) == 800);
     EXPECT(target_of(read("lineinfo.fatbin").data()) == 800);
     CUmodule module;
+    EXPECT(cuModuleLoad(&module, "90-120.fatbin") == CUDA_ERROR_NO_BINARY_FOR_GPU);
+    EXPECT(cuModuleLoad(&module, "90.ptx") == CUDA_ERROR_INVALID_PTX);
     EXPECT(cuModuleLoad(&module, "plain.cubin") == CUDA_ERROR_NO_BINARY_FOR_GPU);
     EXPECT(cuModuleLoadData(&module, (void *)8) == CUDA_ERROR_INVALID_VALUE);
 

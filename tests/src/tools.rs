@@ -78,7 +78,7 @@ pub fn succeed(command: &mut Command) -> Result<Output, Failed> {
 
 /// Runs a self-checking CUDA program, which prints `passed` and nothing else.
 pub fn expect_pass(engine: &str, program: &Path, arguments: &[String]) -> Result<(), Failed> {
-    expect_pass_on("sm_80", engine, program, arguments)
+    expect_pass_on("auto", engine, program, arguments)
 }
 
 pub fn expect_pass_on(
@@ -154,7 +154,8 @@ pub fn shared_library(name: &str, source: &str) -> Result<PathBuf, Failed> {
 
 /// The PTX in a program that was built from one file.
 pub fn ptx_of(program: &Path) -> Result<String, Failed> {
-    let mut file = ptxrun_runtime::CodeFile::read(&program.to_string_lossy(), &fs::read(program)?, 80)?;
+    let mut file =
+        ptxrun_runtime::CodeFile::read(&program.to_string_lossy(), &fs::read(program)?, Default::default())?;
     Ok(file.modules.remove(0).source.text)
 }
 
@@ -174,7 +175,7 @@ impl Build {
     pub const DEBUG: Self = Self { name: "debug", device: "sm_80", flags: &["-arch=compute_80", "-G"] };
     /// For the newest targets nvcc writes another dialect of PTX.
     pub const NEWEST: Self =
-        Self { name: "compute_120", device: "sm_80", flags: &["-arch=compute_120", "-lineinfo"] };
+        Self { name: "compute_120", device: "sm_120", flags: &["-arch=compute_120", "-lineinfo"] };
 
     const HOPPER: Self = Self { name: "hopper", device: "sm_90", flags: &[ONLY_SM_90A] };
     const HOPPER_DEBUG: Self = Self { name: "hopper_debug", device: "sm_90", flags: &[ONLY_SM_90A, "-G"] };

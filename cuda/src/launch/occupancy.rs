@@ -1,8 +1,9 @@
 //! How many blocks and clusters of a kernel fit on the device, and the sizes at which most do.
 
-use ptxrun_runtime::{Configuration, Dim3, Properties};
+use ptxrun_runtime::{Configuration, Dim3};
 
 use super::extended::Extended;
+use crate::architecture;
 use crate::call::{Call, Out, require};
 use crate::function::kernel;
 use crate::handles::Handle;
@@ -100,10 +101,13 @@ export! {
     fn cudaOccupancyAvailableDynamicSMemPerBlock | cuOccupancyAvailableDynamicSMemPerBlock(
         call, bytes: Out<u64>, function: Handle, blocks: i32, threads: i32
     ) {
-        let (whole, kernel) = (call.device()?.properties().shared_bytes_per_multiprocessor, kernel(function)?);
+        let architecture = architecture::of(call.device()?);
+        let kernel = kernel(function)?;
         require(blocks > 0 && threads > 0 && kernel.occupancy(threads as u32, 0)? >= blocks as u32)?;
-        let (usage, share) = (kernel.usage()?, whole / blocks as u32 / 128 * 128);
-        let room = share.saturating_sub(Properties::RESERVED_SHARED_BYTES + usage.static_shared_bytes);
+        let usage = kernel.usage()?;
+        let share = architecture.shared_bytes_per_multiprocessor / blocks as u32;
+        let share = share - share % architecture.shared_granularity();
+        let room = share.saturating_sub(architecture.reserved_shared_bytes() + usage.static_shared_bytes);
         bytes.set(room.min(usage.max_dynamic_shared_bytes).into())
     }
 

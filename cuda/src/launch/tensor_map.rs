@@ -60,7 +60,7 @@ fn describe(
     steps: List<u32>,
     [interleave, swizzle, promotion, fill]: [u32; 4],
 ) -> Result<TensorMap> {
-    if call.device()?.properties().architecture < 90 {
+    if crate::architecture::of(call.device()?).number < 90 {
         return Err(call.not_implemented("a tensor map on a device before sm_90 (see --device)"));
     }
     let rank = rank as usize;

@@ -2,37 +2,39 @@
 
 use std::ops::Range;
 
-use ptxrun_runtime::loading::{Ptx, cubin};
+use ptxrun_runtime::loading::{Image, Ptx, cubin};
 use ptxrun_runtime::{Error, fatbin};
 
-use crate::process;
 use crate::status::{Result, Status};
+use crate::{architecture, process};
 
 const WRAPPER_MAGIC: [u8; 4] = 0x4662_43B1_u32.to_le_bytes();
-const WRAPPER_BYTES: usize = 24;
+pub const WRAPPER_BYTES: usize = 24;
+/// Where nvcc and clang put a file's wrappers.
+pub const WRAPPER_SECTION: &str = ".nvFatBinSegment";
 /// The wrapper of a program built with `-rdc=true`, which also lists the fatbin of each object file.
 const LINKED: u32 = 2;
 
-/// Reads PTX text that ends in NUL, a cubin, a fatbin, or the wrapper that nvcc puts in front of one.
+/// The PTX for the process's device in the image at this address. The outer error is one of the call, and
+/// the inner one of the code.
 pub fn at(name: &str, start: usize) -> Result<ptxrun_runtime::Result<Ptx>> {
     let memory = Readable::now();
-    let text = memory.text(start).ok_or(Status::INVALID_VALUE)?;
-    let architecture = process::device()?.properties().architecture;
-    let read = |image| Ptx::read(name, image, architecture);
-    // No magic number holds a NUL.
-    Ok(match text.first_chunk() {
-        Some(&fatbin::MAGIC) => memory.fatbin(start).and_then(read),
-        Some(&cubin::MAGIC) => memory.cubin(start).and_then(read),
-        Some(&WRAPPER_MAGIC) => {
-            memory.wrapped(start).and_then(|all| Ptx::from_containers(name, &all, architecture))
-        }
-        _ => read(text),
-    })
+    memory.text(start).ok_or(Status::INVALID_VALUE)?;
+    ptx_of(name, memory.image(name, start))
 }
 
 pub fn in_file(path: &str) -> Result<ptxrun_runtime::Result<Ptx>> {
-    let image = std::fs::read(path).map_err(|_| Status::FILE_NOT_FOUND)?;
-    Ok(Ptx::read(path, &image, process::device()?.properties().architecture))
+    let bytes = std::fs::read(path).map_err(|_| Status::FILE_NOT_FOUND)?;
+    ptx_of(path, Image::read(path, &bytes))
+}
+
+pub fn ptx_of(name: &str, image: ptxrun_runtime::Result<Image>) -> Result<ptxrun_runtime::Result<Ptx>> {
+    let device = process::device()?;
+    Ok(image.and_then(|image| {
+        let architecture = architecture::for_loading(device, &image);
+        let unpacked = image.into_ptx(architecture);
+        unpacked.map_err(|error| error.concerning(None, name))
+    }))
 }
 
 /// The parts of the address space that can be read, with neighbours joined.
@@ -56,6 +58,18 @@ impl Readable {
             }
         }
         Self(ranges)
+    }
+
+    /// Reads PTX text that ends in NUL, a cubin, a fatbin, or the wrapper that nvcc puts in front of one.
+    pub fn image(&self, name: &str, start: usize) -> ptxrun_runtime::Result<Image<'_>> {
+        let text = self.text(start).unwrap_or_default();
+        // No magic number holds a NUL.
+        match text.first_chunk() {
+            Some(&fatbin::MAGIC) => Image::read(name, self.fatbin(start)?),
+            Some(&cubin::MAGIC) => Image::read(name, self.cubin(start)?),
+            Some(&WRAPPER_MAGIC) => Ok(Image::of_fatbins(name, self.wrapped(start)?)),
+            _ => Image::read(name, text),
+        }
     }
 
     fn room(&self, start: usize) -> Option<usize> {

@@ -6,16 +6,17 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use ptxrun_runtime::loading::Ptx;
-use ptxrun_runtime::{Device, Error, Kernel, MemoryKind};
+use ptxrun_runtime::{Device, Error, Kernel, MemoryKind, Provenance, Reread};
 
+use super::image::Readable;
 use super::options::{JitOptions, Keys, Values};
 use super::{image, owner_of};
 use crate::call::{Call, Out, Text, require};
 use crate::handles::{self, Handle, Handles};
 use crate::list::{List, OutList};
 use crate::module::{self, Loaded};
-use crate::process;
 use crate::status::{Result, Status};
+use crate::{architecture, process};
 
 const UNIFIED_TABLE: u32 = 0;
 const BINARY_IS_PRESERVED: u32 = 1;
@@ -74,7 +75,15 @@ impl Library {
 
     /// On the current device.
     pub fn module(&self) -> Result<Arc<Loaded>> {
-        Ok(self.try_module()??)
+        Ok(self.try_module()?.map_err(|error| self.explain(error, None))?)
+    }
+
+    /// Makes an error in registered code name the file that holds it, and the kernel that was wanted.
+    fn explain(&self, error: Error, kernel: Option<&str>) -> Error {
+        match self.origin {
+            Origin::Registered(wrapper) => error.concerning(kernel, &owner_of(wrapper)),
+            Origin::Given(_) => error,
+        }
     }
 
     fn try_module(&self) -> Result<Outcome> {
@@ -83,12 +92,18 @@ impl Library {
         if let Some((_, module)) = modules.iter().find(|(known, _)| std::ptr::eq(*known, device)) {
             return Ok(module.clone());
         }
-        let twin = modules.iter().find_map(|(_, loaded)| Some(Arc::clone(&loaded.as_ref().ok()?.module)));
-        let module = match &self.origin {
-            Origin::Given(ptx) => device.load_ptx(ptx, twin),
-            Origin::Registered(wrapper) => image::at(&format!("{}[ptx]", owner_of(*wrapper)), *wrapper)?
-                .and_then(|ptx| device.load_ptx(&ptx, twin)),
+        let architecture = architecture::of(device);
+        let (ptx, reread) = match self.origin {
+            Origin::Given(ref ptx) => (Ok(ptx.clone()), None),
+            Origin::Registered(wrapper) => {
+                // Kernels are looked up through the library, which the program unregisters before the image goes.
+                let name = format!("{}[ptx]", owner_of(wrapper));
+                let read = move || Readable::now().image(&name, wrapper)?.into_ptx(architecture);
+                (read(), Some(Box::new(read) as Reread))
+            }
         };
+        let twin = modules.iter().find_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.module));
+        let module = ptx.and_then(|ptx| device.load_ptx(ptx, architecture, Provenance { twin, reread }));
         let loaded = module.map(|module| Loaded::new(module, None));
         modules.push((device, loaded.clone()));
         Ok(loaded)
@@ -111,13 +126,22 @@ pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
     if let Some((_, kernel)) = entry.first.get().filter(|(first, _)| std::ptr::eq(*first, device)) {
         return Ok(Arc::clone(kernel));
     }
-    let kernel = entry.library.module()?.kernel(&entry.name).map_err(|error| match error {
-        // It was registered, so it is in an object file that was linked without its PTX.
-        Error::NotFound(_) => Error::NoPtx,
-        error => error,
+    let Entry { library, name, .. } = &*entry;
+    let kernel = library.try_module()?.and_then(|module| module.kernel(name)).map_err(|error| {
+        // If it was registered and is not found, it is in an object file that was linked without its PTX.
+        let error = if matches!(error, Error::NotFound(_)) { Error::NoPtx } else { error };
+        library.explain(error, Some(name))
     })?;
     entry.first.get_or_init(|| (device, Arc::clone(&kernel)));
     Ok(kernel)
+}
+
+/// The address of nvcc's wrapper for all code that the program has registered so far.
+pub fn registered_wrappers() -> impl Iterator<Item = usize> {
+    LIBRARIES.values().into_iter().filter_map(|library| match library.origin {
+        Origin::Registered(wrapper) => Some(wrapper),
+        Origin::Given(_) => None,
+    })
 }
 
 /// On the current device.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use ptxrun_runtime::Error;
-use ptxrun_runtime::loading::Ptx;
+use ptxrun_runtime::loading::{Image, Ptx};
 
 use super::image::{self, Readable};
 use super::options::{JitOptions, Keys, Values};
+use crate::architecture;
 use crate::call::{Call, Out, Text, require};
 use crate::handles::{Handle, Handles};
 use crate::status::{Result, Status};
@@ -37,7 +38,9 @@ fn add(
     if kind == INPUT_NVVM {
         return Err(call.not_implemented("LTO IR"));
     }
-    let input = read()?.and_then(|input| input.check_syntax().map(|()| input));
+    let input = read()?;
+    let device = architecture::of(call.device()?);
+    let input = input.and_then(|input| input.check_target(device).and(input.check_syntax()).map(|()| input));
     let mut link = link.lock();
     let input = link.options.conclude(input)?;
     link.inputs.append(input);
@@ -48,7 +51,7 @@ export! {
     fn cuLinkCreate | cuLinkCreate_v2(call, count: u32, keys: Keys, values: Values, link: Out<Handle>) {
         call.device()?;
         let options = JitOptions::new(call, count, keys, values)?;
-        let state = Link { options, inputs: Ptx::empty("linked module"), outputs: Vec::new() };
+        let state = Link { options, inputs: Ptx::compiled("linked module", Vec::new()), outputs: Vec::new() };
         link.set_with(|| Ok(LINKS.add(Arc::new(Mutex::new(state)))))
     }
 
@@ -62,7 +65,8 @@ export! {
             let image = memory.bytes(data, bytes).map_err(|_| Status::INVALID_VALUE)?;
             let text = std::ffi::CStr::from_bytes_until_nul(image).ok().filter(|_| kind == INPUT_PTX);
             let image = text.map_or(image, |text| text.to_bytes());
-            Ok(Ptx::read(name.get().unwrap_or("input"), image, call.device()?.properties().architecture))
+            let name = name.get().unwrap_or("input");
+            image::ptx_of(name, Image::read(name, image))
         })
     }
 

@@ -8,7 +8,7 @@ mod jumps;
 mod kernels;
 pub mod library;
 mod link;
-mod object;
+pub mod object;
 pub mod options;
 pub mod sanitizers;
 mod static_runtime;

@@ -34,7 +34,8 @@ impl Object {
         all
     }
 
-    fn visit_until(mut visitor: &mut dyn FnMut(Self) -> bool) {
+    /// Passes each object to the visitor until that says true. No object is unloaded meanwhile.
+    pub fn visit_until(mut visitor: &mut dyn FnMut(Self) -> bool) {
         extern "C" fn visit(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
             // SAFETY: the loader passes an object's description, and the visitor that we gave it.
             unsafe { (*visitor.cast::<&mut dyn FnMut(Object) -> bool>())(Object(*info)).into() }

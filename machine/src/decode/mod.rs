@@ -33,6 +33,7 @@ use ptx_parser::{self as ptx, Module, Span};
 pub use self::evaluate::evaluate;
 pub use self::layout::{Addresses, DeviceVariable, FUNCTION_SPACING, Layout, initial_bytes};
 pub use self::locate::{Location, SourcePosition, locate};
+pub use self::reach::CallGraph;
 pub use self::signature::{Parameter, Signature, signature};
 pub use self::storage::MAX_STACK_BYTES;
 use crate::program::{FRAME_ALIGNMENT, Function, Program};
@@ -60,7 +61,7 @@ pub fn reached(
     module: &Module,
     kernel: ptx::FunctionId,
 ) -> Result<(Vec<ptx::FunctionId>, BTreeSet<ptx::VariableId>), DecodeError> {
-    reach::Reach::new(module, kernel).map(|reach| (reach.functions, reach.variables))
+    reach::Reach::new(module, &CallGraph::new(module), kernel).map(|reach| (reach.functions, reach.variables))
 }
 
 /// Decodes a kernel and every function that it can call.
@@ -69,7 +70,7 @@ pub fn program(
     kernel: ptx::FunctionId,
     addresses: &Addresses,
 ) -> Result<Program, DecodeError> {
-    program_with_room(module, kernel, addresses, Room::default())
+    program_with_room(module, &CallGraph::new(module), kernel, addresses, Room::default())
 }
 
 /// It changes addresses, and the place of no instruction.
@@ -83,11 +84,12 @@ pub struct Room {
 
 pub fn program_with_room(
     module: &Module,
+    graph: &CallGraph,
     kernel: ptx::FunctionId,
     addresses: &Addresses,
     Room { stack_limit, shared_gap }: Room,
 ) -> Result<Program, DecodeError> {
-    let reach = reach::Reach::new(module, kernel)?;
+    let reach = reach::Reach::new(module, graph, kernel)?;
     let context = Context {
         module,
         symbols: layout::Symbols::new(module, addresses),

@@ -5,6 +5,7 @@
 //! that this kernel reaches names it.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use ptx_parser::{
     Function, FunctionId, LabelKind, Module, Opcode, Operand, Prototype, Special, StatementKind, Symbol,
@@ -32,23 +33,43 @@ pub struct Reach {
     pub numbers: FxHashMap<FunctionId, program::FunctionId>,
     pub variables: BTreeSet<VariableId>,
     pub reads_reserved_shared: bool,
+    /// Whether any of the functions has a `mapa`.
+    pub maps_shared: bool,
     /// The functions that a pointer may lead to.
     pub pointed_to: FxHashSet<FunctionId>,
     by_shape: FxHashMap<Shape, Vec<FunctionId>>,
 }
 
+/// What is known of one module's functions. Its kernels may share this, so that each body is read only once.
+pub struct CallGraph {
+    uses: Vec<OnceLock<Uses>>,
+    survey: OnceLock<Survey>,
+}
+
+impl CallGraph {
+    pub fn new(module: &Module) -> Self {
+        Self { uses: module.functions.iter().map(|_| OnceLock::new()).collect(), survey: OnceLock::new() }
+    }
+
+    fn uses(&self, module: &Module, function: usize) -> &Uses {
+        self.uses[function].get_or_init(|| Uses::of(module, &module.functions[function]))
+    }
+}
+
 /// What one function's body names.
 #[derive(Default)]
-struct Uses<'a> {
+struct Uses {
     callees: Vec<FunctionId>,
     symbols: Vec<Symbol>,
-    prototypes: Vec<&'a Prototype>,
+    /// The shape of each call through a pointer.
+    indirect_calls: Vec<Shape>,
+    maps_shared: bool,
     reads_reserved_shared: bool,
     has_unknown_instruction: bool,
 }
 
-impl<'a> Uses<'a> {
-    fn of(module: &Module, function: &'a Function) -> Self {
+impl Uses {
+    fn of(module: &Module, function: &Function) -> Self {
         let mut uses = Self::default();
         let Some(body) = &function.body else { return uses };
         for statement in &body.statements {
@@ -63,7 +84,10 @@ impl<'a> Uses<'a> {
                         uses.symbols.push(symbol);
                     }
                 }
-                StatementKind::Instruction(instruction) => uses.note(&instruction.operands),
+                StatementKind::Instruction(instruction) => {
+                    uses.maps_shared |= instruction.mnemonic.opcode() == Opcode::Mapa;
+                    uses.note(&instruction.operands);
+                }
                 StatementKind::Unknown(unknown) => {
                     uses.has_unknown_instruction = true;
                     uses.note(&unknown.mentions);
@@ -73,7 +97,7 @@ impl<'a> Uses<'a> {
         }
         for label in &body.labels {
             match &label.kind {
-                LabelKind::CallPrototype(prototype) => uses.prototypes.push(prototype),
+                LabelKind::CallPrototype(prototype) => uses.indirect_calls.push(shape(module, prototype)),
                 LabelKind::CallTargets(targets) => {
                     uses.callees.extend(targets.iter().map(|&id| module.aliasee(id)));
                     uses.symbols.extend(targets.iter().map(|&id| Symbol::Function(id)));
@@ -106,17 +130,17 @@ struct Survey {
 }
 
 impl Survey {
-    fn of(module: &Module) -> Self {
+    fn of(module: &Module, graph: &CallGraph) -> Self {
         let mut symbols: Vec<_> = module.variables.iter().flat_map(Variable::initial_symbols).collect();
         let mut callers = vec![Vec::new(); module.functions.len()];
         let mut failing = Vec::new();
         for (at, function) in module.functions.iter().enumerate() {
-            let uses = Uses::of(module, function);
+            let uses = graph.uses(module, at);
             if uses.has_unknown_instruction || (function.body.is_none() && service(function).is_none()) {
                 failing.push(at);
             }
             uses.callees.iter().for_each(|callee| callers[callee.0 as usize].push(at));
-            symbols.extend(uses.symbols);
+            symbols.extend(&uses.symbols);
         }
         let mut cannot_run = vec![false; module.functions.len()];
         while let Some(at) = failing.pop() {
@@ -136,23 +160,24 @@ impl Survey {
 }
 
 impl Reach {
-    pub fn new(module: &Module, kernel: FunctionId) -> Result<Self, DecodeError> {
+    pub fn new(module: &Module, graph: &CallGraph, kernel: FunctionId) -> Result<Self, DecodeError> {
         let mut reach = Self::default();
-        let mut survey = None;
         reach.add_target(module, kernel)?;
         let mut visited = 0;
         while let Some(&id) = reach.functions.get(visited) {
             visited += 1;
-            let mut uses = Uses::of(module, &module[id]);
+            let uses = graph.uses(module, id.0 as usize);
+            reach.maps_shared |= uses.maps_shared;
             reach.reads_reserved_shared |= uses.reads_reserved_shared;
             // The call itself reports a callee that has no body.
             for &callee in uses.callees.iter().filter(|&&callee| module[callee].body.is_some()) {
                 reach.add_target(module, callee)?;
             }
-            while let Some(symbol) = uses.symbols.pop() {
+            let mut symbols = uses.symbols.clone();
+            while let Some(symbol) = symbols.pop() {
                 match symbol {
                     Symbol::Variable(id) if reach.variables.insert(id) => {
-                        uses.symbols.extend(module[id].initial_symbols())
+                        symbols.extend(module[id].initial_symbols())
                     }
                     Symbol::Function(id) if !module[id].is_kernel => {
                         let id = module.aliasee(id);
@@ -165,27 +190,24 @@ impl Reach {
                     _ => {}
                 }
             }
-            for prototype in uses.prototypes {
-                reach.add_shape(
-                    module,
-                    shape(module, prototype),
-                    survey.get_or_insert_with(|| Survey::of(module)),
-                )?;
+            for shape in &uses.indirect_calls {
+                reach.add_shape(module, shape, graph.survey.get_or_init(|| Survey::of(module, graph)))?;
             }
         }
         Ok(reach)
     }
 
-    fn add_shape(&mut self, module: &Module, shape: Shape, survey: &mut Survey) -> Result<(), DecodeError> {
-        let Some(targets) = survey.by_shape.remove(&shape) else { return Ok(()) };
-        for &id in &targets {
+    fn add_shape(&mut self, module: &Module, shape: &Shape, survey: &Survey) -> Result<(), DecodeError> {
+        let is_new = !self.by_shape.contains_key(shape);
+        let Some(targets) = survey.by_shape.get(shape).filter(|_| is_new) else { return Ok(()) };
+        for &id in targets {
             let can_run = !survey.cannot_run[id.0 as usize] && module[id].body.is_some();
             if can_run || self.pointed_to.contains(&id) {
                 self.pointed_to.insert(id);
                 self.add_target(module, id)?;
             }
         }
-        self.by_shape.insert(shape, targets);
+        self.by_shape.insert(shape.clone(), targets.clone());
         Ok(())
     }
 

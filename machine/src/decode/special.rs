@@ -7,7 +7,6 @@ use super::storage::RESERVED_SHARED_BYTES;
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
 use crate::program::{Operand, Operation, Special};
 
-const WARPS_PER_MULTIPROCESSOR: u32 = 64;
 const SHARED_ALLOCATION_UNIT: u64 = 128;
 
 impl Decoder<'_> {
@@ -23,7 +22,7 @@ impl Decoder<'_> {
             {
                 return constant(0);
             }
-            NWarpId => return constant(WARPS_PER_MULTIPROCESSOR),
+            NWarpId => Special::MultiprocessorWarps,
             ReservedSharedBegin => return constant(reserved),
             ReservedShared => return constant(reserved + u32::from(number) * RESERVED_SHARED_BYTES / 2),
             ReservedSharedEnd | ReservedSharedCap => return constant(reserved + RESERVED_SHARED_BYTES),

@@ -1,6 +1,6 @@
 //! Where variables lie in shared memory, and how much stack a thread needs.
 
-use ptx_parser::{Linkage, Module, Opcode, StateSpace, StatementKind, Variable, VariableId};
+use ptx_parser::{Linkage, Module, StateSpace, Variable, VariableId};
 use rustc_hash::FxHashMap;
 
 use super::DecodeError;
@@ -76,12 +76,7 @@ impl SharedMemory {
             packer.reserve(&module[id].name, 0, module[id].align().max(16)).map_err(at(module[id].span))?;
         }
         offsets.extend(dynamic.into_iter().map(|id| (id, packer.bytes)));
-        let mut statements =
-            reach.functions.iter().flat_map(|&id| &module[id].body).flat_map(|body| &body.statements);
-        let is_mapped = statements.any(|statement| {
-            matches!(&statement.kind, StatementKind::Instruction(it) if it.mnemonic.opcode() == Opcode::Mapa)
-        });
-        Ok(Self { offsets, reserved, static_bytes: packer.bytes, is_mapped })
+        Ok(Self { offsets, reserved, static_bytes: packer.bytes, is_mapped: reach.maps_shared })
     }
 }
 

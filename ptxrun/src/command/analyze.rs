@@ -45,7 +45,11 @@ enum Format {
 pub fn run(options: Analyze) -> Result<()> {
     let mut hooks = Hooks::default();
     let trace = options.trace.options().start(COMPILER_PASSES, &mut hooks)?;
-    let file = Input::open(&options.file, options.gpu.device)?.code(options.gpu.device)?;
+    let input = Input::open(&options.file, options.gpu.device)?;
+    let file = match options.kernel.as_deref() {
+        None => input.code(options.gpu.device)?,
+        wanted => input.kernel_index(options.gpu.device)?.code_of(wanted)?,
+    };
     let chosen = match options.kernel.as_deref() {
         None if file.kernels().next().is_some() => file.kernels().collect(),
         name => file.find_kernel(name)?,

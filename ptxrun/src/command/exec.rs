@@ -34,7 +34,7 @@ pub fn run(
     arguments: &[OsString],
 ) -> Result<()> {
     if nvcc::is_source(program.as_ref()) {
-        let object = Object::compile(program.as_ref(), options.architecture)?;
+        let object = Object::compile(program.as_ref(), options.device)?;
         return run_source(options, trace, capture, object, arguments);
     }
     let error = capture.add_to(traced(options, trace, program, arguments)?)?.exec();

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use ptxrun_capture::{Capture, is_capture};
 use ptxrun_passes::extract;
-use ptxrun_runtime::{CodeFile, plain_name};
+use ptxrun_runtime::{KernelIndex, plain_name};
 
 use super::input::Input;
 use super::options::DeviceFlag;
@@ -32,21 +32,21 @@ pub fn run(Extract { file, kernel, output, gpu }: Extract) -> Result<()> {
     if is_capture(input.bytes()) {
         input = Input::new(input.name.clone(), Capture::read(&input.name, input.bytes())?.ptx.into());
     }
-    let file = input.code(gpu.device)?;
+    let index = input.kernel_index(gpu.device)?;
     if kernel.is_none() && output.is_none() {
-        return list(&file);
+        return list(&index);
     }
-    let definitions = file.find_kernel(kernel.as_deref())?;
-    let (module, id) = definitions[0];
-    let extracted = extract(&module.parsed, id);
+    let name = index.choose(kernel.as_deref())?;
+    let definitions = index.names().filter(|&other| other == name).count();
+    let module = index.definitions(name).next().expect("the name is from the index")?;
+    let extracted = extract(&module.parsed, module.parsed.kernel(name).expect("the module defines it"));
     output::write(output.as_deref(), &extracted.module.to_string())?;
 
     let mut notes: Vec<_> =
         extracted.bodiless.iter().map(|name| format!("{} has no body", described(name))).collect();
-    if definitions.len() > 1 {
+    if definitions > 1 {
         notes.push(format!(
-            "{} modules define this kernel; it is taken from {}",
-            definitions.len(),
+            "{definitions} modules define this kernel; it is taken from {}",
             module.source.name
         ));
     }
@@ -56,10 +56,9 @@ pub fn run(Extract { file, kernel, output, gpu }: Extract) -> Result<()> {
     Ok(())
 }
 
-fn list(file: &CodeFile) -> Result<()> {
+fn list(index: &KernelIndex) -> Result<()> {
     let mut seen = HashSet::new();
-    let mut names =
-        file.kernels().map(|(module, id)| &module.parsed[id].name).filter(|&name| seen.insert(name));
+    let mut names = index.names().filter(|&name| seen.insert(name));
     print(|output| names.try_for_each(|name| writeln!(output, "{}", described(name))))
 }
 

@@ -4,9 +4,10 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use ptxrun_capture::{Capture, Replay, is_capture};
+use ptxrun_runtime::loading::Image;
 use ptxrun_runtime::{
-    COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options, Stream, TraceOptions,
-    plain_name, show_on_standard_streams,
+    COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options, Provenance, Stream,
+    TraceOptions, plain_name, show_on_standard_streams,
 };
 
 use super::argument::Argument;
@@ -17,14 +18,13 @@ use super::output::unfinished_file;
 use super::{Failure, Result, cannot, exec, print, progress};
 
 pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
-    let input =
-        match nvcc::is_source(path).then(|| Object::compile(path, options.architecture)).transpose()? {
-            Some(object) if object.is_program() && launch.words().is_empty() => {
-                return exec::run_source(&options, trace, Default::default(), object, &[]);
-            }
-            Some(object) => object.ptx()?,
-            None => Input::open(path, options.architecture)?,
-        };
+    let input = match nvcc::is_source(path).then(|| Object::compile(path, options.device)).transpose()? {
+        Some(object) if object.is_program() && launch.words().is_empty() => {
+            return exec::run_source(&options, trace, Default::default(), object, &[]);
+        }
+        Some(object) => object.ptx()?,
+        None => Input::open(path, options.device)?,
+    };
     if is_capture(input.bytes()) {
         replay(&input, &launch, options, trace)
     } else {
@@ -56,8 +56,12 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
     let device =
         Device::with_tool(options, show(!launch.save.is_empty()), ptxrun_tools::from_environment()?, None)?;
     let trace = trace.start(COMPILER_PASSES, &mut device.hooks())?;
-    let module = device.load(&input.name, input.bytes())?;
-    let launch = launch.or(Launch::from_comments(&input.name, &module.source().text)?);
+    let image = Image::read(&input.name, input.bytes())?;
+    let architecture = image.device(options.device);
+    let ptx = image.into_ptx(architecture)?;
+    let commented = Launch::from_comments(&input.name, ptx.texts().first().map_or("", String::as_str));
+    let module = device.load_ptx(ptx, architecture, Provenance::default())?;
+    let launch = launch.or(commented?);
     let kernel = module.find_kernel(launch.kernel.as_deref())?;
     kernel.allow_all()?;
 

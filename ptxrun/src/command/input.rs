@@ -4,11 +4,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ptxrun_runtime::loading::{HostFile, MAX_PTX_BYTES, check_size};
-use ptxrun_runtime::{Architecture, CodeFile};
+use ptxrun_runtime::loading::HostFile;
+use ptxrun_runtime::{CodeFile, DeviceChoice, KernelIndex};
 
 use super::nvcc::{self, Object};
-use super::{Result, cannot};
+use super::{Failure, Result, cannot};
+
+/// A pipe may never end, and all of it must be held in memory.
+const MAX_PIPED_BYTES: usize = 128 << 20;
 
 pub struct Input {
     /// What messages call it.
@@ -28,7 +31,7 @@ pub fn is_standard_input(path: &Path) -> bool {
 
 impl Input {
     /// CUDA source gives its PTX for this device.
-    pub fn open(path: &Path, device: Architecture) -> Result<Self> {
+    pub fn open(path: &Path, device: DeviceChoice) -> Result<Self> {
         let name = path.to_string_lossy().into_owned();
         let unreadable = cannot(format!("read {name}"));
         if is_standard_input(path) {
@@ -49,10 +52,15 @@ impl Input {
     fn read(name: String, stream: impl Read) -> Result<Self> {
         let mut bytes = Vec::new();
         stream
-            .take(MAX_PTX_BYTES as u64 + 1)
+            .take(MAX_PIPED_BYTES as u64 + 1)
             .read_to_end(&mut bytes)
             .map_err(cannot(format!("read {name}")))?;
-        check_size(&name, bytes.len())?;
+        if bytes.len() > MAX_PIPED_BYTES {
+            let limit = MAX_PIPED_BYTES >> 20;
+            return Err(Failure::Input(format!(
+                "{name} holds more than {limit} MiB, which is the limit for a pipe. Save it as a file"
+            )));
+        }
         Ok(Self::new(name, bytes))
     }
 
@@ -63,8 +71,12 @@ impl Input {
         }
     }
 
-    pub fn code(&self, device: Architecture) -> Result<CodeFile> {
-        Ok(CodeFile::read(&self.name, self.bytes(), device.number())?)
+    pub fn code(&self, device: DeviceChoice) -> Result<CodeFile> {
+        Ok(CodeFile::read(&self.name, self.bytes(), device)?)
+    }
+
+    pub fn kernel_index(&self, device: DeviceChoice) -> Result<KernelIndex<'_>> {
+        Ok(KernelIndex::read(&self.name, self.bytes(), device)?)
     }
 
     /// Makes it a file in this folder, which another process can read again and again.

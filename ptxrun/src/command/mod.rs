@@ -181,7 +181,7 @@ fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
         Some(Command::Profile(arguments)) => profile::run(arguments),
         Some(Command::Dap) => debug::serve_editor(),
         Some(Command::Doctor { program, gpu }) => {
-            doctor::run(Options { architecture: gpu.device, ..Options::default() }, &program)
+            doctor::run(Options { device: gpu.device, ..Options::default() }, &program)
         }
         Some(Command::Analyze(arguments)) => analyze::run(arguments),
         Some(Command::Opt(arguments)) => opt::run(arguments),

@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use ptxrun_runtime::Architecture;
-use ptxrun_runtime::loading::{HostFile, Ptx};
+use ptxrun_runtime::loading::{HostFile, Image};
+use ptxrun_runtime::{Architecture, DeviceChoice};
 use tempfile::TempDir;
 
 use super::input::Input;
@@ -30,10 +30,8 @@ const SHELL_SIGNS: [char; 4] = ['$', '`', '"', '\\'];
 
 fn nvcc(device: Architecture) -> Command {
     let mut command = Command::new("nvcc");
-    let target = match device {
-        Architecture::Sm80 => "compute_80",
-        Architecture::Sm90 => "compute_90a",
-    };
+    // Of the targets with instructions of their own, only sm_90a is implemented.
+    let target = format!("compute_{}{}", device.number, if device.number == 90 { "a" } else { "" });
     command
         .arg(format!("-gencode=arch={target},code={target}"))
         .stdin(Stdio::null())
@@ -54,7 +52,8 @@ fn run(command: &mut Command, source: &Path) -> Result<()> {
 }
 
 impl Object {
-    pub fn compile(source: &Path, device: Architecture) -> Result<Self> {
+    pub fn compile(source: &Path, device: DeviceChoice) -> Result<Self> {
+        let device = device.or_else(|| Architecture::BASELINE);
         let unreadable = || cannot(format!("read {}", source.display()));
         let text = ptxrun_observe::read_text(source).map_err(unreadable())?;
         let path = source.canonicalize().map_err(unreadable())?;
@@ -78,7 +77,7 @@ impl Object {
     /// With the source's launch.
     pub fn ptx(&self) -> Result<Input> {
         let name = self.source.to_string_lossy();
-        let ptx = Ptx::read(&name, self.file.bytes(), self.device.number())?.to_text()?;
+        let ptx = Image::read(&name, self.file.bytes())?.into_ptx(self.device)?.to_text()?;
         Ok(Input::new(format!("{name}[ptx]"), (launch::comment_lines(&self.text) + &ptx).into()))
     }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ptxrun_runtime::{
-    Architecture, Backend, Choice, Engine, Options, Schedule, Specialise, Timeout, parse_switch,
+    Backend, Choice, DeviceChoice, Engine, Options, Schedule, Specialise, Timeout, parse_switch,
 };
 
 /// Lets the help and the shell's completion list the values.
@@ -15,9 +15,10 @@ fn choice<T: Choice + Clone + Send + Sync + 'static>() -> impl TypedValueParser<
 
 #[derive(Args, Clone, Copy)]
 pub struct DeviceFlag {
-    /// The GPU that the device reports, and whose PTX is taken from a fatbin
-    #[arg(long, env = "PTXRUN_DEVICE", default_value_t, value_parser = choice::<Architecture>())]
-    pub device: Architecture,
+    /// The GPU that the device reports, and whose PTX is taken from a fatbin. `auto` is the oldest from sm_80 up
+    /// that can run the PTX
+    #[arg(long, env = "PTXRUN_DEVICE", default_value_t, value_parser = choice::<DeviceChoice>())]
+    pub device: DeviceChoice,
 }
 
 /// Those that hold under a tool too.
@@ -83,7 +84,7 @@ impl MachineFlags {
     /// Those that differ from their defaults.
     pub fn words(self) -> Vec<String> {
         let device =
-            (self.gpu.device != Architecture::default()).then(|| format!("--device={}", self.gpu.device));
+            (self.gpu.device != DeviceChoice::default()).then(|| format!("--device={}", self.gpu.device));
         let devices = self.devices.map(|devices| format!("--devices={devices}"));
         let schedule = self.seed_of_run(0).map(|seed| ["--schedule=random".into(), format!("--seed={seed}")]);
         device.into_iter().chain(devices).chain(schedule.into_iter().flatten()).collect()
@@ -91,7 +92,7 @@ impl MachineFlags {
 
     pub fn options(self) -> Options {
         let Self { gpu: DeviceFlag { device }, devices, schedule, seed } = self;
-        Options { architecture: device, devices, schedule, seed, ..Options::default() }
+        Options { device, devices, schedule, seed, ..Options::default() }
     }
 }
 

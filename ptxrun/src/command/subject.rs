@@ -54,7 +54,7 @@ impl StandIn {
 impl Subject {
     /// Comes before any other use.
     pub fn prepare(mut self) -> Result<Self> {
-        let device = self.machine.options().architecture;
+        let device = self.machine.options().device;
         let stand_in = match (&self.file, self.program.first().map(Path::new)) {
             (_, Some(program)) if nvcc::is_source(program) => {
                 StandIn::program(Object::compile(program, device)?)?

@@ -47,16 +47,16 @@ fn a_module_beyond_a_limit() {
 fn a_file_beyond_the_limit() {
     let sandbox = Sandbox::new().with("k", module(""));
     std::fs::File::options().write(true).open(sandbox.0.path().join("k")).unwrap().set_len(20 << 30).unwrap();
-    refuses(&sandbox, "more than 128 MiB");
+    refuses(&sandbox, "more than 1024 MiB");
 }
 
 #[test]
 fn fatbins_that_decompress_beyond_the_limit() {
     let mut entry = [0; 64];
     (entry[0], entry[4], entry[28], entry[41]) = (1, 64, 80, 0x20);
-    entry[56..].copy_from_slice(&(100u64 << 20).to_le_bytes());
+    entry[56..].copy_from_slice(&(600u64 << 20).to_le_bytes());
     let fatbin = [&0xBA55_ED50_u32.to_le_bytes()[..], &[1, 0, 16, 0], &64u64.to_le_bytes(), &entry].concat();
-    refuses(&Sandbox::new().with("k", fatbin.repeat(2)), "more than 128 MiB");
+    refuses(&Sandbox::new().with("k", fatbin.repeat(2)), "more than 1024 MiB");
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Kernel {
     /// Sets the most dynamic shared memory that a launch may ask for.
     pub fn allow_dynamic_shared(&self, bytes: u64) -> Result<()> {
         let fixed = self.program()?.static_shared_bytes;
-        let limit = self.module.properties.max_shared_bytes();
+        let limit = self.module.architecture().max_shared_bytes();
         if bytes.saturating_add(fixed.into()) > limit.into() {
             return Err(Error::InvalidValue(format!(
                 "{fixed} bytes of static and {bytes} of dynamic shared memory exceed the device's {limit}"
@@ -72,7 +72,7 @@ impl Kernel {
     pub(crate) fn max_dynamic_shared(&self, large: Option<bool>) -> Result<u32> {
         let (fixed, attributes) = (self.program()?.static_shared_bytes, *self.attributes());
         Ok(match (large.or(attributes.large_shared), attributes.dynamic_shared_bytes) {
-            (Some(true), _) => self.module.properties.max_shared_bytes().saturating_sub(fixed),
+            (Some(true), _) => self.module.architecture().max_shared_bytes().saturating_sub(fixed),
             (None, Some(allowed)) => allowed,
             _ => Properties::DEFAULT_SHARED_BYTES.saturating_sub(fixed),
         })

@@ -58,7 +58,7 @@ impl Kernel {
             return Ok(0);
         }
         let shared_bytes = u64::from(self.program()?.static_shared_bytes) + dynamic_shared_bytes;
-        Ok(self.module.properties.occupancy(threads, shared_bytes))
+        Ok(self.module.architecture().occupancy(threads, shared_bytes))
     }
 
     /// The most blocks that a cluster of this launch may have.
@@ -98,7 +98,7 @@ impl Kernel {
                 "has {fixed} bytes of static shared memory and room for {limit} more, not {dynamic_shared_bytes}"
             ));
         }
-        let resident_blocks = u64::from(each) * u64::from(self.module.properties.multiprocessors);
+        let resident_blocks = u64::from(each) * u64::from(self.module.placement.properties.multiprocessors);
         if configuration.cooperative && grid.volume() > resident_blocks {
             return Err(Error::CooperativeLaunchTooLarge(format!(
                 "a cooperative launch can have {resident_blocks} blocks of this size, not {}",
@@ -123,7 +123,7 @@ impl Kernel {
         }
     }
 
-    pub(super) fn says(&self, predicate: &str) -> String {
+    pub(crate) fn says(&self, predicate: &str) -> String {
         format!("kernel {} {predicate}", plain_name(self.name()))
     }
 }

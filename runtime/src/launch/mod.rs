@@ -8,6 +8,7 @@ pub(crate) mod log;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ptxrun_machine::WARP_SIZE;
 pub use ptxrun_machine::asynchronous::tensor_map;
 use ptxrun_machine::launch::Launch;
 
@@ -45,6 +46,7 @@ impl Device {
         let block_memory = (program.block_memory_bytes)
             .map(|bytes| GridWorkspace::of_size(&self.memory, grid.volume().saturating_mul(bytes.into())))
             .transpose()?;
+        let architecture = kernel.module.architecture();
         let launch = Launch {
             grid,
             block,
@@ -60,7 +62,8 @@ impl Device {
             next_cluster: (program.cancels_clusters && !configuration.cooperative).then(Arc::default),
             grid_id: self.next_grid.fetch_add(1, Relaxed),
             multiprocessors: self.properties.multiprocessors,
-            architecture: self.properties.architecture,
+            multiprocessor_warps: architecture.threads_per_multiprocessor / WARP_SIZE as u32,
+            architecture: architecture.number,
             seed: self.options.schedule_seed(),
             alarm: self.watchdog.as_ref().map(|_| Arc::default()),
         };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
@@ -71,6 +72,13 @@ impl HostFile {
     pub fn functions_after(&self, start: &str) -> io::Result<BTreeSet<String>> {
         let elf = self.elf()?;
         Ok(elf.symbols().filter_map(|symbol| Some(symbol.name().ok()?.strip_prefix(start)?.into())).collect())
+    }
+
+    /// The addresses that a section takes, before the file is relocated.
+    pub fn section_addresses(&self, name: &str) -> Option<Range<u64>> {
+        let elf = self.elf().ok()?;
+        let section = elf.section_by_name(name)?;
+        Some(section.address()..section.address().checked_add(section.size())?)
     }
 
     /// The bytes that the loader puts at this address, before it relocates them.

@@ -1,7 +1,9 @@
 //! From images to modules: choosing, recovering and linking PTX.
 
 pub mod cubin;
+mod demands;
 mod host_file;
+mod image;
 mod line_table;
 mod obstacle;
 mod ptx;
@@ -9,8 +11,12 @@ mod source_lines;
 mod static_runtime;
 mod text;
 
+pub use demands::Demands;
 pub use host_file::HostFile;
+pub use image::Image;
+pub(crate) use image::{Contents, unpack};
 pub use obstacle::Obstacle;
+pub(crate) use ptx::LinkInput;
 pub use ptx::Ptx;
 pub use static_runtime::{Releases, RuntimeFunction, StaticRuntime, imports_like_the_runtime};
-pub use text::{MAX_PTX_BYTES, check_size};
+pub use text::MAX_PTX_BYTES;

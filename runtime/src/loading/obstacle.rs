@@ -31,9 +31,10 @@ pub enum Obstacle {
 }
 
 /// How the names of their files start.
-const CLOSED_LIBRARIES: [&str; 11] = [
+const CLOSED_LIBRARIES: [&str; 12] = [
     "libcublas",
     "libcudnn",
+    "libcudss",
     "libcufft",
     "libcufile",
     "libcurand",

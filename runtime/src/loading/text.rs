@@ -2,8 +2,8 @@
 
 use crate::{Error, Result};
 
-/// Of a file, or of all that a binary's entries decompress to.
-pub const MAX_PTX_BYTES: usize = 128 << 20;
+/// Of a file, or of all the entries of a binary that are decompressed together.
+pub const MAX_PTX_BYTES: usize = 1 << 30;
 
 /// How some files start that are easily taken for device code.
 const OTHER_KINDS: [(&[u8], &str); 11] = [

@@ -21,8 +21,11 @@ const ERRORS: [(u32, &str); 3] =
 
 /// The device runtime for these modules, if one calls it. It takes that module's version and target.
 pub fn for_modules(modules: &[String]) -> Option<String> {
-    let is_defined = modules.iter().any(|text| text.contains(super::QUEUE_FUNCTION));
-    let caller = modules.iter().find(|text| !is_defined && MARKS.iter().any(|mark| text.contains(mark)))?;
+    let has = |text: &String, word: &str| memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_some();
+    let caller = modules.iter().find(|text| MARKS.iter().any(|mark| has(text, mark)))?;
+    if modules.iter().any(|text| has(text, super::QUEUE_FUNCTION)) {
+        return None;
+    }
     let directive = |name| caller.lines().map(str::trim).find(|line| line.starts_with(name));
     let mut text =
         format!("{}\n{}\n.address_size 64\n{FUNCTIONS}", directive(".version")?, directive(".target")?);

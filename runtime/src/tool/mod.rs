@@ -36,6 +36,11 @@ pub trait Tool: Send + Sync {
     /// Whether the device must run the emulator, on one thread.
     fn emulates(&self) -> bool;
 
+    /// Whether the tool shows code that a launch does not reach, so that an excerpt of a module will not do.
+    fn needs_whole_modules(&self) -> bool {
+        false
+    }
+
     /// Other kernels run as they would without the tool.
     fn wants(&self, kernel: &Kernel) -> bool;
 
@@ -107,6 +112,10 @@ pub(crate) struct Attachment {
 impl Attachment {
     pub fn new(tool: Box<dyn Tool>) -> Arc<Self> {
         Arc::new(Self { tool, turn: Mutex::new(()), waiting: AtomicUsize::new(0) })
+    }
+
+    pub fn needs_whole_modules(&self) -> bool {
+        self.tool.needs_whole_modules()
     }
 
     pub fn wants(&self, kernel: &Kernel) -> bool {

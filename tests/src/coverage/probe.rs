@@ -121,7 +121,7 @@ impl Findings {
         let mut mnemonics = mnemonics.to_vec();
         let launch = |engine| {
             let mut command = tools::file_command(engine, &file)?;
-            let output = command.args(["--device", "sm_90", "--remarks"]).output()?;
+            let output = command.args(["--remarks"]).output()?;
             let report = String::from_utf8_lossy(&output.stderr).into_owned();
             Ok::<_, Failed>((output.status.code(), report, tools::describe(&command, &output)))
         };

@@ -2,7 +2,9 @@
 
 mod clients;
 mod compilers;
+mod devices;
 mod hosts;
+mod large;
 mod programs;
 mod refusals;
 mod runtimes;
@@ -12,9 +14,15 @@ use libtest_mimic::Trial;
 use crate::workshop::{self, Outcome, Test, Workshop};
 
 pub fn trials() -> Vec<Trial> {
-    workshop::trials(
-        "dropin",
-        &[programs::TESTS, runtimes::TESTS, hosts::TESTS, refusals::TESTS, clients::TESTS, compilers::TESTS]
-            .concat(),
-    )
+    let all = [
+        programs::TESTS,
+        runtimes::TESTS,
+        hosts::TESTS,
+        refusals::TESTS,
+        devices::TESTS,
+        large::TESTS,
+        clients::TESTS,
+        compilers::TESTS,
+    ];
+    workshop::trials("dropin", &all.concat())
 }

@@ -44,7 +44,7 @@ pub fn compare(seed: usize) -> Result<(), Failed> {
     for registers in results.iter().rev().step_by(3) {
         kernel.expect(registers, &Fragment::pack(32, registers.len(), 32, |_, _| 0));
     }
-    let file = kernel.save(&format!("chains-{seed}"))?;
+    let file = kernel.save(&format!("chains-{seed}"), "sm_90")?;
     if tools::first_buffer("jit", &file)? != tools::first_buffer("emulator", &file)? {
         return Err(format!("the engines differ on {}", file.display()).into());
     }

@@ -157,14 +157,15 @@ impl Kernel {
         ));
     }
 
-    /// Gives the path of a PTX file with its launch line.
-    pub fn save(&self, name: &str) -> Result<PathBuf, Failed> {
+    /// Gives the path of a PTX file for this device, with its launch line.
+    pub fn save(&self, name: &str, device: &str) -> Result<PathBuf, Failed> {
         let Self { threads, code, registers, .. } = self;
         let kept = |extension| tools::kept_file("matrices", &format!("{name}.{extension}"));
         let (file, input) = (kept("ptx")?, kept("in.npy")?);
+        let target = if device == "sm_90" { "sm_90a" } else { device };
         let text = format!(
             "// ptxrun: --block {threads} --arg buf:u8:{} --arg '{}'
-            .version 8.7\n.target sm_90a\n.address_size 64
+            .version 8.7\n.target {target}\n.address_size 64
             .shared .align 1024 .b8 tile[{SHARED_BYTES}];
             .entry matrices(.param .u64 out, .param .u64 in) {{
             .reg .pred %p; .reg .b32 %thread, %tile, %done, %near, %word, %b32_<{registers}>;
@@ -182,14 +183,18 @@ impl Kernel {
             &input,
             [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), &self.input].concat(),
         )?;
-        tools::assemble(&format!("{name}.ptx"), &text)?;
+        // The instructions for the other devices are among those for sm_90, and `ptxas` is slow.
+        if device == "sm_90" {
+            tools::assemble(&format!("{name}.ptx"), &text)?;
+        }
         Ok(file)
     }
 
     /// Runs it with each engine and device.
     pub fn check(&self, name: &str, runs: &[[&str; 2]]) -> Result<(), Failed> {
-        let (file, output) = (self.save(name)?, tools::kept_file("matrices", &format!("{name}.out.npy"))?);
+        let output = tools::kept_file("matrices", &format!("{name}.out.npy"))?;
         for [engine, device] in runs {
+            let file = self.save(&format!("{name}-{device}"), device)?;
             let mut command = tools::file_command(engine, &file)?;
             tools::succeed(
                 command.args(["--device", device, "--save"]).arg(format!("0={}", output.display())),

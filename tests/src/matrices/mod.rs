@@ -12,6 +12,7 @@ mod wgmma;
 mod wmma;
 
 use libtest_mimic::Trial;
+use ptx_parser::isa::Level;
 use ptx_parser::{Mnemonic, Opcode};
 
 use kernel::Kernel;
@@ -41,7 +42,10 @@ pub fn trials() -> Vec<Trial> {
     trials.extend(
         (0..4).map(|seed| Trial::test(format!("matrix::chains::{seed}"), move || chains::compare(seed))),
     );
-    for (family, threads, case, mnemonics) in families {
+    let ada = Level { version: (8, 7), architecture: 89, is_specific: false };
+    let needs_hopper = move |mnemonic: &Mnemonic| mnemonic.objection(ada).is_some();
+    for (family, threads, case, mut mnemonics) in families {
+        mnemonics.sort_by_key(needs_hopper);
         for (part, mnemonics) in mnemonics.chunks(CASES_IN_A_KERNEL).map(<[_]>::to_vec).enumerate() {
             trials.push(Trial::test(format!("matrix::{family}::{part}"), move || {
                 let mut kernel = Kernel::new(threads, part);
@@ -49,8 +53,9 @@ pub fn trials() -> Vec<Trial> {
                     kernel.begin(mnemonic.to_string());
                     case(&mut kernel, mnemonic);
                 }
-                let runs = [["emulator", "sm_80"], ["emulator", "sm_90"], ["jit", "sm_90"]];
-                kernel.check(&format!("{family}-{part}"), &runs)
+                let runs = [["emulator", "sm_89"], ["emulator", "sm_90"], ["jit", "sm_90"]];
+                let first = usize::from(mnemonics.iter().any(needs_hopper));
+                kernel.check(&format!("{family}-{part}"), &runs[first..])
             }));
         }
     }

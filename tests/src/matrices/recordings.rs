@@ -8,7 +8,7 @@ use super::kernel::Kernel;
 use super::{mma, wgmma};
 
 pub fn check() -> Result<(), Failed> {
-    let mut kernels = [("sm_80", 32), ("sm_90", 32), ("sm_90", 128)]
+    let mut kernels = [("sm_80", 32), ("sm_89", 32), ("sm_90", 32), ("sm_90", 128), ("sm_100", 32)]
         .map(|(device, threads)| (device, Kernel::new(threads, 0)));
     for record in include_str!("recordings.txt").split("\n\n").skip(1) {
         let mut words = record.split_whitespace();
@@ -35,6 +35,6 @@ pub fn check() -> Result<(), Failed> {
         }
     }
     kernels.iter().try_for_each(|(device, kernel)| {
-        kernel.check(&format!("recordings-{device}-{}", kernel.threads), &[["emulator", device]])
+        kernel.check(&format!("recordings-{}", kernel.threads), &[["emulator", device]])
     })
 }

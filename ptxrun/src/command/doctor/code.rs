@@ -1,0 +1,106 @@
+//! What `doctor` finds in the device code of a program's files.
+
+use std::fmt::Write;
+
+use ptxrun_runtime::loading::{Demands, HostFile, Image};
+use ptxrun_runtime::{Architecture, Device, DeviceChoice, Error, Provenance, Survey, plain_name};
+use rayon::prelude::*;
+
+use super::{Findings, counted};
+
+/// A library with many kernels often has the same fault in thousands.
+const NAMES_SHOWN: usize = 20;
+
+/// What one of a file's modules came to.
+#[derive(Default)]
+struct Verdict {
+    kernels: usize,
+    refused: Vec<(String, Error)>,
+}
+
+/// Examines all the files together, since one device must run them all.
+pub fn examine(device: &Device, files: &[(String, HostFile)], findings: &mut Findings) {
+    let mut demands = Demands::default();
+    let mut with_code = Vec::new();
+    for (name, file) in files {
+        match Image::registered_by(name, file.bytes()) {
+            Ok(images) if images.is_empty() => {}
+            Ok(images) => {
+                images.iter().for_each(|image| demands.add(image));
+                with_code.push((name, images));
+            }
+            Err(error) => findings.problems.push(format!("{name}: {error}")),
+        }
+    }
+    let choice = device.options().device;
+    let architecture = choice.or_else(|| demands.device());
+    if choice == DeviceChoice::Auto && !(with_code.is_empty() && findings.facts.is_empty()) {
+        findings.facts.push(format!("`--device auto` takes {architecture}"));
+    }
+    let survey = Survey::default();
+    let judge_all = |(name, images): (_, Vec<_>)| {
+        let verdicts = images.into_par_iter().map(|image| judge(device, architecture, &survey, image));
+        (name, verdicts.collect())
+    };
+    let all: Vec<(&String, _)> = with_code.into_par_iter().map(judge_all).collect();
+    all.into_iter().for_each(|(name, verdicts)| report(name, verdicts, findings));
+}
+
+fn judge(
+    device: &Device,
+    architecture: Architecture,
+    survey: &Survey,
+    image: Image,
+) -> ptxrun_runtime::Result<Verdict> {
+    let module = device.load_ptx(image.into_ptx(architecture)?, architecture, Provenance::default())?;
+    let refused = survey.refusals(&module)?.into_iter().map(|(name, error)| (plain_name(name), error));
+    Ok(Verdict { kernels: module.kernel_names().count(), refused: refused.collect() })
+}
+
+fn report(file: &str, verdicts: Vec<ptxrun_runtime::Result<Verdict>>, findings: &mut Findings) {
+    let modules = verdicts.len();
+    let mut all = Verdict::default();
+    let mut failures = Vec::new();
+    for verdict in verdicts {
+        match verdict {
+            Ok(verdict) => {
+                all.kernels += verdict.kernels;
+                all.refused.extend(verdict.refused);
+            }
+            Err(error) => failures.push(error.to_string()),
+        }
+    }
+    if all.kernels > all.refused.len() {
+        let kernels = counted(all.kernels - all.refused.len(), "kernel");
+        findings.facts.push(format!("{file} has PTX for {kernels} that ptxrun can run"));
+    }
+    for group in grouped(failures, String::clone) {
+        let share =
+            if modules > 1 { format!(", in {} of its {modules} modules", group.len()) } else { "".into() };
+        findings.problems.push(format!("{file}{share}: {}", group[0]));
+    }
+    for group in grouped(all.refused, |(_, error)| cause(error)) {
+        let mut problem = group[0].1.to_string();
+        if group.len() > 1 {
+            let _ =
+                write!(problem, "\nThe same stops {} of {file}:", counted(group.len() - 1, "more kernel"));
+            group[1..].iter().take(NAMES_SHOWN).for_each(|(name, _)| _ = write!(problem, "\n  {name}"));
+            problem.extend((group.len() - 1 > NAMES_SHOWN).then_some("\n  ..."));
+        }
+        findings.problems.push(problem);
+    }
+}
+
+/// A refusal's title, without the kernel's name.
+fn cause(error: &Error) -> String {
+    let message = error.to_string();
+    let title = message.lines().next().unwrap_or_default();
+    title.split_once(" cannot run: ").map_or(title, |(_, cause)| cause).into()
+}
+
+/// The items with equal keys together, each group in its first order.
+fn grouped<T>(items: Vec<T>, key: impl Fn(&T) -> String) -> impl Iterator<Item = Vec<T>> {
+    let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
+    items.into_iter().for_each(|item| groups.entry(key(&item)).or_default().push(item));
+    groups.into_values()
+}

@@ -1,0 +1,149 @@
+//! Device code as it is shipped, before a target is chosen and anything is unpacked.
+
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSection};
+
+use super::text::{check_size, plain_ptx};
+use super::{Demands, Ptx, cubin};
+use crate::{Architecture, DeviceChoice, Error, Result, fatbin};
+
+const WHOLE_SECTION: &str = ".nv_fatbin";
+const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
+const FATBIN_SECTIONS: [&str; 2] = [WHOLE_SECTION, RELOCATABLE_SECTION];
+/// Only NVIDIA's device runtime calls these, which are private to the driver. ptxrun has its own.
+const DEVICE_RUNTIME_MARK: &str = "__cuda_syscall_cnp";
+
+pub struct Image<'a> {
+    /// What messages call it.
+    pub(crate) name: String,
+    pub(crate) contents: Contents<'a>,
+}
+
+pub(crate) enum Contents<'a> {
+    /// Text, or what a cubin carries, which leaves no target to choose.
+    Ptx(Ptx),
+    Fatbins(Vec<&'a [u8]>),
+}
+
+impl<'a> Image<'a> {
+    /// Reads PTX text, a fatbin, a cubin, or an executable, object file or library that holds fatbins.
+    pub fn read(name: &str, bytes: &'a [u8]) -> Result<Self> {
+        let whole = |ptx| Ok(Self { name: name.into(), contents: Contents::Ptx(ptx) });
+        let sections = if cubin::is_cubin(bytes) {
+            let modules = cubin::ptx(bytes).map_err(|error| error.concerning(first_kernel(bytes), name))?;
+            return whole(Ptx::compiled(name, modules));
+        } else if bytes.starts_with(&fatbin::MAGIC) {
+            Ok(vec![bytes])
+        } else if bytes.starts_with(&object::elf::ELFMAG) {
+            elf_sections(bytes, &FATBIN_SECTIONS)
+        } else if bytes.starts_with(&object::archive::MAGIC) {
+            archive_sections(bytes)
+        } else {
+            return whole(Ptx::plain(name, plain_ptx(name, bytes)?));
+        };
+        let mut containers = containers_in(name, sections)?;
+        if containers.is_empty() {
+            return Err(Error::InvalidValue(format!("{name} holds no fatbin: it has no CUDA kernel")));
+        }
+        // The cubin of the device link step would repeat the PTX of the object files.
+        if containers.iter().any(|container| fatbin::has_ptx_entry(container) == Ok(true)) {
+            containers.retain(|container| fatbin::has_ptx_entry(container) != Ok(false));
+        }
+        Ok(Self::of_fatbins(name, containers))
+    }
+
+    pub fn of_fatbins(name: &str, containers: Vec<&'a [u8]>) -> Self {
+        Self { name: name.into(), contents: Contents::Fatbins(containers) }
+    }
+
+    /// What an executable or a shared library registers: each source file's code, but all that is
+    /// relocatable as one.
+    pub fn registered_by(name: &str, bytes: &'a [u8]) -> Result<Vec<Self>> {
+        let image = |containers| Self::of_fatbins(&format!("{name}[ptx]"), containers);
+        let relocatable = containers_in(name, elf_sections(bytes, &[RELOCATABLE_SECTION]))?;
+        let whole = match object::File::parse(bytes).is_ok_and(|file| file.sections().next().is_none()) {
+            true => fatbin::search(bytes),
+            false => containers_in(name, elf_sections(bytes, &[WHOLE_SECTION]))?,
+        };
+        let mut all = Vec::new();
+        for container in whole {
+            if fatbin::has_ptx_entry(container)? || relocatable.is_empty() && fatbin::has_code(container)? {
+                all.push(image(vec![container]));
+            }
+        }
+        all.extend((!relocatable.is_empty()).then(|| image(relocatable)));
+        Ok(all)
+    }
+
+    /// The device for this image, when it is all the code that there is.
+    pub fn device(&self, choice: DeviceChoice) -> Architecture {
+        choice.or_else(|| {
+            let mut demands = Demands::default();
+            demands.add(self);
+            demands.device()
+        })
+    }
+
+    /// Takes the PTX that this device would run from each fatbin or, if there is none, the nearest.
+    pub fn into_ptx(self, device: Architecture) -> Result<Ptx> {
+        let containers = match self.contents {
+            Contents::Ptx(ptx) => return Ok(ptx),
+            Contents::Fatbins(containers) => containers,
+        };
+        let mut bytes = 0usize;
+        for container in &containers {
+            bytes = bytes.saturating_add(fatbin::best_bytes(container, device)?);
+            check_size(&self.name, bytes)?;
+        }
+        let mut modules = Vec::new();
+        let mut lacks_ptx = containers.is_empty();
+        for container in containers {
+            match unpack(container, device) {
+                // The device link step adds such a container to every executable.
+                Err(Error::NoPtx) => lacks_ptx = true,
+                found => modules.extend(found?),
+            }
+        }
+        // The device runtime alone is an input that adds nothing to a link.
+        if modules.is_empty() && lacks_ptx {
+            Err(Error::NoPtx)
+        } else {
+            Ok(Ptx::compiled(&self.name, modules))
+        }
+    }
+}
+
+/// The modules of a fatbin, without NVIDIA's device runtime.
+pub(crate) fn unpack(container: &[u8], device: Architecture) -> Result<Vec<String>> {
+    let mut modules = fatbin::best_ptx(container, device)?;
+    modules.retain(|text| memchr::memmem::find(text.as_bytes(), DEVICE_RUNTIME_MARK.as_bytes()).is_none());
+    Ok(modules)
+}
+
+/// A cubin has a section of code for each function, named after it.
+fn first_kernel(cubin: &[u8]) -> Option<&str> {
+    let file = object::File::parse(cubin).ok()?;
+    file.sections().find_map(|section| section.name().ok()?.strip_prefix(".text."))
+}
+
+fn containers_in<'a>(name: &str, sections: object::Result<Vec<&'a [u8]>>) -> Result<Vec<&'a [u8]>> {
+    let sections = sections.map_err(|cause| Error::InvalidValue(format!("{name} is damaged: {cause}")))?;
+    Ok(sections.into_iter().map(fatbin::containers).collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn elf_sections<'a>(image: &'a [u8], names: &[&str]) -> object::Result<Vec<&'a [u8]>> {
+    let file = object::File::parse(image)?;
+    let holds_fatbins = |section: &object::Section| section.name().is_ok_and(|name| names.contains(&name));
+    file.sections().filter(holds_fatbins).map(|section| section.data()).collect()
+}
+
+fn archive_sections(image: &[u8]) -> object::Result<Vec<&[u8]>> {
+    let mut sections = Vec::new();
+    for member in ArchiveFile::parse(image)?.members() {
+        let member = member?.data(image)?;
+        if member.starts_with(&object::elf::ELFMAG) {
+            sections.extend(elf_sections(member, &FATBIN_SECTIONS)?);
+        }
+    }
+    Ok(sections)
+}

@@ -1,0 +1,116 @@
+//! Loaded modules: their variables in device memory, and their kernels by name.
+
+mod outlined;
+mod parsed;
+mod survey;
+mod variables;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ptx_parser::FunctionId;
+
+use self::outlined::Outlined;
+pub(crate) use self::outlined::RecentText;
+pub use self::outlined::Reread;
+pub use self::parsed::ParsedModule;
+pub(crate) use self::parsed::Placement;
+pub use self::survey::Survey;
+pub(crate) use self::variables::Variables;
+use crate::loading::{Image, Ptx};
+use crate::names::choose_kernel;
+use crate::{Allocation, Architecture, Device, Error, Kernel, Result};
+
+pub struct Module {
+    /// What messages call it.
+    name: String,
+    /// In the order of their declarations.
+    kernel_names: Vec<String>,
+    kernels: HashMap<String, FunctionId>,
+    variables: Arc<Variables>,
+    code: Code,
+}
+
+enum Code {
+    Whole(Arc<ParsedModule>),
+    Outlined(Box<Outlined>),
+}
+
+/// What a program may know about a module besides its PTX.
+#[derive(Default)]
+pub struct Provenance<'a> {
+    /// The same code on another device, whose managed variables both will use.
+    pub twin: Option<&'a Module>,
+    /// Spares a large module from keeping its text.
+    pub reread: Option<Reread>,
+}
+
+impl Device {
+    /// Loads PTX text or a binary that holds some, which messages will call `name`. Nothing can ask the device
+    /// what it is, so with `auto` each module gets the architecture that fits it.
+    pub fn load(&self, name: &str, bytes: &[u8]) -> Result<Module> {
+        let image = Image::read(name, bytes)?;
+        let architecture = image.device(self.options.device);
+        self.load_ptx(image.into_ptx(architecture)?, architecture, Provenance::default())
+    }
+
+    pub fn load_ptx(&self, ptx: Ptx, architecture: Architecture, provenance: Provenance) -> Result<Module> {
+        ptx.check_target(architecture)?;
+        let input = ptx.into_link_input()?;
+        let may_outline = !self.attachment.as_ref().is_some_and(|it| it.needs_whole_modules());
+        let (outline, parsed) = match may_outline.then(|| input.outline()).flatten() {
+            Some((outline, declarations)) => (Some(outline), declarations),
+            None => (None, input.parse()?),
+        };
+        let twin = provenance.twin.map(|twin| Arc::clone(&twin.variables));
+        let variables = Arc::new(Variables::allocate(self, &input.source, &parsed, twin)?);
+        let placement = Placement::new(self, architecture, Arc::clone(&variables));
+        let name = input.source.name.clone();
+        let kernels: Vec<_> = parsed.kernels().map(|(id, kernel)| (kernel.name.clone(), id)).collect();
+        let code = match outline {
+            Some(outline) => {
+                let recent = Arc::clone(&self.recent_text);
+                Code::Outlined(Box::new(Outlined::new(outline, input, provenance.reread, recent, placement)))
+            }
+            None => Code::Whole(ParsedModule::whole(input.source, parsed, placement)),
+        };
+        Ok(Module::new(name, kernels, variables, code))
+    }
+}
+
+impl Module {
+    fn new(name: String, kernels: Vec<(String, FunctionId)>, variables: Arc<Variables>, code: Code) -> Self {
+        let kernel_names = kernels.iter().map(|(name, _)| name.clone()).collect();
+        Self { name, kernel_names, kernels: kernels.into_iter().collect(), variables, code }
+    }
+
+    /// Gives every variable its initial value.
+    pub fn reset_variables(&self) -> Result<()> {
+        self.variables.reset()
+    }
+
+    pub fn variable(&self, name: &str) -> Result<Allocation> {
+        let missing = || Error::NotFound(format!("{} has no variable named {name}", self.name));
+        self.variables.find(name).ok_or_else(missing)
+    }
+
+    /// As the PTX has them.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.kernel_names.iter().map(String::as_str)
+    }
+
+    /// The kernel with exactly this name. Each call gives one with attributes and compiled code of its own.
+    pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>> {
+        let missing = || Error::NotFound(format!("{} has no kernel named {name}", self.name));
+        let id = *self.kernels.get(name).ok_or_else(missing)?;
+        match &self.code {
+            Code::Whole(module) => Kernel::new(Arc::clone(module), id).map(Arc::new),
+            Code::Outlined(outlined) => outlined.module_for(id)?.kernel(name),
+        }
+    }
+
+    /// The one kernel that has this name, mangled or plain, or the module's only kernel.
+    pub fn find_kernel(&self, wanted: Option<&str>) -> Result<Arc<Kernel>> {
+        self.kernel(choose_kernel(&self.name, self.kernel_names(), wanted)?)
+    }
+}

@@ -1,0 +1,104 @@
+//! The parsed code behind a kernel, which is all that engines and tools see of a module.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ptx_parser::outline::Excerpt;
+use ptxrun_analysis::hooks::Hooks;
+use ptxrun_machine::decode::{Addresses, CallGraph, DeviceVariable, Layout};
+
+use super::Variables;
+use crate::{Architecture, Device, Engine, Error, Kernel, Options, Properties, Result, Source};
+
+/// A whole module, or the excerpt of a large one that a kernel reaches.
+pub struct ParsedModule {
+    pub(crate) source: Source,
+    pub(crate) parsed: ptx_parser::Module,
+    pub(crate) call_graph: CallGraph,
+    pub(crate) addresses: Addresses,
+    pub(crate) placement: Placement,
+    layout: Layout,
+}
+
+/// Where a module was loaded.
+#[derive(Clone)]
+pub(crate) struct Placement {
+    pub options: Options,
+    pub properties: Properties,
+    pub architecture: Architecture,
+    /// The device's hooks, which may change until a kernel is compiled.
+    pub hooks: Arc<Mutex<Hooks>>,
+    /// All the module's variables, which stay in memory while any of its kernels lives.
+    pub variables: Arc<Variables>,
+}
+
+impl Placement {
+    pub fn new(device: &Device, architecture: Architecture, variables: Arc<Variables>) -> Self {
+        let hooks = Arc::clone(&device.hooks);
+        Self { options: device.options, properties: device.properties, architecture, hooks, variables }
+    }
+}
+
+impl ParsedModule {
+    pub(crate) fn whole(source: Source, parsed: ptx_parser::Module, placement: Placement) -> Arc<Self> {
+        let Variables { layout, addresses, .. } = &*placement.variables;
+        let call_graph = CallGraph::new(&parsed);
+        Arc::new(Self {
+            source,
+            parsed,
+            call_graph,
+            addresses: addresses.clone(),
+            layout: layout.clone(),
+            placement,
+        })
+    }
+
+    /// `name` is that of the module from which the excerpt was cut.
+    pub(super) fn of_excerpt(name: &str, excerpt: Excerpt, placement: Placement) -> Result<Arc<Self>> {
+        let Excerpt { text, omissions, module: parsed, original_variables } = excerpt;
+        let source = Source { name: name.into(), text, omissions };
+        let layout = Layout::new(&parsed).map_err(|error| source.reject(error))?;
+        let address = |variable: &DeviceVariable| {
+            let address =
+                original_variables.get(&variable.id).and_then(|&id| placement.variables.address(id));
+            address.ok_or_else(|| Error::Internal(format!("{} has no place in {name}", variable.name)))
+        };
+        let addresses = Addresses {
+            variables: layout.variables().iter().map(address).collect::<Result<_>>()?,
+            function_base: placement.variables.addresses.function_base,
+        };
+        let call_graph = CallGraph::new(&parsed);
+        Ok(Arc::new(Self { source, parsed, call_graph, addresses, placement, layout }))
+    }
+
+    pub(crate) fn kernel(self: Arc<Self>, name: &str) -> Result<Arc<Kernel>> {
+        let missing = || Error::NotFound(format!("{} has no kernel named {name}", self.source.name));
+        let id = self.parsed.kernel(name).ok_or_else(missing)?;
+        Kernel::new(self, id).map(Arc::new)
+    }
+
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub fn parsed(&self) -> &ptx_parser::Module {
+        &self.parsed
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.placement.options.engine
+    }
+
+    pub fn architecture(&self) -> Architecture {
+        self.placement.architecture
+    }
+
+    pub fn function_base(&self) -> u64 {
+        self.addresses.function_base
+    }
+
+    /// Each global and constant variable, with its address in its own space.
+    pub fn variables(&self) -> impl Iterator<Item = (&DeviceVariable, u64)> {
+        self.layout.variables().iter().zip(self.addresses.variables.iter().copied())
+    }
+}

@@ -1,0 +1,140 @@
+//! Finds the kernels that cannot run, in libraries too large to decode every one.
+//!
+//! A library repeats a few thousand forms of statement millions of times. A form is a statement without its
+//! numbers and its compiler's names. Whether a kernel decodes depends on its forms, on what it leaves
+//! undefined, and on its size. So a small kernel need not be decoded if others that were had all its forms.
+
+use std::hash::Hasher;
+
+use parking_lot::RwLock;
+use ptx_parser::FunctionId;
+use ptx_parser::outline::{PieceId, Word, words};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+
+use super::outlined::Outlined;
+use super::{Code, Module};
+use crate::{Error, Result};
+
+/// The lowest limit on any memory of a kernel, which is that on its parameters.
+const SMALL_ARRAY_BYTES: u64 = 32_764;
+/// Less text than this cannot pass the limits on a function's statements and operations.
+const SMALL_TEXT_BYTES: usize = 2 << 20;
+/// The size of the largest element that an array can have.
+const MAX_ELEMENT_BYTES: u64 = 64;
+
+/// It can serve many modules, on many threads.
+#[derive(Default)]
+pub struct Survey {
+    /// The hashes of the forms in kernels that have decoded.
+    proven: RwLock<FxHashSet<u64>>,
+}
+
+/// What a piece of text has, as far as decoding goes.
+#[derive(Default)]
+struct Traits {
+    /// Its forms that were not proven when it was read.
+    new_forms: FxHashSet<u64>,
+    /// At least the size of its arrays in parameter, local and shared memory.
+    array_bytes: u64,
+    text_bytes: usize,
+}
+
+impl Survey {
+    /// The kernels that cannot run, each with the reason.
+    pub fn refusals<'a>(&self, module: &'a Module) -> Result<Vec<(&'a str, Error)>> {
+        let check = |name: &str| module.kernel(name).and_then(|kernel| kernel.check());
+        let mut pieces = FxHashMap::default();
+        let mut refusals = Vec::new();
+        for name in module.kernel_names() {
+            let traits = match &module.code {
+                Code::Outlined(outlined) => self.of_kernel(outlined, module.kernels[name], &mut pieces)?,
+                Code::Whole(_) => None,
+            };
+            if traits.as_ref().is_some_and(|traits| self.vouches_for(traits)) {
+                continue;
+            }
+            match check(name) {
+                Ok(()) => self.proven.write().extend(traits.unwrap_or_default().new_forms),
+                Err(error) => refusals.push((name, error)),
+            }
+        }
+        Ok(refusals)
+    }
+
+    fn vouches_for(&self, traits: &Traits) -> bool {
+        traits.array_bytes <= SMALL_ARRAY_BYTES
+            && traits.text_bytes <= SMALL_TEXT_BYTES
+            && traits.new_forms.is_subset(&self.proven.read())
+    }
+
+    /// The traits of all that a kernel reaches, if its text tells them.
+    fn of_kernel(
+        &self,
+        module: &Outlined,
+        kernel: FunctionId,
+        pieces: &mut FxHashMap<PieceId, Traits>,
+    ) -> Result<Option<Traits>> {
+        let input = module.text()?;
+        let text = &input.source.text;
+        // After a link, an external declaration does not tell whether the name is defined.
+        let reached = (!input.is_linked()).then(|| module.outline.reach(text, kernel)).flatten();
+        Ok(reached.map(|reached| {
+            let mut all = Traits::default();
+            for id in reached {
+                let piece = pieces.entry(id).or_insert_with(|| self.of_piece(module.outline.piece(text, id)));
+                all.new_forms.extend(&piece.new_forms);
+                all.array_bytes = all.array_bytes.saturating_add(piece.array_bytes);
+                all.text_bytes += piece.text_bytes;
+            }
+            all
+        }))
+    }
+
+    fn of_piece(&self, text: &str) -> Traits {
+        let proven = self.proven.read_recursive();
+        let mut traits = Traits { text_bytes: text.len(), ..Traits::default() };
+        let mut note = |form: &mut FxHasher| {
+            let form = std::mem::take(form).finish();
+            traits.new_forms.extend((!proven.contains(&form)).then_some(form));
+        };
+        // It is the name that decides whether the device provides an external function.
+        let keeps_names = text.starts_with(".extern");
+        let is_device_variable = !text.contains('(') && (text.contains(".global") || text.contains(".const"));
+        let mut form = FxHasher::default();
+        let mut element_bytes = MAX_ELEMENT_BYTES;
+        let mut array_bytes = 0u64;
+        let mut previous = Word::Sign(b';');
+        for word in words(text) {
+            match word {
+                Word::Sign(b';') => note(&mut form),
+                // What follows is an initializer, which was checked when the module was loaded.
+                Word::Sign(b'=') if is_device_variable => break,
+                // Compilers declare no array with several extents, so their product is not worked out.
+                Word::Sign(b'[') if previous == Word::Sign(b']') => array_bytes = u64::MAX,
+                Word::Dotted(".loc") => note(&mut form),
+                Word::Sign(sign) => form.write_u8(sign),
+                Word::Dotted(word) => {
+                    element_bytes = if word == ".b8" { 1 } else { MAX_ELEMENT_BYTES };
+                    form.write(word.as_bytes());
+                }
+                Word::Register(name) => form.write(without_number(name)),
+                Word::Name(name) if keeps_names => form.write(name.as_bytes()),
+                Word::Name(name) if name.starts_with(['_', '$']) => form.write_u8(b'_'),
+                Word::Name(name) => form.write(without_number(name)),
+                Word::Number(extent) if previous == Word::Sign(b'[') && !is_device_variable => {
+                    let extent = extent.parse::<u64>().unwrap_or(u64::MAX);
+                    array_bytes = array_bytes.saturating_add(extent.saturating_mul(element_bytes));
+                }
+                Word::Number(_) => form.write_u8(b'0'),
+            }
+            previous = word;
+        }
+        note(&mut form);
+        Traits { array_bytes, ..traits }
+    }
+}
+
+fn without_number(name: &str) -> &[u8] {
+    let digits = name.bytes().rev().take_while(u8::is_ascii_digit).count();
+    &name.as_bytes()[..name.len() - digits]
+}

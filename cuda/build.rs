@@ -30,7 +30,8 @@ fn main() -> std::io::Result<()> {
     write(&out, "entry_points.s", assembly)?;
     let exports = format!("{{ global: {}; }};", Vec::from_iter(functions.clone()).join("; "));
     // Programs import each symbol with the soname as its version. An empty node satisfies the loader.
-    let versions = format!("{SONAME_12} {{}}; {SONAME_13} {{}};");
+    // It gives the symbols of the first node to a file that asks for no version, so CUDA 12's must not be that.
+    let versions = format!("{SONAME_13} {{}}; {SONAME_12} {{}};");
     for argument in [
         &format!("-soname={SONAME_13}"),
         &format!("--version-script={}", write(&out, "exports.map", exports)?),

@@ -13,6 +13,7 @@ pub mod options;
 pub mod sanitizers;
 mod static_runtime;
 pub mod trace;
+mod unversioned;
 
 use std::ffi::{CStr, c_void};
 

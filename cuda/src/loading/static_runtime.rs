@@ -28,6 +28,7 @@ extern "C" fn __gmon_start__() {
 
 extern "C" fn init_starts(caller: usize) {
     super::compilers::libraries::wrap_if_compiler(caller);
+    super::unversioned::bind_if_cuda12(caller);
     object_starts(caller);
 }
 

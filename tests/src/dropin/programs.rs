@@ -5,6 +5,7 @@ use super::{Outcome, Test, Workshop};
 pub const TESTS: &[Test] = &[
     ("runtimes_in_one_process", runtimes_in_one_process),
     ("every_name_resolves", every_name_resolves),
+    ("linked_against_the_library", linked_against_the_library),
     ("relocatable_code", relocatable_code),
     ("loading", loading),
     ("no_cuda", no_cuda),
@@ -56,6 +57,16 @@ fn every_name_resolves(shop: &Workshop) -> Outcome {
         sort -u theirs | grep -v ^cudbg | comm -23 - <(names "$(ptxrun library)")
         echo passed"#,
     )
+}
+
+/// The linker takes the runtime's calls from ptxrun too, and records no version for them.
+fn linked_against_the_library(shop: &Workshop) -> Outcome {
+    for nvcc in ["nvcc", "$TOOLS/cuda12/bin/nvcc"] {
+        let folder = r#""$(dirname "$(ptxrun library)")""#;
+        shop.run(&format!("{nvcc} -w -arch=compute_80 $SOURCES/two_forms.cu -lcuda -L{folder} -o app"))?;
+        shop.passes_in_silence("ptxrun exec ./app")?;
+    }
+    Ok(())
 }
 
 fn relocatable_code(shop: &Workshop) -> Outcome {

@@ -58,8 +58,8 @@ impl Call {
     }
 
     pub fn enter(self, body: impl FnOnce(Self) -> Result) -> Status {
-        sanitizers::order_callbacks_after(self.name);
-        let Err(status) = contain(|| body(self)) else { return Status::SUCCESS };
+        let outcome = sanitizers::in_order(self.name, || contain(|| body(self)));
+        let Err(status) = outcome else { return Status::SUCCESS };
         if self.is_driver {
             return status.for_driver();
         }

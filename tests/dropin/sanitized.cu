@@ -50,11 +50,25 @@ template <int step> void work() {
     CHECK(!cudaFree(device) && !cudaFreeHost(pinned) && !cudaStreamDestroy(stream));
 }
 
+// Two threads get the same managed memory in turn, with nothing but CUDA between them.
+static std::atomic<int> turn;
+static void reuse(int own_turn) {
+    while (turn.load(std::memory_order_relaxed) != own_turn) std::this_thread::yield();
+    int *managed;
+    CHECK(!cudaMallocManaged(&managed, 64));
+    *managed = own_turn;
+    CHECK(!cudaFree(managed));
+    turn.store(own_turn + 1, std::memory_order_relaxed);
+}
+
 int main(int argc, char **argv) {
     std::thread other(work<1>);
     work<2>();
     other.join();
     CHECK(launches == 16);
+    std::thread next(reuse, 1);
+    reuse(0);
+    next.join();
 
     std::string bug = argc > 1 ? argv[1] : "";
     if (bug == "overflow") {

@@ -38,6 +38,7 @@ thread_local! {
 /// ThreadSanitizer orders what follows an acquire of one of these after what came before each release of it.
 static CALLS: u8 = 0;
 static CALLBACKS: u8 = 1;
+static FREES: u8 = 2;
 
 fn acquire(order: &'static u8) {
     weak!("__tsan_acquire": fn(&u8)).inspect(|acquire| acquire(order));
@@ -80,12 +81,22 @@ impl Drop for Unwatched {
     }
 }
 
-/// Only calls that can lead to a callback precede one, so that a race with a callback still shows.
-pub fn order_callbacks_after(call: &str) {
-    let can_call_back = || ["HostFunc", "Callback", "Graph", "UserObject"].iter().any(|it| call.contains(it));
-    if weak!("__tsan_release": fn()).is_some() && can_call_back() {
+/// Tells of the order that a call gives, and of no more, so that the program's races still show.
+pub fn in_order<T>(call: &str, body: impl FnOnce() -> T) -> T {
+    let is_named =
+        |parts: &[&str]| weak!("__tsan_release": fn()).is_some() && parts.iter().any(|it| call.contains(it));
+    if is_named(&["HostFunc", "Callback", "Graph", "UserObject"]) {
         release(&CALLS);
     }
+    // Memory that one thread frees may be another's next.
+    if is_named(&["Free", "Unmap"]) {
+        release(&FREES);
+    }
+    let result = body();
+    if is_named(&["Alloc", "Malloc", "Map"]) {
+        acquire(&FREES);
+    }
+    result
 }
 
 /// A callback follows the call that queued it, and precedes the return of a call that waits for it.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use libc::pthread_mutexattr_t;
 use parking_lot::Mutex;
@@ -45,28 +46,41 @@ unsafe extern "C" fn set_sharing(
     sharing: c_int,
     caller: usize,
 ) -> c_int {
-    type SetSharing = unsafe extern "C" fn(*mut pthread_mutexattr_t, c_int) -> c_int;
     // Private is the default, so few but the runtime ask for it.
     if sharing == libc::PTHREAD_PROCESS_PRIVATE {
         object_starts(caller);
     }
-    // SAFETY: the next definition is the C library's, which has this type and gets the caller's arguments.
-    unsafe {
-        let next = libc::dlsym(libc::RTLD_NEXT, c"pthread_mutexattr_setpshared".as_ptr());
-        std::mem::transmute::<*mut libc::c_void, SetSharing>(next)(attributes, sharing)
-    }
+    // SAFETY: the C library's function gets the caller's arguments.
+    NEXT_SET_SHARING.map_or(libc::ENOSYS, |next| unsafe { next(attributes, sharing) })
+}
+
+type SetSharing = unsafe extern "C" fn(*mut pthread_mutexattr_t, c_int) -> c_int;
+
+/// `dlsym` waits for any `dlopen` on another thread, so this is looked up as the library loads, if not before.
+pub static NEXT_SET_SHARING: LazyLock<Option<SetSharing>> = LazyLock::new(|| {
+    // SAFETY: the function has this type. It is null only if the C library is ahead of us, and gets all calls.
+    unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"pthread_mutexattr_setpshared".as_ptr())) }
+});
+
+/// By an object's path and address, a patch that was made in it, if any.
+static VISITED: Mutex<BTreeMap<(PathBuf, usize), Option<Patch>>> = Mutex::new(BTreeMap::new());
+
+fn key_of(object: &Object) -> (PathBuf, usize) {
+    (object.path().into(), object.in_memory(0))
+}
+
+pub fn is_replaced(object: &Object) -> bool {
+    VISITED.lock().get(&key_of(object)).is_some_and(Option::is_some)
 }
 
 extern "C" fn object_starts(caller: usize) {
-    /// By an object's path and address, a patch that was made in it, if any.
-    static VISITED: Mutex<BTreeMap<(PathBuf, usize), Option<Patch>>> = Mutex::new(BTreeMap::new());
     // Every object of every process comes by here, so this much reads no file.
     let Some(object) = Object::holding(caller).filter(|object| imports_like_the_runtime(object.names()))
     else {
         return;
     };
     let _already_reported = contain(|| {
-        let key = (object.path().to_owned(), object.in_memory(0));
+        let key = key_of(&object);
         let mut visited = VISITED.lock();
         // A library that was closed and opened again has lost its patches.
         if visited.get(&key).is_some_and(|patch| patch.iter().all(|patch| patch.is_in(&object))) {

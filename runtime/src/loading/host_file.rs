@@ -81,6 +81,11 @@ impl HostFile {
         Some(section.address()..section.address().checked_add(section.size())?)
     }
 
+    /// Whether NVRTC, nvJitLink or NVVM is linked into it, as in Warp.
+    pub fn has_static_compiler(&self) -> bool {
+        ["NVRTC_ERROR_COMPILATION", "NVVM_ERROR_COMPILATION"].iter().any(|text| self.has_constant(text))
+    }
+
     /// The bytes that the loader puts at this address, before it relocates them.
     pub fn loaded(&self, address: u64, bytes: u64) -> Option<&[u8]> {
         self.segments(elf::PT_LOAD).find_map(|segment| {

@@ -16,7 +16,10 @@ pub enum Obstacle {
          Run the program with `ptxrun exec`, and leave LD_PRELOAD as that sets it"
     )]
     NotPreloaded,
-    #[error("asks for the private tables of NVIDIA's driver, which ptxrun does not have")]
+    #[error(
+        "asks for the private tables of NVIDIA's driver, which ptxrun does not have. \
+         One of NVIDIA's closed libraries is probably linked into it, so avoid the features that use that"
+    )]
     PrivateTables,
     #[error(
         "is one of NVIDIA's closed libraries, which ptxrun cannot run. \

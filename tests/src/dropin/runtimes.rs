@@ -8,6 +8,7 @@ pub const TESTS: &[Test] = &[
     ("runtime::releases", releases),
     ("runtime::unknown_release", unknown_release),
     ("runtime::shared_by_path", shared_by_path),
+    ("runtime::private_tables", private_tables),
 ];
 
 /// Makes `part.o` and `parts.o`. `$runtime` is the archive of CUDA 13.
@@ -161,4 +162,26 @@ fn shared_by_path(shop: &Workshop) -> Outcome {
                 assert runtime.cudaRuntimeGetVersion(ctypes.byref(version)) == 0 and version.value // 1000 == major
             print("passed")' $CUDA12/lib/libcudart.so.12 $CUDA13/lib/libcudart.so.13"#,
     )
+}
+
+/// A file whose runtime is replaced may hold more of NVIDIA's code. A compiler does without the tables.
+fn private_tables(shop: &Workshop) -> Outcome {
+    shop.run(
+        r#"
+        echo '#include <cuda.h>
+            #include <stdio.h>
+            int cudaFree(void *);
+            const CUuuid id = {1};
+            const char inside[] = INSIDE;
+            int main() {
+                const void *table;
+                return cudaFree(0) || cuGetExportTable(&table, &id) != 801 || puts("passed") < 0;
+            }' > app.c
+        driver=$(dirname "$(ptxrun library)")
+        link() { gcc -I$CUDA13/include app.c $CUDA13/lib/libcudart_static.a -L"$driver" -lcuda -s "$@"; }
+        link -DINSIDE='"NVRTC_ERROR_COMPILATION"' -o compiling
+        link -DINSIDE='""' -o closed"#,
+    )?;
+    shop.passes_in_silence("ptxrun exec ./compiling")?;
+    shop.says("ptxrun exec ./closed", 0, &["closed asks for the private tables"])
 }

@@ -9,7 +9,7 @@ pub enum Obstacle {
          or `conda install cuda-cudart-static=VERSION`, or add the folder of its libcudart_static.a to LIBRARY_PATH"
     )]
     UnknownRuntime,
-    #[error("has the runtime of CUDA 11 or older. Rebuild it with CUDA 12 or 13")]
+    #[error("has the runtime of CUDA 11 or older. Install or make a build of it for CUDA 12 or 13")]
     OldRuntime,
     #[error(
         "has a copy of NVIDIA's runtime that started before ptxrun could replace it. \

@@ -70,7 +70,8 @@ fn gdb(shop: &Workshop) -> Outcome {
         );
         std::fs::write(shop.path("script"), &script)?;
         // gdb 13 may lose track of any program that exits with several threads, so its status tells nothing.
-        let [said, _] = shop.run(&format!("ptxrun exec -- gdb -nx -q -batch -x script {program} 2>&1 || true"))?;
+        let [said, _] =
+            shop.run(&format!("ptxrun exec -- gdb -nx -q -batch -x script {program} 2>&1 || true"))?;
         let is_hit = said.lines().any(|line| line.starts_with("#0") && line.contains("cudaFree"));
         if !is_hit || !said.contains("passed\n") || said.contains("SIG") {
             return Err(format!("{program}\n{script}\n{said}").into());

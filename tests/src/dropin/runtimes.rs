@@ -113,6 +113,7 @@ fn unknown_release(shop: &Workshop) -> Outcome {
 
         g++ parts.o part.o cudart_static.o -o named
         strip named -o stripped
+        sed s/InstantiateWithParams/InstantiateWithout___/g stripped > old; chmod +x old
         strip --keep-symbol={{__cudaRegisterFatBinary,__cudaLaunchKernel}} named -o partly
         g++ -shared -s part.o cudart_static.o -o $packages/wheel/part.so
         g++ parts.o part.o $runtime -o known
@@ -131,6 +132,7 @@ fn unknown_release(shop: &Workshop) -> Outcome {
             )?;
         }
     }
+    shop.says("ptxrun exec ./old", 1, &["old has the runtime of CUDA 11 or older"])?;
     shop.passes_in_silence(&format!("{ALONE} exec ./named"))?;
     shop.passes_in_silence(&format!("{ALONE} exec ./known environment/lib/*/site-packages/wheel/part.so"))?;
     for variable in [

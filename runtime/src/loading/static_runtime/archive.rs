@@ -51,8 +51,7 @@ impl Releases<'_> {
             functions.push(function);
         }
         functions.sort_by_key(|function| function.address);
-        let runtime =
-            StaticRuntime::of(functions).map_err(|_| "it is no whole runtime of CUDA 12 or later")?;
+        let runtime = StaticRuntime::of(functions).ok_or("it is no whole runtime of CUDA 12 or later")?;
 
         let holes = holes(&text, code.len())?;
         let steps = steps(&holes);

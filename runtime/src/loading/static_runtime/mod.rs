@@ -20,8 +20,6 @@ use super::{HostFile, Obstacle};
 
 /// Each release has more entry points, so a file that names fewer has lost some of its symbols.
 const FEWEST_FUNCTIONS: usize = 350;
-/// CUDA 12 removed this function.
-const OLD_FUNCTION: &str = "cudaBindTexture";
 
 /// A copy of NVIDIA's runtime that was linked into a file, as nvcc does by default.
 pub struct StaticRuntime {
@@ -53,16 +51,17 @@ impl RuntimeFunction {
 }
 
 impl StaticRuntime {
-    fn of(functions: Vec<RuntimeFunction>) -> Result<Self, Obstacle> {
+    /// `None` unless these are all the functions of CUDA 12 or later.
+    fn of(functions: Vec<RuntimeFunction>) -> Option<Self> {
         let has = |name| functions.iter().any(|function| function.name == name);
+        let major = match (has("cudaGetDeviceProperties_v2"), has("__cudaLaunchKernel")) {
+            (true, _) => 12,
+            (_, true) => 13,
+            _ => return None,
+        };
         let is_whole = functions.len() >= FEWEST_FUNCTIONS
             && functions.iter().all(|function| function.address.is_multiple_of(RuntimeFunction::ALIGNMENT));
-        match (has("cudaGetDeviceProperties_v2"), has("__cudaLaunchKernel")) {
-            (true, _) if is_whole => Ok(Self { major: 12, functions }),
-            (_, true) if is_whole => Ok(Self { major: 13, functions }),
-            _ if has(OLD_FUNCTION) => Err(Obstacle::OldRuntime),
-            _ => Err(Obstacle::UnknownRuntime),
-        }
+        is_whole.then_some(Self { major, functions })
     }
 }
 
@@ -81,13 +80,16 @@ impl HostFile {
             return Ok(found);
         }
         let path = self.path().to_string_lossy();
-        match self.named_runtime() {
-            _ if Obstacle::is_closed_library(&path) => Err(Obstacle::ClosedLibrary),
-            _ if Obstacle::is_compiler(&path) => Ok(Vec::new()),
-            Err(Obstacle::OldRuntime) => Err(Obstacle::OldRuntime),
-            _ if self.has_constant("cudaErrorInsufficientDriver") => Err(Obstacle::UnknownRuntime),
-            _ => Ok(Vec::new()),
+        if Obstacle::is_closed_library(&path) {
+            return Err(Obstacle::ClosedLibrary);
         }
+        if Obstacle::is_compiler(&path) || !self.has_constant("cudaErrorInsufficientDriver") {
+            return Ok(found);
+        }
+        // A runtime keeps the name of each function that it has or had. CUDA 12 added the second of these.
+        let is_old =
+            self.has_constant("cudaBindTexture") && !self.has_constant("cudaGraphInstantiateWithParams");
+        Err(if is_old { Obstacle::OldRuntime } else { Obstacle::UnknownRuntime })
     }
 
     /// Spares the search for an obstacle, which may read all of the file's constants.
@@ -106,11 +108,11 @@ impl HostFile {
     }
 
     /// The program's own functions may start with `cuda` too, so only the names of published releases count.
-    fn named_runtime(&self) -> Result<StaticRuntime, Obstacle> {
-        let elf = self.elf().map_err(|_| Obstacle::UnknownRuntime)?;
+    fn named_runtime(&self) -> Option<StaticRuntime> {
+        let elf = self.elf().ok()?;
         let functions: BTreeMap<_, _> = (elf.symbols().chain(elf.dynamic_symbols()))
             .filter_map(|symbol| RuntimeFunction::of(&symbol))
-            .filter(|it| it.name == OLD_FUNCTION || Releases::published().has_function(&it.name))
+            .filter(|function| Releases::published().has_function(&function.name))
             .map(|function| (function.address, function))
             .collect();
         StaticRuntime::of(functions.into_values().collect())

@@ -82,8 +82,8 @@ impl Process {
         let pieces = launch.heap.iter().filter(|_| self.shapes.is_empty()).flat_map(|heap| heap.pieces());
         let own =
             [1, 3].map(|at| u64::from(launch.environment[at]) << 32 | u64::from(launch.environment[at + 1]));
-        let own =
-            own.into_iter().filter_map(|start| Some((start, launch.memory.allocation(start)?.end - start)));
+        let own = own.into_iter().chain([launch.block_memory]);
+        let own = own.filter_map(|start| Some((start, launch.memory.allocation(start)?.end - start)));
         for (start, bytes) in pieces.chain(own) {
             self.regions.add(Region::new(start, bytes, None, Maker::Runtime));
         }

@@ -208,3 +208,13 @@ KERNEL __cluster_dims__(2) some_of_a_cluster(u32 *out) {
     out[32 * B + T] = 1;
 }
 CASE(cluster_barrier_under_a_condition) { RUN(some_of_a_cluster, 2, 32, cleared(64)); }
+
+KERNEL initialised_late(u32 *out) {
+    __shared__ uint64_t barrier;
+    if (T == 0 && !BUG) cuda::ptx::mbarrier_init(&barrier, 64);
+    __cluster_barrier_arrive_relaxed();
+    __cluster_barrier_wait();
+    if (T == 0 && BUG) cuda::ptx::mbarrier_init(&barrier, 64);
+    out[T] = cuda::ptx::mbarrier_test_wait_parity(&barrier, 0);  // reported: race
+}
+CASE(mbarrier_initialised_behind_a_relaxed_barrier) { RUN(initialised_late, 1, 64, cleared(64)); }

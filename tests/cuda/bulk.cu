@@ -88,6 +88,22 @@ CASE(sums_keep_subnormals) {
     for (u32 i = 0; i < 8; i++) EXPECT_EQ(sums[i], 100 + i);
 }
 
+CASE(four_rows_are_gathered) {
+    CUtensorMap *map = zeros<CUtensorMap>(1);
+    cuuint64_t sizes[] = {32, 7}, stride = 32;
+    u32 box[] = {32, 1}, steps[] = {1, 1};
+    DO(cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, numbered(7 * 32), sizes, &stride, box, steps,
+       CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    u8 *area = after(untouched(), 128, [=] __device__(u32 area, u32 barrier) {
+        asm volatile("cp.async.bulk.tensor.2d." TO_SHARED ".tile::gather4 [%0], [%1, {16, 5, 0, 9, 5}], [%2];"
+                     ::"r"(area), "l"(map), "r"(barrier) : "memory");
+    });
+    // Row 9 and the columns from 32 on lie outside.
+    const u32 rows[] = {5, 0, 9, 5};
+    for (u32 i = 0; i < 128; i++) EXPECT_EQ(area[i], rows[i / 32] < 7 && i % 32 < 16 ? rows[i / 32] * 32 + 16 + i % 32 + 1 : 0);
+    EXPECT_EQ(area[128], UNTOUCHED);
+}
+
 CASE(asynchronous_stores_release) {
     u64 *cells = zeros<u64>(4);
     launch(2, 1, [=] __device__(u32, u32 block) {

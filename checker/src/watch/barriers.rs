@@ -107,6 +107,7 @@ impl Watcher<'_, '_> {
             for (clock, lanes) in rounds.iter().flatten().zip([lanes & !odd, lanes & odd]) {
                 block.order.acquire(warp, lanes, clock);
             }
+            block.order.acquire(warp, lanes, &block.copies.initialised);
             return;
         }
         // Threads that have ended may have completed it.

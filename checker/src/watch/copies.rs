@@ -72,6 +72,8 @@ pub struct Copies {
     pub count: u64,
     /// By address.
     pub barriers: FxHashMap<u64, Mbarrier>,
+    /// The block's own `mbarrier.init`s. Even a relaxed barrier of the cluster orders them for its threads.
+    pub initialised: Clock,
     /// By warp and lane, the barrier that is being tested.
     tested: FxHashMap<usize, [u64; WARP_SIZE]>,
 }

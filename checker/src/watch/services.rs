@@ -88,6 +88,9 @@ impl Watcher<'_, '_> {
         let strength = if is_init { Strength::Weak } else { ATOMIC };
         self.touch_range(&Touch::new(actor, true, strength), lane, generic, 8, None);
         let block = self.block();
+        if is_init {
+            block.copies.initialised.learn(&block.order.stamp(step.warp, 1 << lane));
+        }
         let numbers = 0..block.copies.count;
         let clock = match update {
             Update::CompleteBytes => Some(block.order.stamp(step.warp, 1 << lane)),

@@ -10,11 +10,15 @@ use crate::{api, programs, tools};
 const NOT_CLEAN: [&str; 5] =
     ["lockstep_", "warp_looks_back", "last_block_sums", "a_histogram_spread", "attributes_and"];
 
+/// The files of `tests/ptx/` whose memory is of an unusual kind.
+const FILES: [&str; 3] = ["block_memory", "module_locals", "module_registers"];
+
 pub fn trials() -> Vec<Trial> {
-    let algorithms = programs::cases(api::source("algorithms")).map(|case| {
-        Trial::test(format!("check::clean::algorithms::{case}"), move || {
+    let builds = |case| ["algorithms", "algorithms_120"].map(|program| (program, case));
+    let algorithms = programs::cases(api::source("algorithms")).flat_map(builds).map(|(program, case)| {
+        Trial::test(format!("check::clean::{program}::{case}"), move || {
             // The radix sort polls, so that each of its stores after a fence may release.
-            Checked::run(&[&"--max-shadow=12", &"--", &api::build("algorithms")?, &case], |command| {
+            Checked::run(&[&"--max-shadow=12", &"--", &api::build(program)?, &case], |command| {
                 _ = command.env("COUNT", "50001")
             })?
             .expect_clean()
@@ -40,7 +44,11 @@ pub fn trials() -> Vec<Trial> {
             })
         },
     );
-    algorithms.chain(triton).chain(own).collect()
+    let files = FILES.map(|name| {
+        let path = format!("{}/ptx/{name}.ptx", env!("CARGO_MANIFEST_DIR"));
+        Trial::test(format!("check::clean::{name}"), move || Checked::run(&[&path], |_| ())?.expect_clean())
+    });
+    algorithms.chain(triton).chain(own).chain(files).collect()
 }
 
 fn triton(device: &str) -> Result<(), Failed> {

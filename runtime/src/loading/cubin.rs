@@ -47,18 +47,21 @@ pub fn has_code(image: &[u8]) -> Result<bool> {
 pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
     let sections = Header::parse(image).and_then(|it| it.sections(Little, image)).map_err(damaged)?;
     let mut modules = Vec::new();
-    let source_lines = SourceLines::read(image);
+    let mut source_lines = SourceLines::read(image);
     for section in sections.iter() {
         let name = sections.section_name(Little, section).map_err(damaged)?;
         if name.starts_with(PTX_SECTION) {
             // NUL stands for the end of a line.
             let text =
                 String::from_utf8_lossy(section.data(Little, image).map_err(damaged)?).replace('\0', "\n");
-            modules.extend(each_module(&text).enumerate().map(|(copy, text)| match &source_lines {
+            for (copy, text) in each_module(&text).enumerate() {
                 // The tables count the lines of the first copy.
-                Some(lines) if copy == 0 => lines.restore(name, text),
-                _ => text.to_owned(),
-            }));
+                let lines = source_lines.as_ref().filter(|_| copy == 0);
+                modules.push(lines.map_or_else(|| text.to_owned(), |lines| lines.restore(name, text)));
+                if let Some(lines) = &mut source_lines {
+                    lines.pass_module(text);
+                }
+            }
         }
     }
     if modules.is_empty() { Err(Error::NoPtx) } else { Ok(modules) }

@@ -9,6 +9,10 @@ use crate::{Architecture, DeviceChoice, Error, Result, fatbin};
 
 const WHOLE_SECTION: &str = ".nv_fatbin";
 const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
+/// A cubin by itself mostly comes from a compiler that the program has run, perhaps long ago.
+const CUBIN_WITHOUT_PTX: &str = "the cubin holds no PTX, and ptxrun cannot run machine code. \
+    If it comes from a cache that was filled without ptxrun, as Triton's, Numba's or PyCUDA's may be, clear that cache. \
+    Otherwise ask the compiler that makes it for PTX, or give it `-lineinfo`";
 const FATBIN_SECTIONS: [&str; 2] = [WHOLE_SECTION, RELOCATABLE_SECTION];
 /// Only NVIDIA's device runtime calls these, which are private to the driver. ptxrun has its own.
 const DEVICE_RUNTIME_MARK: &str = "__cuda_syscall_cnp";
@@ -30,7 +34,11 @@ impl<'a> Image<'a> {
     pub fn read(name: &str, bytes: &'a [u8]) -> Result<Self> {
         let whole = |ptx| Ok(Self { name: name.into(), contents: Contents::Ptx(ptx) });
         let sections = if cubin::is_cubin(bytes) {
-            let modules = cubin::ptx(bytes).map_err(|error| error.concerning(first_kernel(bytes), name))?;
+            let modules = cubin::ptx(bytes).map_err(|error| match error {
+                Error::NoPtx => Error::NoImageForDevice(CUBIN_WITHOUT_PTX.into()),
+                other => other,
+            });
+            let modules = modules.map_err(|error| error.concerning(first_kernel(bytes), name))?;
             return whole(Ptx::compiled(name, modules));
         } else if bytes.starts_with(&fatbin::MAGIC) {
             Ok(vec![bytes])

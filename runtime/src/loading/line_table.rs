@@ -24,7 +24,7 @@ pub struct Row {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Inlined {
-    /// The offset of the function's name in `.debug_str`.
+    /// The offset of the function's name in its module's part of `.debug_str`.
     pub name: u64,
     /// The row of the call, which is an earlier one.
     pub at: usize,
@@ -73,9 +73,7 @@ impl LineTable {
             let program = programs.program(DebugLineOffset(offset), ADDRESS_BYTES, None, None).ok()?;
             let header = program.header();
             offset += usize::from(header.format().initial_length_size()) + header.unit_length();
-            // If anything is inlined, the header ends with the offset of the module's names.
-            let first_name = bytes[..offset - header.raw_program_buf().len()].last_chunk()?;
-            table.add(program, u32::from_le_bytes(*first_name).into(), &mut numbers).ok()?;
+            table.add(program, &mut numbers).ok()?;
         }
         Some(table)
     }
@@ -87,7 +85,6 @@ impl LineTable {
     fn add<R: Reader>(
         &mut self,
         mut program: gimli::IncompleteLineProgram<R>,
-        first_name: u64,
         numbers: &mut HashMap<Row, usize>,
     ) -> gimli::Result<()> {
         let header = program.header().clone();
@@ -102,7 +99,7 @@ impl LineTable {
         while let Some(instruction) = instructions.next_instruction(&header)? {
             if let LineInstruction::UnknownExtended(INLINED_CALL, mut operands) = instruction {
                 let caller = (operands.read_uleb128()? as usize).checked_sub(1);
-                let name = operands.read_uleb128()?.wrapping_add(first_name);
+                let name = operands.read_uleb128()?;
                 inlined = caller.and_then(|caller| Some(Inlined { name, at: *sequence.get(caller)? }));
             } else if state.execute(instruction, &mut program)? {
                 let file = state.file_index() as usize;

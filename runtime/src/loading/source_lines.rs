@@ -17,6 +17,7 @@ const MAX_INLINING: usize = 64;
 pub struct SourceLines<'a> {
     ptx: LineTable,
     source: LineTable,
+    /// `.debug_str`, from the part of the next module on.
     names: &'a [u8],
 }
 
@@ -59,6 +60,14 @@ impl<'a> SourceLines<'a> {
         }
         self.write_declarations(&mut restored, &used);
         restored
+    }
+
+    /// A link joins the modules' names in the order of their texts, and records no offsets. Each name has a label.
+    pub fn pass_module(&mut self, text: &str) {
+        let is_start = |line: &str| line.split_whitespace().take(2).eq([".section", ".debug_str"]);
+        let section = text.lines().skip_while(|line| !is_start(line)).take_while(|line| !line.contains('}'));
+        let count = section.filter(|line| line.trim_end().ends_with(':')).count();
+        self.names = self.names.splitn(count + 1, |&byte| byte == 0).nth(count).unwrap_or_default();
     }
 
     fn rows_by_ptx_line(&self, section: &[u8]) -> BTreeMap<usize, usize> {

@@ -123,5 +123,5 @@ fn triton_cache(shop: &Workshop) -> Outcome {
         cd "$(dirname cache/*/fill.cubin)"
         $CUDA13/bin/ptxas -arch=sm_80 fill.ptx -o fill.cubin"#,
     )?;
-    shop.says(&run, 2, &["holds no PTX"])
+    shop.says(&run, 2, &["kernel fill", "holds no PTX", "clear that cache"])
 }

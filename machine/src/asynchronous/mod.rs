@@ -5,6 +5,7 @@
 mod bulk;
 mod cancel;
 pub mod mbarrier;
+mod packed_map;
 mod tensor;
 pub mod tensor_map;
 

@@ -1,4 +1,5 @@
-//! The 128 bytes that describe a tensor to `cp.async.bulk.tensor`. Their layout is ptxrun's own.
+//! The 128 bytes that describe a tensor to `cp.async.bulk.tensor`. Their layout is ptxrun's own, into which
+//! `packed_map` converts the GPU's.
 //!
 //! Kernels build maps field by field from zeros, so a map has no signature, and each use checks it whole.
 
@@ -82,7 +83,8 @@ impl TensorMap {
         for (offset, piece) in (0..).step_by(16).zip(&mut pieces) {
             *piece = memory.load_wide(0, Space::Generic, place(generic)?.wrapping_add(offset))?;
         }
-        Ok(bytemuck::cast::<[u128; _], _>(pieces))
+        super::packed_map::unpack(bytemuck::cast::<[u128; _], _>(pieces))
+            .map_err(|reason| FaultKind::BadOperand(format!("bad tensor map at {generic:#x}: {reason}")))
     }
 
     pub(super) fn write(self, memory: &mut BlockMemory, generic: u64) -> Result<(), FaultKind> {

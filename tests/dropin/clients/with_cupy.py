@@ -13,6 +13,7 @@ for operation in [
     lambda xp, x: x.reshape(100, -1).sum(0),
     lambda xp, x: xp.sort(x),
     lambda xp, x: xp.argsort(x, kind="stable"),
+    lambda xp, x: xp.cumsum(x),
     lambda xp, x: x[x > 900],
     lambda xp, x: xp.bincount(x),
 ]:

@@ -13,7 +13,7 @@ WARPS = 4
 @cute.kernel
 def sum_rows(rows: cute.Tensor, sums: cute.Tensor):
     thread, row = cute.arch.thread_idx()[0], cute.arch.block_idx()[0]
-    parts = cutlass.utils.SmemAllocator().allocate_tensor(cutlass.Float32, cute.make_layout(WARPS))
+    parts = cutlass.memory.SmemAllocator().allocate_tensor(cutlass.Float32, cute.make_layout(WARPS))
     total = cutlass.Float32(0)
     for column in range(thread, rows.shape[1], 32 * WARPS):
         total += rows[row, column]

@@ -13,6 +13,8 @@ pub const TESTS: &[Test] = &[
     ("client::runtime", |shop| python(shop, "runtime", "")),
     ("client::warp", |shop| python(shop, "warp", "")),
     ("client::cute", |shop| python(shop, "cute", "")),
+    ("client::cute_hopper", |shop| python(shop, "cute_hopper", "PTXRUN_DEVICE=sm_90")),
+    ("client::drjit", |shop| python(shop, "drjit", "")),
     ("client::pycuda", |shop| python(shop, "pycuda", "PATH=$TOOLS/cuda12/bin:$PATH")),
     ("client::cudarc", cudarc),
     ("client::openmp", openmp),
@@ -22,7 +24,9 @@ pub const TESTS: &[Test] = &[
 fn runs_a_kernel(shop: &Workshop, setup: &str, program: &str) -> Outcome {
     let log = shop.passes(&format!("{setup}\nptxrun exec --trace -- {program}"))?;
     let launched = |line: &str| line.starts_with("ptxrun: kernel ") && line.contains(") = ok");
-    if log.lines().any(launched) { Ok(()) } else { Err(log.into()) }
+    // A client may drop an error, or go on after a false alarm.
+    let is_message = |line: &str| line.starts_with("ptxrun: ") && !line.contains(") = ");
+    if log.lines().any(launched) && !log.lines().any(is_message) { Ok(()) } else { Err(log.into()) }
 }
 
 fn python(shop: &Workshop, client: &str, variables: &str) -> Outcome {

@@ -4,6 +4,7 @@ modes:
   peers      the JIT against Intel's OpenCL runtime and PoCL: run times and compile times
   limit      the JIT and the peers against versions in AVX-512 intrinsics
   launch     an empty launch with its synchronisation, against the peers
+  streams    the processor time of a launch with 1,000 busy streams against 8
   compile    compile times of kernels with 5,000 and 50,000 instructions
   threads    the JIT on two threads against one
   emulator   the emulator on one thread against scalar host code
@@ -89,6 +90,15 @@ def empty_launch(library: Path | None, rounds: int) -> None:
     row("microseconds", *(1e6 * np.min(turns, axis=0)))
 
 
+def many_streams(library: Path | None, rounds: int) -> None:
+    contender = contenders.ptxrun("ptxrun", library)
+    counts = [8, 1000]
+    turns = [[contender.ask("time_in_streams", count, 16_000) for count in counts] for _ in range(rounds)]
+    few, many = 1e6 * np.min(turns, axis=0)
+    row("streams", *map(str, counts), "ratio")
+    row("microseconds", few, many, many / few)
+
+
 def compile_growth(library: Path | None, rounds: int) -> None:
     contender, lengths = contenders.ptxrun("ptxrun", library, PTXRUN_SPECIALISE="never"), [5_000, 50_000]
     load(LONG, [contender])
@@ -141,7 +151,7 @@ def main() -> None:
         "mode",
         nargs="?",
         default="peers",
-        choices=["peers", "limit", "launch", "compile", "threads", "emulator", "tensor", "memory"],
+        choices=["peers", "limit", "launch", "streams", "compile", "threads", "emulator", "tensor", "memory"],
     )
     names = [case.kernel for case in CASES]
     parser.add_argument("-k", "--kernels", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
@@ -162,6 +172,8 @@ def main() -> None:
         against_intrinsics([case for case in cases if case.kernel in IN_INTRINSICS], options.library, rounds)
     elif options.mode == "launch":
         empty_launch(options.library, rounds)
+    elif options.mode == "streams":
+        many_streams(options.library, rounds)
     elif options.mode == "compile":
         compile_growth(options.library, rounds)
     elif options.mode == "threads":

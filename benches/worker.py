@@ -9,6 +9,7 @@ import importlib
 import json
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -77,6 +78,23 @@ class Cuda:
                 raise RuntimeError(f"a launch returned {status}")
 
         return launch
+
+    def time_in_streams(self, count: int, launches: int) -> float:
+        """The processor time of an empty launch, when all are dealt to the streams before any may run."""
+        kernel = self.build(".version 8.0 .target sm_80 .address_size 64 .entry empty() { ret; }", "empty")
+        self.launcher(kernel, (1, 1), (1, 1), [])()
+        streams = [ctypes.c_void_p() for _ in range(count)]
+        for stream in streams:
+            self.call("cuStreamCreate", ctypes.byref(stream), 0)
+        all_queued = threading.Event()
+        hold = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: all_queued.wait())
+        self.call("cuLaunchHostFunc", None, hold, None)
+        start = time.process_time()
+        for index in range(launches):
+            self.call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, streams[index % count], None, None)
+        all_queued.set()
+        self.call("cuCtxSynchronize")
+        return (time.process_time() - start) / launches
 
 
 class OpenCl:
@@ -200,6 +218,10 @@ class Worker:
 
     def mean_time(self, count: int) -> float:
         return sum(self.time(0) for _ in range(count)) / count
+
+    def time_in_streams(self, count: int, launches: int) -> float:
+        assert isinstance(self.device, Cuda)
+        return self.device.time_in_streams(count, launches)
 
     def save(self, form: int, folder: str) -> None:
         """Runs on the initial contents, and writes each buffer to the folder."""

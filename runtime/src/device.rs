@@ -177,6 +177,11 @@ impl Device {
         Ok(stream)
     }
 
+    /// Makes all later work on the stream's device wait for the work that the stream holds now.
+    pub fn order_all_after(&self, stream: Stream) {
+        self.scheduler.gate_device(stream);
+    }
+
     /// Makes later work in the stream wait for the event.
     pub fn wait_for_event(&self, stream: Stream, event: &Event) -> Result<()> {
         self.scheduler.submit(stream, Work::Wait(event.mark)).map(drop)
@@ -222,7 +227,7 @@ impl Device {
 
     /// Whether new work in the stream would have nothing to wait for.
     pub(crate) fn could_start(&self, stream: Stream) -> bool {
-        self.scheduler.inspect(|queues| queues.reached(queues.now(Scope::Stream(stream))))
+        self.scheduler.inspect(|queues| queues.could_start(stream))
     }
 
     /// The sticky error: once a kernel has failed, no more work runs until a reset.

@@ -86,6 +86,7 @@ impl Scheduler {
     pub fn in_order<T>(self: &Arc<Self>, stream: Stream, action: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut state = self.state.lock();
         let start = state.queues.push(stream, Work::External);
+        self.advance(&mut state);
         self.wait_locked(&mut state, start, None);
         let status = state.queues.status();
         drop(state);
@@ -104,6 +105,11 @@ impl Scheduler {
         state.pauses -= 1;
         self.recruit(&mut state, usize::MAX);
         result?
+    }
+
+    /// Makes all later work on the stream's device wait for the work that the stream holds now.
+    pub fn gate_device(&self, stream: Stream) {
+        self.state.lock().queues.gate_device(stream);
     }
 
     /// Reads the queues.
@@ -219,8 +225,8 @@ impl Scheduler {
     /// Takes the turn for which this thread has a seat, and gives the seat up.
     fn take_turn(self: &Arc<Self>, state: &mut Locked, stream: Stream, job: Arc<dyn Job>) {
         // The demand still counts the turn that this thread is about to take.
-        let others = state.queues.demand().saturating_sub(1);
-        self.recruit(state, usize::try_from(others).unwrap_or(usize::MAX));
+        let others = state.queues.demand(self.seats - state.seats_taken + 1).saturating_sub(1);
+        self.recruit(state, others);
         let turn = MutexGuard::unlocked(state, move || {
             let turn = guarded(|| job.take_turn());
             if matches!(turn, Ok(Turn::Stalled)) {
@@ -242,7 +248,7 @@ impl Scheduler {
 
     /// Sees to it that a worker comes for each turn that could be taken, up to `limit`.
     fn recruit(self: &Arc<Self>, state: &mut State, limit: usize) {
-        let wanted = state.queues.demand().min(limit.min(self.seats - state.seats_taken) as u64) as usize;
+        let wanted = state.queues.demand(limit.min(self.seats - state.seats_taken));
         if wanted > 0 {
             self.offers.fetch_add(1, Relaxed);
         }

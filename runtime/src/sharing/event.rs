@@ -19,7 +19,6 @@ use ptxrun_machine::memory::file;
 
 use super::exchange::Purpose;
 use super::{Exchange, Token, refused};
-use crate::queues::Queues;
 use crate::stream::Scope;
 use crate::{Device, Error, Event, FaultKind, Operation, Result, Stream};
 
@@ -226,7 +225,7 @@ impl ForeignRecord {
         let is_reached = move || match self.is_reached() {
             Ok(false) => {
                 // The nap keeps a worker's seat, which other streams may need.
-                if scheduler.inspect(Queues::demand) == 0 {
+                if scheduler.inspect(|queues| queues.demand(1)) == 0 {
                     nap(since);
                 }
                 Ok(false)

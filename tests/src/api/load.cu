@@ -1,5 +1,7 @@
 // Many calls, from many threads.
+#include <atomic>
 #include <thread>
+#include <unistd.h>
 #include <vector>
 
 #include "check.h"
@@ -68,4 +70,32 @@ CASE(memory_stays_flat_over_a_million_launches) {
     long growth = resident_kibibytes() - early;
     fprintf(stderr, "grew by %ld KiB\n", growth);
     EXPECT_EQ(growth < 4000, true);
+}
+
+__global__ void mix(u32 *hash, u32 value) { *hash = scramble(*hash) + value; }
+
+// Each stream's launch follows that of the stream before it, and the legacy stream divides the rounds.
+CASE(a_thousand_streams_keep_their_order) {
+    const u32 count = 1000;
+    u32 *hash = zeros<u32>(1), expected = 0;
+    std::vector<cudaStream_t> streams(count);
+    for (cudaStream_t &stream : streams) OK(cudaStreamCreate(&stream));
+    cudaEvent_t previous;
+    OK(cudaEventCreate(&previous));
+    static std::atomic<bool> is_all_queued;
+    OK(cudaLaunchHostFunc(0, [](void *) { while (!is_all_queued) usleep(1000); }, nullptr));
+    for (u32 round = 0; round < 2; round++) {
+        for (u32 i = 0; i < count; i++) {
+            cudaStream_t stream = streams[round ? count - 1 - i : i];
+            if (i) OK(cudaStreamWaitEvent(stream, previous));
+            mix<<<1, 1, 0, stream>>>(hash, i);
+            OK(cudaEventRecord(previous, stream));
+            expected = scramble(expected) + i;
+        }
+        mix<<<1, 1>>>(hash, round);
+        expected = scramble(expected) + round;
+    }
+    is_all_queued = true;
+    FINISH();
+    EXPECT_EQ(*hash, expected);
 }

@@ -1,0 +1,336 @@
+//! The work that streams hold, and which of it may run now. No thread is started or stopped here.
+//!
+//! The cost of an operation must not grow with the number of streams, so nothing here visits all queues. A
+//! queue whose first operation must wait is noted in one queue that holds it up, and examined again when that
+//! one has got far enough.
+
+mod ready;
+mod work;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+
+use self::ready::{Place, ReadyJob, ReadyJobs};
+pub(crate) use self::work::{Callback, Job, Turn, Work};
+use crate::stream::{Mark, Scope, Stream};
+use crate::tool::{Promises, Standing};
+use crate::{Error, MAX_DEVICES, Result};
+
+/// How many ready jobs a waiting host thread looks at to find one that it needs. Workers take the rest.
+const HOST_LOOK_AHEAD: usize = 32;
+
+/// The result of [`Stream::number`].
+type StreamNumber = u64;
+
+struct Operation {
+    ticket: u64,
+    work: Work,
+    /// The priority that its stream had when it was queued.
+    priority: i8,
+    is_abandoned: bool,
+    standing: Option<Arc<Standing>>,
+}
+
+struct Queue {
+    stream: Stream,
+    /// Never empty.
+    operations: VecDeque<Operation>,
+    /// Where the first operation is among the ready jobs, if it is one.
+    place: Option<Place>,
+    /// The queues that this one holds up, each until the operations below a ticket are over.
+    waiters: BinaryHeap<Reverse<(u64, StreamNumber)>>,
+}
+
+impl Queue {
+    /// Puts work behind the first operation. It has the same ticket, so whoever waits for that waits for it.
+    fn continue_with(&mut self, successors: Vec<Work>) {
+        let Operation { ticket, priority, is_abandoned, .. } = self.operations[0];
+        for work in successors.into_iter().rev().filter(|_| !is_abandoned) {
+            let standing = self.operations[0].standing.clone();
+            self.operations.insert(1, Operation { ticket, work, priority, is_abandoned, standing });
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Queues {
+    queues: FxHashMap<StreamNumber, Queue>,
+    /// The ticket of each queue's first operation, by device, and by whether the stream is blocking.
+    heads: [[BTreeMap<u64, StreamNumber>; 2]; MAX_DEVICES],
+    ready: ReadyJobs,
+    /// The queues whose first operation may have become ready, or may be over.
+    unexamined: VecDeque<StreamNumber>,
+    /// What all new work on each device waits for.
+    gates: [Option<Mark>; MAX_DEVICES],
+    next_ticket: u64,
+    /// The sticky error.
+    error: Option<Error>,
+    promises: Option<Promises>,
+}
+
+impl Queues {
+    pub fn new(keeps_promises: bool) -> Self {
+        Self { promises: keeps_promises.then(Promises::default), ..Self::default() }
+    }
+
+    /// The program may count on this mark from now on, if it is reached.
+    pub fn show_host(&mut self, mark: Mark) {
+        if self.promises.is_some() && self.reached(mark) {
+            self.promises.iter_mut().for_each(|promises| promises.host_saw(mark));
+        }
+    }
+
+    /// Makes all later work on the stream's device wait for the work that the stream holds now.
+    pub fn gate_device(&mut self, stream: Stream) {
+        self.gates[stream.device()] = Some(self.now(Scope::Stream(stream)));
+    }
+
+    /// A gate that is reached holds nothing up, but a tool must still learn of the order that it gives.
+    fn gate(&self, stream: Stream) -> Option<Mark> {
+        self.gates[stream.device()].filter(|&gate| self.promises.is_some() || !self.reached(gate))
+    }
+
+    /// Whether new work in the stream would have nothing to wait for.
+    pub fn could_start(&self, stream: Stream) -> bool {
+        self.gate(stream).is_none() && self.reached(self.now(Scope::Stream(stream)))
+    }
+
+    /// Returns the mark that is reached when the work may start.
+    pub fn push(&mut self, stream: Stream, work: Work) -> Mark {
+        if let Some(gate) = self.gate(stream) {
+            self.append(stream, Work::Wait(gate));
+        }
+        self.append(stream, work)
+    }
+
+    fn append(&mut self, stream: Stream, work: Work) -> Mark {
+        let mark = self.now(Scope::Stream(stream));
+        self.next_ticket += 1;
+        let standing = self.promises.as_mut().map(|promises| {
+            let awaited = match &work {
+                Work::Wait(mark) => Some(*mark),
+                Work::Job { job, .. } if job.awaits_memory() => Some(Mark { scope: Scope::Process, ..mark }),
+                _ => None,
+            };
+            Arc::new(promises.queue(stream, mark.ticket, awaited))
+        });
+        let operation =
+            Operation { ticket: mark.ticket, work, priority: stream.priority, is_abandoned: false, standing };
+        let number = stream.number();
+        if let Some(queue) = self.queues.get_mut(&number) {
+            queue.operations.push_back(operation);
+        } else {
+            let operations = [operation].into();
+            self.queues.insert(number, Queue { stream, operations, place: None, waiters: BinaryHeap::new() });
+            self.heads[stream.device()][usize::from(stream.blocking)].insert(mark.ticket, number);
+            self.unexamined.push_back(number);
+        }
+        mark
+    }
+
+    /// The mark of all that new work in these streams would wait for.
+    pub fn now(&self, scope: Scope) -> Mark {
+        Mark { scope, ticket: self.next_ticket }
+    }
+
+    /// The mark of the stream's work, but for its last `except` operations.
+    pub fn tail(&self, stream: Stream, except: usize) -> Mark {
+        let last =
+            self.queues.get(&stream.number()).and_then(|queue| queue.operations.iter().nth_back(except));
+        // Work that is over needs no waiting for, but the host has yet to learn of it.
+        let over = || self.promises.as_ref().filter(|_| except == 0)?.last_ticket(stream);
+        let ticket = last.map(|operation| operation.ticket).or_else(over).map_or(0, |ticket| ticket + 1);
+        Mark { scope: Scope::Stream(stream), ticket }
+    }
+
+    pub fn reached(&self, mark: Mark) -> bool {
+        self.blocker(mark).is_none()
+    }
+
+    /// A queue that holds work which the mark covers. Of many, it takes a late one, which tends to end last.
+    fn blocker(&self, mark: Mark) -> Option<StreamNumber> {
+        let among = |heads: &BTreeMap<u64, StreamNumber>| Some(*heads.range(..mark.ticket).next_back()?.1);
+        let is_covered = |stream: &Stream| {
+            self.queues.get(&stream.number()).is_some_and(|queue| queue.operations[0].ticket < mark.ticket)
+        };
+        match mark.scope {
+            Scope::Stream(stream) if stream.is_legacy() => among(&self.heads[stream.device()][1]),
+            Scope::Stream(stream) => {
+                let legacy = stream.blocking.then_some(Stream { device: stream.device, ..Stream::LEGACY });
+                [stream].into_iter().chain(legacy).find(is_covered).map(Stream::number)
+            }
+            Scope::Device(device) => self.heads[usize::from(device)].iter().find_map(among),
+            Scope::Process => self.heads.iter().flatten().find_map(among),
+        }
+    }
+
+    pub fn status(&self) -> Result<()> {
+        self.error.clone().map_or(Ok(()), Err)
+    }
+
+    /// Makes the error sticky unless another is, and stops every job.
+    pub fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+        self.stop_jobs(Scope::Process);
+    }
+
+    pub fn stop_jobs(&mut self, scope: Scope) {
+        for (&number, queue) in self.queues.iter_mut().filter(|(_, queue)| scope.includes(queue.stream)) {
+            self.unexamined.extend(queue.place.map(|_| number));
+            for operation in &mut queue.operations {
+                operation.is_abandoned = true;
+                if let Work::Job { job, .. } = &operation.work {
+                    job.stop();
+                }
+            }
+        }
+    }
+
+    pub fn clear_error(&mut self) {
+        self.error = None;
+    }
+
+    /// How many threads could take a turn now, up to `limit`.
+    pub fn demand(&self, limit: usize) -> usize {
+        let mut jobs = self.ready.jobs();
+        let mut sum = 0_u64;
+        while sum < limit as u64
+            && let Some(job) = jobs.next()
+        {
+            sum = sum.saturating_add(job.demand());
+        }
+        sum.min(limit as u64) as usize
+    }
+
+    pub fn progress(&self) -> Option<[u64; 2]> {
+        self.ready.jobs().find_map(Job::progress)
+    }
+
+    /// Takes a turn at a job. A thread that waits for `goal` takes only jobs that it needs and that cannot wait.
+    pub fn begin_turn(&mut self, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
+        let stream = goal.map_or_else(|| self.ready.next(), |goal| self.needed_for(goal))?;
+        let queue = self.queues.get_mut(&stream.number())?;
+        let Operation { work: Work::Job { job, running }, standing, .. } = &mut queue.operations[0] else {
+            return None;
+        };
+        // The job goes to the back of its line, so that streams take turns.
+        queue.place = self.ready.remove(queue.place?).map(|ready| self.ready.insert(ready));
+        standing.iter().for_each(|standing| job.stand(standing));
+        *running += 1;
+        Some((stream, Arc::clone(job)))
+    }
+
+    fn needed_for(&self, goal: Mark) -> Option<Stream> {
+        let mut first = self.ready.that_cannot_wait().take(HOST_LOOK_AHEAD);
+        let found = first.find(|it| goal.covers(it.stream, it.ticket) && it.job.demand() > 0);
+        found.map(|ready| ready.stream).or_else(|| {
+            let queue = self.queues.get(&self.blocker(goal)?).filter(|queue| queue.place.is_some())?;
+            let Work::Job { job, .. } = &queue.operations[0].work else { return None };
+            (!job.can_wait() && job.demand() > 0).then_some(queue.stream)
+        })
+    }
+
+    pub fn end_turn(&mut self, stream: Stream) {
+        if let Some(queue) = self.queues.get_mut(&stream.number())
+            && let Work::Job { running, .. } = &mut queue.operations[0].work
+        {
+            *running -= 1;
+            self.unexamined.push_back(stream.number());
+        }
+    }
+
+    /// Removes the stream's first operation.
+    pub fn retire(&mut self, stream: Stream) {
+        let number = stream.number();
+        let Some(queue) = self.queues.get_mut(&number) else { return };
+        let heads = &mut self.heads[stream.device()][usize::from(stream.blocking)];
+        if let Some(place) = queue.place.take() {
+            self.ready.remove(place);
+        }
+        if let Some(over) = queue.operations.pop_front() {
+            heads.remove(&over.ticket);
+        }
+        let next = queue.operations.front().map(|operation| operation.ticket);
+        while let Some(&Reverse((ticket, waiter))) = queue.waiters.peek()
+            && next.is_none_or(|next| ticket <= next)
+        {
+            queue.waiters.pop();
+            self.unexamined.push_back(waiter);
+        }
+        if let Some(next) = next {
+            heads.insert(next, number);
+            self.unexamined.push_back(number);
+        } else {
+            self.queues.remove(&number);
+        }
+    }
+
+    /// Retires all that is over, and hands out the callbacks that are due.
+    pub fn advance(&mut self, mut dispatch: impl FnMut(Stream, Callback, Result<()>)) {
+        while let Some(number) = self.unexamined.pop_front() {
+            if !self.must_wait(number)
+                && let Some(stream) = self.settle(number, &mut dispatch)
+            {
+                self.retire(stream);
+            }
+        }
+    }
+
+    /// If other work holds the queue's first operation up, sees to it that the queue is examined after that.
+    fn must_wait(&mut self, number: StreamNumber) -> bool {
+        let Some(queue) = self.queues.get(&number).filter(|queue| queue.place.is_none()) else {
+            return false;
+        };
+        let first = &queue.operations[0];
+        let start = Mark { scope: Scope::Stream(queue.stream), ticket: first.ticket };
+        let awaited = if let Work::Wait(mark) = first.work { Some(mark) } else { None };
+        let unreached =
+            [start].into_iter().chain(awaited).find_map(|it| Some((self.blocker(it)?, it.ticket)));
+        let Some((blocker, ticket)) = unreached else { return false };
+        self.queues.entry(blocker).and_modify(|blocker| blocker.waiters.push(Reverse((ticket, number))));
+        true
+    }
+
+    /// Starts the queue's first operation, which nothing holds up. Returns the stream if the operation is over.
+    fn settle(
+        &mut self,
+        number: StreamNumber,
+        dispatch: &mut impl FnMut(Stream, Callback, Result<()>),
+    ) -> Option<Stream> {
+        let queue = self.queues.get_mut(&number)?;
+        let stream = queue.stream;
+        let first = &mut queue.operations[0];
+        match &first.work {
+            Work::Job { job, running: 0 } if job.demand() == 0 => {
+                match job.outcome().map(|()| job.successors()) {
+                    Ok(successors) => queue.continue_with(successors),
+                    Err(error) => self.fail(error),
+                }
+                Some(stream)
+            }
+            Work::Job { job, .. } => {
+                queue.place.get_or_insert_with(|| {
+                    let stream = Stream { priority: first.priority, ..stream };
+                    self.ready.insert(ReadyJob { stream, ticket: first.ticket, job: Arc::clone(job) })
+                });
+                None
+            }
+            Work::External => None,
+            Work::Record(time) => {
+                time.get_or_init(Instant::now);
+                Some(stream)
+            }
+            Work::Wait(_) => Some(stream),
+            Work::Callback(_) => {
+                if let Work::Callback(callback) = std::mem::replace(&mut first.work, Work::External) {
+                    dispatch(stream, callback, self.status());
+                }
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The jobs that may run now, in the order in which they get their turns.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Job;
+use crate::Stream;
+
+/// A job's place in its line.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    can_wait: bool,
+    priority: i8,
+    /// It grows with each job that joins a line, or goes to its back.
+    arrival: u64,
+}
+
+pub(super) struct ReadyJob {
+    pub stream: Stream,
+    pub ticket: u64,
+    pub job: Arc<dyn Job>,
+}
+
+/// Jobs that can wait have a line of their own, without priorities, so that none starves the job that it
+/// waits for. The two lines are served in the order of arrival.
+#[derive(Default)]
+pub(super) struct ReadyJobs {
+    /// By whether the jobs can wait.
+    lines: [BTreeMap<Place, ReadyJob>; 2],
+    arrivals: u64,
+}
+
+impl ReadyJobs {
+    pub fn insert(&mut self, ready: ReadyJob) -> Place {
+        let can_wait = ready.job.can_wait();
+        let priority = if can_wait { 0 } else { ready.stream.priority };
+        self.arrivals += 1;
+        let place = Place { can_wait, priority, arrival: self.arrivals };
+        self.lines[usize::from(can_wait)].insert(place, ready);
+        place
+    }
+
+    pub fn remove(&mut self, place: Place) -> Option<ReadyJob> {
+        self.lines[usize::from(place.can_wait)].remove(&place)
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &dyn Job> {
+        self.lines.iter().flat_map(BTreeMap::values).map(|ready| &*ready.job)
+    }
+
+    /// The jobs that cannot wait, the next one first.
+    pub fn that_cannot_wait(&self) -> impl Iterator<Item = &ReadyJob> {
+        self.lines[0].values()
+    }
+
+    /// The stream of the job whose turn is next. Only jobs that are running can lack demand, so few are skipped.
+    pub fn next(&self) -> Option<Stream> {
+        let firsts = self.lines.iter().filter_map(|line| line.iter().find(|(_, it)| it.job.demand() > 0));
+        firsts.min_by_key(|(place, _)| place.arrival).map(|(_, ready)| ready.stream)
+    }
+}

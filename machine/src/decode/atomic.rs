@@ -1,10 +1,12 @@
 //! Atomics, reductions and fences.
 
 use ptx_parser::{self as ptx, Modifier as M, Opcode};
+use smallvec::smallvec;
 
 use super::function::{Decoded, Decoder};
 use super::memory::{ATOMIC_OPS, Place};
 use super::operand::{Operands, machine_type, width};
+use crate::compute::Type;
 use crate::program::{Access, AtomicOp, Operand, Operation, Order, Service};
 use crate::space::Space;
 
@@ -58,6 +60,12 @@ impl Decoder<'_> {
                 None => values.push(value),
             }
         }
+        // The whole must be aligned to its size. A store of the whole, which faults, stands in if it is not.
+        let bytes = values.len() * ty.width().bytes() as usize;
+        let is_misaligned = self.is_misaligned(whole, bytes);
+        let words = Access { ty: Type::U32, order: Order::Weak, ..whole };
+        let zeros = smallvec![Operand::Immediate(0); bytes / size_of::<u32>()];
+        self.push_if(is_misaligned, Operation::Store { access: words, values: zeros });
         let mut old = Operands::new();
         for (offset, value) in (0..).step_by(ty.width().bytes() as usize).zip(values) {
             let access = Access { ty, offset: whole.offset.wrapping_add(offset), ..whole };

@@ -195,15 +195,20 @@ impl Decoder<'_> {
         }
     }
 
+    /// A predicate that holds if the address is no multiple of `bytes`, which is a power of two.
+    pub fn is_misaligned(&mut self, access: Access, bytes: usize) -> Operand {
+        let start = self.generic_address(access);
+        let excess =
+            self.integer_value(IntegerOp::And, Type::U64, start, Operand::Immediate(bytes as u64 - 1));
+        self.compare_values(Comparison::Ne, Type::U64, excess, Operand::Immediate(0))
+    }
+
     /// A load or store that leaves out the elements whose operand is the sink.
     fn access_elements(&mut self, instruction: &ptx::Instruction, whole: Access) -> Decoded {
         let (ty, is_load) = (instruction.mnemonic.types[0], instruction.mnemonic.opcode() == Opcode::Ld);
         let elements = instruction.operands[usize::from(!is_load)].elements();
         // The whole access, which faults, stands in for one that is misaligned.
-        let start = self.generic_address(whole);
-        let low_bits = Operand::Immediate(MAX_ACCESS_BYTES as u64 - 1);
-        let excess = self.integer_value(IntegerOp::And, Type::U64, start, low_bits);
-        let is_misaligned = self.compare_values(Comparison::Ne, Type::U64, excess, Operand::Immediate(0));
+        let is_misaligned = self.is_misaligned(whole, MAX_ACCESS_BYTES);
         let faulting = match is_load {
             true => Operation::Load {
                 access: whole,

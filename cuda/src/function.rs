@@ -13,8 +13,6 @@ use crate::loading::library;
 use crate::module;
 use crate::status::{Result, Status};
 
-/// Few enough that registers never limit a block's size or the occupancy.
-const REGISTERS: i32 = 32;
 const MAX_DYNAMIC_SHARED_BYTES: i32 = 8;
 const PREFERRED_CARVEOUT: i32 = 9;
 const CLUSTER_WIDTH: i32 = 11;
@@ -59,7 +57,7 @@ fn attributes(device: &Device, function: Handle) -> Result<Attributes> {
         constant_bytes: usage.constant_bytes,
         local_bytes: usage.local_bytes.into(),
         max_threads: kernel.max_threads() as i32,
-        registers: REGISTERS,
+        registers: usage.registers as i32,
         ptx_target: usage.target as i32,
         binary_target: architecture::of(device).number as i32,
         max_dynamic_shared_bytes: usage.max_dynamic_shared_bytes as i32,

@@ -17,7 +17,7 @@ fn attribute(device: &Device, attribute: i32) -> u32 {
     let properties = device.properties();
     // To ask for the architecture fixes it, so only the attributes that depend on it do.
     let architecture = || architecture::of(device);
-    let has_clusters = || u32::from(architecture().number >= 90);
+    let has_clusters = || u32::from(architecture().has_clusters());
     match attribute {
         1 => Properties::MAX_BLOCK_THREADS, // cudaDevAttrMaxThreadsPerBlock
         2..=4 => Properties::MAX_BLOCK.axis(attribute as u8 - 2), // cudaDevAttrMaxBlockDimX

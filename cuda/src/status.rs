@@ -72,6 +72,7 @@ statuses! {
     STACK_ERROR = 714, c"hardware stack error";
     ILLEGAL_INSTRUCTION = 715, c"an illegal instruction was encountered";
     MISALIGNED_ADDRESS = 716, c"misaligned address";
+    INVALID_ADDRESS_SPACE = 717, c"operation not supported on global/shared address space";
     INVALID_PC = 718, c"invalid program counter";
     LAUNCH_FAILURE = 719, c"unspecified launch failure";
     COOPERATIVE_LAUNCH_TOO_LARGE = 720, c"too many blocks in cooperative launch";
@@ -98,6 +99,7 @@ impl Status {
             Error::InvalidShape(_) => Self::INVALID_CONFIGURATION,
             Error::InvalidCluster(_) => Self::INVALID_CLUSTER_SIZE,
             Error::CooperativeLaunchTooLarge(_) => Self::COOPERATIVE_LAUNCH_TOO_LARGE,
+            Error::TooManyRegisters(_) => Self::LAUNCH_OUT_OF_RESOURCES,
             Error::OutOfMemory(_) | Error::Exhausted(_) => Self::OUT_OF_MEMORY,
             Error::AlreadyRegistered => Self::ALREADY_REGISTERED,
             Error::NotRegistered => Self::NOT_REGISTERED,
@@ -105,6 +107,7 @@ impl Status {
             Error::Abandoned => Self::LAUNCH_FAILURE,
             Error::NotFound(_) => Self::NOT_FOUND,
             Error::InvalidPtx(_) => Self::INVALID_PTX,
+            Error::UnsupportedPtxVersion(_) => Self::UNSUPPORTED_PTX_VERSION,
             Error::InvalidFatbin(_) => Self::INVALID_IMAGE,
             Error::NoPtx | Error::NoImageForDevice(_) => Self::NO_IMAGE_FOR_DEVICE,
             Error::NotImplemented(_) => Self::NOT_SUPPORTED,
@@ -112,6 +115,7 @@ impl Status {
             Error::Fault { kind, .. } => match kind {
                 FaultKind::IllegalAddress(_) => Self::ILLEGAL_ADDRESS,
                 FaultKind::MisalignedAddress(_) => Self::MISALIGNED_ADDRESS,
+                FaultKind::InvalidAddressSpace(_) => Self::INVALID_ADDRESS_SPACE,
                 FaultKind::Assertion => Self::ASSERT,
                 FaultKind::StackOverflow => Self::STACK_ERROR,
                 FaultKind::BadCallTarget(_) | FaultKind::BadBranchIndex(_) => Self::INVALID_PC,
@@ -152,6 +156,7 @@ impl From<Error> for Status {
         match error {
             Error::Fault { .. } => process::report_fault(status, &error),
             Error::InvalidPtx(_)
+            | Error::UnsupportedPtxVersion(_)
             | Error::InvalidFatbin(_)
             | Error::NoPtx
             | Error::NoImageForDevice(_)

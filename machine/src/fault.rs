@@ -19,6 +19,8 @@ pub enum FaultKind {
     IllegalAddress(BadAccess),
     #[error("misaligned address: {0}")]
     MisalignedAddress(BadAccess),
+    #[error("invalid address space: atomic {0}")]
+    InvalidAddressSpace(BadAccess),
     #[error("trap")]
     Trap,
     #[error("assertion failed")]

@@ -21,7 +21,7 @@ pub use instruction::*;
 pub use isa::{Family, Modifier, Opcode, Role, Shape};
 pub use link::parse_linked;
 pub use module::*;
-pub use parse::{parse, parse_target};
+pub use parse::{parse, parse_target, parse_version};
 pub use selector::*;
 pub use words::*;
 

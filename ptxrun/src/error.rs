@@ -43,12 +43,15 @@ impl Error {
     pub(crate) fn new(error: runtime::Error) -> Self {
         use runtime::Error::*;
         let kind = match error {
-            InvalidPtx(_) | InvalidFatbin(_) | NoPtx | NoImageForDevice(_) => ErrorKind::InvalidModule,
+            InvalidPtx(_) | UnsupportedPtxVersion(_) | InvalidFatbin(_) | NoPtx | NoImageForDevice(_) => {
+                ErrorKind::InvalidModule
+            }
             NotFound(_) => ErrorKind::NotFound,
             InvalidValue(_)
             | InvalidShape(_)
             | InvalidCluster(_)
             | CooperativeLaunchTooLarge(_)
+            | TooManyRegisters(_)
             | AlreadyRegistered
             | NotRegistered => ErrorKind::InvalidArgument,
             OutOfMemory(_) | Exhausted(_) => ErrorKind::OutOfMemory,

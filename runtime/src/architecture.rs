@@ -73,6 +73,15 @@ impl Architecture {
         self.number / 10 == number / 10
     }
 
+    /// Machine code runs on its own architecture, and on later ones with the same major version.
+    pub(crate) fn runs_machine_code_of(self, number: u32) -> bool {
+        self.runs(Target { number, portability: Portability::Family })
+    }
+
+    pub fn has_clusters(self) -> bool {
+        self.number >= 90
+    }
+
     /// What each block takes from its multiprocessor's shared memory beyond its own.
     pub fn reserved_shared_bytes(self) -> u32 {
         if self.number >= 80 { 1024 } else { 0 }
@@ -88,7 +97,7 @@ impl Architecture {
         self.shared_bytes_per_multiprocessor - self.reserved_shared_bytes()
     }
 
-    /// How many blocks of this size a multiprocessor holds at once.
+    /// How many blocks of this size a multiprocessor holds at once, if they have registers enough.
     pub(crate) fn occupancy(self, threads: u32, shared_bytes: u64) -> u32 {
         let threads = threads.next_multiple_of(ptxrun_machine::WARP_SIZE as u32);
         let shared_bytes = shared_bytes + u64::from(self.reserved_shared_bytes());

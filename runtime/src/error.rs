@@ -16,6 +16,9 @@ pub enum Error {
     InvalidCluster(String),
     #[error("{0}")]
     CooperativeLaunchTooLarge(String),
+    /// A block needs more registers than a multiprocessor has.
+    #[error("{0}")]
+    TooManyRegisters(String),
     #[error("cannot allocate {0} bytes of device memory")]
     OutOfMemory(u64),
     /// The host has refused memory, a thread or a file, and the text says which limit to raise.
@@ -35,6 +38,8 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     InvalidPtx(String),
+    #[error("{0}")]
+    UnsupportedPtxVersion(String),
     #[error("damaged fatbin: {0}")]
     InvalidFatbin(String),
     #[error(
@@ -68,6 +73,7 @@ impl Error {
         match self {
             Self::NoPtx | Self::NoImageForDevice(_) => Self::NoImageForDevice(format!("{subject}: {self}")),
             Self::InvalidPtx(cause) => Self::InvalidPtx(format!("{subject}: {cause}")),
+            Self::UnsupportedPtxVersion(cause) => Self::UnsupportedPtxVersion(format!("{subject}: {cause}")),
             Self::InvalidFatbin(cause) => Self::InvalidFatbin(format!("{subject}: {cause}")),
             other => other,
         }

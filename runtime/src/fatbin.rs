@@ -79,6 +79,23 @@ pub(crate) fn best_bytes(container: &[u8], device: Architecture) -> Result<usize
     Ok(ranked(container, device)?.into_iter().find(|entry| entry.kind == KIND_PTX).map_or(0, bytes))
 }
 
+/// The machine code that a GPU of this architecture would run, unless there is none or it is damaged.
+pub(crate) fn fitting_cubin(container: &[u8], device: Architecture) -> Option<Cow<'_, [u8]>> {
+    fitting_cubin_entry(container, device)?.contents().ok()
+}
+
+/// Whether a GPU of this architecture would have no need of the PTX. Nothing is decompressed.
+pub(crate) fn has_fitting_cubin(container: &[u8], device: Architecture) -> bool {
+    fitting_cubin_entry(container, device).is_some()
+}
+
+fn fitting_cubin_entry(container: &[u8], device: Architecture) -> Option<Entry<'_>> {
+    let fits = |&Entry { kind, target, .. }: &Entry| {
+        kind == KIND_CUBIN && device.runs(target) && device.runs_machine_code_of(target.number)
+    };
+    entries(container).ok()?.into_iter().filter(fits).max_by_key(|entry| entry.target)
+}
+
 /// How well an entry suits a device, the best first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {

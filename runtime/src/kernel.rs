@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use ptx_parser::FunctionId;
+use ptx_parser::{FunctionId, Linkage};
 use ptxrun_machine::decode::{self, DecodeError, Parameter, Room, Signature};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
-use ptxrun_machine::program::Program;
+use ptxrun_machine::program::{Operation, Program, Service};
 
 use crate::engine::Executable;
 use crate::launch::{Attributes, ClusterDirectives};
@@ -26,6 +26,8 @@ pub struct Usage {
     pub constant_bytes: u64,
     /// Of each thread.
     pub local_bytes: u32,
+    /// The registers of each thread.
+    pub registers: u32,
     /// 75 for PTX that targets sm_75.
     pub target: u32,
 }
@@ -37,13 +39,17 @@ pub struct Kernel {
     program: OnceLock<Result<Arc<Program>>>,
     executables: Mutex<HashMap<(Dim3, u32), Arc<Executable>>>,
     uses_heap: OnceLock<bool>,
+    prints: OnceLock<bool>,
+    pub(crate) registers: OnceLock<u32>,
     pub(crate) descendants: Descendants,
     pub(crate) clusters: ClusterDirectives,
-    pub(crate) attributes: Mutex<Attributes>,
+    pub(crate) attributes: Arc<Mutex<Attributes>>,
 }
 
 impl Kernel {
     pub(crate) fn new(module: Arc<ParsedModule>, id: FunctionId) -> Result<Self> {
+        let name = module.parsed[id].name.clone();
+        let attributes = Arc::clone(module.placement.attributes.lock().entry(name).or_default());
         Ok(Self {
             signature: decode::signature(&module.parsed, id).map_err(|error| module.source.reject(error))?,
             clusters: ClusterDirectives::of(&module.parsed[id].prototype),
@@ -52,8 +58,10 @@ impl Kernel {
             program: OnceLock::new(),
             executables: Mutex::default(),
             uses_heap: OnceLock::new(),
+            prints: OnceLock::new(),
+            registers: OnceLock::new(),
             descendants: Descendants::default(),
-            attributes: Mutex::default(),
+            attributes,
         })
     }
 
@@ -77,9 +85,15 @@ impl Kernel {
         self.signature.bytes as usize
     }
 
-    pub fn max_threads(&self) -> u32 {
-        let bound = self.signature.required_threads.or(self.signature.max_threads);
-        bound.map_or(u64::MAX, Dim3::volume).min(Properties::MAX_BLOCK_THREADS.into()) as u32
+    /// The ordinal of the device that it is loaded on.
+    pub fn device(&self) -> usize {
+        self.module.placement.device
+    }
+
+    /// The most threads that the kernel's launch bounds allow a block, if it has any.
+    pub(crate) fn thread_bound(&self) -> Option<u32> {
+        let bound = self.signature.required_threads.or(self.signature.max_threads)?;
+        Some(bound.volume().min(Properties::MAX_BLOCK_THREADS.into()) as u32)
     }
 
     /// The only block shape that the kernel accepts, if it has one.
@@ -94,20 +108,30 @@ impl Kernel {
             max_dynamic_shared_bytes: self.max_dynamic_shared(None)?,
             constant_bytes: self.module.placement.variables.constant_bytes(),
             local_bytes: program.stack_bytes,
+            registers: self.registers(),
             target: self.module.parsed.target.architecture,
         })
     }
 
-    /// Fails if no launch of the kernel could run.
-    pub(crate) fn check(&self) -> Result<()> {
-        let bytes = self.program()?.static_shared_bytes;
-        let limit = self.module.architecture().max_shared_bytes();
-        if bytes > limit {
-            let cause =
-                format!("cannot run: it has {bytes} bytes of static shared memory, and the device {limit}");
-            return Err(Error::InvalidPtx(self.says(&cause)));
+    /// As `ptxas` has it, only a target such as `sm_90a` may declare more than every device has.
+    fn check_static_shared(&self, program: &Program) -> Result<()> {
+        let ParsedModule { parsed, placement, .. } = &*self.module;
+        let fixed =
+            program.shared_offsets.iter().filter(|&(&id, _)| parsed[id].linkage != Some(Linkage::Extern));
+        let bytes = fixed.map(|(&id, &offset)| u64::from(offset) + parsed[id].size()).max().unwrap_or(0);
+        let is_exact = parsed.target.names.iter().any(|name| name.ends_with('a'));
+        let limit = match is_exact || placement.is_restored {
+            true => placement.architecture.max_shared_bytes(),
+            false => Properties::DEFAULT_SHARED_BYTES,
+        };
+        if bytes <= limit.into() {
+            return Ok(());
         }
-        Ok(())
+        Err(Error::InvalidPtx(self.says(&format!(
+            "cannot run: it has {bytes} bytes of static shared memory, and the target of {} allows {limit}. \
+             A GPU refuses it too: only dynamic shared memory can be larger",
+            self.module.source.name
+        ))))
     }
 
     /// The kernel made ready for a block shape, with at least this much stack for each thread.
@@ -132,6 +156,14 @@ impl Kernel {
         self.program().map(|program| *self.uses_heap.get_or_init(|| program.uses_heap()))
     }
 
+    /// Whether it calls `printf`.
+    pub(crate) fn prints(&self) -> Result<bool> {
+        let mut body = self.program()?.functions.iter().flat_map(|function| &function.body);
+        Ok(*self.prints.get_or_init(|| {
+            body.any(|it| matches!(it.operation, Operation::Service { service: Service::Printf, .. }))
+        }))
+    }
+
     /// Whether it makes requests of the device runtime.
     pub fn needs_queue(&self) -> Result<bool> {
         Ok(self.program()?.functions.iter().any(|function| function.name == QUEUE_FUNCTION))
@@ -150,8 +182,11 @@ impl Kernel {
         }
     }
 
+    /// Fails if no launch of the kernel could run.
     pub fn program(&self) -> Result<&Arc<Program>> {
-        self.program.get_or_init(|| self.decode(Room::default())).as_ref().map_err(Error::clone)
+        let checked =
+            || self.decode(Room::default()).and_then(|it| self.check_static_shared(&it).map(|()| it));
+        self.program.get_or_init(checked).as_ref().map_err(Error::clone)
     }
 
     pub fn decode(&self, room: Room) -> Result<Arc<Program>> {

@@ -56,8 +56,8 @@ impl Device {
     ) -> Result<Arc<Kernel>> {
         let variables = Variables::existing(self, &source, &parsed, function_base, address_of)?;
         let architecture = self.options.device.or_else(|| Architecture::BASELINE);
-        ParsedModule::whole(source, parsed, Placement::new(self, architecture, Arc::new(variables)))
-            .kernel(name)
+        let placement = Placement::new(self, architecture, Arc::new(variables));
+        ParsedModule::whole(source, parsed, Placement { is_restored: true, ..placement }).kernel(name)
     }
 
     /// Gives the next launch this `%gridid`, and the device this many multiprocessors.

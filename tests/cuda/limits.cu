@@ -75,3 +75,17 @@ CASE(a_larger_stack_allows_more) {
     expect_each(1, 2, [] __device__(u32 t, u32) { return descend(5000 + t); }, [](u32 t, u32) { return descend(5000 + t); });
     expect_each(1, 2, [] __device__(u32 t, u32) { return nested(20000 + t, 1); }, [](u32 t, u32) { return nested(20000 + t, 1); });
 }
+
+CASE(limits_have_their_own_rules) {
+    setenv("PTXRUN_DEVICE", "sm_90", 1);
+    OK(cudaDeviceSetLimit(cudaLimitMaxL2FetchGranularity, 32));
+    EXPECT_EQ(limit(cudaLimitMaxL2FetchGranularity), 32);
+    REFUSED(cudaDeviceSetLimit(cudaLimitMaxL2FetchGranularity, 256), cudaErrorInvalidValue);
+    OK(cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, 0));
+    EXPECT_EQ(limit(cudaLimitPersistingL2CacheSize), 0);
+    REFUSED(cudaDeviceSetLimit(cudaLimitDevRuntimeSyncDepth, 4), cudaErrorUnsupportedLimit);
+    launch(1, 1, [] __device__(u32, u32) {});
+    OK(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 2 << 20));
+    launch(1, 1, [] __device__(u32 t, u32) { if (t) printf("%u", t); });
+    REFUSED(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 4 << 20), cudaErrorInvalidValue);
+}

@@ -64,9 +64,7 @@ fn largest_cluster(blocks: Out<i32>, function: Handle, launch: Configuration) ->
 }
 
 fn active_clusters(clusters: Out<i32>, function: Handle, launch: Configuration) -> Result {
-    let admission = kernel(function)?.validate(&Configuration { cooperative: false, ..launch })?;
-    let cluster = admission.cluster.ok_or(Status::INVALID_CLUSTER_SIZE)?;
-    clusters.set((admission.resident_blocks / cluster.volume()) as i32)
+    clusters.set(kernel(function)?.resident_clusters(&launch)?.ok_or(Status::INVALID_CLUSTER_SIZE)? as i32)
 }
 
 export! {

@@ -32,7 +32,7 @@ pub fn ptx_of(name: &str, image: ptxrun_runtime::Result<Image>) -> Result<ptxrun
     let device = process::device()?;
     Ok(image.and_then(|image| {
         let architecture = architecture::for_loading(device, &image);
-        let unpacked = image.into_ptx(architecture);
+        let unpacked = image.into_ptx_with_registers(architecture);
         unpacked.map_err(|error| error.concerning(None, name))
     }))
 }
@@ -70,6 +70,11 @@ impl Readable {
             Some(&WRAPPER_MAGIC) => Ok(Image::of_fatbins(name, self.wrapped(start)?)),
             _ => Image::read(name, text),
         }
+    }
+
+    /// The fatbin whose cubins a GPU would run for this wrapper. After a device link, that is the linked one.
+    pub fn machine_code(&self, wrapper: usize) -> ptxrun_runtime::Result<Image<'_>> {
+        Ok(Image::of_fatbins("", vec![self.fatbin(self.word(wrapper + 8)?)?]))
     }
 
     fn room(&self, start: usize) -> Option<usize> {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use ptxrun_runtime::loading::Ptx;
+use ptxrun_runtime::loading::{Ptx, RegisterCounts};
 use ptxrun_runtime::{Device, Error, Kernel, MemoryKind, Provenance, Reread};
 
 use super::image::Readable;
@@ -99,7 +99,14 @@ impl Library {
                 // Kernels are looked up through the library, which the program unregisters before the image goes.
                 let name = format!("{}[ptx]", owner_of(wrapper));
                 let read = move || Readable::now().image(&name, wrapper)?.into_ptx(architecture);
-                (read(), Some(Box::new(read) as Reread))
+                let registers = RegisterCounts::deferred(move || {
+                    let memory = Readable::now();
+                    memory
+                        .machine_code(wrapper)
+                        .map(|it| it.register_counts(architecture))
+                        .unwrap_or_default()
+                });
+                (read().map(|ptx| ptx.with_registers(registers)), Some(Box::new(read) as Reread))
             }
         };
         let twin = modules.iter().find_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.module));

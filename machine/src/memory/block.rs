@@ -204,7 +204,7 @@ impl<'a> BlockMemory<'a> {
             }
             // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
             Space::Global => self.in_global(access, |cell| unsafe { atomic::update(cell, op, ty, operands) }),
-            _ => Err(FaultKind::IllegalAddress(access)),
+            _ => Err(FaultKind::InvalidAddressSpace(access)),
         }
     }
 

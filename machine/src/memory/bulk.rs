@@ -55,7 +55,7 @@ impl BlockMemory<'_> {
             }
             // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
             Space::Global => self.in_global(access, |cell| unsafe { atomic::update_wide(cell, next) }),
-            _ => Err(FaultKind::IllegalAddress(access)),
+            _ => Err(FaultKind::InvalidAddressSpace(access)),
         }
     }
 }

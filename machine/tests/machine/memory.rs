@@ -72,7 +72,8 @@ fn wild_and_misaligned_accesses_fault() {
     ));
     assert!(is_illegal(block.store(0, Space::Param, 0, 4, 1)));
     assert!(is_illegal(block.store(0, Space::Generic, Space::Const.window(), 4, 1)));
-    assert!(is_illegal(block.atomic(Space::Local, 0, AtomicOp::Add, Type::U32, [1, 0])));
+    let local = block.atomic(Space::Local, 0, AtomicOp::Add, Type::U32, [1, 0]);
+    assert!(matches!(local, Err(FaultKind::InvalidAddressSpace(_))));
 }
 
 #[test]

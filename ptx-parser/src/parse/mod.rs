@@ -47,6 +47,11 @@ pub fn parse_target(text: &str) -> Result<Target> {
     Parser::after_header(Module::default(), text, 0, None).map(|parser| parser.module.target)
 }
 
+/// Reads only the `.version` at the start of a module.
+pub fn parse_version(text: &str) -> Result<(u32, u32)> {
+    Parser::after_header(Module::default(), text, 0, None).map(|parser| parser.module.version)
+}
+
 /// Adds the declarations of the module at `text[start..]` to `earlier`, whose names it cannot see.
 pub(crate) fn parse_into(
     earlier: Module,

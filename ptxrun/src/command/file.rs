@@ -6,8 +6,8 @@ use std::path::Path;
 use ptxrun_capture::{Capture, Replay, is_capture};
 use ptxrun_runtime::loading::Image;
 use ptxrun_runtime::{
-    COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options, Provenance, Stream,
-    TraceOptions, plain_name, show_on_standard_streams,
+    Architecture, COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options, Provenance,
+    Stream, TraceOptions, plain_name, show_on_standard_streams,
 };
 
 use super::argument::Argument;
@@ -57,8 +57,12 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
         Device::with_tool(options, show(!launch.save.is_empty()), ptxrun_tools::from_environment()?, None)?;
     let trace = trace.start(COMPILER_PASSES, &mut device.hooks())?;
     let image = Image::read(&input.name, input.bytes())?;
-    let architecture = image.device(options.device);
-    let ptx = image.into_ptx(architecture)?;
+    let architecture = options.device.or_else(|| {
+        let oldest = image.device(options.device);
+        let with_clusters = Architecture::AUTOMATIC.iter().copied().find(|it| it.has_clusters());
+        with_clusters.filter(|_| launch.cluster.is_some() && !oldest.has_clusters()).unwrap_or(oldest)
+    });
+    let ptx = image.into_ptx_with_registers(architecture)?;
     let commented = Launch::from_comments(&input.name, ptx.texts().first().map_or("", String::as_str));
     let module = device.load_ptx(ptx, architecture, Provenance::default())?;
     let launch = launch.or(commented?);

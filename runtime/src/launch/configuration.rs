@@ -3,6 +3,7 @@
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::space::MAX_CLUSTER_BLOCKS;
 
+use super::registers::ALWAYS_FITTING_THREADS;
 use crate::properties::check_shape;
 use crate::{Error, Kernel, Properties, Result, plain_name};
 
@@ -43,18 +44,24 @@ pub struct Admission {
     pub grid: Dim3,
     pub block: Dim3,
     pub cluster: Option<Dim3>,
-    /// How many blocks the device holds at once.
+    /// How many blocks the device holds at once. Registers are sure to count only in a cooperative launch.
     pub resident_blocks: u64,
 }
 
 impl Kernel {
     /// How many blocks of this size a multiprocessor holds at once; 0 if none can be launched.
     pub fn occupancy(&self, threads: u32, dynamic_shared_bytes: u64) -> Result<u32> {
-        self.occupancy_within(threads, dynamic_shared_bytes, self.max_dynamic_shared(None)?)
+        let blocks = self.occupancy_within(threads, dynamic_shared_bytes, self.max_dynamic_shared(None)?)?;
+        Ok(if blocks == 0 { 0 } else { blocks.min(self.occupancy_by_registers(threads)) })
     }
 
+    fn max_declared_threads(&self) -> u32 {
+        self.thread_bound().unwrap_or(Properties::MAX_BLOCK_THREADS)
+    }
+
+    /// The occupancy with this limit on dynamic shared memory, if registers were plenty.
     fn occupancy_within(&self, threads: u32, dynamic_shared_bytes: u64, limit: u32) -> Result<u32> {
-        if !(1..=self.max_threads()).contains(&threads) || dynamic_shared_bytes > limit.into() {
+        if !(1..=self.max_declared_threads()).contains(&threads) || dynamic_shared_bytes > limit.into() {
             return Ok(0);
         }
         let shared_bytes = u64::from(self.program()?.static_shared_bytes) + dynamic_shared_bytes;
@@ -63,9 +70,20 @@ impl Kernel {
 
     /// The most blocks that a cluster of this launch may have.
     pub fn max_cluster_blocks(&self, configuration: &Configuration) -> u32 {
+        if !self.module.architecture().has_clusters() && !self.module.placement.is_restored {
+            return 1;
+        }
         let large = configuration.large_clusters.unwrap_or(self.attributes().large_clusters);
         let limit = if large { MAX_CLUSTER_BLOCKS } else { PORTABLE_CLUSTER_BLOCKS };
         self.clusters.max_blocks.map_or(limit, |own| own.min(limit))
+    }
+
+    /// How many clusters of this launch the device holds at once, if it has any.
+    pub fn resident_clusters(&self, configuration: &Configuration) -> Result<Option<u64>> {
+        let admission = self.validate(&Configuration { cooperative: false, ..*configuration })?;
+        let each = self.occupancy_by_registers(admission.block.volume() as u32);
+        let by_registers = u64::from(each) * u64::from(self.module.placement.properties.multiprocessors);
+        Ok(admission.cluster.map(|cluster| admission.resident_blocks.min(by_registers) / cluster.volume()))
     }
 
     /// Checks a launch as CUDA does.
@@ -87,16 +105,28 @@ impl Kernel {
         if let Some(required) = self.required_block().filter(|&required| required != block) {
             return refuse(format!("requires block {required}, not {block}"));
         }
-        if threads > self.max_threads() {
-            return refuse(format!("allows {} threads in a block, not {threads}", self.max_threads()));
+        let declared = self.max_declared_threads();
+        if threads > declared {
+            return refuse(format!("allows {declared} threads in a block, not {threads}"));
         }
         let limit = self.max_dynamic_shared(configuration.large_shared)?;
-        let each = self.occupancy_within(threads, dynamic_shared_bytes, limit)?;
+        let mut each = self.occupancy_within(threads, dynamic_shared_bytes, limit)?;
         if each == 0 {
             let fixed = self.program()?.static_shared_bytes;
             return refuse(format!(
                 "has {fixed} bytes of static shared memory and room for {limit} more, not {dynamic_shared_bytes}"
             ));
+        }
+        // The count may cost the unpacking of a cubin, so only a launch that it could refuse asks for it.
+        if threads > ALWAYS_FITTING_THREADS || configuration.cooperative {
+            each = each.min(self.occupancy_by_registers(threads));
+        }
+        if each == 0 {
+            return Err(Error::TooManyRegisters(self.says(&format!(
+                "takes {} registers for each thread, so a block can have {} threads, not {threads}",
+                self.registers(),
+                self.max_threads()
+            ))));
         }
         let resident_blocks = u64::from(each) * u64::from(self.module.placement.properties.multiprocessors);
         if configuration.cooperative && grid.volume() > resident_blocks {
@@ -117,7 +147,13 @@ impl Kernel {
                 refuse(format!("requires cluster {required}, not {given}"))
             }
             (Some(shape), _) if !(1..=limit.into()).contains(&shape.volume()) => {
-                refuse(format!("allows 1 to {limit} blocks in a cluster, not {shape}"))
+                let device = self.module.architecture();
+                refuse(match device.has_clusters() {
+                    true => format!("allows 1 to {limit} blocks in a cluster, not {shape}"),
+                    false => {
+                        format!("cannot have cluster {shape} on an {device}: clusters need sm_90 or later")
+                    }
+                })
             }
             (shape, _) => Ok(shape),
         }

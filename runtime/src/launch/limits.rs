@@ -1,4 +1,4 @@
-//! The sizes of the stack, of the heap, of the `printf` buffer and of the queue of launches.
+//! The sizes of the stack, of the heap, of the `printf` buffer and of the queue of launches, and hints for the cache.
 
 use std::sync::Arc;
 
@@ -9,6 +9,8 @@ use ptxrun_machine::memory::Heap;
 use crate::{Device, Error, Result};
 
 const STACK_GRANULE: u64 = 16;
+const MAX_SYNC_DEPTH: u64 = 24;
+const MAX_FETCH_BYTES: u64 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
@@ -21,6 +23,10 @@ pub enum Limit {
     SyncDepth,
     /// Of one grid.
     PendingLaunches,
+    /// Only reported: it tunes a cache.
+    FetchGranularity,
+    /// Always 0, since the device sets none of its cache aside.
+    PersistingCache,
 }
 
 #[derive(Default)]
@@ -28,20 +34,26 @@ pub(crate) struct Limits(Mutex<State>);
 
 struct State {
     /// By [`Limit`].
-    sizes: [u64; 5],
+    sizes: [u64; 7],
+    /// A kernel that calls `printf` has been launched.
+    is_printf_buffer_fixed: bool,
     /// Made for the first kernel that calls `malloc` or `free`.
     heap: Option<Arc<Heap>>,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { sizes: [1 << 10, 1 << 20, 8 << 20, 2, 2048], heap: None }
+        Self { sizes: [1 << 10, 1 << 20, 8 << 20, 2, 2048, 64, 0], is_printf_buffer_fixed: false, heap: None }
     }
 }
 
 impl Limits {
     pub fn reset(&self) {
         *self.0.lock() = State::default();
+    }
+
+    pub fn fix_printf_buffer(&self) {
+        self.0.lock().is_printf_buffer_fixed = true;
     }
 
     pub fn existing_heap(&self) -> Option<Arc<Heap>> {
@@ -69,6 +81,16 @@ impl Device {
             Limit::Heap if state.heap.is_some() => {
                 return Err(Error::InvalidValue("a kernel that uses the heap has been launched".into()));
             }
+            Limit::PrintfBuffer if state.is_printf_buffer_fixed => {
+                return Err(Error::InvalidValue("a kernel that calls printf has been launched".into()));
+            }
+            Limit::SyncDepth if bytes > MAX_SYNC_DEPTH => {
+                return Err(Error::InvalidValue(format!("grids nest at most {MAX_SYNC_DEPTH} deep")));
+            }
+            Limit::FetchGranularity if bytes > MAX_FETCH_BYTES => {
+                return Err(Error::InvalidValue(format!("a fetch has at most {MAX_FETCH_BYTES} bytes")));
+            }
+            Limit::PersistingCache => 0,
             _ if bytes > self.properties.memory_bytes => return Err(Error::OutOfMemory(bytes)),
             _ => bytes,
         };

@@ -4,6 +4,7 @@ mod attributes;
 mod configuration;
 mod limits;
 pub(crate) mod log;
+mod registers;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -42,6 +43,9 @@ impl Device {
             (environment[1], environment[2]) = ((address >> 32) as u32, address as u32);
         }
         (environment[3], environment[4]) = ((queue >> 32) as u32, queue as u32);
+        if kernel.prints()? {
+            self.limits.fix_printf_buffer();
+        }
         let program = kernel.program()?;
         let block_memory = (program.block_memory_bytes)
             .map(|bytes| GridWorkspace::of_size(&self.memory, grid.volume().saturating_mul(bytes.into())))

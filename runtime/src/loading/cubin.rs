@@ -1,17 +1,27 @@
 //! Cubins are machine code, but one that was built with line information keeps its PTX for debuggers.
 
+use std::collections::HashMap;
+
 use object::elf::{FileHeader64, SHT_NOBITS};
 use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as Little, elf};
+use object::{LittleEndian as Little, Object, ObjectSection, ObjectSymbol, SymbolIndex, elf};
 
 use super::source_lines::SourceLines;
-use crate::{Error, Result};
+use crate::{Architecture, Error, Result};
 
 pub const MAGIC: [u8; 4] = elf::ELFMAG;
 pub const HEADER_BYTES: usize = size_of::<Header>();
 
 /// After a device link there is one for each module, with a number after this.
 const PTX_SECTION: &[u8] = b".nv_debug_ptx_txt";
+
+/// It holds records of four bytes: a format, an attribute, and a value or the size of one that follows.
+const INFO_SECTION: &str = ".nv.info";
+const SIZED_FORMAT: u8 = 4;
+/// Its value is two words: a function's symbol, and the registers that the function takes.
+const REGISTER_COUNT: u8 = 0x2f;
+/// From this version of the format on, the architecture is the second byte of the header's flags, not the first.
+const NEW_FLAGS_VERSION: u8 = 8;
 
 type Header = FileHeader64<Little>;
 
@@ -41,6 +51,31 @@ pub fn extent(start: &[u8]) -> Result<u64> {
 pub fn has_code(image: &[u8]) -> Result<bool> {
     let sections = Header::parse(image).and_then(|it| it.section_headers(Little, image)).map_err(damaged)?;
     Ok(sections.iter().any(|section| section.sh_flags(Little) & u64::from(elf::SHF_EXECINSTR) != 0))
+}
+
+/// Whether a GPU of this architecture could run the machine code.
+pub(super) fn fits(image: &[u8], device: Architecture) -> bool {
+    Header::parse(image).is_ok_and(|header| {
+        let byte = usize::from(header.e_ident.abi_version >= NEW_FLAGS_VERSION);
+        device.runs_machine_code_of(header.e_flags(Little).to_le_bytes()[byte].into())
+    })
+}
+
+/// The registers of each thread, by the function's name.
+pub(super) fn register_counts(image: &[u8]) -> Option<HashMap<String, u32>> {
+    let file = object::read::elf::ElfFile64::<Little>::parse(image).ok()?;
+    let mut records = file.section_by_name(INFO_SECTION)?.data().ok()?;
+    let mut counts = HashMap::new();
+    while let Some((&[format, attribute, low, high], rest)) = records.split_first_chunk() {
+        let bytes = if format == SIZED_FORMAT { u16::from_le_bytes([low, high]) } else { 0 };
+        let (value, next) = rest.split_at_checked(bytes.into())?;
+        if let (REGISTER_COUNT, &[symbol, count]) = (attribute, value.as_chunks().0) {
+            let symbol = file.symbol_by_index(SymbolIndex(u32::from_le_bytes(symbol) as usize)).ok()?;
+            counts.insert(symbol.name().ok()?.to_owned(), u32::from_le_bytes(count));
+        }
+        records = next;
+    }
+    Some(counts)
 }
 
 /// The text of each module in it. There is at least one.

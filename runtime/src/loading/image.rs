@@ -4,7 +4,7 @@ use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
 
 use super::text::{check_size, plain_ptx};
-use super::{Demands, Ptx, cubin};
+use super::{Demands, Ptx, RegisterCounts, cubin};
 use crate::{Architecture, DeviceChoice, Error, Result, fatbin};
 
 const WHOLE_SECTION: &str = ".nv_fatbin";
@@ -21,6 +21,8 @@ pub struct Image<'a> {
     /// What messages call it.
     pub(crate) name: String,
     pub(crate) contents: Contents<'a>,
+    /// The cubin that carried the PTX, if the image is one.
+    pub(super) cubin: Option<&'a [u8]>,
 }
 
 pub(crate) enum Contents<'a> {
@@ -32,14 +34,14 @@ pub(crate) enum Contents<'a> {
 impl<'a> Image<'a> {
     /// Reads PTX text, a fatbin, a cubin, or an executable, object file or library that holds fatbins.
     pub fn read(name: &str, bytes: &'a [u8]) -> Result<Self> {
-        let whole = |ptx| Ok(Self { name: name.into(), contents: Contents::Ptx(ptx) });
+        let whole = |ptx, cubin| Ok(Self { name: name.into(), contents: Contents::Ptx(ptx), cubin });
         let sections = if cubin::is_cubin(bytes) {
             let modules = cubin::ptx(bytes).map_err(|error| match error {
                 Error::NoPtx => Error::NoImageForDevice(CUBIN_WITHOUT_PTX.into()),
                 other => other,
             });
             let modules = modules.map_err(|error| error.concerning(first_kernel(bytes), name))?;
-            return whole(Ptx::compiled(name, modules));
+            return whole(Ptx::compiled(name, modules).beside_machine_code(true), Some(bytes));
         } else if bytes.starts_with(&fatbin::MAGIC) {
             Ok(vec![bytes])
         } else if bytes.starts_with(&object::elf::ELFMAG) {
@@ -47,7 +49,7 @@ impl<'a> Image<'a> {
         } else if bytes.starts_with(&object::archive::MAGIC) {
             archive_sections(bytes)
         } else {
-            return whole(Ptx::plain(name, plain_ptx(name, bytes)?));
+            return whole(Ptx::plain(name, plain_ptx(name, bytes)?), None);
         };
         let mut containers = containers_in(name, sections)?;
         if containers.is_empty() {
@@ -61,7 +63,7 @@ impl<'a> Image<'a> {
     }
 
     pub fn of_fatbins(name: &str, containers: Vec<&'a [u8]>) -> Self {
-        Self { name: name.into(), contents: Contents::Fatbins(containers) }
+        Self { name: name.into(), contents: Contents::Fatbins(containers), cubin: None }
     }
 
     /// What an executable or a shared library registers: each source file's code, but all that is
@@ -92,6 +94,12 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// Like [`Self::into_ptx`], for kernels that will be launched.
+    pub fn into_ptx_with_registers(self, device: Architecture) -> Result<Ptx> {
+        let counts = self.register_counts(device);
+        Ok(self.into_ptx(device)?.with_registers(RegisterCounts::deferred(|| counts)))
+    }
+
     /// Takes the PTX that this device would run from each fatbin or, if there is none, the nearest.
     pub fn into_ptx(self, device: Architecture) -> Result<Ptx> {
         let containers = match self.contents {
@@ -103,6 +111,7 @@ impl<'a> Image<'a> {
             bytes = bytes.saturating_add(fatbin::best_bytes(container, device)?);
             check_size(&self.name, bytes)?;
         }
+        let has_machine_code = containers.iter().any(|it| fatbin::has_fitting_cubin(it, device));
         let mut modules = Vec::new();
         let mut lacks_ptx = containers.is_empty();
         for container in containers {
@@ -116,7 +125,7 @@ impl<'a> Image<'a> {
         if modules.is_empty() && lacks_ptx {
             Err(Error::NoPtx)
         } else {
-            Ok(Ptx::compiled(&self.name, modules))
+            Ok(Ptx::compiled(&self.name, modules).beside_machine_code(has_machine_code))
         }
     }
 }

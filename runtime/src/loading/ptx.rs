@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ptx_parser::outline::Outline;
 
+use super::RegisterCounts;
 use crate::architecture::Target;
 use crate::nested::library;
 use crate::{Architecture, Error, Result, Source};
@@ -13,6 +14,9 @@ const LARGE_COMPILED_BYTES: usize = 256 << 10;
 /// No compiler has checked a plain text, and its author expects to hear of a mistake when it is loaded.
 const LARGE_PLAIN_BYTES: usize = 16 << 20;
 
+/// The newest PTX that the driver of CUDA 13.5, which ptxrun reports itself to be, compiles.
+const NEWEST_VERSION: (u32, u32) = (9, 5);
+
 /// The text of one module, or of several that are yet to be linked.
 #[derive(Clone)]
 pub struct Ptx {
@@ -21,6 +25,9 @@ pub struct Ptx {
     modules: Vec<String>,
     /// It is the whole of a text file.
     is_plain: bool,
+    /// It came with machine code, which a GPU would run whatever the version of the PTX.
+    has_machine_code: bool,
+    pub(crate) registers: RegisterCounts,
 }
 
 /// The modules of a [`Ptx`] in one text, into which all spans point.
@@ -33,11 +40,21 @@ pub(crate) struct LinkInput {
 impl Ptx {
     /// Modules that were found in a binary, or are to be linked.
     pub fn compiled(name: &str, modules: Vec<String>) -> Self {
-        Self { name: name.into(), modules, is_plain: false }
+        let registers = RegisterCounts::default();
+        Self { name: name.into(), modules, is_plain: false, has_machine_code: false, registers }
     }
 
     pub(super) fn plain(name: &str, text: String) -> Self {
-        Self { name: name.into(), modules: vec![text], is_plain: true }
+        Self { is_plain: true, ..Self::compiled(name, vec![text]) }
+    }
+
+    pub(super) fn beside_machine_code(self, has_machine_code: bool) -> Self {
+        Self { has_machine_code, ..self }
+    }
+
+    #[must_use]
+    pub fn with_registers(self, registers: RegisterCounts) -> Self {
+        Self { registers, ..self }
     }
 
     pub fn append(&mut self, other: Self) {
@@ -52,9 +69,22 @@ impl Ptx {
         self.modules.iter().filter_map(|text| Target::of(text))
     }
 
-    /// Refuses PTX for a target that the device cannot run. Host code picks its kernels and their arguments
+    fn check_version(&self) -> Result<()> {
+        let versions = self.modules.iter().filter_map(|text| ptx_parser::parse_version(text).ok());
+        let too_new = versions.max().filter(|&version| version > NEWEST_VERSION && !self.has_machine_code);
+        let Some((major, minor)) = too_new else { return Ok(()) };
+        let (newest_major, newest_minor) = NEWEST_VERSION;
+        Err(Error::UnsupportedPtxVersion(format!(
+            "{} is PTX {major}.{minor}, and the newest that ptxrun knows is {newest_major}.{newest_minor}. \
+             Upgrade ptxrun, or use a build from CUDA 13.5 or older",
+            self.name
+        )))
+    }
+
+    /// Refuses PTX that is too new, or is for a target that the device cannot run. Host code picks its kernels and their arguments
     /// by the device that it sees, so such PTX may well run to its end and leave garbage.
     pub fn check_target(&self, device: Architecture) -> Result<()> {
+        self.check_version()?;
         let Some(target) = self.targets().find(|&target| !device.runs(target)) else { return Ok(()) };
         let fits = |other: &&Architecture| self.targets().all(|target| other.runs(target));
         let fix = match Architecture::AUTOMATIC.iter().find(fits) {
@@ -69,7 +99,7 @@ impl Ptx {
 
     /// Each module by itself. Those of a binary are named `FILE[N]`, with N from `first` on.
     pub(crate) fn into_separate(self, first: usize) -> impl Iterator<Item = LinkInput> {
-        let Self { name, modules, is_plain } = self;
+        let Self { name, modules, is_plain, .. } = self;
         (first..).zip(modules).map(move |(number, text)| {
             let name = if is_plain { name.clone() } else { format!("{name}[{number}]") };
             LinkInput::new(name, vec![text], is_plain)

@@ -51,11 +51,12 @@ impl Device {
     pub fn load(&self, name: &str, bytes: &[u8]) -> Result<Module> {
         let image = Image::read(name, bytes)?;
         let architecture = image.device(self.options.device);
-        self.load_ptx(image.into_ptx(architecture)?, architecture, Provenance::default())
+        self.load_ptx(image.into_ptx_with_registers(architecture)?, architecture, Provenance::default())
     }
 
     pub fn load_ptx(&self, ptx: Ptx, architecture: Architecture, provenance: Provenance) -> Result<Module> {
         ptx.check_target(architecture)?;
+        let registers = ptx.registers.clone();
         let input = ptx.into_link_input()?;
         let may_outline = !self.attachment.as_ref().is_some_and(|it| it.needs_whole_modules());
         let (outline, parsed) = match may_outline.then(|| input.outline()).flatten() {
@@ -64,7 +65,7 @@ impl Device {
         };
         let twin = provenance.twin.map(|twin| Arc::clone(&twin.variables));
         let variables = Arc::new(Variables::allocate(self, &input.source, &parsed, twin)?);
-        let placement = Placement::new(self, architecture, Arc::clone(&variables));
+        let placement = Placement { registers, ..Placement::new(self, architecture, Arc::clone(&variables)) };
         let name = input.source.name.clone();
         let kernels: Vec<_> = parsed.kernels().map(|(id, kernel)| (kernel.name.clone(), id)).collect();
         let code = match outline {
@@ -99,7 +100,7 @@ impl Module {
         self.kernel_names.iter().map(String::as_str)
     }
 
-    /// The kernel with exactly this name. Each call gives one with attributes and compiled code of its own.
+    /// The kernel with exactly this name. Each call gives one with compiled code of its own.
     pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>> {
         let missing = || Error::NotFound(format!("{} has no kernel named {name}", self.name));
         let id = *self.kernels.get(name).ok_or_else(missing)?;

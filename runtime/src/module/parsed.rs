@@ -1,5 +1,6 @@
 //! The parsed code behind a kernel, which is all that engines and tools see of a module.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,6 +9,8 @@ use ptxrun_analysis::hooks::Hooks;
 use ptxrun_machine::decode::{Addresses, CallGraph, DeviceVariable, Layout};
 
 use super::Variables;
+use crate::launch::Attributes;
+use crate::loading::RegisterCounts;
 use crate::{Architecture, Device, Engine, Error, Kernel, Options, Properties, Result, Source};
 
 /// A whole module, or the excerpt of a large one that a kernel reaches.
@@ -30,12 +33,28 @@ pub(crate) struct Placement {
     pub hooks: Arc<Mutex<Hooks>>,
     /// All the module's variables, which stay in memory while any of its kernels lives.
     pub variables: Arc<Variables>,
+    /// The ordinal of the device.
+    pub device: usize,
+    pub registers: RegisterCounts,
+    /// What the host has set for each kernel, by name. It holds for launches from the device too.
+    pub attributes: Arc<Mutex<HashMap<String, Arc<Mutex<Attributes>>>>>,
+    /// The module comes from a capture. Its launch was accepted once, perhaps by a release that refused less.
+    pub is_restored: bool,
 }
 
 impl Placement {
     pub fn new(device: &Device, architecture: Architecture, variables: Arc<Variables>) -> Self {
-        let hooks = Arc::clone(&device.hooks);
-        Self { options: device.options, properties: device.properties, architecture, hooks, variables }
+        Self {
+            options: device.options,
+            properties: device.properties,
+            architecture,
+            hooks: Arc::clone(&device.hooks),
+            variables,
+            device: device.ordinal(),
+            registers: RegisterCounts::default(),
+            attributes: Arc::default(),
+            is_restored: false,
+        }
     }
 }
 

@@ -42,7 +42,7 @@ struct Traits {
 impl Survey {
     /// The kernels that cannot run, each with the reason.
     pub fn refusals<'a>(&self, module: &'a Module) -> Result<Vec<(&'a str, Error)>> {
-        let check = |name: &str| module.kernel(name).and_then(|kernel| kernel.check());
+        let check = |name: &str| module.kernel(name).and_then(|kernel| kernel.program().map(drop));
         let mut pieces = FxHashMap::default();
         let mut refusals = Vec::new();
         for name in module.kernel_names() {

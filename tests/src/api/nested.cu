@@ -72,3 +72,19 @@ CASE(the_device_runtime_synchronises_a_grid) {
     FINISH();
     for (u32 i = 0; i < 9 * 40; i++) EXPECT_EQ(values[i], (i + 2 * 40) % (9 * 40));
 }
+
+__global__ void roomy(u32 *result) {
+    extern __shared__ u32 words[];
+    words[15000] = 5;
+    *result = ((volatile u32 *)words)[15000];
+}
+
+__global__ void launch_roomy(u32 *result) { roomy<<<1, 1, 60004>>>(result); }
+
+CASE(a_child_has_the_attributes_that_the_host_set) {
+    u32 *result = zeros<u32>(1);
+    OK(cudaFuncSetAttribute(roomy, cudaFuncAttributeMaxDynamicSharedMemorySize, 60004));
+    launch_roomy<<<1, 1>>>(result);
+    FINISH();
+    EXPECT_EQ(*result, 5);
+}

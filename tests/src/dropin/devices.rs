@@ -6,6 +6,8 @@ use super::{Outcome, Test, Workshop};
 
 pub const TESTS: &[Test] = &[
     ("device::has_a_real_gpus_limits", limits),
+    ("device::counts_registers", counts_registers),
+    ("device::limits_static_shared_memory", limits_static_shared),
     ("device::follows_the_programs_ptx", follows_the_program),
     ("device::refuses_ptx_that_does_not_fit", refuses),
     ("device::counts_libraries", counts_libraries),
@@ -35,6 +37,38 @@ fn limits(shop: &Workshop) -> Outcome {
     Architecture::ALL
         .iter()
         .try_for_each(|it| shop.passes_in_silence(&format!("ptxrun exec --device {it} ./app")))
+}
+
+fn counts_registers(shop: &Workshop) -> Outcome {
+    shop.run(
+        r#"nvcc -arch=sm_80 -Xptxas -v $SOURCES/registers.cu -o app 2> log
+        used() { grep -A3 "entry function '$1'" log | grep -oP 'Used \K[0-9]+'; }
+        for kernel in bounded capped hungry; do used $kernel; done > cubin
+        ptxrun exec --engine emulator --device sm_86 ./app | diff - cubin
+        # The cubin does not fit this device, which leaves the limits that the PTX states.
+        { used bounded; echo 72; echo 32; } > stated
+        ptxrun exec --engine emulator --device sm_90 ./app | diff - stated
+        nvcc -arch=sm_100 -lineinfo -cubin $SOURCES/registers.cu"#,
+    )?;
+    let launch = "ptxrun registers.cubin --kernel hungry --block 1024 --arg u64:0 --arg u32:0";
+    shop.says(launch, 2, &["registers for each thread", "not 1024"])
+}
+
+fn limits_static_shared(shop: &Workshop) -> Outcome {
+    for (target, bytes) in
+        [("80", 49152), ("80", 49156), ("120f", 49156), ("90a", 232_448), ("120a", 101_380)]
+    {
+        let text = format!(
+            ".version 8.8\n.target sm_{target}\n.address_size 64\n\
+             .entry k() {{ .shared .align 4 .b8 all[{bytes}]; st.volatile.shared.u32 [all], 1; }}"
+        );
+        std::fs::write(shop.path("k.ptx"), text)?;
+        match shop.run(&format!("$CUDA13/bin/ptxas -arch=sm_{target} k.ptx")) {
+            Ok(_) => shop.says("ptxrun k.ptx", 0, &[])?,
+            Err(_) => shop.says("ptxrun k.ptx", 2, &["kernel k cannot run", "static shared memory"])?,
+        }
+    }
+    Ok(())
 }
 
 fn follows_the_program(shop: &Workshop) -> Outcome {

@@ -55,7 +55,7 @@ fn doctor(shop: &Workshop) -> Outcome {
         .entry _calls_strange() { call _strange; }
         .entry _calls_strange_too() { call _strange; }
         .entry _fits() { .reg .b32 %r; .shared .b8 _x[100]; mov.u32 %r, _x; }
-        .entry _too_shared() { .reg .b32 %r; .shared .b8 _x[233000]; mov.u32 %r, _x; }
+        .entry _too_shared() { .reg .b32 %r; .shared .b8 _x[49153]; mov.u32 %r, _x; }
         .entry _small() { .reg .b32 %r; .local .b64 _x[2]; mov.u32 %r, _x; }
         .entry _too_local() { .reg .b32 %r; .local .b64 _x[70000]; mov.u32 %r, _x; }";
     std::fs::write(shop.path("a.ptx"), module(0, 1 << 20, more))?;

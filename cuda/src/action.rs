@@ -1,5 +1,6 @@
 //! What a stream runs, as a value that has been checked and can be run any number of times.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ptxrun_runtime::{Configuration, Device, Fill, Kernel, Operation};
@@ -8,11 +9,14 @@ use crate::call::{Call, as_callback};
 use crate::copy::CheckedCopy;
 use crate::graph::capture;
 use crate::handles::Handle;
-use crate::process;
 use crate::status::{Result, Status};
 use crate::stream::values::ValueOperation;
+use crate::{process, stream};
 
 pub type HostFunction = extern "C" fn(data: usize);
+
+/// The values of launch attributes, by their numbers.
+pub type Hints = BTreeMap<u32, [u32; 16]>;
 
 #[derive(Clone)]
 pub struct KernelLaunch {
@@ -21,6 +25,8 @@ pub struct KernelLaunch {
     pub kernel: Arc<Kernel>,
     pub configuration: Configuration,
     pub parameters: Vec<u8>,
+    /// The attributes with which a graph's node for this launch starts.
+    pub hints: Hints,
 }
 
 #[derive(Clone)]
@@ -55,15 +61,18 @@ impl Action {
 
 impl Call {
     /// Runs the action in the stream, or makes it a node if the stream is capturing.
-    pub fn enqueue(self, stream: Handle, action: Action) -> Result {
+    pub fn enqueue(self, stream: Handle, mut action: Action) -> Result {
         let (device, stream) = (self.ready()?, self.stream_info(stream)?.stream);
         let is_launch = matches!(action, Action::Kernel(_));
-        if is_launch && stream.device() != device.ordinal() {
+        if let Action::Kernel(launch) = &action
+            && (launch.kernel.device() != stream.device() || device.ordinal() != stream.device())
+        {
             return Err(Status::INVALID_HANDLE);
         }
         if capture::is_capturing(stream)? {
-            if let Action::Kernel(launch) = &action {
+            if let Action::Kernel(launch) = &mut action {
                 launch.kernel.validate(&launch.configuration)?;
+                stream::pass_on_attributes(stream, &mut launch.hints)?;
             }
             return capture::add(stream, action.into());
         }

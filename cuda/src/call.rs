@@ -4,9 +4,11 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ptxrun_runtime::{DefaultFloatMode, Device, Error};
 
+use crate::last_error::Instance;
 use crate::loading::sanitizers;
 use crate::loading::trace::{Argument, Shown};
 use crate::status::{Result, Status};
@@ -41,10 +43,14 @@ pub struct Call {
     pub is_driver: bool,
     /// The null stream means the calling thread's stream, not the legacy one.
     pub per_thread: bool,
+    /// It is one of the driver's few calls that may come before `cuInit`.
+    precedes_init: bool,
 }
 
+/// Whether the runtime API has been called, which initialises the driver as `cuInit` does.
+static RUNTIME_WAS_CALLED: AtomicBool = AtomicBool::new(false);
+
 thread_local! {
-    static LAST_ERROR: Cell<Status> = const { Cell::new(Status::SUCCESS) };
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -54,17 +60,35 @@ impl Call {
             name,
             is_driver: matches!(name.as_bytes(), [b'c', b'u', b'A'..=b'Z', ..]),
             per_thread: matches!(name.as_bytes(), [.., b'_', b'p', b't', _, _]),
+            precedes_init: matches!(
+                name.as_bytes(),
+                b"cuInit"
+                    | b"cuDriverGetVersion"
+                    | b"cuGetErrorName"
+                    | b"cuGetErrorString"
+                    | b"cuGetProcAddress"
+                    | b"cuGetProcAddress_v2"
+                    | b"cuGetExportTable"
+            ),
         }
     }
 
     pub fn enter(self, body: impl FnOnce(Self) -> Result) -> Status {
-        let outcome = sanitizers::in_order(self.name, || contain(|| body(self)));
-        let Err(status) = outcome else { return Status::SUCCESS };
+        let run = || sanitizers::in_order(self.name, || contain(|| body(self)));
         if self.is_driver {
-            return status.for_driver();
+            if !(self.precedes_init || process::has_started() || RUNTIME_WAS_CALLED.load(Relaxed)) {
+                return Status::NOT_INITIALIZED;
+            }
+            return run().map_or_else(Status::for_driver, |()| Status::SUCCESS);
         }
+        let instance = Instance::of_this_call();
+        // Reading first keeps the cache line shared among threads.
+        if !RUNTIME_WAS_CALLED.load(Relaxed) {
+            RUNTIME_WAS_CALLED.store(true, Relaxed);
+        }
+        let Err(status) = run() else { return Status::SUCCESS };
         if status != Status::NOT_READY {
-            LAST_ERROR.set(status);
+            instance.set_error(status);
         }
         status
     }
@@ -104,22 +128,6 @@ pub fn as_callback(callback: impl FnOnce()) {
     IN_CALLBACK.set(true);
     sanitizers::watch_callback(callback);
     IN_CALLBACK.set(false);
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cudaPeekAtLastError() -> Status {
-    process::sticky_error().err().unwrap_or(LAST_ERROR.get())
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cudaGetLastError() -> Status {
-    let status = cudaPeekAtLastError();
-    LAST_ERROR.set(Status::SUCCESS);
-    status
-}
-
-pub fn clear_last_error() {
-    LAST_ERROR.set(Status::SUCCESS);
 }
 
 /// Fails with "invalid value" unless the condition holds.

@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use ptxrun_runtime::{Device, MAX_DEVICES};
 
-use crate::call::{Call, Out, clear_last_error, require};
-use crate::handles::{Handle, Handles};
+use crate::call::{Call, Out, require};
+use crate::handles::{self, Handle, Handles};
 use crate::status::{Result, Status};
-use crate::{device, process};
+use crate::{device, last_error, process};
 
 /// The handle of the first device's primary context. The others' follow it.
 const FIRST_PRIMARY: Handle = 0x10;
@@ -33,6 +33,8 @@ pub struct Settings {
     pub peers: BTreeSet<Handle>,
     /// The calls of `cuCtxAttach` that no `cuCtxDetach` has undone.
     attachments: u64,
+    /// It is made when it is first asked for, so a primary context has a new one after each reset.
+    id: Option<u64>,
 }
 
 struct Primary {
@@ -95,6 +97,11 @@ impl Context {
 
     pub fn settings<T>(self, access: impl FnOnce(&mut Settings) -> T) -> T {
         access(SETTINGS.lock().entry(self.handle).or_default())
+    }
+
+    /// No other context of the process ever has this number.
+    pub fn id(self) -> u64 {
+        self.settings(|settings| *settings.id.get_or_insert_with(|| handles::fresh() as u64))
     }
 
     pub fn set_flags(self, flags: u32) -> Result {
@@ -279,8 +286,12 @@ export! {
         Context::primary_of(ordinal)?.reset()
     }
 
+    /// A context that the program created is not the runtime's to destroy.
     fn cudaDeviceReset | cudaThreadExit(_) {
-        Context::primary(process::device()?.ordinal()).reset().map(|()| clear_last_error())
+        process::device()?;
+        let context = Context::implied();
+        last_error::clear();
+        if context.is_primary() { context.reset() } else { Ok(()) }
     }
 
     fn cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(_, ordinal: i32, flags: u32) {
@@ -323,11 +334,15 @@ export! {
     }
 
     fn cuCtxGetId(call, handle: Handle, id: Out<u64>) {
-        id.set(Context::named_or_current(call, handle)?.handle as u64)
+        id.set(Context::named_or_current(call, handle)?.id())
     }
 
     fn cuCtxGetApiVersion(call, handle: Handle, version: Out<u32>) {
         Context::named_or_current(call, handle).and_then(|_| version.set(API_VERSION))
+    }
+
+    fn cuCtxGetExecAffinity(call, _affinity: usize, _kind: i32) {
+        Context::named_or_current(call, 0).and(Err(Status::UNSUPPORTED_AFFINITY))
     }
 
     fn cuCtxGetFlags(call, flags: Out<u32>) {

@@ -49,7 +49,7 @@ pub fn clear(context: Context) -> Result {
     library::reset_variables()
 }
 
-fn synchronize(call: Call, context: Handle) -> Result {
+pub fn synchronize(call: Call, context: Handle) -> Result {
     call.ready()?;
     let context = Context::named_or_current(call, context)?;
     graph::capture::refuse_on_device(context.ordinal)?;
@@ -59,6 +59,9 @@ fn synchronize(call: Call, context: Handle) -> Result {
 fn enable_peer(call: Call, peer: Context, flags: u32) -> Result {
     let own = Context::named_or_current(call, 0)?;
     require(flags == 0)?;
+    if call.is_driver && peer == own {
+        return Err(Status::INVALID_CONTEXT);
+    }
     if peer.ordinal == own.ordinal {
         return Err(if call.is_driver { Status::PEER_ACCESS_UNSUPPORTED } else { Status::INVALID_DEVICE });
     }
@@ -124,13 +127,15 @@ export! {
 
     fn cudaSetValidDevices(_, ordinals: List<i32>, count: i32) {
         let ordinals = ordinals.read(usize::try_from(count).map_err(|_| Status::INVALID_VALUE)?)?;
+        require(ordinals.len() <= process::devices()?.len())?;
         let devices = ordinals.into_iter().map(select).collect::<Result<Vec<_>>>()?;
         DEFAULT_ORDINAL.store(devices.first().map_or(0, |device| device.ordinal()), Relaxed);
         Ok(())
     }
 
     fn cudaSetDeviceFlags(_, flags: u32) {
-        Context::primary(process::device()?.ordinal()).set_flags(flags)
+        let primary = Context::primary(process::device()?.ordinal());
+        primary.set_flags(flags).map(|()| primary.hold_for_runtime())
     }
 
     fn cudaGetDeviceFlags(_, flags: Out<u32>) {

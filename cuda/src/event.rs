@@ -11,6 +11,7 @@ use crate::graph::{Content, capture};
 use crate::handles::{Handle, Handles};
 use crate::memory::ipc::IpcHandle;
 use crate::status::{Result, Status};
+use crate::stream::StreamInfo;
 
 const BLOCKING_SYNC: u32 = 1; // cudaEventBlockingSync CU_EVENT_BLOCKING_SYNC
 const DISABLE_TIMING: u32 = 2; // cudaEventDisableTiming CU_EVENT_DISABLE_TIMING
@@ -53,9 +54,9 @@ fn create(call: Call, event: Out<Handle>, flags: u32) -> Result {
     event.set_with(|| Ok(Slot::add(is_timed, is_shared.then(|| SharedEvent::new(device)).transpose()?)))
 }
 
-/// An event can only be recorded on its own device.
-fn require_on(event: Handle, ordinal: usize) -> Result {
-    if EVENTS.get(event)?.owner.ordinal == ordinal { Ok(()) } else { Err(Status::INVALID_HANDLE) }
+/// An event can only be recorded in its own context.
+fn require_in(event: Handle, context: Context) -> Result {
+    if EVENTS.get(event)?.owner == context { Ok(()) } else { Err(Status::INVALID_HANDLE) }
 }
 
 pub fn existing(call: Call, event: Handle) -> Result<Handle> {
@@ -63,13 +64,19 @@ pub fn existing(call: Call, event: Handle) -> Result<Handle> {
     EVENTS.get(event).map(|_| event)
 }
 
+/// An event that a launch records must be neither timed nor shared with other processes.
+pub fn require_plain(event: Handle) -> Result {
+    let slot = EVENTS.get(event)?;
+    require(!slot.is_timed && slot.shared.is_none())
+}
+
 fn note(event: Handle, recording: Recording) -> Result {
     EVENTS.update(event, |slot| slot.recorded = Some(recording))
 }
 
 pub fn record(call: Call, event: Handle, stream: Handle) -> Result {
-    let stream = call.stream_info(stream)?.stream;
-    require_on(event, stream.device())?;
+    let StreamInfo { stream, owner } = call.stream_info(stream)?;
+    require_in(event, owner)?;
     match capture::point(stream)? {
         Some(point) => note(event, Recording::Captured(point)),
         None => record_in(call.ready()?, event, stream),
@@ -146,11 +153,23 @@ export! {
         record(call, event, stream)
     }
 
-    fn cuCtxRecordEvent(call, context: Handle, event: Handle) {
-        let device = Context::named_or_current(call, context)?.device()?;
-        require_on(event, device.ordinal())?;
-        capture::refuse_on_device(device.ordinal())?;
+    fn cuCtxRecordEvent | cudaExecutionCtxRecordEvent(call, context: Handle, event: Handle) {
+        let context = Context::named_or_current(call, context)?;
+        // The runtime API asks only for the same device.
+        let owner = EVENTS.get(event)?.owner;
+        require_in(event, if !call.is_driver && owner.ordinal == context.ordinal { owner } else { context })?;
+        capture::refuse_on_device(context.ordinal)?;
+        let device = context.device()?;
         record_in(device, event, device.stream_after_all()?)
+    }
+
+    fn cuCtxWaitEvent | cudaExecutionCtxWaitEvent(call, context: Handle, event: Handle) {
+        let device = Context::named_or_current(call, context)?.device()?;
+        let recorded = recording(call, event);
+        capture::refuse_on_device(device.ordinal())?;
+        recorded.map_err(|it| if it == Status::CAPTURED_EVENT { Status::CAPTURE_UNSUPPORTED } else { it })?;
+        let stream = device.create_stream(false);
+        wait_in(call, event, stream).map(|()| device.order_all_after(stream))
     }
 
     fn cudaEventQuery | cuEventQuery(call, event: Handle) {

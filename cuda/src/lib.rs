@@ -9,13 +9,16 @@ mod call;
 
 mod action;
 mod architecture;
+mod atomics;
 mod context;
 mod copy;
 mod device;
 mod event;
+mod execution_context;
 mod function;
 mod graph;
 mod handles;
+mod last_error;
 mod launch;
 mod list;
 mod loading;

@@ -16,7 +16,8 @@ use crate::loading::image;
 use crate::loading::options::{JitOptions, Keys, Values};
 use crate::status::{Result, Status};
 
-const LAZY_LOADING: i32 = 2;
+const EAGER_LOADING: i32 = 1; // CU_MODULE_EAGER_LOADING
+const LAZY_LOADING: i32 = 2; // CU_MODULE_LAZY_LOADING
 
 pub struct Loaded {
     pub module: Module,
@@ -120,8 +121,10 @@ export! {
         Ok(())
     }
 
+    /// Programs ask because lazy loading makes a GPU wait for its running kernels. Here it never does.
     fn cuModuleGetLoadingMode(_, mode: Out<i32>) {
-        mode.set(LAZY_LOADING)
+        let is_eager = std::env::var_os("CUDA_MODULE_LOADING").is_some_and(|value| value == "EAGER");
+        mode.set(if is_eager { EAGER_LOADING } else { LAZY_LOADING })
     }
 
     fn cuModuleGetFunction(call, function: Out<Handle>, module: Handle, name: Text) {

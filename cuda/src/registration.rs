@@ -3,11 +3,13 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use ptxrun_runtime::{Allocation, Error, MemoryKind};
 
 use crate::call::{Call, Out, Text, contain};
 use crate::handles::{Handle, Handles};
 use crate::loading::library::{Library, Origin};
+use crate::loading::object::Object;
 use crate::loading::sanitizers::Unwatched;
 use crate::process;
 use crate::status::{Result, Status};
@@ -21,6 +23,26 @@ struct Variable {
 
 /// By the address of the stand-in or the pointer on the host.
 static VARIABLES: Handles<Arc<Variable>> = Handles::new();
+
+/// A managed variable of code that is unregistered. Destructors that run later may still use it through the
+/// file's pointer, so it stays in memory for as long as that pointer does.
+struct Lingering {
+    _library: Arc<Library>,
+    pointer: usize,
+    address: usize,
+}
+
+static LINGERING: Mutex<Vec<Lingering>> = Mutex::new(Vec::new());
+
+/// The word at this address, if it lies in a file that is loaded.
+fn word_in_file(address: usize) -> Option<usize> {
+    let mut word = None;
+    Object::visit_until(&mut |object| {
+        word = object.word(address);
+        word.is_some()
+    });
+    word
+}
 
 impl Variable {
     fn allocation(&self) -> Result<Allocation> {
@@ -61,6 +83,8 @@ fn register_variable(library: Handle, stand_in: Handle, name: Text, is_managed: 
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterFatBinary(wrapper: usize) -> Handle {
     let _unwatched = Unwatched::call();
+    // A file that was closed has lost its pointers, even if it is the one that is now loaded in its place.
+    LINGERING.lock().retain(|it| word_in_file(it.pointer) == Some(it.address));
     Library::add(Origin::Registered(wrapper)).handle
 }
 
@@ -75,10 +99,10 @@ extern "C" fn __cudaUnregisterFatBinary(handle: Handle) {
             process::device()?;
         }
         let library = Library::get(handle)?;
-        // Destructors that run later may still use managed variables, through pointers that we cannot clear.
-        if managed_variables(handle).next().is_some() {
-            std::mem::forget(Arc::clone(&library));
-        }
+        LINGERING.lock().extend(managed_variables(handle).filter_map(|(_, pointer)| {
+            let address = word_in_file(pointer).filter(|&address| address != 0)?;
+            Some(Lingering { _library: Arc::clone(&library), pointer, address })
+        }));
         VARIABLES.retain(|variable| variable.library.handle != handle);
         library.remove()
     });

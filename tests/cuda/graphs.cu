@@ -162,6 +162,48 @@ CASE(a_capture_forks_joins_and_updates_an_executable) {
     EXPECT_EQ(*f.log, 144914491449);
 }
 
+CASE(a_captured_launch_keeps_its_priority) {
+    Fixture f;
+    OK(cudaStreamCreateWithPriority(&f.stream, cudaStreamDefault, -1));
+    cudaLaunchAttribute own = {cudaLaunchAttributePriority};
+    own.val.priority = -3;
+    cudaLaunchConfig_t urgent = {1, 1, 0, f.stream, &own, 1};
+    cudaGraphNode_t nodes[2];
+    size_t count = 2;
+    f.begin();
+    f.put(1, f.stream);
+    OK(cudaLaunchKernelEx(&urgent, append, f.log, 2));
+    OK(cudaStreamEndCapture(f.stream, &f.graph));
+    OK(cudaGraphGetNodes(f.graph, nodes, &count));
+    for (int i : {0, 1}) {
+        OK(cudaGraphKernelNodeGetAttribute(nodes[i], cudaLaunchAttributePriority, &own.val));
+        EXPECT_EQ(own.val.priority, i ? -3 : -1);
+    }
+    EXPECT_EQ(f.instantiate_and_run(), 12);
+}
+
+CASE(an_update_keeps_a_fills_rows_and_its_kind_of_memory) {
+    Fixture f;
+    char *device, *pinned;
+    cudaGraphNode_t node;
+    cudaGraphExecUpdateResultInfo info;
+    OK(cudaMalloc(&device, 256));
+    OK(cudaMallocHost(&pinned, 256));
+    cudaMemsetParams first = {device, 16, 1, 1, 8, 2}, moved = {device + 64, 16, 2, 1, 8, 2};
+    OK(cudaGraphAddMemsetNode(&node, f.graph, nullptr, 0, &first));
+    f.add(f.graph, 1, {node});
+    EXPECT_EQ(f.instantiate_and_run(), 1);
+    OK(cudaGraphExecMemsetNodeSetParams(f.exec, node, &moved));
+    for (cudaMemsetParams other : {cudaMemsetParams{device, 16, 1, 1, 8, 3}, cudaMemsetParams{pinned, 16, 1, 1, 8, 2}}) {
+        REFUSED(cudaGraphExecMemsetNodeSetParams(f.exec, node, &other), cudaErrorInvalidValue);
+        OK(cudaGraphMemsetNodeSetParams(node, &other));
+        REFUSED(cudaGraphExecUpdate(f.exec, f.graph, &info), cudaErrorGraphExecUpdateFailure);
+        EXPECT_EQ(info.result, cudaGraphExecUpdateErrorParametersChanged);
+    }
+    OK(cudaGraphDestroyNode(node));
+    REFUSED(cudaGraphExecMemsetNodeSetParams(f.exec, node, &moved), cudaErrorInvalidValue);
+}
+
 CASE(what_a_capture_forbids) {
     Fixture f;
     void *memory;

@@ -40,7 +40,11 @@ CASE(devices_have_their_own_variables_streams_and_memory) {
     cudaPointerAttributes attributes;
     OK(cudaPointerGetAttributes(&attributes, memory[1]));
     EXPECT_EQ(attributes.device, 1);
-    REFUSED((add<<<1, 1, 0, streams[0]>>>(memory[1], 1), cudaPeekAtLastError()), cudaErrorInvalidResourceHandle);
+    // A kernel runs on its stream's device, with that device's variables.
+    add<<<1, 1, 0, streams[0]>>>(gate, 1);
+    OK(cudaStreamSynchronize(streams[0]));
+    EXPECT_EQ(*gate, 6);
+    *gate = 0;
     REFUSED(cudaEventRecord(events[0], streams[1]), cudaErrorInvalidResourceHandle);
     wait_for<<<1, 1>>>(gate);
     add<<<1, 1>>>(memory[1], 1);

@@ -244,6 +244,7 @@ CASE(copies_between_every_kind_of_memory) {
         cudaPointerAttributes attributes;
         OK(cudaPointerGetAttributes(&attributes, places[i] + 1));
         EXPECT_EQ(attributes.type, types[i]);
+        EXPECT_EQ(attributes.localityDomainOrdinal, -1);
         EXPECT_EQ(attributes.devicePointer == places[i] + 1, i > 0);
         if (i == 0) continue;
         OK(cudaMemset(places[i], 0x102, bytes));

@@ -9,6 +9,7 @@ use super::content::Content;
 use super::memory;
 use super::plan::{INVALID, Plan, Refusal, Step};
 use super::store::store;
+use super::update;
 use crate::call::{Call, Out, require};
 use crate::handles::{Handle, Handles};
 use crate::status::{Result, Status};
@@ -20,6 +21,8 @@ const DEVICE_LAUNCH: u64 = 4; // cudaGraphInstantiateFlagDeviceLaunch
 const NODE_PRIORITY: u64 = 8; // cudaGraphInstantiateFlagUseNodePriority
 
 struct Executable {
+    /// The graph that was instantiated, which may be gone.
+    graph: Handle,
     plan: Arc<Plan>,
     flags: u64,
     /// A launch follows the one before it, whatever their streams.
@@ -47,6 +50,8 @@ fn with_step<T>(
 
 /// Gives one node of an executable other parameters. Launches that are queued keep the old ones.
 pub fn change(call: Call, executable: Handle, node: Handle, content: Content) -> Result {
+    let source = with(call, executable, |executable| Ok(executable.graph))?;
+    require(store().map(|store| store.node(node).is_ok() || store.graph(source).is_err())?)?;
     let body = match content {
         Content::Child { graph, .. } => {
             Some(Plan::of(&*store()?, graph, false).map_err(|_| Status::INVALID_VALUE)?)
@@ -55,6 +60,8 @@ pub fn change(call: Call, executable: Handle, node: Handle, content: Content) ->
     };
     with_step(call, executable, node, |step| {
         let content = step.content.updated_to(content)?;
+        require(update::suits_one_node(&step.content, &content))?;
+        step.check_update(&content).map_err(|_| Status::INVALID_VALUE)?;
         if let Some(body) = body {
             step.bodies[0] = Arc::new(step.bodies[0].updated(&body).map_err(|_| Status::INVALID_VALUE)?);
         }
@@ -80,6 +87,7 @@ fn instantiate(call: Call, graph: Handle, flags: u64, refusal: &mut Refusal) -> 
     *refusal = plan.as_ref().err().copied().unwrap_or_default();
     let plan = Arc::new(plan.map_err(|_| Status::INVALID_VALUE)?);
     Ok(EXECUTABLES.add(Arc::new(Mutex::new(Executable {
+        graph,
         plan,
         flags,
         latest: None,

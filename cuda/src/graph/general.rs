@@ -10,6 +10,7 @@ use super::parameters::{
 };
 use super::store::{Dependency, EdgeData, Node, store};
 use crate::call::{Call, Out, require};
+use crate::context::Context;
 use crate::event;
 use crate::handles::Handle;
 use crate::list::List;
@@ -19,6 +20,8 @@ use crate::texture::region::{DriverMemcpy3D, Memcpy3D};
 const MOVE: u32 = 1; // cudaGraphChildGraphOwnershipMove
 /// A copy's description follows its flags and its context.
 const COPY_WORD: usize = 2;
+/// The runtime API names a kernel's execution context after the parameters that it has always had.
+const KERNEL_CONTEXT_WORD: usize = size_of::<KernelParameters>() / size_of::<u64>();
 
 /// `cudaGraphNodeParams` and `CUgraphNodeParams`.
 #[repr(C)]
@@ -50,7 +53,10 @@ impl NodeParameters {
         require(self.reserved == [0; 3] && self.reserved_too == 0)?;
         let subject = self.words[0] as usize;
         match (self.kind, call.is_driver) {
-            (Content::KERNEL, false) => self.read::<KernelParameters>(call, 0),
+            (Content::KERNEL, false) => {
+                let context = Context::named_or_current(call, self.words[KERNEL_CONTEXT_WORD] as Handle)?;
+                context.within(|| self.read::<KernelParameters>(call, 0))
+            }
             (Content::KERNEL, true) => self.read::<DriverKernelParameters>(call, 0),
             (Content::COPY, false) => self.read::<Memcpy3D>(call, COPY_WORD),
             (Content::COPY, true) => self.read::<DriverMemcpy3D>(call, COPY_WORD),
@@ -69,6 +75,15 @@ impl NodeParameters {
             (8 | 9 | 14..=18, _) => Err(call.not_implemented(&format!("a node of type {}", self.kind))),
             _ => Err(Status::INVALID_VALUE),
         }
+    }
+
+    /// The forms of CUDA 13.4 also hold a kernel's function to the context that is named with it.
+    fn with_checked_context(parameters: Option<&mut Self>) -> Result<&mut Self> {
+        let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
+        if parameters.kind == Content::KERNEL {
+            parameters.member::<DriverKernelParameters>(0).check_context()?;
+        }
+        Ok(parameters)
     }
 
     fn describe(&mut self, call: Call, node: &mut Node) -> Option<()> {
@@ -120,6 +135,14 @@ export! {
         add_any(call, node, graph, Dependency::read(after, data, count)?, parameters)
     }
 
+    fn cuGraphAddNode_v3(
+        call, node: Out<Handle>, graph: Handle, after: List<Handle>, data: List<EdgeData>, count: usize,
+        parameters: Option<&mut NodeParameters>
+    ) {
+        let parameters = NodeParameters::with_checked_context(parameters)?;
+        add_any(call, node, graph, Dependency::read(after, data, count)?, Some(parameters))
+    }
+
     fn cudaGraphAddNode_cuda12 | cuGraphAddNode(
         call, node: Out<Handle>, graph: Handle, after: List<Handle>, count: usize,
         parameters: Option<&mut NodeParameters>
@@ -129,6 +152,11 @@ export! {
 
     fn cudaGraphNodeSetParams | cuGraphNodeSetParams(call, node: Handle, parameters: Option<&mut NodeParameters>) {
         let content = parameters.ok_or(Status::INVALID_VALUE)?.content(call)?;
+        store()?.replace(node, content)
+    }
+
+    fn cuGraphNodeSetParams_v2(call, node: Handle, parameters: Option<&mut NodeParameters>) {
+        let content = NodeParameters::with_checked_context(parameters)?.content(call)?;
         store()?.replace(node, content)
     }
 

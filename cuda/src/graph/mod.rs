@@ -10,6 +10,7 @@ mod nodes;
 mod parameters;
 mod plan;
 mod store;
+mod update;
 mod user_object;
 
 use std::fmt::Write;

@@ -4,10 +4,11 @@ use ptxrun_runtime::{Configuration, Dim3, Element, Fill, Strided, Transfer};
 
 use super::content::{Content, Given};
 use super::store::Node;
-use crate::action::{Action, HostFunction, KernelLaunch};
+use crate::action::{Action, Hints, HostFunction, KernelLaunch};
 use crate::call::{Call, require};
 use crate::context::Context;
 use crate::copy::{CheckedCopy, check_fill};
+use crate::function;
 use crate::handles::Handle;
 use crate::launch::{self, Arguments, Extra};
 use crate::list::List;
@@ -42,7 +43,14 @@ impl Parameters for KernelParameters {
         let [grid, block] = [self.grid, self.block].map(|[x, y, z]| Dim3::new(x, y, z));
         let configuration = Configuration::new(grid, block, self.shared_bytes.into());
         kernel.validate(&configuration)?;
-        Ok(Action::Kernel(KernelLaunch { function: self.function, kernel, configuration, parameters }).into())
+        Ok(Action::Kernel(KernelLaunch {
+            function: self.function,
+            kernel,
+            configuration,
+            parameters,
+            hints: Hints::new(),
+        })
+        .into())
     }
 
     fn of(node: &mut Node) -> Option<Self> {
@@ -72,6 +80,18 @@ pub struct DriverKernelParameters {
     /// These two count if there is no function.
     kernel: Handle, // kern
     context: Handle,          // ctx
+}
+
+impl DriverKernelParameters {
+    /// Fails if they name both a function and a context, and the function is not loaded in that context.
+    pub fn check_context(&self) -> Result {
+        if self.common.function == 0 || self.context == 0 {
+            return Ok(());
+        }
+        let context = Context::named(self.context)?;
+        let kernel = context.within(|| function::kernel(self.common.function))?;
+        if kernel.device() == context.ordinal { Ok(()) } else { Err(Status::INVALID_CONTEXT) }
+    }
 }
 
 impl Parameters for DriverKernelParameters {

@@ -9,8 +9,8 @@ use ptxrun_runtime::{Device, Operation};
 use super::conditional::Condition;
 use super::content::Content;
 use super::store::Store;
+use super::update;
 use super::user_object::References;
-use crate::action::Action;
 use crate::handles::Handle;
 
 // Why a graph cannot be instantiated.
@@ -20,10 +20,6 @@ const NOT_ALLOWED_IN_BODY: u32 = 3; // cudaGraphInstantiateNodeOperationNotSuppo
 const CONDITION_UNUSED: u32 = 5; // cudaGraphInstantiateConditionalHandleUnused
 // Why an executable cannot be updated.
 const TOPOLOGY_CHANGED: u32 = 2; // cudaGraphExecUpdateErrorTopologyChanged
-const TYPE_CHANGED: u32 = 3; // cudaGraphExecUpdateErrorNodeTypeChanged
-const PARAMETERS_CHANGED: u32 = 5; // cudaGraphExecUpdateErrorParametersChanged
-const DEVICE_CHANGED: u32 = 7; // cudaGraphExecUpdateErrorUnsupportedFunctionChange
-const ATTRIBUTES_CHANGED: u32 = 8; // cudaGraphExecUpdateErrorAttributesChanged
 
 /// `cudaGraphExecUpdateResultInfo` and `CUgraphExecUpdateResultInfo`.
 #[derive(Clone, Copy, Default)]
@@ -167,7 +163,7 @@ impl Plan {
         let mut steps = self.steps.clone();
         for (after, index) in new.steps.iter().zip(self.partners(new)?) {
             let step = &mut steps[index];
-            step.check_update(after).map_err(|reason| Refusal::at(after.node, reason))?;
+            step.check_update(&after.content).map_err(|reason| Refusal::at(after.node, reason))?;
             step.content = after.content.clone();
             for (body, new) in step.bodies.iter_mut().zip(&after.bodies) {
                 *body = Arc::new(body.updated(new)?);
@@ -194,23 +190,8 @@ impl Step {
         })
     }
 
-    fn check_update(&self, new: &Self) -> Result<(), u32> {
-        match (&self.content, &new.content) {
-            (old, new) if old.kind() != new.kind() => Err(TYPE_CHANGED),
-            (Content::Action(Action::Kernel(before), _), Content::Action(Action::Kernel(after), _)) => {
-                if self.device.ordinal() != new.device.ordinal() {
-                    return Err(DEVICE_CHANGED);
-                }
-                let is_same = before.configuration.cooperative == after.configuration.cooperative;
-                if is_same { Ok(()) } else { Err(ATTRIBUTES_CHANGED) }
-            }
-            (Content::Conditional(old), Content::Conditional(new))
-                if (old.kind, old.bodies.len()) != (new.kind, new.bodies.len()) =>
-            {
-                Err(PARAMETERS_CHANGED)
-            }
-            _ => Ok(()),
-        }
+    pub fn check_update(&self, new: &Content) -> Result<(), u32> {
+        update::check(self.device, &self.content, new)
     }
 }
 

@@ -10,11 +10,12 @@ use super::capture::Capture;
 use super::conditional::Condition;
 use super::content::Content;
 use super::user_object::References;
+use crate::action::{Action, Hints};
 use crate::call::require;
 use crate::handles::{self, Handle};
 use crate::list::List;
-use crate::process;
 use crate::status::{Result, Status};
+use crate::{device, process};
 
 /// The ports and type of an edge. Any edge is kept by running its source to the end first.
 pub type EdgeData = u64;
@@ -49,7 +50,7 @@ pub struct Node {
     /// The node that it is a clone of, or 0.
     pub original: Handle,
     /// A kernel's launch attributes, as they were set.
-    pub attributes: BTreeMap<u32, [u32; 16]>,
+    pub attributes: Hints,
     /// The address of each of a kernel's arguments, for the program to read.
     pub arguments: Vec<usize>,
 }
@@ -205,7 +206,13 @@ impl Store {
         let id = owner.next_id;
         owner.next_id += 1;
         owner.nodes.push(node);
-        let (attributes, arguments) = Default::default();
+        let (device, attributes) = match &content {
+            Content::Action(Action::Kernel(launch), _) => {
+                (device::select(launch.kernel.device() as i32)?, launch.hints.clone())
+            }
+            _ => (device, Hints::new()),
+        };
+        let arguments = Vec::new();
         self.nodes.insert(
             node,
             Node { graph, id, content, device, dependencies, original: 0, attributes, arguments },
@@ -218,7 +225,11 @@ impl Store {
         let Node { graph, content: old, .. } = self.node(node)?;
         let (graph, content) = (*graph, old.updated_to(content)?);
         let content = self.embed(graph, content)?;
-        let old = std::mem::replace(&mut self.node_mut(node)?.content, content);
+        let node = self.node_mut(node)?;
+        if let Content::Action(Action::Kernel(launch), _) = &content {
+            node.device = device::select(launch.kernel.device() as i32)?;
+        }
+        let old = std::mem::replace(&mut node.content, content);
         old.bodies().iter().for_each(|&body| self.destroy(body));
         Ok(())
     }

@@ -3,6 +3,7 @@
 use ptxrun_runtime::{Configuration, Dim3};
 
 use super::{Arguments, Extra, Request, Size, submit};
+use crate::action::Hints;
 use crate::call::{Call, require};
 use crate::event;
 use crate::handles::Handle;
@@ -57,12 +58,13 @@ pub struct Extended<Bytes> {
 }
 
 impl<Bytes: Copy + Into<u64>> Extended<Bytes> {
-    /// Also gives the events to record.
-    pub fn configuration(&self, call: Call) -> Result<(Configuration, Vec<Handle>)> {
+    /// Also gives the other attributes as they were set, and the events to record.
+    pub fn configuration(&self, call: Call) -> Result<(Configuration, Hints, Vec<Handle>)> {
         require(!self.attributes.is_null() || self.attribute_count == 0)?;
         let Self { grid, block, shared_bytes, stream, .. } = *self;
         let mut configuration =
             Request { grid, block, shared_bytes: shared_bytes.into(), stream }.configuration();
+        let mut hints = Hints::new();
         let mut events = Vec::new();
         for index in 0..self.attribute_count as usize {
             // SAFETY: the caller passed this many attributes.
@@ -71,14 +73,16 @@ impl<Bytes: Copy + Into<u64>> Extended<Bytes> {
                 events.push((value[1] as Handle) << 32 | value[0] as Handle);
             } else {
                 apply_attribute(call, &mut configuration, *id, value)?;
+                hints.insert(*id, *value);
             }
         }
-        Ok((configuration, events))
+        Ok((configuration, hints, events))
     }
 
     fn launch(&self, call: Call, function: Handle, arguments: Arguments, extra: Extra) -> Result {
-        let (configuration, events) = self.configuration(call)?;
-        submit(call, self.stream, function, configuration, (arguments, extra))?;
+        let (configuration, hints, events) = self.configuration(call)?;
+        events.iter().copied().try_for_each(event::require_plain)?;
+        submit(call, self.stream, function, configuration, hints, (arguments, extra))?;
         events.into_iter().try_for_each(|event| event::record(call, event, self.stream))
     }
 }

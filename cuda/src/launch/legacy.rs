@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use ptxrun_runtime::{Configuration, Dim3, Kernel};
 
-use crate::action::{Action, KernelLaunch};
+use crate::action::{Action, Hints, KernelLaunch};
 use crate::call::{Call, require};
 use crate::function;
 use crate::handles::Handle;
@@ -62,7 +62,10 @@ fn launch(call: Call, function: Handle, grid: Dim3, stream: Handle) -> Result {
     require(setup.parameter_bytes >= kernel.parameter_bytes())?;
     let mut parameters = setup.parameters;
     parameters.resize(kernel.parameter_bytes(), 0);
-    call.enqueue(stream, Action::Kernel(KernelLaunch { function, kernel, configuration, parameters }))
+    call.enqueue(
+        stream,
+        Action::Kernel(KernelLaunch { function, kernel, configuration, parameters, hints: Hints::new() }),
+    )
 }
 
 export! {

@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 use ptxrun_runtime::{Configuration, Dim3, Kernel};
 
-use crate::action::{Action, KernelLaunch};
+use crate::action::{Action, Hints, KernelLaunch};
 use crate::call::{Call, Out, require};
-use crate::function;
 use crate::handles::Handle;
 use crate::status::{Result, Status};
+use crate::{function, module};
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -98,7 +98,8 @@ impl Request {
     }
 
     fn launch(self, call: Call, function: Handle, cooperative: bool, values: (Arguments, Extra)) -> Result {
-        submit(call, self.stream, function, Configuration { cooperative, ..self.configuration() }, values)
+        let configuration = Configuration { cooperative, ..self.configuration() };
+        submit(call, self.stream, function, configuration, Hints::new(), values)
     }
 }
 
@@ -107,11 +108,20 @@ fn submit(
     stream: Handle,
     function: Handle,
     configuration: Configuration,
+    hints: Hints,
     (arguments, extra): (Arguments, Extra),
 ) -> Result {
-    call.device()?;
-    let (kernel, parameters) = bind(function, arguments, extra)?;
-    call.enqueue(stream, Action::Kernel(KernelLaunch { function, kernel, configuration, parameters }))
+    // A `CUkernel` belongs to no context, so the driver needs none but the stream's.
+    if !call.is_driver || module::kernel(function).is_ok() {
+        call.device()?;
+    }
+    call.stream_info(stream)?.owner.within(|| {
+        let (kernel, parameters) = bind(function, arguments, extra)?;
+        call.enqueue(
+            stream,
+            Action::Kernel(KernelLaunch { function, kernel, configuration, parameters, hints }),
+        )
+    })
 }
 
 /// The kernel, and the bytes of its parameters from whichever of the two forms is given.

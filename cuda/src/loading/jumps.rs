@@ -4,12 +4,14 @@
 //! address. The head steps around breakpoints. A debugger that set one before the program ran will put the
 //! original byte back, and then the breakpoint again, at each stop.
 
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::{CString, c_char, c_int, c_void};
 
 use ptxrun_runtime::loading::{HostFile, RuntimeFunction, StaticRuntime};
 
 use super::entry_points::{report_missing, runtime_function};
 use super::object::{Object, PAGE_BYTES};
+use crate::last_error::{self, Instance};
+use crate::status::Status;
 
 const HEAD_BYTES: usize = RuntimeFunction::ALIGNMENT as usize;
 const TRAMPOLINE_BYTES: usize = 32;
@@ -19,8 +21,11 @@ const NEAR_JUMP: u8 = 0xe9;
 const NEAR_JUMP_BYTES: usize = 5;
 /// `jmp [rip]`, which the target's address follows.
 const FAR_JUMP: [u8; 6] = [0xff, 0x25, 0, 0, 0, 0];
-/// `mov rdi`, which the value follows.
-const SET_ARGUMENT: [u8; 2] = [0x48, 0xbf];
+// Each of these is a `mov` to a register, which the value follows.
+const SET_RDI: [u8; 2] = [0x48, 0xbf];
+const SET_ESI: [u8; 1] = [0xbe];
+const SET_R10D: [u8; 2] = [0x41, 0xba];
+const SET_R11: [u8; 2] = [0x49, 0xbb];
 /// `cld`, which unlike `nop` does nothing after any prefix.
 const FILLER: u8 = 0xfc;
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
@@ -51,6 +56,7 @@ pub fn plan(object: &Object, file: &HostFile, runtime: &StaticRuntime) -> Result
     let mut free_places = (runtime.functions.iter().flat_map(body))
         .filter(|&place| in_file_and_memory(place, TRAMPOLINE_BYTES).is_some_and(|(old, now)| old == now));
 
+    let instance = Instance::fresh();
     let mut patches = Vec::new();
     for RuntimeFunction { name, address, .. } in &runtime.functions {
         let (original, current) =
@@ -60,18 +66,35 @@ pub fn plan(object: &Object, file: &HostFile, runtime: &StaticRuntime) -> Result
             format!("delete the breakpoints in {name}, and set them once the file is loaded")
         })?;
         patches.push(Patch { address: object.in_memory(*address), code });
-        patches.push(Patch { address: object.in_memory(place), code: trampoline(name, runtime.major) });
+        patches.push(Patch {
+            address: object.in_memory(place),
+            code: trampoline(name, runtime.major, instance),
+        });
     }
     Ok(patches)
 }
 
-fn trampoline(name: &str, major: i32) -> Vec<u8> {
+fn trampoline(name: &str, major: i32, instance: Instance) -> Vec<u8> {
     let jump_to = |function: usize| [&FAR_JUMP[..], &function.to_le_bytes()].concat();
-    runtime_function(name.as_bytes(), major).map(jump_to).unwrap_or_else(|| {
+    let instance = instance.0.to_le_bytes();
+    match runtime_function(name.as_bytes(), major) {
+        Some(function) if last_error::concerns(name) => {
+            let jump = jump_to(last_error::announce_and_jump as *const () as usize);
+            [&SET_R10D[..], &instance, &SET_R11, &function.to_le_bytes(), &jump].concat()
+        }
+        Some(function) => jump_to(function),
         // A release that is newer than ptxrun may have further functions.
-        let name = CString::new(name).unwrap_or_default().into_raw() as usize;
-        [&SET_ARGUMENT[..], &name.to_le_bytes(), &jump_to(report_missing as *const () as usize)].concat()
-    })
+        None => {
+            let name = CString::new(name).unwrap_or_default().into_raw() as usize;
+            let jump = jump_to(report_unknown as *const () as usize);
+            [&SET_RDI[..], &name.to_le_bytes(), &SET_ESI, &instance, &jump].concat()
+        }
+    }
+}
+
+extern "C" fn report_unknown(name: *const c_char, instance: Instance) -> Status {
+    instance.announce();
+    report_missing(name)
 }
 
 /// Changes `code` to jump this far from its start. Where it differs from the original, it has a breakpoint.

@@ -3,7 +3,7 @@
 use ptxrun_runtime::{Allocation, MemoryKind};
 
 use super::{Access, Location, REGISTER_READ_ONLY, ipc, mapping};
-use crate::call::{Out, require};
+use crate::call::{Call, Out, require};
 use crate::context::Context;
 use crate::graph::memory::GRAPH_POOL;
 use crate::list::Scalar::{Byte, Int, Long};
@@ -26,6 +26,15 @@ struct PointerAttributes {
     device_pointer: u64, // devicePointer
     host_pointer: u64,   // hostPointer
 }
+
+/// CUDA 13 adds a field to the attributes.
+#[repr(C)]
+struct LocatedAttributes {
+    common: PointerAttributes,
+    locality_domain: i32,
+}
+
+const NO_LOCALITY_DOMAIN: i32 = -1;
 
 fn memory_type(kind: MemoryKind) -> i32 {
     match kind {
@@ -97,22 +106,30 @@ fn access(found: Allocation) -> u32 {
     }
 }
 
+fn describe(call: Call, address: u64) -> Result<PointerAttributes> {
+    Ok(match call.device()?.memory().find(address) {
+        Some(found) => PointerAttributes {
+            kind: memory_type(found.kind),
+            device: found.device.into(),
+            device_pointer: address,
+            host_pointer: if found.kind.is_visible_to_host() { address } else { 0 },
+        },
+        None => PointerAttributes {
+            kind: UNREGISTERED,
+            device: Location::NO_ORDINAL,
+            device_pointer: 0,
+            host_pointer: address,
+        },
+    })
+}
+
 export! {
-    fn cudaPointerGetAttributes(call, attributes: Out<PointerAttributes>, address: u64) {
-        attributes.set(match call.device()?.memory().find(address) {
-            Some(found) => PointerAttributes {
-                kind: memory_type(found.kind),
-                device: found.device.into(),
-                device_pointer: address,
-                host_pointer: if found.kind.is_visible_to_host() { address } else { 0 },
-            },
-            None => PointerAttributes {
-                kind: UNREGISTERED,
-                device: Location::NO_ORDINAL,
-                device_pointer: 0,
-                host_pointer: address,
-            },
-        })
+    fn cudaPointerGetAttributes(call, attributes: Out<LocatedAttributes>, address: u64) {
+        attributes.set(LocatedAttributes { common: describe(call, address)?, locality_domain: NO_LOCALITY_DOMAIN })
+    }
+
+    fn cudaPointerGetAttributes_cuda12(call, attributes: Out<PointerAttributes>, address: u64) {
+        attributes.set(describe(call, address)?)
     }
 
     fn cuPointerGetAttribute(call, value: OutList<u8>, number: i32, address: u64) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use ptxrun_runtime::{Device, MAX_DEVICES, Stream};
 
-use crate::action::{Action, HostFunction};
+use crate::action::{Action, Hints, HostFunction};
 use crate::call::{Call, Out, as_callback, require};
 use crate::context::Context;
 use crate::graph::capture;
@@ -89,7 +89,7 @@ fn forget(stream: Stream) {
     HINTS.lock().retain(|&(owner, _), _| owner != stream.number());
 }
 
-fn create(call: Call, result: Out<Handle>, flags: u32, priority: i32) -> Result {
+pub fn create(call: Call, result: Out<Handle>, flags: u32, priority: i32) -> Result {
     let device = call.device()?;
     require(flags <= NON_BLOCKING)?;
     let stream = device.create_stream(flags != NON_BLOCKING).with_priority(priority);
@@ -97,6 +97,8 @@ fn create(call: Call, result: Out<Handle>, flags: u32, priority: i32) -> Result 
 }
 
 const PRIORITY: u32 = 8; // cudaLaunchAttributePriority
+/// The attributes that both streams and kernel nodes have.
+const INHERITED: [u32; 4] = [1, PRIORITY, 9, 10];
 
 /// The size of the value of an attribute that streams have.
 fn attribute_bytes(attribute: u32) -> Result<usize> {
@@ -118,6 +120,17 @@ fn get_attribute(stream: Stream, attribute: u32) -> Result<Vec<u8>> {
         _ => vec![0; bytes],
     };
     Ok(HINTS.lock().get(&(stream.number(), attribute)).cloned().unwrap_or_else(unset))
+}
+
+/// Gives a launch that is captured the stream's attributes, where it has none of its own.
+pub fn pass_on_attributes(stream: Stream, hints: &mut Hints) -> Result {
+    for attribute in INHERITED {
+        let mut bytes = get_attribute(stream, attribute)?;
+        bytes.resize(size_of::<[u32; 16]>(), 0);
+        let words = bytes.as_chunks().0;
+        hints.entry(attribute).or_insert(std::array::from_fn(|index| u32::from_le_bytes(words[index])));
+    }
+    Ok(())
 }
 
 fn set_attribute(call: Call, handle: Handle, attribute: u32, value: Vec<u8>) -> Result {

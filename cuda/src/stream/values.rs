@@ -28,10 +28,10 @@ const MAX_BATCH: u32 = 255;
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct ValueOperation {
-    kind: u32,    // operation
-    address: u64, // waitValue.address
-    value: u64,   // waitValue.value64
-    flags: u32,   // waitValue.flags
+    pub kind: u32, // operation
+    address: u64,  // waitValue.address
+    value: u64,    // waitValue.value64
+    flags: u32,    // waitValue.flags
     unused: [u64; 2],
 }
 

@@ -9,6 +9,7 @@ pub const TESTS: &[Test] = &[
     ("runtime::unknown_release", unknown_release),
     ("runtime::shared_by_path", shared_by_path),
     ("runtime::private_tables", private_tables),
+    ("runtime::plug_in", plug_in),
 ];
 
 /// Makes `part.o` and `parts.o`. `$runtime` is the archive of CUDA 13.
@@ -44,6 +45,15 @@ fn linkers(shop: &Workshop) -> Outcome {
         shop.passes_in_silence(&format!("{ALONE} exec -- {program} ./gold.so ./lld.so ./mold.so ./bare.so"))?;
     }
     Ok(())
+}
+
+/// Each runtime has its own last error, and a plug-in's managed variables go when it does.
+fn plug_in(shop: &Workshop) -> Outcome {
+    shop.passes_in_silence(
+        "nvcc -DPLUG_IN -shared -Xcompiler -fPIC $SOURCES/plug_in.cu -o plug_in.so
+        nvcc $SOURCES/plug_in.cu -o app
+        ptxrun exec ./app",
+    )
 }
 
 fn stripping(shop: &Workshop) -> Outcome {

@@ -19,6 +19,11 @@ use crate::run::Context;
 /// Beyond this many instructions, the better register allocator takes seconds.
 const MAX_CAREFUL_INSTRUCTIONS: usize = 150_000;
 
+/// A thread that runs kernels has room for a frame of this size, so such code is called with no test.
+const MAX_UNTESTED_FRAME_BYTES: usize = 64 << 10;
+/// The stack that the host may need to serve a request.
+const REQUEST_STACK_BYTES: usize = 1 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     Cranelift,
@@ -109,18 +114,26 @@ fn needs_hasty_allocation(instructions: usize, pass: &Pass) -> bool {
 pub struct Code {
     entry: usize,
     bytes: usize,
+    frame_bytes: usize,
     _memory: Box<dyn Send + Sync>,
 }
 
 impl Code {
-    fn new(entry: usize, bytes: usize, memory: impl Send + Sync + 'static) -> Self {
-        Self { entry, bytes, _memory: Box::new(memory) }
+    fn new(entry: usize, bytes: usize, frame_bytes: usize, memory: impl Send + Sync + 'static) -> Self {
+        Self { entry, bytes, frame_bytes, _memory: Box::new(memory) }
     }
 
     /// # Safety
     /// Every pointer in the context is good for what the plan of the function says that it uses.
     pub unsafe fn run(&self, context: *mut Context) {
         // SAFETY: each back end gives a function this signature, and the caller vouches for the context.
-        unsafe { std::mem::transmute::<usize, unsafe extern "sysv64" fn(*mut Context)>(self.entry)(context) }
+        let call = || unsafe {
+            std::mem::transmute::<usize, unsafe extern "sysv64" fn(*mut Context)>(self.entry)(context)
+        };
+        if self.frame_bytes <= MAX_UNTESTED_FRAME_BYTES {
+            return call();
+        }
+        let needed = self.frame_bytes + REQUEST_STACK_BYTES;
+        stacker::maybe_grow(needed, needed, call)
     }
 }

@@ -15,6 +15,7 @@ const LOOP_ALIGNMENT: usize = 32;
 pub struct Emitted {
     pub memory: Mmap,
     pub entry: usize,
+    pub frame_bytes: usize,
     /// Where the code for each run of one PTX instruction starts.
     pub origins: Vec<(usize, Location)>,
 }
@@ -47,7 +48,8 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
 
     let mut a = Assembler::new(&function.listing.pool, exit + 1);
     let entry = a.position;
-    prologue(&mut a, frame::SPILLS + (output.num_spillslots * SLOT_BYTES) as i32)?;
+    let frame_bytes = frame::SPILLS as usize + output.num_spillslots * SLOT_BYTES;
+    prologue(&mut a, frame_bytes as i32)?;
     for (place, &block) in order.iter().enumerate() {
         if is_loop_head[block] {
             a.align(LOOP_ALIGNMENT);
@@ -90,7 +92,7 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
             }
         }
     }
-    Ok(Emitted { memory: a.finish()?, entry, origins })
+    Ok(Emitted { memory: a.finish()?, entry, frame_bytes, origins })
 }
 
 fn callee_saved() -> [Register; 6] {

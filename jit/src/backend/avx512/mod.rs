@@ -66,5 +66,5 @@ pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code
     let code = &emitted.memory[emitted.entry..];
     let origins = emitted.origins.iter().map(|&(at, origin)| (at - emitted.entry, origin));
     pass.end(&Disassembly { code, origins: origins.collect(), journal });
-    Ok(Code::new(code.as_ptr() as usize, code.len(), emitted.memory))
+    Ok(Code::new(code.as_ptr() as usize, code.len(), emitted.frame_bytes, emitted.memory))
 }

@@ -134,7 +134,9 @@ fn finish(isa: &OwnedTargetIsa, context: &mut cranelift_codegen::Context) -> Res
     module.define_function(id, context).map_err(describe)?;
     module.finalize_definitions().map_err(describe)?;
     let bytes = context.compiled_code().map_or(0, |code| code.code_buffer().len());
-    Ok(Code::new(module.get_finalized_function(id) as usize, bytes, Memory(Mutex::new(Some(module)))))
+    let frame = context.compiled_code().and_then(|code| code.buffer.frame_layout());
+    let frame_bytes = frame.ok_or("Cranelift gave no frame layout")?.frame_to_fp_offset as usize;
+    Ok(Code::new(module.get_finalized_function(id) as usize, bytes, frame_bytes, Memory(Mutex::new(Some(module)))))
 }
 
 struct Memory(Mutex<Option<JITModule>>);

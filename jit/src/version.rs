@@ -1,5 +1,6 @@
 //! One translation of a kernel, whose segments are compiled as they are first needed.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -70,6 +71,11 @@ impl Version {
             version.segment(compiled, Start { point, whole_warp })?;
         }
         Ok(version)
+    }
+
+    /// A version that only serves speed. If the compiler fails on it, the launch can do without.
+    pub fn optional(recipe: &Recipe, known: Option<Known>, width: usize) -> Option<Self> {
+        catch_unwind(AssertUnwindSafe(|| Self::new(recipe.clone(), known, width))).ok()?.ok()
     }
 
     fn setting(&self) -> Setting<'_> {

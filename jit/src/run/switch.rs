@@ -86,15 +86,14 @@ impl<'a> Switch<'a> {
         }
     }
 
-    fn take_advice(&mut self) -> Result<(), RunError> {
+    fn take_advice(&mut self) {
         if self.contest.is_none() {
-            self.contest = self.specialiser.compile_if_due(self.general, self.launch)?;
+            self.contest = self.specialiser.compile_if_due(self.general, self.launch);
         }
         if let (Some(contest), None) = (self.contest, self.pace_to_beat) {
-            self.advice = contest.advise()?;
+            self.advice = contest.advise();
         }
         self.since = (Instant::now(), self.general.compile_time());
-        Ok(())
     }
 }
 
@@ -102,7 +101,7 @@ impl BlockRunner for Switch<'_> {
     fn run_some(&mut self, first: Dim3, available: u32) -> Result<u32, RunError> {
         if self.is_time_to_report() {
             self.report();
-            self.take_advice()?;
+            self.take_advice();
         }
         let advised = match self.advice {
             Advice::ForNow(version) | Advice::ForGood(version) => version,

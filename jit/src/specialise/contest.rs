@@ -5,8 +5,6 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use ptxrun_machine::engine::RunError;
-
 use super::stopwatch::Stopwatch;
 use crate::version::Version;
 
@@ -30,6 +28,13 @@ struct State {
     next: usize,
     stage: Stage,
     stopwatch: Stopwatch,
+}
+
+impl State {
+    fn call_next(&mut self) {
+        self.next += 1;
+        self.stage = Stage::Waiting(Duration::ZERO);
+    }
 }
 
 enum Stage {
@@ -71,20 +76,24 @@ impl Contest {
     }
 
     /// Compiles the next challenger if its time has come. The other threads do not wait for that.
-    pub fn advise(&self) -> Result<Advice<'_>, RunError> {
+    pub fn advise(&self) -> Advice<'_> {
         let mut state = self.state();
         let best = state.best.and_then(|index| self.challengers[index].get()).unwrap_or(&self.first);
-        let Some(challenger) = self.challengers.get(state.next) else { return Ok(Advice::ForGood(best)) };
+        let Some(challenger) = self.challengers.get(state.next) else { return Advice::ForGood(best) };
         if matches!(state.stage, Stage::Waiting(waited) if waited >= PATIENCE * self.first.compile_time()) {
             state.stage = Stage::Compiling;
             let width = state.next + 1;
             drop(state);
-            let version = Version::new(self.first.recipe.clone(), self.first.known.clone(), width)?;
+            let version = Version::optional(&self.first.recipe, self.first.known.clone(), width);
             state = self.state();
+            let Some(version) = version else {
+                state.call_next();
+                return Advice::ForNow(best);
+            };
             challenger.get_or_init(|| version);
             state.stage = Stage::Trial { wins: 0, losses: 0 };
         }
-        Ok(challenger.get().map_or(Advice::ForNow(best), |challenger| Advice::Compare([best, challenger])))
+        challenger.get().map_or(Advice::ForNow(best), |challenger| Advice::Compare([best, challenger]))
     }
 
     pub fn record_round(&self, challenger: &Version, has_won: bool) {
@@ -100,7 +109,7 @@ impl Contest {
             state.best = Some(state.next);
         }
         if *wins == WINS || *losses == LOSSES {
-            (state.next, state.stage) = (state.next + 1, Stage::Waiting(Duration::ZERO));
+            state.call_next();
         }
     }
 }

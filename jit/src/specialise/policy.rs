@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Launch;
 
 use super::stopwatch::Stopwatch;
@@ -38,6 +37,8 @@ struct History {
     stopwatch: Stopwatch,
     versions: usize,
     is_compiling: bool,
+    /// A version has failed to compile, so no other is tried.
+    has_failed: bool,
 }
 
 struct Candidate {
@@ -98,33 +99,34 @@ impl Specialiser {
     }
 
     /// A version for the launch, if there is one now. While a thread compiles it, the others do not wait.
-    pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Result<Option<&Contest>, RunError> {
+    pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Option<&Contest> {
         let mut history = self.history();
         let found = self.find(launch);
-        if found.is_some() || history.is_compiling || history.versions == MAX_VERSIONS {
-            return Ok(found);
+        if found.is_some() || history.is_compiling || history.has_failed || history.versions == MAX_VERSIONS {
+            return found;
         }
-        let due = match self.policy {
-            Policy::Always => Some(Known::of(launch)),
-            _ => history.take_due(general.compile_time(), launch),
+        let known = match self.policy {
+            Policy::Always => Known::of(launch),
+            _ => history.take_due(general.compile_time(), launch)?,
         };
-        let Some(known) = due else { return Ok(None) };
-        let compile = || Version::new(general.recipe.clone(), Some(known), 0);
+        let compile = || Version::optional(&general.recipe, Some(known), 0);
         let version = if self.policy == Policy::Always {
-            compile()?
+            compile()
         } else {
             history.is_compiling = true;
             drop(history);
-            let version = compile()?;
+            let version = compile();
             history = self.history();
             history.is_compiling = false;
             version
         };
+        history.has_failed = version.is_none();
+        let version = version?;
         history.versions += 1;
-        Ok(Some(
+        Some(
             self.versions[history.versions - 1]
                 .get_or_init(|| Box::new(Contest::new(version, self.policy == Policy::WhenHot))),
-        ))
+        )
     }
 }
 

@@ -55,9 +55,13 @@ impl Text {
             }
             _ => {}
         }));
-        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false };
-        go_on(&Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap());
+        go_on(&self.kernel(hooks));
         remarks.lock().unwrap().clone()
+    }
+
+    fn kernel(self: &Arc<Self>, hooks: Hooks) -> Kernel {
+        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false };
+        Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap()
     }
 }
 

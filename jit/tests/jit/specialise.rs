@@ -1,7 +1,9 @@
 //! When launches get code of their own, and what is made of them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use ptxrun_analysis::hooks::{Event, Hooks};
 use ptxrun_machine::console::BufferedConsole;
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::DeviceMemory;
@@ -51,4 +53,27 @@ fn a_tree_is_unrolled_and_each_round_runs_only_its_threads() {
         "2: created a loop for the threads 0..128",
     ];
     check_remarks(TREE, 128, &expected);
+}
+
+#[test]
+fn the_general_code_runs_if_specialising_fails() {
+    let failures = Arc::new(AtomicU32::new(0));
+    let counted = failures.clone();
+    let mut hooks = Hooks::default();
+    hooks.register(Arc::new(move |event: &Event| {
+        if event.pass == "merge-blocks" {
+            counted.fetch_add(1, Relaxed);
+            panic!("a defect of the compiler");
+        }
+    }));
+    let kernel = Text::new(GUARDED_STORE).kernel(hooks);
+    let launch = launch(2560);
+    let buffer = u64::from_le_bytes(*launch.parameters.first_chunk().unwrap());
+    for block in 1..3 {
+        assert_eq!(kernel.runner(&launch).run_some(Dim3::new(block, 0, 0), 1).unwrap(), 1);
+        let mut word = [0; 4];
+        launch.memory.read(buffer + u64::from(block) * 1024, &mut word).unwrap();
+        assert_eq!(u32::from_le_bytes(word), block * 256);
+    }
+    assert_eq!(failures.load(Relaxed), 1);
 }

@@ -17,6 +17,7 @@ pub mod memory;
 mod operands;
 pub mod program;
 pub mod rendezvous;
+pub mod residency;
 pub mod row;
 mod schedule;
 mod service;

@@ -29,6 +29,8 @@ pub struct Program {
     pub assumes_lockstep: bool,
     /// It has a `clusterlaunchcontrol.try_cancel`.
     pub cancels_clusters: bool,
+    /// It reads `%smid`.
+    pub reads_multiprocessor: bool,
     /// The global memory that each block gets to itself, if the kernel asks for any.
     pub block_memory_bytes: Option<u32>,
     /// Where each shared variable is, for a debugger.
@@ -77,6 +79,11 @@ pub struct Function {
 }
 
 impl Function {
+    pub(crate) fn reads_multiprocessor(&self) -> bool {
+        (self.body.iter())
+            .any(|it| matches!(it.operation, Operation::Special { register: Special::Multiprocessor, .. }))
+    }
+
     pub(crate) fn cancels_clusters(&self) -> bool {
         let cancel = Service::Async(AsyncOp::Cancel);
         self.body

@@ -29,7 +29,9 @@ impl Special {
             | Self::LaneMaskGt
             | Self::LaneMaskGe => self.of_position(launch.block, thread).unwrap_or_default(),
             Self::Multiprocessor => {
-                (launch.grid.linear(block) % u64::from(launch.multiprocessors.max(1))) as u32
+                let number = launch.grid.linear(block);
+                let placed = launch.residency.as_ref().and_then(|it| it.multiprocessor_of(number));
+                placed.unwrap_or((number % u64::from(launch.multiprocessors.max(1))) as u32)
             }
             Self::MultiprocessorCount => launch.multiprocessors,
             Self::MultiprocessorWarps => launch.multiprocessor_warps,

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use ptxrun_machine::engine::{Position, Progress, RunError};
 use ptxrun_machine::fault::Fault;
 use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_machine::residency::Residency;
 
 use crate::engine::{Executable, Runner};
 use crate::launch::log;
@@ -84,7 +85,8 @@ impl Grid {
     pub fn new(plan: Plan) -> Self {
         let blocks = plan.shape.volume();
         Self {
-            can_wait: plan.executable.can_wait(),
+            // Only the blocks of a kernel that can wait are counted while they are resident.
+            can_wait: plan.executable.can_wait() || plan.launch.residency.is_some(),
             planned: Planned::new(plan, |_| Mutex::default()),
             next: Isolated(AtomicU64::new(0)),
             end: AtomicU64::new(blocks),
@@ -186,7 +188,7 @@ impl Grid {
         }
         let Some((block, mut runner)) = residents.parked.pop_front() else { return Turn::Worked };
         drop(residents);
-        let waits = self.resume(block, &mut runner);
+        let waits = self.resume(plan, block, &mut runner);
         let mut residents = shared.lock();
         residents.put_back(waits.then_some(block), runner);
         if !waits {
@@ -208,20 +210,36 @@ impl Grid {
             if block >= self.end.load(Relaxed) {
                 return None;
             }
-            let position = plan.shape.position(plan.launch.starter(block, self.blocks, self.can_wait));
+            let position = self.position(plan, block);
             if self.is_late_for(block, position) {
                 return None;
             }
+            self.tell_residency(plan, block, Residency::admit);
             runner.start(position);
-            if self.resume(block, runner) {
+            if self.resume(plan, block, runner) {
                 return Some(block);
             }
         }
     }
 
     /// Whether the block has more to do.
-    fn resume(&self, block: u64, runner: &mut Runner) -> bool {
-        runner.resume().map_err(|error| self.fail_in(block, runner, error)) == Ok(Progress::Yielded)
+    fn resume(&self, plan: &Plan, block: u64, runner: &mut Runner) -> bool {
+        let waits = runner.resume().map_err(|error| self.fail_in(block, runner, error)) == Ok(Progress::Yielded);
+        if !waits {
+            self.tell_residency(plan, block, Residency::retire);
+        }
+        waits
+    }
+
+    fn position(&self, plan: &Plan, block: u64) -> Dim3 {
+        plan.shape.position(plan.launch.starter(block, self.blocks, plan.executable.can_wait()))
+    }
+
+    fn tell_residency(&self, plan: &Plan, block: u64, tell: fn(&Residency, u64)) {
+        let Some(residency) = &plan.launch.residency else { return };
+        for member in plan.launch.blocks_of(self.position(plan, block)) {
+            tell(residency, plan.launch.grid.linear(member));
+        }
     }
 }
 

@@ -110,6 +110,31 @@ CASE(warp_looks_back_over_earlier_blocks) {
     }, [](u32 t, u32 b) { return t < b ? b - t : 1000; });
 }
 
+// The first block stays while all the others come and go.
+CASE(multiprocessors_hold_no_more_than_their_occupancy) {
+    int processors, each;
+    u32 *words = zeros<u32>(2 + 4096), *done = words, *most = words + 1, *inside = words + 2;
+    OK(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
+    u32 blocks = 3 * processors;
+    auto body = [=] __device__(u32 t, u32 b) {
+        if (t != 0) return;
+        u32 processor;
+        asm volatile("mov.u32 %0, %%smid;" : "=r"(processor));
+        atomicMax(most, atomicAdd(inside + processor, 1) + 1);
+        while (b == 0 && load_acquire(done) < blocks - 1) {}
+        atomicSub(inside + processor, 1);
+        atomicAdd(done, 1);
+    };
+    auto kernel = each_thread<decltype(body)>;
+    constexpr int SHARED_BYTES = 90 << 10;
+    OK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES));
+    OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, 1, SHARED_BYTES));
+    kernel<<<blocks, 1, SHARED_BYTES>>>(body);
+    FINISH();
+    EXPECT_EQ(*done, blocks);
+    EXPECT_EQ(*most <= each, true);
+}
+
 CASE(last_block_sums_the_others) {
     u32 *words = zeros<u32>(52);
     launch(50, 33, [=] __device__(u32 t, u32 b) {

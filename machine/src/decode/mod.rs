@@ -105,6 +105,7 @@ pub fn program_with_room(
     let stack_bytes = storage::stack_bytes(&mut functions, alignment, stack_limit)
         .map_err(|message| DecodeError { message, span: module[kernel].span })?;
     Ok(Program {
+        reads_multiprocessor: functions.iter().any(Function::reads_multiprocessor),
         cancels_clusters: functions.iter().any(Function::cancels_clusters),
         block_memory_bytes: context.signature.block_memory_bytes,
         functions,

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ptxrun_machine::WARP_SIZE;
 pub use ptxrun_machine::asynchronous::tensor_map;
 use ptxrun_machine::launch::Launch;
+use ptxrun_machine::residency::Residency;
 
 pub use self::attributes::Attributes;
 pub(crate) use self::attributes::ClusterDirectives;
@@ -51,6 +52,8 @@ impl Device {
             .map(|bytes| GridWorkspace::of_size(&self.memory, grid.volume().saturating_mul(bytes.into())))
             .transpose()?;
         let architecture = kernel.module.architecture();
+        let multiprocessors = self.properties.multiprocessors;
+        let occupancy = (resident_blocks / u64::from(multiprocessors)) as usize;
         let launch = Launch {
             grid,
             block,
@@ -65,13 +68,19 @@ impl Device {
             // All the clusters of a cooperative launch count as started.
             next_cluster: (program.cancels_clusters && !configuration.cooperative).then(Arc::default),
             grid_id: self.next_grid.fetch_add(1, Relaxed),
-            multiprocessors: self.properties.multiprocessors,
+            multiprocessors,
+            residency: (program.reads_multiprocessor)
+                .then(|| Arc::new(Residency::new(multiprocessors, occupancy))),
             multiprocessor_warps: architecture.threads_per_multiprocessor / WARP_SIZE as u32,
             architecture: architecture.number,
             seed: self.options.schedule_seed(),
             alarm: self.watchdog.as_ref().map(|_| Arc::default()),
         };
         let cluster = launch.cluster_shape();
+        let max_resident = match launch.residency {
+            Some(_) => resident_blocks / cluster.volume(),
+            None => resident_blocks.max(MIN_RESIDENT_BLOCKS).div_ceil(cluster.volume()),
+        };
         let plan = Plan {
             executable: kernel.executable(block, self.limit(Limit::Stack) as u32)?,
             shape: launch.in_clusters(grid),
@@ -79,7 +88,7 @@ impl Device {
             is_traced: self.options.trace,
             watchdog: self.watchdog.clone(),
             threads: self.threads as u64,
-            max_resident: resident_blocks.max(MIN_RESIDENT_BLOCKS).div_ceil(cluster.volume()),
+            max_resident,
             kernel: Arc::clone(kernel),
             _workspaces: [workspace, block_memory],
         };

@@ -1,5 +1,6 @@
 //! Memory accesses lane by lane: every form, every space and every fault.
 
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::compute::{Type, Width};
 use ptxrun_machine::fault::FaultKind;
@@ -10,7 +11,6 @@ use ptxrun_machine::space::Space;
 use crate::block::{Block, Outcome};
 use crate::observer::{AccessKind, MemoryAccess, Observer, Step};
 use crate::paths::Strand;
-use crate::polling::Poll;
 use crate::registers::Slot;
 
 /// The most that reaches memory in one piece.

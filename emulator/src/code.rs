@@ -1,5 +1,6 @@
 //! A function in the form that runs: common instructions have their rows and their code resolved.
 
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::compute::{Compute, WarpFunction, Width};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
@@ -7,7 +8,6 @@ use ptxrun_machine::program::{BarrierOp, Function, Instruction, Operand, Operati
 use ptxrun_machine::{WARP_SIZE, row};
 
 use crate::joins::join_points;
-use crate::polling::{self, Poll};
 use crate::registers::{Place, Slot};
 use crate::slots::{self, Common};
 use crate::transfer::Transfer;
@@ -94,6 +94,7 @@ impl Code {
     /// `hoisted` lists the instructions whose results are there before a block starts.
     pub fn new(
         function: &Function,
+        polls: &[Poll],
         hoisted: &[u32],
         common: &mut Common,
         positions: &mut Positions,
@@ -101,7 +102,6 @@ impl Code {
     ) -> Result<Self, RunError> {
         let (blocks, cfg) = function.blocks();
         let (slots, frame_bytes) = slots::assign(function, &blocks, hoisted, common, share_rows);
-        let polls = polling::classify(function);
         let mut ops = Vec::with_capacity(function.body.len());
         for (block, join) in blocks.iter().zip(join_points(function, &blocks, &cfg)) {
             for instruction in &function.body[block.start as usize..block.end as usize] {

@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use ptxrun_machine::compute::Width;
 use ptxrun_machine::fault::FaultKind;
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::program::{BarrierOp, Callee, Collective, Operand, Operation, Site};
 use ptxrun_machine::{lanes_of, row};
 use smallvec::{SmallVec, smallvec};
@@ -128,7 +129,7 @@ impl Block<'_> {
             observer.diverged(step, join);
         }
         let loops = parts.iter().any(|part| part.pc <= strand.pc);
-        let lap = if loops { self.warps[self.warp].patience.lap(self.launch) } else { Lap::Continue };
+        let lap = if loops { self.warps[self.warp].patience.lap(Poll::Never, self.launch) } else { Lap::Continue };
         Ok(self.part(strand, &mut parts, join, lap))
     }
 

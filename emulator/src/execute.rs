@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{Ordering, fence};
 
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::memory::BlockMemory;
 use ptxrun_machine::program::{BarrierOp, Operation, Site, Special};
@@ -12,7 +13,6 @@ use crate::code::Action;
 use crate::observer::{Observer, ServiceCall, Step, Stretch};
 use crate::paths::Strand;
 use crate::patience::Lap;
-use crate::polling::Poll;
 use crate::reconvergence::Reconvergence;
 use crate::transfer::Windows;
 
@@ -127,7 +127,7 @@ impl Block<'_> {
                         observer.branch(&step(), executing, target);
                     }
                     let lap =
-                        if target < pc { self.warps[warp].patience.lap(self.launch) } else { Lap::Continue };
+                        if target < pc { self.warps[warp].patience.lap(op.poll, self.launch) } else { Lap::Continue };
                     if executing == active && lap == Lap::Continue && frontier.is_none() {
                         if O::ATTACHED {
                             self.end_stretch(observer);

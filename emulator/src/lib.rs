@@ -16,7 +16,6 @@ mod matrix;
 mod observer;
 mod paths;
 mod patience;
-mod polling;
 mod reconvergence;
 mod registers;
 mod schedule;
@@ -27,7 +26,7 @@ use std::sync::{Arc, OnceLock};
 
 use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
-use ptxrun_machine::program::Program;
+use ptxrun_machine::program::{FunctionId, Program};
 use ptxrun_machine::rendezvous::MAX_THREADS;
 
 pub use crate::block::{Block, Stop};
@@ -84,13 +83,14 @@ impl Kernel {
             None => return Err(RunError::Internal("the program has no kernel".into())),
         };
         let mut hoisted = invariants.concat();
-        let code: Vec<_> = (program.functions.iter())
-            .map(|function| {
-                Code::new(function, &std::mem::take(&mut hoisted), &mut common, &mut positions, share_rows)
+        let code: Vec<_> = (0..).zip(&program.functions)
+            .map(|(id, function)| {
+                let polls = program.polling().polls(FunctionId(id));
+                Code::new(function, polls, &std::mem::take(&mut hoisted), &mut common, &mut positions, share_rows)
             })
             .collect::<Result<_, _>>()?;
         Ok(Self {
-            can_wait: polling::can_wait(&program, &code),
+            can_wait: program.polling().can_wait(),
             clears_registers: !share_rows,
             ranks: OnceLock::new(),
             positions,

@@ -1,8 +1,8 @@
 //! Tells a thread that waits for another from one that is merely busy.
 
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::launch::Launch;
 
-use crate::polling::Poll;
 
 /// A warp stalls after this many laps of a loop that polls, or after `REPEATS` laps that learn nothing new.
 const POLLING_LAPS: u32 = 1 << 16;
@@ -58,10 +58,10 @@ impl Patience {
             (self.digest.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
     }
 
-    /// Called at each backward branch.
+    /// Called at each backward branch, with the verdict on that.
     #[inline(always)]
-    pub fn lap(&mut self, launch: &Launch) -> Lap {
-        if self.polled {
+    pub fn lap(&mut self, branch: Poll, launch: &Launch) -> Lap {
+        if self.polled || branch != Poll::Never {
             return self.polling_lap();
         }
         self.laps = (self.laps + 1) % LAPS_IN_A_TURN;

@@ -15,6 +15,7 @@ pub mod matrix;
 mod meaning;
 pub mod memory;
 mod operands;
+pub mod polling;
 pub mod program;
 pub mod rendezvous;
 pub mod residency;

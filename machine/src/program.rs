@@ -4,6 +4,8 @@
 //! the same `origin`: each has one result where that is possible, the carry flag is an ordinary
 //! predicate, and the parameters of device functions are 32-bit registers.
 
+use std::sync::OnceLock;
+
 use ptx_parser::VariableId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -11,6 +13,7 @@ use smallvec::SmallVec;
 use crate::asynchronous::AsyncOp;
 use crate::compute::{Compute, Type, Width};
 use crate::matrix::Matrix;
+use crate::polling::Polling;
 use crate::space::Space;
 use crate::texture::TextureOp;
 
@@ -35,6 +38,7 @@ pub struct Program {
     pub block_memory_bytes: Option<u32>,
     /// Where each shared variable is, for a debugger.
     pub shared_offsets: FxHashMap<VariableId, u32>,
+    pub(crate) polling: OnceLock<Polling>,
 }
 
 /// Calls can always nest this deep.

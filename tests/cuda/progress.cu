@@ -82,6 +82,88 @@ CASE(warp_polls_through_a_callee) {
     }, [](u32, u32 b) { return 7 + b; });
 }
 
+// The compiler cannot move this load out of a loop, although PTX calls it weak.
+__device__ u32 load_plain(u32 *address) {
+    u32 value;
+    asm volatile("ld.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+    return value;
+}
+
+__device__ __noinline__ u32 peek(u32 *flag) { return load_plain(flag); }
+
+// Thread 0 of block 0 waits for a later lane, a later warp and a later block in turn.
+template <class Wait> void expect_wait_to_end(Wait wait) {
+    for (u32 setter : {1, 32, 64 * 20}) {
+        u32 *flags = zeros<u32>(5);
+        launch(21, 64, [=] __device__(u32 t, u32 b) {
+            if (b * 64 + t == 0) flags[4] = wait(flags);
+            if (b * 64 + t == setter) flags[0] = flags[1] = flags[2] = 7;
+        });
+        EXPECT_EQ(flags[4], 7);
+    }
+}
+
+struct CountingWait {
+    __device__ u32 operator()(u32 *flags) const {
+        while (load_plain(flags) == 0) flags[3]++;
+        return flags[0];
+    }
+};
+
+struct FencedWait {
+    __device__ u32 operator()(u32 *flags) const {
+        while (load_plain(flags) == 0) __threadfence_block();
+        return flags[0];
+    }
+};
+
+struct CallingWait {
+    __device__ u32 operator()(u32 *flags) const {
+        while (peek(flags) == 0) {}
+        return flags[0];
+    }
+};
+
+struct RotatingWait {
+    __device__ u32 operator()(u32 *flags) const {
+        u32 i = 0;
+        while (load_plain(flags + i) == 0) i = (i + 1) & 1;
+        return flags[i];
+    }
+};
+
+struct StepwiseWait {
+    __device__ u32 operator()(u32 *flags) const {
+        for (u32 i = 0; i < 3;)
+            if (load_plain(flags + i) != 0) i++;
+        return flags[2];
+    }
+};
+
+struct BoundedWait {
+    __device__ u32 operator()(u32 *flags) const {
+        for (u64 lap = 0; lap < 1ull << 60; lap++)
+            if (u32 seen = load_plain(flags)) return seen;
+        return 0;
+    }
+};
+
+CASE(plain_spin_that_counts) { expect_wait_to_end(CountingWait()), expect_wait_to_end(BoundedWait()); }
+CASE(plain_spin_behind_a_fence) { expect_wait_to_end(FencedWait()); }
+CASE(plain_spin_through_a_callee) { expect_wait_to_end(CallingWait()); }
+CASE(plain_spin_on_flags_in_turn) { expect_wait_to_end(RotatingWait()), expect_wait_to_end(StepwiseWait()); }
+
+CASE(plain_spin_of_a_warp_on_shared_memory) {
+    expect_each(2, 64, [] __device__(u32 t, u32) {
+        __shared__ u32 flag;
+        if (t == 0) flag = 0;
+        __syncthreads();
+        if (t >= 32) return flag = 5;
+        while (flag == 0) __syncwarp();
+        return flag;
+    }, [](u32, u32) { return 5; });
+}
+
 CASE(block_waits_for_an_earlier_block) {
     constexpr u32 BLOCKS = 300;
     u32 *totals = zeros<u32>(BLOCKS);

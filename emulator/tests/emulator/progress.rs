@@ -47,7 +47,13 @@ fn a_block_yields_until_the_host_writes() {
 fn only_loops_that_poll_beyond_the_block_can_wait() {
     let function = ".func (.reg .b32 value) peek(.reg .b64 at) { ld.volatile.u32 value, [at]; ret; }";
     for (before, inside, can_wait) in [
-        ("", "ld.global.u32 %r0, [%own]; bar.sync 0;", false),
+        ("", "ld.global.u32 %r0, [%own]; bar.sync 0;", true),
+        ("", "ld.global.u32 %r1, [%own]; sub.u32 %r0, %r0, 1;", false),
+        ("", "ld.global.u32 %r0, [%own]; add.u64 %own, %own, 4;", false),
+        ("", "ld.global.u64 %own, [%own]; cvt.u32.u64 %r0, %own;", false),
+        ("", "ld.global.u32 %r0, [%own]; add.u32 %r1, %r1, 1; sub.u32 %r0, %r0, %r1;", false),
+        ("", "ld.global.u32 %r0, [%own]; xor.b64 %own, %own, 4;", true),
+        ("", "membar.cta; ld.global.u32 %r0, [%own]; add.u64 %own, %own, 4;", true),
         ("ld.volatile.global.u32 %r0, [%own];", "sub.u32 %r0, %r0, 1;", false),
         ("", "atom.global.add.u32 %r1, [%own], 1;", false),
         ("", "ld.volatile.shared.u32 %r0, [tile];", false),

@@ -100,6 +100,9 @@ impl<'a> Translator<'a> {
             if let Some(label) = at.labels[pc as usize] {
                 self.b.enter(label);
             }
+            if let Some(spin) = self.setting.program.polling().spin_at(at.site) {
+                self.b.effect(Op::Thread(ThreadOp::Spin(spin)), &[]);
+            }
             if instruction.operation.jump_targets().unwrap_or_default().iter().any(|&target| target <= pc) {
                 self.count_lap(at);
             }
@@ -194,8 +197,7 @@ impl<'a> Translator<'a> {
                 self.write_results(at, results, value, Ty::I64);
             }
             Operation::Matrix { op, ref operands, ref results } => self.matrix(at, op, operands, results),
-            Operation::Sleep => self.b.effect(Op::Thread(ThreadOp::Sleep), &[]),
-            Operation::Mark => {}
+            Operation::Sleep | Operation::Mark => {}
             Operation::Return => self.leave(End::Jump(at.after_return)),
             Operation::Exit => self.leave(End::Exit),
             Operation::Trap => self.fail(at, Question::Trap, &[]),

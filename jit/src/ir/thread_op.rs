@@ -3,6 +3,7 @@
 use ptxrun_analysis::uniformity::Shape;
 use ptxrun_machine::compute::{Compute, Type};
 use ptxrun_machine::matrix::Matrix;
+use ptxrun_machine::polling::Spin;
 use ptxrun_machine::program::{
     AtomicOp, BarrierOp, Collective, FunctionId, Order, Register, Service, Special,
 };
@@ -35,7 +36,8 @@ pub enum ThreadOp {
     Fence {
         beyond_block: bool,
     },
-    Sleep,
+    /// Starts each round of a loop that may wait for another thread.
+    Spin(Spin),
     Ask(Question, Location),
     /// Has no value but its `Result`s.
     Matrix(Matrix, Location),

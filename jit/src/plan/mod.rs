@@ -3,7 +3,6 @@
 
 mod close_loops;
 mod inductions;
-mod polling;
 mod ranges;
 mod rows;
 mod segment;
@@ -156,13 +155,10 @@ impl Routine {
         let (mut function, mut flow) = closed(split_inductions(function, journal));
 
         let pass = journal.start("choose-tier");
-        let (may_poll, loops) = (polling::program_may_poll(program), &flow.tree.loops);
-        let polls: Vec<_> = (0..loops.loops.len())
-            .map(|it| may_poll.then(|| polling::polled_condition(&function, loops.blocks(it)))?)
-            .collect();
-        let tier = match polls.iter().flatten().next() {
+        let spins = suspensions::spins(&function, &flow);
+        let tier = match spins.iter().flatten().next() {
             _ if id != KERNEL => Err((None, "the function is called without being inlined")),
-            Some(&condition) => Err((function[condition].origin, "a loop may wait for another thread")),
+            Some(&(_, origin)) => Err((origin, "a loop may wait for another thread")),
             None => tier::fast_tier(&function, &flow),
         };
         let tier = tier.unwrap_or_else(|(origin, reason)| {
@@ -182,7 +178,7 @@ impl Routine {
         });
         pass.end(&function);
         if tier == Tier::General {
-            let polling: Vec<_> = polls.iter().map(Option::is_some).collect();
+            let polling: Vec<_> = spins.iter().map(|it| it.map(|(spin, _)| spin)).collect();
             (function, flow) = closed(suspensions::add_suspensions(&function, &flow, &polling, journal));
         }
 
@@ -192,7 +188,7 @@ impl Routine {
         let storage = Storage::new(&function, &flow, &blocks, tier, [lanes, row_lanes], &pass);
         pass.end(&function);
         let waits = |point: &ResumePoint| match point.wait {
-            Some(Wait::Call { .. }) => may_poll,
+            Some(Wait::Call { .. }) => program.polling().has_spins(),
             wait => wait == Some(Wait::Poll),
         };
         Self {

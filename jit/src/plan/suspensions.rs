@@ -3,15 +3,34 @@
 
 use ptxrun_analysis::Step;
 use ptxrun_analysis::hooks::Action;
+use ptxrun_machine::polling::Spin;
 use ptxrun_machine::program::Collective;
 
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::{WARP_LANES, has_collective};
-use crate::ir::{Builder, Copier, End, Function, Lanewise, Location, Op, Slot, ThreadOp, Ty, Value, Wait};
+use crate::ir::{Builder, Copier, End, Function, Lanewise, Location, Op, Slot, ThreadOp, Ty, Value, Variable, Wait};
 use crate::journal::Journal;
 
-/// `polling` tells which loops poll.
-pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[bool], journal: Journal) -> Function {
+/// A loop that spins on plain loads lets others run after this many laps.
+const PLAIN_LAPS: i64 = 1 << 10;
+
+/// For each loop, how it or one inside it may wait, and where that one starts.
+pub fn spins(function: &Function, flow: &Flow) -> Vec<Option<(Spin, Option<Location>)>> {
+    let loops = &flow.tree.loops;
+    let mut spins = vec![None; loops.loops.len()];
+    for node in function.values().map(|value| &function[value]) {
+        let Op::Thread(ThreadOp::Spin(spin)) = node.op else { continue };
+        for index in loops.enclosing(node.block) {
+            if spins[index].is_none_or(|(known, _)| known < spin) {
+                spins[index] = Some((spin, node.origin));
+            }
+        }
+    }
+    spins
+}
+
+/// `polling` tells how each loop polls.
+pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[Option<Spin>], journal: Journal) -> Function {
     let pass = journal.start("add-suspensions");
     let loops = &flow.tree.loops;
     let shapes = Shapes::new(function, flow, Group::Vector(WARP_LANES));
@@ -22,9 +41,9 @@ pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[bool], journ
             Step::Block(block) => {
                 has_collective(function, block)
                     || matches!(function.blocks[block].end, End::Suspend(..))
-                    || loops.innermost(block).is_some_and(|index| polling[index])
+                    || loops.innermost(block).is_some_and(|index| polling[index].is_some())
             }
-            Step::Repeat(index) => polling[index],
+            Step::Repeat(index) => polling[index].is_some(),
         };
         if suspends || joins[position] {
             schedule.waiting(position).iter().for_each(|&waiting| joins[waiting] = true);
@@ -34,15 +53,17 @@ pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[bool], journ
     let mut copier = Copier::whole(function);
     // All back edges to a header pass one block, so that their lanes suspend at one point.
     let mut latches = vec![None; function.blocks.len()];
+    let mut counter = |spin: &Option<Spin>| (*spin == Some(Spin::Plain)).then(|| copier.builder.variable(Ty::I32, false));
+    let laps: Vec<_> = polling.iter().map(&mut counter).collect();
     for (position, step) in schedule.steps.iter().enumerate() {
         let Step::Repeat(index) = *step else { continue };
-        for &header in loops.loops[index].headers.iter().filter(|_| polling[index] || joins[position]) {
+        for &header in loops.loops[index].headers.iter().filter(|_| polling[index].is_some() || joins[position]) {
             let (latch, target) = (copier.builder.new_block(), copier.block(header));
             copier.builder.block = latch;
-            if polling[index] {
-                copier.builder.suspend(Wait::Poll, &[])
-            } else {
-                join(&mut copier.builder)
+            match (polling[index], laps[index]) {
+                (_, Some(laps)) => poll_if_long(&mut copier.builder, laps),
+                (Some(_), None) => copier.builder.suspend(Wait::Poll, &[]),
+                (None, None) => join(&mut copier.builder),
             }
             copier.builder.end(End::Jump(target));
             latches[header] = Some(latch);
@@ -64,6 +85,10 @@ pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[bool], journ
                 copier.copy(value);
             }
         }
+        for entered in block.end.targets().iter().filter_map(|&to| laps[loops.entered_by(index, to)?]) {
+            let zero = copier.builder.int(Ty::I32, 0);
+            copier.builder.set(entered, zero);
+        }
         copier.finish(index, |to| latches[to].filter(|_| loops.repeated_by(index, to).is_some()));
     }
     for block in &copier.builder.blocks {
@@ -84,6 +109,23 @@ fn join(b: &mut Builder) {
     let (parted, after) = (b.not(together), b.new_block());
     b.require(parted, after);
     b.suspend(Wait::Join, &[]);
+    b.enter(after);
+}
+
+/// Once some lanes are suspended, the others stop at each lap, so that all come to rest at one point.
+fn poll_if_long(b: &mut Builder, laps: Variable) {
+    let earlier = b.get(laps);
+    let count = b.add(earlier, 1);
+    b.set(laps, count);
+    let is_short = b.below(count, PLAIN_LAPS);
+    let together = b.node(Op::Thread(ThreadOp::WarpTogether), Ty::Bool, false, &[]);
+    let goes_on = b.and(is_short, together);
+    let rests = b.not(goes_on);
+    let after = b.new_block();
+    b.require(rests, after);
+    b.suspend(Wait::Poll, &[]);
+    let zero = b.int(Ty::I32, 0);
+    b.set(laps, zero);
     b.enter(after);
 }
 

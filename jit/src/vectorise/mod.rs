@@ -203,7 +203,7 @@ impl Vectoriser<'_> {
                 ThreadOp::Fence { beyond_block: true } => {
                     return self.b.effect(Op::Vector(VectorOp::Fence), &[]);
                 }
-                ThreadOp::Fence { .. } | ThreadOp::Sleep | ThreadOp::Probe(..) => return,
+                ThreadOp::Fence { .. } | ThreadOp::Spin(_) | ThreadOp::Probe(..) => return,
                 ThreadOp::Ask(question, location) => self.ask(value, question, location),
                 ThreadOp::Matrix(..) => return self.matrix(value),
                 ThreadOp::Result(index) => self.results[&args[0]][usize::from(index)],

@@ -149,7 +149,7 @@ fn the_general_tier_gives_its_reason() {
     let declined = |line: u32, reason: &str| format!("{line}: declined the fast tier, because {reason}");
     check_remark(
         "top: ld.volatile.global.u32 %x, [%a];\n setp.eq.u32 %p, %x, 0; @%p bra top;",
-        &declined(2, "a loop may wait for another thread"),
+        &declined(1, "a loop may wait for another thread"),
     );
     check_remark(
         "setp.lt.u32 %p, %t, 7;\n @%p barrier.sync 0;\n barrier.sync 0;",

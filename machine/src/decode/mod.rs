@@ -106,6 +106,7 @@ pub fn program_with_room(
         .map_err(|message| DecodeError { message, span: module[kernel].span })?;
     Ok(Program {
         reads_multiprocessor: functions.iter().any(Function::reads_multiprocessor),
+        polling: Default::default(),
         cancels_clusters: functions.iter().any(Function::cancels_clusters),
         block_memory_bytes: context.signature.block_memory_bytes,
         functions,

@@ -1,9 +1,7 @@
 //! Finds the instructions by which a thread may wait for another.
 
-use ptxrun_machine::program::{Callee, Function, Operand, Operation, Order, Program, Register};
-use ptxrun_machine::space::Space;
-
-use crate::code::Code;
+use crate::program::{Function, Operand, Operation, Order, Register};
+use crate::space::Space;
 
 /// How an instruction may take part in waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +43,7 @@ fn influential(function: &Function, through_memory: bool) -> Vec<bool> {
 }
 
 /// One verdict for each instruction.
-pub fn classify(function: &Function) -> Vec<Poll> {
+pub(super) fn classify(function: &Function) -> Vec<Poll> {
     let (mut steering, mut stored) = (None, None);
     let verdicts = function.body.iter().map(|instruction| {
         match instruction.operation {
@@ -66,41 +64,4 @@ pub fn classify(function: &Function) -> Vec<Poll> {
         }
     });
     verdicts.collect()
-}
-
-/// Whether some loop may poll what another block or the host writes.
-pub fn can_wait(program: &Program, code: &[Code]) -> bool {
-    let polls_at = |function: usize, pc: usize, polling_functions: &[bool]| {
-        let polls = code[function].ops[pc].poll != Poll::Never;
-        match &program.functions[function].body[pc].operation {
-            Operation::Load { access, .. } | Operation::Atomic { access, .. } => {
-                polls && matches!(access.space, Space::Global | Space::Generic)
-            }
-            Operation::Fence { beyond_block } => *beyond_block,
-            Operation::Call { callee: Callee::Direct(callee), .. } => polling_functions[callee.0 as usize],
-            Operation::Call { callee: Callee::Indirect { candidates, .. }, .. } => {
-                candidates.iter().any(|callee| polling_functions[callee.0 as usize])
-            }
-            _ => polls,
-        }
-    };
-    let mut polling = vec![false; code.len()];
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for function in (0..code.len()).rev() {
-            if !polling[function] && (0..code[function].ops.len()).any(|pc| polls_at(function, pc, &polling))
-            {
-                (polling[function], changed) = (true, true);
-            }
-        }
-    }
-    // Whatever is in a loop lies between some backward branch and its target.
-    program.functions.iter().enumerate().any(|(index, function)| {
-        let mut loop_start = usize::MAX;
-        function.body.iter().enumerate().rev().any(|(pc, instruction)| {
-            let targets = instruction.operation.jump_targets().unwrap_or_default();
-            loop_start = targets.iter().fold(loop_start, |start, &target| start.min(target as usize));
-            loop_start <= pc && polls_at(index, pc, &polling)
-        })
-    })
 }

@@ -1,0 +1,95 @@
+//! Finds the loops in which a thread may wait for another, and which must therefore let it run.
+
+mod effects;
+mod loops;
+mod reads;
+mod slice;
+
+use ptxrun_analysis::{Dominators, LoopForest};
+use rustc_hash::FxHashMap;
+
+use self::effects::Effects;
+use self::loops::Body;
+pub use self::reads::Poll;
+use crate::program::{Function, FunctionId, Program, Site};
+
+/// A loop nested deeper than this is taken to be like the one around it, which bounds the work.
+const MAX_LOOP_DEPTH: usize = 32;
+
+/// How a loop may wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Spin {
+    /// It may stand still until a plain load changes. Most such loops end by themselves, so others need to
+    /// run only once it has run for long.
+    Plain,
+    /// It sleeps, or steers by a volatile, atomic or fenced read.
+    Ordered,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Polling {
+    /// By function and instruction.
+    polls: Vec<Vec<Poll>>,
+    /// By the first instruction of each header.
+    spins: FxHashMap<Site, Spin>,
+    can_wait: bool,
+}
+
+impl Program {
+    pub fn polling(&self) -> &Polling {
+        self.polling.get_or_init(|| {
+            let effects = Effects::of_functions(self);
+            let mut polling = Polling::default();
+            for (id, function) in (0..).zip(&self.functions) {
+                polling.add(FunctionId(id), function, &effects);
+            }
+            polling
+        })
+    }
+}
+
+impl Polling {
+    /// One verdict for each instruction.
+    pub fn polls(&self, function: FunctionId) -> &[Poll] {
+        &self.polls[function.0 as usize]
+    }
+
+    /// How the loop that starts each round at this instruction may wait.
+    pub fn spin_at(&self, site: Site) -> Option<Spin> {
+        self.spins.get(&site).copied()
+    }
+
+    pub fn has_spins(&self) -> bool {
+        !self.spins.is_empty()
+    }
+
+    /// Whether some loop may wait for what another block or the host writes.
+    pub fn can_wait(&self) -> bool {
+        self.can_wait
+    }
+
+    fn add(&mut self, id: FunctionId, function: &Function, effects: &[Effects]) {
+        let mut polls = reads::classify(function);
+        let (blocks, cfg) = function.blocks();
+        let forest = LoopForest::new(&cfg);
+        if forest.loops.is_empty() {
+            return self.polls.push(polls);
+        }
+        let body = Body::new(function, &blocks, &cfg, &forest, Dominators::of(&cfg), effects);
+        let mut spins = Vec::new();
+        for (index, current) in forest.loops.iter().enumerate() {
+            let spin = match current.parent {
+                Some(parent) if current.depth > MAX_LOOP_DEPTH => spins[parent],
+                _ => body.wait(index).map(|wait| {
+                    self.can_wait |= wait.is_beyond_block;
+                    wait.watched.iter().for_each(|&(pc, poll)| polls[pc as usize] = poll);
+                    wait.spin
+                }),
+            };
+            let starts = current.headers.iter().map(|&header| Site { function: id, pc: blocks[header].start });
+            self.spins.extend(starts.filter_map(|site| Some((site, spin?))));
+            spins.push(spin);
+        }
+        self.polls.push(polls);
+    }
+}

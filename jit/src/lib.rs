@@ -22,13 +22,14 @@ mod specialise;
 mod vectorise;
 mod version;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ptxrun_analysis::hooks::Hooks;
 use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::{FunctionId, Program};
 
+use plan::WARP_LANES;
 use specialise::Specialiser;
 use version::{Recipe, Version};
 
@@ -41,6 +42,13 @@ const KERNEL: FunctionId = FunctionId(0);
 
 /// A kernel for one block shape.
 pub struct Kernel {
+    distinct: Family,
+    /// For launches in which a buffer that is written shares its allocation with another.
+    overlapping: OnceLock<Box<Family>>,
+}
+
+/// The versions of a kernel that assume the same about its buffers.
+struct Family {
     general: Version,
     specialiser: Specialiser,
 }
@@ -52,46 +60,77 @@ pub struct Choices {
     pub policy: Policy,
     /// Whether loops look at the launch's alarm.
     pub has_alarm: bool,
+    /// Which of the widths that a contest may try to start with, or else the last. The likeliest is 0.
+    pub width: usize,
 }
 
 impl Kernel {
     pub fn new(program: Arc<Program>, shape: Dim3, choices: Choices) -> Result<Self, RunError> {
-        let Choices { backend, policy, has_alarm } = choices;
-        Self::compile(
-            Recipe { program, shape, backend, has_alarm, hooks: Hooks::default(), source: None },
-            policy,
-        )
+        Self::compile(program, shape, choices, Hooks::default(), None)
     }
 
     /// The hooks hear of each segment when it is compiled, on the thread that first runs it.
     pub fn with_hooks(
         program: Arc<Program>,
         shape: Dim3,
-        Choices { backend, policy, has_alarm }: Choices,
+        choices: Choices,
         hooks: Hooks,
         source: Arc<dyn Source>,
     ) -> Result<Self, RunError> {
         // What the hooks hear must not depend on the clock.
-        let policy = if policy == Policy::WhenHot { Policy::Never } else { policy };
-        Self::compile(Recipe { program, shape, backend, has_alarm, hooks, source: Some(source) }, policy)
+        let policy = if choices.policy == Policy::WhenHot { Policy::Never } else { choices.policy };
+        Self::compile(program, shape, Choices { policy, ..choices }, hooks, Some(source))
     }
 
-    fn compile(recipe: Recipe, policy: Policy) -> Result<Self, RunError> {
-        Ok(Self { general: Version::new(recipe, None, 0)?, specialiser: Specialiser::new(policy) })
+    fn compile(
+        program: Arc<Program>,
+        shape: Dim3,
+        Choices { backend, policy, has_alarm, width }: Choices,
+        hooks: Hooks,
+        source: Option<Arc<dyn Source>>,
+    ) -> Result<Self, RunError> {
+        let recipe = Recipe {
+            program,
+            shape,
+            backend,
+            has_alarm,
+            has_distinct_buffers: true,
+            first_width: width,
+            hooks,
+            source,
+        };
+        Ok(Self { distinct: Family::new(Version::new(recipe, None, 0)?, policy), overlapping: OnceLock::new() })
     }
 
     /// If not, no block ever yields, except to the others of its cluster.
     pub fn can_wait(&self) -> bool {
-        self.general.routine().can_wait
+        self.distinct.general.routine().can_wait
     }
 
     /// The launch must have the block shape that the kernel was made for.
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
-        assert_eq!(launch.block, self.general.recipe.shape, "generated code relies on the block's shape");
-        if self.specialiser.policy == Policy::Never || self.can_wait() || launch.cluster_shape() != Dim3::ONE
-        {
-            return self.general.runner(launch);
+        let Family { general, specialiser } = &self.distinct;
+        assert_eq!(launch.block, general.recipe.shape, "generated code relies on the block's shape");
+        let stays_general =
+            specialiser.policy == Policy::Never || self.can_wait() || launch.cluster_shape() != Dim3::ONE;
+        let routine = general.routine();
+        let family = if (stays_general && routine.lanes == WARP_LANES) || routine.buffers.are_distinct_in(launch) {
+            &self.distinct
+        } else {
+            self.overlapping.get_or_init(|| {
+                let recipe = Recipe { has_distinct_buffers: false, ..general.recipe.clone() };
+                Box::new(Family::new(Version::lazy(recipe, None, 0), specialiser.policy))
+            })
+        };
+        match stays_general {
+            true => family.general.runner(launch),
+            false => Box::new(run::Switch::new(&family.general, &family.specialiser, launch)),
         }
-        Box::new(run::Switch::new(&self.general, &self.specialiser, launch))
+    }
+}
+
+impl Family {
+    fn new(general: Version, policy: Policy) -> Self {
+        Self { general, specialiser: Specialiser::new(policy) }
     }
 }

@@ -25,6 +25,9 @@ pub struct Recipe {
     pub shape: Dim3,
     pub backend: Backend,
     pub has_alarm: bool,
+    pub has_distinct_buffers: bool,
+    /// What is added to each version's index among the widths.
+    pub first_width: usize,
     pub hooks: Hooks,
     pub source: Option<Arc<dyn Source>>,
 }
@@ -53,15 +56,20 @@ pub struct Segment {
 }
 
 impl Version {
-    pub fn new(recipe: Recipe, known: Option<Known>, width: usize) -> Result<Self, RunError> {
-        let version = Self {
+    /// Compiles nothing yet.
+    pub fn lazy(recipe: Recipe, known: Option<Known>, width: usize) -> Self {
+        Self {
             routines: recipe.program.functions.iter().map(|_| OnceLock::new()).collect(),
             has_matrices: run::matrix::Fragments::are_needed_by(&recipe.program),
             compile_nanoseconds: AtomicU64::new(0),
             recipe,
             known,
             width,
-        };
+        }
+    }
+
+    pub fn new(recipe: Recipe, known: Option<Known>, width: usize) -> Result<Self, RunError> {
+        let version = Self::lazy(recipe, known, width);
         let compiled = version.compiled(KERNEL);
         let Routine { tier, shape, ref points, .. } = compiled.routine;
         let whole_warp = tier == Tier::General && shape.volume() >= WARP_SIZE as u64;
@@ -79,7 +87,7 @@ impl Version {
     }
 
     fn setting(&self) -> Setting<'_> {
-        let Recipe { ref program, shape, backend, has_alarm, ref hooks, ref source } = self.recipe;
+        let Recipe { ref program, shape, backend, has_alarm, ref hooks, ref source, .. } = self.recipe;
         let (source, known) = (source.as_deref(), self.known.as_ref());
         Setting {
             program,
@@ -88,7 +96,8 @@ impl Version {
             hooks,
             source,
             known,
-            width: self.width,
+            width: self.recipe.first_width + self.width,
+            has_distinct_buffers: self.recipe.has_distinct_buffers,
             has_alarm,
             probes: false,
             one_row: false,

@@ -27,6 +27,6 @@ impl Options {
             Specialise::Always => Policy::Always,
             Specialise::Never => Policy::Never,
         };
-        Choices { backend, policy, has_alarm: self.timeout.is_some() }
+        Choices { backend, policy, has_alarm: self.timeout.is_some(), width: self.width }
     }
 }

@@ -14,6 +14,8 @@ pub struct Options {
     pub engine: Engine,
     pub backend: Backend,
     pub specialise: Specialise,
+    /// Which of a kernel's possible vector widths the JIT starts with. It lets tests run each.
+    pub width: usize,
     pub schedule: Schedule,
     /// Of a random schedule.
     pub seed: u64,
@@ -79,6 +81,7 @@ impl Options {
             engine: variable("PTXRUN_ENGINE")?.unwrap_or_default(),
             backend: variable("PTXRUN_BACKEND")?.unwrap_or_default(),
             specialise: variable("PTXRUN_SPECIALISE")?.unwrap_or_default(),
+            width: 0,
             schedule: variable("PTXRUN_SCHEDULE")?.unwrap_or_default(),
             seed: variable("PTXRUN_SEED")?.unwrap_or_default(),
             threads: variable("PTXRUN_THREADS")?,

@@ -200,6 +200,30 @@ CASE(lockstep_scan_through_volatile) {
     }, [](u32 t, u32) { return t % 32 * (t % 32 + 1) / 2; });
 }
 
+__global__ void reverse_warps(u32 *to, const u32 *from) {
+    u32 i = blockIdx.x * blockDim.x + threadIdx.x;
+    to[i] = from[i ^ 31];
+}
+
+CASE(lockstep_in_place_and_between_buffers) {
+    constexpr u32 COUNT = 512;
+    u32 *first = zeros<u32>(COUNT), *second = zeros<u32>(COUNT);
+    for (u32 *to : {second, first, second}) {
+        for (u32 i = 0; i < COUNT; i++) first[i] = i;
+        reverse_warps<<<COUNT / 64, 64>>>(to, first);
+        FINISH();
+        for (u32 i = 0; i < COUNT; i++) EXPECT_EQ(to[i], i ^ 31);
+    }
+}
+
+CASE(lockstep_through_plain_shared_memory) {
+    expect_each(2, dim3(8, 8), [] __device__(u32 t, u32) {
+        __shared__ u32 slots[64];
+        slots[t] = scramble(t);
+        return slots[t ^ 31];
+    }, [](u32 t, u32) { return scramble(t ^ 31); });
+}
+
 CASE(lockstep_lanes_update_one_word_once) {
     u32 *words = zeros<u32>(3);
     launch(1, 96, [=] __device__(u32 t, u32) {

@@ -2,6 +2,7 @@
 //! keep meanwhile.
 
 mod close_loops;
+mod exchange;
 mod inductions;
 mod ranges;
 mod rows;
@@ -22,6 +23,7 @@ use ptxrun_machine::program::{FunctionId, Program};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+pub use exchange::{Buffers, find_exchange};
 pub use inductions::split_inductions;
 pub use ranges::{is_work, split_threads};
 pub use rows::Rows;
@@ -56,6 +58,8 @@ pub struct Setting<'a> {
     pub width: usize,
     /// Whether the threads are those of one row of the block, which the context names.
     pub one_row: bool,
+    /// Whether pointers that the kernel gets apart may be taken to point into different allocations.
+    pub has_distinct_buffers: bool,
 }
 
 impl<'a> Setting<'a> {
@@ -83,6 +87,7 @@ pub struct Routine {
     /// That of the block, or of the longest strip.
     pub shape: Dim3,
     pub known: Option<Known>,
+    pub buffers: Buffers,
     /// For a specialised kernel.
     coverage: Option<Coverage>,
     pub backend: Backend,
@@ -146,9 +151,10 @@ impl Routine {
         let Setting { program, mut shape, known, .. } = setting;
         let Translation { mut function, locations, frame_bytes } = translate(setting, id);
         let (journal, mut coverage) = (setting.journal(id, &locations), None);
+        let buffers = Buffers::new(&function, setting.has_distinct_buffers);
         if let Some(known) = known.filter(|_| id == KERNEL) {
             let covered;
-            (function, covered) = specialise(&function, setting, known, journal);
+            (function, covered) = specialise(&function, setting, known, &buffers, journal);
             shape = covered.strips.as_ref().map_or(shape, |strips| Dim3::new(strips.threads, 1, 1));
             coverage = Some(covered);
         }
@@ -165,11 +171,23 @@ impl Routine {
             pass.remark(Action::Declined, origin, || format!("the fast tier, because {reason}"));
             Tier::General
         });
-        let widths =
+        let mut widths =
             match tier == Tier::General || program.assumes_lockstep || tier::needs_lockstep(&function) {
                 true => smallvec![WARP_LANES],
                 false => width::choose_lanes(&function, &flow, shape, setting.backend),
             };
+        let in_step = WARP_LANES.min((shape.volume() as u32).next_power_of_two());
+        // Blocks are merged into strips only if their lanes exchange nothing.
+        if widths.iter().any(|&lanes| lanes < in_step)
+            && coverage.as_ref().is_none_or(|coverage| coverage.strips.is_none())
+            && let Some(value) = find_exchange(&function, &flow, shape, &buffers)
+        {
+            pass.remark(Action::Declined, function[value].origin, || {
+                "narrow vectors, because the lanes of a warp may exchange data".into()
+            });
+            widths.retain(|&mut lanes| lanes >= in_step);
+            widths.extend(widths.is_empty().then_some(in_step.max(setting.backend.register_lanes())));
+        }
         let lanes = widths[setting.width.min(widths.len() - 1)];
         let row_lanes = width::row_lanes(shape, lanes, setting.backend);
         pass.remark(Action::Created, None, || match lanes {
@@ -203,6 +221,7 @@ impl Routine {
             frame_bytes,
             shape,
             known: known.cloned(),
+            buffers,
             coverage,
             tier,
             lanes,

@@ -102,6 +102,7 @@ pub fn report_with_hooks(program: &Program, block: Dim3, source: &dyn Source, ho
         known: None,
         width: 0,
         one_row: false,
+        has_distinct_buffers: true,
     };
     let mut report = Report::default();
     let (mut found, mut work) = (BTreeSet::from([KERNEL]), vec![KERNEL]);

@@ -26,7 +26,7 @@ use crate::KERNEL;
 use crate::frontend::translate;
 use crate::ir::Function;
 use crate::journal::Journal;
-use crate::plan::Setting;
+use crate::plan::{Buffers, Setting};
 
 /// A box of blocks.
 pub type Blocks = [Range<u32>; 3];
@@ -53,6 +53,7 @@ pub fn specialise(
     kernel: &Function,
     setting: Setting,
     known: &Known,
+    buffers: &Buffers,
     journal: Journal,
 ) -> (Function, Coverage) {
     let quiet = Setting { hooks: &Default::default(), ..setting };
@@ -64,7 +65,7 @@ pub fn specialise(
         let row = translate(Setting { one_row: true, ..quiet }, KERNEL).function;
         substitute::substitute(&row, known, &blocks, quiet.journal(KERNEL, journal.locations))
     };
-    let strips = match strips::merge(&function, row, setting, known, &blocks[0]) {
+    let strips = match strips::merge(&function, row, setting, known, buffers, &blocks[0]) {
         Ok((merged, strips)) => {
             pass.remark(Action::Created, None, || "strips of threads that run across blocks".into());
             function = pass.finish(merged);

@@ -11,7 +11,7 @@ use ptxrun_machine::space::Space;
 
 use super::Known;
 use crate::ir::{Builder, End, Function, Lanewise, Op, Question, ThreadOp, Ty, Value, rewrite};
-use crate::plan::{Setting, WARP_LANES};
+use crate::plan::{Buffers, Setting, WARP_LANES, closed, find_exchange};
 use crate::run::Context;
 
 /// The longest strip. Its neighbours in `y` should find its memory still in the cache.
@@ -48,6 +48,7 @@ pub fn merge(
     row: impl FnOnce() -> Function,
     setting: Setting,
     known: &Known,
+    buffers: &Buffers,
     blocks: &Range<u32>,
 ) -> Result<(Builder, Strips), &'static str> {
     let block_width = setting.shape.x;
@@ -63,6 +64,10 @@ pub fn merge(
     let row = row();
     if !is_balanced(&row, block_width) {
         return Err("the kernel reads %tid.x or %ctaid.x by itself");
+    }
+    let (kernel, flow) = closed(kernel.clone());
+    if find_exchange(&kernel, &flow, setting.shape, buffers).is_some() {
+        return Err("the lanes of a warp may exchange data");
     }
     let threads = threads as u32 / WARP_LANES * WARP_LANES;
     let merged = rewrite(&row, |b, value| match row[value].op {

@@ -1,5 +1,6 @@
 //! What the compiler decides. The end-to-end tests check what its code computes.
 
+mod exchange;
 mod specialise;
 
 use std::sync::{Arc, Mutex};
@@ -60,7 +61,7 @@ impl Text {
     }
 
     fn kernel(self: &Arc<Self>, hooks: Hooks) -> Kernel {
-        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false };
+        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false, width: 0 };
         Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap()
     }
 }

@@ -77,3 +77,27 @@ fn the_general_code_runs_if_specialising_fails() {
     }
     assert_eq!(failures.load(Relaxed), 1);
 }
+
+#[test]
+fn a_frame_may_be_larger_than_the_stack_that_is_left() {
+    const VALUES: u64 = 1200;
+    let loads = (0..VALUES).map(|it| format!("ld.volatile.global.u64 %r{it}, [%a];"));
+    let sums = (0..VALUES).rev().map(|it| format!("st.volatile.global.u64 [%a], %r{it}; add.u64 %b, %b, %r{it};"));
+    let body = format!(
+        ".reg .b64 %r<{VALUES}>; mad.wide.u32 %a, %t, 8, %a; mov.b64 %b, 0; {} st.global.u64 [%a], %b;",
+        loads.chain(sums).collect::<String>()
+    );
+    let kernel = Text::new(&body).kernel(Hooks::default());
+    let launch = launch(0);
+    let buffer = u64::from_le_bytes(*launch.parameters.first_chunk().unwrap());
+    launch.memory.fill(buffer, &3u64.to_le_bytes(), 256).unwrap();
+    let mut runner = kernel.runner(&launch);
+    runner.start(Dim3::new(0, 0, 0));
+    std::thread::scope(|scope| {
+        let small = std::thread::Builder::new().stack_size(128 << 10);
+        small.spawn_scoped(scope, || runner.resume().unwrap()).unwrap();
+    });
+    let mut sum = [0; 8];
+    launch.memory.read(buffer + 8 * 255, &mut sum).unwrap();
+    assert_eq!(u64::from_le_bytes(sum), 3 * VALUES);
+}

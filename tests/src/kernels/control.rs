@@ -29,6 +29,7 @@ impl Kernel {
         for _ in 0..count {
             let nests = scope.depth < 3;
             match self.dice.below(32) {
+                0..4 if scope.converged && self.has_exchanges => self.exchange(),
                 0..9 => self.access(),
                 9 | 10 if scope.converged => self.uniform_arithmetic(),
                 11..14 if scope.converged && self.has_barriers => self.barrier(),

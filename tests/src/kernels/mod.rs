@@ -1,9 +1,11 @@
-//! Random kernels without races, on which the two engines must leave the same memory.
+//! Random kernels without races, except among converged lanes,
+//! on which the two engines must leave the same memory.
 //!
 //! They aim at what a vectoriser assumes: which values are uniform or affine, which accesses are contiguous,
 //! which lanes are active, and what lives across a barrier.
 
 mod control;
+mod exchange;
 mod launch;
 mod memory;
 mod values;
@@ -21,6 +23,9 @@ use crate::tools;
 const BLOCKS: u32 = 3;
 /// Each thread stores its registers in this many words as it ends.
 const RESULT_WORDS: u32 = 16;
+
+/// The most vector widths that a contest tries.
+const WIDTHS: usize = 4;
 
 const CALLEES: &str = include_str!("callees.ptx");
 
@@ -56,25 +61,40 @@ fn audit(seed: u64) -> Result<(), Failed> {
 
 /// A PTX file with its launch line.
 pub fn generate(seed: u64) -> String {
-    Kernel::generate(seed, Length::Any).file_text()
+    Kernel::generate(seed, Length::Any, false).file_text()
 }
 
 fn compare(seed: u64, length: Length) -> Result<(), Failed> {
-    let launch = Kernel::generate(seed, length);
-    compare_engines(&launch, seed.is_multiple_of(2)).or_else(|failure| {
+    let launch = Kernel::generate(seed, length, seed.is_multiple_of(3));
+    compare_engines(&launch, seed).or_else(|failure| {
         let file = tools::kept_file("kernels", &format!("{seed}-failed.ptx"))?;
         fs::write(&file, launch.file_text())?;
         Err(format!("{}: {}", file.display(), failure.message().unwrap_or_default()).into())
     })
 }
 
-fn compare_engines(launch: &Launch, specialises_cranelift: bool) -> Result<(), Failed> {
-    let emulated = launch.run(Options { engine: Engine::Emulator, ..Options::default() })?;
+/// Each back end once, one of them specialised, unless every version is asked for.
+fn versions(seed: u64) -> Vec<Options> {
+    let wants_all = std::env::var_os("PTXRUN_TEST_EVERY_VERSION").is_some();
+    let mut versions = Vec::new();
     for backend in [Backend::Auto, Backend::Cranelift] {
-        let specialises = (backend == Backend::Cranelift) == specialises_cranelift;
-        let specialise = if specialises { Specialise::Always } else { Specialise::Never };
-        let flags = format!("--backend {backend} --specialise {specialise}");
-        let compiled = (launch.run(Options { backend, specialise, ..Options::default() }))
+        for specialise in [Specialise::Never, Specialise::Always] {
+            let is_specialised = specialise == Specialise::Always;
+            let is_picked = is_specialised == ((backend == Backend::Cranelift) == seed.is_multiple_of(2));
+            let picked_width = if is_specialised { (seed / 2) as usize % WIDTHS } else { 0 };
+            let widths = (0..WIDTHS).filter(|&width| wants_all || (is_picked && width == picked_width));
+            versions.extend(widths.map(|width| Options { backend, specialise, width, ..Options::default() }));
+        }
+    }
+    versions
+}
+
+fn compare_engines(launch: &Launch, seed: u64) -> Result<(), Failed> {
+    let emulated = launch.run(Options { engine: Engine::Emulator, ..Options::default() })?;
+    for options in versions(seed) {
+        let Options { backend, specialise, width, .. } = options;
+        let flags = format!("--backend {backend} --specialise {specialise}, at width number {width}");
+        let compiled = (launch.run(options))
             .map_err(|failure| format!("with {flags}: {}", failure.message().unwrap_or_default()))?;
         if let Some((i, (a, b))) = emulated.iter().zip(compiled).enumerate().find(|(_, (a, b))| *a != b) {
             return Err(format!("word {i} is {a:#x} on the emulator and {b:#x} with {flags}").into());
@@ -97,10 +117,12 @@ struct Kernel {
     counters: Vec<String>,
     /// Then each block here is a whole plane of the grid, whose threads know only their place in it.
     is_tiled: bool,
+    tile_width: u32,
     // A kernel with one of these takes other paths through the JIT, so each is left out of many kernels.
     has_barriers: bool,
     has_calls: bool,
     has_collectives: bool,
+    has_exchanges: bool,
     has_exits: bool,
     has_volatile: bool,
 }
@@ -122,7 +144,8 @@ fn tiling(dice: &Dice) -> ([u32; 2], [u32; 2]) {
 }
 
 impl Kernel {
-    fn generate(seed: u64, length: Length) -> Launch {
+    /// A kernel that `has_exchanges` needs its parted lanes to meet again, and has no early exits.
+    fn generate(seed: u64, length: Length, has_exchanges: bool) -> Launch {
         let dice = Dice::new(seed);
         let tiles = dice.percent(25).then(|| tiling(&dice));
         let [x, y, z] = match tiles {
@@ -139,10 +162,12 @@ impl Kernel {
             sharing: [Sharing::ReadOnly; 2],
             counters: Vec::new(),
             is_tiled: tiles.is_some(),
+            tile_width: tiles.map_or(0, |(_, [width, _])| width),
             has_barriers: cooperates(80),
             has_calls: cooperates(20),
             has_collectives: cooperates(30),
-            has_exits: dice.percent(30),
+            has_exchanges,
+            has_exits: dice.percent(30) && !has_exchanges,
             has_volatile: cooperates(10),
             dice,
         };
@@ -154,7 +179,8 @@ impl Kernel {
         kernel.save_registers();
 
         let Self { threads, body, names, dice, .. } = kernel;
-        let output_words = BLOCKS * (2 * REGION_BYTES / 4 + threads * RESULT_WORDS);
+        let mailboxes = BLOCKS * (2 * REGION_BYTES + 4 * threads * RESULT_WORDS);
+        let output_words = mailboxes / 4 + if has_exchanges { BLOCKS * threads } else { 0 };
         let (parameter, results) = (dice.below(threads * BLOCKS + 1), BLOCKS * 2 * REGION_BYTES);
         let ([grid, block], coordinates) = match tiles {
             Some(([across, down], [width, height])) => (
@@ -176,6 +202,14 @@ impl Kernel {
             Some(_) => String::new(),
             None => format!(".shared .align 16 .b8 region[{REGION_BYTES}]; .local .align 16 .b8 frame[64];"),
         };
+        let mailbox = match has_exchanges {
+            true => format!(
+                "{} .reg .b64 %mailbox; mad.wide.u32 %mailbox, %block, {}, %region; add.u64 %mailbox, %mailbox, {mailboxes};",
+                if tiles.is_some() { String::new() } else { format!(".shared .u32 mailbox[{threads}];") },
+                4 * threads,
+            ),
+            false => String::new(),
+        };
         let ptx = format!(
             ".version 8.0
 .target sm_80
@@ -189,7 +223,7 @@ impl Kernel {
   .reg .pred %q<2>, %p<{names}>;
   {coordinates}
   mad.lo.u32 %rank, %z, %u1, %y; mad.lo.u32 %rank, %rank, %u0, %x; mad.lo.u32 %global, %block, {threads}, %rank;
-  ld.param.u64 %in, [in]; ld.param.u32 %n, [n]; ld.param.u64 %region, [out];
+  ld.param.u64 %in, [in]; ld.param.u32 %n, [n]; ld.param.u64 %region, [out];{mailbox}
   mad.wide.u32 %results, %global, {}, %region; add.u64 %results, %results, {results};
   mad.wide.u32 %region, %block, {}, %region;
 {body}}}

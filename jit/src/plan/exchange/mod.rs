@@ -1,0 +1,128 @@
+//! Converged lanes all load before any of them stores. A warp may run as several vectors, one after another,
+//! only if that cannot be seen: between two barriers, no lane stores to what another lane accesses.
+
+mod buffers;
+mod footprint;
+mod presence;
+
+use std::cell::{LazyCell, OnceCell};
+
+use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::program::{AtomicOp, Service};
+use ptxrun_machine::space::Space;
+use ptxrun_machine::texture::TextureOp;
+
+pub use self::buffers::Buffers;
+use self::footprint::Footprint;
+use self::presence::{Phases, possible_lanes};
+use super::{Flow, Group, Shapes, Tables, WARP_LANES};
+use crate::ir::{Access, Function, Op, Question, ThreadOp, Value};
+
+/// Beyond this many comparisons of two warps, lanes are taken to exchange data. It bounds the time to compile.
+const MAX_COMPARISONS: usize = 1 << 15;
+
+/// An access to memory that other threads may use too.
+#[derive(Clone, Copy)]
+struct Use {
+    value: Value,
+    access: Access,
+    address: Value,
+    writes: bool,
+}
+
+impl Use {
+    fn all(function: &Function) -> impl Iterator<Item = Self> {
+        let of_value = |value: Value| {
+            let (access, writes) = match function[value].op {
+                Op::Thread(ThreadOp::Load(access, _)) => (access, false),
+                Op::Thread(ThreadOp::Store(access) | ThreadOp::Atomic(access, ..)) => (access, true),
+                _ => return None,
+            };
+            Some(Self { value, access, address: function[value].args[0], writes })
+        };
+        let is_common = |it: &Self| matches!(it.access.space, Space::Global | Space::Shared | Space::Generic);
+        function.values().filter_map(of_value).filter(is_common)
+    }
+}
+
+/// An instruction by which one lane of a warp may affect another. The function's loops must be closed.
+pub fn find_exchange(function: &Function, flow: &Flow, shape: Dim3, buffers: &Buffers) -> Option<Value> {
+    let threads = shape.volume() as usize;
+    if let Some(value) = function.values().find(|&value| shows_order(function[value].op)) {
+        return Some(value);
+    }
+    let uses: Vec<_> = Use::all(function).collect();
+    let phases = Phases::new(function);
+    let counts = function.use_counts();
+    let tables = Tables::new(function, 0..threads as u32);
+    let shapes = LazyCell::new(|| Shapes::new(function, flow, Group::Vector(WARP_LANES)));
+    let lanes = LazyCell::new(|| possible_lanes(function, &tables, threads));
+    let footprints: Vec<_> = uses.iter().map(|_| OnceCell::new()).collect();
+    let footprint = |index: usize| {
+        let Use { address, access, .. } = uses[index];
+        let new = || Footprint::new(function, &shapes, &tables, threads, address, access.bytes);
+        footprints[index].get_or_init(new).as_ref()
+    };
+    let mut comparisons = 0;
+    for (first, a) in uses.iter().enumerate().filter(|(_, it)| it.writes) {
+        for (second, b) in uses.iter().enumerate().filter(|&(second, it)| second >= first || !it.writes) {
+            let blocks = [a, b].map(|it| function[it.value].block);
+            let may_follow = |block: usize| blocks.iter().any(|&from| phases.after(from).contains(block));
+            // The lanes of one instruction reach memory in ascending order at every width.
+            if buffers.are_apart(a.access, b.access)
+                || !phases.share_one(blocks[0], blocks[1])
+                || (first == second && !may_follow(blocks[0]))
+                || commute(function, &counts, [a.value, b.value])
+                || lie_apart(function, a, b)
+            {
+                continue;
+            }
+            comparisons += threads.div_ceil(WARP_LANES as usize);
+            let is_steady = |value: Value| !may_follow(function[value].block);
+            let meet = |(a, b): (&Footprint, &Footprint)| a.meets(b, blocks.map(|block| &*lanes[block]), is_steady);
+            if comparisons > MAX_COMPARISONS || footprint(first).zip(footprint(second)).is_none_or(meet) {
+                return Some(a.value);
+            }
+        }
+    }
+    None
+}
+
+/// Whether the host does something whose order shows, such as printing or a store to a surface.
+fn shows_order(op: Op) -> bool {
+    let Op::Thread(ThreadOp::Ask(Question::Service(service), _)) = op else { return false };
+    !matches!(
+        service,
+        Service::AssertFail
+            | Service::Overflow
+            | Service::Texture(TextureOp::Fetch(_) | TextureOp::Query(..) | TextureOp::Is(_))
+    )
+}
+
+/// Whether two writes leave the same bytes in either order, and tell nothing of it.
+fn commute(function: &Function, counts: &[u32], [a, b]: [Value; 2]) -> bool {
+    match (function[a].op, function[b].op) {
+        (Op::Thread(ThreadOp::Atomic(_, op, ty)), Op::Thread(ThreadOp::Atomic(_, other_op, other_ty))) => {
+            use AtomicOp::*;
+            (op, ty) == (other_op, other_ty)
+                && matches!(op, Add | Min | Max | And | Or | Xor)
+                && !ty.is_float()
+                && counts[a.index()] + counts[b.index()] == 0
+        }
+        (Op::Thread(ThreadOp::Store(access)), Op::Thread(ThreadOp::Store(other))) => {
+            let values = &function[a].args[1..];
+            access.bytes == other.bytes
+                && *values == function[b].args[1..]
+                && values.iter().all(|&value| function.constant(value).is_some())
+        }
+        _ => false,
+    }
+}
+
+/// Whether the ranges of two addresses keep the accesses apart.
+fn lie_apart(function: &Function, a: &Use, b: &Use) -> bool {
+    let ends_before = |a: &Use, b: &Use| {
+        function[a.address].facts.max.saturating_add(a.access.bytes.into()) <= function[b.address].facts.min
+    };
+    a.access.space == b.access.space && (ends_before(a, b) || ends_before(b, a))
+}

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::ClusterMemory;
+use ptxrun_machine::residency::Residency;
 
 use crate::{Block, Kernel, Observer, Reconvergence, Stop};
 
@@ -26,6 +27,8 @@ pub struct Grid<'a> {
     /// The first is the one that runs.
     resident: VecDeque<Cluster<'a>>,
     spare: Option<Cluster<'a>>,
+    /// It is part of a snapshot, so the launch has it only during a run.
+    residency: Option<Residency>,
     is_in_turn: bool,
     fruitless_turns: usize,
     admissions: usize,
@@ -61,6 +64,7 @@ impl<'a> Grid<'a> {
             started: 0,
             resident: VecDeque::new(),
             spare: None,
+            residency: launch.lock_residency().map(|it| it.emptied()),
             is_in_turn: false,
             fruitless_turns: 0,
             admissions: 0,
@@ -69,6 +73,15 @@ impl<'a> Grid<'a> {
 
     /// Yields when no more blocks can start and each resident one has waited in vain.
     pub fn run(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {
+        if let (Some(mut lent), Some(own)) = (self.launch.lock_residency(), &self.residency) {
+            lent.clone_from(own);
+        }
+        let stop = self.take_turns(observer);
+        self.residency = self.launch.lock_residency().as_deref().cloned();
+        stop
+    }
+
+    fn take_turns(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {
         loop {
             if !std::mem::replace(&mut self.is_in_turn, true)
                 && self.has_room()
@@ -76,7 +89,9 @@ impl<'a> Grid<'a> {
             {
                 self.admissions = self.admissions.saturating_sub(1);
                 let mut cluster = self.spare.take().unwrap_or_else(|| self.new_cluster());
-                cluster.start(self.shape.position(self.starter(self.started)), self.launch.cluster_shape());
+                let position = self.shape.position(self.starter(self.started));
+                self.launch.admit(position);
+                cluster.start(position, self.launch.cluster_shape());
                 self.started += 1;
                 self.resident.push_front(cluster);
             }
@@ -89,6 +104,7 @@ impl<'a> Grid<'a> {
             match stop? {
                 Stop::Paused => return Ok(Stop::Paused),
                 Stop::Finished => {
+                    self.launch.retire(self.launch.in_clusters(cluster.blocks[0].index));
                     self.spare = self.resident.pop_front();
                     self.fruitless_turns = 0;
                 }

@@ -1,6 +1,6 @@
 //! One run of a kernel over a grid.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::console::Console;
@@ -29,7 +29,7 @@ pub struct Launch {
     pub grid_id: u64,
     pub multiprocessors: u32,
     /// Only if the kernel reads `%smid`.
-    pub residency: Option<Arc<Residency>>,
+    pub residency: Option<Arc<Mutex<Residency>>>,
     /// How many warps a multiprocessor holds at once.
     pub multiprocessor_warps: u32,
     /// The GPU that the device reports: 80 for sm_80.
@@ -72,14 +72,6 @@ impl Launch {
 
     pub fn cluster_shape(&self) -> Dim3 {
         self.cluster.unwrap_or(Dim3::ONE)
-    }
-
-    /// The positions of a cluster's blocks, by rank.
-    pub fn blocks_of(&self, cluster: Dim3) -> impl Iterator<Item = Dim3> + use<> {
-        let shape = self.cluster_shape();
-        (0..shape.volume()).map(move |rank| {
-            Dim3::from_fn(|axis| cluster.axis(axis) * shape.axis(axis) + shape.position(rank).axis(axis))
-        })
     }
 
     /// The position of a block's cluster. Of the grid's size, it gives that size in clusters.

@@ -28,11 +28,7 @@ impl Special {
             | Self::LaneMaskLe
             | Self::LaneMaskGt
             | Self::LaneMaskGe => self.of_position(launch.block, thread).unwrap_or_default(),
-            Self::Multiprocessor => {
-                let number = launch.grid.linear(block);
-                let placed = launch.residency.as_ref().and_then(|it| it.multiprocessor_of(number));
-                placed.unwrap_or((number % u64::from(launch.multiprocessors.max(1))) as u32)
-            }
+            Self::Multiprocessor => launch.multiprocessor_of(block),
             Self::MultiprocessorCount => launch.multiprocessors,
             Self::MultiprocessorWarps => launch.multiprocessor_warps,
             Self::DynamicSharedBytes => launch.dynamic_shared_bytes,

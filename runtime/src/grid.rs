@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use ptxrun_machine::engine::{Position, Progress, RunError};
 use ptxrun_machine::fault::Fault;
 use ptxrun_machine::launch::{Dim3, Launch};
-use ptxrun_machine::residency::Residency;
 
 use crate::engine::{Executable, Runner};
 use crate::launch::log;
@@ -214,7 +213,7 @@ impl Grid {
             if self.is_late_for(block, position) {
                 return None;
             }
-            self.tell_residency(plan, block, Residency::admit);
+            plan.launch.admit(position);
             runner.start(position);
             if self.resume(plan, block, runner) {
                 return Some(block);
@@ -225,21 +224,14 @@ impl Grid {
     /// Whether the block has more to do.
     fn resume(&self, plan: &Plan, block: u64, runner: &mut Runner) -> bool {
         let waits = runner.resume().map_err(|error| self.fail_in(block, runner, error)) == Ok(Progress::Yielded);
-        if !waits {
-            self.tell_residency(plan, block, Residency::retire);
+        if !waits && plan.launch.residency.is_some() {
+            plan.launch.retire(self.position(plan, block));
         }
         waits
     }
 
     fn position(&self, plan: &Plan, block: u64) -> Dim3 {
         plan.shape.position(plan.launch.starter(block, self.blocks, plan.executable.can_wait()))
-    }
-
-    fn tell_residency(&self, plan: &Plan, block: u64, tell: fn(&Residency, u64)) {
-        let Some(residency) = &plan.launch.residency else { return };
-        for member in plan.launch.blocks_of(self.position(plan, block)) {
-            tell(residency, plan.launch.grid.linear(member));
-        }
     }
 }
 

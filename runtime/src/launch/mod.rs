@@ -70,7 +70,7 @@ impl Device {
             grid_id: self.next_grid.fetch_add(1, Relaxed),
             multiprocessors,
             residency: (program.reads_multiprocessor)
-                .then(|| Arc::new(Residency::new(multiprocessors, occupancy))),
+                .then(|| Arc::new(Residency::new(multiprocessors, occupancy).into())),
             multiprocessor_warps: architecture.threads_per_multiprocessor / WARP_SIZE as u32,
             architecture: architecture.number,
             seed: self.options.schedule_seed(),

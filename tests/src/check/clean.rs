@@ -7,8 +7,8 @@ use crate::programs::Case;
 use crate::{api, programs, tools};
 
 /// These cases pin what GPUs do beyond the memory model, or launch nothing.
-const NOT_CLEAN: [&str; 7] =
-    ["lockstep_", "warp_looks_back", "last_block_sums", "a_histogram_spread", "attributes_and", "plain_spin", "multiprocessors_hold"];
+const NOT_CLEAN: [&str; 6] =
+    ["lockstep_", "warp_looks_back", "last_block_sums", "a_histogram_spread", "attributes_and", "plain_spin"];
 
 /// The files of `tests/ptx/` whose memory is of an unusual kind.
 const FILES: [&str; 3] = ["block_memory", "module_locals", "module_registers"];

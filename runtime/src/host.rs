@@ -39,6 +39,19 @@ fn stack() -> Range<usize> {
     bottom.addr()..bottom.addr() + bytes
 }
 
+/// Whether the process may read all of the range, and write it if `writes` is set.
+pub(crate) fn may_access(range: Range<u64>, writes: bool) -> bool {
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let rights = if writes { "rw" } else { "r" };
+    let permitted = |line: &str| {
+        let (start, rest) = line.split_once('-')?;
+        let (end, _) = rest.split_once(' ').filter(|(_, rest)| rest.starts_with(rights))?;
+        Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+    };
+    let extend = |end, mapping: Range<u64>| if mapping.contains(&end) { mapping.end } else { end };
+    String::from_utf8_lossy(&maps).lines().filter_map(permitted).fold(range.start, extend) >= range.end
+}
+
 /// Sets the floating-point mode that Rust and the engines assume, until it is dropped. A program built with
 /// `-ffast-math`, or one that calls `fesetround`, has another, and new threads inherit it.
 pub struct DefaultFloatMode {

@@ -9,7 +9,7 @@ use ptxrun_machine::memory::{DeviceMemory, MemoryError, Origins, PAGE_BYTES};
 
 use crate::sharing::Exchange;
 use crate::tool::{HostEvent, RED_ZONE_BYTES, Watch};
-use crate::{Error, Result};
+use crate::{Error, Result, host};
 
 /// No process has memory from here on. The windows of the generic address space lie above it.
 const HOST_ADDRESS_END: u64 = 1 << 56;
@@ -206,7 +206,7 @@ impl Memory {
     /// # Safety
     /// The range must stay mapped, and writable if `writable` is set, until it is unregistered.
     pub unsafe fn register(&self, start: u64, bytes: u64, writable: bool) -> Result<()> {
-        if !is_mapped(start, bytes) {
+        if !host::may_access(start..start.saturating_add(bytes), writable) {
             return Err(MemoryError::BadRange { address: start, bytes }.into());
         }
         // SAFETY: the caller's promise.

@@ -74,12 +74,13 @@ impl Device {
         })))
     }
 
-    /// Queues a copy from pageable memory, which is read before this returns.
+    /// Queues a copy whose source is read before this returns.
     ///
     /// # Safety
-    /// The source may be read during the call.
-    pub unsafe fn upload(&self, stream: Stream, transfer: Transfer) -> Result<()> {
-        let (pageable, options) = (Pageable { to: false, from: true }, self.options);
+    /// A pageable source may be read during the call.
+    pub unsafe fn upload(&self, stream: Stream, transfer: Transfer, is_pageable: bool) -> Result<()> {
+        let pageable = Pageable { to: false, from: is_pageable };
+        let options = self.options;
         if self.could_start(stream) {
             self.status()?;
             // SAFETY: the caller's promise.
@@ -94,7 +95,7 @@ impl Device {
         unsafe {
             self.memory.transfer(
                 Transfer { to: packed, ..transfer },
-                Pageable { to: true, from: true },
+                Pageable { to: true, ..pageable },
                 &options,
             )
         }?;
@@ -102,7 +103,9 @@ impl Device {
         let copy = Operation::task(move || {
             let from = Strided { address: staged.as_ptr() as u64, ..packed };
             // SAFETY: the task owns the buffer.
-            unsafe { memory.transfer(Transfer { from, ..transfer }, pageable, &options) }
+            unsafe {
+                memory.transfer(Transfer { from, ..transfer }, Pageable { to: false, from: true }, &options)
+            }
         });
         self.enqueue(stream, copy)
     }

@@ -36,3 +36,30 @@ CASE(registered_pages_must_allow_what_the_device_may_do) {
     store<<<1, 1>>>(pages, 1024, 1);
     EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
 }
+
+CASE(a_copy_within_the_host_is_done_when_the_call_returns) {
+    cudaStream_t stream = new_stream();
+    u32 *pinned, pageable = 9;
+    OK(cudaMallocHost(&pinned, 8));
+    pinned[0] = 7;
+    for (u32 *source : {pinned, &pageable}) {
+        OK(cudaLaunchHostFunc(stream, [](void *) { usleep(20000); }, nullptr));
+        OK(cudaMemcpyAsync(pinned + 1, source, 4, cudaMemcpyDefault, stream));
+        EXPECT_EQ(pinned[1], *source);
+    }
+}
+
+CASE(a_batch_can_read_device_memory_during_the_call) {
+    cudaStream_t stream = new_stream();
+    u32 *gate = zeros<u32>(1), *words, five = 5;
+    OK(cudaMalloc(&words, 8));
+    OK(cudaMemcpy(words, &five, 4, cudaMemcpyDefault));
+    void *to[] = {words + 1}, *from[] = {words};
+    size_t size = 4, first = 0;
+    cudaMemcpyAttributes attributes = {cudaMemcpySrcAccessOrderDuringApiCall};
+    wait_for<<<1, 1, 0, stream>>>(gate);
+    OK(cudaMemcpyBatchAsync(to, from, &size, 1, &attributes, &first, 1, stream));
+    *gate = 1;
+    FINISH();
+    EXPECT_EQ(fetch(words + 1), 5);
+}

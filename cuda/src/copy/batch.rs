@@ -2,7 +2,6 @@
 
 use ptxrun_runtime::Transfer;
 
-use super::When::InStream;
 use super::{CheckedCopy, INFERRED};
 use crate::action::Action;
 use crate::call::{Call, Out, require};
@@ -33,14 +32,12 @@ impl Attributes {
         Ok((self, CheckedCopy::new(call.device()?, Transfer::linear(to, from, bytes), INFERRED)?))
     }
 
-    fn run(self, call: Call, mut copy: CheckedCopy, stream: Handle) -> Result {
+    fn run(self, call: Call, copy: CheckedCopy, stream: Handle) -> Result {
         if self.source_order != Self::DURING_THE_CALL {
             return call.enqueue(stream, Action::Copy(copy));
         }
-        // A graph would read the source too late.
-        call.stream(stream)?;
-        copy.pageable.from = true;
-        copy.run(call, InStream(stream))
+        // A capturing stream refuses this, since a graph would read the source too late.
+        copy.read_now(call, stream, false)
     }
 }
 

@@ -54,6 +54,7 @@ pub struct CheckedCopy {
     pub direction: u32,
     pageable: Pageable,
     touches_host: bool,
+    stays_on_host: bool,
 }
 
 impl CheckedCopy {
@@ -63,7 +64,8 @@ impl CheckedCopy {
         }
         let Transfer { to, from, extent } = transfer;
         if extent.contains(&0) {
-            return Ok(Self { transfer, direction, pageable: Pageable::default(), touches_host: false });
+            let pageable = Pageable::default();
+            return Ok(Self { transfer, direction, pageable, touches_host: false, stays_on_host: false });
         }
         let to = classify(device, to, extent, matches!(direction, HOST_TO_DEVICE | DEVICE_TO_DEVICE))?;
         let from = classify(device, from, extent, matches!(direction, DEVICE_TO_HOST | DEVICE_TO_DEVICE))?;
@@ -73,6 +75,10 @@ impl CheckedCopy {
             direction,
             pageable: Pageable { to: to.is_none(), from: from.is_none() },
             touches_host,
+            stays_on_host: [to, from]
+                .iter()
+                .flatten()
+                .all(|kind| matches!(kind, MemoryKind::Pinned | MemoryKind::Registered)),
         })
     }
 
@@ -83,18 +89,25 @@ impl CheckedCopy {
     }
 
     fn run(self, call: Call, when: When) -> Result {
-        let Self { transfer, pageable, touches_host, .. } = self;
+        let Self { pageable, touches_host, stays_on_host, .. } = self;
         let waits = matches!(when, Now) && touches_host;
-        if !waits && (pageable == Pageable::default() || call.is_capturing(when.stream())?) {
+        let is_queued = pageable == Pageable::default() && !stays_on_host;
+        if !waits && (is_queued || call.is_capturing(when.stream())?) {
             return call.enqueue(when.stream(), Action::Copy(self));
         }
-        let (device, stream) = (call.device()?, call.stream(when.stream())?);
+        self.read_now(call, when.stream(), waits || stays_on_host)
+    }
+
+    /// Returns when the source has been read, or if it `waits` or must, when the copy is done.
+    fn read_now(self, call: Call, stream: Handle, waits: bool) -> Result {
+        let Self { transfer, pageable, .. } = self;
+        let (device, stream) = (call.device()?, call.stream(stream)?);
         // SAFETY: an address that the device does not know is the caller's own memory, valid for this call.
         Ok(unsafe {
             if waits || pageable.to {
                 device.in_order(stream, || device.memory().transfer(transfer, pageable, device.options()))
             } else {
-                device.upload(stream, transfer)
+                device.upload(stream, transfer, pageable.from)
             }
         }?)
     }

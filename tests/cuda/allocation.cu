@@ -63,3 +63,19 @@ CASE(a_batch_can_read_device_memory_during_the_call) {
     FINISH();
     EXPECT_EQ(fetch(words + 1), 5);
 }
+
+CASE(a_free_of_pool_memory_waits_for_nothing) {
+    cudaStream_t stream = new_stream();
+    u32 *gate = zeros<u32>(1), *on_device, *on_host;
+    cudaMemPool_t pool;
+    cudaMemPoolProps properties = {cudaMemAllocationTypePinned, cudaMemHandleTypeNone, {cudaMemLocationTypeHostNuma}};
+    OK(cudaMemPoolCreate(&pool, &properties));
+    OK(cudaMallocFromPoolAsync(&on_host, 4, pool, stream));
+    OK(cudaMallocAsync(&on_device, 4, stream));
+    OK(cudaStreamSynchronize(stream));
+    wait_for<<<1, 1, 0, stream>>>(gate);
+    OK(cudaFree(on_device));
+    OK(cudaFree(on_host));
+    *gate = 1;
+    FINISH();
+}

@@ -11,6 +11,7 @@ use ptxrun_runtime::{Allocation, Device, MemoryKind, Sharing};
 
 use crate::call::{Call, Out, require};
 use crate::graph::capture;
+use crate::graph::memory::GRAPH_POOL;
 use crate::status::{Result, Status};
 use crate::{context, device};
 
@@ -112,8 +113,9 @@ fn starting_at(device: &Device, address: u64) -> Result<Allocation> {
 
 fn to_be_freed(device: &Device, address: u64, kinds: &[MemoryKind]) -> Result<Allocation> {
     // What was opened by a handle is closed, and not freed.
-    let can_free = |found: Allocation| {
-        kinds.contains(&found.kind) && (found.label.sharing != Sharing::Imported || found.label.pool != 0)
+    let can_free = |found: Allocation| match found.label.pool {
+        0 => kinds.contains(&found.kind) && found.label.sharing != Sharing::Imported,
+        _ => kinds.contains(&found.kind) || kinds.contains(&MemoryKind::Device),
     };
     let found = starting_at(device, address).and_then(|found| require(can_free(found)).map(|()| found));
     found.inspect_err(|_| device.memory().tell(HostEvent::BadFree(address)))
@@ -126,7 +128,9 @@ fn free(call: Call, address: u64, kinds: &[MemoryKind]) -> Result {
     }
     let found = to_be_freed(device, address, kinds)?;
     capture::refuse_unsafe()?;
-    device.synchronize_family(None)?;
+    if matches!(found.label.pool, 0 | GRAPH_POOL) {
+        device.synchronize_family(None)?;
+    }
     if found.label.pool != 0 {
         return pool::free_now(device, found);
     }

@@ -244,7 +244,7 @@ impl Device {
     pub fn reset(&self) {
         self.scheduler.reset(self.scope());
         self.limits.reset();
-        self.memory.release(|_| true);
+        self.memory.release(|allocation| allocation.label.pool == 0);
     }
 
     fn scope(&self) -> Scope {

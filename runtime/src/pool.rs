@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::sharing::{PoolIdentity, Token};
-use crate::{Allocation, Device, Error, MemoryKind, Operation, Result, Stream};
+use crate::{Allocation, Device, Error, Memory, MemoryKind, Operation, Result, Stream};
 
 /// A number of bytes, and the most that it has been.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +38,16 @@ struct Blocks {
     leaving: BTreeMap<(u64, u64), (Allocation, Stream)>,
 }
 
+impl Blocks {
+    /// Does nothing if the block has been handed out again.
+    fn release(&mut self, memory: &Memory, key: (u64, u64)) {
+        if let Some((block, _)) = self.leaving.remove(&key) {
+            self.usage.reserved.current -= key.0;
+            memory.free_if_present(block);
+        }
+    }
+}
+
 pub struct Pool {
     kind: MemoryKind,
     limit: u64,
@@ -54,9 +64,13 @@ impl Pool {
         access(&mut self.blocks.lock().usage)
     }
 
-    /// For when a reset has freed all of its memory.
-    pub fn forget_all(&self) {
-        *self.blocks.lock() = Blocks::default();
+    /// Completes the frees that a reset of the device has dropped from its streams.
+    pub fn after_reset(&self, device: &Device) {
+        let blocks = &mut *self.blocks.lock();
+        let dropped = blocks.leaving.iter().filter(|(_, (_, stream))| stream.device() == device.ordinal());
+        for key in Vec::from_iter(dropped.map(|(&key, _)| key)) {
+            blocks.release(device.memory(), key);
+        }
     }
 
     /// `device` is the one whose memory the pool holds.
@@ -116,11 +130,7 @@ impl Pool {
         drop(blocks);
         let (pool, memory) = (Arc::clone(self), Arc::clone(&device.memory));
         let release = Operation::task(move || {
-            let mut blocks = pool.blocks.lock();
-            if blocks.leaving.remove(&key).is_some() {
-                blocks.usage.reserved.current -= block.bytes;
-                memory.free_if_present(block);
-            }
+            pool.blocks.lock().release(&memory, key);
             Ok(())
         });
         device.enqueue(stream, release)

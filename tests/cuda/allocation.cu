@@ -79,3 +79,22 @@ CASE(a_free_of_pool_memory_waits_for_nothing) {
     *gate = 1;
     FINISH();
 }
+
+CASE(pool_memory_outlives_a_reset) {
+    u32 *kept, *leaving;
+    OK(cudaMallocAsync(&kept, 4, 0));
+    OK(cudaMallocAsync(&leaving, 8, 0));
+    store<<<1, 1>>>(kept, 0, 42);
+    store<<<1, 1>>>(nullptr, 0, 0);
+    // The fault may come before this free, or drop it from the stream.
+    cudaFreeAsync(leaving, 0);
+    OK(cudaDeviceReset());
+    cudaFree(leaving);
+    EXPECT_EQ(fetch(kept), 42);
+    OK(cudaFree(kept));
+    cudaMemPool_t pool;
+    u64 reserved;
+    OK(cudaDeviceGetMemPool(&pool, 0));
+    OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &reserved));
+    EXPECT_EQ(reserved, 0);
+}

@@ -110,6 +110,7 @@ pub fn free(device: &Device, stream: Stream, address: u64) -> Result {
 }
 
 pub fn after_reset(device: &Device) {
+    device.memory().release(|allocation| allocation.label.pool == GRAPH_POOL);
     let mut books = BOOKS.lock();
     books.live.retain(|_, memory| memory.device.ordinal() != device.ordinal());
     books.usage[device.ordinal()] = Gauge::default();

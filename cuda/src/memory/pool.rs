@@ -166,10 +166,7 @@ impl Pools {
 }
 
 pub fn after_reset(device: &Device) {
-    let mut pools = POOLS.lock();
-    let own = pools.entries.values().filter(|entry| entry.device.ordinal() == device.ordinal());
-    own.for_each(|entry| entry.pool.forget_all());
-    pools.drop_spent();
+    POOLS.lock().entries.values().for_each(|entry| entry.pool.after_reset(device));
 }
 
 fn choose(properties: PoolProperties, handle: Handle) -> Result {

@@ -1,6 +1,7 @@
 //! Device memory as programs see it: allocations of several kinds. Nothing here waits for streams.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -145,11 +146,24 @@ impl Memory {
     }
 
     pub fn allocate_block(&self, bytes: u64, kind: MemoryKind) -> Result<Allocation> {
-        let alignment = match bytes {
-            TEXTURE_ALIGNMENT.. => TEXTURE_ALIGNMENT,
-            _ => 1,
-        };
-        self.allocate_variable(bytes, alignment, kind)
+        self.allocate_with_room(bytes, bytes, kind)
+    }
+
+    /// The allocation can later be made anew with up to `room` bytes.
+    pub(crate) fn allocate_with_room(&self, bytes: u64, room: u64, kind: MemoryKind) -> Result<Allocation> {
+        let alignment = if room >= TEXTURE_ALIGNMENT { TEXTURE_ALIGNMENT } else { 1 };
+        Ok(self.enter(self.take(room, alignment, kind)?, bytes, kind))
+    }
+
+    /// The sizes of the blocks that may serve again for so many bytes. A tool needs the exact bounds.
+    pub fn reusable_sizes(&self, bytes: u64) -> RangeInclusive<u64> {
+        bytes..=if self.watch.is_some() { bytes } else { bytes.saturating_mul(2) }
+    }
+
+    /// The size for a block that follows a smaller one, so that a buffer which keeps growing needs few.
+    pub fn size_for_growth(&self, bytes: u64) -> u64 {
+        let size = bytes.saturating_add(bytes / 2);
+        if self.reusable_sizes(bytes).contains(&size) && size <= self.free_bytes() / 4 { size } else { bytes }
     }
 
     /// Changes the label of the allocation that starts here.
@@ -172,11 +186,15 @@ impl Memory {
         alignment: u64,
         kind: MemoryKind,
     ) -> Result<Allocation> {
+        Ok(self.enter(self.take(bytes, alignment, kind)?, bytes, kind))
+    }
+
+    fn take(&self, bytes: u64, alignment: u64, kind: MemoryKind) -> Result<u64> {
         // The host writes without telling us, so its memory cannot share a page that an export may move.
         let unit = if kind.is_visible_to_host() { PAGE_BYTES } else { 1 };
         let footprint =
             self.footprint(bytes).checked_next_multiple_of(unit).ok_or(Error::OutOfMemory(bytes))?;
-        Ok(self.enter(self.raw.allocate_aligned(footprint, alignment.max(unit))?, bytes, kind))
+        Ok(self.raw.allocate_aligned(footprint, alignment.max(unit))?)
     }
 
     pub(crate) fn allocate_constant(&self, bytes: u64, alignment: u64) -> Result<Allocation> {

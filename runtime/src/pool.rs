@@ -2,6 +2,7 @@
 //! it, and until then only that stream can have the memory again.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -33,8 +34,9 @@ pub struct PoolUsage {
 #[derive(Default)]
 struct Blocks {
     usage: PoolUsage,
-    live: BTreeMap<u64, Allocation>,
-    /// Whose free is queued: by size and number, with the stream.
+    /// By start, each with the size of its block.
+    live: BTreeMap<u64, (Allocation, u64)>,
+    /// Whose free is queued: by the size of the block and number, with the stream.
     leaving: BTreeMap<(u64, u64), (Allocation, Stream)>,
 }
 
@@ -89,24 +91,30 @@ impl Pool {
 
     fn try_allocate(&self, device: &Device, stream: Stream, bytes: u64) -> Result<u64> {
         let (blocks, memory) = (&mut *self.blocks.lock(), device.memory());
-        let mut same_size = blocks.leaving.range((bytes, 0)..=(bytes, u64::MAX));
-        let reusable = same_size.find(|(_, (_, freed_in))| *freed_in == stream).map(|(&key, _)| key);
-        let block = match reusable.and_then(|key| blocks.leaving.remove(&key)) {
-            Some((block, _)) => memory.enter(block.start, bytes, self.kind),
-            None if blocks.usage.reserved.current.saturating_add(bytes) > self.limit => {
+        let queued_in_stream = |sizes: RangeInclusive<u64>| {
+            let mut candidates = blocks.leaving.range((*sizes.start(), 0)..=(*sizes.end(), u64::MAX));
+            candidates.find(|(_, (_, freed_in))| *freed_in == stream).map(|(&key, &(block, _))| (key, block))
+        };
+        let (block, size) = if let Some((key, block)) = queued_in_stream(memory.reusable_sizes(bytes)) {
+            blocks.leaving.remove(&key);
+            (memory.enter(block.start, bytes, self.kind), key.0)
+        } else {
+            let left = self.limit.saturating_sub(blocks.usage.reserved.current);
+            if bytes > left {
                 return Err(Error::OutOfMemory(bytes));
             }
-            None => {
-                let block = memory.allocate_block(bytes, self.kind)?;
-                if self.is_shareable && self.kind.is_visible_to_host() {
-                    memory.prepare_for_export(block).inspect_err(|_| memory.free_if_present(block))?;
-                }
-                blocks.usage.reserved.add(bytes);
-                block
+            let is_growing = self.limit == u64::MAX && queued_in_stream(bytes / 2..=bytes).is_some();
+            let size = if is_growing { memory.size_for_growth(bytes) } else { bytes };
+            let block = memory.allocate_with_room(bytes, size, self.kind)?;
+            if self.is_shareable && self.kind.is_visible_to_host() {
+                let whole = Allocation { bytes: size, ..block };
+                memory.prepare_for_export(whole).inspect_err(|_| memory.free_if_present(block))?;
             }
+            blocks.usage.reserved.add(size);
+            (block, size)
         };
         blocks.usage.used.add(bytes);
-        blocks.live.insert(block.start, block);
+        blocks.live.insert(block.start, (block, size));
         Ok(block.start)
     }
 
@@ -116,16 +124,16 @@ impl Pool {
         let blocks = &mut *self.blocks.lock();
         blocks.usage.reserved.add(block.bytes);
         blocks.usage.used.add(block.bytes);
-        blocks.live.insert(block.start, block);
+        blocks.live.insert(block.start, (block, block.bytes));
         Ok(block.start)
     }
 
     pub fn free(self: &Arc<Self>, device: &Device, stream: Stream, start: u64) -> Result<()> {
         let mut blocks = self.blocks.lock();
         let unknown = || Error::InvalidValue(format!("{start:#x} is not an allocation of the pool"));
-        let block = blocks.live.remove(&start).ok_or_else(unknown)?;
+        let (block, size) = blocks.live.remove(&start).ok_or_else(unknown)?;
         blocks.usage.used.current -= block.bytes;
-        let key = (block.bytes, block.id);
+        let key = (size, block.id);
         blocks.leaving.insert(key, (block, stream));
         drop(blocks);
         let (pool, memory) = (Arc::clone(self), Arc::clone(&device.memory));

@@ -98,3 +98,25 @@ CASE(pool_memory_outlives_a_reset) {
     OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &reserved));
     EXPECT_EQ(reserved, 0);
 }
+
+CASE(a_stream_reuses_scratch_memory_whose_size_drifts) {
+    cudaStream_t stream = new_stream();
+    u32 *gate = zeros<u32>(1), *scratch;
+    wait_for<<<1, 1, 0, stream>>>(gate);
+    for (int direction : {-1, 1}) {
+        for (int step = 0; step < 40; step++) {
+            size_t bytes = 8 * MB + direction * step * 1024;
+            OK(cudaMallocAsync(&scratch, bytes, stream));
+            OK(cudaMemsetAsync((u8 *)scratch + bytes - 4, 0, 4, stream));
+            REFUSED(cudaMemsetAsync(scratch, 0, bytes + 1, stream), cudaErrorInvalidValue);
+            OK(cudaFreeAsync(scratch, stream));
+        }
+    }
+    *gate = 1;
+    FINISH();
+    cudaMemPool_t pool;
+    u64 high;
+    OK(cudaDeviceGetMemPool(&pool, 0));
+    OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemHigh, &high));
+    EXPECT_EQ(high < 3 * 8 * MB, true);
+}

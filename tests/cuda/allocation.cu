@@ -120,3 +120,32 @@ CASE(a_stream_reuses_scratch_memory_whose_size_drifts) {
     OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemHigh, &high));
     EXPECT_EQ(high < 3 * 8 * MB, true);
 }
+
+CASE(a_graph_reuses_memory_only_after_its_free) {
+    cudaStream_t stream = new_stream(), branch = new_stream();
+    cudaEvent_t event;
+    cudaGraph_t graph;
+    cudaGraphExec_t exec;
+    u32 *results = zeros<u32>(8), *scratch[8], *beside;
+    OK(cudaEventCreate(&event));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    OK(cudaEventRecord(event, stream));
+    for (int step = 0; step < 8; step++) {
+        OK(cudaMallocAsync(&scratch[step], 4096 + 4 * step, stream));
+        store<<<1, 1, 0, stream>>>(scratch[step], 1023 + step, step + 1);
+        OK(cudaMemcpyAsync(results + step, scratch[step] + 1023 + step, 4, cudaMemcpyDefault, stream));
+        OK(cudaFreeAsync(scratch[step], stream));
+        if (step > 1) EXPECT_EQ(scratch[step] == scratch[1], true);
+    }
+    OK(cudaStreamWaitEvent(branch, event));
+    OK(cudaMallocAsync(&beside, 4096, branch));
+    EXPECT_EQ(beside != scratch[0] && beside != scratch[1], true);
+    OK(cudaFreeAsync(beside, branch));
+    OK(cudaEventRecord(event, branch));
+    OK(cudaStreamWaitEvent(stream, event));
+    OK(cudaStreamEndCapture(stream, &graph));
+    OK(cudaGraphInstantiate(&exec, graph, 0));
+    for (int round = 0; round < 2; round++) OK(cudaGraphLaunch(exec, stream));
+    FINISH();
+    for (int step = 0; step < 8; step++) EXPECT_EQ(results[step], step + 1);
+}

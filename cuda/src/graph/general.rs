@@ -49,8 +49,12 @@ impl NodeParameters {
         T::of(node).map(|parameters| *self.member(word) = parameters)
     }
 
+    fn require_clear(&self) -> Result {
+        require(self.reserved == [0; 3] && self.reserved_too == 0)
+    }
+
     fn content(&mut self, call: Call) -> Result<Content> {
-        require(self.reserved == [0; 3] && self.reserved_too == 0)?;
+        self.require_clear()?;
         let subject = self.words[0] as usize;
         match (self.kind, call.is_driver) {
             (Content::KERNEL, false) => {
@@ -111,10 +115,13 @@ fn add_any(
     parameters: Option<&mut NodeParameters>,
 ) -> Result {
     let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
-    let content = parameters.content(call)?;
-    if parameters.kind == Content::ALLOCATE {
-        parameters.member::<AllocateParameters>(0).learn_address(&content);
-    }
+    let content = match parameters.kind {
+        Content::ALLOCATE => {
+            parameters.require_clear()?;
+            parameters.member::<AllocateParameters>(0).allocate(&dependencies)?
+        }
+        _ => parameters.content(call)?,
+    };
     if parameters.kind != Content::CONDITIONAL {
         return add(call, result, graph, dependencies, content);
     }

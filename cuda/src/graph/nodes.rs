@@ -204,9 +204,9 @@ export! {
         parameters: Option<&mut AllocateParameters>
     ) {
         let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
-        let content = parameters.content(call)?;
-        parameters.learn_address(&content);
-        add(call, node, graph, plain(after, count)?, content)
+        let after = plain(after, count)?;
+        let content = parameters.allocate(&after)?;
+        add(call, node, graph, after, content)
     }
 
     fn cudaGraphAddMemFreeNode | cuGraphAddMemFreeNode(

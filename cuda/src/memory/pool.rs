@@ -184,9 +184,9 @@ fn allocate(call: Call, address: Out<u64>, bytes: u64, handle: Handle, stream: H
         if bytes == 0 {
             return Ok(0);
         }
-        if capture::is_capturing(stream)? {
+        if let Some(point) = capture::point(stream)? {
             let properties = PoolProperties { handle_types: 0, ..properties };
-            let memory = graph::memory::allocate_node(properties, Vec::new(), bytes)?;
+            let memory = graph::memory::allocate_node(properties, Vec::new(), bytes, point.frontier())?;
             let start = memory.address();
             return capture::add(stream, Content::Allocate(memory)).map(|()| start);
         }

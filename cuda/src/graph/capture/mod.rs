@@ -196,6 +196,10 @@ pub fn point(stream: Stream) -> Result<Option<Point>> {
 }
 
 impl Point {
+    pub fn frontier(&self) -> &[Dependency] {
+        &self.frontier
+    }
+
     /// Makes the stream part of the capture, and what it gets next follow this point.
     pub fn join(&self, stream: Stream) -> Result {
         let mut store = store()?;

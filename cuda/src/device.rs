@@ -45,6 +45,7 @@ pub fn clear(context: Context) -> Result {
     graph::memory::after_reset(device);
     graph::capture::abandon(|origin| origin.device() == context.ordinal);
     module::unload_where(|owner| owner.ordinal == context.ordinal);
+    device.memory().trim();
     process::clear_sticky_error();
     library::reset_variables()
 }

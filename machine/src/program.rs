@@ -34,6 +34,8 @@ pub struct Program {
     pub cancels_clusters: bool,
     /// It reads `%smid`.
     pub reads_multiprocessor: bool,
+    /// It may come by global addresses other than through its parameters and its module's variables.
+    pub loads_pointers: bool,
     /// The global memory that each block gets to itself, if the kernel asks for any.
     pub block_memory_bytes: Option<u32>,
     /// Where each shared variable is, for a debugger.
@@ -86,6 +88,16 @@ impl Function {
     pub(crate) fn reads_multiprocessor(&self) -> bool {
         (self.body.iter())
             .any(|it| matches!(it.operation, Operation::Special { register: Special::Multiprocessor, .. }))
+    }
+
+    pub(crate) fn may_load_pointers(&self) -> bool {
+        self.body.iter().any(|it| match &it.operation {
+            Operation::Load { access, .. } | Operation::Atomic { access, result: Some(_), .. } => {
+                access.space != Space::Param && access.ty.width() == Width::B64 && !access.ty.is_float()
+            }
+            Operation::Service { service, .. } => matches!(service, Service::Malloc | Service::WideAtomic(_)),
+            _ => false,
+        })
     }
 
     pub(crate) fn cancels_clusters(&self) -> bool {

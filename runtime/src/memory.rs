@@ -140,6 +140,11 @@ impl Memory {
         self.raw.available()
     }
 
+    /// Gives the host all the freed memory that was kept for reuse.
+    pub fn trim(&self) {
+        self.raw.trim();
+    }
+
     /// The contents are arbitrary.
     pub fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64> {
         Ok(self.allocate_block(bytes, kind)?.start)
@@ -186,7 +191,9 @@ impl Memory {
         alignment: u64,
         kind: MemoryKind,
     ) -> Result<Allocation> {
-        Ok(self.enter(self.take(bytes, alignment, kind)?, bytes, kind))
+        let start = self.take(bytes, alignment, kind)?;
+        self.raw.note_variable(start);
+        Ok(self.enter(start, bytes, kind))
     }
 
     fn take(&self, bytes: u64, alignment: u64, kind: MemoryKind) -> Result<u64> {

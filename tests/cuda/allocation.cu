@@ -149,3 +149,52 @@ CASE(a_graph_reuses_memory_only_after_its_free) {
     FINISH();
     for (int step = 0; step < 8; step++) EXPECT_EQ(results[step], step + 1);
 }
+
+size_t resident_bytes() {
+    size_t pages = 0;
+    FILE *usage = fopen("/proc/self/statm", "r");
+    EXPECT_EQ(fscanf(usage, "%*u %zu", &pages), 1);
+    fclose(usage);
+    return pages * 4096;
+}
+
+CASE(freed_memory_goes_back_to_the_host) {
+    for (size_t count : {2, 128}) {
+        void *blocks[128];
+        for (size_t i = 0; i < count; i++) {
+            OK(cudaMalloc(&blocks[i], 128 * MB / count));
+            OK(cudaMemset(blocks[i], 1, 128 * MB / count));
+        }
+        FINISH();
+        size_t before = resident_bytes();
+        for (size_t i = 0; i < count; i++) OK(cudaFree(blocks[i]));
+        EXPECT_EQ(resident_bytes() + 96 * MB < before, true);
+        OK(cudaDeviceReset());
+    }
+}
+
+__global__ void copy_word(u32 *to, const u32 *from, s64 index) { *to = from[index]; }
+__global__ void store_through(u32 **table, s64 index) { table[0][index] = 3; }
+
+CASE(a_kernel_faults_on_a_large_freed_block) {
+    for (int mistake = 0; mistake < 4; mistake++) {
+        u32 *below, *freed, *above, **table;
+        OK(cudaMalloc(&table, 8));
+        OK(cudaMalloc(&below, MB));
+        OK(cudaMalloc(&freed, 64 * MB));
+        OK(cudaMalloc(&above, 8 * MB));
+        OK(cudaMemcpy(table, &above, 8, cudaMemcpyDefault));
+        OK(cudaFree(freed));
+        // What lies on either side stays in reach, by a parameter or by a pointer in memory.
+        store_through<<<1, 1>>>(table, 5);
+        copy_word<<<1, 1>>>(below, above, 5);
+        EXPECT_EQ(fetch(below), 3);
+        if (mistake == 0) store<<<1, 1>>>(freed, 0, 1);
+        if (mistake == 1) copy_word<<<1, 1>>>(above, freed, 0);
+        if (mistake == 2) store<<<1, 1>>>(below, freed - below + MB, 1);
+        if (mistake == 3) OK(cudaFree(above)), store_through<<<1, 1>>>(table, 0);
+        EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+        OK(cudaDeviceReset());
+        cudaGetLastError();
+    }
+}

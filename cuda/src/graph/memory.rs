@@ -262,6 +262,6 @@ export! {
     }
 
     fn cudaDeviceGraphMemTrim | cuDeviceGraphMemTrim(_, ordinal: i32) {
-        device::select(ordinal).map(drop)
+        device::select(ordinal).map(|device| device.memory().trim())
     }
 }

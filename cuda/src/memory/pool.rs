@@ -292,9 +292,9 @@ export! {
         choose(PoolProperties::at(location, kind)?, pool)
     }
 
-    /// A pool keeps nothing that it could give back.
+    /// A pool itself keeps nothing, but the device keeps some of what the pool has freed.
     fn cudaMemPoolTrimTo | cuMemPoolTrimTo(_, pool: Handle, _keep: u64) {
-        entry(pool).map(drop)
+        entry(pool).map(|entry| entry.device.memory().trim())
     }
 
     fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(_, pool: Handle, attribute: i32, value: OutList<u8>) {

@@ -132,7 +132,7 @@ impl<'a> Host<'a> {
             host: range.start as usize,
             size: (range.end - range.start) as usize,
         };
-        host.context.global = range(launch.memory.accessible());
+        host.context.global = range(host.memory.window());
         host.context.constant = range(launch.memory.constant_bank());
         host.context.shared = buffer(host.memory.shared_mut());
         host.context.local = buffer(host.memory.local_mut());

@@ -11,7 +11,7 @@ pub const POINTER_ALIGNMENT: u64 = 32;
 pub struct Known {
     pub grid: Dim3,
     pub dynamic_shared_bytes: u32,
-    /// This and the next only ever grow at their ends.
+    /// A launch may have more of this and the next, at their ends.
     pub global: Range<u64>,
     pub constant: Range<u64>,
     /// The parameters, with `None` for those that differ.
@@ -24,9 +24,14 @@ fn double_words(launch: &Launch) -> impl Iterator<Item = u64> {
     launch.parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes))
 }
 
+/// The part of global memory in which the launch has no need of the slow path, whatever its kernel.
+fn window(launch: &Launch) -> Range<u64> {
+    launch.memory.window(&launch.parameters, false)
+}
+
 impl Known {
     pub fn of(launch: &Launch) -> Self {
-        let global = launch.memory.accessible();
+        let global = window(launch);
         let is_pointer = |bits: u64| global.contains(&bits) && bits.is_multiple_of(POINTER_ALIGNMENT);
         Self {
             grid: launch.grid,
@@ -42,7 +47,7 @@ impl Known {
         let covers = |known: &Range<u64>, now: Range<u64>| known.start == now.start && known.end <= now.end;
         (self.grid, self.dynamic_shared_bytes) == (launch.grid, launch.dynamic_shared_bytes)
             && self.bytes.len() == launch.parameters.len()
-            && covers(&self.global, launch.memory.accessible())
+            && covers(&self.global, window(launch))
             && covers(&self.constant, launch.memory.constant_bank())
     }
 

@@ -107,6 +107,8 @@ pub fn program_with_room(
     Ok(Program {
         reads_multiprocessor: functions.iter().any(Function::reads_multiprocessor),
         polling: Default::default(),
+        loads_pointers: context.signature.block_memory_bytes.is_some()
+            || functions.iter().any(Function::may_load_pointers),
         cancels_clusters: functions.iter().any(Function::cancels_clusters),
         block_memory_bytes: context.signature.block_memory_bytes,
         functions,

@@ -68,6 +68,10 @@ impl Allocator {
         (offset - start < bytes.max(1)).then_some(start..start + bytes)
     }
 
+    pub fn last_start(&self) -> Option<u64> {
+        self.taken.keys().next_back().copied()
+    }
+
     fn add_gap(&mut self, gap: Range<u64>) {
         let size = gap.end - gap.start;
         if size > 0 {

@@ -6,25 +6,34 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use super::MemoryError;
 use super::allocator::Allocator;
 use super::exports::Exports;
+use super::holes::Holes;
+use super::idle::IdlePages;
 
 pub const PAGE_BYTES: u64 = 4 << 10;
 pub(super) const HUGE_PAGE_BYTES: u64 = 2 << 20;
-
-/// A freed allocation this large goes back to the system. Smaller ones are cheaper to keep for reuse.
-const RELEASE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug)]
 pub(super) struct Arena {
     mapping: Range<u64>,
     pub start: u64,
     high_water: AtomicU64,
-    allocator: Mutex<Allocator>,
-    exports: Mutex<Exports>,
+    books: Mutex<Books>,
+    /// It has a lock of its own, so that no kernel waits while pages move.
+    holes: RwLock<Holes>,
+    /// The offset of the last allocation.
+    last: AtomicU64,
+}
+
+#[derive(Debug)]
+pub(super) struct Books {
+    pub allocator: Allocator,
+    exports: Exports,
+    idle: IdlePages,
 }
 
 impl Arena {
@@ -45,8 +54,9 @@ impl Arena {
         let start = (mapping.start + PAGE_BYTES).next_multiple_of(HUGE_PAGE_BYTES);
         // Never empty, so that a bounds test may subtract the size of an access from its length.
         let high_water = AtomicU64::new(start + PAGE_BYTES);
-        let allocator = Mutex::new(Allocator::new(start, capacity));
-        Ok(Self { mapping, start, high_water, allocator, exports: Mutex::default() })
+        let allocator = Allocator::new(start, capacity);
+        let books = Mutex::new(Books { allocator, exports: Exports::default(), idle: IdlePages::default() });
+        Ok(Self { mapping, start, high_water, books, holes: RwLock::default(), last: AtomicU64::new(0) })
     }
 
     pub fn prefer_huge_pages(&self) {
@@ -54,8 +64,16 @@ impl Arena {
         unsafe { advise(self.mapping.clone(), libc::MADV_HUGEPAGE) };
     }
 
-    pub fn allocator(&self) -> MutexGuard<'_, Allocator> {
-        self.allocator.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn holes(&self) -> RwLockReadGuard<'_, Holes> {
+        self.holes.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn last_offset(&self) -> u64 {
+        self.last.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -68,39 +86,55 @@ impl Arena {
     }
 
     pub fn allocate(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
-        let range = self.allocator().allocate(bytes, alignment).ok_or(MemoryError::OutOfMemory(bytes))?;
-        self.high_water.fetch_max(self.start + range.end, Ordering::AcqRel);
-        Ok(range.start)
+        let books = &mut *self.books();
+        let block = books.allocator.allocate(bytes, alignment).ok_or(MemoryError::OutOfMemory(bytes))?;
+        books.idle.allocated(&block);
+        self.holes.write().unwrap_or_else(PoisonError::into_inner).allocated(&block);
+        self.last.fetch_max(block.start, Ordering::Relaxed);
+        self.high_water.fetch_max(self.start + block.end, Ordering::AcqRel);
+        Ok(block.start)
     }
 
     pub fn free(&self, offset: u64) -> Option<()> {
-        let mut allocator = self.allocator();
-        let [range, gap] = allocator.free(offset)?;
-        // SAFETY: the gap lies in this arena, and the lock keeps it from being reused.
-        unsafe { self.exports().release(self.start, gap) };
-        if range.end - range.start >= RELEASE_BYTES {
-            let start = self.start + range.start.next_multiple_of(HUGE_PAGE_BYTES);
-            let end = self.start + range.end / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-            // SAFETY: the pages lie inside the freed range, which the lock keeps from being reused, and
-            // they stay mapped. If the system declines the advice, they merely stay resident.
-            unsafe { advise(start..end, libc::MADV_DONTNEED) };
+        let books = &mut *self.books();
+        let [block, gap] = books.allocator.free(offset)?;
+        self.holes.write().unwrap_or_else(PoisonError::into_inner).freed(block.clone());
+        self.last.store(books.allocator.last_start().unwrap_or(0), Ordering::Relaxed);
+        let leaving = books.idle.freed(&block, &gap);
+        // SAFETY: these ranges are unused parts of this arena, and the lock keeps them from being reused.
+        unsafe {
+            books.exports.release(self.start, gap);
+            self.give_back(leaving);
         }
         Some(())
     }
 
+    /// Gives the host all the pages that were kept for reuse.
+    pub fn trim(&self) {
+        let books = &mut *self.books();
+        // SAFETY: idle pages are unused, and the lock keeps them so.
+        unsafe { self.give_back(books.idle.trim()) };
+    }
+
+    /// # Safety
+    /// Nothing is allocated in these pages.
+    unsafe fn give_back(&self, leaving: Vec<Range<u64>>) {
+        for pages in leaving {
+            // SAFETY: the caller's promise, and the pages stay mapped. If the system declines the advice, they
+            // merely stay resident.
+            unsafe { advise(self.start + pages.start..self.start + pages.end, libc::MADV_DONTNEED) };
+        }
+    }
+
     pub fn is_exported(&self, offsets: Range<u64>) -> bool {
-        self.exports().holds(&pages_of(offsets))
+        self.books().exports.holds(&pages_of(offsets))
     }
 
     /// Returns the file that holds these bytes from now on, at the same offsets.
     pub fn export(&self, offsets: Range<u64>) -> io::Result<Arc<File>> {
         assert!(offsets.end <= self.used().end - self.start, "only allocations are exported");
         // SAFETY: the pages lie in this arena.
-        unsafe { self.exports().add(self.start, &pages_of(offsets)) }
-    }
-
-    fn exports(&self) -> MutexGuard<'_, Exports> {
-        self.exports.lock().unwrap_or_else(PoisonError::into_inner)
+        unsafe { self.books().exports.add(self.start, &pages_of(offsets)) }
     }
 }
 

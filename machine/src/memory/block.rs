@@ -1,6 +1,7 @@
 //! Memory as the threads of one resident block see it.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use super::buffer::Buffer;
 use super::{SharedMemory, atomic};
@@ -28,6 +29,7 @@ pub struct BlockMemory<'a> {
     pub(super) launch: &'a Launch,
     pub shared: SharedMemory,
     local: Buffer,
+    window: Range<u64>,
     stack_bytes: u32,
     /// The accesses so far, while [`Self::tracing`] runs.
     trace: Option<RefCell<Vec<BadAccess>>>,
@@ -65,6 +67,7 @@ impl<'a> BlockMemory<'a> {
                     .next_multiple_of(16),
             ),
             local: Buffer::new(lanes * program.stack_bytes.next_multiple_of(4) as usize),
+            window: launch.memory.window(&launch.parameters, program.loads_pointers),
             stack_bytes: program.stack_bytes,
             trace: None,
         }
@@ -81,6 +84,20 @@ impl<'a> BlockMemory<'a> {
         let access = BadAccess { space, address, bytes, writes };
         self.trace.iter().for_each(|trace| trace.borrow_mut().push(access));
         access
+    }
+
+    /// The global addresses that an engine's fast path may admit. Memory that is allocated later is not among them.
+    #[inline]
+    pub fn window(&self) -> Range<u64> {
+        self.window.clone()
+    }
+
+    #[inline]
+    pub(super) fn refuse_freed(&self, access: BadAccess) -> Result<(), FaultKind> {
+        let bytes = u64::from(access.bytes);
+        let is_freed = access.address.saturating_add(bytes) > self.window.end
+            && self.launch.memory.is_freed(access.address, bytes);
+        if is_freed { Err(FaultKind::IllegalAddress(access)) } else { Ok(()) }
     }
 
     /// Static variables, then dynamic shared memory.
@@ -251,6 +268,7 @@ impl<'a> BlockMemory<'a> {
         access: BadAccess,
         action: impl FnOnce(*mut u8) -> T,
     ) -> Result<T, FaultKind> {
+        self.refuse_freed(access)?;
         let aligned = |pointer| check_alignment(access).map(|()| action(pointer));
         let outcome = self.launch.memory.access(access.address, access.bytes.into(), access.writes, aligned);
         outcome.map_err(|_| FaultKind::IllegalAddress(access))?

@@ -31,6 +31,7 @@ impl BlockMemory<'_> {
     pub fn read_global(&self, address: u64, alignment: u32, into: &mut [u8]) -> Result<(), FaultKind> {
         let access = self.attempt(Space::Global, address, into.len() as u32, false);
         if !into.is_empty() {
+            self.refuse_freed(access)?;
             self.launch.memory.read(address, into).map_err(|_| FaultKind::IllegalAddress(access))?;
         }
         aligned(access, alignment)
@@ -42,6 +43,7 @@ impl BlockMemory<'_> {
         if data.is_empty() {
             return Ok(());
         }
+        self.refuse_freed(access)?;
         self.launch.memory.write(address, data).map_err(|_| FaultKind::IllegalAddress(access))
     }
 

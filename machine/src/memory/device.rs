@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use super::allocator::GRANULE;
 use super::arena::{Arena, HUGE_PAGE_BYTES, PAGE_BYTES};
 use super::budget::{Headroom, physical_bytes};
+use super::holes::LARGE_BYTES;
 use super::overwritten::{self, Overwritten};
 use crate::texture::Textures;
 
@@ -63,6 +64,8 @@ pub struct DeviceMemory {
     capacity: u64,
     /// How far the arena's unused addresses exceed the memory that is left.
     surplus: AtomicI64,
+    /// The highest offset that a kernel can know without being given a pointer to it.
+    last_variable: AtomicU64,
     /// Each access to a registered range holds the read lock, so none outlives its registration.
     host_ranges: RwLock<HostRanges>,
     is_recorded: AtomicBool,
@@ -109,6 +112,7 @@ impl DeviceMemory {
             constant: Arena::new(bank, origins.constant)?,
             capacity,
             surplus: AtomicI64::new(spare as i64),
+            last_variable: AtomicU64::new(0),
             host_ranges: RwLock::default(),
             is_recorded: AtomicBool::new(false),
             textures: Textures::default(),
@@ -120,7 +124,7 @@ impl DeviceMemory {
     }
 
     pub fn available(&self) -> u64 {
-        self.global.allocator().available().saturating_add_signed(-self.surplus.load(Ordering::Relaxed))
+        self.global.books().allocator.available().saturating_add_signed(-self.surplus.load(Ordering::Relaxed))
     }
 
     /// Counts memory that takes no addresses as used.
@@ -149,7 +153,19 @@ impl DeviceMemory {
         if bytes > self.available() {
             return Err(MemoryError::OutOfMemory(bytes));
         }
-        Ok(self.global.start + self.global.allocate(bytes, alignment)?)
+        // The end of a large block is then never the start of the next, which would seem to dangle once freed.
+        let padded = self.global.allocate(bytes + u64::from(bytes >= LARGE_BYTES), alignment);
+        Ok(self.global.start + padded.or_else(|_| self.global.allocate(bytes, alignment))?)
+    }
+
+    /// Keeps an address that code has as a constant inside every [`Self::window`].
+    pub fn note_variable(&self, address: u64) {
+        self.last_variable.fetch_max(address - self.global.start, Ordering::Relaxed);
+    }
+
+    /// Gives the host all the freed memory that was kept for reuse.
+    pub fn trim(&self) {
+        self.global.trim();
     }
 
     pub fn free(&self, address: u64) -> Result<(), MemoryError> {
@@ -172,7 +188,7 @@ impl DeviceMemory {
     /// The bytes asked for by the allocation, global or constant, that holds this host address.
     pub fn allocation(&self, address: u64) -> Option<Range<u64>> {
         [&self.global, &self.constant].into_iter().find_map(|arena| {
-            let range = arena.allocator().containing(address.checked_sub(arena.start)?)?;
+            let range = arena.books().allocator.containing(address.checked_sub(arena.start)?)?;
             Some(arena.start + range.start..arena.start + range.end)
         })
     }
@@ -191,6 +207,25 @@ impl DeviceMemory {
     #[inline]
     pub fn accessible(&self) -> Range<u64> {
         self.global.used()
+    }
+
+    /// The start of [`Self::accessible`], for the fast path of a launch with these parameters. It leaves out
+    /// large freed blocks, except below memory that the launch may use.
+    pub fn window(&self, parameters: &[u8], loads_pointers: bool) -> Range<u64> {
+        let Range { start, end } = self.accessible();
+        let words = parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
+        let pointers = words.filter(|word| (start..end).contains(word)).map(|pointer| pointer - start);
+        let floor = match loads_pointers {
+            true => self.global.last_offset(),
+            false => self.last_variable.load(Ordering::Relaxed).min(self.global.last_offset()),
+        };
+        start..end.min(start.saturating_add(self.global.holes().limit(pointers, floor)))
+    }
+
+    /// Whether any of these bytes are in a large block that has been freed.
+    pub(super) fn is_freed(&self, address: u64, bytes: u64) -> bool {
+        let offset = address.wrapping_sub(self.global.start);
+        self.accessible().contains(&address) && self.global.holes().touch(&(offset..offset + bytes))
     }
 
     /// The used part of the constant bank, with the guarantees of [`Self::accessible`]. These are global

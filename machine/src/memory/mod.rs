@@ -11,6 +11,8 @@ mod device;
 mod exports;
 pub mod file;
 mod heap;
+mod holes;
+mod idle;
 mod overwritten;
 mod pages;
 mod shared;

@@ -1,5 +1,6 @@
 //! The process's devices, what they say to the user, and what happens at load, fork and exit.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
@@ -7,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ptxrun_runtime::{COMPILER_PASSES, Channel, Device, Error, Options, Trace, TraceOptions};
+use ptxrun_runtime::{COMPILER_PASSES, Channel, Device, Error, Forking, Options, Trace, TraceOptions};
 
 use crate::call::contain;
 use crate::context::Context;
@@ -65,11 +66,23 @@ pub fn has_started() -> bool {
 }
 
 fn start() -> Result<Machine> {
+    thread_local!(static FORKING: Cell<Option<Forking<'static>>> = const { Cell::new(None) });
+    extern "C" fn before_fork() {
+        let first = MACHINE.get().and_then(|machine| machine.as_ref().ok()?.devices.first());
+        let _an_ending_thread_forks_without =
+            FORKING.try_with(|it| it.set(first.map(|device| device.memory().prepare_fork())));
+    }
+    extern "C" fn in_parent() {
+        let _nothing_was_held = FORKING.try_with(Cell::take);
+    }
     extern "C" fn in_child() {
         FORKED.store(true, Relaxed);
+        if let Ok(Some(forking)) = FORKING.try_with(Cell::take) {
+            forking.finish_in_child();
+        }
     }
-    // SAFETY: the handler only stores to an atomic, and the library is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    // SAFETY: the child's handler takes no lock and allocates nothing, and the library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
     let refuse = |error: Error| {
         report_once(error.to_string());
         if matches!(error, Error::Exhausted(_)) { Status::OUT_OF_MEMORY } else { Status::NOT_INITIALIZED }

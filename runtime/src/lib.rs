@@ -63,6 +63,7 @@ pub use properties::Properties;
 pub use ptxrun_machine::console::Channel;
 pub use ptxrun_machine::decode::Parameter;
 pub use ptxrun_machine::launch::Dim3;
+pub use ptxrun_machine::memory::Forking;
 pub use report::Source;
 pub use stream::{Event, Stream};
 pub use timeout::Timeout;

@@ -11,6 +11,10 @@ use crate::sharing::{Note, Subject, create_described, open_described, refused};
 use crate::tool::HostEvent;
 use crate::{Error, Memory, MemoryKind, Result};
 
+/// In place of a device's ordinal.
+const HOST: i32 = -1;
+const MAY_WRITE: u32 = 2;
+
 /// Memory that has no address until it is mapped. `T` is what the caller knows of it.
 pub struct Physical<T> {
     pages: Pages,
@@ -22,7 +26,7 @@ pub struct Mapping<T> {
     pub start: u64,
     pub bytes: u64,
     pub physical: Arc<Physical<T>>,
-    /// What each location, numbered by the caller, may do. 0 is nothing.
+    /// What each device, by ordinal, and the host may do. 0 is nothing.
     pub access: BTreeMap<i32, u32>,
 }
 
@@ -121,6 +125,11 @@ impl<T> AddressSpace<T> {
         for (&start, mapping) in self.mappings.range_mut(range) {
             let memory = owner(&mapping.physical.description);
             mapping.access.extend(access.iter().copied());
+            match mapping.access.get(&HOST) {
+                None => {}
+                Some(0) => memory.raw.hide_mapping(start, mapping.bytes)?,
+                Some(flags) => memory.raw.show_mapping(start, mapping.bytes, flags & MAY_WRITE != 0)?,
+            }
             if mapping.access.values().any(|&flags| flags != 0) {
                 memory.enter(start, mapping.bytes, MemoryKind::Mapped);
                 if mapping.physical.pages.file().is_some() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::RwLock;
-use ptxrun_machine::memory::{DeviceMemory, MemoryError, Origins, PAGE_BYTES};
+use ptxrun_machine::memory::{DeviceMemory, Forking, MemoryError, Origins, PAGE_BYTES};
 
 use crate::sharing::Exchange;
 use crate::tool::{HostEvent, RED_ZONE_BYTES, Watch};
@@ -145,6 +145,10 @@ impl Memory {
         self.raw.trim();
     }
 
+    pub fn prepare_fork(&self) -> Forking<'_> {
+        self.raw.prepare_fork()
+    }
+
     /// The contents are arbitrary.
     pub fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64> {
         Ok(self.allocate_block(bytes, kind)?.start)
@@ -197,11 +201,11 @@ impl Memory {
     }
 
     fn take(&self, bytes: u64, alignment: u64, kind: MemoryKind) -> Result<u64> {
-        // The host writes without telling us, so its memory cannot share a page that an export may move.
-        let unit = if kind.is_visible_to_host() { PAGE_BYTES } else { 1 };
-        let footprint =
-            self.footprint(bytes).checked_next_multiple_of(unit).ok_or(Error::OutOfMemory(bytes))?;
-        Ok(self.raw.allocate_aligned(footprint, alignment.max(unit))?)
+        let footprint = self.footprint(bytes);
+        Ok(match kind.is_visible_to_host() {
+            true => self.raw.allocate_for_host(footprint, alignment),
+            false => self.raw.allocate_aligned(footprint, alignment),
+        }?)
     }
 
     pub(crate) fn allocate_constant(&self, bytes: u64, alignment: u64) -> Result<Allocation> {
@@ -262,13 +266,11 @@ impl Memory {
     /// A range that overruns its allocation, has been freed or is not mapped is an error.
     pub fn classify(&self, address: u64, bytes: u64) -> Result<Option<MemoryKind>> {
         let end = address.saturating_add(bytes);
-        let touches = |arena: std::ops::Range<u64>| address < arena.end && arena.start < end;
         match self.find(address) {
             Some(found) if found.holds(address, bytes) => Ok(Some(found.kind)),
             Some(found) if self.end_of_mappings(found.start, end) >= end => Ok(Some(found.kind)),
             None if end < HOST_ADDRESS_END
-                && !touches(self.raw.accessible())
-                && !touches(self.raw.constant_bank())
+                && !self.raw.overlaps(&(address..end))
                 && is_mapped(address, bytes) =>
             {
                 Ok(None)

@@ -1,6 +1,9 @@
 // Who may touch memory and for how long, and when it is used again.
 // builds: optimised
+#include <cuda.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -197,4 +200,113 @@ CASE(a_kernel_faults_on_a_large_freed_block) {
         OK(cudaDeviceReset());
         cudaGetLastError();
     }
+}
+
+// The system checks an address as the processor would, and returns an error in place of a signal.
+bool host_can_read(const void *address) {
+    int ends[2];
+    EXPECT_EQ(pipe(ends), 0);
+    bool can = write(ends[1], address, 1) == 1;
+    close(ends[0]), close(ends[1]);
+    return can;
+}
+
+__device__ u32 in_global;
+__constant__ u32 in_constant;
+__managed__ u32 in_managed = 4;
+
+CASE(the_host_cannot_touch_device_memory) {
+    void *addresses[5];
+    size_t pitch;
+    OK(cudaMalloc(&addresses[0], 4));
+    OK(cudaMallocPitch(&addresses[1], &pitch, 100, 100));
+    OK(cudaMallocAsync(&addresses[2], 4 * MB, 0));
+    OK(cudaGetSymbolAddress(&addresses[3], in_global));
+    OK(cudaGetSymbolAddress(&addresses[4], in_constant));
+    for (void *address : addresses) {
+        OK(cudaMemset(address, 1, 4));
+        EXPECT_EQ(fetch(address), 0x01010101);
+        EXPECT_EQ(host_can_read(address), false);
+    }
+    EXPECT_EQ(in_managed, 4);
+}
+
+void use_and_free_host_memory() {
+    for (size_t bytes : {size_t(4), 3 * MB}) {
+        for (bool is_managed : {false, true}) {
+            u32 *words, *successor;
+            OK(is_managed ? cudaMallocManaged(&words, bytes) : cudaMallocHost(&words, bytes));
+            u32 *last = words + bytes / 4 - 1;
+            *last = 6;
+            copy_word<<<1, 1>>>(words, last, 0);
+            FINISH();
+            EXPECT_EQ(*words, 6);
+            OK(is_managed ? cudaFree(words) : cudaFreeHost(words));
+            EXPECT_EQ(host_can_read(words) || host_can_read(last), false);
+            OK(cudaMalloc(&successor, bytes));
+            EXPECT_EQ(host_can_read(successor), false);
+            OK(cudaFree(successor));
+        }
+    }
+}
+
+CASE(the_host_loses_memory_that_is_freed) { use_and_free_host_memory(); }
+
+CASE(host_memory_needs_no_room_for_files) {
+    rlimit limit = {4096, 4096};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    use_and_free_host_memory();
+}
+
+CASE(many_small_host_allocations_take_few_mappings) {
+    static u32 *managed[2000];
+    for (u32 i = 0; i < 2000; i++) {
+        void *between;
+        OK(cudaMalloc(&between, 4096));
+        OK(cudaMallocManaged(&managed[i], 4));
+        *managed[i] = i;
+    }
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int mappings = 0;
+    for (int next; (next = fgetc(maps)) != EOF;) mappings += next == '\n';
+    EXPECT_EQ(mappings < 2000, true);
+    for (u32 i = 0; i < 2000; i++) {
+        EXPECT_EQ(fetch(managed[i]), i);
+        OK(cudaFree(managed[i]));
+        EXPECT_EQ(host_can_read(managed[i]), false);
+    }
+}
+
+CASE(a_child_keeps_its_writes_to_itself) {
+    u32 *managed = zeros<u32>(1), *device;
+    OK(cudaMalloc(&device, 4));
+    *managed = 1;
+    if (fork() == 0) _exit(++*(volatile u32 *)managed + 10 * host_can_read(device));
+    int status;
+    wait(&status);
+    EXPECT_EQ(status, 2 << 8);
+    EXPECT_EQ(*managed, 1);
+    EXPECT_EQ(fetch(managed), 1);
+}
+
+CASE(the_host_needs_access_to_a_mapping) {
+    FINISH();
+    CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_HOST_NUMA}};
+    CUmemAccessDesc device = {{CU_MEM_LOCATION_TYPE_DEVICE}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemAccessDesc host = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle pages;
+    CUdeviceptr base;
+    DO(cuMemAddressReserve, &base, 2 * MB, 0, 0, 0);
+    DO(cuMemCreate, &pages, 2 * MB, &properties, 0);
+    DO(cuMemMap, base, 2 * MB, 0, pages, 0);
+    DO(cuMemSetAccess, base, 2 * MB, &device, 1);
+    u32 *words = (u32 *)base;
+    EXPECT_EQ(host_can_read(words), false);
+    DO(cuMemSetAccess, base, 2 * MB, &host, 1);
+    words[MB / 4] = 8;
+    copy_word<<<1, 1>>>(words, words, MB / 4);
+    FINISH();
+    EXPECT_EQ(words[0], 8);
+    DO(cuMemUnmap, base, 2 * MB);
+    EXPECT_EQ(host_can_read(words), false);
 }

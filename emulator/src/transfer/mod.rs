@@ -45,9 +45,10 @@ impl Windows {
         let mut by_space = [window(std::ptr::null_mut(), 0, false); 6];
         by_space[Space::Global as usize] = Window {
             first: global.start,
-            ..window(global.start as *mut u8, global.end - global.start, true)
+            ..window(launch.memory.global_storage(), global.end - global.start, true)
         };
-        by_space[Space::Const as usize] = window(bank.start as *mut u8, bank.end - bank.start, false);
+        by_space[Space::Const as usize] =
+            window(launch.memory.constant_storage(), bank.end - bank.start, false);
         by_space[Space::Param as usize] =
             window(launch.parameters.as_ptr().cast_mut(), launch.parameters.len() as u64, false);
         let (shared, shared_bytes, local) = memory.pointers();

@@ -36,6 +36,8 @@ pub struct Region {
 #[repr(C, align(64))]
 pub struct Context {
     pub global: Region,
+    /// The address that kernels know the start of global memory by.
+    pub global_address: u64,
     pub constant: Region,
     pub shared: Region,
     pub local: Region,
@@ -128,12 +130,13 @@ impl<'a> Host<'a> {
         });
         let buffer = |bytes: &mut [u8]| Region { host: expose(bytes), size: bytes.len() };
         // Memory that is allocated later is found on the slow path.
-        let range = |range: Range<u64>| Region {
-            host: range.start as usize,
+        let range = |storage: *mut u8, range: Range<u64>| Region {
+            host: storage.expose_provenance(),
             size: (range.end - range.start) as usize,
         };
-        host.context.global = range(host.memory.window());
-        host.context.constant = range(launch.memory.constant_bank());
+        host.context.global = range(launch.memory.global_storage(), host.memory.window());
+        host.context.global_address = host.memory.window().start;
+        host.context.constant = range(launch.memory.constant_storage(), launch.memory.constant_bank());
         host.context.shared = buffer(host.memory.shared_mut());
         host.context.local = buffer(host.memory.local_mut());
         host.context.parameters = buffer(&mut host.parameters[..launch.parameters.len()]);

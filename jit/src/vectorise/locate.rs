@@ -177,11 +177,11 @@ impl<'a> Vectoriser<'a> {
         let offset = self.b.int(span.base.ty, span.offset);
         match (span.space, span.access.space) {
             (Space::Global, _) => {
-                let host = match &self.routine.known {
+                let start = match &self.routine.known {
                     Some(known) => self.b.bits(Ty::I64, known.global.start),
-                    None => self.region(Space::Global, offset_of!(Region, host)),
+                    None => self.b.field(Ty::I64, offset_of!(Context, global_address)),
                 };
-                self.b.sub(offset, host)
+                self.b.sub(offset, start)
             }
             (space, Space::Generic) => self.b.sub(offset, space.window() as i64),
             _ => offset,

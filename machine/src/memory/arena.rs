@@ -1,25 +1,30 @@
-//! One mapping that stays readable and writable for as long as it lives, and the allocations in it.
+//! A range of addresses, the allocations in it, and the storage of their bytes.
+//!
+//! Programs see the addresses, which the host cannot touch unless an allocation is meant for it. The bytes lie at
+//! the same offsets in a second range, which stays readable and writable for as long as the arena lives.
 
-use std::ffi::c_void;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use super::MemoryError;
 use super::allocator::Allocator;
 use super::exports::Exports;
-use super::holes::Holes;
+use super::holes::{Holes, LARGE_BYTES};
 use super::idle::IdlePages;
+use super::mirror::Mirror;
+use super::slabs::Slabs;
+use super::system::{READ_WRITE, Reservation, advise, shifted};
 
 pub const PAGE_BYTES: u64 = 4 << 10;
 pub(super) const HUGE_PAGE_BYTES: u64 = 2 << 20;
 
 #[derive(Debug)]
 pub(super) struct Arena {
-    mapping: Range<u64>,
+    addresses: Reservation,
+    storage: Reservation,
     pub start: u64,
     high_water: AtomicU64,
     books: Mutex<Books>,
@@ -32,6 +37,8 @@ pub(super) struct Arena {
 #[derive(Debug)]
 pub(super) struct Books {
     pub allocator: Allocator,
+    pub mirror: Mirror,
+    slabs: Slabs,
     exports: Exports,
     idle: IdlePages,
 }
@@ -39,29 +46,36 @@ pub(super) struct Books {
 impl Arena {
     /// It starts at `wish` if that is not 0 and the addresses are free.
     pub fn new(capacity: u64, wish: u64) -> Result<Self, MemoryError> {
-        let length = capacity + HUGE_PAGE_BYTES + 2 * PAGE_BYTES;
-        let hint = wish.saturating_sub(HUGE_PAGE_BYTES) as *mut c_void;
-        let protection = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: without `MAP_FIXED`, the system takes only unused addresses.
-        let mapped = unsafe { libc::mmap(hint, length as usize, protection, flags, -1, 0) };
-        if mapped == libc::MAP_FAILED {
-            return Err(MemoryError::Reserve(io::Error::last_os_error().kind()));
-        }
-        let mapping = mapped as u64..mapped as u64 + length;
-        // SAFETY: this changes no byte. A core dump would otherwise walk every page of the arena.
-        unsafe { advise(mapping.clone(), libc::MADV_DONTDUMP) };
-        let start = (mapping.start + PAGE_BYTES).next_multiple_of(HUGE_PAGE_BYTES);
+        let reserve = |protection, wish| {
+            Reservation::new(capacity, protection, wish).map_err(|error| MemoryError::Reserve(error.kind()))
+        };
+        let addresses = reserve(libc::PROT_NONE, wish)?;
+        let storage = reserve(READ_WRITE, 0)?;
+        let start = addresses.start;
+        let books = Mutex::new(Books {
+            allocator: Allocator::new(start, capacity),
+            // SAFETY: the arena owns both ranges, and passes only what its allocator hands out.
+            mirror: unsafe { Mirror::new(start, storage.start) },
+            slabs: Slabs::default(),
+            exports: Exports::default(),
+            idle: IdlePages::default(),
+        });
         // Never empty, so that a bounds test may subtract the size of an access from its length.
         let high_water = AtomicU64::new(start + PAGE_BYTES);
-        let allocator = Allocator::new(start, capacity);
-        let books = Mutex::new(Books { allocator, exports: Exports::default(), idle: IdlePages::default() });
-        Ok(Self { mapping, start, high_water, books, holes: RwLock::default(), last: AtomicU64::new(0) })
+        Ok(Self {
+            addresses,
+            storage,
+            start,
+            high_water,
+            books,
+            holes: RwLock::default(),
+            last: AtomicU64::new(0),
+        })
     }
 
     pub fn prefer_huge_pages(&self) {
         // SAFETY: this changes no byte. A system without huge pages declines it.
-        unsafe { advise(self.mapping.clone(), libc::MADV_HUGEPAGE) };
+        unsafe { advise(self.storage.whole.clone(), libc::MADV_HUGEPAGE) };
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
@@ -81,30 +95,88 @@ impl Arena {
         self.start..self.high_water.load(Ordering::Acquire)
     }
 
-    pub fn overlaps(&self, range: &Range<u64>) -> bool {
-        range.start < self.mapping.end && self.mapping.start < range.end
+    /// Where the byte with this address is kept.
+    #[inline]
+    pub fn stored(&self, address: u64) -> u64 {
+        self.storage.start + (address - self.start)
     }
 
+    pub fn overlaps(&self, range: &Range<u64>) -> bool {
+        [&self.addresses.whole, &self.storage.whole]
+            .iter()
+            .any(|own| range.start < own.end && own.start < range.end)
+    }
+
+    /// Memory that the host cannot touch.
     pub fn allocate(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
         let books = &mut *self.books();
-        let block = books.allocator.allocate(bytes, alignment).ok_or(MemoryError::OutOfMemory(bytes))?;
+        let block = self.take(books, bytes, alignment).ok_or(MemoryError::OutOfMemory(bytes))?;
+        if books.mirror.release(&pages_of(block.clone())).is_err() {
+            self.put_back(books, block.start);
+            return Err(MemoryError::OutOfMemory(bytes));
+        }
+        Ok(block.start)
+    }
+
+    /// Whole pages that the host can touch too.
+    pub fn allocate_for_host(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
+        let size = bytes.max(1).next_multiple_of(PAGE_BYTES);
+        let alignment = alignment.max(PAGE_BYTES);
+        let mut books = self.books();
+        let pages = match size {
+            LARGE_BYTES.. => self.take(&mut books, size, alignment),
+            _ => self.take_piece(&mut books, size, alignment),
+        };
+        let pages = pages.ok_or(MemoryError::OutOfMemory(bytes))?;
+        if books.mirror.show(&pages).is_err() {
+            drop(books);
+            self.free(pages.start);
+            return Err(MemoryError::OutOfMemory(bytes));
+        }
+        Ok(pages.start)
+    }
+
+    fn take_piece(&self, books: &mut Books, bytes: u64, alignment: u64) -> Option<Range<u64>> {
+        books.slabs.allocate(bytes, alignment).or_else(|| {
+            let sizes = [books.slabs.next_size(bytes), bytes];
+            let slab = sizes.into_iter().find_map(|size| self.take(books, size, alignment))?;
+            books.slabs.add(self.start, slab);
+            books.slabs.allocate(bytes, alignment)
+        })
+    }
+
+    fn take(&self, books: &mut Books, bytes: u64, alignment: u64) -> Option<Range<u64>> {
+        let block = books.allocator.allocate(bytes, alignment)?;
         books.idle.allocated(&block);
         self.holes.write().unwrap_or_else(PoisonError::into_inner).allocated(&block);
         self.last.fetch_max(block.start, Ordering::Relaxed);
         self.high_water.fetch_max(self.start + block.end, Ordering::AcqRel);
-        Ok(block.start)
+        Some(block)
     }
 
     pub fn free(&self, offset: u64) -> Option<()> {
         let books = &mut *self.books();
+        let Some(slab) = books.slabs.holding(offset) else { return self.put_back(books, offset) };
+        let (piece, is_last) = books.slabs.free(slab, offset)?;
+        if is_last {
+            return self.put_back(books, slab);
+        }
+        books.mirror.hide(&piece);
+        // SAFETY: the piece is an unused part of this arena, and the lock keeps it from being reused.
+        unsafe { books.exports.release(self.storage.start, piece) };
+        Some(())
+    }
+
+    fn put_back(&self, books: &mut Books, offset: u64) -> Option<()> {
         let [block, gap] = books.allocator.free(offset)?;
+        books.mirror.hide(&block);
         self.holes.write().unwrap_or_else(PoisonError::into_inner).freed(block.clone());
         self.last.store(books.allocator.last_start().unwrap_or(0), Ordering::Relaxed);
         let leaving = books.idle.freed(&block, &gap);
         // SAFETY: these ranges are unused parts of this arena, and the lock keeps them from being reused.
         unsafe {
-            books.exports.release(self.start, gap);
-            self.give_back(leaving);
+            books.exports.release(self.storage.start, gap);
+            self.give_back(books, leaving);
         }
         Some(())
     }
@@ -112,17 +184,18 @@ impl Arena {
     /// Gives the host all the pages that were kept for reuse.
     pub fn trim(&self) {
         let books = &mut *self.books();
+        let leaving = books.idle.trim();
         // SAFETY: idle pages are unused, and the lock keeps them so.
-        unsafe { self.give_back(books.idle.trim()) };
+        unsafe { self.give_back(books, leaving) };
     }
 
     /// # Safety
     /// Nothing is allocated in these pages.
-    unsafe fn give_back(&self, leaving: Vec<Range<u64>>) {
+    unsafe fn give_back(&self, books: &mut Books, leaving: Vec<Range<u64>>) {
         for pages in leaving {
-            // SAFETY: the caller's promise, and the pages stay mapped. If the system declines the advice, they
-            // merely stay resident.
-            unsafe { advise(self.start + pages.start..self.start + pages.end, libc::MADV_DONTNEED) };
+            let _they_merely_stay_resident = books.mirror.release(&pages);
+            // SAFETY: the caller's promise, and the pages stay mapped.
+            unsafe { advise(shifted(&pages, self.storage.start), libc::MADV_DONTNEED) };
         }
     }
 
@@ -133,51 +206,14 @@ impl Arena {
     /// Returns the file that holds these bytes from now on, at the same offsets.
     pub fn export(&self, offsets: Range<u64>) -> io::Result<Arc<File>> {
         assert!(offsets.end <= self.used().end - self.start, "only allocations are exported");
+        let books = &mut *self.books();
+        let pages = pages_of(offsets);
         // SAFETY: the pages lie in this arena.
-        unsafe { self.books().exports.add(self.start, &pages_of(offsets)) }
+        let file = unsafe { books.exports.add(self.storage.start, &pages) }?;
+        books.mirror.follow(&pages).map(|()| file)
     }
 }
 
-impl Drop for Arena {
-    fn drop(&mut self) {
-        let Range { start, end } = self.mapping;
-        // SAFETY: the mapping is this arena's own, and every access to it borrows the arena.
-        unsafe { libc::munmap(start as *mut c_void, (end - start) as usize) };
-    }
-}
-
-fn pages_of(bytes: Range<u64>) -> Range<u64> {
+pub(super) fn pages_of(bytes: Range<u64>) -> Range<u64> {
     bytes.start / PAGE_BYTES * PAGE_BYTES..bytes.end.next_multiple_of(PAGE_BYTES)
-}
-
-/// Maps a file from an offset on, or else private zeros, in place of some pages.
-///
-/// # Safety
-/// The pages are a part of an arena, which so stays readable and writable.
-pub(super) unsafe fn replace(pages: Range<u64>, source: Option<(&File, u64)>) -> io::Result<()> {
-    let (flags, descriptor, offset) = match source {
-        Some((file, offset)) => (libc::MAP_SHARED, file.as_raw_fd(), offset as i64),
-        None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0),
-    };
-    let flags = flags | libc::MAP_FIXED | libc::MAP_NORESERVE;
-    let protection = libc::PROT_READ | libc::PROT_WRITE;
-    let length = (pages.end - pages.start) as usize;
-    // SAFETY: the caller's promise.
-    let mapped =
-        unsafe { libc::mmap(pages.start as *mut c_void, length, protection, flags, descriptor, offset) };
-    if mapped == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
-    }
-    for advice in [libc::MADV_DONTDUMP, libc::MADV_HUGEPAGE] {
-        // SAFETY: this changes no byte. The pages around have the same advice, so private ones merge with them.
-        unsafe { advise(pages.clone(), advice) };
-    }
-    Ok(())
-}
-
-/// # Safety
-/// Nobody needs what the advice does away with.
-pub(super) unsafe fn advise(range: Range<u64>, advice: i32) {
-    // SAFETY: the caller's promise.
-    unsafe { libc::madvise(range.start as *mut c_void, (range.end - range.start) as usize, advice) };
 }

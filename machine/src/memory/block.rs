@@ -138,7 +138,7 @@ impl<'a> BlockMemory<'a> {
                 Ok(if bytes == 8 { word(at, 4) | word(at + 4, 4) << 32 } else { word(at, bytes) })
             }
             Space::Const => {
-                let pointer = (self.launch.memory.constant_bank().start + at) as *mut u8;
+                let pointer = self.launch.memory.constant_storage().wrapping_add(at as usize);
                 // SAFETY: `admit` found the access aligned and inside the bank, which is always mapped.
                 Ok(unsafe { atomic::load(pointer, access.bytes) })
             }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use super::allocator::GRANULE;
-use super::arena::{Arena, HUGE_PAGE_BYTES, PAGE_BYTES};
+use super::arena::{Arena, Books, HUGE_PAGE_BYTES, PAGE_BYTES, pages_of};
 use super::budget::{Headroom, physical_bytes};
 use super::holes::LARGE_BYTES;
 use super::overwritten::{self, Overwritten};
@@ -56,7 +56,7 @@ struct HostRange {
 
 type HostRanges = BTreeMap<u64, HostRange>;
 
-/// All that every block can address. An address is the host's own address of the same byte.
+/// All that every block can address. The host can touch an address only if it was allocated for that.
 #[derive(Debug)]
 pub struct DeviceMemory {
     global: Arena,
@@ -72,6 +72,16 @@ pub struct DeviceMemory {
     pub textures: Textures,
 }
 
+/// Keeps allocations as they are while the process forks.
+pub struct Forking<'a>(MutexGuard<'a, Books>);
+
+impl Forking<'_> {
+    /// The child can read the host's allocations, and its writes to them stay its own.
+    pub fn finish_in_child(mut self) {
+        self.0.mirror.enter_child();
+    }
+}
+
 #[inline]
 fn holds(range: Range<u64>, address: u64, bytes: u64) -> bool {
     range.start <= address && address <= range.end && bytes <= range.end - address
@@ -83,10 +93,12 @@ impl DeviceMemory {
     }
 
     /// Has as much memory as the host, and touches none of it. Under a limit on what the process maps, it
-    /// takes half of what is left, and the program keeps the rest.
+    /// takes a part of what is left, and the program keeps the rest.
     pub fn preferably_at(origins: Origins) -> Result<Self, MemoryError> {
         let physical = physical_bytes();
-        let mut addresses = (physical + SPARE_ADDRESSES).min(Headroom::now().writable() / 2);
+        let room = Headroom::now();
+        // Each byte takes two addresses, of which only its storage counts as data.
+        let mut addresses = (physical + SPARE_ADDRESSES).min(room.addresses / 16 * 5).min(room.data / 2);
         loop {
             let capacity = physical.min(addresses / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
             let bank = CONSTANT_BANK_BYTES.min(addresses / 32).next_multiple_of(PAGE_BYTES);
@@ -150,12 +162,35 @@ impl DeviceMemory {
 
     /// `alignment` is a power of two.
     pub fn allocate_aligned(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
+        self.allocate_with(bytes, |bytes| self.global.allocate(bytes, alignment))
+    }
+
+    /// Takes whole pages, which the host can touch until they are freed.
+    pub fn allocate_for_host(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
+        self.allocate_with(bytes, |bytes| self.global.allocate_for_host(bytes, alignment))
+    }
+
+    fn allocate_with(
+        &self,
+        bytes: u64,
+        allocate: impl Fn(u64) -> Result<u64, MemoryError>,
+    ) -> Result<u64, MemoryError> {
         if bytes > self.available() {
             return Err(MemoryError::OutOfMemory(bytes));
         }
         // The end of a large block is then never the start of the next, which would seem to dangle once freed.
-        let padded = self.global.allocate(bytes + u64::from(bytes >= LARGE_BYTES), alignment);
-        Ok(self.global.start + padded.or_else(|_| self.global.allocate(bytes, alignment))?)
+        let padded = allocate(bytes + u64::from(bytes >= LARGE_BYTES));
+        Ok(self.global.start + padded.or_else(|_| allocate(bytes))?)
+    }
+
+    /// Takes an allocation away from the host before it is freed.
+    pub fn hide(&self, address: u64, bytes: u64) {
+        let offset = address - self.global.start;
+        self.global.books().mirror.hide(&pages_of(offset..offset + bytes.max(1)));
+    }
+
+    pub fn prepare_fork(&self) -> Forking<'_> {
+        Forking(self.global.books())
     }
 
     /// Keeps an address that code has as a constant inside every [`Self::window`].
@@ -202,8 +237,8 @@ impl DeviceMemory {
         self.constant.free(offset).ok_or(MemoryError::NotAllocated(offset))
     }
 
-    /// Global memory up to its high-water mark. The range never shrinks or moves, starts on a page, is
-    /// at least a page long, and is mapped for reading and writing with a page of slack on each side.
+    /// Global memory up to its high-water mark. The range never shrinks or moves, starts on a page, and
+    /// is at least a page long. Its storage is mapped for reading and writing, with a page of slack on each side.
     #[inline]
     pub fn accessible(&self) -> Range<u64> {
         self.global.used()
@@ -235,6 +270,23 @@ impl DeviceMemory {
         self.constant.used()
     }
 
+    /// Where the first byte of [`Self::accessible`] is kept. The others follow it.
+    #[inline]
+    pub fn global_storage(&self) -> *mut u8 {
+        self.global.stored(self.global.start) as *mut u8
+    }
+
+    /// Likewise for [`Self::constant_bank`].
+    #[inline]
+    pub fn constant_storage(&self) -> *mut u8 {
+        self.constant.stored(self.constant.start) as *mut u8
+    }
+
+    /// Whether the device has set any of these addresses aside, allocated or not.
+    pub fn overlaps(&self, range: &Range<u64>) -> bool {
+        self.global.overlaps(range) || self.constant.overlaps(range)
+    }
+
     /// Lets kernels address a range of the host's memory.
     ///
     /// # Safety
@@ -244,7 +296,7 @@ impl DeviceMemory {
         let end = end.ok_or(MemoryError::BadRange { address, bytes })?;
         let mut ranges = self.host_ranges.write().unwrap_or_else(PoisonError::into_inner);
         if ranges.range(..end).next_back().is_some_and(|(_, range)| range.end > address)
-            || [&self.global, &self.constant].iter().any(|arena| arena.overlaps(&(address..end)))
+            || self.overlaps(&(address..end))
         {
             return Err(MemoryError::AlreadyRegistered(address));
         }
@@ -282,13 +334,12 @@ impl DeviceMemory {
     /// The ranges may overlap.
     pub fn copy(&self, target: u64, source: u64, bytes: u64) -> Result<(), MemoryError> {
         let ranges = self.host_ranges();
-        for (address, writes) in [(source, false), (target, true)] {
-            if !self.owns(address, bytes) && !is_registered(&ranges, address, bytes, writes) {
-                return Err(MemoryError::BadRange { address, bytes });
-            }
-        }
-        // SAFETY: each range is in an arena, or is registered and held by the lock.
-        unsafe { (target as *mut u8).copy_from(source as *const u8, bytes as usize) };
+        let locate = |address, writes| {
+            self.stored(address, bytes).map_or_else(|| registered(&ranges, address, bytes, writes), Ok)
+        };
+        let source = locate(source, false)?;
+        // SAFETY: each range is in an arena's storage, or is registered and held by the lock.
+        unsafe { locate(target, true)?.copy_from(source, bytes as usize) };
         Ok(())
     }
 
@@ -321,19 +372,19 @@ impl DeviceMemory {
         writes: bool,
         action: impl FnOnce(*mut u8) -> T,
     ) -> Result<T, MemoryError> {
-        let ranges = (!self.owns(address, bytes)).then(|| self.host_ranges());
-        match &ranges {
-            Some(ranges) if !is_registered(ranges, address, bytes, writes) => {
-                Err(MemoryError::BadRange { address, bytes })
+        let ranges;
+        let pointer = match self.stored(address, bytes) {
+            Some(pointer) => pointer,
+            None => {
+                ranges = self.host_ranges();
+                registered(&ranges, address, bytes, writes)?
             }
-            _ => {
-                if writes && self.is_recorded.load(Ordering::Relaxed) {
-                    // SAFETY: the range is in an arena, or is registered and held by the lock.
-                    unsafe { overwritten::note(address, bytes) };
-                }
-                Ok(action(address as *mut u8))
-            }
+        };
+        if writes && self.is_recorded.load(Ordering::Relaxed) {
+            // SAFETY: the range is in an arena's storage, or is registered and held by the lock.
+            unsafe { overwritten::note(address, pointer, bytes) };
         }
+        Ok(action(pointer))
     }
 
     /// Also returns what `action` overwrote through [`Self::access`], in order.
@@ -343,8 +394,10 @@ impl DeviceMemory {
     }
 
     #[inline]
-    fn owns(&self, address: u64, bytes: u64) -> bool {
-        holds(self.accessible(), address, bytes) || holds(self.constant_bank(), address, bytes)
+    fn stored(&self, address: u64, bytes: u64) -> Option<*mut u8> {
+        let arena =
+            [&self.global, &self.constant].into_iter().find(|arena| holds(arena.used(), address, bytes))?;
+        Some(arena.stored(address) as *mut u8)
     }
 
     fn host_ranges(&self) -> RwLockReadGuard<'_, HostRanges> {
@@ -352,8 +405,11 @@ impl DeviceMemory {
     }
 }
 
-fn is_registered(ranges: &HostRanges, address: u64, bytes: u64, writes: bool) -> bool {
-    let nearest = ranges.range(..=address).next_back();
-    nearest
-        .is_some_and(|(&start, range)| holds(start..range.end, address, bytes) && (range.writable || !writes))
+fn registered(ranges: &HostRanges, address: u64, bytes: u64, writes: bool) -> Result<*mut u8, MemoryError> {
+    match ranges.range(..=address).next_back() {
+        Some((&start, range)) if holds(start..range.end, address, bytes) && (range.writable || !writes) => {
+            Ok(address as *mut u8)
+        }
+        _ => Err(MemoryError::BadRange { address, bytes }),
+    }
 }

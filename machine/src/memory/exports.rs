@@ -10,10 +10,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use rangemap::RangeSet;
-use rustix::fs::{FallocateFlags, fallocate};
 
-use super::arena::{HUGE_PAGE_BYTES, PAGE_BYTES, replace};
+use super::arena::{HUGE_PAGE_BYTES, PAGE_BYTES};
 use super::file;
+use super::system::replace;
 
 #[derive(Debug, Default)]
 pub(super) struct Exports {
@@ -29,19 +29,19 @@ impl Exports {
     /// Moves pages into the file, with their contents. A write to them meanwhile may be lost.
     ///
     /// # Safety
-    /// The pages are offsets into an arena that starts at `origin`.
+    /// The pages are offsets into an arena whose storage starts at `origin`.
     pub unsafe fn add(&mut self, origin: u64, pages: &Range<u64>) -> io::Result<Arc<File>> {
         let file = self.file.clone().map_or_else(|| file::create(0).map(Arc::new), Ok)?;
         self.file = Some(Arc::clone(&file));
         file::grow(&file, pages.end)?;
         for gap in Vec::from_iter(self.pages.gaps(pages)) {
             // An importer that has outstayed a freed allocation may have written here.
-            clear(&file, &gap)?;
+            file::clear(&file, &gap)?;
             // Piece by piece, a large allocation is never held twice.
             for start in gap.clone().step_by(HUGE_PAGE_BYTES as usize) {
                 let piece = start..gap.end.min(start + HUGE_PAGE_BYTES);
                 let length = (piece.end - start) as usize;
-                // SAFETY: the caller's promise, and an arena is readable throughout.
+                // SAFETY: the caller's promise, and the storage is readable throughout.
                 let bytes = unsafe { std::slice::from_raw_parts((origin + start) as *const u8, length) };
                 // Memory that was never touched stays so.
                 if bytes.chunks(PAGE_BYTES as usize).any(|page| page != [0; PAGE_BYTES as usize]) {
@@ -66,14 +66,9 @@ impl Exports {
             let pages = pages.start.max(whole.start)..pages.end.min(whole.end);
             // SAFETY: the caller's promise. Pages that the host will not replace serve as well as they are.
             if unsafe { replace(origin + pages.start..origin + pages.end, None) }.is_ok() {
-                let _they_merely_stay_resident = clear(file, &pages);
+                let _they_merely_stay_resident = file::clear(file, &pages);
                 self.pages.remove(pages);
             }
         }
     }
-}
-
-fn clear(file: &File, range: &Range<u64>) -> io::Result<()> {
-    let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-    Ok(fallocate(file, flags, range.start, range.end - range.start)?)
 }

@@ -2,9 +2,12 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsFd;
 
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
+use rustix::fs::{
+    FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, fcntl_get_seals, memfd_create,
+};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
@@ -26,4 +29,10 @@ pub(super) fn grow(file: &File, bytes: u64) -> io::Result<()> {
         return Err(Errno::FBIG.into());
     }
     if file.metadata()?.len() < bytes { file.set_len(bytes) } else { Ok(()) }
+}
+
+/// Gives the pages back to the host. They read as zeros afterwards.
+pub(super) fn clear(file: &File, range: &Range<u64>) -> io::Result<()> {
+    let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(fallocate(file, flags, range.start, range.end - range.start)?)
 }

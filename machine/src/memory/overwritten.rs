@@ -16,15 +16,15 @@ pub(super) fn during<T>(action: impl FnOnce() -> T) -> (T, Vec<Overwritten>) {
 }
 
 /// # Safety
-/// The range can be read.
+/// So many bytes can be read at `stored`.
 #[cold]
-pub(super) unsafe fn note(address: u64, bytes: u64) {
+pub(super) unsafe fn note(address: u64, stored: *const u8, bytes: u64) {
     // A thread that is ending has lost its record, and makes none.
     let _ = RECORD.try_with(|record| {
         if let Some(record) = &mut *record.borrow_mut() {
             let mut old = vec![0; bytes as usize];
             // SAFETY: the caller's promise, and the vector is as long.
-            unsafe { (address as *const u8).copy_to(old.as_mut_ptr(), old.len()) };
+            unsafe { stored.copy_to(old.as_mut_ptr(), old.len()) };
             record.push(Overwritten { address, old });
         }
     });

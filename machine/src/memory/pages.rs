@@ -2,9 +2,10 @@
 
 use std::ffi::c_void;
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::arena::{advise, replace};
+use super::system::{READ_WRITE, close, duplicate, map, protect, replace};
 use super::{DeviceMemory, MemoryError};
 
 /// Counts against the device's capacity until it is dropped. Its mappings keep their contents after that.
@@ -41,19 +42,17 @@ impl Pages {
 
     /// Maps the first `bytes` over reserved addresses.
     pub fn map(&self, address: u64, bytes: u64) -> Result<(), MemoryError> {
-        self.memory.require_global(address, bytes)?;
+        let storage = self.memory.storage_of(address, bytes)?;
         if bytes > self.bytes {
             return Err(MemoryError::BadRange { address, bytes });
         }
-        let home = match &self.home {
-            Home::File(file) => return self.memory.map_file(address, bytes, file, 0),
-            Home::Mapping(home) => *home as *mut c_void,
-        };
-        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-        // SAFETY: an old size of 0 duplicates the mapping. It replaces a part of the arena, which so stays
-        // readable and writable.
-        let mapped = unsafe { libc::mremap(home, 0, bytes as usize, flags, address as *mut c_void) };
-        if mapped == libc::MAP_FAILED { Err(MemoryError::OutOfMemory(bytes)) } else { Ok(()) }
+        match &self.home {
+            Home::File(file) => self.memory.map_file(address, bytes, file, 0),
+            // SAFETY: it replaces a part of the arena's storage, which so stays readable and writable.
+            Home::Mapping(home) => {
+                unsafe { duplicate(*home, storage) }.map_err(|_| MemoryError::OutOfMemory(bytes))
+            }
+        }
     }
 }
 
@@ -73,33 +72,45 @@ impl DeviceMemory {
         self.remap(address, bytes, Some((file, offset)))
     }
 
+    /// Lets the host touch pages that are mapped over reserved addresses, or only read them.
+    pub fn show_mapping(&self, address: u64, bytes: u64, writable: bool) -> Result<(), MemoryError> {
+        let storage = self.storage_of(address, bytes)?;
+        let pages = address..address + bytes;
+        let protection = if writable { READ_WRITE } else { libc::PROT_READ };
+        // SAFETY: the range is a part of the arena's addresses.
+        unsafe { duplicate(storage.start, pages.clone()).and_then(|()| protect(pages, protection)) }
+            .map_err(|_| MemoryError::OutOfMemory(bytes))
+    }
+
+    pub fn hide_mapping(&self, address: u64, bytes: u64) -> Result<(), MemoryError> {
+        self.storage_of(address, bytes)?;
+        // SAFETY: the range is a part of the arena's addresses.
+        unsafe { close(address..address + bytes) }.map_err(|_| MemoryError::OutOfMemory(bytes))
+    }
+
     /// Puts private zeros back in place of mapped pages.
     pub fn unmap(&self, address: u64, bytes: u64) -> Result<(), MemoryError> {
+        self.hide_mapping(address, bytes)?;
         self.remap(address, bytes, None)
     }
 
     fn remap(&self, address: u64, bytes: u64, source: Option<(&File, u64)>) -> Result<(), MemoryError> {
-        self.require_global(address, bytes)?;
-        // SAFETY: the range is a part of the arena.
-        unsafe { replace(address..address + bytes, source) }.map_err(|_| MemoryError::OutOfMemory(bytes))
+        let storage = self.storage_of(address, bytes)?;
+        // SAFETY: the range is a part of the arena's storage.
+        unsafe { replace(storage, source) }.map_err(|_| MemoryError::OutOfMemory(bytes))
     }
 
-    fn require_global(&self, address: u64, bytes: u64) -> Result<(), MemoryError> {
+    fn storage_of(&self, address: u64, bytes: u64) -> Result<Range<u64>, MemoryError> {
         let arena = self.accessible();
-        let is_inside = arena.contains(&address) && bytes <= arena.end - address;
-        if is_inside { Ok(()) } else { Err(MemoryError::BadRange { address, bytes }) }
+        if !arena.contains(&address) || bytes > arena.end - address {
+            return Err(MemoryError::BadRange { address, bytes });
+        }
+        let start = self.global_storage() as u64 + (address - arena.start);
+        Ok(start..start + bytes)
     }
 }
 
 fn map_shared_zeros(bytes: u64) -> Result<u64, MemoryError> {
-    let protection = libc::PROT_READ | libc::PROT_WRITE;
-    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: the system picks an unused address.
-    let mapped = unsafe { libc::mmap(std::ptr::null_mut(), bytes as usize, protection, flags, -1, 0) };
-    if mapped == libc::MAP_FAILED {
-        return Err(MemoryError::OutOfMemory(bytes));
-    }
-    // SAFETY: this changes no byte.
-    unsafe { advise(mapped as u64..mapped as u64 + bytes, libc::MADV_DONTDUMP) };
-    Ok(mapped as u64)
+    unsafe { map(0..bytes, READ_WRITE, libc::MAP_SHARED, None) }.map_err(|_| MemoryError::OutOfMemory(bytes))
 }

@@ -55,7 +55,10 @@ impl Memory {
         let pages = self.reserved_for_import(lead, bytes);
         let first = self.raw.reserve(pages, PAGE_BYTES)?;
         let mapped = (lead + bytes).next_multiple_of(PAGE_BYTES);
-        if let Err(error) = self.raw.map_file(first, mapped, &file, offset - lead) {
+        let show =
+            |()| if kind.is_visible_to_host() { self.raw.show_mapping(first, mapped, true) } else { Ok(()) };
+        if let Err(error) = self.raw.map_file(first, mapped, &file, offset - lead).and_then(show) {
+            self.raw.unmap(first, mapped)?;
             self.raw.unreserve(first, pages)?;
             return Err(error.into());
         }

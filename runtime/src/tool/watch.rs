@@ -50,6 +50,7 @@ impl Watch {
     }
 
     pub fn quarantine(&self, memory: &DeviceMemory, Allocation { start, bytes, .. }: Allocation) {
+        memory.hide(start, bytes);
         let (held, total) = &mut *self.quarantine.lock();
         held.push_back((start, bytes + RED_ZONE_BYTES));
         *total += bytes + RED_ZONE_BYTES;

@@ -30,6 +30,7 @@ macro_rules! checks {
 checks! {
     OutOfBounds = "out-of-bounds" in "memory": "An access outside an allocation",
     UseAfterFree = "use-after-free" in "memory": "An access to freed memory",
+    HostAccess = "host-access" in "memory": "An access by the host to device memory",
     Misaligned = "misaligned" in "memory": "An access that is not aligned to its size",
     BadFree = "bad-free" in "memory": "A free of what is not a live allocation",
     Leak = "leak" in "memory": "Memory that is never freed",

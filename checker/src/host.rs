@@ -42,6 +42,13 @@ impl HostStack {
         Self(addresses)
     }
 
+    /// In the handler of a signal: the instruction that caused it, and its callers.
+    pub fn of_signal(instruction: usize) -> Self {
+        let callers = Self::capture().0.into_iter().skip_while(|&address| address != instruction).skip(1);
+        // Each address stands for the instruction before it.
+        Self([instruction + 1].into_iter().chain(callers).collect())
+    }
+
     pub fn frames(&self) -> Vec<Frame> {
         let mut frames = Vec::new();
         for &address in &self.0 {

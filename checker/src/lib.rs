@@ -9,6 +9,7 @@ mod code;
 mod finding;
 mod footprint;
 mod host;
+mod host_faults;
 mod memory;
 mod places;
 mod process;

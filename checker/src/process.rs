@@ -124,6 +124,24 @@ impl Process {
         }
     }
 
+    /// Does nothing if the address lies in no allocation, live or freed.
+    pub fn host_faulted(&mut self, address: u64, writes: bool, stack: HostStack) {
+        let holds = |region: &&Region| address.wrapping_sub(region.start) < region.bytes;
+        let Some(region) = self.regions.nearest(address).filter(holds) else { return };
+        let (check, what) = match region.freer {
+            Some(_) => (Check::UseAfterFree, "freed memory"),
+            None => (Check::HostAccess, "device memory"),
+        };
+        let verb = if writes { "writes" } else { "reads" };
+        let memory = Some(region.describe(address, &self.places));
+        let host = Maker::Host(stack);
+        self.report(Key::Made(check, host.clone()), |process| {
+            let event = process.made_event(format!("the host {verb} it"), &host);
+            Finding { memory, ..Finding::new(check, format!("the host {verb} {what}"), vec![event]) }
+        });
+        self.flush();
+    }
+
     pub fn bad_free(&self, address: u64, event: Event) -> Finding {
         let region = self.regions.nearest(address);
         let message = match region.filter(|region| region.start == address) {

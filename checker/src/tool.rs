@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::{Code, SHARED_GAP};
 use crate::finding::{Check, Finding};
+use crate::host_faults;
 use crate::process::Process;
 use crate::watch::{Halt, Run, Watcher, Writes};
 
@@ -64,17 +65,17 @@ pub struct Checker {
     listings: Listings,
     /// By listing and block shape.
     kernels: Mutex<FxHashMap<(usize, Dim3), Prepared>>,
-    process: Mutex<Process>,
+    process: Arc<Mutex<Process>>,
 }
 
 impl Checker {
     pub fn connect() -> Result<Self> {
         let (outbox, _, settings) = link::connect()?;
-        Ok(Self {
-            listings: Listings::default(),
-            kernels: Mutex::default(),
-            process: Mutex::new(Process::new(settings, outbox)),
-        })
+        let process = Arc::new(Mutex::new(Process::new(settings, outbox)));
+        if process.lock().settings.has_host {
+            host_faults::install(&process);
+        }
+        Ok(Self { listings: Listings::default(), kernels: Mutex::default(), process })
     }
 
     fn prepare(&self, launched: &Launched) -> Result<Prepared> {
@@ -109,6 +110,9 @@ impl Tool for Checker {
     }
 
     fn host_did(&self, event: HostEvent) {
+        if let HostEvent::Allocated(allocation) = event {
+            host_faults::cover(allocation);
+        }
         self.process.lock().host_did(event);
     }
 

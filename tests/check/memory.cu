@@ -234,3 +234,23 @@ CASE(through_a_call_and_a_shuffle) {
     evens<<<1, 16>>>(in);
     RUN(far, 1, 32, cleared(32), in);
 }
+
+u32 read_result(const u32 *result) {
+    return *(volatile const u32 *)result;  // reported: host-access
+}
+CASE(the_copy_back_is_forgotten) {
+    u32 *device = cleared(1), copy;
+    launch(1, 1, [=] __device__(u32, u32) { *device = 7; });
+    OK(cudaMemcpy(&copy, device, 4, cudaMemcpyDeviceToHost));
+    EXPECT_EQ(read_result(planted() ? device : &copy), 7);
+}
+
+void clear_result(u32 *result) {
+    *(volatile u32 *)result = 0;  // reported: use-after-free
+}
+CASE(the_host_writes_freed_managed_memory) {
+    u32 *managed = zeros<u32>(1);
+    launch(1, 1, [=] __device__(u32, u32) { *managed = 7; });
+    if (planted()) OK(cudaFree(managed));
+    clear_result(managed);
+}

@@ -35,10 +35,16 @@ impl Allocator {
 
     /// The whole range set aside, which is `bytes` rounded up.
     pub fn allocate(&mut self, bytes: u64, alignment: u64) -> Option<Range<u64>> {
+        self.allocate_from(0, bytes, alignment)
+    }
+
+    /// Likewise, but not below the offset `lowest`.
+    pub fn allocate_from(&mut self, lowest: u64, bytes: u64, alignment: u64) -> Option<Range<u64>> {
         let size = footprint(bytes)?;
         let (gap, range) = self.gaps_by_size.range((size, 0)..).find_map(|&(gap_size, gap_start)| {
-            let start =
-                (self.origin + gap_start).checked_next_multiple_of(alignment.max(GRANULE))? - self.origin;
+            let start = (self.origin + gap_start.max(lowest))
+                .checked_next_multiple_of(alignment.max(GRANULE))?
+                - self.origin;
             let (end, gap_end) = (start.checked_add(size)?, gap_start + gap_size);
             (end <= gap_end).then_some((gap_start..gap_end, start..end))
         })?;

@@ -20,6 +20,8 @@ use super::system::{READ_WRITE, Reservation, advise, shifted};
 
 pub const PAGE_BYTES: u64 = 4 << 10;
 pub(super) const HUGE_PAGE_BYTES: u64 = 2 << 20;
+/// Large blocks lie above this, so that a small allocation does not bring the start of a freed one back.
+const ROOM_FOR_SMALL_BLOCKS: u64 = 4 << 20;
 
 #[derive(Debug)]
 pub(super) struct Arena {
@@ -146,7 +148,9 @@ impl Arena {
     }
 
     fn take(&self, books: &mut Books, bytes: u64, alignment: u64) -> Option<Range<u64>> {
-        let block = books.allocator.allocate(bytes, alignment)?;
+        let lowest = if bytes >= LARGE_BYTES { ROOM_FOR_SMALL_BLOCKS } else { 0 };
+        let block = books.allocator.allocate_from(lowest, bytes, alignment);
+        let block = block.or_else(|| books.allocator.allocate(bytes, alignment))?;
         books.idle.allocated(&block);
         self.holes.write().unwrap_or_else(PoisonError::into_inner).allocated(&block);
         self.last.fetch_max(block.start, Ordering::Relaxed);

@@ -3,7 +3,7 @@
 use ptxrun_runtime::{Result, plain_name};
 
 use crate::Replay;
-use crate::format::{Kind, Region};
+use crate::format::{Kind, RESULTS_REVISION, Region};
 
 const MAX_SHOWN: usize = 5;
 
@@ -21,7 +21,8 @@ impl Replay {
             return Ok((
                 false,
                 format!(
-                    "kernel {name}: the replay differs: it ended well, and the captured launch did not: {fault}\n"
+                    "kernel {name}: the replay differs: it ended well, and the captured launch did not: {fault}\n{}",
+                    self.note_on_release()
                 ),
             ));
         }
@@ -48,6 +49,7 @@ impl Replay {
                 format!("kernel {name}: the replay matches the capture, in {bytes} bytes of memory\n"),
             ));
         }
+        report += self.note_on_release();
         if header.engine != self.device.options().engine.to_string() {
             report += &format!(
                 "The capture was made with --engine {}. Engines may differ where PTX leaves a result open.\n",
@@ -61,6 +63,14 @@ impl Replay {
             );
         }
         Ok((false, format!("kernel {name}: the replay differs from the capture\n{report}")))
+    }
+
+    fn note_on_release(&self) -> &'static str {
+        if self.capture.header.results_revision < RESULTS_REVISION {
+            "The capture comes from an earlier release. Some results have since been corrected to a GPU's.\n"
+        } else {
+            ""
+        }
     }
 
     fn describe(&self, region: &Region) -> String {

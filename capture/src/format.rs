@@ -13,6 +13,8 @@ use crate::textures::Texture;
 
 const MAGIC: &str = "ptxrun capture ";
 const VERSION: u32 = 1;
+/// Rises with each release that corrects the result of some kernel.
+pub(crate) const RESULTS_REVISION: u32 = 1;
 const TRAILER: &[u8] = b"\nend of capture\n";
 /// Linking, and printing anew, make PTX longer than it was loaded.
 const MAX_TEXT_BYTES: u64 = 4 * MAX_PTX_BYTES as u64;
@@ -38,6 +40,9 @@ pub(crate) struct Header {
     pub multiprocessors: u32,
     pub stack_limit: u64,
     pub engine: String,
+    /// [`RESULTS_REVISION`] of the release that made it. The first release wrote none.
+    #[serde(default)]
+    pub results_revision: u32,
     pub global: Extent,
     pub constant: Extent,
     pub function_base: u64,

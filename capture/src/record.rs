@@ -112,6 +112,7 @@ fn header(launched: &Launched, code: &Code) -> Header {
         multiprocessors: launch.multiprocessors,
         stack_limit: launched.stack_limit,
         engine: kernel.module().engine().to_string(),
+        results_revision: crate::format::RESULTS_REVISION,
         global: extent(launch.memory.accessible()),
         constant: extent(launch.memory.constant_bank()),
         function_base: kernel.module().function_base(),

@@ -163,6 +163,7 @@ fn a_difference_is_located(shop: &Workshop) -> Outcome {
         "buffer of parameter 1",
         "1 of 4 words",
         "byte 8: 0x00000407, captured 0x000004ff",
+        "The capture comes from an earlier release",
     ];
     shop.says("ptxrun other", 1, &report)?;
 

@@ -107,7 +107,8 @@ pub trait Summation {
 }
 
 pub struct Integers {
-    pub saturate: bool,
+    /// For `.satfinite`, how many terms are added between two clamps of the sum.
+    pub clamp_after: Option<usize>,
 }
 
 impl Summation for Integers {
@@ -115,11 +116,23 @@ impl Summation for Integers {
 
     #[inline(always)]
     fn add(&self, sums: &mut [Columns<i32>], terms: &Terms<i32>) {
-        // The products of one instruction cannot overflow.
-        let totals = &mut [[0; LINES]; MAX_ROWS][..sums.len()];
-        terms.fold(totals, |total, a, b| total + a * b);
-        for (sum, &total) in sums.as_flattened_mut().iter_mut().zip(totals.as_flattened()) {
-            *sum = if self.saturate { sum.saturating_add(total) } else { sum.wrapping_add(total) };
+        let Some(group) = self.clamp_after else {
+            return terms.fold(sums, |sum, a, b| sum.wrapping_add(a * b));
+        };
+        for first in (0..terms.count).step_by(group) {
+            // The products of one group cannot overflow.
+            let totals = &mut [[0; LINES]; MAX_ROWS][..sums.len()];
+            for term in first..terms.count.min(first + group) {
+                terms.take(
+                    term,
+                    totals,
+                    #[inline(always)]
+                    |total, a, b, _| total + a * b,
+                );
+            }
+            for (sum, &total) in sums.as_flattened_mut().iter_mut().zip(totals.as_flattened()) {
+                *sum = sum.saturating_add(total);
+            }
         }
     }
 }

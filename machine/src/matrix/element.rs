@@ -117,7 +117,7 @@ pub fn narrow_to_halves(rows: &mut [Row]) {
     for register in 0..rows.len() / 2 {
         let mut halves = [f16::ZERO; 2 * WARP_SIZE];
         halves.convert_from_f32_slice(bytemuck::cast_slice(&rows[2 * register..][..2]));
-        let bits = |at: usize| u32::from(halves[at].to_bits());
+        let bits = |at: usize| if halves[at].is_nan() { 0x7fff } else { u32::from(halves[at].to_bits()) };
         rows[register] = tabulate(|lane| bits(lane) | bits(WARP_SIZE + lane) << 16);
     }
 }

@@ -127,7 +127,10 @@ impl Product {
                 self.with::<_, 16>(Bits { xor: self.mode == Mode::Xor }, factors, accumulator)
             }
             (Element::U4 | Element::S4 | Element::U8 | Element::S8, _) => {
-                self.with::<_, 128>(Integers { saturate: self.mode == Mode::Saturate }, factors, accumulator)
+                // A GPU clamps after each 128 bits that a row of `A` stores. Nothing is known of a warpgroup's.
+                let group = if unit == Unit::Warp { 128 / self.a.bits() } else { usize::MAX };
+                let clamp_after = (self.mode == Mode::Saturate).then_some(group);
+                self.with::<_, 128>(Integers { clamp_after }, factors, accumulator)
             }
             (Element::F64, _) => self.with::<_, 32>(Doubles::new(self.mode), factors, accumulator),
             (_, Sums::Fastest) => self.with::<_, 64>(Singles, factors, accumulator),

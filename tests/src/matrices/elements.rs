@@ -145,8 +145,17 @@ impl<'a> Problem<'a> {
         if self.d == Type::F64 {
             return terms.fold(c as i128, |sum, (a, b)| self.round(sum + a as i128 * b as i128)) as f64;
         }
-        let sum = terms.fold(c, |sum, (a, b)| sum + if has(Modifier::Xor) { (a - b).abs() } else { a * b });
-        if has(Modifier::SatFinite) { sum.clamp(i32::MIN.into(), i32::MAX.into()) } else { sum }
+        let terms: Vec<_> =
+            terms.map(|(a, b)| if has(Modifier::Xor) { (a - b).abs() } else { a * b }).collect();
+        // An RTX 3060 clamps after each 128 bits of a row.
+        let is_warpgroup = self.shape[0] == 64;
+        terms.chunks(if is_warpgroup { terms.len() } else { 128 / self.a.ty.bits() as usize }).fold(
+            c,
+            |sum, group| {
+                let sum = group.iter().fold(sum, |sum, term| sum + term);
+                if has(Modifier::SatFinite) { sum.clamp(i32::MIN.into(), i32::MAX.into()) } else { sum }
+            },
+        )
     }
 
     /// To 53 bits.

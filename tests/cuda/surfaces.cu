@@ -113,6 +113,8 @@ CASE(formatted_stores) {
     EXPECT_EQ(formatted<u32>(cudaCreateChannelDesc<cudaChannelFormatKindUnsignedNormalized8X4>(), colour), 0xffff0033);
     EXPECT_EQ(formatted<u16>(cudaCreateChannelDesc<cudaChannelFormatKindSignedNormalized8X2>(), colour), 0x8119);
     EXPECT_EQ(formatted<u32>(cudaCreateChannelDescHalf2(), colour), 0xc2003266);
+    // Halves are rounded toward zero.
+    EXPECT_EQ(formatted<u32>(cudaCreateChannelDescHalf2(), float4{1.9999f, -1e9f}), 0xfbff3fff);
     EXPECT_FLOAT(formatted<float4>(cudaCreateChannelDesc<float4>(), colour).z, 1.5);
     int4 integers{-5, 300, -300, 7};
     memcpy(&colour, &integers, sizeof colour);

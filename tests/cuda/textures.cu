@@ -28,8 +28,10 @@ CASE(address_modes) {
             });
             for (int i = 0; i < 11; i++) {
                 float here = row.texels[i] - '0', next = row.texels[i + 1] - '0';
-                for (float value : {seen[i].x, seen[i].y, seen[i].z})
-                    EXPECT_FLOAT(value, filter == POINT ? here : .75 * here + .25 * next);
+                float expected = filter == POINT ? here : .75 * here + .25 * next;
+                EXPECT_FLOAT(seen[i].y, expected), EXPECT_FLOAT(seen[i].z, expected);
+                // A 1D texture is read at the upper edge of its row.
+                EXPECT_FLOAT(seen[i].x, filter == LINEAR && row.mode == BORDER ? (expected + 9) / 2 : expected);
             }
         }
 }
@@ -95,6 +97,51 @@ CASE(formats) {
     normalized.filterMode = LINEAR;
     auto shorts = texture_of(array_of<u16>({2}, 0, [](int x, int, int) { return 10 + x; }), normalized);
     EXPECT_FLOAT(ON_DEVICE(float, 1, tex1D<float>(shorts, 1.25f))[0], 11.f / 65535);
+}
+
+// These rules and figures were recorded on an RTX 3060 by the pantheongpu/pantheonsim project.
+template <class T> u32 blend(T left, T right, int weight, cudaTextureDesc settings = sampling(LINEAR),
+                             cudaChannelFormatDesc format = cudaCreateChannelDesc<T>()) {
+    auto pair = texture_of(array_of<T>({2}, 0, [=](int x, int, int) { return x ? right : left; }, format), settings);
+    return ON_DEVICE(u32, 1, __float_as_uint(tex1D<float>(pair, .5f + weight / 256.f)))[0];
+}
+
+u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
+
+CASE(arithmetic_of_filters) {
+    EXPECT_EQ(blend(1e-40f, 1e-40f, 128), 0);
+    EXPECT_EQ(blend(-0.f, -0.f, 3), 0x80000000);
+    EXPECT_EQ(blend(-INFINITY, INFINITY, 9), 0x7fffffff);
+    // A tie goes away from zero.
+    EXPECT_EQ(blend(1.f, 1 + 0x1p-23f, 128), 0x3f800001);
+    // Beside 2, the other texel loses its bits below 2^-26.
+    EXPECT_EQ(blend(0x1p-27f, 2.f, 1), bits_of(0x1p-7f));
+    EXPECT_EQ(blend(u16(0x3c00), u16(0x3c01), 128, sampling(LINEAR), cudaCreateChannelDescHalf()), bits_of(1 + 0x1p-10f));
+
+    auto normalized = sampling(LINEAR);
+    normalized.readMode = cudaReadModeNormalizedFloat;
+    EXPECT_EQ(blend<signed char>(64, 0, 0, normalized), bits_of((64 * 258 + 1) / 32767.));
+    EXPECT_EQ(blend<short>(-32768, 0, 128, normalized), bits_of(-16384 / 32767.));
+    // Beside code 200, code 50 counts as 1/32.
+    normalized.sRGB = 1;
+    EXPECT_EQ(blend<u8>(50, 200, 128, normalized), bits_of((2048 + 37888) / 2 / 65536.));
+}
+
+template <class Read, class T>
+Read border(float colour, cudaTextureReadMode mode, cudaChannelFormatDesc format = cudaCreateChannelDesc<T>()) {
+    auto settings = sampling(POINT, BORDER);
+    settings.readMode = mode;
+    std::fill_n(settings.borderColor, 4, colour);
+    auto texture = texture_of(array_of<T>({1}, 0, place, format), settings);
+    return ON_DEVICE(Read, 1, tex1D<Read>(texture, -1.f))[0];
+}
+
+CASE(borders_and_absent_channels) {
+    EXPECT_FLOAT((border<float, u8>(.5f, cudaReadModeNormalizedFloat)), 127.f / 255);
+    EXPECT_FLOAT((border<float, u16>(65520, cudaReadModeElementType, cudaCreateChannelDescHalf())), 65504);
+    EXPECT_EQ((border<int, signed char>(1e30f, cudaReadModeElementType)), int(0xffffffca));
+    EXPECT_FLOAT((border<float4, float>(7, cudaReadModeElementType).w), 0);
+    EXPECT_EQ(first_texel<int4>(5, sampling(), cudaCreateChannelDesc<int>()).w, 0);
 }
 
 CASE(linear_memory) {
@@ -206,6 +253,10 @@ CASE(mipmaps) {
         for (float level : {seen[i].x, seen[i].y, seen[i].z}) EXPECT_NEAR(level, i, .1);
         EXPECT_NEAR(seen[i].w, std::max(i - 2, 0), .1);
     }
+    // Two equal gradients count as 11/8 of one, and an explicit level is truncated to 1/256.
+    seen = ON_DEVICE(float4, 1, float4{tex2DGrad<float>(smooth, .3f, .6f, {.125f, 0}, {.125f, 0}),
+                                       tex2DLod<float>(smooth, .3f, .6f, 1 + .9f / 256)});
+    EXPECT_FLOAT(seen[0].x, 1 + 118 / 256.), EXPECT_FLOAT(seen[0].y, 1);
     auto sizes = on_device<uint3>(5, [=] __device__(int i) {
         uint3 answers{0, QUERY("txq.num_mipmap_levels", smooth), QUERY("txq.depth", volume)};
         asm("txq.level.height.b32 %0, [%1], %2;" : "=r"(answers.x) : "l"(smooth), "r"(i));
@@ -240,8 +291,8 @@ CASE(forms_of_ptx_alone) {
     EXPECT_FLOAT(FETCH("tex.2dms.v4.f32.s32 {%0,%1,%2,%3}, [%4, {0, 3, 4, 9}];", plane).x, 43);
     EXPECT_FLOAT(FETCH("tex.a2dms.v4.f32.s32 {%0,%1,%2,%3}, [%4, {1, 0, 3, 4}];", planes).x, 143);
     EXPECT_FLOAT(FETCH("tld4.r.2d.v4.f32.f32 {%0,%1,%2,%3}, [%4, {1.0, 1.0}], {2, 3};", plane).y, 43);
-    // Texels 2 and 3 have the weights 3/4 and 1/4, and only the second passes.
-    EXPECT_FLOAT(FETCH("{ .reg .f32 z; mov.f32 z, 2.5; tex.2d.v4.f32.f32 {%0,%1,%2,%3}, [%4, {2.75, 0.5}], z; }", plane).x, .25);
+    // No texture of CUDA's is a depth texture, so the last operand has no effect.
+    EXPECT_FLOAT(FETCH("{ .reg .f32 z; mov.f32 z, 2.5; tex.2d.v4.f32.f32 {%0,%1,%2,%3}, [%4, {2.75, 0.5}], z; }", plane).x, 2.25);
 
     auto colour = texture_of(array_of<float4>({1}, 0, [](int, int, int) { return float4{1, -2, .5, 65504}; }));
     auto seen = on_device<uint4>(1, [=] __device__(int) {

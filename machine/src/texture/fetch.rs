@@ -2,18 +2,19 @@
 
 use half::f16;
 
+use super::blend::truncate;
 use super::cube::Face;
 use super::filter::{ONE, View, fixed};
 use super::format::Texel;
 use super::image::CUBE_FACES;
-use super::{AddressMode, Arguments, Geometry, Image, Level, Object, Outcome, Reference, Sampler};
+use super::{AddressMode, Arguments, Geometry, Image, Level, Object, Outcome, Reference, Sampler, gradients};
 use crate::fault::FaultKind;
 use crate::memory::DeviceMemory;
 
 const MAX_ANISOTROPY: u32 = 16;
 
 /// Its arguments are the texture, then those of these that it has: the sampler, the layer, the sample,
-/// the coordinates, the level or both gradients, the offsets, and the depth.
+/// the coordinates, the level or both gradients, and the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fetch {
     pub geometry: Geometry,
@@ -22,7 +23,6 @@ pub struct Fetch {
     pub output: Output,
     pub has_sampler: bool,
     pub has_offset: bool,
-    pub has_depth: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,7 +82,6 @@ impl Fetch {
             slice: (layer * if image.geometry.is_cube() { CUBE_FACES } else { 1 }).into(),
             face,
             offset: arguments.vector(if self.has_offset { self.geometry.axes() } else { 0 }, offset),
-            depth: self.has_depth.then(|| arguments.float()),
             ..View::new(memory, image, effective(sampler, image), self.geometry)
         };
         let texel = match self.mode {
@@ -124,8 +123,8 @@ impl Fetch {
             format!("{} fetch from a {} texture", wanted.name(), found.name())
         } else if found == Geometry::Buffer && !self.is_indexed() {
             "fetch with float coordinates from a texture of linear memory, which needs `tex1Dfetch`".into()
-        } else if image.format.is_integer() && (self.has_depth || self.output != Output::Words) {
-            "depth comparison or `.f16` fetch from a texture that gives integers".into()
+        } else if image.format.is_integer() && self.output != Output::Words {
+            "`.f16` fetch from a texture that gives integers".into()
         } else {
             return Ok(());
         };
@@ -159,19 +158,27 @@ impl Fetch {
             Detail::Level => (place.level, 1, [0.0; 3]),
             Detail::Gradients => {
                 let size = view.image.levels[0].size.map(|size| if sampler.normalized { size } else { 1 });
-                let mut lines = place.gradients.map(|gradient| {
-                    let squares = (0..view.axes).map(|axis| (gradient[axis] * f64::from(size[axis])).powi(2));
-                    (squares.sum::<f64>().sqrt(), gradient)
+                let counts = |axis: usize| if axis < view.axes { size[axis].into() } else { 0.0 };
+                let in_texels = place.gradients.map(|it| [0, 1, 2].map(|axis| it[axis] * counts(axis)));
+                let mut lines = [0, 1].map(|which| {
+                    (
+                        in_texels[which].iter().map(|step| step * step).sum::<f64>().sqrt(),
+                        place.gradients[which],
+                    )
                 });
                 lines.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
                 let [(short, _), (long, line)] = lines;
-                let samples = ((long / short).ceil() as u32).clamp(1, sampler.max_anisotropy);
-                ((long / f64::from(samples)).log2(), samples, line)
+                match ((long / short).ceil() as u32).clamp(1, sampler.max_anisotropy) {
+                    1 => (gradients::level_of_detail(in_texels), 1, line),
+                    samples => ((long / f64::from(samples)).log2(), samples, line),
+                }
             }
         };
+        let in_steps = |level: f64| truncate(level, 1.0 / ONE as f64);
+        let level = in_steps(level) + in_steps(sampler.level_bias.into());
         let [least, greatest] = sampler.level_range.map(f64::from);
         let last = (view.image.levels.len() - 1) as f64;
-        ((level + f64::from(sampler.level_bias)).max(least).min(greatest).max(0.0).min(last), samples, line)
+        (level.max(least).min(greatest).max(0.0).min(last), samples, line)
     }
 
     fn filter(self, view: &View, place: &Place) -> Outcome<Texel> {
@@ -183,25 +190,24 @@ impl Fetch {
             return view.nearest(&levels[finer], place.point);
         }
         let add = if sampler.linear { View::add_linear } else { View::add_nearest };
-        let mut sum = view.empty_sum();
+        let mut blend = view.empty_blend();
         for sample in 1..=samples {
             let along = f64::from(sample) / f64::from(samples + 1) - 0.5;
             let point = match samples {
                 1 => place.point,
                 _ => [0, 1, 2].map(|axis| place.point[axis] + along * line[axis]),
             };
-            add(view, &mut sum, &levels[finer], point, ONE - coarseness)?;
+            add(view, &mut blend, &levels[finer], point, ONE - coarseness)?;
             if coarseness > 0 {
-                add(view, &mut sum, &levels[finer + 1], point, coarseness)?;
+                add(view, &mut blend, &levels[finer + 1], point, coarseness)?;
             }
         }
-        Ok(sum.mean())
+        Ok(blend.mean())
     }
 }
 
 /// The sampler without the settings that cannot apply to the image.
 pub(super) fn effective(mut sampler: Sampler, image: &Image) -> Sampler {
-    sampler.normalized |= image.geometry.is_cube() || image.is_mipmapped;
     sampler.seamless &= image.geometry.is_cube();
     sampler.linear &= !image.format.is_integer();
     sampler.linear_between_levels &= !image.format.is_integer();
@@ -212,6 +218,7 @@ pub(super) fn effective(mut sampler: Sampler, image: &Image) -> Sampler {
             *mode = AddressMode::Clamp;
         }
     }
+    sampler.normalized |= image.geometry.is_cube() || image.is_mipmapped;
     sampler
 }
 
@@ -221,5 +228,8 @@ pub(super) fn indexed(view: &View, level: &Level, index: [i64; 3]) -> Outcome<Te
     let index = [0, 1, 2].map(|axis| index[axis] + view.offset[axis]);
     let holds =
         |axis: usize| (0..if axis < view.axes { level.size[axis].into() } else { 1 }).contains(&index[axis]);
-    if (0..3).all(holds) { view.stored(level, view.face, index) } else { Ok([0; 4]) }
+    if !(0..3).all(holds) {
+        return Ok([0; 4]);
+    }
+    Ok(view.image.format.unfiltered(view.stored(level, view.face, index)?))
 }

@@ -1,8 +1,9 @@
 //! The texels around a point, and their weights in the hardware's fixed point.
 
+use super::blend::Blend;
 use super::cube::Face;
 use super::format::Texel;
-use super::{AddressMode, Geometry, Image, Level, Number, Outcome, Sampler};
+use super::{AddressMode, Geometry, Image, Level, Outcome, Sampler};
 use crate::memory::DeviceMemory;
 
 /// Weights and positions have eight fractional bits.
@@ -14,7 +15,7 @@ const FAR: f64 = (1_u64 << 40) as f64;
 
 /// `f64::floor` is a library call on the processors that Rust targets by default.
 #[inline]
-fn floor(value: f64) -> i64 {
+pub fn floor(value: f64) -> i64 {
     let truncated = value as i64;
     truncated.saturating_sub((truncated as f64 > value).into())
 }
@@ -40,65 +41,36 @@ pub struct View<'a> {
     pub slice: i64,
     pub face: Face,
     pub offset: [i64; 3],
-    /// Each channel becomes 1 if it is at least this, and otherwise 0.
-    pub depth: Option<f64>,
-}
-
-/// A weighted sum of texels.
-pub struct Sum {
-    channels: [f64; 4],
-    weight: i64,
-    /// For a format that is filtered as 16-bit integers, the one that stands for 1.
-    scale: Option<f64>,
-}
-
-impl Sum {
-    #[inline(always)]
-    fn add(&mut self, texel: Texel, weight: i64) {
-        let mut values = texel.map(|bits| f64::from(f32::from_bits(bits)));
-        if let Some(scale) = self.scale {
-            // A sum this large has no fraction, so adding it rounds.
-            const ROUNDER: f64 = (3_u64 << 51) as f64;
-            values = values.map(|value| value * scale + ROUNDER - ROUNDER);
-        }
-        self.channels =
-            std::array::from_fn(|channel| self.channels[channel] + weight as f64 * values[channel]);
-        self.weight += weight;
-    }
-
-    #[inline(always)]
-    pub fn mean(self) -> Texel {
-        self.channels.map(|sum| {
-            let mean = sum / self.weight as f64;
-            (self.scale.map_or(mean, |scale| floor(mean + 0.5) as f64 / scale) as f32).to_bits()
-        })
-    }
 }
 
 impl<'a> View<'a> {
     /// The first layer or face, for an instruction of this geometry.
     pub fn new(memory: &'a DeviceMemory, image: &'a Image, sampler: Sampler, geometry: Geometry) -> Self {
-        let axes = geometry.axes().min(image.geometry.axes());
-        Self { memory, image, sampler, axes, slice: 0, face: Face(0), offset: [0; 3], depth: None }
+        // A 1D texture is one row, read at its upper edge. That shows only where a border lies above it.
+        let has_border_row = matches!(sampler.address[1], AddressMode::Border | AddressMode::HalfBorder);
+        let axes = match image.geometry {
+            Geometry::Line if has_border_row => 2,
+            _ => geometry.axes().min(image.geometry.axes()),
+        };
+        Self { memory, image, sampler, axes, slice: 0, face: Face(0), offset: [0; 3] }
     }
 
     #[inline(always)]
-    pub fn empty_sum(&self) -> Sum {
-        let format = self.image.format;
-        let scale = match (format.number(), format.bits()[0]) {
-            _ if self.depth.is_some() || self.sampler.srgb && format.can_be_srgb() => None,
-            (Number::UnsignedNormalized, 8 | 16) => Some(u16::MAX.into()),
-            (Number::SignedNormalized, 16) => Some(i16::MAX.into()),
-            _ => None,
-        };
-        Sum { channels: [-0.0; 4], weight: 0, scale }
+    pub fn empty_blend(&self) -> Blend {
+        Blend::new(self.image.format, self.sampler.srgb)
     }
 
     /// A coordinate in texels. A NaN counts as 0.
     #[inline(always)]
     fn position(&self, level: &Level, point: [f64; 3], axis: usize) -> f64 {
+        // A normalized coordinate has 21 fraction bits when it is multiplied.
+        const STEPS: f64 = (1 << 21) as f64;
         let size = f64::from(level.size[axis]);
-        let position = if self.sampler.normalized { point[axis] * size } else { point[axis] };
+        let position = match point[axis] {
+            unnormalized if !self.sampler.normalized => unnormalized,
+            point if level.size[axis].is_power_of_two() || point.abs() > FAR => point * size,
+            point => floor(point * STEPS) as f64 / STEPS * size,
+        };
         match self.sampler.address[axis] {
             _ if position.is_nan() => 0.0,
             AddressMode::HalfBorder => position.clamp(0.0, size.next_down()),
@@ -110,26 +82,31 @@ impl<'a> View<'a> {
 
     #[inline(always)]
     pub fn nearest(&self, level: &Level, point: [f64; 3]) -> Outcome<Texel> {
+        Ok(self.image.format.unfiltered(self.texel_at(level, point)?))
+    }
+
+    #[inline(always)]
+    fn texel_at(&self, level: &Level, point: [f64; 3]) -> Outcome<Texel> {
+        let stays_on_face =
+            self.sampler.seamless || self.image.geometry.is_cube() && !self.image.is_mipmapped;
         let mut index = [0; 3];
         for (axis, index) in index.iter_mut().enumerate().filter(|&(axis, _)| axis < self.axes) {
             *index = floor(self.position(level, point, axis)) + self.offset[axis];
-            if self.sampler.seamless {
+            if stays_on_face {
                 *index = (*index).clamp(0, i64::from(level.size[axis]) - 1);
             }
         }
         self.texel(level, index)
     }
 
-    /// The first texel that a linear filter reads, and how far the point lies towards the next on each axis.
+    /// In fixed point, how far the point lies from the centre of the first texel on each axis.
     #[inline(always)]
-    fn footprint(&self, level: &Level, point: [f64; 3]) -> ([i64; 3], [i64; 3]) {
-        let (mut first, mut fraction) = ([0; 3], [0; 3]);
+    fn distances(&self, level: &Level, point: [f64; 3]) -> [i64; 3] {
+        let mut distances = [0; 3];
         for axis in (0..3).filter(|&axis| axis < self.axes) {
-            let position = fixed(self.position(level, point, axis)) - ONE / 2;
-            first[axis] = (position >> FRACTION_BITS) + self.offset[axis];
-            fraction[axis] = position & (ONE - 1);
+            distances[axis] = fixed(self.position(level, point, axis)) - ONE / 2 + self.offset[axis] * ONE;
         }
-        (first, fraction)
+        distances
     }
 
     /// Adds the texels around the point, whose weights come to exactly `weight`.
@@ -137,56 +114,65 @@ impl<'a> View<'a> {
     /// A GPU rounds each product of fractions to eight bits. This order of splitting, and these ties,
     /// reproduce its 2D and 3D images.
     #[inline(always)]
-    pub fn add_linear(&self, sum: &mut Sum, level: &Level, point: [f64; 3], weight: i64) -> Outcome<()> {
-        let ([x, y, z], [across, down, deep]) = self.footprint(level, point);
-        let back = share(weight, deep);
-        for (z, slice) in [(z, weight - back), (z + 1, back)] {
+    pub fn add_linear(&self, blend: &mut Blend, level: &Level, point: [f64; 3], weight: i64) -> Outcome<()> {
+        let mut distances = self.distances(level, point);
+        for (axis, distance) in distances.iter_mut().enumerate() {
+            if self.sampler.address[axis] == AddressMode::Clamp && !self.sampler.seamless {
+                *distance = (*distance).min((i64::from(level.size[axis]) - 1) * ONE).max(0);
+            }
+        }
+        let [x, y, z] = distances.map(|distance| distance >> FRACTION_BITS);
+        let [across, down, deep] = distances.map(|distance| distance & (ONE - 1));
+        let front = share(weight, ONE - deep);
+        for (z, slice) in [(z, front), (z + 1, weight - front)] {
             if slice == 0 {
                 continue;
             }
             let right = share(slice, across);
             let left = slice - right;
             let (first, last) = (share(left, ONE - down), share(right, down));
-            let corners =
-                [(x, y, first), (x + 1, y, right - last), (x, y + 1, left - first), (x + 1, y + 1, last)];
-            for (x, y, weight) in corners {
+            let mut footprint = [first, right - last, left - first, last].map(|weight| ([0; 4], weight));
+            for (corner, (texel, weight)) in (0..).zip(&mut footprint) {
                 // A texel with no weight must not spread its NaN or infinity.
-                if weight > 0 {
-                    sum.add(self.texel(level, [x, y, z])?, weight);
+                if *weight > 0 {
+                    *texel = self.texel(level, [x + corner % 2, y + corner / 2, z])?;
                 }
             }
+            blend.add(footprint);
         }
         Ok(())
     }
 
-    pub fn add_nearest(&self, sum: &mut Sum, level: &Level, point: [f64; 3], weight: i64) -> Outcome<()> {
-        sum.add(self.nearest(level, point)?, weight);
+    pub fn add_nearest(&self, blend: &mut Blend, level: &Level, point: [f64; 3], weight: i64) -> Outcome<()> {
+        blend.add([(self.texel_at(level, point)?, weight)]);
         Ok(())
     }
 
     /// One channel of each texel of the footprint, anticlockwise from the lower left.
     pub fn gather(&self, level: &Level, point: [f64; 3], channel: usize) -> Outcome<Texel> {
-        let ([x, y, _], _) = self.footprint(level, point);
-        let at = |x, y| self.texel(level, [x, y, 0]).map(|texel| texel[channel]);
+        let [x, y, _] = self.distances(level, point).map(|distance| distance >> FRACTION_BITS);
+        let at = |x, y| {
+            let texel = self.texel(level, [x, y, 0])?;
+            if self.image.format.is_integer() {
+                return Ok(texel[channel]);
+            }
+            // Each passes through the filter by itself.
+            let mut blend = self.empty_blend();
+            blend.add([(texel, ONE)]);
+            Ok(blend.mean()[channel])
+        };
         Ok([at(x, y + 1)?, at(x + 1, y + 1)?, at(x + 1, y)?, at(x, y)?])
     }
 
     #[inline(always)]
     fn texel(&self, level: &Level, index: [i64; 3]) -> Outcome<Texel> {
-        let texel = if self.sampler.seamless {
-            self.on_cube(level, [index[0], index[1]])?
-        } else {
-            match (
-                self.resolve(level, index, 0),
-                self.resolve(level, index, 1),
-                self.resolve(level, index, 2),
-            ) {
-                (Some(x), Some(y), Some(z)) => self.stored(level, self.face, [x, y, z])?,
-                _ => self.image.format.complete(self.sampler.border),
-            }
-        };
-        let compare = |depth| texel.map(|bits| f32::from(depth <= f64::from(f32::from_bits(bits))).to_bits());
-        Ok(self.depth.map_or(texel, compare))
+        if self.sampler.seamless {
+            return self.on_cube(level, [index[0], index[1]]);
+        }
+        match (self.resolve(level, index, 0), self.resolve(level, index, 1), self.resolve(level, index, 2)) {
+            (Some(x), Some(y), Some(z)) => self.stored(level, self.face, [x, y, z]),
+            _ => Ok(self.image.format.border(self.sampler.border, self.sampler.srgb)),
+        }
     }
 
     #[inline(always)]
@@ -213,11 +199,9 @@ impl<'a> View<'a> {
             (true, true) => inner(),
             (false, false) if self.image.format.is_integer() => inner(),
             (false, false) => {
-                let mut sum = self.empty_sum();
-                for texel in [inner()?, beyond([x, inner_y])?, beyond([inner_x, y])?] {
-                    sum.add(texel, 1);
-                }
-                Ok(sum.mean())
+                let mut blend = self.empty_blend();
+                blend.add([inner()?, beyond([x, inner_y])?, beyond([inner_x, y])?].map(|texel| (texel, 1)));
+                Ok(blend.mean())
             }
             _ => beyond([x, y]),
         }

@@ -1,8 +1,8 @@
 //! How a texel is stored, and what a kernel sees of it.
 
-use std::sync::LazyLock;
-
 use half::f16;
+
+use super::srgb;
 
 /// The bits of the red, green, blue and alpha channels: floats, unless the format is an integer one.
 pub(super) type Texel = [u32; 4];
@@ -25,12 +25,25 @@ pub struct Format {
     bits: [u8; 4],
 }
 
-static LINEAR_OF_SRGB: LazyLock<[f32; 256]> = LazyLock::new(|| {
-    std::array::from_fn(|code| match code as f64 / 255.0 {
-        dark @ ..=0.04045 => dark / 12.92,
-        bright => ((bright + 0.055) / 1.055).powf(2.4),
-    } as f32)
-});
+/// Rounds toward zero. A NaN keeps the top of its payload, and stays a NaN.
+fn to_half(bits: u32) -> u32 {
+    let value = f32::from_bits(bits);
+    if value.is_nan() {
+        return bits >> 16 & 0x8000 | 0x7c00 | (bits >> 13 & 0x3ff).max(1);
+    }
+    let nearest = f16::from_f32(value);
+    u32::from(nearest.to_bits()) - u32::from(nearest.to_f32().abs() > value.abs())
+}
+
+/// Even a signalling NaN keeps its bits.
+fn from_half(bits: u32) -> u32 {
+    let value = f16::from_bits(bits as u16);
+    if value.is_nan() {
+        bits >> 15 << 31 | 0x7f80_0000 | (bits & 0x3ff) << 13
+    } else {
+        value.to_f32().to_bits()
+    }
+}
 
 impl Format {
     pub const ONE_FLOAT: Self = Self { number: Number::Float, bits: [32, 0, 0, 0] };
@@ -78,30 +91,64 @@ impl Format {
         Self { number, ..self }
     }
 
-    pub(super) fn can_be_srgb(self) -> bool {
-        self.number == Number::UnsignedNormalized && self.bits[0] == 8
+    /// The last of two or four channels is alpha, which is always linear.
+    pub(super) fn can_be_srgb(self, channel: usize) -> bool {
+        let colours = if self.bits[3] > 0 { 3 } else { 1 };
+        self.number == Number::UnsignedNormalized && self.bits[0] == 8 && channel < colours
     }
 
-    /// Gives absent channels their values: 0, and 1 for alpha.
-    #[inline]
-    pub(super) fn complete(self, texel: Texel) -> Texel {
-        let absent = [0, 0, 0, if self.is_integer() { 1 } else { 1_f32.to_bits() }];
-        [0, 1, 2, 3].map(|channel| if self.bits[channel] > 0 { texel[channel] } else { absent[channel] })
-    }
-
+    /// An absent channel is 0. The least signed normalized integer comes out below -1, as a filter takes it.
     #[inline(always)]
-    pub(super) fn decode(self, stored: [u32; 4], srgb: bool) -> Texel {
-        self.complete(match self.bits[0] {
+    pub(super) fn decode(self, stored: [u32; 4], is_srgb: bool) -> Texel {
+        match self.bits[0] {
             32 => stored,
-            8 if self.number == Number::UnsignedNormalized && !srgb => {
+            8 if self.number == Number::UnsignedNormalized && !is_srgb => {
                 stored[0].to_le_bytes().map(|byte| (f32::from(byte) / 255.0).to_bits())
             }
-            _ => self.unpack(u64::from(stored[0]) | u64::from(stored[1]) << 32, srgb),
+            _ => self.unpack(u64::from(stored[0]) | u64::from(stored[1]) << 32, is_srgb),
+        }
+    }
+
+    /// What a fetch with no filter gives for a decoded texel.
+    #[inline(always)]
+    pub(super) fn unfiltered(self, texel: Texel) -> Texel {
+        match self.number {
+            Number::SignedNormalized => texel.map(|bits| f32::from_bits(bits).max(-1.0).to_bits()),
+            _ => texel,
+        }
+    }
+
+    /// The texel that stands for a border colour, which a GPU first converts to the format.
+    pub(super) fn border(self, colour: Texel, is_srgb: bool) -> Texel {
+        let stored = self.pack(|channel, bits| {
+            let value = f32::from_bits(colour[channel]);
+            // The value is truncated to four more bits than the channel has, and ties go toward zero.
+            let normalized = |least, bits: u32| {
+                let fixed = (value.clamp(least, 1.0) * (16 << bits) as f32) as i64;
+                let magnitude = (fixed.abs() * ((1 << bits) - 1) + (8 << bits) - 1) >> (bits + 4);
+                (magnitude * fixed.signum()) as u32
+            };
+            match self.number {
+                Number::Float if bits == 16 => to_half(colour[channel]),
+                Number::Float | Number::Signed | Number::Unsigned => colour[channel],
+                _ if is_srgb && self.can_be_srgb(channel) => srgb::encode(value).into(),
+                Number::UnsignedNormalized => normalized(0.0, bits),
+                Number::SignedNormalized => normalized(-1.0, bits - 1),
+            }
+        });
+        self.decode([0, 32, 64, 96].map(|start| (stored >> start) as u32), is_srgb)
+    }
+
+    /// Joins the low bits of what `field` gives for each channel and its size.
+    fn pack(self, field: impl Fn(usize, u32) -> u32) -> u128 {
+        (0..self.channels()).rfold(0, |stored, channel| {
+            let bits = u32::from(self.bits[channel]);
+            stored << bits | u128::from(field(channel, bits) & u32::MAX >> (32 - bits))
         })
     }
 
     /// For channels that are narrower than a word.
-    fn unpack(self, mut stored: u64, srgb: bool) -> Texel {
+    fn unpack(self, mut stored: u64, is_srgb: bool) -> Texel {
         let mut texel = [0; 4];
         for (channel, bits) in self.bits.into_iter().take_while(|&bits| bits > 0).enumerate() {
             let (spare, max) = (32 - bits, u32::MAX >> (32 - bits));
@@ -109,35 +156,33 @@ impl Format {
             let signed = (unsigned << spare) as i32 >> spare;
             texel[channel] = match self.number {
                 Number::Signed => signed as u32,
-                Number::Float => f16::from_bits(unsigned as u16).to_f32().to_bits(),
+                Number::Float => from_half(unsigned),
                 Number::Unsigned => unsigned,
-                Number::UnsignedNormalized if srgb && bits == 8 && channel < 3 => {
-                    LINEAR_OF_SRGB[unsigned as usize].to_bits()
-                }
+                _ if is_srgb && self.can_be_srgb(channel) => srgb::decode(unsigned as u8).to_bits(),
                 Number::UnsignedNormalized => (unsigned as f32 / max as f32).to_bits(),
-                Number::SignedNormalized => (signed as f32 / (max / 2) as f32).max(-1.0).to_bits(),
+                Number::SignedNormalized => (signed as f32 / (max / 2) as f32).to_bits(),
             };
             stored >>= bits;
         }
         texel
     }
 
-    /// Rounds to the nearest value that the format has. A NaN is 0 in a normalized format.
+    /// A half is rounded toward zero, and all else to nearest. A NaN is 0 in a normalized format.
     pub(super) fn encode(self, texel: Texel) -> u128 {
-        self.bits[..self.channels()].iter().zip(texel).rev().fold(0, |stored, (&bits, value)| {
+        self.pack(|channel, bits| {
+            let value = texel[channel];
             let (max, float) = (u32::MAX >> (32 - bits), f32::from_bits(value));
             let scaled = |least, one: u32| {
                 (f64::from(float).clamp(least, 1.0) * f64::from(one)).round_ties_even() as i32 as u32
             };
-            let field = match self.number {
+            match self.number {
                 Number::Unsigned => value.min(max),
                 Number::Signed => (value as i32).clamp(!(max / 2) as i32, (max / 2) as i32) as u32,
-                Number::Float if bits == 16 => f16::from_f32(float).to_bits().into(),
+                Number::Float if bits == 16 => to_half(value),
                 Number::Float => value,
                 Number::UnsignedNormalized => scaled(0.0, max),
                 Number::SignedNormalized => scaled(-1.0, max / 2),
-            };
-            stored << bits | u128::from(field & max)
+            }
         })
     }
 }

@@ -41,7 +41,7 @@ impl Fetch {
         matches!(
             (self.mode, self.detail, self.output),
             (Mode::Filter | Mode::Index, Detail::Base, Output::Words)
-        ) && !(self.geometry.is_cube() || self.has_sampler || self.has_offset || self.has_depth)
+        ) && !(self.geometry.is_cube() || self.has_sampler || self.has_offset)
     }
 
     fn run_plain(self, handle: u64, lanes: u32, places: &Lanes, memory: &DeviceMemory) -> Option<Lanes> {
@@ -62,7 +62,7 @@ impl Fetch {
     fn each_lane<const AXES: usize>(self, view: View, lanes: u32, places: &Lanes) -> Outcome<Lanes> {
         // Restating what is known lets the compiler drop the tests of it.
         let sampler = Sampler { seamless: false, ..view.sampler };
-        let mut view = View { sampler, axes: AXES, face: Face(0), offset: [0; 3], depth: None, ..view };
+        let mut view = View { sampler, axes: AXES, face: Face(0), offset: [0; 3], ..view };
         let (level, last_layer) = (view.image.levels[0], view.image.layers() - 1);
         let mut texels = [[0; 4]; WARP_SIZE];
         for lane in lanes_of(lanes) {
@@ -72,9 +72,9 @@ impl Fetch {
             texels[lane] = if self.mode == Mode::Index {
                 indexed(&view, &level, coordinates.map(|index| (index as i32).into()))?
             } else if view.sampler.linear {
-                let mut sum = view.empty_sum();
-                view.add_linear(&mut sum, &level, point, ONE)?;
-                sum.mean()
+                let mut blend = view.empty_blend();
+                view.add_linear(&mut blend, &level, point, ONE)?;
+                blend.mean()
             } else {
                 view.nearest(&level, point)?
             };

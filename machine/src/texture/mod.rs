@@ -1,14 +1,17 @@
 //! Textures and surfaces: what an object is, and what each instruction does with one.
 
+mod blend;
 mod cube;
 mod fetch;
 mod filter;
 mod format;
+mod gradients;
 mod image;
 mod lanes;
 mod query;
 mod reference;
 mod sampler;
+mod srgb;
 mod surface;
 mod table;
 

@@ -87,9 +87,9 @@ impl Decoder<'_> {
             },
             has_sampler: has(Role::Sampler),
             has_offset: has(Role::Offsets),
-            has_depth: has(Role::Depth),
         };
         let indices = usize::from(geometry.is_layered()) + usize::from(mode == Mode::Multisample);
+        // CUDA makes no depth textures, so a depth operand has no effect.
         let arguments = [
             (Role::Handle, 1),
             (Role::Sampler, 1),
@@ -98,7 +98,6 @@ impl Decoder<'_> {
             (Role::Dx, geometry.coordinates()),
             (Role::Dy, geometry.coordinates()),
             (Role::Offsets, geometry.axes()),
-            (Role::Depth, 1),
         ];
         self.call_texture(instruction, TextureOp::Fetch(fetch), &arguments)?;
         // No array is sparse, so every texel is resident.

@@ -239,6 +239,15 @@ pub enum FloatOp {
     Test(FloatClass),
 }
 
+impl FloatOp {
+    /// Whether PTX gives only a bound for the error.
+    pub const fn is_approximate(self) -> bool {
+        use FloatOp::*;
+        matches!(self, DivApprox | DivFull | RcpApprox | SqrtApprox | RsqrtApprox)
+            || matches!(self, SinApprox | CosApprox | Lg2Approx | Ex2Approx | TanhApprox)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FloatClass {
     Finite,

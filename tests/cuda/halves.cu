@@ -226,7 +226,7 @@ template <class T, class Device> void expect_close(Device device, double (*exact
 #define APPROXIMATE(T, name, ...) expect_close<T>([] __device__(u32 a, u32 b, u32 c) { return PTX(name " %0, %1;"); }, __VA_ARGS__)
 
 CASE(approximations) {
-    APPROXIMATE(half, "ex2.approx.f16x2", exp2, exp2(-9.9), 0x1p-25);
+    APPROXIMATE(half, "ex2.approx.f16x2", exp2, exp2(-9.9), 0x1p-24);
     APPROXIMATE(bf16, "ex2.approx.ftz.bf16x2", [](double x) { return x < -126 ? 0 : exp2(x); }, 0x1p-7, 0);
     APPROXIMATE(half, "tanh.approx.f16x2", tanh, 0, exp2(-10.987));
     APPROXIMATE(bf16, "tanh.approx.bf16x2", tanh, 0, 0x1p-8);

@@ -3,7 +3,7 @@
 use ptxrun_machine::compute::{Compute, FloatMode, FloatOp, Rounding, Type};
 
 use crate::expand::flush;
-use crate::ir::{Args, Builder, Directed, Float, Function, Lanewise, Op, Ty, Value};
+use crate::ir::{Args, Builder, Directed, Float, Function, Lanewise, Op, Value};
 
 pub fn for_avx512(b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value> {
     let Compute::Float(op, ty @ (Type::F32 | Type::F64), mode) = op else { return None };
@@ -18,10 +18,6 @@ pub fn for_avx512(b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value>
     }
     let flushed = |b: &mut Builder, value: Value| if mode.flush { flush(b, value) } else { value };
     let directed = match op {
-        FloatOp::RsqrtApprox if ty == Type::F32 => {
-            let x = flushed(b, args[0]);
-            return Some(root_reciprocal(b, x));
-        }
         _ if mode.rounding == Rounding::NearestEven => return None,
         // Whether these flush does not follow from their rounded result.
         FloatOp::Mul | FloatOp::Div if mode.flush => return None,
@@ -41,19 +37,6 @@ pub fn for_avx512(b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value>
 pub fn are_taken_in(function: &Function) -> bool {
     function.values().any(|value| {
         let op = function[value].op;
-        matches!(op, Op::Lanewise(Lanewise::Float(Float::Directed(..) | Float::RootReciprocalEstimate)))
+        matches!(op, Op::Lanewise(Lanewise::Float(Float::Directed(..))))
     })
-}
-
-/// One step of Newton's method takes the estimate to a relative error below 2^-23.
-fn root_reciprocal(b: &mut Builder, x: Value) -> Value {
-    let [one, half] = [1f32, 0.5].map(|number| b.bits(Ty::I32, number.to_bits().into()));
-    let estimate = b.float(Float::RootReciprocalEstimate, &[x]);
-    let (root, step) = (b.float(Float::Mul, &[x, estimate]), b.float(Float::Mul, &[estimate, half]));
-    let negative_root = b.float(Float::Neg, &[root]);
-    let error = b.float(Float::Fma, &[negative_root, estimate, one]);
-    // For zero and infinity the estimate is exact, and the error NaN.
-    let improves = b.float(Float::Equal, &[error, error]);
-    let better = b.float(Float::Fma, &[step, error, estimate]);
-    b.select(improves, better, estimate)
 }

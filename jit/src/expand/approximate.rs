@@ -1,6 +1,10 @@
 //! The approximate functions, mostly as series without branches, within PTX's error bounds.
+//!
+//! Every back end gets the same operations, and so the same bits.
 
-use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
+use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E};
+
+use ptxrun_machine::compute::Rounding;
 
 use super::float::{constant, sign_of, with};
 use crate::ir::{Builder, Float, Lanewise, Ty, Value};
@@ -15,12 +19,6 @@ fn polynomial(b: &mut Builder, x: Value, coefficients: impl DoubleEndedIterator<
 
 fn factorial(n: i32) -> f64 {
     (1..=n).map(f64::from).product()
-}
-
-/// `x * factor + addend`
-fn scale_and_add(b: &mut Builder, x: Value, factor: f64, addend: Value) -> Value {
-    let factor = constant(b, Ty::I32, factor);
-    b.float(Float::Fma, &[x, factor, addend])
 }
 
 /// Applies `Lesser` or `Greater` so that NaN passes through.
@@ -78,30 +76,51 @@ pub fn log2(b: &mut Builder, x: Value) -> Value {
     b.select(negative, nan, result)
 }
 
+/// Reduces the angle as a GPU does, so that the zeros and the peaks are at the same arguments.
 pub fn sine(b: &mut Builder, x: Value, cosine: bool) -> Value {
-    // Below pi, so that both steps of the reduction keep the sign of a zero.
-    const PI_HIGH: f64 = 3.140625;
-    let phase = constant(b, Ty::I32, if cosine { 0.5 } else { 0.0 });
-    let half_turns = scale_and_add(b, x, FRAC_1_PI, phase);
-    let shifted = with(b, Float::Add, half_turns, ROUNDER);
-    let whole = with(b, Float::Sub, shifted, ROUNDER);
-    let whole = b.float(Float::Sub, &[whole, phase]);
-    let angle = scale_and_add(b, whole, -PI_HIGH, x);
-    let angle = scale_and_add(b, whole, PI_HIGH - PI, angle);
-    // A huge argument reduces badly, but its result must still look like a sine.
-    let angle = limit(b, Float::Lesser, 1.6, angle);
-    let angle = limit(b, Float::Greater, -1.6, angle);
+    const QUARTER_TURN: i64 = 1 << 23;
+    // So near the peak the sine rounds to 1, which the series falls just short of.
+    const PEAK_WIDTH: i64 = 1 << 10;
+    let size = b.float(Float::Abs, &[x]);
+    let per_radian = constant(b, Ty::I32, FRAC_1_PI / 2.0);
+    let turns = product_toward_zero(b, size, per_radian);
+    let whole = b.float(Float::Round(Rounding::Zero), &[turns]);
+    let fraction = b.float(Float::Sub, &[turns, whole]);
+    let scaled = with(b, Float::Mul, fraction, (4 * QUARTER_TURN) as f64);
+    let phase = b.float(Float::ToInteger { signed: true }, &[scaled]);
+    let phase = b.add(phase, if cosine { QUARTER_TURN } else { 0 });
+
+    let odd_quarter = b.shl(phase, 8);
+    let mirror = b.shr_signed(odd_quarter, 31);
+    let mirrored = b.xor(phase, mirror);
+    let steps = b.and(mirrored, QUARTER_TURN - 1);
+    let angle = b.float(Float::FromInteger { signed: true }, &[steps]);
+    let angle = with(b, Float::Mul, angle, 1.0 / QUARTER_TURN as f64);
     let square = b.float(Float::Mul, &[angle, angle]);
-    let series = polynomial(b, square, (0..6).map(|n| (-1f64).powi(n) / factorial(2 * n + 1)));
-    let (magnitude, sign) = (b.float(Float::Mul, &[angle, series]), b.shl(shifted, 31));
-    let value = b.xor(magnitude, sign);
-    if !cosine {
-        return value;
-    }
-    // The series falls just short of the peak, and the cosine of 0 has to be 1.
-    let (size, one) = (b.float(Float::Abs, &[x]), constant(b, Ty::I32, 1.0));
-    let at_peak = with(b, Float::Less, size, 1.0 / 4096.0);
-    b.select(at_peak, one, value)
+    let term = |n: i32| (-1f64).powi(n) * FRAC_PI_2.powi(2 * n + 1) / factorial(2 * n + 1);
+    let series = polynomial(b, square, (0..7).map(term));
+    let zero_or_nan = with(b, Float::Mul, fraction, 0.0);
+    let magnitude = b.float(Float::Fma, &[angle, series, zero_or_nan]);
+    let magnitude = limit(b, Float::Lesser, 1.0, magnitude);
+    let past_peak = b.sub(steps, QUARTER_TURN - PEAK_WIDTH);
+    let at_peak = b.below(past_peak, PEAK_WIDTH);
+    let one = with(b, Float::Add, zero_or_nan, 1.0);
+    let magnitude = b.select(at_peak, one, magnitude);
+
+    let second_half = b.shl(phase, 7);
+    let signs = if cosine { second_half } else { b.xor(second_half, x) };
+    let sign = sign_of(b, signs);
+    b.xor(magnitude, sign)
+}
+
+/// For factors that are not negative, and whose product does not overflow.
+fn product_toward_zero(b: &mut Builder, x: Value, y: Value) -> Value {
+    let nearest = b.float(Float::Mul, &[x, y]);
+    let negated = b.float(Float::Neg, &[nearest]);
+    let error = b.float(Float::Fma, &[x, y, negated]);
+    let is_above = with(b, Float::Less, error, 0.0);
+    let previous = b.sub(nearest, 1);
+    b.select(is_above, previous, nearest)
 }
 
 pub fn tanh(b: &mut Builder, x: Value) -> Value {
@@ -110,6 +129,10 @@ pub fn tanh(b: &mut Builder, x: Value) -> Value {
     let (decay, one) = (exp2(b, exponent, true), constant(b, Ty::I32, 1.0));
     let (above, below) = (b.float(Float::Sub, &[one, decay]), b.float(Float::Add, &[one, decay]));
     let ratio = b.float(Float::Div, &[above, below]);
+    // A GPU gives exactly 1 from here on.
+    let saturation = constant(b, Ty::I32, 8.0);
+    let is_saturated = b.float(Float::LessOrEqual, &[saturation, magnitude]);
+    let ratio = b.select(is_saturated, one, ratio);
     // Near zero the difference cancels, and the argument itself is closer.
     let (small, signed) = (with(b, Float::Less, magnitude, 1.0 / 256.0), b.xor(ratio, sign));
     b.select(small, x, signed)
@@ -127,10 +150,9 @@ pub fn on_upper_word(b: &mut Builder, x: Value, root: bool) -> Value {
     let (one, operand) = (constant(b, Ty::I64, 1.0), b.lanewise(Lanewise::Join, &[zero, upper]));
     let divisor = if root { b.float(Float::Sqrt, &[operand]) } else { operand };
     let exact = b.float(Float::Div, &[one, divisor]);
-    let rounded = b.add(exact, 1 << 31);
-    let upper = b.lanewise(Lanewise::High, &[rounded]);
+    let upper = b.lanewise(Lanewise::High, &[exact]);
     let (upper, nan) = (flushed(b, upper), b.int(Ty::I32, i32::MAX.into()));
-    let is_nan = b.float(Float::Unordered, &[x, exact]);
+    let is_nan = b.float(Float::Unordered, &[exact, exact]);
     let upper = b.select(is_nan, nan, upper);
     b.lanewise(Lanewise::Join, &[zero, upper])
 }

@@ -2,7 +2,7 @@
 
 use ptxrun_machine::compute::{Compute, FloatMode, Rounding, Type, Width};
 
-use super::float::finish;
+use super::float::{canonical, finish};
 use super::rounding::{self, Nearest};
 use super::{cut, extend, half, resize, ty_of};
 use crate::ir::{Builder, Float, Lanewise, Ty, Value};
@@ -24,6 +24,7 @@ pub fn expand(
     if !to.is_float() {
         return Some(to_integer(b, to, from, mode, x));
     }
+    let x = if mode.flush && (to, from) == (Type::F64, Type::F32) { canonical(b, x) } else { x };
     // From here on `exact` is an `f32` or an `f64` that rounds as the source does.
     let exact = match from.is_float() {
         true if integral => b.float(Float::Round(mode.rounding), &[x]),

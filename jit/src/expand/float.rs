@@ -5,6 +5,7 @@ use ptxrun_machine::compute::{Comparison, FloatClass, FloatMode, FloatOp, Roundi
 use super::{approximate, rounding};
 use crate::ir::{Args, Builder, Float, Lanewise, Ty, Value};
 
+pub const CANONICAL_NAN: u64 = 0x7fff_ffff;
 const EXPONENT: u64 = 0x7f80_0000;
 const TWICE_LEAST_NORMAL: f32 = 2.0 * f32::MIN_POSITIVE;
 
@@ -25,6 +26,13 @@ pub fn with(b: &mut Builder, op: Float, x: Value, y: f64) -> Value {
 
 pub fn sign_of(b: &mut Builder, value: Value) -> Value {
     b.and(value, 1 << (b[value].ty.bits() - 1))
+}
+
+/// Gives an `f32` NaN the bits that a GPU's arithmetic does.
+pub fn canonical(b: &mut Builder, value: Value) -> Value {
+    let is_nan = b.float(Float::Unordered, &[value, value]);
+    let nan = b.bits(Ty::I32, CANONICAL_NAN);
+    b.select(is_nan, nan, value)
 }
 
 /// Turns a subnormal `f32` into a zero of its sign.
@@ -140,12 +148,15 @@ pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value])
         Lg2Approx => approximate::log2(b, x),
         Ex2Approx => approximate::exp2(b, x, mode.flush),
         TanhApprox => approximate::tanh(b, x),
-        Abs if b[x].ty == Ty::I64 => {
-            let (is_nan, magnitude) = (b.float(Float::Unordered, &[x, x]), b.float(Float::Abs, args));
-            b.select(is_nan, x, magnitude)
+        Abs | Neg => {
+            let value = b.float(if op == Abs { Float::Abs } else { Float::Neg }, args);
+            if b[x].ty == Ty::I32 {
+                return Some(value);
+            }
+            // An `f64` NaN keeps its sign.
+            let is_nan = b.float(Float::Unordered, &[x, x]);
+            b.select(is_nan, x, value)
         }
-        Abs => b.float(Float::Abs, args),
-        Neg => b.float(Float::Neg, args),
         Copysign => {
             let (sign, magnitude) = (sign_of(b, x), b.and(y, (b[y].ty.mask() >> 1) as i64));
             b.xor(sign, magnitude)

@@ -24,10 +24,13 @@ pub fn operand(b: &mut Builder, value: Value, ty: Type, flushes: bool) -> Value 
     }
 }
 
+fn infinity(ty: Type) -> i64 {
+    if ty == Type::F16 { 0x7c00 } else { 0x7f80 }
+}
+
 fn flush(b: &mut Builder, value: Value, ty: Type) -> Value {
     let exponent = match ty {
-        Type::F16 => b.and(value, 0x7c00),
-        Type::Bf16 => b.and(value, 0x7f80),
+        Type::F16 | Type::Bf16 => b.and(value, infinity(ty)),
         Type::F32 => return float::flush(b, value),
         _ => return value,
     };
@@ -53,6 +56,18 @@ pub fn narrow(b: &mut Builder, value: Value, ty: Type, rounding: Rounding) -> Va
     b.select(is_nan, nan, bits)
 }
 
+/// How a GPU narrows the result of an approximate function: toward zero, unless it overflows.
+fn truncate(b: &mut Builder, value: Value, ty: Type) -> Value {
+    let bits = narrow(b, value, ty, Rounding::Zero);
+    if ty == Type::Bf16 {
+        return bits;
+    }
+    let limit = float::constant(b, Ty::I32, 65536.0);
+    let overflows = b.float(Float::LessOrEqual, &[limit, value]);
+    let infinite = b.int(Ty::I32, infinity(ty));
+    b.select(overflows, infinite, bits)
+}
+
 /// Shifts the low bits of a float out, rounding to nearest with ties to even.
 pub fn round_off(b: &mut Builder, value: Value, bits: i64) -> Value {
     let kept = b.shr(value, bits);
@@ -64,7 +79,10 @@ pub fn round_off(b: &mut Builder, value: Value, bits: i64) -> Value {
 pub fn expand(b: &mut Builder, op: FloatOp, ty: Type, mode: FloatMode, args: &[Value]) -> Option<Value> {
     if matches!(op, FloatOp::Abs | FloatOp::Neg) {
         let value = if mode.flush { flush(b, args[0], ty) } else { args[0] };
-        return Some(if op == FloatOp::Abs { b.and(value, SIGN - 1) } else { b.xor(value, SIGN) });
+        let magnitude = b.and(value, SIGN - 1);
+        let result = if op == FloatOp::Abs { magnitude } else { b.xor(value, SIGN) };
+        let is_number = b.below(magnitude, infinity(ty) + 1);
+        return Some(b.select(is_number, result, NAN));
     }
     if matches!(op, FloatOp::Test(_)) {
         return None;
@@ -79,6 +97,6 @@ pub fn expand(b: &mut Builder, op: FloatOp, ty: Type, mode: FloatMode, args: &[V
         wide = Nearest::new(b, wide, error).to_odd(b);
     }
     let wide = float::finish(b, wide, FloatMode { flush: false, ..mode });
-    let value = narrow(b, wide, ty, mode.rounding);
+    let value = if op.is_approximate() { truncate(b, wide, ty) } else { narrow(b, wide, ty, mode.rounding) };
     Some(if mode.flush { flush(b, value, ty) } else { value })
 }

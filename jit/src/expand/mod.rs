@@ -14,7 +14,7 @@ use ptxrun_machine::space::Space;
 
 use crate::ir::{Access, Builder, Home, Lanewise, Op, ThreadOp, Ty, Value};
 
-pub use float::flush;
+pub use float::{CANONICAL_NAN, canonical, flush};
 
 /// A register narrower than 32 bits is an `I32` that is zero above its width.
 pub fn ty_of(width: Width) -> Ty {
@@ -48,7 +48,14 @@ fn fixed_parameter(b: &mut Builder, access: Access, element: u8, address: Value)
 
 pub fn compute(b: &mut Builder, op: Compute, result: Ty, args: &[Value]) -> Option<Value> {
     let mut constants = [0; 4];
-    if args.iter().zip(&mut constants).all(|(&arg, slot)| b.constant(arg).map(|bits| *slot = bits).is_some())
+    // The code for an approximation has other last bits than its meaning, and a result must not depend on
+    // whether a version knows the operands.
+    let may_fold = !matches!(op, Compute::Float(op, ..) if op.is_approximate());
+    if may_fold
+        && args
+            .iter()
+            .zip(&mut constants)
+            .all(|(&arg, slot)| b.constant(arg).map(|bits| *slot = bits).is_some())
     {
         return Some(b.bits(result, op.evaluate(constants)));
     }

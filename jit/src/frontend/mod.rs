@@ -12,7 +12,7 @@ use ptxrun_machine::program::{self, FunctionId, Instruction, Operand, Operation,
 
 use crate::expand::ty_of;
 use crate::ir::{Args, Builder, End, Function, Location, Op, Probe, Question, ThreadOp, Ty, Value, Variable};
-use crate::optimise::optimise;
+use crate::optimise::optimise_translation;
 use crate::plan::Setting;
 
 const LAPS_BETWEEN_LOOKS_AT_ALARM: i64 = 1 << 12;
@@ -51,7 +51,11 @@ pub fn translate(setting: Setting, function: FunctionId) -> Translation {
     translator.outermost(function);
     let Translator { b, pass, locations, frame_bytes, .. } = translator;
     pass.end(&b.function);
-    Translation { function: optimise(b, setting.journal(function, &locations)), locations, frame_bytes }
+    Translation {
+        function: optimise_translation(b, setting.journal(function, &locations)),
+        locations,
+        frame_bytes,
+    }
 }
 
 struct Translator<'a> {

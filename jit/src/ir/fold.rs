@@ -2,7 +2,7 @@
 
 use super::{Lanewise, Ty};
 
-/// `ty` is the type of the first operand. Floats are left to `machine`, which folds whole instructions.
+/// `ty` is the type of the first operand. Float arithmetic is left to `machine`, which folds whole instructions.
 pub fn fold(op: Lanewise, ty: Ty, result: Ty, operands: &[u64]) -> Option<u64> {
     use Lanewise::*;
     let operand = |index: usize| operands.get(index).copied().unwrap_or(0);
@@ -35,6 +35,9 @@ pub fn fold(op: Lanewise, ty: Ty, result: Ty, operands: &[u64]) -> Option<u64> {
         Low | Bounded { .. } => a,
         High => a >> 32,
         Join => a | b << 32,
+        Float(super::Float::Unordered) if ty == Ty::I32 => {
+            [a, b].iter().any(|&bits| f32::from_bits(bits as u32).is_nan()).into()
+        }
         Float(_) => return None,
     };
     Some(value & result.mask())

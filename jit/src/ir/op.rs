@@ -122,10 +122,8 @@ pub enum Float {
     Div,
     Fma,
     Sqrt,
-    /// This and the next are made only by a back end's own shortcuts.
+    /// This is made only by a back end's own shortcuts.
     Directed(Directed, Rounding),
-    /// An `f32` good to 14 bits.
-    RootReciprocalEstimate,
     Neg,
     Abs,
     /// `if a < b { a } else { b }`

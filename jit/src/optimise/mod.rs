@@ -1,6 +1,7 @@
 //! Turns what a [`Builder`] holds into clean SSA: no variables, no dead or repeated code, and nothing in
 //! a loop that could be outside it.
 
+mod nans;
 mod place;
 mod promote;
 mod rebuild;
@@ -12,10 +13,21 @@ use crate::journal::Journal;
 const MAX_REBUILDS: usize = 4;
 
 pub fn optimise(builder: Builder, journal: Journal) -> Function {
+    optimise_after(builder, journal, |_| {})
+}
+
+/// For a function whose PTX operations are not yet expanded, which is when floats can be told from integers.
+pub fn optimise_translation(builder: Builder, journal: Journal) -> Function {
+    optimise_after(builder, journal, nans::canonicalise)
+}
+
+/// `prepare` gets the function as soon as it is in SSA form.
+fn optimise_after(builder: Builder, journal: Journal, prepare: fn(&mut Function)) -> Function {
     let pass = journal.start("optimise");
     let mut function = builder.function;
     promote::variables_to_phis(&mut function);
     rebuild::alias_trivial_phis(&mut function);
+    prepare(&mut function);
     for round in 1.. {
         // The last round must leave no block unreachable.
         let may_fold = round < MAX_REBUILDS;

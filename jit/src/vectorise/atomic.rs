@@ -7,7 +7,7 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::{Place, Span};
-use crate::expand::flush;
+use crate::expand::{canonical, flush};
 use crate::ir::{Access, Builder, End, Float, Lanewise, Layout, Op, Ty, Value, VectorOp};
 use crate::plan::WARP_LANES;
 use crate::run::Job;
@@ -192,11 +192,14 @@ pub fn apply(
         AtomicOp::Add if flushes => {
             let operands = [flush(b, old), flush(b, value)];
             let sum = b.float(Float::Add, &operands);
-            flush(b, sum)
+            let sum = flush(b, sum);
+            canonical(b, sum)
         }
-        AtomicOp::Add if ty.is_float() => b.float(Float::Add, &[old, value]),
-        AtomicOp::AddNoFlush => b.float(Float::Add, &[old, value]),
-        AtomicOp::Add => b.add(old, value),
+        AtomicOp::Add | AtomicOp::AddNoFlush if ty.is_float() => {
+            let sum = b.float(Float::Add, &[old, value]);
+            if ty == Type::F32 { canonical(b, sum) } else { sum }
+        }
+        AtomicOp::Add | AtomicOp::AddNoFlush => b.add(old, value),
         AtomicOp::Min => b.lanewise(Lanewise::Min { signed }, &[old, value]),
         AtomicOp::Max => b.lanewise(Lanewise::Max { signed }, &[old, value]),
         AtomicOp::Inc => {

@@ -19,10 +19,19 @@ pub fn lower_bound(ty: Type) -> Compute {
     Compute::Float(FloatOp::Max { propagate_nan: true, xorsign_abs: false }, ty, FloatMode::default())
 }
 
+fn is_contractible(mnemonic: &ptx::Mnemonic) -> bool {
+    matches!(mnemonic.opcode(), Opcode::Mul | Opcode::Add | Opcode::Sub)
+        && matches!(mnemonic.types[..], [ty] if ty.half().unwrap_or(ty).is_float())
+        && !ROUNDINGS.iter().any(|&(modifier, _)| mnemonic.has(modifier))
+}
+
 impl Decoder<'_> {
     pub fn arithmetic(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let ty = instruction.mnemonic.types[0];
         let mut sources = self.sources(instruction)?;
+        if is_contractible(&instruction.mnemonic) {
+            self.contractible.insert(self.origin);
+        }
         if let [ptx::Type::F32, narrow] = instruction.mnemonic.types[..] {
             // In mixed precision, all but the last source are narrow.
             let mode = FloatMode::default();

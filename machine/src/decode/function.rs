@@ -5,6 +5,7 @@ use ptx_parser::{self as ptx, Family, Modifier, Opcode, StatementKind, VariableI
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::contraction::{Contractible, contract};
 use super::storage::{MAX_STACK_BYTES, Packer};
 use super::{Context, DecodeError};
 use crate::compute::{Compute, Width};
@@ -31,6 +32,7 @@ pub struct Decoder<'a> {
     /// The `.param` variables that live in the frame, because their address is taken.
     pub addressed_parameters: FxHashSet<VariableId>,
     listed_operands: usize,
+    pub contractible: Contractible,
 
     pub origin: u32,
     pub guard: Option<Guard>,
@@ -61,6 +63,10 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
         decoder.origin += 1;
     }
     decoder.close(&places).map_err(at(body.end))?;
+    // `ptxas` does not optimise a build with `-G`.
+    if !context.module.target.names.iter().any(|name| name == "debug") {
+        contract(&mut decoder.output, &decoder.contractible);
+    }
     decoder.output.names =
         Names { registers: decoder.registers, frame_offsets: decoder.frame_offsets, prologue };
     Ok((decoder.output, decoder.frame.alignment))
@@ -90,6 +96,7 @@ impl<'a> Decoder<'a> {
             kernel_parameters: FxHashMap::default(),
             addressed_parameters: FxHashSet::default(),
             listed_operands: 0,
+            contractible: Contractible::default(),
             origin: 0,
             guard: None,
             modifiers: SmallVec::new(),

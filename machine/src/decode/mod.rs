@@ -6,6 +6,7 @@ mod atomic;
 mod call;
 mod carryless;
 mod compare;
+mod contraction;
 mod convert;
 mod emit;
 mod evaluate;

@@ -35,6 +35,10 @@ pub fn describe<C: Consumer>(
         (false, true) => {
             with_integer!(target, T => with_float!(source, S => to_integer::<T, S, C>(mode, to)))
         }
+        // A GPU only shifts these bits, so a NaN keeps them.
+        _ if (target, source, mode) == (Type::F32, Type::Bf16, FloatMode::default()) => {
+            give!(to, fast |a: u16| u32::from(a) << 16)
+        }
         (true, true) => {
             with_float!(target, T => with_float!(source, S => between_floats::<T, S, C>(mode, integral, to)))
         }
@@ -91,7 +95,10 @@ fn between_floats<T: Float, S: Float, C: Consumer>(mode: FloatMode, integral: bo
             finish(T::from_raw(whole.raw() | u64::from(whole.is_nan()) << (T::FRACTION_BITS - 1)), mode)
         }))
     } else if mode.rounding == Rounding::NearestEven {
-        give!(to, fast if S::NATIVE && T::NATIVE, |a: S| finish(T::nearest(a.flush_if(flush).to_f64()), mode))
+        give!(to, fast if S::NATIVE && T::NATIVE, |a: S| {
+            let a = if flush { a.flush_if(true).canonical() } else { a };
+            finish(T::nearest(a.to_f64()), mode)
+        })
     } else {
         give!(to, slow |a: S| finish::<T>(rounding::narrow(a.flush_if(flush).to_f64(), mode.rounding), mode))
     }

@@ -48,18 +48,12 @@ fn host_fma<T: Float>(a: T, b: T, c: T) -> T {
     }
 }
 
-/// An approximate function, which only `f32` and narrower types have.
+/// An approximate function, which only `f32` and narrower types have. A half is the `f32` result, truncated.
 #[inline(always)]
 fn in_f32<T: Float>(a: T, function: impl Fn(f32) -> f32) -> T {
-    T::nearest(function(a.to_f64() as f32).into())
-}
-
-/// The `f64` forms of `rcp.approx.ftz` and `rsqrt.approx.ftz` read and write the upper word only.
-fn on_upper_word(a: f64, function: impl Fn(f64) -> f64) -> f64 {
-    const UPPER: u64 = u64::MAX << 32;
-    let result = function(f64::from_bits(a.to_bits() & UPPER).flush_if(true));
-    let rounded = f64::from_bits(result.to_bits().wrapping_add(1 << 31) & UPPER).flush_if(true);
-    if a.is_nan() || result.is_nan() { f64::from_bits(UPPER >> 1 & UPPER) } else { rounded }
+    let result = f64::from(function(a.to_f64() as f32));
+    let overflows = result >= 2.0 * T::from_raw(T::INFINITY - (1 << T::FRACTION_BITS)).to_f64();
+    if T::BITS == 32 || overflows { T::nearest(result) } else { rounding::narrow(result, Rounding::Zero) }
 }
 
 #[inline(always)]
@@ -126,36 +120,32 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
         FloatOp::Sub => rounded!(|a, b| host!(|a, b| a - b), rounding::add(a, negate_number(b), round)),
         FloatOp::Mul => rounded!(|a, b| host!(|a, b| a * b), rounding::mul(a, b, round), doubled by 2.0),
         FloatOp::Fma => rounded!(|a, b, c| host_fma(a, b, c), rounding::fma(a, b, c, round)),
-        FloatOp::Div | FloatOp::DivFull => {
-            rounded!(|a, b| host!(|a, b| a / b), rounding::div(a, b, round), doubled by 2.0)
-        }
-        FloatOp::RcpApprox if T::BITS == 64 => give!(to, slow |a: f64| on_upper_word(a, f64::recip)),
-        FloatOp::Rcp | FloatOp::RcpApprox => {
+        FloatOp::Div => rounded!(|a, b| host!(|a, b| a / b), rounding::div(a, b, round), doubled by 2.0),
+        FloatOp::Rcp => {
             rounded!(|a| host!(|a| 1.0 / a), rounding::div(T::nearest(1.0), a, round), doubled by 0.5)
         }
-        FloatOp::Sqrt | FloatOp::SqrtApprox => rounded!(|a| host!(|a| a.sqrt()), rounding::sqrt(a, round)),
-        FloatOp::DivApprox => modified!(T::BITS == 32, |a, b| {
-            // A GPU multiplies by a reciprocal that it flushes.
-            let vanishes = b.abs() > T::nearest((1u128 << 126) as f64);
-            let divisor = if vanishes { T::from_raw(b.raw() & T::SIGN | T::INFINITY) } else { b };
-            host!(|a, divisor| a / divisor)
+        FloatOp::Sqrt => rounded!(|a| host!(|a| a.sqrt()), rounding::sqrt(a, round)),
+        FloatOp::DivApprox | FloatOp::DivFull => modified!(T::BITS == 32, |a, b| {
+            let full_range = op == FloatOp::DivFull;
+            in_f32(a, #[inline(always)] |a| approximate::div(a, b.to_f64() as f32, full_range))
         }, doubled by 2.0),
+        FloatOp::RcpApprox if T::BITS == 64 => give!(to, slow |a: f64| approximate::rcp_of_upper_word(a)),
         FloatOp::RsqrtApprox if T::BITS == 64 && flush => {
-            give!(to, slow |a: f64| on_upper_word(a, |a| a.sqrt().recip()))
+            give!(to, slow |a: f64| approximate::rsqrt_of_upper_word(a))
         }
-        FloatOp::RsqrtApprox => modified!(T::NATIVE, |a| {
-            let root = host!(|a| a.sqrt());
-            host!(|root| 1.0 / root)
-        }),
+        FloatOp::RsqrtApprox if T::BITS == 64 => give!(to, slow |a: f64| approximate::refined_rsqrt(a)),
+        FloatOp::RcpApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::rcp)),
+        FloatOp::SqrtApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::sqrt)),
+        FloatOp::RsqrtApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::rsqrt)),
         FloatOp::SinApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::sin)),
         FloatOp::CosApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::cos)),
         FloatOp::Lg2Approx => modified!(T::BITS == 32, |a| in_f32(a, approximate::log2)),
         FloatOp::Ex2Approx => modified!(T::BITS == 32, |a| in_f32(a, approximate::exp2)),
-        FloatOp::TanhApprox => modified!(false, |a| in_f32(a, f32::tanh)),
+        FloatOp::TanhApprox => modified!(false, |a| in_f32(a, approximate::tanh)),
         FloatOp::Abs => give!(to, fast if T::NATIVE, |a: T| {
-            if T::BITS == 64 && a.is_nan() { a } else { a.flush_if(flush).abs() }
+            if a.is_nan() { a.canonical() } else { a.flush_if(flush).abs() }
         }),
-        FloatOp::Neg => give!(to, fast if T::NATIVE, |a: T| a.flush_if(flush).neg()),
+        FloatOp::Neg => give!(to, fast if T::NATIVE, |a: T| negate_number(a.flush_if(flush)).canonical()),
         FloatOp::Copysign => {
             give!(to, fast if T::NATIVE, |a: T, b: T| T::from_raw(a.raw() & T::SIGN | b.abs().raw()))
         }
@@ -173,7 +163,7 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
     }
 }
 
-/// A subtraction passes a NaN on with the sign that it had.
+/// A subtraction or a negation passes a NaN on with the sign that it had.
 #[inline(always)]
 fn negate_number<T: Float>(a: T) -> T {
     if a.is_nan() { a } else { a.neg() }

@@ -1,5 +1,6 @@
 //! Tests of the meanings, memory, services and rendezvous that both engines share.
 
+mod approximations;
 mod budget;
 #[cfg(target_arch = "x86_64")]
 mod host_fpu;

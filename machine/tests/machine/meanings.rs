@@ -307,30 +307,3 @@ fn conversions_give_worked_values() {
         );
     }
 }
-
-#[test]
-fn approximations_stay_within_the_specified_bounds() {
-    for bits in (0..=u32::MAX).step_by(4099) {
-        let x = f64::from(f32::from_bits(bits));
-        let run =
-            |op| f32::from_bits(Compute::Float(op, F32, NEAREST).evaluate([bits.into(), 0, 0, 0]) as u32);
-        let within = |op, exact: f64, bound: f64| {
-            assert!(
-                (f64::from(run(op)) - exact).abs() <= bound,
-                "{op:?} of {x:e} gave {:e}, not {exact:e}",
-                run(op)
-            );
-        };
-        if !x.is_finite() {
-            continue;
-        }
-        assert!(run(FloatOp::Ex2Approx).to_bits().abs_diff((x.exp2() as f32).to_bits()) <= 2, "ex2 of {x:e}");
-        let bound = if x.abs() <= 100.0 * std::f64::consts::PI { (-20.5f64).exp2() } else { 2.0 };
-        within(FloatOp::SinApprox, x.sin(), bound);
-        within(FloatOp::CosApprox, x.cos(), bound);
-        if x > 0.0 {
-            within(FloatOp::Lg2Approx, x.log2(), (-22f64).exp2() * x.log2().abs().max(1.0));
-            within(FloatOp::RsqrtApprox, x.sqrt().recip(), (-22.9f64).exp2() / x.sqrt());
-        }
-    }
-}

@@ -234,6 +234,10 @@ fn compare(name: &str, forms: &[Form]) -> Result<(), Failed> {
         ("cranelift", tools::first_buffer("cranelift", &file)?),
     ];
     let mut differences = Vec::new();
+    // Even an approximate result has the same bits on every back end.
+    if kinds[0] != Kind::F64 && compiled[0].1 != compiled[1].1 {
+        differences.push("the back ends differ from each other".to_owned());
+    }
     for ((row, variant), (engine, compiled)) in
         rows.iter().enumerate().flat_map(|row| compiled.iter().map(move |it| (row, it)))
     {

@@ -73,7 +73,8 @@ impl Kind {
         }
     }
 
-    /// Any two NaNs agree, and so do the results of an approximate instruction within its bounds.
+    /// The results of an approximate instruction agree within its bounds. So do two `f64` NaNs, since it is
+    /// left open whose payload a result keeps.
     pub fn agrees(self, mnemonic: &str, x: u64, y: u64) -> bool {
         let is_approximate = mnemonic.contains("approx") || mnemonic.contains("full");
         let (a, b, smallest) = match self {
@@ -83,10 +84,7 @@ impl Kind {
                 let half = |pair: u64, at: u32| pair >> (at * bits) & ((1 << bits) - 1);
                 return (0..2).all(|at| element.agrees(mnemonic, half(x, at), half(y, at)));
             }
-            Self::F16 | Self::Bf16 => {
-                let is_nan = |bits| bits & 0x7fff > if self == Self::F16 { 0x7c00 } else { 0x7f80 };
-                return (is_nan(x) && is_nan(y)) || (is_approximate && x.abs_diff(y) == 1);
-            }
+            Self::F16 | Self::Bf16 => return is_approximate && x.abs_diff(y) == 1,
             Self::F32 => {
                 let number = |bits| f64::from(f32::from_bits(bits as u32));
                 (number(x), number(y), f64::from(f32::MIN_POSITIVE))
@@ -94,16 +92,18 @@ impl Kind {
             Self::F64 => (f64::from_bits(x), f64::from_bits(y), f64::MIN_POSITIVE),
             _ => return false,
         };
+        if a.is_nan() || !is_approximate {
+            return self == Self::F64 && a.is_nan() && b.is_nan();
+        }
         // Twice the specification's bounds, as the engines may err in opposite directions.
         let (relative, absolute) = match mnemonic.split('.').next().unwrap() {
-            _ if !is_approximate => return a.is_nan() && b.is_nan(),
             "sin" | "cos" => (0.0, 2f64.powi(-19)),
             "lg2" => (2f64.powi(-21), 2f64.powi(-21)),
             "tanh" => (2f64.powi(-10), smallest),
             _ if mnemonic.ends_with("f64") => (2f64.powi(-19), smallest),
             _ => (2f64.powi(-21), smallest * 2f64.powi(-21)),
         };
-        (a.is_nan() && b.is_nan()) || (a.is_finite() && (a - b).abs() <= relative * a.abs() + absolute)
+        a.is_finite() && (a - b).abs() <= relative * a.abs() + absolute
     }
 }
 

@@ -108,6 +108,11 @@ impl Kernel {
                 };
                 emit!(self, "{guard}{}.{sign}64 %w0, {w}, {divisor};", self.dice.word("div rem"));
             }
+            // As floats, small negative integers are NaNs, and zeros divide to one.
+            _ if self.dice.percent(60) => {
+                let opcode = self.dice.word("add.rn sub.rn mul.rn div.rn min max copysign");
+                emit!(self, "{guard}{opcode}.f32 {v}, {}, {};", self.variable(), self.variable());
+            }
             _ => {
                 let real = self.temporary("%t", &format!("cvt.rn.f32.{sign}32"), &a);
                 emit!(

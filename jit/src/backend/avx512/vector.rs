@@ -129,7 +129,6 @@ impl Lowering<'_> {
         let (ty, first, sign) = (node.ty, node.args[0], 1 << (node.ty.bits() - 1));
         Some(match op {
             Float::Directed(op, rounding) => self.directed(value, op, rounding),
-            Float::RootReciprocalEstimate => self.unary([EVEX_Vrsqrt14ps_zmm_k1z_zmmm512b32; 2], first, None),
             Float::Fma => self.multiply_add(value),
             Float::Neg | Float::Abs => {
                 let (op, bits) =

@@ -233,7 +233,7 @@ impl Lowering<'_> {
             Float::ToInteger { signed: true } => ins.fcvt_to_sint_sat(result, a),
             Float::ToInteger { signed: false } => ins.fcvt_to_uint_sat(result, a),
             Float::Lesser | Float::Greater => unreachable!("{op:?} is lowered above"),
-            Float::FromHalf | Float::ToHalf | Float::Directed(..) | Float::RootReciprocalEstimate => {
+            Float::FromHalf | Float::ToHalf | Float::Directed(..) => {
                 unreachable!("{op:?} is not made for Cranelift")
             }
         }

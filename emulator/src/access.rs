@@ -1,9 +1,9 @@
 //! Memory accesses lane by lane: every form, every space and every fault.
 
-use ptxrun_machine::polling::Poll;
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::compute::{Type, Width};
 use ptxrun_machine::fault::FaultKind;
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::program::{Access, Operand, Operation, Register};
 use ptxrun_machine::row::{self, tabulate};
 use ptxrun_machine::space::Space;

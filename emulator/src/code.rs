@@ -1,9 +1,9 @@
 //! A function in the form that runs: common instructions have their rows and their code resolved.
 
-use ptxrun_machine::polling::Poll;
 use ptxrun_machine::compute::{Compute, WarpFunction, Width};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::program::{BarrierOp, Function, Instruction, Operand, Operation, Register, Special};
 use ptxrun_machine::{WARP_SIZE, row};
 

@@ -129,7 +129,8 @@ impl Block<'_> {
             observer.diverged(step, join);
         }
         let loops = parts.iter().any(|part| part.pc <= strand.pc);
-        let lap = if loops { self.warps[self.warp].patience.lap(Poll::Never, self.launch) } else { Lap::Continue };
+        let lap =
+            if loops { self.warps[self.warp].patience.lap(Poll::Never, self.launch) } else { Lap::Continue };
         Ok(self.part(strand, &mut parts, join, lap))
     }
 

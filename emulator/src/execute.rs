@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use ptxrun_machine::polling::Poll;
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::memory::BlockMemory;
+use ptxrun_machine::polling::Poll;
 use ptxrun_machine::program::{BarrierOp, Operation, Site, Special};
 use smallvec::SmallVec;
 
@@ -126,8 +126,11 @@ impl Block<'_> {
                     if O::ATTACHED {
                         observer.branch(&step(), executing, target);
                     }
-                    let lap =
-                        if target < pc { self.warps[warp].patience.lap(op.poll, self.launch) } else { Lap::Continue };
+                    let lap = if target < pc {
+                        self.warps[warp].patience.lap(op.poll, self.launch)
+                    } else {
+                        Lap::Continue
+                    };
                     if executing == active && lap == Lap::Continue && frontier.is_none() {
                         if O::ATTACHED {
                             self.end_stretch(observer);

@@ -83,10 +83,18 @@ impl Kernel {
             None => return Err(RunError::Internal("the program has no kernel".into())),
         };
         let mut hoisted = invariants.concat();
-        let code: Vec<_> = (0..).zip(&program.functions)
+        let code: Vec<_> = (0..)
+            .zip(&program.functions)
             .map(|(id, function)| {
                 let polls = program.polling().polls(FunctionId(id));
-                Code::new(function, polls, &std::mem::take(&mut hoisted), &mut common, &mut positions, share_rows)
+                Code::new(
+                    function,
+                    polls,
+                    &std::mem::take(&mut hoisted),
+                    &mut common,
+                    &mut positions,
+                    share_rows,
+                )
             })
             .collect::<Result<_, _>>()?;
         Ok(Self {

@@ -1,8 +1,7 @@
 //! Tells a thread that waits for another from one that is merely busy.
 
-use ptxrun_machine::polling::Poll;
 use ptxrun_machine::launch::Launch;
-
+use ptxrun_machine::polling::Poll;
 
 /// A warp stalls after this many laps of a loop that polls, or after `REPEATS` laps that learn nothing new.
 const POLLING_LAPS: u32 = 1 << 16;

@@ -99,7 +99,10 @@ impl Kernel {
             hooks,
             source,
         };
-        Ok(Self { distinct: Family::new(Version::new(recipe, None, 0)?, policy), overlapping: OnceLock::new() })
+        Ok(Self {
+            distinct: Family::new(Version::new(recipe, None, 0)?, policy),
+            overlapping: OnceLock::new(),
+        })
     }
 
     /// If not, no block ever yields, except to the others of its cluster.
@@ -114,14 +117,15 @@ impl Kernel {
         let stays_general =
             specialiser.policy == Policy::Never || self.can_wait() || launch.cluster_shape() != Dim3::ONE;
         let routine = general.routine();
-        let family = if (stays_general && routine.lanes == WARP_LANES) || routine.buffers.are_distinct_in(launch) {
-            &self.distinct
-        } else {
-            self.overlapping.get_or_init(|| {
-                let recipe = Recipe { has_distinct_buffers: false, ..general.recipe.clone() };
-                Box::new(Family::new(Version::lazy(recipe, None, 0), specialiser.policy))
-            })
-        };
+        let family =
+            if (stays_general && routine.lanes == WARP_LANES) || routine.buffers.are_distinct_in(launch) {
+                &self.distinct
+            } else {
+                self.overlapping.get_or_init(|| {
+                    let recipe = Recipe { has_distinct_buffers: false, ..general.recipe.clone() };
+                    Box::new(Family::new(Version::lazy(recipe, None, 0), specialiser.policy))
+                })
+            };
         match stays_general {
             true => family.general.runner(launch),
             false => Box::new(run::Switch::new(&family.general, &family.specialiser, launch)),

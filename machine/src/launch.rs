@@ -1,7 +1,7 @@
 //! One run of a kernel over a grid.
 
-use std::sync::{Arc, Mutex};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use crate::console::Console;
 use crate::memory::{DeviceMemory, Heap};

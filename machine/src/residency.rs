@@ -49,7 +49,8 @@ impl Launch {
 
     pub(crate) fn multiprocessor_of(&self, block: Dim3) -> u32 {
         let residency = self.lock_residency();
-        let place = residency.and_then(|it| it.blocks.iter().position(|residents| residents.contains(&block)));
+        let place =
+            residency.and_then(|it| it.blocks.iter().position(|residents| residents.contains(&block)));
         place.unwrap_or_else(|| self.first_choice(block)) as u32
     }
 

@@ -223,7 +223,8 @@ impl Grid {
 
     /// Whether the block has more to do.
     fn resume(&self, plan: &Plan, block: u64, runner: &mut Runner) -> bool {
-        let waits = runner.resume().map_err(|error| self.fail_in(block, runner, error)) == Ok(Progress::Yielded);
+        let waits =
+            runner.resume().map_err(|error| self.fail_in(block, runner, error)) == Ok(Progress::Yielded);
         if !waits && plan.launch.residency.is_some() {
             plan.launch.retire(self.position(plan, block));
         }

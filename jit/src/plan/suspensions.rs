@@ -8,7 +8,9 @@ use ptxrun_machine::program::Collective;
 
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::{WARP_LANES, has_collective};
-use crate::ir::{Builder, Copier, End, Function, Lanewise, Location, Op, Slot, ThreadOp, Ty, Value, Variable, Wait};
+use crate::ir::{
+    Builder, Copier, End, Function, Lanewise, Location, Op, Slot, ThreadOp, Ty, Value, Variable, Wait,
+};
 use crate::journal::Journal;
 
 /// A loop that spins on plain loads lets others run after this many laps.
@@ -30,7 +32,12 @@ pub fn spins(function: &Function, flow: &Flow) -> Vec<Option<(Spin, Option<Locat
 }
 
 /// `polling` tells how each loop polls.
-pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[Option<Spin>], journal: Journal) -> Function {
+pub fn add_suspensions(
+    function: &Function,
+    flow: &Flow,
+    polling: &[Option<Spin>],
+    journal: Journal,
+) -> Function {
     let pass = journal.start("add-suspensions");
     let loops = &flow.tree.loops;
     let shapes = Shapes::new(function, flow, Group::Vector(WARP_LANES));
@@ -53,11 +60,14 @@ pub fn add_suspensions(function: &Function, flow: &Flow, polling: &[Option<Spin>
     let mut copier = Copier::whole(function);
     // All back edges to a header pass one block, so that their lanes suspend at one point.
     let mut latches = vec![None; function.blocks.len()];
-    let mut counter = |spin: &Option<Spin>| (*spin == Some(Spin::Plain)).then(|| copier.builder.variable(Ty::I32, false));
+    let mut counter =
+        |spin: &Option<Spin>| (*spin == Some(Spin::Plain)).then(|| copier.builder.variable(Ty::I32, false));
     let laps: Vec<_> = polling.iter().map(&mut counter).collect();
     for (position, step) in schedule.steps.iter().enumerate() {
         let Step::Repeat(index) = *step else { continue };
-        for &header in loops.loops[index].headers.iter().filter(|_| polling[index].is_some() || joins[position]) {
+        for &header in
+            loops.loops[index].headers.iter().filter(|_| polling[index].is_some() || joins[position])
+        {
             let (latch, target) = (copier.builder.new_block(), copier.block(header));
             copier.builder.block = latch;
             match (polling[index], laps[index]) {

@@ -3,7 +3,8 @@
 use super::Text;
 
 /// `%b` is the thread's own word of the buffer, and `%i` of the tile.
-const OWN_WORDS: &str = "mul.wide.u32 %b, %t, 4; add.s64 %b, %a, %b; mov.u32 %i, tile; mad.lo.u32 %i, %t, 4, %i;";
+const OWN_WORDS: &str =
+    "mul.wide.u32 %b, %t, 4; add.s64 %b, %a, %b; mov.u32 %i, tile; mad.lo.u32 %i, %t, 4, %i;";
 
 #[test]
 fn only_lanes_that_may_exchange_data_run_in_step() {

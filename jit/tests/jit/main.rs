@@ -61,7 +61,8 @@ impl Text {
     }
 
     fn kernel(self: &Arc<Self>, hooks: Hooks) -> Kernel {
-        let choices = Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false, width: 0 };
+        let choices =
+            Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false, width: 0 };
         Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap()
     }
 }

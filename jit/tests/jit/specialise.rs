@@ -82,7 +82,8 @@ fn the_general_code_runs_if_specialising_fails() {
 fn a_frame_may_be_larger_than_the_stack_that_is_left() {
     const VALUES: u64 = 1200;
     let loads = (0..VALUES).map(|it| format!("ld.volatile.global.u64 %r{it}, [%a];"));
-    let sums = (0..VALUES).rev().map(|it| format!("st.volatile.global.u64 [%a], %r{it}; add.u64 %b, %b, %r{it};"));
+    let sums =
+        (0..VALUES).rev().map(|it| format!("st.volatile.global.u64 [%a], %r{it}; add.u64 %b, %b, %r{it};"));
     let body = format!(
         ".reg .b64 %r<{VALUES}>; mad.wide.u32 %a, %t, 8, %a; mov.b64 %b, 0; {} st.global.u64 [%a], %b;",
         loads.chain(sums).collect::<String>()

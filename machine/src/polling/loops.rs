@@ -154,7 +154,12 @@ impl Loop<'_> {
         }
         let inputs = |pc: u32| {
             let instruction = self.body.at(pc);
-            self.body.frame.inputs(instruction).into_iter().chain(memory_read_by(&instruction.operation)).collect()
+            self.body
+                .frame
+                .inputs(instruction)
+                .into_iter()
+                .chain(memory_read_by(&instruction.operation))
+                .collect()
         };
         let mut slice = self.writers.slice(self.conditions(), inputs);
         slice.extend(self.exiting_calls());
@@ -172,7 +177,8 @@ impl Loop<'_> {
         // A loop that tests a flag waits for it, even if a counter would end the wait at last.
         let tests_flag = self.tests_flag(&slice);
         // Two variables that take turns, as in a merge or a binary search, advance as surely as one counter.
-        if !tests_flag && self.carried(&slice).filter(|&it| self.feeds_itself(it, |_| true)).nth(1).is_some() {
+        if !tests_flag && self.carried(&slice).filter(|&it| self.feeds_itself(it, |_| true)).nth(1).is_some()
+        {
             return None;
         }
         if slice.iter().any(|&pc| !self.always_runs(pc)) {
@@ -183,7 +189,11 @@ impl Loop<'_> {
         let is_barrier = |&pc: &u32| {
             let meets = matches!(
                 body.at(pc).operation,
-                Operation::Barrier { op: BarrierOp::Sync | BarrierOp::Count | BarrierOp::All | BarrierOp::Any, threads: None, .. }
+                Operation::Barrier {
+                    op: BarrierOp::Sync | BarrierOp::Count | BarrierOp::All | BarrierOp::Any,
+                    threads: None,
+                    ..
+                }
             );
             meets && self.always_runs(pc)
         };
@@ -202,7 +212,8 @@ impl Loop<'_> {
     fn tests_flag(&self, slice: &FxHashSet<u32>) -> bool {
         let body = self.body;
         let is_test = |&&pc: &&u32| {
-            matches!(body.at(pc).operation, Operation::Compute { op: Compute::Compare { .. }, .. }) && slice.contains(&pc)
+            matches!(body.at(pc).operation, Operation::Compute { op: Compute::Compare { .. }, .. })
+                && slice.contains(&pc)
         };
         self.instructions.iter().filter(is_test).take(MAX_SEARCHES).any(|&test| {
             let inputs = |pc: u32| body.frame.inputs(body.at(pc));
@@ -217,7 +228,8 @@ impl Loop<'_> {
     /// If the loop advances, or a callee may, loads that repeat tell nothing, and only the laps are counted.
     fn watched(&self, slice: &FxHashSet<u32>, advances: bool) -> Vec<(u32, Poll)> {
         let body = self.body;
-        let counts_laps = advances || self.instructions.iter().any(|&pc| matches!(body.at(pc).operation, Operation::Call { .. }));
+        let counts_laps = advances
+            || self.instructions.iter().any(|&pc| matches!(body.at(pc).operation, Operation::Call { .. }));
         let verdict = |pc: u32| match body.at(pc).operation {
             Operation::Branch { target } if counts_laps && target <= pc => Some(Poll::Possible),
             Operation::Load { .. } if !counts_laps && slice.contains(&pc) => {
@@ -247,7 +259,8 @@ impl Loop<'_> {
         let inputs = |pc: u32| -> Variables {
             self.body.frame.inputs(self.body.at(pc)).into_iter().filter(|&it| passes(it)).collect()
         };
-        passes(variable) && self.writers.slice([variable], inputs).iter().any(|&pc| inputs(pc).contains(&variable))
+        passes(variable)
+            && self.writers.slice([variable], inputs).iter().any(|&pc| inputs(pc).contains(&variable))
     }
 
     fn always_runs(&self, pc: u32) -> bool {

@@ -116,5 +116,8 @@ pub fn memory_read_by(operation: &Operation) -> impl Iterator<Item = Variable> {
     let overlaps = move |&space: &Space| {
         read.is_some_and(|read| read == space || read == Space::Generic || space == Space::Generic)
     };
-    [Space::Generic, Space::Global, Space::Shared, Space::Local].into_iter().filter(overlaps).map(Variable::Memory)
+    [Space::Generic, Space::Global, Space::Shared, Space::Local]
+        .into_iter()
+        .filter(overlaps)
+        .map(Variable::Memory)
 }

@@ -136,7 +136,12 @@ fn finish(isa: &OwnedTargetIsa, context: &mut cranelift_codegen::Context) -> Res
     let bytes = context.compiled_code().map_or(0, |code| code.code_buffer().len());
     let frame = context.compiled_code().and_then(|code| code.buffer.frame_layout());
     let frame_bytes = frame.ok_or("Cranelift gave no frame layout")?.frame_to_fp_offset as usize;
-    Ok(Code::new(module.get_finalized_function(id) as usize, bytes, frame_bytes, Memory(Mutex::new(Some(module)))))
+    Ok(Code::new(
+        module.get_finalized_function(id) as usize,
+        bytes,
+        frame_bytes,
+        Memory(Mutex::new(Some(module))),
+    ))
 }
 
 struct Memory(Mutex<Option<JITModule>>);

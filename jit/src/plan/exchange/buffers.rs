@@ -120,7 +120,9 @@ impl Buffers {
     fn differ(&self, a: Origins, b: Origins) -> bool {
         let are_global = |origins: Origins| origins & !(SHARED | PRIVATE) != 0;
         let have_own_bases = self.are_distinct && (a & self.variables == 0 || b & self.variables == 0);
-        (a | b) & UNKNOWN == 0 && a & b & !PRIVATE == 0 && (have_own_bases || !are_global(a) || !are_global(b))
+        (a | b) & UNKNOWN == 0
+            && a & b & !PRIVATE == 0
+            && (have_own_bases || !are_global(a) || !are_global(b))
     }
 
     /// Whether two accesses never reach the same bytes from different threads.

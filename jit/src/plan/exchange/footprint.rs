@@ -102,7 +102,9 @@ impl Footprint {
         let warps = self.offsets.chunks(WARP_SIZE).zip(other.offsets.chunks(WARP_SIZE));
         warps.enumerate().any(|(warp, (own, others))| {
             lanes_of(lanes[0][warp]).any(|lane| {
-                let hits = (0..).zip(others).fold(0u32, |hits, (at, &b)| hits | u32::from(overlap(own[lane], b)) << at);
+                let hits = (0..)
+                    .zip(others)
+                    .fold(0u32, |hits, (at, &b)| hits | u32::from(overlap(own[lane], b)) << at);
                 hits & lanes[1][warp] & !(1 << lane) != 0
             })
         })

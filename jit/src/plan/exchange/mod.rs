@@ -79,7 +79,8 @@ pub fn find_exchange(function: &Function, flow: &Flow, shape: Dim3, buffers: &Bu
             }
             comparisons += threads.div_ceil(WARP_LANES as usize);
             let is_steady = |value: Value| !may_follow(function[value].block);
-            let meet = |(a, b): (&Footprint, &Footprint)| a.meets(b, blocks.map(|block| &*lanes[block]), is_steady);
+            let meet =
+                |(a, b): (&Footprint, &Footprint)| a.meets(b, blocks.map(|block| &*lanes[block]), is_steady);
             if comparisons > MAX_COMPARISONS || footprint(first).zip(footprint(second)).is_none_or(meet) {
                 return Some(a.value);
             }

@@ -27,7 +27,11 @@ impl<'a> Phases<'a> {
         let mut phases = Self { function, membership: Vec::new(), later: vec![OnceCell::new(); count] };
         let mut membership = vec![FixedBitSet::new(); count];
         for (phase, start) in starts.enumerate() {
-            phases.after(start).ones().chain([start]).for_each(|block| membership[block].grow_and_insert(phase));
+            phases
+                .after(start)
+                .ones()
+                .chain([start])
+                .for_each(|block| membership[block].grow_and_insert(phase));
         }
         phases.membership = membership;
         phases
@@ -76,7 +80,13 @@ pub fn possible_lanes(function: &Function, tables: &Tables, threads: usize) -> V
 }
 
 /// Drops the lanes in which a condition cannot be as it `holds`.
-fn narrow(function: &Function, tables: &Tables, (condition, holds): (Value, bool), depth: u32, lanes: &mut [u32]) {
+fn narrow(
+    function: &Function,
+    tables: &Tables,
+    (condition, holds): (Value, bool),
+    depth: u32,
+    lanes: &mut [u32],
+) {
     if let Some(table) = tables.of(condition) {
         return lanes.iter_mut().zip(masks(table, holds)).for_each(|(lanes, mask)| *lanes &= mask);
     }

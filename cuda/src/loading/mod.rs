@@ -24,6 +24,9 @@ static AT_LOAD: extern "C" fn() = at_load;
 /// Makes the loader find this file by the links beside it. It then answers to those names too.
 extern "C" fn at_load() {
     std::sync::LazyLock::force(&static_runtime::NEXT_SET_SHARING);
+    // An executable that mold has linked calls no hook, but its constructors run after this one.
+    // SAFETY: this needs nothing of the caller.
+    unversioned::bind_if_cuda12(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
     for name in [c"libcuda.so.1", c"libcuda.so", c"libcudart.so.12"] {
         // SAFETY: the name is a C string, and RTLD_NOLOAD runs no code. `dlerror` discards any failure.
         unsafe {

@@ -14,7 +14,7 @@ use super::owner_of;
 use crate::call::contain;
 use crate::process;
 
-/// `caller` lies in the `_init` of a file, whose constructors have not run yet.
+/// `caller` lies in a file whose constructors have not run yet.
 pub fn bind_if_cuda12(caller: usize) {
     let Some(object) = Object::holding(caller).filter(|object| may_concern(object.names())) else { return };
     let _already_reported = contain(|| {

@@ -61,7 +61,7 @@ fn every_name_resolves(shop: &Workshop) -> Outcome {
 
 /// The linker takes the runtime's calls from ptxrun too, and records no version for them.
 fn linked_against_the_library(shop: &Workshop) -> Outcome {
-    for nvcc in ["nvcc", "$TOOLS/cuda12/bin/nvcc"] {
+    for nvcc in ["nvcc", "$TOOLS/cuda12/bin/nvcc", "$TOOLS/cuda12/bin/nvcc -Xcompiler -fuse-ld=mold"] {
         let folder = r#""$(dirname "$(ptxrun library)")""#;
         shop.run(&format!("{nvcc} -w -arch=compute_80 $SOURCES/two_forms.cu -lcuda -L{folder} -o app"))?;
         shop.passes_in_silence("ptxrun exec ./app")?;

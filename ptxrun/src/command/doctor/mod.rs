@@ -18,6 +18,7 @@ struct Findings {
 }
 
 struct Examination {
+    program: PathBuf,
     /// The functions of the two APIs that are not implemented.
     missing: BTreeSet<String>,
     /// The program and its libraries, whose device code is examined last.
@@ -39,6 +40,7 @@ pub fn run(options: Options, program: &Path) -> Result<()> {
     }
     let missing = HostFile::open(&library).and_then(|library| library.functions_after("missing_"));
     let mut examination = Examination {
+        program: path.clone(),
         missing: missing.map_err(cannot(format!("read {}", library.display())))?,
         files: Vec::new(),
         findings: Findings::default(),
@@ -122,7 +124,7 @@ impl Examination {
         let name = &*path.to_string_lossy();
         let unreadable = || cannot(format!("read {name}"));
         let file = HostFile::open(path).map_err(unreadable())?;
-        match file.static_runtimes(None) {
+        match file.static_runtimes(Some(&self.program)) {
             Ok(runtimes) => self.findings.facts.extend(runtimes.iter().map(|runtime| {
                 format!("{name} has the static runtime of CUDA {}, which ptxrun replaces", runtime.major)
             })),

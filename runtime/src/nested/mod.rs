@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use ptxrun_machine::decode::FUNCTION_SPACING;
 
 use crate::launch::Limit;
-use crate::{Configuration, Device, Dim3, Element, Error, Fill, Kernel, MemoryKind, Operation, Result};
+use crate::{
+    Configuration, Device, Dim3, Element, Error, FaultKind, Fill, Kernel, MemoryKind, Operation, Result,
+};
 
 /// A kernel that reaches this function needs a queue.
 pub(crate) const QUEUE_FUNCTION: &str = "__ptxrun_queue";
@@ -100,6 +102,7 @@ impl Queue {
         }
         let (root, kernel) = (Arc::clone(&self.root), self.kernel_at(head.long(16))?);
         let configuration = Configuration::new(head.shape(24), head.shape(36), head.word(48).into());
+        kernel.validate(&configuration).map_err(refusal)?;
         let mut parameters = vec![0; kernel.parameter_bytes()];
         memory.read(parameters_at, &mut parameters)?;
         Ok(device.family(root, kernel, configuration, parameters))
@@ -125,6 +128,19 @@ impl Queue {
         }
         known.insert(address, Arc::clone(&kernel));
         Ok(kernel)
+    }
+}
+
+/// The parent has ended and cannot be told, so a child that does not fit the device is a fault.
+fn refusal(error: Error) -> Error {
+    match error {
+        Error::InvalidValue(cause) | Error::InvalidCluster(cause) | Error::TooManyRegisters(cause) => {
+            Error::Fault {
+                kind: FaultKind::Trap,
+                report: format!("a launch from the device has failed: {cause}"),
+            }
+        }
+        other => other,
     }
 }
 

@@ -26,7 +26,13 @@ struct Case {
     Case entry_##name(#name, case_##name);   \
     void case_##name()
 
+// A run on a GPU is rare, so it goes on after a failure, to find the others too.
+inline bool has_failed;
+#ifdef GO_ON_AFTER_FAILURES
+#define FAIL(...) (fprintf(stderr, __VA_ARGS__), void(has_failed = true))
+#else
 #define FAIL(...) (fprintf(stderr, __VA_ARGS__), exit(1))
+#endif
 
 #define EXPECT_EQ(actual, expected) expect_eq(actual, expected, #actual, __LINE__)
 inline void expect_eq(s64 actual, s64 expected, const char *what, int line) {
@@ -112,6 +118,7 @@ template <auto function> void expect_same(int line = __builtin_LINE()) {
 
 int main(int argc, char **argv) {
     for (Case *c = Case::last; c; c = c->previous)
-        if (argc == 2 && !strcmp(argv[1], c->name)) return c->run(), puts("passed"), 0;
-    FAIL("usage: %s CASE\n", argv[0]);
+        if (argc == 2 && !strcmp(argv[1], c->name)) return c->run(), has_failed || puts("passed") < 0;
+    fprintf(stderr, "usage: %s CASE\n", argv[0]);
+    return 1;
 }

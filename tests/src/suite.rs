@@ -13,6 +13,7 @@ mod manners;
 mod matrices;
 mod mutated;
 mod observers;
+mod on_gpu;
 mod passes;
 mod programs;
 mod seeds;
@@ -27,6 +28,7 @@ fn main() {
         coverage::trials,
         contract::trials,
         manners::trials,
+        on_gpu::trials,
         api::trials,
         observers::trials,
         files::trials,

@@ -14,7 +14,7 @@ inline void start_child(void (*body)()) {
     child = fork();
     line = ends[child == 0];
     close(ends[child != 0]);
-    if (child == 0) body(), exit(0);
+    if (child == 0) body(), exit(has_failed);
 }
 
 // The status is as `waitpid` gives it.

@@ -197,7 +197,11 @@ impl Loop<'_> {
             );
             meets && self.always_runs(pc)
         };
-        let advances = self.carried(&slice).any(|it| self.feeds_itself(it, |pc| self.is_steady(pc)));
+        let may_keep = self.may_keep_values();
+        let advances = self.carried(&slice).any(|it| {
+            self.feeds_itself(it, |pc| self.is_steady(pc))
+                && !self.feeds_itself(it, |pc| may_keep.contains(&pc))
+        });
         if reach == Reach::Thread
             || (reach == Reach::Block && self.instructions.iter().any(is_barrier))
             || (advances && !tests_flag)
@@ -261,6 +265,30 @@ impl Loop<'_> {
         };
         passes(variable)
             && self.writers.slice([variable], inputs).iter().any(|&pc| inputs(pc).contains(&variable))
+    }
+
+    /// The moves, and the sums with a step that this round has loaded, which may be zero: `i += flags[i] != 0`.
+    fn may_keep_values(&self) -> FxHashSet<u32> {
+        let (body, mut loaded, mut found) = (self.body, FxHashSet::default(), FxHashSet::default());
+        for &pc in &self.instructions {
+            let instruction = body.at(pc);
+            let takes_loaded = body.frame.inputs(instruction).iter().any(|it| loaded.contains(it));
+            let may_keep = match &instruction.operation {
+                Operation::Compute { op: Compute::Integer(IntegerOp::Add | IntegerOp::Sub, _), .. } => {
+                    takes_loaded
+                }
+                Operation::Compute { op, .. } => matches!(op, Compute::Move(_)),
+                Operation::Load { access, .. } | Operation::Store { access, .. } => {
+                    body.frame.slot(access).is_some()
+                }
+                _ => false,
+            };
+            found.extend(may_keep.then_some(pc));
+            if takes_loaded || body.effects([pc]).plain != Reach::Thread {
+                loaded.extend(body.frame.outputs(instruction));
+            }
+        }
+        found
     }
 
     fn always_runs(&self, pc: u32) -> bool {

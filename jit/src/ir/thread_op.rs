@@ -31,7 +31,8 @@ pub enum ThreadOp {
     InAllLanes,
     /// Whether every live member of each lane's mask is present.
     MembersPresent,
-    /// Whether no lane of the warp is suspended.
+    /// Whether no lane of the warp is suspended. At a join in a segment, the operand is the join's resume point, and
+    /// lanes that are on their way to an earlier one count as suspended.
     WarpTogether,
     Fence {
         beyond_block: bool,

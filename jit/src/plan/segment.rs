@@ -69,7 +69,7 @@ impl Routine {
             });
         }
         for (block, only_target) in blocks {
-            copier.body(block);
+            self.copy_body(&mut copier, block);
             copier.builder.origin = None;
             let outcome = match function.blocks[block].end {
                 End::Suspend(_, resume) => {
@@ -109,6 +109,26 @@ impl Routine {
             b.save(Slot::ALIVE, alive);
         }
         pass.finish(b)
+    }
+
+    /// Tells each join its resume point, which no code knew when the join was made.
+    fn copy_body(&self, copier: &mut Copier, block: usize) {
+        let blocks = &self.function.blocks;
+        let join = self.parted_target(&blocks[block].end).and_then(|parted| match blocks[parted].end {
+            End::Suspend(Wait::Join, resume) => Some(self.point_at[&resume]),
+            _ => None,
+        });
+        copier.begin(block);
+        for &value in &blocks[block].nodes {
+            match join.filter(|_| blocks[block].end.condition() == Some(value)) {
+                Some(point) => {
+                    let point = copier.builder.int(Ty::I32, point as i64);
+                    let together = copier.builder.node(self.function[value].op, Ty::Bool, false, &[point]);
+                    copier.define(value, together);
+                }
+                None => copier.copy(value),
+            }
+        }
     }
 
     /// The recursion is as shallow as the expressions that are worth recomputing.

@@ -6,7 +6,7 @@ use ptxrun_analysis::{Dominators, Schedule, Step, Transfer};
 use rustc_hash::FxHashMap;
 
 use super::Vectoriser;
-use crate::ir::{End, Op, ThreadOp, Ty, Value, Variable, VectorOp};
+use crate::ir::{End, Op, Slot, ThreadOp, Ty, Value, Variable, VectorOp};
 
 /// A block with no more vector operations than this costs less to run than to skip.
 const MAX_UNSKIPPED_VECTORS: usize = 6;
@@ -26,6 +26,8 @@ struct Walk<'a> {
     /// Lanes have ended while others go on, which only an endless loop allows.
     some_ended: bool,
     done: usize,
+    /// For each block, the earliest resume point at which lanes may be suspended that go on from it.
+    earliest_points: Vec<u64>,
 }
 
 impl Vectoriser<'_> {
@@ -42,6 +44,7 @@ impl Vectoriser<'_> {
             phis: phis.map(|phi| (phi, self.b.variable(source[phi].ty, self.shapes.varies(phi)))).collect(),
             some_ended: false,
             done: self.b.new_block(),
+            earliest_points: self.earliest_points(),
         };
         for current in self.flow.tree.loops.loops.iter().filter(|current| current.headers.len() > 1) {
             current.headers.iter().for_each(|&header| walk.may_be_empty[schedule.position(header)] = true);
@@ -84,6 +87,9 @@ impl Vectoriser<'_> {
                 Some(&variable) => self.values[value.index()] = Some(self.b.get(variable)),
                 None => self.translate(value),
             }
+            if self.source[value].op == Op::Thread(ThreadOp::WarpTogether) {
+                self.await_lanes_behind(walk, block, value);
+            }
         }
         self.translate_saves(saves);
 
@@ -113,6 +119,38 @@ impl Vectoriser<'_> {
                 walk.some_ended |= !alone;
                 self.follow(walk, block, &[], false);
             }
+        }
+    }
+
+    fn earliest_points(&self) -> Vec<u64> {
+        let (source, schedule) = (self.source, self.shapes.schedule());
+        let mut earliest = vec![u64::MAX; source.blocks.len()];
+        for step in schedule.steps.iter().rev() {
+            let Step::Block(block) = *step else { continue };
+            let nodes = source.blocks[block].nodes.iter().map(|&value| &source[value]);
+            let own = nodes.filter(|node| node.op == Op::Thread(ThreadOp::Save(Slot::OUTCOME)));
+            let own = own.map(|node| source[node.args[0]].facts.min);
+            let later = self.flow.cfg.successors(block).map(|to| earliest[to]);
+            earliest[block] = own.chain(later).min().unwrap_or(u64::MAX);
+        }
+        earliest
+    }
+
+    /// A segment has no edge from a suspension to the join that follows it, so the schedule may put the join first.
+    /// The lanes that wait for their turn to be suspended are then missing at the join too.
+    fn await_lanes_behind(&mut self, walk: &Walk, block: usize, together: Value) {
+        let Some(point) = self.source[together].args.first().and_then(|&it| self.source.constant(it)) else {
+            return;
+        };
+        let schedule = walk.schedule;
+        let is_behind = |&other: &usize| {
+            walk.earliest_points[other] < point && schedule.position(other) > schedule.position(block)
+        };
+        for other in schedule.blocks_waiting(block).filter(is_behind) {
+            let lanes = self.b.get(walk.waiting_lanes[other]);
+            let any = self.b.across(VectorOp::Any, lanes);
+            let (so_far, none) = (self.kept(together), self.b.not(any));
+            self.values[together.index()] = Some(self.b.and(so_far, none));
         }
     }
 

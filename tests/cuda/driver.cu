@@ -56,7 +56,9 @@ CASE(device_queries) {
     DO(cuDeviceGetName, name, 3, device);
     EXPECT_EQ(strlen(name), 2);
     DO(cuDeviceGetAttribute, &value, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-    EXPECT_EQ(value, 8);
+    cudaDeviceProp properties;
+    OK(cudaGetDeviceProperties(&properties, 0));
+    EXPECT_EQ(value, properties.major);
     DO(cuDeviceTotalMem, &bytes, device);
     DO(cuMemGetInfo, &free_bytes, &total_bytes);
     EXPECT_EQ(total_bytes, bytes);

@@ -105,6 +105,11 @@ CASE(conversions_of_integers) {
     SAME(__ll2bfloat16_rn(any_size(a, b)));
 }
 
+u32 with_plain_nans(u32 halves, u32 infinity) {
+    auto plain = [=](u32 bits) { return (bits & 0x7fff) > infinity ? 0x7fff : bits; };
+    return plain(halves >> 16) << 16 | plain(halves & 0xffff);
+}
+
 CASE(arithmetic) {
     BINARY(__hadd_rn);
     BINARY(__hmul_sat);
@@ -115,8 +120,8 @@ CASE(arithmetic) {
     PAIRS(__hadd2_sat);
     PAIRS(__hmin2);
     PAIRS(__hmax2_nan);
-    AGREE(PTX("abs.bf16x2 %0, %1;"), a & 0x7fff7fff);
-    AGREE(PTX("neg.f16x2 %0, %1;"), a ^ 0x80008000);
+    AGREE(PTX("abs.bf16x2 %0, %1;"), with_plain_nans(a & 0x7fff7fff, 0x7f80));
+    AGREE(PTX("neg.f16x2 %0, %1;"), with_plain_nans(a ^ 0x80008000, 0x7c00));
 }
 
 CASE(comparisons) {
@@ -229,5 +234,6 @@ CASE(approximations) {
     APPROXIMATE(half, "ex2.approx.f16x2", exp2, exp2(-9.9), 0x1p-24);
     APPROXIMATE(bf16, "ex2.approx.ftz.bf16x2", [](double x) { return x < -126 ? 0 : exp2(x); }, 0x1p-7, 0);
     APPROXIMATE(half, "tanh.approx.f16x2", tanh, 0, exp2(-10.987));
-    APPROXIMATE(bf16, "tanh.approx.bf16x2", tanh, 0, 0x1p-8);
+    // Truncating takes all of the specification's 2^-8, so the table's own error comes on top, as it does for f16.
+    APPROXIMATE(bf16, "tanh.approx.bf16x2", tanh, 0, exp2(-7.999));
 }

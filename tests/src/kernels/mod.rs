@@ -81,8 +81,10 @@ fn versions(seed: u64) -> Vec<Options> {
         for specialise in [Specialise::Never, Specialise::Always] {
             let is_specialised = specialise == Specialise::Always;
             let is_picked = is_specialised == ((backend == Backend::Cranelift) == seed.is_multiple_of(2));
-            let picked_width = if is_specialised { (seed / 2) as usize % WIDTHS } else { 0 };
-            let widths = (0..WIDTHS).filter(|&width| wants_all || (is_picked && width == picked_width));
+            // Only specialised code holds a contest.
+            let count = if is_specialised { WIDTHS } else { 1 };
+            let widths =
+                (0..count).filter(|&width| wants_all || (is_picked && width == (seed / 2) as usize % count));
             versions.extend(widths.map(|width| Options { backend, specialise, width, ..Options::default() }));
         }
     }

@@ -42,7 +42,7 @@ pub struct Outline {
     unnamed: Vec<Vec<PieceId>>,
     by_name: FxHashMap<String, SmallVec<[Declarations; 1]>>,
     /// Few modules have such a name, which spares the others a search for each register.
-    has_names_like_registers: bool,
+    pub has_names_like_registers: bool,
     /// Each function and variable by the offset of its name, with the name that linking has given it.
     symbols: FxHashMap<u32, (Symbol, String)>,
     /// The offset of each function's name.
@@ -123,27 +123,47 @@ impl Outline {
     /// The pieces that a kernel names, directly or not, in ascending order. Gives `None` if it calls through
     /// a pointer, and so needs the whole module.
     pub fn reach(&self, text: &str, kernel: FunctionId) -> Option<Vec<PieceId>> {
+        self.follow(kernel, |id, named| {
+            words(self.piece(text, id)).try_for_each(|word| self.resolve(id, word, named))
+        })
+    }
+
+    /// Like [`Self::reach`], for a caller that reads the words itself. `read` adds the pieces that one names.
+    pub fn follow(
+        &self,
+        kernel: FunctionId,
+        mut read: impl FnMut(PieceId, &mut Vec<PieceId>) -> Option<()>,
+    ) -> Option<Vec<PieceId>> {
         let name_at = self.functions[kernel.0 as usize] as usize;
         let first = self.pieces.partition_point(|piece| piece.range.start <= name_at) as PieceId - 1;
-        let mut reached = FxHashSet::from_iter([first]);
+        let mut reached = FxHashSet::default();
         let mut work = vec![first];
         while let Some(id) = work.pop() {
-            let unit = self.pieces[id as usize].unit;
-            for word in words(self.piece(text, id)) {
-                let name = match word {
-                    Word::Dotted(word) if word.starts_with(INDIRECT_CALL) => return None,
-                    Word::Name(name) => name,
-                    Word::Register(name) if self.has_names_like_registers => name,
-                    _ => continue,
-                };
-                let groups = self.by_name.get(name).into_iter().flatten();
-                let visible = groups.filter(|group| group.unit == unit || group.has_linkage);
-                work.extend(visible.flat_map(|group| &group.pieces).filter(|&&id| reached.insert(id)));
+            if reached.insert(id) {
+                read(id, &mut work)?;
             }
         }
         let mut reached = Vec::from_iter(reached);
         reached.sort_unstable();
         Some(reached)
+    }
+
+    /// Adds the pieces that a word of piece `id` names. Gives `None` for a call through a pointer.
+    #[inline]
+    pub fn resolve(&self, id: PieceId, word: Word, named: &mut Vec<PieceId>) -> Option<()> {
+        let name = match word {
+            Word::Dotted(word) if word.starts_with(INDIRECT_CALL) => return None,
+            Word::Name(name) => name,
+            Word::Register(name) if self.has_names_like_registers => name,
+            _ => return Some(()),
+        };
+        let unit = self.pieces[id as usize].unit;
+        for group in self.by_name.get(name).into_iter().flatten() {
+            if group.unit == unit || group.has_linkage {
+                named.extend(&group.pieces);
+            }
+        }
+        Some(())
     }
 
     /// Parses these pieces. The span of an error lies in `text`.

@@ -16,6 +16,7 @@ pub enum Word<'a> {
 }
 
 /// Leaves out spaces and line comments. It finds words in strings and block comments too.
+#[inline]
 pub fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
     let bytes = text.as_bytes();
     let mut at = 0;

@@ -2,6 +2,7 @@
 
 mod outlined;
 mod parsed;
+mod plain_lines;
 mod survey;
 mod variables;
 

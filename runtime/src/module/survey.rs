@@ -8,10 +8,11 @@ use std::hash::Hasher;
 
 use parking_lot::RwLock;
 use ptx_parser::FunctionId;
-use ptx_parser::outline::{PieceId, Word, words};
+use ptx_parser::outline::{Outline, PieceId, Word, words};
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::outlined::Outlined;
+use super::plain_lines::{self, PlainLines};
 use super::{Code, Module};
 use crate::{Error, Result};
 
@@ -39,15 +40,29 @@ struct Traits {
     text_bytes: usize,
 }
 
+/// A piece is read once, for its traits and for the pieces that it names.
+struct Piece {
+    traits: Traits,
+    named: Vec<PieceId>,
+}
+
+/// What has been read of one module.
+#[derive(Default)]
+struct Reading {
+    pieces: FxHashMap<PieceId, Option<Piece>>,
+    /// Those whose forms are proven.
+    lines: PlainLines,
+}
+
 impl Survey {
     /// The kernels that cannot run, each with the reason.
     pub fn refusals<'a>(&self, module: &'a Module) -> Result<Vec<(&'a str, Error)>> {
         let check = |name: &str| module.kernel(name).and_then(|kernel| kernel.program().map(drop));
-        let mut pieces = FxHashMap::default();
+        let mut reading = Reading::default();
         let mut refusals = Vec::new();
         for name in module.kernel_names() {
             let traits = match &module.code {
-                Code::Outlined(outlined) => self.of_kernel(outlined, module.kernels[name], &mut pieces)?,
+                Code::Outlined(outlined) => self.of_kernel(outlined, module.kernels[name], &mut reading)?,
                 Code::Whole(_) => None,
             };
             if traits.as_ref().is_some_and(|traits| self.vouches_for(traits)) {
@@ -72,65 +87,90 @@ impl Survey {
         &self,
         module: &Outlined,
         kernel: FunctionId,
-        pieces: &mut FxHashMap<PieceId, Traits>,
+        Reading { pieces, lines }: &mut Reading,
     ) -> Result<Option<Traits>> {
         let input = module.text()?;
         let text = &input.source.text;
         // After a link, an external declaration does not tell whether the name is defined.
-        let reached = (!input.is_linked()).then(|| module.outline.reach(text, kernel)).flatten();
-        Ok(reached.map(|reached| {
-            let mut all = Traits::default();
-            for id in reached {
-                let piece = pieces.entry(id).or_insert_with(|| self.of_piece(module.outline.piece(text, id)));
-                all.new_forms.extend(&piece.new_forms);
-                all.array_bytes = all.array_bytes.saturating_add(piece.array_bytes);
-                all.text_bytes += piece.text_bytes;
-            }
-            all
-        }))
+        if input.is_linked() {
+            return Ok(None);
+        }
+        let mut all = Traits::default();
+        let reached = module.outline.follow(kernel, |id, work| {
+            let piece = pieces.entry(id).or_insert_with(|| self.of_piece(&module.outline, text, id, lines));
+            let Piece { traits: piece, named } = piece.as_ref()?;
+            all.new_forms.extend(&piece.new_forms);
+            all.array_bytes = all.array_bytes.saturating_add(piece.array_bytes);
+            all.text_bytes += piece.text_bytes;
+            work.extend(named);
+            Some(())
+        });
+        Ok(reached.map(|_| all))
     }
 
-    fn of_piece(&self, text: &str) -> Traits {
+    /// `None` if it calls through a pointer.
+    fn of_piece(&self, outline: &Outline, text: &str, id: PieceId, lines: &mut PlainLines) -> Option<Piece> {
+        let (text, mut named) = (outline.piece(text, id), Vec::new());
         let proven = self.proven.read_recursive();
         let mut traits = Traits { text_bytes: text.len(), ..Traits::default() };
-        let mut note = |form: &mut FxHasher| {
-            let form = std::mem::take(form).finish();
-            traits.new_forms.extend((!proven.contains(&form)).then_some(form));
-        };
         // It is the name that decides whether the device provides an external function.
         let keeps_names = text.starts_with(".extern");
         let is_device_variable = !text.contains('(') && (text.contains(".global") || text.contains(".const"));
+        // An initializer was checked when the module was loaded.
+        let (text, initializer) =
+            is_device_variable.then(|| text.split_once('=')).flatten().unwrap_or((text, ""));
+        words(initializer).try_for_each(|word| outline.resolve(id, word, &mut named))?;
         let mut form = FxHasher::default();
         let mut element_bytes = MAX_ELEMENT_BYTES;
-        let mut array_bytes = 0u64;
         let mut previous = Word::Sign(b';');
-        for word in words(text) {
-            match word {
-                Word::Sign(b';') => note(&mut form),
-                // What follows is an initializer, which was checked when the module was loaded.
-                Word::Sign(b'=') if is_device_variable => break,
-                // Compilers declare no array with several extents, so their product is not worked out.
-                Word::Sign(b'[') if previous == Word::Sign(b']') => array_bytes = u64::MAX,
-                Word::Dotted(".loc") => note(&mut form),
-                Word::Sign(sign) => form.write_u8(sign),
-                Word::Dotted(word) => {
-                    element_bytes = if word == ".b8" { 1 } else { MAX_ELEMENT_BYTES };
-                    form.write(word.as_bytes());
-                }
-                Word::Register(name) => form.write(without_number(name)),
-                Word::Name(name) if keeps_names => form.write(name.as_bytes()),
-                Word::Name(name) if name.starts_with(['_', '$']) => form.write_u8(b'_'),
-                Word::Name(name) => form.write(without_number(name)),
-                Word::Number(extent) if previous == Word::Sign(b'[') && !is_device_variable => {
-                    let extent = extent.parse::<u64>().unwrap_or(u64::MAX);
-                    array_bytes = array_bytes.saturating_add(extent.saturating_mul(element_bytes));
-                }
-                Word::Number(_) => form.write_u8(b'0'),
+        for line in plain_lines::split(text) {
+            let starts_statement = previous == Word::Sign(b';') && !outline.has_names_like_registers;
+            let key = PlainLines::key(line).filter(|_| starts_statement);
+            if key.is_some_and(|key| lines.contains(key)) {
+                continue;
             }
-            previous = word;
+            let (before, mut is_proven) = ((named.len(), traits.array_bytes), true);
+            for word in words(line) {
+                outline.resolve(id, word, &mut named)?;
+                match word {
+                    Word::Sign(b';') | Word::Dotted(".loc") => is_proven &= traits.note(&mut form, &proven),
+                    // Compilers declare no array with several extents, so their product is not worked out.
+                    Word::Sign(b'[') if previous == Word::Sign(b']') => traits.array_bytes = u64::MAX,
+                    Word::Sign(sign) => form.write_u8(sign),
+                    Word::Dotted(word) => {
+                        element_bytes = if word == ".b8" { 1 } else { MAX_ELEMENT_BYTES };
+                        form.write(word.as_bytes());
+                    }
+                    Word::Register(name) => form.write(without_number(name)),
+                    Word::Name(name) if keeps_names => form.write(name.as_bytes()),
+                    Word::Name(name) if name.starts_with(['_', '$']) => form.write_u8(b'_'),
+                    Word::Name(name) => form.write(without_number(name)),
+                    Word::Number(extent) if previous == Word::Sign(b'[') && !is_device_variable => {
+                        let bytes = extent.parse::<u64>().unwrap_or(u64::MAX).saturating_mul(element_bytes);
+                        traits.array_bytes = traits.array_bytes.saturating_add(bytes);
+                    }
+                    Word::Number(_) => form.write_u8(b'0'),
+                }
+                previous = word;
+            }
+            if let Some(key) = key.filter(|_| is_proven && before == (named.len(), traits.array_bytes)) {
+                lines.add_if_plain(key, line);
+            }
         }
-        note(&mut form);
-        Traits { array_bytes, ..traits }
+        traits.note(&mut form, &proven);
+        named.sort_unstable();
+        named.dedup();
+        Some(Piece { traits, named })
+    }
+}
+
+impl Traits {
+    /// Ends a form, and tells whether it is proven.
+    fn note(&mut self, form: &mut FxHasher, proven: &FxHashSet<u64>) -> bool {
+        let form = std::mem::take(form).finish();
+        let is_proven = proven.contains(&form);
+        self.new_forms.extend((!is_proven).then_some(form));
+        is_proven
     }
 }
 

@@ -39,7 +39,9 @@ pub fn examine(device: &Device, files: &[(String, HostFile)], findings: &mut Fin
     }
     let survey = Survey::default();
     let judge_all = |(name, images): (_, Vec<_>)| {
-        let verdicts = images.into_par_iter().map(|image| judge(device, architecture, &survey, image));
+        // Modules differ so much in size that a batch of them would keep one core busy at the end.
+        let verdicts =
+            images.into_par_iter().with_max_len(1).map(|image| judge(device, architecture, &survey, image));
         (name, verdicts.collect())
     };
     let all: Vec<(&String, _)> = with_code.into_par_iter().map(judge_all).collect();

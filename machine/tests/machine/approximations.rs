@@ -59,8 +59,7 @@ fn specified_bounds() {
             _ => 2.0,
         };
         within(FloatOp::SinApprox, x.sin(), sine_bound);
-        // The reduction that the recordings show takes a cosine near 2 pi just beyond the specification's 2^-20.5.
-        within(FloatOp::CosApprox, x.cos(), sine_bound.max(two_to(-20.4)));
+        within(FloatOp::CosApprox, x.cos(), sine_bound);
         within(FloatOp::TanhApprox, x.tanh(), two_to(-11.0) * x.tanh().abs());
         if (-126.0..128.0).contains(&x) {
             within(FloatOp::Ex2Approx, x.exp2(), two_to(-22.0) * x.exp2());

@@ -10,7 +10,7 @@ use crate::workshop::{self, Outcome, Workshop};
 
 pub fn trials() -> Vec<Trial> {
     let all = |shop: &Workshop| {
-        shop.run(r#"$TESTS/../fuzz/seeds . $CUDA13 $PTXRUN"#)?;
+        shop.run(r#"$TESTS/fuzz/seeds . $CUDA13 $PTXRUN"#)?;
         TARGETS.iter().try_for_each(|target| run(shop, target))
     };
     vec![workshop::trial("mutated::every_target".into(), all)]

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use ptxrun_analysis::hooks::Hooks;
-use ptxrun_report::model::{BlockShape, Report, ShapeOrigin, VERSION};
-use ptxrun_report::{Analyzer, declared_block, write_dot, write_json, write_text};
+use ptxrun_analyze::model::{BlockShape, Report, ShapeOrigin, VERSION};
+use ptxrun_analyze::{Analyzer, declared_block, write_dot, write_json, write_text};
 use ptxrun_runtime::{COMPILER_PASSES, Dim3, Properties};
 
 use super::input::Input;

@@ -121,7 +121,7 @@ fn check(major: u32) -> Result<(), Failed> {
     let root =
         if major == 12 { toolkit.with_file_name("cuda12").join("targets/x86_64-linux") } else { toolkit };
     let (mut source, mut headers) = (String::new(), String::new());
-    read_all(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../cuda/src"), &mut source)?;
+    read_all(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../cuda/api/src"), &mut source)?;
     for header in ["cuda.h", "driver_types.h"] {
         headers += &fs::read_to_string(root.join("include").join(header))?;
     }

@@ -43,18 +43,26 @@ fn milliseconds(shape: Shape, diverges: bool, n: usize) -> f64 {
 
 fn print_kernel(shape: Shape, n: usize) {
     let block = |block: usize| match shape(block, n) {
-        Some(to) => format!("L{block}: add.u32 %x, %x, 1; setp.eq.u32 %p, %x, %n; @%p bra L{};\n", to.min(n)),
+        Some(to) => format!(
+            "L{block}: add.u32 %x, %x, 1; setp.eq.u32 %p, %x, %n; @%p bra L{};\n",
+            to.min(n)
+        ),
         None => format!("L{block}: add.u32 %x, %x, 1; bra L{};\n", block + 1),
     };
-    println!(".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 out, .param .u32 n) {{");
-    println!(".reg .pred %p; .reg .u32 %x, %n; .reg .u64 %a; ld.param.u32 %n, [n]; mov.u32 %x, %tid.x;");
+    println!(
+        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 out, .param .u32 n) {{"
+    );
+    println!(
+        ".reg .pred %p; .reg .u32 %x, %n; .reg .u64 %a; ld.param.u32 %n, [n]; mov.u32 %x, %tid.x;"
+    );
     print!("{}", (0..n).map(block).collect::<String>());
     println!("L{n}: ld.param.u64 %a, [out]; st.global.u32 [%a], %x; ret;\n}}");
 }
 
 fn main() -> ExitCode {
     if let [name, blocks] = &std::env::args().skip(1).collect::<Vec<_>>()[..] {
-        let (_, shape) = SHAPES.iter().find(|(known, _)| known == name).expect("a shape of the table");
+        let (_, shape) =
+            SHAPES.iter().find(|(known, _)| known == name).expect("a shape of the table");
         print_kernel(*shape, blocks.parse().expect("a number of blocks"));
         return ExitCode::SUCCESS;
     }

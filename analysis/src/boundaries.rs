@@ -52,14 +52,20 @@ impl RegionTree {
         // In reverse preorder, what leaves a region's children is on top when its turn comes.
         let mut stack: Vec<Leaving> = Vec::new();
         for (region, current) in self.regions.iter().enumerate().rev() {
-            let mut leaving =
-                stack.drain(stack.len() - current.children.len()..).reduce(merge).unwrap_or_default();
+            let mut leaving = stack
+                .drain(stack.len() - current.children.len()..)
+                .reduce(merge)
+                .unwrap_or_default();
             if let RegionKind::Block(from) = current.kind {
-                leaving
-                    .extend(cfg.successors(from).map(|to| (self.stop(from, to, &loop_regions), vec![from])));
+                leaving.extend(
+                    cfg.successors(from).map(|to| (self.stop(from, to, &loop_regions), vec![from])),
+                );
             }
-            let end =
-                Stop { position: current.leaves.end, repeats: Reverse(Some(region)), block: usize::MAX };
+            let end = Stop {
+                position: current.leaves.end,
+                repeats: Reverse(Some(region)),
+                block: usize::MAX,
+            };
             while let Some(inside) = leaving.first_entry().filter(|first| *first.key() <= end) {
                 let (stop, sources) = inside.remove_entry();
                 for from in sources {
@@ -68,7 +74,9 @@ impl RegionTree {
             }
             let edges_after = |skipped| {
                 let stops = leaving.iter().skip(skipped);
-                stops.flat_map(|(stop, sources)| sources.iter().map(|&from| (from, stop.block))).collect()
+                stops
+                    .flat_map(|(stop, sources)| sources.iter().map(|&from| (from, stop.block)))
+                    .collect()
             };
             let boundary = &mut boundaries[region];
             boundary.exit = leaving.keys().next().map(|stop| stop.block);
@@ -86,7 +94,8 @@ impl RegionTree {
 
     fn stop(&self, from: usize, block: usize, loop_regions: &[usize]) -> Stop {
         let repeated = self.loops.repeated_by(from, block).map(|index| loop_regions[index]);
-        let position = repeated.map(|region| self.regions[region].leaves.end).or(self.position(block));
+        let position =
+            repeated.map(|region| self.regions[region].leaves.end).or(self.position(block));
         Stop {
             position: position.expect("a reachable block leads to such"),
             repeats: Reverse(repeated),
@@ -111,7 +120,8 @@ impl RegionTree {
 
     fn child_around(&self, region: usize, block: usize) -> usize {
         let (children, position) = (&self.regions[region].children, self.position(block));
-        children[children.partition_point(|&child| Some(self.regions[child].leaves.end) <= position)]
+        children
+            [children.partition_point(|&child| Some(self.regions[child].leaves.end) <= position)]
     }
 }
 
@@ -121,9 +131,12 @@ impl Boundary {
             regions.sort_unstable();
             regions.dedup();
         }
-        for edges in
-            [&mut self.side_exits, &mut self.side_entries, &mut self.back_edges, &mut self.loop_exits]
-        {
+        for edges in [
+            &mut self.side_exits,
+            &mut self.side_entries,
+            &mut self.back_edges,
+            &mut self.loop_exits,
+        ] {
             edges.sort_unstable();
         }
     }

@@ -25,8 +25,12 @@ impl Dominators {
         let blocks = cfg.block_count();
         let exits = (0..blocks).filter(|&block| cfg.successors(block).next().is_none());
         let reversed = cfg.edges().map(|(from, to)| (to + 1, from + 1));
-        let shifted = Self::of(&Cfg::new(blocks + 1, reversed.chain(exits.map(|exit| (0, exit + 1)))));
-        let parent = shifted.parent[1..].iter().map(|parent| parent.and_then(|p| p.checked_sub(1))).collect();
+        let shifted =
+            Self::of(&Cfg::new(blocks + 1, reversed.chain(exits.map(|exit| (0, exit + 1)))));
+        let parent = shifted.parent[1..]
+            .iter()
+            .map(|parent| parent.and_then(|p| p.checked_sub(1)))
+            .collect();
         let order: Vec<_> = shifted.preorder[1..].iter().map(|block| block - 1).collect();
         Self::from_parents(parent, &order)
     }
@@ -66,7 +70,8 @@ impl Dominators {
     pub fn common(&self, a: usize, b: usize) -> Option<usize> {
         // Along a chain of blocks, the earlier one is the answer itself.
         let (a, b) = if self.subtree[a].start <= self.subtree[b].start { (a, b) } else { (b, a) };
-        std::iter::successors(Some(a), |&block| self.parent[block]).find(|&block| self.dominates(block, b))
+        std::iter::successors(Some(a), |&block| self.parent[block])
+            .find(|&block| self.dominates(block, b))
     }
 
     /// The blocks of the tree, each directly followed by those that it dominates. For the dominators of
@@ -106,8 +111,10 @@ fn immediate_dominators(cfg: &Cfg, search: &Search) -> Vec<Option<usize>> {
         best: own as u32,
         ..Vertex::default()
     };
-    let mut forest =
-        Forest { vertices: search.preorder.iter().enumerate().map(start).collect(), path: Vec::new() };
+    let mut forest = Forest {
+        vertices: search.preorder.iter().enumerate().map(start).collect(),
+        path: Vec::new(),
+    };
     for (own, &(block, parent)) in search.preorder.iter().enumerate().skip(1).rev() {
         let mut semidominator = parent as u32;
         for from in cfg.predecessors(block).filter_map(|from| search.number[from]) {

@@ -86,7 +86,8 @@ impl Snapshot<'_> {
         let PassRun { hooks, pass, function } = self.run;
         let notes: Vec<_> =
             hooks.registered.iter().flat_map(|(_, hook)| hook.notes(pass, function)).collect();
-        let comments = notes.iter().flat_map(|note| note.lines()).map(|line| format!("// {line}\n"));
+        let comments =
+            notes.iter().flat_map(|note| note.lines()).map(|line| format!("// {line}\n"));
         comments.chain([self.code.dump()]).collect()
     }
 

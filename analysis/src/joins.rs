@@ -9,7 +9,8 @@ use crate::{Cfg, Dominators};
 pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(usize) -> bool + Copy) -> Vec<Option<usize>> {
     let blocks = cfg.block_count();
     // Whether a block's edges to a way out count. They must for the last exit of a loop that has no other.
-    let mut keeps_way_out: Vec<_> = (0..blocks).map(|block| cfg.successors(block).all(is_way_out)).collect();
+    let mut keeps_way_out: Vec<_> =
+        (0..blocks).map(|block| cfg.successors(block).all(is_way_out)).collect();
     let mut reaches_end = vec![false; blocks];
     let ends = (0..blocks).filter(|&block| keeps_way_out[block] && !is_way_out(block));
     let exits = cfg.reverse_postorder().into_iter().rev();
@@ -24,8 +25,10 @@ pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(usize) -> bool + Copy) -> Vec<
         }
     }
 
-    let pruned =
-        Cfg::new(blocks, cfg.edges().filter(|&(block, next)| keeps_way_out[block] || !is_way_out(next)));
+    let pruned = Cfg::new(
+        blocks,
+        cfg.edges().filter(|&(block, next)| keeps_way_out[block] || !is_way_out(next)),
+    );
     let post_dominators = Dominators::post(&pruned);
     (0..blocks).map(|block| post_dominators.immediate(block)).collect()
 }

@@ -11,7 +11,11 @@ impl Liveness {
     /// `reads` has a `(value, block)` pair for each block that reads a value before it writes it, and
     /// `writes(value, block)` tells whether a block writes it at all. SSA is not needed; in SSA, a phi
     /// reads each input at the end of the block that it comes from.
-    pub fn new(cfg: &Cfg, mut reads: Vec<(usize, usize)>, writes: impl Fn(usize, usize) -> bool) -> Self {
+    pub fn new(
+        cfg: &Cfg,
+        mut reads: Vec<(usize, usize)>,
+        writes: impl Fn(usize, usize) -> bool,
+    ) -> Self {
         reads.sort_unstable();
         let mut live_in = vec![Vec::new(); cfg.block_count()];
         let mut work = Vec::new();

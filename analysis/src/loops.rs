@@ -134,7 +134,8 @@ impl LoopForest {
     }
 
     pub fn headed_by(&self, block: usize) -> Option<usize> {
-        self.innermost[block].filter(|&inner| self.loops[inner].headers.binary_search(&block).is_ok())
+        self.innermost[block]
+            .filter(|&inner| self.loops[inner].headers.binary_search(&block).is_ok())
     }
 
     /// The loop that this edge repeats, if it leads from inside a loop to one of its headers.
@@ -204,7 +205,9 @@ fn irreducible_seeds(cfg: &Cfg, dominators: &Dominators) -> Vec<Seed> {
         let edges = body.iter().enumerate().flat_map(|(from, &place)| {
             derived.successors(place).filter_map(inside).map(move |to| (from, to))
         });
-        for component in Cfg::new(body.len(), edges).components().filter(|component| component.len() > 1) {
+        for component in
+            Cfg::new(body.len(), edges).components().filter(|component| component.len() > 1)
+        {
             let mut members: Vec<_> = component.into_iter().map(|node| body[node]).collect();
             members.sort_unstable();
             let is_entered = |&&place: &&usize| {
@@ -214,12 +217,15 @@ fn irreducible_seeds(cfg: &Cfg, dominators: &Dominators) -> Vec<Seed> {
             let mut headers: Blocks = entered.into_iter().map(|place| order[place]).collect();
             headers.sort_unstable();
             let is_below_member = |&block: &usize| {
-                let earlier =
-                    &members[..members.partition_point(|&place| place <= dominators.subtree(block).start)];
+                let earlier = &members
+                    [..members.partition_point(|&place| place <= dominators.subtree(block).start)];
                 earlier.last().is_some_and(|&place| dominators.dominates(order[place], block))
             };
-            let latches =
-                headers.iter().flat_map(|&header| cfg.predecessors(header)).filter(is_below_member).collect();
+            let latches = headers
+                .iter()
+                .flat_map(|&header| cfg.predecessors(header))
+                .filter(is_below_member)
+                .collect();
             seeds.push(Seed { headers, latches });
             bodies.push(rest);
         }

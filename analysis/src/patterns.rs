@@ -33,7 +33,11 @@ pub(crate) fn collapse(graph: &Cfg, drafts: &mut Vec<Draft>) -> Vec<(usize, usiz
         targets.sort_unstable();
         collapser.visit(head, &targets);
     }
-    order.iter().zip(collapser.places).filter_map(|(&node, place)| Some((node, place.draft?))).collect()
+    order
+        .iter()
+        .zip(collapser.places)
+        .filter_map(|(&node, place)| Some((node, place.draft?)))
+        .collect()
 }
 
 /// The two largest of some places, largest first, or 0 where there are fewer.
@@ -128,7 +132,8 @@ impl Collapser<'_> {
     }
 
     fn proper(&mut self, head: usize, end: usize, next: usize) -> usize {
-        let members: Vec<_> = std::iter::from_fn(|| self.unclaimed.pop_if(|place| *place < end)).collect();
+        let members: Vec<_> =
+            std::iter::from_fn(|| self.unclaimed.pop_if(|place| *place < end)).collect();
         self.merge(head, RegionKind::Proper, members);
         if next >= end { next } else { 0 }
     }

@@ -89,8 +89,13 @@ impl RegionTree {
             }
         }
         let regions = Vec::with_capacity(bodies.drafts.len());
-        let mut tree =
-            Self { regions, root: 0, loops, leaves: Vec::new(), leaf_of: vec![None; cfg.block_count()] };
+        let mut tree = Self {
+            regions,
+            root: 0,
+            loops,
+            leaves: Vec::new(),
+            leaf_of: vec![None; cfg.block_count()],
+        };
         tree.grow(&bodies.drafts, top);
         tree
     }
@@ -100,8 +105,8 @@ impl RegionTree {
         let mut stack = vec![(top, None::<usize>)];
         while let Some((draft, parent)) = stack.pop() {
             let Draft { kind, ref children } = drafts[draft];
-            let dissolves =
-                kind == RegionKind::Sequence && parent.is_some_and(|at| self.regions[at].kind == kind);
+            let dissolves = kind == RegionKind::Sequence
+                && parent.is_some_and(|at| self.regions[at].kind == kind);
             let holder = if dissolves { parent } else { Some(self.add(kind, parent)) };
             stack.extend(children.iter().rev().map(|&child| (child, holder)));
         }
@@ -121,7 +126,12 @@ impl RegionTree {
         if let Some(parent) = parent {
             self.regions[parent].children.push(region);
         }
-        self.regions.push(Region { kind, parent, children: Vec::new(), leaves: start..self.leaves.len() });
+        self.regions.push(Region {
+            kind,
+            parent,
+            children: Vec::new(),
+            leaves: start..self.leaves.len(),
+        });
         region
     }
 
@@ -194,8 +204,9 @@ impl Bodies {
             path.truncate(loops.depth(from).saturating_sub(1));
             path.extend(loops.innermost(from));
             for to in cfg.successors(from).filter(|&to| loops.repeated_by(from, to).is_none()) {
-                let source =
-                    path.get(shared_depth(loops, from, to)).map_or(block_node[from], |&left| loop_node[left]);
+                let source = path
+                    .get(shared_depth(loops, from, to))
+                    .map_or(block_node[from], |&left| loop_node[left]);
                 edges.push((
                     source,
                     loops.entered_by(from, to).map_or(block_node[to], |index| loop_node[index]),
@@ -217,18 +228,20 @@ fn loop_kinds(cfg: &Cfg, loops: &LoopForest) -> Vec<RegionKind> {
     for &from in loops.blocks_in_loops() {
         let Some(index) = loops.innermost(from) else { continue };
         let lowest = &mut lowest[index][usize::from(loops.headed_by(from).is_none())];
-        *lowest = cfg.successors(from).map(|to| shared_depth(loops, from, to)).fold(*lowest, usize::min);
+        *lowest =
+            cfg.successors(from).map(|to| shared_depth(loops, from, to)).fold(*lowest, usize::min);
     }
     for (index, current) in loops.loops.iter().enumerate().rev() {
         if let Some(parent) = current.parent {
             lowest[parent][1] = lowest[index].into_iter().fold(lowest[parent][1], usize::min);
         }
     }
-    let kind = |(index, current): (usize, &Loop)| match lowest[index].map(|depth| depth < current.depth) {
-        _ if current.headers.len() > 1 => RegionKind::Improper(index),
-        _ if loops.blocks(index).len() == 1 => RegionKind::SelfLoop(index),
-        [true, false] => RegionKind::WhileLoop(index),
-        _ => RegionKind::NaturalLoop(index),
-    };
+    let kind =
+        |(index, current): (usize, &Loop)| match lowest[index].map(|depth| depth < current.depth) {
+            _ if current.headers.len() > 1 => RegionKind::Improper(index),
+            _ if loops.blocks(index).len() == 1 => RegionKind::SelfLoop(index),
+            [true, false] => RegionKind::WhileLoop(index),
+            _ => RegionKind::NaturalLoop(index),
+        };
     loops.loops.iter().enumerate().map(kind).collect()
 }

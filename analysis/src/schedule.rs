@@ -92,7 +92,10 @@ impl Schedule {
                     }
                 }
             }
-            routes.drain(..).filter_map(|route| self.follow(position, route)).for_each(|to| work.push(to));
+            routes
+                .drain(..)
+                .filter_map(|route| self.follow(position, route))
+                .for_each(|to| work.push(to));
         }
     }
 
@@ -131,7 +134,9 @@ impl Schedule {
                 }
                 (_, index) => {
                     stack.extend(index.map(|_| (region, true)));
-                    stack.extend(tree.regions[region].children.iter().rev().map(|&child| (child, false)));
+                    stack.extend(
+                        tree.regions[region].children.iter().rev().map(|&child| (child, false)),
+                    );
                 }
             }
         }
@@ -188,11 +193,18 @@ impl Schedule {
     pub fn joins_others(&self, from: usize, to: usize) -> bool {
         let waiting = self.set(self.position(from));
         let repeat = self.heads[to].map(|index| self.repeat_position[index]);
-        [Some(self.position(to)), repeat].into_iter().flatten().any(|at| self.sets.contains(waiting, at))
+        [Some(self.position(to)), repeat]
+            .into_iter()
+            .flatten()
+            .any(|at| self.sets.contains(waiting, at))
     }
 
     /// What follows when the lanes of `block` go on to `targets`; `None` if no lane is left.
-    pub fn branch(&self, block: usize, targets: impl IntoIterator<Item = usize>) -> Option<Transfer> {
+    pub fn branch(
+        &self,
+        block: usize,
+        targets: impl IntoIterator<Item = usize>,
+    ) -> Option<Transfer> {
         let waiting = self.waiting(self.position(block));
         match self.route(block, targets) {
             Route::Direct(to) => Some(Transfer { to, waiting: waiting.into() }),

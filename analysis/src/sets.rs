@@ -30,7 +30,8 @@ impl Sets {
 
     /// `numbers` must ascend.
     pub fn with(&mut self, set: Set, numbers: &[usize]) -> Set {
-        let added = numbers.iter().rev().fold(Set::default(), |rest, &first| self.join(first, rest));
+        let added =
+            numbers.iter().rev().fold(Set::default(), |rest, &first| self.join(first, rest));
         self.union(set, added)
     }
 

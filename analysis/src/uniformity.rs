@@ -107,8 +107,11 @@ impl Uniformity {
         lanes: u32,
     ) -> Self {
         let values = definitions.iter().map(|definition| definition.value + 1).max().unwrap_or(0);
-        let mut result =
-            Self { shapes: vec![None; values], lanes, schedule: Schedule::new(cfg, tree, |_| false) };
+        let mut result = Self {
+            shapes: vec![None; values],
+            lanes,
+            schedule: Schedule::new(cfg, tree, |_| false),
+        };
         let readers = Readers::new(cfg, definitions, values, &condition);
         let (mut pending, mut steps) =
             (Sweeps::new(definitions.len()), Sweeps::new(result.schedule.steps.len()));
@@ -127,13 +130,20 @@ impl Uniformity {
         while !suspects.is_empty() || !pending.is_empty() {
             while let Some(index) = pending.pop() {
                 if result.update(&definitions[index]) {
-                    readers.definitions.of(definitions[index].value).for_each(|reader| pending.push(reader));
+                    readers
+                        .definitions
+                        .of(definitions[index].value)
+                        .for_each(|reader| pending.push(reader));
                     suspects.extend(readers.branches.of(definitions[index].value));
                 }
             }
             for block in suspects.drain(..) {
-                let diverges = condition(block).is_some_and(|value| !result.shape(value).is_uniform());
-                if diverges && tree.leaf(block).is_some() && !std::mem::replace(&mut divergent[block], true) {
+                let diverges =
+                    condition(block).is_some_and(|value| !result.shape(value).is_uniform());
+                if diverges
+                    && tree.leaf(block).is_some()
+                    && !std::mem::replace(&mut divergent[block], true)
+                {
                     steps.push(result.schedule.position(block));
                 }
             }
@@ -167,7 +177,9 @@ impl Uniformity {
         Some(match definition.rule {
             Rule::Given(shape) => shape,
             Rule::Function(ref inputs) => uniform_if(
-                inputs.iter().try_fold(true, |all, &input| Some(all && shape(input)?.is_uniform()))?,
+                inputs
+                    .iter()
+                    .try_fold(true, |all, &input| Some(all && shape(input)?.is_uniform()))?,
             ),
             Rule::Sum(a, b) => shape(a)?.combine(shape(b)?, |a, b| Some(a.wrapping_add(b))),
             Rule::Difference(a, b) => shape(a)?.combine(shape(b)?, |a, b| Some(a.wrapping_sub(b))),
@@ -184,13 +196,16 @@ impl Uniformity {
                 },
                 Varying => Varying,
             },
-            Rule::Widened(a) => Some(shape(a)?).filter(|a| a.confined_to(31, self.lanes)).unwrap_or(Varying),
+            Rule::Widened(a) => {
+                Some(shape(a)?).filter(|a| a.confined_to(31, self.lanes)).unwrap_or(Varying)
+            }
             Rule::ShiftedRight(a, bits) => match shape(a)? {
                 a @ Affine { alignment, .. } if a.confined_to(bits, self.lanes) => {
                     Affine { stride: 0, alignment: alignment.saturating_sub(bits) }
                 }
                 a @ Affine { stride, alignment }
-                    if stride.trailing_zeros() >= bits && a.confined_to(definition.bits - 1, self.lanes) =>
+                    if stride.trailing_zeros() >= bits
+                        && a.confined_to(definition.bits - 1, self.lanes) =>
                 {
                     Affine { stride: stride >> bits, alignment: alignment.saturating_sub(bits) }
                 }
@@ -198,7 +213,9 @@ impl Uniformity {
             },
             Rule::Masked(a, mask) => self.masked(shape(a)?, mask),
             Rule::Flipped(a, bits) => match shape(a)? {
-                a @ Affine { stride, alignment } if a.confined_to(bits.trailing_zeros(), self.lanes) => {
+                a @ Affine { stride, alignment }
+                    if a.confined_to(bits.trailing_zeros(), self.lanes) =>
+                {
                     Affine { stride, alignment: alignment.min(bits.trailing_zeros()) }
                 }
                 _ => Varying,
@@ -217,7 +234,10 @@ impl Uniformity {
             }
             Rule::Choice { .. } => Varying,
             Rule::Merge(ref inputs) => {
-                if inputs.iter().any(|&(from, _)| self.schedule.joins_others(from, definition.block)) {
+                if inputs
+                    .iter()
+                    .any(|&(from, _)| self.schedule.joins_others(from, definition.block))
+                {
                     return Some(Varying);
                 }
                 inputs.iter().filter_map(|&(_, input)| shape(input)).reduce(Shape::join)?
@@ -243,9 +263,10 @@ impl Uniformity {
 /// Reads the stride as a signed number of `bits` bits.
 fn wrapped(shape: Shape, bits: u32) -> Shape {
     match shape {
-        Shape::Affine { stride, alignment } => {
-            Shape::Affine { stride: stride << (64 - bits) >> (64 - bits), alignment: alignment.min(bits) }
-        }
+        Shape::Affine { stride, alignment } => Shape::Affine {
+            stride: stride << (64 - bits) >> (64 - bits),
+            alignment: alignment.min(bits),
+        },
         Shape::Varying => Shape::Varying,
     }
 }
@@ -261,16 +282,24 @@ struct Readers {
 }
 
 impl Readers {
-    fn new(cfg: &Cfg, all: &[Definition], values: usize, condition: impl Fn(usize) -> Option<usize>) -> Self {
-        let [mut definitions, mut branches, mut merges] = [values, values, cfg.block_count()].map(Lists::new);
+    fn new(
+        cfg: &Cfg,
+        all: &[Definition],
+        values: usize,
+        condition: impl Fn(usize) -> Option<usize>,
+    ) -> Self {
+        let [mut definitions, mut branches, mut merges] =
+            [values, values, cfg.block_count()].map(Lists::new);
         for (index, definition) in all.iter().enumerate() {
-            let mut read = |inputs: &[usize]| inputs.iter().for_each(|&input| definitions.add(input, index));
+            let mut read =
+                |inputs: &[usize]| inputs.iter().for_each(|&input| definitions.add(input, index));
             match definition.rule {
                 Rule::Given(_) => {}
                 Rule::Function(ref inputs) => read(inputs),
-                Rule::Sum(a, b) | Rule::Difference(a, b) | Rule::Product(a, b) | Rule::Less(a, b) => {
-                    read(&[a, b])
-                }
+                Rule::Sum(a, b)
+                | Rule::Difference(a, b)
+                | Rule::Product(a, b)
+                | Rule::Less(a, b) => read(&[a, b]),
                 Rule::Scaled(a, _)
                 | Rule::Widened(a)
                 | Rule::ShiftedRight(a, _)

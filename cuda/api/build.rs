@@ -24,9 +24,11 @@ fn main() -> std::io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     let runtime = read("names/runtime.txt", runtime_entry_points)?;
     let driver = read("names/driver.txt", driver_entry_points)?;
-    let functions: BTreeSet<_> = runtime.iter().chain(&driver).map(|entry| &*entry.function).collect();
+    let functions: BTreeSet<_> =
+        runtime.iter().chain(&driver).map(|entry| &*entry.function).collect();
 
-    let assembly = [fallbacks(&functions), table("runtime", &runtime), table("driver", &driver)].concat();
+    let assembly =
+        [fallbacks(&functions), table("runtime", &runtime), table("driver", &driver)].concat();
     write(&out, "entry_points.s", assembly)?;
     let exports = format!("{{ global: {}; }};", Vec::from_iter(functions.clone()).join("; "));
     // Programs import each symbol with the soname as its version. An empty node satisfies the loader.
@@ -53,7 +55,10 @@ fn main() -> std::io::Result<()> {
     Ok(())
 }
 
-fn read(path: &str, parse: fn(&str, &[&str]) -> Vec<EntryPoint>) -> std::io::Result<Vec<EntryPoint>> {
+fn read(
+    path: &str,
+    parse: fn(&str, &[&str]) -> Vec<EntryPoint>,
+) -> std::io::Result<Vec<EntryPoint>> {
     let mut entries = Vec::new();
     for line in fs::read_to_string(path)?.lines().filter(|line| !line.starts_with('#')) {
         let words: Vec<_> = line.split(' ').collect();
@@ -68,7 +73,8 @@ fn write(folder: &Path, name: &str, text: String) -> std::io::Result<String> {
 }
 
 fn runtime_entry_points(base: &str, marks: &[&str]) -> Vec<EntryPoint> {
-    let suffixes = marks.iter().filter(|mark| mark.starts_with("pt")).map(|mark| format!("_{mark}"));
+    let suffixes =
+        marks.iter().filter(|mark| mark.starts_with("pt")).map(|mark| format!("_{mark}"));
     let variants: &[_] =
         if marks.contains(&"cuda12") { &[(12000, "_cuda12"), (13000, "")] } else { &[(12000, "")] };
     let forms = |suffix: String| {
@@ -89,11 +95,17 @@ fn driver_entry_points(name: &str, releases: &[&str]) -> Vec<EntryPoint> {
     };
     let releases: Vec<_> = releases.iter().map(parse).collect();
     let entry = |(release, suffix): &(u32, String)| {
-        let function = match releases.iter().filter(|it| it.1.is_empty() && it.0 <= *release).count() {
-            0 | 1 => format!("{name}{suffix}"),
-            variant => format!("{name}_v{variant}{suffix}"),
-        };
-        EntryPoint { name: name.into(), release: *release, per_thread: !suffix.is_empty(), function }
+        let function =
+            match releases.iter().filter(|it| it.1.is_empty() && it.0 <= *release).count() {
+                0 | 1 => format!("{name}{suffix}"),
+                variant => format!("{name}_v{variant}{suffix}"),
+            };
+        EntryPoint {
+            name: name.into(),
+            release: *release,
+            per_thread: !suffix.is_empty(),
+            function,
+        }
     };
     releases.iter().map(entry).collect()
 }
@@ -135,7 +147,9 @@ fn linker_script(functions: &BTreeSet<&str>, runtime: &[EntryPoint]) -> String {
     let mut text = String::new();
     // The loader takes the first symbol that fits, and one without a version fits all callers.
     // `EXTERN` puts these ahead of those.
-    for EntryPoint { name, function, .. } in runtime.iter().filter(|entry| entry.name != entry.function) {
+    for EntryPoint { name, function, .. } in
+        runtime.iter().filter(|entry| entry.name != entry.function)
+    {
         let _ = writeln!(text, "EXTERN(\"{name}@{SONAME_12}\")");
         let _ = writeln!(text, "PROVIDE({function} = missing_{function});");
         let _ = writeln!(text, "\"{name}@{SONAME_12}\" = {function};");

@@ -98,7 +98,13 @@ fn report_addresses(
 impl Block<'_> {
     /// Runs a load, store or atomic for these lanes, one after another.
     #[inline(never)]
-    pub(crate) fn access(&mut self, step: &Step, strand: Strand, lanes: u32, poll: Poll) -> Outcome<()> {
+    pub(crate) fn access(
+        &mut self,
+        step: &Step,
+        strand: Strand,
+        lanes: u32,
+        poll: Poll,
+    ) -> Outcome<()> {
         let (Operation::Load { access, .. }
         | Operation::Store { access, .. }
         | Operation::Atomic { access, .. }) = &step.instruction.operation
@@ -115,13 +121,19 @@ impl Block<'_> {
                 Operation::Load { results, .. } => match previous {
                     Some((other, same, seen)) if same == at && !is_local(access, at) => {
                         for &result in results {
-                            step.registers.set(result, lane, step.value(Operand::Register(result), other));
+                            step.registers.set(
+                                result,
+                                lane,
+                                step.value(Operand::Register(result), other),
+                            );
                         }
                         Ok(seen)
                     }
                     _ => self.load(step, lane, access, at, results),
                 },
-                Operation::Store { values, .. } => self.store(step, lane, access, at, values).map(|()| 0),
+                Operation::Store { values, .. } => {
+                    self.store(step, lane, access, at, values).map(|()| 0)
+                }
                 Operation::Atomic { op, result, operands, .. } => {
                     let operands = operands.map(|operand| step.value(operand, lane));
                     let old = self.memory.atomic(access.space, at, *op, access.ty, operands);
@@ -158,7 +170,9 @@ impl Block<'_> {
         for (offset, result) in (0..).step_by(width.bytes() as usize).zip(results) {
             if offset % PIECE_BYTES == 0 {
                 piece = match bytes {
-                    PIECE_BYTES.. => self.memory.load_wide(thread, access.space, at + u64::from(offset))?,
+                    PIECE_BYTES.. => {
+                        self.memory.load_wide(thread, access.space, at + u64::from(offset))?
+                    }
                     _ => self.memory.load(thread, access.space, at, bytes)?.into(),
                 };
             }
@@ -190,7 +204,9 @@ impl Block<'_> {
             };
             let piece = values.iter().rfold(0, append);
             match bytes {
-                PIECE_BYTES.. => self.memory.store_wide(thread, access.space, at + offset, piece)?,
+                PIECE_BYTES.. => {
+                    self.memory.store_wide(thread, access.space, at + offset, piece)?
+                }
                 _ => self.memory.store(thread, access.space, at, bytes, piece as u64)?,
             }
         }

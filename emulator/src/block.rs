@@ -180,13 +180,16 @@ impl<'a> Block<'a> {
 
     #[inline(always)]
     fn begin_round(&mut self) {
-        self.warp = self.shuffler.as_mut().map_or(0, |shuffler| shuffler.begin_round(self.warps.len()));
+        self.warp =
+            self.shuffler.as_mut().map_or(0, |shuffler| shuffler.begin_round(self.warps.len()));
     }
 
     #[inline(always)]
     fn end_turn(&mut self) {
-        self.warp =
-            self.shuffler.as_mut().map_or(self.warp + 1, |shuffler| shuffler.next_warp(self.warps.len()));
+        self.warp = self
+            .shuffler
+            .as_mut()
+            .map_or(self.warp + 1, |shuffler| shuffler.next_warp(self.warps.len()));
     }
 
     /// Gives each warp a turn, again and again.
@@ -223,7 +226,8 @@ impl<'a> Block<'a> {
                     return Ok(Stop::Yielded);
                 }
                 let (thread, kind) = self.rendezvous.deadlock();
-                let (stack, thread) = (self.stack(thread), self.kernel.shape.position(thread.into()));
+                let (stack, thread) =
+                    (self.stack(thread), self.kernel.shape.position(thread.into()));
                 return Err(Box::new(Fault { kind, block: self.index, thread, stack }));
             }
             // The other blocks of a cluster can write to this one's shared memory.
@@ -260,8 +264,8 @@ impl BlockRunner for Block<'_> {
     }
 
     fn positions(&self) -> Vec<Position> {
-        let groups =
-            (0..self.warps.len()).flat_map(|warp| self.groups(warp).into_iter().map(move |it| (warp, it)));
+        let groups = (0..self.warps.len())
+            .flat_map(|warp| self.groups(warp).into_iter().map(move |it| (warp, it)));
         let position = |(warp, Group { lanes, stack, standing })| Position {
             block: self.index,
             warp,

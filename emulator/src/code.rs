@@ -4,7 +4,9 @@ use ptxrun_machine::compute::{Compute, WarpFunction, Width};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::polling::Poll;
-use ptxrun_machine::program::{BarrierOp, Function, Instruction, Operand, Operation, Register, Special};
+use ptxrun_machine::program::{
+    BarrierOp, Function, Instruction, Operand, Operation, Register, Special,
+};
 use ptxrun_machine::{WARP_SIZE, row};
 
 use crate::joins::join_points;
@@ -77,14 +79,17 @@ impl Positions {
     }
 
     fn first_row(&mut self, register: Special) -> Option<u32> {
-        if let Some(&(_, first_row)) = self.first_rows.iter().find(|(known, _)| *known == register) {
+        if let Some(&(_, first_row)) = self.first_rows.iter().find(|(known, _)| *known == register)
+        {
             return Some(first_row);
         }
         let (shape, first_row) = (self.shape, self.rows.len() as u32);
         register.of_position(shape, 0)?;
         self.first_rows.push((register, first_row));
         self.rows.extend((0..shape.volume() as u32).step_by(WARP_SIZE).map(|first| {
-            row::tabulate(|lane| register.of_position(shape, first + lane as u32).unwrap_or_default())
+            row::tabulate(|lane| {
+                register.of_position(shape, first + lane as u32).unwrap_or_default()
+            })
         }));
         Some(first_row)
     }
@@ -107,14 +112,17 @@ impl Code {
             for instruction in &function.body[block.start as usize..block.end as usize] {
                 let action = match &instruction.operation {
                     Operation::Compute { op, result, operands } => {
-                        compute(instruction, *op, *result, operands, &slots, common).ok_or_else(|| {
-                            let name = &function.name;
-                            RunError::Internal(format!(
-                                "{name}: registers of wrong widths in {instruction:?}"
-                            ))
-                        })?
+                        compute(instruction, *op, *result, operands, &slots, common).ok_or_else(
+                            || {
+                                let name = &function.name;
+                                RunError::Internal(format!(
+                                    "{name}: registers of wrong widths in {instruction:?}"
+                                ))
+                            },
+                        )?
                     }
-                    Operation::Special { register, result } => match positions.first_row(*register) {
+                    Operation::Special { register, result } => match positions.first_row(*register)
+                    {
                         Some(first_row) => Action::Position {
                             first_row,
                             result: slots[result.0 as usize].place,
@@ -135,7 +143,10 @@ impl Code {
                         .map_or(Action::Other, |transfer| Action::Transfer(Box::new(transfer))),
                 };
                 let guard = (instruction.guard).map(|guard| {
-                    (slots[guard.predicate.0 as usize].place, u32::from(guard.negated).wrapping_neg())
+                    (
+                        slots[guard.predicate.0 as usize].place,
+                        u32::from(guard.negated).wrapping_neg(),
+                    )
                 });
                 ops.push(Op { guard, action, poll: polls[ops.len()] });
             }
@@ -176,5 +187,10 @@ fn compute(
     }
     let function = op.warp_function();
     let spare = result.is_common() && instruction.guard.is_none() && function.is_vectorised();
-    Some(Action::Compute { spare_lanes: u32::from(spare).wrapping_neg(), result, operands: places, function })
+    Some(Action::Compute {
+        spare_lanes: u32::from(spare).wrapping_neg(),
+        result,
+        operands: places,
+        function,
+    })
 }

@@ -54,7 +54,8 @@ unsafe fn finish_at_once(step: &Step, live: u32) -> bool {
     let masks = registers.words(members, masks);
     let mask = masks[lanes.trailing_zeros() as usize % masks.len()];
     let is_wide = matches!(op, Collective::MatchAny(Width::B64) | Collective::MatchAll(Width::B64));
-    if mask & live != lanes || lanes & row::lanes_where(|lane| masks[lane] != mask) != 0 || is_wide {
+    if mask & live != lanes || lanes & row::lanes_where(|lane| masks[lane] != mask) != 0 || is_wide
+    {
         return false;
     }
     if op != Collective::Sync {
@@ -75,7 +76,13 @@ unsafe fn finish_at_once(step: &Step, live: u32) -> bool {
 impl Block<'_> {
     /// Replaces a strand that has branched with its parts, some of which may be empty.
     #[inline(always)]
-    pub(crate) fn part(&mut self, strand: Strand, parts: &mut [Strand], join: Option<u32>, lap: Lap) -> Next {
+    pub(crate) fn part(
+        &mut self,
+        strand: Strand,
+        parts: &mut [Strand],
+        join: Option<u32>,
+        lap: Lap,
+    ) -> Next {
         let paths = &mut self.warps[self.warp].paths;
         if let Some(join) = join.filter(|_| parts.iter().all(|part| part.lanes != strand.lanes)) {
             paths.expect(strand, join);
@@ -90,8 +97,10 @@ impl Block<'_> {
         if lap == Lap::Continue {
             return Next::SameWarp;
         }
-        let looping =
-            parts.iter().filter(|part| part.pc <= strand.pc).fold(0, |lanes, part| lanes | part.lanes);
+        let looping = parts
+            .iter()
+            .filter(|part| part.pc <= strand.pc)
+            .fold(0, |lanes, part| lanes | part.lanes);
         paths.defer(looping);
         if let Lap::Stalled { .. } = lap {
             paths.stall(looping);
@@ -129,8 +138,11 @@ impl Block<'_> {
             observer.diverged(step, join);
         }
         let loops = parts.iter().any(|part| part.pc <= strand.pc);
-        let lap =
-            if loops { self.warps[self.warp].patience.lap(Poll::Never, self.launch) } else { Lap::Continue };
+        let lap = if loops {
+            self.warps[self.warp].patience.lap(Poll::Never, self.launch)
+        } else {
+            Lap::Continue
+        };
         Ok(self.part(strand, &mut parts, join, lap))
     }
 
@@ -161,10 +173,13 @@ impl Block<'_> {
                     .ok_or_else(|| self.fault(strand, first, FaultKind::BadCallTarget(pointer)))?,
             };
             observer.call(step, lanes, *function);
-            let entered = self.warps[warp].frames.enter(kernel, strand.part(lanes, strand.pc), *function);
+            let entered =
+                self.warps[warp].frames.enter(kernel, strand.part(lanes, strand.pc), *function);
             let frame = entered.map_err(|kind| self.fault(strand, first, kind))?;
             let inside = self.registers(warp, frame);
-            for (parameter, argument) in functions[function.0 as usize].parameters.iter().zip(arguments) {
+            for (parameter, argument) in
+                functions[function.0 as usize].parameters.iter().zip(arguments)
+            {
                 inside.copy(*parameter, lanes, &step.registers, *argument);
             }
             parts.push(Strand { lanes, frame, pc: 0 });
@@ -201,7 +216,9 @@ impl Block<'_> {
         let call = &functions[frames[frame].function.0 as usize].body[pc as usize];
         if let Operation::Call { results, .. } = &call.operation {
             let outside = self.registers(warp, frame);
-            for (target, source) in results.iter().zip(&functions[step.site.function.0 as usize].results) {
+            for (target, source) in
+                results.iter().zip(&functions[step.site.function.0 as usize].results)
+            {
                 outside.copy(*target, lanes, &step.registers, Operand::Register(*source));
             }
         }
@@ -209,7 +226,12 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn exit<O: Observer>(&mut self, step: &Step, strand: Strand, observer: &mut O) -> Next {
+    pub(crate) fn exit<O: Observer>(
+        &mut self,
+        step: &Step,
+        strand: Strand,
+        observer: &mut O,
+    ) -> Next {
         observer.exited(step);
         let Warp { paths, frames, .. } = &mut self.warps[self.warp];
         let mut frame = strand.frame;
@@ -233,13 +255,17 @@ impl Block<'_> {
         let &Operation::Barrier { op, id, threads, vote, .. } = &step.instruction.operation else {
             return Ok(Next::SameWarp);
         };
-        let votes =
-            if matches!(op, BarrierOp::Sync | BarrierOp::Arrive) { 0 } else { step.registers.mask(vote) };
+        let votes = if matches!(op, BarrierOp::Sync | BarrierOp::Arrive) {
+            0
+        } else {
+            step.registers.mask(vote)
+        };
         let mut rest = step.executing;
         while let Some((first, lanes, id)) = take_alike(step, id, &mut rest) {
             let threads = threads.map(|threads| step.value(threads, first) as u32);
             observer.barrier(step, lanes, op, id as u32, threads);
-            let arrival = self.rendezvous.arrive_at_barrier(self.warp, lanes, op, id as u32, threads, votes);
+            let arrival =
+                self.rendezvous.arrive_at_barrier(self.warp, lanes, op, id as u32, threads, votes);
             arrival.map_err(|kind| self.fault(strand, first, kind))?;
         }
         self.suspend(step, strand);
@@ -259,7 +285,8 @@ impl Block<'_> {
         strand: Strand,
         observer: &mut O,
     ) -> Option<Next> {
-        let &Operation::Collective { op, members, operands: [a, b, c], .. } = &step.instruction.operation
+        let &Operation::Collective { op, members, operands: [a, b, c], .. } =
+            &step.instruction.operation
         else {
             return None;
         };
@@ -275,7 +302,8 @@ impl Block<'_> {
         self.rendezvous.arrive_at_collective(warp, lanes, op, &members, operands);
 
         let runnable = self.rendezvous.runnable(warp);
-        let woke_others = self.warps[warp].paths.waiting.iter().any(|other| other.lanes & runnable != 0);
+        let woke_others =
+            self.warps[warp].paths.waiting.iter().any(|other| other.lanes & runnable != 0);
         if lanes & !runnable == 0 && !woke_others {
             self.deliver(strand.part(lanes, strand.pc), observer);
             return None;

@@ -19,7 +19,11 @@ use crate::transfer::Windows;
 impl Block<'_> {
     /// Runs the next strand of the current warp, and leaves its lanes wherever they belong next.
     #[inline(always)]
-    pub(crate) fn run_strand<O: Observer>(&mut self, windows: &Windows, observer: &mut O) -> Outcome<Next> {
+    pub(crate) fn run_strand<O: Observer>(
+        &mut self,
+        windows: &Windows,
+        observer: &mut O,
+    ) -> Outcome<Next> {
         let warp = self.warp;
         self.wake(observer);
         let follows_frontier = O::ATTACHED && self.reconvergence == Reconvergence::ThreadFrontier;
@@ -54,7 +58,8 @@ impl Block<'_> {
         let (mut pc, mut look) = (start.pc, self.next_look(observer));
         while pc != stop {
             let op = &ops[pc as usize];
-            let executing = op.guard.map_or(active, |(place, flip)| active & (rows.mask(place) ^ flip));
+            let executing =
+                op.guard.map_or(active, |(place, flip)| active & (rows.mask(place) ^ flip));
             let strand = start.part(active, pc);
             let step = move || {
                 let (site, instruction) = (Site { function, pc }, &body[pc as usize]);
@@ -79,7 +84,9 @@ impl Block<'_> {
                 continue;
             }
             match &op.action {
-                Action::Hoisted { .. } if O::EACH_INSTRUCTION => crate::access::report(&step(), observer),
+                Action::Hoisted { .. } if O::EACH_INSTRUCTION => {
+                    crate::access::report(&step(), observer)
+                }
                 Action::Hoisted { next } => {
                     if O::ATTACHED {
                         self.stretch.length += next - pc;
@@ -87,15 +94,26 @@ impl Block<'_> {
                     pc = *next;
                 }
                 Action::Position { first_row, result, copy } => {
-                    let values = self.kernel.positions.rows[*first_row as usize + warp].as_ptr().cast();
+                    let values =
+                        self.kernel.positions.rows[*first_row as usize + warp].as_ptr().cast();
                     // SAFETY: the values are a 32-bit row, and the result is good for one.
                     unsafe { copy.call(rows.pointer(*result), [values; 4], executing) };
                 }
                 Action::Exit => return Ok(self.exit(&step(), strand, observer)),
-                &Action::Sync { id } if !O::SYNCHRONISATION && executing == self.rendezvous.live(warp) => {
-                    let arrival =
-                        self.rendezvous.arrive_at_barrier(warp, active, BarrierOp::Sync, id, None, 0);
-                    arrival.map_err(|kind| self.fault(strand, active.trailing_zeros() as usize, kind))?;
+                &Action::Sync { id }
+                    if !O::SYNCHRONISATION && executing == self.rendezvous.live(warp) =>
+                {
+                    let arrival = self.rendezvous.arrive_at_barrier(
+                        warp,
+                        active,
+                        BarrierOp::Sync,
+                        id,
+                        None,
+                        0,
+                    );
+                    arrival.map_err(|kind| {
+                        self.fault(strand, active.trailing_zeros() as usize, kind)
+                    })?;
                     // The whole warp sleeps or runs, and has no result to collect.
                     self.warps[warp].paths.push(strand.part(active, pc));
                     self.warps[warp].past_barrier = true;
@@ -104,12 +122,15 @@ impl Block<'_> {
                 Action::Compute { spare_lanes, result, operands, function } => {
                     let operands = operands.map(|place| rows.pointer(place).cast_const());
                     // SAFETY: the pointers are good for rows of any width.
-                    unsafe { function.call(rows.pointer(*result), operands, executing | spare_lanes) };
+                    unsafe {
+                        function.call(rows.pointer(*result), operands, executing | spare_lanes)
+                    };
                 }
                 // A transfer may read one address several times, and an observer would see the lanes disagree.
                 Action::Transfer(transfer)
                     if !is_shuffled
-                        && (op.poll == Poll::Never || (op.poll == Poll::Possible && !O::SYNCHRONISATION)) =>
+                        && (op.poll == Poll::Never
+                            || (op.poll == Poll::Possible && !O::SYNCHRONISATION)) =>
                 {
                     if O::ATTACHED {
                         self.announce_access(&step(), observer);
@@ -144,7 +165,8 @@ impl Block<'_> {
                         observer.gave_way(&step(), lap == Lap::Stalled { in_vain: true });
                     }
                     let join = join.filter(|_| self.joins_at_post_dominators::<O>());
-                    let mut parts = [strand.part(executing, target), strand.part(active & !executing, pc)];
+                    let mut parts =
+                        [strand.part(executing, target), strand.part(active & !executing, pc)];
                     if O::ATTACHED && executing != active {
                         observer.diverged(&step(), join);
                     }
@@ -206,11 +228,14 @@ impl Block<'_> {
     ) -> Outcome<Option<Next>> {
         let Step { registers, executing: lanes, .. } = *step;
         match &step.instruction.operation {
-            Operation::Special { register: Special::Clock | Special::GlobalTimer, result } if O::ATTACHED => {
+            Operation::Special { register: Special::Clock | Special::GlobalTimer, result }
+                if O::ATTACHED =>
+            {
                 registers.fill(*result, lanes, self.clock + u64::from(self.stretch.length));
             }
             Operation::Special { register, result } => {
-                let value = register.value(&self.kernel.program, self.launch, self.index, self.thread(0));
+                let value =
+                    register.value(&self.kernel.program, self.launch, self.index, self.thread(0));
                 registers.fill(*result, lanes, value);
             }
             Operation::FrameAddress { offset, result } => {
@@ -240,8 +265,12 @@ impl Block<'_> {
             Operation::Matrix { op, operands, results } => {
                 self.run_matrix(step, strand, *op, operands, results)?
             }
-            Operation::Barrier { .. } => return self.arrive_at_barrier(step, strand, observer).map(Some),
-            Operation::Collective { .. } => return Ok(self.arrive_at_collective(step, strand, observer)),
+            Operation::Barrier { .. } => {
+                return self.arrive_at_barrier(step, strand, observer).map(Some);
+            }
+            Operation::Collective { .. } => {
+                return Ok(self.arrive_at_collective(step, strand, observer));
+            }
             Operation::Call { .. } => return self.call(step, strand, observer).map(Some),
             Operation::Return => return Ok(Some(self.return_from_call(step, strand, observer))),
             Operation::Trap => {
@@ -273,19 +302,30 @@ impl Block<'_> {
             let arguments: SmallVec<[_; 16]> =
                 arguments.iter().map(|argument| step.value(*argument, lane)).collect();
             let thread = self.thread(lane);
-            let call =
-                |memory: &mut BlockMemory| service.call(&arguments, memory, self.launch, self.index, thread);
-            let (outcome, accesses) =
-                if O::MEMORY { self.memory.tracing(call) } else { (call(&mut self.memory), Vec::new()) };
+            let call = |memory: &mut BlockMemory| {
+                service.call(&arguments, memory, self.launch, self.index, thread)
+            };
+            let (outcome, accesses) = if O::MEMORY {
+                self.memory.tracing(call)
+            } else {
+                (call(&mut self.memory), Vec::new())
+            };
             if O::MEMORY {
                 let results = outcome.as_ref().ok().copied();
-                observer
-                    .served(step, &ServiceCall { lane, results, accesses: &accesses, memory: &self.memory });
+                observer.served(
+                    step,
+                    &ServiceCall { lane, results, accesses: &accesses, memory: &self.memory },
+                );
             }
             match outcome {
                 Ok(values) => {
-                    self.warps[self.warp].patience.note(poll, values[0] ^ values[1].rotate_left(32));
-                    results.iter().zip(values).for_each(|(&to, value)| step.registers.set(to, lane, value))
+                    self.warps[self.warp]
+                        .patience
+                        .note(poll, values[0] ^ values[1].rotate_left(32));
+                    results
+                        .iter()
+                        .zip(values)
+                        .for_each(|(&to, value)| step.registers.set(to, lane, value))
                 }
                 Err(kind) => fault = fault.or_else(|| Some(self.fault(strand, lane, kind))),
             }

@@ -74,10 +74,16 @@ impl Frames {
     }
 
     /// The frame in which the strand, which is at a call, goes on.
-    pub fn enter(&mut self, kernel: &Kernel, strand: Strand, function: FunctionId) -> Result<u32, FaultKind> {
+    pub fn enter(
+        &mut self,
+        kernel: &Kernel,
+        strand: Strand,
+        function: FunctionId,
+    ) -> Result<u32, FaultKind> {
         let (parent, caller) = (&self[strand.frame], Some((strand.frame, strand.pc)));
-        let is_same_call =
-            |frame: &Frame| frame.lanes != 0 && frame.caller == caller && frame.function == function;
+        let is_same_call = |frame: &Frame| {
+            frame.lanes != 0 && frame.caller == caller && frame.function == function
+        };
         if parent.callees != 0
             && let Some(index) = self.frames.iter().position(is_same_call)
         {
@@ -85,16 +91,25 @@ impl Frames {
             return Ok(index as u32);
         }
 
-        let local_bytes = |function: FunctionId| kernel.program.functions[function.0 as usize].frame_bytes;
-        let (local_base, depth) = (parent.local_base + local_bytes(parent.function), parent.depth + 1);
+        let local_bytes =
+            |function: FunctionId| kernel.program.functions[function.0 as usize].frame_bytes;
+        let (local_base, depth) =
+            (parent.local_base + local_bytes(parent.function), parent.depth + 1);
         if depth > kernel.program.max_call_depth()
             || local_base.saturating_add(local_bytes(function)) > kernel.program.stack_bytes
         {
             return Err(FaultKind::StackOverflow);
         }
         self[strand.frame].callees += 1;
-        let mut frame =
-            Frame { function, caller, local_base, rows: Vec::new(), depth, lanes: strand.lanes, callees: 0 };
+        let mut frame = Frame {
+            function,
+            caller,
+            local_base,
+            rows: Vec::new(),
+            depth,
+            lanes: strand.lanes,
+            callees: 0,
+        };
         let index = self.unused.pop().unwrap_or_else(|| {
             self.frames.push(frame.clone());
             self.frames.len() as u32 - 1
@@ -103,7 +118,9 @@ impl Frames {
         if kernel.clears_registers {
             frame.rows.clear();
         }
-        frame.rows.extend(lines(kernel.code[function.0 as usize].frame_bytes).skip(frame.rows.len()));
+        frame
+            .rows
+            .extend(lines(kernel.code[function.0 as usize].frame_bytes).skip(frame.rows.len()));
         self[index] = frame;
         Ok(index)
     }

@@ -135,7 +135,11 @@ impl<'a> Grid<'a> {
     }
 
     /// Lends a resident block, with its shared memory.
-    pub fn with_block<T>(&mut self, index: Dim3, action: impl FnOnce(&mut Block<'a>) -> T) -> Option<T> {
+    pub fn with_block<T>(
+        &mut self,
+        index: Dim3,
+        action: impl FnOnce(&mut Block<'a>) -> T,
+    ) -> Option<T> {
         let (cluster, rank) = self.resident.iter_mut().find_map(|cluster| {
             let rank = cluster.blocks.iter().position(|block| block.index == index)?;
             Some((cluster, rank))
@@ -157,7 +161,12 @@ impl<'a> Grid<'a> {
 
     /// About what a clone takes.
     pub fn bytes(&self) -> usize {
-        self.resident.iter().chain(&self.spare).flat_map(|cluster| &cluster.blocks).map(Block::bytes).sum()
+        self.resident
+            .iter()
+            .chain(&self.spare)
+            .flat_map(|cluster| &cluster.blocks)
+            .map(Block::bytes)
+            .sum()
     }
 
     fn has_room(&self) -> bool {
@@ -217,10 +226,14 @@ impl<'a> Cluster<'a> {
                 match self.with_block(self.turn, |block| block.run(observer))? {
                     Stop::Paused => return Ok(Stop::Paused),
                     Stop::Finished => self.unfinished &= !(1 << self.turn),
-                    Stop::Yielded => self.has_polled |= self.blocks[self.turn].rendezvous.any_runnable(),
+                    Stop::Yielded => {
+                        self.has_polled |= self.blocks[self.turn].rendezvous.any_runnable()
+                    }
                 }
                 if self.blocks.iter().all(|block| block.rendezvous.all_at_cluster_barrier()) {
-                    self.blocks.iter_mut().for_each(|block| block.rendezvous.complete_cluster_barrier());
+                    self.blocks
+                        .iter_mut()
+                        .for_each(|block| block.rendezvous.complete_cluster_barrier());
                 }
             }
             self.turn = (self.turn + 1) % self.blocks.len();

@@ -57,7 +57,11 @@ impl Block<'_> {
             Some(group(strand, Standing::Waiting(self.rendezvous.awaited(warp, lane))))
         };
         if *past_barrier && runnable == 0 {
-            return paths.ready().iter().filter_map(|it| waiting(it.part(it.lanes, it.pc - 1))).collect();
+            return paths
+                .ready()
+                .iter()
+                .filter_map(|it| waiting(it.part(it.lanes, it.pc - 1)))
+                .collect();
         }
         let sleepers = std::mem::take(&mut paths.waiting);
         for strand in sleepers.iter().rev().filter(|strand| strand.lanes & runnable != 0) {
@@ -65,8 +69,10 @@ impl Block<'_> {
         }
         let next = (runnable != 0).then(|| paths.next(drop)).flatten().map(|(strand, _)| strand);
         paths.park_arrivals(next.map_or(0, |strand| strand.lanes));
-        let ready =
-            next.iter().chain(paths.ready().iter().rev()).map(|strand| group(*strand, Standing::Ready));
+        let ready = next
+            .iter()
+            .chain(paths.ready().iter().rev())
+            .map(|strand| group(*strand, Standing::Ready));
         let asleep = sleepers.iter().filter_map(|it| waiting(it.part(it.lanes & !runnable, it.pc)));
         let parked = paths.parked().map(|(strand, absent)| group(strand, Standing::Parked(absent)));
         ready.chain(asleep).chain(parked).collect()
@@ -89,7 +95,10 @@ impl Block<'_> {
         let warp = self.warps.get(thread as usize / WARP_SIZE);
         let found = warp.and_then(|warp| {
             let strand = warp.paths.find(thread as usize % WARP_SIZE)?;
-            Some(warp.frames.chain(Strand { pc: strand.pc - u32::from(warp.past_barrier), ..strand }))
+            Some(
+                warp.frames
+                    .chain(Strand { pc: strand.pc - u32::from(warp.past_barrier), ..strand }),
+            )
         });
         found.into_iter().flatten()
     }
@@ -97,7 +106,9 @@ impl Block<'_> {
     /// [`Group::stack`] for one thread. Empty once it has exited.
     pub fn calls(&self, thread: u32) -> Vec<Call> {
         let local_base = |frame| self.warps[thread as usize / WARP_SIZE].frames[frame].local_base;
-        self.chain(thread).map(|(frame, site)| Call { site, frame, local_base: local_base(frame) }).collect()
+        self.chain(thread)
+            .map(|(frame, site)| Call { site, frame, local_base: local_base(frame) })
+            .collect()
     }
 
     /// See [`crate::Kernel::inspectable`].
@@ -115,7 +126,9 @@ impl Block<'_> {
     pub(crate) fn bytes(&self) -> usize {
         let program = &self.kernel.program;
         let stacks = WARP_SIZE * program.stack_bytes as usize;
-        let warps = self.warps.iter().map(|warp| size_of::<Line>() * warp.frames.lines() + stacks + 1024);
-        warps.sum::<usize>() + (program.static_shared_bytes + self.launch.dynamic_shared_bytes) as usize
+        let warps =
+            self.warps.iter().map(|warp| size_of::<Line>() * warp.frames.lines() + stacks + 1024);
+        warps.sum::<usize>()
+            + (program.static_shared_bytes + self.launch.dynamic_shared_bytes) as usize
     }
 }

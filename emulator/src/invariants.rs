@@ -33,14 +33,19 @@ pub fn find(kernel: &Function, parameter_bytes: u32) -> Invariants {
         }
         let scope = match &instruction.operation {
             Operation::Compute { .. } => (instruction.reads().iter())
-                .try_fold(Scope::Launch, |scope, operand| Some(scope.max(scopes[operand.0 as usize]?))),
-            Operation::Special { register: Special::BlockSize(_) | Special::GridSize(_), .. } => {
-                Some(Scope::Launch)
-            }
+                .try_fold(Scope::Launch, |scope, operand| {
+                    Some(scope.max(scopes[operand.0 as usize]?))
+                }),
+            Operation::Special {
+                register: Special::BlockSize(_) | Special::GridSize(_), ..
+            } => Some(Scope::Launch),
             Operation::Special { register: Special::BlockIndex(_), .. } => Some(Scope::Block),
-            Operation::Load { access, .. } if (access.space, access.order) == (Space::Param, Order::Weak) => {
+            Operation::Load { access, .. }
+                if (access.space, access.order) == (Space::Param, Order::Weak) =>
+            {
                 let Operand::Immediate(base) = access.base else { continue };
-                let (at, bytes) = (base.wrapping_add_signed(access.offset), access.ty.width().bytes().into());
+                let (at, bytes) =
+                    (base.wrapping_add_signed(access.offset), access.ty.width().bytes().into());
                 let cannot_fault =
                     at.is_multiple_of(bytes) && at.saturating_add(bytes) <= parameter_bytes.into();
                 cannot_fault.then_some(Scope::Launch)
@@ -61,7 +66,9 @@ impl Block<'_> {
         for &pc in &self.kernel.invariants[scope as usize] {
             let (result, value) = match &program.functions[0].body[pc as usize].operation {
                 Operation::Compute { op, result, operands } => {
-                    let value = |index| operands.get(index).map_or(0, |operand| registers.value(*operand, 0));
+                    let value = |index| {
+                        operands.get(index).map_or(0, |operand| registers.value(*operand, 0))
+                    };
                     (*result, op.evaluate(from_fn(value)))
                 }
                 Operation::Special { register, result } => {
@@ -70,7 +77,10 @@ impl Block<'_> {
                 Operation::Load { access, results } => {
                     let at = registers.value(access.base, 0).wrapping_add_signed(access.offset);
                     // This fails only if the launch lacks parameters, and such a launch never runs.
-                    let value = self.memory.load(0, Space::Param, at, access.ty.width().bytes()).unwrap_or(0);
+                    let value = self
+                        .memory
+                        .load(0, Space::Param, at, access.ty.width().bytes())
+                        .unwrap_or(0);
                     (results[0], crate::access::extend(value, access.ty))
                 }
                 _ => continue,

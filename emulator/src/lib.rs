@@ -34,7 +34,9 @@ use crate::code::{Code, Positions};
 pub use crate::grid::Grid;
 pub use crate::inspect::{Call, Group, Standing};
 use crate::invariants::Invariants;
-pub use crate::observer::{AccessKind, MemoryAccess, Observer, ServiceCall, Step, Stretch, Unobserved};
+pub use crate::observer::{
+    AccessKind, MemoryAccess, Observer, ServiceCall, Step, Stretch, Unobserved,
+};
 use crate::reconvergence::Ranked;
 pub use crate::reconvergence::Reconvergence;
 use crate::registers::Line;
@@ -62,7 +64,11 @@ impl Kernel {
     }
 
     /// A random schedule may end a warp's turn anywhere, so no warp can share its rows with another.
-    pub fn for_schedule(program: Arc<Program>, block: Dim3, is_random: bool) -> Result<Self, RunError> {
+    pub fn for_schedule(
+        program: Arc<Program>,
+        block: Dim3,
+        is_random: bool,
+    ) -> Result<Self, RunError> {
         Self::build(program, block, !is_random)
     }
 

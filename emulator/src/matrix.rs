@@ -24,8 +24,12 @@ pub fn report(step: &Step, op: Matrix, operands: &[Operand], observer: &mut impl
     read_operands(step, operands, &mut rows);
     let kind = if matches!(op, Matrix::Store(_)) { AccessKind::Store } else { AccessKind::Load };
     for (space, lines) in op.tiles_in_memory(&rows, (step.warp * WARP_SIZE) as u32) {
-        let addresses = std::array::from_fn(|lane| lines[lane / 4].wrapping_add(lane as u64 % 4 * 4));
-        observer.memory_access(step, &MemoryAccess { kind, order: Order::Weak, bytes: 4, space, addresses });
+        let addresses =
+            std::array::from_fn(|lane| lines[lane / 4].wrapping_add(lane as u64 % 4 * 4));
+        observer.memory_access(
+            step,
+            &MemoryAccess { kind, order: Order::Weak, bytes: 4, space, addresses },
+        );
     }
 }
 

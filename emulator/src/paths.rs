@@ -85,7 +85,9 @@ impl Paths {
                 self.release(self.joins.iter().rposition(|join| join.parked != 0)?);
                 continue;
             };
-            let index = self.innermost(strand.lanes).filter(|&index| self.joins[index].frame == strand.frame);
+            let index = self
+                .innermost(strand.lanes)
+                .filter(|&index| self.joins[index].frame == strand.frame);
             let Some(index) = index else { return Some((strand, None)) };
             let join = &mut self.joins[index];
             if join.pc != strand.pc {
@@ -117,7 +119,10 @@ impl Paths {
     /// Makes ready a strand that has waited. It merges with one that is at the same instruction.
     #[inline]
     pub fn resume(&mut self, strand: Strand) {
-        let twin = self.ready.iter_mut().find(|other| (other.frame, other.pc) == (strand.frame, strand.pc));
+        let twin = self
+            .ready
+            .iter_mut()
+            .find(|other| (other.frame, other.pc) == (strand.frame, strand.pc));
         let Some(twin) = twin else { return self.push(strand) };
         twin.lanes |= strand.lanes;
         let lanes = twin.lanes;
@@ -142,8 +147,11 @@ impl Paths {
         }
         let willing = || self.ready.iter().filter(|strand| strand.lanes & self.deferred == 0);
         let frame = willing().next_back()?.frame;
-        let chosen = *willing().filter(|strand| strand.frame == frame).min_by_key(|strand| rank(**strand))?;
-        let twins: Vec<_> = self.ready.extract_if(.., |it| (it.frame, it.pc) == (frame, chosen.pc)).collect();
+        let chosen = *willing()
+            .filter(|strand| strand.frame == frame)
+            .min_by_key(|strand| rank(**strand))?;
+        let twins: Vec<_> =
+            self.ready.extract_if(.., |it| (it.frame, it.pc) == (frame, chosen.pc)).collect();
         twins.iter().for_each(|twin| self.resume(*twin));
         // A merge may have released a join, whose lanes are ready too.
         self.ready.sort_by_key(|strand| strand.lanes & chosen.lanes != 0);
@@ -177,7 +185,9 @@ impl Paths {
     /// The lanes at each join, and those that they wait for.
     pub fn parked(&self) -> impl Iterator<Item = (Strand, u32)> {
         let joins = self.joins.iter().filter(|join| join.parked != 0);
-        joins.map(|it| (Strand { lanes: it.parked, frame: it.frame, pc: it.pc }, it.expected & !it.parked))
+        joins.map(|it| {
+            (Strand { lanes: it.parked, frame: it.frame, pc: it.pc }, it.expected & !it.parked)
+        })
     }
 
     /// These lanes seem to wait for another thread, which may be a parked one.
@@ -188,7 +198,9 @@ impl Paths {
                 join.stalls += 1;
             }
         }
-        if let Some(index) = self.joins.iter().rposition(|join| join.stalls >= STALLS_BEFORE_RELEASE) {
+        if let Some(index) =
+            self.joins.iter().rposition(|join| join.stalls >= STALLS_BEFORE_RELEASE)
+        {
             self.release(index);
         }
     }
@@ -210,7 +222,8 @@ impl Paths {
     }
 
     fn join_at(&self, Strand { lanes, frame, pc }: Strand) -> Option<usize> {
-        self.innermost(lanes).filter(|&index| (self.joins[index].frame, self.joins[index].pc) == (frame, pc))
+        self.innermost(lanes)
+            .filter(|&index| (self.joins[index].frame, self.joins[index].pc) == (frame, pc))
     }
 
     #[inline]
@@ -226,7 +239,8 @@ impl Paths {
     #[inline]
     fn release(&mut self, index: usize) {
         let join = &mut self.joins[index];
-        let strand = Strand { lanes: std::mem::take(&mut join.parked), frame: join.frame, pc: join.pc };
+        let strand =
+            Strand { lanes: std::mem::take(&mut join.parked), frame: join.frame, pc: join.pc };
         join.expected &= !strand.lanes;
         join.stalls = 0;
         if join.expected == 0 {

@@ -53,8 +53,9 @@ impl Patience {
     #[inline]
     pub fn note_seen(&mut self, value: u64) {
         self.polled = true;
-        self.digest =
-            (self.digest.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
+        self.digest = (self.digest.rotate_left(23) ^ value)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            .wrapping_add(1);
     }
 
     /// Called at each backward branch, with the verdict on that.
@@ -64,8 +65,8 @@ impl Patience {
             return self.polling_lap();
         }
         self.laps = (self.laps + 1) % LAPS_IN_A_TURN;
-        let is_over =
-            self.laps.is_multiple_of(LAPS_BETWEEN_LOOKS_AT_ALARM) && (self.laps == 0 || launch.is_overdue());
+        let is_over = self.laps.is_multiple_of(LAPS_BETWEEN_LOOKS_AT_ALARM)
+            && (self.laps == 0 || launch.is_overdue());
         if is_over { Lap::TurnIsOver } else { Lap::Continue }
     }
 

@@ -27,7 +27,9 @@ fn rank(function: &Function) -> Vec<Ranked> {
     let (blocks, cfg) = function.blocks();
     let mut ranks = vec![Ranked { rank: 0, block_end: 0 }; function.body.len()];
     let in_order = RegionTree::new(&cfg).leaves.into_iter().map(|block| blocks[block].clone());
-    for (rank, (pc, block_end)) in (0..).zip(in_order.flat_map(|it| it.clone().map(move |pc| (pc, it.end)))) {
+    for (rank, (pc, block_end)) in
+        (0..).zip(in_order.flat_map(|it| it.clone().map(move |pc| (pc, it.end))))
+    {
         ranks[pc as usize] = Ranked { rank, block_end };
     }
     ranks
@@ -43,7 +45,8 @@ impl Block<'_> {
     #[inline(never)]
     pub(crate) fn choose_earliest(&mut self, observer: &mut impl Observer) -> Option<u32> {
         let kernel = self.kernel;
-        let ranks = kernel.ranks.get_or_init(|| kernel.program.functions.iter().map(rank).collect());
+        let ranks =
+            kernel.ranks.get_or_init(|| kernel.program.functions.iter().map(rank).collect());
         let Warp { paths, frames, .. } = &mut self.warps[self.warp];
         let ranked = |frame: u32, pc: u32| ranks[frames[frame].function.0 as usize][pc as usize];
         loop {
@@ -54,7 +57,8 @@ impl Block<'_> {
             }
             // Lanes that have come back from a call wait there for the others.
             if !paths.park_next() {
-                return (paths.ready().len() > 1).then(|| ranked(strand.frame, strand.pc).block_end);
+                return (paths.ready().len() > 1)
+                    .then(|| ranked(strand.frame, strand.pc).block_end);
             }
         }
     }

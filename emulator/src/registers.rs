@@ -15,7 +15,10 @@ pub struct Line(pub [u8; 64]);
 /// Storage for rows that take `bytes` in all. It has room after them, so that reading any of them as the
 /// widest kind of row stays inside it.
 pub fn lines(bytes: u32) -> impl ExactSizeIterator<Item = Line> {
-    std::iter::repeat_n(Line([0; 64]), (bytes as usize + Width::B64.row_bytes()).div_ceil(size_of::<Line>()))
+    std::iter::repeat_n(
+        Line([0; 64]),
+        (bytes as usize + Width::B64.row_bytes()).div_ceil(size_of::<Line>()),
+    )
 }
 
 /// Where a row is: an offset, which is a multiple of 8, plus 1 if it counts from the running function's
@@ -56,7 +59,9 @@ impl Rows {
     /// While it is in use they are not resized, dropped or used through a reference.
     #[inline(always)]
     pub unsafe fn new(common: &mut Vec<Line>, frame: &mut Vec<Line>) -> Self {
-        Self { origins: [common.as_mut_ptr().cast(), frame.as_mut_ptr().cast::<u8>().wrapping_sub(1)] }
+        Self {
+            origins: [common.as_mut_ptr().cast(), frame.as_mut_ptr().cast::<u8>().wrapping_sub(1)],
+        }
     }
 
     /// Good for a row of any width.
@@ -136,7 +141,9 @@ impl Registers<'_> {
         match width {
             Width::Pred => tabulate(|lane| W::cut(row::has_lane(mask, lane).into())),
             Width::B64 => tabulate(|lane| W::cut(rows.read::<u64, 1>(place, lane)[0])),
-            _ => tabulate(|lane| W::cut(u64::from(rows.read::<u32, 1>(place, lane)[0]) & width.mask())),
+            _ => tabulate(|lane| {
+                W::cut(u64::from(rows.read::<u32, 1>(place, lane)[0]) & width.mask())
+            }),
         }
     }
 
@@ -153,7 +160,9 @@ impl Registers<'_> {
                 let mask = self.mask(operand);
                 buffer.write(tabulate(|lane| row::has_lane(mask, lane).into()))
             }
-            Operand::Register(register) => buffer.write(self.rows.read(self.slot(register).place, 0)),
+            Operand::Register(register) => {
+                buffer.write(self.rows.read(self.slot(register).place, 0))
+            }
         }
     }
 
@@ -180,7 +189,9 @@ impl Registers<'_> {
     pub fn set_lanes(&self, register: Register, lanes: u32, values: &[u64; WARP_SIZE]) {
         let Slot { place, width } = self.slot(register);
         match width {
-            Width::Pred => self.rows.merge_mask(place, row::lanes_where(|lane| values[lane] & 1 != 0), lanes),
+            Width::Pred => {
+                self.rows.merge_mask(place, row::lanes_where(|lane| values[lane] & 1 != 0), lanes)
+            }
             Width::B64 => self.rows.merge(place, values, lanes),
             _ => self.rows.merge(place, &tabulate(|lane| values[lane] as u32), lanes),
         }

@@ -77,7 +77,9 @@ impl<'a> Journal<'a> {
 
     /// What to call the result of an instruction.
     pub fn name(self, origin: Option<Location>) -> String {
-        self.site(origin).and_then(|site| self.source?.result_name(site)).unwrap_or_else(|| "a value".into())
+        self.site(origin)
+            .and_then(|site| self.source?.result_name(site))
+            .unwrap_or_else(|| "a value".into())
     }
 }
 

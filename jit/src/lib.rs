@@ -113,19 +113,24 @@ impl Kernel {
     /// The launch must have the block shape that the kernel was made for.
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
         let Family { general, specialiser } = &self.distinct;
-        assert_eq!(launch.block, general.recipe.shape, "generated code relies on the block's shape");
-        let stays_general =
-            specialiser.policy == Policy::Never || self.can_wait() || launch.cluster_shape() != Dim3::ONE;
+        assert_eq!(
+            launch.block, general.recipe.shape,
+            "generated code relies on the block's shape"
+        );
+        let stays_general = specialiser.policy == Policy::Never
+            || self.can_wait()
+            || launch.cluster_shape() != Dim3::ONE;
         let routine = general.routine();
-        let family =
-            if (stays_general && routine.lanes == WARP_LANES) || routine.buffers.are_distinct_in(launch) {
-                &self.distinct
-            } else {
-                self.overlapping.get_or_init(|| {
-                    let recipe = Recipe { has_distinct_buffers: false, ..general.recipe.clone() };
-                    Box::new(Family::new(Version::lazy(recipe, None, 0), specialiser.policy))
-                })
-            };
+        let family = if (stays_general && routine.lanes == WARP_LANES)
+            || routine.buffers.are_distinct_in(launch)
+        {
+            &self.distinct
+        } else {
+            self.overlapping.get_or_init(|| {
+                let recipe = Recipe { has_distinct_buffers: false, ..general.recipe.clone() };
+                Box::new(Family::new(Version::lazy(recipe, None, 0), specialiser.policy))
+            })
+        };
         match stays_general {
             true => family.general.runner(launch),
             false => Box::new(run::Switch::new(&family.general, &family.specialiser, launch)),

@@ -87,7 +87,8 @@ impl Version {
     }
 
     fn setting(&self) -> Setting<'_> {
-        let Recipe { ref program, shape, backend, has_alarm, ref hooks, ref source, .. } = self.recipe;
+        let Recipe { ref program, shape, backend, has_alarm, ref hooks, ref source, .. } =
+            self.recipe;
         let (source, known) = (source.as_deref(), self.known.as_ref());
         Setting {
             program,
@@ -136,7 +137,11 @@ impl Version {
         })
     }
 
-    pub fn segment<'a>(&self, compiled: &'a Compiled, start: Start) -> Result<&'a Segment, RunError> {
+    pub fn segment<'a>(
+        &self,
+        compiled: &'a Compiled,
+        start: Start,
+    ) -> Result<&'a Segment, RunError> {
         let compile = || {
             let (routine, journal) = (&compiled.routine, compiled.routine.journal(self.setting()));
             let Vectorised { function, requests } = vectorise(routine, start, journal);

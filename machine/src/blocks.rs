@@ -47,7 +47,8 @@ impl Function {
             let last = &self.body[block.end as usize - 1];
             let targets = last.operation.jump_targets();
             let falls_through = (targets.is_none() || last.guard.is_some()) && block.end < end;
-            let successors = targets.unwrap_or_default().iter().chain(falls_through.then_some(&block.end));
+            let successors =
+                targets.unwrap_or_default().iter().chain(falls_through.then_some(&block.end));
             edges.extend(successors.map(|pc| (index, bounds.partition_point(|bound| bound < pc))));
         }
         let cfg = Cfg::new(blocks.len(), edges);

@@ -28,13 +28,18 @@ impl Member<'_> {
     }
 
     fn has_arrived(&mut self) -> bool {
-        self.finished || self.runner.rendezvous().is_some_and(|threads| threads.all_at_cluster_barrier())
+        self.finished
+            || self.runner.rendezvous().is_some_and(|threads| threads.all_at_cluster_barrier())
     }
 }
 
 impl<'a> ClusterRunner<'a> {
     /// Unless it `can_wait`, the cluster never yields.
-    pub fn new(shape: Dim3, can_wait: bool, new_runner: impl Fn() -> Box<dyn BlockRunner + 'a>) -> Self {
+    pub fn new(
+        shape: Dim3,
+        can_wait: bool,
+        new_runner: impl Fn() -> Box<dyn BlockRunner + 'a>,
+    ) -> Self {
         let mut memory = ClusterMemory::default();
         let member = |_| {
             let mut runner = new_runner();
@@ -68,7 +73,8 @@ impl<'a> ClusterRunner<'a> {
         let shape = self.shape;
         for rank in 0..self.members.len() {
             let within = shape.position(rank as u64);
-            let block = Dim3::from_fn(|axis| cluster.axis(axis) * shape.axis(axis) + within.axis(axis));
+            let block =
+                Dim3::from_fn(|axis| cluster.axis(axis) * shape.axis(axis) + within.axis(axis));
             self.with_memory(rank, |runner| runner.start(block));
             self.members[rank].finished = false;
         }

@@ -28,7 +28,9 @@ impl Progress {
     pub fn finished(self) -> Result<(), RunError> {
         match self {
             Self::Finished => Ok(()),
-            Self::Yielded => Err(RunError::Internal("a kernel that cannot wait has yielded".into())),
+            Self::Yielded => {
+                Err(RunError::Internal("a kernel that cannot wait has yielded".into()))
+            }
         }
     }
 }

@@ -42,7 +42,12 @@ pub struct Launch {
 
 impl Launch {
     /// A launch with no parameters or dynamic shared memory, on a device with one multiprocessor.
-    pub fn new(grid: Dim3, block: Dim3, memory: Arc<DeviceMemory>, console: Arc<dyn Console>) -> Self {
+    pub fn new(
+        grid: Dim3,
+        block: Dim3,
+        memory: Arc<DeviceMemory>,
+        console: Arc<dyn Console>,
+    ) -> Self {
         Self {
             grid,
             block,

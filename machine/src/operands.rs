@@ -21,9 +21,15 @@ impl Instruction {
             Operation::Matrix { operands, .. } => ([None; 3], operands),
             Operation::Load { access, .. } => ([Some(access.base), None, None], &[]),
             Operation::Store { access, values } => ([Some(access.base), None, None], values),
-            Operation::Atomic { access, operands, .. } => ([Some(access.base), None, None], operands),
-            Operation::Barrier { id, threads, vote, .. } => ([Some(*id), *threads, Some(*vote)], &[]),
-            Operation::Collective { members, operands, .. } => ([Some(*members), None, None], operands),
+            Operation::Atomic { access, operands, .. } => {
+                ([Some(access.base), None, None], operands)
+            }
+            Operation::Barrier { id, threads, vote, .. } => {
+                ([Some(*id), *threads, Some(*vote)], &[])
+            }
+            Operation::Collective { members, operands, .. } => {
+                ([Some(*members), None, None], operands)
+            }
             Operation::BranchTable { index, .. } => ([Some(*index), None, None], &[]),
             Operation::Call { callee: Callee::Indirect { pointer, .. }, arguments, .. } => {
                 ([Some(*pointer), None, None], arguments)
@@ -59,7 +65,9 @@ impl Instruction {
             Operation::Atomic { result, .. } | Operation::Barrier { result, .. } => {
                 result.iter().copied().collect()
             }
-            Operation::Collective { result, flag, .. } => result.iter().chain(flag).copied().collect(),
+            Operation::Collective { result, flag, .. } => {
+                result.iter().chain(flag).copied().collect()
+            }
             Operation::Store { .. }
             | Operation::Fence { .. }
             | Operation::Branch { .. }

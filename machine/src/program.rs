@@ -86,25 +86,30 @@ pub struct Function {
 
 impl Function {
     pub(crate) fn reads_multiprocessor(&self) -> bool {
-        (self.body.iter())
-            .any(|it| matches!(it.operation, Operation::Special { register: Special::Multiprocessor, .. }))
+        (self.body.iter()).any(|it| {
+            matches!(it.operation, Operation::Special { register: Special::Multiprocessor, .. })
+        })
     }
 
     pub(crate) fn may_load_pointers(&self) -> bool {
         self.body.iter().any(|it| match &it.operation {
             Operation::Load { access, .. } | Operation::Atomic { access, result: Some(_), .. } => {
-                access.space != Space::Param && access.ty.width() == Width::B64 && !access.ty.is_float()
+                access.space != Space::Param
+                    && access.ty.width() == Width::B64
+                    && !access.ty.is_float()
             }
-            Operation::Service { service, .. } => matches!(service, Service::Malloc | Service::WideAtomic(_)),
+            Operation::Service { service, .. } => {
+                matches!(service, Service::Malloc | Service::WideAtomic(_))
+            }
             _ => false,
         })
     }
 
     pub(crate) fn cancels_clusters(&self) -> bool {
         let cancel = Service::Async(AsyncOp::Cancel);
-        self.body
-            .iter()
-            .any(|it| matches!(it.operation, Operation::Service { service, .. } if service == cancel))
+        self.body.iter().any(
+            |it| matches!(it.operation, Operation::Service { service, .. } if service == cancel),
+        )
     }
 }
 

@@ -33,9 +33,11 @@ impl Launch {
         let Residency { occupancy, blocks } = &mut *residency;
         let shape = self.cluster_shape();
         for within in (0..shape.volume()).map(|rank| shape.position(rank)) {
-            let block = Dim3::from_fn(|axis| cluster.axis(axis) * shape.axis(axis) + within.axis(axis));
+            let block =
+                Dim3::from_fn(|axis| cluster.axis(axis) * shape.axis(axis) + within.axis(axis));
             let (earlier, later) = blocks.split_at_mut(self.first_choice(block));
-            let free = later.iter_mut().chain(earlier).find(|residents| residents.len() < *occupancy);
+            let free =
+                later.iter_mut().chain(earlier).find(|residents| residents.len() < *occupancy);
             free.expect("no more blocks are resident than the device holds").push(block);
         }
     }
@@ -49,8 +51,8 @@ impl Launch {
 
     pub(crate) fn multiprocessor_of(&self, block: Dim3) -> u32 {
         let residency = self.lock_residency();
-        let place =
-            residency.and_then(|it| it.blocks.iter().position(|residents| residents.contains(&block)));
+        let place = residency
+            .and_then(|it| it.blocks.iter().position(|residents| residents.contains(&block)));
         place.unwrap_or_else(|| self.first_choice(block)) as u32
     }
 

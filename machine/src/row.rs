@@ -69,7 +69,12 @@ pub fn has_vector_unit() -> bool {
     #[cfg(target_arch = "x86_64")]
     {
         use std::is_x86_feature_detected as has;
-        has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+        has!("avx2")
+            && has!("fma")
+            && has!("bmi1")
+            && has!("bmi2")
+            && has!("lzcnt")
+            && has!("popcnt")
     }
     #[cfg(not(target_arch = "x86_64"))]
     true
@@ -102,7 +107,8 @@ pub fn merge<W: Word>(row: &mut [W; WARP_SIZE], values: &[W; WARP_SIZE], lanes: 
     let mut merged = *values;
     if lanes != u32::MAX {
         for lane in 0..WARP_SIZE {
-            merged[lane] = row[lane] ^ (row[lane] ^ values[lane]) & W::cut(selector(lanes, lane) as u64);
+            merged[lane] =
+                row[lane] ^ (row[lane] ^ values[lane]) & W::cut(selector(lanes, lane) as u64);
         }
     }
     *row = merged;

@@ -18,15 +18,18 @@ impl Launch {
         let first = if can_wait { turn / WAITING_RUN * WAITING_RUN } else { 0 };
         let length = if can_wait { WAITING_RUN.min(count - first) } else { count };
         let mut dice = fastrand::Rng::with_seed(seed ^ first);
-        let step = std::iter::repeat_with(|| dice.u64(1..=length)).find(|&step| are_coprime(length, step));
-        let place = u128::from(turn - first) * u128::from(step.unwrap_or(1)) + u128::from(dice.u64(..length));
+        let step =
+            std::iter::repeat_with(|| dice.u64(1..=length)).find(|&step| are_coprime(length, step));
+        let place = u128::from(turn - first) * u128::from(step.unwrap_or(1))
+            + u128::from(dice.u64(..length));
         first + (place % u128::from(length)) as u64
     }
 
     /// The order in which these lanes of one instruction reach memory.
     pub fn lanes_in_turn(&self, lanes: u32) -> impl Iterator<Item = usize> + use<> {
         let descends = self.seed.is_some_and(|seed| seed % 2 == 1);
-        let (lanes, flip) = if descends { (lanes.reverse_bits(), WARP_SIZE - 1) } else { (lanes, 0) };
+        let (lanes, flip) =
+            if descends { (lanes.reverse_bits(), WARP_SIZE - 1) } else { (lanes, 0) };
         lanes_of(lanes).map(move |lane| lane ^ flip)
     }
 }

@@ -41,7 +41,8 @@ impl Special {
             Self::GridId => return launch.grid_id,
             Self::Clock => return CLOCK_START.elapsed().as_nanos() as u64,
             Self::GlobalTimer => {
-                return SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+                return SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()
+                    as u64;
             }
         };
         word.into()

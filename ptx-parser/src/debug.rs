@@ -63,9 +63,13 @@ impl Module {
     /// The NUL-terminated string at a label of a debug section.
     pub fn debug_string(&self, address: &DebugAddress) -> Option<String> {
         let from_label = self.sections.iter().find_map(|section| {
-            let is_label = |datum: &Datum| matches!(datum, Datum::Label(name) if *name == address.name);
-            let start =
-                if section.name == address.name { 0 } else { section.data.iter().position(is_label)? };
+            let is_label =
+                |datum: &Datum| matches!(datum, Datum::Label(name) if *name == address.name);
+            let start = if section.name == address.name {
+                0
+            } else {
+                section.data.iter().position(is_label)?
+            };
             Some(&section.data[start..])
         })?;
         let bytes = from_label.iter().flat_map(|datum| match datum {

@@ -138,7 +138,9 @@ impl Operand {
     pub fn symbol(&self) -> Option<Symbol> {
         match *self {
             Self::Symbol(symbol, _) => Some(symbol),
-            Self::Address(Base::Variable(id), _) | Self::Element(id, _) => Some(Symbol::Variable(id)),
+            Self::Address(Base::Variable(id), _) | Self::Element(id, _) => {
+                Some(Symbol::Variable(id))
+            }
             _ => None,
         }
     }

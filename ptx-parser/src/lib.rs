@@ -50,7 +50,9 @@ pub struct Omission {
 impl Omission {
     /// How many lines are left out before the span.
     pub fn lines_before(omissions: &[Self], span: Span) -> u32 {
-        omissions[..omissions.partition_point(|it| it.at <= span.start)].last().map_or(0, |it| it.lines)
+        omissions[..omissions.partition_point(|it| it.at <= span.start)]
+            .last()
+            .map_or(0, |it| it.lines)
     }
 }
 

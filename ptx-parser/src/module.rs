@@ -4,8 +4,8 @@ use std::ops::Index;
 
 use crate::isa::Level;
 use crate::{
-    Guard, Immediate, Instruction, Linkage, Location, Operand, Section, SourceFile, Span, StateSpace, Tuning,
-    Type,
+    Guard, Immediate, Instruction, Linkage, Location, Operand, Section, SourceFile, Span,
+    StateSpace, Tuning, Type,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,9 @@ impl Item {
     pub fn symbol(&self) -> Option<Symbol> {
         match *self {
             Self::Variable(id) | Self::External(id) => Some(Symbol::Variable(id)),
-            Self::Declaration(id) | Self::Definition(id) | Self::Alias(id) => Some(Symbol::Function(id)),
+            Self::Declaration(id) | Self::Definition(id) | Self::Alias(id) => {
+                Some(Symbol::Function(id))
+            }
             Self::Pragma(_) | Self::Dwarf(_) => None,
         }
     }
@@ -88,7 +90,8 @@ ids! {
 
 impl Module {
     pub fn level(&self) -> Level {
-        let is_specific = |name: &String| name.starts_with(['s', 'c']) && name.ends_with(['a', 'f']);
+        let is_specific =
+            |name: &String| name.starts_with(['s', 'c']) && name.ends_with(['a', 'f']);
         let Target { architecture, ref names } = self.target;
         Level { version: self.version, architecture, is_specific: names.iter().any(is_specific) }
     }
@@ -96,7 +99,9 @@ impl Module {
     /// The `.local` and `.reg` variables that code from before the ABI declares outside its functions.
     pub fn thread_variables(&self) -> impl Iterator<Item = VariableId> {
         self.items.iter().filter_map(|item| match *item {
-            Item::Variable(id) if matches!(self[id].space, StateSpace::Local | StateSpace::Reg) => Some(id),
+            Item::Variable(id) if matches!(self[id].space, StateSpace::Local | StateSpace::Reg) => {
+                Some(id)
+            }
             _ => None,
         })
     }
@@ -152,7 +157,9 @@ pub struct Variable {
 impl Variable {
     /// In bytes, or `u64::MAX` if that overflows.
     pub fn size(&self) -> u64 {
-        self.dimensions.iter().fold(self.element_size(), |size, &extent| size.saturating_mul(extent))
+        self.dimensions
+            .iter()
+            .fold(self.element_size(), |size, &extent| size.saturating_mul(extent))
     }
 
     pub fn element_size(&self) -> u64 {
@@ -186,7 +193,11 @@ impl Variable {
 
     /// The extent of each level of braces in an initializer.
     pub fn shape(&self) -> Vec<u64> {
-        self.dimensions.iter().copied().chain((self.lanes > 1).then_some(self.lanes.into())).collect()
+        self.dimensions
+            .iter()
+            .copied()
+            .chain((self.lanes > 1).then_some(self.lanes.into()))
+            .collect()
     }
 }
 

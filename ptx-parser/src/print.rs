@@ -26,8 +26,9 @@ fn pragma(strings: &[String]) -> impl Display {
 
 /// A declaration without its linkage and initializer.
 fn uninitialized(variable: &Variable) -> impl Display {
-    let align =
-        |f: &mut Formatter<'_>, bytes: Option<u64>| bytes.map_or(Ok(()), |n| write!(f, " .align {n}"));
+    let align = |f: &mut Formatter<'_>, bytes: Option<u64>| {
+        bytes.map_or(Ok(()), |n| write!(f, " .align {n}"))
+    };
     from_fn(move |f| {
         write!(f, ".{}{}", variable.space, variable.attributes)?;
         align(f, variable.alignment)?;
@@ -70,7 +71,9 @@ impl Display for Module {
             match item {
                 Item::External(id) => writeln!(f, ".extern {};", uninitialized(&self[*id]))?,
                 Item::Variable(id) => writeln!(f, "{};", self.declaration(*id))?,
-                Item::Declaration(id) => writeln!(f, "{};", self.header(&announcement(&self[*id])))?,
+                Item::Declaration(id) => {
+                    writeln!(f, "{};", self.header(&announcement(&self[*id])))?
+                }
                 Item::Definition(id) => write!(f, "\n{}", self.show_definition(&self[*id]))?,
                 Item::Alias(id) => {
                     writeln!(f, ".alias {}, {};", self[*id].name, self[self.aliasee(*id)].name)?
@@ -110,9 +113,13 @@ impl Module {
             Operand::Special(special, axis) if special.is_vector() => {
                 write!(f, "%{special}{}", component(axis))
             }
-            Operand::Special(special, number) if special.count().is_some() => write!(f, "%{special}{number}"),
+            Operand::Special(special, number) if special.count().is_some() => {
+                write!(f, "%{special}{number}")
+            }
             Operand::Special(special, _) => write!(f, "%{special}"),
-            Operand::Symbol(symbol, offset) => write!(f, "{}{}", self.symbol_name(symbol), plus(offset)),
+            Operand::Symbol(symbol, offset) => {
+                write!(f, "{}{}", self.symbol_name(symbol), plus(offset))
+            }
             Operand::Address(base, offset) => write!(f, "[{}]", self.address(base, offset)),
             Operand::Sum(ref value, addend) => write!(f, "{}+{addend}", self.show(value)),
             Operand::Element(id, ref index) => write!(f, "{}[{}]", self[id].name, self.show(index)),
@@ -188,8 +195,11 @@ impl Module {
                 Initial::Immediate(value) => value.fmt(f)?,
                 Initial::Address { symbol, generic, offset, byte } => {
                     let (name, offset) = (self.symbol_name(symbol), plus(offset));
-                    let address =
-                        if generic { format!("generic({name}){offset}") } else { format!("{name}{offset}") };
+                    let address = if generic {
+                        format!("generic({name}){offset}")
+                    } else {
+                        format!("{name}{offset}")
+                    };
                     match byte {
                         Some(byte) => write!(f, "{:#X}({address})", 0xffu64 << (8 * byte))?,
                         None => address.fmt(f)?,
@@ -221,12 +231,21 @@ impl Module {
             }
             write!(f, "{name} ({})", commas(prototype.parameters.iter().map(declare)))?;
             for (kind, values) in &prototype.tuning {
-                write!(f, " .{kind}{}{}", if values.is_empty() { "" } else { " " }, commas(values))?;
+                write!(
+                    f,
+                    " .{kind}{}{}",
+                    if values.is_empty() { "" } else { " " },
+                    commas(values)
+                )?;
             }
             if !prototype.languages.is_empty() {
                 write!(f, " .language {}", commas(&prototype.languages))?;
             }
-            if prototype.pragmas.is_empty() { Ok(()) } else { write!(f, " {}", pragma(&prototype.pragmas)) }
+            if prototype.pragmas.is_empty() {
+                Ok(())
+            } else {
+                write!(f, " {}", pragma(&prototype.pragmas))
+            }
         })
     }
 
@@ -238,7 +257,8 @@ impl Module {
         writeln!(f, "{}\n{{", self.header(function))?;
         if let Some(body) = &function.body {
             for statement in &body.statements {
-                let indent = if matches!(statement.kind, StatementKind::Label(_)) { "" } else { "\t" };
+                let indent =
+                    if matches!(statement.kind, StatementKind::Label(_)) { "" } else { "\t" };
                 writeln!(f, "{indent}{}", self.show_statement(body, &statement.kind))?;
             }
         }
@@ -250,7 +270,13 @@ impl Module {
             StatementKind::Instruction(instruction) => self.instruction(f, body, instruction),
             StatementKind::Unknown(unknown) => {
                 let space = if unknown.operands.is_empty() { "" } else { " " };
-                write!(f, "{}{}{space}{};", self.guard(unknown.guard), unknown.name, unknown.operands)
+                write!(
+                    f,
+                    "{}{}{space}{};",
+                    self.guard(unknown.guard),
+                    unknown.name,
+                    unknown.operands
+                )
             }
             StatementKind::Label(id) => self.label(f, body, &body[*id]),
             StatementKind::Variable(id) => write!(f, "{};", self.declaration(*id)),
@@ -305,7 +331,9 @@ impl Module {
                 Operand::Address(base, offset) if slot.punctuation != Punctuation::Comma => {
                     self.address(base, offset).fmt(f)?
                 }
-                _ if slot.length == Length::Derived && !is_vector => write!(f, "{{{}}}", self.show(operand))?,
+                _ if slot.length == Length::Derived && !is_vector => {
+                    write!(f, "{{{}}}", self.show(operand))?
+                }
                 _ => self.operand(f, operand)?,
             }
             f.write_str(after)?;
@@ -324,7 +352,8 @@ fn component(index: u8) -> &'static str {
 impl Display for Mnemonic {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         f.write_str(self.form.name)?;
-        let mut modifiers = self.modifiers.iter().map(|&modifier| Word::Modifier(modifier)).peekable();
+        let mut modifiers =
+            self.modifiers.iter().map(|&modifier| Word::Modifier(modifier)).peekable();
         let mut types = self.types.iter().map(|&ty| Word::Type(ty)).peekable();
         let mut shape = self.shape.into_iter().map(Word::Shape).peekable();
         for suffix in &self.form.suffixes {
@@ -351,7 +380,8 @@ impl Display for Immediate {
 impl Display for Attributes {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let unified = self.unified.map(|(high, low)| format!(".unified({high}, {low})"));
-        let words: Vec<_> = self.managed.then(|| ".managed".into()).into_iter().chain(unified).collect();
+        let words: Vec<_> =
+            self.managed.then(|| ".managed".into()).into_iter().chain(unified).collect();
         if words.is_empty() { Ok(()) } else { write!(f, " .attribute({})", commas(&words)) }
     }
 }

@@ -42,7 +42,9 @@ impl Selector {
         match wanted {
             Parts::One | Parts::Merge => parts.len() == 1 && all_below(in_word),
             Parts::Each(bits) if bits != self.bits => false,
-            Parts::Each(_) if is_destination => all_below(in_word) && parts.is_sorted_by(|a, b| a < b),
+            Parts::Each(_) if is_destination => {
+                all_below(in_word) && parts.is_sorted_by(|a, b| a < b)
+            }
             Parts::Each(_) => parts.len() == usize::from(in_word) && all_below(2 * in_word),
         }
     }

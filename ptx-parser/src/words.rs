@@ -75,11 +75,15 @@ impl Type {
     }
 
     pub const fn is_integer(self) -> bool {
-        self.is_signed() || matches!(self, Self::U2 | Self::U4 | Self::U8 | Self::U16 | Self::U32 | Self::U64)
+        self.is_signed()
+            || matches!(self, Self::U2 | Self::U4 | Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64 | Self::Tf32 | Self::E4m3 | Self::E5m2)
+        matches!(
+            self,
+            Self::F16 | Self::Bf16 | Self::F32 | Self::F64 | Self::Tf32 | Self::E4m3 | Self::E5m2
+        )
     }
 
     /// Whether a variable can have it. The others only name a format in an instruction.
@@ -175,7 +179,10 @@ impl Special {
     /// Whether it is read by component: `.x`, `.y`, `.z` or `.w`.
     pub const fn is_vector(self) -> bool {
         use Special::*;
-        matches!(self, Tid | Ntid | Ctaid | Nctaid | ClusterId | NClusterId | ClusterCtaid | ClusterNctaid)
+        matches!(
+            self,
+            Tid | Ntid | Ctaid | Nctaid | ClusterId | NClusterId | ClusterCtaid | ClusterNctaid
+        )
     }
 
     /// How many numbered registers share this name, as `%envreg0` to `%envreg31` do.

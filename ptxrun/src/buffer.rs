@@ -71,7 +71,8 @@ impl<T: Element> Buffer<T> {
     /// Replaces the elements with as many values.
     pub fn write(&self, values: &[T]) -> Result<()> {
         if values.len() != self.len {
-            let problem = format!("cannot write {} values to a buffer of {}", values.len(), self.len);
+            let problem =
+                format!("cannot write {} values to a buffer of {}", values.len(), self.len);
             return Err(Error::new(runtime::Error::InvalidValue(problem)));
         }
         let device = &self.device.0;

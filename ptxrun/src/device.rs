@@ -53,7 +53,10 @@ impl Device {
     /// Allocates a buffer of `len` zeros.
     pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = Buffer::allocate(self, len)?;
-        self.0.memory().fill(buffer.address(), &[0], (len * size_of::<T>()) as u64).map_err(Error::new)?;
+        self.0
+            .memory()
+            .fill(buffer.address(), &[0], (len * size_of::<T>()) as u64)
+            .map_err(Error::new)?;
         Ok(buffer)
     }
 }
@@ -66,7 +69,10 @@ impl Module {
 
     /// Finds a kernel by its mangled or plain name. Keep the result: it holds the compiled code.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        Ok(Kernel::new(self.device.clone(), self.module.find_kernel(Some(name)).map_err(Error::new)?))
+        Ok(Kernel::new(
+            self.device.clone(),
+            self.module.find_kernel(Some(name)).map_err(Error::new)?,
+        ))
     }
 }
 

@@ -43,9 +43,11 @@ impl Error {
     pub(crate) fn new(error: runtime::Error) -> Self {
         use runtime::Error::*;
         let kind = match error {
-            InvalidPtx(_) | UnsupportedPtxVersion(_) | InvalidFatbin(_) | NoPtx | NoImageForDevice(_) => {
-                ErrorKind::InvalidModule
-            }
+            InvalidPtx(_)
+            | UnsupportedPtxVersion(_)
+            | InvalidFatbin(_)
+            | NoPtx
+            | NoImageForDevice(_) => ErrorKind::InvalidModule,
             NotFound(_) => ErrorKind::NotFound,
             InvalidValue(_)
             | InvalidShape(_)

@@ -51,7 +51,8 @@ impl Kernel {
                 .kernel
                 .wrong_arguments(&format!("argument {index} is a buffer of another device")));
         }
-        let values: Vec<_> = arguments.iter().map(|argument| (argument.kind, &argument.bytes[..])).collect();
+        let values: Vec<_> =
+            arguments.iter().map(|argument| (argument.kind, &argument.bytes[..])).collect();
         let parameters = self.kernel.pack(&values)?;
         self.kernel.allow_all()?;
         device.launch(Stream::LEGACY, &self.kernel, configuration, parameters)?;

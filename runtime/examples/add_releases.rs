@@ -15,7 +15,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     for folder in arguments {
         let version = folder.file_name().unwrap_or_default().to_string_lossy();
         let archive = fs::read(folder.join("libcudart_static.a"))?;
-        releases.add(&version, &archive).map_err(|cause| format!("cannot describe {version}: {cause}"))?;
+        releases
+            .add(&version, &archive)
+            .map_err(|cause| format!("cannot describe {version}: {cause}"))?;
     }
     fs::write(&table, releases.to_bytes()?)?;
     releases.versions().for_each(|version| println!("{version}"));

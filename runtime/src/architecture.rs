@@ -63,7 +63,9 @@ impl Architecture {
     pub fn runs(self, target: Target) -> bool {
         match target.portability {
             Portability::Later => self.number >= target.number,
-            Portability::Family => self.number >= target.number && self.is_in_family_of(target.number),
+            Portability::Family => {
+                self.number >= target.number && self.is_in_family_of(target.number)
+            }
             Portability::Exact => self.number == target.number,
         }
     }
@@ -103,7 +105,9 @@ impl Architecture {
         let shared_bytes = shared_bytes + u64::from(self.reserved_shared_bytes());
         let shared_bytes = shared_bytes.next_multiple_of(self.shared_granularity().into());
         let by_shared = u64::from(self.shared_bytes_per_multiprocessor) / shared_bytes.max(1);
-        (self.threads_per_multiprocessor / threads).min(by_shared as u32).min(self.blocks_per_multiprocessor)
+        (self.threads_per_multiprocessor / threads)
+            .min(by_shared as u32)
+            .min(self.blocks_per_multiprocessor)
     }
 }
 
@@ -164,7 +168,8 @@ impl Target {
     /// The `.target` of a module's text, unless its header is malformed.
     pub fn of(text: &str) -> Option<Self> {
         let ptx_parser::Target { architecture, names } = ptx_parser::parse_target(text).ok()?;
-        let has = |suffix| names.iter().any(|name| name.ends_with(&format!("_{architecture}{suffix}")));
+        let has =
+            |suffix| names.iter().any(|name| name.ends_with(&format!("_{architecture}{suffix}")));
         Some(Self::new(architecture, has('a'), has('f')))
     }
 

@@ -19,12 +19,14 @@ impl Kernel {
     pub fn pack(&self, arguments: &[(ValueKind, &[u8])]) -> Result<Vec<u8>> {
         let (given, wanted) = (arguments.len(), self.parameters().len());
         if given != wanted {
-            return Err(
-                self.wrong_arguments(&format!("wrong number of arguments: {given} given, {wanted} wanted"))
-            );
+            return Err(self.wrong_arguments(&format!(
+                "wrong number of arguments: {given} given, {wanted} wanted"
+            )));
         }
         let mut packed = vec![0; self.parameter_bytes()];
-        for (index, (parameter, &(kind, bytes))) in self.parameters().iter().zip(arguments).enumerate() {
+        for (index, (parameter, &(kind, bytes))) in
+            self.parameters().iter().zip(arguments).enumerate()
+        {
             if bytes.len() != parameter.size as usize || !accepts(parameter, kind) {
                 let given = match kind {
                     ValueKind::Integer => format!("an integer of {} bits", bytes.len() * 8),
@@ -32,8 +34,10 @@ impl Kernel {
                     ValueKind::Pointer => "a buffer".into(),
                     ValueKind::Bytes => format!("{} bytes", bytes.len()),
                 };
-                let problem =
-                    format!("argument {index} is {given}, but the parameter is {}", describe(parameter));
+                let problem = format!(
+                    "argument {index} is {given}, but the parameter is {}",
+                    describe(parameter)
+                );
                 return Err(self.wrong_arguments(&problem));
             }
             packed[parameter.offset as usize..][..bytes.len()].copy_from_slice(bytes);

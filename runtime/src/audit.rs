@@ -34,7 +34,11 @@ struct Claims {
 }
 
 impl Audited {
-    pub fn new(program: Arc<Program>, block: Dim3, source: Arc<dyn Source>) -> Result<Self, RunError> {
+    pub fn new(
+        program: Arc<Program>,
+        block: Dim3,
+        source: Arc<dyn Source>,
+    ) -> Result<Self, RunError> {
         let report = ptxrun_jit::report(&program, block, &*source);
         Self::of_report(program, block, source, report)
     }
@@ -57,12 +61,21 @@ impl Audited {
         }
         let emulated = ptxrun_emulator::Kernel::inspectable(Arc::clone(&program), block)?;
         let longest_chain = claims.keys().map(Vec::len).max().unwrap_or(0);
-        Ok(Self { emulated, program, source, claims, longest_chain, vector_lanes: report.lanes as usize })
+        Ok(Self {
+            emulated,
+            program,
+            source,
+            claims,
+            longest_chain,
+            vector_lanes: report.lanes as usize,
+        })
     }
 
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
-        let warps = vec![Warp::default(); launch.block.volume().div_ceil(WARP_SIZE as u64) as usize];
-        let auditor = Auditor { kernel: self, warps, chain: Vec::new(), current: None, violation: None };
+        let warps =
+            vec![Warp::default(); launch.block.volume().div_ceil(WARP_SIZE as u64) as usize];
+        let auditor =
+            Auditor { kernel: self, warps, chain: Vec::new(), current: None, violation: None };
         Box::new(Runner { block: Block::new(&self.emulated, launch), auditor })
     }
 }
@@ -82,7 +95,9 @@ impl BlockRunner for Runner<'_> {
         let stop = self.block.run(&mut self.auditor);
         match self.auditor.violation.take() {
             Some(violation) => Err(RunError::Internal(violation)),
-            None => Ok(if stop? == Stop::Finished { Progress::Finished } else { Progress::Yielded }),
+            None => {
+                Ok(if stop? == Stop::Finished { Progress::Finished } else { Progress::Yielded })
+            }
         }
     }
 
@@ -127,12 +142,20 @@ struct Auditor<'a> {
 impl Auditor<'_> {
     fn contradict(&mut self, site: Site, claim: &str, evidence: &str) {
         let line = self.kernel.source.line(site);
-        self.violation.get_or_insert(format!("audit: at line {line} the JIT takes {claim}, but {evidence}"));
+        self.violation
+            .get_or_insert(format!("audit: at line {line} the JIT takes {claim}, but {evidence}"));
     }
 
-    fn check_value(&mut self, step: &Step, site: Site, lanes: u32, (register, shape): (Register, Shape)) {
+    fn check_value(
+        &mut self,
+        step: &Step,
+        site: Site,
+        lanes: u32,
+        (register, shape): (Register, Shape),
+    ) {
         let Shape::Affine { stride, alignment } = shape else { return };
-        let width = self.kernel.program.functions[site.function.0 as usize].registers[register.0 as usize];
+        let width =
+            self.kernel.program.functions[site.function.0 as usize].registers[register.0 as usize];
         let value = |lane| step.value(Operand::Register(register), lane);
         let first = common_start(lanes, stride, width.mask(), value);
         if first.is_none_or(|first| first.trailing_zeros() < alignment) {
@@ -166,27 +189,30 @@ impl Observer for Auditor<'_> {
         let calls = &warp.calls[step.active.trailing_zeros() as usize];
         let depth = calls.len();
         self.chain.clear();
-        self.chain.extend([step.site].iter().chain(calls.iter().rev()).take(self.kernel.longest_chain));
+        self.chain
+            .extend([step.site].iter().chain(calls.iter().rev()).take(self.kernel.longest_chain));
 
         let mut unread = std::mem::take(&mut warp.unread);
-        for write in unread.iter_mut().filter(|write| write.depth == depth && write.lanes & step.active != 0)
+        for write in
+            unread.iter_mut().filter(|write| write.depth == depth && write.lanes & step.active != 0)
         {
-            write
-                .values
-                .iter()
-                .for_each(|&value| self.check_value(step, write.site, write.lanes & step.active, value));
+            write.values.iter().for_each(|&value| {
+                self.check_value(step, write.site, write.lanes & step.active, value)
+            });
             write.lanes &= !step.active;
         }
         unread.retain(|write| write.lanes != 0);
 
         // A shorter chain ends in a function that was not inlined.
         let claims = &self.kernel.claims;
-        self.current = (1..=self.chain.len()).rev().find_map(|length| claims.get(&self.chain[..length]));
+        self.current =
+            (1..=self.chain.len()).rev().find_map(|length| claims.get(&self.chain[..length]));
         if let Some(Claims { values, is_uniform_branch, .. }) = self.current {
             let write = Write { site: step.site, depth, lanes: step.executing, values };
             unread.extend(Some(write).filter(|_| !values.is_empty()));
             if *is_uniform_branch && ![0, step.active].contains(&step.executing) {
-                let guards = evidence(step, step.active, |lane| (step.executing >> lane & 1).into());
+                let guards =
+                    evidence(step, step.active, |lane| (step.executing >> lane & 1).into());
                 self.contradict(step.site, "the branch to be uniform", &guards);
             }
         }
@@ -263,23 +289,37 @@ mod tests {
     /// The error of a run whose report was changed in this way.
     fn complaint(falsify: impl Fn(&mut Report)) -> String {
         let module = ptx_parser::parse(PTX).unwrap();
-        let program = decode::program(&module, module.kernel("k").unwrap(), &Addresses::default()).unwrap();
+        let program =
+            decode::program(&module, module.kernel("k").unwrap(), &Addresses::default()).unwrap();
         let block = Dim3::new(64, 1, 1);
         let mut report = ptxrun_jit::report(&program, block, &Anonymous);
         falsify(&mut report);
-        let kernel = Audited::of_report(program.into(), block, Arc::new(Anonymous), report).unwrap();
+        let kernel =
+            Audited::of_report(program.into(), block, Arc::new(Anonymous), report).unwrap();
         let memory = Arc::new(DeviceMemory::new().unwrap());
-        let launch = Launch::new(Dim3::new(1, 1, 1), block, memory, Arc::new(BufferedConsole::default()));
+        let launch =
+            Launch::new(Dim3::new(1, 1, 1), block, memory, Arc::new(BufferedConsole::default()));
         kernel.runner(&launch).resume().err().map(|error| error.to_string()).unwrap_or_default()
     }
 
     #[test]
     fn each_false_claim_is_found() {
         assert_eq!(complaint(|_| ()), "");
-        assert!(complaint(|report| report.values[0].shape = Shape::UNIFORM).contains("have 0x0 0x1 0x2"));
+        assert!(
+            complaint(|report| report.values[0].shape = Shape::UNIFORM)
+                .contains("have 0x0 0x1 0x2")
+        );
         let misaligned = Shape::Affine { stride: 1, alignment: 6 };
-        assert!(complaint(|report| report.values[0].shape = misaligned).contains("of warp 1 have 0x20"));
-        assert!(complaint(|report| report.branches[0].divergent = false).contains("branch to be uniform"));
-        assert!(complaint(|report| report.accesses[0].pattern = Pattern::Contiguous).contains("stride 4"));
+        assert!(
+            complaint(|report| report.values[0].shape = misaligned).contains("of warp 1 have 0x20")
+        );
+        assert!(
+            complaint(|report| report.branches[0].divergent = false)
+                .contains("branch to be uniform")
+        );
+        assert!(
+            complaint(|report| report.accesses[0].pattern = Pattern::Contiguous)
+                .contains("stride 4")
+        );
     }
 }

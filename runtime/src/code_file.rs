@@ -28,7 +28,9 @@ impl CodeFile {
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = (&PtxModule, FunctionId)> {
-        self.modules.iter().flat_map(|module| module.parsed.kernels().map(move |(id, _)| (module, id)))
+        self.modules
+            .iter()
+            .flat_map(|module| module.parsed.kernels().map(move |(id, _)| (module, id)))
     }
 
     /// The kernel with this name, mangled or plain, or the file's only kernel. It comes once for each module
@@ -53,7 +55,8 @@ impl PtxModule {
         });
         let Some(excerpt) = excerpt else { return Self::whole(input) };
         let excerpt = excerpt.map_err(|error| input.source.malformed(error))?;
-        let source = Source { name: name.clone(), text: excerpt.text, omissions: excerpt.omissions };
+        let source =
+            Source { name: name.clone(), text: excerpt.text, omissions: excerpt.omissions };
         Ok(Self { source, parsed: excerpt.module })
     }
 }
@@ -79,19 +82,28 @@ impl<'a> KernelIndex<'a> {
         let names: Vec<Result<_>> = (0..parts).into_par_iter().map(names_in).collect();
         for (part, found) in names.into_iter().enumerate() {
             // The message is to name the module by its number, which is only known now.
-            let numbered =
-                |_| index.modules(part, index.count_before(part))?.map(|it| kernel_names(&it)).collect();
+            let numbered = |_| {
+                index.modules(part, index.count_before(part))?.map(|it| kernel_names(&it)).collect()
+            };
             let found = found.or_else(numbered)?;
             index.names.push(found);
         }
-        if index.count_before(parts) == 0 { Err(Error::NoPtx.concerning(None, name)) } else { Ok(index) }
+        if index.count_before(parts) == 0 {
+            Err(Error::NoPtx.concerning(None, name))
+        } else {
+            Ok(index)
+        }
     }
 
     fn count_before(&self, part: usize) -> usize {
         self.names[..part].iter().map(Vec::len).sum()
     }
 
-    fn modules(&self, part: usize, first_number: usize) -> Result<impl Iterator<Item = LinkInput> + use<>> {
+    fn modules(
+        &self,
+        part: usize,
+        first_number: usize,
+    ) -> Result<impl Iterator<Item = LinkInput> + use<>> {
         let ptx = match &self.image.contents {
             Contents::Ptx(ptx) => ptx.clone(),
             Contents::Fatbins(containers) => match unpack(containers[part], self.device) {
@@ -126,8 +138,10 @@ impl<'a> KernelIndex<'a> {
             defining.map(move |module| (part, module))
         });
         places.map(move |(part, module)| {
-            let input =
-                self.modules(part, self.count_before(part))?.nth(module).expect("it was there before");
+            let input = self
+                .modules(part, self.count_before(part))?
+                .nth(module)
+                .expect("it was there before");
             PtxModule::for_kernel(input, kernel)
         })
     }

@@ -20,7 +20,9 @@ use crate::scheduler::Scheduler;
 use crate::stream::{Mark, Scope};
 use crate::timeout::Watchdog;
 use crate::tool::{Attachment, Tool, Watch};
-use crate::{Configuration, Engine, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream};
+use crate::{
+    Configuration, Engine, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream,
+};
 
 /// The devices of a family share their addresses, their workers and their sticky error.
 pub struct Device {
@@ -42,7 +44,10 @@ pub struct Device {
 
 impl Device {
     /// `show` receives what kernels print.
-    pub fn new(options: Options, show: impl Fn(Channel, &[u8]) + Send + Sync + 'static) -> Result<Self> {
+    pub fn new(
+        options: Options,
+        show: impl Fn(Channel, &[u8]) + Send + Sync + 'static,
+    ) -> Result<Self> {
         Self::with_tool(options, show, None, None)
     }
 
@@ -172,8 +177,10 @@ impl Device {
     /// A new stream that follows all the work queued on this device so far.
     pub fn stream_after_all(&self) -> Result<Stream> {
         let stream = self.create_stream(false);
-        self.scheduler
-            .submit(stream, Work::Wait(self.scheduler.inspect(|queues| queues.now(self.scope()))))?;
+        self.scheduler.submit(
+            stream,
+            Work::Wait(self.scheduler.inspect(|queues| queues.now(self.scope()))),
+        )?;
         Ok(stream)
     }
 

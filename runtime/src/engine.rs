@@ -23,7 +23,11 @@ pub(crate) enum Executable {
 }
 
 impl Executable {
-    pub fn new(module: &ParsedModule, program: Arc<Program>, block: Dim3) -> Result<Self, RunError> {
+    pub fn new(
+        module: &ParsedModule,
+        program: Arc<Program>,
+        block: Dim3,
+    ) -> Result<Self, RunError> {
         let Placement { options, hooks, .. } = &module.placement;
         let hooks = hooks.lock().clone();
         let choices = options.jit_choices();
@@ -32,17 +36,22 @@ impl Executable {
             Arc::new(Origins::new(&source.text, &source.lines(), &module.parsed, program))
         };
         match options.engine {
-            Engine::Audit => Audited::new(program.clone(), block, origins(&program)).map(Self::Audit),
-            Engine::Emulator => {
-                ptxrun_emulator::Kernel::for_schedule(program, block, options.schedule_seed().is_some())
-                    .map(Self::Emulator)
+            Engine::Audit => {
+                Audited::new(program.clone(), block, origins(&program)).map(Self::Audit)
             }
+            Engine::Emulator => ptxrun_emulator::Kernel::for_schedule(
+                program,
+                block,
+                options.schedule_seed().is_some(),
+            )
+            .map(Self::Emulator),
             Engine::Jit if hooks.is_empty() => {
                 ptxrun_jit::Kernel::new(program, block, choices).map(Self::Jit)
             }
             Engine::Jit => {
                 let origins = origins(&program);
-                ptxrun_jit::Kernel::with_hooks(program, block, choices, hooks, origins).map(Self::Jit)
+                ptxrun_jit::Kernel::with_hooks(program, block, choices, hooks, origins)
+                    .map(Self::Jit)
             }
         }
     }
@@ -62,9 +71,9 @@ impl Executable {
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Runner<'a> {
         match launch.cluster_shape() {
             Dim3::ONE => Runner::Block(self.block_runner(launch)),
-            shape => {
-                Runner::Cluster(ClusterRunner::new(shape, self.can_wait(), || self.block_runner(launch)))
-            }
+            shape => Runner::Cluster(ClusterRunner::new(shape, self.can_wait(), || {
+                self.block_runner(launch)
+            })),
         }
     }
 

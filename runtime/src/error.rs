@@ -31,7 +31,9 @@ pub enum Error {
     /// Another process's handle cannot be opened.
     #[error("{0}")]
     InvalidHandle(String),
-    #[error("the process that recorded an interprocess event has died or failed before it reached the event")]
+    #[error(
+        "the process that recorded an interprocess event has died or failed before it reached the event"
+    )]
     Abandoned,
     /// No kernel or variable has the name.
     #[error("{0}")]
@@ -71,9 +73,13 @@ impl Error {
             None => file.into(),
         };
         match self {
-            Self::NoPtx | Self::NoImageForDevice(_) => Self::NoImageForDevice(format!("{subject}: {self}")),
+            Self::NoPtx | Self::NoImageForDevice(_) => {
+                Self::NoImageForDevice(format!("{subject}: {self}"))
+            }
             Self::InvalidPtx(cause) => Self::InvalidPtx(format!("{subject}: {cause}")),
-            Self::UnsupportedPtxVersion(cause) => Self::UnsupportedPtxVersion(format!("{subject}: {cause}")),
+            Self::UnsupportedPtxVersion(cause) => {
+                Self::UnsupportedPtxVersion(format!("{subject}: {cause}"))
+            }
             Self::InvalidFatbin(cause) => Self::InvalidFatbin(format!("{subject}: {cause}")),
             other => other,
         }
@@ -82,6 +88,8 @@ impl Error {
     /// The error for a caught panic.
     pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
-        Self::Internal(text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("panic").to_owned())
+        Self::Internal(
+            text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("panic").to_owned(),
+        )
     }
 }

@@ -61,10 +61,12 @@ pub fn best_ptx(container: &[u8], device: Architecture) -> Result<Vec<String>> {
         match entry.kind {
             KIND_PTX => return Ok(vec![text_of(entry.contents()?.into_owned())]),
             // One command compiles all cubins of a fatbin, and to unpack each takes most of the time.
-            KIND_CUBIN if entry.names_source || !cubins_lack_ptx => match cubin::ptx(&entry.contents()?) {
-                Err(Error::NoPtx) => cubins_lack_ptx = true,
-                modules => return modules,
-            },
+            KIND_CUBIN if entry.names_source || !cubins_lack_ptx => {
+                match cubin::ptx(&entry.contents()?) {
+                    Err(Error::NoPtx) => cubins_lack_ptx = true,
+                    modules => return modules,
+                }
+            }
             _ => {}
         }
     }
@@ -126,7 +128,11 @@ fn ranked(container: &[u8], device: Architecture) -> Result<Vec<Entry<'_>>> {
 /// The targets of the PTX entries or, if there are none, of the cubins. Nothing is decompressed.
 pub(crate) fn targets(container: &[u8]) -> Result<Vec<Target>> {
     let kind = if has_ptx_entry(container)? { KIND_PTX } else { KIND_CUBIN };
-    Ok(entries(container)?.iter().filter(|entry| entry.kind == kind).map(|entry| entry.target).collect())
+    Ok(entries(container)?
+        .iter()
+        .filter(|entry| entry.kind == kind)
+        .map(|entry| entry.target)
+        .collect())
 }
 
 pub fn has_ptx_entry(container: &[u8]) -> Result<bool> {
@@ -143,7 +149,8 @@ pub fn has_code(container: &[u8]) -> Result<bool> {
 /// PTX ends at a NUL, if it has one.
 fn text_of(mut bytes: Vec<u8>) -> String {
     bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 struct Entry<'a> {
@@ -169,11 +176,13 @@ fn entries(container: &[u8]) -> Result<Vec<Entry<'_>>> {
     let mut rest = container.get(field(container, 6, 2)? as usize..end).ok_or_else(truncated)?;
     let mut entries = Vec::new();
     while !rest.is_empty() {
-        let (header, body) = rest.split_at_checked(field(rest, 4, 4)? as usize).ok_or_else(truncated)?;
+        let (header, body) =
+            rest.split_at_checked(field(rest, 4, 4)? as usize).ok_or_else(truncated)?;
         if header.len() < ENTRY_HEADER_BYTES {
             return Err(truncated());
         }
-        let (bytes, next) = body.split_at_checked(field(header, 8, 8)? as usize).ok_or_else(truncated)?;
+        let (bytes, next) =
+            body.split_at_checked(field(header, 8, 8)? as usize).ok_or_else(truncated)?;
         let payload = Payload {
             bytes,
             flags: field(header, 40, 8)?,
@@ -211,7 +220,8 @@ impl<'a> Entry<'a> {
     fn new(header: &[u8], payload: Payload<'a>, part: Option<Range<usize>>) -> Result<Self> {
         let flags = field(header, 40, 8)?;
         let number = field(header, 28, 4)? as u32;
-        let target = Target::new(number, flags & FLAG_EXACT_TARGET != 0, flags & FLAG_FAMILY_TARGET != 0);
+        let target =
+            Target::new(number, flags & FLAG_EXACT_TARGET != 0, flags & FLAG_FAMILY_TARGET != 0);
         Ok(Self {
             kind: field(header, 0, 2)?,
             target,
@@ -272,7 +282,10 @@ mod tests {
     use super::*;
 
     fn best_ptx(container: &[u8], number: u32) -> Result<Vec<String>> {
-        super::best_ptx(container, *Architecture::ALL.iter().find(|it| it.number == number).unwrap())
+        super::best_ptx(
+            container,
+            *Architecture::ALL.iter().find(|it| it.number == number).unwrap(),
+        )
     }
 
     /// Entries are (kind, architecture, flags, text).
@@ -280,8 +293,11 @@ mod tests {
         let mut body = Vec::new();
         for &(kind, architecture, flags, text) in entries {
             let compressed = flags & FLAG_LZ4 != 0;
-            let payload =
-                if compressed { [&[(text.len() as u8) << 4], text.as_bytes()].concat() } else { text.into() };
+            let payload = if compressed {
+                [&[(text.len() as u8) << 4], text.as_bytes()].concat()
+            } else {
+                text.into()
+            };
             let mut header = [0; 64];
             header[..2].copy_from_slice(&(kind as u16).to_le_bytes());
             header[4] = 64;
@@ -304,10 +320,15 @@ mod tests {
             (2, 80, 0, "cubin"),
             (1, 75, FLAG_LZ4, "75\0\0"),
         ]);
-        for (architecture, text) in [(75, "75"), (80, "75"), (90, "90a"), (100, "90"), (121, "120")] {
+        for (architecture, text) in [(75, "75"), (80, "75"), (90, "90a"), (100, "90"), (121, "120")]
+        {
             assert_eq!(best_ptx(&fatbin, architecture), Ok(vec![text.into()]));
         }
-        let newer = container(&[(1, 120, 0, "120"), (1, 100, 0x20_0000, "100f"), (1, 90, 0x10_0000, "90a")]);
+        let newer = container(&[
+            (1, 120, 0, "120"),
+            (1, 100, 0x20_0000, "100f"),
+            (1, 90, 0x10_0000, "90a"),
+        ]);
         for (architecture, text) in [(80, "90a"), (100, "100f"), (120, "120")] {
             assert_eq!(best_ptx(&newer, architecture), Ok(vec![text.into()]));
         }
@@ -323,7 +344,9 @@ mod tests {
             for byte in [0, 1, 0x80, 0xff] {
                 let mut changed = fatbin.clone();
                 changed[position] = byte;
-                assert!(best_ptx(&changed, 80).map_or(true, |texts| texts[0].len() <= fatbin.len()));
+                assert!(
+                    best_ptx(&changed, 80).map_or(true, |texts| texts[0].len() <= fatbin.len())
+                );
             }
         }
     }

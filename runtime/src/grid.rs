@@ -113,7 +113,10 @@ impl Grid {
         let Plan { is_traced, watchdog, launch, .. } = self.planned.borrow_owner();
         if *is_traced || watchdog.is_some() {
             self.started.get_or_init(|| {
-                watchdog.iter().zip(&launch.alarm).for_each(|(watchdog, alarm)| watchdog.watch(alarm));
+                watchdog
+                    .iter()
+                    .zip(&launch.alarm)
+                    .for_each(|(watchdog, alarm)| watchdog.watch(alarm));
                 Instant::now()
             });
         }
@@ -123,8 +126,12 @@ impl Grid {
     fn is_late_for(&self, number: u64, block: Dim3) -> bool {
         let is_late = self.planned.borrow_owner().launch.is_overdue();
         if is_late {
-            let fault =
-                Fault { kind: FaultKind::Timeout, block, thread: Dim3::new(0, 0, 0), stack: Vec::new() };
+            let fault = Fault {
+                kind: FaultKind::Timeout,
+                block,
+                thread: Dim3::new(0, 0, 0),
+                stack: Vec::new(),
+            };
             self.fail(number, RunError::Fault(Box::new(fault)));
         }
         is_late
@@ -164,7 +171,9 @@ impl Grid {
                 }
                 let available = (end - block).min((grid.x - position.x).into()) as u32;
                 match run_some(&mut runner, position, available) {
-                    Ok(count) => (block, position) = (block + u64::from(count), after(position, count, grid)),
+                    Ok(count) => {
+                        (block, position) = (block + u64::from(count), after(position, count, grid))
+                    }
                     Err(error) => return self.fail_in(block, &runner, error),
                 }
             }
@@ -223,8 +232,8 @@ impl Grid {
 
     /// Whether the block has more to do.
     fn resume(&self, plan: &Plan, block: u64, runner: &mut Runner) -> bool {
-        let waits =
-            runner.resume().map_err(|error| self.fail_in(block, runner, error)) == Ok(Progress::Yielded);
+        let waits = runner.resume().map_err(|error| self.fail_in(block, runner, error))
+            == Ok(Progress::Yielded);
         if !waits && plan.launch.residency.is_some() {
             plan.launch.retire(self.position(plan, block));
         }
@@ -255,7 +264,8 @@ impl Job for Grid {
         } else if self.can_wait {
             self.planned.with_dependent(|plan, residents| {
                 let residents = residents.lock();
-                residents.parked.len() as u64 + self.unclaimed().min(plan.max_resident - residents.count)
+                residents.parked.len() as u64
+                    + self.unclaimed().min(plan.max_resident - residents.count)
             })
         } else {
             self.unclaimed()
@@ -274,7 +284,9 @@ impl Job for Grid {
     fn take_turn(&self) -> Turn {
         self.begin();
         if self.can_wait {
-            return self.planned.with_dependent(|plan, residents| self.run_resident(plan, residents));
+            return self
+                .planned
+                .with_dependent(|plan, residents| self.run_resident(plan, residents));
         }
         self.run_chunks(self.planned.borrow_owner());
         Turn::Worked
@@ -295,12 +307,16 @@ impl Job for Grid {
             Some(Error::Fault { kind: kind @ FaultKind::Timeout, report }) => {
                 let mut positions = self.positions.lock().clone();
                 self.planned.with_dependent(|_, residents| {
-                    positions
-                        .extend(residents.lock().parked.iter().flat_map(|(_, runner)| runner.positions()))
+                    positions.extend(
+                        residents.lock().parked.iter().flat_map(|(_, runner)| runner.positions()),
+                    )
                 });
                 let module = plan.kernel.module();
-                let places =
-                    module.source.report_positions(&module.parsed, plan.kernel.program()?, positions);
+                let places = module.source.report_positions(
+                    &module.parsed,
+                    plan.kernel.program()?,
+                    positions,
+                );
                 Err(Error::Fault { kind, report: report + &places })
             }
             Some(error) => Err(error),
@@ -309,7 +325,11 @@ impl Job for Grid {
     }
 }
 
-fn run_some(runner: &mut Runner, first: Dim3, available: u32) -> std::result::Result<u32, RunError> {
+fn run_some(
+    runner: &mut Runner,
+    first: Dim3,
+    available: u32,
+) -> std::result::Result<u32, RunError> {
     if let Runner::Block(runner) = runner {
         return runner.run_some(first, available);
     }

@@ -20,7 +20,8 @@ pub(crate) fn has_stack_for_kernels() -> bool {
 /// A core dump holds each stack whole, used or not, and there is a large one for each worker.
 pub(crate) fn keep_deep_stack_out_of_core_dumps() {
     let stack = stack();
-    let bytes = stack.len().saturating_sub(MAIN_STACK_BYTES) / PAGE_BYTES as usize * PAGE_BYTES as usize;
+    let bytes =
+        stack.len().saturating_sub(MAIN_STACK_BYTES) / PAGE_BYTES as usize * PAGE_BYTES as usize;
     // SAFETY: this changes no byte.
     unsafe { libc::madvise(stack.start as *mut _, bytes, libc::MADV_DONTDUMP) };
 }
@@ -49,7 +50,8 @@ pub(crate) fn may_access(range: Range<u64>, writes: bool) -> bool {
         Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
     };
     let extend = |end, mapping: Range<u64>| if mapping.contains(&end) { mapping.end } else { end };
-    String::from_utf8_lossy(&maps).lines().filter_map(permitted).fold(range.start, extend) >= range.end
+    String::from_utf8_lossy(&maps).lines().filter_map(permitted).fold(range.start, extend)
+        >= range.end
 }
 
 /// Sets the floating-point mode that Rust and the engines assume, until it is dropped. A program built with
@@ -66,7 +68,9 @@ impl DefaultFloatMode {
     pub fn enter() -> Self {
         let mut previous = 0_u32;
         // SAFETY: this stores four bytes into `previous`.
-        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut previous, options(nostack, preserves_flags)) };
+        unsafe {
+            asm!("stmxcsr [{}]", in(reg) &raw mut previous, options(nostack, preserves_flags))
+        };
         if previous & !EXCEPTION_FLAGS != DEFAULT_MODE {
             set_float_mode(DEFAULT_MODE);
         }

@@ -51,7 +51,8 @@ impl Kernel {
         let name = module.parsed[id].name.clone();
         let attributes = Arc::clone(module.placement.attributes.lock().entry(name).or_default());
         Ok(Self {
-            signature: decode::signature(&module.parsed, id).map_err(|error| module.source.reject(error))?,
+            signature: decode::signature(&module.parsed, id)
+                .map_err(|error| module.source.reject(error))?,
             clusters: ClusterDirectives::of(&module.parsed[id].prototype),
             module,
             id,
@@ -116,9 +117,12 @@ impl Kernel {
     /// As `ptxas` has it, only a target such as `sm_90a` may declare more than every device has.
     fn check_static_shared(&self, program: &Program) -> Result<()> {
         let ParsedModule { parsed, placement, .. } = &*self.module;
-        let fixed =
-            program.shared_offsets.iter().filter(|&(&id, _)| parsed[id].linkage != Some(Linkage::Extern));
-        let bytes = fixed.map(|(&id, &offset)| u64::from(offset) + parsed[id].size()).max().unwrap_or(0);
+        let fixed = program
+            .shared_offsets
+            .iter()
+            .filter(|&(&id, _)| parsed[id].linkage != Some(Linkage::Extern));
+        let bytes =
+            fixed.map(|(&id, &offset)| u64::from(offset) + parsed[id].size()).max().unwrap_or(0);
         let is_exact = parsed.target.names.iter().any(|name| name.ends_with('a'));
         let limit = match is_exact || placement.is_restored {
             true => placement.architecture.max_shared_bytes(),
@@ -160,7 +164,9 @@ impl Kernel {
     pub(crate) fn prints(&self) -> Result<bool> {
         let mut body = self.program()?.functions.iter().flat_map(|function| &function.body);
         Ok(*self.prints.get_or_init(|| {
-            body.any(|it| matches!(it.operation, Operation::Service { service: Service::Printf, .. }))
+            body.any(|it| {
+                matches!(it.operation, Operation::Service { service: Service::Printf, .. })
+            })
         }))
     }
 
@@ -184,8 +190,9 @@ impl Kernel {
 
     /// Fails if no launch of the kernel could run.
     pub fn program(&self) -> Result<&Arc<Program>> {
-        let checked =
-            || self.decode(Room::default()).and_then(|it| self.check_static_shared(&it).map(|()| it));
+        let checked = || {
+            self.decode(Room::default()).and_then(|it| self.check_static_shared(&it).map(|()| it))
+        };
         self.program.get_or_init(checked).as_ref().map_err(Error::clone)
     }
 
@@ -193,7 +200,8 @@ impl Kernel {
         let ParsedModule { parsed, call_graph, addresses, source, .. } = &*self.module;
         let program = decode::program_with_room(parsed, call_graph, self.id, addresses, room);
         program.map(Arc::new).map_err(|DecodeError { message, span }| {
-            source.reject(DecodeError { message: self.says(&format!("cannot run: {message}")), span })
+            source
+                .reject(DecodeError { message: self.says(&format!("cannot run: {message}")), span })
         })
     }
 }

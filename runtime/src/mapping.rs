@@ -52,7 +52,8 @@ impl Memory {
         if bytes > self.free_bytes() {
             return Err(Error::OutOfMemory(bytes));
         }
-        let file = note.map(|note| create_described(Subject::Pages, bytes, [note, 0, 0])).transpose()?;
+        let file =
+            note.map(|note| create_described(Subject::Pages, bytes, [note, 0, 0])).transpose()?;
         Ok(Arc::new(Physical { pages: Pages::new(&self.raw, bytes, file)?, bytes, description }))
     }
 
@@ -63,7 +64,11 @@ impl Memory {
     ) -> Result<Arc<Physical<T>>> {
         let (file, bytes, [note, ..]) = open_described(Subject::Pages, descriptor)?;
         let description = describe(note);
-        Ok(Arc::new(Physical { pages: Pages::new(&self.raw, bytes, Some(file))?, bytes, description }))
+        Ok(Arc::new(Physical {
+            pages: Pages::new(&self.raw, bytes, Some(file))?,
+            bytes,
+            description,
+        }))
     }
 }
 
@@ -85,7 +90,8 @@ impl<T> AddressSpace<T> {
     }
 
     pub fn unreserve(&mut self, memory: &Memory, start: u64, bytes: u64) -> Result<()> {
-        if self.reservations.get(&start) != Some(&bytes) || self.is_any_mapped(start..start + bytes) {
+        if self.reservations.get(&start) != Some(&bytes) || self.is_any_mapped(start..start + bytes)
+        {
             return Err(invalid(start, bytes, "are not a reservation without mappings"));
         }
         self.reservations.remove(&start);
@@ -128,7 +134,9 @@ impl<T> AddressSpace<T> {
             match mapping.access.get(&HOST) {
                 None => {}
                 Some(0) => memory.raw.hide_mapping(start, mapping.bytes)?,
-                Some(flags) => memory.raw.show_mapping(start, mapping.bytes, flags & MAY_WRITE != 0)?,
+                Some(flags) => {
+                    memory.raw.show_mapping(start, mapping.bytes, flags & MAY_WRITE != 0)?
+                }
             }
             if mapping.access.values().any(|&flags| flags != 0) {
                 memory.enter(start, mapping.bytes, MemoryKind::Mapped);
@@ -159,7 +167,8 @@ impl<T> AddressSpace<T> {
     /// The starts of the mappings that make up exactly this range.
     fn whole_mappings(&self, start: u64, bytes: u64) -> Result<Vec<u64>> {
         let (mut starts, mut covered) = (Vec::new(), 0);
-        while let Some(mapping) = self.mappings.get(&(start + covered)).filter(|_| covered < bytes) {
+        while let Some(mapping) = self.mappings.get(&(start + covered)).filter(|_| covered < bytes)
+        {
             starts.push(mapping.start);
             covered += mapping.bytes;
         }

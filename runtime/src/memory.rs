@@ -159,7 +159,12 @@ impl Memory {
     }
 
     /// The allocation can later be made anew with up to `room` bytes.
-    pub(crate) fn allocate_with_room(&self, bytes: u64, room: u64, kind: MemoryKind) -> Result<Allocation> {
+    pub(crate) fn allocate_with_room(
+        &self,
+        bytes: u64,
+        room: u64,
+        kind: MemoryKind,
+    ) -> Result<Allocation> {
         let alignment = if room >= TEXTURE_ALIGNMENT { TEXTURE_ALIGNMENT } else { 1 };
         Ok(self.enter(self.take(room, alignment, kind)?, bytes, kind))
     }
@@ -172,7 +177,11 @@ impl Memory {
     /// The size for a block that follows a smaller one, so that a buffer which keeps growing needs few.
     pub fn size_for_growth(&self, bytes: u64) -> u64 {
         let size = bytes.saturating_add(bytes / 2);
-        if self.reusable_sizes(bytes).contains(&size) && size <= self.free_bytes() / 4 { size } else { bytes }
+        if self.reusable_sizes(bytes).contains(&size) && size <= self.free_bytes() / 4 {
+            size
+        } else {
+            bytes
+        }
     }
 
     /// Changes the label of the allocation that starts here.
@@ -219,7 +228,10 @@ impl Memory {
         let found = allocations.get(&start).copied().ok_or(MemoryError::NotAllocated(start));
         if bank.contains(&start) {
             self.raw.free_constant(start - bank.start)?;
-        } else if let Ok(found @ Allocation { label: Label { sharing: Sharing::Imported, .. }, .. }) = found {
+        } else if let Ok(
+            found @ Allocation { label: Label { sharing: Sharing::Imported, .. }, .. },
+        ) = found
+        {
             self.release_import(found)?;
         } else if let Some(watch) = &self.watch {
             watch.quarantine(&self.raw, found?);
@@ -258,7 +270,8 @@ impl Memory {
 
     /// The allocation that holds this address.
     pub fn find(&self, address: u64) -> Option<Allocation> {
-        let nearest = self.allocations.read().range(..=address).next_back().map(|(_, &found)| found);
+        let nearest =
+            self.allocations.read().range(..=address).next_back().map(|(_, &found)| found);
         nearest.filter(|found| found.holds(address, 1))
     }
 
@@ -319,8 +332,10 @@ impl Memory {
     /// Frees and unregisters the chosen ones among this device's allocations. Variables belong to their
     /// modules and mappings to the process, so they stay.
     pub fn release(&self, is_chosen: impl Fn(&Allocation) -> bool) {
-        for allocation in
-            self.allocations().iter().filter(|found| found.device == self.device && is_chosen(found))
+        for allocation in self
+            .allocations()
+            .iter()
+            .filter(|found| found.device == self.device && is_chosen(found))
         {
             let _it_is_gone_either_way = match allocation.kind {
                 MemoryKind::Variable | MemoryKind::ManagedVariable | MemoryKind::Mapped => continue,
@@ -336,7 +351,8 @@ impl Memory {
 
     pub(crate) fn enter(&self, start: u64, bytes: u64, kind: MemoryKind) -> Allocation {
         let id = self.fresh_id();
-        let allocation = Allocation { start, bytes, kind, device: self.device, id, label: Label::default() };
+        let allocation =
+            Allocation { start, bytes, kind, device: self.device, id, label: Label::default() };
         self.withdraw(self.allocations.write().insert(start, allocation));
         self.tell(HostEvent::Allocated(allocation));
         allocation
@@ -362,9 +378,11 @@ impl Memory {
 
 /// Whether the process has pages throughout the range.
 fn is_mapped(address: u64, bytes: u64) -> bool {
-    let (page, length) = (address / PAGE_BYTES * PAGE_BYTES, bytes.saturating_add(address % PAGE_BYTES));
+    let (page, length) =
+        (address / PAGE_BYTES * PAGE_BYTES, bytes.saturating_add(address % PAGE_BYTES));
     // SAFETY: with this flag the call does nothing but check the range.
-    length < HOST_ADDRESS_END && unsafe { libc::msync(page as *mut _, length as usize, libc::MS_ASYNC) } == 0
+    length < HOST_ADDRESS_END
+        && unsafe { libc::msync(page as *mut _, length as usize, libc::MS_ASYNC) } == 0
 }
 
 /// Global memory that lives as long as one launch.

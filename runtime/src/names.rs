@@ -20,23 +20,30 @@ pub fn choose_kernel<'a>(
     if let Some(exact) = all.iter().find(|&&name| Some(name) == wanted) {
         return Ok(exact);
     }
-    let matches: Vec<_> =
-        all.iter().copied().filter(|name| wanted.is_none_or(|wanted| is_called(name, wanted))).collect();
+    let matches: Vec<_> = all
+        .iter()
+        .copied()
+        .filter(|name| wanted.is_none_or(|wanted| is_called(name, wanted)))
+        .collect();
     Err(Error::NotFound(match (wanted, &matches[..]) {
         (_, [only]) => return Ok(only),
         _ if all.is_empty() => format!("{file} has no kernel"),
         (Some(wanted), []) => format!("{file} has no kernel named {wanted}. It has:{}", list(&all)),
-        (Some(wanted), _) => format!("{file} has several kernels named {wanted}:{}", list(&matches)),
+        (Some(wanted), _) => {
+            format!("{file} has several kernels named {wanted}:{}", list(&matches))
+        }
         (None, _) => format!("{file} has several kernels, so name one:{}", list(&all)),
     }))
 }
 
 /// A plain name may leave out its namespaces and its template arguments.
 pub fn is_called(name: &str, wanted: &str) -> bool {
-    let [plain, wanted] = [plain_name(name), without_abi_tags(wanted)].map(|name| name.replace(' ', ""));
+    let [plain, wanted] =
+        [plain_name(name), without_abi_tags(wanted)].map(|name| name.replace(' ', ""));
     let template = plain.split('<').next().unwrap_or_default();
     let qualified = format!("::{wanted}");
-    name == wanted || [&plain, template].iter().any(|name| *name == wanted || name.ends_with(&qualified))
+    name == wanted
+        || [&plain, template].iter().any(|name| *name == wanted || name.ends_with(&qualified))
 }
 
 fn list(names: &[&str]) -> String {
@@ -46,7 +53,10 @@ fn list(names: &[&str]) -> String {
     };
     let mut lines: String = names.iter().take(MAX_LISTED).map(line).collect();
     if names.len() > MAX_LISTED {
-        lines += &format!("\n  and {} more, which `ptxrun extract FILE` lists", names.len() - MAX_LISTED);
+        lines += &format!(
+            "\n  and {} more, which `ptxrun extract FILE` lists",
+            names.len() - MAX_LISTED
+        );
     }
     lines
 }

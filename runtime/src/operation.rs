@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::queues::{Job, Work};
 use crate::task::{Poll, Task};
-use crate::{Configuration, Device, Error, Fill, Kernel, Pageable, Result, Stream, Strided, Transfer};
+use crate::{
+    Configuration, Device, Error, Fill, Kernel, Pageable, Result, Stream, Strided, Transfer,
+};
 
 /// Work that is ready for [`Device::enqueue`], and runs once.
 pub struct Operation(pub(crate) Work);
@@ -47,7 +49,9 @@ impl Device {
         parameters: Vec<u8>,
     ) -> Result<Operation> {
         if kernel.needs_queue()? {
-            return Err(Error::NotImplemented("a launch from the device outside a CUDA program".into()));
+            return Err(Error::NotImplemented(
+                "a launch from the device outside a CUDA program".into(),
+            ));
         }
         self.grid(kernel, configuration, parameters, 0)
     }
@@ -66,7 +70,10 @@ impl Device {
     }
 
     /// Runs the callback on a thread of its own, with the sticky error if there is one by then.
-    pub fn callback_operation(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Operation {
+    pub fn callback_operation(
+        &self,
+        callback: impl FnOnce(Result<()>) + Send + 'static,
+    ) -> Operation {
         let output = Arc::clone(&self.output);
         Operation(Work::Callback(Box::new(move |status| {
             output.flush();
@@ -78,7 +85,12 @@ impl Device {
     ///
     /// # Safety
     /// A pageable source may be read during the call.
-    pub unsafe fn upload(&self, stream: Stream, transfer: Transfer, is_pageable: bool) -> Result<()> {
+    pub unsafe fn upload(
+        &self,
+        stream: Stream,
+        transfer: Transfer,
+        is_pageable: bool,
+    ) -> Result<()> {
         let pageable = Pageable { to: false, from: is_pageable };
         let options = self.options;
         if self.could_start(stream) {
@@ -104,7 +116,11 @@ impl Device {
             let from = Strided { address: staged.as_ptr() as u64, ..packed };
             // SAFETY: the task owns the buffer.
             unsafe {
-                memory.transfer(Transfer { from, ..transfer }, Pageable { to: false, from: true }, &options)
+                memory.transfer(
+                    Transfer { from, ..transfer },
+                    Pageable { to: false, from: true },
+                    &options,
+                )
             }
         });
         self.enqueue(stream, copy)

@@ -124,7 +124,9 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        self.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+        self.threads
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get)
     }
 }
 
@@ -141,6 +143,7 @@ impl FromStr for Switch {
 pub(crate) fn variable<T: FromStr<Err: fmt::Display>>(name: &str) -> Result<Option<T>> {
     let Some(value) = std::env::var_os(name) else { return Ok(None) };
     let value = value.to_string_lossy();
-    let invalid = |cause| Error::InvalidValue(format!("invalid value '{value}' for {name}: {cause}"));
+    let invalid =
+        |cause| Error::InvalidValue(format!("invalid value '{value}' for {name}: {cause}"));
     value.parse().map(Some).map_err(invalid)
 }

@@ -11,7 +11,8 @@ impl Origins {
     pub fn new(text: &str, lines: &LineIndex, module: &Module, program: &Program) -> Self {
         let functions = program.functions.iter().map(|function| {
             let mut parsed = module.functions.iter().filter(|it| it.name == function.name);
-            let body = parsed.find_map(|it| it.body.as_ref()).expect("a decoded function has a body");
+            let body =
+                parsed.find_map(|it| it.body.as_ref()).expect("a decoded function has a body");
             let describe = |decoded: &Instruction| {
                 let Some(statement) = body.statements.get(decoded.origin as usize) else {
                     return (lines.line(body.end), None, "}".into());
@@ -22,8 +23,9 @@ impl Origins {
                     }
                     _ => None,
                 };
-                let has_register =
-                    |result: &&Operand| result.elements().iter().any(|it| matches!(it, Operand::Register(_)));
+                let has_register = |result: &&Operand| {
+                    result.elements().iter().any(|it| matches!(it, Operand::Register(_)))
+                };
                 (
                     lines.line(statement.span),
                     result.filter(has_register).map(|it| module.show(it).to_string()),

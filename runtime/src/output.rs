@@ -21,7 +21,8 @@ impl Output {
     }
 
     pub fn flush(&self) {
-        for (channel, text) in [Channel::Output, Channel::Error].into_iter().zip(self.held.lock().iter_mut())
+        for (channel, text) in
+            [Channel::Output, Channel::Error].into_iter().zip(self.held.lock().iter_mut())
         {
             if !text.is_empty() {
                 (self.show)(channel, text);
@@ -45,7 +46,9 @@ impl Console for Output {
 /// Shows kernels' text on Rust's standard output and standard error.
 pub fn show_on_standard_streams(channel: Channel, text: &[u8]) {
     let _a_kernel_cannot_be_told = match channel {
-        Channel::Output => std::io::stdout().write_all(text).and_then(|()| std::io::stdout().flush()),
+        Channel::Output => {
+            std::io::stdout().write_all(text).and_then(|()| std::io::stdout().flush())
+        }
         Channel::Error => std::io::stderr().write_all(text),
     };
 }

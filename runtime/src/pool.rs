@@ -69,7 +69,8 @@ impl Pool {
     /// Completes the frees that a reset of the device has dropped from its streams.
     pub fn after_reset(&self, device: &Device) {
         let blocks = &mut *self.blocks.lock();
-        let dropped = blocks.leaving.iter().filter(|(_, (_, stream))| stream.device() == device.ordinal());
+        let dropped =
+            blocks.leaving.iter().filter(|(_, (_, stream))| stream.device() == device.ordinal());
         for key in Vec::from_iter(dropped.map(|(&key, _)| key)) {
             blocks.release(device.memory(), key);
         }
@@ -92,10 +93,15 @@ impl Pool {
     fn try_allocate(&self, device: &Device, stream: Stream, bytes: u64) -> Result<u64> {
         let (blocks, memory) = (&mut *self.blocks.lock(), device.memory());
         let queued_in_stream = |sizes: RangeInclusive<u64>| {
-            let mut candidates = blocks.leaving.range((*sizes.start(), 0)..=(*sizes.end(), u64::MAX));
-            candidates.find(|(_, (_, freed_in))| *freed_in == stream).map(|(&key, &(block, _))| (key, block))
+            let mut candidates =
+                blocks.leaving.range((*sizes.start(), 0)..=(*sizes.end(), u64::MAX));
+            candidates
+                .find(|(_, (_, freed_in))| *freed_in == stream)
+                .map(|(&key, &(block, _))| (key, block))
         };
-        let (block, size) = if let Some((key, block)) = queued_in_stream(memory.reusable_sizes(bytes)) {
+        let (block, size) = if let Some((key, block)) =
+            queued_in_stream(memory.reusable_sizes(bytes))
+        {
             blocks.leaving.remove(&key);
             (memory.enter(block.start, bytes, self.kind), key.0)
         } else {
@@ -103,7 +109,8 @@ impl Pool {
             if bytes > left {
                 return Err(Error::OutOfMemory(bytes));
             }
-            let is_growing = self.limit == u64::MAX && queued_in_stream(bytes / 2..=bytes).is_some();
+            let is_growing =
+                self.limit == u64::MAX && queued_in_stream(bytes / 2..=bytes).is_some();
             let size = if is_growing { memory.size_for_growth(bytes) } else { bytes };
             let block = memory.allocate_with_room(bytes, size, self.kind)?;
             if self.is_shareable && self.kind.is_visible_to_host() {
@@ -130,7 +137,8 @@ impl Pool {
 
     pub fn free(self: &Arc<Self>, device: &Device, stream: Stream, start: u64) -> Result<()> {
         let mut blocks = self.blocks.lock();
-        let unknown = || Error::InvalidValue(format!("{start:#x} is not an allocation of the pool"));
+        let unknown =
+            || Error::InvalidValue(format!("{start:#x} is not an allocation of the pool"));
         let (block, size) = blocks.live.remove(&start).ok_or_else(unknown)?;
         blocks.usage.used.current -= block.bytes;
         let key = (size, block.id);

@@ -22,7 +22,10 @@ impl Properties {
     pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
     pub(crate) fn new(options: &Options, memory_bytes: u64) -> Self {
-        Self { multiprocessors: MIN_MULTIPROCESSORS.max(options.thread_count() as u32), memory_bytes }
+        Self {
+            multiprocessors: MIN_MULTIPROCESSORS.max(options.thread_count() as u32),
+            memory_bytes,
+        }
     }
 
     /// Fails for a shape that no kernel's block can have.

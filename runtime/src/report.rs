@@ -50,7 +50,8 @@ impl Source {
         let omitted = Omission::lines_before(&self.omissions, span) as usize;
         let first_line = 1 + omitted + memchr::memchr_iter(b'\n', &bytes[..from]).count();
         let snippet = Snippet::source(&self.text[from..to]).line_start(first_line).path(&self.name);
-        let snippet = snippet.fold(true).annotation(AnnotationKind::Primary.span(start - from..end - from));
+        let snippet =
+            snippet.fold(true).annotation(AnnotationKind::Primary.span(start - from..end - from));
         Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(snippet)])
     }
 
@@ -59,10 +60,17 @@ impl Source {
     }
 
     /// Names the kernel, block and thread, and each position from the instruction up to the kernel's own line.
-    pub fn report_fault(&self, module: &ptx_parser::Module, program: &Program, fault: &Fault) -> String {
+    pub fn report_fault(
+        &self,
+        module: &ptx_parser::Module,
+        program: &Program,
+        fault: &Fault,
+    ) -> String {
         let kernel = plain_name(&program.functions[0].name);
-        let title =
-            format!("kernel {kernel}, block {}, thread {}: {}", fault.block, fault.thread, fault.kind);
+        let title = format!(
+            "kernel {kernel}, block {}, thread {}: {}",
+            fault.block, fault.thread, fault.kind
+        );
         let mut report = match fault.stack.first() {
             Some(&site) => self.point_at(decode::locate(module, program, site).span, &title),
             None => title,
@@ -72,7 +80,8 @@ impl Source {
         for calls in fault.stack.chunk_by(|a, b| a == b) {
             let location = decode::locate(module, program, calls[0]);
             let function = plain_name(&program.functions[calls[0].function.0 as usize].name);
-            let repeats = if calls.len() > 1 { format!(" ({} times)", calls.len()) } else { String::new() };
+            let repeats =
+                if calls.len() > 1 { format!(" ({} times)", calls.len()) } else { String::new() };
             let _ = write!(
                 report,
                 "\n  {verb} {function} at {}:{}{repeats}",
@@ -102,21 +111,32 @@ impl Source {
         program: &Program,
         mut positions: Vec<Position>,
     ) -> String {
-        let place = |it: &Position| (it.site.map(|site| (site.function.0, site.pc)), it.state.clone());
+        let place =
+            |it: &Position| (it.site.map(|site| (site.function.0, site.pc)), it.state.clone());
         positions.sort_by_cached_key(|it| (place(it), it.block.z, it.block.y, it.block.x, it.warp));
         let mut places: Vec<_> = positions.chunk_by(|a, b| place(a) == place(b)).collect();
-        places.sort_by_key(|warps| (warps[0].block.z, warps[0].block.y, warps[0].block.x, warps[0].warp));
-        let mut report = String::from(if places.is_empty() { "" } else { "\nwhere its warps stood:" });
+        places.sort_by_key(|warps| {
+            (warps[0].block.z, warps[0].block.y, warps[0].block.x, warps[0].warp)
+        });
+        let mut report =
+            String::from(if places.is_empty() { "" } else { "\nwhere its warps stood:" });
         let lines = self.lines();
         for warps in places.iter().take(MAX_PLACES) {
             let Position { block, warp, lanes, site, state } = &warps[0];
-            let lanes = if *lanes == u32::MAX { String::new() } else { format!("lanes {lanes:#010x} of ") };
-            let others =
-                if warps.len() > 1 { format!(" and {} more", warps.len() - 1) } else { String::new() };
+            let lanes =
+                if *lanes == u32::MAX { String::new() } else { format!("lanes {lanes:#010x} of ") };
+            let others = if warps.len() > 1 {
+                format!(" and {} more", warps.len() - 1)
+            } else {
+                String::new()
+            };
             let _ = write!(report, "\n  {lanes}warp {warp} of block {block}{others}: {state}");
             if let Some(location) = site.map(|site| decode::locate(module, program, site)) {
                 let _ = write!(report, "\n      at {}:{}", self.name, lines.line(location.span));
-                let _ = location.source.iter().try_for_each(|it| write!(report, ", {}:{}", it.file, it.line));
+                let _ = location
+                    .source
+                    .iter()
+                    .try_for_each(|it| write!(report, ", {}:{}", it.file, it.line));
             }
         }
         if places.len() > MAX_PLACES {

@@ -19,7 +19,10 @@ impl Device {
         let raw = &self.memory.raw;
         for (wanted, found) in [(global, raw.accessible()), (constant, raw.constant_bank())] {
             if wanted.start != found.start {
-                return Err(Error::InvalidValue(format!("the addresses at {:#x} are in use", wanted.start)));
+                return Err(Error::InvalidValue(format!(
+                    "the addresses at {:#x} are in use",
+                    wanted.start
+                )));
             }
         }
         raw.reserve(global.end.saturating_sub(global.start), 1)?;
@@ -57,7 +60,8 @@ impl Device {
         let variables = Variables::existing(self, &source, &parsed, function_base, address_of)?;
         let architecture = self.options.device.or_else(|| Architecture::BASELINE);
         let placement = Placement::new(self, architecture, Arc::new(variables));
-        ParsedModule::whole(source, parsed, Placement { is_restored: true, ..placement }).kernel(name)
+        ParsedModule::whole(source, parsed, Placement { is_restored: true, ..placement })
+            .kernel(name)
     }
 
     /// Gives the next launch this `%gridid`, and the device this many multiprocessors.

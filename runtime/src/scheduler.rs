@@ -83,7 +83,11 @@ impl Scheduler {
     }
 
     /// Runs `action` on this thread, as the stream's next operation.
-    pub fn in_order<T>(self: &Arc<Self>, stream: Stream, action: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn in_order<T>(
+        self: &Arc<Self>,
+        stream: Stream,
+        action: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let mut state = self.state.lock();
         let start = state.queues.push(stream, Work::External);
         self.advance(&mut state);
@@ -118,7 +122,11 @@ impl Scheduler {
     }
 
     /// Waits until the mark is reached or the deadline has passed.
-    pub fn wait(self: &Arc<Self>, mark: impl FnOnce(&Queues) -> Mark, deadline: Option<Instant>) -> Mark {
+    pub fn wait(
+        self: &Arc<Self>,
+        mark: impl FnOnce(&Queues) -> Mark,
+        deadline: Option<Instant>,
+    ) -> Mark {
         let mut state = self.state.lock();
         let mark = mark(&state.queues);
         self.wait_locked(&mut state, mark, deadline);

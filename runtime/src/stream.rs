@@ -53,7 +53,10 @@ impl Stream {
 
     /// The same stream, with the nearest priority that there is.
     pub fn with_priority(self, priority: i32) -> Self {
-        Self { priority: priority.clamp(*Self::PRIORITIES.start(), *Self::PRIORITIES.end()) as i8, ..self }
+        Self {
+            priority: priority.clamp(*Self::PRIORITIES.start(), *Self::PRIORITIES.end()) as i8,
+            ..self
+        }
     }
 
     /// Whether work in either stream waits for earlier work in the other.

@@ -59,7 +59,9 @@ pub(crate) fn spawn_for_kernels(name: &str, body: impl FnOnce() + Send + 'static
 }
 
 fn start(builder: Builder, name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
-    without_signals(|| builder.name(format!("ptxrun-{name}")).spawn(body)).map(drop).map_err(cannot_start)
+    without_signals(|| builder.name(format!("ptxrun-{name}")).spawn(body))
+        .map(drop)
+        .map_err(cannot_start)
 }
 
 pub(crate) fn pool(name: &'static str, threads: usize) -> Result<ThreadPool> {
@@ -80,7 +82,9 @@ pub(crate) fn affordable_workers() -> usize {
 
 /// Stacks shrink under a limit, to the size of a main thread's, on which kernels run too.
 fn stack_bytes(room: Headroom) -> u64 {
-    (room.writable() >> 12).clamp(host::MAIN_STACK_BYTES as u64, MAX_STACK_BYTES).next_power_of_two()
+    (room.writable() >> 12)
+        .clamp(host::MAIN_STACK_BYTES as u64, MAX_STACK_BYTES)
+        .next_power_of_two()
 }
 
 fn cannot_start(cause: impl std::fmt::Display) -> Error {

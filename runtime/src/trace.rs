@@ -23,7 +23,8 @@ pub struct TraceOptions {
     pub verify_each: bool,
 }
 
-const SWITCHES: [&str; 4] = ["PTXRUN_REMARKS", "PTXRUN_STATS", "PTXRUN_TIME_PASSES", "PTXRUN_VERIFY_EACH"];
+const SWITCHES: [&str; 4] =
+    ["PTXRUN_REMARKS", "PTXRUN_STATS", "PTXRUN_TIME_PASSES", "PTXRUN_VERIFY_EACH"];
 const PRINT_AFTER: &str = "PTXRUN_PRINT_AFTER";
 
 /// The value of a variable that turns something on or off.
@@ -39,8 +40,9 @@ impl TraceOptions {
     pub fn from_environment() -> Result<Self> {
         let [remarks, stats, time_passes, verify_each] = SWITCHES.map(|name| {
             let value = variable::<String>(name)?.unwrap_or_default();
-            parse_switch(&value)
-                .map_err(|cause| Error::InvalidValue(format!("invalid value '{value}' for {name}: {cause}")))
+            parse_switch(&value).map_err(|cause| {
+                Error::InvalidValue(format!("invalid value '{value}' for {name}: {cause}"))
+            })
         });
         let passes = variable::<String>(PRINT_AFTER)?.unwrap_or_default();
         let options = Self {
@@ -50,7 +52,9 @@ impl TraceOptions {
             verify_each: verify_each?,
             print_after: passes.split_terminator(',').map(String::from).collect(),
         };
-        variable::<String>("PTXRUN_EMIT")?.iter().try_fold(options, |options, form| options.emitting(form))
+        variable::<String>("PTXRUN_EMIT")?
+            .iter()
+            .try_fold(options, |options, form| options.emitting(form))
     }
 
     /// Also shows the JIT's code in the form that `--emit` names.
@@ -58,18 +62,28 @@ impl TraceOptions {
         self.print_after.push(match form {
             "ir" => "select-back-end".into(),
             "asm" => "assemble".into(),
-            _ => return Err(Error::InvalidValue(format!("cannot emit '{form}': expected ir or asm"))),
+            _ => {
+                return Err(Error::InvalidValue(format!(
+                    "cannot emit '{form}': expected ir or asm"
+                )));
+            }
         });
         Ok(self)
     }
 
     /// The variables from which [`Self::from_environment`] gets these options back.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        let switches =
-            SWITCHES.into_iter().zip([self.remarks, self.stats, self.time_passes, self.verify_each]);
+        let switches = SWITCHES.into_iter().zip([
+            self.remarks,
+            self.stats,
+            self.time_passes,
+            self.verify_each,
+        ]);
         let mut variables: Vec<_> =
             switches.filter(|&(_, on)| on).map(|(name, _)| (name, "1".into())).collect();
-        variables.extend((!self.print_after.is_empty()).then(|| (PRINT_AFTER, self.print_after.join(","))));
+        variables.extend(
+            (!self.print_after.is_empty()).then(|| (PRINT_AFTER, self.print_after.join(","))),
+        );
         variables
     }
 
@@ -154,7 +168,8 @@ impl State {
             self.passes.push(Totals { name: event.pass.into(), ..Totals::default() });
             self.passes.len() - 1
         });
-        let (within, since) = self.running.entry(std::thread::current().id()).or_insert((Vec::new(), now));
+        let (within, since) =
+            self.running.entry(std::thread::current().id()).or_insert((Vec::new(), now));
         if let Some(&innermost) = within.last() {
             self.passes[innermost].time += now - *since;
         }
@@ -164,7 +179,9 @@ impl State {
                 within.push(at);
             }
             EventKind::Ended(_) => _ = within.pop(),
-            EventKind::Remark { action, .. } => *self.passes[at].actions.entry(action).or_default() += 1,
+            EventKind::Remark { action, .. } => {
+                *self.passes[at].actions.entry(action).or_default() += 1
+            }
             _ => {}
         }
     }
@@ -187,7 +204,9 @@ impl Trace {
         if self.options.time_passes {
             text += &format!("{:<24} {:>12}\n", "pass", "milliseconds");
             let total = ("total", state.passes.iter().map(|pass| pass.time).sum());
-            for (name, time) in state.passes.iter().map(|pass| (&*pass.name, pass.time)).chain([total]) {
+            for (name, time) in
+                state.passes.iter().map(|pass| (&*pass.name, pass.time)).chain([total])
+            {
                 text += &format!("{name:<24} {:>12.3}\n", time.as_secs_f64() * 1e3);
             }
         }
@@ -226,8 +245,9 @@ mod tests {
     fn invalid_code_fails_only_if_it_is_verified() {
         for verify_each in [false, true] {
             let mut hooks = Hooks::default();
-            let trace =
-                TraceOptions { verify_each, ..TraceOptions::default() }.start(&[], &mut hooks).unwrap();
+            let trace = TraceOptions { verify_each, ..TraceOptions::default() }
+                .start(&[], &mut hooks)
+                .unwrap();
             assert_eq!(hooks.is_empty(), !verify_each);
             hooks.start("pass", "function").end(&Broken);
             assert_eq!(trace.finish().is_err(), verify_each);

@@ -38,12 +38,16 @@ impl Strided {
     }
 
     fn at(self, [byte, row, slice]: Extent) -> Self {
-        Self { address: self.address + byte + row * self.row_pitch + slice * self.slice_pitch, ..self }
+        Self {
+            address: self.address + byte + row * self.row_pitch + slice * self.slice_pitch,
+            ..self
+        }
     }
 
     fn rows(self, [_, height, depth]: Extent) -> impl Iterator<Item = u64> {
         (0..depth).flat_map(move |slice| {
-            (0..height).map(move |row| self.address + slice * self.slice_pitch + row * self.row_pitch)
+            (0..height)
+                .map(move |row| self.address + slice * self.slice_pitch + row * self.row_pitch)
         })
     }
 }
@@ -109,10 +113,16 @@ impl Fill {
 impl Memory {
     /// # Safety
     /// Each pageable end is memory that may be read, or written, during the call.
-    pub unsafe fn transfer(&self, transfer: Transfer, pageable: Pageable, options: &Options) -> Result<()> {
+    pub unsafe fn transfer(
+        &self,
+        transfer: Transfer,
+        pageable: Pageable,
+        options: &Options,
+    ) -> Result<()> {
         let Transfer { to, from, extent } = transfer;
         let starts_in = |a: Strided, b: Strided| a.address.wrapping_sub(b.address) < b.span(extent);
-        let threads = || if starts_in(to, from) || starts_in(from, to) { 1 } else { options.thread_count() };
+        let threads =
+            || if starts_in(to, from) || starts_in(from, to) { 1 } else { options.thread_count() };
         in_parallel(extent, threads, |corner, extent| {
             let part = Transfer { to: to.at(corner), from: from.at(corner), extent };
             // SAFETY: the caller's promise holds for each part.
@@ -131,8 +141,12 @@ impl Memory {
             unsafe {
                 match (pageable.to, pageable.from) {
                     (false, false) => self.copy(to, from, extent[0])?,
-                    (false, true) => self.write(to, std::slice::from_raw_parts(from as *const u8, width))?,
-                    (true, false) => self.read(from, std::slice::from_raw_parts_mut(to as *mut u8, width))?,
+                    (false, true) => {
+                        self.write(to, std::slice::from_raw_parts(from as *const u8, width))?
+                    }
+                    (true, false) => {
+                        self.read(from, std::slice::from_raw_parts_mut(to as *mut u8, width))?
+                    }
                     (true, true) => std::ptr::copy(from as *const u8, to as *mut u8, width),
                 }
             }
@@ -140,7 +154,11 @@ impl Memory {
         Ok(())
     }
 
-    pub(crate) fn fill_box(&self, Fill { to, element, extent }: Fill, options: &Options) -> Result<()> {
+    pub(crate) fn fill_box(
+        &self,
+        Fill { to, element, extent }: Fill,
+        options: &Options,
+    ) -> Result<()> {
         let threads = || options.thread_count();
         in_parallel(extent, threads, |corner, extent| {
             let (pattern, count) = (&element.bytes[..element.length], extent[0] / element.size());
@@ -171,11 +189,14 @@ fn in_parallel(
     };
     std::thread::scope(|scope| {
         let starts = (step..extent[axis]).step_by(step as usize);
-        let spawn = |start| Builder::new().spawn_scoped(scope, move || part(start)).map_err(|_| start);
+        let spawn =
+            |start| Builder::new().spawn_scoped(scope, move || part(start)).map_err(|_| start);
         let others: Vec<_> = without_signals(|| starts.map(spawn).collect());
         // This thread also does the parts for which the host has refused one.
         let others = others.into_iter().map(|other| {
-            other.map_or_else(part, |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            other.map_or_else(part, |thread| {
+                thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+            })
         });
         others.fold(part(0), Result::and)
     })

@@ -11,7 +11,9 @@ pub fn trials() -> Vec<Trial> {
     for (path, name, text) in tools::sources("ptx", "ptx") {
         for engine in ENGINES {
             let (path, text) = (path.clone(), text.clone());
-            trials.push(Trial::test(format!("file::{name}::{engine}"), move || check(engine, &path, &text)));
+            trials.push(Trial::test(format!("file::{name}::{engine}"), move || {
+                check(engine, &path, &text)
+            }));
         }
     }
     trials
@@ -24,13 +26,15 @@ fn comments<'a>(text: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
 }
 
 fn in_decimal(word: &str) -> String {
-    word.strip_prefix("0x").map_or(word.to_owned(), |hex| u64::from_str_radix(hex, 16).unwrap().to_string())
+    word.strip_prefix("0x")
+        .map_or(word.to_owned(), |hex| u64::from_str_radix(hex, 16).unwrap().to_string())
 }
 
 fn check(engine: &str, path: &Path, text: &str) -> Result<(), Failed> {
     let name = path.file_name().unwrap().to_string_lossy();
     let status: i32 = comments(text, "status").next().unwrap_or("0").parse()?;
-    let values: Vec<_> = comments(text, "expect").flat_map(str::split_whitespace).map(in_decimal).collect();
+    let values: Vec<_> =
+        comments(text, "expect").flat_map(str::split_whitespace).map(in_decimal).collect();
     let mut messages: Vec<_> = comments(text, "error").map(String::from).collect();
     if let Some(line) = text.lines().position(|line| line.ends_with("// reported")) {
         messages.push(format!("{name}:{}", line + 1));
@@ -44,7 +48,8 @@ fn check(engine: &str, path: &Path, text: &str) -> Result<(), Failed> {
 
     let mut command = tools::file_command(engine, path)?;
     let output = command.output()?;
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (stdout, stderr) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let printed: Vec<_> = stdout.split_whitespace().collect();
     let differs = |&i: &usize| values.get(i).map(String::as_str) != printed.get(i).copied();
     let problem = if output.status.code() != Some(status) {

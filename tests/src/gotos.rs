@@ -22,11 +22,14 @@ pub fn trials() -> Vec<Trial> {
             for engine in ENGINES {
                 for build in [Build::OPTIMISED, Build::DEBUG] {
                     let (name, source) = (name.clone(), source.clone());
-                    trials.push(Trial::test(format!("goto::{seed}::{}::{engine}", build.name), move || {
-                        let program = build.compile(&name, &source)?;
-                        std::fs::write(program.with_extension("cu"), &**source)?;
-                        tools::expect_pass(engine, &program, &[format!("seed{seed}")])
-                    }));
+                    trials.push(Trial::test(
+                        format!("goto::{seed}::{}::{engine}", build.name),
+                        move || {
+                            let program = build.compile(&name, &source)?;
+                            std::fs::write(program.with_extension("cu"), &**source)?;
+                            tools::expect_pass(engine, &program, &[format!("seed{seed}")])
+                        },
+                    ));
                 }
             }
         }
@@ -50,7 +53,9 @@ fn program(seed: u64) -> String {
         text += &Function { dice: &dice, seed, index, is_main, blocks, variety }.text();
     }
     let [x, y, z] = dice.block_shape();
-    text + &format!("CASE(seed{seed}) {{ compare<f{seed}_{helpers}>({seed}, dim3({x}, {y}, {z})); }}\n\n")
+    text + &format!(
+        "CASE(seed{seed}) {{ compare<f{seed}_{helpers}>({seed}, dim3({x}, {y}, {z})); }}\n\n"
+    )
 }
 
 /// Each function can call those with a lower index.
@@ -71,7 +76,9 @@ impl Function<'_> {
         let mut text =
             format!("BOTH {inlining} u64 f{seed}_{index}(Thread t, u32 argument, u32 *outer) {{\n");
         let fuel = if self.is_main { 10 + dice.below(40) } else { 2 + dice.below(5) };
-        text += &format!("    u32 fuel = {fuel}, a0 = argument, local[8] = {{1, 2, 3, 4, 5, 6, 7, 8}};\n");
+        text += &format!(
+            "    u32 fuel = {fuel}, a0 = argument, local[8] = {{1, 2, 3, 4, 5, 6, 7, 8}};\n"
+        );
         for i in 1..6 {
             text += &format!("    u32 a{i} = {};\n", self.source());
         }
@@ -89,7 +96,9 @@ impl Function<'_> {
 
     fn source(&self) -> String {
         if self.dice.percent(self.variety) {
-            self.dice.word("t.x t.x t.y t.z t.rank t.rank t.global t.in[t.global] (t.rank/32)").into()
+            self.dice
+                .word("t.x t.x t.y t.z t.rank t.rank t.global t.in[t.global] (t.rank/32)")
+                .into()
         } else if self.dice.percent(40) {
             self.dice.word("t.block t.parameter t.total t.in[t.block] fuel").into()
         } else {
@@ -119,7 +128,9 @@ impl Function<'_> {
             16 => format!("({} ? {a} : {b})", self.condition()),
             17 => format!("(u32)({} >> {})", self.wide(depth - 1), dice.pick(&[0, 7, 32, 45])),
             18 => format!("t.in[{a} % INPUT_WORDS]"),
-            19 => format!("(u32){0}(({1}){a}, ({1}){b})", dice.word("min max"), dice.word("int u32")),
+            19 => {
+                format!("(u32){0}(({1}){a}, ({1}){b})", dice.word("min max"), dice.word("int u32"))
+            }
             _ => self.place(),
         }
     }
@@ -160,7 +171,12 @@ impl Function<'_> {
             3 => format!("({} % {} == 0)", self.narrow(0), 2 + dice.below(4)),
             4 => format!("((int){} {comparison} (int){})", self.narrow(1), self.narrow(0)),
             5 => {
-                format!("(({0}){1} {comparison} ({0}){2})", dice.word("s64 u64"), self.wide(0), self.wide(0))
+                format!(
+                    "(({0}){1} {comparison} ({0}){2})",
+                    dice.word("s64 u64"),
+                    self.wide(0),
+                    self.wide(0)
+                )
             }
             6 => format!("({} {} {})", self.condition(), dice.word("&& ||"), self.condition()),
             _ => format!("({} {comparison} {})", self.narrow(0), self.narrow(0)),
@@ -176,7 +192,12 @@ impl Function<'_> {
             8 | 9 => format!("{} {assign} {};", self.place(), self.narrow(1)),
             10 => format!("if {} {{ {} }}", self.condition(), self.statement()),
             11 | 12 if self.index > 0 => {
-                format!("w1 += f{}_{}(t, {}, local);", self.seed, dice.below(self.index), self.narrow(1))
+                format!(
+                    "w1 += f{}_{}(t, {}, local);",
+                    self.seed,
+                    dice.below(self.index),
+                    self.narrow(1)
+                )
             }
             _ => format!("{} += {};", self.variable(), 1 + dice.below(4)),
         }
@@ -201,8 +222,15 @@ impl Function<'_> {
                     (0..cases).map(|case| format!("case {case}: {} ", self.jump(block))).collect();
                 format!("switch ({} % {}) {{ {arms}}}", self.narrow(1), cases + 1 + dice.below(3))
             }
-            3 | 4 => format!("if {} {} else {}", self.condition(), self.jump(block), self.jump(block)),
-            5 => format!("if ({} && {}) return {};", self.condition(), self.condition(), self.wide(1)),
+            3 | 4 => {
+                format!("if {} {} else {}", self.condition(), self.jump(block), self.jump(block))
+            }
+            5 => format!(
+                "if ({} && {}) return {};",
+                self.condition(),
+                self.condition(),
+                self.wide(1)
+            ),
             _ => format!("if {} {}", self.condition(), self.jump(block)),
         }
     }

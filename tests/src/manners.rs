@@ -19,7 +19,11 @@ const TESTS: &[Test] = &[
 /// Each kernel of `endless.cu`, with where it must be said to stand.
 const ENDLESS: [(&str, &str, &[&str]); 7] = [
     ("counts", "--block 70", &["counts at", "running"]),
-    ("one_lane_counts", "--block 64 --grid 5", &["block (3,0,0), thread (37,0,0)", "endless.cu:11"]),
+    (
+        "one_lane_counts",
+        "--block 64 --grid 5",
+        &["block (3,0,0), thread (37,0,0)", "endless.cu:11"],
+    ),
     ("meets_for_ever", "--block 128", &["where its warps stood", "endless.cu:15"]),
     ("polls", "--block 96 --grid 3", &["endless.cu:20", "barrier 0 waits", "endless.cu:21"]),
     ("recurses", "--block 32", &["called from recurses"]),
@@ -34,7 +38,8 @@ pub fn trials() -> Vec<Trial> {
     workshop::trials("manners", TESTS).into_iter().chain(timeouts).collect()
 }
 
-const SETUP: &str = "cp $TESTS/../examples/*.{cu,ptx} $TESTS/manners/*.cu .; PATH=$CUDA13/bin:$PATH";
+const SETUP: &str =
+    "cp $TESTS/../examples/*.{cu,ptx} $TESTS/manners/*.cu .; PATH=$CUDA13/bin:$PATH";
 
 fn timeout(shop: &Workshop, engine: &str) -> Outcome {
     let ptx = tools::build(
@@ -44,13 +49,17 @@ fn timeout(shop: &Workshop, engine: &str) -> Outcome {
     )?;
     for (kernel, launch, parts) in ENDLESS {
         let mut command = tools::file_command(engine, &ptx)?;
-        command.args(["--timeout=0.3", "--arg=buf:u32:1", "--kernel", kernel]).args(launch.split(' '));
+        command
+            .args(["--timeout=0.3", "--arg=buf:u32:1", "--kernel", kernel])
+            .args(launch.split(' '));
         let output = command.output()?;
         let said = String::from_utf8_lossy(&output.stderr);
         if output.status.code() != Some(1)
             || !parts.iter().chain(&["timeout"]).all(|part| said.contains(part))
         {
-            return Err(format!("expected {parts:?}\n{}", tools::describe(&command, &output)).into());
+            return Err(
+                format!("expected {parts:?}\n{}", tools::describe(&command, &output)).into()
+            );
         }
     }
     shop.says(&format!("{SETUP}; ptxrun saxpy.ptx --timeout 100"), 0, &["100 102.5 105"])
@@ -74,7 +83,11 @@ fn timeout_in_a_program(shop: &Workshop) -> Outcome {
 
 fn standard_input(shop: &Workshop) -> Outcome {
     shop.run(SETUP)?;
-    shop.says("ptxrun opt - --passes dead-code < saxpy.ptx | ptxrun extract - | grep -x saxpy", 0, &[])?;
+    shop.says(
+        "ptxrun opt - --passes dead-code < saxpy.ptx | ptxrun extract - | grep -x saxpy",
+        0,
+        &[],
+    )?;
     shop.says("cat saxpy.ptx | ptxrun opt - --passes inline | ptxrun -", 0, &["100 102.5 105"])?;
     shop.says("cat saxpy.ptx | ptxrun analyze -", 0, &["Kernel saxpy at <stdin>:"])?;
     shop.says("cat saxpy.ptx | ptxrun check --schedules 3 -", 0, &["0 findings in 3 launches"])?;

@@ -17,8 +17,9 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn run(shop: &Workshop, target: &Target) -> Outcome {
-    let mut paths: Vec<_> =
-        fs::read_dir(shop.path(target.name))?.map(|it| Ok(it?.path())).collect::<std::io::Result<_>>()?;
+    let mut paths: Vec<_> = fs::read_dir(shop.path(target.name))?
+        .map(|it| Ok(it?.path()))
+        .collect::<std::io::Result<_>>()?;
     paths.sort();
     let (seeds, mut valid) = (seeds::requested("PTXRUN_TEST_MUTANTS", 1000), 0);
     for seed in seeds.clone() {
@@ -28,8 +29,9 @@ fn run(shop: &Workshop, target: &Target) -> Outcome {
             input = unpack_capture(&input);
         }
         for _ in 0..dice.u8(1..3) {
-            input =
-                if dice.u8(..100) < target.by_words { mutate_words } else { mutate_bytes }(&input, &mut dice);
+            input = if dice.u8(..100) < target.by_words { mutate_words } else { mutate_bytes }(
+                &input, &mut dice,
+            );
         }
         // What is left here after a failure is its cause.
         fs::write(shop.path(&format!("{}.input", target.name)), &input)?;

@@ -25,7 +25,6 @@ fn lists_each_contradiction(shop: &Workshop) -> Outcome {
         "bulk.cu: not run, since it needs another GPU\n",
         "cases that hold: 1; contradicted: 2; programs that do not build: 0\n",
     ];
-    let script =
-        "ulimit -c 0; PATH=$CUDA13/bin:$PATH ptxrun exec -- $TESTS/on-gpu claims.cu $TESTS/cuda/bulk.cu";
+    let script = "ulimit -c 0; PATH=$CUDA13/bin:$PATH ptxrun exec -- $TESTS/on-gpu claims.cu $TESTS/cuda/bulk.cu";
     shop.says(script, 1, &expected)
 }

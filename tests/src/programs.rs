@@ -16,7 +16,8 @@ pub fn trials() -> Vec<Trial> {
             for engine in ENGINES {
                 for build in Build::wanted_by(&source) {
                     let name = format!("cuda::{program}::{case}::{}::{engine}", build.name);
-                    let (program, source, case) = (program.clone(), source.clone(), case.to_owned());
+                    let (program, source, case) =
+                        (program.clone(), source.clone(), case.to_owned());
                     let run = move || {
                         tools::expect_pass_on(
                             build.device,
@@ -47,10 +48,14 @@ pub struct Case {
 
 impl Case {
     pub fn all_of(programs: &[&str]) -> Vec<Self> {
-        let chosen = tools::sources("cuda", "cu").into_iter().filter(|(_, it, _)| programs.contains(&&**it));
+        let chosen =
+            tools::sources("cuda", "cu").into_iter().filter(|(_, it, _)| programs.contains(&&**it));
         let cases = |(_, program, source): (_, String, String)| {
-            let case =
-                |name: &str| Self { program: program.clone(), source: source.clone(), name: name.into() };
+            let case = |name: &str| Self {
+                program: program.clone(),
+                source: source.clone(),
+                name: name.into(),
+            };
             self::cases(&source).map(case).collect::<Vec<_>>()
         };
         chosen.flat_map(cases).collect()

@@ -26,7 +26,8 @@ const TIME_LIMIT_SECONDS: &str = "120";
 /// The files with this extension in a folder of `tests/`, in order, each with its stem and its text.
 pub fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();
     let describe = |path: PathBuf| {
@@ -67,7 +68,8 @@ pub fn file_command(engine: &str, file: &Path) -> Result<Command, Failed> {
 }
 
 pub fn describe(command: &Command, output: &Output) -> String {
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let (stdout, stderr) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     format!("{command:?}\n{}\n{stdout}{stderr}", output.status)
 }
 
@@ -111,7 +113,8 @@ pub fn first_buffer(engine: &str, file: &Path) -> Result<Vec<u8>, Failed> {
 }
 
 pub fn toolkit() -> Result<PathBuf, Failed> {
-    let missing = "PTXRUN_TEST_TOOLKIT must name the root of a CUDA toolkit: tests/run installs one";
+    let missing =
+        "PTXRUN_TEST_TOOLKIT must name the root of a CUDA toolkit: tests/run installs one";
     Ok(env::var_os("PTXRUN_TEST_TOOLKIT").ok_or(missing)?.into())
 }
 
@@ -154,8 +157,11 @@ pub fn shared_library(name: &str, source: &str) -> Result<PathBuf, Failed> {
 
 /// The PTX in a program that was built from one file.
 pub fn ptx_of(program: &Path) -> Result<String, Failed> {
-    let mut file =
-        ptxrun_runtime::CodeFile::read(&program.to_string_lossy(), &fs::read(program)?, Default::default())?;
+    let mut file = ptxrun_runtime::CodeFile::read(
+        &program.to_string_lossy(),
+        &fs::read(program)?,
+        Default::default(),
+    )?;
     Ok(file.modules.remove(0).source.text)
 }
 
@@ -171,28 +177,34 @@ pub struct Build {
 }
 
 impl Build {
-    pub const OPTIMISED: Self = Self { name: "optimised", device: "sm_80", flags: &["-arch=compute_80"] };
-    pub const DEBUG: Self = Self { name: "debug", device: "sm_80", flags: &["-arch=compute_80", "-G"] };
+    pub const OPTIMISED: Self =
+        Self { name: "optimised", device: "sm_80", flags: &["-arch=compute_80"] };
+    pub const DEBUG: Self =
+        Self { name: "debug", device: "sm_80", flags: &["-arch=compute_80", "-G"] };
     /// For the newest targets nvcc writes another dialect of PTX.
     pub const NEWEST: Self =
         Self { name: "compute_120", device: "sm_120", flags: &["-arch=compute_120", "-lineinfo"] };
 
     const HOPPER: Self = Self { name: "hopper", device: "sm_90", flags: &[ONLY_SM_90A] };
-    const HOPPER_DEBUG: Self = Self { name: "hopper_debug", device: "sm_90", flags: &[ONLY_SM_90A, "-G"] };
+    const HOPPER_DEBUG: Self =
+        Self { name: "hopper_debug", device: "sm_90", flags: &[ONLY_SM_90A, "-G"] };
 
     /// The builds that a program names in a `// builds:` comment, or the usual ones.
     pub fn wanted_by(source: &str) -> Vec<Self> {
         let names = source.lines().find_map(|line| line.strip_prefix("// builds:"));
         let all = [Self::OPTIMISED, Self::DEBUG, Self::NEWEST, Self::HOPPER, Self::HOPPER_DEBUG];
-        let build = |name| *all.iter().find(|build| build.name == name).expect("a build of this name");
+        let build =
+            |name| *all.iter().find(|build| build.name == name).expect("a build of this name");
         names.unwrap_or("optimised debug compute_120").split_whitespace().map(build).collect()
     }
 
     /// Builds a program that may include the headers of `tests/cuda/`.
     pub fn compile(self, name: &str, source: &str) -> Result<PathBuf, Failed> {
         let common = ["-std=c++17", "--extended-lambda", "-cudart=none", "-l:libcudart.so.13"];
-        let headers = sources("cuda", "h").into_iter().map(|(_, stem, text)| (format!("{stem}.h"), text));
-        let files: Vec<_> = [(format!("{name}.cu"), source.into())].into_iter().chain(headers).collect();
+        let headers =
+            sources("cuda", "h").into_iter().map(|(_, stem, text)| (format!("{stem}.h"), text));
+        let files: Vec<_> =
+            [(format!("{name}.cu"), source.into())].into_iter().chain(headers).collect();
         let files: Vec<_> = files.iter().map(|(name, text)| (&**name, &**text)).collect();
         build("nvcc", &[&common, self.flags].concat(), &files)
     }

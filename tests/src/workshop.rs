@@ -39,13 +39,16 @@ impl Workshop {
     /// `$TESTS`, `$SOURCES`, `$TOOLS`, `$CUDA12` and `$CUDA13` are folders.
     pub fn shell(&self, script: &str) -> Result<Command, Failed> {
         let cuda13 = tools::toolkit()?;
-        let (tools, ptxrun) = (cuda13.parent().ok_or("the toolkit has no parent")?, tools::ptxrun()?);
+        let (tools, ptxrun) =
+            (cuda13.parent().ok_or("the toolkit has no parent")?, tools::ptxrun()?);
         let mut command = Command::new("bash");
         command.current_dir(&self.0).arg("-euc");
         command.arg(format!(
             "ptxrun() {{ {ptxrun:?} \"$@\"; }}; nvcc() {{ $CUDA13/bin/nvcc \"$@\"; }}\n{script}"
         ));
-        command.env("SOURCES", Path::new(env!("CARGO_MANIFEST_DIR")).join("dropin")).env("TOOLS", tools);
+        command
+            .env("SOURCES", Path::new(env!("CARGO_MANIFEST_DIR")).join("dropin"))
+            .env("TOOLS", tools);
         command.env("CUDA12", tools.join("cuda12/targets/x86_64-linux")).env("CUDA13", &cuda13);
         command.env("TESTS", env!("CARGO_MANIFEST_DIR")).env("PTXRUN", tools::command_file()?);
         Ok(command)
@@ -60,7 +63,11 @@ impl Workshop {
     /// It must print `passed` and nothing else. Returns its standard error.
     pub fn passes(&self, script: &str) -> Result<String, Failed> {
         let [stdout, stderr] = self.run(script)?;
-        if stdout == "passed\n" { Ok(stderr) } else { Err(format!("{script}\n{stdout}{stderr}").into()) }
+        if stdout == "passed\n" {
+            Ok(stderr)
+        } else {
+            Err(format!("{script}\n{stdout}{stderr}").into())
+        }
     }
 
     pub fn passes_in_silence(&self, script: &str) -> Outcome {
@@ -72,7 +79,8 @@ impl Workshop {
     pub fn says(&self, script: &str, status: i32, parts: &[&str]) -> Outcome {
         let mut command = self.shell(script)?;
         let output = command.output()?;
-        let said = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+        let said =
+            String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
         match parts.iter().find(|&part| said.matches(part).count() != 1) {
             None if output.status.code() == Some(status) => Ok(()),
             part => Err(format!(

@@ -10,10 +10,13 @@ fn graph(edges: &[(usize, usize)]) -> Cfg {
 }
 
 fn describe(tree: &RegionTree, region: usize) -> String {
-    let children: Vec<_> = tree.regions[region].children.iter().map(|&child| describe(tree, child)).collect();
+    let children: Vec<_> =
+        tree.regions[region].children.iter().map(|&child| describe(tree, child)).collect();
     match tree.regions[region].kind {
         RegionKind::Block(block) => block.to_string(),
-        kind => format!("{}({})", format!("{kind:?}").split('(').next().unwrap(), children.join(" ")),
+        kind => {
+            format!("{}({})", format!("{kind:?}").split('(').next().unwrap(), children.join(" "))
+        }
     }
 }
 
@@ -31,7 +34,10 @@ fn each_pattern_is_recognised() {
     check_tree(&[(0, 1), (0, 2), (0, 3), (1, 3), (2, 3)], "Sequence(Switch(0 1 2) 3)");
     check_tree(&[(0, 1), (1, 1), (1, 2)], "Sequence(0 SelfLoop(1) 2)");
     check_tree(&[(0, 1), (1, 2), (2, 1), (1, 3)], "Sequence(0 WhileLoop(Sequence(1 2)) 3)");
-    check_tree(&[(0, 1), (1, 2), (2, 1), (1, 3), (2, 3)], "Sequence(0 NaturalLoop(Sequence(1 2)) 3)");
+    check_tree(
+        &[(0, 1), (1, 2), (2, 1), (1, 3), (2, 3)],
+        "Sequence(0 NaturalLoop(Sequence(1 2)) 3)",
+    );
     check_tree(&[(0, 1), (0, 3), (1, 2), (1, 3), (2, 4), (3, 4)], "Sequence(Proper(0 1 2 3) 4)");
     check_tree(&[(0, 1), (0, 2), (1, 2), (2, 1), (2, 3)], "Sequence(0 Improper(1 2) 3)");
 }
@@ -82,13 +88,17 @@ fn leaves_are_topological_and_keep_dominated_blocks_together() {
             for to in cfg.successors(a).filter(|&to| tree.loops.repeated_by(a, to).is_none()) {
                 assert!(schedule.position(a) < schedule.position(to));
             }
-            for &b in
-                reachable.iter().filter(|&&b| dominators.dominates(a, b) && tree.loops.within_loops_of(b, a))
+            for &b in reachable
+                .iter()
+                .filter(|&&b| dominators.dominates(a, b) && tree.loops.within_loops_of(b, a))
             {
                 let between = |&&c: &&usize| {
                     (schedule.position(a)..schedule.position(b)).contains(&schedule.position(c))
                 };
-                assert!(reachable.iter().filter(between).all(|&c| dominators.dominates(a, c)), "{cfg:?}");
+                assert!(
+                    reachable.iter().filter(between).all(|&c| dominators.dominates(a, c)),
+                    "{cfg:?}"
+                );
             }
         }
     }
@@ -140,8 +150,9 @@ fn a_schedule_loses_no_lane() {
 #[test]
 fn a_value_lives_from_its_writes_to_its_reads() {
     let cfg = graph(&[(0, 1), (1, 2), (2, 1), (1, 3)]);
-    let liveness =
-        Liveness::new(&cfg, vec![(7, 2), (8, 3)], |value, block| matches!((value, block), (7, 0) | (8, 1)));
+    let liveness = Liveness::new(&cfg, vec![(7, 2), (8, 3)], |value, block| {
+        matches!((value, block), (7, 0) | (8, 1))
+    });
     let live: Vec<_> = (0..4).map(|block| liveness.live_in(block).to_vec()).collect();
     assert_eq!(live, [vec![], vec![7], vec![7], vec![8]]);
 }
@@ -195,17 +206,28 @@ fn uniformity_agrees_with_a_schedule_made_afresh() {
                 _ => Rule::Merge(sources(block).map(|from| (from, from)).collect()),
             };
             let rules = [(block, merged), (blocks + block, Rule::Given(own))];
-            definitions.extend(rules.map(|(value, rule)| Definition { value, block, bits: 32, rule }));
+            definitions.extend(rules.map(|(value, rule)| Definition {
+                value,
+                block,
+                bits: 32,
+                rule,
+            }));
         }
         let conditions: Vec<_> = (0..blocks).map(|block| block + blocks * rng.usize(..2)).collect();
-        let uniformity = Uniformity::new(&cfg, &tree, &definitions, |block| Some(conditions[block]), 32);
+        let uniformity =
+            Uniformity::new(&cfg, &tree, &definitions, |block| Some(conditions[block]), 32);
         let varies = |value| !uniformity.shape(value).is_uniform();
         let afresh = Schedule::new(&cfg, &tree, |block| varies(conditions[block]));
         for position in 0..afresh.steps.len() {
-            assert_eq!(uniformity.schedule.waiting(position), afresh.waiting(position), "seed {seed}");
+            assert_eq!(
+                uniformity.schedule.waiting(position),
+                afresh.waiting(position),
+                "seed {seed}"
+            );
         }
         for &block in &tree.leaves[1..] {
-            let must_vary = sources(block).any(|from| varies(from) || afresh.joins_others(from, block));
+            let must_vary =
+                sources(block).any(|from| varies(from) || afresh.joins_others(from, block));
             assert_eq!(varies(block), must_vary, "seed {seed}");
         }
     }

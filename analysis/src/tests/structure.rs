@@ -12,11 +12,17 @@ fn random_graphs() -> impl Iterator<Item = Cfg> {
 }
 
 /// Adds the headers, blocks and depth of each loop among `blocks`, by Steensgaard's definition.
-fn naive_loops(cfg: &Cfg, blocks: &Blocks, depth: usize, found: &mut BTreeSet<(Blocks, Blocks, usize)>) {
+fn naive_loops(
+    cfg: &Cfg,
+    blocks: &Blocks,
+    depth: usize,
+    found: &mut BTreeSet<(Blocks, Blocks, usize)>,
+) {
     let reachable = cfg.reverse_postorder();
     let within = cfg.edges().filter(|(from, to)| blocks.contains(from) && blocks.contains(to));
     let within = Cfg::new(cfg.block_count(), within);
-    let reaches: Vec<_> = (0..cfg.block_count()).map(|to| within.reaching(within.predecessors(to))).collect();
+    let reaches: Vec<_> =
+        (0..cfg.block_count()).map(|to| within.reaching(within.predecessors(to))).collect();
     for &block in blocks {
         let members: Blocks =
             blocks.iter().copied().filter(|&b| reaches[b][block] && reaches[block][b]).collect();
@@ -41,11 +47,18 @@ fn loops_match_their_definition() {
             let blocks: Blocks = forest.blocks(index).iter().copied().collect();
             for block in 0..cfg.block_count() {
                 assert_eq!(forest.contains(index, block), blocks.contains(&block));
-                assert_eq!(forest.enclosing(block).any(|outer| outer == index), blocks.contains(&block));
+                assert_eq!(
+                    forest.enclosing(block).any(|outer| outer == index),
+                    blocks.contains(&block)
+                );
             }
             assert!(current.parent < Some(index));
             assert!(
-                expected.contains(&(current.headers.iter().copied().collect(), blocks, current.depth)),
+                expected.contains(&(
+                    current.headers.iter().copied().collect(),
+                    blocks,
+                    current.depth
+                )),
                 "{cfg:?}"
             );
         }
@@ -62,7 +75,8 @@ fn each_block_is_in_one_leaf_and_each_region_in_the_tree() {
             visited += 1;
             let children = &tree.regions[region].children;
             assert!(children.iter().all(|&child| tree.regions[child].parent == Some(region)));
-            let mut blocks: Vec<_> = children.iter().flat_map(|&child| tree.blocks(child)).copied().collect();
+            let mut blocks: Vec<_> =
+                children.iter().flat_map(|&child| tree.blocks(child)).copied().collect();
             if let RegionKind::Block(block) = tree.regions[region].kind {
                 assert_eq!(tree.leaf(block), Some(region));
                 leaves.push(block);
@@ -96,7 +110,9 @@ impl Seen<'_> {
     }
 
     fn ancestors(&self) -> impl Iterator<Item = usize> {
-        std::iter::successors(self.tree.regions[self.region].parent, |&above| self.tree.regions[above].parent)
+        std::iter::successors(self.tree.regions[self.region].parent, |&above| {
+            self.tree.regions[above].parent
+        })
     }
 
     /// The region of the loop around this one that an edge repeats.
@@ -106,7 +122,9 @@ impl Seen<'_> {
     }
 
     fn leaving(&self) -> Vec<Edge> {
-        self.edges(|from, to| self.has(from) && (!self.has(to) || self.repeated(from, to).is_some()))
+        self.edges(|from, to| {
+            self.has(from) && (!self.has(to) || self.repeated(from, to).is_some())
+        })
     }
 
     /// Where it goes within the body of the loop around it. A whole loop is one place, named by its first header.
@@ -131,18 +149,29 @@ impl Seen<'_> {
             let connects = |from, to| tree.contains(a, from) && tree.contains(b, to);
             a != b
                 && !self
-                    .edges(|from, to| connects(from, to) && tree.loops.repeated_by(from, to).is_none())
+                    .edges(|from, to| {
+                        connects(from, to) && tree.loops.repeated_by(from, to).is_none()
+                    })
                     .is_empty()
         };
-        let soonest = self.leaving().into_iter().min_by_key(|&(from, to)| match self.repeated(from, to) {
-            Some(above) => (tree.regions[above].leaves.end, usize::MAX - above - 1, to),
-            None => (tree.position(to).unwrap(), usize::MAX, to),
-        });
+        let soonest =
+            self.leaving().into_iter().min_by_key(|&(from, to)| match self.repeated(from, to) {
+                Some(above) => (tree.regions[above].leaves.end, usize::MAX - above - 1, to),
+                None => (tree.position(to).unwrap(), usize::MAX, to),
+            });
         let exit = soonest.map(|(_, to)| to);
         let index = current.kind.loop_index();
         Boundary {
-            predecessors: siblings.iter().copied().filter(|&other| leads(other, self.region)).collect(),
-            successors: siblings.iter().copied().filter(|&other| leads(self.region, other)).collect(),
+            predecessors: siblings
+                .iter()
+                .copied()
+                .filter(|&other| leads(other, self.region))
+                .collect(),
+            successors: siblings
+                .iter()
+                .copied()
+                .filter(|&other| leads(self.region, other))
+                .collect(),
             exit,
             side_exits: self
                 .leaving()
@@ -151,7 +180,8 @@ impl Seen<'_> {
                 .collect(),
             side_entries: self
                 .edges(|from, to| !self.has(from) && self.has(to) && to != tree.entry(self.region)),
-            back_edges: self.edges(|from, to| index.is_some() && tree.loops.repeated_by(from, to) == index),
+            back_edges: self
+                .edges(|from, to| index.is_some() && tree.loops.repeated_by(from, to) == index),
             loop_exits: self.edges(|from, to| index.is_some() && self.has(from) && !self.has(to)),
         }
     }
@@ -162,7 +192,8 @@ impl Seen<'_> {
         let onward = |region: usize| Seen { region, ..*self }.onward();
         let is_conditional = |arms: usize, ways: &dyn Fn(usize) -> bool| {
             let only_from_head = |&arm: &usize| {
-                boundaries[arm].predecessors == [children[0]] && boundaries[arm].successors.is_empty()
+                boundaries[arm].predecessors == [children[0]]
+                    && boundaries[arm].successors.is_empty()
             };
             children.len() == arms + 1
                 && ways(onward(children[0]).len())
@@ -178,8 +209,8 @@ impl Seen<'_> {
                 && own.side_entries.is_empty() == (headers == 1)
                 && !own.back_edges.is_empty()
         };
-        let only_header_leaves =
-            !own.loop_exits.is_empty() && own.loop_exits.iter().all(|edge| edge.0 == tree.entry(self.region));
+        let only_header_leaves = !own.loop_exits.is_empty()
+            && own.loop_exits.iter().all(|edge| edge.0 == tree.entry(self.region));
         let is_single = tree.blocks(self.region).len() == 1;
         match tree.regions[self.region].kind {
             RegionKind::Block(_) => children.is_empty(),
@@ -187,7 +218,8 @@ impl Seen<'_> {
                 let follows = |pair: &[usize]| {
                     onward(pair[0]).len() == 1 && boundaries[pair[1]].predecessors == [pair[0]]
                 };
-                let is_flat = children.iter().all(|&child| tree.regions[child].kind != RegionKind::Sequence);
+                let is_flat =
+                    children.iter().all(|&child| tree.regions[child].kind != RegionKind::Sequence);
                 children.len() > 1 && children.windows(2).all(follows) && is_flat
             }
             RegionKind::IfThen => is_conditional(1, &|ways| ways == 2),
@@ -205,7 +237,9 @@ impl Seen<'_> {
             }
             RegionKind::SelfLoop(index) => is_loop(index, 1) && is_single,
             RegionKind::WhileLoop(index) => is_loop(index, 1) && !is_single && only_header_leaves,
-            RegionKind::NaturalLoop(index) => is_loop(index, 1) && !is_single && !only_header_leaves,
+            RegionKind::NaturalLoop(index) => {
+                is_loop(index, 1) && !is_single && !only_header_leaves
+            }
             RegionKind::Improper(index) => is_loop(index, 2),
         }
     }
@@ -217,7 +251,8 @@ fn each_region_has_the_boundary_and_the_shape_of_its_kind() {
     for cfg in random_graphs() {
         let tree = RegionTree::new(&cfg);
         let boundaries = tree.boundaries(&cfg);
-        let mut edges: Vec<_> = cfg.edges().filter(|&(from, _)| tree.leaf(from).is_some()).collect();
+        let mut edges: Vec<_> =
+            cfg.edges().filter(|&(from, _)| tree.leaf(from).is_some()).collect();
         edges.sort_unstable();
         for (region, boundary) in boundaries.iter().enumerate() {
             let seen = Seen { tree: &tree, edges: &edges, region };
@@ -248,7 +283,9 @@ fn a_break_leaves_from_the_side() {
     let cfg = graph(&[(0, 1), (1, 2), (1, 4), (2, 3), (2, 5), (3, 4), (4, 1), (4, 5)]);
     let tree = RegionTree::new(&cfg);
     let boundaries = tree.boundaries(&cfg);
-    let of = |name| &boundaries[tree.regions.iter().position(|region| region.kind.name() == name).unwrap()];
+    let of = |name| {
+        &boundaries[tree.regions.iter().position(|region| region.kind.name() == name).unwrap()]
+    };
     assert_eq!((of("if-then").exit, &of("if-then").side_exits[..]), (Some(4), &[(2, 5)][..]));
     assert_eq!(of("natural-loop").back_edges, [(4, 1)]);
     assert_eq!(of("natural-loop").loop_exits, [(2, 5), (4, 5)]);
@@ -266,7 +303,10 @@ fn deep_nests_overflow_no_stack() {
     ] {
         let cfg = Cfg::new(BLOCKS + 1, chain().chain(edges));
         let tree = RegionTree::new(&cfg);
-        assert_eq!(tree.regions.iter().filter(|region| region.kind.name() == name).count(), BLOCKS / 2 - 1);
+        assert_eq!(
+            tree.regions.iter().filter(|region| region.kind.name() == name).count(),
+            BLOCKS / 2 - 1
+        );
         assert!(tree.boundaries(&cfg)[tree.root].exit.is_none());
         assert!(Dominators::post(&cfg).dominates(BLOCKS, 0));
     }

@@ -41,9 +41,11 @@ pub enum Action {
 impl Action {
     pub fn into_operation(self, device: &'static Device) -> ptxrun_runtime::Result<Operation> {
         Ok(match self {
-            Self::Kernel(launch) => {
-                device.nesting_launch_operation(launch.kernel, launch.configuration, launch.parameters)?
-            }
+            Self::Kernel(launch) => device.nesting_launch_operation(
+                launch.kernel,
+                launch.configuration,
+                launch.parameters,
+            )?,
             Self::Copy(copy) => copy.operation(device),
             Self::Fill(fill) => device.fill_operation(fill),
             // Unlike a stream callback, a host function is skipped after a fault.

@@ -45,7 +45,8 @@ fn wrappers() -> BTreeSet<usize> {
     let mut wrappers: BTreeSet<_> = library::registered_wrappers().collect();
     Object::visit_until(&mut |object| {
         let section = object.file().ok().and_then(|file| file.section_addresses(WRAPPER_SECTION));
-        let listed = section.unwrap_or_default().step_by(WRAPPER_BYTES).map(|at| object.in_memory(at));
+        let listed =
+            section.unwrap_or_default().step_by(WRAPPER_BYTES).map(|at| object.in_memory(at));
         if Obstacle::is_closed_library(&object.path().to_string_lossy()) {
             listed.for_each(|wrapper| _ = wrappers.remove(&wrapper));
         } else {

@@ -32,7 +32,13 @@ fn capabilities(operation: u32) -> Result<u32> {
 
 fn describe(results: OutList<u32>, operations: List<u32>, count: u32) -> Result {
     require(count > 0)?;
-    results.write(operations.read(count as usize)?.into_iter().map(capabilities).collect::<Result<Vec<_>>>()?)
+    results.write(
+        operations
+            .read(count as usize)?
+            .into_iter()
+            .map(capabilities)
+            .collect::<Result<Vec<_>>>()?,
+    )
 }
 
 export! {

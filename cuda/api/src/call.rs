@@ -119,7 +119,8 @@ impl Call {
 pub fn contain<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     let _mode = DefaultFloatMode::enter();
     let _unwatched = sanitizers::Unwatched::call();
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(Error::from_panic(&*payload).into()))
+    catch_unwind(AssertUnwindSafe(body))
+        .unwrap_or_else(|payload| Err(Error::from_panic(&*payload).into()))
 }
 
 /// Runs a stream callback, in which CUDA calls are not permitted.
@@ -163,7 +164,10 @@ impl<T> Out<T> {
 
 impl<T> Argument for Out<T> {
     fn shown(&self) -> Shown {
-        Shown::Result { address: self.0.map_or(0, |place| place.as_ptr() as usize), bytes: size_of::<T>() }
+        Shown::Result {
+            address: self.0.map_or(0, |place| place.as_ptr() as usize),
+            bytes: size_of::<T>(),
+        }
     }
 }
 

@@ -21,7 +21,10 @@ pub const EIGHT_BYTE_BANKS: u32 = 2; // cudaSharedMemBankSizeEightByte
 
 pub fn select(ordinal: i32) -> Result<&'static Device> {
     let devices = process::devices()?;
-    usize::try_from(ordinal).ok().and_then(|ordinal| devices.get(ordinal)).ok_or(Status::INVALID_DEVICE)
+    usize::try_from(ordinal)
+        .ok()
+        .and_then(|ordinal| devices.get(ordinal))
+        .ok_or(Status::INVALID_DEVICE)
 }
 
 /// Destroys what the context, which is current, has made. The last context of a device takes all with it.
@@ -64,15 +67,19 @@ fn enable_peer(call: Call, peer: Context, flags: u32) -> Result {
         return Err(Status::INVALID_CONTEXT);
     }
     if peer.ordinal == own.ordinal {
-        return Err(if call.is_driver { Status::PEER_ACCESS_UNSUPPORTED } else { Status::INVALID_DEVICE });
+        return Err(if call.is_driver {
+            Status::PEER_ACCESS_UNSUPPORTED
+        } else {
+            Status::INVALID_DEVICE
+        });
     }
     let is_new = own.settings(|settings| settings.peers.insert(peer.handle));
     if is_new { Ok(()) } else { Err(Status::PEER_ACCESS_ALREADY_ENABLED) }
 }
 
 fn disable_peer(call: Call, peer: Context) -> Result {
-    let was_enabled =
-        Context::named_or_current(call, 0)?.settings(|settings| settings.peers.remove(&peer.handle));
+    let was_enabled = Context::named_or_current(call, 0)?
+        .settings(|settings| settings.peers.remove(&peer.handle));
     if was_enabled { Ok(()) } else { Err(Status::PEER_ACCESS_NOT_ENABLED) }
 }
 

@@ -36,7 +36,12 @@ struct Slot {
 
 impl Slot {
     fn add(is_timed: bool, shared: Option<SharedEvent>) -> Handle {
-        EVENTS.add(Self { owner: Context::implied(), is_timed, recorded: None, shared: shared.map(Arc::new) })
+        EVENTS.add(Self {
+            owner: Context::implied(),
+            is_timed,
+            recorded: None,
+            shared: shared.map(Arc::new),
+        })
     }
 }
 
@@ -51,7 +56,9 @@ fn create(call: Call, event: Out<Handle>, flags: u32) -> Result {
     let is_timed = flags & DISABLE_TIMING == 0;
     let is_shared = flags & INTERPROCESS != 0;
     require(flags <= BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS && !(is_timed && is_shared))?;
-    event.set_with(|| Ok(Slot::add(is_timed, is_shared.then(|| SharedEvent::new(device)).transpose()?)))
+    event.set_with(|| {
+        Ok(Slot::add(is_timed, is_shared.then(|| SharedEvent::new(device)).transpose()?))
+    })
 }
 
 /// An event can only be recorded in its own context.

@@ -95,7 +95,9 @@ pub fn attribute(device: &Device, function: Handle, attribute: i32) -> Result<i3
 }
 
 pub fn set_attribute(call: Call, kernel: &Kernel, attribute: i32, value: i32) -> Result {
-    let up_to = |limit: u32| u32::try_from(value).ok().filter(|&it| it <= limit).ok_or(Status::INVALID_VALUE);
+    let up_to = |limit: u32| {
+        u32::try_from(value).ok().filter(|&it| it <= limit).ok_or(Status::INVALID_VALUE)
+    };
     match attribute {
         MAX_DYNAMIC_SHARED_BYTES => kernel.allow_dynamic_shared(up_to(u32::MAX)?.into())?,
         PREFERRED_CARVEOUT if value == -1 => kernel.attributes().carveout = None,

@@ -49,8 +49,9 @@ impl Instance {
     }
 
     fn error(self) -> Status {
-        ERRORS
-            .with(|errors| errors.borrow().iter().find(|it| it.0 == self).map_or(Status::SUCCESS, |it| it.1))
+        ERRORS.with(|errors| {
+            errors.borrow().iter().find(|it| it.0 == self).map_or(Status::SUCCESS, |it| it.1)
+        })
     }
 
     fn take_error(self) -> Status {
@@ -63,8 +64,13 @@ impl Instance {
 /// Whether the runtime's function of this name asks for [`Instance::of_this_call`]. Those that return no status
 /// do not, and an announcement for them would be left for the next call.
 pub fn concerns(function: &str) -> bool {
-    const OTHERS: [&str; 5] =
-        ["__cudaRegister", "__cudaUnregister", "__cudaInitModule", "cudaCreateChannelDesc", "cudaGetError"];
+    const OTHERS: [&str; 5] = [
+        "__cudaRegister",
+        "__cudaUnregister",
+        "__cudaInitModule",
+        "cudaCreateChannelDesc",
+        "cudaGetError",
+    ];
     !OTHERS.iter().any(|start| function.starts_with(start))
 }
 

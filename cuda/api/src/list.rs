@@ -87,9 +87,16 @@ impl List<u8> {
 }
 
 /// Batches name each setting once, with the index of the first operation that it applies to.
-pub fn spread<T: Copy>(settings: List<T>, firsts: List<usize>, runs: usize, count: usize) -> Result<Vec<T>> {
+pub fn spread<T: Copy>(
+    settings: List<T>,
+    firsts: List<usize>,
+    runs: usize,
+    count: usize,
+) -> Result<Vec<T>> {
     require((1..=count).contains(&runs))?;
     let (settings, firsts) = (settings.read(runs)?, firsts.read(runs)?);
     require(firsts[0] == 0 && firsts[runs - 1] < count && firsts.is_sorted_by(|a, b| a < b))?;
-    Ok((0..count).map(|index| settings[firsts.partition_point(|&first| first <= index) - 1]).collect())
+    Ok((0..count)
+        .map(|index| settings[firsts.partition_point(|&first| first <= index) - 1])
+        .collect())
 }

@@ -8,7 +8,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ptxrun_runtime::{COMPILER_PASSES, Channel, Device, Error, Forking, Options, Trace, TraceOptions};
+use ptxrun_runtime::{
+    COMPILER_PASSES, Channel, Device, Error, Forking, Options, Trace, TraceOptions,
+};
 
 use crate::call::contain;
 use crate::context::Context;
@@ -85,19 +87,28 @@ fn start() -> Result<Machine> {
     unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
     let refuse = |error: Error| {
         report_once(error.to_string());
-        if matches!(error, Error::Exhausted(_)) { Status::OUT_OF_MEMORY } else { Status::NOT_INITIALIZED }
+        if matches!(error, Error::Exhausted(_)) {
+            Status::OUT_OF_MEMORY
+        } else {
+            Status::NOT_INITIALIZED
+        }
     };
     let first = start_first_device().map_err(refuse)?;
     let units = visible::units(first.options().devices.map_or(1, usize::from))?;
-    let mut devices: Vec<Device> = (1..units.len()).map(|ordinal| first.sibling(ordinal as u8)).collect();
+    let mut devices: Vec<Device> =
+        (1..units.len()).map(|ordinal| first.sibling(ordinal as u8)).collect();
     devices.insert(0, first);
     let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
     Ok(Machine { devices, units, launches_block })
 }
 
 fn start_first_device() -> ptxrun_runtime::Result<Device> {
-    let device =
-        Device::with_tool(Options::from_environment()?, show, ptxrun_tools::from_environment()?, None)?;
+    let device = Device::with_tool(
+        Options::from_environment()?,
+        show,
+        ptxrun_tools::from_environment()?,
+        None,
+    )?;
     let trace = TraceOptions::from_environment()?.start(COMPILER_PASSES, &mut device.hooks())?;
     TRACE.get_or_init(|| trace);
     Ok(device)

@@ -48,32 +48,32 @@ fn attribute(device: &Device, attribute: i32) -> u32 {
         79 => 1,                            // cudaDevAttrGlobalL1CacheSupported
         80 => 1,                            // cudaDevAttrLocalL1CacheSupported
         81 => architecture().shared_bytes_per_multiprocessor, // cudaDevAttrMaxSharedMemoryPerMultiprocessor
-        82 => 65536,                        // cudaDevAttrMaxRegistersPerMultiprocessor
-        83 => 1,                            // cudaDevAttrManagedMemory
-        85 => device.ordinal() as u32,      // cudaDevAttrMultiGpuBoardGroupID
-        86 => 1,                            // cudaDevAttrHostNativeAtomicSupported
-        87 => 2,                            // cudaDevAttrSingleToDoublePrecisionPerfRatio
-        89 => 1,                            // cudaDevAttrConcurrentManagedAccess
-        91 => 1,                            // cudaDevAttrCanUseHostPointerForRegisteredMem
-        95 => 1,                            // cudaDevAttrCooperativeLaunch
+        82 => 65536,                   // cudaDevAttrMaxRegistersPerMultiprocessor
+        83 => 1,                       // cudaDevAttrManagedMemory
+        85 => device.ordinal() as u32, // cudaDevAttrMultiGpuBoardGroupID
+        86 => 1,                       // cudaDevAttrHostNativeAtomicSupported
+        87 => 2,                       // cudaDevAttrSingleToDoublePrecisionPerfRatio
+        89 => 1,                       // cudaDevAttrConcurrentManagedAccess
+        91 => 1,                       // cudaDevAttrCanUseHostPointerForRegisteredMem
+        95 => 1,                       // cudaDevAttrCooperativeLaunch
         97 => architecture().max_shared_bytes(), // cudaDevAttrMaxSharedMemoryPerBlockOptin
-        99 => 1,                            // cudaDevAttrHostRegisterSupported
-        101 => 1,                           // cudaDevAttrDirectManagedMemAccessFromHost
-        102 => 1,                           // CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
-        103 => 1,                           // CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED
+        99 => 1,                       // cudaDevAttrHostRegisterSupported
+        101 => 1,                      // cudaDevAttrDirectManagedMemAccessFromHost
+        102 => 1,                      // CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+        103 => 1, // CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED
         106 => architecture().blocks_per_multiprocessor, // cudaDevAttrMaxBlocksPerMultiprocessor
         111 => architecture().reserved_shared_bytes(), // cudaDevAttrReservedSharedMemoryPerBlock
-        113 => 1,                           // cudaDevAttrHostRegisterReadOnlySupported
-        115 => 1,                           // cudaDevAttrMemoryPoolsSupported
-        119 => 1,                           // cudaDevAttrMemoryPoolSupportedHandleTypes
-        120 => has_clusters(),              // cudaDevAttrClusterLaunch
-        122 => 1,                           // CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
-        123 => 1,                           // CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
-        125 => 1,                           // cudaDevAttrIpcEventSupport
-        126 => 1,                           // cudaDevAttrMemSyncDomainCount
-        127 => has_clusters(),              // CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED
-        131 => -1_i32 as u32,               // cudaDevAttrNumaId
-        134 => -1_i32 as u32,               // cudaDevAttrHostNumaId
+        113 => 1, // cudaDevAttrHostRegisterReadOnlySupported
+        115 => 1, // cudaDevAttrMemoryPoolsSupported
+        119 => 1, // cudaDevAttrMemoryPoolSupportedHandleTypes
+        120 => has_clusters(), // cudaDevAttrClusterLaunch
+        122 => 1, // CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS
+        123 => 1, // CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR
+        125 => 1, // cudaDevAttrIpcEventSupport
+        126 => 1, // cudaDevAttrMemSyncDomainCount
+        127 => has_clusters(), // CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED
+        131 => -1_i32 as u32, // cudaDevAttrNumaId
+        134 => -1_i32 as u32, // cudaDevAttrHostNumaId
         141 => 1, // CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
         142 => 1, // cudaDevAttrHostNumaMemoryPoolsSupported
         144 => 1, // cudaDevAttrHostMemoryPoolsSupported
@@ -115,7 +115,9 @@ const FIELDS: &[Fields] = &[
     // Textures, then surfaces.
     Ints(&[21, 77]),
     OldInt(69),
-    Ints(&[22, 23, 73, 74, 70, 71, 72, 45, 46, 24, 25, 26, 47, 48, 49, 52, 42, 43, 27, 28, 29, 53, 54]),
+    Ints(&[
+        22, 23, 73, 74, 70, 71, 72, 45, 46, 24, 25, 26, 47, 48, 49, 52, 42, 43, 27, 28, 29, 53, 54,
+    ]),
     Ints(&[55, 56, 57, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68]),
     Sizes(&[30]),
     Ints(&[31, 32, 33, 34, 50, 35, 40, 41]),

@@ -67,15 +67,18 @@ pub fn variable(call: Call, stand_in: Handle) -> Result<Allocation> {
 
 /// Each with the address of its pointer.
 fn managed_variables(library: Handle) -> impl Iterator<Item = (Arc<Variable>, usize)> {
-    let variables = VARIABLES.values().into_iter().filter(move |variable| variable.library.handle == library);
+    let variables =
+        VARIABLES.values().into_iter().filter(move |variable| variable.library.handle == library);
     variables.filter_map(|variable| variable.pointer.map(|pointer| (variable, pointer)))
 }
 
 fn register_variable(library: Handle, stand_in: Handle, name: Text, is_managed: bool) {
     let _unknown_to_later_calls = contain(|| {
         let (library, name) = (Library::get(library)?, name.get()?.into());
-        VARIABLES
-            .insert(stand_in, Arc::new(Variable { library, name, pointer: is_managed.then_some(stand_in) }));
+        VARIABLES.insert(
+            stand_in,
+            Arc::new(Variable { library, name, pointer: is_managed.then_some(stand_in) }),
+        );
         Ok(())
     });
 }
@@ -124,7 +127,12 @@ extern "C" fn __cudaRegisterVar(library: Handle, stand_in: Handle, _: *const c_c
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterManagedVar(library: Handle, pointer: usize, _: *const c_char, name: Text) {
+extern "C" fn __cudaRegisterManagedVar(
+    library: Handle,
+    pointer: usize,
+    _: *const c_char,
+    name: Text,
+) {
     register_variable(library, pointer, name, true);
 }
 

@@ -78,7 +78,9 @@ impl Transfer {
                 (access, results.iter().copied().map(Operand::Register).collect())
             }
             Operation::Store { access, values } => (access, values.to_vec()),
-            Operation::Atomic { op, access, result, operands } if *op != AtomicOp::CompareAndSwap => {
+            Operation::Atomic { op, access, result, operands }
+                if *op != AtomicOp::CompareAndSwap =>
+            {
                 (access, [operands[0]].into_iter().chain(result.map(Operand::Register)).collect())
             }
             _ => return None,
@@ -102,7 +104,10 @@ impl Transfer {
             })
             .collect();
         let row_bytes = rows.first()?.width.row_bytes();
-        if rows.iter().any(|row| row.width.row_bytes() != row_bytes || row.width < width.max(Width::B8)) {
+        if rows
+            .iter()
+            .any(|row| row.width.row_bytes() != row_bytes || row.width < width.max(Width::B8))
+        {
             return None;
         }
 
@@ -111,7 +116,10 @@ impl Transfer {
             Operand::Register(register) => (slots[register.0 as usize], access.offset as u64),
             Operand::Immediate(bits) => {
                 let width = if windowed { Width::B32 } else { Width::B64 };
-                (Slot { place: common.constant(width, 0), width }, bits.wrapping_add_signed(access.offset))
+                (
+                    Slot { place: common.constant(width, 0), width },
+                    bits.wrapping_add_signed(access.offset),
+                )
             }
         };
         let narrow_base = windowed && base.width == Width::B32;
@@ -142,7 +150,12 @@ impl Transfer {
     }
 }
 
-fn routine<A: Word>(operation: &Operation, ty: Type, register: Width, count: usize) -> Option<Routine> {
+fn routine<A: Word>(
+    operation: &Operation,
+    ty: Type,
+    register: Width,
+    count: usize,
+) -> Option<Routine> {
     macro_rules! counted {
         ($kind:expr, $element:ty, $word:ty) => {
             match count {
@@ -155,7 +168,9 @@ fn routine<A: Word>(operation: &Operation, ty: Type, register: Width, count: usi
     }
     if let Operation::Atomic { op, .. } = operation {
         return Some(match (op, ty, register) {
-            (AtomicOp::Add, Type::U32 | Type::S32, Width::B32) => Mover::<INTEGER_SUM, A, u32, u32, 1>::run,
+            (AtomicOp::Add, Type::U32 | Type::S32, Width::B32) => {
+                Mover::<INTEGER_SUM, A, u32, u32, 1>::run
+            }
             (AtomicOp::Add, Type::F32, Width::B32) => Mover::<FLOAT_SUM, A, u32, u32, 1>::run,
             _ if ty.width() != register => return None,
             (.., Width::B32) => Mover::<ATOMIC, A, u32, u32, 1>::run,

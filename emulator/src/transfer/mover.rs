@@ -64,7 +64,13 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
     /// # Safety
     /// [`ptxrun_machine::row::has_vector_unit`] holds.
     #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2"))]
-    pub unsafe fn run(transfer: &Transfer, rows: &Rows, windows: &Windows, warp: usize, lanes: u32) -> u32 {
+    pub unsafe fn run(
+        transfer: &Transfer,
+        rows: &Rows,
+        windows: &Windows,
+        warp: usize,
+        lanes: u32,
+    ) -> u32 {
         if KIND >= ATOMIC {
             let mover = Self::new(transfer, rows, windows, warp, lanes);
             let (op, ty) = match KIND {
@@ -136,7 +142,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
     fn new(transfer: &Transfer, rows: &Rows, windows: &Windows, warp: usize, lanes: u32) -> Self {
         let (space, origin) = match transfer.space {
             Space::Generic if size_of::<A>() == 8 => {
-                let [base] = rows.read::<u64, 1>(transfer.base, lanes.trailing_zeros() as usize % WARP_SIZE);
+                let [base] =
+                    rows.read::<u64, 1>(transfer.base, lanes.trailing_zeros() as usize % WARP_SIZE);
                 let (space, _) = Space::resolve(base.wrapping_add(transfer.offset));
                 (space, space.window())
             }
@@ -154,7 +161,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
             memory: window.host.wrapping_add(stacks),
             space,
             bias: transfer.offset.wrapping_sub(origin + window.first),
-            capacity: if KIND == LOAD { window.readable } else { window.writable } / Self::SIZE as u64,
+            capacity: if KIND == LOAD { window.readable } else { window.writable }
+                / Self::SIZE as u64,
             element: PhantomData,
         }
     }
@@ -186,9 +194,9 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
             let operands = [self.rows[0].add(lane).read().into(), 0];
             let old = match self.space {
                 Space::Global => update_global(cell.cast(), op, ty, operands),
-                Space::Shared => {
-                    cell.replace(E::cut(op.apply(ty, cell.read().extend(), operands, false))).extend()
-                }
+                Space::Shared => cell
+                    .replace(E::cut(op.apply(ty, cell.read().extend(), operands, false)))
+                    .extend(),
                 _ => return false,
             };
             old_values.add(lane).write(W::cut(old));
@@ -281,16 +289,18 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
             // SAFETY: the caller vouches for the lanes of the row, and for the words that hold the access.
             unsafe {
                 let mut low = words_at(address).read();
-                let mut high = if size_of::<E>() == 8 { words_at(address + 4).read() } else { [0; COUNT] };
+                let mut high =
+                    if size_of::<E>() == 8 { words_at(address + 4).read() } else { [0; COUNT] };
                 let mut values = lanes.read();
                 for lane in 0..COUNT {
                     if KIND == LOAD {
                         values[lane] = W::cut(
-                            E::cut(u64::from(high[lane]) << 32 | u64::from(low[lane] >> shift)).extend(),
+                            E::cut(u64::from(high[lane]) << 32 | u64::from(low[lane] >> shift))
+                                .extend(),
                         );
                     } else {
-                        low[lane] =
-                            low[lane] & !(ones << shift) | (values[lane].into() as u32 & ones) << shift;
+                        low[lane] = low[lane] & !(ones << shift)
+                            | (values[lane].into() as u32 & ones) << shift;
                         high[lane] = (values[lane].into() >> 32) as u32;
                     }
                 }

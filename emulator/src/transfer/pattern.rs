@@ -34,7 +34,8 @@ pub fn classify<A: Word>(groups: &[[A; GROUP]], size: u64) -> Pattern {
                 _ => _mm256_sub_epi64(load(group), _mm256_set1_epi64x(group[0].into() as i64)),
             };
             not_same = _mm256_or_si256(not_same, distance);
-            not_consecutive = _mm256_or_si256(not_consecutive, _mm256_xor_si256(distance, load(&ramp)));
+            not_consecutive =
+                _mm256_or_si256(not_consecutive, _mm256_xor_si256(distance, load(&ramp)));
         }
     }
     if _mm256_testz_si256(not_consecutive, not_consecutive) != 0 {

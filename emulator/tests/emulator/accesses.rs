@@ -25,9 +25,17 @@ fn area(kind: usize) -> (&'static str, &'static str, &'static str) {
     match kind {
         0 => ("mov.u64 %d0, %d8; add.u64 %d3, %d8, %d3;", ".global", "%d3"),
         1 => ("mov.u64 %d0, %d8; add.u64 %d3, %d8, %d3;", "", "%d3"),
-        2 => ("cvta.shared.u64 %d0, tile; mov.u32 %r2, tile; add.u32 %r1, %r1, %r2;", ".shared", "%r1"),
+        2 => (
+            "cvta.shared.u64 %d0, tile; mov.u32 %r2, tile; add.u32 %r1, %r1, %r2;",
+            ".shared",
+            "%r1",
+        ),
         3 => ("cvta.shared.u64 %d0, tile; add.u64 %d3, %d0, %d3;", "", "%d3"),
-        4 => ("cvta.local.u64 %d0, stack; mov.u64 %d2, stack; add.u64 %d3, %d2, %d3;", ".local", "%d3"),
+        4 => (
+            "cvta.local.u64 %d0, stack; mov.u64 %d2, stack; add.u64 %d3, %d2, %d3;",
+            ".local",
+            "%d3",
+        ),
         _ => ("cvta.local.u64 %d0, stack; add.u64 %d3, %d0, %d3;", "", "%d3"),
     }
 }
@@ -51,7 +59,11 @@ fn every_form_of_access_moves_the_right_bytes() {
         let class = ["%h", "%r", "%d"][register_bytes.ilog2() as usize - 1];
         let registers: Vec<_> = (4..4 + count).map(|index| format!("{class}{index}")).collect();
         let each = |text: &dyn Fn(usize, &str) -> String| -> String {
-            registers.iter().enumerate().map(|(index, name)| text(RESULTS + 8 * index, name)).collect()
+            registers
+                .iter()
+                .enumerate()
+                .map(|(index, name)| text(RESULTS + 8 * index, name))
+                .collect()
         };
         let bits = 8 * register_bytes;
         let fill = each(&|at, name| format!("ld.volatile.b{bits} {name}, [%own + {at}];"));
@@ -59,9 +71,13 @@ fn every_form_of_access_moves_the_right_bytes() {
         let (setup, space, base) = area(kind);
         let vector = if count > 1 { format!(".v{count}") } else { String::new() };
         let form = format!("{space}{vector}.{}{}", if signed { 's' } else { 'u' }, 8 * bytes);
-        let list = if count > 1 { format!("{{{}}}", registers.join(",")) } else { registers.concat() };
-        let access =
-            if stores { format!("st{form} [{base}], {list}") } else { format!("ld{form} {list}, [{base}]") };
+        let list =
+            if count > 1 { format!("{{{}}}", registers.join(",")) } else { registers.concat() };
+        let access = if stores {
+            format!("st{form} [{base}], {list}")
+        } else {
+            format!("ld{form} {list}, [{base}]")
+        };
         // The copy back leaves the highest lane's view of the area.
         let body = format!(
             ".local .align 16 .b8 stack[{DATA_BYTES}];
@@ -74,17 +90,21 @@ fn every_form_of_access_moves_the_right_bytes() {
         );
 
         let mut model: Vec<u8> = (0..RESULTS + 1024).map(|_| rng.u8(..)).collect();
-        model[OFFSETS..][..128].copy_from_slice(bytemuck::cast_slice(&offsets.map(|offset| offset as u32)));
+        model[OFFSETS..][..128]
+            .copy_from_slice(bytemuck::cast_slice(&offsets.map(|offset| offset as u32)));
         let bench = Bench::new(32, &body);
         bench.launch.memory.write(bench.buffer, &model).unwrap();
-        for lane in ptxrun_machine::lanes_of(lanes).filter(|&lane| !stores || kind < 4 || lane == 31) {
+        for lane in
+            ptxrun_machine::lanes_of(lanes).filter(|&lane| !stores || kind < 4 || lane == 31)
+        {
             for index in 0..count {
                 let (cell, register) =
                     (DATA + offsets[lane] + index * bytes, RESULTS + 32 * lane + 8 * index);
                 if stores {
                     model.copy_within(register..register + bytes, cell);
                 } else {
-                    let extension = if signed && model[cell + bytes - 1] >= 0x80 { 0xff } else { 0 };
+                    let extension =
+                        if signed && model[cell + bytes - 1] >= 0x80 { 0xff } else { 0 };
                     model[register..][..register_bytes].fill(extension);
                     model.copy_within(cell..cell + bytes, register);
                 }
@@ -100,7 +120,8 @@ fn every_form_of_access_moves_the_right_bytes() {
 
 #[test]
 fn the_first_lane_beyond_an_edge_faults() {
-    let shared = "mov.u32 %r1, tile; mad.lo.s32 %r1, %t, STEP, %r1; ld.shared.u32 %r0, [%r1 + START];";
+    let shared =
+        "mov.u32 %r1, tile; mad.lo.s32 %r1, %t, STEP, %r1; ld.shared.u32 %r0, [%r1 + START];";
     let global = "mad.wide.s32 %d1, %t, STEP, %buffer; st.global.u32 [%d1 + START], %t;";
     for (access, end) in [(shared, 2048), (global, 4 * crate::BUFFER_WORDS as i32)] {
         for (start, step, thread, misaligned) in [
@@ -110,7 +131,8 @@ fn the_first_lane_beyond_an_edge_faults() {
             (end, 0, 0, false),
             (0, 6, 1, true),
         ] {
-            let body = access.replace("STEP", &step.to_string()).replace("START", &start.to_string());
+            let body =
+                access.replace("STEP", &step.to_string()).replace("START", &start.to_string());
             let fault = Bench::new(32, &body).run().unwrap_err();
             assert_eq!(
                 (fault.thread.x, matches!(fault.kind, FaultKind::MisalignedAddress(_))),

@@ -8,7 +8,8 @@ const STORE_MASK: &str = "activemask.b32 %r8; st.u32 [%own], %r8;";
 
 #[test]
 fn all_lanes_load_before_any_stores() {
-    let body = "ld.volatile.u32 %r0, [%buffer]; add.u32 %r0, %r0, 1; st.volatile.u32 [%buffer], %r0;";
+    let body =
+        "ld.volatile.u32 %r0, [%buffer]; add.u32 %r0, %r0, 1; st.volatile.u32 [%buffer], %r0;";
     assert_eq!(Bench::new(96, body).run().unwrap()[0], 3);
 }
 
@@ -56,7 +57,8 @@ const DEPTH: &str = ".func (.reg .b32 sum) count(.reg .b32 n) {
 
 #[test]
 fn lanes_join_after_recursion_to_different_depths() {
-    let body = "call (%r0), count, (%t); activemask.b32 %r1; and.b32 %r0, %r0, %r1; popc.b32 %r1, %r1;
+    let body =
+        "call (%r0), count, (%t); activemask.b32 %r1; and.b32 %r0, %r0, %r1; popc.b32 %r1, %r1;
         mad.lo.u32 %r0, %r0, 100, %r1; st.u32 [%own], %r0;";
     Bench::with_functions(64, DEPTH, body).expect(|thread| thread * (thread + 1) * 50 + 32);
 }
@@ -67,7 +69,9 @@ fn a_fault_names_the_lowest_thread_and_its_calls() {
     let fault = Bench::with_functions(96, DEPTH, body).run().unwrap_err();
     assert_eq!((fault.kind, fault.thread.x), (FaultKind::StackOverflow, 37));
     let (kernel, calls) = fault.stack.split_last().unwrap();
-    assert!(kernel.function.0 == 0 && calls.len() > 2 && calls.iter().all(|site| site.function.0 == 1));
+    assert!(
+        kernel.function.0 == 0 && calls.len() > 2 && calls.iter().all(|site| site.function.0 == 1)
+    );
 }
 
 #[test]

@@ -47,11 +47,13 @@ impl Bench {
         );
         let module = ptx_parser::parse(&text).unwrap_or_else(|error| panic!("{error:?} in {text}"));
         let addresses = Addresses { variables: Vec::new(), function_base: FUNCTION_WINDOW };
-        let program = Arc::new(decode::program(&module, module.kernel("k").unwrap(), &addresses).unwrap());
+        let program =
+            Arc::new(decode::program(&module, module.kernel("k").unwrap(), &addresses).unwrap());
         let memory = Arc::new(DeviceMemory::with_capacity(1 << 20).unwrap());
         let buffer = memory.allocate(4 * BUFFER_WORDS as u64).unwrap();
         let block = Dim3::new(threads, 1, 1);
-        let mut launch = Launch::new(Dim3::new(2, 1, 1), block, memory, Arc::new(BufferedConsole::default()));
+        let mut launch =
+            Launch::new(Dim3::new(2, 1, 1), block, memory, Arc::new(BufferedConsole::default()));
         launch.parameters = buffer.to_le_bytes().into();
         Self { kernel: Kernel::new(program.clone(), block).unwrap(), program, launch, buffer }
     }
@@ -80,6 +82,9 @@ impl Bench {
     #[track_caller]
     fn expect(&self, word: impl Fn(u32) -> u32) {
         let threads = self.launch.block.x;
-        assert_eq!(self.run().unwrap()[..threads as usize], (0..threads).map(word).collect::<Vec<_>>());
+        assert_eq!(
+            self.run().unwrap()[..threads as usize],
+            (0..threads).map(word).collect::<Vec<_>>()
+        );
     }
 }

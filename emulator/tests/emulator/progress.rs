@@ -33,7 +33,9 @@ fn a_wait_is_noticed_though_no_two_laps_are_alike() {
 #[test]
 fn a_block_yields_until_the_host_writes() {
     let poll = "ld.acquire.sys.u32 %r0, [%buffer]; setp.eq.u32 %p0, %r0, 0;";
-    for lap in ["", "vote.sync.any.pred %p0, %p0, -1;", "bar.red.or.pred %p0, 0, %p0;", "nanosleep.u32 9;"] {
+    for lap in
+        ["", "vote.sync.any.pred %p0, %p0, -1;", "bar.red.or.pred %p0, 0, %p0;", "nanosleep.u32 9;"]
+    {
         let bench = Bench::new(64, &format!("spin: {poll} {lap} @%p0 bra spin;"));
         let mut runner = bench.kernel.runner(&bench.launch);
         runner.start(Dim3::new(1, 0, 0));
@@ -45,7 +47,8 @@ fn a_block_yields_until_the_host_writes() {
 
 #[test]
 fn only_loops_that_poll_beyond_the_block_can_wait() {
-    let function = ".func (.reg .b32 value) peek(.reg .b64 at) { ld.volatile.u32 value, [at]; ret; }";
+    let function =
+        ".func (.reg .b32 value) peek(.reg .b64 at) { ld.volatile.u32 value, [at]; ret; }";
     for (before, inside, can_wait) in [
         ("", "ld.global.u32 %r0, [%own]; bar.sync 0;", true),
         ("", "ld.global.u32 %r1, [%own]; sub.u32 %r0, %r0, 1;", false),
@@ -61,13 +64,18 @@ fn only_loops_that_poll_beyond_the_block_can_wait() {
         ("", "call (%r0), peek, (%own);", true),
     ] {
         let body = format!("{before} again: {inside} setp.ne.u32 %p0, %r0, 0; @%p0 bra again;");
-        assert_eq!(Bench::with_functions(32, function, &body).kernel.can_wait(), can_wait, "{body}");
+        assert_eq!(
+            Bench::with_functions(32, function, &body).kernel.can_wait(),
+            can_wait,
+            "{body}"
+        );
     }
 }
 
 #[test]
 fn an_endless_loop_does_not_hide_a_later_warps_trap() {
-    let fault = Bench::new(64, "setp.lt.u32 %p0, %t, 32; again: @%p0 bra again; trap;").run().unwrap_err();
+    let fault =
+        Bench::new(64, "setp.lt.u32 %p0, %t, 32; again: @%p0 bra again; trap;").run().unwrap_err();
     assert_eq!((fault.kind, fault.thread.x), (FaultKind::Trap, 32));
 }
 

@@ -31,7 +31,9 @@ impl Code for Disassembly<'_> {
         for instruction in self.instructions() {
             let passed = self.origins.partition_point(|&(at, _)| at as u64 <= instruction.ip());
             let origin = self.origins[..passed].last().map(|&(_, origin)| origin);
-            if let Some(line) = self.journal.quote(origin).filter(|line| shown.as_ref() != Some(line)) {
+            if let Some(line) =
+                self.journal.quote(origin).filter(|line| shown.as_ref() != Some(line))
+            {
                 _ = writeln!(text, "; {line}");
                 shown = Some(line);
             }

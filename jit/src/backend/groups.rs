@@ -42,9 +42,14 @@ impl Group {
     /// The distance of each lane from the pointer and a member's offset, if that is constant.
     pub fn distances(&self, constants: &Constants, lanes: usize) -> Option<Vec<i32>> {
         let Common { index, stride, .. } = self.common;
-        let Some(index) = index else { return Some((0..lanes as i32).map(|lane| lane * stride).collect()) };
+        let Some(index) = index else {
+            return Some((0..lanes as i32).map(|lane| lane * stride).collect());
+        };
         let distance = |&index: &u64| {
-            i32::try_from(index).ok()?.checked_mul(stride).filter(|&distance| distance < MAX_FOLDED_OFFSET)
+            i32::try_from(index)
+                .ok()?
+                .checked_mul(stride)
+                .filter(|&distance| distance < MAX_FOLDED_OFFSET)
         };
         constants.lanes(index)?.iter().map(distance).collect()
     }
@@ -86,7 +91,8 @@ pub fn groups(function: &Function, block: usize) -> FxHashMap<Value, Option<Grou
         };
         let may_join = |leader: &Value| {
             groups[leader].as_ref().is_some_and(|group| {
-                group.common == common && group.members.iter().all(|it| (it.1 - member.1).abs() < MAX_SPREAD)
+                group.common == common
+                    && group.members.iter().all(|it| (it.1 - member.1).abs() < MAX_SPREAD)
             })
         };
         let joined = open.iter().copied().find(may_join);
@@ -112,7 +118,9 @@ fn describe(function: &Function, value: Value) -> Option<(Common, (Value, i32))>
         Op::Vector(VectorOp::Read(layout)) => (layout, None, None, false),
         Op::Vector(VectorOp::Gather(layout)) => (layout, Some(args[1]), None, false),
         Op::Vector(VectorOp::Write { layout, private }) => (layout, None, Some(1), private),
-        Op::Vector(VectorOp::Scatter { layout, private }) => (layout, Some(args[1]), Some(2), private),
+        Op::Vector(VectorOp::Scatter { layout, private }) => {
+            (layout, Some(args[1]), Some(2), private)
+        }
         _ => return None,
     };
     if bytes < 4 || (index.is_none() && (stride == 0 || stride == bytes.into())) {
@@ -121,10 +129,13 @@ fn describe(function: &Function, value: Value) -> Option<(Common, (Value, i32))>
     let displaced = function.with_constant(args[0], Lanewise::Add).and_then(|(pointer, by)| {
         Some((
             pointer,
-            i32::try_from(by as i64).ok().filter(|by| by.unsigned_abs() < MAX_FOLDED_OFFSET as u32)?,
+            i32::try_from(by as i64)
+                .ok()
+                .filter(|by| by.unsigned_abs() < MAX_FOLDED_OFFSET as u32)?,
         ))
     });
     let (pointer, displacement) = displaced.unwrap_or((args[0], 0));
-    let common = Common { pointer, index, mask: written.map(|at| args[at + 1]), bytes, stride, private };
+    let common =
+        Common { pointer, index, mask: written.map(|at| args[at + 1]), bytes, stride, private };
     Some((common, (written.map_or(value, |at| args[at]), offset + displacement)))
 }

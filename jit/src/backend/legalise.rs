@@ -29,7 +29,9 @@ pub fn for_avx512(b: &mut Builder, op: Lanewise, args: &[Value]) -> Option<Value
             let others = b.lanewise(Lanewise::LeadingZeros, &[trailing]);
             b.sub(bits, others)
         }
-        Lanewise::MulHigh { signed } if vector && ty == Ty::I64 => high_product(b, x, args[1], signed),
+        Lanewise::MulHigh { signed } if vector && ty == Ty::I64 => {
+            high_product(b, x, args[1], signed)
+        }
         Lanewise::Div { signed } => quotient_by_constant(b, x, args[1], signed)?,
         _ => return None,
     })
@@ -40,7 +42,8 @@ fn quotient_by_constant(b: &mut Builder, x: Value, divisor: Value, signed: bool)
     let ty = b[x].ty;
     let divisor = b.constant(divisor).filter(|&divisor| ty.signed(divisor) > 1)?;
     let log = divisor.next_power_of_two().ilog2();
-    let reciprocal = |precision: u32| ((1u128 << (precision + log)) / u128::from(divisor) + 1) as u64;
+    let reciprocal =
+        |precision: u32| ((1u128 << (precision + log)) / u128::from(divisor) + 1) as u64;
     let high_product = |b: &mut Builder, precision: u32| {
         let factor = b.bits(ty, reciprocal(precision));
         b.lanewise(Lanewise::MulHigh { signed }, &[x, factor])
@@ -74,7 +77,8 @@ fn halves_of_fields(b: &mut Builder, x: Value, bits: i64) -> (Value, Value) {
 fn high_product(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value {
     let [(x_high, x_low), (y_high, y_low)] = [x, y].map(|factor| halves_of_fields(b, factor, 32));
     let [low, first, second, high] =
-        [(x_low, y_low), (x_high, y_low), (x_low, y_high), (x_high, y_high)].map(|(x, y)| b.mul(x, y));
+        [(x_low, y_low), (x_high, y_low), (x_low, y_high), (x_high, y_high)]
+            .map(|(x, y)| b.mul(x, y));
     let carry = b.shr(low, 32);
     let first = b.add(first, carry);
     let (first_carry, middle) = halves_of_fields(b, first, 32);

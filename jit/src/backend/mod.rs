@@ -89,7 +89,12 @@ impl Backend {
         }
     }
 
-    pub(crate) fn compile(self, function: &Function, lanes: u32, journal: Journal) -> Result<Code, String> {
+    pub(crate) fn compile(
+        self,
+        function: &Function,
+        lanes: u32,
+        journal: Journal,
+    ) -> Result<Code, String> {
         journal.start("select-back-end").end_with(function);
         let code = match self {
             Self::Cranelift => cranelift::compile(function, lanes, journal),
@@ -119,7 +124,12 @@ pub struct Code {
 }
 
 impl Code {
-    fn new(entry: usize, bytes: usize, frame_bytes: usize, memory: impl Send + Sync + 'static) -> Self {
+    fn new(
+        entry: usize,
+        bytes: usize,
+        frame_bytes: usize,
+        memory: impl Send + Sync + 'static,
+    ) -> Self {
         Self { entry, bytes, frame_bytes, _memory: Box::new(memory) }
     }
 
@@ -128,7 +138,9 @@ impl Code {
     pub unsafe fn run(&self, context: *mut Context) {
         // SAFETY: each back end gives a function this signature, and the caller vouches for the context.
         let call = || unsafe {
-            std::mem::transmute::<usize, unsafe extern "sysv64" fn(*mut Context)>(self.entry)(context)
+            std::mem::transmute::<usize, unsafe extern "sysv64" fn(*mut Context)>(self.entry)(
+                context,
+            )
         };
         if self.frame_bytes <= MAX_UNTESTED_FRAME_BYTES {
             return call();

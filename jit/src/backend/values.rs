@@ -24,13 +24,16 @@ impl Constants {
             Op::Const(bits) => Some(std::iter::repeat_n(bits, lanes).collect()),
             Op::Vector(VectorOp::Splat) => self.lanes(node.args[0]),
             Op::Vector(VectorOp::Steps(stride)) => Some(
-                (0..lanes as i64).map(|lane| lane.wrapping_mul(stride) as u64 & node.ty.mask()).collect(),
+                (0..lanes as i64)
+                    .map(|lane| lane.wrapping_mul(stride) as u64 & node.ty.mask())
+                    .collect(),
             ),
             Op::Lanewise(op) => {
                 let operands: SmallVec<[_; 3]> =
                     node.args.iter().map(|&arg| self.lanes(arg)).collect::<Option<_>>()?;
                 let lane = |lane: usize| {
-                    let operands: SmallVec<[u64; 3]> = operands.iter().map(|lanes| lanes[lane]).collect();
+                    let operands: SmallVec<[u64; 3]> =
+                        operands.iter().map(|lanes| lanes[lane]).collect();
                     fold(op, function[node.args[0]].ty, node.ty, &operands)
                 };
                 (0..lanes).map(lane).collect()

@@ -12,8 +12,13 @@ use crate::ir::{Builder, Float, Lanewise, Ty, Value};
 /// Adding this leaves the nearest integer in the low bits of an `f32`.
 const ROUNDER: f64 = (3 << 22) as f64;
 
-fn polynomial(b: &mut Builder, x: Value, coefficients: impl DoubleEndedIterator<Item = f64>) -> Value {
-    let terms: Vec<_> = coefficients.rev().map(|coefficient| constant(b, Ty::I32, coefficient)).collect();
+fn polynomial(
+    b: &mut Builder,
+    x: Value,
+    coefficients: impl DoubleEndedIterator<Item = f64>,
+) -> Value {
+    let terms: Vec<_> =
+        coefficients.rev().map(|coefficient| constant(b, Ty::I32, coefficient)).collect();
     terms[1..].iter().fold(terms[0], |sum, &term| b.float(Float::Fma, &[sum, x, term]))
 }
 
@@ -69,7 +74,8 @@ pub fn log2(b: &mut Builder, x: Value) -> Value {
     let logarithm = b.float(Float::Fma, &[series, ratio, whole]);
 
     let (negative, zero) = (with(b, Float::Less, x, 0.0), with(b, Float::Equal, x, 0.0));
-    let (nan, minus_infinity) = (b.int(Ty::I32, i32::MAX.into()), constant(b, Ty::I32, f64::NEG_INFINITY));
+    let (nan, minus_infinity) =
+        (b.int(Ty::I32, i32::MAX.into()), constant(b, Ty::I32, f64::NEG_INFINITY));
     let finite = with(b, Float::Less, x, f64::INFINITY);
     let result = b.select(finite, logarithm, x);
     let result = b.select(zero, minus_infinity, result);

@@ -11,7 +11,8 @@ pub fn limit(b: &mut Builder, amount: Value, clamp: bool) -> Value {
 
 /// PTX shifts everything out where the host would wrap the amount.
 pub fn shift_left(b: &mut Builder, value: Value, amount: Value) -> Value {
-    let (in_range, shifted) = (b.below(amount, i64::from(b[value].ty.bits())), b.shl(value, amount));
+    let (in_range, shifted) =
+        (b.below(amount, i64::from(b[value].ty.bits())), b.shl(value, amount));
     b.select(in_range, shifted, 0)
 }
 
@@ -25,7 +26,13 @@ pub fn shift_right(b: &mut Builder, value: Value, amount: Value, signed: bool) -
     b.select(in_range, shifted, 0)
 }
 
-pub fn field(b: &mut Builder, word: Value, start: impl Operand, length: impl Operand, signed: bool) -> Value {
+pub fn field(
+    b: &mut Builder,
+    word: Value,
+    start: impl Operand,
+    length: impl Operand,
+    signed: bool,
+) -> Value {
     let (start, length) = (start.value(b, Ty::I32), length.value(b, Ty::I32));
     extract(b, word, start, length, signed)
 }
@@ -71,7 +78,12 @@ pub fn mask(b: &mut Builder, ty: Ty, start: Value, length: Value) -> Value {
     shift_left(b, low, start)
 }
 
-pub fn permute(b: &mut Builder, mode: PermuteMode, [low, high]: [Value; 2], control: Value) -> Value {
+pub fn permute(
+    b: &mut Builder,
+    mode: PermuteMode,
+    [low, high]: [Value; 2],
+    control: Value,
+) -> Value {
     let choose = |b: &mut Builder, by: Value, bit: i64, [clear, set]: [Value; 2]| {
         let bit = b.and(by, bit);
         let is_clear = b.equal(bit, 0);

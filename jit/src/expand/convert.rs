@@ -55,7 +55,13 @@ fn clamp(b: &mut Builder, x: Value, from: Type, to: Type) -> Value {
     cut(b, value, from.width())
 }
 
-fn from_integer(b: &mut Builder, to: Type, from: Type, rounding: Rounding, x: Value) -> Option<Value> {
+fn from_integer(
+    b: &mut Builder,
+    to: Type,
+    from: Type,
+    rounding: Rounding,
+    x: Value,
+) -> Option<Value> {
     let ty = match (to, from.width()) {
         (Type::F32 | Type::F64, _) if rounding == Rounding::NearestEven => ty_of(to.width()),
         // An integer that `f32` cannot hold is beyond the range of `f16`.
@@ -69,10 +75,17 @@ fn from_integer(b: &mut Builder, to: Type, from: Type, rounding: Rounding, x: Va
 }
 
 fn to_integer(b: &mut Builder, to: Type, from: Type, mode: FloatMode, x: Value) -> Value {
-    let whole = if mode.rounding == Rounding::Zero { x } else { b.float(Float::Round(mode.rounding), &[x]) };
+    let whole = if mode.rounding == Rounding::Zero {
+        x
+    } else {
+        b.float(Float::Round(mode.rounding), &[x])
+    };
     let (ty, narrow) = (ty_of(to.width()), to.width() < Width::B32);
-    let mut value =
-        b.typed(Lanewise::Float(Float::ToInteger { signed: to.is_signed() || narrow }), ty, &[whole]);
+    let mut value = b.typed(
+        Lanewise::Float(Float::ToInteger { signed: to.is_signed() || narrow }),
+        ty,
+        &[whole],
+    );
     if narrow {
         let max = (to.width().mask() >> u32::from(to.is_signed())) as i64;
         value = b.min_signed(value, max);

@@ -15,7 +15,11 @@ pub fn constant(b: &mut Builder, ty: Ty, value: f64) -> Value {
 
 pub fn known(b: &Builder, value: Value) -> Option<f64> {
     let bits = b.constant(value)?;
-    Some(if b[value].ty == Ty::I32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) })
+    Some(if b[value].ty == Ty::I32 {
+        f32::from_bits(bits as u32).into()
+    } else {
+        f64::from_bits(bits)
+    })
 }
 
 /// An operation whose second operand is a constant.
@@ -39,7 +43,8 @@ pub fn canonical(b: &mut Builder, value: Value) -> Value {
 pub fn flush(b: &mut Builder, value: Value) -> Value {
     let flushed_already = || {
         let [tiny, zero, original] = b.operands(value, Lanewise::Select)?;
-        let (exponent, _) = b.with_constant(tiny, Lanewise::Equal).filter(|&(_, bits)| bits == 0)?;
+        let (exponent, _) =
+            b.with_constant(tiny, Lanewise::Equal).filter(|&(_, bits)| bits == 0)?;
         let masks = [exponent, zero].map(|masked| b.with_constant(masked, Lanewise::And));
         Some(masks == [Some((original, EXPONENT)), Some((original, 1 << 31))])
     };
@@ -54,7 +59,8 @@ pub fn flush(b: &mut Builder, value: Value) -> Value {
 /// Flushes a product or quotient by the size of its double, as `machine` does.
 fn flush_by_double(b: &mut Builder, value: Value, doubled: Value) -> Value {
     let magnitude = b.float(Float::Abs, &[doubled]);
-    let (tiny, zero) = (with(b, Float::Less, magnitude, TWICE_LEAST_NORMAL.into()), sign_of(b, value));
+    let (tiny, zero) =
+        (with(b, Float::Less, magnitude, TWICE_LEAST_NORMAL.into()), sign_of(b, value));
     b.select(tiny, zero, value)
 }
 
@@ -84,13 +90,21 @@ pub fn finish(b: &mut Builder, value: Value, mode: FloatMode) -> Value {
 
 pub fn is_saturated(b: &Builder, value: Value) -> bool {
     let limit = |op, value, bound: f32| {
-        b.with_constant(value, Lanewise::Float(op)).filter(|&(_, bits)| bits == bound.to_bits().into())
+        b.with_constant(value, Lanewise::Float(op))
+            .filter(|&(_, bits)| bits == bound.to_bits().into())
     };
-    limit(Float::Lesser, value, 1.0).is_some_and(|(inner, _)| limit(Float::Greater, inner, 0.0).is_some())
+    limit(Float::Lesser, value, 1.0)
+        .is_some_and(|(inner, _)| limit(Float::Greater, inner, 0.0).is_some())
 }
 
 /// An operation on `f32` or `f64`.
-pub fn expand(b: &mut Builder, op: FloatOp, ty: Type, mode: FloatMode, args: &[Value]) -> Option<Value> {
+pub fn expand(
+    b: &mut Builder,
+    op: FloatOp,
+    ty: Type,
+    mode: FloatMode,
+    args: &[Value],
+) -> Option<Value> {
     use FloatOp::*;
     if ty == Type::F64 && (op == RcpApprox || (op == RsqrtApprox && mode.flush)) {
         return Some(approximate::on_upper_word(b, args[0], op == RsqrtApprox));
@@ -100,7 +114,8 @@ pub fn expand(b: &mut Builder, op: FloatOp, ty: Type, mode: FloatMode, args: &[V
     }
     // The power of a subnormal is 1 either way.
     let flushes_operands = mode.flush && op != Ex2Approx;
-    let mut args: Args = args.iter().map(|&arg| if flushes_operands { flush(b, arg) } else { arg }).collect();
+    let mut args: Args =
+        args.iter().map(|&arg| if flushes_operands { flush(b, arg) } else { arg }).collect();
     let op = if op == Rcp && mode.rounding != Rounding::NearestEven {
         args.insert(0, constant(b, b[args[0]].ty, 1.0));
         Div
@@ -123,7 +138,9 @@ pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value])
     let (x, y) = (args[0], args[args.len().min(2) - 1]);
     let one = constant(b, b[x].ty, 1.0);
     Some(match op {
-        _ if mode.rounding != Rounding::NearestEven => rounding::directed(b, op, mode.rounding, args)?,
+        _ if mode.rounding != Rounding::NearestEven => {
+            rounding::directed(b, op, mode.rounding, args)?
+        }
         Add => b.float(Float::Add, args),
         Sub => b.float(Float::Sub, args),
         Mul => b.float(Float::Mul, args),
@@ -131,7 +148,8 @@ pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value])
         Div | DivFull => b.float(Float::Div, args),
         DivApprox => {
             // A GPU multiplies by a reciprocal that it flushes.
-            let (magnitude, limit) = (b.float(Float::Abs, &[y]), constant(b, Ty::I32, 2f64.powi(126)));
+            let (magnitude, limit) =
+                (b.float(Float::Abs, &[y]), constant(b, Ty::I32, 2f64.powi(126)));
             let (vanishes, sign) = (b.float(Float::Less, &[limit, magnitude]), sign_of(b, y));
             let infinite = b.or(sign, EXPONENT as i64);
             let divisor = b.select(vanishes, infinite, y);
@@ -195,7 +213,8 @@ fn extremum(b: &mut Builder, op: Float, x: Value, y: Value) -> Value {
     let (forward, backward) = (b.float(op, &[x, y]), b.float(op, &[y, x]));
     let both = if op == Float::Lesser { Lanewise::Or } else { Lanewise::And };
     let ordered = b.lanewise(both, &[forward, backward]);
-    let (x_missing, y_missing) = (b.float(Float::Unordered, &[x, x]), b.float(Float::Unordered, &[y, y]));
+    let (x_missing, y_missing) =
+        (b.float(Float::Unordered, &[x, x]), b.float(Float::Unordered, &[y, y]));
     let unless_y_missing = b.select(y_missing, x, ordered);
     b.select(x_missing, y, unless_y_missing)
 }
@@ -208,7 +227,8 @@ fn classify(b: &mut Builder, class: FloatClass, x: Value) -> Value {
         FloatClass::Number => b.float(Float::Equal, &[x, x]),
         FloatClass::NotANumber => b.float(Float::Unordered, &[x, x]),
         FloatClass::Subnormal => {
-            let least = if b[x].ty == Ty::I32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            let least =
+                if b[x].ty == Ty::I32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
             let (small, non_zero) = (with(b, Float::Less, magnitude, least), b.non_zero(magnitude));
             b.and(small, non_zero)
         }

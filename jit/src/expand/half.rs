@@ -14,8 +14,12 @@ pub fn operand(b: &mut Builder, value: Value, ty: Type, flushes: bool) -> Value 
     let value = if flushes { flush(b, value, ty) } else { value };
     match (ty, b.constant(value)) {
         (Type::F16, Some(bits)) => {
-            let widen =
-                Compute::Convert { to: Type::F32, from: ty, mode: FloatMode::default(), integral: false };
+            let widen = Compute::Convert {
+                to: Type::F32,
+                from: ty,
+                mode: FloatMode::default(),
+                integral: false,
+            };
             b.bits(Ty::I32, widen.evaluate([bits, 0, 0, 0]))
         }
         (Type::F16, None) => b.float(Float::FromHalf, &[value]),
@@ -76,7 +80,13 @@ pub fn round_off(b: &mut Builder, value: Value, bits: i64) -> Value {
     b.shr(sum, bits)
 }
 
-pub fn expand(b: &mut Builder, op: FloatOp, ty: Type, mode: FloatMode, args: &[Value]) -> Option<Value> {
+pub fn expand(
+    b: &mut Builder,
+    op: FloatOp,
+    ty: Type,
+    mode: FloatMode,
+    args: &[Value],
+) -> Option<Value> {
     if matches!(op, FloatOp::Abs | FloatOp::Neg) {
         let value = if mode.flush { flush(b, args[0], ty) } else { args[0] };
         let magnitude = b.and(value, SIGN - 1);
@@ -97,6 +107,10 @@ pub fn expand(b: &mut Builder, op: FloatOp, ty: Type, mode: FloatMode, args: &[V
         wide = Nearest::new(b, wide, error).to_odd(b);
     }
     let wide = float::finish(b, wide, FloatMode { flush: false, ..mode });
-    let value = if op.is_approximate() { truncate(b, wide, ty) } else { narrow(b, wide, ty, mode.rounding) };
+    let value = if op.is_approximate() {
+        truncate(b, wide, ty)
+    } else {
+        narrow(b, wide, ty, mode.rounding)
+    };
     Some(if mode.flush { flush(b, value, ty) } else { value })
 }

@@ -2,7 +2,9 @@
 
 use ptxrun_machine::compute::{Comparison, IntegerOp, Type, Width};
 
-use super::bits::{choose_bits, extract, field, find_top_bit, limit, mask, permute, shift_left, shift_right};
+use super::bits::{
+    choose_bits, extract, field, find_top_bit, limit, mask, permute, shift_left, shift_right,
+};
 use super::{cut, extend, resize};
 use crate::ir::{Builder, Lanewise, Ty, Value};
 
@@ -93,7 +95,8 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
             let amount = limit(b, z, clamp);
             let full = b.int(Ty::I32, 32);
             let rest = b.sub(full, amount);
-            let (left, right) = if matches!(op, FunnelLeft { .. }) { (amount, rest) } else { (rest, amount) };
+            let (left, right) =
+                if matches!(op, FunnelLeft { .. }) { (amount, rest) } else { (rest, amount) };
             if x == y {
                 return Some(b.rotate_left(x, left));
             }
@@ -101,8 +104,10 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
             b.or(high, low)
         }
         Popc | Clz if !narrow => {
-            let count =
-                b.lanewise(if op == Popc { Lanewise::CountOnes } else { Lanewise::LeadingZeros }, &[x]);
+            let count = b.lanewise(
+                if op == Popc { Lanewise::CountOnes } else { Lanewise::LeadingZeros },
+                &[x],
+            );
             return Some(b.resize(count, Ty::I32, false));
         }
         Brev if !narrow => b.lanewise(Lanewise::ReverseBits, &[x]),
@@ -117,10 +122,12 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
             choose_bits(b, mask, moved, y)
         }
         Lop3(table) => {
-            let entries: [_; 8] = std::array::from_fn(|index| b.int(kind, -i64::from(table >> index & 1)));
+            let entries: [_; 8] =
+                std::array::from_fn(|index| b.int(kind, -i64::from(table >> index & 1)));
             let pairs: [_; 4] =
                 std::array::from_fn(|i| choose_bits(b, z, entries[2 * i + 1], entries[2 * i]));
-            let halves: [_; 2] = std::array::from_fn(|i| choose_bits(b, y, pairs[2 * i + 1], pairs[2 * i]));
+            let halves: [_; 2] =
+                std::array::from_fn(|i| choose_bits(b, y, pairs[2 * i + 1], pairs[2 * i]));
             choose_bits(b, x, halves[1], halves[0])
         }
         Bmsk { clamp } if width == Width::B32 => {
@@ -133,7 +140,8 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
         }
         Prmt(mode) => permute(b, mode, [x, y], z),
         Dp4a { b_signed } | Dp2a { b_signed, .. } => {
-            let (terms, first) = if let Dp2a { high, .. } = op { (2, 2 * i64::from(high)) } else { (4, 0) };
+            let (terms, first) =
+                if let Dp2a { high, .. } = op { (2, 2 * i64::from(high)) } else { (4, 0) };
             (0..terms).fold(z, |sum, term| {
                 let x = field(b, x, 32 / terms * term, 32 / terms, signed);
                 let y = field(b, y, 8 * (first + term), 8, b_signed);
@@ -185,7 +193,8 @@ fn divide(b: &mut Builder, x: Value, y: Value, signed: bool, remainder: bool) ->
     let (zero, ones) = (b.int(b[x].ty, 0), b.int(b[x].ty, -1));
     let quotient = b.lanewise(Lanewise::Div { signed }, &[x, y]);
     let multiple = b.mul(quotient, y);
-    let (usual, by_minus_one) = if remainder { (b.sub(x, multiple), zero) } else { (quotient, negate(b, x)) };
+    let (usual, by_minus_one) =
+        if remainder { (b.sub(x, multiple), zero) } else { (quotient, negate(b, x)) };
     let (is_zero, is_minus_one) = (b.equal(y, zero), b.equal(y, ones));
     let result = if signed { b.select(is_minus_one, by_minus_one, usual) } else { usual };
     b.select(is_zero, ones, result)

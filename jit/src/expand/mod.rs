@@ -77,7 +77,9 @@ pub fn compute(b: &mut Builder, op: Compute, result: Ty, args: &[Value]) -> Opti
             }))
         }
         Compute::Integer(op, ty) => integer::expand(b, op, ty, args),
-        Compute::Float(op, ty @ (Type::F16 | Type::Bf16), mode) => half::expand(b, op, ty, mode, args),
+        Compute::Float(op, ty @ (Type::F16 | Type::Bf16), mode) => {
+            half::expand(b, op, ty, mode, args)
+        }
         Compute::Float(op, ty, mode) => float::expand(b, op, ty, mode, args),
         Compute::Compare { comparison, ty, flush } if ty.is_float() => {
             let [x, y] = [args[0], args[1]].map(|arg| half::operand(b, arg, ty, flush));
@@ -96,7 +98,8 @@ pub fn compute(b: &mut Builder, op: Compute, result: Ty, args: &[Value]) -> Opti
 fn packed_part(b: &Builder, word: Value, part: Width, start: u32) -> Option<Value> {
     let [first, second] = b.operands(word, Lanewise::Add)?;
     [(first, second), (second, first)].into_iter().find_map(|(low, raised)| {
-        let (high, _) = b.with_constant(raised, Lanewise::Shl).filter(|&(_, by)| by == part.bits().into())?;
+        let (high, _) =
+            b.with_constant(raised, Lanewise::Shl).filter(|&(_, by)| by == part.bits().into())?;
         let fits = [low, high].iter().all(|&half| b[half].facts.max <= part.mask());
         [low, high].get((start / part.bits()) as usize).copied().filter(|_| fits)
     })

@@ -28,7 +28,8 @@ impl Nearest {
 
     pub fn round(self, b: &mut Builder, rounding: Rounding) -> Value {
         let ty = b[self.bits].ty;
-        let (zero, one, minus_one) = (constant(b, b[self.error].ty, 0.0), b.int(ty, 1), b.int(ty, -1));
+        let (zero, one, minus_one) =
+            (constant(b, b[self.error].ty, 0.0), b.int(ty, 1), b.int(ty, -1));
         let (too_low, too_high) =
             (b.float(Float::Less, &[zero, self.error]), b.float(Float::Less, &[self.error, zero]));
         let (moves, step) = match rounding {
@@ -45,8 +46,11 @@ impl Nearest {
     pub fn to_odd(&self, b: &mut Builder) -> Value {
         let (size, zero) = (b.float(Float::Abs, &[self.error]), constant(b, b[self.error].ty, 0.0));
         let inexact = b.float(Float::Less, &[zero, size]);
-        let upper =
-            if b[self.error].ty == Ty::I64 { b.lanewise(Lanewise::High, &[self.error]) } else { self.error };
+        let upper = if b[self.error].ty == Ty::I64 {
+            b.lanewise(Lanewise::High, &[self.error])
+        } else {
+            self.error
+        };
         let signs = b.xor(upper, self.bits);
         let step = b.shr_signed(signs, 31);
         let truncated = b.add(self.bits, step);
@@ -78,12 +82,16 @@ pub fn directed(b: &mut Builder, op: FloatOp, rounding: Rounding, args: &[Value]
             Some(sum(b, rounding, x, None, z))
         }
         _ if ty == Ty::I64 => None,
-        (FloatOp::Fma, &[x, y, z]) => {
-            Some(near_addend(b, rounding, [x, y, z]).unwrap_or_else(|| sum(b, rounding, x, Some(y), z)))
-        }
+        (FloatOp::Fma, &[x, y, z]) => Some(
+            near_addend(b, rounding, [x, y, z]).unwrap_or_else(|| sum(b, rounding, x, Some(y), z)),
+        ),
         _ => {
             // In `f64` a product is exact, and an inexact quotient or root never looks like an `f32`.
-            let ops = [(FloatOp::Mul, Float::Mul), (FloatOp::Div, Float::Div), (FloatOp::Sqrt, Float::Sqrt)];
+            let ops = [
+                (FloatOp::Mul, Float::Mul),
+                (FloatOp::Div, Float::Div),
+                (FloatOp::Sqrt, Float::Sqrt),
+            ];
             let (_, host) = ops.into_iter().find(|&(known, _)| known == op)?;
             let wide: Vec<_> = args.iter().map(|&arg| resize(b, arg, Ty::I64)).collect();
             let exact = b.float(host, &wide);

@@ -33,11 +33,20 @@ impl<'a> Translator<'a> {
         self.b.end(End::Return);
     }
 
-    fn activation(&mut self, id: FunctionId, frame_offset: u32, call: Option<Location>) -> Activation<'a> {
+    fn activation(
+        &mut self,
+        id: FunctionId,
+        frame_offset: u32,
+        call: Option<Location>,
+    ) -> Activation<'a> {
         let function = &self.setting.program.functions[id.0 as usize];
         Activation {
             function,
-            registers: function.registers.iter().map(|&width| self.b.variable(ty_of(width), false)).collect(),
+            registers: function
+                .registers
+                .iter()
+                .map(|&width| self.b.variable(ty_of(width), false))
+                .collect(),
             frame_offset,
             call,
             site: Site { function: id, pc: 0 },
@@ -62,9 +71,12 @@ impl<'a> Translator<'a> {
         arguments: &[Operand],
         results: &[Register],
     ) {
-        let arguments: Vec<_> = arguments.iter().map(|&word| self.operand(at, word, Width::B32)).collect();
+        let arguments: Vec<_> =
+            arguments.iter().map(|&word| self.operand(at, word, Width::B32)).collect();
         let (pointer, candidates) = match callee {
-            Callee::Direct(callee) => return self.direct_call(at, *callee, &arguments, results, true),
+            Callee::Direct(callee) => {
+                return self.direct_call(at, *callee, &arguments, results, true);
+            }
             Callee::Indirect { pointer, candidates } => (self.whole(at, *pointer), candidates),
         };
         let after = self.b.new_block();
@@ -74,7 +86,13 @@ impl<'a> Translator<'a> {
             };
             let (chosen, next) = (self.b.equal(pointer, address as i64), self.b.new_block());
             self.b.require(chosen, next);
-            self.direct_call(at, candidate, &arguments, results, candidates.len() <= MAX_INLINED_CANDIDATES);
+            self.direct_call(
+                at,
+                candidate,
+                &arguments,
+                results,
+                candidates.len() <= MAX_INLINED_CANDIDATES,
+            );
             self.b.end(End::Jump(after));
             self.b.block = next;
         }
@@ -93,25 +111,34 @@ impl<'a> Translator<'a> {
         let location = at.location;
         let frame_offset = at.frame_offset.saturating_add(at.function.frame_bytes);
         let function = &self.setting.program.functions[callee.0 as usize];
-        let budget =
-            if function.body.len() <= CALL_INSTRUCTIONS { 2 * INLINING_BUDGET } else { INLINING_BUDGET };
+        let budget = if function.body.len() <= CALL_INSTRUCTIONS {
+            2 * INLINING_BUDGET
+        } else {
+            INLINING_BUDGET
+        };
         let obstacles = [
             (!may_inline, "the pointer may name too many functions"),
             (self.inlined.contains(&callee), "it is recursive"),
             (self.inlined.len() >= MAX_INLINING_DEPTH, "the calls are nested too deep"),
             (self.instructions + function.body.len() > budget, "the caller has grown too large"),
         ];
-        let obstacle = obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
-        let (line, name) = (|| self.setting.source.map(|source| source.line(at.site)), &function.name);
+        let obstacle =
+            obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
+        let (line, name) =
+            (|| self.setting.source.map(|source| source.line(at.site)), &function.name);
         match obstacle {
-            Some(reason) => {
-                self.pass.remark(Action::Declined, || (line(), format!("to inline {name}, because {reason}")))
-            }
+            Some(reason) => self.pass.remark(Action::Declined, || {
+                (line(), format!("to inline {name}, because {reason}"))
+            }),
             None => self.pass.remark(Action::Inlined, || (line(), name.clone())),
         }
         let words: Vec<_> = if obstacle.is_none() {
             let mut inner = self.activation(callee, frame_offset, Some(location));
-            function.parameters.iter().zip(arguments).for_each(|(&to, &word)| self.write(&inner, to, word));
+            function
+                .parameters
+                .iter()
+                .zip(arguments)
+                .for_each(|(&to, &word)| self.write(&inner, to, word));
             self.body(&mut inner);
             function.results.iter().map(|&result| self.read(&inner, result)).collect()
         } else {

@@ -12,9 +12,15 @@ impl Translator<'_> {
     pub(super) fn load(&mut self, at: &Activation, access: program::Access, results: &[Register]) {
         let (lowered, address) = self.access(at, access, results.len());
         let (unit, width) = (lowered.element_bytes, access.ty.width());
-        for (start, results) in (0..).step_by(unit.into()).zip(results.chunks(packed_count(lowered, width))) {
-            let packed =
-                self.b.node(Op::Thread(ThreadOp::Load(lowered, start)), Ty::holding(unit), false, &[address]);
+        for (start, results) in
+            (0..).step_by(unit.into()).zip(results.chunks(packed_count(lowered, width)))
+        {
+            let packed = self.b.node(
+                Op::Thread(ThreadOp::Load(lowered, start)),
+                Ty::holding(unit),
+                false,
+                &[address],
+            );
             for (index, &result) in (0..).zip(results) {
                 let shifted = self.b.shr(packed, index * i64::from(width.bits()));
                 let raw = cut(&mut self.b, shifted, width);
@@ -57,7 +63,12 @@ impl Translator<'_> {
         result.into_iter().for_each(|result| self.write(at, result, old));
     }
 
-    fn access(&mut self, at: &Activation, access: program::Access, elements: usize) -> (Access, Value) {
+    fn access(
+        &mut self,
+        at: &Activation,
+        access: program::Access,
+        elements: usize,
+    ) -> (Access, Value) {
         let (known_space_bytes, windowed) = match access.space {
             Space::Generic => (self.setting.program.stack_bytes, false),
             Space::Global => (0, false),
@@ -66,8 +77,8 @@ impl Translator<'_> {
             Space::Local => (self.setting.program.stack_bytes, true),
             Space::Param => (self.setting.program.parameter_bytes, true),
         };
-        let narrow =
-            windowed || matches!(access.base, Operand::Register(base) if at.width(base) != Width::B64);
+        let narrow = windowed
+            || matches!(access.base, Operand::Register(base) if at.width(base) != Width::B64);
         let base = self.operand(at, access.base, if narrow { Width::B32 } else { Width::B64 });
         let sum = self.b.add(base, access.offset);
         let address = if windowed { sum } else { self.b.resize(sum, Ty::I64, false) };

@@ -11,7 +11,9 @@ use ptxrun_machine::compute::{Compute, Width};
 use ptxrun_machine::program::{self, FunctionId, Instruction, Operand, Operation, Register, Site};
 
 use crate::expand::ty_of;
-use crate::ir::{Args, Builder, End, Function, Location, Op, Probe, Question, ThreadOp, Ty, Value, Variable};
+use crate::ir::{
+    Args, Builder, End, Function, Location, Op, Probe, Question, ThreadOp, Ty, Value, Variable,
+};
 use crate::optimise::optimise_translation;
 use crate::plan::Setting;
 
@@ -25,7 +27,8 @@ impl Locations {
     /// The instruction, then each inlined call around it.
     pub fn chain(&self, location: Location) -> impl Iterator<Item = Site> + '_ {
         let entry = |location: Location| self.0[location.0 as usize];
-        std::iter::successors(Some(entry(location)), move |&(_, call)| call.map(entry)).map(|(site, _)| site)
+        std::iter::successors(Some(entry(location)), move |&(_, call)| call.map(entry))
+            .map(|(site, _)| site)
     }
 }
 
@@ -92,8 +95,11 @@ impl<'a> Translator<'a> {
         let body = &at.function.body;
         self.inlined.push(at.site.function);
         self.instructions += body.len();
-        self.frame_bytes = self.frame_bytes.max(at.frame_offset.saturating_add(at.function.frame_bytes));
-        for &target in body.iter().filter_map(|instruction| instruction.operation.jump_targets()).flatten() {
+        self.frame_bytes =
+            self.frame_bytes.max(at.frame_offset.saturating_add(at.function.frame_bytes));
+        for &target in
+            body.iter().filter_map(|instruction| instruction.operation.jump_targets()).flatten()
+        {
             at.labels[target as usize].get_or_insert_with(|| self.b.new_block());
         }
         for (pc, instruction) in (0..).zip(body) {
@@ -107,11 +113,18 @@ impl<'a> Translator<'a> {
             if let Some(spin) = self.setting.program.polling().spin_at(at.site) {
                 self.b.effect(Op::Thread(ThreadOp::Spin(spin)), &[]);
             }
-            if instruction.operation.jump_targets().unwrap_or_default().iter().any(|&target| target <= pc) {
+            if instruction
+                .operation
+                .jump_targets()
+                .unwrap_or_default()
+                .iter()
+                .any(|&target| target <= pc)
+            {
                 self.count_lap(at);
             }
             self.instruction(at, instruction);
-            for register in self.setting.probes.then(|| instruction.writes()).into_iter().flatten() {
+            for register in self.setting.probes.then(|| instruction.writes()).into_iter().flatten()
+            {
                 let value = self.read(at, register);
                 self.probe(at, Probe::Write(register), value);
             }
@@ -132,7 +145,11 @@ impl<'a> Translator<'a> {
         self.b.enter(after);
     }
 
-    fn instruction(&mut self, at: &Activation<'a>, Instruction { guard, operation, .. }: &Instruction) {
+    fn instruction(
+        &mut self,
+        at: &Activation<'a>,
+        Instruction { guard, operation, .. }: &Instruction,
+    ) {
         let Some(guard) = guard else { return self.operation(at, operation) };
         let predicate = self.read(at, guard.predicate);
         let condition = self.b.xor(predicate, i64::from(guard.negated));
@@ -196,11 +213,14 @@ impl<'a> Translator<'a> {
                 self.call(at, callee, arguments, results)
             }
             Operation::Service { service, ref arguments, ref results } => {
-                let arguments: Args = arguments.iter().map(|&argument| self.whole(at, argument)).collect();
+                let arguments: Args =
+                    arguments.iter().map(|&argument| self.whole(at, argument)).collect();
                 let value = self.ask(at, Question::Service(service), &arguments);
                 self.write_results(at, results, value, Ty::I64);
             }
-            Operation::Matrix { op, ref operands, ref results } => self.matrix(at, op, operands, results),
+            Operation::Matrix { op, ref operands, ref results } => {
+                self.matrix(at, op, operands, results)
+            }
             Operation::Sleep | Operation::Mark => {}
             Operation::Return => self.leave(End::Jump(at.after_return)),
             Operation::Exit => self.leave(End::Exit),
@@ -209,13 +229,27 @@ impl<'a> Translator<'a> {
     }
 
     /// The operation is expanded only in SSA, where its constant operands show.
-    fn compute(&mut self, at: &Activation, op: Compute, result: Register, operands: &[Operand]) -> Value {
+    fn compute(
+        &mut self,
+        at: &Activation,
+        op: Compute,
+        result: Register,
+        operands: &[Operand],
+    ) -> Value {
         let widths = op.operand_widths();
-        let args: Args =
-            operands.iter().zip(widths).map(|(&operand, width)| self.operand(at, operand, width)).collect();
+        let args: Args = operands
+            .iter()
+            .zip(widths)
+            .map(|(&operand, width)| self.operand(at, operand, width))
+            .collect();
         match op {
             Compute::Move(_) => args[0],
-            _ => self.b.node(Op::Thread(ThreadOp::Compute(op)), ty_of(at.width(result)), false, &args),
+            _ => self.b.node(
+                Op::Thread(ThreadOp::Compute(op)),
+                ty_of(at.width(result)),
+                false,
+                &args,
+            ),
         }
     }
 
@@ -234,7 +268,8 @@ impl<'a> Translator<'a> {
                     let (in_first, halves) =
                         (self.b.below(index, middle as i64), [(); 2].map(|()| self.b.new_block()));
                     self.b.end(End::Branch(in_first, halves));
-                    ranges.extend([(halves[0], range.start..middle), (halves[1], middle..range.end)]);
+                    ranges
+                        .extend([(halves[0], range.start..middle), (halves[1], middle..range.end)]);
                 }
             }
         }

@@ -19,7 +19,9 @@ impl Translator<'_> {
             Special::BlockIndex(axis) => {
                 self.b.field(Ty::I32, word_of(offset_of!(Context, block_index), axis))
             }
-            Special::GridSize(axis) => self.b.field(Ty::I32, word_of(offset_of!(Context, grid_size), axis)),
+            Special::GridSize(axis) => {
+                self.b.field(Ty::I32, word_of(offset_of!(Context, grid_size), axis))
+            }
             Special::ClusterSize(axis) => {
                 self.b.field(Ty::I32, word_of(offset_of!(Context, cluster_size), axis))
             }
@@ -40,7 +42,9 @@ impl Translator<'_> {
     fn thread_index(&mut self) -> Value {
         let shape = self.setting.shape;
         if !self.setting.one_row {
-            return self.b.thread_index(0..(shape.volume() as u32).next_multiple_of(WARP_SIZE as u32));
+            return self
+                .b
+                .thread_index(0..(shape.volume() as u32).next_multiple_of(WARP_SIZE as u32));
         }
         (0..3).rev().fold(self.b.int(Ty::I32, 0), |outer, axis| {
             let (before, coordinate) =
@@ -65,7 +69,8 @@ impl Translator<'_> {
         if self.setting.one_row && axis == 0 {
             return self.b.thread_index(0..size);
         } else if self.setting.one_row {
-            let coordinate = self.b.field(Ty::I32, offset_of!(Context, row) + 4 * usize::from(axis - 1));
+            let coordinate =
+                self.b.field(Ty::I32, offset_of!(Context, row) + 4 * usize::from(axis - 1));
             return self.b.within(coordinate, 0, u64::from(size) - 1);
         }
         let inner: u32 = (0..axis).map(|lower| self.setting.shape.axis(lower)).product();

@@ -23,8 +23,8 @@ impl Translator<'_> {
             return self.b.suspend(Wait::Block(id as u32, location), &[]);
         }
         let vote = self.operand(at, vote, Width::Pred);
-        let [id, count] =
-            [id, threads.unwrap_or(Operand::Immediate(0))].map(|word| self.operand(at, word, Width::B32));
+        let [id, count] = [id, threads.unwrap_or(Operand::Immediate(0))]
+            .map(|word| self.operand(at, word, Width::B32));
         let words = [id, count, self.b.number(Ty::I32, vote)];
         self.b.suspend(Wait::Barrier { op, counted: threads.is_some(), location }, &words);
         if let Some(result) = result {
@@ -44,7 +44,8 @@ impl Translator<'_> {
         let (members, location) = (self.operand(at, members, Width::B32), at.location);
         let primitive = |this: &mut Self, op: Collective, operands: &[Value]| {
             let args: Args = std::iter::once(members).chain(operands.iter().copied()).collect();
-            let result = this.b.node(Op::Thread(ThreadOp::Collective(op, location)), Ty::I32, false, &args);
+            let result =
+                this.b.node(Op::Thread(ThreadOp::Collective(op, location)), Ty::I32, false, &args);
             (result, this.b.non_zero(result))
         };
         match op {
@@ -52,7 +53,10 @@ impl Translator<'_> {
             Collective::Shuffle(mode) => {
                 let [value, b, c] = [a, b, c].map(|operand| self.operand(at, operand, Width::B32));
                 let (source, in_range) = self.shuffle_source(mode, b, c);
-                (primitive(self, Collective::Shuffle(ShuffleMode::Index), &[value, source]).0, in_range)
+                (
+                    primitive(self, Collective::Shuffle(ShuffleMode::Index), &[value, source]).0,
+                    in_range,
+                )
             }
             Collective::Ballot | Collective::VoteAny => {
                 let vote = self.operand(at, a, Width::Pred);
@@ -80,7 +84,12 @@ impl Translator<'_> {
     }
 
     /// [`ShuffleMode::source`] in the IR, where it folds to a fixed pattern for constant operands.
-    fn shuffle_source(&mut self, mode: ShuffleMode, distance: Value, packed: Value) -> (Value, Value) {
+    fn shuffle_source(
+        &mut self,
+        mode: ShuffleMode,
+        distance: Value,
+        packed: Value,
+    ) -> (Value, Value) {
         let lane = self.lane();
         let b = &mut self.b;
         let (distance, clamp, segment) = (b.and(distance, 31), b.and(packed, 31), b.shr(packed, 8));
@@ -97,7 +106,8 @@ impl Translator<'_> {
             ShuffleMode::Butterfly => b.xor(lane, distance),
             ShuffleMode::Index => in_segment(b, distance),
         };
-        let outside = if mode == ShuffleMode::Up { b.less(source, limit) } else { b.less(limit, source) };
+        let outside =
+            if mode == ShuffleMode::Up { b.less(source, limit) } else { b.less(limit, source) };
         (b.select(outside, lane, source), b.not(outside))
     }
 }

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::scopes::Scopes;
 use super::simplify::simplify;
 use super::{
-    Args, Block, End, Facts, Float, Function, Lanewise, Layout, Location, Node, Op, Slot, ThreadOp, Ty,
-    Value, Variable, VectorOp, Wait,
+    Args, Block, End, Facts, Float, Function, Lanewise, Layout, Location, Node, Op, Slot, ThreadOp,
+    Ty, Value, Variable, VectorOp, Wait,
 };
 use crate::run::Context;
 
@@ -95,13 +95,14 @@ impl Builder {
 
     pub fn end(&mut self, end: End) {
         self.function.blocks[self.block].end = match end {
-            End::Branch(condition, [yes, no]) => match (self.constant(condition), self.complement(condition))
-            {
-                (Some(0), _) => End::Jump(no),
-                (constant, _) if constant.is_some() || yes == no => End::Jump(yes),
-                (_, Some(opposite)) => End::Branch(opposite, [no, yes]),
-                _ => end,
-            },
+            End::Branch(condition, [yes, no]) => {
+                match (self.constant(condition), self.complement(condition)) {
+                    (Some(0), _) => End::Jump(no),
+                    (constant, _) if constant.is_some() || yes == no => End::Jump(yes),
+                    (_, Some(opposite)) => End::Branch(opposite, [no, yes]),
+                    _ => end,
+                }
+            }
             _ => end,
         };
     }
@@ -115,7 +116,8 @@ impl Builder {
     /// Continues in a new block if `condition` holds, and leaves for `otherwise` if not.
     pub fn require(&mut self, condition: Value, otherwise: usize) {
         if self.constant(condition) != Some(1) {
-            let next = if self.blocks[self.block].cold { self.cold_block() } else { self.new_block() };
+            let next =
+                if self.blocks[self.block].cold { self.cold_block() } else { self.new_block() };
             self.end(End::Branch(condition, [next, otherwise]));
             self.block = next;
         }
@@ -237,7 +239,9 @@ impl Builder {
     pub fn lanewise(&mut self, op: Lanewise, args: &[Value]) -> Value {
         use {super::Float as F, Lanewise::*};
         let ty = match op {
-            Equal | Less { .. } | Float(F::Equal | F::Less | F::LessOrEqual | F::Unordered) => Ty::Bool,
+            Equal | Less { .. } | Float(F::Equal | F::Less | F::LessOrEqual | F::Unordered) => {
+                Ty::Bool
+            }
             Extend { .. } | Join => Ty::I64,
             Low | High => Ty::I32,
             Select => self[args[1]].ty,
@@ -256,7 +260,8 @@ impl Builder {
         }
         let vector = args.iter().any(|&arg| self[arg].vector);
         if vector {
-            let is_shift = matches!(op, Lanewise::Shl | Lanewise::Shr { .. } | Lanewise::RotateLeft);
+            let is_shift =
+                matches!(op, Lanewise::Shl | Lanewise::Shr { .. } | Lanewise::RotateLeft);
             let broadcast = if is_shift { 1 } else { args.len() };
             args[..broadcast].iter_mut().for_each(|arg| *arg = self.splat(*arg));
         }

@@ -14,7 +14,10 @@ pub struct Copier<'a> {
 }
 
 /// A copy in which the values that `replace` builds anew are replaced.
-pub fn rewrite(source: &Function, mut replace: impl FnMut(&mut Builder, Value) -> Option<Value>) -> Builder {
+pub fn rewrite(
+    source: &Function,
+    mut replace: impl FnMut(&mut Builder, Value) -> Option<Value>,
+) -> Builder {
     let mut copier = Copier::whole(source);
     for (index, block) in source.blocks.iter().enumerate() {
         copier.begin(index);
@@ -92,7 +95,8 @@ impl<'a> Copier<'a> {
     }
 
     fn phi_input(&mut self, phi: Value) -> Variable {
-        *self.phi_inputs[phi.index()].get_or_insert_with(|| self.builder.variable(self.source[phi].ty, false))
+        *self.phi_inputs[phi.index()]
+            .get_or_insert_with(|| self.builder.variable(self.source[phi].ty, false))
     }
 
     pub fn copy(&mut self, value: Value) {
@@ -126,8 +130,10 @@ impl<'a> Copier<'a> {
             self.builder.set(variable, input);
         }
         let condition = end.condition().map(|condition| self.read(condition));
-        let end =
-            end.map(|old| condition.unwrap_or(old), |to| redirect(to).unwrap_or_else(|| self.block(to)));
+        let end = end.map(
+            |old| condition.unwrap_or(old),
+            |to| redirect(to).unwrap_or_else(|| self.block(to)),
+        );
         self.builder.end(end);
     }
 }

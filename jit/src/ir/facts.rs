@@ -61,21 +61,34 @@ impl Facts {
     }
 
     pub fn bounds(self, signed: bool) -> [i128; 2] {
-        if signed { [self.low, self.high].map(i128::from) } else { [self.min, self.max].map(i128::from) }
+        if signed {
+            [self.low, self.high].map(i128::from)
+        } else {
+            [self.min, self.max].map(i128::from)
+        }
     }
 
     pub(super) fn of(function: &Function, op: Op, ty: Ty, args: &[Value]) -> Self {
         let unsigned = match op {
             Op::Const(bits) => {
-                return Self { min: bits, max: bits, bits, low: ty.signed(bits), high: ty.signed(bits) };
+                return Self {
+                    min: bits,
+                    max: bits,
+                    bits,
+                    low: ty.signed(bits),
+                    high: ty.signed(bits),
+                };
             }
-            Op::Thread(ThreadOp::Index { first, last }) => Unsigned::new(first.into(), last.into(), u64::MAX),
+            Op::Thread(ThreadOp::Index { first, last }) => {
+                Unsigned::new(first.into(), last.into(), u64::MAX)
+            }
             Op::Thread(ThreadOp::Load(access, _)) => {
                 Unsigned::up_to(u64::MAX >> (64 - 8 * access.element_bytes))
             }
             Op::Vector(VectorOp::Splat) => return function[args[0]].facts,
             Op::Lanewise(op) => {
-                let unsigned = unsigned(function, op, ty, args).unwrap_or(Unsigned::up_to(ty.mask()));
+                let unsigned =
+                    unsigned(function, op, ty, args).unwrap_or(Unsigned::up_to(ty.mask()));
                 return unsigned.with_signed(ty, signed(function, op, ty, args));
             }
             _ => Unsigned::up_to(ty.mask()),
@@ -95,7 +108,8 @@ fn unsigned(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option
         false => Unsigned::new(0, ty.mask(), bits),
     };
     let [a_min, a_max, b_min, b_max] = [a.min, a.max, b.min, b.max].map(i128::from);
-    let (common_alignment, same) = (a.alignment().min(b.alignment()), Unsigned::new(a.min, a.max, a.bits));
+    let (common_alignment, same) =
+        (a.alignment().min(b.alignment()), Unsigned::new(a.min, a.max, a.bits));
     Some(match op {
         Add if a.bits & b.bits == 0 => Unsigned::new(a.min + b.min, a.max + b.max, a.bits | b.bits),
         Add => wrapping(a_min + b_min, a_max + b_max, multiples(common_alignment)),
@@ -121,7 +135,9 @@ fn unsigned(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option
         Div { signed: false } => Unsigned::new(a.min / b.max, a.max / b.min, u64::MAX),
         Min { signed: false } => Unsigned::new(a.min.min(b.min), a.max.min(b.max), a.bits | b.bits),
         Max { signed: false } => Unsigned::new(a.min.max(b.min), a.max.max(b.max), a.bits | b.bits),
-        Min { .. } | Max { .. } => Unsigned::new(a.min.min(b.min), a.max.max(b.max), a.bits | b.bits),
+        Min { .. } | Max { .. } => {
+            Unsigned::new(a.min.min(b.min), a.max.max(b.max), a.bits | b.bits)
+        }
         Select => {
             let a = function[args[1]].facts;
             Unsigned::new(a.min.min(b.min), a.max.max(b.max), a.bits | b.bits)
@@ -132,7 +148,9 @@ fn unsigned(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option
         High => Unsigned::new(a.min >> 32, a.max >> 32, a.bits >> 32),
         // Idle lanes of a phi or of a restored row hold anything.
         Bounded { step: 1, .. } if !is_always_computed(function, args[0]) => same,
-        Bounded { max, step } => Unsigned::new(0, a.max.min(max.into()), a.bits & multiples(step.ilog2())),
+        Bounded { max, step } => {
+            Unsigned::new(0, a.max.min(max.into()), a.bits & multiples(step.ilog2()))
+        }
         CountOnes | LeadingZeros | TrailingZeros => Unsigned::up_to(ty.bits().into()),
         _ => return None,
     })
@@ -166,9 +184,12 @@ fn signed(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option<[
 
 /// The largest `x - multiple`, if that is `x - x / divisor * divisor` with a constant divisor.
 fn remainder_bound(function: &Function, x: Value, multiple: Value) -> Option<u64> {
-    let (mut quotient, divisor) = function.with_constant(multiple, Lanewise::Mul).or_else(|| {
-        function.with_constant(multiple, Lanewise::Shl).map(|(inner, amount)| (inner, 1 << (amount % 64)))
-    })?;
+    let (mut quotient, divisor) =
+        function.with_constant(multiple, Lanewise::Mul).or_else(|| {
+            function
+                .with_constant(multiple, Lanewise::Shl)
+                .map(|(inner, amount)| (inner, 1 << (amount % 64)))
+        })?;
     let mut divided_by = 1u64;
     while quotient != x {
         let shifted = function.with_constant(quotient, Lanewise::Shr { signed: false });
@@ -183,7 +204,9 @@ fn remainder_bound(function: &Function, x: Value, multiple: Value) -> Option<u64
 fn is_always_computed(function: &Function, value: Value) -> bool {
     match function[value].op {
         Op::Const(_) | Op::Thread(ThreadOp::Index { .. }) => true,
-        Op::Lanewise(_) => function[value].args.iter().all(|&arg| is_always_computed(function, arg)),
+        Op::Lanewise(_) => {
+            function[value].args.iter().all(|&arg| is_always_computed(function, arg))
+        }
         _ => false,
     }
 }

@@ -7,8 +7,9 @@ pub fn fold(op: Lanewise, ty: Ty, result: Ty, operands: &[u64]) -> Option<u64> {
     use Lanewise::*;
     let operand = |index: usize| operands.get(index).copied().unwrap_or(0);
     let (a, b, bits) = (operand(0), operand(1), ty.bits());
-    let wide =
-        |value: u64, signed: bool| if signed { i128::from(ty.signed(value)) } else { i128::from(value) };
+    let wide = |value: u64, signed: bool| {
+        if signed { i128::from(ty.signed(value)) } else { i128::from(value) }
+    };
     let amount = b as u32 % bits;
     let value = match op {
         Add => a.wrapping_add(b),

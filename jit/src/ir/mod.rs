@@ -53,7 +53,10 @@ impl Node {
     /// Whether it is a step that an access takes along, if the result is its address.
     pub fn is_address_arithmetic(&self) -> bool {
         self.ty == Ty::I64
-            && matches!(self.op, Op::Lanewise(Lanewise::Add | Lanewise::Shl | Lanewise::Extend { .. }))
+            && matches!(
+                self.op,
+                Op::Lanewise(Lanewise::Add | Lanewise::Shl | Lanewise::Extend { .. })
+            )
     }
 }
 
@@ -96,7 +99,11 @@ impl End {
         }
     }
 
-    pub fn map(&self, value: impl FnOnce(Value) -> Value, mut block: impl FnMut(usize) -> usize) -> Self {
+    pub fn map(
+        &self,
+        value: impl FnOnce(Value) -> Value,
+        mut block: impl FnMut(usize) -> usize,
+    ) -> Self {
         match self {
             Self::Jump(to) => Self::Jump(block(*to)),
             Self::Branch(condition, targets) => Self::Branch(value(*condition), targets.map(block)),
@@ -178,7 +185,14 @@ impl Function {
     }
 
     /// Adds a node with no facts and no origin. The caller lists it in its block.
-    pub fn add_node(&mut self, op: Op, ty: Ty, vector: bool, args: &[Value], block: usize) -> Value {
+    pub fn add_node(
+        &mut self,
+        op: Op,
+        ty: Ty,
+        vector: bool,
+        args: &[Value],
+        block: usize,
+    ) -> Value {
         let facts = Facts::unknown(ty);
         self.nodes.push(Node { op, ty, vector, args: args.into(), block, facts, origin: None });
         Value(self.nodes.len() as u32 - 1)
@@ -196,7 +210,9 @@ impl Function {
                 .filter(|_| self[phi].op == Op::Phi)
                 .min_by_key(|&it| (self.constant(it).is_some(), self[it].op == Op::Phi))
         };
-        std::iter::successors(Some(value), input).take(MAX_PHIS).find_map(|value| self[value].origin)
+        std::iter::successors(Some(value), input)
+            .take(MAX_PHIS)
+            .find_map(|value| self[value].origin)
     }
 
     /// The scalar that a value broadcasts, or the value itself.

@@ -231,7 +231,14 @@ impl Op {
             Self::Thread(op) => matches!(op, T::Index { .. } | T::Compute(_)),
             Self::Vector(op) => matches!(
                 op,
-                V::Splat | V::Steps(_) | V::Any | V::All | V::Bits | V::AllBelow | V::FirstLane | V::Permute
+                V::Splat
+                    | V::Steps(_)
+                    | V::Any
+                    | V::All
+                    | V::Bits
+                    | V::AllBelow
+                    | V::FirstLane
+                    | V::Permute
             ),
             Self::Phi | Self::Get(_) | Self::Set(_) | Self::Copy => false,
         }
@@ -244,7 +251,10 @@ impl Op {
             Self::Phi
                 | Self::Vector(VectorOp::Read(_) | VectorOp::Gather(_))
                 | Self::Thread(
-                    ThreadOp::Restore(_) | ThreadOp::Result(_) | ThreadOp::ActiveMask | ThreadOp::InAllLanes
+                    ThreadOp::Restore(_)
+                        | ThreadOp::Result(_)
+                        | ThreadOp::ActiveMask
+                        | ThreadOp::InAllLanes
                 )
         );
         !self.is_pure() && !only_reads

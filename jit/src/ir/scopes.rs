@@ -16,7 +16,12 @@ pub struct Scopes {
 
 impl Scopes {
     pub fn new(cfg: &Cfg) -> Self {
-        Self { block: 0, dominators: Dominators::of(cfg), loops: LoopForest::new(cfg), nodes: Vec::new() }
+        Self {
+            block: 0,
+            dominators: Dominators::of(cfg),
+            loops: LoopForest::new(cfg),
+            nodes: Vec::new(),
+        }
     }
 
     pub(super) fn note(&mut self, op: Op, args: &[Value]) {

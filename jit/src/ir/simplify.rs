@@ -5,7 +5,8 @@ use super::{Args, Builder, Facts, Op, Ty, Value, fold};
 
 /// Puts `args` in canonical order, and returns a simpler value that is the same, if there is one.
 pub fn simplify(b: &mut Builder, op: Lanewise, ty: Ty, args: &mut Args) -> Option<Value> {
-    let constants: Option<smallvec::SmallVec<[u64; 3]>> = args.iter().map(|&arg| b.constant(arg)).collect();
+    let constants: Option<smallvec::SmallVec<[u64; 3]>> =
+        args.iter().map(|&arg| b.constant(arg)).collect();
     if let Some(bits) = constants.and_then(|constants| fold(op, b[args[0]].ty, ty, &constants)) {
         return Some(b.bits(ty, bits));
     }
@@ -21,7 +22,9 @@ pub fn simplify(b: &mut Builder, op: Lanewise, ty: Ty, args: &mut Args) -> Optio
     }
     match args[..] {
         [x] => unary(b, op, x),
-        [x, y] => b.constant(y).and_then(|c| with_constant(b, op, x, c)).or_else(|| binary(b, op, x, y)),
+        [x, y] => {
+            b.constant(y).and_then(|c| with_constant(b, op, x, c)).or_else(|| binary(b, op, x, y))
+        }
         [condition, yes, no] if op == Select => select(b, condition, yes, no),
         _ => None,
     }
@@ -57,7 +60,9 @@ fn narrow_factor(b: &mut Builder, factor: Value, signed: bool) -> Option<Value> 
 
 fn by_facts(b: &mut Builder, op: Lanewise, x: Value) -> Option<Value> {
     match op {
-        Extend { signed: true } if b[x].facts.is_non_negative() => Some(b.resize(x, Ty::I64, false)),
+        Extend { signed: true } if b[x].facts.is_non_negative() => {
+            Some(b.resize(x, Ty::I64, false))
+        }
         Bounded { max, step: 1 } if b[x].facts.max <= max.into() => Some(x),
         _ => None,
     }
@@ -88,8 +93,8 @@ fn with_constant(b: &mut Builder, op: Lanewise, x: Value, c: u64) -> Option<Valu
         Equal => {
             // A predicate that was turned into a number and back.
             let [condition, yes, no] = b.operands(x, Select)?;
-            let [yes, no] =
-                [b.constant(yes)?, b.constant(no)?].map(|option| b.bits(Ty::Bool, (option == c).into()));
+            let [yes, no] = [b.constant(yes)?, b.constant(no)?]
+                .map(|option| b.bits(Ty::Bool, (option == c).into()));
             b.select(condition, yes, no)
         }
         Add | Mul | And | Or | Xor => {
@@ -98,7 +103,8 @@ fn with_constant(b: &mut Builder, op: Lanewise, x: Value, c: u64) -> Option<Valu
             b.lanewise(op, &[inner, both])
         }
         Shl | Shr { signed: false } => {
-            let (inner, first) = b.with_constant(x, op).filter(|&(_, first)| first + c < ty.bits().into())?;
+            let (inner, first) =
+                b.with_constant(x, op).filter(|&(_, first)| first + c < ty.bits().into())?;
             let both = b.bits(Ty::I32, first + c);
             b.lanewise(op, &[inner, both])
         }
@@ -128,7 +134,9 @@ fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
         Min { signed } if at_most(y_facts, x_facts, signed) => y,
         Max { signed } if at_most(x_facts, y_facts, signed) => y,
         Max { signed } if at_most(y_facts, x_facts, signed) => x,
-        Less { signed } if x_facts.bounds(signed)[1] < y_facts.bounds(signed)[0] => b.bits(Ty::Bool, 1),
+        Less { signed } if x_facts.bounds(signed)[1] < y_facts.bounds(signed)[0] => {
+            b.bits(Ty::Bool, 1)
+        }
         Less { signed } if at_most(y_facts, x_facts, signed) => b.bits(Ty::Bool, 0),
         // x86 vectors compare only as signed numbers.
         Less { signed: false } if non_negative => b.less(x, y),

@@ -30,7 +30,8 @@ impl Function {
     fn is_well_typed(&self, value: Value) -> bool {
         use Lanewise::*;
         let node = &self[value];
-        let like_result = |arg: &Value| (self[*arg].ty, self[*arg].vector) == (node.ty, node.vector);
+        let like_result =
+            |arg: &Value| (self[*arg].ty, self[*arg].vector) == (node.ty, node.vector);
         match (node.op, &node.args[..]) {
             (Op::Phi | Op::Set(_), args) => args.iter().all(like_result),
             (Op::Lanewise(Select), [condition, options @ ..]) => {
@@ -39,9 +40,9 @@ impl Function {
             (Op::Lanewise(Shl | Shr { .. } | RotateLeft), [shifted, amount]) => {
                 like_result(shifted) && self[*amount].ty == Ty::I32
             }
-            (Op::Lanewise(_), args) => {
-                args.iter().all(|&arg| (self[arg].ty, self[arg].vector) == (self[args[0]].ty, node.vector))
-            }
+            (Op::Lanewise(_), args) => args
+                .iter()
+                .all(|&arg| (self[arg].ty, self[arg].vector) == (self[args[0]].ty, node.vector)),
             _ => true,
         }
     }
@@ -67,8 +68,9 @@ impl Function {
             .values()
             .filter(|&user| self[user].op != Op::Phi)
             .flat_map(|user| self[user].args.iter().map(move |&arg| (arg, user)));
-        let mut too_late =
-            operands.filter(|(arg, user)| position[arg.index()] > position[user.index()]).map(|(arg, _)| arg);
+        let mut too_late = operands
+            .filter(|(arg, user)| position[arg.index()] > position[user.index()])
+            .map(|(arg, _)| arg);
         match undominated.map(|(value, _)| value).or_else(|| too_late.next()) {
             Some(value) => Err(format!("v{} is used where it is not defined", value.0)),
             None => Ok(()),

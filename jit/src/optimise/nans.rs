@@ -12,7 +12,8 @@ use crate::ir::{Float, Function, Lanewise, Node, Op, ThreadOp, Ty, Value};
 
 pub fn canonicalise(function: &mut Function) {
     let kinds = classify(function);
-    let mut readers: Vec<_> = function.values().filter(|&value| sees_bits(&function[value])).collect();
+    let mut readers: Vec<_> =
+        function.values().filter(|&value| sees_bits(&function[value])).collect();
     let mut is_seen = vec![false; function.nodes.len()];
     let mut canonical_forms = FxHashMap::default();
     while let Some(reader) = readers.pop() {
@@ -67,7 +68,8 @@ fn classify(function: &Function) -> Vec<Kind> {
             choosers[input.index()].push(value);
         }
     }
-    let mut changed: Vec<_> = (0..kinds.len()).filter(|&index| !choosers[index].is_empty()).collect();
+    let mut changed: Vec<_> =
+        (0..kinds.len()).filter(|&index| !choosers[index].is_empty()).collect();
     while let Some(input) = changed.pop() {
         for chooser in choosers[input].iter().map(|chooser| chooser.index()) {
             let joined = kinds[chooser].join(kinds[input]);
@@ -94,7 +96,9 @@ fn choices(node: &Node) -> Option<&[Value]> {
 fn single_sums(node: &Node) -> Option<(Element, usize)> {
     let Op::Thread(ThreadOp::Matrix(op, _)) = node.op else { return None };
     let (c, d) = match op {
-        Matrix::Product(product) | Matrix::Warpgroup(Warpgroup { product, .. }) => (product.c, product.d),
+        Matrix::Product(product) | Matrix::Warpgroup(Warpgroup { product, .. }) => {
+            (product.c, product.d)
+        }
         Matrix::Quads(quads) => (quads.c, quads.d),
         _ => return None,
     };
@@ -105,12 +109,18 @@ fn single_sums(node: &Node) -> Option<(Element, usize)> {
 fn own_kind(function: &Function, node: &Node) -> Kind {
     match node.op {
         _ if choices(node).is_some() => Kind::Canonical,
-        Op::Const(bits) if bits == CANONICAL_NAN || !f32::from_bits(bits as u32).is_nan() => Kind::Canonical,
-        Op::Thread(ThreadOp::Result(_)) if single_sums(&function[node.args[0]]).is_some() => Kind::Raw,
+        Op::Const(bits) if bits == CANONICAL_NAN || !f32::from_bits(bits as u32).is_nan() => {
+            Kind::Canonical
+        }
+        Op::Thread(ThreadOp::Result(_)) if single_sums(&function[node.args[0]]).is_some() => {
+            Kind::Raw
+        }
         Op::Thread(ThreadOp::Compute(op)) => match op {
             Compute::Float(FloatOp::Copysign | FloatOp::Test(_), ..) => Kind::Exact,
             Compute::Float(_, Type::F32, _) => Kind::Raw,
-            Compute::Convert { from: Type::Bf16, mode, .. } if mode == FloatMode::default() => Kind::Exact,
+            Compute::Convert { from: Type::Bf16, mode, .. } if mode == FloatMode::default() => {
+                Kind::Exact
+            }
             Compute::Convert { to: Type::F32, from, .. } if from.is_float() => Kind::Raw,
             Compute::Convert { to: Type::F32, .. } => Kind::Canonical,
             _ => Kind::Exact,
@@ -124,9 +134,10 @@ fn sees_bits(node: &Node) -> bool {
     use FloatOp::{Copysign, Max, Min};
     match node.op {
         Op::Thread(ThreadOp::Compute(op)) if choices(node).is_none() => match op {
-            Compute::Float(Copysign | Min { xorsign_abs: true, .. } | Max { xorsign_abs: true, .. }, ..) => {
-                true
-            }
+            Compute::Float(
+                Copysign | Min { xorsign_abs: true, .. } | Max { xorsign_abs: true, .. },
+                ..,
+            ) => true,
             Compute::Float(_, ty, _) | Compute::Compare { ty, .. } => ty != Type::F32,
             Compute::Convert { to, from, .. } => from != Type::F32 || to == Type::F64,
             Compute::Encode(_) => false,

@@ -9,7 +9,8 @@ use crate::ir::{Function, Op, ThreadOp, Value, VectorOp};
 
 pub fn place(function: &mut Function) {
     let cfg = function.cfg();
-    let (dominators, post, loops) = (Dominators::of(&cfg), Dominators::post(&cfg), LoopForest::new(&cfg));
+    let (dominators, post, loops) =
+        (Dominators::of(&cfg), Dominators::post(&cfg), LoopForest::new(&cfg));
     let live = find_live(function);
     let values = || (0..live.len() as u32).map(Value).filter(|value| live[value.index()]);
 
@@ -38,28 +39,37 @@ pub fn place(function: &mut Function) {
     // For each loop, the last block before it.
     let before: Vec<_> = (loops.loops.iter().enumerate())
         .map(|(index, it)| {
-            let mut above = std::iter::successors(Some(it.headers[0]), |&block| dominators.immediate(block));
+            let mut above =
+                std::iter::successors(Some(it.headers[0]), |&block| dominators.immediate(block));
             above.find(|&block| !loops.contains(index, block))
         })
         .collect();
 
     for value in values().rev() {
-        let Some(mut best) = latest[value.index()].filter(|_| function[value].op.is_pure()) else { continue };
+        let Some(mut best) = latest[value.index()].filter(|_| function[value].op.is_pure()) else {
+            continue;
+        };
         let (home, first) = (function[value].block, earliest[value.index()]);
         let stays = function.blocks[best].cold || matches!(function[value].op, Op::Const(_));
         let mut block = best;
-        while !stays && block != first && (loops.depth(best) > 0 || dominators.dominates(home, block)) {
+        while !stays
+            && block != first
+            && (loops.depth(best) > 0 || dominators.dominates(home, block))
+        {
             // Above its home, a node can gain only by leaving its loop.
             let own_loop = loops.innermost(best).filter(|&it| loops.contains(it, block));
             let above = match own_loop {
                 Some(index) if !dominators.dominates(home, block) => before[index],
                 _ => dominators.immediate(block),
             };
-            let Some(above) = above.filter(|&above| dominators.dominates(first, above)) else { break };
+            let Some(above) = above.filter(|&above| dominators.dominates(first, above)) else {
+                break;
+            };
             block = above;
             let same_loop = loops.innermost(block) == loops.innermost(best);
             let leaves_loop = !same_loop && loops.within_loops_of(best, block);
-            if leaves_loop || (same_loop && post.dominates(best, block) && dominators.dominates(home, block))
+            if leaves_loop
+                || (same_loop && post.dominates(best, block) && dominators.dominates(home, block))
             {
                 best = block;
             }
@@ -81,7 +91,8 @@ pub fn place(function: &mut Function) {
 fn find_live(function: &Function) -> Vec<bool> {
     let mut live = vec![false; function.nodes.len()];
     let effects = function.values().filter(|&value| function[value].op.has_effect());
-    let mut work: Vec<_> = effects.chain(function.blocks.iter().filter_map(|b| b.end.condition())).collect();
+    let mut work: Vec<_> =
+        effects.chain(function.blocks.iter().filter_map(|b| b.end.condition())).collect();
     while let Some(value) = work.pop() {
         if !std::mem::replace(&mut live[value.index()], true) {
             work.extend(&function[value].args);

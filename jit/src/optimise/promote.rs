@@ -36,7 +36,8 @@ pub fn variables_to_phis(function: &mut Function) {
             }
             true
         });
-        function.blocks[block].nodes = phis[block].iter().map(|&(_, phi)| phi).chain(nodes).collect();
+        function.blocks[block].nodes =
+            phis[block].iter().map(|&(_, phi)| phi).chain(nodes).collect();
         for to in cfg.successors(block) {
             function.blocks[to].sources.push(block);
             for &(variable, phi) in &phis[to] {
@@ -74,14 +75,17 @@ fn insert_phis(
     let by_variable = || writes.chunk_by(|a, b| a.0 == b.0);
     // A variable with one definition that dominates its reads needs no phi, so spare it the liveness.
     let mut only_write = vec![None; variables];
-    by_variable().filter(|all| all.len() == 1).for_each(|all| only_write[all[0].0] = Some(all[0].1));
+    by_variable()
+        .filter(|all| all.len() == 1)
+        .for_each(|all| only_write[all[0].0] = Some(all[0].1));
     let mut needs_phis = vec![false; variables];
     for &(variable, block) in &reads {
         needs_phis[variable] |=
             only_write[variable].is_none_or(|at| at == block || !dominators.dominates(at, block));
     }
     reads.retain(|&(variable, _)| needs_phis[variable]);
-    let liveness = Liveness::new(cfg, reads, |variable, block| written.contains(&(variable, block)));
+    let liveness =
+        Liveness::new(cfg, reads, |variable, block| written.contains(&(variable, block)));
 
     let mut phis = vec![Vec::new(); function.blocks.len()];
     let mut visited = vec![usize::MAX; function.blocks.len()];
@@ -94,7 +98,8 @@ fn insert_phis(
                 if std::mem::replace(&mut visited[join], variable) != variable {
                     work.push(join);
                     if liveness.live_in(join).binary_search(&variable).is_ok() {
-                        phis[join].push((variable, function.add_node(Op::Phi, ty, vector, &[], join)));
+                        phis[join]
+                            .push((variable, function.add_node(Op::Phi, ty, vector, &[], join)));
                     }
                 }
             }

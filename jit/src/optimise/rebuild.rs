@@ -14,13 +14,17 @@ pub fn alias_trivial_phis(function: &mut Function) -> bool {
         }
         value
     };
-    let mut phis: Vec<_> = function.values().filter(|&value| function[value].op == Op::Phi).collect();
+    let mut phis: Vec<_> =
+        function.values().filter(|&value| function[value].op == Op::Phi).collect();
     let initial = phis.len();
     loop {
         let before = phis.len();
         phis.retain(|&phi| {
-            let mut inputs =
-                function[phi].args.iter().map(|&arg| resolve(function, arg)).filter(|&arg| arg != phi);
+            let mut inputs = function[phi]
+                .args
+                .iter()
+                .map(|&arg| resolve(function, arg))
+                .filter(|&arg| arg != phi);
             let only = inputs.next().filter(|&first| inputs.all(|input| input == first));
             if let Some(only) = only {
                 let node = &mut function.nodes[phi.index()];
@@ -56,7 +60,8 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
             (blocks[to], merged[to]) = (Some(new), true);
         }
     }
-    let new_block = |block: usize| blocks[block].expect("a reachable block leads to reachable blocks");
+    let new_block =
+        |block: usize| blocks[block].expect("a reachable block leads to reachable blocks");
     let live_inputs = |block: usize| {
         let sources = old.blocks[block].sources.iter().copied().enumerate();
         let blocks = &blocks;
@@ -65,7 +70,8 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
         })
     };
 
-    let mut state = Rebuilder { old, pass, builder, values: vec![None; old.nodes.len()], stack: Vec::new() };
+    let mut state =
+        Rebuilder { old, pass, builder, values: vec![None; old.nodes.len()], stack: Vec::new() };
     let mut phis = Vec::new();
     let mut folded = false;
     for &block in &order {
@@ -75,12 +81,14 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
             if node.op != Op::Phi {
                 state.value(value);
             } else if entries[block] == 1 {
-                let (only, _) = live_inputs(block).next().expect("a reachable block has a predecessor");
+                let (only, _) =
+                    live_inputs(block).next().expect("a reachable block has a predecessor");
                 state.values[value.index()] = Some(state.value(node.args[only]));
             } else {
                 state.builder.origin = None;
                 let phi = Value(state.builder.nodes.len() as u32);
-                state.values[value.index()] = Some(state.builder.node(Op::Phi, node.ty, node.vector, &[]));
+                state.values[value.index()] =
+                    Some(state.builder.node(Op::Phi, node.ty, node.vector, &[]));
                 phis.push((value, phi));
             }
         }
@@ -91,9 +99,14 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
         let end = old.blocks[block].end.map(|condition| state.value(condition), new_block);
         if may_fold {
             state.builder.end(end);
-            if state.builder.blocks[new_block(block)].end.targets().len() < cfg.successors(block).count() {
-                let origin = old.blocks[block].end.condition().and_then(|condition| old[condition].origin);
-                pass.remark(Action::Folded, origin, || "a branch that always goes the same way".into());
+            if state.builder.blocks[new_block(block)].end.targets().len()
+                < cfg.successors(block).count()
+            {
+                let origin =
+                    old.blocks[block].end.condition().and_then(|condition| old[condition].origin);
+                pass.remark(Action::Folded, origin, || {
+                    "a branch that always goes the same way".into()
+                });
                 folded = true;
             }
         } else {
@@ -137,13 +150,16 @@ impl Rebuilder<'_> {
         while let Some(&value) = self.stack.last() {
             let node = &self.old[value];
             if self.values[value.index()].is_none() {
-                if let Some(&missing) = node.args.iter().find(|arg| self.values[arg.index()].is_none()) {
+                if let Some(&missing) =
+                    node.args.iter().find(|arg| self.values[arg.index()].is_none())
+                {
                     let op = self.old[missing].op;
                     assert!(op.is_pure() || op == Op::Copy, "{op:?} is used before it is defined");
                     self.stack.push(missing);
                     continue;
                 }
-                let args: Args = node.args.iter().filter_map(|arg| self.values[arg.index()]).collect();
+                let args: Args =
+                    node.args.iter().filter_map(|arg| self.values[arg.index()]).collect();
                 let first_new = Value(self.builder.nodes.len() as u32);
                 self.builder.origin = node.origin;
                 let shortcut = match node.op {
@@ -166,20 +182,24 @@ impl Rebuilder<'_> {
     fn announce(&self, old: &Node, new: Value, is_fresh: bool) {
         let (pass, now) = (self.pass, &self.builder[new]);
         let name = || pass.journal.name(old.origin);
-        let computes =
-            matches!(old.op, Op::Lanewise(_) | Op::Thread(ThreadOp::Compute(_) | ThreadOp::Load(..)));
+        let computes = matches!(
+            old.op,
+            Op::Lanewise(_) | Op::Thread(ThreadOp::Compute(_) | ThreadOp::Load(..))
+        );
         match (old.op, self.builder.constant(new)) {
             _ if !computes || (is_fresh && now.op == old.op) => {}
-            (_, Some(bits)) => pass.remark(Action::Folded, old.origin, || format!("{} to {bits:#x}", name())),
-            (Op::Thread(_), _) if is_fresh => {
-                pass.remark(Action::Lowered, old.origin, || format!("{} to native operations", name()))
+            (_, Some(bits)) => {
+                pass.remark(Action::Folded, old.origin, || format!("{} to {bits:#x}", name()))
             }
-            _ if is_fresh => {
-                pass.remark(Action::Replaced, old.origin, || format!("a step of {} by a simpler one", name()))
-            }
+            (Op::Thread(_), _) if is_fresh => pass
+                .remark(Action::Lowered, old.origin, || format!("{} to native operations", name())),
+            _ if is_fresh => pass.remark(Action::Replaced, old.origin, || {
+                format!("a step of {} by a simpler one", name())
+            }),
             // The steps of one instruction share much, which is no news.
             _ if now.origin == old.origin || matches!(old.op, Op::Lanewise(_)) => {}
-            _ => pass.remark(Action::Replaced, old.origin, || format!("{} by a value at hand", name())),
+            _ => pass
+                .remark(Action::Replaced, old.origin, || format!("{} by a value at hand", name())),
         }
     }
 }

@@ -56,12 +56,16 @@ pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
         above.find_map(|block| phis.get(&(value, block)).copied()).unwrap_or(value)
     };
     for (&(value, block), &phi) in &phis {
-        let inputs =
-            function.blocks[block].sources.iter().map(|&from| reaching(function, value, from)).collect();
+        let inputs = function.blocks[block]
+            .sources
+            .iter()
+            .map(|&from| reaching(function, value, from))
+            .collect();
         function.nodes[phi.index()].args = inputs;
     }
     for user in old_values {
-        let args = function.reads(user).map(|(value, block)| reaching(function, value, block)).collect();
+        let args =
+            function.reads(user).map(|(value, block)| reaching(function, value, block)).collect();
         function.nodes[user.index()].args = args;
     }
     for block in 0..function.blocks.len() {

@@ -56,7 +56,10 @@ pub fn split_inductions(function: Function, journal: Journal) -> Function {
                 continue;
             };
             pass.remark(Action::Replaced, function.origin(value), || {
-                format!("{} by its start plus a uniform distance", journal.name(function.origin(value)))
+                format!(
+                    "{} by its start plus a uniform distance",
+                    journal.name(function.origin(value))
+                )
             });
             copier.define(value, position);
         }
@@ -109,22 +112,39 @@ fn find_inductions(function: &Function) -> FxHashMap<usize, (SimpleLoop, Vec<Ind
         let gains = |it: &Induction| it.starts_per_thread || (has_accesses && it.step.is_some());
         inductions.iter().any(gains).then_some((simple.header, (simple, inductions, has_accesses)))
     };
-    SimpleLoop::all(function, &loops, &Dominators::of(&cfg)).into_iter().filter_map(describe).collect()
+    SimpleLoop::all(function, &loops, &Dominators::of(&cfg))
+        .into_iter()
+        .filter_map(describe)
+        .collect()
 }
 
-fn induction(function: &Function, simple: &SimpleLoop, per_thread: &[bool], phi: Value) -> Option<Induction> {
+fn induction(
+    function: &Function,
+    simple: &SimpleLoop,
+    per_thread: &[bool],
+    phi: Value,
+) -> Option<Induction> {
     let ([start, mut next], ty) = (simple.inputs(function, phi), function[phi].ty);
     let mut steps = Vec::new();
     while next != phi {
         let mut operands: [_; 2] =
             function.operands(next, Lanewise::Add).filter(|_| steps.len() < MAX_STEPS)?;
-        operands.sort_by_key(|&it| (per_thread[it.index()], function.constant(it).is_none(), it == phi));
+        operands.sort_by_key(|&it| {
+            (per_thread[it.index()], function.constant(it).is_none(), it == phi)
+        });
         steps.push(Some(operands[0]).filter(|&step| !per_thread[step.index()] && step != phi)?);
         next = operands[1];
     }
-    let sum = steps.iter().try_fold(0u64, |sum, &step| Some(sum.wrapping_add(function.constant(step)?)));
+    let sum =
+        steps.iter().try_fold(0u64, |sum, &step| Some(sum.wrapping_add(function.constant(step)?)));
     let (step, starts_per_thread) = (sum.map(|sum| ty.signed(sum)), per_thread[start.index()]);
-    (ty != Ty::Bool && !steps.is_empty()).then_some(Induction { phi, start, steps, step, starts_per_thread })
+    (ty != Ty::Bool && !steps.is_empty()).then_some(Induction {
+        phi,
+        start,
+        steps,
+        step,
+        starts_per_thread,
+    })
 }
 
 /// At the start of a loop's header, builds what takes the place of its phis.
@@ -153,7 +173,9 @@ fn split(
                 b.mul(round, step)
             }
             _ if !starts_per_thread => continue,
-            (Some(step), None) => *by_step.entry(Some((ty, step))).or_insert_with(|| counter(ty, steps)),
+            (Some(step), None) => {
+                *by_step.entry(Some((ty, step))).or_insert_with(|| counter(ty, steps))
+            }
             (None, _) => counter(ty, steps),
         };
         positions.insert(*phi, b.add(start, distance));

@@ -144,7 +144,8 @@ impl Routine {
         let next = |&block: &usize| blocks[block].end.targets().first().copied();
         let ahead = std::iter::successors(Some(*block), next).take(blocks.len());
         let mut values = ahead.flat_map(|block| &blocks[block].nodes);
-        wait.and_then(Wait::location).or_else(|| values.find_map(|&value| self.function[value].origin))
+        wait.and_then(Wait::location)
+            .or_else(|| values.find_map(|&value| self.function[value].origin))
     }
 
     pub fn new(setting: Setting, id: FunctionId) -> Self {
@@ -171,11 +172,13 @@ impl Routine {
             pass.remark(Action::Declined, origin, || format!("the fast tier, because {reason}"));
             Tier::General
         });
-        let mut widths =
-            match tier == Tier::General || program.assumes_lockstep || tier::needs_lockstep(&function) {
-                true => smallvec![WARP_LANES],
-                false => width::choose_lanes(&function, &flow, shape, setting.backend),
-            };
+        let mut widths = match tier == Tier::General
+            || program.assumes_lockstep
+            || tier::needs_lockstep(&function)
+        {
+            true => smallvec![WARP_LANES],
+            false => width::choose_lanes(&function, &flow, shape, setting.backend),
+        };
         let in_step = WARP_LANES.min((shape.volume() as u32).next_power_of_two());
         // Blocks are merged into strips only if their lanes exchange nothing.
         if widths.iter().any(|&lanes| lanes < in_step)
@@ -186,7 +189,8 @@ impl Routine {
                 "narrow vectors, because the lanes of a warp may exchange data".into()
             });
             widths.retain(|&mut lanes| lanes >= in_step);
-            widths.extend(widths.is_empty().then_some(in_step.max(setting.backend.register_lanes())));
+            widths
+                .extend(widths.is_empty().then_some(in_step.max(setting.backend.register_lanes())));
         }
         let lanes = widths[setting.width.min(widths.len() - 1)];
         let row_lanes = width::row_lanes(shape, lanes, setting.backend);
@@ -197,7 +201,8 @@ impl Routine {
         pass.end(&function);
         if tier == Tier::General {
             let polling: Vec<_> = spins.iter().map(|it| it.map(|(spin, _)| spin)).collect();
-            (function, flow) = closed(suspensions::add_suspensions(&function, &flow, &polling, journal));
+            (function, flow) =
+                closed(suspensions::add_suspensions(&function, &flow, &polling, journal));
         }
 
         let points = resume_points(&function, &flow);
@@ -237,7 +242,9 @@ impl Routine {
 
     /// How many blocks along `x` the code runs together, from this one on. With 0, it does not run this one.
     pub fn blocks_at_once(&self, first: Dim3, available: u32) -> u32 {
-        self.coverage.as_ref().map_or(1, |coverage| coverage.blocks_at_once(first, available, self.lanes))
+        self.coverage
+            .as_ref()
+            .map_or(1, |coverage| coverage.blocks_at_once(first, available, self.lanes))
     }
 
     pub fn has_thread_loop(&self) -> bool {
@@ -269,7 +276,9 @@ fn resume_points(function: &Function, flow: &Flow) -> Vec<ResumePoint> {
 
 fn transfer_bytes(function: &Function) -> u32 {
     let offsets = function.values().filter_map(|value| match function[value].op {
-        Op::Thread(ThreadOp::Save(slot) | ThreadOp::Restore(slot)) if slot.home == Home::Transfer => {
+        Op::Thread(ThreadOp::Save(slot) | ThreadOp::Restore(slot))
+            if slot.home == Home::Transfer =>
+        {
             Some(slot.offset)
         }
         _ => None,

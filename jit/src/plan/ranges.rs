@@ -15,20 +15,27 @@ const MAX_RANGES: usize = 4;
 const MAX_NODES: usize = 1200;
 
 /// The segment for each range of threads. Only specialised code is worth the time that the copies take.
-pub fn split_threads(routine: &Routine, segment: Function, journal: Journal) -> Vec<(Range<u32>, Function)> {
-    let (lanes, threads) = (routine.lanes, (routine.shape.volume() as u32).next_multiple_of(routine.lanes));
+pub fn split_threads(
+    routine: &Routine,
+    segment: Function,
+    journal: Journal,
+) -> Vec<(Range<u32>, Function)> {
+    let (lanes, threads) =
+        (routine.lanes, (routine.shape.volume() as u32).next_multiple_of(routine.lanes));
     if routine.known.is_none() || routine.tier == Tier::General || routine.strips().is_some() {
         return vec![(0..threads, segment)];
     }
     let tables = Tables::new(&segment, 0..threads);
     let most = MAX_RANGES.min(MAX_NODES / segment.values().count().max(1));
     let (mut cuts, mut tests) = (vec![0, threads], Vec::new());
-    let is_test =
-        |value: Value| matches!(segment[value].op, Op::Lanewise(Lanewise::Less { .. } | Lanewise::Equal));
+    let is_test = |value: Value| {
+        matches!(segment[value].op, Op::Lanewise(Lanewise::Less { .. } | Lanewise::Equal))
+    };
     for test in segment.values().filter(|&value| is_test(value)) {
         let Some(table) = tables.of(test) else { continue };
         let outcomes: Vec<_> = table.chunks(lanes as usize).map(common_outcome).collect();
-        let changes = (1..outcomes.len()).filter(|&vector| outcomes[vector] != outcomes[vector - 1]);
+        let changes =
+            (1..outcomes.len()).filter(|&vector| outcomes[vector] != outcomes[vector - 1]);
         let mut more: Vec<_> =
             changes.map(|vector| vector as u32 * lanes).chain(cuts.iter().copied()).collect();
         more.sort_unstable();

@@ -24,9 +24,12 @@ impl Rows {
             let node = &function[value];
             depths[value.index()] = match node.op {
                 _ if !in_vector.varies(value) => 0,
-                Op::Lanewise(_) => {
-                    node.args.iter().map(|arg| depths[arg.index()] + 1).fold(0, u8::max).min(MAX_DEPTH)
-                }
+                Op::Lanewise(_) => node
+                    .args
+                    .iter()
+                    .map(|arg| depths[arg.index()] + 1)
+                    .fold(0, u8::max)
+                    .min(MAX_DEPTH),
                 _ => MAX_DEPTH,
             };
         }

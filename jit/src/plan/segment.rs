@@ -77,7 +77,8 @@ impl Routine {
                     let saved = self.storage.live[next]
                         .iter()
                         .filter_map(|value| Some((*value, *self.storage.slots.get(value)?)));
-                    let saved: Vec<_> = saved.map(|(value, slot)| (slot, copier.read(value))).collect();
+                    let saved: Vec<_> =
+                        saved.map(|(value, slot)| (slot, copier.read(value))).collect();
                     saved.into_iter().for_each(|(slot, value)| copier.builder.save(slot, value));
                     Outcome::Suspended(next)
                 }
@@ -114,16 +115,18 @@ impl Routine {
     /// Tells each join its resume point, which no code knew when the join was made.
     fn copy_body(&self, copier: &mut Copier, block: usize) {
         let blocks = &self.function.blocks;
-        let join = self.parted_target(&blocks[block].end).and_then(|parted| match blocks[parted].end {
-            End::Suspend(Wait::Join, resume) => Some(self.point_at[&resume]),
-            _ => None,
-        });
+        let join =
+            self.parted_target(&blocks[block].end).and_then(|parted| match blocks[parted].end {
+                End::Suspend(Wait::Join, resume) => Some(self.point_at[&resume]),
+                _ => None,
+            });
         copier.begin(block);
         for &value in &blocks[block].nodes {
             match join.filter(|_| blocks[block].end.condition() == Some(value)) {
                 Some(point) => {
                     let point = copier.builder.int(Ty::I32, point as i64);
-                    let together = copier.builder.node(self.function[value].op, Ty::Bool, false, &[point]);
+                    let together =
+                        copier.builder.node(self.function[value].op, Ty::Bool, false, &[point]);
                     copier.define(value, together);
                 }
                 None => copier.copy(value),
@@ -132,7 +135,12 @@ impl Routine {
     }
 
     /// The recursion is as shallow as the expressions that are worth recomputing.
-    fn restore(&self, copier: &mut Copier, restored: &mut FxHashMap<Value, Value>, value: Value) -> Value {
+    fn restore(
+        &self,
+        copier: &mut Copier,
+        restored: &mut FxHashMap<Value, Value>,
+        value: Value,
+    ) -> Value {
         if let Some(&copy) = restored.get(&value) {
             return copy;
         }
@@ -143,7 +151,8 @@ impl Routine {
                 copier.builder.restore(slot, node.ty)
             }
             None => {
-                let args: Args = node.args.iter().map(|&arg| self.restore(copier, restored, arg)).collect();
+                let args: Args =
+                    node.args.iter().map(|&arg| self.restore(copier, restored, arg)).collect();
                 copier.builder.like(node, &args)
             }
         };

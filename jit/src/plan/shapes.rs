@@ -70,8 +70,10 @@ impl Shapes {
             }
         };
         let path: Vec<_> =
-            std::iter::successors(Some(value).filter(|&it| !self.is_uniform(it)), differing).collect();
-        let reads_index = |&value: &Value| matches!(function[value].op, Op::Thread(ThreadOp::Index { .. }));
+            std::iter::successors(Some(value).filter(|&it| !self.is_uniform(it)), differing)
+                .collect();
+        let reads_index =
+            |&value: &Value| matches!(function[value].op, Op::Thread(ThreadOp::Index { .. }));
         // All coordinates share one linear index, so the step after it tells which was read.
         let coordinate = path.iter().rev().nth(1).filter(|&&next| {
             path.last().is_some_and(reads_index)
@@ -88,8 +90,9 @@ impl Shapes {
 
 fn rule(function: &Function, value: Value, group: Group) -> Rule {
     let node = &function[value];
-    let of_operands =
-        |skipped: usize| Rule::Function(node.args[skipped..].iter().map(|arg| arg.index()).collect());
+    let of_operands = |skipped: usize| {
+        Rule::Function(node.args[skipped..].iter().map(|arg| arg.index()).collect())
+    };
     let uniform = |alignment| Rule::Given(Shape::Affine { stride: 0, alignment });
     match (node.op, group) {
         (Op::Const(bits), _) => uniform(bits.trailing_zeros()),
@@ -119,8 +122,12 @@ fn rule(function: &Function, value: Value, group: Group) -> Rule {
         }
         (Op::Thread(op), Group::Vector(lanes) | Group::Row(lanes)) => match op {
             ThreadOp::Index { .. } if lanes == 1 => uniform(0),
-            ThreadOp::Index { .. } => Rule::Given(Shape::Affine { stride: 1, alignment: lanes.ilog2() }),
-            ThreadOp::Collective(Collective::Ballot, _) => Rule::Function([node.args[0].index()][..].into()),
+            ThreadOp::Index { .. } => {
+                Rule::Given(Shape::Affine { stride: 1, alignment: lanes.ilog2() })
+            }
+            ThreadOp::Collective(Collective::Ballot, _) => {
+                Rule::Function([node.args[0].index()][..].into())
+            }
             ThreadOp::Collective(Collective::Shuffle(_), _) => of_operands(2),
             ThreadOp::ActiveMask
             | ThreadOp::InAllLanes
@@ -142,7 +149,9 @@ fn arithmetic(function: &Function, value: Value, op: Lanewise) -> Option<Rule> {
         _ if ty == Ty::Bool => return None,
         Lanewise::Add => Rule::Sum(a, b),
         Lanewise::Sub => Rule::Difference(a, b),
-        Lanewise::Mul => constant().map_or(Rule::Product(a, b), |factor| Rule::Scaled(a, ty.signed(factor))),
+        Lanewise::Mul => {
+            constant().map_or(Rule::Product(a, b), |factor| Rule::Scaled(a, ty.signed(factor)))
+        }
         Lanewise::Shl => Rule::Scaled(a, 1 << constant()?),
         Lanewise::Shr { .. } => Rule::ShiftedRight(a, constant()? as u32),
         Lanewise::And => Rule::Masked(a, constant()?),

@@ -18,10 +18,17 @@ pub struct SimpleLoop {
 impl SimpleLoop {
     /// Outer loops come first.
     pub fn all(function: &Function, loops: &LoopForest, dominators: &Dominators) -> Vec<Self> {
-        (0..loops.loops.len()).filter_map(|index| Self::new(function, loops, dominators, index)).collect()
+        (0..loops.loops.len())
+            .filter_map(|index| Self::new(function, loops, dominators, index))
+            .collect()
     }
 
-    fn new(function: &Function, loops: &LoopForest, dominators: &Dominators, index: usize) -> Option<Self> {
+    fn new(
+        function: &Function,
+        loops: &LoopForest,
+        dominators: &Dominators,
+        index: usize,
+    ) -> Option<Self> {
         let [header] = loops.loops[index].headers[..] else { return None };
         let sources: [_; 2] = function.blocks[header].sources[..].try_into().ok()?;
         let latch = sources.into_iter().find(|&source| loops.contains(index, source))?;
@@ -37,7 +44,8 @@ impl SimpleLoop {
         let (mut work, mut tests): (Vec<_>, _) =
             (inside.take(MAX_TESTS).filter_map(exit_test).collect(), Vec::new());
         while let Some((condition, holds)) = work.pop().filter(|_| tests.len() < MAX_TESTS) {
-            let both = function.operands::<2>(condition, if holds { Lanewise::And } else { Lanewise::Or });
+            let both =
+                function.operands::<2>(condition, if holds { Lanewise::And } else { Lanewise::Or });
             match (function.complement(condition), both) {
                 (Some(opposite), _) => work.push((opposite, !holds)),
                 (_, Some(parts)) => work.extend(parts.map(|part| (part, holds))),

@@ -42,14 +42,17 @@ impl Storage {
         }
         let in_vector = Shapes::new(function, flow, Group::Vector(lanes));
         let in_block = (tier != Tier::General).then(|| Shapes::new(function, flow, Group::Block));
-        let home =
-            |value: Value| match (in_block.as_ref().map(|shapes| shapes.of(value)), in_vector.of(value)) {
-                (Some(Shape::Affine { stride: 0, alignment }), _) => Home::Block { alignment },
-                (Some(_), shape @ Shape::Affine { .. }) => Home::Vector(shape),
-                _ => Home::Thread,
-            };
+        let home = |value: Value| match (
+            in_block.as_ref().map(|shapes| shapes.of(value)),
+            in_vector.of(value),
+        ) {
+            (Some(Shape::Affine { stride: 0, alignment }), _) => Home::Block { alignment },
+            (Some(_), shape @ Shape::Affine { .. }) => Home::Vector(shape),
+            _ => Home::Thread,
+        };
         // An address that is saved no longer shows how its rows lie.
-        let in_row = (row_lanes < lanes).then(|| Shapes::new(function, flow, Group::Row(row_lanes)));
+        let in_row =
+            (row_lanes < lanes).then(|| Shapes::new(function, flow, Group::Row(row_lanes)));
         let recomputed = recomputable(function, in_row.as_ref().unwrap_or(&in_vector), |value| {
             matches!(home(value), Home::Block { .. })
         });
@@ -64,7 +67,8 @@ impl Storage {
                     .insert(point);
             }
         }
-        let mut saved: Vec<_> = function.values().filter(|value| crossings.contains_key(value)).collect();
+        let mut saved: Vec<_> =
+            function.values().filter(|value| crossings.contains_key(value)).collect();
         // Rows come before scalars, to stay aligned.
         saved.sort_by_key(|&value| (home(value) != Home::Thread, function[value].op != Op::Phi));
         storage.record_bytes = if tier == (Tier::Fast { retires: true }) { 4 * lanes } else { 0 };
@@ -103,7 +107,9 @@ impl Storage {
         let (used, bytes) = match home {
             Home::Block { .. } => (&mut self.block_bytes, 8),
             Home::Vector(_) => (&mut self.record_bytes, 8),
-            Home::Thread | Home::Transfer => (&mut self.record_bytes, lanes * u32::from(ty.bytes())),
+            Home::Thread | Home::Transfer => {
+                (&mut self.record_bytes, lanes * u32::from(ty.bytes()))
+            }
         };
         Slot { home, offset: std::mem::replace(used, *used + bytes) }
     }
@@ -136,7 +142,8 @@ fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> 
         };
         let add = |(nodes, vectors): (u32, u32), &arg: &Value| {
             // One scalar is cheaper to keep than the leaves of its own expression.
-            let cost = costs[arg.index()].or_else(|| (shared(arg) && !shared(value)).then_some((0, 0)))?;
+            let cost =
+                costs[arg.index()].or_else(|| (shared(arg) && !shared(value)).then_some((0, 0)))?;
             Some((nodes + cost.0, vectors + cost.1))
         };
         let affordable = |&(nodes, vectors): &(u32, u32)| {
@@ -148,7 +155,12 @@ fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> 
 }
 
 /// What lives at each point, with the saved values that the recomputed ones need.
-fn live_values(function: &Function, flow: &Flow, points: &[usize], recomputed: &[bool]) -> Vec<Vec<Value>> {
+fn live_values(
+    function: &Function,
+    flow: &Flow,
+    points: &[usize],
+    recomputed: &[bool],
+) -> Vec<Vec<Value>> {
     let crossing = function.uses().filter(|&(value, block)| function[value].block != block);
     let mut reads: Vec<_> = crossing.map(|(value, block)| (value.index(), block)).collect();
     let defines = |value: usize, block: usize| function.nodes[value].block == block;

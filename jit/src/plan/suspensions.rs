@@ -9,7 +9,8 @@ use ptxrun_machine::program::Collective;
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::{WARP_LANES, has_collective};
 use crate::ir::{
-    Builder, Copier, End, Function, Lanewise, Location, Op, Slot, ThreadOp, Ty, Value, Variable, Wait,
+    Builder, Copier, End, Function, Lanewise, Location, Op, Slot, ThreadOp, Ty, Value, Variable,
+    Wait,
 };
 use crate::journal::Journal;
 
@@ -60,13 +61,16 @@ pub fn add_suspensions(
     let mut copier = Copier::whole(function);
     // All back edges to a header pass one block, so that their lanes suspend at one point.
     let mut latches = vec![None; function.blocks.len()];
-    let mut counter =
-        |spin: &Option<Spin>| (*spin == Some(Spin::Plain)).then(|| copier.builder.variable(Ty::I32, false));
+    let mut counter = |spin: &Option<Spin>| {
+        (*spin == Some(Spin::Plain)).then(|| copier.builder.variable(Ty::I32, false))
+    };
     let laps: Vec<_> = polling.iter().map(&mut counter).collect();
     for (position, step) in schedule.steps.iter().enumerate() {
         let Step::Repeat(index) = *step else { continue };
-        for &header in
-            loops.loops[index].headers.iter().filter(|_| polling[index].is_some() || joins[position])
+        for &header in loops.loops[index]
+            .headers
+            .iter()
+            .filter(|_| polling[index].is_some() || joins[position])
         {
             let (latch, target) = (copier.builder.new_block(), copier.block(header));
             copier.builder.block = latch;
@@ -95,7 +99,9 @@ pub fn add_suspensions(
                 copier.copy(value);
             }
         }
-        for entered in block.end.targets().iter().filter_map(|&to| laps[loops.entered_by(index, to)?]) {
+        for entered in
+            block.end.targets().iter().filter_map(|&to| laps[loops.entered_by(index, to)?])
+        {
             let zero = copier.builder.int(Ty::I32, 0);
             copier.builder.set(entered, zero);
         }

@@ -50,7 +50,8 @@ impl<'a> Tables<'a> {
             Op::Lanewise(op) => op,
             _ => return Some(self.threads.clone().map(u64::from).collect()),
         };
-        let tables: SmallVec<[_; 3]> = node.args.iter().map(|&arg| self.of(arg)).collect::<Option<_>>()?;
+        let tables: SmallVec<[_; 3]> =
+            node.args.iter().map(|&arg| self.of(arg)).collect::<Option<_>>()?;
         let (ty, mut operands) = (self.function[node.args[0]].ty, [0; 3]);
         let in_thread = |thread: usize| {
             operands.iter_mut().zip(&tables).for_each(|(operand, table)| *operand = table[thread]);
@@ -61,7 +62,8 @@ impl<'a> Tables<'a> {
 
     /// Whether every vector has the same lanes.
     pub fn repeats(&self, value: Value, lanes: u32) -> bool {
-        self.of(value)
-            .is_some_and(|table| table.iter().eq(table[..lanes as usize].iter().cycle().take(table.len())))
+        self.of(value).is_some_and(|table| {
+            table.iter().eq(table[..lanes as usize].iter().cycle().take(table.len()))
+        })
     }
 }

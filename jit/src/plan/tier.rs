@@ -28,7 +28,10 @@ pub fn has_collective(function: &Function, block: usize) -> bool {
 }
 
 /// For a kernel that has closed loops, none of which polls. An error tells where and why the test fails.
-pub fn fast_tier(function: &Function, flow: &Flow) -> Result<Tier, (Option<Location>, &'static str)> {
+pub fn fast_tier(
+    function: &Function,
+    flow: &Flow,
+) -> Result<Tier, (Option<Location>, &'static str)> {
     let blocks = || 0..function.blocks.len();
     let wait = |block: usize| match function.blocks[block].end {
         End::Suspend(wait, _) => Some(wait),
@@ -36,7 +39,9 @@ pub fn fast_tier(function: &Function, flow: &Flow) -> Result<Tier, (Option<Locat
     };
     match blocks().filter_map(wait).find(|wait| !matches!(wait, Wait::Block(..))) {
         Some(Wait::Call { location, .. }) => return Err((Some(location), "a call is not inlined")),
-        Some(other) => return Err((other.location(), "a barrier is not a plain one of the whole block")),
+        Some(other) => {
+            return Err((other.location(), "a barrier is not a plain one of the whole block"));
+        }
         None => {}
     }
     let collectives: Vec<_> = blocks().filter(|&block| has_collective(function, block)).collect();
@@ -45,7 +50,8 @@ pub fn fast_tier(function: &Function, flow: &Flow) -> Result<Tier, (Option<Locat
     let reaches_barrier = flow.cfg.reaching(barriers.iter().copied());
     // Whether no thread that is elsewhere while `block` runs may yet come to a collective, or to a barrier.
     let undisturbed = |shapes: &Shapes, block: usize, by_barriers: bool| {
-        let meets = |other: usize| reaches_collective[other] || (by_barriers && reaches_barrier[other]);
+        let meets =
+            |other: usize| reaches_collective[other] || (by_barriers && reaches_barrier[other]);
         !shapes.schedule().blocks_waiting(block).any(meets)
     };
     if !collectives.is_empty() {
@@ -82,8 +88,10 @@ pub fn fast_tier(function: &Function, flow: &Flow) -> Result<Tier, (Option<Locat
     }
     let retires = blocks().filter(|&block| reaches_barrier[block]).any(|block| {
         let End::Branch(condition, [a, b]) = function.blocks[block].end else { return false };
-        let (uniform, alone) =
-            (shapes.is_uniform(condition), shapes.schedule().blocks_waiting(block).next().is_none());
+        let (uniform, alone) = (
+            shapes.is_uniform(condition),
+            shapes.schedule().blocks_waiting(block).next().is_none(),
+        );
         (uniform && racy[condition.index()])
             || (reaches_barrier[a] != reaches_barrier[b] && !(uniform && alone))
     });
@@ -93,7 +101,9 @@ pub fn fast_tier(function: &Function, flow: &Flow) -> Result<Tier, (Option<Locat
 /// Whether the function can tell if its warps run in step.
 pub fn needs_lockstep(function: &Function) -> bool {
     function.values().any(|value| match function[value].op {
-        Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => access.order == Order::Volatile,
+        Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => {
+            access.order == Order::Volatile
+        }
         Op::Thread(op) => matches!(op, ThreadOp::Collective(..) | ThreadOp::ActiveMask),
         _ => false,
     })

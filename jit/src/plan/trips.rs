@@ -8,10 +8,15 @@ use crate::ir::{Copier, Facts, Lanewise, Op, Value};
 const MAX_ROUNDS: i128 = 1 << 28;
 
 /// The highest number that a round can have, counted from 0. All before the loop has been copied.
-pub fn last_round(copier: &mut Copier, simple: &SimpleLoop, inductions: &[Induction]) -> Option<u32> {
-    let sides = simple.tests.iter().flat_map(|&(test, holds)| [0, 1].map(|side| (test, holds, side)));
-    let limits =
-        sides.filter_map(|(test, holds, side)| passes(copier, simple, inductions, test, holds, side));
+pub fn last_round(
+    copier: &mut Copier,
+    simple: &SimpleLoop,
+    inductions: &[Induction],
+) -> Option<u32> {
+    let sides =
+        simple.tests.iter().flat_map(|&(test, holds)| [0, 1].map(|side| (test, holds, side)));
+    let limits = sides
+        .filter_map(|(test, holds, side)| passes(copier, simple, inductions, test, holds, side));
     limits.min().filter(|&last| last < MAX_ROUNDS).map(|last| last.max(0) as u32)
 }
 
@@ -25,7 +30,9 @@ fn passes(
     side: usize,
 ) -> Option<i128> {
     let source = copier.source;
-    let Op::Lanewise(op @ (Lanewise::Less { .. } | Lanewise::Equal)) = source[test].op else { return None };
+    let Op::Lanewise(op @ (Lanewise::Less { .. } | Lanewise::Equal)) = source[test].op else {
+        return None;
+    };
     let (moving, limit) = (source[test].args[side], source[test].args[1 - side]);
     let (ty, (phi, offset)) =
         (source[moving].ty, source.with_constant(moving, Lanewise::Add).unwrap_or((moving, 0)));
@@ -40,12 +47,17 @@ fn passes(
         let meets = first.min == first.max && limit.min == limit.max && distance % step == 0;
         return (meets && !holds && distance / step >= 0).then_some(distance / step);
     };
-    let ([first_min, first_max], [limit_min, limit_max]) = (first.bounds(signed), limit.bounds(signed));
+    let ([first_min, first_max], [limit_min, limit_max]) =
+        (first.bounds(signed), limit.bounds(signed));
     let ([min, max], strict) = (Facts::unknown(ty).bounds(signed), i128::from(holds));
     // The last value that passes must not wrap with the next step.
     match ((side == 0) == holds, step > 0) {
-        (true, true) => (limit_max - strict + step <= max).then_some(limit_max - strict - first_min),
-        (false, false) => (limit_min + strict + step >= min).then_some(first_max - limit_min - strict),
+        (true, true) => {
+            (limit_max - strict + step <= max).then_some(limit_max - strict - first_min)
+        }
+        (false, false) => {
+            (limit_min + strict + step >= min).then_some(first_max - limit_min - strict)
+        }
         _ => None,
     }
     .map(|distance| distance.div_euclid(step.abs()) + 1)

@@ -51,8 +51,10 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
         }
     }
     let instructions: u32 = function.values().map(|value| words(function, &shapes, value)).sum();
-    let pressure = innermost(loops).map(|index| pressure(function, loops, &shapes, index)).max().unwrap_or(0);
-    let affordable = register_lanes << (MAX_VECTOR_INSTRUCTIONS / instructions.max(1)).max(1).ilog2().min(2);
+    let pressure =
+        innermost(loops).map(|index| pressure(function, loops, &shapes, index)).max().unwrap_or(0);
+    let affordable =
+        register_lanes << (MAX_VECTOR_INSTRUCTIONS / instructions.max(1)).max(1).ilog2().min(2);
     let lanes = widest
         .min(affordable)
         .min(register_lanes * backend.pieces_for(pressure, peak(function, loops, &shapes)));
@@ -71,8 +73,9 @@ fn is_one_phase(function: &Function) -> bool {
 }
 
 fn innermost(loops: &LoopForest) -> impl Iterator<Item = usize> {
-    (0..loops.loops.len())
-        .filter(|&index| loops.blocks(index).iter().all(|&block| loops.innermost(block) == Some(index)))
+    (0..loops.loops.len()).filter(|&index| {
+        loops.blocks(index).iter().all(|&block| loops.innermost(block) == Some(index))
+    })
 }
 
 fn words(function: &Function, shapes: &Shapes, value: Value) -> u32 {
@@ -100,7 +103,8 @@ fn pressure(function: &Function, loops: &LoopForest, shapes: &Shapes, index: usi
     inputs.dedup();
     let carried = loops.loops[index].headers.iter().flat_map(|&header| function.phis(header));
     let masks = 2 * u32::from(divergent_branches(function, shapes, loops.blocks(index)) > 0);
-    inputs.into_iter().chain(carried).map(|value| words(function, shapes, value)).sum::<u32>() + masks
+    inputs.into_iter().chain(carried).map(|value| words(function, shapes, value)).sum::<u32>()
+        + masks
 }
 
 /// The most words that a block of an innermost loop, or any if there is none, makes and still needs at one time.
@@ -123,7 +127,11 @@ fn peak(function: &Function, loops: &LoopForest, shapes: &Shapes) -> u32 {
         for &value in nodes.iter().rev().filter(|&&value| function[value].op != Op::Phi) {
             live -= if is_needed[value.index()] { weight(value) } else { 0 };
             for &arg in function[value].args.iter().filter(|&&arg| function[arg].block == block) {
-                live += if std::mem::replace(&mut is_needed[arg.index()], true) { 0 } else { weight(arg) };
+                live += if std::mem::replace(&mut is_needed[arg.index()], true) {
+                    0
+                } else {
+                    weight(arg)
+                };
             }
             most = most.max(live);
         }
@@ -171,11 +179,13 @@ fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospec
     }
     let addresses = Addresses::new(function, flow, shapes);
     let of_loop = |index: usize| {
-        let values = || loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes).copied();
+        let values =
+            || loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes).copied();
         let is_gather = |&address: &Value| {
             addresses.stride(address).is_none_or(|stride| stride.unsigned_abs() >= CACHE_LINE_BYTES)
         };
-        let gathers = values().filter_map(|value| address_of(function, value)).filter(is_gather).count();
+        let gathers =
+            values().filter_map(|value| address_of(function, value)).filter(is_gather).count();
         let operations = values().filter(|&value| shapes.varies(value)).count();
         // Scalar code would mispredict any branch but the loop's own.
         let is_uneven = divergent_branches(function, shapes, loops.blocks(index)) == 1;

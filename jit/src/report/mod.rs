@@ -90,7 +90,12 @@ pub fn report(program: &Program, block: Dim3, source: &dyn Source) -> Report {
 }
 
 /// The hooks hear the passes as far as they run: up to the cutting of each phase.
-pub fn report_with_hooks(program: &Program, block: Dim3, source: &dyn Source, hooks: &Hooks) -> Report {
+pub fn report_with_hooks(
+    program: &Program,
+    block: Dim3,
+    source: &dyn Source,
+    hooks: &Hooks,
+) -> Report {
     let setting = Setting {
         program,
         shape: block,
@@ -121,7 +126,11 @@ pub fn report_with_hooks(program: &Program, block: Dim3, source: &dyn Source, ho
             }
         }
         report.add_phases(setting, &routine);
-        report.add_probes(Setting { probes: true, hooks: &Hooks::default(), ..setting }, function, lanes);
+        report.add_probes(
+            Setting { probes: true, hooks: &Hooks::default(), ..setting },
+            function,
+            lanes,
+        );
     }
     report
 }
@@ -140,7 +149,9 @@ impl Report {
             let starts_after = point.wait.and_then(Wait::location).map(chain);
             let text = outline::outline(routine, index, routine.journal(setting));
             self.phases.push(PhaseReport { function: routine.id, starts_after, text });
-            let Some(Wait::Block(_, barrier) | Wait::Barrier { location: barrier, .. }) = point.wait else {
+            let Some(Wait::Block(_, barrier) | Wait::Barrier { location: barrier, .. }) =
+                point.wait
+            else {
                 continue;
             };
             for &value in routine.storage.live[index]
@@ -175,7 +186,9 @@ impl Report {
                 let probed = node.args[0];
                 let finding = match probe {
                     Probe::Write(_) => (in_warp.of(probed), None),
-                    Probe::Branch => (in_warp.of(probed), in_warp.divergence_cause(function, probed)),
+                    Probe::Branch => {
+                        (in_warp.of(probed), in_warp.divergence_cause(function, probed))
+                    }
                     Probe::Address(_) => match addresses.stride(probed) {
                         Some(stride) => (Shape::Affine { stride, alignment: 0 }, None),
                         None => (Shape::Varying, addresses.scattering_cause(probed).1),
@@ -191,7 +204,8 @@ impl Report {
         if routine.tier == Tier::General {
             // Lanes that resume together may have been suspended at different times.
             for point in 0..routine.points.len() {
-                let (segment, flow) = closed(routine.segment(Start::at(point), routine.journal(setting)));
+                let (segment, flow) =
+                    closed(routine.segment(Start::at(point), routine.journal(setting)));
                 examine(&segment, &flow);
             }
         } else {

@@ -27,7 +27,8 @@ struct Outline<'a> {
 
 pub fn outline(routine: &Routine, point: usize, journal: Journal) -> String {
     let (function, flow) = &closed(routine.segment(Start::at(point), journal));
-    let (shapes, lanes) = (&Shapes::new(function, flow, Group::Vector(routine.lanes)), routine.lanes);
+    let (shapes, lanes) =
+        (&Shapes::new(function, flow, Group::Vector(routine.lanes)), routine.lanes);
     let mut outline = Outline {
         routine,
         journal,
@@ -36,13 +37,17 @@ pub fn outline(routine: &Routine, point: usize, journal: Journal) -> String {
         shapes,
         addresses: Addresses::new(function, flow, shapes),
         bounds: loop_bounds(routine, function, flow),
-        separated: separable_guard(routine, function, flow, shapes).ok().flatten().map(|guard| guard.block),
+        separated: separable_guard(routine, function, flow, shapes)
+            .ok()
+            .flatten()
+            .map(|guard| guard.block),
         text: String::new(),
     };
     let head = match (routine.tier, &outline.bounds[..]) {
         (Tier::General, _) => "for (each warp's lanes that resume here) {".into(),
         (_, &[guard]) => {
-            let condition = function.blocks[guard].end.condition().map(|it| outline.expression(it, 0));
+            let condition =
+                function.blocks[guard].end.condition().map(|it| outline.expression(it, 0));
             let bound = condition.unwrap_or_default().replace("==", "<=");
             format!("for (t = 0; t < {} && {bound}; t += {lanes}) {{", routine.shape.volume())
         }
@@ -74,8 +79,10 @@ impl Outline<'_> {
             RegionKind::IfThen | RegionKind::IfThenElse | RegionKind::Switch => {
                 let head = self.region(region.children[0], depth);
                 for &arm in &region.children[1..] {
-                    let (opening, start) =
-                        (self.branch(head, Some(self.first_block(arm)), "if", "{"), self.text.len());
+                    let (opening, start) = (
+                        self.branch(head, Some(self.first_block(arm)), "if", "{"),
+                        self.text.len(),
+                    );
                     self.line(depth, &opening);
                     self.enclose(start, &[arm], depth);
                 }
@@ -111,7 +118,13 @@ impl Outline<'_> {
     }
 
     /// The test by which `block` goes to `target`, between two words.
-    fn branch(&self, block: Option<usize>, target: Option<usize>, before: &str, after: &str) -> String {
+    fn branch(
+        &self,
+        block: Option<usize>,
+        target: Option<usize>,
+        before: &str,
+        after: &str,
+    ) -> String {
         let Some((block, &End::Branch(condition, [yes, _]))) =
             block.map(|it| (it, &self.function.blocks[it].end))
         else {
@@ -134,7 +147,9 @@ impl Outline<'_> {
             let Some(statement) = self.statement(value) else { continue };
             match statements.iter_mut().find(|(known, ..)| *known == statement) {
                 Some((_, count, _)) => *count += 1,
-                None => statements.push((statement, 1, self.journal.line(self.function[value].origin))),
+                None => {
+                    statements.push((statement, 1, self.journal.line(self.function[value].origin)))
+                }
             }
         }
         for (statement, count, line) in statements {
@@ -154,12 +169,15 @@ impl Outline<'_> {
     }
 
     fn statement(&self, value: Value) -> Option<String> {
-        let (node, Op::Thread(op)) = (&self.function[value], self.function[value].op) else { return None };
+        let (node, Op::Thread(op)) = (&self.function[value], self.function[value].op) else {
+            return None;
+        };
         let access = |verb: &str, access: crate::ir::Access| {
             let pattern = self.addresses.pattern(access, node.args[0]);
             format!("{verb} {}, {pattern}", format!("{:?}", access.space).to_lowercase())
         };
-        let outcome_slot = if self.routine.tier == Tier::General { Slot::OUTCOME } else { Slot::STATUS };
+        let outcome_slot =
+            if self.routine.tier == Tier::General { Slot::OUTCOME } else { Slot::STATUS };
         Some(match op {
             ThreadOp::Load(loaded, 0) => access("load", loaded),
             ThreadOp::Store(stored) => access("store", stored),
@@ -192,7 +210,9 @@ impl Outline<'_> {
             }
             Op::Thread(ThreadOp::Index { .. }) => return "t".into(),
             Op::Thread(ThreadOp::Restore(Slot::ACTIVE)) => return "resumed".into(),
-            Op::Thread(ThreadOp::Restore(Slot::ALIVE)) if node.origin.is_none() => return "alive".into(),
+            Op::Thread(ThreadOp::Restore(Slot::ALIVE)) if node.origin.is_none() => {
+                return "alive".into();
+            }
             Op::Thread(ThreadOp::MembersPresent) => return "members present".into(),
             Op::Thread(ThreadOp::WarpTogether) => return "warp together".into(),
             Op::Lanewise(op) if depth < MAX_EXPRESSION_DEPTH => infix(op),

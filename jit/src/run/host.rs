@@ -106,8 +106,10 @@ pub fn expose<T>(buffer: &mut [T]) -> usize {
 impl<'a> Host<'a> {
     pub fn new(kernel: &'a Version, launch: &'a Launch, block_bytes: u32) -> Box<Self> {
         let mut parameters = launch.parameters.clone();
-        parameters
-            .resize(parameters.len().max(kernel.recipe.program.parameter_bytes as usize) + SLACK_BYTES, 0);
+        parameters.resize(
+            parameters.len().max(kernel.recipe.program.parameter_bytes as usize) + SLACK_BYTES,
+            0,
+        );
         let mut host = Box::new(Self {
             context: Context {
                 grid_size: [0, 1, 2].map(|axis| launch.grid.axis(axis)),
@@ -136,7 +138,8 @@ impl<'a> Host<'a> {
         };
         host.context.global = range(launch.memory.global_storage(), host.memory.window());
         host.context.global_address = host.memory.window().start;
-        host.context.constant = range(launch.memory.constant_storage(), launch.memory.constant_bank());
+        host.context.constant =
+            range(launch.memory.constant_storage(), launch.memory.constant_bank());
         host.context.shared = buffer(host.memory.shared_mut());
         host.context.local = buffer(host.memory.local_mut());
         host.context.parameters = buffer(&mut host.parameters[..launch.parameters.len()]);

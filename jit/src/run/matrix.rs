@@ -47,8 +47,19 @@ pub struct MatrixStep {
 
 impl Host<'_> {
     #[inline(never)]
-    pub(super) fn matrix(&mut self, job: &MatrixJob, lanes: u32, first_thread: u32) -> Result<(), Failure> {
-        let rows = &mut self.context.fragments.rows.as_mut().expect("the program has matrix instructions").0;
+    pub(super) fn matrix(
+        &mut self,
+        job: &MatrixJob,
+        lanes: u32,
+        first_thread: u32,
+    ) -> Result<(), Failure> {
+        let rows = &mut self
+            .context
+            .fragments
+            .rows
+            .as_mut()
+            .expect("the program has matrix instructions")
+            .0;
         for MatrixStep { op, location, copies, factors, results } in &job.0 {
             for &[from, to] in copies {
                 rows[to] = rows[from];

@@ -71,13 +71,16 @@ impl BlockRunner for PhaseRunner<'_> {
         let (Some((thread, running)), routine) = (self.host.culprit, &self.compiled.routine) else {
             return Vec::new();
         };
-        let barrier =
-            routine.points[self.point].wait.and_then(|wait| routine.locations.chain(wait.location()?).next());
+        let barrier = routine.points[self.point]
+            .wait
+            .and_then(|wait| routine.locations.chain(wait.location()?).next());
         let position = |warp: usize| {
             let (site, state) = match warp.cmp(&(thread as usize / WARP_SIZE)) {
                 Ordering::Less => (None, "at the next barrier, or ended"),
                 Ordering::Equal => (Some(running), "running"),
-                Ordering::Greater if barrier.is_some() => (barrier, "ready to leave a barrier, or ended"),
+                Ordering::Greater if barrier.is_some() => {
+                    (barrier, "ready to leave a barrier, or ended")
+                }
                 Ordering::Greater => (None, "not begun"),
             };
             Position { block: self.host.block, warp, lanes: u32::MAX, site, state: state.into() }

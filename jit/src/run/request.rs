@@ -112,8 +112,10 @@ impl Host<'_> {
         match request.job {
             Job::Load { ref target, ref members, stride } => {
                 let offsets = || members.iter().map(|&(offset, _)| offset);
-                let (lowest, highest) = (offsets().min().unwrap_or(0), offsets().max().unwrap_or(0));
-                let (bytes, travel) = (usize::from(target.access.bytes), stride * (WARP_SIZE as i64 - 1));
+                let (lowest, highest) =
+                    (offsets().min().unwrap_or(0), offsets().max().unwrap_or(0));
+                let (bytes, travel) =
+                    (usize::from(target.access.bytes), stride * (WARP_SIZE as i64 - 1));
                 let (origin, key) = (-travel.min(0), std::ptr::from_ref(request).addr());
                 let mut copy = self.copies.remove(&key).unwrap_or_default();
                 copy.resize(
@@ -142,14 +144,17 @@ impl Host<'_> {
                             .into_iter()
                             .take(target.access.element_bytes.into())
                     };
-                    let bytes: smallvec::SmallVec<[u8; 32]> = values.iter().flat_map(element).collect();
+                    let bytes: smallvec::SmallVec<[u8; 32]> =
+                        values.iter().flat_map(element).collect();
                     host.store(thread, target.access, host.address(target, offset, lane), &bytes)
                 })?;
             }
             Job::Atomic { ref target, offset, op, ty, operands } => {
                 each_lane(self, target.access.location, &mut |host, lane, _| {
-                    let (address, operands) =
-                        (host.address(target, offset, lane), operands.map(|it| host.argument(it, lane)));
+                    let (address, operands) = (
+                        host.address(target, offset, lane),
+                        operands.map(|it| host.argument(it, lane)),
+                    );
                     let old = host.memory.atomic(target.access.space, address, op, ty, operands)?;
                     host.answer(Ty::holding(target.access.bytes), lane, old);
                     Ok(())
@@ -160,16 +165,20 @@ impl Host<'_> {
                 self.collective(op, self.row(members), self.row(operand), lanes)
             }
             Job::Matrix(ref job) => self.matrix(job, lanes, first_thread)?,
-            Job::Ask { question: Question::Service(Service::Texture(op)), ref arguments, .. }
-                if self.fetch_together(op, arguments, lanes) => {}
+            Job::Ask {
+                question: Question::Service(Service::Texture(op)), ref arguments, ..
+            } if self.fetch_together(op, arguments, lanes) => {}
             Job::Ask { question, location, ref arguments } => {
                 each_lane(self, location, &mut |host, lane, thread| {
                     let arguments: smallvec::SmallVec<[_; 16]> =
                         arguments.iter().map(|&argument| host.argument(argument, lane)).collect();
                     let answer = match question {
-                        Question::Special(register) => {
-                            register.value(&host.kernel.recipe.program, host.launch, host.block, thread)
-                        }
+                        Question::Special(register) => register.value(
+                            &host.kernel.recipe.program,
+                            host.launch,
+                            host.block,
+                            thread,
+                        ),
                         Question::Service(service) => {
                             let results = service.call(
                                 &arguments,
@@ -186,13 +195,17 @@ impl Host<'_> {
                                 .for_each(|(row, bits)| row[lane] = bits);
                             results[0]
                         }
-                        Question::Alarm if host.launch.is_overdue() => return Err(FaultKind::Timeout),
+                        Question::Alarm if host.launch.is_overdue() => {
+                            return Err(FaultKind::Timeout);
+                        }
                         Question::Alarm => 0,
                         Question::Trap => return Err(FaultKind::Trap),
                         Question::BadBranchIndex => {
                             return Err(FaultKind::BadBranchIndex(arguments[0] as u32));
                         }
-                        Question::BadCallTarget => return Err(FaultKind::BadCallTarget(arguments[0])),
+                        Question::BadCallTarget => {
+                            return Err(FaultKind::BadCallTarget(arguments[0]));
+                        }
                     };
                     host.answer(Ty::I64, lane, answer);
                     Ok(())
@@ -205,7 +218,9 @@ impl Host<'_> {
     /// False if each lane must make its own call.
     fn fetch_together(&mut self, op: TextureOp, arguments: &[Argument], lanes: u32) -> bool {
         let argument = |position: usize, lane| self.argument(arguments[position], lane);
-        let Some(texels) = op.run_together(lanes, argument, &self.launch.memory) else { return false };
+        let Some(texels) = op.run_together(lanes, argument, &self.launch.memory) else {
+            return false;
+        };
         for (channel, row) in self.context.mailbox.0[..4].iter_mut().enumerate() {
             lanes_of(lanes).for_each(|lane| row[lane] = texels[lane][channel].into());
         }
@@ -247,7 +262,13 @@ impl Host<'_> {
         target.terms.iter().map(term).fold(offset, i64::wrapping_add) as u64 & target.ty.mask()
     }
 
-    fn load(&self, thread: u32, access: Access, address: u64, into: &mut [u8]) -> Result<(), FaultKind> {
+    fn load(
+        &self,
+        thread: u32,
+        access: Access,
+        address: u64,
+        into: &mut [u8],
+    ) -> Result<(), FaultKind> {
         self.memory.check(access.space, address, access.bytes.into(), false)?;
         for (at, piece) in (address..).step_by(PIECE_BYTES).zip(into.chunks_mut(PIECE_BYTES)) {
             let bits = match piece.len() {
@@ -259,7 +280,13 @@ impl Host<'_> {
         Ok(())
     }
 
-    fn store(&mut self, thread: u32, access: Access, address: u64, bytes: &[u8]) -> Result<(), FaultKind> {
+    fn store(
+        &mut self,
+        thread: u32,
+        access: Access,
+        address: u64,
+        bytes: &[u8],
+    ) -> Result<(), FaultKind> {
         self.memory.check(access.space, address, access.bytes.into(), true)?;
         for (at, piece) in (address..).step_by(PIECE_BYTES).zip(bytes.chunks(PIECE_BYTES)) {
             let bits = piece.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte));
@@ -283,11 +310,17 @@ impl Host<'_> {
                 }
             }
         }
-        let (function, answers) =
-            (self.meanings.entry(op).or_insert_with(|| op.warp_function()), &mut self.context.mailbox.0[0]);
+        let (function, answers) = (
+            self.meanings.entry(op).or_insert_with(|| op.warp_function()),
+            &mut self.context.mailbox.0[0],
+        );
         // SAFETY: each of these is large and aligned enough for a row of any width.
         unsafe {
-            function.call(answers.as_mut_ptr().cast(), rows.each_ref().map(|row| row.as_ptr().cast()), lanes)
+            function.call(
+                answers.as_mut_ptr().cast(),
+                rows.each_ref().map(|row| row.as_ptr().cast()),
+                lanes,
+            )
         };
         if result == Ty::Bool {
             let holds = answers[0];

@@ -116,7 +116,9 @@ impl<'a> WarpScheduler<'a> {
             host: Host::new(kernel, launch, kernel.compiled(KERNEL).routine.storage.block_bytes),
             kernel,
             rendezvous: Rendezvous::new(threads as u32),
-            warps: std::iter::repeat_with(Warp::default).take(threads.div_ceil(WARP_SIZE)).collect(),
+            warps: std::iter::repeat_with(Warp::default)
+                .take(threads.div_ceil(WARP_SIZE))
+                .collect(),
         }
     }
 
@@ -149,8 +151,10 @@ impl<'a> WarpScheduler<'a> {
         let (compiled, warp, live) =
             (kernel.compiled(place.function), &mut self.warps[index], self.rendezvous.live(index));
         let routine = &compiled.routine;
-        let (rows, lines) =
-            ((routine.transfer_bytes / Slot::ROW_BYTES) as usize, Line::count(routine.storage.record_bytes));
+        let (rows, lines) = (
+            (routine.transfer_bytes / Slot::ROW_BYTES) as usize,
+            Line::count(routine.storage.record_bytes),
+        );
         warp.transfer.resize(warp.transfer.len().max(rows), [0; WARP_SIZE]);
         warp.records.resize(warp.records.len().max(place.record + lines), Line::default());
         let start = Start { point: place.point, whole_warp: lanes == u32::MAX };
@@ -188,7 +192,13 @@ impl<'a> WarpScheduler<'a> {
     }
 
     /// `all` tells whether every lane that ran has come here.
-    fn suspend(&mut self, index: usize, place: Place, lanes: u32, all: bool) -> Result<(), RunError> {
+    fn suspend(
+        &mut self,
+        index: usize,
+        place: Place,
+        lanes: u32,
+        all: bool,
+    ) -> Result<(), RunError> {
         let (wait, warp) = (self.wait_at(place), &mut self.warps[index]);
         let message = |word: usize| *warp.row(Slot::message(word));
         let mut next = place;
@@ -214,7 +224,8 @@ impl<'a> WarpScheduler<'a> {
             }
             Some(Wait::Collective(op, _)) => {
                 let [members, low, high, second] = [0, 1, 2, 3].map(message);
-                let first = std::array::from_fn(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32);
+                let first =
+                    std::array::from_fn(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32);
                 // A shuffle by index, over the whole warp.
                 self.rendezvous.arrive_at_collective(
                     index,
@@ -228,8 +239,8 @@ impl<'a> WarpScheduler<'a> {
             // Recursion needs no loop to go on for ever.
             Some(Wait::Call { .. }) if self.host.launch.is_overdue() => Err(FaultKind::Timeout),
             Some(Wait::Call { callee, frame_offset, .. }) => {
-                let [own, called] =
-                    [place.function, callee].map(|function| &self.kernel.compiled(function).routine);
+                let [own, called] = [place.function, callee]
+                    .map(|function| &self.kernel.compiled(function).routine);
                 next = Place {
                     depth: Reverse(place.depth.0 + 1),
                     function: callee,
@@ -289,7 +300,8 @@ impl BlockRunner for WarpScheduler<'_> {
     fn start(&mut self, block: Dim3) {
         self.host.start(block);
         self.rendezvous.reset();
-        let place = Place { depth: Reverse(0), function: KERNEL, point: 0, frame_base: 0, record: 0 };
+        let place =
+            Place { depth: Reverse(0), function: KERNEL, point: 0, frame_base: 0, record: 0 };
         for (index, warp) in self.warps.iter_mut().enumerate() {
             warp.groups.clear();
             warp.groups.push(Group { place, lanes: self.rendezvous.live(index) });
@@ -325,16 +337,25 @@ impl BlockRunner for WarpScheduler<'_> {
     }
 
     fn positions(&self) -> Vec<Position> {
-        let position =
-            |warp, lanes, site, state| Position { block: self.host.block, warp, lanes, site, state };
+        let position = |warp, lanes, site, state| Position {
+            block: self.host.block,
+            warp,
+            lanes,
+            site,
+            state,
+        };
         let mut positions = Vec::new();
         for (index, warp) in self.warps.iter().enumerate() {
             let mut running = self.rendezvous.live(index);
             for &Group { place, lanes } in &warp.groups {
                 let routine = &self.kernel.compiled(place.function).routine;
-                let site = routine.location_of(place.point).and_then(|it| routine.locations.chain(it).next());
+                let site = routine
+                    .location_of(place.point)
+                    .and_then(|it| routine.locations.chain(it).next());
                 let state = match lanes & !self.rendezvous.runnable(index) {
-                    0 if self.wait_at(place) == Some(Wait::Join) => "waiting for the other lanes".into(),
+                    0 if self.wait_at(place) == Some(Wait::Join) => {
+                        "waiting for the other lanes".into()
+                    }
                     0 => "running".into(),
                     asleep => self.rendezvous.awaited(index, first_lane(asleep)),
                 };
@@ -342,7 +363,8 @@ impl BlockRunner for WarpScheduler<'_> {
                 running &= !lanes;
             }
             let site = self.host.culprit.map(|(_, site)| site);
-            positions.extend((running != 0).then(|| position(index, running, site, "running".into())));
+            positions
+                .extend((running != 0).then(|| position(index, running, site, "running".into())));
         }
         positions
     }

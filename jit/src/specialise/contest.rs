@@ -60,7 +60,11 @@ impl Contest {
             stage: Stage::Waiting(Duration::ZERO),
             stopwatch: Stopwatch::default(),
         };
-        Self { first, challengers: (1..widths).map(|_| OnceLock::new()).collect(), state: Mutex::new(state) }
+        Self {
+            first,
+            challengers: (1..widths).map(|_| OnceLock::new()).collect(),
+            state: Mutex::new(state),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -78,9 +82,13 @@ impl Contest {
     /// Compiles the next challenger if its time has come. The other threads do not wait for that.
     pub fn advise(&self) -> Advice<'_> {
         let mut state = self.state();
-        let best = state.best.and_then(|index| self.challengers[index].get()).unwrap_or(&self.first);
-        let Some(challenger) = self.challengers.get(state.next) else { return Advice::ForGood(best) };
-        if matches!(state.stage, Stage::Waiting(waited) if waited >= PATIENCE * self.first.compile_time()) {
+        let best =
+            state.best.and_then(|index| self.challengers[index].get()).unwrap_or(&self.first);
+        let Some(challenger) = self.challengers.get(state.next) else {
+            return Advice::ForGood(best);
+        };
+        if matches!(state.stage, Stage::Waiting(waited) if waited >= PATIENCE * self.first.compile_time())
+        {
             state.stage = Stage::Compiling;
             let width = state.next + 1;
             drop(state);
@@ -93,7 +101,9 @@ impl Contest {
             challenger.get_or_init(|| version);
             state.stage = Stage::Trial { wins: 0, losses: 0 };
         }
-        challenger.get().map_or(Advice::ForNow(best), |challenger| Advice::Compare([best, challenger]))
+        challenger
+            .get()
+            .map_or(Advice::ForNow(best), |challenger| Advice::Compare([best, challenger]))
     }
 
     pub fn record_round(&self, challenger: &Version, has_won: bool) {

@@ -32,19 +32,23 @@ fn window(launch: &Launch) -> Range<u64> {
 impl Known {
     pub fn of(launch: &Launch) -> Self {
         let global = window(launch);
-        let is_pointer = |bits: u64| global.contains(&bits) && bits.is_multiple_of(POINTER_ALIGNMENT);
+        let is_pointer =
+            |bits: u64| global.contains(&bits) && bits.is_multiple_of(POINTER_ALIGNMENT);
         Self {
             grid: launch.grid,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,
             constant: launch.memory.constant_bank(),
             bytes: launch.parameters.iter().copied().map(Some).collect(),
-            pointers: double_words(launch).map(|bits| is_pointer(bits).then_some(bits..=bits)).collect(),
+            pointers: double_words(launch)
+                .map(|bits| is_pointer(bits).then_some(bits..=bits))
+                .collect(),
             global,
         }
     }
 
     pub fn has_shape_of(&self, launch: &Launch) -> bool {
-        let covers = |known: &Range<u64>, now: Range<u64>| known.start == now.start && known.end <= now.end;
+        let covers =
+            |known: &Range<u64>, now: Range<u64>| known.start == now.start && known.end <= now.end;
         (self.grid, self.dynamic_shared_bytes) == (launch.grid, launch.dynamic_shared_bytes)
             && self.bytes.len() == launch.parameters.len()
             && covers(&self.global, window(launch))
@@ -53,7 +57,9 @@ impl Known {
 
     pub fn holds_for(&self, launch: &Launch) -> bool {
         let points_within = |(known, bits): (&Option<RangeInclusive<u64>>, u64)| {
-            known.as_ref().is_none_or(|known| known.contains(&bits) && bits.is_multiple_of(POINTER_ALIGNMENT))
+            known
+                .as_ref()
+                .is_none_or(|known| known.contains(&bits) && bits.is_multiple_of(POINTER_ALIGNMENT))
         };
         self.has_shape_of(launch)
             && self

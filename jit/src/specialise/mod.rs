@@ -40,7 +40,8 @@ pub struct Coverage {
 
 impl Coverage {
     pub fn blocks_at_once(&self, first: Dim3, available: u32, lanes: u32) -> u32 {
-        let is_inside = (0..3).all(|axis| self.blocks[usize::from(axis)].contains(&first.axis(axis)));
+        let is_inside =
+            (0..3).all(|axis| self.blocks[usize::from(axis)].contains(&first.axis(axis)));
         match &self.strips {
             Some(strips) if is_inside => strips.blocks_at_once(first.x, available, lanes),
             _ => is_inside.into(),
@@ -67,7 +68,9 @@ pub fn specialise(
     };
     let strips = match strips::merge(&function, row, setting, known, buffers, &blocks[0]) {
         Ok((merged, strips)) => {
-            pass.remark(Action::Created, None, || "strips of threads that run across blocks".into());
+            pass.remark(Action::Created, None, || {
+                "strips of threads that run across blocks".into()
+            });
             function = pass.finish(merged);
             Some(strips)
         }

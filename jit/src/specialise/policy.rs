@@ -61,7 +61,8 @@ impl History {
         if !candidate.known.holds_for(launch) {
             // The first launches may be a program's warm-up, and unlike the rest.
             let is_early = candidate.time < threshold / 2;
-            candidate.known = if is_early { Known::of(launch) } else { candidate.known.and(launch) };
+            candidate.known =
+                if is_early { Known::of(launch) } else { candidate.known.and(launch) };
         }
         candidate.time += time;
         if candidates.len() == MAX_CANDIDATES {
@@ -73,8 +74,10 @@ impl History {
     /// What launches of this shape have had in common, once they have run for long enough.
     fn take_due(&mut self, compile_time: Duration, launch: &Launch) -> Option<Known> {
         let threshold = self.threshold(compile_time);
-        let due =
-            self.candidates.iter().position(|it| it.known.has_shape_of(launch) && it.time >= threshold)?;
+        let due = self
+            .candidates
+            .iter()
+            .position(|it| it.known.has_shape_of(launch) && it.time >= threshold)?;
         Some(self.candidates.remove(due).known.and(launch))
     }
 }
@@ -90,7 +93,9 @@ impl Specialiser {
 
     pub fn find(&self, launch: &Launch) -> Option<&Contest> {
         let mut versions = self.versions.iter().map_while(|version| version.get().map(Box::as_ref));
-        versions.find(|version| version.first.known.as_ref().is_some_and(|known| known.holds_for(launch)))
+        versions.find(|version| {
+            version.first.known.as_ref().is_some_and(|known| known.holds_for(launch))
+        })
     }
 
     /// The general version has run this launch at these times.
@@ -102,7 +107,11 @@ impl Specialiser {
     pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Option<&Contest> {
         let mut history = self.history();
         let found = self.find(launch);
-        if found.is_some() || history.is_compiling || history.has_failed || history.versions == MAX_VERSIONS {
+        if found.is_some()
+            || history.is_compiling
+            || history.has_failed
+            || history.versions == MAX_VERSIONS
+        {
             return found;
         }
         let known = match self.policy {
@@ -146,20 +155,24 @@ mod tests {
             (Arc::new(DeviceMemory::new().unwrap()), Arc::new(BufferedConsole::default()));
         let base = Launch::new(Dim3::new(10, 1, 1), Dim3::ONE, memory, console);
         let launch = |n: u32| Launch { parameters: n.to_le_bytes().into(), ..base.clone() };
-        let (mut history, mut now, time) = (History::default(), Instant::now(), Duration::from_millis(1));
+        let (mut history, mut now, time) =
+            (History::default(), Instant::now(), Duration::from_millis(1));
         // Each launch takes as long as the kernel took to compile.
         let mut known_after = |n: u32| {
             now += time;
             history.note(time, &launch(n), now - time..now);
             history.take_due(time, &launch(n)).inspect(|_| history.versions += 1)
         };
-        let [None, Some(first)] = [7, 7].map(&mut known_after) else { panic!("the second launch is due") };
+        let [None, Some(first)] = [7, 7].map(&mut known_after) else {
+            panic!("the second launch is due")
+        };
         assert!(first.holds_for(&launch(7)) && !first.holds_for(&launch(8)));
         let [None, None, None, Some(second)] = [8, 9, 10, 11].map(&mut known_after) else {
             panic!("the fourth is due")
         };
         assert!(
-            second.holds_for(&launch(1000)) && !second.holds_for(&Launch { grid: Dim3::ONE, ..launch(7) })
+            second.holds_for(&launch(1000))
+                && !second.holds_for(&Launch { grid: Dim3::ONE, ..launch(7) })
         );
     }
 }

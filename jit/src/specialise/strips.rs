@@ -78,10 +78,16 @@ pub fn merge(
     Ok((merged, Strips { first_block: blocks.start, block_width, threads, max_blocks }))
 }
 
-fn threads_are_independent(kernel: &Function, Setting { program, .. }: Setting, known: &Known) -> bool {
+fn threads_are_independent(
+    kernel: &Function,
+    Setting { program, .. }: Setting,
+    known: &Known,
+) -> bool {
     let has_shared = program.static_shared_bytes > 0 || known.dynamic_shared_bytes > 0;
     let is_independent = |value: Value| match kernel[value].op {
-        Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..)) => {
+        Op::Thread(
+            ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
+        ) => {
             access.order != Order::Volatile
                 && !access.may_be_local()
                 && !(has_shared && matches!(access.space, Space::Shared | Space::Generic))
@@ -106,7 +112,8 @@ fn threads_are_independent(kernel: &Function, Setting { program, .. }: Setting, 
 /// The distance from the first block, as [`Builder::within`] has made it.
 fn is_block_index(function: &Function, value: Value) -> bool {
     function.with_constant(value, Lanewise::Min { signed: false }).is_some_and(|(distance, _)| {
-        let index = function.with_constant(distance, Lanewise::Add).map_or(distance, |(index, _)| index);
+        let index =
+            function.with_constant(distance, Lanewise::Add).map_or(distance, |(index, _)| index);
         function.field_offset(index) == Some(offset_of!(Context, block_index))
     })
 }
@@ -119,7 +126,8 @@ fn is_balanced(function: &Function, width: u32) -> bool {
         let node = &function[value];
         let change = |at: usize| changes[node.args[at].index()];
         let factor = node.args.get(1).and_then(|&arg| function.constant(arg));
-        let is_index = |value: Value| matches!(function[value].op, Op::Thread(ThreadOp::Index { .. }));
+        let is_index =
+            |value: Value| matches!(function[value].op, Op::Thread(ThreadOp::Index { .. }));
         let change = match (node.op, factor) {
             _ if is_block_index(function, value) => u64::MAX,
             (Op::Thread(ThreadOp::Index { .. }), _) => width.into(),
@@ -150,5 +158,7 @@ fn follows_block(function: &Function, value: Value) -> bool {
     let inner = steps.into_iter().find_map(|op| function.with_constant(value, op));
     is_block_index(function, value)
         || (function[value].facts.is_non_negative()
-            && inner.is_some_and(|(inner, _)| function.is_exact(value) && follows_block(function, inner)))
+            && inner.is_some_and(|(inner, _)| {
+                function.is_exact(value) && follows_block(function, inner)
+            }))
 }

@@ -10,7 +10,12 @@ use crate::ir::{Builder, Function, Op, Ty, Value, rewrite};
 use crate::journal::Journal;
 use crate::run::Context;
 
-pub fn substitute(function: &Function, known: &Known, blocks: &Blocks, journal: Journal) -> Function {
+pub fn substitute(
+    function: &Function,
+    known: &Known,
+    blocks: &Blocks,
+    journal: Journal,
+) -> Function {
     let pass = journal.start("specialise");
     pass.remark(Action::Created, None, || format!("code for the blocks {blocks:?} of this launch"));
     pass.finish(rewrite(function, |b, value| {
@@ -18,7 +23,8 @@ pub fn substitute(function: &Function, known: &Known, blocks: &Blocks, journal: 
         let Op::ReadOnly(layout) = node.op else { return None };
         let offset = layout.offset as usize;
         if function.field_offset(node.args[0]) == Some(offset_of!(Context, parameters.host)) {
-            let constant = known.parameter(offset, layout.bytes.into()).map(|bits| b.bits(ty, bits));
+            let constant =
+                known.parameter(offset, layout.bytes.into()).map(|bits| b.bits(ty, bits));
             return constant.or_else(|| changing_pointer(b, known, offset, ty));
         }
         let offset = function.field_offset(value)?;

@@ -27,10 +27,13 @@ pub fn unroll(mut function: Function, journal: Journal) -> Function {
         // By header. An inner loop's rounds may follow from the outer one's, so it waits for its turn.
         let mut chosen = FxHashMap::default();
         for simple in SimpleLoop::all(&source, loops, &dominators) {
-            let is_inner =
-                loops.enclosing(simple.header).any(|it| chosen.contains_key(&loops.loops[it].headers[0]));
+            let is_inner = loops
+                .enclosing(simple.header)
+                .any(|it| chosen.contains_key(&loops.loops[it].headers[0]));
             let mut blocks = loops.blocks(simple.index).to_vec();
-            if !is_inner && let Some(rounds) = worthwhile_rounds(&source, &simple, &blocks, &mut room) {
+            if !is_inner
+                && let Some(rounds) = worthwhile_rounds(&source, &simple, &blocks, &mut room)
+            {
                 blocks.sort_unstable();
                 chosen.insert(simple.header, (blocks, rounds));
             }
@@ -50,14 +53,17 @@ fn worthwhile_rounds(
     room: &mut usize,
 ) -> Option<usize> {
     let (rounds, only_counts) = count_rounds(function, simple)?;
-    let has_barrier = blocks.iter().any(|&block| matches!(function.blocks[block].end, End::Suspend(..)));
+    let has_barrier =
+        blocks.iter().any(|&block| matches!(function.blocks[block].end, End::Suspend(..)));
     let limit = match (only_counts, has_barrier) {
         (false, _) => MAX_NODES,
         (true, false) => MAX_NODES_IF_IT_COUNTS,
         (true, true) => 0,
     };
     let nodes: usize = blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum();
-    *room = room.checked_sub((rounds - 1) * nodes).filter(|_| rounds == 1 || rounds * nodes <= limit)?;
+    *room = room
+        .checked_sub((rounds - 1) * nodes)
+        .filter(|_| rounds == 1 || rounds * nodes <= limit)?;
     Some(rounds)
 }
 
@@ -74,8 +80,8 @@ fn count_rounds(function: &Function, simple: &SimpleLoop) -> Option<(usize, bool
             return Some((round, only_counts));
         }
         for (phi, [_, next]) in phis() {
-            let counts =
-                function.with_constant(next, Lanewise::Add).is_some() || function.constant(next).is_some();
+            let counts = function.with_constant(next, Lanewise::Add).is_some()
+                || function.constant(next).is_some();
             only_counts &= counts || value_of(next).is_none();
             known.insert(phi, value_of(next));
         }
@@ -90,7 +96,9 @@ fn evaluate(
     depth: u32,
 ) -> Option<u64> {
     let node = &function[value];
-    let Op::Lanewise(op) = node.op else { return function.constant(value).or_else(|| *values.get(&value)?) };
+    let Op::Lanewise(op) = node.op else {
+        return function.constant(value).or_else(|| *values.get(&value)?);
+    };
     if !values.contains_key(&value) && depth < MAX_EXPRESSION_DEPTH {
         let operands: Option<SmallVec<[u64; 3]>> =
             node.args.iter().map(|&arg| evaluate(function, values, arg, depth + 1)).collect();
@@ -118,7 +126,8 @@ fn copy_rounds(
             }
             continue;
         };
-        let origin = blocks.iter().rev().find_map(|&it| source[source.blocks[it].end.condition()?].origin);
+        let origin =
+            blocks.iter().rev().find_map(|&it| source[source.blocks[it].end.condition()?].origin);
         pass.remark(Action::Replaced, origin, || format!("a loop by its {rounds} rounds"));
         // Nothing reaches the round after the last, as its test will be seen to show.
         for _ in 0..*rounds {

@@ -41,7 +41,11 @@ impl Base {
 }
 
 /// The distance between lanes, provided that no extended term wraps between them.
-pub fn stride_in<'t>(shapes: &Shapes, ty: Ty, terms: impl IntoIterator<Item = &'t Term>) -> Option<i64> {
+pub fn stride_in<'t>(
+    shapes: &Shapes,
+    ty: Ty,
+    terms: impl IntoIterator<Item = &'t Term>,
+) -> Option<i64> {
     let add = |sum: i64, term: &Term| {
         Some(sum.wrapping_add(shapes.of(term.value).stride()?.wrapping_mul(term.factor)))
     };
@@ -130,13 +134,16 @@ impl<'a> Addresses<'a> {
     /// The instruction whose result keeps an address from being affine, and whether it is a uniform factor.
     pub fn scattering_cause(&self, address: Value) -> (bool, Option<Location>) {
         let (source, (base, _)) = (self.source, self.decompose(address));
-        let varying =
-            |values: &mut dyn Iterator<Item = Value>| values.filter(|&it| self.shapes.varies(it)).last();
+        let varying = |values: &mut dyn Iterator<Item = Value>| {
+            values.filter(|&it| self.shapes.varies(it)).last()
+        };
         let operand = |&value: &Value| {
             varying(&mut source[value].args.iter().copied().filter(|_| source[value].op.is_pure()))
         };
         let start = varying(&mut base.terms.iter().map(|term| term.value));
-        let Some(first) = std::iter::successors(start, operand).last() else { return (false, None) };
+        let Some(first) = std::iter::successors(start, operand).last() else {
+            return (false, None);
+        };
         let mut factors = source.operands::<2>(first, Lanewise::Mul).into_iter().flatten();
         let factor = factors.find(|&factor| self.shapes.is_uniform(factor));
         (factor.is_some(), source.origin(factor.unwrap_or(first)))
@@ -146,7 +153,8 @@ impl<'a> Addresses<'a> {
     fn opens(&self, value: Value) -> bool {
         let (source, is_uniform) = (self.source, |it: Value| self.shapes.is_uniform(it));
         source.operands(value, Lanewise::Add).is_some_and(|[a, b]| {
-            (source.constant(b).is_some() || is_uniform(a) != is_uniform(b)) && source.is_exact(value)
+            (source.constant(b).is_some() || is_uniform(a) != is_uniform(b))
+                && source.is_exact(value)
         })
     }
 
@@ -161,14 +169,17 @@ impl<'a> Addresses<'a> {
         while let Some((value, factor, depth)) = work.pop() {
             let args = &source[value].args;
             let second = args.get(1).and_then(|&arg| source.constant(arg));
-            let mut descend = |arg: Value, by: i64| work.push((arg, factor.wrapping_mul(by), depth + 1));
+            let mut descend =
+                |arg: Value, by: i64| work.push((arg, factor.wrapping_mul(by), depth + 1));
             // A uniform sum is computed once anyway, so only a part that can leave a loop is worth taking out.
             let has_steady_part =
                 || args.iter().any(|arg| self.levels[arg.index()] < self.levels[value.index()]);
             let splits_sum = second.is_some()
                 || (splits < MAX_SPLITS && (!self.shapes.is_uniform(value) || has_steady_part()));
             match (source[value].op, second) {
-                (Op::Const(bits), _) => constant = constant.wrapping_add(factor.wrapping_mul(bits as i64)),
+                (Op::Const(bits), _) => {
+                    constant = constant.wrapping_add(factor.wrapping_mul(bits as i64))
+                }
                 (Op::Lanewise(op @ (Lanewise::Add | Lanewise::Sub)), _)
                     if depth < MAX_DEPTH && splits_sum =>
                 {
@@ -179,23 +190,29 @@ impl<'a> Addresses<'a> {
                 (Op::Lanewise(Lanewise::Shl), Some(amount)) if depth < MAX_DEPTH => {
                     descend(args[0], 1 << amount)
                 }
-                (Op::Lanewise(Lanewise::Mul), Some(by)) if depth < MAX_DEPTH => descend(args[0], by as i64),
+                (Op::Lanewise(Lanewise::Mul), Some(by)) if depth < MAX_DEPTH => {
+                    descend(args[0], by as i64)
+                }
                 (Op::Lanewise(Lanewise::Low | Lanewise::Extend { .. }), _) if ty == Ty::I32 => {
                     descend(args[0], 1)
                 }
                 (Op::Lanewise(Lanewise::Extend { signed }), _)
-                    if (signed || source[args[0]].facts.is_non_negative()) && self.opens(args[0]) =>
+                    if (signed || source[args[0]].facts.is_non_negative())
+                        && self.opens(args[0]) =>
                 {
                     let mut inner = args[0];
                     while self.opens(inner)
-                        && (splits < MAX_SPLITS || source.with_constant(inner, Lanewise::Add).is_some())
+                        && (splits < MAX_SPLITS
+                            || source.with_constant(inner, Lanewise::Add).is_some())
                     {
                         let mut operands = [source[inner].args[0], source[inner].args[1]];
-                        operands
-                            .sort_by_key(|&it| (self.shapes.is_uniform(it), source.constant(it).is_some()));
+                        operands.sort_by_key(|&it| {
+                            (self.shapes.is_uniform(it), source.constant(it).is_some())
+                        });
                         match source.constant(operands[1]) {
                             Some(bits) => {
-                                constant = constant.wrapping_add(factor.wrapping_mul(Ty::I32.signed(bits)))
+                                constant =
+                                    constant.wrapping_add(factor.wrapping_mul(Ty::I32.signed(bits)))
                             }
                             None => {
                                 splits += 1;
@@ -235,8 +252,10 @@ impl Vectoriser<'_> {
 
     /// Every lane of `start + base`.
     pub(super) fn all_lanes(&mut self, start: Value, base: &Base) -> Value {
-        let (affine, others): (Vec<&Term>, Vec<&Term>) =
-            base.terms.iter().partition(|term| term.extension.is_none() && !self.shapes.varies(term.value));
+        let (affine, others): (Vec<&Term>, Vec<&Term>) = base
+            .terms
+            .iter()
+            .partition(|term| term.extension.is_none() && !self.shapes.varies(term.value));
         let stride = stride_in(self.shapes, base.ty, affine.iter().copied()).unwrap_or(0);
         let first = self.sum(start, affine, |this, value| this.kept(value));
         let zero = self.b.int(base.ty, 0);
@@ -250,7 +269,11 @@ impl Vectoriser<'_> {
         let mut terms = Vec::new();
         for term in &base.terms {
             let signed = term.extension == Some(true);
-            terms.push(AddressTerm { value: self.source_argument(term.value), factor: term.factor, signed });
+            terms.push(AddressTerm {
+                value: self.source_argument(term.value),
+                factor: term.factor,
+                signed,
+            });
         }
         Target { access, ty: base.ty, terms }
     }
@@ -265,7 +288,9 @@ impl Vectoriser<'_> {
         let mut next = 0;
         while let Some(&value) = seen.get(next).filter(|_| next < MAX_VISITS) {
             match self.source[value].op {
-                Op::Const(bits) if Space::resolve(bits).0 != Space::Global => return Space::resolve(bits).0,
+                Op::Const(bits) if Space::resolve(bits).0 != Space::Global => {
+                    return Space::resolve(bits).0;
+                }
                 Op::Phi | Op::Lanewise(Lanewise::Add | Lanewise::Select) => {
                     seen.extend_from_slice(&self.source[value].args)
                 }

@@ -21,20 +21,25 @@ impl Vectoriser<'_> {
             return None;
         }
         let stride = stride_in(self.shapes, ty, affine)?;
-        let tables: SmallVec<[_; 4]> =
-            varying.iter().map(|&term| Some((term, self.tables.of(term.value)?))).collect::<Option<_>>()?;
+        let tables: SmallVec<[_; 4]> = varying
+            .iter()
+            .map(|&term| Some((term, self.tables.of(term.value)?)))
+            .collect::<Option<_>>()?;
         let position = |thread: usize| {
             tables.iter().fold(stride.wrapping_mul(thread as i64), |sum, (term, table)| {
                 let bits = table[thread];
-                let value = if term.extension == Some(true) { Ty::I32.signed(bits) } else { bits as i64 };
+                let value =
+                    if term.extension == Some(true) { Ty::I32.signed(bits) } else { bits as i64 };
                 sum.wrapping_add(value.wrapping_mul(term.factor))
             })
         };
-        let distance =
-            |thread: usize| ty.signed(position(thread).wrapping_sub(position(thread / lanes * lanes)) as u64);
+        let distance = |thread: usize| {
+            ty.signed(position(thread).wrapping_sub(position(thread / lanes * lanes)) as u64)
+        };
         let first: SmallVec<[i64; 32]> = (0..lanes).map(distance).collect();
-        let suits =
-            |&it: &i64| (-MAX_EXTENT..MAX_EXTENT).contains(&it) && it % i64::from(span.access.bytes) == 0;
+        let suits = |&it: &i64| {
+            (-MAX_EXTENT..MAX_EXTENT).contains(&it) && it % i64::from(span.access.bytes) == 0
+        };
         let holds = first.iter().all(suits)
             && (lanes..self.threads.len()).all(|it| distance(it) == first[it % lanes]);
         first.into_iter().min().filter(|_| holds)
@@ -57,7 +62,8 @@ impl Vectoriser<'_> {
                     self.spread(zero, stride)
                 }
                 None => {
-                    let (all, first) = (self.in_first_vector(term.value), self.with_index(term.value, start));
+                    let (all, first) =
+                        (self.in_first_vector(term.value), self.with_index(term.value, start));
                     let distance = self.b.sub(all, first);
                     self.b.resize(distance, Ty::I32, false)
                 }

@@ -26,8 +26,8 @@ impl Vectoriser<'_> {
         let args = &self.source[value].args;
         let span = self.span(access, args[0]);
         let (slow, after) = (self.b.cold_block(), self.b.new_block());
-        let native =
-            access.bytes >= 4 && (!ty.is_float() || matches!(op, AtomicOp::Add | AtomicOp::AddNoFlush));
+        let native = access.bytes >= 4
+            && (!ty.is_float() || matches!(op, AtomicOp::Add | AtomicOp::AddNoFlush));
         if native && matches!(span.space, Space::Global | Space::Shared) {
             let place = self.locate(&span, slow);
             let inputs = [self.lanes(args[1]), self.lanes(args[2])];
@@ -75,7 +75,8 @@ impl Vectoriser<'_> {
                 let (pointer, layout) = this.cell(row, ty, lane);
                 this.read(ty, pointer, layout)
             });
-            let index = this.b.resize(if place.index.is_some() { index } else { lane }, Ty::I64, false);
+            let index =
+                this.b.resize(if place.index.is_some() { index } else { lane }, Ty::I64, false);
             let distance = this.b.mul(index, i64::from(place.stride));
             let pointer = this.b.add(place.pointer, distance);
             let old = step(this, pointer, [first, second]);
@@ -97,7 +98,8 @@ impl Vectoriser<'_> {
         let (head, done) = (self.b.new_block(), self.b.new_block());
         self.b.enter(head);
         let bits = self.b.get(remaining);
-        let (lane, lower) = (self.b.lanewise(Lanewise::TrailingZeros, &[bits]), self.b.sub(bits, 1));
+        let (lane, lower) =
+            (self.b.lanewise(Lanewise::TrailingZeros, &[bits]), self.b.sub(bits, 1));
         one_lane(self, lane);
         let rest = self.b.and(bits, lower);
         self.b.set(remaining, rest);
@@ -110,8 +112,10 @@ impl Vectoriser<'_> {
         // A whole warp is worth unrolling only in hot code, where no lane is idle.
         let is_worth_it = self.routine.lanes < WARP_LANES
             || (self.routine.known.is_some() && self.b.constant(self.mask).is_some());
-        let unrolled =
-            is_worth_it && span.access.space == Space::Shared && place.index.is_some() && !place.is_arranged;
+        let unrolled = is_worth_it
+            && span.access.space == Space::Shared
+            && place.index.is_some()
+            && !place.is_arranged;
         if unrolled {
             place.index = place.index.map(|index| self.divert_idle_lanes(index));
         }
@@ -131,7 +135,8 @@ impl Vectoriser<'_> {
             this.b.set(current, first);
             this.each_lane(update, place, false, |this, _, operands| {
                 let old = this.b.get(current);
-                let new = apply(&mut this.b, update.op, update.ty, old, operands, update.ty == Type::F32);
+                let new =
+                    apply(&mut this.b, update.op, update.ty, old, operands, update.ty == Type::F32);
                 this.b.set(current, new);
                 old
             });
@@ -156,7 +161,12 @@ impl Vectoriser<'_> {
     }
 
     fn host_atomic(&mut self, op: AtomicOp, pointer: Value, [first, second]: [Value; 2]) -> Value {
-        self.b.node(Op::Vector(VectorOp::Atomic(op)), self.b[first].ty, false, &[pointer, first, second])
+        self.b.node(
+            Op::Vector(VectorOp::Atomic(op)),
+            self.b[first].ty,
+            false,
+            &[pointer, first, second],
+        )
     }
 
     /// Replaces a value by what `next` makes of it, and returns it.

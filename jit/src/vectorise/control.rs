@@ -41,13 +41,19 @@ impl Vectoriser<'_> {
             may_be_empty: vec![false; schedule.steps.len()],
             waiting_lanes: source.blocks.iter().map(|_| self.b.variable(Ty::Bool, true)).collect(),
             masks: vec![None; source.blocks.len()],
-            phis: phis.map(|phi| (phi, self.b.variable(source[phi].ty, self.shapes.varies(phi)))).collect(),
+            phis: phis
+                .map(|phi| (phi, self.b.variable(source[phi].ty, self.shapes.varies(phi))))
+                .collect(),
             some_ended: false,
             done: self.b.new_block(),
             earliest_points: self.earliest_points(),
         };
-        for current in self.flow.tree.loops.loops.iter().filter(|current| current.headers.len() > 1) {
-            current.headers.iter().for_each(|&header| walk.may_be_empty[schedule.position(header)] = true);
+        for current in self.flow.tree.loops.loops.iter().filter(|current| current.headers.len() > 1)
+        {
+            current
+                .headers
+                .iter()
+                .for_each(|&header| walk.may_be_empty[schedule.position(header)] = true);
         }
         self.b.end(End::Jump(walk.starts[0]));
         for position in (0..schedule.steps.len()).filter(|&position| schedule.runs(position)) {
@@ -65,9 +71,9 @@ impl Vectoriser<'_> {
         let alone = schedule.waiting(position).is_empty();
         let (mask, mut has_lanes) = match alone && !walk.some_ended {
             true => (self.b.int(Ty::Bool, 1), true),
-            false => self
-                .same_lanes_as_dominator(walk, block)
-                .unwrap_or_else(|| (self.b.get(walk.waiting_lanes[block]), !walk.may_be_empty[position])),
+            false => self.same_lanes_as_dominator(walk, block).unwrap_or_else(|| {
+                (self.b.get(walk.waiting_lanes[block]), !walk.may_be_empty[position])
+            }),
         };
         let none = self.b.int(Ty::Bool, 0);
         self.b.set(walk.waiting_lanes[block], none);
@@ -107,7 +113,10 @@ impl Vectoriser<'_> {
                 self.bound_thread_loop(block, condition);
                 self.pass.remark(Action::Lowered, self.source[condition].origin, || {
                     let cause = self.shapes.divergence_cause(self.source, condition);
-                    format!("a branch to masks, because it depends on {}", self.pass.journal.name(cause))
+                    format!(
+                        "a branch to masks, because it depends on {}",
+                        self.pass.journal.name(cause)
+                    )
                 });
                 let holds = self.lanes(condition);
                 let fails = self.b.not(holds);
@@ -139,12 +148,15 @@ impl Vectoriser<'_> {
     /// A segment has no edge from a suspension to the join that follows it, so the schedule may put the join first.
     /// The lanes that wait for their turn to be suspended are then missing at the join too.
     fn await_lanes_behind(&mut self, walk: &Walk, block: usize, together: Value) {
-        let Some(point) = self.source[together].args.first().and_then(|&it| self.source.constant(it)) else {
+        let Some(point) =
+            self.source[together].args.first().and_then(|&it| self.source.constant(it))
+        else {
             return;
         };
         let schedule = walk.schedule;
         let is_behind = |&other: &usize| {
-            walk.earliest_points[other] < point && schedule.position(other) > schedule.position(block)
+            walk.earliest_points[other] < point
+                && schedule.position(other) > schedule.position(block)
         };
         for other in schedule.blocks_waiting(block).filter(is_behind) {
             let lanes = self.b.get(walk.waiting_lanes[other]);
@@ -161,13 +173,15 @@ impl Vectoriser<'_> {
         if cfg.predecessors(block).any(|from| schedule.position(from) >= end) {
             return None;
         }
-        let above =
-            std::iter::successors(walk.dominators.immediate(block), |&b| walk.dominators.immediate(b));
+        let above = std::iter::successors(walk.dominators.immediate(block), |&b| {
+            walk.dominators.immediate(b)
+        });
         above.take(MAX_DOMINATORS).find_map(|dominator| {
             let start = schedule.position(dominator);
             let stays_between = |step: &Step| match *step {
                 Step::Block(from) => {
-                    let mut targets = cfg.successors(from).map(|to| schedule.position(to)).peekable();
+                    let mut targets =
+                        cfg.successors(from).map(|to| schedule.position(to)).peekable();
                     targets.peek().is_some() && targets.all(|to| start < to && to <= end)
                 }
                 Step::Repeat(_) => true,
@@ -188,7 +202,8 @@ impl Vectoriser<'_> {
         };
         // A scalar phi has no mask to keep the value that it got along another edge.
         let harmless_edge = |&to: &usize| {
-            loops.repeated_by(block, to).is_none() && source.phis(to).all(|phi| self.shapes.varies(phi))
+            loops.repeated_by(block, to).is_none()
+                && source.phis(to).all(|phi| self.shapes.varies(phi))
         };
         let only_leads_on = match *end {
             End::Jump(_) => true,
@@ -198,8 +213,13 @@ impl Vectoriser<'_> {
         only_leads_on
             && nodes.iter().all(harmless)
             && end.targets().iter().all(harmless_edge)
-            && self.flow.cfg.predecessors(block).all(|from| loops.repeated_by(from, block).is_none())
-            && nodes.iter().filter(|&&value| self.shapes.varies(value)).count() <= MAX_UNSKIPPED_VECTORS
+            && self
+                .flow
+                .cfg
+                .predecessors(block)
+                .all(|from| loops.repeated_by(from, block).is_none())
+            && nodes.iter().filter(|&&value| self.shapes.varies(value)).count()
+                <= MAX_UNSKIPPED_VECTORS
     }
 
     fn repeat(&mut self, walk: &mut Walk, position: usize, index: usize) {
@@ -215,7 +235,8 @@ impl Vectoriser<'_> {
     }
 
     fn skip_unless_any(&mut self, walk: &mut Walk, position: usize, mask: Value) {
-        let (any, skip, run) = (self.b.across(VectorOp::Any, mask), self.b.new_block(), self.b.new_block());
+        let (any, skip, run) =
+            (self.b.across(VectorOp::Any, mask), self.b.new_block(), self.b.new_block());
         self.b.end(End::Branch(any, [run, skip]));
         self.b.block = skip;
         let transfer = walk.schedule.skip(position);
@@ -233,7 +254,8 @@ impl Vectoriser<'_> {
             let all = self.b.or(earlier, lanes);
             self.b.set(walk.waiting_lanes[to], all);
             for (phi, input) in self.source.edge_inputs(block, to) {
-                let mut value = if self.shapes.varies(phi) { self.lanes(input) } else { self.kept(input) };
+                let mut value =
+                    if self.shapes.varies(phi) { self.lanes(input) } else { self.kept(input) };
                 if occupied {
                     let earlier = self.b.get(walk.phis[&phi]);
                     // Lanes that take the other edge will get their value when they come.
@@ -252,14 +274,22 @@ impl Vectoriser<'_> {
 
     /// Jumps to a step. Other ways into it may have lanes waiting at blocks where this one has none, and
     /// has not just `filled`.
-    fn transfer(&mut self, walk: &Walk, position: usize, transfer: Option<Transfer>, filled: &[usize]) {
+    fn transfer(
+        &mut self,
+        walk: &Walk,
+        position: usize,
+        transfer: Option<Transfer>,
+        filled: &[usize],
+    ) {
         let Some(Transfer { to, .. }) = transfer else { return self.b.end(End::Jump(walk.done)) };
         let schedule = walk.schedule;
-        let waiting_at = |at: usize| schedule.waiting(at).iter().flat_map(|&other| schedule.blocks_at(other));
+        let waiting_at =
+            |at: usize| schedule.waiting(at).iter().flat_map(|&other| schedule.blocks_at(other));
         let known: Vec<_> = waiting_at(position).collect();
         for block in schedule.blocks_at(to).chain(waiting_at(to)) {
             if !known.contains(&block) && !filled.contains(&block) {
-                let phis = self.source.phis(block).map(|phi| (walk.phis[&phi], self.source[phi].ty));
+                let phis =
+                    self.source.phis(block).map(|phi| (walk.phis[&phi], self.source[phi].ty));
                 for (variable, ty) in phis.chain([(walk.waiting_lanes[block], Ty::Bool)]) {
                     let zero = self.b.int(ty, 0);
                     self.b.set(variable, zero);

@@ -13,22 +13,30 @@ const MAX_COPIED_LANES: usize = 2500;
 
 /// The branches for which, once a vector's first lane is past the limit, no later thread has any work.
 pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<usize> {
-    let is_candidate =
-        |block: usize| function.blocks[block].end.condition().and_then(|c| rising_test(function, c));
-    if !routine.has_thread_loop() || (0..function.blocks.len()).all(|block| is_candidate(block).is_none()) {
+    let is_candidate = |block: usize| {
+        function.blocks[block].end.condition().and_then(|c| rising_test(function, c))
+    };
+    if !routine.has_thread_loop()
+        || (0..function.blocks.len()).all(|block| is_candidate(block).is_none())
+    {
         return Vec::new();
     }
     let shapes = Shapes::new(function, flow, Group::Block);
-    let works =
-        |block: &usize| function.blocks[*block].nodes.iter().any(|&value| is_work(function[value].op));
+    let works = |block: &usize| {
+        function.blocks[*block].nodes.iter().any(|&value| is_work(function[value].op))
+    };
     let leads_to_work = flow.cfg.reaching((0..function.blocks.len()).filter(works));
     // Whether every thread comes to each block the same way, with nothing done yet.
     let mut clean = vec![false; function.blocks.len()];
     let mut bounds = Vec::new();
     for (index, block) in function.blocks.iter().enumerate() {
-        let alike = |from: usize| function.blocks[from].end.condition().is_none_or(|c| shapes.is_uniform(c));
-        clean[index] = !works(&index) && flow.cfg.predecessors(index).all(|from| clean[from] && alike(from));
-        if let (End::Branch(_, [_, otherwise]), Some([_, limit])) = (&block.end, is_candidate(index))
+        let alike = |from: usize| {
+            function.blocks[from].end.condition().is_none_or(|c| shapes.is_uniform(c))
+        };
+        clean[index] =
+            !works(&index) && flow.cfg.predecessors(index).all(|from| clean[from] && alike(from));
+        if let (End::Branch(_, [_, otherwise]), Some([_, limit])) =
+            (&block.end, is_candidate(index))
             && clean[index]
             && !leads_to_work[*otherwise]
             && shapes.is_uniform(limit)
@@ -41,14 +49,16 @@ pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<u
 
 /// The operands of `x < limit` or `x == limit`, where `x` never falls from one thread to the next.
 fn rising_test(function: &Function, condition: Value) -> Option<[Value; 2]> {
-    let Op::Lanewise(op @ (Lanewise::Less { .. } | Lanewise::Equal)) = function[condition].op else {
+    let Op::Lanewise(op @ (Lanewise::Less { .. } | Lanewise::Equal)) = function[condition].op
+    else {
         return None;
     };
     let operands: [_; 2] = function.operands(condition, op)?;
     let mut x = operands[0];
     loop {
         let Op::Lanewise(step) = function[x].op else {
-            return matches!(function[x].op, Op::Thread(ThreadOp::Index { .. })).then_some(operands);
+            return matches!(function[x].op, Op::Thread(ThreadOp::Index { .. }))
+                .then_some(operands);
         };
         let (inner, constant) = function.with_constant(x, step)?;
         // Nothing may grow enough to wrap.
@@ -80,10 +90,13 @@ pub fn separable_guard(
     shapes: &Shapes,
 ) -> Result<Option<Guard>, (Value, &'static str)> {
     let divergent = |block: usize| match function.blocks[block].end {
-        End::Branch(condition, targets) if !shapes.is_uniform(condition) => Some((block, condition, targets)),
+        End::Branch(condition, targets) if !shapes.is_uniform(condition) => {
+            Some((block, condition, targets))
+        }
         _ => None,
     };
-    let first = (0..function.blocks.len()).find_map(divergent).filter(|_| routine.tier != Tier::General);
+    let first =
+        (0..function.blocks.len()).find_map(divergent).filter(|_| routine.tier != Tier::General);
     let Some((block, condition, targets)) = first else { return Ok(None) };
     let after = |start: usize| {
         let mut reached = vec![false; function.blocks.len()];
@@ -95,8 +108,9 @@ pub fn separable_guard(
         }
         (0..reached.len()).filter(|&block| reached[block]).collect::<Vec<_>>()
     };
-    let size =
-        |blocks: &[usize]| blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum::<usize>();
+    let size = |blocks: &[usize]| {
+        blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum::<usize>()
+    };
     let [yes, no] = targets.map(after);
     let (side, rest) = if size(&yes) > size(&no) { (0, yes) } else { (1, no) };
     let reason = if flow.tree.loops.depth(block) > 0 {
@@ -122,12 +136,13 @@ pub fn separate_full_vectors(
     journal: Journal,
 ) -> Option<Function> {
     let pass = journal.start("separate-full-vectors");
-    let found = separable_guard(routine, function, flow, shapes).unwrap_or_else(|(condition, reason)| {
-        pass.remark(Action::Declined, function[condition].origin, || {
-            format!("to copy the code under a guard, because {reason}")
+    let found =
+        separable_guard(routine, function, flow, shapes).unwrap_or_else(|(condition, reason)| {
+            pass.remark(Action::Declined, function[condition].origin, || {
+                format!("to copy the code under a guard, because {reason}")
+            });
+            None
         });
-        None
-    });
     let Some(Guard { block: guard, condition, side, body, rest }) = found else {
         pass.end(function);
         return None;
@@ -171,7 +186,11 @@ fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth
         || match node.op {
             Op::Lanewise(Lanewise::Less { .. }) => node.args.iter().all(|&arg| !shapes.varies(arg)),
             Op::Lanewise(Lanewise::And | Lanewise::Or | Lanewise::Xor) => {
-                depth < 8 && node.args.iter().all(|&arg| compares_ranges(function, shapes, arg, depth + 1))
+                depth < 8
+                    && node
+                        .args
+                        .iter()
+                        .all(|&arg| compares_ranges(function, shapes, arg, depth + 1))
             }
             _ => false,
         }
@@ -179,11 +198,13 @@ fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth
 
 impl Vectoriser<'_> {
     pub(super) fn bound_thread_loop(&mut self, block: usize, condition: Value) {
-        let Some([x, limit]) = rising_test(self.source, condition).filter(|_| self.bounds.contains(&block))
+        let Some([x, limit]) =
+            rising_test(self.source, condition).filter(|_| self.bounds.contains(&block))
         else {
             return;
         };
-        let [x, limit] = [x, limit].map(|value| self.b.across(VectorOp::FirstLane, self.kept(value)));
+        let [x, limit] =
+            [x, limit].map(|value| self.b.across(VectorOp::FirstLane, self.kept(value)));
         let more = match self.source[condition].op {
             Op::Lanewise(less @ Lanewise::Less { .. }) => self.b.lanewise(less, &[x, limit]),
             _ => {
@@ -203,9 +224,12 @@ impl Vectoriser<'_> {
         if let Some(opposite) = self.source.complement(condition) {
             return self.in_all_lanes(opposite, !wanted);
         }
-        let strides: Option<Vec<_>> = node.args.iter().map(|&arg| self.shapes.of(arg).stride()).collect();
+        let strides: Option<Vec<_>> =
+            node.args.iter().map(|&arg| self.shapes.of(arg).stride()).collect();
         match (node.op, strides) {
-            _ if self.shapes.is_uniform(condition) => self.b.xor(self.kept(condition), i64::from(!wanted)),
+            _ if self.shapes.is_uniform(condition) => {
+                self.b.xor(self.kept(condition), i64::from(!wanted))
+            }
             (Op::Lanewise(op @ (Lanewise::And | Lanewise::Or)), _) => {
                 let [a, b] = [0, 1].map(|index| self.in_all_lanes(node.args[index], wanted));
                 if (op == Lanewise::And) == wanted { self.b.and(a, b) } else { self.b.or(a, b) }
@@ -216,7 +240,8 @@ impl Vectoriser<'_> {
             {
                 let (last_lane, firsts) =
                     (i64::from(self.routine.lanes) - 1, [0, 1].map(|at| self.kept(node.args[at])));
-                let lasts = [0, 1].map(|at| self.b.add(firsts[at], strides[at].wrapping_mul(last_lane)));
+                let lasts =
+                    [0, 1].map(|at| self.b.add(firsts[at], strides[at].wrapping_mul(last_lane)));
                 let closing = i128::from(strides[0]) > i128::from(strides[1]);
                 let holds = self.b.lanewise(less, if closing == wanted { &lasts } else { &firsts });
                 let holds = self.b.xor(holds, i64::from(!wanted));

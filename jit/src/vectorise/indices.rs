@@ -23,8 +23,8 @@ impl Vectoriser<'_> {
             span.base.terms.iter().filter(|other| self.shapes.is_uniform(other.value)).collect();
         let lanes = self.lanes(index.value);
         let (pointer, indices) = if span.proved {
-            let lowest =
-                self.source[index.value].facts.bounds(index.extension == Some(true))[0].min(0) as i64;
+            let lowest = self.source[index.value].facts.bounds(index.extension == Some(true))[0]
+                .min(0) as i64;
             let zero = self.b.int(span.base.ty, 0);
             let array = self.sum(zero, others, |this, value| this.kept(value));
             (self.proved_pointer(span, array, lowest * index.factor), self.b.sub(lanes, lowest))
@@ -33,11 +33,20 @@ impl Vectoriser<'_> {
             let indices = self.b.sub(lanes, lowest);
             (pointer, self.require_below(indices, count, slow))
         };
-        Place { pointer, stride: index.factor as i32, index: Some(self.b.splat(indices)), is_arranged: false }
+        Place {
+            pointer,
+            stride: index.factor as i32,
+            index: Some(self.b.splat(indices)),
+            is_arranged: false,
+        }
     }
 
     /// For loads that are the same in all lanes, if a loop changes only their index.
-    pub(super) fn locate_one_element(&mut self, span: &Span, members: &[(i64, Location)]) -> Option<Place> {
+    pub(super) fn locate_one_element(
+        &mut self,
+        span: &Span,
+        members: &[(i64, Location)],
+    ) -> Option<Place> {
         let (last, others) = span.base.terms.split_last()?;
         let index = match (last.extension, self.source[last.value].op) {
             (None, Op::Lanewise(Lanewise::Extend { signed })) => {
@@ -50,7 +59,9 @@ impl Vectoriser<'_> {
             && index.factor == span.access.bytes.into()
             && self.fixed_stride(span) == Some(0)
             && span.base.terms.iter().all(|term| self.shapes.is_uniform(term.value))
-            && others.iter().all(|other| self.addresses.changes_less_often(other.value, last.value))
+            && others
+                .iter()
+                .all(|other| self.addresses.changes_less_often(other.value, last.value))
             && self.addresses.changes_in_a_loop(last.value);
         if !suits {
             return None;
@@ -75,10 +86,20 @@ impl Vectoriser<'_> {
         self.b.enter(after);
         let element = self.b.get(element);
         let offset = self.b.shl(element, shift);
-        Some(Place { pointer: self.b.add(pointer, offset), stride: 0, index: None, is_arranged: false })
+        Some(Place {
+            pointer: self.b.add(pointer, offset),
+            stride: 0,
+            index: None,
+            is_arranged: false,
+        })
     }
 
-    fn reach<'t>(&mut self, span: &Span, others: impl IntoIterator<Item = &'t Term>, index: Term) -> Reach {
+    fn reach<'t>(
+        &mut self,
+        span: &Span,
+        others: impl IntoIterator<Item = &'t Term>,
+        index: Term,
+    ) -> Reach {
         // Far enough that no index reaches the region, and near enough that nothing below overflows.
         const FAR: i64 = 1 << 50;
         let start = self.relative_start(span);

@@ -28,20 +28,27 @@ impl Vectoriser<'_> {
         let (slow, after) = (self.b.cold_block(), self.b.new_block());
         let place = self.locate_local(&span, address, slow);
         let read = |layout| match place.index {
-            Some(index) => {
-                self.b.node(Op::Vector(VectorOp::Gather(layout)), Ty::I32, true, &[place.pointer, index])
-            }
+            Some(index) => self.b.node(
+                Op::Vector(VectorOp::Gather(layout)),
+                Ty::I32,
+                true,
+                &[place.pointer, index],
+            ),
             None => self.read(Ty::I32, place.pointer, layout),
         };
         let parts: Vec<_> = words(access, element, place).map(read).collect();
-        let whole = if parts.len() == 2 { self.b.lanewise(Lanewise::Join, &parts) } else { parts[0] };
+        let whole =
+            if parts.len() == 2 { self.b.lanewise(Lanewise::Join, &parts) } else { parts[0] };
         self.b.set(result, whole);
         self.b.end(End::Jump(after));
 
         self.b.block = slow;
         let copy = self.copy_loads(&span, &[(span.offset, access.location)], access.bytes.into());
-        let layout =
-            Layout { bytes: access.element_bytes, offset: element.into(), stride: access.bytes.into() };
+        let layout = Layout {
+            bytes: access.element_bytes,
+            offset: element.into(),
+            stride: access.bytes.into(),
+        };
         let copied = self.read(ty, copy, layout);
         self.b.set(result, copied);
         self.b.enter(after);
@@ -54,9 +61,15 @@ impl Vectoriser<'_> {
             let whole = self.lanes(element);
             let layouts = words(span.access, index * span.access.element_bytes, place);
             for (layout, half) in layouts.zip([Lanewise::Low, Lanewise::High]) {
-                let word = if self.b[whole].ty == Ty::I64 { self.b.lanewise(half, &[whole]) } else { whole };
+                let word = if self.b[whole].ty == Ty::I64 {
+                    self.b.lanewise(half, &[whole])
+                } else {
+                    whole
+                };
                 match place.index {
-                    Some(index) => self.scatter(place.pointer, index, layout, word, self.mask, true),
+                    Some(index) => {
+                        self.scatter(place.pointer, index, layout, word, self.mask, true)
+                    }
                     None => self.write(place.pointer, layout, word, self.mask, true),
                 }
             }
@@ -91,7 +104,12 @@ impl Vectoriser<'_> {
         let (row, byte) = (b.mul(word, WARP), b.sub(address, word));
         let offset = b.add(row, byte);
         if b[offset].vector {
-            return Place { pointer, stride: 1, index: Some(self.spread(offset, 4)), is_arranged: false };
+            return Place {
+                pointer,
+                stride: 1,
+                index: Some(self.spread(offset, 4)),
+                is_arranged: false,
+            };
         }
         let offset = b.resize(offset, Ty::I64, false);
         Place { pointer: b.add(pointer, offset), stride: 4, index: None, is_arranged: false }

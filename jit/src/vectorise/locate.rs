@@ -67,17 +67,23 @@ impl<'a> Vectoriser<'a> {
     }
 
     pub(super) fn span(&self, access: Access, address: Value) -> Span {
-        let ((base, offset), facts) = (self.addresses.decompose(address), self.source[address].facts);
-        let alignment =
-            base.terms.iter().map(|term| self.alignment(term)).fold(offset.trailing_zeros(), u32::min);
+        let ((base, offset), facts) =
+            (self.addresses.decompose(address), self.source[address].facts);
+        let alignment = base
+            .terms
+            .iter()
+            .map(|term| self.alignment(term))
+            .fold(offset.trailing_zeros(), u32::min);
         let aligned = facts.alignment().max(alignment) >= access.bytes.ilog2();
         let inside = self.certain_addresses(access);
         let fits = |address: u64| {
             inside.start <= address && address.saturating_add(access.bytes.into()) <= inside.end
         };
-        let is_valid = |&address: &u64| fits(address) && address.is_multiple_of(access.bytes.into());
+        let is_valid =
+            |&address: &u64| fits(address) && address.is_multiple_of(access.bytes.into());
         let proved = ((aligned && fits(facts.min) && fits(facts.max))
-            || (!inside.is_empty() && self.tables.of(address).is_some_and(|all| all.iter().all(is_valid))))
+            || (!inside.is_empty()
+                && self.tables.of(address).is_some_and(|all| all.iter().all(is_valid))))
             && !needs_the_host(access)
             && !base.terms.iter().any(|term| self.may_wrap(term));
         let space = match access.space {
@@ -110,7 +116,8 @@ impl<'a> Vectoriser<'a> {
 
     /// Whether an extended affine term may jump between two lanes.
     pub(super) fn may_wrap(&self, term: &Term) -> bool {
-        let has_stride = |shapes: &Shapes| shapes.of(term.value).stride().is_some_and(|stride| stride != 0);
+        let has_stride =
+            |shapes: &Shapes| shapes.of(term.value).stride().is_some_and(|stride| stride != 0);
         (has_stride(self.shapes) || self.rows.is_some_and(|rows| has_stride(&rows.shapes)))
             && term.extension.is_some_and(|signed| !self.has_narrow_range(term.value, signed))
     }
@@ -200,14 +207,17 @@ impl<'a> Vectoriser<'a> {
     /// One comparison tests both: the rotation moves a misaligned offset's low bits to the top.
     fn fits(&mut self, span: &Span, offset: Value, extent: i64) -> Value {
         let alignment = if span.aligned { 1 } else { span.access.bytes };
-        let rotated = self.b.rotate_left(offset, i64::from(span.base.ty.bits() - alignment.ilog2()));
+        let rotated =
+            self.b.rotate_left(offset, i64::from(span.base.ty.bits() - alignment.ilog2()));
         let room = self.room(span, extent, alignment);
         self.b.below(rotated, room)
     }
 
     pub(super) fn host_pointer(&mut self, span: &Span, offset: Value) -> Value {
-        let (host, offset) =
-            (self.region(span.space, offset_of!(Region, host)), self.b.resize(offset, Ty::I64, true));
+        let (host, offset) = (
+            self.region(span.space, offset_of!(Region, host)),
+            self.b.resize(offset, Ty::I64, true),
+        );
         self.b.add(host, offset)
     }
 
@@ -215,7 +225,8 @@ impl<'a> Vectoriser<'a> {
     pub(super) fn proved_pointer(&mut self, span: &Span, sum: Value, shift: i64) -> Value {
         let known = self.routine.known.as_ref().filter(|_| span.space == Space::Global);
         let origin = known.map_or(0, |known| known.global.start as i64);
-        let start = span.base.ty.signed(span.offset.wrapping_add(shift).wrapping_sub(origin) as u64);
+        let start =
+            span.base.ty.signed(span.offset.wrapping_add(shift).wrapping_sub(origin) as u64);
         // The constant comes last, so that it becomes a displacement, and other accesses share the rest.
         let displacement = if start.unsigned_abs() < MAX_DISPLACEMENT { start } else { 0 };
         let rest = self.b.add(sum, start - displacement);
@@ -223,7 +234,13 @@ impl<'a> Vectoriser<'a> {
         self.b.add(pointer, displacement)
     }
 
-    pub(super) fn locate_strided(&mut self, span: &Span, stride: i64, run: Run, slow: usize) -> Place {
+    pub(super) fn locate_strided(
+        &mut self,
+        span: &Span,
+        stride: i64,
+        run: Run,
+        slow: usize,
+    ) -> Place {
         let pointer = self.first_pointer(span, stride, run, slow);
         self.prefetch(span, pointer, stride, run.lanes);
         Place { pointer, stride: stride as i32, index: None, is_arranged: false }
@@ -231,8 +248,10 @@ impl<'a> Vectoriser<'a> {
 
     fn first_pointer(&mut self, span: &Span, stride: i64, run: Run, slow: usize) -> Value {
         let last = i64::from(run.lanes) - 1;
-        let start = if span.proved { self.b.int(span.base.ty, 0) } else { self.relative_start(span) };
-        let first = self.sum(start, &span.base.terms, |this, value| this.row_first(value, run.start));
+        let start =
+            if span.proved { self.b.int(span.base.ty, 0) } else { self.relative_start(span) };
+        let first =
+            self.sum(start, &span.base.terms, |this, value| this.row_first(value, run.start));
         if span.proved {
             return self.proved_pointer(span, first, 0);
         }
@@ -253,7 +272,14 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// Lets idle lanes use the slack around shared memory, if the first and last running ones are inside.
-    fn admit_idle_overhang(&mut self, span: &Span, fits: Value, first: Value, stride: i64, slow: usize) {
+    fn admit_idle_overhang(
+        &mut self,
+        span: &Span,
+        fits: Value,
+        first: Value,
+        stride: i64,
+        slow: usize,
+    ) {
         let (retry, admitted) = (self.b.cold_block(), self.b.new_block());
         self.b.end(End::Branch(fits, [admitted, retry]));
         self.b.block = retry;
@@ -323,5 +349,7 @@ impl<'a> Vectoriser<'a> {
 
 /// Other blocks must see the elements of such an access together, as CUB's scans assume.
 fn needs_the_host(Access { order, space, bytes, element_bytes, .. }: Access) -> bool {
-    order != Order::Weak && bytes != element_bytes && matches!(space, Space::Global | Space::Generic)
+    order != Order::Weak
+        && bytes != element_bytes
+        && matches!(space, Space::Global | Space::Generic)
 }

@@ -36,7 +36,9 @@ impl Vectoriser<'_> {
             return;
         }
         let (source, mut run, mut passed) = (self.source, Run::default(), Vec::new());
-        for &value in source.blocks[source[first].block].nodes.iter().skip_while(|&&value| value != first) {
+        for &value in
+            source.blocks[source[first].block].nodes.iter().skip_while(|&&value| value != first)
+        {
             match source[value].op {
                 Op::Thread(ThreadOp::Matrix(op, location)) => {
                     // Their addresses, mostly.
@@ -45,15 +47,19 @@ impl Vectoriser<'_> {
                             self.translate(pure);
                         }
                     }
-                    let is_ready = |&arg: &Value| self.is_translated(arg) || self.row_of(&run, arg).is_some();
-                    let fits = run.rows_used + op.first_result() + op.working_rows() <= Fragments::ROWS;
+                    let is_ready =
+                        |&arg: &Value| self.is_translated(arg) || self.row_of(&run, arg).is_some();
+                    let fits =
+                        run.rows_used + op.first_result() + op.working_rows() <= Fragments::ROWS;
                     if !fits || !source[value].args.iter().all(is_ready) {
                         break;
                     }
                     self.add_step(&mut run, value, op, location);
                 }
                 Op::Thread(
-                    ThreadOp::Result(_) | ThreadOp::Collective(Collective::Sync, _) | ThreadOp::Compute(_),
+                    ThreadOp::Result(_)
+                    | ThreadOp::Collective(Collective::Sync, _)
+                    | ThreadOp::Compute(_),
                 ) => {}
                 op if op.is_pure() => passed.push(value),
                 _ => break,
@@ -61,8 +67,11 @@ impl Vectoriser<'_> {
         }
 
         let results = |step: &MatrixStep| step.results.clone().take(step.op.result_count());
-        let mut rows: Vec<_> =
-            run.nodes.iter().map(|(&node, &step)| (step, node, results(&run.steps[step]))).collect();
+        let mut rows: Vec<_> = run
+            .nodes
+            .iter()
+            .map(|(&node, &step)| (step, node, results(&run.steps[step])))
+            .collect();
         rows.sort_by_key(|&(step, ..)| step);
         self.request(Job::Matrix(MatrixJob(run.steps)));
         let base = self.fragments();
@@ -114,12 +123,15 @@ impl Vectoriser<'_> {
             })
         });
         // An accumulator is updated in place if it is all that an earlier step gave, and nothing else needs it.
-        let earlier = accumulator.first().and_then(|&first| self.producer(run, first)).filter(|(step, _)| {
-            step.op.result_count() == accumulator.len()
-                && step.results.len() >= op.working_rows()
-                && self.rows_of(run, accumulator).is_some_and(|rows| rows.start == step.results.start)
-                && accumulator.iter().all(|value| self.uses[value.index()] == 1)
-        });
+        let earlier =
+            accumulator.first().and_then(|&first| self.producer(run, first)).filter(|(step, _)| {
+                step.op.result_count() == accumulator.len()
+                    && step.results.len() >= op.working_rows()
+                    && self
+                        .rows_of(run, accumulator)
+                        .is_some_and(|rows| rows.start == step.results.start)
+                    && accumulator.iter().all(|value| self.uses[value.index()] == 1)
+            });
         let results = match earlier {
             Some((step, _)) => step.results.clone(),
             None => self.fill_rows(run, accumulator, op.working_rows(), &mut copies),
@@ -140,7 +152,8 @@ impl Vectoriser<'_> {
         run.rows_used = rows.end;
         for (&value, row) in values.iter().zip(rows.clone()) {
             if self.is_translated(value) {
-                let (base, lanes, all) = (self.fragments(), self.lanes(value), self.b.int(Ty::Bool, 1));
+                let (base, lanes, all) =
+                    (self.fragments(), self.lanes(value), self.b.int(Ty::Bool, 1));
                 self.write(base, layout(row), lanes, all, true);
             } else {
                 copies.push([self.row_of(run, value).expect("an earlier step gives it"), row]);

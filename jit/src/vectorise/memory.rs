@@ -44,7 +44,8 @@ pub fn may_move_shared_loads(routine: &Routine, parts: &[Part]) -> bool {
         for node in source.values().map(|value| &source[value]) {
             match node.op {
                 Op::Thread(ThreadOp::Load(access, _)) if access.order == Order::Weak => {
-                    rows += u32::from(access.space == Space::Shared && !shapes.is_uniform(node.args[0]))
+                    rows +=
+                        u32::from(access.space == Space::Shared && !shapes.is_uniform(node.args[0]))
                 }
                 Op::Thread(ThreadOp::Store(access)) if access.space == Space::Global => {}
                 Op::Thread(ThreadOp::Save(_)) => {}
@@ -87,7 +88,12 @@ impl Vectoriser<'_> {
             let mut latest = alike.iter().rev().take(MAX_OPEN_GROUPS).copied();
             let joined = latest.find(|&index| self.may_join(&all.groups[index], offset));
             let index = joined.unwrap_or_else(|| {
-                all.groups.push(Group { span, members: Vec::new(), place: None, rows: Args::new() });
+                all.groups.push(Group {
+                    span,
+                    members: Vec::new(),
+                    place: None,
+                    rows: Args::new(),
+                });
                 alike.push(all.groups.len() - 1);
                 all.groups.len() - 1
             });
@@ -108,20 +114,24 @@ impl Vectoriser<'_> {
             (self.fixed_stride(span).or_else(|| self.row_stride(span)), span.access.bytes.into());
         let limit = if stride.is_some() { MAX_STRIDED_SPREAD } else { MAX_INDEXED_SPREAD };
         // On the slow path, lanes that should overlap may yet read different bytes.
-        let uncertain = span.access.may_be_local() || span.base.terms.iter().any(|term| self.may_wrap(term));
+        let uncertain =
+            span.access.may_be_local() || span.base.terms.iter().any(|term| self.may_wrap(term));
         let overlaps = |distance: u64| {
             let stride = stride.unwrap_or(0).unsigned_abs();
             (stride..stride * u64::from(self.routine.lanes)).contains(&distance)
         };
         members.iter().map(|&(known, _)| known.abs_diff(offset)).all(|distance| {
-            distance <= limit && distance.is_multiple_of(bytes) && !(uncertain && overlaps(distance))
+            distance <= limit
+                && distance.is_multiple_of(bytes)
+                && !(uncertain && overlaps(distance))
         })
     }
 
     pub(super) fn load(&mut self, value: Value, access: Access, element: u8) -> Value {
         let (index, offset) = self.load_groups.membership[&value];
         let Group { span, members, place, rows } = &self.load_groups.groups[index];
-        let (ty, offset) = (self.source[value].ty, (offset - span.offset) as i32 + i32::from(element));
+        let (ty, offset) =
+            (self.source[value].ty, (offset - span.offset) as i32 + i32::from(element));
         if let Some(stride) = self.row_stride(span) {
             let rows = if rows.is_empty() {
                 self.locate_row_loads(&span.clone(), &members.clone(), stride)
@@ -146,7 +156,9 @@ impl Vectoriser<'_> {
         let Some(index) = place.index else {
             let span = &self.load_groups.groups[index].span;
             let stays = span.proved && span.space == Space::Shared && self.may_move_shared_loads;
-            return match stays && place.stride == access.bytes.into() && access.bytes == access.element_bytes
+            return match stays
+                && place.stride == access.bytes.into()
+                && access.bytes == access.element_bytes
             {
                 true => self.b.node(Op::ReadOnly(layout), ty, true, &[place.pointer]),
                 false => self.read(ty, place.pointer, layout),
@@ -155,11 +167,13 @@ impl Vectoriser<'_> {
         let gather = |this: &mut Self| {
             this.b.node(Op::Vector(VectorOp::Gather(layout)), ty, true, &[place.pointer, index])
         };
-        let Some((contiguous, pointer)) = self.test_contiguity(access, self.source[value].args[0], place)
+        let Some((contiguous, pointer)) =
+            self.test_contiguity(access, self.source[value].args[0], place)
         else {
             return gather(self);
         };
-        let (result, scattered, after) = (self.b.variable(ty, true), self.b.new_block(), self.b.new_block());
+        let (result, scattered, after) =
+            (self.b.variable(ty, true), self.b.new_block(), self.b.new_block());
         self.b.require(contiguous, scattered);
         let row = self.read(ty, pointer, Layout { stride: access.bytes.into(), ..layout });
         self.b.set(result, row);
@@ -192,7 +206,8 @@ impl Vectoriser<'_> {
         self.b.block = slow;
         let mut stride = i64::from(fast.stride);
         if let Some((variable, like)) = index.zip(fast.index) {
-            let (step, zero) = ((span.extent() + stride - 1) / stride, self.b.int(self.b[like].ty, 0));
+            let (step, zero) =
+                ((span.extent() + stride - 1) / stride, self.b.int(self.b[like].ty, 0));
             let steps = self.spread(zero, step);
             self.b.set(variable, steps);
             stride *= step;
@@ -202,18 +217,32 @@ impl Vectoriser<'_> {
         self.b.set(pointer, offset);
         self.b.enter(after);
         let offset = self.b.get(pointer);
-        Place { pointer: self.b.add(origin, offset), index: index.map(|index| self.b.get(index)), ..fast }
+        Place {
+            pointer: self.b.add(origin, offset),
+            index: index.map(|index| self.b.get(index)),
+            ..fast
+        }
     }
 
     /// Has the host read for each running lane, and returns where lane 0's copy is.
-    pub(super) fn copy_loads(&mut self, span: &Span, members: &[(i64, Location)], stride: i64) -> Value {
+    pub(super) fn copy_loads(
+        &mut self,
+        span: &Span,
+        members: &[(i64, Location)],
+        stride: i64,
+    ) -> Value {
         let target = self.target(span.access, &span.base);
         self.request(Job::Load { target, members: members.to_vec(), stride });
         self.answer(Ty::I64, false)
     }
 
     /// For indices that may well be consecutive: whether they are, and where the first is.
-    fn test_contiguity(&mut self, access: Access, address: Value, place: Place) -> Option<(Value, Value)> {
+    fn test_contiguity(
+        &mut self,
+        access: Access,
+        address: Value,
+        place: Place,
+    ) -> Option<(Value, Value)> {
         let (index, bytes) = (place.index?, i32::from(access.bytes));
         if place.is_arranged
             || access.bytes != access.element_bytes
@@ -239,7 +268,9 @@ impl Vectoriser<'_> {
         !self.shapes.varies(value)
             || match node.op {
                 Op::Thread(op) => matches!(op, ThreadOp::Restore(_)),
-                Op::Lanewise(Lanewise::Select) => node.args[1..].iter().any(|&arg| !self.shapes.varies(arg)),
+                Op::Lanewise(Lanewise::Select) => {
+                    node.args[1..].iter().any(|&arg| !self.shapes.varies(arg))
+                }
                 Op::Lanewise(Lanewise::Xor | Lanewise::Mul | Lanewise::Float(_)) => false,
                 Op::Phi => true,
                 _ => operands_may(),

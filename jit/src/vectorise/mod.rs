@@ -26,7 +26,8 @@ use ptxrun_analysis::uniformity::Shape;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{
-    Args, Builder, End, Function, Lanewise, Layout, Op, Question, ThreadOp, Ty, Value, Variable, VectorOp,
+    Args, Builder, End, Function, Lanewise, Layout, Op, Question, ThreadOp, Ty, Value, Variable,
+    VectorOp,
 };
 use crate::journal::{Journal, Pass};
 use crate::plan::{Flow, Group, Routine, Rows, Shapes, Start, Tables, Tier, closed, split_threads};
@@ -42,15 +43,17 @@ pub struct Vectorised {
 
 pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorised {
     let parts = split_threads(routine, routine.segment(start, journal), journal);
-    let parts: Vec<_> =
-        parts.into_iter().map(|(threads, source)| Part::new(routine, threads, source, journal)).collect();
+    let parts: Vec<_> = parts
+        .into_iter()
+        .map(|(threads, source)| Part::new(routine, threads, source, journal))
+        .collect();
     let (pass, mut b, mut requests) = (journal.start("vectorise"), Builder::new(), Vec::new());
     b.function.legalise = Some(routine.backend.legalise());
     let may_move_shared_loads = memory::may_move_shared_loads(routine, &parts);
     let block_saves = slots::BlockSaves::begin(&mut b, routine, &parts);
     for Part { threads, source, flow, shapes } in &parts {
-        let rows =
-            (routine.row_lanes < routine.lanes).then(|| Rows::new(source, flow, shapes, routine.row_lanes));
+        let rows = (routine.row_lanes < routine.lanes)
+            .then(|| Rows::new(source, flow, shapes, routine.row_lanes));
         let mut vectoriser = Vectoriser {
             routine,
             source,
@@ -147,7 +150,8 @@ impl Vectoriser<'_> {
     /// The fast tier runs many vectors, and the general tier one warp.
     fn thread_loop(&mut self) {
         let (lanes, Range { start, end }) = (self.routine.lanes, self.threads.clone());
-        let (is_general, is_strip) = (self.routine.tier == Tier::General, self.routine.strips().is_some());
+        let (is_general, is_strip) =
+            (self.routine.tier == Tier::General, self.routine.strips().is_some());
         let counter = self.b.variable(Ty::I32, false);
         let initial = match is_general || is_strip {
             true => self.b.field(Ty::I32, offset_of!(Context, first_thread)),
@@ -157,7 +161,8 @@ impl Vectoriser<'_> {
         self.vector_entry = self.b.new_block();
         self.b.enter(self.vector_entry);
         let (first, yes) = (self.b.get(counter), self.b.int(Ty::Bool, 1));
-        self.first_thread = self.b.lanewise(Lanewise::Bounded { max: end - lanes, step: lanes }, &[first]);
+        self.first_thread =
+            self.b.lanewise(Lanewise::Bounded { max: end - lanes, step: lanes }, &[first]);
         self.b.set(self.more_threads, yes);
 
         self.walk_regions();
@@ -234,8 +239,11 @@ impl Vectoriser<'_> {
             Op::Thread(
                 ThreadOp::Load(access, 0) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
             ) => {
-                let kind =
-                    if matches!(node.op, Op::Thread(ThreadOp::Load(..))) { "gather" } else { "scatter" };
+                let kind = if matches!(node.op, Op::Thread(ThreadOp::Load(..))) {
+                    "gather"
+                } else {
+                    "scatter"
+                };
                 match (
                     self.addresses.pattern(access, node.args[0]),
                     self.addresses.scattering_cause(node.args[0]),
@@ -254,7 +262,10 @@ impl Vectoriser<'_> {
                         format!("{kind}, because the stride depends on {}", journal.name(cause))
                     }
                     (Pattern::Scattered, (_, cause)) => {
-                        format!("{kind}, because {} is not affine in the thread index", journal.name(cause))
+                        format!(
+                            "{kind}, because {} is not affine in the thread index",
+                            journal.name(cause)
+                        )
                     }
                     (pattern, _) => format!("{pattern} access"),
                 }

@@ -50,7 +50,12 @@ impl Streams {
     }
 }
 
-fn slope(source: &Function, slopes: &[Option<Slope>], value: Value, strip_width: i64) -> Option<Slope> {
+fn slope(
+    source: &Function,
+    slopes: &[Option<Slope>],
+    value: Value,
+    strip_width: i64,
+) -> Option<Slope> {
     let node = &source[value];
     let of = |at: usize| slopes[node.args[at].index()];
     let both = |combine: fn(i64, i64) -> i64| {
@@ -58,11 +63,13 @@ fn slope(source: &Function, slopes: &[Option<Slope>], value: Value, strip_width:
         Some([0, 1, 2].map(|axis| combine(a[axis], b[axis])))
     };
     let times = |factor: i64| Some(of(0)?.map(|it| it.wrapping_mul(factor)));
-    let constant = node.args.get(1).and_then(|&arg| source.constant(arg)).map(|bits| node.ty.signed(bits));
+    let constant =
+        node.args.get(1).and_then(|&arg| source.constant(arg)).map(|bits| node.ty.signed(bits));
     match (node.op, constant) {
         (Op::ReadOnly(_), _) => {
-            let is_index =
-                |axis: usize| source.field_offset(value) == Some(offset_of!(Context, block_index) + 4 * axis);
+            let is_index = |axis: usize| {
+                source.field_offset(value) == Some(offset_of!(Context, block_index) + 4 * axis)
+            };
             Some([0, 1, 2].map(|axis| is_index(axis).into()))
         }
         (Op::Thread(ThreadOp::Index { .. }), _) => Some([strip_width, 0, 0]),
@@ -73,8 +80,11 @@ fn slope(source: &Function, slopes: &[Option<Slope>], value: Value, strip_width:
         (Op::Lanewise(Lanewise::Mul), Some(factor)) => times(factor),
         (Op::Lanewise(Lanewise::Shl), Some(amount)) => times(1i64.wrapping_shl(amount as u32)),
         (Op::Lanewise(Lanewise::Min { .. } | Lanewise::Max { .. }), Some(_))
-        | (Op::Lanewise(Lanewise::Extend { .. } | Lanewise::Low | Lanewise::Bounded { .. }), _) => of(0),
-        _ => (node.op.is_pure() && (0..node.args.len()).all(|at| of(at) == Some([0; 3]))).then_some([0; 3]),
+        | (Op::Lanewise(Lanewise::Extend { .. } | Lanewise::Low | Lanewise::Bounded { .. }), _) => {
+            of(0)
+        }
+        _ => (node.op.is_pure() && (0..node.args.len()).all(|at| of(at) == Some([0; 3])))
+            .then_some([0; 3]),
     }
 }
 
@@ -83,7 +93,8 @@ impl Vectoriser<'_> {
     pub(super) fn prefetch(&mut self, span: &Span, pointer: Value, stride: i64, lanes: u32) {
         let lines = (stride * i64::from(lanes) + LINE_BYTES - 1) / LINE_BYTES;
         let lead = span.lead.filter(|_| span.space == Space::Global && lines <= MAX_LINES);
-        let Some(lead) = lead.and_then(|lead| i32::try_from(lead.checked_add(span.spread)?).ok()) else {
+        let Some(lead) = lead.and_then(|lead| i32::try_from(lead.checked_add(span.spread)?).ok())
+        else {
             return;
         };
         let first = self.b.add(pointer, i64::from(lead));

@@ -19,7 +19,8 @@ impl Vectoriser<'_> {
         self.mailbox_used = (self.mailbox_used + 1) % (MAILBOX_ROWS - MAX_SERVICE_RESULTS);
         let row = MAX_SERVICE_RESULTS + self.mailbox_used;
         let (offset, ty, context) = (row_offset(row), self.b[value].ty, self.b.context());
-        let layout = if self.b[value].vector { Layout::row(ty, offset) } else { Layout::scalar(ty, offset) };
+        let layout =
+            if self.b[value].vector { Layout::row(ty, offset) } else { Layout::scalar(ty, offset) };
         let all = self.b.int(Ty::Bool, 1);
         self.write(context, layout, value, all, true);
         row
@@ -29,7 +30,10 @@ impl Vectoriser<'_> {
     pub(super) fn cell(&mut self, row: usize, ty: Ty, lane: Value) -> (Value, Layout) {
         let (context, lane) = (self.b.context(), self.b.resize(lane, Ty::I64, false));
         if let Some(lane) = self.b.constant(lane) {
-            return (context, Layout::scalar(ty, row_offset(row) + lane as usize * usize::from(ty.bytes())));
+            return (
+                context,
+                Layout::scalar(ty, row_offset(row) + lane as usize * usize::from(ty.bytes())),
+            );
         }
         let distance = self.b.mul(lane, i64::from(ty.bytes()));
         (self.b.add(context, distance), Layout::scalar(ty, row_offset(row)))
@@ -73,7 +77,10 @@ impl Vectoriser<'_> {
     }
 
     fn request_for(&mut self, lanes: Argument, job: Job) {
-        self.b.effect(Op::Vector(VectorOp::Request(self.requests.len() as u32)), &[self.first_thread]);
+        self.b.effect(
+            Op::Vector(VectorOp::Request(self.requests.len() as u32)),
+            &[self.first_thread],
+        );
         self.requests.push(Request { lanes, job });
     }
 
@@ -92,7 +99,11 @@ impl Vectoriser<'_> {
 
     pub(super) fn call_meaning(&mut self, value: Value, op: Compute) -> Value {
         let (ty, varies) = (self.source[value].ty, self.shapes.varies(value));
-        let job = Job::Meaning { op, operands: self.source_arguments(&self.source[value].args), result: ty };
+        let job = Job::Meaning {
+            op,
+            operands: self.source_arguments(&self.source[value].args),
+            result: ty,
+        };
         if varies {
             self.request(job)
         } else {
@@ -112,7 +123,11 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn ask(&mut self, value: Value, question: Question, location: Location) -> Value {
-        let job = Job::Ask { question, location, arguments: self.source_arguments(&self.source[value].args) };
+        let job = Job::Ask {
+            question,
+            location,
+            arguments: self.source_arguments(&self.source[value].args),
+        };
         self.request(job);
         let context = self.b.context();
         let answer = |row| self.read(Ty::I64, context, Layout::row(Ty::I64, row_offset(row)));

@@ -32,7 +32,9 @@ impl<'a> Vectoriser<'a> {
             && (access.order == Order::Weak || access.bytes == access.element_bytes)
             && !self.may_overhang(span)
             && self.fixed_stride(span).is_none();
-        span.base.row_stride(shapes, known).filter(|stride| suits && stride % i64::from(access.bytes) == 0)
+        span.base
+            .row_stride(shapes, known)
+            .filter(|stride| suits && stride % i64::from(access.bytes) == 0)
     }
 
     /// A value in the lane at which a row starts.
@@ -65,7 +67,12 @@ impl<'a> Vectoriser<'a> {
         self.b.sub(pointer, stride * i64::from(start))
     }
 
-    pub(super) fn locate_row_loads(&mut self, span: &Span, members: &[(i64, Location)], stride: i64) -> Args {
+    pub(super) fn locate_row_loads(
+        &mut self,
+        span: &Span,
+        members: &[(i64, Location)],
+        stride: i64,
+    ) -> Args {
         let starts = self.row_starts();
         let locate = |start: u32| {
             let slow = self.b.cold_block();
@@ -73,7 +80,8 @@ impl<'a> Vectoriser<'a> {
             if span.proved {
                 return fast;
             }
-            let (pointer, after, running) = (self.b.variable(Ty::I64, false), self.b.new_block(), self.mask);
+            let (pointer, after, running) =
+                (self.b.variable(Ty::I64, false), self.b.new_block(), self.mask);
             self.b.set(pointer, fast);
             self.b.end(End::Jump(after));
             self.b.block = slow;

@@ -14,14 +14,19 @@ pub struct BlockSaves(BTreeMap<u32, (Ty, Variable)>);
 impl BlockSaves {
     pub fn begin(b: &mut Builder, routine: &Routine, parts: &[Part]) -> Self {
         let mut saves = BTreeMap::new();
-        for source in parts.iter().map(|part| &part.source).filter(|_| routine.tier != Tier::General) {
+        for source in
+            parts.iter().map(|part| &part.source).filter(|_| routine.tier != Tier::General)
+        {
             for node in source.values().map(|value| &source[value]) {
-                let Op::Thread(ThreadOp::Save(Slot { home: Home::Block { .. }, offset })) = node.op else {
+                let Op::Thread(ThreadOp::Save(Slot { home: Home::Block { .. }, offset })) = node.op
+                else {
                     continue;
                 };
                 saves.entry(offset).or_insert_with(|| {
-                    let (ty, base) =
-                        (source[node.args[0]].ty, b.field(Ty::I64, offset_of!(Context, block_slots)));
+                    let (ty, base) = (
+                        source[node.args[0]].ty,
+                        b.field(Ty::I64, offset_of!(Context, block_slots)),
+                    );
                     let read = Op::Vector(VectorOp::Read(Layout::scalar(ty, offset as usize)));
                     let (variable, old) = (b.variable(ty, false), b.node(read, ty, false, &[base]));
                     b.set(variable, old);
@@ -37,7 +42,10 @@ impl BlockSaves {
         for (&offset, &(ty, variable)) in &self.0 {
             let args = [b.field(Ty::I64, offset_of!(Context, block_slots)), b.get(variable)];
             b.effect(
-                Op::Vector(VectorOp::Write { layout: Layout::scalar(ty, offset as usize), private: true }),
+                Op::Vector(VectorOp::Write {
+                    layout: Layout::scalar(ty, offset as usize),
+                    private: true,
+                }),
                 &args,
             );
         }
@@ -56,7 +64,8 @@ impl Vectoriser<'_> {
             return base;
         }
         let thread = self.b.resize(self.first_thread, Ty::I64, false);
-        let offset = self.b.mul(thread, i64::from(self.routine.storage.record_bytes / self.routine.lanes));
+        let offset =
+            self.b.mul(thread, i64::from(self.routine.storage.record_bytes / self.routine.lanes));
         self.b.add(base, offset)
     }
 
@@ -102,7 +111,13 @@ impl Vectoriser<'_> {
         let stride = match slot.home {
             Home::Thread | Home::Transfer => {
                 let lanes = self.lanes(value);
-                return self.write(base, Layout::row(ty, slot.offset as usize), lanes, self.mask, true);
+                return self.write(
+                    base,
+                    Layout::row(ty, slot.offset as usize),
+                    lanes,
+                    self.mask,
+                    true,
+                );
             }
             Home::Block { .. } => 0,
             Home::Vector(shape) => shape.stride().unwrap_or(0),
@@ -118,9 +133,16 @@ impl Vectoriser<'_> {
                 first = self.b.sub(first, distance);
             }
         }
-        match self.block_saves.0.get(&slot.offset).filter(|_| matches!(slot.home, Home::Block { .. })) {
+        match self
+            .block_saves
+            .0
+            .get(&slot.offset)
+            .filter(|_| matches!(slot.home, Home::Block { .. }))
+        {
             Some(&(_, variable)) => self.b.set(variable, first),
-            None => self.write(base, Layout::scalar(ty, slot.offset as usize), first, self.mask, true),
+            None => {
+                self.write(base, Layout::scalar(ty, slot.offset as usize), first, self.mask, true)
+            }
         }
     }
 }

@@ -30,7 +30,9 @@ impl Vectoriser<'_> {
                 }
                 self.b.node(Op::Vector(VectorOp::Permute), Ty::I32, true, &[offered, source])
             }
-            Collective::Reduce(op, ty) if self.shapes.is_uniform(args[0]) => self.reduce(op, ty, args[1]),
+            Collective::Reduce(op, ty) if self.shapes.is_uniform(args[0]) => {
+                self.reduce(op, ty, args[1])
+            }
             _ => self.call_collective(op, args),
         }
     }
@@ -67,7 +69,8 @@ impl Vectoriser<'_> {
 
     pub(super) fn warp_together(&mut self) -> Value {
         let slots = self.slot_base(Slot::STATUS.home);
-        let status = self.read(Ty::I32, slots, Layout::scalar(Ty::I32, Slot::STATUS.offset as usize));
+        let status =
+            self.read(Ty::I32, slots, Layout::scalar(Ty::I32, Slot::STATUS.offset as usize));
         self.b.non_zero(status)
     }
 }

@@ -30,7 +30,10 @@ fn only_lanes_that_may_exchange_data_run_in_step() {
         ("ld.global.u64 %a, [%b+4096]; st.u32 [%a], %t;", true),
         ("ld.global.u32 %x, [%a]; st.shared.u32 [%i], %x;", false),
         ("st.shared.u32 [%i], %t; ld.shared.u32 %x, [%i+4]; st.global.u32 [%b], %x;", true),
-        ("st.shared.u32 [%i], %t; bar.sync 0; ld.shared.u32 %x, [%i+4]; st.global.u32 [%b], %x;", false),
+        (
+            "st.shared.u32 [%i], %t; bar.sync 0; ld.shared.u32 %x, [%i+4]; st.global.u32 [%b], %x;",
+            false,
+        ),
         ("red.global.add.u32 [%a], %t; red.global.add.u32 [%b], %t;", false),
         ("red.global.add.u32 [%a], %t; ld.global.u32 %x, [%a]; st.shared.u32 [%i], %x;", true),
         (&tree(8), false),

@@ -31,7 +31,8 @@ impl Text {
         let text = format!("{PROLOGUE} {}\n}}", body.trim());
         let module = ptx_parser::parse(&text).unwrap();
         let addresses = Addresses { variables: Vec::new(), function_base: FUNCTION_WINDOW };
-        let program = decode::program(&module, module.kernel("k").unwrap(), &addresses).unwrap().into();
+        let program =
+            decode::program(&module, module.kernel("k").unwrap(), &addresses).unwrap().into();
         Arc::new(Self { text, module, program })
     }
 
@@ -61,8 +62,12 @@ impl Text {
     }
 
     fn kernel(self: &Arc<Self>, hooks: Hooks) -> Kernel {
-        let choices =
-            Choices { backend: Backend::Cranelift, policy: Policy::Always, has_alarm: false, width: 0 };
+        let choices = Choices {
+            backend: Backend::Cranelift,
+            policy: Policy::Always,
+            has_alarm: false,
+            width: 0,
+        };
         Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap()
     }
 }
@@ -74,7 +79,8 @@ impl Source for Text {
     }
 
     fn result_name(&self, site: Site) -> Option<String> {
-        let instruction = &self.text[decode::locate(&self.module, &self.program, site).span.range()];
+        let instruction =
+            &self.text[decode::locate(&self.module, &self.program, site).span.range()];
         Some(instruction[instruction.find('%')?..instruction.find(',')?].into())
     }
 }
@@ -94,7 +100,8 @@ const ACCESSES: &str = "
 
 #[test]
 fn accesses_are_classed_through_extended_indices() {
-    let patterns: Vec<_> = Text::new(ACCESSES).report().accesses[2..].iter().map(|it| it.pattern).collect();
+    let patterns: Vec<_> =
+        Text::new(ACCESSES).report().accesses[2..].iter().map(|it| it.pattern).collect();
     use Pattern::*;
     assert_eq!(patterns, [Uniform, Contiguous, Strided(12), Scattered, Scattered]);
     check_remark(ACCESSES, "4: lowered gather, because the stride depends on %n");
@@ -110,8 +117,12 @@ fn a_branch_on_the_warp_number_is_uniform() {
          st.global.u32 [%a], %t;",
     );
     let name = |cause: &Vec<Site>| text.result_name(cause[0]).unwrap();
-    let branches: Vec<_> =
-        text.report().branches.iter().map(|it| (it.divergent, it.cause.as_ref().map(name))).collect();
+    let branches: Vec<_> = text
+        .report()
+        .branches
+        .iter()
+        .map(|it| (it.divergent, it.cause.as_ref().map(name)))
+        .collect();
     assert_eq!(branches, [(false, None), (false, None), (true, Some("%t".into()))]);
 }
 
@@ -126,10 +137,15 @@ const REDUCTION: &str = "
 fn values_across_a_barrier_are_shared_recomputed_or_private() {
     let text = Text::new(REDUCTION);
     let name = |value: &Option<Vec<Site>>| text.result_name(value.as_ref().unwrap()[0]).unwrap();
-    let mut kept: Vec<_> = text.report().crossings.iter().map(|it| (name(&it.value), it.kept)).collect();
+    let mut kept: Vec<_> =
+        text.report().crossings.iter().map(|it| (name(&it.value), it.kept)).collect();
     kept.sort_by_key(|(name, _)| name.clone());
-    let expected =
-        [("%i", Kept::Recomputed), ("%s", Kept::Shared), ("%t", Kept::Recomputed), ("%y", Kept::Private)];
+    let expected = [
+        ("%i", Kept::Recomputed),
+        ("%s", Kept::Shared),
+        ("%t", Kept::Recomputed),
+        ("%y", Kept::Private),
+    ];
     assert_eq!(kept, expected.map(|(name, kept)| (name.to_string(), kept)));
 }
 
@@ -148,7 +164,8 @@ for (t = 0; t < 256 && t < (%s >> 1); t += 16) {
 
 #[test]
 fn the_general_tier_gives_its_reason() {
-    let declined = |line: u32, reason: &str| format!("{line}: declined the fast tier, because {reason}");
+    let declined =
+        |line: u32, reason: &str| format!("{line}: declined the fast tier, because {reason}");
     check_remark(
         "top: ld.volatile.global.u32 %x, [%a];\n setp.eq.u32 %p, %x, 0; @%p bra top;",
         &declined(1, "a loop may wait for another thread"),
@@ -180,7 +197,9 @@ fn only_a_large_kernel_is_cut_at_joins() {
             )
         };
         let remarks = Text::new(&(0..steps).map(step).collect::<String>()).remarks();
-        remarks.iter().any(|it| it == "0: declined to go on past a join, because the code is too large")
+        remarks
+            .iter()
+            .any(|it| it == "0: declined to go on past a join, because the code is too large")
     };
     assert_eq!([30, 1000].map(is_cut), [false, true]);
 }

@@ -23,7 +23,8 @@ const TREE: &str = "
 fn launch(n: u32) -> Launch {
     let memory = Arc::new(DeviceMemory::new().unwrap());
     Launch {
-        parameters: [&memory.allocate(1 << 16).unwrap().to_le_bytes()[..], &n.to_le_bytes()].concat(),
+        parameters: [&memory.allocate(1 << 16).unwrap().to_le_bytes()[..], &n.to_le_bytes()]
+            .concat(),
         ..Launch::new(Dim3::new(10, 1, 1), BLOCK, memory, Arc::new(BufferedConsole::default()))
     }
 }
@@ -40,8 +41,13 @@ fn check_remarks(body: &str, n: u32, expected: &[&str]) {
 
 #[test]
 fn a_partly_filled_last_block_is_left_to_the_general_code() {
-    let blocks = |end: u32| format!("0: created code for the blocks [0..{end}, 0..1, 0..1] of this launch");
-    check_remarks(GUARDED_STORE, 2560, &[&blocks(10), "0: created strips of threads that run across blocks"]);
+    let blocks =
+        |end: u32| format!("0: created code for the blocks [0..{end}, 0..1, 0..1] of this launch");
+    check_remarks(
+        GUARDED_STORE,
+        2560,
+        &[&blocks(10), "0: created strips of threads that run across blocks"],
+    );
     check_remarks(GUARDED_STORE, 2500, &[&blocks(9)]);
 }
 
@@ -82,8 +88,9 @@ fn the_general_code_runs_if_specialising_fails() {
 fn a_frame_may_be_larger_than_the_stack_that_is_left() {
     const VALUES: u64 = 1200;
     let loads = (0..VALUES).map(|it| format!("ld.volatile.global.u64 %r{it}, [%a];"));
-    let sums =
-        (0..VALUES).rev().map(|it| format!("st.volatile.global.u64 [%a], %r{it}; add.u64 %b, %b, %r{it};"));
+    let sums = (0..VALUES)
+        .rev()
+        .map(|it| format!("st.volatile.global.u64 [%a], %r{it}; add.u64 %b, %b, %r{it};"));
     let body = format!(
         ".reg .b64 %r<{VALUES}>; mad.wide.u32 %a, %t, 8, %a; mov.b64 %b, 0; {} st.global.u64 [%a], %b;",
         loads.chain(sums).collect::<String>()

@@ -29,7 +29,9 @@ pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(
     let mut data = vec![0; size as usize];
     let is_one_piece = part == Part::Whole && !is_relaxed;
     match Space::resolve(source) {
-        (Space::Shared, address) => data.copy_from_slice(memory.shared_range(address, size, CHUNK, false)?),
+        (Space::Shared, address) => {
+            data.copy_from_slice(memory.shared_range(address, size, CHUNK, false)?)
+        }
         _ if is_one_piece => memory.read_global(source, CHUNK, &mut data)?,
         _ => {
             memory.read_global(source, CHUNK, &mut [])?;
@@ -37,7 +39,9 @@ pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(
                 let address = source.wrapping_add(piece.start as u64);
                 let bytes = &mut data[piece];
                 match bytes.as_mut_array() {
-                    Some(chunk) => *chunk = memory.load_wide(0, Space::Global, address)?.to_le_bytes(),
+                    Some(chunk) => {
+                        *chunk = memory.load_wide(0, Space::Global, address)?.to_le_bytes()
+                    }
                     None => memory.read_global(address, 1, bytes)?,
                 }
             }
@@ -55,7 +59,9 @@ pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(
     pieces(copy, size, selection)?.into_iter().try_for_each(|piece| {
         let (address, bytes) = (target.wrapping_add(piece.start as u64), &data[piece]);
         match bytes.as_array() {
-            Some(&chunk) => memory.store_wide(0, Space::Global, address, u128::from_le_bytes(chunk)),
+            Some(&chunk) => {
+                memory.store_wide(0, Space::Global, address, u128::from_le_bytes(chunk))
+            }
             None => memory.write_global(address, 1, bytes),
         }
     })
@@ -70,15 +76,18 @@ fn pieces(copy: Bulk, size: u32, selection: &[u64]) -> Result<Vec<Range<usize>>,
         (Part::Inner, &[left, right]) => {
             let (left, right) = (left as u32 as usize, right as u32 as usize);
             if left.max(right) >= STEP {
-                let message =
-                    format!("a bulk copy ignores up to 15 bytes at each end, not {}", left.max(right));
+                let message = format!(
+                    "a bulk copy ignores up to 15 bytes at each end, not {}",
+                    left.max(right)
+                );
                 return Err(FaultKind::BadOperand(message));
             }
             let clipped = starts.map(|start| start.max(left)..(start + STEP).min(size - right));
             clipped.filter(|piece| !piece.is_empty()).collect()
         }
         (Part::Masked, &[mask]) if mask as u16 != u16::MAX => {
-            let bytes = starts.flat_map(|start| lanes_of((mask as u16).into()).map(move |byte| start + byte));
+            let bytes = starts
+                .flat_map(|start| lanes_of((mask as u16).into()).map(move |byte| start + byte));
             bytes.map(|byte| byte..byte + 1).collect()
         }
         _ => starts.map(|start| start..start + STEP).collect(),
@@ -139,7 +148,8 @@ pub fn deliver(
     bytes: u32,
     mut write: impl FnMut(&mut BlockMemory, u64) -> Result<(), FaultKind>,
 ) -> Result<(), FaultKind> {
-    let places = [in_shared("the copy's target", target)?, in_shared("the mbarrier", completion[0])?];
+    let places =
+        [in_shared("the copy's target", target)?, in_shared("the mbarrier", completion[0])?];
     let mut receive = |[target, barrier]: [u64; 2]| {
         write(memory, target)?;
         Update::CompleteBytes.apply(memory, Space::Shared.window() + barrier, bytes).map(drop)
@@ -148,6 +158,8 @@ pub fn deliver(
         return receive(places);
     }
     lanes_of(u32::from(completion[1] as u16)).try_for_each(|rank| {
-        receive(places.map(|address| CLUSTER_WINDOW + rank as u64 * RANK_BYTES + address % RANK_BYTES))
+        receive(
+            places.map(|address| CLUSTER_WINDOW + rank as u64 * RANK_BYTES + address % RANK_BYTES),
+        )
     })
 }

@@ -20,7 +20,8 @@ fn cancel(launch: &Launch, block: Dim3) -> Option<Dim3> {
     let reach = (grid.volume() / 4).clamp(2, MAX_REACH);
     let end = grid.volume().min(grid.linear(launch.in_clusters(block)) + reach);
     let advance = |next| (next < end).then_some(next + 1);
-    let cluster = grid.position(launch.next_cluster.as_ref()?.try_update(Relaxed, Relaxed, advance).ok()?);
+    let cluster =
+        grid.position(launch.next_cluster.as_ref()?.try_update(Relaxed, Relaxed, advance).ok()?);
     Some(Dim3::from_fn(|axis| cluster.axis(axis) * launch.cluster_shape().axis(axis)))
 }
 

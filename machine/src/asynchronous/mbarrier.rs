@@ -62,8 +62,16 @@ impl State {
     fn unpack(word: u64) -> Option<Self> {
         let field = |index: u32| (word >> (index * COUNT_BITS)) as i64 & MAX_COUNT;
         let bytes = (word << 3) as i64 >> (2 * COUNT_BITS + 3);
-        let layout = [Layout::V0, Layout::V1].into_iter().find(|layout| word & MARK_MASK == layout.mark())?;
-        Some(Self { layout, phase: word >> PHASE_BIT, pending: field(0), expected: field(1), bytes })
+        let layout = [Layout::V0, Layout::V1]
+            .into_iter()
+            .find(|layout| word & MARK_MASK == layout.mark())?;
+        Some(Self {
+            layout,
+            phase: word >> PHASE_BIT,
+            pending: field(0),
+            expected: field(1),
+            bytes,
+        })
     }
 
     fn pack(self) -> u64 {
@@ -75,7 +83,12 @@ impl State {
 
 impl Update {
     /// Returns the barrier's earlier contents.
-    pub(super) fn apply(self, memory: &mut BlockMemory, generic: u64, count: u32) -> Result<u64, FaultKind> {
+    pub(super) fn apply(
+        self,
+        memory: &mut BlockMemory,
+        generic: u64,
+        count: u32,
+    ) -> Result<u64, FaultKind> {
         let address = in_shared("the mbarrier", generic)?;
         let old = memory.load(0, Space::Shared, address, 8)?;
         let new = self.next(old, count.into()).map_err(|reason| {
@@ -87,10 +100,15 @@ impl Update {
     fn next(self, word: u64, count: i64) -> Result<u64, String> {
         let mut state = match (self, State::unpack(word)) {
             (Self::Init(layout), _) if (1..=layout.max_arrivals()).contains(&count) => {
-                return Ok(State { layout, phase: 0, pending: count, expected: count, bytes: 0 }.pack());
+                return Ok(
+                    State { layout, phase: 0, pending: count, expected: count, bytes: 0 }.pack()
+                );
             }
             (Self::Init(layout), _) => {
-                return Err(format!("cannot expect {count} arrivals, only 1 to {}", layout.max_arrivals()));
+                return Err(format!(
+                    "cannot expect {count} arrivals, only 1 to {}",
+                    layout.max_arrivals()
+                ));
             }
             // The destructor of `cuda::barrier` runs in every thread.
             (Self::Invalidate, _) => return Ok(word & !MARK_MASK),

@@ -84,10 +84,16 @@ impl AsyncOp {
     ) -> Result<ServiceResults, FaultKind> {
         let mut results = ServiceResults::default();
         match self {
-            Self::Barrier(update) => results[0] = update.apply(memory, arguments[0], arguments[1] as u32)?,
+            Self::Barrier(update) => {
+                results[0] = update.apply(memory, arguments[0], arguments[1] as u32)?
+            }
             Self::ReadPart(whole) => {
                 let (address, mut bytes) = (arguments[0], [0; 16]);
-                memory.read_global(address, whole.into(), &mut bytes[..arguments[1].min(16) as usize])?;
+                memory.read_global(
+                    address,
+                    whole.into(),
+                    &mut bytes[..arguments[1].min(16) as usize],
+                )?;
                 results[..2].copy_from_slice(&bytemuck::cast::<_, [u64; 2]>(bytes));
             }
             Self::Bulk(copy) => bulk::copy(memory, copy, arguments)?,

@@ -36,7 +36,8 @@ pub fn unpack(bytes: [u8; BYTES]) -> Result<TensorMap, String> {
         );
     }
     let bits = |word: usize, first: usize, count: usize| words[word] >> first & ((1 << count) - 1);
-    let stride = |at| u64::from(bits(HIGH_STRIDES, 4 * at, 4)) << 32 | u64::from(words[LOW_STRIDES + at]);
+    let stride =
+        |at| u64::from(bits(HIGH_STRIDES, 4 * at, 4)) << 32 | u64::from(words[LOW_STRIDES + at]);
     let mut map = TensorMap {
         address: own.address,
         im2col: bits(MODES, 0, 1) as u8,
@@ -48,7 +49,9 @@ pub fn unpack(bytes: [u8; BYTES]) -> Result<TensorMap, String> {
             _ => u8::MAX,
         },
         swizzle: bits(MODES, 13, 2) as u8,
-        strides: from_fn(|at| if LOW_STRIDES + at < HIGH_STRIDES { STRIDE_UNIT * stride(at) } else { 0 }),
+        strides: from_fn(|at| {
+            if LOW_STRIDES + at < HIGH_STRIDES { STRIDE_UNIT * stride(at) } else { 0 }
+        }),
         sizes: from_fn(|at| words[SIZES + at].saturating_add(1)),
         steps: from_fn(|at| bits(STEPS_AND_FIRST_BOX_SIZE, 3 * at, 3) as u8 + 1),
         box_sizes: from_fn(|at| match at {

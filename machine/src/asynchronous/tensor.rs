@@ -40,7 +40,9 @@ pub fn copy(
     let transfer = (map.check())
         .and_then(|()| check_use(&map, reduce, direction, mode, &coordinates[..rank]))
         .and_then(|()| Transfer::new(map, mode, coordinates, offsets))
-        .map_err(|reason| FaultKind::BadOperand(format!("bad tensor map at {map_address:#x}: {reason}")))?;
+        .map_err(|reason| {
+            FaultKind::BadOperand(format!("bad tensor map at {map_address:#x}: {reason}"))
+        })?;
 
     let mut tile = vec![0; transfer.rows.len() * map.row_bytes() as usize];
     if direction == Direction::ToGlobal {
@@ -80,7 +82,9 @@ fn check_use(
     let im2col = mode == TensorMode::Im2col;
     let can_reduce = |op| match op {
         AtomicOp::Add => !matches!(ty, Type::U8 | Type::U16 | Type::S64),
-        AtomicOp::Min | AtomicOp::Max => !matches!(ty, Type::U8 | Type::U16 | Type::F32 | Type::F64),
+        AtomicOp::Min | AtomicOp::Max => {
+            !matches!(ty, Type::U8 | Type::U16 | Type::F32 | Type::F64)
+        }
         AtomicOp::Inc | AtomicOp::Dec => ty == Type::U32,
         _ => matches!(ty, Type::U32 | Type::S32 | Type::U64 | Type::S64),
     };
@@ -97,8 +101,12 @@ fn check_use(
     } else if let Some(op) = reduce.filter(|&op| !can_reduce(op)) {
         format!("its {ty:?} elements have no reduction {op:?}").to_lowercase()
     } else if !(coordinates[0] * map.unit_bytes()).is_multiple_of(CHUNK.into()) {
-        format!("the box starts at element {}, which is not aligned to {CHUNK} bytes", coordinates[0] as i32)
-    } else if direction == Direction::ToGlobal && (overhangs || coordinates.iter().any(|&it| (it as i32) < 0))
+        format!(
+            "the box starts at element {}, which is not aligned to {CHUNK} bytes",
+            coordinates[0] as i32
+        )
+    } else if direction == Direction::ToGlobal
+        && (overhangs || coordinates.iter().any(|&it| (it as i32) < 0))
     {
         "the box of a store starts before the tensor, or its corners lie outside".into()
     } else {
@@ -107,7 +115,12 @@ fn check_use(
 }
 
 impl Transfer {
-    fn new(map: TensorMap, mode: TensorMode, coordinates: &[u64], offsets: &[u64]) -> Result<Self, String> {
+    fn new(
+        map: TensorMap,
+        mode: TensorMode,
+        coordinates: &[u64],
+        offsets: &[u64],
+    ) -> Result<Self, String> {
         let start: Position =
             std::array::from_fn(|axis| coordinates.get(axis).map_or(0, |&it| (it as i32).into()));
         let count: u64 = match map.im2col {
@@ -131,22 +144,28 @@ impl Transfer {
     /// Each part of the tile that is contiguous and in bounds in the tensor, with its address there.
     fn runs(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
         let map = &self.map;
-        let (unit, step, count) = (map.unit_bytes(), i64::from(map.step(0)), i64::from(map.count(0)));
+        let (unit, step, count) =
+            (map.unit_bytes(), i64::from(map.step(0)), i64::from(map.count(0)));
         let length = if step == 1 { count } else { 1 };
         let row_address = |row: &Position| {
             (1..map.rank()).try_fold(map.address, |address, dimension| {
-                let index =
-                    u64::try_from(row[dimension]).ok().filter(|&it| it < map.sizes[dimension].into())?;
+                let index = u64::try_from(row[dimension])
+                    .ok()
+                    .filter(|&it| it < map.sizes[dimension].into())?;
                 Some(address.wrapping_add(index.wrapping_mul(map.strides[dimension - 1])))
             })
         };
-        let inside = (0..).zip(&self.rows).filter_map(move |(at, row)| Some((at, row[0], row_address(row)?)));
+        let inside = (0..)
+            .zip(&self.rows)
+            .filter_map(move |(at, row)| Some((at, row[0], row_address(row)?)));
         inside.flat_map(move |(row, origin, address): (i64, _, _)| {
             (0..count).step_by(length as usize).filter_map(move |index| {
                 let wanted = origin + index * step;
                 let (first, end) = (wanted.max(0), (wanted + length).min(map.sizes[0].into()));
                 let offset = |at: i64| (row * count + index + at - wanted) as usize * unit as usize;
-                (first < end).then(|| (offset(first)..offset(end), address.wrapping_add(first as u64 * unit)))
+                (first < end).then(|| {
+                    (offset(first)..offset(end), address.wrapping_add(first as u64 * unit))
+                })
             })
         })
     }
@@ -164,7 +183,8 @@ impl Transfer {
     /// Where each chunk is in the tile, and in the area of shared memory that starts at `address`.
     /// The swizzle follows from the address of the chunk, not from its place in the area.
     fn chunks(&self, address: u64) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        let (row_bytes, pitch, mask) = (self.map.row_bytes(), self.pitch(), self.map.swizzle_bytes() - 16);
+        let (row_bytes, pitch, mask) =
+            (self.map.row_bytes(), self.pitch(), self.map.swizzle_bytes() - 16);
         let chunk = |start: u64| start as usize..(start + u64::from(CHUNK)) as usize;
         (0..self.rows.len() as u64 * row_bytes).step_by(CHUNK as usize).map(move |at| {
             let plain = at / row_bytes * pitch + at % row_bytes;

@@ -83,13 +83,16 @@ impl TensorMap {
         for (offset, piece) in (0..).step_by(16).zip(&mut pieces) {
             *piece = memory.load_wide(0, Space::Generic, place(generic)?.wrapping_add(offset))?;
         }
-        super::packed_map::unpack(bytemuck::cast::<[u128; _], _>(pieces))
-            .map_err(|reason| FaultKind::BadOperand(format!("bad tensor map at {generic:#x}: {reason}")))
+        super::packed_map::unpack(bytemuck::cast::<[u128; _], _>(pieces)).map_err(|reason| {
+            FaultKind::BadOperand(format!("bad tensor map at {generic:#x}: {reason}"))
+        })
     }
 
     pub(super) fn write(self, memory: &mut BlockMemory, generic: u64) -> Result<(), FaultKind> {
         let mut pieces = (0..).step_by(16).zip(bytemuck::cast::<_, [u128; BYTES / 16]>(self));
-        pieces.try_for_each(|(offset, piece)| memory.store_wide(0, Space::Generic, generic + offset, piece))
+        pieces.try_for_each(|(offset, piece)| {
+            memory.store_wide(0, Space::Generic, generic + offset, piece)
+        })
     }
 
     pub(super) fn replace(&mut self, field: Field, value: u64) {
@@ -117,9 +120,15 @@ impl TensorMap {
             (least..=MAX_RANK).contains(&rank),
             &format!("its rank is {rank}, not {least} to {MAX_RANK}"),
         )?;
-        require(usize::from(self.element) < ELEMENTS.len(), "its element type is not one that sm_90 has")?;
+        require(
+            usize::from(self.element) < ELEMENTS.len(),
+            "its element type is not one that sm_90 has",
+        )?;
         require(self.swizzle <= 3, "its swizzle is not one that sm_90 has")?;
-        require(self.interleave <= 2 && self.fill <= 1 && self.im2col <= 1, "it has an unknown mode")?;
+        require(
+            self.interleave <= 2 && self.fill <= 1 && self.im2col <= 1,
+            "it has an unknown mode",
+        )?;
         require(self.fill == 0 || self.ty().is_float(), "it fills integers with NaN")?;
         let alignment = self.unit_bytes().max(16);
         require(
@@ -141,16 +150,28 @@ impl TensorMap {
             require(fit, "a column is not 1 to 1024 pixels of 1 to 256 channels")?;
             let limit = 1 << (self.corner_bits() - 1);
             let mut corners = self.corners.iter().flat_map(|corner| &corner[..rank - 2]);
-            require(corners.all(|&it| (-limit..limit).contains(&i32::from(it))), "a corner is out of range")?;
+            require(
+                corners.all(|&it| (-limit..limit).contains(&i32::from(it))),
+                "a corner is out of range",
+            )?;
             require(
                 self.pixel_ranges()[..rank - 2].iter().all(|range| !range.is_empty()),
                 "its box is empty",
             )?;
         }
         let steps = &self.steps[usize::from(!interleaved)..rank];
-        require(steps.iter().all(|step| (1..=8).contains(step)), "an element stride is not 1 to 8")?;
-        require(self.row_bytes().is_multiple_of(16), "a row of its box is not a multiple of 16 bytes")?;
-        require(self.interleave != 2 || self.swizzle == 1, "32-byte interleaving needs the 32-byte swizzle")?;
+        require(
+            steps.iter().all(|step| (1..=8).contains(step)),
+            "an element stride is not 1 to 8",
+        )?;
+        require(
+            self.row_bytes().is_multiple_of(16),
+            "a row of its box is not a multiple of 16 bytes",
+        )?;
+        require(
+            self.interleave != 2 || self.swizzle == 1,
+            "32-byte interleaving needs the 32-byte swizzle",
+        )?;
         let fits = interleaved || self.swizzle == 0 || self.row_bytes() <= self.swizzle_bytes();
         require(fits, "a row of its box is wider than its swizzle")
     }

@@ -6,17 +6,25 @@ use smallvec::smallvec;
 use super::function::{Decoded, Decoder, not_implemented};
 use super::operand::{Operands, integer, machine_type, width};
 use crate::compute::{
-    Comparison, Compute, FloatClass, FloatMode, FloatOp, IntegerOp, OUT_OF_BOUNDS_NAN, PermuteMode, Rounding,
-    Type,
+    Comparison, Compute, FloatClass, FloatMode, FloatOp, IntegerOp, OUT_OF_BOUNDS_NAN, PermuteMode,
+    Rounding, Type,
 };
 use crate::program::Operand;
 
-const ROUNDINGS: [(M, Rounding); 4] =
-    [(M::Rn, Rounding::NearestEven), (M::Rz, Rounding::Zero), (M::Rm, Rounding::Down), (M::Rp, Rounding::Up)];
+const ROUNDINGS: [(M, Rounding); 4] = [
+    (M::Rn, Rounding::NearestEven),
+    (M::Rz, Rounding::Zero),
+    (M::Rm, Rounding::Down),
+    (M::Rp, Rounding::Up),
+];
 
 /// Raises a float to a bound, and lets NaN through. With a bound of 0 it is `.relu`.
 pub fn lower_bound(ty: Type) -> Compute {
-    Compute::Float(FloatOp::Max { propagate_nan: true, xorsign_abs: false }, ty, FloatMode::default())
+    Compute::Float(
+        FloatOp::Max { propagate_nan: true, xorsign_abs: false },
+        ty,
+        FloatMode::default(),
+    )
 }
 
 fn is_contractible(mnemonic: &ptx::Mnemonic) -> bool {
@@ -35,19 +43,26 @@ impl Decoder<'_> {
         if let [ptx::Type::F32, narrow] = instruction.mnemonic.types[..] {
             // In mixed precision, all but the last source are narrow.
             let mode = FloatMode::default();
-            let widen = Compute::Convert { to: Type::F32, from: machine_type(narrow), mode, integral: false };
+            let widen = Compute::Convert {
+                to: Type::F32,
+                from: machine_type(narrow),
+                mode,
+                integral: false,
+            };
             for source in sources.iter_mut().rev().skip(1) {
                 *source = self.value(widen, &[*source]);
             }
         }
         let Some(half) = ty.half() else {
-            let (op, operands) = self.last_step(&instruction.mnemonic, machine_type(ty), sources)?;
+            let (op, operands) =
+                self.last_step(&instruction.mnemonic, machine_type(ty), sources)?;
             return self.write(&instruction.operands[0], op, &operands);
         };
         let mut halves = Operands::new();
         for index in 0..2 {
             let sources = sources.iter().map(|&source| self.half_of(source, ty, index)).collect();
-            let (op, operands) = self.last_step(&instruction.mnemonic, machine_type(half), sources)?;
+            let (op, operands) =
+                self.last_step(&instruction.mnemonic, machine_type(half), sources)?;
             halves.push(self.value(op, &operands));
         }
         self.write(&instruction.operands[0], Compute::Pack(width(half)), &halves)
@@ -74,7 +89,12 @@ impl Decoder<'_> {
         Ok((op, operands))
     }
 
-    fn integer(&mut self, mnemonic: &ptx::Mnemonic, ty: Type, operands: &mut Operands) -> Decoded<Compute> {
+    fn integer(
+        &mut self,
+        mnemonic: &ptx::Mnemonic,
+        ty: Type,
+        operands: &mut Operands,
+    ) -> Decoded<Compute> {
         use IntegerOp::*;
         let b_signed = mnemonic.types.get(1).is_some_and(|ty| ty.is_signed());
         let op = match mnemonic.opcode() {
@@ -88,15 +108,19 @@ impl Decoder<'_> {
             Opcode::Mul24 => self.choose(&[(M::Lo, Mul24Lo), (M::Hi, Mul24Hi)])?,
             Opcode::Mad24 => {
                 let multiply = self.choose(&[(M::Lo, Mul24Lo), (M::Hi, Mul24Hi)])?;
-                *operands =
-                    smallvec![self.value(Compute::Integer(multiply, ty), &operands[..2]), operands[2]];
+                *operands = smallvec![
+                    self.value(Compute::Integer(multiply, ty), &operands[..2]),
+                    operands[2]
+                ];
                 if self.take(M::Sat) { AddSat } else { Add }
             }
             opcode @ (Opcode::Min | Opcode::Max) => {
                 let op = if opcode == Opcode::Min { Min } else { Max };
                 if self.take(M::Relu) {
-                    *operands =
-                        smallvec![self.value(Compute::Integer(op, ty), operands), Operand::Immediate(0)];
+                    *operands = smallvec![
+                        self.value(Compute::Integer(op, ty), operands),
+                        Operand::Immediate(0)
+                    ];
                     Max
                 } else {
                     op
@@ -196,7 +220,8 @@ impl Decoder<'_> {
             _ => return Err(not_implemented()),
         };
         let mut step = Compute::Float(op, ty, mode);
-        let out_of_bounds = self.take(M::Oob).then(|| self.is_out_of_bounds(operands[0], operands[1]));
+        let out_of_bounds =
+            self.take(M::Oob).then(|| self.is_out_of_bounds(operands[0], operands[1]));
         if self.take(M::Relu) {
             *operands = smallvec![self.value(step, operands), Operand::Immediate(0)];
             step = lower_bound(ty);
@@ -210,12 +235,19 @@ impl Decoder<'_> {
 
     fn is_out_of_bounds(&mut self, a: Operand, b: Operand) -> Operand {
         let equal = Compute::Compare { comparison: Comparison::Eq, ty: Type::U16, flush: false };
-        let tests =
-            [a, b].map(|factor| self.value(equal, &[factor, Operand::Immediate(OUT_OF_BOUNDS_NAN.into())]));
+        let tests = [a, b].map(|factor| {
+            self.value(equal, &[factor, Operand::Immediate(OUT_OF_BOUNDS_NAN.into())])
+        });
         self.value(Compute::Integer(IntegerOp::Or, Type::Pred), &tests)
     }
 
-    fn extremum(&mut self, opcode: Opcode, ty: Type, mode: FloatMode, operands: &mut Operands) -> FloatOp {
+    fn extremum(
+        &mut self,
+        opcode: Opcode,
+        ty: Type,
+        mode: FloatMode,
+        operands: &mut Operands,
+    ) -> FloatOp {
         let (propagate_nan, xorsign_abs) = (self.take(M::NaN), self.take(M::XorSign));
         let op = match opcode {
             Opcode::Min => FloatOp::Min { propagate_nan, xorsign_abs },
@@ -234,13 +266,17 @@ impl Decoder<'_> {
 
     /// The flag is a carry even in a subtraction, as on a GPU: `a - b - borrow` is `a + !b + carry`.
     pub fn carry_chain(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let (opcode, ty) = (instruction.mnemonic.opcode(), machine_type(instruction.mnemonic.types[0]));
+        let (opcode, ty) =
+            (instruction.mnemonic.opcode(), machine_type(instruction.mnemonic.types[0]));
         let unsigned = |op| Compute::Integer(op, integer(ty.width(), false));
         let sources = self.sources(instruction)?;
         let (a, b) = match opcode {
-            Opcode::SubCc | Opcode::Subc => (sources[0], self.value(unsigned(IntegerOp::Not), &sources[1..])),
+            Opcode::SubCc | Opcode::Subc => {
+                (sources[0], self.value(unsigned(IntegerOp::Not), &sources[1..]))
+            }
             Opcode::MadCc | Opcode::Madc => {
-                let multiply = self.choose(&[(M::Lo, IntegerOp::MulLo), (M::Hi, IntegerOp::MulHi)])?;
+                let multiply =
+                    self.choose(&[(M::Lo, IntegerOp::MulLo), (M::Hi, IntegerOp::MulHi)])?;
                 (self.value(Compute::Integer(multiply, ty), &sources[..2]), sources[2])
             }
             _ => (sources[0], sources[1]),
@@ -250,7 +286,8 @@ impl Decoder<'_> {
             Opcode::Addc | Opcode::Subc | Opcode::Madc => Operand::Register(carry),
             _ => Operand::Immediate((opcode == Opcode::SubCc).into()),
         };
-        let outgoing = self.take(M::Cc).then(|| self.value(unsigned(IntegerOp::CarryOut), &[a, b, incoming]));
+        let outgoing =
+            self.take(M::Cc).then(|| self.value(unsigned(IntegerOp::CarryOut), &[a, b, incoming]));
         self.write(&instruction.operands[0], unsigned(IntegerOp::AddWithCarry), &[a, b, incoming])?;
         if let Some(outgoing) = outgoing {
             self.assign(carry, Compute::Move(Type::Pred.width()), &[outgoing]);

@@ -32,13 +32,20 @@ impl Decoder<'_> {
             return self.atomic_elements(instruction, op, access);
         }
         let sources = self.sources(instruction)?;
-        let operands =
-            [sources[0], if op == AtomicOp::CompareAndSwap { sources[1] } else { Operand::Immediate(0) }];
+        let operands = [
+            sources[0],
+            if op == AtomicOp::CompareAndSwap { sources[1] } else { Operand::Immediate(0) },
+        ];
         let result = self.optional_destination(instruction.operands.first());
         self.only(Operation::Atomic { op, access, result, operands })
     }
 
-    fn wide_atomic(&mut self, instruction: &ptx::Instruction, op: AtomicOp, access: Access) -> Decoded {
+    fn wide_atomic(
+        &mut self,
+        instruction: &ptx::Instruction,
+        op: AtomicOp,
+        access: Access,
+    ) -> Decoded {
         let mut arguments = vec![self.generic_address(access)];
         for value in &instruction.operands[2..][..1 + usize::from(op == AtomicOp::CompareAndSwap)] {
             arguments.extend(self.source_halves(value)?);
@@ -48,7 +55,12 @@ impl Decoder<'_> {
     }
 
     /// A vector or a packed pair, which PTX updates atomically only element by element.
-    fn atomic_elements(&mut self, instruction: &ptx::Instruction, op: AtomicOp, whole: Access) -> Decoded {
+    fn atomic_elements(
+        &mut self,
+        instruction: &ptx::Instruction,
+        op: AtomicOp,
+        whole: Access,
+    ) -> Decoded {
         let has_result = instruction.mnemonic.opcode() == Opcode::Atom;
         let packed = instruction.mnemonic.types[0];
         let ty = machine_type(packed.half().unwrap_or(packed));
@@ -70,7 +82,12 @@ impl Decoder<'_> {
         for (offset, value) in (0..).step_by(ty.width().bytes() as usize).zip(values) {
             let access = Access { ty, offset: whole.offset.wrapping_add(offset), ..whole };
             let result = has_result.then(|| self.temporary(ty.width()));
-            self.push(Operation::Atomic { op, access, result, operands: [value, Operand::Immediate(0)] });
+            self.push(Operation::Atomic {
+                op,
+                access,
+                result,
+                operands: [value, Operand::Immediate(0)],
+            });
             old.extend(result.map(Operand::Register));
         }
         if has_result {
@@ -85,7 +102,8 @@ impl Decoder<'_> {
     pub fn fence(&mut self) -> Decoded {
         // An engine's fence is the strongest kind.
         self.accept(&[M::Sc, M::AcqRel, M::Acquire, M::Release]);
-        let scopes = [(M::Cta, false), (M::Cluster, true), (M::Gl, true), (M::Gpu, true), (M::Sys, true)];
+        let scopes =
+            [(M::Cta, false), (M::Cluster, true), (M::Gl, true), (M::Gpu, true), (M::Sys, true)];
         let beyond_block = self.choose(&scopes)?;
         self.only(Operation::Fence { beyond_block })
     }

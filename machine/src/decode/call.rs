@@ -37,14 +37,19 @@ impl<'a> Decoder<'a> {
                 let (mut candidates, prototype) = self.candidates(targets)?;
                 self.count_operands(candidates.len())?;
                 candidates.dedup();
-                (Callee::Indirect { pointer: self.source_at(instruction, 1)?, candidates }, prototype)
+                (
+                    Callee::Indirect { pointer: self.source_at(instruction, 1)?, candidates },
+                    prototype,
+                )
             }
             _ => return Err(not_implemented()),
         };
         let arguments = self.arguments(instruction, prototype)?.concat();
         let actuals = instruction.operands[0].elements();
-        let receivers =
-            actuals.iter().zip(&prototype.results).map(|(actual, &formal)| self.receivers(actual, formal));
+        let receivers = actuals
+            .iter()
+            .zip(&prototype.results)
+            .map(|(actual, &formal)| self.receivers(actual, formal));
         let receivers = receivers.collect::<Decoded<Vec<_>>>()?;
         self.push(Operation::Call { callee, arguments, results: receivers.concat() });
         receivers.iter().zip(actuals).try_for_each(|(words, actual)| self.deliver(words, actual))
@@ -77,7 +82,8 @@ impl<'a> Decoder<'a> {
         if targets.iter().any(|&id| shape(self.module, &self.module[id].prototype) != expected) {
             return Err("the call's targets differ in their parameters".into());
         }
-        let mut numbers = targets.iter().map(|&id| self.number_of(id)).collect::<Decoded<Vec<_>>>()?;
+        let mut numbers =
+            targets.iter().map(|&id| self.number_of(id)).collect::<Decoded<Vec<_>>>()?;
         numbers.sort();
         Ok((numbers, prototype))
     }
@@ -89,9 +95,11 @@ impl<'a> Decoder<'a> {
         prototype: &Prototype,
     ) -> Decoded<Vec<Vec<Operand>>> {
         let [results, arguments] = [0, 2].map(|at| instruction.operands[at].elements());
-        let is_variadic = prototype.parameters.last().is_some_and(|&id| is_unsized(&self.module[id]));
+        let is_variadic =
+            prototype.parameters.last().is_some_and(|&id| is_unsized(&self.module[id]));
         let left_out = prototype.parameters.len().checked_sub(arguments.len());
-        if results.len() != prototype.results.len() || left_out.is_none_or(|count| count > is_variadic.into())
+        if results.len() != prototype.results.len()
+            || left_out.is_none_or(|count| count > is_variadic.into())
         {
             return Err("the number of arguments or results differs from the prototype's".into());
         }

@@ -22,12 +22,20 @@ const COMPARISONS: [(M, Comparison); 18] = {
 impl Decoder<'_> {
     /// The logic that joins a result to a further predicate.
     pub fn combination(&mut self) -> Option<Compute> {
-        let op =
-            self.take_one(&[(M::And, IntegerOp::And), (M::Or, IntegerOp::Or), (M::Xor, IntegerOp::Xor)])?;
+        let op = self.take_one(&[
+            (M::And, IntegerOp::And),
+            (M::Or, IntegerOp::Or),
+            (M::Xor, IntegerOp::Xor),
+        ])?;
         Some(Compute::Integer(op, Type::Pred))
     }
 
-    pub fn compare_with_zero(&mut self, comparison: Comparison, ty: Type, value: Operand) -> Operand {
+    pub fn compare_with_zero(
+        &mut self,
+        comparison: Comparison,
+        ty: Type,
+        value: Operand,
+    ) -> Operand {
         let flush = self.take(M::Ftz);
         self.value(Compute::Compare { comparison, ty, flush }, &[value, Operand::Immediate(0)])
     }
@@ -41,7 +49,8 @@ impl Decoder<'_> {
         let (types, results) = (&instruction.mnemonic.types, instruction.operands[0].elements());
         let source = types[types.len() - 1];
         let ty = machine_type(source.half().unwrap_or(source));
-        let compare = Compute::Compare { comparison: self.comparison()?, ty, flush: self.take(M::Ftz) };
+        let compare =
+            Compute::Compare { comparison: self.comparison()?, ty, flush: self.take(M::Ftz) };
         let sources = self.sources(instruction)?;
         let combination = self.combination();
         let is_setp = instruction.mnemonic.opcode() == ptx::Opcode::Setp;
@@ -61,12 +70,14 @@ impl Decoder<'_> {
             if is_setp && results.len() == 1 {
                 return self.write(&results[0], combine, &[truths[0], sources[2]]);
             }
-            truths = truths.iter().map(|&truth| self.value(combine, &[truth, sources[2]])).collect();
+            truths =
+                truths.iter().map(|&truth| self.value(combine, &[truth, sources[2]])).collect();
         }
         if is_setp {
             let mut pairs = results.iter().zip(truths);
-            return pairs
-                .try_for_each(|(result, truth)| self.write(result, Compute::Move(Width::Pred), &[truth]));
+            return pairs.try_for_each(|(result, truth)| {
+                self.write(result, Compute::Move(Width::Pred), &[truth])
+            });
         }
 
         let part = if truths.len() == 2 { Width::B16 } else { width(types[0]) };
@@ -90,6 +101,10 @@ impl Decoder<'_> {
         if let Some(&ty) = instruction.mnemonic.types.get(1) {
             sources[2] = self.compare_with_zero(Comparison::Ge, machine_type(ty), sources[2]);
         }
-        self.write(&instruction.operands[0], Compute::Select(width(instruction.mnemonic.types[0])), &sources)
+        self.write(
+            &instruction.operands[0],
+            Compute::Select(width(instruction.mnemonic.types[0])),
+            &sources,
+        )
     }
 }

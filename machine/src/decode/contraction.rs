@@ -71,8 +71,11 @@ fn live_across_blocks(function: &Function, blocks: &[Range<u32>]) -> FxHashSet<R
     for block in blocks {
         for instruction in &function.body[block.start as usize..block.end as usize] {
             let reads = instruction.reads().into_iter();
-            crossing.extend(reads.filter(|register| defined_in[register.0 as usize] != Some(block.start)));
-            for register in instruction.writes().into_iter().filter(|_| instruction.guard.is_none()) {
+            crossing.extend(
+                reads.filter(|register| defined_in[register.0 as usize] != Some(block.start)),
+            );
+            for register in instruction.writes().into_iter().filter(|_| instruction.guard.is_none())
+            {
                 defined_in[register.0 as usize] = Some(block.start);
             }
         }
@@ -112,7 +115,9 @@ impl Walk<'_> {
         for register in instruction.writes() {
             self.written_at[register.0 as usize] = Some(pc);
             let before = match result {
-                Some(contents @ ([Some(_), _] | [_, Some(_)])) => self.contents.insert(register, contents),
+                Some(contents @ ([Some(_), _] | [_, Some(_)])) => {
+                    self.contents.insert(register, contents)
+                }
                 _ => self.contents.remove(&register),
             };
             if instruction.guard.is_some() {
@@ -122,12 +127,17 @@ impl Walk<'_> {
     }
 
     fn held(&self, operand: Operand) -> Contents {
-        operand.register().and_then(|register| self.contents.get(&register).copied()).unwrap_or_default()
+        operand
+            .register()
+            .and_then(|register| self.contents.get(&register).copied())
+            .unwrap_or_default()
     }
 
     /// What the result holds, or `None` if the instruction needs its operands rounded.
     fn follow(&mut self, pc: u32, instruction: &Instruction) -> Option<Contents> {
-        let Operation::Compute { op, ref operands, .. } = instruction.operation else { return None };
+        let Operation::Compute { op, ref operands, .. } = instruction.operation else {
+            return None;
+        };
         let may_fuse = self.contractible.contains(&instruction.origin);
         let first = self.held(operands[0]);
         match op {
@@ -136,11 +146,16 @@ impl Walk<'_> {
                 Some([None; 2])
             }
             _ if instruction.guard.is_some() => None,
-            Compute::Float(FloatOp::Mul, ty, FloatMode { flush, saturate: false, .. }) if may_fuse => {
+            Compute::Float(FloatOp::Mul, ty, FloatMode { flush, saturate: false, .. })
+                if may_fuse =>
+            {
                 let factors = [operands[0], operands[1]];
                 factors.into_iter().for_each(|factor| self.uses.round(self.held(factor)));
                 let is_constant = factors.iter().all(|factor| factor.register().is_none());
-                Some([(!is_constant).then_some(Product { pc, ty, flush, factors, negated: false }), None])
+                Some([
+                    (!is_constant).then_some(Product { pc, ty, flush, factors, negated: false }),
+                    None,
+                ])
             }
             Compute::Float(FloatOp::Neg, ty, _) => match first {
                 [Some(product), None] if product.ty == ty => {
@@ -158,7 +173,13 @@ impl Walk<'_> {
         }
     }
 
-    fn note_sum(&mut self, pc: u32, ty: Type, mode: FloatMode, operands: [Contents; 2]) -> Option<()> {
+    fn note_sum(
+        &mut self,
+        pc: u32,
+        ty: Type,
+        mode: FloatMode,
+        operands: [Contents; 2],
+    ) -> Option<()> {
         let products = operands.map(|[product, _]| product);
         let fits = |product: &Product| product.ty == ty && product.flush == mode.flush;
         let is_doubled = matches!(products, [Some(a), Some(b)] if a.pc == b.pc);
@@ -183,16 +204,19 @@ fn rewrite(function: &mut Function, uses: &Uses) {
     for (pc, mut instruction) in (0..).zip(std::mem::take(&mut function.body)) {
         new_places.push(function.body.len() as u32);
         let origin = instruction.origin;
-        if let Operation::Compute { op: Compute::Float(op, ty, _), operands, .. } = &mut instruction.operation
+        if let Operation::Compute { op: Compute::Float(op, ty, _), operands, .. } =
+            &mut instruction.operation
         {
             let mut emit = |op, operand| intermediate(function, origin, op, operand);
             if uses.outliving.contains(&pc) && !uses.rounded.contains(&pc) {
-                saved_factors.insert(pc, [0, 1].map(|at| emit(Compute::Move(ty.width()), operands[at])));
+                saved_factors
+                    .insert(pc, [0, 1].map(|at| emit(Compute::Move(ty.width()), operands[at])));
             }
             if let Some((at, product)) = uses.fused(pc) {
                 let [a, b] = saved_factors.get(&product.pc).copied().unwrap_or(product.factors);
                 let negation = Compute::Float(FloatOp::Neg, *ty, FloatMode::default());
-                let mut signed = |operand, negated| if negated { emit(negation, operand) } else { operand };
+                let mut signed =
+                    |operand, negated| if negated { emit(negation, operand) } else { operand };
                 let subtracts = *op == FloatOp::Sub;
                 let b = signed(b, product.negated != (subtracts && at == 1));
                 let addend = signed(operands[1 - at], subtracts && at == 0);

@@ -29,14 +29,17 @@ impl Decoder<'_> {
         let from = part_type(elements.len())?;
         let values = match from {
             ptx::Type::B128 => self.source_halves(&elements[0])?,
-            _ => elements.iter().map(|element| self.source(element, from)).collect::<Decoded<_>>()?,
+            _ => {
+                elements.iter().map(|element| self.source(element, from)).collect::<Decoded<_>>()?
+            }
         };
         let elements = self.elements(&instruction.operands[0]);
         let results: SmallVec<_> = match part_type(elements.len())? {
             ptx::Type::B128 => self.destination_halves(&elements[0]),
-            to => {
-                elements.iter().map(|element| self.destination(element, width(to))).collect::<Decoded<_>>()?
-            }
+            to => elements
+                .iter()
+                .map(|element| self.destination(element, width(to)))
+                .collect::<Decoded<_>>()?,
         };
         self.regroup(values, width(from), &results);
         Ok(())
@@ -49,8 +52,11 @@ impl Decoder<'_> {
             values = values.chunks(2).map(|pair| self.value(pack, pair)).collect();
             from = pack.result_width();
         }
-        if results.len() > 1 && results.iter().any(|&result| values.contains(&Operand::Register(result))) {
-            values = values.iter().map(|&value| self.value(Compute::Move(from), &[value])).collect();
+        if results.len() > 1
+            && results.iter().any(|&result| values.contains(&Operand::Register(result)))
+        {
+            values =
+                values.iter().map(|&value| self.value(Compute::Move(from), &[value])).collect();
         }
         let parts = results.len() / values.len();
         for (at, &result) in results.iter().enumerate() {
@@ -104,9 +110,12 @@ impl Decoder<'_> {
         source: ptx::Type,
         mut value: Operand,
     ) -> Decoded<(Compute, Operands)> {
-        let (to, mut from, mut mode) = (machine_type(target), machine_type(source), self.float_mode());
-        let integral =
-            self.take_one(&INTEGRAL_ROUNDINGS).inspect(|&rounding| mode.rounding = rounding).is_some();
+        let (to, mut from, mut mode) =
+            (machine_type(target), machine_type(source), self.float_mode());
+        let integral = self
+            .take_one(&INTEGRAL_ROUNDINGS)
+            .inspect(|&rounding| mode.rounding = rounding)
+            .is_some();
         if let Some(format) = self.format(source, mode.rounding) {
             if !self.take(M::Relu) {
                 return Ok((Compute::Decode(format), smallvec![value]));
@@ -128,15 +137,22 @@ impl Decoder<'_> {
             None if to == Type::Bf16 => Some(half::bf16::MAX.into()),
             None => Some(half::f16::MAX.into()),
         };
-        if let Some(least) = if self.take(M::Relu) { Some(0.0) } else { largest.map(|largest| -largest) } {
+        if let Some(least) =
+            if self.take(M::Relu) { Some(0.0) } else { largest.map(|largest| -largest) }
+        {
             value = self.value(lower_bound(from), &[value, single(least)]);
         }
         if let Some(largest) = largest {
             let minimum = FloatOp::Min { propagate_nan: true, xorsign_abs: false };
-            value =
-                self.value(Compute::Float(minimum, from, FloatMode::default()), &[value, single(largest)]);
+            value = self.value(
+                Compute::Float(minimum, from, FloatMode::default()),
+                &[value, single(largest)],
+            );
         }
-        Ok((format.map_or(Compute::Convert { to, from, mode, integral }, Compute::Encode), smallvec![value]))
+        Ok((
+            format.map_or(Compute::Convert { to, from, mode, integral }, Compute::Encode),
+            smallvec![value],
+        ))
     }
 
     fn format(&mut self, ty: ptx::Type, rounding: Rounding) -> Option<Format> {
@@ -165,6 +181,10 @@ impl Decoder<'_> {
         let (insert, bits) = (Compute::Integer(IntegerOp::Bfi, Type::U32), bits as i32);
         let pair = self.value(insert, &[high, low, number(bits), number(bits)]);
         let rest = sources.get(2).copied().unwrap_or(number(0));
-        self.write(&instruction.operands[0], insert, &[rest, pair, number(2 * bits), number(32 - 2 * bits)])
+        self.write(
+            &instruction.operands[0],
+            insert,
+            &[rest, pair, number(2 * bits), number(32 - 2 * bits)],
+        )
     }
 }

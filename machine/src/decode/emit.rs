@@ -56,16 +56,21 @@ impl Decoder<'_> {
 
     /// An intermediate value.
     pub fn value(&mut self, op: Compute, operands: &[Operand]) -> Operand {
-        let constants = operands.iter().enumerate().try_fold([0; 4], |mut values, (at, operand)| {
-            let Operand::Immediate(value) = operand else { return None };
-            values[at] = *value;
-            Some(values)
-        });
+        let constants =
+            operands.iter().enumerate().try_fold([0; 4], |mut values, (at, operand)| {
+                let Operand::Immediate(value) = operand else { return None };
+                values[at] = *value;
+                Some(values)
+            });
         if let Some(values) = constants {
             return Operand::Immediate(op.evaluate(values));
         }
         let result = self.temporary(op.result_width());
-        self.push_unguarded(Operation::Compute { op, result, operands: SmallVec::from_slice(operands) });
+        self.push_unguarded(Operation::Compute {
+            op,
+            result,
+            operands: SmallVec::from_slice(operands),
+        });
         Operand::Register(result)
     }
 
@@ -73,7 +78,13 @@ impl Decoder<'_> {
         self.value(Compute::Integer(op, ty), &[a, b])
     }
 
-    pub fn compare_values(&mut self, comparison: Comparison, ty: Type, a: Operand, b: Operand) -> Operand {
+    pub fn compare_values(
+        &mut self,
+        comparison: Comparison,
+        ty: Type,
+        a: Operand,
+        b: Operand,
+    ) -> Operand {
         self.value(Compute::Compare { comparison, ty, flush: false }, &[a, b])
     }
 }

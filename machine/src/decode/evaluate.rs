@@ -16,7 +16,8 @@ pub fn evaluate(
     let (results, sources) = instruction.operands.split_first()?;
     let results = registers(module, results.elements())?;
     let sources = registers(module, sources.iter().flat_map(ptx::Operand::elements))?;
-    let inputs: Vec<_> = sources.into_iter().map(|it| Some((it, known(it)?))).collect::<Option<_>>()?;
+    let inputs: Vec<_> =
+        sources.into_iter().map(|it| Some((it, known(it)?))).collect::<Option<_>>()?;
     let is_call = instruction.mnemonic.opcode() == ptx::Opcode::Call;
     if is_call || instruction.mnemonic.has(ptx::Modifier::Cc) {
         return None;
@@ -34,7 +35,8 @@ pub fn evaluate(
     // Any function will do, since the instruction names nothing of its own but registers.
     let mut decoder = Decoder::new(&context, module.functions.first()?, &body);
     decoder.instruction(&ptx::Instruction { guard: None, ..instruction.clone() }).ok()?;
-    let inputs: Vec<_> = inputs.into_iter().map(|(it, bits)| (decoder.register(it), bits)).collect();
+    let inputs: Vec<_> =
+        inputs.into_iter().map(|(it, bits)| (decoder.register(it), bits)).collect();
     let results: Vec<_> = results.into_iter().map(|it| (it, decoder.register(it))).collect();
 
     let mut values = vec![None; decoder.output.registers.len()];
@@ -58,11 +60,14 @@ fn registers<'a>(
     module: &Module,
     operands: impl IntoIterator<Item = &'a ptx::Operand>,
 ) -> Option<Vec<ptx::Register>> {
-    let valued =
-        operands.into_iter().filter(|it| !matches!(it, ptx::Operand::Immediate(_) | ptx::Operand::Sink));
+    let valued = operands
+        .into_iter()
+        .filter(|it| !matches!(it, ptx::Operand::Immediate(_) | ptx::Operand::Sink));
     let scalar = |operand: &ptx::Operand| {
         use ptx::Operand::{Not, Register, Selected};
-        let (Register(register) | Not(register) | Selected(register, _)) = *operand else { return None };
+        let (Register(register) | Not(register) | Selected(register, _)) = *operand else {
+            return None;
+        };
         let variable = &module[register.variable];
         (variable.lanes == 1 && variable.ty.bits() <= 64).then_some(register)
     };

@@ -44,7 +44,8 @@ pub struct Decoder<'a> {
 pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32), DecodeError> {
     let source = &context.module[id];
     let at = |span| move |message| DecodeError { message, span };
-    let body = source.body.as_ref().ok_or_else(|| at(source.span)(super::reach::undefined(source)))?;
+    let body =
+        source.body.as_ref().ok_or_else(|| at(source.span)(super::reach::undefined(source)))?;
     let address = context.reach.pointed_to.contains(&id).then(|| context.symbols.function(id));
     let mut decoder = Decoder::new(context, source, body);
     decoder.output.address = address;
@@ -56,7 +57,9 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
             StatementKind::Instruction(instruction) => {
                 decoder.instruction(instruction).map_err(at(statement.span))?
             }
-            StatementKind::Unknown(unknown) => return Err(at(statement.span)(unknown_instruction(unknown))),
+            StatementKind::Unknown(unknown) => {
+                return Err(at(statement.span)(unknown_instruction(unknown)));
+            }
             StatementKind::Label(id) => places[id.0 as usize] = decoder.output.body.len() as u32,
             _ => {}
         }
@@ -124,12 +127,17 @@ impl<'a> Decoder<'a> {
     /// On `sm_1x`, single precision always flushes subnormals.
     fn imply_first_generation(&mut self, mnemonic: &ptx::Mnemonic) -> Decoded {
         let types = &mnemonic.types[..];
-        if types.contains(&ptx::Type::F64) && self.module.target.names.iter().any(|it| it == "map_f64_to_f32")
+        if types.contains(&ptx::Type::F64)
+            && self.module.target.names.iter().any(|it| it == "map_f64_to_f32")
         {
             return Err(format!("`{mnemonic}`: `map_f64_to_f32` is not implemented"));
         }
         let flushes = match mnemonic.opcode() {
-            Opcode::Cvt if self.module.version <= (1, 4) && types.iter().any(|ty| ty.bits() == 64) => false,
+            Opcode::Cvt
+                if self.module.version <= (1, 4) && types.iter().any(|ty| ty.bits() == 64) =>
+            {
+                false
+            }
             Opcode::Cvt => types.contains(&ptx::Type::F32),
             _ => types.last() == Some(&ptx::Type::F32),
         };
@@ -140,10 +148,10 @@ impl<'a> Decoder<'a> {
     fn dispatch(&mut self, instruction: &ptx::Instruction) -> Decoded {
         use Opcode::*;
         match instruction.mnemonic.opcode() {
-            Add | Sub | Mul | Mad | Fma | Mul24 | Mad24 | Sad | Div | Rem | Abs | Neg | Min | Max | Dp4a
-            | Dp2a | Testp | Copysign | Rcp | Sqrt | Rsqrt | Sin | Cos | Lg2 | Ex2 | Tanh | And | Or
-            | Xor | Not | Cnot | Shf | Shl | Shr | Popc | Clz | Bfind | Fns | Brev | Bfe | Bfi | Szext
-            | Bmsk | Prmt => self.arithmetic(instruction),
+            Add | Sub | Mul | Mad | Fma | Mul24 | Mad24 | Sad | Div | Rem | Abs | Neg | Min
+            | Max | Dp4a | Dp2a | Testp | Copysign | Rcp | Sqrt | Rsqrt | Sin | Cos | Lg2 | Ex2
+            | Tanh | And | Or | Xor | Not | Cnot | Shf | Shl | Shr | Popc | Clz | Bfind | Fns
+            | Brev | Bfe | Bfi | Szext | Bmsk | Prmt => self.arithmetic(instruction),
             AddCc | Addc | SubCc | Subc | MadCc | Madc => self.carry_chain(instruction),
             Clmad => self.clmad(instruction),
             Lop3 => self.lop3(instruction),
@@ -170,7 +178,9 @@ impl<'a> Decoder<'a> {
             StackSave => self.save_stack(instruction),
             StackRestore => self.restore_stack(instruction),
             // A launch starts only when the one before it has ended.
-            GridDepControl => self.choose(&[(Modifier::LaunchDependents, ()), (Modifier::Wait, ())]),
+            GridDepControl => {
+                self.choose(&[(Modifier::LaunchDependents, ()), (Modifier::Wait, ())])
+            }
             Exit => self.only(Operation::Exit),
             Trap | Brkpt => self.only(Operation::Trap),
             Nanosleep => self.only(Operation::Sleep),
@@ -187,13 +197,14 @@ impl<'a> Decoder<'a> {
     fn stable_guard(&mut self, guard: ptx::Guard, instruction: &ptx::Instruction) -> Guard {
         let mut predicate = self.register(guard.predicate);
         let written = instruction.mnemonic.form.slots.iter().zip(&instruction.operands);
-        let written =
-            written.take_while(|(slot, _)| matches!(slot.kind, SlotKind::Destination | SlotKind::List));
+        let written = written
+            .take_while(|(slot, _)| matches!(slot.kind, SlotKind::Destination | SlotKind::List));
         let results = written.flat_map(|(_, operand)| operand.elements());
         // Some instructions with one result also take several steps.
-        let is_single =
-            results.clone().count() == 1 && instruction.mnemonic.opcode().family() != Family::Asynchronous;
-        if !is_single && results.into_iter().any(|result| *result == ptx::Operand::Register(guard.predicate))
+        let is_single = results.clone().count() == 1
+            && instruction.mnemonic.opcode().family() != Family::Asynchronous;
+        if !is_single
+            && results.into_iter().any(|result| *result == ptx::Operand::Register(guard.predicate))
         {
             let operands = [Operand::Register(predicate)].into_iter().collect();
             predicate = self.temporary(Width::Pred);
@@ -217,7 +228,10 @@ impl<'a> Decoder<'a> {
         };
         self.count_operands(labels.len())?;
         let index = self.source_at(instruction, 0)?;
-        self.only(Operation::BranchTable { index, targets: labels.iter().map(|label| label.0).collect() })
+        self.only(Operation::BranchTable {
+            index,
+            targets: labels.iter().map(|label| label.0).collect(),
+        })
     }
 
     fn close(&mut self, places: &[u32]) -> Decoded {
@@ -230,7 +244,8 @@ impl<'a> Decoder<'a> {
             }
         }
         let last = self.output.body.last();
-        let is_closed = last.is_some_and(|it| it.guard.is_none() && it.operation.jump_targets().is_some());
+        let is_closed =
+            last.is_some_and(|it| it.guard.is_none() && it.operation.jump_targets().is_some());
         if end_is_target || !is_closed {
             self.guard = None;
             self.ret()?;
@@ -241,7 +256,9 @@ impl<'a> Decoder<'a> {
 
     pub fn count_operands(&mut self, count: usize) -> Decoded {
         self.listed_operands += count;
-        if self.listed_operands + self.output.body.len() + self.output.registers.len() > MAX_FUNCTION_SIZE {
+        if self.listed_operands + self.output.body.len() + self.output.registers.len()
+            > MAX_FUNCTION_SIZE
+        {
             return Err(format!(
                 "the function has over {MAX_FUNCTION_SIZE} registers, instructions and arguments"
             ));

@@ -2,7 +2,9 @@
 
 use std::cell::OnceCell;
 
-use ptx_parser::{self as ptx, Initial, Initializer, Linkage, Module, StateSpace, Symbol, VariableId};
+use ptx_parser::{
+    self as ptx, Initial, Initializer, Linkage, Module, StateSpace, Symbol, VariableId,
+};
 use rustc_hash::FxHashMap;
 
 use super::DecodeError;
@@ -51,7 +53,8 @@ fn device_variables(module: &Module) -> impl Iterator<Item = (VariableId, &ptx::
 impl Layout {
     pub fn new(module: &Module) -> Result<Self, DecodeError> {
         if module.address_size != 64 {
-            let message = "32-bit addresses are not supported: the module needs `.address_size 64`".into();
+            let message =
+                "32-bit addresses are not supported: the module needs `.address_size 64`".into();
             return Err(DecodeError {
                 message,
                 span: module.functions.first().map(|f| f.span).unwrap_or_default(),
@@ -66,7 +69,8 @@ impl Layout {
             };
             // A reference to a texture, sampler or surface is 8 bytes of global memory.
             let is_reference = variable.ty.is_opaque() || variable.space == StateSpace::Tex;
-            let (size, alignment) = if is_reference { (8, 8) } else { (variable.size(), variable.align()) };
+            let (size, alignment) =
+                if is_reference { (8, 8) } else { (variable.size(), variable.align()) };
             let name = variable.name.clone();
             let refuse = |message| Err(DecodeError { message, span: variable.span });
             *total = total.saturating_add(size);
@@ -120,8 +124,9 @@ impl<'a> Symbols<'a> {
     /// For a variable outside shared, local and parameter space.
     pub fn variable(&self, id: VariableId) -> Result<(Space, u64), String> {
         let ids = || device_variables(self.module).map(|(id, _)| id);
-        let known =
-            self.variables.get_or_init(|| ids().zip(self.addresses.variables.iter().copied()).collect());
+        let known = self
+            .variables
+            .get_or_init(|| ids().zip(self.addresses.variables.iter().copied()).collect());
         let ptx::Variable { name, space, .. } = &self.module[id];
         match (known.get(&id), space) {
             (Some(&address), StateSpace::Const) => Ok((Space::Const, address)),
@@ -144,8 +149,9 @@ pub fn initial_bytes(
     }
     let Some(Initializer::Values(values)) = &declared.initializer else { return Ok(Vec::new()) };
     let size = declared.ty.bytes() as usize;
-    let length =
-        values.last().map_or(0, |&(position, _)| position.saturating_add(1).saturating_mul(size as u64));
+    let length = values
+        .last()
+        .map_or(0, |&(position, _)| position.saturating_add(1).saturating_mul(size as u64));
     if length > MAX_INITIALIZED_BYTES.min(variable.size) {
         return Err(error(format!("the initializer of `{}` is too large", declared.name)));
     }
@@ -161,12 +167,13 @@ pub fn initial_bytes(
                     Symbol::Function(id) => (Space::Generic, symbols.function(id)),
                     Symbol::Variable(id) => symbols.variable(id).map_err(error)?,
                 };
-                let address =
-                    (address + if generic { space.window() } else { 0 }).wrapping_add_signed(offset);
+                let address = (address + if generic { space.window() } else { 0 })
+                    .wrapping_add_signed(offset);
                 byte.map_or(address, |byte| address >> (8 * byte) & 0xff)
             }
         };
-        bytes[position as usize * size..][..size].copy_from_slice(&u128::from(bits).to_le_bytes()[..size]);
+        bytes[position as usize * size..][..size]
+            .copy_from_slice(&u128::from(bits).to_le_bytes()[..size]);
     }
     Ok(bytes)
 }

@@ -63,7 +63,8 @@ impl Decoder<'_> {
             let loaded = if is_predicate { self.temporary(Width::B32) } else { register };
             self.push_unguarded(Operation::Load { access, results: smallvec![loaded] });
             if is_predicate {
-                let op = Compute::Compare { comparison: Comparison::Ne, ty: Type::U32, flush: false };
+                let op =
+                    Compute::Compare { comparison: Comparison::Ne, ty: Type::U32, flush: false };
                 let operands = smallvec![Operand::Register(loaded), Operand::Immediate(0)];
                 self.push_unguarded(Operation::Compute { op, result: register, operands });
             }
@@ -76,8 +77,8 @@ impl Decoder<'_> {
             return;
         }
         let operands = instruction.mnemonic.form.slots.iter().zip(&instruction.operands);
-        let results =
-            operands.take_while(|(slot, _)| matches!(slot.kind, SlotKind::Destination | SlotKind::List));
+        let results = operands
+            .take_while(|(slot, _)| matches!(slot.kind, SlotKind::Destination | SlotKind::List));
         for (register, access) in self.cells(results.map(|(_, operand)| operand)) {
             let mut value = Operand::Register(register);
             if self.width_of(register) == Width::Pred {
@@ -91,12 +92,16 @@ impl Decoder<'_> {
     }
 
     /// Each of the module's registers among the operands, with its place in memory.
-    fn cells<'a>(&mut self, operands: impl Iterator<Item = &'a ptx::Operand>) -> Vec<(Register, Access)> {
+    fn cells<'a>(
+        &mut self,
+        operands: impl Iterator<Item = &'a ptx::Operand>,
+    ) -> Vec<(Register, Access)> {
         let mut cells = Vec::new();
         for operand in operands.flat_map(ptx::Operand::elements) {
             for element in self.elements(operand.innermost()) {
                 let Some(named) = element.register() else { continue };
-                let Some(&start) = self.context.thread_variables.offsets.get(&named.variable) else {
+                let Some(&start) = self.context.thread_variables.offsets.get(&named.variable)
+                else {
                     continue;
                 };
                 let lanes = u64::from(self.module[named.variable].lanes);

@@ -23,13 +23,19 @@ pub struct SourcePosition {
 /// `program` must have been decoded from `module`.
 pub fn locate(module: &Module, program: &Program, site: Site) -> Location {
     let function = &program.functions[site.function.0 as usize];
-    let parsed = module.functions.iter().find(|parsed| parsed.name == function.name && parsed.body.is_some());
-    let Some(body) = parsed.and_then(|parsed| parsed.body.as_ref()) else { return Location::default() };
+    let parsed = module
+        .functions
+        .iter()
+        .find(|parsed| parsed.name == function.name && parsed.body.is_some());
+    let Some(body) = parsed.and_then(|parsed| parsed.body.as_ref()) else {
+        return Location::default();
+    };
     let origin = function.body[site.pc as usize].origin as usize;
-    let innermost = body.statements.iter().take(origin).rev().find_map(|statement| match statement.kind {
-        StatementKind::Location(id) => Some(&body[id]),
-        _ => None,
-    });
+    let innermost =
+        body.statements.iter().take(origin).rev().find_map(|statement| match statement.kind {
+            StatementKind::Location(id) => Some(&body[id]),
+            _ => None,
+        });
     let chain = std::iter::successors(innermost, |location| {
         location.inlined.as_ref().map(|inlined| &body[inlined.at])
     });

@@ -60,7 +60,12 @@ pub enum Place {
 }
 
 impl Decoder<'_> {
-    pub fn place(&mut self, instruction: &ptx::Instruction, at: usize, default: Order) -> Decoded<Place> {
+    pub fn place(
+        &mut self,
+        instruction: &ptx::Instruction,
+        at: usize,
+        default: Order,
+    ) -> Decoded<Place> {
         let mnemonic = &instruction.mnemonic;
         let (ty, lanes) = (mnemonic.types[0], mnemonic.lanes());
         if ty.bytes() as usize * lanes > MAX_ACCESS_BYTES {
@@ -75,10 +80,14 @@ impl Decoder<'_> {
         match instruction.operands[at] {
             ptx::Operand::Address(ptx::Base::Register(_), _) => {
                 // The address of a device function's own parameter is a local one.
-                let is_variadic =
-                    self.source.prototype.parameters.last().is_some_and(|&id| is_unsized(&self.module[id]));
-                let has_own =
-                    !self.source.is_kernel && (is_variadic || !self.addressed_parameters.is_empty());
+                let is_variadic = self
+                    .source
+                    .prototype
+                    .parameters
+                    .last()
+                    .is_some_and(|&id| is_unsized(&self.module[id]));
+                let has_own = !self.source.is_kernel
+                    && (is_variadic || !self.addressed_parameters.is_empty());
                 if space == Space::Param && has_own && !mnemonic.has(M::ParamEntry) {
                     space = Space::Local;
                 }
@@ -105,7 +114,8 @@ impl Decoder<'_> {
         let base = match base {
             ptx::Base::Absolute => Operand::Immediate(std::mem::take(&mut offset) as u64),
             ptx::Base::Register(register) => {
-                let (base, held) = self.whole_source(&ptx::Operand::Register(register), ptx::Type::U64)?;
+                let (base, held) =
+                    self.whole_source(&ptx::Operand::Register(register), ptx::Type::U64)?;
                 self.resized(base, integer(held, false), held.max(Width::B32))
             }
             ptx::Base::Variable(id) => {
@@ -121,7 +131,12 @@ impl Decoder<'_> {
     }
 
     /// [`Self::address_of`], for an instruction that names `space`.
-    fn address_in(&mut self, space: Space, id: ptx::VariableId, offset: i64) -> Decoded<(Space, Operand)> {
+    fn address_in(
+        &mut self,
+        space: Space,
+        id: ptx::VariableId,
+        offset: i64,
+    ) -> Decoded<(Space, Operand)> {
         let (home, address) = self.address_of(id, offset)?;
         let variable = &self.module[id];
         let is_parameter = space == Space::Param && variable.space == StateSpace::Param;
@@ -135,7 +150,8 @@ impl Decoder<'_> {
     pub fn generic_address(&mut self, Access { space, base, offset, .. }: Access) -> Operand {
         let held = integer(base.register().map_or(Width::B64, |base| self.width_of(base)), false);
         let ty = if space.window() == 0 { held } else { Type::U32 };
-        let (base, offset) = (self.resized(base, held, ty.width()), offset as u64 & ty.width().mask());
+        let (base, offset) =
+            (self.resized(base, held, ty.width()), offset as u64 & ty.width().mask());
         let sum = self.integer_value(IntegerOp::Add, ty, base, Operand::Immediate(offset));
         let sum = self.resized(sum, ty, Width::B64);
         self.integer_value(IntegerOp::Add, Type::U64, sum, Operand::Immediate(space.window()))
@@ -198,14 +214,19 @@ impl Decoder<'_> {
     /// A predicate that holds if the address is no multiple of `bytes`, which is a power of two.
     pub fn is_misaligned(&mut self, access: Access, bytes: usize) -> Operand {
         let start = self.generic_address(access);
-        let excess =
-            self.integer_value(IntegerOp::And, Type::U64, start, Operand::Immediate(bytes as u64 - 1));
+        let excess = self.integer_value(
+            IntegerOp::And,
+            Type::U64,
+            start,
+            Operand::Immediate(bytes as u64 - 1),
+        );
         self.compare_values(Comparison::Ne, Type::U64, excess, Operand::Immediate(0))
     }
 
     /// A load or store that leaves out the elements whose operand is the sink.
     fn access_elements(&mut self, instruction: &ptx::Instruction, whole: Access) -> Decoded {
-        let (ty, is_load) = (instruction.mnemonic.types[0], instruction.mnemonic.opcode() == Opcode::Ld);
+        let (ty, is_load) =
+            (instruction.mnemonic.types[0], instruction.mnemonic.opcode() == Opcode::Ld);
         let elements = instruction.operands[usize::from(!is_load)].elements();
         // The whole access, which faults, stands in for one that is misaligned.
         let is_misaligned = self.is_misaligned(whole, MAX_ACCESS_BYTES);
@@ -214,19 +235,25 @@ impl Decoder<'_> {
                 access: whole,
                 results: elements.iter().map(|_| self.temporary(width(ty))).collect(),
             },
-            false => {
-                Operation::Store { access: whole, values: smallvec![Operand::Immediate(0); elements.len()] }
-            }
+            false => Operation::Store {
+                access: whole,
+                values: smallvec![Operand::Immediate(0); elements.len()],
+            },
         };
         self.push_if(is_misaligned, faulting);
         // A result may replace the base, so the steps take their address from a copy.
         let held = whole.base.register().map_or(Width::B64, |base| self.width_of(base));
         let base = self.value(Compute::Move(held), &[whole.base]);
         let distances = (0..).step_by(ty.bytes() as usize);
-        for (distance, element) in distances.zip(elements).filter(|(_, it)| **it != ptx::Operand::Sink) {
+        for (distance, element) in
+            distances.zip(elements).filter(|(_, it)| **it != ptx::Operand::Sink)
+        {
             let access = Access { base, offset: whole.offset.wrapping_add(distance), ..whole };
             let operation = match is_load {
-                true => Operation::Load { access, results: smallvec![self.destination(element, width(ty))?] },
+                true => Operation::Load {
+                    access,
+                    results: smallvec![self.destination(element, width(ty))?],
+                },
                 false => Operation::Store { access, values: smallvec![self.source(element, ty)?] },
             };
             self.push(operation);
@@ -249,9 +276,11 @@ impl Decoder<'_> {
             M::ValidAddress,
         ]);
         match instruction.mnemonic.opcode() {
-            Opcode::CreatePolicy => {
-                self.write(&instruction.operands[0], Compute::Move(Width::B64), &[Operand::Immediate(0)])
-            }
+            Opcode::CreatePolicy => self.write(
+                &instruction.operands[0],
+                Compute::Move(Width::B64),
+                &[Operand::Immediate(0)],
+            ),
             _ => Ok(()),
         }
     }
@@ -307,7 +336,8 @@ impl Decoder<'_> {
             return self.write(&instruction.operands[0], Compute::Move(Width::Pred), &[inside]);
         }
         // PTX counts the window of kernel parameters as part of global memory.
-        let [a, b, c] = [Space::Const, Space::Shared, Space::Local].map(|space| test(space, Comparison::Ge));
+        let [a, b, c] =
+            [Space::Const, Space::Shared, Space::Local].map(|space| test(space, Comparison::Ge));
         let and = Compute::Integer(IntegerOp::And, Type::Pred);
         let both = self.value(and, &[a, b]);
         self.write(&instruction.operands[0], and, &[both, c])

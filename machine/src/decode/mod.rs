@@ -62,7 +62,8 @@ pub fn reached(
     module: &Module,
     kernel: ptx::FunctionId,
 ) -> Result<(Vec<ptx::FunctionId>, BTreeSet<ptx::VariableId>), DecodeError> {
-    reach::Reach::new(module, &CallGraph::new(module), kernel).map(|reach| (reach.functions, reach.variables))
+    reach::Reach::new(module, &CallGraph::new(module), kernel)
+        .map(|reach| (reach.functions, reach.variables))
 }
 
 /// Decodes a kernel and every function that it can call.

@@ -66,7 +66,10 @@ impl Decoder<'_> {
 
     fn half(&mut self, register: ptx::Register, half: u32) -> Register {
         let part = 2 * u32::from(register.component.unwrap_or(0)) + half;
-        self.part((register.variable, register.index, part), width(self.module[register.variable].ty))
+        self.part(
+            (register.variable, register.index, part),
+            width(self.module[register.variable].ty),
+        )
     }
 
     pub fn is_b128(&self, operand: &ptx::Operand) -> bool {
@@ -78,7 +81,10 @@ impl Decoder<'_> {
         match *operand {
             ptx::Operand::Register(register) if self.module.lanes(register) > 1 => {
                 let component = |at| ptx::Register { component: Some(at), ..register };
-                (0..self.module.lanes(register) as u8).map(component).map(ptx::Operand::Register).collect()
+                (0..self.module.lanes(register) as u8)
+                    .map(component)
+                    .map(ptx::Operand::Register)
+                    .collect()
             }
             _ => operand.elements().into(),
         }
@@ -95,7 +101,11 @@ impl Decoder<'_> {
     }
 
     /// A scalar, and its width, which may exceed that of `ty`.
-    pub fn whole_source(&mut self, operand: &ptx::Operand, ty: ptx::Type) -> Decoded<(Operand, Width)> {
+    pub fn whole_source(
+        &mut self,
+        operand: &ptx::Operand,
+        ty: ptx::Type,
+    ) -> Decoded<(Operand, Width)> {
         Ok(match *operand {
             ptx::Operand::Register(register) => {
                 let register = self.register(register);
@@ -106,7 +116,9 @@ impl Decoder<'_> {
                 (self.value(NOT, &[register]), Width::Pred)
             }
             ptx::Operand::Immediate(value) => (
-                Operand::Immediate(value.bits(ty).ok_or_else(|| format!("{value} is not a `.{ty}` value"))?),
+                Operand::Immediate(
+                    value.bits(ty).ok_or_else(|| format!("{value} is not a `.{ty}` value"))?,
+                ),
                 width(ty),
             ),
             ptx::Operand::Special(special, number) => self.special(special, number)?,
@@ -114,10 +126,13 @@ impl Decoder<'_> {
                 (self.address_of(id, offset)?.1, Width::B64)
             }
             ptx::Operand::Sum(ref value, addend) => {
-                let declared =
-                    value.register().map_or(ptx::Type::U32, |register| self.module[register.variable].ty);
+                let declared = value
+                    .register()
+                    .map_or(ptx::Type::U32, |register| self.module[register.variable].ty);
                 if declared.is_float() || declared.bits() > 64 {
-                    return Err(format!("adding a constant to a `.{declared}` register is not implemented"));
+                    return Err(format!(
+                        "adding a constant to a `.{declared}` register is not implemented"
+                    ));
                 }
                 let (value, held) = self.whole_source(value, ty)?;
                 let own = integer(held, declared.is_signed());
@@ -138,7 +153,12 @@ impl Decoder<'_> {
                 Operand::Immediate(self.context.symbols.function(id).wrapping_add_signed(offset)),
                 Width::B64,
             ),
-            _ => return Err(format!("`{}` is not implemented as a source", self.module.show(operand))),
+            _ => {
+                return Err(format!(
+                    "`{}` is not implemented as a source",
+                    self.module.show(operand)
+                ));
+            }
         })
     }
 
@@ -163,11 +183,19 @@ impl Decoder<'_> {
     }
 
     /// The operand with this role, if the instruction has it.
-    pub fn source_for(&mut self, instruction: &ptx::Instruction, role: Role) -> Decoded<Option<Operand>> {
+    pub fn source_for(
+        &mut self,
+        instruction: &ptx::Instruction,
+        role: Role,
+    ) -> Decoded<Option<Operand>> {
         instruction.position(role).map(|at| self.source_at(instruction, at)).transpose()
     }
 
-    pub fn required_source(&mut self, instruction: &ptx::Instruction, role: Role) -> Decoded<Operand> {
+    pub fn required_source(
+        &mut self,
+        instruction: &ptx::Instruction,
+        role: Role,
+    ) -> Decoded<Operand> {
         self.source_for(instruction, role)?.ok_or_else(not_implemented)
     }
 
@@ -216,7 +244,12 @@ impl Decoder<'_> {
     }
 
     /// Computes into a destination of exactly the result's width.
-    pub fn write(&mut self, destination: &ptx::Operand, op: Compute, operands: &[Operand]) -> Decoded {
+    pub fn write(
+        &mut self,
+        destination: &ptx::Operand,
+        op: Compute,
+        operands: &[Operand],
+    ) -> Decoded {
         let result = self.destination(destination, op.result_width())?;
         self.assign(result, op, operands);
         Ok(())
@@ -240,10 +273,15 @@ impl Decoder<'_> {
     }
 
     fn frame_address(&mut self, id: VariableId, offset: i64) -> Decoded<Operand> {
-        let is_variadic = self.module[id].space == StateSpace::Param && is_unsized(&self.module[id]);
+        let is_variadic =
+            self.module[id].space == StateSpace::Param && is_unsized(&self.module[id]);
         let base = if is_variadic { self.variadic_address(id) } else { self.frame_start(id)? };
         let add = Compute::Integer(IntegerOp::Add, Type::U64);
-        Ok(if offset == 0 { base } else { self.value(add, &[base, Operand::Immediate(offset as u64)]) })
+        Ok(if offset == 0 {
+            base
+        } else {
+            self.value(add, &[base, Operand::Immediate(offset as u64)])
+        })
     }
 
     fn frame_start(&mut self, id: VariableId) -> Decoded<Operand> {

@@ -40,7 +40,9 @@ fn word_access(space: Space, base: Operand, index: usize) -> Access {
 /// The operand by which a function's body names one of its parameters.
 fn naming(module: &ptx::Module, variable: VariableId) -> ptx::Operand {
     match module[variable].space {
-        StateSpace::Reg => ptx::Operand::Register(ptx::Register { variable, index: 0, component: None }),
+        StateSpace::Reg => {
+            ptx::Operand::Register(ptx::Register { variable, index: 0, component: None })
+        }
         _ => ptx::Operand::Symbol(Symbol::Variable(variable), 0),
     }
 }
@@ -49,7 +51,8 @@ impl Decoder<'_> {
     pub fn prologue(&mut self) -> Decoded {
         let prototype = &self.source.prototype;
         if self.source.is_kernel {
-            let offsets = self.context.signature.parameters.iter().map(|parameter| parameter.offset);
+            let offsets =
+                self.context.signature.parameters.iter().map(|parameter| parameter.offset);
             self.kernel_parameters = prototype.parameters.iter().copied().zip(offsets).collect();
         }
         self.find_addressed_parameters();
@@ -102,7 +105,8 @@ impl Decoder<'_> {
             }
             for operand in instruction.operands.iter().flat_map(ptx::Operand::elements) {
                 let id = match *operand {
-                    ptx::Operand::Symbol(Symbol::Variable(id), _) | ptx::Operand::Element(id, _) => id,
+                    ptx::Operand::Symbol(Symbol::Variable(id), _)
+                    | ptx::Operand::Element(id, _) => id,
                     ptx::Operand::Address(ptx::Base::Variable(id), _)
                         if !mnemonic.has(M::Param) && !mnemonic.has(M::ParamFunc) =>
                     {
@@ -137,13 +141,16 @@ impl Decoder<'_> {
             {
                 let words = self.words_of(actual, id)?;
                 let alignment = self.module[id].align().max(self.module[formal].align()).max(4);
-                let offset = self.frame.reserve(&self.module[id].name, 4 * words.len() as u64, alignment)?;
+                let offset =
+                    self.frame.reserve(&self.module[id].name, 4 * words.len() as u64, alignment)?;
                 let result = self.temporary(Width::B64);
                 self.push_unguarded(Operation::FrameAddress { offset, result });
                 self.store_all(Operand::Register(result), words);
                 Operand::Register(result)
             }
-            Some(_) => return Err("an unsized parameter takes a `.param` variable with a size".into()),
+            Some(_) => {
+                return Err("an unsized parameter takes a `.param` variable with a size".into());
+            }
         };
         Ok(self.split(address, Width::B64).into())
     }
@@ -180,7 +187,9 @@ impl Decoder<'_> {
                 self.module.lanes(register) as u64
                     * u64::from(self.module[register.variable].ty.bits().div_ceil(32))
             }
-            ptx::Operand::Immediate(_) => u64::from(width(self.module[formal].ty).bits().div_ceil(32)),
+            ptx::Operand::Immediate(_) => {
+                u64::from(width(self.module[formal].ty).bits().div_ceil(32))
+            }
             _ => count,
         };
         if found != count {
@@ -236,7 +245,11 @@ impl Decoder<'_> {
     }
 
     /// The registers into which the words for `actual` arrive, before [`Self::deliver`] passes them on.
-    pub fn receivers(&mut self, actual: &ptx::Operand, formal: VariableId) -> Decoded<Vec<Register>> {
+    pub fn receivers(
+        &mut self,
+        actual: &ptx::Operand,
+        formal: VariableId,
+    ) -> Decoded<Vec<Register>> {
         let indices = 0..self.matching_count(actual, formal)?;
         Ok(match *actual {
             ptx::Operand::Symbol(Symbol::Variable(id), _) if self.is_held_in_words(id) => {
@@ -250,7 +263,9 @@ impl Decoder<'_> {
         let mut words = words.iter().copied().map(Operand::Register);
         match *actual {
             ptx::Operand::Symbol(Symbol::Variable(id), _) if self.is_held_in_words(id) => {}
-            ptx::Operand::Symbol(Symbol::Variable(id), _) if !self.kernel_parameters.contains_key(&id) => {
+            ptx::Operand::Symbol(Symbol::Variable(id), _)
+                if !self.kernel_parameters.contains_key(&id) =>
+            {
                 let (_, base) = self.address_of(id, 0)?;
                 self.store_all(base, words);
             }
@@ -268,7 +283,11 @@ impl Decoder<'_> {
                             Width::B64 => Compute::Pack(Width::B32),
                             Width::Pred => {
                                 operands.push(Operand::Immediate(0));
-                                Compute::Compare { comparison: Comparison::Ne, ty: Type::U32, flush: false }
+                                Compute::Compare {
+                                    comparison: Comparison::Ne,
+                                    ty: Type::U32,
+                                    flush: false,
+                                }
                             }
                             _ => resize(Type::U32, held),
                         };
@@ -283,17 +302,28 @@ impl Decoder<'_> {
     }
 
     pub fn split(&mut self, value: Operand, whole: Width) -> [Operand; 2] {
-        [0, 1].map(|index| self.value(Compute::Unpack { whole, part: half_of(whole), index }, &[value]))
+        [0, 1].map(|index| {
+            self.value(Compute::Unpack { whole, part: half_of(whole), index }, &[value])
+        })
     }
 
     fn checked_offset(&self, id: VariableId, offset: i64, bytes: usize) -> Decoded<u32> {
         let size = 4 * word_count(&self.module[id]).min(MAX_PARAMETER_WORDS);
-        let offset = u32::try_from(offset).ok().filter(|&offset| u64::from(offset) + bytes as u64 <= size);
-        offset.ok_or_else(|| format!("the access is outside the parameter `{}`", self.module[id].name))
+        let offset =
+            u32::try_from(offset).ok().filter(|&offset| u64::from(offset) + bytes as u64 <= size);
+        offset.ok_or_else(|| {
+            format!("the access is outside the parameter `{}`", self.module[id].name)
+        })
     }
 
     /// `ld.param`
-    pub fn load_words(&mut self, id: VariableId, offset: i64, ty: Type, results: &[Register]) -> Decoded {
+    pub fn load_words(
+        &mut self,
+        id: VariableId,
+        offset: i64,
+        ty: Type,
+        results: &[Register],
+    ) -> Decoded {
         let size = ty.width().bytes() as usize;
         let start = self.checked_offset(id, offset, size * results.len())?;
         for (offset, &result) in (start..).step_by(size).zip(results) {
@@ -306,7 +336,8 @@ impl Decoder<'_> {
     fn read_field(&mut self, id: VariableId, offset: u32, width: Width) -> Operand {
         if width == Width::B64 || !offset.is_multiple_of(width.bytes()) {
             let half = half_of(width);
-            let halves = [offset, offset + half.bytes()].map(|offset| self.read_field(id, offset, half));
+            let halves =
+                [offset, offset + half.bytes()].map(|offset| self.read_field(id, offset, half));
             return self.value(Compute::Pack(half), &halves);
         }
         let word = Operand::Register(self.word(id, offset / 4));
@@ -319,7 +350,13 @@ impl Decoder<'_> {
     }
 
     /// `st.param`
-    pub fn store_words(&mut self, id: VariableId, offset: i64, width: Width, values: &[Operand]) -> Decoded {
+    pub fn store_words(
+        &mut self,
+        id: VariableId,
+        offset: i64,
+        width: Width,
+        values: &[Operand],
+    ) -> Decoded {
         let size = width.bytes() as usize;
         let start = self.checked_offset(id, offset, size * values.len())?;
         for (offset, &value) in (start..).step_by(size).zip(values) {
@@ -342,7 +379,8 @@ impl Decoder<'_> {
             return self.assign(word, resize(integer(width, false), Width::B32), &[value]);
         }
         let field = self.resized(value, integer(width, false), Width::B32);
-        let [start, length] = [offset % 4 * 8, width.bits()].map(|bits| Operand::Immediate(bits.into()));
+        let [start, length] =
+            [offset % 4 * 8, width.bits()].map(|bits| Operand::Immediate(bits.into()));
         self.assign(
             word,
             Compute::Integer(IntegerOp::Bfi, Type::U32),

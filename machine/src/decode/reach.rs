@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use ptx_parser::{
-    Function, FunctionId, LabelKind, Module, Opcode, Operand, Prototype, Special, StatementKind, Symbol,
-    Variable, VariableId,
+    Function, FunctionId, LabelKind, Module, Opcode, Operand, Prototype, Special, StatementKind,
+    Symbol, Variable, VariableId,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -48,7 +48,10 @@ pub struct CallGraph {
 
 impl CallGraph {
     pub fn new(module: &Module) -> Self {
-        Self { uses: module.functions.iter().map(|_| OnceLock::new()).collect(), survey: OnceLock::new() }
+        Self {
+            uses: module.functions.iter().map(|_| OnceLock::new()).collect(),
+            survey: OnceLock::new(),
+        }
     }
 
     fn uses(&self, module: &Module, function: usize) -> &Uses {
@@ -78,9 +81,11 @@ impl Uses {
                     if let Operand::Symbol(Symbol::Function(callee), _) = call.operands[1] {
                         uses.callees.push(module.aliasee(callee));
                     }
-                    if let Some(&Operand::Symbol(symbol @ Symbol::Variable(table), _)) = call.operands.get(3)
+                    if let Some(&Operand::Symbol(symbol @ Symbol::Variable(table), _)) =
+                        call.operands.get(3)
                     {
-                        uses.callees.extend(module[table].listed_functions().map(|id| module.aliasee(id)));
+                        uses.callees
+                            .extend(module[table].listed_functions().map(|id| module.aliasee(id)));
                         uses.symbols.push(symbol);
                     }
                 }
@@ -97,7 +102,9 @@ impl Uses {
         }
         for label in &body.labels {
             match &label.kind {
-                LabelKind::CallPrototype(prototype) => uses.indirect_calls.push(shape(module, prototype)),
+                LabelKind::CallPrototype(prototype) => {
+                    uses.indirect_calls.push(shape(module, prototype))
+                }
                 LabelKind::CallTargets(targets) => {
                     uses.callees.extend(targets.iter().map(|&id| module.aliasee(id)));
                     uses.symbols.extend(targets.iter().map(|&id| Symbol::Function(id)));
@@ -131,12 +138,15 @@ struct Survey {
 
 impl Survey {
     fn of(module: &Module, graph: &CallGraph) -> Self {
-        let mut symbols: Vec<_> = module.variables.iter().flat_map(Variable::initial_symbols).collect();
+        let mut symbols: Vec<_> =
+            module.variables.iter().flat_map(Variable::initial_symbols).collect();
         let mut callers = vec![Vec::new(); module.functions.len()];
         let mut failing = Vec::new();
         for (at, function) in module.functions.iter().enumerate() {
             let uses = graph.uses(module, at);
-            if uses.has_unknown_instruction || (function.body.is_none() && service(function).is_none()) {
+            if uses.has_unknown_instruction
+                || (function.body.is_none() && service(function).is_none())
+            {
                 failing.push(at);
             }
             uses.callees.iter().for_each(|callee| callers[callee.0 as usize].push(at));
@@ -160,7 +170,11 @@ impl Survey {
 }
 
 impl Reach {
-    pub fn new(module: &Module, graph: &CallGraph, kernel: FunctionId) -> Result<Self, DecodeError> {
+    pub fn new(
+        module: &Module,
+        graph: &CallGraph,
+        kernel: FunctionId,
+    ) -> Result<Self, DecodeError> {
         let mut reach = Self::default();
         reach.add_target(module, kernel)?;
         let mut visited = 0;
@@ -191,13 +205,22 @@ impl Reach {
                 }
             }
             for shape in &uses.indirect_calls {
-                reach.add_shape(module, shape, graph.survey.get_or_init(|| Survey::of(module, graph)))?;
+                reach.add_shape(
+                    module,
+                    shape,
+                    graph.survey.get_or_init(|| Survey::of(module, graph)),
+                )?;
             }
         }
         Ok(reach)
     }
 
-    fn add_shape(&mut self, module: &Module, shape: &Shape, survey: &Survey) -> Result<(), DecodeError> {
+    fn add_shape(
+        &mut self,
+        module: &Module,
+        shape: &Shape,
+        survey: &Survey,
+    ) -> Result<(), DecodeError> {
         let is_new = !self.by_shape.contains_key(shape);
         let Some(targets) = survey.by_shape.get(shape).filter(|_| is_new) else { return Ok(()) };
         for &id in targets {

@@ -41,7 +41,9 @@ pub fn signature(module: &Module, kernel: ptx::FunctionId) -> Result<Signature, 
             name: variable.name.clone(),
             ty: variable.ty,
             is_array: !variable.shape().is_empty(),
-            offset: packer.place(variable).map_err(|message| DecodeError { message, span: variable.span })?,
+            offset: packer
+                .place(variable)
+                .map_err(|message| DecodeError { message, span: variable.span })?,
             size: variable.size() as u32,
         })
     });
@@ -56,9 +58,10 @@ pub fn signature(module: &Module, kernel: ptx::FunctionId) -> Result<Signature, 
         bytes: packer.bytes,
         max_threads: shape(Tuning::MaxThreads),
         required_threads: shape(Tuning::RequiredThreads),
-        block_memory_bytes: prototype
-            .tuning(Tuning::MinBlockMemory)
-            .and_then(<[u32]>::first)
-            .map(|&bytes| bytes.max(1).checked_next_multiple_of(BLOCK_MEMORY_ALIGNMENT).unwrap_or(u32::MAX)),
+        block_memory_bytes: prototype.tuning(Tuning::MinBlockMemory).and_then(<[u32]>::first).map(
+            |&bytes| {
+                bytes.max(1).checked_next_multiple_of(BLOCK_MEMORY_ALIGNMENT).unwrap_or(u32::MAX)
+            },
+        ),
     })
 }

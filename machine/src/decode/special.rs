@@ -24,8 +24,12 @@ impl Decoder<'_> {
             }
             NWarpId => Special::MultiprocessorWarps,
             ReservedSharedBegin => return constant(reserved),
-            ReservedShared => return constant(reserved + u32::from(number) * RESERVED_SHARED_BYTES / 2),
-            ReservedSharedEnd | ReservedSharedCap => return constant(reserved + RESERVED_SHARED_BYTES),
+            ReservedShared => {
+                return constant(reserved + u32::from(number) * RESERVED_SHARED_BYTES / 2);
+            }
+            ReservedSharedEnd | ReservedSharedCap => {
+                return constant(reserved + RESERVED_SHARED_BYTES);
+            }
             Tid => Special::ThreadIndex(number),
             Ntid => Special::BlockSize(number),
             Ctaid => Special::BlockIndex(number),
@@ -53,7 +57,9 @@ impl Decoder<'_> {
             }
             EnvReg => Special::Environment(number),
             DynamicShared => Special::DynamicSharedBytes,
-            TotalShared | AggregateShared => return word(self.shared_size(special == AggregateShared)),
+            TotalShared | AggregateShared => {
+                return word(self.shared_size(special == AggregateShared));
+            }
             // No counter is set up, and no launch belongs to a graph that the device can launch.
             Pm => return constant(0),
             Pm64 | CurrentGraphExec => return Ok((Operand::Immediate(0), Width::B64)),
@@ -65,8 +71,12 @@ impl Decoder<'_> {
                 ));
             }
             ClusterNctaid => Special::ClusterSize(number),
-            ClusterId => return word(self.by_cluster(IntegerOp::Div, Special::BlockIndex(number), number)),
-            NClusterId => return word(self.by_cluster(IntegerOp::Div, Special::GridSize(number), number)),
+            ClusterId => {
+                return word(self.by_cluster(IntegerOp::Div, Special::BlockIndex(number), number));
+            }
+            NClusterId => {
+                return word(self.by_cluster(IntegerOp::Div, Special::GridSize(number), number));
+            }
             ClusterCtaid => {
                 return word(self.by_cluster(IntegerOp::Rem, Special::BlockIndex(number), number));
             }
@@ -83,16 +93,21 @@ impl Decoder<'_> {
             ClockHi | GlobalTimerHi => 1,
             _ => return Ok((value, special_width(register))),
         };
-        Ok((self.value(Compute::Unpack { whole: Width::B64, part: Width::B32, index }, &[value]), Width::B32))
+        Ok((
+            self.value(Compute::Unpack { whole: Width::B64, part: Width::B32, index }, &[value]),
+            Width::B32,
+        ))
     }
 
     /// The user's shared memory in whole allocation units, and perhaps the reserved bytes too.
     fn shared_size(&mut self, with_reserved: bool) -> Operand {
         let counted = self.context.reach.reads_reserved_shared;
-        let reserved = (i64::from(with_reserved) - i64::from(counted)) * i64::from(RESERVED_SHARED_BYTES);
+        let reserved =
+            (i64::from(with_reserved) - i64::from(counted)) * i64::from(RESERVED_SHARED_BYTES);
         let addend = (SHARED_ALLOCATION_UNIT - 1).wrapping_add_signed(reserved) & Width::B32.mask();
         let total = self.read_special(Special::TotalSharedBytes);
-        let above = self.integer_value(IntegerOp::Add, Type::U32, total, Operand::Immediate(addend));
+        let above =
+            self.integer_value(IntegerOp::Add, Type::U32, total, Operand::Immediate(addend));
         let units = Operand::Immediate(SHARED_ALLOCATION_UNIT.wrapping_neg() & Width::B32.mask());
         self.integer_value(IntegerOp::And, Type::U32, above, units)
     }
@@ -119,7 +134,10 @@ impl Decoder<'_> {
 }
 
 fn special_width(register: Special) -> Width {
-    if matches!(register, Special::GridId | Special::BlockMemory | Special::Clock | Special::GlobalTimer) {
+    if matches!(
+        register,
+        Special::GridId | Special::BlockMemory | Special::Clock | Special::GlobalTimer
+    ) {
         Width::B64
     } else {
         Width::B32

@@ -17,8 +17,13 @@ const BOTTOM: u64 = 16;
 const MIN_ALIGNMENT: i64 = 16;
 const MIN_BYTES: u32 = 16 << 10;
 
-const POINTER: Access =
-    Access { space: Space::Local, ty: Type::U32, base: Operand::Immediate(0), offset: 0, order: Order::Weak };
+const POINTER: Access = Access {
+    space: Space::Local,
+    ty: Type::U32,
+    base: Operand::Immediate(0),
+    offset: 0,
+    order: Order::Weak,
+};
 
 fn set(pointer: Operand) -> Operation {
     Operation::Store { access: POINTER, values: smallvec![pointer] }
@@ -27,8 +32,11 @@ fn set(pointer: Operand) -> Operation {
 impl Decoder<'_> {
     /// Adds the test for an overflow, by which [`provide`] knows the functions that use the dynamic stack.
     fn set_pointer(&mut self, pointer: Operand, overflows: Operand) -> Decoded {
-        let fault =
-            Operation::Service { service: Service::Overflow, arguments: Vec::new(), results: Vec::new() };
+        let fault = Operation::Service {
+            service: Service::Overflow,
+            arguments: Vec::new(),
+            results: Vec::new(),
+        };
         self.push_if(overflows, fault);
         self.only(set(pointer))
     }
@@ -49,14 +57,18 @@ impl Decoder<'_> {
 
     pub fn alloca(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let alignment = instruction.constant(Role::Alignment).unwrap_or(MIN_ALIGNMENT);
-        let (size, ty) =
-            (self.required_source(instruction, Role::Size)?, machine_type(instruction.mnemonic.types[0]));
-        let size = self.integer_value(IntegerOp::Min, ty, size, Operand::Immediate(i32::MAX as u64));
+        let (size, ty) = (
+            self.required_source(instruction, Role::Size)?,
+            machine_type(instruction.mnemonic.types[0]),
+        );
+        let size =
+            self.integer_value(IntegerOp::Min, ty, size, Operand::Immediate(i32::MAX as u64));
         let (size, old) = (self.resized(size, ty, Width::B32), self.pointer());
         let lower = self.integer_value(IntegerOp::Sub, Type::U32, old, size);
         let mask = Operand::Immediate(-alignment.max(MIN_ALIGNMENT) as u64 & Width::B32.mask());
         let new = self.integer_value(IntegerOp::And, Type::U32, lower, mask);
-        let overflows = self.compare_values(Comparison::Lt, Type::S32, new, Operand::Immediate(BOTTOM));
+        let overflows =
+            self.compare_values(Comparison::Lt, Type::S32, new, Operand::Immediate(BOTTOM));
         self.set_pointer(new, overflows)?;
         self.give_pointer(instruction, new)
     }
@@ -69,15 +81,18 @@ impl Decoder<'_> {
 
     pub fn restore_stack(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let pointer = self.required_source(instruction, Role::A)?;
-        let pointer = self.resized(pointer, machine_type(instruction.mnemonic.types[0]), Width::B32);
-        let overflows = self.compare_values(Comparison::Lt, Type::S32, pointer, Operand::Immediate(BOTTOM));
+        let pointer =
+            self.resized(pointer, machine_type(instruction.mnemonic.types[0]), Width::B32);
+        let overflows =
+            self.compare_values(Comparison::Lt, Type::S32, pointer, Operand::Immediate(BOTTOM));
         self.set_pointer(pointer, overflows)
     }
 }
 
 fn allocates(function: &Function) -> bool {
-    let overflows =
-        |it: &Instruction| matches!(it.operation, Operation::Service { service: Service::Overflow, .. });
+    let overflows = |it: &Instruction| {
+        matches!(it.operation, Operation::Service { service: Service::Overflow, .. })
+    };
     function.body.iter().any(overflows)
 }
 
@@ -107,7 +122,8 @@ pub fn provide(functions: &mut [Function], stack_limit: u32, alignment: u32) {
 
 /// Puts one operation before the body, and another before each return.
 fn enclose(function: &mut Function, first: Operation, last: Option<Operation>) {
-    let mut body = vec![Instruction { guard: None, operation: first, origin: function.body[0].origin }];
+    let mut body =
+        vec![Instruction { guard: None, operation: first, origin: function.body[0].origin }];
     let mut places = Vec::new();
     for instruction in std::mem::take(&mut function.body) {
         places.push(body.len() as u32);

@@ -53,7 +53,8 @@ pub struct SharedMemory {
 
 impl SharedMemory {
     pub fn new(module: &Module, reach: &Reach, gap: u32) -> Result<Self, DecodeError> {
-        let shared = reach.variables.iter().copied().filter(|&id| module[id].space == StateSpace::Shared);
+        let shared =
+            reach.variables.iter().copied().filter(|&id| module[id].space == StateSpace::Shared);
         let (dynamic, fixed): (Vec<_>, Vec<_>) =
             shared.partition(|&id| module[id].linkage == Some(Linkage::Extern));
         let mut packer = Packer::new("the kernel's shared variables", MAX_SHARED_BYTES);
@@ -61,19 +62,25 @@ impl SharedMemory {
         let mut offsets = FxHashMap::default();
         for id in fixed {
             let Variable { name, span, .. } = &module[id];
-            let offset =
-                packer.reserve(name, module[id].size().saturating_add(gap.into()), module[id].align());
+            let offset = packer.reserve(
+                name,
+                module[id].size().saturating_add(gap.into()),
+                module[id].align(),
+            );
             offsets.insert(id, offset.map_err(at(*span))?);
         }
         let kernel = module[reach.functions[0]].span;
         let mut reserved = 0;
         if reach.reads_reserved_shared {
-            reserved =
-                packer.reserve("%reserved_smem", RESERVED_SHARED_BYTES.into(), 16).map_err(at(kernel))?;
+            reserved = packer
+                .reserve("%reserved_smem", RESERVED_SHARED_BYTES.into(), 16)
+                .map_err(at(kernel))?;
         }
         for &id in &dynamic {
             // Programs cast dynamic shared memory to vector types, whatever they declared it as.
-            packer.reserve(&module[id].name, 0, module[id].align().max(16)).map_err(at(module[id].span))?;
+            packer
+                .reserve(&module[id].name, 0, module[id].align().max(16))
+                .map_err(at(module[id].span))?;
         }
         offsets.extend(dynamic.into_iter().map(|id| (id, packer.bytes)));
         Ok(Self { offsets, reserved, static_bytes: packer.bytes, is_mapped: reach.maps_shared })
@@ -81,7 +88,11 @@ impl SharedMemory {
 }
 
 /// Rounds each frame up to `alignment`, and measures the deepest chain of them.
-pub fn stack_bytes(functions: &mut [Function], alignment: u32, stack_limit: u32) -> Result<u32, String> {
+pub fn stack_bytes(
+    functions: &mut [Function],
+    alignment: u32,
+    stack_limit: u32,
+) -> Result<u32, String> {
     for function in functions.iter_mut() {
         function.frame_bytes = function.frame_bytes.next_multiple_of(alignment);
     }

@@ -24,7 +24,8 @@ impl Decoder<'_> {
         let mut sources = self.sources(instruction)?;
         let (mut vote, mut result) = (None, None);
         if instruction.mnemonic.opcode() == Opcode::BarrierReduce {
-            (vote, result) = (sources.pop(), self.optional_destination(instruction.operands.first()));
+            (vote, result) =
+                (sources.pop(), self.optional_destination(instruction.operands.first()));
         }
         let (id, threads) = (sources[0], sources.get(1).copied());
         self.only(Operation::Barrier { op, id, threads, vote: vote.unwrap_or(UNUSED), result })
@@ -38,7 +39,13 @@ impl Decoder<'_> {
     /// Waits for every live thread of the warp.
     pub fn gather_warp(&mut self) {
         let (op, members) = (Collective::Sync, Operand::Immediate(u32::MAX.into()));
-        self.push(Operation::Collective { op, members, operands: [UNUSED; 3], result: None, flag: None });
+        self.push(Operation::Collective {
+            op,
+            members,
+            operands: [UNUSED; 3],
+            result: None,
+            flag: None,
+        });
     }
 
     pub fn collective(&mut self, instruction: &ptx::Instruction) -> Decoded {
@@ -58,9 +65,14 @@ impl Decoder<'_> {
             ])?,
             Opcode::Match => {
                 let width = width(mnemonic.types[0]);
-                self.choose(&[(M::Any, Collective::MatchAny(width)), (M::All, Collective::MatchAll(width))])?
+                self.choose(&[
+                    (M::Any, Collective::MatchAny(width)),
+                    (M::All, Collective::MatchAll(width)),
+                ])?
             }
-            Opcode::Redux => Collective::Reduce(self.choose(&ATOMIC_OPS)?, machine_type(mnemonic.types[0])),
+            Opcode::Redux => {
+                Collective::Reduce(self.choose(&ATOMIC_OPS)?, machine_type(mnemonic.types[0]))
+            }
             _ => self.choose(&[(M::Warp, Collective::Sync)])?,
         };
         let mut sources = self.sources(instruction)?;
@@ -73,7 +85,9 @@ impl Decoder<'_> {
         let results = instruction.operands[0].elements();
         let (result, flag) = match op {
             Collective::Sync => (None, None),
-            Collective::VoteAll | Collective::VoteAny | Collective::VoteUniform => (None, results.first()),
+            Collective::VoteAll | Collective::VoteAny | Collective::VoteUniform => {
+                (None, results.first())
+            }
             _ => (results.first(), results.get(1)),
         };
         let (result, flag) = (self.optional_destination(result), self.optional_destination(flag));

@@ -23,7 +23,8 @@ impl Part {
     /// The part that an operand of a scalar instruction names.
     fn of(operand: &ptx::Operand) -> Self {
         let selector = selection(operand).selector;
-        selector.map_or(Self::WORD, |selector| Self { bits: selector.bits, index: selector.parts()[0] })
+        selector
+            .map_or(Self::WORD, |selector| Self { bits: selector.bits, index: selector.parts()[0] })
     }
 
     fn field(self) -> [Operand; 2] {
@@ -62,17 +63,20 @@ impl Decoder<'_> {
     pub fn video(&mut self, instruction: &ptx::Instruction) -> Decoded {
         use Opcode::*;
         let (opcode, operands) = (instruction.mnemonic.opcode(), &instruction.operands[..]);
-        let words = operands[1..].iter().map(|operand| self.source(&unselected(operand), ptx::Type::B32));
+        let words =
+            operands[1..].iter().map(|operand| self.source(&unselected(operand), ptx::Type::B32));
         let words = words.collect::<Decoded<_>>()?;
         // A comparison names no type for its result, which is unsigned.
-        let from_end = |at| instruction.mnemonic.types.iter().nth_back(at).is_some_and(|ty| ty.is_signed());
+        let from_end =
+            |at| instruction.mnemonic.types.iter().nth_back(at).is_some_and(|ty| ty.is_signed());
         let lanes = match opcode {
             Vadd2 | Vsub2 | Vavrg2 | Vabsdiff2 | Vmin2 | Vmax2 | Vset2 => 2,
             Vadd4 | Vsub4 | Vavrg4 | Vabsdiff4 | Vmin4 | Vmax4 | Vset4 => 4,
             _ => 1,
         };
         let ty = if lanes == 1 { Type::S64 } else { Type::S32 };
-        let mut video = Video { decoder: self, opcode, operands, words, signed: [2, 1, 0].map(from_end), ty };
+        let mut video =
+            Video { decoder: self, opcode, operands, words, signed: [2, 1, 0].map(from_end), ty };
         let result = if lanes == 1 { video.scalar()? } else { video.packed(lanes)? };
         self.write(&unselected(&operands[0]), Compute::Move(Width::B32), &[result])
     }
@@ -80,8 +84,9 @@ impl Decoder<'_> {
 
 impl Video<'_, '_> {
     fn scalar(&mut self) -> Decoded<Operand> {
-        let [a, b] =
-            [1, 2].map(|at| self.extract(self.words[at - 1], Part::of(&self.operands[at]), self.signed[at]));
+        let [a, b] = [1, 2].map(|at| {
+            self.extract(self.words[at - 1], Part::of(&self.operands[at]), self.signed[at])
+        });
         if self.opcode == Opcode::Vmad {
             let result = self.multiply_add(a, b);
             return Ok(self.low_word(result));
@@ -89,7 +94,8 @@ impl Video<'_, '_> {
         let part = Part::of(&self.operands[0]);
         let result = self.primary(a, b)?;
         let mut result = self.saturate(result, part.bits, self.signed[0]);
-        let secondary = [(M::Add, IntegerOp::Add), (M::Min, IntegerOp::Min), (M::Max, IntegerOp::Max)];
+        let secondary =
+            [(M::Add, IntegerOp::Add), (M::Min, IntegerOp::Min), (M::Max, IntegerOp::Max)];
         if let Some(op) = self.decoder.take_one(&secondary) {
             let c = self.extract(self.words[2], Part::WORD, self.signed[0]);
             result = self.apply(op, &[result, c]);
@@ -104,7 +110,8 @@ impl Video<'_, '_> {
         for lane in (0..lanes).filter(|lane| mask.is_none_or(|mask| mask.parts().contains(lane))) {
             let [a, b] = [(0, a_parts), (1, b_parts)].map(|(own, parts)| {
                 // The parts of `b` are numbered after those of `a`.
-                let number = parts.map_or(own * lanes + lane, |parts| parts.parts()[usize::from(lane)]);
+                let number =
+                    parts.map_or(own * lanes + lane, |parts| parts.parts()[usize::from(lane)]);
                 let (source, part) =
                     (self.words[usize::from(number / lanes)], Part { bits, index: number % lanes });
                 self.extract(source, part, self.signed[1 + usize::from(own)])
@@ -130,8 +137,11 @@ impl Video<'_, '_> {
             Vavrg2 | Vavrg4 => {
                 // A tie goes away from zero.
                 let sum = self.apply(IntegerOp::Add, &[a, b]);
-                let bias =
-                    self.choose(Comparison::Ge, [sum, self.number(0)], [self.number(1), self.number(0)]);
+                let bias = self.choose(
+                    Comparison::Ge,
+                    [sum, self.number(0)],
+                    [self.number(1), self.number(0)],
+                );
                 let biased = self.apply(IntegerOp::Add, &[sum, bias]);
                 self.apply(IntegerOp::Shr, &[biased, self.number(1)])
             }
@@ -145,8 +155,9 @@ impl Video<'_, '_> {
     }
 
     fn shift(&mut self, value: Operand, amount: Operand) -> Decoded<Operand> {
-        let (op, limit) =
-            self.decoder.choose(&[(M::Clamp, (IntegerOp::Min, 32)), (M::Wrap, (IntegerOp::And, 31))])?;
+        let (op, limit) = self
+            .decoder
+            .choose(&[(M::Clamp, (IntegerOp::Min, 32)), (M::Wrap, (IntegerOp::And, 31))])?;
         let amount = self.apply(op, &[amount, self.number(limit)]);
         let amount = self.low_word(amount);
         if self.opcode == Opcode::Vshr {
@@ -156,7 +167,9 @@ impl Video<'_, '_> {
         Ok(match self.signed[1] {
             true => shifted,
             // Only a shift by 32 reaches the sign, and it leaves the low word empty, like `HUGE`.
-            false => self.choose(Comparison::Lt, [shifted, self.number(0)], [self.number(HUGE), shifted]),
+            false => {
+                self.choose(Comparison::Lt, [shifted, self.number(0)], [self.number(HUGE), shifted])
+            }
         })
     }
 
@@ -205,15 +218,23 @@ impl Video<'_, '_> {
 
     fn insert(&mut self, value: Operand, word: Operand, part: Part) -> Operand {
         let [start, length] = part.field();
-        self.decoder.value(Compute::Integer(IntegerOp::Bfi, Type::U32), &[value, word, start, length])
+        self.decoder
+            .value(Compute::Integer(IntegerOp::Bfi, Type::U32), &[value, word, start, length])
     }
 
     fn low_word(&mut self, value: Operand) -> Operand {
         self.decoder.resized(value, self.ty, Width::B32)
     }
 
-    fn choose(&mut self, comparison: Comparison, compared: [Operand; 2], [yes, no]: [Operand; 2]) -> Operand {
-        let holds = self.decoder.value(Compute::Compare { comparison, ty: self.ty, flush: false }, &compared);
+    fn choose(
+        &mut self,
+        comparison: Comparison,
+        compared: [Operand; 2],
+        [yes, no]: [Operand; 2],
+    ) -> Operand {
+        let holds = self
+            .decoder
+            .value(Compute::Compare { comparison, ty: self.ty, flush: false }, &compared);
         self.decoder.value(Compute::Select(self.ty.width()), &[yes, no, holds])
     }
 

@@ -177,9 +177,11 @@ pub struct Doubles {
 impl Doubles {
     pub fn new(mode: Mode) -> Self {
         let directed = match mode {
-            Mode::Round(rounding) if rounding != Rounding::NearestEven => {
-                Some(Compute::Float(FloatOp::Fma, Type::F64, FloatMode { rounding, ..FloatMode::default() }))
-            }
+            Mode::Round(rounding) if rounding != Rounding::NearestEven => Some(Compute::Float(
+                FloatOp::Fma,
+                Type::F64,
+                FloatMode { rounding, ..FloatMode::default() },
+            )),
             _ => None,
         };
         Self { directed }
@@ -193,9 +195,9 @@ impl Summation for Doubles {
     fn add(&self, sums: &mut [Columns<f64>], terms: &Terms<f64>) {
         match self.directed {
             None => terms.fold(sums, |sum, a, b| a.mul_add(b, sum)),
-            Some(fma) => {
-                terms.fold(sums, |sum, a, b| f64::from_bits(fma.evaluate([a, b, sum, 0.0].map(f64::to_bits))))
-            }
+            Some(fma) => terms.fold(sums, |sum, a, b| {
+                f64::from_bits(fma.evaluate([a, b, sum, 0.0].map(f64::to_bits)))
+            }),
         }
     }
 }

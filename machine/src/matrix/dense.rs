@@ -77,8 +77,10 @@ fn multiply<V: Vectors, const ROWS: usize, const COLUMNS: usize>(
                     }
                 }
                 for k in 0..depth {
-                    let (a, b) =
-                        (&factors.a[k * row_tiles + row..][..ROWS], &factors.b[column * depth + k..]);
+                    let (a, b) = (
+                        &factors.a[k * row_tiles + row..][..ROWS],
+                        &factors.b[column * depth + k..],
+                    );
                     for index in 0..a_element.per_register() {
                         let mut a_values = [[unit.repeat(&[0; 4]); 2]; ROWS];
                         for (values, tile) in a_values.iter_mut().zip(a) {
@@ -86,7 +88,8 @@ fn multiply<V: Vectors, const ROWS: usize, const COLUMNS: usize>(
                         }
                         let mut b_values = [const { Aligned([0; WARP_SIZE]) }; COLUMNS];
                         for (across, values) in b_values.iter_mut().enumerate() {
-                            values.0 = unpack(unit, b_element, &unit.sort(&b[across * depth]), index);
+                            values.0 =
+                                unpack(unit, b_element, &unit.sort(&b[across * depth]), index);
                         }
                         // A quad is repeated for free as it is loaded, but by a shuffle if it stays in a register.
                         add_products(unit, a_values, std::hint::black_box(&b_values), &mut totals);
@@ -119,7 +122,8 @@ fn add_products<V: Vectors, const ROWS: usize, const COLUMNS: usize>(
             for (totals, b) in totals.iter_mut().zip(b) {
                 for (odd, total) in totals[row].iter_mut().enumerate() {
                     let b = unit.repeat(&b.0.as_chunks().0[2 * word + odd]);
-                    *total = [unit.multiply_add(low, b, total[0]), unit.multiply_add(high, b, total[1])];
+                    *total =
+                        [unit.multiply_add(low, b, total[0]), unit.multiply_add(high, b, total[1])];
                 }
             }
         }
@@ -135,7 +139,9 @@ fn unpack(unit: impl Vectors, element: Element, register: &Row, index: usize) ->
         Element::E5m2 => unit.widen_all(&tabulate(byte)),
         Element::E4m3 => {
             // As a half with a fifth exponent bit, which only a NaN carries into, and a bias that is 8 more.
-            let half = |bits: u32| bits & 0x8000 | (bits & 0x7f00 | ((bits & 0x7f00) + 0x100) & 0x8000) >> 1;
+            let half = |bits: u32| {
+                bits & 0x8000 | (bits & 0x7f00 | ((bits & 0x7f00) + 0x100) & 0x8000) >> 1
+            };
             let scaled = unit.widen_all(&tabulate(|lane| half(byte(lane))));
             tabulate(|lane| (f32::from_bits(scaled[lane]) * 256.0).to_bits())
         }
@@ -161,8 +167,17 @@ mod tests {
         {
             for (row_tiles, column_tiles, depth) in shapes {
                 let (a, b, c, d) = (element, element, Element::F32, Element::F32);
-                let product =
-                    Product { row_tiles, column_tiles, depth, a, b, c, d, selector: None, mode: Mode::Plain };
+                let product = Product {
+                    row_tiles,
+                    column_tiles,
+                    depth,
+                    a,
+                    b,
+                    c,
+                    d,
+                    selector: None,
+                    mode: Mode::Plain,
+                };
                 let mut rows = <Rows>::default().0;
                 rows.as_flattened_mut().fill_with(|| one | random.u32(..) & free);
                 let factors = Factors { a: &rows[..8], b: &rows[8..], metadata: &[] };
@@ -171,13 +186,16 @@ mod tests {
                     b: &factors.b[..product.b_rows()],
                     ..factors
                 };
-                let [mut expected, mut widest, mut narrow] = [[[3_f32.to_bits(); WARP_SIZE]; 28]; 3];
+                let [mut expected, mut widest, mut narrow] =
+                    [[[3_f32.to_bits(); WARP_SIZE]; 28]; 3];
                 product.accumulate_by_rows(factors, &mut expected, Sums::Like(90), Unit::Warp);
                 product.accumulate(factors, &mut widest, Sums::Fastest, Unit::Warp);
                 match Avx2::detect() {
                     // SAFETY: `unit` proves that the processor has the features.
                     Some(unit) => unsafe { with_avx2(unit, &product, factors, &mut narrow) },
-                    None => product.accumulate_by_rows(factors, &mut narrow, Sums::Fastest, Unit::Warp),
+                    None => {
+                        product.accumulate_by_rows(factors, &mut narrow, Sums::Fastest, Unit::Warp)
+                    }
                 }
                 assert_eq!([widest, narrow], [expected; 2], "{product:?}");
             }

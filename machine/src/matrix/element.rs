@@ -71,7 +71,8 @@ impl Element {
     #[inline(always)]
     pub(super) fn unpack(self, register: &Row, index: usize) -> Row {
         let bits = self.bits();
-        let (up, down) = (32_usize.saturating_sub(bits * (index + 1)), 32_usize.saturating_sub(bits));
+        let (up, down) =
+            (32_usize.saturating_sub(bits * (index + 1)), 32_usize.saturating_sub(bits));
         let top = |lane: usize| register[lane] << up;
         match self {
             Self::U4 | Self::U8 => tabulate(|lane| top(lane) >> down),
@@ -90,7 +91,8 @@ impl Element {
 #[inline(always)]
 fn widen<const EXPONENT_BITS: u32>(word: u32, special: u32) -> u32 {
     let (sign, magnitude) = (word & 0x8000_0000, word & 0x7fff_ffff);
-    let (aligned, rebias) = (magnitude >> (8 - EXPONENT_BITS), (128 - (1 << (EXPONENT_BITS - 1))) << 23);
+    let (aligned, rebias) =
+        (magnitude >> (8 - EXPONENT_BITS), (128 - (1 << (EXPONENT_BITS - 1))) << 23);
     let smallest_normal = rebias + (1 << 23);
     sign | if magnitude >= special {
         aligned | 0x7f80_0000
@@ -117,7 +119,8 @@ pub fn narrow_to_halves(rows: &mut [Row]) {
     for register in 0..rows.len() / 2 {
         let mut halves = [f16::ZERO; 2 * WARP_SIZE];
         halves.convert_from_f32_slice(bytemuck::cast_slice(&rows[2 * register..][..2]));
-        let bits = |at: usize| if halves[at].is_nan() { 0x7fff } else { u32::from(halves[at].to_bits()) };
+        let bits =
+            |at: usize| if halves[at].is_nan() { 0x7fff } else { u32::from(halves[at].to_bits()) };
         rows[register] = tabulate(|lane| bits(lane) | bits(WARP_SIZE + lane) << 16);
     }
 }

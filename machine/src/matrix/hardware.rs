@@ -102,7 +102,11 @@ impl TensorCore {
         let rounded = if self.rounds_to_half {
             let unit = last_place(Element::F16, 10);
             let rounded = (sum / unit).round_ties_even() * unit;
-            if rounded.abs() > half::f16::MAX.to_f64_const() { rounded * f64::INFINITY } else { rounded }
+            if rounded.abs() > half::f16::MAX.to_f64_const() {
+                rounded * f64::INFINITY
+            } else {
+                rounded
+            }
         } else {
             let unit = last_place(Element::F32, self.fraction_bits.min(SINGLE_FRACTION_BITS));
             (sum / unit).trunc() * unit
@@ -116,14 +120,16 @@ impl Summation for TensorCore {
 
     #[inline(always)]
     fn add(&self, sums: &mut [Columns<f32>], terms: &Terms<f32>) {
-        let (c, mut size) = (&mut [[0.0; LINES]; MAX_ROWS][..sums.len()], self.group.min(terms.count));
+        let (c, mut size) =
+            (&mut [[0.0; LINES]; MAX_ROWS][..sums.len()], self.group.min(terms.count));
         if self.by_pairs {
             c.swap_with_slice(sums);
             size = terms.count / 2;
         }
         for group in 0..terms.count / size {
-            let term =
-                |at: usize| if self.by_pairs { at / 2 * 4 + 2 * group + at % 2 } else { group * size + at };
+            let term = |at: usize| {
+                if self.by_pairs { at / 2 * 4 + 2 * group + at % 2 } else { group * size + at }
+            };
             self.add_group(sums, terms, (0..size).map(term));
         }
         if self.by_pairs {

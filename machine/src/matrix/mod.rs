@@ -112,9 +112,8 @@ impl Matrix {
     /// The rows that the other operands and the results need. Halves are widened there.
     pub fn working_rows(self) -> usize {
         match self {
-            Self::Product(product) | Self::Warpgroup(Warpgroup { product, .. }) => {
-                product.accumulator_rows(if product.d == Element::F16 { Element::F32 } else { product.d })
-            }
+            Self::Product(product) | Self::Warpgroup(Warpgroup { product, .. }) => product
+                .accumulator_rows(if product.d == Element::F16 { Element::F32 } else { product.d }),
             Self::Quads(_) => Quads::accumulator_rows(Element::F32),
             Self::Load(tiles) | Self::Store(tiles) => tiles.count.into(),
             Self::Transpose => 1,
@@ -122,7 +121,12 @@ impl Matrix {
     }
 
     #[inline]
-    pub fn run(&self, factors: [&[Row]; 2], results: &mut [Row], warp: Warp) -> Result<(), LaneFault> {
+    pub fn run(
+        &self,
+        factors: [&[Row]; 2],
+        results: &mut [Row],
+        warp: Warp,
+    ) -> Result<(), LaneFault> {
         if warp.lanes != u32::MAX {
             return Err(partial_warp(warp.lanes));
         }
@@ -141,9 +145,9 @@ impl Matrix {
     /// The addresses of the lines of each tile that the instruction reads or writes.
     pub fn tiles_in_memory(&self, rows: &Rows, first_thread: u32) -> Vec<(Space, [u64; LINES])> {
         match self {
-            Self::Load(tiles) | Self::Store(tiles) => {
-                (0..tiles.count.into()).map(|tile| (tiles.space, tiles.addresses(&rows.0, tile))).collect()
-            }
+            Self::Load(tiles) | Self::Store(tiles) => (0..tiles.count.into())
+                .map(|tile| (tiles.space, tiles.addresses(&rows.0, tile)))
+                .collect(),
             Self::Warpgroup(warpgroup) => warpgroup
                 .addresses(&rows.0, first_thread)
                 .map(|lines| (Space::Shared, lines.map(u64::from)))
@@ -155,6 +159,10 @@ impl Matrix {
 
 #[cold]
 fn partial_warp(lanes: u32) -> LaneFault {
-    let text = format!("a matrix instruction needs a whole warp, and only lanes {lanes:#010x} run it");
-    LaneFault { lane: lanes.trailing_zeros() as usize % WARP_SIZE, kind: FaultKind::BadOperand(text) }
+    let text =
+        format!("a matrix instruction needs a whole warp, and only lanes {lanes:#010x} run it");
+    LaneFault {
+        lane: lanes.trailing_zeros() as usize % WARP_SIZE,
+        kind: FaultKind::BadOperand(text),
+    }
 }

@@ -106,7 +106,13 @@ impl Product {
     }
 
     #[inline]
-    pub(super) fn accumulate(&self, factors: Factors, accumulator: &mut [Row], sums: Sums, unit: Unit) {
+    pub(super) fn accumulate(
+        &self,
+        factors: Factors,
+        accumulator: &mut [Row],
+        sums: Sums,
+        unit: Unit,
+    ) {
         #[cfg(target_arch = "x86_64")]
         if sums == Sums::Fastest && super::dense::accumulate(self, factors, accumulator) {
             return;
@@ -141,7 +147,12 @@ impl Product {
     }
 
     /// `SIZE` bounds both `k`, and the elements that `A` stores in a row of each tile together.
-    fn with<S: Summation, const SIZE: usize>(&self, summation: S, factors: Factors, accumulator: &mut [Row]) {
+    fn with<S: Summation, const SIZE: usize>(
+        &self,
+        summation: S,
+        factors: Factors,
+        accumulator: &mut [Row],
+    ) {
         vectorised(
             #[inline(always)]
             || self.multiply::<S, SIZE>(&summation, factors, accumulator),
@@ -150,7 +161,12 @@ impl Product {
 
     /// Takes a column of tiles at a time. The lines of every tile are in the order of [`sorted_line`].
     #[inline(always)]
-    fn multiply<S: Summation, const SIZE: usize>(&self, summation: &S, factors: Factors, sums: &mut [Row]) {
+    fn multiply<S: Summation, const SIZE: usize>(
+        &self,
+        summation: &S,
+        factors: Factors,
+        sums: &mut [Row],
+    ) {
         let (row_tiles, size) = (usize::from(self.row_tiles), S::Number::ROWS);
         let per_register = if self.a == Element::B1 { 1 } else { self.a.per_register() };
         let (per_tile, depth) = (4 * per_register, usize::from(self.depth));
@@ -179,7 +195,8 @@ impl Product {
             }
             let sums = &mut sums[2 * size * row_tiles * column..];
             // The row and the quad of lanes that hold the even or the odd columns of a row of `values`.
-            let place = |at: usize| ((at / 2 / LINES * 2 + at % 2) * size, sorted_line(at / 2 % LINES));
+            let place =
+                |at: usize| ((at / 2 / LINES * 2 + at % 2) * size, sorted_line(at / 2 % LINES));
             for (at, quad) in values.as_flattened_mut().as_chunks_mut().0.iter_mut().enumerate() {
                 *quad = Number::get(&sums[place(at).0..], place(at).1);
             }

@@ -23,7 +23,11 @@ fn lane_of(product: usize, member: usize) -> usize {
 
 /// The member and the register that hold an element of an accumulator, once that is widened.
 fn holder(element: Element, row: usize, column: usize) -> (usize, usize) {
-    if element == Element::F16 { (row, column) } else { (row & 5 | column & 2, row & 2 | column & 5) }
+    if element == Element::F16 {
+        (row, column)
+    } else {
+        (row & 5 | column & 2, row & 2 | column & 5)
+    }
 }
 
 impl Quads {
@@ -52,14 +56,20 @@ impl Quads {
             widen_halves(accumulator);
         }
         for index in 0..4 {
-            let [a, b] = [0, 1].map(|factor| [tile(&factors[2 * factor..], index, self.along_k[factor])]);
+            let [a, b] =
+                [0, 1].map(|factor| [tile(&factors[2 * factor..], index, self.along_k[factor])]);
             let place = |element, odd: usize, lane: usize| {
                 let (member, register) = holder(element, lane / 4, lane % 4 * 2 + odd);
                 (register, lane_of(index, member))
             };
             let read = |(register, lane): (usize, usize)| accumulator[register][lane];
             let mut tile = [0, 1].map(|odd| tabulate(|lane| read(place(c, odd, lane))));
-            product.accumulate(Factors { a: &a, b: &b, metadata: &[] }, &mut tile, sums, Unit::Warp);
+            product.accumulate(
+                Factors { a: &a, b: &b, metadata: &[] },
+                &mut tile,
+                sums,
+                Unit::Warp,
+            );
             for (at, &sum) in tile.as_flattened().iter().enumerate() {
                 let (register, lane) = place(d, at / WARP_SIZE, at % WARP_SIZE);
                 accumulator[register][lane] = sum;

@@ -25,7 +25,8 @@ pub fn positions(product: &Product, metadata: &Row) -> [[u8; ROWS]; MAX_STORED] 
             // A row and the one 8 below it take turns: by whole words for short elements, else by half words.
             let (lane, half) =
                 if bits < 16 { (part & 2 | (row / LINES), part % 2) } else { (part, row / LINES) };
-            *indices = (metadata[4 * sorted_line(row % LINES) + first + lane] >> (16 * half)) as u16;
+            *indices =
+                (metadata[4 * sorted_line(row % LINES) + first + lane] >> (16 * half)) as u16;
         }
     }
     let mut positions = [[0; ROWS]; MAX_STORED];

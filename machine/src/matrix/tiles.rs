@@ -28,15 +28,24 @@ impl Tiles {
     pub(super) fn addresses(&self, rows: &[Row], tile: usize) -> [u64; LINES] {
         let words = &rows[..self.address_rows()];
         std::array::from_fn(|line| {
-            words.iter().rfold(0, |address, row| address << 32 | u64::from(row[LINES * tile + line]))
+            words
+                .iter()
+                .rfold(0, |address, row| address << 32 | u64::from(row[LINES * tile + line]))
         })
     }
 
     #[inline]
-    pub(super) fn load(&self, address: &[Row], results: &mut [Row], warp: Warp) -> Result<(), LaneFault> {
+    pub(super) fn load(
+        &self,
+        address: &[Row],
+        results: &mut [Row],
+        warp: Warp,
+    ) -> Result<(), LaneFault> {
         let offsets = address[0].as_chunks().0;
         for (tile, result) in results[..self.count.into()].iter_mut().enumerate() {
-            if self.space != Space::Shared || !read_shared(warp.memory.shared_mut(), &offsets[tile], result) {
+            if self.space != Space::Shared
+                || !read_shared(warp.memory.shared_mut(), &offsets[tile], result)
+            {
                 self.load_anywhere(address, tile, result, &warp)?;
             }
             if self.transposed {
@@ -55,7 +64,9 @@ impl Tiles {
         warp: &Warp,
     ) -> Result<(), LaneFault> {
         let lines: &mut Lines = bytemuck::cast_mut(into);
-        for ((lane, address), line) in (LINES * tile..).zip(self.addresses(address, tile)).zip(lines) {
+        for ((lane, address), line) in
+            (LINES * tile..).zip(self.addresses(address, tile)).zip(lines)
+        {
             let bits = self.load_line(warp.memory, warp.first_thread + lane as u32, address);
             *line = bits.map_err(|kind| LaneFault { lane, kind })?.to_le_bytes();
         }
@@ -63,7 +74,12 @@ impl Tiles {
     }
 
     #[inline]
-    fn load_line(&self, memory: &BlockMemory, thread: u32, address: u64) -> Result<u128, FaultKind> {
+    fn load_line(
+        &self,
+        memory: &BlockMemory,
+        thread: u32,
+        address: u64,
+    ) -> Result<u128, FaultKind> {
         if !self.by_words || address.is_multiple_of(LINE_BYTES as u64) {
             return memory.load_wide(thread, self.space, address);
         }
@@ -73,10 +89,18 @@ impl Tiles {
         })
     }
 
-    pub(super) fn store(&self, address: &[Row], values: &[Row], warp: Warp) -> Result<(), LaneFault> {
+    pub(super) fn store(
+        &self,
+        address: &[Row],
+        values: &[Row],
+        warp: Warp,
+    ) -> Result<(), LaneFault> {
         for (tile, value) in values[..self.count.into()].iter().enumerate() {
-            let lines: Lines = bytemuck::cast(if self.transposed { transposed(value) } else { *value });
-            for ((lane, address), line) in (LINES * tile..).zip(self.addresses(address, tile)).zip(lines) {
+            let lines: Lines =
+                bytemuck::cast(if self.transposed { transposed(value) } else { *value });
+            for ((lane, address), line) in
+                (LINES * tile..).zip(self.addresses(address, tile)).zip(lines)
+            {
                 let (thread, bits) = (warp.first_thread + lane as u32, u128::from_le_bytes(line));
                 let outcome = warp.memory.store_wide(thread, self.space, address, bits);
                 outcome.map_err(|kind| LaneFault { lane, kind })?;
@@ -89,7 +113,8 @@ impl Tiles {
 /// Returns whether every line is aligned and inside `shared`.
 #[inline(always)]
 pub fn read_shared(shared: &[u8], offsets: &[u32; LINES], tile: &mut Row) -> bool {
-    let (source, lines): (_, &mut Lines) = (shared.as_chunks::<LINE_BYTES>().0, bytemuck::cast_mut(tile));
+    let (source, lines): (_, &mut Lines) =
+        (shared.as_chunks::<LINE_BYTES>().0, bytemuck::cast_mut(tile));
     for at in 0..LINES {
         // The rotation makes a misaligned offset huge.
         match source.get(offsets[at].rotate_right(LINE_BYTES.ilog2()) as usize) {
@@ -108,13 +133,24 @@ pub fn transposed(tile: &Row) -> Row {
         use std::arch::x86_64::{__m128i, _mm_unpackhi_epi16 as high, _mm_unpacklo_epi16 as low};
         // SAFETY: every x86-64 processor has SSE2.
         let riffle = |[a, b, c, d, e, f, g, h]: [__m128i; LINES]| unsafe {
-            [low(a, e), high(a, e), low(b, f), high(b, f), low(c, g), high(c, g), low(d, h), high(d, h)]
+            [
+                low(a, e),
+                high(a, e),
+                low(b, f),
+                high(b, f),
+                low(c, g),
+                high(c, g),
+                low(d, h),
+                high(d, h),
+            ]
         };
         bytemuck::cast(riffle(riffle(riffle(bytemuck::cast(*tile)))))
     }
     #[cfg(not(target_arch = "x86_64"))]
     {
         let lines: [[u16; LINES]; LINES] = bytemuck::cast(*tile);
-        bytemuck::cast::<[_; LINES], _>(std::array::from_fn(|column| lines.map(|line| line[column])))
+        bytemuck::cast::<[_; LINES], _>(std::array::from_fn(|column| {
+            lines.map(|line| line[column])
+        }))
     }
 }

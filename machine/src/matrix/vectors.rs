@@ -106,8 +106,10 @@ impl Vectors for Avx2 {
     fn widen(self, words: __m256) -> __m256 {
         // SAFETY: `self` proves the instructions.
         unsafe {
-            let packed =
-                _mm256_shuffle_epi8(_mm256_castps_si256(words), _mm256_set1_epi64x(0x0d0c_0908_0504_0100));
+            let packed = _mm256_shuffle_epi8(
+                _mm256_castps_si256(words),
+                _mm256_set1_epi64x(0x0d0c_0908_0504_0100),
+            );
             _mm256_cvtph_ps(_mm256_castsi256_si128(_mm256_permute4x64_epi64::<0b1000>(packed)))
         }
     }
@@ -140,7 +142,8 @@ impl Vectors for Avx512 {
 
     #[inline(always)]
     fn sort(self, tile: &Row) -> Row {
-        let (sources, mut sorted): (Row, _) = (tabulate(|lane| sorted_by_word(lane) as u32), [0; WARP_SIZE]);
+        let (sources, mut sorted): (Row, _) =
+            (tabulate(|lane| sorted_by_word(lane) as u32), [0; WARP_SIZE]);
         let (low, high) = (self.load(tile), self.load(&tile[Self::LANES..]));
         for first in [0, Self::LANES] {
             // SAFETY: `self` proves the instructions.

@@ -50,14 +50,17 @@ impl Descriptor {
     fn lines(self, across: usize, along_k: usize) -> [u32; LINES] {
         let (across, along_k, line) = (across as u32, along_k as u32, LINE_BYTES as u32);
         let field = |bit: u32| (self.bits >> bit & 0x3fff) as u32 * line;
-        let (start, leading, stride, phase) = (field(0), field(16), field(32), (self.bits >> 49 & 7) as u32);
+        let (start, leading, stride, phase) =
+            (field(0), field(16), field(32), (self.bits >> 49 & 7) as u32);
         // The swizzled pattern is `1 << log` tiles wide.
         let log = [0, 3, 2, 1][(self.bits >> 62) as usize];
         let last = (1 << log) - 1;
         let offset = match (self.major, log) {
             (_, 0) => across * stride + along_k * leading,
             (Major::K, _) => across * stride + along_k * line,
-            (Major::Across, _) => (across >> log) * leading + (across & last) * line + along_k * stride,
+            (Major::Across, _) => {
+                (across >> log) * leading + (across & last) * line + along_k * stride
+            }
         };
         let mut lines = [0; LINES];
         for (at, swizzled) in (0..).zip(&mut lines) {
@@ -68,7 +71,13 @@ impl Descriptor {
     }
 
     #[inline(always)]
-    fn read(self, shared: &[u8], across: usize, along_k: usize, tile: &mut Row) -> Result<(), LaneFault> {
+    fn read(
+        self,
+        shared: &[u8],
+        across: usize,
+        along_k: usize,
+        tile: &mut Row,
+    ) -> Result<(), LaneFault> {
         let lines = self.lines(across, along_k);
         if !read_shared(shared, &lines, tile) {
             return Err(self.beyond(lines, shared.len()));
@@ -103,7 +112,11 @@ impl Warpgroup {
         self.metadata_row() + usize::from(self.product.selector.is_some())
     }
 
-    pub(super) fn addresses(&self, rows: &[Row], first_thread: u32) -> impl Iterator<Item = [u32; LINES]> {
+    pub(super) fn addresses(
+        &self,
+        rows: &[Row],
+        first_thread: u32,
+    ) -> impl Iterator<Item = [u32; LINES]> {
         let a = self.a.map(|major| Descriptor::new(&rows[A_ROW..], major));
         let (b, depth) = (Descriptor::new(&rows[B_ROW..], self.b), usize::from(self.product.depth));
         let of_a = (0..A_TILES).filter_map(move |tile| {
@@ -114,7 +127,12 @@ impl Warpgroup {
     }
 
     #[inline(never)]
-    pub(super) fn run(&self, operands: &[Row], accumulator: &mut [Row], warp: Warp) -> Result<(), LaneFault> {
+    pub(super) fn run(
+        &self,
+        operands: &[Row],
+        accumulator: &mut [Row],
+        warp: Warp,
+    ) -> Result<(), LaneFault> {
         let (product, shared) = (&self.product, &*warp.memory.shared_mut());
         let a = self.read_a(operands, shared, warp.first_thread)?;
         let accumulator = &mut accumulator[..4 * usize::from(product.column_tiles)];
@@ -122,7 +140,8 @@ impl Warpgroup {
             0 => accumulator.fill([0; WARP_SIZE]),
             _ => product.widen(accumulator),
         }
-        let (descriptor, depth) = (Descriptor::new(&operands[B_ROW..], self.b), usize::from(product.depth));
+        let (descriptor, depth) =
+            (Descriptor::new(&operands[B_ROW..], self.b), usize::from(product.depth));
         let (mut b, step) = ([[0; WARP_SIZE]; BATCH], BATCH / depth);
         for (first, accumulator) in (0..).step_by(step).zip(accumulator.chunks_mut(4 * step)) {
             let part = Product { column_tiles: (accumulator.len() / 4) as u8, ..*product };
@@ -149,9 +168,8 @@ impl Warpgroup {
         for (index, tile) in tiles.iter_mut().enumerate() {
             let (across, along_k) = place_in_a(first_thread, index);
             match self.a {
-                Some(major) => {
-                    Descriptor::new(&operands[A_ROW..], major).read(shared, across, along_k, tile)?
-                }
+                Some(major) => Descriptor::new(&operands[A_ROW..], major)
+                    .read(shared, across, along_k, tile)?,
                 None => *tile = operands[A_ROW + index],
             }
         }

@@ -31,7 +31,9 @@ pub fn describe<C: Consumer>(
         (false, false) => with_unsigned!(target.width(), T => with_integer!(source, S => {
             between_integers::<T, S, C>(mode.saturate, target.is_signed(), to)
         })),
-        (true, false) => with_float!(target, T => with_integer!(source, S => to_float::<T, S, C>(mode, to))),
+        (true, false) => {
+            with_float!(target, T => with_integer!(source, S => to_float::<T, S, C>(mode, to)))
+        }
         (false, true) => {
             with_integer!(target, T => with_float!(source, S => to_integer::<T, S, C>(mode, to)))
         }
@@ -84,9 +86,14 @@ fn saturating<T: Int, S: Float>(whole: f64) -> T {
     T::from_raw(if whole.is_nan() { for_nan } else { bits })
 }
 
-fn between_floats<T: Float, S: Float, C: Consumer>(mode: FloatMode, integral: bool, to: C) -> C::Output {
+fn between_floats<T: Float, S: Float, C: Consumer>(
+    mode: FloatMode,
+    integral: bool,
+    to: C,
+) -> C::Output {
     // `.ftz` applies only to whichever side is `f32`, and a GPU ignores it on the way to `f16`.
-    let flush = mode.flush && S::BITS == 32 && T::FRACTION_BITS != <half::f16 as Float>::FRACTION_BITS;
+    let flush =
+        mode.flush && S::BITS == 32 && T::FRACTION_BITS != <half::f16 as Float>::FRACTION_BITS;
     let mode = FloatMode { flush: mode.flush && T::BITS == 32, ..mode };
     if integral {
         with_rounding!(mode.rounding, ROUNDING => give!(to, fast if S::NATIVE && T::BITS == S::BITS, |a: S| {

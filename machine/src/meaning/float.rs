@@ -53,7 +53,11 @@ fn host_fma<T: Float>(a: T, b: T, c: T) -> T {
 fn in_f32<T: Float>(a: T, function: impl Fn(f32) -> f32) -> T {
     let result = f64::from(function(a.to_f64() as f32));
     let overflows = result >= 2.0 * T::from_raw(T::INFINITY - (1 << T::FRACTION_BITS)).to_f64();
-    if T::BITS == 32 || overflows { T::nearest(result) } else { rounding::narrow(result, Rounding::Zero) }
+    if T::BITS == 32 || overflows {
+        T::nearest(result)
+    } else {
+        rounding::narrow(result, Rounding::Zero)
+    }
 }
 
 #[inline(always)]
@@ -117,10 +121,16 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
 
     match op {
         FloatOp::Add => rounded!(|a, b| host!(|a, b| a + b), rounding::add(a, b, round)),
-        FloatOp::Sub => rounded!(|a, b| host!(|a, b| a - b), rounding::add(a, negate_number(b), round)),
-        FloatOp::Mul => rounded!(|a, b| host!(|a, b| a * b), rounding::mul(a, b, round), doubled by 2.0),
+        FloatOp::Sub => {
+            rounded!(|a, b| host!(|a, b| a - b), rounding::add(a, negate_number(b), round))
+        }
+        FloatOp::Mul => {
+            rounded!(|a, b| host!(|a, b| a * b), rounding::mul(a, b, round), doubled by 2.0)
+        }
         FloatOp::Fma => rounded!(|a, b, c| host_fma(a, b, c), rounding::fma(a, b, c, round)),
-        FloatOp::Div => rounded!(|a, b| host!(|a, b| a / b), rounding::div(a, b, round), doubled by 2.0),
+        FloatOp::Div => {
+            rounded!(|a, b| host!(|a, b| a / b), rounding::div(a, b, round), doubled by 2.0)
+        }
         FloatOp::Rcp => {
             rounded!(|a| host!(|a| 1.0 / a), rounding::div(T::nearest(1.0), a, round), doubled by 0.5)
         }
@@ -129,11 +139,15 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
             let full_range = op == FloatOp::DivFull;
             in_f32(a, #[inline(always)] |a| approximate::div(a, b.to_f64() as f32, full_range))
         }, doubled by 2.0),
-        FloatOp::RcpApprox if T::BITS == 64 => give!(to, slow |a: f64| approximate::rcp_of_upper_word(a)),
+        FloatOp::RcpApprox if T::BITS == 64 => {
+            give!(to, slow |a: f64| approximate::rcp_of_upper_word(a))
+        }
         FloatOp::RsqrtApprox if T::BITS == 64 && flush => {
             give!(to, slow |a: f64| approximate::rsqrt_of_upper_word(a))
         }
-        FloatOp::RsqrtApprox if T::BITS == 64 => give!(to, slow |a: f64| approximate::refined_rsqrt(a)),
+        FloatOp::RsqrtApprox if T::BITS == 64 => {
+            give!(to, slow |a: f64| approximate::refined_rsqrt(a))
+        }
         FloatOp::RcpApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::rcp)),
         FloatOp::SqrtApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::sqrt)),
         FloatOp::RsqrtApprox => modified!(T::BITS == 32, |a| in_f32(a, approximate::rsqrt)),
@@ -145,7 +159,9 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
         FloatOp::Abs => give!(to, fast if T::NATIVE, |a: T| {
             if a.is_nan() { a.canonical() } else { a.flush_if(flush).abs() }
         }),
-        FloatOp::Neg => give!(to, fast if T::NATIVE, |a: T| negate_number(a.flush_if(flush)).canonical()),
+        FloatOp::Neg => {
+            give!(to, fast if T::NATIVE, |a: T| negate_number(a.flush_if(flush)).canonical())
+        }
         FloatOp::Copysign => {
             give!(to, fast if T::NATIVE, |a: T, b: T| T::from_raw(a.raw() & T::SIGN | b.abs().raw()))
         }
@@ -155,7 +171,8 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
         FloatOp::Max { propagate_nan: false, xorsign_abs: false } => {
             modified!(T::NATIVE, |a, b| extremum(a, b, true, false, false))
         }
-        FloatOp::Min { propagate_nan, xorsign_abs } | FloatOp::Max { propagate_nan, xorsign_abs } => {
+        FloatOp::Min { propagate_nan, xorsign_abs }
+        | FloatOp::Max { propagate_nan, xorsign_abs } => {
             let maximum = matches!(op, FloatOp::Max { .. });
             modified!(false, |a, b| extremum(a, b, maximum, propagate_nan, xorsign_abs))
         }

@@ -86,11 +86,12 @@ fn to_byte(format: Format, value: f32) -> u8 {
 fn from_byte(format: Format, byte: u8) -> f32 {
     let bits = u32::from(byte & 0x7f);
     let binade = (bits >> format.fraction_bits()).saturating_sub(1);
-    let magnitude = match (bits - (binade << format.fraction_bits())) as f32 * spacing(format, binade) {
-        finite if finite <= format.largest() => finite,
-        // Only `e5m2` has an infinity.
-        65536.0 => f32::INFINITY,
-        _ => f32::NAN,
-    };
+    let magnitude =
+        match (bits - (binade << format.fraction_bits())) as f32 * spacing(format, binade) {
+            finite if finite <= format.largest() => finite,
+            // Only `e5m2` has an infinity.
+            65536.0 => f32::INFINITY,
+            _ => f32::NAN,
+        };
     if byte < 0x80 { magnitude } else { -magnitude }
 }

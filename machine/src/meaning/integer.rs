@@ -30,10 +30,14 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
         Sub => any_sign!(fast |a: T, b: T| a.wrapping_sub(b)),
         AddSat => by_sign!(slow |a: T, b: T| a.saturating_add(b)),
         SubSat => by_sign!(slow |a: T, b: T| a.saturating_sub(b)),
-        AddWithCarry => any_sign!(fast |a: T, b: T, c: bool| a.wrapping_add(b).wrapping_add(c.into())),
+        AddWithCarry => {
+            any_sign!(fast |a: T, b: T, c: bool| a.wrapping_add(b).wrapping_add(c.into()))
+        }
         CarryOut => any_sign!(fast |a: T, b: T, c: bool| (a > !b) | c & (a == !b)),
         Neg => any_sign!(fast |a: T| a.wrapping_neg()),
-        Abs => by_sign!(fast if T::BITS > 8, |a: T| if Int::is_negative(a) { a.wrapping_neg() } else { a }),
+        Abs => {
+            by_sign!(fast if T::BITS > 8, |a: T| if Int::is_negative(a) { a.wrapping_neg() } else { a })
+        }
         Min => by_sign!(fast if T::BITS > 8, |a: T, b: T| a.min(b)),
         Max => by_sign!(fast if T::BITS > 8, |a: T, b: T| a.max(b)),
         Sad => by_sign!(fast if T::BITS == 32, |a: T, b: T, c: T| a.max(b).sub(a.min(b)).add(c)),
@@ -103,7 +107,9 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
         Fns => give!(to, slow |mask: u32, base: u32, offset: i32| nth_set_bit(mask, base, offset)),
         Prmt(mode) => match mode.selectors() {
             None => give!(to, fast |a: u32, b: u32, c: u32| permute(a, b, c)),
-            Some(table) => give!(to, slow |a: u32, b: u32, c: u32| permute(a, b, table[c as usize % 4])),
+            Some(table) => {
+                give!(to, slow |a: u32, b: u32, c: u32| permute(a, b, table[c as usize % 4]))
+            }
         },
     }
 }

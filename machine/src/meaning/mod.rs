@@ -32,7 +32,11 @@ trait Consumer: Sized {
     ) -> Self::Output;
 
     /// Logic on `arity` predicates, given as masks with a bit for each lane.
-    fn logic(self, arity: usize, meaning: impl Fn(u32, u32, u32) -> u32 + Shareable) -> Self::Output;
+    fn logic(
+        self,
+        arity: usize,
+        meaning: impl Fn(u32, u32, u32) -> u32 + Shareable,
+    ) -> Self::Output;
 }
 
 trait Shareable: Send + Sync + 'static {}
@@ -130,11 +134,15 @@ impl Compute {
                 }))
             }
             Self::Integer(op, ty) => integer::describe(op, ty, to),
-            Self::Float(op, ty, mode) => with_float!(ty, T => float::describe::<T, C>(op, mode, to)),
+            Self::Float(op, ty, mode) => {
+                with_float!(ty, T => float::describe::<T, C>(op, mode, to))
+            }
             Self::Compare { comparison, ty, flush } if ty.is_float() => {
                 with_float!(ty, T => float::compare::<T, C>(comparison, flush, to))
             }
-            Self::Compare { comparison, ty, .. } => with_integer!(ty, T => compare::<T, C>(comparison, to)),
+            Self::Compare { comparison, ty, .. } => {
+                with_integer!(ty, T => compare::<T, C>(comparison, to))
+            }
             Self::Convert { to: target, from, mode, integral } => {
                 convert::describe(target, from, mode, integral, to)
             }

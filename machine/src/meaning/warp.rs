@@ -56,16 +56,27 @@ impl Consumer for Builder {
         WarpFunction::new(false, move |result, a, b, c, d, lanes| {
             for lane in lanes_of(lanes) {
                 // SAFETY: the caller of `call` vouches for the rows.
-                unsafe { set(result, lane, meaning(get(a, lane), get(b, lane), get(c, lane), get(d, lane))) }
+                unsafe {
+                    set(
+                        result,
+                        lane,
+                        meaning(get(a, lane), get(b, lane), get(c, lane), get(d, lane)),
+                    )
+                }
             }
         })
     }
 
-    fn logic(self, arity: usize, meaning: impl Fn(u32, u32, u32) -> u32 + Shareable) -> WarpFunction {
+    fn logic(
+        self,
+        arity: usize,
+        meaning: impl Fn(u32, u32, u32) -> u32 + Shareable,
+    ) -> WarpFunction {
         WarpFunction::new(true, move |result, a, b, c, _, lanes| {
             // SAFETY: the caller of `call` vouches for the result and for `arity` operands, all masks.
             unsafe {
-                let operand = |index, row: *const u8| if index < arity { *row.cast::<u32>() } else { 0 };
+                let operand =
+                    |index, row: *const u8| if index < arity { *row.cast::<u32>() } else { 0 };
                 let mask = meaning(operand(0, a), operand(1, b), operand(2, c));
                 row::merge_mask(&mut *result.cast(), mask, lanes);
             }
@@ -87,10 +98,16 @@ unsafe fn vectorised<A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
             if const { matches!(R::WIDTH, Some(Width::B64)) } {
                 commit(result, &tabulate(&meaning, [a, b, c, d], |value: R| value.raw()), lanes);
             } else if const { matches!(R::WIDTH, Some(Width::Pred)) } {
-                let values = tabulate(&meaning, [a, b, c, d], |value: R| (value.raw() as u32).wrapping_neg());
+                let values = tabulate(&meaning, [a, b, c, d], |value: R| {
+                    (value.raw() as u32).wrapping_neg()
+                });
                 row::merge_mask(&mut *result.cast(), row::to_mask(&values), lanes);
             } else {
-                commit(result, &tabulate(&meaning, [a, b, c, d], |value: R| value.raw() as u32), lanes);
+                commit(
+                    result,
+                    &tabulate(&meaning, [a, b, c, d], |value: R| value.raw() as u32),
+                    lanes,
+                );
             }
         }
     })
@@ -157,7 +174,9 @@ unsafe fn set<T: Lane>(row: *mut u8, lane: usize, value: T) {
     unsafe {
         match T::WIDTH {
             None => {}
-            Some(Width::Pred) => row::merge_mask(&mut *row.cast(), (value.raw() as u32) << lane, 1 << lane),
+            Some(Width::Pred) => {
+                row::merge_mask(&mut *row.cast(), (value.raw() as u32) << lane, 1 << lane)
+            }
             Some(Width::B64) => *row.cast::<u64>().add(lane) = value.raw(),
             Some(_) => *row.cast::<u32>().add(lane) = value.raw() as u32,
         }

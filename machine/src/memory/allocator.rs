@@ -41,13 +41,14 @@ impl Allocator {
     /// Likewise, but not below the offset `lowest`.
     pub fn allocate_from(&mut self, lowest: u64, bytes: u64, alignment: u64) -> Option<Range<u64>> {
         let size = footprint(bytes)?;
-        let (gap, range) = self.gaps_by_size.range((size, 0)..).find_map(|&(gap_size, gap_start)| {
-            let start = (self.origin + gap_start.max(lowest))
-                .checked_next_multiple_of(alignment.max(GRANULE))?
-                - self.origin;
-            let (end, gap_end) = (start.checked_add(size)?, gap_start + gap_size);
-            (end <= gap_end).then_some((gap_start..gap_end, start..end))
-        })?;
+        let (gap, range) =
+            self.gaps_by_size.range((size, 0)..).find_map(|&(gap_size, gap_start)| {
+                let start = (self.origin + gap_start.max(lowest))
+                    .checked_next_multiple_of(alignment.max(GRANULE))?
+                    - self.origin;
+                let (end, gap_end) = (start.checked_add(size)?, gap_start + gap_size);
+                (end <= gap_end).then_some((gap_start..gap_end, start..end))
+            })?;
         self.remove_gap(gap.start);
         self.add_gap(gap.start..range.start);
         self.add_gap(range.end..gap.end);

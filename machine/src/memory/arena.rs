@@ -49,7 +49,8 @@ impl Arena {
     /// It starts at `wish` if that is not 0 and the addresses are free.
     pub fn new(capacity: u64, wish: u64) -> Result<Self, MemoryError> {
         let reserve = |protection, wish| {
-            Reservation::new(capacity, protection, wish).map_err(|error| MemoryError::Reserve(error.kind()))
+            Reservation::new(capacity, protection, wish)
+                .map_err(|error| MemoryError::Reserve(error.kind()))
         };
         let addresses = reserve(libc::PROT_NONE, wish)?;
         let storage = reserve(READ_WRITE, 0)?;

@@ -21,8 +21,12 @@ impl AtomicOp {
             Self::AddNoFlush => nearest_sum::<f32>(old, value, false),
             Self::Add if ty == Type::F64 => nearest_sum::<f64>(old, value, false),
             Self::Add if ty.is_float() => float(FloatOp::Add),
-            Self::Min if ty.is_float() => float(FloatOp::Min { propagate_nan: false, xorsign_abs: false }),
-            Self::Max if ty.is_float() => float(FloatOp::Max { propagate_nan: false, xorsign_abs: false }),
+            Self::Min if ty.is_float() => {
+                float(FloatOp::Min { propagate_nan: false, xorsign_abs: false })
+            }
+            Self::Max if ty.is_float() => {
+                float(FloatOp::Max { propagate_nan: false, xorsign_abs: false })
+            }
             Self::Add => old.wrapping_add(value) & mask,
             Self::Min => (old ^ sign).min(value ^ sign) ^ sign,
             Self::Max => (old ^ sign).max(value ^ sign) ^ sign,

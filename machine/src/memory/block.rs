@@ -80,7 +80,13 @@ impl<'a> BlockMemory<'a> {
     }
 
     #[inline]
-    pub(super) fn attempt(&self, space: Space, address: u64, bytes: u32, writes: bool) -> BadAccess {
+    pub(super) fn attempt(
+        &self,
+        space: Space,
+        address: u64,
+        bytes: u32,
+        writes: bool,
+    ) -> BadAccess {
         let access = BadAccess { space, address, bytes, writes };
         self.trace.iter().for_each(|trace| trace.borrow_mut().push(access));
         access
@@ -120,21 +126,34 @@ impl<'a> BlockMemory<'a> {
 
     /// Tests the bounds, then the alignment, of a whole access.
     #[inline]
-    pub fn check(&self, space: Space, address: u64, bytes: u32, writes: bool) -> Result<(), FaultKind> {
+    pub fn check(
+        &self,
+        space: Space,
+        address: u64,
+        bytes: u32,
+        writes: bool,
+    ) -> Result<(), FaultKind> {
         let access = self.admit(space, address, bytes, writes)?;
         if access.space == Space::Global { self.in_global(access, |_| ()) } else { Ok(()) }
     }
 
     /// Reads 1, 2, 4 or 8 bytes.
     #[inline]
-    pub fn load(&self, thread: u32, space: Space, address: u64, bytes: u32) -> Result<u64, FaultKind> {
+    pub fn load(
+        &self,
+        thread: u32,
+        space: Space,
+        address: u64,
+        bytes: u32,
+    ) -> Result<u64, FaultKind> {
         let access = self.admit(space, address, scalar_size(bytes), false)?;
         let at = access.address;
         match access.space {
             Space::Shared => Ok(read(self.shared.at(at), bytes)),
             Space::Param => Ok(read(&self.launch.parameters[at as usize..], bytes)),
             Space::Local => {
-                let word = |at, bytes| read(&self.local.bytes()[self.local_offset(thread, at)..], bytes);
+                let word =
+                    |at, bytes| read(&self.local.bytes()[self.local_offset(thread, at)..], bytes);
                 Ok(if bytes == 8 { word(at, 4) | word(at + 4, 4) << 32 } else { word(at, bytes) })
             }
             Space::Const => {
@@ -167,7 +186,9 @@ impl<'a> BlockMemory<'a> {
                 }
             }
             // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
-            _ => self.in_global(access, |pointer| unsafe { atomic::store(pointer, access.bytes, value) })?,
+            _ => self.in_global(access, |pointer| unsafe {
+                atomic::store(pointer, access.bytes, value)
+            })?,
         }
         Ok(())
     }
@@ -220,7 +241,9 @@ impl<'a> BlockMemory<'a> {
                 Ok(old)
             }
             // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
-            Space::Global => self.in_global(access, |cell| unsafe { atomic::update(cell, op, ty, operands) }),
+            Space::Global => {
+                self.in_global(access, |cell| unsafe { atomic::update(cell, op, ty, operands) })
+            }
             _ => Err(FaultKind::InvalidAddressSpace(access)),
         }
     }
@@ -270,7 +293,8 @@ impl<'a> BlockMemory<'a> {
     ) -> Result<T, FaultKind> {
         self.refuse_freed(access)?;
         let aligned = |pointer| check_alignment(access).map(|()| action(pointer));
-        let outcome = self.launch.memory.access(access.address, access.bytes.into(), access.writes, aligned);
+        let outcome =
+            self.launch.memory.access(access.address, access.bytes.into(), access.writes, aligned);
         outcome.map_err(|_| FaultKind::IllegalAddress(access))?
     }
 }

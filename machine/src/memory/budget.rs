@@ -28,12 +28,17 @@ pub fn cgroup_limit(groups: &str, mounts: &str) -> Option<u64> {
         };
         let group = groups.lines().find_map(|line| {
             let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-            (if is_unified { controllers.is_empty() } else { names_memory(controllers) }).then_some(group)
+            (if is_unified { controllers.is_empty() } else { names_memory(controllers) })
+                .then_some(group)
         })?;
         // A container mounts only its own part of the hierarchy, which starts at `root`.
-        let [_, _, _, root, folder, ..] = place.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let [_, _, _, root, folder, ..] = place.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         let levels = Path::new(group).strip_prefix(root).ok()?.ancestors();
-        levels.filter_map(|level| read(Path::new(folder).join(level).join(file)).trim().parse().ok()).min()
+        levels
+            .filter_map(|level| read(Path::new(folder).join(level).join(file)).trim().parse().ok())
+            .min()
     };
     mounts.lines().filter_map(limit_in).min()
 }
@@ -52,7 +57,10 @@ impl Headroom {
         let usage = read("/proc/self/statm");
         let left = |resource, column| {
             let pages = usage.split(' ').nth(column).and_then(|pages| pages.parse::<u64>().ok());
-            getrlimit(resource).current.unwrap_or(u64::MAX).saturating_sub(pages.unwrap_or(0) * PAGE_BYTES)
+            getrlimit(resource)
+                .current
+                .unwrap_or(u64::MAX)
+                .saturating_sub(pages.unwrap_or(0) * PAGE_BYTES)
         };
         Self { addresses: left(Resource::As, 0), data: left(Resource::Data, 5) }
     }

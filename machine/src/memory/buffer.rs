@@ -16,7 +16,11 @@ pub struct Buffer {
 impl Buffer {
     pub fn new(length: usize) -> Self {
         let storage = vec![0; length + ALIGNMENT + 2 * SLACK_BYTES];
-        Self { start: SLACK_BYTES + storage.as_ptr().addr().wrapping_neg() % ALIGNMENT, storage, length }
+        Self {
+            start: SLACK_BYTES + storage.as_ptr().addr().wrapping_neg() % ALIGNMENT,
+            storage,
+            length,
+        }
     }
 
     #[inline]

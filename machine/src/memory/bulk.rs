@@ -28,11 +28,19 @@ impl BlockMemory<'_> {
         Ok(&mut self.shared.at_mut(address)[..bytes as usize])
     }
 
-    pub fn read_global(&self, address: u64, alignment: u32, into: &mut [u8]) -> Result<(), FaultKind> {
+    pub fn read_global(
+        &self,
+        address: u64,
+        alignment: u32,
+        into: &mut [u8],
+    ) -> Result<(), FaultKind> {
         let access = self.attempt(Space::Global, address, into.len() as u32, false);
         if !into.is_empty() {
             self.refuse_freed(access)?;
-            self.launch.memory.read(address, into).map_err(|_| FaultKind::IllegalAddress(access))?;
+            self.launch
+                .memory
+                .read(address, into)
+                .map_err(|_| FaultKind::IllegalAddress(access))?;
         }
         aligned(access, alignment)
     }
@@ -48,7 +56,11 @@ impl BlockMemory<'_> {
     }
 
     /// Atomically replaces 16 bytes at a generic address by what `next` makes of them, and returns them.
-    pub fn update_wide(&mut self, generic: u64, next: impl Fn(u128) -> u128) -> Result<u128, FaultKind> {
+    pub fn update_wide(
+        &mut self,
+        generic: u64,
+        next: impl Fn(u128) -> u128,
+    ) -> Result<u128, FaultKind> {
         let access = self.admit(Space::Generic, generic, 16, true)?;
         match access.space {
             Space::Shared => {
@@ -56,7 +68,9 @@ impl BlockMemory<'_> {
                 self.store_wide(0, Space::Generic, generic, next(old)).map(|()| old)
             }
             // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
-            Space::Global => self.in_global(access, |cell| unsafe { atomic::update_wide(cell, next) }),
+            Space::Global => {
+                self.in_global(access, |cell| unsafe { atomic::update_wide(cell, next) })
+            }
             _ => Err(FaultKind::InvalidAddressSpace(access)),
         }
     }

@@ -34,7 +34,9 @@ impl Origins {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MemoryError {
-    #[error("cannot reserve address space for device memory: {0}. Raise `ulimit -v` or `ulimit -d`")]
+    #[error(
+        "cannot reserve address space for device memory: {0}. Raise `ulimit -v` or `ulimit -d`"
+    )]
     Reserve(std::io::ErrorKind),
     #[error("out of device memory: cannot allocate {0} bytes")]
     OutOfMemory(u64),
@@ -98,7 +100,8 @@ impl DeviceMemory {
         let physical = physical_bytes();
         let room = Headroom::now();
         // Each byte takes two addresses, of which only its storage counts as data.
-        let mut addresses = (physical + SPARE_ADDRESSES).min(room.addresses / 16 * 5).min(room.data / 2);
+        let mut addresses =
+            (physical + SPARE_ADDRESSES).min(room.addresses / 16 * 5).min(room.data / 2);
         loop {
             let capacity = physical.min(addresses / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
             let bank = CONSTANT_BANK_BYTES.min(addresses / 32).next_multiple_of(PAGE_BYTES);
@@ -136,7 +139,11 @@ impl DeviceMemory {
     }
 
     pub fn available(&self) -> u64 {
-        self.global.books().allocator.available().saturating_add_signed(-self.surplus.load(Ordering::Relaxed))
+        self.global
+            .books()
+            .allocator
+            .available()
+            .saturating_add_signed(-self.surplus.load(Ordering::Relaxed))
     }
 
     /// Counts memory that takes no addresses as used.
@@ -204,7 +211,9 @@ impl DeviceMemory {
     }
 
     pub fn free(&self, address: u64) -> Result<(), MemoryError> {
-        self.global.free(address.wrapping_sub(self.global.start)).ok_or(MemoryError::NotAllocated(address))
+        self.global
+            .free(address.wrapping_sub(self.global.start))
+            .ok_or(MemoryError::NotAllocated(address))
     }
 
     /// Whether [`Self::export`] would have nothing to move.
@@ -249,7 +258,8 @@ impl DeviceMemory {
     pub fn window(&self, parameters: &[u8], loads_pointers: bool) -> Range<u64> {
         let Range { start, end } = self.accessible();
         let words = parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
-        let pointers = words.filter(|word| (start..end).contains(word)).map(|pointer| pointer - start);
+        let pointers =
+            words.filter(|word| (start..end).contains(word)).map(|pointer| pointer - start);
         let floor = match loads_pointers {
             true => self.global.last_offset(),
             false => self.last_variable.load(Ordering::Relaxed).min(self.global.last_offset()),
@@ -291,7 +301,12 @@ impl DeviceMemory {
     ///
     /// # Safety
     /// The range must stay mapped, and writable if `writable` is set, until it is unregistered.
-    pub unsafe fn register_host(&self, address: u64, bytes: u64, writable: bool) -> Result<(), MemoryError> {
+    pub unsafe fn register_host(
+        &self,
+        address: u64,
+        bytes: u64,
+        writable: bool,
+    ) -> Result<(), MemoryError> {
         let end = address.checked_add(bytes).filter(|_| address != 0 && bytes != 0);
         let end = end.ok_or(MemoryError::BadRange { address, bytes })?;
         let mut ranges = self.host_ranges.write().unwrap_or_else(PoisonError::into_inner);
@@ -335,7 +350,8 @@ impl DeviceMemory {
     pub fn copy(&self, target: u64, source: u64, bytes: u64) -> Result<(), MemoryError> {
         let ranges = self.host_ranges();
         let locate = |address, writes| {
-            self.stored(address, bytes).map_or_else(|| registered(&ranges, address, bytes, writes), Ok)
+            self.stored(address, bytes)
+                .map_or_else(|| registered(&ranges, address, bytes, writes), Ok)
         };
         let source = locate(source, false)?;
         // SAFETY: each range is in an arena's storage, or is registered and held by the lock.
@@ -356,7 +372,9 @@ impl DeviceMemory {
                 let run = pattern.repeat(count.min(PAGE_BYTES) as usize);
                 for at in (0..bytes as usize).step_by(run.len().max(1)) {
                     // SAFETY: likewise, and the last run is cut short to end with them.
-                    unsafe { target.add(at).copy_from(run.as_ptr(), run.len().min(bytes as usize - at)) };
+                    unsafe {
+                        target.add(at).copy_from(run.as_ptr(), run.len().min(bytes as usize - at))
+                    };
                 }
             }
         })
@@ -395,8 +413,9 @@ impl DeviceMemory {
 
     #[inline]
     fn stored(&self, address: u64, bytes: u64) -> Option<*mut u8> {
-        let arena =
-            [&self.global, &self.constant].into_iter().find(|arena| holds(arena.used(), address, bytes))?;
+        let arena = [&self.global, &self.constant]
+            .into_iter()
+            .find(|arena| holds(arena.used(), address, bytes))?;
         Some(arena.stored(address) as *mut u8)
     }
 
@@ -405,9 +424,16 @@ impl DeviceMemory {
     }
 }
 
-fn registered(ranges: &HostRanges, address: u64, bytes: u64, writes: bool) -> Result<*mut u8, MemoryError> {
+fn registered(
+    ranges: &HostRanges,
+    address: u64,
+    bytes: u64,
+    writes: bool,
+) -> Result<*mut u8, MemoryError> {
     match ranges.range(..=address).next_back() {
-        Some((&start, range)) if holds(start..range.end, address, bytes) && (range.writable || !writes) => {
+        Some((&start, range))
+            if holds(start..range.end, address, bytes) && (range.writable || !writes) =>
+        {
             Ok(address as *mut u8)
         }
         _ => Err(MemoryError::BadRange { address, bytes }),

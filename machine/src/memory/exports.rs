@@ -42,7 +42,8 @@ impl Exports {
                 let piece = start..gap.end.min(start + HUGE_PAGE_BYTES);
                 let length = (piece.end - start) as usize;
                 // SAFETY: the caller's promise, and the storage is readable throughout.
-                let bytes = unsafe { std::slice::from_raw_parts((origin + start) as *const u8, length) };
+                let bytes =
+                    unsafe { std::slice::from_raw_parts((origin + start) as *const u8, length) };
                 // Memory that was never touched stays so.
                 if bytes.chunks(PAGE_BYTES as usize).any(|page| page != [0; PAGE_BYTES as usize]) {
                     file.write_all_at(bytes, start)?;

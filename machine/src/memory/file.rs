@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 
 use rustix::fs::{
-    FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, fcntl_get_seals, memfd_create,
+    FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, fcntl_get_seals,
+    memfd_create,
 };
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};

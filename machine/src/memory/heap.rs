@@ -61,13 +61,18 @@ impl Heap {
     /// Makes these the live pieces. Does nothing if they cannot be.
     pub fn restore(&self, pieces: &BTreeMap<u64, u64>) -> Option<()> {
         // An empty allocator hands out neighbours, so fillers put each piece in its place.
-        let (mut state, mut fillers, mut end) = (State::empty(self.start, self.bytes), Vec::new(), 0);
+        let (mut state, mut fillers, mut end) =
+            (State::empty(self.start, self.bytes), Vec::new(), 0);
         for (&address, &bytes) in pieces {
             let offset = address.checked_sub(self.start)?.checked_mul(SCALE)?;
             if offset > end {
                 fillers.push(state.allocator.allocate(offset - end, 1)?.start);
             }
-            end = state.allocator.allocate(bytes.checked_mul(SCALE)?, 1).filter(|it| it.start == offset)?.end;
+            end = state
+                .allocator
+                .allocate(bytes.checked_mul(SCALE)?, 1)
+                .filter(|it| it.start == offset)?
+                .end;
         }
         fillers.into_iter().try_for_each(|filler| state.allocator.free(filler).map(drop))?;
         *self.state() = State { pieces: pieces.clone(), ..state };
@@ -79,7 +84,8 @@ impl Heap {
         let alignment =
             Some(alignment.unwrap_or(ALIGNMENT)).filter(|alignment| alignment.is_power_of_two())?;
         let mut state = self.state();
-        let range = state.allocator.allocate(bytes.checked_mul(SCALE)?, alignment.checked_mul(SCALE)?)?;
+        let range =
+            state.allocator.allocate(bytes.checked_mul(SCALE)?, alignment.checked_mul(SCALE)?)?;
         let address = self.start + range.start / SCALE;
         state.pieces.insert(address, bytes);
         Some(address)
@@ -92,7 +98,9 @@ impl Heap {
             state.pieces.remove(&address);
             return Ok(());
         }
-        Err(FaultKind::BadOperand(format!("free of {address:#x}, which is not a live result of malloc")))
+        Err(FaultKind::BadOperand(format!(
+            "free of {address:#x}, which is not a live result of malloc"
+        )))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

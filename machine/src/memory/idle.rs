@@ -27,7 +27,8 @@ fn huge_pages_of(bytes: &Range<u64>) -> Range<u64> {
 
 /// Returns how many bytes of the range the set had.
 fn remove(set: &mut RangeSet<u64>, range: Range<u64>) -> u64 {
-    let bytes = set.overlapping(&range).map(|it| it.end.min(range.end) - it.start.max(range.start)).sum();
+    let bytes =
+        set.overlapping(&range).map(|it| it.end.min(range.end) - it.start.max(range.start)).sum();
     set.remove(range);
     bytes
 }
@@ -63,7 +64,8 @@ impl IdlePages {
     fn shrink_to(&mut self, allowance: u64) -> Vec<Range<u64>> {
         let mut leaving = Vec::new();
         while let Some(last) = self.kept.last().filter(|_| self.kept_bytes > allowance) {
-            let pages = last.start.max(last.end.saturating_sub(self.kept_bytes - allowance))..last.end;
+            let pages =
+                last.start.max(last.end.saturating_sub(self.kept_bytes - allowance))..last.end;
             self.kept_bytes -= remove(&mut self.kept, pages.clone());
             self.released.insert(pages.clone());
             leaving.push(pages);

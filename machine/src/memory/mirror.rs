@@ -62,9 +62,12 @@ impl Mirror {
         let addresses = shifted(&pages, self.addresses);
         // SAFETY: the promise of `new`. The storage stays readable and writable.
         unsafe {
-            let stored = map(shifted(&pages, self.storage), READ_WRITE, MAP_SHARED | MAP_FIXED, source)?;
+            let stored =
+                map(shifted(&pages, self.storage), READ_WRITE, MAP_SHARED | MAP_FIXED, source)?;
             match source {
-                Some(_) => map(addresses.clone(), READ_WRITE, MAP_SHARED | MAP_FIXED, source).map(drop),
+                Some(_) => {
+                    map(addresses.clone(), READ_WRITE, MAP_SHARED | MAP_FIXED, source).map(drop)
+                }
                 None => duplicate(stored, addresses.clone()),
             }?;
             advise(addresses, libc::MADV_DONTFORK);
@@ -88,7 +91,8 @@ impl Mirror {
 
     /// Makes unused pages private zeros again.
     pub fn release(&mut self, pages: &Range<u64>) -> io::Result<()> {
-        for part in Vec::from_iter(self.homes.overlapping(pages).map(|(run, _)| common(run, pages))) {
+        for part in Vec::from_iter(self.homes.overlapping(pages).map(|(run, _)| common(run, pages)))
+        {
             // SAFETY: the promise of `new`.
             unsafe {
                 close(shifted(&part, self.addresses))?;
@@ -123,7 +127,12 @@ impl Mirror {
                 let source = Some((&file, pages.start));
                 // SAFETY: the promise of `new`.
                 let _the_child_faults_on_them = unsafe {
-                    map(shifted(&pages, self.addresses), READ_WRITE, MAP_PRIVATE | MAP_FIXED, source)
+                    map(
+                        shifted(&pages, self.addresses),
+                        READ_WRITE,
+                        MAP_PRIVATE | MAP_FIXED,
+                        source,
+                    )
                 };
             }
         }

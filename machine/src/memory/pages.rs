@@ -26,12 +26,16 @@ enum Home {
 
 impl Pages {
     /// They are the start of `file` if there is one, and otherwise zeros.
-    pub fn new(memory: &Arc<DeviceMemory>, bytes: u64, file: Option<File>) -> Result<Self, MemoryError> {
+    pub fn new(
+        memory: &Arc<DeviceMemory>,
+        bytes: u64,
+        file: Option<File>,
+    ) -> Result<Self, MemoryError> {
         if bytes > memory.available() {
             return Err(MemoryError::OutOfMemory(bytes));
         }
-        let home =
-            file.map_or_else(|| map_shared_zeros(bytes).map(Home::Mapping), |it| Ok(Home::File(it)))?;
+        let home = file
+            .map_or_else(|| map_shared_zeros(bytes).map(Home::Mapping), |it| Ok(Home::File(it)))?;
         memory.set_aside(bytes as i64);
         Ok(Self { memory: Arc::clone(memory), home, bytes })
     }
@@ -68,12 +72,23 @@ impl Drop for Pages {
 
 impl DeviceMemory {
     /// Maps whole pages of a file over reserved addresses.
-    pub fn map_file(&self, address: u64, bytes: u64, file: &File, offset: u64) -> Result<(), MemoryError> {
+    pub fn map_file(
+        &self,
+        address: u64,
+        bytes: u64,
+        file: &File,
+        offset: u64,
+    ) -> Result<(), MemoryError> {
         self.remap(address, bytes, Some((file, offset)))
     }
 
     /// Lets the host touch pages that are mapped over reserved addresses, or only read them.
-    pub fn show_mapping(&self, address: u64, bytes: u64, writable: bool) -> Result<(), MemoryError> {
+    pub fn show_mapping(
+        &self,
+        address: u64,
+        bytes: u64,
+        writable: bool,
+    ) -> Result<(), MemoryError> {
         let storage = self.storage_of(address, bytes)?;
         let pages = address..address + bytes;
         let protection = if writable { READ_WRITE } else { libc::PROT_READ };
@@ -94,7 +109,12 @@ impl DeviceMemory {
         self.remap(address, bytes, None)
     }
 
-    fn remap(&self, address: u64, bytes: u64, source: Option<(&File, u64)>) -> Result<(), MemoryError> {
+    fn remap(
+        &self,
+        address: u64,
+        bytes: u64,
+        source: Option<(&File, u64)>,
+    ) -> Result<(), MemoryError> {
         let storage = self.storage_of(address, bytes)?;
         // SAFETY: the range is a part of the arena's storage.
         unsafe { replace(storage, source) }.map_err(|_| MemoryError::OutOfMemory(bytes))
@@ -112,5 +132,6 @@ impl DeviceMemory {
 
 fn map_shared_zeros(bytes: u64) -> Result<u64, MemoryError> {
     // SAFETY: the system picks an unused address.
-    unsafe { map(0..bytes, READ_WRITE, libc::MAP_SHARED, None) }.map_err(|_| MemoryError::OutOfMemory(bytes))
+    unsafe { map(0..bytes, READ_WRITE, libc::MAP_SHARED, None) }
+        .map_err(|_| MemoryError::OutOfMemory(bytes))
 }

@@ -37,7 +37,9 @@ impl ClusterMemory {
 #[inline]
 fn split(address: u64) -> (Option<usize>, usize) {
     match address.checked_sub(CLUSTER_WINDOW) {
-        Some(distance) => (Some((distance / RANK_BYTES) as usize), (distance % RANK_BYTES) as usize),
+        Some(distance) => {
+            (Some((distance / RANK_BYTES) as usize), (distance % RANK_BYTES) as usize)
+        }
         None => (None, address as usize),
     }
 }
@@ -68,7 +70,9 @@ impl SharedMemory {
     #[inline]
     pub(super) fn at_mut(&mut self, address: u64) -> &mut [u8] {
         match split(address) {
-            (Some(rank), offset) if rank != self.rank => &mut self.others.0[rank].bytes_mut()[offset..],
+            (Some(rank), offset) if rank != self.rank => {
+                &mut self.others.0[rank].bytes_mut()[offset..]
+            }
             (_, offset) => &mut self.own.bytes_mut()[offset..],
         }
     }

@@ -63,8 +63,9 @@ pub(super) unsafe fn map(
     };
     let wish = pages.start as *mut c_void;
     // SAFETY: the caller's promise.
-    let first =
-        address_or_error(unsafe { libc::mmap(wish, length(&pages), protection, flags, descriptor, offset) })?;
+    let first = address_or_error(unsafe {
+        libc::mmap(wish, length(&pages), protection, flags, descriptor, offset)
+    })?;
     // SAFETY: this changes no byte. A core dump would otherwise walk every page of an arena.
     unsafe { advise(first..first + length(&pages) as u64, libc::MADV_DONTDUMP) };
     Ok(first)
@@ -101,8 +102,10 @@ pub(super) unsafe fn duplicate(source: u64, pages: Range<u64>) -> io::Result<()>
     let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
     let target = pages.start as *mut c_void;
     // SAFETY: the caller's promise. An old size of 0 leaves the source as it is.
-    address_or_error(unsafe { libc::mremap(source as *mut c_void, 0, length(&pages), flags, target) })
-        .map(drop)
+    address_or_error(unsafe {
+        libc::mremap(source as *mut c_void, 0, length(&pages), flags, target)
+    })
+    .map(drop)
 }
 
 /// # Safety

@@ -38,7 +38,8 @@ impl Effects {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for (index, function) in program.functions.iter().enumerate().rev() {
-                let each = function.body.iter().map(|instruction| Self::of(&instruction.operation, &all));
+                let each =
+                    function.body.iter().map(|instruction| Self::of(&instruction.operation, &all));
                 let effects = each.fold(Self::default(), Self::and);
                 changed |= std::mem::replace(&mut all[index], effects) != effects;
             }
@@ -56,7 +57,9 @@ impl Effects {
             Operation::Load { access, .. } | Operation::Atomic { access, result: Some(_), .. } => {
                 Self { ordered: Reach::of(access.space), ..none }
             }
-            Operation::Service { service, .. } if service.polls() => Self { ordered: Reach::Device, ..none },
+            Operation::Service { service, .. } if service.polls() => {
+                Self { ordered: Reach::Device, ..none }
+            }
             Operation::Fence { .. } | Operation::Sleep => Self { fences: true, ..none },
             Operation::Exit => Self { exits: true, ..none },
             Operation::Call { callee: Callee::Direct(callee), .. } => of_callee(callee),

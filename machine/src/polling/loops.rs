@@ -53,14 +53,27 @@ impl<'a> Body<'a> {
         callees: &'a [Effects],
     ) -> Self {
         let mut ranks = vec![0; blocks.len()];
-        cfg.reverse_postorder().into_iter().enumerate().for_each(|(rank, block)| ranks[block] = rank);
-        Self { function, blocks, cfg, forest, dominators, ranks, frame: Frame::of(function), callees }
+        cfg.reverse_postorder()
+            .into_iter()
+            .enumerate()
+            .for_each(|(rank, block)| ranks[block] = rank);
+        Self {
+            function,
+            blocks,
+            cfg,
+            forest,
+            dominators,
+            ranks,
+            frame: Frame::of(function),
+            callees,
+        }
     }
 
     pub fn wait(&self, index: usize) -> Option<Wait> {
         let mut blocks = self.forest.blocks(index).to_vec();
         blocks.sort_unstable_by_key(|&block| self.ranks[block]);
-        let instructions: Vec<_> = blocks.iter().flat_map(|&block| self.blocks[block].clone()).collect();
+        let instructions: Vec<_> =
+            blocks.iter().flat_map(|&block| self.blocks[block].clone()).collect();
         let effects = self.effects(instructions.iter().copied());
         if effects.ordered.max(effects.plain) == Reach::Thread {
             return None;
@@ -81,7 +94,8 @@ impl<'a> Body<'a> {
             _ if ordered == Reach::Thread => plain,
             _ => Some(Wait {
                 spin: Spin::Ordered,
-                is_beyond_block: ordered == Reach::Device || plain.is_some_and(|it| it.is_beyond_block),
+                is_beyond_block: ordered == Reach::Device
+                    || plain.is_some_and(|it| it.is_beyond_block),
                 watched: Vec::new(),
             }),
         }
@@ -97,7 +111,9 @@ impl<'a> Body<'a> {
 
     fn effects(&self, instructions: impl IntoIterator<Item = u32>) -> Effects {
         let each = instructions.into_iter().map(|pc| match &self.at(pc).operation {
-            Operation::Load { access, .. } if self.frame.slot(access).is_some() => Effects::default(),
+            Operation::Load { access, .. } if self.frame.slot(access).is_some() => {
+                Effects::default()
+            }
             operation => Effects::of(operation, self.callees),
         });
         each.fold(Effects::default(), Effects::and)
@@ -134,8 +150,11 @@ impl Loop<'_> {
         let Body { forest, cfg, blocks, .. } = self.body;
         forest.blocks(self.index).iter().filter_map(|&block| {
             let last = blocks[block].end - 1;
-            let leaves = matches!(self.body.at(last).operation, Operation::Exit | Operation::Return)
-                || cfg.successors(block).any(|to| !forest.contains(self.index, to) && !self.body.fails(to));
+            let leaves =
+                matches!(self.body.at(last).operation, Operation::Exit | Operation::Return)
+                    || cfg
+                        .successors(block)
+                        .any(|to| !forest.contains(self.index, to) && !self.body.fails(to));
             leaves.then_some(last)
         })
     }
@@ -143,7 +162,8 @@ impl Loop<'_> {
     /// The calls whose callee may end the thread.
     fn exiting_calls(&self) -> impl Iterator<Item = u32> {
         self.instructions.iter().copied().filter(|&pc| {
-            matches!(self.body.at(pc).operation, Operation::Call { .. }) && self.body.effects([pc]).exits
+            matches!(self.body.at(pc).operation, Operation::Call { .. })
+                && self.body.effects([pc]).exits
         })
     }
 
@@ -177,7 +197,8 @@ impl Loop<'_> {
         // A loop that tests a flag waits for it, even if a counter would end the wait at last.
         let tests_flag = self.tests_flag(&slice);
         // Two variables that take turns, as in a merge or a binary search, advance as surely as one counter.
-        if !tests_flag && self.carried(&slice).filter(|&it| self.feeds_itself(it, |_| true)).nth(1).is_some()
+        if !tests_flag
+            && self.carried(&slice).filter(|&it| self.feeds_itself(it, |_| true)).nth(1).is_some()
         {
             return None;
         }
@@ -224,7 +245,9 @@ impl Loop<'_> {
             let mut sources = self.writers.slice(inputs(test), inputs);
             sources.insert(test);
             body.effects(sources.iter().copied()).plain != Reach::Thread
-                && sources.iter().all(|&pc| body.forest.innermost(body.block_of(pc)) == Some(self.index))
+                && sources
+                    .iter()
+                    .all(|&pc| body.forest.innermost(body.block_of(pc)) == Some(self.index))
                 && !self.carried(&sources).any(|it| self.feeds_itself(it, |_| true))
         })
     }
@@ -233,7 +256,10 @@ impl Loop<'_> {
     fn watched(&self, slice: &FxHashSet<u32>, advances: bool) -> Vec<(u32, Poll)> {
         let body = self.body;
         let counts_laps = advances
-            || self.instructions.iter().any(|&pc| matches!(body.at(pc).operation, Operation::Call { .. }));
+            || self
+                .instructions
+                .iter()
+                .any(|&pc| matches!(body.at(pc).operation, Operation::Call { .. }));
         let verdict = |pc: u32| match body.at(pc).operation {
             Operation::Branch { target } if counts_laps && target <= pc => Some(Poll::Possible),
             Operation::Load { .. } if !counts_laps && slice.contains(&pc) => {
@@ -251,7 +277,8 @@ impl Loop<'_> {
         for &pc in self.instructions.iter().filter(|pc| slice.contains(pc)) {
             let instruction = self.body.at(pc);
             let inputs = self.body.frame.inputs(instruction).into_iter();
-            carried.extend(inputs.filter(|&it| !self.writers.of(it).is_empty() && known.insert(it)));
+            carried
+                .extend(inputs.filter(|&it| !self.writers.of(it).is_empty() && known.insert(it)));
             known.extend(self.body.frame.outputs(instruction));
         }
         carried.into_iter().take(MAX_SEARCHES)
@@ -264,7 +291,11 @@ impl Loop<'_> {
             self.body.frame.inputs(self.body.at(pc)).into_iter().filter(|&it| passes(it)).collect()
         };
         passes(variable)
-            && self.writers.slice([variable], inputs).iter().any(|&pc| inputs(pc).contains(&variable))
+            && self
+                .writers
+                .slice([variable], inputs)
+                .iter()
+                .any(|&pc| inputs(pc).contains(&variable))
     }
 
     /// The moves, and the sums with a step that this round has loaded, which may be zero: `i += flags[i] != 0`.
@@ -274,9 +305,10 @@ impl Loop<'_> {
             let instruction = body.at(pc);
             let takes_loaded = body.frame.inputs(instruction).iter().any(|it| loaded.contains(it));
             let may_keep = match &instruction.operation {
-                Operation::Compute { op: Compute::Integer(IntegerOp::Add | IntegerOp::Sub, _), .. } => {
-                    takes_loaded
-                }
+                Operation::Compute {
+                    op: Compute::Integer(IntegerOp::Add | IntegerOp::Sub, _),
+                    ..
+                } => takes_loaded,
                 Operation::Compute { op, .. } => matches!(op, Compute::Move(_)),
                 Operation::Load { access, .. } | Operation::Store { access, .. } => {
                     body.frame.slot(access).is_some()
@@ -304,7 +336,8 @@ impl Loop<'_> {
             && !matches!(
                 self.body.at(pc).operation,
                 Operation::Compute {
-                    op: Compute::Select(_) | Compute::Integer(Rem | And | Or | Xor | Lop3(_) | Min | Max, _),
+                    op: Compute::Select(_)
+                        | Compute::Integer(Rem | And | Or | Xor | Lop3(_) | Min | Max, _),
                     ..
                 }
             )

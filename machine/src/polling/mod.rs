@@ -86,8 +86,10 @@ impl Polling {
                     wait.spin
                 }),
             };
-            let starts =
-                current.headers.iter().map(|&header| Site { function: id, pc: blocks[header].start });
+            let starts = current
+                .headers
+                .iter()
+                .map(|&header| Site { function: id, pc: blocks[header].start });
             self.spins.extend(starts.filter_map(|site| Some((site, spin?))));
             spins.push(spin);
         }

@@ -17,13 +17,16 @@ pub enum Poll {
 fn influential(function: &Function, through_memory: bool) -> Vec<bool> {
     let mut sources = vec![Vec::new(); function.registers.len()];
     let mut pending: Vec<Register> = function.results.clone();
-    let registers = |operands: &[Operand]| operands.iter().filter_map(|operand| operand.register()).collect();
+    let registers =
+        |operands: &[Operand]| operands.iter().filter_map(|operand| operand.register()).collect();
     for instruction in &function.body {
         pending.extend(instruction.guard.map(|guard| guard.predicate));
         pending.extend::<Vec<_>>(match &instruction.operation {
             Operation::BranchTable { .. } | Operation::Call { .. } => instruction.reads().to_vec(),
             // Unoptimised code keeps its variables in memory.
-            Operation::Store { access, values } if through_memory || access.order == Order::Weak => {
+            Operation::Store { access, values }
+                if through_memory || access.order == Order::Weak =>
+            {
                 let maybe_local = matches!(access.space, Space::Local | Space::Generic);
                 if through_memory || maybe_local { registers(values) } else { Vec::new() }
             }
@@ -54,7 +57,8 @@ pub(super) fn classify(function: &Function) -> Vec<Poll> {
             Operation::Service { service, .. } if service.polls() => {}
             _ => return Poll::Never,
         }
-        let reaches = |set: &[bool]| instruction.writes().iter().any(|result| set[result.0 as usize]);
+        let reaches =
+            |set: &[bool]| instruction.writes().iter().any(|result| set[result.0 as usize]);
         if reaches(steering.get_or_insert_with(|| influential(function, false))) {
             Poll::Likely
         } else if reaches(stored.get_or_insert_with(|| influential(function, true))) {

@@ -60,7 +60,9 @@ impl Rendezvous {
     pub(super) fn arrive_in_cluster(&mut self, warp: usize, lanes: u32) -> Result<(), FaultKind> {
         let attendance = &mut self.warps[warp].cluster;
         if attendance.arrived & lanes != 0 {
-            return Err(FaultKind::BadBarrier("a thread arrives twice at the cluster's barrier".into()));
+            return Err(FaultKind::BadBarrier(
+                "a thread arrives twice at the cluster's barrier".into(),
+            ));
         }
         attendance.arrived |= lanes;
         attendance.owed &= !lanes;

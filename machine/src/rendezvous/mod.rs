@@ -190,7 +190,9 @@ impl Rendezvous {
                 self.wait_in_cluster(warp, lanes);
                 return Ok(());
             }
-            BarrierOp::Warpgroup => (BARRIERS + warp / 4, (self.warps.len() - warp / 4 * 4).min(4) as u32),
+            BarrierOp::Warpgroup => {
+                (BARRIERS + warp / 4, (self.warps.len() - warp / 4 * 4).min(4) as u32)
+            }
             _ => (id as usize, self.quorum(op, id as usize, threads)?),
         };
         let mut arrival = Arrival { id, op, quorum, lanes, votes: votes & lanes };
@@ -224,8 +226,10 @@ impl Rendezvous {
         let mut rest = lanes;
         while let Some(first) = lanes_of(rest).next() {
             let mask = members[first];
-            let uniform = members.iter().fold(0, |difference, other| difference | other ^ mask) == 0;
-            let arrived = if uniform { rest } else { rest & lanes_where(|lane| members[lane] == mask) };
+            let uniform =
+                members.iter().fold(0, |difference, other| difference | other ^ mask) == 0;
+            let arrived =
+                if uniform { rest } else { rest & lanes_where(|lane| members[lane] == mask) };
             rest &= !arrived;
 
             let (state, values) = (&mut self.warps[warp], &mut self.values[warp]);
@@ -238,7 +242,11 @@ impl Rendezvous {
                 lanes_of(arrived).for_each(|lane| kept[lane] = given[lane]);
             }
             state.waiting |= arrived;
-            match state.meetings.iter_mut().find(|meeting| meeting.op == op && meeting.members == mask) {
+            match state
+                .meetings
+                .iter_mut()
+                .find(|meeting| meeting.op == op && meeting.members == mask)
+            {
                 Some(meeting) => meeting.arrived |= arrived,
                 None => state.meetings.push(Meeting { op, members: mask, arrived }),
             }
@@ -258,7 +266,8 @@ impl Rendezvous {
         let state = &self.warps[warp];
         let is_stuck = !self.any_runnable() && !self.waits_for_cluster();
         if let Some(meeting) = state.meetings.iter().find(|m| m.arrived >> lane & 1 != 0) {
-            let (members, missing) = (meeting.members, meeting.members & state.live & !meeting.arrived);
+            let (members, missing) =
+                (meeting.members, meeting.members & state.live & !meeting.arrived);
             format!("a warp collective with mask {members:#010x} waits for lanes {missing:#010x}")
         } else if let Some(arrival) = state.gathering.iter().find(|a| a.lanes >> lane & 1 != 0) {
             format!(
@@ -270,7 +279,11 @@ impl Rendezvous {
             let absent = if is_stuck { "threads that cannot reach it" } else { "more threads" };
             format!("the cluster's barrier waits for {absent}")
         } else {
-            let id = self.barriers.iter().position(|barrier| barrier.sleepers >> warp & 1 != 0).unwrap_or(0);
+            let id = self
+                .barriers
+                .iter()
+                .position(|barrier| barrier.sleepers >> warp & 1 != 0)
+                .unwrap_or(0);
             let Barrier { quorum, arrivals, .. } = self.barriers[id];
             if is_stuck {
                 format!("barrier {id} waits for {quorum} warps, and only {arrivals} can reach it")
@@ -284,7 +297,10 @@ impl Rendezvous {
     fn quorum(&self, op: BarrierOp, id: usize, threads: Option<u32>) -> Result<u32, FaultKind> {
         let bad = |reason| Err(FaultKind::BadBarrier(reason));
         let Some(barrier) = self.barriers[..BARRIERS].get(id) else {
-            return bad(format!("there is no barrier {id}: they are numbered 0 to {}", BARRIERS - 1));
+            return bad(format!(
+                "there is no barrier {id}: they are numbered 0 to {}",
+                BARRIERS - 1
+            ));
         };
         let quorum = match threads {
             Some(0) if op == BarrierOp::Arrive => {
@@ -292,10 +308,15 @@ impl Rendezvous {
             }
             None | Some(0) => self.warps.len() as u32,
             Some(threads) if threads.is_multiple_of(WARP_SIZE as u32) => threads / WARP_SIZE as u32,
-            Some(threads) => return bad(format!("the thread count {threads} is not a multiple of 32")),
+            Some(threads) => {
+                return bad(format!("the thread count {threads} is not a multiple of 32"));
+            }
         };
         if barrier.arrivals != 0 && barrier.quorum != quorum {
-            return bad(format!("barrier {id} is waiting for {} warps, not {quorum}", barrier.quorum));
+            return bad(format!(
+                "barrier {id} is waiting for {} warps, not {quorum}",
+                barrier.quorum
+            ));
         }
         Ok(quorum)
     }
@@ -309,7 +330,9 @@ impl Rendezvous {
         barrier.arrived |= 1 << warp;
         state.reduction = None;
         match arrival.op {
-            BarrierOp::Arrive | BarrierOp::ClusterArrive | BarrierOp::ClusterWait => state.waiting = 0,
+            BarrierOp::Arrive | BarrierOp::ClusterArrive | BarrierOp::ClusterWait => {
+                state.waiting = 0
+            }
             BarrierOp::Sync | BarrierOp::Warpgroup => barrier.sleepers |= 1 << warp,
             BarrierOp::Count | BarrierOp::All | BarrierOp::Any => {
                 barrier.sleepers |= 1 << warp;
@@ -347,7 +370,9 @@ impl Rendezvous {
 
     fn finish_meetings(&mut self, warp: usize) {
         let (state, Values { results, operands }) = (&mut self.warps[warp], &mut self.values[warp]);
-        while let Some(index) = state.meetings.iter().position(|m| m.members & state.live & !m.arrived == 0) {
+        while let Some(index) =
+            state.meetings.iter().position(|m| m.members & state.live & !m.arrived == 0)
+        {
             let Meeting { op, members, arrived } = state.meetings.remove(index);
             state.deliver(results, arrived, &op.evaluate(members & arrived, operands.each_ref()));
         }

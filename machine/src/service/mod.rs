@@ -44,10 +44,13 @@ impl Service {
             }
             Self::Malloc => {
                 let heap = launch.heap.as_deref();
-                let address = heap.and_then(|heap| heap.allocate(argument(0), arguments.get(1).copied()));
+                let address =
+                    heap.and_then(|heap| heap.allocate(argument(0), arguments.get(1).copied()));
                 Ok([address.unwrap_or(0), 0, 0, 0, 0])
             }
-            Self::Free => launch.heap.iter().try_for_each(|heap| heap.free(argument(0))).map(|()| [0; _]),
+            Self::Free => {
+                launch.heap.iter().try_for_each(|heap| heap.free(argument(0))).map(|()| [0; _])
+            }
             Self::Overflow => Err(FaultKind::StackOverflow),
             Self::WideAtomic(op) => {
                 let [first, second] =

@@ -31,7 +31,8 @@ struct Conversion<'a> {
 }
 
 fn take_while<'a>(text: &mut &'a [u8], allowed: &[u8]) -> &'a [u8] {
-    let (taken, rest) = text.split_at(text.iter().take_while(|byte| allowed.contains(byte)).count());
+    let (taken, rest) =
+        text.split_at(text.iter().take_while(|byte| allowed.contains(byte)).count());
     *text = rest;
     taken
 }
@@ -44,7 +45,8 @@ fn take_amount(text: &mut &[u8]) -> Amount {
     if take_byte(text, b'*') {
         return Amount::FromArgument;
     }
-    let append = |number: i64, digit: &u8| number.saturating_mul(10).saturating_add((digit - b'0').into());
+    let append =
+        |number: i64, digit: &u8| number.saturating_mul(10).saturating_add((digit - b'0').into());
     Amount::Given(take_while(text, b"0123456789").iter().fold(0, append))
 }
 
@@ -77,7 +79,8 @@ impl<'a> Conversion<'a> {
             b's' => {
                 let limit = usize::try_from(precision).unwrap_or(usize::MAX);
                 let text = arguments.caller.string(arguments.next(8)?, limit)?;
-                let padding = vec![b' '; (width.unsigned_abs() as usize).saturating_sub(text.len())];
+                let padding =
+                    vec![b' '; (width.unsigned_abs() as usize).saturating_sub(text.len())];
                 let left = width < 0 || self.flags.contains(&b'-');
                 return Ok(Some(if left { [text, padding] } else { [padding, text] }.concat()));
             }
@@ -89,7 +92,8 @@ impl<'a> Conversion<'a> {
             },
             _ => (b"", Value::Double(f64::from_bits(arguments.next(8)?))),
         };
-        let Ok(format) = CString::new([b"%", self.flags, b"*.*", size, &[self.letter]].concat()) else {
+        let Ok(format) = CString::new([b"%", self.flags, b"*.*", size, &[self.letter]].concat())
+        else {
             return Ok(None);
         };
         let (format, width, precision) = (format.as_ptr(), width as c_int, precision as c_int);
@@ -102,7 +106,9 @@ impl<'a> Conversion<'a> {
             match value {
                 Value::Int(value) => libc::snprintf(buffer, room, format, width, precision, value),
                 Value::Long(value) => libc::snprintf(buffer, room, format, width, precision, value),
-                Value::Double(value) => libc::snprintf(buffer, room, format, width, precision, value),
+                Value::Double(value) => {
+                    libc::snprintf(buffer, room, format, width, precision, value)
+                }
             }
         };
         Ok(usize::try_from(length).ok().and_then(|length| field.get(..length)).map(Vec::from))
@@ -146,8 +152,11 @@ pub fn format(caller: &Caller, format: u64, arguments: u64) -> Result<(Vec<u8>, 
     let mut arguments = Arguments { caller, start: arguments, offset: 0 };
     let (mut rest, mut text, mut used) = (&format[..], Vec::new(), 0);
     while let Some(&byte) = rest.split_off_first() {
-        let conversion =
-            if byte == b'%' && !take_byte(&mut rest, b'%') { Conversion::parse(rest) } else { None };
+        let conversion = if byte == b'%' && !take_byte(&mut rest, b'%') {
+            Conversion::parse(rest)
+        } else {
+            None
+        };
         match conversion {
             // A call with no arguments passes a null buffer.
             Some((conversion, after))

@@ -124,10 +124,13 @@ impl Blend {
         let mut sums = [-0.0; 4];
         for (channel, sum) in sums.iter_mut().enumerate().take(self.format.channels()) {
             let arithmetic = self.arithmetic(channel);
-            let terms = footprint.map(|(texel, weight)| (arithmetic.operand(texel[channel]), weight));
-            let unit = terms.iter().fold(0.0, |unit, &(operand, _)| arithmetic.unit(operand).max(unit));
+            let terms =
+                footprint.map(|(texel, weight)| (arithmetic.operand(texel[channel]), weight));
+            let unit =
+                terms.iter().fold(0.0, |unit, &(operand, _)| arithmetic.unit(operand).max(unit));
             for (operand, weight) in terms.into_iter().filter(|&(_, weight)| weight > 0) {
-                *sum += weight as f64 * if unit.is_normal() { truncate(operand, unit) } else { operand };
+                *sum += weight as f64
+                    * if unit.is_normal() { truncate(operand, unit) } else { operand };
             }
             if arithmetic != Arithmetic::Srgb {
                 self.units[channel] = self.units[channel].max(unit);
@@ -144,8 +147,10 @@ impl Blend {
             // Footprints are aligned to each other too, with one more bit.
             let unit = self.units[channel] / 2.0;
             let aligns = self.footprints.len() > 1 && unit.is_normal();
-            let aligned = |sum: f64| if aligns && sum != 0.0 { floor(sum / unit) as f64 * unit } else { sum };
-            let sum = self.footprints.iter().fold(-0.0, |total, sums| total + aligned(sums[channel]));
+            let aligned =
+                |sum: f64| if aligns && sum != 0.0 { floor(sum / unit) as f64 * unit } else { sum };
+            let sum =
+                self.footprints.iter().fold(-0.0, |total, sums| total + aligned(sums[channel]));
             *bits = self.arithmetic(channel).result(sum / self.weight as f64);
         }
         texel

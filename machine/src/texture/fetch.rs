@@ -7,7 +7,9 @@ use super::cube::Face;
 use super::filter::{ONE, View, fixed};
 use super::format::Texel;
 use super::image::CUBE_FACES;
-use super::{AddressMode, Arguments, Geometry, Image, Level, Object, Outcome, Reference, Sampler, gradients};
+use super::{
+    AddressMode, Arguments, Geometry, Image, Level, Object, Outcome, Reference, Sampler, gradients,
+};
 use crate::fault::FaultKind;
 use crate::memory::DeviceMemory;
 
@@ -73,7 +75,8 @@ impl Fetch {
         if self.has_sampler {
             sampler = Reference::sampler_at(memory, arguments.whole())?.applied_to(sampler);
         }
-        let layer = if self.geometry.is_layered() { arguments.word().min(image.layers() - 1) } else { 0 };
+        let layer =
+            if self.geometry.is_layered() { arguments.word().min(image.layers() - 1) } else { 0 };
         let sample = if self.mode == Mode::Multisample { arguments.word() } else { 0 };
         let (face, place) = self.place(&mut arguments);
         // Offsets have four bits.
@@ -81,7 +84,8 @@ impl Fetch {
         let view = View {
             slice: (layer * if image.geometry.is_cube() { CUBE_FACES } else { 1 }).into(),
             face,
-            offset: arguments.vector(if self.has_offset { self.geometry.axes() } else { 0 }, offset),
+            offset: arguments
+                .vector(if self.has_offset { self.geometry.axes() } else { 0 }, offset),
             ..View::new(memory, image, effective(sampler, image), self.geometry)
         };
         let texel = match self.mode {
@@ -122,7 +126,8 @@ impl Fetch {
         {
             format!("{} fetch from a {} texture", wanted.name(), found.name())
         } else if found == Geometry::Buffer && !self.is_indexed() {
-            "fetch with float coordinates from a texture of linear memory, which needs `tex1Dfetch`".into()
+            "fetch with float coordinates from a texture of linear memory, which needs `tex1Dfetch`"
+                .into()
         } else if image.format.is_integer() && self.output != Output::Words {
             "`.f16` fetch from a texture that gives integers".into()
         } else {
@@ -157,9 +162,11 @@ impl Fetch {
             Detail::Level if self.is_indexed() => return (place.level, 1, [0.0; 3]),
             Detail::Level => (place.level, 1, [0.0; 3]),
             Detail::Gradients => {
-                let size = view.image.levels[0].size.map(|size| if sampler.normalized { size } else { 1 });
+                let size =
+                    view.image.levels[0].size.map(|size| if sampler.normalized { size } else { 1 });
                 let counts = |axis: usize| if axis < view.axes { size[axis].into() } else { 0.0 };
-                let in_texels = place.gradients.map(|it| [0, 1, 2].map(|axis| it[axis] * counts(axis)));
+                let in_texels =
+                    place.gradients.map(|it| [0, 1, 2].map(|axis| it[axis] * counts(axis)));
                 let mut lines = [0, 1].map(|which| {
                     (
                         in_texels[which].iter().map(|step| step * step).sum::<f64>().sqrt(),
@@ -184,7 +191,8 @@ impl Fetch {
     fn filter(self, view: &View, place: &Place) -> Outcome<Texel> {
         let (sampler, levels) = (&view.sampler, &view.image.levels);
         let (level, samples, line) = self.level_of_detail(view, place);
-        let level = if sampler.linear_between_levels { fixed(level) } else { level.round() as i64 * ONE };
+        let level =
+            if sampler.linear_between_levels { fixed(level) } else { level.round() as i64 * ONE };
         let (finer, coarseness) = ((level / ONE) as usize, level % ONE);
         if !sampler.linear && coarseness == 0 {
             return view.nearest(&levels[finer], place.point);
@@ -211,7 +219,8 @@ pub(super) fn effective(mut sampler: Sampler, image: &Image) -> Sampler {
     sampler.seamless &= image.geometry.is_cube();
     sampler.linear &= !image.format.is_integer();
     sampler.linear_between_levels &= !image.format.is_integer();
-    sampler.max_anisotropy = if sampler.linear { sampler.max_anisotropy.clamp(1, MAX_ANISOTROPY) } else { 1 };
+    sampler.max_anisotropy =
+        if sampler.linear { sampler.max_anisotropy.clamp(1, MAX_ANISOTROPY) } else { 1 };
     for mode in &mut sampler.address {
         let repeats = matches!(mode, AddressMode::Wrap | AddressMode::Mirror);
         if sampler.seamless || repeats && !sampler.normalized {
@@ -226,8 +235,9 @@ pub(super) fn effective(mut sampler: Sampler, image: &Image) -> Sampler {
 #[inline(always)]
 pub(super) fn indexed(view: &View, level: &Level, index: [i64; 3]) -> Outcome<Texel> {
     let index = [0, 1, 2].map(|axis| index[axis] + view.offset[axis]);
-    let holds =
-        |axis: usize| (0..if axis < view.axes { level.size[axis].into() } else { 1 }).contains(&index[axis]);
+    let holds = |axis: usize| {
+        (0..if axis < view.axes { level.size[axis].into() } else { 1 }).contains(&index[axis])
+    };
     if !(0..3).all(holds) {
         return Ok([0; 4]);
     }

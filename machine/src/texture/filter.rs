@@ -45,9 +45,15 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     /// The first layer or face, for an instruction of this geometry.
-    pub fn new(memory: &'a DeviceMemory, image: &'a Image, sampler: Sampler, geometry: Geometry) -> Self {
+    pub fn new(
+        memory: &'a DeviceMemory,
+        image: &'a Image,
+        sampler: Sampler,
+        geometry: Geometry,
+    ) -> Self {
         // A 1D texture is one row, read at its upper edge. That shows only where a border lies above it.
-        let has_border_row = matches!(sampler.address[1], AddressMode::Border | AddressMode::HalfBorder);
+        let has_border_row =
+            matches!(sampler.address[1], AddressMode::Border | AddressMode::HalfBorder);
         let axes = match image.geometry {
             Geometry::Line if has_border_row => 2,
             _ => geometry.axes().min(image.geometry.axes()),
@@ -104,7 +110,8 @@ impl<'a> View<'a> {
     fn distances(&self, level: &Level, point: [f64; 3]) -> [i64; 3] {
         let mut distances = [0; 3];
         for axis in (0..3).filter(|&axis| axis < self.axes) {
-            distances[axis] = fixed(self.position(level, point, axis)) - ONE / 2 + self.offset[axis] * ONE;
+            distances[axis] =
+                fixed(self.position(level, point, axis)) - ONE / 2 + self.offset[axis] * ONE;
         }
         distances
     }
@@ -114,7 +121,13 @@ impl<'a> View<'a> {
     /// A GPU rounds each product of fractions to eight bits. This order of splitting, and these ties,
     /// reproduce its 2D and 3D images.
     #[inline(always)]
-    pub fn add_linear(&self, blend: &mut Blend, level: &Level, point: [f64; 3], weight: i64) -> Outcome<()> {
+    pub fn add_linear(
+        &self,
+        blend: &mut Blend,
+        level: &Level,
+        point: [f64; 3],
+        weight: i64,
+    ) -> Outcome<()> {
         let mut distances = self.distances(level, point);
         for (axis, distance) in distances.iter_mut().enumerate() {
             if self.sampler.address[axis] == AddressMode::Clamp && !self.sampler.seamless {
@@ -131,7 +144,8 @@ impl<'a> View<'a> {
             let right = share(slice, across);
             let left = slice - right;
             let (first, last) = (share(left, ONE - down), share(right, down));
-            let mut footprint = [first, right - last, left - first, last].map(|weight| ([0; 4], weight));
+            let mut footprint =
+                [first, right - last, left - first, last].map(|weight| ([0; 4], weight));
             for (corner, (texel, weight)) in (0..).zip(&mut footprint) {
                 // A texel with no weight must not spread its NaN or infinity.
                 if *weight > 0 {
@@ -143,7 +157,13 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    pub fn add_nearest(&self, blend: &mut Blend, level: &Level, point: [f64; 3], weight: i64) -> Outcome<()> {
+    pub fn add_nearest(
+        &self,
+        blend: &mut Blend,
+        level: &Level,
+        point: [f64; 3],
+        weight: i64,
+    ) -> Outcome<()> {
         blend.add([(self.texel_at(level, point)?, weight)]);
         Ok(())
     }
@@ -169,7 +189,11 @@ impl<'a> View<'a> {
         if self.sampler.seamless {
             return self.on_cube(level, [index[0], index[1]]);
         }
-        match (self.resolve(level, index, 0), self.resolve(level, index, 1), self.resolve(level, index, 2)) {
+        match (
+            self.resolve(level, index, 0),
+            self.resolve(level, index, 1),
+            self.resolve(level, index, 2),
+        ) {
             (Some(x), Some(y), Some(z)) => self.stored(level, self.face, [x, y, z]),
             _ => Ok(self.image.format.border(self.sampler.border, self.sampler.srgb)),
         }
@@ -200,7 +224,10 @@ impl<'a> View<'a> {
             (false, false) if self.image.format.is_integer() => inner(),
             (false, false) => {
                 let mut blend = self.empty_blend();
-                blend.add([inner()?, beyond([x, inner_y])?, beyond([inner_x, y])?].map(|texel| (texel, 1)));
+                blend.add(
+                    [inner()?, beyond([x, inner_y])?, beyond([inner_x, y])?]
+                        .map(|texel| (texel, 1)),
+                );
                 Ok(blend.mean())
             }
             _ => beyond([x, y]),

@@ -47,7 +47,8 @@ fn from_half(bits: u32) -> u32 {
 
 impl Format {
     pub const ONE_FLOAT: Self = Self { number: Number::Float, bits: [32, 0, 0, 0] };
-    pub const PACKED_10_10_10_2: Self = Self { number: Number::UnsignedNormalized, bits: [10, 10, 10, 2] };
+    pub const PACKED_10_10_10_2: Self =
+        Self { number: Number::UnsignedNormalized, bits: [10, 10, 10, 2] };
 
     /// `None` for a format that no GPU has.
     pub fn new(number: Number, bits: u32, channels: u32) -> Option<Self> {
@@ -173,7 +174,8 @@ impl Format {
             let value = texel[channel];
             let (max, float) = (u32::MAX >> (32 - bits), f32::from_bits(value));
             let scaled = |least, one: u32| {
-                (f64::from(float).clamp(least, 1.0) * f64::from(one)).round_ties_even() as i32 as u32
+                (f64::from(float).clamp(least, 1.0) * f64::from(one)).round_ties_even() as i32
+                    as u32
             };
             match self.number {
                 Number::Unsigned => value.min(max),

@@ -31,7 +31,9 @@ fn length(vector: [f64; 3], is_diagonal: bool) -> f64 {
     sizes.sort_unstable_by(f64::total_cmp);
     let [smallest, middle, largest] = sizes;
     shorten(if is_diagonal {
-        shorten(scale(largest, 11.0 / 16.0, 1)) + scale(middle, 121.0 / 512.0, 3) + smallest * 11.0 / 64.0
+        shorten(scale(largest, 11.0 / 16.0, 1))
+            + scale(middle, 121.0 / 512.0, 3)
+            + smallest * 11.0 / 64.0
     } else {
         largest + scale(middle, 11.0 / 32.0, 2) + smallest / 4.0
     })
@@ -63,9 +65,12 @@ fn log2(length: f64) -> f64 {
 
 /// The gradients are in texels. The longest side or diagonal of the quad that they span decides.
 pub fn level_of_detail(gradients: [[f64; 3]; 2]) -> f64 {
-    let finite = |component: f64| if component.is_nan() { 0.0 } else { component.clamp(-1e300, 1e300) };
+    let finite =
+        |component: f64| if component.is_nan() { 0.0 } else { component.clamp(-1e300, 1e300) };
     let [across, down] = gradients.map(|gradient| gradient.map(finite).map(shorten));
-    let diagonal = |sign: f64| length([0, 1, 2].map(|axis| add(across[axis], sign * down[axis])), true);
-    let longest = length(across, false).max(length(down, false)).max(diagonal(1.0)).max(diagonal(-1.0));
+    let diagonal =
+        |sign: f64| length([0, 1, 2].map(|axis| add(across[axis], sign * down[axis])), true);
+    let longest =
+        length(across, false).max(length(down, false)).max(diagonal(1.0)).max(diagonal(-1.0));
     if longest.is_normal() { log2(longest) } else { f64::NEG_INFINITY }
 }

@@ -76,7 +76,8 @@ impl Level {
     /// The address of a byte of a row, which need not lie inside the level.
     pub(super) fn address_of(&self, byte: i64, row: i64, slice: i64) -> u64 {
         let rows = slice.wrapping_mul(self.size[1].into()).wrapping_add(row);
-        self.address.wrapping_add_signed(rows.wrapping_mul(self.row_pitch as i64).wrapping_add(byte))
+        self.address
+            .wrapping_add_signed(rows.wrapping_mul(self.row_pitch as i64).wrapping_add(byte))
     }
 }
 
@@ -123,7 +124,8 @@ impl Image {
                 0 => [0; 4],
             }
         });
-        let access = BadAccess { space: Space::Global, address, bytes: bytes as u32, writes: false };
+        let access =
+            BadAccess { space: Space::Global, address, bytes: bytes as u32, writes: false };
         stored.map_err(|_| FaultKind::IllegalAddress(access))
     }
 }

@@ -28,8 +28,9 @@ impl TextureOp {
         let mut places = [[0; 4]; WARP_SIZE];
         let layered = usize::from(fetch.geometry.is_layered());
         for position in 1..=layered + fetch.geometry.axes() {
-            lanes_of(lanes)
-                .for_each(|lane| places[lane][position - layered] = argument(position, lane) as u32);
+            lanes_of(lanes).for_each(|lane| {
+                places[lane][position - layered] = argument(position, lane) as u32
+            });
         }
         fetch.run_plain(handle, lanes, &places, memory)
     }
@@ -44,7 +45,13 @@ impl Fetch {
         ) && !(self.geometry.is_cube() || self.has_sampler || self.has_offset)
     }
 
-    fn run_plain(self, handle: u64, lanes: u32, places: &Lanes, memory: &DeviceMemory) -> Option<Lanes> {
+    fn run_plain(
+        self,
+        handle: u64,
+        lanes: u32,
+        places: &Lanes,
+        memory: &DeviceMemory,
+    ) -> Option<Lanes> {
         let texels = table::with(memory, handle, Kind::Texture, |texture| {
             let image = &texture.image;
             self.check(image)?;
@@ -59,7 +66,12 @@ impl Fetch {
     }
 
     #[inline(never)]
-    fn each_lane<const AXES: usize>(self, view: View, lanes: u32, places: &Lanes) -> Outcome<Lanes> {
+    fn each_lane<const AXES: usize>(
+        self,
+        view: View,
+        lanes: u32,
+        places: &Lanes,
+    ) -> Outcome<Lanes> {
         // Restating what is known lets the compiler drop the tests of it.
         let sampler = Sampler { seamless: false, ..view.sampler };
         let mut view = View { sampler, axes: AXES, face: Face(0), offset: [0; 3], ..view };

@@ -54,7 +54,9 @@ impl TextureOp {
             Self::Surface(access) => table::with(memory, handle, Kind::Surface, |surface| {
                 access.run(&surface.image, arguments.clone(), memory)
             })?,
-            Self::Query(kind, query) => [query.run(memory, handle, kind, arguments.word())?.into(), 0, 0, 0],
+            Self::Query(kind, query) => {
+                [query.run(memory, handle, kind, arguments.word())?.into(), 0, 0, 0]
+            }
             Self::Is(kind) => [(table::kind_of(memory, handle) == Some(kind)).into(), 0, 0, 0],
         };
         Ok([a, b, c, d, 0])

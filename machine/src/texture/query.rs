@@ -21,16 +21,25 @@ pub enum Query {
 }
 
 impl Query {
-    pub(super) fn run(self, memory: &DeviceMemory, handle: u64, kind: Kind, level: u32) -> Outcome<u32> {
-        table::with(memory, handle, kind, |object| Ok(self.of_object(object, level))).or_else(|fault| {
-            // A reference has sampler settings even while it has no image.
-            let reference = Reference::at(memory, handle).filter(|found| found.kind != Kind::Surface);
-            let answer = reference.and_then(|reference| match self {
-                Self::ForcesUnnormalized => Some(reference.forces_unnormalized.into()),
-                _ => self.of_sampler(&reference.sampler()),
-            });
-            answer.ok_or(fault)
-        })
+    pub(super) fn run(
+        self,
+        memory: &DeviceMemory,
+        handle: u64,
+        kind: Kind,
+        level: u32,
+    ) -> Outcome<u32> {
+        table::with(memory, handle, kind, |object| Ok(self.of_object(object, level))).or_else(
+            |fault| {
+                // A reference has sampler settings even while it has no image.
+                let reference =
+                    Reference::at(memory, handle).filter(|found| found.kind != Kind::Surface);
+                let answer = reference.and_then(|reference| match self {
+                    Self::ForcesUnnormalized => Some(reference.forces_unnormalized.into()),
+                    _ => self.of_sampler(&reference.sampler()),
+                });
+                answer.ok_or(fault)
+            },
+        )
     }
 
     fn of_sampler(self, sampler: &Sampler) -> Option<u32> {
@@ -45,7 +54,11 @@ impl Query {
     fn of_object(self, Object { image, sampler, .. }: &Object, level: u32) -> u32 {
         match self {
             Self::Size(axis) => image.levels.get(level as usize).map_or(0, |level| {
-                if usize::from(axis) < image.geometry.axes() { level.size[usize::from(axis)] } else { 1 }
+                if usize::from(axis) < image.geometry.axes() {
+                    level.size[usize::from(axis)]
+                } else {
+                    1
+                }
             }),
             Self::ChannelType => opencl_type(image.format),
             // OpenCL's CL_R, CL_RG and CL_RGBA.
@@ -54,7 +67,9 @@ impl Query {
             Self::Levels if image.is_mipmapped => image.levels.len() as u32,
             Self::IsLinearMemory => (image.geometry == Geometry::Buffer).into(),
             Self::Layers | Self::Levels | Self::Samples | Self::ForcesUnnormalized => 0,
-            Self::IsNormalized | Self::Filter | Self::AddressMode(_) => self.of_sampler(sampler).unwrap_or(0),
+            Self::IsNormalized | Self::Filter | Self::AddressMode(_) => {
+                self.of_sampler(sampler).unwrap_or(0)
+            }
         }
     }
 }

@@ -68,8 +68,9 @@ impl Reference {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        let flags =
-            u8::from(self.linear) | u8::from(self.normalized) << 1 | u8::from(self.forces_unnormalized) << 2;
+        let flags = u8::from(self.linear)
+            | u8::from(self.normalized) << 1
+            | u8::from(self.forces_unnormalized) << 2;
         [&TAG[..], &[self.kind as u8, flags], &self.address.map(|mode| mode as u8)].concat()
     }
 

@@ -13,7 +13,8 @@ pub enum AddressMode {
 }
 
 impl AddressMode {
-    pub(super) const ALL: [Self; 5] = [Self::Wrap, Self::Mirror, Self::HalfBorder, Self::Clamp, Self::Border];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Wrap, Self::Mirror, Self::HalfBorder, Self::Clamp, Self::Border];
 
     /// The texel that an index outside the image stands for, or `None` for the border.
     pub(super) fn resolve(self, index: i64, size: u32) -> Option<i64> {

@@ -45,15 +45,21 @@ impl SurfaceAccess {
     ) -> Outcome<[u64; 4]> {
         let element = self.ty.width().bytes() as usize;
         let converts = self.is_formatted && self.action == SurfaceAction::Store;
-        let bytes =
-            if converts { image.format.bytes() as usize } else { element * usize::from(self.elements) };
-        let Some(access) = self.locate(image, &mut arguments, bytes as u32)? else { return Ok([0; 4]) };
+        let bytes = if converts {
+            image.format.bytes() as usize
+        } else {
+            element * usize::from(self.elements)
+        };
+        let Some(access) = self.locate(image, &mut arguments, bytes as u32)? else {
+            return Ok([0; 4]);
+        };
         let (mut buffer, mut results) = ([0; 32], [0; 4]);
         let data = &mut buffer[..bytes];
         match self.action {
             SurfaceAction::Load => memory.read(access.address, data).map(|()| {
                 for (result, bytes) in results.iter_mut().zip(data.chunks(element)) {
-                    *result = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+                    *result =
+                        bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
                 }
             }),
             SurfaceAction::Store if converts => {
@@ -67,11 +73,12 @@ impl SurfaceAccess {
                 memory.write(access.address, data)
             }
             SurfaceAction::Reduce(op) => {
-                let ty = match (self.is_formatted && image.format.number() == Number::Signed, self.ty) {
-                    (true, Type::U32) => Type::S32,
-                    (true, Type::U64) => Type::S64,
-                    (_, ty) => ty,
-                };
+                let ty =
+                    match (self.is_formatted && image.format.number() == Number::Signed, self.ty) {
+                        (true, Type::U32) => Type::S32,
+                        (true, Type::U64) => Type::S64,
+                        (_, ty) => ty,
+                    };
                 if !access.address.is_multiple_of(element as u64) {
                     return Err(FaultKind::MisalignedAddress(access));
                 }
@@ -86,7 +93,12 @@ impl SurfaceAccess {
     }
 
     /// `None` if the access is to have no effect.
-    fn locate(self, image: &Image, arguments: &mut Arguments, bytes: u32) -> Outcome<Option<BadAccess>> {
+    fn locate(
+        self,
+        image: &Image,
+        arguments: &mut Arguments,
+        bytes: u32,
+    ) -> Outcome<Option<BadAccess>> {
         let (level, size) = (&image.levels[0], i64::from(bytes));
         let layer = if self.geometry.is_layered() { arguments.word() } else { 0 };
         let [x, y, z] =
@@ -100,7 +112,8 @@ impl SurfaceAccess {
         };
         let wanted = [byte, y, z + i64::from(layer)];
         let [width, height, slices] = level.size.map(i64::from);
-        let last = [(width * image.format.bytes() as i64 / size - 1) * size, height - 1, slices - 1];
+        let last =
+            [(width * image.format.bytes() as i64 / size - 1) * size, height - 1, slices - 1];
         let nearest = [0, 1, 2].map(|axis| wanted[axis].min(last[axis]).max(0));
         let fits = last[0] >= 0;
         match self.boundary {

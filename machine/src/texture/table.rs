@@ -63,7 +63,8 @@ impl Textures {
     pub fn objects(&self) -> Vec<(u64, Object)> {
         let entries = self.entries();
         let live = entries.iter().filter(|(_, entry)| entry.has_memory);
-        let mut all: Vec<_> = live.map(|(&handle, entry)| (handle, (*entry.object).clone())).collect();
+        let mut all: Vec<_> =
+            live.map(|(&handle, entry)| (handle, (*entry.object).clone())).collect();
         all.sort_by_key(|&(handle, _)| handle);
         all
     }
@@ -78,7 +79,10 @@ impl Textures {
         if self.entries().iter().any(|(&handle, entry)| handle == allocation || shows(entry)) {
             self.change(|entries| {
                 entries.remove(&allocation);
-                entries.values_mut().filter(|entry| shows(entry)).for_each(|entry| entry.has_memory = false);
+                entries
+                    .values_mut()
+                    .filter(|entry| shows(entry))
+                    .for_each(|entry| entry.has_memory = false);
             });
         }
     }
@@ -121,7 +125,9 @@ pub(super) fn with<T>(
         let problem = match entries.get(&handle).filter(|entry| entry.object.kind == kind) {
             Some(entry) if entry.has_memory => return action(&entry.object),
             Some(_) => format!("the memory of {noun} {handle:#x} has been freed"),
-            None if Reference::at(memory, handle).is_some_and(|reference| reference.kind == kind) => {
+            None if Reference::at(memory, handle)
+                .is_some_and(|reference| reference.kind == kind) =>
+            {
                 format!("nothing is bound to the {noun} reference at {handle:#x}")
             }
             None => format!("{handle:#x} is not a {noun} object, or has been destroyed"),

@@ -10,12 +10,15 @@ fn each_dialect_parses_prints_and_decodes() {
     {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("in.cu"), include_str!("features.cu")).unwrap();
-        let status =
-            tool("nvcc").current_dir(&folder).args(["-ptx", level, "-arch", architecture, "in.cu"]).status();
+        let status = tool("nvcc")
+            .current_dir(&folder)
+            .args(["-ptx", level, "-arch", architecture, "in.cu"])
+            .status();
         assert!(status.expect("nvcc starts").success());
 
         let module =
-            ptx_parser::parse(&std::fs::read_to_string(folder.path().join("in.ptx")).unwrap()).unwrap();
+            ptx_parser::parse(&std::fs::read_to_string(folder.path().join("in.ptx")).unwrap())
+                .unwrap();
         let printed = module.to_string();
         assert!(ptx_parser::parse(&printed).unwrap().to_string() == printed);
         ptxas(&printed, architecture).unwrap();

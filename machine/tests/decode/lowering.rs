@@ -5,7 +5,12 @@ use ptxrun_machine::program::{Callee, Function, Operand, Operation, Program};
 use crate::{module, program};
 
 /// Runs straight-line code and calls, and notes each value stored.
-fn run(program: &Program, function: &Function, arguments: &[u64], stored: &mut Vec<u64>) -> Vec<u64> {
+fn run(
+    program: &Program,
+    function: &Function,
+    arguments: &[u64],
+    stored: &mut Vec<u64>,
+) -> Vec<u64> {
     let mut registers: Vec<_> =
         function.registers.iter().map(|width| 0xdead_beef_dead_beef & width.mask()).collect();
     function
@@ -71,7 +76,8 @@ fn check(body: &str, expected: &[(&str, u64)]) {
 #[test]
 fn carry_chains_agree_with_wide_integers() {
     let limbs = [0, 1, u64::MAX, 1 << 63, 0x1234_5678_9abc_def0];
-    let numbers = || limbs.iter().flat_map(|&low| limbs.map(|high| u128::from(high) << 64 | u128::from(low)));
+    let numbers =
+        || limbs.iter().flat_map(|&low| limbs.map(|high| u128::from(high) << 64 | u128::from(low)));
     for (m, n) in numbers().flat_map(|m| numbers().map(move |n| (m, n))) {
         let [m0, m1, n0, n1] = [m, m >> 64, n, n >> 64].map(|limb| limb as u64);
         let start = format!("mov.b64 x, {m0}; mov.b64 y, {m1};");
@@ -110,8 +116,14 @@ fn arithmetic() {
          mov.b32 b, 0x0005fffe; mov.b32 c, 0x00070003; min.relu.s16x2 b, b, c;",
         &[("a", 0x0003_0000), ("b", 0x0005_0000)],
     );
-    check("max.relu.s32 a, -3, -4; cnot.b32 b, 0; cnot.b64 x, 1 << 40;", &[("a", 0), ("b", 1), ("x", 0)]);
-    check("mov.b64 x, {0f3F800000, 0f40000000}; mul.f32x2 y, x, x;", &[("y", 0x4080_0000_3f80_0000)]);
+    check(
+        "max.relu.s32 a, -3, -4; cnot.b32 b, 0; cnot.b64 x, 1 << 40;",
+        &[("a", 0), ("b", 1), ("x", 0)],
+    );
+    check(
+        "mov.b64 x, {0f3F800000, 0f40000000}; mul.f32x2 y, x, x;",
+        &[("y", 0x4080_0000_3f80_0000)],
+    );
     check(
         "min.f32 a, 2.0, 4.0, -8.0; min.abs.f32 b, -2.0, 4.0, -8.0;",
         &[("a", 0xc100_0000), ("b", 0x4000_0000)],
@@ -131,7 +143,10 @@ fn comparison_and_selection() {
         "set.lt.f32.s32 a, -1, 0; set.nan.or.u32.f64 b, 1.0, 2.0, p;",
         &[("a", 0x3f80_0000), ("b", 0xffff_ffff)],
     );
-    check("slct.b32.f32 a, 1, 2, 0f80000001; slct.ftz.b32.f32 b, 1, 2, 0f80000001;", &[("a", 2), ("b", 1)]);
+    check(
+        "slct.b32.f32 a, 1, 2, 0f80000001; slct.ftz.b32.f32 b, 1, 2, 0f80000001;",
+        &[("a", 2), ("b", 1)],
+    );
     check("slct.b32.f32 a, 1, 2, 0f7FC00000; slct.b64.s32 x, 1, 2, -1;", &[("a", 2), ("x", 2)]);
 }
 

@@ -16,12 +16,14 @@ use ptxrun_machine::space::FUNCTION_WINDOW;
 
 fn module(items: &str) -> Module {
     let text = format!(".version 9.0 .target sm_100 .address_size 64\n{items}");
-    ptx_parser::parse(&text).unwrap_or_else(|error| panic!("{error}: {}", &text[error.span.range()]))
+    ptx_parser::parse(&text)
+        .unwrap_or_else(|error| panic!("{error}: {}", &text[error.span.range()]))
 }
 
 /// Variable `n` lies at `0x1000 * (n + 1)`.
 fn addresses(module: &Module) -> Result<Addresses, DecodeError> {
-    let variables = (1..).zip(Layout::new(module)?.variables()).map(|(number, _)| 0x1000 * number).collect();
+    let variables =
+        (1..).zip(Layout::new(module)?.variables()).map(|(number, _)| 0x1000 * number).collect();
     Ok(Addresses { variables, function_base: FUNCTION_WINDOW })
 }
 

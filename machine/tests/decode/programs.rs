@@ -19,7 +19,8 @@ fn every_form_in_the_table_decodes() {
     let mut failures = Vec::new();
     for sample in samples::samples() {
         let decode = |lines: &[String]| {
-            let module = ptx_parser::parse(&(sample.text(lines) + ".entry k() { call f; }")).unwrap();
+            let module =
+                ptx_parser::parse(&(sample.text(lines) + ".entry k() { call f; }")).unwrap();
             program(&module, "k").map(|program| assert_eq!(program.functions.len(), 2)).err()
         };
         for lines in sample.lines.chunks(32).filter(|lines| decode(lines).is_some()) {
@@ -50,10 +51,17 @@ fn variables_start_with_their_initializers() {
         ("image", Space::Global, 8, 8, false),
     ];
     assert_eq!(facts, expected);
-    let bytes =
-        |at: usize| initial_bytes(&module, &layout.variables()[at], &addresses(&module).unwrap()).unwrap();
+    let bytes = |at: usize| {
+        initial_bytes(&module, &layout.variables()[at], &addresses(&module).unwrap()).unwrap()
+    };
     let program = program(&module, "all").unwrap();
-    let twice = program.functions.iter().find(|function| function.name == "twice").unwrap().address.unwrap();
+    let twice = program
+        .functions
+        .iter()
+        .find(|function| function.name == "twice")
+        .unwrap()
+        .address
+        .unwrap();
     assert_eq!(bytes(0), [1, -2, 3].map(i32::to_le_bytes).concat());
     assert_eq!(bytes(1), [1.5, 0.25, 1.0, -1000.0].map(f32::to_le_bytes).concat());
     assert_eq!(
@@ -95,7 +103,11 @@ fn a_site_leads_to_its_ptx_and_the_chain_of_inlined_calls() {
         .collect();
     assert_eq!(
         chain,
-        [("C:\\src\\b.h", 2, Some("_f")), ("/src/café.cu", 4, Some("f")), ("/src/café.cu", 10, None)]
+        [
+            ("C:\\src\\b.h", 2, Some("_f")),
+            ("/src/café.cu", 4, Some("f")),
+            ("/src/café.cu", 10, None)
+        ]
     );
 }
 
@@ -111,13 +123,17 @@ fn shared_memory_holds_only_what_the_kernel_reaches() {
         Operation::Store { access, .. } => Some((access.space, access.base)),
         _ => None,
     });
-    assert_eq!(places.collect::<Vec<_>>(), [0, 16, 16].map(|at| (Space::Shared, Operand::Immediate(at))));
+    assert_eq!(
+        places.collect::<Vec<_>>(),
+        [0, 16, 16].map(|at| (Space::Shared, Operand::Immediate(at)))
+    );
     assert_eq!(program.static_shared_bytes, 16);
 }
 
 #[test]
 fn the_stack_fits_the_deepest_chain_of_calls() {
-    let local = |alignment, size| format!(".local .align {alignment} .b8 v[{size}]; st.local.b8 [v], 0;");
+    let local =
+        |alignment, size| format!(".local .align {alignment} .b8 v[{size}]; st.local.b8 [v], 0;");
     let module = module(&format!(
         ".func leaf() {{ {} }} .func middle() {{ {} call leaf; }} .func again() {{ {} call again; }} .func aligned() {{ {} }}
          .entry chain() {{ {} call leaf; call middle; }} .entry recursive() {{ call again; }} .entry odd() {{ {} call aligned; }}",
@@ -142,7 +158,10 @@ fn a_pointer_can_reach_each_runnable_function_of_its_shape_whose_address_is_take
         Operation::Call { callee: Callee::Indirect { candidates, .. }, .. } => candidates.clone(),
         _ => Vec::new(),
     });
-    assert_eq!(names.map(|id| stranger.functions[id.0 as usize].name.as_str()).collect::<Vec<_>>(), ["good"]);
+    assert_eq!(
+        names.map(|id| stranger.functions[id.0 as usize].name.as_str()).collect::<Vec<_>>(),
+        ["good"]
+    );
     assert_eq!(
         program(&module, "owner").unwrap_err().message,
         "the instruction `frob` is unknown or not implemented"
@@ -167,7 +186,10 @@ fn what_cannot_run_fails_only_its_own_kernel_and_by_name() {
         ),
         ("ld.shared.u32 r, [g];", "`ld.shared.u32`: `g` is a `.global` variable"),
         ("st.param.u32 [n], r;", "`st.param.u32`: a kernel's parameters are read-only"),
-        (".param .b32 a; st.param.u32 [a+4], r;", "`st.param.u32`: the access is outside the parameter `a`"),
+        (
+            ".param .b32 a; st.param.u32 [a+4], r;",
+            "`st.param.u32`: the access is outside the parameter `a`",
+        ),
         (".param .b64 a; call f, (a);", "`call`: `a` differs in size from the parameter `word`"),
         (
             ".shared .b8 s[1<<40]; mov.u32 r, s;",
@@ -208,8 +230,14 @@ fn absurd_sizes_are_refused() {
             ".global .b8 g[1<<50]; .entry k() {}",
             "with `g`, the `.global` variables need over 1099511627776 bytes",
         ),
-        (".const .b8 c[65537]; .entry k() {}", "with `c`, the `.const` variables need over 65536 bytes"),
-        (".entry k(.param .b8 p[1<<32]) {}", "with `p`, the kernel's parameters need over 32764 bytes"),
+        (
+            ".const .b8 c[65537]; .entry k() {}",
+            "with `c`, the `.const` variables need over 65536 bytes",
+        ),
+        (
+            ".entry k(.param .b8 p[1<<32]) {}",
+            "with `p`, the kernel's parameters need over 32764 bytes",
+        ),
         (
             ".func f(.param .b8 p[1<<32]); .entry k() { call f, (_); } .func f(.param .b8 p[1<<32]) {}",
             "`call`: the parameter `p` must have from 1 to 65536 bytes",

@@ -18,7 +18,8 @@ pub fn assert_well_formed(program: &Program) {
         assert!(leaves && last.guard.is_none(), "{} runs off its end", function.name);
         assert!(function.frame_bytes % 16 == 0 && function.frame_bytes <= program.stack_bytes);
         for instruction in &function.body {
-            let guard = instruction.guard.map(|guard| function.registers[guard.predicate.0 as usize]);
+            let guard =
+                instruction.guard.map(|guard| function.registers[guard.predicate.0 as usize]);
             let fits = guard.is_none_or(|width| width == Width::Pred)
                 && fits(program, function, &instruction.operation);
             assert!(fits, "in {}: {instruction:?}", function.name);
@@ -42,11 +43,11 @@ fn fits(program: &Program, function: &Function, operation: &Operation) -> bool {
                 && operands.iter().zip(wanted).all(|(operand, wanted)| is(operand, wanted))
         }
         Operation::Load { access, results } => {
-            is_address(&access.base) && results.iter().all(|result| width(result) >= access.ty.width())
+            is_address(&access.base)
+                && results.iter().all(|result| width(result) >= access.ty.width())
         }
         Operation::Store { access, values } => {
-            let holds =
-                |value: &Operand| matches!(value, Operand::Register(r) if width(r) > access.ty.width());
+            let holds = |value: &Operand| matches!(value, Operand::Register(r) if width(r) > access.ty.width());
             is_address(&access.base)
                 && values.iter().all(|value| is(value, access.ty.width()) || holds(value))
         }
@@ -66,7 +67,9 @@ fn fits(program: &Program, function: &Function, operation: &Operation) -> bool {
                 && flag.iter().all(|flag| width(flag) == Width::Pred)
         }
         Operation::Branch { target } => in_body(target),
-        Operation::BranchTable { index, targets } => is(index, Width::B32) && targets.iter().all(in_body),
+        Operation::BranchTable { index, targets } => {
+            is(index, Width::B32) && targets.iter().all(in_body)
+        }
         Operation::Call { callee, arguments, results } => {
             let callees = match callee {
                 Callee::Direct(id) => std::slice::from_ref(id),

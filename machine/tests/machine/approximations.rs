@@ -46,10 +46,17 @@ fn recorded_bits() {
 fn specified_bounds() {
     for x in (0..=u32::MAX).step_by(8191).map(f32::from_bits).filter(|x| x.is_finite()) {
         let within = |op, exact: f64, bound: f64| {
-            let bits =
-                Compute::Float(op, Type::F32, FloatMode::default()).evaluate([x.to_bits().into(), 0, 0, 0]);
+            let bits = Compute::Float(op, Type::F32, FloatMode::default()).evaluate([
+                x.to_bits().into(),
+                0,
+                0,
+                0,
+            ]);
             let result = f64::from(f32::from_bits(bits as u32));
-            assert!((result - exact).abs() <= bound, "{op:?} of {x:e} gave {result:e}, not {exact:e}");
+            assert!(
+                (result - exact).abs() <= bound,
+                "{op:?} of {x:e} gave {result:e}, not {exact:e}"
+            );
         };
         let x = f64::from(x);
         let two_to = f64::exp2;

@@ -13,8 +13,9 @@ fn limit(groups: &str, root: &str, kind: &str, files: &[(&str, &str)]) -> Option
         fs::write(path, format!("{text}\n")).unwrap();
     }
     let place = folder.path().display();
-    let mounts =
-        format!("22 1 8:1 / / rw - ext4 /dev/sda1 rw\n30 22 0:26 {root} {place} rw shared:4 - {kind}\n");
+    let mounts = format!(
+        "22 1 8:1 / / rw - ext4 /dev/sda1 rw\n30 22 0:26 {root} {place} rw shared:4 - {kind}\n"
+    );
     cgroup_limit(groups, &mounts)
 }
 

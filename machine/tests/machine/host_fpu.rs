@@ -33,7 +33,12 @@ fn is_nan(ty: Type, bits: u64) -> bool {
     }
 }
 
-fn check(op: impl Fn(usize) -> Compute, source: Type, target: Type, host: fn(u32, [u64; 3]) -> u64) {
+fn check(
+    op: impl Fn(usize) -> Compute,
+    source: Type,
+    target: Type,
+    host: fn(u32, [u64; 3]) -> u64,
+) {
     assert!(
         is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c"),
         "the oracle needs FMA and F16C"
@@ -44,7 +49,8 @@ fn check(op: impl Fn(usize) -> Compute, source: Type, target: Type, host: fn(u32
         let [a, b, mut c] = [(); 3].map(|()| sample(&mut rng, source.width()));
         // A sum that nearly cancels the product is the hard case of `fma`.
         if case % 4 == 0 && source.is_float() {
-            let product = Compute::Float(FloatOp::Mul, source, Default::default()).evaluate([a, b, 0, 0]);
+            let product =
+                Compute::Float(FloatOp::Mul, source, Default::default()).evaluate([a, b, 0, 0]);
             c = product ^ 1 << (source.width().bits() - 1) ^ rng.u64(..2);
         }
         for mode in 0..ROUNDINGS.len() {
@@ -55,7 +61,11 @@ fn check(op: impl Fn(usize) -> Compute, source: Type, target: Type, host: fn(u32
                 Type::F64 => is_nan(target, actual),
                 _ => actual == target.width().mask() >> 1,
             };
-            assert!(agree, "{:?} of {a:#x}, {b:#x}, {c:#x} gave {actual:#x}, not {expected:#x}", op(mode));
+            assert!(
+                agree,
+                "{:?} of {a:#x}, {b:#x}, {c:#x} gave {actual:#x}, not {expected:#x}",
+                op(mode)
+            );
         }
     }
 }
@@ -88,8 +98,8 @@ fn products_and_quotients_flush_as_the_host_does() {
         for (mode, rounding) in (0..).zip(ROUNDINGS) {
             let op = Compute::Float(op, Type::F32, FloatMode { flush: true, ..rounded(rounding) });
             for case in 0..512 {
-                let [a, b] =
-                    [(first + case % 16) | case >> 8 << 31, second + case / 16 % 16 - 8].map(u64::from);
+                let [a, b] = [(first + case % 16) | case >> 8 << 31, second + case / 16 % 16 - 8]
+                    .map(u64::from);
                 let expected = host(mode | FLUSH_TO_ZERO, [a, b, 0]) & 0xffff_ffff;
                 assert_eq!(op.evaluate([a, b, 0, 0]), expected, "{op:?} of {a:#x}, {b:#x}");
             }
@@ -105,7 +115,12 @@ fn products_and_quotients_flush_as_the_host_does() {
 #[test]
 fn conversions_round_as_the_host_does() {
     let convert = |to, from, host| {
-        let op = |mode| Compute::Convert { to, from, mode: rounded(ROUNDINGS[mode]), integral: to == from };
+        let op = |mode| Compute::Convert {
+            to,
+            from,
+            mode: rounded(ROUNDINGS[mode]),
+            integral: to == from,
+        };
         check(op, from, to, host);
     };
     convert(Type::F32, Type::F64, host!("cvtsd2ss {a}, {a}"));

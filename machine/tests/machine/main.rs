@@ -24,5 +24,9 @@ fn small_launch() -> (Program, Launch, Arc<BufferedConsole>) {
     (program.static_shared_bytes, program.stack_bytes) = (64, 64);
     let (memory, console) =
         (DeviceMemory::with_capacity(1 << 24).unwrap(), Arc::new(BufferedConsole::default()));
-    (program, Launch::new(Dim3::new(3, 2, 1), Dim3::new(8, 5, 1), Arc::new(memory), console.clone()), console)
+    (
+        program,
+        Launch::new(Dim3::new(3, 2, 1), Dim3::new(8, 5, 1), Arc::new(memory), console.clone()),
+        console,
+    )
 }

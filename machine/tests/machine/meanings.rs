@@ -3,13 +3,15 @@
 use fastrand::Rng;
 use ptxrun_machine::compute::Type::*;
 use ptxrun_machine::compute::{
-    Comparison, Compute, FloatClass, FloatMode, FloatOp, IntegerOp, PermuteMode, Rounding, Type, Width,
+    Comparison, Compute, FloatClass, FloatMode, FloatOp, IntegerOp, PermuteMode, Rounding, Type,
+    Width,
 };
 
 use crate::samples::{self, rounded};
 
 const NAN: u64 = 0x7fff_ffff;
-const NEAREST: FloatMode = FloatMode { rounding: Rounding::NearestEven, flush: false, saturate: false };
+const NEAREST: FloatMode =
+    FloatMode { rounding: Rounding::NearestEven, flush: false, saturate: false };
 const FLUSH: FloatMode = FloatMode { flush: true, ..NEAREST };
 const SATURATE: FloatMode = FloatMode { saturate: true, ..NEAREST };
 
@@ -24,7 +26,8 @@ fn word(value: i32) -> u64 {
 #[track_caller]
 fn check(op: Compute, operands: &[u64], expected: u64) {
     assert_eq!(op.operand_widths().len(), operands.len(), "operands of {op:?}");
-    let actual = op.evaluate(std::array::from_fn(|index| operands.get(index).copied().unwrap_or(0)));
+    let actual =
+        op.evaluate(std::array::from_fn(|index| operands.get(index).copied().unwrap_or(0)));
     assert_eq!(actual, expected, "{op:?} of {operands:x?} gave {actual:#x}, not {expected:#x}");
 }
 
@@ -34,12 +37,15 @@ fn integer_arithmetic_agrees_with_unbounded_arithmetic() {
     let mut rng = Rng::with_seed(2);
     for ty in [U16, S16, U32, S32, U64, S64] {
         let (bits, mask) = (ty.width().bits(), ty.width().mask());
-        let number = |raw: u64| i128::from(raw) - i128::from(ty.is_signed() && raw > mask >> 1) * (1 << bits);
+        let number = |raw: u64| {
+            i128::from(raw) - i128::from(ty.is_signed() && raw > mask >> 1) * (1 << bits)
+        };
         for _ in 0..5000 {
             let raw = [(); 3].map(|()| samples::integer(&mut rng, ty.width()));
             let [a, b, c] = raw.map(number);
-            let exact =
-                |op, count, value: i128| check(Compute::Integer(op, ty), &raw[..count], value as u64 & mask);
+            let exact = |op, count, value: i128| {
+                check(Compute::Integer(op, ty), &raw[..count], value as u64 & mask)
+            };
             exact(Add, 2, a + b);
             exact(Sub, 2, a - b);
             exact(Neg, 1, -a);
@@ -66,7 +72,11 @@ fn integer_arithmetic_agrees_with_unbounded_arithmetic() {
             if bits < 64 {
                 let wide = u64::MAX >> (64 - 2 * bits);
                 check(Compute::Integer(MulWide, ty), &raw[..2], (a * b) as u64 & wide);
-                check(Compute::Integer(MadWide, ty), &[raw[0], raw[1], wide], (a * b - 1) as u64 & wide);
+                check(
+                    Compute::Integer(MadWide, ty),
+                    &[raw[0], raw[1], wide],
+                    (a * b - 1) as u64 & wide,
+                );
             }
             use Comparison::*;
             for (comparison, holds) in
@@ -83,7 +93,8 @@ fn bit_fields_agree_with_a_model_of_single_bits() {
     let mut rng = Rng::with_seed(3);
     for ty in [U32, S32, U64, S64] {
         let bits = u64::from(ty.width().bits());
-        let gather = |bit: &dyn Fn(u64) -> u64| (0..bits).map(|index| (bit(index) & 1) << index).sum();
+        let gather =
+            |bit: &dyn Fn(u64) -> u64| (0..bits).map(|index| (bit(index) & 1) << index).sum();
         for _ in 0..5000 {
             let [a, b] = [(); 2].map(|()| rng.u64(..) & ty.width().mask());
             let [start, length] = [(); 2].map(|()| samples::integer(&mut rng, Width::B32));
@@ -95,7 +106,8 @@ fn bit_fields_agree_with_a_model_of_single_bits() {
                 _ => 0,
             });
             check(Compute::Integer(IntegerOp::Bfe, ty), &[a, start, length], extracted);
-            let inserted = gather(&|at| if field.contains(&at) { a >> (at - field.start) } else { b >> at });
+            let inserted =
+                gather(&|at| if field.contains(&at) { a >> (at - field.start) } else { b >> at });
             check(Compute::Integer(IntegerOp::Bfi, ty), &[a, b, start, length], inserted);
         }
     }
@@ -162,7 +174,11 @@ fn other_integer_operations_give_worked_values() {
     }
     assert_eq!([Popc, Clz].map(|op| Compute::Integer(op, U64).result_width()), [Width::B32; 2]);
     check(Compute::Pack(Width::B16), &[0x1100, 0x3322], low);
-    check(Compute::Unpack { whole: Width::B64, part: Width::B16, index: 2 }, &[high << 32 | low], 0x5544);
+    check(
+        Compute::Unpack { whole: Width::B64, part: Width::B16, index: 2 },
+        &[high << 32 | low],
+        0x5544,
+    );
     check(Compute::Select(Width::Pred), &[0, 1, 0], 1);
     check(Compute::Select(Width::B64), &[u64::MAX, 1, 1], u64::MAX);
 }
@@ -246,10 +262,19 @@ fn float_modifiers_and_special_values() {
 fn float_comparisons_cover_the_four_relations() {
     use Comparison::*;
     // From the left: unordered, greater, equal, less.
-    let ordered =
-        [(Eq, 0b0010), (Ne, 0b0101), (Lt, 0b0001), (Le, 0b0011), (Gt, 0b0100), (Ge, 0b0110), (Num, 0b0111)];
-    let unordered =
-        [Equ, Neu, Ltu, Leu, Gtu, Geu].into_iter().zip(ordered).map(|(op, (_, holds))| (op, holds | 8));
+    let ordered = [
+        (Eq, 0b0010),
+        (Ne, 0b0101),
+        (Lt, 0b0001),
+        (Le, 0b0011),
+        (Gt, 0b0100),
+        (Ge, 0b0110),
+        (Num, 0b0111),
+    ];
+    let unordered = [Equ, Neu, Ltu, Leu, Gtu, Geu]
+        .into_iter()
+        .zip(ordered)
+        .map(|(op, (_, holds))| (op, holds | 8));
     for (comparison, holds) in ordered.into_iter().chain(unordered).chain([(Nan, 0b1000)]) {
         for (index, a) in [-1.0, -0.0, 1.0, f32::NAN].into_iter().enumerate() {
             check(
@@ -257,9 +282,17 @@ fn float_comparisons_cover_the_four_relations() {
                 &[single(a), 0],
                 holds >> index & 1,
             );
-            check(Compute::Compare { comparison, ty: F32, flush: true }, &[single(a), 1], holds >> index & 1);
+            check(
+                Compute::Compare { comparison, ty: F32, flush: true },
+                &[single(a), 1],
+                holds >> index & 1,
+            );
             let wide = f64::from(a).to_bits();
-            check(Compute::Compare { comparison, ty: F64, flush: false }, &[wide, 0], holds >> index & 1);
+            check(
+                Compute::Compare { comparison, ty: F64, flush: false },
+                &[wide, 0],
+                holds >> index & 1,
+            );
         }
     }
 }

@@ -55,7 +55,8 @@ fn wild_and_misaligned_accesses_fault() {
     (launch.parameters, launch.dynamic_shared_bytes) = (vec![7; 8], 16);
     let mut block = BlockMemory::new(&program, &launch);
     let (host, global) = (0u64, launch.memory.accessible());
-    for address in [0, 3, &raw const host as u64, global.start - 4, global.end, u64::MAX - 3, FUNCTION_WINDOW]
+    for address in
+        [0, 3, &raw const host as u64, global.start - 4, global.end, u64::MAX - 3, FUNCTION_WINDOW]
     {
         assert!(is_illegal(block.load(0, Space::Generic, address, 4)), "{address:#x}");
         assert!(is_illegal(block.store(0, Space::Global, address, 4, 1)), "{address:#x}");
@@ -149,7 +150,9 @@ fn global_atomics_lose_no_update_between_host_threads() {
     let add_ones = || {
         let mut block = BlockMemory::new(&program, &launch);
         for _ in 0..50_000 {
-            block.atomic(Space::Global, cell, AtomicOp::Add, Type::F32, [1f32.to_bits().into(), 0]).unwrap();
+            block
+                .atomic(Space::Global, cell, AtomicOp::Add, Type::F32, [1f32.to_bits().into(), 0])
+                .unwrap();
         }
     };
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(add_ones))));

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use ptxrun_machine::compute::{FloatMode, Rounding, Width};
 
-pub const ROUNDINGS: [Rounding; 4] = [Rounding::NearestEven, Rounding::Down, Rounding::Up, Rounding::Zero];
+pub const ROUNDINGS: [Rounding; 4] =
+    [Rounding::NearestEven, Rounding::Down, Rounding::Up, Rounding::Zero];
 
 pub fn rounded(rounding: Rounding) -> FloatMode {
     FloatMode { rounding, ..FloatMode::default() }

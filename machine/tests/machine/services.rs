@@ -33,10 +33,13 @@ fn printf(format: &str, arguments: &[Argument]) -> Result<(String, i32), FaultKi
         buffer.resize(buffer.len().next_multiple_of(bytes.len()), 0xee);
         buffer.extend(bytes);
     }
-    let pointers =
-        [upload(&launch, format.as_bytes()), if buffer.is_empty() { 0 } else { upload(&launch, &buffer) }];
+    let pointers = [
+        upload(&launch, format.as_bytes()),
+        if buffer.is_empty() { 0 } else { upload(&launch, &buffer) },
+    ];
     let mut memory = BlockMemory::new(&program, &launch);
-    let [status, ..] = Service::Printf.call(&pointers, &mut memory, &launch, Dim3::new(0, 0, 0), 0)?;
+    let [status, ..] =
+        Service::Printf.call(&pointers, &mut memory, &launch, Dim3::new(0, 0, 0), 0)?;
     Ok((String::from_utf8(console.take(Channel::Output)).unwrap(), status as i32))
 }
 
@@ -88,16 +91,20 @@ fn a_failed_assertion_prints_cudas_message() {
         19,
     );
     assert_eq!(outcome, Err(FaultKind::Assertion));
-    let expected = "a.cu:12: void k(int): block: [2,1,0], thread: [3,2,0] Assertion `i < n` failed.\n";
+    let expected =
+        "a.cu:12: void k(int): block: [2,1,0], thread: [3,2,0] Assertion `i < n` failed.\n";
     assert_eq!(console.take(Channel::Error), expected.as_bytes());
 }
 
 #[test]
 fn special_registers_describe_the_thread() {
     let (program, launch, _) = small_launch();
-    let value = |special: Special, thread| special.value(&program, &launch, Dim3::new(2, 1, 0), thread);
-    let of_thread_35 = [Special::ThreadIndex(0), Special::ThreadIndex(1), Special::Lane, Special::Warp];
+    let value =
+        |special: Special, thread| special.value(&program, &launch, Dim3::new(2, 1, 0), thread);
+    let of_thread_35 =
+        [Special::ThreadIndex(0), Special::ThreadIndex(1), Special::Lane, Special::Warp];
     assert_eq!(of_thread_35.map(|special| value(special, 35)), [3, 4, 3, 1]);
-    let masks = [Special::LaneMaskLt, Special::LaneMaskLe, Special::LaneMaskGt, Special::LaneMaskGe];
+    let masks =
+        [Special::LaneMaskLt, Special::LaneMaskLe, Special::LaneMaskGt, Special::LaneMaskGe];
     assert_eq!(masks.map(|special| value(special, 31)), [0x7fff_ffff, 0xffff_ffff, 0, 0x8000_0000]);
 }

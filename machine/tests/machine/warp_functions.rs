@@ -5,7 +5,8 @@ use std::array::from_fn;
 use fastrand::Rng;
 use ptxrun_machine::compute::Type::*;
 use ptxrun_machine::compute::{
-    Comparison, Compute, FloatClass, FloatMode, FloatOp, Format, IntegerOp, PermuteMode, Type, Width,
+    Comparison, Compute, FloatClass, FloatMode, FloatOp, Format, IntegerOp, PermuteMode, Type,
+    Width,
 };
 
 use crate::samples::{self, ROUNDINGS};
@@ -24,16 +25,21 @@ fn every_operation() -> Vec<Compute> {
     }
     all.extend([Format::Tf32, Format::Tf32TiesAway, Format::Tf32TowardZero].map(Compute::Encode));
     all.extend(
-        [Format::E4m3, Format::E5m2].into_iter().flat_map(|it| [Compute::Encode(it), Compute::Decode(it)]),
+        [Format::E4m3, Format::E5m2]
+            .into_iter()
+            .flat_map(|it| [Compute::Encode(it), Compute::Decode(it)]),
     );
     for flag in [false, true] {
         use IntegerOp::*;
         let logic = [And, Or, Xor, Not];
         let sums = [Add, AddSat, Sub, SubSat, AddWithCarry, CarryOut, Sad, Abs, Neg, Min, Max];
-        let products = [MulLo, MulHi, MulWide, MadLo, MadHi, MadHiSat, MadWide, Mul24Lo, Mul24Hi, Div, Rem];
-        let bits = [Shl, Shr, Popc, Clz, Brev, Bfe, Bfi, Fns, Lop3(0xb4), Bfind { shift_amount: flag }];
+        let products =
+            [MulLo, MulHi, MulWide, MadLo, MadHi, MadHiSat, MadWide, Mul24Lo, Mul24Hi, Div, Rem];
+        let bits =
+            [Shl, Shr, Popc, Clz, Brev, Bfe, Bfi, Fns, Lop3(0xb4), Bfind { shift_amount: flag }];
         let clamp = flag;
-        let clamped = [FunnelLeft { clamp }, FunnelRight { clamp }, Bmsk { clamp }, Szext { clamp }];
+        let clamped =
+            [FunnelLeft { clamp }, FunnelRight { clamp }, Bmsk { clamp }, Szext { clamp }];
         let permute = Prmt(if flag { PermuteMode::Generic } else { PermuteMode::Backward4 });
         let bytes = [permute, Dp4a { b_signed: flag }, Dp2a { b_signed: flag, high: flag }];
         for op in [&logic[..], &sums, &products, &bits, &clamped, &bytes].concat() {
@@ -44,14 +50,21 @@ fn every_operation() -> Vec<Compute> {
     for flush in [false, true] {
         use Comparison::*;
         for comparison in [Eq, Ne, Lt, Le, Gt, Ge, Equ, Neu, Ltu, Leu, Gtu, Geu, Num, Nan] {
-            all.extend(INTEGERS.iter().chain(&FLOATS).map(|&ty| Compute::Compare { comparison, ty, flush }));
+            all.extend(INTEGERS.iter().chain(&FLOATS).map(|&ty| Compute::Compare {
+                comparison,
+                ty,
+                flush,
+            }));
         }
     }
-    for (rounding, flag) in ROUNDINGS.into_iter().flat_map(|rounding| [(rounding, false), (rounding, true)]) {
+    for (rounding, flag) in
+        ROUNDINGS.into_iter().flat_map(|rounding| [(rounding, false), (rounding, true)])
+    {
         use FloatOp::*;
         let mode = FloatMode { rounding, flush: flag, saturate: flag && rounding as u8 % 2 == 1 };
         let (propagate_nan, xorsign_abs) = (flag, flag);
-        let exact = [Add, Sub, Mul, Fma, Div, Rcp, Sqrt, Abs, Neg, Copysign, Test(FloatClass::Normal)];
+        let exact =
+            [Add, Sub, Mul, Fma, Div, Rcp, Sqrt, Abs, Neg, Copysign, Test(FloatClass::Normal)];
         let extrema = [Min { propagate_nan, xorsign_abs }, Max { propagate_nan, xorsign_abs }];
         let quotients = [DivApprox, DivFull, RcpApprox, SqrtApprox, RsqrtApprox];
         let series = [SinApprox, CosApprox, Lg2Approx, Ex2Approx, TanhApprox];
@@ -71,7 +84,8 @@ fn to_row(width: Width, values: [u64; 32]) -> [u64; 32] {
     match width {
         Width::Pred => row[0] = values.iter().rfold(0, |mask, value| mask << 1 | value),
         Width::B64 => row = values,
-        _ => bytemuck::cast_slice_mut(&mut row[..16]).copy_from_slice(&values.map(|value| value as u32)),
+        _ => bytemuck::cast_slice_mut(&mut row[..16])
+            .copy_from_slice(&values.map(|value| value as u32)),
     }
     row
 }
@@ -80,19 +94,25 @@ fn to_row(width: Width, values: [u64; 32]) -> [u64; 32] {
 fn warp_functions_agree_with_evaluation() {
     let mut rng = Rng::with_seed(4);
     for op in every_operation() {
-        let (function, widths, width) = (op.warp_function(), op.operand_widths(), op.result_width());
+        let (function, widths, width) =
+            (op.warp_function(), op.operand_widths(), op.result_width());
         for lanes in [u32::MAX, u32::MAX, rng.u32(..), 1 << rng.u32(..32)] {
             let mut sample = |width| {
                 let floats = width >= Width::B16 && rng.bool();
-                if floats { samples::float(&mut rng, width) } else { samples::integer(&mut rng, width) }
+                if floats {
+                    samples::float(&mut rng, width)
+                } else {
+                    samples::integer(&mut rng, width)
+                }
             };
             let operands: [[u64; 32]; 4] =
                 from_fn(|index| from_fn(|_| widths.get(index).map_or(0, |w| sample(*w))));
             let old = from_fn(|_| sample(width));
             let rows: Vec<_> =
                 widths.iter().zip(operands).map(|(width, values)| to_row(*width, values)).collect();
-            let pointers =
-                from_fn(|index| rows.get(index).map_or(std::ptr::null(), |row| row.as_ptr().cast()));
+            let pointers = from_fn(|index| {
+                rows.get(index).map_or(std::ptr::null(), |row| row.as_ptr().cast())
+            });
             let mut actual = to_row(width, old);
             // SAFETY: each pointer that the operation uses is to a row of the width that it names.
             unsafe { function.call(actual.as_mut_ptr().cast(), pointers, lanes) };
@@ -101,7 +121,9 @@ fn warp_functions_agree_with_evaluation() {
                 let value = op.evaluate(operands.map(|values| values[lane]));
                 // Which of several payloads a NaN of type `f64` keeps is not defined.
                 let is_nan = |bits| {
-                    matches!(op, Compute::Float(..)) && width == Width::B64 && f64::from_bits(bits).is_nan()
+                    matches!(op, Compute::Float(..))
+                        && width == Width::B64
+                        && f64::from_bits(bits).is_nan()
                 };
                 match lanes >> lane & 1 {
                     0 => old[lane],
@@ -109,7 +131,11 @@ fn warp_functions_agree_with_evaluation() {
                     _ => value,
                 }
             });
-            assert_eq!(actual, to_row(width, expected), "{op:?} in lanes {lanes:#x} of {operands:x?}");
+            assert_eq!(
+                actual,
+                to_row(width, expected),
+                "{op:?} in lanes {lanes:#x} of {operands:x?}"
+            );
         }
     }
 }

@@ -9,7 +9,9 @@ impl Mnemonic {
         use Opcode::*;
         let types = &self.types[..];
         let has_any = |class| {
-            Word::choices(class).iter().any(|word| matches!(word, Word::Modifier(it) if self.has(*it)))
+            Word::choices(class)
+                .iter()
+                .any(|word| matches!(word, Word::Modifier(it) if self.has(*it)))
         };
         let is_global = || self.modifiers.iter().all(|&it| it == M::Global || !it.is_state_space());
         let bits = || types[0].bits() as usize * self.lanes();
@@ -17,18 +19,24 @@ impl Mnemonic {
             Cvt if self.has(M::Ftz) && !types.contains(&Type::F32) => {
                 "`.ftz` needs an `.f32` source or result"
             }
-            Cvt if self.has(M::Sat) && types.contains(&Type::Bf16) => "`.sat` does not go with `.bf16`",
+            Cvt if self.has(M::Sat) && types.contains(&Type::Bf16) => {
+                "`.sat` does not go with `.bf16`"
+            }
             Cvt if self.has(M::Sat) && holds_every_value(types[0], types[1]) => {
                 "`.sat` needs a source with values that the result cannot hold"
             }
-            Ld | St if !is_global() && has_any("$l1|$fetch") => "only global memory takes this cache hint",
+            Ld | St if !is_global() && has_any("$l1|$fetch") => {
+                "only global memory takes this cache hint"
+            }
             Ld | St if bits() == 256 && types[0] != Type::B128 && is_global() => return None,
             Ld | St if has_any("$l2") => "an `.L2` eviction priority needs an access of 256 bits",
             Ld | Ldu | St | Mov if bits() > 128 => "the vector is too large",
             Mad if types[0] == Type::F32 && !has_any("$rnd") && header.version >= (3, 2) => {
                 "a rounding modifier is required from PTX 3.2 on"
             }
-            Shfl | Vote if !self.has(M::Sync) && header.architecture >= 70 && header.version >= (6, 4) => {
+            Shfl | Vote
+                if !self.has(M::Sync) && header.architecture >= 70 && header.version >= (6, 4) =>
+            {
                 "`.sync` is required from `sm_70` and PTX 6.4 on"
             }
             WmmaLoad | WmmaStore | WmmaMma if header.version >= (6, 3) && !self.has(M::Aligned) => {
@@ -37,7 +45,9 @@ impl Mnemonic {
             Wgmma | WgmmaFence | WgmmaCommit | WgmmaWait if header.architecture > 90 => {
                 "only `sm_90a` has it"
             }
-            Tex if types[1] != Type::F32 && self.form.slots.iter().any(|it| it.role == Some(Role::Depth)) => {
+            Tex if types[1] != Type::F32
+                && self.form.slots.iter().any(|it| it.role == Some(Role::Depth)) =>
+            {
                 "a depth comparison needs `.f32` coordinates"
             }
             _ => return None,

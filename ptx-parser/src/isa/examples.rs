@@ -12,7 +12,10 @@ pub fn declarations(with_b128: bool) -> String {
 
 impl Form {
     pub fn mnemonic_count(&self) -> usize {
-        self.suffixes.iter().map(|suffix| suffix.choices.len() + usize::from(suffix.optional)).product()
+        self.suffixes
+            .iter()
+            .map(|suffix| suffix.choices.len() + usize::from(suffix.optional))
+            .product()
     }
 
     /// One of the form's mnemonics, by a number below their count.
@@ -42,14 +45,18 @@ impl Form {
         let spell = |varied: Option<(usize, Word)>| {
             let words = self.suffixes.iter().enumerate().filter_map(|(at, suffix)| match varied {
                 Some((position, word)) if position == at => Some(word),
-                _ if suffix.optional && suffix.choices != [Word::Modifier(Modifier::Aligned)] => None,
+                _ if suffix.optional && suffix.choices != [Word::Modifier(Modifier::Aligned)] => {
+                    None
+                }
                 _ => Some(usual(&suffix.choices)),
             });
             self.read(&words.collect::<Vec<_>>())
         };
         let variations = self.suffixes.iter().enumerate().flat_map(|(at, suffix)| {
-            let others =
-                suffix.choices.iter().filter(move |&&it| suffix.optional || it != usual(&suffix.choices));
+            let others = suffix
+                .choices
+                .iter()
+                .filter(move |&&it| suffix.optional || it != usual(&suffix.choices));
             others.map(move |&word| Some((at, word)))
         });
         [None].into_iter().chain(variations).filter_map(spell).collect()

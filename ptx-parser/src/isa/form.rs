@@ -44,12 +44,14 @@ impl Form {
         let name = alt((delimited(char('<'), is_not(">"), char('>')), is_not(".{")));
         let parsed: IResult<_, _> = (name, many0(group)).parse(head);
         let Ok(("", (name, groups))) = parsed else { panic!("malformed syntax line: {syntax}") };
-        let mut forms = vec![Self { opcode, syntax, name, suffixes: Vec::new(), slots: Vec::new() }];
+        let mut forms =
+            vec![Self { opcode, syntax, name, suffixes: Vec::new(), slots: Vec::new() }];
         for (group, optional) in groups {
             let without = if group.len() > 1 { forms.clone() } else { Vec::new() };
             let optional = optional && group.len() == 1;
             for form in &mut forms {
-                form.suffixes.extend(group.iter().cloned().map(|choices| Suffix { choices, optional }));
+                form.suffixes
+                    .extend(group.iter().cloned().map(|choices| Suffix { choices, optional }));
             }
             forms.splice(..0, without);
         }
@@ -57,9 +59,13 @@ impl Form {
             let mut without = if presence == Presence::Always { Vec::new() } else { forms.clone() };
             forms.iter_mut().for_each(|form| form.slots.push(slot));
             if let Presence::With(words) = presence {
-                without.iter_mut().for_each(|form| form.suffixes.retain(|suffix| suffix.choices != words));
+                without
+                    .iter_mut()
+                    .for_each(|form| form.suffixes.retain(|suffix| suffix.choices != words));
                 let suffixes = forms.iter_mut().flat_map(|form| &mut form.suffixes);
-                suffixes.filter(|suffix| suffix.choices == words).for_each(|suffix| suffix.optional = false);
+                suffixes
+                    .filter(|suffix| suffix.choices == words)
+                    .for_each(|suffix| suffix.optional = false);
             }
             forms.splice(..0, without);
         }
@@ -69,8 +75,12 @@ impl Form {
     /// Gives each of `words` a suffix, if they fill all that are required.
     pub fn read(&'static self, words: &[Word]) -> Option<Mnemonic> {
         let mut left: SmallVec<[Word; 12]> = words.into();
-        let mut mnemonic =
-            Mnemonic { form: self, modifiers: SmallVec::new(), types: SmallVec::new(), shape: None };
+        let mut mnemonic = Mnemonic {
+            form: self,
+            modifiers: SmallVec::new(),
+            types: SmallVec::new(),
+            shape: None,
+        };
         for suffix in &self.suffixes {
             let found = match suffix.choices[0].series() {
                 None => left.iter().position(|word| suffix.choices.contains(word)),

@@ -12,7 +12,8 @@ pub struct LeftOut {
 
 pub const SEVERAL_GPUS: &str = "works on the memory of several GPUs";
 const SPECIFIC: &str = "needs an `a` or `f` target";
-const ONLY_PICTURED: &str = "has a layout that the specification gives only in pictures of examples";
+const ONLY_PICTURED: &str =
+    "has a layout that the specification gives only in pictures of examples";
 
 const fn left_out(names: &'static str, modifiers: &'static str, reason: &'static str) -> LeftOut {
     LeftOut { names, modifiers, reason }
@@ -48,11 +49,15 @@ impl LeftOut {
     pub fn find(mnemonic: &str) -> Option<&'static Self> {
         let is_named = |name: &str| {
             name.is_empty()
-                || mnemonic.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+                || mnemonic
+                    .strip_prefix(name)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         let has = |wanted: &str| {
             let mut words = mnemonic.split('.').skip(1);
-            words.any(|word| wanted.strip_suffix('*').map_or(word == wanted, |start| word.starts_with(start)))
+            words.any(|word| {
+                wanted.strip_suffix('*').map_or(word == wanted, |start| word.starts_with(start))
+            })
         };
         LEFT_OUT.iter().find(|entry| {
             entry.names.split('|').any(is_named)

@@ -8,7 +8,10 @@ pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type,
     let (opcode, types) = (mnemonic.opcode(), &mnemonic.types[..]);
     let role = match opcode {
         Opcode::LdMatrix | Opcode::StMatrix => {
-            return (Type::B32, if mnemonic.has(M::X4) { 4 } else { 1 + usize::from(mnemonic.has(M::X2)) });
+            return (
+                Type::B32,
+                if mnemonic.has(M::X4) { 4 } else { 1 + usize::from(mnemonic.has(M::X2)) },
+            );
         }
         Opcode::WmmaLoad if mnemonic.has(M::A) => Some(Role::A),
         Opcode::WmmaLoad if mnemonic.has(M::B) => Some(Role::B),
@@ -36,10 +39,13 @@ pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type,
         // Four products at once, each by eight threads.
         Opcode::Mma if k == 4 && types[1] == Type::F16 => 8,
         // Each element is held several times.
-        Opcode::WmmaLoad | Opcode::WmmaMma if is_factor && element == Type::F16 => return (Type::B32, 8),
+        Opcode::WmmaLoad | Opcode::WmmaMma if is_factor && element == Type::F16 => {
+            return (Type::B32, 8);
+        }
         _ => 32,
     };
-    let register = if matches!(element, Type::F32 | Type::F64 | Type::S32) { element } else { Type::B32 };
+    let register =
+        if matches!(element, Type::F32 | Type::F64 | Type::S32) { element } else { Type::B32 };
     (register, elements * element.bits() as usize / (threads * register.bits() as usize))
 }
 
@@ -64,7 +70,9 @@ pub fn coordinates(mnemonic: &Mnemonic, role: Option<Role>) -> usize {
     });
     let (dimensions, indices): (usize, usize) = geometry.expect("the form has a geometry");
     match (mnemonic.opcode().family(), role) {
-        (super::Family::Texture, Some(Role::Coordinates)) => (dimensions + indices).next_power_of_two(),
+        (super::Family::Texture, Some(Role::Coordinates)) => {
+            (dimensions + indices).next_power_of_two()
+        }
         (super::Family::Texture, _) => dimensions.next_power_of_two(),
         (_, Some(Role::Offsets)) => dimensions - 2,
         _ => dimensions,

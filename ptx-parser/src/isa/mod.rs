@@ -58,7 +58,8 @@ pub use word::{Shape, Word};
 use crate::Mnemonic;
 
 /// Built for each opcode when it is first needed: most modules use few.
-static FORMS: [OnceLock<Vec<Form>>; Opcode::ALL.len()] = [const { OnceLock::new() }; Opcode::ALL.len()];
+static FORMS: [OnceLock<Vec<Form>>; Opcode::ALL.len()] =
+    [const { OnceLock::new() }; Opcode::ALL.len()];
 
 /// By the first word of their names.
 static OPCODES: LazyLock<FxHashMap<&str, Vec<Opcode>>> = LazyLock::new(|| {

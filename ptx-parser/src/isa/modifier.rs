@@ -67,7 +67,15 @@ impl Modifier {
         use Modifier::*;
         matches!(
             self,
-            Global | Const | Local | Shared | SharedCta | SharedCluster | Param | ParamEntry | ParamFunc
+            Global
+                | Const
+                | Local
+                | Shared
+                | SharedCta
+                | SharedCluster
+                | Param
+                | ParamEntry
+                | ParamFunc
         )
     }
 }

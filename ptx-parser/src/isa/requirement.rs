@@ -165,7 +165,11 @@ impl Mnemonic {
     pub fn requirement(&self) -> Level {
         let roles = self.form.slots.iter().filter_map(|slot| Some(format!(".#{}", slot.role?)));
         let source = self.types.get(1).map(|ty| format!(".<{ty}"));
-        let text = format!("{self}.-.#{}{}", self.form.slots.len(), roles.chain(source).collect::<String>());
+        let text = format!(
+            "{self}.-.#{}{}",
+            self.form.slots.len(),
+            roles.chain(source).collect::<String>()
+        );
         let words: Vec<_> = text.split('.').collect();
         let has = |word: &str| {
             word.strip_prefix('!').map_or_else(|| words.contains(&word), |it| !words.contains(&it))
@@ -178,8 +182,10 @@ impl Mnemonic {
             }
             let (wanted, level) = rest.split_once(' ').expect("a rule has four parts");
             if wanted.split('.').all(|choices| choices.split('|').any(has)) {
-                let mut numbers = level.trim_end_matches('a').split(['.', ' ']).flat_map(str::parse);
-                let [major, minor, architecture] = [(); 3].map(|()| numbers.next().expect("a number"));
+                let mut numbers =
+                    level.trim_end_matches('a').split(['.', ' ']).flat_map(str::parse);
+                let [major, minor, architecture] =
+                    [(); 3].map(|()| numbers.next().expect("a number"));
                 needed.version = needed.version.max((major, minor));
                 needed.architecture = needed.architecture.max(architecture);
                 needed.is_specific |= level.ends_with('a');

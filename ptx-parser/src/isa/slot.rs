@@ -109,8 +109,9 @@ impl Values {
         self.0.split(' ').map(|item| {
             let (range, step) = item.split_once('/').unwrap_or((item, "1"));
             let (first, last) = range.split_once("..").unwrap_or((range, range));
-            [first, last, step]
-                .map(|number| if number.is_empty() { i64::MAX } else { number.parse().expect("a number") })
+            [first, last, step].map(|number| {
+                if number.is_empty() { i64::MAX } else { number.parse().expect("a number") }
+            })
         })
     }
 
@@ -119,8 +120,9 @@ impl Values {
     }
 
     pub fn contains(self, value: i64) -> bool {
-        self.ranges()
-            .any(|[first, last, step]| (first..=last).contains(&value) && (value - first) % step == 0)
+        self.ranges().any(|[first, last, step]| {
+            (first..=last).contains(&value) && (value - first) % step == 0
+        })
     }
 }
 
@@ -146,15 +148,16 @@ pub(super) enum Presence {
 impl Slot {
     pub(super) fn list(text: &'static str) -> Vec<(Self, Presence)> {
         let mut in_brackets = false;
-        let texts = text.split_terminator(", ").flat_map(|text| class(text).unwrap_or(text).split(", "));
+        let texts =
+            text.split_terminator(", ").flat_map(|text| class(text).unwrap_or(text).split(", "));
         let slot = |text: &'static str| {
             let (text, punctuation) = match (text.starts_with('['), text.ends_with(']')) {
                 (true, false) => (text, Punctuation::Open),
                 (false, true) => (text.trim_end_matches(']'), Punctuation::Close),
                 _ if in_brackets => (text, Punctuation::Inside),
-                _ => {
-                    text.strip_prefix('|').map_or((text, Punctuation::Comma), |rest| (rest, Punctuation::Bar))
-                }
+                _ => text
+                    .strip_prefix('|')
+                    .map_or((text, Punctuation::Comma), |rest| (rest, Punctuation::Bar)),
             };
             in_brackets = matches!(punctuation, Punctuation::Open | Punctuation::Inside);
             let (text, presence) = match text.split_once('?') {
@@ -168,8 +171,9 @@ impl Slot {
     }
 
     fn new(text: &'static str, punctuation: Punctuation) -> Self {
-        let cut =
-            |text: &'static str, mark| text.split_once(mark).map_or((text, None), |(a, b)| (a, Some(b)));
+        let cut = |text: &'static str, mark| {
+            text.split_once(mark).map_or((text, None), |(a, b)| (a, Some(b)))
+        };
         let (text, pair) = cut(text, '|');
         let (text, values) = if text.starts_with('(') { (text, None) } else { cut(text, '(') };
         let (bare, length) = cut(text.trim_matches(['{', '}', '+', '&', '-']), '*');
@@ -188,9 +192,9 @@ impl Slot {
         let ty = match (ty.unwrap_or("1"), ty.unwrap_or("1").parse::<usize>()) {
             (_, Ok(position)) => SlotType::Nth(position - 1),
             ("wide", _) => SlotType::Wide,
-            (ty, _) => {
-                SlotType::Fixed(Type::from_name(ty).unwrap_or_else(|| panic!("undeclared type: {ty}")))
-            }
+            (ty, _) => SlotType::Fixed(
+                Type::from_name(ty).unwrap_or_else(|| panic!("undeclared type: {ty}")),
+            ),
         };
         let parts = parts.map(|parts| match parts {
             "part" => Parts::One,

@@ -30,8 +30,9 @@ pub(super) enum Series {
 
 impl Word {
     pub fn from_name(name: &str) -> Option<Self> {
-        let word =
-            Type::from_name(name).map(Self::Type).or_else(|| Modifier::from_name(name).map(Self::Modifier));
+        let word = Type::from_name(name)
+            .map(Self::Type)
+            .or_else(|| Modifier::from_name(name).map(Self::Modifier));
         word.or_else(|| Shape::from_name(name).map(Self::Shape))
     }
 
@@ -53,9 +54,9 @@ impl Word {
                 None if choice.contains('-') => {
                     words.extend(Shape::range(choice).expect("a range of shapes").map(Self::Shape))
                 }
-                None => {
-                    words.push(Self::from_name(choice).unwrap_or_else(|| panic!("undeclared word: {choice}")))
-                }
+                None => words.push(
+                    Self::from_name(choice).unwrap_or_else(|| panic!("undeclared word: {choice}")),
+                ),
             }
         }
         words
@@ -76,7 +77,8 @@ impl Shape {
     }
 
     fn range(text: &str) -> Option<impl Iterator<Item = Self>> {
-        let numbers = text.split(['m', 'n', '-', '/', 'k']).skip(1).map(|number| number.parse().ok());
+        let numbers =
+            text.split(['m', 'n', '-', '/', 'k']).skip(1).map(|number| number.parse().ok());
         let (m, first, last, step, k) = match numbers.collect::<Option<Vec<u16>>>()?[..] {
             [m, first, last, k] => (m, first, last, 8, k),
             [m, first, last, step, k] => (m, first, last, step, k),

@@ -26,7 +26,8 @@ impl Start {
         if unit == 0 {
             return;
         }
-        let renumber = |file: &mut u32| *file = file.saturating_add(self.last_file_number).saturating_add(1);
+        let renumber =
+            |file: &mut u32| *file = file.saturating_add(self.last_file_number).saturating_add(1);
         module.files[self.files..].iter_mut().for_each(|file| renumber(&mut file.index));
 
         let sections = &mut module.sections[self.sections..];
@@ -35,10 +36,11 @@ impl Start {
         let bodies = module.functions[self.functions..].iter().flat_map(|function| &function.body);
         let code = bodies.flat_map(|body| &body.labels).map(|label| label.name.clone());
         let named_code = code.filter(|name| named.contains(name));
-        let labels = sections.iter().flat_map(|section| &section.data).filter_map(|datum| match datum {
-            Datum::Label(name) => Some(name.clone()),
-            _ => None,
-        });
+        let labels =
+            sections.iter().flat_map(|section| &section.data).filter_map(|datum| match datum {
+                Datum::Label(name) => Some(name.clone()),
+                _ => None,
+            });
         let mut labels: FxHashSet<_> = labels.collect();
         labels.extend(named_code);
         let rename = |name: &mut String| {
@@ -54,12 +56,16 @@ impl Start {
                 Datum::Bytes(_) | Datum::Integer(..) => {}
             }
         }
-        let bodies = module.functions[self.functions..].iter_mut().flat_map(|function| &mut function.body);
+        let bodies =
+            module.functions[self.functions..].iter_mut().flat_map(|function| &mut function.body);
         for body in bodies {
             body.labels.iter_mut().for_each(|label| rename(&mut label.name));
             for location in &mut body.locations {
                 renumber(&mut location.position.file);
-                location.inlined.iter_mut().for_each(|inlined| rename(&mut inlined.function_name.name));
+                location
+                    .inlined
+                    .iter_mut()
+                    .for_each(|inlined| rename(&mut inlined.function_name.name));
             }
         }
     }

@@ -53,9 +53,8 @@ fn mismatch(module: &Module, loser: Symbol, winner: Symbol) -> Option<&'static s
         (Symbol::Variable(a), Symbol::Variable(b)) if module[a].space != module[b].space => {
             Some("is in another state space in another module")
         }
-        (Symbol::Variable(a), Symbol::Variable(b)) => {
-            (module[a].size() > module[b].size()).then_some("is smaller in the module that defines it")
-        }
+        (Symbol::Variable(a), Symbol::Variable(b)) => (module[a].size() > module[b].size())
+            .then_some("is smaller in the module that defines it"),
         (Symbol::Function(a), Symbol::Function(b)) => {
             let (a, b) = (&module[a], &module[b]);
             let agree = a.is_kernel == b.is_kernel && module.same_sizes(&a.prototype, &b.prototype);
@@ -84,7 +83,10 @@ pub fn resolve(module: &mut Module) -> Result<(), Error> {
             // Declarations that nothing defines need not agree.
             Some(_) if claim == Claim::Declared => {}
             Some(problem) => {
-                return Err(Error { message: format!("`{name}` {problem}"), span: span(module, symbol) });
+                return Err(Error {
+                    message: format!("`{name}` {problem}"),
+                    span: span(module, symbol),
+                });
             }
         }
     }
@@ -148,7 +150,9 @@ impl Redirection {
             let Some(body) = &mut function.body else { continue };
             for statement in &mut body.statements {
                 match &mut statement.kind {
-                    StatementKind::Instruction(instruction) => self.operands(&mut instruction.operands),
+                    StatementKind::Instruction(instruction) => {
+                        self.operands(&mut instruction.operands)
+                    }
                     StatementKind::Unknown(unknown) => self.operands(&mut unknown.mentions),
                     _ => {}
                 }
@@ -177,7 +181,8 @@ impl Redirection {
 /// Shared names stay, and so does the first use of a private one.
 pub fn rename_private(module: &mut Module) {
     let shared = symbols(module).filter(|&symbol| claim(module, symbol).is_some());
-    let mut taken: FxHashSet<String> = shared.map(|symbol| module.symbol_name(symbol).into()).collect();
+    let mut taken: FxHashSet<String> =
+        shared.map(|symbol| module.symbol_name(symbol).into()).collect();
     let mut seen = FxHashSet::default();
     let declared = module.items.iter().filter_map(Item::symbol);
     let private = declared.filter(|&symbol| claim(module, symbol).is_none() && seen.insert(symbol));

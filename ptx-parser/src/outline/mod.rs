@@ -81,7 +81,11 @@ impl Outline {
         outline.divide(text, units, cuts);
         for (symbol, span) in outer_symbols(&module) {
             // The scalars of `name<count>` share their offset.
-            if outline.symbols.insert(span.start, (symbol, module.symbol_name(symbol).into())).is_some() {
+            if outline
+                .symbols
+                .insert(span.start, (symbol, module.symbol_name(symbol).into()))
+                .is_some()
+            {
                 return None;
             }
         }
@@ -135,7 +139,8 @@ impl Outline {
         mut read: impl FnMut(PieceId, &mut Vec<PieceId>) -> Option<()>,
     ) -> Option<Vec<PieceId>> {
         let name_at = self.functions[kernel.0 as usize] as usize;
-        let first = self.pieces.partition_point(|piece| piece.range.start <= name_at) as PieceId - 1;
+        let first =
+            self.pieces.partition_point(|piece| piece.range.start <= name_at) as PieceId - 1;
         let mut reached = FxHashSet::default();
         let mut work = vec![first];
         while let Some(id) = work.pop() {
@@ -230,9 +235,11 @@ impl Outline {
 
 /// The functions in order, and then the variables that are neither registers nor parameters.
 fn outer_symbols(module: &Module) -> Vec<(Symbol, Span)> {
-    let functions = (0..).zip(&module.functions).map(|(id, it)| (Symbol::Function(FunctionId(id)), it.span));
+    let functions =
+        (0..).zip(&module.functions).map(|(id, it)| (Symbol::Function(FunctionId(id)), it.span));
     let variables = (0..).zip(&module.variables);
-    let variables = variables.filter(|(_, it)| !matches!(it.space, StateSpace::Reg | StateSpace::Param));
+    let variables =
+        variables.filter(|(_, it)| !matches!(it.space, StateSpace::Reg | StateSpace::Param));
     functions.chain(variables.map(|(id, it)| (Symbol::Variable(VariableId(id)), it.span))).collect()
 }
 

@@ -28,7 +28,8 @@ pub fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
             let first = *bytes.get(at)?;
             at += 1;
             let mut take = |belongs: fn(u8) -> bool| {
-                at += bytes[at..].iter().position(|&byte| !belongs(byte)).unwrap_or(bytes.len() - at);
+                at +=
+                    bytes[at..].iter().position(|&byte| !belongs(byte)).unwrap_or(bytes.len() - at);
                 &text[start..at]
             };
             return Some(match first {
@@ -38,11 +39,14 @@ pub fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
                     continue;
                 }
                 b'%' => Word::Register(take(is_name_byte)),
-                b'.' => Word::Dotted(take(|byte| is_name_byte(byte) || byte == b'.' || byte == b':')),
+                b'.' => {
+                    Word::Dotted(take(|byte| is_name_byte(byte) || byte == b'.' || byte == b':'))
+                }
                 b'0'..=b'9' => Word::Number(take(is_name_byte)),
                 _ if is_name_byte(first) => Word::Name(take(is_name_byte)),
                 b'/' if bytes.get(at) == Some(&b'/') && !may_be_quoted => {
-                    let length = memchr::memchr2(b'\n', b'\r', &bytes[at..]).unwrap_or(bytes.len() - at);
+                    let length =
+                        memchr::memchr2(b'\n', b'\r', &bytes[at..]).unwrap_or(bytes.len() - at);
                     // The line may be the last of a block comment.
                     if memchr::memchr(b'*', &bytes[at..at + length]).is_none() {
                         at += length;

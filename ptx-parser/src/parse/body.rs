@@ -38,7 +38,10 @@ impl<'a> Parser<'a> {
         loop {
             let start = self.at;
             if body.statements.len() > MAX_STATEMENTS {
-                return self.fail(start, format!("the function has more than {MAX_STATEMENTS} statements"));
+                return self.fail(
+                    start,
+                    format!("the function has more than {MAX_STATEMENTS} statements"),
+                );
             }
             let kind = if starts_name(self.peek()) {
                 let (name, span) = self.name()?;
@@ -57,7 +60,8 @@ impl<'a> Parser<'a> {
             } else if self.eat(b'{') {
                 depth += 1;
                 if depth > MAX_SCOPE_DEPTH {
-                    return self.fail(start, format!("more than {MAX_SCOPE_DEPTH} scopes are nested"));
+                    return self
+                        .fail(start, format!("more than {MAX_SCOPE_DEPTH} scopes are nested"));
                 }
                 self.scopes.open();
                 self.labels.parents.push(self.labels.scope);
@@ -137,14 +141,18 @@ impl<'a> Parser<'a> {
     fn resolve_labels(&self, mut body: Body) -> Result<Body> {
         let resolve = |labels: &[Label], used: LabelId, user: Opcode| {
             let (scope, name, span) = self.labels.uses[used.0 as usize];
-            let mut outwards = std::iter::successors(Some(scope), |&scope| self.labels.parent(scope));
-            let Some(&id) = outwards.find_map(|scope| self.labels.defined.get(&(scope, name))) else {
+            let mut outwards =
+                std::iter::successors(Some(scope), |&scope| self.labels.parent(scope));
+            let Some(&id) = outwards.find_map(|scope| self.labels.defined.get(&(scope, name)))
+            else {
                 return Err(Error { message: format!("the label `{name}` is not defined"), span });
             };
             let wanted = match (user, &labels[id.0 as usize].kind) {
                 (Opcode::Bra, LabelKind::Code)
                 | (Opcode::Brx, LabelKind::BranchTargets(_))
-                | (Opcode::Call, LabelKind::CallTargets(_) | LabelKind::CallPrototype(_)) => return Ok(id),
+                | (Opcode::Call, LabelKind::CallTargets(_) | LabelKind::CallPrototype(_)) => {
+                    return Ok(id);
+                }
                 (Opcode::Brx, _) => "a `.branchtargets` list",
                 (Opcode::Call, _) => "a `.callprototype` or `.calltargets` list",
                 _ => "a place in the code",

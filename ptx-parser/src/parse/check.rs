@@ -2,8 +2,8 @@
 
 use crate::isa::{Parts, Role, Slot, SlotKind};
 use crate::{
-    Base, Family, Immediate, Instruction, Mnemonic, Module, Opcode, Operand, Register, Selection, StateSpace,
-    Symbol, Type,
+    Base, Family, Immediate, Instruction, Mnemonic, Module, Opcode, Operand, Register, Selection,
+    StateSpace, Symbol, Type,
 };
 
 type Checked = Result<(), String>;
@@ -14,7 +14,8 @@ impl Module {
         let Instruction { mnemonic, operands, .. } = instruction;
         for (at, (slot, operand)) in mnemonic.form.slots.iter().zip(operands).enumerate() {
             self.check_slot(mnemonic, slot, operand).map_err(|message| (at, message))?;
-            if let (Some(values), &Operand::Immediate(Immediate::Integer(value))) = (slot.values, operand)
+            if let (Some(values), &Operand::Immediate(Immediate::Integer(value))) =
+                (slot.values, operand)
                 && !values.contains(value)
             {
                 return Err((at, format!("expected {values}, found {value}")));
@@ -35,10 +36,17 @@ impl Module {
         let callee = match (&operands[1], operands.len()) {
             (Operand::Register(_), 4) => return Ok(()),
             (Operand::Symbol(Symbol::Function(id), 0), 3) if !self[*id].is_kernel => &self[*id],
-            _ => return Err((1, "a call needs a device function, or a register and a prototype".into())),
+            _ => {
+                return Err((
+                    1,
+                    "a call needs a device function, or a register and a prototype".into(),
+                ));
+            }
         };
-        let lists =
-            [(0, &callee.prototype.results, "results"), (2, &callee.prototype.parameters, "arguments")];
+        let lists = [
+            (0, &callee.prototype.results, "results"),
+            (2, &callee.prototype.parameters, "arguments"),
+        ];
         for (at, formals, noun) in lists {
             let (expected, found) = (formals.len(), operands[at].elements().len());
             // A variadic function's last parameter is an unsized array, which a call may leave out.
@@ -58,16 +66,21 @@ impl Module {
             (SlotKind::Sink, Operand::Sink) => Ok(()),
             (SlotKind::Sink, _) => Err("this form has no result: write `_`".into()),
             (SlotKind::Constant, Operand::Immediate(Immediate::Integer(_))) => Ok(()),
-            (SlotKind::Destination | SlotKind::Source, _) => self.check_value(mnemonic, slot, operand),
+            (SlotKind::Destination | SlotKind::Source, _) => {
+                self.check_value(mnemonic, slot, operand)
+            }
             (SlotKind::Address, Operand::Address(Base::Register(register), _)) => {
                 let ty = self[register.variable].ty;
-                let is_address = (ty.is_integer() || ty.is_untyped()) && matches!(ty.bits(), 16 | 32 | 64);
+                let is_address =
+                    (ty.is_integer() || ty.is_untyped()) && matches!(ty.bits(), 16 | 32 | 64);
                 if is_address && self.lanes(*register) == 1 {
                     return Ok(());
                 }
                 Err(format!("an address needs an integer register, not `.{ty}`"))
             }
-            (SlotKind::Address, Operand::Address(..)) | (SlotKind::Label, Operand::Label(_)) => Ok(()),
+            (SlotKind::Address, Operand::Address(..)) | (SlotKind::Label, Operand::Label(_)) => {
+                Ok(())
+            }
             (SlotKind::Address, Operand::Element(_, index)) => self.check_index(index),
             (SlotKind::Label, &Operand::Symbol(Symbol::Variable(id), _))
                 if mnemonic.opcode() == Opcode::Call =>
@@ -79,11 +92,15 @@ impl Module {
             }
             (SlotKind::List, Operand::List(elements)) => {
                 elements.iter().try_for_each(|element| match element {
-                    Operand::Symbol(Symbol::Variable(id), 0) if self[*id].space == StateSpace::Param => {
+                    Operand::Symbol(Symbol::Variable(id), 0)
+                        if self[*id].space == StateSpace::Param =>
+                    {
                         Ok(())
                     }
                     Operand::Register(_) | Operand::Immediate(_) | Operand::Sink => Ok(()),
-                    _ => Err("a call passes only registers, constants and `.param` variables".into()),
+                    _ => {
+                        Err("a call passes only registers, constants and `.param` variables".into())
+                    }
                 })
             }
             (SlotKind::Address, _) => Err("expected an address in square brackets".into()),
@@ -95,13 +112,18 @@ impl Module {
 
     fn check_index(&self, index: &Operand) -> Checked {
         let ty = match *index.innermost() {
-            Operand::Register(register) if self.lanes(register) == 1 => Some(self[register.variable].ty),
+            Operand::Register(register) if self.lanes(register) == 1 => {
+                Some(self[register.variable].ty)
+            }
             Operand::Special(special, _) => Some(special.ty()),
             _ => None,
         };
         match ty.is_some_and(|ty| (ty.is_integer() || ty.is_untyped()) && ty.bits() <= 64) {
             true => Ok(()),
-            false => Err("an index is an integer constant, or an integer register plus any constant".into()),
+            false => {
+                Err("an index is an integer constant, or an integer register plus any constant"
+                    .into())
+            }
         }
     }
 
@@ -125,7 +147,8 @@ impl Module {
             _ => 1,
         };
         let part = || {
-            Type::untyped(ty.bits() / found as u32).filter(|_| slot.may_be_packed && matches!(found, 2 | 4))
+            Type::untyped(ty.bits() / found as u32)
+                .filter(|_| slot.may_be_packed && matches!(found, 2 | 4))
         };
         // Old code gives four coordinates to every texture.
         let is_coordinates =
@@ -143,7 +166,9 @@ impl Module {
                 Operand::Register(register) if self.lanes(*register) > 1 => {
                     Err("vectors cannot be nested".into())
                 }
-                Operand::Sink if mnemonic.opcode() == Opcode::St && ty.bits() as usize * lanes == 256 => {
+                Operand::Sink
+                    if mnemonic.opcode() == Opcode::St && ty.bits() as usize * lanes == 256 =>
+                {
                     Ok(())
                 }
                 // The index of a layer is an integer among floats.
@@ -153,7 +178,9 @@ impl Module {
                     Ok(())
                 }
                 // Within braces, only a register's size counts.
-                Operand::Register(register) if self[register.variable].ty.bits() == ty.bits() => Ok(()),
+                Operand::Register(register) if self[register.variable].ty.bits() == ty.bits() => {
+                    Ok(())
+                }
                 _ => self.check_scalar(slot, ty, element),
             }),
             _ => self.check_scalar(slot, ty, operand),
@@ -171,7 +198,9 @@ impl Module {
                 format!("the `.{held}` register `{}`", self.show(operand))
             }
             Operand::Sink if slot.kind == SlotKind::Destination => return Ok(()),
-            _ if slot.kind == SlotKind::Destination => return Err("a destination must be a register".into()),
+            _ if slot.kind == SlotKind::Destination => {
+                return Err("a destination must be a register".into());
+            }
             Operand::Not(_) if ty == Type::Pred => return Ok(()),
             // A sum may have any width.
             Operand::Sum(value, _) if ty != Type::Pred => {
@@ -185,7 +214,9 @@ impl Module {
             {
                 return Ok(());
             }
-            Operand::Symbol(..) if is_integral && matches!(ty.bits(), 16 | 32 | 64) => return Ok(()),
+            Operand::Symbol(..) if is_integral && matches!(ty.bits(), 16 | 32 | 64) => {
+                return Ok(());
+            }
             // Old code reads the low half of a special register.
             Operand::Special(special, _)
                 if special.ty() == ty || (is_integral && ty.bits() <= special.ty().bits()) =>
@@ -210,7 +241,9 @@ fn check_selection(slot: &Slot, Selection { negated, selector }: Selection) -> C
         return Err("this operand cannot be negated".into());
     }
     let is_destination = slot.kind == SlotKind::Destination;
-    match selector.filter(|selector| !slot.parts.is_some_and(|parts| selector.fits(parts, is_destination))) {
+    match selector
+        .filter(|selector| !slot.parts.is_some_and(|parts| selector.fits(parts, is_destination)))
+    {
         Some(selector) => Err(format!("this operand cannot have the selector `.{selector}`")),
         None => Ok(()),
     }

@@ -74,7 +74,9 @@ impl Parser<'_> {
         let mut left = self.unary(depth)?;
         while !matches!(self.peek(), b',' | b';' | b']' | b'.') {
             let next = OPERATORS.iter().find(|(operator, _)| self.looks_at(operator));
-            let Some(&(operator, precedence)) = next.filter(|(_, precedence)| *precedence >= weakest) else {
+            let Some(&(operator, precedence)) =
+                next.filter(|(_, precedence)| *precedence >= weakest)
+            else {
                 break;
             };
             self.advance(operator.len());
@@ -87,10 +89,15 @@ impl Parser<'_> {
     fn unary(&mut self, depth: u32) -> Result<Number> {
         let (start, first) = (self.at, self.peek());
         if depth > MAX_NESTING {
-            return self.fail(start, format!("this expression is more than {MAX_NESTING} levels deep"));
+            return self
+                .fail(start, format!("this expression is more than {MAX_NESTING} levels deep"));
         }
         if !matches!(first, b'+' | b'-' | b'!' | b'~' | b'(') {
-            return if first == b'W' && self.eat_word("WARP_SZ") { Ok(Signed(32)) } else { self.number() };
+            return if first == b'W' && self.eat_word("WARP_SZ") {
+                Ok(Signed(32))
+            } else {
+                self.number()
+            };
         }
         self.advance(1);
         let signed_cast = first == b'(' && self.eat_word(".s64");
@@ -138,8 +145,10 @@ fn apply(operator: &str, left: Number, right: Number) -> std::result::Result<Num
             _ => compare(operator, a, b).ok_or("this operator needs integers"),
         };
     }
-    let (a, b) =
-        left.integer().zip(right.integer()).ok_or("an operator needs two integers or two doubles")?;
+    let (a, b) = left
+        .integer()
+        .zip(right.integer())
+        .ok_or("an operator needs two integers or two doubles")?;
     let left_signed = matches!(left, Signed(_));
     let signed = left_signed && matches!(right, Signed(_));
     let bits = match operator {

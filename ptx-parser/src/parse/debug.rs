@@ -4,7 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::lex::starts_name;
 use super::{Parser, Result};
-use crate::{Datum, DebugAddress, Inlined, Location, LocationId, Position, Section, SourceFile, Type};
+use crate::{
+    Datum, DebugAddress, Inlined, Location, LocationId, Position, Section, SourceFile, Type,
+};
 
 impl<'a> Parser<'a> {
     pub fn file(&mut self) -> Result<()> {
@@ -17,7 +19,8 @@ impl<'a> Parser<'a> {
         }
         let mut timestamp_and_size = None;
         if self.eat(b',') {
-            timestamp_and_size = Some((self.literal()?, if self.eat(b',') { self.literal()? } else { 0 }));
+            timestamp_and_size =
+                Some((self.literal()?, if self.eat(b',') { self.literal()? } else { 0 }));
         }
         self.module.files.push(SourceFile { index, name, timestamp_and_size });
         Ok(())
@@ -41,11 +44,14 @@ impl<'a> Parser<'a> {
         let mut inlined = None;
         if self.eat(b',') {
             self.expect_word("function_name")?;
-            let function_name = DebugAddress { name: self.debug_name()?.into(), offset: self.offset()? };
+            let function_name =
+                DebugAddress { name: self.debug_name()?.into(), offset: self.offset()? };
             self.expect(b',')?;
             self.expect_word("inlined_at")?;
             let call = self.position()?;
-            let at = *latest.entry(call).or_insert_with(|| add(Location { position: call, inlined: None }));
+            let at = *latest
+                .entry(call)
+                .or_insert_with(|| add(Location { position: call, inlined: None }));
             inlined = Some(Inlined { function_name, at });
         }
         let id = add(Location { position, inlined });
@@ -68,7 +74,9 @@ impl<'a> Parser<'a> {
     }
 
     fn debug_name(&mut self) -> Result<&'a str> {
-        self.try_name().or_else(|| self.try_dotted()).ok_or_else(|| self.expected("a label or section name"))
+        self.try_name()
+            .or_else(|| self.try_dotted())
+            .ok_or_else(|| self.expected("a label or section name"))
     }
 
     pub fn section(&mut self) -> Result<()> {
@@ -77,11 +85,14 @@ impl<'a> Parser<'a> {
         let mut data = Vec::new();
         self.expect(b'{')?;
         if self.cuts.is_some() && name != ".debug_str" && self.peek() != b'}' {
-            return self.fail(start, "DWARF describes all functions at once, so none can be left out");
+            return self
+                .fail(start, "DWARF describes all functions at once, so none can be left out");
         }
         while self.peek() != b'}' {
             let start = self.at;
-            if let Some(ty) = self.keyword(|word| Type::from_name(word).filter(|ty| ty.is_untyped())) {
+            if let Some(ty) =
+                self.keyword(|word| Type::from_name(word).filter(|ty| ty.is_untyped()))
+            {
                 self.separated(|parser| parser.datum(ty, &mut data))?;
             } else {
                 let label = self.try_name().ok_or_else(|| self.expected("data, a label or `}`"))?;

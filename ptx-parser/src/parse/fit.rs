@@ -50,22 +50,28 @@ impl Parser<'_> {
                 ..*mnemonic
             };
             let instruction = Instruction { guard, mnemonic, operands: values };
-            let checked =
-                self.module.check(&instruction).and_then(|()| self.check_braces(&instruction, &marks));
+            let checked = self
+                .module
+                .check(&instruction)
+                .and_then(|()| self.check_braces(&instruction, &marks));
             match (checked, objection) {
                 (Ok(()), None) => return Ok(instruction),
                 (Ok(()), Some(objection)) => return self.fail(start, objection),
-                (Err(error), _) => furthest = furthest.filter(|earlier| earlier.0 >= error.0).or(Some(error)),
+                (Err(error), _) => {
+                    furthest = furthest.filter(|earlier| earlier.0 >= error.0).or(Some(error))
+                }
             }
             values = instruction.operands;
         }
         if let Some((at, message)) = furthest {
             return Err(Error { message, span: marks[at].1 });
         }
-        let counts: BTreeSet<_> = readings.iter().map(|reading| reading.mnemonic.form.slots.len()).collect();
+        let counts: BTreeSet<_> =
+            readings.iter().map(|reading| reading.mnemonic.form.slots.len()).collect();
         let (name, found) = (&readings[0].mnemonic, values.len());
         if counts.contains(&found) {
-            return self.fail(start, format!("the operands of `{name}` are not grouped as it needs"));
+            return self
+                .fail(start, format!("the operands of `{name}` are not grouped as it needs"));
         }
         let counts = counts.iter().map(usize::to_string).collect::<Vec<_>>().join(" or ");
         let noun = if counts == "1" { "operand" } else { "operands" };
@@ -80,8 +86,8 @@ impl Parser<'_> {
     ) -> std::result::Result<(), (usize, String)> {
         let is_texture = mnemonic.opcode().family() == Family::Texture;
         for (at, slot) in mnemonic.form.slots.iter().enumerate() {
-            let needs_braces =
-                slot.length == Length::Derived && !(is_texture && slot.punctuation == Punctuation::Close);
+            let needs_braces = slot.length == Length::Derived
+                && !(is_texture && slot.punctuation == Punctuation::Close);
             if needs_braces
                 && !self.text[marks[at].1.range()].starts_with('{')
                 && !matches!(operands[at], Operand::Register(register) if self.module.lanes(register) > 1)

@@ -2,24 +2,27 @@
 
 use super::{Parser, Result, redeclared};
 use crate::{
-    Attributes, Error, Function, FunctionId, Item, Linkage, Prototype, Span, StateSpace, Symbol, Tuning,
-    VariableId,
+    Attributes, Error, Function, FunctionId, Item, Linkage, Prototype, Span, StateSpace, Symbol,
+    Tuning, VariableId,
 };
 
 impl<'a> Parser<'a> {
     pub fn function(&mut self, linkage: Option<Linkage>, is_kernel: bool) -> Result<()> {
-        let attributes = if self.eat_word(".attribute") { self.attributes()? } else { Attributes::default() };
+        let attributes =
+            if self.eat_word(".attribute") { self.attributes()? } else { Attributes::default() };
         self.scopes.open();
         let (name, span, prototype) = self.prototype()?;
         self.scopes.close();
-        let in_register = prototype.parameters.iter().any(|&id| self.module[id].space == StateSpace::Reg);
+        let in_register =
+            prototype.parameters.iter().any(|&id| self.module[id].space == StateSpace::Reg);
         if is_kernel && (in_register || !prototype.results.is_empty()) {
             return Err(Error {
                 message: "a kernel has only `.param` parameters, and no result".into(),
                 span,
             });
         }
-        let formals: Vec<_> = prototype.results.iter().chain(&prototype.parameters).copied().collect();
+        let formals: Vec<_> =
+            prototype.results.iter().chain(&prototype.parameters).copied().collect();
         let has_body = self.eat(b'{');
         let function = Function {
             name: name.into(),
@@ -35,7 +38,10 @@ impl<'a> Parser<'a> {
         if has_body {
             self.scopes.open();
             for formal in formals {
-                self.scopes.declare(&self.text[self.module[formal].span.range()], Symbol::Variable(formal));
+                self.scopes.declare(
+                    &self.text[self.module[formal].span.range()],
+                    Symbol::Variable(formal),
+                );
             }
             let body = if self.cuts.is_some() { self.skip_body()? } else { self.body()? };
             self.module.functions[id.0 as usize].body = Some(body);
@@ -50,7 +56,12 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn declare_function(&mut self, name: &'a str, function: Function, has_body: bool) -> Result<FunctionId> {
+    fn declare_function(
+        &mut self,
+        name: &'a str,
+        function: Function,
+        has_body: bool,
+    ) -> Result<FunctionId> {
         let id = match self.scopes.declared_here(name) {
             None => {
                 let id = FunctionId(self.module.functions.len() as u32);
@@ -63,7 +74,10 @@ impl<'a> Parser<'a> {
         };
         let known = &self.module[id];
         if has_body && (known.body.is_some() || known.alias_of.is_some()) {
-            return Err(Error { message: format!("`{name}` is defined twice"), span: function.span });
+            return Err(Error {
+                message: format!("`{name}` is defined twice"),
+                span: function.span,
+            });
         }
         if known.is_kernel != function.is_kernel
             || !self.module.same_sizes(&known.prototype, &function.prototype)
@@ -81,16 +95,23 @@ impl<'a> Parser<'a> {
     pub fn prototype(&mut self) -> Result<(&'a str, Span, Prototype)> {
         let results = self.formals()?;
         let (name, span) = self.name()?;
-        let mut prototype = Prototype { results, parameters: self.formals()?, ..Prototype::default() };
+        let mut prototype =
+            Prototype { results, parameters: self.formals()?, ..Prototype::default() };
         loop {
             let start = self.at;
             if let Some(kind) = self.keyword(Tuning::from_name) {
-                let values =
-                    if self.peek().is_ascii_digit() { self.separated(Self::literal)? } else { Vec::new() };
-                let is_shape =
-                    matches!(kind, Tuning::MaxThreads | Tuning::RequiredThreads | Tuning::RequiredCluster);
+                let values = if self.peek().is_ascii_digit() {
+                    self.separated(Self::literal)?
+                } else {
+                    Vec::new()
+                };
+                let is_shape = matches!(
+                    kind,
+                    Tuning::MaxThreads | Tuning::RequiredThreads | Tuning::RequiredCluster
+                );
                 if is_shape && (!(1..=3).contains(&values.len()) || values.contains(&0)) {
-                    return self.fail(start, format!("`.{kind}` takes one to three positive numbers"));
+                    return self
+                        .fail(start, format!("`.{kind}` takes one to three positive numbers"));
                 }
                 prototype.tuning.push((kind, values));
             } else if self.eat_word(".language") {
@@ -131,8 +152,10 @@ impl<'a> Parser<'a> {
             || b.is_kernel
             || !self.module.same_sizes(&a.prototype, &b.prototype)
         {
-            return self
-                .fail(start, "an alias has no body, and names another device function with its parameters");
+            return self.fail(
+                start,
+                "an alias has no body, and names another device function with its parameters",
+            );
         }
         self.module.functions[alias.0 as usize].alias_of = Some(target);
         self.module.items.push(Item::Alias(alias));

@@ -9,8 +9,8 @@ use super::lex::starts_name;
 use super::{Parser, Result, scope, undeclared};
 use crate::isa::{self, Punctuation, SlotKind};
 use crate::{
-    Base, Family, Guard, Immediate, Mnemonic, Modifier, Opcode, Operand, Register, Selection, Selector, Span,
-    StateSpace, StatementKind, Symbol, Type, UnknownInstruction,
+    Base, Family, Guard, Immediate, Mnemonic, Modifier, Opcode, Operand, Register, Selection,
+    Selector, Span, StateSpace, StatementKind, Symbol, Type, UnknownInstruction,
 };
 
 impl<'a> Parser<'a> {
@@ -22,7 +22,9 @@ impl<'a> Parser<'a> {
     fn predicate(&mut self) -> Result<Register> {
         let start = self.at;
         match self.named()? {
-            Operand::Register(register) if self.module[register.variable].ty == Type::Pred => Ok(register),
+            Operand::Register(register) if self.module[register.variable].ty == Type::Pred => {
+                Ok(register)
+            }
             _ => self.fail(start, "expected a predicate register"),
         }
     }
@@ -53,7 +55,8 @@ impl<'a> Parser<'a> {
         }
         let header = self.module.level();
         let read = |mnemonic: Mnemonic| Reading { objection: mnemonic.objection(header), mnemonic };
-        let readings: Rc<[Reading]> = isa::lookup(&self.joined_name(name)).into_iter().map(read).collect();
+        let readings: Rc<[Reading]> =
+            isa::lookup(&self.joined_name(name)).into_iter().map(read).collect();
         self.mnemonics.insert(text, readings.clone());
         readings
     }
@@ -74,8 +77,11 @@ impl<'a> Parser<'a> {
         let mut braces = 0usize;
         while self.peek() != b';' {
             if let Some(word) = self.try_name() {
-                mentions
-                    .extend(self.scopes.resolve(word).map(|(symbol, index)| self.operand_for(symbol, index)));
+                mentions.extend(
+                    self.scopes
+                        .resolve(word)
+                        .map(|(symbol, index)| self.operand_for(symbol, index)),
+                );
             } else if self.try_dotted().is_none() && self.number().is_err() {
                 match self.peek() {
                     b'{' => braces += 1,
@@ -99,7 +105,8 @@ impl<'a> Parser<'a> {
 
     fn operands(&mut self, mnemonic: &Mnemonic) -> Result<Operands> {
         let slots = &mnemonic.form.slots;
-        let mut operands = Operands { values: Vec::with_capacity(slots.len()), ..Operands::default() };
+        let mut operands =
+            Operands { values: Vec::with_capacity(slots.len()), ..Operands::default() };
         // With no operands due, what follows a missing semicolon is the next statement.
         while !(operands.values.is_empty() && (self.peek() == b';' || slots.is_empty())) {
             let start = self.at;
@@ -224,7 +231,8 @@ impl<'a> Parser<'a> {
         } else {
             spans.push(spans[1]);
         }
-        let mut operands = vec![Operand::List(results.into()), callee, Operand::List(arguments.into())];
+        let mut operands =
+            vec![Operand::List(results.into()), callee, Operand::List(arguments.into())];
         if more {
             start = self.at;
             operands.push(match self.try_name().and_then(|name| self.scopes.resolve(name)) {
@@ -251,7 +259,8 @@ impl<'a> Parser<'a> {
             });
         }
         let first = self.scalar()?;
-        let is_vector = matches!(first, Operand::Register(register) if self.module.lanes(register) > 1);
+        let is_vector =
+            matches!(first, Operand::Register(register) if self.module.lanes(register) > 1);
         Ok(if !is_vector && self.eat(b'|') {
             Operand::Pair(Box::new([first, self.scalar()?]))
         } else {
@@ -265,8 +274,12 @@ impl<'a> Parser<'a> {
         }
         let start = self.at;
         match self.named()? {
-            Operand::Register(register) => Ok(Operand::Address(Base::Register(register), self.offset()?)),
-            Operand::Symbol(Symbol::Variable(id), offset) => Ok(Operand::Address(Base::Variable(id), offset)),
+            Operand::Register(register) => {
+                Ok(Operand::Address(Base::Register(register), self.offset()?))
+            }
+            Operand::Symbol(Symbol::Variable(id), offset) => {
+                Ok(Operand::Address(Base::Variable(id), offset))
+            }
             _ => self.fail(start, "an address starts with a register, a variable or a number"),
         }
     }
@@ -304,7 +317,9 @@ impl<'a> Parser<'a> {
             let (special, number) = scope::special(name).ok_or_else(|| undeclared(name, span))?;
             return Ok(match special.is_vector().then(|| self.component()) {
                 Some(Some(axis)) => Operand::Special(special, axis),
-                Some(None) => Operand::Vector((0..4).map(|axis| Operand::Special(special, axis)).collect()),
+                Some(None) => {
+                    Operand::Vector((0..4).map(|axis| Operand::Special(special, axis)).collect())
+                }
                 None => Operand::Special(special, number),
             });
         };
@@ -313,7 +328,8 @@ impl<'a> Parser<'a> {
                 register.component = self.component();
                 let lanes = self.module[register.variable].lanes;
                 if register.component.is_some_and(|component| lanes == 1 || component >= lanes) {
-                    return self.fail(span.range().start, format!("`{name}` has no such component"));
+                    return self
+                        .fail(span.range().start, format!("`{name}` has no such component"));
                 }
                 Ok(Operand::Register(register))
             }

@@ -34,8 +34,11 @@ pub fn starts_name(byte: u8) -> bool {
 }
 
 fn name(input: &[u8]) -> Lexed<'_, &[u8]> {
-    recognize((verify(take(1usize), |first: &[u8]| starts_name(first[0])), take_while(is_name_byte)))
-        .parse(input)
+    recognize((
+        verify(take(1usize), |first: &[u8]| starts_name(first[0])),
+        take_while(is_name_byte),
+    ))
+    .parse(input)
 }
 
 fn dotted(input: &[u8]) -> Lexed<'_, &[u8]> {
@@ -49,7 +52,8 @@ fn suffixes(input: &[u8]) -> Lexed<'_, &[u8]> {
 }
 
 fn comment(input: &[u8]) -> Lexed<'_, &[u8]> {
-    alt((preceded(tag("//"), rest_of_line), delimited(tag("/*"), take_until("*/"), tag("*/")))).parse(input)
+    alt((preceded(tag("//"), rest_of_line), delimited(tag("/*"), take_until("*/"), tag("*/"))))
+        .parse(input)
 }
 
 fn rest_of_line(input: &[u8]) -> Lexed<'_, &[u8]> {
@@ -77,24 +81,29 @@ fn digits(text: &[u8], radix: u32) -> Option<u64> {
 }
 
 fn number(input: &[u8]) -> Lexed<'_, Number> {
-    let hex =
-        |count| take_while_m_n(count, count, |byte: u8| byte.is_ascii_hexdigit()).map_opt(|t| digits(t, 16));
+    let hex = |count| {
+        take_while_m_n(count, count, |byte: u8| byte.is_ascii_hexdigit()).map_opt(|t| digits(t, 16))
+    };
     let single = preceded(tag_no_case("0f"), hex(8)).map(|bits| Number::Single(bits as u32));
-    let double = preceded(tag_no_case("0d"), hex(16)).map(|bits| Number::Double(f64::from_bits(bits)));
+    let double =
+        preceded(tag_no_case("0d"), hex(16)).map(|bits| Number::Double(f64::from_bits(bits)));
     let exponent = || (one_of("eE"), opt(one_of("+-")), digit1);
-    let decimal =
-        alt((recognize((digit0, char('.'), digit0, opt(exponent()))), recognize((digit1, exponent()))))
-            .map_opt(|text| str::from_utf8(text).ok()?.parse().ok().map(Number::Double));
+    let decimal = alt((
+        recognize((digit0, char('.'), digit0, opt(exponent()))),
+        recognize((digit1, exponent())),
+    ))
+    .map_opt(|text| str::from_utf8(text).ok()?.parse().ok().map(Number::Double));
     let magnitude = alt((
         terminated(digit1, not(one_of(".eExXbBfFdD")))
             .map_opt(|text: &[u8]| digits(text, if text[0] == b'0' { 8 } else { 10 })),
         preceded(tag_no_case("0x"), hex_digit1).map_opt(|text| digits(text, 16)),
         preceded(tag_no_case("0b"), digit1).map_opt(|text| digits(text, 2)),
     ));
-    let integer = (magnitude, opt(char('U'))).map(|(value, suffix)| match (i64::try_from(value), suffix) {
-        (Ok(value), None) => Number::Signed(value),
-        _ => Number::Unsigned(value),
-    });
+    let integer =
+        (magnitude, opt(char('U'))).map(|(value, suffix)| match (i64::try_from(value), suffix) {
+            (Ok(value), None) => Number::Signed(value),
+            _ => Number::Unsigned(value),
+        });
     terminated(alt((integer, single, double, decimal)), not(take_while1(is_name_byte))).parse(input)
 }
 
@@ -209,7 +218,8 @@ impl<'a> Parser<'a> {
 
     /// Without its quotes.
     pub fn string(&mut self) -> Result<&'a str> {
-        let quoted = self.lexeme(string).ok_or_else(|| self.expected("a string in double quotes"))?;
+        let quoted =
+            self.lexeme(string).ok_or_else(|| self.expected("a string in double quotes"))?;
         Ok(&quoted[1..quoted.len() - 1])
     }
 
@@ -220,7 +230,8 @@ impl<'a> Parser<'a> {
     pub fn version_number(&mut self) -> Result<(u32, u32)> {
         let text = self.lexeme(|input| recognize((digit1, char('.'), digit1)).parse(input));
         let parts = text.and_then(|text| text.split_once('.'));
-        let version = parts.and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
+        let version =
+            parts.and_then(|(major, minor)| Some((major.parse().ok()?, minor.parse().ok()?)));
         version.ok_or_else(|| self.expected("a version such as 8.0"))
     }
 
@@ -259,7 +270,11 @@ impl<'a> Parser<'a> {
     }
 
     /// The items of a list whose opening bracket has been read.
-    pub fn list_until<T>(&mut self, close: u8, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn list_until<T>(
+        &mut self,
+        close: u8,
+        item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let items = if self.peek() == close { Vec::new() } else { self.separated(item)? };
         self.expect(close)?;
         Ok(items)
@@ -273,8 +288,11 @@ impl<'a> Parser<'a> {
     pub fn next_span(&self) -> Span {
         let first = self.text[self.at..].chars().next().map_or(0, char::len_utf8);
         let is_word = is_name_byte(self.peek()) || matches!(self.peek(), b'.' | b'%');
-        let more =
-            self.rest()[first..].iter().take(60).take_while(|&&byte| is_word && is_name_byte(byte)).count();
+        let more = self.rest()[first..]
+            .iter()
+            .take(60)
+            .take_while(|&&byte| is_word && is_name_byte(byte))
+            .count();
         Span { start: self.at as u32, end: (self.at + first + more) as u32 }
     }
 
@@ -292,7 +310,10 @@ impl<'a> Parser<'a> {
             Error { message: "this comment is never closed".into(), span }
         } else {
             Error {
-                message: format!("expected {what}, found `{}`", self.text[span.range()].escape_debug()),
+                message: format!(
+                    "expected {what}, found `{}`",
+                    self.text[span.range()].escape_debug()
+                ),
                 span,
             }
         }

@@ -111,7 +111,8 @@ impl<'a> Parser<'a> {
         let start = self.at;
         for (name, _) in self.separated(Self::name)? {
             if let Some(model) = name.strip_prefix("sm_").or(name.strip_prefix("compute_")) {
-                self.module.target.architecture = model.trim_end_matches(['a', 'f']).parse().unwrap_or(0);
+                self.module.target.architecture =
+                    model.trim_end_matches(['a', 'f']).parse().unwrap_or(0);
             }
             self.module.target.names.push(name.into());
         }
@@ -127,10 +128,14 @@ impl<'a> Parser<'a> {
         if let Some(space) = self.keyword(StateSpace::from_name) {
             let is_per_thread = matches!(space, StateSpace::Reg | StateSpace::Local);
             if space == StateSpace::Param || (is_per_thread && self.module.version >= (3, 0)) {
-                return self.fail(start, format!("a `.{space}` variable must be declared inside a function"));
+                return self.fail(
+                    start,
+                    format!("a `.{space}` variable must be declared inside a function"),
+                );
             }
             let variables = self.variables(linkage, space)?;
-            let item = if linkage == Some(Linkage::Extern) { Item::External } else { Item::Variable };
+            let item =
+                if linkage == Some(Linkage::Extern) { Item::External } else { Item::Variable };
             self.module.items.extend(variables.into_iter().map(item));
         } else if self.eat_word(".entry") {
             self.function(linkage, true)?;

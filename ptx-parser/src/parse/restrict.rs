@@ -13,10 +13,14 @@ impl Module {
         use Opcode::*;
         let (mnemonic, opcode) = (&instruction.mnemonic, instruction.mnemonic.opcode());
         Some(match *operand {
-            Operand::Register(_) | Operand::Sink if slot.may_be_paired && matches!(opcode, Elect | Lop3) => {
+            Operand::Register(_) | Operand::Sink
+                if slot.may_be_paired && matches!(opcode, Elect | Lop3) =>
+            {
                 "expected two results, as in `d|p`"
             }
-            Operand::Special(..) if opcode != Mov && !(opcode == Cvt && mnemonic.types[0].is_integer()) => {
+            Operand::Special(..)
+                if opcode != Mov && !(opcode == Cvt && mnemonic.types[0].is_integer()) =>
+            {
                 "only `mov` and an integer `cvt` can read a special register"
             }
             Operand::Element(..) if slot.kind == SlotKind::Address => {
@@ -65,7 +69,10 @@ impl Module {
             },
             Operand::Selected(..) if opcode == Vmad && slot.role == Some(Role::C) => {
                 let is_negated = |at| {
-                    matches!(instruction.operands[at], Operand::Selected(_, Selection { negated: true, .. }))
+                    matches!(
+                        instruction.operands[at],
+                        Operand::Selected(_, Selection { negated: true, .. })
+                    )
                 };
                 return (is_negated(1) != is_negated(2))
                     .then_some("the product and the addend cannot both be negated");
@@ -81,7 +88,9 @@ impl Module {
             Base::Variable(id) => match self[id].ty {
                 Type::SurfRef => !is_texture,
                 Type::SamplerRef => opcode == Opcode::Txq,
-                ty => is_texture && (ty == Type::TexRef || self[id].space == crate::StateSpace::Tex),
+                ty => {
+                    is_texture && (ty == Type::TexRef || self[id].space == crate::StateSpace::Tex)
+                }
             },
             Base::Absolute => false,
         };
@@ -99,7 +108,13 @@ fn may_discard(opcode: Opcode) -> bool {
         Family::Arithmetic | Family::Video | Family::Logic => opcode == Setp,
         _ => !matches!(
             opcode,
-            Cvt | Ld | Ldu | Shfl | MbarrierTestWait | MbarrierTryWait | MbarrierCheckLayout | QueryCancel
+            Cvt | Ld
+                | Ldu
+                | Shfl
+                | MbarrierTestWait
+                | MbarrierTryWait
+                | MbarrierCheckLayout
+                | QueryCancel
         ),
     }
 }

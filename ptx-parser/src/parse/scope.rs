@@ -31,7 +31,9 @@ impl<'a> Scopes<'a> {
     }
 
     pub fn close(&mut self) {
-        while let Some((name, binding)) = self.bindings.pop_if(|(_, binding)| binding.depth == self.depth) {
+        while let Some((name, binding)) =
+            self.bindings.pop_if(|(_, binding)| binding.depth == self.depth)
+        {
             let table = if binding.count > 0 { &mut self.prefixes } else { &mut self.names };
             match binding.shadows {
                 Some(outer) => table.insert(name, outer),
@@ -43,7 +45,9 @@ impl<'a> Scopes<'a> {
 
     /// What this very scope already means by `name`.
     pub fn declared_here(&self, name: &str) -> Option<Symbol> {
-        self.find(name).filter(|(binding, _)| binding.depth == self.depth).map(|(binding, _)| binding.symbol)
+        self.find(name)
+            .filter(|(binding, _)| binding.depth == self.depth)
+            .map(|(binding, _)| binding.symbol)
     }
 
     pub fn are_closed(&self) -> bool {
@@ -63,7 +67,8 @@ impl<'a> Scopes<'a> {
         if is_new && count > 0 {
             self.prefixes.insert(prefix.into(), self.bindings.len());
             let symbol = Symbol::Variable(variable);
-            self.bindings.push((prefix.into(), Binding { depth: self.depth, symbol, count, shadows }));
+            self.bindings
+                .push((prefix.into(), Binding { depth: self.depth, symbol, count, shadows }));
         }
         is_new
     }
@@ -101,7 +106,8 @@ pub fn special(name: &str) -> Option<(Special, u8)> {
     }
     let (special, number) = match name.strip_suffix("_64").and_then(split_number) {
         Some(("pm", number)) => (Special::Pm64, number),
-        _ => split_number(name).and_then(|(prefix, number)| Some((Special::from_name(prefix)?, number)))?,
+        _ => split_number(name)
+            .and_then(|(prefix, number)| Some((Special::from_name(prefix)?, number)))?,
     };
     (number < special.count()?.into()).then_some((special, number as u8))
 }

@@ -28,7 +28,10 @@ impl Parser<'_> {
     /// Starts a piece here, if the module is being skimmed.
     pub fn cut(&mut self, at: usize, name: Option<&str>) {
         if let Some(cuts) = &mut self.cuts {
-            cuts.push(Cut { names: name.map(String::from).into_iter().collect(), ..Cut::unnamed(at) });
+            cuts.push(Cut {
+                names: name.map(String::from).into_iter().collect(),
+                ..Cut::unnamed(at)
+            });
         }
     }
 
@@ -60,7 +63,9 @@ impl Parser<'_> {
 
 /// The length of a body up to and with the brace that closes it.
 fn body_length(text: &[u8]) -> Option<usize> {
-    let after = |from: usize, end: &[u8]| Some(from + memchr::memmem::find(&text[from..], end)? + end.len());
+    let after = |from: usize, end: &[u8]| {
+        Some(from + memchr::memmem::find(&text[from..], end)? + end.len())
+    };
     let mut depth = 1usize;
     let mut at = 0;
     while depth > 0 {

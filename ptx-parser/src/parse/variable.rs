@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::lex::starts_name;
 use super::{Parser, Result, redeclared};
 use crate::{
-    Attributes, Immediate, Initial, Initializer, Linkage, Pointer, Span, StateSpace, Symbol, Type, Variable,
-    VariableId,
+    Attributes, Immediate, Initial, Initializer, Linkage, Pointer, Span, StateSpace, Symbol, Type,
+    Variable, VariableId,
 };
 
 const MAX_DIMENSIONS: usize = 32;
@@ -17,7 +17,11 @@ const MAX_NUMBERED_IN_MODULE: u32 = 1 << 16;
 
 impl<'a> Parser<'a> {
     /// All that follows the state space, up to the semicolon.
-    pub fn variables(&mut self, linkage: Option<Linkage>, space: StateSpace) -> Result<Vec<VariableId>> {
+    pub fn variables(
+        &mut self,
+        linkage: Option<Linkage>,
+        space: StateSpace,
+    ) -> Result<Vec<VariableId>> {
         let template = self.variable_type(linkage, space)?;
         let mut declared = Vec::new();
         self.separated(|parser| {
@@ -35,7 +39,8 @@ impl<'a> Parser<'a> {
     pub fn parameter(&mut self) -> Result<VariableId> {
         let space = self
             .keyword(|word| {
-                StateSpace::from_name(word).filter(|s| matches!(s, StateSpace::Param | StateSpace::Reg))
+                StateSpace::from_name(word)
+                    .filter(|s| matches!(s, StateSpace::Param | StateSpace::Reg))
             })
             .ok_or_else(|| self.expected("`.param` or `.reg`"))?;
         let variable = self.variable_type(None, space)?;
@@ -80,11 +85,12 @@ impl<'a> Parser<'a> {
 
     fn variable_type(&mut self, linkage: Option<Linkage>, space: StateSpace) -> Result<Variable> {
         let start = self.at;
-        let (mut attributes, mut alignment, mut lanes, mut ty) = (Attributes::default(), None, 1, None);
+        let (mut attributes, mut alignment, mut lanes, mut ty) =
+            (Attributes::default(), None, 1, None);
         let mut pointer: Option<Pointer> = None;
         loop {
-            if let Some(found) =
-                self.keyword(|word| Type::from_name(word).filter(|t| ty.is_none() && t.is_declarable()))
+            if let Some(found) = self
+                .keyword(|word| Type::from_name(word).filter(|t| ty.is_none() && t.is_declarable()))
             {
                 ty = Some(found);
             } else if self.peek() != b'.' {
@@ -101,7 +107,8 @@ impl<'a> Parser<'a> {
             } else if self.eat_word(".attribute") {
                 attributes = self.attributes()?;
             } else if self.eat_word(".ptr") {
-                pointer = Some(Pointer { space: self.keyword(StateSpace::from_name), alignment: None });
+                pointer =
+                    Some(Pointer { space: self.keyword(StateSpace::from_name), alignment: None });
             } else {
                 break;
             }
@@ -140,17 +147,22 @@ impl<'a> Parser<'a> {
             self.expect(b']')?;
             variable.dimensions.push(extent as u64);
             if variable.dimensions.len() > MAX_DIMENSIONS {
-                return self.fail(start, format!("this array has more than {MAX_DIMENSIONS} dimensions"));
+                return self
+                    .fail(start, format!("this array has more than {MAX_DIMENSIONS} dimensions"));
             } else if extent < 0 || variable.size() > i64::MAX as u64 {
                 return self.fail(start, "this array's size is negative or too large");
             }
         }
         match (variable.space == StateSpace::Reg, variable.count, variable.dimensions.len()) {
             (true, _, 1..) => self.fail(start, "a register cannot be an array"),
-            (false, Some(count @ ..=MAX_NUMBERED_VARIABLES), 0) => self.declare_each(name, variable, count),
+            (false, Some(count @ ..=MAX_NUMBERED_VARIABLES), 0) => {
+                self.declare_each(name, variable, count)
+            }
             (false, Some(_), _) => self.fail(
                 start,
-                format!("`name<count>` declares registers, or up to {MAX_NUMBERED_VARIABLES} scalars"),
+                format!(
+                    "`name<count>` declares registers, or up to {MAX_NUMBERED_VARIABLES} scalars"
+                ),
             ),
             _ => self.declare(name, variable).map(|id| id.0..id.0 + 1),
         }
@@ -160,12 +172,14 @@ impl<'a> Parser<'a> {
         let first = self.module.variables.len() as u32;
         self.numbered_variables += count;
         if prefix.len() > MAX_NUMBERED_NAME_BYTES {
-            let message =
-                format!("the name of numbered scalars has more than {MAX_NUMBERED_NAME_BYTES} characters");
+            let message = format!(
+                "the name of numbered scalars has more than {MAX_NUMBERED_NAME_BYTES} characters"
+            );
             return self.fail(template.span.start as usize, message);
         } else if self.numbered_variables > MAX_NUMBERED_IN_MODULE {
-            let message =
-                format!("`name<count>` declares more than {MAX_NUMBERED_IN_MODULE} scalars in this module");
+            let message = format!(
+                "`name<count>` declares more than {MAX_NUMBERED_IN_MODULE} scalars in this module"
+            );
             return self.fail(template.span.start as usize, message);
         }
         for number in 0..count {
@@ -188,7 +202,9 @@ impl<'a> Parser<'a> {
         } else if let Some(earlier) = self.scopes.declared_here(name) {
             // Outside functions, an external declaration may be repeated, and may precede or follow the definition.
             let is_extern = |variable: &Variable| variable.linkage == Some(Linkage::Extern);
-            let Symbol::Variable(earlier) = earlier else { return Err(redeclared(name, variable.span)) };
+            let Symbol::Variable(earlier) = earlier else {
+                return Err(redeclared(name, variable.span));
+            };
             let known = &mut self.module.variables[earlier.0 as usize];
             if !self.scopes.are_closed()
                 || known.space != variable.space
@@ -260,7 +276,10 @@ impl<'a> Parser<'a> {
         let mut length = 0;
         self.separated(|parser| {
             let is_open_ended = extent == 0 && position.is_none();
-            let index = position.unwrap_or(0).checked_mul(extent).and_then(|first| first.checked_add(length));
+            let index = position
+                .unwrap_or(0)
+                .checked_mul(extent)
+                .and_then(|first| first.checked_add(length));
             if index.is_none() || (length == extent && !is_open_ended) {
                 return Err(crate::Error {
                     message: "too many initial values".into(),
@@ -287,7 +306,9 @@ impl<'a> Parser<'a> {
                 Initial::Immediate(Immediate::Integer(n)) => {
                     Initial::Immediate(Immediate::Integer(n >> (8 * byte) & 0xff))
                 }
-                Initial::Immediate(_) => return self.fail(start, "a mask needs an integer or an address"),
+                Initial::Immediate(_) => {
+                    return self.fail(start, "a mask needs an integer or an address");
+                }
                 address => address,
             };
             self.expect(b')')?;
@@ -312,7 +333,8 @@ impl<'a> Parser<'a> {
         if let Symbol::Variable(id) = symbol
             && !matches!(self.module[id].space, StateSpace::Global | StateSpace::Const)
         {
-            return self.fail(start, "an initializer can only point to `.global` and `.const` variables");
+            return self
+                .fail(start, "an initializer can only point to `.global` and `.const` variables");
         }
         if generic {
             self.expect(b')')?;

@@ -20,13 +20,29 @@ fn in_instructions() {
         (".extern .global .b8 x; .global .b8 x;", "`x` is already declared in this scope", "x"),
         (".local .b8 x1, x<2>;", "`x1` is already declared in this scope", "x"),
         (".local .b8 x<11>, x1<2>;", "`x10` is already declared in this scope", "x1"),
-        ("add.s32 %r0, %d1, 1;", "expected a `.s32` operand, found the `.b64` register `%d1`", "%d1"),
-        ("add.s32 %r0, %f1, 1;", "expected a `.s32` operand, found the `.f32` register `%f1`", "%f1"),
-        ("mul.wide.s32 %r0, %r1, 1;", "expected a `.s64` operand, found the `.b32` register `%r0`", "%r0"),
+        (
+            "add.s32 %r0, %d1, 1;",
+            "expected a `.s32` operand, found the `.b64` register `%d1`",
+            "%d1",
+        ),
+        (
+            "add.s32 %r0, %f1, 1;",
+            "expected a `.s32` operand, found the `.f32` register `%f1`",
+            "%f1",
+        ),
+        (
+            "mul.wide.s32 %r0, %r1, 1;",
+            "expected a `.s64` operand, found the `.b32` register `%r0`",
+            "%r0",
+        ),
         ("popc.b64 %d0, %d1;", "expected a `.u32` operand, found the `.b64` register `%d0`", "%d0"),
         ("ld.u32 %h0, [%d0];", "expected a `.u32` operand, found the `.b16` register `%h0`", "%h0"),
         ("add.f32 %f0, %f1, 1;", "expected a `.f32` operand, found an integer constant", "1"),
-        ("mov.u64 %d0, %tid.x;", "expected a `.u64` operand, found the `.u32` register `%tid.x`", "%tid.x"),
+        (
+            "mov.u64 %d0, %tid.x;",
+            "expected a `.u64` operand, found the `.u32` register `%tid.x`",
+            "%tid.x",
+        ),
         ("mov.u32 %laneid, 1;", "a destination must be a register", "%laneid"),
         ("ld.u32 %r0, %d0;", "expected an address in square brackets", "%d0"),
         ("ld.u32 %r0, [%f0];", "an address needs an integer register, not `.f32`", "[%f0]"),
@@ -62,8 +78,16 @@ fn in_declarations() {
         (".global .b64 x[1<<62];", "this array's size is negative or too large", "x[1<<62]"),
         (".func f() {} .func f() {}", "`f` is defined twice", "f"),
         (".func f(.param .b32 a); .func f() {}", "`f` does not match its earlier declaration", "f"),
-        (".func f(); .entry k() { call f, (1); }", "the number of arguments of `f` is 0, not 1", "(1)"),
-        (".entry k() { ret;", "expected an instruction, a declaration or `}`, found the end of the file", ""),
+        (
+            ".func f(); .entry k() { call f, (1); }",
+            "the number of arguments of `f` is 0, not 1",
+            "(1)",
+        ),
+        (
+            ".entry k() { ret;",
+            "expected an instruction, a declaration or `}`, found the end of the file",
+            "",
+        ),
     ] {
         check(&format!(".version 8.0 .target sm_80 {items}"), message, culprit);
     }

@@ -11,14 +11,20 @@ use crate::toolkit::ptxas;
 fn every_form_parses_prints_as_written_and_is_valid_ptx() {
     for sample in samples() {
         let text = sample.text(&sample.lines);
-        let module = parse(&text).unwrap_or_else(|error| panic!("{error}: {}", &text[error.span.range()]));
+        let module =
+            parse(&text).unwrap_or_else(|error| panic!("{error}: {}", &text[error.span.range()]));
         let body = module.functions[0].body.as_ref().unwrap();
         let instructions =
             body.statements.iter().filter(|it| matches!(it.kind, StatementKind::Instruction(_)));
-        let printed = instructions.map(|statement| module.show_statement(body, &statement.kind).to_string());
+        let printed =
+            instructions.map(|statement| module.show_statement(body, &statement.kind).to_string());
         assert!(printed.eq(sample.lines.iter().map(|line| format!("{line};"))));
         let refused = refused_by_ptxas(&sample);
-        assert!(refused.is_empty(), "{:#?}", refused.iter().map(|&at| &sample.lines[at]).collect::<Vec<_>>());
+        assert!(
+            refused.is_empty(),
+            "{:#?}",
+            refused.iter().map(|&at| &sample.lines[at]).collect::<Vec<_>>()
+        );
     }
 }
 
@@ -50,7 +56,11 @@ fn is_refused(sample: &Sample, line: &String) -> bool {
             statements.iter().any(|statement| matches!(statement.kind, StatementKind::Unknown(_)))
         }
         Err(error) => {
-            assert_eq!(LineIndex::new(&text).line(error.span) as usize, Sample::FIRST_LINE, "{line}");
+            assert_eq!(
+                LineIndex::new(&text).line(error.span) as usize,
+                Sample::FIRST_LINE,
+                "{line}"
+            );
             true
         }
     }
@@ -59,9 +69,11 @@ fn is_refused(sample: &Sample, line: &String) -> bool {
 fn assert_same_verdicts(sample: &Sample) {
     let refused = refused_by_ptxas(sample);
     let differs = |(at, line): &(usize, &String)| is_refused(sample, line) != refused.contains(at);
-    let describe =
-        |(at, line)| format!("ptxas {} {line}", if refused.contains(&at) { "refuses" } else { "takes" });
-    let differences: Vec<_> = sample.lines.iter().enumerate().filter(differs).map(describe).collect();
+    let describe = |(at, line)| {
+        format!("ptxas {} {line}", if refused.contains(&at) { "refuses" } else { "takes" })
+    };
+    let differences: Vec<_> =
+        sample.lines.iter().enumerate().filter(differs).map(describe).collect();
     assert!(differences.is_empty(), "{:?}: {differences:#?}", sample.level);
 }
 
@@ -91,13 +103,17 @@ fn older_versions_and_targets_refuse_what_ptxas_refuses() {
 
 #[test]
 fn odd_operands_and_modifiers_get_the_verdict_of_ptxas() {
-    let lines =
-        include_str!("verdicts.txt").lines().filter(|line| !line.is_empty() && !line.starts_with("//"));
+    let lines = include_str!("verdicts.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("//"));
     let spell_out = |line: &str| {
         let registers = [("%p", 1), ("%c", 8), ("%h", 16), ("%r", 32), ("%d", 64), ("%q", 128)];
-        registers
-            .iter()
-            .fold(line.to_owned(), |line, (short, bits)| line.replace(short, &format!("%b{bits}_0")))
+        registers.iter().fold(line.to_owned(), |line, (short, bits)| {
+            line.replace(short, &format!("%b{bits}_0"))
+        })
     };
-    assert_same_verdicts(&Sample { level: level((9, 5), 90, true), lines: lines.map(spell_out).collect() });
+    assert_same_verdicts(&Sample {
+        level: level((9, 5), 90, true),
+        lines: lines.map(spell_out).collect(),
+    });
 }

@@ -26,7 +26,9 @@ fn the_strongest_definition_wins_and_private_names_stay_apart() {
          .visible .func f() { call own_f; st.u32 [own], 3; }",
     ]);
     let printed = module.unwrap().to_string();
-    for kept in ["x[2] = {5, 6}", "c[8];", "w = 1;", "own = 1;", "own$0 = 2;", "call own_f$1", "[own$0], 3"] {
+    for kept in
+        ["x[2] = {5, 6}", "c[8];", "w = 1;", "own = 1;", "own$0 = 2;", "call own_f$1", "[own$0], 3"]
+    {
         assert!(printed.contains(kept), "{kept} in {printed}");
     }
     for dropped in ["c[4]", "w = 2", "trap", ".extern .func"] {

@@ -8,7 +8,11 @@ use crate::toolkit::ptxas;
 const DIRECTIVES: &str = include_str!("directives.ptx");
 
 fn statements(module: &Module) -> impl Iterator<Item = &StatementKind> {
-    module.functions[0].body.iter().flat_map(|body| &body.statements).map(|statement| &statement.kind)
+    module.functions[0]
+        .body
+        .iter()
+        .flat_map(|body| &body.statements)
+        .map(|statement| &statement.kind)
 }
 
 fn instructions(body: &str) -> Vec<Instruction> {
@@ -46,7 +50,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn every_prefix_of_a_module_gives_a_module_or_an_error_within_it() {
     for end in 0..DIRECTIVES.len() {
         if let Err(error) = parse(&DIRECTIVES[..end]) {
-            assert!(error.span.start <= error.span.end && error.span.range().end <= end, "{error:?}");
+            assert!(
+                error.span.start <= error.span.end && error.span.range().end <= end,
+                "{error:?}"
+            );
         }
     }
 }
@@ -69,7 +76,11 @@ fn constant_expressions_follow_the_specification() {
         ("WARP_SZ - 1", 31),
     ] {
         let instruction = &instructions(&format!("mov.b64 %d0, {text};"))[0];
-        assert_eq!(instruction.operands[1], Operand::Immediate(Immediate::Integer(value)), "{text}");
+        assert_eq!(
+            instruction.operands[1],
+            Operand::Immediate(Immediate::Integer(value)),
+            "{text}"
+        );
     }
 }
 
@@ -86,7 +97,10 @@ fn an_inner_name_hides_an_outer_one_until_its_scope_ends() {
     assert_eq!(outer, after);
 
     let branches = instructions("a: bra a; { bra a; a: } { bra a; }");
-    assert!(branches[0].operands != branches[1].operands && branches[0].operands == branches[2].operands);
+    assert!(
+        branches[0].operands != branches[1].operands
+            && branches[0].operands == branches[2].operands
+    );
 }
 
 #[test]
@@ -99,7 +113,9 @@ fn an_unknown_instruction_keeps_its_text_and_what_it_names() {
         ("tcgen05.fence::before_thread_sync;", 0),
     ] {
         let module = parse(&kernel(text)).unwrap();
-        let Some(StatementKind::Unknown(unknown)) = statements(&module).last() else { panic!("{text}") };
+        let Some(StatementKind::Unknown(unknown)) = statements(&module).last() else {
+            panic!("{text}")
+        };
         assert_eq!(unknown.mentions.len(), mentions, "{text}");
         assert!(module.to_string().contains(text));
     }
@@ -108,7 +124,11 @@ fn an_unknown_instruction_keeps_its_text_and_what_it_names() {
 #[test]
 fn numbered_parameters_are_separate_variables() {
     let module = parse(&kernel(".param .u64 %P<2>; st.param.u64 [%P1], %d0;")).unwrap();
-    assert!(module.to_string().contains(".param .u64 %P0;\n\t.param .u64 %P1;\n\tst.param.u64 [%P1], %d0;"));
+    assert!(
+        module
+            .to_string()
+            .contains(".param .u64 %P0;\n\t.param .u64 %P1;\n\tst.param.u64 [%P1], %d0;")
+    );
 }
 
 #[test]

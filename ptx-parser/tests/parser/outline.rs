@@ -24,8 +24,10 @@ fn functions_of_excerpt(units: &[&str]) -> Vec<String> {
 
     let statements = |module: &Module, number: usize, lines: &LineIndex| {
         let body = module.functions[number].body.as_ref()?;
-        let shown =
-            body.statements.iter().map(|it| (lines.line(it.span), module.show_statement(body, &it.kind)));
+        let shown = body
+            .statements
+            .iter()
+            .map(|it| (lines.line(it.span), module.show_statement(body, &it.kind)));
         Some(shown.map(|(line, statement)| format!("{line}: {statement}")).collect::<Vec<_>>())
     };
     for (own, &original) in module.original_numbers.iter().enumerate() {
@@ -71,8 +73,9 @@ fn linked_names_mean_what_they_do_in_the_whole() {
 fn an_error_in_a_body_is_found_by_its_kernels_alone() {
     let (text, ranges) = joined(&[".entry good() { ret; }\n.entry bad() { mov.u32 %absent, 1; }"]);
     let (outline, declarations) = Outline::new(&text, &ranges).unwrap();
-    let excerpt =
-        |name| outline.excerpt(&text, &outline.reach(&text, declarations.kernel(name).unwrap()).unwrap());
+    let excerpt = |name| {
+        outline.excerpt(&text, &outline.reach(&text, declarations.kernel(name).unwrap()).unwrap())
+    };
     assert!(excerpt("good").is_ok());
     assert_eq!(excerpt("bad").err(), parse_linked(&text, &ranges).err());
 }
@@ -89,7 +92,8 @@ fn what_concerns_the_whole_module_needs_a_whole_parse() {
         let (text, ranges) = joined(&[unit]);
         assert!(Outline::new(&text, &ranges).is_none(), "{unit}");
     }
-    let (text, ranges) = joined(&[".entry k() { .reg .b64 %f; shape: .callprototype _(); call %f, shape; }"]);
+    let (text, ranges) =
+        joined(&[".entry k() { .reg .b64 %f; shape: .callprototype _(); call %f, shape; }"]);
     let (outline, declarations) = Outline::new(&text, &ranges).unwrap();
     assert!(outline.reach(&text, declarations.kernel("k").unwrap()).is_none());
 }

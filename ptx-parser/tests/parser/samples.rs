@@ -30,7 +30,9 @@ pub fn samples() -> Vec<Sample> {
     let mut samples = Vec::from(levels.map(|level| Sample { level, lines: Vec::new() }));
     let mut with_samplers = Sample { level: levels[0], lines: Vec::new() };
     for mnemonic in mnemonics() {
-        let Some(at) = levels.iter().position(|&level| mnemonic.objection(level).is_none()) else { continue };
+        let Some(at) = levels.iter().position(|&level| mnemonic.objection(level).is_none()) else {
+            continue;
+        };
         let sample = if has_sampler(&mnemonic) { &mut with_samplers } else { &mut samples[at] };
         sample.lines.push(format!("@%b1_7 {}", mnemonic.example()));
     }
@@ -54,9 +56,13 @@ impl Sample {
     pub fn text(&self, lines: &[String]) -> String {
         let (major, minor) = self.level.version;
         let is_independent = lines.iter().any(|line| line.contains("sampler,"));
-        let (mode, sampler) =
-            if is_independent { (", texmode_independent", ".global .samplerref sampler;") } else { ("", "") };
-        let registers = isa::declarations(self.level.version >= (8, 3) && self.level.architecture >= 70);
+        let (mode, sampler) = if is_independent {
+            (", texmode_independent", ".global .samplerref sampler;")
+        } else {
+            ("", "")
+        };
+        let registers =
+            isa::declarations(self.level.version >= (8, 3) && self.level.architecture >= 70);
         format!(
             ".version {major}.{minor} .target {}{mode} .address_size 64 {sampler} .global .texref texture; \
              .visible .func f() {{ {}\n{};\nend:\n}}\n",

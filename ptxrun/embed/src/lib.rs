@@ -13,8 +13,10 @@ use proc_macro::TokenStream;
 /// Expands to the library's hash and its bytes. Both are empty where the code is only checked.
 #[proc_macro]
 pub fn library(_: TokenStream) -> TokenStream {
-    let arguments: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let makes_code = arguments.iter().any(|word| word.starts_with("--emit=") && word.contains("link"));
+    let arguments: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let makes_code =
+        arguments.iter().any(|word| word.starts_with("--emit=") && word.contains("link"));
     let rlib = arguments.iter().find_map(|word| word.strip_prefix("ptxrun_cuda="));
     let library = PathBuf::from(rlib.unwrap_or_default()).with_extension("so");
     let code = match std::fs::read(&library) {

@@ -59,7 +59,8 @@ pub fn run(options: Analyze) -> Result<()> {
         let module = in_module[0].0;
         let analyzer = Analyzer::new(module, &hooks, options.max_basic_blocks);
         let comment = Launch::from_comments(&file.name, &module.source.text)?;
-        let launched = comment.kernel.as_deref().map(|name| file.find_kernel(Some(name))).transpose()?;
+        let launched =
+            comment.kernel.as_deref().map(|name| file.find_kernel(Some(name))).transpose()?;
         for &(_, id) in in_module {
             let is_launched = launched.as_ref().is_none_or(|launched| launched[0].1 == id);
             let block = match (options.block, comment.block.filter(|_| is_launched)) {

@@ -21,7 +21,10 @@ impl Argument {
     /// `index` is the parameter's, and seeds random contents.
     pub fn new(device: &Device, index: usize, text: &str) -> Result<Self, String> {
         if text.to_lowercase().ends_with(".npy") {
-            return Self::upload(device, Array::load(text.as_ref()).map_err(|error| error.to_string())?);
+            return Self::upload(
+                device,
+                Array::load(text.as_ref()).map_err(|error| error.to_string())?,
+            );
         }
         match text.split(':').collect::<Vec<_>>()[..] {
             ["buf", ty, count] => Self::upload(device, zeros(device, ty, count)?),
@@ -43,8 +46,9 @@ impl Argument {
 
     fn upload(device: &Device, Array { ty, shape, bytes }: Array) -> Result<Self, String> {
         let memory = device.memory();
-        let address =
-            memory.allocate(bytes.len() as u64, MemoryKind::Device).map_err(|error| error.to_string())?;
+        let address = memory
+            .allocate(bytes.len() as u64, MemoryKind::Device)
+            .map_err(|error| error.to_string())?;
         memory.write(address, &bytes).map_err(|error| error.to_string())?;
         let buffer = Some(Buffer { address, ty, shape });
         Ok(Self { kind: ValueKind::Pointer, bytes: address.to_le_bytes().into(), buffer })
@@ -53,8 +57,10 @@ impl Argument {
 
 impl Buffer {
     pub fn download(&self, device: &Device) -> ptxrun_runtime::Result<Array> {
-        let mut array =
-            Array { shape: self.shape.clone(), ..Array::zeros(self.ty, self.shape.iter().product()) };
+        let mut array = Array {
+            shape: self.shape.clone(),
+            ..Array::zeros(self.ty, self.shape.iter().product())
+        };
         device.memory().read(self.address, &mut array.bytes)?;
         Ok(array)
     }

@@ -76,7 +76,8 @@ floats! {
 
 /// `half` prints the digits of the `f32` with the same value, which are more than it needs.
 fn shortest_half(value: f16) -> String {
-    let rounded = (0..5).filter_map(|digits| format!("{:.digits$e}", value.to_f64()).parse::<f64>().ok());
+    let rounded =
+        (0..5).filter_map(|digits| format!("{:.digits$e}", value.to_f64()).parse::<f64>().ok());
     let mut equal = rounded.filter(|&rounded| f16::from_f64(rounded) == value);
     format!("{:?}", equal.next().unwrap_or(value.to_f64()))
 }
@@ -143,8 +144,10 @@ impl Type {
             T::parse(text.trim()).map(|value| bytemuck::bytes_of(&value).to_vec())
         }
         let name = format!("{self:?}").to_lowercase();
-        let value =
-            |text| typed!(self, parse(text)).ok_or_else(|| format!("'{text}' is not a value of type {name}"));
+        let value = |text| {
+            typed!(self, parse(text))
+                .ok_or_else(|| format!("'{text}' is not a value of type {name}"))
+        };
         Ok(text.split(',').map(value).collect::<Result<Vec<_>, _>>()?.concat())
     }
 }
@@ -190,13 +193,14 @@ impl Array {
         let mut file = BufReader::new(File::open(path)?);
         let header = NpyHeader::from_reader(&mut file)?;
         let element = match header.dtype() {
-            DType::Plain(plain) => {
-                Type::of_numpy(plain.type_char(), plain.size_field()).map(|ty| (ty, plain.endianness()))
-            }
+            DType::Plain(plain) => Type::of_numpy(plain.type_char(), plain.size_field())
+                .map(|ty| (ty, plain.endianness())),
             _ => None,
         };
-        let unsupported =
-            format!("its elements are {}, not integers or floats of up to 64 bits", header.dtype().descr());
+        let unsupported = format!(
+            "its elements are {}, not integers or floats of up to 64 bits",
+            header.dtype().descr()
+        );
         let (ty, endianness) = element.ok_or_else(|| io::Error::other(unsupported))?;
         let shape = header.shape().to_vec();
         if header.order() == Order::Fortran && shape.iter().filter(|&&size| size > 1).count() > 1 {
@@ -205,10 +209,14 @@ impl Array {
                  Save `numpy.ascontiguousarray(a)` for rows first, or `a.T` for columns first",
             ));
         }
-        let size = shape.iter().fold(ty.bytes() as u64, |size, &length| size.saturating_mul(length));
+        let size =
+            shape.iter().fold(ty.bytes() as u64, |size, &length| size.saturating_mul(length));
         let mut bytes = Vec::new();
         if (file.take(size).read_to_end(&mut bytes)? as u64) < size {
-            return Err(io::Error::other(format!("the data ends early, after {} bytes", bytes.len())));
+            return Err(io::Error::other(format!(
+                "the data ends early, after {} bytes",
+                bytes.len()
+            )));
         }
         if endianness == Endianness::Big {
             bytes.chunks_exact_mut(ty.bytes()).for_each(<[u8]>::reverse);

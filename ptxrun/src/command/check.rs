@@ -72,7 +72,9 @@ impl Check {
             .map_err(Failure::Input)?;
         for path in &self.suppressions {
             let text = read_text(path).map_err(cannot(format!("read {}", path.display())))?;
-            suppressions.add(&text).map_err(|cause| Failure::Input(format!("{}:{cause}", path.display())))?;
+            suppressions
+                .add(&text)
+                .map_err(|cause| Failure::Input(format!("{}:{cause}", path.display())))?;
         }
         Ok(suppressions)
     }

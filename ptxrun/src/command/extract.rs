@@ -30,7 +30,8 @@ pub struct Extract {
 pub fn run(Extract { file, kernel, output, gpu }: Extract) -> Result<()> {
     let mut input = Input::open(&file, gpu.device)?;
     if is_capture(input.bytes()) {
-        input = Input::new(input.name.clone(), Capture::read(&input.name, input.bytes())?.ptx.into());
+        input =
+            Input::new(input.name.clone(), Capture::read(&input.name, input.bytes())?.ptx.into());
     }
     let index = input.kernel_index(gpu.device)?;
     if kernel.is_none() && output.is_none() {
@@ -39,7 +40,8 @@ pub fn run(Extract { file, kernel, output, gpu }: Extract) -> Result<()> {
     let name = index.choose(kernel.as_deref())?;
     let definitions = index.names().filter(|&other| other == name).count();
     let module = index.definitions(name).next().expect("the name is from the index")?;
-    let extracted = extract(&module.parsed, module.parsed.kernel(name).expect("the module defines it"));
+    let extracted =
+        extract(&module.parsed, module.parsed.kernel(name).expect("the module defines it"));
     output::write(output.as_deref(), &extracted.module.to_string())?;
 
     let mut notes: Vec<_> =

@@ -6,8 +6,8 @@ use std::path::Path;
 use ptxrun_capture::{Capture, Replay, is_capture};
 use ptxrun_runtime::loading::Image;
 use ptxrun_runtime::{
-    Architecture, COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options, Provenance,
-    Stream, TraceOptions, plain_name, show_on_standard_streams,
+    Architecture, COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options,
+    Provenance, Stream, TraceOptions, plain_name, show_on_standard_streams,
 };
 
 use super::argument::Argument;
@@ -18,13 +18,14 @@ use super::output::unfinished_file;
 use super::{Failure, Result, cannot, exec, print, progress};
 
 pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
-    let input = match nvcc::is_source(path).then(|| Object::compile(path, options.device)).transpose()? {
-        Some(object) if object.is_program() && launch.words().is_empty() => {
-            return exec::run_source(&options, trace, Default::default(), object, &[]);
-        }
-        Some(object) => object.ptx()?,
-        None => Input::open(path, options.device)?,
-    };
+    let input =
+        match nvcc::is_source(path).then(|| Object::compile(path, options.device)).transpose()? {
+            Some(object) if object.is_program() && launch.words().is_empty() => {
+                return exec::run_source(&options, trace, Default::default(), object, &[]);
+            }
+            Some(object) => object.ptx()?,
+            None => Input::open(path, options.device)?,
+        };
     if is_capture(input.bytes()) {
         replay(&input, &launch, options, trace)
     } else {
@@ -36,7 +37,8 @@ pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) 
 fn show(saves: bool) -> impl Fn(Channel, &[u8]) {
     move |channel, text| match channel {
         Channel::Output if !saves => {
-            let written = std::io::stdout().write_all(text).and_then(|()| std::io::stdout().flush());
+            let written =
+                std::io::stdout().write_all(text).and_then(|()| std::io::stdout().flush());
             if written.is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
                 std::process::exit(128 + libc::SIGPIPE);
             }
@@ -53,17 +55,24 @@ fn with_progress<T>(device: &Device, kernel: &Kernel, run: impl FnOnce() -> T) -
 }
 
 fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
-    let device =
-        Device::with_tool(options, show(!launch.save.is_empty()), ptxrun_tools::from_environment()?, None)?;
+    let device = Device::with_tool(
+        options,
+        show(!launch.save.is_empty()),
+        ptxrun_tools::from_environment()?,
+        None,
+    )?;
     let trace = trace.start(COMPILER_PASSES, &mut device.hooks())?;
     let image = Image::read(&input.name, input.bytes())?;
     let architecture = options.device.or_else(|| {
         let oldest = image.device(options.device);
         let with_clusters = Architecture::AUTOMATIC.iter().copied().find(|it| it.has_clusters());
-        with_clusters.filter(|_| launch.cluster.is_some() && !oldest.has_clusters()).unwrap_or(oldest)
+        with_clusters
+            .filter(|_| launch.cluster.is_some() && !oldest.has_clusters())
+            .unwrap_or(oldest)
     });
     let ptx = image.into_ptx_with_registers(architecture)?;
-    let commented = Launch::from_comments(&input.name, ptx.texts().first().map_or("", String::as_str));
+    let commented =
+        Launch::from_comments(&input.name, ptx.texts().first().map_or("", String::as_str));
     let module = device.load_ptx(ptx, architecture, Provenance::default())?;
     let launch = launch.or(commented?);
     let kernel = module.find_kernel(launch.kernel.as_deref())?;
@@ -74,7 +83,8 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
         let invalid = |cause| kernel.wrong_arguments(&format!("invalid --arg '{text}': {cause}"));
         arguments.push(Argument::new(&device, index, text).map_err(invalid)?);
     }
-    let values: Vec<_> = arguments.iter().map(|argument| (argument.kind, &argument.bytes[..])).collect();
+    let values: Vec<_> =
+        arguments.iter().map(|argument| (argument.kind, &argument.bytes[..])).collect();
     let parameters = kernel.pack(&values)?;
 
     // A mistake in these shows before the run, which may be long.
@@ -84,7 +94,8 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
             kernel.wrong_arguments(&format!("parameter {index} is not given a buffer to show"))
         })
     };
-    let printed = launch.print.iter().map(|&index| Ok(buffer(index)?)).collect::<Result<Vec<_>>>()?;
+    let printed =
+        launch.print.iter().map(|&index| Ok(buffer(index)?)).collect::<Result<Vec<_>>>()?;
     for (index, path) in &launch.save {
         buffer(*index)?;
         unfinished_file(path)?;
@@ -123,13 +134,19 @@ fn replay(input: &Input, launch: &Launch, options: Options, trace: &TraceOptions
             "{name} is a capture, which holds its launch: it takes no {flag}"
         )));
     }
-    let replay = Replay::new(name, Capture::read(name, image)?, options, ptxrun_tools::from_environment()?)?;
+    let replay =
+        Replay::new(name, Capture::read(name, image)?, options, ptxrun_tools::from_environment()?)?;
     let trace = trace.start(COMPILER_PASSES, &mut replay.device.hooks())?;
     let ran = with_progress(&replay.device, &replay.kernel, || replay.run());
     if let Err(Error::Fault { kind, report }) = ran {
-        let captured =
-            replay.captured_fault().map_or("did not fault".into(), |fault| format!("ended with: {fault}"));
-        return Err(Error::Fault { kind, report: format!("{report}\nThe captured launch {captured}") }.into());
+        let captured = replay
+            .captured_fault()
+            .map_or("did not fault".into(), |fault| format!("ended with: {fault}"));
+        return Err(Error::Fault {
+            kind,
+            report: format!("{report}\nThe captured launch {captured}"),
+        }
+        .into());
     }
     trace.finish().and(ran)?;
     let (is_same, report) = replay.compare()?;

@@ -55,10 +55,12 @@ pub struct Launch {
 impl Launch {
     /// Reads the `// ptxrun:` comments of a file, which together hold one launch.
     pub fn from_comments(name: &str, text: &str) -> Result<Self> {
-        let invalid = |cause: &str| Failure::Input(format!("in a `// ptxrun:` comment of {name}: {cause}"));
+        let invalid =
+            |cause: &str| Failure::Input(format!("in a `// ptxrun:` comment of {name}: {cause}"));
         let mut words = Vec::new();
         for options in comments(text) {
-            words.extend(shlex::split(options).ok_or_else(|| invalid("a quotation is not closed"))?);
+            words
+                .extend(shlex::split(options).ok_or_else(|| invalid("a quotation is not closed"))?);
         }
         let Comment { launch } = Comment::try_parse_from(words).map_err(|error| {
             let message = error.to_string();
@@ -74,14 +76,17 @@ impl Launch {
     /// The flags that give this launch.
     pub fn words(&self) -> Vec<String> {
         let shapes = [("grid", self.grid), ("block", self.block), ("cluster", self.cluster)];
-        let shape =
-            |(flag, shape): (_, Option<Dim3>)| shape.map(|Dim3 { x, y, z }| format!("--{flag}={x},{y},{z}"));
+        let shape = |(flag, shape): (_, Option<Dim3>)| {
+            shape.map(|Dim3 { x, y, z }| format!("--{flag}={x},{y},{z}"))
+        };
         let mut words: Vec<_> = shapes.into_iter().filter_map(shape).collect();
         words.extend(self.shared.map(|bytes| format!("--shared={bytes}")));
         words.extend(self.cooperative.then(|| "--cooperative".into()));
         words.extend(self.arguments.iter().map(|argument| format!("--arg={argument}")));
         words.extend(self.print.iter().map(|index| format!("--print={index}")));
-        words.extend(self.save.iter().map(|(index, path)| format!("--save={index}={}", path.display())));
+        words.extend(
+            self.save.iter().map(|(index, path)| format!("--save={index}={}", path.display())),
+        );
         words.extend(self.kernel.as_ref().map(|name| format!("--kernel={name}")));
         words
     }

@@ -12,7 +12,8 @@ static HASH_AND_CONTENTS: (&str, &[u8]) = ptxrun_embed::library!();
 const FILE_NAME: &str = "libptxrun.so";
 pub const SONAME: &str = "libcudart.so.13";
 /// The names by which programs load it, and by which linkers find it.
-pub const LINKS: [&str; 5] = [SONAME, "libcudart.so.12", "libcudart.so", "libcuda.so.1", "libcuda.so"];
+pub const LINKS: [&str; 5] =
+    [SONAME, "libcudart.so.12", "libcudart.so", "libcuda.so.1", "libcuda.so"];
 
 /// Returns the library's path. A container's user often has no cache folder, so a temporary one may stand in.
 pub fn unpack() -> Result<PathBuf> {
@@ -20,7 +21,8 @@ pub fn unpack() -> Result<PathBuf> {
     let user = unsafe { libc::geteuid() };
     let cache = dirs::cache_dir().map(|folder| folder.join("ptxrun"));
     let temporary = [Some(std::env::temp_dir()), dirs::runtime_dir(), Some("/var/tmp".into())];
-    let temporary = temporary.into_iter().flatten().map(|folder| folder.join(format!("ptxrun-{user}")));
+    let temporary =
+        temporary.into_iter().flatten().map(|folder| folder.join(format!("ptxrun-{user}")));
     let mut causes = String::new();
     for home in cache.into_iter().chain(temporary) {
         match claim(&home.join(HASH_AND_CONTENTS.0), user).and_then(|folder| fill(&folder)) {
@@ -66,7 +68,8 @@ fn fill(folder: &Path) -> io::Result<PathBuf> {
         unfinished.write_all(contents)?;
         unfinished.as_file().sync_all()?;
         // A library that a program has loaded must stay the same file, or its other names would load it again.
-        let saved = if library.metadata().is_ok_and(|status| status.len() != contents.len() as u64) {
+        let saved = if library.metadata().is_ok_and(|status| status.len() != contents.len() as u64)
+        {
             unfinished.persist(&library)
         } else {
             unfinished.persist_noclobber(&library)
@@ -78,5 +81,7 @@ fn fill(folder: &Path) -> io::Result<PathBuf> {
 }
 
 fn unless_present(creation: io::Result<()>) -> io::Result<()> {
-    creation.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
+    creation.or_else(
+        |error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) },
+    )
 }

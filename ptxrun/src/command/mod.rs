@@ -211,8 +211,8 @@ fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
 }
 
 pub fn main() -> ExitCode {
-    let matches =
-        CommandLine::command().get_matches_from(debug::with_gdb_flags(std::env::args_os().collect()));
+    let matches = CommandLine::command()
+        .get_matches_from(debug::with_gdb_flags(std::env::args_os().collect()));
     let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let failure = match run(line, &matches) {
         Ok(()) => return ExitCode::SUCCESS,
@@ -221,5 +221,9 @@ pub fn main() -> ExitCode {
         Err(failure) => failure,
     };
     let _nowhere_to_complain = writeln!(std::io::stderr(), "error: {failure}");
-    ExitCode::from(if matches!(failure, Failure::Runtime(runtime::Error::Fault { .. })) { 1 } else { 2 })
+    ExitCode::from(if matches!(failure, Failure::Runtime(runtime::Error::Fault { .. })) {
+        1
+    } else {
+        2
+    })
 }

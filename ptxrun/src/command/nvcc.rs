@@ -64,7 +64,10 @@ impl Object {
         }
         let folder = output::temporary_folder()?;
         let object = folder.path().join(OBJECT_NAME);
-        run(nvcc(device).args(["-c", "-g", "-lineinfo", "-x", "cu", "-o"]).args([&object, &path]), source)?;
+        run(
+            nvcc(device).args(["-c", "-g", "-lineinfo", "-x", "cu", "-o"]).args([&object, &path]),
+            source,
+        )?;
         let file = HostFile::open(&object).map_err(cannot("read what nvcc has made"))?;
         Ok(Self { source: source.into(), text, device, file, folder })
     }
@@ -84,7 +87,8 @@ impl Object {
     pub fn link(self) -> Result<(PathBuf, TempDir)> {
         let (program, mut command) = (self.folder.path().join("program"), nvcc(self.device));
         // Through the environment, where nvcc's shell does not see the path.
-        let search = super::exec::prepend(library::unpack()?.with_file_name("").as_os_str(), "LIBRARY_PATH");
+        let search =
+            super::exec::prepend(library::unpack()?.with_file_name("").as_os_str(), "LIBRARY_PATH");
         command.env("LIBRARY_PATH", search).args([
             "-cudart=none",
             "-cudadevrt=none",

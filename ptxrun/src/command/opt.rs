@@ -33,8 +33,12 @@ pub struct Opt {
 }
 
 fn find_pass(name: &str) -> std::result::Result<&'static Pass, String> {
-    let unknown =
-        || format!("the passes are {}", PASSES.iter().map(|pass| pass.name).collect::<Vec<_>>().join(", "));
+    let unknown = || {
+        format!(
+            "the passes are {}",
+            PASSES.iter().map(|pass| pass.name).collect::<Vec<_>>().join(", ")
+        )
+    };
     PASSES.iter().find(|pass| pass.name == name.trim()).ok_or_else(unknown)
 }
 
@@ -58,5 +62,8 @@ pub fn run(opt: Opt) -> Result<()> {
     let optimised = optimise(parsed, &source.text, &opt.passes, &hooks)
         .map_err(|error| Error::InvalidPtx(source.point_at(error.span, &error.message)))?;
     trace.finish()?;
-    output::write(opt.output.as_deref(), &format!("{}{optimised}", launch::comment_lines(&source.text)))
+    output::write(
+        opt.output.as_deref(),
+        &format!("{}{optimised}", launch::comment_lines(&source.text)),
+    )
 }

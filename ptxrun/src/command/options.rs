@@ -83,10 +83,11 @@ impl MachineFlags {
 
     /// Those that differ from their defaults.
     pub fn words(self) -> Vec<String> {
-        let device =
-            (self.gpu.device != DeviceChoice::default()).then(|| format!("--device={}", self.gpu.device));
+        let device = (self.gpu.device != DeviceChoice::default())
+            .then(|| format!("--device={}", self.gpu.device));
         let devices = self.devices.map(|devices| format!("--devices={devices}"));
-        let schedule = self.seed_of_run(0).map(|seed| ["--schedule=random".into(), format!("--seed={seed}")]);
+        let schedule =
+            self.seed_of_run(0).map(|seed| ["--schedule=random".into(), format!("--seed={seed}")]);
         device.into_iter().chain(devices).chain(schedule.into_iter().flatten()).collect()
     }
 
@@ -98,8 +99,15 @@ impl MachineFlags {
 
 impl EngineFlags {
     pub fn options(self) -> Options {
-        let Self { engine, backend, specialise, threads, machine, limit: TimeoutFlag { timeout }, trace } =
-            self;
+        let Self {
+            engine,
+            backend,
+            specialise,
+            threads,
+            machine,
+            limit: TimeoutFlag { timeout },
+            trace,
+        } = self;
         Options { engine, backend, specialise, threads, timeout, trace, ..machine.options() }
     }
 }

@@ -12,14 +12,17 @@ use super::{Result, cannot, print};
 /// A file beside `path`, which takes its place only when it is whole.
 pub fn unfinished_file(path: &Path) -> Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
-    let file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let file =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
     file.map_err(|error| error.kind()).map_err(cannot(format!("write {}", path.display())))
 }
 
 /// Only its user can enter it.
 pub fn temporary_folder() -> Result<TempDir> {
-    let folder =
-        tempfile::Builder::new().prefix("ptxrun").permissions(Permissions::from_mode(0o700)).tempdir();
+    let folder = tempfile::Builder::new()
+        .prefix("ptxrun")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir();
     folder.map_err(cannot("make a temporary folder"))
 }
 
@@ -42,5 +45,8 @@ pub fn write(path: Option<&Path>, text: &str) -> Result<()> {
     }
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let mut file = unfinished_file(&target)?;
-    file.write_all(text.as_bytes()).and_then(|()| Ok(file.persist(target)?)).map(drop).map_err(cannot(what))
+    file.write_all(text.as_bytes())
+        .and_then(|()| Ok(file.persist(target)?))
+        .map(drop)
+        .map_err(cannot(what))
 }

@@ -39,7 +39,9 @@ fn parse_warp(text: &str) -> std::result::Result<([u32; 3], usize), &'static str
     let block = index
         .filter(|it| it.len() <= 3)
         .map(|it| std::array::from_fn(|axis| it.get(axis).copied().unwrap_or(0)));
-    block.zip(warp.parse().ok()).ok_or("expected a warp's number, or a block and a warp such as 2,1:3")
+    block
+        .zip(warp.parse().ok())
+        .ok_or("expected a warp's number, or a block and a warp such as 2,1:3")
 }
 
 pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile) -> Result<()> {
@@ -54,11 +56,13 @@ pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile)
         if index > 0 {
             command.stdout(Stdio::null());
         }
-        let settings = Settings { kernel: subject.kernel_filter(), reconvergence: policy, followed: warp };
-        status = running::observe(command, ptxrun_tools::PROFILE, &settings, |process, message| {
-            collector.add(process, message);
-            None
-        })?;
+        let settings =
+            Settings { kernel: subject.kernel_filter(), reconvergence: policy, followed: warp };
+        status =
+            running::observe(command, ptxrun_tools::PROFILE, &settings, |process, message| {
+                collector.add(process, message);
+                None
+            })?;
         if status != 0 {
             if reconvergence.len() > 1 {
                 note(&format!(

@@ -11,7 +11,8 @@ const INTERVAL: Duration = Duration::from_millis(200);
 
 /// Runs `work`, and meanwhile shows what `describe` says.
 pub fn during<T>(work: impl FnOnce() -> T, describe: impl Fn() -> Option<String> + Send) -> T {
-    let style = ProgressStyle::with_template("{elapsed} {wide_msg}").expect("the template is valid");
+    let style =
+        ProgressStyle::with_template("{elapsed} {wide_msg}").expect("the template is valid");
     let line = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
     if line.is_hidden() {
         return work();
@@ -20,7 +21,8 @@ pub fn during<T>(work: impl FnOnce() -> T, describe: impl Fn() -> Option<String>
         let (_until_the_end, end) = channel::<()>();
         scope.spawn(move || {
             let mut pause = QUIET_START;
-            while end.recv_timeout(std::mem::replace(&mut pause, INTERVAL)) == Err(RecvTimeoutError::Timeout)
+            while end.recv_timeout(std::mem::replace(&mut pause, INTERVAL))
+                == Err(RecvTimeoutError::Timeout)
             {
                 describe().into_iter().for_each(|text| line.set_message(text));
             }

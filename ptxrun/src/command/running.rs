@@ -27,7 +27,8 @@ pub fn observe<Out: Serialize + Send + 'static, In: DeserializeOwned + Send + 's
     settings: &Out,
     mut hear: impl FnMut(usize, In) -> Option<String>,
 ) -> Result<u8> {
-    let ((post, events), line) = (channel::<Event<Out, In>>(), Mutex::new(format!("running {tool}")));
+    let ((post, events), line) =
+        (channel::<Event<Out, In>>(), Mutex::new(format!("running {tool}")));
     let line = || line.lock().unwrap_or_else(PoisonError::into_inner);
     let _running = Running::start(command, tool, move |event| drop(post.send(event)))?;
     let listen = || {
@@ -82,13 +83,17 @@ impl Running {
     ) -> Result<Self> {
         let folder = output::temporary_folder()?;
         let socket = folder.path().join("socket");
-        let listener =
-            UnixListener::bind(&socket).map_err(cannot(format!("listen at {}", socket.display())))?;
+        let listener = UnixListener::bind(&socket)
+            .map_err(cannot(format!("listen at {}", socket.display())))?;
         command.env(TOOL_VARIABLE, tool).env(SOCKET_VARIABLE, &socket).env_remove(FOLDER_VARIABLE);
         let mut child =
             command.spawn().map_err(cannot(format!("run {}", command.get_program().display())))?;
-        let running =
-            Self { id: child.id(), has_exited: Arc::default(), connections: Arc::default(), _folder: folder };
+        let running = Self {
+            id: child.id(),
+            has_exited: Arc::default(),
+            connections: Arc::default(),
+            _folder: folder,
+        };
 
         let (has_exited, connections, teller) =
             (running.has_exited.clone(), running.connections.clone(), tell.clone());

@@ -60,7 +60,9 @@ impl Subject {
                 StandIn::program(Object::compile(program, device)?)?
             }
             (Some(file), _) if nvcc::is_source(file) => match Object::compile(file, device)? {
-                object if object.is_program() && self.launch.words().is_empty() => StandIn::program(object)?,
+                object if object.is_program() && self.launch.words().is_empty() => {
+                    StandIn::program(object)?
+                }
                 object => StandIn::file(&object.ptx()?)?,
             },
             (Some(file), _) if is_standard_input(file) || !file.is_file() => {
@@ -94,7 +96,8 @@ impl Subject {
         let file = self.file.as_ref().map(|file| file.to_string_lossy());
         let is_like_a_flag = |name: &str| name.starts_with('-') && name != "-";
         words.extend(
-            file.iter().map(|it| if is_like_a_flag(it) { format!("./{it}") } else { it.to_string() }),
+            file.iter()
+                .map(|it| if is_like_a_flag(it) { format!("./{it}") } else { it.to_string() }),
         );
         words.extend(self.program.first().map(|_| "--".into()));
         words.extend(self.program.iter().map(|word| word.to_string_lossy().into_owned()));
@@ -106,7 +109,8 @@ impl Subject {
         let named = self.file.as_deref().or(self.program.first().map(Path::new));
         let path = self.stand_in.as_ref().map(|it| &*it.path).or(named).expect("clap requires one");
         let mut command = if self.is_file() {
-            let mut command = Command::new(std::env::current_exe().map_err(cannot("find this command"))?);
+            let mut command =
+                Command::new(std::env::current_exe().map_err(cannot("find this command"))?);
             command.envs(options.variables()).args(words).arg("--").arg(path);
             command
         } else if let Some(word) = words.iter().find(|word| !word.starts_with("--kernel=")) {

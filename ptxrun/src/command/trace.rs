@@ -31,6 +31,8 @@ impl TraceFlags {
         let Self { remarks, stats, time_passes, mut print_after, emit, verify_each } = self;
         print_after.retain(|pass| !pass.is_empty());
         let options = TraceOptions { remarks, stats, time_passes, print_after, verify_each };
-        emit.iter().fold(options, |options, form| options.emitting(form).expect("clap has checked the form"))
+        emit.iter().fold(options, |options, form| {
+            options.emitting(form).expect("clap has checked the form")
+        })
     }
 }

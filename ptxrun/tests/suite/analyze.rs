@@ -36,7 +36,9 @@ fn kernel_of(ptx: &str) -> Value {
 
 /// These fields of each element of an array.
 fn columns(array: &Value, pointers: &[&str]) -> Value {
-    let row = |element: &Value| -> Value { pointers.iter().map(|at| element.pointer(at).cloned()).collect() };
+    let row = |element: &Value| -> Value {
+        pointers.iter().map(|at| element.pointer(at).cloned()).collect()
+    };
     array.as_array().unwrap().iter().map(row).collect()
 }
 
@@ -95,7 +97,14 @@ fn a_region_has_the_documented_fields() {
     let function = &kernel["functions"][0];
     assert_eq!(
         columns(&function["regions"], &["/kind", "/parent"]),
-        json!([["sequence", null], ["block", 0], ["improper", 0], ["block", 2], ["block", 2], ["block", 0]])
+        json!([
+            ["sequence", null],
+            ["block", 0],
+            ["improper", 0],
+            ["block", 2],
+            ["block", 2],
+            ["block", 0]
+        ])
     );
     let improper = json!({
         "id": 2, "kind": "improper", "parent": 0, "children": [3, 4], "predecessors": [1], "successors": [5],
@@ -119,7 +128,10 @@ fn a_callee_is_classed_for_each_call() {
     );
     assert_eq!(columns(&kernel["uses"]["callees"], &["/name", "/function"]), json!([["f", 1]]));
     assert_eq!(
-        columns(&kernel["execution"]["branches"], &["/at/function", "/at/calls/0/line", "/divergent"]),
+        columns(
+            &kernel["execution"]["branches"],
+            &["/at/function", "/at/calls/0/line", "/divergent"]
+        ),
         json!([[1, 3, false], [1, 4, true]])
     );
 }
@@ -132,7 +144,8 @@ fn a_kernel_that_cannot_run_still_has_its_tree() {
     assert_eq!(kernel["execution"], Value::Null);
     let text = Sandbox::new().with("k.ptx", module(ptx)).run("analyze k.ptx").stdout;
     assert!(
-        text.contains("self-loop") && text.contains("missing: line 3: the instruction `frobnicate.b32`"),
+        text.contains("self-loop")
+            && text.contains("missing: line 3: the instruction `frobnicate.b32`"),
         "{text}"
     );
 }
@@ -142,8 +155,8 @@ fn a_very_deep_nest_gives_its_regions_in_few_bytes_each() {
     const DEPTH: usize = 10_000;
     let headers: String = (0..DEPTH).map(|level| format!("L{level}: membar.gl;\n")).collect();
     let latches: String = (0..DEPTH).rev().map(|level| format!("@%p bra L{level};\n")).collect();
-    let sandbox =
-        Sandbox::new().with("k.ptx", module(&format!(".entry k() {{ .reg .pred %p; {headers}{latches} }}")));
+    let sandbox = Sandbox::new()
+        .with("k.ptx", module(&format!(".entry k() {{ .reg .pred %p; {headers}{latches} }}")));
     for format in ["text", "json", "dot"] {
         let output = sandbox.run(&format!("analyze k.ptx --format {format}")).stdout;
         assert_eq!(output.matches("natural-loop").count(), DEPTH - 1);
@@ -157,7 +170,8 @@ fn the_block_shape_says_where_it_is_from() {
     let kernels = "// ptxrun: --kernel a --block 8,8
         .entry a() .maxntid 128 {} .entry b() .reqntid 16, 2 {} .entry c() .maxntid 128 {} .entry d() {}";
     let sandbox = Sandbox::new().with("k.ptx", module(kernels));
-    let shapes = |words| columns(&report(&sandbox, words)["kernels"], &["/block/shape", "/block/from"]);
+    let shapes =
+        |words| columns(&report(&sandbox, words)["kernels"], &["/block/shape", "/block/from"]);
     assert_eq!(
         shapes("k.ptx"),
         json!([
@@ -179,8 +193,12 @@ fn bad_input_gets_its_cause() {
         .with("none.ptx", module(""))
         .with("broken.ptx", module(".entry k() { bra NOWHERE; }"))
         .with("cut", b"\x7fELF\x02\x01\x01");
-    sandbox.run("analyze two.ptx --kernel j").fails(2, &["no kernel named j", "k  (_Z1ki)", "other"]);
-    sandbox.run("analyze two.ptx --kernel k").fails(2, &["several kernels named k", "_Z1ki", "_Z1kf"]);
+    sandbox
+        .run("analyze two.ptx --kernel j")
+        .fails(2, &["no kernel named j", "k  (_Z1ki)", "other"]);
+    sandbox
+        .run("analyze two.ptx --kernel k")
+        .fails(2, &["several kernels named k", "_Z1ki", "_Z1kf"]);
     sandbox.run("analyze none.ptx").fails(2, &["none.ptx has no kernel"]);
     sandbox.run("analyze broken.ptx").fails(2, &["NOWHERE", "broken.ptx:2"]);
     sandbox.run("analyze cut").fails(2, &["cut is damaged"]);
@@ -204,16 +222,24 @@ fn names_are_escaped_and_each_run_gives_the_same_bytes() {
         run().prints(&first);
         first
     });
-    assert!(dot.starts_with(r#"digraph "q\"\\.ptx" {"#) && dot.contains(r#"a\"b&amp;c\n.cu:9""#), "{dot}");
+    assert!(
+        dot.starts_with(r#"digraph "q\"\\.ptx" {"#) && dot.contains(r#"a\"b&amp;c\n.cu:9""#),
+        "{dot}"
+    );
     assert_eq!(dot.matches('{').count(), dot.matches('}').count());
-    let coloured: Vec<_> = dot.lines().filter(|line| line.contains("->") && line.contains("color")).collect();
-    assert!(coloured.len() == 2 && coloured.iter().all(|edge| edge.starts_with("k0_f0_b0 ")), "{dot}");
+    let coloured: Vec<_> =
+        dot.lines().filter(|line| line.contains("->") && line.contains("color")).collect();
+    assert!(
+        coloured.len() == 2 && coloured.iter().all(|edge| edge.starts_with("k0_f0_b0 ")),
+        "{dot}"
+    );
 }
 
 #[test]
 fn every_kind_of_binary_gives_the_report_of_its_ptx() {
-    let sandbox =
-        Sandbox::new().with("reduce.cu", REDUCE).with("main.cu", "__global__ void idle() {} int main() {}");
+    let sandbox = Sandbox::new()
+        .with("reduce.cu", REDUCE)
+        .with("main.cu", "__global__ void idle() {} int main() {}");
     let link = "-cudart none -Xlinker --unresolved-symbols=ignore-all";
     for words in [
         "-lineinfo -ptx reduce.cu",
@@ -233,6 +259,9 @@ fn every_kind_of_binary_gives_the_report_of_its_ptx() {
         branches.as_array_mut().unwrap().retain(|branch| branch["divergent"] == true);
         assert_eq!(columns(&branches, &["/at/source/0/line"]), json!([[6], [11], [15]]), "{file}");
     }
-    assert_eq!(columns(&report(&sandbox, "app")["kernels"], &["/plain_name"]), json!([["idle"], ["reduce"]]));
+    assert_eq!(
+        columns(&report(&sandbox, "app")["kernels"], &["/plain_name"]),
+        json!([["idle"], ["reduce"]])
+    );
     sandbox.run("analyze machine.fatbin").fails(2, &["holds no PTX"]);
 }

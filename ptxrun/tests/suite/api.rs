@@ -23,8 +23,12 @@ fn threads_share_a_kernel_and_its_device() {
                 let x = device.buffer(&(0..n).map(|i| i as f32).collect::<Vec<_>>()).unwrap();
                 let y = device.zeros::<f32>(n as usize).unwrap();
                 for block in [32, 7] {
-                    let arguments =
-                        [Argument::bytes(&n.to_le_bytes()), 1.5_f32.into(), (&x).into(), (&y).into()];
+                    let arguments = [
+                        Argument::bytes(&n.to_le_bytes()),
+                        1.5_f32.into(),
+                        (&x).into(),
+                        (&y).into(),
+                    ];
                     kernel.launch(Shape::new([n.div_ceil(block)], [block]), &arguments).unwrap();
                 }
                 assert_eq!(y.read().unwrap(), (0..n).map(|i| 3.0 * i as f32).collect::<Vec<_>>());
@@ -88,7 +92,10 @@ fn hooks_hear_passes_and_annotate_dumps_until_unregistered() {
     let (heard, x) = (Arc::new(Mutex::new(String::new())), device.zeros::<f32>(8).unwrap());
     let launch = |block| {
         kernel
-            .launch(Shape::new([1], [block]), &[8_u32.into(), 1_f32.into(), (&x).into(), (&x).into()])
+            .launch(
+                Shape::new([1], [block]),
+                &[8_u32.into(), 1_f32.into(), (&x).into(), (&x).into()],
+            )
             .unwrap();
         std::mem::take(&mut *heard.lock().unwrap())
     };

@@ -51,7 +51,10 @@ fn a_file_of_another_kind_is_named() {
         (format!("{SAXPY}\0{SAXPY}").into(), "a binary file"),
         (b" \n".into(), "empty"),
     ] {
-        Sandbox::new().with("k.ptx", file).run("k.ptx").fails(2, &["k.ptx is not PTX: it is ", kind]);
+        Sandbox::new()
+            .with("k.ptx", file)
+            .run("k.ptx")
+            .fails(2, &["k.ptx is not PTX: it is ", kind]);
     }
     Sandbox::new().run(".").fails(2, &["cannot read .", "directory"]);
 }
@@ -67,7 +70,8 @@ fn every_line_end_gives_the_same_line_numbers() {
 #[test]
 fn npy_files_of_every_version_and_byte_order_give_the_same_values() {
     for version in [2, 3] {
-        let header = format!("{:115}\n", "{'descr': '>f4', 'fortran_order': True, 'shape': (2, 1), }");
+        let header =
+            format!("{:115}\n", "{'descr': '>f4', 'fortran_order': True, 'shape': (2, 1), }");
         let file = [
             &b"\x93NUMPY"[..],
             &[version, 0, 116, 0, 0, 0],
@@ -92,14 +96,15 @@ fn values_of_every_type_print_in_their_shortest_form() {
         ("f64:2:0.30000000000000004,3", "0.30000000000000004 3"),
         ("f32:0", ""),
     ] {
-        identity().run(&format!("k.ptx --arg buf:{buffer} --print 0")).prints(&format!("{printed}\n"));
+        identity()
+            .run(&format!("k.ptx --arg buf:{buffer} --print 0"))
+            .prints(&format!("{printed}\n"));
     }
 }
 
 #[test]
 fn random_buffers_repeat_from_run_to_run_and_differ_from_each_other() {
-    let words =
-        "k.ptx --arg u32:0 --arg f32:0 --arg buf:f32:500:random --arg buf:f32:500:random --print 2 --print 3";
+    let words = "k.ptx --arg u32:0 --arg f32:0 --arg buf:f32:500:random --arg buf:f32:500:random --print 2 --print 3";
     let printed = saxpy().run(words).stdout;
     saxpy().run(words).prints(&printed);
     assert_ne!(printed.lines().next(), printed.lines().nth(1));
@@ -110,7 +115,8 @@ fn random_buffers_repeat_from_run_to_run_and_differ_from_each_other() {
 
 #[test]
 fn arrays_keep_their_type_and_shape_through_npy_files() {
-    let sandbox = identity().with("big.npy", npy(">i2", "False", "(2, 2)", &[0, 1, 0, 2, 1, 0, 255, 255]));
+    let sandbox =
+        identity().with("big.npy", npy(">i2", "False", "(2, 2)", &[0, 1, 0, 2, 1, 0, 255, 255]));
     sandbox.run("k.ptx --arg big.npy --save 0=out.npy --print 0").prints("1 2 256 -1\n");
     let saved = sandbox.read("out.npy");
     let header = String::from_utf8_lossy(&saved).replace(' ', "");
@@ -137,7 +143,9 @@ fn a_failed_run_leaves_an_earlier_result_alone() {
     let faulting = "k.ptx --arg u32:1 --arg f32:1 --arg u64:0 --arg buf:f32:1";
     sandbox.run(&format!("{faulting} --save 3=out.npy")).fails(1, &["illegal address"]);
     assert_eq!(sandbox.read("out.npy"), b"earlier");
-    sandbox.run(&format!("{faulting} --save 3=absent/out.npy")).fails(2, &["cannot write absent/out.npy"]);
+    sandbox
+        .run(&format!("{faulting} --save 3=absent/out.npy"))
+        .fails(2, &["cannot write absent/out.npy"]);
     assert_eq!(std::fs::read_dir(&sandbox.0).unwrap().count(), 2);
 }
 
@@ -211,10 +219,14 @@ fn kernels_are_found_by_plain_or_mangled_name() {
     let names = ["_ZN2ns4stepIiEEvPT_", "_ZN2ns4stepIfEEvPT_", "_Z4donev"];
     let sandbox = Sandbox::new()
         .with("k.ptx", module(&names.map(|name| format!(".entry {name}() {{ trap; }}")).concat()));
-    for (wanted, plain) in [("done", "done"), ("step<int>", "ns::step<int>"), (names[1], "ns::step<float>")] {
+    for (wanted, plain) in
+        [("done", "done"), ("step<int>", "ns::step<int>"), (names[1], "ns::step<float>")]
+    {
         sandbox.run(&format!("k.ptx --kernel {wanted}")).fails(1, &[&format!("kernel {plain},")]);
     }
-    sandbox.run("k.ptx --kernel step").fails(2, &["several kernels named step", names[0], names[1]]);
+    sandbox
+        .run("k.ptx --kernel step")
+        .fails(2, &["several kernels named step", names[0], names[1]]);
     sandbox.run("k.ptx --kernel absent").fails(2, &["no kernel named absent", names[2]]);
     sandbox.run("k.ptx").fails(2, &["several kernels", names[2]]);
 }
@@ -233,5 +245,7 @@ fn the_lowest_faulting_block_is_the_one_reported() {
     let kernel = ".entry k() { .reg .u32 %b; .reg .pred %p;
         mov.u32 %b, %ctaid.x; setp.ge.u32 %p, %b, 5000; @%p trap; ret; }";
     let sandbox = Sandbox::new().with("k.ptx", module(kernel));
-    sandbox.run("k.ptx --grid 100000 --threads 8").fails(1, &["block (5000,0,0)", "trap", "k.ptx:3"]);
+    sandbox
+        .run("k.ptx --grid 100000 --threads 8")
+        .fails(1, &["block (5000,0,0)", "trap", "k.ptx:3"]);
 }

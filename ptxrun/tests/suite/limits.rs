@@ -12,8 +12,12 @@ sys.exit(os.waitstatus_to_exitcode(status))";
 
 #[track_caller]
 fn refuses(sandbox: &Sandbox, cause: &str) {
-    let outcome =
-        Outcome::of(sandbox.command("python3").args(["-c", MEASURE, env!("CARGO_BIN_EXE_ptxrun"), "k"]));
+    let outcome = Outcome::of(sandbox.command("python3").args([
+        "-c",
+        MEASURE,
+        env!("CARGO_BIN_EXE_ptxrun"),
+        "k",
+    ]));
     print!("{cause}: {}", outcome.stdout);
     outcome.fails(2, &[cause]);
     assert!(outcome.stdout.split(' ').next().unwrap().parse::<u32>().unwrap() < MAX_MEGABYTES);
@@ -22,7 +26,8 @@ fn refuses(sandbox: &Sandbox, cause: &str) {
 #[test]
 fn a_module_beyond_a_limit() {
     let kernel = |body: &str| format!(".entry k() {{ .reg .b32 %r; {body} }}");
-    let used = |space: &str, bytes: u64| format!(".{space} .b8 x[{bytes}]; {}", kernel("mov.u32 %r, x;"));
+    let used =
+        |space: &str, bytes: u64| format!(".{space} .b8 x[{bytes}]; {}", kernel("mov.u32 %r, x;"));
     let call = "{ .param .b8 p[60000]; call f, (p); }\n".repeat(20_000);
     for (text, cause) in [
         (kernel(&"{".repeat(1_000_000)), "256 scopes"),
@@ -46,7 +51,12 @@ fn a_module_beyond_a_limit() {
 #[test]
 fn a_file_beyond_the_limit() {
     let sandbox = Sandbox::new().with("k", module(""));
-    std::fs::File::options().write(true).open(sandbox.0.path().join("k")).unwrap().set_len(20 << 30).unwrap();
+    std::fs::File::options()
+        .write(true)
+        .open(sandbox.0.path().join("k"))
+        .unwrap()
+        .set_len(20 << 30)
+        .unwrap();
     refuses(&sandbox, "more than 1024 MiB");
 }
 
@@ -55,7 +65,8 @@ fn fatbins_that_decompress_beyond_the_limit() {
     let mut entry = [0; 64];
     (entry[0], entry[4], entry[28], entry[41]) = (1, 64, 80, 0x20);
     entry[56..].copy_from_slice(&(600u64 << 20).to_le_bytes());
-    let fatbin = [&0xBA55_ED50_u32.to_le_bytes()[..], &[1, 0, 16, 0], &64u64.to_le_bytes(), &entry].concat();
+    let fatbin =
+        [&0xBA55_ED50_u32.to_le_bytes()[..], &[1, 0, 16, 0], &64u64.to_le_bytes(), &entry].concat();
     refuses(&Sandbox::new().with("k", fatbin.repeat(2)), "more than 1024 MiB");
 }
 

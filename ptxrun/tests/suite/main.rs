@@ -62,7 +62,8 @@ impl Sandbox {
 impl Outcome {
     fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Self { status: output.status.code(), stdout, stderr }
     }
 
@@ -77,7 +78,10 @@ impl Outcome {
         assert_eq!(self.status, Some(status), "{self:?}");
         let mut rest = &*self.stderr;
         for part in parts {
-            rest = rest.split_once(part).unwrap_or_else(|| panic!("no `{part}` in:\n{}", self.stderr)).1;
+            rest = rest
+                .split_once(part)
+                .unwrap_or_else(|| panic!("no `{part}` in:\n{}", self.stderr))
+                .1;
         }
     }
 }

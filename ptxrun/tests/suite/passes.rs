@@ -19,14 +19,26 @@ fn optimised_ptx_keeps_its_launch_and_its_result() {
 
 #[test]
 fn bad_input_leaves_the_output_as_it_was() {
-    let sandbox =
-        Sandbox::new().with("a.ptx", module(KERNELS)).with("bad.ptx", module("}")).with("out.ptx", "old");
-    sandbox.run("opt a.ptx --passes inline,fold -o out.ptx").fails(2, &["'fold'", "structurize, inline"]);
-    sandbox.run("opt a.ptx --passes inline --print-after x -o out.ptx").fails(2, &["`x`", "inline"]);
+    let sandbox = Sandbox::new()
+        .with("a.ptx", module(KERNELS))
+        .with("bad.ptx", module("}"))
+        .with("out.ptx", "old");
+    sandbox
+        .run("opt a.ptx --passes inline,fold -o out.ptx")
+        .fails(2, &["'fold'", "structurize, inline"]);
+    sandbox
+        .run("opt a.ptx --passes inline --print-after x -o out.ptx")
+        .fails(2, &["`x`", "inline"]);
     sandbox.run("opt bad.ptx --passes inline -o out.ptx").fails(2, &["bad.ptx:2:1"]);
-    sandbox.run("extract a.ptx --kernel x -o out.ptx").fails(2, &["no kernel named x", "fill", "plain"]);
-    sandbox.run("extract a.ptx --kernel fill -o out.ptx").fails(2, &["several", "_Z4fillPi", "_Z4fillPf"]);
-    sandbox.run("extract a.ptx --kernel plain -o none/out.ptx").fails(2, &["cannot write none/out.ptx"]);
+    sandbox
+        .run("extract a.ptx --kernel x -o out.ptx")
+        .fails(2, &["no kernel named x", "fill", "plain"]);
+    sandbox
+        .run("extract a.ptx --kernel fill -o out.ptx")
+        .fails(2, &["several", "_Z4fillPi", "_Z4fillPf"]);
+    sandbox
+        .run("extract a.ptx --kernel plain -o none/out.ptx")
+        .fails(2, &["cannot write none/out.ptx"]);
     assert_eq!(sandbox.read("out.ptx"), b"old");
 }
 
@@ -42,7 +54,8 @@ fn extract_lists_kernels_and_names_missing_bodies() {
 
 #[test]
 fn opt_shows_its_passes() {
-    let sandbox = Sandbox::new().with("a.ptx", module(".entry k() { .reg .b32 %r;\nadd.u32 %r, 2, 3; }"));
+    let sandbox =
+        Sandbox::new().with("a.ptx", module(".entry k() { .reg .b32 %r;\nadd.u32 %r, 2, 3; }"));
     let flags = "--remarks --stats --time-passes --verify-each --print-after constant-fold";
     let parts = [
         "remark: k: line 3: `add.u32`",
@@ -58,8 +71,12 @@ fn opt_shows_its_passes() {
 #[test]
 fn a_run_shows_the_passes_of_the_jit() {
     let sandbox = Sandbox::new().with("a.ptx", SAXPY);
-    let outcome = sandbox.run("a.ptx --remarks --stats --time-passes --verify-each --print-after vectorise");
-    outcome.fails(0, &["remark: saxpy: line ", "// saxpy after vectorise", "runs", "milliseconds", "total"]);
+    let outcome =
+        sandbox.run("a.ptx --remarks --stats --time-passes --verify-each --print-after vectorise");
+    outcome.fails(
+        0,
+        &["remark: saxpy: line ", "// saxpy after vectorise", "runs", "milliseconds", "total"],
+    );
     assert_eq!(outcome.stdout, sandbox.run("a.ptx").stdout);
     sandbox.run("a.ptx --print-after x").fails(2, &["`x`", "vectorise"]);
     sandbox.run("exec --print-after x -- true").fails(2, &["`x`", "vectorise"]);

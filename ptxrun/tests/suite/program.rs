@@ -31,9 +31,13 @@ fn build(source: &str, flags: &str) -> Sandbox {
 #[test]
 fn exec_passes_on_the_status_the_arguments_and_the_options() {
     let sandbox = Sandbox::new().with("script", "echo $1 $PTXRUN_THREADS $PTXRUN_DEVICE; exit 7");
-    let outcome =
-        Outcome::of(sandbox.ptxrun("exec --threads 3 -- sh script --threads").env("PTXRUN_DEVICE", "sm_90"));
-    assert_eq!((outcome.status, &*outcome.stdout, &*outcome.stderr), (Some(7), "--threads 3 sm_90\n", ""));
+    let outcome = Outcome::of(
+        sandbox.ptxrun("exec --threads 3 -- sh script --threads").env("PTXRUN_DEVICE", "sm_90"),
+    );
+    assert_eq!(
+        (outcome.status, &*outcome.stdout, &*outcome.stderr),
+        (Some(7), "--threads 3 sm_90\n", "")
+    );
 }
 
 #[test]
@@ -44,8 +48,12 @@ fn first_runs_may_race_to_unpack_the_library() {
     });
     assert!(paths.iter().all(|path| *path == paths[0] && path.starts_with(&sandbox.0)));
     assert!(std::fs::read(&paths[0]).unwrap().starts_with(b"\x7fELF"));
-    for name in ["libcudart.so.13", "libcudart.so.12", "libcudart.so", "libcuda.so.1", "libcuda.so"] {
-        assert_eq!(paths[0].with_file_name(name).canonicalize().unwrap(), paths[0].canonicalize().unwrap());
+    for name in ["libcudart.so.13", "libcudart.so.12", "libcudart.so", "libcuda.so.1", "libcuda.so"]
+    {
+        assert_eq!(
+            paths[0].with_file_name(name).canonicalize().unwrap(),
+            paths[0].canonicalize().unwrap()
+        );
     }
     assert_eq!(std::fs::read_dir(paths[0].parent().unwrap()).unwrap().count(), 6);
 }
@@ -147,7 +155,9 @@ fn kernels_print_when_the_host_waits_and_at_exit() {
             say<<<1, 1>>>(4);
         }"#;
     build(source, "").run("exec -- ./app").prints("1 2 3 4 0 ");
-    build(&source.replace("} late;", "} &late = *new Late;"), "").run("exec -- ./app").prints("1 2 3 4 ");
+    build(&source.replace("} late;", "} &late = *new Late;"), "")
+        .run("exec -- ./app")
+        .prints("1 2 3 4 ");
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use ptxrun::hooks::{Action, Event, EventKind, Hook, HookId, Snapshot};
 use ptxrun::{
-    Argument, Buffer, Device, Element, Engine, Error, ErrorKind, Kernel, Module, Options, Result, Shape,
+    Argument, Buffer, Device, Element, Engine, Error, ErrorKind, Kernel, Module, Options, Result,
+    Shape,
 };
 
 macro_rules! have {

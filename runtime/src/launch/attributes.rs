@@ -34,11 +34,15 @@ pub(crate) struct ClusterDirectives {
 
 impl ClusterDirectives {
     pub fn of(kernel: &Prototype) -> Self {
-        let shape = |sizes: &[u32]| Dim3::from_fn(|axis| sizes.get(usize::from(axis)).copied().unwrap_or(1));
+        let shape = |sizes: &[u32]| {
+            Dim3::from_fn(|axis| sizes.get(usize::from(axis)).copied().unwrap_or(1))
+        };
         Self {
             shape: kernel.tuning(Tuning::RequiredCluster).map(shape),
             explicit: kernel.tuning(Tuning::ExplicitCluster).is_some(),
-            max_blocks: kernel.tuning(Tuning::MaxClusterRank).and_then(|sizes| sizes.first().copied()),
+            max_blocks: kernel
+                .tuning(Tuning::MaxClusterRank)
+                .and_then(|sizes| sizes.first().copied()),
             count_as_blocks: kernel.tuning(Tuning::BlocksAreClusters).is_some(),
         }
     }

@@ -51,7 +51,8 @@ pub struct Admission {
 impl Kernel {
     /// How many blocks of this size a multiprocessor holds at once; 0 if none can be launched.
     pub fn occupancy(&self, threads: u32, dynamic_shared_bytes: u64) -> Result<u32> {
-        let blocks = self.occupancy_within(threads, dynamic_shared_bytes, self.max_dynamic_shared(None)?)?;
+        let blocks =
+            self.occupancy_within(threads, dynamic_shared_bytes, self.max_dynamic_shared(None)?)?;
         Ok(if blocks == 0 { 0 } else { blocks.min(self.occupancy_by_registers(threads)) })
     }
 
@@ -61,7 +62,9 @@ impl Kernel {
 
     /// The occupancy with this limit on dynamic shared memory, if registers were plenty.
     fn occupancy_within(&self, threads: u32, dynamic_shared_bytes: u64, limit: u32) -> Result<u32> {
-        if !(1..=self.max_declared_threads()).contains(&threads) || dynamic_shared_bytes > limit.into() {
+        if !(1..=self.max_declared_threads()).contains(&threads)
+            || dynamic_shared_bytes > limit.into()
+        {
             return Ok(0);
         }
         let shared_bytes = u64::from(self.program()?.static_shared_bytes) + dynamic_shared_bytes;
@@ -82,8 +85,11 @@ impl Kernel {
     pub fn resident_clusters(&self, configuration: &Configuration) -> Result<Option<u64>> {
         let admission = self.validate(&Configuration { cooperative: false, ..*configuration })?;
         let each = self.occupancy_by_registers(admission.block.volume() as u32);
-        let by_registers = u64::from(each) * u64::from(self.module.placement.properties.multiprocessors);
-        Ok(admission.cluster.map(|cluster| admission.resident_blocks.min(by_registers) / cluster.volume()))
+        let by_registers =
+            u64::from(each) * u64::from(self.module.placement.properties.multiprocessors);
+        Ok(admission
+            .cluster
+            .map(|cluster| admission.resident_blocks.min(by_registers) / cluster.volume()))
     }
 
     /// Checks a launch as CUDA does.
@@ -98,7 +104,9 @@ impl Kernel {
         check_shape("grid", grid, Properties::MAX_GRID)?;
         Properties::check_block(block)?;
         if (0..3).any(|axis| !grid.axis(axis).is_multiple_of(shape.axis(axis))) {
-            return Err(Error::InvalidCluster(format!("grid {grid} is not made of whole clusters {shape}")));
+            return Err(Error::InvalidCluster(format!(
+                "grid {grid} is not made of whole clusters {shape}"
+            )));
         }
         let threads = block.volume() as u32;
         let refuse = |reason: String| Err(Error::InvalidValue(self.says(&reason)));
@@ -128,7 +136,8 @@ impl Kernel {
                 self.max_threads()
             ))));
         }
-        let resident_blocks = u64::from(each) * u64::from(self.module.placement.properties.multiprocessors);
+        let resident_blocks =
+            u64::from(each) * u64::from(self.module.placement.properties.multiprocessors);
         if configuration.cooperative && grid.volume() > resident_blocks {
             return Err(Error::CooperativeLaunchTooLarge(format!(
                 "a cooperative launch can have {resident_blocks} blocks of this size, not {}",
@@ -142,7 +151,9 @@ impl Kernel {
         let refuse = |reason: String| Err(Error::InvalidCluster(self.says(&reason)));
         let (required, limit) = (self.required_cluster(), self.max_cluster_blocks(configuration));
         match (configuration.cluster.or(required), required) {
-            (None, _) if self.clusters.explicit => refuse("must be launched with a cluster shape".into()),
+            (None, _) if self.clusters.explicit => {
+                refuse("must be launched with a cluster shape".into())
+            }
             (Some(given), Some(required)) if given != required => {
                 refuse(format!("requires cluster {required}, not {given}"))
             }
@@ -151,7 +162,9 @@ impl Kernel {
                 refuse(match device.has_clusters() {
                     true => format!("allows 1 to {limit} blocks in a cluster, not {shape}"),
                     false => {
-                        format!("cannot have cluster {shape} on an {device}: clusters need sm_90 or later")
+                        format!(
+                            "cannot have cluster {shape} on an {device}: clusters need sm_90 or later"
+                        )
                     }
                 })
             }

@@ -43,7 +43,11 @@ struct State {
 
 impl Default for State {
     fn default() -> Self {
-        Self { sizes: [1 << 10, 1 << 20, 8 << 20, 2, 2048, 64, 0], is_printf_buffer_fixed: false, heap: None }
+        Self {
+            sizes: [1 << 10, 1 << 20, 8 << 20, 2, 2048, 64, 0],
+            is_printf_buffer_fixed: false,
+            heap: None,
+        }
     }
 }
 
@@ -75,20 +79,30 @@ impl Device {
         let mut state = self.limits.0.lock();
         state.sizes[limit as usize] = match limit {
             Limit::Stack if bytes > MAX_STACK_BYTES.into() => {
-                return Err(Error::InvalidValue(format!("a stack has at most {MAX_STACK_BYTES} bytes")));
+                return Err(Error::InvalidValue(format!(
+                    "a stack has at most {MAX_STACK_BYTES} bytes"
+                )));
             }
             Limit::Stack => bytes.next_multiple_of(STACK_GRANULE),
             Limit::Heap if state.heap.is_some() => {
-                return Err(Error::InvalidValue("a kernel that uses the heap has been launched".into()));
+                return Err(Error::InvalidValue(
+                    "a kernel that uses the heap has been launched".into(),
+                ));
             }
             Limit::PrintfBuffer if state.is_printf_buffer_fixed => {
-                return Err(Error::InvalidValue("a kernel that calls printf has been launched".into()));
+                return Err(Error::InvalidValue(
+                    "a kernel that calls printf has been launched".into(),
+                ));
             }
             Limit::SyncDepth if bytes > MAX_SYNC_DEPTH => {
-                return Err(Error::InvalidValue(format!("grids nest at most {MAX_SYNC_DEPTH} deep")));
+                return Err(Error::InvalidValue(format!(
+                    "grids nest at most {MAX_SYNC_DEPTH} deep"
+                )));
             }
             Limit::FetchGranularity if bytes > MAX_FETCH_BYTES => {
-                return Err(Error::InvalidValue(format!("a fetch has at most {MAX_FETCH_BYTES} bytes")));
+                return Err(Error::InvalidValue(format!(
+                    "a fetch has at most {MAX_FETCH_BYTES} bytes"
+                )));
             }
             Limit::PersistingCache => 0,
             _ if bytes > self.properties.memory_bytes => return Err(Error::OutOfMemory(bytes)),
@@ -101,7 +115,10 @@ impl Device {
         let mut state = self.limits.0.lock();
         let heap = match state.heap.take() {
             Some(heap) => heap,
-            None => Arc::new(Heap::new(Arc::clone(&self.memory.raw), state.sizes[Limit::Heap as usize])?),
+            None => Arc::new(Heap::new(
+                Arc::clone(&self.memory.raw),
+                state.sizes[Limit::Heap as usize],
+            )?),
         };
         Ok(Arc::clone(state.heap.insert(heap)))
     }

@@ -34,11 +34,15 @@ impl Device {
         parameters: Vec<u8>,
         queue: u64,
     ) -> Result<Operation> {
-        let Admission { grid, block, cluster, resident_blocks } = kernel.validate(&configuration)?;
+        let Admission { grid, block, cluster, resident_blocks } =
+            kernel.validate(&configuration)?;
         if parameters.len() != kernel.parameter_bytes() {
-            return Err(kernel.wrong_arguments(&format!("the arguments take {} bytes", parameters.len())));
+            return Err(
+                kernel.wrong_arguments(&format!("the arguments take {} bytes", parameters.len()))
+            );
         }
-        let workspace = configuration.cooperative.then(|| GridWorkspace::new(&self.memory)).transpose()?;
+        let workspace =
+            configuration.cooperative.then(|| GridWorkspace::new(&self.memory)).transpose()?;
         let mut environment = [0; 32];
         if let Some(GridWorkspace { address, .. }) = workspace {
             (environment[1], environment[2]) = ((address >> 32) as u32, address as u32);
@@ -49,7 +53,9 @@ impl Device {
         }
         let program = kernel.program()?;
         let block_memory = (program.block_memory_bytes)
-            .map(|bytes| GridWorkspace::of_size(&self.memory, grid.volume().saturating_mul(bytes.into())))
+            .map(|bytes| {
+                GridWorkspace::of_size(&self.memory, grid.volume().saturating_mul(bytes.into()))
+            })
             .transpose()?;
         let architecture = kernel.module.architecture();
         let multiprocessors = self.properties.multiprocessors;
@@ -66,7 +72,8 @@ impl Device {
             environment,
             block_memory: block_memory.as_ref().map_or(0, |memory| memory.address),
             // All the clusters of a cooperative launch count as started.
-            next_cluster: (program.cancels_clusters && !configuration.cooperative).then(Arc::default),
+            next_cluster: (program.cancels_clusters && !configuration.cooperative)
+                .then(Arc::default),
             grid_id: self.next_grid.fetch_add(1, Relaxed),
             multiprocessors,
             residency: (program.reads_multiprocessor)

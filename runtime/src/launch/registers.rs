@@ -30,21 +30,25 @@ impl Kernel {
     pub(crate) fn registers(&self) -> u32 {
         *self.registers.get_or_init(|| {
             let placement = &self.module.placement;
-            let count = placement.registers.of_kernel(self.name()).or_else(|| self.register_limit());
-            count.filter(|_| !placement.is_restored).map_or(ASSUMED, |count| count.clamp(1, MAX_PER_THREAD))
+            let count =
+                placement.registers.of_kernel(self.name()).or_else(|| self.register_limit());
+            count
+                .filter(|_| !placement.is_restored)
+                .map_or(ASSUMED, |count| count.clamp(1, MAX_PER_THREAD))
         })
     }
 
     /// The limit to which `.maxnreg`, or launch bounds with a number of blocks, hold `ptxas`.
     fn register_limit(&self) -> Option<u32> {
-        let directive = |name| self.module.parsed[self.id()].prototype.tuning(name)?.first().copied();
+        let directive =
+            |name| self.module.parsed[self.id()].prototype.tuning(name)?.first().copied();
         let by_bounds =
             self.thread_bound().zip(directive(Tuning::MinBlocks)).and_then(|(threads, blocks)| {
                 // `ptxas` ignores a number of blocks that no multiprocessor holds.
-                let is_possible =
-                    threads > 0 && (1..=self.module.architecture().occupancy(threads, 0)).contains(&blocks);
-                let warps =
-                    is_possible.then(|| (threads.div_ceil(WARP_THREADS) * blocks).div_ceil(PARTITIONS))?;
+                let is_possible = threads > 0
+                    && (1..=self.module.architecture().occupancy(threads, 0)).contains(&blocks);
+                let warps = is_possible
+                    .then(|| (threads.div_ceil(WARP_THREADS) * blocks).div_ceil(PARTITIONS))?;
                 Some(PER_PARTITION / (warps * WARP_THREADS) / GRANULE * GRANULE)
             });
         let stated = directive(Tuning::MaxRegisters).map(|limit| limit.max(MIN_LIMIT));

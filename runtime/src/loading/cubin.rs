@@ -40,7 +40,9 @@ pub fn extent(start: &[u8]) -> Result<u64> {
     let table_bytes = u64::from(header.e_shnum(Little)) * u64::from(header.e_shentsize(Little));
     let sections = header.section_headers(Little, start).unwrap_or_default().iter();
     let ends = sections
-        .filter(|section| section.sh_type(Little) != SHT_NOBITS && section.sh_type(Little) < elf::SHT_LOPROC)
+        .filter(|section| {
+            section.sh_type(Little) != SHT_NOBITS && section.sh_type(Little) < elf::SHT_LOPROC
+        })
         .map(|section| section.sh_offset(Little).saturating_add(section.sh_size(Little)));
     let segment_bytes = u64::from(header.e_phnum(Little)) * u64::from(header.e_phentsize(Little));
     let ends = ends.chain([header.e_phoff(Little).saturating_add(segment_bytes)]);
@@ -49,7 +51,8 @@ pub fn extent(start: &[u8]) -> Result<u64> {
 
 /// The device link step makes a cubin with no code if there is nothing to link.
 pub fn has_code(image: &[u8]) -> Result<bool> {
-    let sections = Header::parse(image).and_then(|it| it.section_headers(Little, image)).map_err(damaged)?;
+    let sections =
+        Header::parse(image).and_then(|it| it.section_headers(Little, image)).map_err(damaged)?;
     Ok(sections.iter().any(|section| section.sh_flags(Little) & u64::from(elf::SHF_EXECINSTR) != 0))
 }
 
@@ -70,7 +73,8 @@ pub(super) fn register_counts(image: &[u8]) -> Option<HashMap<String, u32>> {
         let bytes = if format == SIZED_FORMAT { u16::from_le_bytes([low, high]) } else { 0 };
         let (value, next) = rest.split_at_checked(bytes.into())?;
         if let (REGISTER_COUNT, &[symbol, count]) = (attribute, value.as_chunks().0) {
-            let symbol = file.symbol_by_index(SymbolIndex(u32::from_le_bytes(symbol) as usize)).ok()?;
+            let symbol =
+                file.symbol_by_index(SymbolIndex(u32::from_le_bytes(symbol) as usize)).ok()?;
             counts.insert(symbol.name().ok()?.to_owned(), u32::from_le_bytes(count));
         }
         records = next;
@@ -80,19 +84,21 @@ pub(super) fn register_counts(image: &[u8]) -> Option<HashMap<String, u32>> {
 
 /// The text of each module in it. There is at least one.
 pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
-    let sections = Header::parse(image).and_then(|it| it.sections(Little, image)).map_err(damaged)?;
+    let sections =
+        Header::parse(image).and_then(|it| it.sections(Little, image)).map_err(damaged)?;
     let mut modules = Vec::new();
     let mut source_lines = SourceLines::read(image);
     for section in sections.iter() {
         let name = sections.section_name(Little, section).map_err(damaged)?;
         if name.starts_with(PTX_SECTION) {
             // NUL stands for the end of a line.
-            let text =
-                String::from_utf8_lossy(section.data(Little, image).map_err(damaged)?).replace('\0', "\n");
+            let text = String::from_utf8_lossy(section.data(Little, image).map_err(damaged)?)
+                .replace('\0', "\n");
             for (copy, text) in each_module(&text).enumerate() {
                 // The tables count the lines of the first copy.
                 let lines = source_lines.as_ref().filter(|_| copy == 0);
-                modules.push(lines.map_or_else(|| text.to_owned(), |lines| lines.restore(name, text)));
+                modules
+                    .push(lines.map_or_else(|| text.to_owned(), |lines| lines.restore(name, text)));
                 if let Some(lines) = &mut source_lines {
                     lines.pass_module(text);
                 }
@@ -105,6 +111,7 @@ pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
 /// A module that is linked in twice has one section, with its text twice.
 fn each_module(text: &str) -> impl Iterator<Item = &str> {
     let versions = text.match_indices(".version").map(|(at, _)| at);
-    let ends = versions.filter(|&at| at == 0 || text[..at].ends_with('\n')).skip(1).chain([text.len()]);
+    let ends =
+        versions.filter(|&at| at == 0 || text[..at].ends_with('\n')).skip(1).chain([text.len()]);
     ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end)..end]))
 }

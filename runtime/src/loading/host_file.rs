@@ -60,18 +60,26 @@ impl HostFile {
     /// The names that other files must define.
     pub fn imports(&self) -> io::Result<Vec<&str>> {
         let elf = self.elf()?;
-        let imports = elf.dynamic_symbols().filter(|symbol| symbol.is_undefined() && !symbol.is_weak());
-        Ok(imports.filter_map(|symbol| symbol.name().ok()).filter(|name| !name.is_empty()).collect())
+        let imports =
+            elf.dynamic_symbols().filter(|symbol| symbol.is_undefined() && !symbol.is_weak());
+        Ok(imports
+            .filter_map(|symbol| symbol.name().ok())
+            .filter(|name| !name.is_empty())
+            .collect())
     }
 
     pub fn defines(&self, name: &str) -> bool {
-        self.elf().is_ok_and(|elf| elf.symbol_by_name(name).is_some_and(|symbol| symbol.is_definition()))
+        self.elf()
+            .is_ok_and(|elf| elf.symbol_by_name(name).is_some_and(|symbol| symbol.is_definition()))
     }
 
     /// The rest of each function's name that has this start.
     pub fn functions_after(&self, start: &str) -> io::Result<BTreeSet<String>> {
         let elf = self.elf()?;
-        Ok(elf.symbols().filter_map(|symbol| Some(symbol.name().ok()?.strip_prefix(start)?.into())).collect())
+        Ok(elf
+            .symbols()
+            .filter_map(|symbol| Some(symbol.name().ok()?.strip_prefix(start)?.into()))
+            .collect())
     }
 
     /// The addresses that a section takes, before the file is relocated.
@@ -83,13 +91,18 @@ impl HostFile {
 
     /// Whether NVRTC, nvJitLink or NVVM is linked into it, as in Warp.
     pub fn has_static_compiler(&self) -> bool {
-        ["NVRTC_ERROR_COMPILATION", "NVVM_ERROR_COMPILATION"].iter().any(|text| self.has_constant(text))
+        ["NVRTC_ERROR_COMPILATION", "NVVM_ERROR_COMPILATION"]
+            .iter()
+            .any(|text| self.has_constant(text))
     }
 
     /// The bytes that the loader puts at this address, before it relocates them.
     pub fn loaded(&self, address: u64, bytes: u64) -> Option<&[u8]> {
         self.segments(elf::PT_LOAD).find_map(|segment| {
-            segment.bytes.get(address.checked_sub(segment.address)? as usize..)?.get(..bytes as usize)
+            segment
+                .bytes
+                .get(address.checked_sub(segment.address)? as usize..)?
+                .get(..bytes as usize)
         })
     }
 
@@ -105,24 +118,32 @@ impl HostFile {
     }
 
     pub(super) fn segments(&self, kind: u32) -> impl Iterator<Item = Segment<'_>> {
-        self.headers().iter().filter(move |header| header.p_type(LittleEndian) == kind).filter_map(|header| {
-            let bytes = header.data(LittleEndian, self.bytes()).ok()?;
-            Some(Segment {
-                address: header.p_vaddr(LittleEndian),
-                flags: header.p_flags(LittleEndian),
-                bytes,
-            })
-        })
+        self.headers().iter().filter(move |header| header.p_type(LittleEndian) == kind).filter_map(
+            |header| {
+                let bytes = header.data(LittleEndian, self.bytes()).ok()?;
+                Some(Segment {
+                    address: header.p_vaddr(LittleEndian),
+                    flags: header.p_flags(LittleEndian),
+                    bytes,
+                })
+            },
+        )
     }
 
     fn dynamic_value(&self, tag: i64) -> Option<u64> {
-        let entries = self.headers().iter().find_map(|it| it.dynamic(LittleEndian, self.bytes()).ok()?)?;
-        entries.iter().find(|entry| entry.d_tag(LittleEndian) == tag).map(|entry| entry.d_val(LittleEndian))
+        let entries =
+            self.headers().iter().find_map(|it| it.dynamic(LittleEndian, self.bytes()).ok()?)?;
+        entries
+            .iter()
+            .find(|entry| entry.d_tag(LittleEndian) == tag)
+            .map(|entry| entry.d_val(LittleEndian))
     }
 
     fn headers(&self) -> &[ProgramHeader64<LittleEndian>] {
         let header = FileHeader64::<LittleEndian>::parse(self.bytes());
-        header.and_then(|header| header.program_headers(LittleEndian, self.bytes())).unwrap_or_default()
+        header
+            .and_then(|header| header.program_headers(LittleEndian, self.bytes()))
+            .unwrap_or_default()
     }
 
     pub(super) fn elf(&self) -> io::Result<ElfFile64<'_, Endianness>> {

@@ -34,7 +34,8 @@ pub(crate) enum Contents<'a> {
 impl<'a> Image<'a> {
     /// Reads PTX text, a fatbin, a cubin, or an executable, object file or library that holds fatbins.
     pub fn read(name: &str, bytes: &'a [u8]) -> Result<Self> {
-        let whole = |ptx, cubin| Ok(Self { name: name.into(), contents: Contents::Ptx(ptx), cubin });
+        let whole =
+            |ptx, cubin| Ok(Self { name: name.into(), contents: Contents::Ptx(ptx), cubin });
         let sections = if cubin::is_cubin(bytes) {
             let modules = cubin::ptx(bytes).map_err(|error| match error {
                 Error::NoPtx => Error::NoImageForDevice(CUBIN_WITHOUT_PTX.into()),
@@ -53,7 +54,9 @@ impl<'a> Image<'a> {
         };
         let mut containers = containers_in(name, sections)?;
         if containers.is_empty() {
-            return Err(Error::InvalidValue(format!("{name} holds no fatbin: it has no CUDA kernel")));
+            return Err(Error::InvalidValue(format!(
+                "{name} holds no fatbin: it has no CUDA kernel"
+            )));
         }
         // The cubin of the device link step would repeat the PTX of the object files.
         if containers.iter().any(|container| fatbin::has_ptx_entry(container) == Ok(true)) {
@@ -71,13 +74,16 @@ impl<'a> Image<'a> {
     pub fn registered_by(name: &str, bytes: &'a [u8]) -> Result<Vec<Self>> {
         let image = |containers| Self::of_fatbins(&format!("{name}[ptx]"), containers);
         let relocatable = containers_in(name, elf_sections(bytes, &[RELOCATABLE_SECTION]))?;
-        let whole = match object::File::parse(bytes).is_ok_and(|file| file.sections().next().is_none()) {
-            true => fatbin::search(bytes),
-            false => containers_in(name, elf_sections(bytes, &[WHOLE_SECTION]))?,
-        };
+        let whole =
+            match object::File::parse(bytes).is_ok_and(|file| file.sections().next().is_none()) {
+                true => fatbin::search(bytes),
+                false => containers_in(name, elf_sections(bytes, &[WHOLE_SECTION]))?,
+            };
         let mut all = Vec::new();
         for container in whole {
-            if fatbin::has_ptx_entry(container)? || relocatable.is_empty() && fatbin::has_code(container)? {
+            if fatbin::has_ptx_entry(container)?
+                || relocatable.is_empty() && fatbin::has_code(container)?
+            {
                 all.push(image(vec![container]));
             }
         }
@@ -133,7 +139,9 @@ impl<'a> Image<'a> {
 /// The modules of a fatbin, without NVIDIA's device runtime.
 pub(crate) fn unpack(container: &[u8], device: Architecture) -> Result<Vec<String>> {
     let mut modules = fatbin::best_ptx(container, device)?;
-    modules.retain(|text| memchr::memmem::find(text.as_bytes(), DEVICE_RUNTIME_MARK.as_bytes()).is_none());
+    modules.retain(|text| {
+        memchr::memmem::find(text.as_bytes(), DEVICE_RUNTIME_MARK.as_bytes()).is_none()
+    });
     Ok(modules)
 }
 
@@ -144,13 +152,15 @@ fn first_kernel(cubin: &[u8]) -> Option<&str> {
 }
 
 fn containers_in<'a>(name: &str, sections: object::Result<Vec<&'a [u8]>>) -> Result<Vec<&'a [u8]>> {
-    let sections = sections.map_err(|cause| Error::InvalidValue(format!("{name} is damaged: {cause}")))?;
+    let sections =
+        sections.map_err(|cause| Error::InvalidValue(format!("{name} is damaged: {cause}")))?;
     Ok(sections.into_iter().map(fatbin::containers).collect::<Result<Vec<_>>>()?.concat())
 }
 
 fn elf_sections<'a>(image: &'a [u8], names: &[&str]) -> object::Result<Vec<&'a [u8]>> {
     let file = object::File::parse(image)?;
-    let holds_fatbins = |section: &object::Section| section.name().is_ok_and(|name| names.contains(&name));
+    let holds_fatbins =
+        |section: &object::Section| section.name().is_ok_and(|name| names.contains(&name));
     file.sections().filter(holds_fatbins).map(|section| section.data()).collect()
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use gimli::{DebugLine, DebugLineOffset, EndianSlice, LineInstruction, LineRow, Reader, RelocateReader};
+use gimli::{
+    DebugLine, DebugLineOffset, EndianSlice, LineInstruction, LineRow, Reader, RelocateReader,
+};
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, RelocationTarget};
 
@@ -59,18 +61,24 @@ impl LineTable {
         let section = cubin.section_by_name(name)?;
         let addresses = section.relocations().filter_map(|(offset, relocation)| {
             let RelocationTarget::Symbol(symbol) = relocation.target() else { return None };
-            Some((offset, ((symbol.0 as u64) << OFFSET_BITS).wrapping_add_signed(relocation.addend())))
+            Some((
+                offset,
+                ((symbol.0 as u64) << OFFSET_BITS).wrapping_add_signed(relocation.addend()),
+            ))
         });
         let addresses = Addresses(addresses.collect());
         let bytes = section.data().ok()?;
-        let programs =
-            DebugLine::from(RelocateReader::new(EndianSlice::new(bytes, gimli::LittleEndian), &addresses));
+        let programs = DebugLine::from(RelocateReader::new(
+            EndianSlice::new(bytes, gimli::LittleEndian),
+            &addresses,
+        ));
         let mut table = Self::default();
         let mut numbers = HashMap::new();
         let mut offset = 0;
         // A link leaves one program for each module.
         while offset < bytes.len() {
-            let program = programs.program(DebugLineOffset(offset), ADDRESS_BYTES, None, None).ok()?;
+            let program =
+                programs.program(DebugLineOffset(offset), ADDRESS_BYTES, None, None).ok()?;
             let header = program.header();
             offset += usize::from(header.format().initial_length_size()) + header.unit_length();
             table.add(program, &mut numbers).ok()?;
@@ -100,10 +108,12 @@ impl LineTable {
             if let LineInstruction::UnknownExtended(INLINED_CALL, mut operands) = instruction {
                 let caller = (operands.read_uleb128()? as usize).checked_sub(1);
                 let name = operands.read_uleb128()?;
-                inlined = caller.and_then(|caller| Some(Inlined { name, at: *sequence.get(caller)? }));
+                inlined =
+                    caller.and_then(|caller| Some(Inlined { name, at: *sequence.get(caller)? }));
             } else if state.execute(instruction, &mut program)? {
                 let file = state.file_index() as usize;
-                let file = (1..=header.file_names().len()).contains(&file).then(|| first_file + file - 1);
+                let file =
+                    (1..=header.file_names().len()).contains(&file).then(|| first_file + file - 1);
                 let row = Row { file, line: state.line().map_or(0, u64::from), inlined };
                 let number = *numbers.entry(row).or_insert_with(|| {
                     self.rows.push(row);

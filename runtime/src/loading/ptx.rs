@@ -71,7 +71,8 @@ impl Ptx {
 
     fn check_version(&self) -> Result<()> {
         let versions = self.modules.iter().filter_map(|text| ptx_parser::parse_version(text).ok());
-        let too_new = versions.max().filter(|&version| version > NEWEST_VERSION && !self.has_machine_code);
+        let too_new =
+            versions.max().filter(|&version| version > NEWEST_VERSION && !self.has_machine_code);
         let Some((major, minor)) = too_new else { return Ok(()) };
         let (newest_major, newest_minor) = NEWEST_VERSION;
         Err(Error::UnsupportedPtxVersion(format!(
@@ -85,16 +86,24 @@ impl Ptx {
     /// by the device that it sees, so such PTX may well run to its end and leave garbage.
     pub fn check_target(&self, device: Architecture) -> Result<()> {
         self.check_version()?;
-        let Some(target) = self.targets().find(|&target| !device.runs(target)) else { return Ok(()) };
+        let Some(target) = self.targets().find(|&target| !device.runs(target)) else {
+            return Ok(());
+        };
         let fits = |other: &&Architecture| self.targets().all(|target| other.runs(target));
         let fix = match Architecture::AUTOMATIC.iter().find(fits) {
             Some(other) => format!("Run with `--device {other}`, or set PTXRUN_DEVICE={other}"),
             None => "No device of ptxrun can: use a build with PTX for sm_120 or older".into(),
         };
-        let message =
-            format!("{} is for {target}, which the device, an {device}, cannot run. {fix}", self.name);
+        let message = format!(
+            "{} is for {target}, which the device, an {device}, cannot run. {fix}",
+            self.name
+        );
         // CUDA has one code for a binary with nothing for the device, and another for a text.
-        Err(if self.is_plain { Error::InvalidPtx(message) } else { Error::NoImageForDevice(message) })
+        Err(if self.is_plain {
+            Error::InvalidPtx(message)
+        } else {
+            Error::NoImageForDevice(message)
+        })
     }
 
     /// Each module by itself. Those of a binary are named `FILE[N]`, with N from `first` on.
@@ -137,7 +146,8 @@ impl LinkInput {
             units.push(text.len()..text.len() + module.len());
             text.push_str(&module);
         }
-        let is_large = text.len() >= if is_plain { LARGE_PLAIN_BYTES } else { LARGE_COMPILED_BYTES };
+        let is_large =
+            text.len() >= if is_plain { LARGE_PLAIN_BYTES } else { LARGE_COMPILED_BYTES };
         Self { source: Source::new(name, text), units, is_large }
     }
 
@@ -147,7 +157,8 @@ impl LinkInput {
 
     /// Parses and links all of it.
     pub fn parse(&self) -> Result<ptx_parser::Module> {
-        ptx_parser::parse_linked(&self.source.text, &self.units).map_err(|error| self.source.malformed(error))
+        ptx_parser::parse_linked(&self.source.text, &self.units)
+            .map_err(|error| self.source.malformed(error))
     }
 
     /// The outline of a large text, and its declarations. Other texts are to be parsed whole.

@@ -48,9 +48,11 @@ impl<'a> SourceLines<'a> {
             if syntax.depth == 0 {
                 current = None;
             } else if line.is_empty() && syntax.is_between_statements() {
-                let stretch = lines[index + 1..].split(|line| line.is_empty()).next().unwrap_or_default();
+                let stretch =
+                    lines[index + 1..].split(|line| line.is_empty()).next().unwrap_or_default();
                 // Lines count from 1.
-                let row = known.range(index + 2..index + 2 + stretch.len()).next().map(|(_, &row)| row);
+                let row =
+                    known.range(index + 2..index + 2 + stretch.len()).next().map(|(_, &row)| row);
                 if row != current && stretch.iter().any(|line| line.contains(';')) {
                     self.write_location(&mut restored, row, current, &mut used);
                     current = row;
@@ -65,7 +67,8 @@ impl<'a> SourceLines<'a> {
     /// A link joins the modules' names in the order of their texts, and records no offsets. Each name has a label.
     pub fn pass_module(&mut self, text: &str) {
         let is_start = |line: &str| line.split_whitespace().take(2).eq([".section", ".debug_str"]);
-        let section = text.lines().skip_while(|line| !is_start(line)).take_while(|line| !line.contains('}'));
+        let section =
+            text.lines().skip_while(|line| !is_start(line)).take_while(|line| !line.contains('}'));
         let count = section.filter(|line| line.trim_end().ends_with(':')).count();
         self.names = self.names.splitn(count + 1, |&byte| byte == 0).nth(count).unwrap_or_default();
     }
@@ -73,8 +76,11 @@ impl<'a> SourceLines<'a> {
     fn rows_by_ptx_line(&self, section: &[u8]) -> BTreeMap<usize, usize> {
         let join = |(&address, &row): (&u64, &Option<usize>)| {
             let ptx = self.ptx.rows[row?];
-            let source = self.source.row_at(address).filter(|&row| self.source.rows[row].file.is_some())?;
-            ptx.file.is_none_or(|file| self.ptx.files[file] == section).then_some((ptx.line as usize, source))
+            let source =
+                self.source.row_at(address).filter(|&row| self.source.rows[row].file.is_some())?;
+            ptx.file
+                .is_none_or(|file| self.ptx.files[file] == section)
+                .then_some((ptx.line as usize, source))
         };
         self.ptx.starts.iter().filter_map(join).collect()
     }
@@ -113,14 +119,21 @@ impl<'a> SourceLines<'a> {
     fn write_declarations(&self, text: &mut String, used: &BTreeSet<usize>) {
         let rows = || used.iter().map(|&row| self.source.rows[row]);
         for file in BTreeSet::from_iter(rows().filter_map(|row| row.file)) {
-            let _ = writeln!(text, ".file {} \"{}\"", file + 1, as_string(&self.source.files[file]));
+            let _ =
+                writeln!(text, ".file {} \"{}\"", file + 1, as_string(&self.source.files[file]));
         }
         for offset in BTreeSet::from_iter(rows().filter_map(|row| Some(row.inlined?.name))) {
-            let name =
-                self.names.get(offset as usize..).and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
+            let name = self
+                .names
+                .get(offset as usize..)
+                .and_then(|rest| CStr::from_bytes_until_nul(rest).ok());
             let bytes: Vec<_> =
                 name.unwrap_or_default().to_bytes_with_nul().iter().map(u8::to_string).collect();
-            let _ = writeln!(text, ".section .debug_str {{ $L__name{offset}: .b8 {} }}", bytes.join(","));
+            let _ = writeln!(
+                text,
+                ".section .debug_str {{ $L__name{offset}: .b8 {} }}",
+                bytes.join(",")
+            );
         }
     }
 }

@@ -52,10 +52,19 @@ impl Device {
     pub fn load(&self, name: &str, bytes: &[u8]) -> Result<Module> {
         let image = Image::read(name, bytes)?;
         let architecture = image.device(self.options.device);
-        self.load_ptx(image.into_ptx_with_registers(architecture)?, architecture, Provenance::default())
+        self.load_ptx(
+            image.into_ptx_with_registers(architecture)?,
+            architecture,
+            Provenance::default(),
+        )
     }
 
-    pub fn load_ptx(&self, ptx: Ptx, architecture: Architecture, provenance: Provenance) -> Result<Module> {
+    pub fn load_ptx(
+        &self,
+        ptx: Ptx,
+        architecture: Architecture,
+        provenance: Provenance,
+    ) -> Result<Module> {
         ptx.check_target(architecture)?;
         let registers = ptx.registers.clone();
         let input = ptx.into_link_input()?;
@@ -66,13 +75,21 @@ impl Device {
         };
         let twin = provenance.twin.map(|twin| Arc::clone(&twin.variables));
         let variables = Arc::new(Variables::allocate(self, &input.source, &parsed, twin)?);
-        let placement = Placement { registers, ..Placement::new(self, architecture, Arc::clone(&variables)) };
+        let placement =
+            Placement { registers, ..Placement::new(self, architecture, Arc::clone(&variables)) };
         let name = input.source.name.clone();
-        let kernels: Vec<_> = parsed.kernels().map(|(id, kernel)| (kernel.name.clone(), id)).collect();
+        let kernels: Vec<_> =
+            parsed.kernels().map(|(id, kernel)| (kernel.name.clone(), id)).collect();
         let code = match outline {
             Some(outline) => {
                 let recent = Arc::clone(&self.recent_text);
-                Code::Outlined(Box::new(Outlined::new(outline, input, provenance.reread, recent, placement)))
+                Code::Outlined(Box::new(Outlined::new(
+                    outline,
+                    input,
+                    provenance.reread,
+                    recent,
+                    placement,
+                )))
             }
             None => Code::Whole(ParsedModule::whole(input.source, parsed, placement)),
         };
@@ -81,7 +98,12 @@ impl Device {
 }
 
 impl Module {
-    fn new(name: String, kernels: Vec<(String, FunctionId)>, variables: Arc<Variables>, code: Code) -> Self {
+    fn new(
+        name: String,
+        kernels: Vec<(String, FunctionId)>,
+        variables: Arc<Variables>,
+        code: Code,
+    ) -> Self {
         let kernel_names = kernels.iter().map(|(name, _)| name.clone()).collect();
         Self { name, kernel_names, kernels: kernels.into_iter().collect(), variables, code }
     }

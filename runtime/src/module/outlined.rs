@@ -77,8 +77,10 @@ impl Outlined {
         let input = self.text()?;
         let Source { name, text, .. } = &input.source;
         if let Some(reached) = self.outline.reach(text, kernel) {
-            let excerpt =
-                self.outline.excerpt(text, &reached).map_err(|error| input.source.malformed(error))?;
+            let excerpt = self
+                .outline
+                .excerpt(text, &reached)
+                .map_err(|error| input.source.malformed(error))?;
             // A kernel that launches others may be handed the address of any.
             if excerpt.module.functions.iter().all(|function| function.name != QUEUE_FUNCTION) {
                 return ParsedModule::of_excerpt(name, excerpt, self.placement.clone());

@@ -59,7 +59,11 @@ impl Placement {
 }
 
 impl ParsedModule {
-    pub(crate) fn whole(source: Source, parsed: ptx_parser::Module, placement: Placement) -> Arc<Self> {
+    pub(crate) fn whole(
+        source: Source,
+        parsed: ptx_parser::Module,
+        placement: Placement,
+    ) -> Arc<Self> {
         let Variables { layout, addresses, .. } = &*placement.variables;
         let call_graph = CallGraph::new(&parsed);
         Arc::new(Self {
@@ -73,14 +77,20 @@ impl ParsedModule {
     }
 
     /// `name` is that of the module from which the excerpt was cut.
-    pub(super) fn of_excerpt(name: &str, excerpt: Excerpt, placement: Placement) -> Result<Arc<Self>> {
+    pub(super) fn of_excerpt(
+        name: &str,
+        excerpt: Excerpt,
+        placement: Placement,
+    ) -> Result<Arc<Self>> {
         let Excerpt { text, omissions, module: parsed, original_variables } = excerpt;
         let source = Source { name: name.into(), text, omissions };
         let layout = Layout::new(&parsed).map_err(|error| source.reject(error))?;
         let address = |variable: &DeviceVariable| {
-            let address =
-                original_variables.get(&variable.id).and_then(|&id| placement.variables.address(id));
-            address.ok_or_else(|| Error::Internal(format!("{} has no place in {name}", variable.name)))
+            let address = original_variables
+                .get(&variable.id)
+                .and_then(|&id| placement.variables.address(id));
+            address
+                .ok_or_else(|| Error::Internal(format!("{} has no place in {name}", variable.name)))
         };
         let addresses = Addresses {
             variables: layout.variables().iter().map(address).collect::<Result<_>>()?,
@@ -91,7 +101,8 @@ impl ParsedModule {
     }
 
     pub(crate) fn kernel(self: Arc<Self>, name: &str) -> Result<Arc<Kernel>> {
-        let missing = || Error::NotFound(format!("{} has no kernel named {name}", self.source.name));
+        let missing =
+            || Error::NotFound(format!("{} has no kernel named {name}", self.source.name));
         let id = self.parsed.kernel(name).ok_or_else(missing)?;
         Kernel::new(self, id).map(Arc::new)
     }

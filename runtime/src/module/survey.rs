@@ -62,7 +62,9 @@ impl Survey {
         let mut refusals = Vec::new();
         for name in module.kernel_names() {
             let traits = match &module.code {
-                Code::Outlined(outlined) => self.of_kernel(outlined, module.kernels[name], &mut reading)?,
+                Code::Outlined(outlined) => {
+                    self.of_kernel(outlined, module.kernels[name], &mut reading)?
+                }
                 Code::Whole(_) => None,
             };
             if traits.as_ref().is_some_and(|traits| self.vouches_for(traits)) {
@@ -97,7 +99,8 @@ impl Survey {
         }
         let mut all = Traits::default();
         let reached = module.outline.follow(kernel, |id, work| {
-            let piece = pieces.entry(id).or_insert_with(|| self.of_piece(&module.outline, text, id, lines));
+            let piece =
+                pieces.entry(id).or_insert_with(|| self.of_piece(&module.outline, text, id, lines));
             let Piece { traits: piece, named } = piece.as_ref()?;
             all.new_forms.extend(&piece.new_forms);
             all.array_bytes = all.array_bytes.saturating_add(piece.array_bytes);
@@ -109,13 +112,20 @@ impl Survey {
     }
 
     /// `None` if it calls through a pointer.
-    fn of_piece(&self, outline: &Outline, text: &str, id: PieceId, lines: &mut PlainLines) -> Option<Piece> {
+    fn of_piece(
+        &self,
+        outline: &Outline,
+        text: &str,
+        id: PieceId,
+        lines: &mut PlainLines,
+    ) -> Option<Piece> {
         let (text, mut named) = (outline.piece(text, id), Vec::new());
         let proven = self.proven.read_recursive();
         let mut traits = Traits { text_bytes: text.len(), ..Traits::default() };
         // It is the name that decides whether the device provides an external function.
         let keeps_names = text.starts_with(".extern");
-        let is_device_variable = !text.contains('(') && (text.contains(".global") || text.contains(".const"));
+        let is_device_variable =
+            !text.contains('(') && (text.contains(".global") || text.contains(".const"));
         // An initializer was checked when the module was loaded.
         let (text, initializer) =
             is_device_variable.then(|| text.split_once('=')).flatten().unwrap_or((text, ""));
@@ -124,7 +134,8 @@ impl Survey {
         let mut element_bytes = MAX_ELEMENT_BYTES;
         let mut previous = Word::Sign(b';');
         for line in plain_lines::split(text) {
-            let starts_statement = previous == Word::Sign(b';') && !outline.has_names_like_registers;
+            let starts_statement =
+                previous == Word::Sign(b';') && !outline.has_names_like_registers;
             let key = PlainLines::key(line).filter(|_| starts_statement);
             if key.is_some_and(|key| lines.contains(key)) {
                 continue;
@@ -133,9 +144,13 @@ impl Survey {
             for word in words(line) {
                 outline.resolve(id, word, &mut named)?;
                 match word {
-                    Word::Sign(b';') | Word::Dotted(".loc") => is_proven &= traits.note(&mut form, &proven),
+                    Word::Sign(b';') | Word::Dotted(".loc") => {
+                        is_proven &= traits.note(&mut form, &proven)
+                    }
                     // Compilers declare no array with several extents, so their product is not worked out.
-                    Word::Sign(b'[') if previous == Word::Sign(b']') => traits.array_bytes = u64::MAX,
+                    Word::Sign(b'[') if previous == Word::Sign(b']') => {
+                        traits.array_bytes = u64::MAX
+                    }
                     Word::Sign(sign) => form.write_u8(sign),
                     Word::Dotted(word) => {
                         element_bytes = if word == ".b8" { 1 } else { MAX_ELEMENT_BYTES };
@@ -146,14 +161,17 @@ impl Survey {
                     Word::Name(name) if name.starts_with(['_', '$']) => form.write_u8(b'_'),
                     Word::Name(name) => form.write(without_number(name)),
                     Word::Number(extent) if previous == Word::Sign(b'[') && !is_device_variable => {
-                        let bytes = extent.parse::<u64>().unwrap_or(u64::MAX).saturating_mul(element_bytes);
+                        let bytes =
+                            extent.parse::<u64>().unwrap_or(u64::MAX).saturating_mul(element_bytes);
                         traits.array_bytes = traits.array_bytes.saturating_add(bytes);
                     }
                     Word::Number(_) => form.write_u8(b'0'),
                 }
                 previous = word;
             }
-            if let Some(key) = key.filter(|_| is_proven && before == (named.len(), traits.array_bytes)) {
+            if let Some(key) =
+                key.filter(|_| is_proven && before == (named.len(), traits.array_bytes))
+            {
                 lines.add_if_plain(key, line);
             }
         }

@@ -47,8 +47,10 @@ impl Variables {
         address_of: impl Fn(&DeviceVariable) -> Result<u64>,
     ) -> Result<Self> {
         let mut variables = Self::unplaced(device, source, parsed, None)?;
-        let own_address = |it: &DeviceVariable| Ok(address_of(it)?.wrapping_sub(variables.origin(it.space)));
-        let addresses = variables.layout.variables().iter().map(own_address).collect::<Result<_>>()?;
+        let own_address =
+            |it: &DeviceVariable| Ok(address_of(it)?.wrapping_sub(variables.origin(it.space)));
+        let addresses =
+            variables.layout.variables().iter().map(own_address).collect::<Result<_>>()?;
         variables.addresses = Addresses { variables: addresses, function_base };
         Ok(variables)
     }
@@ -81,7 +83,11 @@ impl Variables {
             } else if let Some(twin) = self.twin.as_ref().filter(|_| variable.managed) {
                 twin.allocations[index]
             } else {
-                let kind = if variable.managed { MemoryKind::ManagedVariable } else { MemoryKind::Variable };
+                let kind = if variable.managed {
+                    MemoryKind::ManagedVariable
+                } else {
+                    MemoryKind::Variable
+                };
                 self.memory.allocate_variable(variable.size, variable.alignment, kind)?
             };
             self.addresses.variables.push(allocation.start - self.origin(variable.space));
@@ -92,7 +98,8 @@ impl Variables {
 
     /// The allocations that are not the twin's, each with its index.
     fn own(&self) -> impl Iterator<Item = (usize, &Allocation)> {
-        let is_shared = |index: usize| self.layout.variables()[index].managed && self.twin.is_some();
+        let is_shared =
+            |index: usize| self.layout.variables()[index].managed && self.twin.is_some();
         self.allocations.iter().enumerate().filter(move |&(index, _)| !is_shared(index))
     }
 
@@ -110,12 +117,14 @@ impl Variables {
 
     /// The address, in its own space, of the variable with this id in the whole module.
     pub fn address(&self, id: ptx_parser::VariableId) -> Option<u64> {
-        let index = self.layout.variables().binary_search_by_key(&id, |variable| variable.id).ok()?;
+        let index =
+            self.layout.variables().binary_search_by_key(&id, |variable| variable.id).ok()?;
         Some(self.addresses.variables[index])
     }
 
     pub fn constant_bytes(&self) -> u64 {
-        let constants = self.layout.variables().iter().filter(|variable| variable.space == Space::Const);
+        let constants =
+            self.layout.variables().iter().filter(|variable| variable.space == Space::Const);
         constants.map(|variable| variable.size).sum()
     }
 }

@@ -21,14 +21,19 @@ const ERRORS: [(u32, &str); 3] =
 
 /// The device runtime for these modules, if one calls it. It takes that module's version and target.
 pub fn for_modules(modules: &[String]) -> Option<String> {
-    let has = |text: &String, word: &str| memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_some();
+    let has = |text: &String, word: &str| {
+        memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_some()
+    };
     let caller = modules.iter().find(|text| MARKS.iter().any(|mark| has(text, mark)))?;
     if modules.iter().any(|text| has(text, super::QUEUE_FUNCTION)) {
         return None;
     }
     let directive = |name| caller.lines().map(str::trim).find(|line| line.starts_with(name));
-    let mut text =
-        format!("{}\n{}\n.address_size 64\n{FUNCTIONS}", directive(".version")?, directive(".target")?);
+    let mut text = format!(
+        "{}\n{}\n.address_size 64\n{FUNCTIONS}",
+        directive(".version")?,
+        directive(".target")?
+    );
     let store = format!(".reg .b64 %to; ld.param.b64 %to, [p0]; st.u64 [%to], {HANDLE};");
     text.extend(MAKERS.map(|name| succeeding(name, &[64, 32], &store)));
     text.extend(ORDERINGS.map(|(name, widths)| succeeding(name, widths, "")));

@@ -11,7 +11,8 @@ use ptxrun_machine::decode::FUNCTION_SPACING;
 
 use crate::launch::Limit;
 use crate::{
-    Configuration, Device, Dim3, Element, Error, FaultKind, Fill, Kernel, MemoryKind, Operation, Result,
+    Configuration, Device, Dim3, Element, Error, FaultKind, Fill, Kernel, MemoryKind, Operation,
+    Result,
 };
 
 /// A kernel that reaches this function needs a queue.
@@ -68,7 +69,8 @@ impl Drop for Queue {
 impl Queue {
     fn new(device: &'static Device, root: Arc<Kernel>) -> Result<Self> {
         let capacity = device.limit(Limit::PendingLaunches).clamp(MIN_CAPACITY, u32::MAX.into());
-        let block = device.memory.allocate_block(FIRST_SLOT + capacity * SLOT_BYTES, MemoryKind::Device)?;
+        let block =
+            device.memory.allocate_block(FIRST_SLOT + capacity * SLOT_BYTES, MemoryKind::Device)?;
         device.memory.fill(block.start, &[0], FIRST_SLOT)?;
         device.memory.write(block.start + CAPACITY_OFFSET, &(capacity as u32).to_le_bytes())?;
         Ok(Self { device, block, capacity, root })
@@ -82,8 +84,9 @@ impl Queue {
     fn requests(self) -> Result<Vec<Operation>> {
         let taken = u64::from(self.head(self.block.start)?.word(0)).min(self.capacity);
         let slots = (0..taken).map(|index| self.block.start + FIRST_SLOT + index * SLOT_BYTES);
-        let mut requests =
-            slots.map(|slot| Ok((self.head(slot)?, slot + HEAD_BYTES))).collect::<Result<Vec<_>>>()?;
+        let mut requests = slots
+            .map(|slot| Ok((self.head(slot)?, slot + HEAD_BYTES)))
+            .collect::<Result<Vec<_>>>()?;
         requests.retain(|(head, _)| head.word(0) != 0);
         requests.sort_by_key(|(head, _)| (head.long(8) == TAIL_STREAM, head.word(0)));
         requests.iter().map(|(head, parameters)| self.operation(head, *parameters)).collect()
@@ -101,7 +104,8 @@ impl Queue {
             });
         }
         let (root, kernel) = (Arc::clone(&self.root), self.kernel_at(head.long(16))?);
-        let configuration = Configuration::new(head.shape(24), head.shape(36), head.word(48).into());
+        let configuration =
+            Configuration::new(head.shape(24), head.shape(36), head.word(48).into());
         kernel.validate(&configuration).map_err(refusal)?;
         let mut parameters = vec![0; kernel.parameter_bytes()];
         memory.read(parameters_at, &mut parameters)?;
@@ -118,7 +122,9 @@ impl Queue {
         };
         let id = module.parsed.kernels().map(|(id, _)| id).find(|&id| is_there(id));
         let unknown = || {
-            Error::NotImplemented(format!("a launch from the device of {address:#x}, outside its module,"))
+            Error::NotImplemented(format!(
+                "a launch from the device of {address:#x}, outside its module,"
+            ))
         };
         let kernel = Arc::new(Kernel::new(Arc::clone(module), id.ok_or_else(unknown)?)?);
         if kernel.parameter_bytes() as u64 > MAX_PARAMETER_BYTES {
@@ -134,12 +140,12 @@ impl Queue {
 /// The parent has ended and cannot be told, so a child that does not fit the device is a fault.
 fn refusal(error: Error) -> Error {
     match error {
-        Error::InvalidValue(cause) | Error::InvalidCluster(cause) | Error::TooManyRegisters(cause) => {
-            Error::Fault {
-                kind: FaultKind::Trap,
-                report: format!("a launch from the device has failed: {cause}"),
-            }
-        }
+        Error::InvalidValue(cause)
+        | Error::InvalidCluster(cause)
+        | Error::TooManyRegisters(cause) => Error::Fault {
+            kind: FaultKind::Trap,
+            report: format!("a launch from the device has failed: {cause}"),
+        },
         other => other,
     }
 }

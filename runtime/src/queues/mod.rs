@@ -113,19 +113,29 @@ impl Queues {
         let standing = self.promises.as_mut().map(|promises| {
             let awaited = match &work {
                 Work::Wait(mark) => Some(*mark),
-                Work::Job { job, .. } if job.awaits_memory() => Some(Mark { scope: Scope::Process, ..mark }),
+                Work::Job { job, .. } if job.awaits_memory() => {
+                    Some(Mark { scope: Scope::Process, ..mark })
+                }
                 _ => None,
             };
             Arc::new(promises.queue(stream, mark.ticket, awaited))
         });
-        let operation =
-            Operation { ticket: mark.ticket, work, priority: stream.priority, is_abandoned: false, standing };
+        let operation = Operation {
+            ticket: mark.ticket,
+            work,
+            priority: stream.priority,
+            is_abandoned: false,
+            standing,
+        };
         let number = stream.number();
         if let Some(queue) = self.queues.get_mut(&number) {
             queue.operations.push_back(operation);
         } else {
             let operations = [operation].into();
-            self.queues.insert(number, Queue { stream, operations, place: None, waiters: BinaryHeap::new() });
+            self.queues.insert(
+                number,
+                Queue { stream, operations, place: None, waiters: BinaryHeap::new() },
+            );
             self.heads[stream.device()][usize::from(stream.blocking)].insert(mark.ticket, number);
             self.unexamined.push_back(number);
         }
@@ -139,11 +149,14 @@ impl Queues {
 
     /// The mark of the stream's work, but for its last `except` operations.
     pub fn tail(&self, stream: Stream, except: usize) -> Mark {
-        let last =
-            self.queues.get(&stream.number()).and_then(|queue| queue.operations.iter().nth_back(except));
+        let last = self
+            .queues
+            .get(&stream.number())
+            .and_then(|queue| queue.operations.iter().nth_back(except));
         // Work that is over needs no waiting for, but the host has yet to learn of it.
         let over = || self.promises.as_ref().filter(|_| except == 0)?.last_ticket(stream);
-        let ticket = last.map(|operation| operation.ticket).or_else(over).map_or(0, |ticket| ticket + 1);
+        let ticket =
+            last.map(|operation| operation.ticket).or_else(over).map_or(0, |ticket| ticket + 1);
         Mark { scope: Scope::Stream(stream), ticket }
     }
 
@@ -153,14 +166,18 @@ impl Queues {
 
     /// A queue that holds work which the mark covers. Of many, it takes a late one, which tends to end last.
     fn blocker(&self, mark: Mark) -> Option<StreamNumber> {
-        let among = |heads: &BTreeMap<u64, StreamNumber>| Some(*heads.range(..mark.ticket).next_back()?.1);
+        let among =
+            |heads: &BTreeMap<u64, StreamNumber>| Some(*heads.range(..mark.ticket).next_back()?.1);
         let is_covered = |stream: &Stream| {
-            self.queues.get(&stream.number()).is_some_and(|queue| queue.operations[0].ticket < mark.ticket)
+            self.queues
+                .get(&stream.number())
+                .is_some_and(|queue| queue.operations[0].ticket < mark.ticket)
         };
         match mark.scope {
             Scope::Stream(stream) if stream.is_legacy() => among(&self.heads[stream.device()][1]),
             Scope::Stream(stream) => {
-                let legacy = stream.blocking.then_some(Stream { device: stream.device, ..Stream::LEGACY });
+                let legacy =
+                    stream.blocking.then_some(Stream { device: stream.device, ..Stream::LEGACY });
                 [stream].into_iter().chain(legacy).find(is_covered).map(Stream::number)
             }
             Scope::Device(device) => self.heads[usize::from(device)].iter().find_map(among),
@@ -179,7 +196,9 @@ impl Queues {
     }
 
     pub fn stop_jobs(&mut self, scope: Scope) {
-        for (&number, queue) in self.queues.iter_mut().filter(|(_, queue)| scope.includes(queue.stream)) {
+        for (&number, queue) in
+            self.queues.iter_mut().filter(|(_, queue)| scope.includes(queue.stream))
+        {
             self.unexamined.extend(queue.place.map(|_| number));
             for operation in &mut queue.operations {
                 operation.is_abandoned = true;
@@ -214,7 +233,8 @@ impl Queues {
     pub fn begin_turn(&mut self, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
         let stream = goal.map_or_else(|| self.ready.next(), |goal| self.needed_for(goal))?;
         let queue = self.queues.get_mut(&stream.number())?;
-        let Operation { work: Work::Job { job, running }, standing, .. } = &mut queue.operations[0] else {
+        let Operation { work: Work::Job { job, running }, standing, .. } = &mut queue.operations[0]
+        else {
             return None;
         };
         // The job goes to the back of its line, so that streams take turns.
@@ -228,7 +248,8 @@ impl Queues {
         let mut first = self.ready.that_cannot_wait().take(HOST_LOOK_AHEAD);
         let found = first.find(|it| goal.covers(it.stream, it.ticket) && it.job.demand() > 0);
         found.map(|ready| ready.stream).or_else(|| {
-            let queue = self.queues.get(&self.blocker(goal)?).filter(|queue| queue.place.is_some())?;
+            let queue =
+                self.queues.get(&self.blocker(goal)?).filter(|queue| queue.place.is_some())?;
             let Work::Job { job, .. } = &queue.operations[0].work else { return None };
             (!job.can_wait() && job.demand() > 0).then_some(queue.stream)
         })
@@ -291,7 +312,9 @@ impl Queues {
         let unreached =
             [start].into_iter().chain(awaited).find_map(|it| Some((self.blocker(it)?, it.ticket)));
         let Some((blocker, ticket)) = unreached else { return false };
-        self.queues.entry(blocker).and_modify(|blocker| blocker.waiters.push(Reverse((ticket, number))));
+        self.queues
+            .entry(blocker)
+            .and_modify(|blocker| blocker.waiters.push(Reverse((ticket, number))));
         true
     }
 
@@ -315,7 +338,11 @@ impl Queues {
             Work::Job { job, .. } => {
                 queue.place.get_or_insert_with(|| {
                     let stream = Stream { priority: first.priority, ..stream };
-                    self.ready.insert(ReadyJob { stream, ticket: first.ticket, job: Arc::clone(job) })
+                    self.ready.insert(ReadyJob {
+                        stream,
+                        ticket: first.ticket,
+                        job: Arc::clone(job),
+                    })
                 });
                 None
             }
@@ -326,7 +353,8 @@ impl Queues {
             }
             Work::Wait(_) => Some(stream),
             Work::Callback(_) => {
-                if let Work::Callback(callback) = std::mem::replace(&mut first.work, Work::External) {
+                if let Work::Callback(callback) = std::mem::replace(&mut first.work, Work::External)
+                {
                     dispatch(stream, callback, self.status());
                 }
                 None

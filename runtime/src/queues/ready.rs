@@ -55,7 +55,8 @@ impl ReadyJobs {
 
     /// The stream of the job whose turn is next. Only jobs that are running can lack demand, so few are skipped.
     pub fn next(&self) -> Option<Stream> {
-        let firsts = self.lines.iter().filter_map(|line| line.iter().find(|(_, it)| it.job.demand() > 0));
+        let firsts =
+            self.lines.iter().filter_map(|line| line.iter().find(|(_, it)| it.job.demand() > 0));
         firsts.min_by_key(|(place, _)| place.arrival).map(|(_, ready)| ready.stream)
     }
 }

@@ -33,13 +33,17 @@ pub(crate) fn create_described(subject: Subject, bytes: u64, words: [u64; 3]) ->
 }
 
 /// Gives a descriptor of our own, and what the file was created with.
-pub(crate) fn open_described(subject: Subject, descriptor: BorrowedFd) -> Result<(File, u64, [u64; 3])> {
+pub(crate) fn open_described(
+    subject: Subject,
+    descriptor: BorrowedFd,
+) -> Result<(File, u64, [u64; 3])> {
     let foreign = || Error::InvalidValue("the descriptor was not exported for this call".into());
     if !file::is_sealed(descriptor) {
         return Err(foreign());
     }
     let file = File::from(descriptor.try_clone_to_owned().map_err(refused)?);
-    let bytes = file.metadata().map_err(refused)?.len().checked_sub(TRAILER_BYTES).ok_or_else(foreign)?;
+    let bytes =
+        file.metadata().map_err(refused)?.len().checked_sub(TRAILER_BYTES).ok_or_else(foreign)?;
     let mut trailer = Trailer::default();
     file.read_exact_at(bytes_of_mut(&mut trailer), bytes).map_err(|_| foreign())?;
     let [found, words @ ..] = trailer;

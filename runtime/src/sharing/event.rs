@@ -46,14 +46,20 @@ impl Board {
     fn word(&self, slot: u64) -> &AtomicU64 {
         let count = self.words.len() / WORD_BYTES as usize;
         // SAFETY: the mapping is aligned, its file cannot shrink, and every process accesses it atomically.
-        let words = unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast::<AtomicU64>(), count) };
+        let words =
+            unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast::<AtomicU64>(), count) };
         &words[slot as usize]
     }
 
     /// Returns the kind of lock that the system answers with.
     fn control(&self, command: i32, kind: i32, record: u64) -> io::Result<i32> {
-        let mut lock =
-            libc::flock { l_type: kind as i16, l_whence: 0, l_start: record as i64, l_len: 1, l_pid: 0 };
+        let mut lock = libc::flock {
+            l_type: kind as i16,
+            l_whence: 0,
+            l_start: record as i64,
+            l_len: 1,
+            l_pid: 0,
+        };
         // SAFETY: each command that comes here takes a pointer to such a struct.
         match unsafe { libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) } {
             -1 => Err(io::Error::last_os_error()),
@@ -107,7 +113,8 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let _a_held_lock_can_be_released = self.0.board.control(libc::F_SETLK, libc::F_UNLCK, self.0.number);
+        let _a_held_lock_can_be_released =
+            self.0.board.control(libc::F_SETLK, libc::F_UNLCK, self.0.number);
     }
 }
 
@@ -122,7 +129,8 @@ impl SharedEvent {
         boards.open.insert(exchange.name, Arc::clone(&board));
         // A slot is reused as late as can be, since importers may still be waiting for its last record.
         let mut slots = (boards.last_slot + 1..WORDS).chain(1..=boards.last_slot);
-        let full = || Error::Exhausted(format!("a process can have {} interprocess events", WORDS - 1));
+        let full =
+            || Error::Exhausted(format!("a process can have {} interprocess events", WORDS - 1));
         let slot = slots.find(|&slot| boards.slots.insert(slot)).ok_or_else(full)?;
         boards.last_slot = slot;
         board.word(slot).store(0, SeqCst);
@@ -174,7 +182,9 @@ impl SharedEvent {
         let own = self.own.lock();
         match (self.board.word(self.slot).load(SeqCst) & !PENDING, &*own) {
             (0, _) => None,
-            (latest, Some((number, event))) if latest == *number => Some(Record::Local(event.clone())),
+            (latest, Some((number, event))) if latest == *number => {
+                Some(Record::Local(event.clone()))
+            }
             (latest, _) => Some(Record::Foreign(self.foreign(latest))),
         }
     }

@@ -19,8 +19,8 @@ use bytemuck::{bytes_of, bytes_of_mut};
 use parking_lot::Mutex;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, send, sendmsg, sockopt,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, send, sendmsg, sockopt,
 };
 use rustix::process::geteuid;
 
@@ -68,16 +68,21 @@ impl Token {
     }
 
     pub(super) fn require(self, purpose: Purpose) -> Result<()> {
-        let mismatch = || Error::InvalidValue("the handle was exported for another call or pool".into());
+        let mismatch =
+            || Error::InvalidValue("the handle was exported for another call or pool".into());
         (self.purpose == purpose.word()).then_some(()).ok_or_else(mismatch)
     }
 
     /// Asks the exporter where the export lies. Without `wants_file`, no descriptor of its file is opened here.
     pub(super) fn redeem(self, wants_file: bool) -> Result<(Place, Option<File>)> {
-        let failed =
-            |cause: &str| Error::InvalidHandle(format!("cannot open another process's handle: {cause}"));
-        let gone =
-            || failed("its exporter has ended, or is on another machine or in another network namespace");
+        let failed = |cause: &str| {
+            Error::InvalidHandle(format!("cannot open another process's handle: {cause}"))
+        };
+        let gone = || {
+            failed(
+                "its exporter has ended, or is on another machine or in another network namespace",
+            )
+        };
         let stream = address(self.process).and_then(|address| UnixStream::connect_addr(&address));
         let stream = stream.map_err(|error| match error.kind() {
             io::ErrorKind::ConnectionRefused => gone(),
@@ -86,14 +91,19 @@ impl Token {
         if !is_same_user(&stream) {
             return Err(failed("it belongs to another user"));
         }
-        retry_on_intr(|| send(&stream, bytes_of(&self.key), SendFlags::NOSIGNAL)).map_err(|_| gone())?;
+        retry_on_intr(|| send(&stream, bytes_of(&self.key), SendFlags::NOSIGNAL))
+            .map_err(|_| gone())?;
         let mut place = Place::default();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut files = RecvAncillaryBuffer::new(if wants_file { &mut space } else { &mut [] });
         let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::WAITALL;
-        let receive =
-            || recvmsg(&stream, &mut [IoSliceMut::new(bytes_of_mut(&mut place))], &mut files, flags);
-        retry_on_intr(receive).ok().filter(|reply| reply.bytes == size_of::<Place>()).ok_or_else(gone)?;
+        let receive = || {
+            recvmsg(&stream, &mut [IoSliceMut::new(bytes_of_mut(&mut place))], &mut files, flags)
+        };
+        retry_on_intr(receive)
+            .ok()
+            .filter(|reply| reply.bytes == size_of::<Place>())
+            .ok_or_else(gone)?;
         let file = files.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next().map(File::from),
             _ => None,
@@ -132,7 +142,13 @@ impl Exchange {
     }
 
     /// `key` is never used for anything else.
-    pub(super) fn offer(&self, key: u64, purpose: Purpose, file: Arc<File>, place: Place) -> Result<Token> {
+    pub(super) fn offer(
+        &self,
+        key: u64,
+        purpose: Purpose,
+        file: Arc<File>,
+        place: Place,
+    ) -> Result<Token> {
         let mut is_listening = self.is_listening.lock();
         if !*is_listening {
             self.listen()?;
@@ -147,8 +163,9 @@ impl Exchange {
     }
 
     fn listen(&self) -> Result<()> {
-        let listener =
-            address(self.name).and_then(|address| UnixListener::bind_addr(&address)).map_err(refused)?;
+        let listener = address(self.name)
+            .and_then(|address| UnixListener::bind_addr(&address))
+            .map_err(refused)?;
         let descriptor = listener.as_raw_fd();
         let offers = Arc::clone(&self.offers);
         threads::spawn("share", move || {
@@ -187,7 +204,9 @@ fn serve(mut stream: UnixStream, offers: &Offers) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut files = SendAncillaryBuffer::new(&mut space);
     files.push(SendAncillaryMessage::ScmRights(&descriptors));
-    retry_on_intr(|| sendmsg(&stream, &[IoSlice::new(bytes_of(&place))], &mut files, SendFlags::NOSIGNAL))?;
+    retry_on_intr(|| {
+        sendmsg(&stream, &[IoSlice::new(bytes_of(&place))], &mut files, SendFlags::NOSIGNAL)
+    })?;
     Ok(())
 }
 

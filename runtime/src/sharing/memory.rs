@@ -24,7 +24,8 @@ impl Device {
                 memory.move_pages(allocation)
             })
         }?;
-        let token = memory.exchange.offer(id, Purpose::Memory(label.pool as u64), file, [offset, bytes])?;
+        let token =
+            memory.exchange.offer(id, Purpose::Memory(label.pool as u64), file, [offset, bytes])?;
         memory.share(start, Sharing::Exported);
         Ok(token)
     }
@@ -45,18 +46,30 @@ impl Memory {
     }
 
     /// Maps an export, which must be one of this pool's, or of none. It takes addresses here, and no memory.
-    pub fn import(&self, token: Token, pool: Option<PoolIdentity>, kind: MemoryKind) -> Result<Allocation> {
+    pub fn import(
+        &self,
+        token: Token,
+        pool: Option<PoolIdentity>,
+        kind: MemoryKind,
+    ) -> Result<Allocation> {
         token.require(Purpose::Memory(pool.map_or(0, |pool| pool.number)))?;
         if pool.is_some_and(|pool| pool.process != token.process) {
             return Err(Error::InvalidValue("the pointer was exported from another pool".into()));
         }
-        let ([offset, bytes], Some(file)) = token.redeem(true)? else { unreachable!("a file was wanted") };
+        let ([offset, bytes], Some(file)) = token.redeem(true)? else {
+            unreachable!("a file was wanted")
+        };
         let lead = offset % PAGE_BYTES;
         let pages = self.reserved_for_import(lead, bytes);
         let first = self.raw.reserve(pages, PAGE_BYTES)?;
         let mapped = (lead + bytes).next_multiple_of(PAGE_BYTES);
-        let show =
-            |()| if kind.is_visible_to_host() { self.raw.show_mapping(first, mapped, true) } else { Ok(()) };
+        let show = |()| {
+            if kind.is_visible_to_host() {
+                self.raw.show_mapping(first, mapped, true)
+            } else {
+                Ok(())
+            }
+        };
         if let Err(error) = self.raw.map_file(first, mapped, &file, offset - lead).and_then(show) {
             self.raw.unmap(first, mapped)?;
             self.raw.unreserve(first, pages)?;

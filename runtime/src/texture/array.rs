@@ -37,26 +37,38 @@ impl ArrayDescription {
         let (flags, [width, height, depth]) = (self.flags, self.extent);
         require(flags.0 <= ArrayFlags::ALL, "unknown flags for an array")?;
         if flags.has(ArrayFlags::SPARSE | ArrayFlags::DEFERRED_MAPPING) {
-            return Err(Error::NotImplemented("an array that is sparse or has a deferred mapping".into()));
+            return Err(Error::NotImplemented(
+                "an array that is sparse or has a deferred mapping".into(),
+            ));
         }
-        let geometry = match (flags.has(ArrayFlags::CUBE), flags.has(ArrayFlags::LAYERED), height, depth) {
-            (false, false, 0, 0) => Some(Geometry::Line),
-            (false, false, 1.., 0) => Some(Geometry::Plane),
-            (false, false, 1.., 1..) => Some(Geometry::Volume),
-            (false, true, 0, 1..) => Some(Geometry::LayeredLine),
-            (false, true, 1.., 1..) => Some(Geometry::LayeredPlane),
-            (true, false, _, 6) if width == height => Some(Geometry::Cube),
-            (true, true, _, 6..) if width == height && depth % 6 == 0 => Some(Geometry::LayeredCube),
-            _ => None,
-        };
+        let geometry =
+            match (flags.has(ArrayFlags::CUBE), flags.has(ArrayFlags::LAYERED), height, depth) {
+                (false, false, 0, 0) => Some(Geometry::Line),
+                (false, false, 1.., 0) => Some(Geometry::Plane),
+                (false, false, 1.., 1..) => Some(Geometry::Volume),
+                (false, true, 0, 1..) => Some(Geometry::LayeredLine),
+                (false, true, 1.., 1..) => Some(Geometry::LayeredPlane),
+                (true, false, _, 6) if width == height => Some(Geometry::Cube),
+                (true, true, _, 6..) if width == height && depth % 6 == 0 => {
+                    Some(Geometry::LayeredCube)
+                }
+                _ => None,
+            };
         let allowed = geometry.filter(|&geometry| {
-            let can_gather =
-                geometry == Geometry::Plane && limits::allows(limits::TEXTURE_2D_GATHER, &self.extent);
+            let can_gather = geometry == Geometry::Plane
+                && limits::allows(limits::TEXTURE_2D_GATHER, &self.extent);
             width > 0
-                && limits::allow_array(geometry, self.extent, is_mipmapped, flags.has(ArrayFlags::SURFACE))
+                && limits::allow_array(
+                    geometry,
+                    self.extent,
+                    is_mipmapped,
+                    flags.has(ArrayFlags::SURFACE),
+                )
                 && (can_gather || !flags.has(ArrayFlags::GATHER))
         });
-        allowed.ok_or_else(|| Error::InvalidValue(format!("no such array has the extent {:?}", self.extent)))
+        allowed.ok_or_else(|| {
+            Error::InvalidValue(format!("no such array has the extent {:?}", self.extent))
+        })
     }
 
     /// The extent of a mipmap level.
@@ -76,16 +88,22 @@ pub struct Array {
 
 impl Array {
     /// With `levels` it is mipmapped, and has the nearest number of levels that it can.
-    pub fn new(memory: &Memory, description: ArrayDescription, levels: Option<u32>) -> Result<Self> {
+    pub fn new(
+        memory: &Memory,
+        description: ArrayDescription,
+        levels: Option<u32>,
+    ) -> Result<Self> {
         let (format, is_mipmapped) = (description.format, levels.is_some());
         let geometry = description.geometry(is_mipmapped)?;
-        let longest =
-            description.extent[..geometry.axes()].iter().fold(1, |longest, &size| size.max(longest));
+        let longest = description.extent[..geometry.axes()]
+            .iter()
+            .fold(1, |longest, &size| size.max(longest));
         let mut bytes = 0;
         let mut levels: Vec<_> = (0..levels.unwrap_or(1).clamp(1, 1 + longest.ilog2()))
             .map(|number| {
                 let size = description.shrunk(geometry, number).map(|size| size.max(1) as u32);
-                let level = Level { address: bytes, size, row_pitch: u64::from(size[0]) * format.bytes() };
+                let level =
+                    Level { address: bytes, size, row_pitch: u64::from(size[0]) * format.bytes() };
                 bytes += level.slice_pitch() * u64::from(size[2]);
                 level
             })
@@ -125,7 +143,8 @@ impl Array {
 
     /// The address of bytes that start in one row and run on into the next.
     pub fn run(&self, byte: u64, row: u64, bytes: u64) -> Result<u64> {
-        let (level, start) = (&self.image.levels[0], self.window([byte, row, 0], [0, 1, 1])?.address);
+        let (level, start) =
+            (&self.image.levels[0], self.window([byte, row, 0], [0, 1, 1])?.address);
         let end = level.address + level.slice_pitch() * u64::from(level.size[2]);
         require(bytes <= end - start, "the copy leaves the array")?;
         Ok(start)

@@ -5,7 +5,9 @@ pub mod limits;
 mod resource;
 
 pub use array::{Array, ArrayDescription, ArrayFlags};
-pub use ptxrun_machine::texture::{AddressMode, Format, Image, Kind, Number, Object, Reference, Sampler};
+pub use ptxrun_machine::texture::{
+    AddressMode, Format, Image, Kind, Number, Object, Reference, Sampler,
+};
 pub use resource::{ADDRESS_ALIGNMENT, View};
 
 use crate::{Device, Error, Result};

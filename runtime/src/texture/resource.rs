@@ -36,14 +36,24 @@ impl Memory {
     }
 
     fn image(&self, geometry: Geometry, format: Format, level: Level) -> Result<Image> {
-        require(level.address.is_multiple_of(ADDRESS_ALIGNMENT), "the texture's address is not aligned")?;
+        require(
+            level.address.is_multiple_of(ADDRESS_ALIGNMENT),
+            "the texture's address is not aligned",
+        )?;
         let [width, height, _] = level.size.map(u64::from);
         let bytes = (height - 1) * level.row_pitch + width * format.bytes();
-        let found =
-            self.find(level.address).filter(|_| matches!(self.classify(level.address, bytes), Ok(Some(_))));
-        let found =
-            found.ok_or_else(|| Error::InvalidValue("the texture is not within an allocation".into()))?;
-        Ok(Image { format, geometry, levels: vec![level], is_mipmapped: false, allocation: found.start })
+        let found = self
+            .find(level.address)
+            .filter(|_| matches!(self.classify(level.address, bytes), Ok(Some(_))));
+        let found = found
+            .ok_or_else(|| Error::InvalidValue("the texture is not within an allocation".into()))?;
+        Ok(Image {
+            format,
+            geometry,
+            levels: vec![level],
+            is_mipmapped: false,
+            allocation: found.start,
+        })
     }
 }
 
@@ -62,11 +72,18 @@ impl Array {
         let format = view.format.unwrap_or(whole.format);
         require(format.bytes() == whole.format.bytes(), "a view must keep the size of a texel")?;
         let sizes = |extent: [u64; 3]| extent.map(|size| size.max(1));
-        require(sizes(view.extent) == sizes(self.description.extent), "a view must keep the array's extent")?;
+        require(
+            sizes(view.extent) == sizes(self.description.extent),
+            "a view must keep the array's extent",
+        )?;
         let within = |range: &RangeInclusive<u32>, count| !range.is_empty() && *range.end() < count;
-        require(within(&view.levels, whole.levels.len() as u32), "the array lacks the view's levels")?;
+        require(
+            within(&view.levels, whole.levels.len() as u32),
+            "the array lacks the view's levels",
+        )?;
         require(within(&view.layers, whole.layers()), "the array lacks the view's layers")?;
-        let mut levels: Vec<_> = view.levels.clone().map(|level| whole.levels[level as usize]).collect();
+        let mut levels: Vec<_> =
+            view.levels.clone().map(|level| whole.levels[level as usize]).collect();
         for level in levels.iter_mut().filter(|_| whole.geometry.is_layered()) {
             let slices = level.size[2] / whole.layers();
             level.address += u64::from(view.layers.start() * slices) * level.slice_pitch();

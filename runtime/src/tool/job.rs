@@ -53,7 +53,8 @@ impl Thread {
         let run = move || {
             let _mode = DefaultFloatMode::enter();
             let mut give_way = || tell.send(None).is_ok() && turns.recv().is_ok();
-            let outcome = catch_unwind(AssertUnwindSafe(|| attachment.tool.run(&launched, &mut give_way)));
+            let outcome =
+                catch_unwind(AssertUnwindSafe(|| attachment.tool.run(&launched, &mut give_way)));
             let outcome = outcome.unwrap_or_else(|payload| Err(Error::from_panic(&*payload)));
             let _unless_abandoned = tell.send(Some(outcome));
         };
@@ -62,7 +63,9 @@ impl Thread {
     }
 
     fn wait(&self) -> Option<Result<()>> {
-        self.news.recv().unwrap_or_else(|_| Some(Err(Error::Internal("a tool's thread has ended".into()))))
+        self.news
+            .recv()
+            .unwrap_or_else(|_| Some(Err(Error::Internal("a tool's thread has ended".into()))))
     }
 }
 

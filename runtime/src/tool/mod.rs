@@ -81,7 +81,9 @@ pub struct Launched {
 impl Launched {
     /// For a tool that emulates.
     pub fn emulated(&self) -> Result<&ptxrun_emulator::Kernel> {
-        self.executable.emulated().ok_or_else(|| Error::Internal("the kernel is not emulated".into()))
+        self.executable
+            .emulated()
+            .ok_or_else(|| Error::Internal("the kernel is not emulated".into()))
     }
 
     /// Runs the launch on the device's engine and on this thread.

@@ -77,11 +77,14 @@ impl Promises {
     pub fn host_saw(&mut self, mark: Mark) {
         let news = self.known_at(mark);
         learn(&mut self.host, news);
-        let is_over =
-            |(number, past): (&u64, &Past)| self.host.get(number).is_some_and(|&it| past.last_ticket < it);
+        let is_over = |(number, past): (&u64, &Past)| {
+            self.host.get(number).is_some_and(|&it| past.last_ticket < it)
+        };
         if self.streams.iter().all(is_over) {
-            self.retired =
-                self.streams.drain().fold(self.retired, |end, (_, past)| end.max(past.last_ticket + 1));
+            self.retired = self
+                .streams
+                .drain()
+                .fold(self.retired, |end, (_, past)| end.max(past.last_ticket + 1));
             self.host.clear();
         }
     }
@@ -92,9 +95,15 @@ impl Promises {
 
     fn known_at(&self, mark: Mark) -> Clock {
         let mut clock = Clock::new();
-        for (&number, past) in self.streams.iter().filter(|(_, past)| mark.scope.includes(past.stream)) {
-            let earlier = &past.clocks[..past.clocks.partition_point(|&(from, _)| from < mark.ticket)];
-            learn(&mut clock, earlier.last().iter().flat_map(|(_, it)| it.iter().map(|(&a, &b)| (a, b))));
+        for (&number, past) in
+            self.streams.iter().filter(|(_, past)| mark.scope.includes(past.stream))
+        {
+            let earlier =
+                &past.clocks[..past.clocks.partition_point(|&(from, _)| from < mark.ticket)];
+            learn(
+                &mut clock,
+                earlier.last().iter().flat_map(|(_, it)| it.iter().map(|(&a, &b)| (a, b))),
+            );
             learn(&mut clock, [(number, mark.ticket.min(past.last_ticket + 1))]);
         }
         clock

@@ -41,7 +41,8 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub fn new(attachment: &Arc<Attachment>) -> Option<Arc<Self>> {
-        let watch = || Arc::new(Self { attachment: Arc::clone(attachment), quarantine: Mutex::default() });
+        let watch =
+            || Arc::new(Self { attachment: Arc::clone(attachment), quarantine: Mutex::default() });
         attachment.tool.watches_host().then(watch)
     }
 

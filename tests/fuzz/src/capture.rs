@@ -15,8 +15,8 @@ const END: &[u8] = b"\nend of capture\n";
 pub fn replay(input: &[u8]) -> bool {
     let file = if is_capture(input) { input.into() } else { pack(input) };
     let options = every_engine().nth(input.len() % 2).expect("there are two");
-    let replay =
-        Capture::read("input", &file).and_then(|capture| Replay::new("input", capture, options, None));
+    let replay = Capture::read("input", &file)
+        .and_then(|capture| Replay::new("input", capture, options, None));
     is_ok(&replay) && replay.is_ok_and(|replay| is_ok(&replay.run()) && is_ok(&replay.compare()))
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ptxrun_machine::decode::Layout;
 use ptxrun_runtime::{
-    Backend, CodeFile, Configuration, Device, DeviceChoice, Dim3, Engine, MemoryKind, Options, Result,
-    Specialise, Stream, Timeout,
+    Backend, CodeFile, Configuration, Device, DeviceChoice, Dim3, Engine, MemoryKind, Options,
+    Result, Specialise, Stream, Timeout,
 };
 
 use crate::is_ok;
@@ -36,7 +36,8 @@ pub fn every_engine() -> impl Iterator<Item = Options> {
 
 pub fn run_on_every_engine(input: &[u8]) -> bool {
     let Ok(file) = CodeFile::read("input", input, DeviceChoice::Auto) else { return false };
-    let is_small = |layout: Layout| layout.variables().iter().all(|it| it.size <= MAX_VARIABLE_BYTES);
+    let is_small =
+        |layout: Layout| layout.variables().iter().all(|it| it.size <= MAX_VARIABLE_BYTES);
     file.modules.iter().all(|module| Layout::new(&module.parsed).is_ok_and(is_small))
         && every_engine().all(|options| is_ok(&run(input, options)))
 }
@@ -51,8 +52,11 @@ fn run(input: &[u8], options: Options) -> Result<()> {
     for parameter in kernel.parameters().iter().take(16) {
         let bytes = &mut parameters[parameter.offset as usize..][..parameter.size as usize];
         if bytes.len() == 8 {
-            let address = device.memory().allocate(4 * u64::from(BUFFER_WORDS), MemoryKind::Device)?;
-            device.memory().write(address, &Vec::from_iter((0..BUFFER_WORDS).flat_map(u32::to_le_bytes)))?;
+            let address =
+                device.memory().allocate(4 * u64::from(BUFFER_WORDS), MemoryKind::Device)?;
+            device
+                .memory()
+                .write(address, &Vec::from_iter((0..BUFFER_WORDS).flat_map(u32::to_le_bytes)))?;
             bytes.copy_from_slice(&address.to_le_bytes());
         } else {
             bytes.iter_mut().take(1).for_each(|first| *first = 37);

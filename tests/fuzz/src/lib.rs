@@ -47,7 +47,8 @@ fn ptx(input: &[u8]) -> bool {
             .unwrap_or_else(|error| panic!("{error}, at {:?} of\n{printed}", error.span));
         assert_eq!(again.to_string(), printed);
         let Ok(layout) = Layout::new(&module.parsed) else { continue };
-        let addresses = Addresses { variables: vec![0; layout.variables().len()], function_base: 0 };
+        let addresses =
+            Addresses { variables: vec![0; layout.variables().len()], function_base: 0 };
         for (id, _) in module.parsed.kernels() {
             let refusal = decode::program(&module.parsed, id, &addresses).err();
             refusal.map(|error| module.source.reject(error));

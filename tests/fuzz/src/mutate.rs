@@ -57,7 +57,8 @@ fn mutate_statements(input: &[u8], dice: &mut Rng) -> Vec<u8> {
         _ => {
             // A jump to anywhere, under some guard of the text.
             let guards = input.split(u8::is_ascii_whitespace).filter(|word| word.starts_with(b"@"));
-            let guard = String::from_utf8_lossy(dice.choice(Vec::from_iter(guards)).unwrap_or_default());
+            let guard =
+                String::from_utf8_lossy(dice.choice(Vec::from_iter(guards)).unwrap_or_default());
             let label = format!("L{}", dice.u16(..));
             let (jump, mark) = (format!(" {guard} bra {label};"), format!(" {label}:"));
             statements.insert(from, jump.as_bytes());

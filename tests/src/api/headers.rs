@@ -18,7 +18,9 @@ use crate::tools;
 const VARYING: &str = "CU_DEVICE_ATTRIBUTE_MAX";
 
 pub fn trials() -> Vec<Trial> {
-    [12, 13].map(|major| Trial::test(format!("host::headers::cuda{major}"), move || check(major))).into()
+    [12, 13]
+        .map(|major| Trial::test(format!("host::headers::cuda{major}"), move || check(major)))
+        .into()
 }
 
 fn read_all(folder: &Path, text: &mut String) -> Result<(), Failed> {
@@ -37,11 +39,14 @@ fn is_cuda_name(word: &str) -> bool {
 /// Each name with its value.
 fn constants(source: &str) -> impl Iterator<Item = (&str, &str)> {
     source.lines().filter_map(|line| line.split_once(" // ")).flat_map(|(code, names)| {
-        let value =
-            if code.contains("const ") { code.split_once("= ").map_or("", |halves| halves.1) } else { code };
+        let value = if code.contains("const ") {
+            code.split_once("= ").map_or("", |halves| halves.1)
+        } else {
+            code
+        };
         let value = value.trim().split([';', ' ', '.']).next().unwrap_or_default();
-        let is_claim =
-            value.starts_with(|c: char| c == '-' || c.is_ascii_digit()) && names.split(' ').all(is_cuda_name);
+        let is_claim = value.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+            && names.split(' ').all(is_cuda_name);
         names.split(' ').filter(move |_| is_claim).map(move |name| (name, value))
     })
 }
@@ -59,11 +64,13 @@ fn mirrors(source: &str) -> impl Iterator<Item = Mirror<'_>> {
     source.split("\n\n").filter(|item| item.contains("#[repr(C)]")).filter_map(|item| {
         let (comment, (name, body)) =
             (item.lines().next()?, item.split_once("struct ")?.1.split_once(" {\n")?);
-        let fields = body.lines().filter(|line| !line.trim().starts_with("///")).filter_map(|line| {
-            let (code, member) =
-                line.split_once(" // ").map_or((line, None), |(code, member)| (code, Some(member)));
-            Some((code.split_once(": ")?.1.trim().strip_suffix(',')?, member))
-        });
+        let fields =
+            body.lines().filter(|line| !line.trim().starts_with("///")).filter_map(|line| {
+                let (code, member) = line
+                    .split_once(" // ")
+                    .map_or((line, None), |(code, member)| (code, Some(member)));
+                Some((code.split_once(": ")?.1.trim().strip_suffix(',')?, member))
+            });
         let originals: Vec<&str> =
             comment.split('`').skip(1).step_by(2).filter(|word| is_cuda_name(word)).collect();
         let (is_prefix, fields): (_, Vec<_>) = (comment.contains("The start of"), fields.collect());
@@ -97,8 +104,10 @@ fn claims(source: &str, has: impl Fn(&str) -> bool) -> Result<String, Failed> {
     }
     for mirror in mirrors.iter().filter(|mirror| has(mirror.originals[0])) {
         let fields = mirror.fields.iter().zip(0..);
-        let members: Vec<_> =
-            fields.clone().map(|(field, at)| format!("{} f{at};", translate(field.0, &mirrors))).collect();
+        let members: Vec<_> = fields
+            .clone()
+            .map(|(field, at)| format!("{} f{at};", translate(field.0, &mirrors)))
+            .collect();
         writeln!(text, "{{ struct {} {{ {} }};", mirror.name, members.concat())?;
         for original in mirror.originals.iter().filter(|original| has(original)) {
             let relation = if mirror.is_prefix { "<=" } else { "==" };
@@ -113,13 +122,20 @@ fn claims(source: &str, has: impl Fn(&str) -> bool) -> Result<String, Failed> {
         }
         text += "}\n";
     }
-    if text.lines().count() < 300 { Err("the source's claims were not found".into()) } else { Ok(text) }
+    if text.lines().count() < 300 {
+        Err("the source's claims were not found".into())
+    } else {
+        Ok(text)
+    }
 }
 
 fn check(major: u32) -> Result<(), Failed> {
     let toolkit = tools::toolkit()?;
-    let root =
-        if major == 12 { toolkit.with_file_name("cuda12").join("targets/x86_64-linux") } else { toolkit };
+    let root = if major == 12 {
+        toolkit.with_file_name("cuda12").join("targets/x86_64-linux")
+    } else {
+        toolkit
+    };
     let (mut source, mut headers) = (String::new(), String::new());
     read_all(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../cuda/api/src"), &mut source)?;
     for header in ["cuda.h", "driver_types.h"] {

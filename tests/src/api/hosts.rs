@@ -14,7 +14,10 @@ pub fn trials() -> Vec<Trial> {
             ("signals_are_the_programs", signals),
             ("a_callback_can_crash", crash),
             ("a_core_dump_leaves_the_device_out", |shop| {
-                shop.passes_in_silence(&format!("ptxrun exec --threads 4 -- {} dump_little", program()?))
+                shop.passes_in_silence(&format!(
+                    "ptxrun exec --threads 4 -- {} dump_little",
+                    program()?
+                ))
             }),
         ],
     )
@@ -31,7 +34,9 @@ fn share_a_limit(shop: &Workshop, flag: &str) -> Outcome {
     for kilobytes in [1 << 20, 4 << 20] {
         let limit = format!("ulimit {flag} {kilobytes}");
         shop.passes_in_silence(&format!("{limit}; ptxrun exec -- {program} share_a_limit"))?;
-        shop.passes_in_silence(&format!("{limit}; ptxrun exec --threads 256 -- {program} share_a_limit"))?;
+        shop.passes_in_silence(&format!(
+            "{limit}; ptxrun exec --threads 256 -- {program} share_a_limit"
+        ))?;
         shop.passes(&format!("{limit}; ptxrun check -- {program} work"))?;
     }
     Ok(())
@@ -39,12 +44,18 @@ fn share_a_limit(shop: &Workshop, flag: &str) -> Outcome {
 
 fn signals(shop: &Workshop) -> Outcome {
     let program = program()?;
-    shop.passes_in_silence(&format!("ptxrun exec --threads 4 --timeout 100 -- {program} wait_for_signals"))?;
+    shop.passes_in_silence(&format!(
+        "ptxrun exec --threads 4 --timeout 100 -- {program} wait_for_signals"
+    ))?;
     shop.passes(&format!("ptxrun check -- {program} wait_for_signals")).map(drop)
 }
 
 fn crash(shop: &Workshop) -> Outcome {
     let program = program()?;
-    shop.says(&format!("ulimit -c 0; ptxrun exec -- {program} crash || echo status $?"), 0, &["status 139"])?;
+    shop.says(
+        &format!("ulimit -c 0; ptxrun exec -- {program} crash || echo status $?"),
+        0,
+        &["status 139"],
+    )?;
     shop.passes_in_silence(&format!("ptxrun exec -- {program} handle_a_crash"))
 }

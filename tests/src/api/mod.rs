@@ -17,7 +17,12 @@ const PROGRAMS: [(&str, &str, &[&str], &[&str]); 4] = [
     ("nested", include_str!("nested.cu"), &["-arch=sm_80", "-rdc=true"], &["jit", "emulator"]),
     ("load", include_str!("load.cu"), &["-arch=compute_80"], &["jit"]),
     ("algorithms", include_str!("algorithms.cu"), &["-arch=compute_80", "-O1"], &["jit"]),
-    ("algorithms_120", include_str!("algorithms.cu"), &["-arch=compute_120", "-O1"], &["jit", "emulator"]),
+    (
+        "algorithms_120",
+        include_str!("algorithms.cu"),
+        &["-arch=compute_120", "-O1"],
+        &["jit", "emulator"],
+    ),
 ];
 
 pub fn trials() -> Vec<Trial> {
@@ -25,8 +30,8 @@ pub fn trials() -> Vec<Trial> {
     trials.extend(hosts::trials());
     trials.extend(sharing::trials());
     for (program, source, _, engines) in PROGRAMS {
-        for (case, engine) in
-            programs::cases(source).flat_map(|case| engines.iter().map(move |engine| (case, engine)))
+        for (case, engine) in programs::cases(source)
+            .flat_map(|case| engines.iter().map(move |engine| (case, engine)))
         {
             trials.push(Trial::test(format!("host::{program}::{case}::{engine}"), move || {
                 tools::expect_pass(engine, &build(program)?, &[case.to_owned()])
@@ -41,7 +46,9 @@ pub fn source(program: &str) -> &'static str {
 }
 
 pub fn build(program: &str) -> Result<PathBuf, Failed> {
-    let (_, source, flags, _) = PROGRAMS.iter().find(|it| it.0 == program).expect("a program of this name");
-    let files = [(&*format!("{program}.cu"), *source), ("check.h", include_str!("../../cuda/check.h"))];
+    let (_, source, flags, _) =
+        PROGRAMS.iter().find(|it| it.0 == program).expect("a program of this name");
+    let files =
+        [(&*format!("{program}.cu"), *source), ("check.h", include_str!("../../cuda/check.h"))];
     tools::build("nvcc", &[COMMON_FLAGS, flags].concat(), &files)
 }

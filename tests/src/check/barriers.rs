@@ -24,14 +24,16 @@ const KERNELS: [(&str, &str); 10] = [
 ];
 
 pub fn trials() -> Vec<Trial> {
-    let trial =
-        |(name, launch)| Trial::test(format!("check::barriers::{name}"), move || remove_each(name, launch));
+    let trial = |(name, launch)| {
+        Trial::test(format!("check::barriers::{name}"), move || remove_each(name, launch))
+    };
     KERNELS.map(trial).into()
 }
 
 /// Without optimisation, each barrier of the source is one instruction.
 fn remove_each(name: &str, launch: &str) -> Result<(), Failed> {
-    let source = fs::read_to_string(format!("{}/../benches/kernels/{name}.cu", env!("CARGO_MANIFEST_DIR")))?;
+    let source =
+        fs::read_to_string(format!("{}/../benches/kernels/{name}.cu", env!("CARGO_MANIFEST_DIR")))?;
     let built = tools::build(
         "nvcc",
         &["-ptx", "-G", "-arch=compute_80", "-Dindex_t=int"],

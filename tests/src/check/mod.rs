@@ -29,7 +29,10 @@ struct Checked {
 
 impl Checked {
     /// The exit status must agree with the findings.
-    fn run(words: &[&dyn AsRef<OsStr>], prepare: impl FnOnce(&mut Command)) -> Result<Self, Failed> {
+    fn run(
+        words: &[&dyn AsRef<OsStr>],
+        prepare: impl FnOnce(&mut Command),
+    ) -> Result<Self, Failed> {
         let (folder, mut command) = (tempfile::tempdir()?, tools::ptxrun()?);
         let json = folder.path().join("report.json");
         prepare(command.args(["check", "--json"]).arg(&json).args(words));

@@ -23,9 +23,11 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn compare(seed: u64) -> Result<(), Failed> {
-    let (program, file) = (Program::generate(seed), tools::kept_file("check", &format!("{seed}.ptx"))?);
+    let (program, file) =
+        (Program::generate(seed), tools::kept_file("check", &format!("{seed}.ptx"))?);
     std::fs::write(&file, program.text())?;
-    let schedule = if seed.is_multiple_of(3) { "--schedule=ascending" } else { "--schedule=random" };
+    let schedule =
+        if seed.is_multiple_of(3) { "--schedule=ascending" } else { "--schedule=random" };
     let checked = Checked::run(
         &[&file, &"--only=race,sync,fault", &"--same-values", &schedule, &format!("--seed={seed}")],
         |_| (),
@@ -61,7 +63,8 @@ struct Program {
 
 impl Program {
     fn generate(seed: u64) -> Self {
-        let clocks = (0..THREADS).map(|own| std::array::from_fn(|other| u32::from(own == other))).collect();
+        let clocks =
+            (0..THREADS).map(|own| std::array::from_fn(|other| u32::from(own == other))).collect();
         let mut program = Self {
             dice: Dice::new(seed),
             start: String::new(),
@@ -73,16 +76,20 @@ impl Program {
             bytes: HashMap::new(),
         };
         // The checker drops more of its history if a kernel has only the coarser means.
-        let (means, steps) = (program.dice.pick(&[0, 1, 3, 4, 8, 10]), program.dice.pick(&[20, 100, STEPS]));
+        let (means, steps) =
+            (program.dice.pick(&[0, 1, 3, 4, 8, 10]), program.dice.pick(&[20, 100, STEPS]));
         let first_race = if program.dice.percent(50) { program.dice.below(steps) } else { steps };
         for step in 0..steps {
             match program.dice.below(40) {
-                choice if choice >= means => program.access(step >= first_race && !program.has_race),
+                choice if choice >= means => {
+                    program.access(step >= first_race && !program.has_race)
+                }
                 0 => program.meet("bar.sync 0", |thread| Some(thread / BLOCK)),
                 1 => program.meet("bar.warp.sync -1", |thread| Some(thread / 32)),
                 2 => program.meet("bar.warp.sync %half", |thread| Some(thread / 16)),
-                3 => program
-                    .meet("@%pair bar.sync 1, 64", |thread| (thread % BLOCK < 64).then_some(thread / BLOCK)),
+                3 => program.meet("@%pair bar.sync 1, 64", |thread| {
+                    (thread % BLOCK < 64).then_some(thread / BLOCK)
+                }),
                 8 | 9 => program.signal(),
                 _ => program.hand_over(),
             }
@@ -137,14 +144,19 @@ impl Program {
         // A fence would also serve the thread's other flags.
         let (release, acquire) =
             (self.has_fences || self.dice.percent(85), self.has_fences || self.dice.percent(85));
-        let [store, load] = [(release, "st", "release", scopes[0]), (acquire, "ld", "acquire", scopes[1])]
-            .map(|(orders, opcode, order, scope)| match orders {
-                true if !self.has_fences || self.dice.percent(50) => {
-                    (format!("{opcode}.{order}.{scope}.u32"), String::new())
-                }
-                true => (format!("{opcode}.relaxed.{scope}.u32"), format!("@%p fence.acq_rel.{scope};")),
-                false => (format!("{opcode}.relaxed.{scope}.u32"), String::new()),
-            });
+        let [store, load] =
+            [(release, "st", "release", scopes[0]), (acquire, "ld", "acquire", scopes[1])].map(
+                |(orders, opcode, order, scope)| match orders {
+                    true if !self.has_fences || self.dice.percent(50) => {
+                        (format!("{opcode}.{order}.{scope}.u32"), String::new())
+                    }
+                    true => (
+                        format!("{opcode}.relaxed.{scope}.u32"),
+                        format!("@%p fence.acq_rel.{scope};"),
+                    ),
+                    false => (format!("{opcode}.relaxed.{scope}.u32"), String::new()),
+                },
+            );
         let wait = format!("{} %x, {flag}; setp.ne.u32 %p, %x, 0", load.0);
         self.send(
             [from, to],
@@ -158,12 +170,20 @@ impl Program {
     /// Likewise within a block, through an `mbarrier`.
     fn signal(&mut self) {
         let from = self.thread();
-        let (to, barrier) =
-            (from / BLOCK * BLOCK + self.thread() % BLOCK, format!("[barriers+{}]", 8 * self.flags));
+        let (to, barrier) = (
+            from / BLOCK * BLOCK + self.thread() % BLOCK,
+            format!("[barriers+{}]", 8 * self.flags),
+        );
         self.flags += 1;
         write!(self.start, "@%p mbarrier.init.shared.b64 {barrier}, 1; ").unwrap();
         let wait = format!("mbarrier.test_wait.parity.shared.b64 %p, {barrier}, 0");
-        self.send([from, to], &format!("@%p mbarrier.arrive.shared.b64 _, {barrier}"), &wait, "", true);
+        self.send(
+            [from, to],
+            &format!("@%p mbarrier.arrive.shared.b64 _, {barrier}"),
+            &wait,
+            "",
+            true,
+        );
     }
 
     /// `%p` holds in the sender for `signal`, and `wait` sets it in the receiver once that has come.
@@ -174,7 +194,8 @@ impl Program {
             "  setp.eq.u32 %p, %t, {from}; {signal}; setp.ne.u32 %p, %t, {to}; @%p bra done{label};"
         )
         .unwrap();
-        writeln!(self.body, "  wait{label}: {wait}; @!%p bra wait{label}; {then} done{label}:").unwrap();
+        writeln!(self.body, "  wait{label}: {wait}; @!%p bra wait{label}; {then} done{label}:")
+            .unwrap();
         if orders {
             self.learn(to, self.clocks[from]);
             self.clocks[from][from] += 1;
@@ -192,8 +213,11 @@ impl Program {
         let (first, count) = (self.thread(), dice.pick(&[1, 1, 1, 2, 16, 32, 64, THREADS]));
         let base = dice.word("%shared %shared %global %global %table");
         // The checker takes a shorter way while memory is only read.
-        let kind =
-            dice.word(if base == "%table" && dice.percent(95) { "ld" } else { "ld ld ld st st cta gpu" });
+        let kind = dice.word(if base == "%table" && dice.percent(95) {
+            "ld"
+        } else {
+            "ld ld ld st st cta gpu"
+        });
         let atomic = ["cta", "gpu"].contains(&kind).then_some(kind == "gpu");
         let size = if atomic.is_some() { 4 } else { dice.pick(&[1, 2, 4, 4, 8]) };
         let (step, start) = (
@@ -203,15 +227,19 @@ impl Program {
 
         let mut bytes = self.bytes.clone();
         for thread in first..THREADS.min(first + count) {
-            let new = Access { thread, time: self.clocks[thread][thread], writes: kind != "ld", atomic };
+            let new =
+                Access { thread, time: self.clocks[thread][thread], writes: kind != "ld", atomic };
             let races = |old: &Access| {
                 let is_near = old.thread / BLOCK == thread / BLOCK;
                 let is_atomic = old.atomic.zip(atomic).is_some_and(|(a, b)| is_near || (a && b));
-                (old.writes || new.writes) && !is_atomic && self.clocks[thread][old.thread] < old.time
+                (old.writes || new.writes)
+                    && !is_atomic
+                    && self.clocks[thread][old.thread] < old.time
             };
             for address in ((start + step * thread) % BYTES..).take(size) {
-                let history =
-                    bytes.entry((base, (base == "%shared").then_some(thread / BLOCK), address)).or_default();
+                let history = bytes
+                    .entry((base, (base == "%shared").then_some(thread / BLOCK), address))
+                    .or_default();
                 match history.iter().any(races) {
                     true if !may_race => return,
                     is_race => self.has_race |= is_race,
@@ -231,7 +259,10 @@ impl Program {
             "  mad.lo.u32 %x, %t, {step}, {start}; rem.u32 %x, %x, {BYTES}; mad.wide.u32 %a, %x, 1, {base};"
         )
         .unwrap();
-        writeln!(self.body, "  sub.u32 %x, %t, {first}; setp.lt.u32 %p, %x, {count}; @%p {instruction};")
-            .unwrap();
+        writeln!(
+            self.body,
+            "  sub.u32 %x, %t, {first}; setp.lt.u32 %p, %x, {count}; @%p {instruction};"
+        )
+        .unwrap();
     }
 }

@@ -13,14 +13,19 @@ pub fn trials() -> Vec<Trial> {
     for (_, program, source) in tools::sources("check", "cu") {
         let (source, mut mark): (Arc<str>, _) = (source.into(), None);
         for (line, text) in (1..).zip(source.lines()) {
-            mark = text.split_once("// reported: ").map(|(_, check)| (check.to_owned(), line)).or(mark);
+            mark = text
+                .split_once("// reported: ")
+                .map(|(_, check)| (check.to_owned(), line))
+                .or(mark);
             for case in programs::cases(text) {
                 let (check, line) = mark.take().expect("each case follows its marked line");
                 for (build, flag) in [("optimised", "-lineinfo"), ("debug", "-G")] {
                     let name = format!("check::planted::{program}::{case}::{build}");
                     let (file, source, case, check) =
                         (format!("{program}.cu"), source.clone(), case.to_owned(), check.clone());
-                    trials.push(Trial::test(name, move || find((&file, &source), flag, &case, &check, line)));
+                    trials.push(Trial::test(name, move || {
+                        find((&file, &source), flag, &case, &check, line)
+                    }));
                 }
             }
         }

@@ -12,7 +12,10 @@ const RUNS: [(&str, &str); 8] = [
     ("analyze", "ptxrun analyze examples/reduce.cu --format json > out"),
     ("analyze", "ptxrun analyze $TESTS/debug/divergent_call.ptx --format json > out"),
     ("analyze", "ptxrun analyze $TESTS/debug/irreducible.ptx --format json > out"),
-    ("analyze", "ptxrun analyze $TESTS/debug/loop_with_break.ptx --max-basic-blocks 1 --format json > out"),
+    (
+        "analyze",
+        "ptxrun analyze $TESTS/debug/loop_with_break.ptx --max-basic-blocks 1 --format json > out",
+    ),
     ("profile", "ptxrun profile examples/smooth.cu --reconvergence --json out"),
     ("profile", "ptxrun profile $TESTS/debug/divergent_call.ptx --json out"),
     ("check", "ptxrun check examples/smooth.cu --schedule random --json out || :"),
@@ -22,8 +25,14 @@ const RUNS: [(&str, &str); 8] = [
 pub fn fields(shop: &Workshop) -> Facts {
     let mut facts = BTreeSet::new();
     for (command, script) in RUNS {
-        shop.run(&format!("rm -f out; ln -sfn $TESTS/../examples; PATH=$CUDA13/bin:$PATH; {script}"))?;
-        walk(&format!("{command} "), &serde_json::from_slice(&std::fs::read(shop.path("out"))?)?, &mut facts);
+        shop.run(&format!(
+            "rm -f out; ln -sfn $TESTS/../examples; PATH=$CUDA13/bin:$PATH; {script}"
+        ))?;
+        walk(
+            &format!("{command} "),
+            &serde_json::from_slice(&std::fs::read(shop.path("out"))?)?,
+            &mut facts,
+        );
     }
     Ok(facts)
 }

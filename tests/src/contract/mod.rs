@@ -25,13 +25,15 @@ pub fn trials() -> Vec<Trial> {
 fn compare(name: &str, found: BTreeSet<String>) -> Outcome {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("contract/{name}.txt"));
     let promised: BTreeSet<_> = fs::read_to_string(&path)?.lines().map(String::from).collect();
-    let [lost, new] = [promised.difference(&found), found.difference(&promised)].map(Vec::from_iter);
+    let [lost, new] =
+        [promised.difference(&found), found.difference(&promised)].map(Vec::from_iter);
     if !lost.is_empty() {
         Err(format!("users rely on what is gone: {lost:#?}").into())
     } else if env::var_os("PTXRUN_TEST_WRITE").is_some() {
         Ok(fs::write(path, String::from_iter(found.iter().flat_map(|line| [line, "\n"])))?)
     } else if !new.is_empty() {
-        Err(format!("`PTXRUN_TEST_WRITE=1 tests/run contract::` promises what is new: {new:#?}").into())
+        Err(format!("`PTXRUN_TEST_WRITE=1 tests/run contract::` promises what is new: {new:#?}")
+            .into())
     } else {
         Ok(())
     }
@@ -43,8 +45,10 @@ fn lines(shop: &Workshop, script: &str) -> Facts {
 
 /// Each command's flags, with whether they take a value, and their variables, defaults and values.
 fn flags(shop: &Workshop) -> Facts {
-    let commands =
-        lines(shop, r"ptxrun -h | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p' | grep -vx help")?;
+    let commands = lines(
+        shop,
+        r"ptxrun -h | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p' | grep -vx help",
+    )?;
     let mut facts = lines(shop, "ptxrun opt --list | awk '{ print \"ptxrun opt --passes\", $1 }'")?;
     for command in commands.iter().map(|name| format!("ptxrun {name}")).chain(["ptxrun".into()]) {
         let (help, mut flag) = (&shop.run(&format!("{command} -h"))?[0], command.clone());
@@ -59,18 +63,26 @@ fn flags(shop: &Workshop) -> Facts {
                 flag = format!("{command} {}", name.trim_end_matches(','));
                 facts.insert(
                     flag.clone()
-                        + if words.peek().is_some_and(|it| it.contains('<')) { " VALUE" } else { "" },
+                        + if words.peek().is_some_and(|it| it.contains('<')) {
+                            " VALUE"
+                        } else {
+                            ""
+                        },
                 );
             }
-            for (key, values) in line.split('[').filter_map(|note| note.split_once(']')?.0.split_once(": ")) {
+            for (key, values) in
+                line.split('[').filter_map(|note| note.split_once(']')?.0.split_once(": "))
+            {
                 facts.extend(
-                    values.split(", ").filter(|it| !it.contains(' ')).map(|it| format!("{flag} {key} {it}")),
+                    values
+                        .split(", ")
+                        .filter(|it| !it.contains(' '))
+                        .map(|it| format!("{flag} {key} {it}")),
                 );
             }
         }
     }
-    let checks =
-        r"(ptxrun check --only '' k 2>&1 || :) | sed -n 's/.* is not //; T; s/ or one of/,/; s/, /\n/gp'";
+    let checks = r"(ptxrun check --only '' k 2>&1 || :) | sed -n 's/.* is not //; T; s/ or one of/,/; s/, /\n/gp'";
     facts.extend(lines(shop, checks)?.iter().map(|check| format!("ptxrun check --only {check}")));
     Ok(facts)
 }

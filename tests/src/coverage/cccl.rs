@@ -34,7 +34,8 @@ impl Statement {
         let mut statement = Self { text: String::new(), constraints: Vec::new() };
         let mut pieces = source.split('"');
         let mut is_text = true;
-        while let Some((between, literal)) = pieces.next().zip(pieces.next()).filter(|it| !it.0.contains(';'))
+        while let Some((between, literal)) =
+            pieces.next().zip(pieces.next()).filter(|it| !it.0.contains(';'))
         {
             is_text &= !between.contains(':');
             match literal.trim_start_matches(['=', '+']).as_bytes() {
@@ -81,7 +82,8 @@ fn statements(folder: &Path) -> Result<BTreeSet<Statement>, Failed> {
 /// A kernel that jumps over each form. They start on line 3.
 fn kernel(target: &str, forms: &[String]) -> String {
     let registers = isa::declarations(true).replace('\n', " ");
-    let lines: String = forms.iter().map(|form| format!("{{ @%skips bra next; {form} next: }}\n")).collect();
+    let lines: String =
+        forms.iter().map(|form| format!("{{ @%skips bra next; {form} next: }}\n")).collect();
     format!(
         "// ptxrun: --block 32 --arg u32:1\n\
          .version 9.5 .target {target} .address_size 64 .entry k(.param .u32 skips) .minperctamemory 16 {{ \
@@ -98,12 +100,16 @@ fn refused(target: &str, forms: &[String]) -> Result<HashSet<usize>, Failed> {
     let mut start = 0;
     while start < forms.len() {
         fs::write(&file, kernel(target, &forms[start..]))?;
-        let output =
-            Command::new(tools::toolkit()?.join("bin/ptxas")).args(["-arch", target]).arg(&file).output()?;
+        let output = Command::new(tools::toolkit()?.join("bin/ptxas"))
+            .args(["-arch", target])
+            .arg(&file)
+            .output()?;
         let complaints = String::from_utf8(output.stderr)?;
         let errors = complaints.lines().filter(|line| !line.contains("; warning"));
-        let lines = errors.filter_map(|error| error.split_once(", line ")?.1.split_once(';')?.0.parse().ok());
-        let found: Vec<_> = lines.filter_map(|line: usize| Some(start + line.checked_sub(3)?)).collect();
+        let lines = errors
+            .filter_map(|error| error.split_once(", line ")?.1.split_once(';')?.0.parse().ok());
+        let found: Vec<_> =
+            lines.filter_map(|line: usize| Some(start + line.checked_sub(3)?)).collect();
         start = found.iter().max().ok_or(&complaints)? + 1;
         positions.extend(found);
     }
@@ -117,7 +123,8 @@ fn run(target: &str, forms: &[String]) -> Result<BTreeSet<String>, Failed> {
     for form in forms {
         let module = ptx_parser::parse(&kernel(target, std::slice::from_ref(form)))
             .map_err(|error| format!("{form} rejects its whole module: {error}"))?;
-        let mut statements = module.functions.iter().flat_map(|it| &it.body).flat_map(|it| &it.statements);
+        let mut statements =
+            module.functions.iter().flat_map(|it| &it.body).flat_map(|it| &it.statements);
         let unknown = statements.find_map(|statement| match &statement.kind {
             StatementKind::Unknown(unknown) => Some(unknown.name.clone()),
             _ => None,
@@ -146,11 +153,18 @@ pub fn check() -> Result<(), Failed> {
     for target in TARGETS {
         let mut accepted = Vec::new();
         for constant in CONSTANTS {
-            let forms: Vec<_> = open.iter().map(|statement| statement.with_operands(constant)).collect();
+            let forms: Vec<_> =
+                open.iter().map(|statement| statement.with_operands(constant)).collect();
             let refused = refused(target, &forms)?;
-            accepted
-                .extend(forms.into_iter().enumerate().filter(|it| !refused.contains(&it.0)).map(|it| it.1));
-            open = open.into_iter().enumerate().filter(|it| refused.contains(&it.0)).map(|it| it.1).collect();
+            accepted.extend(
+                forms.into_iter().enumerate().filter(|it| !refused.contains(&it.0)).map(|it| it.1),
+            );
+            open = open
+                .into_iter()
+                .enumerate()
+                .filter(|it| refused.contains(&it.0))
+                .map(|it| it.1)
+                .collect();
         }
         // A device must run all that its plain target has, but for what takes several GPUs.
         let is_explained = |name: &str| {
@@ -165,10 +179,16 @@ pub fn check() -> Result<(), Failed> {
     println!("ptxas refuses {} of {total} forms", open.len());
     if total < 1000 || open.len() > total / 50 {
         let texts: Vec<_> = open.iter().map(|statement| &statement.text).collect();
-        return Err(format!("the headers were misread: of {total} forms, ptxas refuses {texts:#?}").into());
+        return Err(format!(
+            "the headers were misread: of {total} forms, ptxas refuses {texts:#?}"
+        )
+        .into());
     }
     match unexplained[..] {
         [] => Ok(()),
-        _ => Err(format!("these neither run nor have their reason on the page: {unexplained:#?}").into()),
+        _ => {
+            Err(format!("these neither run nor have their reason on the page: {unexplained:#?}")
+                .into())
+        }
     }
 }

@@ -16,7 +16,9 @@ fn programs(family: Family) -> &'static [&'static str] {
         Family::Video => &["video"],
         Family::Memory => &["memory", "progress", "tensor_maps"],
         Family::Control => &["barriers", "warps", "control", "services", "progress", "pipelines"],
-        Family::Asynchronous => &["pipelines", "tensor_maps", "clusters", "limits", "bulk", "cancellation"],
+        Family::Asynchronous => {
+            &["pipelines", "tensor_maps", "clusters", "limits", "bulk", "cancellation"]
+        }
         Family::Matrix => &["wmma"],
         Family::Texture => &["textures", "surfaces"],
     }
@@ -31,7 +33,8 @@ pub struct Oracles {
 
 fn opcodes(ptx: &str) -> Result<HashSet<Opcode>, Failed> {
     let module = ptx_parser::parse(ptx)?;
-    let statements = module.functions.iter().flat_map(|it| &it.body).flat_map(|body| &body.statements);
+    let statements =
+        module.functions.iter().flat_map(|it| &it.body).flat_map(|body| &body.statements);
     let opcode = |kind: &StatementKind| match kind {
         StatementKind::Instruction(instruction) => Some(instruction.mnemonic.opcode()),
         _ => None,
@@ -49,7 +52,9 @@ impl Oracles {
             }
         }
         for (_, name, text) in tools::sources("ptx", "ptx") {
-            if !text.contains("// status: 2") && (text.contains("// expect:") || text.contains("// error:")) {
+            if !text.contains("// status: 2")
+                && (text.contains("// expect:") || text.contains("// error:"))
+            {
                 oracles.files.push((name, opcodes(&text)?));
             }
         }
@@ -58,8 +63,9 @@ impl Oracles {
     }
 
     pub fn of(&self, opcode: Opcode) -> Vec<String> {
-        let holds =
-            |name: &&&str| self.programs.iter().any(|(it, held)| it == *name && held.contains(&opcode));
+        let holds = |name: &&&str| {
+            self.programs.iter().any(|(it, held)| it == *name && held.contains(&opcode))
+        };
         let programs = programs(opcode.family()).iter().filter(holds).take(2);
         let mut names: Vec<_> = programs.map(|name| format!("`cuda::{name}`")).collect();
         if opcode.family() == Family::Matrix {

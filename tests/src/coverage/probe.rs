@@ -12,7 +12,10 @@ use crate::tools;
 /// Each mnemonic goes to the first of these that can hold it.
 const HEADERS: [(&str, Level); 3] = [
     (".version 9.5 .target sm_90a", Level { version: (9, 5), architecture: 90, is_specific: true }),
-    (".version 9.5 .target sm_100", Level { version: (9, 5), architecture: 100, is_specific: false }),
+    (
+        ".version 9.5 .target sm_100",
+        Level { version: (9, 5), architecture: 100, is_specific: false },
+    ),
     (".version 6.0 .target sm_70", Level { version: (6, 0), architecture: 70, is_specific: false }),
 ];
 
@@ -29,13 +32,18 @@ pub struct Findings {
 }
 
 fn mnemonics(opcode: Opcode) -> impl Iterator<Item = Mnemonic> {
-    let is_store_to_parameter =
-        |it: &Mnemonic| it.opcode() == Opcode::St && (it.has(Modifier::Param) || it.has(Modifier::ParamFunc));
+    let is_store_to_parameter = |it: &Mnemonic| {
+        it.opcode() == Opcode::St && (it.has(Modifier::Param) || it.has(Modifier::ParamFunc))
+    };
     // Wider matrices add only registers.
-    let is_wide = |it: &Mnemonic| it.opcode() == Opcode::Wgmma && it.shape.is_some_and(|shape| shape.n > 8);
-    let is_plain = |slot: &Slot| slot.role != Some(Role::Sampler) && slot.punctuation != Punctuation::Bar;
+    let is_wide =
+        |it: &Mnemonic| it.opcode() == Opcode::Wgmma && it.shape.is_some_and(|shape| shape.n > 8);
+    let is_plain =
+        |slot: &Slot| slot.role != Some(Role::Sampler) && slot.punctuation != Punctuation::Bar;
     let forms = opcode.forms().iter().filter(move |form| form.slots.iter().all(is_plain));
-    forms.flat_map(isa::Form::spellings).filter(move |it| !is_store_to_parameter(it) && !is_wide(it))
+    forms
+        .flat_map(isa::Form::spellings)
+        .filter(move |it| !is_store_to_parameter(it) && !is_wide(it))
 }
 
 /// The instruction on operands that differ in each lane, then stores that keep its results alive.
@@ -73,7 +81,9 @@ fn line(mnemonic: &Mnemonic) -> String {
     match mnemonic.opcode() {
         Opcode::Brx => format!("@%never {mnemonic} %b32_0, table;"),
         Opcode::Call if mnemonic.form.slots.len() == 3 => format!("@%never {mnemonic} callee;"),
-        Opcode::Call => format!("mov.u64 %b64_0, callee; @%never {mnemonic} %b64_0, (), prototype;"),
+        Opcode::Call => {
+            format!("mov.u64 %b64_0, callee; @%never {mnemonic} %b64_0, (), prototype;")
+        }
         _ => format!("@%never {instruction};{stores}"),
     }
 }
@@ -85,7 +95,9 @@ fn kernel(header: &str, lines: &[String]) -> String {
               mov.u32 %word, %tid.x; mad.wide.u32 %out, %word, 256, %out; \
               ld.global.u32 %word, [%out]; setp.ne.u32 %never, %word, 0;";
     let text = lines.join("\n");
-    for (number, bits) in (0..SOURCES).flat_map(|number| [1, 8, 16, 32, 64, 128].map(|bits| (number, bits))) {
+    for (number, bits) in
+        (0..SOURCES).flat_map(|number| [1, 8, 16, 32, 64, 128].map(|bits| (number, bits)))
+    {
         let (name, place) = (format!("%b{bits}_{number}"), format!("[%out+{}]", 16 * number + 16));
         start += &match bits {
             _ if !text.contains(&name) => continue,
@@ -104,12 +116,14 @@ impl Findings {
     pub fn of(opcode: Opcode) -> Result<Self, Failed> {
         let mut groups = [const { Vec::new() }; HEADERS.len()];
         for mnemonic in mnemonics(opcode) {
-            let position = HEADERS.iter().position(|(_, level)| mnemonic.objection(*level).is_none());
+            let position =
+                HEADERS.iter().position(|(_, level)| mnemonic.objection(*level).is_none());
             position.into_iter().for_each(|at| groups[at].push(mnemonic.clone()));
         }
         let mut findings = Self::default();
         // Each suspension multiplies the code that follows it.
-        let chunk = if matches!(opcode.family(), Family::Control | Family::Matrix) { 12 } else { 100 };
+        let chunk =
+            if matches!(opcode.family(), Family::Control | Family::Matrix) { 12 } else { 100 };
         for ((header, _), group) in HEADERS.iter().zip(groups) {
             group.chunks(chunk).try_for_each(|mnemonics| findings.probe(header, mnemonics))?;
         }
@@ -163,7 +177,12 @@ impl Findings {
 
 /// The position of the instruction that an error is about, and what it says after the mnemonic.
 fn refusal(report: &str) -> Option<(usize, String)> {
-    let line: usize =
-        report.split_once(".ptx:")?.1.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()?;
+    let line: usize = report
+        .split_once(".ptx:")?
+        .1
+        .split(|it: char| !it.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()?;
     Some((line.checked_sub(3)?, report.split_once("`: ")?.1.lines().next()?.into()))
 }

@@ -31,8 +31,9 @@ fn runs_a_kernel(shop: &Workshop, setup: &str, program: &str) -> Outcome {
 
 fn python(shop: &Workshop, client: &str, variables: &str) -> Outcome {
     // Each client's cache is then empty.
-    let setup =
-        format!("export HOME=$PWD TMPDIR=$PWD XDG_CACHE_HOME=$PWD PATH=$TOOLS/clients/bin:$PATH {variables}");
+    let setup = format!(
+        "export HOME=$PWD TMPDIR=$PWD XDG_CACHE_HOME=$PWD PATH=$TOOLS/clients/bin:$PATH {variables}"
+    );
     runs_a_kernel(shop, &setup, &format!("python $SOURCES/clients/with_{client}.py"))
 }
 

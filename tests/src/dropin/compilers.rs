@@ -20,7 +20,11 @@ pub const TESTS: &[Test] = &[
 const STRAY: &str = "--kernel stray --arg buf:s32:2 --arg u64:0";
 
 fn libraries(shop: &Workshop, major: u32) -> Outcome {
-    let root = if major == 12 { "$CUDA12" } else { "$(echo $TOOLS/clients/lib/*/site-packages/nvidia/cu13)" };
+    let root = if major == 12 {
+        "$CUDA12"
+    } else {
+        "$(echo $TOOLS/clients/lib/*/site-packages/nvidia/cu13)"
+    };
     shop.run(&format!(
         r#"
         ln -s {root} cuda
@@ -63,7 +67,9 @@ fn ptxas(shop: &Workshop) -> Outcome {
 
 /// The file's name and the number of the line that ends in a comment of this word, as reports give them.
 fn marked(file: &str, mark: &str) -> Result<String, Failed> {
-    let text = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("dropin/compilers").join(file))?;
+    let text = fs::read_to_string(
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("dropin/compilers").join(file),
+    )?;
     let is_marked =
         |line: &str| [" // ", " # "].iter().any(|start| line.ends_with(&format!("{start}{mark}")));
     Ok(format!("{file}:{}", 1 + text.lines().position(is_marked).ok_or("no line has the mark")?))
@@ -84,8 +90,11 @@ fn source_lines(shop: &Workshop) -> Outcome {
         offset=$(readelf -SW plain.cubin 2>/dev/null | sed -n 's/.* \.debug_line *PROGBITS *[0-9a-f]* \([0-9a-f]*\).*/\1/p')
         dd if=garbage of=damaged.cubin bs=1 seek=$((0x$offset)) conv=notrunc"#,
     )?;
-    let lines =
-        [marked("inlined.h", "third")?, marked("inlined.cu", "twice")?, marked("inlined.cu", "stray")?];
+    let lines = [
+        marked("inlined.h", "third")?,
+        marked("inlined.cu", "twice")?,
+        marked("inlined.cu", "stray")?,
+    ];
     let [third, twice, stray] = lines.map(|line| format!("é b/{line}"));
     for cubin in ["plain.cubin", "linked.cubin --device sm_90"] {
         shop.says(
@@ -98,10 +107,13 @@ fn source_lines(shop: &Workshop) -> Outcome {
 }
 
 fn python_lines(shop: &Workshop, file: &str, marks: &[&str]) -> Outcome {
-    let lines =
-        marks.iter().map(|mark| Ok(marked(file, mark)? + " in ")).collect::<Result<Vec<_>, Failed>>()?;
-    let script =
-        format!("TRITON_CACHE_DIR=$PWD ptxrun check -- $TOOLS/clients/bin/python $SOURCES/compilers/{file}");
+    let lines = marks
+        .iter()
+        .map(|mark| Ok(marked(file, mark)? + " in "))
+        .collect::<Result<Vec<_>, Failed>>()?;
+    let script = format!(
+        "TRITON_CACHE_DIR=$PWD ptxrun check -- $TOOLS/clients/bin/python $SOURCES/compilers/{file}"
+    );
     let script = format!("set -o pipefail; {script} 2>&1 | tee log");
     shop.says(&script, 1, &Vec::from_iter(lines.iter().map(String::as_str)))?;
     // Numba's mangling and the interpreter's frames would bury the line.
@@ -110,7 +122,8 @@ fn python_lines(shop: &Workshop, file: &str, marks: &[&str]) -> Outcome {
 
 fn triton_cache(shop: &Workshop) -> Outcome {
     let python = "$TOOLS/clients/bin/python $SOURCES/compilers/stray_triton.py";
-    let run = format!("TRITON_DISABLE_LINE_INFO=1 TRITON_CACHE_DIR=$PWD/cache ptxrun check -- {python}");
+    let run =
+        format!("TRITON_DISABLE_LINE_INFO=1 TRITON_CACHE_DIR=$PWD/cache ptxrun check -- {python}");
     let finding = "out-of-bounds";
     shop.says(&run, 1, &[finding])?;
     // The second process takes the first one's cubin.

@@ -65,7 +65,9 @@ fn limits_static_shared(shop: &Workshop) -> Outcome {
         std::fs::write(shop.path("k.ptx"), text)?;
         match shop.run(&format!("$CUDA13/bin/ptxas -arch=sm_{target} k.ptx")) {
             Ok(_) => shop.says("ptxrun k.ptx", 0, &[])?,
-            Err(_) => shop.says("ptxrun k.ptx", 2, &["kernel k cannot run", "static shared memory"])?,
+            Err(_) => {
+                shop.says("ptxrun k.ptx", 2, &["kernel k cannot run", "static shared memory"])?
+            }
         }
     }
     Ok(())
@@ -95,7 +97,11 @@ fn refuses(shop: &Workshop) -> Outcome {
     let parts = ["is for sm_90a, which the device", "`--device sm_90`"];
     for device in ["sm_80", "sm_120"] {
         let script = format!("ptxrun exec --device {device} ./hopper");
-        shop.says(&script, 0, &[&parts[..], &["kernel report_target of ./hopper", " -209\n"]].concat())?;
+        shop.says(
+            &script,
+            0,
+            &[&parts[..], &["kernel report_target of ./hopper", " -209\n"]].concat(),
+        )?;
         shop.says(&format!("ptxrun doctor --device {device} hopper"), 1, &parts)?;
     }
     // Without the fields of the ELF header that locate its sections, as `sstrip` leaves a file.
@@ -114,7 +120,11 @@ fn counts_libraries(shop: &Workshop) -> Outcome {
     build(shop, "$(code 80)", "app")?;
     build(shop, &format!("{library} $(code 120)"), "new.so")?;
     prints(shop, "./app early:./new.so", "12.0 800 1200")?;
-    shop.says("ptxrun exec ./app ./new.so", 0, &["8.0 800 -209\n", "of ./new.so", "`--device sm_120`"])?;
+    shop.says(
+        "ptxrun exec ./app ./new.so",
+        0,
+        &["8.0 800 -209\n", "of ./new.so", "`--device sm_120`"],
+    )?;
 
     // This one asks for the device before the program's own constructors have registered anything.
     build(shop, &format!("{library} $(code 80) -DLOOKS_AT_ONCE"), "libcurious.so")?;

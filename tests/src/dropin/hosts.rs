@@ -32,7 +32,11 @@ fn address_sanitizer(shop: &Workshop) -> Outcome {
     )?;
     for program in ["gcc", "clang"] {
         let run = format!("ASAN_OPTIONS=exitcode=9:symbolize=0 ptxrun exec ./{program}");
-        shop.says(&format!("{run} overflow"), 9, &["ERROR: AddressSanitizer: heap-buffer-overflow"])?;
+        shop.says(
+            &format!("{run} overflow"),
+            9,
+            &["ERROR: AddressSanitizer: heap-buffer-overflow"],
+        )?;
         shop.says(&format!("{run} leak"), 9, &["Direct leak of"])?;
     }
     Ok(())
@@ -70,8 +74,8 @@ fn gdb(shop: &Workshop) -> Outcome {
         );
         std::fs::write(shop.path("script"), &script)?;
         // gdb 13 may lose track of any program that exits with several threads, so its status tells nothing.
-        let [said, _] =
-            shop.run(&format!("ptxrun exec -- gdb -nx -q -batch -x script {program} 2>&1 || true"))?;
+        let [said, _] = shop
+            .run(&format!("ptxrun exec -- gdb -nx -q -batch -x script {program} 2>&1 || true"))?;
         let is_hit = said.lines().any(|line| line.starts_with("#0") && line.contains("cudaFree"));
         if !is_hit || !said.contains("passed\n") || said.contains("SIG") {
             return Err(format!("{program}\n{script}\n{said}").into());
@@ -92,7 +96,10 @@ fn noexec(shop: &Workshop) -> Outcome {
         )
     };
     shop.passes_in_silence(&in_own_mounts("mode=1777"))?;
-    let causes =
-        ["Set XDG_CACHE_HOME", "closed/ptxrun: it is mounted `noexec`", "another user can write to /var/tmp"];
+    let causes = [
+        "Set XDG_CACHE_HOME",
+        "closed/ptxrun: it is mounted `noexec`",
+        "another user can write to /var/tmp",
+    ];
     shop.says(&in_own_mounts("mode=777"), 2, &causes)
 }

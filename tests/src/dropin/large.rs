@@ -29,7 +29,8 @@ fn module(number: usize, bytes: usize, more: &str) -> String {
     let mut text = String::from(".version 8.0\n.target sm_90\n.address_size 64\n");
     let body = "add.u32 %r1, %r1, %r1;\n".repeat(800);
     for kernel in 0..bytes / body.len() + 1 {
-        let _ = write!(text, ".entry _k{number}_{kernel}()\n{{\n.reg .b32 %r<2>;\n{body}ret;\n}}\n");
+        let _ =
+            write!(text, ".entry _k{number}_{kernel}()\n{{\n.reg .b32 %r<2>;\n{body}ret;\n}}\n");
     }
     text + more
 }
@@ -80,5 +81,9 @@ fn library(shop: &Workshop) -> Outcome {
     shop.run(&format!("{limited} extract library.so --kernel _k1_7 -o one.ptx"))?;
     shop.says("ptxrun one.ptx && ptxrun extract one.ptx", 0, &["_k1_7\n"])?;
     shop.says("ptxrun analyze library.so --kernel _k1_7", 0, &["library.so[15]"])?;
-    shop.says("ptxrun extract library.so --kernel absent", 2, &["_k0_49\n", "more, which `ptxrun extract"])
+    shop.says(
+        "ptxrun extract library.so --kernel absent",
+        2,
+        &["_k0_49\n", "more, which `ptxrun extract"],
+    )
 }

@@ -61,9 +61,13 @@ fn every_name_resolves(shop: &Workshop) -> Outcome {
 
 /// The linker takes the runtime's calls from ptxrun too, and records no version for them.
 fn linked_against_the_library(shop: &Workshop) -> Outcome {
-    for nvcc in ["nvcc", "$TOOLS/cuda12/bin/nvcc", "$TOOLS/cuda12/bin/nvcc -Xcompiler -fuse-ld=mold"] {
+    for nvcc in
+        ["nvcc", "$TOOLS/cuda12/bin/nvcc", "$TOOLS/cuda12/bin/nvcc -Xcompiler -fuse-ld=mold"]
+    {
         let folder = r#""$(dirname "$(ptxrun library)")""#;
-        shop.run(&format!("{nvcc} -w -arch=compute_80 $SOURCES/two_forms.cu -lcuda -L{folder} -o app"))?;
+        shop.run(&format!(
+            "{nvcc} -w -arch=compute_80 $SOURCES/two_forms.cu -lcuda -L{folder} -o app"
+        ))?;
         shop.passes_in_silence("ptxrun exec ./app")?;
     }
     Ok(())
@@ -114,8 +118,8 @@ fn trace(shop: &Workshop) -> Outcome {
         "ptxrun: cudaFree(",
     ];
     let log = shop.passes("ptxrun exec --trace ./app")?;
-    let has_all =
-        calls.iter().all(|call| log.contains(call)) && log.lines().all(|line| line.ends_with(" ms"));
+    let has_all = calls.iter().all(|call| log.contains(call))
+        && log.lines().all(|line| line.ends_with(" ms"));
     if has_all { Ok(()) } else { Err(log.into()) }
 }
 

@@ -38,7 +38,9 @@ fn programs_that_were_built_otherwise(shop: &Workshop) -> Outcome {
 }
 
 fn no_ptx(shop: &Workshop) -> Outcome {
-    shop.run("nvcc -gencode arch=compute_80,code=sm_80 $SOURCES/part.cu $SOURCES/parts.cpp -o app")?;
+    shop.run(
+        "nvcc -gencode arch=compute_80,code=sm_80 $SOURCES/part.cu $SOURCES/parts.cpp -o app",
+    )?;
     let parts = ["holds no PTX", "-gencode arch=compute_80,code=compute_80"];
     shop.says("ptxrun exec ./app", 1, &parts)?;
     shop.says("ptxrun doctor app", 1, &parts)

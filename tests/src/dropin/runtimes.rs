@@ -36,13 +36,17 @@ fn linkers(shop: &Workshop) -> Outcome {
             __attribute__((destructor)) static void finalize() {{ __cxa_finalize(__dso_handle); }}' > handle.c
         gcc -shared -fPIC -fvisibility=hidden -nostartfiles handle.c part.o $runtime -lstdc++ -o bare.so"#
     ))?;
-    let programs =
-        ["bfd", "gold", "lld", "mold"].map(|it| ["", "-fixed", "-linked"].map(|form| [it, form].concat()));
+    let programs = ["bfd", "gold", "lld", "mold"]
+        .map(|it| ["", "-fixed", "-linked"].map(|form| [it, form].concat()));
     for program in programs.as_flattened() {
         shop.passes_in_silence(&format!("{ALONE} exec ./{program}"))?;
     }
-    for program in ["./mold", "./profiled", "./profiled-linked", "/lib64/ld-linux-x86-64.so.2 ./gold"] {
-        shop.passes_in_silence(&format!("{ALONE} exec -- {program} ./gold.so ./lld.so ./mold.so ./bare.so"))?;
+    for program in
+        ["./mold", "./profiled", "./profiled-linked", "/lib64/ld-linux-x86-64.so.2 ./gold"]
+    {
+        shop.passes_in_silence(&format!(
+            "{ALONE} exec -- {program} ./gold.so ./lld.so ./mold.so ./bare.so"
+        ))?;
     }
     Ok(())
 }
@@ -133,7 +137,8 @@ fn unknown_release(shop: &Workshop) -> Outcome {
     let with = |variable: &str| format!("env -i HOME=$PWD PATH=/usr/bin {variable} $PTXRUN");
     let misleading = with("LIBRARY_PATH=damaged:$CUDA13/lib");
     for program in ["stripped", "partly"] {
-        let cause = format!("{program} has a stripped CUDA runtime of a release that ptxrun does not know");
+        let cause =
+            format!("{program} has a stripped CUDA runtime of a release that ptxrun does not know");
         for verb in ["exec", "doctor"] {
             shop.says(
                 &format!("{misleading} {verb} ./{program}"),
@@ -144,7 +149,9 @@ fn unknown_release(shop: &Workshop) -> Outcome {
     }
     shop.says("ptxrun exec ./old", 1, &["old has the runtime of CUDA 11 or older"])?;
     shop.passes_in_silence(&format!("{ALONE} exec ./named"))?;
-    shop.passes_in_silence(&format!("{ALONE} exec ./known environment/lib/*/site-packages/wheel/part.so"))?;
+    shop.passes_in_silence(&format!(
+        "{ALONE} exec ./known environment/lib/*/site-packages/wheel/part.so"
+    ))?;
     for variable in [
         "PATH=/usr/bin:$PWD/commands",
         "CUDA_HOME='the toolkit'",

@@ -46,12 +46,20 @@ pub fn from_table() -> Vec<Form> {
             .into_iter()
             .enumerate()
             .map(|(at, it)| (it, at == 0 || (is_varied && opcode != Opcode::Set)));
-        for (mnemonic, is_typical) in spellings.chain(others).filter(|(mnemonic, _)| suits(mnemonic)) {
+        for (mnemonic, is_typical) in
+            spellings.chain(others).filter(|(mnemonic, _)| suits(mnemonic))
+        {
             let takes_literals = !is_access
                 && opcode.family() != Family::Video
                 && mnemonic.types.iter().all(|ty| ty.half().is_none());
             for (text, kinds) in texts(&mnemonic, &dice) {
-                cases.push(Form { name: mnemonic.to_string(), text, kinds, is_typical, takes_literals });
+                cases.push(Form {
+                    name: mnemonic.to_string(),
+                    text,
+                    kinds,
+                    is_typical,
+                    takes_literals,
+                });
             }
         }
     }
@@ -62,7 +70,10 @@ pub fn has_cases(opcode: Opcode) -> bool {
     use Opcode::*;
     match opcode.family() {
         Family::Arithmetic | Family::Logic | Family::Video => true,
-        _ => matches!(opcode, Mov | Cvt | CvtPack | Ld | St | Atom | Red | Shfl | Vote | Match | Redux),
+        _ => matches!(
+            opcode,
+            Mov | Cvt | CvtPack | Ld | St | Atom | Red | Shfl | Vote | Match | Redux
+        ),
     }
 }
 
@@ -79,7 +90,9 @@ fn kind(mnemonic: &Mnemonic, at: usize) -> Kind {
     let slot = &mnemonic.form.slots[at];
     let (ty, _) = slot.value_type(mnemonic);
     match (mnemonic.opcode(), at) {
-        (Shl | Shr | Shf | Bfe | Bfi | Szext, _) if slot.ty == SlotType::Fixed(Type::U32) => Kind::Count,
+        (Shl | Shr | Shf | Bfe | Bfi | Szext, _) if slot.ty == SlotType::Fixed(Type::U32) => {
+            Kind::Count
+        }
         (Bmsk, 1..) | (Fns, 3) => Kind::Count,
         (Fns, 2) => Kind::Lane,
         (Sin | Cos, 1) => Kind::Angle,
@@ -90,7 +103,11 @@ fn kind(mnemonic: &Mnemonic, at: usize) -> Kind {
 
 /// A vector with `last` as its last element, or `last` alone.
 fn vector(lanes: usize, others: &str, last: &str) -> String {
-    if lanes == 1 { last.into() } else { format!("{{{}{last}}}", format!("{others}, ").repeat(lanes - 1)) }
+    if lanes == 1 {
+        last.into()
+    } else {
+        format!("{{{}{last}}}", format!("{others}, ").repeat(lanes - 1))
+    }
 }
 
 fn selector(slot: &Slot, dice: &Dice) -> String {
@@ -127,7 +144,9 @@ fn texts(mnemonic: &Mnemonic, dice: &Dice) -> Vec<(String, Vec<Kind>)> {
         SlotKind::Address => cell.clone(),
         SlotKind::Constant => dice.below(256).to_string(),
         _ if slot.role == Some(Role::Policy) => "0".into(),
-        _ if matches!(opcode, Shfl | Vote | Match | Redux) && at + 1 == slots.len() => "%members".into(),
+        _ if matches!(opcode, Shfl | Vote | Match | Redux) && at + 1 == slots.len() => {
+            "%members".into()
+        }
         _ => {
             kinds.push(kind(mnemonic, at));
             let sign = if slot.may_be_negated && negated.contains(&at) { "-" } else { "" };
@@ -153,8 +172,11 @@ fn texts(mnemonic: &Mnemonic, dice: &Dice) -> Vec<(String, Vec<Kind>)> {
                 .collect()
         }
         AddCc | Addc | SubCc | Subc | MadCc | Madc => {
-            let carry_out =
-                if mnemonic.has(Modifier::Cc) { format!("; addc.{ty} $0, $0, 0") } else { String::new() };
+            let carry_out = if mnemonic.has(Modifier::Cc) {
+                format!("; addc.{ty} $0, $0, 0")
+            } else {
+                String::new()
+            };
             vec![format!("add.cc.{ty} $0, $1, $2; {text}{carry_out}")]
         }
         _ if slots[0].may_be_paired => vec![text.replacen("$0", "$0|%spare1", 1)],

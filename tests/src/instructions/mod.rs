@@ -42,7 +42,8 @@ pub fn trials() -> Vec<Trial> {
         }
         for (part, forms) in kernels.into_iter().enumerate() {
             let name = format!("{opcode}-{}-{part}", kinds.join("-"));
-            trials.push(Trial::test(format!("instruction::{name}"), move || compare(&name, &forms)));
+            trials
+                .push(Trial::test(format!("instruction::{name}"), move || compare(&name, &forms)));
         }
     }
     trials
@@ -64,7 +65,8 @@ fn register_type(kind: Kind) -> String {
 }
 
 fn instantiate(form: &Form, operand: impl Fn(usize) -> String) -> String {
-    (0..form.kinds.len()).fold(form.text.clone(), |text, i| text.replace(&format!("${i}"), &operand(i)))
+    (0..form.kinds.len())
+        .fold(form.text.clone(), |text, i| text.replace(&format!("${i}"), &operand(i)))
 }
 
 fn forms_are_valid() -> Result<(), Failed> {
@@ -109,7 +111,8 @@ fn variants<'a>(form: &'a Form, tables: &[Vec<u64>], dice: &Dice) -> Vec<Variant
         kind if !kind.has_literals() || !form.takes_literals => Source::Uniform,
         _ => Source::Immediate(tables[i][dice.below(THREADS as u32 * 2 / 3) as usize]),
     };
-    let affine = |i: usize| if form.kinds[i + 1].is_integer() { Source::Affine } else { Source::Varying };
+    let affine =
+        |i: usize| if form.kinds[i + 1].is_integer() { Source::Affine } else { Source::Varying };
     let one = |i, special, rest: &dyn Fn(usize) -> Source| -> Vec<_> {
         (0..operands).map(|j| if j == i { special } else { rest(j) }).collect()
     };
@@ -150,12 +153,14 @@ fn load(register: &str, kind: Kind, table: usize, index: &str) -> String {
 
 impl Variant<'_> {
     fn instruction(&self) -> String {
-        instantiate(self.form, |i| match (i.checked_sub(1).map(|i| self.sources[i]), self.form.kinds[i]) {
-            (None, _) => "%result".into(),
-            (Some(Source::Immediate(bits)), Kind::F32 | Kind::Angle) => format!("0f{bits:08x}"),
-            (Some(Source::Immediate(bits)), Kind::F64) => format!("0d{bits:016x}"),
-            (Some(Source::Immediate(bits)), _) => format!("{bits:#x}"),
-            (Some(source), _) => format!("%{source:?}{i}").to_lowercase(),
+        instantiate(self.form, |i| {
+            match (i.checked_sub(1).map(|i| self.sources[i]), self.form.kinds[i]) {
+                (None, _) => "%result".into(),
+                (Some(Source::Immediate(bits)), Kind::F32 | Kind::Angle) => format!("0f{bits:08x}"),
+                (Some(Source::Immediate(bits)), Kind::F64) => format!("0d{bits:016x}"),
+                (Some(Source::Immediate(bits)), _) => format!("{bits:#x}"),
+                (Some(source), _) => format!("%{source:?}{i}").to_lowercase(),
+            }
         })
     }
 
@@ -184,8 +189,9 @@ impl Variant<'_> {
 
 fn kernel(kinds: &[Kind], tables: &[Vec<u64>], rows: &[Variant]) -> String {
     let size = rows.len() * THREADS;
-    let mut text =
-        format!("// ptxrun: --grid {BLOCKS} --block {THREADS_IN_BLOCK} --arg buf:u64:{size}\n{HEADER}");
+    let mut text = format!(
+        "// ptxrun: --grid {BLOCKS} --block {THREADS_IN_BLOCK} --arg buf:u64:{size}\n{HEADER}"
+    );
     for (i, table) in tables.iter().enumerate() {
         let list: Vec<_> = table.iter().map(|value| format!("{value:#x}")).collect();
         text += &format!(".global .u64 table{}[{THREADS}] = {{{}}};\n", i + 1, list.join(","));
@@ -223,7 +229,8 @@ mov.u64 %address, block; mad.wide.u32 %shared_cell, %thread, 32, %address;\n"
 fn compare(name: &str, forms: &[Form]) -> Result<(), Failed> {
     let dice = Dice::new(name.bytes().map(u64::from).sum());
     let kinds = &forms[0].kinds;
-    let tables: Vec<_> = (1..kinds.len()).map(|operand| values(kinds[operand], operand, &dice)).collect();
+    let tables: Vec<_> =
+        (1..kinds.len()).map(|operand| values(kinds[operand], operand, &dice)).collect();
     let rows: Vec<_> = forms.iter().flat_map(|form| variants(form, &tables, &dice)).collect();
     let file = tools::kept_file("instructions", &format!("{name}.ptx"))?;
     fs::write(&file, kernel(kinds, &tables, &rows))?;
@@ -241,22 +248,23 @@ fn compare(name: &str, forms: &[Form]) -> Result<(), Failed> {
     for ((row, variant), (engine, compiled)) in
         rows.iter().enumerate().flat_map(|row| compiled.iter().map(move |it| (row, it)))
     {
-        let result =
-            |bytes: &[u8], thread: usize| u64::from_le_bytes(bytes.as_chunks().0[row * THREADS + thread]);
+        let result = |bytes: &[u8], thread: usize| {
+            u64::from_le_bytes(bytes.as_chunks().0[row * THREADS + thread])
+        };
         let results = |thread| (result(&emulated, thread), result(compiled, thread));
-        if let Some(thread) = (0..THREADS)
-            .find(|&thread| !kinds[0].agrees(&variant.form.name, results(thread).0, results(thread).1))
-        {
+        if let Some(thread) = (0..THREADS).find(|&thread| {
+            !kinds[0].agrees(&variant.form.name, results(thread).0, results(thread).1)
+        }) {
             let operand = |(source, table): (&Source, &Vec<u64>)| match *source {
                 Source::Varying => table[thread],
                 Source::Uniform => table[thread / THREADS_IN_BLOCK],
-                Source::Affine => {
-                    table[thread / THREADS_IN_BLOCK].wrapping_add((thread % THREADS_IN_BLOCK) as u64)
-                }
+                Source::Affine => table[thread / THREADS_IN_BLOCK]
+                    .wrapping_add((thread % THREADS_IN_BLOCK) as u64),
                 Source::Immediate(bits) => bits,
             };
             let operands: Vec<_> = variant.sources.iter().zip(&tables).map(operand).collect();
-            let (instruction, lanes, (a, b)) = (variant.instruction(), variant.lanes, results(thread));
+            let (instruction, lanes, (a, b)) =
+                (variant.instruction(), variant.lanes, results(thread));
             differences.push(format!(
                 "{instruction} ({lanes:?}) of {operands:x?}: emulator {a:#x}, {engine} {b:#x}"
             ));

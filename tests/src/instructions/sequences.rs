@@ -8,7 +8,10 @@ const SEQUENCES: &[(&str, &[Kind])] = &[
     ("<add|sub>.cc.u32 $0, $1, $2; <addc|subc>.u32 $0, $0, $3", &[B32; 4]),
     ("add.cc.u64 $0, $1, $2; addc.cc.u64 $0, $3, $1; addc.u64 $0, $0, 0", &[B64; 4]),
     ("sub.cc.s64 $0, $1, $2; subc.cc.s64 $0, $3, $1; subc.s64 $0, $0, 0", &[B64; 4]),
-    ("mad.<lo|hi>.cc.u32 $0, $1, $2, $3; madc.<lo|hi>.cc.s32 $0, $1, $2, $0; addc.u32 $0, $0, 0", &[B32; 4]),
+    (
+        "mad.<lo|hi>.cc.u32 $0, $1, $2, $3; madc.<lo|hi>.cc.s32 $0, $1, $2, $0; addc.u32 $0, $0, 0",
+        &[B32; 4],
+    ),
     ("mad.lo.cc.u64 $0, $1, $2, $3; madc.hi.<u|s>64 $0, $1, $2, $0", &[B64; 4]),
     ("lop3.b32 $0, $1, $2, $3, <0|0x1e|0x80|0x96|0xca|0xe8|0x33|0x01|0xff>", &[B32; 4]),
     ("<shl.b|shr.u|shr.s>32 $0, $1, $2", &[B32; 3]),
@@ -28,7 +31,8 @@ const SEQUENCES: &[(&str, &[Kind])] = &[
 fn alternatives(pattern: &str) -> Vec<String> {
     let Some(close) = pattern.find('>') else { return vec![pattern.to_owned()] };
     let open = pattern[..close].rfind('<').unwrap();
-    let with = |choice| alternatives(&format!("{}{choice}{}", &pattern[..open], &pattern[close + 1..]));
+    let with =
+        |choice| alternatives(&format!("{}{choice}{}", &pattern[..open], &pattern[close + 1..]));
     let mut all: Vec<_> = pattern[open + 1..close].split('|').flat_map(with).collect();
     all.sort();
     all.dedup();

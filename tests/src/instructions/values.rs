@@ -61,7 +61,8 @@ impl Kind {
     }
 
     pub fn has_literals(self) -> bool {
-        self.is_integer() || matches!(self, Self::F32 | Self::F64 | Self::Count | Self::Lane | Self::Angle)
+        self.is_integer()
+            || matches!(self, Self::F32 | Self::F64 | Self::Count | Self::Lane | Self::Angle)
     }
 
     fn element(self) -> Self {
@@ -116,8 +117,10 @@ fn edges(kind: Kind) -> Vec<u64> {
         let one = (infinity >> 1) & infinity;
         let power = |exponent: u64| (one + exponent * unit).min(infinity - unit);
         let (half, big) = (unit / 2, power(fraction.into()));
-        let small = [0, 1, unit - 1, unit, one - unit, one, one + 1, one + half, power(1) + half / 2];
-        let large = [big - 1, power(31), power(32), power(63), infinity - 1, infinity, infinity + half];
+        let small =
+            [0, 1, unit - 1, unit, one - unit, one, one + 1, one + half, power(1) + half / 2];
+        let large =
+            [big - 1, power(31), power(32), power(63), infinity - 1, infinity, infinity + half];
         both_signs([&small[..], &large].concat().try_into().unwrap())
     };
     match kind {
@@ -136,7 +139,9 @@ fn edges(kind: Kind) -> Vec<u64> {
         Kind::B8 => (0..32).map(|i| (i * 8 + i % 2 * 7) as u64).collect(),
         Kind::F16x2 | Kind::Bf16x2 | Kind::F32x2 => {
             let halves = edges(kind.element());
-            (0..EDGES).map(|i| halves[i] | halves[(i * 5 + 3) % EDGES] << (kind.bits() / 2)).collect()
+            (0..EDGES)
+                .map(|i| halves[i] | halves[(i * 5 + 3) % EDGES] << (kind.bits() / 2))
+                .collect()
         }
         Kind::F16 => floats(10),
         Kind::Bf16 => floats(7),
@@ -144,8 +149,22 @@ fn edges(kind: Kind) -> Vec<u64> {
         Kind::F64 => floats(52),
         Kind::B16 | Kind::B32 | Kind::B64 => {
             let middle = 1 << (kind.bits() / 2);
-            let small =
-                [0, 1, 2, 3, 7, 10, 32, 127, 128, 0x80_0000, 0x100_0001, middle / 2, middle - 1, middle];
+            let small = [
+                0,
+                1,
+                2,
+                3,
+                7,
+                10,
+                32,
+                127,
+                128,
+                0x80_0000,
+                0x100_0001,
+                middle / 2,
+                middle - 1,
+                middle,
+            ];
             let values = small.into_iter().chain([mask / 3, sign - 1]);
             values.flat_map(|x| [x & mask, !x & mask]).collect()
         }

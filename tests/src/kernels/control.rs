@@ -58,7 +58,10 @@ impl Kernel {
     /// Leaves memory shared out as it found it, so that it does not matter whether or how often it runs.
     fn block(&mut self, scope: &Scope) {
         let sharing = self.sharing;
-        self.statements(scope, 1 + self.dice.below(if self.length == Length::Short { 2 } else { 5 }));
+        self.statements(
+            scope,
+            1 + self.dice.below(if self.length == Length::Short { 2 } else { 5 }),
+        );
         if self.sharing != sharing {
             emit!(self, "bar.sync 0;");
             self.sharing = sharing;
@@ -87,8 +90,12 @@ impl Kernel {
                 let (signature, choice) = (self.name("signature"), self.condition());
                 let first = self.temporary("%d", "mov.u64", "recurse");
                 let second = self.temporary("%d", "mov.u64", "leave_early");
-                let callee = self.temporary("%d", "selp.b64", &format!("{first}, {second}, {choice}"));
-                emit!(self, "{signature}: .callprototype (.param .b32 _) _ (.param .b32 _, .param .b32 _);");
+                let callee =
+                    self.temporary("%d", "selp.b64", &format!("{first}, {second}, {choice}"));
+                emit!(
+                    self,
+                    "{signature}: .callprototype (.param .b32 _) _ (.param .b32 _, .param .b32 _);"
+                );
                 format!("{callee}, (a, b), {signature}")
             }
             1 if scope.converged && self.has_barriers => {
@@ -111,8 +118,9 @@ impl Kernel {
     /// The scope of the threads for which the predicate holds.
     fn narrowed(&mut self, scope: &Scope, predicate: &str) -> Scope {
         let members = scope.members.as_ref().filter(|_| self.has_collectives);
-        let members =
-            members.map(|all| self.temporary("%t", "vote.sync.ballot.b32", &format!("{predicate}, {all}")));
+        let members = members.map(|all| {
+            self.temporary("%t", "vote.sync.ballot.b32", &format!("{predicate}, {all}"))
+        });
         Scope { converged: false, members, ..scope.nested() }
     }
 
@@ -145,7 +153,11 @@ impl Kernel {
         let (table, end) = (self.name("table"), self.name("end"));
         let cases = [self.name("case"), self.name("case"), self.name("case")];
         let index = self.temporary("%t", "and.b32", &format!("{}, 3", self.register()));
-        emit!(self, "{table}: .branchtargets {}, {end}; brx.idx {index}, {table};", cases.join(", "));
+        emit!(
+            self,
+            "{table}: .branchtargets {}, {end}; brx.idx {index}, {table};",
+            cases.join(", ")
+        );
         for case in cases {
             emit!(self, "{case}:");
             self.block(&Scope { converged: false, members: None, ..scope.nested() });
@@ -184,7 +196,8 @@ impl Kernel {
             (inner.converged, inner.members) = (false, members);
         }
         emit!(self, "@!{more} bra {end};");
-        let copy = if inner.converged && self.dice.percent(50) { "%u2".into() } else { self.variable() };
+        let copy =
+            if inner.converged && self.dice.percent(50) { "%u2".into() } else { self.variable() };
         emit!(self, "mad.lo.u32 {copy}, {counter}, {}, {copy};", self.dice.word("1 4 32"));
         self.block(&inner);
         if irreducible {
@@ -200,22 +213,33 @@ impl Kernel {
         let rounds = 1 + self.dice.below(if scope.depth == 0 { 20 } else { 4 }) as i32;
         let (first, step) = (self.dice.below(17) as i32 - 8, self.dice.pick(&[1, 1, 2, 4, -1, -3]));
         let (first, advance, test) = match (self.dice.below(6), step > 0) {
-            (0, _) => {
-                (1, "shl.b32 {0}, {0}, 1".into(), format!("lt.u32 {{1}}, {{0}}, {}", 1 << rounds.min(6)))
+            (0, _) => (
+                1,
+                "shl.b32 {0}, {0}, 1".into(),
+                format!("lt.u32 {{1}}, {{0}}, {}", 1 << rounds.min(6)),
+            ),
+            (1, _) => {
+                (1 << rounds.min(6), "shr.u32 {0}, {0}, 1".into(), "ne.u32 {1}, {0}, 0".into())
             }
-            (1, _) => (1 << rounds.min(6), "shr.u32 {0}, {0}, 1".into(), "ne.u32 {1}, {0}, 0".into()),
             (kind, rises) => {
-                let comparison =
-                    if kind == 2 { "ne" } else { self.dice.word(if rises { "lt le" } else { "gt ge" }) };
+                let comparison = if kind == 2 {
+                    "ne"
+                } else {
+                    self.dice.word(if rises { "lt le" } else { "gt ge" })
+                };
                 let test = format!("{comparison}.s32 {{1}}, {{0}}, {}", first + rounds * step);
                 (first, format!("add.s32 {{0}}, {{0}}, {step}"), test)
             }
         };
-        let (head, more, counter) =
-            (self.name("head"), self.name("%p"), self.temporary("%t", "mov.s32", &first.to_string()));
+        let (head, more, counter) = (
+            self.name("head"),
+            self.name("%p"),
+            self.temporary("%t", "mov.s32", &first.to_string()),
+        );
         let mut inner = scope.nested();
         if advance.starts_with("add") && !test.starts_with("ne") && self.dice.percent(30) {
-            let head_start = self.temporary("%t", "and.b32", &format!("{}, 7", self.thread_index()));
+            let head_start =
+                self.temporary("%t", "and.b32", &format!("{}, 7", self.thread_index()));
             emit!(self, "add.s32 {counter}, {counter}, {head_start};");
             (inner.converged, inner.members) = (false, None);
         }
@@ -254,7 +278,11 @@ impl Kernel {
             }
             1 => {
                 let vote = self.condition();
-                emit!(self, "vote.sync.{}.pred %q1, {vote}, {members};", self.dice.word("all any uni"));
+                emit!(
+                    self,
+                    "vote.sync.{}.pred %q1, {vote}, {members};",
+                    self.dice.word("all any uni")
+                );
             }
             2 => emit!(self, "match.any.sync.b32 {v}, {a}, {members};"),
             3 => emit!(
@@ -270,13 +298,21 @@ impl Kernel {
     /// What comes from a lane that is not there is undefined, so the result is kept only if its source is.
     fn shuffle(&mut self, members: &str) {
         let (mode, width) = (self.dice.word("up down bfly idx"), self.dice.pick(&[32, 32, 16, 4]));
-        let any = if self.dice.percent(60) { self.dice.below(width).to_string() } else { self.register() };
+        let any = if self.dice.percent(60) {
+            self.dice.below(width).to_string()
+        } else {
+            self.register()
+        };
         let distance = self.temporary("%t", "and.b32", &format!("{any}, {}", width - 1));
         let source = match mode {
             "up" => self.temporary("%t", "sub.u32", &format!("%lane, {distance}")),
             "down" => self.temporary("%t", "add.u32", &format!("%lane, {distance}")),
             "bfly" => self.temporary("%t", "xor.b32", &format!("%lane, {distance}")),
-            _ => self.temporary("%t", "lop3.b32", &format!("%lane, {}, {distance}, 0xea", 32 - width)),
+            _ => self.temporary(
+                "%t",
+                "lop3.b32",
+                &format!("%lane, {}, {distance}, 0xea", 32 - width),
+            ),
         };
         let always = self.temporary("%p", "setp.lt.u32", "%lane, 32");
         let present = self.temporary("%t", "vote.sync.ballot.b32", &format!("{always}, {members}"));

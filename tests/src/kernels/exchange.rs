@@ -11,7 +11,11 @@ impl Kernel {
             false => ("shared", self.temporary("%d", "mov.u64", "mailbox")),
         };
         let is_generic = self.dice.percent(20);
-        let base = if is_generic { self.temporary("%d", &format!("cvta.{space}.u64"), &base) } else { base };
+        let base = if is_generic {
+            self.temporary("%d", &format!("cvta.{space}.u64"), &base)
+        } else {
+            base
+        };
         let prefix = if is_generic { String::new() } else { format!(".{space}") };
         let own = self.temporary("%d", "mad.wide.u32", &format!("%rank, 4, {base}"));
         let other = self.temporary("%d", "mad.wide.u32", &format!("{partner}, 4, {base}"));
@@ -41,7 +45,8 @@ impl Kernel {
         };
         let partner = self.temporary("%t", "xor.b32", &format!("%rank, {bits}"));
         if !self.threads.is_multiple_of(32) {
-            let is_missing = self.temporary("%p", "setp.ge.u32", &format!("{partner}, {}", self.threads));
+            let is_missing =
+                self.temporary("%p", "setp.ge.u32", &format!("{partner}, {}", self.threads));
             emit!(self, "@{is_missing} mov.u32 {partner}, %rank;");
         }
         partner

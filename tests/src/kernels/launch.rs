@@ -3,7 +3,9 @@
 use std::num::NonZeroUsize;
 
 use libtest_mimic::Failed;
-use ptxrun_runtime::{Configuration, Device, Dim3, MemoryKind, Options, Stream, show_on_standard_streams};
+use ptxrun_runtime::{
+    Configuration, Device, Dim3, MemoryKind, Options, Stream, show_on_standard_streams,
+};
 
 use super::memory::REGION_BYTES;
 
@@ -22,7 +24,8 @@ impl Launch {
     pub fn file_text(&self) -> String {
         let Self { ptx, output_words, parameter, .. } = self;
         let [grid, block] = [self.grid, self.block].map(|[x, y, z]| format!("{x},{y},{z}"));
-        let buffers = format!("--arg buf:u32:{output_words}:iota --arg buf:u32:{INPUT_WORDS}:random");
+        let buffers =
+            format!("--arg buf:u32:{output_words}:iota --arg buf:u32:{INPUT_WORDS}:random");
         format!("// ptxrun: --grid {grid} --block {block} {buffers} --arg u32:{parameter}\n{ptx}")
     }
 
@@ -32,7 +35,8 @@ impl Launch {
         let device = Device::new(options, show_on_standard_streams)?;
         let kernel = device.load("random.ptx", self.ptx.as_bytes())?.find_kernel(None)?;
         let upload = |words: &[u32]| -> Result<u64, Failed> {
-            let address = device.memory().allocate(size_of_val(words) as u64, MemoryKind::Device)?;
+            let address =
+                device.memory().allocate(size_of_val(words) as u64, MemoryKind::Device)?;
             device.memory().write(address, bytemuck::cast_slice(words))?;
             Ok(address)
         };
@@ -41,7 +45,8 @@ impl Launch {
         let input: Vec<_> = (0..INPUT_WORDS).map(|_| generator.u64(..) as u32).collect();
         let mut output: Vec<_> = (0..self.output_words).collect();
         let buffers = [upload(&output)?, upload(&input)?];
-        let parameters = [bytemuck::cast_slice(&buffers), &self.parameter.to_le_bytes()[..]].concat();
+        let parameters =
+            [bytemuck::cast_slice(&buffers), &self.parameter.to_le_bytes()[..]].concat();
         let [grid, block] = [self.grid, self.block].map(|[x, y, z]| Dim3::new(x, y, z));
         device.launch(Stream::LEGACY, &kernel, Configuration::new(grid, block, 0), parameters)?;
         device.synchronize()?;

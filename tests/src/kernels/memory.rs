@@ -108,9 +108,9 @@ impl Kernel {
         let room = REGION_BYTES / self.threads.next_power_of_two();
         self.sharing = [(); 2].map(|()| match dice.below(10) {
             0..3 if self.has_barriers => Sharing::ReadOnly,
-            3 => {
-                Sharing::Reduced(dice.word("add.u32 add.u32 min.s32 max.u32 or.b32 xor.b32 add.u64 max.s64"))
-            }
+            3 => Sharing::Reduced(
+                dice.word("add.u32 add.u32 min.s32 max.u32 or.b32 xor.b32 add.u64 max.s64"),
+            ),
             _ => {
                 let bytes = dice.pick(&[1, 2, 4, 4, 4, 4, 8, 16]).min(room);
                 let order = match dice.below(8) {
@@ -120,7 +120,11 @@ impl Kernel {
                     3 if self.threads > 2 => Order::Shuffled(1 + dice.below(self.threads.ilog2())),
                     _ => Order::Ascending,
                 };
-                Sharing::Owned { bytes, stride: (bytes * dice.pick(&[1, 1, 1, 2, 3])).min(room), order }
+                Sharing::Owned {
+                    bytes,
+                    stride: (bytes * dice.pick(&[1, 1, 1, 2, 3])).min(room),
+                    order,
+                }
             }
         });
     }
@@ -165,7 +169,9 @@ impl Kernel {
     fn own_slot(&mut self, order: Order) -> String {
         match order {
             Order::Ascending => "%rank".into(),
-            Order::Descending => self.temporary("%t", "sub.u32", &format!("{}, %rank", self.threads - 1)),
+            Order::Descending => {
+                self.temporary("%t", "sub.u32", &format!("{}, %rank", self.threads - 1))
+            }
             Order::Swapped(bits) => self.temporary("%t", "xor.b32", &format!("%rank, {bits}")),
             Order::Shuffled(bits) => {
                 let (low, top) = (
@@ -198,9 +204,13 @@ impl Kernel {
             );
         }
         if self.dice.percent(30) {
-            let shift = self.counter().unwrap_or_else(|| (self.dice.below(9) as i32 - 4).to_string());
-            let near =
-                self.temporary("%t", "add.s32", &format!("{}, {shift}", self.dice.word("%x %x %y %rank")));
+            let shift =
+                self.counter().unwrap_or_else(|| (self.dice.below(9) as i32 - 4).to_string());
+            let near = self.temporary(
+                "%t",
+                "add.s32",
+                &format!("{}, {shift}", self.dice.word("%x %x %y %rank")),
+            );
             if self.threads + 200 <= count && self.dice.percent(50) {
                 return self.temporary("%t", "add.s32", &format!("{near}, 100"));
             }
@@ -211,7 +221,8 @@ impl Kernel {
                 &format!("{near}, {}", (count - 1).min(self.threads - 1)),
             );
         }
-        let sum = self.temporary("%t", "add.u32", &format!("{}, {}", self.register(), self.operand()));
+        let sum =
+            self.temporary("%t", "add.u32", &format!("{}, {}", self.register(), self.operand()));
         match self.dice.below(4) {
             0 => self.temporary("%t", "min.u32", &format!("{sum}, {}", count - 1)),
             _ => self.temporary("%t", "and.b32", &format!("{sum}, {}", count - 1)),
@@ -224,12 +235,17 @@ impl Kernel {
             Some(Sharing::Owned { bytes: slot, stride, order }) => {
                 (self.own_slot(order), stride, self.dice.below(slot / bytes) * bytes)
             }
-            _ if self.dice.percent(10) => ("0".into(), 0, self.dice.below(place.bytes() / bytes) * bytes),
+            _ if self.dice.percent(10) => {
+                ("0".into(), 0, self.dice.below(place.bytes() / bytes) * bytes)
+            }
             _ => (self.any_index(place.bytes() / bytes), bytes, 0),
         };
         let base = self.temporary("%d", "mov.u64", place.base());
-        let scaled =
-            self.temporary("%d", self.dice.word("mul.wide.u32 mul.wide.s32"), &format!("{index}, {stride}"));
+        let scaled = self.temporary(
+            "%d",
+            self.dice.word("mul.wide.u32 mul.wide.s32"),
+            &format!("{index}, {stride}"),
+        );
         emit!(self, "add.s64 {base}, {base}, {scaled}; add.s64 {base}, {base}, {offset};");
         base
     }
@@ -245,7 +261,9 @@ impl Kernel {
         match self.sharing(place) {
             _ if self.dice.percent(5) => self.load_where_an_index_wraps(),
             Some(Sharing::Reduced(operation)) => self.reduce(place, operation),
-            Some(Sharing::Owned { bytes: 4.., .. }) if self.dice.percent(10) => self.own_atomic(place),
+            Some(Sharing::Owned { bytes: 4.., .. }) if self.dice.percent(10) => {
+                self.own_atomic(place)
+            }
             _ if self.allows(place, bytes, writes) => self.transfer(place, bytes, writes),
             _ => self.access(),
         }
@@ -256,7 +274,8 @@ impl Kernel {
         let (mut space, address) = match self.dice.below(10) {
             0 => (String::new(), self.generic_address(place, bytes)),
             1 | 2 if self.allows(other, bytes, writes) => {
-                let (a, b) = (self.generic_address(place, bytes), self.generic_address(other, bytes));
+                let (a, b) =
+                    (self.generic_address(place, bytes), self.generic_address(other, bytes));
                 let choice = self.condition();
                 (String::new(), self.temporary("%d", "selp.b64", &format!("{a}, {b}, {choice}")))
             }
@@ -271,7 +290,10 @@ impl Kernel {
         }
         let first = self.dice.below(5);
         let vector = |count| {
-            format!("{{{}}}", (first..first + count).map(|i| format!("%v{i}")).collect::<Vec<_>>().join(", "))
+            format!(
+                "{{{}}}",
+                (first..first + count).map(|i| format!("%v{i}")).collect::<Vec<_>>().join(", ")
+            )
         };
         let sign = self.dice.word("u s");
         let (ty, data) = match (bytes, self.dice.below(4)) {
@@ -303,8 +325,14 @@ impl Kernel {
     fn own_atomic(&mut self, place: Place) {
         let (address, guard) = (self.generic_address(place, 4), self.guard());
         let operation = self.dice.word("add.u32 exch.b32 inc.u32 dec.u32 and.b32 min.s32 cas.b32");
-        let second = if operation == "cas.b32" { format!(", {}", self.operand()) } else { String::new() };
-        emit!(self, "{guard}atom.{operation} {}, [{address}], {}{second};", self.variable(), self.operand());
+        let second =
+            if operation == "cas.b32" { format!(", {}", self.operand()) } else { String::new() };
+        emit!(
+            self,
+            "{guard}atom.{operation} {}, [{address}], {}{second};",
+            self.variable(),
+            self.operand()
+        );
     }
 
     /// The 32-bit index wraps around partway through the block, and only the threads past that point load.
@@ -319,7 +347,8 @@ impl Kernel {
             &format!("setp.lt.{sign}32"),
             &format!("{index}, {}", wrap + REGION_BYTES / 4),
         );
-        let address = self.temporary("%d", &format!("mad.wide.{sign}32"), &format!("{index}, 4, %in"));
+        let address =
+            self.temporary("%d", &format!("mad.wide.{sign}32"), &format!("{index}, 4, %in"));
         emit!(self, "add.s64 {address}, {address}, {};", u64::from(wrap) * 4);
         emit!(self, "@{wrapped} ld.global.u32 {}, [{address}];", self.variable());
     }

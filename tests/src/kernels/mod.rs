@@ -39,11 +39,14 @@ enum Length {
 pub fn trials() -> Vec<Trial> {
     let both = |seed| {
         [
-            Trial::test(format!("kernel::{seed}::engines_agree"), move || compare(seed, Length::Any)),
+            Trial::test(format!("kernel::{seed}::engines_agree"), move || {
+                compare(seed, Length::Any)
+            }),
             Trial::test(format!("kernel::{seed}::audit"), move || audit(seed)),
         ]
     };
-    let short = |seed| Trial::test(format!("kernel::short::{seed}"), move || compare(seed, Length::Short));
+    let short =
+        |seed| Trial::test(format!("kernel::short::{seed}"), move || compare(seed, Length::Short));
     let trials = seeds::requested("PTXRUN_TEST_KERNELS", 400).flat_map(both);
     trials.chain(seeds::requested("PTXRUN_TEST_SHORT_KERNELS", 100).map(short)).collect()
 }
@@ -80,12 +83,18 @@ fn versions(seed: u64) -> Vec<Options> {
     for backend in [Backend::Auto, Backend::Cranelift] {
         for specialise in [Specialise::Never, Specialise::Always] {
             let is_specialised = specialise == Specialise::Always;
-            let is_picked = is_specialised == ((backend == Backend::Cranelift) == seed.is_multiple_of(2));
+            let is_picked =
+                is_specialised == ((backend == Backend::Cranelift) == seed.is_multiple_of(2));
             // Only specialised code holds a contest.
             let count = if is_specialised { WIDTHS } else { 1 };
-            let widths =
-                (0..count).filter(|&width| wants_all || (is_picked && width == (seed / 2) as usize % count));
-            versions.extend(widths.map(|width| Options { backend, specialise, width, ..Options::default() }));
+            let widths = (0..count)
+                .filter(|&width| wants_all || (is_picked && width == (seed / 2) as usize % count));
+            versions.extend(widths.map(|width| Options {
+                backend,
+                specialise,
+                width,
+                ..Options::default()
+            }));
         }
     }
     versions
@@ -95,11 +104,17 @@ fn compare_engines(launch: &Launch, seed: u64) -> Result<(), Failed> {
     let emulated = launch.run(Options { engine: Engine::Emulator, ..Options::default() })?;
     for options in versions(seed) {
         let Options { backend, specialise, width, .. } = options;
-        let flags = format!("--backend {backend} --specialise {specialise}, at width number {width}");
-        let compiled = (launch.run(options))
-            .map_err(|failure| format!("with {flags}: {}", failure.message().unwrap_or_default()))?;
-        if let Some((i, (a, b))) = emulated.iter().zip(compiled).enumerate().find(|(_, (a, b))| *a != b) {
-            return Err(format!("word {i} is {a:#x} on the emulator and {b:#x} with {flags}").into());
+        let flags =
+            format!("--backend {backend} --specialise {specialise}, at width number {width}");
+        let compiled = (launch.run(options)).map_err(|failure| {
+            format!("with {flags}: {}", failure.message().unwrap_or_default())
+        })?;
+        if let Some((i, (a, b))) =
+            emulated.iter().zip(compiled).enumerate().find(|(_, (a, b))| *a != b)
+        {
+            return Err(
+                format!("word {i} is {a:#x} on the emulator and {b:#x} with {flags}").into()
+            );
         }
     }
     Ok(())
@@ -202,12 +217,18 @@ impl Kernel {
         };
         let variables = match tiles {
             Some(_) => String::new(),
-            None => format!(".shared .align 16 .b8 region[{REGION_BYTES}]; .local .align 16 .b8 frame[64];"),
+            None => format!(
+                ".shared .align 16 .b8 region[{REGION_BYTES}]; .local .align 16 .b8 frame[64];"
+            ),
         };
         let mailbox = match has_exchanges {
             true => format!(
                 "{} .reg .b64 %mailbox; mad.wide.u32 %mailbox, %block, {}, %region; add.u64 %mailbox, %mailbox, {mailboxes};",
-                if tiles.is_some() { String::new() } else { format!(".shared .u32 mailbox[{threads}];") },
+                if tiles.is_some() {
+                    String::new()
+                } else {
+                    format!(".shared .u32 mailbox[{threads}];")
+                },
                 4 * threads,
             ),
             false => String::new(),
@@ -261,8 +282,10 @@ impl Kernel {
     }
 
     fn save_registers(&mut self) {
-        let (first, second) =
-            (self.temporary("%t", "selp.u32", "1, 0, %q0"), self.temporary("%t", "selp.u32", "1, 0, %q1"));
+        let (first, second) = (
+            self.temporary("%t", "selp.u32", "1, 0, %q0"),
+            self.temporary("%t", "selp.u32", "1, 0, %q1"),
+        );
         emit!(self, "st.global.v4.u32 [%results], {{%v0, %v1, %v2, %v3}};");
         emit!(self, "st.global.v4.u32 [%results+16], {{%v4, %v5, %v6, %v7}};");
         emit!(

@@ -16,7 +16,11 @@ impl Kernel {
     }
 
     fn uniform_operand(&self) -> String {
-        if self.dice.percent(50) { self.uniform_register() } else { self.dice.constant().to_string() }
+        if self.dice.percent(50) {
+            self.uniform_register()
+        } else {
+            self.dice.constant().to_string()
+        }
     }
 
     pub fn thread_index(&self) -> String {
@@ -27,7 +31,10 @@ impl Kernel {
         match self.dice.below(10) {
             0..6 => self.variable(),
             6..9 => self.thread_index(),
-            _ => self.counter().filter(|_| self.dice.percent(50)).unwrap_or_else(|| self.uniform_register()),
+            _ => self
+                .counter()
+                .filter(|_| self.dice.percent(50))
+                .unwrap_or_else(|| self.uniform_register()),
         }
     }
 
@@ -41,7 +48,8 @@ impl Kernel {
 
     /// Only for code that all live threads of the block run.
     pub fn uniform_arithmetic(&mut self) {
-        let opcode = self.dice.word("add.u32 add.u32 sub.u32 mul.lo.u32 xor.b32 and.b32 shr.u32 min.u32");
+        let opcode =
+            self.dice.word("add.u32 add.u32 sub.u32 mul.lo.u32 xor.b32 and.b32 shr.u32 min.u32");
         emit!(
             self,
             "{opcode} %u{}, {}, {};",
@@ -53,7 +61,8 @@ impl Kernel {
 
     pub fn arithmetic(&mut self) {
         let (v, w, a, b) = (self.variable(), self.wide_variable(), self.register(), self.operand());
-        let (h, q, sign) = (self.dice.word("%h0 %h1"), self.dice.word("%q0 %q1"), self.dice.word("u s"));
+        let (h, q, sign) =
+            (self.dice.word("%h0 %h1"), self.dice.word("%q0 %q1"), self.dice.word("u s"));
         let guard = self.guard();
         match self.dice.below(22) {
             0 | 1 => emit!(self, "{guard}mov.u32 {v}, {b};"),
@@ -66,7 +75,11 @@ impl Kernel {
                 self.dice.below(7)
             ),
             8 | 9 => emit!(self, "{guard}{}.b32 {v}, {a}, {b};", self.dice.word("and or xor xor")),
-            10 => emit!(self, "{guard}{}.{sign}32 {v}, {a}, {b};", self.dice.word("min max mul.lo mul.hi")),
+            10 => emit!(
+                self,
+                "{guard}{}.{sign}32 {v}, {a}, {b};",
+                self.dice.word("min max mul.lo mul.hi")
+            ),
             11 => emit!(
                 self,
                 "{guard}{}.{sign}32 {v}, {a}, {};",
@@ -86,13 +99,23 @@ impl Kernel {
                 self.wide_variable()
             ),
             15 => {
-                emit!(self, "{guard}mov.b64 {{{v}, _}}, {w}; shr.{sign}64 {w}, {w}, {};", self.dice.below(40))
+                emit!(
+                    self,
+                    "{guard}mov.b64 {{{v}, _}}, {w}; shr.{sign}64 {w}, {w}, {};",
+                    self.dice.below(40)
+                )
             }
-            16 if self.dice.percent(50) => emit!(self, "{guard}cvt.u16.u32 {h}, {a}; add.u16 {h}, {h}, %h1;"),
+            16 if self.dice.percent(50) => {
+                emit!(self, "{guard}cvt.u16.u32 {h}, {a}; add.u16 {h}, {h}, %h1;")
+            }
             16 => emit!(self, "{guard}cvt.{sign}32.{sign}{} {v}, {h};", self.dice.word("8 16")),
             17 => {
                 let condition = self.condition();
-                emit!(self, "{guard}{}.pred {q}, {q}, {condition};", self.dice.word("and or xor xor"));
+                emit!(
+                    self,
+                    "{guard}{}.pred {q}, {q}, {condition};",
+                    self.dice.word("and or xor xor")
+                );
             }
             18 => {
                 let condition = self.condition();
@@ -132,7 +155,8 @@ impl Kernel {
     }
 
     fn compare(&mut self, a: &str, b: &str) -> String {
-        let opcode = format!("setp.{}.{}32", self.dice.word("lt lt le gt ge eq ne"), self.dice.word("u s"));
+        let opcode =
+            format!("setp.{}.{}32", self.dice.word("lt lt le gt ge eq ne"), self.dice.word("u s"));
         let (a, b) = if self.dice.percent(25) { (b, a) } else { (a, b) };
         self.temporary("%p", &opcode, &format!("{a}, {b}"))
     }
@@ -146,7 +170,9 @@ impl Kernel {
             0 => self.uniform_condition(),
             1 => self.dice.word("%q0 %q1").into(),
             2 => self.compare("%global", "%n"),
-            3 | 4 => self.compare(&self.thread_index(), &self.dice.below(self.threads + 1).to_string()),
+            3 | 4 => {
+                self.compare(&self.thread_index(), &self.dice.below(self.threads + 1).to_string())
+            }
             5 => self.compare(&self.thread_index(), &self.uniform_operand()),
             6 => {
                 let operands = format!(

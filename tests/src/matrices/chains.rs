@@ -22,20 +22,26 @@ pub fn compare(seed: usize) -> Result<(), Failed> {
     let mut kernel = Kernel::new(32, seed);
     let noise = kernel.noise(1024);
     kernel.share(&noise);
-    let mut results = vec![kernel.load(&Fragment::pack(32, 16, 8, |lane, i| noise[16 * lane + i].into()))];
+    let mut results =
+        vec![kernel.load(&Fragment::pack(32, 16, 8, |lane, i| noise[16 * lane + i].into()))];
     for step in 0..STEPS {
         let [a, b, c, one] = [4, 2, 4, 1].map(|count| operand(&mut kernel, &results, count));
         let (scalar, kind) = (one.trim_matches(['{', '}']), kernel.random.u8(..16));
-        let address =
-            kernel.compute(32, format!("xor.b32 $, %thread, {}; mad.lo.u32 $, $, 16, %tile", step % 64));
+        let address = kernel
+            .compute(32, format!("xor.b32 $, %thread, {}; mad.lo.u32 $, $, 16, %tile", step % 64));
         let (count, instruction) = match kind {
             // Only the odd seeds break their runs, so the even ones fill the rows.
             0 if seed % 2 == 1 => (1, format!("add.u32 @, {scalar}, %thread")),
             1 => (1, format!("movmatrix.sync.aligned.m8n8.trans.b16 @, {scalar}")),
             2 | 3 => (4, format!("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{@}}, [{address}]")),
             4 => (0, format!("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [{address}], {c}")),
-            5 | 6 => (2, format!("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {{@}}, {one}, {one}, {b}")),
-            _ => (4, format!("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {{@}}, {a}, {b}, {c}")),
+            5 | 6 => (
+                2,
+                format!("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {{@}}, {one}, {one}, {b}"),
+            ),
+            _ => {
+                (4, format!("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {{@}}, {a}, {b}, {c}"))
+            }
         };
         let registers = kernel.registers(count, 32);
         kernel.emit(instruction.replace('@', &registers.join(", ")));

@@ -22,7 +22,8 @@ pub fn encode(ty: Type, value: f64) -> u64 {
         Some(_) if value == 0.0 => 0,
         Some((exponent, fraction)) => {
             let rebias = (1024 - (1 << (exponent - 1))) << 52;
-            u64::from(value < 0.0) << (ty.bits() - 1) | (value.abs().to_bits() - rebias) >> (52 - fraction)
+            u64::from(value < 0.0) << (ty.bits() - 1)
+                | (value.abs().to_bits() - rebias) >> (52 - fraction)
         }
     }
 }
@@ -34,10 +35,16 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub fn new(ty: Type, [rows, columns]: [usize; 2], mut value: impl FnMut(usize, usize) -> f64) -> Self {
+    pub fn new(
+        ty: Type,
+        [rows, columns]: [usize; 2],
+        mut value: impl FnMut(usize, usize) -> f64,
+    ) -> Self {
         Self {
             ty,
-            rows: (0..rows).map(|row| (0..columns).map(|column| value(row, column)).collect()).collect(),
+            rows: (0..rows)
+                .map(|row| (0..columns).map(|column| value(row, column)).collect())
+                .collect(),
         }
     }
 
@@ -46,7 +53,8 @@ impl Matrix {
         Self::new(ty, size, |_, _| match ty {
             Type::F64 => random.i32(..).into(),
             Type::S32 => {
-                (random.i32(-300..300).wrapping_add(if random.bool() { i32::MAX } else { 0 })).into()
+                (random.i32(-300..300).wrapping_add(if random.bool() { i32::MAX } else { 0 }))
+                    .into()
             }
             _ if ty.is_float() => f64::from(random.i32(-6..=6)) / 2.0,
             _ => (random.i32(..1 << ty.bits()).rem_euclid(1 << ty.bits())
@@ -65,7 +73,8 @@ impl Matrix {
     }
 
     pub fn cells(&self) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.rows.len()).flat_map(|row| (0..self.rows[row].len()).map(move |column| (row, column)))
+        (0..self.rows.len())
+            .flat_map(|row| (0..self.rows[row].len()).map(move |column| (row, column)))
     }
 
     /// `bit` gives where in the bytes each element starts.
@@ -136,14 +145,18 @@ impl<'a> Problem<'a> {
         let columns: Vec<_> = (0..self.shape[0]).map(|row| self.columns(row)).collect();
         Matrix::new(self.d, [self.shape[0], self.shape[1]], |row, column| {
             let b = columns[row].iter().map(|&k| self.b.rows[k][column]);
-            self.sum(c_scale * self.c.rows[row][column], self.a.rows[row].iter().map(|a| scale * a).zip(b))
+            self.sum(
+                c_scale * self.c.rows[row][column],
+                self.a.rows[row].iter().map(|a| scale * a).zip(b),
+            )
         })
     }
 
     fn sum(&self, c: f64, terms: impl Iterator<Item = (f64, f64)>) -> f64 {
         let has = |modifier| self.mnemonic.has(modifier);
         if self.d == Type::F64 {
-            return terms.fold(c as i128, |sum, (a, b)| self.round(sum + a as i128 * b as i128)) as f64;
+            return terms.fold(c as i128, |sum, (a, b)| self.round(sum + a as i128 * b as i128))
+                as f64;
         }
         let terms: Vec<_> =
             terms.map(|(a, b)| if has(Modifier::Xor) { (a - b).abs() } else { a * b }).collect();
@@ -153,7 +166,11 @@ impl<'a> Problem<'a> {
             c,
             |sum, group| {
                 let sum = group.iter().fold(sum, |sum, term| sum + term);
-                if has(Modifier::SatFinite) { sum.clamp(i32::MIN.into(), i32::MAX.into()) } else { sum }
+                if has(Modifier::SatFinite) {
+                    sum.clamp(i32::MIN.into(), i32::MAX.into())
+                } else {
+                    sum
+                }
             },
         )
     }

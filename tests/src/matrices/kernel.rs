@@ -18,9 +18,15 @@ pub struct Fragment {
 
 impl Fragment {
     /// Packs `count` elements for each thread, from the low end. `element` takes the thread and the index.
-    pub fn pack(threads: usize, count: usize, bits: usize, element: impl Fn(usize, usize) -> u64) -> Self {
+    pub fn pack(
+        threads: usize,
+        count: usize,
+        bits: usize,
+        element: impl Fn(usize, usize) -> u64,
+    ) -> Self {
         let (register_bits, packed) = (bits.max(32), 32_usize.div_ceil(bits));
-        let value = |first, thread| (0..packed).map(|i| element(thread, first + i) << (i * bits)).sum();
+        let value =
+            |first, thread| (0..packed).map(|i| element(thread, first + i) << (i * bits)).sum();
         let register = |first| (0..threads).map(|thread| value(first, thread)).collect();
         Self { register_bits, values: (0..count).step_by(packed).map(register).collect() }
     }
@@ -87,7 +93,9 @@ impl Kernel {
 
     pub fn registers(&mut self, count: usize, bits: usize) -> Vec<String> {
         self.registers += count;
-        (self.registers - count..self.registers).map(|number| format!("%b{bits}_{number}")).collect()
+        (self.registers - count..self.registers)
+            .map(|number| format!("%b{bits}_{number}"))
+            .collect()
     }
 
     /// A register that is the result of this instruction, which has `$` in its place.
@@ -178,10 +186,12 @@ impl Kernel {
             input.display(),
         );
         fs::write(&file, &text)?;
-        let header = format!("{{'descr': '|u1', 'fortran_order': False, 'shape': ({},)}}", self.input.len());
+        let header =
+            format!("{{'descr': '|u1', 'fortran_order': False, 'shape': ({},)}}", self.input.len());
         fs::write(
             &input,
-            [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), &self.input].concat(),
+            [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), &self.input]
+                .concat(),
         )?;
         // The instructions for the other devices are among those for sm_90, and `ptxas` is slow.
         if device == "sm_90" {
@@ -200,16 +210,18 @@ impl Kernel {
                 command.args(["--device", device, "--save"]).arg(format!("0={}", output.display())),
             )?;
             let saved = fs::read(&output)?;
-            let words =
-                |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+            let words = |bytes: &[u8]| {
+                bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+            };
             let [found, expected]: [Vec<_>; 2] =
                 [&saved[saved.len() - self.expected.len()..], &self.expected].map(words);
             if let Some(at) = (0..expected.len()).find(|&at| found[at] != expected[at]) {
                 let (case, start) = self.cases.iter().rfind(|(_, start)| *start <= 4 * at).unwrap();
                 let (word, found, expected) = (at - start / 4, found[at], expected[at]);
-                return Err(
-                    format!("{command:?}\nword {word} of `{case}` is {found:#x}, not {expected:#x}").into()
-                );
+                return Err(format!(
+                    "{command:?}\nword {word} of `{case}` is {found:#x}, not {expected:#x}"
+                )
+                .into());
             }
         }
         Ok(())

@@ -21,10 +21,16 @@ pub fn of_a([m, k]: [usize; 2], bits: usize, lane: usize, i: usize) -> Cell {
         (_, 16, 64) => (row(i.is_multiple_of(2)), (i & !1) * 2 + t),
         (_, 16, 8) => (row(i < 4), t * 4 + (i & 3)),
         (_, 32, 4) => (row(i < 8), t * 8 + (i & 7)),
-        (_, 32, 8) => (row(matches!(i, 0..4 | 8..12)), t * 4 + (i & 3) + if i < 8 { 0 } else { 16 }),
-        (_, 64, 4) => (row(matches!(i, 0..8 | 16..24)), t * 8 + (i & 7) + if i < 16 { 0 } else { 32 }),
+        (_, 32, 8) => {
+            (row(matches!(i, 0..4 | 8..12)), t * 4 + (i & 3) + if i < 8 { 0 } else { 16 })
+        }
+        (_, 64, 4) => {
+            (row(matches!(i, 0..8 | 16..24)), t * 8 + (i & 7) + if i < 16 { 0 } else { 32 })
+        }
         (_, 128, 1) => (row(i < 32), t * 32 + (i & 31)),
-        (_, 256, 1) => (row(matches!(i, 0..32 | 64..96)), t * 32 + (i & 31) + if i < 64 { 0 } else { 128 }),
+        (_, 256, 1) => {
+            (row(matches!(i, 0..32 | 64..96)), t * 32 + (i & 31) + if i < 64 { 0 } else { 128 })
+        }
         _ => panic!("no layout of A for k = {k} and {bits} bits"),
     }
 }
@@ -82,7 +88,8 @@ pub fn metadata(problem: &Problem, selector: usize, thread: usize, i: usize) -> 
         (32, 8) | (64, 4) => (t / 2 == selector, t % 2, i * chunk(ty)),
         _ => (true, t % 2, t / 2 * k / 2 + i * chunk(ty)),
     };
-    let [first, second] = problem.quarters.as_ref()?[thread / 32 * 16 + g + 8 * lower][column / chunk(ty)];
+    let [first, second] =
+        problem.quarters.as_ref()?[thread / 32 * 16 + g + 8 * lower][column / chunk(ty)];
     chosen.then_some((first | second << 2) as u64)
 }
 

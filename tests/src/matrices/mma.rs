@@ -15,13 +15,16 @@ pub fn fragment(matrix: &Matrix, threads: usize, cell: impl Fn(usize, usize) -> 
 
 /// Whether the first and the second layout are `.row`.
 pub fn by_rows(mnemonic: &Mnemonic) -> [bool; 2] {
-    let mut layouts = mnemonic.modifiers.iter().filter(|word| matches!(word, Modifier::Row | Modifier::Col));
+    let mut layouts =
+        mnemonic.modifiers.iter().filter(|word| matches!(word, Modifier::Row | Modifier::Col));
     [(); 2].map(|()| layouts.next() == Some(&Modifier::Row))
 }
 
 /// The metadata and the selector, each after a comma, if the instruction has them.
 pub fn sparsity(kernel: &mut Kernel, problem: &Problem) -> String {
-    let Some(slot) = problem.mnemonic.form.slots.iter().find(|slot| slot.role == Some(Role::Selector)) else {
+    let Some(slot) =
+        problem.mnemonic.form.slots.iter().find(|slot| slot.role == Some(Role::Selector))
+    else {
         return String::new();
     };
     let selector = kernel.pick(&slot.values.unwrap().iter().collect::<Vec<_>>()) as usize;
@@ -72,14 +75,16 @@ fn four_products(kernel: &mut Kernel, mnemonic: &Mnemonic) {
     let b = of_each(&|it| it.b.clone(), &|lane, i| swap(layouts::of_quad_a(!b_rows, lane, i)));
     let [c_bits, d_bits] = [problems[0].c.bits(), problems[0].d.bits() as usize];
     let c = of_each(&|it| it.c.clone(), &|lane, i| layouts::of_quad_accumulator(c_bits, lane, i));
-    let d = of_each(&|it| it.solve(1.0, 1.0), &|lane, i| layouts::of_quad_accumulator(d_bits, lane, i));
+    let d =
+        of_each(&|it| it.solve(1.0, 1.0), &|lane, i| layouts::of_quad_accumulator(d_bits, lane, i));
     let results = multiply(kernel, &mnemonic.to_string(), [a, b, c], &d, "");
     kernel.expect(&results, &d);
 }
 
 pub fn one_for_each_float(mut mnemonics: Vec<Mnemonic>) -> Vec<Mnemonic> {
-    mnemonics
-        .retain(|it| it.types[0] == Type::F32 && it.shape.unwrap().m == 16 && it.types[1] == it.types[2]);
+    mnemonics.retain(|it| {
+        it.types[0] == Type::F32 && it.shape.unwrap().m == 16 && it.types[1] == it.types[2]
+    });
     mnemonics.sort_by_key(|it| it.types[1].to_string());
     mnemonics.dedup_by_key(|it| it.types[1]);
     mnemonics
@@ -113,18 +118,26 @@ pub fn special_values(kernel: &mut Kernel, mnemonic: &Mnemonic) {
             | [0, last, one / 2, one - last][row % 4]
     };
     let factor = |column: usize| [1.0, 0.0, -1.0][column % 3];
-    let a = Fragment::pack(32, k / 2, bits, |lane, i| match layouts::of_a([16, k], bits, lane, i) {
-        (row, column) if column == row % k => value(row),
-        _ => 0,
+    let a =
+        Fragment::pack(32, k / 2, bits, |lane, i| match layouts::of_a([16, k], bits, lane, i) {
+            (row, column) if column == row % k => value(row),
+            _ => 0,
+        });
+    let b = Fragment::pack(32, k / 4, bits, |lane, i| {
+        encode(ty, factor(layouts::of_b(bits, lane, i).1))
     });
-    let b = Fragment::pack(32, k / 4, bits, |lane, i| encode(ty, factor(layouts::of_b(bits, lane, i).1)));
     let d = Fragment::pack(32, 4, 32, |lane, i| {
         let (row, column) = layouts::of_accumulator(lane, i);
         let product = decode(ty, value(row)) * factor(column) + 0.0;
         (if product.is_nan() { 7.0 } else { product as f32 }).to_bits().into()
     });
-    let results =
-        multiply(kernel, &mnemonic.to_string(), [a, b, Fragment::pack(32, 4, 32, |_, _| 0)], &d, "");
+    let results = multiply(
+        kernel,
+        &mnemonic.to_string(),
+        [a, b, Fragment::pack(32, 4, 32, |_, _| 0)],
+        &d,
+        "",
+    );
     for result in &results {
         // The engines' NaNs differ.
         kernel.emit(format!("testp.notanumber.f32 %p, {result}; @%p mov.f32 {result}, 7.0"));

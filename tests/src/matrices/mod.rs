@@ -32,21 +32,34 @@ pub fn trials() -> Vec<Trial> {
     let families: [(&str, usize, Case, Vec<Mnemonic>); 7] = [
         ("mma", 32, mma::product, mnemonics(&[Opcode::Mma])),
         ("sparse", 32, mma::product, mnemonics(&[Opcode::MmaSparse])),
-        ("special_values", 32, mma::special_values, mma::one_for_each_float(mnemonics(&[Opcode::Mma]))),
+        (
+            "special_values",
+            32,
+            mma::special_values,
+            mma::one_for_each_float(mnemonics(&[Opcode::Mma])),
+        ),
         ("wmma", 32, wmma::product, wmma),
-        ("tiles", 32, tiles::moves, mnemonics(&[Opcode::LdMatrix, Opcode::StMatrix, Opcode::MovMatrix])),
+        (
+            "tiles",
+            32,
+            tiles::moves,
+            mnemonics(&[Opcode::LdMatrix, Opcode::StMatrix, Opcode::MovMatrix]),
+        ),
         ("wgmma_types", 128, wgmma::product, wgmma::each_type(mnemonics(&[Opcode::Wgmma]))),
         ("wgmma_shapes", 128, wgmma::product, wgmma::each_width(mnemonics(&[Opcode::Wgmma]))),
     ];
     let mut trials = vec![Trial::test("matrix::recordings", recordings::check)];
     trials.extend(
-        (0..4).map(|seed| Trial::test(format!("matrix::chains::{seed}"), move || chains::compare(seed))),
+        (0..4).map(|seed| {
+            Trial::test(format!("matrix::chains::{seed}"), move || chains::compare(seed))
+        }),
     );
     let ada = Level { version: (8, 7), architecture: 89, is_specific: false };
     let needs_hopper = move |mnemonic: &Mnemonic| mnemonic.objection(ada).is_some();
     for (family, threads, case, mut mnemonics) in families {
         mnemonics.sort_by_key(needs_hopper);
-        for (part, mnemonics) in mnemonics.chunks(CASES_IN_A_KERNEL).map(<[_]>::to_vec).enumerate() {
+        for (part, mnemonics) in mnemonics.chunks(CASES_IN_A_KERNEL).map(<[_]>::to_vec).enumerate()
+        {
             trials.push(Trial::test(format!("matrix::{family}::{part}"), move || {
                 let mut kernel = Kernel::new(threads, part);
                 for mnemonic in &mnemonics {

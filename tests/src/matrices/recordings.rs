@@ -13,14 +13,16 @@ pub fn check() -> Result<(), Failed> {
     for record in include_str!("recordings.txt").split("\n\n").skip(1) {
         let mut words = record.split_whitespace();
         let (device, name) = (words.next().unwrap(), words.next().unwrap());
-        let numbers: Vec<_> =
-            words.map(|word| f64::from(f32::from_bits(u32::from_str_radix(word, 16).unwrap()))).collect();
+        let numbers: Vec<_> = words
+            .map(|word| f64::from(f32::from_bits(u32::from_str_radix(word, 16).unwrap())))
+            .collect();
         let (&[c, d], factors) = numbers.split_first_chunk().unwrap();
         let (a, b) = factors.split_at(factors.len() / 2);
 
         let mnemonic = ptx_parser::isa::lookup(name).remove(0);
         let threads = if mnemonic.opcode() == Opcode::Wgmma { 128 } else { 32 };
-        let (_, kernel) = kernels.iter_mut().find(|it| (it.0, it.1.threads) == (device, threads)).unwrap();
+        let (_, kernel) =
+            kernels.iter_mut().find(|it| (it.0, it.1.threads) == (device, threads)).unwrap();
         kernel.begin(format!("{name} on {device}"));
         let mut problem = Problem::new(&mnemonic, &mut kernel.random);
         let [m, n, k] = problem.shape;

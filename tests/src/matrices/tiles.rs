@@ -7,7 +7,8 @@ use super::kernel::{Fragment, Kernel, braced};
 const ROWS: usize = 64;
 
 pub fn moves(kernel: &mut Kernel, mnemonic: &Mnemonic) {
-    let count = if mnemonic.has(Modifier::X4) { 4 } else { 1 + usize::from(mnemonic.has(Modifier::X2)) };
+    let count =
+        if mnemonic.has(Modifier::X4) { 4 } else { 1 + usize::from(mnemonic.has(Modifier::X2)) };
     let (bytes, mut rows) = (kernel.noise(16 * ROWS), Vec::from_iter(1..ROWS));
     kernel.random.shuffle(&mut rows);
     let fragment = |transposed: bool| {
@@ -26,11 +27,14 @@ pub fn moves(kernel: &mut Kernel, mnemonic: &Mnemonic) {
     }
 
     // Lanes that give no row have an address that would fault.
-    let offset = |lane: usize, _| if lane < 8 * count { 16 * (rows[lane] as u64 - 1) } else { 0x70_0001 };
+    let offset =
+        |lane: usize, _| if lane < 8 * count { 16 * (rows[lane] as u64 - 1) } else { 0x70_0001 };
     let offset = kernel.load(&Fragment::pack(32, 1, 32, offset)).remove(0);
     let address = match mnemonic.modifiers.iter().any(|modifier| modifier.is_state_space()) {
         true => kernel.compute(32, format!("add.u32 $, %tile, {offset}")),
-        false => kernel.compute(64, format!("cvta.shared.u64 $, tile; mad.wide.u32 $, {offset}, 1, $")),
+        false => {
+            kernel.compute(64, format!("cvta.shared.u64 $, tile; mad.wide.u32 $, {offset}, 1, $"))
+        }
     };
     if mnemonic.opcode() == Opcode::LdMatrix {
         kernel.share(&bytes);

@@ -27,7 +27,12 @@ pub fn each_type(mut mnemonics: Vec<Mnemonic>) -> Vec<Mnemonic> {
 /// Every width, in some form and type.
 pub fn each_width(mut mnemonics: Vec<Mnemonic>) -> Vec<Mnemonic> {
     fastrand::Rng::with_seed(0).shuffle(&mut mnemonics);
-    mnemonics.into_iter().map(|it| (width(&it), it)).collect::<BTreeMap<_, _>>().into_values().collect()
+    mnemonics
+        .into_iter()
+        .map(|it| (width(&it), it))
+        .collect::<BTreeMap<_, _>>()
+        .into_values()
+        .collect()
 }
 
 /// Appends a matrix in one of the canonical layouts, and gives a register with its descriptor. `swap` says that
@@ -43,8 +48,9 @@ fn lay_out(
     let ((size, depth), bits) = (orient(matrix.rows.len(), matrix.rows[0].len()), matrix.bits());
     // Offsets count elements, of which `t` make 16 bytes. A swizzled row has `w` times as many.
     let t = 128 / bits;
-    let modes =
-        [(0, 1), (3, 2), (2, 4), (1, 8)].into_iter().filter(|&(_, w)| w == 1 || transposed || w * t >= depth);
+    let modes = [(0, 1), (3, 2), (2, 4), (1, 8)]
+        .into_iter()
+        .filter(|&(_, w)| w == 1 || transposed || w * t >= depth);
     let (mode, w): (u64, usize) = kernel.pick(&modes.collect::<Vec<_>>());
     let counts = match (transposed, w) {
         (false, 1) => [depth / t, size / 8],
@@ -53,7 +59,8 @@ fn lay_out(
         (true, _) => [size.div_ceil(w * t), depth / 8],
     };
     let atom = 8 * w * t;
-    let [lbo, sbo] = if kernel.random.bool() { [atom, counts[0] * atom] } else { [counts[1] * atom, atom] };
+    let [lbo, sbo] =
+        if kernel.random.bool() { [atom, counts[0] * atom] } else { [counts[1] * atom, atom] };
     let offset = |i: usize, k: usize| match (transposed, w) {
         (false, 1) => i % 8 * t + i / 8 * sbo + k % t + k / t * lbo,
         (false, _) => i % 8 * w * t + i / 8 * sbo + k,
@@ -62,8 +69,11 @@ fn lay_out(
     };
     // The pattern may start off its boundary, and a matrix may start partway along a row of it.
     let phase = kernel.pick(&[0, 0, 1, 5]) * usize::from(w > 1);
-    let within =
-        if transposed || w == 1 { 0 } else { kernel.random.usize(..w * t / depth) * depth * bits / 8 };
+    let within = if transposed || w == 1 {
+        0
+    } else {
+        kernel.random.usize(..w * t / depth) * depth * bits / 8
+    };
     let pattern = shared.len() + 128 * phase;
     shared.resize((pattern + counts[0] * counts[1] * 128 * w).next_multiple_of(1024), 0x5a);
     matrix.write(&mut shared[pattern..], |row, column| {
@@ -72,8 +82,10 @@ fn lay_out(
         bit ^ (bit >> 10 & (w - 1)) << 7
     });
     let field = |bytes: usize| bytes as u64 >> 4;
-    let fields =
-        field(lbo * bits / 8) << 16 | field(sbo * bits / 8) << 32 | (phase as u64) << 49 | mode << 62;
+    let fields = field(lbo * bits / 8) << 16
+        | field(sbo * bits / 8) << 32
+        | (phase as u64) << 49
+        | mode << 62;
     let start = pattern + within;
     kernel.compute(
         64,
@@ -95,9 +107,9 @@ pub fn run(kernel: &mut Kernel, problem: &Problem, solve: impl Fn(f64, f64) -> M
     let mut shared = Vec::new();
     let a = match has(mnemonic, Role::DescriptorA) {
         true => lay_out(kernel, &mut shared, &problem.a, false, transposes[0] == Some(1)),
-        false => braced(
-            &kernel.load(&fragment(&problem.a, 128, |thread, i| layouts::of_stored_a(problem, thread, i))),
-        ),
+        false => braced(&kernel.load(&fragment(&problem.a, 128, |thread, i| {
+            layouts::of_stored_a(problem, thread, i)
+        }))),
     };
     let b = lay_out(kernel, &mut shared, &problem.b, true, transposes[1] == Some(1));
     kernel.share(&shared);

@@ -49,8 +49,10 @@ fn registers_for(kernel: &mut Kernel, matrix: &Matrix, is_factor: bool) -> Strin
 
 pub fn product(kernel: &mut Kernel, mnemonic: &Mnemonic) {
     let (problem, shape) = (Problem::new(mnemonic, &mut kernel.random), mnemonic.shape.unwrap());
-    let ([a_rows, b_rows], c_rows, d_rows) = (by_rows(mnemonic), kernel.random.bool(), kernel.random.bool());
-    let operands = [("a", &problem.a, a_rows), ("b", &problem.b, b_rows), ("c", &problem.c, c_rows)];
+    let ([a_rows, b_rows], c_rows, d_rows) =
+        (by_rows(mnemonic), kernel.random.bool(), kernel.random.bool());
+    let operands =
+        [("a", &problem.a, a_rows), ("b", &problem.b, b_rows), ("c", &problem.c, c_rows)];
     let operands = operands.map(|(name, matrix, by_rows)| {
         let (bytes, stride) = lay_out(kernel, matrix, by_rows, 0x5a);
         let (is_shared, space, base) = place(kernel, "%in");

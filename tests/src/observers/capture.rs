@@ -45,9 +45,11 @@ const LAST_LINE: &[u8] = b"\nend of capture\n";
 const VERSION_1: &[u8] = include_bytes!("../../debug/list.ptxcap");
 
 pub fn trials() -> Vec<Trial> {
-    let cases = Case::all_of(PROGRAMS).into_iter().filter(|case| !NOT_REPLAYED.contains(&&*case.name));
-    let cases = cases
-        .map(|case| workshop::trial(format!("capture::cuda::{case}"), move |shop| replay_case(shop, &case)));
+    let cases =
+        Case::all_of(PROGRAMS).into_iter().filter(|case| !NOT_REPLAYED.contains(&&*case.name));
+    let cases = cases.map(|case| {
+        workshop::trial(format!("capture::cuda::{case}"), move |shop| replay_case(shop, &case))
+    });
     cases.chain(workshop::trials("capture", TESTS)).collect()
 }
 
@@ -62,7 +64,8 @@ struct Parts {
 impl Parts {
     fn read(image: &[u8]) -> Result<Self, Failed> {
         let frame = image.strip_prefix(FIRST_LINE).and_then(|rest| rest.strip_suffix(LAST_LINE));
-        let (mut frame, mut memory) = (FrameDecoder::new(frame.ok_or("not a whole capture")?), Vec::new());
+        let (mut frame, mut memory) =
+            (FrameDecoder::new(frame.ok_or("not a whole capture")?), Vec::new());
         let mut text = || -> Result<String, Failed> {
             let mut length = [0; 8];
             frame.read_exact(&mut length)?;
@@ -88,8 +91,9 @@ impl Parts {
 }
 
 fn captures(shop: &Workshop) -> Result<Vec<PathBuf>, Failed> {
-    let mut files: Vec<_> =
-        fs::read_dir(shop.path("saved"))?.map(|it| Ok(it?.path())).collect::<Result<_, Failed>>()?;
+    let mut files: Vec<_> = fs::read_dir(shop.path("saved"))?
+        .map(|it| Ok(it?.path()))
+        .collect::<Result<_, Failed>>()?;
     files.sort();
     Ok(files)
 }
@@ -98,7 +102,9 @@ fn captures(shop: &Workshop) -> Result<Vec<PathBuf>, Failed> {
 fn replay(shop: &Workshop, file: &Path, flags: &str) -> Result<Parts, Failed> {
     let (parts, script) = (Parts::read(&fs::read(file)?)?, format!("ptxrun {flags} {file:?}"));
     match parts.header["fault"].as_str() {
-        Some(fault) => shop.says(&script, 1, &[&format!("): {fault}"), &format!("ended with: {fault}")])?,
+        Some(fault) => {
+            shop.says(&script, 1, &[&format!("): {fault}"), &format!("ended with: {fault}")])?
+        }
         None => shop.says(&script, 0, &["the replay matches the capture"])?,
     }
     Ok(parts)
@@ -106,9 +112,12 @@ fn replay(shop: &Workshop, file: &Path, flags: &str) -> Result<Parts, Failed> {
 
 fn replay_case(shop: &Workshop, case: &Case) -> Outcome {
     let (program, device) = case.build()?;
-    let log =
-        shop.passes(&format!("ptxrun exec {device} --trace --capture saved -- {program:?} {}", case.name))?;
-    let (files, launches) = (captures(shop)?, log.lines().filter(|line| line.contains(">>>(")).count());
+    let log = shop.passes(&format!(
+        "ptxrun exec {device} --trace --capture saved -- {program:?} {}",
+        case.name
+    ))?;
+    let (files, launches) =
+        (captures(shop)?, log.lines().filter(|line| line.contains(">>>(")).count());
     // A case may take standard error for itself.
     assert!(files.len() >= launches, "a launch has no file");
     files.iter().take(REPLAYED_LAUNCHES).try_for_each(|file| replay(shop, file, "").map(drop))?;
@@ -119,7 +128,8 @@ fn replay_case(shop: &Workshop, case: &Case) -> Outcome {
 fn thrust(shop: &Workshop) -> Outcome {
     let program = Build::OPTIMISED.compile("sort", include_str!("../passes/sort.cu"))?;
     shop.passes(&format!("ptxrun exec --capture saved -- {program:?}"))?;
-    let (sorted, mut kernels) = (Vec::from_iter((0..20000_u32).flat_map(u32::to_le_bytes)), String::new());
+    let (sorted, mut kernels) =
+        (Vec::from_iter((0..20000_u32).flat_map(u32::to_le_bytes)), String::new());
     let mut holds_result = false;
     for file in captures(shop)? {
         replay(shop, &file, "--engine emulator")?;
@@ -128,12 +138,17 @@ fn thrust(shop: &Workshop) -> Outcome {
         holds_result |= parts.holds(&sorted);
         kernels += &parts.header["kernel"].to_string();
     }
-    assert!(holds_result && kernels.contains("RadixSort") && kernels.contains("MergeSort"), "{kernels}");
+    assert!(
+        holds_result && kernels.contains("RadixSort") && kernels.contains("MergeSort"),
+        "{kernels}"
+    );
     Ok(())
 }
 
 fn numba(shop: &Workshop) -> Outcome {
-    shop.passes("ptxrun exec --capture saved -- $TOOLS/clients/bin/python $SOURCES/clients/with_numba.py")?;
+    shop.passes(
+        "ptxrun exec --capture saved -- $TOOLS/clients/bin/python $SOURCES/clients/with_numba.py",
+    )?;
     let [file] = &captures(shop)?[..] else { return Err("not one capture".into()) };
     replay(shop, file, "--engine emulator")?;
     let sum_of_squares: u64 = (0..128 * 64).map(|value| value * value).sum();
@@ -155,7 +170,8 @@ fn version_1(shop: &Workshop) -> Outcome {
 
 fn a_difference_is_located(shop: &Workshop) -> Outcome {
     let mut parts = Parts::read(VERSION_1)?;
-    let third_sum = parts.memory.windows(4).position(|it| it == 1031_u32.to_le_bytes()).ok_or("no sum")?;
+    let third_sum =
+        parts.memory.windows(4).position(|it| it == 1031_u32.to_le_bytes()).ok_or("no sum")?;
     parts.memory[third_sum] = 0xff;
     parts.write(&shop.path("other"))?;
     let report = [
@@ -180,7 +196,10 @@ fn damage_is_refused(shop: &Workshop) -> Outcome {
             .try_for_each(|tool| shop.says(&format!("ptxrun {tool} bad"), 2, &[cause]))
     };
     let rest = &VERSION_1[FIRST_LINE.len()..];
-    refused(&[b"ptxrun capture 2\n", rest].concat(), "of version 2, and this ptxrun reads up to version 1")?;
+    refused(
+        &[b"ptxrun capture 2\n", rest].concat(),
+        "of version 2, and this ptxrun reads up to version 1",
+    )?;
     refused(&[b"ptxrun capture 1\r\n", rest].concat(), "its line ends were changed")?;
     refused(&[VERSION_1, b"more"].concat(), "something follows its end")?;
     for length in [16, 17, 100, VERSION_1.len() - 1] {

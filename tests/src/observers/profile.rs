@@ -60,7 +60,8 @@ fn region<'a>(kernel: &'a Value, kind: &str) -> &'a Value {
 
 /// In each of 3 blocks, 32 lanes run 3 instructions, 12 the next 6, 8 the next 2, and all the last 2.
 fn short_circuit(shop: &Workshop) -> Outcome {
-    let [joined, frontier, parted] = &profile(shop, "$TESTS/debug/short_circuit.ptx --reconvergence")?[..]
+    let [joined, frontier, parted] =
+        &profile(shop, "$TESTS/debug/short_circuit.ptx --reconvergence")?[..]
     else {
         return Err("not three policies".into());
     };
@@ -103,7 +104,8 @@ fn divergent_call(shop: &Workshop) -> Outcome {
     let kernel = &profile(shop, "$TESTS/debug/divergent_call.ptx")?[0];
     assert_eq!(work(kernel), [11 + 2 * 2, 11 * 4 + 2 * 2 * 2]);
     assert_eq!(divergence(line(kernel, "call")), [1, 1, 2 * 2 * 2]);
-    let callees = list(&kernel["functions"])[1..].iter().map(|function| work(&function["regions"][0]));
+    let callees =
+        list(&kernel["functions"])[1..].iter().map(|function| work(&function["regions"][0]));
     assert_eq!(callees.collect::<Vec<_>>(), [[2, 4]; 2]);
     Ok(())
 }
@@ -111,13 +113,20 @@ fn divergent_call(shop: &Workshop) -> Outcome {
 fn accesses(shop: &Workshop) -> Outcome {
     let (kernel, mut sums) = (&profile(shop, "$TESTS/debug/accesses.ptx")?[0], [0; 2]);
     for (number, text) in (1..).zip(include_str!("../../debug/accesses.ptx").lines()) {
-        let Some(found) = list(&kernel["lines"]).iter().find(|line| line["line"] == number) else { continue };
-        let stated = |name| text.split_once(&format!("{name}: "))?.1.split(',').next()?.parse::<u64>().ok();
+        let Some(found) = list(&kernel["lines"]).iter().find(|line| line["line"] == number) else {
+            continue;
+        };
+        let stated =
+            |name| text.split_once(&format!("{name}: "))?.1.split(',').next()?.parse::<u64>().ok();
         let [sectors, conflicts] = ["sectors", "bank_conflicts"].map(stated);
         let expected = [sectors, conflicts].map(Option::unwrap_or_default);
         assert_eq!(counts(found, ["sectors", "bank_conflicts"]), expected, "{text}");
         let requests = counts(found, ["global_requests", "shared_requests"]);
-        assert_eq!(requests.map(|count| count > 0), [sectors.is_some(), conflicts.is_some()], "{text}");
+        assert_eq!(
+            requests.map(|count| count > 0),
+            [sectors.is_some(), conflicts.is_some()],
+            "{text}"
+        );
         sums = [0, 1].map(|which| sums[which] + expected[which]);
     }
     assert_eq!(sums, [134, 42]);
@@ -142,13 +151,20 @@ fn source_lines(shop: &Workshop) -> Outcome {
 /// Where lanes meet changes neither what each thread runs nor the result, and each idle lane has a branch to blame.
 fn policies_agree(shop: &Workshop, seed: u64) -> Outcome {
     fs::write(shop.path("kernel.ptx"), kernels::generate(seed))?;
-    let (expected, mut lanes_by_policy) = (tools::first_buffer("jit", &shop.path("kernel.ptx"))?, Vec::new());
+    let (expected, mut lanes_by_policy) =
+        (tools::first_buffer("jit", &shop.path("kernel.ptx"))?, Vec::new());
     for policy in ["post-dominator", "thread-frontier", "none"] {
-        let kernel = &profile(shop, &format!("kernel.ptx --save 0=out.npy --reconvergence {policy}"))?[0];
-        assert!(fs::read(shop.path("out.npy"))?.ends_with(&expected), "another result with {policy}");
-        lanes_by_policy.push(Vec::from_iter(list(&kernel["instructions"]).iter().map(|it| work(it)[1])));
+        let kernel =
+            &profile(shop, &format!("kernel.ptx --save 0=out.npy --reconvergence {policy}"))?[0];
+        assert!(
+            fs::read(shop.path("out.npy"))?.ends_with(&expected),
+            "another result with {policy}"
+        );
+        lanes_by_policy
+            .push(Vec::from_iter(list(&kernel["instructions"]).iter().map(|it| work(it)[1])));
         let threads: u64 = list(&kernel["block"]).iter().filter_map(Value::as_u64).product();
-        let [instructions, active, idle] = counts(kernel, ["instructions", "active_lanes", "idle_lanes"]);
+        let [instructions, active, idle] =
+            counts(kernel, ["instructions", "active_lanes", "idle_lanes"]);
         if threads.is_multiple_of(32) {
             assert_eq!(active + idle, 32 * instructions, "with {policy}");
         } else {

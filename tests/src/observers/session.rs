@@ -21,7 +21,8 @@ impl Session {
         let ((output, writer), mut command) = (std::io::pipe()?, tools::ptxrun()?);
         // On a terminal that is said to be dumb, the prompt would be printed.
         command.arg("debug").args(arguments).env_remove("TERM");
-        let child = command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        let child =
+            command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
         Ok(Self { child, output: BufReader::new(output) })
     }
 

@@ -15,8 +15,9 @@ const PROMPT: &str = "(ptxrun) ";
 
 pub fn trials() -> Vec<Trial> {
     let manual = ["..", "../docs"].into_iter().flat_map(|folder| tools::sources(folder, "md"));
-    let pages =
-        tools::sources("debug", "md").into_iter().chain(manual.filter(|it| !transcript(&it.2).is_empty()));
+    let pages = tools::sources("debug", "md")
+        .into_iter()
+        .chain(manual.filter(|it| !transcript(&it.2).is_empty()));
     let trial = |(_, name, text): (_, String, String)| {
         workshop::trial(format!("session::{name}"), move |shop| check(shop, &transcript(&text)))
     };
@@ -28,8 +29,9 @@ fn transcript(page: &str) -> Vec<String> {
     let lines: Vec<_> =
         page.lines().filter(|line| !line.is_empty()).map(|it| it.strip_prefix("    ")).collect();
     let is_session = |first: &str| first.starts_with("$ ") || first.starts_with(PROMPT);
-    let blocks =
-        lines.split(Option::is_none).filter(|it| it.first().copied().flatten().is_some_and(is_session));
+    let blocks = lines
+        .split(Option::is_none)
+        .filter(|it| it.first().copied().flatten().is_some_and(is_session));
     blocks.flatten().flatten().map(|&line| line.into()).collect()
 }
 
@@ -55,7 +57,8 @@ fn words(line: &str) -> String {
 
 fn fits(pattern: &str, line: &str) -> bool {
     let Some((start, pattern)) = pattern.split_once("...") else { return pattern == line };
-    let any_end = |rest: &str| (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|end| fits(pattern, end));
+    let any_end =
+        |rest: &str| (0..=rest.len()).filter_map(|at| rest.get(at..)).any(|end| fits(pattern, end));
     line.strip_prefix(start).is_some_and(any_end)
 }
 
@@ -78,7 +81,10 @@ fn check(shop: &Workshop, lines: &[String]) -> Outcome {
         let line = if std::mem::take(&mut skips) { found.find(is_it) } else { found.next() };
         if !line.as_ref().is_some_and(is_it) {
             let all = shop.path("output.txt");
-            return Err(format!("after {command}\nexpected {expected}\nfound {line:?}\nin {all:?}").into());
+            return Err(format!(
+                "after {command}\nexpected {expected}\nfound {line:?}\nin {all:?}"
+            )
+            .into());
         }
         if expected.starts_with("$ ") || expected.starts_with(PROMPT) {
             command = expected;

@@ -44,10 +44,12 @@ pub fn trials() -> Vec<Trial> {
     let long = workshop::trial("travel::long".into(), |shop| {
         there_and_back(shop, include_str!("../../debug/long.ptx"), 0)
     });
-    let programs = Case::all_of(PROGRAMS).into_iter().filter(|case| !NOT_REWOUND.contains(&&*case.name));
     let programs =
-        programs.map(|case| Trial::test(format!("travel::cuda::{case}"), move || rewind_launches(&case)));
-    let host = workshop::trial("travel::keeps_what_the_host_wrote".into(), keeps_what_the_host_wrote);
+        Case::all_of(PROGRAMS).into_iter().filter(|case| !NOT_REWOUND.contains(&&*case.name));
+    let programs = programs
+        .map(|case| Trial::test(format!("travel::cuda::{case}"), move || rewind_launches(&case)));
+    let host =
+        workshop::trial("travel::keeps_what_the_host_wrote".into(), keeps_what_the_host_wrote);
     random.chain([long, host]).chain(programs).collect()
 }
 
@@ -56,11 +58,12 @@ fn state(session: &mut Session) -> Result<String, Failed> {
     let time = session.time()?;
     let kernel_frame = session.ask("lane all\nbacktrace")?.matches("\n#").count() - 1;
     let spaces = "x/8192xw out\nx/256xw region\nx/16xw frame";
-    let memory =
-        session.ask(&format!("info warps\nframe {kernel_frame}\n{spaces}\ninfo registers /x\nframe 0"))?;
+    let memory = session
+        .ask(&format!("info warps\nframe {kernel_frame}\n{spaces}\ninfo registers /x\nframe 0"))?;
     let of_warp = "lanes\nregions\nbacktrace\nwhy 0\nwhy 13\ninfo registers /x";
-    let warps = session
-        .ask(&format!("{of_warp}\nwarp 0\n{of_warp}\nwarp 1\n{of_warp}\nlane 31\n{of_warp}\nlane all"))?;
+    let warps = session.ask(&format!(
+        "{of_warp}\nwarp 0\n{of_warp}\nwarp 1\n{of_warp}\nlane 31\n{of_warp}\nlane all"
+    ))?;
     Ok(format!("time {time}\n{memory}{warps}"))
 }
 
@@ -87,7 +90,8 @@ fn there_and_back(shop: &Workshop, ptx: &str, seed: u64) -> Outcome {
     }
     // The plain run is the JIT's, which shares no state with the debugger.
     let end = traveller.ask("continue")?;
-    if end.contains("ended with status 0") && fs::read(saved)?.ends_with(&tools::first_buffer("jit", &file)?)
+    if end.contains("ended with status 0")
+        && fs::read(saved)?.ends_with(&tools::first_buffer("jit", &file)?)
     {
         Ok(())
     } else {
@@ -113,7 +117,10 @@ fn steps(traveller: &mut Session, file: &Path, dice: &Dice, step: &str) -> Outco
     let mut fresh = Session::start(&[&file])?;
     fresh.ask(&format!("goto {start}{}", format!("\n{step}").repeat(n - k)))?;
     let expected = state(&mut fresh)?;
-    assert!(expected.contains("%rank = ") && expected.contains(":\t0x"), "nothing to compare in\n{expected}");
+    assert!(
+        expected.contains("%rank = ") && expected.contains(":\t0x"),
+        "nothing to compare in\n{expected}"
+    );
     expect_same(&what, &state(traveller)?, &expected)
 }
 
@@ -148,7 +155,8 @@ fn keeps_what_the_host_wrote(shop: &Workshop) -> Outcome {
     let script = format!("cd {:?} && ./flow wait_for_host", shop.path(""));
     for back in ["", "reverse-stepi 3"] {
         let mut session = Session::start(&[&"--", &"sh", &"-c", &script])?;
-        let stop = session.ask(&format!("break flow.cu:85 if words[1] == 5000\nrun\ndelete\n{back}"))?;
+        let stop =
+            session.ask(&format!("break flow.cu:85 if words[1] == 5000\nrun\ndelete\n{back}"))?;
         assert!(stop.contains("holds in lane 0"), "{stop}");
         // The write may come while the debugger waits, or while it answers.
         std::fs::write(shop.path("go"), "")?;

@@ -23,7 +23,8 @@ const PASSES: [&str; 7] = [
     "if-convert",
 ];
 /// The programs of `tests/cuda/` that go through the passes. They have one module, and load no other.
-const ABOUT_KERNELS: &[&str] = &["barriers", "control", "maths", "memory", "progress", "services", "warps"];
+const ABOUT_KERNELS: &[&str] =
+    &["barriers", "control", "maths", "memory", "progress", "services", "warps"];
 /// Every pass, some twice, in an order that the test's name decides.
 const SHUFFLED: &str = "shuffled";
 
@@ -43,7 +44,9 @@ pub fn trials() -> Vec<Trial> {
         }
     }
     let programs = tools::sources("cuda", "cu");
-    for (_, name, source) in programs.iter().filter(|(_, name, _)| ABOUT_KERNELS.contains(&name.as_str())) {
+    for (_, name, source) in
+        programs.iter().filter(|(_, name, _)| ABOUT_KERNELS.contains(&name.as_str()))
+    {
         let cases: Vec<_> = programs::cases(source).map(String::from).collect();
         for build in Build::wanted_by(source) {
             trials.push(program_trial("cuda", name, source, cases.clone(), build, SHUFFLED));
@@ -64,7 +67,8 @@ fn shuffled(test: &str) -> String {
     let mut hasher = DefaultHasher::new();
     test.hash(&mut hasher);
     let dice = Dice::new(hasher.finish());
-    let mut passes = [&PASSES[..], &[dice.pick(&PASSES), dice.pick(&PASSES), dice.pick(&PASSES)]].concat();
+    let mut passes =
+        [&PASSES[..], &[dice.pick(&PASSES), dice.pick(&PASSES), dice.pick(&PASSES)]].concat();
     passes.sort_by_cached_key(|_| dice.bits());
     passes.join(",")
 }
@@ -74,7 +78,11 @@ fn optimise(test: &str, input: &Path, passes: &str) -> Result<PathBuf, Failed> {
     let output = tools::kept_file("optimised", &format!("{}.ptx", test.replace("::", "-")))?;
     let mut command = tools::ptxrun()?;
     tools::succeed(
-        command.arg("opt").arg(input).args(["--verify-each", "--passes", passes, "-o"]).arg(&output),
+        command
+            .arg("opt")
+            .arg(input)
+            .args(["--verify-each", "--passes", passes, "-o"])
+            .arg(&output),
     )?;
     let context = |failed: Failed| format!("{command:?}\n{}", failed.message().unwrap_or_default());
     tools::assemble("optimised.ptx", &fs::read_to_string(&output)?).map_err(context)?;
@@ -136,7 +144,11 @@ fn file_trial(test: String, text: impl FnOnce() -> String + Send + 'static) -> T
             }
             for engine in tools::ENGINES {
                 if tools::first_buffer(engine, &ptx)? != expected {
-                    return Err(format!("after {passes}, {} differs on the {engine}", ptx.display()).into());
+                    return Err(format!(
+                        "after {passes}, {} differs on the {engine}",
+                        ptx.display()
+                    )
+                    .into());
                 }
             }
         }

@@ -12,7 +12,9 @@ pub fn check(original: &str, structured: &str) -> Result<(), Failed> {
         let cfg = graph(new);
         let tree = RegionTree::new(&cfg);
         let mut kinds = tree.regions.iter().map(|region| region.kind);
-        if let Some(kind) = kinds.find(|kind| matches!(kind, RegionKind::Proper | RegionKind::Improper(_))) {
+        if let Some(kind) =
+            kinds.find(|kind| matches!(kind, RegionKind::Proper | RegionKind::Improper(_)))
+        {
             return fail(format!("a region is {kind:?}"));
         }
         for index in 0..tree.loops.loops.len() {

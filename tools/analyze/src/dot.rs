@@ -23,8 +23,12 @@ pub fn write_dot(report: &Report, output: &mut dyn Write) -> Result<()> {
 fn write_kernel(kernel: &Kernel, number: usize, output: &mut dyn Write) -> Result<()> {
     let [x, y, z] = kernel.block.shape;
     let mut title = format!("kernel {}, block ({x},{y},{z})", kernel.plain_name);
-    title.extend(kernel.missing.as_ref().map(|reason| format!("\nbranches are not classed: {reason}")));
-    for (index, (function, divergence)) in kernel.functions.iter().zip(kernel.divergence()).enumerate() {
+    title.extend(
+        kernel.missing.as_ref().map(|reason| format!("\nbranches are not classed: {reason}")),
+    );
+    for (index, (function, divergence)) in
+        kernel.functions.iter().zip(kernel.divergence()).enumerate()
+    {
         let prefix = format!("k{number}_f{index}");
         if index > 0 {
             title = format!("function {}, reached from {}", function.plain_name, kernel.plain_name);
@@ -52,8 +56,11 @@ fn write_nodes(
             let block = &function.blocks[region.entry];
             let mut label = format!("{block}\nptx:{}", block.lines);
             label.extend(block.source.as_ref().map(|source| format!("  {source}")));
-            let style =
-                if divergence[block.id] == Some(true) { format!(", {DIVERGENT}") } else { String::new() };
+            let style = if divergence[block.id] == Some(true) {
+                format!(", {DIVERGENT}")
+            } else {
+                String::new()
+            };
             writeln!(output, "{prefix}_b{} [label={}{style}];", block.id, quoted(&label))?;
         } else {
             writeln!(output, "subgraph cluster_{prefix}_r{} {{", region.id)?;
@@ -89,7 +96,8 @@ fn write_edges(
     for &from in &function.leaves {
         for &to in &function.blocks[from].successors {
             let colour = (divergence[from] == Some(true)).then_some(DIVERGENT);
-            let dashes = back_edges.contains(&(from, to)).then_some("style=dashed, constraint=false");
+            let dashes =
+                back_edges.contains(&(from, to)).then_some("style=dashed, constraint=false");
             let style: Vec<_> = colour.into_iter().chain(dashes).collect();
             writeln!(output, "{prefix}_b{from} -> {prefix}_b{to} [{}];", style.join(", "))?;
         }
@@ -99,6 +107,7 @@ fn write_edges(
 
 /// In a label, a backslash starts an escape and an ampersand an entity.
 fn quoted(text: &str) -> String {
-    let escaped = text.replace('\\', r"\\").replace('"', r#"\""#).replace('&', "&amp;").replace('\n', r"\n");
+    let escaped =
+        text.replace('\\', r"\\").replace('"', r#"\""#).replace('&', "&amp;").replace('\n', r"\n");
     format!("\"{}\"", escaped.replace(char::is_control, "\u{fffd}"))
 }

@@ -1,6 +1,8 @@
 //! The basic blocks of a parsed function.
 
-use ptx_parser::{Body, Instruction, LabelId, LabelKind, LocationId, Opcode, Operand, Span, StatementKind};
+use ptx_parser::{
+    Body, Instruction, LabelId, LabelKind, LocationId, Opcode, Operand, Span, StatementKind,
+};
 use ptxrun_analysis::{Cfg, Dominators, join_points};
 
 pub struct Flow<'a> {
@@ -27,11 +29,13 @@ impl<'a> Flow<'a> {
             let targets = instruction(body, statement).and_then(|jump| targets(body, jump));
             targets.unwrap_or_default().iter().for_each(|label| is_target[label.0 as usize] = true);
         }
-        let mut flow = Self { body, blocks: Vec::new(), cfg: Cfg::new(1, []), locations: Vec::new() };
+        let mut flow =
+            Self { body, blocks: Vec::new(), cfg: Cfg::new(1, []), locations: Vec::new() };
         let block_at_label = flow.split(&is_target);
         let edges = (0..flow.blocks.len()).flat_map(|block| {
             let targets = flow.jump(block).and_then(|jump| targets(body, jump)).unwrap_or_default();
-            let next = (flow.falls_through(block) && block + 1 < flow.blocks.len()).then_some(block + 1);
+            let next =
+                (flow.falls_through(block) && block + 1 < flow.blocks.len()).then_some(block + 1);
             targets
                 .iter()
                 .map(|label| block_at_label[label.0 as usize])
@@ -48,7 +52,10 @@ impl<'a> Flow<'a> {
         let (mut current, mut location) = (Block::default(), None);
         for (number, statement) in self.body.statements.iter().enumerate() {
             let mut close = |current: &mut Block, first_statement| {
-                self.blocks.push(std::mem::replace(current, Block { first_statement, ..Block::default() }));
+                self.blocks.push(std::mem::replace(
+                    current,
+                    Block { first_statement, ..Block::default() },
+                ));
             };
             match &statement.kind {
                 StatementKind::Label(label) if is_target[label.0 as usize] => {
@@ -71,7 +78,8 @@ impl<'a> Flow<'a> {
             self.locations.push(location);
         }
         self.locations.push(location);
-        let is_entered = self.blocks.len().checked_sub(1).is_none_or(|last| self.falls_through(last));
+        let is_entered =
+            self.blocks.len().checked_sub(1).is_none_or(|last| self.falls_through(last));
         if is_entered || current.label.is_some() || !current.instructions.is_empty() {
             self.blocks.push(current);
         }
@@ -111,12 +119,13 @@ impl<'a> Flow<'a> {
         };
         let (joins, post) = (join_points(&self.cfg, is_way_out), Dominators::post(&self.cfg));
         // If all ways but one lead straight out, the lanes meet only where they end, if at all.
-        let meeting = |block: usize| match self.cfg.successors(block).filter(|&to| !is_way_out(to)).nth(1) {
-            Some(_) => joins[block].or(post.immediate(block)),
-            None => post
-                .immediate(block)
-                .filter(|_| self.jump(block).is_none_or(|jump| targets(self.body, jump) != Some(&[]))),
-        };
+        let meeting =
+            |block: usize| match self.cfg.successors(block).filter(|&to| !is_way_out(to)).nth(1) {
+                Some(_) => joins[block].or(post.immediate(block)),
+                None => post.immediate(block).filter(|_| {
+                    self.jump(block).is_none_or(|jump| targets(self.body, jump) != Some(&[]))
+                }),
+            };
         (0..self.blocks.len()).map(meeting).collect()
     }
 }

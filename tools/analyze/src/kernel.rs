@@ -29,8 +29,10 @@ pub fn declared_block(module: &Module, kernel: FunctionId) -> BlockShape {
         let shape @ [x, y, z] = [0, 1, 2].map(|axis| extents.get(axis).copied().unwrap_or(1));
         Properties::check_block(Dim3::new(x, y, z)).is_ok().then_some(BlockShape { shape, from })
     };
-    let directives =
-        [(Tuning::RequiredThreads, ShapeOrigin::Reqntid), (Tuning::MaxThreads, ShapeOrigin::Maxntid)];
+    let directives = [
+        (Tuning::RequiredThreads, ShapeOrigin::Reqntid),
+        (Tuning::MaxThreads, ShapeOrigin::Maxntid),
+    ];
     directives.into_iter().find_map(declared).unwrap_or(DEFAULT_BLOCK)
 }
 
@@ -53,10 +55,15 @@ impl<'a> Analyzer<'a> {
     pub fn kernel(&self, id: FunctionId, block: BlockShape) -> Kernel {
         let (module, lines) = (&self.module.parsed, &self.lines);
         // Decoding fails for the same reason, and gives it.
-        let (ids, variables) = decode::reached(module, id).unwrap_or_else(|_| (vec![id], BTreeSet::new()));
-        let flows: Vec<_> = ids.iter().filter_map(|&id| module[id].body.as_ref()).map(Flow::new).collect();
-        let functions: Vec<_> =
-            ids.iter().zip(&flows).map(|(&id, flow)| structure::function(module, lines, id, flow)).collect();
+        let (ids, variables) =
+            decode::reached(module, id).unwrap_or_else(|_| (vec![id], BTreeSet::new()));
+        let flows: Vec<_> =
+            ids.iter().filter_map(|&id| module[id].body.as_ref()).map(Flow::new).collect();
+        let functions: Vec<_> = ids
+            .iter()
+            .zip(&flows)
+            .map(|(&id, flow)| structure::function(module, lines, id, flow))
+            .collect();
 
         let addresses = self.addresses.as_ref().map_err(DecodeError::clone);
         let program = addresses.and_then(|addresses| decode::program(module, id, addresses));

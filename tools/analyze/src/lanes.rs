@@ -11,7 +11,9 @@ use ptxrun_runtime::Origins;
 
 use crate::flow::Flow;
 use crate::lines::inline_chain;
-use crate::model::{Access, Branch, Crossing, Execution, Instruction, Phase, Position, SourcePosition};
+use crate::model::{
+    Access, Branch, Crossing, Execution, Instruction, Phase, Position, SourcePosition,
+};
 
 #[derive(Clone, Copy)]
 pub struct Decoded<'a> {
@@ -44,7 +46,10 @@ impl Decoded<'_> {
 
     fn statement(&self, site: Site) -> (&Flow<'_>, usize) {
         let function = site.function.0 as usize;
-        (&self.flows[function], self.program.functions[function].body[site.pc as usize].origin as usize)
+        (
+            &self.flows[function],
+            self.program.functions[function].body[site.pc as usize].origin as usize,
+        )
     }
 
     fn position(&self, site: Site) -> Position {
@@ -68,8 +73,12 @@ impl Decoded<'_> {
             .statements
             .get(statement)
             .map(|it| self.module.show_statement(flow.body, &it.kind).to_string());
-        let words: Vec<_> =
-            shown.as_deref().unwrap_or("ret").trim_end_matches([';', '\n']).split_whitespace().collect();
+        let words: Vec<_> = shown
+            .as_deref()
+            .unwrap_or("ret")
+            .trim_end_matches([';', '\n'])
+            .split_whitespace()
+            .collect();
         Instruction {
             position: self.position(chain[0]),
             text: words.join(" "),
@@ -81,10 +90,11 @@ impl Decoded<'_> {
     fn branch(&self, branch: &BranchReport, meetings: &[Vec<Option<usize>>]) -> Branch {
         let at = self.instruction(&branch.at);
         let Position { function, block, .. } = at.position;
-        let condition = self.flows[function].jump(block).and_then(|jump| match jump.mnemonic.opcode() {
-            Opcode::Brx => jump.operands.first().cloned(),
-            _ => Some(Operand::Register(jump.guard?.predicate)),
-        });
+        let condition =
+            self.flows[function].jump(block).and_then(|jump| match jump.mnemonic.opcode() {
+                Opcode::Brx => jump.operands.first().cloned(),
+                _ => Some(Operand::Register(jump.guard?.predicate)),
+            });
         Branch {
             at,
             divergent: branch.divergent,
@@ -112,7 +122,15 @@ impl Decoded<'_> {
         };
         let space = format!("{:?}", access.space).to_lowercase();
         let cause = report.cause.as_ref().map(|cause| self.instruction(cause));
-        Some(Access { at: self.instruction(&report.at), operation, space, bytes, pattern, stride, cause })
+        Some(Access {
+            at: self.instruction(&report.at),
+            operation,
+            space,
+            bytes,
+            pattern,
+            stride,
+            cause,
+        })
     }
 
     fn phase(&self, phase: &PhaseReport) -> Phase {

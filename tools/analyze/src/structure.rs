@@ -12,8 +12,9 @@ pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &Flow)
     let tree = RegionTree::new(&flow.cfg);
     let block = |id: usize| {
         let current = &flow.blocks[id];
-        let line =
-            |statement: Option<&usize>| index.line(statement.map_or(flow.body.end, |&at| flow.span(at)));
+        let line = |statement: Option<&usize>| {
+            index.line(statement.map_or(flow.body.end, |&at| flow.span(at)))
+        };
         Block {
             id,
             label: current.label.map(|label| flow.body[label].name.clone()),
@@ -39,12 +40,14 @@ pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &Flow)
 
 /// Inlined code counts at the line of the function's own call.
 fn source_lines(module: &Module, flow: &Flow, instructions: &[usize]) -> Option<SourceLines> {
-    let own = |&statement: &usize| Some(inline_chain(flow.body, flow.location(statement)).last()?.position);
+    let own = |&statement: &usize| {
+        Some(inline_chain(flow.body, flow.location(statement)).last()?.position)
+    };
     let mut positions = instructions.iter().filter_map(own);
     let first = positions.next()?;
     let in_same_file = positions.filter(|position| position.file == first.file);
-    let lines =
-        in_same_file.fold(Lines::at(first.line), |lines, position| lines.with(Lines::at(position.line)));
+    let lines = in_same_file
+        .fold(Lines::at(first.line), |lines, position| lines.with(Lines::at(position.line)));
     Some(SourceLines { file: module.file_name(first.file)?, lines })
 }
 

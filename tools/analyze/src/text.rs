@@ -24,7 +24,11 @@ pub fn write_text(report: &Report, output: &mut dyn Write) -> Result<()> {
 }
 
 fn write_kernel(kernel: &Kernel, output: &mut dyn Write) -> Result<()> {
-    writeln!(output, "Kernel {} at {}:{}", kernel.plain_name, kernel.module, kernel.functions[0].line)?;
+    writeln!(
+        output,
+        "Kernel {} at {}:{}",
+        kernel.plain_name, kernel.module, kernel.functions[0].line
+    )?;
     if kernel.name != kernel.plain_name {
         writeln!(output, "  name: {}", kernel.name)?;
     }
@@ -57,7 +61,8 @@ fn write_uses(uses: &Uses, output: &mut dyn Write) -> Result<()> {
         )?;
     }
     for variable in &uses.variables {
-        let size = if variable.external { "extern".into() } else { format!("{} bytes", variable.bytes) };
+        let size =
+            if variable.external { "extern".into() } else { format!("{} bytes", variable.bytes) };
         writeln!(output, "  uses .{} {} ({size})", variable.space, variable.plain_name)?;
     }
     for callee in &uses.callees {
@@ -71,7 +76,11 @@ fn write_uses(uses: &Uses, output: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-fn write_tree(function: &Function, divergence: &[Option<bool>], output: &mut dyn Write) -> Result<()> {
+fn write_tree(
+    function: &Function,
+    divergence: &[Option<bool>],
+    output: &mut dyn Write,
+) -> Result<()> {
     let extents = extents(function);
     let mut depths = vec![0; function.regions.len()];
     for region in &function.regions {
@@ -90,12 +99,22 @@ fn write_tree(function: &Function, divergence: &[Option<bool>], output: &mut dyn
             region_notes(region)
         };
         let (lines, source) = extents[region.id];
-        let source = source.map(|(file, lines)| format!("{:19} ", format!("{}:{lines}", file_name(file))));
-        let line = format!("{head:33} {:15} {}{notes}", format!("ptx:{lines}"), source.unwrap_or_default());
+        let source =
+            source.map(|(file, lines)| format!("{:19} ", format!("{}:{lines}", file_name(file))));
+        let line = format!(
+            "{head:33} {:15} {}{notes}",
+            format!("ptx:{lines}"),
+            source.unwrap_or_default()
+        );
         writeln!(output, "{}", line.trim_end())?;
     }
     for block in function.blocks.iter().filter(|block| block.region.is_none()) {
-        writeln!(output, "  {:31} {:15} unreachable", block.to_string(), format!("ptx:{}", block.lines))?;
+        writeln!(
+            output,
+            "  {:31} {:15} unreachable",
+            block.to_string(),
+            format!("ptx:{}", block.lines)
+        )?;
     }
     Ok(())
 }
@@ -111,7 +130,9 @@ fn extents(function: &Function) -> Vec<(Lines, Option<(&str, Lines)>)> {
         let Some(parent) = region.parent else { continue };
         let ((lines, source), (outer_lines, outer_source)) = (extents[region.id], extents[parent]);
         let source = match (outer_source, source) {
-            (Some((file, outer)), Some((same, inner))) if file == same => Some((file, outer.with(inner))),
+            (Some((file, outer)), Some((same, inner))) if file == same => {
+                Some((file, outer.with(inner)))
+            }
             _ => outer_source.or(source),
         };
         extents[parent] = (outer_lines.with(lines), source);
@@ -121,7 +142,11 @@ fn extents(function: &Function) -> Vec<(Lines, Option<(&str, Lines)>)> {
 
 fn block_notes(block: &Block, diverges: Option<bool>) -> String {
     let how = diverges.map_or("", |diverges| if diverges { ", divergent" } else { ", uniform" });
-    if block.successors.is_empty() { "ends".into() } else { format!("to {}{how}", blocks(&block.successors)) }
+    if block.successors.is_empty() {
+        "ends".into()
+    } else {
+        format!("to {}{how}", blocks(&block.successors))
+    }
 }
 
 fn region_notes(region: &Region) -> String {
@@ -148,15 +173,24 @@ fn blocks(ids: &[usize]) -> String {
 }
 
 fn write_execution(kernel: &Kernel, execution: &Execution, output: &mut dyn Write) -> Result<()> {
-    let heading = |title: &str, is_empty: bool| format!("\n{title}{}", if is_empty { ": none" } else { "" });
+    let heading =
+        |title: &str, is_empty: bool| format!("\n{title}{}", if is_empty { ": none" } else { "" });
     let because = |output: &mut dyn Write, cause: &Option<Instruction>| {
         cause.as_ref().map_or(Ok(()), |cause| writeln!(output, "{:16}because of {cause}", ""))
     };
     writeln!(output, "{}", heading("Branches", execution.branches.is_empty()))?;
     for branch in &execution.branches {
-        writeln!(output, "  {:13} {}", if branch.divergent { "divergent" } else { "uniform" }, branch.at)?;
+        writeln!(
+            output,
+            "  {:13} {}",
+            if branch.divergent { "divergent" } else { "uniform" },
+            branch.at
+        )?;
         because(output, &branch.cause)?;
-        match branch.meets_at.map(|block| &kernel.functions[branch.at.position.function].blocks[block]) {
+        match branch
+            .meets_at
+            .map(|block| &kernel.functions[branch.at.position.function].blocks[block])
+        {
             Some(block) => {
                 writeln!(output, "{:16}lanes meet again at {block}, ptx:{}", "", block.lines.first)?
             }
@@ -167,8 +201,11 @@ fn write_execution(kernel: &Kernel, execution: &Execution, output: &mut dyn Writ
         }
     }
 
-    let accesses: Vec<_> =
-        execution.accesses.iter().filter(|it| it.space != "param" || it.pattern != "uniform").collect();
+    let accesses: Vec<_> = execution
+        .accesses
+        .iter()
+        .filter(|it| it.space != "param" || it.pattern != "uniform")
+        .collect();
     writeln!(output, "{}", heading("Memory accesses", accesses.is_empty()))?;
     for access in accesses {
         let stride = access.stride.map(|stride| format!(" {stride}")).unwrap_or_default();
@@ -180,17 +217,24 @@ fn write_execution(kernel: &Kernel, execution: &Execution, output: &mut dyn Writ
     for phase in &execution.phases {
         match &phase.after {
             Some(after) => writeln!(output, "  after {after}")?,
-            None => writeln!(output, "  from the start of {}", kernel.functions[phase.function].plain_name)?,
+            None => writeln!(
+                output,
+                "  from the start of {}",
+                kernel.functions[phase.function].plain_name
+            )?,
         }
         phase.code.lines().try_for_each(|line| writeln!(output, "    {line}"))?;
     }
 
     writeln!(output, "{}", heading("Values across barriers", execution.crossings.is_empty()))?;
-    for group in execution.crossings.chunk_by(|a, b| a.barrier.to_string() == b.barrier.to_string()) {
+    for group in execution.crossings.chunk_by(|a, b| a.barrier.to_string() == b.barrier.to_string())
+    {
         writeln!(output, "  {}", group[0].barrier)?;
         for crossing in group {
-            let value =
-                crossing.value.as_ref().map_or("a value of the JIT's own".into(), Instruction::to_string);
+            let value = crossing
+                .value
+                .as_ref()
+                .map_or("a value of the JIT's own".into(), Instruction::to_string);
             writeln!(output, "    {:11} {value}", crossing.kept)?;
         }
     }

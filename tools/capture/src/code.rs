@@ -16,7 +16,8 @@ pub struct Code {
 
 pub fn uses_textures(kernel: &Kernel) -> Result<bool> {
     let mut instructions = kernel.program()?.functions.iter().flat_map(|function| &function.body);
-    Ok(instructions.any(|it| matches!(it.operation, Operation::Service { service: Service::Texture(_), .. })))
+    Ok(instructions
+        .any(|it| matches!(it.operation, Operation::Service { service: Service::Texture(_), .. })))
 }
 
 impl Code {
@@ -24,8 +25,10 @@ impl Code {
         let module = kernel.module();
         let extracted = ptxrun_passes::extract(module.parsed(), kernel.id()).module;
         // Extraction drops the DWARF of -G, and functions that only another kernel's pointers lead to.
-        let has_dwarf = module.parsed().sections.iter().any(|section| section.name == ".debug_info");
-        let kept = if has_dwarf || calls_pointers(&extracted) { module.parsed() } else { &extracted };
+        let has_dwarf =
+            module.parsed().sections.iter().any(|section| section.name == ".debug_info");
+        let kept =
+            if has_dwarf || calls_pointers(&extracted) { module.parsed() } else { &extracted };
 
         let (mut function_numbers, mut dropped) = (BTreeMap::new(), Vec::new());
         for item in &kept.items {
@@ -35,16 +38,18 @@ impl Code {
         }
         for item in &module.parsed().items {
             if let Item::Variable(id) = *item {
-                let is_kept = kept.items.iter().any(|it| matches!(*it, Item::Variable(own) if own == id));
+                let is_kept =
+                    kept.items.iter().any(|it| matches!(*it, Item::Variable(own) if own == id));
                 dropped.extend((!is_kept).then_some(id));
             }
         }
-        let variables = module.variables().filter(|(variable, _)| !dropped.contains(&variable.id)).map(
-            |(variable, address)| {
+        let variables = module
+            .variables()
+            .filter(|(variable, _)| !dropped.contains(&variable.id))
+            .map(|(variable, address)| {
                 let origin = if variable.space == Space::Const { constant_bank } else { 0 };
                 (variable.name.clone(), origin + address)
-            },
-        );
+            });
         Self { ptx: kept.to_string(), function_numbers, variables: variables.collect() }
     }
 }
@@ -58,6 +63,7 @@ fn calls_pointers(module: &Module) -> bool {
 /// Gives the functions of a capture's PTX the addresses that they had.
 pub fn renumber(module: &mut Module, numbers: &BTreeMap<String, u32>) -> Option<()> {
     let number = |id| numbers.get(&module[FunctionId(id)].name).copied();
-    module.original_numbers = (0..module.functions.len() as u32).map(number).collect::<Option<_>>()?;
+    module.original_numbers =
+        (0..module.functions.len() as u32).map(number).collect::<Option<_>>()?;
     Some(())
 }

@@ -27,8 +27,10 @@ impl Replay {
             ));
         }
         for (region, contents) in header.regions.iter().zip(&self.capture.contents) {
-            let (captured, mut found) =
-                (contents.after.as_ref().unwrap_or(&contents.before), vec![0; contents.before.len()]);
+            let (captured, mut found) = (
+                contents.after.as_ref().unwrap_or(&contents.before),
+                vec![0; contents.before.len()],
+            );
             self.device.memory().read(region.address, &mut found)?;
             if found == *captured {
                 continue;
@@ -38,15 +40,21 @@ impl Replay {
             let (count, all) = (differences.clone().count(), found.len().div_ceil(4));
             report += &format!("  {}: {count} of {all} words\n", self.describe(region));
             for (index, (found, captured)) in differences.take(MAX_SHOWN) {
-                report +=
-                    &format!("    at byte {}: {}, captured {}\n", 4 * index, word(found), word(captured));
+                report += &format!(
+                    "    at byte {}: {}, captured {}\n",
+                    4 * index,
+                    word(found),
+                    word(captured)
+                );
             }
         }
         if report.is_empty() {
             let bytes: u64 = header.regions.iter().map(|region| region.bytes).sum();
             return Ok((
                 true,
-                format!("kernel {name}: the replay matches the capture, in {bytes} bytes of memory\n"),
+                format!(
+                    "kernel {name}: the replay matches the capture, in {bytes} bytes of memory\n"
+                ),
             ));
         }
         report += self.note_on_release();

@@ -95,7 +95,8 @@ pub fn is_capture(image: &[u8]) -> bool {
 impl Capture {
     pub(crate) fn write(&self, mut file: impl Write) -> io::Result<()> {
         writeln!(file, "{MAGIC}{VERSION}")?;
-        let mut frame = FrameEncoder::with_frame_info(FrameInfo::new().content_checksum(true), file);
+        let mut frame =
+            FrameEncoder::with_frame_info(FrameInfo::new().content_checksum(true), file);
         for text in [&serde_json::to_string(&self.header)?, &self.ptx] {
             frame.write_all(&(text.len() as u64).to_le_bytes())?;
             frame.write_all(text.as_bytes())?;
@@ -108,10 +109,14 @@ impl Capture {
 
     /// Messages call the file `name`.
     pub fn read(name: &str, image: &[u8]) -> Result<Self> {
-        let damaged = |cause: &str| Error::InvalidValue(format!("{name} is a damaged capture: {cause}"));
-        let line_end =
-            image.iter().position(|&byte| byte == b'\n').ok_or_else(|| damaged("it is cut short"))?;
-        let version = std::str::from_utf8(&image[..line_end]).ok().and_then(|line| line.strip_prefix(MAGIC));
+        let damaged =
+            |cause: &str| Error::InvalidValue(format!("{name} is a damaged capture: {cause}"));
+        let line_end = image
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .ok_or_else(|| damaged("it is cut short"))?;
+        let version =
+            std::str::from_utf8(&image[..line_end]).ok().and_then(|line| line.strip_prefix(MAGIC));
         match version.map(str::parse::<u32>) {
             Some(Ok(VERSION)) => {}
             Some(Ok(newer @ VERSION..)) => {
@@ -149,7 +154,8 @@ impl Capture {
     fn parse(content: &mut impl Read) -> std::result::Result<Self, Problem> {
         let mut take = |length: u64| {
             let mut bytes = Vec::new();
-            match content.take(length).read_to_end(&mut bytes).map_err(Problem::Compression)? as u64 == length
+            match content.take(length).read_to_end(&mut bytes).map_err(Problem::Compression)? as u64
+                == length
             {
                 true => Ok(bytes),
                 false => Err(Problem::Content("it has less data than it describes".into())),
@@ -163,7 +169,8 @@ impl Capture {
                     MAX_TEXT_BYTES >> 20
                 )));
             }
-            String::from_utf8(take(length)?).map_err(|_| Problem::Content("its text is not UTF-8".into()))
+            String::from_utf8(take(length)?)
+                .map_err(|_| Problem::Content("its text is not UTF-8".into()))
         };
         let header: Header = serde_json::from_str(&text()?)
             .map_err(|error| Problem::Content(format!("in its header, {error}")))?;
@@ -179,8 +186,10 @@ impl Capture {
         let mut contents = Vec::new();
         for region in &header.regions {
             let before = take(region.bytes)?;
-            contents
-                .push(Contents { before, after: region.changed.then(|| take(region.bytes)).transpose()? });
+            contents.push(Contents {
+                before,
+                after: region.changed.then(|| take(region.bytes)).transpose()?,
+            });
         }
         Ok(Self { header, ptx, contents })
     }

@@ -59,8 +59,8 @@ fn pointed_to(regions: &[Region], bytes: &[u8], step: usize) -> Vec<usize> {
         .filter(|&it| it >= first.address)
     {
         let next = regions.partition_point(|region| region.address <= address);
-        for index in
-            (next.saturating_sub(2)..next).filter(|&it| address - regions[it].address <= regions[it].bytes)
+        for index in (next.saturating_sub(2)..next)
+            .filter(|&it| address - regions[it].address <= regions[it].bytes)
         {
             if !found.iter().rev().take(2).any(|&known| known == index) {
                 found.push(index);
@@ -76,7 +76,8 @@ pub fn choose(launched: &Launched, addresses: impl Iterator<Item = u64>) -> Chos
     let heap = launched.launch.heap.iter().map(|heap| heap.range().start);
     let roots: Vec<_> = addresses.chain(heap).flat_map(u64::to_le_bytes).collect();
     let mut pending =
-        [pointed_to(&regions, &launched.launch.parameters, 1), pointed_to(&regions, &roots, 8)].concat();
+        [pointed_to(&regions, &launched.launch.parameters, 1), pointed_to(&regions, &roots, 8)]
+            .concat();
     let mut contents = vec![None; regions.len()];
     while let Some(index) = pending.pop() {
         if contents[index].is_none() {
@@ -84,7 +85,8 @@ pub fn choose(launched: &Launched, addresses: impl Iterator<Item = u64>) -> Chos
             pending.extend(contents[index].iter().flat_map(|bytes| pointed_to(&regions, bytes, 4)));
         }
     }
-    let mut others: Vec<_> = (0..regions.len()).filter(|&index| contents[index].is_none()).collect();
+    let mut others: Vec<_> =
+        (0..regions.len()).filter(|&index| contents[index].is_none()).collect();
     others.sort_by_key(|&index| regions[index].bytes);
     let (mut spent, mut left_out) = (0, Vec::new());
     for index in others {

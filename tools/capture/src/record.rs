@@ -49,10 +49,12 @@ fn highest_number(folder: &Path) -> u32 {
 
 impl Recorder {
     pub fn from_environment() -> Result<Option<Self>> {
-        let Some(folder) = std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) else {
+        let Some(folder) = std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty())
+        else {
             return Ok(None);
         };
-        let (folder, kernel) = (Self::prepare(folder.as_ref())?, std::env::var(KERNEL_VARIABLE).ok());
+        let (folder, kernel) =
+            (Self::prepare(folder.as_ref())?, std::env::var(KERNEL_VARIABLE).ok());
         let next = AtomicU64::new(u64::from(highest_number(&folder)) + 1);
         Ok(Some(Self {
             folder,
@@ -65,8 +67,9 @@ impl Recorder {
 
     /// Makes the folder, and returns a path to it that holds wherever a program goes.
     pub fn prepare(folder: &Path) -> Result<PathBuf> {
-        let probe =
-            |folder: PathBuf| AtomicWriteFile::open(folder.join(EXTENSION))?.discard().map(|()| folder);
+        let probe = |folder: PathBuf| {
+            AtomicWriteFile::open(folder.join(EXTENSION))?.discard().map(|()| folder)
+        };
         fs::create_dir_all(folder)
             .and_then(|()| folder.canonicalize())
             .and_then(probe)
@@ -76,14 +79,20 @@ impl Recorder {
     /// The file has no name until it is whole.
     fn save(&self, capture: &Capture) -> io::Result<()> {
         let plain = plain_name(&capture.header.kernel);
-        let own = plain.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
-        let name: String =
-            own.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').take(MAX_NAME_LENGTH).collect();
+        let own =
+            plain.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
+        let name: String = own
+            .chars()
+            .filter(|it| it.is_ascii_alphanumeric() || *it == '_')
+            .take(MAX_NAME_LENGTH)
+            .collect();
         // Other processes may be capturing into the same folder.
         let lock = File::open(&self.folder)?;
         lock.lock()?;
         let path = loop {
-            let path = self.folder.join(format!("{:04}-{name}{EXTENSION}", self.next.fetch_add(1, Relaxed)));
+            let path = self
+                .folder
+                .join(format!("{:04}-{name}{EXTENSION}", self.next.fetch_add(1, Relaxed)));
             if !path.try_exists()? {
                 break path;
             }
@@ -97,8 +106,10 @@ impl Recorder {
 fn header(launched: &Launched, code: &Code) -> Header {
     let Launched { launch, configuration, kernel, .. } = launched;
     let triple = |Dim3 { x, y, z }| [x, y, z];
-    let extent =
-        |range: std::ops::Range<u64>| Extent { address: range.start, bytes: range.end - range.start };
+    let extent = |range: std::ops::Range<u64>| Extent {
+        address: range.start,
+        bytes: range.end - range.start,
+    };
     Header {
         kernel: kernel.name().into(),
         grid: triple(configuration.grid),
@@ -137,7 +148,8 @@ impl Tool for Recorder {
         }
         self.has_met_kernel.store(true, Relaxed);
         let Ok(true) = kernel.needs_queue() else { return true };
-        if self.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(kernel.name().into()) {
+        if self.refused.lock().unwrap_or_else(PoisonError::into_inner).insert(kernel.name().into())
+        {
             let name = plain_name(kernel.name());
             warn(&format!(
                 "kernel {name} is not captured: it launches from the device, for which capture is not implemented"
@@ -154,7 +166,8 @@ impl Tool for Recorder {
 
     fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
         let code = Code::of(&launched.kernel, launched.launch.memory.constant_bank().start);
-        let objects = uses_textures(&launched.kernel)?.then(|| launched.launch.memory.textures.objects());
+        let objects =
+            uses_textures(&launched.kernel)?.then(|| launched.launch.memory.textures.objects());
         let textures: Vec<_> = objects.into_iter().flatten().map(Texture::of).collect();
         let roots = code.variables.values().copied().chain(textures.iter().map(|it| it.allocation));
         let Chosen { regions, left_out } = reach::choose(launched, roots);

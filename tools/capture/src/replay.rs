@@ -26,12 +26,17 @@ pub struct Replay {
 /// Maps pages for the ranges that the program had registered. They last as long as the process.
 fn map_host_regions(regions: &[Region]) -> Result<()> {
     let (mut mapped_end, mut previous_end) = (0, 0);
-    for region in regions.iter().filter(|region| matches!(region.kind, Kind::Host | Kind::ReadOnlyHost)) {
+    for region in
+        regions.iter().filter(|region| matches!(region.kind, Kind::Host | Kind::ReadOnlyHost))
+    {
         let start = (region.address / PAGE_BYTES * PAGE_BYTES).max(mapped_end);
-        let end =
-            region.address.checked_add(region.bytes).and_then(|end| end.checked_next_multiple_of(PAGE_BYTES));
+        let end = region
+            .address
+            .checked_add(region.bytes)
+            .and_then(|end| end.checked_next_multiple_of(PAGE_BYTES));
         let end = end.filter(|_| region.address >= previous_end);
-        let end = end.ok_or_else(|| Error::InvalidValue("its regions overlap or are out of order".into()))?;
+        let end = end
+            .ok_or_else(|| Error::InvalidValue("its regions overlap or are out of order".into()))?;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE;
         // SAFETY: with this flag the call fails rather than replace anything.
         let map = || unsafe {
@@ -57,7 +62,12 @@ fn map_host_regions(regions: &[Region]) -> Result<()> {
 
 impl Replay {
     /// The device is as it was before the launch. Messages call the capture `name`.
-    pub fn new(name: &str, capture: Capture, options: Options, tool: Option<Box<dyn Tool>>) -> Result<Self> {
+    pub fn new(
+        name: &str,
+        capture: Capture,
+        options: Options,
+        tool: Option<Box<dyn Tool>>,
+    ) -> Result<Self> {
         Self::restore(name, capture, options, tool)
             .map_err(|error| Error::InvalidValue(format!("cannot replay {name}: {error}")))
     }
@@ -82,7 +92,9 @@ impl Replay {
         device.restore_extents(&range(header.global), &range(header.constant))?;
 
         let memory = device.memory();
-        for (&Region { address, bytes, kind, .. }, contents) in header.regions.iter().zip(&capture.contents) {
+        for (&Region { address, bytes, kind, .. }, contents) in
+            header.regions.iter().zip(&capture.contents)
+        {
             if let Kind::Host | Kind::ReadOnlyHost = kind {
                 // SAFETY: `map_host_regions` has mapped the range for writing, and for good.
                 unsafe {
@@ -92,9 +104,11 @@ impl Replay {
                 continue;
             }
             match kind {
-                Kind::Heap => {
-                    device.restore_heap(address, bytes, &header.heap_pieces.iter().copied().collect())?
-                }
+                Kind::Heap => device.restore_heap(
+                    address,
+                    bytes,
+                    &header.heap_pieces.iter().copied().collect(),
+                )?,
                 Kind::Managed => device.restore_allocation(address, bytes, MemoryKind::Managed),
                 Kind::Pinned => device.restore_allocation(address, bytes, MemoryKind::Pinned),
                 Kind::Variable => device.restore_allocation(address, bytes, MemoryKind::Variable),
@@ -104,17 +118,24 @@ impl Replay {
         }
 
         for texture in &header.textures {
-            let invalid = || Error::InvalidValue(format!("its texture {:#x} is not valid", texture.handle));
+            let invalid =
+                || Error::InvalidValue(format!("its texture {:#x} is not valid", texture.handle));
             device.restore_texture(texture.handle, texture.object().ok_or_else(invalid)?);
         }
 
         let source = Source::new(format!("{name}[ptx]"), capture.ptx.clone());
         let mut parsed = source.parse()?;
         renumber(&mut parsed, &header.function_numbers).ok_or_else(|| lacks("a function"))?;
-        let address_of =
-            |it: &DeviceVariable| header.variables.get(&it.name).copied().ok_or_else(|| lacks(&it.name));
-        let kernel =
-            device.restore_kernel(&header.kernel, source, parsed, header.function_base, address_of)?;
+        let address_of = |it: &DeviceVariable| {
+            header.variables.get(&it.name).copied().ok_or_else(|| lacks(&it.name))
+        };
+        let kernel = device.restore_kernel(
+            &header.kernel,
+            source,
+            parsed,
+            header.function_base,
+            address_of,
+        )?;
         kernel.allow_all()?;
         Ok(Self { device, kernel, capture })
     }
@@ -124,9 +145,18 @@ impl Replay {
         let configuration = Configuration {
             cooperative: header.cooperative,
             cluster: header.cluster.map(shape),
-            ..Configuration::new(shape(header.grid), shape(header.block), header.dynamic_shared_bytes)
+            ..Configuration::new(
+                shape(header.grid),
+                shape(header.block),
+                header.dynamic_shared_bytes,
+            )
         };
-        self.device.launch(Stream::LEGACY, &self.kernel, configuration, header.parameters.clone())?;
+        self.device.launch(
+            Stream::LEGACY,
+            &self.kernel,
+            configuration,
+            header.parameters.clone(),
+        )?;
         self.device.synchronize()
     }
 

@@ -1,6 +1,8 @@
 //! Texture and surface objects, as a capture's header has them.
 
-use ptxrun_machine::texture::{AddressMode, Format, Geometry, Image, Kind, Level, Number, Object, Sampler};
+use ptxrun_machine::texture::{
+    AddressMode, Format, Geometry, Image, Kind, Level, Number, Object, Sampler,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -92,7 +94,8 @@ impl Texture {
             linear_between_levels: sampler.linear_between_levels,
             max_anisotropy: sampler.max_anisotropy,
             border: sampler.border,
-            detail: [sampler.level_bias, sampler.level_range[0], sampler.level_range[1]].map(f32::to_bits),
+            detail: [sampler.level_bias, sampler.level_range[0], sampler.level_range[1]]
+                .map(f32::to_bits),
         }
     }
 

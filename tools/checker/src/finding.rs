@@ -49,8 +49,11 @@ checks! {
 impl Check {
     /// The checks that a user means by the name of one, or of a group.
     pub fn named(name: &str) -> Result<Vec<Self>, String> {
-        let checks: Vec<_> =
-            Self::ALL.iter().copied().filter(|it| [it.name(), it.group()].contains(&name)).collect();
+        let checks: Vec<_> = Self::ALL
+            .iter()
+            .copied()
+            .filter(|it| [it.name(), it.group()].contains(&name))
+            .collect();
         if checks.is_empty() {
             let names: Vec<_> = Self::ALL.iter().map(|it| it.name()).collect();
             return Err(format!("'{name}' is not memory, sync or one of {}", names.join(", ")));
@@ -130,15 +133,18 @@ impl Frame {
     /// Whether it is in a header of the CUDA toolkit, and so rarely where a bug is.
     fn is_in_toolkit(&self) -> bool {
         const SIGNS: [&str; 3] = ["/bin/../", "/bin//../", "/cccl/"];
-        self.file
-            .as_ref()
-            .is_some_and(|file| file.contains("/include/") && SIGNS.iter().any(|it| file.contains(it)))
+        self.file.as_ref().is_some_and(|file| {
+            file.contains("/include/") && SIGNS.iter().any(|it| file.contains(it))
+        })
     }
 }
 
 /// The innermost frame in the user's own source.
 pub(crate) fn own_frame(stack: &[Frame]) -> Option<&Frame> {
-    stack.iter().find(|frame| !frame.is_in_toolkit() && frame.line != frame.ptx_line).or(stack.first())
+    stack
+        .iter()
+        .find(|frame| !frame.is_in_toolkit() && frame.line != frame.ptx_line)
+        .or(stack.first())
 }
 
 impl fmt::Display for Frame {

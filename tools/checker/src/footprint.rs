@@ -75,7 +75,11 @@ impl Footprint {
 
     pub fn only(&self, lanes: u32) -> Self {
         let lanes = lanes & self.lanes;
-        Self { lanes, bytes: lanes_of(lanes).fold(0, |bytes, lane| bytes | self.bytes_of(lane)), ..*self }
+        Self {
+            lanes,
+            bytes: lanes_of(lanes).fold(0, |bytes, lane| bytes | self.bytes_of(lane)),
+            ..*self
+        }
     }
 }
 
@@ -106,32 +110,47 @@ impl Patterns {
         addresses: &[u64; WARP_SIZE],
         size: u32,
     ) -> impl Iterator<Item = (u64, &Footprint)> {
-        let origin = addresses[lanes.trailing_zeros() as usize % WARP_SIZE] / LINE_BYTES * LINE_BYTES;
+        let origin =
+            addresses[lanes.trailing_zeros() as usize % WARP_SIZE] / LINE_BYTES * LINE_BYTES;
         let distances = tabulate(|lane| {
             addresses[lane].wrapping_sub(origin) & (u64::from(lanes) >> lane & 1).wrapping_neg()
         });
-        let digest =
-            distances.iter().fold(u64::from(lanes), |sum, &it| sum.wrapping_add(it)) ^ distances[0] << 32;
-        let pattern = &mut self.0[(digest.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - Self::BITS)) as usize];
-        let difference = (0..WARP_SIZE).fold(0, |all, lane| all | pattern.key.2[lane] ^ distances[lane]);
+        let digest = distances.iter().fold(u64::from(lanes), |sum, &it| sum.wrapping_add(it))
+            ^ distances[0] << 32;
+        let pattern =
+            &mut self.0[(digest.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - Self::BITS)) as usize];
+        let difference =
+            (0..WARP_SIZE).fold(0, |all, lane| all | pattern.key.2[lane] ^ distances[lane]);
         if difference != 0 || (pattern.key.0, pattern.key.1) != (lanes, size) {
             pattern.key = (lanes, size, distances);
-            split_into(&mut pattern.parts, lanes_of(lanes).map(|lane| (lane, distances[lane])), size as u8);
+            split_into(
+                &mut pattern.parts,
+                lanes_of(lanes).map(|lane| (lane, distances[lane])),
+                size as u8,
+            );
         }
-        pattern.parts.iter().map(move |(distance, footprint)| (origin.wrapping_add(*distance), footprint))
+        pattern
+            .parts
+            .iter()
+            .map(move |(distance, footprint)| (origin.wrapping_add(*distance), footprint))
     }
 }
 
 /// Makes `parts` the lines that these lanes touch, each with their footprint there.
 #[inline(never)]
-pub fn split_into(parts: &mut Vec<(u64, Footprint)>, lanes: impl Iterator<Item = (usize, u64)>, size: u8) {
+pub fn split_into(
+    parts: &mut Vec<(u64, Footprint)>,
+    lanes: impl Iterator<Item = (usize, u64)>,
+    size: u8,
+) {
     // A bit for each line so far, modulo 64, spares most lanes the search.
     let mut seen = 0u64;
     parts.clear();
     for (lane, address) in lanes {
         let (line, offset) = (address / LINE_BYTES * LINE_BYTES, address % LINE_BYTES);
         let bit = 1 << (line.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
-        let known = (seen & bit != 0).then(|| parts.iter().rposition(|part| part.0 == line)).flatten();
+        let known =
+            (seen & bit != 0).then(|| parts.iter().rposition(|part| part.0 == line)).flatten();
         let index = known.unwrap_or_else(|| {
             parts.push((line, Footprint { bytes: 0, lanes: 0, size, offsets: [0; WARP_SIZE] }));
             parts.len() - 1

@@ -27,7 +27,8 @@ impl HostStack {
     pub fn capture() -> Self {
         let (own, mut addresses) = (object_of(Self::capture as *const c_void), Vec::new());
         // SAFETY: the name is a C string.
-        let python = object_of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr()) });
+        let python =
+            object_of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr()) });
         backtrace::trace(|frame| {
             let object = object_of(frame.ip());
             if object == own {
@@ -44,7 +45,8 @@ impl HostStack {
 
     /// In the handler of a signal: the instruction that caused it, and its callers.
     pub fn of_signal(instruction: usize) -> Self {
-        let callers = Self::capture().0.into_iter().skip_while(|&address| address != instruction).skip(1);
+        let callers =
+            Self::capture().0.into_iter().skip_while(|&address| address != instruction).skip(1);
         // Each address stands for the instruction before it.
         Self([instruction + 1].into_iter().chain(callers).collect())
     }
@@ -63,8 +65,12 @@ impl HostStack {
                 });
             });
         }
-        frames.truncate(frames.iter().position(|it| it.function == "main").map_or(MAX_FRAMES, |at| at + 1));
-        frames.retain(|frame| !frame.function.starts_with("__libc_start") && frame.function != "_start");
+        frames.truncate(
+            frames.iter().position(|it| it.function == "main").map_or(MAX_FRAMES, |at| at + 1),
+        );
+        frames.retain(|frame| {
+            !frame.function.starts_with("__libc_start") && frame.function != "_start"
+        });
         frames
     }
 }

@@ -54,7 +54,8 @@ fn report(handler: &Handler, address: u64, context: &libc::ucontext_t) {
     // Looking up names takes more stack than a handler may have.
     std::thread::scope(|scope| {
         let describe = || handler.process.lock().host_faulted(address, writes, stack);
-        let _the_program_still_gets_its_signal = std::thread::Builder::new().spawn_scoped(scope, describe);
+        let _the_program_still_gets_its_signal =
+            std::thread::Builder::new().spawn_scoped(scope, describe);
     });
 }
 

@@ -60,9 +60,15 @@ impl Places {
                 text,
             };
             if positions.is_empty() {
-                frames.push(frame(&module.module.source().name, ptx_line, Some(listing.ptx_text(site))));
+                frames.push(frame(
+                    &module.module.source().name,
+                    ptx_line,
+                    Some(listing.ptx_text(site)),
+                ));
             }
-            frames.extend(positions.into_iter().map(|it| frame(module.file(it), Some(it.line), None)));
+            frames.extend(
+                positions.into_iter().map(|it| frame(module.file(it), Some(it.line), None)),
+            );
         }
         frames.dedup();
         frames

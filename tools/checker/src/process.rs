@@ -73,23 +73,34 @@ impl Process {
             self.channels.clear();
         }
         for (variable, address) in kernel.module().variables() {
-            let origin = if variable.space == Space::Const { launch.memory.constant_bank().start } else { 0 };
+            let origin = if variable.space == Space::Const {
+                launch.memory.constant_bank().start
+            } else {
+                0
+            };
             if let Some((region, _)) = self.regions.holding(origin + address) {
                 region.name.get_or_insert_with(|| plain_name(&variable.name));
             }
         }
         // A capture's heap has pieces that no kernel here has made. The environment has the runtime's own memory.
-        let pieces = launch.heap.iter().filter(|_| self.shapes.is_empty()).flat_map(|heap| heap.pieces());
-        let own =
-            [1, 3].map(|at| u64::from(launch.environment[at]) << 32 | u64::from(launch.environment[at + 1]));
+        let pieces =
+            launch.heap.iter().filter(|_| self.shapes.is_empty()).flat_map(|heap| heap.pieces());
+        let own = [1, 3].map(|at| {
+            u64::from(launch.environment[at]) << 32 | u64::from(launch.environment[at + 1])
+        });
         let own = own.into_iter().chain([launch.block_memory]);
-        let own = own.filter_map(|start| Some((start, launch.memory.allocation(start)?.end - start)));
+        let own =
+            own.filter_map(|start| Some((start, launch.memory.allocation(start)?.end - start)));
         for (start, bytes) in pieces.chain(own) {
             self.regions.add(Region::new(start, bytes, None, Maker::Runtime));
         }
         self.changes += 1;
         self.standings.push((standing.clone(), false));
-        self.shapes.push(LaunchShape { code: Arc::clone(code), grid: launch.grid, block: launch.block });
+        self.shapes.push(LaunchShape {
+            code: Arc::clone(code),
+            grid: launch.grid,
+            block: launch.block,
+        });
         self.shapes.len() as u32 - 1
     }
 
@@ -137,7 +148,10 @@ impl Process {
         let host = Maker::Host(stack);
         self.report(Key::Made(check, host.clone()), |process| {
             let event = process.made_event(format!("the host {verb} it"), &host);
-            Finding { memory, ..Finding::new(check, format!("the host {verb} {what}"), vec![event]) }
+            Finding {
+                memory,
+                ..Finding::new(check, format!("the host {verb} {what}"), vec![event])
+            }
         });
         self.flush();
     }
@@ -191,7 +205,13 @@ impl Process {
     }
 
     /// `thread` is counted within its block.
-    pub fn event(&self, what: impl Into<String>, place: Place, block: BlockId, thread: usize) -> Event {
+    pub fn event(
+        &self,
+        what: impl Into<String>,
+        place: Place,
+        block: BlockId,
+        thread: usize,
+    ) -> Event {
         let (shape, triple) = (&self.shapes[block.launch as usize], |Dim3 { x, y, z }| [x, y, z]);
         let thread = Thread {
             kernel: shape.code.listing.functions[0].name.clone(),
@@ -210,6 +230,11 @@ impl Process {
     }
 
     fn made_event(&self, what: impl Into<String>, maker: &Maker) -> Event {
-        Event { what: what.into(), thread: None, stack: maker.frames(&self.places), instruction: None }
+        Event {
+            what: what.into(),
+            thread: None,
+            stack: maker.frames(&self.places),
+            instruction: None,
+        }
     }
 }

@@ -87,8 +87,9 @@ impl Checker {
         let program = launched
             .kernel
             .decode(Room { stack_limit: listing.program.stack_limit, shared_gap: SHARED_GAP })?;
-        let kernel = Kernel::for_schedule(Arc::clone(&program), block, launched.launch.seed.is_some())
-            .map_err(|error| launched.kernel.explain(&error))?;
+        let kernel =
+            Kernel::for_schedule(Arc::clone(&program), block, launched.launch.seed.is_some())
+                .map_err(|error| launched.kernel.explain(&error))?;
         Ok(Arc::clone(
             kernels.entry(key).or_insert(Arc::new((Arc::new(Code::new(listing, program)), kernel))),
         ))
@@ -120,20 +121,30 @@ impl Tool for Checker {
         let (code, kernel) = &*self.prepare(launched)?;
         let process = &mut self.process.lock();
         let number = process.begin(launched, code);
-        let mut grid =
-            Grid::new(kernel, &launched.launch, launched.max_resident, Reconvergence::PostDominator);
-        let outcome =
-            if process.settings.kernel.as_ref().is_none_or(|it| is_called(launched.kernel.name(), it)) {
-                let run = Run::new(code, &launched.launch, number, &process.settings);
-                check(launched, &mut grid, run, process, give_way)
-            } else {
-                loop {
-                    match grid.run(&mut Writes(&mut process.regions)) {
-                        Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *give_way) => {}
-                        outcome => break outcome.map(drop).map_err(|error| launched.kernel.explain(&error)),
+        let mut grid = Grid::new(
+            kernel,
+            &launched.launch,
+            launched.max_resident,
+            Reconvergence::PostDominator,
+        );
+        let outcome = if process
+            .settings
+            .kernel
+            .as_ref()
+            .is_none_or(|it| is_called(launched.kernel.name(), it))
+        {
+            let run = Run::new(code, &launched.launch, number, &process.settings);
+            check(launched, &mut grid, run, process, give_way)
+        } else {
+            loop {
+                match grid.run(&mut Writes(&mut process.regions)) {
+                    Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *give_way) => {}
+                    outcome => {
+                        break outcome.map(drop).map_err(|error| launched.kernel.explain(&error));
                     }
                 }
-            };
+            }
+        };
         process.standings[number as usize].1 = true;
         outcome
     }
@@ -167,8 +178,12 @@ fn check(
         }
         (Ok(Stop::Paused), _) => {
             watcher.report_livelock(grid);
-            let report = format!("kernel {}: livelock", runtime::plain_name(launched.kernel.name()));
-            Err(Error::Fault { kind: FaultKind::Deadlock("its threads poll for ever".into()), report })
+            let report =
+                format!("kernel {}: livelock", runtime::plain_name(launched.kernel.name()));
+            Err(Error::Fault {
+                kind: FaultKind::Deadlock("its threads poll for ever".into()),
+                report,
+            })
         }
         (Ok(_), _) => Ok(()),
         (Err(error), _) => {
@@ -179,8 +194,13 @@ fn check(
         }
     };
     process.flush();
-    let digests = if process.settings.compares_outputs { digests(launched, process) } else { Vec::new() };
-    process.outbox.send(&Message::Checked { launch: run.number, shadow_bytes: run.shadow_bytes, digests });
+    let digests =
+        if process.settings.compares_outputs { digests(launched, process) } else { Vec::new() };
+    process.outbox.send(&Message::Checked {
+        launch: run.number,
+        shadow_bytes: run.shadow_bytes,
+        digests,
+    });
     outcome
 }
 
@@ -191,7 +211,8 @@ fn digests(launched: &Launched, process: &Process) -> Vec<(String, u64)> {
         let points_there = |it: &runtime::Parameter| {
             launch.parameters[it.offset as usize..].starts_with(&region.start.to_le_bytes())
         };
-        let name = match (&region.name, launched.kernel.parameters().iter().position(points_there)) {
+        let name = match (&region.name, launched.kernel.parameters().iter().position(points_there))
+        {
             (Some(name), _) => format!("the variable `{name}`"),
             (_, Some(index)) => format!("the buffer of parameter {index}"),
             _ => format!("the memory at {:#x}", region.start),

@@ -49,7 +49,8 @@ impl Table {
 
     pub fn arm(&mut self, listing: &Listing, outbox: &Outbox<Notice>) -> Arc<[Armed]> {
         let arm = |breakpoint: &Breakpoint| {
-            let mut armed = Armed { breakpoint: breakpoint.clone(), sites: Vec::new(), is_once: false };
+            let mut armed =
+                Armed { breakpoint: breakpoint.clone(), sites: Vec::new(), is_once: false };
             if let Trigger::Code(spot) = &breakpoint.trigger
                 && let Ok((found, placement)) = find(&listing.module, spot)
             {
@@ -57,14 +58,15 @@ impl Table {
                     outbox.send(&Notice::Placed(breakpoint.number, placement));
                 }
                 armed.sites = sites(listing, &found);
-                let names_kernel =
-                    matches!(spot, Spot::Name(name) if is_called(&listing.program.functions[0].name, name));
+                let names_kernel = matches!(spot, Spot::Name(name) if is_called(&listing.program.functions[0].name, name));
                 armed.is_once = names_kernel && breakpoint.condition.is_none();
             }
             armed
         };
         Arc::clone(
-            self.armed.entry(listing.number).or_insert_with(|| self.breakpoints.iter().map(arm).collect()),
+            self.armed
+                .entry(listing.number)
+                .or_insert_with(|| self.breakpoints.iter().map(arm).collect()),
         )
     }
 }
@@ -78,7 +80,8 @@ fn bodies(module: &ModuleListing) -> impl Iterator<Item = FunctionId> {
 }
 
 fn instructions(module: &ModuleListing, function: FunctionId) -> impl Iterator<Item = u32> {
-    (0..module.body(function).statements.len() as u32).filter(move |&at| module.is_instruction(function, at))
+    (0..module.body(function).statements.len() as u32)
+        .filter(move |&at| module.is_instruction(function, at))
 }
 
 /// One path may be the end of the other.
@@ -90,7 +93,8 @@ fn is_same_file(given: &str, known: &str) -> bool {
 }
 
 pub fn file_numbered(module: &ModuleListing, file: &str) -> Answer<Option<u32>> {
-    let mut matches: Vec<_> = module.files.iter().filter(|(_, name)| is_same_file(file, name)).collect();
+    let mut matches: Vec<_> =
+        module.files.iter().filter(|(_, name)| is_same_file(file, name)).collect();
     matches.sort_by_key(|&(number, name)| (name != file, number));
     match matches[..] {
         [(_, first), .., (_, last)] if first != last && first != file => {
@@ -112,8 +116,10 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
     let moved = |wanted: u32, line: u32| {
         if line == wanted { String::new() } else { format!(" (line {wanted} has no code)") }
     };
-    let all =
-        || bodies(module).flat_map(|function| instructions(module, function).map(move |at| (function, at)));
+    let all = || {
+        bodies(module)
+            .flat_map(|function| instructions(module, function).map(move |at| (function, at)))
+    };
     let at_statements = |statements: Vec<(FunctionId, u32)>, note: &str| {
         let (function, statement) = statements[0];
         let (line, others) = (module.ptx_line(function, statement), statements.len() - 1);
@@ -129,8 +135,9 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
             let later = all()
                 .map(|(function, at)| (module.ptx_line(function, at), function, at))
                 .filter(|(line, ..)| line >= wanted);
-            let (line, function, at) =
-                later.min().ok_or_else(|| format!("There is no code at or after PTX line {wanted}."))?;
+            let (line, function, at) = later
+                .min()
+                .ok_or_else(|| format!("There is no code at or after PTX line {wanted}."))?;
             at_statements(vec![(function, at)], &moved(*wanted, line))
         }
         Spot::Line(name, wanted) => {
@@ -140,8 +147,9 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
             let later = all()
                 .flat_map(|(function, at)| module.positions(function, at))
                 .filter(|it| it.file == file && it.line >= *wanted);
-            let position =
-                later.min().ok_or_else(|| format!("There is no code at or after {name}:{wanted}."))?;
+            let position = later
+                .min()
+                .ok_or_else(|| format!("There is no code at or after {name}:{wanted}."))?;
             let text = format!(
                 "{}:{}{}",
                 base_name(module.file(position)),
@@ -152,15 +160,18 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
         }
         Spot::Name(name) => {
             let functions = bodies(module).filter(|&id| is_called(&module.parsed()[id].name, name));
-            let mut statements: Vec<_> = functions.map(|id| (id, after_prologue(module, id))).collect();
-            statements.extend(labels(module).filter(|(label, ..)| label == name).map(|(_, function, at)| {
-                (
-                    function,
-                    instructions(module, function)
-                        .find(|&later| later > at)
-                        .unwrap_or(module.body(function).statements.len() as u32),
-                )
-            }));
+            let mut statements: Vec<_> =
+                functions.map(|id| (id, after_prologue(module, id))).collect();
+            statements.extend(labels(module).filter(|(label, ..)| label == name).map(
+                |(_, function, at)| {
+                    (
+                        function,
+                        instructions(module, function)
+                            .find(|&later| later > at)
+                            .unwrap_or(module.body(function).statements.len() as u32),
+                    )
+                },
+            ));
             if statements.is_empty() {
                 let hint = suggestion(name, spot_names(module).iter().map(String::as_str));
                 return Err(format!("No kernel, function or label is named `{name}`.{hint}"));
@@ -193,8 +204,8 @@ fn after_prologue(module: &ModuleListing, function: FunctionId) -> u32 {
     let Some(&first) = all.peek() else { return body.statements.len() as u32 };
     let position = |at| module.locations(function, at).next().map(|location| location.position);
     let jumps = |at: u32| matches!(&body.statements[at as usize].kind, StatementKind::Instruction(it) if it.mnemonic.opcode().family() == ptx_parser::Family::Control);
-    let has_prologue =
-        !module.debug.scopes(function, first).is_empty() && position(first).is_some_and(|it| it.column == 0);
+    let has_prologue = !module.debug.scopes(function, first).is_empty()
+        && position(first).is_some_and(|it| it.column == 0);
     all.find(|&at| !has_prologue || jumps(at) || position(at) != position(first)).unwrap_or(first)
 }
 
@@ -209,16 +220,17 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
         match found {
             Found::Statements(statements) => {
                 let own = statements.iter().filter(|(id, _)| *id == code.id);
-                sites.extend(
-                    own.filter_map(|&(_, at)| starts().find(|&site| listing.instruction(site).origin >= at)),
-                );
+                sites.extend(own.filter_map(|&(_, at)| {
+                    starts().find(|&site| listing.instruction(site).origin >= at)
+                }));
             }
             Found::Line(position) => {
                 // The first instruction in each basic block, for each call that the line was inlined at.
                 let mut firsts: Vec<(usize, Vec<Position>, Site)> = Vec::new();
                 for site in starts() {
                     let (block, chain) = (code.block_of(site.pc), listing.positions(site));
-                    let Some(calls) = chain.iter().rposition(|it| it == position).map(|at| &chain[at..])
+                    let Some(calls) =
+                        chain.iter().rposition(|it| it == position).map(|at| &chain[at..])
                     else {
                         continue;
                     };
@@ -231,9 +243,9 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
                 let precedes = |a: usize, b: usize| {
                     a != b && dominators.dominates(a, b) && loops.innermost(a) == loops.innermost(b)
                 };
-                let leading = firsts
-                    .iter()
-                    .filter(|it| !firsts.iter().any(|other| other.1 == it.1 && precedes(other.0, it.0)));
+                let leading = firsts.iter().filter(|it| {
+                    !firsts.iter().any(|other| other.1 == it.1 && precedes(other.0, it.0))
+                });
                 sites.extend(leading.map(|it| it.2));
             }
         }

@@ -25,9 +25,11 @@ pub type Answer<T> = Result<T, String>;
 
 /// Offers the candidate that is most like a mistyped word, if any is near.
 fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let scored =
-        candidates.into_iter().map(|candidate| (strsim::damerau_levenshtein(word, candidate), candidate));
-    let nearest =
-        scored.filter(|&(distance, _)| distance <= word.len().div_ceil(3).min(word.len() / 2)).min();
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(word, candidate), candidate));
+    let nearest = scored
+        .filter(|&(distance, _)| distance <= word.len().div_ceil(3).min(word.len() / 2))
+        .min();
     nearest.map_or(String::new(), |(_, candidate)| format!(" Did you mean `{candidate}`?"))
 }

@@ -31,7 +31,9 @@ impl Whereabouts {
         match stride {
             Stride::Instruction => true,
             Stride::Line => self != next || !self.has_line(),
-            Stride::Over => !next.0.starts_with(&self.0) || !self.has_line() && next.0.len() == self.0.len(),
+            Stride::Over => {
+                !next.0.starts_with(&self.0) || !self.has_line() && next.0.len() == self.0.len()
+            }
             Stride::Out => next.0.len() < self.0.len(),
         }
     }
@@ -41,13 +43,16 @@ impl<'a> Session<'a> {
     /// Nothing if the launch has ended.
     pub fn go(&mut self, motion: Motion) -> Answer<Option<Hit>> {
         let own = (self.focus.block, self.focus.warp);
-        let mut anywhere = Goal { warp: None, sites: &[], test: &mut |_, _| false, heeds: Heeds::Everything };
+        let mut anywhere =
+            Goal { warp: None, sites: &[], test: &mut |_, _| false, heeds: Heeds::Everything };
         let hit = match motion {
             Motion::Run | Motion::Continue => {
                 let (origin, has_faulted) = (self.timeline.time(), self.reason == Reason::Fault);
                 match self.search_forwards(&mut anywhere, motion == Motion::Run) {
                     None if has_faulted || self.timeline.is_abandoned => return Ok(None),
-                    None if matches!(self.timeline.now, Now::Finished) => return Ok(self.catch_end(origin)),
+                    None if matches!(self.timeline.now, Now::Finished) => {
+                        return Ok(self.catch_end(origin));
+                    }
                     hit => hit,
                 }
             }
@@ -62,8 +67,11 @@ impl<'a> Session<'a> {
                 let origin = self.timeline.time();
                 Some(self.step_back(stride)?.unwrap_or_else(|| {
                     self.timeline.seek(origin);
-                    let details =
-                        format!("Warp {} has no earlier step.{}\n", own.1, self.why_history_is_cut());
+                    let details = format!(
+                        "Warp {} has no earlier step.{}\n",
+                        own.1,
+                        self.why_history_is_cut()
+                    );
                     Hit { details, ..self.unmoved(origin) }
                 }))
             }
@@ -94,7 +102,9 @@ impl<'a> Session<'a> {
         let frames = levels(self.listing(), &group.stack).into_iter().rev();
         Ok((
             Whereabouts(
-                frames.map(|level| (group.stack[level.call].site.function, level.position)).collect(),
+                frames
+                    .map(|level| (group.stack[level.call].site.function, level.position))
+                    .collect(),
             ),
             group.lanes,
         ))
@@ -105,11 +115,11 @@ impl<'a> Session<'a> {
         let Focus { block, warp, lane, is_pinned, .. } = self.focus;
         let wanted = self.focus.followed_lanes();
         // A warp that is not running has still to reach the instruction that it shows.
-        let mut has_begun = self
-            .timeline
-            .here()
-            .is_some_and(|here| (here.block, here.warp) == (block, warp) && here.active & wanted != 0)
-            || self.group(self.focus).is_ok_and(|group| matches!(group.standing, Standing::Waiting(_)));
+        let mut has_begun = self.timeline.here().is_some_and(|here| {
+            (here.block, here.warp) == (block, warp) && here.active & wanted != 0
+        }) || self
+            .group(self.focus)
+            .is_ok_and(|group| matches!(group.standing, Standing::Waiting(_)));
         let will_exit = |session: &mut Self, here: Here| {
             let live = session.live(block, warp);
             matches!(session.listing().instruction(here.site).operation, Operation::Exit)
@@ -136,7 +146,8 @@ impl<'a> Session<'a> {
             }
         }
         self.timeline.seek(self.timeline.time() + 1);
-        let who = if is_pinned { format!("Lane {lane} of warp {warp}") } else { format!("Warp {warp}") };
+        let who =
+            if is_pinned { format!("Lane {lane} of warp {warp}") } else { format!("Warp {warp}") };
         let hit = Hit {
             details: format!("{who} of block {block} has exited.\n"),
             ..Hit::new(self.reach_start(), Reason::Step)
@@ -193,7 +204,9 @@ impl<'a> Session<'a> {
             let test = &mut |session: &mut Self, here: Here| {
                 here.active & wanted != 0
                     && (stride == Stride::Instruction
-                        || session.whereabouts(Focus::on(here, here.active)).is_ok_and(|(it, _)| passes(&it)))
+                        || session
+                            .whereabouts(Focus::on(here, here.active))
+                            .is_ok_and(|(it, _)| passes(&it)))
             };
             session.search_backwards(&mut Goal {
                 warp: Some((block, warp)),
@@ -215,7 +228,10 @@ impl<'a> Session<'a> {
         let here = self.timeline.here().ok_or("The launch has ended.")?;
         let (line, _) = self.whereabouts(Focus::on(here, here.active))?;
         let is_interrupt = |hit: &Hit| hit.reason == Reason::Interrupt;
-        if matches!(stride, Stride::Instruction | Stride::Out) || !line.has_line() || is_interrupt(&hit) {
+        if matches!(stride, Stride::Instruction | Stride::Out)
+            || !line.has_line()
+            || is_interrupt(&hit)
+        {
             return Ok(Some(hit));
         }
         // The line began with the warp's first instruction after the last one elsewhere.
@@ -243,7 +259,8 @@ impl<'a> Session<'a> {
             self.focus = self.refocused(Refocus::Warp(warp))?;
             return Ok(Some(self.unmoved(origin)));
         }
-        let entry = self.listing().functions[0].starts.iter().position(|&starts| starts).unwrap_or(0);
+        let entry =
+            self.listing().functions[0].starts.iter().position(|&starts| starts).unwrap_or(0);
         let sites = &[Site { function: FunctionId(0), pc: entry as u32 }];
         if has_started {
             while self.timeline.grid.has_started(index)
@@ -253,8 +270,8 @@ impl<'a> Session<'a> {
             }
         }
         let test = &mut |_: &mut Self, here: Here| here.block == index;
-        let Some(hit) =
-            self.search_forwards(&mut Goal { warp: None, sites, test, heeds: Heeds::Interrupts }, true)
+        let Some(hit) = self
+            .search_forwards(&mut Goal { warp: None, sites, test, heeds: Heeds::Interrupts }, true)
         else {
             if has_started {
                 self.timeline.seek(origin);
@@ -279,7 +296,10 @@ impl<'a> Session<'a> {
         }
         let mut reason = Reason::Step;
         self.timeline.seek(time.min(self.timeline.time()));
-        while self.timeline.time() < time && self.timeline.here().is_some() && reason == Reason::Step {
+        while self.timeline.time() < time
+            && self.timeline.here().is_some()
+            && reason == Reason::Step
+        {
             self.timeline.seek(time.min(self.timeline.time() + TIME_BETWEEN_INTERRUPTS));
             reason = if self.is_interrupted() { Reason::Interrupt } else { reason };
         }
@@ -313,9 +333,13 @@ impl<'a> Session<'a> {
 
     fn catch_end(&mut self, origin: u64) -> Option<Hit> {
         let armed = self.debugger.table.lock().arm(self.listing(), &self.debugger.outbox);
-        let catcher = armed.iter().find(|armed| matches!(armed.breakpoint.trigger, Trigger::LaunchEnd))?;
+        let catcher =
+            armed.iter().find(|armed| matches!(armed.breakpoint.trigger, Trigger::LaunchEnd))?;
         let is_new = origin + 1 < self.timeline.time();
-        is_new.then(|| Hit { reason: Reason::Breakpoint(catcher.breakpoint.number), ..self.before_end() })
+        is_new.then(|| Hit {
+            reason: Reason::Breakpoint(catcher.breakpoint.number),
+            ..self.before_end()
+        })
     }
 
     fn before_end(&mut self) -> Hit {

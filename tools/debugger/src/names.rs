@@ -80,9 +80,9 @@ impl Registers {
         let (function, module) = (&listing.program.functions[index], listing.module.parsed());
         let statements = (0..).zip(&listing.module.body(listing.functions[index].id).statements);
         let declared: FxHashMap<_, _> = statements
-            .filter_map(
-                |(at, it)| if let StatementKind::Variable(id) = it.kind { Some((id, at)) } else { None },
-            )
+            .filter_map(|(at, it)| {
+                if let StatementKind::Variable(id) = it.kind { Some((id, at)) } else { None }
+            })
             .collect();
         let floats: FxHashMap<_, _> = function.body.iter().flat_map(floats).collect();
         let mut parts: Vec<_> = function
@@ -92,19 +92,24 @@ impl Registers {
             .filter(|((id, ..), _)| module[*id].space == StateSpace::Reg)
             .collect();
         parts.sort();
-        let named = |(&(id, number, part), &register): (&(ptx::VariableId, u32, u32), &Register)| {
-            let variable = &module[id];
-            let mut name = variable.name.clone();
-            name.extend(variable.count.map(|_| number.to_string()));
-            name.extend((variable.lanes > 1).then(|| [".x", ".y", ".z", ".w"][part as usize / 2 % 4]));
-            name.extend((variable.ty == ptx::Type::B128).then(|| [".lo", ".hi"][part as usize % 2]));
-            // Newer compilers keep floats in untyped registers.
-            let float = floats
-                .get(&register)
-                .filter(|ty| variable.ty.is_untyped() && ty.width().bits() == variable.ty.bits());
-            let scalar = float.map_or(scalar_of(variable.ty), |&ty| scalar_of_decoded(ty));
-            Named { name, register, scalar, declared: declared.get(&id).copied().unwrap_or(0) }
-        };
+        let named =
+            |(&(id, number, part), &register): (&(ptx::VariableId, u32, u32), &Register)| {
+                let variable = &module[id];
+                let mut name = variable.name.clone();
+                name.extend(variable.count.map(|_| number.to_string()));
+                name.extend(
+                    (variable.lanes > 1).then(|| [".x", ".y", ".z", ".w"][part as usize / 2 % 4]),
+                );
+                name.extend(
+                    (variable.ty == ptx::Type::B128).then(|| [".lo", ".hi"][part as usize % 2]),
+                );
+                // Newer compilers keep floats in untyped registers.
+                let float = floats.get(&register).filter(|ty| {
+                    variable.ty.is_untyped() && ty.width().bits() == variable.ty.bits()
+                });
+                let scalar = float.map_or(scalar_of(variable.ty), |&ty| scalar_of_decoded(ty));
+                Named { name, register, scalar, declared: declared.get(&id).copied().unwrap_or(0) }
+            };
         let all: Vec<_> = parts.into_iter().map(named).collect();
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
         all.iter()
@@ -129,7 +134,9 @@ impl Registers {
 
     /// False if a lane can get here without having run the register's one writer.
     pub fn is_surely_written(&self, listing: &Listing, register: Register, site: Site) -> bool {
-        let (function, &[writer]) = (listing.function(site), &self.writers[register.0 as usize][..]) else {
+        let (function, &[writer]) =
+            (listing.function(site), &self.writers[register.0 as usize][..])
+        else {
             return true;
         };
         let [from, to] = [writer, site.pc].map(|pc| function.block_of(pc));

@@ -89,9 +89,9 @@ impl Target {
     pub(crate) fn owner(self) -> Option<Owner> {
         match self {
             Self::Global(_) => None,
-            Self::Window(owner, _) | Self::Register { owner, .. } | Self::Variable { owner, .. } => {
-                Some(owner)
-            }
+            Self::Window(owner, _)
+            | Self::Register { owner, .. }
+            | Self::Variable { owner, .. } => Some(owner),
         }
     }
 }

@@ -57,7 +57,8 @@ impl<'a> Session<'a> {
         let hit = loop {
             let (armed, start) = (self.armed(goal), self.timeline.time());
             let mut is_wanted = |hit: &Hit| {
-                hit.time > origin || if matches!(hit.reason, Reason::Watch(_)) { !moves } else { counts_now }
+                hit.time > origin
+                    || if matches!(hit.reason, Reason::Watch(_)) { !moves } else { counts_now }
             };
             match self.scan(goal, &armed, u64::MAX, counts_now || start > origin, &mut is_wanted) {
                 Scanned::Hit(hit) => break hit,
@@ -75,7 +76,8 @@ impl<'a> Session<'a> {
         let mut end = origin;
         while let Some(start) = self.timeline.checkpoint_before(end) {
             self.timeline.seek(start);
-            let is_last_span = goal.warp.is_some_and(|(block, _)| !self.timeline.grid.has_started(block));
+            let is_last_span =
+                goal.warp.is_some_and(|(block, _)| !self.timeline.grid.has_started(block));
             let mut last: Option<Hit> = None;
             let mut keep = |hit: &Hit| {
                 if hit.time < end && last.as_ref().is_none_or(|last| last.time <= hit.time) {
@@ -87,7 +89,9 @@ impl<'a> Session<'a> {
             while matches!(outcome, Scanned::Rearm) {
                 outcome = self.scan(goal, &armed, end, true, &mut keep);
             }
-            if let Some(hit) = if let Scanned::Hit(interrupt) = outcome { Some(interrupt) } else { last } {
+            if let Some(hit) =
+                if let Scanned::Hit(interrupt) = outcome { Some(interrupt) } else { last }
+            {
                 self.timeline.seek(hit.time);
                 return Some(hit);
             }
@@ -134,7 +138,11 @@ impl<'a> Session<'a> {
         let watches: Vec<_> = armed
             .iter()
             .filter_map(|it| {
-                if let Trigger::Watch(watch) = &it.breakpoint.trigger { Some((it, watch)) } else { None }
+                if let Trigger::Watch(watch) = &it.breakpoint.trigger {
+                    Some((it, watch))
+                } else {
+                    None
+                }
             })
             .collect();
         let mut is_first = true;
@@ -148,7 +156,9 @@ impl<'a> Session<'a> {
                 }
                 if goal.heeds != Heeds::Nothing && !is_first {
                     match self.debugger.orders.lock().try_recv() {
-                        Ok(Order::Interrupt) => return Scanned::Hit(Hit::new(time, Reason::Interrupt)),
+                        Ok(Order::Interrupt) => {
+                            return Scanned::Hit(Hit::new(time, Reason::Interrupt));
+                        }
                         Ok(Order::Breakpoints(all)) => {
                             self.debugger.table.lock().replace(all);
                             return Scanned::Rearm;
@@ -164,8 +174,9 @@ impl<'a> Session<'a> {
             self.timeline.advance(if may_write || is_inside_instruction { time + 1 } else { end });
             is_first = false;
             for (&(armed, watch), old) in watches.iter().zip(before) {
-                if let Some(hit) =
-                    old.and_then(|old| self.change(armed, watch, old, time, here)).filter(|hit| take(hit))
+                if let Some(hit) = old
+                    .and_then(|old| self.change(armed, watch, old, time, here))
+                    .filter(|hit| take(hit))
                 {
                     return Scanned::Hit(hit);
                 }
@@ -179,9 +190,11 @@ impl<'a> Session<'a> {
         let (mut filter, mut marks) = (Filter::default(), vec![0; listing.length]);
         filter.followed.extend(goal.warp);
         let can_stop = |armed: &&Armed| {
-            !armed.is_once || armed.sites.iter().any(|site| self.timeline.time() <= u64::from(site.pc))
+            !armed.is_once
+                || armed.sites.iter().any(|site| self.timeline.time() <= u64::from(site.pc))
         };
-        for &site in armed.iter().filter(can_stop).flat_map(|armed| &armed.sites).chain(goal.sites) {
+        for &site in armed.iter().filter(can_stop).flat_map(|armed| &armed.sites).chain(goal.sites)
+        {
             marks[listing.index(site)] = Mark::ALWAYS;
         }
         let mut seeks_divergence = false;
@@ -191,17 +204,23 @@ impl<'a> Session<'a> {
                 trigger => seeks_divergence |= matches!(trigger, Trigger::Divergence),
             }
         }
-        for (mark, site) in
-            marks.iter_mut().zip(listing.sites()).filter(|_| seeks_divergence || !filter.watched.is_empty())
+        for (mark, site) in marks
+            .iter_mut()
+            .zip(listing.sites())
+            .filter(|_| seeks_divergence || !filter.watched.is_empty())
         {
-            use Operation::{Atomic, Branch, BranchTable, Call, Exit, Matrix, Return, Service, Store};
+            use Operation::{
+                Atomic, Branch, BranchTable, Call, Exit, Matrix, Return, Service, Store,
+            };
             *mark |= match listing.instruction(site).operation {
                 Store { .. } | Atomic { .. } | Service { .. } | Matrix { .. }
                     if !filter.watched.is_empty() =>
                 {
                     Mark::IF_WATCHED
                 }
-                Branch { .. } | BranchTable { .. } | Call { .. } | Return | Exit if seeks_divergence => {
+                Branch { .. } | BranchTable { .. } | Call { .. } | Return | Exit
+                    if seeks_divergence =>
+                {
                     Mark::IF_DIVERGENT
                 }
                 _ => 0,
@@ -256,7 +275,8 @@ impl<'a> Session<'a> {
             match verdict {
                 Ok(holds) => hit.lanes |= u32::from(holds) << lane & lanes,
                 Err(error) => {
-                    hit.details += &format!("The condition `{condition}` fails in lane {lane}: {error}\n");
+                    hit.details +=
+                        &format!("The condition `{condition}` fails in lane {lane}: {error}\n");
                     return Some(Hit { lanes: 1 << lane, ..hit });
                 }
             }
@@ -266,7 +286,14 @@ impl<'a> Session<'a> {
     }
 
     /// The hit, if the instruction that was next at `time` has changed what is watched.
-    fn change(&mut self, armed: &Armed, watch: &Watch, old: u64, time: u64, here: Here) -> Option<Hit> {
+    fn change(
+        &mut self,
+        armed: &Armed,
+        watch: &Watch,
+        old: u64,
+        time: u64,
+        here: Here,
+    ) -> Option<Hit> {
         let new = self.sample(watch).filter(|&new| new != old)?;
         let [old, new] = [old, new].map(|bits| show_scalar(watch.scalar, bits, Format::Natural));
         let lanes = match watch.target {
@@ -276,7 +303,8 @@ impl<'a> Session<'a> {
             _ if here.writers == 0 => here.executing,
             _ => here.writers,
         };
-        let details = format!("{} is about to change.\nOld value = {old}\nNew value = {new}\n", watch.text);
+        let details =
+            format!("{} is about to change.\nOld value = {old}\nNew value = {new}\n", watch.text);
         let time = self.instruction_start(here.site, time);
         Some(Hit { time, reason: Reason::Watch(armed.breakpoint.number), lanes, details })
     }

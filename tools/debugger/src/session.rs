@@ -63,7 +63,8 @@ impl<'a> Session<'a> {
         prepared: &'a Prepared,
         timeline: Timeline<'a>,
     ) -> Self {
-        let focus = Focus { block: Dim3::new(0, 0, 0), warp: 0, lane: 0, is_pinned: false, frame: 0 };
+        let focus =
+            Focus { block: Dim3::new(0, 0, 0), warp: 0, lane: 0, is_pinned: false, frame: 0 };
         Self {
             debugger,
             launched,
@@ -219,7 +220,10 @@ impl<'a> Session<'a> {
         let results = self.timeline.grid.with_block(focus.block, |block| {
             let in_lane = |lane| {
                 let thread = (focus.warp * WARP_SIZE + lane) as u32;
-                (lane, action(&mut Scope { launched, prepared, block, thread, stack: &stack, level }))
+                (
+                    lane,
+                    action(&mut Scope { launched, prepared, block, thread, stack: &stack, level }),
+                )
             };
             lanes_of(if focus.is_pinned { 1 << focus.lane } else { lanes }).map(in_lane).collect()
         });
@@ -227,9 +231,14 @@ impl<'a> Session<'a> {
     }
 
     /// Runs the action in the focused lane, or else in the first of its group.
-    pub fn in_lane<T>(&mut self, focus: Focus, action: impl FnMut(&mut Scope) -> Answer<T>) -> Answer<T> {
+    pub fn in_lane<T>(
+        &mut self,
+        focus: Focus,
+        action: impl FnMut(&mut Scope) -> Answer<T>,
+    ) -> Answer<T> {
         let lanes = self.group(focus)?.lanes;
-        let lane = if lanes >> focus.lane & 1 != 0 { focus.lane } else { lanes.trailing_zeros() as usize };
+        let lane =
+            if lanes >> focus.lane & 1 != 0 { focus.lane } else { lanes.trailing_zeros() as usize };
         self.across(Focus { lane, is_pinned: true, ..focus }, action)?.remove(0).1
     }
 
@@ -238,7 +247,8 @@ impl<'a> Session<'a> {
             return Err("Nothing can run any more. Go back first, with `reverse-stepi`.".into());
         }
         let edits = self.across(focus, |scope| scope.assignment(target, source))?;
-        self.timeline.edit(edits.into_iter().map(|(_, edits)| edits).collect::<Answer<Vec<_>>>()?.concat());
+        self.timeline
+            .edit(edits.into_iter().map(|(_, edits)| edits).collect::<Answer<Vec<_>>>()?.concat());
         self.reason = Reason::Step;
         Ok(())
     }
@@ -276,8 +286,12 @@ impl<'a> Session<'a> {
                 Focus { warp, lane, is_pinned: false, frame: 0, ..focus }
             }
             Refocus::Lane(None) => self.refocused(Refocus::Warp(focus.warp))?,
-            Refocus::Lane(Some(lane)) => pinned((focus.warp * WARP_SIZE + self.existing_lane(lane)?) as u64),
-            Refocus::Thread([linear, 0, 0]) if u64::from(linear) < block.volume() => pinned(linear.into()),
+            Refocus::Lane(Some(lane)) => {
+                pinned((focus.warp * WARP_SIZE + self.existing_lane(lane)?) as u64)
+            }
+            Refocus::Thread([linear, 0, 0]) if u64::from(linear) < block.volume() => {
+                pinned(linear.into())
+            }
             Refocus::Thread(index) if (0..3).all(|axis| index[axis] < block.axis(axis as u8)) => {
                 pinned(block.linear(shape(index)))
             }
@@ -285,24 +299,32 @@ impl<'a> Session<'a> {
                 return Err(format!("The block {block} has no thread {}.", shape(index)));
             }
             Refocus::Up(count) => {
-                let frame = focus.frame.checked_add_signed(count).ok_or("There is no frame further in.")?;
+                let frame =
+                    focus.frame.checked_add_signed(count).ok_or("There is no frame further in.")?;
                 self.refocused(Refocus::Frame(frame))?
             }
-            Refocus::Frame(frame) => match levels(self.listing(), &self.group(focus)?.stack).len() {
-                count if frame < count => Focus { frame, ..focus },
-                count => return Err(format!("The outermost frame is number {}.", count - 1)),
-            },
+            Refocus::Frame(frame) => {
+                match levels(self.listing(), &self.group(focus)?.stack).len() {
+                    count if frame < count => Focus { frame, ..focus },
+                    count => return Err(format!("The outermost frame is number {}.", count - 1)),
+                }
+            }
         })
     }
 
     /// The lanes that a warp starts with.
     pub fn lanes_in(&self, warp: usize) -> u32 {
-        let count = (self.launched.launch.block.volume() as usize - warp * WARP_SIZE).min(WARP_SIZE);
+        let count =
+            (self.launched.launch.block.volume() as usize - warp * WARP_SIZE).min(WARP_SIZE);
         u32::MAX >> (WARP_SIZE - count)
     }
 
     pub fn existing_lane(&self, lane: u32) -> Answer<usize> {
         let count = self.lanes_in(self.focus.warp).count_ones();
-        if lane < count { Ok(lane as usize) } else { Err(format!("This warp has lanes 0 to {}.", count - 1)) }
+        if lane < count {
+            Ok(lane as usize)
+        } else {
+            Err(format!("This warp has lanes 0 to {}.", count - 1))
+        }
     }
 }

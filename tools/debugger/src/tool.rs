@@ -94,7 +94,8 @@ impl Tool for Debugger {
         let muffler = Arc::new(Muffler::new(Arc::clone(&launched.launch.console)));
         let launch = Launch { console: muffler.clone(), ..launched.launch.clone() };
         let mut give_way = || give_way();
-        let timeline = Timeline::new(&prepared, &launch, launched.max_resident, &muffler, &mut give_way);
+        let timeline =
+            Timeline::new(&prepared, &launch, launched.max_resident, &muffler, &mut give_way);
         let hold = std::mem::take(&mut *self.holds_next_launch.lock());
         Session::new(self, launched, &prepared, timeline)
             .run(hold)

@@ -13,18 +13,24 @@ use crate::time::Filter;
 
 fn target(scope: &Scope, expression: &Expression, place: Place) -> Answer<Target> {
     let (Dim3 { x, y, z }, site) = (scope.block.index(), scope.call().site);
-    let owner = Owner { grid_id: scope.launched.launch.grid_id, block: [x, y, z], thread: scope.thread };
+    let owner =
+        Owner { grid_id: scope.launched.launch.grid_id, block: [x, y, z], thread: scope.thread };
     let (depth, function) = (scope.stack.len() - 1 - scope.level.call, site.function.0);
     let variables = scope.variables();
     let index = variables.iter().position(|variable| variable.name == expression.to_string());
     Ok(match (place, index.filter(|&index| variables[index].moves())) {
         (_, Some(index)) => {
-            let (statement, inlined) = (scope.prepared.listing.statement(site).1, scope.level.inlined);
+            let (statement, inlined) =
+                (scope.prepared.listing.statement(site).1, scope.level.inlined);
             Target::Variable { owner, depth, function, statement, inlined, index }
         }
-        (Place::Memory(address), _) if Space::resolve(address).0 == Space::Global => Target::Global(address),
+        (Place::Memory(address), _) if Space::resolve(address).0 == Space::Global => {
+            Target::Global(address)
+        }
         (Place::Memory(address), _) => Target::Window(owner, address),
-        (Place::Register(Register(register)), _) => Target::Register { owner, depth, function, register },
+        (Place::Register(Register(register)), _) => {
+            Target::Register { owner, depth, function, register }
+        }
         (Place::Bits(_) | Place::BitField { .. }, _) => {
             let what = "a variable, a whole register or a place in memory";
             return Err(format!("`{expression}` is not {what}. Use `break LINE if ...`."));
@@ -37,7 +43,8 @@ impl Session<'_> {
     pub fn watch(&mut self, focus: Focus, expression: &Expression) -> Answer<Watch> {
         self.in_lane(focus, |scope| {
             let value = scope.evaluate(expression)?;
-            let aggregate = || format!("`{expression}` is not a scalar. Watch a member or an element.");
+            let aggregate =
+                || format!("`{expression}` is not a scalar. Watch a member or an element.");
             let scalar = value.scalar().ok_or_else(aggregate)?;
             scope.bits(value.place, scalar)?;
             Ok(Watch {
@@ -72,15 +79,24 @@ impl Session<'_> {
             _ if self.is_foreign(watch) => None,
             Target::Global(address) => {
                 let mut value = [0; 8];
-                self.launched.launch.memory.read(address, &mut value[..scalar.bytes.into()]).ok()?;
+                self.launched
+                    .launch
+                    .memory
+                    .read(address, &mut value[..scalar.bytes.into()])
+                    .ok()?;
                 Some(u64::from_le_bytes(value))
             }
-            Target::Window(owner, address) => self.timeline.grid.with_block(shape(owner.block), |block| {
-                let mut byte = |index| {
-                    block.memory().load(owner.thread, Space::Generic, address + u64::from(index), 1).ok()
-                };
-                (0..scalar.bytes).try_rfold(0, |bits, index| Some(bits << 8 | byte(index)?))
-            })?,
+            Target::Window(owner, address) => {
+                self.timeline.grid.with_block(shape(owner.block), |block| {
+                    let mut byte = |index| {
+                        block
+                            .memory()
+                            .load(owner.thread, Space::Generic, address + u64::from(index), 1)
+                            .ok()
+                    };
+                    (0..scalar.bytes).try_rfold(0, |bits, index| Some(bits << 8 | byte(index)?))
+                })?
+            }
             Target::Register { owner, depth, function, register } => {
                 self.in_call(owner, depth, function, |scope| {
                     scope.bits(Place::Register(Register(register)), scalar).ok()
@@ -88,7 +104,8 @@ impl Session<'_> {
             }
             Target::Variable { owner, depth, function, statement, inlined, index } => {
                 self.in_call(owner, depth, function, |scope| {
-                    let value = scope.variable(scope.variables_at(statement, inlined).get(index)?).ok()?;
+                    let value =
+                        scope.variable(scope.variables_at(statement, inlined).get(index)?).ok()?;
                     scope.bits(value.place, scalar).ok()
                 })
             }
@@ -106,8 +123,10 @@ impl Session<'_> {
         let (launched, prepared) = (self.launched, self.prepared);
         self.timeline.grid.with_block(shape(block), |block| {
             let stack = &block.calls(thread);
-            let call =
-                stack.len().checked_sub(depth + 1).filter(|&at| stack[at].site.function.0 == function)?;
+            let call = stack
+                .len()
+                .checked_sub(depth + 1)
+                .filter(|&at| stack[at].site.function.0 == function)?;
             let level = Level { call, inlined: 0, position: None };
             read(&mut Scope { launched, prepared, block, thread, stack, level })
         })?

@@ -29,9 +29,11 @@ pub fn open<Out, In>(stream: UnixStream) -> io::Result<(Outbox<Out>, Inbox<In>)>
 /// The tool's end, with the first message, which the command sends at once.
 pub fn connect<Out, In: DeserializeOwned>() -> Result<(Outbox<Out>, Inbox<In>, In)> {
     let path = std::env::var_os(SOCKET_VARIABLE).unwrap_or_default();
-    let lost =
-        |cause| Error::InvalidValue(format!("cannot reach the command that set {TOOL_VARIABLE}: {cause}"));
-    let (outbox, mut inbox) = UnixStream::connect(path).and_then(open).map_err(|error| lost(error.kind()))?;
+    let lost = |cause| {
+        Error::InvalidValue(format!("cannot reach the command that set {TOOL_VARIABLE}: {cause}"))
+    };
+    let (outbox, mut inbox) =
+        UnixStream::connect(path).and_then(open).map_err(|error| lost(error.kind()))?;
     let first = inbox.next().ok_or_else(|| lost(io::ErrorKind::UnexpectedEof))?;
     Ok((outbox, inbox, first))
 }
@@ -58,6 +60,7 @@ impl<M: DeserializeOwned> Iterator for Inbox<M> {
         let mut line = Vec::new();
         self.0.read_until(b'\n', &mut line).ok()?;
         // A process that is killed may leave half a line.
-        line.ends_with(b"\n").then(|| serde_json::from_slice(&line).expect("both ends are of one build"))
+        line.ends_with(b"\n")
+            .then(|| serde_json::from_slice(&line).expect("both ends are of one build"))
     }
 }

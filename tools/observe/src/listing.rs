@@ -70,7 +70,12 @@ impl Listing {
         let mut length = 0;
         let functions = program.functions.iter().map(|function| {
             length += function.body.len();
-            FunctionListing::new(&module, ids[&function.name], function, length - function.body.len())
+            FunctionListing::new(
+                &module,
+                ids[&function.name],
+                function,
+                length - function.body.len(),
+            )
         });
         Self { number, functions: functions.collect(), module, program, length }
     }
@@ -89,7 +94,9 @@ impl Listing {
     /// In the order of [`Self::index`].
     pub fn sites(&self) -> impl Iterator<Item = Site> {
         let all = (0..).map(ptxrun_machine::program::FunctionId).zip(&self.program.functions);
-        all.flat_map(|(function, it)| (0..it.body.len() as u32).map(move |pc| Site { function, pc }))
+        all.flat_map(|(function, it)| {
+            (0..it.body.len() as u32).map(move |pc| Site { function, pc })
+        })
     }
 
     pub fn instruction(&self, site: Site) -> &Instruction {
@@ -102,7 +109,8 @@ impl Listing {
 
     /// Where the PTX instruction starts that this is a part of.
     pub fn start_of(&self, site: Site) -> Site {
-        let start = self.function(site).starts[..=site.pc as usize].iter().rposition(|&starts| starts);
+        let start =
+            self.function(site).starts[..=site.pc as usize].iter().rposition(|&starts| starts);
         Site { pc: start.map_or(site.pc, |pc| pc as u32), ..site }
     }
 

@@ -85,25 +85,35 @@ impl ModuleListing {
             let calls = scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.call));
             // Linking adds to the file numbers of a unit, but not in its DWARF. It leaves the addend unused.
             let addend = || (0..own.file).rfind(|file| !self.files.contains_key(file)).unwrap_or(0);
-            positions.extend(calls.map(|call| Position { file: call.file.saturating_add(addend()), ..call }));
+            positions.extend(
+                calls.map(|call| Position { file: call.file.saturating_add(addend()), ..call }),
+            );
         }
         positions
     }
 
     /// The function that holds each of [`Self::positions`], or just this one.
     pub fn function_names(&self, function: FunctionId, statement: u32) -> Vec<String> {
-        let inlined = self.locations(function, statement).filter_map(|location| location.inlined.as_ref());
-        let mut names: Vec<_> =
-            inlined.map(|it| self.parsed().debug_string(&it.function_name).unwrap_or_default()).collect();
+        let inlined =
+            self.locations(function, statement).filter_map(|location| location.inlined.as_ref());
+        let mut names: Vec<_> = inlined
+            .map(|it| self.parsed().debug_string(&it.function_name).unwrap_or_default())
+            .collect();
         if self.locations(function, statement).count() == 1 {
             let scopes = self.debug.scopes(function, statement);
-            names.extend(scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.name.clone())));
+            names.extend(
+                scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.name.clone())),
+            );
         }
         names.iter().chain([&self.parsed()[function].name]).map(|name| source_name(name)).collect()
     }
 
     /// The `.loc` that a statement comes under, then those that it was inlined at. Line 0 is passed over.
-    pub fn locations(&self, function: FunctionId, statement: u32) -> impl Iterator<Item = &Location> {
+    pub fn locations(
+        &self,
+        function: FunctionId,
+        statement: u32,
+    ) -> impl Iterator<Item = &Location> {
         let body = self.body(function);
         let all = self.locations[function.0 as usize].get_or_init(|| {
             let mut current = None;
@@ -117,7 +127,9 @@ impl ModuleListing {
             });
             [None].into_iter().chain(after).collect()
         });
-        let ids = std::iter::successors(all[statement as usize], |&id| Some(body[id].inlined.as_ref()?.at));
+        let ids = std::iter::successors(all[statement as usize], |&id| {
+            Some(body[id].inlined.as_ref()?.at)
+        });
         ids.map(|id| &body[id])
     }
 

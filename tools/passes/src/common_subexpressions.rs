@@ -73,7 +73,9 @@ impl Numbering {
         let place = register.into();
         match self.writes.get(&place) {
             None => Value::Only(place),
-            Some(&Writes { total: 1, seen: 1, block }) if self.dominators.dominates(block, self.block) => {
+            Some(&Writes { total: 1, seen: 1, block })
+                if self.dominators.dominates(block, self.block) =>
+            {
                 Value::Only(place)
             }
             Some(writes) => Value::Passing(place, self.block, writes.seen),
@@ -93,16 +95,24 @@ impl Numbering {
         let mut expression = None;
         if let Some(instruction) = op.instruction_mut() {
             let results = result_count(instruction);
-            let sources = instruction.operands[results..].iter_mut().flat_map(Operand::elements_mut);
+            let sources =
+                instruction.operands[results..].iter_mut().flat_map(Operand::elements_mut);
             let guard = instruction.guard.as_mut().map(|guard| &mut guard.predicate);
-            sources.filter_map(register_of_mut).chain(guard).for_each(|register| self.use_original(register));
+            sources
+                .filter_map(register_of_mut)
+                .chain(guard)
+                .for_each(|register| self.use_original(register));
             expression = self.expression(routine, module, instruction);
             if let Some((result, key)) = &expression
                 && let Some(earlier) = self.still(self.computed.get(key))
                 && let Some(mov) = copy(module, *result, Operand::Register(earlier))
             {
                 context.remarks.say(Action::Replaced, span, || {
-                    format!("`{}` by a copy of {}", instruction.mnemonic, module.show(&mov.operands[1]))
+                    format!(
+                        "`{}` by a copy of {}",
+                        instruction.mnemonic,
+                        module.show(&mov.operands[1])
+                    )
                 });
                 (*instruction, expression) = (mov, None);
             }
@@ -128,7 +138,9 @@ impl Numbering {
         instruction: &Instruction,
     ) -> Option<(Register, (String, Vec<Value>))> {
         use Opcode::*;
-        let [Operand::Register(result), sources @ ..] = &instruction.operands[..] else { return None };
+        let [Operand::Register(result), sources @ ..] = &instruction.operands[..] else {
+            return None;
+        };
         let is_excluded = match instruction.mnemonic.opcode() {
             AddCc | Addc | SubCc | Subc | MadCc | Madc => true,
             Mov => matches!(sources, [Operand::Register(_) | Operand::Immediate(_)]),

@@ -26,9 +26,9 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
         }
         if let Some(target) = known.choice(&block.end) {
             block.end = End::Jump(target);
-            context
-                .remarks
-                .say(Action::Folded, block.origin.span, || "a branch that always goes one way".into());
+            context.remarks.say(Action::Folded, block.origin.span, || {
+                "a branch that always goes one way".into()
+            });
         }
     }
     for span in routine.remove_unreachable() {
@@ -48,12 +48,15 @@ fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Known>> {
         let (block, mut known) = (&routine.blocks[at], starts[at].clone().unwrap_or_default());
         block.ops.iter().for_each(|op| known.step(module, op));
         let choice = known.choice(&block.end);
-        for &target in block.end.targets().iter().filter(|&&target| choice.is_none_or(|only| only == target))
+        for &target in
+            block.end.targets().iter().filter(|&&target| choice.is_none_or(|only| only == target))
         {
             let before = starts[target].as_ref().map(|start| start.0.len());
             let start = starts[target].get_or_insert_with(|| {
                 Known(
-                    live.at_start(target).filter_map(|place| Some((place, *known.0.get(&place)?))).collect(),
+                    live.at_start(target)
+                        .filter_map(|place| Some((place, *known.0.get(&place)?)))
+                        .collect(),
                 )
             });
             start.0.retain(|place, bits| known.0.get(place) == Some(bits));
@@ -87,7 +90,9 @@ impl Known {
     fn choice(&self, end: &End) -> Option<usize> {
         match end {
             End::Branch(guard, targets) => Some(targets[usize::from(!self.holds(Some(*guard))?)]),
-            End::Switch(index, targets) => targets.get(self.value(index, Type::U32)? as usize).copied(),
+            End::Switch(index, targets) => {
+                targets.get(self.value(index, Type::U32)? as usize).copied()
+            }
             _ => None,
         }
     }
@@ -97,9 +102,11 @@ impl Known {
         if runs == Some(false) {
             return;
         }
-        let results = op.instruction().filter(|_| runs.is_some()).and_then(|it| self.results(module, it));
+        let results =
+            op.instruction().filter(|_| runs.is_some()).and_then(|it| self.results(module, it));
         op.access().writes.iter().for_each(|place| _ = self.0.remove(place));
-        self.0.extend(results.into_iter().flatten().map(|(register, bits)| (register.into(), bits)));
+        self.0
+            .extend(results.into_iter().flatten().map(|(register, bits)| (register.into(), bits)));
     }
 
     /// The results, if they are constant and every GPU gives the same.
@@ -108,7 +115,8 @@ impl Known {
         let is_inexact = mnemonic.has(Modifier::Approx) || mnemonic.has(Modifier::Full);
         // Where each state space lies differs from device to device.
         let maps_address = matches!(mnemonic.opcode(), Opcode::Cvta | Opcode::Isspacep);
-        if !is_pure(instruction) || is_inexact || maps_address || self.divides_by_zero(instruction) {
+        if !is_pure(instruction) || is_inexact || maps_address || self.divides_by_zero(instruction)
+        {
             return None;
         }
         let results = match self.selection(module, instruction) {
@@ -152,8 +160,9 @@ impl Known {
         let (module, origin) = (&*context.module, op.origin);
         let Some(instruction) = op.instruction_mut() else { return output.push(op) };
         let mnemonic = instruction.mnemonic.clone();
-        let say =
-            |action, what: &str| context.remarks.say(action, origin.span, || format!("`{mnemonic}`{what}"));
+        let say = |action, what: &str| {
+            context.remarks.say(action, origin.span, || format!("`{mnemonic}`{what}"))
+        };
         match self.holds(instruction.guard) {
             Some(false) => return say(Action::Removed, ", whose guard never holds"),
             Some(true) if instruction.guard.take().is_some() => {
@@ -162,18 +171,21 @@ impl Known {
             _ => {}
         }
         let guard = instruction.guard;
-        let is_literal =
-            mnemonic.opcode() == Opcode::Mov && matches!(instruction.operands[1], Operand::Immediate(_));
+        let is_literal = mnemonic.opcode() == Opcode::Mov
+            && matches!(instruction.operands[1], Operand::Immediate(_));
         let to_move = |(register, bits): (Register, u64)| {
             copy(module, register, constant(bits, module[register.variable].ty))
         };
         // The first of several moves could change the guard of the next.
-        let results =
-            self.results(module, instruction).filter(|results| guard.is_none() || results.len() == 1);
-        let moves: Option<Vec<_>> =
-            results.filter(|_| !is_literal).and_then(|results| results.into_iter().map(to_move).collect());
+        let results = self
+            .results(module, instruction)
+            .filter(|results| guard.is_none() || results.len() == 1);
+        let moves: Option<Vec<_>> = results
+            .filter(|_| !is_literal)
+            .and_then(|results| results.into_iter().map(to_move).collect());
         if let Some(moves) = moves {
-            output.extend(moves.into_iter().map(|mov| Op::new(Instruction { guard, ..mov }, origin)));
+            output
+                .extend(moves.into_iter().map(|mov| Op::new(Instruction { guard, ..mov }, origin)));
             return say(Action::Folded, " to a constant");
         }
         if let Some(mov) = self.selection(module, instruction) {
@@ -190,15 +202,33 @@ impl Known {
         use Opcode::*;
         let takes_constants = matches!(
             instruction.mnemonic.opcode(),
-            Add | Sub | Mul | Mad | Fma | Div | Rem | Min | Max | And | Or | Xor | Shl | Shr | Setp | Selp
+            Add | Sub
+                | Mul
+                | Mad
+                | Fma
+                | Div
+                | Rem
+                | Min
+                | Max
+                | And
+                | Or
+                | Xor
+                | Shl
+                | Shr
+                | Setp
+                | Selp
         );
         if !takes_constants || self.divides_by_zero(instruction) {
             return false;
         }
         let Instruction { mnemonic, operands, .. } = instruction;
         let mut changed = false;
-        for (slot, operand) in
-            mnemonic.form.slots.iter().zip(operands).filter(|(slot, _)| slot.kind == SlotKind::Source)
+        for (slot, operand) in mnemonic
+            .form
+            .slots
+            .iter()
+            .zip(operands)
+            .filter(|(slot, _)| slot.kind == SlotKind::Source)
         {
             let (ty, _) = slot.value_type(mnemonic);
             if let Operand::Register(register) = *operand

@@ -22,16 +22,18 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
     let (liveness, useful) = (LivePlaces::new(routine, module), useful_places(routine, module));
     let size = routine.size();
     for at in 0..routine.blocks.len() {
-        let later = routine.blocks[at].end.targets().iter().flat_map(|&target| liveness.at_start(target));
+        let later =
+            routine.blocks[at].end.targets().iter().flat_map(|&target| liveness.at_start(target));
         let mut live: FxHashSet<_> = later.chain(routine.end_reads(module, at)).collect();
         let mut kept = Vec::new();
         for op in std::mem::take(&mut routine.blocks[at].ops).into_iter().rev() {
             let access = op.access();
-            let is_used = access.writes.iter().any(|place| live.contains(place) && useful.contains(place));
+            let is_used =
+                access.writes.iter().any(|place| live.contains(place) && useful.contains(place));
             if !is_used && is_removable(routine, module, &op) {
-                context
-                    .remarks
-                    .say(Action::Removed, op.origin.span, || format!("{}, which is unused", op.name()));
+                context.remarks.say(Action::Removed, op.origin.span, || {
+                    format!("{}, which is unused", op.name())
+                });
                 continue;
             }
             access.overwrites.iter().for_each(|place| _ = live.remove(place));
@@ -46,12 +48,16 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
 
 /// The places on which some effect depends. Liveness alone would keep a counter that only feeds itself.
 fn useful_places(routine: &Routine, module: &Module) -> FxHashSet<Place> {
-    let mut work: Vec<_> = (0..routine.blocks.len()).flat_map(|at| routine.end_reads(module, at)).collect();
+    let mut work: Vec<_> =
+        (0..routine.blocks.len()).flat_map(|at| routine.end_reads(module, at)).collect();
     let mut sources: FxHashMap<Place, Vec<Place>> = FxHashMap::default();
     for op in routine.ops() {
         let access = op.access();
         if is_removable(routine, module, op) {
-            access.writes.iter().for_each(|&place| sources.entry(place).or_default().extend(&access.reads));
+            access
+                .writes
+                .iter()
+                .for_each(|&place| sources.entry(place).or_default().extend(&access.reads));
         } else {
             work.extend(access.reads);
         }

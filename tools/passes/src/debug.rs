@@ -20,11 +20,13 @@ pub fn keep_only_lines(module: &mut Module) {
     let files: FxHashSet<_> = locations.iter().map(|location| location.position.file).collect();
     let inlined = locations.iter().filter_map(|location| location.inlined.as_ref());
     let names: FxHashSet<_> = inlined.map(|inlined| &inlined.function_name.name).collect();
-    let has_offsets = locations.iter().flat_map(|it| &it.inlined).any(|it| it.function_name.offset != 0);
+    let has_offsets =
+        locations.iter().flat_map(|it| &it.inlined).any(|it| it.function_name.offset != 0);
 
     module.files.retain(|file| files.contains(&file.index));
     module.sections.retain(|section| section.name == STRINGS && !names.is_empty());
-    for section in module.sections.iter_mut().filter(|section| !has_offsets && !names.contains(&section.name))
+    for section in
+        module.sections.iter_mut().filter(|section| !has_offsets && !names.contains(&section.name))
     {
         let mut is_named = false;
         section.data.retain(|datum| {
@@ -41,10 +43,11 @@ pub fn keep_only_lines(module: &mut Module) {
 /// A function's name as a debug string, which is added if it is not there.
 pub fn function_name(module: &mut Module, name: &str) -> DebugAddress {
     let label = format!("$L_name_{}", name.replace('%', "$"));
-    let at = module.sections.iter().position(|section| section.name == STRINGS).unwrap_or_else(|| {
-        module.sections.push(Section { name: STRINGS.into(), data: Vec::new() });
-        module.sections.len() - 1
-    });
+    let at =
+        module.sections.iter().position(|section| section.name == STRINGS).unwrap_or_else(|| {
+            module.sections.push(Section { name: STRINGS.into(), data: Vec::new() });
+            module.sections.len() - 1
+        });
     let data = &mut module.sections[at].data;
     if !data.iter().any(|datum| matches!(datum, Datum::Label(other) if *other == label)) {
         data.extend([Datum::Label(label.clone()), Datum::Bytes(name.bytes().chain([0]).collect())]);

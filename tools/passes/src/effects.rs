@@ -96,10 +96,13 @@ impl Op {
                     access.reads.extend(registers(results).map(Place::from));
                 }
                 access.writes.extend(registers(results).map(Place::from));
-                access
-                    .overwrites
-                    .extend(registers(results).filter(|it| it.component.is_none()).map(Place::from));
-                if matches!(instruction.mnemonic.opcode(), Opcode::Addc | Opcode::Subc | Opcode::Madc) {
+                access.overwrites.extend(
+                    registers(results).filter(|it| it.component.is_none()).map(Place::from),
+                );
+                if matches!(
+                    instruction.mnemonic.opcode(),
+                    Opcode::Addc | Opcode::Subc | Opcode::Madc
+                ) {
                     access.reads.push(Place::Carry);
                 }
                 if instruction.mnemonic.has(Modifier::Cc) {
@@ -111,7 +114,9 @@ impl Op {
                 }
             }
             StatementKind::Unknown(unknown) => {
-                access.writes.extend(registers(&unknown.mentions).map(Place::from).chain([Place::Carry]));
+                access
+                    .writes
+                    .extend(registers(&unknown.mentions).map(Place::from).chain([Place::Carry]));
                 access.reads.extend_from_slice(&access.writes);
             }
             _ => {}
@@ -126,11 +131,12 @@ impl Op {
             StatementKind::Unknown(unknown) => &unknown.mentions,
             _ => &[],
         };
-        let named =
-            operands.iter().flat_map(Operand::elements).filter_map(|operand| match operand.symbol()? {
-                Symbol::Variable(id) => Some(id),
-                Symbol::Function(_) => None,
-            });
+        let named = operands.iter().flat_map(Operand::elements).filter_map(|operand| match operand
+            .symbol(
+        )? {
+            Symbol::Variable(id) => Some(id),
+            Symbol::Function(_) => None,
+        });
         named
             .chain(registers(operands).map(|register| register.variable))
             .chain(self.guard().map(|guard| guard.predicate.variable))

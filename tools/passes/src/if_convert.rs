@@ -18,7 +18,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
         let decline = |reason: &str| {
             context.remarks.say(Action::Declined, span, || format!("a branch, because {reason}"))
         };
-        let [(then, join), (otherwise, other_join)] = targets.map(|target| arm(routine, &entries, target));
+        let [(then, join), (otherwise, other_join)] =
+            targets.map(|target| arm(routine, &entries, target));
         if join != other_join {
             decline("it is not a plain if-then or if-then-else");
             continue;
@@ -73,7 +74,13 @@ fn obstacle(routine: &Routine, module: &Module, arm: &[usize], guard: Guard) -> 
     })
 }
 
-fn append_guarded(routine: &mut Routine, module: &mut Module, block: usize, mut op: Op, mut guard: Guard) {
+fn append_guarded(
+    routine: &mut Routine,
+    module: &mut Module,
+    block: usize,
+    mut op: Op,
+    mut guard: Guard,
+) {
     if let Some(own) = op.guard() {
         let both = routine.new_register(module, "%both", Type::Pred);
         let truth = |Guard { predicate, negated }| {

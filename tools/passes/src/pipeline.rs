@@ -1,12 +1,15 @@
 //! The list of passes, and running them over a module.
 
-use ptx_parser::{Function, FunctionId, LineIndex, Module, Operand, Span, StatementKind, VariableId};
+use ptx_parser::{
+    Function, FunctionId, LineIndex, Module, Operand, Span, StatementKind, VariableId,
+};
 use ptxrun_analysis::hooks::{Action, Code, Hooks, PassRun};
 use ptxrun_analysis::{Cfg, LoopForest};
 
 use crate::routine::{Names, Routine};
 use crate::{
-    common_subexpressions, constant_fold, dead_code, debug, if_convert, inline, simplify_cfg, structurize,
+    common_subexpressions, constant_fold, dead_code, debug, if_convert, inline, simplify_cfg,
+    structurize,
 };
 
 #[derive(Debug)]
@@ -22,7 +25,11 @@ pub const PASSES: &[Pass] = &[
         summary: "Removes irreducible loops, side entries and unstructured exits",
         run: structurize::run,
     },
-    Pass { name: "inline", summary: "Replaces direct calls by the callee's body", run: inline::run },
+    Pass {
+        name: "inline",
+        summary: "Replaces direct calls by the callee's body",
+        run: inline::run,
+    },
     Pass {
         name: "simplify-cfg",
         summary: "Skips empty blocks, joins chains of blocks and removes unreachable ones",
@@ -33,7 +40,11 @@ pub const PASSES: &[Pass] = &[
         summary: "Computes the values, guards and branches that are constant",
         run: constant_fold::run,
     },
-    Pass { name: "dead-code", summary: "Removes computations whose results are unused", run: dead_code::run },
+    Pass {
+        name: "dead-code",
+        summary: "Removes computations whose results are unused",
+        run: dead_code::run,
+    },
     Pass {
         name: "common-subexpressions",
         summary: "Reuses values that are already in a register",
@@ -76,7 +87,12 @@ impl Remarks<'_> {
 }
 
 /// Runs each pass in turn on every function, callees first. `module` was parsed from `text`.
-pub fn optimise(mut module: Module, text: &str, passes: &[&Pass], hooks: &Hooks) -> Result<Module, Error> {
+pub fn optimise(
+    mut module: Module,
+    text: &str,
+    passes: &[&Pass],
+    hooks: &Hooks,
+) -> Result<Module, Error> {
     let (lines, names) = (LineIndex::new(text), Names::of_module(&module));
     let functions = (0..module.functions.len() as u32).map(FunctionId);
     let outside: Vec<_> = module.thread_variables().collect();
@@ -93,8 +109,12 @@ pub fn optimise(mut module: Module, text: &str, passes: &[&Pass], hooks: &Hooks)
             let name = module.functions[at].name.clone();
             let run = hooks.start(pass.name, &name);
             let remarks = Remarks { run: &run, lines: &lines };
-            let mut context =
-                Context { module: &mut module, routines: &routines, is_recursive: &is_recursive, remarks };
+            let mut context = Context {
+                module: &mut module,
+                routines: &routines,
+                is_recursive: &is_recursive,
+                remarks,
+            };
             (pass.run)(&mut routine, &mut context);
             run.end(&Current { module: &module, routine: &routine });
             routines[at] = Some(routine);
@@ -112,7 +132,11 @@ fn uses_any_register(function: &Function, variables: &[VariableId]) -> bool {
     !variables.is_empty()
         && statements.any(|statement| {
             let StatementKind::Instruction(instruction) = &statement.kind else { return false };
-            let named = instruction.operands.iter().flat_map(Operand::elements).filter_map(Operand::register);
+            let named = instruction
+                .operands
+                .iter()
+                .flat_map(Operand::elements)
+                .filter_map(Operand::register);
             named
                 .chain(instruction.guard.map(|guard| guard.predicate))
                 .any(|it| variables.contains(&it.variable))

@@ -47,8 +47,9 @@ fn join_chains(routine: &mut Routine, remarks: Remarks<'_>) {
         {
             let mut tail = std::mem::take(&mut routine.blocks[next]);
             let block = &mut routine.blocks[at];
-            remarks
-                .say(Action::Removed, block.origin.span, || "a jump to a block with no other entry".into());
+            remarks.say(Action::Removed, block.origin.span, || {
+                "a jump to a block with no other entry".into()
+            });
             block.ops.append(&mut tail.ops);
             (block.end, block.origin) = (tail.end, tail.origin);
         }

@@ -29,7 +29,9 @@ pub struct Code {
 
 fn can_part(instruction: &program::Instruction) -> bool {
     match instruction.operation {
-        Operation::BranchTable { .. } | Operation::Call { callee: Callee::Indirect { .. }, .. } => true,
+        Operation::BranchTable { .. } | Operation::Call { callee: Callee::Indirect { .. }, .. } => {
+            true
+        }
         Operation::Branch { .. } | Operation::Call { .. } | Operation::Return | Operation::Exit => {
             instruction.guard.is_some()
         }
@@ -51,20 +53,23 @@ impl Code {
                     .iter()
                     .any(|it| matches!(it.kind, StatementKind::Label(_)))
             };
-            for statement in
-                (0..statements.len() as u32).filter(|&at| listing.module.is_instruction(code.id, at))
+            for statement in (0..statements.len() as u32)
+                .filter(|&at| listing.module.is_instruction(code.id, at))
             {
                 let [pc, end] = [statement, statement + 1]
                     .map(|at| body.partition_point(|it| it.origin < at).max(prologue));
                 // One that decodes to nothing, such as a cache hint, goes with a neighbour in its basic block.
-                let goes_with_next =
-                    body.get(pc).is_some_and(|next| pc == prologue || !has_label(statement, next.origin));
+                let goes_with_next = body
+                    .get(pc)
+                    .is_some_and(|next| pc == prologue || !has_label(statement, next.origin));
                 let site = Site { function, pc: (pc - usize::from(!goes_with_next)) as u32 };
                 rows.push(Row { statement, site, is_branch: body[pc..end].iter().any(can_part) });
             }
             let own = &rows[first_row..];
             row_of.extend(body.iter().map(|it| {
-                (first_row + own.partition_point(|row| row.statement <= it.origin).saturating_sub(1)) as u32
+                (first_row
+                    + own.partition_point(|row| row.statement <= it.origin).saturating_sub(1))
+                    as u32
             }));
         }
         let rows_before = (0..=listing.length)
@@ -85,21 +90,32 @@ impl Code {
             .iter()
             .map(|row| module.positions(listing.function(row.site).id, row.statement))
             .collect();
-        let places: Vec<_> =
-            self.rows.iter().zip(&positions).map(|(row, chain)| place(chain.first(), row)).collect();
+        let places: Vec<_> = self
+            .rows
+            .iter()
+            .zip(&positions)
+            .map(|(row, chain)| place(chain.first(), row))
+            .collect();
         let mut numbers: BTreeMap<_, _> = places.iter().map(|&place| (place, 0)).collect();
         numbers.values_mut().enumerate().for_each(|(index, number)| *number = index);
         let mut lines: Vec<_> = numbers
             .keys()
-            .map(|&(file, line)| Line { file: file.into(), line, text: None, counts: Counts::default() })
+            .map(|&(file, line)| Line {
+                file: file.into(),
+                line,
+                text: None,
+                counts: Counts::default(),
+            })
             .collect();
 
         let (mut functions, mut instructions) = (self.functions(), Vec::new());
         for ((row, chain), innermost) in self.rows.iter().zip(&positions).zip(&places) {
             let (code, function, line) =
                 (listing.function(row.site), row.site.function.0 as usize, numbers[innermost]);
-            let (text, region) =
-                (module.ptx_text(code.id, row.statement), code.tree.leaf(code.block_of(row.site.pc)));
+            let (text, region) = (
+                module.ptx_text(code.id, row.statement),
+                code.tree.leaf(code.block_of(row.site.pc)),
+            );
             if chain.is_empty() {
                 let known = lines[line].text.take().map_or(String::new(), |known| known + " ");
                 lines[line].text = Some(known + &text);
@@ -145,8 +161,10 @@ impl Code {
     fn functions(&self) -> Vec<Function> {
         let describe = |(code, decoded): (&FunctionListing, &program::Function)| {
             let region = |(index, region): (usize, &ptxrun_analysis::Region)| {
-                let successors =
-                    code.cfg.successors(code.tree.entry(index)).filter(|_| region.children.is_empty());
+                let successors = code
+                    .cfg
+                    .successors(code.tree.entry(index))
+                    .filter(|_| region.children.is_empty());
                 Region {
                     kind: region.kind.name().into(),
                     parent: region.parent,

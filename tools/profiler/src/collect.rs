@@ -23,15 +23,19 @@ impl Collector {
     pub fn add(&mut self, process: usize, Message { number, kernel, counts }: Message) {
         if let Some(kernel) = kernel {
             let place =
-                self.kernels.iter().position(|known| is_same_code(known, &kernel)).unwrap_or_else(|| {
-                    self.kernels.push(*kernel);
-                    self.kernels.len() - 1
-                });
+                self.kernels.iter().position(|known| is_same_code(known, &kernel)).unwrap_or_else(
+                    || {
+                        self.kernels.push(*kernel);
+                        self.kernels.len() - 1
+                    },
+                );
             self.places.insert((process, number), place);
         }
         let kernel = &mut self.kernels[self.places[&(process, number)]];
         kernel.launches += 1;
-        counts.into_iter().for_each(|(row, counts)| kernel.instructions[row as usize].counts += counts);
+        counts
+            .into_iter()
+            .for_each(|(row, counts)| kernel.instructions[row as usize].counts += counts);
     }
 
     /// Reads the source files that can be read.
@@ -49,7 +53,8 @@ impl Collector {
                 }
             }
             for line in kernel.lines.iter_mut().filter(|line| line.text.is_none()) {
-                let file = files.entry(line.file.clone()).or_insert_with(|| source_lines(&line.file));
+                let file =
+                    files.entry(line.file.clone()).or_insert_with(|| source_lines(&line.file));
                 line.text = file.get((line.line as usize).wrapping_sub(1)).cloned();
             }
         }

@@ -59,8 +59,8 @@ impl<'a> Counter<'a> {
     /// Those of each row that has run.
     pub fn totals(&mut self) -> Vec<(u32, Packed)> {
         for index in 1..self.steps.len() {
-            self.steps[index] =
-                [0, 1].map(|which| self.steps[index][which].wrapping_add(self.steps[index - 1][which]));
+            self.steps[index] = [0, 1]
+                .map(|which| self.steps[index][which].wrapping_add(self.steps[index - 1][which]));
         }
         let rows = self.code.rows.iter().map(|row| {
             let [instructions, active_lanes] = self.steps[self.code.listing.index(row.site)];
@@ -102,8 +102,8 @@ impl<'a> Counter<'a> {
     /// Charges each idle lane to the branch that parted it from the active ones.
     #[inline(never)]
     fn charge(&mut self, Stretch { warp, lanes, .. }: Stretch, rows: u32) {
-        let partings =
-            self.partings.current[warp].between(lanes.trailing_zeros() as usize, self.lanes[warp] & !lanes);
+        let partings = self.partings.current[warp]
+            .between(lanes.trailing_zeros() as usize, self.lanes[warp] & !lanes);
         for (parting, idle) in partings {
             self.counts[self.code.listing.index(parting.site)].idle_lanes +=
                 u64::from(rows) * u64::from(idle.count_ones());
@@ -153,14 +153,21 @@ impl Observer for Counter<'_> {
     fn ran(&mut self, stretch: Stretch) {
         let start = self.first + stretch.first.pc as usize;
         let end = start + stretch.length as usize;
-        let lanes =
-            if stretch.lanes == u32::MAX { WARP_SIZE as u64 } else { stretch.lanes.count_ones().into() };
+        let lanes = if stretch.lanes == u32::MAX {
+            WARP_SIZE as u64
+        } else {
+            stretch.lanes.count_ones().into()
+        };
         let [from, to] = [self.steps[start], self.steps[end]];
         self.steps[start] = [from[0].wrapping_add(1), from[1].wrapping_add(lanes)];
         self.steps[end] = [to[0].wrapping_sub(1), to[1].wrapping_sub(lanes)];
         self.time += 1;
-        let rows =
-            || (self.code.rows_before[start], self.code.rows_before[end] - self.code.rows_before[start]);
+        let rows = || {
+            (
+                self.code.rows_before[start],
+                self.code.rows_before[end] - self.code.rows_before[start],
+            )
+        };
         if stretch.lanes != u32::MAX || self.followed == Some(stretch.warp) {
             let (first_row, count) = rows();
             self.charge(stretch, count);

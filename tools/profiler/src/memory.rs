@@ -48,7 +48,8 @@ impl Memo {
         let access = std::hint::black_box(access);
         let lane = lanes.trailing_zeros() as usize % WARP_SIZE;
         let (first, (space, _)) = (access.addresses[lane], access.target(lane));
-        if (lanes, space) != (self.lanes, self.space) || !self.has_pattern(&access.addresses, first) {
+        if (lanes, space) != (self.lanes, self.space) || !self.has_pattern(&access.addresses, first)
+        {
             let (addresses, masks) = (&std::hint::black_box(access).addresses, &mut self.masks);
             self.distances = tabulate(|lane| addresses[lane].wrapping_sub(first));
             if lanes != self.lanes {
@@ -88,12 +89,14 @@ fn in_space(access: &MemoryAccess, lanes: u32, wanted: Space) -> u32 {
 
 #[inline(always)]
 fn measure(access: &MemoryAccess, lanes: u32) -> Cost {
-    let (global, shared) = (in_space(access, lanes, Space::Global), in_space(access, lanes, Space::Shared));
+    let (global, shared) =
+        (in_space(access, lanes, Space::Global), in_space(access, lanes, Space::Shared));
     let mut cost = Cost::default();
     if global != 0 {
         let sectors = tabulate(|lane| (access.addresses[lane] / SECTOR_BYTES) as u32);
         // A closure would not be compiled for the vector unit.
-        let bits = if let Some(bits) = nearby(sectors, global) { bits } else { distinct(sectors, global) };
+        let bits =
+            if let Some(bits) = nearby(sectors, global) { bits } else { distinct(sectors, global) };
         cost.sectors = Some(bits.count_ones() as u8);
     }
     if shared != 0 {

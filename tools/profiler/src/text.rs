@@ -19,9 +19,15 @@ fn cells(counts: &Counts) -> [String; 6] {
         counts.instructions.to_string(),
         unless_none(
             counts.instructions,
-            format!("{:.1}%", counts.active_lanes as f64 / 32.0 / counts.instructions as f64 * 100.0),
+            format!(
+                "{:.1}%",
+                counts.active_lanes as f64 / 32.0 / counts.instructions as f64 * 100.0
+            ),
         ),
-        unless_none(counts.branches, format!("{} of {}", counts.divergent_branches, counts.branches)),
+        unless_none(
+            counts.branches,
+            format!("{} of {}", counts.divergent_branches, counts.branches),
+        ),
         unless_none(counts.branches + counts.idle_lanes, counts.idle_lanes.to_string()),
         unless_none(
             counts.global_requests,
@@ -38,7 +44,12 @@ struct Row {
 }
 
 /// Leaves out what never ran, and columns that are empty.
-fn table(f: &mut Formatter, title: &str, mut rows: Vec<Row>, cost: impl Fn(&Counts) -> u64) -> fmt::Result {
+fn table(
+    f: &mut Formatter,
+    title: &str,
+    mut rows: Vec<Row>,
+    cost: impl Fn(&Counts) -> u64,
+) -> fmt::Result {
     rows.retain(|row| row.counts.instructions != 0);
     let mut ranked: Vec<_> = (0..rows.len()).collect();
     ranked.sort_by_key(|&index| Reverse(cost(&rows[index].counts)));
@@ -54,13 +65,17 @@ fn table(f: &mut Formatter, title: &str, mut rows: Vec<Row>, cost: impl Fn(&Coun
     let widths: [_; 6] = std::array::from_fn(|column| {
         shown.iter().map(|(_, cells, _)| cells[column].len()).max().unwrap_or(0)
     });
-    let name_width = shown.iter().map(|(name, ..)| name.chars().count()).fold(title.len(), usize::max);
+    let name_width =
+        shown.iter().map(|(name, ..)| name.chars().count()).fold(title.len(), usize::max);
     writeln!(f)?;
     for (name, cells, text) in [(title, COLUMNS.map(String::from), "")].into_iter().chain(shown) {
         let mut line = format!("  {name:name_width$}");
         for column in (0..COLUMNS.len()).filter(|&column| widths[column] != 0) {
-            line +=
-                &format!("  {:>width$}", cells[column], width = widths[column].max(COLUMNS[column].len()));
+            line += &format!(
+                "  {:>width$}",
+                cells[column],
+                width = widths[column].max(COLUMNS[column].len())
+            );
         }
         line.extend("  ".chars().chain(text.trim().chars().take(MAX_TEXT)));
         // Text that reaches a terminal must not steer it.
@@ -74,7 +89,9 @@ fn table(f: &mut Formatter, title: &str, mut rows: Vec<Row>, cost: impl Fn(&Coun
 }
 
 fn details(f: &mut Formatter, kernel: &Kernel) -> fmt::Result {
-    let place = |line: usize| format!("{}:{}", base_name(&kernel.lines[line].file), kernel.lines[line].line);
+    let place = |line: usize| {
+        format!("{}:{}", base_name(&kernel.lines[line].file), kernel.lines[line].line)
+    };
     let lines = kernel.lines.iter().enumerate();
     let lines = lines.map(|(index, it)| Row {
         name: place(index),
@@ -122,7 +139,8 @@ impl Display for Profile {
         for (index, kernel) in
             self.kernels.iter().filter(|kernel| kernel.reconvergence == first_policy).enumerate()
         {
-            let [grid, block] = [kernel.grid, kernel.block].map(|[x, y, z]| format!("({x},{y},{z})"));
+            let [grid, block] =
+                [kernel.grid, kernel.block].map(|[x, y, z]| format!("({x},{y},{z})"));
             let launches = if kernel.launches == 1 {
                 "1 launch".into()
             } else {

@@ -63,9 +63,14 @@ impl Tool for Profiler {
         let (listing, launch) = (self.listings.of(launched)?, &launched.launch);
         let (number, Settings { reconvergence, followed: (block, warp), .. }) =
             (listing.number, self.settings.clone());
-        let (code, is_told) =
-            self.known.lock().entry(number).or_insert_with(|| (Arc::new(Code::new(listing)), false)).clone();
-        let timeline = (!is_told).then(|| Timeline { block, warp, runs: Vec::new(), is_cut_short: false });
+        let (code, is_told) = self
+            .known
+            .lock()
+            .entry(number)
+            .or_insert_with(|| (Arc::new(Code::new(listing)), false))
+            .clone();
+        let timeline =
+            (!is_told).then(|| Timeline { block, warp, runs: Vec::new(), is_cut_short: false });
         let mut counter = Counter::new(&code, launch.block, timeline);
         let policy = match reconvergence {
             Policy::PostDominator => Reconvergence::PostDominator,
@@ -81,8 +86,11 @@ impl Tool for Profiler {
         };
 
         let triple = |Dim3 { x, y, z }| [x, y, z];
-        let is_told =
-            self.known.lock().insert(number, (Arc::clone(&code), true)).is_some_and(|(_, is_told)| is_told);
+        let is_told = self
+            .known
+            .lock()
+            .insert(number, (Arc::clone(&code), true))
+            .is_some_and(|(_, is_told)| is_told);
         let kernel = (!is_told).then(|| {
             let timeline = counter.timeline.take().filter(|timeline| !timeline.runs.is_empty());
             Box::new(Kernel {

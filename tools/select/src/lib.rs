@@ -19,7 +19,9 @@ pub fn from_environment() -> Result<Option<Box<dyn Tool>>> {
         Ok(CHECK) => Box::new(Checker::connect()?),
         Ok(DEBUG) => Box::new(Debugger::connect()?),
         Ok(PROFILE) => Box::new(Profiler::connect()?),
-        Ok(other) => return Err(Error::InvalidValue(format!("{TOOL_VARIABLE} names no tool: '{other}'"))),
+        Ok(other) => {
+            return Err(Error::InvalidValue(format!("{TOOL_VARIABLE} names no tool: '{other}'")));
+        }
         Err(_) => return Ok(Recorder::from_environment()?.map(|recorder| Box::new(recorder) as _)),
     }))
 }

@@ -67,7 +67,9 @@ impl Batch {
                 .map_err(|status| (index, status))
         };
         match (0..self.count).map(check).collect::<std::result::Result<Vec<_>, _>>() {
-            Ok(all) => all.into_iter().try_for_each(|(attributes, copy)| attributes.run(call, copy, stream)),
+            Ok(all) => all
+                .into_iter()
+                .try_for_each(|(attributes, copy)| attributes.run(call, copy, stream)),
             Err((index, status)) => {
                 failed(index);
                 Err(status)

@@ -2,7 +2,9 @@
 
 mod batch;
 
-use ptxrun_runtime::{Device, Element, Extent, Fill, MemoryKind, Operation, Pageable, Strided, Transfer};
+use ptxrun_runtime::{
+    Device, Element, Extent, Fill, MemoryKind, Operation, Pageable, Strided, Transfer,
+};
 
 use crate::action::Action;
 use crate::call::{Call, require};
@@ -65,11 +67,20 @@ impl CheckedCopy {
         let Transfer { to, from, extent } = transfer;
         if extent.contains(&0) {
             let pageable = Pageable::default();
-            return Ok(Self { transfer, direction, pageable, touches_host: false, stays_on_host: false });
+            return Ok(Self {
+                transfer,
+                direction,
+                pageable,
+                touches_host: false,
+                stays_on_host: false,
+            });
         }
-        let to = classify(device, to, extent, matches!(direction, HOST_TO_DEVICE | DEVICE_TO_DEVICE))?;
-        let from = classify(device, from, extent, matches!(direction, DEVICE_TO_HOST | DEVICE_TO_DEVICE))?;
-        let touches_host = [to, from].iter().any(|kind| kind.is_none_or(MemoryKind::is_visible_to_host));
+        let to =
+            classify(device, to, extent, matches!(direction, HOST_TO_DEVICE | DEVICE_TO_DEVICE))?;
+        let from =
+            classify(device, from, extent, matches!(direction, DEVICE_TO_HOST | DEVICE_TO_DEVICE))?;
+        let touches_host =
+            [to, from].iter().any(|kind| kind.is_none_or(MemoryKind::is_visible_to_host));
         Ok(Self {
             transfer,
             direction,
@@ -105,7 +116,9 @@ impl CheckedCopy {
         // SAFETY: an address that the device does not know is the caller's own memory, valid for this call.
         Ok(unsafe {
             if waits || pageable.to {
-                device.in_order(stream, || device.memory().transfer(transfer, pageable, device.options()))
+                device.in_order(stream, || {
+                    device.memory().transfer(transfer, pageable, device.options())
+                })
             } else {
                 device.upload(stream, transfer, pageable.from)
             }
@@ -138,7 +151,8 @@ pub fn fill(call: Call, fill: Fill, when: When) -> Result {
         return call.stream_info(when.stream()).map(drop);
     }
     let is_visible_to_host = check_fill(device, fill)?;
-    let awaited = (matches!(when, Now) && is_visible_to_host).then(|| call.stream(0)).transpose()?;
+    let awaited =
+        (matches!(when, Now) && is_visible_to_host).then(|| call.stream(0)).transpose()?;
     call.enqueue(when.stream(), Action::Fill(fill))?;
     Ok(awaited.map_or(Ok(()), |stream| device.synchronize_stream(stream))?)
 }
@@ -250,7 +264,9 @@ fn copy_between(call: Call, devices: [&Device; 2], to: u64, from: u64, bytes: u6
     }
     copy_range(call, to, from, bytes, DEVICE_TO_DEVICE, Now)?;
     let copied = own.record(stream)?;
-    Ok(devices.into_iter().try_for_each(|device| device.wait_for_event(device.legacy_stream(), &copied))?)
+    Ok(devices
+        .into_iter()
+        .try_for_each(|device| device.wait_for_event(device.legacy_stream(), &copied))?)
 }
 
 macro_rules! driver_copies {

@@ -57,8 +57,9 @@ impl Conditional {
     /// Claims the condition, which must be of this graph or of one around it, and makes the bodies.
     pub fn attach(&mut self, store: &mut Store, graph: Handle) -> Result {
         let known = store.lineage(graph).filter_map(|graph| store.graph(graph).ok());
-        let condition =
-            known.flat_map(|graph| &graph.conditions).find(|found| found.word.start == self.condition);
+        let condition = known
+            .flat_map(|graph| &graph.conditions)
+            .find(|found| found.word.start == self.condition);
         require(condition.is_some_and(|condition| !condition.is_attached.swap(true, Relaxed)))?;
         self.bodies.fill_with(|| store.create(Some(graph)));
         Ok(())
@@ -93,7 +94,10 @@ pub struct ConditionalParameters {
 
 impl Parameters for ConditionalParameters {
     fn content(&self, _: Call) -> Result<Content> {
-        require(matches!((self.kind, self.size), (IF, 1..=2) | (WHILE, 1) | (SWITCH, 1..=MAX_CASES)))?;
+        require(matches!(
+            (self.kind, self.size),
+            (IF, 1..=2) | (WHILE, 1) | (SWITCH, 1..=MAX_CASES)
+        ))?;
         let Self { condition, kind, size, .. } = *self;
         Ok(Content::Conditional(Conditional { kind, condition, bodies: vec![0; size as usize] }))
     }
@@ -120,7 +124,12 @@ fn create(call: Call, handle: Out<u64>, graph: Handle, default: u32, flags: u32)
         // As a variable, it outlasts a reset, as its graph does.
         let word = device.memory().allocate_block(4, MemoryKind::Variable)?;
         let default = (flags == ASSIGN_DEFAULT).then_some(default);
-        conditions.push(Arc::new(Condition { word, device, default, is_attached: AtomicBool::new(false) }));
+        conditions.push(Arc::new(Condition {
+            word,
+            device,
+            default,
+            is_attached: AtomicBool::new(false),
+        }));
         device.memory().write(word.start, &[0; 4]).map_err(Status::from).map(|()| word.start)
     })
 }

@@ -105,10 +105,12 @@ impl Content {
     /// New parameters for a node that has these. A kernel keeps its launch attributes.
     pub fn updated_to(&self, mut new: Self) -> Result<Self> {
         require(self.kind() == new.kind() && !self.is_unique())?;
-        if let (Self::Action(Action::Kernel(old), _), Self::Action(Action::Kernel(new), _)) = (self, &mut new)
+        if let (Self::Action(Action::Kernel(old), _), Self::Action(Action::Kernel(new), _)) =
+            (self, &mut new)
         {
             let Configuration { grid, block, dynamic_shared_bytes, .. } = new.configuration;
-            new.configuration = Configuration { grid, block, dynamic_shared_bytes, ..old.configuration };
+            new.configuration =
+                Configuration { grid, block, dynamic_shared_bytes, ..old.configuration };
             new.kernel.validate(&new.configuration)?;
         }
         Ok(new)

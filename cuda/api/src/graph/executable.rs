@@ -32,7 +32,11 @@ struct Executable {
 
 static EXECUTABLES: Handles<Arc<Mutex<Executable>>> = Handles::new();
 
-fn with<T>(call: Call, handle: Handle, access: impl FnOnce(&mut Executable) -> Result<T>) -> Result<T> {
+fn with<T>(
+    call: Call,
+    handle: Handle,
+    access: impl FnOnce(&mut Executable) -> Result<T>,
+) -> Result<T> {
     call.ready()?;
     access(&mut EXECUTABLES.get(handle).map_err(|_| Status::INVALID_VALUE)?.lock())
 }
@@ -63,7 +67,8 @@ pub fn change(call: Call, executable: Handle, node: Handle, content: Content) ->
         require(update::suits_one_node(&step.content, &content))?;
         step.check_update(&content).map_err(|_| Status::INVALID_VALUE)?;
         if let Some(body) = body {
-            step.bodies[0] = Arc::new(step.bodies[0].updated(&body).map_err(|_| Status::INVALID_VALUE)?);
+            step.bodies[0] =
+                Arc::new(step.bodies[0].updated(&body).map_err(|_| Status::INVALID_VALUE)?);
         }
         step.content = content;
         Ok(())
@@ -98,7 +103,8 @@ fn instantiate(call: Call, graph: Handle, flags: u64, refusal: &mut Refusal) -> 
 impl Executable {
     fn launch(&mut self, call: Call, stream: ptxrun_runtime::Stream) -> Result {
         let device = call.ready()?;
-        let (mut changes, mut initialisations, mut owns_something) = (Vec::new(), Vec::new(), false);
+        let (mut changes, mut initialisations, mut owns_something) =
+            (Vec::new(), Vec::new(), false);
         self.plan.each(&mut |step| {
             if let Content::Allocate(memory) | Content::Free(memory) = &step.content {
                 changes.push((Arc::clone(memory), matches!(step.content, Content::Allocate(_))));
@@ -106,7 +112,8 @@ impl Executable {
             Ok::<(), Status>(())
         })?;
         self.plan.each_plan(&mut |plan| {
-            initialisations.extend(plan.conditions.iter().filter_map(|condition| condition.initialisation()));
+            initialisations
+                .extend(plan.conditions.iter().filter_map(|condition| condition.initialisation()));
             owns_something |= !plan.conditions.is_empty() || !plan.user_objects.is_empty();
         });
         memory::launch(&changes, self.flags & AUTO_FREE != 0)?;
@@ -117,7 +124,9 @@ impl Executable {
         let queued = self.plan.each(&mut |step| match step.content {
             Content::Record(event) => event::record_in(device, event, stream),
             Content::Wait(event) => event::wait_in(call, event, stream),
-            _ => Ok(step.operation()?.map_or(Ok(()), |operation| device.enqueue(stream, operation))?),
+            _ => Ok(step
+                .operation()?
+                .map_or(Ok(()), |operation| device.enqueue(stream, operation))?),
         });
         if owns_something || !changes.is_empty() {
             device.enqueue(stream, Operation::keep(Arc::clone(&self.plan)))?;

@@ -6,7 +6,8 @@ use super::executable::change;
 use super::memory::{self, AllocateParameters};
 use super::nodes::{add, subject};
 use super::parameters::{
-    DriverKernelParameters, FillParameters, HostParameters, KernelParameters, Parameters, ValueParameters,
+    DriverKernelParameters, FillParameters, HostParameters, KernelParameters, Parameters,
+    ValueParameters,
 };
 use super::store::{Dependency, EdgeData, Node, store};
 use crate::call::{Call, Out, require};
@@ -58,7 +59,8 @@ impl NodeParameters {
         let subject = self.words[0] as usize;
         match (self.kind, call.is_driver) {
             (Content::KERNEL, false) => {
-                let context = Context::named_or_current(call, self.words[KERNEL_CONTEXT_WORD] as Handle)?;
+                let context =
+                    Context::named_or_current(call, self.words[KERNEL_CONTEXT_WORD] as Handle)?;
                 context.within(|| self.read::<KernelParameters>(call, 0))
             }
             (Content::KERNEL, true) => self.read::<DriverKernelParameters>(call, 0),
@@ -76,7 +78,9 @@ impl NodeParameters {
             (Content::WAIT, _) => event::existing(call, subject).map(Content::Wait),
             (Content::RECORD, _) => event::existing(call, subject).map(Content::Record),
             (Content::FREE, _) => memory::free_node(call, subject as u64),
-            (8 | 9 | 14..=18, _) => Err(call.not_implemented(&format!("a node of type {}", self.kind))),
+            (8 | 9 | 14..=18, _) => {
+                Err(call.not_implemented(&format!("a node of type {}", self.kind)))
+            }
             _ => Err(Status::INVALID_VALUE),
         }
     }
@@ -91,7 +95,8 @@ impl NodeParameters {
     }
 
     fn describe(&mut self, call: Call, node: &mut Node) -> Option<()> {
-        *self = Self { kind: node.content.kind(), reserved: [0; 3], words: [0; 29], reserved_too: 0 };
+        *self =
+            Self { kind: node.content.kind(), reserved: [0; 3], words: [0; 29], reserved_too: 0 };
         match (self.kind, call.is_driver) {
             (Content::KERNEL, _) => self.write::<KernelParameters>(node, 0),
             (Content::COPY, false) => self.write::<Memcpy3D>(node, COPY_WORD),

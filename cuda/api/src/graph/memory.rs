@@ -65,7 +65,10 @@ impl Drop for Block {
 
 impl Block {
     fn has_survived_resets(&self) -> bool {
-        self.device.memory().find(self.allocation.start).is_some_and(|found| found.id == self.allocation.id)
+        self.device
+            .memory()
+            .find(self.allocation.start)
+            .is_some_and(|found| found.id == self.allocation.id)
     }
 }
 
@@ -83,7 +86,9 @@ impl GraphMemory {
         let mut graphs = self.graphs.lock();
         let (owner, freers) = graphs.split_first().ok_or(Status::INVALID_VALUE)?;
         require(
-            !freers.contains(&graph) && !freers.contains(owner) && (graph != *owner || freers.is_empty()),
+            !freers.contains(&graph)
+                && !freers.contains(owner)
+                && (graph != *owner || freers.is_empty()),
         )?;
         graphs.push(graph);
         Ok(())
@@ -96,8 +101,12 @@ pub fn launch(changes: &[(Arc<GraphMemory>, bool)], frees_first: bool) -> Result
     let mut after = BTreeMap::new();
     for (memory, allocates) in changes {
         let address = memory.address();
-        let was_live = after.insert(address, *allocates).unwrap_or(books.live.contains_key(&address));
-        require(memory.block.has_survived_resets() && (was_live != *allocates || (was_live && frees_first)))?;
+        let was_live =
+            after.insert(address, *allocates).unwrap_or(books.live.contains_key(&address));
+        require(
+            memory.block.has_survived_resets()
+                && (was_live != *allocates || (was_live && frees_first)),
+        )?;
     }
     for (memory, allocates) in changes {
         books.release(memory.address());
@@ -145,7 +154,10 @@ fn freed_before(after: &[Dependency]) -> Result<Vec<Arc<Block>>> {
         pending.extend(&node.dependencies);
         if let Content::Free(memory) = &node.content
             && memory.graphs.lock().first() == Some(&node.graph)
-            && books.known.get(&memory.address()).is_some_and(|last| last.as_ptr() == Arc::as_ptr(memory))
+            && books
+                .known
+                .get(&memory.address())
+                .is_some_and(|last| last.as_ptr() == Arc::as_ptr(memory))
         {
             blocks.push(Arc::clone(&memory.block));
         }
@@ -161,16 +173,20 @@ fn find_block(
 ) -> Result<Arc<Block>> {
     let memory = device.memory();
     let mut freed = freed_before(after)?;
-    freed.retain(|block| block.device.ordinal() == device.ordinal() && block.allocation.kind == kind);
-    let fitting = freed.iter().filter(|block| memory.reusable_sizes(bytes).contains(&block.allocation.bytes));
-    if let Some(block) =
-        fitting.filter(|block| block.has_survived_resets()).min_by_key(|block| block.allocation.bytes)
+    freed.retain(|block| {
+        block.device.ordinal() == device.ordinal() && block.allocation.kind == kind
+    });
+    let fitting =
+        freed.iter().filter(|block| memory.reusable_sizes(bytes).contains(&block.allocation.bytes));
+    if let Some(block) = fitting
+        .filter(|block| block.has_survived_resets())
+        .min_by_key(|block| block.allocation.bytes)
     {
         return Ok(Arc::clone(block));
     }
     let is_growing = freed.iter().any(|block| (bytes / 2..bytes).contains(&block.allocation.bytes));
-    let allocation =
-        memory.allocate_block(if is_growing { memory.size_for_growth(bytes) } else { bytes }, kind)?;
+    let allocation = memory
+        .allocate_block(if is_growing { memory.size_for_growth(bytes) } else { bytes }, kind)?;
     memory.relabel(allocation.start, |label| label.pool = GRAPH_POOL);
     Ok(Arc::new(Block { allocation, device }))
 }
@@ -189,7 +205,8 @@ pub fn allocate_node(
     access.iter().try_for_each(|access| access.check().map(drop))?;
     let _turn = ONE_AT_A_TIME.lock();
     let block = find_block(device, kind, bytes, after)?;
-    let memory = Arc::new(GraphMemory { block, bytes, properties, access, graphs: Mutex::default() });
+    let memory =
+        Arc::new(GraphMemory { block, bytes, properties, access, graphs: Mutex::default() });
     let known = &mut BOOKS.lock().known;
     known.retain(|_, memory| memory.strong_count() > 0);
     known.insert(memory.address(), Arc::downgrade(&memory));
@@ -198,7 +215,13 @@ pub fn allocate_node(
 
 pub fn free_node(call: Call, address: u64) -> Result<Content> {
     call.ready()?;
-    BOOKS.lock().known.get(&address).and_then(Weak::upgrade).map(Content::Free).ok_or(Status::INVALID_VALUE)
+    BOOKS
+        .lock()
+        .known
+        .get(&address)
+        .and_then(Weak::upgrade)
+        .map(Content::Free)
+        .ok_or(Status::INVALID_VALUE)
 }
 
 /// `cudaMemAllocNodeParams`, `cudaMemAllocNodeParamsV2` and `CUDA_MEM_ALLOC_NODE_PARAMS_v1`.
@@ -214,7 +237,12 @@ pub struct AllocateParameters {
 impl AllocateParameters {
     /// Also tells the program the address.
     pub fn allocate(&mut self, after: &[Dependency]) -> Result<Content> {
-        let memory = allocate_node(self.properties, self.access.read(self.access_count)?, self.bytes, after)?;
+        let memory = allocate_node(
+            self.properties,
+            self.access.read(self.access_count)?,
+            self.bytes,
+            after,
+        )?;
         self.address = memory.address();
         Ok(Content::Allocate(memory))
     }

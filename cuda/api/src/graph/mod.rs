@@ -49,9 +49,15 @@ fn give_edges(
     Ok(())
 }
 
-fn give_nodes(graph: Handle, only_roots: bool, nodes: OutList<Handle>, count: Option<&mut usize>) -> Result {
+fn give_nodes(
+    graph: Handle,
+    only_roots: bool,
+    nodes: OutList<Handle>,
+    count: Option<&mut usize>,
+) -> Result {
     let store = store()?;
-    let chosen = store.nodes_of(graph)?.filter(|(_, node)| !only_roots || node.dependencies.is_empty());
+    let chosen =
+        store.nodes_of(graph)?.filter(|(_, node)| !only_roots || node.dependencies.is_empty());
     give_edges(
         &chosen.map(|(handle, _)| Dependency::on(handle)).collect::<Vec<_>>(),
         nodes,
@@ -63,11 +69,14 @@ fn give_nodes(graph: Handle, only_roots: bool, nodes: OutList<Handle>, count: Op
 impl Store {
     /// Each with the node that has it.
     fn edges(&self, graph: Handle) -> Result<impl Iterator<Item = (Dependency, Handle)>> {
-        Ok(self.nodes_of(graph)?.flat_map(|(to, node)| node.dependencies.iter().map(move |&from| (from, to))))
+        Ok(self
+            .nodes_of(graph)?
+            .flat_map(|(to, node)| node.dependencies.iter().map(move |&from| (from, to))))
     }
 
     fn write_dot(&self, graph: Handle, text: &mut String) -> Result {
-        let mut line = |line: std::fmt::Arguments| writeln!(text, "{line}").map_err(|_| Status::UNKNOWN);
+        let mut line =
+            |line: std::fmt::Arguments| writeln!(text, "{line}").map_err(|_| Status::UNKNOWN);
         line(format_args!("subgraph cluster_{graph} {{\nlabel=\"graph_{graph}\""))?;
         for (handle, node) in self.nodes_of(graph)? {
             line(format_args!("node_{handle} [label=\"{}\\n{}\"]", node.id, node.content.name()))?;
@@ -137,7 +146,9 @@ fn change_edges(
     for (index, &(from, to)) in edges.iter().enumerate() {
         store.check_dependencies(graph, &[from])?;
         let target = store.node(to)?;
-        require(target.graph == graph && from.node != to && target.dependencies.contains(&from) != adds)?;
+        require(
+            target.graph == graph && from.node != to && target.dependencies.contains(&from) != adds,
+        )?;
         require(!edges[..index].contains(&(from, to)))?;
     }
     for (from, to) in edges {

@@ -6,8 +6,8 @@ use super::content::Content;
 use super::executable::change;
 use super::memory::{self, AllocateParameters};
 use super::parameters::{
-    DriverKernelParameters, FillParameters, HostParameters, KernelParameters, Parameters, ValueParameters,
-    copy,
+    DriverKernelParameters, FillParameters, HostParameters, KernelParameters, Parameters,
+    ValueParameters, copy,
 };
 use super::store::{Dependency, Node, store};
 use crate::action::Action;
@@ -181,7 +181,9 @@ fn set_attribute(call: Call, node: &mut Node, attribute: u32, value: [u32; 16]) 
 }
 
 fn get_attribute(call: Call, node: &Node, attribute: u32) -> Result<[u32; 16]> {
-    let Content::Action(Action::Kernel(launch), _) = &node.content else { return Err(Status::INVALID_VALUE) };
+    let Content::Action(Action::Kernel(launch), _) = &node.content else {
+        return Err(Status::INVALID_VALUE);
+    };
     let (mut configuration, mut value) = (launch.configuration, [0; 16]);
     // A captured launch has these two in its configuration alone.
     match (attribute, configuration.cluster) {

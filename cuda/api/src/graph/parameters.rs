@@ -57,8 +57,9 @@ impl Parameters for KernelParameters {
         let Content::Action(Action::Kernel(launch), _) = &node.content else { return None };
         let start = launch.parameters.as_ptr() as usize;
         node.arguments.clear();
-        node.arguments
-            .extend(launch.kernel.parameters().iter().map(|parameter| start + parameter.offset as usize));
+        node.arguments.extend(
+            launch.kernel.parameters().iter().map(|parameter| start + parameter.offset as usize),
+        );
         let Configuration { grid, block, dynamic_shared_bytes, .. } = launch.configuration;
         let [grid, block] = [grid, block].map(|Dim3 { x, y, z }| [x, y, z]);
         let (function, arguments) = (launch.function, Arguments::lent(&node.arguments));
@@ -108,7 +109,11 @@ impl Parameters for DriverKernelParameters {
     }
 }
 
-pub fn copy(call: Call, (transfer, direction): (Transfer, u32), given: Option<Given>) -> Result<Content> {
+pub fn copy(
+    call: Call,
+    (transfer, direction): (Transfer, u32),
+    given: Option<Given>,
+) -> Result<Content> {
     Ok(Content::Action(
         Action::Copy(CheckedCopy::new(call.ready()?, transfer, direction)?),
         given.map(Box::new),

@@ -65,14 +65,17 @@ impl Plan {
         for (handle, node) in store.nodes_of(graph).into_iter().flatten() {
             let (content, kind) = (node.content.clone(), node.content.kind());
             if is_conditional
-                && (content.is_memory() || matches!(kind, Content::HOST | Content::WAIT | Content::RECORD))
+                && (content.is_memory()
+                    || matches!(kind, Content::HOST | Content::WAIT | Content::RECORD))
             {
                 return Err(Refusal::at(handle, NOT_ALLOWED_IN_BODY));
             }
-            let nested =
-                |&body| Self::of(store, body, is_conditional || kind == Content::CONDITIONAL).map(Arc::new);
+            let nested = |&body| {
+                Self::of(store, body, is_conditional || kind == Content::CONDITIONAL).map(Arc::new)
+            };
             let bodies = content.bodies().iter().map(nested).collect::<Result<_, _>>()?;
-            let dependencies = node.dependencies.iter().map(|dependency| indices[&dependency.node]).collect();
+            let dependencies =
+                node.dependencies.iter().map(|dependency| indices[&dependency.node]).collect();
             steps.push(Step {
                 node: handle,
                 content,
@@ -96,7 +99,9 @@ impl Plan {
 
     /// Visits the enabled steps in order, with those of a child graph in its place.
     pub fn each<E>(&self, visit: &mut impl FnMut(&Step) -> Result<(), E>) -> Result<(), E> {
-        for step in self.order.iter().map(|&index| &self.steps[index]).filter(|step| step.is_enabled) {
+        for step in
+            self.order.iter().map(|&index| &self.steps[index]).filter(|step| step.is_enabled)
+        {
             match step.content {
                 Content::Child { .. } => step.bodies[0].each(visit)?,
                 _ => visit(step)?,
@@ -126,7 +131,10 @@ impl Plan {
     /// The nodes that nothing depends on.
     fn exits(&self) -> Vec<usize> {
         let mut is_exit = vec![true; self.steps.len()];
-        self.steps.iter().flat_map(|step| &step.dependencies).for_each(|&index| is_exit[index] = false);
+        self.steps
+            .iter()
+            .flat_map(|step| &step.dependencies)
+            .for_each(|&index| is_exit[index] = false);
         (0..self.steps.len()).filter(|&index| is_exit[index]).collect()
     }
 
@@ -134,10 +142,15 @@ impl Plan {
     fn partners(&self, new: &Self) -> Result<Vec<usize>, Refusal> {
         let (old_exits, new_exits) = (self.exits(), new.exits());
         if self.steps.len() != new.steps.len() || old_exits.len() != new_exits.len() {
-            let extra = new_exits.get(old_exits.len()).filter(|_| self.steps.len() == new.steps.len());
-            return Err(Refusal::at(extra.map_or(0, |&index| new.steps[index].node), TOPOLOGY_CHANGED));
+            let extra =
+                new_exits.get(old_exits.len()).filter(|_| self.steps.len() == new.steps.len());
+            return Err(Refusal::at(
+                extra.map_or(0, |&index| new.steps[index].node),
+                TOPOLOGY_CHANGED,
+            ));
         }
-        let (mut partners, mut is_taken) = (vec![None; new.steps.len()], vec![false; new.steps.len()]);
+        let (mut partners, mut is_taken) =
+            (vec![None; new.steps.len()], vec![false; new.steps.len()]);
         let mut pending: Vec<_> =
             old_exits.into_iter().zip(new_exits).map(|(old, index)| (old, index, 0)).collect();
         while let Some((old, index, dependent)) = pending.pop() {
@@ -145,14 +158,23 @@ impl Plan {
             if partners[index] == Some(old) {
                 continue;
             }
-            if partners[index].replace(old).is_some() || std::mem::replace(&mut is_taken[old], true) {
-                return Err(Refusal { reason: TOPOLOGY_CHANGED, node: dependent, dependency: after.node });
+            if partners[index].replace(old).is_some() || std::mem::replace(&mut is_taken[old], true)
+            {
+                return Err(Refusal {
+                    reason: TOPOLOGY_CHANGED,
+                    node: dependent,
+                    dependency: after.node,
+                });
             }
             if before.dependencies.len() != after.dependencies.len() {
                 return Err(Refusal::at(after.node, TOPOLOGY_CHANGED));
             }
             pending.extend(
-                before.dependencies.iter().zip(&after.dependencies).map(|(&a, &b)| (a, b, after.node)),
+                before
+                    .dependencies
+                    .iter()
+                    .zip(&after.dependencies)
+                    .map(|(&a, &b)| (a, b, after.node)),
             );
         }
         Ok(partners.into_iter().flatten().collect())
@@ -203,7 +225,8 @@ fn order(steps: &[Step]) -> Option<Vec<usize>> {
     }
     let mut unmet: Vec<usize> = steps.iter().map(|step| step.dependencies.len()).collect();
     let rank = |index: usize| Reverse((steps[index].content.can_wait(), index));
-    let mut ready: BinaryHeap<_> = (0..steps.len()).filter(|&index| unmet[index] == 0).map(rank).collect();
+    let mut ready: BinaryHeap<_> =
+        (0..steps.len()).filter(|&index| unmet[index] == 0).map(rank).collect();
     let mut order = Vec::new();
     while let Some(Reverse((_, index))) = ready.pop() {
         order.push(index);

@@ -152,7 +152,9 @@ impl Store {
         let clone = handles::fresh();
         for (original, mut node) in originals {
             (node.graph, node.original) = (clone, original);
-            node.dependencies.iter_mut().for_each(|dependency| dependency.node = clones[&dependency.node]);
+            node.dependencies
+                .iter_mut()
+                .for_each(|dependency| dependency.node = clones[&dependency.node]);
             if let Content::Child { graph: body, .. } = &mut node.content {
                 *body = self.clone_graph(*body, Some(clone))?;
             }
@@ -170,7 +172,8 @@ impl Store {
             }
             Content::Child { graph: body, is_moved: true } => {
                 require(
-                    self.graph(*body)?.parent.is_none() && !self.lineage(graph).any(|outer| outer == *body),
+                    self.graph(*body)?.parent.is_none()
+                        && !self.lineage(graph).any(|outer| outer == *body),
                 )?;
                 self.require_not_captured(*body)?;
                 self.graph_mut(*body)?.parent = Some(graph);

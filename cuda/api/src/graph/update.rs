@@ -18,21 +18,29 @@ pub fn check(device: &Device, old: &Content, new: &Content) -> Result<(), u32> {
         (Content::Action(Action::Kernel(old), _), Content::Action(Action::Kernel(new), _)) => {
             let starts_to_nest =
                 old.kernel.needs_queue() == Ok(false) && new.kernel.needs_queue() == Ok(true);
-            require(old.kernel.device() == new.kernel.device() && !starts_to_nest, FUNCTION_CHANGED)?;
-            require(old.configuration.cooperative == new.configuration.cooperative, ATTRIBUTES_CHANGED)
+            require(
+                old.kernel.device() == new.kernel.device() && !starts_to_nest,
+                FUNCTION_CHANGED,
+            )?;
+            require(
+                old.configuration.cooperative == new.configuration.cooperative,
+                ATTRIBUTES_CHANGED,
+            )
         }
         (Content::Action(Action::Copy(old), _), Content::Action(Action::Copy(new), _)) => {
             let ends = [(old.transfer.to, new.transfer.to), (old.transfer.from, new.transfer.from)];
-            let stay = ends.iter().all(|(old, new)| are_in_one_place(device, old.address, new.address));
+            let stay =
+                ends.iter().all(|(old, new)| are_in_one_place(device, old.address, new.address));
             require(stay, PARAMETERS_CHANGED)
         }
         (Content::Action(Action::Fill(old), _), Content::Action(Action::Fill(new), _)) => {
             let stays = are_in_one_place(device, old.to.address, new.to.address);
             require(stays && rows(old) == rows(new), PARAMETERS_CHANGED)
         }
-        (Content::Conditional(old), Content::Conditional(new)) => {
-            require((old.kind, old.bodies.len()) == (new.kind, new.bodies.len()), PARAMETERS_CHANGED)
-        }
+        (Content::Conditional(old), Content::Conditional(new)) => require(
+            (old.kind, old.bodies.len()) == (new.kind, new.bodies.len()),
+            PARAMETERS_CHANGED,
+        ),
         _ => Ok(()),
     }
 }
@@ -53,7 +61,8 @@ pub fn suits_one_node(old: &Content, new: &Content) -> bool {
 
 /// The shape of a fill of several rows, which is fixed. A fill of one row may change its length.
 fn rows(fill: &Fill) -> Option<([u64; 3], u64, u64)> {
-    (fill.extent[1] * fill.extent[2] > 1).then(|| (fill.extent, fill.to.row_pitch, fill.element.size()))
+    (fill.extent[1] * fill.extent[2] > 1)
+        .then(|| (fill.extent, fill.to.row_pitch, fill.element.size()))
 }
 
 /// Whether both addresses are in the host's memory, or both in one device's. Memory that is pageable or managed,

@@ -50,7 +50,8 @@ impl References {
 
     fn release(&mut self, object: Handle, count: u32) -> Result {
         let held = &mut self.0.get_mut(&object).ok_or(Status::INVALID_VALUE)?.1;
-        *held = held.checked_sub(count.into()).filter(|_| count > 0).ok_or(Status::INVALID_VALUE)?;
+        *held =
+            held.checked_sub(count.into()).filter(|_| count > 0).ok_or(Status::INVALID_VALUE)?;
         if *held == 0 {
             self.0.remove(&object);
         }

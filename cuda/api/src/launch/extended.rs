@@ -23,7 +23,12 @@ pub fn allows_more(mode: u32, last_mode: u32) -> Result<Option<bool>> {
     require(mode <= last_mode).map(|()| (mode != 0).then_some(mode != 1))
 }
 
-pub fn apply_attribute(call: Call, configuration: &mut Configuration, id: u32, value: &[u32; 16]) -> Result {
+pub fn apply_attribute(
+    call: Call,
+    configuration: &mut Configuration,
+    id: u32,
+    value: &[u32; 16],
+) -> Result {
     match id {
         COOPERATIVE => configuration.cooperative = value[0] != 0,
         CLUSTER => {

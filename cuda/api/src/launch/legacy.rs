@@ -34,7 +34,12 @@ fn change(call: Call, function: Handle, change: impl FnOnce(&mut Setup)) -> Resu
     if !setups.contains_key(&function) {
         setups.retain(|_, (kernel, _)| kernel.strong_count() > 0);
     }
-    change(&mut setups.entry(function).or_insert_with(|| (Arc::downgrade(&kernel), Setup::default())).1);
+    change(
+        &mut setups
+            .entry(function)
+            .or_insert_with(|| (Arc::downgrade(&kernel), Setup::default()))
+            .1,
+    );
     Ok(())
 }
 
@@ -57,14 +62,23 @@ fn launch(call: Call, function: Handle, grid: Dim3, stream: Handle) -> Result {
     call.device()?;
     let kernel = function::kernel(function)?;
     let setup = SETUPS.lock().get(&function).map(|(_, setup)| setup.clone()).unwrap_or_default();
-    let configuration =
-        Configuration::new(grid, setup.block.ok_or(Status::INVALID_VALUE)?, setup.shared_bytes.into());
+    let configuration = Configuration::new(
+        grid,
+        setup.block.ok_or(Status::INVALID_VALUE)?,
+        setup.shared_bytes.into(),
+    );
     require(setup.parameter_bytes >= kernel.parameter_bytes())?;
     let mut parameters = setup.parameters;
     parameters.resize(kernel.parameter_bytes(), 0);
     call.enqueue(
         stream,
-        Action::Kernel(KernelLaunch { function, kernel, configuration, parameters, hints: Hints::new() }),
+        Action::Kernel(KernelLaunch {
+            function,
+            kernel,
+            configuration,
+            parameters,
+            hints: Hints::new(),
+        }),
     )
 }
 

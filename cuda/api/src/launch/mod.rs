@@ -97,7 +97,13 @@ impl Request {
         Configuration::new(grid, block, self.shared_bytes)
     }
 
-    fn launch(self, call: Call, function: Handle, cooperative: bool, values: (Arguments, Extra)) -> Result {
+    fn launch(
+        self,
+        call: Call,
+        function: Handle,
+        cooperative: bool,
+        values: (Arguments, Extra),
+    ) -> Result {
         let configuration = Configuration { cooperative, ..self.configuration() };
         submit(call, self.stream, function, configuration, Hints::new(), values)
     }
@@ -125,7 +131,11 @@ fn submit(
 }
 
 /// The kernel, and the bytes of its parameters from whichever of the two forms is given.
-pub fn bind(function: Handle, arguments: Arguments, extra: Extra) -> Result<(Arc<Kernel>, Vec<u8>)> {
+pub fn bind(
+    function: Handle,
+    arguments: Arguments,
+    extra: Extra,
+) -> Result<(Arc<Kernel>, Vec<u8>)> {
     let kernel = function::kernel(function)?;
     require(arguments.0.is_null() || extra.0.is_null())?;
     let parameters = if extra.0.is_null() { arguments.pack(&kernel) } else { extra.pack(&kernel) }?;

@@ -19,7 +19,13 @@ fn check_flags(flags: u32) -> Result {
     require(flags <= 1)
 }
 
-fn active_blocks(call: Call, blocks: Out<i32>, function: Handle, threads: i32, shared_bytes: u64) -> Result {
+fn active_blocks(
+    call: Call,
+    blocks: Out<i32>,
+    function: Handle,
+    threads: i32,
+    shared_bytes: u64,
+) -> Result {
     call.device()?;
     require(threads > 0)?;
     blocks.set(kernel(function)?.occupancy(threads as u32, shared_bytes)? as i32)
@@ -33,13 +39,16 @@ fn best_block(
     (shared_bytes_of, shared_bytes): (SharedBytesOf, u64),
     limit: i32,
 ) -> Result {
-    let (multiprocessors, kernel) = (call.device()?.properties().multiprocessors, kernel(function)?);
+    let (multiprocessors, kernel) =
+        (call.device()?.properties().multiprocessors, kernel(function)?);
     require(limit >= 0)?;
     let limit = kernel.max_threads().min(if limit == 0 { u32::MAX } else { limit as u32 });
     let (mut best_blocks, mut best_threads) = (0, 0);
-    for threads in (0..limit).step_by(WARP_SIZE).rev().map(|below| limit.min(below + WARP_SIZE as u32)) {
-        let blocks =
-            kernel.occupancy(threads, shared_bytes_of.map_or(shared_bytes, |of| of(threads as i32)))?;
+    for threads in
+        (0..limit).step_by(WARP_SIZE).rev().map(|below| limit.min(below + WARP_SIZE as u32))
+    {
+        let blocks = kernel
+            .occupancy(threads, shared_bytes_of.map_or(shared_bytes, |of| of(threads as i32)))?;
         if blocks * threads > best_blocks * best_threads {
             (best_blocks, best_threads) = (blocks, threads);
         }
@@ -58,13 +67,16 @@ fn configuration<Bytes: Copy + Into<u64>>(
 
 fn largest_cluster(blocks: Out<i32>, function: Handle, launch: Configuration) -> Result {
     let kernel = kernel(function)?;
-    let cluster = kernel.required_cluster().unwrap_or(Dim3::new(kernel.max_cluster_blocks(&launch), 1, 1));
+    let cluster =
+        kernel.required_cluster().unwrap_or(Dim3::new(kernel.max_cluster_blocks(&launch), 1, 1));
     kernel.validate(&Configuration { grid: cluster, cluster: Some(cluster), ..launch })?;
     blocks.set(cluster.volume() as i32)
 }
 
 fn active_clusters(clusters: Out<i32>, function: Handle, launch: Configuration) -> Result {
-    clusters.set(kernel(function)?.resident_clusters(&launch)?.ok_or(Status::INVALID_CLUSTER_SIZE)? as i32)
+    clusters
+        .set(kernel(function)?.resident_clusters(&launch)?.ok_or(Status::INVALID_CLUSTER_SIZE)?
+            as i32)
 }
 
 export! {

@@ -65,7 +65,9 @@ fn describe(
     }
     let rank = rank as usize;
     let sizes: [u64; MAX_RANK] = sizes.read(rank)?;
-    require(rank > 0 && promotion <= 3 && sizes[..rank].iter().all(|size| (1..=1 << 32).contains(size)))?;
+    require(
+        rank > 0 && promotion <= 3 && sizes[..rank].iter().all(|size| (1..=1 << 32).contains(size)),
+    )?;
     Ok(TensorMap {
         address,
         strides: strides.read(rank - 1)?,

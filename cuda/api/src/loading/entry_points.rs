@@ -16,7 +16,10 @@ pub extern "C" fn report_missing(name: *const c_char) -> Status {
     let call = Call::named(name);
     let trace = trace::is_on().then(|| trace::Line::start(name, Vec::new()));
     let status = call.enter(|_| {
-        process::report_once(format!("{} is not implemented", name.replace("_cuda12", " of CUDA 12")));
+        process::report_once(format!(
+            "{} is not implemented",
+            name.replace("_cuda12", " of CUDA 12")
+        ));
         Err(Status::NOT_SUPPORTED)
     });
     trace::finish(trace, status)
@@ -58,7 +61,8 @@ unsafe extern "C" {
 /// `table` is one of the two above.
 unsafe fn named(table: *const u32, name: &[u8]) -> &'static [EntryPoint] {
     // SAFETY: the entries follow their count.
-    let all: &[EntryPoint] = unsafe { std::slice::from_raw_parts(table.add(1).cast(), *table as usize) };
+    let all: &[EntryPoint] =
+        unsafe { std::slice::from_raw_parts(table.add(1).cast(), *table as usize) };
     let rest = &all[all.partition_point(|entry| entry.name() < name)..];
     &rest[..rest.partition_point(|entry| entry.name() == name)]
 }
@@ -67,7 +71,10 @@ unsafe fn named(table: *const u32, name: &[u8]) -> &'static [EntryPoint] {
 pub fn runtime_function(name: &[u8], major: i32) -> Option<usize> {
     // SAFETY: it is one of the tables.
     let variants = unsafe { named(&raw const ptxrun_runtime_entry_points, name) };
-    variants.iter().rfind(|entry| entry.release <= major * 1000).map(|entry| entry.function.address())
+    variants
+        .iter()
+        .rfind(|entry| entry.release <= major * 1000)
+        .map(|entry| entry.function.address())
 }
 
 const LEGACY_STREAM: u64 = 1;
@@ -78,12 +85,20 @@ const UNKNOWN_NAME: i32 = 1;
 const RELEASE_TOO_OLD: i32 = 2;
 
 /// Finding nothing is no error: the address is then null.
-fn look_up(name: Text, address: Out<usize>, release: i32, flags: u64, outcome: Option<Out<i32>>) -> Result {
+fn look_up(
+    name: Text,
+    address: Out<usize>,
+    release: i32,
+    flags: u64,
+    outcome: Option<Out<i32>>,
+) -> Result {
     require(release <= VERSION && flags <= PER_THREAD_STREAM)?;
     // SAFETY: it is one of the tables.
     let variants = unsafe { named(&raw const ptxrun_driver_entry_points, name.get()?.as_bytes()) };
     let best = (variants.iter())
-        .filter(|entry| entry.release <= release && (entry.per_thread == 0 || flags == PER_THREAD_STREAM))
+        .filter(|entry| {
+            entry.release <= release && (entry.per_thread == 0 || flags == PER_THREAD_STREAM)
+        })
         .max_by_key(|entry| (entry.release, entry.per_thread));
     address.set(best.map_or(0, |entry| entry.function.address()))?;
     if let Some(outcome) = outcome {

@@ -18,7 +18,8 @@ fn obstacle(caller: &str, address: usize) -> Option<Obstacle> {
     if Obstacle::is_closed_library(caller) {
         return Some(Obstacle::ClosedLibrary);
     }
-    let Some((Ok(file), object)) = Object::holding(address).map(|object| (object.file(), object)) else {
+    let Some((Ok(file), object)) = Object::holding(address).map(|object| (object.file(), object))
+    else {
         return Some(Obstacle::PrivateTables);
     };
     match file.static_runtimes(object::program()) {

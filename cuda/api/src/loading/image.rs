@@ -28,7 +28,10 @@ pub fn in_file(path: &str) -> Result<ptxrun_runtime::Result<Ptx>> {
     ptx_of(path, Image::read(path, &bytes))
 }
 
-pub fn ptx_of(name: &str, image: ptxrun_runtime::Result<Image>) -> Result<ptxrun_runtime::Result<Ptx>> {
+pub fn ptx_of(
+    name: &str,
+    image: ptxrun_runtime::Result<Image>,
+) -> Result<ptxrun_runtime::Result<Ptx>> {
     let device = process::device()?;
     Ok(image.and_then(|image| {
         let architecture = architecture::for_loading(device, &image);
@@ -122,7 +125,9 @@ impl Readable {
                 }
                 Ok(fatbins)
             }
-            version => Err(Error::InvalidFatbin(format!("its wrapper has the unknown version {version}"))),
+            version => {
+                Err(Error::InvalidFatbin(format!("its wrapper has the unknown version {version}")))
+            }
         }
     }
 }

@@ -45,7 +45,11 @@ impl Patch {
 }
 
 /// The last patch is a trampoline, on which nobody sets a breakpoint.
-pub fn plan(object: &Object, file: &HostFile, runtime: &StaticRuntime) -> Result<Vec<Patch>, String> {
+pub fn plan(
+    object: &Object,
+    file: &HostFile,
+    runtime: &StaticRuntime,
+) -> Result<Vec<Patch>, String> {
     let in_file_and_memory = |address, bytes: usize| {
         Some((file.loaded(address, bytes as u64)?, object.code(object.in_memory(address), bytes)?))
     };
@@ -53,8 +57,9 @@ pub fn plan(object: &Object, file: &HostFile, runtime: &StaticRuntime) -> Result
         let end = (function.address + function.bytes).saturating_sub(TRAMPOLINE_BYTES as u64);
         (function.address + HEAD_BYTES as u64..end).step_by(TRAMPOLINE_BYTES)
     };
-    let mut free_places = (runtime.functions.iter().flat_map(body))
-        .filter(|&place| in_file_and_memory(place, TRAMPOLINE_BYTES).is_some_and(|(old, now)| old == now));
+    let mut free_places = (runtime.functions.iter().flat_map(body)).filter(|&place| {
+        in_file_and_memory(place, TRAMPOLINE_BYTES).is_some_and(|(old, now)| old == now)
+    });
 
     let instance = Instance::fresh();
     let mut patches = Vec::new();
@@ -62,9 +67,10 @@ pub fn plan(object: &Object, file: &HostFile, runtime: &StaticRuntime) -> Result
         let (original, current) =
             in_file_and_memory(*address, HEAD_BYTES).ok_or("its functions are not loaded")?;
         let place = free_places.next().ok_or("its functions are too short")?;
-        let code = head(original, current, place.wrapping_sub(*address) as i32).ok_or_else(|| {
-            format!("delete the breakpoints in {name}, and set them once the file is loaded")
-        })?;
+        let code =
+            head(original, current, place.wrapping_sub(*address) as i32).ok_or_else(|| {
+                format!("delete the breakpoints in {name}, and set them once the file is loaded")
+            })?;
         patches.push(Patch { address: object.in_memory(*address), code });
         patches.push(Patch {
             address: object.in_memory(place),
@@ -103,7 +109,8 @@ fn head(original: &[u8], mut code: Vec<u8>, distance: i32) -> Option<Vec<u8>> {
     // gdb stops after the frame is made, and a breakpoint that is disabled now does not show.
     let frame = if original.starts_with(&ENDBR64) { ENDBR64.len() } else { 0 };
     taken[frame + MAKE_FRAME.len()] |= original[frame..].starts_with(&MAKE_FRAME);
-    let is_free = |start, bytes| taken.get(start..start + bytes).is_some_and(|it| !it.contains(&true));
+    let is_free =
+        |start, bytes| taken.get(start..start + bytes).is_some_and(|it| !it.contains(&true));
 
     let mut next = 0;
     let jump = loop {
@@ -140,7 +147,8 @@ fn head(original: &[u8], mut code: Vec<u8>, distance: i32) -> Option<Vec<u8>> {
 /// The patches lie in one segment of code, and no thread is running the bytes that they change.
 pub unsafe fn apply(patches: &[Patch]) -> std::io::Result<()> {
     let start = patches.iter().map(|patch| patch.address).min().unwrap_or_default();
-    let end = patches.iter().map(|patch| patch.address + patch.code.len()).max().unwrap_or_default();
+    let end =
+        patches.iter().map(|patch| patch.address + patch.code.len()).max().unwrap_or_default();
     protect(start, end, libc::PROT_WRITE)?;
     for Patch { address, code } in patches {
         // SAFETY: the bytes are writable now, and the caller knows that they are not in use.
@@ -154,7 +162,11 @@ fn protect(start: usize, end: usize, further: c_int) -> std::io::Result<()> {
     let first = start & !(PAGE_BYTES - 1);
     // SAFETY: the pages are code, which keeps all the access that it had.
     match unsafe {
-        libc::mprotect(first as *mut c_void, end - first, libc::PROT_READ | libc::PROT_EXEC | further)
+        libc::mprotect(
+            first as *mut c_void,
+            end - first,
+            libc::PROT_READ | libc::PROT_EXEC | further,
+        )
     } {
         0 => Ok(()),
         _ => Err(std::io::Error::last_os_error()),

@@ -52,7 +52,8 @@ static KERNELS: Handles<Arc<Entry>> = Handles::new();
 impl Library {
     pub fn add(origin: Origin) -> Arc<Self> {
         let handle = handles::fresh();
-        let library = Arc::new(Self { handle, origin, modules: Mutex::default(), kernels: Mutex::default() });
+        let library =
+            Arc::new(Self { handle, origin, modules: Mutex::default(), kernels: Mutex::default() });
         LIBRARIES.insert(handle, Arc::clone(&library));
         library
     }
@@ -64,7 +65,11 @@ impl Library {
     pub fn remove(self: &Arc<Self>) -> Result {
         LIBRARIES.remove(self.handle)?;
         KERNELS.retain(|entry| !Arc::ptr_eq(&entry.library, self));
-        self.modules.lock().iter().flat_map(|(_, module)| module).for_each(|module| module.forget_handles());
+        self.modules
+            .lock()
+            .iter()
+            .flat_map(|(_, module)| module)
+            .for_each(|module| module.forget_handles());
         Ok(())
     }
 
@@ -110,7 +115,8 @@ impl Library {
             }
         };
         let twin = modules.iter().find_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.module));
-        let module = ptx.and_then(|ptx| device.load_ptx(ptx, architecture, Provenance { twin, reread }));
+        let module =
+            ptx.and_then(|ptx| device.load_ptx(ptx, architecture, Provenance { twin, reread }));
         let loaded = module.map(|module| Loaded::new(module, None));
         modules.push((device, loaded.clone()));
         Ok(loaded)
@@ -155,7 +161,9 @@ pub fn registered_wrappers() -> impl Iterator<Item = usize> {
 pub fn reset_variables() -> Result {
     let device = process::device()?;
     for library in LIBRARIES.values() {
-        for (_, loaded) in library.modules.lock().iter().filter(|(known, _)| std::ptr::eq(*known, device)) {
+        for (_, loaded) in
+            library.modules.lock().iter().filter(|(known, _)| std::ptr::eq(*known, device))
+        {
             loaded.iter().try_for_each(|loaded| loaded.module.reset_variables())?;
         }
     }

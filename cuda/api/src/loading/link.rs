@@ -40,7 +40,8 @@ fn add(
     }
     let input = read()?;
     let device = architecture::of(call.device()?);
-    let input = input.and_then(|input| input.check_target(device).and(input.check_syntax()).map(|()| input));
+    let input = input
+        .and_then(|input| input.check_target(device).and(input.check_syntax()).map(|()| input));
     let mut link = link.lock();
     let input = link.options.conclude(input)?;
     link.inputs.append(input);

@@ -71,7 +71,9 @@ impl Object {
 
     /// The string table of the dynamic symbols.
     pub fn names(&self) -> &[u8] {
-        let Some(dynamic) = self.segments().iter().find(|segment| segment.p_type == libc::PT_DYNAMIC) else {
+        let Some(dynamic) =
+            self.segments().iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)
+        else {
             return &[];
         };
         let (start, count) = (self.in_memory(dynamic.p_vaddr), dynamic.p_memsz as usize / 16);
@@ -81,7 +83,8 @@ impl Object {
         let (table, bytes) = (value(DT_STRTAB), value(DT_STRSZ));
         // The loader relocates the address, unless the segment is read-only.
         let candidates = [table, self.in_memory(table as u64)];
-        let Some(table) = candidates.into_iter().find(|&at| self.segment_of(at, bytes).is_some()) else {
+        let Some(table) = candidates.into_iter().find(|&at| self.segment_of(at, bytes).is_some())
+        else {
             return &[];
         };
         // SAFETY: the bytes lie in a loaded segment.
@@ -106,12 +109,16 @@ impl Object {
     /// Changes an address that the loader has set or will read, in a page that may be read-only.
     pub fn set_word(&self, address: usize, value: usize) -> io::Result<()> {
         let page = address & !(PAGE_BYTES - 1);
-        let flags = self.segment_of(address, size_of::<usize>()).ok_or(io::ErrorKind::InvalidInput)?.p_flags;
+        let flags = self
+            .segment_of(address, size_of::<usize>())
+            .ok_or(io::ErrorKind::InvalidInput)?
+            .p_flags;
         // The loader has taken the right to write from the pages of this segment, but for a last one that it shares.
-        let is_sealed = self.segments().iter().filter(|it| it.p_type == libc::PT_GNU_RELRO).any(|segment| {
-            let start = self.in_memory(segment.p_vaddr);
-            start <= address && page + PAGE_BYTES <= start + segment.p_memsz as usize
-        });
+        let is_sealed =
+            self.segments().iter().filter(|it| it.p_type == libc::PT_GNU_RELRO).any(|segment| {
+                let start = self.in_memory(segment.p_vaddr);
+                start <= address && page + PAGE_BYTES <= start + segment.p_memsz as usize
+            });
         let execute = if flags & libc::PF_X != 0 { libc::PROT_EXEC } else { 0 };
         let write = if flags & libc::PF_W != 0 && !is_sealed { libc::PROT_WRITE } else { 0 };
         // SAFETY: the page keeps all the access that it had.
@@ -137,8 +144,9 @@ impl Object {
         let file = HostFile::open(path)?;
         let segments = self.segments();
         // SAFETY: program headers have no padding.
-        let headers =
-            unsafe { std::slice::from_raw_parts(segments.as_ptr().cast::<u8>(), size_of_val(segments)) };
+        let headers = unsafe {
+            std::slice::from_raw_parts(segments.as_ptr().cast::<u8>(), size_of_val(segments))
+        };
         if file.program_headers() != headers {
             return Err(io::Error::other("the file is not the one that was loaded"));
         }
@@ -149,7 +157,8 @@ impl Object {
         let first = self.segments().iter().find(|segment| segment.p_type == libc::PT_LOAD)?;
         let start = format!("{:08x}-", self.in_memory(first.p_vaddr - first.p_offset));
         let maps = std::fs::read("/proc/self/maps").ok()?;
-        let line = maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
+        let line =
+            maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
         Some(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]).into())
     }
 }
@@ -157,6 +166,8 @@ impl Object {
 /// The path by which the program was started. Unlike `/proc/self/exe`, it may lie in a Python environment.
 pub fn program() -> Option<&'static Path> {
     // SAFETY: the value is null, or a C string that the kernel has put on the first stack.
-    let name = unsafe { CStr::from_ptr((libc::getauxval(libc::AT_EXECFN) as *const libc::c_char).as_ref()?) };
+    let name = unsafe {
+        CStr::from_ptr((libc::getauxval(libc::AT_EXECFN) as *const libc::c_char).as_ref()?)
+    };
     Some(OsStr::from_bytes(name.to_bytes()).as_ref())
 }

@@ -68,7 +68,9 @@ impl JitOptions {
 
     /// The key of a log's size follows that of its buffer.
     fn log(&self, key: u32, text: &str) {
-        let (Some((buffer @ 1.., _)), Some((size, _))) = (self.get(key), self.get(key + 1)) else { return };
+        let (Some((buffer @ 1.., _)), Some((size, _))) = (self.get(key), self.get(key + 1)) else {
+            return;
+        };
         let Some(room) = (size as u32 as usize).checked_sub(1) else { return };
         let text = &text[..text.floor_char_boundary(room)];
         // SAFETY: the caller's buffer has room for these bytes and the NUL.

@@ -51,7 +51,9 @@ fn release(order: &'static u8) {
 /// Returns the state before.
 fn set_unwatched(is_unwatched: bool) -> bool {
     let (leaks, races) = match is_unwatched {
-        true => (weak!("__lsan_disable": fn()), weak!("AnnotateIgnoreWritesBegin": fn(usize, c_int))),
+        true => {
+            (weak!("__lsan_disable": fn()), weak!("AnnotateIgnoreWritesBegin": fn(usize, c_int)))
+        }
         false => (weak!("__lsan_enable": fn()), weak!("AnnotateIgnoreWritesEnd": fn(usize, c_int))),
     };
     if leaks.is_none() && races.is_none() || IS_UNWATCHED.replace(is_unwatched) == is_unwatched {
@@ -83,8 +85,9 @@ impl Drop for Unwatched {
 
 /// Tells of the order that a call gives, and of no more, so that the program's races still show.
 pub fn in_order<T>(call: &str, body: impl FnOnce() -> T) -> T {
-    let is_named =
-        |parts: &[&str]| weak!("__tsan_release": fn()).is_some() && parts.iter().any(|it| call.contains(it));
+    let is_named = |parts: &[&str]| {
+        weak!("__tsan_release": fn()).is_some() && parts.iter().any(|it| call.contains(it))
+    };
     if is_named(&["HostFunc", "Callback", "Graph", "UserObject"]) {
         release(&CALLS);
     }
@@ -120,7 +123,12 @@ std::arch::global_asm!(
 );
 
 unsafe extern "C" {
-    fn __real_pthread_create(_: *mut pthread_t, _: *const pthread_attr_t, _: Start, _: *mut c_void) -> c_int;
+    fn __real_pthread_create(
+        _: *mut pthread_t,
+        _: *const pthread_attr_t,
+        _: Start,
+        _: *mut c_void,
+    ) -> c_int;
 }
 
 unsafe extern "C" fn create_thread(

@@ -59,7 +59,9 @@ type SetSharing = unsafe extern "C" fn(*mut pthread_mutexattr_t, c_int) -> c_int
 /// `dlsym` waits for any `dlopen` on another thread, so this is looked up as the library loads, if not before.
 pub static NEXT_SET_SHARING: LazyLock<Option<SetSharing>> = LazyLock::new(|| {
     // SAFETY: the function has this type. It is null only if the C library is ahead of us, and gets all calls.
-    unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"pthread_mutexattr_setpshared".as_ptr())) }
+    unsafe {
+        std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"pthread_mutexattr_setpshared".as_ptr()))
+    }
 });
 
 /// By an object's path and address, a patch that was made in it, if any.
@@ -75,7 +77,8 @@ pub fn is_replaced(object: &Object) -> bool {
 
 extern "C" fn object_starts(caller: usize) {
     // Every object of every process comes by here, so this much reads no file.
-    let Some(object) = Object::holding(caller).filter(|object| imports_like_the_runtime(object.names()))
+    let Some(object) =
+        Object::holding(caller).filter(|object| imports_like_the_runtime(object.names()))
     else {
         return;
     };
@@ -91,7 +94,9 @@ extern "C" fn object_starts(caller: usize) {
         drop(visited);
         if let Err(cause) = outcome {
             let name = owner_of(caller);
-            process::report_once(format!("cannot redirect the static CUDA runtime of {name}: {cause}"));
+            process::report_once(format!(
+                "cannot redirect the static CUDA runtime of {name}: {cause}"
+            ));
         }
         Ok(())
     });

@@ -12,7 +12,8 @@ use crate::status::Status;
 use crate::status_names;
 
 pub fn is_on() -> bool {
-    static IS_ON: LazyLock<bool> = LazyLock::new(|| Options::from_environment().is_ok_and(|it| it.trace));
+    static IS_ON: LazyLock<bool> =
+        LazyLock::new(|| Options::from_environment().is_ok_and(|it| it.trace));
     *IS_ON
 }
 
@@ -58,10 +59,15 @@ pub fn finish(line: Option<Line>, status: Status) -> Status {
             }
             Shown::Result { address, .. } => format!("{address:#x}"),
         };
-        let _ =
-            write!(text, "{}{}={value}", if index == 0 { "" } else { ", " }, name.trim_start_matches('_'));
+        let _ = write!(
+            text,
+            "{}{}={value}",
+            if index == 0 { "" } else { ", " },
+            name.trim_start_matches('_')
+        );
     }
-    let names = if Call::named(name).is_driver { status_names::DRIVER } else { status_names::RUNTIME };
+    let names =
+        if Call::named(name).is_driver { status_names::DRIVER } else { status_names::RUNTIME };
     let status_name = status.name(names).unwrap_or_default().to_string_lossy();
     let _ = writeln!(text, ") = {status_name}, {milliseconds:.3} ms");
     let _nowhere_to_complain = std::io::stderr().write_all(text.as_bytes());

@@ -16,10 +16,15 @@ use crate::process;
 
 /// `caller` lies in a file whose constructors have not run yet.
 pub fn bind_if_cuda12(caller: usize) {
-    let Some(object) = Object::holding(caller).filter(|object| may_concern(object.names())) else { return };
+    let Some(object) = Object::holding(caller).filter(|object| may_concern(object.names())) else {
+        return;
+    };
     let _already_reported = contain(|| {
         if let Err(cause) = bind(&object) {
-            process::report_once(format!("cannot give {} the calls of CUDA 12: {cause}", owner_of(caller)));
+            process::report_once(format!(
+                "cannot give {} the calls of CUDA 12: {cause}",
+                owner_of(caller)
+            ));
         }
         Ok(())
     });
@@ -36,7 +41,8 @@ fn may_concern(names: &[u8]) -> bool {
 fn bind(object: &Object) -> Result<(), Box<dyn Error>> {
     let file = object.file()?;
     let elf = ElfFile64::<Endianness>::parse(file.bytes())?;
-    let versions = elf.elf_section_table().versions(elf.endian(), file.bytes())?.unwrap_or_default();
+    let versions =
+        elf.elf_section_table().versions(elf.endian(), file.bytes())?.unwrap_or_default();
     let symbols = elf.dynamic_symbol_table().ok_or("it has no symbols")?;
     for (place, relocation) in elf.dynamic_relocations().into_iter().flatten() {
         let RelocationTarget::Symbol(index) = relocation.target() else { continue };

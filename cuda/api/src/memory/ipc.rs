@@ -63,7 +63,10 @@ pub fn give_descriptor(result: Out<i32>, export: impl FnOnce() -> Result<OwnedFd
 }
 
 /// A program passes a descriptor in place of a pointer, and keeps it.
-pub fn with_descriptor<T>(number: usize, import: impl FnOnce(BorrowedFd) -> Result<T>) -> Result<T> {
+pub fn with_descriptor<T>(
+    number: usize,
+    import: impl FnOnce(BorrowedFd) -> Result<T>,
+) -> Result<T> {
     let number = i32::try_from(number).map_err(|_| Status::INVALID_VALUE)?;
     // SAFETY: it is not negative, and the program keeps it open during the call. Calls on one that is not
     // open only fail.
@@ -73,7 +76,11 @@ pub fn with_descriptor<T>(number: usize, import: impl FnOnce(BorrowedFd) -> Resu
 impl Location {
     /// Processes can number the devices differently, so this names a device by its unit.
     pub fn to_note(self) -> Result<Note> {
-        let id = if self.kind == Self::DEVICE { process::unit_of(self.device()?) as i32 } else { self.id };
+        let id = if self.kind == Self::DEVICE {
+            process::unit_of(self.device()?) as i32
+        } else {
+            self.id
+        };
         Ok((self.kind as u64) << 32 | u64::from(id as u32))
     }
 
@@ -83,8 +90,10 @@ impl Location {
         if location.kind != Self::DEVICE {
             return Some(location);
         }
-        let ordinal =
-            process::devices().ok()?.iter().position(|it| process::unit_of(it) == location.id as usize);
+        let ordinal = process::devices()
+            .ok()?
+            .iter()
+            .position(|it| process::unit_of(it) == location.id as usize);
         ordinal.map(|ordinal| Self::of_ordinal(ordinal as i32))
     }
 
@@ -96,7 +105,9 @@ impl Location {
 
 /// Only what `cudaMalloc` gave to this process has a handle.
 pub fn has_handle(found: Allocation) -> bool {
-    found.kind == MemoryKind::Device && found.label.pool == 0 && found.label.sharing != Sharing::Imported
+    found.kind == MemoryKind::Device
+        && found.label.pool == 0
+        && found.label.sharing != Sharing::Imported
 }
 
 /// By the token and the device's ordinal, each with the number of times that it is open.

@@ -35,12 +35,16 @@ struct Advice {
 static ADVICE: Mutex<BTreeMap<(u64, u64), BTreeMap<u64, Advice>>> = Mutex::new(BTreeMap::new());
 
 pub fn forget_freed(device: &Device) {
-    ADVICE.lock().retain(|&(start, id), _| device.memory().find(start).is_some_and(|found| found.id == id));
+    ADVICE
+        .lock()
+        .retain(|&(start, id), _| device.memory().find(start).is_some_and(|found| found.id == id));
 }
 
 fn managed(call: Call, address: u64, bytes: u64) -> Result<Allocation> {
     let found = call.ready()?.memory().find(address);
-    found.filter(|found| found.kind.is_managed() && found.holds(address, bytes)).ok_or(Status::INVALID_VALUE)
+    found
+        .filter(|found| found.kind.is_managed() && found.holds(address, bytes))
+        .ok_or(Status::INVALID_VALUE)
 }
 
 /// Visits the advice of the pages that the range touches.
@@ -101,9 +105,10 @@ fn answer(advice: Advice, attribute: i32, result: OutList<i32>, bytes: usize) ->
         1 => advice.is_read_mostly.into(), // cudaMemRangeAttributeReadMostly
         2 => ordinal(advice.preferred),    // cudaMemRangeAttributePreferredLocation
         ACCESSED_BY => {
-            let accessors =
-                (-1..MAX_DEVICES as i32).filter(|ordinal| advice.accessors >> (ordinal + 1) & 1 != 0);
-            return result.write(accessors.chain(std::iter::repeat(Location::NO_ORDINAL)).take(bytes / 4));
+            let accessors = (-1..MAX_DEVICES as i32)
+                .filter(|ordinal| advice.accessors >> (ordinal + 1) & 1 != 0);
+            return result
+                .write(accessors.chain(std::iter::repeat(Location::NO_ORDINAL)).take(bytes / 4));
         }
         4 => ordinal(advice.prefetched), // cudaMemRangeAttributeLastPrefetchLocation
         5 => advice.preferred.kind,      // cudaMemRangeAttributePreferredLocationType
@@ -115,7 +120,12 @@ fn answer(advice: Advice, attribute: i32, result: OutList<i32>, bytes: usize) ->
     result.write([value])
 }
 
-fn ranges(addresses: List<u64>, sizes: List<u64>, count: usize, flags: u64) -> Result<Vec<(u64, u64)>> {
+fn ranges(
+    addresses: List<u64>,
+    sizes: List<u64>,
+    count: usize,
+    flags: u64,
+) -> Result<Vec<(u64, u64)>> {
     require(flags == 0 && count > 0)?;
     Ok(addresses.read(count)?.into_iter().zip(sizes.read(count)?).collect())
 }

@@ -89,7 +89,9 @@ pub fn after_reset(device: &Device) {
 
 /// Makes an allocation the current context's, which frees it when it is destroyed.
 pub fn adopt(device: &Device, start: u64, flags: u32) -> u64 {
-    device.memory().relabel(start, |label| (label.context, label.flags) = (context::current(), flags));
+    device
+        .memory()
+        .relabel(start, |label| (label.context, label.flags) = (context::current(), flags));
     start
 }
 
@@ -98,17 +100,31 @@ fn allocate(call: Call, address: Out<u64>, bytes: u64, kind: MemoryKind) -> Resu
 }
 
 /// The runtime API gives a null pointer for no bytes; the driver API refuses.
-fn allocate_with_flags(call: Call, address: Out<u64>, bytes: u64, kind: MemoryKind, flags: u32) -> Result {
+fn allocate_with_flags(
+    call: Call,
+    address: Out<u64>,
+    bytes: u64,
+    kind: MemoryKind,
+    flags: u32,
+) -> Result {
     let device = call.device()?;
     require(bytes > 0 || !call.is_driver)?;
     capture::refuse_unsafe()?;
     address.set_with(|| {
-        Ok(if bytes == 0 { 0 } else { adopt(device, device.memory().allocate(bytes, kind)?, flags) })
+        Ok(if bytes == 0 {
+            0
+        } else {
+            adopt(device, device.memory().allocate(bytes, kind)?, flags)
+        })
     })
 }
 
 fn starting_at(device: &Device, address: u64) -> Result<Allocation> {
-    device.memory().find(address).filter(|found| found.start == address).ok_or(Status::INVALID_VALUE)
+    device
+        .memory()
+        .find(address)
+        .filter(|found| found.start == address)
+        .ok_or(Status::INVALID_VALUE)
 }
 
 fn to_be_freed(device: &Device, address: u64, kinds: &[MemoryKind]) -> Result<Allocation> {
@@ -117,7 +133,8 @@ fn to_be_freed(device: &Device, address: u64, kinds: &[MemoryKind]) -> Result<Al
         0 => kinds.contains(&found.kind) && found.label.sharing != Sharing::Imported,
         _ => kinds.contains(&found.kind) || kinds.contains(&MemoryKind::Device),
     };
-    let found = starting_at(device, address).and_then(|found| require(can_free(found)).map(|()| found));
+    let found =
+        starting_at(device, address).and_then(|found| require(can_free(found)).map(|()| found));
     found.inspect_err(|_| device.memory().tell(HostEvent::BadFree(address)))
 }
 

@@ -48,8 +48,9 @@ fn memory_type(kind: MemoryKind) -> i32 {
 fn attribute(found: Option<Allocation>, address: u64, attribute: i32) -> Result<Scalar> {
     let int = |read: fn(Allocation) -> i32| Int(found.map_or(0, read));
     let long = |read: &dyn Fn(Allocation) -> u64| Long(found.map_or(0, read));
-    let range =
-        |found: Allocation| mapping::reservation(address).unwrap_or(found.start..found.start + found.bytes);
+    let range = |found: Allocation| {
+        mapping::reservation(address).unwrap_or(found.start..found.start + found.bytes)
+    };
     let ordinal = found.map_or(Location::NO_ORDINAL, |found| found.device.into());
     Ok(match attribute {
         1 => long(&|found| owner(found) as u64), // CU_POINTER_ATTRIBUTE_CONTEXT
@@ -62,18 +63,18 @@ fn attribute(found: Option<Allocation>, address: u64, attribute: i32) -> Result<
         8 => int(|found| found.kind.is_managed().into()), // CU_POINTER_ATTRIBUTE_IS_MANAGED
         9 => Int(ordinal),            // CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         10 => Byte(found.is_some_and(ipc::has_handle).into()), // CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE
-        11 => long(&|found| range(found).start),               // CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
-        12 => long(&|found| range(found).count() as u64),      // CU_POINTER_ATTRIBUTE_RANGE_SIZE
-        13 => Byte(found.is_some().into()),                    // CU_POINTER_ATTRIBUTE_MAPPED
-        14 => int(|found| handle_types(found) as i32),         // CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES
-        15 => Byte(0), // CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
+        11 => long(&|found| range(found).start), // CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
+        12 => long(&|found| range(found).count() as u64), // CU_POINTER_ATTRIBUTE_RANGE_SIZE
+        13 => Byte(found.is_some().into()),      // CU_POINTER_ATTRIBUTE_MAPPED
+        14 => int(|found| handle_types(found) as i32), // CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES
+        15 => Byte(0),                           // CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE
         16 => int(|found| access(found) as i32), // CU_POINTER_ATTRIBUTE_ACCESS_FLAGS
         17 => long(&|found| pool(found) as u64), // CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
-        18 => long(&|found| found.bytes), // CU_POINTER_ATTRIBUTE_MAPPING_SIZE
-        19 => long(&|found| found.start), // CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR
-        20 => long(&|found| found.id), // CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID
-        21 => Byte(0), // CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE
-        22 => Int(-1), // CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL
+        18 => long(&|found| found.bytes),        // CU_POINTER_ATTRIBUTE_MAPPING_SIZE
+        19 => long(&|found| found.start),        // CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR
+        20 => long(&|found| found.id),           // CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID
+        21 => Byte(0),                           // CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE
+        22 => Int(-1),                           // CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL
         _ => return Err(Status::INVALID_VALUE),
     })
 }
@@ -93,7 +94,8 @@ fn pool(found: Allocation) -> usize {
 }
 
 fn handle_types(found: Allocation) -> u32 {
-    mapping::handle_types(found.start).unwrap_or_else(|| super::pool::handle_types(found.label.pool))
+    mapping::handle_types(found.start)
+        .unwrap_or_else(|| super::pool::handle_types(found.label.pool))
 }
 
 fn access(found: Allocation) -> u32 {

@@ -102,16 +102,20 @@ struct Pools {
     chosen: BTreeMap<(i32, u32), Handle>,
 }
 
-static POOLS: Mutex<Pools> =
-    Mutex::new(Pools { entries: BTreeMap::new(), defaults: BTreeMap::new(), chosen: BTreeMap::new() });
+static POOLS: Mutex<Pools> = Mutex::new(Pools {
+    entries: BTreeMap::new(),
+    defaults: BTreeMap::new(),
+    chosen: BTreeMap::new(),
+});
 
 fn pools() -> Result<MutexGuard<'static, Pools>> {
     process::device().map(|_| POOLS.lock())
 }
 
 fn entry(handle: Handle) -> Result<MappedMutexGuard<'static, Entry>> {
-    let found =
-        MutexGuard::try_map(pools()?, |all| all.entries.get_mut(&handle).filter(|entry| !entry.is_destroyed));
+    let found = MutexGuard::try_map(pools()?, |all| {
+        all.entries.get_mut(&handle).filter(|entry| !entry.is_destroyed)
+    });
     found.map_err(|_| Status::INVALID_VALUE)
 }
 
@@ -156,12 +160,16 @@ impl Pools {
     }
 
     fn current(&mut self, call: Call, properties: PoolProperties) -> Result<Handle> {
-        self.chosen.get(&properties.place()?).copied().map_or_else(|| self.default(call, properties), Ok)
+        self.chosen
+            .get(&properties.place()?)
+            .copied()
+            .map_or_else(|| self.default(call, properties), Ok)
     }
 
     fn drop_spent(&mut self) {
-        self.entries
-            .retain(|_, entry| !entry.is_destroyed || entry.pool.usage(|usage| usage.used.current > 0));
+        self.entries.retain(|_, entry| {
+            !entry.is_destroyed || entry.pool.usage(|usage| usage.used.current > 0)
+        });
     }
 }
 
@@ -186,7 +194,8 @@ fn allocate(call: Call, address: Out<u64>, bytes: u64, handle: Handle, stream: H
         }
         if let Some(point) = capture::point(stream)? {
             let properties = PoolProperties { handle_types: 0, ..properties };
-            let memory = graph::memory::allocate_node(properties, Vec::new(), bytes, point.frontier())?;
+            let memory =
+                graph::memory::allocate_node(properties, Vec::new(), bytes, point.frontier())?;
             let start = memory.address();
             return capture::add(stream, Content::Allocate(memory)).map(|()| start);
         }
@@ -208,8 +217,10 @@ fn free_in(device: &'static Device, stream: Stream, found: Allocation) -> Result
         });
         return Ok(device.enqueue(stream, release)?);
     }
-    let owner =
-        pools()?.entries.get(&found.label.pool).map(|entry| (Arc::clone(&entry.pool), entry.is_destroyed));
+    let owner = pools()?
+        .entries
+        .get(&found.label.pool)
+        .map(|entry| (Arc::clone(&entry.pool), entry.is_destroyed));
     let (pool, is_destroyed) = owner.ok_or(Status::INVALID_VALUE)?;
     pool.free(device, stream, found.start)?;
     if is_destroyed {

@@ -79,7 +79,8 @@ impl Call {
 }
 
 pub fn destroy_where(is_doomed: impl Fn(Context) -> bool) {
-    let doomed: Vec<StreamInfo> = STREAMS.values().into_iter().filter(|info| is_doomed(info.owner)).collect();
+    let doomed: Vec<StreamInfo> =
+        STREAMS.values().into_iter().filter(|info| is_doomed(info.owner)).collect();
     STREAMS.retain(|info| !is_doomed(info.owner));
     doomed.into_iter().for_each(|info| forget(info.stream));
 }
@@ -128,7 +129,9 @@ pub fn pass_on_attributes(stream: Stream, hints: &mut Hints) -> Result {
         let mut bytes = get_attribute(stream, attribute)?;
         bytes.resize(size_of::<[u32; 16]>(), 0);
         let words = bytes.as_chunks().0;
-        hints.entry(attribute).or_insert(std::array::from_fn(|index| u32::from_le_bytes(words[index])));
+        hints
+            .entry(attribute)
+            .or_insert(std::array::from_fn(|index| u32::from_le_bytes(words[index])));
     }
     Ok(())
 }
@@ -137,8 +140,9 @@ fn set_attribute(call: Call, handle: Handle, attribute: u32, value: Vec<u8>) -> 
     let stream = call.stream_info(handle)?.stream;
     match (attribute, value.first_chunk()) {
         (PRIORITY, Some(&priority)) if handle > PER_THREAD => {
-            return STREAMS
-                .update(handle, |info| info.stream = stream.with_priority(i32::from_le_bytes(priority)));
+            return STREAMS.update(handle, |info| {
+                info.stream = stream.with_priority(i32::from_le_bytes(priority))
+            });
         }
         _ => HINTS.lock().insert((stream.number(), attribute), value),
     };

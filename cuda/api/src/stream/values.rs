@@ -46,7 +46,9 @@ impl ValueOperation {
             BARRIER => return Ok(()),
             WAIT_32 | WAIT_64 if self.flags & FLUSH == 0 => require(self.flags <= NOR),
             WRITE_32 | WRITE_64 => require(self.flags <= NO_BARRIER),
-            WAIT_32 | WAIT_64 | FLUSH_REMOTE_WRITES => Err(call.not_implemented("flushing remote writes")),
+            WAIT_32 | WAIT_64 | FLUSH_REMOTE_WRITES => {
+                Err(call.not_implemented("flushing remote writes"))
+            }
             REDUCTION => Err(call.not_implemented("an atomic reduction")),
             _ => Err(Status::INVALID_VALUE),
         }?;
@@ -59,7 +61,8 @@ impl ValueOperation {
 
     fn is_met_by(self, word: u64) -> bool {
         // With a narrow word in the top bits, the comparison wraps around as it should.
-        let [word, value, all] = [word, self.value, u64::MAX].map(|bits| bits << (64 - 8 * self.bytes()));
+        let [word, value, all] =
+            [word, self.value, u64::MAX].map(|bits| bits << (64 - 8 * self.bytes()));
         match self.flags {
             AT_LEAST => word.wrapping_sub(value) as i64 >= 0,
             EQUAL => word == value,
@@ -85,7 +88,12 @@ impl ValueOperation {
     }
 }
 
-pub fn batch(call: Call, operations: List<ValueOperation>, count: u32, flags: u32) -> Result<Action> {
+pub fn batch(
+    call: Call,
+    operations: List<ValueOperation>,
+    count: u32,
+    flags: u32,
+) -> Result<Action> {
     require(flags == 0 && count <= MAX_BATCH)?;
     checked(call, operations.read(count as usize)?)
 }

@@ -25,7 +25,11 @@ static ARRAYS: Handles<Entry> = Handles::new();
 
 fn entry(handle: Handle, is_mipmapped: bool) -> Result<Entry> {
     let entry = ARRAYS.get(handle)?;
-    if entry.array.image.is_mipmapped == is_mipmapped { Ok(entry) } else { Err(Status::INVALID_HANDLE) }
+    if entry.array.image.is_mipmapped == is_mipmapped {
+        Ok(entry)
+    } else {
+        Err(Status::INVALID_HANDLE)
+    }
 }
 
 pub fn plain(handle: Handle) -> Result<Arc<Array>> {
@@ -76,11 +80,13 @@ fn create(
 ) -> Result {
     let device = call.device()?;
     handle.set_with(|| {
-        let description = ArrayDescription { format: format.format()?, extent, flags: ArrayFlags(flags) };
+        let description =
+            ArrayDescription { format: format.format()?, extent, flags: ArrayFlags(flags) };
         let array = Arc::new(Array::new(device.memory(), description, levels)?);
         memory::adopt(device, array.allocation.start, 0);
-        let add_level =
-            |level| ARRAYS.add(Entry { array: Arc::new(level), levels: Arc::default(), is_level: true });
+        let add_level = |level| {
+            ARRAYS.add(Entry { array: Arc::new(level), levels: Arc::default(), is_level: true })
+        };
         let levels = array.levels().filter(|_| levels.is_some()).map(add_level).collect();
         Ok(ARRAYS.add(Entry { array, levels, is_level: false }))
     })

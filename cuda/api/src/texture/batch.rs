@@ -49,18 +49,23 @@ impl Item {
     fn resolve(&self) -> Result<Transfer> {
         require((1..=3).contains(&self.order) && !self.extent.contains(&0))?;
         let (to, from) = (self.to.array()?, self.from.array()?);
-        let texel =
-            common_texel(to.as_ref().and_then(End::texel_bytes), from.as_ref().and_then(End::texel_bytes))?;
+        let texel = common_texel(
+            to.as_ref().and_then(End::texel_bytes),
+            from.as_ref().and_then(End::texel_bytes),
+        )?;
         let extent = in_bytes(self.extent, texel);
-        let window = |array: Option<End>, Operand { handle_or_address: address, numbers, .. }| match array {
-            Some(array) => array.window_at_texel(numbers, extent),
-            None => {
-                let [row, height] =
-                    [0, 1].map(|axis| if numbers[axis] == 0 { self.extent[axis] } else { numbers[axis] });
-                require(row >= self.extent[0] && height >= self.extent[1])?;
-                Pitched { address, pitch: row.saturating_mul(texel), width: 0, height }.window([0; 3], extent)
-            }
-        };
+        let window =
+            |array: Option<End>, Operand { handle_or_address: address, numbers, .. }| match array {
+                Some(array) => array.window_at_texel(numbers, extent),
+                None => {
+                    let [row, height] = [0, 1].map(|axis| {
+                        if numbers[axis] == 0 { self.extent[axis] } else { numbers[axis] }
+                    });
+                    require(row >= self.extent[0] && height >= self.extent[1])?;
+                    Pitched { address, pitch: row.saturating_mul(texel), width: 0, height }
+                        .window([0; 3], extent)
+                }
+            };
         Ok(Transfer { to: window(to, self.to)?, from: window(from, self.from)?, extent })
     }
 }
@@ -81,10 +86,13 @@ fn copy_all(
         *failed = position;
         status
     };
-    let resolved =
-        items.iter().enumerate().map(|(at, item)| item.resolve().map_err(|status| blame(at, status)));
+    let resolved = items
+        .iter()
+        .enumerate()
+        .map(|(at, item)| item.resolve().map_err(|status| blame(at, status)));
     for (at, transfer) in resolved.collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
-        copy(call, transfer, INFERRED, When::InStream(stream)).map_err(|status| blame(at, status))?;
+        copy(call, transfer, INFERRED, When::InStream(stream))
+            .map_err(|status| blame(at, status))?;
     }
     if items.iter().any(|item| item.order == DURING_THE_CALL) {
         device.synchronize_stream(call.stream(stream)?)?;

@@ -20,9 +20,17 @@ fn in_array(array: Handle, byte: u64, row: u64) -> Result<Rectangle> {
     Ok((End::array(array)?, [byte, row, 0]))
 }
 
-fn rectangle((to, to_corner): Rectangle, (from, from_corner): Rectangle, size: [u64; 2]) -> Result<Transfer> {
+fn rectangle(
+    (to, to_corner): Rectangle,
+    (from, from_corner): Rectangle,
+    size: [u64; 2],
+) -> Result<Transfer> {
     let extent = [size[0], size[1], 1];
-    Ok(Transfer { to: to.window(to_corner, extent)?, from: from.window(from_corner, extent)?, extent })
+    Ok(Transfer {
+        to: to.window(to_corner, extent)?,
+        from: from.window(from_corner, extent)?,
+        extent,
+    })
 }
 
 fn run(array: Handle, byte: u64, row: u64, bytes: u64) -> Result<u64> {

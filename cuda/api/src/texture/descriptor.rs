@@ -64,7 +64,9 @@ impl<F: Describes> ResourceDescriptor<F> {
         let (kind, handle_or_address, format, sizes) = match resource {
             Resource::Array(handle) => (0, handle as u64, F::default(), [0; 3]),
             Resource::Mipmapped(handle) => (1, handle as u64, F::default(), [0; 3]),
-            Resource::Linear { address, format, bytes } => (2, address, F::of(format), [bytes, 0, 0]),
+            Resource::Linear { address, format, bytes } => {
+                (2, address, F::of(format), [bytes, 0, 0])
+            }
             Resource::Pitched { address, format, sizes } => (3, address, F::of(format), sizes),
         };
         Self { kind, handle_or_address, format, sizes }
@@ -140,7 +142,8 @@ pub struct Settings {
 impl Settings {
     /// Those that a reference's declaration can make. `clamp_ogl` has no number, and becomes a clamp.
     pub fn declared(sampler: Sampler) -> Self {
-        let number = |mode| ADDRESS_MODES.iter().position(|&known| known == mode).map_or(1, |at| at as u32);
+        let number =
+            |mode| ADDRESS_MODES.iter().position(|&known| known == mode).map_or(1, |at| at as u32);
         Self {
             address_modes: sampler.address.map(number),
             filter: sampler.linear.into(),
@@ -150,7 +153,8 @@ impl Settings {
     }
 
     pub fn sampler(&self) -> Result<Sampler> {
-        let known_flags = READ_AS_INTEGER | NORMALIZED_COORDINATES | SRGB | EXACT_TRILINEAR | SEAMLESS;
+        let known_flags =
+            READ_AS_INTEGER | NORMALIZED_COORDINATES | SRGB | EXACT_TRILINEAR | SEAMLESS;
         require(self.flags & !known_flags == 0 && self.filter <= 1 && self.level_filter <= 1)?;
         let [x, y, z] = self.address_modes.map(|mode| given(ADDRESS_MODES.get(mode as usize)));
         Ok(Sampler {

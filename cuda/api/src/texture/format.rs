@@ -31,7 +31,8 @@ pub struct DriverFormat {
 
 fn every_format() -> impl Iterator<Item = Format> {
     use Number::*;
-    let shapes = || [8, 16, 32].into_iter().flat_map(|bits| [1, 2, 4].map(|channels| (bits, channels)));
+    let shapes =
+        || [8, 16, 32].into_iter().flat_map(|bits| [1, 2, 4].map(|channels| (bits, channels)));
     [Unsigned, Signed, Float, UnsignedNormalized, SignedNormalized]
         .into_iter()
         .flat_map(move |number| {

@@ -37,7 +37,11 @@ pub fn destroy_where(device: &Device, has_ended: impl Fn(Context) -> bool) {
 }
 
 pub fn surface_of(array: Handle) -> Result<Object> {
-    Ok(Object { kind: Kind::Surface, image: array::plain(array)?.image.clone(), sampler: Sampler::default() })
+    Ok(Object {
+        kind: Kind::Surface,
+        image: array::plain(array)?.image.clone(),
+        sampler: Sampler::default(),
+    })
 }
 
 fn create(

@@ -24,11 +24,19 @@ fn allocate(call: Call, [width, height, depth]: Extent) -> Result<Pitched> {
     Ok(Pitched { address, pitch, width, height })
 }
 
-fn allocate_rows(call: Call, address: Out<u64>, pitch: Out<u64>, width: u64, height: u64) -> Result {
+fn allocate_rows(
+    call: Call,
+    address: Out<u64>,
+    pitch: Out<u64>,
+    width: u64,
+    height: u64,
+) -> Result {
     address.set_with(|| {
         let mut start = 0;
         pitch.set_with(|| {
-            allocate(call, [width, height, 1]).inspect(|made| start = made.address).map(|made| made.pitch)
+            allocate(call, [width, height, 1])
+                .inspect(|made| start = made.address)
+                .map(|made| made.pitch)
         })?;
         Ok(start)
     })

@@ -29,12 +29,17 @@ static BINDINGS: Handles<Binding> = Handles::new();
 fn find(call: Call, module: Handle, name: Text, kind: Kind) -> Result<Handle> {
     let device = call.device()?;
     let variable = module::variable(module, name.get()?)?;
-    let declared =
-        device.reference(variable.start).filter(|found| found.kind == kind).ok_or(Status::NOT_FOUND)?;
+    let declared = device
+        .reference(variable.start)
+        .filter(|found| found.kind == kind)
+        .ok_or(Status::NOT_FOUND)?;
     let handle = variable.start as Handle;
     if binding(call, handle, kind).is_err() {
         let (format, settings) = (Format::ONE_FLOAT, Settings::declared(declared.sampler()));
-        BINDINGS.insert(handle, Binding { kind, variable: variable.id, resource: None, format, settings });
+        BINDINGS.insert(
+            handle,
+            Binding { kind, variable: variable.id, resource: None, format, settings },
+        );
     }
     Ok(handle)
 }
@@ -56,7 +61,8 @@ fn settings(call: Call, texture: Handle) -> Result<Settings> {
 /// Changes a texture reference, for the kernels that are launched from now on.
 fn change(call: Call, texture: Handle, change: impl FnOnce(&mut Binding) -> Result) -> Result {
     let (device, mut binding) = (call.device()?, binding(call, texture, Kind::Texture)?);
-    let image = |binding: &Binding| binding.resource.map(|resource| resource.image(device.memory(), None));
+    let image =
+        |binding: &Binding| binding.resource.map(|resource| resource.image(device.memory(), None));
     // What it was bound to may have been freed since.
     if matches!(image(&binding), Some(Err(_))) {
         binding.resource = None;

@@ -36,9 +36,15 @@ impl Pitched {
     }
 
     /// Where a box lies. The pitch matters only to one of several rows, and the height to one of several slices.
-    pub fn window(self, [x, y, z]: [u64; 3], extent @ [width, height, depth]: Extent) -> Result<Strided> {
+    pub fn window(
+        self,
+        [x, y, z]: [u64; 3],
+        extent @ [width, height, depth]: Extent,
+    ) -> Result<Strided> {
         if !extent.contains(&0) {
-            if (height > 1 || depth > 1) && !(x.saturating_add(width)..=MAX_PITCH).contains(&self.pitch) {
+            if (height > 1 || depth > 1)
+                && !(x.saturating_add(width)..=MAX_PITCH).contains(&self.pitch)
+            {
                 return Err(Status::INVALID_PITCH);
             }
             require(depth == 1 || y.saturating_add(height) <= self.height)?;
@@ -46,7 +52,8 @@ impl Pitched {
         let (row_pitch, slice_pitch) = (self.pitch, self.pitch.saturating_mul(self.height));
         let steps = [x, y.saturating_mul(row_pitch), z.saturating_mul(slice_pitch)];
         // A null pointer stays one.
-        let start = steps.into_iter().filter(|_| self.address != 0).fold(self.address, u64::saturating_add);
+        let start =
+            steps.into_iter().filter(|_| self.address != 0).fold(self.address, u64::saturating_add);
         Ok(Strided { address: start, row_pitch, slice_pitch })
     }
 }
@@ -123,14 +130,18 @@ impl Memcpy3D {
     pub fn resolve(&self) -> Result<(Transfer, u32)> {
         let (to, from) = (self.to.end()?, self.from.end()?);
         let extent = in_bytes(self.extent, common_texel(to.texel_bytes(), from.texel_bytes())?);
-        let (to, from) =
-            (to.window_at_texel(self.to.corner, extent)?, from.window_at_texel(self.from.corner, extent)?);
+        let (to, from) = (
+            to.window_at_texel(self.to.corner, extent)?,
+            from.window_at_texel(self.from.corner, extent)?,
+        );
         Ok((Transfer { to, from, extent }, self.direction))
     }
 
     pub fn describing(Transfer { to, from, extent }: Transfer, direction: u32) -> Self {
-        let end =
-            |strided| RuntimeEnd { memory: Pitched::describing(strided, extent), ..RuntimeEnd::default() };
+        let end = |strided| RuntimeEnd {
+            memory: Pitched::describing(strided, extent),
+            ..RuntimeEnd::default()
+        };
         Self { from: end(from), to: end(to), extent, direction }
     }
 }
@@ -149,7 +160,8 @@ pub struct PeerMemcpy3D {
 impl PeerMemcpy3D {
     pub fn resolve(&self) -> Result<(Transfer, u32)> {
         device::select(self.from_device).and(device::select(self.to_device))?;
-        Memcpy3D { from: self.from, to: self.to, extent: self.extent, direction: DEVICE_TO_DEVICE }.resolve()
+        Memcpy3D { from: self.from, to: self.to, extent: self.extent, direction: DEVICE_TO_DEVICE }
+            .resolve()
     }
 }
 
@@ -191,7 +203,9 @@ impl DriverEnd {
         let (pitch, height) = (given_or_least(self.pitch, 0), given_or_least(self.height, 1));
         let end = match self.place.kind {
             HOST => End::Memory(Pitched { address: self.place.host, pitch, width: 0, height }),
-            DEVICE | UNIFIED => End::Memory(Pitched { address: self.place.device, pitch, width: 0, height }),
+            DEVICE | UNIFIED => {
+                End::Memory(Pitched { address: self.place.device, pitch, width: 0, height })
+            }
             ARRAY => End::array(self.place.array)?,
             _ => return Err(Status::INVALID_VALUE),
         };
@@ -263,6 +277,7 @@ impl DriverMemcpy2D {
             ..DriverEnd::default()
         };
         let [width, height] = self.extent;
-        DriverMemcpy3D { from: deepen(self.from), to: deepen(self.to), extent: [width, height, 1] }.resolve()
+        DriverMemcpy3D { from: deepen(self.from), to: deepen(self.to), extent: [width, height, 1] }
+            .resolve()
     }
 }

@@ -31,7 +31,8 @@ pub fn caller_saved() -> impl Iterator<Item = PReg> {
 }
 
 static MACHINE: LazyLock<MachineEnv> = LazyLock::new(|| MachineEnv {
-    preferred_regs_by_class: CLASSES.map(|class| registers(class).fold(PRegSet::empty(), PRegSet::with)),
+    preferred_regs_by_class: CLASSES
+        .map(|class| registers(class).fold(PRegSet::empty(), PRegSet::with)),
     non_preferred_regs_by_class: [PRegSet::empty(); 3],
     scratch_by_class: [None; 3],
     fixed_stack_slots: Vec::new(),
@@ -46,8 +47,10 @@ fn list_operands(inst: &Inst, operands: &mut Vec<Operand>) {
             Arg::Anywhere(reg) => operands.push(Operand::any_use(reg.id)),
             Arg::Write(reg) => operands.push(Operand::reg_def(reg.id)),
             Arg::Fill(reg) => operands.push(Operand::reg_temp(reg.id)),
-            Arg::Update(old, new) => operands
-                .extend([Operand::reg_use(old.id), Operand::reg_reuse_def(new.id, operands.len() - first)]),
+            Arg::Update(old, new) => operands.extend([
+                Operand::reg_use(old.id),
+                Operand::reg_reuse_def(new.id, operands.len() - first),
+            ]),
             Arg::Memory(address) => {
                 if let Base::Register(base) = address.base {
                     operands.push(Operand::reg_use(base.id));
@@ -79,8 +82,9 @@ pub fn remove_unused(listing: &mut Listing) {
         block.insts.retain(|inst| {
             operands.clear();
             list_operands(inst, &mut operands);
-            let of_kind =
-                |kind| operands.iter().filter(move |it| it.kind() == kind).map(|it| it.vreg().vreg());
+            let of_kind = |kind| {
+                operands.iter().filter(move |it| it.kind() == kind).map(|it| it.vreg().vreg())
+            };
             let needed = match inst.role {
                 Role::Pure | Role::Maskable(_) | Role::ReadsFlags => {
                     of_kind(OperandKind::Def).any(|it| used[it])
@@ -119,7 +123,10 @@ impl<'a> Numbered<'a> {
             operand_starts: vec![0],
         };
         for (index, block) in listing.blocks.iter().enumerate() {
-            block.successors.iter().for_each(|to| this.predecessors[to.index()].push(ra::Block::new(index)));
+            block
+                .successors
+                .iter()
+                .for_each(|to| this.predecessors[to.index()].push(ra::Block::new(index)));
             for inst in &block.insts {
                 this.insts.push(inst);
                 list_operands(inst, &mut this.operands);
@@ -132,14 +139,19 @@ impl<'a> Numbered<'a> {
 
     /// Checks that the listing is in SSA form.
     pub fn check(&self) -> Result<(), ra::RegAllocError> {
-        let options =
-            RegallocOptions { verbose_log: false, validate_ssa: true, algorithm: Algorithm::Fastalloc };
+        let options = RegallocOptions {
+            verbose_log: false,
+            validate_ssa: true,
+            algorithm: Algorithm::Fastalloc,
+        };
         ra::run(self, &MACHINE, &options).map(drop)
     }
 
     pub fn allocate(&self, algorithm: Algorithm) -> Result<ra::Output, String> {
-        let options = RegallocOptions { verbose_log: false, validate_ssa: cfg!(debug_assertions), algorithm };
-        ra::run(self, &MACHINE, &options).map_err(|error| format!("register allocation failed: {error}"))
+        let options =
+            RegallocOptions { verbose_log: false, validate_ssa: cfg!(debug_assertions), algorithm };
+        ra::run(self, &MACHINE, &options)
+            .map_err(|error| format!("register allocation failed: {error}"))
     }
 }
 
@@ -199,7 +211,9 @@ impl ra::Function for Numbered<'_> {
 
     fn inst_clobbers(&self, inst: ra::Inst) -> PRegSet {
         match self.insts[inst.index()].role {
-            Role::Request { keeps_registers: false } => caller_saved().fold(PRegSet::empty(), PRegSet::with),
+            Role::Request { keeps_registers: false } => {
+                caller_saved().fold(PRegSet::empty(), PRegSet::with)
+            }
             _ => PRegSet::empty(),
         }
     }

@@ -116,7 +116,8 @@ impl Assembler {
     pub fn finish(mut self) -> Assembled<Mmap> {
         let mut bytes = self.encoder.take_buffer();
         for (end, label) in self.jumps {
-            bytes[end - 4..end].copy_from_slice(&(self.labels[label] as i32 - end as i32).to_le_bytes());
+            bytes[end - 4..end]
+                .copy_from_slice(&(self.labels[label] as i32 - end as i32).to_le_bytes());
         }
         let mapped = MmapMut::map_anon(bytes.len()).and_then(|mut memory| {
             memory.copy_from_slice(&bytes);

@@ -45,35 +45,51 @@ impl Lowering<'_> {
         let code = match op {
             Lanewise::Extend { signed: true } => EVEX_Vpmovsxdq_zmm_k1z_ymmm256,
             Lanewise::Extend { signed: false } => EVEX_Vpmovzxdq_zmm_k1z_ymmm256,
-            Lanewise::Float(Float::Resize) => {
-                by_width(from, EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae, EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er)
-            }
+            Lanewise::Float(Float::Resize) => by_width(
+                from,
+                EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae,
+                EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er,
+            ),
             Lanewise::Float(Float::FromInteger { signed }) => from_integer_code(signed, from, to),
             Lanewise::Float(Float::ToInteger { signed }) => {
                 return Some(self.saturated_integers(value, signed));
             }
             Lanewise::Float(op @ (Float::FromHalf | Float::ToHalf)) => {
                 return Some(
-                    self.pieces(first).into_iter().map(|piece| self.half_conversion(op, piece)).collect(),
-                );
-            }
-            Lanewise::Low | Lanewise::High => {
-                let words = std::array::from_fn(|lane| 2 * lane as i32 + i32::from(op == Lanewise::High));
-                return Some(
-                    self.pieces(first).chunks(2).map(|pair| self.pick(pair[0], pair[1], words)).collect(),
-                );
-            }
-            Lanewise::Join => {
-                let words = |start: usize| std::array::from_fn(|at| (start + at / 2 + at % 2 * 16) as i32);
-                let pairs = self.pieces(first).into_iter().zip(self.pieces(node.args[1]));
-                return Some(
-                    pairs
-                        .flat_map(|(low, high)| [0, 8].map(|start| self.pick(low, high, words(start))))
+                    self.pieces(first)
+                        .into_iter()
+                        .map(|piece| self.half_conversion(op, piece))
                         .collect(),
                 );
             }
-            Lanewise::MulHigh { signed } => return Some(self.high_product(first, node.args[1], signed)),
-            Lanewise::Div { signed } => return Some(self.word_quotient(first, node.args[1], signed)),
+            Lanewise::Low | Lanewise::High => {
+                let words =
+                    std::array::from_fn(|lane| 2 * lane as i32 + i32::from(op == Lanewise::High));
+                return Some(
+                    self.pieces(first)
+                        .chunks(2)
+                        .map(|pair| self.pick(pair[0], pair[1], words))
+                        .collect(),
+                );
+            }
+            Lanewise::Join => {
+                let words =
+                    |start: usize| std::array::from_fn(|at| (start + at / 2 + at % 2 * 16) as i32);
+                let pairs = self.pieces(first).into_iter().zip(self.pieces(node.args[1]));
+                return Some(
+                    pairs
+                        .flat_map(|(low, high)| {
+                            [0, 8].map(|start| self.pick(low, high, words(start)))
+                        })
+                        .collect(),
+                );
+            }
+            Lanewise::MulHigh { signed } => {
+                return Some(self.high_product(first, node.args[1], signed));
+            }
+            Lanewise::Div { signed } => {
+                return Some(self.word_quotient(first, node.args[1], signed));
+            }
             _ => return None,
         };
         let pieces = self.pieces(first);
@@ -84,17 +100,23 @@ impl Lowering<'_> {
         match types {
             [Ty::I32, Ty::I64] => self.widen(code, pieces, vector),
             [Ty::I64, Ty::I32] => {
-                let halves: Pieces =
-                    pieces.iter().map(|&it| self.make(View::Ymm, code, &[Arg::Anywhere(it)])).collect();
+                let halves: Pieces = pieces
+                    .iter()
+                    .map(|&it| self.make(View::Ymm, code, &[Arg::Anywhere(it)]))
+                    .collect();
                 self.join_halves(&halves)
             }
-            _ => pieces.iter().map(|&piece| self.make(View::Zmm, code, &[Arg::Anywhere(piece)])).collect(),
+            _ => pieces
+                .iter()
+                .map(|&piece| self.make(View::Zmm, code, &[Arg::Anywhere(piece)]))
+                .collect(),
         }
     }
 
     /// Runs an instruction that makes a piece from half of one.
     pub fn widen(&mut self, code: Code, pieces: &[Reg], vector: bool) -> Pieces {
-        let halves = if vector { self.split_halves(pieces) } else { [pieces[0].view(View::Ymm)][..].into() };
+        let halves =
+            if vector { self.split_halves(pieces) } else { [pieces[0].view(View::Ymm)][..].into() };
         halves.into_iter().map(|half| self.make(View::Zmm, code, &[Arg::Anywhere(half)])).collect()
     }
 
@@ -113,8 +135,11 @@ impl Lowering<'_> {
     /// A single half is that of a scalar, and fills both.
     pub fn join_halves(&mut self, halves: &[Reg]) -> Pieces {
         let piece = |pair: &[Reg]| {
-            let inputs =
-                [Arg::Read(pair[0].view(View::Zmm)), Arg::Anywhere(pair[pair.len() - 1]), Arg::byte(1)];
+            let inputs = [
+                Arg::Read(pair[0].view(View::Zmm)),
+                Arg::Anywhere(pair[pair.len() - 1]),
+                Arg::byte(1),
+            ];
             self.make(View::Zmm, EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8, &inputs)
         };
         halves.chunks(2).map(piece).collect()
@@ -170,8 +195,11 @@ impl Lowering<'_> {
             let halves = self.make(View::Ymm, EVEX_Vpmovdw_ymmm256_k1z_zmm, &[Arg::Read(piece)]);
             return self.make(View::Zmm, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae, &[Arg::Read(halves)]);
         }
-        let halves =
-            self.make(View::Ymm, EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae, &[Arg::Read(piece), Arg::byte(0)]);
+        let halves = self.make(
+            View::Ymm,
+            EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae,
+            &[Arg::Read(piece), Arg::byte(0)],
+        );
         self.make(View::Zmm, EVEX_Vpmovzxwd_zmm_k1z_ymmm256, &[Arg::Read(halves)])
     }
 
@@ -184,13 +212,16 @@ impl Lowering<'_> {
             return self.convert(code, &clamped, [from, to], node.vector);
         }
         let limit = 2f64.powi(to.bits() as i32 - 1);
-        let limit = self.each_lane(from, by_width(from, (limit as f32).to_bits().into(), limit.to_bits()));
+        let limit =
+            self.each_lane(from, by_width(from, (limit as f32).to_bits().into(), limit.to_bits()));
         let [too_large, ordered] = [predicate::NOT_LESS, predicate::ORDERED].map(|predicate| {
             let masks = self.compare(from, compare_floats(from), &floats, &[limit], predicate);
             self.fit_masks(masks, to)
         });
-        let (integers, largest) =
-            (self.convert(code, &floats, [from, to], node.vector), self.each_lane(to, to.mask() >> 1));
+        let (integers, largest) = (
+            self.convert(code, &floats, [from, to], node.vector),
+            self.each_lane(to, to.mask() >> 1),
+        );
         let piece = |(at, integer): (usize, Reg)| {
             let saturated = self.blend(to, too_large[at], largest, integer);
             self.zero_unless(to, ordered[at], saturated)
@@ -215,8 +246,9 @@ impl Lowering<'_> {
             };
             even.iter().map(odd).collect()
         });
-        let [even, odd] = [(even_a, even_b), (odd_a, odd_b)]
-            .map(|(a, b)| self.binary_by([widening_product_code(signed); 2], Ty::I64, &a, &anywhere(&b)));
+        let [even, odd] = [(even_a, even_b), (odd_a, odd_b)].map(|(a, b)| {
+            self.binary_by([widening_product_code(signed); 2], Ty::I64, &a, &anywhere(&b))
+        });
         let words = std::array::from_fn(|lane| (lane | 1) as i32 + 16 * (lane as i32 % 2));
         even.into_iter().zip(odd).map(|(even, odd)| self.pick(even, odd, words)).collect()
     }
@@ -225,8 +257,8 @@ impl Lowering<'_> {
     fn word_quotient(&mut self, a: Value, b: Value, signed: bool) -> Pieces {
         let (a, b) = (self.pieces(a), self.pieces(b));
         let b = self.with_constant(Lanewise::Max { signed: false }, Ty::I32, &b, 1);
-        let [a, b] =
-            [a, b].map(|words| self.widen(from_integer_code(signed, Ty::I32, Ty::I64), &words, true));
+        let [a, b] = [a, b]
+            .map(|words| self.widen(from_integer_code(signed, Ty::I32, Ty::I64), &words, true));
         let exact = self.binary(Lanewise::Float(Float::Div), Ty::I64, &a, &anywhere(&b));
         self.convert(to_integer_code(signed, Ty::I64, Ty::I32), &exact, [Ty::I64, Ty::I32], true)
     }

@@ -24,21 +24,28 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
     let blocks = &function.listing.blocks;
     let (exit, mut origins) = (blocks.len(), Vec::<(usize, Location)>::new());
     let items = |block: usize| output.block_insts_and_edits(function, ra::Block::new(block));
-    let only_leads_on = |block: usize| match (items(block).nth(1), blocks[block].successors.first()) {
-        (None, Some(to)) if blocks[block].successors.len() == 1 && to.index() != block => Some(to.index()),
+    let only_leads_on = |block: usize| match (items(block).nth(1), blocks[block].successors.first())
+    {
+        (None, Some(to)) if blocks[block].successors.len() == 1 && to.index() != block => {
+            Some(to.index())
+        }
         (None, None) => Some(exit),
         _ => None,
     };
     // A block that only leads on gets no code, and its label is that of its successor.
     let mut labels: Vec<_> = (0..=exit).collect();
     for block in (1..exit).rev() {
-        if let Some(to) = only_leads_on(block).filter(|&to| to > block || only_leads_on(to).is_none()) {
+        if let Some(to) =
+            only_leads_on(block).filter(|&to| to > block || only_leads_on(to).is_none())
+        {
             labels[block] = labels[to];
         }
     }
     let written = |cold: bool| {
         let labels = &labels;
-        (0..exit).filter(move |&block| labels[block] == block && (block > 0 && blocks[block].cold) == cold)
+        (0..exit).filter(move |&block| {
+            labels[block] == block && (block > 0 && blocks[block].cold) == cold
+        })
     };
     let order: Vec<_> = written(false).chain([exit]).chain(written(true)).collect();
     let mut is_loop_head = vec![false; exit + 1];
@@ -60,7 +67,8 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
             continue;
         }
         let next = order.get(place + 1).copied();
-        let target = |at: usize| blocks[block].successors.get(at).map_or(exit, |to| labels[to.index()]);
+        let target =
+            |at: usize| blocks[block].successors.get(at).map_or(exit, |to| labels[to.index()]);
         let go = |a: &mut Assembler, to: usize| {
             if next == Some(to) { Ok(()) } else { a.jump(Code::Jmp_rel32_64, to) }
         };
@@ -73,7 +81,9 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
                 InstOrEdit::Inst(index) => index,
             };
             let inst = function.insts[index.index()];
-            if let Some(origin) = inst.origin.filter(|&it| origins.last().is_none_or(|last| last.1 != it)) {
+            if let Some(origin) =
+                inst.origin.filter(|&it| origins.last().is_none_or(|last| last.1 != it))
+            {
                 origins.push((a.position, origin));
             }
             match inst.role {
@@ -167,7 +177,9 @@ impl Allocations<'_> {
         }
         out.set_memory_displacement64(i64::from(address.offset) as u64);
         // The encoder widens a displacement that one byte cannot hold.
-        out.set_memory_displ_size(u32::from(address.offset != 0 || matches!(address.base, Base::Pool)));
+        out.set_memory_displ_size(u32::from(
+            address.offset != 0 || matches!(address.base, Base::Pool),
+        ));
         out.set_is_broadcast(address.broadcast);
     }
 }
@@ -180,7 +192,9 @@ fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> As
     };
     for (operand, &arg) in (0..).zip(&inst.args) {
         match arg {
-            Arg::Read(reg) | Arg::Write(reg) => set_register(&mut out, operand, allocations.register(reg)),
+            Arg::Read(reg) | Arg::Write(reg) => {
+                set_register(&mut out, operand, allocations.register(reg))
+            }
             Arg::Update(_, new) => {
                 allocations.next();
                 set_register(&mut out, operand, allocations.register(new));
@@ -188,7 +202,12 @@ fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> As
             Arg::Fill(reg) => {
                 let place = allocations.place();
                 let low = physical(place, super::inst::View::Xmm);
-                a.put(Instruction::with3(Code::EVEX_Vpxord_xmm_k1z_xmm_xmmm128b32, low, low, low)?)?;
+                a.put(Instruction::with3(
+                    Code::EVEX_Vpxord_xmm_k1z_xmm_xmmm128b32,
+                    low,
+                    low,
+                    low,
+                )?)?;
                 set_register(&mut out, operand, physical(place, reg.view));
             }
             Arg::Anywhere(reg) if allocations.0[0].is_reg() => {
@@ -212,8 +231,12 @@ fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> As
         Mask::Consumed { copy, of } => {
             let copy = allocations.register(copy);
             a.put(match of {
-                Some(mask) => Instruction::with2(Code::VEX_Kmovw_kr_km16, copy, allocations.register(mask))?,
-                None => Instruction::with3(Code::VEX_Kxnorw_kr_kr_kr, copy, Register::K0, Register::K0)?,
+                Some(mask) => {
+                    Instruction::with2(Code::VEX_Kmovw_kr_km16, copy, allocations.register(mask))?
+                }
+                None => {
+                    Instruction::with3(Code::VEX_Kxnorw_kr_kr_kr, copy, Register::K0, Register::K0)?
+                }
             })?;
             out.set_op_mask(copy);
         }

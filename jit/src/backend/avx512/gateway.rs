@@ -45,7 +45,8 @@ fn entry(a: &mut Assembler, keeps_registers: bool) -> Assembled {
     a.put(Instruction::with2(Code::Mov_r64_imm64, Register::RAX, serve as *const () as u64)?)?;
     a.put(Instruction::with1(Code::Call_rm64, Register::RAX)?)?;
     a.put(Instruction::with2(Code::Mov_r64_rm64, Register::RAX, argument(frame::CONTEXT))?)?;
-    let faulted = MemoryOperand::with_base_displ(Register::RAX, offset_of!(Context, faulted) as i64);
+    let faulted =
+        MemoryOperand::with_base_displ(Register::RAX, offset_of!(Context, faulted) as i64);
     a.put(Instruction::with2(Code::Cmp_rm32_imm8, faulted, 0)?)?;
     saved.iter().try_for_each(|&(offset, register)| a.load(register, offset))?;
     a.move_stack_pointer(own_bytes)?;

@@ -49,13 +49,15 @@ impl Lowering<'_> {
                 let piece = |lanes: &[i32]| {
                     self.read_words(start, word_offsets(lanes, offset), (offset - lowest) & 12)
                 };
-                self.values[member.index()] = distances.chunks(lanes_per_piece(ty)).map(piece).collect();
+                self.values[member.index()] =
+                    distances.chunks(lanes_per_piece(ty)).map(piece).collect();
             }
             return;
         }
         let mut rest = &members[..];
         while let Some(&(member, offset)) = rest.first() {
-            let is_near = |it: &&(_, i32)| it.1 - offset < 16 && (it.1 - offset) % i32::from(bytes) == 0;
+            let is_near =
+                |it: &&(_, i32)| it.1 - offset < 16 && (it.1 - offset) % i32::from(bytes) == 0;
             let near;
             (near, rest) = rest.split_at(rest.iter().take_while(is_near).count());
             if near.len() == 1 {
@@ -65,7 +67,8 @@ impl Lowering<'_> {
             }
             let fields = self.read_structures(group, distances.as_deref(), offset);
             for &(member, at) in near {
-                self.values[member.index()] = fields[(at - offset) as usize / usize::from(bytes)].clone();
+                self.values[member.index()] =
+                    fields[(at - offset) as usize / usize::from(bytes)].clone();
             }
         }
     }
@@ -75,7 +78,8 @@ impl Lowering<'_> {
             return self.load(start.plus(offsets[0]));
         }
         let windows = windows(&offsets, misalignment);
-        let loaded: SmallVec<[_; 8]> = windows.iter().map(|&window| self.load(start.plus(window))).collect();
+        let loaded: SmallVec<[_; 8]> =
+            windows.iter().map(|&window| self.load(start.plus(window))).collect();
         self.assemble(offsets.map(|offset| {
             let home = windows.iter().position(|&window| offset < window + PIECE_BYTES)?;
             Some((loaded[home], (offset - windows[home]) as usize / 4))
@@ -96,10 +100,15 @@ impl Lowering<'_> {
         let mut result = None;
         for pair in sources.chunks(2) {
             let places = words.map(|word| {
-                word.and_then(|(piece, at)| Some(16 * pair.iter().position(|&it| it == piece)? + at))
+                word.and_then(|(piece, at)| {
+                    Some(16 * pair.iter().position(|&it| it == piece)? + at)
+                })
             });
-            let picked =
-                self.pick(pair[0], pair[pair.len() - 1], places.map(|place| place.unwrap_or(0) as i32));
+            let picked = self.pick(
+                pair[0],
+                pair[pair.len() - 1],
+                places.map(|place| place.unwrap_or(0) as i32),
+            );
             result = Some(result.map_or(picked, |earlier| {
                 let mask = self.constant_mask(present(&places));
                 self.blend(Ty::I32, mask, Arg::Read(picked), earlier)
@@ -109,7 +118,12 @@ impl Lowering<'_> {
     }
 
     /// Loads 16 bytes for each lane, and turns them into a vector for each field.
-    fn read_structures(&mut self, group: &Group, distances: Option<&[i32]>, offset: i32) -> [Pieces; 4] {
+    fn read_structures(
+        &mut self,
+        group: &Group,
+        distances: Option<&[i32]>,
+        offset: i32,
+    ) -> [Pieces; 4] {
         let Common { pointer, index, bytes, stride, .. } = group.common;
         let (ty, start) = (Ty::holding(bytes), self.base(pointer).plus(offset));
         let indices = index.filter(|_| distances.is_none()).map(|index| {
@@ -125,9 +139,12 @@ impl Lowering<'_> {
             let (first, count) = (lanes_of_piece(ty, piece).start, by_width(ty, 4, 2));
             let mut row = |row: usize| {
                 let address = Arg::Memory(place(self, first + row));
-                let low = self.make(View::Xmm, EVEX_Vmovdqu32_xmm_k1z_xmmm128, &[address]).view(View::Zmm);
+                let low = self
+                    .make(View::Xmm, EVEX_Vmovdqu32_xmm_k1z_xmmm128, &[address])
+                    .view(View::Zmm);
                 (1..4u8).fold(low, |lower, quarter| {
-                    let address = Arg::Memory(place(self, first + row + count * usize::from(quarter)));
+                    let address =
+                        Arg::Memory(place(self, first + row + count * usize::from(quarter)));
                     let inputs = [Arg::Read(lower), address, Arg::byte(quarter)];
                     self.make(View::Zmm, EVEX_Vinserti32x4_zmm_k1z_zmm_xmmm128_imm8, &inputs)
                 })
@@ -147,8 +164,9 @@ impl Lowering<'_> {
         scale: i32,
     ) -> Address {
         let cell = Arg::Memory(indices.plus(lane as i32 * i32::from(ty.bytes())));
-        let index =
-            self.make(View::scalar(ty), by_width(ty, Mov_r32_rm32, Mov_r64_rm64), &[cell]).view(View::Quad);
+        let index = self
+            .make(View::scalar(ty), by_width(ty, Mov_r32_rm32, Mov_r64_rm64), &[cell])
+            .view(View::Quad);
         match scale {
             1 | 2 | 4 | 8 => start.indexed(index, scale as u32),
             _ if scale.count_ones() == 1 => {
@@ -156,7 +174,10 @@ impl Lowering<'_> {
             }
             _ => {
                 let factor = Arg::Immediate(iced_x86::OpKind::Immediate32to64, scale.into());
-                start.indexed(self.make(View::Quad, Imul_r64_rm64_imm32, &[Arg::Read(index), factor]), 1)
+                start.indexed(
+                    self.make(View::Quad, Imul_r64_rm64_imm32, &[Arg::Read(index), factor]),
+                    1,
+                )
             }
         }
     }
@@ -166,8 +187,10 @@ impl Lowering<'_> {
         let mut unpack = |codes: [iced_x86::Code; 2], a: Reg, b: Reg| {
             codes.map(|code| self.make(View::Zmm, code, &[Arg::Read(a), Arg::Anywhere(b)]))
         };
-        let words = [EVEX_Vpunpckldq_zmm_k1z_zmm_zmmm512b32, EVEX_Vpunpckhdq_zmm_k1z_zmm_zmmm512b32];
-        let pairs = [EVEX_Vpunpcklqdq_zmm_k1z_zmm_zmmm512b64, EVEX_Vpunpckhqdq_zmm_k1z_zmm_zmmm512b64];
+        let words =
+            [EVEX_Vpunpckldq_zmm_k1z_zmm_zmmm512b32, EVEX_Vpunpckhdq_zmm_k1z_zmm_zmmm512b32];
+        let pairs =
+            [EVEX_Vpunpcklqdq_zmm_k1z_zmm_zmmm512b64, EVEX_Vpunpckhqdq_zmm_k1z_zmm_zmmm512b64];
         if ty == Ty::I64 {
             return unpack(pairs, rows[0], rows[1])[..].into();
         }
@@ -179,8 +202,9 @@ impl Lowering<'_> {
         let Common { pointer, index, mask, bytes, stride, .. } = group.common;
         let (mask, ty) = (mask.expect("a write has a mask"), Ty::holding(bytes));
         let runs = |lane: usize| self.known(mask, lane..lane + 1) != Some(false);
-        let written =
-            group.distances(&self.constants, self.lanes).map(|distances| group.written(&distances, runs));
+        let written = group
+            .distances(&self.constants, self.lanes)
+            .map(|distances| group.written(&distances, runs));
         let windows = written.as_ref().filter(|it| it.1).map(|it| split_into_windows(&it.0));
         let Some(windows) =
             windows.filter(|all| all.iter().map(|it| it.len()).sum::<usize>() >= 2 * all.len())
@@ -193,20 +217,24 @@ impl Lowering<'_> {
         let (start, values) = (self.base(pointer), group.members.iter().map(|member| member.0));
         let values: SmallVec<[Pieces; 4]> = values.map(|value| self.pieces(value)).collect();
         let masks = self.constants.lanes(mask).is_none().then(|| self.pieces(mask));
-        let masks: Option<Pieces> = masks.map(|all| all.into_iter().map(|it| self.mask_words(it)).collect());
+        let masks: Option<Pieces> =
+            masks.map(|all| all.into_iter().map(|it| self.mask_words(it)).collect());
         for window in windows {
             let mut words = [None; 16];
-            window.iter().for_each(|it| words[(it.offset - window[0].offset) as usize / 4] = Some(it));
-            let data =
-                self.assemble(words.map(|it| it.map(|it| (values[it.member][it.word / 16], it.word % 16))));
+            window
+                .iter()
+                .for_each(|it| words[(it.offset - window[0].offset) as usize / 4] = Some(it));
+            let data = self.assemble(
+                words.map(|it| it.map(|it| (values[it.member][it.word / 16], it.word % 16))),
+            );
             let mut covered = match present(&words) {
                 u16::MAX => Mask::None,
                 some => Mask::Merge(self.constant_mask(some)),
             };
             if let Some(masks) = &masks {
                 let lane = |it: &Written| it.word * 4 / usize::from(ty.bytes());
-                let running =
-                    self.assemble(words.map(|it| it.map(|it| (masks[lane(it) / 16], lane(it) % 16))));
+                let running = self
+                    .assemble(words.map(|it| it.map(|it| (masks[lane(it) / 16], lane(it) % 16))));
                 let running = self.non_zero_words(running);
                 self.last().mask = std::mem::replace(&mut covered, Mask::Merge(running));
             }
@@ -229,8 +257,9 @@ fn present<T>(words: &[Option<T>; 16]) -> u16 {
 fn split_into_windows(mut words: &[Written]) -> Vec<&[Written]> {
     let mut windows = Vec::new();
     while let Some(first) = words.first() {
-        let is_inside =
-            |it: &&Written| it.offset - first.offset < PIECE_BYTES && (it.offset - first.offset) % 4 == 0;
+        let is_inside = |it: &&Written| {
+            it.offset - first.offset < PIECE_BYTES && (it.offset - first.offset) % 4 == 0
+        };
         let window;
         (window, words) = words.split_at(words.iter().take_while(is_inside).count());
         windows.push(window);

@@ -18,7 +18,13 @@ struct Places {
 }
 
 impl Lowering<'_> {
-    fn places(&mut self, pointer: Value, index: Value, layout: Layout, must_be_wide: bool) -> Places {
+    fn places(
+        &mut self,
+        pointer: Value,
+        index: Value,
+        layout: Layout,
+        must_be_wide: bool,
+    ) -> Places {
         let (mut start, mut indices) = (self.base(pointer), self.pieces(index));
         let (node, scale) = (&self.source[index], layout.stride as u32);
         let scales = matches!(scale, 1 | 2 | 4 | 8) && !must_be_wide;
@@ -26,9 +32,12 @@ impl Lowering<'_> {
             // The instructions take indices as signed.
             const BIAS: u64 = 1 << 31;
             let bias = self.number(Ty::I64, BIAS);
-            let middle = self.make(View::Quad, Lea_r64_m, &[Arg::Memory(start.indexed(bias, scale))]);
-            (start.base, indices) =
-                (Base::Register(middle), self.with_constant(Lanewise::Xor, Ty::I32, &indices, BIAS));
+            let middle =
+                self.make(View::Quad, Lea_r64_m, &[Arg::Memory(start.indexed(bias, scale))]);
+            (start.base, indices) = (
+                Base::Register(middle),
+                self.with_constant(Lanewise::Xor, Ty::I32, &indices, BIAS),
+            );
         }
         let start = start.plus(layout.offset);
         if scales {
@@ -57,7 +66,10 @@ impl Lowering<'_> {
         let (code, view) = match (index, element) {
             (Ty::I64, Ty::I64) => (EVEX_Vpgatherqq_zmm_k1_vm64z, View::Zmm),
             (Ty::I64, _) => (EVEX_Vpgatherqd_ymm_k1_vm64z, View::Ymm),
-            _ => (by_width(element, EVEX_Vpgatherdd_zmm_k1_vm32z, EVEX_Vpgatherdq_zmm_k1_vm32y), View::Zmm),
+            _ => (
+                by_width(element, EVEX_Vpgatherdd_zmm_k1_vm32z, EVEX_Vpgatherdq_zmm_k1_vm32y),
+                View::Zmm,
+            ),
         };
         let (result, copy) = (self.new_register(view), self.new_register(View::Mask));
         self.push(Role::Pure, code, &[Arg::Fill(result), Arg::Memory(address)]).mask =
@@ -66,13 +78,20 @@ impl Lowering<'_> {
     }
 
     /// Without indices, the lanes are a stride apart.
-    pub fn gather(&mut self, pointer: Value, index: Option<Value>, layout: Layout, ty: Ty) -> Pieces {
+    pub fn gather(
+        &mut self,
+        pointer: Value,
+        index: Option<Value>,
+        layout: Layout,
+        ty: Ty,
+    ) -> Pieces {
         let places = match index {
             Some(index) => self.places(pointer, index, layout, false),
             None => self.strided_places(pointer, layout, false),
         };
         let indices = self.per_instruction(&places, ty);
-        let gather = |index: Reg| self.gather_one(places.start.indexed(index, places.scale), places.ty, ty);
+        let gather =
+            |index: Reg| self.gather_one(places.start.indexed(index, places.scale), places.ty, ty);
         let mut pieces: Pieces = indices.into_iter().map(gather).collect();
         if pieces[0].view == View::Ymm {
             pieces = self.join_halves(&pieces);
@@ -125,15 +144,24 @@ impl Lowering<'_> {
             }
             _ => by_width(element, EVEX_Vpscatterdd_vm32z_k1_zmm, EVEX_Vpscatterdq_vm32y_k1_zmm),
         };
-        for ((index, piece), of) in self.per_instruction(places, element).into_iter().zip(pieces).zip(masks) {
-            let (place, copy) = (places.start.indexed(index, places.scale), self.new_register(View::Mask));
+        for ((index, piece), of) in
+            self.per_instruction(places, element).into_iter().zip(pieces).zip(masks)
+        {
+            let (place, copy) =
+                (places.start.indexed(index, places.scale), self.new_register(View::Mask));
             self.push(Role::Effect, code, &[Arg::Memory(place), Arg::Read(piece)]).mask =
                 Mask::Consumed { copy, of };
         }
     }
 
     /// No instruction scatters less than a word. The indices are 64-bit offsets here.
-    fn scatter_short(&mut self, places: &Places, bytes: u8, pieces: &[Reg], masks: [Option<Reg>; 4]) {
+    fn scatter_short(
+        &mut self,
+        places: &Places,
+        bytes: u8,
+        pieces: &[Reg],
+        masks: [Option<Reg>; 4],
+    ) {
         let [start, sink] = [places.start, Address::new(Base::Frame, frame::SINK)].map(|address| {
             let address = self.make(View::Quad, Lea_r64_m, &[Arg::Memory(address)]);
             self.spread(Ty::I64, address)
@@ -146,12 +174,16 @@ impl Lowering<'_> {
         let (addresses, values, (code, view)) =
             (self.set_down(&addresses, 0), self.set_down(pieces, 1), store_code(bytes));
         for lane in 0..self.lanes as i32 {
-            let pointer = self.make(View::Quad, Mov_r64_rm64, &[Arg::Memory(addresses.plus(8 * lane))]);
+            let pointer =
+                self.make(View::Quad, Mov_r64_rm64, &[Arg::Memory(addresses.plus(8 * lane))]);
             let value = self.make(View::Word, Mov_r32_rm32, &[Arg::Memory(values.plus(4 * lane))]);
             self.push(
                 Role::Effect,
                 code,
-                &[Arg::Memory(Address::new(Base::Register(pointer), 0)), Arg::Read(value.view(view))],
+                &[
+                    Arg::Memory(Address::new(Base::Register(pointer), 0)),
+                    Arg::Read(value.view(view)),
+                ],
             );
         }
     }

@@ -137,7 +137,8 @@ impl Condition {
 
     pub fn jump(self) -> Code {
         use Code::*;
-        [Je_rel32_64, Jne_rel32_64, Jb_rel32_64, Jae_rel32_64, Jl_rel32_64, Jge_rel32_64][self as usize]
+        [Je_rel32_64, Jne_rel32_64, Jb_rel32_64, Jae_rel32_64, Jl_rel32_64, Jge_rel32_64]
+            [self as usize]
     }
 
     pub fn set(self) -> Code {
@@ -147,8 +148,14 @@ impl Condition {
 
     pub fn conditional_move(self) -> Code {
         use Code::*;
-        [Cmove_r64_rm64, Cmovne_r64_rm64, Cmovb_r64_rm64, Cmovae_r64_rm64, Cmovl_r64_rm64, Cmovge_r64_rm64]
-            [self as usize]
+        [
+            Cmove_r64_rm64,
+            Cmovne_r64_rm64,
+            Cmovb_r64_rm64,
+            Cmovae_r64_rm64,
+            Cmovl_r64_rm64,
+            Cmovge_r64_rm64,
+        ][self as usize]
     }
 }
 
@@ -217,11 +224,17 @@ pub mod frame {
 
 impl hooks::Code for Listing {
     fn dump(&self) -> String {
-        let inst =
-            |inst: &Inst| format!("    {:?} {:?} {:?} {:?}\n", inst.role, inst.code, inst.args, inst.mask);
-        let block = |(index, Block { insts, parameters, successors, arguments, .. }): (usize, &Block)| {
+        let inst = |inst: &Inst| {
+            format!("    {:?} {:?} {:?} {:?}\n", inst.role, inst.code, inst.args, inst.mask)
+        };
+        let block = |(index, Block { insts, parameters, successors, arguments, .. }): (
+            usize,
+            &Block,
+        )| {
             let insts: String = insts.iter().map(inst).collect();
-            format!("block {index} {parameters:?}:\n{insts}    to {successors:?} with {arguments:?}\n")
+            format!(
+                "block {index} {parameters:?}:\n{insts}    to {successors:?} with {arguments:?}\n"
+            )
         };
         self.blocks.iter().enumerate().map(block).collect()
     }

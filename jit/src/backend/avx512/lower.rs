@@ -53,10 +53,14 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
         origin: None,
         gateway,
     };
-    for node in
-        source.values().filter(|&value| source[value].op != Op::Phi || !lowering.floats[value.index()])
+    for node in source
+        .values()
+        .filter(|&value| source[value].op != Op::Phi || !lowering.floats[value.index()])
     {
-        if !matches!(source[node].op, Op::Vector(VectorOp::Splat) | Op::Lanewise(Lanewise::Float(_))) {
+        if !matches!(
+            source[node].op,
+            Op::Vector(VectorOp::Splat) | Op::Lanewise(Lanewise::Float(_))
+        ) {
             source[node].args.iter().for_each(|arg| lowering.counted[arg.index()] = true);
         }
     }
@@ -208,7 +212,8 @@ impl Lowering<'_> {
         let single = match node.op {
             Op::Phi => {
                 let view = self.phi_view(value);
-                let pieces: Pieces = (0..self.piece_count(value)).map(|_| self.new_register(view)).collect();
+                let pieces: Pieces =
+                    (0..self.piece_count(value)).map(|_| self.new_register(view)).collect();
                 self.current().parameters.extend(pieces.iter().map(|piece| piece.id));
                 return pieces;
             }
@@ -219,12 +224,16 @@ impl Lowering<'_> {
             ),
             Op::Lanewise(Lanewise::Bounded { .. }) => return self.values[args[0].index()].clone(),
             _ if node.ty == Ty::Bool && !node.vector && self.is_test(value) => self.truth(value),
-            Op::Lanewise(op) if node.vector && node.ty == Ty::Bool => return self.mask_operation(value, op),
+            Op::Lanewise(op) if node.vector && node.ty == Ty::Bool => {
+                return self.mask_operation(value, op);
+            }
             Op::Lanewise(op) if node.vector || matches!(op, Lanewise::Float(_)) => {
                 return self.vector_operation(value, op);
             }
             Op::Lanewise(op) => self.scalar_operation(value, op),
-            Op::ReadOnly(layout) | Op::Vector(VectorOp::Read(layout)) => return self.read(value, layout),
+            Op::ReadOnly(layout) | Op::Vector(VectorOp::Read(layout)) => {
+                return self.read(value, layout);
+            }
             Op::Vector(VectorOp::Splat) => {
                 return smallvec::smallvec![self.broadcast(args[0]); self.piece_count(value)];
             }
@@ -259,11 +268,19 @@ impl Lowering<'_> {
             VectorOp::Request(index) => {
                 let slot = |offset| Arg::Memory(Address::new(Base::Frame, offset));
                 let (thread, keeps_registers) = (self.scalar(args[0]), self.current().cold);
-                self.push(Role::Effect, Code::Mov_rm32_r32, &[slot(frame::FIRST_THREAD), Arg::Read(thread)]);
+                self.push(
+                    Role::Effect,
+                    Code::Mov_rm32_r32,
+                    &[slot(frame::FIRST_THREAD), Arg::Read(thread)],
+                );
                 let index = Arg::Immediate(OpKind::Immediate32, index.into());
                 self.push(Role::Effect, Code::Mov_rm32_imm32, &[slot(frame::REQUEST), index]);
                 let entry = self.pool(&self.gateway.address(keeps_registers).to_le_bytes());
-                self.push(Role::Request { keeps_registers }, Code::Call_rm64, &[Arg::Memory(entry)]);
+                self.push(
+                    Role::Request { keeps_registers },
+                    Code::Call_rm64,
+                    &[Arg::Memory(entry)],
+                );
             }
             op => unreachable!("{op:?} has a result"),
         }

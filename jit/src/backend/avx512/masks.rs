@@ -20,13 +20,25 @@ pub mod predicate {
 }
 
 pub fn compare_floats(ty: Ty) -> Code {
-    by_width(ty, EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae)
+    by_width(
+        ty,
+        EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae,
+        EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae,
+    )
 }
 
 fn compare_integers(ty: Ty, signed: bool) -> Code {
     match signed {
-        true => by_width(ty, EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8, EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8),
-        false => by_width(ty, EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8, EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8),
+        true => by_width(
+            ty,
+            EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8,
+            EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8,
+        ),
+        false => by_width(
+            ty,
+            EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8,
+            EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8,
+        ),
     }
 }
 
@@ -34,13 +46,21 @@ impl Lowering<'_> {
     /// Compares piece by piece. `b` may be one operand for all.
     pub fn compare(&mut self, ty: Ty, code: Code, a: &[Reg], b: &[Arg], predicate: u8) -> Pieces {
         let piece = |(&a, &b): (&Reg, &Arg)| {
-            self.make_as(Role::Maskable(ty), View::Mask, code, &[Arg::Read(a), b, Arg::byte(predicate)])
+            self.make_as(
+                Role::Maskable(ty),
+                View::Mask,
+                code,
+                &[Arg::Read(a), b, Arg::byte(predicate)],
+            )
         };
         let masks: Pieces = a.iter().zip(b.iter().cycle()).map(piece).collect();
         if ty != Ty::I64 {
             return masks;
         }
-        masks.chunks(2).map(|pair| self.logic(VEX_Kunpckbw_kr_kr_kr, pair[pair.len() - 1], pair[0])).collect()
+        masks
+            .chunks(2)
+            .map(|pair| self.logic(VEX_Kunpckbw_kr_kr_kr, pair[pair.len() - 1], pair[0]))
+            .collect()
     }
 
     fn logic(&mut self, code: Code, a: Reg, b: Reg) -> Reg {
@@ -48,7 +68,11 @@ impl Lowering<'_> {
     }
 
     fn logic_on(&mut self, code: Code, a: Value, b: Value) -> Pieces {
-        self.pieces(a).into_iter().zip(self.pieces(b)).map(|(a, b)| self.logic(code, a, b)).collect()
+        self.pieces(a)
+            .into_iter()
+            .zip(self.pieces(b))
+            .map(|(a, b)| self.logic(code, a, b))
+            .collect()
     }
 
     pub fn mask_operation(&mut self, value: Value, op: Lanewise) -> Pieces {
@@ -67,8 +91,10 @@ impl Lowering<'_> {
             Lanewise::Xor => return self.logic_on(VEX_Kxorw_kr_kr_kr, a, b),
             Lanewise::Equal if ty == Ty::Bool => return self.logic_on(VEX_Kxnorw_kr_kr_kr, a, b),
             Lanewise::Select => {
-                let (yes, no) =
-                    (self.logic_on(VEX_Kandw_kr_kr_kr, a, b), self.logic_on(VEX_Kandnw_kr_kr_kr, a, args[2]));
+                let (yes, no) = (
+                    self.logic_on(VEX_Kandw_kr_kr_kr, a, b),
+                    self.logic_on(VEX_Kandnw_kr_kr_kr, a, args[2]),
+                );
                 return yes
                     .into_iter()
                     .zip(no)
@@ -94,7 +120,11 @@ impl Lowering<'_> {
             bits.iter().all(|&bit| bit == bits[0]).then_some(bits[0] == 1)
         };
         let cleared = || {
-            self.source.operands::<2>(mask, Lanewise::And)?.into_iter().filter_map(constant).find(|&bit| !bit)
+            self.source
+                .operands::<2>(mask, Lanewise::And)?
+                .into_iter()
+                .filter_map(constant)
+                .find(|&bit| !bit)
         };
         constant(mask).or_else(cleared)
     }
@@ -133,8 +163,9 @@ impl Lowering<'_> {
         if ty != Ty::I64 {
             return masks;
         }
-        let halves =
-            |mask| [mask, self.make(View::Mask, VEX_Kshiftrw_kr_kr_imm8, &[Arg::Read(mask), Arg::byte(8)])];
+        let halves = |mask| {
+            [mask, self.make(View::Mask, VEX_Kshiftrw_kr_kr_imm8, &[Arg::Read(mask), Arg::byte(8)])]
+        };
         masks.into_iter().flat_map(halves).collect()
     }
 
@@ -143,12 +174,19 @@ impl Lowering<'_> {
         let masks = self.pieces(mask);
         let masks = self.fit_masks(masks, ty);
         std::array::from_fn(|piece| {
-            masks.get(piece).copied().filter(|_| self.known(mask, lanes_of_piece(ty, piece)) != Some(true))
+            masks
+                .get(piece)
+                .copied()
+                .filter(|_| self.known(mask, lanes_of_piece(ty, piece)) != Some(true))
         })
     }
 
     pub fn blend(&mut self, ty: Ty, mask: Reg, yes: Arg, no: Reg) -> Reg {
-        let code = by_width(ty, EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64);
+        let code = by_width(
+            ty,
+            EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64,
+        );
         let result = self.make(View::Zmm, code, &[Arg::Read(no), yes]);
         self.last().mask = Mask::Merge(mask);
         result
@@ -165,7 +203,8 @@ impl Lowering<'_> {
         let (ty, absorbs, zeroes) =
             (self.source[yes].ty, self.may_absorb(yes), self.source.constant(no) == Some(0));
         let masks = self.pieces(condition);
-        let (masks, chosen, others) = (self.fit_masks(masks, ty), self.sources(yes), self.pieces(no));
+        let (masks, chosen, others) =
+            (self.fit_masks(masks, ty), self.sources(yes), self.pieces(no));
         let piece = |at: usize| {
             let (mask, no) = (masks[at], others[at]);
             if let Some(holds) = self.known(condition, lanes_of_piece(ty, at)) {
@@ -207,14 +246,25 @@ impl Lowering<'_> {
             Op::Vector(VectorOp::Any) => (self.pieces(node.args[0]), Condition::NotEqual),
             // The carry tells that every bit is set.
             Op::Vector(VectorOp::All) => match self.pieces(node.args[0])[..] {
-                [low, high] => ([self.logic(VEX_Kandw_kr_kr_kr, low, high)][..].into(), Condition::Below),
+                [low, high] => {
+                    ([self.logic(VEX_Kandw_kr_kr_kr, low, high)][..].into(), Condition::Below)
+                }
                 ref only => (only.into(), Condition::Below),
             },
             _ => {
-                let (ty, lanes, limit) =
-                    (self.source[node.args[0]].ty, self.pieces(node.args[0]), self.sources(node.args[1]));
+                let (ty, lanes, limit) = (
+                    self.source[node.args[0]].ty,
+                    self.pieces(node.args[0]),
+                    self.sources(node.args[1]),
+                );
                 (
-                    self.compare(ty, compare_integers(ty, false), &lanes, &limit, predicate::NOT_LESS),
+                    self.compare(
+                        ty,
+                        compare_integers(ty, false),
+                        &lanes,
+                        &limit,
+                        predicate::NOT_LESS,
+                    ),
                     Condition::Equal,
                 )
             }
@@ -241,6 +291,10 @@ impl Lowering<'_> {
     }
 
     pub fn non_zero_words(&mut self, words: Reg) -> Reg {
-        self.make(View::Mask, EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, &[Arg::Read(words), Arg::Read(words)])
+        self.make(
+            View::Mask,
+            EVEX_Vptestmd_kr_k1_zmm_zmmm512b32,
+            &[Arg::Read(words), Arg::Read(words)],
+        )
     }
 }

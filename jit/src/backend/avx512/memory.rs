@@ -37,7 +37,11 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn read(&mut self, value: Value, layout @ Layout { bytes, offset, stride }: Layout) -> Pieces {
+    pub fn read(
+        &mut self,
+        value: Value,
+        layout @ Layout { bytes, offset, stride }: Layout,
+    ) -> Pieces {
         let node = &self.source[value];
         let (ty, start) = (node.ty, self.address(node.args[0]));
         if !node.vector {
@@ -113,7 +117,8 @@ impl Lowering<'_> {
                 continue;
             }
             let piece = if ty == Ty::Bool { self.mask_words(piece) } else { piece };
-            let place = Arg::Memory(start.plus(offset + (at * lanes_per_piece(ty)) as i32 * stride));
+            let place =
+                Arg::Memory(start.plus(offset + (at * lanes_per_piece(ty)) as i32 * stride));
             self.push(Role::Effect, code, &[place, Arg::Read(piece)]).mask =
                 masks[at].map_or(Mask::None, Mask::Merge);
         }
@@ -135,8 +140,12 @@ impl Lowering<'_> {
                 &[place, Arg::Update(first, old)],
             ),
             AtomicOp::CompareAndSwap => {
-                let operands =
-                    [place, Arg::Read(self.scalar(args[2])), Arg::ReadIn(first, RAX), Arg::WriteIn(old, RAX)];
+                let operands = [
+                    place,
+                    Arg::Read(self.scalar(args[2])),
+                    Arg::ReadIn(first, RAX),
+                    Arg::WriteIn(old, RAX),
+                ];
                 self.push(Role::Locked, by_width(ty, Cmpxchg_rm32_r32, Cmpxchg_rm64_r64), &operands)
             }
             _ => unreachable!("{op:?} is a loop in the IR"),

@@ -40,7 +40,10 @@ impl Lowering<'_> {
 
     /// A memory operand with these bits in every lane.
     pub fn each_lane(&mut self, ty: Ty, bits: u64) -> Arg {
-        Arg::Memory(Address { broadcast: true, ..self.pool(&bits.to_le_bytes()[..ty.bytes().into()]) })
+        Arg::Memory(Address {
+            broadcast: true,
+            ..self.pool(&bits.to_le_bytes()[..ty.bytes().into()])
+        })
     }
 
     /// A memory operand with the lanes of one piece.
@@ -48,8 +51,10 @@ impl Lowering<'_> {
         if lanes.iter().all(|&lane| lane == lanes[0]) {
             return self.each_lane(ty, lanes[0]);
         }
-        let bytes: Vec<_> =
-            lanes.iter().flat_map(|lane| lane.to_le_bytes().into_iter().take(ty.bytes().into())).collect();
+        let bytes: Vec<_> = lanes
+            .iter()
+            .flat_map(|lane| lane.to_le_bytes().into_iter().take(ty.bytes().into()))
+            .collect();
         Arg::Memory(self.pool(&bytes))
     }
 
@@ -79,9 +84,11 @@ impl Lowering<'_> {
     pub fn sources(&mut self, value: Value) -> SmallVec<[Arg; 4]> {
         let (ty, count) = (self.source[value].ty, self.piece_count(value));
         match self.constants.lanes(value) {
-            Some(lanes) => {
-                lanes.chunks(lanes_per_piece(ty)).take(count).map(|it| self.constant_piece(ty, it)).collect()
-            }
+            Some(lanes) => lanes
+                .chunks(lanes_per_piece(ty))
+                .take(count)
+                .map(|it| self.constant_piece(ty, it))
+                .collect(),
             None => {
                 let (folds, pieces) = (self.is_in_memory(value), self.pieces(value));
                 let source = |piece: Reg| {
@@ -108,14 +115,19 @@ impl Lowering<'_> {
             None if node.vector => self.values[value.index()].clone(),
             None => [self.broadcast(value)][..].into(),
             Some(lanes) if node.ty == Ty::Bool => {
-                let bits = |lanes: &[u64]| lanes.iter().rfold(0, |bits, &lane| bits << 1 | lane as u16);
+                let bits =
+                    |lanes: &[u64]| lanes.iter().rfold(0, |bits, &lane| bits << 1 | lane as u16);
                 lanes.chunks(16).map(|piece| self.constant_mask(bits(piece))).collect()
             }
             Some(_) => {
                 let sources = self.sources(value);
                 match self.source.constant(value) {
-                    Some(_) => smallvec::smallvec![self.in_register(node.ty, sources[0]); sources.len()],
-                    None => sources.into_iter().map(|piece| self.in_register(node.ty, piece)).collect(),
+                    Some(_) => {
+                        smallvec::smallvec![self.in_register(node.ty, sources[0]); sources.len()]
+                    }
+                    None => {
+                        sources.into_iter().map(|piece| self.in_register(node.ty, piece)).collect()
+                    }
                 }
             }
         }

@@ -11,15 +11,28 @@ use crate::ir::{Float, Lanewise, Op, Ty, Value, VectorOp};
 /// An instruction for 32 and for 64 bits: with a register, with a byte, and with a longer constant.
 type Forms = [[Code; 2]; 3];
 
-const AND: Forms =
-    [[And_r32_rm32, And_r64_rm64], [And_rm32_imm8, And_rm64_imm8], [And_rm32_imm32, And_rm64_imm32]];
-const OR: Forms = [[Or_r32_rm32, Or_r64_rm64], [Or_rm32_imm8, Or_rm64_imm8], [Or_rm32_imm32, Or_rm64_imm32]];
-const XOR: Forms =
-    [[Xor_r32_rm32, Xor_r64_rm64], [Xor_rm32_imm8, Xor_rm64_imm8], [Xor_rm32_imm32, Xor_rm64_imm32]];
-const SUB: Forms =
-    [[Sub_r32_rm32, Sub_r64_rm64], [Sub_rm32_imm8, Sub_rm64_imm8], [Sub_rm32_imm32, Sub_rm64_imm32]];
-const CMP: Forms =
-    [[Cmp_r32_rm32, Cmp_r64_rm64], [Cmp_rm32_imm8, Cmp_rm64_imm8], [Cmp_rm32_imm32, Cmp_rm64_imm32]];
+const AND: Forms = [
+    [And_r32_rm32, And_r64_rm64],
+    [And_rm32_imm8, And_rm64_imm8],
+    [And_rm32_imm32, And_rm64_imm32],
+];
+const OR: Forms =
+    [[Or_r32_rm32, Or_r64_rm64], [Or_rm32_imm8, Or_rm64_imm8], [Or_rm32_imm32, Or_rm64_imm32]];
+const XOR: Forms = [
+    [Xor_r32_rm32, Xor_r64_rm64],
+    [Xor_rm32_imm8, Xor_rm64_imm8],
+    [Xor_rm32_imm32, Xor_rm64_imm32],
+];
+const SUB: Forms = [
+    [Sub_r32_rm32, Sub_r64_rm64],
+    [Sub_rm32_imm8, Sub_rm64_imm8],
+    [Sub_rm32_imm32, Sub_rm64_imm32],
+];
+const CMP: Forms = [
+    [Cmp_r32_rm32, Cmp_r64_rm64],
+    [Cmp_rm32_imm8, Cmp_rm64_imm8],
+    [Cmp_rm32_imm32, Cmp_rm64_imm32],
+];
 
 fn immediate(ty: Ty, constant: i32) -> Arg {
     Arg::Immediate(by_width(ty, OpKind::Immediate32, OpKind::Immediate32to64), constant.into())
@@ -36,7 +49,10 @@ impl Lowering<'_> {
         let ([narrow, wide], operand) = match self.small_constant(value) {
             Some(byte @ -128..=127) => (
                 forms[1],
-                Arg::Immediate(by_width(ty, OpKind::Immediate8to32, OpKind::Immediate8to64), byte.into()),
+                Arg::Immediate(
+                    by_width(ty, OpKind::Immediate8to32, OpKind::Immediate8to64),
+                    byte.into(),
+                ),
             ),
             Some(constant) => (forms[2], immediate(ty, constant)),
             None => (forms[0], Arg::Anywhere(self.scalar(value))),
@@ -62,8 +78,9 @@ impl Lowering<'_> {
             _ => {}
         }
         let a = self.scalar(first);
-        let unary =
-            |this: &mut Self, narrow, wide| this.make(view, by_width(ty, narrow, wide), &[Arg::Anywhere(a)]);
+        let unary = |this: &mut Self, narrow, wide| {
+            this.make(view, by_width(ty, narrow, wide), &[Arg::Anywhere(a)])
+        };
         match op {
             And | Or | Xor | Sub => {
                 let forms = match op {
@@ -96,11 +113,17 @@ impl Lowering<'_> {
                 } else {
                     by_width(ty, Mul_rm32, Mul_rm64)
                 };
-                let (b, [low, high]) = (self.scalar(second), [(); 2].map(|()| self.new_register(view)));
+                let (b, [low, high]) =
+                    (self.scalar(second), [(); 2].map(|()| self.new_register(view)));
                 self.push(
                     Role::Pure,
                     code,
-                    &[Arg::Read(b), Arg::ReadIn(a, RAX), Arg::WriteIn(low, RAX), Arg::WriteIn(high, RDX)],
+                    &[
+                        Arg::Read(b),
+                        Arg::ReadIn(a, RAX),
+                        Arg::WriteIn(low, RAX),
+                        Arg::WriteIn(high, RDX),
+                    ],
                 );
                 high
             }
@@ -160,7 +183,8 @@ impl Lowering<'_> {
 
     fn choose(&mut self, holds: Condition, yes: Reg, no: Reg) -> Reg {
         let yes = Arg::Anywhere(yes.view(View::Quad));
-        self.update(Role::ReadsFlags, holds.conditional_move(), no.view(View::Quad), &[yes]).view(no.view)
+        self.update(Role::ReadsFlags, holds.conditional_move(), no.view(View::Quad), &[yes])
+            .view(no.view)
     }
 
     pub fn shift_by(&mut self, op: Lanewise, ty: Ty, a: Reg, amount: u32) -> Reg {
@@ -194,10 +218,16 @@ impl Lowering<'_> {
                 shift(self, VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64, amount)
             }
             _ => {
-                let opposite = self.update(Role::Pure, Neg_rm32, amount.view(View::Word), &[]).view(a.view);
+                let opposite =
+                    self.update(Role::Pure, Neg_rm32, amount.view(View::Word), &[]).view(a.view);
                 let left = shift(self, VEX_Shlx_r32_rm32_r32, VEX_Shlx_r64_rm64_r64, amount);
                 let right = shift(self, VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64, opposite);
-                self.update(Role::Pure, by_width(ty, Or_r32_rm32, Or_r64_rm64), left, &[Arg::Read(right)])
+                self.update(
+                    Role::Pure,
+                    by_width(ty, Or_r32_rm32, Or_r64_rm64),
+                    left,
+                    &[Arg::Read(right)],
+                )
             }
         }
     }
@@ -208,7 +238,11 @@ impl Lowering<'_> {
             (self.number(ty, 1), Address::new(Base::Register(b.view(View::Quad)), signed.into()));
         let next = self.make(a.view, by_width(ty, Lea_r32_m, Lea_r64_m), &[Arg::Memory(next)]);
         let limit = immediate(ty, 1 + i32::from(signed));
-        self.push(Role::SetsFlags, by_width(ty, Cmp_rm32_imm32, Cmp_rm64_imm32), &[Arg::Read(next), limit]);
+        self.push(
+            Role::SetsFlags,
+            by_width(ty, Cmp_rm32_imm32, Cmp_rm64_imm32),
+            &[Arg::Read(next), limit],
+        );
         let divisor = self.choose(Condition::Below, one, b);
         let (code, above) = match signed {
             true => (
@@ -222,7 +256,11 @@ impl Lowering<'_> {
             [Arg::ReadIn(a, RAX), Arg::ReadIn(above, RDX)],
             [Arg::WriteIn(quotient, RAX), Arg::WriteIn(rest, RDX)],
         );
-        self.push(Role::Pure, code, &[Arg::Read(divisor), inputs[0], inputs[1], outputs[0], outputs[1]]);
+        self.push(
+            Role::Pure,
+            code,
+            &[Arg::Read(divisor), inputs[0], inputs[1], outputs[0], outputs[1]],
+        );
         quotient
     }
 

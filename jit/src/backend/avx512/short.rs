@@ -22,7 +22,8 @@ impl Lowering<'_> {
         let offsets: [_; 16] = std::array::from_fn(|lane| lane as i32 * stride);
         let mut words = self.read_words(start, offsets.map(|offset| offset & !3), 0);
         if stride % 4 != 0 {
-            let amounts = Arg::Memory(self.pool(bytemuck::bytes_of(&offsets.map(|offset| offset % 4 * 8))));
+            let amounts =
+                Arg::Memory(self.pool(bytemuck::bytes_of(&offsets.map(|offset| offset % 4 * 8))));
             words = self.binary(Lanewise::Shr { signed: false }, Ty::I32, &[words], &[amounts])[0];
         }
         self.cut_to(bytes, words)
@@ -35,12 +36,14 @@ impl Lowering<'_> {
         value: Value,
         mask: Value,
     ) {
-        let (step, masks) = (stride as usize / usize::from(bytes), self.access_masks(mask, Ty::I32));
+        let (step, masks) =
+            (stride as usize / usize::from(bytes), self.access_masks(mask, Ty::I32));
         for (at, mut piece) in self.pieces(value).into_iter().enumerate() {
             if bytes == 1 {
                 // Bytes are shuffled only within a quarter, so each needs them all.
-                let packed =
-                    self.make(View::Xmm, EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Arg::Read(piece)]).view(View::Ymm);
+                let packed = self
+                    .make(View::Xmm, EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Arg::Read(piece)])
+                    .view(View::Ymm);
                 let inputs = [Arg::Read(packed), Arg::Read(packed), Arg::byte(0)];
                 piece = self.make(View::Ymm, EVEX_Vshufi32x4_ymm_k1z_ymm_ymmm256b32_imm8, &inputs);
             }
@@ -50,23 +53,28 @@ impl Lowering<'_> {
                     std::array::from_fn(|element| (first + element / step).min(15));
                 let (code, spread) = if bytes == 1 {
                     let picks = Arg::Memory(self.pool(&lanes.map(|lane| lane as u8)));
-                    let spread =
-                        self.make(View::Ymm, EVEX_Vpshufb_ymm_k1z_ymm_ymmm256, &[Arg::Read(piece), picks]);
+                    let spread = self.make(
+                        View::Ymm,
+                        EVEX_Vpshufb_ymm_k1z_ymm_ymmm256,
+                        &[Arg::Read(piece), picks],
+                    );
                     (EVEX_Vmovdqu8_ymmm256_k1z_ymm, spread)
                 } else {
-                    let picks =
-                        Arg::Memory(self.pool(bytemuck::bytes_of(&lanes.map(|lane| 2 * lane as u16))));
+                    let picks = Arg::Memory(
+                        self.pool(bytemuck::bytes_of(&lanes.map(|lane| 2 * lane as u16))),
+                    );
                     let inputs = [Arg::Read(self.in_register(Ty::I32, picks)), Arg::Read(piece)];
                     (
                         EVEX_Vmovdqu16_zmmm512_k1z_zmm,
                         self.make(View::Zmm, EVEX_Vpermw_zmm_k1z_zmm_zmmm512, &inputs),
                     )
                 };
-                let covered =
-                    (0..per_window.min(16 - first)).fold(0u32, |bits, lane| bits | 1 << (lane * step));
+                let covered = (0..per_window.min(16 - first))
+                    .fold(0u32, |bits, lane| bits | 1 << (lane * step));
                 let covered = self.spread_mask(masks[at], first, covered);
                 let place = Arg::Memory(start.plus(offset + (16 * at + first) as i32 * stride));
-                self.push(Role::Effect, code, &[place, Arg::Read(spread)]).mask = Mask::Merge(covered);
+                self.push(Role::Effect, code, &[place, Arg::Read(spread)]).mask =
+                    Mask::Merge(covered);
             }
         }
     }

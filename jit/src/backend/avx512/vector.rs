@@ -16,28 +16,53 @@ fn binary_codes(op: Lanewise) -> Option<[Code; 2]> {
         Add => [EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64],
         Sub => [EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64],
         Mul => [EVEX_Vpmulld_zmm_k1z_zmm_zmmm512b32, EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64],
-        Min { signed: true } => [EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64],
-        Min { signed: false } => [EVEX_Vpminud_zmm_k1z_zmm_zmmm512b32, EVEX_Vpminuq_zmm_k1z_zmm_zmmm512b64],
-        Max { signed: true } => [EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64],
-        Max { signed: false } => [EVEX_Vpmaxud_zmm_k1z_zmm_zmmm512b32, EVEX_Vpmaxuq_zmm_k1z_zmm_zmmm512b64],
+        Min { signed: true } => {
+            [EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64]
+        }
+        Min { signed: false } => {
+            [EVEX_Vpminud_zmm_k1z_zmm_zmmm512b32, EVEX_Vpminuq_zmm_k1z_zmm_zmmm512b64]
+        }
+        Max { signed: true } => {
+            [EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64]
+        }
+        Max { signed: false } => {
+            [EVEX_Vpmaxud_zmm_k1z_zmm_zmmm512b32, EVEX_Vpmaxuq_zmm_k1z_zmm_zmmm512b64]
+        }
         And => [EVEX_Vpandd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpandq_zmm_k1z_zmm_zmmm512b64],
         Or => [EVEX_Vpord_zmm_k1z_zmm_zmmm512b32, EVEX_Vporq_zmm_k1z_zmm_zmmm512b64],
         Xor => [EVEX_Vpxord_zmm_k1z_zmm_zmmm512b32, EVEX_Vpxorq_zmm_k1z_zmm_zmmm512b64],
         Shl => [EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsllvq_zmm_k1z_zmm_zmmm512b64],
-        Shr { signed: true } => [EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64],
-        Shr { signed: false } => [EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64],
+        Shr { signed: true } => {
+            [EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64]
+        }
+        Shr { signed: false } => {
+            [EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64]
+        }
         RotateLeft => [EVEX_Vprolvd_zmm_k1z_zmm_zmmm512b32, EVEX_Vprolvq_zmm_k1z_zmm_zmmm512b64],
-        Float(F::Add) => [EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er],
-        Float(F::Sub) => [EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er],
-        Float(F::Mul) => [EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er],
-        Float(F::Div) => [EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er],
-        Float(F::Lesser) => [EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae],
-        Float(F::Greater) => [EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae],
+        Float(F::Add) => {
+            [EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er]
+        }
+        Float(F::Sub) => {
+            [EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er]
+        }
+        Float(F::Mul) => {
+            [EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er]
+        }
+        Float(F::Div) => {
+            [EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er]
+        }
+        Float(F::Lesser) => {
+            [EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae]
+        }
+        Float(F::Greater) => {
+            [EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae]
+        }
         _ => return None,
     })
 }
 
-const SQUARE_ROOT: [Code; 2] = [EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er, EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er];
+const SQUARE_ROOT: [Code; 2] =
+    [EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er, EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er];
 
 fn shift_codes(op: Lanewise) -> [Code; 2] {
     match op {
@@ -75,7 +100,10 @@ impl Lowering<'_> {
     }
 
     pub fn binary_by(&mut self, codes: [Code; 2], ty: Ty, a: &[Reg], b: &[Arg]) -> Pieces {
-        a.iter().zip(b.iter().cycle()).map(|(&a, &b)| self.lanewise(ty, codes, &[Arg::Read(a), b])).collect()
+        a.iter()
+            .zip(b.iter().cycle())
+            .map(|(&a, &b)| self.lanewise(ty, codes, &[Arg::Read(a), b]))
+            .collect()
     }
 
     pub fn with_constant(&mut self, op: Lanewise, ty: Ty, a: &[Reg], bits: u64) -> Pieces {
@@ -103,9 +131,9 @@ impl Lowering<'_> {
                 first,
                 None,
             )),
-            And | Or | Xor => {
-                self.three_way_logic(op, first, second).or_else(|| self.three_way_logic(op, second, first))
-            }
+            And | Or | Xor => self
+                .three_way_logic(op, first, second)
+                .or_else(|| self.three_way_logic(op, second, first)),
             Mul if ty == Ty::I64 => self.widening_product(first, second),
             Div { signed } if ty == Ty::I64 => Some(self.long_quotient(first, second, signed)),
             Float(op) => self.float_operation(value, op),
@@ -131,18 +159,27 @@ impl Lowering<'_> {
             Float::Directed(op, rounding) => self.directed(value, op, rounding),
             Float::Fma => self.multiply_add(value),
             Float::Neg | Float::Abs => {
-                let (op, bits) =
-                    if op == Float::Neg { (Lanewise::Xor, sign) } else { (Lanewise::And, sign - 1) };
+                let (op, bits) = if op == Float::Neg {
+                    (Lanewise::Xor, sign)
+                } else {
+                    (Lanewise::And, sign - 1)
+                };
                 let pieces = self.pieces(first);
                 self.with_constant(op, ty, &pieces, bits)
             }
             // The divider takes its time for each lane.
             Float::Div | Float::Sqrt if !node.vector => {
                 let code = match op {
-                    Float::Div => {
-                        by_width(ty, EVEX_Vdivss_xmm_k1z_xmm_xmmm32_er, EVEX_Vdivsd_xmm_k1z_xmm_xmmm64_er)
-                    }
-                    _ => by_width(ty, EVEX_Vsqrtss_xmm_k1z_xmm_xmmm32_er, EVEX_Vsqrtsd_xmm_k1z_xmm_xmmm64_er),
+                    Float::Div => by_width(
+                        ty,
+                        EVEX_Vdivss_xmm_k1z_xmm_xmmm32_er,
+                        EVEX_Vdivsd_xmm_k1z_xmm_xmmm64_er,
+                    ),
+                    _ => by_width(
+                        ty,
+                        EVEX_Vsqrtss_xmm_k1z_xmm_xmmm32_er,
+                        EVEX_Vsqrtsd_xmm_k1z_xmm_xmmm64_er,
+                    ),
                 };
                 let inputs = [first, node.args[node.args.len() - 1]]
                     .map(|it| Arg::Read(self.pieces(it)[0].view(View::Xmm)));
@@ -207,8 +244,9 @@ impl Lowering<'_> {
         let [mut a, mut b, c] = [0, 1, 2].map(|at| source[value].args[at]);
         let mut negated = false;
         for factor in [&mut a, &mut b] {
-            if let Some([positive]) =
-                source.operands(*factor, Lanewise::Float(Float::Neg)).filter(|_| self.may_absorb(*factor))
+            if let Some([positive]) = source
+                .operands(*factor, Lanewise::Float(Float::Neg))
+                .filter(|_| self.may_absorb(*factor))
             {
                 (*factor, negated) = (positive, !negated);
             }
@@ -221,19 +259,31 @@ impl Lowering<'_> {
         let keeps_addend = !dies(c) && source[c].op != Op::Phi && (dies(a) || is_constant(c));
         let ([narrow, wide], [overwritten, middle, last]) = match (keeps_addend, negated) {
             (true, false) => (
-                [EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmadd213pd_zmm_k1z_zmm_zmmm512b64_er],
+                [
+                    EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vfmadd213pd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
                 [a, b, c],
             ),
             (true, true) => (
-                [EVEX_Vfnmadd213ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmadd213pd_zmm_k1z_zmm_zmmm512b64_er],
+                [
+                    EVEX_Vfnmadd213ps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vfnmadd213pd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
                 [a, b, c],
             ),
             (false, false) => (
-                [EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er],
+                [
+                    EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
                 [c, a, b],
             ),
             (false, true) => (
-                [EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er],
+                [
+                    EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
                 [c, a, b],
             ),
         };
@@ -260,14 +310,21 @@ impl Lowering<'_> {
         // An operation that has absorbed another already would need a fourth operand.
         let is_logic = |&arg: &Value| {
             self.may_absorb(arg)
-                && matches!(self.source[arg].op, Op::Lanewise(Lanewise::And | Lanewise::Or | Lanewise::Xor))
+                && matches!(
+                    self.source[arg].op,
+                    Op::Lanewise(Lanewise::And | Lanewise::Or | Lanewise::Xor)
+                )
         };
-        if !self.may_absorb(inner) || self.constants.lanes(inner).is_some() || node.args.iter().any(is_logic)
+        if !self.may_absorb(inner)
+            || self.constants.lanes(inner).is_some()
+            || node.args.iter().any(is_logic)
         {
             return None;
         }
         let (inputs, mut order) = ([node.args[0], node.args[1], other], [0, 1, 2]);
-        order.sort_by_key(|&at| (self.constants.lanes(inputs[at]).is_some(), !self.may_absorb(inputs[at])));
+        order.sort_by_key(|&at| {
+            (self.constants.lanes(inputs[at]).is_some(), !self.may_absorb(inputs[at]))
+        });
         let column = |input: usize| COLUMNS[order.iter().position(|&at| at == input).unwrap_or(0)];
         let table = apply_logic(op, apply_logic(first, column(0), column(1)), column(2));
         let code = by_width(
@@ -285,7 +342,8 @@ impl Lowering<'_> {
         }
         let mut amounts = self.pieces(amount);
         if node.facts.max >= ty.bits().into() {
-            amounts = self.with_constant(Lanewise::And, Ty::I32, &amounts, u64::from(ty.bits()) - 1);
+            amounts =
+                self.with_constant(Lanewise::And, Ty::I32, &amounts, u64::from(ty.bits()) - 1);
         }
         if ty == Ty::I64 {
             amounts = self.widen(EVEX_Vpmovzxdq_zmm_k1z_ymmm256, &amounts, node.vector);
@@ -301,11 +359,14 @@ impl Lowering<'_> {
             true => {
                 source[source.unsplat(factor)].op == Op::Lanewise(Lanewise::Extend { signed })
                     || source[factor].facts.max <= i32::MAX as u64
-                    || source.constant(factor).is_some_and(|bits| i32::try_from(bits as i64).is_ok())
+                    || source
+                        .constant(factor)
+                        .is_some_and(|bits| i32::try_from(bits as i64).is_ok())
             }
             false => source[factor].facts.max <= u32::MAX.into(),
         };
-        let signed = [false, true].into_iter().find(|&signed| fits(a, signed) && fits(b, signed))?;
+        let signed =
+            [false, true].into_iter().find(|&signed| fits(a, signed) && fits(b, signed))?;
         let (a, b) = (self.pieces(a), self.sources(b));
         Some(self.binary_by([widening_product_code(signed); 2], Ty::I64, &a, &b))
     }

@@ -13,22 +13,28 @@ impl Lowering<'_> {
     pub fn lanewise(&mut self, value: Value, op: Lanewise) -> Pieces {
         let node = &self.source[value];
         self.special_form(value, op).unwrap_or_else(|| {
-            let reads_floats = matches!(op, Lanewise::Float(op) if !matches!(op, Float::FromInteger { .. }));
-            let operands: SmallVec<[Pieces; 3]> =
-                node.args.iter().map(|&arg| self.parts(arg, self.type_as(arg, reads_floats))).collect();
+            let reads_floats =
+                matches!(op, Lanewise::Float(op) if !matches!(op, Float::FromInteger { .. }));
+            let operands: SmallVec<[Pieces; 3]> = node
+                .args
+                .iter()
+                .map(|&arg| self.parts(arg, self.type_as(arg, reads_floats)))
+                .collect();
             let result = scalar_type(
                 node.ty,
                 matches!(op, Lanewise::Float(op) if !matches!(op, Float::ToInteger { .. })),
             );
             if node.vector && !self.has_vector_form(value, op) {
                 return self.assemble(self.type_as(value, result.is_float()), |this, lane| {
-                    let scalars: Pieces = operands.iter().map(|pieces| this.extract(pieces, lane)).collect();
+                    let scalars: Pieces =
+                        operands.iter().map(|pieces| this.extract(pieces, lane)).collect();
                     this.operation(op, result, &scalars)
                 });
             }
             let result = if node.vector { self.type_as(value, result.is_float()) } else { result };
             let piece = |at: usize| {
-                let operands: Pieces = operands.iter().map(|pieces| pieces[at % pieces.len()]).collect();
+                let operands: Pieces =
+                    operands.iter().map(|pieces| pieces[at % pieces.len()]).collect();
                 self.operation(op, result, &operands)
             };
             let pieces: Pieces = (0..operands[0].len()).map(piece).collect();
@@ -57,16 +63,28 @@ impl Lowering<'_> {
     /// Operations that change the number of pieces, or that are better for a look at their operands.
     fn special_form(&mut self, value: Value, op: Lanewise) -> Option<Pieces> {
         let (source, node) = (self.source, &self.source[value]);
-        let pairs = |this: &mut Self, a: Value, b: Value| this.integers(a).into_iter().zip(this.integers(b));
+        let pairs = |this: &mut Self, a: Value, b: Value| {
+            this.integers(a).into_iter().zip(this.integers(b))
+        };
         match (op, &node.args[..]) {
-            (Lanewise::Select, &[condition, yes, no]) => Some(self.select(value, condition, yes, no)),
+            (Lanewise::Select, &[condition, yes, no]) => {
+                Some(self.select(value, condition, yes, no))
+            }
             (Lanewise::Bounded { .. }, &[operand]) => Some(self.natural(operand)),
             (Lanewise::And, &[a, b]) if node.vector => {
-                let (kept, cleared) =
-                    source.complement(b).map(|b| (a, b)).or(source.complement(a).map(|a| (b, a)))?;
-                Some(pairs(self, kept, cleared).map(|(a, b)| self.cursor.ins().band_not(a, b)).collect())
+                let (kept, cleared) = source
+                    .complement(b)
+                    .map(|b| (a, b))
+                    .or(source.complement(a).map(|a| (b, a)))?;
+                Some(
+                    pairs(self, kept, cleared)
+                        .map(|(a, b)| self.cursor.ins().band_not(a, b))
+                        .collect(),
+                )
             }
-            (Lanewise::Mul, &[a, b]) if node.vector && node.ty == Ty::I64 => self.widening_product(a, b),
+            (Lanewise::Mul, &[a, b]) if node.vector && node.ty == Ty::I64 => {
+                self.widening_product(a, b)
+            }
             _ if node.vector => self.conversion(value, op),
             _ => None,
         }
@@ -90,9 +108,11 @@ impl Lowering<'_> {
         let (masks, ty) = (self.mask_for(condition, self.source[value].ty), self.source[value].ty);
         match [yes, no].map(|option| self.source.constant(option)) {
             [Some(ones), Some(0)] if ones == ty.mask() => masks,
-            [_, Some(0)] => {
-                masks.into_iter().zip(self.integers(yes)).map(|(m, x)| self.cursor.ins().band(m, x)).collect()
-            }
+            [_, Some(0)] => masks
+                .into_iter()
+                .zip(self.integers(yes))
+                .map(|(m, x)| self.cursor.ins().band(m, x))
+                .collect(),
             [Some(0), _] => masks
                 .into_iter()
                 .zip(self.integers(no))
@@ -127,8 +147,11 @@ impl Lowering<'_> {
             Div { signed } => {
                 let (one, shifted) =
                     (self.constant(result, 1), self.cursor.ins().iadd_imm_s(b, i64::from(signed)));
-                let traps =
-                    self.cursor.ins().icmp_imm_u(IntCC::UnsignedLessThanOrEqual, shifted, i64::from(signed));
+                let traps = self.cursor.ins().icmp_imm_u(
+                    IntCC::UnsignedLessThanOrEqual,
+                    shifted,
+                    i64::from(signed),
+                );
                 let divisor = self.cursor.ins().select(traps, one, b);
                 return if signed {
                     self.cursor.ins().sdiv(a, divisor)
@@ -196,7 +219,12 @@ impl Lowering<'_> {
         }
     }
 
-    fn float_operation(&mut self, op: Float, result: Type, operands: &[clif::Value]) -> clif::Value {
+    fn float_operation(
+        &mut self,
+        op: Float,
+        result: Type,
+        operands: &[clif::Value],
+    ) -> clif::Value {
         let (a, b) = (operands[0], operands[operands.len().min(2) - 1]);
         if let Float::Lesser | Float::Greater = op {
             // The form that Cranelift turns into x86's one-sided minimum and maximum.
@@ -251,7 +279,12 @@ impl Lowering<'_> {
 
     /// Cranelift shifts all lanes alike. To the left, multiply by a power of two made as a float; to the
     /// right, shift by each power of two that the amount holds.
-    fn shift_each_lane(&mut self, op: Lanewise, value: clif::Value, amounts: clif::Value) -> clif::Value {
+    fn shift_each_lane(
+        &mut self,
+        op: Lanewise,
+        value: clif::Value,
+        amounts: clif::Value,
+    ) -> clif::Value {
         let ty = types::I32X4;
         let shift = |this: &mut Self, op: Lanewise, value: clif::Value, amount: u64| {
             let amount = this.constant(types::I32, amount);
@@ -259,8 +292,10 @@ impl Lowering<'_> {
         };
         if op != Lanewise::Shl {
             return (0..5).fold(value, |value, bit| {
-                let (shifted, chosen) =
-                    (shift(self, op, value, 1 << bit), shift(self, Lanewise::Shl, amounts, 31 - bit));
+                let (shifted, chosen) = (
+                    shift(self, op, value, 1 << bit),
+                    shift(self, Lanewise::Shl, amounts, 31 - bit),
+                );
                 self.cursor.ins().blendv(chosen, shifted, value)
             });
         }
@@ -276,7 +311,8 @@ impl Lowering<'_> {
     fn count_ones(&mut self, words: clif::Value) -> clif::Value {
         let bytes = self.cast(words, types::I8X16);
         let counts = self.cursor.ins().popcnt(bytes);
-        let (counts, ones) = (self.cast(counts, types::I32X4), self.constant(types::I32X4, 0x0101_0101));
+        let (counts, ones) =
+            (self.cast(counts, types::I32X4), self.constant(types::I32X4, 0x0101_0101));
         let (sums, top) = (self.cursor.ins().imul(counts, ones), self.constant(types::I32, 24));
         self.cursor.ins().ushr(sums, top)
     }

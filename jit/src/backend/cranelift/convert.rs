@@ -13,9 +13,11 @@ impl Lowering<'_> {
     pub fn conversion(&mut self, value: Value, op: Lanewise) -> Option<Pieces> {
         let (node, operand) = (&self.source[value], self.source[value].args[0]);
         Some(match (op, self.source[operand].ty, node.ty) {
-            (Lanewise::Extend { signed }, ..) => {
-                self.integers(operand).into_iter().flat_map(|words| self.widen(words, signed)).collect()
-            }
+            (Lanewise::Extend { signed }, ..) => self
+                .integers(operand)
+                .into_iter()
+                .flat_map(|words| self.widen(words, signed))
+                .collect(),
             (Lanewise::Low | Lanewise::High, ..) => {
                 let wide = self.natural(operand);
                 self.narrow(&wide, op == Lanewise::High, self.type_of(value))
@@ -25,8 +27,11 @@ impl Lowering<'_> {
                 self.interleave(&low, &high, self.type_of(value))
             }
             (Lanewise::Float(Float::Resize), Ty::I32, _) => {
-                let halves: Pieces =
-                    self.parts(operand, types::F32X4).into_iter().flat_map(|it| self.halves(it)).collect();
+                let halves: Pieces = self
+                    .parts(operand, types::F32X4)
+                    .into_iter()
+                    .flat_map(|it| self.halves(it))
+                    .collect();
                 halves.into_iter().map(|half| self.cursor.ins().fvpromote_low(half)).collect()
             }
             (Lanewise::Float(Float::Resize), ..) => {
@@ -40,9 +45,11 @@ impl Lowering<'_> {
                     .map(|pair| self.shuffle([pair[0], pair[1]], [0, 1, 4, 5], types::F32X4))
                     .collect()
             }
-            (Lanewise::Float(Float::FromInteger { signed }), Ty::I32, Ty::I64) => {
-                self.integers(operand).into_iter().flat_map(|words| self.doubles(words, signed)).collect()
-            }
+            (Lanewise::Float(Float::FromInteger { signed }), Ty::I32, Ty::I64) => self
+                .integers(operand)
+                .into_iter()
+                .flat_map(|words| self.doubles(words, signed))
+                .collect(),
             (Lanewise::Float(Float::ToInteger { signed }), Ty::I64, Ty::I32) => {
                 let doubles = self.parts(operand, types::F64X2);
                 let saturate = |double: clif::Value| {
@@ -105,8 +112,9 @@ impl Lowering<'_> {
     pub fn widening_product(&mut self, a: Value, b: Value) -> Option<Pieces> {
         let source = self.source;
         let words = |factor: Value, signed: bool| {
-            let fits =
-                |&bits: &u64| if signed { i32::try_from(bits as i64).is_ok() } else { bits >> 32 == 0 };
+            let fits = |&bits: &u64| {
+                if signed { i32::try_from(bits as i64).is_ok() } else { bits >> 32 == 0 }
+            };
             let extended = source.operands(source.unsplat(factor), Lanewise::Extend { signed });
             extended.map(|[words]| Ok(words)).or(source.constant(factor).filter(fits).map(Err))
         };

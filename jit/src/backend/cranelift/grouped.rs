@@ -19,7 +19,8 @@ impl Lowering<'_> {
         let Group { common: Common { pointer, index, bytes, stride, .. }, ref members } = *group;
         let (pointer, distances) =
             (self.scalar(pointer, types::I64), group.distances(&self.constants, self.lanes));
-        let indices = index.filter(|_| distances.is_none()).map(|index| self.spilled_indices(index));
+        let indices =
+            index.filter(|_| distances.is_none()).map(|index| self.spilled_indices(index));
         let mut results = vec![Pieces::new(); members.len()];
         for first in (0..self.lanes).step_by(16 / usize::from(bytes)) {
             let lane_start = |lane: usize| match (&distances, indices) {
@@ -89,30 +90,36 @@ impl Lowering<'_> {
     }
 
     pub fn write_group(&mut self, group: &Group) {
-        let Group { common: Common { pointer, index, mask, bytes, stride, private }, ref members } = *group;
+        let Group { common: Common { pointer, index, mask, bytes, stride, private }, ref members } =
+            *group;
         let (pointer, mask) = (self.scalar(pointer, types::I64), mask.expect("a write has a mask"));
         let one_by_one = |this: &mut Self| {
             for &(value, offset) in members {
                 this.write_lanes(pointer, Layout { bytes, offset, stride }, index, value, mask);
             }
         };
-        let Some(distances) = group.distances(&self.constants, self.lanes) else { return one_by_one(self) };
+        let Some(distances) = group.distances(&self.constants, self.lanes) else {
+            return one_by_one(self);
+        };
         let known = self.constants.lanes(mask);
         let (words, is_one_to_one) =
             group.written(&distances, |lane| known.as_ref().is_none_or(|it| it[lane] == 1));
-        let values: SmallVec<[Pieces; 4]> = members.iter().map(|member| self.natural(member.0)).collect();
+        let values: SmallVec<[Pieces; 4]> =
+            members.iter().map(|member| self.natural(member.0)).collect();
         let describe = |Written { offset, member, word }| {
             (offset, (values[member][word / 4], word as u8 % 4), word * 4 / usize::from(bytes))
         };
         let words: Vec<_> = words.into_iter().map(describe).collect();
-        let is_whole = |window: &[(i32, Word, usize)]| window.len() == 4 && window[3].0 == window[0].0 + 12;
+        let is_whole =
+            |window: &[(i32, Word, usize)]| window.len() == 4 && window[3].0 == window[0].0 + 12;
         if known.is_some() {
             self.store_words(pointer, &words);
         } else if private && is_one_to_one && words.chunks(4).all(is_whole) {
             let masks = self.integers(mask);
             for window in words.chunks(4) {
                 let new = self.pick(std::array::from_fn(|at| window[at].1), types::I32X4);
-                let mask = std::array::from_fn(|at| (masks[window[at].2 / 4], window[at].2 as u8 % 4));
+                let mask =
+                    std::array::from_fn(|at| (masks[window[at].2 / 4], window[at].2 as u8 % 4));
                 let mask = self.pick(mask, types::I32X4);
                 let old = self.cursor.ins().load(types::I32X4, FLAGS, pointer, window[0].0);
                 let blended = self.cursor.ins().blendv(mask, new, old);

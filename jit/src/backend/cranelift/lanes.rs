@@ -36,13 +36,13 @@ impl Lowering<'_> {
     }
 
     fn test_pieces(&mut self, pieces: Pieces, all: bool) -> clif::Value {
-        let one =
-            self.tree(
-                pieces,
-                |this, a, b| if all { this.cursor.ins().band(a, b) } else { this.cursor.ins().bor(a, b) },
-            );
-        let (bits, full) =
-            (self.cursor.ins().vhigh_bits(types::I32, one), (1 << self.value_type(one).lane_count()) - 1);
+        let one = self.tree(pieces, |this, a, b| {
+            if all { this.cursor.ins().band(a, b) } else { this.cursor.ins().bor(a, b) }
+        });
+        let (bits, full) = (
+            self.cursor.ins().vhigh_bits(types::I32, one),
+            (1 << self.value_type(one).lane_count()) - 1,
+        );
         match all {
             true => self.cursor.ins().icmp_imm_u(IntCC::Equal, bits, full),
             false => self.cursor.ins().icmp_imm_u(IntCC::NotEqual, bits, 0),
@@ -100,7 +100,10 @@ impl Lowering<'_> {
         let pieces = self.natural(words);
         let ty = self.value_type(pieces[0]);
         let piece = |sources: &[u64]| {
-            self.pick(std::array::from_fn(|at| (pieces[sources[at] as usize / 4], sources[at] as u8 % 4)), ty)
+            self.pick(
+                std::array::from_fn(|at| (pieces[sources[at] as usize / 4], sources[at] as u8 % 4)),
+                ty,
+            )
         };
         sources.chunks(4).map(piece).collect()
     }

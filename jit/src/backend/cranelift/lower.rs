@@ -3,7 +3,9 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, MemFlagsData, Signature, types};
+use cranelift_codegen::ir::{
+    self as clif, AbiParam, BlockArg, InstBuilder, MemFlagsData, Signature, types,
+};
 use cranelift_codegen::isa::CallConv;
 use rustc_hash::FxHashMap;
 
@@ -59,7 +61,10 @@ pub fn lower(source: &Function, lanes: usize, trampoline: usize) -> clif::Functi
         cold: false,
         context: function.dfg.append_block_param(blocks[0], types::I64),
         exit: function.dfg.make_block(),
-        trampoline: (function.import_signature(super::request_signature(CallConv::PreserveAll)), trampoline),
+        trampoline: (
+            function.import_signature(super::request_signature(CallConv::PreserveAll)),
+            trampoline,
+        ),
         blocks,
         cursor: FuncCursor::new(&mut function),
     };
@@ -91,7 +96,9 @@ impl Lowering<'_> {
         let groups = groups(self.source, index);
         for &value in &block.nodes {
             self.cursor.set_srcloc(
-                self.source[value].origin.map_or_else(Default::default, |it| clif::SourceLoc::new(it.0)),
+                self.source[value]
+                    .origin
+                    .map_or_else(Default::default, |it| clif::SourceLoc::new(it.0)),
             );
             match groups.get(&value) {
                 Some(Some(group)) if group.common.mask.is_some() => self.write_group(group),
@@ -108,7 +115,13 @@ impl Lowering<'_> {
             End::Branch(condition, [yes, no]) => {
                 let (yes_args, no_args) = (self.edge(index, yes), self.edge(index, no));
                 let condition = self.scalar(condition, types::I8);
-                self.cursor.ins().brif(condition, self.blocks[yes], &yes_args, self.blocks[no], &no_args);
+                self.cursor.ins().brif(
+                    condition,
+                    self.blocks[yes],
+                    &yes_args,
+                    self.blocks[no],
+                    &no_args,
+                );
             }
             _ => _ = self.cursor.ins().return_(&[]),
         }
@@ -144,7 +157,9 @@ impl Lowering<'_> {
             Op::ReadOnly(layout) | Op::Vector(VectorOp::Read(layout)) => self.read(value, layout),
             Op::Vector(op) => match op {
                 VectorOp::Splat => self.broadcast(value),
-                VectorOp::Any | VectorOp::All => [self.reduce_mask(args[0], op == VectorOp::All)][..].into(),
+                VectorOp::Any | VectorOp::All => {
+                    [self.reduce_mask(args[0], op == VectorOp::All)][..].into()
+                }
                 VectorOp::Bits => [self.mask_bits(args[0])][..].into(),
                 VectorOp::AllBelow => [self.all_below(args[0], args[1])][..].into(),
                 VectorOp::FirstLane => [self.first_lane(args[0])][..].into(),

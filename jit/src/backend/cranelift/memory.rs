@@ -16,7 +16,13 @@ const SPILL_BYTES: u32 = 256;
 pub type Indices = (clif::Value, Ty);
 
 impl Lowering<'_> {
-    fn load_scalar(&mut self, ty: Type, bytes: u8, pointer: clif::Value, offset: i32) -> clif::Value {
+    fn load_scalar(
+        &mut self,
+        ty: Type,
+        bytes: u8,
+        pointer: clif::Value,
+        offset: i32,
+    ) -> clif::Value {
         match bytes {
             1 => self.cursor.ins().uload8(types::I32, FLAGS, pointer, offset),
             2 => self.cursor.ins().uload16(types::I32, FLAGS, pointer, offset),
@@ -37,14 +43,18 @@ impl Lowering<'_> {
     }
 
     /// May read up to 12 bytes past the last lane, for which every region has slack.
-    pub fn read(&mut self, value: Value, layout @ Layout { bytes, offset, stride }: Layout) -> Pieces {
+    pub fn read(
+        &mut self,
+        value: Value,
+        layout @ Layout { bytes, offset, stride }: Layout,
+    ) -> Pieces {
         let (pointer, ty) =
             (self.scalar(self.source[value].args[0], types::I64), self.type_loaded(value, layout));
         if !ty.is_vector() {
             return [self.load_scalar(ty, bytes, pointer, offset)][..].into();
         }
-        let starts =
-            (0..self.piece_count(value) as i32).map(|piece| offset + piece * ty.lane_count() as i32 * stride);
+        let starts = (0..self.piece_count(value) as i32)
+            .map(|piece| offset + piece * ty.lane_count() as i32 * stride);
         let load = |this: &mut Self, at: i32| this.cursor.ins().load(ty, FLAGS, pointer, at);
         match (bytes, stride) {
             (4, 4) | (8, 8) => starts.map(|at| load(self, at)).collect(),
@@ -56,8 +66,9 @@ impl Lowering<'_> {
             }
             (1, 1..=5) => {
                 // An index with its top bit set gives zero.
-                let picks: [u8; 16] =
-                    std::array::from_fn(|at| if at % 4 == 0 { (at as i32 / 4 * stride) as u8 } else { 0x80 });
+                let picks: [u8; 16] = std::array::from_fn(|at| {
+                    if at % 4 == 0 { (at as i32 / 4 * stride) as u8 } else { 0x80 }
+                });
                 let widen = |at: i32| {
                     let window = self.cursor.ins().load(types::I8X16, FLAGS, pointer, at);
                     let picks = self.vector_constant(types::I8X16, &picks);
@@ -114,7 +125,9 @@ impl Lowering<'_> {
     fn advance(&mut self, pointer: clif::Value, index: clif::Value, scale: i32) -> clif::Value {
         let distance = match scale {
             1 => index,
-            _ if scale.count_ones() == 1 => self.cursor.ins().ishl_imm_u(index, i64::from(scale.ilog2())),
+            _ if scale.count_ones() == 1 => {
+                self.cursor.ins().ishl_imm_u(index, i64::from(scale.ilog2()))
+            }
             _ => self.cursor.ins().imul_imm_s(index, i64::from(scale)),
         };
         self.cursor.ins().iadd(pointer, distance)
@@ -143,7 +156,8 @@ impl Lowering<'_> {
     pub fn write(&mut self, layout: Layout, private: bool, args: &[Value]) {
         let (pointer, value) = (self.scalar(args[0], types::I64), args[1]);
         let Some(&mask) = args.get(2) else {
-            let mut scalar = if layout.bytes < 4 { self.integers(value)[0] } else { self.natural(value)[0] };
+            let mut scalar =
+                if layout.bytes < 4 { self.integers(value)[0] } else { self.natural(value)[0] };
             if self.source[value].ty == Ty::Bool {
                 scalar = self.cursor.ins().uextend(types::I32, scalar);
             }
@@ -164,8 +178,14 @@ impl Lowering<'_> {
         );
     }
 
-    pub fn if_all(&mut self, mask: Value, whole: impl FnOnce(&mut Self), partial: impl FnOnce(&mut Self)) {
-        let (all, [yes, no, after]) = (self.reduce_mask(mask, true), [(); 3].map(|()| self.new_block()));
+    pub fn if_all(
+        &mut self,
+        mask: Value,
+        whole: impl FnOnce(&mut Self),
+        partial: impl FnOnce(&mut Self),
+    ) {
+        let (all, [yes, no, after]) =
+            (self.reduce_mask(mask, true), [(); 3].map(|()| self.new_block()));
         self.cursor.ins().brif(all, yes, &[], no, &[]);
         self.begin(yes);
         whole(self);
@@ -179,7 +199,12 @@ impl Lowering<'_> {
         self.begin(after);
     }
 
-    fn write_all(&mut self, Layout { bytes, offset, stride }: Layout, pointer: clif::Value, value: Value) {
+    fn write_all(
+        &mut self,
+        Layout { bytes, offset, stride }: Layout,
+        pointer: clif::Value,
+        value: Value,
+    ) {
         let pieces = if bytes < 4 { self.integers(value) } else { self.natural(value) };
         if stride != i32::from(bytes) {
             for lane in 0..self.lanes {
@@ -191,7 +216,8 @@ impl Lowering<'_> {
         let piece_bytes = self.value_type(pieces[0]).lane_count() as i32 * stride;
         for (index, mut piece) in (0..).zip(pieces) {
             if bytes < 4 {
-                let low_bytes = std::array::from_fn(|at| (at as u8 / bytes * 4 + at as u8 % bytes) % 16);
+                let low_bytes =
+                    std::array::from_fn(|at| (at as u8 / bytes * 4 + at as u8 % bytes) % 16);
                 let packed = self.shuffle_bytes(
                     [piece, piece],
                     low_bytes,
@@ -267,8 +293,12 @@ impl Lowering<'_> {
         let (pointer, first, second) =
             (self.scalar(args[0], types::I64), self.scalar(args[1], ty), self.scalar(args[2], ty));
         match op {
-            AtomicOp::Add => self.cursor.ins().atomic_rmw(ty, FLAGS, AtomicRmwOp::Add, pointer, first),
-            AtomicOp::Exchange => self.cursor.ins().atomic_rmw(ty, FLAGS, AtomicRmwOp::Xchg, pointer, first),
+            AtomicOp::Add => {
+                self.cursor.ins().atomic_rmw(ty, FLAGS, AtomicRmwOp::Add, pointer, first)
+            }
+            AtomicOp::Exchange => {
+                self.cursor.ins().atomic_rmw(ty, FLAGS, AtomicRmwOp::Xchg, pointer, first)
+            }
             AtomicOp::CompareAndSwap => self.cursor.ins().atomic_cas(FLAGS, pointer, first, second),
             _ => unreachable!("{op:?} is a loop in the IR"),
         }

@@ -62,7 +62,9 @@ fn isa(allocator: &str) -> Result<OwnedTargetIsa, String> {
         .into_iter()
         .try_for_each(|(name, value)| flags.set(name, value))
         .map_err(|error| error.to_string())?;
-    cranelift_native::builder()?.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
+    cranelift_native::builder()?
+        .finish(settings::Flags::new(flags))
+        .map_err(|error| error.to_string())
 }
 
 /// Takes the context, the index of a request, and the thread in lane 0.
@@ -75,8 +77,11 @@ fn trampoline() -> clif::Function {
     let signature = request_signature(CallConv::PreserveAll);
     let mut function = clif::Function::with_name_signature(Default::default(), signature.clone());
     let block = function.dfg.make_block();
-    let args: Vec<_> =
-        signature.params.iter().map(|it| function.dfg.append_block_param(block, it.value_type)).collect();
+    let args: Vec<_> = signature
+        .params
+        .iter()
+        .map(|it| function.dfg.append_block_param(block, it.value_type))
+        .collect();
     let callee = function.import_signature(request_signature(CallConv::SystemV));
     let mut cursor = FuncCursor::new(&mut function);
     cursor.insert_block(block);
@@ -128,8 +133,10 @@ impl hooks::Code for Listing<'_> {
 
 fn finish(isa: &OwnedTargetIsa, context: &mut cranelift_codegen::Context) -> Result<Code, String> {
     let describe = |error| format!("Cranelift failed: {error:?}");
-    let mut module =
-        JITModule::new(JITBuilder::with_isa(isa.clone(), cranelift_module::default_libcall_names()));
+    let mut module = JITModule::new(JITBuilder::with_isa(
+        isa.clone(),
+        cranelift_module::default_libcall_names(),
+    ));
     let id = module.declare_anonymous_function(&context.func.signature).map_err(describe)?;
     module.define_function(id, context).map_err(describe)?;
     module.finalize_definitions().map_err(describe)?;

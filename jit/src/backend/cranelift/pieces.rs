@@ -76,7 +76,11 @@ impl Lowering<'_> {
         if self.value_type(piece) == ty {
             return piece;
         }
-        self.cursor.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), piece)
+        self.cursor.ins().bitcast(
+            ty,
+            MemFlagsData::new().with_endianness(Endianness::Little),
+            piece,
+        )
     }
 
     pub fn scalar(&mut self, value: Value, ty: Type) -> clif::Value {
@@ -108,7 +112,9 @@ impl Lowering<'_> {
                 let bytes: SmallVec<[u8; 256]> = bytes.collect();
                 self.map_distinct(bytes.chunks(16), |this, piece| this.vector_constant(ty, piece))
             }
-            Lowered::Pieces(pieces) => self.map_distinct(pieces, |this, piece| this.cast(piece, ty)),
+            Lowered::Pieces(pieces) => {
+                self.map_distinct(pieces, |this, piece| this.cast(piece, ty))
+            }
         }
     }
 
@@ -132,8 +138,9 @@ impl Lowering<'_> {
             types::F32 => self.cursor.ins().f32const(Ieee32::with_bits(bits as u32)),
             types::F64 => self.cursor.ins().f64const(Ieee64::with_bits(bits)),
             _ if ty.is_vector() => {
-                let bytes: [u8; 16] =
-                    std::array::from_fn(|at| bits.to_le_bytes()[at % (ty.lane_bits() as usize / 8)]);
+                let bytes: [u8; 16] = std::array::from_fn(|at| {
+                    bits.to_le_bytes()[at % (ty.lane_bits() as usize / 8)]
+                });
                 self.vector_constant(ty, &bytes)
             }
             _ => self.cursor.ins().iconst(ty, bits as i64),
@@ -146,7 +153,12 @@ impl Lowering<'_> {
     }
 
     /// Picks bytes from two pieces; those of the second are numbered from 16.
-    pub fn shuffle_bytes(&mut self, [a, b]: [clif::Value; 2], bytes: [u8; 16], ty: Type) -> clif::Value {
+    pub fn shuffle_bytes(
+        &mut self,
+        [a, b]: [clif::Value; 2],
+        bytes: [u8; 16],
+        ty: Type,
+    ) -> clif::Value {
         let first = self.cast(a, types::I8X16);
         let second = if a == b { first } else { self.cast(b, types::I8X16) };
         let pattern = self.cursor.func.dfg.immediates.push(bytes[..].into());
@@ -162,18 +174,27 @@ impl Lowering<'_> {
     /// The low words of 64-bit lanes, or their high words.
     pub fn narrow(&mut self, wide: &[clif::Value], high: bool, ty: Type) -> Pieces {
         wide.chunks(2)
-            .map(|pair| self.shuffle([pair[0], pair[1]], [0, 2, 4, 6].map(|at| at + u8::from(high)), ty))
+            .map(|pair| {
+                self.shuffle([pair[0], pair[1]], [0, 2, 4, 6].map(|at| at + u8::from(high)), ty)
+            })
             .collect()
     }
 
     /// 64-bit lanes from their low and high words.
     pub fn interleave(&mut self, low: &[clif::Value], high: &[clif::Value], ty: Type) -> Pieces {
-        let halves = low.iter().zip(high).flat_map(|(&low, &high)| [([low, high], 0), ([low, high], 2)]);
-        halves.map(|(pair, first)| self.shuffle(pair, [0, 4, 1, 5].map(|at| at + first), ty)).collect()
+        let halves =
+            low.iter().zip(high).flat_map(|(&low, &high)| [([low, high], 0), ([low, high], 2)]);
+        halves
+            .map(|(pair, first)| self.shuffle(pair, [0, 4, 1, 5].map(|at| at + first), ty))
+            .collect()
     }
 
     /// Builds pieces from the scalar that `lane` makes for each lane.
-    pub fn assemble(&mut self, ty: Type, mut lane: impl FnMut(&mut Self, usize) -> clif::Value) -> Pieces {
+    pub fn assemble(
+        &mut self,
+        ty: Type,
+        mut lane: impl FnMut(&mut Self, usize) -> clif::Value,
+    ) -> Pieces {
         let starts = (0..self.lanes).step_by(ty.lane_count() as usize);
         starts.map(|start| self.assemble_piece(ty, |this, at| lane(this, start + at))).collect()
     }
@@ -186,8 +207,11 @@ impl Lowering<'_> {
         let first = lane(self, 0);
         // Each is the single instruction for its kind of register.
         let ins = self.cursor.ins();
-        let first =
-            if ty.lane_type().is_float() { ins.splat(ty, first) } else { ins.scalar_to_vector(ty, first) };
+        let first = if ty.lane_type().is_float() {
+            ins.splat(ty, first)
+        } else {
+            ins.scalar_to_vector(ty, first)
+        };
         (1..ty.lane_count() as usize).fold(first, |piece, at| {
             let scalar = lane(self, at);
             self.cursor.ins().insertlane(piece, scalar, at as u8)
@@ -198,7 +222,9 @@ impl Lowering<'_> {
     pub fn extract(&mut self, pieces: &[clif::Value], lane: usize) -> clif::Value {
         match self.value_type(pieces[0]).lane_count() as usize {
             1 => pieces[0],
-            per_piece => self.cursor.ins().extractlane(pieces[lane / per_piece], (lane % per_piece) as u8),
+            per_piece => {
+                self.cursor.ins().extractlane(pieces[lane / per_piece], (lane % per_piece) as u8)
+            }
         }
     }
 }

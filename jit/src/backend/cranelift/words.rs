@@ -18,9 +18,13 @@ impl Lowering<'_> {
             || places.map(|place| place / 4) == [0, 0, 1, 1]
             || [[0, 4, 1, 5], [2, 6, 3, 7]].contains(&places);
         let picked = match places {
-            _ if words.iter().any(|word| ![first, second].contains(&word.0)) => self.pick_by_halves(words),
+            _ if words.iter().any(|word| ![first, second].contains(&word.0)) => {
+                self.pick_by_halves(words)
+            }
             [0, 1, 2, 3] => first,
-            _ if first == second || is_one_instruction => self.shared_shuffle([first, second], places),
+            _ if first == second || is_one_instruction => {
+                self.shared_shuffle([first, second], places)
+            }
             _ => self.pick_by_halves(words),
         };
         self.cast(picked, ty)

@@ -46,7 +46,9 @@ fn is_offset(bits: u64) -> bool {
 }
 
 fn members(origins: Origins) -> impl Iterator<Item = usize> {
-    (0..MAX_BASES).take_while(move |&base| origins >> base != 0).filter(move |&base| origins >> base & 1 != 0)
+    (0..MAX_BASES)
+        .take_while(move |&base| origins >> base != 0)
+        .filter(move |&base| origins >> base & 1 != 0)
 }
 
 impl Buffers {
@@ -94,11 +96,13 @@ impl Buffers {
                 _ => PRIVATE,
             },
             Op::ReadOnly(layout)
-                if function.field_offset(node.args[0]) == Some(offset_of!(Context, parameters.host)) =>
+                if function.field_offset(node.args[0])
+                    == Some(offset_of!(Context, parameters.host)) =>
             {
                 self.base(Base::Parameter(layout.offset as usize))
             }
-            Op::Phi | Op::Lanewise(Add | Sub | And | Or | Xor | Select | Min { .. } | Max { .. }) => {
+            Op::Phi
+            | Op::Lanewise(Add | Sub | And | Or | Xor | Select | Min { .. } | Max { .. }) => {
                 node.args.iter().fold(0, |all, arg| all | known[arg.index()])
             }
             Op::Lanewise(Extend { .. } | Shl | Shr { .. } | Mul | MulHigh { .. } | Div { .. }) => 0,
@@ -119,7 +123,8 @@ impl Buffers {
 
     fn differ(&self, a: Origins, b: Origins) -> bool {
         let are_global = |origins: Origins| origins & !(SHARED | PRIVATE) != 0;
-        let have_own_bases = self.are_distinct && (a & self.variables == 0 || b & self.variables == 0);
+        let have_own_bases =
+            self.are_distinct && (a & self.variables == 0 || b & self.variables == 0);
         (a | b) & UNKNOWN == 0
             && a & b & !PRIVATE == 0
             && (have_own_bases || !are_global(a) || !are_global(b))
@@ -127,9 +132,12 @@ impl Buffers {
 
     /// Whether two accesses never reach the same bytes from different threads.
     pub(super) fn are_apart(&self, a: Access, b: Access) -> bool {
-        let origins = |access: Access| self.origins.get(&access.location).copied().unwrap_or(UNKNOWN);
-        matches!((a.space, b.space), (Space::Global, Space::Shared) | (Space::Shared, Space::Global))
-            || [a, b].map(origins).contains(&PRIVATE)
+        let origins =
+            |access: Access| self.origins.get(&access.location).copied().unwrap_or(UNKNOWN);
+        matches!(
+            (a.space, b.space),
+            (Space::Global, Space::Shared) | (Space::Shared, Space::Global)
+        ) || [a, b].map(origins).contains(&PRIVATE)
             || self.differ(origins(a), origins(b))
     }
 
@@ -140,12 +148,15 @@ impl Buffers {
         let mut starts = SmallVec::<[_; 16]>::from_elem(None, self.bases.len());
         for base in members(used) {
             let bits = match self.bases[base] {
-                Base::Parameter(offset) => (launch.parameters.get(offset..).and_then(<[u8]>::first_chunk))
-                    .map_or(0, |&bytes| u64::from_le_bytes(bytes)),
+                Base::Parameter(offset) => {
+                    (launch.parameters.get(offset..).and_then(<[u8]>::first_chunk))
+                        .map_or(0, |&bytes| u64::from_le_bytes(bytes))
+                }
                 Base::Variable(bits) => bits,
             };
             if !is_offset(bits) {
-                let range = launch.memory.allocation(bits).or_else(|| launch.memory.registration(bits));
+                let range =
+                    launch.memory.allocation(bits).or_else(|| launch.memory.registration(bits));
                 let Some(range) = range else { return false };
                 starts[base] = Some(range.start);
             }

@@ -36,7 +36,8 @@ impl Footprint {
         address: Value,
         bytes: u8,
     ) -> Option<Self> {
-        let mut footprint = Self { terms: SmallVec::new(), offsets: vec![0; threads], bytes: bytes.into() };
+        let mut footprint =
+            Self { terms: SmallVec::new(), offsets: vec![0; threads], bytes: bytes.into() };
         let mut work: SmallVec<[_; 8]> = smallvec![(address, 1u32)];
         for _ in 0..MAX_STEPS {
             let Some((value, factor)) = work.pop() else { return Some(footprint) };
@@ -45,7 +46,8 @@ impl Footprint {
                 continue;
             }
             let args = &function[value].args;
-            let mut descend = |at: usize, by: u64| work.push((args[at], factor.wrapping_mul(by as u32)));
+            let mut descend =
+                |at: usize, by: u64| work.push((args[at], factor.wrapping_mul(by as u32)));
             match (function[value].op, args.get(1).and_then(|&arg| function.constant(arg))) {
                 (Op::Lanewise(op @ (Lanewise::Add | Lanewise::Sub)), _) => {
                     descend(0, 1);
@@ -89,12 +91,18 @@ impl Footprint {
             };
             factor.trailing_zeros().saturating_add(term.alignment)
         };
-        let bits = self.terms.iter().chain(&other.terms).map(unmoved_bits).fold(u32::BITS, u32::min);
+        let bits =
+            self.terms.iter().chain(&other.terms).map(unmoved_bits).fold(u32::BITS, u32::min);
         u32::MAX.checked_shr(u32::BITS - bits).unwrap_or(0)
     }
 
     /// Whether two lanes of a warp may reach one byte, one by each access. `lanes` has a mask for each warp.
-    pub fn meets(&self, other: &Self, lanes: [&[u32]; 2], is_steady: impl Fn(Value) -> bool) -> bool {
+    pub fn meets(
+        &self,
+        other: &Self,
+        lanes: [&[u32]; 2],
+        is_steady: impl Fn(Value) -> bool,
+    ) -> bool {
         let known = self.known_bits(other, is_steady);
         let overlap = |a: u32, b: u32| {
             a.wrapping_sub(b).wrapping_add(self.bytes - 1) & known < self.bytes + other.bytes - 1

@@ -35,18 +35,26 @@ impl Use {
         let of_value = |value: Value| {
             let (access, writes) = match function[value].op {
                 Op::Thread(ThreadOp::Load(access, _)) => (access, false),
-                Op::Thread(ThreadOp::Store(access) | ThreadOp::Atomic(access, ..)) => (access, true),
+                Op::Thread(ThreadOp::Store(access) | ThreadOp::Atomic(access, ..)) => {
+                    (access, true)
+                }
                 _ => return None,
             };
             Some(Self { value, access, address: function[value].args[0], writes })
         };
-        let is_common = |it: &Self| matches!(it.access.space, Space::Global | Space::Shared | Space::Generic);
+        let is_common =
+            |it: &Self| matches!(it.access.space, Space::Global | Space::Shared | Space::Generic);
         function.values().filter_map(of_value).filter(is_common)
     }
 }
 
 /// An instruction by which one lane of a warp may affect another. The function's loops must be closed.
-pub fn find_exchange(function: &Function, flow: &Flow, shape: Dim3, buffers: &Buffers) -> Option<Value> {
+pub fn find_exchange(
+    function: &Function,
+    flow: &Flow,
+    shape: Dim3,
+    buffers: &Buffers,
+) -> Option<Value> {
     let threads = shape.volume() as usize;
     if let Some(value) = function.values().find(|&value| shows_order(function[value].op)) {
         return Some(value);
@@ -65,9 +73,12 @@ pub fn find_exchange(function: &Function, flow: &Flow, shape: Dim3, buffers: &Bu
     };
     let mut comparisons = 0;
     for (first, a) in uses.iter().enumerate().filter(|(_, it)| it.writes) {
-        for (second, b) in uses.iter().enumerate().filter(|&(second, it)| second >= first || !it.writes) {
+        for (second, b) in
+            uses.iter().enumerate().filter(|&(second, it)| second >= first || !it.writes)
+        {
             let blocks = [a, b].map(|it| function[it.value].block);
-            let may_follow = |block: usize| blocks.iter().any(|&from| phases.after(from).contains(block));
+            let may_follow =
+                |block: usize| blocks.iter().any(|&from| phases.after(from).contains(block));
             // The lanes of one instruction reach memory in ascending order at every width.
             if buffers.are_apart(a.access, b.access)
                 || !phases.share_one(blocks[0], blocks[1])
@@ -79,9 +90,12 @@ pub fn find_exchange(function: &Function, flow: &Flow, shape: Dim3, buffers: &Bu
             }
             comparisons += threads.div_ceil(WARP_LANES as usize);
             let is_steady = |value: Value| !may_follow(function[value].block);
-            let meet =
-                |(a, b): (&Footprint, &Footprint)| a.meets(b, blocks.map(|block| &*lanes[block]), is_steady);
-            if comparisons > MAX_COMPARISONS || footprint(first).zip(footprint(second)).is_none_or(meet) {
+            let meet = |(a, b): (&Footprint, &Footprint)| {
+                a.meets(b, blocks.map(|block| &*lanes[block]), is_steady)
+            };
+            if comparisons > MAX_COMPARISONS
+                || footprint(first).zip(footprint(second)).is_none_or(meet)
+            {
                 return Some(a.value);
             }
         }
@@ -103,7 +117,10 @@ fn shows_order(op: Op) -> bool {
 /// Whether two writes leave the same bytes in either order, and tell nothing of it.
 fn commute(function: &Function, counts: &[u32], [a, b]: [Value; 2]) -> bool {
     match (function[a].op, function[b].op) {
-        (Op::Thread(ThreadOp::Atomic(_, op, ty)), Op::Thread(ThreadOp::Atomic(_, other_op, other_ty))) => {
+        (
+            Op::Thread(ThreadOp::Atomic(_, op, ty)),
+            Op::Thread(ThreadOp::Atomic(_, other_op, other_ty)),
+        ) => {
             use AtomicOp::*;
             (op, ty) == (other_op, other_ty)
                 && matches!(op, Add | Min | Max | And | Or | Xor)
@@ -123,7 +140,8 @@ fn commute(function: &Function, counts: &[u32], [a, b]: [Value; 2]) -> bool {
 /// Whether the ranges of two addresses keep the accesses apart.
 fn lie_apart(function: &Function, a: &Use, b: &Use) -> bool {
     let ends_before = |a: &Use, b: &Use| {
-        function[a.address].facts.max.saturating_add(a.access.bytes.into()) <= function[b.address].facts.min
+        function[a.address].facts.max.saturating_add(a.access.bytes.into())
+            <= function[b.address].facts.min
     };
     a.access.space == b.access.space && (ends_before(a, b) || ends_before(b, a))
 }

@@ -24,7 +24,8 @@ impl<'a> Phases<'a> {
         let count = function.blocks.len();
         let resumes = function.blocks.iter().filter(|block| matches!(block.end, End::Suspend(..)));
         let starts = std::iter::once(0).chain(resumes.map(|block| block.end.targets()[0]));
-        let mut phases = Self { function, membership: Vec::new(), later: vec![OnceCell::new(); count] };
+        let mut phases =
+            Self { function, membership: Vec::new(), later: vec![OnceCell::new(); count] };
         let mut membership = vec![FixedBitSet::new(); count];
         for (phase, start) in starts.enumerate() {
             phases
@@ -99,6 +100,8 @@ fn narrow(
 }
 
 fn masks(table: &[u64], holds: bool) -> Vec<u32> {
-    let mask = |warp: &[u64]| warp.iter().rfold(0, |mask, &bit| mask << 1 | u32::from((bit != 0) == holds));
+    let mask = |warp: &[u64]| {
+        warp.iter().rfold(0, |mask, &bit| mask << 1 | u32::from((bit != 0) == holds))
+    };
     table.chunks(WARP_SIZE).map(mask).collect()
 }

@@ -28,7 +28,10 @@ impl Decoder<'_> {
         }
         let barrier = self.generic_for(instruction, Role::Barrier, Space::Shared)?;
         Ok(match self.take(M::Multicast) || self.take(M::Multicast16) {
-            true => (Direction::Multicast, vec![barrier, self.required_source(instruction, Role::Mask)?]),
+            true => (
+                Direction::Multicast,
+                vec![barrier, self.required_source(instruction, Role::Mask)?],
+            ),
             false => (Direction::ToShared, vec![barrier]),
         })
     }
@@ -50,8 +53,9 @@ impl Decoder<'_> {
         for role in [Role::Left, Role::Right, Role::ByteMask] {
             arguments.extend(self.source_for(instruction, role)?);
         }
-        let part =
-            self.take_one(&[(M::IgnoreOob, Part::Inner), (M::CopyMask, Part::Masked)]).unwrap_or(Part::Whole);
+        let part = self
+            .take_one(&[(M::IgnoreOob, Part::Inner), (M::CopyMask, Part::Masked)])
+            .unwrap_or(Part::Whole);
         self.accept(&[M::NoFtz, M::Weak]);
         self.accept(&SCOPES);
         let reduce = self.take_one(&ATOMIC_OPS).map(|op| match machine_type(mnemonic.types[0]) {
@@ -60,14 +64,20 @@ impl Decoder<'_> {
             ty => (op, ty),
         });
         let is_relaxed = self.take(M::Relaxed) && reduce.is_none();
-        self.call_async(AsyncOp::Bulk(Bulk { reduce, direction, part, is_relaxed }), arguments, Vec::new())
+        self.call_async(
+            AsyncOp::Bulk(Bulk { reduce, direction, part, is_relaxed }),
+            arguments,
+            Vec::new(),
+        )
     }
 
     pub(super) fn store_bulk(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[M::Weak]);
         let space = self.only_space();
-        let arguments =
-            vec![self.generic_for(instruction, Role::Address, space)?, self.source_at(instruction, 1)?];
+        let arguments = vec![
+            self.generic_for(instruction, Role::Address, space)?,
+            self.source_at(instruction, 1)?,
+        ];
         self.call_async(AsyncOp::Zero, arguments, Vec::new())
     }
 
@@ -80,7 +90,8 @@ impl Decoder<'_> {
         ];
         arguments.extend(completion);
         for (role, ty) in [(Role::Coordinates, ptx::Type::S32), (Role::Offsets, ptx::Type::B16)] {
-            for element in instruction.operand(role).map(|operand| self.elements(operand)).unwrap_or_default()
+            for element in
+                instruction.operand(role).map(|operand| self.elements(operand)).unwrap_or_default()
             {
                 arguments.push(self.source(&element, ty)?);
             }
@@ -119,7 +130,14 @@ impl Decoder<'_> {
     }
 
     pub(super) fn copy_tensor_map(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        self.accept(&[M::Global, M::SharedCta, M::TensorMapGeneric, M::Release, M::Sync, M::Aligned]);
+        self.accept(&[
+            M::Global,
+            M::SharedCta,
+            M::TensorMapGeneric,
+            M::Release,
+            M::Sync,
+            M::Aligned,
+        ]);
         self.accept(&SCOPES);
         let arguments = vec![
             self.generic_for(instruction, Role::To, Space::Global)?,
@@ -127,8 +145,12 @@ impl Decoder<'_> {
             Operand::Immediate(instruction.constant(Role::Size).ok_or_else(not_implemented)? as u64),
         ];
         self.gather_warp();
-        let copy =
-            Bulk { reduce: None, direction: Direction::ToGlobal, part: Part::Whole, is_relaxed: false };
+        let copy = Bulk {
+            reduce: None,
+            direction: Direction::ToGlobal,
+            part: Part::Whole,
+            is_relaxed: false,
+        };
         self.call_async(AsyncOp::Bulk(copy), arguments, Vec::new())
     }
 }

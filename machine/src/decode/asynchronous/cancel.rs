@@ -33,7 +33,8 @@ impl Decoder<'_> {
             let unpack = Compute::Unpack { whole: Width::B64, part: Width::B32, index: word % 2 };
             let value = self.value(unpack, &[halves[usize::from(word / 2)]]);
             if instruction.mnemonic.has(M::IsCanceled) {
-                let is_set = Compute::Compare { comparison: Comparison::Ne, ty: Type::U32, flush: false };
+                let is_set =
+                    Compute::Compare { comparison: Comparison::Ne, ty: Type::U32, flush: false };
                 self.write(&result, is_set, &[value, Operand::Immediate(0)])?;
             } else {
                 self.write(&result, Compute::Move(Width::B32), &[value])?;

@@ -22,7 +22,9 @@ impl Decoder<'_> {
         let (ty, is_generic) = (instruction.mnemonic.types[0], !self.take(M::SharedCluster));
         let mut address = self.required_source(instruction, Role::A)?;
         let ty = machine_type(ty);
-        if is_generic && matches!(instruction.operands[1], ptx::Operand::Symbol(Symbol::Variable(_), _)) {
+        if is_generic
+            && matches!(instruction.operands[1], ptx::Operand::Symbol(Symbol::Variable(_), _))
+        {
             let window = Operand::Immediate(Space::Shared.window() & ty.width().mask());
             address = self.integer_value(IntegerOp::Add, ty, address, window);
         }
@@ -35,9 +37,11 @@ impl Decoder<'_> {
             Operand::Immediate(MAX_CLUSTER_BLOCKS.into()),
         );
         let [scale, first] = [RANK_BYTES, CLUSTER_WINDOW].map(Operand::Immediate);
-        let start = self.value(Compute::Integer(IntegerOp::MadLo, Type::U32), &[rank, scale, first]);
+        let start =
+            self.value(Compute::Integer(IntegerOp::MadLo, Type::U32), &[rank, scale, first]);
         let start = self.resized(start, Type::U32, ty.width());
-        let without_block = Operand::Immediate(!(Width::B32.mask() & !(RANK_BYTES - 1)) & ty.width().mask());
+        let without_block =
+            Operand::Immediate(!(Width::B32.mask() & !(RANK_BYTES - 1)) & ty.width().mask());
         let rest = self.integer_value(IntegerOp::And, ty, address, without_block);
         self.write(&instruction.operands[0], Compute::Integer(IntegerOp::Or, ty), &[rest, start])
     }
@@ -51,7 +55,8 @@ impl Decoder<'_> {
 
     /// The rank of the block whose memory a shared or generic address points into.
     fn owner(&mut self, address: Operand, held: Width) -> Operand {
-        let address = if held == Width::B64 { self.resized(address, Type::U64, Width::B32) } else { address };
+        let address =
+            if held == Width::B64 { self.resized(address, Type::U64, Width::B32) } else { address };
         let [first, shift] = [CLUSTER_WINDOW, RANK_BYTES.ilog2().into()].map(Operand::Immediate);
         let is_plain = self.compare_values(Comparison::Lt, Type::U32, address, first);
         let distance = self.integer_value(IntegerOp::Sub, Type::U32, address, first);

@@ -24,7 +24,10 @@ impl Decoder<'_> {
         let words: SmallVec<_> = (0..size.div_ceil(8)).map(|_| self.zeroed(ty.width())).collect();
         let load = Operation::Load { access: from, results: words.clone() };
 
-        match (self.source_for(instruction, Role::SourceSize)?, self.source_for(instruction, Role::Ignore)?) {
+        match (
+            self.source_for(instruction, Role::SourceSize)?,
+            self.source_for(instruction, Role::Ignore)?,
+        ) {
             (_, Some(ignore)) => {
                 let wanted = self.value(NOT, &[ignore]);
                 self.push_if(wanted, load);
@@ -32,31 +35,47 @@ impl Decoder<'_> {
             (None, _) => self.push(load),
             (Some(Operand::Immediate(given)), _) if given >= size => self.push(load),
             (Some(given), _) => {
-                let whole = self.compare_values(Comparison::Ge, Type::U32, given, Operand::Immediate(size));
+                let whole =
+                    self.compare_values(Comparison::Ge, Type::U32, given, Operand::Immediate(size));
                 self.push_if(whole, load);
-                let less_one = self.integer_value(IntegerOp::Sub, Type::U32, given, Operand::Immediate(1));
-                let part =
-                    self.compare_values(Comparison::Lt, Type::U32, less_one, Operand::Immediate(size - 1));
-                let (service, arguments) =
-                    (Service::Async(AsyncOp::ReadPart(size as u8)), vec![self.generic_address(from), given]);
-                self.push_if(part, Operation::Service { service, arguments, results: words.to_vec() });
+                let less_one =
+                    self.integer_value(IntegerOp::Sub, Type::U32, given, Operand::Immediate(1));
+                let part = self.compare_values(
+                    Comparison::Lt,
+                    Type::U32,
+                    less_one,
+                    Operand::Immediate(size - 1),
+                );
+                let (service, arguments) = (
+                    Service::Async(AsyncOp::ReadPart(size as u8)),
+                    vec![self.generic_address(from), given],
+                );
+                self.push_if(
+                    part,
+                    Operation::Service { service, arguments, results: words.to_vec() },
+                );
             }
         }
-        self.only(Operation::Store { access: to, values: words.into_iter().map(Operand::Register).collect() })
+        self.only(Operation::Store {
+            access: to,
+            values: words.into_iter().map(Operand::Register).collect(),
+        })
     }
 
     pub(super) fn store_async(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let (mnemonic, space) = (&instruction.mnemonic, self.only_space());
         self.accept(&[M::CompleteTx]);
-        let barrier =
-            instruction.position(Role::Barrier).map(|_| self.generic_for(instruction, Role::Barrier, space));
+        let barrier = instruction
+            .position(Role::Barrier)
+            .map(|_| self.generic_for(instruction, Role::Barrier, space));
         if mnemonic.opcode() == Opcode::StAsync {
             self.store(instruction)
         } else {
             self.atomic(instruction)
         }?;
         let Some(barrier) = barrier.transpose()? else { return Ok(()) };
-        let bytes = Operand::Immediate(u64::from(mnemonic.types[0].bytes()) * mnemonic.lanes() as u64);
+        let bytes =
+            Operand::Immediate(u64::from(mnemonic.types[0].bytes()) * mnemonic.lanes() as u64);
         self.call_async(AsyncOp::Barrier(Update::CompleteBytes), vec![barrier, bytes], Vec::new())
     }
 }

@@ -14,7 +14,11 @@ use crate::program::{Access, Operand, Operation, Order};
 const ORDERS_AND_SCOPES: [M; 5] = [M::Relaxed, M::Acquire, M::Release, M::Cta, M::Cluster];
 
 impl Decoder<'_> {
-    pub(super) fn update_barrier(&mut self, instruction: &ptx::Instruction, update: Update) -> Decoded {
+    pub(super) fn update_barrier(
+        &mut self,
+        instruction: &ptx::Instruction,
+        update: Update,
+    ) -> Decoded {
         self.accept(&ORDERS_AND_SCOPES);
         let space = self.only_space();
         let barrier = self.generic_for(instruction, Role::Barrier, space)?;
@@ -41,18 +45,26 @@ impl Decoder<'_> {
         let awaited = if self.take(M::Parity) {
             let parity = self.required_source(instruction, Role::Parity)?;
             let parity = self.resized(parity, Type::U32, Width::B64);
-            self.integer_value(IntegerOp::Shl, Type::U64, parity, Operand::Immediate(PHASE_BIT.into()))
+            self.integer_value(
+                IntegerOp::Shl,
+                Type::U64,
+                parity,
+                Operand::Immediate(PHASE_BIT.into()),
+            )
         } else {
             self.required_source(instruction, Role::State)?
         };
         let state = self.load_barrier(instruction, Order::Acquire)?;
         let difference = self.integer_value(IntegerOp::Xor, Type::U64, state, awaited);
-        let top_bit_is_set = Compute::Compare { comparison: Comparison::Lt, ty: Type::S64, flush: false };
+        let top_bit_is_set =
+            Compute::Compare { comparison: Comparison::Lt, ty: Type::S64, flush: false };
         let predicates = instruction.operands[0].elements();
         self.write(&predicates[0], top_bit_is_set, &[difference, Operand::Immediate(0)])?;
         // Nothing reports to a barrier, so its conditional phase is its primary one.
         self.accept(&[M::PrimaryPhase, M::ConditionalPhase]);
-        for (report, width) in [(predicates.get(1), Width::Pred), (instruction.operand(Role::D), Width::B8)] {
+        for (report, width) in
+            [(predicates.get(1), Width::Pred), (instruction.operand(Role::D), Width::B8)]
+        {
             report.map_or(Ok(()), |report| {
                 self.write(report, Compute::Move(width), &[Operand::Immediate(0)])
             })?;
@@ -74,7 +86,8 @@ impl Decoder<'_> {
 
     pub(super) fn check_layout(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let state = self.load_barrier(instruction, Order::Relaxed)?;
-        let mark = self.integer_value(IntegerOp::And, Type::U64, state, Operand::Immediate(MARK_MASK));
+        let mark =
+            self.integer_value(IntegerOp::And, Type::U64, state, Operand::Immediate(MARK_MASK));
         let wanted = Operand::Immediate(self.barrier_layout().mark());
         let equal = Compute::Compare { comparison: Comparison::Eq, ty: Type::U64, flush: false };
         self.write(&instruction.operands[0], equal, &[mark, wanted])
@@ -83,7 +96,8 @@ impl Decoder<'_> {
     pub(super) fn pending_count(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[M::LayoutV0]);
         let state = self.required_source(instruction, Role::State)?;
-        let operands = [self.resized(state, Type::U64, Width::B32), Operand::Immediate(MAX_COUNT as u64)];
+        let operands =
+            [self.resized(state, Type::U64, Width::B32), Operand::Immediate(MAX_COUNT as u64)];
         self.write(&instruction.operands[0], Compute::Integer(IntegerOp::And, Type::U32), &operands)
     }
 }

@@ -46,8 +46,8 @@ impl Decoder<'_> {
             GetCtaRank => self.rank_of_address(instruction),
             // Copies complete at once and through the one proxy that there is. A host's loads already acquire
             // and its stores release. There are no caches, register pools or counters.
-            CpAsyncCommit | CpAsyncWait | CpAsyncWaitAll | CpBulkCommit | CpBulkWait | FenceProxy
-            | CpBulkPrefetch | CpTensorPrefetch | SetMaxNReg | PmEvent => {
+            CpAsyncCommit | CpAsyncWait | CpAsyncWaitAll | CpBulkCommit | CpBulkWait
+            | FenceProxy | CpBulkPrefetch | CpTensorPrefetch | SetMaxNReg | PmEvent => {
                 self.accept(&instruction.mnemonic.modifiers);
                 self.only(Operation::Mark)
             }
@@ -56,8 +56,14 @@ impl Decoder<'_> {
     }
 
     /// The generic address that the operand with this role gives in `space`.
-    fn generic_for(&mut self, instruction: &ptx::Instruction, role: Role, space: Space) -> Decoded<Operand> {
-        let access = self.word_access(instruction.operand(role).ok_or_else(not_implemented)?, space)?;
+    fn generic_for(
+        &mut self,
+        instruction: &ptx::Instruction,
+        role: Role,
+        space: Space,
+    ) -> Decoded<Operand> {
+        let access =
+            self.word_access(instruction.operand(role).ok_or_else(not_implemented)?, space)?;
         Ok(self.generic_address(access))
     }
 
@@ -66,7 +72,12 @@ impl Decoder<'_> {
         self.take_one(&SPACES).unwrap_or(Space::Generic)
     }
 
-    fn call_async(&mut self, op: AsyncOp, arguments: Vec<Operand>, results: Vec<Register>) -> Decoded {
+    fn call_async(
+        &mut self,
+        op: AsyncOp,
+        arguments: Vec<Operand>,
+        results: Vec<Register>,
+    ) -> Decoded {
         self.only(Operation::Service { service: Service::Async(op), arguments, results })
     }
 }

@@ -71,7 +71,8 @@ impl Decoder<'_> {
             return Ok(());
         }
         let results = self.matrix_results(instruction, width)?;
-        let (loaded, repeats) = results.split_at(fragment.tiles.len() * fragment.share / fragment.packed());
+        let (loaded, repeats) =
+            results.split_at(fragment.tiles.len() * fragment.share / fragment.packed());
         if fragment.is_factor && fragment.element.bits() == 16 {
             self.load_tiles(&fragment, loaded);
         } else {
@@ -85,7 +86,8 @@ impl Decoder<'_> {
 
     fn fragment(&mut self, instruction: &ptx::Instruction) -> Decoded<Fragment> {
         let (element, [m, n, k]) = (element(instruction.mnemonic.types[0])?, shape(instruction)?);
-        let matrix = self.choose(&[(M::A, Role::A), (M::B, Role::B), (M::C, Role::C), (M::D, Role::C)])?;
+        let matrix =
+            self.choose(&[(M::A, Role::A), (M::B, Role::B), (M::C, Role::C), (M::D, Role::C)])?;
         let along_lines = self.choose(&[(M::Row, true), (M::Col, false)])? != (matrix == Role::B);
         let (lines, length, share) = match matrix {
             Role::A => (m, k, element.per_register()),
@@ -135,7 +137,8 @@ impl Decoder<'_> {
         let ty = address_type(fragment.space);
         let outer = self.resized(outer, Type::U32, ty.width());
         let inner = self.bytes_of(inner, fragment.element, fragment.space);
-        let offset = self.value(Compute::Integer(IntegerOp::MadLo, ty), &[outer, fragment.stride, inner]);
+        let offset =
+            self.value(Compute::Integer(IntegerOp::MadLo, ty), &[outer, fragment.stride, inner]);
         self.value(Compute::Integer(IntegerOp::Add, ty), &[fragment.start, offset])
     }
 
@@ -152,7 +155,8 @@ impl Decoder<'_> {
         let mut accesses = Vec::new();
         for &[line, first] in &fragment.tiles {
             for at in (first..first + fragment.share).step_by(step) {
-                let [strides, elements] = if fragment.along_lines { [line, at] } else { [at, line] };
+                let [strides, elements] =
+                    if fragment.along_lines { [line, at] } else { [at, line] };
                 let outer = self.on_words(IntegerOp::Add, outer, constant(strides));
                 accesses.push(Access {
                     space: fragment.space,
@@ -168,7 +172,9 @@ impl Decoder<'_> {
 
     fn load_pieces(&mut self, fragment: &Fragment, results: &[Register]) {
         let accesses = self.piece_accesses(fragment);
-        for (&result, accesses) in results.iter().zip(accesses.chunks(accesses.len() / results.len())) {
+        for (&result, accesses) in
+            results.iter().zip(accesses.chunks(accesses.len() / results.len()))
+        {
             let mut pieces = Operands::new();
             for &access in accesses {
                 let piece = self.temporary(fragment.piece());
@@ -195,10 +201,12 @@ impl Decoder<'_> {
                 let shifted = self.on_words(IntegerOp::Shr, constant(table), shift);
                 self.on_words(IntegerOp::And, shifted, constant(0xff))
             });
-            let [outer, inner] = if fragment.along_lines { [lines, firsts] } else { [firsts, lines] };
+            let [outer, inner] =
+                if fragment.along_lines { [lines, firsts] } else { [firsts, lines] };
             let outer = self.on_words(IntegerOp::Add, outer, line);
             let address = self.place_in_fragment(fragment, [outer, inner]);
-            let (space, count, transposed) = (fragment.space, tiles.len() as u8, !fragment.along_lines);
+            let (space, count, transposed) =
+                (fragment.space, tiles.len() as u8, !fragment.along_lines);
             let op = Matrix::Load(Tiles { space, count, transposed, by_words: true });
             loads.push(Operation::Matrix {
                 op,
@@ -211,12 +219,16 @@ impl Decoder<'_> {
     }
 
     /// The whole address, of the type that its space has.
-    pub(super) fn matrix_address(&mut self, instruction: &ptx::Instruction) -> Decoded<(Space, Operand)> {
+    pub(super) fn matrix_address(
+        &mut self,
+        instruction: &ptx::Instruction,
+    ) -> Decoded<(Space, Operand)> {
         let Access { space, base, offset, .. } =
             self.address(instruction, position(instruction, Role::Address)?)?;
         let held = base.register().map_or(Width::B64, |base| self.width_of(base));
         let offset = Operand::Immediate(offset as u64 & held.mask());
-        let sum = self.value(Compute::Integer(IntegerOp::Add, integer(held, false)), &[base, offset]);
+        let sum =
+            self.value(Compute::Integer(IntegerOp::Add, integer(held, false)), &[base, offset]);
         Ok((space, self.resized(sum, integer(held, false), address_type(space).width())))
     }
 

@@ -53,7 +53,9 @@ impl Decoder<'_> {
                 self.gather_warp();
                 match opcode {
                     Opcode::WmmaLoad | Opcode::WmmaStore => self.move_fragment(instruction),
-                    Opcode::WmmaMma | Opcode::Mma | Opcode::MmaSparse => self.warp_product(instruction),
+                    Opcode::WmmaMma | Opcode::Mma | Opcode::MmaSparse => {
+                        self.warp_product(instruction)
+                    }
                     Opcode::Wgmma => self.warpgroup_product(instruction),
                     Opcode::LdMatrix | Opcode::StMatrix => self.move_tiles(instruction),
                     Opcode::MovMatrix => {
@@ -93,7 +95,11 @@ impl Decoder<'_> {
         Ok((elements.iter().map(|element| self.source(element, ty)).collect::<Decoded<_>>()?, ty))
     }
 
-    fn matrix_words(&mut self, instruction: &ptx::Instruction, role: Role) -> Decoded<Vec<Operand>> {
+    fn matrix_words(
+        &mut self,
+        instruction: &ptx::Instruction,
+        role: Role,
+    ) -> Decoded<Vec<Operand>> {
         let (values, ty) = self.matrix_values(instruction, role)?;
         if ty.bits() < 64 {
             return Ok(values);
@@ -101,21 +107,36 @@ impl Decoder<'_> {
         Ok(values.into_iter().flat_map(|value| self.split(value, Width::B64)).collect())
     }
 
-    fn matrix_results(&mut self, instruction: &ptx::Instruction, width: Width) -> Decoded<Vec<Register>> {
+    fn matrix_results(
+        &mut self,
+        instruction: &ptx::Instruction,
+        width: Width,
+    ) -> Decoded<Vec<Register>> {
         let elements = self.elements(&instruction.operands[position(instruction, Role::D)?]);
         elements.iter().map(|element| self.destination(element, width)).collect()
     }
 
     /// Leaves the results in the operand `d`.
-    fn run_matrix(&mut self, instruction: &ptx::Instruction, op: Matrix, operands: Vec<Operand>) -> Decoded {
+    fn run_matrix(
+        &mut self,
+        instruction: &ptx::Instruction,
+        op: Matrix,
+        operands: Vec<Operand>,
+    ) -> Decoded {
         if instruction.mnemonic.types[0] != ptx::Type::F64 {
             let results = self.matrix_results(instruction, Width::B32)?;
             return self.only(Operation::Matrix { op, operands, results });
         }
         let words: Vec<_> = (0..op.result_count()).map(|_| self.temporary(Width::B32)).collect();
         self.push(Operation::Matrix { op, operands, results: words.clone() });
-        for (result, pair) in self.matrix_results(instruction, Width::B64)?.into_iter().zip(words.chunks(2)) {
-            self.assign(result, Compute::Pack(Width::B32), &[pair[0], pair[1]].map(Operand::Register));
+        for (result, pair) in
+            self.matrix_results(instruction, Width::B64)?.into_iter().zip(words.chunks(2))
+        {
+            self.assign(
+                result,
+                Compute::Pack(Width::B32),
+                &[pair[0], pair[1]].map(Operand::Register),
+            );
         }
         Ok(())
     }

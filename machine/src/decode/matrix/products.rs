@@ -19,7 +19,12 @@ const MODES: [(M, Mode); 7] = [
 impl Decoder<'_> {
     fn matrix_product(&mut self, instruction: &ptx::Instruction) -> Decoded<Product> {
         self.accept(&[M::Row, M::Col, M::Sp, M::SpOrdered, M::Popc]);
-        let types = instruction.mnemonic.types.iter().map(|&ty| element(ty)).collect::<Decoded<Vec<_>>>()?;
+        let types = instruction
+            .mnemonic
+            .types
+            .iter()
+            .map(|&ty| element(ty))
+            .collect::<Decoded<Vec<_>>>()?;
         let [d, a, b, c] = match types[..] {
             [d, c] => [d, Element::F16, Element::F16, c],
             [d, a, b] => [d, a, b, d],
@@ -52,7 +57,8 @@ impl Decoder<'_> {
         operands.extend(b);
         operands.extend(self.source_for(instruction, Role::Metadata)?);
         operands.extend(self.matrix_words(instruction, Role::C)?);
-        let mut layouts = mnemonic.modifiers.iter().filter(|modifier| matches!(modifier, M::Row | M::Col));
+        let mut layouts =
+            mnemonic.modifiers.iter().filter(|modifier| matches!(modifier, M::Row | M::Col));
         let along_k = [M::Row, M::Col].map(|usual| layouts.next() == Some(&usual));
         let op = match product {
             Product { depth: 0, c, d, .. } => Matrix::Quads(Quads { along_k, c, d }),
@@ -62,7 +68,8 @@ impl Decoder<'_> {
     }
 
     pub(super) fn warpgroup_product(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let major = |role| if instruction.constant(role) == Some(1) { Major::Across } else { Major::K };
+        let major =
+            |role| if instruction.constant(role) == Some(1) { Major::Across } else { Major::K };
         let warpgroup = Warpgroup {
             product: Product { row_tiles: 2, ..self.matrix_product(instruction)? },
             a: instruction.position(Role::DescriptorA).map(|_| major(Role::TransposeA)),
@@ -71,10 +78,13 @@ impl Decoder<'_> {
         };
         let mut operands = self.matrix_words(instruction, Role::DescriptorB)?;
         let adds = self.required_source(instruction, Role::ScaleD)?;
-        operands.push(
-            self.value(Compute::Select(Width::B32), &[Operand::Immediate(1), Operand::Immediate(0), adds]),
+        operands.push(self.value(
+            Compute::Select(Width::B32),
+            &[Operand::Immediate(1), Operand::Immediate(0), adds],
+        ));
+        operands.extend(
+            self.matrix_words(instruction, warpgroup.a.map_or(Role::A, |_| Role::DescriptorA))?,
         );
-        operands.extend(self.matrix_words(instruction, warpgroup.a.map_or(Role::A, |_| Role::DescriptorA))?);
         operands.extend(self.source_for(instruction, Role::Metadata)?);
         operands.extend(self.matrix_words(instruction, Role::D)?);
         self.run_matrix(instruction, Matrix::Warpgroup(warpgroup), operands)

@@ -8,7 +8,8 @@ use super::operand::{machine_type, width};
 use crate::compute::{Compute, Width};
 use crate::program::{Operand, Operation, Service};
 use crate::texture::{
-    Boundary, Detail, Fetch, Geometry, Kind, Mode, Output, Query, SurfaceAccess, SurfaceAction, TextureOp,
+    Boundary, Detail, Fetch, Geometry, Kind, Mode, Output, Query, SurfaceAccess, SurfaceAction,
+    TextureOp,
 };
 
 const GEOMETRIES: &[(M, Geometry)] = &[
@@ -102,7 +103,9 @@ impl Decoder<'_> {
         self.call_texture(instruction, TextureOp::Fetch(fetch), &arguments)?;
         // No array is sparse, so every texel is resident.
         match instruction.operand(Role::P) {
-            Some(resident) => self.write(resident, Compute::Move(Width::Pred), &[Operand::Immediate(1)]),
+            Some(resident) => {
+                self.write(resident, Compute::Move(Width::Pred), &[Operand::Immediate(1)])
+            }
             None => Ok(()),
         }
     }
@@ -110,7 +113,8 @@ impl Decoder<'_> {
     fn surface(&mut self, instruction: &ptx::Instruction, action: SurfaceAction) -> Decoded {
         self.accept(&[M::V2, M::V4, M::Ca, M::Cg, M::Cs, M::Cv, M::Wb, M::Wt]);
         let (geometry, elements) = (self.choose(GEOMETRIES)?, instruction.mnemonic.lanes());
-        let boundaries = [(M::Trap, Boundary::Trap), (M::Clamp, Boundary::Clamp), (M::Zero, Boundary::Zero)];
+        let boundaries =
+            [(M::Trap, Boundary::Trap), (M::Clamp, Boundary::Clamp), (M::Zero, Boundary::Zero)];
         let access = SurfaceAccess {
             action,
             geometry,
@@ -127,16 +131,26 @@ impl Decoder<'_> {
     fn query(&mut self, instruction: &ptx::Instruction, kind: Kind) -> Decoded {
         self.accept(&[M::Level]);
         let query = self.choose(QUERIES)?;
-        self.call_texture(instruction, TextureOp::Query(kind, query), &[(Role::Handle, 1), (Role::Lod, 1)])
+        self.call_texture(
+            instruction,
+            TextureOp::Query(kind, query),
+            &[(Role::Handle, 1), (Role::Lod, 1)],
+        )
     }
 
-    fn call_texture(&mut self, instruction: &ptx::Instruction, op: TextureOp, wanted: Arguments) -> Decoded {
+    fn call_texture(
+        &mut self,
+        instruction: &ptx::Instruction,
+        op: TextureOp,
+        wanted: Arguments,
+    ) -> Decoded {
         let mnemonic = &instruction.mnemonic;
         let mut arguments = Vec::new();
         for &(role, count) in wanted {
             let Some(at) = instruction.position(role) else { continue };
             let elements = self.elements(&instruction.operands[at]);
-            let elements = elements.get(..count).ok_or_else(|| format!("`{role}` needs {count} elements"))?;
+            let elements =
+                elements.get(..count).ok_or_else(|| format!("`{role}` needs {count} elements"))?;
             for element in elements {
                 let (ty, _) = mnemonic.form.slots[at].value_type(mnemonic);
                 arguments.push(self.texture_argument(element, ty)?);
@@ -146,7 +160,8 @@ impl Decoder<'_> {
         let mut results = Vec::new();
         if destination.kind == ptx::isa::SlotKind::Destination {
             for element in self.elements(&instruction.operands[0]) {
-                results.push(self.destination(&element, width(destination.value_type(mnemonic).0))?);
+                results
+                    .push(self.destination(&element, width(destination.value_type(mnemonic).0))?);
             }
         }
         self.only(Operation::Service { service: Service::Texture(op), arguments, results })

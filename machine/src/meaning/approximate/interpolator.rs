@@ -17,7 +17,8 @@ impl<const INTERVALS: usize> Table<INTERVALS> {
     /// The bits of `position` above the offset choose the interval.
     #[inline(always)]
     pub fn at(&self, position: u32) -> i64 {
-        let [constant, slope, curvature] = self.rows[(position >> OFFSET_BITS) as usize % INTERVALS];
+        let [constant, slope, curvature] =
+            self.rows[(position >> OFFSET_BITS) as usize % INTERVALS];
         let offset = position & ((1 << OFFSET_BITS) - 1);
         let term = |coefficient: i32, factor: u32, shift: u32| {
             (i64::from(coefficient) * i64::from(factor as i32)) << shift

@@ -83,7 +83,11 @@ fn root_reciprocal_at(position: u32) -> f32 {
 pub fn rsqrt(x: f32) -> f32 {
     let (exponent, position) = for_root(x);
     let special = if x < 0.0 { f32::NAN } else { 1.0 / x };
-    if is_positive_and_finite(x) { root_reciprocal_at(position) * two_to(-exponent) } else { special }
+    if is_positive_and_finite(x) {
+        root_reciprocal_at(position) * two_to(-exponent)
+    } else {
+        special
+    }
 }
 
 /// The low bits of a whole number below 2^52. Vector code gets them faster than by `as`.
@@ -124,7 +128,8 @@ pub fn log2(x: f32) -> f32 {
 #[inline(always)]
 fn shifted_sine(x: f32, quarters: u32) -> f32 {
     let turns = rounding::mul(x, FRAC_1_PI / 2.0, Rounding::Zero);
-    let phase = low_bits(((turns - turns.trunc()) * two_to(25)).trunc().into()).wrapping_add(quarters << 23);
+    let phase = low_bits(((turns - turns.trunc()) * two_to(25)).trunc().into())
+        .wrapping_add(quarters << 23);
     let position = if phase >> 23 & 1 == 1 { !phase } else { phase };
     let magnitude = truncate(SINE.at(position & FRACTION));
     if x.is_finite() { f32::from_bits(magnitude.to_bits() | phase << 7 & SIGN) } else { f32::NAN }
@@ -182,13 +187,16 @@ fn on_upper_word(x: f64, exact: fn(f64) -> f64, function: fn(i32, u32) -> (i32, 
         return exact(x);
     }
     let bits = x.abs().to_bits();
-    let (exponent, significand) = function((bits >> 52) as i32 - 1023, (bits >> 29) as u32 & FRACTION);
+    let (exponent, significand) =
+        function((bits >> 52) as i32 - 1023, (bits >> 29) as u32 & FRACTION);
     let scale = f64::from_bits(((exponent + 1023) as u64) << 52);
     truncated_and_flushed(f64::from(significand) * scale).copysign(x)
 }
 
 pub fn rcp_of_upper_word(x: f64) -> f64 {
-    on_upper_word(x, f64::recip, |exponent, fraction| (-exponent, truncate(RECIPROCAL.at(fraction << 1))))
+    on_upper_word(x, f64::recip, |exponent, fraction| {
+        (-exponent, truncate(RECIPROCAL.at(fraction << 1)))
+    })
 }
 
 pub fn rsqrt_of_upper_word(x: f64) -> f64 {

@@ -28,7 +28,8 @@ fn say(text: &str) {
 impl Console {
     /// A file is loaded at once, so that a mistake in it shows, and its lines are known.
     pub fn new(controller: Controller) -> Result<Self> {
-        let mut console = Self { controller, again: None, is_fresh: false, has_refused: false, status: 0 };
+        let mut console =
+            Self { controller, again: None, is_fresh: false, has_refused: false, status: 0 };
         match console.load_file() {
             Ok(()) => Ok(console),
             Err(_) if console.status != 0 => Err(Failure::Status(console.status)),
@@ -150,9 +151,14 @@ impl Console {
         let is_lost = |entry: &&Entry| {
             matches!(entry.breakpoint.trigger, Trigger::Code(_)) && entry.placements.is_empty()
         };
-        let lost = self.controller.entries.iter().filter(is_lost).map(|Entry { breakpoint: it, .. }| {
-            format!("Breakpoint {} found no code: no module that ran has {}.\n", it.number, it.trigger)
-        });
+        let lost = self.controller.entries.iter().filter(is_lost).map(
+            |Entry { breakpoint: it, .. }| {
+                format!(
+                    "Breakpoint {} found no code: no module that ran has {}.\n",
+                    it.number, it.trigger
+                )
+            },
+        );
         let subject = if self.controller.is_file() { "launch" } else { "program" };
         lost.collect::<String>() + &format!("The {subject} has ended with status {status}.\n")
     }
@@ -164,7 +170,11 @@ impl Console {
         self.controller.ask_text(query)
     }
 
-    fn add_breakpoint(&mut self, trigger: Trigger, condition: Option<Expression>) -> Answer<String> {
+    fn add_breakpoint(
+        &mut self,
+        trigger: Trigger,
+        condition: Option<Expression>,
+    ) -> Answer<String> {
         self.load_file()?;
         let found = match &trigger {
             Trigger::Code(spot) if self.controller.is_stopped() => {
@@ -175,7 +185,9 @@ impl Console {
         let (placement, text) = match found {
             Some(Ok(Reply::Placement(placement))) => (Some(placement.clone()), placement.text),
             Some(Err(error)) if self.controller.is_file() => return Err(error),
-            Some(Err(error)) => (None, format!("{trigger}, pending, since this module lacks it: {error}")),
+            Some(Err(error)) => {
+                (None, format!("{trigger}, pending, since this module lacks it: {error}"))
+            }
             _ if matches!(trigger, Trigger::Code(_)) => {
                 (None, format!("{trigger}, pending until its code is launched"))
             }
@@ -185,15 +197,20 @@ impl Console {
     }
 
     fn add_watchpoint(&mut self, expression: Expression) -> Answer<String> {
-        let Reply::Watch(watch) = self.controller.ask(Query::Watch(None, expression.clone()))? else {
+        let Reply::Watch(watch) = self.controller.ask(Query::Watch(None, expression.clone()))?
+        else {
             return Ok(String::new());
         };
-        Ok(format!("Watchpoint {}: {expression}\n", self.controller.add(Trigger::Watch(watch), None, None)))
+        Ok(format!(
+            "Watchpoint {}: {expression}\n",
+            self.controller.add(Trigger::Watch(watch), None, None)
+        ))
     }
 
     fn delete(&mut self, numbers: &[u32]) -> Answer<String> {
-        let exists =
-            |&&number: &&u32| self.controller.entries.iter().any(|entry| entry.breakpoint.number == number);
+        let exists = |&&number: &&u32| {
+            self.controller.entries.iter().any(|entry| entry.breakpoint.number == number)
+        };
         if let Some(number) = numbers.iter().find(|number| !exists(number)) {
             return Err(format!("There is no breakpoint {number}. `info breakpoints` lists them."));
         }
@@ -203,10 +220,13 @@ impl Console {
 
     fn list_breakpoints(&self) -> String {
         let line = |Entry { breakpoint, placements }: &Entry| {
-            let place =
-                placements.first().map_or(breakpoint.trigger.to_string(), |placement| placement.text.clone());
-            let condition =
-                breakpoint.condition.as_ref().map_or(String::new(), |condition| format!(" if {condition}"));
+            let place = placements
+                .first()
+                .map_or(breakpoint.trigger.to_string(), |placement| placement.text.clone());
+            let condition = breakpoint
+                .condition
+                .as_ref()
+                .map_or(String::new(), |condition| format!(" if {condition}"));
             format!("{}\t{place}{condition}\n", breakpoint.number)
         };
         if self.controller.entries.is_empty() {

@@ -209,7 +209,8 @@ impl Controller {
 
     /// Drops each Ctrl-C that came while nothing ran.
     pub fn forget_interrupts(&mut self) {
-        self.deferred.extend(self.inputs.try_iter().filter(|input| !matches!(input, Input::Interrupt)));
+        self.deferred
+            .extend(self.inputs.try_iter().filter(|input| !matches!(input, Input::Interrupt)));
     }
 
     pub fn next(&mut self) -> Happening {
@@ -229,7 +230,9 @@ impl Controller {
                 .pop_front()
                 .unwrap_or_else(|| self.inputs.recv().expect("the controller holds a sender"));
             let happening = match input {
-                Input::Subject(run, event) => (run == self.runs).then(|| self.take(event)).flatten(),
+                Input::Subject(run, event) => {
+                    (run == self.runs).then(|| self.take(event)).flatten()
+                }
                 Input::Interrupt => Some(Happening::Interrupt),
                 Input::Editor(message) => Some(Happening::Editor(message)),
             };
@@ -262,7 +265,8 @@ impl Controller {
                 return refusal.err().map(Happening::Refused);
             }
             Event::Message(_, Notice::Placed(number, placement)) => {
-                let entry = self.entries.iter_mut().find(|entry| entry.breakpoint.number == number)?;
+                let entry =
+                    self.entries.iter_mut().find(|entry| entry.breakpoint.number == number)?;
                 if entry.placements.iter().all(|known| known.text != placement.text) {
                     entry.placements.push(placement.clone());
                     return Some(Happening::Placed(number, placement));
@@ -291,6 +295,9 @@ impl Controller {
     }
 
     fn broadcast(&self, order: &Order) {
-        self.run.iter().flat_map(|run| run.processes.values()).for_each(|outbox| outbox.send(order));
+        self.run
+            .iter()
+            .flat_map(|run| run.processes.values())
+            .for_each(|outbox| outbox.send(order));
     }
 }

@@ -48,16 +48,20 @@ pub fn with_gdb_flags(mut words: Vec<OsString>) -> Vec<OsString> {
 
 /// The commands of `-ex` and `-x` in the order given, each with where it is from.
 fn opening_commands(arguments: &Debug, matches: &ArgMatches) -> Result<Vec<(String, String)>> {
-    let places = |id| matches.subcommand().and_then(|(_, own)| own.indices_of(id)).into_iter().flatten();
+    let places =
+        |id| matches.subcommand().and_then(|(_, own)| own.indices_of(id)).into_iter().flatten();
     let mut all: Vec<_> = places("commands")
         .zip(&arguments.commands)
         .map(|(place, it)| (place, String::new(), it.clone()))
         .collect();
     for (place, path) in places("scripts").zip(&arguments.scripts) {
-        let text = ptxrun_observe::read_text(path).map_err(cannot(format!("read {}", path.display())))?;
+        let text =
+            ptxrun_observe::read_text(path).map_err(cannot(format!("read {}", path.display())))?;
         let lines = (1..).zip(text.lines());
         all.extend(
-            lines.map(|(number, line)| (place, format!("{}:{number}: ", path.display()), line.into())),
+            lines.map(|(number, line)| {
+                (place, format!("{}:{number}: ", path.display()), line.into())
+            }),
         );
     }
     all.sort_by_key(|&(place, ..)| place);
@@ -76,8 +80,10 @@ pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
     controller.adopt(arguments.subject, None)?;
     let console = RefCell::new(Console::new(controller)?);
     let prompt = (!arguments.batch).then(|| prompt::open(&console)).transpose()?;
-    ctrlc::set_handler(move || drop(post.send(Input::Interrupt))).map_err(cannot("handle Ctrl-C"))?;
-    let goes_on = commands.iter().all(|(origin, command)| console.borrow_mut().obey(origin, command));
+    ctrlc::set_handler(move || drop(post.send(Input::Interrupt)))
+        .map_err(cannot("handle Ctrl-C"))?;
+    let goes_on =
+        commands.iter().all(|(origin, command)| console.borrow_mut().obey(origin, command));
     if goes_on && let Some(prompt) = prompt {
         prompt::converse(prompt, &console)?;
     }

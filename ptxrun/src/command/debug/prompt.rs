@@ -18,9 +18,15 @@ pub struct Completion<'a>(&'a RefCell<Console>);
 impl Completer for Completion<'_> {
     type Candidate = String;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         let is_first = !line[..cursor].trim_start().contains(' ') || line.starts_with("help");
-        let is_in_word = |it: char| it.is_alphanumeric() || "_%$.:".contains(it) || it == '-' && is_first;
+        let is_in_word =
+            |it: char| it.is_alphanumeric() || "_%$.:".contains(it) || it == '-' && is_first;
         let start = line[..cursor].trim_end_matches(is_in_word).len();
         let (before, word) = (&line[..start], &line[start..cursor]);
         let mut names = match keywords(before) {
@@ -50,7 +56,8 @@ pub type Prompt<'a> = Editor<Completion<'a>, FileHistory>;
 
 /// This takes over the signal of Ctrl-C, so any other handler must be set afterwards.
 pub fn open(console: &RefCell<Console>) -> Result<Prompt<'_>> {
-    let config = Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
+    let config =
+        Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
     let mut editor = Editor::with_config(config).map_err(cannot("use the terminal"))?;
     editor.set_helper(Some(Completion(console)));
     Ok(editor)
@@ -60,14 +67,16 @@ pub fn open(console: &RefCell<Console>) -> Result<Prompt<'_>> {
 pub fn converse(mut editor: Prompt, console: &RefCell<Console>) -> Result<()> {
     let is_terminal = std::io::stdin().is_terminal();
     let folder = dirs::state_dir().filter(|_| is_terminal).map(|folder| folder.join("ptxrun"));
-    let history =
-        folder.filter(|folder| std::fs::create_dir_all(folder).is_ok()).map(|folder| folder.join("history"));
+    let history = folder
+        .filter(|folder| std::fs::create_dir_all(folder).is_ok())
+        .map(|folder| folder.join("history"));
     let _there_may_be_none = history.as_ref().map(|path| editor.load_history(path));
     loop {
         match editor.readline("(ptxrun) ") {
             Ok(line) if is_terminal && line.trim().is_empty() => console.borrow_mut().repeat(),
             Ok(line) => {
-                let _a_session_needs_none = history.as_ref().map(|path| editor.append_history(path));
+                let _a_session_needs_none =
+                    history.as_ref().map(|path| editor.append_history(path));
                 if !console.borrow_mut().obey("", &line) {
                     return Ok(());
                 }

@@ -40,8 +40,10 @@ pub fn examine(device: &Device, files: &[(String, HostFile)], findings: &mut Fin
     let survey = Survey::default();
     let judge_all = |(name, images): (_, Vec<_>)| {
         // Modules differ so much in size that a batch of them would keep one core busy at the end.
-        let verdicts =
-            images.into_par_iter().with_max_len(1).map(|image| judge(device, architecture, &survey, image));
+        let verdicts = images
+            .into_par_iter()
+            .with_max_len(1)
+            .map(|image| judge(device, architecture, &survey, image));
         (name, verdicts.collect())
     };
     let all: Vec<(&String, _)> = with_code.into_par_iter().map(judge_all).collect();
@@ -54,8 +56,10 @@ fn judge(
     survey: &Survey,
     image: Image,
 ) -> ptxrun_runtime::Result<Verdict> {
-    let module = device.load_ptx(image.into_ptx(architecture)?, architecture, Provenance::default())?;
-    let refused = survey.refusals(&module)?.into_iter().map(|(name, error)| (plain_name(name), error));
+    let module =
+        device.load_ptx(image.into_ptx(architecture)?, architecture, Provenance::default())?;
+    let refused =
+        survey.refusals(&module)?.into_iter().map(|(name, error)| (plain_name(name), error));
     Ok(Verdict { kernels: module.kernel_names().count(), refused: refused.collect() })
 }
 
@@ -77,16 +81,25 @@ fn report(file: &str, verdicts: Vec<ptxrun_runtime::Result<Verdict>>, findings: 
         findings.facts.push(format!("{file} has PTX for {kernels} that ptxrun can run"));
     }
     for group in grouped(failures, String::clone) {
-        let share =
-            if modules > 1 { format!(", in {} of its {modules} modules", group.len()) } else { "".into() };
+        let share = if modules > 1 {
+            format!(", in {} of its {modules} modules", group.len())
+        } else {
+            "".into()
+        };
         findings.problems.push(format!("{file}{share}: {}", group[0]));
     }
     for group in grouped(all.refused, |(_, error)| cause(error)) {
         let mut problem = group[0].1.to_string();
         if group.len() > 1 {
-            let _ =
-                write!(problem, "\nThe same stops {} of {file}:", counted(group.len() - 1, "more kernel"));
-            group[1..].iter().take(NAMES_SHOWN).for_each(|(name, _)| _ = write!(problem, "\n  {name}"));
+            let _ = write!(
+                problem,
+                "\nThe same stops {} of {file}:",
+                counted(group.len() - 1, "more kernel")
+            );
+            group[1..]
+                .iter()
+                .take(NAMES_SHOWN)
+                .for_each(|(name, _)| _ = write!(problem, "\n  {name}"));
             problem.extend((group.len() - 1 > NAMES_SHOWN).then_some("\n  ..."));
         }
         findings.problems.push(problem);

@@ -36,7 +36,9 @@ pub fn run(options: Options, program: &Path) -> Result<()> {
         )));
     }
     if !file.is_elf() {
-        return Err(Failure::Input(format!("{name} is neither an executable nor a shared library")));
+        return Err(Failure::Input(format!(
+            "{name} is neither an executable nor a shared library"
+        )));
     }
     let missing = HostFile::open(&library).and_then(|library| library.functions_after("missing_"));
     let mut examination = Examination {
@@ -59,7 +61,9 @@ pub fn run(options: Options, program: &Path) -> Result<()> {
 
     let Findings { facts, problems } = examination.findings;
     let verdict = match (problems.len(), facts.len()) {
-        (0, 0) => "is linked to no CUDA code. If it loads some later, `ptxrun exec --trace` shows the calls",
+        (0, 0) => {
+            "is linked to no CUDA code. If it loads some later, `ptxrun exec --trace` shows the calls"
+        }
         (0, _) => "can run",
         _ => "cannot run as it is",
     };
@@ -88,24 +92,32 @@ impl Examination {
         let listing = [listing.stdout, listing.stderr].concat();
         let listing = String::from_utf8_lossy(&listing);
         // Each library is on an indented line. The loader's complaints, such as of a missing version, are not.
-        let (libraries, remarks): (Vec<_>, Vec<_>) = listing.lines().partition(|line| line.starts_with('\t'));
-        let complaints =
-            remarks.into_iter().filter(|line| line.contains(" not found") || line.contains("error"));
+        let (libraries, remarks): (Vec<_>, Vec<_>) =
+            listing.lines().partition(|line| line.starts_with('\t'));
+        let complaints = remarks
+            .into_iter()
+            .filter(|line| line.contains(" not found") || line.contains("error"));
         self.findings.problems.extend(complaints.map(|line| format!("the loader says: {line}")));
         // A library that was linked by its path has no arrow.
-        let by_path =
-            |line| str::rsplit_once(line, " (").filter(|it| it.0.contains('/')).map(|it| (it.0, line));
-        for (name, place) in
-            libraries.into_iter().map(str::trim).filter_map(|it| it.split_once(" => ").or(by_path(it)))
+        let by_path = |line| {
+            str::rsplit_once(line, " (").filter(|it| it.0.contains('/')).map(|it| (it.0, line))
+        };
+        for (name, place) in libraries
+            .into_iter()
+            .map(str::trim)
+            .filter_map(|it| it.split_once(" => ").or(by_path(it)))
         {
             match place.rsplit_once(" (") {
-                _ if Obstacle::is_closed_library(name) => self.blocked(name, Obstacle::ClosedLibrary),
+                _ if Obstacle::is_closed_library(name) => {
+                    self.blocked(name, Obstacle::ClosedLibrary)
+                }
                 _ if name.starts_with("libnvidia-ml") => self.blocked(name, Obstacle::Management),
                 _ if name.starts_with("libcudart.so.1") && !library::LINKS.contains(&name) => {
                     self.blocked(&program.to_string_lossy(), Obstacle::OldRuntime);
                 }
                 // NVIDIA's compilers and our own library need no device code.
-                Some((path, _)) if Obstacle::is_compiler(path) || library::LINKS.contains(&name) => {}
+                Some((path, _))
+                    if Obstacle::is_compiler(path) || library::LINKS.contains(&name) => {}
                 Some((path, _)) => self.file(path.as_ref())?,
                 None => self
                     .findings
@@ -126,7 +138,10 @@ impl Examination {
         let file = HostFile::open(path).map_err(unreadable())?;
         match file.static_runtimes(Some(&self.program)) {
             Ok(runtimes) => self.findings.facts.extend(runtimes.iter().map(|runtime| {
-                format!("{name} has the static runtime of CUDA {}, which ptxrun replaces", runtime.major)
+                format!(
+                    "{name} has the static runtime of CUDA {}, which ptxrun replaces",
+                    runtime.major
+                )
             })),
             Err(obstacle) => self.blocked(name, obstacle),
         }
@@ -141,15 +156,18 @@ impl Examination {
             rest.strip_prefix("da").unwrap_or(rest).starts_with(char::is_uppercase)
         };
         let calls: Vec<_> = imports.iter().copied().filter(is_cuda).collect();
-        let missing: Vec<_> = calls.iter().copied().filter(|&call| self.missing.contains(call)).collect();
+        let missing: Vec<_> =
+            calls.iter().copied().filter(|&call| self.missing.contains(call)).collect();
         if !missing.is_empty() {
-            self.findings
-                .problems
-                .push(format!("{name} imports calls that are not implemented: {}", missing.join(", ")));
+            self.findings.problems.push(format!(
+                "{name} imports calls that are not implemented: {}",
+                missing.join(", ")
+            ));
         } else if !calls.is_empty() {
-            self.findings
-                .facts
-                .push(format!("{name} imports {}, and ptxrun has each", counted(calls.len(), "CUDA call")));
+            self.findings.facts.push(format!(
+                "{name} imports {}, and ptxrun has each",
+                counted(calls.len(), "CUDA call")
+            ));
         }
     }
 }

@@ -16,7 +16,8 @@ impl Releases<'_> {
     pub fn add(&mut self, version: &str, archive: &[u8]) -> Result<()> {
         let release = self.describe(archive)?;
         let is_same = |known: &Release| {
-            (known.hash, &known.holes, &known.functions) == (release.hash, &release.holes, &release.functions)
+            (known.hash, &known.holes, &known.functions)
+                == (release.hash, &release.holes, &release.functions)
         };
         let index = self.releases.iter().position(is_same).unwrap_or_else(|| {
             self.releases.push(release);
@@ -46,12 +47,15 @@ impl Releases<'_> {
             let Some(function) = RuntimeFunction::of(&symbol) else { continue };
             let end = function.address.saturating_add(function.bytes.max(1));
             if symbol.section_index() != Some(section) || end > text.size() {
-                return Err(format!("{} lies apart from the other entry points", function.name).into());
+                return Err(
+                    format!("{} lies apart from the other entry points", function.name).into()
+                );
             }
             functions.push(function);
         }
         functions.sort_by_key(|function| function.address);
-        let runtime = StaticRuntime::of(functions).ok_or("it is no whole runtime of CUDA 12 or later")?;
+        let runtime =
+            StaticRuntime::of(functions).ok_or("it is no whole runtime of CUDA 12 or later")?;
 
         let holes = holes(&text, code.len())?;
         let steps = steps(&holes);
@@ -120,11 +124,12 @@ fn probe(holes: &[usize]) -> Option<usize> {
 /// The unwind information refers to the start of each function, which is how it gets into `.eh_frame_hdr`.
 fn function_starts(object: &ElfFile64, text: &ElfSection64) -> Vec<u64> {
     let frames = object.section_by_name(".eh_frame");
-    let starts = frames.iter().flat_map(ObjectSection::relocations).filter_map(|(_, relocation)| {
-        let RelocationTarget::Symbol(symbol) = relocation.target() else { return None };
-        let symbol = object.symbol_by_index(symbol).ok()?;
-        let start = symbol.address().checked_add_signed(relocation.addend())?;
-        (symbol.section_index() == Some(text.index()) && start < text.size()).then_some(start)
-    });
+    let starts =
+        frames.iter().flat_map(ObjectSection::relocations).filter_map(|(_, relocation)| {
+            let RelocationTarget::Symbol(symbol) = relocation.target() else { return None };
+            let symbol = object.symbol_by_index(symbol).ok()?;
+            let start = symbol.address().checked_add_signed(relocation.addend())?;
+            (symbol.section_index() == Some(text.index()) && start < text.size()).then_some(start)
+        });
     starts.collect::<BTreeSet<_>>().into_iter().collect()
 }

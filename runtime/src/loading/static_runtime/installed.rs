@@ -20,7 +20,8 @@ const PREFIX_VARIABLES: [&str; 8] = [
     "VIRTUAL_ENV",
     "PYTHONUSERBASE",
 ];
-const LIBRARY_FOLDERS: [&str; 4] = ["lib", "lib64", "lib/x86_64-linux-gnu", "targets/x86_64-linux/lib"];
+const LIBRARY_FOLDERS: [&str; 4] =
+    ["lib", "lib64", "lib/x86_64-linux-gnu", "targets/x86_64-linux/lib"];
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 
 /// Looks at no folder until the first archive is asked for.
@@ -44,7 +45,8 @@ pub fn learn(archive: PathBuf) -> Option<&'static Releases<'static>> {
 fn folders(file: &Path, program: Option<&Path>) -> Vec<PathBuf> {
     let prefixes = prefixes([file].into_iter().chain(program));
     let file = file.canonicalize().unwrap_or_default();
-    let around_file = file.ancestors().filter(|it| PACKAGE_FOLDERS.iter().any(|name| it.ends_with(name)));
+    let around_file =
+        file.ancestors().filter(|it| PACKAGE_FOLDERS.iter().any(|name| it.ends_with(name)));
     let pythons = prefixes.iter().flat_map(|prefix| children(&prefix.join("lib"), "python3"));
     let packages = (around_file.map(Path::to_owned).chain(listed("PYTHONPATH")))
         .chain(pythons.flat_map(|python| PACKAGE_FOLDERS.map(|name| python.join(name))));
@@ -57,12 +59,16 @@ fn folders(file: &Path, program: Option<&Path>) -> Vec<PathBuf> {
 }
 
 fn prefixes<'a>(files: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
-    let on_path = listed("PATH").flat_map(|folder| ["nvcc", "python3"].map(|name| folder.join(name)));
+    let on_path =
+        listed("PATH").flat_map(|folder| ["nvcc", "python3"].map(|name| folder.join(name)));
     let commands = on_path.chain(listed("CUDACXX")).chain(files.map(Path::to_owned));
     // nvcc is often a link into its toolkit, while Python is a link out of its environment.
-    let commands = commands.filter_map(|it| Some([std::path::absolute(&it).ok()?, it.canonicalize().ok()?]));
+    let commands =
+        commands.filter_map(|it| Some([std::path::absolute(&it).ok()?, it.canonicalize().ok()?]));
     let prefix_of = |file: PathBuf| {
-        let folder = file.parent().filter(|it| ["bin", "lib", "lib64"].iter().any(|name| it.ends_with(name)));
+        let folder = file
+            .parent()
+            .filter(|it| ["bin", "lib", "lib64"].iter().any(|name| it.ends_with(name)));
         Some(folder?.parent()?.into())
     };
     let mut seen = BTreeSet::new();

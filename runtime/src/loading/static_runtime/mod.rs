@@ -60,14 +60,18 @@ impl StaticRuntime {
             _ => return None,
         };
         let is_whole = functions.len() >= FEWEST_FUNCTIONS
-            && functions.iter().all(|function| function.address.is_multiple_of(RuntimeFunction::ALIGNMENT));
+            && functions
+                .iter()
+                .all(|function| function.address.is_multiple_of(RuntimeFunction::ALIGNMENT));
         is_whole.then_some(Self { major, functions })
     }
 }
 
 /// Whether the names of a file's dynamic symbols include what the runtime imports, and little else does.
 pub fn imports_like_the_runtime(names: &[u8]) -> bool {
-    ["dlvsym\0", "mkfifo\0", "pthread_rwlockattr_setpshared\0"].iter().all(|name| contains(names, name))
+    ["dlvsym\0", "mkfifo\0", "pthread_rwlockattr_setpshared\0"]
+        .iter()
+        .all(|name| contains(names, name))
 }
 
 impl HostFile {
@@ -87,8 +91,8 @@ impl HostFile {
             return Ok(found);
         }
         // A runtime keeps the name of each function that it has or had. CUDA 12 added the second of these.
-        let is_old =
-            self.has_constant("cudaBindTexture") && !self.has_constant("cudaGraphInstantiateWithParams");
+        let is_old = self.has_constant("cudaBindTexture")
+            && !self.has_constant("cudaGraphInstantiateWithParams");
         Err(if is_old { Obstacle::OldRuntime } else { Obstacle::UnknownRuntime })
     }
 

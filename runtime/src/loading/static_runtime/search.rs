@@ -27,12 +27,15 @@ pub fn runtimes(file: &HostFile, table: &Releases) -> Vec<StaticRuntime> {
 
 /// The unwinder's index has the start of each function in order. It is a hundredth of a large library, or less.
 fn by_index<'a>(file: &HostFile, releases: &'a [Release]) -> Option<Vec<Guess<'a>>> {
-    let index = file.segments(elf::PT_GNU_EH_FRAME).find(|index| index.bytes.starts_with(&INDEX_FORMAT))?;
+    let index =
+        file.segments(elf::PT_GNU_EH_FRAME).find(|index| index.bytes.starts_with(&INDEX_FORMAT))?;
     let [_, _, count] = object::from_bytes::<[I32<LittleEndian>; 3]>(index.bytes).ok()?.0;
     let rows = &index.bytes[INDEX_HEADER_BYTES..];
-    let (rows, _) = object::slice_from_bytes(rows, count.get(LittleEndian).try_into().ok()?).ok()?;
-    let address =
-        |row: &[I32<LittleEndian>; 2]| index.address.wrapping_add_signed(row[0].get(LittleEndian).into());
+    let (rows, _) =
+        object::slice_from_bytes(rows, count.get(LittleEndian).try_into().ok()?).ok()?;
+    let address = |row: &[I32<LittleEndian>; 2]| {
+        index.address.wrapping_add_signed(row[0].get(LittleEndian).into())
+    };
 
     let width = |release: &Release| release.widest[1] - release.widest[0];
     let least_width = releases.iter().map(width).min().unwrap_or(u64::MAX);
@@ -59,10 +62,13 @@ fn by_scan<'a>(file: &HostFile, releases: &'a [Release]) -> Vec<Guess<'a>> {
     for code in file.segments(elf::PT_LOAD).filter(|segment| segment.flags & elf::PF_X != 0) {
         let padding = code.address.wrapping_neg() % RuntimeFunction::ALIGNMENT;
         let windows = code.bytes.windows(PROBE_BYTES).enumerate();
-        for (offset, window) in windows.skip(padding as usize).step_by(RuntimeFunction::ALIGNMENT as usize) {
+        for (offset, window) in
+            windows.skip(padding as usize).step_by(RuntimeFunction::ALIGNMENT as usize)
+        {
             let (address, hash) = (code.address.wrapping_add(offset as u64), hash(window));
             let matching = releases.iter().filter(|release| release.probe.1 == hash);
-            guesses.extend(matching.map(|release| (release, address.wrapping_sub(release.probe.0))));
+            guesses
+                .extend(matching.map(|release| (release, address.wrapping_sub(release.probe.0))));
         }
     }
     guesses

@@ -76,7 +76,10 @@ impl<'a> Releases<'a> {
             address: start + offset,
             bytes,
         };
-        StaticRuntime { major: release.major, functions: release.functions.iter().map(function).collect() }
+        StaticRuntime {
+            major: release.major,
+            functions: release.functions.iter().map(function).collect(),
+        }
     }
 }
 

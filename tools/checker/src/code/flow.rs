@@ -35,7 +35,8 @@ impl<'a> Writers<'a> {
         let (mut seen, mut reads) = (FxHashSet::default(), Vec::new());
         while let Some((value, is_called)) = work.pop() {
             let writers = self.sites.get(&value).filter(|_| seen.insert((value, is_called)));
-            for &site in writers.into_iter().flatten().filter(|&&site| is_called || may_pass(site)) {
+            for &site in writers.into_iter().flatten().filter(|&&site| is_called || may_pass(site))
+            {
                 let instruction = self.listing.instruction(site);
                 match &instruction.operation {
                     Operation::Load { .. } | Operation::Atomic { .. } => {
@@ -48,7 +49,9 @@ impl<'a> Writers<'a> {
                     }
                     _ => {}
                 }
-                work.extend(instruction.reads().into_iter().map(|it| ((site.function, it), is_called)));
+                work.extend(
+                    instruction.reads().into_iter().map(|it| ((site.function, it), is_called)),
+                );
             }
         }
         reads
@@ -61,14 +64,18 @@ impl<'a> Writers<'a> {
             let loops = &listed.tree.loops;
             for index in 0..loops.loops.len() {
                 let guard_of_exit = |&block: &usize| {
-                    let last = self.listing.instruction(Site { function, pc: listed.blocks[block].end - 1 });
+                    let last = self
+                        .listing
+                        .instruction(Site { function, pc: listed.blocks[block].end - 1 });
                     let leaves = listed.cfg.successors(block).any(|to| !loops.contains(index, to))
                         || matches!(last.operation, Operation::Exit | Operation::Return);
                     Some((function, last.guard.filter(|_| leaves)?.predicate))
                 };
                 let guards = loops.blocks(index).iter().filter_map(guard_of_exit).collect();
                 polls.extend(
-                    self.reads_behind(guards, |site| loops.contains(index, listed.block_of(site.pc))),
+                    self.reads_behind(guards, |site| {
+                        loops.contains(index, listed.block_of(site.pc))
+                    }),
                 );
             }
         }
@@ -83,18 +90,24 @@ pub fn refine(listing: &Listing, facts: &mut [Fact]) {
     }
     let writers = Writers::new(listing);
     let is_comparison = |&site: &Site| {
-        matches!(listing.instruction(site).operation, Operation::Compute { op: Compute::Compare { .. }, .. })
+        matches!(
+            listing.instruction(site).operation,
+            Operation::Compute { op: Compute::Compare { .. }, .. }
+        )
     };
-    let operands =
-        |site: Site| listing.instruction(site).reads().into_iter().map(move |it| (site.function, it));
-    for site in
-        writers.reads_behind(listing.sites().filter(is_comparison).flat_map(operands).collect(), |_| true)
+    let operands = |site: Site| {
+        listing.instruction(site).reads().into_iter().map(move |it| (site.function, it))
+    };
+    for site in writers
+        .reads_behind(listing.sites().filter(is_comparison).flat_map(operands).collect(), |_| true)
     {
         facts[listing.index(site)].is_tested = true;
     }
 
     let volatile_address = |facts: &[Fact], site: Site| match listing.instruction(site).operation {
-        Operation::Load { access, .. } if facts[listing.index(site)].strength == Strength::Volatile => {
+        Operation::Load { access, .. }
+            if facts[listing.index(site)].strength == Strength::Volatile =>
+        {
             Some((site.function, access.base, access.offset))
         }
         _ => None,
@@ -124,8 +137,9 @@ pub fn unwritten_registers(listing: &Listing) -> Vec<Vec<Register>> {
                 written.extend(instruction.writes().into_iter().map(|it| (it.0 as usize, block)));
             }
         }
-        let liveness =
-            Liveness::new(&listed.cfg, reads, |register, block| written.contains(&(register, block)));
+        let liveness = Liveness::new(&listed.cfg, reads, |register, block| {
+            written.contains(&(register, block))
+        });
         let live = liveness.live_in(0).iter().map(|&register| Register(register as u32));
         live.filter(|register| !function.parameters.contains(register)).collect()
     });

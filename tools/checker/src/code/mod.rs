@@ -49,19 +49,25 @@ impl Code {
         let orders = |fact: &&Fact| {
             fact.role != Role::Barrier { is_cluster: true } && (fact.acquires || fact.releases)
         };
-        let mut scopes: Vec<_> = facts.iter().filter(orders).map(|_| Scope::Device).take(1).collect();
+        let mut scopes: Vec<_> =
+            facts.iter().filter(orders).map(|_| Scope::Device).take(1).collect();
         for scope in [Scope::Cluster, Scope::Block] {
             if !scopes.is_empty() && facts.iter().any(|fact| fact.scope == Some(scope)) {
                 scopes.push(scope);
             }
         }
         let parsed = listing.module.parsed();
-        let own_name =
-            |id: VariableId| plain_name(&parsed[id].name).rsplit("::").next().unwrap_or_default().to_owned();
-        let variables =
-            program.shared_offsets.iter().filter(|&(_, &offset)| offset < program.static_shared_bytes);
+        let own_name = |id: VariableId| {
+            plain_name(&parsed[id].name).rsplit("::").next().unwrap_or_default().to_owned()
+        };
+        let variables = program
+            .shared_offsets
+            .iter()
+            .filter(|&(_, &offset)| offset < program.static_shared_bytes);
         let mut shared_variables: Vec<_> = variables
-            .map(|(&id, &offset)| (offset.into()..u64::from(offset) + parsed[id].size(), own_name(id)))
+            .map(|(&id, &offset)| {
+                (offset.into()..u64::from(offset) + parsed[id].size(), own_name(id))
+            })
             .collect();
         shared_variables.sort_by_key(|(range, _)| range.start);
         Self {
@@ -83,7 +89,8 @@ impl Code {
 
     /// Whether a thread that is at `later` has gone past `earlier` for good. Each is a stack of calls.
     pub fn is_past(&self, later: &[Site], earlier: &[Site]) -> bool {
-        let Some((later, earlier)) = later.iter().rev().zip(earlier.iter().rev()).find(|(a, b)| a != b)
+        let Some((later, earlier)) =
+            later.iter().rev().zip(earlier.iter().rev()).find(|(a, b)| a != b)
         else {
             return false;
         };

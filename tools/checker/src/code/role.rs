@@ -56,7 +56,8 @@ pub struct Fact {
 
 impl Fact {
     pub fn new(listing: &Listing, site: Site) -> Self {
-        let (instruction, body) = (listing.instruction(site), listing.module.body(listing.function(site).id));
+        let (instruction, body) =
+            (listing.instruction(site), listing.module.body(listing.function(site).id));
         let mut fact = Self {
             role: Role::Plain,
             strength: Strength::Weak,
@@ -84,8 +85,10 @@ impl Fact {
 
     fn describe(&mut self, operation: &Operation, written: &ptx_parser::Instruction) {
         let (opcode, has) = (written.mnemonic.opcode(), |modifier| written.mnemonic.has(modifier));
-        self.scope =
-            [(M::Cta, Scope::Block), (M::Cluster, Scope::Cluster)].iter().find(|it| has(it.0)).map(|it| it.1);
+        self.scope = [(M::Cta, Scope::Block), (M::Cluster, Scope::Cluster)]
+            .iter()
+            .find(|it| has(it.0))
+            .map(|it| it.1);
         let strong = Strength::Strong(self.scope.unwrap_or(Scope::Device));
         let groups = written.constant(Slot::Count).map(|count| count.clamp(0, 254) as u8);
         match (operation, opcode) {
@@ -97,9 +100,10 @@ impl Fact {
                 Opcode::MbarrierTestWait | Opcode::MbarrierTryWait,
             ) => (self.role, self.acquires) = (Role::PhaseTest, !has(M::Relaxed)),
             (Operation::Store { .. }, Opcode::CpAsync) => self.role = Role::Copy,
-            (Operation::Store { .. } | Operation::Atomic { .. }, Opcode::StAsync | Opcode::RedAsync)
-                if has(M::CompleteTx) =>
-            {
+            (
+                Operation::Store { .. } | Operation::Atomic { .. },
+                Opcode::StAsync | Opcode::RedAsync,
+            ) if has(M::CompleteTx) => {
                 self.role = Role::RemoteStore;
                 self.strength = if opcode == Opcode::RedAsync { strong } else { Strength::Weak };
             }
@@ -130,14 +134,18 @@ impl Fact {
             (Operation::Service { .. }, Opcode::CpReduceBulk | Opcode::CpReduceTensor) => {
                 self.strength = strong
             }
-            (Operation::Service { .. }, Opcode::CpBulk) if has(M::Relaxed) => self.strength = strong,
+            (Operation::Service { .. }, Opcode::CpBulk) if has(M::Relaxed) => {
+                self.strength = strong
+            }
             (Operation::Fence { .. }, _) => {
-                (self.role, self.acquires, self.releases) = (Role::Fence, !has(M::Release), !has(M::Acquire))
+                (self.role, self.acquires, self.releases) =
+                    (Role::Fence, !has(M::Release), !has(M::Acquire))
             }
             (&Operation::Barrier { op, threads, .. }, _) => {
                 let is_cluster = matches!(op, BarrierOp::ClusterArrive | BarrierOp::ClusterWait);
                 (self.role, self.scope) = (Role::Barrier { is_cluster }, None);
-                self.is_aligned = has(M::Aligned) || written.mnemonic.form.syntax.starts_with("bar{");
+                self.is_aligned =
+                    has(M::Aligned) || written.mnemonic.form.syntax.starts_with("bar{");
                 self.releases = op == BarrierOp::ClusterArrive && !has(M::Relaxed);
                 if is_cluster || threads.is_some() || op == BarrierOp::Warpgroup {
                     self.grain = Grain::Any;
@@ -152,9 +160,10 @@ impl Fact {
             (Operation::Mark, Opcode::CpAsyncCommit | Opcode::CpBulkCommit) => {
                 self.role = Role::Commit { is_bulk: opcode == Opcode::CpBulkCommit }
             }
-            (Operation::Mark, Opcode::CpAsyncWait | Opcode::CpAsyncWaitAll | Opcode::CpBulkWait) => {
-                self.role = Role::Wait { is_bulk: opcode == Opcode::CpBulkWait, groups }
-            }
+            (
+                Operation::Mark,
+                Opcode::CpAsyncWait | Opcode::CpAsyncWaitAll | Opcode::CpBulkWait,
+            ) => self.role = Role::Wait { is_bulk: opcode == Opcode::CpBulkWait, groups },
             // `fence.mbarrier_init` releases what a relaxed arrival then carries.
             (Operation::Mark, Opcode::FenceProxy)
                 if has(M::Release) && (has(M::Cluster) || has(M::RestrictClusterRead)) =>

@@ -40,8 +40,10 @@ impl Contents {
         while self.defined.get(self.whole_lines) == Some(&Bytes::MAX) {
             self.whole_lines += 1;
         }
-        let doubtful = lanes_where(|lane| offsets[lane] / LINE_BYTES as u32 >= self.whole_lines as u32);
-        let (words, bits) = (bytemuck::cast_slice::<_, u64>(&self.defined), u64::MAX >> (64 - entry.size));
+        let doubtful =
+            lanes_where(|lane| offsets[lane] / LINE_BYTES as u32 >= self.whole_lines as u32);
+        let (words, bits) =
+            (bytemuck::cast_slice::<_, u64>(&self.defined), u64::MAX >> (64 - entry.size));
         lanes_of(entry.lanes & doubtful)
             .all(|lane| !words[offsets[lane] as usize / 64] >> (offsets[lane] % 64) & bits == 0)
     }
@@ -65,7 +67,9 @@ impl Contents {
 
     /// Without an origin, the bytes are as if never written.
     pub fn undefine(&mut self, line: u64, bytes: Bytes, origin: Option<Origin>) {
-        let Some(defined) = self.defined.get_mut((line / LINE_BYTES) as usize).filter(|_| bytes != 0) else {
+        let Some(defined) =
+            self.defined.get_mut((line / LINE_BYTES) as usize).filter(|_| bytes != 0)
+        else {
             return;
         };
         *defined &= !bytes;
@@ -75,7 +79,9 @@ impl Contents {
                 let copied = self.copies.get(&line).map_or(0, |it| it.0);
                 self.copies.insert(line, (copied | bytes, origin));
             }
-            None => self.copies.get_mut(&line).into_iter().for_each(|(copied, _)| *copied &= !bytes),
+            None => {
+                self.copies.get_mut(&line).into_iter().for_each(|(copied, _)| *copied &= !bytes)
+            }
         }
     }
 }

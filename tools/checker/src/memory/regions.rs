@@ -116,14 +116,21 @@ impl Region {
 
     /// Returns whether the launch's resident blocks have more reads.
     pub fn end_block(&mut self, block: BlockId, released: Time, used: &mut usize) -> bool {
-        let has_more = self.readers.of(block.launch).is_some_and(|reader| reader.end_block(block, released));
+        let has_more =
+            self.readers.of(block.launch).is_some_and(|reader| reader.end_block(block, released));
         self.take_over(Vec::new(), used);
         has_more
     }
 
     /// Comes before a plain read, or any write, is added to a history.
     #[inline(always)]
-    pub fn prepare(&mut self, launch: u32, need: Need, launches: &[(Standing, bool)], used: &mut usize) {
+    pub fn prepare(
+        &mut self,
+        launch: u32,
+        need: Need,
+        launches: &[(Standing, bool)],
+        used: &mut usize,
+    ) {
         if !self.readers.are_ready_for(launch, need) {
             let ended = self.readers.make_ready(launch, need, launches);
             self.take_over(ended, used);
@@ -227,8 +234,9 @@ impl Regions {
     /// The live one that holds this address, and the size of all shadows.
     #[inline(always)]
     pub fn holding(&mut self, address: u64) -> Option<(&mut Region, &mut usize)> {
-        let holds =
-            |region: &Region| address.wrapping_sub(region.start) < region.bytes && region.freer.is_none();
+        let holds = |region: &Region| {
+            address.wrapping_sub(region.start) < region.bytes && region.freer.is_none()
+        };
         if !self.all.get(self.last_used).is_some_and(holds) {
             self.last_used =
                 *self.indices.range(..=address).next_back().filter(|it| holds(&self.all[*it.1]))?.1;
@@ -281,7 +289,8 @@ impl Regions {
                 let undefined = source.contents.undefined(source.line(line)) & bytes;
                 let origin = || source.contents.origin(source.line(line), undefined);
                 gaps.extend(
-                    (undefined != 0).then(|| (line.wrapping_sub(from).wrapping_add(to), undefined, origin())),
+                    (undefined != 0)
+                        .then(|| (line.wrapping_sub(from).wrapping_add(to), undefined, origin())),
                 );
             }
         }
@@ -289,8 +298,10 @@ impl Regions {
         let Some((target, _)) = self.holding(to) else { return };
         for (start, undefined, origin) in gaps {
             let (line, shift) = (start - start % LINE_BYTES, start % LINE_BYTES);
-            let parts =
-                [(line, undefined << shift), (line + LINE_BYTES, undefined >> 1 >> (LINE_BYTES - 1 - shift))];
+            let parts = [
+                (line, undefined << shift),
+                (line + LINE_BYTES, undefined >> 1 >> (LINE_BYTES - 1 - shift)),
+            ];
             for (line, bytes) in parts.into_iter().filter(|part| part.1 != 0) {
                 target.contents.undefine(target.line(line), bytes, origin);
             }

@@ -38,7 +38,10 @@ impl Registers {
     }
 
     pub fn get(&self, depth: usize, operand: Operand, lane: usize) -> Option<Taint> {
-        Some(self.row(depth, operand).filter(|row| row.lanes >> lane & 1 != 0)?.taints.as_ref()?[lane])
+        Some(
+            self.row(depth, operand).filter(|row| row.lanes >> lane & 1 != 0)?.taints.as_ref()?
+                [lane],
+        )
     }
 
     #[inline]
@@ -73,10 +76,20 @@ impl Registers {
     }
 
     /// Each place is a depth and what is there.
-    pub fn copy(&mut self, (depth, target): (usize, Register), source: (usize, Operand), lanes: u32) {
+    pub fn copy(
+        &mut self,
+        (depth, target): (usize, Register),
+        source: (usize, Operand),
+        lanes: u32,
+    ) {
         self.clean(depth, target, lanes);
         for lane in lanes_of(lanes & self.lanes(source.0, source.1)) {
-            self.set(depth, target, 1 << lane, self.get(source.0, source.1, lane).unwrap_or_default());
+            self.set(
+                depth,
+                target,
+                1 << lane,
+                self.get(source.0, source.1, lane).unwrap_or_default(),
+            );
         }
     }
 

@@ -72,7 +72,9 @@ impl Shared {
             lines_of(0, end).map(|(_, valid)| Line { valid, ..Line::default() }).collect();
         let mut previous_end = 0;
         for (variable, _) in &code.shared_variables {
-            for (line, _) in lines_of(previous_end, variable.end + u64::from(SHARED_GAP) - previous_end) {
+            for (line, _) in
+                lines_of(previous_end, variable.end + u64::from(SHARED_GAP) - previous_end)
+            {
                 let gaps = within(line, previous_end, variable.end + u64::from(SHARED_GAP));
                 lines[(line / LINE_BYTES) as usize].valid &=
                     !gaps | within(line, variable.start, variable.end);
@@ -100,9 +102,9 @@ impl Shared {
         if !std::mem::replace(&mut first.are_over, true)
             && let Some(kind) = first.kind
         {
-            first
-                .journal
-                .replay(kind, |line, it| lines[(line / LINE_BYTES) as usize].history(floor).add_late(it));
+            first.journal.replay(kind, |line, it| {
+                lines[(line / LINE_BYTES) as usize].history(floor).add_late(it)
+            });
         }
         self.lines[(line / LINE_BYTES) as usize].history(floor)
     }
@@ -115,11 +117,13 @@ impl Shared {
             .shared_variables
             .iter()
             .map(|(range, name)| (range.clone(), format!("the shared variable `{name}`")));
-        let is_used = dynamic_bytes > 0 || code.program.shared_offsets.len() > code.shared_variables.len();
+        let is_used =
+            dynamic_bytes > 0 || code.program.shared_offsets.len() > code.shared_variables.len();
         let distance = |(range, _): &(std::ops::Range<u64>, _)| {
             (range.start as i64 - address).max(address + 1 - range.end as i64)
         };
-        let (range, description) = variables.chain(is_used.then_some(dynamic)).min_by_key(distance)?;
+        let (range, description) =
+            variables.chain(is_used.then_some(dynamic)).min_by_key(distance)?;
         let (offset, bytes) = (address - range.start as i64, range.end - range.start);
         Some(Memory { description, offset, bytes, allocated: Vec::new(), freed: Vec::new() })
     }

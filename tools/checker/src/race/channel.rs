@@ -18,7 +18,9 @@ impl Channel {
 
     /// Whether it has news for this block, and for no other.
     pub fn ends_with(&self, block: BlockId) -> bool {
-        self.0.as_ref().is_some_and(|table| table.len() == 1 && table.contains_key(&(Scope::Block, block)))
+        self.0
+            .as_ref()
+            .is_some_and(|table| table.len() == 1 && table.contains_key(&(Scope::Block, block)))
     }
 
     pub(super) fn publish(&mut self, audience: (Scope, BlockId), clock: &Clock) {

@@ -89,7 +89,9 @@ fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
     };
     let is_same = |node: &&Arc<Node>| match (&node.content, &content) {
         (Content::Row(x), Content::Row(y)) => x == y,
-        (Content::Children(x), Content::Children(y)) => x.iter().zip(y).all(|(x, y)| Arc::ptr_eq(x, y)),
+        (Content::Children(x), Content::Children(y)) => {
+            x.iter().zip(y).all(|(x, y)| Arc::ptr_eq(x, y))
+        }
         _ => false,
     };
     [a, b].into_iter().find(is_same).cloned().unwrap_or_else(|| like_a(content))

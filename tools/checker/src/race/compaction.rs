@@ -39,7 +39,9 @@ impl History {
         self.accesses.sort_by_key(|access| access.block.launch);
         for access in self.accesses.iter_mut().rev() {
             match &present.launches[access.block.launch as usize] {
-                (standing, _) if present.standing().has_retired(standing) => access.footprint.bytes = 0,
+                (standing, _) if present.standing().has_retired(standing) => {
+                    access.footprint.bytes = 0
+                }
                 (standing, true) => cover(access, covered.at((standing.stream, access.kind))),
                 _ => {}
             }
@@ -53,12 +55,16 @@ impl History {
     pub(super) fn compact(&mut self, new: &Access, present: &Present) {
         let (order, launch) = (present.order, self.launch);
         let (mut sealed, mut recent) = (Table::default(), Table::<Kind, Bytes>::default());
-        for access in
-            self.accesses.iter().chain([new]).filter(|it| it.block == order.block && it.time >= order.floor)
+        for access in self
+            .accesses
+            .iter()
+            .chain([new])
+            .filter(|it| it.block == order.block && it.time >= order.floor)
         {
             *recent.at(access.kind) |= access.footprint.bytes;
         }
-        let (warp, lane) = (usize::from(new.warp), new.footprint.lanes.trailing_zeros() as usize % WARP_SIZE);
+        let (warp, lane) =
+            (usize::from(new.warp), new.footprint.lanes.trailing_zeros() as usize % WARP_SIZE);
         for access in self.accesses.iter_mut().filter(|access| access.block.launch == launch) {
             let lanes = access.footprint.lanes;
             if access.block != order.block && (present.is_sealed)(access) {
@@ -66,7 +72,10 @@ impl History {
             } else if lanes & !order.known_to_block(access) == 0 {
                 access.footprint.bytes &= !*recent.at(access.kind);
             } else if access.kind == new.kind
-                && lanes & !order.known_to_warp(warp, access) & !order.known_to_lane(warp, lane, access) == 0
+                && lanes
+                    & !order.known_to_warp(warp, access)
+                    & !order.known_to_lane(warp, lane, access)
+                    == 0
             {
                 access.footprint.bytes &= !new.footprint.bytes_of(lane);
             }
@@ -86,7 +95,8 @@ impl History {
     fn thin_out(&mut self, present: &Present) {
         let order = present.order;
         self.accesses.sort_by_key(|access| (access.block, access.warp));
-        let (mut threads, mut warps) = (Table::<_, Witnesses>::default(), Table::<_, Witnesses>::default());
+        let (mut threads, mut warps) =
+            (Table::<_, Witnesses>::default(), Table::<_, Witnesses>::default());
         for of_warp in self.accesses.chunk_by_mut(|a, b| (a.block, a.warp) == (b.block, b.warp)) {
             let (mut seen, mut recent) =
                 (Table::<_, [Bytes; WARP_SIZE]>::default(), Table::<_, Bytes>::default());

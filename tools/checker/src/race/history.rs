@@ -43,7 +43,8 @@ pub(super) const CLASSES: usize = 4;
 
 impl Kind {
     pub(super) fn class(self) -> usize {
-        usize::from(self.writes) + if self.strength == Strength::Strong(Scope::Device) { 2 } else { 0 }
+        usize::from(self.writes)
+            + if self.strength == Strength::Strong(Scope::Device) { 2 } else { 0 }
     }
 
     /// Whether it stands for its class in [`History::settled`].
@@ -152,13 +153,20 @@ impl History {
     #[inline(always)]
     fn push(&mut self, new: &Access) {
         if self.accesses.len() == self.accesses.capacity() {
-            self.accesses.reserve_exact(self.accesses.len().clamp(1, 8.max(self.accesses.len() / 2)));
+            self.accesses
+                .reserve_exact(self.accesses.len().clamp(1, 8.max(self.accesses.len() / 2)));
         }
         self.accesses.push(*new);
         self.touched[new.kind.class()] |= new.footprint.bytes;
     }
 
-    fn compare(&mut self, new: &Access, present: &Present, succeeds: bool, found: &mut Vec<Conflict>) {
+    fn compare(
+        &mut self,
+        new: &Access,
+        present: &Present,
+        succeeds: bool,
+        found: &mut Vec<Conflict>,
+    ) {
         self.accesses.retain_mut(|old| {
             if old.footprint.bytes & new.footprint.bytes == 0 {
                 return true;
@@ -189,7 +197,8 @@ fn find_conflicts(old: &Access, new: &Access, order: &Order, found: &mut Vec<Con
     let (warp, theirs, ours) = (usize::from(new.warp), &old.footprint, &new.footprint);
     let unknown = theirs.lanes & !order.known_to_warp(warp, old);
     let is_own = || {
-        let is_alike = (theirs.lanes, theirs.size, theirs.offsets) == (ours.lanes, ours.size, ours.offsets);
+        let is_alike =
+            (theirs.lanes, theirs.size, theirs.offsets) == (ours.lanes, ours.size, ours.offsets);
         order.is_of_warp(warp, old) && is_alike && ours.is_disjoint()
     };
     if unknown == 0 || is_own() {

@@ -77,7 +77,12 @@ impl Journal {
 
     /// Likewise, but keeps only the lanes whose offset is wanted. The entry is no row.
     #[inline]
-    pub fn push_some(&mut self, entry: Entry, offsets: &[u32], mut is_wanted: impl FnMut(u32) -> bool) {
+    pub fn push_some(
+        &mut self,
+        entry: Entry,
+        offsets: &[u32],
+        mut is_wanted: impl FnMut(u32) -> bool,
+    ) {
         let (mut lanes, mut count, mut wanted) = (0, 0, Offsets::default());
         for (lane, &offset) in lanes_of(entry.lanes).zip(offsets) {
             let is_wanted = is_wanted(offset);
@@ -114,7 +119,11 @@ impl Journal {
     pub fn replay(&self, kind: Kind, mut add: impl FnMut(u64, &Access)) {
         let mut parts = Vec::new();
         for (entry @ Entry { block, warp, size, time, place, .. }, kept) in self.iter() {
-            split_into(&mut parts, entry.spread(kept).map(|(lane, offset)| (lane, offset.into())), size);
+            split_into(
+                &mut parts,
+                entry.spread(kept).map(|(lane, offset)| (lane, offset.into())),
+                size,
+            );
             for &(line, footprint) in &parts {
                 add(line, &Access { footprint, block, warp, time, kind, place });
             }

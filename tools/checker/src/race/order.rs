@@ -75,7 +75,10 @@ impl Order {
     /// Without what its whole warp knows.
     #[inline]
     pub fn known_to_lane(&self, warp: usize, lane: usize, access: &Access) -> u32 {
-        let known = self.warps[warp].lanes.as_ref().map_or(0, |lanes| lanes[lane].known.lanes_known(access));
+        let known = self.warps[warp]
+            .lanes
+            .as_ref()
+            .map_or(0, |lanes| lanes[lane].known.lanes_known(access));
         known | u32::from(self.is_of_warp(warp, access)) << lane
     }
 
@@ -159,7 +162,14 @@ impl Order {
     }
 
     /// A lane's strong write, at one of the scopes that it reaches.
-    pub fn write(&mut self, channel: &mut Channel, warp: usize, lane: usize, scope: Scope, releases: bool) {
+    pub fn write(
+        &mut self,
+        channel: &mut Channel,
+        warp: usize,
+        lane: usize,
+        scope: Scope,
+        releases: bool,
+    ) {
         let clock = if releases {
             Some(self.release(warp, 1 << lane, scope))
         } else {
@@ -179,7 +189,9 @@ impl Order {
         let mut channel = Channel::default();
         if !self.has_fenced(warp, lane) {
             return channel;
-        } else if let Some((_, known)) = self.lane(warp, lane).stored.as_ref().filter(|it| it.0 == scope) {
+        } else if let Some((_, known)) =
+            self.lane(warp, lane).stored.as_ref().filter(|it| it.0 == scope)
+        {
             return known.clone();
         }
         scopes.for_each(|scope| self.write(&mut channel, warp, lane, scope, false));
@@ -188,13 +200,27 @@ impl Order {
     }
 
     /// A lane's strong read, at one of the scopes that it reaches.
-    pub fn read(&mut self, channel: &Channel, warp: usize, lane: usize, scope: Scope, acquires: bool) {
+    pub fn read(
+        &mut self,
+        channel: &Channel,
+        warp: usize,
+        lane: usize,
+        scope: Scope,
+        acquires: bool,
+    ) {
         if let Some(clock) = channel.get(self.audience(scope)) {
             self.observe(warp, lane, scope, acquires, clock);
         }
     }
 
-    pub fn observe(&mut self, warp: usize, lane: usize, scope: Scope, acquires: bool, clock: &Clock) {
+    pub fn observe(
+        &mut self,
+        warp: usize,
+        lane: usize,
+        scope: Scope,
+        acquires: bool,
+        clock: &Clock,
+    ) {
         let lane = self.lane(warp, lane);
         if acquires { &mut lane.known } else { &mut lane.observed[scope as usize] }.learn(clock);
     }
@@ -227,8 +253,9 @@ impl Order {
 
     fn clock_of_warp(&self, warp: usize) -> Clock {
         let own = &self.warps[warp];
-        let mut clock =
-            Clock::of_warps(self.block, |it| self.floor.max(if it == warp { own.floor } else { 0 }));
+        let mut clock = Clock::of_warps(self.block, |it| {
+            self.floor.max(if it == warp { own.floor } else { 0 })
+        });
         clock.learn(&own.known);
         clock.learn(&self.known);
         clock

@@ -75,7 +75,9 @@ impl Reader {
     pub fn add(&mut self, read: Entry, offsets: &Offsets) -> bool {
         let was_empty = self.running.is_empty();
         let is_sealed = match read.row_bytes() {
-            Some(bytes) => pieces(offsets[0], bytes).all(|(offset, size)| self.sealed.has(offset, size)),
+            Some(bytes) => {
+                pieces(offsets[0], bytes).all(|(offset, size)| self.sealed.has(offset, size))
+            }
             None => lanes_of(read.lanes).all(|lane| self.sealed.has(offsets[lane], read.size)),
         };
         if !is_sealed {
@@ -94,7 +96,8 @@ impl Reader {
                 self.ended.push_whole(read, offsets);
                 self.unsealed_bytes += size_of_val(&read) + size_of_val(offsets);
             } else if let Some(bytes) = read.row_bytes() {
-                let added = pieces(offsets[0], bytes).filter(|&(offset, size)| self.sealed.add(offset, size));
+                let added = pieces(offsets[0], bytes)
+                    .filter(|&(offset, size)| self.sealed.add(offset, size));
                 if added.count() > 0 {
                     self.ended.push_whole(read, offsets);
                 }
@@ -121,7 +124,9 @@ impl Reader {
 
     fn covers(&self, other: &Self) -> bool {
         let mut reads = other.journals().into_iter().flat_map(Journal::iter);
-        reads.all(|(read, kept)| read.spread(kept).all(|(_, offset)| self.sealed.has(offset, read.size)))
+        reads.all(|(read, kept)| {
+            read.spread(kept).all(|(_, offset)| self.sealed.has(offset, read.size))
+        })
     }
 }
 
@@ -160,15 +165,17 @@ impl Readers {
 
     /// Gives the launch a journal, if it comes after all writes. A stream keeps those of two launches.
     pub fn admit(&mut self, launch: u32, launches: &[(Standing, bool)]) -> Vec<Reader> {
-        let (own, standing) = (&launches[launch as usize].0, |launch: u32| &launches[launch as usize].0);
+        let (own, standing) =
+            (&launches[launch as usize].0, |launch: u32| &launches[launch as usize].0);
         if self.of(launch).is_some()
             || self.writers.iter().any(|&it| it == launch || !own.follows(standing(it)))
         {
             return Vec::new();
         }
         self.all.retain(|reader| !own.has_retired(standing(reader.launch)));
-        let is_before =
-            |it: &mut Reader| standing(it.launch).stream == own.stream && launches[it.launch as usize].1;
+        let is_before = |it: &mut Reader| {
+            standing(it.launch).stream == own.stream && launches[it.launch as usize].1
+        };
         let mut earlier: Vec<_> = self.all.extract_if(.., is_before).collect();
         if let Some(latest) = earlier.pop() {
             earlier.retain(|reader| !latest.covers(reader));
@@ -180,8 +187,14 @@ impl Readers {
     }
 
     /// Ends the launch's own journal, and before a write also those that it may race with.
-    pub fn make_ready(&mut self, launch: u32, need: Need, launches: &[(Standing, bool)]) -> Vec<Reader> {
-        let (own, standing) = (&launches[launch as usize].0, |launch: u32| &launches[launch as usize].0);
+    pub fn make_ready(
+        &mut self,
+        launch: u32,
+        need: Need,
+        launches: &[(Standing, bool)],
+    ) -> Vec<Reader> {
+        let (own, standing) =
+            (&launches[launch as usize].0, |launch: u32| &launches[launch as usize].0);
         self.user = Some((launch, need));
         self.all.retain(|reader| !own.has_retired(standing(reader.launch)));
         if need == Need::Writes {

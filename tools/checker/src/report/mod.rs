@@ -116,8 +116,11 @@ impl Report {
             if groups.len() == 1 {
                 continue;
             }
-            let message =
-                format!("{name} has {} results, one with each of: {}", groups.len(), groups.join("; "));
+            let message = format!(
+                "{name} has {} results, one with each of: {}",
+                groups.len(),
+                groups.join("; ")
+            );
             let finding = Finding::new(Check::Schedule, message, Vec::new());
             match self.suppressions.matches(&finding) {
                 true => self.suppressed += 1,
@@ -127,13 +130,19 @@ impl Report {
         let mut files = HashMap::new();
         for finding in &mut self.findings {
             finding.debug = finding.moment.map(&debug);
-            let of_memory =
-                finding.memory.iter_mut().flat_map(|it| it.allocated.iter_mut().chain(&mut it.freed));
+            let of_memory = finding
+                .memory
+                .iter_mut()
+                .flat_map(|it| it.allocated.iter_mut().chain(&mut it.freed));
             for frame in finding.events.iter_mut().flat_map(|it| &mut it.stack).chain(of_memory) {
                 if let Frame { file: Some(file), line: Some(line), text: text @ None, .. } = frame {
-                    let source =
-                        files.entry(file.clone()).or_insert_with(|| read_text(&file).unwrap_or_default());
-                    *text = source.lines().nth((*line as usize).wrapping_sub(1)).map(|it| it.trim().into());
+                    let source = files
+                        .entry(file.clone())
+                        .or_insert_with(|| read_text(&file).unwrap_or_default());
+                    *text = source
+                        .lines()
+                        .nth((*line as usize).wrapping_sub(1))
+                        .map(|it| it.trim().into());
                 }
             }
         }

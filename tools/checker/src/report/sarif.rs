@@ -31,7 +31,9 @@ fn location(frame: &Frame) -> Value {
 
 fn result(finding: &Finding) -> Value {
     let describe = |it: &Event| {
-        message(&it.thread.as_ref().map_or(it.what.clone(), |thread| format!("{thread}: {}", it.what)))
+        message(
+            &it.thread.as_ref().map_or(it.what.clone(), |thread| format!("{thread}: {}", it.what)),
+        )
     };
     let places = finding.events.iter().enumerate().filter_map(|(id, event)| {
         let mut place = location(own_frame(&event.stack)?);
@@ -39,7 +41,8 @@ fn result(finding: &Finding) -> Value {
         Some(place)
     });
     let stacks = finding.events.iter().map(|event| {
-        let frames: Vec<_> = event.stack.iter().map(|frame| json!({ "location": location(frame) })).collect();
+        let frames: Vec<_> =
+            event.stack.iter().map(|frame| json!({ "location": location(frame) })).collect();
         json!({ "message": describe(event), "frames": frames })
     });
     json!({
@@ -55,11 +58,13 @@ fn result(finding: &Finding) -> Value {
 
 impl Report {
     pub fn to_sarif(&self) -> String {
-        let rules = Check::ALL
+        let rules = Check::ALL.iter().map(
+            |check| json!({ "id": check.name(), "shortDescription": message(check.summary()) }),
+        );
+        let notes = self
+            .unchecked
             .iter()
-            .map(|check| json!({ "id": check.name(), "shortDescription": message(check.summary()) }));
-        let notes =
-            self.unchecked.iter().map(|reason| json!({ "level": "error", "message": message(reason) }));
+            .map(|reason| json!({ "level": "error", "message": message(reason) }));
         let run = json!({
             "tool": { "driver": { "name": "ptxrun", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) } },
             "invocations": [{ "executionSuccessful": self.unchecked.is_empty(), "toolExecutionNotifications": Vec::from_iter(notes) }],

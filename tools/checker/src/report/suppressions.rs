@@ -17,8 +17,9 @@ impl Suppressions {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
-            let (name, pattern) = (line.split_once(char::is_whitespace))
-                .ok_or_else(|| format!("{number}: expected a check and a pattern, as in `race my_kernel`"))?;
+            let (name, pattern) = (line.split_once(char::is_whitespace)).ok_or_else(|| {
+                format!("{number}: expected a check and a pattern, as in `race my_kernel`")
+            })?;
             let checks = if name == "*" { Ok(Check::ALL.into()) } else { Check::named(name) };
             self.0.push((
                 checks.map_err(|cause| format!("{number}: {cause}"))?,
@@ -39,5 +40,7 @@ impl Suppressions {
 fn names(Frame { function, file, line, .. }: &Frame) -> Vec<String> {
     let files = file.iter().flat_map(|file| [file, base_name(file)]);
     let places = files.flat_map(|file| [file.into(), format!("{file}:{}", line.unwrap_or(0))]);
-    places.chain([function.clone(), function.split('<').next().unwrap_or_default().into()]).collect()
+    places
+        .chain([function.clone(), function.split('<').next().unwrap_or_default().into()])
+        .collect()
 }

@@ -29,7 +29,8 @@ impl Display for Finding {
         {
             write!(f, "{file}:{line}: ")?;
         }
-        let repeats = if self.count > 1 { format!(" ({} times)", self.count) } else { String::new() };
+        let repeats =
+            if self.count > 1 { format!(" ({} times)", self.count) } else { String::new() };
         writeln!(f, "error[{}]: {}{repeats}", self.check.name(), self.message)?;
         for Event { what, thread, stack, .. } in &self.events {
             match thread {
@@ -51,8 +52,9 @@ impl Display for Memory {
             "  the address is at offset {offset} of {description}, which has {}",
             counted(*bytes, "byte", "bytes")
         )?;
-        for (verb, stack) in
-            [("allocated", &self.allocated), ("freed", &self.freed)].into_iter().filter(|it| !it.1.is_empty())
+        for (verb, stack) in [("allocated", &self.allocated), ("freed", &self.freed)]
+            .into_iter()
+            .filter(|it| !it.1.is_empty())
         {
             writeln!(f, "  it was {verb}")?;
             write_stack(f, stack)?;

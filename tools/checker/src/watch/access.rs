@@ -41,7 +41,13 @@ impl Touch {
 
     /// False if the access takes more than noting down.
     #[inline(always)]
-    fn add_quickly(&self, history: &mut History, footprint: &Footprint, time: Time, slack: usize) -> bool {
+    fn add_quickly(
+        &self,
+        history: &mut History,
+        footprint: &Footprint,
+        time: Time,
+        slack: usize,
+    ) -> bool {
         let is_plain = !self.succeeds && self.kind.is_typical();
         let may_collide = self.kind.writes && self.kind.strength == Strength::Weak;
         is_plain
@@ -60,10 +66,15 @@ pub(super) fn describe_memory(process: &Process, run: &Run, generic: u64) -> Opt
         (Space::Shared, address) => {
             let in_cluster = (CLUSTER_WINDOW..WINDOW_BYTES / 2).contains(&address);
             let address = if in_cluster { address % RANK_BYTES } else { address };
-            return Shared::describe(run.code, run.launch.dynamic_shared_bytes, (address as i32).into());
+            return Shared::describe(
+                run.code,
+                run.launch.dynamic_shared_bytes,
+                (address as i32).into(),
+            );
         }
         (Space::Local, address) => {
-            let (description, offset) = ("the thread's local variables".into(), (address as i32).into());
+            let (description, offset) =
+                ("the thread's local variables".into(), (address as i32).into());
             return Some(Memory {
                 description,
                 offset,
@@ -91,7 +102,8 @@ impl Watcher<'_, '_> {
         let mut touch = Touch::new(actor, access.kind != AccessKind::Load, fact.strength);
         (touch.defines, touch.succeeds) =
             (access.kind == AccessKind::Store, fact.is_tested && touch.kind.writes);
-        let misaligned = step.executing & lanes_where(|lane| addresses[lane] & u64::from(size - 1) != 0);
+        let misaligned =
+            step.executing & lanes_where(|lane| addresses[lane] & u64::from(size - 1) != 0);
         if let Some(lane) = lanes_of(misaligned).next() {
             return self.report_access(Check::Misaligned, &touch, lane, addresses[lane], size);
         }
@@ -100,8 +112,11 @@ impl Watcher<'_, '_> {
             self.acquire_through_memory(step, fact, &addresses);
         }
         let is_noted = self.note_access(&touch, step.executing, &addresses, size).is_some();
-        let undefined_lanes =
-            if is_noted { 0 } else { self.touch_lines(&touch, fact.role, step.executing, &addresses, size) };
+        let undefined_lanes = if is_noted {
+            0
+        } else {
+            self.touch_lines(&touch, fact.role, step.executing, &addresses, size)
+        };
         if self.run.follows_values {
             self.follow_access(step, access, &addresses, undefined_lanes);
         }
@@ -112,7 +127,9 @@ impl Watcher<'_, '_> {
             (_, Role::PhaseLoad) => self.block().copies.note_awaited(step, &addresses),
             (Operation::Store { .. }, _) => return,
             // Its results are in registers before any lane goes on.
-            (Operation::Matrix { .. }, _) if !touch.kind.writes => self.block().order.meet_as_warp(step.warp),
+            (Operation::Matrix { .. }, _) if !touch.kind.writes => {
+                self.block().order.meet_as_warp(step.warp)
+            }
             _ => {}
         }
         self.settle_races();
@@ -156,8 +173,11 @@ impl Watcher<'_, '_> {
             Space::Local => self.touch_local(touch, line, address, footprint),
             Space::Param => 0,
             Space::Const | Space::Global | Space::Generic => {
-                let origin =
-                    if space == Space::Const { self.run.launch.memory.constant_bank().start } else { 0 };
+                let origin = if space == Space::Const {
+                    self.run.launch.memory.constant_bank().start
+                } else {
+                    0
+                };
                 self.touch_global(touch, line, origin + address, footprint)
             }
         }
@@ -165,19 +185,30 @@ impl Watcher<'_, '_> {
 
     /// The pieces of the heap are so small that a line may hold several.
     #[inline(always)]
-    fn touch_global(&mut self, touch: &Touch, generic: u64, line: u64, footprint: &Footprint) -> Bytes {
+    fn touch_global(
+        &mut self,
+        touch: &Touch,
+        generic: u64,
+        line: u64,
+        footprint: &Footprint,
+    ) -> Bytes {
         let (mut rest, mut undefined, mut outside) = (footprint.bytes, 0, 0);
         while rest != 0 {
             let address = line + u64::from(rest.trailing_zeros());
             let Some((region, used)) = self.process.regions.holding(address) else {
-                let bytes = footprint.bytes_of(footprint.first_in(1 << rest.trailing_zeros())) & rest;
+                let bytes =
+                    footprint.bytes_of(footprint.first_in(1 << rest.trailing_zeros())) & rest;
                 (outside, rest) = (outside | bytes, rest & !bytes);
                 continue;
             };
             let bytes = rest & region.own_bytes(line);
             rest &= !bytes;
-            undefined |=
-                define(&mut region.contents, line - region.start / LINE_BYTES * LINE_BYTES, bytes, touch);
+            undefined |= define(
+                &mut region.contents,
+                line - region.start / LINE_BYTES * LINE_BYTES,
+                bytes,
+                touch,
+            );
             if touch.kind.strength != Strength::Weak {
                 self.run.progress.note_poll(region.has_unseen_writers);
             }
@@ -188,9 +219,19 @@ impl Watcher<'_, '_> {
                 }
                 let history = region.history(line, used);
                 let (footprint, before) = (Footprint { bytes, ..*footprint }, history.heap_bytes());
-                if !touch.add_quickly(history, &footprint, self.run.blocks.current().order.time, GLOBAL_SLACK)
-                {
-                    self.run.add_to_history(Some(history), &self.process.standings, touch, line, footprint);
+                if !touch.add_quickly(
+                    history,
+                    &footprint,
+                    self.run.blocks.current().order.time,
+                    GLOBAL_SLACK,
+                ) {
+                    self.run.add_to_history(
+                        Some(history),
+                        &self.process.standings,
+                        touch,
+                        line,
+                        footprint,
+                    );
                 }
                 *used += history.heap_bytes() - before;
             }
@@ -203,9 +244,16 @@ impl Watcher<'_, '_> {
     }
 
     #[inline(always)]
-    fn touch_shared(&mut self, touch: &Touch, generic: u64, address: u64, footprint: &Footprint) -> Bytes {
+    fn touch_shared(
+        &mut self,
+        touch: &Touch,
+        generic: u64,
+        address: u64,
+        footprint: &Footprint,
+    ) -> Bytes {
         let found = self.run.owner_of(address).and_then(|(owner, line)| {
-            let shadow = self.run.blocks.all[owner].shared.lines.get((line / LINE_BYTES) as usize)?;
+            let shadow =
+                self.run.blocks.all[owner].shared.lines.get((line / LINE_BYTES) as usize)?;
             Some((
                 owner,
                 line,
@@ -216,8 +264,8 @@ impl Watcher<'_, '_> {
         let outside = footprint.bytes & !found.map_or(0, |it| it.2);
         // Compilers widen a load of the last elements to a whole vector.
         let is_widened = || {
-            let starts =
-                lanes_of(footprint.lanes).fold(0, |all, lane| all | span(footprint.offsets[lane].into(), 1));
+            let starts = lanes_of(footprint.lanes)
+                .fold(0, |all, lane| all | span(footprint.offsets[lane].into(), 1));
             !touch.kind.writes && footprint.size >= 8 && starts & outside == 0
         };
         if outside != 0 && !is_widened() {
@@ -242,7 +290,13 @@ impl Watcher<'_, '_> {
         define(&mut self.run.blocks.all[owner].shared.contents, line, footprint.bytes, touch)
     }
 
-    fn touch_local(&mut self, touch: &Touch, generic: u64, line: u64, footprint: &Footprint) -> Bytes {
+    fn touch_local(
+        &mut self,
+        touch: &Touch,
+        generic: u64,
+        line: u64,
+        footprint: &Footprint,
+    ) -> Bytes {
         let outside = footprint.bytes & !span(0, self.run.frame_end.saturating_sub(line));
         if outside != 0 {
             self.report_outside(touch, generic, footprint, outside);
@@ -251,7 +305,8 @@ impl Watcher<'_, '_> {
         let (local, mut rest, mut undefined) =
             (&mut self.block().warps[touch.actor.warp].local, footprint.lanes, 0);
         while let Some(first) = lanes_of(rest).next() {
-            let lanes = rest & lanes_where(|lane| footprint.offsets[lane] == footprint.offsets[first]);
+            let lanes =
+                rest & lanes_where(|lane| footprint.offsets[lane] == footprint.offsets[first]);
             rest &= !lanes;
             let start = line + u64::from(footprint.offsets[first]);
             let mut bytes = start..start + u64::from(footprint.size);
@@ -269,8 +324,8 @@ impl Watcher<'_, '_> {
         let lane = footprint.first_in(outside);
         let address = line + u64::from(footprint.offsets[lane]);
         let region = self.process.regions.nearest(address);
-        let is_freed =
-            region.is_some_and(|it| it.freer.is_some() && address.wrapping_sub(it.start) < it.bytes);
+        let is_freed = region
+            .is_some_and(|it| it.freer.is_some() && address.wrapping_sub(it.start) < it.bytes);
         let check = if is_freed { Check::UseAfterFree } else { Check::OutOfBounds };
         self.report_access(check, touch, lane, address, footprint.size.into());
     }
@@ -293,7 +348,10 @@ impl Watcher<'_, '_> {
             let (access, space) = (touch.describe(size), format!("{space:?}").to_lowercase());
             let message = format!("{access} at {space} address {address:#x} {problem}");
             let events = vec![touch.actor.event(process, access, lane)];
-            Finding { memory: describe_memory(process, run, generic), ..Finding::new(check, message, events) }
+            Finding {
+                memory: describe_memory(process, run, generic),
+                ..Finding::new(check, message, events)
+            }
         });
     }
 }

@@ -24,7 +24,12 @@ impl Watcher<'_, '_> {
         }
     }
 
-    pub(super) fn acquire_through_memory(&mut self, step: &Step, fact: &Fact, addresses: &[u64; WARP_SIZE]) {
+    pub(super) fn acquire_through_memory(
+        &mut self,
+        step: &Step,
+        fact: &Fact,
+        addresses: &[u64; WARP_SIZE],
+    ) {
         if matches!(fact.strength, Strength::Poll | Strength::Strong(_)) {
             for lane in self.run.launch.lanes_in_turn(step.executing) {
                 self.read_channel(step.warp, lane, fact, addresses[lane]);
@@ -43,7 +48,9 @@ impl Watcher<'_, '_> {
         if fact.strength != Strength::Weak || self.run.code.polls {
             for lane in self.run.launch.lanes_in_turn(step.executing) {
                 match kind {
-                    AccessKind::Store => self.replace_channel(step.warp, lane, fact, addresses[lane]),
+                    AccessKind::Store => {
+                        self.replace_channel(step.warp, lane, fact, addresses[lane])
+                    }
                     _ => self.update_channel(step.warp, lane, fact, addresses[lane]),
                 }
             }
@@ -81,8 +88,11 @@ impl Watcher<'_, '_> {
         let block = order.block;
         let is_passing = channel.ends_with(block) && Space::resolve(generic).0 == Space::Global;
         let Some((channels, address)) = self.channels(generic) else { return };
-        let earlier =
-            if channel.is_empty() { channels.remove(&address) } else { channels.insert(address, channel) };
+        let earlier = if channel.is_empty() {
+            channels.remove(&address)
+        } else {
+            channels.insert(address, channel)
+        };
         if is_passing && !earlier.is_some_and(|it| it.ends_with(block)) {
             self.block().passing_channels.push(address);
         }
@@ -121,9 +131,16 @@ impl Watcher<'_, '_> {
     }
 
     /// Does nothing if the word has no channel, unless it `opens` one.
-    fn with_channel(&mut self, generic: u64, opens: bool, action: impl FnOnce(&mut Self, &mut Channel)) {
+    fn with_channel(
+        &mut self,
+        generic: u64,
+        opens: bool,
+        action: impl FnOnce(&mut Self, &mut Channel),
+    ) {
         let found = self.channels(generic).map(|(channels, address)| channels.remove(&address));
-        if let Some(mut channel) = found.and_then(|found| found.or_else(|| opens.then(Channel::default))) {
+        if let Some(mut channel) =
+            found.and_then(|found| found.or_else(|| opens.then(Channel::default)))
+        {
             action(self, &mut channel);
             self.channels(generic).map(|(channels, address)| channels.insert(address, channel));
         }

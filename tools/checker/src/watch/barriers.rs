@@ -82,7 +82,9 @@ impl Watcher<'_, '_> {
         barrier.arrived[warp] |= lanes;
         barrier.complete |= u32::from(block.warps[warp].live & !barrier.arrived[warp] == 0) << warp;
         match op {
-            BarrierOp::Arrive => barrier.clock.learn(&block.order.release(warp, lanes, Scope::Block)),
+            BarrierOp::Arrive => {
+                barrier.clock.learn(&block.order.release(warp, lanes, Scope::Block))
+            }
             _ => barrier.sleepers |= 1 << warp,
         }
         let (is_for_all, is_complete) =
@@ -91,7 +93,11 @@ impl Watcher<'_, '_> {
             && ours.0.place != theirs.0.place
             && (is_for_all || theirs.0.warp == warp)
         {
-            self.report_barrier("threads meet at different barriers", [theirs, ours], "arrives here instead");
+            self.report_barrier(
+                "threads meet at different barriers",
+                [theirs, ours],
+                "arrives here instead",
+            );
         }
         if is_complete {
             self.complete_barrier(index);
@@ -101,8 +107,10 @@ impl Watcher<'_, '_> {
     pub(super) fn leave_barrier(&mut self, warp: usize, lanes: u32, op: BarrierOp) {
         self.note_progress();
         if op == BarrierOp::ClusterWait {
-            let cluster = self.run.in_cluster(self.run.blocks.all[self.run.blocks.current].index, 0);
-            let (rounds, block) = (self.run.blocks.cluster_rounds.get(&cluster).cloned(), self.block());
+            let cluster =
+                self.run.in_cluster(self.run.blocks.all[self.run.blocks.current].index, 0);
+            let (rounds, block) =
+                (self.run.blocks.cluster_rounds.get(&cluster).cloned(), self.block());
             let odd = block.barriers.odd_rounds[warp];
             for (clock, lanes) in rounds.iter().flatten().zip([lanes & !odd, lanes & odd]) {
                 block.order.acquire(warp, lanes, clock);
@@ -111,7 +119,9 @@ impl Watcher<'_, '_> {
             return;
         }
         // Threads that have ended may have completed it.
-        if let Some(index) = self.block().barriers.open.iter().position(|it| it.sleepers >> warp & 1 != 0) {
+        if let Some(index) =
+            self.block().barriers.open.iter().position(|it| it.sleepers >> warp & 1 != 0)
+        {
             self.complete_barrier(index);
         }
         let block = self.block();
@@ -130,14 +140,18 @@ impl Watcher<'_, '_> {
     /// At a barrier for all threads, one that has ended counts as one that has arrived.
     fn complete_barrier(&mut self, index: usize) {
         let block = self.block();
-        let Barrier { sleepers, mut clock, aligned, is_for_all, .. } = block.barriers.open.remove(index);
+        let Barrier { sleepers, mut clock, aligned, is_for_all, .. } =
+            block.barriers.open.remove(index);
         let has_ended = |warp: usize| is_for_all && clock.is_empty() && block.warps[warp].live == 0;
         if !(0..block.warps.len()).all(|warp| sleepers >> warp & 1 != 0 || has_ended(warp)) {
             for warp in lanes_of(sleepers) {
                 block.order.meet_as_warp(warp);
                 clock.learn(&block.order.release(warp, 0, Scope::Block));
             }
-            return block.barriers.granted.extend(lanes_of(sleepers).map(|warp| (warp, clock.clone())));
+            return block
+                .barriers
+                .granted
+                .extend(lanes_of(sleepers).map(|warp| (warp, clock.clone())));
         }
         block.order.meet_as_block();
         let thinned = std::mem::take(&mut block.barriers.thinned);
@@ -156,7 +170,9 @@ impl Watcher<'_, '_> {
             (blocks.cluster_rounds.entry(cluster).or_default(), &mut blocks.all[blocks.current]);
         block.barriers.odd_rounds[warp] ^= lanes;
         let odd = block.barriers.odd_rounds[warp];
-        for (clock, lanes) in rounds.iter_mut().zip([lanes & !odd, lanes & odd]).filter(|it| it.1 != 0) {
+        for (clock, lanes) in
+            rounds.iter_mut().zip([lanes & !odd, lanes & odd]).filter(|it| it.1 != 0)
+        {
             if releases {
                 clock.learn(&block.order.release(warp, lanes, Scope::Cluster));
             } else {

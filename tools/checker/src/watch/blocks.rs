@@ -95,7 +95,8 @@ impl Blocks {
         let (resident, released) = (&self.resident, &self.released);
         let is_sealed = move |access: &Access| {
             let number = &access.block.number;
-            !resident.contains_key(number) && released.get(number).is_none_or(|&time| access.time >= time)
+            !resident.contains_key(number)
+                && released.get(number).is_none_or(|&time| access.time >= time)
         };
         (&mut self.all, is_sealed)
     }
@@ -110,7 +111,10 @@ impl Run<'_> {
     pub(super) fn in_cluster(&self, block: Dim3, rank: u64) -> u32 {
         let shape = self.launch.cluster_shape();
         let corner = |axis| block.axis(axis) / shape.axis(axis) * shape.axis(axis);
-        self.launch.grid.linear(Dim3::from_fn(|axis| corner(axis) + shape.position(rank).axis(axis))) as u32
+        self.launch
+            .grid
+            .linear(Dim3::from_fn(|axis| corner(axis) + shape.position(rank).axis(axis)))
+            as u32
     }
 
     /// The resident block whose memory a shared address points into, and the address there.
@@ -119,7 +123,8 @@ impl Run<'_> {
         let Some(distance) = address.checked_sub(CLUSTER_WINDOW) else {
             return Some((self.blocks.current, address));
         };
-        let rank = Some(distance / RANK_BYTES).filter(|&rank| rank < self.launch.cluster_shape().volume())?;
+        let rank = Some(distance / RANK_BYTES)
+            .filter(|&rank| rank < self.launch.cluster_shape().volume())?;
         let number = self.in_cluster(self.blocks.all[self.blocks.current].index, rank);
         Some((*self.blocks.resident.get(&number)?, distance % RANK_BYTES))
     }
@@ -127,7 +132,8 @@ impl Run<'_> {
 
 impl Watcher<'_, '_> {
     pub(super) fn start_block(&mut self, index: Dim3) {
-        let (code, launch, threads) = (self.run.code, self.run.launch, self.run.launch.block.volume());
+        let (code, launch, threads) =
+            (self.run.code, self.run.launch, self.run.launch.block.volume());
         let [id, cluster] = [launch.grid.linear(index) as u32, self.run.in_cluster(index, 0)]
             .map(|number| BlockId { launch: self.run.number, number });
         let blocks = &mut self.run.blocks;
@@ -145,7 +151,8 @@ impl Watcher<'_, '_> {
         });
         blocks.resident.insert(id.number, blocks.current);
         let block = blocks.current();
-        (block.index, block.barriers, block.copies) = (index, Barriers::default(), Copies::default());
+        (block.index, block.barriers, block.copies) =
+            (index, Barriers::default(), Copies::default());
         block.order.start(id, cluster, block.warps.len());
         block.shared.reset();
         for warp in 0..block.warps.len() {
@@ -162,7 +169,8 @@ impl Watcher<'_, '_> {
     #[inline]
     pub(super) fn enter_strand(&mut self, Stretch { warp, lanes, first, depth, .. }: Stretch) {
         let calls = &self.block().warps[warp].calls;
-        let call = depth.checked_sub(1).and_then(|depth| calls[depth][lanes.trailing_zeros() as usize]);
+        let call =
+            depth.checked_sub(1).and_then(|depth| calls[depth][lanes.trailing_zeros() as usize]);
         let frame_bytes = self.run.code.program.functions[first.function.0 as usize].frame_bytes;
         (self.run.depth, self.run.caller) = (depth, call.map(|call| call.place));
         self.run.frame_end = call.map_or(0, |call| call.frame_start) + u64::from(frame_bytes);
@@ -170,12 +178,16 @@ impl Watcher<'_, '_> {
 
     pub(super) fn enter_call(&mut self, step: &Step, lanes: u32, callee: FunctionId) {
         let (depth, frame_start) = (self.run.depth, self.run.frame_end);
-        let place =
-            self.run.caller.filter(|_| depth >= MAX_NAMED_DEPTH).unwrap_or_else(|| self.actor(step).place);
+        let place = self
+            .run
+            .caller
+            .filter(|_| depth >= MAX_NAMED_DEPTH)
+            .unwrap_or_else(|| self.actor(step).place);
         let Warp { calls, local, .. } = &mut self.block().warps[step.warp];
         calls.resize(calls.len().max(depth + 1), [None; WARP_SIZE]);
-        lanes_of(lanes)
-            .for_each(|lane| calls[depth][lane] = Some(Call { site: step.site, place, frame_start }));
+        lanes_of(lanes).for_each(|lane| {
+            calls[depth][lane] = Some(Call { site: step.site, place, frame_start })
+        });
         local.forget_from(frame_start, lanes);
         self.begin_registers(step.warp, lanes, depth + 1, callee);
         self.pass_arguments(step, lanes, callee);
@@ -191,7 +203,12 @@ impl Watcher<'_, '_> {
     }
 
     /// One of these lanes that has ended, although its last write lies beyond `place`, with that write.
-    pub(super) fn bypasser(&mut self, warp: usize, lanes: u32, place: Place) -> Option<(Actor, usize)> {
+    pub(super) fn bypasser(
+        &mut self,
+        warp: usize,
+        lanes: u32,
+        place: Place,
+    ) -> Option<(Actor, usize)> {
         let (block, places) = (&self.run.blocks.all[self.run.blocks.current], &self.process.places);
         let Warp { live, writers, ref last_writes, .. } = block.warps[warp];
         let lane = lanes_of(lanes & writers & !live).find(|&lane| {

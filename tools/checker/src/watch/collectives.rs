@@ -30,7 +30,12 @@ struct Request {
 }
 
 impl Watcher<'_, '_> {
-    pub(super) fn arrive_at_collective(&mut self, step: &Step, op: Collective, members: &[u32; WARP_SIZE]) {
+    pub(super) fn arrive_at_collective(
+        &mut self,
+        step: &Step,
+        op: Collective,
+        members: &[u32; WARP_SIZE],
+    ) {
         if step.executing & lanes_where(|lane| members[lane] == u32::MAX) == u32::MAX {
             if op == Collective::Sync {
                 self.block().order.meet_as_warp(step.warp);
@@ -44,9 +49,14 @@ impl Watcher<'_, '_> {
             rest &= !arrived;
             if let Some(lane) = lanes_of(arrived & !members).next() {
                 self.report(Check::Collective, (actor.place, None), |process, _| {
-                    let message =
-                        format!("the mask {members:#010x} leaves out lane {lane}, which runs the collective");
-                    Finding::new(Check::Collective, message, vec![actor.event(process, "runs it here", lane)])
+                    let message = format!(
+                        "the mask {members:#010x} leaves out lane {lane}, which runs the collective"
+                    );
+                    Finding::new(
+                        Check::Collective,
+                        message,
+                        vec![actor.event(process, "runs it here", lane)],
+                    )
                 });
             }
             let requests = self.requests(step, actor, arrived & members);
@@ -58,7 +68,9 @@ impl Watcher<'_, '_> {
                     meeting.requests.extend(requests);
                 }
                 None if arrived & members == 0 => {}
-                None => meetings.push(Meeting { op, members, arrived, actor, is_for_barrier, requests }),
+                None => {
+                    meetings.push(Meeting { op, members, arrived, actor, is_for_barrier, requests })
+                }
             }
         }
         self.finish_meetings(step.warp);
@@ -75,8 +87,9 @@ impl Watcher<'_, '_> {
             return Vec::new();
         };
         let request = |lane: usize| {
-            let source =
-                mode.source(lane as u32, step.value(b, lane) as u32, step.value(c, lane) as u32).0 as usize;
+            let source = mode
+                .source(lane as u32, step.value(b, lane) as u32, step.value(c, lane) as u32)
+                .0 as usize;
             (lanes >> source & 1 == 0).then_some(Request {
                 lane,
                 source,
@@ -90,8 +103,10 @@ impl Watcher<'_, '_> {
 
     pub(super) fn finish_meetings(&mut self, warp: usize) {
         let live = self.block().warps[warp].live;
-        while let Some(index) =
-            self.block().warps[warp].meetings.iter().position(|it| it.members & live & !it.arrived == 0)
+        while let Some(index) = self.block().warps[warp]
+            .meetings
+            .iter()
+            .position(|it| it.members & live & !it.arrived == 0)
         {
             let Meeting { op, members, arrived, actor, is_for_barrier, requests } =
                 self.block().warps[warp].meetings.remove(index);
@@ -102,7 +117,8 @@ impl Watcher<'_, '_> {
             }
             for Request { lane, source, depth, result, actor } in requests {
                 if (members & arrived) >> source & 1 == 0 && self.run.follows_values {
-                    let origin = Origin { cause: Cause::Shuffle, place: actor.place, detail: source as u64 };
+                    let origin =
+                        Origin { cause: Cause::Shuffle, place: actor.place, detail: source as u64 };
                     self.block().warps[warp].registers.set(
                         depth,
                         result,
@@ -111,22 +127,32 @@ impl Watcher<'_, '_> {
                     );
                 }
             }
-            let Some((bypasser, lane)) = self.bypasser(warp, members & !arrived, actor.place) else {
+            let Some((bypasser, lane)) = self.bypasser(warp, members & !arrived, actor.place)
+            else {
                 continue;
             };
             if is_for_barrier {
                 self.report_bypass((actor, arrived.trailing_zeros() as usize), (bypasser, lane));
             } else {
-                self.report(Check::Collective, (actor.place, Some(bypasser.place)), |process, _| {
-                    let waiting = actor.event(process, "waits here", arrived.trailing_zeros() as usize);
-                    let events =
-                        vec![waiting, bypasser.event(process, "goes past it, and writes here", lane)];
-                    Finding::new(
-                        Check::Collective,
-                        format!("the mask {members:#010x} names lane {lane}, which never comes"),
-                        events,
-                    )
-                });
+                self.report(
+                    Check::Collective,
+                    (actor.place, Some(bypasser.place)),
+                    |process, _| {
+                        let waiting =
+                            actor.event(process, "waits here", arrived.trailing_zeros() as usize);
+                        let events = vec![
+                            waiting,
+                            bypasser.event(process, "goes past it, and writes here", lane),
+                        ];
+                        Finding::new(
+                            Check::Collective,
+                            format!(
+                                "the mask {members:#010x} names lane {lane}, which never comes"
+                            ),
+                            events,
+                        )
+                    },
+                );
             }
         }
     }

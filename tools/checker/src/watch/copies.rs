@@ -90,12 +90,19 @@ impl Copies {
 }
 
 impl Watcher<'_, '_> {
-    pub(super) fn begin_copy(&mut self, touch: &Touch, generic: u64, footprint: &Footprint, group: Group) {
+    pub(super) fn begin_copy(
+        &mut self,
+        touch: &Touch,
+        generic: u64,
+        footprint: &Footprint,
+        group: Group,
+    ) {
         let (Space::Shared, address) = Space::resolve(generic) else { return };
         let Some((owner, line)) = self.run.owner_of(address) else { return };
         let block = &mut self.run.blocks.all[owner];
         let Some(shadow) = block.shared.lines.get_mut((line / LINE_BYTES) as usize) else { return };
-        *if touch.kind.writes { &mut shadow.filling } else { &mut shadow.draining } |= footprint.bytes;
+        *if touch.kind.writes { &mut shadow.filling } else { &mut shadow.draining } |=
+            footprint.bytes;
         let (number, footprint) = (block.copies.count, *footprint);
         block.copies.in_flight.push(Copy {
             number,
@@ -117,25 +124,30 @@ impl Watcher<'_, '_> {
             .iter_mut()
             .filter(|it| it.group == group && it.touch.actor.warp == step.warp);
         for Copy { commits, .. } in own {
-            *commits =
-                std::array::from_fn(|lane| commits[lane].saturating_add((step.executing >> lane & 1) as u8));
+            *commits = std::array::from_fn(|lane| {
+                commits[lane].saturating_add((step.executing >> lane & 1) as u8)
+            });
         }
     }
 
     pub(super) fn wait_for_copies(&mut self, step: &Step, is_bulk: bool, groups: Option<u8>) {
         let group = if is_bulk { Group::Bulk } else { Group::Plain };
-        let awaited = Awaited { actor: self.actor(step), lanes: step.executing, group, numbers: 0..u64::MAX };
+        let awaited =
+            Awaited { actor: self.actor(step), lanes: step.executing, group, numbers: 0..u64::MAX };
         self.land(&awaited, groups);
     }
 
     pub(super) fn test_phase(&mut self, step: &Step) {
         let Operation::Compute { operands, .. } = &step.instruction.operation else { return };
-        let has_passed =
-            |&lane: &usize| (step.value(operands[0], lane) ^ step.value(operands[1], lane)) >> PHASE_BIT != 0;
+        let has_passed = |&lane: &usize| {
+            (step.value(operands[0], lane) ^ step.value(operands[1], lane)) >> PHASE_BIT != 0
+        };
         let acquires = self.run.code.fact(step.site).acquires;
         for lane in lanes_of(step.executing).filter(has_passed) {
             let copies = &mut self.block().copies;
-            let Some(generic) = copies.tested.get(&step.warp).map(|tested| tested[lane]) else { continue };
+            let Some(generic) = copies.tested.get(&step.warp).map(|tested| tested[lane]) else {
+                continue;
+            };
             let Some((_, address)) = self.run.owner_of(Space::resolve(generic).1) else { continue };
             let Some(barrier) = self.block().copies.barriers.get_mut(&address) else { continue };
             let (mut clock, landed) =
@@ -160,7 +172,10 @@ impl Watcher<'_, '_> {
         in_flight.retain_mut(|Copy { number, touch, line, footprint, group, commits }| {
             let is_named = (touch.actor.block, touch.actor.warp, *group)
                 == (awaited.actor.block, awaited.actor.warp, awaited.group);
-            if !is_named || !awaited.numbers.contains(number) || footprint.lanes & awaited.lanes == 0 {
+            if !is_named
+                || !awaited.numbers.contains(number)
+                || footprint.lanes & awaited.lanes == 0
+            {
                 return true;
             }
             let is_due = |lane: usize| groups.is_none_or(|groups| commits[lane] > groups);
@@ -169,7 +184,8 @@ impl Watcher<'_, '_> {
                 return true;
             }
             let shadow = &mut self.block().shared.lines[(*line / LINE_BYTES) as usize];
-            *if touch.kind.writes { &mut shadow.filling } else { &mut shadow.draining } &= !landed.bytes;
+            *if touch.kind.writes { &mut shadow.filling } else { &mut shadow.draining } &=
+                !landed.bytes;
             if touch.actor.block == own && self.run.finds_races {
                 self.run.add_to_history(
                     None,
@@ -197,12 +213,16 @@ impl Watcher<'_, '_> {
     ) {
         let bytes = footprint.bytes & in_flight;
         let is_hit = |copy: &&Copy| copy.line == line && copy.footprint.bytes & bytes != 0;
-        let Some(copy) = self.run.blocks.all[owner].copies.in_flight.iter().find(is_hit) else { return };
+        let Some(copy) = self.run.blocks.all[owner].copies.in_flight.iter().find(is_hit) else {
+            return;
+        };
         let (copier, bytes) = (copy.touch.actor, bytes & copy.footprint.bytes);
         let (lane, copying_lane) = (footprint.first_in(bytes), copy.footprint.first_in(bytes));
         self.report(Check::AsyncCopy, (touch.actor.place, Some(copier.place)), |process, run| {
-            let message =
-                format!("{} of a buffer before its asynchronous copy is awaited", touch.kind.name());
+            let message = format!(
+                "{} of a buffer before its asynchronous copy is awaited",
+                touch.kind.name()
+            );
             let events = vec![
                 touch.actor.event(process, touch.kind.name(), lane),
                 copier.event(process, "copy", copying_lane),

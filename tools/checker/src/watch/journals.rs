@@ -19,7 +19,8 @@ fn offsets_within(entry: &Entry, addresses: &Addresses, start: u64, bytes: u64) 
     let last = u32::try_from(bytes.checked_sub(entry.size.into())?).ok()?;
     let offsets = tabulate(|lane| addresses[lane].wrapping_sub(start) as u32);
     let high = tabulate(|lane| (addresses[lane].wrapping_sub(start) >> 32) as u32);
-    (entry.lanes & lanes_where(|lane| (offsets[lane] > last) | (high[lane] != 0)) == 0).then_some(offsets)
+    (entry.lanes & lanes_where(|lane| (offsets[lane] > last) | (high[lane] != 0)) == 0)
+        .then_some(offsets)
 }
 
 impl Watcher<'_, '_> {
@@ -36,7 +37,8 @@ impl Watcher<'_, '_> {
         let is_update = is_update && matches!(touch.kind.strength, Strength::Strong(_));
         (is_update || touch.kind == Kind::PLAIN_READ).then_some(())?;
         let (Actor { block, warp, place }, time) = (touch.actor, self.block().order.time);
-        let entry = Entry { block, warp: warp as u8, size: size as u8, lanes, stride: None, time, place };
+        let entry =
+            Entry { block, warp: warp as u8, size: size as u8, lanes, stride: None, time, place };
         let first = addresses[lanes.trailing_zeros() as usize % WARP_SIZE];
         match Space::resolve(first) {
             _ if size > u64::BITS => None,
@@ -53,7 +55,8 @@ impl Watcher<'_, '_> {
             (Space::Const, address) => {
                 let address = self.run.launch.memory.constant_bank().start + address;
                 let (region, _) = self.process.regions.holding(address)?;
-                offsets_within(&entry, addresses, first - (address - region.start), region.bytes).map(drop)
+                offsets_within(&entry, addresses, first - (address - region.start), region.bytes)
+                    .map(drop)
             }
             _ => None,
         }
@@ -76,7 +79,8 @@ impl Watcher<'_, '_> {
     #[inline(always)]
     fn note_global_read(&mut self, entry: Entry, addresses: &Addresses, first: u64) -> Option<()> {
         let (region, used) = self.process.regions.holding(first)?;
-        let (range, reader, contents) = region.reader(entry.block.launch, &self.process.standings, used)?;
+        let (range, reader, contents) =
+            region.reader(entry.block.launch, &self.process.standings, used)?;
         let offsets = offsets_within(&entry, addresses, range.start, range.end - range.start)?;
         contents.are_defined(&entry, &offsets).then_some(())?;
         if self.run.finds_races && reader.add(entry.classified(&offsets), &offsets) {
@@ -90,7 +94,9 @@ impl Watcher<'_, '_> {
         let (Order { block, released, .. }, regions) =
             (&self.run.blocks.current().order, &mut self.process.regions);
         self.run.read_regions.retain(|&start| {
-            regions.holding(start).is_some_and(|(region, used)| region.end_block(*block, *released, used))
+            regions
+                .holding(start)
+                .is_some_and(|(region, used)| region.end_block(*block, *released, used))
         });
     }
 }

@@ -97,7 +97,11 @@ impl<'a> Run<'a> {
     }
 
     fn moment(&self) -> Option<Moment> {
-        Some(Moment { launch: self.number, time: self.time.saturating_sub(1), seed: self.launch.seed })
+        Some(Moment {
+            launch: self.number,
+            time: self.time.saturating_sub(1),
+            seed: self.launch.seed,
+        })
     }
 }
 
@@ -144,7 +148,8 @@ impl Watcher<'_, '_> {
         describe: impl FnOnce(&Process, &Run) -> Finding,
     ) {
         let run = &*self.run;
-        let describe = |process: &Process| Finding { moment: run.moment(), ..describe(process, run) };
+        let describe =
+            |process: &Process| Finding { moment: run.moment(), ..describe(process, run) };
         self.process.report(Key::Kernel(check, places.0, places.1), describe);
     }
 }

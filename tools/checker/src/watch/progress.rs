@@ -109,8 +109,10 @@ impl Watcher<'_, '_> {
 
     #[cold]
     fn give_up(&mut self) {
-        let (kernel, limit) =
-            (&self.run.code.listing.functions[0].name, self.process.settings.max_shadow_bytes >> 20);
+        let (kernel, limit) = (
+            &self.run.code.listing.functions[0].name,
+            self.process.settings.max_shadow_bytes >> 20,
+        );
         let reason = format!(
             "kernel {kernel} is not checked: it needs over {limit} MB of shadow memory, which --max-shadow sets"
         );
@@ -144,12 +146,19 @@ impl Watcher<'_, '_> {
             _ => Check::Fault,
         };
         let start = fault.stack.is_empty().then_some(Site { function: FunctionId(0), pc: 0 });
-        let place =
-            self.process.places.of_stack(&self.run.code.listing, fault.stack.iter().copied().chain(start));
+        let place = self
+            .process
+            .places
+            .of_stack(&self.run.code.listing, fault.stack.iter().copied().chain(start));
         self.report(check, (place, None), |process, run| {
-            let block = BlockId { launch: run.number, number: run.launch.grid.linear(fault.block) as u32 };
-            let event =
-                process.event("faults here", place, block, run.launch.block.linear(fault.thread) as usize);
+            let block =
+                BlockId { launch: run.number, number: run.launch.grid.linear(fault.block) as u32 };
+            let event = process.event(
+                "faults here",
+                place,
+                block,
+                run.launch.block.linear(fault.thread) as usize,
+            );
             Finding::new(check, fault.kind.to_string(), vec![event])
         });
     }
@@ -174,13 +183,17 @@ impl Watcher<'_, '_> {
                         .places
                         .of_stack(&self.run.code.listing, group.stack.iter().map(|it| it.site));
                     let state = match &group.standing {
-                        _ if waiters.len() == MAX_WAITERS || waiters.iter().any(|it| it.1 == place) => {
+                        _ if waiters.len() == MAX_WAITERS
+                            || waiters.iter().any(|it| it.1 == place) =>
+                        {
                             continue;
                         }
                         Standing::Ready if check == Check::Livelock => "poll".into(),
                         Standing::Ready => "run".into(),
                         Standing::Waiting(reason) => format!("sleep, as {reason}"),
-                        Standing::Parked(absent) => format!("wait to rejoin lanes {}", lane_ranges(*absent)),
+                        Standing::Parked(absent) => {
+                            format!("wait to rejoin lanes {}", lane_ranges(*absent))
+                        }
                     };
                     let what = format!("lanes {} of warp {warp} {state}", lane_ranges(group.lanes));
                     let event = self.process.event(

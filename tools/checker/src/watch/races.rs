@@ -72,13 +72,18 @@ impl Run<'_> {
             history.is_none().then(|| self.owner_of(line - Space::Shared.window())).flatten(),
             self.moment(),
         );
-        let (launch, current, has_clusters) = (self.launch, self.blocks.current, self.has_clusters());
+        let (launch, current, has_clusters) =
+            (self.launch, self.blocks.current, self.has_clusters());
         let cluster = |block: BlockId| {
             let index = launch.grid.position(block.number.into());
-            (block.launch, Dim3::from_fn(|axis| index.axis(axis) / launch.cluster_shape().axis(axis)))
+            (
+                block.launch,
+                Dim3::from_fn(|axis| index.axis(axis) / launch.cluster_shape().axis(axis)),
+            )
         };
-        let scope_between =
-            |a, b| if has_clusters && cluster(a) == cluster(b) { Scope::Cluster } else { Scope::Device };
+        let scope_between = |a, b| {
+            if has_clusters && cluster(a) == cluster(b) { Scope::Cluster } else { Scope::Device }
+        };
         let (blocks, is_sealed) = self.blocks.sealing();
         let (order, history, slack) = match (history, shared) {
             (Some(history), _) => (&blocks[current].order, history, GLOBAL_SLACK),
@@ -88,10 +93,15 @@ impl Run<'_> {
                     let own = &mut blocks[current];
                     (&own.order, &mut own.shared)
                 } else {
-                    let [own, other] = blocks.get_disjoint_mut([current, owner]).expect("both are resident");
+                    let [own, other] =
+                        blocks.get_disjoint_mut([current, owner]).expect("both are resident");
                     (&own.order, &mut other.shared)
                 };
-                (order, shared.history(address, if has_clusters { 0 } else { order.floor }), SHARED_SLACK)
+                (
+                    order,
+                    shared.history(address, if has_clusters { 0 } else { order.floor }),
+                    SHARED_SLACK,
+                )
             }
         };
         let Touch { actor, kind, succeeds, .. } = *touch;
@@ -128,7 +138,8 @@ impl Run<'_> {
             }));
         }
         if kind.strength == Strength::Poll {
-            let words = (0..LINE_BYTES).step_by(4).filter(|offset| footprint.bytes >> offset & 0xf != 0);
+            let words =
+                (0..LINE_BYTES).step_by(4).filter(|offset| footprint.bytes >> offset & 0xf != 0);
             polled.extend(words.map(|offset| word(line + offset, actor.block)));
         }
     }
@@ -145,8 +156,8 @@ fn overlaps(access: &Access) -> impl Iterator<Item = Conflict> {
     let footprint = access.footprint;
     lanes_of(footprint.lanes).filter_map(move |lane| {
         let bytes = footprint.bytes_of(lane);
-        let earlier_lane =
-            lanes_of(footprint.lanes).find(|&other| footprint.offsets[other] == footprint.offsets[lane])?;
+        let earlier_lane = lanes_of(footprint.lanes)
+            .find(|&other| footprint.offsets[other] == footprint.offsets[lane])?;
         (earlier_lane < lane && bytes != 0).then_some(Conflict {
             lane,
             earlier: *access,
@@ -172,8 +183,9 @@ impl Watcher<'_, '_> {
         }
         let is_harmless = |race: &Race| {
             let Conflict { lane, earlier_lane, bytes, earlier } = race.conflict;
-            let is_store =
-                |access: &Access| access.kind.writes && !matches!(access.kind.strength, Strength::Strong(_));
+            let is_store = |access: &Access| {
+                access.kind.writes && !matches!(access.kind.strength, Strength::Strong(_))
+            };
             let is_same = |offset: u32| {
                 let distance = offset - u32::from(race.access.footprint.offsets[lane]);
                 let other = match race.is_within {
@@ -201,7 +213,11 @@ impl Watcher<'_, '_> {
         let mut rivals = FxHashSet::default();
         for race in std::mem::take(&mut self.run.races.fresh) {
             if self.run.code.polls && race.is_of_stores() {
-                self.run.races.deferred.entry(word(race.address(), race.access.block)).or_insert(race);
+                self.run
+                    .races
+                    .deferred
+                    .entry(word(race.address(), race.access.block))
+                    .or_insert(race);
             } else if rivals.insert(race.conflict.earlier.place) {
                 self.report_race(&race);
             }
@@ -214,14 +230,18 @@ impl Watcher<'_, '_> {
 
     pub fn report_deferred_races(&mut self) {
         let Races { deferred, polled, .. } = std::mem::take(&mut self.run.races);
-        let mut races: Vec<_> =
-            deferred.into_iter().filter(|(word, _)| !polled.contains(word)).map(|it| it.1).collect();
+        let mut races: Vec<_> = deferred
+            .into_iter()
+            .filter(|(word, _)| !polled.contains(word))
+            .map(|it| it.1)
+            .collect();
         races.sort_by_key(|race| (race.moment.map(|it| it.time), race.address()));
         races.iter().for_each(|race| self.report_race(race));
     }
 
     fn report_race(&mut self, race: &Race) {
-        let Race { access, conflict: Conflict { lane, earlier, earlier_lane, .. }, moment, .. } = race;
+        let Race { access, conflict: Conflict { lane, earlier, earlier_lane, .. }, moment, .. } =
+            race;
         let run = &*self.run;
         let describe = |process: &Process| {
             let between = match (access.block, earlier.block) {
@@ -230,12 +250,15 @@ impl Watcher<'_, '_> {
                 _ if access.warp != earlier.warp => "warps",
                 _ => "lanes of a warp",
             };
-            let space = if Space::resolve(race.line).0 == Space::Shared { "shared" } else { "global" };
+            let space =
+                if Space::resolve(race.line).0 == Space::Shared { "shared" } else { "global" };
             let [ours, theirs] = [access, earlier].map(|it| it.kind.name());
-            let message = format!("{ours} races with {theirs}, in {space} memory between {between}");
-            let events = [(access, lane, ours), (earlier, earlier_lane, theirs)].map(|(it, lane, what)| {
-                process.event(what, it.place, it.block, usize::from(it.warp) * WARP_SIZE + lane)
-            });
+            let message =
+                format!("{ours} races with {theirs}, in {space} memory between {between}");
+            let events =
+                [(access, lane, ours), (earlier, earlier_lane, theirs)].map(|(it, lane, what)| {
+                    process.event(what, it.place, it.block, usize::from(it.warp) * WARP_SIZE + lane)
+                });
             let memory = describe_memory(process, run, race.address());
             Finding { memory, moment: *moment, ..Finding::new(Check::Race, message, events.into()) }
         };

@@ -20,15 +20,21 @@ const ATOMIC: Strength = Strength::Strong(Scope::Device);
 
 impl Watcher<'_, '_> {
     pub(super) fn check_service(&mut self, step: &Step, call: &ServiceCall) {
-        let Operation::Service { service, arguments, .. } = &step.instruction.operation else { return };
+        let Operation::Service { service, arguments, .. } = &step.instruction.operation else {
+            return;
+        };
         let (actor, lane, fact) = (self.actor(step), call.lane, self.run.code.fact(step.site));
         let first = arguments.first().map_or(0, |&argument| step.value(argument, lane));
         match (service, call.results) {
-            _ if fact.role == Role::WarpCopy && lane != step.executing.trailing_zeros() as usize => {}
-            (Service::Malloc, Some([start, ..])) if start != 0 => {
-                self.process.regions.add(Region::new(start, first, None, Maker::Kernel(actor.place)))
+            _ if fact.role == Role::WarpCopy
+                && lane != step.executing.trailing_zeros() as usize => {}
+            (Service::Malloc, Some([start, ..])) if start != 0 => self
+                .process
+                .regions
+                .add(Region::new(start, first, None, Maker::Kernel(actor.place))),
+            (Service::Free, Some(_)) => {
+                self.process.regions.free(first, Maker::Kernel(actor.place))
             }
-            (Service::Free, Some(_)) => self.process.regions.free(first, Maker::Kernel(actor.place)),
             (Service::Free, None) => {
                 self.run.faulting_time = self.run.time;
                 self.report(Check::BadFree, (actor.place, None), |process, _| {
@@ -68,7 +74,14 @@ impl Watcher<'_, '_> {
         self.settle_races();
     }
 
-    fn touch_range(&mut self, touch: &Touch, lane: usize, generic: u64, bytes: u32, group: Option<Group>) {
+    fn touch_range(
+        &mut self,
+        touch: &Touch,
+        lane: usize,
+        generic: u64,
+        bytes: u32,
+        group: Option<Group>,
+    ) {
         for (line, bytes) in lines_of(generic, bytes.into()).filter(|it| it.1 != 0) {
             let footprint = Footprint::of_lane(lane, bytes);
             self.touch(touch, line, &footprint);
@@ -78,8 +91,10 @@ impl Watcher<'_, '_> {
 
     fn update_barrier(&mut self, step: &Step, call: &ServiceCall, update: Update, generic: u64) {
         let (actor, lane, fact) = (self.actor(step), call.lane, self.run.code.fact(step.site));
-        let (address, scope) =
-            (Space::resolve(generic).1, if self.run.has_clusters() { Scope::Cluster } else { Scope::Block });
+        let (address, scope) = (
+            Space::resolve(generic).1,
+            if self.run.has_clusters() { Scope::Cluster } else { Scope::Block },
+        );
         // The destructor of `cuda::barrier` runs in every thread.
         if update == Update::Invalidate {
             return;
@@ -124,8 +139,11 @@ impl Watcher<'_, '_> {
         for &BadAccess { space, address, bytes, writes } in call.accesses {
             let owner = (space == Space::Shared).then(|| self.run.owner_of(address)).flatten();
             let Some((owner, offset)) = owner else {
-                let touch =
-                    Touch::new(actor, writes, if writes || is_relaxed { strength } else { Strength::Weak });
+                let touch = Touch::new(
+                    actor,
+                    writes,
+                    if writes || is_relaxed { strength } else { Strength::Weak },
+                );
                 self.touch_range(&touch, call.lane, space.window() + address, bytes, None);
                 continue;
             };
@@ -143,7 +161,12 @@ impl Watcher<'_, '_> {
                 let stamp = self.block().order.stamp(actor.warp, 1 << call.lane);
                 let barrier = self.run.blocks.all[owner].copies.barriers.entry(offset).or_default();
                 barrier.clock.learn(&stamp);
-                barrier.copies.push(Awaited { actor, lanes: 1 << call.lane, group: Group::Barrier, numbers });
+                barrier.copies.push(Awaited {
+                    actor,
+                    lanes: 1 << call.lane,
+                    group: Group::Barrier,
+                    numbers,
+                });
                 barrier.update(call.memory.load(0, Space::Shared, address, 8).unwrap_or(0));
             }
         }

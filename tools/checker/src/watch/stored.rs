@@ -44,17 +44,21 @@ impl Watcher<'_, '_> {
                 let bytes = u64::from(access.ty.width().bytes());
                 for (distance, &result) in (0..).step_by(bytes as usize).zip(results) {
                     let load = |lane| {
-                        let taint = self.load_taint(step, lane, addresses[lane] + distance, bytes)?;
-                        let is_negative = access.ty.is_signed() && taint.bits >> (8 * bytes - 1) != 0;
+                        let taint =
+                            self.load_taint(step, lane, addresses[lane] + distance, bytes)?;
+                        let is_negative =
+                            access.ty.is_signed() && taint.bits >> (8 * bytes - 1) != 0;
                         Some((
                             lane,
                             Taint {
-                                bits: taint.bits | if is_negative { !access.ty.width().mask() } else { 0 },
+                                bits: taint.bits
+                                    | if is_negative { !access.ty.width().mask() } else { 0 },
                                 ..taint
                             },
                         ))
                     };
-                    let taints: SmallVec<[_; WARP_SIZE]> = lanes_of(undefined).filter_map(load).collect();
+                    let taints: SmallVec<[_; WARP_SIZE]> =
+                        lanes_of(undefined).filter_map(load).collect();
                     self.set_result(step, result, &taints);
                 }
             }
@@ -69,12 +73,15 @@ impl Watcher<'_, '_> {
             }
             &Operation::Atomic { op, result, operands, .. } => {
                 let mut results = SmallVec::<[_; WARP_SIZE]>::new();
-                for lane in lanes_of(undefined | step.executing & self.tainted_lanes(step, &operands)) {
+                for lane in
+                    lanes_of(undefined | step.executing & self.tainted_lanes(step, &operands))
+                {
                     let (old, new) = (
                         self.load_taint(step, lane, addresses[lane], size),
                         self.taint(step, operands[0], lane),
                     );
-                    let computed = old.into_iter().chain(new).find(|it| it.origin.cause == Cause::Global);
+                    let computed =
+                        old.into_iter().chain(new).find(|it| it.origin.cause == Cause::Global);
                     match computed.filter(|_| op != AtomicOp::Exchange) {
                         Some(taint) => self.report_use(step, lane, taint.origin, COMPUTES),
                         None => results.extend(old.map(|old| (lane, old))),
@@ -93,8 +100,9 @@ impl Watcher<'_, '_> {
             }
             Operation::Matrix { .. } => {
                 let is_global = |it: &(usize, Taint)| it.1.origin.cause == Cause::Global;
-                let mut loaded = lanes_of(undefined)
-                    .filter_map(|lane| Some((lane, self.load_taint(step, lane, addresses[lane], size)?)));
+                let mut loaded = lanes_of(undefined).filter_map(|lane| {
+                    Some((lane, self.load_taint(step, lane, addresses[lane], size)?))
+                });
                 if let Some((lane, taint)) = loaded.find(is_global) {
                     self.report_use(step, lane, taint.origin, COMPUTES);
                 }
@@ -108,7 +116,10 @@ impl Watcher<'_, '_> {
         match Space::resolve(generic) {
             (Space::Shared, address) => {
                 let (owner, address) = self.run.owner_of(address)?;
-                Some((&mut self.run.blocks.all[owner].shared.contents, address - address % LINE_BYTES))
+                Some((
+                    &mut self.run.blocks.all[owner].shared.contents,
+                    address - address % LINE_BYTES,
+                ))
             }
             (Space::Global, address) => {
                 let (region, _) = self.process.regions.holding(address)?;
@@ -123,17 +134,25 @@ impl Watcher<'_, '_> {
         let (space, address) = Space::resolve(generic);
         let (bytes, copied, cause) = if space == Space::Local {
             let local = &self.block().warps[step.warp].local;
-            let bytes = (0..size)
-                .fold(0, |bytes, at| bytes | u64::from(local.undefined(address + at) >> lane & 1) << at);
-            (bytes, local.origin(address + u64::from(bytes.trailing_zeros() % 8), lane), Cause::Local)
+            let bytes = (0..size).fold(0, |bytes, at| {
+                bytes | u64::from(local.undefined(address + at) >> lane & 1) << at
+            });
+            (
+                bytes,
+                local.origin(address + u64::from(bytes.trailing_zeros() % 8), lane),
+                Cause::Local,
+            )
         } else {
             let (contents, line) = self.contents(generic)?;
             let bytes = contents.undefined(line) & span(generic % LINE_BYTES, size);
             let cause = if space == Space::Shared { Cause::Shared } else { Cause::Global };
             ((bytes >> (generic % LINE_BYTES)) as u64, contents.origin(line, bytes), cause)
         };
-        let origin =
-            copied.unwrap_or_else(|| Origin { cause, place: self.actor(step).place, detail: generic });
+        let origin = copied.unwrap_or_else(|| Origin {
+            cause,
+            place: self.actor(step).place,
+            detail: generic,
+        });
         (bytes != 0).then(|| Taint { bits: widen(bytes), origin })
     }
 
@@ -151,8 +170,11 @@ impl Watcher<'_, '_> {
             (Space::Global, _) if origin.cause == Cause::Shuffle => {
                 self.report_use(step, lane, origin, "is stored")
             }
-            (Space::Local, address) if address + size <= self.run.frame_end => bytes
-                .for_each(|byte| self.block().warps[step.warp].local.undefine(address + byte, lane, origin)),
+            (Space::Local, address) if address + size <= self.run.frame_end => {
+                bytes.for_each(|byte| {
+                    self.block().warps[step.warp].local.undefine(address + byte, lane, origin)
+                })
+            }
             _ => {
                 let bytes = bytes.fold(0, |all, byte| all | span(generic % LINE_BYTES + byte, 1));
                 self.contents(generic)

@@ -21,12 +21,20 @@ fn moved_bits(op: Compute, values: [u64; 4], undefined: [u64; 4]) -> Option<u64>
         Compute::Select(_) if z == 0 => return Some(if c != 0 { x } else { y }),
         Compute::Integer(And, _) => return Some(x & (y | b) | y & a),
         Compute::Integer(Or, _) => return Some(x & (y | !b) | y & !a),
-        Compute::Convert { to, from, mode, .. } if !to.is_float() && !from.is_float() && !mode.saturate => 1,
-        Compute::Move(_) | Compute::Unpack { .. } | Compute::Integer(Shl | Shr | Bfe | Brev, _) => 1,
-        Compute::Pack(_) | Compute::Integer(FunnelLeft { .. } | FunnelRight { .. } | Prmt(_) | Bfi, _) => 2,
+        Compute::Convert { to, from, mode, .. }
+            if !to.is_float() && !from.is_float() && !mode.saturate =>
+        {
+            1
+        }
+        Compute::Move(_) | Compute::Unpack { .. } | Compute::Integer(Shl | Shr | Bfe | Brev, _) => {
+            1
+        }
+        Compute::Pack(_)
+        | Compute::Integer(FunnelLeft { .. } | FunnelRight { .. } | Prmt(_) | Bfi, _) => 2,
         _ => return None,
     };
-    let operands = std::array::from_fn(|at| if at < data_operands { undefined[at] } else { values[at] });
+    let operands =
+        std::array::from_fn(|at| if at < data_operands { undefined[at] } else { values[at] });
     undefined[data_operands..].iter().all(|&bits| bits == 0).then(|| op.evaluate(operands))
 }
 
@@ -41,7 +49,8 @@ impl Watcher<'_, '_> {
     }
 
     pub(super) fn tainted_lanes(&mut self, step: &Step, operands: &[Operand]) -> u32 {
-        let (depth, registers) = (self.run.depth, &self.run.blocks.current().warps[step.warp].registers);
+        let (depth, registers) =
+            (self.run.depth, &self.run.blocks.current().warps[step.warp].registers);
         operands.iter().fold(0, |lanes, &operand| lanes | registers.lanes(depth, operand))
     }
 
@@ -50,20 +59,34 @@ impl Watcher<'_, '_> {
         let mask = self.run.code.program.functions[step.site.function.0 as usize].registers
             [result.0 as usize]
             .mask();
-        let (depth, registers) = (self.run.depth, &mut self.run.blocks.current().warps[step.warp].registers);
+        let (depth, registers) =
+            (self.run.depth, &mut self.run.blocks.current().warps[step.warp].registers);
         registers.clean(depth, result, step.executing);
         for &(lane, taint) in taints {
             registers.set(depth, result, 1 << lane, Taint { bits: taint.bits & mask, ..taint });
         }
     }
 
-    pub(super) fn begin_registers(&mut self, warp: usize, lanes: u32, depth: usize, function: FunctionId) {
+    pub(super) fn begin_registers(
+        &mut self,
+        warp: usize,
+        lanes: u32,
+        depth: usize,
+        function: FunctionId,
+    ) {
         let (code, function) = (self.run.code, function.0 as usize);
-        for &register in
-            code.unwritten[function].iter().filter(|_| self.run.follows_values).collect::<SmallVec<[_; 8]>>()
+        for &register in code.unwritten[function]
+            .iter()
+            .filter(|_| self.run.follows_values)
+            .collect::<SmallVec<[_; 8]>>()
         {
             let bits = code.program.functions[function].registers[register.0 as usize].mask();
-            self.registers(warp).set(depth, register, lanes, Taint { bits, origin: Origin::default() });
+            self.registers(warp).set(
+                depth,
+                register,
+                lanes,
+                Taint { bits, origin: Origin::default() },
+            );
         }
     }
 
@@ -85,7 +108,11 @@ impl Watcher<'_, '_> {
             for (&target, &source) in
                 results.iter().zip(&code.program.functions[step.site.function.0 as usize].results)
             {
-                warp.registers.copy((depth - 1, target), (depth, Operand::Register(source)), step.executing);
+                warp.registers.copy(
+                    (depth - 1, target),
+                    (depth, Operand::Register(source)),
+                    step.executing,
+                );
             }
         }
         warp.registers.leave(depth, step.executing);
@@ -99,7 +126,9 @@ impl Watcher<'_, '_> {
         }
         match &step.instruction.operation {
             _ if step.executing == 0 => return,
-            Operation::Compute { op, result, operands } => return self.compute(step, *op, *result, operands),
+            Operation::Compute { op, result, operands } => {
+                return self.compute(step, *op, *result, operands);
+            }
             &Operation::Collective { op, members, operands, result, flag } => {
                 self.require(step, members, step.executing, "decides a collective's mask");
                 return self.exchange(step, op, operands, [result, flag]);
@@ -134,21 +163,29 @@ impl Watcher<'_, '_> {
     fn compute(&mut self, step: &Step, op: Compute, result: Register, operands: &[Operand]) {
         let (mut results, mut reported) = (SmallVec::<[_; WARP_SIZE]>::new(), None);
         for lane in lanes_of(step.executing & self.tainted_lanes(step, operands)) {
-            let taints: [_; 4] = std::array::from_fn(|at| self.taint(step, *operands.get(at)?, lane));
-            let values = std::array::from_fn(|at| operands.get(at).map_or(0, |&it| step.value(it, lane)));
+            let taints: [_; 4] =
+                std::array::from_fn(|at| self.taint(step, *operands.get(at)?, lane));
+            let values =
+                std::array::from_fn(|at| operands.get(at).map_or(0, |&it| step.value(it, lane)));
             let moved = moved_bits(op, values, taints.map(|taint| taint.map_or(0, |it| it.bits)));
             let origin = match op {
-                Compute::Select(_) => taints[2].or(taints[usize::from(values[2] == 0)]).map(|it| it.origin),
+                Compute::Select(_) => {
+                    taints[2].or(taints[usize::from(values[2] == 0)]).map(|it| it.origin)
+                }
                 _ => taints.iter().flatten().map(|it| it.origin).max_by_key(|it| it.cause),
             };
             match (moved, origin.unwrap_or_default()) {
                 (None, origin) if origin.cause == Cause::Global => {
                     reported = reported.or(Some((lane, origin)))
                 }
-                (bits, origin) => results.push((lane, Taint { bits: bits.unwrap_or(u64::MAX), origin })),
+                (bits, origin) => {
+                    results.push((lane, Taint { bits: bits.unwrap_or(u64::MAX), origin }))
+                }
             }
         }
-        reported.into_iter().for_each(|(lane, origin)| self.report_use(step, lane, origin, COMPUTES));
+        reported
+            .into_iter()
+            .for_each(|(lane, origin)| self.report_use(step, lane, origin, COMPUTES));
         self.set_result(step, result, &results);
     }
 
@@ -164,8 +201,9 @@ impl Watcher<'_, '_> {
             (step.executing & self.tainted_lanes(step, &[a]), SmallVec::<[_; WARP_SIZE]>::new());
         for lane in lanes_of(if tainted == 0 { 0 } else { step.executing }) {
             if let Collective::Shuffle(mode) = op {
-                let source =
-                    mode.source(lane as u32, step.value(b, lane) as u32, step.value(c, lane) as u32).0;
+                let source = mode
+                    .source(lane as u32, step.value(b, lane) as u32, step.value(c, lane) as u32)
+                    .0;
                 results.extend(
                     self.taint(step, a, source as usize)
                         .filter(|_| tainted >> source & 1 != 0)
@@ -204,11 +242,15 @@ impl Watcher<'_, '_> {
                         vec![process.event_at("the shuffle", place), used],
                     ),
                     _ => (
-                        format!("a value from unwritten {} memory", format!("{cause:?}").to_lowercase()),
+                        format!(
+                            "a value from unwritten {} memory",
+                            format!("{cause:?}").to_lowercase()
+                        ),
                         [used]
                             .into_iter()
                             .chain(
-                                (place != actor.place).then(|| process.event_at("it was read here", place)),
+                                (place != actor.place)
+                                    .then(|| process.event_at("it was read here", place)),
                             )
                             .collect(),
                     ),

@@ -26,7 +26,9 @@ impl Observer for Writes<'_> {
     }
 
     fn served(&mut self, step: &Step, call: &ServiceCall) {
-        let Operation::Service { service, arguments, .. } = &step.instruction.operation else { return };
+        let Operation::Service { service, arguments, .. } = &step.instruction.operation else {
+            return;
+        };
         let first = || step.value(arguments[0], call.lane);
         match (service, call.results) {
             (Service::Malloc, Some([start, ..])) if start != 0 => {

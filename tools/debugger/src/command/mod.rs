@@ -33,8 +33,9 @@ impl Command {
         let end = line.find(|it: char| !it.is_alphanumeric() && it != '-').filter(|&end| end > 0);
         let (word, rest) = line.split_at(end.unwrap_or(line.len()));
         let entry = table::look_up(word)?;
-        let misused =
-            |cause: String| if cause.is_empty() { format!("Usage: {}", entry.usage()) } else { cause };
+        let misused = |cause: String| {
+            if cause.is_empty() { format!("Usage: {}", entry.usage()) } else { cause }
+        };
         if entry.arguments.is_empty() && !rest.is_empty() {
             return Err(format!("`{}` takes no argument.", entry.name));
         }
@@ -54,7 +55,8 @@ impl Command {
 
 /// The words that can follow this start of a line, unless they are the kernel's own names.
 pub fn keywords(before: &str) -> Option<Vec<&'static str>> {
-    match before.split_whitespace().next().map(|word| table::look_up(word).map(|entry| entry.name)) {
+    match before.split_whitespace().next().map(|word| table::look_up(word).map(|entry| entry.name))
+    {
         None | Some(Ok("help")) => Some(COMMANDS.iter().map(|entry| entry.name).collect()),
         Some(Ok("info")) if before.split_whitespace().count() == 1 => Some(TOPICS.into()),
         Some(Ok("catch")) => Some(vec!["launch", "end"]),
@@ -64,8 +66,10 @@ pub fn keywords(before: &str) -> Option<Vec<&'static str>> {
 
 /// An empty error stands for the command's usage.
 fn with_arguments(name: &str, rest: &str) -> Answer<Command> {
-    let go = |motion| Ok(Command::Move(motion, optional(rest)?.map_or(1, std::num::NonZeroU64::get)));
-    let focus = |change: Option<Refocus>| Command::Ask(Query::Focus(change.unwrap_or(Refocus::Show)));
+    let go =
+        |motion| Ok(Command::Move(motion, optional(rest)?.map_or(1, std::num::NonZeroU64::get)));
+    let focus =
+        |change: Option<Refocus>| Command::Ask(Query::Focus(change.unwrap_or(Refocus::Show)));
     Ok(match name {
         "break" => breakpoint(rest)?,
         "watch" => Command::Watch(Expression::parse(rest)?),
@@ -98,9 +102,9 @@ fn with_arguments(name: &str, rest: &str) -> Answer<Command> {
         }
         "x" => Command::Ask(examine(rest)?),
         "set" => {
-            let assignment = ["var ", "variable "]
-                .iter()
-                .find_map(|word| rest.strip_prefix(word).filter(|it| !it.trim_start().starts_with('=')));
+            let assignment = ["var ", "variable "].iter().find_map(|word| {
+                rest.strip_prefix(word).filter(|it| !it.trim_start().starts_with('='))
+            });
             let (target, source) = assignment.unwrap_or(rest).split_once('=').ok_or("")?;
             Command::Ask(Query::Set(Expression::parse(target)?, Expression::parse(source)?))
         }
@@ -110,12 +114,16 @@ fn with_arguments(name: &str, rest: &str) -> Answer<Command> {
         "warp" => focus(optional(rest)?.map(Refocus::Warp)),
         "lane" if rest == "all" => focus(Some(Refocus::Lane(None))),
         "lane" => focus(optional(rest)?.map(|lane| Refocus::Lane(Some(lane)))),
-        "thread" => focus((!rest.is_empty()).then(|| index(rest)).transpose()?.map(Refocus::Thread)),
+        "thread" => {
+            focus((!rest.is_empty()).then(|| index(rest)).transpose()?.map(Refocus::Thread))
+        }
         "frame" => focus(optional(rest)?.map(Refocus::Frame)),
         "up" => focus(Some(Refocus::Up(optional::<i16>(rest)?.unwrap_or(1).into()))),
         "down" => focus(Some(Refocus::Up(-isize::from(optional::<i16>(rest)?.unwrap_or(1))))),
         // gdb's `echo` needs a `\n` at the end, which here is implied.
-        "echo" => Command::Say(rest.strip_suffix(r"\n").unwrap_or(rest).replace(r"\n", "\n") + "\n"),
+        "echo" => {
+            Command::Say(rest.strip_suffix(r"\n").unwrap_or(rest).replace(r"\n", "\n") + "\n")
+        }
         "help" => Command::Say(table::help(rest)?),
         "quit" => Command::Quit,
         _ => return Err(String::new()),
@@ -145,7 +153,9 @@ fn spot(text: &str) -> Answer<Spot> {
     Ok(match text.rsplit_once(':').filter(|(file, _)| !file.ends_with(':')) {
         Some(("ptx", line)) => Spot::PtxLine(number(line)?),
         Some((file, line)) => Spot::Line(unquoted(file), number(line)?),
-        None if text.is_empty() || text.starts_with(|it: char| it.is_ascii_digit() || it == '-') => {
+        None if text.is_empty()
+            || text.starts_with(|it: char| it.is_ascii_digit() || it == '-') =>
+        {
             Spot::PtxLine(number(&text)?)
         }
         None => Spot::Name(text),
@@ -174,7 +184,8 @@ fn slashed(text: &str) -> (&str, &str) {
 }
 
 fn letter_format(letter: char) -> Answer<Format> {
-    Format::of_letter(letter).ok_or_else(|| format!("There is no format `{letter}`. Use x, t, d, u, f or c."))
+    Format::of_letter(letter)
+        .ok_or_else(|| format!("There is no format `{letter}`. Use x, t, d, u, f or c."))
 }
 
 fn format(text: &str) -> Answer<(Format, &str)> {

@@ -94,8 +94,10 @@ pub fn expand(
 
 pub fn look_up(word: &str) -> Answer<&'static Entry> {
     let short = COMMANDS.iter().find(|entry| entry.short.contains(&word));
-    let name = short
-        .map_or_else(|| expand(word, "command", COMMANDS.iter().map(|entry| entry.name)), |it| Ok(it.name))?;
+    let name = short.map_or_else(
+        || expand(word, "command", COMMANDS.iter().map(|entry| entry.name)),
+        |it| Ok(it.name),
+    )?;
     Ok(COMMANDS.iter().find(|entry| entry.name == name).expect("the name is from the table"))
 }
 
@@ -115,8 +117,9 @@ pub fn help(word: &str) -> Answer<String> {
         };
         return Ok(format!("{}{short}\n{}\n", entry.usage(), entry.help));
     }
-    let line =
-        |entry: &Entry| format!("  {:31} {}\n", entry.usage(), entry.help.lines().next().unwrap_or_default());
+    let line = |entry: &Entry| {
+        format!("  {:31} {}\n", entry.usage(), entry.help.lines().next().unwrap_or_default())
+    };
     let closing = "`help COMMAND` says more. Enter repeats a command, Tab completes it, and Ctrl-C stops a running kernel.\n";
     Ok(COMMANDS.iter().map(line).collect::<String>() + closing)
 }

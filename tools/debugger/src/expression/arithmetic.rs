@@ -19,7 +19,9 @@ impl Number {
         let unused = 64 - 8 * u32::from(bytes);
         match (encoding, bytes) {
             (Encoding::Signed, _) => Self::Integer(((bits << unused) as i64 >> unused).into()),
-            (Encoding::Unsigned | Encoding::Boolean, _) => Self::Integer((bits << unused >> unused).into()),
+            (Encoding::Unsigned | Encoding::Boolean, _) => {
+                Self::Integer((bits << unused >> unused).into())
+            }
             (Encoding::BrainFloat, _) => Self::Float(bf16::from_bits(bits as u16).into()),
             (Encoding::Float, 2) => Self::Float(f16::from_bits(bits as u16).into()),
             (Encoding::Float, 4) => Self::Float(f32::from_bits(bits as u32).into()),
@@ -32,7 +34,11 @@ impl Number {
     }
 
     pub fn integer(self) -> Answer<i128> {
-        if let Self::Integer(value) = self { Ok(value) } else { Err("An integer is needed here.".into()) }
+        if let Self::Integer(value) = self {
+            Ok(value)
+        } else {
+            Err("An integer is needed here.".into())
+        }
     }
 
     /// Converted as by a cast.
@@ -67,7 +73,8 @@ fn common(a: Scalar, b: Scalar) -> Scalar {
         _ if it.bytes < 4 => INT,
         _ => it,
     };
-    let rank = |it: &Scalar| (it.encoding == Encoding::Float, it.bytes, it.encoding == Encoding::Unsigned);
+    let rank =
+        |it: &Scalar| (it.encoding == Encoding::Float, it.bytes, it.encoding == Encoding::Unsigned);
     std::cmp::max_by_key(promote(a), promote(b), rank)
 }
 
@@ -97,7 +104,11 @@ pub fn binary(operator: &str, left: (Scalar, Number), right: (Scalar, Number)) -
         ("-", Number::Float(a), Number::Float(b)) => Number::Float(a - b),
         ("*", Number::Float(a), Number::Float(b)) => Number::Float(a * b),
         ("/", Number::Float(a), Number::Float(b)) => Number::Float(a / b),
-        _ => Number::Integer(integer(operator, a.integer()?, if is_shift { right.1 } else { b }.integer()?)?),
+        _ => Number::Integer(integer(
+            operator,
+            a.integer()?,
+            if is_shift { right.1 } else { b }.integer()?,
+        )?),
     };
     Ok(result.value(scalar))
 }

@@ -36,8 +36,9 @@ impl Scope<'_, '_> {
 
     pub fn assignment(&mut self, target: &Expression, source: &Expression) -> Answer<Vec<Edit>> {
         let (to, (_, number)) = (self.evaluate(target)?, self.number(&source.root)?);
-        let scalar =
-            to.scalar().ok_or_else(|| format!("`{target}` is not a scalar. Set its members or elements."))?;
+        let scalar = to
+            .scalar()
+            .ok_or_else(|| format!("`{target}` is not a scalar. Set its members or elements."))?;
         let (block, thread, mut bits) = (self.block.index(), self.thread, number.bits(scalar));
         let address = match to.place {
             Place::Bits(_) => return Err(format!("`{target}` is not in a register or in memory.")),
@@ -50,12 +51,15 @@ impl Scope<'_, '_> {
                 }]);
             }
             Place::Memory(address) if Space::resolve(address).0 == Space::Param => {
-                return Err(format!("`{target}` is a parameter of the kernel, which cannot be changed."));
+                return Err(format!(
+                    "`{target}` is a parameter of the kernel, which cannot be changed."
+                ));
             }
             Place::Memory(address) => address,
             Place::BitField { address, lowest, width } => {
                 let field = u64::MAX.unbounded_shr(64 - width.min(64)).unbounded_shl(lowest);
-                bits = self.load(address, scalar.bytes)? & !field | bits.unbounded_shl(lowest) & field;
+                bits =
+                    self.load(address, scalar.bytes)? & !field | bits.unbounded_shl(lowest) & field;
                 address
             }
         };
@@ -71,16 +75,23 @@ impl Scope<'_, '_> {
     /// Need not be aligned.
     pub fn load(&mut self, address: u64, bytes: u8) -> Answer<u64> {
         (0..bytes).try_rfold(0, |bits, index| {
-            let byte =
-                self.block.memory().load(self.thread, Space::Generic, address.wrapping_add(index.into()), 1);
-            Ok(bits << 8 | byte.map_err(|_| format!("Cannot read memory at {}.", show_address(address)))?)
+            let byte = self.block.memory().load(
+                self.thread,
+                Space::Generic,
+                address.wrapping_add(index.into()),
+                1,
+            );
+            Ok(bits << 8
+                | byte.map_err(|_| format!("Cannot read memory at {}.", show_address(address)))?)
         })
     }
 
     pub fn bits(&mut self, place: Place, scalar: Scalar) -> Answer<u64> {
         let bits = match place {
             Place::Bits(bits) => bits,
-            Place::Register(register) => self.block.read_register(self.thread, self.call().frame, register),
+            Place::Register(register) => {
+                self.block.read_register(self.thread, self.call().frame, register)
+            }
             Place::Memory(address) => self.load(address, scalar.bytes)?,
             Place::BitField { address, lowest, width } => {
                 let unused = 64 - width.clamp(1, 64);
@@ -106,7 +117,13 @@ impl Scope<'_, '_> {
     }
 
     /// What lies at an offset in an aggregate. A reference stands for what it refers to.
-    pub fn part(&mut self, whole: Place, offset: u64, ty: &Type, bits: Option<(u32, u32)>) -> Answer<Value> {
+    pub fn part(
+        &mut self,
+        whole: Place,
+        offset: u64,
+        ty: &Type,
+        bits: Option<(u32, u32)>,
+    ) -> Answer<Value> {
         let place = match (whole, bits) {
             (Place::Memory(address), None) => Place::Memory(address.wrapping_add(offset)),
             (Place::Memory(address), Some((lowest, width))) => {
@@ -136,7 +153,9 @@ impl Scope<'_, '_> {
                     {
                         pending.push((*inner, offset, depth + 1))
                     }
-                    _ => all.push(Member { name: name.clone(), ty: ty.clone(), offset, bits: *bits }),
+                    _ => {
+                        all.push(Member { name: name.clone(), ty: ty.clone(), offset, bits: *bits })
+                    }
                 }
             }
         }
@@ -154,9 +173,13 @@ impl Scope<'_, '_> {
                 } else {
                     None
                 };
-                dotted.unwrap_or_else(|| self.value(whole).and_then(|whole| self.member(whole, member)))
+                dotted.unwrap_or_else(|| {
+                    self.value(whole).and_then(|whole| self.member(whole, member))
+                })
             }
-            Node::Unary('*', operand) => self.operand(operand).and_then(|pointer| self.dereference(pointer)),
+            Node::Unary('*', operand) => {
+                self.operand(operand).and_then(|pointer| self.dereference(pointer))
+            }
             Node::Unary('&', operand) => match self.value(operand)? {
                 Value { ty, place: Place::Memory(address) } => Ok(pointer(ty, address)),
                 _ => Err("Only what is in memory has an address.".into()),
@@ -179,10 +202,16 @@ impl Scope<'_, '_> {
         match operator {
             "&&" | "||" => {
                 let first = self.number(left)?.1.is_true();
-                let truth = if first == (operator == "||") { first } else { self.number(right)?.1.is_true() };
+                let truth = if first == (operator == "||") {
+                    first
+                } else {
+                    self.number(right)?.1.is_true()
+                };
                 return Ok(Value::computed(BOOL, truth.into()));
             }
-            "[]" => return self.binary("+", left, right).and_then(|element| self.dereference(element)),
+            "[]" => {
+                return self.binary("+", left, right).and_then(|element| self.dereference(element));
+            }
             "@" => {
                 let (first, length) = (self.value(left)?, self.number(right)?.1.integer()?);
                 let length = u64::try_from(length)
@@ -200,10 +229,10 @@ impl Scope<'_, '_> {
             Ok(pointer(to.clone(), address.bits(ADDRESS).wrapping_add(distance)))
         };
         match (operator, &left.ty, &right.ty) {
-            ("-", Type::Pointer(to), Type::Pointer(_)) => {
-                Ok(Number::Integer((a.1.integer()? - b.1.integer()?) / i128::from(self.size_of(to).max(1)))
-                    .value(LONG))
-            }
+            ("-", Type::Pointer(to), Type::Pointer(_)) => Ok(Number::Integer(
+                (a.1.integer()? - b.1.integer()?) / i128::from(self.size_of(to).max(1)),
+            )
+            .value(LONG)),
             ("+", Type::Pointer(to), _) => moved(to, a.1, b.1.integer()?),
             ("-", Type::Pointer(to), _) => moved(to, a.1, -b.1.integer()?),
             ("+", _, Type::Pointer(to)) => moved(to, b.1, a.1.integer()?),
@@ -243,14 +272,18 @@ impl Scope<'_, '_> {
     }
 
     fn member(&mut self, whole: Value, name: &str) -> Answer<Value> {
-        let whole = if matches!(whole.ty, Type::Pointer(_)) { self.dereference(whole)? } else { whole };
+        let whole =
+            if matches!(whole.ty, Type::Pointer(_)) { self.dereference(whole)? } else { whole };
         let Type::Struct(index) = whole.ty else {
             return Err(format!("What comes before `{name}` is not a structure."));
         };
         let members = self.members(index);
         let Some(member) = members.iter().find(|member| member.name == name) else {
             let hint = suggestion(name, members.iter().map(|member| &*member.name));
-            return Err(format!("`{}` has no member `{name}`.{hint}", self.debug().structs[index].name));
+            return Err(format!(
+                "`{}` has no member `{name}`.{hint}",
+                self.debug().structs[index].name
+            ));
         };
         self.part(whole.place, member.offset, &member.ty, member.bits)
     }
@@ -259,6 +292,9 @@ impl Scope<'_, '_> {
     pub(super) fn own_member(&mut self, this: Value, name: &str) -> Option<Answer<Value>> {
         let Type::Pointer(class) = &this.ty else { return None };
         let Type::Struct(index) = **class else { return None };
-        self.members(index).iter().any(|member| member.name == name).then(|| self.member(this, name))
+        self.members(index)
+            .iter()
+            .any(|member| member.name == name)
+            .then(|| self.member(this, name))
     }
 }

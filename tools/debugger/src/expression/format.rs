@@ -28,8 +28,14 @@ pub enum Format {
 
 impl Format {
     pub fn of_letter(letter: char) -> Option<Self> {
-        let all =
-            [Self::Signed, Self::Unsigned, Self::Hexadecimal, Self::Binary, Self::Float, Self::Character];
+        let all = [
+            Self::Signed,
+            Self::Unsigned,
+            Self::Hexadecimal,
+            Self::Binary,
+            Self::Float,
+            Self::Character,
+        ];
         "duxtfc".find(letter).map(|index| all[index])
     }
 }
@@ -74,7 +80,8 @@ pub fn fold(texts: impl IntoIterator<Item = (usize, String)>, separator: &str) -
     if distinct.len() == 1 {
         return distinct.remove(0).1;
     }
-    let separator = if distinct.iter().any(|(_, text)| text.starts_with('{')) { separator } else { ", " };
+    let separator =
+        if distinct.iter().any(|(_, text)| text.starts_with('{')) { separator } else { ", " };
     distinct
         .iter()
         .map(|(lanes, text)| format!("[{}] {text}", lane_ranges(*lanes)))
@@ -87,12 +94,19 @@ impl Scope<'_, '_> {
         self.show_within(value, format, &mut { MAX_SCALARS }, 0)
     }
 
-    fn show_within(&mut self, value: &Value, format: Format, room: &mut u32, depth: u32) -> Answer<String> {
+    fn show_within(
+        &mut self,
+        value: &Value,
+        format: Format,
+        room: &mut u32,
+        depth: u32,
+    ) -> Answer<String> {
         if let Some(scalar) = value.scalar() {
             *room = room.saturating_sub(1);
             let bits = self.bits(value.place, scalar)?;
             let name = |all: &[(String, i64)]| {
-                let is_it = |(_, it): &&(String, i64)| Number::Integer((*it).into()).bits(scalar) == bits;
+                let is_it =
+                    |(_, it): &&(String, i64)| Number::Integer((*it).into()).bits(scalar) == bits;
                 all.iter().find(is_it).map(|(name, _)| name.clone())
             };
             return Ok(match (&value.ty, format) {
@@ -107,7 +121,9 @@ impl Scope<'_, '_> {
             (Type::Array(_, 0), super::Place::Memory(address)) => return Ok(show_address(address)),
             (Type::Array(element, length), _) => {
                 let size = self.size_of(element);
-                let part = |index: u64| (String::new(), index.wrapping_mul(size), (**element).clone(), None);
+                let part = |index: u64| {
+                    (String::new(), index.wrapping_mul(size), (**element).clone(), None)
+                };
                 (0..*length).take(MAX_SCALARS as usize + 1).map(part).collect()
             }
             (Type::Struct(index), _) => self

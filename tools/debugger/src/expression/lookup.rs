@@ -22,7 +22,8 @@ const VECTORS: [([&str; 2], OfAxis); 4] = [
     (["blockDim", "%ntid"], Special::BlockSize),
     (["gridDim", "%nctaid"], Special::GridSize),
 ];
-const SCALARS: [&str; 8] = ["$lane", "%laneid", "$warp", "%warpid", "$thread", "warpSize", "true", "false"];
+const SCALARS: [&str; 8] =
+    ["$lane", "%laneid", "$warp", "%warpid", "$thread", "warpSize", "true", "false"];
 
 /// A frame as the source has it: a call, or a function that was inlined in one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,15 +77,23 @@ impl<'s> Scope<'s, '_> {
 
     /// Likewise at another statement of this call's function.
     pub fn variables_at(&self, statement: u32, inlined: usize) -> Vec<&'s Variable> {
-        let mut scopes = self.debug().scopes(self.prepared.listing.function(self.call().site).id, statement);
+        let mut scopes =
+            self.debug().scopes(self.prepared.listing.function(self.call().site).id, statement);
         scopes.reverse();
-        let own = scopes.split_inclusive(|scope| scope.inlined.is_some()).nth(inlined).unwrap_or_default();
+        let own = scopes
+            .split_inclusive(|scope| scope.inlined.is_some())
+            .nth(inlined)
+            .unwrap_or_default();
         own.iter().flat_map(|scope: &&'s dwarf::Scope| &scope.variables).collect()
     }
 
     /// All that [`Self::look_up`] knows.
     pub fn names(&self) -> Vec<String> {
-        let source = self.variables().into_iter().chain(&self.debug().globals).map(|variable| &variable.name);
+        let source = self
+            .variables()
+            .into_iter()
+            .chain(&self.debug().globals)
+            .map(|variable| &variable.name);
         let module = self.prepared.listing.module.parsed();
         let ptx = self
             .registers()
@@ -101,11 +110,13 @@ impl<'s> Scope<'s, '_> {
 
     pub(super) fn unknown(&self, name: &str) -> String {
         let names = self.names();
-        let hint =
-            match [format!("%{name}"), format!("{name}.x")].into_iter().find(|near| names.contains(near)) {
-                Some(near) => format!(" Did you mean `{near}`?"),
-                None => suggestion(name, names.iter().map(String::as_str)),
-            };
+        let hint = match [format!("%{name}"), format!("{name}.x")]
+            .into_iter()
+            .find(|near| names.contains(near))
+        {
+            Some(near) => format!(" Did you mean `{near}`?"),
+            None => suggestion(name, names.iter().map(String::as_str)),
+        };
         let hint = if hint.is_empty() {
             self.why_no_variables().map_or(hint, |why| format!(" {why}"))
         } else {
@@ -123,17 +134,24 @@ impl<'s> Scope<'s, '_> {
             .sections
             .iter()
             .any(|section| section.name == ".debug_info");
-        let damage =
-            self.debug().damage.as_ref().map(|cause| format!("The debug information is damaged: {cause}."));
+        let damage = self
+            .debug()
+            .damage
+            .as_ref()
+            .map(|cause| format!("The debug information is damaged: {cause}."));
         damage.or_else(|| {
-            (!has_dwarf)
-                .then(|| "Source variables need `nvcc -G`; `info registers` shows the registers.".into())
+            (!has_dwarf).then(|| {
+                "Source variables need `nvcc -G`; `info registers` shows the registers.".into()
+            })
         })
     }
 
     pub(super) fn look_up(&mut self, name: &str) -> Option<Answer<Value>> {
-        let variables =
-            if name.starts_with(['%', '$']) || name.contains('.') { Vec::new() } else { self.variables() };
+        let variables = if name.starts_with(['%', '$']) || name.contains('.') {
+            Vec::new()
+        } else {
+            self.variables()
+        };
         let find = |name: &str| variables.iter().find(|variable| variable.name == name);
         if let Some(variable) = find(name) {
             return Some(self.variable(variable));
@@ -172,15 +190,20 @@ impl<'s> Scope<'s, '_> {
             Location::Register(name) => Place::Register(register(name)?),
             Location::Constant(bits) => Place::Bits(*bits),
             Location::NotUnderstood => {
-                return Err(format!("The DWARF expression that locates `{name}` is not implemented."));
+                return Err(format!(
+                    "The DWARF expression that locates `{name}` is not implemented."
+                ));
             }
             Location::Memory(base, steps) => {
                 let start = match base {
                     Base::Symbol(symbol) => self.symbol(symbol).ok_or_else(absent)??.place,
                     Base::Register(name) => Place::Register(register(name)?),
                 };
-                let start =
-                    if let Place::Memory(address) = start { address } else { self.bits(start, ADDRESS)? };
+                let start = if let Place::Memory(address) = start {
+                    address
+                } else {
+                    self.bits(start, ADDRESS)?
+                };
                 Place::Memory(steps.iter().try_fold(start, |address, step| match *step {
                     Step::Add(offset) => Ok(address.wrapping_add(offset)),
                     Step::Dereference => self.load(address, 8),
@@ -221,23 +244,24 @@ impl<'s> Scope<'s, '_> {
         let (module, id) =
             (&self.prepared.listing.module, self.prepared.listing.function(self.call().site).id);
         let parameters = module.parsed()[id].prototype.parameters.iter().copied();
-        let own = module
-            .body(id)
-            .statements
-            .iter()
-            .filter_map(|it| if let StatementKind::Variable(id) = it.kind { Some(id) } else { None });
-        let outer =
-            module.parsed().items.iter().filter_map(|it| {
-                if let Item::Variable(id) | Item::External(id) = *it { Some(id) } else { None }
-            });
-        parameters.chain(own).chain(outer).filter(|&id| module.parsed()[id].space != StateSpace::Reg)
+        let own = module.body(id).statements.iter().filter_map(|it| {
+            if let StatementKind::Variable(id) = it.kind { Some(id) } else { None }
+        });
+        let outer = module.parsed().items.iter().filter_map(|it| {
+            if let Item::Variable(id) | Item::External(id) = *it { Some(id) } else { None }
+        });
+        parameters
+            .chain(own)
+            .chain(outer)
+            .filter(|&id| module.parsed()[id].space != StateSpace::Reg)
     }
 
     fn symbol(&self, name: &str) -> Option<Answer<Value>> {
         let (listing, call) = (&self.prepared.listing, self.call());
         let module = listing.module.parsed();
         let id = self.symbols().find(|&id| module[id].name == name)?;
-        let in_frame = listing.program.functions[call.site.function.0 as usize].names.frame_offsets.get(&id);
+        let in_frame =
+            listing.program.functions[call.site.function.0 as usize].names.frame_offsets.get(&id);
         let address = match module[id].space {
             StateSpace::Shared => listing
                 .program
@@ -251,9 +275,11 @@ impl<'s> Scope<'s, '_> {
                     .parameters()
                     .iter()
                     .find(|it| it.name == name && call.site.function.0 == 0);
-                let local =
-                    in_frame.map(|offset| Space::Local.window() + u64::from(call.local_base + offset));
-                local.or(parameter.map(|parameter| Space::Param.window() + u64::from(parameter.offset)))
+                let local = in_frame
+                    .map(|offset| Space::Local.window() + u64::from(call.local_base + offset));
+                local
+                    .or(parameter
+                        .map(|parameter| Space::Param.window() + u64::from(parameter.offset)))
             }
             _ => listing
                 .module

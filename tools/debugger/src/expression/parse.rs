@@ -46,7 +46,9 @@ pub fn parse(text: &str) -> Answer<Node> {
     let root = parser.binary(0)?;
     match parser.rest.trim_start() {
         "" => Ok(root),
-        rest if rest.starts_with('=') => Err("Write `==` to compare, or use `set` to assign.".into()),
+        rest if rest.starts_with('=') => {
+            Err("Write `==` to compare, or use `set` to assign.".into())
+        }
         _ => Err(parser.expected("an operator")),
     }
 }
@@ -82,8 +84,12 @@ fn number(text: &str) -> Option<Node> {
     let text = text.to_ascii_lowercase();
     let float = |bytes, bits| Node::Constant(Scalar { encoding: Encoding::Float, bytes }, bits);
     let (radix, digits) = match text.split_at_checked(2) {
-        Some(("0f", bits)) if bits.len() == 8 => return Some(float(4, u64::from_str_radix(bits, 16).ok()?)),
-        Some(("0d", bits)) if bits.len() == 16 => return Some(float(8, u64::from_str_radix(bits, 16).ok()?)),
+        Some(("0f", bits)) if bits.len() == 8 => {
+            return Some(float(4, u64::from_str_radix(bits, 16).ok()?));
+        }
+        Some(("0d", bits)) if bits.len() == 16 => {
+            return Some(float(8, u64::from_str_radix(bits, 16).ok()?));
+        }
         Some(("0x", digits)) => (16, digits),
         Some(("0b", digits)) => (2, digits),
         _ if text.contains(['.', 'e']) => {
@@ -108,7 +114,9 @@ fn number(text: &str) -> Option<Node> {
 impl<'a> Parser<'a> {
     fn expected(&self, what: &str) -> String {
         match self.rest.trim_start() {
-            "" if self.text.is_empty() => "An expression is needed here, such as `%r1` or `a[i] + 1`.".into(),
+            "" if self.text.is_empty() => {
+                "An expression is needed here, such as `%r1` or `a[i] + 1`.".into()
+            }
             "" => format!("Expected {what} at the end of `{}`.", self.text),
             rest => format!("Expected {what} before `{rest}`."),
         }
@@ -130,23 +138,30 @@ impl<'a> Parser<'a> {
     /// The longest start in which each character passes, given the text before it.
     fn take(&mut self, passes: impl Fn(&str, char) -> bool) -> &'a str {
         let rest = self.rest.trim_start();
-        let end =
-            rest.char_indices().find(|&(at, it)| !passes(&rest[..at], it)).map_or(rest.len(), |(at, _)| at);
+        let end = rest
+            .char_indices()
+            .find(|&(at, it)| !passes(&rest[..at], it))
+            .map_or(rest.len(), |(at, _)| at);
         self.rest = &rest[end..];
         &rest[..end]
     }
 
     fn name(&mut self) -> &'a str {
-        self.take(|before, it| it.is_alphanumeric() || "_$".contains(it) || it == '%' && before.is_empty())
+        self.take(|before, it| {
+            it.is_alphanumeric() || "_$".contains(it) || it == '%' && before.is_empty()
+        })
     }
 
     fn binary(&mut self, loosest: usize) -> Answer<Node> {
         let mut left = self.unary()?;
         loop {
-            let all =
-                OPERATORS.iter().enumerate().flat_map(|(level, all)| all.iter().map(move |&it| (level, it)));
-            let next =
-                all.filter(|(_, it)| self.rest.trim_start().starts_with(it)).max_by_key(|(_, it)| it.len());
+            let all = OPERATORS
+                .iter()
+                .enumerate()
+                .flat_map(|(level, all)| all.iter().map(move |&it| (level, it)));
+            let next = all
+                .filter(|(_, it)| self.rest.trim_start().starts_with(it))
+                .max_by_key(|(_, it)| it.len());
             let Some((level, operator)) = next.filter(|&(level, _)| level >= loosest) else {
                 return Ok(left);
             };
@@ -192,8 +207,9 @@ impl<'a> Parser<'a> {
             ("@param", Space::Param),
             ("@global", Space::Global),
         ];
-        let space =
-            spaces.iter().find_map(|&(word, space)| Some((space, inside.trim_start().strip_prefix(word)?)));
+        let space = spaces
+            .iter()
+            .find_map(|&(word, space)| Some((space, inside.trim_start().strip_prefix(word)?)));
         let inside = space.map_or(inside, |(_, inside)| inside);
         let name = inside.trim_end_matches(['*', ' ']);
         let ty = inside[name.len()..]

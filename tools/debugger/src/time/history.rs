@@ -66,8 +66,12 @@ impl<'a> History<'a> {
         {
             // The one whose loss leaves the smallest gap for its age.
             let time = |index: usize| self.0[index].snapshot.time as f64;
-            let gap = |&index: &usize| (time(index + 1) - time(index - 1)) / (now as f64 - time(index - 1));
-            let Some(index) = (1..self.0.len() - 1).min_by(|a, b| gap(a).total_cmp(&gap(b))) else { break };
+            let gap = |&index: &usize| {
+                (time(index + 1) - time(index - 1)) / (now as f64 - time(index - 1))
+            };
+            let Some(index) = (1..self.0.len() - 1).min_by(|a, b| gap(a).total_cmp(&gap(b))) else {
+                break;
+            };
             let dropped = self.0.remove(index);
             journal.merge(&mut self.0[index - 1].pages, dropped.pages);
         }

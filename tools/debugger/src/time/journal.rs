@@ -58,7 +58,8 @@ impl<'a> Journal<'a> {
         match self.stamps.get_mut((address.wrapping_sub(self.arena_start) / PAGE_BYTES) as usize) {
             Some(stamp) if *stamp == self.epoch => {}
             Some(stamp) => {
-                self.repeated_bytes += u64::from(std::mem::replace(stamp, self.epoch) != 0) * PAGE_BYTES;
+                self.repeated_bytes +=
+                    u64::from(std::mem::replace(stamp, self.epoch) != 0) * PAGE_BYTES;
                 self.copy(address);
             }
             None if Space::resolve(address).0 != Space::Global => {}
@@ -72,14 +73,18 @@ impl<'a> Journal<'a> {
         for Overwritten { address, old } in writes {
             let later_pages = (address.next_multiple_of(PAGE_BYTES)..address + old.len() as u64)
                 .step_by(PAGE_BYTES as usize);
-            fresh.extend([*address].into_iter().chain(later_pages).filter_map(|address| self.copy(address)));
+            fresh.extend(
+                [*address].into_iter().chain(later_pages).filter_map(|address| self.copy(address)),
+            );
         }
         for page in fresh {
             let mut bytes = vec![0; (page.end - page.start) as usize];
             let _it_was_just_read = self.memory.read(page.start, &mut bytes);
             for Overwritten { address, old } in writes.iter().rev() {
                 let both = page.start.max(*address)..page.end.min(address + old.len() as u64);
-                both.for_each(|at| bytes[(at - page.start) as usize] = old[(at - address) as usize]);
+                both.for_each(|at| {
+                    bytes[(at - page.start) as usize] = old[(at - address) as usize]
+                });
             }
             self.pages.insert(page.start, Page::Bytes(bytes));
         }
@@ -129,7 +134,9 @@ impl<'a> Journal<'a> {
         for (address, page) in later {
             match (earlier.entry(address), page) {
                 (Entry::Vacant(entry), page) => _ = entry.insert(page),
-                (_, Page::Bytes(bytes)) if self.spare.len() < MAX_SPARE_PAGES => self.spare.push(bytes),
+                (_, Page::Bytes(bytes)) if self.spare.len() < MAX_SPARE_PAGES => {
+                    self.spare.push(bytes)
+                }
                 _ => {}
             }
         }

@@ -158,8 +158,10 @@ impl<'a> Timeline<'a> {
             return;
         }
         let next_edit = self.edits.get(self.edits.partition_point(|&(time, _)| time <= start));
-        let bounds =
-            [next_edit.map(|&(time, _)| time), Some(self.frontier).filter(|&frontier| frontier > start)];
+        let bounds = [
+            next_edit.map(|&(time, _)| time),
+            Some(self.frontier).filter(|&frontier| frontier > start),
+        ];
         let next_look = self.checkpoint_due().clamp(start + 1, start + INTERVAL);
         self.muffler.is_on.store(start < self.frontier, Relaxed);
         self.tracer.polls.set_replaying(start < self.frontier);
@@ -233,7 +235,8 @@ impl<'a> Timeline<'a> {
                 Ok(Stop::Finished) => break Now::Finished,
                 Err(error) => break Now::Failed(error),
                 // The first time only starts the watch on polls, so that it knows their values.
-                Ok(Stop::Yielded) if self.time() <= self.frontier || !self.tracer.polls.begin() => {}
+                Ok(Stop::Yielded) if self.time() <= self.frontier || !self.tracer.polls.begin() => {
+                }
                 Ok(Stop::Yielded) => {
                     self.tracer.polls.settle();
                     if !(self.give_way)() {
@@ -247,13 +250,17 @@ impl<'a> Timeline<'a> {
 
     fn apply_edits(&mut self) {
         let now = self.time();
-        let [first, end] = [now, now + 1].map(|limit| self.edits.partition_point(|&(time, _)| time < limit));
+        let [first, end] =
+            [now, now + 1].map(|limit| self.edits.partition_point(|&(time, _)| time < limit));
         for &(_, Edit { block, thread, cell, value }) in &self.edits[first..end] {
             self.grid.with_block(block, |block| match cell {
-                Cell::Register(frame, register) => block.write_register(thread, frame, register, value),
+                Cell::Register(frame, register) => {
+                    block.write_register(thread, frame, register, value)
+                }
                 Cell::Byte(address) => {
                     self.tracer.journal.save(address);
-                    let _checked_when_made = block.memory().store(thread, Space::Generic, address, 1, value);
+                    let _checked_when_made =
+                        block.memory().store(thread, Space::Generic, address, 1, value);
                 }
             });
         }

@@ -77,13 +77,15 @@ impl<'a> Polls<'a> {
         self.settle();
         let polls = access.kind != AccessKind::Store && access.order != Order::Weak
             || matches!(access.kind, AccessKind::Atomic(_));
-        for (_, first) in
-            lanes_of(lanes).map(|lane| access.target(lane)).filter(|(space, _)| *space == Space::Global)
+        for (_, first) in lanes_of(lanes)
+            .map(|lane| access.target(lane))
+            .filter(|(space, _)| *space == Space::Global)
         {
             for address in (first & !3..first.saturating_add(access.bytes.into())).step_by(4) {
                 if polls {
                     let word = self.word(address);
-                    self.is_surprised |= self.words.insert(address, word).is_some_and(|known| known != word);
+                    self.is_surprised |=
+                        self.words.insert(address, word).is_some_and(|known| known != word);
                 }
                 if access.kind != AccessKind::Load && self.words.contains_key(&address) {
                     self.written.push(address);

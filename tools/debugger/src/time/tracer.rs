@@ -6,7 +6,9 @@ use std::ops::Range;
 use ptxrun_emulator::{AccessKind, MemoryAccess, Observer, Step, Stretch};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::Overwritten;
-use ptxrun_machine::program::{BarrierOp, Callee, Collective, FunctionId, Operand, Operation, Order, Site};
+use ptxrun_machine::program::{
+    BarrierOp, Callee, Collective, FunctionId, Operand, Operation, Order, Site,
+};
 use ptxrun_machine::space::{CLUSTER_WINDOW, RANK_BYTES, Space, WINDOW_BYTES};
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use ptxrun_observe::{Listing, PerBlock};
@@ -57,7 +59,8 @@ impl Filter {
     pub fn set_marks(&mut self, marks: Vec<u8>) {
         self.distances = vec![u32::MAX; marks.len() + 1];
         for (index, &mark) in marks.iter().enumerate().rev() {
-            self.distances[index] = if mark == 0 { self.distances[index + 1].saturating_add(1) } else { 0 };
+            self.distances[index] =
+                if mark == 0 { self.distances[index + 1].saturating_add(1) } else { 0 };
         }
         self.marks = marks;
     }
@@ -97,12 +100,16 @@ fn diverges(step: &Step) -> bool {
     match &step.instruction.operation {
         Operation::BranchTable { index, targets } => {
             is_partial
-                || varies(step, *index, |index| targets.get(index as usize).map_or(u64::MAX, |&to| to.into()))
+                || varies(step, *index, |index| {
+                    targets.get(index as usize).map_or(u64::MAX, |&to| to.into())
+                })
         }
         Operation::Call { callee: Callee::Indirect { pointer, .. }, .. } => {
             is_partial || varies(step, *pointer, |it| it)
         }
-        Operation::Branch { .. } | Operation::Call { .. } | Operation::Return | Operation::Exit => is_partial,
+        Operation::Branch { .. } | Operation::Call { .. } | Operation::Return | Operation::Exit => {
+            is_partial
+        }
         _ => false,
     }
 }
@@ -147,7 +154,8 @@ impl<'a> Tracer<'a> {
             mark & Mark::ALWAYS != 0
                 || writers != 0
                 || mark & Mark::IF_DIVERGENT != 0 && diverges(&step)
-                || self.filter.followed.contains(&(self.block, step.warp)) && self.listing.is_start(step.site)
+                || self.filter.followed.contains(&(self.block, step.warp))
+                    && self.listing.is_start(step.site)
         };
         let time = self.time_of(&step);
         if time < self.limit && (time == self.start || !is_picked()) {
@@ -219,7 +227,8 @@ impl Observer for Tracer<'_> {
     #[inline(always)]
     fn strand_resumed(&mut self, Stretch { warp, first, depth, .. }: Stretch) {
         (self.first, self.depth) = (self.listing.function(first).first, depth);
-        self.is_attentive = self.polls.is_on() || self.filter.followed.contains(&(self.block, warp));
+        self.is_attentive =
+            self.polls.is_on() || self.filter.followed.contains(&(self.block, warp));
     }
 
     #[inline(always)]
@@ -227,7 +236,11 @@ impl Observer for Tracer<'_> {
         self.first_pc = first.pc;
         let to_mark = self.filter.distances.get(self.first + (first.pc + length) as usize);
         let to_limit = self.limit.saturating_sub(self.time + u64::from(length));
-        if self.is_attentive { 0 } else { to_limit.min(to_mark.copied().unwrap_or(u32::MAX).into()) as u32 }
+        if self.is_attentive {
+            0
+        } else {
+            to_limit.min(to_mark.copied().unwrap_or(u32::MAX).into()) as u32
+        }
     }
 
     #[inline(always)]
@@ -256,7 +269,9 @@ impl Observer for Tracer<'_> {
         if self.polls.is_on() && self.polls.see(access, step.executing) {
             self.limit = self.time_of(step) + 1;
         }
-        if access.kind == AccessKind::Load || !matches!(access.space, Space::Global | Space::Generic) {
+        if access.kind == AccessKind::Load
+            || !matches!(access.space, Space::Global | Space::Generic)
+        {
             return;
         }
         let first = access.addresses[step.executing.trailing_zeros() as usize % WARP_SIZE];

@@ -25,15 +25,20 @@ pub struct LoopNotes {
 
 impl LoopNotes {
     pub fn new(listing: &Listing) -> Self {
-        let mut all =
-            Self { notes: Vec::new(), before: Vec::new(), at_entry: Vec::new(), first_loops: Vec::new() };
+        let mut all = Self {
+            notes: Vec::new(),
+            before: Vec::new(),
+            at_entry: Vec::new(),
+            first_loops: Vec::new(),
+        };
         let mut first = 0;
         for function in &listing.functions {
             let loops = &function.tree.loops;
             for (block, range) in function.blocks.iter().enumerate() {
                 all.before.push(all.notes.len() as u32);
                 all.notes.extend(loops.headed_by(block).map(|index| Note::Header(first + index)));
-                let entered = function.cfg.successors(block).filter_map(|to| loops.entered_by(block, to));
+                let entered =
+                    function.cfg.successors(block).filter_map(|to| loops.entered_by(block, to));
                 all.notes.extend(entered.map(|index| Note::Outside(first + index)));
                 all.before.extend(std::iter::repeat_n(all.notes.len() as u32, range.len() - 1));
             }
@@ -93,7 +98,8 @@ impl Trail {
     /// `first` is the index of the stretch's first instruction.
     #[inline(always)]
     pub fn ran(&mut self, notes: &LoopNotes, first: usize, stretch: Stretch) {
-        let [start, end] = [first, first + stretch.length as usize].map(|index| notes.before[index] as usize);
+        let [start, end] =
+            [first, first + stretch.length as usize].map(|index| notes.before[index] as usize);
         for note in &notes.notes[start..end] {
             match *note {
                 Note::Outside(index) => self.laps_mut(stretch.depth, index).reset(stretch.lanes),

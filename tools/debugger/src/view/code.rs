@@ -39,14 +39,20 @@ impl Session<'_> {
                 None => module.module.source().text.clone(),
             };
             // Text that reaches a terminal must not steer it.
-            Ok(text.lines().map(|line| line.replace(|it: char| it.is_control() && it != '\t', " ")).collect())
+            Ok(text
+                .lines()
+                .map(|line| line.replace(|it: char| it.is_control() && it != '\t', " "))
+                .collect())
         };
         self.sources.files.entry(file).or_insert_with(read).as_deref().map_err(String::clone)
     }
 
     /// With its number, if the file can be read.
     pub(super) fn source_line(&mut self, Position { file, line }: Position) -> Option<String> {
-        Some(format!("{line}\t{}\n", self.lines(Some(file)).ok()?.get((line as usize).checked_sub(1)?)?))
+        Some(format!(
+            "{line}\t{}\n",
+            self.lines(Some(file)).ok()?.get((line as usize).checked_sub(1)?)?
+        ))
     }
 
     /// Where the focused frame is, in the source if that is known and wanted.
@@ -69,7 +75,9 @@ impl Session<'_> {
                 Found::Statements(all) => {
                     let (function, statement) = all[0];
                     let source = module.positions(function, statement).pop();
-                    source.map_or((None, module.ptx_line(function, statement)), |it| (Some(it.file), it.line))
+                    source.map_or((None, module.ptx_line(function, statement)), |it| {
+                        (Some(it.file), it.line)
+                    })
                 }
             },
         };
@@ -92,7 +100,9 @@ impl Session<'_> {
             };
             groups
                 .iter()
-                .filter(|group| groups.len() > 1 && group.stack.iter().any(|call| is_there(call.site)))
+                .filter(|group| {
+                    groups.len() > 1 && group.stack.iter().any(|call| is_there(call.site))
+                })
                 .fold(0, |lanes, group| lanes | group.lanes)
         };
         let lines = self.lines(file)?;
@@ -106,7 +116,8 @@ impl Session<'_> {
                 .map(|lanes| format!("    <- {}", lanes_named(lanes)));
             format!("{arrow} {number}\t{text}{}\n", lanes.unwrap_or_default())
         };
-        let page = (first..first + PAGE_LINES).zip(&lines[first as usize - 1..]).map(show).collect();
+        let page =
+            (first..first + PAGE_LINES).zip(&lines[first as usize - 1..]).map(show).collect();
         self.sources.next = Some((file, first + PAGE_LINES));
         Ok(page)
     }

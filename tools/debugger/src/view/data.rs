@@ -3,7 +3,9 @@
 use ptxrun_observe::dwarf::{Encoding, Scalar, Type};
 
 use crate::Answer;
-use crate::expression::{Expression, Format, INT, Place, Scope, Value, fold, show_address, show_scalar};
+use crate::expression::{
+    Expression, Format, INT, Place, Scope, Value, fold, show_address, show_scalar,
+};
 use crate::names::Named;
 use crate::session::{Focus, Session};
 
@@ -24,7 +26,9 @@ impl Session<'_> {
             return texts.remove(0).1;
         }
         Ok(fold(
-            texts.into_iter().map(|(lane, text)| (lane, text.unwrap_or_else(|error| format!("<{error}>")))),
+            texts
+                .into_iter()
+                .map(|(lane, text)| (lane, text.unwrap_or_else(|error| format!("<{error}>")))),
             separator,
         ))
     }
@@ -45,12 +49,18 @@ impl Session<'_> {
 
     pub(super) fn registers(&mut self, wanted: &[String], format: Format) -> Answer<String> {
         if !wanted.is_empty() {
-            return wanted.iter().map(|name| self.print(&Expression::parse(name)?, format)).collect();
+            return wanted
+                .iter()
+                .map(|name| self.print(&Expression::parse(name)?, format))
+                .collect();
         }
-        let (listing, site) = (self.listing(), self.in_lane(self.focus, |scope| Ok(scope.call().site))?);
+        let (listing, site) =
+            (self.listing(), self.in_lane(self.focus, |scope| Ok(scope.call().site))?);
         let all = &self.prepared.names.of(listing, site.function).all;
-        let value =
-            |named: &Named| Value { ty: Type::Scalar(named.scalar), place: Place::Register(named.register) };
+        let value = |named: &Named| Value {
+            ty: Type::Scalar(named.scalar),
+            place: Place::Register(named.register),
+        };
         all.iter().map(|named| self.equation(&named.name, format, |_| Ok(value(named)))).collect()
     }
 
@@ -62,15 +72,23 @@ impl Session<'_> {
                 .enumerate()
                 .filter(|(_, it)| it.is_parameter || !parameters_only);
             let names: Vec<_> = variables.map(|(index, it)| (index, it.name.clone())).collect();
-            if names.is_empty() { scope.why_no_variables().map_or(Ok(names), Err) } else { Ok(names) }
+            if names.is_empty() {
+                scope.why_no_variables().map_or(Ok(names), Err)
+            } else {
+                Ok(names)
+            }
         };
         let names = self.in_lane(self.focus, describe)?;
         let show = |(index, name): &(usize, String)| {
-            let text =
-                self.equation(name, Format::Natural, |scope| scope.variable(scope.variables()[*index]));
+            let text = self
+                .equation(name, Format::Natural, |scope| scope.variable(scope.variables()[*index]));
             text.unwrap_or_else(|error| format!("{name} = <{}>\n", unavailable(name, &error)))
         };
-        Ok(if names.is_empty() { "No variables.\n".into() } else { names.iter().map(show).collect() })
+        Ok(if names.is_empty() {
+            "No variables.\n".into()
+        } else {
+            names.iter().map(show).collect()
+        })
     }
 
     pub(super) fn examine(

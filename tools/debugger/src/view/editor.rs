@@ -24,14 +24,18 @@ impl Session<'_> {
         let (block, mut threads) = (self.focus.block, Vec::new());
         for warp in 0..self.warps() {
             if let Some(group) = self.groups(block, warp).first() {
-                threads.push((warp, format!("block {block}, warp {warp}, mask {:#010x}", group.lanes)));
+                threads.push((
+                    warp,
+                    format!("block {block}, warp {warp}, mask {:#010x}", group.lanes),
+                ));
             }
         }
         threads
     }
 
     pub(super) fn stack(&mut self, warp: usize) -> Answer<Vec<Frame>> {
-        let (listing, focus) = (self.listing(), self.seen_from(Viewpoint { warp, frame: 0, lane: None })?);
+        let (listing, focus) =
+            (self.listing(), self.seen_from(Viewpoint { warp, frame: 0, lane: None })?);
         let group = self.group(focus)?;
         let frame = |level: Level| Frame {
             function: self.function_name(&group, level),
@@ -39,7 +43,9 @@ impl Session<'_> {
                 .position
                 .map_or(&*listing.module.module.source().name, |it| listing.module.file(it))
                 .into(),
-            line: level.position.map_or(listing.ptx_line(group.stack[level.call].site), |it| it.line),
+            line: level
+                .position
+                .map_or(listing.ptx_line(group.stack[level.call].site), |it| it.line),
             is_ptx: level.position.is_none(),
         };
         Ok(levels(listing, &group.stack).into_iter().map(frame).collect())
@@ -51,13 +57,14 @@ impl Session<'_> {
         let children: Vec<(String, String)> = match node {
             Node::Lanes => {
                 let census = self.census(focus.warp);
-                let rows = census.iter().map(|(lanes, _, doing)| (lanes_named(*lanes), doing.clone()));
+                let rows =
+                    census.iter().map(|(lanes, _, doing)| (lanes_named(*lanes), doing.clone()));
                 let rows = [("picture".into(), picture(&census))].into_iter().chain(rows);
                 return Ok(rows.map(|(name, value)| remark(name, value)).collect());
             }
-            Node::Locals => {
-                self.in_lane(focus, |scope| Ok(scope.variables().iter().map(|it| same(&it.name)).collect()))?
-            }
+            Node::Locals => self.in_lane(focus, |scope| {
+                Ok(scope.variables().iter().map(|it| same(&it.name)).collect())
+            })?,
             Node::Registers => self.in_lane(focus, |scope| {
                 Ok(scope.registers().all.iter().map(|it| same(&it.name)).collect())
             })?,
@@ -93,13 +100,14 @@ impl Session<'_> {
             value: self.folded(focus, format, ", ", |scope| scope.evaluate(expression))?,
             expression: Some(expression.to_string()),
             lane: focus.is_pinned.then_some(focus.lane as u32),
-            has_children: self.varies(focus, expression)? || !self.parts(focus, expression)?.is_empty(),
+            has_children: self.varies(focus, expression)?
+                || !self.parts(focus, expression)?.is_empty(),
         })
     }
 
     fn variable_or_error(&mut self, focus: Focus, name: String, text: &str) -> Variable {
-        let variable =
-            Expression::parse(text).and_then(|it| self.variable(focus, name.clone(), &it, Format::Natural));
+        let variable = Expression::parse(text)
+            .and_then(|it| self.variable(focus, name.clone(), &it, Format::Natural));
         variable.unwrap_or_else(|error| remark(name, format!("<{}>", unavailable(text, &error))))
     }
 
@@ -116,7 +124,8 @@ impl Session<'_> {
     fn parts(&mut self, focus: Focus, whole: &Expression) -> Answer<Vec<(String, String)>> {
         self.in_lane(focus, |scope| {
             let text = whole.to_string();
-            let text = if text.contains(|it: char| !it.is_alphanumeric() && !"_%$.[]".contains(it)) {
+            let text = if text.contains(|it: char| !it.is_alphanumeric() && !"_%$.[]".contains(it))
+            {
                 format!("({text})")
             } else {
                 text
@@ -130,7 +139,9 @@ impl Session<'_> {
                 Type::Array(_, length) => (0..length.clamp(1, MAX_ELEMENTS))
                     .map(|at| (format!("[{at}]"), format!("{text}[{at}]")))
                     .collect(),
-                Type::Pointer(to) if !matches!(*to, Type::Void) => vec![("*".into(), format!("*{text}"))],
+                Type::Pointer(to) if !matches!(*to, Type::Void) => {
+                    vec![("*".into(), format!("*{text}"))]
+                }
                 _ => Vec::new(),
             })
         })

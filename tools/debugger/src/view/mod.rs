@@ -30,7 +30,8 @@ impl Session<'_> {
         Ok(Reply::Text(match query {
             Query::Place(spot) => return Ok(Reply::Placement(find(module, &spot)?.1)),
             Query::Watch(viewpoint, expression) => {
-                let focus = viewpoint.map_or(Ok(self.focus), |viewpoint| self.seen_from(viewpoint))?;
+                let focus =
+                    viewpoint.map_or(Ok(self.focus), |viewpoint| self.seen_from(viewpoint))?;
                 return self.watch(focus, &expression).map(Reply::Watch);
             }
             Query::Lanes => self.lanes(),
@@ -43,7 +44,9 @@ impl Session<'_> {
             Query::Examine { address, count, format, bytes } => {
                 self.examine(&address, count, format, bytes)?
             }
-            Query::Set(target, source) => self.set(self.focus, &target, &source).map(|()| String::new())?,
+            Query::Set(target, source) => {
+                self.set(self.focus, &target, &source).map(|()| String::new())?
+            }
             Query::Registers(names, format) => self.registers(&names, format)?,
             Query::Locals { parameters_only } => self.locals(parameters_only)?,
             Query::Warps => self.info_warps(),
@@ -56,7 +59,8 @@ impl Session<'_> {
                 number.unwrap_or_default() + &self.describe_focus(false)
             }
             Query::Complete(start) => {
-                let mut names = self.in_lane(self.focus, |scope| Ok(scope.names())).unwrap_or_default();
+                let mut names =
+                    self.in_lane(self.focus, |scope| Ok(scope.names())).unwrap_or_default();
                 names.extend(spot_names(module));
                 names.extend(module.files.values().map(|path| format!("{}:", base_name(path))));
                 names.retain(|name| name.starts_with(&start));
@@ -93,10 +97,9 @@ impl Session<'_> {
             Reason::Entry | Reason::Step => String::new(),
         };
         let with_ptx = with_ptx || matches!(hit.reason, Reason::Fault | Reason::Watch(_));
-        let parting = self
-            .timeline
-            .here()
-            .filter(|here| here.diverges && hit.lanes != 0 && matches!(hit.reason, Reason::Breakpoint(_)));
+        let parting = self.timeline.here().filter(|here| {
+            here.diverges && hit.lanes != 0 && matches!(hit.reason, Reason::Breakpoint(_))
+        });
         let parting = parting.map(|here| match here.active & !here.executing {
             0 => "The lanes part here, for different targets.\n".into(),
             rest => format!(
@@ -121,10 +124,14 @@ impl Session<'_> {
         // In a library's code, the user wants to know their own line too.
         let own = levels[frame..].iter().find(|it| file(it) == levels.last().and_then(file));
         let own = own.filter(|&&own| own != level).and_then(|own| own.position);
-        let from = own.map_or(String::new(), |position| format!(" from {}", self.source_place(position)));
+        let from =
+            own.map_or(String::new(), |position| format!(" from {}", self.source_place(position)));
         let site = group.stack[level.call].site;
-        let mut text =
-            format!("{who}, mask {:#010x}, in {}{from}\n", group.lanes, self.frame_line(&group, level));
+        let mut text = format!(
+            "{who}, mask {:#010x}, in {}{from}\n",
+            group.lanes,
+            self.frame_line(&group, level)
+        );
         let source = level.position.and_then(|position| self.source_line(position));
         if with_ptx || source.is_none() {
             text.extend(source);
@@ -145,9 +152,10 @@ impl Session<'_> {
     }
 
     fn frame_line(&self, group: &Group, level: Level) -> String {
-        let place = level
-            .position
-            .map_or_else(|| self.ptx_place(group.stack[level.call].site), |it| self.source_place(it));
+        let place = level.position.map_or_else(
+            || self.ptx_place(group.stack[level.call].site),
+            |it| self.source_place(it),
+        );
         format!("{} at {place}", self.function_name(group, level))
     }
 
@@ -188,7 +196,8 @@ impl Session<'_> {
 
     fn info_launch(&self) -> String {
         let (launch, (checkpoints, bytes)) = (&self.launched.launch, self.timeline.footprint());
-        let resident: Vec<_> = self.timeline.grid.resident().map(|block| block.index().to_string()).collect();
+        let resident: Vec<_> =
+            self.timeline.grid.resident().map(|block| block.index().to_string()).collect();
         format!(
             "Launch {} of {}, grid {}, block {}, {} bytes of dynamic shared memory\nResident blocks: {}\nTime: {}\nHistory: from time {}, in {checkpoints} checkpoints of {} KiB in all\n",
             launch.grid_id,

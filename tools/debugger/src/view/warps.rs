@@ -60,19 +60,23 @@ impl Session<'_> {
         let census = self.census(self.focus.warp);
         let mut text = format!("active {:#010x}  {}\n", active(&census), picture(&census));
         let width = census.iter().map(|(lanes, ..)| lanes_named(*lanes).len()).max().unwrap_or(0);
-        text.extend(
-            census
-                .iter()
-                .map(|(lanes, sign, doing)| format!("  {sign} {:width$}  {doing}\n", lanes_named(*lanes))),
-        );
+        text.extend(census.iter().map(|(lanes, sign, doing)| {
+            format!("  {sign} {:width$}  {doing}\n", lanes_named(*lanes))
+        }));
         text
     }
 
     pub(super) fn info_warps(&mut self) -> String {
         let warps = 0..self.warps();
         let row = |warp| {
-            let (census, star) = (self.census(warp), if warp == self.focus.warp { '*' } else { ' ' });
-            format!("{star} {warp:<4}  {:#010x}  {:35}  {}\n", active(&census), picture(&census), census[0].2)
+            let (census, star) =
+                (self.census(warp), if warp == self.focus.warp { '*' } else { ' ' });
+            format!(
+                "{star} {warp:<4}  {:#010x}  {:35}  {}\n",
+                active(&census),
+                picture(&census),
+                census[0].2
+            )
         };
         let rows: String = warps.map(row).collect();
         format!("block {}\n  warp  active      {:35}  state\n{rows}", self.focus.block, "lanes")
@@ -89,18 +93,25 @@ impl Session<'_> {
             let in_call = groups.iter().filter_map(|group| {
                 Some((group, group.stack.iter().find(|it| it.frame == call.frame)?.site.pc))
             });
-            let mut path: Vec<_> = std::iter::successors(tree.leaf(function.block_of(call.site.pc)), |&at| {
-                tree.regions[at].parent
-            })
-            .collect();
+            let mut path: Vec<_> =
+                std::iter::successors(tree.leaf(function.block_of(call.site.pc)), |&at| {
+                    tree.regions[at].parent
+                })
+                .collect();
             path.reverse();
             for (level, &region) in path.iter().enumerate() {
-                let inside: Vec<_> =
-                    in_call.clone().filter(|&(_, pc)| tree.contains(region, function.block_of(pc))).collect();
-                let (kind, mask) =
-                    (tree.regions[region].kind, inside.iter().fold(0, |mask, (group, _)| mask | group.lanes));
+                let inside: Vec<_> = in_call
+                    .clone()
+                    .filter(|&(_, pc)| tree.contains(region, function.block_of(pc)))
+                    .collect();
+                let (kind, mask) = (
+                    tree.regions[region].kind,
+                    inside.iter().fold(0, |mask, (group, _)| mask | group.lanes),
+                );
                 let mut notes = self.extent(call.site, region);
-                if let (Some(index), Some(trail)) = (kind.loop_index(), self.timeline.trail(block, warp)) {
+                if let (Some(index), Some(trail)) =
+                    (kind.loop_index(), self.timeline.trail(block, warp))
+                {
                     let mut laps = Vec::new();
                     for &(group, pc) in &inside {
                         let at = function.block_of(pc);
@@ -110,7 +121,13 @@ impl Session<'_> {
                             && group.stack.len() == depth + 1
                             && !matches!(group.standing, Standing::Waiting(_));
                         let count = |lane| {
-                            trail.laps(&self.prepared.loop_notes, call.site.function, index, depth, lane)
+                            trail.laps(
+                                &self.prepared.loop_notes,
+                                call.site.function,
+                                index,
+                                depth,
+                                lane,
+                            )
                         };
                         laps.extend(
                             lanes_of(group.lanes)
@@ -121,12 +138,16 @@ impl Session<'_> {
                     notes += &format!(", iteration {}", fold(laps, ", "));
                 }
                 let name = if let RegionKind::Block(_) = kind { "block" } else { kind.name() };
-                let name = if level == 0 { format!("{}: {name}", function.name) } else { name.into() };
+                let name =
+                    if level == 0 { format!("{}: {name}", function.name) } else { name.into() };
                 rows.push((format!("{}{name}", "  ".repeat(rows.len().min(24))), mask, notes));
             }
         }
         let width = rows.iter().map(|(name, ..)| name.chars().count()).max().unwrap_or(0);
-        Ok(rows.iter().map(|(name, mask, notes)| format!("{name:width$}  {mask:#010x}  {notes}\n")).collect())
+        Ok(rows
+            .iter()
+            .map(|(name, mask, notes)| format!("{name:width$}  {mask:#010x}  {notes}\n"))
+            .collect())
     }
 
     /// The lines that a region of the site's function covers.
@@ -138,15 +159,17 @@ impl Session<'_> {
             .iter()
             .flat_map(|&block| code.blocks[block].clone())
             .map(|pc| Site { function, pc });
-        let source: Vec<_> = sites.clone().filter_map(|site| listing.positions(site).pop()).collect();
+        let source: Vec<_> =
+            sites.clone().filter_map(|site| listing.positions(site).pop()).collect();
         let (file, lines): (_, Vec<_>) = match source.first() {
             Some(&first) => (
                 listing.module.file(first),
                 source.iter().filter(|it| it.file == first.file).map(|it| it.line).collect(),
             ),
-            None => {
-                (&*listing.module.module.source().name, sites.map(|site| listing.ptx_line(site)).collect())
-            }
+            None => (
+                &*listing.module.module.source().name,
+                sites.map(|site| listing.ptx_line(site)).collect(),
+            ),
         };
         line_range(file, *lines.iter().min().unwrap_or(&0), *lines.iter().max().unwrap_or(&0))
     }

@@ -48,11 +48,15 @@ impl Session<'_> {
         let other = together.trailing_zeros() as usize;
         let partings = self.timeline.trail(block, warp).map(|trail| &trail.partings);
         let parting = partings.and_then(|all| Some(*all.between(other, 1 << lane).next()?.0));
-        let parting = parting
-            .ok_or_else(|| format!("No branch has parted lane {lane} from {}.", lanes_named(*together)))?;
+        let parting = parting.ok_or_else(|| {
+            format!("No branch has parted lane {lane} from {}.", lanes_named(*together))
+        })?;
 
-        let mut text =
-            format!("Lane {lane} parted from {} at {}\n", lanes_named(*together), self.place(parting.site));
+        let mut text = format!(
+            "Lane {lane} parted from {} at {}\n",
+            lanes_named(*together),
+            self.place(parting.site)
+        );
         let position = self.listing().positions(parting.site).first().copied();
         text.extend(position.and_then(|position| self.source_line(position)));
         text += &self.numbered_ptx(parting.site, position.is_some());
@@ -61,8 +65,12 @@ impl Session<'_> {
             text += &[lane, other].map(|lane| self.choice(parting.time, lane)).concat();
             self.timeline.seek(now);
         }
-        let own = census.iter().find(|(lanes, ..)| lanes >> lane & 1 != 0).map_or("", |(.., doing)| doing);
-        Ok(text + &format!("Lane {lane} {} {own}.\n", if own == "exited" { "has" } else { "is now" }))
+        let own = census
+            .iter()
+            .find(|(lanes, ..)| lanes >> lane & 1 != 0)
+            .map_or("", |(.., doing)| doing);
+        Ok(text
+            + &format!("Lane {lane} {} {own}.\n", if own == "exited" { "has" } else { "is now" }))
     }
 
     /// What the lane did at the instruction that ran at this time, and the causes.
@@ -78,8 +86,13 @@ impl Session<'_> {
                 .map(|&position| format!(" ({})", self.source_place(position)));
             format!("ptx:{}{}", listing.ptx_line(site), source.unwrap_or_default())
         };
-        let targets: Vec<_> =
-            instruction.operation.jump_targets().unwrap_or_default().iter().map(|&pc| at(pc)).collect();
+        let targets: Vec<_> = instruction
+            .operation
+            .jump_targets()
+            .unwrap_or_default()
+            .iter()
+            .map(|&pc| at(pc))
+            .collect();
         let next = at((here.site.pc + 1).min(listing.function(here.site).starts.len() as u32 - 1));
         let mut facts = Vec::new();
         if let Some(guard) = instruction.guard {
@@ -92,7 +105,10 @@ impl Session<'_> {
             Operation::BranchTable { index, .. } => {
                 let index = self.operand(here, lane, *index);
                 facts.push(format!("the index is {index}"));
-                format!("jumped to {}", targets.get(index as usize).map_or("no target", |target| target))
+                format!(
+                    "jumped to {}",
+                    targets.get(index as usize).map_or("no target", |target| target)
+                )
             }
             Operation::Call { callee, .. } => {
                 let function = match callee {
@@ -124,8 +140,8 @@ impl Session<'_> {
     fn causes(&mut self, time: u64, branch: Here, lane: usize) -> Vec<String> {
         let (listing, warp) = (self.listing(), (branch.block, branch.warp));
         let sites = |picks: &dyn Fn(Site) -> bool| -> Vec<_> {
-            let all =
-                (0..listing.function(branch.site).starts.len() as u32).map(|pc| Site { pc, ..branch.site });
+            let all = (0..listing.function(branch.site).starts.len() as u32)
+                .map(|pc| Site { pc, ..branch.site });
             all.filter(|&site| picks(site)).collect()
         };
         let guard_of = |site| listing.instruction(site).guard.map(|guard| guard.predicate);
@@ -140,14 +156,25 @@ impl Session<'_> {
             let Some(here) = self.last_moment(warp, &writers, wrote) else { continue };
             let (now, start) = (self.timeline.time(), listing.start_of(here.site));
             let cause = |fact: String| {
-                (now, format!("      ptx:{}\t{}\t{fact}\n", listing.ptx_line(start), listing.ptx_text(start)))
+                (
+                    now,
+                    format!(
+                        "      ptx:{}\t{}\t{fact}\n",
+                        listing.ptx_line(start),
+                        listing.ptx_text(start)
+                    ),
+                )
             };
             match &listing.instruction(here.site).operation {
-                Operation::Compute { op: op @ Compute::Compare { comparison, ty, .. }, operands, .. } => {
+                Operation::Compute {
+                    op: op @ Compute::Compare { comparison, ty, .. },
+                    operands,
+                    ..
+                } => {
                     let [a, b] = [0, 1].map(|index| self.operand(here, lane, operands[index]));
                     let holds = op.evaluate([a, b, 0, 0]) != 0;
-                    let [a, b] =
-                        [a, b].map(|bits| show_scalar(scalar_of_decoded(*ty), bits, Format::Natural));
+                    let [a, b] = [a, b]
+                        .map(|bits| show_scalar(scalar_of_decoded(*ty), bits, Format::Natural));
                     causes.push(cause(format!("{a} {} {b} is {holds}", symbol(*comparison))));
                 }
                 Operation::Compute {
@@ -166,8 +193,9 @@ impl Session<'_> {
                     }
                     if registers.is_empty() {
                         // Unoptimised `&&` and `||` choose a constant by the branch before.
-                        let is_branch =
-                            |site| matches!(listing.instruction(site).operation, Operation::Branch { .. });
+                        let is_branch = |site| {
+                            matches!(listing.instruction(site).operation, Operation::Branch { .. })
+                        };
                         let branches = sites(&|site| guard_of(site).is_some() && is_branch(site));
                         self.timeline.seek(last_branch);
                         let earlier = self.last_moment(warp, &branches, |it| {
@@ -175,7 +203,9 @@ impl Session<'_> {
                         });
                         last_branch = self.timeline.time();
                         pending.extend(
-                            earlier.and_then(|it| guard_of(it.site)).map(|guard| (last_branch, guard)),
+                            earlier
+                                .and_then(|it| guard_of(it.site))
+                                .map(|guard| (last_branch, guard)),
                         );
                     }
                 }

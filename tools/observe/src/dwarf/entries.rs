@@ -53,18 +53,20 @@ impl<'a> UnitReader<'a, '_> {
                 gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
                     scope.variables.extend(self.variable(entry)?)
                 }
-                gimli::DW_TAG_namespace | gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type => {
-                    self.fill(scope, entry, depth + 1)?
-                }
+                gimli::DW_TAG_namespace
+                | gimli::DW_TAG_structure_type
+                | gimli::DW_TAG_class_type => self.fill(scope, entry, depth + 1)?,
                 gimli::DW_TAG_enumeration_type => {
                     let ty = self.type_at(entry.offset(), 0)?;
                     if let Type::Enumeration(_, all) = &ty {
-                        self.info
-                            .enumerators
-                            .extend(all.iter().map(|(name, value)| (name.clone(), (ty.clone(), *value))));
+                        self.info.enumerators.extend(
+                            all.iter().map(|(name, value)| (name.clone(), (ty.clone(), *value))),
+                        );
                     }
                 }
-                gimli::DW_TAG_subprogram | gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine => {
+                gimli::DW_TAG_subprogram
+                | gimli::DW_TAG_lexical_block
+                | gimli::DW_TAG_inlined_subroutine => {
                     let (mut inner, mut function) = (Scope::default(), None);
                     let mut ranges = self.unit.die_ranges(entry)?;
                     while let Some((owner, range)) = ranges.next()?.and_then(statements) {
@@ -125,7 +127,9 @@ impl<'a> UnitReader<'a, '_> {
     fn attribute(&self, entry: &Entry<'a>, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
         let origin = |entry: &Entry<'a>| {
             let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-            self.unit.entry(self.offset(origin.or(entry.attr_value(gimli::DW_AT_specification))?)?).ok()
+            self.unit
+                .entry(self.offset(origin.or(entry.attr_value(gimli::DW_AT_specification))?)?)
+                .ok()
         };
         let origins = || std::iter::successors(origin(entry), origin).take(MAX_DEPTH as usize);
         entry.attr_value(name).or_else(|| origins().find_map(|entry| entry.attr_value(name)))

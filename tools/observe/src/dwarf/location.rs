@@ -36,8 +36,10 @@ fn register_name(bytes: &mut Reader) -> Option<String> {
         let byte = bytes.read_u8().ok()?;
         number |= u128::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return String::from_utf8(number.to_be_bytes().into_iter().skip_while(|&it| it == 0).collect())
-                .ok();
+            return String::from_utf8(
+                number.to_be_bytes().into_iter().skip_while(|&it| it == 0).collect(),
+            )
+            .ok();
         }
     }
     None
@@ -50,15 +52,18 @@ impl Location {
 }
 
 fn parse(mut bytes: Reader, sections: &Sections) -> Option<Location> {
-    let constant =
-        |value, rest: Reader| (*rest == [gimli::DW_OP_stack_value.0]).then_some(Location::Constant(value));
+    let constant = |value, rest: Reader| {
+        (*rest == [gimli::DW_OP_stack_value.0]).then_some(Location::Constant(value))
+    };
     let (base, offset) = match gimli::DwOp(bytes.read_u8().ok()?) {
         gimli::DW_OP_regx => {
             return register_name(&mut bytes).filter(|_| bytes.is_empty()).map(Location::Register);
         }
         gimli::DW_OP_constu => return constant(bytes.read_uleb128().ok()?, bytes),
         gimli::DW_OP_consts => return constant(bytes.read_sleb128().ok()? as u64, bytes),
-        gimli::DW_OP_bregx => (Base::Register(register_name(&mut bytes)?), bytes.read_sleb128().ok()? as u64),
+        gimli::DW_OP_bregx => {
+            (Base::Register(register_name(&mut bytes)?), bytes.read_sleb128().ok()? as u64)
+        }
         gimli::DW_OP_addr => {
             let (name, offset) = sections.symbol(bytes.read_u64().ok()?)?;
             (Base::Symbol(name.into()), offset)

@@ -69,7 +69,8 @@ impl Variable {
         let (mut found, mut seen) = (None, vec![false; function.blocks.len()]);
         let mut pending = vec![(function.block_of(site.pc), site.pc + 1)];
         while let Some((block, end)) = pending.pop() {
-            let within = starts.iter().filter(|(pc, _)| (function.blocks[block].start..end).contains(pc));
+            let within =
+                starts.iter().filter(|(pc, _)| (function.blocks[block].start..end).contains(pc));
             match within.max_by_key(|(pc, _)| pc) {
                 Some(&(_, location)) if *found.get_or_insert(location) == location => {}
                 None if block != 0 => {
@@ -98,8 +99,11 @@ impl DebugInfo {
 
     /// Those around a statement, outermost first.
     pub fn scopes(&self, function: FunctionId, statement: u32) -> Vec<&Scope> {
-        let holds = |scope: &&Scope| scope.statements.iter().any(|range| range.contains(&statement));
-        std::iter::successors(self.functions.get(&function), |scope| scope.children.iter().find(holds))
-            .collect()
+        let holds =
+            |scope: &&Scope| scope.statements.iter().any(|range| range.contains(&statement));
+        std::iter::successors(self.functions.get(&function), |scope| {
+            scope.children.iter().find(holds)
+        })
+        .collect()
     }
 }

@@ -18,7 +18,9 @@ fn size(datum: &Datum) -> usize {
     match datum {
         Datum::Label(_) => 0,
         Datum::Bytes(bytes) => bytes.len(),
-        Datum::Integer(ty, _) | Datum::Address(ty, _) | Datum::Distance(ty, _) => ty.bytes() as usize,
+        Datum::Integer(ty, _) | Datum::Address(ty, _) | Datum::Distance(ty, _) => {
+            ty.bytes() as usize
+        }
     }
 }
 

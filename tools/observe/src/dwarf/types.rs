@@ -63,7 +63,8 @@ fn scalar(encoding: Encoding, bytes: Option<u64>) -> Option<Scalar> {
 
 impl<'a> UnitReader<'a, '_> {
     pub(super) fn type_of(&mut self, entry: &Entry<'a>, depth: u32) -> gimli::Result<Type> {
-        let Some(offset) = self.reference(entry, gimli::DW_AT_type).filter(|_| depth < MAX_DEPTH) else {
+        let Some(offset) = self.reference(entry, gimli::DW_AT_type).filter(|_| depth < MAX_DEPTH)
+        else {
             return Ok(Type::Void);
         };
         self.type_at(offset, depth)
@@ -85,9 +86,9 @@ impl<'a> UnitReader<'a, '_> {
                 let encoding = match entry.attr_value(gimli::DW_AT_encoding) {
                     Some(AttributeValue::Encoding(gimli::DW_ATE_float)) => Encoding::Float,
                     Some(AttributeValue::Encoding(gimli::DW_ATE_boolean)) => Encoding::Boolean,
-                    Some(AttributeValue::Encoding(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char)) => {
-                        Encoding::Signed
-                    }
+                    Some(AttributeValue::Encoding(
+                        gimli::DW_ATE_signed | gimli::DW_ATE_signed_char,
+                    )) => Encoding::Signed,
                     _ => Encoding::Unsigned,
                 };
                 scalar(encoding, bytes).map_or(Type::Void, Type::Scalar)
@@ -102,16 +103,25 @@ impl<'a> UnitReader<'a, '_> {
             | gimli::DW_TAG_restrict_type => self.type_of(entry, depth)?,
             gimli::DW_TAG_array_type => {
                 let element = self.type_of(entry, depth)?;
-                self.children(entry)?.iter().take(MAX_DIMENSIONS).rfold(element, |element, range| {
-                    let bound = self.number(range, gimli::DW_AT_upper_bound).map(|last| last.wrapping_add(1));
-                    Type::Array(element.into(), self.number(range, gimli::DW_AT_count).or(bound).unwrap_or(0))
-                })
+                self.children(entry)?.iter().take(MAX_DIMENSIONS).rfold(
+                    element,
+                    |element, range| {
+                        let bound = self
+                            .number(range, gimli::DW_AT_upper_bound)
+                            .map(|last| last.wrapping_add(1));
+                        Type::Array(
+                            element.into(),
+                            self.number(range, gimli::DW_AT_count).or(bound).unwrap_or(0),
+                        )
+                    },
+                )
             }
             gimli::DW_TAG_enumeration_type => {
                 let enumerator =
                     |it| Some((self.name(it)?, self.number(it, gimli::DW_AT_const_value)? as i64));
                 let enumerators = self.children(entry)?.iter().filter_map(enumerator).collect();
-                scalar(Encoding::Signed, bytes).map_or(Type::Void, |it| Type::Enumeration(it, enumerators))
+                scalar(Encoding::Signed, bytes)
+                    .map_or(Type::Void, |it| Type::Enumeration(it, enumerators))
             }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
                 let name = self.name(entry).unwrap_or_default();
@@ -139,19 +149,30 @@ impl<'a> UnitReader<'a, '_> {
         while let Some((index, offset)) = self.unread_structs.pop() {
             for entry in self.children(&self.unit.entry(offset)?)? {
                 let is_static = entry.attr_value(gimli::DW_AT_declaration).is_some();
-                if is_static || !matches!(entry.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance) {
+                if is_static
+                    || !matches!(entry.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance)
+                {
                     continue;
                 }
                 let Some(offset) = member_offset(&entry) else { continue };
                 let [storage, from_top, width] =
-                    [gimli::DW_AT_byte_size, gimli::DW_AT_bit_offset, gimli::DW_AT_bit_size].map(|name| {
-                        self.number(&entry, name).and_then(|it| u8::try_from(it).ok()).map(u32::from)
-                    });
-                let bits =
-                    width.and_then(|width| Some(((8 * storage?).checked_sub(from_top? + width)?, width)));
-                let ty =
-                    if bits.is_some() == width.is_some() { self.type_of(&entry, 0)? } else { Type::Void };
-                let member = Member { name: self.name(&entry).unwrap_or_default(), ty, offset, bits };
+                    [gimli::DW_AT_byte_size, gimli::DW_AT_bit_offset, gimli::DW_AT_bit_size].map(
+                        |name| {
+                            self.number(&entry, name)
+                                .and_then(|it| u8::try_from(it).ok())
+                                .map(u32::from)
+                        },
+                    );
+                let bits = width.and_then(|width| {
+                    Some(((8 * storage?).checked_sub(from_top? + width)?, width))
+                });
+                let ty = if bits.is_some() == width.is_some() {
+                    self.type_of(&entry, 0)?
+                } else {
+                    Type::Void
+                };
+                let member =
+                    Member { name: self.name(&entry).unwrap_or_default(), ty, offset, bits };
                 self.info.structs[index].members.push(member);
             }
         }
@@ -161,7 +182,11 @@ impl<'a> UnitReader<'a, '_> {
 
 /// A virtual base has none that is constant.
 fn member_offset(entry: &Entry) -> Option<u64> {
-    let Some(location) = entry.attr_value(gimli::DW_AT_data_member_location) else { return Some(0) };
-    let Some(gimli::Expression(mut bytes)) = location.exprloc_value() else { return location.udata_value() };
+    let Some(location) = entry.attr_value(gimli::DW_AT_data_member_location) else {
+        return Some(0);
+    };
+    let Some(gimli::Expression(mut bytes)) = location.exprloc_value() else {
+        return location.udata_value();
+    };
     (bytes.read_u8() == Ok(gimli::DW_OP_plus_uconst.0)).then(|| bytes.read_uleb128().ok())?
 }

@@ -14,12 +14,15 @@ pub struct PrivateParameters(FxHashMap<VariableId, usize>);
 
 impl PrivateParameters {
     pub fn of(routine: &Routine, module: &Module) -> Self {
-        let declared = routine.variables.iter().filter(|&&id| module[id].space == StateSpace::Param);
+        let declared =
+            routine.variables.iter().filter(|&&id| module[id].space == StateSpace::Param);
         let mut uses: FxHashMap<_, _> = declared.map(|&id| (id, 0)).collect();
         for op in routine.ops() {
             let weight = match op.instruction() {
                 Some(call) if call.mnemonic.opcode() == Opcode::Call => 1,
-                Some(access) if uses_parameter_space(access) && named_address(access).is_some() => 0,
+                Some(access) if uses_parameter_space(access) && named_address(access).is_some() => {
+                    0
+                }
                 _ => 2,
             };
             op.variables().for_each(|id| _ = uses.entry(id).and_modify(|count| *count += weight));
@@ -51,20 +54,27 @@ impl Binding {
     ) -> Result<Self, String> {
         let prototype = &module[callee].prototype;
         let mut pairs = Vec::new();
-        for (formals, actuals, is_result) in
-            [(&prototype.results, &call.operands[0], true), (&prototype.parameters, &call.operands[2], false)]
-        {
+        for (formals, actuals, is_result) in [
+            (&prototype.results, &call.operands[0], true),
+            (&prototype.parameters, &call.operands[2], false),
+        ] {
             for (at, &formal) in formals.iter().enumerate() {
                 let fits = |actual: &&Operand| match **actual {
                     Operand::Symbol(Symbol::Variable(id), _) => {
                         let (actual, formal) = (&module[id], &module[formal]);
-                        private.has(id) && formal.space == StateSpace::Param && formal.size() == actual.size()
+                        private.has(id)
+                            && formal.space == StateSpace::Param
+                            && formal.size() == actual.size()
                     }
                     Operand::Sink => is_result,
                     _ => transfer(module, formal, actual, is_result).is_some(),
                 };
-                let unfit =
-                    || format!("`{}` is not passed a value of its own, of its size", module[formal].name);
+                let unfit = || {
+                    format!(
+                        "`{}` is not passed a value of its own, of its size",
+                        module[formal].name
+                    )
+                };
                 pairs.push((
                     formal,
                     actuals.elements().get(at).filter(fits).ok_or_else(unfit)?.clone(),
@@ -83,11 +93,15 @@ impl Binding {
                 _ => routine.declare(module, module[formal].clone()),
             };
             let ops = if is_result { &mut passing.after } else { &mut passing.before };
-            ops.extend(transfer(module, copy, &actual, is_result).map(|transfer| Op::new(transfer, origin)));
+            ops.extend(
+                transfer(module, copy, &actual, is_result)
+                    .map(|transfer| Op::new(transfer, origin)),
+            );
             if module[copy].space == StateSpace::Param {
                 let alignment = Some(module[formal].align().max(module[copy].align()));
                 let variable = &mut module.variables[copy.0 as usize];
-                (variable.space, variable.alignment, variable.pointer) = (StateSpace::Local, alignment, None);
+                (variable.space, variable.alignment, variable.pointer) =
+                    (StateSpace::Local, alignment, None);
             }
             passing.variables.push((formal, copy));
         }
@@ -96,7 +110,12 @@ impl Binding {
 }
 
 /// The instruction that moves a scalar between a register or constant and a parameter of its size.
-fn transfer(module: &Module, variable: VariableId, actual: &Operand, is_result: bool) -> Option<Instruction> {
+fn transfer(
+    module: &Module,
+    variable: VariableId,
+    actual: &Operand,
+    is_result: bool,
+) -> Option<Instruction> {
     let formal = &module[variable];
     let ty = match *actual {
         Operand::Immediate(_) => formal.ty,
@@ -116,6 +135,7 @@ fn transfer(module: &Module, variable: VariableId, actual: &Operand, is_result: 
     if formal.size() != ty.bytes().into() || ptx_parser::isa::lookup(&mnemonic).is_empty() {
         return None;
     }
-    let operands = if is_result { [actual.clone(), parameter] } else { [parameter, actual.clone()] };
+    let operands =
+        if is_result { [actual.clone(), parameter] } else { [parameter, actual.clone()] };
     Some(instruction(&mnemonic, operands)).filter(|transfer| module.check(transfer).is_ok())
 }

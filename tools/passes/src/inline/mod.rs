@@ -4,8 +4,8 @@ mod arguments;
 mod promote;
 
 use ptx_parser::{
-    Base, FunctionId, Inlined, Instruction, Item, LabelId, Linkage, LocationId, Module, Opcode, Operand,
-    StateSpace, StatementKind, Symbol, VariableId,
+    Base, FunctionId, Inlined, Instruction, Item, LabelId, Linkage, LocationId, Module, Opcode,
+    Operand, StateSpace, StatementKind, Symbol, VariableId,
 };
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
@@ -27,7 +27,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     for mut current in 0..routine.blocks.len() {
         order.push(current);
         for op in std::mem::take(&mut routine.blocks[current].ops) {
-            let Some(call) = op.instruction().filter(|call| call.mnemonic.opcode() == Opcode::Call) else {
+            let Some(call) = op.instruction().filter(|call| call.mnemonic.opcode() == Opcode::Call)
+            else {
                 routine.blocks[current].ops.push(op);
                 continue;
             };
@@ -38,15 +39,16 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
                     context.remarks.say(Action::Inlined, op.origin.span, || format!("`{name}`"));
                     let first = routine.blocks.len();
                     let site = Site { block: current, call, origin: op.origin };
-                    current = splice(routine, context.module, site, callee, binding, &mut in_memory);
+                    current =
+                        splice(routine, context.module, site, callee, binding, &mut in_memory);
                     order.extend(first..=current);
                     size += callee.size();
                     define_after(context.module, routine.id, callee.id);
                 }
                 Err(reason) => {
-                    context
-                        .remarks
-                        .say(Action::Declined, op.origin.span, || format!("a call, because {reason}"));
+                    context.remarks.say(Action::Declined, op.origin.span, || {
+                        format!("a call, because {reason}")
+                    });
                     routine.blocks[current].ops.push(op);
                 }
             }
@@ -73,10 +75,13 @@ fn choose<'a>(context: &Context<'a>, call: &Op, caller_size: usize) -> Result<&'
         return refuse(&format!("has more than {MAX_CALLEE_INSTRUCTIONS} instructions"));
     }
     if caller_size + callee.size() > MAX_CALLER_INSTRUCTIONS {
-        return refuse(&format!("would take its caller beyond {MAX_CALLER_INSTRUCTIONS} instructions"));
+        return refuse(&format!(
+            "would take its caller beyond {MAX_CALLER_INSTRUCTIONS} instructions"
+        ));
     }
-    let is_per_call =
-        |id: VariableId| matches!(module[id].space, StateSpace::Reg | StateSpace::Local | StateSpace::Param);
+    let is_per_call = |id: VariableId| {
+        matches!(module[id].space, StateSpace::Reg | StateSpace::Local | StateSpace::Param)
+    };
     if let Some(&id) = callee.variables.iter().find(|&&id| !is_per_call(id)) {
         return refuse(&format!("declares `{}`, which all its calls share", module[id].name));
     }
@@ -111,7 +116,11 @@ fn splice(
 ) -> usize {
     let mut passing = binding.apply(routine, module, origin);
     in_memory.extend(
-        passing.variables.iter().map(|&(_, copy)| copy).filter(|&id| module[id].space == StateSpace::Local),
+        passing
+            .variables
+            .iter()
+            .map(|&(_, copy)| copy)
+            .filter(|&id| module[id].space == StateSpace::Local),
     );
     let own = callee.variables.iter().map(|&id| (id, routine.declare(module, module[id].clone())));
     let renaming = Renaming {
@@ -171,7 +180,8 @@ impl Renaming {
     fn apply(&self, block: &mut Block, call: Origin) {
         let rename = |id: &mut VariableId| *id = *self.variables.get(id).unwrap_or(id);
         for origin in block.ops.iter_mut().map(|op| &mut op.origin).chain([&mut block.origin]) {
-            origin.location = origin.location.map(|id| LocationId(id.0 + self.locations)).or(call.location);
+            origin.location =
+                origin.location.map(|id| LocationId(id.0 + self.locations)).or(call.location);
         }
         block.end.selector_mut().into_iter().for_each(|selector| rename(&mut selector.variable));
         for instruction in block.ops.iter_mut().filter_map(Op::instruction_mut) {
@@ -184,7 +194,9 @@ impl Renaming {
                     Operand::Label(LabelId(id)) => *id += self.labels,
                     _ => {}
                 }
-                register_of_mut(operand).into_iter().for_each(|register| rename(&mut register.variable));
+                register_of_mut(operand)
+                    .into_iter()
+                    .for_each(|register| rename(&mut register.variable));
             }
         }
     }
@@ -192,7 +204,8 @@ impl Renaming {
 
 /// The caller now names what the callee does, which may be declared only just before the callee.
 fn define_after(module: &mut Module, caller: FunctionId, callee: FunctionId) {
-    let place = |id| module.items.iter().position(|item| matches!(*item, Item::Definition(it) if it == id));
+    let place =
+        |id| module.items.iter().position(|item| matches!(*item, Item::Definition(it) if it == id));
     let (Some(from), Some(to)) = (place(caller), place(callee)) else { return };
     if from < to {
         let is_its_alias = |item: &mut Item| matches!(*item, Item::Alias(id) if module.functions[id.0 as usize].alias_of == Some(caller));

@@ -22,12 +22,15 @@ pub fn named_address(access: &Instruction) -> Option<(VariableId, i64, &Operand)
 
 /// `variables` were parameters, and are now declared as local memory.
 pub fn run(routine: &mut Routine, module: &mut Module, variables: &[VariableId]) {
-    let mut layouts: BTreeMap<_, _> = variables.iter().map(|&id| (id, Some(BTreeSet::new()))).collect();
+    let mut layouts: BTreeMap<_, _> =
+        variables.iter().map(|&id| (id, Some(BTreeSet::new()))).collect();
     for op in routine.ops() {
         for id in op.variables() {
             let Some(layout) = layouts.get_mut(&id) else { continue };
             match (layout.as_mut(), op.instruction().and_then(|access| fields(module, access))) {
-                (Some(known), Some(fields)) => known.extend(fields.into_iter().map(|(field, _)| field)),
+                (Some(known), Some(fields)) => {
+                    known.extend(fields.into_iter().map(|(field, _)| field))
+                }
                 _ => *layout = None,
             }
         }
@@ -35,8 +38,10 @@ pub fn run(routine: &mut Routine, module: &mut Module, variables: &[VariableId])
     let are_apart = |fields: &&BTreeSet<Field>| {
         fields.iter().zip(fields.iter().skip(1)).all(|(a, b)| a.0.saturating_add(a.1.into()) <= b.0)
     };
-    let promoted: BTreeMap<_, _> =
-        layouts.iter().filter_map(|(&id, layout)| Some((id, layout.as_ref().filter(are_apart)?))).collect();
+    let promoted: BTreeMap<_, _> = layouts
+        .iter()
+        .filter_map(|(&id, layout)| Some((id, layout.as_ref().filter(are_apart)?)))
+        .collect();
     let mut registers = BTreeMap::new();
     for (&id, &fields) in &promoted {
         for &(offset, bytes) in fields {
@@ -50,11 +55,12 @@ pub fn run(routine: &mut Routine, module: &mut Module, variables: &[VariableId])
         for mut op in std::mem::take(&mut block.ops) {
             let origin = op.origin;
             if let Some(access) = op.instruction_mut()
-                && let Some((id, ..)) = named_address(access).filter(|(id, ..)| layouts.contains_key(id))
+                && let Some((id, ..)) =
+                    named_address(access).filter(|(id, ..)| layouts.contains_key(id))
             {
                 if promoted.contains_key(&id) {
-                    let moves =
-                        fields(module, access).into_iter().flatten().filter_map(|((offset, _), value)| {
+                    let moves = fields(module, access).into_iter().flatten().filter_map(
+                        |((offset, _), value)| {
                             let field = registers[&(id, offset)];
                             match (access.mnemonic.opcode(), value) {
                                 (Opcode::Ld, Operand::Register(to)) => {
@@ -62,10 +68,13 @@ pub fn run(routine: &mut Routine, module: &mut Module, variables: &[VariableId])
                                 }
                                 (_, value) => copy(module, field, value),
                             }
-                        });
+                        },
+                    );
                     block
                         .ops
-                        .extend(moves.map(|mov| Op::new(Instruction { guard: access.guard, ..mov }, origin)));
+                        .extend(moves.map(|mov| {
+                            Op::new(Instruction { guard: access.guard, ..mov }, origin)
+                        }));
                     continue;
                 }
                 make_local(access);
@@ -85,7 +94,9 @@ fn fields(module: &Module, access: &Instruction) -> Option<Vec<(Field, Operand)>
     let values = values.elements().iter().zip(0..).filter(|(value, _)| **value != Operand::Sink);
     let field = |(value, lane): (&Operand, i64)| {
         let value = match *value {
-            Operand::Register(register) if module[register.variable].ty.bits() == ty.bits() => value.clone(),
+            Operand::Register(register) if module[register.variable].ty.bits() == ty.bits() => {
+                value.clone()
+            }
             Operand::Immediate(number) => constant(number.bits(ty)?, Type::B64),
             _ => return None,
         };

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use ptx_parser::{
-    Body, FunctionId, Instruction, Label, LabelId, LabelKind, Module, Opcode, Operand, StatementKind, Tuning,
-    UnknownInstruction,
+    Body, FunctionId, Instruction, Label, LabelId, LabelKind, Module, Opcode, Operand,
+    StatementKind, Tuning, UnknownInstruction,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,7 +13,11 @@ use crate::Error;
 
 impl Routine {
     /// Takes the function's body out of the module. Gives `None` if it has none.
-    pub fn lift(module: &mut Module, id: FunctionId, outer: &Rc<Names>) -> Result<Option<Self>, Error> {
+    pub fn lift(
+        module: &mut Module,
+        id: FunctionId,
+        outer: &Rc<Names>,
+    ) -> Result<Option<Self>, Error> {
         let Some(mut body) = module.functions[id.0 as usize].body.take() else { return Ok(None) };
         refuse_unknown_jumps(&body)?;
         let declared = body.statements.iter().filter_map(|statement| match statement.kind {
@@ -41,13 +45,15 @@ impl Routine {
             })
             .collect();
         let prototype = module[self.id].prototype.clone();
-        for id in [&prototype.results, &prototype.parameters, &self.variables].into_iter().flatten() {
+        for id in [&prototype.results, &prototype.parameters, &self.variables].into_iter().flatten()
+        {
             let variable = &mut module.variables[id.0 as usize];
             variable.name = self.names.claim(&variable.name, variable.count.is_some());
         }
         for (old, unknown) in &mut unknowns {
             let new: FxHashMap<_, _> = old.drain(..).zip(spellings(module, unknown)).collect();
-            let respelled = words(&unknown.operands).map(|word| new.get(word).map_or(word, String::as_str));
+            let respelled =
+                words(&unknown.operands).map(|word| new.get(word).map_or(word, String::as_str));
             unknown.operands = respelled.collect();
         }
     }
@@ -76,7 +82,8 @@ impl Routine {
                     order.push(current);
                 }
                 StatementKind::Instruction(mut instruction) => {
-                    let Some(end) = end_of(&instruction, &body.labels, module[self.id].is_kernel) else {
+                    let Some(end) = end_of(&instruction, &body.labels, module[self.id].is_kernel)
+                    else {
                         if let Some(Operand::Label(label)) = instruction.operands.last_mut() {
                             *label = call_labels[label.0 as usize];
                         }
@@ -139,7 +146,9 @@ fn end_of(instruction: &Instruction, labels: &[Label], in_kernel: bool) -> Optio
     Some(match (instruction.mnemonic.opcode(), &instruction.operands[..]) {
         (Opcode::Bra, &[Operand::Label(label)]) => End::Jump(block_at(label)),
         (Opcode::Brx, [index, Operand::Label(list)]) => {
-            let LabelKind::BranchTargets(targets) = &labels[list.0 as usize].kind else { return None };
+            let LabelKind::BranchTargets(targets) = &labels[list.0 as usize].kind else {
+                return None;
+            };
             End::Switch(index.clone(), targets.iter().copied().map(block_at).collect())
         }
         (Opcode::Ret, _) => End::Return,
@@ -157,8 +166,10 @@ fn refuse_unknown_jumps(body: &Body) -> Result<(), Error> {
         if let StatementKind::Unknown(unknown) = &statement.kind
             && let Some(label) = words(&unknown.operands).find(|word| labels.contains(word))
         {
-            let message =
-                format!("cannot follow the unknown instruction `{}` to the label `{label}`", unknown.name);
+            let message = format!(
+                "cannot follow the unknown instruction `{}` to the label `{label}`",
+                unknown.name
+            );
             return Err(Error { message, span: statement.span });
         }
     }

@@ -1,8 +1,8 @@
 //! From a routine back to a body that can be printed.
 
 use ptx_parser::{
-    Body, Guard, Instruction, Label, LabelId, LabelKind, LocationId, Module, Operand, Position, StateSpace,
-    Statement, StatementKind,
+    Body, Guard, Instruction, Label, LabelId, LabelKind, LocationId, Module, Operand, Position,
+    StateSpace, Statement, StatementKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,7 +23,11 @@ impl Routine {
     pub fn lower(&self, module: &Module) -> Body {
         let mut writer = Writer {
             routine: self,
-            body: Body { labels: self.labels.clone(), locations: self.locations.clone(), ..Body::default() },
+            body: Body {
+                labels: self.labels.clone(),
+                locations: self.locations.clone(),
+                ..Body::default()
+            },
             names: self.names.clone(),
             labels: vec![None; self.blocks.len()],
             location: None,
@@ -48,8 +52,9 @@ impl Writer<'_> {
         let mut used: FxHashSet<_> = routine.ops().flat_map(|op| op.variables()).collect();
         used.extend(routine.blocks.iter().filter_map(|block| Some(block.end.selector()?.variable)));
         // Memory stays, since the places of other variables depend on it.
-        let is_needed =
-            |id| used.contains(&id) || !matches!(module[id].space, StateSpace::Reg | StateSpace::Param);
+        let is_needed = |id| {
+            used.contains(&id) || !matches!(module[id].space, StateSpace::Reg | StateSpace::Param)
+        };
         let variables = routine.variables.iter().filter(|&&id| is_needed(id));
         let labels = (0..routine.labels.len() as u32).map(|at| StatementKind::Label(LabelId(at)));
         for kind in variables.map(|&id| StatementKind::Variable(id)).chain(labels) {
@@ -69,7 +74,8 @@ impl Writer<'_> {
             }
             End::Switch(ref index, ref targets) => {
                 let targets = targets.iter().map(|&target| self.label_of(target)).collect();
-                let list = self.add_label(&format!("$L_table{block}"), LabelKind::BranchTargets(targets));
+                let list =
+                    self.add_label(&format!("$L_table{block}"), LabelKind::BranchTargets(targets));
                 let switch = instruction("brx.idx", [index.clone(), Operand::Label(list)]);
                 vec![StatementKind::Label(list), StatementKind::Instruction(switch)]
             }
@@ -91,7 +97,8 @@ impl Writer<'_> {
 
     fn label_of(&mut self, block: usize) -> LabelId {
         let label = self.labels[block].unwrap_or_else(|| {
-            let name = self.routine.blocks[block].name.clone().unwrap_or_else(|| format!("$L_{block}"));
+            let name =
+                self.routine.blocks[block].name.clone().unwrap_or_else(|| format!("$L_{block}"));
             self.add_label(&name, LabelKind::Code)
         });
         *self.labels[block].insert(label)
@@ -105,9 +112,11 @@ impl Writer<'_> {
     fn push(&mut self, kind: StatementKind, Origin { span, location }: Origin) {
         if let Some(id) = location.filter(|_| location != self.location) {
             let locations = &self.routine.locations;
-            let call_of = |id: &LocationId| locations[id.0 as usize].inlined.as_ref().map(|call| call.at);
+            let call_of =
+                |id: &LocationId| locations[id.0 as usize].inlined.as_ref().map(|call| call.at);
             let is_stale = |id: &LocationId| self.latest.get(&self.body[*id].position) != Some(id);
-            let calls: Vec<_> = std::iter::successors(call_of(&id), call_of).take_while(is_stale).collect();
+            let calls: Vec<_> =
+                std::iter::successors(call_of(&id), call_of).take_while(is_stale).collect();
             for id in calls.into_iter().rev().chain([id]) {
                 self.latest.insert(self.body[id].position, id);
                 self.body.statements.push(Statement { kind: StatementKind::Location(id), span });

@@ -10,8 +10,8 @@ mod op;
 mod verify;
 
 use ptx_parser::{
-    FunctionId, Guard, Label, Location, Module, Operand, Register, Span, StateSpace, Type, Variable,
-    VariableId,
+    FunctionId, Guard, Label, Location, Module, Operand, Register, Span, StateSpace, Type,
+    Variable, VariableId,
 };
 use ptxrun_analysis::Cfg;
 
@@ -105,7 +105,8 @@ impl Block {
 impl Routine {
     pub fn cfg(&self) -> Cfg {
         let blocks = self.blocks.iter().enumerate();
-        let edges = blocks.flat_map(|(from, block)| block.end.targets().iter().map(move |&to| (from, to)));
+        let edges =
+            blocks.flat_map(|(from, block)| block.end.targets().iter().map(move |&to| (from, to)));
         Cfg::new(self.blocks.len(), edges)
     }
 
@@ -135,7 +136,10 @@ impl Routine {
         let mut places = vec![usize::MAX; self.blocks.len()];
         order.iter().enumerate().for_each(|(place, &block)| places[block] = place);
         self.blocks = order.iter().map(|&block| std::mem::take(&mut self.blocks[block])).collect();
-        self.blocks.iter_mut().flat_map(|block| block.end.targets_mut()).for_each(|to| *to = places[*to]);
+        self.blocks
+            .iter_mut()
+            .flat_map(|block| block.end.targets_mut())
+            .for_each(|to| *to = places[*to]);
     }
 
     /// Gives the place of each removed block that held code.
@@ -143,7 +147,8 @@ impl Routine {
         let mut reachable = self.cfg().reverse_postorder();
         reachable.sort_unstable();
         let blocks = self.blocks.iter().enumerate();
-        let lost = blocks.filter(|(at, block)| !block.ops.is_empty() && reachable.binary_search(at).is_err());
+        let lost = blocks
+            .filter(|(at, block)| !block.ops.is_empty() && reachable.binary_search(at).is_err());
         let spans = lost.map(|(_, block)| block.span()).collect();
         self.arrange(&reachable);
         spans

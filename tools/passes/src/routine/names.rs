@@ -48,7 +48,8 @@ impl Names {
     }
 
     fn is_taken(&self, name: &str, is_numbered: bool) -> bool {
-        let by_plain = if is_numbered { self.stems.contains(stem(name)) } else { self.plain.contains(name) };
+        let by_plain =
+            if is_numbered { self.stems.contains(stem(name)) } else { self.plain.contains(name) };
         by_plain
             || self.numbered_stems.contains(stem(name))
             || self.outer.as_ref().is_some_and(|outer| outer.is_taken(name, is_numbered))

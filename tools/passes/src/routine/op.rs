@@ -25,11 +25,19 @@ impl Op {
     }
 
     pub fn instruction(&self) -> Option<&Instruction> {
-        if let StatementKind::Instruction(instruction) = &self.kind { Some(instruction) } else { None }
+        if let StatementKind::Instruction(instruction) = &self.kind {
+            Some(instruction)
+        } else {
+            None
+        }
     }
 
     pub fn instruction_mut(&mut self) -> Option<&mut Instruction> {
-        if let StatementKind::Instruction(instruction) = &mut self.kind { Some(instruction) } else { None }
+        if let StatementKind::Instruction(instruction) = &mut self.kind {
+            Some(instruction)
+        } else {
+            None
+        }
     }
 
     pub fn guard(&self) -> Option<Guard> {
@@ -51,7 +59,9 @@ impl Op {
     pub fn name(&self) -> String {
         match &self.kind {
             StatementKind::Instruction(instruction) => format!("`{}`", instruction.mnemonic),
-            StatementKind::Unknown(unknown) => format!("the unknown instruction `{}`", unknown.name),
+            StatementKind::Unknown(unknown) => {
+                format!("the unknown instruction `{}`", unknown.name)
+            }
             _ => "a pragma".into(),
         }
     }
@@ -60,8 +70,13 @@ impl Op {
 /// Panics unless the instruction set has this form.
 pub fn instruction(mnemonic: &str, operands: impl Into<Vec<Operand>>) -> Instruction {
     let operands = operands.into();
-    let reading = isa::lookup(mnemonic).into_iter().find(|found| found.form.slots.len() == operands.len());
-    Instruction { guard: None, mnemonic: reading.expect("passes make only declared forms"), operands }
+    let reading =
+        isa::lookup(mnemonic).into_iter().find(|found| found.form.slots.len() == operands.len());
+    Instruction {
+        guard: None,
+        mnemonic: reading.expect("passes make only declared forms"),
+        operands,
+    }
 }
 
 /// A `mov` to a scalar register, if one exists for its width.

@@ -9,10 +9,13 @@ impl Routine {
     pub fn verify(&self, module: &Module) -> Result<(), String> {
         let mut targets = self.blocks.iter().flat_map(|block| block.end.targets());
         if let Some(target) = targets.find(|&&target| target == 0 || target >= self.blocks.len()) {
-            return Err(format!("a branch leads to block {target}, which is the entry or does not exist"));
+            return Err(format!(
+                "a branch leads to block {target}, which is the entry or does not exist"
+            ));
         }
         let prototype = &module[self.id].prototype;
-        let own = [&prototype.results, &prototype.parameters, &self.variables].into_iter().flatten();
+        let own =
+            [&prototype.results, &prototype.parameters, &self.variables].into_iter().flatten();
         let mut names = FxHashSet::default();
         if let Some(&id) = own.clone().find(|&&id| !names.insert(&module[id].name)) {
             return Err(format!("`{}` is declared twice", module[id].name));

@@ -24,7 +24,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let original = routine.blocks.clone();
     prepare(routine);
     let mut plan = Plan::new(routine);
-    let is_returned_from_once = original.iter().filter(|block| block.end == End::Return).count() < 2;
+    let is_returned_from_once =
+        original.iter().filter(|block| block.end == End::Return).count() < 2;
     if plan.added.is_empty() && is_returned_from_once {
         routine.blocks = original;
         return;
@@ -56,15 +57,19 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
     let mut is_copied = vec![false; routine.blocks.len()];
     for added in &plan.added {
         let Added::Test(Test { guarded_block: Some(at), .. }) = *added else { continue };
-        let (block, sources) = (routine.blocks[at].clone(), cfg.predecessors(at).collect::<Vec<_>>());
+        let (block, sources) =
+            (routine.blocks[at].clone(), cfg.predecessors(at).collect::<Vec<_>>());
         // The copy of a branch or of a loop's exit would need guards of its own.
         let End::Jump(next) = block.end else { continue };
-        let is_plain = |&from: &usize| loops.innermost(from) == loops.innermost(at) && !is_copied[from];
+        let is_plain =
+            |&from: &usize| loops.innermost(from) == loops.innermost(at) && !is_copied[from];
         if sources.len() < 2 || is_copied[next] || !sources.iter().all(is_plain) {
             continue;
         }
         let decline = |reason| {
-            remarks.say(Action::Declined, block.span(), || format!("to copy a block, because {reason}"))
+            remarks.say(Action::Declined, block.span(), || {
+                format!("to copy a block, because {reason}")
+            })
         };
         let growth = (sources.len() - 1) * block.ops.len();
         if let Some(op) = block.ops.iter().find(|op| op.is_convergent()) {
@@ -80,8 +85,9 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
                     .iter_mut()
                     .filter(|to| **to == at)
                     .for_each(|to| *to = copy);
-                remarks
-                    .say(Action::Created, block.span(), || "a copy of a block with several entries".into());
+                remarks.say(Action::Created, block.span(), || {
+                    "a copy of a block with several entries".into()
+                });
             }
             (budget, is_copied[at]) = (budget - growth, true);
         }
@@ -94,7 +100,8 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<us
     let module = &mut *context.module;
     let next = routine.new_register(module, "%next", Type::U32);
     for (at, block) in routine.blocks.iter_mut().enumerate() {
-        let number = |slot: usize| plan.announced[at][slot].map(|number| constant(number as u64, Type::U32));
+        let number =
+            |slot: usize| plan.announced[at][slot].map(|number| constant(number as u64, Type::U32));
         let set = match (&block.end, number(0), number(1)) {
             (&End::Branch(guard, _), Some(a), Some(b)) => {
                 let (a, b) = if guard.negated { (b, a) } else { (a, b) };
@@ -104,7 +111,9 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<us
                 ))
             }
             // A thread that goes the other way sets the variable again before any test.
-            (_, a, b) => a.or(b).map(|number| instruction("mov.u32", [Operand::Register(next), number])),
+            (_, a, b) => {
+                a.or(b).map(|number| instruction("mov.u32", [Operand::Register(next), number]))
+            }
         };
         block.ops.extend(set.map(|set| Op::new(set, block.origin)));
         block.end.targets_mut().copy_from_slice(&plan.targets[at]);
@@ -124,9 +133,14 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<us
             }
             Added::Case { switch, number } => {
                 let origin = routine.blocks[switch].origin;
-                let set =
-                    instruction("mov.u32", [Operand::Register(next), constant(number as u64, Type::U32)]);
-                Block { ops: vec![Op::new(set, origin)], ..Block::empty(End::Jump(targets[0]), origin) }
+                let set = instruction(
+                    "mov.u32",
+                    [Operand::Register(next), constant(number as u64, Type::U32)],
+                );
+                Block {
+                    ops: vec![Op::new(set, origin)],
+                    ..Block::empty(End::Jump(targets[0]), origin)
+                }
             }
         };
         routine.add_block(block);
@@ -134,7 +148,12 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<us
     plan.order
 }
 
-fn test_block(routine: &Routine, test: &Test, [next, passes]: [Register; 2], targets: [usize; 2]) -> Block {
+fn test_block(
+    routine: &Routine,
+    test: &Test,
+    [next, passes]: [Register; 2],
+    targets: [usize; 2],
+) -> Block {
     let protected = &routine.blocks[test.block];
     let origin = protected.ops.first().map_or(protected.origin, |op| op.origin);
     let [next, result] = [next, passes].map(Operand::Register);
@@ -155,8 +174,12 @@ fn test_block(routine: &Routine, test: &Test, [next, passes]: [Register; 2], tar
 
 /// Threads that ran apart may now run together, and differ in a call's guard or target.
 fn forget_uniform_calls(routine: &mut Routine) {
-    for call in routine.blocks.iter_mut().flat_map(|block| &mut block.ops).filter_map(Op::instruction_mut) {
-        if call.mnemonic.opcode() == Opcode::Call && (call.guard.is_some() || call.operands.len() > 3) {
+    for call in
+        routine.blocks.iter_mut().flat_map(|block| &mut block.ops).filter_map(Op::instruction_mut)
+    {
+        if call.mnemonic.opcode() == Opcode::Call
+            && (call.guard.is_some() || call.operands.len() > 3)
+        {
             call.mnemonic.modifiers.retain(|modifier| *modifier != Modifier::Uni);
         }
     }

@@ -109,6 +109,7 @@ impl Nesting {
     /// The node that an edge leads into, if that is an arm of `from`.
     pub fn arm(&self, from: usize, to: usize) -> Option<usize> {
         let entered = self.loops.entered_by(from, to);
-        Some(entered.map_or(to, |index| self.blocks + index)).filter(|&node| self.owners[node] == Some(from))
+        Some(entered.map_or(to, |index| self.blocks + index))
+            .filter(|&node| self.owners[node] == Some(from))
     }
 }

@@ -102,8 +102,14 @@ impl Plan {
             ..Self::default()
         };
         let exits = nesting.bodies.iter().map(|_| Flow::default()).collect();
-        let mut walk =
-            Walk { routine, nesting, plan, flow: Flow::default(), tasks: vec![Task::Enter(0)], exits };
+        let mut walk = Walk {
+            routine,
+            nesting,
+            plan,
+            flow: Flow::default(),
+            tasks: vec![Task::Enter(0)],
+            exits,
+        };
         while let Some(task) = walk.tasks.pop() {
             match task {
                 Task::Enter(node) => walk.enter(node),
@@ -125,7 +131,9 @@ impl Plan {
     }
 
     fn is_case(&self, block: usize) -> bool {
-        block.checked_sub(self.announced.len()).is_some_and(|at| matches!(self.added[at], Added::Case { .. }))
+        block
+            .checked_sub(self.announced.len())
+            .is_some_and(|at| matches!(self.added[at], Added::Case { .. }))
     }
 }
 
@@ -139,7 +147,8 @@ impl Walk<'_> {
         match nesting.as_loop(node) {
             Some(index) => {
                 self.tasks.push(Task::Repeat { index, start: self.plan.order.len() });
-                self.tasks.extend(nesting.bodies[index].iter().rev().map(|&node| Task::Enter(node)));
+                self.tasks
+                    .extend(nesting.bodies[index].iter().rev().map(|&node| Task::Enter(node)));
             }
             None => self.place(node),
         }
@@ -153,9 +162,10 @@ impl Walk<'_> {
         }
         let block = self.nesting.first_block(node);
         let guarded_block = (node == block).then_some(block);
-        let test = self
-            .plan
-            .add(Added::Test(Test { numbers: numbers.clone(), block, guarded_block, repeats }), vec![0; 2]);
+        let test = self.plan.add(
+            Added::Test(Test { numbers: numbers.clone(), block, guarded_block, repeats }),
+            vec![0; 2],
+        );
         let mut others = self.connect(test, true);
         let selected = others.extract_if(numbers, |_| true).collect();
         self.plan.order.push(test);
@@ -199,7 +209,8 @@ impl Walk<'_> {
 
     fn repeat(&mut self, index: usize, start: usize) {
         let leaving = self.select(self.nesting.blocks + index, true);
-        let cases = self.plan.order[start..].iter().take_while(|&&block| self.plan.is_case(block)).count();
+        let cases =
+            self.plan.order[start..].iter().take_while(|&&block| self.plan.is_case(block)).count();
         let top = self.plan.order[start + cases];
         self.connect(top, top >= self.nesting.blocks);
         self.flow = leaving.unwrap_or_else(|| take(&mut self.exits[index]));

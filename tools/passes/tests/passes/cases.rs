@@ -42,7 +42,11 @@ fn floats_fold_in_their_rounding_mode() {
 fn what_differs_between_devices_is_not_folded() {
     let body = ".reg .b64 %a; ex2.approx.f32 %f0, 0.3; div.rn.f32 %f1, 0.0, 0.0; div.u32 %r0, 1, 0;
         mov.u64 %a, 16; cvta.shared.u64 %a, %a;";
-    check(&kernel("", body), "constant-fold", &[("ex2", 1), ("div.rn", 1), ("div.u32", 1), ("cvta", 1)]);
+    check(
+        &kernel("", body),
+        "constant-fold",
+        &[("ex2", 1), ("div.rn", 1), ("div.u32", 1), ("cvta", 1)],
+    );
 }
 
 #[test]
@@ -80,7 +84,8 @@ fn nested_ifs_become_guards_unless_they_hold_a_collective() {
         )
     };
     check(&kernel("", &body("mov.u32 %r0, 2;")), "if-convert", &[("bra", 0)]);
-    let remarks = check(&kernel("", &body("activemask.b32 %r0;")), "if-convert", &[("\tactivemask", 1)]);
+    let remarks =
+        check(&kernel("", &body("activemask.b32 %r0;")), "if-convert", &[("\tactivemask", 1)]);
     assert!(remarks.contains("because `activemask.b32` must stay under a branch"), "{remarks}");
 }
 
@@ -93,7 +98,8 @@ fn structurize_copies_a_short_block_but_no_barrier() {
         )
     };
     check(&kernel("", &body("")), "structurize", &[("1234", 2), ("%next", 0)]);
-    let remarks = check(&kernel("", &body("bar.sync 0;")), "structurize", &[("bar.sync", 1), ("setp.eq", 1)]);
+    let remarks =
+        check(&kernel("", &body("bar.sync 0;")), "structurize", &[("bar.sync", 1), ("setp.eq", 1)]);
     assert!(remarks.contains("because it holds `bar.sync`"), "{remarks}");
 }
 
@@ -110,7 +116,8 @@ fn inlining_passes_words_in_registers_and_bytes_in_memory() {
 
 #[test]
 fn inlining_says_why_it_declines() {
-    let functions = ".func again(.reg .b32 %n) { .reg .pred %p; setp.eq.u32 %p, %n, 9; @%p call again, (0); }
+    let functions =
+        ".func again(.reg .b32 %n) { .reg .pred %p; setp.eq.u32 %p, %n, 9; @%p call again, (0); }
         .func counter() { .shared .u32 count; red.shared.add.u32 [count], 1; }
         .weak .func replaceable() {}";
     let body = "call again, (%t); call counter; call replaceable; mov.u32 %r0, 0;";
@@ -123,24 +130,27 @@ fn inlining_says_why_it_declines() {
 #[test]
 fn a_callee_with_an_alloca_stays_a_call() {
     let callee = ".func f() { .reg .b64 %a; alloca.u64 %a, 1024; st.local.u32 [%a], 1; }";
-    let body =
-        "mov.u32 %r0, 0; AGAIN: call f; add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 99; @%p0 bra AGAIN;";
+    let body = "mov.u32 %r0, 0; AGAIN: call f; add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 99; @%p0 bra AGAIN;";
     assert!(check(&kernel(callee, body), "inline", &[("call ", 1)]).contains("`alloca`"));
 }
 
 #[test]
 fn an_inlined_body_still_finds_its_variables() {
-    let text = kernel(".func f();", "call f;") + ".shared .u32 out; .func f() { st.shared.u32 [out], 1; }";
+    let text =
+        kernel(".func f();", "call f;") + ".shared .u32 out; .func f() { st.shared.u32 [out], 1; }";
     check(&text, "inline", &[("call", 0), ("st.shared.u32 [out], 1", 2)]);
 }
 
 #[test]
 fn unknown_instructions_read_and_write_all_that_they_name() {
-    let body =
-        "mov.u32 %r0, 1; { .reg .b32 %r1; mov.u32 %r1, 77; mystery.x %r0, [%r1]; } add.u32 %r0, %r0, 1;";
+    let body = "mov.u32 %r0, 1; { .reg .b32 %r1; mov.u32 %r1, 77; mystery.x %r0, [%r1]; } add.u32 %r0, %r0, 1;";
     let passes = "constant-fold,common-subexpressions,dead-code";
-    let counts =
-        [("mov.u32 %r0, 1", 1), ("%r1_1_, 77", 1), ("mystery.x %r0, [%r1_1_]", 1), ("%r0, %r0, 1", 1)];
+    let counts = [
+        ("mov.u32 %r0, 1", 1),
+        ("%r1_1_, 77", 1),
+        ("mystery.x %r0, [%r1_1_]", 1),
+        ("%r0, %r0, 1", 1),
+    ];
     check(&kernel("", body), passes, &counts);
 
     let text = kernel("", "mystery there; there:");
@@ -162,8 +172,16 @@ fn source_positions_follow_inlined_code() {
 #[test]
 fn deep_nests_need_no_stack() {
     let depth = 20_000;
-    let opening: String = (0..depth).map(|level| format!("@%p0 bra L{level}; @%p1 bra L0;\n")).collect();
-    let closing: String = (0..depth).rev().map(|level| format!("add.u32 %r0, %r0, 1; L{level}:\n")).collect();
-    let body = format!("mov.u32 %r0, 0; setp.eq.u32 %p0, %t, 1; setp.eq.u32 %p1, %t, 2; {opening}{closing}");
-    check(&kernel("", &body), "structurize,constant-fold,dead-code,if-convert,simplify-cfg", &[("ret;", 1)]);
+    let opening: String =
+        (0..depth).map(|level| format!("@%p0 bra L{level}; @%p1 bra L0;\n")).collect();
+    let closing: String =
+        (0..depth).rev().map(|level| format!("add.u32 %r0, %r0, 1; L{level}:\n")).collect();
+    let body = format!(
+        "mov.u32 %r0, 0; setp.eq.u32 %p0, %t, 1; setp.eq.u32 %p1, %t, 2; {opening}{closing}"
+    );
+    check(
+        &kernel("", &body),
+        "structurize,constant-fold,dead-code,if-convert,simplify-cfg",
+        &[("ret;", 1)],
+    );
 }

@@ -41,7 +41,9 @@ fn transform(text: &str, passes: &str) -> (String, String) {
     let heard = Arc::clone(&remarks);
     hooks.register(Arc::new(move |event: &Event<'_>| match &event.kind {
         EventKind::Ended(code) => code.verify().unwrap(),
-        EventKind::Remark { action, text, .. } => *heard.lock().unwrap() += &format!("{action} {text}\n"),
+        EventKind::Remark { action, text, .. } => {
+            *heard.lock().unwrap() += &format!("{action} {text}\n")
+        }
         _ => {}
     }));
     let passes: Vec<_> = passes.split(',').map(find).collect();
@@ -52,11 +54,13 @@ fn transform(text: &str, passes: &str) -> (String, String) {
 /// What the threads leave in memory.
 fn run(text: &str) -> Vec<u8> {
     let module = parse(text);
-    let program = decode::program(&module, module.kernel("k").unwrap(), &Addresses::default()).unwrap();
+    let program =
+        decode::program(&module, module.kernel("k").unwrap(), &Addresses::default()).unwrap();
     let memory = Arc::new(DeviceMemory::with_capacity(1 << 20).unwrap());
     let mut bytes = vec![0; 4 * THREADS as usize];
     let (buffer, block) = (memory.allocate(bytes.len() as u64).unwrap(), Dim3::new(THREADS, 1, 1));
-    let mut launch = Launch::new(Dim3::new(1, 1, 1), block, memory, Arc::new(BufferedConsole::default()));
+    let mut launch =
+        Launch::new(Dim3::new(1, 1, 1), block, memory, Arc::new(BufferedConsole::default()));
     launch.parameters = buffer.to_le_bytes().into();
     let kernel = ptxrun_emulator::Kernel::new(Arc::new(program), block).unwrap();
     let mut runner = kernel.runner(&launch);

@@ -26,7 +26,10 @@ fn passes_keep_the_result_of_random_graphs() {
             assert!(transform(&text, passes).0 == output, "seed {seed} gives two different texts");
             if passes == "structurize" {
                 let (_, remarks) = transform(&output, passes);
-                assert!(remarks.is_empty(), "seed {seed} is still not structured:\n{output}\n{remarks}");
+                assert!(
+                    remarks.is_empty(),
+                    "seed {seed} is still not structured:\n{output}\n{remarks}"
+                );
             }
         }
     }
@@ -38,7 +41,9 @@ fn graph(rng: &mut Rng, may_call: bool) -> String {
     let mut text = format!(".reg .b32 %once<{blocks}>; mov.u32 %r8, 20; add.cc.u32 %r1, %t, -9;\n");
     text += "mov.u32 %r2, 3; mov.u32 %r3, 0; setp.gt.u32 %p0, %t, 9; setp.eq.u32 %p1, %r2, 3;\n";
     text.extend(
-        (0..blocks).filter(|block| block % 2 == 0).map(|block| format!("mov.u32 %once{block}, 1;\n")),
+        (0..blocks)
+            .filter(|block| block % 2 == 0)
+            .map(|block| format!("mov.u32 %once{block}, 1;\n")),
     );
     for block in 0..blocks {
         text += &format!("L{block}:\n");
@@ -58,7 +63,8 @@ fn graph(rng: &mut Rng, may_call: bool) -> String {
             4 if may_call => format!("st.global.u32 [%out], %r0; @!%p{} exit;\n", rng.u32(..2)),
             4 => format!("mov.b32 %result, %r1; @%p{} ret;\n", rng.u32(..2)),
             5 => {
-                let cases: String = (0..4).map(|_| format!("L{}, ", rng.usize(..=blocks))).collect();
+                let cases: String =
+                    (0..4).map(|_| format!("L{}, ", rng.usize(..=blocks))).collect();
                 format!(
                     "{spend} and.b32 %r7, %r{value}, 3; selp.u32 %r7, %r7, 4, %p2;
                     T{block}: .branchtargets {cases}L{ahead}; brx.idx %r7, T{block};\n"

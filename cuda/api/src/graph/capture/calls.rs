@@ -15,19 +15,28 @@ const INVALIDATED: u32 = 2; // cudaStreamCaptureStatusInvalidated
 const REPLACE: u32 = 1; // cudaStreamSetCaptureDependencies CU_STREAM_SET_CAPTURE_DEPENDENCIES
 
 /// With no graph, makes one.
-fn begin(call: Call, stream: Handle, graph: Option<Handle>, frontier: Vec<Dependency>, mode: u32) -> Result {
+fn begin(
+    call: Call,
+    stream: Handle,
+    graph: Option<Handle>,
+    frontier: Vec<Dependency>,
+    mode: u32,
+) -> Result {
     let stream = call.stream_info(stream)?.stream;
     let mut store = store()?;
     require(mode <= RELAXED)?;
     if stream.is_legacy() {
         return Err(Status::CAPTURE_UNSUPPORTED);
     }
-    if store.locate(stream).is_some() || store.captures.iter().any(|capture| Some(capture.graph) == graph) {
+    if store.locate(stream).is_some()
+        || store.captures.iter().any(|capture| Some(capture.graph) == graph)
+    {
         return Err(Status::ILLEGAL_STATE);
     }
     graph.map_or(Ok(()), |graph| store.check_dependencies(graph, &frontier))?;
     let (is_borrowed, graph) = (graph.is_some(), graph.unwrap_or_else(|| store.create(None)));
-    let (id, thread, members) = (handles::fresh(), this_thread(), vec![Member::new(stream, frontier)]);
+    let (id, thread, members) =
+        (handles::fresh(), this_thread(), vec![Member::new(stream, frontier)]);
     store.captures.push(Capture { id, graph, is_borrowed, mode, thread, is_valid: true, members });
     COUNT.fetch_add(1, Relaxed);
     Ok(())
@@ -64,8 +73,13 @@ struct Questions {
 }
 
 impl Questions {
-    const NONE: Self =
-        Self { id: Out::NULL, graph: Out::NULL, nodes: Out::NULL, data: Out::NULL, count: Out::NULL };
+    const NONE: Self = Self {
+        id: Out::NULL,
+        graph: Out::NULL,
+        nodes: Out::NULL,
+        data: Out::NULL,
+        count: Out::NULL,
+    };
 
     fn answer(self, call: Call, stream: Handle, status: Out<u32>) -> Result {
         let stream = call.stream_info(stream)?.stream;
@@ -73,7 +87,9 @@ impl Questions {
         if store.in_the_way_of(stream).is_some() {
             return Err(Status::CAPTURE_IMPLICIT);
         }
-        let Some((capture, member)) = store.locate(stream) else { return status.set(NOT_CAPTURING) };
+        let Some((capture, member)) = store.locate(stream) else {
+            return status.set(NOT_CAPTURING);
+        };
         let Capture { id, graph, is_valid, members, .. } = &mut store.captures[capture];
         status.set(if *is_valid { ACTIVE } else { INVALIDATED })?;
         let Member { frontier, shown, .. } = &mut members[member];
@@ -92,7 +108,12 @@ impl Questions {
     }
 }
 
-fn update_dependencies(call: Call, stream: Handle, dependencies: &[Dependency], flags: u32) -> Result {
+fn update_dependencies(
+    call: Call,
+    stream: Handle,
+    dependencies: &[Dependency],
+    flags: u32,
+) -> Result {
     let stream = call.stream_info(stream)?.stream;
     let mut store = store()?;
     require(flags <= REPLACE)?;

@@ -95,14 +95,17 @@ impl Capture {
 
 impl Store {
     pub fn require_not_captured(&self, graph: Handle) -> Result {
-        let is_captured =
-            self.captures.iter().any(|capture| self.lineage(capture.graph).any(|outer| outer == graph));
+        let is_captured = self
+            .captures
+            .iter()
+            .any(|capture| self.lineage(capture.graph).any(|outer| outer == graph));
         if is_captured { Err(Status::ILLEGAL_STATE) } else { Ok(()) }
     }
 
     /// The capture that the stream is in, and its place there.
     fn locate(&self, stream: Stream) -> Option<(usize, usize)> {
-        let place = |capture: &Capture| capture.members.iter().position(|member| member.stream == stream);
+        let place =
+            |capture: &Capture| capture.members.iter().position(|member| member.stream == stream);
         self.captures.iter().enumerate().find_map(|(index, capture)| Some((index, place(capture)?)))
     }
 
@@ -118,7 +121,9 @@ impl Store {
             return capture.invalidate(Status::CAPTURE_IMPLICIT);
         }
         match self.locate(stream) {
-            Some((capture, _)) if !self.captures[capture].is_valid => Err(Status::CAPTURE_INVALIDATED),
+            Some((capture, _)) if !self.captures[capture].is_valid => {
+                Err(Status::CAPTURE_INVALIDATED)
+            }
             place => Ok(place),
         }
     }
@@ -216,7 +221,9 @@ impl Point {
                 store.captures[index].is_valid = false;
                 return store.captures[other].invalidate(Status::CAPTURE_MERGE);
             }
-            None if stream.is_legacy() => return store.captures[index].invalidate(Status::CAPTURE_IMPLICIT),
+            None if stream.is_legacy() => {
+                return store.captures[index].invalidate(Status::CAPTURE_IMPLICIT);
+            }
             None => store.captures[index].members.push(Member::new(stream, self.frontier.clone())),
         }
         Ok(())
@@ -241,7 +248,9 @@ pub fn refuse_outside_event(stream: Stream) -> Result {
 /// Ends the captures that began in streams that are gone.
 pub fn abandon(is_gone: impl Fn(Stream) -> bool) {
     let _nothing_to_end = while_capturing(|store| {
-        while let Some(index) = store.captures.iter().position(|capture| is_gone(capture.members[0].stream)) {
+        while let Some(index) =
+            store.captures.iter().position(|capture| is_gone(capture.members[0].stream))
+        {
             let capture = store.finish(index);
             store.discard_graph(&capture);
         }

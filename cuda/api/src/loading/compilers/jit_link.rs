@@ -13,12 +13,19 @@ fn real() -> Option<Compile> {
         let loaded = |name: &CStr| libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         let mut libraries = [c"libnvJitLink.so.13", c"libnvJitLink.so.12"].into_iter().map(loaded);
         let library = libraries.find(|library| !library.is_null()).unwrap_or(libc::RTLD_NEXT);
-        std::mem::transmute::<*mut c_void, Option<Compile>>(libc::dlsym(library, c"nvJitLinkCreate".as_ptr()))
+        std::mem::transmute::<*mut c_void, Option<Compile>>(libc::dlsym(
+            library,
+            c"nvJitLinkCreate".as_ptr(),
+        ))
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nvJitLinkCreate(handle: *mut c_void, count: i32, options: *const *const c_char) -> i32 {
+unsafe extern "C" fn nvJitLinkCreate(
+    handle: *mut c_void,
+    count: i32,
+    options: *const *const c_char,
+) -> i32 {
     // SAFETY: the arguments are the caller's.
     real().map_or(INTERNAL_ERROR, |create| unsafe { create(handle, count, options) })
 }

@@ -17,7 +17,8 @@ pub type Compile = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char) 
 type Wrapper = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char, Compile) -> i32;
 
 /// What the names contain. nvJitLink has one for each release, such as `__nvJitLinkCreate_13_0`.
-const WRAPPERS: [(&str, Wrapper); 2] = [("nvrtcCompileProgram", compile), ("nvJitLinkCreate", create_link)];
+const WRAPPERS: [(&str, Wrapper); 2] =
+    [("nvrtcCompileProgram", compile), ("nvJitLinkCreate", create_link)];
 
 /// The address lies in an object that is relocated, and whose constructors have yet to run.
 pub fn wrap_if_compiler(address: usize) {
@@ -56,7 +57,9 @@ unsafe extern "C" fn compile(
         option.rsplit(['=', ' ']).next().is_some_and(|value| value.starts_with("sm_"))
     };
     // SAFETY: the arguments are the caller's.
-    unsafe { with_line_info(real, program, count, options, |given| given.iter().any(is_real_target)) }
+    unsafe {
+        with_line_info(real, program, count, options, |given| given.iter().any(is_real_target))
+    }
 }
 
 unsafe extern "C" fn create_link(

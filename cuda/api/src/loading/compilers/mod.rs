@@ -25,6 +25,8 @@ fn keeps_ptx(options: &[&CStr]) -> bool {
 unsafe fn strings<'a>(list: *const *const c_char, count: usize) -> Option<Vec<&'a CStr>> {
     // SAFETY: the caller's promise.
     (0..count)
-        .map(|index| unsafe { Some(CStr::from_ptr(list.as_ref().map(|_| *list.add(index))?.as_ref()?)) })
+        .map(|index| unsafe {
+            Some(CStr::from_ptr(list.as_ref().map(|_| *list.add(index))?.as_ref()?))
+        })
         .collect()
 }

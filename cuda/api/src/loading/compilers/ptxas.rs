@@ -19,7 +19,8 @@ static AT_LOAD: unsafe extern "C" fn(c_int, *const *const c_char) = at_load;
 unsafe extern "C" fn at_load(count: c_int, arguments: *const *const c_char) {
     // SAFETY: these are the process's arguments.
     let all = unsafe {
-        (count > 0 && is_ptxas(CStr::from_ptr(*arguments))).then(|| strings(arguments, count as usize))
+        (count > 0 && is_ptxas(CStr::from_ptr(*arguments)))
+            .then(|| strings(arguments, count as usize))
     };
     let Some([program, given @ ..]) = all.as_ref().and_then(Option::as_deref) else { return };
     let mut wanted = given.to_vec();

@@ -25,11 +25,12 @@ pub fn rebind(
     let elf = Elf::parse(file.bytes())?;
     let table = elf.section_by_name(".dynsym").ok_or("it has no symbols")?.address();
     let mut moves = HashMap::new();
-    for symbol in
-        elf.dynamic_symbols().filter(|it| it.is_definition() && it.name().is_ok_and(|it| it.contains(name)))
+    for symbol in elf
+        .dynamic_symbols()
+        .filter(|it| it.is_definition() && it.name().is_ok_and(|it| it.contains(name)))
     {
-        let offset =
-            symbol.index().0 * size_of::<Sym64<Endianness>>() + mem::offset_of!(Sym64<Endianness>, st_value);
+        let offset = symbol.index().0 * size_of::<Sym64<Endianness>>()
+            + mem::offset_of!(Sym64<Endianness>, st_value);
         let entry = library.in_memory(table + offset as u64);
         let real = library.in_memory(symbol.address());
         let new = substitute(real)?;
@@ -37,7 +38,8 @@ pub fn rebind(
         moves.insert(real, new);
     }
     let is_user = |object: &Object| {
-        object.path() != library.path() && memchr::memmem::find(object.names(), name.as_bytes()).is_some()
+        object.path() != library.path()
+            && memchr::memmem::find(object.names(), name.as_bytes()).is_some()
     };
     for user in Object::all().into_iter().filter(|object| !moves.is_empty() && is_user(object)) {
         let file = user.file()?;

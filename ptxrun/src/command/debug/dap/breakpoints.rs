@@ -14,11 +14,14 @@ impl Adapter {
     pub(super) fn set_line_breakpoints(&mut self, arguments: &Value) -> Value {
         let source = &arguments["source"];
         let module = self.module(&source["sourceReference"]).map(|(name, _)| name.clone());
-        let (file, shift) =
-            (module.or(source["path"].as_str().map(String::from)).unwrap_or_default(), 1 - self.first_line);
+        let (file, shift) = (
+            module.or(source["path"].as_str().map(String::from)).unwrap_or_default(),
+            1 - self.first_line,
+        );
         self.replace(format!("in {file}"), &arguments["breakpoints"], |wanted| {
-            let line =
-                wanted["line"].as_u64().and_then(|line| u32::try_from(line.saturating_add(shift)).ok());
+            let line = wanted["line"]
+                .as_u64()
+                .and_then(|line| u32::try_from(line.saturating_add(shift)).ok());
             Ok(Trigger::Code(Spot::Line(file.clone(), line.ok_or("The breakpoint has no line.")?)))
         })
     }
@@ -60,7 +63,8 @@ impl Adapter {
             if wanted["condition"].as_str().is_some_and(|condition| !condition.trim().is_empty()) {
                 return Err("A condition on a data breakpoint is not implemented.".into());
             }
-            let watch = wanted["dataId"].as_str().and_then(|id| watches.get(id.parse::<usize>().ok()?));
+            let watch =
+                wanted["dataId"].as_str().and_then(|id| watches.get(id.parse::<usize>().ok()?));
             Ok(Trigger::Watch(watch.ok_or("The data breakpoint is from another session.")?.clone()))
         })
     }
@@ -93,8 +97,11 @@ impl Adapter {
                 .filter(|text| !text.trim().is_empty())
                 .map(Expression::parse)
                 .transpose();
-            let outcome = condition.and_then(|condition| Ok(self.add(&group, trigger(wanted)?, condition)));
-            outcome.unwrap_or_else(|error| json!({ "verified": false, "reason": "failed", "message": error }))
+            let outcome =
+                condition.and_then(|condition| Ok(self.add(&group, trigger(wanted)?, condition)));
+            outcome.unwrap_or_else(
+                |error| json!({ "verified": false, "reason": "failed", "message": error }),
+            )
         };
         json!({ "breakpoints": each(wanted).map(add).collect::<Vec<_>>() })
     }
@@ -107,8 +114,11 @@ impl Adapter {
             Trigger::Code(_) => Some(Err("Its code has not been launched yet.".into())),
             _ => None,
         };
-        let placement =
-            if let Some(Ok(Reply::Placement(placement))) = &found { Some(placement.clone()) } else { None };
+        let placement = if let Some(Ok(Reply::Placement(placement))) = &found {
+            Some(placement.clone())
+        } else {
+            None
+        };
         let number = self.controller.add(trigger, condition, placement.clone());
         self.groups.entry(group.into()).or_default().push(number);
         match (placement, found) {

@@ -31,7 +31,9 @@ impl Adapter {
             .as_u64()
             .and_then(|id| id.checked_sub(1))
             .ok_or("There is no such thread.")? as usize;
-        let Reply::Stack(frames) = self.controller.ask(Query::Stack(warp))? else { return Err(STALE.into()) };
+        let Reply::Stack(frames) = self.controller.ask(Query::Stack(warp))? else {
+            return Err(STALE.into());
+        };
         let first = arguments["startFrame"].as_u64().unwrap_or(0) as usize;
         let count = arguments["levels"]
             .as_u64()
@@ -40,7 +42,8 @@ impl Adapter {
         let mut described = Vec::new();
         for (index, frame) in frames.iter().enumerate().skip(first).take(count) {
             self.frames.push(Viewpoint { warp, frame: index, lane: None });
-            let (source, line) = (self.source_of(frame)?, u64::from(frame.line) + self.first_line - 1);
+            let (source, line) =
+                (self.source_of(frame)?, u64::from(frame.line) + self.first_line - 1);
             described.push(json!({ "id": self.frames.len(), "name": frame.function, "source": source, "line": line, "column": 1 }));
         }
         Ok(json!({ "stackFrames": described, "totalFrames": frames.len() }))
@@ -48,7 +51,8 @@ impl Adapter {
 
     fn source_of(&mut self, Frame { file, is_ptx, .. }: &Frame) -> Answer<Value> {
         let (path, name) = (self.folder.join(file), file.rsplit('/').next());
-        if !is_ptx || path.extension().is_some_and(|extension| extension == "ptx") && path.is_file() {
+        if !is_ptx || path.extension().is_some_and(|extension| extension == "ptx") && path.is_file()
+        {
             return Ok(json!({ "name": name, "path": path.to_string_lossy() }));
         }
         let Reply::Text(text) = self.controller.ask(Query::Ptx)? else { return Err(STALE.into()) };
@@ -103,7 +107,8 @@ impl Adapter {
     pub(super) fn evaluate(&mut self, arguments: &Value) -> Answer<Value> {
         let (text, viewpoint) =
             (arguments["expression"].as_str().unwrap_or_default(), self.viewpoint(arguments));
-        let format = if arguments["format"]["hex"] == true { Format::Hexadecimal } else { Format::Natural };
+        let format =
+            if arguments["format"]["hex"] == true { Format::Hexadecimal } else { Format::Natural };
         let value = Expression::parse(text)
             .and_then(|it| self.one(viewpoint, Query::Evaluate(viewpoint, it, format)));
         let result = match (value, Command::parse(text)) {
@@ -140,8 +145,9 @@ impl Adapter {
         }
         let (viewpoint, children) = self.children(arguments)?;
         let child = children.into_iter().find(|child| child.name == name).ok_or(STALE)?;
-        let expression =
-            Expression::parse(&child.expression.ok_or_else(|| format!("`{name}` has no place here."))?)?;
+        let expression = Expression::parse(
+            &child.expression.ok_or_else(|| format!("`{name}` has no place here."))?,
+        )?;
         Ok((Viewpoint { lane: child.lane, ..viewpoint }, expression))
     }
 
@@ -156,14 +162,17 @@ impl Adapter {
     fn children(&mut self, arguments: &Value) -> Answer<(Viewpoint, Vec<Variable>)> {
         let (viewpoint, node) =
             by_id(&self.references, &arguments["variablesReference"]).ok_or(STALE)?.clone();
-        let Reply::Variables(children) = self.controller.ask(Query::Variables(viewpoint, node))? else {
+        let Reply::Variables(children) = self.controller.ask(Query::Variables(viewpoint, node))?
+        else {
             return Err(STALE.into());
         };
         Ok((viewpoint, children))
     }
 
     fn one(&mut self, viewpoint: Viewpoint, query: Query) -> Answer<Value> {
-        let Reply::Variables(mut found) = self.controller.ask(query)? else { return Err(STALE.into()) };
+        let Reply::Variables(mut found) = self.controller.ask(query)? else {
+            return Err(STALE.into());
+        };
         Ok(self.describe(viewpoint, found.remove(0)))
     }
 
@@ -173,8 +182,8 @@ impl Adapter {
         Variable { name, value, expression, lane, has_children }: Variable,
     ) -> Value {
         let parent = expression.clone().filter(|_| has_children);
-        let reference =
-            parent.map_or(0, |text| self.refer(Viewpoint { lane, ..viewpoint }, Node::Expression(text)));
+        let reference = parent
+            .map_or(0, |text| self.refer(Viewpoint { lane, ..viewpoint }, Node::Expression(text)));
         let mut variable = json!({ "name": name, "value": value, "variablesReference": reference });
         if let Some(expression) = expression.filter(|_| lane.is_none()) {
             variable["evaluateName"] = expression.into();

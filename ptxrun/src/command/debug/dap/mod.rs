@@ -10,7 +10,9 @@ use std::process::{Command, Stdio};
 
 use clap::Parser;
 use ptxrun_debugger::Answer;
-use ptxrun_debugger::protocol::{Motion, Node, Query, Reason, Refocus, Stop, Stride, Viewpoint, Watch};
+use ptxrun_debugger::protocol::{
+    Motion, Node, Query, Reason, Refocus, Stop, Stride, Viewpoint, Watch,
+};
 use ptxrun_runtime::Channel;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -104,7 +106,9 @@ pub fn serve_editor() -> Result<()> {
     }
     let outcome = reader.join().unwrap_or(Ok(()));
     outcome.map_err(|error| {
-        Failure::Input(format!("the editor's message is not of the Debug Adapter Protocol: {error}"))
+        Failure::Input(format!(
+            "the editor's message is not of the Debug Adapter Protocol: {error}"
+        ))
     })
 }
 
@@ -140,7 +144,9 @@ impl Adapter {
                     return true;
                 }
                 Happening::Editor(Some(request)) => self.handle(request),
-                Happening::Stopped(_) if self.ignores_stops => drop(self.controller.go(Motion::Continue, 1)),
+                Happening::Stopped(_) if self.ignores_stops => {
+                    drop(self.controller.go(Motion::Continue, 1))
+                }
                 Happening::Stopped(stop) => self.stopped(&stop),
                 // The editor has been told that the warp runs.
                 Happening::Refused(text) => self.stopped(&Stop {
@@ -150,7 +156,10 @@ impl Adapter {
                 }),
                 Happening::Placed(number, placement) => {
                     let breakpoint = self.verified(number, &placement);
-                    self.writer.event("breakpoint", json!({ "reason": "changed", "breakpoint": breakpoint }));
+                    self.writer.event(
+                        "breakpoint",
+                        json!({ "reason": "changed", "breakpoint": breakpoint }),
+                    );
                 }
                 Happening::Output(channel, text) => {
                     self.show(
@@ -168,9 +177,11 @@ impl Adapter {
     }
 
     fn handle(&mut self, request: Value) {
-        let (command, arguments) = (request["command"].as_str().unwrap_or_default(), &request["arguments"]);
-        let stride =
-            |stride| if arguments["granularity"] == "instruction" { Stride::Instruction } else { stride };
+        let (command, arguments) =
+            (request["command"].as_str().unwrap_or_default(), &request["arguments"]);
+        let stride = |stride| {
+            if arguments["granularity"] == "instruction" { Stride::Instruction } else { stride }
+        };
         let outcome = match command {
             "initialize" => {
                 self.first_line = (arguments["linesStartAt1"] != false).into();
@@ -192,9 +203,10 @@ impl Adapter {
             "setExceptionBreakpoints" => Ok(self.set_filters(arguments)),
             "dataBreakpointInfo" => Ok(self.data_breakpoint_info(arguments)),
             "setDataBreakpoints" => Ok(self.set_data_breakpoints(arguments)),
-            "continue" => {
-                self.controller.go(Motion::Continue, 1).map(|()| json!({ "allThreadsContinued": true }))
-            }
+            "continue" => self
+                .controller
+                .go(Motion::Continue, 1)
+                .map(|()| json!({ "allThreadsContinued": true })),
             "reverseContinue" => self.go(arguments, Motion::ReverseContinue),
             "next" => self.go(arguments, Motion::Step(stride(Stride::Over))),
             "stepIn" => self.go(arguments, Motion::Step(stride(Stride::Line))),
@@ -234,7 +246,8 @@ impl Adapter {
     }
 
     fn start(&mut self, configuration: Configuration) -> Answer<()> {
-        let Configuration { program, file, args, cwd, env, device, stop_on_entry, no_debug } = configuration;
+        let Configuration { program, file, args, cwd, env, device, stop_on_entry, no_debug } =
+            configuration;
         let mut words = Vec::from_iter(device.map(|device| format!("--device={device}")));
         match (program, file) {
             (Some(program), None) => words.extend(["--".into(), program].into_iter().chain(args)),
@@ -247,8 +260,8 @@ impl Adapter {
         }
         let Words { subject } = Words::try_parse_from(words)
             .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
-        self.folder =
-            std::path::absolute(cwd.unwrap_or(".".into())).map_err(|error| format!("In `cwd`: {error}"))?;
+        self.folder = std::path::absolute(cwd.unwrap_or(".".into()))
+            .map_err(|error| format!("In `cwd`: {error}"))?;
         let folder = self.folder.clone();
         let adjust = move |command: &mut Command| {
             command
@@ -258,13 +271,17 @@ impl Adapter {
                 .stdout(Stdio::piped())
                 .stderr(Stdio::piped());
         };
-        self.controller.adopt(subject, Some(Box::new(adjust))).map_err(|error| error.to_string())?;
+        self.controller
+            .adopt(subject, Some(Box::new(adjust)))
+            .map_err(|error| error.to_string())?;
         self.ignores_stops = no_debug;
         self.controller.start(stop_on_entry)
     }
 
     fn go(&mut self, arguments: &Value, motion: Motion) -> Answer<Value> {
-        self.focus(arguments["threadId"].as_u64().map_or(self.warp, |id| id.wrapping_sub(1) as usize))?;
+        self.focus(
+            arguments["threadId"].as_u64().map_or(self.warp, |id| id.wrapping_sub(1) as usize),
+        )?;
         self.controller.go(motion, 1).map(|()| json!({}))
     }
 
@@ -289,8 +306,11 @@ impl Adapter {
             Reason::Interrupt => ("pause", None),
         };
         // The editor shows the place and the code itself.
-        let details: String =
-            text.split_inclusive('\n').skip(1).filter(|line| !line.contains('\t') && *line != "\n").collect();
+        let details: String = text
+            .split_inclusive('\n')
+            .skip(1)
+            .filter(|line| !line.contains('\t') && *line != "\n")
+            .collect();
         if !details.is_empty() {
             self.show("console", &details);
         }

@@ -49,7 +49,7 @@ impl Writer {
         self.sequence += 1;
         message["seq"] = self.sequence.into();
         let (text, mut output) = (message.to_string(), io::stdout().lock());
-        let _the_input_ends_too =
-            write!(output, "Content-Length: {}\r\n\r\n{text}", text.len()).and_then(|()| output.flush());
+        let _the_input_ends_too = write!(output, "Content-Length: {}\r\n\r\n{text}", text.len())
+            .and_then(|()| output.flush());
     }
 }

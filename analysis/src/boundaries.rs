@@ -119,7 +119,8 @@ impl RegionTree {
     }
 
     fn child_around(&self, region: usize, block: usize) -> usize {
-        let (children, position) = (&self.regions[region].children, self.position(block));
+        let children = &self.regions[region].children;
+        let position = self.position(block);
         children
             [children.partition_point(|&child| Some(self.regions[child].leaves.end) <= position)]
     }

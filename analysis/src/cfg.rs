@@ -67,8 +67,8 @@ impl Cfg {
         }
         let blocks = self.block_count();
         let mut number = vec![None; blocks];
-        let (mut preorder, mut postorder) =
-            (Vec::with_capacity(blocks), Vec::with_capacity(blocks));
+        let mut preorder = Vec::with_capacity(blocks);
+        let mut postorder = Vec::with_capacity(blocks);
         let mut tasks = vec![Task::Enter { block: 0, parent: 0 }];
         while let Some(task) = tasks.pop() {
             match task {

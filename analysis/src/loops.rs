@@ -81,7 +81,8 @@ impl LoopForest {
                 size[parent] += size[index];
             }
         }
-        let (mut next_child, mut next_root) = (vec![0; loops.len()], 0);
+        let mut next_child = vec![0; loops.len()];
+        let mut next_root = 0;
         for index in 0..loops.len() {
             let parent = loops[index].parent;
             let cursor = parent.map_or(&mut next_root, |parent| &mut next_child[parent]);
@@ -90,7 +91,8 @@ impl LoopForest {
             loops[index].blocks = start..start + size[index];
             loops[index].depth = parent.map_or(1, |parent| loops[parent].depth + 1);
         }
-        let (mut blocks, mut position) = (vec![0; next_root], vec![usize::MAX; innermost.len()]);
+        let mut blocks = vec![0; next_root];
+        let mut position = vec![usize::MAX; innermost.len()];
         for (block, &index) in innermost.iter().enumerate().rev() {
             if let Some(index) = index {
                 own[index] -= 1;

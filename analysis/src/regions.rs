@@ -118,7 +118,8 @@ impl RegionTree {
     }
 
     fn add(&mut self, kind: RegionKind, parent: Option<usize>) -> usize {
-        let (region, start) = (self.regions.len(), self.leaves.len());
+        let region = self.regions.len();
+        let start = self.leaves.len();
         if let RegionKind::Block(block) = kind {
             self.leaf_of[block] = Some(region);
             self.leaves.push(block);
@@ -174,8 +175,10 @@ impl Bodies {
         let reachable = || (0..cfg.block_count()).filter(|&block| is_reachable(block));
         let kinds = loop_kinds(cfg, loops);
         // Nodes are numbered by their first blocks, so that regions keep the order of the code where they can.
-        let (mut block_node, mut loop_node) = (vec![0; cfg.block_count()], vec![0; kinds.len()]);
-        let (mut drafts, mut owners) = (Vec::new(), Vec::new());
+        let mut block_node = vec![0; cfg.block_count()];
+        let mut loop_node = vec![0; kinds.len()];
+        let mut drafts = Vec::new();
+        let mut owners = Vec::new();
         let mut add = |kind, owner| {
             drafts.push(Draft { kind, children: Vec::new() });
             owners.push(owner);

@@ -146,7 +146,8 @@ impl Schedule {
             current.headers.iter().for_each(|&header| heads[header] = Some(index));
             headers.push(union(&[], current.headers.iter().map(|&header| block_position[header])));
         }
-        let (waiting, listed) = (vec![None; steps.len()], vec![OnceLock::new(); steps.len()]);
+        let waiting = vec![None; steps.len()];
+        let listed = vec![OnceLock::new(); steps.len()];
         Self {
             waiting,
             listed,

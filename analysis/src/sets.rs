@@ -37,20 +37,23 @@ impl Sets {
 
     /// Gives `a` itself if `b` adds nothing to it.
     pub fn union(&mut self, a: Set, b: Set) -> Set {
-        let (mut left, mut right) = (a, b);
-        let (mut only_in_a, mut only_in_b) = (false, false);
+        let mut left = a;
+        let mut right = b;
+        let mut only_in_a = false;
+        let mut only_in_b = false;
         let tail = loop {
             match (self.split_first(left), self.split_first(right)) {
                 _ if left == right => break left,
                 (Some((x, after_x)), Some((y, after_y))) => {
                     self.merged.push(x.min(y));
-                    (only_in_a, only_in_b) = (only_in_a || x < y, only_in_b || y < x);
-                    (left, right) =
-                        (if x <= y { after_x } else { left }, if y <= x { after_y } else { right });
+                    only_in_a = only_in_a || x < y;
+                    only_in_b = only_in_b || y < x;
+                    left = if x <= y { after_x } else { left };
+                    right = if y <= x { after_y } else { right };
                 }
                 (rest_of_a, _) => {
-                    (only_in_a, only_in_b) =
-                        (only_in_a || rest_of_a.is_some(), only_in_b || rest_of_a.is_none());
+                    only_in_a = only_in_a || rest_of_a.is_some();
+                    only_in_b = only_in_b || rest_of_a.is_none();
                     break if rest_of_a.is_some() { left } else { right };
                 }
             }

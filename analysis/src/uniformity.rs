@@ -113,8 +113,8 @@ impl Uniformity {
             schedule: Schedule::new(cfg, tree, |_| false),
         };
         let readers = Readers::new(cfg, definitions, values, &condition);
-        let (mut pending, mut steps) =
-            (Sweeps::new(definitions.len()), Sweeps::new(result.schedule.steps.len()));
+        let mut pending = Sweeps::new(definitions.len());
+        let mut steps = Sweeps::new(result.schedule.steps.len());
         // One plain pass settles most values, and leaves only those that read a later one.
         for (index, definition) in definitions.iter().enumerate() {
             if result.update(definition) {

@@ -81,7 +81,8 @@ fn report_addresses(
     bytes: u32,
     observer: &mut impl Observer,
 ) {
-    let (Access { space, order, offset, .. }, rows) = (*access, step.registers.rows);
+    let Access { space, order, offset, .. } = *access;
+    let rows = step.registers.rows;
     let addresses = match access.base.register().map(|base| step.registers.slot(base)) {
         Some(Slot { place, width: Width::B64 }) => {
             tabulate(|lane| rows.read::<u64, 1>(place, lane)[0].wrapping_add_signed(offset))
@@ -161,12 +162,14 @@ impl Block<'_> {
         at: u64,
         results: &[Register],
     ) -> Result<u64, FaultKind> {
-        let (thread, width) = (self.thread(lane), access.ty.width());
+        let thread = self.thread(lane);
+        let width = access.ty.width();
         let bytes = width.bytes() * results.len() as u32;
         if bytes > PIECE_BYTES {
             self.memory.check(access.space, at, bytes, false)?;
         }
-        let (mut piece, mut digest) = (0, 0u64);
+        let mut piece = 0;
+        let mut digest = 0u64;
         for (offset, result) in (0..).step_by(width.bytes() as usize).zip(results) {
             if offset % PIECE_BYTES == 0 {
                 piece = match bytes {
@@ -192,7 +195,8 @@ impl Block<'_> {
         at: u64,
         values: &[Operand],
     ) -> Result<(), FaultKind> {
-        let (thread, width) = (self.thread(lane), access.ty.width());
+        let thread = self.thread(lane);
+        let width = access.ty.width();
         let bytes = width.bytes() * values.len() as u32;
         if bytes > PIECE_BYTES {
             self.memory.check(access.space, at, bytes, true)?;

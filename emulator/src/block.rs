@@ -226,8 +226,8 @@ impl<'a> Block<'a> {
                     return Ok(Stop::Yielded);
                 }
                 let (thread, kind) = self.rendezvous.deadlock();
-                let (stack, thread) =
-                    (self.stack(thread), self.kernel.shape.position(thread.into()));
+                let stack = self.stack(thread);
+                let thread = self.kernel.shape.position(thread.into());
                 return Err(Box::new(Fault { kind, block: self.index, thread, stack }));
             }
             // The other blocks of a cluster can write to this one's shared memory.
@@ -253,7 +253,9 @@ impl BlockRunner for Block<'_> {
             warp.past_barrier = false;
             warp.patience = Patience::default();
         }
-        (self.stalled_in_round, self.stalled_rounds, self.announced) = (false, 0, false);
+        self.stalled_in_round = false;
+        self.stalled_rounds = 0;
+        self.announced = false;
         self.shuffler = Shuffler::new(self.launch, block);
         self.begin_round();
     }

@@ -83,7 +83,8 @@ impl Positions {
         {
             return Some(first_row);
         }
-        let (shape, first_row) = (self.shape, self.rows.len() as u32);
+        let shape = self.shape;
+        let first_row = self.rows.len() as u32;
         register.of_position(shape, 0)?;
         self.first_rows.push((register, first_row));
         self.rows.extend((0..shape.volume() as u32).step_by(WARP_SIZE).map(|first| {

@@ -47,7 +47,8 @@ unsafe fn finish_at_once(step: &Step, live: u32) -> bool {
     else {
         return false;
     };
-    let (registers, lanes) = (&step.registers, step.executing);
+    let registers = &step.registers;
+    let lanes = step.executing;
     // Kept in memory, where the compiler treats a row as vectors and not as 32 variables.
     let mut buffers = [MaybeUninit::uninit(); 4];
     let [masks, for_a, for_b, for_c] = std::hint::black_box(&mut buffers);
@@ -157,7 +158,8 @@ impl Block<'_> {
         let Operation::Call { callee, arguments, .. } = &step.instruction.operation else {
             return Ok(Next::SameWarp);
         };
-        let (kernel, warp) = (self.kernel, self.warp);
+        let kernel = self.kernel;
+        let warp = self.warp;
         let functions = &kernel.program.functions;
         let mut parts: SmallVec<[_; 2]> = smallvec![bystanders(step, strand)];
         let pointer = match callee {
@@ -202,7 +204,8 @@ impl Block<'_> {
         strand: Strand,
         observer: &mut O,
     ) -> Next {
-        let (warp, lanes) = (self.warp, step.executing);
+        let warp = self.warp;
+        let lanes = step.executing;
         let Warp { paths, frames, .. } = &mut self.warps[warp];
         let Some((frame, pc)) = frames.leave(strand.frame, lanes) else {
             return self.exit(step, strand, observer);
@@ -290,7 +293,9 @@ impl Block<'_> {
         else {
             return None;
         };
-        let (warp, lanes, registers) = (self.warp, step.executing, step.registers);
+        let warp = self.warp;
+        let lanes = step.executing;
+        let registers = step.registers;
         let live = self.rendezvous.live(warp);
         // SAFETY: the processor has the features that this is compiled for.
         if !O::SYNCHRONISATION && row::has_vector_unit() && unsafe { finish_at_once(step, live) } {

@@ -44,25 +44,29 @@ impl Block<'_> {
         let ops = &self.kernel.code[function.0 as usize].ops[..];
         let body = &self.kernel.program.functions[function.0 as usize].body[..];
         let registers = self.registers(warp, start.frame);
-        let (rows, active, stop) = (&registers.rows, start.lanes, join.unwrap_or(u32::MAX));
+        let rows = &registers.rows;
+        let active = start.lanes;
+        let stop = join.unwrap_or(u32::MAX);
         let is_shuffled = self.shuffler.is_some();
         let frontier = frontier.or_else(|| Some(start.pc + self.shuffler.as_mut()?.turn_length()));
         let stop = frontier.map_or(stop, |end| if stop < start.pc { end } else { stop.min(end) });
         if O::ATTACHED {
-            let (first, depth) =
-                (Site { function, pc: start.pc }, self.warps[warp].frames[start.frame].depth);
+            let first = Site { function, pc: start.pc };
+            let depth = self.warps[warp].frames[start.frame].depth;
             self.stretch = Stretch { warp, lanes: active, first, length: 0, depth };
             observer.strand_resumed(self.stretch);
         }
 
-        let (mut pc, mut look) = (start.pc, self.next_look(observer));
+        let mut pc = start.pc;
+        let mut look = self.next_look(observer);
         while pc != stop {
             let op = &ops[pc as usize];
             let executing =
                 op.guard.map_or(active, |(place, flip)| active & (rows.mask(place) ^ flip));
             let strand = start.part(active, pc);
             let step = move || {
-                let (site, instruction) = (Site { function, pc }, &body[pc as usize]);
+                let site = Site { function, pc };
+                let instruction = &body[pc as usize];
                 Step { warp, site, instruction, active, executing, registers }
             };
             if O::ATTACHED {

@@ -80,7 +80,8 @@ impl Frames {
         strand: Strand,
         function: FunctionId,
     ) -> Result<u32, FaultKind> {
-        let (parent, caller) = (&self[strand.frame], Some((strand.frame, strand.pc)));
+        let parent = &self[strand.frame];
+        let caller = Some((strand.frame, strand.pc));
         let is_same_call = |frame: &Frame| {
             frame.lanes != 0 && frame.caller == caller && frame.function == function
         };
@@ -93,8 +94,8 @@ impl Frames {
 
         let local_bytes =
             |function: FunctionId| kernel.program.functions[function.0 as usize].frame_bytes;
-        let (local_base, depth) =
-            (parent.local_base + local_bytes(parent.function), parent.depth + 1);
+        let local_base = parent.local_base + local_bytes(parent.function);
+        let depth = parent.depth + 1;
         if depth > kernel.program.max_call_depth()
             || local_base.saturating_add(local_bytes(function)) > kernel.program.stack_bytes
         {

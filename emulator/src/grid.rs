@@ -115,7 +115,8 @@ impl<'a> Grid<'a> {
             }
             self.is_in_turn = false;
             if self.fruitless_turns > self.resident.len() {
-                (self.fruitless_turns, self.admissions) = (0, self.resident.len());
+                self.fruitless_turns = 0;
+                self.admissions = self.resident.len();
                 if !self.has_room() {
                     return Ok(Stop::Yielded);
                 }
@@ -187,7 +188,8 @@ impl<'a> Grid<'a> {
 
 impl<'a> Cluster<'a> {
     fn with_block<T>(&mut self, rank: usize, action: impl FnOnce(&mut Block<'a>) -> T) -> T {
-        let (is_alone, block) = (self.blocks.len() == 1, &mut self.blocks[rank]);
+        let is_alone = self.blocks.len() == 1;
+        let block = &mut self.blocks[rank];
         if is_alone {
             return action(block);
         }
@@ -208,7 +210,9 @@ impl<'a> Cluster<'a> {
                 self.blocks[rank].rendezvous.join_cluster();
             }
         }
-        (self.turn, self.unfinished, self.has_polled) = (0, (1 << self.blocks.len()) - 1, false);
+        self.turn = 0;
+        self.unfinished = (1 << self.blocks.len()) - 1;
+        self.has_polled = false;
     }
 
     fn run(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {

@@ -47,7 +47,8 @@ impl Block<'_> {
     /// Where a warp's lanes are. The first group is the one that runs next, if any can.
     pub fn groups(&self, warp: usize) -> Vec<Group> {
         let Warp { paths, frames, past_barrier, .. } = &self.warps[warp];
-        let (mut paths, runnable) = (paths.clone(), self.rendezvous.runnable(warp));
+        let mut paths = paths.clone();
+        let runnable = self.rendezvous.runnable(warp);
         let group = |strand: Strand, standing| {
             let call = |(frame, site)| Call { site, frame, local_base: frames[frame].local_base };
             Group { lanes: strand.lanes, stack: frames.chain(strand).map(call).collect(), standing }
@@ -113,12 +114,14 @@ impl Block<'_> {
 
     /// See [`crate::Kernel::inspectable`].
     pub fn read_register(&mut self, thread: u32, frame: u32, register: Register) -> u64 {
-        let (warp, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);
+        let warp = thread as usize / WARP_SIZE;
+        let lane = thread as usize % WARP_SIZE;
         self.registers(warp, frame).value(Operand::Register(register), lane)
     }
 
     pub fn write_register(&mut self, thread: u32, frame: u32, register: Register, value: u64) {
-        let (warp, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);
+        let warp = thread as usize / WARP_SIZE;
+        let lane = thread as usize % WARP_SIZE;
         self.registers(warp, frame).set(register, lane, value);
     }
 

@@ -44,8 +44,8 @@ pub fn find(kernel: &Function, parameter_bytes: u32) -> Invariants {
                 if (access.space, access.order) == (Space::Param, Order::Weak) =>
             {
                 let Operand::Immediate(base) = access.base else { continue };
-                let (at, bytes) =
-                    (base.wrapping_add_signed(access.offset), access.ty.width().bytes().into());
+                let at = base.wrapping_add_signed(access.offset);
+                let bytes = access.ty.width().bytes().into();
                 let cannot_fault =
                     at.is_multiple_of(bytes) && at.saturating_add(bytes) <= parameter_bytes.into();
                 cannot_fault.then_some(Scope::Launch)
@@ -62,7 +62,8 @@ pub fn find(kernel: &Function, parameter_bytes: u32) -> Invariants {
 
 impl Block<'_> {
     pub(crate) fn compute_invariants(&mut self, scope: Scope) {
-        let (program, registers) = (&*self.kernel.program, self.registers(0, 0));
+        let program = &*self.kernel.program;
+        let registers = self.registers(0, 0);
         for &pc in &self.kernel.invariants[scope as usize] {
             let (result, value) = match &program.functions[0].body[pc as usize].operation {
                 Operation::Compute { op, result, operands } => {

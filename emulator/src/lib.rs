@@ -82,7 +82,8 @@ impl Kernel {
         if !(1..=u64::from(MAX_THREADS)).contains(&shape.volume()) {
             return Err(RunError::Internal(format!("a block cannot have the shape {shape}")));
         }
-        let (mut common, mut positions) = (Common::default(), Positions::new(shape));
+        let mut common = Common::default();
+        let mut positions = Positions::new(shape);
         let invariants = match program.functions.first() {
             Some(kernel) if share_rows => invariants::find(kernel, program.parameter_bytes),
             Some(_) => Invariants::default(),

@@ -45,7 +45,8 @@ impl Block<'_> {
     ) -> Outcome<()> {
         let mut rows = Rows::default();
         read_operands(step, operands, &mut rows);
-        let (first_thread, sums) = (self.thread(0), Sums::Like(self.launch.architecture));
+        let first_thread = self.thread(0);
+        let sums = Sums::Like(self.launch.architecture);
         let warp = Warp { memory: &mut self.memory, first_thread, lanes: step.executing, sums };
         let (factors, values) = rows.0.split_at_mut(op.first_result());
         op.run(factors.split_at(op.first_factor_rows()).into(), values, warp)

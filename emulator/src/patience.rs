@@ -83,7 +83,8 @@ impl Patience {
             return Lap::Continue;
         }
         let in_vain = self.repeats == REPEATS;
-        (self.repeats, self.polling_laps) = (0, 0);
+        self.repeats = 0;
+        self.polling_laps = 0;
         Lap::Stalled { in_vain }
     }
 }

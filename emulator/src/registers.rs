@@ -137,7 +137,8 @@ impl Registers<'_> {
             Operand::Immediate(bits) => return [W::cut(bits); WARP_SIZE],
             Operand::Register(register) => self.slot(register),
         };
-        let (mask, rows) = (self.rows.mask(place), self.rows);
+        let mask = self.rows.mask(place);
+        let rows = self.rows;
         match width {
             Width::Pred => tabulate(|lane| W::cut(row::has_lane(mask, lane).into())),
             Width::B64 => tabulate(|lane| W::cut(rows.read::<u64, 1>(place, lane)[0])),

@@ -71,7 +71,8 @@ impl<'a> Journal<'a> {
 
     /// An instruction's line number and text.
     pub fn quote(self, origin: Option<Location>) -> Option<String> {
-        let (source, site) = (self.source?, self.site(origin)?);
+        let source = self.source?;
+        let site = self.site(origin)?;
         Some(format!("{}: {}", source.line(site), source.text(site)))
     }
 

@@ -89,7 +89,8 @@ impl Version {
     fn setting(&self) -> Setting<'_> {
         let Recipe { ref program, shape, backend, has_alarm, ref hooks, ref source, .. } =
             self.recipe;
-        let (source, known) = (source.as_deref(), self.known.as_ref());
+        let source = source.as_deref();
+        let known = self.known.as_ref();
         Setting {
             program,
             shape,
@@ -122,7 +123,8 @@ impl Version {
     }
 
     fn timed<T>(&self, compile: impl FnOnce() -> T) -> T {
-        let (start, result) = (Instant::now(), compile());
+        let start = Instant::now();
+        let result = compile();
         self.compile_nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
         result
     }
@@ -143,7 +145,8 @@ impl Version {
         start: Start,
     ) -> Result<&'a Segment, RunError> {
         let compile = || {
-            let (routine, journal) = (&compiled.routine, compiled.routine.journal(self.setting()));
+            let routine = &compiled.routine;
+            let journal = compiled.routine.journal(self.setting());
             let Vectorised { function, requests } = vectorise(routine, start, journal);
             let code = routine.backend.compile(&function, routine.lanes, journal)?;
             Ok(Segment { code, requests })

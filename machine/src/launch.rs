@@ -114,7 +114,8 @@ impl Dim3 {
 
     /// The position of element number `linear` in a shape of this size, with x running fastest.
     pub const fn position(self, linear: u64) -> Self {
-        let (x, y) = (self.x as u64, self.y as u64);
+        let x = self.x as u64;
+        let y = self.y as u64;
         Self::new((linear % x) as u32, (linear / x % y) as u32, (linear / x / y) as u32)
     }
 

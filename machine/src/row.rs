@@ -40,7 +40,8 @@ impl Word for u64 {
 /// For each mask of eight lanes, all ones in those lanes. If the compiler could see that these choose between
 /// two values, it would use masked stores, which AMD processors run ten times slower than a blend.
 static SELECTORS: [[i32; 8]; 256] = {
-    let (mut table, mut index) = ([[0; 8]; 256], 0);
+    let mut table = [[0; 8]; 256];
+    let mut index = 0;
     while index < 256 * 8 {
         table[index / 8][index % 8] = -(((index / 8) >> (index % 8)) as i32 & 1);
         index += 1;

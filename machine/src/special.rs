@@ -52,7 +52,8 @@ impl Special {
     #[inline]
     pub fn of_position(self, shape: Dim3, thread: u32) -> Option<u32> {
         let lane = thread % WARP_SIZE as u32;
-        let (own, below) = (1 << lane, (1 << lane) - 1);
+        let own = 1 << lane;
+        let below = (1 << lane) - 1;
         Some(match self {
             Self::ThreadIndex(axis) => shape.position(thread.into()).axis(axis),
             Self::Lane => lane,

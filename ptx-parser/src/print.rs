@@ -194,7 +194,8 @@ impl Module {
             match value {
                 Initial::Immediate(value) => value.fmt(f)?,
                 Initial::Address { symbol, generic, offset, byte } => {
-                    let (name, offset) = (self.symbol_name(symbol), plus(offset));
+                    let name = self.symbol_name(symbol);
+                    let offset = plus(offset);
                     let address = if generic {
                         format!("generic({name}){offset}")
                     } else {

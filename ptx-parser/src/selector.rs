@@ -37,7 +37,8 @@ impl Selector {
     }
 
     pub(crate) fn fits(&self, wanted: Parts, is_destination: bool) -> bool {
-        let (parts, in_word) = (self.parts(), 32 / self.bits);
+        let parts = self.parts();
+        let in_word = 32 / self.bits;
         let all_below = |limit: u8| parts.iter().all(|&part| part < limit);
         match wanted {
             Parts::One | Parts::Merge => parts.len() == 1 && all_below(in_word),

@@ -17,7 +17,8 @@ pub enum ValueKind {
 impl Kernel {
     /// Lays out the arguments of a launch.
     pub fn pack(&self, arguments: &[(ValueKind, &[u8])]) -> Result<Vec<u8>> {
-        let (given, wanted) = (arguments.len(), self.parameters().len());
+        let given = arguments.len();
+        let wanted = self.parameters().len();
         if given != wanted {
             return Err(self.wrong_arguments(&format!(
                 "wrong number of arguments: {given} given, {wanted} wanted"

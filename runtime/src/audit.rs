@@ -236,7 +236,8 @@ impl Observer for Auditor<'_> {
             Some(Pattern::Strided(stride)) => stride,
             Some(Pattern::Scattered) | None => return,
         };
-        let (address, width) = (|lane: usize| access.target(lane).1, self.kernel.vector_lanes);
+        let address = |lane: usize| access.target(lane).1;
+        let width = self.kernel.vector_lanes;
         // A stride holds unless a 32-bit index wraps around, which the generated code tests for.
         let mask = if stride == 0 { u64::MAX } else { u32::MAX.into() };
         for first in (0..WARP_SIZE).step_by(width) {

@@ -60,7 +60,8 @@ impl Device {
     ) -> Result<Self> {
         options.validate()?;
         if options.schedule_seed().is_some() || tool.as_ref().is_some_and(|tool| tool.emulates()) {
-            (options.engine, options.threads) = (Engine::Emulator, Some(NonZeroUsize::MIN));
+            options.engine = Engine::Emulator;
+            options.threads = Some(NonZeroUsize::MIN);
         }
         let affordable = crate::threads::affordable_workers().max(1);
         if options.thread_count() > affordable {
@@ -84,7 +85,8 @@ impl Device {
 
     /// Another device of the same family.
     pub fn sibling(&self, ordinal: u8) -> Self {
-        let (hooks, output) = (Arc::clone(&self.hooks), Arc::clone(&self.output));
+        let hooks = Arc::clone(&self.hooks);
+        let output = Arc::clone(&self.output);
         Self::assemble(
             self.options,
             self.memory.of_device(ordinal),

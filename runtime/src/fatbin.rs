@@ -205,7 +205,8 @@ fn members<'a>(group: &[u8], payload: Payload<'a>) -> Result<Vec<Entry<'a>>> {
     let mut at = ENTRY_HEADER_BYTES + 8;
     while let Some(header) = group.get(at..at + ENTRY_HEADER_BYTES) {
         if field(header, 2, 2)? == ENTRY_MARK {
-            let (start, bytes) = (field(header, 4, 4)? as usize, field(header, 8, 8)? as usize);
+            let start = field(header, 4, 4)? as usize;
+            let bytes = field(header, 8, 8)? as usize;
             members.push(Entry::new(header, payload, Some(start..start.saturating_add(bytes)))?);
             at += ENTRY_HEADER_BYTES;
         } else {

@@ -163,7 +163,8 @@ impl Grid {
         loop {
             let chunk = (self.unclaimed() / (plan.threads * CHUNKS_PER_THREAD)).clamp(1, MAX_CHUNK);
             let first = self.next().fetch_add(chunk, Relaxed);
-            let (mut block, mut position) = (first, grid.position(first));
+            let mut block = first;
+            let mut position = grid.position(first);
             while block < first + chunk {
                 let end = self.end.load(Relaxed).min(first + chunk);
                 if block >= end || self.is_late_for(block, position) {
@@ -172,7 +173,8 @@ impl Grid {
                 let available = (end - block).min((grid.x - position.x).into()) as u32;
                 match run_some(&mut runner, position, available) {
                     Ok(count) => {
-                        (block, position) = (block + u64::from(count), after(position, count, grid))
+                        block = block + u64::from(count);
+                        position = after(position, count, grid);
                     }
                     Err(error) => return self.fail_in(block, &runner, error),
                 }
@@ -200,14 +202,16 @@ impl Grid {
         let mut residents = shared.lock();
         residents.put_back(waits.then_some(block), runner);
         if !waits {
-            (residents.fruitless_resumes, residents.admissions) = (0, 0);
+            residents.fruitless_resumes = 0;
+            residents.admissions = 0;
             return Turn::Worked;
         }
         residents.fruitless_resumes += 1;
         if residents.fruitless_resumes < residents.parked.len() {
             return Turn::Worked;
         }
-        (residents.fruitless_resumes, residents.admissions) = (0, residents.parked.len());
+        residents.fruitless_resumes = 0;
+        residents.admissions = residents.parked.len();
         if has_room { Turn::Worked } else { Turn::Stalled }
     }
 
@@ -297,7 +301,8 @@ impl Job for Grid {
     }
 
     fn outcome(&self) -> Result<()> {
-        let (plan, failure) = (self.planned.borrow_owner(), self.failure.lock());
+        let plan = self.planned.borrow_owner();
+        let failure = self.failure.lock();
         if plan.is_traced {
             let time = self.started.get().map_or(Duration::ZERO, Instant::elapsed);
             let line = log::line(&plan.kernel, &plan.launch, failure.is_some(), time);

@@ -99,7 +99,8 @@ impl<T> AddressSpace<T> {
     }
 
     pub fn map(&mut self, start: u64, bytes: u64, physical: Arc<Physical<T>>) -> Result<()> {
-        let (end, mut covered) = (start.saturating_add(bytes), start);
+        let end = start.saturating_add(bytes);
+        let mut covered = start;
         // Reservations that touch count as one.
         while let Some(reservation) = self.reservation(covered).filter(|_| covered < end) {
             covered = reservation.end;
@@ -166,7 +167,8 @@ impl<T> AddressSpace<T> {
 
     /// The starts of the mappings that make up exactly this range.
     fn whole_mappings(&self, start: u64, bytes: u64) -> Result<Vec<u64>> {
-        let (mut starts, mut covered) = (Vec::new(), 0);
+        let mut starts = Vec::new();
+        let mut covered = 0;
         while let Some(mapping) = self.mappings.get(&(start + covered)).filter(|_| covered < bytes)
         {
             starts.push(mapping.start);

@@ -378,8 +378,8 @@ impl Memory {
 
 /// Whether the process has pages throughout the range.
 fn is_mapped(address: u64, bytes: u64) -> bool {
-    let (page, length) =
-        (address / PAGE_BYTES * PAGE_BYTES, bytes.saturating_add(address % PAGE_BYTES));
+    let page = address / PAGE_BYTES * PAGE_BYTES;
+    let length = bytes.saturating_add(address % PAGE_BYTES);
     // SAFETY: with this flag the call does nothing but check the range.
     length < HOST_ADDRESS_END
         && unsafe { libc::msync(page as *mut _, length as usize, libc::MS_ASYNC) } == 0

@@ -59,13 +59,15 @@ impl Device {
     /// # Safety
     /// Each pageable end stays valid until the operation has run or is dropped.
     pub unsafe fn transfer_operation(&self, transfer: Transfer, pageable: Pageable) -> Operation {
-        let (memory, options) = (Arc::clone(&self.memory), self.options);
+        let memory = Arc::clone(&self.memory);
+        let options = self.options;
         // SAFETY: the caller's promise.
         Operation::task(move || unsafe { memory.transfer(transfer, pageable, &options) })
     }
 
     pub fn fill_operation(&self, fill: Fill) -> Operation {
-        let (memory, options) = (Arc::clone(&self.memory), self.options);
+        let memory = Arc::clone(&self.memory);
+        let options = self.options;
         Operation::task(move || memory.fill_box(fill, &options))
     }
 

@@ -91,7 +91,8 @@ impl Pool {
     }
 
     fn try_allocate(&self, device: &Device, stream: Stream, bytes: u64) -> Result<u64> {
-        let (blocks, memory) = (&mut *self.blocks.lock(), device.memory());
+        let blocks = &mut *self.blocks.lock();
+        let memory = device.memory();
         let queued_in_stream = |sizes: RangeInclusive<u64>| {
             let mut candidates =
                 blocks.leaving.range((*sizes.start(), 0)..=(*sizes.end(), u64::MAX));
@@ -144,7 +145,8 @@ impl Pool {
         let key = (size, block.id);
         blocks.leaving.insert(key, (block, stream));
         drop(blocks);
-        let (pool, memory) = (Arc::clone(self), Arc::clone(&device.memory));
+        let pool = Arc::clone(self);
+        let memory = Arc::clone(&device.memory);
         let release = Operation::task(move || {
             pool.blocks.lock().release(&memory, key);
             Ok(())

@@ -31,7 +31,8 @@ impl Properties {
     /// Fails for a shape that no kernel's block can have.
     pub fn check_block(block: Dim3) -> Result<()> {
         check_shape("block", block, Self::MAX_BLOCK)?;
-        let (threads, limit) = (block.volume(), Self::MAX_BLOCK_THREADS);
+        let threads = block.volume();
+        let limit = Self::MAX_BLOCK_THREADS;
         if threads > limit.into() {
             return Err(Error::InvalidShape(format!(
                 "block {block} has {threads} threads; the limit is {limit}"

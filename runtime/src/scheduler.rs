@@ -210,7 +210,8 @@ impl Scheduler {
                 spin_until = None;
                 continue;
             }
-            let (now, advances) = (Instant::now(), self.advances.load(Relaxed));
+            let now = Instant::now();
+            let advances = self.advances.load(Relaxed);
             if now >= *spin_until.get_or_insert(now + SPIN) {
                 state.idle_workers -= 1;
                 return;

@@ -135,7 +135,8 @@ impl Hook for Trace {
     fn notice(&self, event: &Event<'_>) {
         let now = Instant::now();
         self.state.lock().count(event, now);
-        let (pass, function) = (event.pass, || plain_name(event.function));
+        let pass = event.pass;
+        let function = || plain_name(event.function);
         match &event.kind {
             EventKind::Remark { action, line, text, .. } if self.options.remarks => {
                 let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();

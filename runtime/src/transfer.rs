@@ -32,8 +32,8 @@ impl Strided {
         if extent.contains(&0) {
             return 0;
         }
-        let (rows, slices) =
-            (self.row_pitch.saturating_mul(height - 1), self.slice_pitch.saturating_mul(depth - 1));
+        let rows = self.row_pitch.saturating_mul(height - 1);
+        let slices = self.slice_pitch.saturating_mul(depth - 1);
         width.saturating_add(rows).saturating_add(slices)
     }
 
@@ -161,7 +161,8 @@ impl Memory {
     ) -> Result<()> {
         let threads = || options.thread_count();
         in_parallel(extent, threads, |corner, extent| {
-            let (pattern, count) = (&element.bytes[..element.length], extent[0] / element.size());
+            let pattern = &element.bytes[..element.length];
+            let count = extent[0] / element.size();
             let mut rows = to.at(corner).rows(extent).take_while(|_| count > 0);
             rows.try_for_each(|row| self.fill(row, pattern, count))
         })
@@ -183,8 +184,10 @@ fn in_parallel(
     let unit = if axis == 0 { LINE_BYTES } else { 1 };
     let step = extent[axis].div_ceil(worthwhile.min(threads() as u64)).next_multiple_of(unit);
     let part = |start: u64| {
-        let (mut corner, mut part) = ([0; 3], extent);
-        (corner[axis], part[axis]) = (start, step.min(extent[axis] - start));
+        let mut corner = [0; 3];
+        let mut part = extent;
+        corner[axis] = start;
+        part[axis] = step.min(extent[axis] - start);
         work(corner, part)
     };
     std::thread::scope(|scope| {

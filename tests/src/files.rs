@@ -10,7 +10,8 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (path, name, text) in tools::sources("ptx", "ptx") {
         for engine in ENGINES {
-            let (path, text) = (path.clone(), text.clone());
+            let path = path.clone();
+            let text = text.clone();
             trials.push(Trial::test(format!("file::{name}::{engine}"), move || {
                 check(engine, &path, &text)
             }));
@@ -48,8 +49,8 @@ fn check(engine: &str, path: &Path, text: &str) -> Result<(), Failed> {
 
     let mut command = tools::file_command(engine, path)?;
     let output = command.output()?;
-    let (stdout, stderr) =
-        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     let printed: Vec<_> = stdout.split_whitespace().collect();
     let differs = |&i: &usize| values.get(i).map(String::as_str) != printed.get(i).copied();
     let problem = if output.status.code() != Some(status) {

@@ -16,12 +16,14 @@ pub fn trials() -> Vec<Trial> {
     let seeds: Vec<_> = seeds::requested("PTXRUN_TEST_GOTOS", 40).collect();
     let mut trials = Vec::new();
     for unit in seeds.chunks(PROGRAMS_IN_A_UNIT) {
-        let (name, members) = (format!("gotos{}", unit[0]), unit.to_vec());
+        let name = format!("gotos{}", unit[0]);
+        let members = unit.to_vec();
         let source = Arc::new(LazyLock::new(move || translation_unit(&members)));
         for &seed in unit {
             for engine in ENGINES {
                 for build in [Build::OPTIMISED, Build::DEBUG] {
-                    let (name, source) = (name.clone(), source.clone());
+                    let name = name.clone();
+                    let source = source.clone();
                     trials.push(Trial::test(
                         format!("goto::{seed}::{}::{engine}", build.name),
                         move || {
@@ -115,7 +117,8 @@ impl Function<'_> {
         if depth == 0 {
             return if dice.percent(60) { self.variable() } else { self.source() };
         }
-        let (a, b) = (self.narrow(depth - 1), self.narrow(dice.below(depth)));
+        let a = self.narrow(depth - 1);
+        let b = self.narrow(dice.below(depth));
         match dice.below(22) {
             0..5 => format!("({a} {} {b})", dice.word("+ + -")),
             5..8 => format!("({a} * {}u + {b})", dice.constant()),
@@ -144,7 +147,8 @@ impl Function<'_> {
                 _ => format!("w{}", dice.below(2)),
             };
         }
-        let (a, b) = (self.wide(depth - 1), self.wide(dice.below(depth)));
+        let a = self.wide(depth - 1);
+        let b = self.wide(dice.below(depth));
         match dice.below(10) {
             0..7 => format!("({a} {} {b})", dice.word("+ + - * * ^ & |")),
             7 => format!("({a} {} ({b} & 63))", dice.word("<< >>")),

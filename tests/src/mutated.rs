@@ -21,7 +21,8 @@ fn run(shop: &Workshop, target: &Target) -> Outcome {
         .map(|it| Ok(it?.path()))
         .collect::<std::io::Result<_>>()?;
     paths.sort();
-    let (seeds, mut valid) = (seeds::requested("PTXRUN_TEST_MUTANTS", 1000), 0);
+    let seeds = seeds::requested("PTXRUN_TEST_MUTANTS", 1000);
+    let mut valid = 0;
     for seed in seeds.clone() {
         let mut dice = fastrand::Rng::with_seed(seed);
         let mut input = fs::read(&paths[dice.usize(..paths.len())])?;

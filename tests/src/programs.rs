@@ -16,8 +16,9 @@ pub fn trials() -> Vec<Trial> {
             for engine in ENGINES {
                 for build in Build::wanted_by(&source) {
                     let name = format!("cuda::{program}::{case}::{}::{engine}", build.name);
-                    let (program, source, case) =
-                        (program.clone(), source.clone(), case.to_owned());
+                    let program = program.clone();
+                    let source = source.clone();
+                    let case = case.to_owned();
                     let run = move || {
                         tools::expect_pass_on(
                             build.device,

@@ -68,8 +68,8 @@ pub fn file_command(engine: &str, file: &Path) -> Result<Command, Failed> {
 }
 
 pub fn describe(command: &Command, output: &Output) -> String {
-    let (stdout, stderr) =
-        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     format!("{command:?}\n{}\n{stdout}{stderr}", output.status)
 }
 

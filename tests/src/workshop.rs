@@ -39,8 +39,8 @@ impl Workshop {
     /// `$TESTS`, `$SOURCES`, `$TOOLS`, `$CUDA12` and `$CUDA13` are folders.
     pub fn shell(&self, script: &str) -> Result<Command, Failed> {
         let cuda13 = tools::toolkit()?;
-        let (tools, ptxrun) =
-            (cuda13.parent().ok_or("the toolkit has no parent")?, tools::ptxrun()?);
+        let tools = cuda13.parent().ok_or("the toolkit has no parent")?;
+        let ptxrun = tools::ptxrun()?;
         let mut command = Command::new("bash");
         command.current_dir(&self.0).arg("-euc");
         command.arg(format!(

@@ -60,13 +60,15 @@ fn random_graph(seed: u64) -> Cfg {
 #[test]
 fn dominators_match_their_definition() {
     for cfg in (0..10_000).map(random_graph) {
-        let (dominators, post) = (Dominators::of(&cfg), Dominators::post(&cfg));
+        let dominators = Dominators::of(&cfg);
+        let post = Dominators::post(&cfg);
         let blocks = cfg.block_count();
         let exits = || (0..blocks).filter(|&block| cfg.successors(block).next().is_none());
         let ends = cfg.reaching(exits());
         for a in 0..blocks {
             let without = Cfg::new(blocks, cfg.edges().filter(|&(from, to)| from != a && to != a));
-            let (reachable, still_ends) = (without.reverse_postorder(), without.reaching(exits()));
+            let reachable = without.reverse_postorder();
+            let still_ends = without.reaching(exits());
             for b in cfg.reverse_postorder() {
                 assert_eq!(dominators.dominates(a, b), a == b || !reachable.contains(&b));
                 assert_eq!(post.dominates(a, b), ends[b] && (a == b || !still_ends[b]));
@@ -195,7 +197,8 @@ fn a_counter_is_uniform_inside_a_divergent_loop_and_varies_after_it() {
 fn uniformity_agrees_with_a_schedule_made_afresh() {
     for seed in 0..10_000 {
         let cfg = random_graph(seed);
-        let (tree, blocks) = (RegionTree::new(&cfg), cfg.block_count());
+        let tree = RegionTree::new(&cfg);
+        let blocks = cfg.block_count();
         let mut rng = fastrand::Rng::with_seed(seed);
         let sources = |block| cfg.predecessors(block).filter(|&from| tree.leaf(from).is_some());
         let mut definitions = Vec::new();

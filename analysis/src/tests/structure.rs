@@ -69,7 +69,9 @@ fn loops_match_their_definition() {
 fn each_block_is_in_one_leaf_and_each_region_in_the_tree() {
     for cfg in random_graphs() {
         let tree = RegionTree::new(&cfg);
-        let (mut visited, mut leaves, mut stack) = (0, Vec::new(), vec![tree.root]);
+        let mut visited = 0;
+        let mut leaves = Vec::new();
+        let mut stack = vec![tree.root];
         while let Some(region) = stack.pop() {
             assert_eq!(region, visited);
             visited += 1;
@@ -129,7 +131,8 @@ impl Seen<'_> {
 
     /// Where it goes within the body of the loop around it. A whole loop is one place, named by its first header.
     fn onward(&self) -> Blocks {
-        let (tree, loops) = (self.tree, &self.tree.loops);
+        let tree = self.tree;
+        let loops = &self.tree.loops;
         let body = self.ancestors().find(|&above| tree.regions[above].kind.loop_index().is_some());
         let stays = |&(from, to): &Edge| {
             tree.contains(body.unwrap_or(tree.root), to) && self.repeated(from, to).is_none()
@@ -187,7 +190,8 @@ impl Seen<'_> {
     }
 
     fn fits_its_kind(&self, boundaries: &[Boundary]) -> bool {
-        let (tree, own) = (self.tree, &boundaries[self.region]);
+        let tree = self.tree;
+        let own = &boundaries[self.region];
         let children = &tree.regions[self.region].children[..];
         let onward = |region: usize| Seen { region, ..*self }.onward();
         let is_conditional = |arms: usize, ways: &dyn Fn(usize) -> bool| {

@@ -64,7 +64,8 @@ impl Action {
 impl Call {
     /// Runs the action in the stream, or makes it a node if the stream is capturing.
     pub fn enqueue(self, stream: Handle, mut action: Action) -> Result {
-        let (device, stream) = (self.ready()?, self.stream_info(stream)?.stream);
+        let device = self.ready()?;
+        let stream = self.stream_info(stream)?.stream;
         let is_launch = matches!(action, Action::Kernel(_));
         if let Action::Kernel(launch) = &action
             && (launch.kernel.device() != stream.device() || device.ordinal() != stream.device())

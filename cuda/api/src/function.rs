@@ -50,7 +50,8 @@ struct Attributes {
 
 fn attributes(device: &Device, function: Handle) -> Result<Attributes> {
     let kernel = kernel(function)?;
-    let (usage, cluster) = (kernel.usage()?, kernel.required_cluster());
+    let usage = kernel.usage()?;
+    let cluster = kernel.required_cluster();
     let set = *kernel.attributes();
     Ok(Attributes {
         shared_bytes: usage.static_shared_bytes.into(),

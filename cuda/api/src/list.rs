@@ -94,7 +94,8 @@ pub fn spread<T: Copy>(
     count: usize,
 ) -> Result<Vec<T>> {
     require((1..=count).contains(&runs))?;
-    let (settings, firsts) = (settings.read(runs)?, firsts.read(runs)?);
+    let settings = settings.read(runs)?;
+    let firsts = firsts.read(runs)?;
     require(firsts[0] == 0 && firsts[runs - 1] < count && firsts.is_sorted_by(|a, b| a < b))?;
     Ok((0..count)
         .map(|index| settings[firsts.partition_point(|&first| first <= index) - 1])

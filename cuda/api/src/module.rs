@@ -107,7 +107,8 @@ export! {
     }
 
     fn cuModuleLoadDataEx(call, module: Out<Handle>, image: usize, count: u32, keys: Keys, values: Values) {
-        let (device, options) = (call.device()?, JitOptions::new(call, count, keys, values)?);
+        let device = call.device()?;
+        let options = JitOptions::new(call, count, keys, values)?;
         module.set_with(|| options.conclude(load(device, image::at("module", image)?)))
     }
 

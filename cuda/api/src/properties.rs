@@ -194,7 +194,8 @@ export! {
 
     /// The text is `[domain:]bus:device[.function]`, in hexadecimal.
     fn cudaDeviceGetByPCIBusId | cuDeviceGetByPCIBusId(_, ordinal: Out<i32>, text: Text) {
-        let (devices, text) = (process::devices()?, text.get()?);
+        let devices = process::devices()?;
+        let text = text.get()?;
         let parts = text.strip_suffix(".0").unwrap_or(text).split(':');
         let numbers: Option<Vec<u32>> = parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
         let found = match numbers.ok_or(Status::INVALID_VALUE)?[..] {

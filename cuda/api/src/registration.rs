@@ -74,7 +74,8 @@ fn managed_variables(library: Handle) -> impl Iterator<Item = (Arc<Variable>, us
 
 fn register_variable(library: Handle, stand_in: Handle, name: Text, is_managed: bool) {
     let _unknown_to_later_calls = contain(|| {
-        let (library, name) = (Library::get(library)?, name.get()?.into());
+        let library = Library::get(library)?;
+        let name = name.get()?.into();
         VARIABLES.insert(
             stand_in,
             Arc::new(Variable { library, name, pointer: is_managed.then_some(stand_in) }),

@@ -41,7 +41,8 @@ impl Windows {
             readable: length,
             writable: if writes { length } else { 0 },
         };
-        let (global, bank) = (memory.window(), launch.memory.constant_bank());
+        let global = memory.window();
+        let bank = launch.memory.constant_bank();
         let mut by_space = [window(std::ptr::null_mut(), 0, false); 6];
         by_space[Space::Global as usize] = Window {
             first: global.start,

@@ -122,7 +122,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
         let mover = Self::new(transfer, rows, windows, warp, lanes);
         let mut rest = lanes;
         while let Some(group) = lanes_of(rest).next().map(|lane| lane / GROUP) {
-            let (first, all) = (group * GROUP, 0xff << (group * GROUP));
+            let first = group * GROUP;
+            let all = 0xff << (group * GROUP);
             let done = rest & all == all
                 && match classify(&mover.groups()[group..=group], Self::SIZE as u64) {
                     Pattern::Consecutive => mover.space != Space::Local && mover.consecutive(first),
@@ -283,8 +284,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
         };
         let ones = u32::MAX >> (32 - 8 * size_of::<E>().min(4));
         for (element, row) in self.rows.iter().enumerate() {
-            let (address, lanes) =
-                (offset + element * size_of::<E>(), row.wrapping_add(first).cast::<[W; COUNT]>());
+            let address = offset + element * size_of::<E>();
+            let lanes = row.wrapping_add(first).cast::<[W; COUNT]>();
             let shift = if size_of::<E>() < 4 { address % 4 * 8 } else { 0 };
             // SAFETY: the caller vouches for the lanes of the row, and for the words that hold the access.
             unsafe {

@@ -22,7 +22,8 @@ pub fn classify<A: Word>(groups: &[[A; GROUP]], size: u64) -> Pattern {
     use std::arch::x86_64::*;
 
     let ramp: [A; GROUP] = std::array::from_fn(|lane| A::cut(lane as u64 * size));
-    let (mut not_same, mut not_consecutive) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+    let mut not_same = _mm256_setzero_si256();
+    let mut not_consecutive = _mm256_setzero_si256();
     for group in groups {
         for piece in 0..size_of_val(group) / size_of::<__m256i>() {
             // SAFETY: the piece is inside the array.

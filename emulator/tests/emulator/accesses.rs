@@ -44,11 +44,17 @@ fn area(kind: usize) -> (&'static str, &'static str, &'static str) {
 fn every_form_of_access_moves_the_right_bytes() {
     let mut rng = Rng::with_seed(6);
     for _ in 0..1500 {
-        let (bytes, count, kind) = (1usize << rng.u32(..4), 1usize << rng.u32(..3), rng.usize(..6));
-        let (count, signed, stores) = (count.min(16 / bytes), rng.bool(), rng.bool());
-        let (size, register_bytes) = (bytes * count, bytes.max(2 << rng.u32(..3)));
+        let bytes = 1usize << rng.u32(..4);
+        let count = 1usize << rng.u32(..3);
+        let kind = rng.usize(..6);
+        let count = count.min(16 / bytes);
+        let signed = rng.bool();
+        let stores = rng.bool();
+        let size = bytes * count;
+        let register_bytes = bytes.max(2 << rng.u32(..3));
         let lanes = [u32::MAX, u32::MAX, rng.u32(..), u32::MAX << rng.u32(..32)][rng.usize(..4)];
-        let (first, pattern) = (rng.usize(..16), rng.u32(..4));
+        let first = rng.usize(..16);
+        let pattern = rng.u32(..4);
         let offsets: [usize; 32] = std::array::from_fn(|lane| match pattern {
             0 => (first + lane) * size,
             1 => first * size,
@@ -98,8 +104,8 @@ fn every_form_of_access_moves_the_right_bytes() {
             ptxrun_machine::lanes_of(lanes).filter(|&lane| !stores || kind < 4 || lane == 31)
         {
             for index in 0..count {
-                let (cell, register) =
-                    (DATA + offsets[lane] + index * bytes, RESULTS + 32 * lane + 8 * index);
+                let cell = DATA + offsets[lane] + index * bytes;
+                let register = RESULTS + 32 * lane + 8 * index;
                 if stores {
                     model.copy_within(register..register + bytes, cell);
                 } else {

@@ -23,7 +23,9 @@ impl Disassembly<'_> {
 
 impl Code for Disassembly<'_> {
     fn dump(&self) -> String {
-        let (mut formatter, mut text, mut shown) = (FastFormatter::new(), String::new(), None);
+        let mut formatter = FastFormatter::new();
+        let mut text = String::new();
+        let mut shown = None;
         formatter.options_mut().set_space_after_operand_separator(true);
         formatter.options_mut().set_use_hex_prefix(true);
         formatter.options_mut().set_uppercase_hex(false);

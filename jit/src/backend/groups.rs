@@ -56,7 +56,8 @@ impl Group {
 
     /// What the lanes that may run write, by offset; and whether no word is written twice.
     pub fn written(&self, distances: &[i32], runs: impl Fn(usize) -> bool) -> (Vec<Written>, bool) {
-        let (mut words, per_lane) = (Vec::new(), usize::from(self.common.bytes) / 4);
+        let mut words = Vec::new();
+        let per_lane = usize::from(self.common.bytes) / 4;
         for (member, &(_, start)) in self.members.iter().enumerate().rev() {
             for word in (0..per_lane * distances.len()).rev().filter(|word| runs(word / per_lane)) {
                 let offset = start + distances[word / per_lane] + 4 * (word % per_lane) as i32;

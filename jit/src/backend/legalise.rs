@@ -12,7 +12,9 @@ pub fn for_cranelift(b: &mut Builder, op: Lanewise, args: &[Value]) -> Option<Va
 }
 
 pub fn for_avx512(b: &mut Builder, op: Lanewise, args: &[Value]) -> Option<Value> {
-    let (x, ty, vector) = (args[0], b[args[0]].ty, args.iter().any(|&arg| b[arg].vector));
+    let x = args[0];
+    let ty = b[args[0]].ty;
+    let vector = args.iter().any(|&arg| b[arg].vector);
     Some(match op {
         Lanewise::ReverseBits => (0..ty.bits().ilog2()).fold(x, |x, step| {
             let (high, low) = halves_of_fields(b, x, 1 << step);
@@ -24,7 +26,9 @@ pub fn for_avx512(b: &mut Builder, op: Lanewise, args: &[Value]) -> Option<Value
             b.add(high, low)
         }),
         Lanewise::TrailingZeros if vector => {
-            let (lower, inverse, bits) = (b.sub(x, 1), b.not(x), b.int(ty, ty.bits().into()));
+            let lower = b.sub(x, 1);
+            let inverse = b.not(x);
+            let bits = b.int(ty, ty.bits().into());
             let trailing = b.and(lower, inverse);
             let others = b.lanewise(Lanewise::LeadingZeros, &[trailing]);
             b.sub(bits, others)
@@ -51,7 +55,8 @@ fn quotient_by_constant(b: &mut Builder, x: Value, divisor: Value, signed: bool)
     let shift = i64::from(log) - 1;
     Some(if signed {
         let high = high_product(b, ty.bits() - 1);
-        let (sum, sign) = (b.add(high, x), b.shr_signed(x, i64::from(ty.bits()) - 1));
+        let sum = b.add(high, x);
+        let sign = b.shr_signed(x, i64::from(ty.bits()) - 1);
         let rounded_down = b.shr_signed(sum, shift);
         b.sub(rounded_down, sign)
     } else if b[x].facts.is_non_negative() {
@@ -69,7 +74,8 @@ fn quotient_by_constant(b: &mut Builder, x: Value, divisor: Value, signed: bool)
 
 /// The upper and the lower `bits` of each field that is twice as wide, both at its low end.
 fn halves_of_fields(b: &mut Builder, x: Value, bits: i64) -> (Value, Value) {
-    let (lower, shifted) = ((u64::MAX / ((1 << bits) + 1)) as i64, b.shr(x, bits));
+    let lower = (u64::MAX / ((1 << bits) + 1)) as i64;
+    let shifted = b.shr(x, bits);
     (b.and(shifted, lower), b.and(x, lower))
 }
 
@@ -83,7 +89,8 @@ fn high_product(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value {
     let first = b.add(first, carry);
     let (first_carry, middle) = halves_of_fields(b, first, 32);
     let second = b.add(second, middle);
-    let (second_carry, sum) = (b.shr(second, 32), b.add(high, first_carry));
+    let second_carry = b.shr(second, 32);
+    let sum = b.add(high, first_carry);
     let unsigned = b.add(sum, second_carry);
     [(x, y), (y, x)].into_iter().filter(|_| signed).fold(unsigned, |product, (factor, other)| {
         let negative = b.shr_signed(factor, 63);
@@ -98,31 +105,42 @@ const SMALLEST_NORMAL_HALF: i64 = REBIAS + (1 << 23);
 const INFINITY: i64 = 0xff << 23;
 
 fn from_half(b: &mut Builder, half: Value) -> Value {
-    let (magnitude, sign) = (b.and(half, 0x7fff), b.and(half, 0x8000));
-    let (subnormal, finite) = (b.less(magnitude, 0x400), b.less(magnitude, 0x7c00));
-    let (rebias, smallest) = (b.int(Ty::I32, REBIAS), b.int(Ty::I32, SMALLEST_NORMAL_HALF));
+    let magnitude = b.and(half, 0x7fff);
+    let sign = b.and(half, 0x8000);
+    let subnormal = b.less(magnitude, 0x400);
+    let finite = b.less(magnitude, 0x7c00);
+    let rebias = b.int(Ty::I32, REBIAS);
+    let smallest = b.int(Ty::I32, SMALLEST_NORMAL_HALF);
     let bias = b.select(finite, rebias, 2 * REBIAS);
     // A subnormal is given a leading one, which the subtraction takes away again.
-    let (bias, excess) = (b.select(subnormal, smallest, bias), b.select(subnormal, smallest, 0));
-    let (aligned, sign) = (b.shl(magnitude, 13), b.shl(sign, 16));
+    let bias = b.select(subnormal, smallest, bias);
+    let excess = b.select(subnormal, smallest, 0);
+    let aligned = b.shl(magnitude, 13);
+    let sign = b.shl(sign, 16);
     let biased = b.add(aligned, bias);
     let magnitude = b.float(Float::Sub, &[biased, excess]);
     b.or(magnitude, sign)
 }
 
 fn to_half(b: &mut Builder, single: Value) -> Value {
-    let (magnitude, high) = (b.and(single, 0x7fff_ffff), b.shr(single, 16));
-    let (kept, sign) = (b.shr(magnitude, 13), b.and(high, 0x8000));
-    let (odd, nudged) = (b.and(kept, 1), b.add(magnitude, 0xfff - REBIAS));
+    let magnitude = b.and(single, 0x7fff_ffff);
+    let high = b.shr(single, 16);
+    let kept = b.shr(magnitude, 13);
+    let sign = b.and(high, 0x8000);
+    let odd = b.and(kept, 1);
+    let nudged = b.add(magnitude, 0xfff - REBIAS);
     let rounded = b.add(nudged, odd);
     let normal = b.shr(rounded, 13);
     let normal = b.min_signed(normal, 0x7c00);
     // The last place of 0.5 is that of a subnormal `f16`, so the addition rounds.
     let one_half = b.bits(Ty::I32, 0.5f32.to_bits().into());
     let sum = b.float(Float::Add, &[magnitude, one_half]);
-    let (subnormal, is_small) = (b.sub(sum, one_half), b.less(magnitude, SMALLEST_NORMAL_HALF));
-    let (payload, is_number) = (b.and(kept, 0x3ff), b.less(magnitude, INFINITY + 1));
-    let (number, nan) = (b.select(is_small, subnormal, normal), b.or(payload, 0x7e00));
+    let subnormal = b.sub(sum, one_half);
+    let is_small = b.less(magnitude, SMALLEST_NORMAL_HALF);
+    let payload = b.and(kept, 0x3ff);
+    let is_number = b.less(magnitude, INFINITY + 1);
+    let number = b.select(is_small, subnormal, normal);
+    let nan = b.or(payload, 0x7e00);
     let magnitude = b.select(is_number, number, nan);
     b.or(magnitude, sign)
 }

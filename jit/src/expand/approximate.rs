@@ -41,9 +41,10 @@ pub fn exp2(b: &mut Builder, x: Value, flushes: bool) -> Value {
     let power = polynomial(b, fraction, (0..8).map(|n| LN_2.powi(n) / factorial(n)));
     if flushes {
         let exponent = b.shl(shifted, 23);
-        let (scaled, smallest) = (b.add(power, exponent), constant(b, Ty::I32, -126.0));
-        let (normal, zero_or_nan) =
-            (b.float(Float::LessOrEqual, &[smallest, x]), limit(b, Float::Greater, 0.0, x));
+        let scaled = b.add(power, exponent);
+        let smallest = constant(b, Ty::I32, -126.0);
+        let normal = b.float(Float::LessOrEqual, &[smallest, x]);
+        let zero_or_nan = limit(b, Float::Greater, 0.0, x);
         return b.select(normal, scaled, zero_or_nan);
     }
     // In two steps, since the result may be subnormal.
@@ -57,14 +58,16 @@ pub fn exp2(b: &mut Builder, x: Value, flushes: bool) -> Value {
 }
 
 pub fn log2(b: &mut Builder, x: Value) -> Value {
-    let (tiny, raised) =
-        (with(b, Float::Less, x, f32::MIN_POSITIVE.into()), with(b, Float::Mul, x, 2f64.powi(24)));
+    let tiny = with(b, Float::Less, x, f32::MIN_POSITIVE.into());
+    let raised = with(b, Float::Mul, x, 2f64.powi(24));
     let normal = b.select(tiny, raised, x);
     // The mantissa is taken from [1/sqrt(2), sqrt(2)), where the series of atanh converges fast.
     let centred = b.sub(normal, i64::from((FRAC_1_SQRT_2 as f32).to_bits()));
-    let (exponent, exponent_bits) = (b.shr_signed(centred, 23), b.and(centred, -1 << 23));
+    let exponent = b.shr_signed(centred, 23);
+    let exponent_bits = b.and(centred, -1 << 23);
     let mantissa = b.sub(normal, exponent_bits);
-    let (above, below) = (with(b, Float::Sub, mantissa, 1.0), with(b, Float::Add, mantissa, 1.0));
+    let above = with(b, Float::Sub, mantissa, 1.0);
+    let below = with(b, Float::Add, mantissa, 1.0);
     let ratio = b.float(Float::Div, &[above, below]);
     let square = b.float(Float::Mul, &[ratio, ratio]);
     let series = polynomial(b, square, (0..5).map(|n| 2.0 * LOG2_E / f64::from(2 * n + 1)));
@@ -73,9 +76,10 @@ pub fn log2(b: &mut Builder, x: Value) -> Value {
     let whole = b.float(Float::FromInteger { signed: true }, &[exponent]);
     let logarithm = b.float(Float::Fma, &[series, ratio, whole]);
 
-    let (negative, zero) = (with(b, Float::Less, x, 0.0), with(b, Float::Equal, x, 0.0));
-    let (nan, minus_infinity) =
-        (b.int(Ty::I32, i32::MAX.into()), constant(b, Ty::I32, f64::NEG_INFINITY));
+    let negative = with(b, Float::Less, x, 0.0);
+    let zero = with(b, Float::Equal, x, 0.0);
+    let nan = b.int(Ty::I32, i32::MAX.into());
+    let minus_infinity = constant(b, Ty::I32, f64::NEG_INFINITY);
     let finite = with(b, Float::Less, x, f64::INFINITY);
     let result = b.select(finite, logarithm, x);
     let result = b.select(zero, minus_infinity, result);
@@ -130,17 +134,21 @@ fn product_toward_zero(b: &mut Builder, x: Value, y: Value) -> Value {
 }
 
 pub fn tanh(b: &mut Builder, x: Value) -> Value {
-    let (magnitude, sign) = (b.float(Float::Abs, &[x]), sign_of(b, x));
+    let magnitude = b.float(Float::Abs, &[x]);
+    let sign = sign_of(b, x);
     let exponent = with(b, Float::Mul, magnitude, -2.0 * LOG2_E);
-    let (decay, one) = (exp2(b, exponent, true), constant(b, Ty::I32, 1.0));
-    let (above, below) = (b.float(Float::Sub, &[one, decay]), b.float(Float::Add, &[one, decay]));
+    let decay = exp2(b, exponent, true);
+    let one = constant(b, Ty::I32, 1.0);
+    let above = b.float(Float::Sub, &[one, decay]);
+    let below = b.float(Float::Add, &[one, decay]);
     let ratio = b.float(Float::Div, &[above, below]);
     // A GPU gives exactly 1 from here on.
     let saturation = constant(b, Ty::I32, 8.0);
     let is_saturated = b.float(Float::LessOrEqual, &[saturation, magnitude]);
     let ratio = b.select(is_saturated, one, ratio);
     // Near zero the difference cancels, and the argument itself is closer.
-    let (small, signed) = (with(b, Float::Less, magnitude, 1.0 / 256.0), b.xor(ratio, sign));
+    let small = with(b, Float::Less, magnitude, 1.0 / 256.0);
+    let signed = b.xor(ratio, sign);
     b.select(small, x, signed)
 }
 
@@ -148,16 +156,20 @@ pub fn tanh(b: &mut Builder, x: Value) -> Value {
 pub fn on_upper_word(b: &mut Builder, x: Value, root: bool) -> Value {
     let flushed = |b: &mut Builder, word: Value| {
         let exponent = b.and(word, 0x7ff0_0000);
-        let (tiny, sign) = (b.equal(exponent, 0), sign_of(b, word));
+        let tiny = b.equal(exponent, 0);
+        let sign = sign_of(b, word);
         b.select(tiny, sign, word)
     };
-    let (zero, upper) = (b.int(Ty::I32, 0), b.lanewise(Lanewise::High, &[x]));
+    let zero = b.int(Ty::I32, 0);
+    let upper = b.lanewise(Lanewise::High, &[x]);
     let upper = flushed(b, upper);
-    let (one, operand) = (constant(b, Ty::I64, 1.0), b.lanewise(Lanewise::Join, &[zero, upper]));
+    let one = constant(b, Ty::I64, 1.0);
+    let operand = b.lanewise(Lanewise::Join, &[zero, upper]);
     let divisor = if root { b.float(Float::Sqrt, &[operand]) } else { operand };
     let exact = b.float(Float::Div, &[one, divisor]);
     let upper = b.lanewise(Lanewise::High, &[exact]);
-    let (upper, nan) = (flushed(b, upper), b.int(Ty::I32, i32::MAX.into()));
+    let upper = flushed(b, upper);
+    let nan = b.int(Ty::I32, i32::MAX.into());
     let is_nan = b.float(Float::Unordered, &[exact, exact]);
     let upper = b.select(is_nan, nan, upper);
     b.lanewise(Lanewise::Join, &[zero, upper])

@@ -11,8 +11,8 @@ pub fn limit(b: &mut Builder, amount: Value, clamp: bool) -> Value {
 
 /// PTX shifts everything out where the host would wrap the amount.
 pub fn shift_left(b: &mut Builder, value: Value, amount: Value) -> Value {
-    let (in_range, shifted) =
-        (b.below(amount, i64::from(b[value].ty.bits())), b.shl(value, amount));
+    let in_range = b.below(amount, i64::from(b[value].ty.bits()));
+    let shifted = b.shl(value, amount);
     b.select(in_range, shifted, 0)
 }
 
@@ -22,7 +22,8 @@ pub fn shift_right(b: &mut Builder, value: Value, amount: Value, signed: bool) -
         let amount = b.min_unsigned(amount, bits - 1);
         return b.shr_signed(value, amount);
     }
-    let (in_range, shifted) = (b.below(amount, bits), b.shr(value, amount));
+    let in_range = b.below(amount, bits);
+    let shifted = b.shr(value, amount);
     b.select(in_range, shifted, 0)
 }
 
@@ -33,15 +34,18 @@ pub fn field(
     length: impl Operand,
     signed: bool,
 ) -> Value {
-    let (start, length) = (start.value(b, Ty::I32), length.value(b, Ty::I32));
+    let start = start.value(b, Ty::I32);
+    let length = length.value(b, Ty::I32);
     extract(b, word, start, length, signed)
 }
 
 pub fn extract(b: &mut Builder, value: Value, start: Value, length: Value, signed: bool) -> Value {
     let ty = b[value].ty;
-    let (bits, ones) = (b.int(Ty::I32, ty.bits().into()), b.int(ty, -1));
+    let bits = b.int(Ty::I32, ty.bits().into());
+    let ones = b.int(ty, -1);
     let length = b.min_unsigned(length, bits);
-    let (lowered, above) = (shift_right(b, value, start, signed), b.sub(bits, length));
+    let lowered = shift_right(b, value, start, signed);
+    let above = b.sub(bits, length);
     if signed {
         let raised = shift_left(b, lowered, above);
         shift_right(b, raised, above, true)
@@ -56,7 +60,8 @@ pub fn choose_bits(b: &mut Builder, by: Value, set: Value, clear: Value) -> Valu
         return set;
     }
     let opposite = b.not(by);
-    let (set, clear) = (b.and(by, set), b.and(opposite, clear));
+    let set = b.and(by, set);
+    let clear = b.and(opposite, clear);
     b.or(set, clear)
 }
 
@@ -65,7 +70,8 @@ pub fn find_top_bit(b: &mut Builder, value: Value, signed: bool, shift_amount: b
     let sign = if signed { b.shr_signed(value, top) } else { b.int(b[value].ty, 0) };
     let magnitude = b.xor(value, sign);
     let zeros = b.lanewise(Lanewise::LeadingZeros, &[magnitude]);
-    let (zeros, top) = (b.resize(zeros, Ty::I32, false), b.int(Ty::I32, top));
+    let zeros = b.resize(zeros, Ty::I32, false);
+    let top = b.int(Ty::I32, top);
     let answer = if shift_amount { zeros } else { b.sub(top, zeros) };
     let found = b.non_zero(magnitude);
     b.select(found, answer, -1)

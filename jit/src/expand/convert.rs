@@ -80,7 +80,8 @@ fn to_integer(b: &mut Builder, to: Type, from: Type, mode: FloatMode, x: Value) 
     } else {
         b.float(Float::Round(mode.rounding), &[x])
     };
-    let (ty, narrow) = (ty_of(to.width()), to.width() < Width::B32);
+    let ty = ty_of(to.width());
+    let narrow = to.width() < Width::B32;
     let mut value = b.typed(
         Lanewise::Float(Float::ToInteger { signed: to.is_signed() || narrow }),
         ty,
@@ -96,7 +97,8 @@ fn to_integer(b: &mut Builder, to: Type, from: Type, mode: FloatMode, x: Value) 
     match (Compute::Convert { to, from, mode, integral: true }).evaluate([nan, 0, 0, 0]) {
         0 => value,
         for_nan => {
-            let (is_nan, for_nan) = (b.float(Float::Unordered, &[x, x]), b.bits(ty, for_nan));
+            let is_nan = b.float(Float::Unordered, &[x, x]);
+            let for_nan = b.bits(ty, for_nan);
             b.select(is_nan, for_nan, value)
         }
     }

@@ -52,15 +52,16 @@ pub fn flush(b: &mut Builder, value: Value) -> Value {
         return value;
     }
     let exponent = b.and(value, EXPONENT as i64);
-    let (tiny, zero) = (b.equal(exponent, 0), sign_of(b, value));
+    let tiny = b.equal(exponent, 0);
+    let zero = sign_of(b, value);
     b.select(tiny, zero, value)
 }
 
 /// Flushes a product or quotient by the size of its double, as `machine` does.
 fn flush_by_double(b: &mut Builder, value: Value, doubled: Value) -> Value {
     let magnitude = b.float(Float::Abs, &[doubled]);
-    let (tiny, zero) =
-        (with(b, Float::Less, magnitude, TWICE_LEAST_NORMAL.into()), sign_of(b, value));
+    let tiny = with(b, Float::Less, magnitude, TWICE_LEAST_NORMAL.into());
+    let zero = sign_of(b, value);
     b.select(tiny, zero, value)
 }
 
@@ -68,8 +69,8 @@ fn is_flushed_product(b: &Builder, value: Value) -> Option<bool> {
     let float = Lanewise::Float;
     let [tiny, zero, product] = b.operands(value, Lanewise::Select)?;
     let (magnitude, limit) = b.with_constant(tiny, float(Float::Less))?;
-    let ([doubled], [x, y]) =
-        (b.operands(magnitude, float(Float::Abs))?, b.operands(product, float(Float::Mul))?);
+    let [doubled] = b.operands(magnitude, float(Float::Abs))?;
+    let [x, y] = b.operands(product, float(Float::Mul))?;
     let [twice, factor] = b.operands(doubled, float(Float::Mul))?;
     Some(
         (limit, factor, b.operands(twice, float(Float::Add))?)
@@ -135,7 +136,8 @@ pub fn expand(
 /// The rounded result, before `.ftz` and `.sat` apply to it.
 pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value]) -> Option<Value> {
     use FloatOp::*;
-    let (x, y) = (args[0], args[args.len().min(2) - 1]);
+    let x = args[0];
+    let y = args[args.len().min(2) - 1];
     let one = constant(b, b[x].ty, 1.0);
     Some(match op {
         _ if mode.rounding != Rounding::NearestEven => {
@@ -148,9 +150,10 @@ pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value])
         Div | DivFull => b.float(Float::Div, args),
         DivApprox => {
             // A GPU multiplies by a reciprocal that it flushes.
-            let (magnitude, limit) =
-                (b.float(Float::Abs, &[y]), constant(b, Ty::I32, 2f64.powi(126)));
-            let (vanishes, sign) = (b.float(Float::Less, &[limit, magnitude]), sign_of(b, y));
+            let magnitude = b.float(Float::Abs, &[y]);
+            let limit = constant(b, Ty::I32, 2f64.powi(126));
+            let vanishes = b.float(Float::Less, &[limit, magnitude]);
+            let sign = sign_of(b, y);
             let infinite = b.or(sign, EXPONENT as i64);
             let divisor = b.select(vanishes, infinite, y);
             b.float(Float::Div, &[x, divisor])
@@ -176,7 +179,8 @@ pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value])
             b.select(is_nan, x, value)
         }
         Copysign => {
-            let (sign, magnitude) = (sign_of(b, x), b.and(y, (b[y].ty.mask() >> 1) as i64));
+            let sign = sign_of(b, x);
+            let magnitude = b.and(y, (b[y].ty.mask() >> 1) as i64);
             b.xor(sign, magnitude)
         }
         Min { propagate_nan, xorsign_abs } | Max { propagate_nan, xorsign_abs } => {
@@ -184,8 +188,8 @@ pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value])
             let mut value =
                 if xorsign_abs { signed_extremum(b, host, x, y) } else { extremum(b, host, x, y) };
             if propagate_nan {
-                let (is_nan, nan) =
-                    (b.float(Float::Unordered, &[x, y]), b.bits(b[x].ty, b[x].ty.mask() >> 1));
+                let is_nan = b.float(Float::Unordered, &[x, y]);
+                let nan = b.bits(b[x].ty, b[x].ty.mask() >> 1);
                 value = b.select(is_nan, nan, value);
             }
             value
@@ -196,8 +200,10 @@ pub fn unmodified(b: &mut Builder, op: FloatOp, mode: FloatMode, args: &[Value])
 
 /// The extremum of the magnitudes, with the sign of the product.
 fn signed_extremum(b: &mut Builder, op: Float, x: Value, y: Value) -> Value {
-    let (signs, [x, y]) = (b.xor(x, y), [x, y].map(|value| b.float(Float::Abs, &[value])));
-    let (sign, magnitude) = (sign_of(b, signs), extremum(b, op, x, y));
+    let signs = b.xor(x, y);
+    let [x, y] = [x, y].map(|value| b.float(Float::Abs, &[value]));
+    let sign = sign_of(b, signs);
+    let magnitude = extremum(b, op, x, y);
     b.xor(magnitude, sign)
 }
 
@@ -210,11 +216,12 @@ fn extremum(b: &mut Builder, op: Float, x: Value, y: Value) -> Value {
             return b.float(op, &[other, bound]);
         }
     }
-    let (forward, backward) = (b.float(op, &[x, y]), b.float(op, &[y, x]));
+    let forward = b.float(op, &[x, y]);
+    let backward = b.float(op, &[y, x]);
     let both = if op == Float::Lesser { Lanewise::Or } else { Lanewise::And };
     let ordered = b.lanewise(both, &[forward, backward]);
-    let (x_missing, y_missing) =
-        (b.float(Float::Unordered, &[x, x]), b.float(Float::Unordered, &[y, y]));
+    let x_missing = b.float(Float::Unordered, &[x, x]);
+    let y_missing = b.float(Float::Unordered, &[y, y]);
     let unless_y_missing = b.select(y_missing, x, ordered);
     b.select(x_missing, y, unless_y_missing)
 }
@@ -229,7 +236,8 @@ fn classify(b: &mut Builder, class: FloatClass, x: Value) -> Value {
         FloatClass::Subnormal => {
             let least =
                 if b[x].ty == Ty::I32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
-            let (small, non_zero) = (with(b, Float::Less, magnitude, least), b.non_zero(magnitude));
+            let small = with(b, Float::Less, magnitude, least);
+            let non_zero = b.non_zero(magnitude);
             b.and(small, non_zero)
         }
         FloatClass::Normal => {
@@ -250,7 +258,8 @@ pub fn compare(b: &mut Builder, comparison: Comparison, x: Value, y: Value) -> V
         Ge | Ltu => b.float(Float::LessOrEqual, &[y, x]),
         Nan | Num => b.float(Float::Unordered, &[x, y]),
         Ne | Equ => {
-            let (less, greater) = (b.float(Float::Less, &[x, y]), b.float(Float::Less, &[y, x]));
+            let less = b.float(Float::Less, &[x, y]);
+            let greater = b.float(Float::Less, &[y, x]);
             b.or(less, greater)
         }
     };

@@ -19,7 +19,8 @@ pub fn encode(b: &mut Builder, format: Format, x: Value) -> Value {
         }
         Format::E4m3 | Format::E5m2 => to_byte(b, format, x, dropped),
     };
-    let (is_nan, nan) = (b.float(Float::Unordered, &[x, x]), b.bits(Ty::I32, format.nan().into()));
+    let is_nan = b.float(Float::Unordered, &[x, x]);
+    let nan = b.bits(Ty::I32, format.nan().into());
     b.select(is_nan, nan, bits)
 }
 
@@ -33,22 +34,28 @@ fn to_byte(b: &mut Builder, format: Format, x: Value, dropped: i64) -> Value {
     let rounder = constant(b, Ty::I32, 2f64.powi(least + dropped as i32));
     let subnormal = b.float(Float::Add, &[magnitude, rounder]);
     let is_subnormal = with(b, Float::Less, magnitude, 2f64.powi(least));
-    let (bits, upper) = (b.select(is_subnormal, subnormal, normal), b.shr(x, 24));
-    let (bits, sign) = (b.and(bits, 0x7f), b.and(upper, 0x80));
+    let bits = b.select(is_subnormal, subnormal, normal);
+    let upper = b.shr(x, 24);
+    let bits = b.and(bits, 0x7f);
+    let sign = b.and(upper, 0x80);
     b.or(bits, sign)
 }
 
 pub fn decode(b: &mut Builder, format: Format, x: Value) -> Value {
-    let (magnitude, raised, nan) = (b.and(x, 0x7f), b.shl(x, 8), b.int(Ty::I32, 0x7fff));
+    let magnitude = b.and(x, 0x7f);
+    let raised = b.shl(x, 8);
+    let nan = b.int(Ty::I32, 0x7fff);
     if format == Format::E5m2 {
         let is_number = b.below(magnitude, 0x7d);
         return b.select(is_number, raised, nan);
     }
     // With its fraction in place, it is an `f16` that is too small by the difference of the biases.
-    let (aligned, sign) = (b.shl(magnitude, 7), b.and(raised, 0x8000));
+    let aligned = b.shl(magnitude, 7);
+    let sign = b.and(raised, 0x8000);
     let small = half::operand(b, aligned, Type::F16, false);
     let wide = with(b, Float::Mul, small, 256.0);
     let bits = half::narrow(b, wide, Type::F16, Rounding::NearestEven);
-    let (is_number, signed) = (b.below(magnitude, 0x7f), b.or(bits, sign));
+    let is_number = b.below(magnitude, 0x7f);
+    let signed = b.or(bits, sign);
     b.select(is_number, signed, nan)
 }

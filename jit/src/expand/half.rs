@@ -38,7 +38,8 @@ fn flush(b: &mut Builder, value: Value, ty: Type) -> Value {
         Type::F32 => return float::flush(b, value),
         _ => return value,
     };
-    let (tiny, zero) = (b.equal(exponent, 0), b.and(value, SIGN));
+    let tiny = b.equal(exponent, 0);
+    let zero = b.and(value, SIGN);
     b.select(tiny, zero, value)
 }
 
@@ -55,7 +56,8 @@ pub fn narrow(b: &mut Builder, value: Value, ty: Type, rounding: Rounding) -> Va
             Nearest { bits, negative: b.less(value, 0), error }.round(b, rounding)
         }
     };
-    let (is_nan, nan) = (b.float(Float::Unordered, &[value, value]), b.int(Ty::I32, NAN));
+    let is_nan = b.float(Float::Unordered, &[value, value]);
+    let nan = b.int(Ty::I32, NAN);
     let bits = cut(b, bits, Width::B16);
     b.select(is_nan, nan, bits)
 }
@@ -75,7 +77,8 @@ fn truncate(b: &mut Builder, value: Value, ty: Type) -> Value {
 /// Shifts the low bits of a float out, rounding to nearest with ties to even.
 pub fn round_off(b: &mut Builder, value: Value, bits: i64) -> Value {
     let kept = b.shr(value, bits);
-    let (odd, biased) = (b.and(kept, 1), b.add(value, (1 << (bits - 1)) - 1));
+    let odd = b.and(kept, 1);
+    let biased = b.add(value, (1 << (bits - 1)) - 1);
     let sum = b.add(biased, odd);
     b.shr(sum, bits)
 }

@@ -11,7 +11,9 @@ use crate::ir::{Builder, Lanewise, Ty, Value};
 pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Option<Value> {
     use IntegerOp::*;
     let [x, y, z, w] = std::array::from_fn(|index| args[index.min(args.len() - 1)]);
-    let (signed, width, kind) = (ty.is_signed(), ty.width(), b[x].ty);
+    let signed = ty.is_signed();
+    let width = ty.width();
+    let kind = b[x].ty;
     let narrow = matches!(width, Width::B8 | Width::B16);
     // What `bfe` and `bfi` read of a position or a length.
     let count_bits = if width == Width::B64 { -1 } else { 0xff };
@@ -36,8 +38,8 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
         Min => by_sign(b, Lanewise::Min { signed }),
         Max => by_sign(b, Lanewise::Max { signed }),
         Sad => {
-            let (larger, smaller) =
-                (by_sign(b, Lanewise::Max { signed }), by_sign(b, Lanewise::Min { signed }));
+            let larger = by_sign(b, Lanewise::Max { signed });
+            let smaller = by_sign(b, Lanewise::Min { signed });
             let distance = b.sub(larger, smaller);
             b.add(distance, z)
         }
@@ -48,7 +50,8 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
         MulHi => b.lanewise(Lanewise::MulHigh { signed }, &[x, y]),
         MulWide if width == Width::B16 => return Some(by_sign(b, Lanewise::Mul)),
         MulWide if width == Width::B32 => {
-            let (x, y) = (b.resize(x, Ty::I64, signed), b.resize(y, Ty::I64, signed));
+            let x = b.resize(x, Ty::I64, signed);
+            let y = b.resize(y, Ty::I64, signed);
             return Some(b.mul(x, y));
         }
         MadLo | MadHi => {
@@ -65,7 +68,8 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
             saturating_sum(b, product, z, false)
         }
         Mul24Lo => {
-            let (x, y) = (field(b, x, 0, 24, signed), field(b, y, 0, 24, signed));
+            let x = field(b, x, 0, 24, signed);
+            let y = field(b, y, 0, 24, signed);
             b.mul(x, y)
         }
         Mul24Hi => {
@@ -73,17 +77,20 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
             b.lanewise(Lanewise::MulHigh { signed }, &raised)
         }
         AddWithCarry => {
-            let (sum, carry) = (b.add(x, y), b.number(kind, z));
+            let sum = b.add(x, y);
+            let carry = b.number(kind, z);
             b.add(sum, carry)
         }
         CarryOut if !narrow => {
             let room = b.not(y);
-            let (exceeds, fills) = (b.below(room, x), b.equal(x, room));
+            let exceeds = b.below(room, x);
+            let fills = b.equal(x, room);
             let tips_over = b.and(fills, z);
             return Some(b.or(exceeds, tips_over));
         }
         Div | Rem => {
-            let (x, y) = (extend(b, x, ty), extend(b, y, ty));
+            let x = extend(b, x, ty);
+            let y = extend(b, y, ty);
             divide(b, x, y, signed, op == Rem)
         }
         Shl => shift_left(b, x, y),
@@ -100,7 +107,8 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
             if x == y {
                 return Some(b.rotate_left(x, left));
             }
-            let (high, low) = (shift_left(b, y, left), shift_right(b, x, right, false));
+            let high = shift_left(b, y, left);
+            let low = shift_right(b, x, right, false);
             b.or(high, low)
         }
         Popc | Clz if !narrow => {
@@ -113,12 +121,15 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
         Brev if !narrow => b.lanewise(Lanewise::ReverseBits, &[x]),
         Bfind { shift_amount } if !narrow => return Some(find_top_bit(b, x, signed, shift_amount)),
         Bfe if !narrow => {
-            let (start, length) = (b.and(y, count_bits), b.and(z, count_bits));
+            let start = b.and(y, count_bits);
+            let length = b.and(z, count_bits);
             extract(b, x, start, length, signed)
         }
         Bfi if !narrow => {
-            let (start, length) = (b.and(z, count_bits), b.and(w, count_bits));
-            let (mask, moved) = (mask(b, kind, start, length), shift_left(b, x, start));
+            let start = b.and(z, count_bits);
+            let length = b.and(w, count_bits);
+            let mask = mask(b, kind, start, length);
+            let moved = shift_left(b, x, start);
             choose_bits(b, mask, moved, y)
         }
         Lop3(table) => {
@@ -131,7 +142,8 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
             choose_bits(b, x, halves[1], halves[0])
         }
         Bmsk { clamp } if width == Width::B32 => {
-            let (start, length) = (limit(b, x, clamp), limit(b, y, clamp));
+            let start = limit(b, x, clamp);
+            let length = limit(b, y, clamp);
             mask(b, kind, start, length)
         }
         Szext { clamp } if !narrow => {
@@ -183,19 +195,24 @@ fn negate(b: &mut Builder, value: Value) -> Value {
 fn saturating_sum(b: &mut Builder, x: Value, y: Value, subtract: bool) -> Value {
     let (wrapped, addend) = if subtract { (b.sub(x, y), b.not(y)) } else { (b.add(x, y), y) };
     // It overflows if its sign differs from those of both terms.
-    let (first, second) = (b.xor(wrapped, x), b.xor(wrapped, addend));
-    let (both, sign) = (b.and(first, second), b.shr_signed(x, 31));
-    let (overflows, bound) = (b.less(both, 0), b.xor(sign, i64::from(i32::MAX)));
+    let first = b.xor(wrapped, x);
+    let second = b.xor(wrapped, addend);
+    let both = b.and(first, second);
+    let sign = b.shr_signed(x, 31);
+    let overflows = b.less(both, 0);
+    let bound = b.xor(sign, i64::from(i32::MAX));
     b.select(overflows, bound, wrapped)
 }
 
 fn divide(b: &mut Builder, x: Value, y: Value, signed: bool, remainder: bool) -> Value {
-    let (zero, ones) = (b.int(b[x].ty, 0), b.int(b[x].ty, -1));
+    let zero = b.int(b[x].ty, 0);
+    let ones = b.int(b[x].ty, -1);
     let quotient = b.lanewise(Lanewise::Div { signed }, &[x, y]);
     let multiple = b.mul(quotient, y);
     let (usual, by_minus_one) =
         if remainder { (b.sub(x, multiple), zero) } else { (quotient, negate(b, x)) };
-    let (is_zero, is_minus_one) = (b.equal(y, zero), b.equal(y, ones));
+    let is_zero = b.equal(y, zero);
+    let is_minus_one = b.equal(y, ones);
     let result = if signed { b.select(is_minus_one, by_minus_one, usual) } else { usual };
     b.select(is_zero, ones, result)
 }

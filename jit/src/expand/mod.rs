@@ -39,7 +39,8 @@ pub fn thread_op(b: &mut Builder, op: ThreadOp, ty: Ty, args: &[Value]) -> Value
 }
 
 fn fixed_parameter(b: &mut Builder, access: Access, element: u8, address: Value) -> Option<Value> {
-    let (address, bytes) = (b.constant(address)?, u64::from(access.bytes));
+    let address = b.constant(address)?;
+    let bytes = u64::from(access.bytes);
     let valid = access.space == Space::Param
         && address.is_multiple_of(bytes)
         && address + bytes <= access.known_space_bytes.into();

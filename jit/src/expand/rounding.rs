@@ -28,10 +28,11 @@ impl Nearest {
 
     pub fn round(self, b: &mut Builder, rounding: Rounding) -> Value {
         let ty = b[self.bits].ty;
-        let (zero, one, minus_one) =
-            (constant(b, b[self.error].ty, 0.0), b.int(ty, 1), b.int(ty, -1));
-        let (too_low, too_high) =
-            (b.float(Float::Less, &[zero, self.error]), b.float(Float::Less, &[self.error, zero]));
+        let zero = constant(b, b[self.error].ty, 0.0);
+        let one = b.int(ty, 1);
+        let minus_one = b.int(ty, -1);
+        let too_low = b.float(Float::Less, &[zero, self.error]);
+        let too_high = b.float(Float::Less, &[self.error, zero]);
         let (moves, step) = match rounding {
             Rounding::NearestEven => return self.bits,
             Rounding::Zero => (b.select(self.negative, too_low, too_high), minus_one),
@@ -44,7 +45,8 @@ impl Nearest {
 
     /// An inexact `f32` gets a last bit of 1, so that it rounds to a narrower type as the exact value would.
     pub fn to_odd(&self, b: &mut Builder) -> Value {
-        let (size, zero) = (b.float(Float::Abs, &[self.error]), constant(b, b[self.error].ty, 0.0));
+        let size = b.float(Float::Abs, &[self.error]);
+        let zero = constant(b, b[self.error].ty, 0.0);
         let inexact = b.float(Float::Less, &[zero, size]);
         let upper = if b[self.error].ty == Ty::I64 {
             b.lanewise(Lanewise::High, &[self.error])
@@ -102,13 +104,15 @@ pub fn directed(b: &mut Builder, op: FloatOp, rounding: Rounding, args: &[Value]
 
 /// The `fma.rm` of every `expf`: the result is so near `z` that their difference, and so the error, is exact.
 fn near_addend(b: &mut Builder, rounding: Rounding, [x, y, z]: [Value; 3]) -> Option<Value> {
-    let (factor, addend) = (known(b, y)?, known(b, z)?);
+    let factor = known(b, y)?;
+    let addend = known(b, z)?;
     let applies = is_saturated(b, x) && 1.0 <= factor && 2.0 * factor <= addend && addend < 1e30;
     (rounding == Rounding::Down && applies).then(|| {
         let nearest = b.float(Float::Fma, &[x, y, z]);
         let rest = b.float(Float::Sub, &[z, nearest]);
         let error = b.float(Float::Fma, &[x, y, rest]);
-        let (too_high, minus_one) = (with(b, Float::Less, error, 0.0), b.int(Ty::I32, -1));
+        let too_high = with(b, Float::Less, error, 0.0);
+        let minus_one = b.int(Ty::I32, -1);
         let step = b.select(too_high, minus_one, 0);
         b.add(nearest, step)
     })
@@ -126,13 +130,15 @@ fn sum(b: &mut Builder, rounding: Rounding, x: Value, y: Option<Value>, z: Value
         let [x, y, z] = [x, y, z].map(|value| resize(b, value, Ty::I64));
         let product = b.float(Float::Mul, &[x, y]);
         let wide = b.float(Float::Add, &[product, z]);
-        let (lost, single) = (error_of_sum(b, wide, product, z), Nearest::single(b, wide));
+        let lost = error_of_sum(b, wide, product, z);
+        let single = Nearest::single(b, wide);
         Nearest { error: b.float(Float::Add, &[single.error, lost]), ..single }
     } else {
         // Dekker's sum, whose error keeps its sign when the sum overflows.
         let sizes = [x, z].map(|value| b.float(Float::Abs, &[value]));
         let swapped = b.float(Float::Less, &sizes);
-        let (large, small) = (b.select(swapped, z, x), b.select(swapped, x, z));
+        let large = b.select(swapped, z, x);
+        let small = b.select(swapped, x, z);
         let bits = b.float(Float::Add, &[x, z]);
         let taken = b.float(Float::Sub, &[bits, large]);
         let error = b.float(Float::Sub, &[small, taken]);

@@ -84,7 +84,8 @@ impl<'a> Translator<'a> {
             let Some(address) = self.setting.program.functions[candidate.0 as usize].address else {
                 continue;
             };
-            let (chosen, next) = (self.b.equal(pointer, address as i64), self.b.new_block());
+            let chosen = self.b.equal(pointer, address as i64);
+            let next = self.b.new_block();
             self.b.require(chosen, next);
             self.direct_call(
                 at,
@@ -124,8 +125,8 @@ impl<'a> Translator<'a> {
         ];
         let obstacle =
             obstacles.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
-        let (line, name) =
-            (|| self.setting.source.map(|source| source.line(at.site)), &function.name);
+        let line = || self.setting.source.map(|source| source.line(at.site));
+        let name = &function.name;
         match obstacle {
             Some(reason) => self.pass.remark(Action::Declined, || {
                 (line(), format!("to inline {name}, because {reason}"))

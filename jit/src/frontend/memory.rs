@@ -11,7 +11,8 @@ use crate::ir::{Access, Args, Op, Probe, ThreadOp, Ty, Value};
 impl Translator<'_> {
     pub(super) fn load(&mut self, at: &Activation, access: program::Access, results: &[Register]) {
         let (lowered, address) = self.access(at, access, results.len());
-        let (unit, width) = (lowered.element_bytes, access.ty.width());
+        let unit = lowered.element_bytes;
+        let width = access.ty.width();
         for (start, results) in
             (0..).step_by(unit.into()).zip(results.chunks(packed_count(lowered, width)))
         {
@@ -32,13 +33,14 @@ impl Translator<'_> {
 
     pub(super) fn store(&mut self, at: &Activation, access: program::Access, values: &[Operand]) {
         let (lowered, address) = self.access(at, access, values.len());
-        let (width, mut args) = (access.ty.width(), Args::from_slice(&[address]));
+        let width = access.ty.width();
+        let mut args = Args::from_slice(&[address]);
         for values in values.chunks(packed_count(lowered, width)) {
             let last = self.operand(at, values[values.len() - 1], width);
             args.push(values.iter().rev().skip(1).fold(last, |higher, &value| {
                 let value = self.operand(at, value, width);
-                let (low, raised) =
-                    (cut(&mut self.b, value, width), self.b.shl(higher, i64::from(width.bits())));
+                let low = cut(&mut self.b, value, width);
+                let raised = self.b.shl(higher, i64::from(width.bits()));
                 self.b.or(raised, low)
             }));
         }

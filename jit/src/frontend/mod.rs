@@ -138,7 +138,8 @@ impl<'a> Translator<'a> {
         let earlier = self.b.get(variable);
         let laps = self.b.add(earlier, 1);
         self.b.set(variable, laps);
-        let (rest, after) = (self.b.and(laps, LAPS_BETWEEN_LOOKS_AT_ALARM - 1), self.b.new_block());
+        let rest = self.b.and(laps, LAPS_BETWEEN_LOOKS_AT_ALARM - 1);
+        let after = self.b.new_block();
         let is_due = self.b.equal(rest, 0);
         self.b.require(is_due, after);
         self.ask(at, Question::Alarm, &[]);
@@ -154,7 +155,8 @@ impl<'a> Translator<'a> {
         let predicate = self.read(at, guard.predicate);
         let condition = self.b.xor(predicate, i64::from(guard.negated));
         if let Operation::Compute { op, result, operands } = operation {
-            let (new, old) = (self.compute(at, *op, *result, operands), self.read(at, *result));
+            let new = self.compute(at, *op, *result, operands);
+            let old = self.read(at, *result);
             let value = self.b.select(condition, new, old);
             return self.write(at, *result, value);
         }
@@ -265,8 +267,8 @@ impl<'a> Translator<'a> {
                 (1, None) => self.fail(at, Question::BadBranchIndex, &[index]),
                 _ => {
                     let middle = range.start.midpoint(range.end);
-                    let (in_first, halves) =
-                        (self.b.below(index, middle as i64), [(); 2].map(|()| self.b.new_block()));
+                    let in_first = self.b.below(index, middle as i64);
+                    let halves = [(); 2].map(|()| self.b.new_block());
                     self.b.end(End::Branch(in_first, halves));
                     ranges
                         .extend([(halves[0], range.start..middle), (halves[1], middle..range.end)]);

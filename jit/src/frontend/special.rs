@@ -47,8 +47,8 @@ impl Translator<'_> {
                 .thread_index(0..(shape.volume() as u32).next_multiple_of(WARP_SIZE as u32));
         }
         (0..3).rev().fold(self.b.int(Ty::I32, 0), |outer, axis| {
-            let (before, coordinate) =
-                (self.b.mul(outer, i64::from(shape.axis(axis))), self.coordinate(axis));
+            let before = self.b.mul(outer, i64::from(shape.axis(axis)));
+            let coordinate = self.coordinate(axis);
             self.b.add(before, coordinate)
         })
     }
@@ -59,7 +59,8 @@ impl Translator<'_> {
     }
 
     fn shifted_by_lane(&mut self, bits: i64, complemented: bool) -> Value {
-        let (bits, lane) = (self.b.int(Ty::I32, bits), self.lane());
+        let bits = self.b.int(Ty::I32, bits);
+        let lane = self.lane();
         let shifted = self.b.shl(bits, lane);
         self.b.xor(shifted, -i64::from(complemented))
     }

@@ -41,7 +41,8 @@ impl Translator<'_> {
         members: Operand,
         [a, b, c]: [Operand; 3],
     ) -> (Value, Value) {
-        let (members, location) = (self.operand(at, members, Width::B32), at.location);
+        let members = self.operand(at, members, Width::B32);
+        let location = at.location;
         let primitive = |this: &mut Self, op: Collective, operands: &[Value]| {
             let args: Args = std::iter::once(members).chain(operands.iter().copied()).collect();
             let result =
@@ -92,9 +93,12 @@ impl Translator<'_> {
     ) -> (Value, Value) {
         let lane = self.lane();
         let b = &mut self.b;
-        let (distance, clamp, segment) = (b.and(distance, 31), b.and(packed, 31), b.shr(packed, 8));
+        let distance = b.and(distance, 31);
+        let clamp = b.and(packed, 31);
+        let segment = b.shr(packed, 8);
         let segment = b.and(segment, 31);
-        let (first, within) = (b.and(lane, segment), b.not(segment));
+        let first = b.and(lane, segment);
+        let within = b.not(segment);
         let in_segment = |b: &mut crate::ir::Builder, position: Value| {
             let position = b.and(position, within);
             b.or(first, position)

@@ -126,7 +126,8 @@ impl<'a> Copier<'a> {
         let source = self.source;
         let end = &source.blocks[block].end;
         for (phi, input) in end.targets().iter().flat_map(|&to| source.edge_inputs(block, to)) {
-            let (variable, input) = (self.phi_input(phi), self.read(input));
+            let variable = self.phi_input(phi);
+            let input = self.read(input);
             self.builder.set(variable, input);
         }
         let condition = end.condition().map(|condition| self.read(condition));

@@ -36,7 +36,8 @@ impl Unsigned {
         let largest = (ty.mask() >> 1) as i64;
         let [mut low, mut high] = signed.unwrap_or([!largest, largest]);
         if (ty.signed(self.min) < 0) == (ty.signed(self.max) < 0) {
-            (low, high) = (low.max(ty.signed(self.min)), high.min(ty.signed(self.max)));
+            low = low.max(ty.signed(self.min));
+            high = high.min(ty.signed(self.max));
         }
         if (low < 0) == (high < 0) {
             let [min, max] = [low, high].map(|bound| bound as u64 & ty.mask());
@@ -99,7 +100,8 @@ impl Facts {
 
 fn unsigned(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option<Unsigned> {
     use Lanewise::*;
-    let (a, b) = (function[args[0]].facts, function[*args.last()?].facts);
+    let a = function[args[0]].facts;
+    let b = function[*args.last()?].facts;
     let amount = || function.constant(args[1]).map(|amount| amount as u32 % ty.bits());
     let multiples = |alignment: u32| u64::MAX.checked_shl(alignment).unwrap_or(0);
     // The true bounds, before wrapping, survive if both wrap the same number of times.
@@ -108,8 +110,8 @@ fn unsigned(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option
         false => Unsigned::new(0, ty.mask(), bits),
     };
     let [a_min, a_max, b_min, b_max] = [a.min, a.max, b.min, b.max].map(i128::from);
-    let (common_alignment, same) =
-        (a.alignment().min(b.alignment()), Unsigned::new(a.min, a.max, a.bits));
+    let common_alignment = a.alignment().min(b.alignment());
+    let same = Unsigned::new(a.min, a.max, a.bits);
     Some(match op {
         Add if a.bits & b.bits == 0 => Unsigned::new(a.min + b.min, a.max + b.max, a.bits | b.bits),
         Add => wrapping(a_min + b_min, a_max + b_max, multiples(common_alignment)),
@@ -160,7 +162,8 @@ fn unsigned(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option
 fn signed(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option<[i64; 2]> {
     use Lanewise::*;
     let bounds = |arg: Value| function[arg].facts.bounds(true);
-    let ([a_low, a_high], [b_low, b_high]) = (bounds(args[0]), bounds(*args.last()?));
+    let [a_low, a_high] = bounds(args[0]);
+    let [b_low, b_high] = bounds(*args.last()?);
     let amount = || function.constant(args[1]).map(|amount| amount as u32 % ty.bits());
     let [low, high] = match op {
         Add => [a_low + b_low, a_high + b_high],
@@ -195,7 +198,8 @@ fn remainder_bound(function: &Function, x: Value, multiple: Value) -> Option<u64
         let shifted = function.with_constant(quotient, Lanewise::Shr { signed: false });
         let (inner, by) = (function.with_constant(quotient, Lanewise::Div { signed: false }))
             .or(shifted.map(|(inner, amount)| (inner, 1 << (amount % 64))))?;
-        (quotient, divided_by) = (inner, divided_by.checked_mul(by).filter(|&all| all <= divisor)?);
+        quotient = inner;
+        divided_by = divided_by.checked_mul(by).filter(|&all| all <= divisor)?;
     }
     (divided_by == divisor).then(|| divisor.checked_sub(1))?
 }

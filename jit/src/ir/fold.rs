@@ -6,7 +6,9 @@ use super::{Lanewise, Ty};
 pub fn fold(op: Lanewise, ty: Ty, result: Ty, operands: &[u64]) -> Option<u64> {
     use Lanewise::*;
     let operand = |index: usize| operands.get(index).copied().unwrap_or(0);
-    let (a, b, bits) = (operand(0), operand(1), ty.bits());
+    let a = operand(0);
+    let b = operand(1);
+    let bits = ty.bits();
     let wide = |value: u64, signed: bool| {
         if signed { i128::from(ty.signed(value)) } else { i128::from(value) }
     };

@@ -253,7 +253,8 @@ impl Function {
 
     /// The function as text, with what `quote` says of the origins of its nodes.
     pub fn listing(&self, quote: impl Fn(Option<Location>) -> Option<String>) -> String {
-        let (mut text, mut shown) = (String::new(), None);
+        let mut text = String::new();
+        let mut shown = None;
         for (index, block) in self.blocks.iter().enumerate() {
             text += &format!(
                 "block {index} from {:?}{}:\n",

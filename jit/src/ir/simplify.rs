@@ -38,7 +38,8 @@ fn unary(b: &mut Builder, op: Lanewise, x: Value) -> Option<Value> {
         (High, Join) => Some(args[1]),
         (Low, Shr { signed }) => {
             let amount = b.constant(args[1]).filter(|amount| (32..64).contains(amount))?;
-            let (high, rest) = (b.lanewise(High, &args[..1]), b.bits(Ty::I32, amount - 32));
+            let high = b.lanewise(High, &args[..1]);
+            let rest = b.bits(Ty::I32, amount - 32);
             Some(b.lanewise(Shr { signed }, &[high, rest]))
         }
         (High, Mul) => [false, true].into_iter().find_map(|signed| {
@@ -69,7 +70,8 @@ fn by_facts(b: &mut Builder, op: Lanewise, x: Value) -> Option<Value> {
 }
 
 fn with_constant(b: &mut Builder, op: Lanewise, x: Value, c: u64) -> Option<Value> {
-    let (ty, facts) = (b[x].ty, b[x].facts);
+    let ty = b[x].ty;
+    let facts = b[x].facts;
     let log = i64::from(c.trailing_zeros());
     Some(match op {
         Add | Or | Xor | Shl | Shr { .. } | RotateLeft if c == 0 => x,
@@ -113,7 +115,9 @@ fn with_constant(b: &mut Builder, op: Lanewise, x: Value, c: u64) -> Option<Valu
 }
 
 fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
-    let (ty, x_facts, y_facts) = (b[x].ty, b[x].facts, b[y].facts);
+    let ty = b[x].ty;
+    let x_facts = b[x].facts;
+    let y_facts = b[y].facts;
     let non_negative = x_facts.is_non_negative() && y_facts.is_non_negative();
     let opposite = b.complement(x) == Some(y) || b.complement(y) == Some(x);
     Some(match op {

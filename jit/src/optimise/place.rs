@@ -9,8 +9,9 @@ use crate::ir::{Function, Op, ThreadOp, Value, VectorOp};
 
 pub fn place(function: &mut Function) {
     let cfg = function.cfg();
-    let (dominators, post, loops) =
-        (Dominators::of(&cfg), Dominators::post(&cfg), LoopForest::new(&cfg));
+    let dominators = Dominators::of(&cfg);
+    let post = Dominators::post(&cfg);
+    let loops = LoopForest::new(&cfg);
     let live = find_live(function);
     let values = || (0..live.len() as u32).map(Value).filter(|value| live[value.index()]);
 
@@ -49,7 +50,8 @@ pub fn place(function: &mut Function) {
         let Some(mut best) = latest[value.index()].filter(|_| function[value].op.is_pure()) else {
             continue;
         };
-        let (home, first) = (function[value].block, earliest[value.index()]);
+        let home = function[value].block;
+        let first = earliest[value.index()];
         let stays = function.blocks[best].cold || matches!(function[value].op, Op::Const(_));
         let mut block = best;
         while !stays

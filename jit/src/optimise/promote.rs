@@ -30,7 +30,8 @@ pub fn variables_to_phis(function: &mut Function) {
                 Op::Get(variable) => {
                     let latest = latest(function, &mut stacks[variable.0 as usize], value);
                     let node = &mut function.nodes[value.index()];
-                    (node.op, node.args) = (Op::Copy, Args::from_slice(&[latest]));
+                    node.op = Op::Copy;
+                    node.args = Args::from_slice(&[latest]);
                 }
                 _ => {}
             }
@@ -91,7 +92,8 @@ fn insert_phis(
     let mut visited = vec![usize::MAX; function.blocks.len()];
     for writes in by_variable().filter(|writes| needs_phis[writes[0].0]) {
         let (variable, _, example) = writes[0];
-        let (ty, vector) = (function[example].ty, function[example].vector);
+        let ty = function[example].ty;
+        let vector = function[example].vector;
         let mut work: Vec<_> = writes.iter().map(|&(_, block, _)| block).collect();
         while let Some(block) = work.pop() {
             for &join in &frontiers[block] {
@@ -109,7 +111,8 @@ fn insert_phis(
 }
 
 fn zero_like(function: &mut Function, value: Value) -> Value {
-    let (ty, vector) = (function[value].ty, function[value].vector);
+    let ty = function[value].ty;
+    let vector = function[value].vector;
     let zero = function.add_node(Op::Const(0), ty, false, &[], 0);
     if vector { function.add_node(Op::Vector(VectorOp::Splat), ty, true, &[zero], 0) } else { zero }
 }

@@ -28,7 +28,8 @@ pub fn alias_trivial_phis(function: &mut Function) -> bool {
             let only = inputs.next().filter(|&first| inputs.all(|input| input == first));
             if let Some(only) = only {
                 let node = &mut function.nodes[phi.index()];
-                (node.op, node.args) = (Op::Copy, Args::from_slice(&[only]));
+                node.op = Op::Copy;
+                node.args = Args::from_slice(&[only]);
             }
             only.is_none()
         });
@@ -57,7 +58,8 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
         if let End::Jump(to) = old.blocks[block].end
             && entries[to] == 1
         {
-            (blocks[to], merged[to]) = (Some(new), true);
+            blocks[to] = Some(new);
+            merged[to] = true;
         }
     }
     let new_block =
@@ -180,7 +182,8 @@ impl Rebuilder<'_> {
     }
 
     fn announce(&self, old: &Node, new: Value, is_fresh: bool) {
-        let (pass, now) = (self.pass, &self.builder[new]);
+        let pass = self.pass;
+        let now = &self.builder[new];
         let name = || pass.journal.name(old.origin);
         let computes = matches!(
             old.op,

@@ -124,7 +124,8 @@ fn induction(
     per_thread: &[bool],
     phi: Value,
 ) -> Option<Induction> {
-    let ([start, mut next], ty) = (simple.inputs(function, phi), function[phi].ty);
+    let [start, mut next] = simple.inputs(function, phi);
+    let ty = function[phi].ty;
     let mut steps = Vec::new();
     while next != phi {
         let mut operands: [_; 2] =
@@ -137,7 +138,8 @@ fn induction(
     }
     let sum =
         steps.iter().try_fold(0u64, |sum, &step| Some(sum.wrapping_add(function.constant(step)?)));
-    let (step, starts_per_thread) = (sum.map(|sum| ty.signed(sum)), per_thread[start.index()]);
+    let step = sum.map(|sum| ty.signed(sum));
+    let starts_per_thread = per_thread[start.index()];
     (ty != Ty::Bool && !steps.is_empty()).then_some(Induction {
         phi,
         start,
@@ -154,11 +156,13 @@ fn split(
     last_round: Option<u32>,
     positions: &mut FxHashMap<Value, Value>,
 ) -> Vec<Counter> {
-    let (mut counters, mut by_step) = (Vec::new(), FxHashMap::default());
+    let mut counters = Vec::new();
+    let mut by_step = FxHashMap::default();
     for Induction { phi, start, steps, step, starts_per_thread } in inductions {
         let ty = copier.source[*phi].ty;
         copier.builder.origin = copier.source.origin(*phi);
-        let (start, b) = (copier.read(*start), &mut copier.builder);
+        let start = copier.read(*start);
+        let b = &mut copier.builder;
         let mut counter = |ty: Ty, steps: &[Value]| {
             let variable = b.variable(ty, false);
             counters.push(Counter { variable, at_header: b.get(variable), steps: steps.into() });

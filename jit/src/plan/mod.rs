@@ -140,7 +140,8 @@ impl Outcome {
 impl Routine {
     /// The instruction at or near which a thread resumes.
     pub fn location_of(&self, point: usize) -> Option<Location> {
-        let (ResumePoint { block, wait }, blocks) = (&self.points[point], &self.function.blocks);
+        let ResumePoint { block, wait } = &self.points[point];
+        let blocks = &self.function.blocks;
         let next = |&block: &usize| blocks[block].end.targets().first().copied();
         let ahead = std::iter::successors(Some(*block), next).take(blocks.len());
         let mut values = ahead.flat_map(|block| &blocks[block].nodes);
@@ -151,7 +152,8 @@ impl Routine {
     pub fn new(setting: Setting, id: FunctionId) -> Self {
         let Setting { program, mut shape, known, .. } = setting;
         let Translation { mut function, locations, frame_bytes } = translate(setting, id);
-        let (journal, mut coverage) = (setting.journal(id, &locations), None);
+        let journal = setting.journal(id, &locations);
+        let mut coverage = None;
         let buffers = Buffers::new(&function, setting.has_distinct_buffers);
         if let Some(known) = known.filter(|_| id == KERNEL) {
             let covered;

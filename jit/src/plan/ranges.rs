@@ -20,14 +20,15 @@ pub fn split_threads(
     segment: Function,
     journal: Journal,
 ) -> Vec<(Range<u32>, Function)> {
-    let (lanes, threads) =
-        (routine.lanes, (routine.shape.volume() as u32).next_multiple_of(routine.lanes));
+    let lanes = routine.lanes;
+    let threads = (routine.shape.volume() as u32).next_multiple_of(routine.lanes);
     if routine.known.is_none() || routine.tier == Tier::General || routine.strips().is_some() {
         return vec![(0..threads, segment)];
     }
     let tables = Tables::new(&segment, 0..threads);
     let most = MAX_RANGES.min(MAX_NODES / segment.values().count().max(1));
-    let (mut cuts, mut tests) = (vec![0, threads], Vec::new());
+    let mut cuts = vec![0, threads];
+    let mut tests = Vec::new();
     let is_test = |value: Value| {
         matches!(segment[value].op, Op::Lanewise(Lanewise::Less { .. } | Lanewise::Equal))
     };

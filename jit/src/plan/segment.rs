@@ -39,7 +39,8 @@ impl Routine {
         let function = &self.function;
         let mut copier = Copier::new(function);
         let b = &mut copier.builder;
-        let (last, alive) = (b.new_block(), b.variable(Ty::Bool, false));
+        let last = b.new_block();
+        let alive = b.variable(Ty::Bool, false);
         let threads = self.shape.volume() as u32;
         let runs = match self.tier {
             Tier::General if whole_warp => b.int(Ty::Bool, 1),
@@ -92,8 +93,9 @@ impl Routine {
             };
             let b = &mut copier.builder;
             if outcome != Outcome::Exited {
-                let (code, zero, yes) =
-                    (b.bits(Ty::I32, outcome.code().into()), b.int(Ty::I32, 0), b.int(Ty::Bool, 1));
+                let code = b.bits(Ty::I32, outcome.code().into());
+                let zero = b.int(Ty::I32, 0);
+                let yes = b.int(Ty::Bool, 1);
                 if self.tier == Tier::General {
                     b.save(Slot::OUTCOME, code);
                 }
@@ -162,7 +164,8 @@ impl Routine {
 
     /// In reverse postorder, each with the one target to which its branch is cut down, if it is.
     fn blocks_after(&self, point: usize) -> BTreeMap<usize, Option<usize>> {
-        let (mut found, mut nodes) = (BTreeMap::new(), 0);
+        let mut found = BTreeMap::new();
+        let mut nodes = 0;
         let is_large = self.function.nodes.len() > LARGE_ROUTINE_NODES;
         // Earliest first, so that the share goes to the loops around the start.
         let mut work = BTreeSet::from([self.points[point].block]);

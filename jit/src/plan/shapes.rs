@@ -141,9 +141,11 @@ fn rule(function: &Function, value: Value, group: Group) -> Rule {
 
 fn arithmetic(function: &Function, value: Value, op: Lanewise) -> Option<Rule> {
     let args = &function[value].args;
-    let (a, b) = (args[0].index(), args.get(1).map_or(0, |arg| arg.index()));
+    let a = args[0].index();
+    let b = args.get(1).map_or(0, |arg| arg.index());
     let constant = || function.constant(args[1]);
-    let (ty, facts) = (function[args[0]].ty, function[args[0]].facts);
+    let ty = function[args[0]].ty;
+    let facts = function[args[0]].facts;
     Some(match op {
         Lanewise::Select => Rule::Choice { condition: a, options: [b, args[2].index()] },
         _ if ty == Ty::Bool => return None,

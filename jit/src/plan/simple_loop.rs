@@ -41,8 +41,8 @@ impl SimpleLoop {
             _ => None,
         };
         let inside = always_run.take_while(|&block| loops.contains(index, block));
-        let (mut work, mut tests): (Vec<_>, _) =
-            (inside.take(MAX_TESTS).filter_map(exit_test).collect(), Vec::new());
+        let mut work: Vec<_> = inside.take(MAX_TESTS).filter_map(exit_test).collect();
+        let mut tests = Vec::new();
         while let Some((condition, holds)) = work.pop().filter(|_| tests.len() < MAX_TESTS) {
             let both =
                 function.operands::<2>(condition, if holds { Lanewise::And } else { Lanewise::Or });

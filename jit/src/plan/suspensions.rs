@@ -72,7 +72,8 @@ pub fn add_suspensions(
             .iter()
             .filter(|_| polling[index].is_some() || joins[position])
         {
-            let (latch, target) = (copier.builder.new_block(), copier.block(header));
+            let latch = copier.builder.new_block();
+            let target = copier.block(header);
             copier.builder.block = latch;
             match (polling[index], laps[index]) {
                 (_, Some(laps)) => poll_if_long(&mut copier.builder, laps),
@@ -122,7 +123,8 @@ pub fn add_suspensions(
 
 fn join(b: &mut Builder) {
     let together = b.node(Op::Thread(ThreadOp::WarpTogether), Ty::Bool, false, &[]);
-    let (parted, after) = (b.not(together), b.new_block());
+    let parted = b.not(together);
+    let after = b.new_block();
     b.require(parted, after);
     b.suspend(Wait::Join, &[]);
     b.enter(after);
@@ -149,7 +151,8 @@ fn poll_if_long(b: &mut Builder, laps: Variable) {
 fn collective(b: &mut Builder, op: Collective, location: Location, args: &[Value]) -> Value {
     let result = b.variable(Ty::I32, false);
     let present = b.node(Op::Thread(ThreadOp::MembersPresent), Ty::Bool, false, &args[..1]);
-    let (gather, after) = (b.new_block(), b.new_block());
+    let gather = b.new_block();
+    let after = b.new_block();
     b.require(present, gather);
     let value = b.node(Op::Thread(ThreadOp::Collective(op, location)), Ty::I32, false, args);
     b.set(result, value);

@@ -52,7 +52,8 @@ impl<'a> Tables<'a> {
         };
         let tables: SmallVec<[_; 3]> =
             node.args.iter().map(|&arg| self.of(arg)).collect::<Option<_>>()?;
-        let (ty, mut operands) = (self.function[node.args[0]].ty, [0; 3]);
+        let ty = self.function[node.args[0]].ty;
+        let mut operands = [0; 3];
         let in_thread = |thread: usize| {
             operands.iter_mut().zip(&tables).for_each(|(operand, table)| *operand = table[thread]);
             fold(op, ty, node.ty, &operands)

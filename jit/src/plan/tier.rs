@@ -88,10 +88,8 @@ pub fn fast_tier(
     }
     let retires = blocks().filter(|&block| reaches_barrier[block]).any(|block| {
         let End::Branch(condition, [a, b]) = function.blocks[block].end else { return false };
-        let (uniform, alone) = (
-            shapes.is_uniform(condition),
-            shapes.schedule().blocks_waiting(block).next().is_none(),
-        );
+        let uniform = shapes.is_uniform(condition);
+        let alone = shapes.schedule().blocks_waiting(block).next().is_none();
         (uniform && racy[condition.index()])
             || (reaches_barrier[a] != reaches_barrier[b] && !(uniform && alone))
     });

@@ -33,23 +33,26 @@ fn passes(
     let Op::Lanewise(op @ (Lanewise::Less { .. } | Lanewise::Equal)) = source[test].op else {
         return None;
     };
-    let (moving, limit) = (source[test].args[side], source[test].args[1 - side]);
-    let (ty, (phi, offset)) =
-        (source[moving].ty, source.with_constant(moving, Lanewise::Add).unwrap_or((moving, 0)));
+    let moving = source[test].args[side];
+    let limit = source[test].args[1 - side];
+    let ty = source[moving].ty;
+    let (phi, offset) = source.with_constant(moving, Lanewise::Add).unwrap_or((moving, 0));
     let induction = inductions.iter().find(|it| it.phi == phi)?;
     let step = i128::from(induction.step.filter(|&step| step != 0)?);
     let start = copier.read(induction.start);
     let first = copier.builder.add(start, offset as i64);
-    let (first, limit) = (copier.builder[first].facts, facts_before(copier, simple, limit)?);
+    let first = copier.builder[first].facts;
+    let limit = facts_before(copier, simple, limit)?;
 
     let Lanewise::Less { signed } = op else {
         let distance = i128::from(ty.signed(limit.min.wrapping_sub(first.min)));
         let meets = first.min == first.max && limit.min == limit.max && distance % step == 0;
         return (meets && !holds && distance / step >= 0).then_some(distance / step);
     };
-    let ([first_min, first_max], [limit_min, limit_max]) =
-        (first.bounds(signed), limit.bounds(signed));
-    let ([min, max], strict) = (Facts::unknown(ty).bounds(signed), i128::from(holds));
+    let [first_min, first_max] = first.bounds(signed);
+    let [limit_min, limit_max] = limit.bounds(signed);
+    let [min, max] = Facts::unknown(ty).bounds(signed);
+    let strict = i128::from(holds);
     // The last value that passes must not wrap with the next step.
     match ((side == 0) == holds, step > 0) {
         (true, true) => {

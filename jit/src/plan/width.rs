@@ -37,7 +37,8 @@ pub fn row_lanes(shape: Dim3, lanes: u32, backend: Backend) -> u32 {
 /// The likeliest width, then others that may prove faster. Wide vectors hide latency and spread the cost of
 /// scalar work, until they spill or compile slowly.
 pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Backend) -> Widths {
-    let (register_lanes, loops) = (backend.register_lanes(), &flow.tree.loops);
+    let register_lanes = backend.register_lanes();
+    let loops = &flow.tree.loops;
     let most = (4 * register_lanes).min(WARP_LANES);
     let mut widest = most.min(whole_row(shape).max(register_lanes));
     let mut shapes = Shapes::new(function, flow, Group::Vector(widest));
@@ -47,7 +48,8 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
     if spans_rows && is_one_phase(function) && !loops.loops.is_empty() {
         let wider = Shapes::new(function, flow, Group::Vector(most));
         if keeps_its_accesses(function, flow, &shapes, &wider) {
-            (widest, shapes) = (most, wider);
+            widest = most;
+            shapes = wider;
         }
     }
     let instructions: u32 = function.values().map(|value| words(function, &shapes, value)).sum();

@@ -110,13 +110,15 @@ pub fn report_with_hooks(
         has_distinct_buffers: true,
     };
     let mut report = Report::default();
-    let (mut found, mut work) = (BTreeSet::from([KERNEL]), vec![KERNEL]);
+    let mut found = BTreeSet::from([KERNEL]);
+    let mut work = vec![KERNEL];
     while let Some(function) = work.pop() {
         let routine = Routine::new(setting, function);
         // Scalar code has no lanes to compare, but how its accesses would lie is still of interest.
         let lanes = routine.lanes.max(setting.backend.register_lanes());
         if function == KERNEL {
-            (report.general_tier, report.lanes) = (routine.tier == Tier::General, lanes);
+            report.general_tier = routine.tier == Tier::General;
+            report.lanes = lanes;
         }
         for point in &routine.points {
             if let Some(Wait::Call { callee, .. }) = point.wait
@@ -176,7 +178,8 @@ impl Report {
 
     fn add_probes(&mut self, setting: Setting, function: FunctionId, lanes: u32) {
         let routine = Routine::new(setting, function);
-        let (mut order, mut findings) = (Vec::new(), FxHashMap::<_, Finding>::default());
+        let mut order = Vec::new();
+        let mut findings = FxHashMap::<_, Finding>::default();
         let mut examine = |function: &Function, flow: &Flow| {
             let [in_warp, in_vector] =
                 [WARP_LANES, lanes].map(|lanes| Shapes::new(function, flow, Group::Vector(lanes)));
@@ -216,7 +219,8 @@ impl Report {
         order.sort_by_key(|&(_, location)| location.0);
         for (probe, location) in order {
             let (shape, cause) = findings[&(probe, location)];
-            let (at, cause) = (chain(location), cause.map(chain));
+            let at = chain(location);
+            let cause = cause.map(chain);
             match probe {
                 Probe::Write(register) => self.values.push(ValueReport { at, register, shape }),
                 Probe::Branch => {

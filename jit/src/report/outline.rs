@@ -27,8 +27,8 @@ struct Outline<'a> {
 
 pub fn outline(routine: &Routine, point: usize, journal: Journal) -> String {
     let (function, flow) = &closed(routine.segment(Start::at(point), journal));
-    let (shapes, lanes) =
-        (&Shapes::new(function, flow, Group::Vector(routine.lanes)), routine.lanes);
+    let shapes = &Shapes::new(function, flow, Group::Vector(routine.lanes));
+    let lanes = routine.lanes;
     let mut outline = Outline {
         routine,
         journal,
@@ -79,10 +79,8 @@ impl Outline<'_> {
             RegionKind::IfThen | RegionKind::IfThenElse | RegionKind::Switch => {
                 let head = self.region(region.children[0], depth);
                 for &arm in &region.children[1..] {
-                    let (opening, start) = (
-                        self.branch(head, Some(self.first_block(arm)), "if", "{"),
-                        self.text.len(),
-                    );
+                    let opening = self.branch(head, Some(self.first_block(arm)), "if", "{");
+                    let start = self.text.len();
                     self.line(depth, &opening);
                     self.enclose(start, &[arm], depth);
                 }
@@ -162,7 +160,8 @@ impl Outline<'_> {
                 ),
             );
         }
-        let (loops, end) = (&self.flow.tree.loops, &self.function.blocks[block].end);
+        let loops = &self.flow.tree.loops;
+        let end = &self.function.blocks[block].end;
         if let Some(&exit) = end.targets().iter().find(|&&to| !loops.within_loops_of(to, block)) {
             self.line(depth, &self.branch(Some(block), Some(exit), "if", "break;"));
         }

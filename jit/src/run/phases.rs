@@ -25,7 +25,8 @@ pub struct PhaseRunner<'a> {
 impl<'a> PhaseRunner<'a> {
     pub fn new(kernel: &'a Version, launch: &'a Launch) -> Self {
         let compiled = kernel.compiled(KERNEL);
-        let (routine, storage) = (&compiled.routine, &compiled.routine.storage);
+        let routine = &compiled.routine;
+        let storage = &compiled.routine.storage;
         let vectors = launch.block.volume().div_ceil(routine.lanes.into()) as usize;
         let records = vec![Line::default(); vectors * Line::count(storage.record_bytes)];
         Self { host: Host::new(kernel, launch, storage.block_bytes), compiled, records, point: 0 }
@@ -38,7 +39,8 @@ impl BlockRunner for PhaseRunner<'_> {
         let Some(&Strips { first_block, block_width, .. }) = self.compiled.routine.strips() else {
             return self.resume().map(|_| 1);
         };
-        let (shape, context) = (self.host.launch.block, &mut self.host.context);
+        let shape = self.host.launch.block;
+        let context = &mut self.host.context;
         context.first_thread = (first.x - first_block) * block_width;
         context.end_thread = context.first_thread + available * block_width;
         for z in 0..shape.z {

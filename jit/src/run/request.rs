@@ -112,11 +112,12 @@ impl Host<'_> {
         match request.job {
             Job::Load { ref target, ref members, stride } => {
                 let offsets = || members.iter().map(|&(offset, _)| offset);
-                let (lowest, highest) =
-                    (offsets().min().unwrap_or(0), offsets().max().unwrap_or(0));
-                let (bytes, travel) =
-                    (usize::from(target.access.bytes), stride * (WARP_SIZE as i64 - 1));
-                let (origin, key) = (-travel.min(0), std::ptr::from_ref(request).addr());
+                let lowest = offsets().min().unwrap_or(0);
+                let highest = offsets().max().unwrap_or(0);
+                let bytes = usize::from(target.access.bytes);
+                let travel = stride * (WARP_SIZE as i64 - 1);
+                let origin = -travel.min(0);
+                let key = std::ptr::from_ref(request).addr();
                 let mut copy = self.copies.remove(&key).unwrap_or_default();
                 copy.resize(
                     ((highest - lowest + travel.abs()) as usize + bytes + SLACK_BYTES).div_ceil(8),
@@ -151,10 +152,8 @@ impl Host<'_> {
             }
             Job::Atomic { ref target, offset, op, ty, operands } => {
                 each_lane(self, target.access.location, &mut |host, lane, _| {
-                    let (address, operands) = (
-                        host.address(target, offset, lane),
-                        operands.map(|it| host.argument(it, lane)),
-                    );
+                    let address = host.address(target, offset, lane);
+                    let operands = operands.map(|it| host.argument(it, lane));
                     let old = host.memory.atomic(target.access.space, address, op, ty, operands)?;
                     host.answer(Ty::holding(target.access.bytes), lane, old);
                     Ok(())
@@ -310,10 +309,8 @@ impl Host<'_> {
                 }
             }
         }
-        let (function, answers) = (
-            self.meanings.entry(op).or_insert_with(|| op.warp_function()),
-            &mut self.context.mailbox.0[0],
-        );
+        let function = self.meanings.entry(op).or_insert_with(|| op.warp_function());
+        let answers = &mut self.context.mailbox.0[0];
         // SAFETY: each of these is large and aligned enough for a row of any width.
         unsafe {
             function.call(

@@ -70,7 +70,8 @@ impl<'a> Switch<'a> {
     }
 
     fn report(&mut self) {
-        let ((start, compiled), blocks) = (self.since, std::mem::take(&mut self.blocks_since));
+        let (start, compiled) = self.since;
+        let blocks = std::mem::take(&mut self.blocks_since);
         if blocks == 0 {
             return;
         }
@@ -111,8 +112,8 @@ impl BlockRunner for Switch<'_> {
             0 => (self.general, 1),
             count => (advised, count),
         };
-        (self.calls, self.blocks_since) =
-            (self.calls.wrapping_add(1), self.blocks_since.saturating_add(count));
+        self.calls = self.calls.wrapping_add(1);
+        self.blocks_since = self.blocks_since.saturating_add(count);
         self.runner(version).run_some(first, count)
     }
 

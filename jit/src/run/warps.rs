@@ -147,14 +147,14 @@ impl<'a> WarpScheduler<'a> {
     }
 
     fn run(&mut self, index: usize, Group { place, lanes }: Group) -> Result<(), RunError> {
-        let (kernel, wait) = (self.kernel, self.wait_at(place));
-        let (compiled, warp, live) =
-            (kernel.compiled(place.function), &mut self.warps[index], self.rendezvous.live(index));
+        let kernel = self.kernel;
+        let wait = self.wait_at(place);
+        let compiled = kernel.compiled(place.function);
+        let warp = &mut self.warps[index];
+        let live = self.rendezvous.live(index);
         let routine = &compiled.routine;
-        let (rows, lines) = (
-            (routine.transfer_bytes / Slot::ROW_BYTES) as usize,
-            Line::count(routine.storage.record_bytes),
-        );
+        let rows = (routine.transfer_bytes / Slot::ROW_BYTES) as usize;
+        let lines = Line::count(routine.storage.record_bytes);
         warp.transfer.resize(warp.transfer.len().max(rows), [0; WARP_SIZE]);
         warp.records.resize(warp.records.len().max(place.record + lines), Line::default());
         let start = Start { point: place.point, whole_warp: lanes == u32::MAX };
@@ -169,10 +169,11 @@ impl<'a> WarpScheduler<'a> {
         }
 
         let context = &mut self.host.context;
-        (context.records, context.transfer) =
-            (expose(&mut warp.records[place.record..]), expose(&mut warp.transfer));
-        (context.first_thread, context.frame_base, context.live_lanes) =
-            ((index * WARP_SIZE) as u32, place.frame_base, live);
+        context.records = expose(&mut warp.records[place.record..]);
+        context.transfer = expose(&mut warp.transfer);
+        context.first_thread = (index * WARP_SIZE) as u32;
+        context.frame_base = place.frame_base;
+        context.live_lanes = live;
         *self.host.status() = (lanes == live).into();
         let callers = |thread: u32| calls(kernel, &warp.callers(thread as usize % WARP_SIZE));
         // SAFETY: both buffers have just been made large enough for this routine, and the warp exists.
@@ -199,7 +200,8 @@ impl<'a> WarpScheduler<'a> {
         lanes: u32,
         all: bool,
     ) -> Result<(), RunError> {
-        let (wait, warp) = (self.wait_at(place), &mut self.warps[index]);
+        let wait = self.wait_at(place);
+        let warp = &mut self.warps[index];
         let message = |word: usize| *warp.row(Slot::message(word));
         let mut next = place;
         let arrived = match wait {
@@ -278,7 +280,8 @@ impl<'a> WarpScheduler<'a> {
 
     fn deadlock(&mut self) -> RunError {
         let (thread, kind) = self.rendezvous.deadlock();
-        let (index, lane) = (thread as usize / WARP_SIZE, thread as usize % WARP_SIZE);
+        let index = thread as usize / WARP_SIZE;
+        let lane = thread as usize % WARP_SIZE;
         match self.warps[index].groups.iter().find(|group| group.lanes & 1 << lane != 0) {
             Some(&Group { place, .. }) => self.fault_at(kind, index, lane, place),
             None => RunError::Internal(format!("a waiting thread has no place: {kind}")),
@@ -306,14 +309,16 @@ impl BlockRunner for WarpScheduler<'_> {
             warp.groups.clear();
             warp.groups.push(Group { place, lanes: self.rendezvous.live(index) });
             warp.calls.iter_mut().for_each(Vec::clear);
-            (warp.resting, warp.stuck_rounds) = (0, 0);
+            warp.resting = 0;
+            warp.stuck_rounds = 0;
         }
     }
 
     fn resume(&mut self) -> Result<Progress, RunError> {
         let mut polling_rounds = 0;
         while self.rendezvous.live_warps() != 0 {
-            let (mut ran, mut polled) = (false, false);
+            let mut ran = false;
+            let mut polled = false;
             for index in lanes_of(self.rendezvous.live_warps()) {
                 while let Some(group) = self.next_group(index) {
                     self.run(index, group)?;

@@ -53,7 +53,8 @@ impl History {
 
     fn note(&mut self, compile_time: Duration, launch: &Launch, time: Range<Instant>) {
         let time = self.stopwatch.count(time);
-        let (threshold, candidates) = (self.threshold(compile_time), &mut self.candidates);
+        let threshold = self.threshold(compile_time);
+        let candidates = &mut self.candidates;
         let mut candidate = match candidates.iter().position(|it| it.known.has_shape_of(launch)) {
             Some(index) => candidates.remove(index),
             None => Candidate { known: Known::of(launch), time: Duration::ZERO },
@@ -151,12 +152,13 @@ mod tests {
 
     #[test]
     fn only_what_stays_the_same_for_long_enough_becomes_constant() {
-        let (memory, console) =
-            (Arc::new(DeviceMemory::new().unwrap()), Arc::new(BufferedConsole::default()));
+        let memory = Arc::new(DeviceMemory::new().unwrap());
+        let console = Arc::new(BufferedConsole::default());
         let base = Launch::new(Dim3::new(10, 1, 1), Dim3::ONE, memory, console);
         let launch = |n: u32| Launch { parameters: n.to_le_bytes().into(), ..base.clone() };
-        let (mut history, mut now, time) =
-            (History::default(), Instant::now(), Duration::from_millis(1));
+        let mut history = History::default();
+        let mut now = Instant::now();
+        let time = Duration::from_millis(1);
         // Each launch takes as long as the kernel took to compile.
         let mut known_after = |n: u32| {
             now += time;

@@ -19,7 +19,8 @@ pub fn substitute(
     let pass = journal.start("specialise");
     pass.remark(Action::Created, None, || format!("code for the blocks {blocks:?} of this launch"));
     pass.finish(rewrite(function, |b, value| {
-        let (node, ty) = (&function[value], function[value].ty);
+        let node = &function[value];
+        let ty = function[value].ty;
         let Op::ReadOnly(layout) = node.op else { return None };
         let offset = layout.offset as usize;
         if function.field_offset(node.args[0]) == Some(offset_of!(Context, parameters.host)) {

@@ -22,7 +22,8 @@ const MAX_FUNCTION_NODES: usize = 8000;
 pub fn unroll(mut function: Function, journal: Journal) -> Function {
     for _ in 0..MAX_NESTING {
         let (source, flow) = closed(function);
-        let (loops, dominators) = (&flow.tree.loops, Dominators::of(&flow.cfg));
+        let loops = &flow.tree.loops;
+        let dominators = Dominators::of(&flow.cfg);
         let mut room = MAX_FUNCTION_NODES.saturating_sub(source.values().count());
         // By header. An inner loop's rounds may follow from the outer one's, so it waits for its turn.
         let mut chosen = FxHashMap::default();

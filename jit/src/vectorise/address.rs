@@ -133,7 +133,8 @@ impl<'a> Addresses<'a> {
 
     /// The instruction whose result keeps an address from being affine, and whether it is a uniform factor.
     pub fn scattering_cause(&self, address: Value) -> (bool, Option<Location>) {
-        let (source, (base, _)) = (self.source, self.decompose(address));
+        let source = self.source;
+        let (base, _) = self.decompose(address);
         let varying = |values: &mut dyn Iterator<Item = Value>| {
             values.filter(|&it| self.shapes.varies(it)).last()
         };
@@ -151,7 +152,8 @@ impl<'a> Addresses<'a> {
 
     /// Whether a value that is extended is a sum whose uniform part can be extended by itself.
     fn opens(&self, value: Value) -> bool {
-        let (source, is_uniform) = (self.source, |it: Value| self.shapes.is_uniform(it));
+        let source = self.source;
+        let is_uniform = |it: Value| self.shapes.is_uniform(it);
         source.operands(value, Lanewise::Add).is_some_and(|[a, b]| {
             (source.constant(b).is_some() || is_uniform(a) != is_uniform(b))
                 && source.is_exact(value)
@@ -163,8 +165,11 @@ impl<'a> Addresses<'a> {
     }
 
     pub(super) fn decompose(&self, address: Value) -> (Base, i64) {
-        let (source, ty) = (self.source, self.source[address].ty);
-        let (mut terms, mut constant, mut splits) = (SmallVec::<[Term; 4]>::new(), 0i64, 0);
+        let source = self.source;
+        let ty = self.source[address].ty;
+        let mut terms = SmallVec::<[Term; 4]>::new();
+        let mut constant = 0i64;
+        let mut splits = 0;
         let mut work: SmallVec<[_; 8]> = SmallVec::from_slice(&[(address, 1i64, 0)]);
         while let Some((value, factor, depth)) = work.pop() {
             let args = &source[value].args;

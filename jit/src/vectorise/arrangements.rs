@@ -14,7 +14,8 @@ const MAX_EXTENT: i64 = 1 << 14;
 impl Vectoriser<'_> {
     /// If the lanes lie alike, the distance from lane 0 to the lowest.
     pub(super) fn arrangement(&self, span: &Span) -> Option<i64> {
-        let (ty, lanes) = (span.base.ty, self.routine.lanes as usize);
+        let ty = span.base.ty;
+        let lanes = self.routine.lanes as usize;
         let (varying, affine): (SmallVec<[&Term; 4]>, SmallVec<[_; 4]>) =
             span.base.terms.iter().partition(|term| self.shapes.varies(term.value));
         if varying.is_empty() || !span.proved || span.access.may_be_local() {
@@ -46,7 +47,8 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn locate_arranged(&mut self, span: &Span, lowest: i64) -> Place {
-        let (terms, zero) = (&span.base.terms, self.b.int(span.base.ty, 0));
+        let terms = &span.base.terms;
+        let zero = self.b.int(span.base.ty, 0);
         let first_lane = |this: &mut Self, value: Value| match this.shapes.varies(value) {
             true => this.with_index(value, this.first_thread),
             false => this.kept(value),
@@ -62,8 +64,8 @@ impl Vectoriser<'_> {
                     self.spread(zero, stride)
                 }
                 None => {
-                    let (all, first) =
-                        (self.in_first_vector(term.value), self.with_index(term.value, start));
+                    let all = self.in_first_vector(term.value);
+                    let first = self.with_index(term.value, start);
                     let distance = self.b.sub(all, first);
                     self.b.resize(distance, Ty::I32, false)
                 }
@@ -87,8 +89,8 @@ impl Vectoriser<'_> {
         if matches!(node.op, Op::Thread(ThreadOp::Index { .. })) {
             return index;
         }
-        let (origin, args): (_, Args) =
-            (self.b.origin, node.args.iter().map(|&arg| self.with_index(arg, index)).collect());
+        let origin = self.b.origin;
+        let args: Args = node.args.iter().map(|&arg| self.with_index(arg, index)).collect();
         let copy = self.b.like(node, &args);
         self.b.origin = origin;
         copy

@@ -25,7 +25,8 @@ impl Vectoriser<'_> {
     pub(super) fn atomic(&mut self, value: Value, access: Access, op: AtomicOp, ty: Type) -> Value {
         let args = &self.source[value].args;
         let span = self.span(access, args[0]);
-        let (slow, after) = (self.b.cold_block(), self.b.new_block());
+        let slow = self.b.cold_block();
+        let after = self.b.new_block();
         let native = access.bytes >= 4
             && (!ty.is_float() || matches!(op, AtomicOp::Add | AtomicOp::AddNoFlush));
         if native && matches!(span.space, Space::Global | Space::Shared) {
@@ -93,13 +94,15 @@ impl Vectoriser<'_> {
             return;
         }
 
-        let (remaining, bits) = (self.b.variable(Ty::I32, false), self.mask_bits(self.mask));
+        let remaining = self.b.variable(Ty::I32, false);
+        let bits = self.mask_bits(self.mask);
         self.b.set(remaining, bits);
-        let (head, done) = (self.b.new_block(), self.b.new_block());
+        let head = self.b.new_block();
+        let done = self.b.new_block();
         self.b.enter(head);
         let bits = self.b.get(remaining);
-        let (lane, lower) =
-            (self.b.lanewise(Lanewise::TrailingZeros, &[bits]), self.b.sub(bits, 1));
+        let lane = self.b.lanewise(Lanewise::TrailingZeros, &[bits]);
+        let lower = self.b.sub(bits, 1);
         one_lane(self, lane);
         let rest = self.b.and(bits, lower);
         self.b.set(remaining, rest);
@@ -176,7 +179,8 @@ impl Vectoriser<'_> {
         ty: Ty,
         next: impl FnOnce(&mut Self, Value) -> Value,
     ) -> Value {
-        let (retry, done) = (self.b.new_block(), self.b.new_block());
+        let retry = self.b.new_block();
+        let done = self.b.new_block();
         self.b.enter(retry);
         let old = self.read(ty, pointer, Layout::scalar(ty, 0));
         let new = next(self, old);
@@ -213,7 +217,8 @@ pub fn apply(
         AtomicOp::Min => b.lanewise(Lanewise::Min { signed }, &[old, value]),
         AtomicOp::Max => b.lanewise(Lanewise::Max { signed }, &[old, value]),
         AtomicOp::Inc => {
-            let (counts, next) = (b.below(old, value), b.add(old, 1));
+            let counts = b.below(old, value);
+            let next = b.add(old, 1);
             b.select(counts, next, 0)
         }
         AtomicOp::Dec => {

@@ -32,7 +32,8 @@ struct Walk<'a> {
 
 impl Vectoriser<'_> {
     pub(super) fn walk_regions(&mut self) {
-        let (source, schedule) = (self.source, self.shapes.schedule());
+        let source = self.source;
+        let schedule = self.shapes.schedule();
         let phis = source.values().filter(|&value| source[value].op == Op::Phi);
         let mut walk = Walk {
             schedule,
@@ -67,7 +68,8 @@ impl Vectoriser<'_> {
     }
 
     fn block(&mut self, walk: &mut Walk, block: usize) {
-        let (schedule, position) = (walk.schedule, walk.schedule.position(block));
+        let schedule = walk.schedule;
+        let position = walk.schedule.position(block);
         let alone = schedule.waiting(position).is_empty();
         let (mask, mut has_lanes) = match alone && !walk.some_ended {
             true => (self.b.int(Ty::Bool, 1), true),
@@ -132,7 +134,8 @@ impl Vectoriser<'_> {
     }
 
     fn earliest_points(&self) -> Vec<u64> {
-        let (source, schedule) = (self.source, self.shapes.schedule());
+        let source = self.source;
+        let schedule = self.shapes.schedule();
         let mut earliest = vec![u64::MAX; source.blocks.len()];
         for step in schedule.steps.iter().rev() {
             let Step::Block(block) = *step else { continue };
@@ -161,7 +164,8 @@ impl Vectoriser<'_> {
         for other in schedule.blocks_waiting(block).filter(is_behind) {
             let lanes = self.b.get(walk.waiting_lanes[other]);
             let any = self.b.across(VectorOp::Any, lanes);
-            let (so_far, none) = (self.kept(together), self.b.not(any));
+            let so_far = self.kept(together);
+            let none = self.b.not(any);
             self.values[together.index()] = Some(self.b.and(so_far, none));
         }
     }
@@ -169,7 +173,9 @@ impl Vectoriser<'_> {
     /// Where all paths from a dominator meet again, its mask serves, and their union need not be computed.
     fn same_lanes_as_dominator(&self, walk: &Walk, block: usize) -> Option<(Value, bool)> {
         const MAX_DOMINATORS: usize = 3;
-        let (schedule, cfg, end) = (walk.schedule, &self.flow.cfg, walk.schedule.position(block));
+        let schedule = walk.schedule;
+        let cfg = &self.flow.cfg;
+        let end = walk.schedule.position(block);
         if cfg.predecessors(block).any(|from| schedule.position(from) >= end) {
             return None;
         }
@@ -194,8 +200,10 @@ impl Vectoriser<'_> {
     }
 
     fn may_run_without_lanes(&self, block: usize) -> bool {
-        let (source, loops) = (self.source, &self.flow.tree.loops);
-        let (nodes, end) = (&source.blocks[block].nodes, &source.blocks[block].end);
+        let source = self.source;
+        let loops = &self.flow.tree.loops;
+        let nodes = &source.blocks[block].nodes;
+        let end = &source.blocks[block].end;
         let harmless = |&value: &Value| match source[value].op {
             Op::Thread(ThreadOp::Compute(_)) => false,
             op => op == Op::Phi || op.is_pure(),
@@ -235,8 +243,9 @@ impl Vectoriser<'_> {
     }
 
     fn skip_unless_any(&mut self, walk: &mut Walk, position: usize, mask: Value) {
-        let (any, skip, run) =
-            (self.b.across(VectorOp::Any, mask), self.b.new_block(), self.b.new_block());
+        let any = self.b.across(VectorOp::Any, mask);
+        let skip = self.b.new_block();
+        let run = self.b.new_block();
         self.b.end(End::Branch(any, [run, skip]));
         self.b.block = skip;
         let transfer = walk.schedule.skip(position);

@@ -151,7 +151,8 @@ pub fn separate_full_vectors(
         "a copy of the guarded code with no masks".into()
     });
     let mut copier = Copier::whole(function);
-    let (full, last) = (copier.builder.new_block(), copier.builder.new_block());
+    let full = copier.builder.new_block();
+    let last = copier.builder.new_block();
     let finish = |copier: &mut Copier, block: usize| match function.blocks[block].end {
         End::Exit => copier.builder.end(End::Jump(last)),
         _ => copier.finish(block, |_| None),
@@ -238,8 +239,8 @@ impl Vectoriser<'_> {
             (Op::Lanewise(less @ Lanewise::Less { signed }), Some(strides))
                 if self.source[node.args[0]].ty != Ty::Bool =>
             {
-                let (last_lane, firsts) =
-                    (i64::from(self.routine.lanes) - 1, [0, 1].map(|at| self.kept(node.args[at])));
+                let last_lane = i64::from(self.routine.lanes) - 1;
+                let firsts = [0, 1].map(|at| self.kept(node.args[at]));
                 let lasts =
                     [0, 1].map(|at| self.b.add(firsts[at], strides[at].wrapping_mul(last_lane)));
                 let closing = i128::from(strides[0]) > i128::from(strides[1]);

@@ -66,10 +66,11 @@ impl Vectoriser<'_> {
         if !suits {
             return None;
         }
-        let (Reach { pointer, lowest, count }, shift) =
-            (self.reach(span, others, index), i64::from(index.factor.ilog2()));
-        let (slow, after, element) =
-            (self.b.cold_block(), self.b.new_block(), self.b.variable(Ty::I64, false));
+        let Reach { pointer, lowest, count } = self.reach(span, others, index);
+        let shift = i64::from(index.factor.ilog2());
+        let slow = self.b.cold_block();
+        let after = self.b.new_block();
+        let element = self.b.variable(Ty::I64, false);
         let distance = self.b.sub(self.kept(index.value), lowest);
         let inside = self.b.below(distance, count);
         self.b.require(inside, slow);
@@ -111,20 +112,24 @@ impl Vectoriser<'_> {
         let near = b.max_signed(near, -FAR);
         let [lowest, end] = [b.int(Ty::I64, 0), b.add(size, 1 - span.extent())].map(|offset| {
             // The first index that reaches the offset. The bias makes the division unsigned.
-            let (bias, factor) = (2 * FAR / index.factor, b.int(Ty::I64, index.factor));
+            let bias = 2 * FAR / index.factor;
+            let factor = b.int(Ty::I64, index.factor);
             let distance = b.sub(offset, near);
             let biased = b.add(distance, (bias + 1) * index.factor - 1);
             let quotient = b.lanewise(Lanewise::Div { signed: false }, &[biased, factor]);
             b.sub(quotient, bias)
         });
-        let (lowest, end) = (b.max_signed(lowest, min as i64), b.min_signed(end, max as i64));
+        let lowest = b.max_signed(lowest, min as i64);
+        let end = b.min_signed(end, max as i64);
         let count = b.sub(end, lowest);
         let count = b.max_signed(count, 0);
-        let (count, misalignment) =
-            (b.resize(count, Ty::I32, false), b.and(array, i64::from(span.access.bytes) - 1));
+        let count = b.resize(count, Ty::I32, false);
+        let misalignment = b.and(array, i64::from(span.access.bytes) - 1);
         let aligned = b.equal(misalignment, 0);
-        let (count, skipped) = (b.select(aligned, count, 0), b.mul(lowest, index.factor));
-        let (first, lowest) = (b.add(array, skipped), b.resize(lowest, Ty::I32, false));
+        let count = b.select(aligned, count, 0);
+        let skipped = b.mul(lowest, index.factor);
+        let first = b.add(array, skipped);
+        let lowest = b.resize(lowest, Ty::I32, false);
         Reach { pointer: self.host_pointer(span, first), lowest, count }
     }
 }

@@ -23,9 +23,12 @@ fn words(access: Access, element: u8, place: Place) -> impl Iterator<Item = Layo
 
 impl Vectoriser<'_> {
     pub(super) fn load_local(&mut self, value: Value, access: Access, element: u8) -> Value {
-        let (ty, address) = (self.source[value].ty, self.source[value].args[0]);
-        let (span, result) = (self.span(access, address), self.b.variable(ty, true));
-        let (slow, after) = (self.b.cold_block(), self.b.new_block());
+        let ty = self.source[value].ty;
+        let address = self.source[value].args[0];
+        let span = self.span(access, address);
+        let result = self.b.variable(ty, true);
+        let slow = self.b.cold_block();
+        let after = self.b.new_block();
         let place = self.locate_local(&span, address, slow);
         let read = |layout| match place.index {
             Some(index) => self.b.node(
@@ -77,7 +80,8 @@ impl Vectoriser<'_> {
     }
 
     fn locate_local(&mut self, span: &Span, address: Value, slow: usize) -> Place {
-        let (bytes, stack_bytes) = (span.access.bytes, i64::from(span.access.known_space_bytes));
+        let bytes = span.access.bytes;
+        let stack_bytes = i64::from(span.access.known_space_bytes);
         let mut address = self.lanes(address);
         if span.access.space == Space::Generic {
             address = self.b.sub(address, Space::Local.window() as i64);
@@ -92,16 +96,20 @@ impl Vectoriser<'_> {
             }
             self.require_aligned(address, bytes, slow);
         }
-        let (host, b) = (self.region(Space::Local, offset_of!(Region, host)), &mut self.b);
-        let (warp, lane) = (b.and(self.first_thread, -WARP), b.and(self.first_thread, WARP - 1));
-        let (stacks, column) = (b.mul(warp, stack_bytes), b.shl(lane, 2));
+        let host = self.region(Space::Local, offset_of!(Region, host));
+        let b = &mut self.b;
+        let warp = b.and(self.first_thread, -WARP);
+        let lane = b.and(self.first_thread, WARP - 1);
+        let stacks = b.mul(warp, stack_bytes);
+        let column = b.shl(lane, 2);
         let start = b.add(stacks, column);
         let start = b.resize(start, Ty::I64, false);
         let pointer = b.add(host, start);
 
         let address = b.resize(address, Ty::I32, false);
         let word = if bytes >= 4 { address } else { b.and(address, -4) };
-        let (row, byte) = (b.mul(word, WARP), b.sub(address, word));
+        let row = b.mul(word, WARP);
+        let byte = b.sub(address, word);
         let offset = b.add(row, byte);
         if b[offset].vector {
             return Place {

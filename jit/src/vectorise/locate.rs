@@ -67,8 +67,8 @@ impl<'a> Vectoriser<'a> {
     }
 
     pub(super) fn span(&self, access: Access, address: Value) -> Span {
-        let ((base, offset), facts) =
-            (self.addresses.decompose(address), self.source[address].facts);
+        let (base, offset) = self.addresses.decompose(address);
+        let facts = self.source[address].facts;
         let alignment = base
             .terms
             .iter()
@@ -124,7 +124,8 @@ impl<'a> Vectoriser<'a> {
 
     /// Then two lanes that wrapped would be farther apart than any can be.
     fn has_narrow_range(&self, value: Value, signed: bool) -> bool {
-        let (node, [min, max]) = (&self.source[value], self.source[value].facts.bounds(signed));
+        let node = &self.source[value];
+        let [min, max] = self.source[value].facts.bounds(signed);
         (max - min) >> (node.ty.bits() - 1) == 0
     }
 
@@ -214,10 +215,8 @@ impl<'a> Vectoriser<'a> {
     }
 
     pub(super) fn host_pointer(&mut self, span: &Span, offset: Value) -> Value {
-        let (host, offset) = (
-            self.region(span.space, offset_of!(Region, host)),
-            self.b.resize(offset, Ty::I64, true),
-        );
+        let host = self.region(span.space, offset_of!(Region, host));
+        let offset = self.b.resize(offset, Ty::I64, true);
         self.b.add(host, offset)
     }
 
@@ -280,7 +279,8 @@ impl<'a> Vectoriser<'a> {
         stride: i64,
         slow: usize,
     ) {
-        let (retry, admitted) = (self.b.cold_block(), self.b.new_block());
+        let retry = self.b.cold_block();
+        let admitted = self.b.new_block();
         self.b.end(End::Branch(fits, [admitted, retry]));
         self.b.block = retry;
         let [low, high] = self.active_range().map(|lane| {
@@ -295,7 +295,8 @@ impl<'a> Vectoriser<'a> {
 
     /// Whether the lanes of an affine value are in order, as signed or unsigned numbers.
     pub(super) fn does_not_wrap(&mut self, value: Value, signed: bool, run: Run) -> Value {
-        let (ty, shape) = (self.source[value].ty, run.shapes.of(value));
+        let ty = self.source[value].ty;
+        let shape = run.shapes.of(value);
         if shape.is_uniform()
             || shape.confined_to(ty.bits() - 1, run.lanes)
             || self.has_narrow_range(value, signed)

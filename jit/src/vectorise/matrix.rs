@@ -35,7 +35,9 @@ impl Vectoriser<'_> {
         if self.results.contains_key(&first) {
             return;
         }
-        let (source, mut run, mut passed) = (self.source, Run::default(), Vec::new());
+        let source = self.source;
+        let mut run = Run::default();
+        let mut passed = Vec::new();
         for &value in
             source.blocks[source[first].block].nodes.iter().skip_while(|&&value| value != first)
         {
@@ -152,8 +154,9 @@ impl Vectoriser<'_> {
         run.rows_used = rows.end;
         for (&value, row) in values.iter().zip(rows.clone()) {
             if self.is_translated(value) {
-                let (base, lanes, all) =
-                    (self.fragments(), self.lanes(value), self.b.int(Ty::Bool, 1));
+                let base = self.fragments();
+                let lanes = self.lanes(value);
+                let all = self.b.int(Ty::Bool, 1);
                 self.write(base, layout(row), lanes, all, true);
             } else {
                 copies.push([self.row_of(run, value).expect("an earlier step gives it"), row]);

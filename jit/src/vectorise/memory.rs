@@ -71,17 +71,15 @@ impl Vectoriser<'_> {
                 continue;
             };
             let span = self.span(access, self.source[value].args[0]);
-            let (offset, key) = (
-                span.offset,
-                (
-                    access.space,
-                    access.order,
-                    access.element_bytes,
-                    access.bytes,
-                    span.space,
-                    span.proved,
-                    span.base.clone(),
-                ),
+            let offset = span.offset;
+            let key = (
+                access.space,
+                access.order,
+                access.element_bytes,
+                access.bytes,
+                span.space,
+                span.proved,
+                span.base.clone(),
             );
             // Arrays at known addresses differ only in their offsets.
             let alike = open.entry(key).or_default();
@@ -110,8 +108,8 @@ impl Vectoriser<'_> {
     }
 
     fn may_join(&self, Group { span, members, .. }: &Group, offset: i64) -> bool {
-        let (stride, bytes) =
-            (self.fixed_stride(span).or_else(|| self.row_stride(span)), span.access.bytes.into());
+        let stride = self.fixed_stride(span).or_else(|| self.row_stride(span));
+        let bytes = span.access.bytes.into();
         let limit = if stride.is_some() { MAX_STRIDED_SPREAD } else { MAX_INDEXED_SPREAD };
         // On the slow path, lanes that should overlap may yet read different bytes.
         let uncertain =
@@ -130,8 +128,8 @@ impl Vectoriser<'_> {
     pub(super) fn load(&mut self, value: Value, access: Access, element: u8) -> Value {
         let (index, offset) = self.load_groups.membership[&value];
         let Group { span, members, place, rows } = &self.load_groups.groups[index];
-        let (ty, offset) =
-            (self.source[value].ty, (offset - span.offset) as i32 + i32::from(element));
+        let ty = self.source[value].ty;
+        let offset = (offset - span.offset) as i32 + i32::from(element);
         if let Some(stride) = self.row_stride(span) {
             let rows = if rows.is_empty() {
                 self.locate_row_loads(&span.clone(), &members.clone(), stride)
@@ -172,8 +170,9 @@ impl Vectoriser<'_> {
         else {
             return gather(self);
         };
-        let (result, scattered, after) =
-            (self.b.variable(ty, true), self.b.new_block(), self.b.new_block());
+        let result = self.b.variable(ty, true);
+        let scattered = self.b.new_block();
+        let after = self.b.new_block();
         self.b.require(contiguous, scattered);
         let row = self.read(ty, pointer, Layout { stride: access.bytes.into(), ..layout });
         self.b.set(result, row);
@@ -189,12 +188,14 @@ impl Vectoriser<'_> {
         if let Some(place) = self.locate_one_element(span, members) {
             return place;
         }
-        let (slow, host) = (self.b.cold_block(), self.region(span.space, offset_of!(Region, host)));
+        let slow = self.b.cold_block();
+        let host = self.region(span.space, offset_of!(Region, host));
         let fast = self.locate(span, slow);
         if span.proved {
             return fast;
         }
-        let (pointer, after) = (self.b.variable(Ty::I64, false), self.b.new_block());
+        let pointer = self.b.variable(Ty::I64, false);
+        let after = self.b.new_block();
         let index = fast.index.map(|index| self.b.variable(self.b[index].ty, true));
         // The two ways meet with an offset, since the access can add the region's start for nothing.
         let origin = if index.is_none() { host } else { self.b.int(Ty::I64, 0) };
@@ -206,8 +207,8 @@ impl Vectoriser<'_> {
         self.b.block = slow;
         let mut stride = i64::from(fast.stride);
         if let Some((variable, like)) = index.zip(fast.index) {
-            let (step, zero) =
-                ((span.extent() + stride - 1) / stride, self.b.int(self.b[like].ty, 0));
+            let step = (span.extent() + stride - 1) / stride;
+            let zero = self.b.int(self.b[like].ty, 0);
             let steps = self.spread(zero, step);
             self.b.set(variable, steps);
             stride *= step;
@@ -243,7 +244,8 @@ impl Vectoriser<'_> {
         address: Value,
         place: Place,
     ) -> Option<(Value, Value)> {
-        let (index, bytes) = (place.index?, i32::from(access.bytes));
+        let index = place.index?;
+        let bytes = i32::from(access.bytes);
         if place.is_arranged
             || access.bytes != access.element_bytes
             || bytes % place.stride != 0
@@ -279,7 +281,8 @@ impl Vectoriser<'_> {
 
     pub(super) fn store(&mut self, access: Access, args: &[Value]) {
         let span = self.span(access, args[0]);
-        let (slow, after) = (self.b.cold_block(), self.b.new_block());
+        let slow = self.b.cold_block();
+        let after = self.b.new_block();
         let mut rest = after;
         match span.space {
             Space::Local => self.store_local(&span, args, slow),
@@ -298,7 +301,8 @@ impl Vectoriser<'_> {
     }
 
     fn store_fast(&mut self, span: &Span, args: &[Value], slow: usize) {
-        let (access, private) = (span.access, span.space == Space::Shared);
+        let access = span.access;
+        let private = span.space == Space::Shared;
         if let Some(stride) = self.row_stride(span).filter(|&stride| stride != 0) {
             return self.store_rows(span, stride, &args[1..], slow);
         }
@@ -335,7 +339,8 @@ impl Vectoriser<'_> {
         }
         let mut mask = self.mask;
         if access.space == Space::Shared && !place.is_arranged {
-            (index, mask) = (self.divert_idle_lanes(index), self.b.int(Ty::Bool, 1));
+            index = self.divert_idle_lanes(index);
+            mask = self.b.int(Ty::Bool, 1);
         }
         for (at, element) in elements.into_iter().enumerate() {
             self.scatter(place.pointer, index, layout(at), element, mask, private);

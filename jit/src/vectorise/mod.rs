@@ -47,7 +47,9 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
         .into_iter()
         .map(|(threads, source)| Part::new(routine, threads, source, journal))
         .collect();
-    let (pass, mut b, mut requests) = (journal.start("vectorise"), Builder::new(), Vec::new());
+    let pass = journal.start("vectorise");
+    let mut b = Builder::new();
+    let mut requests = Vec::new();
     b.function.legalise = Some(routine.backend.legalise());
     let may_move_shared_loads = memory::may_move_shared_loads(routine, &parts);
     let block_saves = slots::BlockSaves::begin(&mut b, routine, &parts);
@@ -82,7 +84,8 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
             b,
         };
         vectoriser.thread_loop();
-        (b, requests) = (vectoriser.b, vectoriser.requests);
+        b = vectoriser.b;
+        requests = vectoriser.requests;
     }
     block_saves.end(&mut b);
     Vectorised { function: pass.finish(b), requests }
@@ -149,9 +152,10 @@ struct Vectoriser<'a> {
 impl Vectoriser<'_> {
     /// The fast tier runs many vectors, and the general tier one warp.
     fn thread_loop(&mut self) {
-        let (lanes, Range { start, end }) = (self.routine.lanes, self.threads.clone());
-        let (is_general, is_strip) =
-            (self.routine.tier == Tier::General, self.routine.strips().is_some());
+        let lanes = self.routine.lanes;
+        let Range { start, end } = self.threads.clone();
+        let is_general = self.routine.tier == Tier::General;
+        let is_strip = self.routine.strips().is_some();
         let counter = self.b.variable(Ty::I32, false);
         let initial = match is_general || is_strip {
             true => self.b.field(Ty::I32, offset_of!(Context, first_thread)),
@@ -160,7 +164,8 @@ impl Vectoriser<'_> {
         self.b.set(counter, initial);
         self.vector_entry = self.b.new_block();
         self.b.enter(self.vector_entry);
-        let (first, yes) = (self.b.get(counter), self.b.int(Ty::Bool, 1));
+        let first = self.b.get(counter);
+        let yes = self.b.int(Ty::Bool, 1);
         self.first_thread =
             self.b.lanewise(Lanewise::Bounded { max: end - lanes, step: lanes }, &[first]);
         self.b.set(self.more_threads, yes);
@@ -168,13 +173,15 @@ impl Vectoriser<'_> {
         self.walk_regions();
 
         if !is_general && end - start > lanes {
-            let (next, done) = (self.b.add(first, i64::from(lanes)), self.b.new_block());
+            let next = self.b.add(first, i64::from(lanes));
+            let done = self.b.new_block();
             self.b.set(counter, next);
             let end = match is_strip {
                 true => self.b.field(Ty::I32, offset_of!(Context, end_thread)),
                 false => self.b.int(Ty::I32, end.into()),
             };
-            let (more, in_range) = (self.b.get(self.more_threads), self.b.below(next, end));
+            let more = self.b.get(self.more_threads);
+            let in_range = self.b.below(next, end);
             self.b.require(more, done);
             self.b.end(End::Branch(in_range, [self.vector_entry, done]));
             self.b.block = done;
@@ -234,7 +241,8 @@ impl Vectoriser<'_> {
     }
 
     fn announce(&self, value: Value) {
-        let (node, journal) = (&self.source[value], self.pass.journal);
+        let node = &self.source[value];
+        let journal = self.pass.journal;
         let text = match node.op {
             Op::Thread(
                 ThreadOp::Load(access, 0) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),

@@ -43,7 +43,8 @@ impl Streams {
 
     /// How far on a later block makes this access, if each block has its own part of a large array.
     pub fn lead(&self, source: &Function, address: Value) -> Option<i64> {
-        let (slope, facts) = (self.slopes[address.index()]?, source[address].facts);
+        let slope = self.slopes[address.index()]?;
+        let facts = source[address].facts;
         let is_shared = (0..3).any(|axis| self.axes[axis] && slope[axis] == 0);
         (self.axes[0] && !is_shared && facts.max - facts.min >= MIN_ARRAY_BYTES)
             .then(|| slope[0].wrapping_mul(self.blocks_ahead))
@@ -59,7 +60,8 @@ fn slope(
     let node = &source[value];
     let of = |at: usize| slopes[node.args[at].index()];
     let both = |combine: fn(i64, i64) -> i64| {
-        let (a, b) = (of(0)?, of(1)?);
+        let a = of(0)?;
+        let b = of(1)?;
         Some([0, 1, 2].map(|axis| combine(a[axis], b[axis])))
     };
     let times = |factor: i64| Some(of(0)?.map(|it| it.wrapping_mul(factor)));

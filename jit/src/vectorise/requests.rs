@@ -18,7 +18,9 @@ impl Vectoriser<'_> {
     pub(super) fn post(&mut self, value: Value) -> usize {
         self.mailbox_used = (self.mailbox_used + 1) % (MAILBOX_ROWS - MAX_SERVICE_RESULTS);
         let row = MAX_SERVICE_RESULTS + self.mailbox_used;
-        let (offset, ty, context) = (row_offset(row), self.b[value].ty, self.b.context());
+        let offset = row_offset(row);
+        let ty = self.b[value].ty;
+        let context = self.b.context();
         let layout =
             if self.b[value].vector { Layout::row(ty, offset) } else { Layout::scalar(ty, offset) };
         let all = self.b.int(Ty::Bool, 1);
@@ -28,7 +30,8 @@ impl Vectoriser<'_> {
 
     /// Where one lane of a row is.
     pub(super) fn cell(&mut self, row: usize, ty: Ty, lane: Value) -> (Value, Layout) {
-        let (context, lane) = (self.b.context(), self.b.resize(lane, Ty::I64, false));
+        let context = self.b.context();
+        let lane = self.b.resize(lane, Ty::I64, false);
         if let Some(lane) = self.b.constant(lane) {
             return (
                 context,
@@ -45,7 +48,8 @@ impl Vectoriser<'_> {
         if !self.b[value].vector {
             return value;
         }
-        let (ty, row) = (self.b[value].ty, self.post(value));
+        let ty = self.b[value].ty;
+        let row = self.post(value);
         let (pointer, layout) = self.cell(row, ty, lane);
         self.read(ty, pointer, layout)
     }
@@ -98,7 +102,8 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn call_meaning(&mut self, value: Value, op: Compute) -> Value {
-        let (ty, varies) = (self.source[value].ty, self.shapes.varies(value));
+        let ty = self.source[value].ty;
+        let varies = self.shapes.varies(value);
         let job = Job::Meaning {
             op,
             operands: self.source_arguments(&self.source[value].args),

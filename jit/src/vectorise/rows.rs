@@ -26,7 +26,8 @@ impl<'a> Vectoriser<'a> {
 
     /// The distance between the lanes of a row, for an access that has no fixed stride.
     pub(super) fn row_stride(&self, span: &Span) -> Option<i64> {
-        let (Rows { shapes, known, .. }, access) = (self.rows?, span.access);
+        let Rows { shapes, known, .. } = self.rows?;
+        let access = span.access;
         let suits = matches!(span.space, Space::Global | Space::Shared | Space::Const)
             && !access.may_be_local()
             && (access.order == Order::Weak || access.bytes == access.element_bytes)
@@ -80,8 +81,9 @@ impl<'a> Vectoriser<'a> {
             if span.proved {
                 return fast;
             }
-            let (pointer, after, running) =
-                (self.b.variable(Ty::I64, false), self.b.new_block(), self.mask);
+            let pointer = self.b.variable(Ty::I64, false);
+            let after = self.b.new_block();
+            let running = self.mask;
             self.b.set(pointer, fast);
             self.b.end(End::Jump(after));
             self.b.block = slow;
@@ -99,7 +101,8 @@ impl<'a> Vectoriser<'a> {
     pub(super) fn read_rows(&mut self, ty: Ty, pointers: &[Value], layout: Layout) -> Value {
         let first = self.read(ty, pointers[0], layout);
         self.row_starts().zip(pointers).skip(1).fold(first, |earlier, (start, &pointer)| {
-            let (row, mask) = (self.read(ty, pointer, layout), self.row_mask(start));
+            let row = self.read(ty, pointer, layout);
+            let mask = self.row_mask(start);
             self.b.select(mask, row, earlier)
         })
     }
@@ -112,10 +115,8 @@ impl<'a> Vectoriser<'a> {
             let row = self.row_mask(start);
             let mask = self.b.and(self.mask, row);
             for (at, &element) in (0..).zip(elements) {
-                let (layout, lanes) = (
-                    Layout { bytes, offset: at * i32::from(bytes), stride: stride as i32 },
-                    self.lanes(element),
-                );
+                let layout = Layout { bytes, offset: at * i32::from(bytes), stride: stride as i32 };
+                let lanes = self.lanes(element);
                 self.write(pointer, layout, lanes, mask, span.space == Space::Shared);
             }
         }

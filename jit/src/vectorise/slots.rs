@@ -23,12 +23,11 @@ impl BlockSaves {
                     continue;
                 };
                 saves.entry(offset).or_insert_with(|| {
-                    let (ty, base) = (
-                        source[node.args[0]].ty,
-                        b.field(Ty::I64, offset_of!(Context, block_slots)),
-                    );
+                    let ty = source[node.args[0]].ty;
+                    let base = b.field(Ty::I64, offset_of!(Context, block_slots));
                     let read = Op::Vector(VectorOp::Read(Layout::scalar(ty, offset as usize)));
-                    let (variable, old) = (b.variable(ty, false), b.node(read, ty, false, &[base]));
+                    let variable = b.variable(ty, false);
+                    let old = b.node(read, ty, false, &[base]);
                     b.set(variable, old);
                     (ty, variable)
                 });
@@ -70,7 +69,8 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn restore(&mut self, slot: Slot, ty: Ty) -> Value {
-        let (row, current) = (Layout::row(ty, slot.offset as usize), self.b.block);
+        let row = Layout::row(ty, slot.offset as usize);
+        let current = self.b.block;
         // A scalar is read before anything can overwrite it: the block's before its first vector runs.
         self.b.block = match slot.home {
             Home::Block { .. } => 0,
@@ -107,7 +107,8 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn save(&mut self, slot: Slot, value: Value) {
-        let (ty, base) = (self.source[value].ty, self.slot_base(slot.home));
+        let ty = self.source[value].ty;
+        let base = self.slot_base(slot.home);
         let stride = match slot.home {
             Home::Thread | Home::Transfer => {
                 let lanes = self.lanes(value);
@@ -125,7 +126,8 @@ impl Vectoriser<'_> {
         let mut first = self.kept(value);
         if self.shapes.of(value).stride() != Some(stride) {
             // The whole kernel shows a shape that this segment alone does not.
-            let (lanes, [lane, _]) = (self.lanes(value), self.active_range());
+            let lanes = self.lanes(value);
+            let [lane, _] = self.active_range();
             first = self.lane_of(lanes, lane);
             if stride != 0 {
                 let lane = self.b.resize(lane, ty, false);

@@ -15,13 +15,15 @@ impl Vectoriser<'_> {
         match op {
             Collective::Sync => self.b.int(Ty::I32, 0),
             Collective::Ballot => {
-                let (members, vote) = (self.lanes(args[0]), self.lanes(args[1]));
+                let members = self.lanes(args[0]);
+                let vote = self.lanes(args[1]);
                 let votes = self.b.and(vote, self.mask);
                 let bits = self.mask_bits(votes);
                 self.b.and(bits, members)
             }
             Collective::Shuffle(_) => {
-                let (value, source) = (self.lanes(args[1]), self.lanes(args[2]));
+                let value = self.lanes(args[1]);
+                let source = self.lanes(args[2]);
                 // A lane that takes no part gives 0, as in the emulator.
                 let offered = self.b.select(self.mask, value, 0);
                 let source = self.b.and(source, 31);
@@ -46,8 +48,10 @@ impl Vectoriser<'_> {
             AtomicOp::And => -1,
             _ => 0,
         };
-        let (value, zero) = (self.lanes(value), self.b.int(Ty::I32, 0));
-        let (mut partial, lane) = (self.b.select(self.mask, value, identity), self.spread(zero, 1));
+        let value = self.lanes(value);
+        let zero = self.b.int(Ty::I32, 0);
+        let mut partial = self.b.select(self.mask, value, identity);
+        let lane = self.spread(zero, 1);
         for distance in [16, 8, 4, 2, 1] {
             let args = [self.b.splat(partial), self.b.xor(lane, distance)];
             let other = self.b.node(Op::Vector(VectorOp::Permute), Ty::I32, true, &args);
@@ -57,9 +61,10 @@ impl Vectoriser<'_> {
     }
 
     pub(super) fn members_present(&mut self, members: Value) -> Value {
-        let (live, here) =
-            (self.b.field(Ty::I32, offset_of!(Context, live_lanes)), self.mask_bits(self.mask));
-        let (away, members) = (self.b.xor(live, here), self.lanes(members));
+        let live = self.b.field(Ty::I32, offset_of!(Context, live_lanes));
+        let here = self.mask_bits(self.mask);
+        let away = self.b.xor(live, here);
+        let members = self.lanes(members);
         let missing = self.b.and(members, away);
         let lacks = self.b.non_zero(missing);
         let lacks = if self.b[lacks].vector { self.b.and(lacks, self.mask) } else { lacks };

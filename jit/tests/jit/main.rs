@@ -46,7 +46,8 @@ impl Text {
     }
 
     fn remarks_until(self: &Arc<Self>, go_on: impl FnOnce(&Kernel)) -> Vec<String> {
-        let (remarks, mut hooks) = (Arc::new(Mutex::new(Vec::new())), Hooks::default());
+        let remarks = Arc::new(Mutex::new(Vec::new()));
+        let mut hooks = Hooks::default();
         let heard = remarks.clone();
         hooks.register(Arc::new(move |event: &Event| match &event.kind {
             EventKind::Remark { action, line, text, .. } => {

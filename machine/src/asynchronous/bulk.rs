@@ -19,7 +19,9 @@ pub const MAX_BYTES: u64 = 256 << 10;
 
 pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(), FaultKind> {
     let Bulk { reduce, direction, part, is_relaxed } = copy;
-    let (target, source, size) = (arguments[0], arguments[1], arguments[2] as u32);
+    let target = arguments[0];
+    let source = arguments[1];
+    let size = arguments[2] as u32;
     let (completion, selection) = arguments[3..].split_at(direction as usize);
     if !size.is_multiple_of(CHUNK) || u64::from(size) > MAX_BYTES {
         return Err(FaultKind::BadOperand(format!(
@@ -57,7 +59,8 @@ pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(
     }
     memory.write_global(target, CHUNK, &[])?;
     pieces(copy, size, selection)?.into_iter().try_for_each(|piece| {
-        let (address, bytes) = (target.wrapping_add(piece.start as u64), &data[piece]);
+        let address = target.wrapping_add(piece.start as u64);
+        let bytes = &data[piece];
         match bytes.as_array() {
             Some(&chunk) => {
                 memory.store_wide(0, Space::Global, address, u128::from_le_bytes(chunk))
@@ -74,7 +77,8 @@ fn pieces(copy: Bulk, size: u32, selection: &[u64]) -> Result<Vec<Range<usize>>,
     let starts = (0..size).step_by(STEP);
     Ok(match (copy.part, selection) {
         (Part::Inner, &[left, right]) => {
-            let (left, right) = (left as u32 as usize, right as u32 as usize);
+            let left = left as u32 as usize;
+            let right = right as u32 as usize;
             if left.max(right) >= STEP {
                 let message = format!(
                     "a bulk copy ignores up to 15 bytes at each end, not {}",

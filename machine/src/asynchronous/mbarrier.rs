@@ -137,7 +137,8 @@ impl Update {
             if let Self::Arrive { may_complete: false, .. } = self {
                 return Err("is completed by an arrival marked `.noComplete`".into());
             }
-            (state.phase, state.pending) = (state.phase ^ 1, state.expected);
+            state.phase = state.phase ^ 1;
+            state.pending = state.expected;
         }
         Ok(state.pack())
     }

@@ -88,7 +88,8 @@ impl AsyncOp {
                 results[0] = update.apply(memory, arguments[0], arguments[1] as u32)?
             }
             Self::ReadPart(whole) => {
-                let (address, mut bytes) = (arguments[0], [0; 16]);
+                let address = arguments[0];
+                let mut bytes = [0; 16];
                 memory.read_global(
                     address,
                     whole.into(),

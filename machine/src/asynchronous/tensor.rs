@@ -32,7 +32,8 @@ pub fn copy(
     (rank, mode): (usize, TensorMode),
     arguments: &[u64],
 ) -> Result<(), FaultKind> {
-    let (shared, map_address) = (arguments[0], arguments[1]);
+    let shared = arguments[0];
+    let map_address = arguments[1];
     let (completion, operands) = arguments[2..].split_at(direction as usize);
     let (coordinates, offsets) =
         operands.split_at(if mode == TensorMode::Gather { operands.len() } else { rank });
@@ -144,8 +145,9 @@ impl Transfer {
     /// Each part of the tile that is contiguous and in bounds in the tensor, with its address there.
     fn runs(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
         let map = &self.map;
-        let (unit, step, count) =
-            (map.unit_bytes(), i64::from(map.step(0)), i64::from(map.count(0)));
+        let unit = map.unit_bytes();
+        let step = i64::from(map.step(0));
+        let count = i64::from(map.count(0));
         let length = if step == 1 { count } else { 1 };
         let row_address = |row: &Position| {
             (1..map.rank()).try_fold(map.address, |address, dimension| {
@@ -161,7 +163,8 @@ impl Transfer {
         inside.flat_map(move |(row, origin, address): (i64, _, _)| {
             (0..count).step_by(length as usize).filter_map(move |index| {
                 let wanted = origin + index * step;
-                let (first, end) = (wanted.max(0), (wanted + length).min(map.sizes[0].into()));
+                let first = wanted.max(0);
+                let end = (wanted + length).min(map.sizes[0].into());
                 let offset = |at: i64| (row * count + index + at - wanted) as usize * unit as usize;
                 (first < end).then(|| {
                     (offset(first)..offset(end), address.wrapping_add(first as u64 * unit))
@@ -183,8 +186,9 @@ impl Transfer {
     /// Where each chunk is in the tile, and in the area of shared memory that starts at `address`.
     /// The swizzle follows from the address of the chunk, not from its place in the area.
     fn chunks(&self, address: u64) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        let (row_bytes, pitch, mask) =
-            (self.map.row_bytes(), self.pitch(), self.map.swizzle_bytes() - 16);
+        let row_bytes = self.map.row_bytes();
+        let pitch = self.pitch();
+        let mask = self.map.swizzle_bytes() - 16;
         let chunk = |start: u64| start as usize..(start + u64::from(CHUNK)) as usize;
         (0..self.rows.len() as u64 * row_bytes).step_by(CHUNK as usize).map(move |at| {
             let plain = at / row_bytes * pitch + at % row_bytes;
@@ -207,7 +211,8 @@ fn pixels(
     start: Position,
     offsets: &[u64],
 ) -> Result<impl Iterator<Item = Position>, String> {
-    let (ranges, axes) = (map.pixel_ranges(), map.rank() - 2);
+    let ranges = map.pixel_ranges();
+    let axes = map.rank() - 2;
     if !(0..axes).all(|axis| ranges[axis].contains(&start[axis + 1])) {
         return Err("the first pixel is outside its bounding box".into());
     }

@@ -114,7 +114,8 @@ impl TensorMap {
     /// Says what is wrong with the map, if anything. The other methods need a map that passes.
     pub fn check(&self) -> Result<(), String> {
         let require = |holds: bool, rule: &str| holds.then_some(()).ok_or_else(|| rule.to_owned());
-        let (rank, interleaved) = (self.rank(), self.interleave != 0);
+        let rank = self.rank();
+        let interleaved = self.interleave != 0;
         let least = if interleaved || self.im2col != 0 { 3 } else { 1 };
         require(
             (least..=MAX_RANK).contains(&rank),

@@ -248,7 +248,8 @@ impl Decoder<'_> {
         mode: FloatMode,
         operands: &mut Operands,
     ) -> FloatOp {
-        let (propagate_nan, xorsign_abs) = (self.take(M::NaN), self.take(M::XorSign));
+        let propagate_nan = self.take(M::NaN);
+        let xorsign_abs = self.take(M::XorSign);
         let op = match opcode {
             Opcode::Min => FloatOp::Min { propagate_nan, xorsign_abs },
             _ => FloatOp::Max { propagate_nan, xorsign_abs },
@@ -266,8 +267,8 @@ impl Decoder<'_> {
 
     /// The flag is a carry even in a subtraction, as on a GPU: `a - b - borrow` is `a + !b + carry`.
     pub fn carry_chain(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let (opcode, ty) =
-            (instruction.mnemonic.opcode(), machine_type(instruction.mnemonic.types[0]));
+        let opcode = instruction.mnemonic.opcode();
+        let ty = machine_type(instruction.mnemonic.types[0]);
         let unsigned = |op| Compute::Integer(op, integer(ty.width(), false));
         let sources = self.sources(instruction)?;
         let (a, b) = match opcode {

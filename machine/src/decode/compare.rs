@@ -46,7 +46,8 @@ impl Decoder<'_> {
 
     /// `set` and `setp`.
     pub fn set(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let (types, results) = (&instruction.mnemonic.types, instruction.operands[0].elements());
+        let types = &instruction.mnemonic.types;
+        let results = instruction.operands[0].elements();
         let source = types[types.len() - 1];
         let ty = machine_type(source.half().unwrap_or(source));
         let compare =

@@ -19,7 +19,8 @@ const INTEGRAL_ROUNDINGS: [(M, Rounding); 4] = [
 impl Decoder<'_> {
     pub fn mov(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[M::V2, M::V4]);
-        let (ty, lanes) = (instruction.mnemonic.types[0], instruction.mnemonic.lanes());
+        let ty = instruction.mnemonic.types[0];
+        let lanes = instruction.mnemonic.lanes();
         let part_type = |parts: usize| match parts == lanes {
             true => Ok(ty),
             false => ptx::Type::untyped(ty.bits() / parts as u32).ok_or_else(not_implemented),
@@ -76,7 +77,8 @@ impl Decoder<'_> {
     }
 
     pub fn cvt(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let (target, source) = (instruction.mnemonic.types[0], instruction.mnemonic.types[1]);
+        let target = instruction.mnemonic.types[0];
+        let source = instruction.mnemonic.types[1];
         let [to, from] = [target, source].map(|ty| ty.half().unwrap_or(ty));
         let sources = self.sources(instruction)?;
         let (op, operands, held) = if target == to {
@@ -110,8 +112,9 @@ impl Decoder<'_> {
         source: ptx::Type,
         mut value: Operand,
     ) -> Decoded<(Compute, Operands)> {
-        let (to, mut from, mut mode) =
-            (machine_type(target), machine_type(source), self.float_mode());
+        let to = machine_type(target);
+        let mut from = machine_type(source);
+        let mut mode = self.float_mode();
         let integral = self
             .take_one(&INTEGRAL_ROUNDINGS)
             .inspect(|&rounding| mode.rounding = rounding)
@@ -178,7 +181,8 @@ impl Decoder<'_> {
             let value = self.value(op(IntegerOp::Max), &[value, number(least)]);
             self.value(op(IntegerOp::Min), &[value, number(least + (1 << bits) - 1)])
         });
-        let (insert, bits) = (Compute::Integer(IntegerOp::Bfi, Type::U32), bits as i32);
+        let insert = Compute::Integer(IntegerOp::Bfi, Type::U32);
+        let bits = bits as i32;
         let pair = self.value(insert, &[high, low, number(bits), number(bits)]);
         let rest = sources.get(2).copied().unwrap_or(number(0));
         self.write(

@@ -23,7 +23,8 @@ pub fn evaluate(
         return None;
     }
 
-    let (addresses, body) = (Addresses::default(), ptx::Body::default());
+    let addresses = Addresses::default();
+    let body = ptx::Body::default();
     let context = Context {
         module,
         symbols: layout::Symbols::new(module, &addresses),

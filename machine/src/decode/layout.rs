@@ -60,7 +60,8 @@ impl Layout {
                 span: module.functions.first().map(|f| f.span).unwrap_or_default(),
             });
         }
-        let (mut global_bytes, mut const_bytes) = (0u64, 0u64);
+        let mut global_bytes = 0u64;
+        let mut const_bytes = 0u64;
         let mut variables = Vec::new();
         for (id, variable) in device_variables(module) {
             let (space, total, limit) = match variable.space {

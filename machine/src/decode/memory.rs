@@ -67,7 +67,8 @@ impl Decoder<'_> {
         default: Order,
     ) -> Decoded<Place> {
         let mnemonic = &instruction.mnemonic;
-        let (ty, lanes) = (mnemonic.types[0], mnemonic.lanes());
+        let ty = mnemonic.types[0];
+        let lanes = mnemonic.lanes();
         if ty.bytes() as usize * lanes > MAX_ACCESS_BYTES {
             return Err(format!("an access is at most {MAX_ACCESS_BYTES} bytes"));
         }
@@ -150,8 +151,8 @@ impl Decoder<'_> {
     pub fn generic_address(&mut self, Access { space, base, offset, .. }: Access) -> Operand {
         let held = integer(base.register().map_or(Width::B64, |base| self.width_of(base)), false);
         let ty = if space.window() == 0 { held } else { Type::U32 };
-        let (base, offset) =
-            (self.resized(base, held, ty.width()), offset as u64 & ty.width().mask());
+        let base = self.resized(base, held, ty.width());
+        let offset = offset as u64 & ty.width().mask();
         let sum = self.integer_value(IntegerOp::Add, ty, base, Operand::Immediate(offset));
         let sum = self.resized(sum, ty, Width::B64);
         self.integer_value(IntegerOp::Add, Type::U64, sum, Operand::Immediate(space.window()))
@@ -225,8 +226,8 @@ impl Decoder<'_> {
 
     /// A load or store that leaves out the elements whose operand is the sink.
     fn access_elements(&mut self, instruction: &ptx::Instruction, whole: Access) -> Decoded {
-        let (ty, is_load) =
-            (instruction.mnemonic.types[0], instruction.mnemonic.opcode() == Opcode::Ld);
+        let ty = instruction.mnemonic.types[0];
+        let is_load = instruction.mnemonic.opcode() == Opcode::Ld;
         let elements = instruction.operands[usize::from(!is_load)].elements();
         // The whole access, which faults, stands in for one that is misaligned.
         let is_misaligned = self.is_misaligned(whole, MAX_ACCESS_BYTES);

@@ -174,7 +174,8 @@ impl Decoder<'_> {
 
     /// How many words `formal` has, if `actual` has as many.
     fn matching_count(&mut self, actual: &ptx::Operand, formal: VariableId) -> Decoded<u32> {
-        let (name, count) = (&self.module[formal].name, word_count(&self.module[formal]));
+        let name = &self.module[formal].name;
+        let count = word_count(&self.module[formal]);
         if !(1..=MAX_PARAMETER_WORDS).contains(&count) {
             return Err(format!(
                 "the parameter `{name}` must have from 1 to {} bytes",
@@ -367,7 +368,8 @@ impl Decoder<'_> {
 
     fn write_field(&mut self, id: VariableId, offset: u32, width: Width, value: Operand) {
         if width == Width::B64 || !offset.is_multiple_of(width.bytes()) {
-            let ([low, high], half) = (self.split(value, width), half_of(width));
+            let [low, high] = self.split(value, width);
+            let half = half_of(width);
             self.write_field(id, offset, half, low);
             return self.write_field(id, offset + half.bytes(), half, high);
         }

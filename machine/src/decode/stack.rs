@@ -57,13 +57,12 @@ impl Decoder<'_> {
 
     pub fn alloca(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let alignment = instruction.constant(Role::Alignment).unwrap_or(MIN_ALIGNMENT);
-        let (size, ty) = (
-            self.required_source(instruction, Role::Size)?,
-            machine_type(instruction.mnemonic.types[0]),
-        );
+        let size = self.required_source(instruction, Role::Size)?;
+        let ty = machine_type(instruction.mnemonic.types[0]);
         let size =
             self.integer_value(IntegerOp::Min, ty, size, Operand::Immediate(i32::MAX as u64));
-        let (size, old) = (self.resized(size, ty, Width::B32), self.pointer());
+        let size = self.resized(size, ty, Width::B32);
+        let old = self.pointer();
         let lower = self.integer_value(IntegerOp::Sub, Type::U32, old, size);
         let mask = Operand::Immediate(-alignment.max(MIN_ALIGNMENT) as u64 & Width::B32.mask());
         let new = self.integer_value(IntegerOp::And, Type::U32, lower, mask);
@@ -102,8 +101,8 @@ pub fn provide(functions: &mut [Function], stack_limit: u32, alignment: u32) {
         return;
     }
     let (kernel, callees) = functions.split_at_mut(1);
-    let (kernel, top) =
-        (&mut kernel[0], (stack_limit.max(MIN_BYTES) + BOTTOM as u32).next_multiple_of(alignment));
+    let kernel = &mut kernel[0];
+    let top = (stack_limit.max(MIN_BYTES) + BOTTOM as u32).next_multiple_of(alignment);
     kernel.frame_bytes += top;
     for instruction in &mut kernel.body {
         if let Operation::FrameAddress { offset, .. } = &mut instruction.operation {

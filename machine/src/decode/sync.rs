@@ -22,12 +22,14 @@ impl Decoder<'_> {
             (M::Or, BarrierOp::Any),
         ])?;
         let mut sources = self.sources(instruction)?;
-        let (mut vote, mut result) = (None, None);
+        let mut vote = None;
+        let mut result = None;
         if instruction.mnemonic.opcode() == Opcode::BarrierReduce {
-            (vote, result) =
-                (sources.pop(), self.optional_destination(instruction.operands.first()));
+            vote = sources.pop();
+            result = self.optional_destination(instruction.operands.first());
         }
-        let (id, threads) = (sources[0], sources.get(1).copied());
+        let id = sources[0];
+        let threads = sources.get(1).copied();
         self.only(Operation::Barrier { op, id, threads, vote: vote.unwrap_or(UNUSED), result })
     }
 
@@ -38,7 +40,8 @@ impl Decoder<'_> {
 
     /// Waits for every live thread of the warp.
     pub fn gather_warp(&mut self) {
-        let (op, members) = (Collective::Sync, Operand::Immediate(u32::MAX.into()));
+        let op = Collective::Sync;
+        let members = Operand::Immediate(u32::MAX.into());
         self.push(Operation::Collective {
             op,
             members,
@@ -90,7 +93,8 @@ impl Decoder<'_> {
             }
             _ => (results.first(), results.get(1)),
         };
-        let (result, flag) = (self.optional_destination(result), self.optional_destination(flag));
+        let result = self.optional_destination(result);
+        let flag = self.optional_destination(flag);
         self.only(Operation::Collective { op, members, operands, result, flag })
     }
 
@@ -100,7 +104,8 @@ impl Decoder<'_> {
         let [leader_result, is_leader] = instruction.operands[0].elements() else {
             return Err("expected the destinations `d|p`".into());
         };
-        let (members, present) = (self.source_at(instruction, 1)?, self.temporary(Width::B32));
+        let members = self.source_at(instruction, 1)?;
+        let present = self.temporary(Width::B32);
         let operands = [Operand::Immediate(1), UNUSED, UNUSED];
         self.push(Operation::Collective {
             op: Collective::Ballot,

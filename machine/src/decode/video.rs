@@ -62,7 +62,8 @@ struct Video<'a, 'b> {
 impl Decoder<'_> {
     pub fn video(&mut self, instruction: &ptx::Instruction) -> Decoded {
         use Opcode::*;
-        let (opcode, operands) = (instruction.mnemonic.opcode(), &instruction.operands[..]);
+        let opcode = instruction.mnemonic.opcode();
+        let operands = &instruction.operands[..];
         let words =
             operands[1..].iter().map(|operand| self.source(&unselected(operand), ptx::Type::B32));
         let words = words.collect::<Decoded<_>>()?;
@@ -106,14 +107,15 @@ impl Video<'_, '_> {
 
     fn packed(&mut self, lanes: u8) -> Decoded<Operand> {
         let [mask, a_parts, b_parts] = [0, 1, 2].map(|at| selection(&self.operands[at]).selector);
-        let (bits, mut word) = (32 / lanes, self.words[2]);
+        let bits = 32 / lanes;
+        let mut word = self.words[2];
         for lane in (0..lanes).filter(|lane| mask.is_none_or(|mask| mask.parts().contains(lane))) {
             let [a, b] = [(0, a_parts), (1, b_parts)].map(|(own, parts)| {
                 // The parts of `b` are numbered after those of `a`.
                 let number =
                     parts.map_or(own * lanes + lane, |parts| parts.parts()[usize::from(lane)]);
-                let (source, part) =
-                    (self.words[usize::from(number / lanes)], Part { bits, index: number % lanes });
+                let source = self.words[usize::from(number / lanes)];
+                let part = Part { bits, index: number % lanes };
                 self.extract(source, part, self.signed[1 + usize::from(own)])
             });
             let result = self.primary(a, b)?;
@@ -175,7 +177,8 @@ impl Video<'_, '_> {
 
     fn multiply_add(&mut self, a: Operand, b: Operand) -> Operand {
         let [minus_a, minus_b, minus_c] = [1, 2, 3].map(|at| selection(&self.operands[at]).negated);
-        let (signed_factor, minus_product) = (self.signed[1] || self.signed[2], minus_a != minus_b);
+        let signed_factor = self.signed[1] || self.signed[2];
+        let minus_product = minus_a != minus_b;
         let signed = signed_factor || minus_product || minus_c;
         let mut product = self.apply(IntegerOp::MulLo, &[a, b]);
         if self.decoder.take(M::Sat) && !signed_factor {
@@ -209,7 +212,8 @@ impl Video<'_, '_> {
     }
 
     fn extract(&mut self, mut word: Operand, part: Part, signed: bool) -> Operand {
-        let (ty, [start, length]) = (integer(Width::B32, signed), part.field());
+        let ty = integer(Width::B32, signed);
+        let [start, length] = part.field();
         if part.bits < 32 {
             word = self.decoder.value(Compute::Integer(IntegerOp::Bfe, ty), &[word, start, length]);
         }

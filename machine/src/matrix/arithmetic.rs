@@ -27,7 +27,8 @@ impl Number for f64 {
 
     #[inline(always)]
     fn get(rows: &[Row], quad: usize) -> [Self; 4] {
-        let (low, high) = (i32::get(rows, quad), i32::get(&rows[1..], quad));
+        let low = i32::get(rows, quad);
+        let high = i32::get(&rows[1..], quad);
         bytemuck::cast([low[0], high[0], low[1], high[1], low[2], high[2], low[3], high[3]])
     }
 

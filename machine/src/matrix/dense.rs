@@ -63,7 +63,8 @@ fn multiply<V: Vectors, const ROWS: usize, const COLUMNS: usize>(
     factors: Factors,
     sums: &mut [Row],
 ) {
-    let (row_tiles, depth) = (usize::from(product.row_tiles), usize::from(product.depth));
+    let row_tiles = usize::from(product.row_tiles);
+    let depth = usize::from(product.depth);
     for column in (0..usize::from(product.column_tiles) / COLUMNS).map(|block| block * COLUMNS) {
         for row in (0..row_tiles / ROWS).map(|block| block * ROWS) {
             for first in (0..WARP_SIZE / V::LANES / 2).map(|pair| 2 * pair * V::LANES) {
@@ -77,10 +78,8 @@ fn multiply<V: Vectors, const ROWS: usize, const COLUMNS: usize>(
                     }
                 }
                 for k in 0..depth {
-                    let (a, b) = (
-                        &factors.a[k * row_tiles + row..][..ROWS],
-                        &factors.b[column * depth + k..],
-                    );
+                    let a = &factors.a[k * row_tiles + row..][..ROWS];
+                    let b = &factors.b[column * depth + k..];
                     for index in 0..a_element.per_register() {
                         let mut a_values = [[unit.repeat(&[0; 4]); 2]; ROWS];
                         for (values, tile) in a_values.iter_mut().zip(a) {
@@ -118,7 +117,8 @@ fn add_products<V: Vectors, const ROWS: usize, const COLUMNS: usize>(
 ) {
     for word in 0..4 {
         for (row, [low, high]) in a.into_iter().enumerate() {
-            let (low, high) = (unit.spread(low, word), unit.spread(high, word));
+            let low = unit.spread(low, word);
+            let high = unit.spread(high, word);
             for (totals, b) in totals.iter_mut().zip(b) {
                 for (odd, total) in totals[row].iter_mut().enumerate() {
                     let b = unit.repeat(&b.0.as_chunks().0[2 * word + odd]);
@@ -166,7 +166,10 @@ mod tests {
             [(Element::F16, 0x3c00_3c00, 0x83c0_83c0), (Element::Tf32, 0x3f80_0000, 0x8078_1fff)]
         {
             for (row_tiles, column_tiles, depth) in shapes {
-                let (a, b, c, d) = (element, element, Element::F32, Element::F32);
+                let a = element;
+                let b = element;
+                let c = Element::F32;
+                let d = Element::F32;
                 let product = Product {
                     row_tiles,
                     column_tiles,

@@ -71,8 +71,8 @@ impl Element {
     #[inline(always)]
     pub(super) fn unpack(self, register: &Row, index: usize) -> Row {
         let bits = self.bits();
-        let (up, down) =
-            (32_usize.saturating_sub(bits * (index + 1)), 32_usize.saturating_sub(bits));
+        let up = 32_usize.saturating_sub(bits * (index + 1));
+        let down = 32_usize.saturating_sub(bits);
         let top = |lane: usize| register[lane] << up;
         match self {
             Self::U4 | Self::U8 => tabulate(|lane| top(lane) >> down),
@@ -90,9 +90,10 @@ impl Element {
 /// The `f32` for a short float in the high bits of a word. Magnitudes from `special` up are not finite.
 #[inline(always)]
 fn widen<const EXPONENT_BITS: u32>(word: u32, special: u32) -> u32 {
-    let (sign, magnitude) = (word & 0x8000_0000, word & 0x7fff_ffff);
-    let (aligned, rebias) =
-        (magnitude >> (8 - EXPONENT_BITS), (128 - (1 << (EXPONENT_BITS - 1))) << 23);
+    let sign = word & 0x8000_0000;
+    let magnitude = word & 0x7fff_ffff;
+    let aligned = magnitude >> (8 - EXPONENT_BITS);
+    let rebias = (128 - (1 << (EXPONENT_BITS - 1))) << 23;
     let smallest_normal = rebias + (1 << 23);
     sign | if magnitude >= special {
         aligned | 0x7f80_0000

@@ -120,8 +120,8 @@ impl Summation for TensorCore {
 
     #[inline(always)]
     fn add(&self, sums: &mut [Columns<f32>], terms: &Terms<f32>) {
-        let (c, mut size) =
-            (&mut [[0.0; LINES]; MAX_ROWS][..sums.len()], self.group.min(terms.count));
+        let c = &mut [[0.0; LINES]; MAX_ROWS][..sums.len()];
+        let mut size = self.group.min(terms.count);
         if self.by_pairs {
             c.swap_with_slice(sums);
             size = terms.count / 2;

@@ -167,9 +167,11 @@ impl Product {
         factors: Factors,
         sums: &mut [Row],
     ) {
-        let (row_tiles, size) = (usize::from(self.row_tiles), S::Number::ROWS);
+        let row_tiles = usize::from(self.row_tiles);
+        let size = S::Number::ROWS;
         let per_register = if self.a == Element::B1 { 1 } else { self.a.per_register() };
-        let (per_tile, depth) = (4 * per_register, usize::from(self.depth));
+        let per_tile = 4 * per_register;
+        let depth = usize::from(self.depth);
         let [mut a, mut b] = [[[S::Number::default(); LINES]; SIZE]; 2];
         for along_k in 0..self.stored_depth() {
             for tile in 0..row_tiles {
@@ -200,8 +202,8 @@ impl Product {
             for (at, quad) in values.as_flattened_mut().as_chunks_mut().0.iter_mut().enumerate() {
                 *quad = Number::get(&sums[place(at).0..], place(at).1);
             }
-            let (count, positions) =
-                (self.stored_depth() * per_tile, positions.as_ref().map(|it| it.as_flattened()));
+            let count = self.stored_depth() * per_tile;
+            let positions = positions.as_ref().map(|it| it.as_flattened());
             summation.add(values, &Terms { count, a: a.as_flattened(), b: &b, positions });
             for (at, &quad) in values.as_flattened().as_chunks().0.iter().enumerate() {
                 Number::set(quad, &mut sums[place(at).0..], place(at).1);
@@ -234,12 +236,14 @@ fn unpack<T: Number>(
     values: &mut [[T; LINES]],
     step: usize,
 ) {
-    let (low, high) = (sort(&register[0]), sort(&register[T::ROWS - 1]));
+    let low = sort(&register[0]);
+    let high = sort(&register[T::ROWS - 1]);
     for index in 0..count {
         let unpacked = [element.unpack(&low, index), high];
         for word in 0..4 {
             let quads = values[(word * count + index) * step].as_chunks_mut().0;
-            (quads[0], quads[1]) = (T::get(&unpacked, 2 * word), T::get(&unpacked, 2 * word + 1));
+            quads[0] = T::get(&unpacked, 2 * word);
+            quads[1] = T::get(&unpacked, 2 * word + 1);
         }
     }
 }

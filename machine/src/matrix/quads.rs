@@ -39,8 +39,10 @@ impl Quads {
 
     /// Moves each product into the usual tiles, whose other half along `k` is zeros.
     pub(super) fn run(&self, factors: &[Row], accumulator: &mut [Row], sums: Sums) {
-        let (Self { c, d, .. }, accumulator) = (*self, &mut accumulator[..LINES]);
-        let (a, b) = (Element::F16, Element::F16);
+        let Self { c, d, .. } = *self;
+        let accumulator = &mut accumulator[..LINES];
+        let a = Element::F16;
+        let b = Element::F16;
         let product = Product {
             row_tiles: 1,
             column_tiles: 1,

@@ -31,7 +31,8 @@ pub fn positions(product: &Product, metadata: &Row) -> [[u8; ROWS]; MAX_STORED] 
     }
     let mut positions = [[0; ROWS]; MAX_STORED];
     let count = 4 * product.stored_depth() * product.a.per_register();
-    let (up, down) = (usize::from(bits == 32), usize::from(bits == 4));
+    let up = usize::from(bits == 32);
+    let down = usize::from(bits == 4);
     for (at, positions) in positions[..count].iter_mut().enumerate() {
         let stored = at << up >> down;
         for (position, indices) in positions.iter_mut().zip(indices[stored / 8]) {

@@ -101,7 +101,8 @@ impl Tiles {
             for ((lane, address), line) in
                 (LINES * tile..).zip(self.addresses(address, tile)).zip(lines)
             {
-                let (thread, bits) = (warp.first_thread + lane as u32, u128::from_le_bytes(line));
+                let thread = warp.first_thread + lane as u32;
+                let bits = u128::from_le_bytes(line);
                 let outcome = warp.memory.store_wide(thread, self.space, address, bits);
                 outcome.map_err(|kind| LaneFault { lane, kind })?;
             }
@@ -113,8 +114,8 @@ impl Tiles {
 /// Returns whether every line is aligned and inside `shared`.
 #[inline(always)]
 pub fn read_shared(shared: &[u8], offsets: &[u32; LINES], tile: &mut Row) -> bool {
-    let (source, lines): (_, &mut Lines) =
-        (shared.as_chunks::<LINE_BYTES>().0, bytemuck::cast_mut(tile));
+    let source = shared.as_chunks::<LINE_BYTES>().0;
+    let lines: &mut Lines = bytemuck::cast_mut(tile);
     for at in 0..LINES {
         // The rotation makes a misaligned offset huge.
         match source.get(offsets[at].rotate_right(LINE_BYTES.ilog2()) as usize) {

@@ -142,9 +142,10 @@ impl Vectors for Avx512 {
 
     #[inline(always)]
     fn sort(self, tile: &Row) -> Row {
-        let (sources, mut sorted): (Row, _) =
-            (tabulate(|lane| sorted_by_word(lane) as u32), [0; WARP_SIZE]);
-        let (low, high) = (self.load(tile), self.load(&tile[Self::LANES..]));
+        let sources: Row = tabulate(|lane| sorted_by_word(lane) as u32);
+        let mut sorted = [0; WARP_SIZE];
+        let low = self.load(tile);
+        let high = self.load(&tile[Self::LANES..]);
         for first in [0, Self::LANES] {
             // SAFETY: `self` proves the instructions.
             let part = unsafe {

@@ -48,10 +48,14 @@ impl Descriptor {
     /// The addresses of a tile's lines, given its number along `m` or `n` and along `k`.
     #[inline(always)]
     fn lines(self, across: usize, along_k: usize) -> [u32; LINES] {
-        let (across, along_k, line) = (across as u32, along_k as u32, LINE_BYTES as u32);
+        let across = across as u32;
+        let along_k = along_k as u32;
+        let line = LINE_BYTES as u32;
         let field = |bit: u32| (self.bits >> bit & 0x3fff) as u32 * line;
-        let (start, leading, stride, phase) =
-            (field(0), field(16), field(32), (self.bits >> 49 & 7) as u32);
+        let start = field(0);
+        let leading = field(16);
+        let stride = field(32);
+        let phase = (self.bits >> 49 & 7) as u32;
         // The swizzled pattern is `1 << log` tiles wide.
         let log = [0, 3, 2, 1][(self.bits >> 62) as usize];
         let last = (1 << log) - 1;
@@ -90,7 +94,8 @@ impl Descriptor {
 
     #[cold]
     fn beyond(self, lines: [u32; LINES], size: usize) -> LaneFault {
-        let (bits, address) = (self.bits, lines.into_iter().fold(0, u32::max));
+        let bits = self.bits;
+        let address = lines.into_iter().fold(0, u32::max);
         let text = format!(
             "the matrix descriptor {bits:#018x} reaches shared address {address:#x}, and the block has {size} bytes"
         );
@@ -118,7 +123,8 @@ impl Warpgroup {
         first_thread: u32,
     ) -> impl Iterator<Item = [u32; LINES]> {
         let a = self.a.map(|major| Descriptor::new(&rows[A_ROW..], major));
-        let (b, depth) = (Descriptor::new(&rows[B_ROW..], self.b), usize::from(self.product.depth));
+        let b = Descriptor::new(&rows[B_ROW..], self.b);
+        let depth = usize::from(self.product.depth);
         let of_a = (0..A_TILES).filter_map(move |tile| {
             let (across, along_k) = place_in_a(first_thread, tile);
             Some(a?.lines(across, along_k))
@@ -133,16 +139,18 @@ impl Warpgroup {
         accumulator: &mut [Row],
         warp: Warp,
     ) -> Result<(), LaneFault> {
-        let (product, shared) = (&self.product, &*warp.memory.shared_mut());
+        let product = &self.product;
+        let shared = &*warp.memory.shared_mut();
         let a = self.read_a(operands, shared, warp.first_thread)?;
         let accumulator = &mut accumulator[..4 * usize::from(product.column_tiles)];
         match operands[ADDS_ROW][0] {
             0 => accumulator.fill([0; WARP_SIZE]),
             _ => product.widen(accumulator),
         }
-        let (descriptor, depth) =
-            (Descriptor::new(&operands[B_ROW..], self.b), usize::from(product.depth));
-        let (mut b, step) = ([[0; WARP_SIZE]; BATCH], BATCH / depth);
+        let descriptor = Descriptor::new(&operands[B_ROW..], self.b);
+        let depth = usize::from(product.depth);
+        let mut b = [[0; WARP_SIZE]; BATCH];
+        let step = BATCH / depth;
         for (first, accumulator) in (0..).step_by(step).zip(accumulator.chunks_mut(4 * step)) {
             let part = Product { column_tiles: (accumulator.len() / 4) as u8, ..*product };
             let b = &mut b[..part.b_rows()];

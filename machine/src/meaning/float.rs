@@ -7,7 +7,8 @@ use crate::compute::{Comparison, FloatClass, FloatMode, FloatOp, Rounding};
 /// Applies `.ftz` and `.sat` to a result.
 #[inline(always)]
 pub fn finish<T: Float>(result: T, mode: FloatMode) -> T {
-    let (zero, one) = (T::from_raw(0), T::nearest(1.0));
+    let zero = T::from_raw(0);
+    let one = T::nearest(1.0);
     let result = result.flush_if(mode.flush).canonical();
     let clamped = if result > one { one } else { result };
     let clamped = if result > zero { clamped } else { zero };
@@ -34,7 +35,8 @@ macro_rules! host {
 /// `add.rn`, for atomics, which are too frequent to look their meaning up in each lane.
 #[inline(always)]
 pub fn nearest_sum<T: Float>(a: u64, b: u64, flush: bool) -> u64 {
-    let (a, b) = (T::from_raw(a).flush_if(flush), T::from_raw(b).flush_if(flush));
+    let a = T::from_raw(a).flush_if(flush);
+    let b = T::from_raw(b).flush_if(flush);
     finish(host!(|a, b| a + b), FloatMode { flush, ..FloatMode::default() }).raw()
 }
 
@@ -194,7 +196,8 @@ pub fn compare<T: Float, C: Consumer>(comparison: Comparison, flush: bool, to: C
         (|$a:ident, $b:ident| $holds:expr) => {
             if flush {
                 give!(to, fast if T::BITS == 32, |$a: T, $b: T| {
-                    let ($a, $b) = ($a.flush_if(true), $b.flush_if(true));
+                    let $a = $a.flush_if(true);
+                    let $b = $b.flush_if(true);
                     negated ^ ($holds)
                 })
             } else {

@@ -96,7 +96,8 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
             extract(a, field_count::<T>(start), field_count::<T>(length))
         }),
         Bfi => any_sign!(fast if T::BITS == 32, |a: T, b: T, start: u32, length: u32| {
-            let (start, length) = (field_count::<T>(start), field_count::<T>(length));
+            let start = field_count::<T>(start);
+            let length = field_count::<T>(length);
             let mask = (!T::MAX.shl(length)).shl(start);
             a.shl(start) & mask | b & !mask
         }),

@@ -182,7 +182,8 @@ pub trait Float: Lane + PartialOrd {
     #[inline(always)]
     fn canonical(self) -> Self {
         // In integers, since the compiler takes one NaN for another where it sees floats.
-        let (bits, sign) = (self.raw() as u32, Self::SIGN as u32);
+        let bits = self.raw() as u32;
+        let sign = Self::SIGN as u32;
         let nan = ((Self::INFINITY as u32).wrapping_sub(bits & !sign) as i32 >> 31) as u32;
         if Self::BITS < 64 { Self::from_raw(((bits | nan) ^ nan & sign).into()) } else { self }
     }

@@ -13,7 +13,8 @@ use crate::compute::Rounding;
 #[inline(always)]
 pub fn redirect<T: Float>(nearest: T, excess: f64, rounding: Rounding) -> T {
     let negative = nearest.raw() & T::SIGN != 0;
-    let (above, below) = (excess > 0.0, excess < 0.0);
+    let above = excess > 0.0;
+    let below = excess < 0.0;
     let to_zero = rounding == Rounding::Zero;
     let up = above & ((rounding == Rounding::Up) | to_zero & negative);
     let down = below & ((rounding == Rounding::Down) | to_zero & !negative);
@@ -94,7 +95,8 @@ fn software<T: Float, const N: usize>(
 
 #[inline(always)]
 pub fn add<T: Float>(a: T, b: T, rounding: Rounding) -> T {
-    let (x, y) = (a.to_f64(), b.to_f64());
+    let x = a.to_f64();
+    let y = b.to_f64();
     if T::BITS < 64 {
         return narrow_sum(x, y, rounding);
     }
@@ -112,7 +114,9 @@ pub fn mul<T: Float>(a: T, b: T, rounding: Rounding) -> T {
 
 #[inline(always)]
 pub fn fma<T: Float>(a: T, b: T, c: T, rounding: Rounding) -> T {
-    let (x, y, z) = (a.to_f64(), b.to_f64(), c.to_f64());
+    let x = a.to_f64();
+    let y = b.to_f64();
+    let z = c.to_f64();
     if T::BITS < 64 {
         return narrow_sum(x * y, z, rounding);
     }
@@ -131,7 +135,8 @@ pub fn div<T: Float>(a: T, b: T, rounding: Rounding) -> T {
 
 #[inline(always)]
 pub fn sqrt<T: Float>(a: T, rounding: Rounding) -> T {
-    let (value, root) = (a.to_f64(), a.to_f64().sqrt());
+    let value = a.to_f64();
+    let root = a.to_f64().sqrt();
     if T::BITS < 64 {
         return narrow(root, rounding);
     }

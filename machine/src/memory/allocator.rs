@@ -46,7 +46,8 @@ impl Allocator {
                 let start = (self.origin + gap_start.max(lowest))
                     .checked_next_multiple_of(alignment.max(GRANULE))?
                     - self.origin;
-                let (end, gap_end) = (start.checked_add(size)?, gap_start + gap_size);
+                let end = start.checked_add(size)?;
+                let gap_end = gap_start + gap_size;
                 (end <= gap_end).then_some((gap_start..gap_end, start..end))
             })?;
         self.remove_gap(gap.start);

@@ -139,7 +139,8 @@ pub unsafe fn update_wide(pointer: *mut u8, next: impl Fn(u128) -> u128) -> u128
 /// As for [`update_wide`], and the processor has the instruction.
 #[cfg(target_arch = "x86_64")]
 unsafe fn compare_and_swap_wide(cell: *mut u128, old: u128, new: u128) -> u128 {
-    let (mut low, mut high) = (old as u64, (old >> 64) as u64);
+    let mut low = old as u64;
+    let mut high = (old >> 64) as u64;
     // The intrinsic for this does not link in unoptimised builds.
     // SAFETY: the caller's promise. `rbx`, which cannot be an operand, gets its value back.
     unsafe {

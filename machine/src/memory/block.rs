@@ -16,7 +16,8 @@ use crate::space::{Space, WINDOW_BYTES};
 /// 32-bit word, so that lanes at the same local address are neighbours.
 #[inline]
 pub fn local_offset(stack_bytes: u32, thread: u32, address: u64) -> usize {
-    let (thread, address) = (thread as usize, address as usize);
+    let thread = thread as usize;
+    let address = address as usize;
     thread / WARP_SIZE * WARP_SIZE * stack_bytes as usize
         + (address / 4 * WARP_SIZE + thread % WARP_SIZE) * 4
         + address % 4

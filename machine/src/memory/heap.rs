@@ -61,8 +61,9 @@ impl Heap {
     /// Makes these the live pieces. Does nothing if they cannot be.
     pub fn restore(&self, pieces: &BTreeMap<u64, u64>) -> Option<()> {
         // An empty allocator hands out neighbours, so fillers put each piece in its place.
-        let (mut state, mut fillers, mut end) =
-            (State::empty(self.start, self.bytes), Vec::new(), 0);
+        let mut state = State::empty(self.start, self.bytes);
+        let mut fillers = Vec::new();
+        let mut end = 0;
         for (&address, &bytes) in pieces {
             let offset = address.checked_sub(self.start)?.checked_mul(SCALE)?;
             if offset > end {

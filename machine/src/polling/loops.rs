@@ -300,7 +300,9 @@ impl Loop<'_> {
 
     /// The moves, and the sums with a step that this round has loaded, which may be zero: `i += flags[i] != 0`.
     fn may_keep_values(&self) -> FxHashSet<u32> {
-        let (body, mut loaded, mut found) = (self.body, FxHashSet::default(), FxHashSet::default());
+        let body = self.body;
+        let mut loaded = FxHashSet::default();
+        let mut found = FxHashSet::default();
         for &pc in &self.instructions {
             let instruction = body.at(pc);
             let takes_loaded = body.frame.inputs(instruction).iter().any(|it| loaded.contains(it));

@@ -47,7 +47,8 @@ fn influential(function: &Function, through_memory: bool) -> Vec<bool> {
 
 /// One verdict for each instruction.
 pub(super) fn classify(function: &Function) -> Vec<Poll> {
-    let (mut steering, mut stored) = (None, None);
+    let mut steering = None;
+    let mut stored = None;
     let verdicts = function.body.iter().map(|instruction| {
         match instruction.operation {
             Operation::Sleep => return Poll::Likely,

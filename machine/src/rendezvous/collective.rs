@@ -11,8 +11,10 @@ impl ShuffleMode {
     /// asked for was in range. If not, it reads itself.
     #[inline(always)]
     pub fn source(self, lane: u32, b: u32, c: u32) -> (u32, bool) {
-        let (lane, b, clamp, segment) =
-            (lane as i32, b as i32 & 31, c as i32 & 31, (c >> 8) as i32 & 31);
+        let lane = lane as i32;
+        let b = b as i32 & 31;
+        let clamp = c as i32 & 31;
+        let segment = (c >> 8) as i32 & 31;
         let limit = lane & segment | clamp & !segment;
         let source = match self {
             Self::Up => lane - b,

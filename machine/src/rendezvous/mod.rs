@@ -111,7 +111,8 @@ impl Rendezvous {
             warp.meetings.clear();
             warp.cluster = Attendance::default();
         }
-        (self.cluster_barrier_is_open, self.company) = (false, Company::Alone);
+        self.cluster_barrier_is_open = false;
+        self.company = Company::Alone;
         self.live_warps = low_bits(self.warps.len() as u32);
         for id in lanes_of(std::mem::take(&mut self.open_barriers)) {
             self.barriers[id] = Barrier::default();
@@ -232,7 +233,8 @@ impl Rendezvous {
                 if uniform { rest } else { rest & lanes_where(|lane| members[lane] == mask) };
             rest &= !arrived;
 
-            let (state, values) = (&mut self.warps[warp], &mut self.values[warp]);
+            let state = &mut self.warps[warp];
+            let values = &mut self.values[warp];
             // Lanes that leave themselves out of their mask would never be waited for, so they do not wait.
             if mask & state.live & !arrived == 0 || mask & arrived == 0 {
                 state.deliver(&mut values.results, arrived, &op.evaluate(mask & arrived, operands));
@@ -266,8 +268,8 @@ impl Rendezvous {
         let state = &self.warps[warp];
         let is_stuck = !self.any_runnable() && !self.waits_for_cluster();
         if let Some(meeting) = state.meetings.iter().find(|m| m.arrived >> lane & 1 != 0) {
-            let (members, missing) =
-                (meeting.members, meeting.members & state.live & !meeting.arrived);
+            let members = meeting.members;
+            let missing = meeting.members & state.live & !meeting.arrived;
             format!("a warp collective with mask {members:#010x} waits for lanes {missing:#010x}")
         } else if let Some(arrival) = state.gathering.iter().find(|a| a.lanes >> lane & 1 != 0) {
             format!(
@@ -323,7 +325,8 @@ impl Rendezvous {
 
     #[inline]
     fn warp_arrives(&mut self, warp: usize, arrival: Arrival) {
-        let (state, barrier) = (&mut self.warps[warp], &mut self.barriers[arrival.id]);
+        let state = &mut self.warps[warp];
+        let barrier = &mut self.barriers[arrival.id];
         self.open_barriers |= 1 << arrival.id;
         barrier.quorum = arrival.quorum;
         barrier.arrivals += 1;
@@ -369,7 +372,8 @@ impl Rendezvous {
     }
 
     fn finish_meetings(&mut self, warp: usize) {
-        let (state, Values { results, operands }) = (&mut self.warps[warp], &mut self.values[warp]);
+        let state = &mut self.warps[warp];
+        let Values { results, operands } = &mut self.values[warp];
         while let Some(index) =
             state.meetings.iter().position(|m| m.members & state.live & !m.arrived == 0)
         {

@@ -30,7 +30,8 @@ impl Service {
             Self::AssertFail => {
                 let string = |index| caller.string(argument(index), usize::MAX);
                 let triple = |Dim3 { x, y, z }| format!("[{x},{y},{z}]");
-                let (block, thread) = (triple(block), triple(launch.block.position(thread.into())));
+                let block = triple(block);
+                let thread = triple(launch.block.position(thread.into()));
                 let parts = [
                     string(1)?,
                     format!(":{}: ", argument(2) as u32).into(),

@@ -96,10 +96,13 @@ impl<'a> Conversion<'a> {
         else {
             return Ok(None);
         };
-        let (format, width, precision) = (format.as_ptr(), width as c_int, precision as c_int);
+        let format = format.as_ptr();
+        let width = width as c_int;
+        let precision = precision as c_int;
         // Room for the integer digits of the largest double, a sign, a prefix and an exponent.
         let mut field = vec![0u8; (width.abs() + precision.max(0) + 400) as usize];
-        let (buffer, room) = (field.as_mut_ptr().cast::<c_char>(), field.len());
+        let buffer = field.as_mut_ptr().cast::<c_char>();
+        let room = field.len();
         // SAFETY: the format is one conversion that takes a width, a precision and a number of the type
         // passed, and follows no pointer. `snprintf` stays within `room`.
         let length = unsafe {
@@ -150,7 +153,9 @@ pub fn format(caller: &Caller, format: u64, arguments: u64) -> Result<(Vec<u8>, 
     }
     let format = caller.string(format, usize::MAX)?;
     let mut arguments = Arguments { caller, start: arguments, offset: 0 };
-    let (mut rest, mut text, mut used) = (&format[..], Vec::new(), 0);
+    let mut rest = &format[..];
+    let mut text = Vec::new();
+    let mut used = 0;
     while let Some(&byte) = rest.split_off_first() {
         let conversion = if byte == b'%' && !take_byte(&mut rest, b'%') {
             Conversion::parse(rest)

@@ -39,7 +39,8 @@ impl Face {
 
     /// How fast [`Self::project`] changes when the direction changes at this rate.
     pub fn project_gradient(self, direction: [f64; 3], gradient: [f64; 3]) -> [f64; 3] {
-        let ([s, t, major], [ds, dt, dmajor]) = (self.local(direction), self.local(gradient));
+        let [s, t, major] = self.local(direction);
+        let [ds, dt, dmajor] = self.local(gradient);
         let quotient_rule =
             |minor: f64, dminor: f64| (dminor * major - minor * dmajor) / (2.0 * major * major);
         [quotient_rule(s, ds), quotient_rule(t, dt), 0.0]

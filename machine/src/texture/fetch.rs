@@ -118,7 +118,8 @@ impl Fetch {
 
     /// An instruction may have more or fewer coordinates than the texture, if they mean the same.
     pub(super) fn check(self, image: &Image) -> Outcome<()> {
-        let (wanted, found) = (self.geometry, image.geometry);
+        let wanted = self.geometry;
+        let found = image.geometry;
         let depth_is_layer = |a: Geometry, b: Geometry| a == Geometry::Volume && b.is_layered();
         let problem = if wanted.is_cube() != found.is_cube()
             || depth_is_layer(wanted, found)
@@ -189,11 +190,13 @@ impl Fetch {
     }
 
     fn filter(self, view: &View, place: &Place) -> Outcome<Texel> {
-        let (sampler, levels) = (&view.sampler, &view.image.levels);
+        let sampler = &view.sampler;
+        let levels = &view.image.levels;
         let (level, samples, line) = self.level_of_detail(view, place);
         let level =
             if sampler.linear_between_levels { fixed(level) } else { level.round() as i64 * ONE };
-        let (finer, coarseness) = ((level / ONE) as usize, level % ONE);
+        let finer = (level / ONE) as usize;
+        let coarseness = level % ONE;
         if !sampler.linear && coarseness == 0 {
             return view.nearest(&levels[finer], place.point);
         }

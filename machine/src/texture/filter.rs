@@ -143,7 +143,8 @@ impl<'a> View<'a> {
             }
             let right = share(slice, across);
             let left = slice - right;
-            let (first, last) = (share(left, ONE - down), share(right, down));
+            let first = share(left, ONE - down);
+            let last = share(right, down);
             let mut footprint =
                 [first, right - last, left - first, last].map(|weight| ([0; 4], weight));
             for (corner, (texel, weight)) in (0..).zip(&mut footprint) {

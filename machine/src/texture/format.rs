@@ -152,7 +152,8 @@ impl Format {
     fn unpack(self, mut stored: u64, is_srgb: bool) -> Texel {
         let mut texel = [0; 4];
         for (channel, bits) in self.bits.into_iter().take_while(|&bits| bits > 0).enumerate() {
-            let (spare, max) = (32 - bits, u32::MAX >> (32 - bits));
+            let spare = 32 - bits;
+            let max = u32::MAX >> (32 - bits);
             let unsigned = stored as u32 & max;
             let signed = (unsigned << spare) as i32 >> spare;
             texel[channel] = match self.number {
@@ -172,7 +173,8 @@ impl Format {
     pub(super) fn encode(self, texel: Texel) -> u128 {
         self.pack(|channel, bits| {
             let value = texel[channel];
-            let (max, float) = (u32::MAX >> (32 - bits), f32::from_bits(value));
+            let max = u32::MAX >> (32 - bits);
+            let float = f32::from_bits(value);
             let scaled = |least, one: u32| {
                 (f64::from(float).clamp(least, 1.0) * f64::from(one)).round_ties_even() as i32
                     as u32

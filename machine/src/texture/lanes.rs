@@ -75,7 +75,8 @@ impl Fetch {
         // Restating what is known lets the compiler drop the tests of it.
         let sampler = Sampler { seamless: false, ..view.sampler };
         let mut view = View { sampler, axes: AXES, face: Face(0), offset: [0; 3], ..view };
-        let (level, last_layer) = (view.image.levels[0], view.image.layers() - 1);
+        let level = view.image.levels[0];
+        let last_layer = view.image.layers() - 1;
         let mut texels = [[0; 4]; WARP_SIZE];
         for lane in lanes_of(lanes) {
             let [layer, coordinates @ ..] = places[lane];

@@ -53,7 +53,8 @@ impl SurfaceAccess {
         let Some(access) = self.locate(image, &mut arguments, bytes as u32)? else {
             return Ok([0; 4]);
         };
-        let (mut buffer, mut results) = ([0; 32], [0; 4]);
+        let mut buffer = [0; 32];
+        let mut results = [0; 4];
         let data = &mut buffer[..bytes];
         match self.action {
             SurfaceAction::Load => memory.read(access.address, data).map(|()| {
@@ -99,7 +100,8 @@ impl SurfaceAccess {
         arguments: &mut Arguments,
         bytes: u32,
     ) -> Outcome<Option<BadAccess>> {
-        let (level, size) = (&image.levels[0], i64::from(bytes));
+        let level = &image.levels[0];
+        let size = i64::from(bytes);
         let layer = if self.geometry.is_layered() { arguments.word() } else { 0 };
         let [x, y, z] =
             arguments.vector(self.geometry.axes(), |arguments| i64::from(arguments.word() as i32));

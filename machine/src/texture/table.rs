@@ -104,7 +104,8 @@ impl Textures {
             let (version, entries) = &mut *snapshot.borrow_mut();
             if *version != self.version.load(Ordering::Acquire) {
                 let current = self.entries();
-                (*version, *entries) = (self.version.load(Ordering::Relaxed), Arc::clone(&current));
+                *version = self.version.load(Ordering::Relaxed);
+                *entries = Arc::clone(&current);
             }
             action(entries)
         });

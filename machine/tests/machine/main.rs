@@ -21,9 +21,10 @@ use ptxrun_machine::program::Program;
 /// A launch of 8x5 threads, with 64 bytes each of static shared memory and of stack.
 fn small_launch() -> (Program, Launch, Arc<BufferedConsole>) {
     let mut program = Program::default();
-    (program.static_shared_bytes, program.stack_bytes) = (64, 64);
-    let (memory, console) =
-        (DeviceMemory::with_capacity(1 << 24).unwrap(), Arc::new(BufferedConsole::default()));
+    program.static_shared_bytes = 64;
+    program.stack_bytes = 64;
+    let memory = DeviceMemory::with_capacity(1 << 24).unwrap();
+    let console = Arc::new(BufferedConsole::default());
     (
         program,
         Launch::new(Dim3::new(3, 2, 1), Dim3::new(8, 5, 1), Arc::new(memory), console.clone()),

@@ -36,7 +36,8 @@ fn integer_arithmetic_agrees_with_unbounded_arithmetic() {
     use IntegerOp::*;
     let mut rng = Rng::with_seed(2);
     for ty in [U16, S16, U32, S32, U64, S64] {
-        let (bits, mask) = (ty.width().bits(), ty.width().mask());
+        let bits = ty.width().bits();
+        let mask = ty.width().mask();
         let number = |raw: u64| {
             i128::from(raw) - i128::from(ty.is_signed() && raw > mask >> 1) * (1 << bits)
         };
@@ -60,7 +61,8 @@ fn integer_arithmetic_agrees_with_unbounded_arithmetic() {
             exact(Div, 2, a.checked_div(b).unwrap_or(-1));
             exact(Rem, 2, a.checked_rem(b).unwrap_or(-1));
 
-            let (amount, carry) = (raw[1] & 0xffff_ffff, raw[2] & 1);
+            let amount = raw[1] & 0xffff_ffff;
+            let carry = raw[2] & 1;
             let with = |op, operands: &[u64], value: i128| {
                 check(Compute::Integer(op, ty), operands, value as u64 & mask)
             };
@@ -116,7 +118,8 @@ fn bit_fields_agree_with_a_model_of_single_bits() {
 #[test]
 fn other_integer_operations_give_worked_values() {
     use IntegerOp::*;
-    let (low, high) = (0x3322_1100, 0xf766_5544);
+    let low = 0x3322_1100;
+    let high = 0xf766_5544;
     let cases: &[(IntegerOp, Type, &[u64], u64)] = &[
         (AddSat, S32, &[0x7fff_ffff, 1], 0x7fff_ffff),
         (SubSat, S32, &[0x8000_0000, 1], 0x8000_0000),
@@ -188,7 +191,9 @@ fn float_modifiers_and_special_values() {
     use FloatOp::*;
     let min = |propagate_nan, xorsign_abs| Min { propagate_nan, xorsign_abs };
     let max = |propagate_nan, xorsign_abs| Max { propagate_nan, xorsign_abs };
-    let (tiny, nan, infinity) = (1e-40, f32::NAN, f32::INFINITY);
+    let tiny = 1e-40;
+    let nan = f32::NAN;
+    let infinity = f32::INFINITY;
     let cases: &[(FloatOp, FloatMode, &[f32], f32)] = &[
         (Add, NEAREST, &[tiny, 0.0], tiny),
         (Add, FLUSH, &[tiny, f32::MIN_POSITIVE], f32::MIN_POSITIVE),

@@ -13,14 +13,16 @@ fn is_illegal<T>(outcome: Result<T, FaultKind>) -> bool {
 #[test]
 fn allocations_are_aligned_disjoint_and_reused() {
     let memory = DeviceMemory::with_capacity(1 << 20).unwrap();
-    let (mut rng, mut held) = (fastrand::Rng::with_seed(5), Vec::<std::ops::Range<u64>>::new());
+    let mut rng = fastrand::Rng::with_seed(5);
+    let mut held = Vec::<std::ops::Range<u64>>::new();
     for _ in 0..2000 {
         if held.len() > 40 {
             let start = held.swap_remove(rng.usize(..held.len())).start;
             assert_eq!(memory.free(start), Ok(()));
             assert_eq!(memory.free(start), Err(MemoryError::NotAllocated(start)));
         }
-        let (bytes, alignment) = (rng.u64(1..5000), 1 << rng.u32(..12));
+        let bytes = rng.u64(1..5000);
+        let alignment = 1 << rng.u32(..12);
         let start = memory.allocate_aligned(bytes, alignment).unwrap();
         assert_eq!(start % alignment.max(256), 0);
         assert!(held.iter().all(|other| other.end <= start || start + bytes <= other.start));
@@ -37,7 +39,8 @@ fn allocations_are_aligned_disjoint_and_reused() {
 #[test]
 fn copies_and_fills_stay_in_device_memory() {
     let memory = DeviceMemory::new().unwrap();
-    let (start, mut bytes) = (memory.allocate(20_000).unwrap(), [0; 6]);
+    let start = memory.allocate(20_000).unwrap();
+    let mut bytes = [0; 6];
     memory.fill(start, &[1, 2, 3], 5000).unwrap();
     memory.copy(start + 14_998, start + 14_997, 3).unwrap();
     memory.read(start + 14_996, &mut bytes).unwrap();
@@ -52,9 +55,11 @@ fn copies_and_fills_stay_in_device_memory() {
 #[test]
 fn wild_and_misaligned_accesses_fault() {
     let (program, mut launch, _) = small_launch();
-    (launch.parameters, launch.dynamic_shared_bytes) = (vec![7; 8], 16);
+    launch.parameters = vec![7; 8];
+    launch.dynamic_shared_bytes = 16;
     let mut block = BlockMemory::new(&program, &launch);
-    let (host, global) = (0u64, launch.memory.accessible());
+    let host = 0u64;
+    let global = launch.memory.accessible();
     for address in
         [0, 3, &raw const host as u64, global.start - 4, global.end, u64::MAX - 3, FUNCTION_WINDOW]
     {

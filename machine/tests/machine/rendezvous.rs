@@ -61,8 +61,8 @@ fn bad_barriers_and_deadlocks_are_named() {
 #[test]
 fn members_of_a_collective_may_arrive_apart_and_masks_may_differ() {
     let mut block = Rendezvous::new(32);
-    let (op, masks) =
-        (Collective::Reduce(AtomicOp::Add, Type::U32), from_fn(|lane| 0xffff << (lane & 16)));
+    let op = Collective::Reduce(AtomicOp::Add, Type::U32);
+    let masks = from_fn(|lane| 0xffff << (lane & 16));
     block.arrive_at_collective(0, 0x00ff_ffff, op, &masks, [&[1; 32]; 3]);
     assert_eq!((block.runnable(0), block.outcome(0, 0).0), (0xff00_ffff, 16));
     block.arrive_at_collective(0, 0x0f00_0000, op, &masks, [&[100; 32]; 3]);

@@ -62,7 +62,8 @@ fn every_operation() -> Vec<Compute> {
     {
         use FloatOp::*;
         let mode = FloatMode { rounding, flush: flag, saturate: flag && rounding as u8 % 2 == 1 };
-        let (propagate_nan, xorsign_abs) = (flag, flag);
+        let propagate_nan = flag;
+        let xorsign_abs = flag;
         let exact =
             [Add, Sub, Mul, Fma, Div, Rcp, Sqrt, Abs, Neg, Copysign, Test(FloatClass::Normal)];
         let extrema = [Min { propagate_nan, xorsign_abs }, Max { propagate_nan, xorsign_abs }];
@@ -94,8 +95,9 @@ fn to_row(width: Width, values: [u64; 32]) -> [u64; 32] {
 fn warp_functions_agree_with_evaluation() {
     let mut rng = Rng::with_seed(4);
     for op in every_operation() {
-        let (function, widths, width) =
-            (op.warp_function(), op.operand_widths(), op.result_width());
+        let function = op.warp_function();
+        let widths = op.operand_widths();
+        let width = op.result_width();
         for lanes in [u32::MAX, u32::MAX, rng.u32(..), 1 << rng.u32(..32)] {
             let mut sample = |width| {
                 let floats = width >= Width::B16 && rng.bool();

@@ -5,7 +5,8 @@ use crate::{Mnemonic, Type};
 
 /// The type and number of the registers in which each thread holds its part of a matrix.
 pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type, usize) {
-    let (opcode, types) = (mnemonic.opcode(), &mnemonic.types[..]);
+    let opcode = mnemonic.opcode();
+    let types = &mnemonic.types[..];
     let role = match opcode {
         Opcode::LdMatrix | Opcode::StMatrix => {
             return (

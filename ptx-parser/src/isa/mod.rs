@@ -89,7 +89,8 @@ pub fn forms() -> impl Iterator<Item = &'static Form> {
 /// The readings of text such as `min.ftz.f32`. They differ in their operands.
 pub fn lookup(text: &str) -> Vec<Mnemonic> {
     let opcodes = text.split('.').next().and_then(|first| OPCODES.get(first));
-    let (mut name, mut words) = ("", None);
+    let mut name = "";
+    let mut words = None;
     let read = |form: &'static Form| {
         if name != form.name {
             name = form.name;

@@ -81,8 +81,8 @@ fn addresses(sections: &mut [Section]) -> impl Iterator<Item = &mut DebugAddress
 /// A section's name will stand for the start of the first unit's part, so this unit's part gets a label.
 fn label_starts(sections: &mut [Section]) {
     let label = |name: &str| format!("$L_start{}", name.replace('.', "_"));
-    let (names, mut used) =
-        (FxHashSet::from_iter(sections.iter().map(|it| it.name.clone())), FxHashSet::default());
+    let names = FxHashSet::from_iter(sections.iter().map(|it| it.name.clone()));
+    let mut used = FxHashSet::default();
     for address in addresses(sections).filter(|address| names.contains(&address.name)) {
         used.insert(address.name.clone());
         address.name = label(&address.name);

@@ -34,7 +34,8 @@ pub(crate) fn link(
     for (number, unit) in units.iter().enumerate() {
         let up_to_end = text.get(unit.clone()).and(text.get(..unit.end));
         let up_to_end = up_to_end.ok_or_else(|| fail("a module lies outside the text", 0))?;
-        let (start, address_size) = (debug::Start::of(&module), module.address_size);
+        let start = debug::Start::of(&module);
+        let address_size = module.address_size;
         module = parse_into(module, up_to_end, unit.start, cuts.as_deref_mut())?;
         if number > 0 && module.address_size != address_size {
             return Err(fail("modules with different address sizes cannot be linked", unit.start));

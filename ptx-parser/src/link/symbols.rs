@@ -56,7 +56,8 @@ fn mismatch(module: &Module, loser: Symbol, winner: Symbol) -> Option<&'static s
         (Symbol::Variable(a), Symbol::Variable(b)) => (module[a].size() > module[b].size())
             .then_some("is smaller in the module that defines it"),
         (Symbol::Function(a), Symbol::Function(b)) => {
-            let (a, b) = (&module[a], &module[b]);
+            let a = &module[a];
+            let b = &module[b];
             let agree = a.is_kernel == b.is_kernel && module.same_sizes(&a.prototype, &b.prototype);
             (!agree).then_some("has other parameters or results in another module")
         }
@@ -96,11 +97,14 @@ pub fn resolve(module: &mut Module) -> Result<(), Error> {
                 let alignment = module[winner].alignment.max(module[loser].alignment);
                 module.variables[winner.0 as usize].alignment = alignment;
                 let loser = &mut module.variables[loser.0 as usize];
-                (loser.linkage, loser.initializer) = (Some(Linkage::Extern), None);
+                loser.linkage = Some(Linkage::Extern);
+                loser.initializer = None;
             }
             (Symbol::Function(loser), _) => {
                 let loser = &mut module.functions[loser.0 as usize];
-                (loser.linkage, loser.body, loser.alias_of) = (Some(Linkage::Extern), None, None);
+                loser.linkage = Some(Linkage::Extern);
+                loser.body = None;
+                loser.alias_of = None;
             }
             _ => {}
         }

@@ -48,7 +48,8 @@ impl Module {
             (2, &callee.prototype.parameters, "arguments"),
         ];
         for (at, formals, noun) in lists {
-            let (expected, found) = (formals.len(), operands[at].elements().len());
+            let expected = formals.len();
+            let found = operands[at].elements().len();
             // A variadic function's last parameter is an unsized array, which a call may leave out.
             let is_variadic = formals.last().is_some_and(|&id| self[id].size() == 0);
             if found != expected && !(is_variadic && found + 1 == expected) {

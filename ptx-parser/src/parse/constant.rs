@@ -87,7 +87,8 @@ impl Parser<'_> {
     }
 
     fn unary(&mut self, depth: u32) -> Result<Number> {
-        let (start, first) = (self.at, self.peek());
+        let start = self.at;
+        let first = self.peek();
         if depth > MAX_NESTING {
             return self
                 .fail(start, format!("this expression is more than {MAX_NESTING} levels deep"));

@@ -68,7 +68,8 @@ impl Parser<'_> {
         }
         let counts: BTreeSet<_> =
             readings.iter().map(|reading| reading.mnemonic.form.slots.len()).collect();
-        let (name, found) = (&readings[0].mnemonic, values.len());
+        let name = &readings[0].mnemonic;
+        let found = values.len();
         if counts.contains(&found) {
             return self
                 .fail(start, format!("the operands of `{name}` are not grouped as it needs"));

@@ -145,7 +145,8 @@ impl<'a> Parser<'a> {
         self.expect(b',')?;
         let target = self.function_name()?;
         let target = self.module.aliasee(target);
-        let (a, b) = (&self.module[alias], &self.module[target]);
+        let a = &self.module[alias];
+        let b = &self.module[target];
         if alias == target
             || a.body.is_some()
             || a.is_kernel

@@ -96,7 +96,8 @@ impl<'a> Parser<'a> {
         }
         let operands = self.text[self.span_from(start).range()].into();
         self.advance(1);
-        let (span, name) = (name, self.joined_name(name));
+        let span = name;
+        let name = self.joined_name(name);
         if isa::is_impossible_conversion(&name) && isa::lookup(&name).is_empty() {
             return self.fail(span.range().start, format!("there is no conversion `{name}`"));
         }

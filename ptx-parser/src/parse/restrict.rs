@@ -11,7 +11,8 @@ impl Module {
         operand: &Operand,
     ) -> Option<&'static str> {
         use Opcode::*;
-        let (mnemonic, opcode) = (&instruction.mnemonic, instruction.mnemonic.opcode());
+        let mnemonic = &instruction.mnemonic;
+        let opcode = instruction.mnemonic.opcode();
         Some(match *operand {
             Operand::Register(_) | Operand::Sink
                 if slot.may_be_paired && matches!(opcode, Elect | Lop3) =>

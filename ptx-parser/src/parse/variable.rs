@@ -47,7 +47,8 @@ impl<'a> Parser<'a> {
         if variable.ty == Type::Pred && space == StateSpace::Param {
             return Err(self.expected("a type other than `.pred` before the name"));
         }
-        let (start, id) = (self.at, VariableId(self.declarator(variable)?.start));
+        let start = self.at;
+        let id = VariableId(self.declarator(variable)?.start);
         if self.text[..self.last_end].ends_with('>') {
             self.fail(start, "a parameter cannot be numbered")
         } else {
@@ -85,8 +86,10 @@ impl<'a> Parser<'a> {
 
     fn variable_type(&mut self, linkage: Option<Linkage>, space: StateSpace) -> Result<Variable> {
         let start = self.at;
-        let (mut attributes, mut alignment, mut lanes, mut ty) =
-            (Attributes::default(), None, 1, None);
+        let mut attributes = Attributes::default();
+        let mut alignment = None;
+        let mut lanes = 1;
+        let mut ty = None;
         let mut pointer: Option<Pointer> = None;
         loop {
             if let Some(found) = self
@@ -137,7 +140,8 @@ impl<'a> Parser<'a> {
     fn declarator(&mut self, mut variable: Variable) -> Result<Range<u32>> {
         let start = self.at;
         let (name, span) = self.name()?;
-        (variable.name, variable.span) = (name.into(), span);
+        variable.name = name.into();
+        variable.span = span;
         if self.eat(b'<') {
             variable.count = Some(self.literal()?);
             self.expect(b'>')?;
@@ -225,7 +229,8 @@ impl<'a> Parser<'a> {
 
     fn initializer(&mut self, id: VariableId) -> Result<()> {
         let variable = &self.module[id];
-        let (ty, shape) = (variable.ty, variable.shape());
+        let ty = variable.ty;
+        let shape = variable.shape();
         if !matches!(variable.space, StateSpace::Global | StateSpace::Const) {
             return self.fail(
                 variable.span.range().start,

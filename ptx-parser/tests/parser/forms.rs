@@ -31,7 +31,8 @@ fn every_form_parses_prints_as_written_and_is_valid_ptx() {
 /// A last line that is wrong keeps `ptxas` from generating code. After a fatal error, it reads the rest anew.
 fn refused_by_ptxas(sample: &Sample) -> BTreeSet<usize> {
     let lines = [&sample.lines[..], &["add.s32 %b1_0, 1, 1".into()]].concat();
-    let (mut refused, mut start) = (BTreeSet::new(), 0);
+    let mut refused = BTreeSet::new();
+    let mut start = 0;
     while start < lines.len() {
         let complaints = ptxas(&sample.text(&lines[start..]), &sample.architecture()).unwrap_err();
         let position = |line: &str| {

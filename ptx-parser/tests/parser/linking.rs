@@ -5,7 +5,8 @@ use ptx_parser::{Error, Module, StatementKind, parse_linked};
 use crate::toolkit::ptxas;
 
 fn link(units: &[&str]) -> (String, Result<Module, Error>) {
-    let (mut text, mut ranges) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut ranges = Vec::new();
     for unit in units {
         let start = text.len();
         text += &format!(".version 8.0\n.target sm_80\n.address_size 64\n{unit}\n\0");

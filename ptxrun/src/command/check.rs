@@ -88,7 +88,8 @@ pub fn run(mut check: Check) -> Result<()> {
     if check.schedules.is_some() && !check.subject.is_file() {
         return Err(Failure::Input("--schedules is for one kernel: give its launch".into()));
     }
-    let (settings, mut status) = (check.settings(), 0);
+    let settings = check.settings();
+    let mut status = 0;
     for number in 0..check.schedules.map_or(1, NonZeroU64::get) {
         let seed = check.subject.machine.seed_of_run(number);
         let mut command = check.subject.with_seed(seed).command(check.limit.timeout)?;

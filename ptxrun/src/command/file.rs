@@ -127,7 +127,8 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
 }
 
 fn replay(input: &Input, launch: &Launch, options: Options, trace: &TraceOptions) -> Result<()> {
-    let (name, image) = (&input.name, input.bytes());
+    let name = &input.name;
+    let image = input.bytes();
     if let Some(word) = launch.words().first() {
         let flag = word.split('=').next().unwrap_or_default();
         return Err(Failure::Input(format!(

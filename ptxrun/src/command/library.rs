@@ -62,7 +62,8 @@ fn is_mounted_noexec(folder: &Path) -> io::Result<bool> {
 
 /// Each step is atomic, so first runs may race.
 fn fill(folder: &Path) -> io::Result<PathBuf> {
-    let (library, contents) = (folder.join(FILE_NAME), HASH_AND_CONTENTS.1);
+    let library = folder.join(FILE_NAME);
+    let contents = HASH_AND_CONTENTS.1;
     if !fs::metadata(&library).is_ok_and(|status| status.len() == contents.len() as u64) {
         let mut unfinished = tempfile::NamedTempFile::new_in(folder)?;
         unfinished.write_all(contents)?;

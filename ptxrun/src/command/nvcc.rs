@@ -85,7 +85,8 @@ impl Object {
     }
 
     pub fn link(self) -> Result<(PathBuf, TempDir)> {
-        let (program, mut command) = (self.folder.path().join("program"), nvcc(self.device));
+        let program = self.folder.path().join("program");
+        let mut command = nvcc(self.device);
         // Through the environment, where nvcc's shell does not see the path.
         let search =
             super::exec::prepend(library::unpack()?.with_file_name("").as_os_str(), "LIBRARY_PATH");

@@ -48,7 +48,8 @@ pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile)
     json.iter().chain(&html).try_for_each(|path| output::ensure_writable(path))?;
     let subject = subject.prepare()?;
     running::outlive_interrupt()?;
-    let (mut collector, mut status) = (Collector::default(), 0);
+    let mut collector = Collector::default();
+    let mut status = 0;
     for (index, &policy) in
         reconvergence.iter().enumerate().filter(|(index, it)| !reconvergence[..*index].contains(it))
     {

@@ -27,8 +27,8 @@ pub fn observe<Out: Serialize + Send + 'static, In: DeserializeOwned + Send + 's
     settings: &Out,
     mut hear: impl FnMut(usize, In) -> Option<String>,
 ) -> Result<u8> {
-    let ((post, events), line) =
-        (channel::<Event<Out, In>>(), Mutex::new(format!("running {tool}")));
+    let (post, events) = channel::<Event<Out, In>>();
+    let line = Mutex::new(format!("running {tool}"));
     let line = || line.lock().unwrap_or_else(PoisonError::into_inner);
     let _running = Running::start(command, tool, move |event| drop(post.send(event)))?;
     let listen = || {
@@ -95,15 +95,16 @@ impl Running {
             _folder: folder,
         };
 
-        let (has_exited, connections, teller) =
-            (running.has_exited.clone(), running.connections.clone(), tell.clone());
+        let has_exited = running.has_exited.clone();
+        let connections = running.connections.clone();
+        let teller = tell.clone();
         thread::spawn(move || {
             for (number, stream) in
                 listener.incoming().flatten().take_while(|_| !has_exited.load(SeqCst)).enumerate()
             {
                 let Ok((outbox, inbox)) = stream.try_clone().and_then(link::open) else { continue };
-                let (mut connections, tell) =
-                    (connections.lock().unwrap_or_else(PoisonError::into_inner), teller.clone());
+                let mut connections = connections.lock().unwrap_or_else(PoisonError::into_inner);
+                let tell = teller.clone();
                 let reader = thread::spawn(move || {
                     tell(Event::Connected(number, outbox));
                     inbox.for_each(|message| tell(Event::Message(number, message)));
@@ -115,7 +116,8 @@ impl Running {
         });
         let output = child.stdout.take().map(|pipe| forward(pipe, Channel::Output, tell.clone()));
         let errors = child.stderr.take().map(|pipe| forward(pipe, Channel::Error, tell.clone()));
-        let (has_exited, connections) = (running.has_exited.clone(), running.connections.clone());
+        let has_exited = running.has_exited.clone();
+        let connections = running.connections.clone();
         thread::spawn(move || {
             let status = child.wait().unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
             has_exited.store(true, SeqCst);

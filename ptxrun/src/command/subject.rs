@@ -105,7 +105,8 @@ impl Subject {
     }
 
     pub fn command(&self, timeout: Option<Timeout>) -> Result<Command> {
-        let (options, words) = (Options { timeout, ..self.machine.options() }, self.launch.words());
+        let options = Options { timeout, ..self.machine.options() };
+        let words = self.launch.words();
         let named = self.file.as_deref().or(self.program.first().map(Path::new));
         let path = self.stand_in.as_ref().map(|it| &*it.path).or(named).expect("clap requires one");
         let mut command = if self.is_file() {

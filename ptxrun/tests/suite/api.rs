@@ -18,7 +18,8 @@ fn threads_share_a_kernel_and_its_device() {
     let (device, kernel) = saxpy(Options::default().engine(Engine::Emulator).threads(3));
     std::thread::scope(|scope| {
         for n in [1_u32, 33, 1000] {
-            let (device, kernel) = (&device, &kernel);
+            let device = &device;
+            let kernel = &kernel;
             scope.spawn(move || {
                 let x = device.buffer(&(0..n).map(|i| i as f32).collect::<Vec<_>>()).unwrap();
                 let y = device.zeros::<f32>(n as usize).unwrap();
@@ -47,8 +48,10 @@ fn zeros_are_zeros_in_memory_that_is_used_again() {
 
 #[test]
 fn errors_have_kinds_and_only_a_fault_outlasts_its_call() {
-    let ((device, kernel), (other, _)) = (saxpy(Options::default()), saxpy(Options::default()));
-    let (x, foreign) = (device.zeros::<f32>(1).unwrap(), other.zeros::<f32>(1).unwrap());
+    let (device, kernel) = saxpy(Options::default());
+    let (other, _) = saxpy(Options::default());
+    let x = device.zeros::<f32>(1).unwrap();
+    let foreign = other.zeros::<f32>(1).unwrap();
     let one = Shape::new([1], [1]);
     let launch = |shape, y| kernel.launch(shape, &[1_u32.into(), 1_f32.into(), (&x).into(), y]);
     for (error, kind) in [
@@ -89,7 +92,8 @@ fn hooks_hear_passes_and_annotate_dumps_until_unregistered() {
     }
 
     let (device, kernel) = saxpy(Options::default());
-    let (heard, x) = (Arc::new(Mutex::new(String::new())), device.zeros::<f32>(8).unwrap());
+    let heard = Arc::new(Mutex::new(String::new()));
+    let x = device.zeros::<f32>(8).unwrap();
     let launch = |block| {
         kernel
             .launch(

@@ -63,7 +63,10 @@ fn a_file_beyond_the_limit() {
 #[test]
 fn fatbins_that_decompress_beyond_the_limit() {
     let mut entry = [0; 64];
-    (entry[0], entry[4], entry[28], entry[41]) = (1, 64, 80, 0x20);
+    entry[0] = 1;
+    entry[4] = 64;
+    entry[28] = 80;
+    entry[41] = 0x20;
     entry[56..].copy_from_slice(&(600u64 << 20).to_le_bytes());
     let fatbin =
         [&0xBA55_ED50_u32.to_le_bytes()[..], &[1, 0, 16, 0], &64u64.to_le_bytes(), &entry].concat();

@@ -74,7 +74,8 @@ impl Kernel {
 
     /// `large` overrides the attributes.
     pub(crate) fn max_dynamic_shared(&self, large: Option<bool>) -> Result<u32> {
-        let (fixed, attributes) = (self.program()?.static_shared_bytes, *self.attributes());
+        let fixed = self.program()?.static_shared_bytes;
+        let attributes = *self.attributes();
         Ok(match (large.or(attributes.large_shared), attributes.dynamic_shared_bytes) {
             (Some(true), _) => self.module.architecture().max_shared_bytes().saturating_sub(fixed),
             (None, Some(allowed)) => allowed,

@@ -149,7 +149,8 @@ impl Kernel {
 
     fn choose_cluster(&self, configuration: &Configuration) -> Result<Option<Dim3>> {
         let refuse = |reason: String| Err(Error::InvalidCluster(self.says(&reason)));
-        let (required, limit) = (self.required_cluster(), self.max_cluster_blocks(configuration));
+        let required = self.required_cluster();
+        let limit = self.max_cluster_blocks(configuration);
         match (configuration.cluster.or(required), required) {
             (None, _) if self.clusters.explicit => {
                 refuse("must be launched with a cluster shape".into())

@@ -45,9 +45,11 @@ impl Device {
             configuration.cooperative.then(|| GridWorkspace::new(&self.memory)).transpose()?;
         let mut environment = [0; 32];
         if let Some(GridWorkspace { address, .. }) = workspace {
-            (environment[1], environment[2]) = ((address >> 32) as u32, address as u32);
+            environment[1] = (address >> 32) as u32;
+            environment[2] = address as u32;
         }
-        (environment[3], environment[4]) = ((queue >> 32) as u32, queue as u32);
+        environment[3] = (queue >> 32) as u32;
+        environment[4] = queue as u32;
         if kernel.prints()? {
             self.limits.fix_printf_buffer();
         }

@@ -105,7 +105,8 @@ impl<'a> SourceLines<'a> {
             used.insert(row);
             let _ = write!(text, " .loc {} {} 0", file(row), rows[row].line as u32);
             if let Some(inlined) = rows[row].inlined {
-                let (name, at) = (inlined.name, inlined.at);
+                let name = inlined.name;
+                let at = inlined.at;
                 let _ = write!(
                     text,
                     ", function_name $L__name{name}, inlined_at {} {} 0",

@@ -119,7 +119,8 @@ impl Survey {
         id: PieceId,
         lines: &mut PlainLines,
     ) -> Option<Piece> {
-        let (text, mut named) = (outline.piece(text, id), Vec::new());
+        let text = outline.piece(text, id);
+        let mut named = Vec::new();
         let proven = self.proven.read_recursive();
         let mut traits = Traits { text_bytes: text.len(), ..Traits::default() };
         // It is the name that decides whether the device provides an external function.
@@ -140,7 +141,8 @@ impl Survey {
             if key.is_some_and(|key| lines.contains(key)) {
                 continue;
             }
-            let (before, mut is_proven) = ((named.len(), traits.array_bytes), true);
+            let before = (named.len(), traits.array_bytes);
+            let mut is_proven = true;
             for word in words(line) {
                 outline.resolve(id, word, &mut named)?;
                 match word {

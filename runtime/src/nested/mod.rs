@@ -93,7 +93,8 @@ impl Queue {
     }
 
     fn operation(&self, head: &Head, parameters_at: u64) -> Result<Operation> {
-        let (device, memory) = (self.device, self.device.memory());
+        let device = self.device;
+        let memory = self.device.memory();
         if head.word(4) != KERNEL {
             let [to, source, bytes] =
                 self.head(parameters_at).map(|values| [0, 8, 16].map(|at| values.long(at)))?;
@@ -103,7 +104,8 @@ impl Queue {
                 _ => device.fill_operation(Fill::linear(to, Element::new(&[source as u8]), bytes)),
             });
         }
-        let (root, kernel) = (Arc::clone(&self.root), self.kernel_at(head.long(16))?);
+        let root = Arc::clone(&self.root);
+        let kernel = self.kernel_at(head.long(16))?;
         let configuration =
             Configuration::new(head.shape(24), head.shape(36), head.word(48).into());
         kernel.validate(&configuration).map_err(refusal)?;
@@ -113,7 +115,8 @@ impl Queue {
     }
 
     fn kernel_at(&self, address: u64) -> Result<Arc<Kernel>> {
-        let (module, mut known) = (&self.root.module, self.root.descendants.lock());
+        let module = &self.root.module;
+        let mut known = self.root.descendants.lock();
         if let Some(kernel) = known.get(&address) {
             return Ok(Arc::clone(kernel));
         }

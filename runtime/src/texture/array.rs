@@ -34,7 +34,8 @@ pub struct ArrayDescription {
 
 impl ArrayDescription {
     fn geometry(&self, is_mipmapped: bool) -> Result<Geometry> {
-        let (flags, [width, height, depth]) = (self.flags, self.extent);
+        let flags = self.flags;
+        let [width, height, depth] = self.extent;
         require(flags.0 <= ArrayFlags::ALL, "unknown flags for an array")?;
         if flags.has(ArrayFlags::SPARSE | ArrayFlags::DEFERRED_MAPPING) {
             return Err(Error::NotImplemented(
@@ -93,7 +94,8 @@ impl Array {
         description: ArrayDescription,
         levels: Option<u32>,
     ) -> Result<Self> {
-        let (format, is_mipmapped) = (description.format, levels.is_some());
+        let format = description.format;
+        let is_mipmapped = levels.is_some();
         let geometry = description.geometry(is_mipmapped)?;
         let longest = description.extent[..geometry.axes()]
             .iter()
@@ -136,15 +138,16 @@ impl Array {
         let size = [level.row_pitch, level.size[1].into(), level.size[2].into()];
         let fits = (0..3).all(|axis| corner[axis].saturating_add(extent[axis]) <= size[axis]);
         require(fits, "the copy leaves the array")?;
-        let (row_pitch, slice_pitch) = (level.row_pitch, level.slice_pitch());
+        let row_pitch = level.row_pitch;
+        let slice_pitch = level.slice_pitch();
         let address = level.address + corner[0] + corner[1] * row_pitch + corner[2] * slice_pitch;
         Ok(Strided { address, row_pitch, slice_pitch })
     }
 
     /// The address of bytes that start in one row and run on into the next.
     pub fn run(&self, byte: u64, row: u64, bytes: u64) -> Result<u64> {
-        let (level, start) =
-            (&self.image.levels[0], self.window([byte, row, 0], [0, 1, 1])?.address);
+        let level = &self.image.levels[0];
+        let start = self.window([byte, row, 0], [0, 1, 1])?.address;
         let end = level.address + level.slice_pitch() * u64::from(level.size[2]);
         require(bytes <= end - start, "the copy leaves the array")?;
         Ok(start)

@@ -49,7 +49,8 @@ impl Drop for Waiting {
 
 impl Thread {
     fn start(attachment: Arc<Attachment>, launched: Box<Launched>) -> Result<Self> {
-        let ((go_on, turns), (tell, news)) = (channel(), channel());
+        let (go_on, turns) = channel();
+        let (tell, news) = channel();
         let run = move || {
             let _mode = DefaultFloatMode::enter();
             let mut give_way = || tell.send(None).is_ok() && turns.recv().is_ok();
@@ -123,7 +124,8 @@ impl Job for ToolJob {
     }
 
     fn take_turn(&self) -> Turn {
-        let (mut stage, _turn) = (self.stage.lock(), self.attachment.turn.lock());
+        let mut stage = self.stage.lock();
+        let _turn = self.attachment.turn.lock();
         match self.advance(std::mem::replace(&mut stage, Stage::Over)) {
             Ok(Some(waiting)) => {
                 *stage = Stage::Waiting(waiting);

@@ -31,8 +31,8 @@ fn pack(contents: &[u8]) -> Vec<u8> {
 
 /// The contents of a valid capture.
 pub fn unpack(file: &[u8]) -> Vec<u8> {
-    let (mut frame, mut contents) =
-        (FrameDecoder::new(&file[START.len()..file.len() - END.len()]), Vec::new());
+    let mut frame = FrameDecoder::new(&file[START.len()..file.len() - END.len()]);
+    let mut contents = Vec::new();
     for _ in 0..2 {
         let mut length = [0; 8];
         frame.read_exact(&mut length).expect("the capture is valid");

@@ -18,7 +18,8 @@ fuzz_target!(|input: &[u8]| {
 });
 
 fuzz_mutator!(|buffer: &mut [u8], length: usize, room: usize, seed: u32| {
-    let (mut dice, input) = (fastrand::Rng::with_seed(seed.into()), &buffer[..length]);
+    let mut dice = fastrand::Rng::with_seed(seed.into());
+    let input = &buffer[..length];
     let mutant = if dice.u8(..100) >= TARGET.by_words {
         return fuzzer_mutate(buffer, length, room);
     } else if is_capture(input) && (TARGET.run)(input) {

@@ -60,7 +60,8 @@ fn mutate_statements(input: &[u8], dice: &mut Rng) -> Vec<u8> {
             let guard =
                 String::from_utf8_lossy(dice.choice(Vec::from_iter(guards)).unwrap_or_default());
             let label = format!("L{}", dice.u16(..));
-            let (jump, mark) = (format!(" {guard} bra {label};"), format!(" {label}:"));
+            let jump = format!(" {guard} bra {label};");
+            let mark = format!(" {label}:");
             statements.insert(from, jump.as_bytes());
             statements.insert(to, mark.as_bytes());
             return statements.concat();

@@ -62,8 +62,8 @@ struct Mirror<'a> {
 
 fn mirrors(source: &str) -> impl Iterator<Item = Mirror<'_>> {
     source.split("\n\n").filter(|item| item.contains("#[repr(C)]")).filter_map(|item| {
-        let (comment, (name, body)) =
-            (item.lines().next()?, item.split_once("struct ")?.1.split_once(" {\n")?);
+        let comment = item.lines().next()?;
+        let (name, body) = item.split_once("struct ")?.1.split_once(" {\n")?;
         let fields =
             body.lines().filter(|line| !line.trim().starts_with("///")).filter_map(|line| {
                 let (code, member) = line
@@ -73,7 +73,8 @@ fn mirrors(source: &str) -> impl Iterator<Item = Mirror<'_>> {
             });
         let originals: Vec<&str> =
             comment.split('`').skip(1).step_by(2).filter(|word| is_cuda_name(word)).collect();
-        let (is_prefix, fields): (_, Vec<_>) = (comment.contains("The start of"), fields.collect());
+        let is_prefix = comment.contains("The start of");
+        let fields: Vec<_> = fields.collect();
         let is_claim = !originals.is_empty() && fields.iter().any(|field| field.1.is_some());
         is_claim.then_some(Mirror { name, originals, is_prefix, fields })
     })
@@ -98,7 +99,8 @@ fn translate(rust: &str, mirrors: &[Mirror]) -> String {
 
 /// C++ statements. What CUDA 12 lacks is left out for it, but CUDA 13 must have every name.
 fn claims(source: &str, has: impl Fn(&str) -> bool) -> Result<String, Failed> {
-    let (mut text, mirrors): (_, Vec<Mirror>) = (String::new(), mirrors(source).collect());
+    let mut text = String::new();
+    let mirrors: Vec<Mirror> = mirrors(source).collect();
     for (name, value) in constants(source).filter(|(name, _)| has(name)) {
         writeln!(text, "EQUAL({name}, {value});")?;
     }
@@ -136,7 +138,8 @@ fn check(major: u32) -> Result<(), Failed> {
     } else {
         toolkit
     };
-    let (mut source, mut headers) = (String::new(), String::new());
+    let mut source = String::new();
+    let mut headers = String::new();
     read_all(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../cuda/api/src"), &mut source)?;
     for header in ["cuda.h", "driver_types.h"] {
         headers += &fs::read_to_string(root.join("include").join(header))?;

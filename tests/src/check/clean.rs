@@ -64,8 +64,8 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn triton(device: &str) -> Result<(), Failed> {
-    let (python, cache) =
-        (tools::toolkit()?.with_file_name("clients/bin/python"), tempfile::tempdir()?);
+    let python = tools::toolkit()?.with_file_name("clients/bin/python");
+    let cache = tempfile::tempdir()?;
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/dropin/clients/with_triton.py");
     let words: [&dyn AsRef<_>; 5] = [&"--device", &device, &"--", &python, &script];
     Checked::run(&words, |command| _ = command.env("TRITON_CACHE_DIR", cache.path()))?

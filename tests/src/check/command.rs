@@ -111,8 +111,9 @@ fn schedules(shop: &Workshop) -> Outcome {
         shop.run(&format!("ptxrun tickets.ptx --print 0 {flags}")).map(|[printed, _]| printed)
     };
     let seeded = |seed: u32| tickets(&format!("--schedule random --seed {seed}"));
-    let (ascending, first, second) =
-        (tickets("--engine emulator --threads 1")?, seeded(1)?, seeded(2)?);
+    let ascending = tickets("--engine emulator --threads 1")?;
+    let first = seeded(1)?;
+    let second = seeded(2)?;
     assert!(ascending.starts_with("256 0 1 2 3 ") && first.starts_with("256 "));
     assert!(first == seeded(1)? && first != second && first != ascending);
     let groups = "the buffer of parameter 0 has 3 results, one with each of: the ascending schedule; seed 1; seed 2";

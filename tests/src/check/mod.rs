@@ -33,7 +33,8 @@ impl Checked {
         words: &[&dyn AsRef<OsStr>],
         prepare: impl FnOnce(&mut Command),
     ) -> Result<Self, Failed> {
-        let (folder, mut command) = (tempfile::tempdir()?, tools::ptxrun()?);
+        let folder = tempfile::tempdir()?;
+        let mut command = tools::ptxrun()?;
         let json = folder.path().join("report.json");
         prepare(command.args(["check", "--json"]).arg(&json).args(words));
         let output = command.output()?;

@@ -23,8 +23,8 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn compare(seed: u64) -> Result<(), Failed> {
-    let (program, file) =
-        (Program::generate(seed), tools::kept_file("check", &format!("{seed}.ptx"))?);
+    let program = Program::generate(seed);
+    let file = tools::kept_file("check", &format!("{seed}.ptx"))?;
     std::fs::write(&file, program.text())?;
     let schedule =
         if seed.is_multiple_of(3) { "--schedule=ascending" } else { "--schedule=random" };
@@ -76,8 +76,8 @@ impl Program {
             bytes: HashMap::new(),
         };
         // The checker drops more of its history if a kernel has only the coarser means.
-        let (means, steps) =
-            (program.dice.pick(&[0, 1, 3, 4, 8, 10]), program.dice.pick(&[20, 100, STEPS]));
+        let means = program.dice.pick(&[0, 1, 3, 4, 8, 10]);
+        let steps = program.dice.pick(&[20, 100, STEPS]);
         let first_race = if program.dice.percent(50) { program.dice.below(steps) } else { steps };
         for step in 0..steps {
             match program.dice.below(40) {
@@ -142,8 +142,8 @@ impl Program {
             return;
         }
         // A fence would also serve the thread's other flags.
-        let (release, acquire) =
-            (self.has_fences || self.dice.percent(85), self.has_fences || self.dice.percent(85));
+        let release = self.has_fences || self.dice.percent(85);
+        let acquire = self.has_fences || self.dice.percent(85);
         let [store, load] =
             [(release, "st", "release", scopes[0]), (acquire, "ld", "acquire", scopes[1])].map(
                 |(orders, opcode, order, scope)| match orders {
@@ -170,10 +170,8 @@ impl Program {
     /// Likewise within a block, through an `mbarrier`.
     fn signal(&mut self) {
         let from = self.thread();
-        let (to, barrier) = (
-            from / BLOCK * BLOCK + self.thread() % BLOCK,
-            format!("[barriers+{}]", 8 * self.flags),
-        );
+        let to = from / BLOCK * BLOCK + self.thread() % BLOCK;
+        let barrier = format!("[barriers+{}]", 8 * self.flags);
         self.flags += 1;
         write!(self.start, "@%p mbarrier.init.shared.b64 {barrier}, 1; ").unwrap();
         let wait = format!("mbarrier.test_wait.parity.shared.b64 %p, {barrier}, 0");
@@ -210,7 +208,8 @@ impl Program {
 
     fn access(&mut self, may_race: bool) {
         let dice = &self.dice;
-        let (first, count) = (self.thread(), dice.pick(&[1, 1, 1, 2, 16, 32, 64, THREADS]));
+        let first = self.thread();
+        let count = dice.pick(&[1, 1, 1, 2, 16, 32, 64, THREADS]);
         let base = dice.word("%shared %shared %global %global %table");
         // The checker takes a shorter way while memory is only read.
         let kind = dice.word(if base == "%table" && dice.percent(95) {
@@ -220,10 +219,8 @@ impl Program {
         });
         let atomic = ["cta", "gpu"].contains(&kind).then_some(kind == "gpu");
         let size = if atomic.is_some() { 4 } else { dice.pick(&[1, 2, 4, 4, 8]) };
-        let (step, start) = (
-            size * dice.pick(&[0, 1, 1, 3]),
-            size * dice.below(if dice.percent(50) { 8 } else { 256 }) as usize,
-        );
+        let step = size * dice.pick(&[0, 1, 1, 3]);
+        let start = size * dice.below(if dice.percent(50) { 8 } else { 256 }) as usize;
 
         let mut bytes = self.bytes.clone();
         for thread in first..THREADS.min(first + count) {

@@ -11,7 +11,8 @@ use crate::{programs, tools};
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (_, program, source) in tools::sources("check", "cu") {
-        let (source, mut mark): (Arc<str>, _) = (source.into(), None);
+        let source: Arc<str> = source.into();
+        let mut mark = None;
         for (line, text) in (1..).zip(source.lines()) {
             mark = text
                 .split_once("// reported: ")
@@ -21,8 +22,10 @@ pub fn trials() -> Vec<Trial> {
                 let (check, line) = mark.take().expect("each case follows its marked line");
                 for (build, flag) in [("optimised", "-lineinfo"), ("debug", "-G")] {
                     let name = format!("check::planted::{program}::{case}::{build}");
-                    let (file, source, case, check) =
-                        (format!("{program}.cu"), source.clone(), case.to_owned(), check.clone());
+                    let file = format!("{program}.cu");
+                    let source = source.clone();
+                    let case = case.to_owned();
+                    let check = check.clone();
                     trials.push(Trial::test(name, move || {
                         find((&file, &source), flag, &case, &check, line)
                     }));

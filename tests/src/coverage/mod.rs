@@ -43,7 +43,8 @@ fn page_file() -> PathBuf {
 }
 
 fn check() -> Result<(), Failed> {
-    let (path, page) = (page_file(), page()?);
+    let path = page_file();
+    let page = page()?;
     if env::var_os("PTXRUN_TEST_WRITE").is_some() {
         fs::write(&path, &page)?;
     }
@@ -75,7 +76,9 @@ fn page() -> Result<String, Failed> {
             let mut judges = oracles.of(opcode);
             judges.extend(has_cases(opcode).then(|| "engines".into()));
             let runs = if findings.refused.is_empty() { "yes" } else { "[in part](#left-out)" };
-            let (title, meaning, count) = (title(opcode), opcode.summary(), mnemonic_count(opcode));
+            let title = title(opcode);
+            let meaning = opcode.summary();
+            let count = mnemonic_count(opcode);
             writeln!(
                 page,
                 "| {title} | {meaning} | {count} | {runs} | {} | {} |",

@@ -98,7 +98,8 @@ fn kernel(header: &str, lines: &[String]) -> String {
     for (number, bits) in
         (0..SOURCES).flat_map(|number| [1, 8, 16, 32, 64, 128].map(|bits| (number, bits)))
     {
-        let (name, place) = (format!("%b{bits}_{number}"), format!("[%out+{}]", 16 * number + 16));
+        let name = format!("%b{bits}_{number}");
+        let place = format!("[%out+{}]", 16 * number + 16);
         start += &match bits {
             _ if !text.contains(&name) => continue,
             1 => format!(" ld.global.u32 %word, {place}; setp.ne.u32 {name}, %word, 0;"),

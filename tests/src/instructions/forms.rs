@@ -26,11 +26,13 @@ pub struct Form {
 
 pub fn from_table() -> Vec<Form> {
     let is_exhaustive = std::env::var_os("PTXRUN_TEST_EVERY_FORM").is_some();
-    let (dice, mut cases) = (Dice::new(0), Vec::new());
+    let dice = Dice::new(0);
+    let mut cases = Vec::new();
     for form in isa::forms().filter(|form| has_cases(form.opcode)) {
         let spellings = form.spellings();
         let mut seen: HashSet<_> = spellings.iter().map(Mnemonic::to_string).collect();
-        let (opcode, count) = (form.opcode, form.mnemonic_count() as u32);
+        let opcode = form.opcode;
+        let count = form.mnemonic_count() as u32;
         let is_access = opcode.family() == Family::Memory;
         // Most modifiers of an access are hints, so their combinations are not worth a run each.
         let is_whole = !is_access && (is_exhaustive || count <= SAMPLE);
@@ -129,12 +131,15 @@ fn selector(slot: &Slot, dice: &Dice) -> String {
 /// One text for each result that the instruction has, with the kinds of that result and of the operands.
 fn texts(mnemonic: &Mnemonic, dice: &Dice) -> Vec<(String, Vec<Kind>)> {
     use Opcode::*;
-    let (opcode, slots, lanes) = (mnemonic.opcode(), &mnemonic.form.slots, mnemonic.lanes());
+    let opcode = mnemonic.opcode();
+    let slots = &mnemonic.form.slots;
+    let lanes = mnemonic.lanes();
     let is_access = opcode.family() == Family::Memory;
     let value = kind(mnemonic, usize::from(matches!(opcode, St | Red)));
     let space = mnemonic.modifiers.iter().find(|word| word.is_state_space());
     let space = space.and_then(|word| word.name().split("::").next()).unwrap_or("global");
-    let (cell, spare) = (format!("[%{space}_cell]"), format!("%spare{}", value.bits()));
+    let cell = format!("[%{space}_cell]");
+    let spare = format!("%spare{}", value.bits());
     let negated = dice.pick(&[&[][..], &[1], &[2], &[3], &[1, 2], &[1, 2, 3]]);
 
     // The first operand of an access is what its cell holds before.
@@ -164,7 +169,8 @@ fn texts(mnemonic: &Mnemonic, dice: &Dice) -> Vec<(String, Vec<Kind>)> {
                 ty.bits()
             );
             let text = format!("st.{plain} {cell}, {}; {text}", vector(lanes, "$1", "$1"));
-            let (bits, last) = (ty.bits(), (lanes - 1) * ty.bits() as usize / 8);
+            let bits = ty.bits();
+            let last = (lanes - 1) * ty.bits() as usize / 8;
             let stored = format!("{text}; ld.{space}.b{bits} $0, [%{space}_cell+{last}]");
             [matches!(opcode, Ld | Atom).then_some(text), (opcode != Ld).then_some(stored)]
                 .into_iter()

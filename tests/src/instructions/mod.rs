@@ -34,7 +34,8 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = vec![Trial::test("instruction::forms_are_valid", forms_are_valid)];
     for ((opcode, kinds), family) in families {
         let kinds: Vec<_> = kinds.iter().map(|kind| format!("{kind:?}").to_lowercase()).collect();
-        let (mut kernels, mut rows) = (Vec::<Vec<Form>>::new(), 0);
+        let mut kernels = Vec::<Vec<Form>>::new();
+        let mut rows = 0;
         for form in family {
             rows += if form.is_typical { 20 } else { 2 };
             kernels.resize_with(rows / ROWS_IN_A_KERNEL + 1, Vec::new);
@@ -166,8 +167,10 @@ impl Variant<'_> {
 
     /// Runs the instruction, and stores its result in row `row` of the output.
     fn text(&self, row: usize) -> String {
-        let (kind, instruction) = (self.form.kinds[0], self.instruction());
-        let (ty, place) = (register_type(kind), format!("[%out+{}]", row * THREADS * 8));
+        let kind = self.form.kinds[0];
+        let instruction = self.instruction();
+        let ty = register_type(kind);
+        let place = format!("[%out+{}]", row * THREADS * 8);
         let run = match self.lanes {
             Lanes::All => format!("{instruction};"),
             Lanes::Guarded => format!("@%active {};", instruction.replace("; ", "; @%active ")),
@@ -217,7 +220,8 @@ mov.u64 %address, block; mad.wide.u32 %shared_cell, %thread, 32, %address;\n"
         text += &load(&format!("%varying{i}"), kind, i, "%global");
         text += &load(&format!("%uniform{i}"), kind, i, "%block");
         if kind.is_integer() {
-            let (bits, affine) = (kind.bits(), format!("%affine{i}"));
+            let bits = kind.bits();
+            let affine = format!("%affine{i}");
             text += &format!(".reg .b{bits} {affine}; cvt.u{bits}.u32 {affine}, %thread; ");
             text += &format!("add.u{bits} {affine}, {affine}, %uniform{i};\n");
         }
@@ -263,8 +267,9 @@ fn compare(name: &str, forms: &[Form]) -> Result<(), Failed> {
                 Source::Immediate(bits) => bits,
             };
             let operands: Vec<_> = variant.sources.iter().zip(&tables).map(operand).collect();
-            let (instruction, lanes, (a, b)) =
-                (variant.instruction(), variant.lanes, results(thread));
+            let instruction = variant.instruction();
+            let lanes = variant.lanes;
+            let (a, b) = results(thread);
             differences.push(format!(
                 "{instruction} ({lanes:?}) of {operands:x?}: emulator {a:#x}, {engine} {b:#x}"
             ));

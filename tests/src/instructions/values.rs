@@ -81,7 +81,8 @@ impl Kind {
         let (a, b, smallest) = match self {
             _ if x == y => return true,
             Self::F16x2 | Self::Bf16x2 | Self::F32x2 => {
-                let (bits, element) = (self.bits() / 2, self.element());
+                let bits = self.bits() / 2;
+                let element = self.element();
                 let half = |pair: u64, at: u32| pair >> (at * bits) & ((1 << bits) - 1);
                 return (0..2).all(|at| element.agrees(mnemonic, half(x, at), half(y, at)));
             }
@@ -113,10 +114,12 @@ fn edges(kind: Kind) -> Vec<u64> {
     let sign = mask / 2 + 1;
     let both_signs = |bits: [u64; 16]| bits.into_iter().flat_map(|x| [x, x | sign]).collect();
     let floats = |fraction: u32| {
-        let (unit, infinity) = (1 << fraction, (sign - 1) >> fraction << fraction);
+        let unit = 1 << fraction;
+        let infinity = (sign - 1) >> fraction << fraction;
         let one = (infinity >> 1) & infinity;
         let power = |exponent: u64| (one + exponent * unit).min(infinity - unit);
-        let (half, big) = (unit / 2, power(fraction.into()));
+        let half = unit / 2;
+        let big = power(fraction.into());
         let small =
             [0, 1, unit - 1, unit, one - unit, one, one + 1, one + half, power(1) + half / 2];
         let large =

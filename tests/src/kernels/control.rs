@@ -84,10 +84,13 @@ impl Kernel {
     }
 
     fn call(&mut self, scope: &Scope) {
-        let (v, a, b) = (self.variable(), self.register(), self.operand());
+        let v = self.variable();
+        let a = self.register();
+        let b = self.operand();
         let target = match self.dice.below(4) {
             0 => {
-                let (signature, choice) = (self.name("signature"), self.condition());
+                let signature = self.name("signature");
+                let choice = self.condition();
                 let first = self.temporary("%d", "mov.u64", "recurse");
                 let second = self.temporary("%d", "mov.u64", "leave_early");
                 let callee =
@@ -109,7 +112,9 @@ impl Kernel {
     }
 
     fn exit(&mut self) {
-        let (first, second, stay) = (self.condition(), self.condition(), self.name("stay"));
+        let first = self.condition();
+        let second = self.condition();
+        let stay = self.name("stay");
         emit!(self, "@{first} bra {stay}; @{second} bra {stay};");
         self.save_registers();
         emit!(self, "{}; {stay}:", self.dice.word("exit ret"));
@@ -125,7 +130,8 @@ impl Kernel {
     }
 
     fn branch(&mut self, condition: &str, taken: &Scope, not_taken: &Scope) {
-        let (otherwise, end) = (self.name("else"), self.name("end"));
+        let otherwise = self.name("else");
+        let end = self.name("end");
         emit!(self, "@!{condition} bra {otherwise};");
         self.block(taken);
         if self.dice.percent(50) {
@@ -144,13 +150,14 @@ impl Kernel {
 
     fn divergent_branch(&mut self, scope: &Scope) {
         let condition = self.condition();
-        let (taken, not_taken) =
-            (self.narrowed(scope, &condition), self.narrowed(scope, &format!("!{condition}")));
+        let taken = self.narrowed(scope, &condition);
+        let not_taken = self.narrowed(scope, &format!("!{condition}"));
         self.branch(&condition, &taken, &not_taken);
     }
 
     fn branch_table(&mut self, scope: &Scope) {
-        let (table, end) = (self.name("table"), self.name("end"));
+        let table = self.name("table");
+        let end = self.name("end");
         let cases = [self.name("case"), self.name("case"), self.name("case")];
         let index = self.temporary("%t", "and.b32", &format!("{}, 3", self.register()));
         emit!(
@@ -171,14 +178,17 @@ impl Kernel {
     /// Counts up to `trips`. Threads may jump out early, or into the middle, unless the body must keep them
     /// together. The counter is visible inside and afterwards, when threads may have left at different counts.
     fn counted_loop(&mut self, scope: &Scope, trips: &str, uniform: bool) {
-        let (head, next, middle, end) =
-            (self.name("head"), self.name("next"), self.name("middle"), self.name("end"));
+        let head = self.name("head");
+        let next = self.name("next");
+        let middle = self.name("middle");
+        let end = self.name("end");
         let counter = self.temporary("%t", "mov.u32", "0");
         let mut inner = scope.nested();
         let unruly = self.dice.percent(35);
         let irreducible = unruly && self.dice.percent(30);
         if unruly {
-            (inner.converged, inner.members) = (false, None);
+            inner.converged = false;
+            inner.members = None;
             inner.escapes.extend([next.clone(), end.clone()]);
         }
         if irreducible {
@@ -193,7 +203,8 @@ impl Kernel {
             emit!(self, "vote.sync.ballot.b32 {members}, {more}, {members};");
         }
         if !uniform {
-            (inner.converged, inner.members) = (false, members);
+            inner.converged = false;
+            inner.members = members;
         }
         emit!(self, "@!{more} bra {end};");
         let copy =
@@ -211,7 +222,8 @@ impl Kernel {
     /// A loop as compilers make it, with its test at the end, and a counter that rises, falls or doubles.
     fn stepped_loop(&mut self, scope: &Scope) {
         let rounds = 1 + self.dice.below(if scope.depth == 0 { 20 } else { 4 }) as i32;
-        let (first, step) = (self.dice.below(17) as i32 - 8, self.dice.pick(&[1, 1, 2, 4, -1, -3]));
+        let first = self.dice.below(17) as i32 - 8;
+        let step = self.dice.pick(&[1, 1, 2, 4, -1, -3]);
         let (first, advance, test) = match (self.dice.below(6), step > 0) {
             (0, _) => (
                 1,
@@ -231,17 +243,16 @@ impl Kernel {
                 (first, format!("add.s32 {{0}}, {{0}}, {step}"), test)
             }
         };
-        let (head, more, counter) = (
-            self.name("head"),
-            self.name("%p"),
-            self.temporary("%t", "mov.s32", &first.to_string()),
-        );
+        let head = self.name("head");
+        let more = self.name("%p");
+        let counter = self.temporary("%t", "mov.s32", &first.to_string());
         let mut inner = scope.nested();
         if advance.starts_with("add") && !test.starts_with("ne") && self.dice.percent(30) {
             let head_start =
                 self.temporary("%t", "and.b32", &format!("{}, 7", self.thread_index()));
             emit!(self, "add.s32 {counter}, {counter}, {head_start};");
-            (inner.converged, inner.members) = (false, None);
+            inner.converged = false;
+            inner.members = None;
         }
         emit!(self, "{head}:");
         self.counters.push(counter.clone());
@@ -270,7 +281,8 @@ impl Kernel {
 
     fn collective(&mut self, scope: &Scope) {
         let members = scope.members.clone().unwrap();
-        let (v, a) = (self.variable(), self.register());
+        let v = self.variable();
+        let a = self.register();
         match self.dice.below(10) {
             0 => {
                 let vote = self.condition();
@@ -297,7 +309,8 @@ impl Kernel {
 
     /// What comes from a lane that is not there is undefined, so the result is kept only if its source is.
     fn shuffle(&mut self, members: &str) {
-        let (mode, width) = (self.dice.word("up down bfly idx"), self.dice.pick(&[32, 32, 16, 4]));
+        let mode = self.dice.word("up down bfly idx");
+        let width = self.dice.pick(&[32, 32, 16, 4]);
         let any = if self.dice.percent(60) {
             self.dice.below(width).to_string()
         } else {
@@ -316,7 +329,8 @@ impl Kernel {
         };
         let always = self.temporary("%p", "setp.lt.u32", "%lane, 32");
         let present = self.temporary("%t", "vote.sync.ballot.b32", &format!("{always}, {members}"));
-        let (got, in_range) = (self.name("%t"), self.name("%p"));
+        let got = self.name("%t");
+        let in_range = self.name("%p");
         let bounds = (32 - width) << 8 | if mode == "up" { 0 } else { 31 };
         emit!(
             self,

@@ -93,7 +93,8 @@ impl Kernel {
     }
 
     fn for_each_shared_word(&mut self, body: impl Fn(&str, &str) -> String) {
-        let (head, base) = (self.name("words"), self.temporary("%t", "mov.u32", "region"));
+        let head = self.name("words");
+        let base = self.temporary("%t", "mov.u32", "region");
         let index = self.temporary("%t", "mov.u32", "%rank");
         emit!(self, "{head}:");
         let offset = self.temporary("%t", "shl.b32", &format!("{index}, 2"));
@@ -132,7 +133,8 @@ impl Kernel {
     /// Without barriers, shared memory cannot be given known contents.
     fn place(&self) -> Place {
         let first = usize::from(!self.has_barriers) * 3;
-        let (shared, global) = (Place::Shared, Place::Global);
+        let shared = Place::Shared;
+        let global = Place::Global;
         self.dice.pick(
             &[
                 shared,
@@ -174,14 +176,10 @@ impl Kernel {
             }
             Order::Swapped(bits) => self.temporary("%t", "xor.b32", &format!("%rank, {bits}")),
             Order::Shuffled(bits) => {
-                let (low, top) = (
-                    self.temporary("%t", "and.b32", &format!("%rank, {}", (1 << bits) - 1)),
-                    self.temporary("%t", "and.b32", "%rank, 1"),
-                );
-                let (kept, moved) = (
-                    self.temporary("%t", "sub.u32", &format!("%rank, {low}")),
-                    self.temporary("%t", "shr.u32", &format!("{low}, 1")),
-                );
+                let low = self.temporary("%t", "and.b32", &format!("%rank, {}", (1 << bits) - 1));
+                let top = self.temporary("%t", "and.b32", "%rank, 1");
+                let kept = self.temporary("%t", "sub.u32", &format!("%rank, {low}"));
+                let moved = self.temporary("%t", "shr.u32", &format!("{low}, 1"));
                 emit!(self, "add.u32 {kept}, {kept}, {moved};");
                 self.temporary("%t", "mad.lo.u32", &format!("{top}, {}, {kept}", 1 << (bits - 1)))
             }
@@ -257,7 +255,8 @@ impl Kernel {
 
     pub fn access(&mut self) {
         let place = self.place();
-        let (bytes, writes) = (self.dice.pick(&[1, 2, 4, 4, 4, 4, 8, 16]), self.dice.percent(50));
+        let bytes = self.dice.pick(&[1, 2, 4, 4, 4, 4, 8, 16]);
+        let writes = self.dice.percent(50);
         match self.sharing(place) {
             _ if self.dice.percent(5) => self.load_where_an_index_wraps(),
             Some(Sharing::Reduced(operation)) => self.reduce(place, operation),
@@ -274,8 +273,8 @@ impl Kernel {
         let (mut space, address) = match self.dice.below(10) {
             0 => (String::new(), self.generic_address(place, bytes)),
             1 | 2 if self.allows(other, bytes, writes) => {
-                let (a, b) =
-                    (self.generic_address(place, bytes), self.generic_address(other, bytes));
+                let a = self.generic_address(place, bytes);
+                let b = self.generic_address(other, bytes);
                 let choice = self.condition();
                 (String::new(), self.temporary("%d", "selp.b64", &format!("{a}, {b}, {choice}")))
             }
@@ -318,12 +317,14 @@ impl Kernel {
     fn reduce(&mut self, place: Place, operation: &str) {
         let (bytes, value) =
             if operation.ends_with("64") { (8, self.wide_variable()) } else { (4, self.operand()) };
-        let (address, guard) = (self.address(place, bytes), self.guard());
+        let address = self.address(place, bytes);
+        let guard = self.guard();
         emit!(self, "{guard}red.{}.{operation} [{address}], {value};", place.space());
     }
 
     fn own_atomic(&mut self, place: Place) {
-        let (address, guard) = (self.generic_address(place, 4), self.guard());
+        let address = self.generic_address(place, 4);
+        let guard = self.guard();
         let operation = self.dice.word("add.u32 exch.b32 inc.u32 dec.u32 and.b32 min.s32 cas.b32");
         let second =
             if operation == "cas.b32" { format!(", {}", self.operand()) } else { String::new() };

@@ -198,7 +198,8 @@ impl Kernel {
         let Self { threads, body, names, dice, .. } = kernel;
         let mailboxes = BLOCKS * (2 * REGION_BYTES + 4 * threads * RESULT_WORDS);
         let output_words = mailboxes / 4 + if has_exchanges { BLOCKS * threads } else { 0 };
-        let (parameter, results) = (dice.below(threads * BLOCKS + 1), BLOCKS * 2 * REGION_BYTES);
+        let parameter = dice.below(threads * BLOCKS + 1);
+        let results = BLOCKS * 2 * REGION_BYTES;
         let ([grid, block], coordinates) = match tiles {
             Some(([across, down], [width, height])) => (
                 [[across, down, BLOCKS], [width, height, 1]],
@@ -282,10 +283,8 @@ impl Kernel {
     }
 
     fn save_registers(&mut self) {
-        let (first, second) = (
-            self.temporary("%t", "selp.u32", "1, 0, %q0"),
-            self.temporary("%t", "selp.u32", "1, 0, %q1"),
-        );
+        let first = self.temporary("%t", "selp.u32", "1, 0, %q0");
+        let second = self.temporary("%t", "selp.u32", "1, 0, %q1");
         emit!(self, "st.global.v4.u32 [%results], {{%v0, %v1, %v2, %v3}};");
         emit!(self, "st.global.v4.u32 [%results+16], {{%v4, %v5, %v6, %v7}};");
         emit!(

@@ -60,9 +60,13 @@ impl Kernel {
     }
 
     pub fn arithmetic(&mut self) {
-        let (v, w, a, b) = (self.variable(), self.wide_variable(), self.register(), self.operand());
-        let (h, q, sign) =
-            (self.dice.word("%h0 %h1"), self.dice.word("%q0 %q1"), self.dice.word("u s"));
+        let v = self.variable();
+        let w = self.wide_variable();
+        let a = self.register();
+        let b = self.operand();
+        let h = self.dice.word("%h0 %h1");
+        let q = self.dice.word("%q0 %q1");
+        let sign = self.dice.word("u s");
         let guard = self.guard();
         match self.dice.below(22) {
             0 | 1 => emit!(self, "{guard}mov.u32 {v}, {b};"),

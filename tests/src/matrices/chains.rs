@@ -26,7 +26,8 @@ pub fn compare(seed: usize) -> Result<(), Failed> {
         vec![kernel.load(&Fragment::pack(32, 16, 8, |lane, i| noise[16 * lane + i].into()))];
     for step in 0..STEPS {
         let [a, b, c, one] = [4, 2, 4, 1].map(|count| operand(&mut kernel, &results, count));
-        let (scalar, kind) = (one.trim_matches(['{', '}']), kernel.random.u8(..16));
+        let scalar = one.trim_matches(['{', '}']);
+        let kind = kernel.random.u8(..16);
         let address = kernel
             .compute(32, format!("xor.b32 $, %thread, {}; mad.lo.u32 $, $, 16, %tile", step % 64));
         let (count, instruction) = match kind {

@@ -80,7 +80,8 @@ impl Matrix {
     /// `bit` gives where in the bytes each element starts.
     pub fn write(&self, bytes: &mut [u8], bit: impl Fn(usize, usize) -> usize) {
         for (row, column) in self.cells() {
-            let (first, value) = (bit(row, column), self.element((row, column)));
+            let first = bit(row, column);
+            let value = self.element((row, column));
             let mask = (0xff >> (8 - self.bits().min(8))) << (first % 8);
             for (byte, new) in
                 bytes[first / 8..][..self.bits().div_ceil(8)].iter_mut().zip(value.to_le_bytes())
@@ -108,7 +109,8 @@ impl<'a> Problem<'a> {
     pub fn new(mnemonic: &'a Mnemonic, random: &mut Rng) -> Self {
         let shape = mnemonic.shape.unwrap();
         let shape @ [m, n, k] = [shape.m, shape.n, shape.k].map(usize::from);
-        let (types, half) = (&mnemonic.types, Type::F16);
+        let types = &mnemonic.types;
+        let half = Type::F16;
         let [a, b] = if types.len() == 2 { [half; 2] } else { [types[1], types[2]] };
         let c = types[if types.len() == 3 { 0 } else { types.len() - 1 }];
         let sparse = mnemonic.has(Modifier::Sp) || mnemonic.has(Modifier::SpOrdered);

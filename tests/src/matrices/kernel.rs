@@ -24,7 +24,8 @@ impl Fragment {
         bits: usize,
         element: impl Fn(usize, usize) -> u64,
     ) -> Self {
-        let (register_bits, packed) = (bits.max(32), 32_usize.div_ceil(bits));
+        let register_bits = bits.max(32);
+        let packed = 32_usize.div_ceil(bits);
         let value =
             |first, thread| (0..packed).map(|i| element(thread, first + i) << (i * bits)).sum();
         let register = |first| (0..threads).map(|thread| value(first, thread)).collect();
@@ -63,7 +64,8 @@ fn append(buffer: &mut Vec<u8>, bytes: &[u8]) -> usize {
 
 impl Kernel {
     pub fn new(threads: usize, seed: usize) -> Self {
-        let (random, code) = (Rng::with_seed(seed as u64), String::new());
+        let random = Rng::with_seed(seed as u64);
+        let code = String::new();
         Self {
             threads,
             random,
@@ -155,7 +157,8 @@ impl Kernel {
 
     fn copy(&mut self, bytes: usize, step: &str) {
         assert!(bytes <= SHARED_BYTES && bytes.is_multiple_of(4 * self.threads));
-        let (label, stride) = (self.code.len(), 4 * self.threads);
+        let label = self.code.len();
+        let stride = 4 * self.threads;
         self.emit(format!(
             "bar.sync 0; mov.u32 %done, 0;
             copy{label}: mad.lo.u32 %near, %thread, 4, %done; cvt.u64.u32 %far, %near; add.u32 %near, %near, %tile;
@@ -169,7 +172,8 @@ impl Kernel {
     pub fn save(&self, name: &str, device: &str) -> Result<PathBuf, Failed> {
         let Self { threads, code, registers, .. } = self;
         let kept = |extension| tools::kept_file("matrices", &format!("{name}.{extension}"));
-        let (file, input) = (kept("ptx")?, kept("in.npy")?);
+        let file = kept("ptx")?;
+        let input = kept("in.npy")?;
         let target = if device == "sm_90" { "sm_90a" } else { device };
         let text = format!(
             "// ptxrun: --block {threads} --arg buf:u8:{} --arg '{}'
@@ -217,7 +221,9 @@ impl Kernel {
                 [&saved[saved.len() - self.expected.len()..], &self.expected].map(words);
             if let Some(at) = (0..expected.len()).find(|&at| found[at] != expected[at]) {
                 let (case, start) = self.cases.iter().rfind(|(_, start)| *start <= 4 * at).unwrap();
-                let (word, found, expected) = (at - start / 4, found[at], expected[at]);
+                let word = at - start / 4;
+                let found = found[at];
+                let expected = expected[at];
                 return Err(format!(
                     "{command:?}\nword {word} of `{case}` is {found:#x}, not {expected:#x}"
                 )

@@ -50,7 +50,9 @@ fn range_of_sparse_a(k: usize, bits: usize, lane: usize, i: usize) -> Cell {
 
 /// The row and the place among its stored elements. Each warp has the next 16 rows.
 pub fn of_stored_a(problem: &Problem, thread: usize, i: usize) -> Cell {
-    let ([m, _, k], bits, lane) = (problem.shape, problem.a.bits(), thread % 32);
+    let [m, _, k] = problem.shape;
+    let bits = problem.a.bits();
+    let lane = thread % 32;
     let (row, column) = match problem.quarters {
         None => of_a([m, k], bits, lane, i),
         Some(_) => {
@@ -81,7 +83,9 @@ pub fn of_accumulator(thread: usize, i: usize) -> Cell {
 
 /// Nibble `i` of a thread's metadata, or `None` if the selector passes over the thread.
 pub fn metadata(problem: &Problem, selector: usize, thread: usize, i: usize) -> Option<u64> {
-    let ((g, t), k, ty) = (split(thread % 32), problem.shape[2], problem.a.ty);
+    let (g, t) = split(thread % 32);
+    let k = problem.shape[2];
+    let ty = problem.a.ty;
     let (chosen, lower, column) = match (k, ty.bits()) {
         (16, 16) | (8, 32) => (t == selector, i / 4, i % 4 * chunk(ty)),
         (32, 16) | (16, 32) => (t / 2 == selector, i / 4, t % 2 * k / 2 + i % 4 * chunk(ty)),

@@ -70,7 +70,8 @@ fn four_products(kernel: &mut Kernel, mnemonic: &Mnemonic) {
         let element = |lane: usize, i| matrices[lane / 4 % 4].element(cell(lane, i));
         Fragment::pack(32, matrices[0].cells().count() / 8, matrices[0].bits(), element)
     };
-    let ([a_rows, b_rows], swap) = (by_rows(mnemonic), |(row, column)| (column, row));
+    let [a_rows, b_rows] = by_rows(mnemonic);
+    let swap = |(row, column)| (column, row);
     let a = of_each(&|it| it.a.clone(), &|lane, i| layouts::of_quad_a(a_rows, lane, i));
     let b = of_each(&|it| it.b.clone(), &|lane, i| swap(layouts::of_quad_a(!b_rows, lane, i)));
     let [c_bits, d_bits] = [problems[0].c.bits(), problems[0].d.bits() as usize];
@@ -92,8 +93,10 @@ pub fn one_for_each_float(mut mnemonics: Vec<Mnemonic>) -> Vec<Mnemonic> {
 
 fn decode(ty: Type, bits: u64) -> f64 {
     let (exponent_bits, fraction_bits) = float_format(ty).unwrap();
-    let (top, one) = ((1 << exponent_bits) - 1, 1 << fraction_bits);
-    let (exponent, fraction) = (bits >> fraction_bits & top, bits % one);
+    let top = (1 << exponent_bits) - 1;
+    let one = 1 << fraction_bits;
+    let exponent = bits >> fraction_bits & top;
+    let fraction = bits % one;
     let magnitude = match (exponent == top, ty) {
         (true, Type::E4m3) if fraction == 7 => f64::NAN,
         (true, _) if ty != Type::E4m3 && fraction == 0 => f64::INFINITY,
@@ -108,11 +111,15 @@ fn decode(ty: Type, bits: u64) -> f64 {
 
 /// Multiplies subnormal, large and infinite numbers and NaNs by 1, 0 and -1.
 pub fn special_values(kernel: &mut Kernel, mnemonic: &Mnemonic) {
-    let (ty, k) = (mnemonic.types[1], usize::from(mnemonic.shape.unwrap().k));
-    let (bits, (exponent_bits, fraction_bits)) = (ty.bits() as usize, float_format(ty).unwrap());
-    let (last, top) = (if ty == Type::Tf32 { 1 << 13 } else { 1 }, (1 << exponent_bits) - 1);
+    let ty = mnemonic.types[1];
+    let k = usize::from(mnemonic.shape.unwrap().k);
+    let bits = ty.bits() as usize;
+    let (exponent_bits, fraction_bits) = float_format(ty).unwrap();
+    let last = if ty == Type::Tf32 { 1 << 13 } else { 1 };
+    let top = (1 << exponent_bits) - 1;
     let value = |row: usize| {
-        let (exponent, one) = ([0, 1, top - 1, top][row / 4], 1 << fraction_bits);
+        let exponent = [0, 1, top - 1, top][row / 4];
+        let one = 1 << fraction_bits;
         (row as u64 % 3 % 2) << (bits - 1)
             | exponent << fraction_bits
             | [0, last, one / 2, one - last][row % 4]

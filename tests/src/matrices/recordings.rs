@@ -12,7 +12,8 @@ pub fn check() -> Result<(), Failed> {
         .map(|(device, threads)| (device, Kernel::new(threads, 0)));
     for record in include_str!("recordings.txt").split("\n\n").skip(1) {
         let mut words = record.split_whitespace();
-        let (device, name) = (words.next().unwrap(), words.next().unwrap());
+        let device = words.next().unwrap();
+        let name = words.next().unwrap();
         let numbers: Vec<_> = words
             .map(|word| f64::from(f32::from_bits(u32::from_str_radix(word, 16).unwrap())))
             .collect();

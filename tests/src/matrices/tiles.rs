@@ -9,11 +9,13 @@ const ROWS: usize = 64;
 pub fn moves(kernel: &mut Kernel, mnemonic: &Mnemonic) {
     let count =
         if mnemonic.has(Modifier::X4) { 4 } else { 1 + usize::from(mnemonic.has(Modifier::X2)) };
-    let (bytes, mut rows) = (kernel.noise(16 * ROWS), Vec::from_iter(1..ROWS));
+    let bytes = kernel.noise(16 * ROWS);
+    let mut rows = Vec::from_iter(1..ROWS);
     kernel.random.shuffle(&mut rows);
     let fragment = |transposed: bool| {
         Fragment::pack(32, 2 * count, 16, |lane, i| {
-            let (row, column) = (lane / 4, lane % 4 * 2 + i % 2);
+            let row = lane / 4;
+            let column = lane % 4 * 2 + i % 2;
             let (row, column) = if transposed { (column, row) } else { (row, column) };
             let at = 16 * rows[i / 2 * 8 + row] + 2 * column;
             u16::from_le_bytes([bytes[at], bytes[at + 1]]).into()

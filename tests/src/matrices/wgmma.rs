@@ -45,7 +45,8 @@ fn lay_out(
     transposed: bool,
 ) -> String {
     let orient = |row, column| if swap { (column, row) } else { (row, column) };
-    let ((size, depth), bits) = (orient(matrix.rows.len(), matrix.rows[0].len()), matrix.bits());
+    let (size, depth) = orient(matrix.rows.len(), matrix.rows[0].len());
+    let bits = matrix.bits();
     // Offsets count elements, of which `t` make 16 bytes. A swizzled row has `w` times as many.
     let t = 128 / bits;
     let modes = [(0, 1), (3, 2), (2, 4), (1, 8)]
@@ -113,7 +114,8 @@ pub fn run(kernel: &mut Kernel, problem: &Problem, solve: impl Fn(f64, f64) -> M
     };
     let b = lay_out(kernel, &mut shared, &problem.b, true, transposes[1] == Some(1));
     kernel.share(&shared);
-    let (adds, metadata) = (kernel.pick(&[1, 1, 0]), sparsity(kernel, problem));
+    let adds = kernel.pick(&[1, 1, 0]);
+    let metadata = sparsity(kernel, problem);
     let d = kernel.load(&fragment(&problem.c, 128, layouts::of_accumulator));
     let scale_d = if kernel.random.bool() { adds.to_string() } else { "%p".into() };
     let constants: String =

@@ -48,9 +48,11 @@ fn registers_for(kernel: &mut Kernel, matrix: &Matrix, is_factor: bool) -> Strin
 }
 
 pub fn product(kernel: &mut Kernel, mnemonic: &Mnemonic) {
-    let (problem, shape) = (Problem::new(mnemonic, &mut kernel.random), mnemonic.shape.unwrap());
-    let ([a_rows, b_rows], c_rows, d_rows) =
-        (by_rows(mnemonic), kernel.random.bool(), kernel.random.bool());
+    let problem = Problem::new(mnemonic, &mut kernel.random);
+    let shape = mnemonic.shape.unwrap();
+    let [a_rows, b_rows] = by_rows(mnemonic);
+    let c_rows = kernel.random.bool();
+    let d_rows = kernel.random.bool();
     let operands =
         [("a", &problem.a, a_rows), ("b", &problem.b, b_rows), ("c", &problem.c, c_rows)];
     let operands = operands.map(|(name, matrix, by_rows)| {
@@ -60,7 +62,9 @@ pub fn product(kernel: &mut Kernel, mnemonic: &Mnemonic) {
         if is_shared {
             kernel.share(&bytes);
         }
-        let (registers, layout, ty) = (registers_for(kernel, matrix, name != "c"), layout(by_rows), matrix.ty);
+        let registers = registers_for(kernel, matrix, name != "c");
+        let layout = layout(by_rows);
+        let ty = matrix.ty;
         kernel.emit(format!("wmma.load.{name}.sync.aligned.{layout}.{shape}{space}.{ty} {registers}, [{base}+{offset}]{stride}"));
         registers
     });
@@ -74,7 +78,8 @@ pub fn product(kernel: &mut Kernel, mnemonic: &Mnemonic) {
     if is_shared {
         kernel.share(&vec![0; bytes.len()]);
     }
-    let (layout, ty) = (layout(d_rows), d.ty);
+    let layout = layout(d_rows);
+    let ty = d.ty;
     kernel.emit(format!(
         "wmma.store.d.sync.aligned.{layout}.{shape}{space}.{ty} [{base}+{offset}], {results}{stride}"
     ));

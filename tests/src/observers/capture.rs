@@ -64,14 +64,15 @@ struct Parts {
 impl Parts {
     fn read(image: &[u8]) -> Result<Self, Failed> {
         let frame = image.strip_prefix(FIRST_LINE).and_then(|rest| rest.strip_suffix(LAST_LINE));
-        let (mut frame, mut memory) =
-            (FrameDecoder::new(frame.ok_or("not a whole capture")?), Vec::new());
+        let mut frame = FrameDecoder::new(frame.ok_or("not a whole capture")?);
+        let mut memory = Vec::new();
         let mut text = || -> Result<String, Failed> {
             let mut length = [0; 8];
             frame.read_exact(&mut length)?;
             Ok(std::io::read_to_string(frame.by_ref().take(u64::from_le_bytes(length)))?)
         };
-        let (header, ptx) = (text()?.parse()?, text()?);
+        let header = text()?.parse()?;
+        let ptx = text()?;
         frame.read_to_end(&mut memory)?;
         Ok(Self { header, ptx, memory })
     }
@@ -100,7 +101,8 @@ fn captures(shop: &Workshop) -> Result<Vec<PathBuf>, Failed> {
 
 /// It must leave the same memory, or end with the same fault.
 fn replay(shop: &Workshop, file: &Path, flags: &str) -> Result<Parts, Failed> {
-    let (parts, script) = (Parts::read(&fs::read(file)?)?, format!("ptxrun {flags} {file:?}"));
+    let parts = Parts::read(&fs::read(file)?)?;
+    let script = format!("ptxrun {flags} {file:?}");
     match parts.header["fault"].as_str() {
         Some(fault) => {
             shop.says(&script, 1, &[&format!("): {fault}"), &format!("ended with: {fault}")])?
@@ -116,8 +118,8 @@ fn replay_case(shop: &Workshop, case: &Case) -> Outcome {
         "ptxrun exec {device} --trace --capture saved -- {program:?} {}",
         case.name
     ))?;
-    let (files, launches) =
-        (captures(shop)?, log.lines().filter(|line| line.contains(">>>(")).count());
+    let files = captures(shop)?;
+    let launches = log.lines().filter(|line| line.contains(">>>(")).count();
     // A case may take standard error for itself.
     assert!(files.len() >= launches, "a launch has no file");
     files.iter().take(REPLAYED_LAUNCHES).try_for_each(|file| replay(shop, file, "").map(drop))?;
@@ -128,8 +130,8 @@ fn replay_case(shop: &Workshop, case: &Case) -> Outcome {
 fn thrust(shop: &Workshop) -> Outcome {
     let program = Build::OPTIMISED.compile("sort", include_str!("../passes/sort.cu"))?;
     shop.passes(&format!("ptxrun exec --capture saved -- {program:?}"))?;
-    let (sorted, mut kernels) =
-        (Vec::from_iter((0..20000_u32).flat_map(u32::to_le_bytes)), String::new());
+    let sorted = Vec::from_iter((0..20000_u32).flat_map(u32::to_le_bytes));
+    let mut kernels = String::new();
     let mut holds_result = false;
     for file in captures(shop)? {
         replay(shop, &file, "--engine emulator")?;

@@ -111,7 +111,8 @@ fn divergent_call(shop: &Workshop) -> Outcome {
 }
 
 fn accesses(shop: &Workshop) -> Outcome {
-    let (kernel, mut sums) = (&profile(shop, "$TESTS/debug/accesses.ptx")?[0], [0; 2]);
+    let kernel = &profile(shop, "$TESTS/debug/accesses.ptx")?[0];
+    let mut sums = [0; 2];
     for (number, text) in (1..).zip(include_str!("../../debug/accesses.ptx").lines()) {
         let Some(found) = list(&kernel["lines"]).iter().find(|line| line["line"] == number) else {
             continue;
@@ -151,8 +152,8 @@ fn source_lines(shop: &Workshop) -> Outcome {
 /// Where lanes meet changes neither what each thread runs nor the result, and each idle lane has a branch to blame.
 fn policies_agree(shop: &Workshop, seed: u64) -> Outcome {
     fs::write(shop.path("kernel.ptx"), kernels::generate(seed))?;
-    let (expected, mut lanes_by_policy) =
-        (tools::first_buffer("jit", &shop.path("kernel.ptx"))?, Vec::new());
+    let expected = tools::first_buffer("jit", &shop.path("kernel.ptx"))?;
+    let mut lanes_by_policy = Vec::new();
     for policy in ["post-dominator", "thread-frontier", "none"] {
         let kernel =
             &profile(shop, &format!("kernel.ptx --save 0=out.npy --reconvergence {policy}"))?[0];

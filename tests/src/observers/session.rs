@@ -18,7 +18,8 @@ pub struct Session {
 
 impl Session {
     pub fn start(arguments: &[&dyn AsRef<OsStr>]) -> Result<Self, Failed> {
-        let ((output, writer), mut command) = (std::io::pipe()?, tools::ptxrun()?);
+        let (output, writer) = std::io::pipe()?;
+        let mut command = tools::ptxrun()?;
         // On a terminal that is said to be dumb, the prompt would be printed.
         command.arg("debug").args(arguments).env_remove("TERM");
         let child =

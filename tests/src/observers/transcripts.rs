@@ -43,7 +43,8 @@ fn script(lines: &[String]) -> String {
     for group in lines.chunk_by(|_, next| !next.starts_with("$ ")) {
         let typed = group.iter().filter_map(|line| line.strip_prefix(PROMPT));
         let typed: String = typed.map(|it| format!("echo {PROMPT}{it}\n{it}\n")).collect();
-        let (shown, command) = (&group[0], &group[0][2..]);
+        let shown = &group[0];
+        let command = &group[0][2..];
         script += &format!(
             "status=$?; cat <<'END'\n{shown}\nEND\n(exit $status); {{ {command}\n}} <<'END'\n{typed}END\n"
         );
@@ -64,14 +65,15 @@ fn fits(pattern: &str, line: &str) -> bool {
 
 fn check(shop: &Workshop, lines: &[String]) -> Outcome {
     super::furnish(shop)?;
-    let (mut child, mut output) =
-        (shop.shell(&script(lines))?.stdout(Stdio::piped()).spawn()?, String::new());
+    let mut child = shop.shell(&script(lines))?.stdout(Stdio::piped()).spawn()?;
+    let mut output = String::new();
     child.stdout.take().ok_or("no output")?.read_to_string(&mut output)?;
     child.wait()?;
     std::fs::write(shop.path("output.txt"), &output)?;
 
     let mut found = output.lines().map(words).filter(|line| !line.is_empty());
-    let (mut skips, mut command) = (false, "");
+    let mut skips = false;
+    let mut command = "";
     for expected in lines {
         if expected.trim() == "..." {
             skips = true;

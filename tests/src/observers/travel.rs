@@ -75,7 +75,9 @@ fn expect_same(what: &str, found: &str, expected: &str) -> Outcome {
 }
 
 fn there_and_back(shop: &Workshop, ptx: &str, seed: u64) -> Outcome {
-    let (file, saved, dice) = (shop.path("kernel.ptx"), shop.path("out.npy"), Dice::new(seed));
+    let file = shop.path("kernel.ptx");
+    let saved = shop.path("out.npy");
+    let dice = Dice::new(seed);
     fs::write(&file, ptx)?;
     let mut traveller = Session::start(&[&file, &"--save", &format!("0={}", saved.display())])?;
     traveller.ask("catch end\nrun\ndelete")?;
@@ -101,14 +103,16 @@ fn there_and_back(shop: &Workshop, ptx: &str, seed: u64) -> Outcome {
 
 /// From where the traveller is, n steps forwards and k back, against n - k in a new process.
 fn steps(traveller: &mut Session, file: &Path, dice: &Dice, step: &str) -> Outcome {
-    let (start, mut times) = (traveller.time()?, Vec::new());
+    let start = traveller.time()?;
+    let mut times = Vec::new();
     for _ in 0..dice.pick(&[2, 20, 200]) {
         let before = traveller.time()?;
         traveller.ask(step)?;
         // The launch's last instruction stays.
         times.extend((traveller.time()? > before).then_some(before));
     }
-    let (n, k) = (times.len(), dice.below(times.len() as u32 + 1) as usize);
+    let n = times.len();
+    let k = dice.below(times.len() as u32 + 1) as usize;
     let what = format!("from time {start}, {n} times `{step}` and {k} back");
     for expected in times.drain(n - k..).rev() {
         traveller.ask(&format!("reverse-{step}"))?;

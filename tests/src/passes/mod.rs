@@ -35,7 +35,8 @@ pub fn trials() -> Vec<Trial> {
     ];
     let seeds: Vec<_> = seeds::requested("PTXRUN_TEST_GOTOS", 20).collect();
     for unit in seeds.chunks(gotos::PROGRAMS_IN_A_UNIT) {
-        let (name, source) = (format!("gotos{}", unit[0]), gotos::translation_unit(unit));
+        let name = format!("gotos{}", unit[0]);
+        let source = gotos::translation_unit(unit);
         let cases: Vec<_> = unit.iter().map(|seed| format!("seed{seed}")).collect();
         for build in [Build::OPTIMISED, Build::DEBUG] {
             for pipeline in PASSES.into_iter().chain([SHUFFLED]) {
@@ -99,7 +100,8 @@ fn program_trial(
 ) -> Trial {
     let test = format!("opt::{kind}::{name}::{}::{pipeline}", build.name);
     let passes = if pipeline == SHUFFLED { shuffled(&test) } else { pipeline.into() };
-    let (name, source) = (name.to_owned(), source.to_owned());
+    let name = name.to_owned();
+    let source = source.to_owned();
     Trial::test(test.clone(), move || {
         let program = build.compile(&name, &source)?;
         let ptx = optimise(&test, &program, &passes)?;
@@ -133,8 +135,9 @@ fn programs_run_the_swapped_ptx() -> Result<(), Failed> {
 
 fn file_trial(test: String, text: impl FnOnce() -> String + Send + 'static) -> Trial {
     Trial::test(test.clone(), move || {
-        let (original, text) =
-            (tools::kept_file("unoptimised", &format!("{}.ptx", test.replace("::", "-")))?, text());
+        let original =
+            tools::kept_file("unoptimised", &format!("{}.ptx", test.replace("::", "-")))?;
+        let text = text();
         fs::write(&original, &text)?;
         let expected = tools::first_buffer("emulator", &original)?;
         for (name, passes) in [("structurize", "structurize".into()), (SHUFFLED, shuffled(&test))] {

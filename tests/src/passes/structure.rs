@@ -5,7 +5,8 @@ use ptx_parser::{Body, Instruction, LabelId, LabelKind, Opcode, Operand, Stateme
 use ptxrun_analysis::{Cfg, RegionKind, RegionTree};
 
 pub fn check(original: &str, structured: &str) -> Result<(), Failed> {
-    let (original, structured) = (ptx_parser::parse(original)?, ptx_parser::parse(structured)?);
+    let original = ptx_parser::parse(original)?;
+    let structured = ptx_parser::parse(structured)?;
     for (before, after) in original.functions.iter().zip(&structured.functions) {
         let (Some(old), Some(new)) = (&before.body, &after.body) else { continue };
         let fail = |problem: String| Err(format!("{}: {problem}", after.name).into());

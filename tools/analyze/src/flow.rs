@@ -49,7 +49,8 @@ impl<'a> Flow<'a> {
     /// Fills in the blocks and the locations, and returns the block that each target starts.
     fn split(&mut self, is_target: &[bool]) -> Vec<usize> {
         let mut block_at_label = vec![0; is_target.len()];
-        let (mut current, mut location) = (Block::default(), None);
+        let mut current = Block::default();
+        let mut location = None;
         for (number, statement) in self.body.statements.iter().enumerate() {
             let mut close = |current: &mut Block, first_statement| {
                 self.blocks.push(std::mem::replace(
@@ -117,7 +118,8 @@ impl<'a> Flow<'a> {
             self.cfg.successors(block).next().is_none()
                 && (self.blocks[block].instructions.len() <= 1 || is_lone_trap)
         };
-        let (joins, post) = (join_points(&self.cfg, is_way_out), Dominators::post(&self.cfg));
+        let joins = join_points(&self.cfg, is_way_out);
+        let post = Dominators::post(&self.cfg);
         // If all ways but one lead straight out, the lanes meet only where they end, if at all.
         let meeting =
             |block: usize| match self.cfg.successors(block).filter(|&to| !is_way_out(to)).nth(1) {

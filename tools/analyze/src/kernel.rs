@@ -53,7 +53,8 @@ impl<'a> Analyzer<'a> {
     }
 
     pub fn kernel(&self, id: FunctionId, block: BlockShape) -> Kernel {
-        let (module, lines) = (&self.module.parsed, &self.lines);
+        let module = &self.module.parsed;
+        let lines = &self.lines;
         // Decoding fails for the same reason, and gives it.
         let (ids, variables) =
             decode::reached(module, id).unwrap_or_else(|_| (vec![id], BTreeSet::new()));
@@ -97,7 +98,8 @@ impl<'a> Analyzer<'a> {
 }
 
 fn addresses(layout: &Layout) -> Addresses {
-    let (mut global, mut constant) = (GLOBAL_BASE, 0_u64);
+    let mut global = GLOBAL_BASE;
+    let mut constant = 0_u64;
     let variables = layout.variables().iter().map(|variable| {
         let next = if variable.space == Space::Const { &mut constant } else { &mut global };
         let start = next.next_multiple_of(variable.alignment.max(1));

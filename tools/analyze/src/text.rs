@@ -128,7 +128,8 @@ fn extents(function: &Function) -> Vec<(Lines, Option<(&str, Lines)>)> {
     let mut extents: Vec<_> = function.regions.iter().map(of_entry).collect();
     for region in function.regions.iter().rev() {
         let Some(parent) = region.parent else { continue };
-        let ((lines, source), (outer_lines, outer_source)) = (extents[region.id], extents[parent]);
+        let (lines, source) = extents[region.id];
+        let (outer_lines, outer_source) = extents[parent];
         let source = match (outer_source, source) {
             (Some((file, outer)), Some((same, inner))) if file == same => {
                 Some((file, outer.with(inner)))

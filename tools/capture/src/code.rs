@@ -30,7 +30,8 @@ impl Code {
         let kept =
             if has_dwarf || calls_pointers(&extracted) { module.parsed() } else { &extracted };
 
-        let (mut function_numbers, mut dropped) = (BTreeMap::new(), Vec::new());
+        let mut function_numbers = BTreeMap::new();
+        let mut dropped = Vec::new();
         for item in &kept.items {
             if let Item::Declaration(id) | Item::Definition(id) | Item::Alias(id) = *item {
                 function_numbers.insert(kept[id].name.clone(), kept.address_number(id));

@@ -15,7 +15,8 @@ fn word(bytes: &[u8]) -> String {
 impl Replay {
     /// After a run with no fault: whether the result is the captured one, and a report.
     pub fn compare(&self) -> Result<(bool, String)> {
-        let (header, mut report) = (&self.capture.header, String::new());
+        let header = &self.capture.header;
+        let mut report = String::new();
         let name = plain_name(&header.kernel);
         if let Some(fault) = &header.fault {
             return Ok((
@@ -27,17 +28,16 @@ impl Replay {
             ));
         }
         for (region, contents) in header.regions.iter().zip(&self.capture.contents) {
-            let (captured, mut found) = (
-                contents.after.as_ref().unwrap_or(&contents.before),
-                vec![0; contents.before.len()],
-            );
+            let captured = contents.after.as_ref().unwrap_or(&contents.before);
+            let mut found = vec![0; contents.before.len()];
             self.device.memory().read(region.address, &mut found)?;
             if found == *captured {
                 continue;
             }
             let pairs = found.chunks(4).zip(captured.chunks(4)).enumerate();
             let differences = pairs.filter(|(_, (found, captured))| found != captured);
-            let (count, all) = (differences.clone().count(), found.len().div_ceil(4));
+            let count = differences.clone().count();
+            let all = found.len().div_ceil(4);
             report += &format!("  {}: {count} of {all} words\n", self.describe(region));
             for (index, (found, captured)) in differences.take(MAX_SHOWN) {
                 report += &format!(
@@ -82,7 +82,8 @@ impl Replay {
     }
 
     fn describe(&self, region: &Region) -> String {
-        let (header, range) = (&self.capture.header, region.address..region.address + region.bytes);
+        let header = &self.capture.header;
+        let range = region.address..region.address + region.bytes;
         let variable = header.variables.iter().find(|(_, address)| **address == region.address);
         let parameter = self.kernel.parameters().iter().position(|it| {
             let bytes = &header.parameters[it.offset as usize..][..it.size as usize];

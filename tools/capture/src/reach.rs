@@ -88,7 +88,8 @@ pub fn choose(launched: &Launched, addresses: impl Iterator<Item = u64>) -> Chos
     let mut others: Vec<_> =
         (0..regions.len()).filter(|&index| contents[index].is_none()).collect();
     others.sort_by_key(|&index| regions[index].bytes);
-    let (mut spent, mut left_out) = (0, Vec::new());
+    let mut spent = 0;
+    let mut left_out = Vec::new();
     for index in others {
         let Region { address, bytes, .. } = regions[index];
         spent += bytes;

@@ -53,8 +53,8 @@ impl Recorder {
         else {
             return Ok(None);
         };
-        let (folder, kernel) =
-            (Self::prepare(folder.as_ref())?, std::env::var(KERNEL_VARIABLE).ok());
+        let folder = Self::prepare(folder.as_ref())?;
+        let kernel = std::env::var(KERNEL_VARIABLE).ok();
         let next = AtomicU64::new(u64::from(highest_number(&folder)) + 1);
         Ok(Some(Self {
             folder,

@@ -25,7 +25,8 @@ pub struct Replay {
 
 /// Maps pages for the ranges that the program had registered. They last as long as the process.
 fn map_host_regions(regions: &[Region]) -> Result<()> {
-    let (mut mapped_end, mut previous_end) = (0, 0);
+    let mut mapped_end = 0;
+    let mut previous_end = 0;
     for region in
         regions.iter().filter(|region| matches!(region.kind, Kind::Host | Kind::ReadOnlyHost))
     {
@@ -55,7 +56,8 @@ fn map_host_regions(regions: &[Region]) -> Result<()> {
                 region.address
             )));
         }
-        (mapped_end, previous_end) = (end, region.address + region.bytes);
+        mapped_end = end;
+        previous_end = region.address + region.bytes;
     }
     Ok(())
 }
@@ -141,7 +143,8 @@ impl Replay {
     }
 
     pub fn run(&self) -> Result<()> {
-        let (header, shape) = (&self.capture.header, |[x, y, z]: [u32; 3]| Dim3::new(x, y, z));
+        let header = &self.capture.header;
+        let shape = |[x, y, z]: [u32; 3]| Dim3::new(x, y, z);
         let configuration = Configuration {
             cooperative: header.cooperative,
             cluster: header.cluster.map(shape),

@@ -147,7 +147,8 @@ pub fn split_into(
     let mut seen = 0u64;
     parts.clear();
     for (lane, address) in lanes {
-        let (line, offset) = (address / LINE_BYTES * LINE_BYTES, address % LINE_BYTES);
+        let line = address / LINE_BYTES * LINE_BYTES;
+        let offset = address % LINE_BYTES;
         let bit = 1 << (line.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
         let known =
             (seen & bit != 0).then(|| parts.iter().rposition(|part| part.0 == line)).flatten();
@@ -157,7 +158,8 @@ pub fn split_into(
         });
         let footprint = &mut parts[index].1;
         footprint.bytes |= span(offset, size.into());
-        (footprint.lanes, footprint.offsets[lane]) = (footprint.lanes | 1 << lane, offset as u8);
+        footprint.lanes = footprint.lanes | 1 << lane;
+        footprint.offsets[lane] = offset as u8;
         seen |= bit;
     }
 }

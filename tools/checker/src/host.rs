@@ -25,7 +25,8 @@ impl HostStack {
     /// The callers of ptxrun, if this thread is the program's. They end where Python's interpreter starts, whose
     /// own frames are the same for every script.
     pub fn capture() -> Self {
-        let (own, mut addresses) = (object_of(Self::capture as *const c_void), Vec::new());
+        let own = object_of(Self::capture as *const c_void);
+        let mut addresses = Vec::new();
         // SAFETY: the name is a C string.
         let python =
             object_of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr()) });

@@ -47,10 +47,13 @@ impl Places {
     }
 
     pub fn frames(&self, place: Place) -> Vec<Frame> {
-        let (listing, mut frames) = (&self.all[place.0 as usize].0, Vec::new());
+        let listing = &self.all[place.0 as usize].0;
+        let mut frames = Vec::new();
         for site in self.stack(place) {
-            let (module, (function, statement)) = (&listing.module, listing.statement(site));
-            let (ptx_line, positions) = (Some(listing.ptx_line(site)), listing.positions(site));
+            let module = &listing.module;
+            let (function, statement) = listing.statement(site);
+            let ptx_line = Some(listing.ptx_line(site));
+            let positions = listing.positions(site);
             let mut names = module.function_names(function, statement).into_iter();
             let mut frame = |file: &str, line, text| Frame {
                 function: names.next().unwrap_or_else(|| listing.function(site).name.clone()),

@@ -212,7 +212,8 @@ impl Process {
         block: BlockId,
         thread: usize,
     ) -> Event {
-        let (shape, triple) = (&self.shapes[block.launch as usize], |Dim3 { x, y, z }| [x, y, z]);
+        let shape = &self.shapes[block.launch as usize];
+        let triple = |Dim3 { x, y, z }| [x, y, z];
         let thread = Thread {
             kernel: shape.code.listing.functions[0].name.clone(),
             launch: block.launch,

@@ -79,8 +79,10 @@ impl Checker {
     }
 
     fn prepare(&self, launched: &Launched) -> Result<Prepared> {
-        let (listing, block) = (self.listings.of(launched)?, launched.launch.block);
-        let (key, mut kernels) = ((listing.number, block), self.kernels.lock());
+        let listing = self.listings.of(launched)?;
+        let block = launched.launch.block;
+        let key = (listing.number, block);
+        let mut kernels = self.kernels.lock();
         if let Some(prepared) = kernels.get(&key) {
             return Ok(Arc::clone(prepared));
         }
@@ -217,7 +219,8 @@ fn digests(launched: &Launched, process: &Process) -> Vec<(String, u64)> {
             (_, Some(index)) => format!("the buffer of parameter {index}"),
             _ => format!("the memory at {:#x}", region.start),
         };
-        let (mut contents, mut hasher) = (vec![0; region.bytes as usize], DefaultHasher::new());
+        let mut contents = vec![0; region.bytes as usize];
+        let mut hasher = DefaultHasher::new();
         let _a_live_region_can_be_read = launch.memory.read(region.start, &mut contents);
         hasher.write(&contents);
         (name, hasher.finish())

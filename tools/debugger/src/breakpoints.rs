@@ -122,7 +122,8 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
     };
     let at_statements = |statements: Vec<(FunctionId, u32)>, note: &str| {
         let (function, statement) = statements[0];
-        let (line, others) = (module.ptx_line(function, statement), statements.len() - 1);
+        let line = module.ptx_line(function, statement);
+        let others = statements.len() - 1;
         let mut text = format!("{}:{line}", base_name(&module.module.source().name));
         if let Some(&position) = module.positions(function, statement).first() {
             text = format!("{}:{}, {text}", base_name(module.file(position)), position.line);
@@ -200,7 +201,8 @@ pub fn spot_names(module: &ModuleListing) -> Vec<String> {
 
 /// With -G, parameters have their values only once the code at the function's own position has run.
 fn after_prologue(module: &ModuleListing, function: FunctionId) -> u32 {
-    let (body, mut all) = (module.body(function), instructions(module, function).peekable());
+    let body = module.body(function);
+    let mut all = instructions(module, function).peekable();
     let Some(&first) = all.peek() else { return body.statements.len() as u32 };
     let position = |at| module.locations(function, at).next().map(|location| location.position);
     let jumps = |at: u32| matches!(&body.statements[at as usize].kind, StatementKind::Instruction(it) if it.mnemonic.opcode().family() == ptx_parser::Family::Control);
@@ -228,7 +230,8 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
                 // The first instruction in each basic block, for each call that the line was inlined at.
                 let mut firsts: Vec<(usize, Vec<Position>, Site)> = Vec::new();
                 for site in starts() {
-                    let (block, chain) = (code.block_of(site.pc), listing.positions(site));
+                    let block = code.block_of(site.pc);
+                    let chain = listing.positions(site);
                     let Some(calls) =
                         chain.iter().rposition(|it| it == position).map(|at| &chain[at..])
                     else {
@@ -239,7 +242,8 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
                     }
                 }
                 // A line stops once in each pass, however many blocks its conditions take.
-                let (loops, dominators) = (&code.tree.loops, &code.dominators);
+                let loops = &code.tree.loops;
+                let dominators = &code.dominators;
                 let precedes = |a: usize, b: usize| {
                     a != b && dominators.dominates(a, b) && loops.innermost(a) == loops.innermost(b)
                 };

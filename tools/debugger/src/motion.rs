@@ -47,7 +47,8 @@ impl<'a> Session<'a> {
             Goal { warp: None, sites: &[], test: &mut |_, _| false, heeds: Heeds::Everything };
         let hit = match motion {
             Motion::Run | Motion::Continue => {
-                let (origin, has_faulted) = (self.timeline.time(), self.reason == Reason::Fault);
+                let origin = self.timeline.time();
+                let has_faulted = self.reason == Reason::Fault;
                 match self.search_forwards(&mut anywhere, motion == Motion::Run) {
                     None if has_faulted || self.timeline.is_abandoned => return Ok(None),
                     None if matches!(self.timeline.now, Now::Finished) => {
@@ -179,7 +180,8 @@ impl<'a> Session<'a> {
     }
 
     fn reconverge(&mut self) -> Answer<Option<Hit>> {
-        let (Focus { block, warp, .. }, lanes) = (self.focus, self.group(self.focus)?.lanes);
+        let Focus { block, warp, .. } = self.focus;
+        let lanes = self.group(self.focus)?.lanes;
         if self.live(block, warp) == lanes {
             return Err("All live lanes of the warp are together already.".into());
         }
@@ -191,14 +193,16 @@ impl<'a> Session<'a> {
 
     /// Goes back to the start of the stride before this one, or of this one if it has begun.
     fn step_back(&mut self, stride: Stride) -> Answer<Option<Hit>> {
-        let (time, own) = (self.timeline.time(), (self.focus.block, self.focus.warp));
+        let time = self.timeline.time();
+        let own = (self.focus.block, self.focus.warp);
         let is_running = self.timeline.here().is_some_and(|here| (here.block, here.warp) == own);
         if let Some((_, before)) =
             self.handovers.pop_if(|(then, _)| *then == time && is_running && stride != Stride::Out)
         {
             self.focus = before;
         }
-        let (Focus { block, warp, .. }, wanted) = (self.focus, self.focus.followed_lanes());
+        let Focus { block, warp, .. } = self.focus;
+        let wanted = self.focus.followed_lanes();
         let now = self.whereabouts(self.focus).map(|(now, _)| now);
         let back = |session: &mut Self, passes: &dyn Fn(&Whereabouts) -> bool| {
             let test = &mut |session: &mut Self, here: Here| {
@@ -251,7 +255,8 @@ impl<'a> Session<'a> {
         if (0..3).any(|axis| index.axis(axis) >= grid.axis(axis)) {
             return Err(format!("The grid {grid} has no block {index}."));
         }
-        let (origin, has_started) = (self.timeline.time(), self.timeline.grid.has_started(index));
+        let origin = self.timeline.time();
+        let has_started = self.timeline.grid.has_started(index);
         let resident = self.timeline.grid.resident().find(|block| block.index() == index);
         if let Some(block) = resident {
             let warp = (0..self.warps()).find(|&warp| block.live(warp) != 0).unwrap_or(0);

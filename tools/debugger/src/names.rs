@@ -77,7 +77,8 @@ fn floats(instruction: &Instruction) -> Vec<(Register, Type)> {
 
 impl Registers {
     fn new(listing: &Listing, index: usize) -> Self {
-        let (function, module) = (&listing.program.functions[index], listing.module.parsed());
+        let function = &listing.program.functions[index];
+        let module = listing.module.parsed();
         let statements = (0..).zip(&listing.module.body(listing.functions[index].id).statements);
         let declared: FxHashMap<_, _> = statements
             .filter_map(|(at, it)| {

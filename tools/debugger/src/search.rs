@@ -51,11 +51,13 @@ impl Hit {
 impl<'a> Session<'a> {
     /// Stays at the hit. Without one, the launch has ended.
     pub fn search_forwards(&mut self, goal: &mut Goal<'_, 'a>, counts_now: bool) -> Option<Hit> {
-        let (origin, was_watch) = (self.timeline.time(), matches!(self.reason, Reason::Watch(_)));
+        let origin = self.timeline.time();
+        let was_watch = matches!(self.reason, Reason::Watch(_));
         // A watchpoint stops before its instruction, and must let it run next time.
         let moves = goal.warp.is_some() || was_watch;
         let hit = loop {
-            let (armed, start) = (self.armed(goal), self.timeline.time());
+            let armed = self.armed(goal);
+            let start = self.timeline.time();
             let mut is_wanted = |hit: &Hit| {
                 hit.time > origin
                     || if matches!(hit.reason, Reason::Watch(_)) { !moves } else { counts_now }
@@ -72,7 +74,8 @@ impl<'a> Session<'a> {
 
     /// Stays at the hit. Without one, stays at the earliest time, or else before the start of the goal's block.
     pub fn search_backwards(&mut self, goal: &mut Goal<'_, 'a>) -> Option<Hit> {
-        let (origin, armed) = (self.timeline.time(), self.armed(goal));
+        let origin = self.timeline.time();
+        let armed = self.armed(goal);
         let mut end = origin;
         while let Some(start) = self.timeline.checkpoint_before(end) {
             self.timeline.seek(start);
@@ -187,7 +190,8 @@ impl<'a> Session<'a> {
 
     fn filter(&self, goal: &Goal, armed: &[Armed]) -> Filter {
         let listing = self.listing();
-        let (mut filter, mut marks) = (Filter::default(), vec![0; listing.length]);
+        let mut filter = Filter::default();
+        let mut marks = vec![0; listing.length];
         filter.followed.extend(goal.warp);
         let can_stop = |armed: &&Armed| {
             !armed.is_once
@@ -231,8 +235,8 @@ impl<'a> Session<'a> {
     }
 
     fn hit_at(&mut self, here: Here, goal: &mut Goal<'_, 'a>, armed: &[Armed]) -> Option<Hit> {
-        let (time, is_own) =
-            (self.timeline.time(), goal.warp.is_none_or(|warp| warp == (here.block, here.warp)));
+        let time = self.timeline.time();
+        let is_own = goal.warp.is_none_or(|warp| warp == (here.block, here.warp));
         for Armed { breakpoint, sites, is_once } in armed.iter().filter(|_| is_own) {
             let is_here = match breakpoint.trigger {
                 Trigger::Code(_) => {

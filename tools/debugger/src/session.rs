@@ -212,8 +212,9 @@ impl<'a> Session<'a> {
         focus: Focus,
         mut action: impl FnMut(&mut Scope) -> T,
     ) -> Answer<Vec<(usize, T)>> {
-        let (Group { lanes, stack, .. }, launched, prepared) =
-            (self.group(focus)?, self.launched, self.prepared);
+        let Group { lanes, stack, .. } = self.group(focus)?;
+        let launched = self.launched;
+        let prepared = self.prepared;
         let level = *levels(self.listing(), &stack)
             .get(focus.frame)
             .ok_or_else(|| format!("There is no frame {}.", focus.frame))?;
@@ -265,7 +266,8 @@ impl<'a> Session<'a> {
     }
 
     pub fn refocused(&mut self, change: Refocus) -> Answer<Focus> {
-        let (focus, block) = (self.focus, self.launched.launch.block);
+        let focus = self.focus;
+        let block = self.launched.launch.block;
         let pinned = |thread: u64| Focus {
             warp: thread as usize / WARP_SIZE,
             lane: thread as usize % WARP_SIZE,

@@ -59,7 +59,8 @@ impl Debugger {
     }
 
     fn prepare(&self, launched: &Launched) -> Result<Arc<Prepared>> {
-        let (listing, block) = (self.listings.of(launched)?, launched.launch.block);
+        let listing = self.listings.of(launched)?;
+        let block = launched.launch.block;
         let key = (listing.number, block);
         if let Some(known) = self.prepared.lock().get(&key) {
             return Ok(Arc::clone(known));

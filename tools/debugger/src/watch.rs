@@ -12,16 +12,18 @@ use crate::session::{Focus, Session};
 use crate::time::Filter;
 
 fn target(scope: &Scope, expression: &Expression, place: Place) -> Answer<Target> {
-    let (Dim3 { x, y, z }, site) = (scope.block.index(), scope.call().site);
+    let Dim3 { x, y, z } = scope.block.index();
+    let site = scope.call().site;
     let owner =
         Owner { grid_id: scope.launched.launch.grid_id, block: [x, y, z], thread: scope.thread };
-    let (depth, function) = (scope.stack.len() - 1 - scope.level.call, site.function.0);
+    let depth = scope.stack.len() - 1 - scope.level.call;
+    let function = site.function.0;
     let variables = scope.variables();
     let index = variables.iter().position(|variable| variable.name == expression.to_string());
     Ok(match (place, index.filter(|&index| variables[index].moves())) {
         (_, Some(index)) => {
-            let (statement, inlined) =
-                (scope.prepared.listing.statement(site).1, scope.level.inlined);
+            let statement = scope.prepared.listing.statement(site).1;
+            let inlined = scope.level.inlined;
             Target::Variable { owner, depth, function, statement, inlined, index }
         }
         (Place::Memory(address), _) if Space::resolve(address).0 == Space::Global => {
@@ -120,7 +122,8 @@ impl Session<'_> {
         function: u32,
         read: impl FnOnce(&mut Scope) -> Option<u64>,
     ) -> Option<u64> {
-        let (launched, prepared) = (self.launched, self.prepared);
+        let launched = self.launched;
+        let prepared = self.prepared;
         self.timeline.grid.with_block(shape(block), |block| {
             let stack = &block.calls(thread);
             let call = stack

@@ -18,7 +18,8 @@ pub struct Listings {
 
 impl Listings {
     pub fn of(&self, launched: &Launched) -> Result<Arc<Listing>> {
-        let (module, program) = (launched.kernel.module(), launched.emulated()?.program());
+        let module = launched.kernel.module();
+        let program = launched.emulated()?.program();
         let mut programs = self.programs.lock();
         let number = programs.len();
         let listing = programs.entry(Arc::as_ptr(program).addr()).or_insert_with(|| {

@@ -91,7 +91,9 @@ impl Numbering {
     }
 
     fn visit(&mut self, routine: &Routine, context: &Context<'_>, op: &mut Op) {
-        let (module, span, writes) = (&*context.module, op.origin.span, op.access().writes);
+        let module = &*context.module;
+        let span = op.origin.span;
+        let writes = op.access().writes;
         let mut expression = None;
         if let Some(instruction) = op.instruction_mut() {
             let results = result_count(instruction);
@@ -114,14 +116,16 @@ impl Numbering {
                         module.show(&mov.operands[1])
                     )
                 });
-                (*instruction, expression) = (mov, None);
+                *instruction = mov;
+                expression = None;
             }
         }
         let copied = op.instruction().and_then(|instruction| plain_copy(module, instruction));
         let copied = copied.map(|(to, from)| (to, (from, self.value(from))));
         for place in writes {
             let writes = self.writes.entry(place).or_default();
-            (writes.seen, writes.block) = (writes.seen + 1, self.block);
+            writes.seen = writes.seen + 1;
+            writes.block = self.block;
         }
         if let Some((to, original)) = copied {
             self.originals.insert(self.value(to), original);

@@ -38,14 +38,16 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
 
 /// What is known at the start of each block that can run.
 fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Known>> {
-    let (live, order) = (LivePlaces::new(routine, module), routine.cfg().reverse_postorder());
+    let live = LivePlaces::new(routine, module);
+    let order = routine.cfg().reverse_postorder();
     let mut ranks = vec![0; routine.blocks.len()];
     order.iter().enumerate().for_each(|(rank, &block)| ranks[block] = rank);
     let mut starts = vec![None; routine.blocks.len()];
     starts[0] = Some(Known::default());
     let mut work = BTreeSet::from([0]);
     while let Some(at) = work.pop_first().map(|rank| order[rank]) {
-        let (block, mut known) = (&routine.blocks[at], starts[at].clone().unwrap_or_default());
+        let block = &routine.blocks[at];
+        let mut known = starts[at].clone().unwrap_or_default();
         block.ops.iter().for_each(|op| known.step(module, op));
         let choice = known.choice(&block.end);
         for &target in
@@ -157,7 +159,8 @@ impl Known {
     }
 
     fn rewrite(&self, context: &Context<'_>, mut op: Op, output: &mut Vec<Op>) {
-        let (module, origin) = (&*context.module, op.origin);
+        let module = &*context.module;
+        let origin = op.origin;
         let Some(instruction) = op.instruction_mut() else { return output.push(op) };
         let mnemonic = instruction.mnemonic.clone();
         let say = |action, what: &str| {

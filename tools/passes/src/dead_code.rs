@@ -19,7 +19,8 @@ fn is_removable(routine: &Routine, module: &Module, op: &Op) -> bool {
 /// Tells whether it removed anything.
 fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
     let module = &*context.module;
-    let (liveness, useful) = (LivePlaces::new(routine, module), useful_places(routine, module));
+    let liveness = LivePlaces::new(routine, module);
+    let useful = useful_places(routine, module);
     let size = routine.size();
     for at in 0..routine.blocks.len() {
         let later =

@@ -219,7 +219,8 @@ pub struct LivePlaces {
 
 impl LivePlaces {
     pub fn new(routine: &Routine, module: &Module) -> Self {
-        let (mut exposed, mut overwritten) = (Vec::new(), FxHashSet::default());
+        let mut exposed = Vec::new();
+        let mut overwritten = FxHashSet::default();
         for (at, block) in routine.blocks.iter().enumerate() {
             let end = Access { reads: routine.end_reads(module, at), ..Access::default() };
             for access in block.ops.iter().map(Op::access).chain([end]) {
@@ -228,7 +229,8 @@ impl LivePlaces {
                 overwritten.extend(access.overwrites.into_iter().map(|place| (place, at)));
             }
         }
-        let (mut places, mut numbers) = (Vec::new(), FxHashMap::default());
+        let mut places = Vec::new();
+        let mut numbers = FxHashMap::default();
         let mut number = |place| {
             *numbers.entry(place).or_insert_with(|| {
                 places.push(place);

@@ -93,7 +93,8 @@ pub fn optimise(
     passes: &[&Pass],
     hooks: &Hooks,
 ) -> Result<Module, Error> {
-    let (lines, names) = (LineIndex::new(text), Names::of_module(&module));
+    let lines = LineIndex::new(text);
+    let names = Names::of_module(&module);
     let functions = (0..module.functions.len() as u32).map(FunctionId);
     let outside: Vec<_> = module.thread_variables().collect();
     let lift = |id| match uses_any_register(&module[id], &outside) {

@@ -51,7 +51,8 @@ fn join_chains(routine: &mut Routine, remarks: Remarks<'_>) {
                 "a jump to a block with no other entry".into()
             });
             block.ops.append(&mut tail.ops);
-            (block.end, block.origin) = (tail.end, tail.origin);
+            block.end = tail.end;
+            block.origin = tail.origin;
         }
     }
 }

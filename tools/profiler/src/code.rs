@@ -41,12 +41,14 @@ fn can_part(instruction: &program::Instruction) -> bool {
 
 impl Code {
     pub fn new(listing: Arc<Listing>) -> Self {
-        let (mut rows, mut row_of) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut row_of = Vec::new();
         for ((function, code), decoded) in
             (0..).map(FunctionId).zip(&listing.functions).zip(&listing.program.functions)
         {
-            let (statements, body, first_row) =
-                (&listing.module.body(code.id).statements, &decoded.body, rows.len());
+            let statements = &listing.module.body(code.id).statements;
+            let body = &decoded.body;
+            let first_row = rows.len();
             let prologue = decoded.names.prologue as usize;
             let has_label = |from: u32, to: u32| {
                 statements[from as usize..to as usize]
@@ -79,7 +81,8 @@ impl Code {
     }
 
     pub fn describe(&self, reconvergence: Policy) -> Kernel {
-        let (listing, module) = (&*self.listing, &*self.listing.module);
+        let listing = &*self.listing;
+        let module = &*self.listing.module;
         let name = &module.module.source().name;
         let place = |position: Option<&Position>, row: &Row| match position {
             Some(&position) => (module.file(position), position.line),
@@ -108,14 +111,14 @@ impl Code {
             })
             .collect();
 
-        let (mut functions, mut instructions) = (self.functions(), Vec::new());
+        let mut functions = self.functions();
+        let mut instructions = Vec::new();
         for ((row, chain), innermost) in self.rows.iter().zip(&positions).zip(&places) {
-            let (code, function, line) =
-                (listing.function(row.site), row.site.function.0 as usize, numbers[innermost]);
-            let (text, region) = (
-                module.ptx_text(code.id, row.statement),
-                code.tree.leaf(code.block_of(row.site.pc)),
-            );
+            let code = listing.function(row.site);
+            let function = row.site.function.0 as usize;
+            let line = numbers[innermost];
+            let text = module.ptx_text(code.id, row.statement);
+            let region = code.tree.leaf(code.block_of(row.site.pc));
             if chain.is_empty() {
                 let known = lines[line].text.take().map_or(String::new(), |known| known + " ");
                 lines[line].text = Some(known + &text);
@@ -125,11 +128,12 @@ impl Code {
             for index in std::iter::successors(region, |&index| code.tree.regions[index].parent) {
                 let region = &mut functions[function].regions[index];
                 if region.file.is_empty() {
-                    (region.file, region.first_line) = (file.into(), own_line);
+                    region.file = file.into();
+                    region.first_line = own_line;
                 }
                 if region.file == file {
-                    (region.first_line, region.last_line) =
-                        (region.first_line.min(own_line), region.last_line.max(own_line));
+                    region.first_line = region.first_line.min(own_line);
+                    region.last_line = region.last_line.max(own_line);
                 }
             }
             let ptx_line = module.ptx_line(code.id, row.statement);

@@ -45,8 +45,8 @@ impl Collector {
             for instruction in &kernel.instructions {
                 kernel.counts += instruction.counts;
                 kernel.lines[instruction.line].counts += instruction.counts;
-                let (regions, mut next) =
-                    (&mut kernel.functions[instruction.function].regions, instruction.region);
+                let regions = &mut kernel.functions[instruction.function].regions;
+                let mut next = instruction.region;
                 while let Some(index) = next {
                     regions[index].counts += instruction.counts;
                     next = regions[index].parent;

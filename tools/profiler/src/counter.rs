@@ -116,7 +116,8 @@ impl<'a> Counter<'a> {
         if timeline.runs.len() < MAX_RUNS {
             timeline.runs.push(run);
         } else {
-            (timeline.is_cut_short, self.followed) = (true, None);
+            timeline.is_cut_short = true;
+            self.followed = None;
         }
     }
 }
@@ -186,7 +187,8 @@ impl Observer for Counter<'_> {
     fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {
         let index = self.first + step.site.pc as usize;
         let memo = self.memos[index].get_or_insert_with(|| Box::new(Memo::EMPTY));
-        let (cost, counts) = (memo.cost(access, step.executing), &mut self.counts[index]);
+        let cost = memo.cost(access, step.executing);
+        let counts = &mut self.counts[index];
         if let Some(sectors) = cost.sectors {
             counts.global_requests += 1;
             counts.sectors += u64::from(sectors);

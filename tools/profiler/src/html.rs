@@ -10,7 +10,8 @@ const CONTEXT: u32 = 3;
 
 impl Profile {
     pub fn to_html(&self) -> String {
-        let (mut files, mut sources) = (BTreeMap::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        let mut files = BTreeMap::new();
+        let mut sources = BTreeMap::<_, BTreeMap<_, _>>::new();
         for line in self
             .kernels
             .iter()

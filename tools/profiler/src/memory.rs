@@ -47,16 +47,20 @@ impl Memo {
         // Kept in memory, where the compiler treats a row as vectors and not as 32 variables.
         let access = std::hint::black_box(access);
         let lane = lanes.trailing_zeros() as usize % WARP_SIZE;
-        let (first, (space, _)) = (access.addresses[lane], access.target(lane));
+        let first = access.addresses[lane];
+        let (space, _) = access.target(lane);
         if (lanes, space) != (self.lanes, self.space) || !self.has_pattern(&access.addresses, first)
         {
-            let (addresses, masks) = (&std::hint::black_box(access).addresses, &mut self.masks);
+            let addresses = &std::hint::black_box(access).addresses;
+            let masks = &mut self.masks;
             self.distances = tabulate(|lane| addresses[lane].wrapping_sub(first));
             if lanes != self.lanes {
                 masks.fill(0);
                 row::merge(masks, &[u64::MAX; WARP_SIZE], lanes);
             }
-            (self.lanes, self.space, self.known) = (lanes, space, 0);
+            self.lanes = lanes;
+            self.space = space;
+            self.known = 0;
         }
         let place = (first % SECTOR_BYTES) as usize;
         if self.known >> place & 1 == 0 {
@@ -89,8 +93,8 @@ fn in_space(access: &MemoryAccess, lanes: u32, wanted: Space) -> u32 {
 
 #[inline(always)]
 fn measure(access: &MemoryAccess, lanes: u32) -> Cost {
-    let (global, shared) =
-        (in_space(access, lanes, Space::Global), in_space(access, lanes, Space::Shared));
+    let global = in_space(access, lanes, Space::Global);
+    let shared = in_space(access, lanes, Space::Shared);
     let mut cost = Cost::default();
     if global != 0 {
         let sectors = tabulate(|lane| (access.addresses[lane] / SECTOR_BYTES) as u32);
@@ -110,8 +114,8 @@ fn measure(access: &MemoryAccess, lanes: u32) -> Cost {
 #[inline(always)]
 fn bank_conflicts(access: &MemoryAccess, lanes: u32) -> u8 {
     let shift = access.bytes.clamp(BANK_BYTES, BANKS * BANK_BYTES).ilog2();
-    let (units, group) =
-        (tabulate(|lane| access.addresses[lane] as u32 >> shift), (BANKS * BANK_BYTES) >> shift);
+    let units = tabulate(|lane| access.addresses[lane] as u32 >> shift);
+    let group = (BANKS * BANK_BYTES) >> shift;
     let banks_in_use = bits_of(tabulate(|lane| units[lane] % BANKS), lanes).count_ones();
     if group == BANKS && (banks_in_use == lanes.count_ones() || nearby(units, lanes).is_some()) {
         return 0;

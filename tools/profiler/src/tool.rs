@@ -60,9 +60,10 @@ impl Tool for Profiler {
     }
 
     fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
-        let (listing, launch) = (self.listings.of(launched)?, &launched.launch);
-        let (number, Settings { reconvergence, followed: (block, warp), .. }) =
-            (listing.number, self.settings.clone());
+        let listing = self.listings.of(launched)?;
+        let launch = &launched.launch;
+        let number = listing.number;
+        let Settings { reconvergence, followed: (block, warp), .. } = self.settings.clone();
         let (code, is_told) = self
             .known
             .lock()

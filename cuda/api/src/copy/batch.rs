@@ -59,8 +59,9 @@ impl Batch {
         failed: impl FnOnce(usize),
     ) -> Result {
         require(!call.stream_info(stream)?.stream.is_legacy())?;
-        let (to, from, sizes) =
-            (self.to.read(self.count)?, self.from.read(self.count)?, self.sizes.read(self.count)?);
+        let to = self.to.read(self.count)?;
+        let from = self.from.read(self.count)?;
+        let sizes = self.sizes.read(self.count)?;
         let check = |index: usize| {
             attributes[index]
                 .check(call, to[index], from[index], sizes[index])

@@ -112,7 +112,8 @@ impl CheckedCopy {
     /// Returns when the source has been read, or if it `waits` or must, when the copy is done.
     fn read_now(self, call: Call, stream: Handle, waits: bool) -> Result {
         let Self { transfer, pageable, .. } = self;
-        let (device, stream) = (call.device()?, call.stream(stream)?);
+        let device = call.device()?;
+        let stream = call.stream(stream)?;
         // SAFETY: an address that the device does not know is the caller's own memory, valid for this call.
         Ok(unsafe {
             if waits || pageable.to {
@@ -258,7 +259,8 @@ export! {
 
 /// A copy between devices follows the work of both and of the current one, and precedes what comes later.
 fn copy_between(call: Call, devices: [&Device; 2], to: u64, from: u64, bytes: u64) -> Result {
-    let (own, stream) = (call.device()?, call.stream(0)?);
+    let own = call.device()?;
+    let stream = call.stream(0)?;
     for device in devices {
         own.wait_for_event(stream, &device.record(device.legacy_stream())?)?;
     }

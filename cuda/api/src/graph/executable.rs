@@ -103,8 +103,9 @@ fn instantiate(call: Call, graph: Handle, flags: u64, refusal: &mut Refusal) -> 
 impl Executable {
     fn launch(&mut self, call: Call, stream: ptxrun_runtime::Stream) -> Result {
         let device = call.ready()?;
-        let (mut changes, mut initialisations, mut owns_something) =
-            (Vec::new(), Vec::new(), false);
+        let mut changes = Vec::new();
+        let mut initialisations = Vec::new();
+        let mut owns_something = false;
         self.plan.each(&mut |step| {
             if let Content::Allocate(memory) | Content::Free(memory) = &step.content {
                 changes.push((Arc::clone(memory), matches!(step.content, Content::Allocate(_))));
@@ -177,12 +178,14 @@ export! {
         | cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(
         call, executable: Out<Handle>, graph: Handle, parameters: Option<&mut InstantiateParameters>
     ) {
-        let (parameters, mut refusal) = (parameters.ok_or(Status::INVALID_VALUE)?, Refusal::at(0, INVALID));
+        let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
+        let mut refusal = Refusal::at(0, INVALID);
         if parameters.flags & UPLOAD != 0 {
             call.stream(parameters.stream)?;
         }
         let result = executable.set_with(|| instantiate(call, graph, parameters.flags & !UPLOAD, &mut refusal));
-        (parameters.node, parameters.reason) = (refusal.node, refusal.reason);
+        parameters.node = refusal.node;
+        parameters.reason = refusal.reason;
         result
     }
 

@@ -256,7 +256,8 @@ impl Parameters for AllocateParameters {
 
     fn of(node: &mut Node) -> Option<Self> {
         let Content::Allocate(memory) = &node.content else { return None };
-        let (access, access_count) = (List::lent(&memory.access), memory.access.len());
+        let access = List::lent(&memory.access);
+        let access_count = memory.access.len();
         Some(Self {
             properties: memory.properties,
             access,

@@ -184,7 +184,8 @@ fn get_attribute(call: Call, node: &Node, attribute: u32) -> Result<[u32; 16]> {
     let Content::Action(Action::Kernel(launch), _) = &node.content else {
         return Err(Status::INVALID_VALUE);
     };
-    let (mut configuration, mut value) = (launch.configuration, [0; 16]);
+    let mut configuration = launch.configuration;
+    let mut value = [0; 16];
     // A captured launch has these two in its configuration alone.
     match (attribute, configuration.cluster) {
         (COOPERATIVE, _) => value[0] = configuration.cooperative.into(),

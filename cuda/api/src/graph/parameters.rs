@@ -62,7 +62,8 @@ impl Parameters for KernelParameters {
         );
         let Configuration { grid, block, dynamic_shared_bytes, .. } = launch.configuration;
         let [grid, block] = [grid, block].map(|Dim3 { x, y, z }| [x, y, z]);
-        let (function, arguments) = (launch.function, Arguments::lent(&node.arguments));
+        let function = launch.function;
+        let arguments = Arguments::lent(&node.arguments);
         Some(Self {
             function,
             grid,
@@ -168,8 +169,10 @@ impl Parameters for FillParameters {
         let Content::Action(Action::Fill(Fill { to, element, extent }), _) = node.content else {
             return None;
         };
-        let (value, element_bytes) = (element.value(), element.size() as u32);
-        let (width, height) = (extent[0] / element.size(), extent[1] * extent[2]);
+        let value = element.value();
+        let element_bytes = element.size() as u32;
+        let width = extent[0] / element.size();
+        let height = extent[1] * extent[2];
         Some(Self { to: to.address, pitch: to.row_pitch, value, element_bytes, width, height })
     }
 }

@@ -63,7 +63,8 @@ impl Plan {
         let indices: BTreeMap<Handle, usize> = found.nodes.iter().copied().zip(0..).collect();
         let mut steps = Vec::new();
         for (handle, node) in store.nodes_of(graph).into_iter().flatten() {
-            let (content, kind) = (node.content.clone(), node.content.kind());
+            let content = node.content.clone();
+            let kind = node.content.kind();
             if is_conditional
                 && (content.is_memory()
                     || matches!(kind, Content::HOST | Content::WAIT | Content::RECORD))
@@ -140,7 +141,8 @@ impl Plan {
 
     /// For each step of the other plan, its partner here. Exits pair up in order, and then dependencies do.
     fn partners(&self, new: &Self) -> Result<Vec<usize>, Refusal> {
-        let (old_exits, new_exits) = (self.exits(), new.exits());
+        let old_exits = self.exits();
+        let new_exits = new.exits();
         if self.steps.len() != new.steps.len() || old_exits.len() != new_exits.len() {
             let extra =
                 new_exits.get(old_exits.len()).filter(|_| self.steps.len() == new.steps.len());
@@ -149,12 +151,13 @@ impl Plan {
                 TOPOLOGY_CHANGED,
             ));
         }
-        let (mut partners, mut is_taken) =
-            (vec![None; new.steps.len()], vec![false; new.steps.len()]);
+        let mut partners = vec![None; new.steps.len()];
+        let mut is_taken = vec![false; new.steps.len()];
         let mut pending: Vec<_> =
             old_exits.into_iter().zip(new_exits).map(|(old, index)| (old, index, 0)).collect();
         while let Some((old, index, dependent)) = pending.pop() {
-            let (before, after) = (&self.steps[old], &new.steps[index]);
+            let before = &self.steps[old];
+            let after = &new.steps[index];
             if partners[index] == Some(old) {
                 continue;
             }

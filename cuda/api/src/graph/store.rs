@@ -151,7 +151,8 @@ impl Store {
         };
         let clone = handles::fresh();
         for (original, mut node) in originals {
-            (node.graph, node.original) = (clone, original);
+            node.graph = clone;
+            node.original = original;
             node.dependencies
                 .iter_mut()
                 .for_each(|dependency| dependency.node = clones[&dependency.node]);
@@ -204,7 +205,8 @@ impl Store {
         device: &'static Device,
     ) -> Result<Handle> {
         self.check_dependencies(graph, &dependencies)?;
-        let (content, node) = (self.embed(graph, content)?, handles::fresh());
+        let content = self.embed(graph, content)?;
+        let node = handles::fresh();
         let owner = self.graph_mut(graph)?;
         let id = owner.next_id;
         owner.next_id += 1;
@@ -226,7 +228,8 @@ impl Store {
     /// Gives a node other parameters of the same kind.
     pub fn replace(&mut self, node: Handle, content: Content) -> Result {
         let Node { graph, content: old, .. } = self.node(node)?;
-        let (graph, content) = (*graph, old.updated_to(content)?);
+        let graph = *graph;
+        let content = old.updated_to(content)?;
         let content = self.embed(graph, content)?;
         let node = self.node_mut(node)?;
         if let Content::Action(Action::Kernel(launch), _) = &content {

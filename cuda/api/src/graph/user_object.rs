@@ -90,7 +90,8 @@ export! {
     }
 
     fn cudaGraphRetainUserObject | cuGraphRetainUserObject(call, graph: Handle, object: Handle, count: u32, flags: u32) {
-        let (found, mut store) = (find(call, object)?, store()?);
+        let found = find(call, object)?;
+        let mut store = store()?;
         let references = &mut store.graph_mut(graph)?.user_objects;
         require(flags <= MOVE)?;
         if flags == MOVE {

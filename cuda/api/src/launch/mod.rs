@@ -69,7 +69,8 @@ impl Extra {
     const BUFFER_SIZE: usize = 2;
 
     fn pack(self, kernel: &Kernel) -> Result<Vec<u8>> {
-        let (mut buffer, mut size) = (0, 0);
+        let mut buffer = 0;
+        let mut size = 0;
         let mut pair = self.0;
         // SAFETY: the caller passed whole pairs and a last key, and the pointers are to a buffer and its size.
         unsafe {
@@ -188,7 +189,8 @@ export! {
         block_x: u32, block_y: u32, block_z: u32,
         shared_bytes: u32, stream: Handle, arguments: Arguments, extra: Extra
     ) {
-        let (grid, block) = (Size(grid_x, grid_y, grid_z), Size(block_x, block_y, block_z));
+        let grid = Size(grid_x, grid_y, grid_z);
+        let block = Size(block_x, block_y, block_z);
         let request = Request { grid, block, shared_bytes: shared_bytes.into(), stream };
         request.launch(call, function, false, (arguments, extra))
     }
@@ -198,7 +200,8 @@ export! {
         block_x: u32, block_y: u32, block_z: u32,
         shared_bytes: u32, stream: Handle, arguments: Arguments
     ) {
-        let (grid, block) = (Size(grid_x, grid_y, grid_z), Size(block_x, block_y, block_z));
+        let grid = Size(grid_x, grid_y, grid_z);
+        let block = Size(block_x, block_y, block_z);
         let request = Request { grid, block, shared_bytes: shared_bytes.into(), stream };
         request.launch(call, function, true, (arguments, Extra::NONE))
     }

@@ -39,18 +39,20 @@ fn best_block(
     (shared_bytes_of, shared_bytes): (SharedBytesOf, u64),
     limit: i32,
 ) -> Result {
-    let (multiprocessors, kernel) =
-        (call.device()?.properties().multiprocessors, kernel(function)?);
+    let multiprocessors = call.device()?.properties().multiprocessors;
+    let kernel = kernel(function)?;
     require(limit >= 0)?;
     let limit = kernel.max_threads().min(if limit == 0 { u32::MAX } else { limit as u32 });
-    let (mut best_blocks, mut best_threads) = (0, 0);
+    let mut best_blocks = 0;
+    let mut best_threads = 0;
     for threads in
         (0..limit).step_by(WARP_SIZE).rev().map(|below| limit.min(below + WARP_SIZE as u32))
     {
         let blocks = kernel
             .occupancy(threads, shared_bytes_of.map_or(shared_bytes, |of| of(threads as i32)))?;
         if blocks * threads > best_blocks * best_threads {
-            (best_blocks, best_threads) = (blocks, threads);
+            best_blocks = blocks;
+            best_threads = threads;
         }
     }
     grid.set((best_blocks * multiprocessors) as i32)?;

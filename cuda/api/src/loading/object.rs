@@ -76,11 +76,13 @@ impl Object {
         else {
             return &[];
         };
-        let (start, count) = (self.in_memory(dynamic.p_vaddr), dynamic.p_memsz as usize / 16);
+        let start = self.in_memory(dynamic.p_vaddr);
+        let count = dynamic.p_memsz as usize / 16;
         // SAFETY: the segment is mapped, and holds pairs of a tag and a value.
         let entries = unsafe { std::slice::from_raw_parts(start as *const [usize; 2], count) };
         let value = |tag| entries.iter().find(|entry| entry[0] == tag).map_or(0, |entry| entry[1]);
-        let (table, bytes) = (value(DT_STRTAB), value(DT_STRSZ));
+        let table = value(DT_STRTAB);
+        let bytes = value(DT_STRSZ);
         // The loader relocates the address, unless the segment is read-only.
         let candidates = [table, self.in_memory(table as u64)];
         let Some(table) = candidates.into_iter().find(|&at| self.segment_of(at, bytes).is_some())

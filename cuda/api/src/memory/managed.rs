@@ -92,8 +92,8 @@ fn common_advice(call: Call, address: u64, bytes: u64) -> Result<Advice> {
         let all = common.get_or_insert(*next);
         all.is_read_mostly &= next.is_read_mostly;
         all.accessors &= next.accessors;
-        (all.preferred, all.prefetched) =
-            (agree(all.preferred, next.preferred), agree(all.prefetched, next.prefetched));
+        all.preferred = agree(all.preferred, next.preferred);
+        all.prefetched = agree(all.prefetched, next.prefetched);
     })?;
     Ok(common.unwrap_or_default())
 }
@@ -186,7 +186,9 @@ export! {
         address: u64, bytes: u64
     ) {
         let advice = common_advice(call, address, bytes)?;
-        let (results, sizes, attributes) = (results.read(count)?, sizes.read(count)?, attributes.read(count)?);
+        let results = results.read(count)?;
+        let sizes = sizes.read(count)?;
+        let attributes = attributes.read(count)?;
         (0..count).try_for_each(|index| answer(advice, attributes[index], results[index], sizes[index]))
     }
 

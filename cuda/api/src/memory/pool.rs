@@ -251,7 +251,8 @@ export! {
     }
 
     fn cudaFreeAsync | cudaFreeAsync_ptsz | cuMemFreeAsync | cuMemFreeAsync_ptsz(call, address: u64, stream: Handle) {
-        let (device, stream) = (call.ready()?, call.stream_info(stream)?.stream);
+        let device = call.ready()?;
+        let stream = call.stream_info(stream)?.stream;
         if address == 0 {
             return Ok(());
         }
@@ -310,7 +311,8 @@ export! {
 
     fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(_, pool: Handle, attribute: i32, value: OutList<u8>) {
         let entry = entry(pool)?;
-        let (usage, properties) = (entry.pool.usage(|usage| *usage), entry.properties);
+        let usage = entry.pool.usage(|usage| *usage);
+        let properties = entry.properties;
         let location = match entry.origin {
             Some(Origin { is_visible: false, .. }) => Location { kind: INVISIBLE, id: Location::NO_ORDINAL },
             _ => properties.location,

@@ -48,7 +48,8 @@ struct Item {
 impl Item {
     fn resolve(&self) -> Result<Transfer> {
         require((1..=3).contains(&self.order) && !self.extent.contains(&0))?;
-        let (to, from) = (self.to.array()?, self.from.array()?);
+        let to = self.to.array()?;
+        let from = self.from.array()?;
         let texel = common_texel(
             to.as_ref().and_then(End::texel_bytes),
             from.as_ref().and_then(End::texel_bytes),

@@ -54,7 +54,8 @@ fn create(
 ) -> Result {
     let device = call.device()?;
     handle.set_with(|| {
-        let (kind, context) = (object.kind, Context::named_or_current(call, 0)?);
+        let kind = object.kind;
+        let context = Context::named_or_current(call, 0)?;
         let handle = device.create_object(object) as Handle;
         OBJECTS.insert(handle, Recipe { kind, handle, context, resource, settings, view });
         Ok(handle)

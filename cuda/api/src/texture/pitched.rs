@@ -15,7 +15,8 @@ const PITCH_ALIGNMENT: u64 = 512;
 
 fn allocate(call: Call, [width, height, depth]: Extent) -> Result<Pitched> {
     let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Status::OUT_OF_MEMORY)?;
-    let (device, bytes) = (call.device()?, pitch.saturating_mul(height).saturating_mul(depth));
+    let device = call.device()?;
+    let bytes = pitch.saturating_mul(height).saturating_mul(depth);
     require(bytes > 0 || !call.is_driver)?;
     let address = match bytes {
         0 => 0,

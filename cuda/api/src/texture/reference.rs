@@ -35,7 +35,8 @@ fn find(call: Call, module: Handle, name: Text, kind: Kind) -> Result<Handle> {
         .ok_or(Status::NOT_FOUND)?;
     let handle = variable.start as Handle;
     if binding(call, handle, kind).is_err() {
-        let (format, settings) = (Format::ONE_FLOAT, Settings::declared(declared.sampler()));
+        let format = Format::ONE_FLOAT;
+        let settings = Settings::declared(declared.sampler());
         BINDINGS.insert(
             handle,
             Binding { kind, variable: variable.id, resource: None, format, settings },
@@ -60,7 +61,8 @@ fn settings(call: Call, texture: Handle) -> Result<Settings> {
 
 /// Changes a texture reference, for the kernels that are launched from now on.
 fn change(call: Call, texture: Handle, change: impl FnOnce(&mut Binding) -> Result) -> Result {
-    let (device, mut binding) = (call.device()?, binding(call, texture, Kind::Texture)?);
+    let device = call.device()?;
+    let mut binding = binding(call, texture, Kind::Texture)?;
     let image =
         |binding: &Binding| binding.resource.map(|resource| resource.image(device.memory(), None));
     // What it was bound to may have been freed since.
@@ -91,7 +93,8 @@ fn set(call: Call, texture: Handle, set: impl FnOnce(&mut Settings)) -> Result {
 fn bind(call: Call, texture: Handle, resource: Resource) -> Result {
     let format = resource.image(call.device()?.memory(), None)?.format;
     change(call, texture, |binding| {
-        (binding.resource, binding.format) = (Some(resource), format);
+        binding.resource = Some(resource);
+        binding.format = format;
         Ok(())
     })
 }
@@ -153,7 +156,8 @@ export! {
         let excess = address % ADDRESS_ALIGNMENT;
         offset.set(excess).or_else(|_| require(excess == 0))?;
         change(call, texture, |binding| {
-            let (format, bytes) = (binding.format, bytes.saturating_add(excess));
+            let format = binding.format;
+            let bytes = bytes.saturating_add(excess);
             binding.resource = (address != 0).then_some(Resource::Linear { address: address - excess, format, bytes });
             Ok(())
         })

@@ -49,7 +49,8 @@ impl Pitched {
             }
             require(depth == 1 || y.saturating_add(height) <= self.height)?;
         }
-        let (row_pitch, slice_pitch) = (self.pitch, self.pitch.saturating_mul(self.height));
+        let row_pitch = self.pitch;
+        let slice_pitch = self.pitch.saturating_mul(self.height);
         let steps = [x, y.saturating_mul(row_pitch), z.saturating_mul(slice_pitch)];
         // A null pointer stays one.
         let start =
@@ -128,12 +129,11 @@ pub struct Memcpy3D {
 
 impl Memcpy3D {
     pub fn resolve(&self) -> Result<(Transfer, u32)> {
-        let (to, from) = (self.to.end()?, self.from.end()?);
+        let to = self.to.end()?;
+        let from = self.from.end()?;
         let extent = in_bytes(self.extent, common_texel(to.texel_bytes(), from.texel_bytes())?);
-        let (to, from) = (
-            to.window_at_texel(self.to.corner, extent)?,
-            from.window_at_texel(self.from.corner, extent)?,
-        );
+        let to = to.window_at_texel(self.to.corner, extent)?;
+        let from = from.window_at_texel(self.from.corner, extent)?;
         Ok((Transfer { to, from, extent }, self.direction))
     }
 
@@ -200,7 +200,8 @@ impl DriverEnd {
             0 => self.corner[axis].saturating_add(extent[axis]),
             _ => given,
         };
-        let (pitch, height) = (given_or_least(self.pitch, 0), given_or_least(self.height, 1));
+        let pitch = given_or_least(self.pitch, 0);
+        let height = given_or_least(self.height, 1);
         let end = match self.place.kind {
             HOST => End::Memory(Pitched { address: self.place.host, pitch, width: 0, height }),
             DEVICE | UNIFIED => {

@@ -74,7 +74,8 @@ fn list_operands(inst: &Inst, operands: &mut Vec<Operand>) {
 
 /// One backward sweep is enough, because a definition comes before all its uses.
 pub fn remove_unused(listing: &mut Listing) {
-    let (mut used, mut operands) = (vec![false; listing.registers], Vec::new());
+    let mut used = vec![false; listing.registers];
+    let mut operands = Vec::new();
     for block in listing.blocks.iter_mut().rev() {
         block.arguments.iter().for_each(|argument| used[argument.vreg()] = true);
         let mut flags_used = false;

@@ -59,7 +59,8 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(pool: &[u8], labels: usize) -> Self {
-        let (mut encoder, mut bytes) = (Encoder::new(64), pool.to_vec());
+        let mut encoder = Encoder::new(64);
+        let mut bytes = pool.to_vec();
         let position = pool.len().next_multiple_of(64);
         bytes.resize(position, 0);
         encoder.set_buffer(bytes);

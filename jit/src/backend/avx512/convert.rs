@@ -41,7 +41,9 @@ fn to_integer_code(signed: bool, from: Ty, to: Ty) -> Code {
 impl Lowering<'_> {
     pub fn conversion(&mut self, value: Value, op: Lanewise) -> Option<Pieces> {
         let node = &self.source[value];
-        let (first, from, to) = (node.args[0], self.source[node.args[0]].ty, node.ty);
+        let first = node.args[0];
+        let from = self.source[node.args[0]].ty;
+        let to = node.ty;
         let code = match op {
             Lanewise::Extend { signed: true } => EVEX_Vpmovsxdq_zmm_k1z_ymmm256,
             Lanewise::Extend { signed: false } => EVEX_Vpmovzxdq_zmm_k1z_ymmm256,
@@ -205,7 +207,9 @@ impl Lowering<'_> {
 
     fn saturated_integers(&mut self, value: Value, signed: bool) -> Pieces {
         let node = &self.source[value];
-        let (from, to, floats) = (self.source[node.args[0]].ty, node.ty, self.pieces(node.args[0]));
+        let from = self.source[node.args[0]].ty;
+        let to = node.ty;
+        let floats = self.pieces(node.args[0]);
         let code = to_integer_code(signed, from, to);
         if !signed {
             let clamped = self.with_constant(Lanewise::Float(Float::Greater), from, &floats, 0);
@@ -218,10 +222,8 @@ impl Lowering<'_> {
             let masks = self.compare(from, compare_floats(from), &floats, &[limit], predicate);
             self.fit_masks(masks, to)
         });
-        let (integers, largest) = (
-            self.convert(code, &floats, [from, to], node.vector),
-            self.each_lane(to, to.mask() >> 1),
-        );
+        let integers = self.convert(code, &floats, [from, to], node.vector);
+        let largest = self.each_lane(to, to.mask() >> 1);
         let piece = |(at, integer): (usize, Reg)| {
             let saturated = self.blend(to, too_large[at], largest, integer);
             self.zero_unless(to, ordered[at], saturated)
@@ -255,7 +257,8 @@ impl Lowering<'_> {
 
     /// Vector units divide only floats, and `f64` is exact enough for words.
     fn word_quotient(&mut self, a: Value, b: Value, signed: bool) -> Pieces {
-        let (a, b) = (self.pieces(a), self.pieces(b));
+        let a = self.pieces(a);
+        let b = self.pieces(b);
         let b = self.with_constant(Lanewise::Max { signed: false }, Ty::I32, &b, 1);
         let [a, b] = [a, b]
             .map(|words| self.widen(from_integer_code(signed, Ty::I32, Ty::I64), &words, true));

@@ -22,7 +22,8 @@ pub struct Emitted {
 
 pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
     let blocks = &function.listing.blocks;
-    let (exit, mut origins) = (blocks.len(), Vec::<(usize, Location)>::new());
+    let exit = blocks.len();
+    let mut origins = Vec::<(usize, Location)>::new();
     let items = |block: usize| output.block_insts_and_edits(function, ra::Block::new(block));
     let only_leads_on = |block: usize| match (items(block).nth(1), blocks[block].successors.first())
     {
@@ -185,7 +186,8 @@ impl Allocations<'_> {
 }
 
 fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> Assembled {
-    let (mut out, mut allocations) = (Instruction::with(inst.code), Allocations(allocations));
+    let mut out = Instruction::with(inst.code);
+    let mut allocations = Allocations(allocations);
     let set_register = |out: &mut Instruction, operand: u32, register: Register| {
         out.set_op_kind(operand, OpKind::Register);
         out.set_op_register(operand, register);

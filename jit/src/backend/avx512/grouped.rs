@@ -34,7 +34,8 @@ fn windows(offsets: &[i32; 16], misalignment: i32) -> SmallVec<[i32; 16]> {
 impl Lowering<'_> {
     pub fn read_group(&mut self, group: &Group) {
         let Common { pointer, index, bytes, stride, .. } = group.common;
-        let (ty, distances) = (Ty::holding(bytes), group.distances(&self.constants, self.lanes));
+        let ty = Ty::holding(bytes);
+        let distances = group.distances(&self.constants, self.lanes);
         let mut members = group.members.clone();
         members.sort_by_key(|member| member.1);
         let lowest = members[0].1;
@@ -125,7 +126,8 @@ impl Lowering<'_> {
         offset: i32,
     ) -> [Pieces; 4] {
         let Common { pointer, index, bytes, stride, .. } = group.common;
-        let (ty, start) = (Ty::holding(bytes), self.base(pointer).plus(offset));
+        let ty = Ty::holding(bytes);
+        let start = self.base(pointer).plus(offset);
         let indices = index.filter(|_| distances.is_none()).map(|index| {
             let pieces = self.pieces(index);
             (self.set_down(&pieces, 0), self.source[index].ty)
@@ -136,7 +138,8 @@ impl Lowering<'_> {
         };
         let mut fields: [Pieces; 4] = Default::default();
         for piece in 0..self.lanes / lanes_per_piece(ty) {
-            let (first, count) = (lanes_of_piece(ty, piece).start, by_width(ty, 4, 2));
+            let first = lanes_of_piece(ty, piece).start;
+            let count = by_width(ty, 4, 2);
             let mut row = |row: usize| {
                 let address = Arg::Memory(place(self, first + row));
                 let low = self
@@ -194,13 +197,15 @@ impl Lowering<'_> {
         if ty == Ty::I64 {
             return unpack(pairs, rows[0], rows[1])[..].into();
         }
-        let (upper, lower) = (unpack(words, rows[0], rows[1]), unpack(words, rows[2], rows[3]));
+        let upper = unpack(words, rows[0], rows[1]);
+        let lower = unpack(words, rows[2], rows[3]);
         (0..2).flat_map(|half| unpack(pairs, upper[half], lower[half])).collect()
     }
 
     pub fn write_group(&mut self, group: &Group) {
         let Common { pointer, index, mask, bytes, stride, .. } = group.common;
-        let (mask, ty) = (mask.expect("a write has a mask"), Ty::holding(bytes));
+        let mask = mask.expect("a write has a mask");
+        let ty = Ty::holding(bytes);
         let runs = |lane: usize| self.known(mask, lane..lane + 1) != Some(false);
         let written = group
             .distances(&self.constants, self.lanes)
@@ -214,7 +219,8 @@ impl Lowering<'_> {
             }
             return;
         };
-        let (start, values) = (self.base(pointer), group.members.iter().map(|member| member.0));
+        let start = self.base(pointer);
+        let values = group.members.iter().map(|member| member.0);
         let values: SmallVec<[Pieces; 4]> = values.map(|value| self.pieces(value)).collect();
         let masks = self.constants.lanes(mask).is_none().then(|| self.pieces(mask));
         let masks: Option<Pieces> =

@@ -25,8 +25,10 @@ impl Lowering<'_> {
         layout: Layout,
         must_be_wide: bool,
     ) -> Places {
-        let (mut start, mut indices) = (self.base(pointer), self.pieces(index));
-        let (node, scale) = (&self.source[index], layout.stride as u32);
+        let mut start = self.base(pointer);
+        let mut indices = self.pieces(index);
+        let node = &self.source[index];
+        let scale = layout.stride as u32;
         let scales = matches!(scale, 1 | 2 | 4 | 8) && !must_be_wide;
         if scales && node.ty == Ty::I32 && !node.facts.is_non_negative() {
             // The instructions take indices as signed.
@@ -34,10 +36,8 @@ impl Lowering<'_> {
             let bias = self.number(Ty::I64, BIAS);
             let middle =
                 self.make(View::Quad, Lea_r64_m, &[Arg::Memory(start.indexed(bias, scale))]);
-            (start.base, indices) = (
-                Base::Register(middle),
-                self.with_constant(Lanewise::Xor, Ty::I32, &indices, BIAS),
-            );
+            start.base = Base::Register(middle);
+            indices = self.with_constant(Lanewise::Xor, Ty::I32, &indices, BIAS);
         }
         let start = start.plus(layout.offset);
         if scales {
@@ -71,7 +71,8 @@ impl Lowering<'_> {
                 View::Zmm,
             ),
         };
-        let (result, copy) = (self.new_register(view), self.new_register(View::Mask));
+        let result = self.new_register(view);
+        let copy = self.new_register(View::Mask);
         self.push(Role::Pure, code, &[Arg::Fill(result), Arg::Memory(address)]).mask =
             Mask::Consumed { copy, of: None };
         result
@@ -133,7 +134,8 @@ impl Lowering<'_> {
     }
 
     fn scatter_to(&mut self, places: &Places, bytes: u8, value: Value, mask: Value) {
-        let (element, mut pieces) = (self.source[value].ty, self.pieces(value));
+        let element = self.source[value].ty;
+        let mut pieces = self.pieces(value);
         let masks = self.access_masks(mask, by_width(element, places.ty, element));
         let code = match (places.ty, element) {
             _ if bytes < 4 => return self.scatter_short(places, bytes, &pieces, masks),
@@ -147,8 +149,8 @@ impl Lowering<'_> {
         for ((index, piece), of) in
             self.per_instruction(places, element).into_iter().zip(pieces).zip(masks)
         {
-            let (place, copy) =
-                (places.start.indexed(index, places.scale), self.new_register(View::Mask));
+            let place = places.start.indexed(index, places.scale);
+            let copy = self.new_register(View::Mask);
             self.push(Role::Effect, code, &[Arg::Memory(place), Arg::Read(piece)]).mask =
                 Mask::Consumed { copy, of };
         }
@@ -171,8 +173,9 @@ impl Lowering<'_> {
             mask.map_or(piece, |mask| self.blend(Ty::I64, mask, Arg::Read(piece), sink))
         };
         let addresses: Pieces = addresses.into_iter().zip(masks).map(divert).collect();
-        let (addresses, values, (code, view)) =
-            (self.set_down(&addresses, 0), self.set_down(pieces, 1), store_code(bytes));
+        let addresses = self.set_down(&addresses, 0);
+        let values = self.set_down(pieces, 1);
+        let (code, view) = store_code(bytes);
         for lane in 0..self.lanes as i32 {
             let pointer =
                 self.make(View::Quad, Mov_r64_rm64, &[Arg::Memory(addresses.plus(8 * lane))]);

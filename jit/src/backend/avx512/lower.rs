@@ -84,7 +84,8 @@ impl Lowering<'_> {
     }
 
     pub fn push(&mut self, role: Role, code: Code, args: &[Arg]) -> &mut Inst {
-        let (origin, index) = (self.origin, self.current().insts.len());
+        let origin = self.origin;
+        let index = self.current().insts.len();
         if let (Role::Maskable(_), Arg::Write(result) | Arg::Update(_, result)) =
             (role, args.first().unwrap_or(&Arg::byte(0)))
         {
@@ -150,7 +151,8 @@ impl Lowering<'_> {
     }
 
     fn block(&mut self, index: usize, starts: &[usize]) {
-        let (source, block) = (self.source, &self.source.blocks[index]);
+        let source = self.source;
+        let block = &self.source.blocks[index];
         self.block = index;
         self.begin(block.cold);
         let groups = groups(source, index);
@@ -267,7 +269,8 @@ impl Lowering<'_> {
             VectorOp::Hold => {}
             VectorOp::Request(index) => {
                 let slot = |offset| Arg::Memory(Address::new(Base::Frame, offset));
-                let (thread, keeps_registers) = (self.scalar(args[0]), self.current().cold);
+                let thread = self.scalar(args[0]);
+                let keeps_registers = self.current().cold;
                 self.push(
                     Role::Effect,
                     Code::Mov_rm32_r32,

@@ -76,8 +76,11 @@ impl Lowering<'_> {
     }
 
     pub fn mask_operation(&mut self, value: Value, op: Lanewise) -> Pieces {
-        let (source, args) = (self.source, &self.source[value].args);
-        let (a, b, ty) = (args[0], args[1], source[args[0]].ty);
+        let source = self.source;
+        let args = &self.source[value].args;
+        let a = args[0];
+        let b = args[1];
+        let ty = source[args[0]].ty;
         let (code, predicate) = match op {
             Lanewise::And => return self.conjunction(a, b),
             Lanewise::Or => return self.logic_on(VEX_Korw_kr_kr_kr, a, b),
@@ -91,10 +94,8 @@ impl Lowering<'_> {
             Lanewise::Xor => return self.logic_on(VEX_Kxorw_kr_kr_kr, a, b),
             Lanewise::Equal if ty == Ty::Bool => return self.logic_on(VEX_Kxnorw_kr_kr_kr, a, b),
             Lanewise::Select => {
-                let (yes, no) = (
-                    self.logic_on(VEX_Kandw_kr_kr_kr, a, b),
-                    self.logic_on(VEX_Kandnw_kr_kr_kr, a, args[2]),
-                );
+                let yes = self.logic_on(VEX_Kandw_kr_kr_kr, a, b);
+                let no = self.logic_on(VEX_Kandnw_kr_kr_kr, a, args[2]);
                 return yes
                     .into_iter()
                     .zip(no)
@@ -109,7 +110,8 @@ impl Lowering<'_> {
             Lanewise::Float(Float::Unordered) => (compare_floats(ty), predicate::UNORDERED),
             _ => unreachable!("{op:?} makes no mask"),
         };
-        let (a, b) = (self.pieces(a), self.sources(b));
+        let a = self.pieces(a);
+        let b = self.sources(b);
         self.compare(ty, code, &a, &b, predicate)
     }
 
@@ -136,12 +138,13 @@ impl Lowering<'_> {
             }
         }
         let (mask, other) = if self.may_absorb(b) { (a, b) } else { (b, a) };
-        let (absorbs, pairs) =
-            (self.may_absorb(other), self.pieces(mask).into_iter().zip(self.pieces(other)));
+        let absorbs = self.may_absorb(other);
+        let pairs = self.pieces(mask).into_iter().zip(self.pieces(other));
         let whole = |value: Value| {
             [0..16, 16..32].map(|it| it.end <= self.lanes && self.known(value, it) == Some(true))
         };
-        let (whole_mask, whole_other) = (whole(mask), whole(other));
+        let whole_mask = whole(mask);
+        let whole_other = whole(other);
         let piece = |(at, (mask, other)): (usize, (Reg, Reg))| match self
             .maskable_writer(other, Ty::I32)
             .filter(|_| absorbs)
@@ -200,13 +203,16 @@ impl Lowering<'_> {
     }
 
     pub fn select(&mut self, condition: Value, yes: Value, no: Value) -> Pieces {
-        let (ty, absorbs, zeroes) =
-            (self.source[yes].ty, self.may_absorb(yes), self.source.constant(no) == Some(0));
+        let ty = self.source[yes].ty;
+        let absorbs = self.may_absorb(yes);
+        let zeroes = self.source.constant(no) == Some(0);
         let masks = self.pieces(condition);
-        let (masks, chosen, others) =
-            (self.fit_masks(masks, ty), self.sources(yes), self.pieces(no));
+        let masks = self.fit_masks(masks, ty);
+        let chosen = self.sources(yes);
+        let others = self.pieces(no);
         let piece = |at: usize| {
-            let (mask, no) = (masks[at], others[at]);
+            let mask = masks[at];
+            let no = others[at];
             if let Some(holds) = self.known(condition, lanes_of_piece(ty, at)) {
                 return if holds { self.in_register(ty, chosen[at]) } else { no };
             }
@@ -252,11 +258,9 @@ impl Lowering<'_> {
                 ref only => (only.into(), Condition::Below),
             },
             _ => {
-                let (ty, lanes, limit) = (
-                    self.source[node.args[0]].ty,
-                    self.pieces(node.args[0]),
-                    self.sources(node.args[1]),
-                );
+                let ty = self.source[node.args[0]].ty;
+                let lanes = self.pieces(node.args[0]);
+                let limit = self.sources(node.args[1]);
                 (
                     self.compare(
                         ty,

@@ -43,7 +43,8 @@ impl Lowering<'_> {
         layout @ Layout { bytes, offset, stride }: Layout,
     ) -> Pieces {
         let node = &self.source[value];
-        let (ty, start) = (node.ty, self.address(node.args[0]));
+        let ty = node.ty;
+        let start = self.address(node.args[0]);
         if !node.vector {
             let (view, code) = match (ty, bytes) {
                 (Ty::Bool, _) | (_, 1) => (View::Word, Movzx_r32_rm8),
@@ -92,7 +93,8 @@ impl Lowering<'_> {
     }
 
     pub fn write(&mut self, layout @ Layout { bytes, offset, stride }: Layout, args: &[Value]) {
-        let (start, ty) = (self.address(args[0]), self.source[args[1]].ty);
+        let start = self.address(args[0]);
+        let ty = self.source[args[1]].ty;
         let Some(&mask) = args.get(2) else {
             let (code, scalar) = match (store_code(bytes), self.values[args[1].index()].first()) {
                 (_, Some(held)) if held.view == View::Zmm && bytes >= 4 => {
@@ -111,7 +113,8 @@ impl Lowering<'_> {
             _ if has_short_stride(layout) => return self.write_short(start, layout, args[1], mask),
             _ => return self.scatter(args[0], None, layout, args[1], mask),
         };
-        let (masks, pieces) = (self.access_masks(mask, ty), self.pieces(args[1]));
+        let masks = self.access_masks(mask, ty);
+        let pieces = self.pieces(args[1]);
         for (at, piece) in pieces.into_iter().enumerate() {
             if self.known(mask, lanes_of_piece(ty, at)) == Some(false) {
                 continue;
@@ -125,8 +128,9 @@ impl Lowering<'_> {
     }
 
     pub fn atomic(&mut self, op: AtomicOp, args: &[Value]) -> Reg {
-        let (ty, place, first) =
-            (self.source[args[1]].ty, Arg::Memory(self.base(args[0])), self.scalar(args[1]));
+        let ty = self.source[args[1]].ty;
+        let place = Arg::Memory(self.base(args[0]));
+        let first = self.scalar(args[1]);
         let old = self.new_register(first.view);
         match op {
             AtomicOp::Add => self.push(

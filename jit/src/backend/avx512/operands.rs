@@ -82,7 +82,8 @@ impl Lowering<'_> {
 
     /// The pieces of a number, each as the last operand of an instruction, which may be in memory.
     pub fn sources(&mut self, value: Value) -> SmallVec<[Arg; 4]> {
-        let (ty, count) = (self.source[value].ty, self.piece_count(value));
+        let ty = self.source[value].ty;
+        let count = self.piece_count(value);
         match self.constants.lanes(value) {
             Some(lanes) => lanes
                 .chunks(lanes_per_piece(ty))
@@ -90,7 +91,8 @@ impl Lowering<'_> {
                 .map(|it| self.constant_piece(ty, it))
                 .collect(),
             None => {
-                let (folds, pieces) = (self.is_in_memory(value), self.pieces(value));
+                let folds = self.is_in_memory(value);
+                let pieces = self.pieces(value);
                 let source = |piece: Reg| {
                     if folds { Arg::Memory(self.loads[&piece.id]) } else { Arg::Anywhere(piece) }
                 };
@@ -101,7 +103,8 @@ impl Lowering<'_> {
 
     /// Whether a value's one user can load it along the way, with no more loads than it would take by itself.
     pub fn is_in_memory(&self, value: Value) -> bool {
-        let (pieces, scalar) = (&self.values[value.index()], self.source.unsplat(value));
+        let pieces = &self.values[value.index()];
+        let scalar = self.source.unsplat(value);
         self.may_absorb(value)
             && (scalar == value || (self.may_absorb(scalar) && pieces.len() == 1))
             && !pieces.is_empty()
@@ -135,7 +138,8 @@ impl Lowering<'_> {
 
     /// One piece with a scalar, which is no constant, in every lane.
     pub fn broadcast(&mut self, value: Value) -> Reg {
-        let (ty, held) = (self.source[value].ty, self.values[value.index()][0]);
+        let ty = self.source[value].ty;
+        let held = self.values[value.index()][0];
         match (ty, held.view) {
             (_, View::Zmm) => held,
             (Ty::Bool, _) => {
@@ -185,7 +189,8 @@ impl Lowering<'_> {
 
     /// A constant that an instruction can hold in 32 bits.
     pub fn small_constant(&self, value: Value) -> Option<i32> {
-        let (ty, bits) = (self.source[value].ty, self.constants.scalar(value)?);
+        let ty = self.source[value].ty;
+        let bits = self.constants.scalar(value)?;
         if ty == Ty::Bool { Some(bits as i32) } else { ty.signed(bits).try_into().ok() }
     }
 }

@@ -63,15 +63,18 @@ impl Lowering<'_> {
     pub fn scalar_operation(&mut self, value: Value, op: Lanewise) -> Reg {
         use Lanewise::*;
         let node = &self.source[value];
-        let (ty, view, first, second) =
-            (node.ty, View::scalar(node.ty), node.args[0], node.args[node.args.len() - 1]);
+        let ty = node.ty;
+        let view = View::scalar(node.ty);
+        let first = node.args[0];
+        let second = node.args[node.args.len() - 1];
         match op {
             Add => {
                 let sum = self.sum(first, second);
                 return self.make(view, by_width(ty, Lea_r32_m, Lea_r64_m), &[Arg::Memory(sum)]);
             }
             Select => {
-                let (yes, no) = (self.scalar(node.args[1]), self.scalar(second));
+                let yes = self.scalar(node.args[1]);
+                let no = self.scalar(second);
                 let holds = self.test(first);
                 return self.choose(holds, yes, no);
             }
@@ -113,8 +116,8 @@ impl Lowering<'_> {
                 } else {
                     by_width(ty, Mul_rm32, Mul_rm64)
                 };
-                let (b, [low, high]) =
-                    (self.scalar(second), [(); 2].map(|()| self.new_register(view)));
+                let b = self.scalar(second);
+                let [low, high] = [(); 2].map(|()| self.new_register(view));
                 self.push(
                     Role::Pure,
                     code,
@@ -234,8 +237,8 @@ impl Lowering<'_> {
 
     /// The divisors that would trap, 0 and -1, become 1.
     pub fn quotient(&mut self, ty: Ty, a: Reg, b: Reg, signed: bool) -> Reg {
-        let (one, next) =
-            (self.number(ty, 1), Address::new(Base::Register(b.view(View::Quad)), signed.into()));
+        let one = self.number(ty, 1);
+        let next = Address::new(Base::Register(b.view(View::Quad)), signed.into());
         let next = self.make(a.view, by_width(ty, Lea_r32_m, Lea_r64_m), &[Arg::Memory(next)]);
         let limit = immediate(ty, 1 + i32::from(signed));
         self.push(
@@ -252,10 +255,8 @@ impl Lowering<'_> {
             false => (by_width(ty, Div_rm32, Div_rm64), self.number(ty, 0)),
         };
         let [quotient, rest] = [(); 2].map(|()| self.new_register(a.view));
-        let (inputs, outputs) = (
-            [Arg::ReadIn(a, RAX), Arg::ReadIn(above, RDX)],
-            [Arg::WriteIn(quotient, RAX), Arg::WriteIn(rest, RDX)],
-        );
+        let inputs = [Arg::ReadIn(a, RAX), Arg::ReadIn(above, RDX)];
+        let outputs = [Arg::WriteIn(quotient, RAX), Arg::WriteIn(rest, RDX)];
         self.push(
             Role::Pure,
             code,
@@ -278,7 +279,8 @@ impl Lowering<'_> {
 
     /// A test's outcome as 0 or 1.
     pub fn truth(&mut self, value: Value) -> Reg {
-        let (holds, zero) = (self.test(value), self.number(Ty::I32, 0));
+        let holds = self.test(value);
+        let zero = self.number(Ty::I32, 0);
         self.update(Role::ReadsFlags, holds.set(), zero.view(View::Byte), &[]).view(View::Word)
     }
 
@@ -291,13 +293,15 @@ impl Lowering<'_> {
         }
         match node.op {
             Op::Lanewise(op @ (Lanewise::Equal | Lanewise::Less { .. })) if at_hand => {
-                let (a, (code, b)) = (self.scalar(node.args[0]), self.form_for(CMP, node.args[1]));
+                let a = self.scalar(node.args[0]);
+                let (code, b) = self.form_for(CMP, node.args[1]);
                 self.push(Role::SetsFlags, code, &[Arg::Read(a), b]);
                 if let Lanewise::Less { signed } = op { less(signed) } else { Condition::Equal }
             }
             _ if at_hand && self.is_test(value) => self.test_lanes(value),
             _ => {
-                let (truth, zero) = (self.scalar(value), Arg::Immediate(OpKind::Immediate8to32, 0));
+                let truth = self.scalar(value);
+                let zero = Arg::Immediate(OpKind::Immediate8to32, 0);
                 self.push(Role::SetsFlags, Cmp_rm32_imm8, &[Arg::Anywhere(truth), zero]);
                 Condition::NotEqual
             }

@@ -36,8 +36,8 @@ impl Lowering<'_> {
         value: Value,
         mask: Value,
     ) {
-        let (step, masks) =
-            (stride as usize / usize::from(bytes), self.access_masks(mask, Ty::I32));
+        let step = stride as usize / usize::from(bytes);
+        let masks = self.access_masks(mask, Ty::I32);
         for (at, mut piece) in self.pieces(value).into_iter().enumerate() {
             if bytes == 1 {
                 // Bytes are shuffled only within a quarter, so each needs them all.

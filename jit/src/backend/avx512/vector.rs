@@ -122,7 +122,9 @@ impl Lowering<'_> {
     pub fn vector_operation(&mut self, value: Value, op: Lanewise) -> Pieces {
         use Lanewise::*;
         let node = &self.source[value];
-        let (ty, first, second) = (node.ty, node.args[0], node.args[node.args.len().min(2) - 1]);
+        let ty = node.ty;
+        let first = node.args[0];
+        let second = node.args[node.args.len().min(2) - 1];
         let special = match op {
             Select => Some(self.select(first, second, node.args[2])),
             Shl | Shr { .. } | RotateLeft => Some(self.shift_lanes(op, first, second)),
@@ -147,14 +149,17 @@ impl Lowering<'_> {
                 && self.constants.lanes(second).is_none()
                 && (self.constants.lanes(first).is_some() || self.is_in_memory(first));
             let (first, second) = if swaps { (second, first) } else { (first, second) };
-            let (a, b) = (self.pieces(first), self.sources(second));
+            let a = self.pieces(first);
+            let b = self.sources(second);
             self.binary(op, ty, &a, &b)
         })
     }
 
     fn float_operation(&mut self, value: Value, op: Float) -> Option<Pieces> {
         let node = &self.source[value];
-        let (ty, first, sign) = (node.ty, node.args[0], 1 << (node.ty.bits() - 1));
+        let ty = node.ty;
+        let first = node.args[0];
+        let sign = 1 << (node.ty.bits() - 1);
         Some(match op {
             Float::Directed(op, rounding) => self.directed(value, op, rounding),
             Float::Fma => self.multiply_add(value),
@@ -240,7 +245,8 @@ impl Lowering<'_> {
 
     /// The instruction overwrites one operand, so it takes one that is likely to be needed no more.
     fn multiply_add(&mut self, value: Value) -> Pieces {
-        let (source, ty) = (self.source, self.source[value].ty);
+        let source = self.source;
+        let ty = self.source[value].ty;
         let [mut a, mut b, c] = [0, 1, 2].map(|at| source[value].args[at]);
         let mut negated = false;
         for factor in [&mut a, &mut b] {
@@ -248,7 +254,8 @@ impl Lowering<'_> {
                 .operands(*factor, Lanewise::Float(Float::Neg))
                 .filter(|_| self.may_absorb(*factor))
             {
-                (*factor, negated) = (positive, !negated);
+                *factor = positive;
+                negated = !negated;
             }
         }
         let is_constant = |value: Value| self.constants.lanes(value).is_some();
@@ -291,7 +298,9 @@ impl Lowering<'_> {
     }
 
     fn ternary(&mut self, ty: Ty, code: Code, [a, b, c]: [Value; 3], table: Option<u8>) -> Pieces {
-        let (a, b, c) = (self.pieces(a), self.pieces(b), self.sources(c));
+        let a = self.pieces(a);
+        let b = self.pieces(b);
+        let c = self.sources(c);
         let piece = |at: usize| {
             let result = self.update(Role::Maskable(ty), code, a[at], &[Arg::Read(b[at]), c[at]]);
             self.last().args.extend(table.map(Arg::byte));
@@ -321,7 +330,8 @@ impl Lowering<'_> {
         {
             return None;
         }
-        let (inputs, mut order) = ([node.args[0], node.args[1], other], [0, 1, 2]);
+        let inputs = [node.args[0], node.args[1], other];
+        let mut order = [0, 1, 2];
         order.sort_by_key(|&at| {
             (self.constants.lanes(inputs[at]).is_some(), !self.may_absorb(inputs[at]))
         });
@@ -336,7 +346,8 @@ impl Lowering<'_> {
     }
 
     fn shift_lanes(&mut self, op: Lanewise, value: Value, amount: Value) -> Pieces {
-        let (ty, node) = (self.source[value].ty, &self.source[amount]);
+        let ty = self.source[value].ty;
+        let node = &self.source[amount];
         if let Some(amount) = self.source.constant(amount) {
             return self.unary(shift_codes(op), value, Some(amount as u32 % ty.bits()));
         }
@@ -348,7 +359,8 @@ impl Lowering<'_> {
         if ty == Ty::I64 {
             amounts = self.widen(EVEX_Vpmovzxdq_zmm_k1z_ymmm256, &amounts, node.vector);
         }
-        let (pieces, amounts) = (self.pieces(value), anywhere(&amounts));
+        let pieces = self.pieces(value);
+        let amounts = anywhere(&amounts);
         self.binary(op, ty, &pieces, &amounts)
     }
 
@@ -367,13 +379,15 @@ impl Lowering<'_> {
         };
         let signed =
             [false, true].into_iter().find(|&signed| fits(a, signed) && fits(b, signed))?;
-        let (a, b) = (self.pieces(a), self.sources(b));
+        let a = self.pieces(a);
+        let b = self.sources(b);
         Some(self.binary_by([widening_product_code(signed); 2], Ty::I64, &a, &b))
     }
 
     /// No vector unit divides 64-bit integers.
     fn long_quotient(&mut self, a: Value, b: Value, signed: bool) -> Pieces {
-        let (a, b) = (self.pieces(a), self.pieces(b));
+        let a = self.pieces(a);
+        let b = self.pieces(b);
         let [dividends, divisors] = [self.set_down(&a, 0), self.set_down(&b, 1)];
         for offset in (0..8 * self.lanes as i32).step_by(8) {
             let [a, b] = [dividends, divisors]

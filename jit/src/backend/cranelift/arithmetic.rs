@@ -62,7 +62,8 @@ impl Lowering<'_> {
 
     /// Operations that change the number of pieces, or that are better for a look at their operands.
     fn special_form(&mut self, value: Value, op: Lanewise) -> Option<Pieces> {
-        let (source, node) = (self.source, &self.source[value]);
+        let source = self.source;
+        let node = &self.source[value];
         let pairs = |this: &mut Self, a: Value, b: Value| {
             this.integers(a).into_iter().zip(this.integers(b))
         };
@@ -93,19 +94,22 @@ impl Lowering<'_> {
     fn select(&mut self, value: Value, condition: Value, yes: Value, no: Value) -> Pieces {
         if !self.source[value].vector {
             let ty = self.type_of(value);
-            let (condition, yes, no) =
-                (self.scalar(condition, types::I8), self.scalar(yes, ty), self.scalar(no, ty));
+            let condition = self.scalar(condition, types::I8);
+            let yes = self.scalar(yes, ty);
+            let no = self.scalar(no, ty);
             return [self.cursor.ins().select(condition, yes, no)][..].into();
         }
         if let Some(lanes) = self.constants.lanes(condition) {
-            let (ty, words) = (self.type_of(value), usize::from(self.source[value].ty.bytes()) / 4);
+            let ty = self.type_of(value);
+            let words = usize::from(self.source[value].ty.bytes()) / 4;
             let options = [self.parts(no, ty), self.parts(yes, ty)];
             let word = |at: usize| (options[lanes[at / words] as usize][at / 4], at as u8 % 4);
             return (0..options[0].len())
                 .map(|it| self.pick(std::array::from_fn(|at| word(4 * it + at)), ty))
                 .collect();
         }
-        let (masks, ty) = (self.mask_for(condition, self.source[value].ty), self.source[value].ty);
+        let masks = self.mask_for(condition, self.source[value].ty);
+        let ty = self.source[value].ty;
         match [yes, no].map(|option| self.source.constant(option)) {
             [Some(ones), Some(0)] if ones == ty.mask() => masks,
             [_, Some(0)] => masks
@@ -138,15 +142,17 @@ impl Lowering<'_> {
     /// One operation on scalars or on single pieces.
     fn operation(&mut self, op: Lanewise, result: Type, operands: &[clif::Value]) -> clif::Value {
         use Lanewise::*;
-        let (a, b) = (operands[0], operands[operands.len() - 1]);
-        let (vector, per_lane) = (result.is_vector(), self.value_type(b).is_vector());
+        let a = operands[0];
+        let b = operands[operands.len() - 1];
+        let vector = result.is_vector();
+        let per_lane = self.value_type(b).is_vector();
         match op {
             Float(op) => return self.float_operation(op, result, operands),
             MulHigh { signed } if vector => return self.high_product(a, b, signed),
             Div { signed } if vector => return self.quotient(a, b, signed),
             Div { signed } => {
-                let (one, shifted) =
-                    (self.constant(result, 1), self.cursor.ins().iadd_imm_s(b, i64::from(signed)));
+                let one = self.constant(result, 1);
+                let shifted = self.cursor.ins().iadd_imm_s(b, i64::from(signed));
                 let traps = self.cursor.ins().icmp_imm_u(
                     IntCC::UnsignedLessThanOrEqual,
                     shifted,
@@ -225,7 +231,8 @@ impl Lowering<'_> {
         result: Type,
         operands: &[clif::Value],
     ) -> clif::Value {
-        let (a, b) = (operands[0], operands[operands.len().min(2) - 1]);
+        let a = operands[0];
+        let b = operands[operands.len().min(2) - 1];
         if let Float::Lesser | Float::Greater = op {
             // The form that Cranelift turns into x86's one-sided minimum and maximum.
             let (low, high) = if op == Float::Lesser { (a, b) } else { (b, a) };
@@ -292,14 +299,13 @@ impl Lowering<'_> {
         };
         if op != Lanewise::Shl {
             return (0..5).fold(value, |value, bit| {
-                let (shifted, chosen) = (
-                    shift(self, op, value, 1 << bit),
-                    shift(self, Lanewise::Shl, amounts, 31 - bit),
-                );
+                let shifted = shift(self, op, value, 1 << bit);
+                let chosen = shift(self, Lanewise::Shl, amounts, 31 - bit);
                 self.cursor.ins().blendv(chosen, shifted, value)
             });
         }
-        let (five_bits, one) = (self.constant(ty, 31), self.constant(ty, 1f32.to_bits().into()));
+        let five_bits = self.constant(ty, 31);
+        let one = self.constant(ty, 1f32.to_bits().into());
         let amounts = self.cursor.ins().band(amounts, five_bits);
         let exponents = shift(self, op, amounts, 23);
         let powers = self.cursor.ins().iadd(exponents, one);
@@ -311,9 +317,10 @@ impl Lowering<'_> {
     fn count_ones(&mut self, words: clif::Value) -> clif::Value {
         let bytes = self.cast(words, types::I8X16);
         let counts = self.cursor.ins().popcnt(bytes);
-        let (counts, ones) =
-            (self.cast(counts, types::I32X4), self.constant(types::I32X4, 0x0101_0101));
-        let (sums, top) = (self.cursor.ins().imul(counts, ones), self.constant(types::I32, 24));
+        let counts = self.cast(counts, types::I32X4);
+        let ones = self.constant(types::I32X4, 0x0101_0101);
+        let sums = self.cursor.ins().imul(counts, ones);
+        let top = self.constant(types::I32, 24);
         self.cursor.ins().ushr(sums, top)
     }
 }

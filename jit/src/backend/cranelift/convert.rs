@@ -11,7 +11,8 @@ const ROUNDER: f64 = (3u64 << 51) as f64;
 
 impl Lowering<'_> {
     pub fn conversion(&mut self, value: Value, op: Lanewise) -> Option<Pieces> {
-        let (node, operand) = (&self.source[value], self.source[value].args[0]);
+        let node = &self.source[value];
+        let operand = self.source[value].args[0];
         Some(match (op, self.source[operand].ty, node.ty) {
             (Lanewise::Extend { signed }, ..) => self
                 .integers(operand)
@@ -23,7 +24,8 @@ impl Lowering<'_> {
                 self.narrow(&wide, op == Lanewise::High, self.type_of(value))
             }
             (Lanewise::Join, ..) => {
-                let (low, high) = (self.natural(operand), self.natural(node.args[1]));
+                let low = self.natural(operand);
+                let high = self.natural(node.args[1]);
                 self.interleave(&low, &high, self.type_of(value))
             }
             (Lanewise::Float(Float::Resize), Ty::I32, _) => {
@@ -99,7 +101,8 @@ impl Lowering<'_> {
 
     /// Cranelift turns a product of widened words into one multiplication.
     fn full_products(&mut self, a: clif::Value, b: clif::Value, signed: bool) -> [clif::Value; 2] {
-        let (a, b) = (self.widen(a, signed), self.widen(b, signed));
+        let a = self.widen(a, signed);
+        let b = self.widen(b, signed);
         [0, 1].map(|half| self.cursor.ins().imul(a[half], b[half]))
     }
 
@@ -133,11 +136,9 @@ impl Lowering<'_> {
 
     /// Vector units divide only floats, and `f64` is exact enough for words.
     pub fn quotient(&mut self, a: clif::Value, b: clif::Value, signed: bool) -> clif::Value {
-        let (a, b, rounder) = (
-            self.doubles(a, signed),
-            self.doubles(b, signed),
-            self.constant(types::F64X2, ROUNDER.to_bits()),
-        );
+        let a = self.doubles(a, signed);
+        let b = self.doubles(b, signed);
+        let rounder = self.constant(types::F64X2, ROUNDER.to_bits());
         let halves = [0, 1].map(|half| {
             let exact = self.cursor.ins().fdiv(a[half], b[half]);
             let whole = self.cursor.ins().trunc(exact);

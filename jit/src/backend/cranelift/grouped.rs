@@ -17,8 +17,8 @@ type Address = (clif::Value, i32);
 impl Lowering<'_> {
     pub fn read_group(&mut self, group: &Group) {
         let Group { common: Common { pointer, index, bytes, stride, .. }, ref members } = *group;
-        let (pointer, distances) =
-            (self.scalar(pointer, types::I64), group.distances(&self.constants, self.lanes));
+        let pointer = self.scalar(pointer, types::I64);
+        let distances = group.distances(&self.constants, self.lanes);
         let indices =
             index.filter(|_| distances.is_none()).map(|index| self.spilled_indices(index));
         let mut results = vec![Pieces::new(); members.len()];
@@ -92,7 +92,8 @@ impl Lowering<'_> {
     pub fn write_group(&mut self, group: &Group) {
         let Group { common: Common { pointer, index, mask, bytes, stride, private }, ref members } =
             *group;
-        let (pointer, mask) = (self.scalar(pointer, types::I64), mask.expect("a write has a mask"));
+        let pointer = self.scalar(pointer, types::I64);
+        let mask = mask.expect("a write has a mask");
         let one_by_one = |this: &mut Self| {
             for &(value, offset) in members {
                 this.write_lanes(pointer, Layout { bytes, offset, stride }, index, value, mask);

@@ -39,10 +39,8 @@ impl Lowering<'_> {
         let one = self.tree(pieces, |this, a, b| {
             if all { this.cursor.ins().band(a, b) } else { this.cursor.ins().bor(a, b) }
         });
-        let (bits, full) = (
-            self.cursor.ins().vhigh_bits(types::I32, one),
-            (1 << self.value_type(one).lane_count()) - 1,
-        );
+        let bits = self.cursor.ins().vhigh_bits(types::I32, one);
+        let full = (1 << self.value_type(one).lane_count()) - 1;
         match all {
             true => self.cursor.ins().icmp_imm_u(IntCC::Equal, bits, full),
             false => self.cursor.ins().icmp_imm_u(IntCC::NotEqual, bits, 0),
@@ -67,7 +65,8 @@ impl Lowering<'_> {
     }
 
     pub fn all_below(&mut self, vector: Value, limit: Value) -> clif::Value {
-        let (pieces, ty) = (self.integers(vector), self.type_as(vector, false));
+        let pieces = self.integers(vector);
+        let ty = self.type_as(vector, false);
         let limit = self.scalar(limit, ty.lane_type());
         let limit = self.cursor.ins().splat(ty, limit);
         if ty == types::I32X4 {

@@ -113,7 +113,8 @@ impl Lowering<'_> {
                 self.cursor.ins().jump(self.blocks[to], &args);
             }
             End::Branch(condition, [yes, no]) => {
-                let (yes_args, no_args) = (self.edge(index, yes), self.edge(index, no));
+                let yes_args = self.edge(index, yes);
+                let no_args = self.edge(index, no);
                 let condition = self.scalar(condition, types::I8);
                 self.cursor.ins().brif(
                     condition,
@@ -148,7 +149,8 @@ impl Lowering<'_> {
         let pieces: Pieces = match node.op {
             Op::Context => [self.context][..].into(),
             Op::Phi => {
-                let (ty, block) = (self.type_of(value), self.blocks[node.block]);
+                let ty = self.type_of(value);
+                let block = self.blocks[node.block];
                 (0..self.piece_count(value))
                     .map(|_| self.cursor.func.dfg.append_block_param(block, ty))
                     .collect()
@@ -186,7 +188,8 @@ impl Lowering<'_> {
             VectorOp::Fence => _ = self.cursor.ins().fence(),
             VectorOp::Request(index) => {
                 let (signature, address) = self.trampoline;
-                let (thread, next) = (self.scalar(args[0], types::I32), self.new_block());
+                let thread = self.scalar(args[0], types::I32);
+                let next = self.new_block();
                 let index = self.cursor.ins().iconst(types::I32, i64::from(index));
                 let address = self.cursor.ins().iconst(types::I64, address as i64);
                 self.cursor.ins().call_indirect(signature, address, &[self.context, index, thread]);

@@ -48,8 +48,8 @@ impl Lowering<'_> {
         value: Value,
         layout @ Layout { bytes, offset, stride }: Layout,
     ) -> Pieces {
-        let (pointer, ty) =
-            (self.scalar(self.source[value].args[0], types::I64), self.type_loaded(value, layout));
+        let pointer = self.scalar(self.source[value].args[0], types::I64);
+        let ty = self.type_loaded(value, layout);
         if !ty.is_vector() {
             return [self.load_scalar(ty, bytes, pointer, offset)][..].into();
         }
@@ -146,7 +146,8 @@ impl Lowering<'_> {
         index: Value,
         layout: Layout,
     ) -> Pieces {
-        let (ty, indices) = (self.type_loaded(value, layout), self.spilled_indices(index));
+        let ty = self.type_loaded(value, layout);
+        let indices = self.spilled_indices(index);
         self.assemble(ty, |this, lane| {
             let address = this.indexed_lane(pointer, indices, lane, layout.stride);
             this.load_scalar(ty.lane_type(), layout.bytes, address, layout.offset)
@@ -154,7 +155,8 @@ impl Lowering<'_> {
     }
 
     pub fn write(&mut self, layout: Layout, private: bool, args: &[Value]) {
-        let (pointer, value) = (self.scalar(args[0], types::I64), args[1]);
+        let pointer = self.scalar(args[0], types::I64);
+        let value = args[1];
         let Some(&mask) = args.get(2) else {
             let mut scalar =
                 if layout.bytes < 4 { self.integers(value)[0] } else { self.natural(value)[0] };
@@ -184,8 +186,8 @@ impl Lowering<'_> {
         whole: impl FnOnce(&mut Self),
         partial: impl FnOnce(&mut Self),
     ) {
-        let (all, [yes, no, after]) =
-            (self.reduce_mask(mask, true), [(); 3].map(|()| self.new_block()));
+        let all = self.reduce_mask(mask, true);
+        let [yes, no, after] = [(); 3].map(|()| self.new_block());
         self.cursor.ins().brif(all, yes, &[], no, &[]);
         self.begin(yes);
         whole(self);
@@ -230,7 +232,8 @@ impl Lowering<'_> {
     }
 
     fn blend_into(&mut self, layout: Layout, pointer: clif::Value, value: Value, mask: Value) {
-        let (ty, masks) = (self.type_as(value, false), self.mask_for(mask, self.source[value].ty));
+        let ty = self.type_as(value, false);
+        let masks = self.mask_for(mask, self.source[value].ty);
         for (index, (piece, mask)) in (0..).zip(self.integers(value).into_iter().zip(masks)) {
             let old = self.cursor.ins().load(ty, FLAGS, pointer, layout.offset + 16 * index);
             let new = if layout.bytes < 4 {
@@ -263,8 +266,9 @@ impl Lowering<'_> {
             }
             return;
         }
-        let (values, bits, ty) =
-            (self.spill(value), self.mask_bits(mask), self.type_as(value, false).lane_type());
+        let values = self.spill(value);
+        let bits = self.mask_bits(mask);
+        let ty = self.type_as(value, false).lane_type();
         let [body, after] = [(); 2].map(|()| self.new_block());
         self.cursor.ins().brif(bits, body, &[bits.into()], after, &[]);
         self.begin(body);
@@ -290,8 +294,9 @@ impl Lowering<'_> {
 
     pub fn atomic(&mut self, op: AtomicOp, args: &[Value]) -> clif::Value {
         let ty = self.type_as(args[1], false);
-        let (pointer, first, second) =
-            (self.scalar(args[0], types::I64), self.scalar(args[1], ty), self.scalar(args[2], ty));
+        let pointer = self.scalar(args[0], types::I64);
+        let first = self.scalar(args[1], ty);
+        let second = self.scalar(args[2], ty);
         match op {
             AtomicOp::Add => {
                 self.cursor.ins().atomic_rmw(ty, FLAGS, AtomicRmwOp::Add, pointer, first)

@@ -120,8 +120,8 @@ impl Decoder<'_> {
             (M::SwizzleMode, Field::Swizzle),
             (M::FillMode, Field::Fill),
         ])?;
-        let (space, value) =
-            (self.only_space(), instruction.operand(Role::Value).ok_or_else(not_implemented)?);
+        let space = self.only_space();
+        let value = instruction.operand(Role::Value).ok_or_else(not_implemented)?;
         let arguments = vec![
             self.generic_for(instruction, Role::Map, space)?,
             self.source(value, instruction.mnemonic.types[0])?,

@@ -19,7 +19,8 @@ impl Decoder<'_> {
     }
 
     pub(super) fn map_address(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let (ty, is_generic) = (instruction.mnemonic.types[0], !self.take(M::SharedCluster));
+        let ty = instruction.mnemonic.types[0];
+        let is_generic = !self.take(M::SharedCluster);
         let mut address = self.required_source(instruction, Role::A)?;
         let ty = machine_type(ty);
         if is_generic
@@ -60,14 +61,15 @@ impl Decoder<'_> {
         let [first, shift] = [CLUSTER_WINDOW, RANK_BYTES.ilog2().into()].map(Operand::Immediate);
         let is_plain = self.compare_values(Comparison::Lt, Type::U32, address, first);
         let distance = self.integer_value(IntegerOp::Sub, Type::U32, address, first);
-        let (named, own) =
-            (self.integer_value(IntegerOp::Shr, Type::U32, distance, shift), self.cluster_rank());
+        let named = self.integer_value(IntegerOp::Shr, Type::U32, distance, shift);
+        let own = self.cluster_rank();
         self.value(Compute::Select(Width::B32), &[own, named, is_plain])
     }
 
     /// Whether a generic address of shared memory points into this block's.
     pub(in crate::decode) fn is_own(&mut self, address: Operand) -> Operand {
-        let (owner, own) = (self.owner(address, Width::B64), self.cluster_rank());
+        let owner = self.owner(address, Width::B64);
+        let own = self.cluster_rank();
         self.compare_values(Comparison::Eq, Type::U32, owner, own)
     }
 }

@@ -46,10 +46,8 @@ impl Decoder<'_> {
                     less_one,
                     Operand::Immediate(size - 1),
                 );
-                let (service, arguments) = (
-                    Service::Async(AsyncOp::ReadPart(size as u8)),
-                    vec![self.generic_address(from), given],
-                );
+                let service = Service::Async(AsyncOp::ReadPart(size as u8));
+                let arguments = vec![self.generic_address(from), given];
                 self.push_if(
                     part,
                     Operation::Service { service, arguments, results: words.to_vec() },
@@ -63,7 +61,8 @@ impl Decoder<'_> {
     }
 
     pub(super) fn store_async(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let (mnemonic, space) = (&instruction.mnemonic, self.only_space());
+        let mnemonic = &instruction.mnemonic;
+        let space = self.only_space();
         self.accept(&[M::CompleteTx]);
         let barrier = instruction
             .position(Role::Barrier)

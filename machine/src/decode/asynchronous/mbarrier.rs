@@ -73,7 +73,8 @@ impl Decoder<'_> {
     }
 
     fn load_barrier(&mut self, instruction: &ptx::Instruction, order: Order) -> Decoded<Operand> {
-        let (space, state) = (self.only_space(), self.zeroed(Width::B64));
+        let space = self.only_space();
+        let state = self.zeroed(Width::B64);
         let barrier = instruction.operand(Role::Barrier).ok_or_else(not_implemented)?;
         let access = Access { order, ..self.word_access(barrier, space)? };
         self.push(Operation::Load { access, results: smallvec![state] });

@@ -59,7 +59,8 @@ fn address_type(space: Space) -> Type {
 impl Decoder<'_> {
     pub(super) fn move_fragment(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let fragment = self.fragment(instruction)?;
-        let (width, piece) = (fragment.register_width(), fragment.piece());
+        let width = fragment.register_width();
+        let piece = fragment.piece();
         if instruction.position(Role::D).is_none() {
             let (mut values, _) = self.matrix_values(instruction, Role::C)?;
             if piece != width {
@@ -85,7 +86,8 @@ impl Decoder<'_> {
     }
 
     fn fragment(&mut self, instruction: &ptx::Instruction) -> Decoded<Fragment> {
-        let (element, [m, n, k]) = (element(instruction.mnemonic.types[0])?, shape(instruction)?);
+        let element = element(instruction.mnemonic.types[0])?;
+        let [m, n, k] = shape(instruction)?;
         let matrix =
             self.choose(&[(M::A, Role::A), (M::B, Role::B), (M::C, Role::C), (M::D, Role::C)])?;
         let along_lines = self.choose(&[(M::Row, true), (M::Col, false)])? != (matrix == Role::B);
@@ -145,10 +147,8 @@ impl Decoder<'_> {
     /// A lane's access for each piece of its registers, in order.
     fn piece_accesses(&mut self, fragment: &Fragment) -> Vec<Access> {
         let lane = self.read_special(Special::Lane);
-        let (line, word) = (
-            self.on_words(IntegerOp::Shr, lane, constant(2)),
-            self.on_words(IntegerOp::And, lane, constant(3)),
-        );
+        let line = self.on_words(IntegerOp::Shr, lane, constant(2));
+        let word = self.on_words(IntegerOp::And, lane, constant(3));
         let first = self.on_words(IntegerOp::MulLo, word, constant(fragment.share));
         let [outer, inner] = if fragment.along_lines { [line, first] } else { [first, line] };
         let step = if fragment.along_lines { fragment.packed() } else { 1 };
@@ -188,10 +188,8 @@ impl Decoder<'_> {
     /// Loads 16-bit factors as `ldmatrix` does, up to four tiles at a time.
     fn load_tiles(&mut self, fragment: &Fragment, results: &[Register]) {
         let lane = self.read_special(Special::Lane);
-        let (tile, line) = (
-            self.on_words(IntegerOp::Shr, lane, constant(3)),
-            self.on_words(IntegerOp::And, lane, constant(7)),
-        );
+        let tile = self.on_words(IntegerOp::Shr, lane, constant(3));
+        let line = self.on_words(IntegerOp::And, lane, constant(7));
         let mut loads = Vec::new();
         for (tiles, results) in fragment.tiles.chunks(4).zip(results.chunks(4)) {
             // A byte for each tile.
@@ -205,8 +203,9 @@ impl Decoder<'_> {
                 if fragment.along_lines { [lines, firsts] } else { [firsts, lines] };
             let outer = self.on_words(IntegerOp::Add, outer, line);
             let address = self.place_in_fragment(fragment, [outer, inner]);
-            let (space, count, transposed) =
-                (fragment.space, tiles.len() as u8, !fragment.along_lines);
+            let space = fragment.space;
+            let count = tiles.len() as u8;
+            let transposed = !fragment.along_lines;
             let op = Matrix::Load(Tiles { space, count, transposed, by_words: true });
             loads.push(Operation::Matrix {
                 op,

@@ -46,9 +46,10 @@ impl Decoder<'_> {
     }
 
     pub(super) fn warp_product(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let (mnemonic, product) = (&instruction.mnemonic, self.matrix_product(instruction)?);
-        let (mut operands, mut b) =
-            (self.matrix_words(instruction, Role::A)?, self.matrix_words(instruction, Role::B)?);
+        let mnemonic = &instruction.mnemonic;
+        let product = self.matrix_product(instruction)?;
+        let mut operands = self.matrix_words(instruction, Role::A)?;
+        let mut b = self.matrix_words(instruction, Role::B)?;
         if mnemonic.opcode() == Opcode::WmmaMma {
             // The rest of a fragment of halves repeats these.
             operands.truncate(product.a_rows());

@@ -112,7 +112,8 @@ impl Decoder<'_> {
 
     fn surface(&mut self, instruction: &ptx::Instruction, action: SurfaceAction) -> Decoded {
         self.accept(&[M::V2, M::V4, M::Ca, M::Cg, M::Cs, M::Cv, M::Wb, M::Wt]);
-        let (geometry, elements) = (self.choose(GEOMETRIES)?, instruction.mnemonic.lanes());
+        let geometry = self.choose(GEOMETRIES)?;
+        let elements = instruction.mnemonic.lanes();
         let boundaries =
             [(M::Trap, Boundary::Trap), (M::Clamp, Boundary::Clamp), (M::Zero, Boundary::Zero)];
         let access = SurfaceAccess {

@@ -103,7 +103,8 @@ impl Console {
     }
 
     fn begin(&mut self) -> Answer<String> {
-        (self.is_fresh, self.status) = (false, 0);
+        self.is_fresh = false;
+        self.status = 0;
         self.wait()
     }
 

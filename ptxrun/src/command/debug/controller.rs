@@ -129,7 +129,8 @@ impl Controller {
                 Ok(())
             })
         };
-        let (post, run) = (self.post(), self.runs);
+        let post = self.post();
+        let run = self.runs;
         let running = Running::start(command, ptxrun_tools::DEBUG, move |event| {
             drop(post.send(Input::Subject(run, event)))
         });
@@ -145,7 +146,8 @@ impl Controller {
     }
 
     pub fn kill(&mut self) {
-        (self.run, self.runs) = (None, self.runs + 1);
+        self.run = None;
+        self.runs = self.runs + 1;
     }
 
     /// Returns its number.
@@ -243,7 +245,8 @@ impl Controller {
     }
 
     fn take(&mut self, event: Event<Order, Notice>) -> Option<Happening> {
-        let (breakpoints, run) = (self.breakpoints(), self.run.as_mut()?);
+        let breakpoints = self.breakpoints();
+        let run = self.run.as_mut()?;
         match event {
             Event::Connected(process, outbox) => {
                 outbox.send(&Order::Begin { breakpoints, hold: run.holds });

@@ -28,7 +28,8 @@ impl Completer for Completion<'_> {
         let is_in_word =
             |it: char| it.is_alphanumeric() || "_%$.:".contains(it) || it == '-' && is_first;
         let start = line[..cursor].trim_end_matches(is_in_word).len();
-        let (before, word) = (&line[..start], &line[start..cursor]);
+        let before = &line[..start];
+        let word = &line[start..cursor];
         let mut names = match keywords(before) {
             Some(all) => all.into_iter().map(|keyword| format!("{keyword} ")).collect(),
             None => match self.0.borrow_mut().controller.ask(Query::Complete(word.into())) {

@@ -27,7 +27,8 @@ struct Examination {
 }
 
 pub fn run(options: Options, program: &Path) -> Result<()> {
-    let (path, library) = (find(program), library::unpack()?);
+    let path = find(program);
+    let library = library::unpack()?;
     let name = path.display();
     let file = HostFile::open(&path).map_err(cannot(format!("read {name}")))?;
     if file.bytes().starts_with(b"#!") {

@@ -65,7 +65,8 @@ fn by_scan<'a>(file: &HostFile, releases: &'a [Release]) -> Vec<Guess<'a>> {
         for (offset, window) in
             windows.skip(padding as usize).step_by(RuntimeFunction::ALIGNMENT as usize)
         {
-            let (address, hash) = (code.address.wrapping_add(offset as u64), hash(window));
+            let address = code.address.wrapping_add(offset as u64);
+            let hash = hash(window);
             let matching = releases.iter().filter(|release| release.probe.1 == hash);
             guesses
                 .extend(matching.map(|release| (release, address.wrapping_sub(release.probe.0))));

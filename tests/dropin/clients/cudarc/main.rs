@@ -9,7 +9,8 @@ fn main() -> Result<(), DriverError> {
     let module = context.load_module(Ptx::from_src(include_str!("../../../../examples/saxpy.ptx")))?;
     let saxpy = module.load_function("saxpy")?;
     let values: Vec<f32> = (0..3000).map(|value| value as f32).collect();
-    let (x, mut y) = (stream.clone_htod(&values)?, stream.clone_htod(&values)?);
+    let x = stream.clone_htod(&values)?;
+    let mut y = stream.clone_htod(&values)?;
     let mut launch = stream.launch_builder(&saxpy);
     // SAFETY: these are the kernel's parameters.
     unsafe { launch.arg(&3000u32).arg(&2.5f32).arg(&x).arg(&mut y).launch(LaunchConfig::for_num_elems(3000)) }?;

@@ -32,7 +32,8 @@ impl<'a> Writers<'a> {
     /// in a function that those call may.
     fn reads_behind(&self, values: Vec<Value>, may_pass: impl Fn(Site) -> bool) -> Vec<Site> {
         let mut work: Vec<_> = values.into_iter().map(|value| (value, false)).collect();
-        let (mut seen, mut reads) = (FxHashSet::default(), Vec::new());
+        let mut seen = FxHashSet::default();
+        let mut reads = Vec::new();
         while let Some((value, is_called)) = work.pop() {
             let writers = self.sites.get(&value).filter(|_| seen.insert((value, is_called)));
             for &site in writers.into_iter().flatten().filter(|&&site| is_called || may_pass(site))
@@ -129,7 +130,8 @@ pub fn refine(listing: &Listing, facts: &mut [Fact]) {
 pub fn unwritten_registers(listing: &Listing) -> Vec<Vec<Register>> {
     let functions = listing.program.functions.iter().zip(&listing.functions);
     let unwritten = functions.map(|(function, listed)| {
-        let (mut reads, mut written) = (Vec::new(), FxHashSet::default());
+        let mut reads = Vec::new();
+        let mut written = FxHashSet::default();
         for (block, range) in listed.blocks.iter().enumerate() {
             for instruction in &function.body[range.start as usize..range.end as usize] {
                 let operands = instruction.reads().into_iter().map(|it| (it.0 as usize, block));

@@ -56,8 +56,8 @@ pub struct Fact {
 
 impl Fact {
     pub fn new(listing: &Listing, site: Site) -> Self {
-        let (instruction, body) =
-            (listing.instruction(site), listing.module.body(listing.function(site).id));
+        let instruction = listing.instruction(site);
+        let body = listing.module.body(listing.function(site).id);
         let mut fact = Self {
             role: Role::Plain,
             strength: Strength::Weak,
@@ -84,7 +84,8 @@ impl Fact {
     }
 
     fn describe(&mut self, operation: &Operation, written: &ptx_parser::Instruction) {
-        let (opcode, has) = (written.mnemonic.opcode(), |modifier| written.mnemonic.has(modifier));
+        let opcode = written.mnemonic.opcode();
+        let has = |modifier| written.mnemonic.has(modifier);
         self.scope = [(M::Cta, Scope::Block), (M::Cluster, Scope::Cluster)]
             .iter()
             .find(|it| has(it.0))
@@ -93,7 +94,8 @@ impl Fact {
         let groups = written.constant(Slot::Count).map(|count| count.clamp(0, 254) as u8);
         match (operation, opcode) {
             (Operation::Load { .. }, Opcode::MbarrierTestWait | Opcode::MbarrierTryWait) => {
-                (self.role, self.strength) = (Role::PhaseLoad, Strength::Strong(Scope::Device))
+                self.role = Role::PhaseLoad;
+                self.strength = Strength::Strong(Scope::Device);
             }
             (
                 Operation::Compute { op: Compute::Integer(IntegerOp::Xor, Type::U64), .. },
@@ -123,8 +125,8 @@ impl Fact {
             }
             (Operation::Service { service: Service::WideAtomic(_), .. }, _) => {
                 self.strength = strong;
-                (self.acquires, self.releases) =
-                    (has(M::Acquire) || has(M::AcqRel), has(M::Release) || has(M::AcqRel));
+                self.acquires = has(M::Acquire) || has(M::AcqRel);
+                self.releases = has(M::Release) || has(M::AcqRel);
             }
             (Operation::Service { .. }, Opcode::MbarrierArrive | Opcode::MbarrierArriveDrop) => {
                 self.releases = !has(M::Relaxed)
@@ -138,12 +140,14 @@ impl Fact {
                 self.strength = strong
             }
             (Operation::Fence { .. }, _) => {
-                (self.role, self.acquires, self.releases) =
-                    (Role::Fence, !has(M::Release), !has(M::Acquire))
+                self.role = Role::Fence;
+                self.acquires = !has(M::Release);
+                self.releases = !has(M::Acquire);
             }
             (&Operation::Barrier { op, threads, .. }, _) => {
                 let is_cluster = matches!(op, BarrierOp::ClusterArrive | BarrierOp::ClusterWait);
-                (self.role, self.scope) = (Role::Barrier { is_cluster }, None);
+                self.role = Role::Barrier { is_cluster };
+                self.scope = None;
                 self.is_aligned =
                     has(M::Aligned) || written.mnemonic.form.syntax.starts_with("bar{");
                 self.releases = op == BarrierOp::ClusterArrive && !has(M::Relaxed);
@@ -168,10 +172,12 @@ impl Fact {
             (Operation::Mark, Opcode::FenceProxy)
                 if has(M::Release) && (has(M::Cluster) || has(M::RestrictClusterRead)) =>
             {
-                (self.role, self.releases) = (Role::Fence, true)
+                self.role = Role::Fence;
+                self.releases = true;
             }
             (Operation::Mark, Opcode::FenceProxy) if has(M::RestrictCluster) => {
-                (self.role, self.acquires) = (Role::Fence, true)
+                self.role = Role::Fence;
+                self.acquires = true;
             }
             _ => {}
         }

@@ -42,8 +42,8 @@ impl Contents {
         }
         let doubtful =
             lanes_where(|lane| offsets[lane] / LINE_BYTES as u32 >= self.whole_lines as u32);
-        let (words, bits) =
-            (bytemuck::cast_slice::<_, u64>(&self.defined), u64::MAX >> (64 - entry.size));
+        let words = bytemuck::cast_slice::<_, u64>(&self.defined);
+        let bits = u64::MAX >> (64 - entry.size);
         lanes_of(entry.lanes & doubtful)
             .all(|lane| !words[offsets[lane] as usize / 64] >> (offsets[lane] % 64) & bits == 0)
     }

@@ -154,10 +154,8 @@ impl Region {
 
     #[inline(always)]
     pub fn history(&mut self, line: u64, used: &mut usize) -> &mut History {
-        let (index, lines) = (
-            (self.line(line) / LINE_BYTES) as usize,
-            self.line(self.start + self.bytes).div_ceil(LINE_BYTES) as usize,
-        );
+        let index = (self.line(line) / LINE_BYTES) as usize;
+        let lines = self.line(self.start + self.bytes).div_ceil(LINE_BYTES) as usize;
         if self.pages.len() <= index / PAGE_LINES {
             self.pages.resize_with(index / PAGE_LINES + 1, || None);
         }
@@ -211,7 +209,8 @@ pub struct Regions {
 
 impl Regions {
     pub fn add(&mut self, region: Region) {
-        let (start, end) = (region.start, region.start + region.bytes.max(1));
+        let start = region.start;
+        let end = region.start + region.bytes.max(1);
         while let Some((&earlier, &index)) = self.indices.range(..end).next_back()
             && earlier + self.all[index].bytes.max(1) > start
         {
@@ -297,7 +296,8 @@ impl Regions {
         self.define(to, bytes);
         let Some((target, _)) = self.holding(to) else { return };
         for (start, undefined, origin) in gaps {
-            let (line, shift) = (start - start % LINE_BYTES, start % LINE_BYTES);
+            let line = start - start % LINE_BYTES;
+            let shift = start % LINE_BYTES;
             let parts = [
                 (line, undefined << shift),
                 (line + LINE_BYTES, undefined >> 1 >> (LINE_BYTES - 1 - shift)),

@@ -66,7 +66,8 @@ impl Registers {
             return self.clean(depth, register, lanes);
         }
         self.calls.resize_with(self.calls.len().max(depth + 1), Vec::new);
-        let (rows, index) = (&mut self.calls[depth], register.0 as usize);
+        let rows = &mut self.calls[depth];
+        let index = register.0 as usize;
         rows.resize_with(rows.len().max(index + 1), Row::default);
         let row = &mut rows[index];
         self.tainted_rows += usize::from(row.lanes == 0);

@@ -41,7 +41,8 @@ impl FirstAccesses {
     fn follow(&mut self, floor: Time) {
         if std::mem::replace(&mut self.floor, floor) != floor {
             self.journal.clear();
-            (self.kind, self.are_over) = (None, false);
+            self.kind = None;
+            self.are_over = false;
         }
     }
 }
@@ -87,7 +88,9 @@ impl Shared {
     pub fn reset(&mut self) {
         for line in &mut self.lines {
             line.history.clear();
-            (line.filling, line.draining, line.since) = (0, 0, 0);
+            line.filling = 0;
+            line.draining = 0;
+            line.since = 0;
         }
         self.contents.reset(self.lines.len() as u64 * LINE_BYTES);
         self.channels.clear();
@@ -98,7 +101,8 @@ impl Shared {
     #[inline(always)]
     pub fn history(&mut self, line: u64, floor: Time) -> &mut History {
         self.first_accesses.follow(floor);
-        let (first, lines) = (&mut self.first_accesses, &mut self.lines);
+        let first = &mut self.first_accesses;
+        let lines = &mut self.lines;
         if !std::mem::replace(&mut first.are_over, true)
             && let Some(kind) = first.kind
         {
@@ -124,7 +128,8 @@ impl Shared {
         };
         let (range, description) =
             variables.chain(is_used.then_some(dynamic)).min_by_key(distance)?;
-        let (offset, bytes) = (address - range.start as i64, range.end - range.start);
+        let offset = address - range.start as i64;
+        let bytes = range.end - range.start;
         Some(Memory { description, offset, bytes, allocated: Vec::new(), freed: Vec::new() })
     }
 }

@@ -81,7 +81,8 @@ fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
             Content::Children([0, 1].map(|side| join(&x[side], &y[side])))
         }
         (Content::Children(x), _) => {
-            let (mut children, side) = (x.clone(), usize::from(b.prefix & a.bit != 0));
+            let mut children = x.clone();
+            let side = usize::from(b.prefix & a.bit != 0);
             children[side] = join(&x[side], b);
             Content::Children(children)
         }
@@ -130,7 +131,8 @@ impl Clock {
     /// The lanes whose part of the access is known.
     #[inline]
     pub fn lanes_known(&self, access: &Access) -> u32 {
-        let (row, warp) = (|row| self.row(key(access.block, row)), usize::from(access.warp));
+        let row = |row| self.row(key(access.block, row));
+        let warp = usize::from(access.warp);
         if self.is_empty() {
             0
         } else if row(WARPS).is_some_and(|warps| access.time < warps[warp]) {

@@ -53,8 +53,10 @@ impl History {
     /// `new` is about to be added.
     #[inline(never)]
     pub(super) fn compact(&mut self, new: &Access, present: &Present) {
-        let (order, launch) = (present.order, self.launch);
-        let (mut sealed, mut recent) = (Table::default(), Table::<Kind, Bytes>::default());
+        let order = present.order;
+        let launch = self.launch;
+        let mut sealed = Table::default();
+        let mut recent = Table::<Kind, Bytes>::default();
         for access in self
             .accesses
             .iter()
@@ -63,8 +65,8 @@ impl History {
         {
             *recent.at(access.kind) |= access.footprint.bytes;
         }
-        let (warp, lane) =
-            (usize::from(new.warp), new.footprint.lanes.trailing_zeros() as usize % WARP_SIZE);
+        let warp = usize::from(new.warp);
+        let lane = new.footprint.lanes.trailing_zeros() as usize % WARP_SIZE;
         for access in self.accesses.iter_mut().filter(|access| access.block.launch == launch) {
             let lanes = access.footprint.lanes;
             if access.block != order.block && (present.is_sealed)(access) {
@@ -95,15 +97,18 @@ impl History {
     fn thin_out(&mut self, present: &Present) {
         let order = present.order;
         self.accesses.sort_by_key(|access| (access.block, access.warp));
-        let (mut threads, mut warps) =
-            (Table::<_, Witnesses>::default(), Table::<_, Witnesses>::default());
+        let mut threads = Table::<_, Witnesses>::default();
+        let mut warps = Table::<_, Witnesses>::default();
         for of_warp in self.accesses.chunk_by_mut(|a, b| (a.block, a.warp) == (b.block, b.warp)) {
-            let (mut seen, mut recent) =
-                (Table::<_, [Bytes; WARP_SIZE]>::default(), Table::<_, Bytes>::default());
+            let mut seen = Table::<_, [Bytes; WARP_SIZE]>::default();
+            let mut recent = Table::<_, Bytes>::default();
             for access in of_warp.iter_mut().rev() {
-                let (footprint, kind) = (&mut access.footprint, access.kind);
+                let footprint = &mut access.footprint;
+                let kind = access.kind;
                 let is_recent = access.block == order.block && access.time >= order.floor;
-                let (seen, threads, mut needed) = (seen.at(kind), threads.at(kind), 0);
+                let seen = seen.at(kind);
+                let threads = threads.at(kind);
+                let mut needed = 0;
                 footprint.bytes &= match present.grain {
                     Grain::Block if is_recent => !threads.twice,
                     Grain::Warp if is_recent => !warps.at(kind).twice,
@@ -124,7 +129,8 @@ impl History {
 
     fn sweep(&mut self, present: &Present) {
         self.accesses.retain(|access| access.footprint.bytes != 0);
-        (self.touched, self.compacted) = (Default::default(), self.accesses.len() as u32);
+        self.touched = Default::default();
+        self.compacted = self.accesses.len() as u32;
         for access in self.accesses.iter().filter(|access| !present.follows_launch_of(access)) {
             self.touched[access.kind.class()] |= access.footprint.bytes;
         }

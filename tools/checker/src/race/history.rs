@@ -194,7 +194,9 @@ impl History {
 }
 
 fn find_conflicts(old: &Access, new: &Access, order: &Order, found: &mut Vec<Conflict>) {
-    let (warp, theirs, ours) = (usize::from(new.warp), &old.footprint, &new.footprint);
+    let warp = usize::from(new.warp);
+    let theirs = &old.footprint;
+    let ours = &new.footprint;
     let unknown = theirs.lanes & !order.known_to_warp(warp, old);
     let is_own = || {
         let is_alike =
@@ -205,7 +207,8 @@ fn find_conflicts(old: &Access, new: &Access, order: &Order, found: &mut Vec<Con
         return;
     }
     for lane in lanes_of(ours.lanes) {
-        let (bytes, start) = (ours.bytes_of(lane) & theirs.bytes, u16::from(ours.offsets[lane]));
+        let bytes = ours.bytes_of(lane) & theirs.bytes;
+        let start = u16::from(ours.offsets[lane]);
         if bytes == 0 {
             continue;
         }

@@ -83,11 +83,14 @@ impl Journal {
         offsets: &[u32],
         mut is_wanted: impl FnMut(u32) -> bool,
     ) {
-        let (mut lanes, mut count, mut wanted) = (0, 0, Offsets::default());
+        let mut lanes = 0;
+        let mut count = 0;
+        let mut wanted = Offsets::default();
         for (lane, &offset) in lanes_of(entry.lanes).zip(offsets) {
             let is_wanted = is_wanted(offset);
             wanted[count % WARP_SIZE] = offset;
-            (lanes, count) = (lanes | u32::from(is_wanted) << lane, count + usize::from(is_wanted));
+            lanes = lanes | u32::from(is_wanted) << lane;
+            count = count + usize::from(is_wanted);
         }
         if lanes != 0 {
             self.offsets.extend_from_slice(&wanted[..count]);

@@ -137,7 +137,8 @@ impl Order {
     }
 
     pub fn release_by_fence(&mut self, warp: usize, lanes: u32, scope: Scope) {
-        let (of_warp, time) = (self.clock_of_warp(warp), self.tick());
+        let of_warp = self.clock_of_warp(warp);
+        let time = self.tick();
         for lane in lanes_of(lanes) {
             let lane = self.lane(warp, lane);
             let standing = Standing { of_warp: of_warp.clone(), own: lane.known.clone(), time };

@@ -165,8 +165,8 @@ impl Readers {
 
     /// Gives the launch a journal, if it comes after all writes. A stream keeps those of two launches.
     pub fn admit(&mut self, launch: u32, launches: &[(Standing, bool)]) -> Vec<Reader> {
-        let (own, standing) =
-            (&launches[launch as usize].0, |launch: u32| &launches[launch as usize].0);
+        let own = &launches[launch as usize].0;
+        let standing = |launch: u32| &launches[launch as usize].0;
         if self.of(launch).is_some()
             || self.writers.iter().any(|&it| it == launch || !own.follows(standing(it)))
         {
@@ -193,8 +193,8 @@ impl Readers {
         need: Need,
         launches: &[(Standing, bool)],
     ) -> Vec<Reader> {
-        let (own, standing) =
-            (&launches[launch as usize].0, |launch: u32| &launches[launch as usize].0);
+        let own = &launches[launch as usize].0;
+        let standing = |launch: u32| &launches[launch as usize].0;
         self.user = Some((launch, need));
         self.all.retain(|reader| !own.has_retired(standing(reader.launch)));
         if need == Need::Writes {

@@ -9,7 +9,8 @@ use crate::finding::{Check, Event, Finding, Frame, own_frame};
 fn uri(file: &str) -> String {
     const RESERVED: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-    let (path, folder) = (std::path::Path::new(file), std::env::current_dir().unwrap_or_default());
+    let path = std::path::Path::new(file);
+    let folder = std::env::current_dir().unwrap_or_default();
     let path = path.strip_prefix(folder).unwrap_or(path);
     let scheme = if path.is_absolute() { "file://" } else { "" };
     format!("{scheme}{}", percent_encoding::utf8_percent_encode(&path.to_string_lossy(), RESERVED))
@@ -37,7 +38,8 @@ fn result(finding: &Finding) -> Value {
     };
     let places = finding.events.iter().enumerate().filter_map(|(id, event)| {
         let mut place = location(own_frame(&event.stack)?);
-        (place["id"], place["message"]) = (id.into(), describe(event));
+        place["id"] = id.into();
+        place["message"] = describe(event);
         Some(place)
     });
     let stacks = finding.events.iter().map(|event| {

@@ -73,8 +73,8 @@ pub(super) fn describe_memory(process: &Process, run: &Run, generic: u64) -> Opt
             );
         }
         (Space::Local, address) => {
-            let (description, offset) =
-                ("the thread's local variables".into(), (address as i32).into());
+            let description = "the thread's local variables".into();
+            let offset = (address as i32).into();
             return Some(Memory {
                 description,
                 offset,
@@ -94,14 +94,16 @@ pub(super) fn describe_memory(process: &Process, run: &Run, generic: u64) -> Opt
 impl Watcher<'_, '_> {
     #[inline(always)]
     pub(super) fn access(&mut self, step: &Step, access: &MemoryAccess) {
-        let (fact, actor, size) = (self.run.code.fact(step.site), self.actor(step), access.bytes);
+        let fact = self.run.code.fact(step.site);
+        let actor = self.actor(step);
+        let size = access.bytes;
         let addresses: [u64; WARP_SIZE] = match access.space.window() {
             0 => access.addresses,
             window => tabulate(|lane| window + access.addresses[lane] % WINDOW_BYTES),
         };
         let mut touch = Touch::new(actor, access.kind != AccessKind::Load, fact.strength);
-        (touch.defines, touch.succeeds) =
-            (access.kind == AccessKind::Store, fact.is_tested && touch.kind.writes);
+        touch.defines = access.kind == AccessKind::Store;
+        touch.succeeds = fact.is_tested && touch.kind.writes;
         let misaligned =
             step.executing & lanes_where(|lane| addresses[lane] & u64::from(size - 1) != 0);
         if let Some(lane) = lanes_of(misaligned).next() {
@@ -145,7 +147,8 @@ impl Watcher<'_, '_> {
         addresses: &[u64; WARP_SIZE],
         size: u32,
     ) -> u32 {
-        let (mut patterns, mut undefined_lanes) = (std::mem::take(&mut self.process.patterns), 0);
+        let mut patterns = std::mem::take(&mut self.process.patterns);
+        let mut undefined_lanes = 0;
         for (line, footprint) in patterns.split(lanes, addresses, size) {
             let undefined = self.touch(touch, line, footprint);
             undefined_lanes |= if undefined == 0 { 0 } else { footprint.lanes_in(undefined) };
@@ -192,13 +195,16 @@ impl Watcher<'_, '_> {
         line: u64,
         footprint: &Footprint,
     ) -> Bytes {
-        let (mut rest, mut undefined, mut outside) = (footprint.bytes, 0, 0);
+        let mut rest = footprint.bytes;
+        let mut undefined = 0;
+        let mut outside = 0;
         while rest != 0 {
             let address = line + u64::from(rest.trailing_zeros());
             let Some((region, used)) = self.process.regions.holding(address) else {
                 let bytes =
                     footprint.bytes_of(footprint.first_in(1 << rest.trailing_zeros())) & rest;
-                (outside, rest) = (outside | bytes, rest & !bytes);
+                outside = outside | bytes;
+                rest = rest & !bytes;
                 continue;
             };
             let bytes = rest & region.own_bytes(line);
@@ -218,7 +224,8 @@ impl Watcher<'_, '_> {
                     region.prepare(self.run.number, need, &self.process.standings, used);
                 }
                 let history = region.history(line, used);
-                let (footprint, before) = (Footprint { bytes, ..*footprint }, history.heap_bytes());
+                let footprint = Footprint { bytes, ..*footprint };
+                let before = history.heap_bytes();
                 if !touch.add_quickly(
                     history,
                     &footprint,
@@ -280,7 +287,8 @@ impl Watcher<'_, '_> {
             if matches!(touch.kind.strength, Strength::Strong(_)) && !self.run.has_clusters() {
                 touch.kind.strength = Strength::Strong(Scope::Device);
             }
-            let (time, has_clusters) = (self.block().order.time, self.run.has_clusters());
+            let time = self.block().order.time;
+            let has_clusters = self.run.has_clusters();
             let Block { order, shared, .. } = &mut self.run.blocks.all[owner];
             let history = shared.history(line, if has_clusters { 0 } else { order.floor });
             if !touch.add_quickly(history, &footprint, time, SHARED_SLACK) {
@@ -302,8 +310,9 @@ impl Watcher<'_, '_> {
             self.report_outside(touch, generic, footprint, outside);
             return 0;
         }
-        let (local, mut rest, mut undefined) =
-            (&mut self.block().warps[touch.actor.warp].local, footprint.lanes, 0);
+        let local = &mut self.block().warps[touch.actor.warp].local;
+        let mut rest = footprint.lanes;
+        let mut undefined = 0;
         while let Some(first) = lanes_of(rest).next() {
             let lanes =
                 rest & lanes_where(|lane| footprint.offsets[lane] == footprint.offsets[first]);
@@ -345,7 +354,8 @@ impl Watcher<'_, '_> {
                 }
                 _ => "is out of bounds",
             };
-            let (access, space) = (touch.describe(size), format!("{space:?}").to_lowercase());
+            let access = touch.describe(size);
+            let space = format!("{space:?}").to_lowercase();
             let message = format!("{access} at {space} address {address:#x} {problem}");
             let events = vec![touch.actor.event(process, access, lane)];
             Finding {

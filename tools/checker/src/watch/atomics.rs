@@ -15,7 +15,8 @@ use crate::race::{Channel, Scope, Strength};
 impl Watcher<'_, '_> {
     pub(super) fn fence(&mut self, step: &Step) {
         let fact = self.run.code.fact(step.site);
-        let (order, scope) = (&mut self.block().order, fact.scope.unwrap_or(Scope::Device));
+        let order = &mut self.block().order;
+        let scope = fact.scope.unwrap_or(Scope::Device);
         if fact.acquires {
             order.acquire_by_fence(step.warp, step.executing, scope);
         }
@@ -78,8 +79,9 @@ impl Watcher<'_, '_> {
     }
 
     fn replace_channel(&mut self, warp: usize, lane: usize, fact: &Fact, generic: u64) {
-        let (scopes, order, mut channel) =
-            (self.scopes_of(fact), &mut self.block().order, Channel::default());
+        let scopes = self.scopes_of(fact);
+        let order = &mut self.block().order;
+        let mut channel = Channel::default();
         if fact.releases {
             scopes.for_each(|scope| order.write(&mut channel, warp, lane, scope, true));
         } else {

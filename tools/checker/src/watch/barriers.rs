@@ -49,7 +49,8 @@ impl Watcher<'_, '_> {
         id: u32,
         threads: Option<u32>,
     ) {
-        let (warp, warps) = (step.warp, self.block().warps.len());
+        let warp = step.warp;
+        let warps = self.block().warps.len();
         let (id, quorum) = match op {
             BarrierOp::ClusterArrive => {
                 return self.arrive_in_cluster(warp, lanes, self.run.code.fact(step.site).releases);
@@ -87,8 +88,8 @@ impl Watcher<'_, '_> {
             }
             _ => barrier.sleepers |= 1 << warp,
         }
-        let (is_for_all, is_complete) =
-            (barrier.is_for_all, barrier.complete.count_ones() as usize >= quorum);
+        let is_for_all = barrier.is_for_all;
+        let is_complete = barrier.complete.count_ones() as usize >= quorum;
         if let Some((ours, theirs)) = arrival.zip(earlier)
             && ours.0.place != theirs.0.place
             && (is_for_all || theirs.0.warp == warp)
@@ -109,8 +110,8 @@ impl Watcher<'_, '_> {
         if op == BarrierOp::ClusterWait {
             let cluster =
                 self.run.in_cluster(self.run.blocks.all[self.run.blocks.current].index, 0);
-            let (rounds, block) =
-                (self.run.blocks.cluster_rounds.get(&cluster).cloned(), self.block());
+            let rounds = self.run.blocks.cluster_rounds.get(&cluster).cloned();
+            let block = self.block();
             let odd = block.barriers.odd_rounds[warp];
             for (clock, lanes) in rounds.iter().flatten().zip([lanes & !odd, lanes & odd]) {
                 block.order.acquire(warp, lanes, clock);
@@ -166,8 +167,8 @@ impl Watcher<'_, '_> {
     fn arrive_in_cluster(&mut self, warp: usize, lanes: u32, releases: bool) {
         let cluster = self.run.in_cluster(self.run.blocks.all[self.run.blocks.current].index, 0);
         let blocks = &mut self.run.blocks;
-        let (rounds, block) =
-            (blocks.cluster_rounds.entry(cluster).or_default(), &mut blocks.all[blocks.current]);
+        let rounds = blocks.cluster_rounds.entry(cluster).or_default();
+        let block = &mut blocks.all[blocks.current];
         block.barriers.odd_rounds[warp] ^= lanes;
         let odd = block.barriers.odd_rounds[warp];
         for (clock, lanes) in

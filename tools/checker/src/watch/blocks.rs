@@ -92,7 +92,8 @@ impl Blocks {
 
     /// For an access of this launch.
     pub fn sealing(&mut self) -> (&mut [Block], impl Fn(&Access) -> bool) {
-        let (resident, released) = (&self.resident, &self.released);
+        let resident = &self.resident;
+        let released = &self.released;
         let is_sealed = move |access: &Access| {
             let number = &access.block.number;
             !resident.contains_key(number)
@@ -132,8 +133,9 @@ impl Run<'_> {
 
 impl Watcher<'_, '_> {
     pub(super) fn start_block(&mut self, index: Dim3) {
-        let (code, launch, threads) =
-            (self.run.code, self.run.launch, self.run.launch.block.volume());
+        let code = self.run.code;
+        let launch = self.run.launch;
+        let threads = self.run.launch.block.volume();
         let [id, cluster] = [launch.grid.linear(index) as u32, self.run.in_cluster(index, 0)]
             .map(|number| BlockId { launch: self.run.number, number });
         let blocks = &mut self.run.blocks;
@@ -151,8 +153,9 @@ impl Watcher<'_, '_> {
         });
         blocks.resident.insert(id.number, blocks.current);
         let block = blocks.current();
-        (block.index, block.barriers, block.copies) =
-            (index, Barriers::default(), Copies::default());
+        block.index = index;
+        block.barriers = Barriers::default();
+        block.copies = Copies::default();
         block.order.start(id, cluster, block.warps.len());
         block.shared.reset();
         for warp in 0..block.warps.len() {
@@ -172,12 +175,14 @@ impl Watcher<'_, '_> {
         let call =
             depth.checked_sub(1).and_then(|depth| calls[depth][lanes.trailing_zeros() as usize]);
         let frame_bytes = self.run.code.program.functions[first.function.0 as usize].frame_bytes;
-        (self.run.depth, self.run.caller) = (depth, call.map(|call| call.place));
+        self.run.depth = depth;
+        self.run.caller = call.map(|call| call.place);
         self.run.frame_end = call.map_or(0, |call| call.frame_start) + u64::from(frame_bytes);
     }
 
     pub(super) fn enter_call(&mut self, step: &Step, lanes: u32, callee: FunctionId) {
-        let (depth, frame_start) = (self.run.depth, self.run.frame_end);
+        let depth = self.run.depth;
+        let frame_start = self.run.frame_end;
         let place = self
             .run
             .caller
@@ -209,7 +214,8 @@ impl Watcher<'_, '_> {
         lanes: u32,
         place: Place,
     ) -> Option<(Actor, usize)> {
-        let (block, places) = (&self.run.blocks.all[self.run.blocks.current], &self.process.places);
+        let block = &self.run.blocks.all[self.run.blocks.current];
+        let places = &self.process.places;
         let Warp { live, writers, ref last_writes, .. } = block.warps[warp];
         let lane = lanes_of(lanes & writers & !live).find(|&lane| {
             let write = last_writes[lane];

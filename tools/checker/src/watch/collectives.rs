@@ -42,7 +42,8 @@ impl Watcher<'_, '_> {
             }
             return;
         }
-        let (actor, mut rest) = (self.actor(step), step.executing);
+        let actor = self.actor(step);
+        let mut rest = step.executing;
         while let Some(first) = lanes_of(rest).next() {
             let (members, arrived) =
                 (members[first], rest & lanes_where(|lane| members[lane] == members[first]));

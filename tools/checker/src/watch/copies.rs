@@ -103,7 +103,8 @@ impl Watcher<'_, '_> {
         let Some(shadow) = block.shared.lines.get_mut((line / LINE_BYTES) as usize) else { return };
         *if touch.kind.writes { &mut shadow.filling } else { &mut shadow.draining } |=
             footprint.bytes;
-        let (number, footprint) = (block.copies.count, *footprint);
+        let number = block.copies.count;
+        let footprint = *footprint;
         block.copies.in_flight.push(Copy {
             number,
             touch: *touch,
@@ -150,8 +151,8 @@ impl Watcher<'_, '_> {
             };
             let Some((_, address)) = self.run.owner_of(Space::resolve(generic).1) else { continue };
             let Some(barrier) = self.block().copies.barriers.get_mut(&address) else { continue };
-            let (mut clock, landed) =
-                (barrier.completed_clock.clone(), std::mem::take(&mut barrier.completed_copies));
+            let mut clock = barrier.completed_clock.clone();
+            let landed = std::mem::take(&mut barrier.completed_copies);
             for awaited in landed {
                 self.land(&awaited, None);
                 let order = &mut self.block().order;
@@ -167,8 +168,8 @@ impl Watcher<'_, '_> {
 
     /// Ends the copies in this block's memory, but for those of the latest `groups`. Each counts as made now.
     fn land(&mut self, awaited: &Awaited, groups: Option<u8>) {
-        let (mut in_flight, own) =
-            (std::mem::take(&mut self.block().copies.in_flight), self.block().order.block);
+        let mut in_flight = std::mem::take(&mut self.block().copies.in_flight);
+        let own = self.block().order.block;
         in_flight.retain_mut(|Copy { number, touch, line, footprint, group, commits }| {
             let is_named = (touch.actor.block, touch.actor.warp, *group)
                 == (awaited.actor.block, awaited.actor.warp, awaited.group);
@@ -216,8 +217,10 @@ impl Watcher<'_, '_> {
         let Some(copy) = self.run.blocks.all[owner].copies.in_flight.iter().find(is_hit) else {
             return;
         };
-        let (copier, bytes) = (copy.touch.actor, bytes & copy.footprint.bytes);
-        let (lane, copying_lane) = (footprint.first_in(bytes), copy.footprint.first_in(bytes));
+        let copier = copy.touch.actor;
+        let bytes = bytes & copy.footprint.bytes;
+        let lane = footprint.first_in(bytes);
+        let copying_lane = copy.footprint.first_in(bytes);
         self.report(Check::AsyncCopy, (touch.actor.place, Some(copier.place)), |process, run| {
             let message = format!(
                 "{} of a buffer before its asynchronous copy is awaited",

@@ -36,7 +36,8 @@ impl Watcher<'_, '_> {
         let is_update = touch.kind.writes && !touch.defines && !touch.succeeds;
         let is_update = is_update && matches!(touch.kind.strength, Strength::Strong(_));
         (is_update || touch.kind == Kind::PLAIN_READ).then_some(())?;
-        let (Actor { block, warp, place }, time) = (touch.actor, self.block().order.time);
+        let Actor { block, warp, place } = touch.actor;
+        let time = self.block().order.time;
         let entry =
             Entry { block, warp: warp as u8, size: size as u8, lanes, stride: None, time, place };
         let first = addresses[lanes.trailing_zeros() as usize % WARP_SIZE];
@@ -91,8 +92,8 @@ impl Watcher<'_, '_> {
 
     /// The block has ended.
     pub(super) fn seal_reads(&mut self) {
-        let (Order { block, released, .. }, regions) =
-            (&self.run.blocks.current().order, &mut self.process.regions);
+        let Order { block, released, .. } = &self.run.blocks.current().order;
+        let regions = &mut self.process.regions;
         self.run.read_regions.retain(|&start| {
             regions
                 .holding(start)

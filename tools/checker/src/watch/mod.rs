@@ -132,7 +132,8 @@ impl Watcher<'_, '_> {
 
     #[inline(always)]
     fn actor(&mut self, step: &Step) -> Actor {
-        let (listing, caller) = (&self.run.code.listing, self.run.caller);
+        let listing = &self.run.code.listing;
+        let caller = self.run.caller;
         let place = match &mut self.run.last_places[listing.index(step.site)] {
             &mut Some((known, place)) if known == caller => place,
             last => last.insert((caller, self.process.places.of(listing, step.site, caller))).1,

@@ -49,7 +49,8 @@ impl Progress {
     /// Of global memory.
     #[inline]
     pub fn note_poll(&mut self, has_unseen_writers: bool) {
-        (self.polls_global, self.polls_host) = (true, self.polls_host || has_unseen_writers);
+        self.polls_global = true;
+        self.polls_host = self.polls_host || has_unseen_writers;
     }
 }
 
@@ -68,8 +69,8 @@ impl Watcher<'_, '_> {
     }
 
     pub fn tell_progress(&mut self) {
-        let (kernel, blocks) =
-            (self.run.code.listing.functions[0].name.clone(), self.run.launch.grid.volume());
+        let kernel = self.run.code.listing.functions[0].name.clone();
+        let blocks = self.run.launch.grid.volume();
         self.process.outbox.send(&Message::Progress {
             launch: self.run.number,
             kernel,
@@ -80,10 +81,12 @@ impl Watcher<'_, '_> {
     }
 
     pub(super) fn note_lap(&mut self, in_vain: bool) {
-        let (progress, changes) = (&mut self.run.progress, self.process.changes);
+        let progress = &mut self.run.progress;
+        let changes = self.process.changes;
         if !in_vain || progress.vain_turns == 0 || progress.since.1 != changes {
-            (progress.since, progress.polls_global, progress.polls_host) =
-                ((Instant::now(), changes), false, false);
+            progress.since = (Instant::now(), changes);
+            progress.polls_global = false;
+            progress.polls_host = false;
             progress.vain_turns = in_vain.into();
             return;
         }
@@ -109,10 +112,8 @@ impl Watcher<'_, '_> {
 
     #[cold]
     fn give_up(&mut self) {
-        let (kernel, limit) = (
-            &self.run.code.listing.functions[0].name,
-            self.process.settings.max_shadow_bytes >> 20,
-        );
+        let kernel = &self.run.code.listing.functions[0].name;
+        let limit = self.process.settings.max_shadow_bytes >> 20;
         let reason = format!(
             "kernel {kernel} is not checked: it needs over {limit} MB of shadow memory, which --max-shadow sets"
         );

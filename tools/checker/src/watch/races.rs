@@ -68,12 +68,12 @@ impl Run<'_> {
         line: u64,
         mut footprint: Footprint,
     ) {
-        let (shared, moment) = (
-            history.is_none().then(|| self.owner_of(line - Space::Shared.window())).flatten(),
-            self.moment(),
-        );
-        let (launch, current, has_clusters) =
-            (self.launch, self.blocks.current, self.has_clusters());
+        let shared =
+            history.is_none().then(|| self.owner_of(line - Space::Shared.window())).flatten();
+        let moment = self.moment();
+        let launch = self.launch;
+        let current = self.blocks.current;
+        let has_clusters = self.has_clusters();
         let cluster = |block: BlockId| {
             let index = launch.grid.position(block.number.into());
             (
@@ -262,7 +262,8 @@ impl Watcher<'_, '_> {
             let memory = describe_memory(process, run, race.address());
             Finding { memory, moment: *moment, ..Finding::new(Check::Race, message, events.into()) }
         };
-        let (first, second) = (access.place.min(earlier.place), access.place.max(earlier.place));
+        let first = access.place.min(earlier.place);
+        let second = access.place.max(earlier.place);
         self.process.report(Key::Kernel(Check::Race, first, Some(second)), describe);
     }
 }

@@ -23,7 +23,9 @@ impl Watcher<'_, '_> {
         let Operation::Service { service, arguments, .. } = &step.instruction.operation else {
             return;
         };
-        let (actor, lane, fact) = (self.actor(step), call.lane, self.run.code.fact(step.site));
+        let actor = self.actor(step);
+        let lane = call.lane;
+        let fact = self.run.code.fact(step.site);
         let first = arguments.first().map_or(0, |&argument| step.value(argument, lane));
         match (service, call.results) {
             _ if fact.role == Role::WarpCopy
@@ -90,11 +92,11 @@ impl Watcher<'_, '_> {
     }
 
     fn update_barrier(&mut self, step: &Step, call: &ServiceCall, update: Update, generic: u64) {
-        let (actor, lane, fact) = (self.actor(step), call.lane, self.run.code.fact(step.site));
-        let (address, scope) = (
-            Space::resolve(generic).1,
-            if self.run.has_clusters() { Scope::Cluster } else { Scope::Block },
-        );
+        let actor = self.actor(step);
+        let lane = call.lane;
+        let fact = self.run.code.fact(step.site);
+        let address = Space::resolve(generic).1;
+        let scope = if self.run.has_clusters() { Scope::Cluster } else { Scope::Block };
         // The destructor of `cuda::barrier` runs in every thread.
         if update == Update::Invalidate {
             return;

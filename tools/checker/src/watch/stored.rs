@@ -76,10 +76,8 @@ impl Watcher<'_, '_> {
                 for lane in
                     lanes_of(undefined | step.executing & self.tainted_lanes(step, &operands))
                 {
-                    let (old, new) = (
-                        self.load_taint(step, lane, addresses[lane], size),
-                        self.taint(step, operands[0], lane),
-                    );
+                    let old = self.load_taint(step, lane, addresses[lane], size);
+                    let new = self.taint(step, operands[0], lane);
                     let computed =
                         old.into_iter().chain(new).find(|it| it.origin.cause == Cause::Global);
                     match computed.filter(|_| op != AtomicOp::Exchange) {

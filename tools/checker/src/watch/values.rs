@@ -16,7 +16,8 @@ pub(super) const COMPUTES: &str = "is computed with";
 /// The undefined bits of the result, if the operation only moves bits about.
 fn moved_bits(op: Compute, values: [u64; 4], undefined: [u64; 4]) -> Option<u64> {
     use IntegerOp::*;
-    let ([a, b, c, _], [x, y, z, _]) = (values, undefined);
+    let [a, b, c, _] = values;
+    let [x, y, z, _] = undefined;
     let data_operands = match op {
         Compute::Select(_) if z == 0 => return Some(if c != 0 { x } else { y }),
         Compute::Integer(And, _) => return Some(x & (y | b) | y & a),
@@ -49,8 +50,8 @@ impl Watcher<'_, '_> {
     }
 
     pub(super) fn tainted_lanes(&mut self, step: &Step, operands: &[Operand]) -> u32 {
-        let (depth, registers) =
-            (self.run.depth, &self.run.blocks.current().warps[step.warp].registers);
+        let depth = self.run.depth;
+        let registers = &self.run.blocks.current().warps[step.warp].registers;
         operands.iter().fold(0, |lanes, &operand| lanes | registers.lanes(depth, operand))
     }
 
@@ -59,8 +60,8 @@ impl Watcher<'_, '_> {
         let mask = self.run.code.program.functions[step.site.function.0 as usize].registers
             [result.0 as usize]
             .mask();
-        let (depth, registers) =
-            (self.run.depth, &mut self.run.blocks.current().warps[step.warp].registers);
+        let depth = self.run.depth;
+        let registers = &mut self.run.blocks.current().warps[step.warp].registers;
         registers.clean(depth, result, step.executing);
         for &(lane, taint) in taints {
             registers.set(depth, result, 1 << lane, Taint { bits: taint.bits & mask, ..taint });
@@ -74,7 +75,8 @@ impl Watcher<'_, '_> {
         depth: usize,
         function: FunctionId,
     ) {
-        let (code, function) = (self.run.code, function.0 as usize);
+        let code = self.run.code;
+        let function = function.0 as usize;
         for &register in code.unwritten[function]
             .iter()
             .filter(|_| self.run.follows_values)
@@ -92,15 +94,16 @@ impl Watcher<'_, '_> {
 
     pub(super) fn pass_arguments(&mut self, step: &Step, lanes: u32, callee: FunctionId) {
         let Operation::Call { arguments, .. } = &step.instruction.operation else { return };
-        let (parameters, depth) =
-            (&self.run.code.program.functions[callee.0 as usize].parameters, self.run.depth);
+        let parameters = &self.run.code.program.functions[callee.0 as usize].parameters;
+        let depth = self.run.depth;
         for (&parameter, &argument) in parameters.iter().zip(arguments) {
             self.registers(step.warp).copy((depth + 1, parameter), (depth, argument), lanes);
         }
     }
 
     pub(super) fn pass_results(&mut self, step: &Step) {
-        let (code, depth) = (self.run.code, self.run.depth);
+        let code = self.run.code;
+        let depth = self.run.depth;
         let warp = &mut self.block().warps[step.warp];
         if let Some(call) = warp.calls[depth - 1][step.executing.trailing_zeros() as usize]
             && let Operation::Call { results, .. } = &code.listing.instruction(call.site).operation
@@ -161,7 +164,8 @@ impl Watcher<'_, '_> {
     }
 
     fn compute(&mut self, step: &Step, op: Compute, result: Register, operands: &[Operand]) {
-        let (mut results, mut reported) = (SmallVec::<[_; WARP_SIZE]>::new(), None);
+        let mut results = SmallVec::<[_; WARP_SIZE]>::new();
+        let mut reported = None;
         for lane in lanes_of(step.executing & self.tainted_lanes(step, operands)) {
             let taints: [_; 4] =
                 std::array::from_fn(|at| self.taint(step, *operands.get(at)?, lane));
@@ -197,8 +201,8 @@ impl Watcher<'_, '_> {
         [a, b, c]: [Operand; 3],
         [result, flag]: [Option<Register>; 2],
     ) {
-        let (tainted, mut results) =
-            (step.executing & self.tainted_lanes(step, &[a]), SmallVec::<[_; WARP_SIZE]>::new());
+        let tainted = step.executing & self.tainted_lanes(step, &[a]);
+        let mut results = SmallVec::<[_; WARP_SIZE]>::new();
         for lane in lanes_of(if tainted == 0 { 0 } else { step.executing }) {
             if let Collective::Shuffle(mode) = op {
                 let source = mode

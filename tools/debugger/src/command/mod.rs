@@ -197,7 +197,8 @@ fn examine(text: &str) -> Answer<Query> {
     let (letters, rest) = slashed(text);
     let (digits, letters) =
         letters.split_at(letters.find(|it: char| !it.is_ascii_digit()).unwrap_or(letters.len()));
-    let (mut format, mut bytes) = (Format::Natural, None);
+    let mut format = Format::Natural;
+    let mut bytes = None;
     for letter in letters.chars() {
         match "bhwg".find(letter) {
             Some(power) => bytes = Some(1 << power),

@@ -35,11 +35,14 @@ impl Scope<'_, '_> {
     }
 
     pub fn assignment(&mut self, target: &Expression, source: &Expression) -> Answer<Vec<Edit>> {
-        let (to, (_, number)) = (self.evaluate(target)?, self.number(&source.root)?);
+        let to = self.evaluate(target)?;
+        let (_, number) = self.number(&source.root)?;
         let scalar = to
             .scalar()
             .ok_or_else(|| format!("`{target}` is not a scalar. Set its members or elements."))?;
-        let (block, thread, mut bits) = (self.block.index(), self.thread, number.bits(scalar));
+        let block = self.block.index();
+        let thread = self.thread;
+        let mut bits = number.bits(scalar);
         let address = match to.place {
             Place::Bits(_) => return Err(format!("`{target}` is not in a register or in memory.")),
             Place::Register(register) => {
@@ -143,7 +146,8 @@ impl Scope<'_, '_> {
 
     /// With those of base classes and anonymous unions, each at its offset in the whole.
     pub fn members(&self, index: usize) -> Vec<Member> {
-        let (mut all, mut pending) = (Vec::new(), vec![(index, 0_u64, 0)]);
+        let mut all = Vec::new();
+        let mut pending = vec![(index, 0_u64, 0)];
         while let Some((index, start, depth)) = pending.pop() {
             for Member { name, ty, offset, bits } in &self.debug().structs[index].members {
                 let offset = start.wrapping_add(*offset);
@@ -213,7 +217,8 @@ impl Scope<'_, '_> {
                 return self.binary("+", left, right).and_then(|element| self.dereference(element));
             }
             "@" => {
-                let (first, length) = (self.value(left)?, self.number(right)?.1.integer()?);
+                let first = self.value(left)?;
+                let length = self.number(right)?.1.integer()?;
                 let length = u64::try_from(length)
                     .ok()
                     .filter(|&it| it > 0 && matches!(first.place, Place::Memory(_)));
@@ -222,8 +227,10 @@ impl Scope<'_, '_> {
             }
             _ => {}
         }
-        let (left, right) = (self.operand(left)?, self.operand(right)?);
-        let (a, b) = (self.number_in(&left)?, self.number_in(&right)?);
+        let left = self.operand(left)?;
+        let right = self.operand(right)?;
+        let a = self.number_in(&left)?;
+        let b = self.number_in(&right)?;
         let moved = |to: &Type, address: Number, steps: i128| {
             let distance = (steps as u64).wrapping_mul(self.size_of(to));
             Ok(pointer(to.clone(), address.bits(ADDRESS).wrapping_add(distance)))

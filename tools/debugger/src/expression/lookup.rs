@@ -178,7 +178,9 @@ impl<'s> Scope<'s, '_> {
     }
 
     pub fn variable(&mut self, variable: &Variable) -> Answer<Value> {
-        let (listing, site, name) = (&self.prepared.listing, self.call().site, &variable.name);
+        let listing = &self.prepared.listing;
+        let site = self.call().site;
+        let name = &variable.name;
         let absent = || format!("`{name}` has no value at this point.");
         let register = |name: &str| {
             let register = self.register(name).map(|named| named.register);
@@ -241,8 +243,8 @@ impl<'s> Scope<'s, '_> {
 
     /// The PTX variables in memory: the function's own, and then the module's.
     fn symbols(&self) -> impl Iterator<Item = VariableId> {
-        let (module, id) =
-            (&self.prepared.listing.module, self.prepared.listing.function(self.call().site).id);
+        let module = &self.prepared.listing.module;
+        let id = self.prepared.listing.function(self.call().site).id;
         let parameters = module.parsed()[id].prototype.parameters.iter().copied();
         let own = module.body(id).statements.iter().filter_map(|it| {
             if let StatementKind::Variable(id) = it.kind { Some(id) } else { None }
@@ -257,7 +259,8 @@ impl<'s> Scope<'s, '_> {
     }
 
     fn symbol(&self, name: &str) -> Option<Answer<Value>> {
-        let (listing, call) = (&self.prepared.listing, self.call());
+        let listing = &self.prepared.listing;
+        let call = self.call();
         let module = listing.module.parsed();
         let id = self.symbols().find(|&id| module[id].name == name)?;
         let in_frame =

@@ -101,7 +101,8 @@ fn number(text: &str) -> Option<Node> {
         _ => (if text.starts_with('0') { 8 } else { 10 }, &*text),
     };
     let value = u64::from_str_radix(digits.trim_end_matches(['u', 'l']), radix).ok()?;
-    let (is_unsigned, is_long) = (digits.contains('u'), digits.contains('l'));
+    let is_unsigned = digits.contains('u');
+    let is_long = digits.contains('l');
     let scalar = match value {
         ..=0x7fff_ffff if !is_unsigned && !is_long => INT,
         ..=0xffff_ffff if !is_long && (is_unsigned || radix != 10) => UNSIGNED,

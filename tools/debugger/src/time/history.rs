@@ -56,7 +56,8 @@ impl<'a> History<'a> {
     }
 
     pub fn push(&mut self, snapshot: Snapshot<'a>, journal: &mut Journal) {
-        let (now, pages) = (snapshot.time, journal.turn_over(Pages::default()));
+        let now = snapshot.time;
+        let pages = journal.turn_over(Pages::default());
         if let Some(last) = self.0.last_mut() {
             last.pages = pages;
         }

@@ -183,8 +183,10 @@ impl<'a> Timeline<'a> {
         if time < self.time() {
             let Snapshot { time, grid, trails, now, heap, .. } =
                 self.history.rewind(time, &mut self.tracer.journal);
-            (self.tracer.time, self.grid, self.tracer.trails, self.now) =
-                (*time, grid.clone(), trails.clone(), now.clone());
+            self.tracer.time = *time;
+            self.grid = grid.clone();
+            self.tracer.trails = trails.clone();
+            self.now = now.clone();
             if let Some(live) = &self.launch.heap {
                 live.restore(heap).expect("the heap had these pieces");
             }
@@ -208,7 +210,8 @@ impl<'a> Timeline<'a> {
         if self.rested.0 != self.time() {
             self.rest();
         }
-        let (result, polls) = (wait(), &mut self.tracer.polls);
+        let result = wait();
+        let polls = &mut self.tracer.polls;
         if polls.sample() != self.rested.1 || self.tracer.time == self.frontier && polls.refresh() {
             self.edit(Vec::new());
             self.restart_history();

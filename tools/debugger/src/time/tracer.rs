@@ -137,7 +137,8 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn aim(&mut self, limit: u64) {
-        (self.start, self.limit) = (self.time, limit);
+        self.start = self.time;
+        self.limit = limit;
     }
 
     #[inline(always)]
@@ -162,7 +163,9 @@ impl<'a> Tracer<'a> {
             return false;
         }
         let Step { warp, site, active, executing, .. } = step;
-        let (block, depth, diverges) = (self.block, self.depth, diverges(&step));
+        let block = self.block;
+        let depth = self.depth;
+        let diverges = diverges(&step);
         self.paused = Some(Here { block, warp, site, depth, active, executing, diverges, writers });
         true
     }
@@ -226,7 +229,8 @@ impl Observer for Tracer<'_> {
 
     #[inline(always)]
     fn strand_resumed(&mut self, Stretch { warp, first, depth, .. }: Stretch) {
-        (self.first, self.depth) = (self.listing.function(first).first, depth);
+        self.first = self.listing.function(first).first;
+        self.depth = depth;
         self.is_attentive =
             self.polls.is_on() || self.filter.followed.contains(&(self.block, warp));
     }

@@ -70,14 +70,16 @@ impl Laps {
                 self.counts = row::tabulate(|lane| self.of(lane));
                 self.counted |= self.lanes;
             }
-            (self.lanes, self.pending) = (lanes, 0);
+            self.lanes = lanes;
+            self.pending = 0;
         }
         self.pending = self.pending.saturating_add(1);
     }
 
     #[inline(always)]
     fn reset(&mut self, lanes: u32) {
-        (self.lanes, self.counted) = (self.lanes & !lanes, self.counted & !lanes);
+        self.lanes = self.lanes & !lanes;
+        self.counted = self.counted & !lanes;
     }
 
     #[inline(always)]

@@ -91,7 +91,8 @@ impl Session<'_> {
 
     /// If the warp's lanes have parted, each line says which are on it.
     fn page(&mut self, file: File, first: u32) -> Answer<String> {
-        let (listing, groups) = (self.listing(), self.groups(self.focus.block, self.focus.warp));
+        let listing = self.listing();
+        let groups = self.groups(self.focus.block, self.focus.warp);
         let current = self.current_line(file.is_some()).ok();
         let lanes_on = |line: u32| {
             let is_there = |site| match file {

@@ -54,8 +54,8 @@ impl Session<'_> {
                 .map(|name| self.print(&Expression::parse(name)?, format))
                 .collect();
         }
-        let (listing, site) =
-            (self.listing(), self.in_lane(self.focus, |scope| Ok(scope.call().site))?);
+        let listing = self.listing();
+        let site = self.in_lane(self.focus, |scope| Ok(scope.call().site))?;
         let all = &self.prepared.names.of(listing, site.function).all;
         let value = |named: &Named| Value {
             ty: Type::Scalar(named.scalar),
@@ -115,7 +115,8 @@ impl Session<'_> {
                 (Format::Character, None) => Scalar { bytes: 1, ..INT },
                 _ => Scalar { bytes: bytes.unwrap_or(own.bytes), ..INT },
             };
-            let (mut text, in_a_row) = (String::new(), if scalar.bytes < 4 { 8 } else { 4 });
+            let mut text = String::new();
+            let in_a_row = if scalar.bytes < 4 { 8 } else { 4 };
             for index in 0..count {
                 let at = start.wrapping_add(index * u64::from(scalar.bytes));
                 let bits = match scope.load(at, scalar.bytes) {

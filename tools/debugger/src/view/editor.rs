@@ -21,7 +21,8 @@ fn remark(name: String, value: String) -> Variable {
 
 impl Session<'_> {
     pub(super) fn threads(&mut self) -> Vec<(usize, String)> {
-        let (block, mut threads) = (self.focus.block, Vec::new());
+        let block = self.focus.block;
+        let mut threads = Vec::new();
         for warp in 0..self.warps() {
             if let Some(group) = self.groups(block, warp).first() {
                 threads.push((
@@ -34,8 +35,8 @@ impl Session<'_> {
     }
 
     pub(super) fn stack(&mut self, warp: usize) -> Answer<Vec<Frame>> {
-        let (listing, focus) =
-            (self.listing(), self.seen_from(Viewpoint { warp, frame: 0, lane: None })?);
+        let listing = self.listing();
+        let focus = self.seen_from(Viewpoint { warp, frame: 0, lane: None })?;
         let group = self.group(focus)?;
         let frame = |level: Level| Frame {
             function: self.function_name(&group, level),

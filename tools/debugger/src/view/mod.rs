@@ -195,7 +195,8 @@ impl Session<'_> {
     }
 
     fn info_launch(&self) -> String {
-        let (launch, (checkpoints, bytes)) = (&self.launched.launch, self.timeline.footprint());
+        let launch = &self.launched.launch;
+        let (checkpoints, bytes) = self.timeline.footprint();
         let resident: Vec<_> =
             self.timeline.grid.resident().map(|block| block.index().to_string()).collect();
         format!(

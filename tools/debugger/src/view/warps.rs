@@ -14,7 +14,8 @@ use crate::session::{Focus, Session};
 impl Session<'_> {
     /// What a group of lanes does, and where. `is_first` is for the first of its warp.
     fn doing(&self, group: &Group, is_first: bool) -> String {
-        let (listing, site) = (self.listing(), group.stack[0].site);
+        let listing = self.listing();
+        let site = group.stack[0].site;
         let mut place = self.place(site);
         if !listing.positions(site).is_empty() {
             place += &format!(" (ptx:{})", listing.ptx_line(site));
@@ -69,8 +70,8 @@ impl Session<'_> {
     pub(super) fn info_warps(&mut self) -> String {
         let warps = 0..self.warps();
         let row = |warp| {
-            let (census, star) =
-                (self.census(warp), if warp == self.focus.warp { '*' } else { ' ' });
+            let census = self.census(warp);
+            let star = if warp == self.focus.warp { '*' } else { ' ' };
             format!(
                 "{star} {warp:<4}  {:#010x}  {:35}  {}\n",
                 active(&census),
@@ -84,11 +85,15 @@ impl Session<'_> {
 
     /// From the kernel's root to the focused instruction, through each call.
     pub(super) fn regions(&mut self) -> Answer<String> {
-        let (listing, Focus { block, warp, .. }) = (self.listing(), self.focus);
-        let (own, groups) = (self.group(self.focus)?, self.groups(block, warp));
-        let (mut rows, skipped) = (Vec::new(), levels(listing, &own.stack)[self.focus.frame].call);
+        let listing = self.listing();
+        let Focus { block, warp, .. } = self.focus;
+        let own = self.group(self.focus)?;
+        let groups = self.groups(block, warp);
+        let mut rows = Vec::new();
+        let skipped = levels(listing, &own.stack)[self.focus.frame].call;
         for (depth, call) in own.stack[skipped..].iter().rev().enumerate() {
-            let (function, tree) = (listing.function(call.site), &listing.function(call.site).tree);
+            let function = listing.function(call.site);
+            let tree = &listing.function(call.site).tree;
             // Where each group that is in the same call is, in that call.
             let in_call = groups.iter().filter_map(|group| {
                 Some((group, group.stack.iter().find(|it| it.frame == call.frame)?.site.pc))
@@ -104,10 +109,8 @@ impl Session<'_> {
                     .clone()
                     .filter(|&(_, pc)| tree.contains(region, function.block_of(pc)))
                     .collect();
-                let (kind, mask) = (
-                    tree.regions[region].kind,
-                    inside.iter().fold(0, |mask, (group, _)| mask | group.lanes),
-                );
+                let kind = tree.regions[region].kind;
+                let mask = inside.iter().fold(0, |mask, (group, _)| mask | group.lanes);
                 let mut notes = self.extent(call.site, region);
                 if let (Some(index), Some(trail)) =
                     (kind.loop_index(), self.timeline.trail(block, warp))
@@ -152,7 +155,8 @@ impl Session<'_> {
 
     /// The lines that a region of the site's function covers.
     fn extent(&self, Site { function, .. }: Site, region: usize) -> String {
-        let (listing, code) = (self.listing(), &self.listing().functions[function.0 as usize]);
+        let listing = self.listing();
+        let code = &self.listing().functions[function.0 as usize];
         let sites = code
             .tree
             .blocks(region)

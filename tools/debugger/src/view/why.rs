@@ -36,7 +36,8 @@ fn symbol(comparison: Comparison) -> &'static str {
 
 impl Session<'_> {
     pub(super) fn why(&mut self, lane: u32) -> Answer<String> {
-        let (lane, Focus { block, warp, .. }) = (self.existing_lane(lane)?, self.focus);
+        let lane = self.existing_lane(lane)?;
+        let Focus { block, warp, .. } = self.focus;
         let census = self.census(warp);
         let (together, sign, doing) = &census[0];
         if together >> lane & 1 != 0 {
@@ -77,7 +78,8 @@ impl Session<'_> {
     fn choice(&mut self, time: u64, lane: usize) -> String {
         self.timeline.seek(time);
         let Some(here) = self.timeline.here() else { return String::new() };
-        let (listing, instruction) = (self.listing(), self.listing().instruction(here.site));
+        let listing = self.listing();
+        let instruction = self.listing().instruction(here.site);
         let at = |pc: u32| {
             let site = Site { pc, ..here.site };
             let source = listing
@@ -138,15 +140,16 @@ impl Session<'_> {
 
     /// The comparisons behind the guard of the instruction at this time, oldest first.
     fn causes(&mut self, time: u64, branch: Here, lane: usize) -> Vec<String> {
-        let (listing, warp) = (self.listing(), (branch.block, branch.warp));
+        let listing = self.listing();
+        let warp = (branch.block, branch.warp);
         let sites = |picks: &dyn Fn(Site) -> bool| -> Vec<_> {
             let all = (0..listing.function(branch.site).starts.len() as u32)
                 .map(|pc| Site { pc, ..branch.site });
             all.filter(|&site| picks(site)).collect()
         };
         let guard_of = |site| listing.instruction(site).guard.map(|guard| guard.predicate);
-        let (mut causes, mut pending) =
-            (Vec::new(), Vec::from_iter(guard_of(branch.site).map(|it| (time, it))));
+        let mut causes = Vec::new();
+        let mut pending = Vec::from_iter(guard_of(branch.site).map(|it| (time, it)));
         let mut last_branch = time;
         for _ in 0..MAX_CAUSES {
             let Some((used, predicate)) = pending.pop() else { break };
@@ -154,7 +157,8 @@ impl Session<'_> {
             let writers = sites(&|site| listing.instruction(site).writes().contains(&predicate));
             let wrote = |here: Here| here.depth == branch.depth && here.executing >> lane & 1 != 0;
             let Some(here) = self.last_moment(warp, &writers, wrote) else { continue };
-            let (now, start) = (self.timeline.time(), listing.start_of(here.site));
+            let now = self.timeline.time();
+            let start = listing.start_of(here.site);
             let cause = |fact: String| {
                 (
                     now,

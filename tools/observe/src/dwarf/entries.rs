@@ -36,7 +36,8 @@ pub fn read<'a>(sections: &'a Sections<'a>, info: &mut DebugInfo) -> gimli::Resu
     while let Some(header) = headers.next()? {
         let unit = dwarf.unit(header)?;
         let root = unit.entries_tree(None)?.root()?.entry().clone();
-        let (unit, types) = (unit.unit_ref(&dwarf), FxHashMap::default());
+        let unit = unit.unit_ref(&dwarf);
+        let types = FxHashMap::default();
         let mut reader = UnitReader { unit, info, types, unread_structs: Vec::new(), sections };
         let mut outermost = Scope::default();
         reader.fill(&mut outermost, &root, 0)?;
@@ -67,7 +68,8 @@ impl<'a> UnitReader<'a, '_> {
                 gimli::DW_TAG_subprogram
                 | gimli::DW_TAG_lexical_block
                 | gimli::DW_TAG_inlined_subroutine => {
-                    let (mut inner, mut function) = (Scope::default(), None);
+                    let mut inner = Scope::default();
+                    let mut function = None;
                     let mut ranges = self.unit.die_ranges(entry)?;
                     while let Some((owner, range)) = ranges.next()?.and_then(statements) {
                         function = Some(owner);
@@ -115,7 +117,8 @@ impl<'a> UnitReader<'a, '_> {
     }
 
     pub fn children(&self, parent: &Entry<'a>) -> gimli::Result<Vec<Entry<'a>>> {
-        let (mut tree, mut all) = (self.unit.entries_tree(Some(parent.offset()))?, Vec::new());
+        let mut tree = self.unit.entries_tree(Some(parent.offset()))?;
+        let mut all = Vec::new();
         let mut children = tree.root()?.children();
         while let Some(child) = children.next()? {
             all.push(child.entry().clone());

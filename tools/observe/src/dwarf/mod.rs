@@ -61,12 +61,13 @@ impl Variable {
         if !self.moves() {
             return Some(in_text);
         }
-        let (function, body) =
-            (listing.function(site), &listing.program.functions[site.function.0 as usize].body);
+        let function = listing.function(site);
+        let body = &listing.program.functions[site.function.0 as usize].body;
         let start = |range: &Range<u32>| body.partition_point(|it| it.origin < range.start) as u32;
         let starts: Vec<_> =
             self.locations.iter().map(|(range, location)| (start(range), location)).collect();
-        let (mut found, mut seen) = (None, vec![false; function.blocks.len()]);
+        let mut found = None;
+        let mut seen = vec![false; function.blocks.len()];
         let mut pending = vec![(function.block_of(site.pc), site.pc + 1)];
         while let Some((block, end)) = pending.pop() {
             let within =

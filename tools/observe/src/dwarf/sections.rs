@@ -49,7 +49,8 @@ fn labels(module: &Module) -> FxHashMap<&str, u64> {
 
 impl<'a> Sections<'a> {
     pub fn assemble(module: &'a Module) -> Self {
-        let (mut sections, labels) = (Self::default(), labels(module));
+        let mut sections = Self::default();
+        let labels = labels(module);
         let mut address = |name: &'a str| match labels.get(name) {
             Some(&address) => address,
             None if name.starts_with('.') => 0,

@@ -61,7 +61,8 @@ impl Binding {
             for (at, &formal) in formals.iter().enumerate() {
                 let fits = |actual: &&Operand| match **actual {
                     Operand::Symbol(Symbol::Variable(id), _) => {
-                        let (actual, formal) = (&module[id], &module[formal]);
+                        let actual = &module[id];
+                        let formal = &module[formal];
                         private.has(id)
                             && formal.space == StateSpace::Param
                             && formal.size() == actual.size()
@@ -100,8 +101,9 @@ impl Binding {
             if module[copy].space == StateSpace::Param {
                 let alignment = Some(module[formal].align().max(module[copy].align()));
                 let variable = &mut module.variables[copy.0 as usize];
-                (variable.space, variable.alignment, variable.pointer) =
-                    (StateSpace::Local, alignment, None);
+                variable.space = StateSpace::Local;
+                variable.alignment = alignment;
+                variable.pointer = None;
             }
             passing.variables.push((formal, copy));
         }

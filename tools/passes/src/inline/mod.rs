@@ -23,7 +23,9 @@ const INLINED_AT_VERSION: (u32, u32) = (7, 2);
 
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let private = PrivateParameters::of(routine, context.module);
-    let (mut size, mut order, mut in_memory) = (routine.size(), Vec::new(), Vec::new());
+    let mut size = routine.size();
+    let mut order = Vec::new();
+    let mut in_memory = Vec::new();
     for mut current in 0..routine.blocks.len() {
         order.push(current);
         for op in std::mem::take(&mut routine.blocks[current].ops) {
@@ -146,7 +148,8 @@ fn splice(
     }
 
     let first = routine.blocks.len();
-    let (returned, after) = (first + callee.blocks.len(), first + callee.blocks.len() + 1);
+    let returned = first + callee.blocks.len();
+    let after = first + callee.blocks.len() + 1;
     for mut copy in callee.blocks.iter().cloned() {
         renaming.apply(&mut copy, origin);
         copy.end.targets_mut().iter_mut().for_each(|target| *target += first);

@@ -70,7 +70,8 @@ impl Routine {
             }
         }
         let targets = branch_targets(&body);
-        let (mut current, mut location) = (0, None);
+        let mut current = 0;
+        let mut location = None;
         for statement in body.statements {
             let origin = Origin { span: statement.span, location };
             match statement.kind {

@@ -57,8 +57,8 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
     let mut is_copied = vec![false; routine.blocks.len()];
     for added in &plan.added {
         let Added::Test(Test { guarded_block: Some(at), .. }) = *added else { continue };
-        let (block, sources) =
-            (routine.blocks[at].clone(), cfg.predecessors(at).collect::<Vec<_>>());
+        let block = routine.blocks[at].clone();
+        let sources = cfg.predecessors(at).collect::<Vec<_>>();
         // The copy of a branch or of a loop's exit would need guards of its own.
         let End::Jump(next) = block.end else { continue };
         let is_plain =
@@ -89,7 +89,8 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
                     "a copy of a block with several entries".into()
                 });
             }
-            (budget, is_copied[at]) = (budget - growth, true);
+            budget = budget - growth;
+            is_copied[at] = true;
         }
     }
     is_copied.contains(&true)

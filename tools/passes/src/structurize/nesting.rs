@@ -23,7 +23,8 @@ pub struct Nesting {
 impl Nesting {
     /// Every block must be reachable, and none may lead to the entry.
     pub fn new(cfg: &Cfg) -> Self {
-        let (blocks, loops) = (cfg.block_count(), LoopForest::new(cfg));
+        let blocks = cfg.block_count();
+        let loops = LoopForest::new(cfg);
         let mut edges = Vec::new();
         let mut exits = vec![Vec::new(); loops.loops.len()];
         for (from, to) in cfg.edges() {
@@ -44,7 +45,8 @@ impl Nesting {
         let mut count = 0;
         for block in headers.chain(0..blocks) {
             if numbers[block] == usize::MAX {
-                (numbers[block], count) = (count, count + 1);
+                numbers[block] = count;
+                count = count + 1;
             }
         }
 

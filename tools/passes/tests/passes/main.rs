@@ -37,7 +37,8 @@ fn parse(text: &str) -> ptx_parser::Module {
 /// The text after the passes, each of which is verified, and their remarks.
 fn transform(text: &str, passes: &str) -> (String, String) {
     let find = |name| PASSES.iter().find(|pass| pass.name == name).unwrap();
-    let (mut hooks, remarks) = (Hooks::default(), Arc::new(Mutex::new(String::new())));
+    let mut hooks = Hooks::default();
+    let remarks = Arc::new(Mutex::new(String::new()));
     let heard = Arc::clone(&remarks);
     hooks.register(Arc::new(move |event: &Event<'_>| match &event.kind {
         EventKind::Ended(code) => code.verify().unwrap(),
@@ -58,7 +59,8 @@ fn run(text: &str) -> Vec<u8> {
         decode::program(&module, module.kernel("k").unwrap(), &Addresses::default()).unwrap();
     let memory = Arc::new(DeviceMemory::with_capacity(1 << 20).unwrap());
     let mut bytes = vec![0; 4 * THREADS as usize];
-    let (buffer, block) = (memory.allocate(bytes.len() as u64).unwrap(), Dim3::new(THREADS, 1, 1));
+    let buffer = memory.allocate(bytes.len() as u64).unwrap();
+    let block = Dim3::new(THREADS, 1, 1);
     let mut launch =
         Launch::new(Dim3::new(1, 1, 1), block, memory, Arc::new(BufferedConsole::default()));
     launch.parameters = buffer.to_le_bytes().into();

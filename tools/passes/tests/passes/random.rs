@@ -54,8 +54,10 @@ fn graph(rng: &mut Rng, may_call: bool) -> String {
             );
             text.extend((0..rng.u32(..5)).map(|_| statement(rng, may_call)));
         }
-        let (anywhere, ahead) = (rng.usize(..=blocks), rng.usize(block + 1..=blocks));
-        let (value, spend) = (rng.u32(..4), "sub.s32 %r8, %r8, 1; setp.gt.s32 %p2, %r8, 0;");
+        let anywhere = rng.usize(..=blocks);
+        let ahead = rng.usize(block + 1..=blocks);
+        let value = rng.u32(..4);
+        let spend = "sub.s32 %r8, %r8, 1; setp.gt.s32 %p2, %r8, 0;";
         text += &match rng.u32(..9) {
             0 => String::new(),
             1 => format!("bra L{ahead};\n"),
@@ -81,8 +83,10 @@ fn graph(rng: &mut Rng, may_call: bool) -> String {
 fn statement(rng: &mut Rng, may_call: bool) -> String {
     let guard = ["", "", "", "", "@%p0 ", "@!%p1 "][rng.usize(..6)];
     let mut source = || ["%r0", "%r1", "%r2", "%r3", "%t", "%t", "%once0", "7"][rng.usize(..8)];
-    let (a, b) = (source(), source());
-    let (d, p) = (rng.u32(..4), rng.u32(..2));
+    let a = source();
+    let b = source();
+    let d = rng.u32(..4);
+    let p = rng.u32(..2);
     match rng.u32(..10) {
         0 => format!("{guard}mov.u32 %r{d}, {a};\n"),
         1 => format!("{guard}setp.lt.u32 %p{p}, {a}, {b};\n"),

@@ -34,9 +34,11 @@ fn begin(
         return Err(Status::ILLEGAL_STATE);
     }
     graph.map_or(Ok(()), |graph| store.check_dependencies(graph, &frontier))?;
-    let (is_borrowed, graph) = (graph.is_some(), graph.unwrap_or_else(|| store.create(None)));
-    let (id, thread, members) =
-        (handles::fresh(), this_thread(), vec![Member::new(stream, frontier)]);
+    let is_borrowed = graph.is_some();
+    let graph = graph.unwrap_or_else(|| store.create(None));
+    let id = handles::fresh();
+    let thread = this_thread();
+    let members = vec![Member::new(stream, frontier)];
     store.captures.push(Capture { id, graph, is_borrowed, mode, thread, is_valid: true, members });
     COUNT.fetch_add(1, Relaxed);
     Ok(())

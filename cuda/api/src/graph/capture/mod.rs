@@ -80,7 +80,8 @@ impl Capture {
 
     /// Whether the first stream has come to depend on the work of all the others.
     fn is_joined(&self, store: &Store) -> bool {
-        let (mut reached, mut pending) = (BTreeSet::new(), self.members[0].frontier.clone());
+        let mut reached = BTreeSet::new();
+        let mut pending = self.members[0].frontier.clone();
         while let Some(Dependency { node, .. }) = pending.pop() {
             if let (true, Ok(found)) = (reached.insert(node), store.node(node)) {
                 pending.extend(&found.dependencies);
@@ -183,8 +184,8 @@ pub fn refuse_unsafe() -> Result {
 pub fn add(stream: Stream, content: Content) -> Result {
     let mut store = store()?;
     let (capture, member) = store.enter(stream)?.ok_or(Status::CAPTURE_INVALIDATED)?;
-    let (graph, after) =
-        (store.captures[capture].graph, store.captures[capture].members[member].frontier.clone());
+    let graph = store.captures[capture].graph;
+    let after = store.captures[capture].members[member].frontier.clone();
     let node = store.add(graph, after, content, device::select(stream.device() as i32)?)?;
     store.captures[capture].members[member].frontier = vec![Dependency::on(node)];
     Ok(())

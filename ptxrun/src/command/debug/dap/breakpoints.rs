@@ -14,10 +14,8 @@ impl Adapter {
     pub(super) fn set_line_breakpoints(&mut self, arguments: &Value) -> Value {
         let source = &arguments["source"];
         let module = self.module(&source["sourceReference"]).map(|(name, _)| name.clone());
-        let (file, shift) = (
-            module.or(source["path"].as_str().map(String::from)).unwrap_or_default(),
-            1 - self.first_line,
-        );
+        let file = module.or(source["path"].as_str().map(String::from)).unwrap_or_default();
+        let shift = 1 - self.first_line;
         self.replace(format!("in {file}"), &arguments["breakpoints"], |wanted| {
             let line = wanted["line"]
                 .as_u64()

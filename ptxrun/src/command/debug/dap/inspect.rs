@@ -42,15 +42,16 @@ impl Adapter {
         let mut described = Vec::new();
         for (index, frame) in frames.iter().enumerate().skip(first).take(count) {
             self.frames.push(Viewpoint { warp, frame: index, lane: None });
-            let (source, line) =
-                (self.source_of(frame)?, u64::from(frame.line) + self.first_line - 1);
+            let source = self.source_of(frame)?;
+            let line = u64::from(frame.line) + self.first_line - 1;
             described.push(json!({ "id": self.frames.len(), "name": frame.function, "source": source, "line": line, "column": 1 }));
         }
         Ok(json!({ "stackFrames": described, "totalFrames": frames.len() }))
     }
 
     fn source_of(&mut self, Frame { file, is_ptx, .. }: &Frame) -> Answer<Value> {
-        let (path, name) = (self.folder.join(file), file.rsplit('/').next());
+        let path = self.folder.join(file);
+        let name = file.rsplit('/').next();
         if !is_ptx || path.extension().is_some_and(|extension| extension == "ptx") && path.is_file()
         {
             return Ok(json!({ "name": name, "path": path.to_string_lossy() }));
@@ -105,8 +106,8 @@ impl Adapter {
 
     /// In the debug console, what is no expression may be a command.
     pub(super) fn evaluate(&mut self, arguments: &Value) -> Answer<Value> {
-        let (text, viewpoint) =
-            (arguments["expression"].as_str().unwrap_or_default(), self.viewpoint(arguments));
+        let text = arguments["expression"].as_str().unwrap_or_default();
+        let viewpoint = self.viewpoint(arguments);
         let format =
             if arguments["format"]["hex"] == true { Format::Hexadecimal } else { Format::Natural };
         let value = Expression::parse(text)

@@ -177,8 +177,8 @@ impl Adapter {
     }
 
     fn handle(&mut self, request: Value) {
-        let (command, arguments) =
-            (request["command"].as_str().unwrap_or_default(), &request["arguments"]);
+        let command = request["command"].as_str().unwrap_or_default();
+        let arguments = &request["arguments"];
         let stride = |stride| {
             if arguments["granularity"] == "instruction" { Stride::Instruction } else { stride }
         };

@@ -48,7 +48,8 @@ impl Writer {
     fn send(&mut self, mut message: Value) {
         self.sequence += 1;
         message["seq"] = self.sequence.into();
-        let (text, mut output) = (message.to_string(), io::stdout().lock());
+        let text = message.to_string();
+        let mut output = io::stdout().lock();
         let _the_input_ends_too = write!(output, "Content-Length: {}\r\n\r\n{text}", text.len())
             .and_then(|()| output.flush());
     }

@@ -10,7 +10,7 @@ use ptxrun_machine::rendezvous::Rendezvous;
 
 use crate::Kernel;
 use crate::frames::Frames;
-use crate::inspect::{Group, Standing};
+use crate::inspect::{Group, GroupState};
 use crate::invariants::Scope;
 use crate::observer::{Observer, Stretch, Unobserved};
 use crate::paths::{Paths, Strand};
@@ -268,15 +268,15 @@ impl BlockRunner for Block<'_> {
     fn positions(&self) -> Vec<Position> {
         let groups = (0..self.warps.len())
             .flat_map(|warp| self.groups(warp).into_iter().map(move |it| (warp, it)));
-        let position = |(warp, Group { lanes, stack, standing })| Position {
+        let position = |(warp, Group { lanes, stack, state })| Position {
             block: self.index,
             warp,
             lanes,
             site: stack.first().map(|call| call.site),
-            state: match standing {
-                Standing::Ready => "running".into(),
-                Standing::Waiting(reason) => reason,
-                Standing::Parked(_) => "waiting for the other lanes".into(),
+            state: match state {
+                GroupState::Ready => "running".into(),
+                GroupState::Waiting(reason) => reason,
+                GroupState::Parked(_) => "waiting for the other lanes".into(),
             },
         };
         groups.map(position).collect()

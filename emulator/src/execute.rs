@@ -166,7 +166,7 @@ impl Block<'_> {
                         continue;
                     }
                     if O::ATTACHED && lap != Lap::Continue {
-                        observer.gave_way(&step(), lap == Lap::Stalled { in_vain: true });
+                        observer.yielded(&step(), lap == Lap::Stalled { in_vain: true });
                     }
                     let join = join.filter(|_| self.joins_at_post_dominators::<O>());
                     let mut parts =
@@ -216,7 +216,7 @@ impl Block<'_> {
     #[inline(always)]
     pub(crate) fn end_stretch(&mut self, observer: &mut impl Observer) {
         if self.stretch.length != 0 {
-            observer.ran(self.stretch);
+            observer.stretch_executed(self.stretch);
             self.clock += u64::from(std::mem::take(&mut self.stretch.length));
         }
     }
@@ -316,7 +316,7 @@ impl Block<'_> {
             };
             if O::MEMORY {
                 let results = outcome.as_ref().ok().copied();
-                observer.served(
+                observer.service_called(
                     step,
                     &ServiceCall { lane, results, accesses: &accesses, memory: &self.memory },
                 );

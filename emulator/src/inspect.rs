@@ -14,7 +14,7 @@ pub struct Group {
     pub lanes: u32,
     /// Their instruction, then each call that led to it.
     pub stack: Vec<Call>,
-    pub standing: Standing,
+    pub state: GroupState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum GroupState {
     Ready,
     /// At a barrier or collective. The text says for what.
     Waiting(String),
@@ -49,13 +49,13 @@ impl Block<'_> {
         let Warp { paths, frames, past_barrier, .. } = &self.warps[warp];
         let mut paths = paths.clone();
         let runnable = self.rendezvous.runnable(warp);
-        let group = |strand: Strand, standing| {
+        let group = |strand: Strand, state| {
             let call = |(frame, site)| Call { site, frame, local_base: frames[frame].local_base };
-            Group { lanes: strand.lanes, stack: frames.chain(strand).map(call).collect(), standing }
+            Group { lanes: strand.lanes, stack: frames.chain(strand).map(call).collect(), state }
         };
         let waiting = |strand: Strand| {
             let lane = lanes_of(strand.lanes).next()?;
-            Some(group(strand, Standing::Waiting(self.rendezvous.awaited(warp, lane))))
+            Some(group(strand, GroupState::Waiting(self.rendezvous.awaited(warp, lane))))
         };
         if *past_barrier && runnable == 0 {
             return paths
@@ -73,9 +73,10 @@ impl Block<'_> {
         let ready = next
             .iter()
             .chain(paths.ready().iter().rev())
-            .map(|strand| group(*strand, Standing::Ready));
+            .map(|strand| group(*strand, GroupState::Ready));
         let asleep = sleepers.iter().filter_map(|it| waiting(it.part(it.lanes & !runnable, it.pc)));
-        let parked = paths.parked().map(|(strand, absent)| group(strand, Standing::Parked(absent)));
+        let parked =
+            paths.parked().map(|(strand, absent)| group(strand, GroupState::Parked(absent)));
         ready.chain(asleep).chain(parked).collect()
     }
 

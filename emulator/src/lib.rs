@@ -32,7 +32,7 @@ use ptxrun_machine::rendezvous::MAX_THREADS;
 pub use crate::block::{Block, Stop};
 use crate::code::{Code, Positions};
 pub use crate::grid::Grid;
-pub use crate::inspect::{Call, Group, Standing};
+pub use crate::inspect::{Call, Group, GroupState};
 use crate::invariants::Invariants;
 pub use crate::observer::{
     AccessKind, MemoryAccess, Observer, ServiceCall, Step, Stretch, Unobserved,

@@ -98,7 +98,7 @@ pub trait Observer {
     /// Whether `barrier`, `collective` and `released` are wanted when all of a warp's live lanes arrive at once.
     const SYNCHRONISATION: bool = Self::ATTACHED;
 
-    /// Whether `before_store` and `served` are wanted.
+    /// Whether `before_store` and `service_called` are wanted.
     const MEMORY: bool = false;
 
     fn block_started(&mut self, block: Dim3) {}
@@ -126,7 +126,7 @@ pub trait Observer {
     fn instruction(&mut self, step: &Step) {}
 
     /// Comes after the other events of the instructions. Each instruction is in one stretch.
-    fn ran(&mut self, stretch: Stretch) {}
+    fn stretch_executed(&mut self, stretch: Stretch) {}
 
     /// Whether `memory_access` is wanted for such an instruction.
     fn wants_access(&self, kind: AccessKind, space: Space, order: Order) -> bool {
@@ -140,7 +140,7 @@ pub trait Observer {
     fn before_store(&mut self, step: &Step, memory: &BlockMemory) {}
 
     /// One lane has called a service. Its results are not yet in their registers.
-    fn served(&mut self, step: &Step, call: &ServiceCall) {}
+    fn service_called(&mut self, step: &Step, call: &ServiceCall) {}
 
     /// A service, such as a bulk copy or a store to a surface, has written global memory. Comes afterwards.
     fn service_wrote(&mut self, step: &Step, writes: &[Overwritten]) {}
@@ -155,7 +155,7 @@ pub trait Observer {
     fn branch(&mut self, step: &Step, lanes: u32, target: u32) {}
 
     /// The lanes have looped for long, and let others run. `in_vain` if they keep polling the same values.
-    fn gave_way(&mut self, step: &Step, in_vain: bool) {}
+    fn yielded(&mut self, step: &Step, in_vain: bool) {}
 
     fn barrier(&mut self, step: &Step, lanes: u32, op: BarrierOp, id: u32, threads: Option<u32>) {}
 

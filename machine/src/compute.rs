@@ -2,7 +2,7 @@
 //!
 //! A value is the bits of a `u64`, zero above its width. A predicate is 0 or 1.
 
-pub use crate::meaning::{Format, WarpFunction};
+pub use crate::semantics::{Format, WarpFunction};
 
 /// The NaN that a tensor copy gives to each 16 bits outside the tensor, and that `fma.oob` looks for.
 pub const OUT_OF_BOUNDS_NAN: u16 = 0x7ff7;

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use crate::compute::{Compute, FloatMode, FloatOp, Type};
-use crate::meaning::nearest_sum;
 use crate::program::AtomicOp;
+use crate::semantics::nearest_sum;
 
 impl AtomicOp {
     /// The value that replaces `old`. `flush` is set for global memory, where an `f32` sum loses subnormals.

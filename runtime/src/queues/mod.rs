@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use self::ready::{Place, ReadyJob, ReadyJobs};
 pub(crate) use self::work::{Callback, Job, Turn, Work};
 use crate::stream::{Mark, Scope, Stream};
-use crate::tool::{Promises, Standing};
+use crate::tool::{HappensBefore, StreamClock};
 use crate::{Error, MAX_DEVICES, Result};
 
 /// How many ready jobs a waiting host thread looks at to find one that it needs. Workers take the rest.
@@ -32,7 +32,7 @@ struct Operation {
     /// The priority that its stream had when it was queued.
     priority: i8,
     is_abandoned: bool,
-    standing: Option<Arc<Standing>>,
+    stream_clock: Option<Arc<StreamClock>>,
 }
 
 struct Queue {
@@ -50,8 +50,9 @@ impl Queue {
     fn continue_with(&mut self, successors: Vec<Work>) {
         let Operation { ticket, priority, is_abandoned, .. } = self.operations[0];
         for work in successors.into_iter().rev().filter(|_| !is_abandoned) {
-            let standing = self.operations[0].standing.clone();
-            self.operations.insert(1, Operation { ticket, work, priority, is_abandoned, standing });
+            let stream_clock = self.operations[0].stream_clock.clone();
+            self.operations
+                .insert(1, Operation { ticket, work, priority, is_abandoned, stream_clock });
         }
     }
 }
@@ -69,18 +70,21 @@ pub(crate) struct Queues {
     next_ticket: u64,
     /// The sticky error.
     error: Option<Error>,
-    promises: Option<Promises>,
+    happens_before: Option<HappensBefore>,
 }
 
 impl Queues {
-    pub fn new(keeps_promises: bool) -> Self {
-        Self { promises: keeps_promises.then(Promises::default), ..Self::default() }
+    pub fn new(tracks_happens_before: bool) -> Self {
+        Self {
+            happens_before: tracks_happens_before.then(HappensBefore::default),
+            ..Self::default()
+        }
     }
 
     /// The program may count on this mark from now on, if it is reached.
     pub fn show_host(&mut self, mark: Mark) {
-        if self.promises.is_some() && self.reached(mark) {
-            self.promises.iter_mut().for_each(|promises| promises.host_saw(mark));
+        if self.happens_before.is_some() && self.reached(mark) {
+            self.happens_before.iter_mut().for_each(|happens_before| happens_before.host_saw(mark));
         }
     }
 
@@ -91,7 +95,8 @@ impl Queues {
 
     /// A gate that is reached holds nothing up, but a tool must still learn of the order that it gives.
     fn gate(&self, stream: Stream) -> Option<Mark> {
-        self.gates[stream.device()].filter(|&gate| self.promises.is_some() || !self.reached(gate))
+        self.gates[stream.device()]
+            .filter(|&gate| self.happens_before.is_some() || !self.reached(gate))
     }
 
     /// Whether new work in the stream would have nothing to wait for.
@@ -110,7 +115,7 @@ impl Queues {
     fn append(&mut self, stream: Stream, work: Work) -> Mark {
         let mark = self.now(Scope::Stream(stream));
         self.next_ticket += 1;
-        let standing = self.promises.as_mut().map(|promises| {
+        let stream_clock = self.happens_before.as_mut().map(|happens_before| {
             let awaited = match &work {
                 Work::Wait(mark) => Some(*mark),
                 Work::Job { job, .. } if job.awaits_memory() => {
@@ -118,14 +123,14 @@ impl Queues {
                 }
                 _ => None,
             };
-            Arc::new(promises.queue(stream, mark.ticket, awaited))
+            Arc::new(happens_before.queue(stream, mark.ticket, awaited))
         });
         let operation = Operation {
             ticket: mark.ticket,
             work,
             priority: stream.priority,
             is_abandoned: false,
-            standing,
+            stream_clock,
         };
         let number = stream.number();
         if let Some(queue) = self.queues.get_mut(&number) {
@@ -154,7 +159,7 @@ impl Queues {
             .get(&stream.number())
             .and_then(|queue| queue.operations.iter().nth_back(except));
         // Work that is over needs no waiting for, but the host has yet to learn of it.
-        let over = || self.promises.as_ref().filter(|_| except == 0)?.last_ticket(stream);
+        let over = || self.happens_before.as_ref().filter(|_| except == 0)?.last_ticket(stream);
         let ticket =
             last.map(|operation| operation.ticket).or_else(over).map_or(0, |ticket| ticket + 1);
         Mark { scope: Scope::Stream(stream), ticket }
@@ -233,13 +238,14 @@ impl Queues {
     pub fn begin_turn(&mut self, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
         let stream = goal.map_or_else(|| self.ready.next(), |goal| self.needed_for(goal))?;
         let queue = self.queues.get_mut(&stream.number())?;
-        let Operation { work: Work::Job { job, running }, standing, .. } = &mut queue.operations[0]
+        let Operation { work: Work::Job { job, running }, stream_clock, .. } =
+            &mut queue.operations[0]
         else {
             return None;
         };
         // The job goes to the back of its line, so that streams take turns.
         queue.place = self.ready.remove(queue.place?).map(|ready| self.ready.insert(ready));
-        standing.iter().for_each(|standing| job.stand(standing));
+        stream_clock.iter().for_each(|stream_clock| job.set_stream_clock(stream_clock));
         *running += 1;
         Some((stream, Arc::clone(job)))
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::Result;
 use crate::stream::Mark;
-use crate::tool::Standing;
+use crate::tool::StreamClock;
 
 /// Work that one or more threads do in turns.
 pub(crate) trait Job: Send + Sync {
@@ -16,7 +16,7 @@ pub(crate) trait Job: Send + Sync {
     fn can_wait(&self) -> bool;
 
     /// Comes before each turn, if the queues keep their promises.
-    fn stand(&self, _: &Standing) {}
+    fn set_stream_clock(&self, _: &StreamClock) {}
 
     /// Whether the job waits for a value in memory, which any work may have written.
     fn awaits_memory(&self) -> bool {

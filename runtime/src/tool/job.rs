@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Attachment, Launched, Standing};
+use super::{Attachment, Launched, StreamClock};
 use crate::queues::{Job, Turn};
 use crate::{DefaultFloatMode, Error, Result, threads};
 
@@ -53,9 +53,9 @@ impl Thread {
         let (tell, news) = channel();
         let run = move || {
             let _mode = DefaultFloatMode::enter();
-            let mut give_way = || tell.send(None).is_ok() && turns.recv().is_ok();
+            let mut yield_now = || tell.send(None).is_ok() && turns.recv().is_ok();
             let outcome =
-                catch_unwind(AssertUnwindSafe(|| attachment.tool.run(&launched, &mut give_way)));
+                catch_unwind(AssertUnwindSafe(|| attachment.tool.run(&launched, &mut yield_now)));
             let outcome = outcome.unwrap_or_else(|payload| Err(Error::from_panic(&*payload)));
             let _unless_abandoned = tell.send(Some(outcome));
         };
@@ -117,9 +117,9 @@ impl Job for ToolJob {
         self.can_wait
     }
 
-    fn stand(&self, standing: &Standing) {
+    fn set_stream_clock(&self, stream_clock: &StreamClock) {
         if let Stage::Unstarted(launched) = &mut *self.stage.lock() {
-            launched.standing = standing.clone();
+            launched.stream_clock = stream_clock.clone();
         }
     }
 

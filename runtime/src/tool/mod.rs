@@ -13,8 +13,8 @@ use ptxrun_machine::launch::Launch;
 use ptxrun_machine::memory::Heap;
 
 use self::job::ToolJob;
-pub(crate) use self::order::Promises;
-pub use self::order::Standing;
+pub(crate) use self::order::HappensBefore;
+pub use self::order::StreamClock;
 pub use self::watch::HostEvent;
 pub(crate) use self::watch::{RED_ZONE_BYTES, Watch};
 use crate::device::end_of;
@@ -30,7 +30,7 @@ const NAPS: u32 = 10;
 const NAP: Duration = Duration::from_millis(5);
 
 /// Lets the host and other launches run. False means that the launch has been abandoned, and must end.
-pub type GiveWay<'a> = &'a mut dyn FnMut() -> bool;
+pub type Yield<'a> = &'a mut dyn FnMut() -> bool;
 
 pub trait Tool: Send + Sync {
     /// Whether the device must run the emulator, on one thread.
@@ -44,17 +44,17 @@ pub trait Tool: Send + Sync {
     /// Other kernels run as they would without the tool.
     fn wants(&self, kernel: &Kernel) -> bool;
 
-    /// Runs a launch to its end. No other call runs meanwhile, except inside `give_way`, which a launch
+    /// Runs a launch to its end. No other call runs meanwhile, except inside `yield_now`, which a launch
     /// must call whenever all of it waits.
-    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()>;
+    fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()>;
 
-    /// Whether the tool wants [`Self::host_did`] and [`Launched::standing`].
+    /// Whether the tool wants [`Self::host_event`] and [`Launched::stream_clock`].
     fn watches_host(&self) -> bool {
         false
     }
 
     /// May come from any thread, and while a launch runs.
-    fn host_did(&self, _: HostEvent) {}
+    fn host_event(&self, _: HostEvent) {}
 
     /// The process is about to end.
     fn finish(&self) {}
@@ -72,7 +72,7 @@ pub struct Launched {
     /// The device's, whether or not this kernel calls `malloc`.
     pub heap: Option<Arc<Heap>>,
     pub stack_limit: u64,
-    pub standing: Standing,
+    pub stream_clock: StreamClock,
     executable: Arc<Executable>,
     output: Arc<Output>,
     grid: Grid,
@@ -87,9 +87,9 @@ impl Launched {
     }
 
     /// Runs the launch on the device's engine and on this thread.
-    pub fn run_unobserved(&self, give_way: GiveWay) -> Result<()> {
+    pub fn run_unobserved(&self, yield_now: Yield) -> Result<()> {
         while self.grid.demand() > 0 {
-            if self.grid.take_turn() == Turn::Stalled && !give_way() {
+            if self.grid.take_turn() == Turn::Stalled && !yield_now() {
                 self.grid.stop();
             }
         }
@@ -138,7 +138,7 @@ impl Attachment {
             memory: Arc::clone(&device.memory),
             heap: device.limits.existing_heap(),
             stack_limit: device.limit(Limit::Stack),
-            standing: Standing::default(),
+            stream_clock: StreamClock::default(),
             executable: Arc::clone(&plan.executable),
             output: Arc::clone(&device.output),
             grid: Grid::new(plan),

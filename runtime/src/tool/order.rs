@@ -10,7 +10,7 @@ type Clock = HashMap<u64, u64>;
 
 /// Where a piece of work stands.
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct StreamClock {
     pub stream: u64,
     ticket: u64,
     clock: Arc<Clock>,
@@ -18,7 +18,7 @@ pub struct Standing {
     retired: u64,
 }
 
-impl Standing {
+impl StreamClock {
     /// `earlier` began to run before this did.
     pub fn follows(&self, earlier: &Self) -> bool {
         earlier.stream == self.stream
@@ -40,7 +40,7 @@ struct Past {
 }
 
 #[derive(Default)]
-pub(crate) struct Promises {
+pub(crate) struct HappensBefore {
     /// Those with work that is not retired.
     streams: HashMap<u64, Past>,
     /// All host threads count as one.
@@ -55,9 +55,9 @@ fn learn(clock: &mut Clock, news: impl IntoIterator<Item = (u64, u64)>) {
     }
 }
 
-impl Promises {
+impl HappensBefore {
     /// Notes new work, which also waits for `awaited`.
-    pub fn queue(&mut self, stream: Stream, ticket: u64, awaited: Option<Mark>) -> Standing {
+    pub fn queue(&mut self, stream: Stream, ticket: u64, awaited: Option<Mark>) -> StreamClock {
         let mut clock = self.host.clone();
         for mark in [Mark { scope: Scope::Stream(stream), ticket }].into_iter().chain(awaited) {
             learn(&mut clock, self.known_at(mark));
@@ -70,7 +70,7 @@ impl Promises {
             past.clocks.push((ticket, Arc::new(clock)));
         }
         let clock = Arc::clone(&past.clocks[past.clocks.len() - 1].1);
-        Standing { stream: stream.number(), ticket, clock, retired: self.retired }
+        StreamClock { stream: stream.number(), ticket, clock, retired: self.retired }
     }
 
     /// The host has learnt that the mark is reached.

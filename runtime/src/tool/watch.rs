@@ -47,7 +47,7 @@ impl Watch {
     }
 
     pub fn tell(&self, event: HostEvent) {
-        self.attachment.tool.host_did(event);
+        self.attachment.tool.host_event(event);
     }
 
     pub fn quarantine(&self, memory: &DeviceMemory, Allocation { start, bytes, .. }: Allocation) {

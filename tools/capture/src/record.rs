@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use atomic_write_file::AtomicWriteFile;
-use ptxrun_runtime::tool::{GiveWay, Launched, Tool};
+use ptxrun_runtime::tool::{Launched, Tool, Yield};
 use ptxrun_runtime::{Dim3, Error, Kernel, Result, is_called, plain_name};
 
 use crate::code::{Code, uses_textures};
@@ -164,7 +164,7 @@ impl Tool for Recorder {
         }
     }
 
-    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
+    fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()> {
         let code = Code::of(&launched.kernel, launched.launch.memory.constant_bank().start);
         let objects =
             uses_textures(&launched.kernel)?.then(|| launched.launch.memory.textures.objects());
@@ -174,7 +174,7 @@ impl Tool for Recorder {
         let mut header = Header { left_out, textures, ..header(launched, &code) };
         let mut is_abandoned = false;
         let outcome = launched.run_unobserved(&mut || {
-            is_abandoned = !give_way();
+            is_abandoned = !yield_now();
             !is_abandoned
         });
         match &outcome {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::space::Space;
 use ptxrun_observe::link::Outbox;
-use ptxrun_runtime::tool::{HostEvent, Launched, Standing};
+use ptxrun_runtime::tool::{HostEvent, Launched, StreamClock};
 use ptxrun_runtime::{MemoryKind, plain_name};
 use rustc_hash::FxHashMap;
 
@@ -40,7 +40,7 @@ pub struct Process {
     /// By address in global memory.
     pub channels: FxHashMap<u64, Channel>,
     /// By launch, each with whether it is over.
-    pub standings: Vec<(Standing, bool)>,
+    pub stream_clocks: Vec<(StreamClock, bool)>,
     shapes: Vec<LaunchShape>,
     /// Counts the host's writes and the launches, either of which may end a kernel's wait.
     pub changes: u64,
@@ -58,7 +58,7 @@ impl Process {
             places: Places::default(),
             patterns: Patterns::new(),
             channels: FxHashMap::default(),
-            standings: Vec::new(),
+            stream_clocks: Vec::new(),
             shapes: Vec::new(),
             changes: 0,
             numbers: FxHashMap::default(),
@@ -68,8 +68,8 @@ impl Process {
 
     /// Returns the launch's number.
     pub fn begin(&mut self, launched: &Launched, code: &Arc<Code>) -> u32 {
-        let Launched { launch, standing, kernel, .. } = launched;
-        if self.standings.last().is_some_and(|(last, _)| standing.has_retired(last)) {
+        let Launched { launch, stream_clock, kernel, .. } = launched;
+        if self.stream_clocks.last().is_some_and(|(last, _)| stream_clock.has_retired(last)) {
             self.channels.clear();
         }
         for (variable, address) in kernel.module().variables() {
@@ -95,7 +95,7 @@ impl Process {
             self.regions.add(Region::new(start, bytes, None, Maker::Runtime));
         }
         self.changes += 1;
-        self.standings.push((standing.clone(), false));
+        self.stream_clocks.push((stream_clock.clone(), false));
         self.shapes.push(LaunchShape {
             code: Arc::clone(code),
             grid: launch.grid,
@@ -112,7 +112,7 @@ impl Process {
             + self.channels.capacity() * size_of::<(u64, Channel)>()
     }
 
-    pub fn host_did(&mut self, event: HostEvent) {
+    pub fn host_event(&mut self, event: HostEvent) {
         self.changes += 1;
         match event {
             HostEvent::Allocated(it) => self.regions.add(Region::new(

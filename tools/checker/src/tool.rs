@@ -11,7 +11,7 @@ use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_observe::Listings;
 use ptxrun_observe::link;
-use ptxrun_runtime::tool::{GiveWay, HostEvent, Launched, Tool};
+use ptxrun_runtime::tool::{HostEvent, Launched, Tool, Yield};
 use ptxrun_runtime::{self as runtime, Error, Result, is_called};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -112,14 +112,14 @@ impl Tool for Checker {
         true
     }
 
-    fn host_did(&self, event: HostEvent) {
+    fn host_event(&self, event: HostEvent) {
         if let HostEvent::Allocated(allocation) = event {
             host_faults::cover(allocation);
         }
-        self.process.lock().host_did(event);
+        self.process.lock().host_event(event);
     }
 
-    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
+    fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()> {
         let (code, kernel) = &*self.prepare(launched)?;
         let process = &mut self.process.lock();
         let number = process.begin(launched, code);
@@ -136,18 +136,18 @@ impl Tool for Checker {
             .is_none_or(|it| is_called(launched.kernel.name(), it))
         {
             let run = Run::new(code, &launched.launch, number, &process.settings);
-            check(launched, &mut grid, run, process, give_way)
+            check(launched, &mut grid, run, process, yield_now)
         } else {
             loop {
                 match grid.run(&mut Writes(&mut process.regions)) {
-                    Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *give_way) => {}
+                    Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *yield_now) => {}
                     outcome => {
                         break outcome.map(drop).map_err(|error| launched.kernel.explain(&error));
                     }
                 }
             }
         };
-        process.standings[number as usize].1 = true;
+        process.stream_clocks[number as usize].1 = true;
         outcome
     }
 
@@ -161,12 +161,12 @@ fn check(
     grid: &mut Grid,
     mut run: Run,
     process: &mut MutexGuard<Process>,
-    give_way: GiveWay,
+    yield_now: Yield,
 ) -> Result<()> {
     Watcher { run: &mut run, process }.tell_progress();
     let outcome = loop {
         match grid.run(&mut Watcher { run: &mut run, process }) {
-            Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *give_way) => {}
+            Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *yield_now) => {}
             outcome => break outcome,
         }
     };

@@ -1,6 +1,6 @@
 //! Where each command that moves takes the launch.
 
-use ptxrun_emulator::Standing;
+use ptxrun_emulator::GroupState;
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::fault::FaultKind;
@@ -120,7 +120,7 @@ impl<'a> Session<'a> {
             (here.block, here.warp) == (block, warp) && here.active & wanted != 0
         }) || self
             .group(self.focus)
-            .is_ok_and(|group| matches!(group.standing, Standing::Waiting(_)));
+            .is_ok_and(|group| matches!(group.state, GroupState::Waiting(_)));
         let will_exit = |session: &mut Self, here: Here| {
             let live = session.live(block, warp);
             matches!(session.listing().instruction(here.site).operation, Operation::Exit)

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_observe::link::{self, Outbox};
 use ptxrun_observe::{Listing, Listings};
-use ptxrun_runtime::tool::{GiveWay, Launched, Tool};
+use ptxrun_runtime::tool::{Launched, Tool, Yield};
 use ptxrun_runtime::{Error, Kernel, Result};
 use rustc_hash::FxHashMap;
 
@@ -90,13 +90,13 @@ impl Tool for Debugger {
         true
     }
 
-    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
+    fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()> {
         let prepared = self.prepare(launched)?;
         let muffler = Arc::new(Muffler::new(Arc::clone(&launched.launch.console)));
         let launch = Launch { console: muffler.clone(), ..launched.launch.clone() };
-        let mut give_way = || give_way();
+        let mut yield_now = || yield_now();
         let timeline =
-            Timeline::new(&prepared, &launch, launched.max_resident, &muffler, &mut give_way);
+            Timeline::new(&prepared, &launch, launched.max_resident, &muffler, &mut yield_now);
         let hold = std::mem::take(&mut *self.holds_next_launch.lock());
         Session::new(self, launched, &prepared, timeline)
             .run(hold)

@@ -151,7 +151,7 @@ impl Observer for Counter<'_> {
     }
 
     #[inline(always)]
-    fn ran(&mut self, stretch: Stretch) {
+    fn stretch_executed(&mut self, stretch: Stretch) {
         let start = self.first + stretch.first.pc as usize;
         let end = start + stretch.length as usize;
         let lanes = if stretch.lanes == u32::MAX {

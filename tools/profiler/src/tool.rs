@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use ptxrun_emulator::{Grid, Reconvergence, Stop};
 use ptxrun_observe::Listings;
 use ptxrun_observe::link::{self, Outbox};
-use ptxrun_runtime::tool::{GiveWay, Launched, Tool};
+use ptxrun_runtime::tool::{Launched, Tool, Yield};
 use ptxrun_runtime::{self as runtime, Dim3, Result, is_called};
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +59,7 @@ impl Tool for Profiler {
         self.settings.kernel.as_ref().is_none_or(|wanted| is_called(kernel.name(), wanted))
     }
 
-    fn run(&self, launched: &Launched, give_way: GiveWay) -> Result<()> {
+    fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()> {
         let listing = self.listings.of(launched)?;
         let launch = &launched.launch;
         let number = listing.number;
@@ -81,7 +81,7 @@ impl Tool for Profiler {
         let mut grid = Grid::new(launched.emulated()?, launch, launched.max_resident, policy);
         let outcome = loop {
             match grid.run(&mut counter) {
-                Ok(Stop::Yielded) if give_way() => {}
+                Ok(Stop::Yielded) if yield_now() => {}
                 outcome => break outcome,
             }
         };

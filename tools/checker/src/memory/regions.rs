@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ptxrun_runtime::MemoryKind;
-use ptxrun_runtime::tool::Standing;
+use ptxrun_runtime::tool::StreamClock;
 
 use super::Contents;
 use crate::finding::{Frame, Memory};
@@ -94,7 +94,7 @@ impl Region {
     pub fn reader(
         &mut self,
         launch: u32,
-        launches: &[(Standing, bool)],
+        launches: &[(StreamClock, bool)],
         used: &mut usize,
     ) -> Option<(Range<u64>, &mut Reader, &mut Contents)> {
         if self.readers.are_ready_for(launch, Need::Reads)
@@ -128,7 +128,7 @@ impl Region {
         &mut self,
         launch: u32,
         need: Need,
-        launches: &[(Standing, bool)],
+        launches: &[(StreamClock, bool)],
         used: &mut usize,
     ) {
         if !self.readers.are_ready_for(launch, need) {

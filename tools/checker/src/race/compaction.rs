@@ -39,10 +39,12 @@ impl History {
         self.accesses.sort_by_key(|access| access.block.launch);
         for access in self.accesses.iter_mut().rev() {
             match &present.launches[access.block.launch as usize] {
-                (standing, _) if present.standing().has_retired(standing) => {
+                (stream_clock, _) if present.stream_clock().has_retired(stream_clock) => {
                     access.footprint.bytes = 0
                 }
-                (standing, true) => cover(access, covered.at((standing.stream, access.kind))),
+                (stream_clock, true) => {
+                    cover(access, covered.at((stream_clock.stream, access.kind)))
+                }
                 _ => {}
             }
         }

@@ -2,7 +2,7 @@
 
 use ptxrun_machine::lanes_of;
 use ptxrun_machine::row::lanes_where;
-use ptxrun_runtime::tool::Standing;
+use ptxrun_runtime::tool::StreamClock;
 
 use super::{Access, BlockId, Kind, Order, Scope, Strength};
 use crate::code::Grain;
@@ -13,20 +13,20 @@ pub struct Present<'a> {
     pub order: &'a Order,
     pub grain: Grain,
     /// Of all launches so far, with whether each is over.
-    pub launches: &'a [(Standing, bool)],
+    pub launches: &'a [(StreamClock, bool)],
     pub scope_between: &'a dyn Fn(BlockId, BlockId) -> Scope,
     /// Whether its block has ended, and no other of this launch can come after it.
     pub is_sealed: &'a dyn Fn(&Access) -> bool,
 }
 
 impl Present<'_> {
-    pub(super) fn standing(&self) -> &Standing {
+    pub(super) fn stream_clock(&self) -> &StreamClock {
         &self.launches[self.order.block.launch as usize].0
     }
 
     pub(super) fn follows_launch_of(&self, access: &Access) -> bool {
         access.block.launch != self.order.block.launch
-            && self.standing().follows(&self.launches[access.block.launch as usize].0)
+            && self.stream_clock().follows(&self.launches[access.block.launch as usize].0)
     }
 }
 

@@ -31,7 +31,7 @@ struct Warp {
 struct Lane {
     known: Clock,
     /// By scope, where the lane stood at its last fence.
-    fenced: [Option<Standing>; 3],
+    fenced: [Option<FenceClock>; 3],
     /// What a store of this scope has released since then.
     stored: Option<(Scope, Channel)>,
     /// By scope, what a fence would acquire.
@@ -40,7 +40,7 @@ struct Lane {
 
 /// The makings of a lane's clock. Most fences never need it.
 #[derive(Clone)]
-struct Standing {
+struct FenceClock {
     of_warp: Clock,
     own: Clock,
     time: Time,
@@ -141,15 +141,16 @@ impl Order {
         let time = self.tick();
         for lane in lanes_of(lanes) {
             let lane = self.lane(warp, lane);
-            let standing = Standing { of_warp: of_warp.clone(), own: lane.known.clone(), time };
-            lane.fenced[..=scope as usize].fill(Some(standing));
+            let fence_clock =
+                FenceClock { of_warp: of_warp.clone(), own: lane.known.clone(), time };
+            lane.fenced[..=scope as usize].fill(Some(fence_clock));
             lane.stored = None;
         }
     }
 
     /// What a lane's last fence of at least this scope has released.
     pub fn fenced(&mut self, warp: usize, lane: usize, scope: Scope) -> Option<Clock> {
-        let Standing { of_warp, own, time } =
+        let FenceClock { of_warp, own, time } =
             self.warps[warp].lanes.as_ref()?[lane].fenced[scope as usize].as_ref()?;
         let mut clock = Clock::of_lanes(self.block, warp, 1 << lane, *time);
         clock.learn(own);

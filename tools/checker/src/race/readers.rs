@@ -1,7 +1,7 @@
 //! The launches that only read an allocation, each with a journal in place of histories.
 
 use ptxrun_machine::lanes_of;
-use ptxrun_runtime::tool::Standing;
+use ptxrun_runtime::tool::StreamClock;
 
 use super::{BlockId, Entry, Journal, Offsets, Time};
 
@@ -164,17 +164,17 @@ impl Readers {
     }
 
     /// Gives the launch a journal, if it comes after all writes. A stream keeps those of two launches.
-    pub fn admit(&mut self, launch: u32, launches: &[(Standing, bool)]) -> Vec<Reader> {
+    pub fn admit(&mut self, launch: u32, launches: &[(StreamClock, bool)]) -> Vec<Reader> {
         let own = &launches[launch as usize].0;
-        let standing = |launch: u32| &launches[launch as usize].0;
+        let stream_clock = |launch: u32| &launches[launch as usize].0;
         if self.of(launch).is_some()
-            || self.writers.iter().any(|&it| it == launch || !own.follows(standing(it)))
+            || self.writers.iter().any(|&it| it == launch || !own.follows(stream_clock(it)))
         {
             return Vec::new();
         }
-        self.all.retain(|reader| !own.has_retired(standing(reader.launch)));
+        self.all.retain(|reader| !own.has_retired(stream_clock(reader.launch)));
         let is_before = |it: &mut Reader| {
-            standing(it.launch).stream == own.stream && launches[it.launch as usize].1
+            stream_clock(it.launch).stream == own.stream && launches[it.launch as usize].1
         };
         let mut earlier: Vec<_> = self.all.extract_if(.., is_before).collect();
         if let Some(latest) = earlier.pop() {
@@ -191,18 +191,18 @@ impl Readers {
         &mut self,
         launch: u32,
         need: Need,
-        launches: &[(Standing, bool)],
+        launches: &[(StreamClock, bool)],
     ) -> Vec<Reader> {
         let own = &launches[launch as usize].0;
-        let standing = |launch: u32| &launches[launch as usize].0;
+        let stream_clock = |launch: u32| &launches[launch as usize].0;
         self.user = Some((launch, need));
-        self.all.retain(|reader| !own.has_retired(standing(reader.launch)));
+        self.all.retain(|reader| !own.has_retired(stream_clock(reader.launch)));
         if need == Need::Writes {
-            self.writers.retain(|&writer| !own.follows(standing(writer)));
+            self.writers.retain(|&writer| !own.follows(stream_clock(writer)));
             self.writers.push(launch);
         }
         let is_needed = |it: &mut Reader| {
-            it.launch == launch || need == Need::Writes && !own.follows(standing(it.launch))
+            it.launch == launch || need == Need::Writes && !own.follows(stream_clock(it.launch))
         };
         self.all.extract_if(.., is_needed).collect()
     }

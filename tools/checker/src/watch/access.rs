@@ -221,7 +221,7 @@ impl Watcher<'_, '_> {
             if self.run.finds_races && generic == line {
                 if touch.kind.writes || touch.kind == Kind::PLAIN_READ {
                     let need = if touch.kind.writes { Need::Writes } else { Need::Reads };
-                    region.prepare(self.run.number, need, &self.process.standings, used);
+                    region.prepare(self.run.number, need, &self.process.stream_clocks, used);
                 }
                 let history = region.history(line, used);
                 let footprint = Footprint { bytes, ..*footprint };
@@ -234,7 +234,7 @@ impl Watcher<'_, '_> {
                 ) {
                     self.run.add_to_history(
                         Some(history),
-                        &self.process.standings,
+                        &self.process.stream_clocks,
                         touch,
                         line,
                         footprint,
@@ -292,7 +292,13 @@ impl Watcher<'_, '_> {
             let Block { order, shared, .. } = &mut self.run.blocks.all[owner];
             let history = shared.history(line, if has_clusters { 0 } else { order.floor });
             if !touch.add_quickly(history, &footprint, time, SHARED_SLACK) {
-                self.run.add_to_history(None, &self.process.standings, &touch, generic, footprint);
+                self.run.add_to_history(
+                    None,
+                    &self.process.stream_clocks,
+                    &touch,
+                    generic,
+                    footprint,
+                );
             }
         }
         define(&mut self.run.blocks.all[owner].shared.contents, line, footprint.bytes, touch)

@@ -190,7 +190,7 @@ impl Watcher<'_, '_> {
             if touch.actor.block == own && self.run.finds_races {
                 self.run.add_to_history(
                     None,
-                    &self.process.standings,
+                    &self.process.stream_clocks,
                     touch,
                     Space::Shared.window() + *line,
                     landed,

@@ -81,7 +81,7 @@ impl Watcher<'_, '_> {
     fn note_global_read(&mut self, entry: Entry, addresses: &Addresses, first: u64) -> Option<()> {
         let (region, used) = self.process.regions.holding(first)?;
         let (range, reader, contents) =
-            region.reader(entry.block.launch, &self.process.standings, used)?;
+            region.reader(entry.block.launch, &self.process.stream_clocks, used)?;
         let offsets = offsets_within(&entry, addresses, range.start, range.end - range.start)?;
         contents.are_defined(&entry, &offsets).then_some(())?;
         if self.run.finds_races && reader.add(entry.classified(&offsets), &offsets) {

@@ -219,11 +219,11 @@ impl Observer for Watcher<'_, '_> {
         self.compare_stored_values(step, memory);
     }
 
-    fn served(&mut self, step: &Step, call: &ServiceCall) {
+    fn service_called(&mut self, step: &Step, call: &ServiceCall) {
         self.check_service(step, call);
     }
 
-    fn gave_way(&mut self, _: &Step, in_vain: bool) {
+    fn yielded(&mut self, _: &Step, in_vain: bool) {
         self.note_lap(in_vain);
     }
 

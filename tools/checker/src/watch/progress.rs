@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ptxrun_emulator::{Grid, Standing};
+use ptxrun_emulator::{Grid, GroupState};
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::fault::{Fault, FaultKind};
 use ptxrun_machine::program::{FunctionId, Site};
@@ -183,16 +183,16 @@ impl Watcher<'_, '_> {
                         .process
                         .places
                         .of_stack(&self.run.code.listing, group.stack.iter().map(|it| it.site));
-                    let state = match &group.standing {
+                    let state = match &group.state {
                         _ if waiters.len() == MAX_WAITERS
                             || waiters.iter().any(|it| it.1 == place) =>
                         {
                             continue;
                         }
-                        Standing::Ready if check == Check::Livelock => "poll".into(),
-                        Standing::Ready => "run".into(),
-                        Standing::Waiting(reason) => format!("sleep, as {reason}"),
-                        Standing::Parked(absent) => {
+                        GroupState::Ready if check == Check::Livelock => "poll".into(),
+                        GroupState::Ready => "run".into(),
+                        GroupState::Waiting(reason) => format!("sleep, as {reason}"),
+                        GroupState::Parked(absent) => {
                             format!("wait to rejoin lanes {}", lane_ranges(*absent))
                         }
                     };
@@ -203,7 +203,7 @@ impl Watcher<'_, '_> {
                         id,
                         warp * WARP_SIZE + group.lanes.trailing_zeros() as usize,
                     );
-                    waiters.push((group.standing != Standing::Ready, place, event));
+                    waiters.push((group.state != GroupState::Ready, place, event));
                 }
             }
         }

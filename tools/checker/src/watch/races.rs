@@ -6,7 +6,7 @@ use ptxrun_machine::memory::BlockMemory;
 use ptxrun_machine::program::Operation;
 use ptxrun_machine::space::Space;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
-use ptxrun_runtime::tool::Standing;
+use ptxrun_runtime::tool::StreamClock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::{Touch, describe_memory};
@@ -63,7 +63,7 @@ impl Run<'_> {
     pub(super) fn add_to_history(
         &mut self,
         history: Option<&mut History>,
-        launches: &[(Standing, bool)],
+        launches: &[(StreamClock, bool)],
         touch: &Touch,
         line: u64,
         mut footprint: Footprint,

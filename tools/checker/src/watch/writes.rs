@@ -25,7 +25,7 @@ impl Observer for Writes<'_> {
         }
     }
 
-    fn served(&mut self, step: &Step, call: &ServiceCall) {
+    fn service_called(&mut self, step: &Step, call: &ServiceCall) {
         let Operation::Service { service, arguments, .. } = &step.instruction.operation else {
             return;
         };

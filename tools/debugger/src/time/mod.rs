@@ -17,7 +17,7 @@ use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::Register;
 use ptxrun_machine::space::Space;
-use ptxrun_runtime::tool::GiveWay;
+use ptxrun_runtime::tool::Yield;
 
 use self::history::{History, Snapshot};
 use self::tracer::Tracer;
@@ -89,7 +89,7 @@ pub struct Timeline<'a> {
     /// The time at which the launch last came to rest, and what the polled words held.
     rested: (u64, Vec<[u8; 4]>),
     muffler: &'a Muffler,
-    give_way: GiveWay<'a>,
+    yield_now: Yield<'a>,
 }
 
 impl<'a> Timeline<'a> {
@@ -99,7 +99,7 @@ impl<'a> Timeline<'a> {
         launch: &'a Launch,
         max_resident: u64,
         muffler: &'a Muffler,
-        give_way: GiveWay<'a>,
+        yield_now: Yield<'a>,
     ) -> Self {
         let mut timeline = Self {
             grid: Grid::new(&prepared.kernel, launch, max_resident, Reconvergence::PostDominator),
@@ -112,7 +112,7 @@ impl<'a> Timeline<'a> {
             frontier: 0,
             rested: (0, Vec::new()),
             muffler,
-            give_way,
+            yield_now,
         };
         timeline.run(0);
         timeline.take_checkpoint();
@@ -242,7 +242,7 @@ impl<'a> Timeline<'a> {
                 }
                 Ok(Stop::Yielded) => {
                     self.tracer.polls.settle();
-                    if !(self.give_way)() {
+                    if !(self.yield_now)() {
                         self.is_abandoned = true;
                         break Now::Finished;
                     }

@@ -253,9 +253,9 @@ impl Observer for Tracer<'_> {
     }
 
     #[inline(always)]
-    fn ran(&mut self, stretch: Stretch) {
+    fn stretch_executed(&mut self, stretch: Stretch) {
         self.time += u64::from(stretch.length);
-        self.trails.current[stretch.warp].ran(
+        self.trails.current[stretch.warp].stretch_executed(
             self.loop_notes,
             self.first + stretch.first.pc as usize,
             stretch,

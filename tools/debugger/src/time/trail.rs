@@ -99,7 +99,7 @@ pub struct Trail {
 impl Trail {
     /// `first` is the index of the stretch's first instruction.
     #[inline(always)]
-    pub fn ran(&mut self, notes: &LoopNotes, first: usize, stretch: Stretch) {
+    pub fn stretch_executed(&mut self, notes: &LoopNotes, first: usize, stretch: Stretch) {
         let [start, end] =
             [first, first + stretch.length as usize].map(|index| notes.before[index] as usize);
         for note in &notes.notes[start..end] {

@@ -1,7 +1,7 @@
 //! `lanes`, `regions` and `info warps`.
 
 use ptxrun_analysis::RegionKind;
-use ptxrun_emulator::{Group, Standing};
+use ptxrun_emulator::{Group, GroupState};
 use ptxrun_machine::program::Site;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use ptxrun_observe::line_range;
@@ -29,11 +29,11 @@ impl Session<'_> {
         {
             place += &format!(" from {}", self.source_place(position));
         }
-        match &group.standing {
-            Standing::Ready if is_first => format!("active at {place}"),
-            Standing::Ready => format!("ready at {place}"),
-            Standing::Waiting(awaited) => format!("blocked at {place}: {awaited}"),
-            Standing::Parked(absent) => {
+        match &group.state {
+            GroupState::Ready if is_first => format!("active at {place}"),
+            GroupState::Ready => format!("ready at {place}"),
+            GroupState::Waiting(awaited) => format!("blocked at {place}: {awaited}"),
+            GroupState::Parked(absent) => {
                 format!("waiting at {place} to reconverge with {}", lanes_named(*absent))
             }
         }
@@ -43,11 +43,11 @@ impl Session<'_> {
     pub(super) fn census(&mut self, warp: usize) -> Vec<(u32, char, String)> {
         let groups = self.groups(self.focus.block, warp);
         let describe = |(index, group): (usize, &Group)| {
-            let sign = match group.standing {
-                Standing::Ready if index == 0 => '#',
-                Standing::Ready => 'r',
-                Standing::Waiting(_) => 'b',
-                Standing::Parked(_) => 'w',
+            let sign = match group.state {
+                GroupState::Ready if index == 0 => '#',
+                GroupState::Ready => 'r',
+                GroupState::Waiting(_) => 'b',
+                GroupState::Parked(_) => 'w',
             };
             (group.lanes, sign, self.doing(group, index == 0))
         };
@@ -122,7 +122,7 @@ impl Session<'_> {
                         let is_due = tree.loops.headed_by(at) == Some(index)
                             && function.blocks[at].start == pc
                             && group.stack.len() == depth + 1
-                            && !matches!(group.standing, Standing::Waiting(_));
+                            && !matches!(group.state, GroupState::Waiting(_));
                         let count = |lane| {
                             trail.laps(
                                 &self.prepared.loop_notes,

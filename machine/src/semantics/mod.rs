@@ -61,7 +61,7 @@ macro_rules! give {
 /// Evaluates `$body` with `$T` naming the unsigned type of a width.
 macro_rules! with_unsigned {
     ($width:expr, $T:ident => $body:expr) => {
-        $crate::meaning::with_type!($width, $T => $body;
+        $crate::semantics::with_type!($width, $T => $body;
             Width::Pred | Width::B8 => u8, Width::B16 => u16, Width::B32 => u32, Width::B64 => u64)
     };
 }
@@ -69,7 +69,7 @@ macro_rules! with_unsigned {
 /// Evaluates `$body` with `$T` naming the integer type for a `Type`.
 macro_rules! with_integer {
     ($ty:expr, $T:ident => $body:expr) => {
-        $crate::meaning::with_type!(($ty.width(), $ty.is_signed()), $T => $body;
+        $crate::semantics::with_type!(($ty.width(), $ty.is_signed()), $T => $body;
             (Width::Pred | Width::B8, false) => u8, (Width::Pred | Width::B8, true) => i8,
             (Width::B16, false) => u16, (Width::B16, true) => i16,
             (Width::B32, false) => u32, (Width::B32, true) => i32,
@@ -80,7 +80,7 @@ macro_rules! with_integer {
 /// Evaluates `$body` with `$T` naming the floating-point type for a `Type`.
 macro_rules! with_float {
     ($ty:expr, $T:ident => $body:expr) => {
-        $crate::meaning::with_type!(($ty, $ty.width()), $T => $body;
+        $crate::semantics::with_type!(($ty, $ty.width()), $T => $body;
             ($crate::compute::Type::Bf16, _) => half::bf16,
             (_, Width::B32) => f32, (_, Width::B64) => f64, _ => half::f16)
     };

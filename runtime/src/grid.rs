@@ -173,7 +173,7 @@ impl Grid {
                 let available = (end - block).min((grid.x - position.x).into()) as u32;
                 match run_some(&mut runner, position, available) {
                     Ok(count) => {
-                        block = block + u64::from(count);
+                        block += u64::from(count);
                         position = after(position, count, grid);
                     }
                     Err(error) => return self.fail_in(block, &runner, error),

@@ -137,7 +137,7 @@ impl Update {
             if let Self::Arrive { may_complete: false, .. } = self {
                 return Err("is completed by an arrival marked `.noComplete`".into());
             }
-            state.phase = state.phase ^ 1;
+            state.phase ^= 1;
             state.pending = state.expected;
         }
         Ok(state.pack())

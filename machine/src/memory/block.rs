@@ -241,8 +241,8 @@ impl<'a> BlockMemory<'a> {
                 write(cell, access.bytes, op.apply(ty, old, operands, false));
                 Ok(old)
             }
-            // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
             Space::Global => {
+                // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
                 self.in_global(access, |cell| unsafe { atomic::update(cell, op, ty, operands) })
             }
             _ => Err(FaultKind::InvalidAddressSpace(access)),

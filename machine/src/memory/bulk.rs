@@ -67,8 +67,8 @@ impl BlockMemory<'_> {
                 let old = self.load_wide(0, Space::Generic, generic)?;
                 self.store_wide(0, Space::Generic, generic, next(old)).map(|()| old)
             }
-            // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
             Space::Global => {
+                // SAFETY: `in_global` passes a pointer that is aligned and good for this access.
                 self.in_global(access, |cell| unsafe { atomic::update_wide(cell, next) })
             }
             _ => Err(FaultKind::InvalidAddressSpace(access)),

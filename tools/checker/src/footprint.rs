@@ -158,7 +158,7 @@ pub fn split_into(
         });
         let footprint = &mut parts[index].1;
         footprint.bytes |= span(offset, size.into());
-        footprint.lanes = footprint.lanes | 1 << lane;
+        footprint.lanes |= 1 << lane;
         footprint.offsets[lane] = offset as u8;
         seen |= bit;
     }

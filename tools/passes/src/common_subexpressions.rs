@@ -124,7 +124,7 @@ impl Numbering {
         let copied = copied.map(|(to, from)| (to, (from, self.value(from))));
         for place in writes {
             let writes = self.writes.entry(place).or_default();
-            writes.seen = writes.seen + 1;
+            writes.seen += 1;
             writes.block = self.block;
         }
         if let Some((to, original)) = copied {

@@ -147,7 +147,7 @@ impl Controller {
 
     pub fn kill(&mut self) {
         self.run = None;
-        self.runs = self.runs + 1;
+        self.runs += 1;
     }
 
     /// Returns its number.

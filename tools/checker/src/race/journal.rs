@@ -89,8 +89,8 @@ impl Journal {
         for (lane, &offset) in lanes_of(entry.lanes).zip(offsets) {
             let is_wanted = is_wanted(offset);
             wanted[count % WARP_SIZE] = offset;
-            lanes = lanes | u32::from(is_wanted) << lane;
-            count = count + usize::from(is_wanted);
+            lanes |= u32::from(is_wanted) << lane;
+            count += usize::from(is_wanted);
         }
         if lanes != 0 {
             self.offsets.extend_from_slice(&wanted[..count]);

@@ -203,8 +203,8 @@ impl Watcher<'_, '_> {
             let Some((region, used)) = self.process.regions.holding(address) else {
                 let bytes =
                     footprint.bytes_of(footprint.first_in(1 << rest.trailing_zeros())) & rest;
-                outside = outside | bytes;
-                rest = rest & !bytes;
+                outside |= bytes;
+                rest &= !bytes;
                 continue;
             };
             let bytes = rest & region.own_bytes(line);

@@ -115,7 +115,7 @@ impl<'a> Journal<'a> {
 
     /// Starts an epoch with these pages, and returns those of the one before.
     pub fn turn_over(&mut self, pages: Pages) -> Pages {
-        self.epoch = self.epoch + 1;
+        self.epoch += 1;
         self.repeated_bytes = 0;
         std::mem::replace(&mut self.pages, pages)
     }

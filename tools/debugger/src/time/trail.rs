@@ -78,8 +78,8 @@ impl Laps {
 
     #[inline(always)]
     fn reset(&mut self, lanes: u32) {
-        self.lanes = self.lanes & !lanes;
-        self.counted = self.counted & !lanes;
+        self.lanes &= !lanes;
+        self.counted &= !lanes;
     }
 
     #[inline(always)]

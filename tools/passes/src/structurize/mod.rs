@@ -89,7 +89,7 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
                     "a copy of a block with several entries".into()
                 });
             }
-            budget = budget - growth;
+            budget -= growth;
             is_copied[at] = true;
         }
     }

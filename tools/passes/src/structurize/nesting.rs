@@ -46,7 +46,7 @@ impl Nesting {
         for block in headers.chain(0..blocks) {
             if numbers[block] == usize::MAX {
                 numbers[block] = count;
-                count = count + 1;
+                count += 1;
             }
         }
 

@@ -11,6 +11,7 @@ mod device;
 mod engine;
 mod error;
 pub mod fatbin;
+pub mod graph;
 mod grid;
 mod host;
 mod kernel;

@@ -1,0 +1,1 @@
+//! CUDA graphs: their nodes and edges, and how an instantiated graph runs.

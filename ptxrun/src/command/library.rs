@@ -1,4 +1,4 @@
-//! The replacement library, which the command carries and unpacks where only its user can write.
+//! The replacement libraries, which the command carries and unpacks where only its user can write.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
@@ -7,15 +7,29 @@ use std::path::{Path, PathBuf};
 
 use super::{Failure, Result};
 
-static HASH_AND_CONTENTS: (&str, &[u8]) = ptxrun_embed::library!();
+/// The names under which one embedded library is unpacked.
+struct Library {
+    file_name: &'static str,
+    /// Symbolic links to the file, with the names of NVIDIA's libraries that it replaces.
+    links: &'static [&'static str],
+}
+
+/// The embedded libraries, in the order in which [`embedded`] names their crates.
+const LIBRARIES: [Library; 1] = [Library { file_name: FILE_NAME, links: &LINKS }];
+
+/// Returns a hash of all the libraries, which names their folder, and the bytes of each.
+fn embedded() -> (&'static str, [&'static [u8]; LIBRARIES.len()]) {
+    ptxrun_embed::libraries!(ptxrun_cuda)
+}
 
 const FILE_NAME: &str = "libptxrun.so";
 pub const SONAME: &str = "libcudart.so.13";
-/// The names by which programs load it, and by which linkers find it.
+/// The names by which programs load the runtime and driver library, and linkers find it.
 pub const LINKS: [&str; 5] =
     [SONAME, "libcudart.so.12", "libcudart.so", "libcuda.so.1", "libcuda.so"];
 
-/// Returns the library's path. A container's user often has no cache folder, so a temporary one may stand in.
+/// Unpacks the libraries into one folder, and returns the path of the runtime and driver library.
+/// A container's user often has no cache folder, so a temporary one may stand in.
 pub fn unpack() -> Result<PathBuf> {
     // SAFETY: this needs nothing of the caller.
     let user = unsafe { libc::geteuid() };
@@ -23,15 +37,18 @@ pub fn unpack() -> Result<PathBuf> {
     let temporary = [Some(std::env::temp_dir()), dirs::runtime_dir(), Some("/var/tmp".into())];
     let temporary =
         temporary.into_iter().flatten().map(|folder| folder.join(format!("ptxrun-{user}")));
+    let (hash, contents) = embedded();
     let mut causes = String::new();
     for home in cache.into_iter().chain(temporary) {
-        match claim(&home.join(HASH_AND_CONTENTS.0), user).and_then(|folder| fill(&folder)) {
-            Ok(library) => return Ok(library),
+        let folder = claim(&home.join(hash), user);
+        match folder.and_then(|folder| fill(&folder, contents).map(|()| folder)) {
+            Ok(folder) => return Ok(folder.join(FILE_NAME)),
             Err(cause) => causes += &format!("\n  {}: {cause}", home.display()),
         }
     }
     Err(Failure::Input(format!(
-        "there is no place for the library. Set XDG_CACHE_HOME to a folder of your own, from which programs can run{causes}"
+        "there is no place for the library. Set XDG_CACHE_HOME to a folder of your own, from \
+         which programs can run{causes}"
     )))
 }
 
@@ -60,29 +77,39 @@ fn is_mounted_noexec(folder: &Path) -> io::Result<bool> {
     Ok(rustix::fs::statvfs(folder)?.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC))
 }
 
-/// Each step is atomic, so first runs may race.
-fn fill(folder: &Path) -> io::Result<PathBuf> {
-    let library = folder.join(FILE_NAME);
-    let contents = HASH_AND_CONTENTS.1;
-    if !fs::metadata(&library).is_ok_and(|status| status.len() == contents.len() as u64) {
-        let mut unfinished = tempfile::NamedTempFile::new_in(folder)?;
-        unfinished.write_all(contents)?;
-        unfinished.as_file().sync_all()?;
-        // A library that a program has loaded must stay the same file, or its other names would load it again.
-        let saved = if library.metadata().is_ok_and(|status| status.len() != contents.len() as u64)
-        {
-            unfinished.persist(&library)
-        } else {
-            unfinished.persist_noclobber(&library)
-        };
-        unless_present(saved.map(drop).map_err(|failure| failure.error))?;
+/// Writes every library and its links into the folder. Each step is atomic, so first runs may race.
+fn fill(folder: &Path, contents: [&[u8]; LIBRARIES.len()]) -> io::Result<()> {
+    for (library, contents) in LIBRARIES.iter().zip(contents) {
+        write_unless_whole(folder, library.file_name, contents)?;
+        for link in library.links {
+            unless_present(symlink(library.file_name, folder.join(link)))?;
+        }
     }
-    LINKS.iter().try_for_each(|name| unless_present(symlink(FILE_NAME, folder.join(name))))?;
-    Ok(library)
+    Ok(())
 }
 
+fn write_unless_whole(folder: &Path, file_name: &str, contents: &[u8]) -> io::Result<()> {
+    let path = folder.join(file_name);
+    let is_whole = || path.metadata().map(|status| status.len() == contents.len() as u64).ok();
+    if is_whole() == Some(true) {
+        return Ok(());
+    }
+    let mut unfinished = tempfile::NamedTempFile::new_in(folder)?;
+    unfinished.write_all(contents)?;
+    unfinished.as_file().sync_all()?;
+    // Only a damaged file is replaced. A library that a program has loaded must stay the same file,
+    // or its other names would load it again.
+    let saved = match is_whole() {
+        Some(false) => unfinished.persist(&path),
+        _ => unfinished.persist_noclobber(&path),
+    };
+    unless_present(saved.map(drop).map_err(|failure| failure.error))
+}
+
+/// Treats a file that another process has created meanwhile as success.
 fn unless_present(creation: io::Result<()>) -> io::Result<()> {
-    creation.or_else(
-        |error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) },
-    )
+    match creation {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        outcome => outcome,
+    }
 }

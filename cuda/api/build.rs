@@ -1,7 +1,7 @@
 //! Makes the library pass for NVIDIA's with the dynamic loader.
 //!
 //! Every name in `names/` is exported. The linker gives one that the crate does not define a fallback, which
-//! reports it. The tables that `loading/entry_points.rs` reads are made here too.
+//! reports it. The tables that `calls/entry_points.rs` reads are made here too.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -41,7 +41,7 @@ fn main() -> std::io::Result<()> {
         &write(&out, "symbols.ld", linker_script(&functions, &runtime))?,
         // The tables must hold our functions, whatever else in the process has their names.
         "-Bsymbolic",
-        // Each of our threads starts in `loading/sanitizers.rs`.
+        // Each of our threads starts in `state/sanitizers.rs`.
         "--wrap=pthread_create",
         // Worker threads run the library's code until the process ends.
         "-znodelete",

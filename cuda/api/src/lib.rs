@@ -1,39 +1,16 @@
 //! The replacement for libcudart and libcuda.
 //!
-//! Each module exports the calls of one topic for both APIs, converts their arguments and hands them to
-//! the runtime. Callers are trusted to pass pointers that are null or valid, as CUDA requires of them;
+//! The crate has layers, and each imports only those before it.
+//!
+//! 1. `types` has CUDA's structures, constants and status codes, and conversions that need no state.
+//! 2. `state` has all that the process keeps between calls.
+//! 3. `calls` has the exported functions of both APIs, by topic. They convert their arguments and hand them to the runtime.
+//! 4. `loading` has what the dynamic loader runs, which leads a program's calls to ours.
+//!
+//! Callers are trusted to pass pointers that are null or valid, as CUDA requires of them;
 //! handles and device addresses are checked.
 
-#[macro_use]
-mod call;
-
-mod action;
-mod architecture;
-mod atomics;
-mod context;
-mod copy;
-mod device;
-mod event;
-mod execution_context;
-mod function;
-mod graph;
-mod handles;
-mod last_error;
-mod launch;
-mod list;
+mod calls;
 mod loading;
-mod memory;
-mod module;
-mod process;
-mod properties;
-mod registration;
-mod status;
-mod status_names;
-mod stream;
-mod texture;
-mod visible;
-
-/// The CUDA release whose interface this is.
-const VERSION: i32 = 13050;
-/// The last release of CUDA 12, whose interface this is too.
-const VERSION_12: i32 = 12090;
+mod state;
+mod types;

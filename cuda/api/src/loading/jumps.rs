@@ -8,15 +8,18 @@ use std::ffi::{CString, c_char, c_int, c_void};
 
 use ptxrun_runtime::loading::{HostFile, RuntimeFunction, StaticRuntime};
 
-use super::entry_points::{report_missing, runtime_function};
-use super::object::{Object, PAGE_BYTES};
-use crate::last_error::{self, Instance};
-use crate::status::Status;
+use crate::calls::entry_points::{report_missing, runtime_function};
+use crate::state::last_error::{self, Instance};
+use crate::state::loader::{Object, PAGE_BYTES};
+use crate::state::patches::Patch;
+use crate::types::status::Status;
 
 const HEAD_BYTES: usize = RuntimeFunction::ALIGNMENT as usize;
+
 const TRAMPOLINE_BYTES: usize = 32;
 
 const SHORT_JUMP: u8 = 0xeb;
+
 const NEAR_JUMP: u8 = 0xe9;
 const NEAR_JUMP_BYTES: usize = 5;
 /// `jmp [rip]`, which the target's address follows.
@@ -31,18 +34,6 @@ const FILLER: u8 = 0xfc;
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 /// `push rbp; mov rbp, rsp`
 const MAKE_FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
-
-#[derive(Clone)]
-pub struct Patch {
-    address: usize,
-    code: Vec<u8>,
-}
-
-impl Patch {
-    pub fn is_in(&self, object: &Object) -> bool {
-        object.code(self.address, self.code.len()).is_some_and(|code| code == self.code)
-    }
-}
 
 /// The last patch is a trampoline, on which nobody sets a breakpoint.
 pub fn plan(

@@ -1,21 +1,10 @@
-//! How programs find the library, and how it finds their code.
+//! What the dynamic loader runs: the hooks that lead a program's calls to this library.
 
 mod compilers;
-mod entry_points;
-mod foreign;
-pub mod image;
+mod exit;
 mod jumps;
-mod kernels;
-pub mod library;
-mod link;
-pub mod object;
-pub mod options;
-pub mod sanitizers;
 mod static_runtime;
-pub mod trace;
 mod unversioned;
-
-use std::ffi::{CStr, c_void};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -34,15 +23,4 @@ extern "C" fn at_load() {
             libc::dlerror();
         }
     }
-}
-
-/// The name of the executable or library that holds the address.
-pub fn owner_of(address: usize) -> String {
-    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: `dladdr` takes any address, and leaves the zeroed name null or sets it to a C string.
-    let path = unsafe {
-        libc::dladdr(address as *const c_void, info.as_mut_ptr());
-        info.assume_init().dli_fname.as_ref().map(|name| CStr::from_ptr(name).to_string_lossy())
-    };
-    path.unwrap_or("program".into()).into_owned()
 }

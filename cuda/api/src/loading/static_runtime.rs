@@ -3,20 +3,18 @@
 //! Two hooks tell of an object in time, and each sees some that the other misses. Both are functions that the
 //! object calls, so their return address tells which it is.
 
-use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use libc::pthread_mutexattr_t;
-use parking_lot::Mutex;
 use ptxrun_runtime::loading::imports_like_the_runtime;
 
-use super::jumps::{self, Patch};
-use super::object::{self, Object};
-use super::owner_of;
-use crate::call::contain;
-use crate::process;
+use super::compilers::libraries;
+use super::{jumps, unversioned};
+use crate::calls::export::contain;
+use crate::state::errors;
+use crate::state::loader::{self, Object, owner_of};
+use crate::state::patches::{Patch, VISITED, key_of};
 
 /// The start files make each object's `_init` call this profiling hook if anything defines it: after the
 /// object is relocated and before its constructors, perhaps before ours too.
@@ -28,8 +26,8 @@ extern "C" fn __gmon_start__() {
 }
 
 extern "C" fn init_starts(caller: usize) {
-    super::compilers::libraries::wrap_if_compiler(caller);
-    super::unversioned::bind_if_cuda12(caller);
+    libraries::wrap_if_compiler(caller);
+    unversioned::bind_if_cuda12(caller);
     object_starts(caller);
 }
 
@@ -64,17 +62,6 @@ pub static NEXT_SET_SHARING: LazyLock<Option<SetSharing>> = LazyLock::new(|| {
     }
 });
 
-/// By an object's path and address, a patch that was made in it, if any.
-static VISITED: Mutex<BTreeMap<(PathBuf, usize), Option<Patch>>> = Mutex::new(BTreeMap::new());
-
-fn key_of(object: &Object) -> (PathBuf, usize) {
-    (object.path().into(), object.in_memory(0))
-}
-
-pub fn is_replaced(object: &Object) -> bool {
-    VISITED.lock().get(&key_of(object)).is_some_and(Option::is_some)
-}
-
 extern "C" fn object_starts(caller: usize) {
     // Every object of every process comes by here, so this much reads no file.
     let Some(object) =
@@ -94,7 +81,7 @@ extern "C" fn object_starts(caller: usize) {
         drop(visited);
         if let Err(cause) = outcome {
             let name = owner_of(caller);
-            process::report_once(format!(
+            errors::report_once(format!(
                 "cannot redirect the static CUDA runtime of {name}: {cause}"
             ));
         }
@@ -106,7 +93,7 @@ extern "C" fn object_starts(caller: usize) {
 fn redirect(object: &Object) -> std::io::Result<Option<Patch>> {
     let file = object.file()?;
     let mut last = None;
-    for runtime in file.replaceable_runtimes(object::program()) {
+    for runtime in file.replaceable_runtimes(loader::program()) {
         let mut patches = jumps::plan(object, &file, &runtime).map_err(std::io::Error::other)?;
         // SAFETY: the patches lie in the runtime's entry points, none of which has been called.
         unsafe { jumps::apply(&patches) }?;

@@ -8,11 +8,10 @@ use std::error::Error;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object as _, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 
-use super::entry_points::runtime_function;
-use super::object::Object;
-use super::owner_of;
-use crate::call::contain;
-use crate::process;
+use crate::calls::entry_points::runtime_function;
+use crate::calls::export::contain;
+use crate::state::errors;
+use crate::state::loader::{Object, owner_of};
 
 /// `caller` lies in a file whose constructors have not run yet.
 pub fn bind_if_cuda12(caller: usize) {
@@ -21,7 +20,7 @@ pub fn bind_if_cuda12(caller: usize) {
     };
     let _already_reported = contain(|| {
         if let Err(cause) = bind(&object) {
-            process::report_once(format!(
+            errors::report_once(format!(
                 "cannot give {} the calls of CUDA 12: {cause}",
                 owner_of(caller)
             ));

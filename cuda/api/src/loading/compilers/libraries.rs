@@ -6,14 +6,15 @@ use std::io;
 use memmap2::MmapMut;
 use ptxrun_runtime::loading::Obstacle;
 
-use super::super::object::Object;
 use super::rebind::rebind;
 use super::{LINE_INFO, keeps_ptx, strings};
-use crate::call::contain;
-use crate::process;
+use crate::calls::export::contain;
+use crate::state::errors;
+use crate::state::loader::Object;
 
 /// Both `nvrtcCompileProgram` and `nvJitLinkCreate`.
 pub type Compile = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char) -> i32;
+
 type Wrapper = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char, Compile) -> i32;
 
 /// What the names contain. nvJitLink has one for each release, such as `__nvJitLinkCreate_13_0`.
@@ -28,7 +29,7 @@ pub fn wrap_if_compiler(address: usize) {
         let wrap = |(name, wrapper)| rebind(&library, name, |real| stub(wrapper, real));
         if let Err(cause) = WRAPPERS.into_iter().try_for_each(wrap) {
             let path = library.path().display();
-            process::report_once(format!("cannot make {path} keep the PTX in its cubins: {cause}"));
+            errors::report_once(format!("cannot make {path} keep the PTX in its cubins: {cause}"));
         }
         Ok(())
     });

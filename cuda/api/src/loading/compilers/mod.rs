@@ -10,6 +10,7 @@ mod rebind;
 use std::ffi::{CStr, c_char};
 
 const LINE_INFO: &CStr = c"-lineinfo";
+
 /// Each makes the compilers that know it keep the PTX.
 const KEEPS_PTX: [&CStr; 6] =
     [LINE_INFO, c"--generate-line-info", c"-generate-line-info", c"-g", c"-G", c"--device-debug"];

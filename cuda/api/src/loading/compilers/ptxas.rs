@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::{LINE_INFO, keeps_ptx, strings};
-use crate::process;
+use crate::state::errors;
 
 /// Triton gives it if `TRITON_DISABLE_LINE_INFO` is set, as `torch.compile` does by itself.
 const DROPS_PTX: [&CStr; 2] = [c"-suppress-debug-info", c"--suppress-debug-info"];
@@ -31,7 +31,7 @@ unsafe extern "C" fn at_load(count: c_int, arguments: *const *const c_char) {
     if wanted != given {
         let wanted = wanted.into_iter().map(word);
         let cause = Command::new("/proc/self/exe").arg0(word(program)).args(wanted).exec();
-        process::report_once(format!("cannot make ptxas keep the PTX in its cubin: {cause}"));
+        errors::report_once(format!("cannot make ptxas keep the PTX in its cubin: {cause}"));
     }
 }
 

@@ -11,7 +11,7 @@ use object::elf::Sym64;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object as _, ObjectSection, ObjectSymbol};
 
-use super::super::object::Object;
+use crate::state::loader::Object;
 
 type Elf<'a> = ElfFile64<'a, Endianness>;
 

@@ -1,0 +1,44 @@
+//! NVIDIA's code that we could not replace. It starts by asking the driver for private tables.
+
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use ptxrun_runtime::loading::Obstacle;
+
+use crate::state::loader::{self, Object, owner_of};
+use crate::state::{errors, patches};
+use crate::types::status::Status;
+
+/// The compilers ask too, but can do without. `address` lies in the file that is named `caller`.
+fn obstacle(caller: &str, address: usize) -> Option<Obstacle> {
+    if Obstacle::is_compiler(caller) {
+        return None;
+    }
+    if Obstacle::is_closed_library(caller) {
+        return Some(Obstacle::ClosedLibrary);
+    }
+    let Some((Ok(file), object)) = Object::holding(address).map(|object| (object.file(), object))
+    else {
+        return Some(Obstacle::PrivateTables);
+    };
+    match file.static_runtimes(loader::program()) {
+        Err(obstacle) => Some(obstacle),
+        Ok(runtimes) if !runtimes.is_empty() && !patches::is_replaced(&object) => {
+            Some(Obstacle::NotPreloaded)
+        }
+        Ok(_) => (!file.has_static_compiler()).then_some(Obstacle::PrivateTables),
+    }
+}
+
+export! {
+    fn cuGetExportTable | cudaGetExportTable(_, _table: usize, id: usize) {
+        // Finding the obstacle reads the caller's file, and a compiler asks again for each program.
+        static EXAMINED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        let caller = owner_of(id);
+        let is_new = EXAMINED.lock().insert(caller.clone());
+        if is_new && let Some(obstacle) = obstacle(&caller, id) {
+            errors::report_once(format!("{caller} {obstacle}"));
+        }
+        Err(Status::NOT_SUPPORTED)
+    }
+}

@@ -1,0 +1,67 @@
+//! Tensor maps, which describe a tensor to the bulk copies of a kernel.
+
+use ptxrun_runtime::launch::tensor_map::{MAX_RANK, TensorMap};
+
+use crate::state::architecture;
+use crate::types::call::Call;
+use crate::types::status::{Result, Status, require};
+use crate::types::tensor_map::{ELEMENTS, List, Place, narrow};
+
+/// All that both kinds of map have in common.
+fn describe(
+    call: Call,
+    (element, rank, address): (u32, u32, u64),
+    [sizes, strides]: [List<u64>; 2],
+    steps: List<u32>,
+    [interleave, swizzle, promotion, fill]: [u32; 4],
+) -> Result<TensorMap> {
+    if architecture::of(call.device()?).number < 90 {
+        return Err(call.not_implemented("a tensor map on a device before sm_90 (see --device)"));
+    }
+    let rank = rank as usize;
+    let sizes: [u64; MAX_RANK] = sizes.read(rank)?;
+    require(
+        rank > 0 && promotion <= 3 && sizes[..rank].iter().all(|size| (1..=1 << 32).contains(size)),
+    )?;
+    Ok(TensorMap {
+        address,
+        strides: strides.read(rank - 1)?,
+        // No coordinate reaches the last element of the largest size.
+        sizes: sizes.map(|size| size.min(u32::MAX.into()) as u32),
+        steps: steps.read(rank)?,
+        last_dimension: rank as u8 - 1,
+        element: *ELEMENTS.get(element as usize).ok_or(Status::INVALID_VALUE)?,
+        interleave: narrow(interleave)?,
+        swizzle: narrow(swizzle)?,
+        fill: narrow(fill)?,
+        ..TensorMap::default()
+    })
+}
+
+export! {
+    fn cuTensorMapEncodeTiled(
+        call, place: Place, element: u32, rank: u32, address: u64, sizes: List<u64>, strides: List<u64>,
+        box_sizes: List<u32>, steps: List<u32>, interleave: u32, swizzle: u32, promotion: u32, fill: u32
+    ) {
+        let modes = [interleave, swizzle, promotion, fill];
+        let map = describe(call, (element, rank, address), [sizes, strides], steps, modes)?;
+        place.set(TensorMap { box_sizes: box_sizes.read(map.rank())?, ..map })
+    }
+
+    fn cuTensorMapEncodeIm2col(
+        call, place: Place, element: u32, rank: u32, address: u64, sizes: List<u64>, strides: List<u64>,
+        lower: List<i32>, upper: List<i32>, channels: u32, pixels: u32, steps: List<u32>,
+        interleave: u32, swizzle: u32, promotion: u32, fill: u32
+    ) {
+        let modes = [interleave, swizzle, promotion, fill];
+        let map = describe(call, (element, rank, address), [sizes, strides], steps, modes)?;
+        let axes = map.rank().saturating_sub(2);
+        let corners = [lower.read(axes)?, upper.read(axes)?];
+        place.set(TensorMap { im2col: 1, corners, box_sizes: [channels, pixels, 0, 0, 0], ..map })
+    }
+
+    fn cuTensorMapReplaceAddress(call, place: Place, address: u64) {
+        call.device()?;
+        place.set(TensorMap { address, ..place.get()? })
+    }
+}

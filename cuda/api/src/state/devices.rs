@@ -1,0 +1,127 @@
+//! The process's devices: how they start on first use, and what a `fork` does to them.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use ptxrun_runtime::{
+    COMPILER_PASSES, Channel, Device, Error, Forking, Options, Trace, TraceOptions,
+};
+
+use super::context::Context;
+use super::errors::{report_once, write_error};
+use super::visible;
+use crate::types::status::{Result, Status};
+
+struct Machine {
+    devices: Vec<Device>,
+    /// For each device, its number among those that are hidden too.
+    units: Vec<usize>,
+    launches_block: bool,
+}
+
+static MACHINE: OnceLock<Result<Machine>> = OnceLock::new();
+
+pub static TRACE: OnceLock<Arc<Trace>> = OnceLock::new();
+/// A child of `fork` has the device's memory but not its threads.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+/// Starts the devices on first use.
+fn machine() -> Result<&'static Machine> {
+    if FORKED.load(Relaxed) {
+        return Err(Status::NOT_INITIALIZED);
+    }
+    MACHINE.get_or_init(start).as_ref().map_err(|&status| status)
+}
+
+pub fn devices() -> Result<&'static [Device]> {
+    Ok(&machine()?.devices)
+}
+
+/// The calling thread's current device.
+pub fn device() -> Result<&'static Device> {
+    Ok(&devices()?[Context::implied().ordinal])
+}
+
+pub fn unit_of(device: &Device) -> usize {
+    machine().map_or(0, |machine| machine.units[device.ordinal()])
+}
+
+pub fn launches_block() -> bool {
+    machine().is_ok_and(|machine| machine.launches_block)
+}
+
+pub fn has_started() -> bool {
+    MACHINE.get().is_some()
+}
+
+fn start() -> Result<Machine> {
+    thread_local!(static FORKING: Cell<Option<Forking<'static>>> = const { Cell::new(None) });
+    extern "C" fn before_fork() {
+        let first = MACHINE.get().and_then(|machine| machine.as_ref().ok()?.devices.first());
+        let _an_ending_thread_forks_without =
+            FORKING.try_with(|it| it.set(first.map(|device| device.memory().prepare_fork())));
+    }
+    extern "C" fn in_parent() {
+        let _nothing_was_held = FORKING.try_with(Cell::take);
+    }
+    extern "C" fn in_child() {
+        FORKED.store(true, Relaxed);
+        if let Ok(Some(forking)) = FORKING.try_with(Cell::take) {
+            forking.finish_in_child();
+        }
+    }
+    // SAFETY: the child's handler takes no lock and allocates nothing, and the library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+    let refuse = |error: Error| {
+        report_once(error.to_string());
+        if matches!(error, Error::Exhausted(_)) {
+            Status::OUT_OF_MEMORY
+        } else {
+            Status::NOT_INITIALIZED
+        }
+    };
+    let first = start_first_device().map_err(refuse)?;
+    let units = visible::units(first.options().devices.map_or(1, usize::from))?;
+    let mut devices: Vec<Device> =
+        (1..units.len()).map(|ordinal| first.sibling(ordinal as u8)).collect();
+    devices.insert(0, first);
+    let launches_block = std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1");
+    Ok(Machine { devices, units, launches_block })
+}
+
+fn start_first_device() -> ptxrun_runtime::Result<Device> {
+    let device = Device::with_tool(
+        Options::from_environment()?,
+        show,
+        ptxrun_tools::from_environment()?,
+        None,
+    )?;
+    let trace = TraceOptions::from_environment()?.start(COMPILER_PASSES, &mut device.hooks())?;
+    TRACE.get_or_init(|| trace);
+    Ok(device)
+}
+
+/// Kernels print through C's `stdout`, which keeps their text in order with the program's.
+fn show(channel: Channel, text: &[u8]) {
+    match channel {
+        // SAFETY: the slice is valid, and `stdout` is C's own stream.
+        Channel::Output => unsafe {
+            libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
+            libc::fflush(stdout);
+        },
+        Channel::Error => write_error(text),
+    }
+}
+
+pub fn select(ordinal: i32) -> Result<&'static Device> {
+    let devices = devices()?;
+    usize::try_from(ordinal)
+        .ok()
+        .and_then(|ordinal| devices.get(ordinal))
+        .ok_or(Status::INVALID_DEVICE)
+}

@@ -1,0 +1,55 @@
+//! Opaque handles. They are numbers and never reused, so a stale or invented one is an error.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::RwLock;
+
+use crate::types::Handle;
+use crate::types::status::{Result, Status};
+
+/// Above the numbers with a fixed meaning, such as the default streams.
+static NEXT: AtomicUsize = AtomicUsize::new(0x100);
+
+pub fn fresh() -> Handle {
+    NEXT.fetch_add(1, Relaxed)
+}
+
+pub struct Handles<T>(RwLock<BTreeMap<Handle, T>>);
+
+impl<T: Clone> Handles<T> {
+    pub const fn new() -> Self {
+        Self(RwLock::new(BTreeMap::new()))
+    }
+
+    pub fn add(&self, value: T) -> Handle {
+        let handle = fresh();
+        self.insert(handle, value);
+        handle
+    }
+
+    /// For a handle that is made beforehand, or that is an address.
+    pub fn insert(&self, handle: Handle, value: T) {
+        self.0.write().insert(handle, value);
+    }
+
+    pub fn get(&self, handle: Handle) -> Result<T> {
+        self.0.read().get(&handle).cloned().ok_or(Status::INVALID_HANDLE)
+    }
+
+    pub fn update(&self, handle: Handle, change: impl FnOnce(&mut T)) -> Result {
+        self.0.write().get_mut(&handle).map(change).ok_or(Status::INVALID_HANDLE)
+    }
+
+    pub fn values(&self) -> Vec<T> {
+        self.0.read().values().cloned().collect()
+    }
+
+    pub fn remove(&self, handle: Handle) -> Result<T> {
+        self.0.write().remove(&handle).ok_or(Status::INVALID_HANDLE)
+    }
+
+    pub fn retain(&self, keep: impl Fn(&T) -> bool) {
+        self.0.write().retain(|_, value| keep(value));
+    }
+}

@@ -1,0 +1,167 @@
+//! Libraries: device code that belongs to no context, and becomes a module on each device that uses it.
+//! What a program registers is one too.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use ptxrun_runtime::loading::{Ptx, RegisterCounts};
+use ptxrun_runtime::{Device, Error, Kernel, Provenance, Reread};
+
+use super::handles::{self, Handles};
+use super::image::Readable;
+use super::loader::owner_of;
+use super::module::Loaded;
+use super::{architecture, devices};
+use crate::types::Handle;
+use crate::types::status::{Result, Status};
+
+/// Of loading a library on a device. A failure is kept too.
+type Outcome = ptxrun_runtime::Result<Arc<Loaded>>;
+
+pub enum Origin {
+    /// The address of nvcc's wrapper. Nothing is read until it is used.
+    Registered(usize),
+    Given(Ptx),
+}
+
+pub struct Library {
+    pub handle: Handle,
+    pub origin: Origin,
+    modules: Mutex<Vec<(&'static Device, Outcome)>>,
+    /// The handles that were given out by name.
+    pub kernels: Mutex<HashMap<String, Handle>>,
+}
+
+/// What a `CUkernel` or the address of a kernel's stub stands for.
+pub struct Entry {
+    pub library: Arc<Library>,
+    pub name: String,
+    /// Spares launches on the first device two locks and a search.
+    first: OnceLock<(&'static Device, Arc<Kernel>)>,
+}
+
+pub static LIBRARIES: Handles<Arc<Library>> = Handles::new();
+
+pub static KERNELS: Handles<Arc<Entry>> = Handles::new();
+
+impl Library {
+    pub fn add(origin: Origin) -> Arc<Self> {
+        let handle = handles::fresh();
+        let library =
+            Arc::new(Self { handle, origin, modules: Mutex::default(), kernels: Mutex::default() });
+        LIBRARIES.insert(handle, Arc::clone(&library));
+        library
+    }
+
+    pub fn get(handle: Handle) -> Result<Arc<Self>> {
+        LIBRARIES.get(handle)
+    }
+
+    pub fn remove(self: &Arc<Self>) -> Result {
+        LIBRARIES.remove(self.handle)?;
+        KERNELS.retain(|entry| !Arc::ptr_eq(&entry.library, self));
+        self.modules
+            .lock()
+            .iter()
+            .flat_map(|(_, module)| module)
+            .for_each(|module| module.forget_handles());
+        Ok(())
+    }
+
+    pub fn add_kernel(self: &Arc<Self>, handle: Handle, name: &str) {
+        let entry = Entry { library: Arc::clone(self), name: name.into(), first: OnceLock::new() };
+        KERNELS.insert(handle, Arc::new(entry));
+    }
+
+    /// On the current device.
+    pub fn module(&self) -> Result<Arc<Loaded>> {
+        Ok(self.try_module()?.map_err(|error| self.explain(error, None))?)
+    }
+
+    /// Makes an error in registered code name the file that holds it, and the kernel that was wanted.
+    fn explain(&self, error: Error, kernel: Option<&str>) -> Error {
+        match self.origin {
+            Origin::Registered(wrapper) => error.concerning(kernel, &owner_of(wrapper)),
+            Origin::Given(_) => error,
+        }
+    }
+
+    pub fn try_module(&self) -> Result<Outcome> {
+        let device = devices::device()?;
+        let mut modules = self.modules.lock();
+        if let Some((_, module)) = modules.iter().find(|(known, _)| std::ptr::eq(*known, device)) {
+            return Ok(module.clone());
+        }
+        let architecture = architecture::of(device);
+        let (ptx, reread) = match self.origin {
+            Origin::Given(ref ptx) => (Ok(ptx.clone()), None),
+            Origin::Registered(wrapper) => {
+                // Kernels are looked up through the library, which the program unregisters before the image goes.
+                let name = format!("{}[ptx]", owner_of(wrapper));
+                let read = move || Readable::now().image(&name, wrapper)?.into_ptx(architecture);
+                let registers = RegisterCounts::deferred(move || {
+                    let memory = Readable::now();
+                    memory
+                        .machine_code(wrapper)
+                        .map(|it| it.register_counts(architecture))
+                        .unwrap_or_default()
+                });
+                (read().map(|ptx| ptx.with_registers(registers)), Some(Box::new(read) as Reread))
+            }
+        };
+        let twin = modules.iter().find_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.module));
+        let module =
+            ptx.and_then(|ptx| device.load_ptx(ptx, architecture, Provenance { twin, reread }));
+        let loaded = module.map(|module| Loaded::new(module, None));
+        modules.push((device, loaded.clone()));
+        Ok(loaded)
+    }
+
+    pub fn kernel_handle(self: &Arc<Self>, name: &str) -> Result<Handle> {
+        self.module()?.kernel(name)?;
+        Ok(*self.kernels.lock().entry(name.into()).or_insert_with(|| {
+            let handle = handles::fresh();
+            self.add_kernel(handle, name);
+            handle
+        }))
+    }
+}
+
+/// On the current device.
+pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
+    let entry = KERNELS.get(handle).map_err(|_| Status::INVALID_FUNCTION)?;
+    let device = devices::device()?;
+    if let Some((_, kernel)) = entry.first.get().filter(|(first, _)| std::ptr::eq(*first, device)) {
+        return Ok(Arc::clone(kernel));
+    }
+    let Entry { library, name, .. } = &*entry;
+    let kernel = library.try_module()?.and_then(|module| module.kernel(name)).map_err(|error| {
+        // If it was registered and is not found, it is in an object file that was linked without its PTX.
+        let error = if matches!(error, Error::NotFound(_)) { Error::NoPtx } else { error };
+        library.explain(error, Some(name))
+    })?;
+    entry.first.get_or_init(|| (device, Arc::clone(&kernel)));
+    Ok(kernel)
+}
+
+/// The address of nvcc's wrapper for all code that the program has registered so far.
+pub fn registered_wrappers() -> impl Iterator<Item = usize> {
+    LIBRARIES.values().into_iter().filter_map(|library| match library.origin {
+        Origin::Registered(wrapper) => Some(wrapper),
+        Origin::Given(_) => None,
+    })
+}
+
+/// On the current device.
+pub fn reset_variables() -> Result {
+    let device = devices::device()?;
+    for library in LIBRARIES.values() {
+        for (_, loaded) in
+            library.modules.lock().iter().filter(|(known, _)| std::ptr::eq(*known, device))
+        {
+            loaded.iter().try_for_each(|loaded| loaded.module.reset_variables())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,19 @@
+//! The links that the driver's linker has in progress.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use ptxrun_runtime::loading::Ptx;
+
+use super::handles::Handles;
+use crate::types::jit_options::JitOptions;
+
+pub struct Link {
+    pub options: JitOptions,
+    pub inputs: Ptx,
+    /// The caller may use each until the link is destroyed.
+    pub outputs: Vec<CString>,
+}
+
+pub static LINKS: Handles<Arc<Mutex<Link>>> = Handles::new();

@@ -1,0 +1,122 @@
+//! The streams behind handles, and their attributes.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use ptxrun_runtime::{Device, MAX_DEVICES, Stream};
+
+use super::context::Context;
+use super::graph::capture;
+use super::handles::Handles;
+use crate::types::Handle;
+use crate::types::call::Call;
+use crate::types::launch::Hints;
+use crate::types::status::{Result, Status};
+use crate::types::stream::{INHERITED, LEGACY, PER_THREAD, PRIORITY, attribute_bytes};
+
+#[derive(Clone, Copy)]
+pub struct StreamInfo {
+    pub stream: Stream,
+    pub owner: Context,
+}
+
+pub static STREAMS: Handles<StreamInfo> = Handles::new();
+
+/// Attributes that are only hints, by the stream's number and their own.
+static HINTS: Mutex<BTreeMap<(u64, u32), Vec<u8>>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    static OWN_STREAMS: [Cell<Option<Stream>>; MAX_DEVICES] = const { [const { Cell::new(None) }; MAX_DEVICES] };
+}
+
+impl Call {
+    /// For a call that puts no work in the stream and does not wait for it.
+    pub fn stream_info(self, handle: Handle) -> Result<StreamInfo> {
+        if handle > PER_THREAD {
+            return self.ready().and_then(|_| STREAMS.get(handle));
+        }
+        let device = self.device()?;
+        let stream = match (handle, self.per_thread) {
+            (LEGACY, _) | (0, false) => device.legacy_stream(),
+            _ => OWN_STREAMS.with(|all| {
+                let own = all[device.ordinal()].get().unwrap_or_else(|| device.create_stream(true));
+                all[device.ordinal()].set(Some(own));
+                own
+            }),
+        };
+        Ok(StreamInfo { stream, owner: Context::implied() })
+    }
+
+    /// For a call that cannot be captured.
+    pub fn stream(self, handle: Handle) -> Result<Stream> {
+        let stream = self.stream_info(handle)?.stream;
+        capture::refuse(stream).map(|()| stream)
+    }
+
+    pub fn is_capturing(self, handle: Handle) -> Result<bool> {
+        capture::is_capturing(self.stream_info(handle)?.stream)
+    }
+
+    /// The answer to a query about work that may still be running.
+    pub fn poll(self, is_done: impl FnOnce(&Device) -> bool) -> Result {
+        let device = self.ready()?;
+        let is_done = is_done(device);
+        device.status()?;
+        if is_done {
+            device.flush_output();
+            return Ok(());
+        }
+        // The caller is probably spinning, on a core that a worker needs.
+        std::thread::yield_now();
+        Err(Status::NOT_READY)
+    }
+}
+
+pub fn destroy_where(is_doomed: impl Fn(Context) -> bool) {
+    let doomed: Vec<StreamInfo> =
+        STREAMS.values().into_iter().filter(|info| is_doomed(info.owner)).collect();
+    STREAMS.retain(|info| !is_doomed(info.owner));
+    doomed.into_iter().for_each(|info| forget(info.stream));
+}
+
+pub fn forget(stream: Stream) {
+    capture::abandon(|origin| origin == stream);
+    HINTS.lock().retain(|&(owner, _), _| owner != stream.number());
+}
+
+pub fn get_attribute(stream: Stream, attribute: u32) -> Result<Vec<u8>> {
+    let bytes = attribute_bytes(attribute)?;
+    let unset = || match attribute {
+        3 => 1_u32.to_le_bytes().to_vec(), // cudaLaunchAttributeSynchronizationPolicy
+        PRIORITY => stream.priority().to_le_bytes().to_vec(),
+        _ => vec![0; bytes],
+    };
+    Ok(HINTS.lock().get(&(stream.number(), attribute)).cloned().unwrap_or_else(unset))
+}
+
+/// Gives a launch that is captured the stream's attributes, where it has none of its own.
+pub fn pass_on_attributes(stream: Stream, hints: &mut Hints) -> Result {
+    for attribute in INHERITED {
+        let mut bytes = get_attribute(stream, attribute)?;
+        bytes.resize(size_of::<[u32; 16]>(), 0);
+        let words = bytes.as_chunks().0;
+        hints
+            .entry(attribute)
+            .or_insert(std::array::from_fn(|index| u32::from_le_bytes(words[index])));
+    }
+    Ok(())
+}
+
+pub fn set_attribute(call: Call, handle: Handle, attribute: u32, value: Vec<u8>) -> Result {
+    let stream = call.stream_info(handle)?.stream;
+    match (attribute, value.first_chunk()) {
+        (PRIORITY, Some(&priority)) if handle > PER_THREAD => {
+            return STREAMS.update(handle, |info| {
+                info.stream = stream.with_priority(i32::from_le_bytes(priority))
+            });
+        }
+        _ => HINTS.lock().insert((stream.number(), attribute), value),
+    };
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! What each texture or surface reference is bound to.
+
+use ptxrun_runtime::Device;
+use ptxrun_runtime::texture::{Format, Kind, Object};
+
+use crate::state::handles::Handles;
+use crate::types::Handle;
+use crate::types::call::Call;
+use crate::types::status::{Result, Status};
+use crate::types::texture::{Resource, Settings};
+
+#[derive(Clone, Copy)]
+pub struct Binding {
+    pub kind: Kind,
+    /// The id of the variable's allocation. A later module can have a variable at the same address.
+    pub variable: u64,
+    pub resource: Option<Resource>,
+    pub format: Format,
+    pub settings: Settings,
+}
+
+pub static BINDINGS: Handles<Binding> = Handles::new();
+
+pub fn binding(call: Call, handle: Handle, kind: Kind) -> Result<Binding> {
+    let variable = call.device()?.memory().find(handle as u64).map(|found| found.id);
+    let binding = BINDINGS.get(handle)?;
+    if binding.kind == kind && Some(binding.variable) == variable {
+        Ok(binding)
+    } else {
+        Err(Status::INVALID_HANDLE)
+    }
+}
+
+/// Kernels that are queued keep the binding that they were launched with.
+pub fn commit(
+    device: &Device,
+    reference: Handle,
+    binding: Binding,
+    object: Option<Object>,
+) -> Result {
+    device.synchronize()?;
+    device.replace_object(reference as u64, object);
+    BINDINGS.insert(reference, binding);
+    Ok(())
+}

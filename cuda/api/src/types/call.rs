@@ -1,0 +1,40 @@
+//! What the name of an exported function says about its caller.
+
+use ptxrun_runtime::Error;
+
+use super::status::Status;
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub name: &'static str,
+    /// It belongs to the driver API, not to the runtime API.
+    pub is_driver: bool,
+    /// The null stream means the calling thread's stream, not the legacy one.
+    pub per_thread: bool,
+    /// It is one of the driver's few calls that may come before `cuInit`.
+    pub precedes_init: bool,
+}
+
+impl Call {
+    pub const fn named(name: &'static str) -> Self {
+        Self {
+            name,
+            is_driver: matches!(name.as_bytes(), [b'c', b'u', b'A'..=b'Z', ..]),
+            per_thread: matches!(name.as_bytes(), [.., b'_', b'p', b't', _, _]),
+            precedes_init: matches!(
+                name.as_bytes(),
+                b"cuInit"
+                    | b"cuDriverGetVersion"
+                    | b"cuGetErrorName"
+                    | b"cuGetErrorString"
+                    | b"cuGetProcAddress"
+                    | b"cuGetProcAddress_v2"
+                    | b"cuGetExportTable"
+            ),
+        }
+    }
+
+    pub fn not_implemented(self, what: &str) -> Status {
+        Error::NotImplemented(format!("{}: {what}", self.name)).into()
+    }
+}

@@ -71,10 +71,8 @@ mod tests {
 
     #[test]
     fn reads_a_command_line_in_a_file() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, "--extern\ncuda=/a/libcuda.rlib\n").unwrap();
-        let word = format!("@{}", file.path().display());
-        assert_eq!(library_of("cuda", &["rustc", &word]), Some("/a/libcuda.so".into()));
+        let word = concat!("@", env!("CARGO_MANIFEST_DIR"), "/src/arguments.txt");
+        assert_eq!(library_of("cuda", &["rustc", word]), Some("/a/libcuda.so".into()));
     }
 
     #[test]

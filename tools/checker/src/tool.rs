@@ -8,12 +8,9 @@ use ptxrun_emulator::{Grid, Kernel, Reconvergence, Stop};
 use ptxrun_machine::decode::Room;
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::fault::FaultKind;
-use ptxrun_machine::launch::Dim3;
-use ptxrun_observe::Listings;
-use ptxrun_observe::link;
+use ptxrun_observe::{Monitor, Outcome, PreparedKernels, is_selected, link, run_launch};
 use ptxrun_runtime::tool::{HostEvent, Launched, Tool, Yield};
-use ptxrun_runtime::{self as runtime, Error, Result, is_called};
-use rustc_hash::FxHashMap;
+use ptxrun_runtime::{self as runtime, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::code::{Code, SHARED_GAP};
@@ -59,12 +56,14 @@ pub enum Message {
     },
 }
 
-type Prepared = Arc<(Arc<Code>, Kernel)>;
+/// What all launches of a kernel with one thread block shape use.
+struct Prepared {
+    code: Arc<Code>,
+    kernel: Kernel,
+}
 
 pub struct Checker {
-    listings: Listings,
-    /// By listing and block shape.
-    kernels: Mutex<FxHashMap<(usize, Dim3), Prepared>>,
+    prepared: PreparedKernels<Prepared>,
     process: Arc<Mutex<Process>>,
 }
 
@@ -75,26 +74,19 @@ impl Checker {
         if process.lock().settings.has_host {
             host_faults::install(&process);
         }
-        Ok(Self { listings: Listings::default(), kernels: Mutex::default(), process })
+        Ok(Self { prepared: PreparedKernels::default(), process })
     }
 
-    fn prepare(&self, launched: &Launched) -> Result<Prepared> {
-        let listing = self.listings.of(launched)?;
-        let block = launched.launch.block;
-        let key = (listing.number, block);
-        let mut kernels = self.kernels.lock();
-        if let Some(prepared) = kernels.get(&key) {
-            return Ok(Arc::clone(prepared));
-        }
-        let program = launched
-            .kernel
-            .decode(Room { stack_limit: listing.program.stack_limit, shared_gap: SHARED_GAP })?;
-        let kernel =
-            Kernel::for_schedule(Arc::clone(&program), block, launched.launch.seed.is_some())
-                .map_err(|error| launched.kernel.explain(&error))?;
-        Ok(Arc::clone(
-            kernels.entry(key).or_insert(Arc::new((Arc::new(Code::new(listing, program)), kernel))),
-        ))
+    fn prepare(&self, launched: &Launched) -> Result<Arc<Prepared>> {
+        self.prepared.get_or_prepare(launched, |listing| {
+            let launch = &launched.launch;
+            let room = Room { stack_limit: listing.program.stack_limit, shared_gap: SHARED_GAP };
+            let program = launched.kernel.decode(room)?;
+            let kernel =
+                Kernel::for_schedule(Arc::clone(&program), launch.block, launch.seed.is_some())
+                    .map_err(|error| launched.kernel.explain(&error))?;
+            Ok(Prepared { code: Arc::new(Code::new(listing, program)), kernel })
+        })
     }
 }
 
@@ -120,32 +112,21 @@ impl Tool for Checker {
     }
 
     fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()> {
-        let (code, kernel) = &*self.prepare(launched)?;
-        let process = &mut self.process.lock();
+        let Prepared { code, kernel } = &*self.prepare(launched)?;
+        let mut process = self.process.lock();
         let number = process.begin(launched, code);
-        let mut grid = Grid::new(
-            kernel,
-            &launched.launch,
-            launched.max_resident,
-            Reconvergence::PostDominator,
-        );
-        let outcome = if process
-            .settings
-            .kernel
-            .as_ref()
-            .is_none_or(|it| is_called(launched.kernel.name(), it))
-        {
-            let run = Run::new(code, &launched.launch, number, &process.settings);
-            check(launched, &mut grid, run, process, yield_now)
-        } else {
-            loop {
-                match grid.run(&mut Writes(&mut process.regions)) {
-                    Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *yield_now) => {}
-                    outcome => {
-                        break outcome.map(drop).map_err(|error| launched.kernel.explain(&error));
-                    }
-                }
-            }
+        let mut run = is_selected(&launched.kernel, process.settings.kernel.as_deref())
+            .then(|| Run::new(code, &launched.launch, number, &process.settings));
+        if let Some(run) = &mut run {
+            Watcher { run, process: &mut process }.tell_progress();
+        }
+        let mut monitor = LockedLaunch { process, run };
+        let (grid, outcome) =
+            run_launch(launched, kernel, Reconvergence::PostDominator, &mut monitor, yield_now);
+        let LockedLaunch { mut process, run } = monitor;
+        let outcome = match run {
+            Some(run) => conclude(launched, &grid, outcome, run, &mut process),
+            None => outcome.map(drop).map_err(|error| launched.kernel.explain(&error)),
         };
         process.stream_clocks[number as usize].1 = true;
         outcome
@@ -156,20 +137,35 @@ impl Tool for Checker {
     }
 }
 
-fn check(
-    launched: &Launched,
-    grid: &mut Grid,
-    mut run: Run,
-    process: &mut MutexGuard<Process>,
-    yield_now: Yield,
-) -> Result<()> {
-    Watcher { run: &mut run, process }.tell_progress();
-    let outcome = loop {
-        match grid.run(&mut Watcher { run: &mut run, process }) {
-            Ok(Stop::Yielded) if MutexGuard::unlocked(process, &mut *yield_now) => {}
-            outcome => break outcome,
+/// A launch under way. It holds the process's lock except while it yields, when host events and
+/// other launches need it.
+struct LockedLaunch<'a> {
+    process: MutexGuard<'a, Process>,
+    /// The state of the checks, or `None` for a kernel that `--kernel` does not select.
+    run: Option<Run<'a>>,
+}
+
+impl Monitor for LockedLaunch<'_> {
+    fn resume(&mut self, grid: &mut Grid) -> Outcome {
+        match &mut self.run {
+            Some(run) => grid.run(&mut Watcher { run, process: &mut self.process }),
+            None => grid.run(&mut Writes(&mut self.process.regions)),
         }
-    };
+    }
+
+    fn suspend(&mut self, yield_now: Yield) -> bool {
+        MutexGuard::unlocked(&mut self.process, yield_now)
+    }
+}
+
+/// Reports how a checked launch ended, and returns the result that the program sees.
+fn conclude(
+    launched: &Launched,
+    grid: &Grid,
+    outcome: Outcome,
+    mut run: Run,
+    process: &mut Process,
+) -> Result<()> {
     let mut watcher = Watcher { run: &mut run, process };
     watcher.report_deferred_races();
     let outcome = match (outcome, watcher.run.halt.take()) {

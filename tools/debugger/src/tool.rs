@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
 use parking_lot::Mutex;
-use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_machine::launch::Launch;
 use ptxrun_observe::link::{self, Outbox};
-use ptxrun_observe::{Listing, Listings};
+use ptxrun_observe::{Listing, PreparedKernels};
 use ptxrun_runtime::tool::{Launched, Tool, Yield};
 use ptxrun_runtime::{Error, Kernel, Result};
-use rustc_hash::FxHashMap;
 
 use crate::breakpoints::Table;
 use crate::names::Names;
@@ -22,9 +21,7 @@ pub struct Debugger {
     pub(crate) orders: Mutex<Receiver<Order>>,
     pub(crate) table: Mutex<Table>,
     holds_next_launch: Mutex<bool>,
-    listings: Listings,
-    /// By listing and block shape.
-    prepared: Mutex<FxHashMap<(usize, Dim3), Arc<Prepared>>>,
+    prepared: PreparedKernels<Prepared>,
 }
 
 /// What all launches of a kernel with one block shape use.
@@ -53,27 +50,21 @@ impl Debugger {
             orders: Mutex::new(orders),
             table: Mutex::new(Table::new(breakpoints)),
             holds_next_launch: Mutex::new(hold),
-            listings: Listings::default(),
-            prepared: Mutex::default(),
+            prepared: PreparedKernels::default(),
         })
     }
 
     fn prepare(&self, launched: &Launched) -> Result<Arc<Prepared>> {
-        let listing = self.listings.of(launched)?;
-        let block = launched.launch.block;
-        let key = (listing.number, block);
-        if let Some(known) = self.prepared.lock().get(&key) {
-            return Ok(Arc::clone(known));
-        }
-        let kernel = ptxrun_emulator::Kernel::inspectable(Arc::clone(&listing.program), block);
-        let prepared = Arc::new(Prepared {
-            kernel: kernel.map_err(|error| launched.kernel.explain(&error))?,
-            loop_notes: LoopNotes::new(&listing),
-            names: Names::new(&listing),
-            listing,
-        });
-        self.prepared.lock().insert(key, Arc::clone(&prepared));
-        Ok(prepared)
+        self.prepared.get_or_prepare(launched, |listing| {
+            let block = launched.launch.block;
+            let kernel = ptxrun_emulator::Kernel::inspectable(Arc::clone(&listing.program), block);
+            Ok(Prepared {
+                kernel: kernel.map_err(|error| launched.kernel.explain(&error))?,
+                loop_notes: LoopNotes::new(&listing),
+                names: Names::new(&listing),
+                listing,
+            })
+        })
     }
 }
 

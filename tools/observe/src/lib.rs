@@ -10,11 +10,13 @@ mod listing;
 mod module;
 mod partings;
 mod per_block;
+mod run;
 mod text;
 
-pub use cache::Listings;
+pub use cache::{Listings, PreparedKernels};
 pub use listing::{FunctionListing, Listing};
 pub use module::{ModuleListing, Position};
 pub use partings::{Parting, Partings};
 pub use per_block::PerBlock;
+pub use run::{Monitor, Outcome, is_selected, run_launch};
 pub use text::{base_name, lane_ranges, line_range, read_text};

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use ptxrun_emulator::{Grid, Reconvergence, Stop};
-use ptxrun_observe::Listings;
+use ptxrun_emulator::Reconvergence;
 use ptxrun_observe::link::{self, Outbox};
+use ptxrun_observe::{Listings, is_selected, run_launch};
 use ptxrun_runtime::tool::{Launched, Tool, Yield};
-use ptxrun_runtime::{self as runtime, Dim3, Result, is_called};
+use ptxrun_runtime::{self as runtime, Dim3, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
@@ -56,7 +56,7 @@ impl Tool for Profiler {
     }
 
     fn wants(&self, kernel: &runtime::Kernel) -> bool {
-        self.settings.kernel.as_ref().is_none_or(|wanted| is_called(kernel.name(), wanted))
+        is_selected(kernel, self.settings.kernel.as_deref())
     }
 
     fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()> {
@@ -78,13 +78,8 @@ impl Tool for Profiler {
             Policy::ThreadFrontier => Reconvergence::ThreadFrontier,
             Policy::None => Reconvergence::None,
         };
-        let mut grid = Grid::new(launched.emulated()?, launch, launched.max_resident, policy);
-        let outcome = loop {
-            match grid.run(&mut counter) {
-                Ok(Stop::Yielded) if yield_now() => {}
-                outcome => break outcome,
-            }
-        };
+        let (_, outcome) =
+            run_launch(launched, launched.emulated()?, policy, &mut counter, yield_now);
 
         let triple = |Dim3 { x, y, z }| [x, y, z];
         let is_told = self

@@ -34,7 +34,7 @@ fn milliseconds(shape: Shape, diverges: bool, n: usize) -> f64 {
     let branches = (0..n).filter_map(|block| Some((block, shape(block, n)?.min(n))));
     let edges: Vec<_> = (0..n).map(|block| (block, block + 1)).chain(branches).collect();
     let start = Instant::now();
-    let cfg = Cfg::new(n + 1, edges);
+    let cfg = Cfg::from_indices(n + 1, edges);
     let tree = RegionTree::new(&cfg);
     black_box(Schedule::new(&cfg, &tree, |_| diverges));
     black_box((tree.boundaries(&cfg), Dominators::post(&cfg), tree));

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::{Cfg, RegionKind, RegionTree};
+use crate::{BlockId, Cfg, RegionKind, RegionTree};
 
 /// From a block to a block.
-pub type Edge = (usize, usize);
+pub type Edge = (BlockId, BlockId);
 
 /// How a region is connected. Each list ascends.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub struct Boundary {
     pub successors: Vec<usize>,
     /// The block where control goes on after it: of those that it branches to, the one that comes soonest.
     /// A back edge leaves all regions within its loop, and its header comes at the end of the loop's body.
-    pub exit: Option<usize>,
+    pub exit: Option<BlockId>,
     /// The edges that leave it for a block other than `exit`. A block has none: it is left only at its end.
     pub side_exits: Vec<Edge>,
     /// The edges that enter it at a block other than its entry.
@@ -33,11 +33,11 @@ struct Stop {
     position: usize,
     /// The region of the loop that ends before `position`, if the edge repeats it; inner loops end first.
     repeats: Reverse<Option<usize>>,
-    block: usize,
+    block: BlockId,
 }
 
 /// The sources of the edges that leave a region.
-type Leaving = BTreeMap<Stop, Vec<usize>>;
+type Leaving = BTreeMap<Stop, Vec<BlockId>>;
 
 impl RegionTree {
     /// One for each region. `cfg` is the graph that the tree was made from.
@@ -64,7 +64,7 @@ impl RegionTree {
             let end = Stop {
                 position: current.leaves.end,
                 repeats: Reverse(Some(region)),
-                block: usize::MAX,
+                block: BlockId::INVALID,
             };
             while let Some(inside) = leaving.first_entry().filter(|first| *first.key() <= end) {
                 let (stop, sources) = inside.remove_entry();
@@ -92,7 +92,7 @@ impl RegionTree {
         boundaries
     }
 
-    fn stop(&self, from: usize, block: usize, loop_regions: &[usize]) -> Stop {
+    fn stop(&self, from: BlockId, block: BlockId, loop_regions: &[usize]) -> Stop {
         let repeated = self.loops.repeated_by(from, block).map(|index| loop_regions[index]);
         let position =
             repeated.map(|region| self.regions[region].leaves.end).or(self.position(block));
@@ -104,7 +104,7 @@ impl RegionTree {
     }
 
     /// Records an edge in the smallest region that it does not leave.
-    fn connect(&self, boundaries: &mut [Boundary], region: usize, from: usize, stop: Stop) {
+    fn connect(&self, boundaries: &mut [Boundary], region: usize, from: BlockId, stop: Stop) {
         let edge = (from, stop.block);
         if stop.repeats.0.is_some() {
             return boundaries[region].back_edges.push(edge);
@@ -118,7 +118,7 @@ impl RegionTree {
         }
     }
 
-    fn child_around(&self, region: usize, block: usize) -> usize {
+    fn child_around(&self, region: usize, block: BlockId) -> usize {
         let children = &self.regions[region].children;
         let position = self.position(block);
         children

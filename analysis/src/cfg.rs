@@ -3,6 +3,8 @@
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 
+use crate::BlockId;
+
 /// Blocks are numbered from 0, which is the entry. Parallel edges count once.
 #[derive(Clone, Debug)]
 pub struct Cfg {
@@ -12,14 +14,14 @@ pub struct Cfg {
 /// A depth-first search from the entry.
 pub(crate) struct Search {
     /// Each block, with the number of its parent.
-    pub preorder: Vec<(usize, usize)>,
+    pub preorder: Vec<(BlockId, usize)>,
     /// Where each reachable block is in `preorder`.
     pub number: Vec<Option<u32>>,
-    pub reverse_postorder: Vec<usize>,
+    pub reverse_postorder: Vec<BlockId>,
 }
 
 impl Cfg {
-    pub fn new(blocks: usize, edges: impl IntoIterator<Item = (usize, usize)>) -> Self {
+    pub fn new(blocks: usize, edges: impl IntoIterator<Item = (BlockId, BlockId)>) -> Self {
         let mut edges: Vec<_> = edges.into_iter().collect();
         // petgraph lists the newest edge first, so this makes neighbours ascend.
         edges.sort_unstable_by(|a, b| b.cmp(a));
@@ -29,47 +31,62 @@ impl Cfg {
             graph.add_node(());
         }
         for (from, to) in edges {
-            graph.add_edge(NodeIndex::new(from), NodeIndex::new(to), ());
+            graph.add_edge(node_of(from), node_of(to), ());
         }
         Self { graph }
+    }
+
+    /// Builds a graph from plain numbers. This suits one whose nodes only stand in for basic blocks,
+    /// such as a call graph.
+    pub fn from_indices(nodes: usize, edges: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        Self::new(nodes, edges.into_iter().map(|(from, to)| (BlockId::new(from), BlockId::new(to))))
+    }
+
+    /// Returns every basic block, reachable or not, in ascending order.
+    pub fn blocks(&self) -> impl DoubleEndedIterator<Item = BlockId> + Clone + use<> {
+        BlockId::all(self.block_count())
     }
 
     pub fn block_count(&self) -> usize {
         self.graph.node_count()
     }
 
-    pub fn successors(&self, block: usize) -> impl Iterator<Item = usize> + '_ {
+    pub fn successors(&self, block: BlockId) -> impl Iterator<Item = BlockId> + '_ {
         self.neighbours(block, Direction::Outgoing)
     }
 
-    pub fn predecessors(&self, block: usize) -> impl Iterator<Item = usize> + '_ {
+    pub fn predecessors(&self, block: BlockId) -> impl Iterator<Item = BlockId> + '_ {
         self.neighbours(block, Direction::Incoming)
     }
 
-    fn neighbours(&self, block: usize, direction: Direction) -> impl Iterator<Item = usize> + '_ {
-        self.graph.neighbors_directed(NodeIndex::new(block), direction).map(NodeIndex::index)
+    fn neighbours(
+        &self,
+        block: BlockId,
+        direction: Direction,
+    ) -> impl Iterator<Item = BlockId> + '_ {
+        self.graph.neighbors_directed(node_of(block), direction).map(block_of)
     }
 
-    pub fn edges(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
-        self.graph.raw_edges().iter().map(|edge| (edge.source().index(), edge.target().index()))
+    pub fn edges(&self) -> impl Iterator<Item = (BlockId, BlockId)> + '_ {
+        self.graph.raw_edges().iter().map(|edge| (block_of(edge.source()), block_of(edge.target())))
     }
 
     /// The reachable blocks, each before its successors except along edges that close a cycle.
-    pub fn reverse_postorder(&self) -> Vec<usize> {
+    pub fn reverse_postorder(&self) -> Vec<BlockId> {
         self.search().reverse_postorder
     }
 
     /// Takes the highest successor first, so that the reverse postorder follows the numbers where it can.
     pub(crate) fn search(&self) -> Search {
         enum Task {
-            Enter { block: usize, parent: usize },
-            Leave(usize),
+            Enter { block: BlockId, parent: usize },
+            Leave(BlockId),
         }
         let blocks = self.block_count();
         let mut number = vec![None; blocks];
         let mut preorder = Vec::with_capacity(blocks);
         let mut postorder = Vec::with_capacity(blocks);
-        let mut tasks = vec![Task::Enter { block: 0, parent: 0 }];
+        let mut tasks = vec![Task::Enter { block: BlockId::ENTRY, parent: 0 }];
         while let Some(task) = tasks.pop() {
             match task {
                 Task::Enter { block, parent } if number[block].is_none() => {
@@ -89,13 +106,13 @@ impl Cfg {
     }
 
     /// The strongly connected components.
-    pub(crate) fn components(&self) -> impl Iterator<Item = Vec<usize>> {
+    pub(crate) fn components(&self) -> impl Iterator<Item = Vec<BlockId>> {
         let components = petgraph::algo::kosaraju_scc(&self.graph).into_iter();
-        components.map(|component| component.into_iter().map(NodeIndex::index).collect())
+        components.map(|component| component.into_iter().map(block_of).collect())
     }
 
     /// For each block, whether it is one of `targets` or has a path to one.
-    pub fn reaching(&self, targets: impl IntoIterator<Item = usize>) -> Vec<bool> {
+    pub fn reaching(&self, targets: impl IntoIterator<Item = BlockId>) -> Vec<bool> {
         let mut reaches = vec![false; self.block_count()];
         let mut work: Vec<_> = targets.into_iter().collect();
         while let Some(block) = work.pop() {
@@ -105,4 +122,12 @@ impl Cfg {
         }
         reaches
     }
+}
+
+fn node_of(block: BlockId) -> NodeIndex {
+    NodeIndex::new(block.index())
+}
+
+fn block_of(node: NodeIndex) -> BlockId {
+    BlockId::new(node.index())
 }

@@ -2,13 +2,13 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use crate::Cfg;
 use crate::cfg::Search;
+use crate::{BlockId, Cfg};
 
 #[derive(Clone, Debug)]
 pub struct Dominators {
-    parent: Vec<Option<usize>>,
-    preorder: Vec<usize>,
+    parent: Vec<Option<BlockId>>,
+    preorder: Vec<BlockId>,
     /// The part of `preorder` that each block dominates; empty for a block outside the tree.
     subtree: Vec<Range<usize>>,
 }
@@ -22,21 +22,19 @@ impl Dominators {
     /// Post-dominators, with every block that has no successor leading to one imaginary exit.
     /// A block that reaches no exit has no post-dominator.
     pub fn post(cfg: &Cfg) -> Self {
-        let blocks = cfg.block_count();
-        let exits = (0..blocks).filter(|&block| cfg.successors(block).next().is_none());
-        let reversed = cfg.edges().map(|(from, to)| (to + 1, from + 1));
-        let shifted =
-            Self::of(&Cfg::new(blocks + 1, reversed.chain(exits.map(|exit| (0, exit + 1)))));
-        let parent = shifted.parent[1..]
-            .iter()
-            .map(|parent| parent.and_then(|p| p.checked_sub(1)))
-            .collect();
-        let order: Vec<_> = shifted.preorder[1..].iter().map(|block| block - 1).collect();
+        // The imaginary exit is the entry of the reversed graph, so each block moves up by one.
+        let unshifted = |block: BlockId| block.index().checked_sub(1).map(BlockId::new);
+        let exits = cfg.blocks().filter(|&block| cfg.successors(block).next().is_none());
+        let reversed = cfg.edges().map(|(from, to)| (to.next(), from.next()));
+        let to_exits = exits.map(|exit| (BlockId::ENTRY, exit.next()));
+        let shifted = Self::of(&Cfg::new(cfg.block_count() + 1, reversed.chain(to_exits)));
+        let parent = shifted.parent[1..].iter().map(|parent| parent.and_then(unshifted)).collect();
+        let order: Vec<_> = shifted.preorder.iter().copied().filter_map(unshifted).collect();
         Self::from_parents(parent, &order)
     }
 
     /// `order` lists the blocks of the tree, parents first. Siblings keep that order in the preorder.
-    fn from_parents(parent: Vec<Option<usize>>, order: &[usize]) -> Self {
+    fn from_parents(parent: Vec<Option<BlockId>>, order: &[BlockId]) -> Self {
         let mut size = vec![1; parent.len()];
         for &block in order.iter().rev() {
             if let Some(parent) = parent[block] {
@@ -44,7 +42,7 @@ impl Dominators {
             }
         }
         let mut subtree = vec![0..0; parent.len()];
-        let mut preorder = vec![0; order.len()];
+        let mut preorder = vec![BlockId::INVALID; order.len()];
         let mut next_child = vec![0; parent.len()];
         let mut next_root = 0;
         for &block in order {
@@ -57,17 +55,17 @@ impl Dominators {
         Self { parent, preorder, subtree }
     }
 
-    pub fn immediate(&self, block: usize) -> Option<usize> {
+    pub fn immediate(&self, block: BlockId) -> Option<BlockId> {
         self.parent[block]
     }
 
     /// A block in the tree dominates itself.
-    pub fn dominates(&self, a: usize, b: usize) -> bool {
+    pub fn dominates(&self, a: BlockId, b: BlockId) -> bool {
         !self.subtree[b].is_empty() && self.subtree[a].contains(&self.subtree[b].start)
     }
 
     /// The lowest block that dominates both.
-    pub fn common(&self, a: usize, b: usize) -> Option<usize> {
+    pub fn common(&self, a: BlockId, b: BlockId) -> Option<BlockId> {
         // Along a chain of blocks, the earlier one is the answer itself.
         let (a, b) = if self.subtree[a].start <= self.subtree[b].start { (a, b) } else { (b, a) };
         std::iter::successors(Some(a), |&block| self.parent[block])
@@ -76,17 +74,17 @@ impl Dominators {
 
     /// The blocks of the tree, each directly followed by those that it dominates. For the dominators of
     /// an acyclic graph, this is also a topological order.
-    pub fn preorder(&self) -> &[usize] {
+    pub fn preorder(&self) -> &[BlockId] {
         &self.preorder
     }
 
     /// The part of the preorder that a block dominates. It is empty for a block outside the tree.
-    pub fn subtree(&self, block: usize) -> Range<usize> {
+    pub fn subtree(&self, block: BlockId) -> Range<usize> {
         self.subtree[block].clone()
     }
 
     /// For each block, where its dominance ends (Cooper, Harvey and Kennedy, figure 5).
-    pub fn frontiers(&self, cfg: &Cfg) -> Vec<Vec<usize>> {
+    pub fn frontiers(&self, cfg: &Cfg) -> Vec<Vec<BlockId>> {
         let mut frontiers = vec![Vec::new(); cfg.block_count()];
         for &join in &self.preorder {
             for from in cfg.predecessors(join).filter(|&from| !self.subtree[from].is_empty()) {
@@ -104,8 +102,8 @@ impl Dominators {
 }
 
 /// Lengauer and Tarjan's algorithm with path compression, which takes O(edges log blocks) on any graph.
-fn immediate_dominators(cfg: &Cfg, search: &Search) -> Vec<Option<usize>> {
-    let start = |(own, &(_, parent)): (usize, &(usize, usize))| Vertex {
+fn immediate_dominators(cfg: &Cfg, search: &Search) -> Vec<Option<BlockId>> {
+    let start = |(own, &(_, parent)): (usize, &(BlockId, usize))| Vertex {
         ancestor: parent as u32,
         semidominator: own as u32,
         best: own as u32,

@@ -1,18 +1,18 @@
 //! Where lanes that part at a branch meet again.
 
-use crate::{Cfg, Dominators};
+use crate::{BlockId, Cfg, Dominators};
 
 /// For each block, its immediate post-dominator.
 ///
 /// Lanes that take a way out, such as an early `return` or a trap, have nothing to meet for, so such edges do
 /// not count. Otherwise one of them would keep all the other lanes apart to the end of the function.
-pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(usize) -> bool + Copy) -> Vec<Option<usize>> {
+pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(BlockId) -> bool + Copy) -> Vec<Option<BlockId>> {
     let blocks = cfg.block_count();
     // Whether a block's edges to a way out count. They must for the last exit of a loop that has no other.
     let mut keeps_way_out: Vec<_> =
-        (0..blocks).map(|block| cfg.successors(block).all(is_way_out)).collect();
+        cfg.blocks().map(|block| cfg.successors(block).all(is_way_out)).collect();
     let mut reaches_end = vec![false; blocks];
-    let ends = (0..blocks).filter(|&block| keeps_way_out[block] && !is_way_out(block));
+    let ends = cfg.blocks().filter(|&block| keeps_way_out[block] && !is_way_out(block));
     let exits = cfg.reverse_postorder().into_iter().rev();
     let exits = exits.filter(|&block| cfg.successors(block).any(is_way_out));
     for seed in ends.chain(exits).collect::<Vec<_>>() {
@@ -30,5 +30,5 @@ pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(usize) -> bool + Copy) -> Vec<
         cfg.edges().filter(|&(block, next)| keeps_way_out[block] || !is_way_out(next)),
     );
     let post_dominators = Dominators::post(&pruned);
-    (0..blocks).map(|block| post_dominators.immediate(block)).collect()
+    cfg.blocks().map(|block| post_dominators.immediate(block)).collect()
 }

@@ -5,6 +5,7 @@
 //!
 //! Internal to ptxrun: this API changes without notice.
 
+mod block_id;
 mod boundaries;
 mod cfg;
 mod dominators;
@@ -21,6 +22,7 @@ mod sweeps;
 mod tests;
 pub mod uniformity;
 
+pub use block_id::BlockId;
 pub use boundaries::{Boundary, Edge};
 pub use cfg::Cfg;
 pub use dominators::Dominators;

@@ -1,6 +1,6 @@
 //! Which values may still be read at the start of each block.
 
-use crate::Cfg;
+use crate::{BlockId, Cfg};
 
 #[derive(Clone, Debug)]
 pub struct Liveness {
@@ -13,8 +13,8 @@ impl Liveness {
     /// reads each input at the end of the block that it comes from.
     pub fn new(
         cfg: &Cfg,
-        mut reads: Vec<(usize, usize)>,
-        writes: impl Fn(usize, usize) -> bool,
+        mut reads: Vec<(usize, BlockId)>,
+        writes: impl Fn(usize, BlockId) -> bool,
     ) -> Self {
         reads.sort_unstable();
         let mut live_in = vec![Vec::new(); cfg.block_count()];
@@ -32,7 +32,7 @@ impl Liveness {
     }
 
     /// Ascending.
-    pub fn live_in(&self, block: usize) -> &[usize] {
+    pub fn live_in(&self, block: BlockId) -> &[usize] {
         &self.live_in[block]
     }
 }

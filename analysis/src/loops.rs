@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Cfg, Dominators};
+use crate::{BlockId, Cfg, Dominators};
 
-type Blocks = SmallVec<[usize; 2]>;
+type Blocks = SmallVec<[BlockId; 2]>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Loop {
@@ -30,7 +30,7 @@ pub struct LoopForest {
     pub loops: Vec<Loop>,
     innermost: Vec<Option<usize>>,
     /// The blocks that are in loops, with those of each loop together.
-    blocks: Vec<usize>,
+    blocks: Vec<BlockId>,
     /// Where each of those is in `blocks`.
     position: Vec<usize>,
 }
@@ -65,7 +65,7 @@ impl LoopForest {
                     }
                 };
                 let sources = entries.iter().flat_map(|&entry| cfg.predecessors(entry));
-                work.extend(sources.filter(|&from| dominators.dominates(0, from)));
+                work.extend(sources.filter(|&from| dominators.dominates(BlockId::ENTRY, from)));
             }
         }
         Self::laid_out(loops, innermost)
@@ -91,10 +91,10 @@ impl LoopForest {
             loops[index].blocks = start..start + size[index];
             loops[index].depth = parent.map_or(1, |parent| loops[parent].depth + 1);
         }
-        let mut blocks = vec![0; next_root];
+        let mut blocks = vec![BlockId::INVALID; next_root];
         let mut position = vec![usize::MAX; innermost.len()];
-        for (block, &index) in innermost.iter().enumerate().rev() {
-            if let Some(index) = index {
+        for block in BlockId::all(innermost.len()).rev() {
+            if let Some(index) = innermost[block] {
                 own[index] -= 1;
                 position[block] = loops[index].blocks.start + own[index];
                 blocks[position[block]] = block;
@@ -103,50 +103,50 @@ impl LoopForest {
         Self { loops, innermost, blocks, position }
     }
 
-    pub fn innermost(&self, block: usize) -> Option<usize> {
+    pub fn innermost(&self, block: BlockId) -> Option<usize> {
         self.innermost[block]
     }
 
     /// The loops around a block, innermost first.
-    pub fn enclosing(&self, block: usize) -> impl Iterator<Item = usize> + '_ {
+    pub fn enclosing(&self, block: BlockId) -> impl Iterator<Item = usize> + '_ {
         std::iter::successors(self.innermost[block], |&inner| self.loops[inner].parent)
     }
 
-    pub fn depth(&self, block: usize) -> usize {
+    pub fn depth(&self, block: BlockId) -> usize {
         self.innermost[block].map_or(0, |inner| self.loops[inner].depth)
     }
 
     /// A loop's own blocks, ascending, and then those of each inner loop in the same way.
-    pub fn blocks(&self, index: usize) -> &[usize] {
+    pub fn blocks(&self, index: usize) -> &[BlockId] {
         &self.blocks[self.loops[index].blocks.clone()]
     }
 
     /// The blocks of each outermost loop in turn.
-    pub(crate) fn blocks_in_loops(&self) -> &[usize] {
+    pub(crate) fn blocks_in_loops(&self) -> &[BlockId] {
         &self.blocks
     }
 
-    pub fn contains(&self, index: usize, block: usize) -> bool {
+    pub fn contains(&self, index: usize, block: BlockId) -> bool {
         self.loops[index].blocks.contains(&self.position[block])
     }
 
     /// Whether `block` is inside every loop that `reference` is in.
-    pub fn within_loops_of(&self, block: usize, reference: usize) -> bool {
+    pub fn within_loops_of(&self, block: BlockId, reference: BlockId) -> bool {
         self.innermost[reference].is_none_or(|inner| self.contains(inner, block))
     }
 
-    pub fn headed_by(&self, block: usize) -> Option<usize> {
+    pub fn headed_by(&self, block: BlockId) -> Option<usize> {
         self.innermost[block]
             .filter(|&inner| self.loops[inner].headers.binary_search(&block).is_ok())
     }
 
     /// The loop that this edge repeats, if it leads from inside a loop to one of its headers.
-    pub fn repeated_by(&self, from: usize, to: usize) -> Option<usize> {
+    pub fn repeated_by(&self, from: BlockId, to: BlockId) -> Option<usize> {
         self.headed_by(to).filter(|&inner| self.contains(inner, from))
     }
 
     /// The loop that this edge enters. There is at most one, since a header is in no inner loop.
-    pub fn entered_by(&self, from: usize, to: usize) -> Option<usize> {
+    pub fn entered_by(&self, from: BlockId, to: BlockId) -> Option<usize> {
         self.innermost[to].filter(|&inner| !self.contains(inner, from))
     }
 }
@@ -201,26 +201,27 @@ fn irreducible_seeds(cfg: &Cfg, dominators: &Dominators) -> Vec<Seed> {
     let order = dominators.preorder();
     let derived = derived_graph(cfg, dominators);
     let mut seeds = Vec::new();
-    let mut bodies = vec![(0..order.len()).collect::<Vec<_>>()];
+    let mut bodies = vec![derived.blocks().collect::<Vec<_>>()];
     while let Some(body) = bodies.pop() {
-        let inside = |place: usize| body.binary_search(&place).ok();
+        let inside = |place: BlockId| body.binary_search(&place).ok();
         let edges = body.iter().enumerate().flat_map(|(from, &place)| {
             derived.successors(place).filter_map(inside).map(move |to| (from, to))
         });
-        for component in
-            Cfg::new(body.len(), edges).components().filter(|component| component.len() > 1)
+        for component in Cfg::from_indices(body.len(), edges)
+            .components()
+            .filter(|component| component.len() > 1)
         {
             let mut members: Vec<_> = component.into_iter().map(|node| body[node]).collect();
             members.sort_unstable();
-            let is_entered = |&&place: &&usize| {
+            let is_entered = |&&place: &&BlockId| {
                 derived.predecessors(place).any(|from| members.binary_search(&from).is_err())
             };
-            let (entered, rest): (Vec<usize>, _) = members.iter().partition(is_entered);
+            let (entered, rest): (Vec<BlockId>, _) = members.iter().partition(is_entered);
             let mut headers: Blocks = entered.into_iter().map(|place| order[place]).collect();
             headers.sort_unstable();
-            let is_below_member = |&block: &usize| {
-                let earlier = &members
-                    [..members.partition_point(|&place| place <= dominators.subtree(block).start)];
+            let is_below_member = |&block: &BlockId| {
+                let earlier = &members[..members
+                    .partition_point(|place| place.index() <= dominators.subtree(block).start)];
                 earlier.last().is_some_and(|&place| dominators.dominates(order[place], block))
             };
             let latches = headers
@@ -249,5 +250,5 @@ fn derived_graph(cfg: &Cfg, dominators: &Dominators) -> Cfg {
             edges.push((path.get(sibling).copied().unwrap_or(place), dominators.subtree(to).start));
         }
     }
-    Cfg::new(order.len(), edges)
+    Cfg::from_indices(order.len(), edges)
 }

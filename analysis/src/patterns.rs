@@ -5,7 +5,7 @@
 //! topological, those follow it directly, and every edge that leaves them leads further on. So the two
 //! furthest targets of a run of nodes tell whether its paths have met.
 
-use crate::{Cfg, Dominators, RegionKind};
+use crate::{BlockId, Cfg, Dominators, RegionKind};
 
 /// A region under construction. A sequence has two children, which may be sequences.
 pub(crate) struct Draft {
@@ -15,11 +15,11 @@ pub(crate) struct Draft {
 
 /// `drafts` starts with one for each node but node 0, which is an imaginary root. Returns what could not be
 /// collapsed further, in topological order: pairs of a draft's first node and the draft.
-pub(crate) fn collapse(graph: &Cfg, drafts: &mut Vec<Draft>) -> Vec<(usize, usize)> {
+pub(crate) fn collapse(graph: &Cfg, drafts: &mut Vec<Draft>) -> Vec<(BlockId, usize)> {
     let dominators = Dominators::of(graph);
     let order = dominators.preorder();
-    let start = |&node: &usize| Place {
-        draft: node.checked_sub(1),
+    let start = |&node: &BlockId| Place {
+        draft: node.index().checked_sub(1),
         end: dominators.subtree(node).end,
         has_one_source: graph.predecessors(node).nth(1).is_none(),
         furthest: Furthest::default(),

@@ -6,11 +6,11 @@
 use std::ops::Range;
 
 use crate::patterns::{Draft, collapse};
-use crate::{Cfg, Dominators, Loop, LoopForest};
+use crate::{BlockId, Cfg, Dominators, Loop, LoopForest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RegionKind {
-    Block(usize),
+    Block(BlockId),
     Sequence,
     /// The first child of this and the next two kinds ends in the branch, and the others are its arms.
     IfThen,
@@ -72,7 +72,7 @@ pub struct RegionTree {
     pub root: usize,
     pub loops: LoopForest,
     /// The reachable blocks, from left to right.
-    pub leaves: Vec<usize>,
+    pub leaves: Vec<BlockId>,
     leaf_of: Vec<Option<usize>>,
 }
 
@@ -80,10 +80,11 @@ impl RegionTree {
     pub fn new(cfg: &Cfg) -> Self {
         let dominators = Dominators::of(cfg);
         let loops = LoopForest::with_dominators(cfg, &dominators);
-        let mut bodies = Bodies::new(cfg, &loops, |block| dominators.dominates(0, block));
+        let mut bodies =
+            Bodies::new(cfg, &loops, |block| dominators.dominates(BlockId::ENTRY, block));
         let mut top = 0;
         for (node, draft) in collapse(&bodies.graph, &mut bodies.drafts) {
-            match bodies.owners[node - 1] {
+            match bodies.owners[node.index() - 1] {
                 Some(owner) => bodies.drafts[owner].children.push(draft),
                 None => top = draft,
             }
@@ -136,26 +137,26 @@ impl RegionTree {
         region
     }
 
-    pub fn blocks(&self, region: usize) -> &[usize] {
+    pub fn blocks(&self, region: usize) -> &[BlockId] {
         &self.leaves[self.regions[region].leaves.clone()]
     }
 
     /// The region's first block. Only an irreducible loop at its start lets control enter elsewhere.
-    pub fn entry(&self, region: usize) -> usize {
+    pub fn entry(&self, region: usize) -> BlockId {
         self.blocks(region)[0]
     }
 
     /// The region of a reachable block.
-    pub fn leaf(&self, block: usize) -> Option<usize> {
+    pub fn leaf(&self, block: BlockId) -> Option<usize> {
         self.leaf_of[block]
     }
 
     /// Where a reachable block is in `leaves`.
-    pub fn position(&self, block: usize) -> Option<usize> {
+    pub fn position(&self, block: BlockId) -> Option<usize> {
         self.leaf_of[block].map(|leaf| self.regions[leaf].leaves.start)
     }
 
-    pub fn contains(&self, region: usize, block: usize) -> bool {
+    pub fn contains(&self, region: usize, block: BlockId) -> bool {
         self.position(block).is_some_and(|position| self.regions[region].leaves.contains(&position))
     }
 }
@@ -171,8 +172,8 @@ struct Bodies {
 }
 
 impl Bodies {
-    fn new(cfg: &Cfg, loops: &LoopForest, is_reachable: impl Fn(usize) -> bool) -> Self {
-        let reachable = || (0..cfg.block_count()).filter(|&block| is_reachable(block));
+    fn new(cfg: &Cfg, loops: &LoopForest, is_reachable: impl Fn(BlockId) -> bool) -> Self {
+        let reachable = || cfg.blocks().filter(|&block| is_reachable(block));
         let kinds = loop_kinds(cfg, loops);
         // Nodes are numbered by their first blocks, so that regions keep the order of the code where they can.
         let mut block_node = vec![0; cfg.block_count()];
@@ -197,7 +198,8 @@ impl Bodies {
 
         let headers = loops.loops.iter().flat_map(|current| &current.headers);
         let mut edges: Vec<_> = headers.map(|&header| (0, block_node[header])).collect();
-        edges.push((0, loops.innermost(0).map_or(block_node[0], |index| loop_node[index])));
+        let entry = BlockId::ENTRY;
+        edges.push((0, loops.innermost(entry).map_or(block_node[entry], |index| loop_node[index])));
         // The loops around `from`, outermost first.
         let mut path = Vec::new();
         for from in reachable()
@@ -216,12 +218,12 @@ impl Bodies {
                 ));
             }
         }
-        Self { graph: Cfg::new(drafts.len() + 1, edges), drafts, owners }
+        Self { graph: Cfg::from_indices(drafts.len() + 1, edges), drafts, owners }
     }
 }
 
 /// How many loops hold both ends of an edge.
-fn shared_depth(loops: &LoopForest, from: usize, to: usize) -> usize {
+fn shared_depth(loops: &LoopForest, from: BlockId, to: BlockId) -> usize {
     loops.depth(to) - usize::from(loops.entered_by(from, to).is_some())
 }
 

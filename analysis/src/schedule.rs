@@ -11,11 +11,11 @@ use smallvec::SmallVec;
 
 use crate::sets::{Set, Sets};
 use crate::sweeps::Sweeps;
-use crate::{Cfg, RegionKind, RegionTree};
+use crate::{BlockId, Cfg, RegionKind, RegionTree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    Block(usize),
+    Block(BlockId),
     /// The end of this loop: lanes that took a back edge wait here for the rest of the iteration.
     Repeat(usize),
 }
@@ -55,9 +55,9 @@ enum Route {
 }
 
 impl Schedule {
-    pub fn new(cfg: &Cfg, tree: &RegionTree, diverges: impl Fn(usize) -> bool) -> Self {
+    pub fn new(cfg: &Cfg, tree: &RegionTree, diverges: impl Fn(BlockId) -> bool) -> Self {
         let mut schedule = Self::ordered(cfg, tree);
-        let start = schedule.position(0);
+        let start = schedule.position(BlockId::ENTRY);
         schedule.waiting[start] = Some(Set::default());
         let mut work = Sweeps::new(schedule.steps.len());
         work.push(start);
@@ -70,9 +70,9 @@ impl Schedule {
     pub(crate) fn settle(
         &mut self,
         cfg: &Cfg,
-        diverges: impl Fn(usize) -> bool,
+        diverges: impl Fn(BlockId) -> bool,
         work: &mut Sweeps,
-        mut visit: impl FnMut(usize),
+        mut visit: impl FnMut(BlockId),
     ) {
         let mut routes = SmallVec::<[Route; 4]>::new();
         while let Some(position) = work.pop() {
@@ -160,7 +160,7 @@ impl Schedule {
         }
     }
 
-    pub fn position(&self, block: usize) -> usize {
+    pub fn position(&self, block: BlockId) -> usize {
         self.block_position[block]
     }
 
@@ -174,7 +174,7 @@ impl Schedule {
     }
 
     /// The blocks that lanes at this position will run next.
-    pub fn blocks_at(&self, position: usize) -> impl Iterator<Item = usize> + '_ {
+    pub fn blocks_at(&self, position: usize) -> impl Iterator<Item = BlockId> + '_ {
         let positions = match self.steps[position] {
             Step::Block(_) => SmallVec::from_slice(&[position]),
             Step::Repeat(index) => self.headers[index].clone(),
@@ -186,12 +186,12 @@ impl Schedule {
     }
 
     /// The blocks that other lanes may be waiting to run while `block` runs.
-    pub fn blocks_waiting(&self, block: usize) -> impl Iterator<Item = usize> + '_ {
+    pub fn blocks_waiting(&self, block: BlockId) -> impl Iterator<Item = BlockId> + '_ {
         self.waiting(self.position(block)).iter().flat_map(|&position| self.blocks_at(position))
     }
 
     /// Whether lanes that take this edge may find others already waiting at its end.
-    pub fn joins_others(&self, from: usize, to: usize) -> bool {
+    pub fn joins_others(&self, from: BlockId, to: BlockId) -> bool {
         let waiting = self.set(self.position(from));
         let repeat = self.heads[to].map(|index| self.repeat_position[index]);
         [Some(self.position(to)), repeat]
@@ -203,8 +203,8 @@ impl Schedule {
     /// What follows when the lanes of `block` go on to `targets`; `None` if no lane is left.
     pub fn branch(
         &self,
-        block: usize,
-        targets: impl IntoIterator<Item = usize>,
+        block: BlockId,
+        targets: impl IntoIterator<Item = BlockId>,
     ) -> Option<Transfer> {
         let waiting = self.waiting(self.position(block));
         match self.route(block, targets) {
@@ -213,10 +213,10 @@ impl Schedule {
         }
     }
 
-    fn route(&self, block: usize, targets: impl IntoIterator<Item = usize>) -> Route {
+    fn route(&self, block: BlockId, targets: impl IntoIterator<Item = BlockId>) -> Route {
         let position = self.position(block);
-        let targets: Positions = targets.into_iter().collect();
-        let stop = |to: usize| match self.heads[to] {
+        let targets: SmallVec<[BlockId; 4]> = targets.into_iter().collect();
+        let stop = |to: BlockId| match self.heads[to] {
             Some(index) if self.position(to) <= position => self.repeat_position[index],
             _ => self.position(to),
         };

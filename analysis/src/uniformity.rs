@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use crate::sweeps::Sweeps;
-use crate::{Cfg, RegionTree, Schedule};
+use crate::{BlockId, Cfg, RegionTree, Schedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
@@ -78,13 +78,13 @@ pub enum Rule {
         options: [usize; 2],
     },
     /// A phi: for each predecessor, the value that comes from it.
-    Merge(SmallVec<[(usize, usize); 2]>),
+    Merge(SmallVec<[(BlockId, usize); 2]>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub value: usize,
-    pub block: usize,
+    pub block: BlockId,
     pub bits: u32,
     pub rule: Rule,
 }
@@ -103,7 +103,7 @@ impl Uniformity {
         cfg: &Cfg,
         tree: &RegionTree,
         definitions: &[Definition],
-        condition: impl Fn(usize) -> Option<usize>,
+        condition: impl Fn(BlockId) -> Option<usize>,
         lanes: u32,
     ) -> Self {
         let values = definitions.iter().map(|definition| definition.value + 1).max().unwrap_or(0);
@@ -134,7 +134,8 @@ impl Uniformity {
                         .definitions
                         .of(definitions[index].value)
                         .for_each(|reader| pending.push(reader));
-                    suspects.extend(readers.branches.of(definitions[index].value));
+                    suspects
+                        .extend(readers.branches.of(definitions[index].value).map(BlockId::new));
                 }
             }
             for block in suspects.drain(..) {
@@ -147,7 +148,9 @@ impl Uniformity {
                     steps.push(result.schedule.position(block));
                 }
             }
-            let revisit = |block| readers.merges.of(block).for_each(|merge| pending.push(merge));
+            let revisit = |block: BlockId| {
+                readers.merges.of(block.index()).for_each(|merge| pending.push(merge))
+            };
             result.schedule.settle(cfg, |block| divergent[block], &mut steps, revisit);
         }
         result
@@ -286,7 +289,7 @@ impl Readers {
         cfg: &Cfg,
         all: &[Definition],
         values: usize,
-        condition: impl Fn(usize) -> Option<usize>,
+        condition: impl Fn(BlockId) -> Option<usize>,
     ) -> Self {
         let [mut definitions, mut branches, mut merges] =
             [values, values, cfg.block_count()].map(Lists::new);
@@ -308,15 +311,15 @@ impl Readers {
                 Rule::Choice { condition, options: [a, b] } => read(&[condition, a, b]),
                 Rule::Merge(ref inputs) => inputs.iter().for_each(|&(from, input)| {
                     read(&[input]);
-                    merges.add(from, index);
+                    merges.add(from.index(), index);
                 }),
             }
         }
-        for block in 0..cfg.block_count() {
+        for block in cfg.blocks() {
             condition(block)
                 .into_iter()
                 .filter(|&value| value < values)
-                .for_each(|value| branches.add(value, block));
+                .for_each(|value| branches.add(value, block.index()));
         }
         Self { definitions, branches, merges }
     }

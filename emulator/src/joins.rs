@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use ptxrun_analysis::Cfg;
+use ptxrun_analysis::{BlockId, Cfg};
 use ptxrun_machine::program::{Function, Operation};
 
 /// For each basic block, the start of the block where the lanes that part at its end meet.
 pub fn join_points(function: &Function, blocks: &[Range<u32>], cfg: &Cfg) -> Vec<Option<u32>> {
-    let is_way_out = |block: usize| {
+    let is_way_out = |block: BlockId| {
         let last = &function.body[blocks[block].end as usize - 1];
         let lone_trap =
             matches!(last.operation, Operation::Trap) && cfg.predecessors(block).count() == 1;

@@ -51,7 +51,7 @@ impl Function {
                 targets.unwrap_or_default().iter().chain(falls_through.then_some(&block.end));
             edges.extend(successors.map(|pc| (index, bounds.partition_point(|bound| bound < pc))));
         }
-        let cfg = Cfg::new(blocks.len(), edges);
+        let cfg = Cfg::from_indices(blocks.len(), edges);
         (blocks, cfg)
     }
 }

@@ -3,10 +3,17 @@ mod structure;
 use smallvec::smallvec;
 
 use crate::uniformity::{Definition, Rule, Shape, Uniformity};
-use crate::{Cfg, Dominators, Liveness, RegionKind, RegionTree, Schedule, Step};
+use crate::{BlockId, Cfg, Dominators, Liveness, RegionKind, RegionTree, Schedule, Step};
+
+fn id(index: usize) -> BlockId {
+    BlockId::new(index)
+}
 
 fn graph(edges: &[(usize, usize)]) -> Cfg {
-    Cfg::new(edges.iter().map(|&(a, b)| a.max(b) + 1).max().unwrap(), edges.iter().copied())
+    Cfg::from_indices(
+        edges.iter().map(|&(a, b)| a.max(b) + 1).max().unwrap(),
+        edges.iter().copied(),
+    )
 }
 
 fn describe(tree: &RegionTree, region: usize) -> String {
@@ -54,7 +61,7 @@ fn random_graph(seed: u64) -> Cfg {
             ));
         }
     }
-    Cfg::new(blocks, edges)
+    Cfg::from_indices(blocks, edges)
 }
 
 #[test]
@@ -63,9 +70,9 @@ fn dominators_match_their_definition() {
         let dominators = Dominators::of(&cfg);
         let post = Dominators::post(&cfg);
         let blocks = cfg.block_count();
-        let exits = || (0..blocks).filter(|&block| cfg.successors(block).next().is_none());
+        let exits = || cfg.blocks().filter(|&block| cfg.successors(block).next().is_none());
         let ends = cfg.reaching(exits());
-        for a in 0..blocks {
+        for a in cfg.blocks() {
             let without = Cfg::new(blocks, cfg.edges().filter(|&(from, to)| from != a && to != a));
             let reachable = without.reverse_postorder();
             let still_ends = without.reaching(exits());
@@ -94,7 +101,7 @@ fn leaves_are_topological_and_keep_dominated_blocks_together() {
                 .iter()
                 .filter(|&&b| dominators.dominates(a, b) && tree.loops.within_loops_of(b, a))
             {
-                let between = |&&c: &&usize| {
+                let between = |&&c: &&BlockId| {
                     (schedule.position(a)..schedule.position(b)).contains(&schedule.position(c))
                 };
                 assert!(
@@ -114,8 +121,8 @@ fn a_schedule_loses_no_lane() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let divergent: Vec<_> = (0..cfg.block_count()).map(|_| rng.bool()).collect();
         let schedule = Schedule::new(&cfg, &RegionTree::new(&cfg), |block| divergent[block]);
-        let mut lanes = vec![0; 6];
-        let mut position = schedule.position(0);
+        let mut lanes = vec![BlockId::ENTRY; 6];
+        let mut position = schedule.position(BlockId::ENTRY);
         for _ in 0..100 {
             let foreseen = [position].into_iter().chain(schedule.waiting(position).iter().copied());
             let foreseen: Vec<_> = foreseen.flat_map(|at| schedule.blocks_at(at)).collect();
@@ -133,7 +140,7 @@ fn a_schedule_loses_no_lane() {
                     if !divergent[block] {
                         targets = rng.choice(targets).into_iter().collect();
                     }
-                    let go = |&lane: &usize| {
+                    let go = |&lane: &BlockId| {
                         if lane == block { rng.choice(&targets).copied() } else { Some(lane) }
                     };
                     lanes = lanes.iter().filter_map(go).collect();
@@ -152,10 +159,10 @@ fn a_schedule_loses_no_lane() {
 #[test]
 fn a_value_lives_from_its_writes_to_its_reads() {
     let cfg = graph(&[(0, 1), (1, 2), (2, 1), (1, 3)]);
-    let liveness = Liveness::new(&cfg, vec![(7, 2), (8, 3)], |value, block| {
-        matches!((value, block), (7, 0) | (8, 1))
+    let liveness = Liveness::new(&cfg, vec![(7, id(2)), (8, id(3))], |value, block| {
+        matches!((value, block.index()), (7, 0) | (8, 1))
     });
-    let live: Vec<_> = (0..4).map(|block| liveness.live_in(block).to_vec()).collect();
+    let live: Vec<_> = cfg.blocks().map(|block| liveness.live_in(block).to_vec()).collect();
     assert_eq!(live, [vec![], vec![7], vec![7], vec![8]]);
 }
 
@@ -166,10 +173,10 @@ fn a_counter_is_uniform_inside_a_divergent_loop_and_varies_after_it() {
     let rules = [
         (0, Rule::Given(affine(1, 5)), affine(1, 5)),
         (0, Rule::Given(Shape::UNIFORM), Shape::UNIFORM),
-        (1, Rule::Merge(smallvec![(0, 1), (1, 3)]), Shape::UNIFORM),
+        (1, Rule::Merge(smallvec![(id(0), 1), (id(1), 3)]), Shape::UNIFORM),
         (1, Rule::Sum(2, 1), Shape::UNIFORM),
         (1, Rule::Less(0, 3), Shape::Varying),
-        (2, Rule::Merge(smallvec![(1, 3)]), Shape::Varying),
+        (2, Rule::Merge(smallvec![(id(1), 3)]), Shape::Varying),
         (2, Rule::ShiftedRight(0, 5), Shape::UNIFORM),
         (2, Rule::ShiftedRight(0, 4), Shape::Varying),
         (2, Rule::Masked(0, 31), affine(1, 5)),
@@ -180,13 +187,18 @@ fn a_counter_is_uniform_inside_a_divergent_loop_and_varies_after_it() {
     ];
     let define = |(value, (block, rule, _)): (usize, &(usize, Rule, Shape))| Definition {
         value,
-        block: *block,
+        block: id(*block),
         bits: 32,
         rule: rule.clone(),
     };
     let definitions: Vec<_> = rules.iter().enumerate().map(define).collect();
-    let uniformity =
-        Uniformity::new(&cfg, &RegionTree::new(&cfg), &definitions, |b| (b == 1).then_some(4), 32);
+    let uniformity = Uniformity::new(
+        &cfg,
+        &RegionTree::new(&cfg),
+        &definitions,
+        |b| (b == id(1)).then_some(4),
+        32,
+    );
     for (value, (_, rule, expected)) in rules.iter().enumerate() {
         assert_eq!(uniformity.shape(value), *expected, "{rule:?}");
     }
@@ -205,10 +217,10 @@ fn uniformity_agrees_with_a_schedule_made_afresh() {
         for &block in &tree.leaves {
             let own = if rng.u8(..6) == 0 { Shape::Varying } else { Shape::UNIFORM };
             let merged = match block {
-                0 => Rule::Given(Shape::UNIFORM),
-                _ => Rule::Merge(sources(block).map(|from| (from, from)).collect()),
+                BlockId::ENTRY => Rule::Given(Shape::UNIFORM),
+                _ => Rule::Merge(sources(block).map(|from| (from, from.index())).collect()),
             };
-            let rules = [(block, merged), (blocks + block, Rule::Given(own))];
+            let rules = [(block.index(), merged), (blocks + block.index(), Rule::Given(own))];
             definitions.extend(rules.map(|(value, rule)| Definition {
                 value,
                 block,
@@ -230,8 +242,8 @@ fn uniformity_agrees_with_a_schedule_made_afresh() {
         }
         for &block in &tree.leaves[1..] {
             let must_vary =
-                sources(block).any(|from| varies(from) || afresh.joins_others(from, block));
-            assert_eq!(varies(block), must_vary, "seed {seed}");
+                sources(block).any(|from| varies(from.index()) || afresh.joins_others(from, block));
+            assert_eq!(varies(block.index()), must_vary, "seed {seed}");
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{graph, random_graph};
-use crate::{Boundary, Cfg, Dominators, Edge, LoopForest, RegionKind, RegionTree};
+use super::{graph, id, random_graph};
+use crate::{BlockId, Boundary, Cfg, Dominators, Edge, LoopForest, RegionKind, RegionTree};
 
-type Blocks = BTreeSet<usize>;
+type Blocks = BTreeSet<BlockId>;
 
 fn random_graphs() -> impl Iterator<Item = Cfg> {
     (0..10_000).map(random_graph)
@@ -21,13 +21,12 @@ fn naive_loops(
     let reachable = cfg.reverse_postorder();
     let within = cfg.edges().filter(|(from, to)| blocks.contains(from) && blocks.contains(to));
     let within = Cfg::new(cfg.block_count(), within);
-    let reaches: Vec<_> =
-        (0..cfg.block_count()).map(|to| within.reaching(within.predecessors(to))).collect();
+    let reaches: Vec<_> = cfg.blocks().map(|to| within.reaching(within.predecessors(to))).collect();
     for &block in blocks {
         let members: Blocks =
             blocks.iter().copied().filter(|&b| reaches[b][block] && reaches[block][b]).collect();
         let is_outside = |from| reachable.contains(&from) && !members.contains(&from);
-        let is_header = |&b: &usize| b == 0 || cfg.predecessors(b).any(is_outside);
+        let is_header = |&b: &BlockId| b == BlockId::ENTRY || cfg.predecessors(b).any(is_outside);
         let headers: Blocks = members.iter().copied().filter(is_header).collect();
         if members.first() == Some(&block) {
             naive_loops(cfg, &(&members - &headers), depth + 1, found);
@@ -45,7 +44,7 @@ fn loops_match_their_definition() {
         assert_eq!(forest.loops.len(), expected.len(), "{cfg:?}");
         for (index, current) in forest.loops.iter().enumerate() {
             let blocks: Blocks = forest.blocks(index).iter().copied().collect();
-            for block in 0..cfg.block_count() {
+            for block in cfg.blocks() {
                 assert_eq!(forest.contains(index, block), blocks.contains(&block));
                 assert_eq!(
                     forest.enclosing(block).any(|outer| outer == index),
@@ -103,11 +102,11 @@ struct Seen<'a> {
 }
 
 impl Seen<'_> {
-    fn edges(&self, wanted: impl Fn(usize, usize) -> bool) -> Vec<Edge> {
+    fn edges(&self, wanted: impl Fn(BlockId, BlockId) -> bool) -> Vec<Edge> {
         self.edges.iter().copied().filter(|&(from, to)| wanted(from, to)).collect()
     }
 
-    fn has(&self, block: usize) -> bool {
+    fn has(&self, block: BlockId) -> bool {
         self.tree.blocks(self.region).contains(&block)
     }
 
@@ -118,7 +117,7 @@ impl Seen<'_> {
     }
 
     /// The region of the loop around this one that an edge repeats.
-    fn repeated(&self, from: usize, to: usize) -> Option<usize> {
+    fn repeated(&self, from: BlockId, to: BlockId) -> Option<usize> {
         let index = self.tree.loops.repeated_by(from, to)?;
         self.ancestors().find(|&above| self.tree.regions[above].kind.loop_index() == Some(index))
     }
@@ -140,7 +139,7 @@ impl Seen<'_> {
         self.leaving().into_iter().filter(stays).map(|(_, to)| self.place(loops, to)).collect()
     }
 
-    fn place(&self, loops: &LoopForest, block: usize) -> usize {
+    fn place(&self, loops: &LoopForest, block: BlockId) -> BlockId {
         loops.headed_by(block).map_or(block, |index| loops.loops[index].headers[0])
     }
 
@@ -290,9 +289,12 @@ fn a_break_leaves_from_the_side() {
     let of = |name| {
         &boundaries[tree.regions.iter().position(|region| region.kind.name() == name).unwrap()]
     };
-    assert_eq!((of("if-then").exit, &of("if-then").side_exits[..]), (Some(4), &[(2, 5)][..]));
-    assert_eq!(of("natural-loop").back_edges, [(4, 1)]);
-    assert_eq!(of("natural-loop").loop_exits, [(2, 5), (4, 5)]);
+    assert_eq!(
+        (of("if-then").exit, &of("if-then").side_exits[..]),
+        (Some(id(4)), &[(id(2), id(5))][..])
+    );
+    assert_eq!(of("natural-loop").back_edges, [(id(4), id(1))]);
+    assert_eq!(of("natural-loop").loop_exits, [(id(2), id(5)), (id(4), id(5))]);
 }
 
 /// A test's thread has a small stack.
@@ -305,13 +307,13 @@ fn deep_nests_overflow_no_stack() {
         ("if-then", pairs().collect::<Vec<_>>()),
         ("natural-loop", pairs().map(|(first, last)| (last, first)).collect()),
     ] {
-        let cfg = Cfg::new(BLOCKS + 1, chain().chain(edges));
+        let cfg = Cfg::from_indices(BLOCKS + 1, chain().chain(edges));
         let tree = RegionTree::new(&cfg);
         assert_eq!(
             tree.regions.iter().filter(|region| region.kind.name() == name).count(),
             BLOCKS / 2 - 1
         );
         assert!(tree.boundaries(&cfg)[tree.root].exit.is_none());
-        assert!(Dominators::post(&cfg).dominates(BLOCKS, 0));
+        assert!(Dominators::post(&cfg).dominates(id(BLOCKS), BlockId::ENTRY));
     }
 }

@@ -1,6 +1,7 @@
 //! Finds the accesses of a block that are best lowered together: the fields of a structure, or the elements of
 //! a vector, for each lane. Together they use whole registers' worth of memory.
 
+use ptxrun_analysis::BlockId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -74,7 +75,7 @@ impl Group {
 }
 
 /// By the node at which a group is lowered: its first read, or its last write. Its other nodes have `None`.
-pub fn groups(function: &Function, block: usize) -> FxHashMap<Value, Option<Group>> {
+pub fn groups(function: &Function, block: BlockId) -> FxHashMap<Value, Option<Group>> {
     let mut groups = FxHashMap::<Value, Option<Group>>::default();
     // The reads since the last effect, or the write since the last of anything else.
     let mut open = SmallVec::<[Value; 8]>::new();

@@ -6,6 +6,7 @@ mod memory;
 mod special;
 mod synchronise;
 
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::PassRun;
 use ptxrun_machine::compute::{Compute, Width};
 use ptxrun_machine::program::{self, FunctionId, Instruction, Operand, Operation, Register, Site};
@@ -85,8 +86,8 @@ struct Activation<'a> {
     site: Site,
     location: Location,
     /// The block that starts at each instruction which is a branch target.
-    labels: Vec<Option<usize>>,
-    after_return: usize,
+    labels: Vec<Option<BlockId>>,
+    after_return: BlockId,
 }
 
 impl<'a> Translator<'a> {
@@ -340,7 +341,7 @@ impl Activation<'_> {
         self.function.registers[register.0 as usize]
     }
 
-    fn label(&self, target: u32) -> usize {
+    fn label(&self, target: u32) -> BlockId {
         self.labels[target as usize].expect("every branch target has a block")
     }
 }

@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 use std::ops::{Deref, Range};
 
+use ptxrun_analysis::BlockId;
 use rustc_hash::FxHashMap;
 
 use super::scopes::Scopes;
@@ -16,7 +17,7 @@ use crate::run::Context;
 pub struct Builder {
     pub function: Function,
     /// The block that new nodes go to.
-    pub block: usize,
+    pub block: BlockId,
     /// The instruction that new nodes are made for.
     pub origin: Option<Location>,
     /// With this, a pure node is shared wherever it is at hand already; without, only in its own block.
@@ -74,7 +75,7 @@ impl Builder {
         let function = Function { blocks: vec![Block::default()], ..Function::default() };
         Self {
             function,
-            block: 0,
+            block: BlockId::ENTRY,
             origin: None,
             scopes: None,
             shared: FxHashMap::default(),
@@ -82,12 +83,12 @@ impl Builder {
         }
     }
 
-    pub fn new_block(&mut self) -> usize {
+    pub fn new_block(&mut self) -> BlockId {
         self.function.blocks.push(Block::default());
-        self.blocks.len() - 1
+        BlockId::new(self.blocks.len() - 1)
     }
 
-    pub fn cold_block(&mut self) -> usize {
+    pub fn cold_block(&mut self) -> BlockId {
         let block = self.new_block();
         self.function.blocks[block].cold = true;
         block
@@ -108,13 +109,13 @@ impl Builder {
     }
 
     /// Jumps to `block` and continues there.
-    pub fn enter(&mut self, block: usize) {
+    pub fn enter(&mut self, block: BlockId) {
         self.end(End::Jump(block));
         self.block = block;
     }
 
     /// Continues in a new block if `condition` holds, and leaves for `otherwise` if not.
-    pub fn require(&mut self, condition: Value, otherwise: usize) {
+    pub fn require(&mut self, condition: Value, otherwise: BlockId) {
         if self.constant(condition) != Some(1) {
             let next =
                 if self.blocks[self.block].cold { self.cold_block() } else { self.new_block() };

@@ -1,5 +1,7 @@
 //! Copies an optimised function piece by piece, so that a transformation can change it on the way.
 
+use ptxrun_analysis::BlockId;
+
 use super::{Args, Builder, End, Function, Op, Value, Variable};
 
 /// Phis become variables in the copy, so blocks and edges may be added freely.
@@ -10,7 +12,7 @@ pub struct Copier<'a> {
     /// For values that have several definitions in the copy.
     variables: Vec<Option<Variable>>,
     phi_inputs: Vec<Option<Variable>>,
-    blocks: Vec<Option<usize>>,
+    blocks: Vec<Option<BlockId>>,
 }
 
 /// A copy in which the values that `replace` builds anew are replaced.
@@ -19,7 +21,7 @@ pub fn rewrite(
     mut replace: impl FnMut(&mut Builder, Value) -> Option<Value>,
 ) -> Builder {
     let mut copier = Copier::whole(source);
-    for (index, block) in source.blocks.iter().enumerate() {
+    for (index, block) in BlockId::enumerate(&source.blocks) {
         copier.begin(index);
         for &value in &block.nodes {
             copier.builder.origin = source[value].origin;
@@ -49,13 +51,13 @@ impl<'a> Copier<'a> {
     /// A copier whose entry leads to the source's.
     pub fn whole(source: &'a Function) -> Self {
         let mut copier = Self::new(source);
-        let entry = copier.block(0);
+        let entry = copier.block(BlockId::ENTRY);
         copier.builder.end(End::Jump(entry));
         copier
     }
 
     /// Where the copy of a block starts.
-    pub fn block(&mut self, block: usize) -> usize {
+    pub fn block(&mut self, block: BlockId) -> BlockId {
         *self.blocks[block].get_or_insert_with(|| self.builder.new_block())
     }
 
@@ -65,7 +67,7 @@ impl<'a> Copier<'a> {
     }
 
     /// The same for the blocks of a loop, whose first one will next be copied to `start`.
-    pub fn repeat(&mut self, blocks: &[usize], start: usize) {
+    pub fn repeat(&mut self, blocks: &[BlockId], start: BlockId) {
         blocks.iter().for_each(|&block| self.blocks[block] = None);
         self.blocks[blocks[0]] = Some(start);
     }
@@ -111,18 +113,18 @@ impl<'a> Copier<'a> {
     }
 
     /// Continues at the start of the copy of `block`.
-    pub fn begin(&mut self, block: usize) {
+    pub fn begin(&mut self, block: BlockId) {
         self.builder.block = self.block(block);
     }
 
     /// Begins `block` and copies all its nodes.
-    pub fn body(&mut self, block: usize) {
+    pub fn body(&mut self, block: BlockId) {
         self.begin(block);
         self.source.blocks[block].nodes.iter().for_each(|&value| self.copy(value));
     }
 
     /// Ends the copy of `block` as the source does. `redirect` may name another destination for an edge.
-    pub fn finish(&mut self, block: usize, redirect: impl Fn(usize) -> Option<usize>) {
+    pub fn finish(&mut self, block: BlockId, redirect: impl Fn(BlockId) -> Option<BlockId>) {
         let source = self.source;
         let end = &source.blocks[block].end;
         for (phi, input) in end.targets().iter().flat_map(|&to| source.edge_inputs(block, to)) {

@@ -15,7 +15,7 @@ mod verify;
 
 use std::ops::Index;
 
-use ptxrun_analysis::Cfg;
+use ptxrun_analysis::{BlockId, Cfg};
 use smallvec::SmallVec;
 
 pub use builder::{Builder, Operand};
@@ -43,7 +43,7 @@ pub struct Node {
     pub ty: Ty,
     pub vector: bool,
     pub args: Args,
-    pub block: usize,
+    pub block: BlockId,
     pub facts: Facts,
     /// The instruction that it was made for.
     pub origin: Option<Location>,
@@ -65,18 +65,18 @@ pub struct Block {
     /// Phis come first.
     pub nodes: Vec<Value>,
     /// The predecessor that each operand of a phi comes from.
-    pub sources: Vec<usize>,
+    pub sources: Vec<BlockId>,
     pub end: End,
     pub cold: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub enum End {
-    Jump(usize),
+    Jump(BlockId),
     /// To the first block if the condition holds. The blocks differ.
-    Branch(Value, [usize; 2]),
+    Branch(Value, [BlockId; 2]),
     /// Nothing else leads to the block at which the thread resumes.
-    Suspend(Wait, usize),
+    Suspend(Wait, BlockId),
     /// Back to the caller of a function that was not inlined.
     Return,
     #[default]
@@ -84,7 +84,7 @@ pub enum End {
 }
 
 impl End {
-    pub fn targets(&self) -> &[usize] {
+    pub fn targets(&self) -> &[BlockId] {
         match self {
             Self::Jump(to) | Self::Suspend(_, to) => std::slice::from_ref(to),
             Self::Branch(_, targets) => targets,
@@ -102,7 +102,7 @@ impl End {
     pub fn map(
         &self,
         value: impl FnOnce(Value) -> Value,
-        mut block: impl FnMut(usize) -> usize,
+        mut block: impl FnMut(BlockId) -> BlockId,
     ) -> Self {
         match self {
             Self::Jump(to) => Self::Jump(block(*to)),
@@ -136,8 +136,13 @@ impl Index<Value> for Function {
 }
 
 impl Function {
+    /// Returns every basic block, in ascending order.
+    pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+        BlockId::all(self.blocks.len())
+    }
+
     pub fn cfg(&self) -> Cfg {
-        let edges = self.blocks.iter().enumerate();
+        let edges = BlockId::enumerate(&self.blocks);
         Cfg::new(
             self.blocks.len(),
             edges.flat_map(|(from, b)| b.end.targets().iter().map(move |&to| (from, to))),
@@ -149,18 +154,22 @@ impl Function {
         self.blocks.iter().flat_map(|block| block.nodes.iter().copied())
     }
 
-    pub fn phis(&self, block: usize) -> impl Iterator<Item = Value> + '_ {
+    pub fn phis(&self, block: BlockId) -> impl Iterator<Item = Value> + '_ {
         self.blocks[block].nodes.iter().copied().take_while(|&value| self[value].op == Op::Phi)
     }
 
     /// The phis of `to`, each with its input along the edge from `from`.
-    pub fn edge_inputs(&self, from: usize, to: usize) -> impl Iterator<Item = (Value, Value)> + '_ {
+    pub fn edge_inputs(
+        &self,
+        from: BlockId,
+        to: BlockId,
+    ) -> impl Iterator<Item = (Value, Value)> + '_ {
         let index = self.blocks[to].sources.iter().position(|&source| source == from);
         self.phis(to).filter_map(move |phi| Some((phi, self[phi].args[index?])))
     }
 
     /// Each operand with the block that reads it; a phi reads at the end of its predecessor.
-    pub fn reads(&self, value: Value) -> impl Iterator<Item = (Value, usize)> + '_ {
+    pub fn reads(&self, value: Value) -> impl Iterator<Item = (Value, BlockId)> + '_ {
         let node = &self[value];
         node.args.iter().enumerate().map(move |(index, &arg)| match node.op {
             Op::Phi => (arg, self.blocks[node.block].sources[index]),
@@ -169,12 +178,13 @@ impl Function {
     }
 
     /// The condition of each branch, with the block that it ends.
-    pub fn conditions(&self) -> impl Iterator<Item = (Value, usize)> + '_ {
-        self.blocks.iter().enumerate().filter_map(|(at, block)| Some((block.end.condition()?, at)))
+    pub fn conditions(&self) -> impl Iterator<Item = (Value, BlockId)> + '_ {
+        BlockId::enumerate(&self.blocks)
+            .filter_map(|(at, block)| Some((block.end.condition()?, at)))
     }
 
     /// Each use of a value, by a node or by a branch, with the block that it is in.
-    pub fn uses(&self) -> impl Iterator<Item = (Value, usize)> + '_ {
+    pub fn uses(&self) -> impl Iterator<Item = (Value, BlockId)> + '_ {
         self.values().flat_map(|value| self.reads(value)).chain(self.conditions())
     }
 
@@ -191,7 +201,7 @@ impl Function {
         ty: Ty,
         vector: bool,
         args: &[Value],
-        block: usize,
+        block: BlockId,
     ) -> Value {
         let facts = Facts::unknown(ty);
         self.nodes.push(Node { op, ty, vector, args: args.into(), block, facts, origin: None });
@@ -255,7 +265,7 @@ impl Function {
     pub fn listing(&self, quote: impl Fn(Option<Location>) -> Option<String>) -> String {
         let mut text = String::new();
         let mut shown = None;
-        for (index, block) in self.blocks.iter().enumerate() {
+        for (index, block) in BlockId::enumerate(&self.blocks) {
             text += &format!(
                 "block {index} from {:?}{}:\n",
                 block.sources,

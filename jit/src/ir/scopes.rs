@@ -1,23 +1,23 @@
 //! Where a pure node may be shared. Sharing between the arms of a branch would compute the node before
 //! the branch, and keep a register busy for nothing.
 
-use ptxrun_analysis::{Cfg, Dominators, LoopForest};
+use ptxrun_analysis::{BlockId, Cfg, Dominators, LoopForest};
 
 use super::{Op, Value};
 
 /// Follows a rebuild through the blocks of the old function.
 pub struct Scopes {
-    pub block: usize,
+    pub block: BlockId,
     dominators: Dominators,
     loops: LoopForest,
     /// For each new node, the block that it was made in, and the depth of the loops that can change it.
-    nodes: Vec<(usize, usize)>,
+    nodes: Vec<(BlockId, usize)>,
 }
 
 impl Scopes {
     pub fn new(cfg: &Cfg) -> Self {
         Self {
-            block: 0,
+            block: BlockId::ENTRY,
             dominators: Dominators::of(cfg),
             loops: LoopForest::new(cfg),
             nodes: Vec::new(),

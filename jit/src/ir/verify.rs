@@ -1,7 +1,7 @@
 //! Checks the rules of the IR.
 
-use ptxrun_analysis::Dominators;
 use ptxrun_analysis::hooks::Code;
+use ptxrun_analysis::{BlockId, Dominators};
 
 use super::{Function, Lanewise, Op, Ty, Value};
 
@@ -52,7 +52,7 @@ impl Function {
         let dominators = Dominators::of(&cfg);
         let mut position = vec![None; self.nodes.len()];
         self.values().enumerate().for_each(|(index, value)| position[value.index()] = Some(index));
-        for (index, block) in self.blocks.iter().enumerate() {
+        for (index, block) in BlockId::enumerate(&self.blocks) {
             let mut sources = block.sources.clone();
             sources.sort_unstable();
             if !cfg.predecessors(index).eq(sources)

@@ -3,7 +3,7 @@
 //! A node leaves the loops that it can, and sinks into the conditional code that needs it. Otherwise it
 //! keeps the source's order, which has the fewest values live at once.
 
-use ptxrun_analysis::{Dominators, LoopForest};
+use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 
 use crate::ir::{Function, Op, ThreadOp, Value, VectorOp};
 
@@ -16,19 +16,19 @@ pub fn place(function: &mut Function) {
     let values = || (0..live.len() as u32).map(Value).filter(|value| live[value.index()]);
 
     // The first block in which all operands exist. Operands have lower numbers, except those of phis.
-    let mut earliest = vec![0; live.len()];
+    let mut earliest = vec![BlockId::ENTRY; live.len()];
     for value in values() {
         let node = &function[value];
-        let later = |a: usize, b: usize| if dominators.dominates(a, b) { b } else { a };
+        let later = |a: BlockId, b: BlockId| if dominators.dominates(a, b) { b } else { a };
         earliest[value.index()] = match node.op.is_pure() {
-            true => node.args.iter().map(|arg| earliest[arg.index()]).fold(0, later),
+            true => node.args.iter().map(|arg| earliest[arg.index()]).fold(BlockId::ENTRY, later),
             false => node.block,
         };
     }
 
     // The last block that comes before all uses.
-    let mut latest: Vec<Option<usize>> = vec![None; live.len()];
-    let note_use = |latest: &mut [Option<usize>], (value, block): (Value, usize)| {
+    let mut latest: Vec<Option<BlockId>> = vec![None; live.len()];
+    let note_use = |latest: &mut [Option<BlockId>], (value, block): (Value, BlockId)| {
         latest[value.index()] = dominators.common(block, latest[value.index()].unwrap_or(block));
     };
     let pinned = values().filter(|&value| !function[value].op.is_pure());
@@ -84,7 +84,7 @@ pub fn place(function: &mut Function) {
     let mut lists = vec![Vec::new(); function.blocks.len()];
     values().for_each(|value| lists[function[value].block].push(value));
     let mut state = vec![Turn::InOrder; live.len()];
-    for (block, mut list) in lists.into_iter().enumerate() {
+    for (block, mut list) in BlockId::enumerate(lists) {
         list.sort_by_key(|&value| function[value].op != Op::Phi);
         function.blocks[block].nodes = order(function, block, &list, &mut state);
     }
@@ -110,7 +110,7 @@ enum Turn {
 }
 
 /// Delays the nodes that occupy a register without freeing one until they are needed.
-fn order(function: &Function, block: usize, list: &[Value], turns: &mut [Turn]) -> Vec<Value> {
+fn order(function: &Function, block: BlockId, list: &[Value], turns: &mut [Turn]) -> Vec<Value> {
     let can_wait = |value: Value| match function[value].op {
         Op::ReadOnly(layout) => layout.stride != 0,
         Op::Thread(op @ ThreadOp::Restore(_)) => Op::Thread(op).is_pure(),

@@ -1,6 +1,6 @@
 //! Replaces variables by phis (Cytron and others, 1991), only where they are live.
 
-use ptxrun_analysis::{Cfg, Dominators, Liveness};
+use ptxrun_analysis::{BlockId, Cfg, Dominators, Liveness};
 use rustc_hash::FxHashSet;
 
 use crate::ir::{Args, Function, Op, Value, VectorOp};
@@ -11,9 +11,9 @@ pub fn variables_to_phis(function: &mut Function) {
     let (phis, variables) = insert_phis(function, &cfg, &dominators);
 
     // Each variable's definitions along the current path through the dominator tree.
-    let mut stacks: Vec<Vec<(usize, Value)>> = vec![Vec::new(); variables];
+    let mut stacks: Vec<Vec<(BlockId, Value)>> = vec![Vec::new(); variables];
     for &block in dominators.preorder() {
-        let latest = |function: &mut Function, stack: &mut Vec<(usize, Value)>, reader: Value| {
+        let latest = |function: &mut Function, stack: &mut Vec<(BlockId, Value)>, reader: Value| {
             while stack.pop_if(|(at, _)| !dominators.dominates(*at, block)).is_some() {}
             stack.last().map_or_else(|| zero_like(function, reader), |&(_, value)| value)
         };
@@ -113,6 +113,10 @@ fn insert_phis(
 fn zero_like(function: &mut Function, value: Value) -> Value {
     let ty = function[value].ty;
     let vector = function[value].vector;
-    let zero = function.add_node(Op::Const(0), ty, false, &[], 0);
-    if vector { function.add_node(Op::Vector(VectorOp::Splat), ty, true, &[zero], 0) } else { zero }
+    let zero = function.add_node(Op::Const(0), ty, false, &[], BlockId::ENTRY);
+    if vector {
+        function.add_node(Op::Vector(VectorOp::Splat), ty, true, &[zero], BlockId::ENTRY)
+    } else {
+        zero
+    }
 }

@@ -1,6 +1,7 @@
 //! Builds a function anew, which simplifies and shares its nodes, drops unreachable blocks, and merges
 //! blocks that always follow each other.
 
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
 use crate::ir::{Args, Builder, End, Function, Node, Op, Scopes, ThreadOp, Value};
@@ -51,7 +52,7 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
     builder.scopes = Some(Scopes::new(&cfg));
     let mut blocks = vec![None; old.blocks.len()];
     let mut merged = vec![false; old.blocks.len()];
-    blocks[0] = Some(0);
+    blocks[BlockId::ENTRY] = Some(BlockId::ENTRY);
     for &block in &order {
         let new = *blocks[block].get_or_insert_with(|| builder.new_block());
         builder.function.blocks[new].cold |= old.blocks[block].cold && !merged[block];
@@ -63,8 +64,8 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
         }
     }
     let new_block =
-        |block: usize| blocks[block].expect("a reachable block leads to reachable blocks");
-    let live_inputs = |block: usize| {
+        |block: BlockId| blocks[block].expect("a reachable block leads to reachable blocks");
+    let live_inputs = |block: BlockId| {
         let sources = old.blocks[block].sources.iter().copied().enumerate();
         let blocks = &blocks;
         sources.filter(move |&(_, from)| {
@@ -117,7 +118,7 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
     }
     for (old_phi, phi) in phis {
         // An input whose own block has gone is built now, and must go where its operands exist.
-        let input = |(index, from): (usize, usize)| {
+        let input = |(index, from): (usize, BlockId)| {
             state.enter(from, new_block(from));
             state.value(old[old_phi].args[index])
         };
@@ -141,7 +142,7 @@ struct Rebuilder<'a> {
 }
 
 impl Rebuilder<'_> {
-    fn enter(&mut self, old_block: usize, new_block: usize) {
+    fn enter(&mut self, old_block: BlockId, new_block: BlockId) {
         self.builder.block = new_block;
         self.builder.scopes.iter_mut().for_each(|scopes| scopes.block = old_block);
     }

@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use ptxrun_analysis::{Dominators, Liveness};
+use ptxrun_analysis::{BlockId, Dominators, Liveness};
 
 use super::shapes::Flow;
 use crate::ir::{End, Function, Op, Value};
 
 pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
     let loops = &tree.loops;
-    let escapes = |function: &Function, value: Value, block: usize| {
+    let escapes = |function: &Function, value: Value, block: BlockId| {
         !loops.within_loops_of(block, function[value].block) && function.constant(value).is_none()
     };
     let escaping = function.uses().filter(|&(value, block)| escapes(function, value, block));
@@ -48,7 +48,7 @@ pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
         }
     }
 
-    let reaching = |function: &Function, value: Value, block: usize| {
+    let reaching = |function: &Function, value: Value, block: BlockId| {
         if !escapes(function, value, block) {
             return value;
         }
@@ -68,7 +68,7 @@ pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
             function.reads(user).map(|(value, block)| reaching(function, value, block)).collect();
         function.nodes[user.index()].args = args;
     }
-    for block in 0..function.blocks.len() {
+    for block in function.block_ids() {
         if let End::Branch(condition, targets) = function.blocks[block].end {
             function.blocks[block].end = End::Branch(reaching(function, condition, block), targets);
         }

@@ -4,7 +4,7 @@
 //! the lanes lie. If the loop's rounds have a known limit, the distance has one too, and so has the variable.
 
 use ptxrun_analysis::hooks::Action;
-use ptxrun_analysis::{Dominators, LoopForest};
+use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 use rustc_hash::FxHashMap;
 
 use super::simple_loop::SimpleLoop;
@@ -40,10 +40,10 @@ pub fn split_inductions(function: Function, journal: Journal) -> Function {
         return function;
     }
     let mut copier = Copier::whole(&function);
-    let mut counters = FxHashMap::<usize, Vec<Counter>>::default();
+    let mut counters = FxHashMap::<BlockId, Vec<Counter>>::default();
     // A header comes after the block that enters it, so its counters are cleared at the end.
     let mut entries = Vec::new();
-    for (index, block) in function.blocks.iter().enumerate() {
+    for (index, block) in BlockId::enumerate(&function.blocks) {
         copier.begin(index);
         let mut positions = FxHashMap::default();
         if let Some((simple, inductions, has_accesses)) = loops.get(&index) {
@@ -83,7 +83,7 @@ pub fn split_inductions(function: Function, journal: Journal) -> Function {
 }
 
 /// By header, with whether the loop accesses memory. Loops that gain nothing are left out.
-fn find_inductions(function: &Function) -> FxHashMap<usize, (SimpleLoop, Vec<Induction>, bool)> {
+fn find_inductions(function: &Function) -> FxHashMap<BlockId, (SimpleLoop, Vec<Induction>, bool)> {
     let cfg = function.cfg();
     let loops = LoopForest::new(&cfg);
     // An estimate is enough: the split never changes a result.

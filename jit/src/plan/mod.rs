@@ -16,8 +16,8 @@ mod tier;
 mod trips;
 mod width;
 
-use ptxrun_analysis::Schedule;
 use ptxrun_analysis::hooks::{Action, Hooks};
+use ptxrun_analysis::{BlockId, Schedule};
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{FunctionId, Program};
 use rustc_hash::FxHashMap;
@@ -99,14 +99,14 @@ pub struct Routine {
     pub row_lanes: u32,
     /// The entry, then each place where a thread resumes. Running the earliest first lets lanes meet again.
     pub points: Vec<ResumePoint>,
-    point_at: FxHashMap<usize, usize>,
+    point_at: FxHashMap<BlockId, usize>,
     pub storage: Storage,
     pub transfer_bytes: u32,
     pub can_wait: bool,
 }
 
 pub struct ResumePoint {
-    block: usize,
+    block: BlockId,
     pub wait: Option<Wait>,
 }
 
@@ -142,7 +142,7 @@ impl Routine {
     pub fn location_of(&self, point: usize) -> Option<Location> {
         let ResumePoint { block, wait } = &self.points[point];
         let blocks = &self.function.blocks;
-        let next = |&block: &usize| blocks[block].end.targets().first().copied();
+        let next = |&block: &BlockId| blocks[block].end.targets().first().copied();
         let ahead = std::iter::successors(Some(*block), next).take(blocks.len());
         let mut values = ahead.flat_map(|block| &blocks[block].nodes);
         wait.and_then(Wait::location)
@@ -265,7 +265,7 @@ pub fn closed(mut function: Function) -> (Function, Flow) {
 }
 
 fn resume_points(function: &Function, flow: &Flow) -> Vec<ResumePoint> {
-    let mut points = vec![ResumePoint { block: 0, wait: None }];
+    let mut points = vec![ResumePoint { block: BlockId::ENTRY, wait: None }];
     for block in &function.blocks {
         if let End::Suspend(wait, block) = block.end {
             points.push(ResumePoint { block, wait: Some(wait) });

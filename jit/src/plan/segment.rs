@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
@@ -115,7 +116,7 @@ impl Routine {
     }
 
     /// Tells each join its resume point, which no code knew when the join was made.
-    fn copy_body(&self, copier: &mut Copier, block: usize) {
+    fn copy_body(&self, copier: &mut Copier, block: BlockId) {
         let blocks = &self.function.blocks;
         let join =
             self.parted_target(&blocks[block].end).and_then(|parted| match blocks[parted].end {
@@ -163,7 +164,7 @@ impl Routine {
     }
 
     /// In reverse postorder, each with the one target to which its branch is cut down, if it is.
-    fn blocks_after(&self, point: usize) -> BTreeMap<usize, Option<usize>> {
+    fn blocks_after(&self, point: usize) -> BTreeMap<BlockId, Option<BlockId>> {
         let mut found = BTreeMap::new();
         let mut nodes = 0;
         let is_large = self.function.nodes.len() > LARGE_ROUTINE_NODES;
@@ -186,7 +187,7 @@ impl Routine {
     }
 
     /// Where a join sends the lanes of a parted warp. Those of a whole one may wait there as well.
-    fn parted_target(&self, end: &End) -> Option<usize> {
+    fn parted_target(&self, end: &End) -> Option<BlockId> {
         let &End::Branch(condition, [_, parted]) = end else { return None };
         (self.function[condition].op == Op::Thread(ThreadOp::WarpTogether)).then_some(parted)
     }

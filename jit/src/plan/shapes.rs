@@ -1,7 +1,7 @@
 //! Describes the IR to the uniformity analysis.
 
 use ptxrun_analysis::uniformity::{Definition, Rule, Shape, Uniformity};
-use ptxrun_analysis::{Cfg, RegionTree, Schedule};
+use ptxrun_analysis::{BlockId, Cfg, RegionTree, Schedule};
 use ptxrun_machine::program::{Collective, Order};
 
 use crate::ir::{Function, Home, Lanewise, Location, Op, ThreadOp, Ty, Value};
@@ -40,7 +40,7 @@ impl Shapes {
             rule: rule(function, value, group),
         };
         let definitions: Vec<_> = function.values().map(define).collect();
-        let condition = |block: usize| function.blocks[block].end.condition().map(Value::index);
+        let condition = |block: BlockId| function.blocks[block].end.condition().map(Value::index);
         let lanes = if let Group::Vector(lanes) | Group::Row(lanes) = group { lanes } else { 1 };
         Self(Uniformity::new(&flow.cfg, &flow.tree, &definitions, condition, lanes))
     }

@@ -1,6 +1,6 @@
 //! Loops with one way in and one way back, which are most of those that compilers make.
 
-use ptxrun_analysis::{Dominators, LoopForest};
+use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 
 use crate::ir::{End, Function, Lanewise, Value};
 
@@ -9,8 +9,8 @@ const MAX_TESTS: usize = 16;
 pub struct SimpleLoop {
     /// In the loop forest.
     pub index: usize,
-    pub header: usize,
-    pub latch: usize,
+    pub header: BlockId,
+    pub latch: BlockId,
     /// Each round that is followed by another finds each of these conditions to be as it says.
     pub tests: Vec<(Value, bool)>,
 }
@@ -33,7 +33,7 @@ impl SimpleLoop {
         let sources: [_; 2] = function.blocks[header].sources[..].try_into().ok()?;
         let latch = sources.into_iter().find(|&source| loops.contains(index, source))?;
         let always_run = std::iter::successors(Some(latch), |&block| dominators.immediate(block));
-        let exit_test = |block: usize| match function.blocks[block].end {
+        let exit_test = |block: BlockId| match function.blocks[block].end {
             End::Branch(condition, targets) => {
                 let [yes, no] = targets.map(|target| loops.contains(index, target));
                 (yes != no).then_some((condition, yes))

@@ -2,9 +2,9 @@
 //! once for the block, once for each vector, or for each thread.
 
 use fixedbitset::FixedBitSet;
-use ptxrun_analysis::Liveness;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::uniformity::Shape;
+use ptxrun_analysis::{BlockId, Liveness};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shapes::{Flow, Group, Shapes};
@@ -31,7 +31,7 @@ impl Storage {
     pub fn new(
         function: &Function,
         flow: &Flow,
-        points: &[usize],
+        points: &[BlockId],
         tier: Tier,
         [lanes, row_lanes]: [u32; 2],
         pass: &Pass,
@@ -158,12 +158,12 @@ fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> 
 fn live_values(
     function: &Function,
     flow: &Flow,
-    points: &[usize],
+    points: &[BlockId],
     recomputed: &[bool],
 ) -> Vec<Vec<Value>> {
     let crossing = function.uses().filter(|&(value, block)| function[value].block != block);
     let mut reads: Vec<_> = crossing.map(|(value, block)| (value.index(), block)).collect();
-    let defines = |value: usize, block: usize| function.nodes[value].block == block;
+    let defines = |value: usize, block: BlockId| function.nodes[value].block == block;
     let direct = Liveness::new(&flow.cfg, reads.clone(), defines);
     for &point in points {
         let mut work = direct.live_in(point).to_vec();

@@ -1,8 +1,8 @@
 //! Adds the general tier's suspensions: at collectives that lack a member, at the back edges of polling
 //! loops, and where lanes that one of those parted should meet again.
 
-use ptxrun_analysis::Step;
 use ptxrun_analysis::hooks::Action;
+use ptxrun_analysis::{BlockId, Step};
 use ptxrun_machine::polling::Spin;
 use ptxrun_machine::program::Collective;
 
@@ -84,7 +84,7 @@ pub fn add_suspensions(
             latches[header] = Some(latch);
         }
     }
-    for (index, block) in function.blocks.iter().enumerate() {
+    for (index, block) in BlockId::enumerate(&function.blocks) {
         copier.begin(index);
         let only_exits = block.nodes.is_empty() && matches!(block.end, End::Exit);
         if joins[schedule.position(index)] && !only_exits {

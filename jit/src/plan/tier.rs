@@ -1,5 +1,6 @@
 //! The static test for the fast tier.
 
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
@@ -18,12 +19,12 @@ pub enum Tier {
     General,
 }
 
-fn collectives_in(function: &Function, block: usize) -> impl Iterator<Item = &Node> {
+fn collectives_in(function: &Function, block: BlockId) -> impl Iterator<Item = &Node> {
     let nodes = function.blocks[block].nodes.iter().map(|&value| &function[value]);
     nodes.filter(|node| matches!(node.op, Op::Thread(ThreadOp::Collective(..))))
 }
 
-pub fn has_collective(function: &Function, block: usize) -> bool {
+pub fn has_collective(function: &Function, block: BlockId) -> bool {
     collectives_in(function, block).next().is_some()
 }
 
@@ -32,32 +33,32 @@ pub fn fast_tier(
     function: &Function,
     flow: &Flow,
 ) -> Result<Tier, (Option<Location>, &'static str)> {
-    let blocks = || 0..function.blocks.len();
-    let wait = |block: usize| match function.blocks[block].end {
+    let wait = |block: BlockId| match function.blocks[block].end {
         End::Suspend(wait, _) => Some(wait),
         _ => None,
     };
-    match blocks().filter_map(wait).find(|wait| !matches!(wait, Wait::Block(..))) {
+    match function.block_ids().filter_map(wait).find(|wait| !matches!(wait, Wait::Block(..))) {
         Some(Wait::Call { location, .. }) => return Err((Some(location), "a call is not inlined")),
         Some(other) => {
             return Err((other.location(), "a barrier is not a plain one of the whole block"));
         }
         None => {}
     }
-    let collectives: Vec<_> = blocks().filter(|&block| has_collective(function, block)).collect();
-    let barriers: Vec<_> = blocks().filter(|&block| wait(block).is_some()).collect();
+    let collectives: Vec<_> =
+        function.block_ids().filter(|&block| has_collective(function, block)).collect();
+    let barriers: Vec<_> = function.block_ids().filter(|&block| wait(block).is_some()).collect();
     let reaches_collective = flow.cfg.reaching(collectives.iter().copied());
     let reaches_barrier = flow.cfg.reaching(barriers.iter().copied());
     // Whether no thread that is elsewhere while `block` runs may yet come to a collective, or to a barrier.
-    let undisturbed = |shapes: &Shapes, block: usize, by_barriers: bool| {
+    let undisturbed = |shapes: &Shapes, block: BlockId, by_barriers: bool| {
         let meets =
-            |other: usize| reaches_collective[other] || (by_barriers && reaches_barrier[other]);
+            |other: BlockId| reaches_collective[other] || (by_barriers && reaches_barrier[other]);
         !shapes.schedule().blocks_waiting(block).any(meets)
     };
     if !collectives.is_empty() {
         let shapes = Shapes::new(function, flow, Group::Vector(WARP_LANES));
         // Lanes that a partial mask leaves out are free to go ahead to a barrier.
-        let names_all = |block: usize| {
+        let names_all = |block: BlockId| {
             collectives_in(function, block)
                 .any(|node| function.constant(node.args[0]) == Some(u32::MAX.into()))
         };
@@ -86,7 +87,7 @@ pub fn fast_tier(
             changed |= is_racy && !std::mem::replace(&mut racy[value.index()], true);
         }
     }
-    let retires = blocks().filter(|&block| reaches_barrier[block]).any(|block| {
+    let retires = function.block_ids().filter(|&block| reaches_barrier[block]).any(|block| {
         let End::Branch(condition, [a, b]) = function.blocks[block].end else { return false };
         let uniform = shapes.is_uniform(condition);
         let alone = shapes.schedule().blocks_waiting(block).next().is_none();

@@ -1,6 +1,6 @@
 //! Chooses how many threads a vector holds.
 
-use ptxrun_analysis::LoopForest;
+use ptxrun_analysis::{BlockId, LoopForest};
 use ptxrun_machine::launch::Dim3;
 use smallvec::SmallVec;
 
@@ -84,7 +84,7 @@ fn words(function: &Function, shapes: &Shapes, value: Value) -> u32 {
     if shapes.varies(value) { u32::from(function[value].ty.bytes()) / 4 } else { 0 }
 }
 
-fn divergent_branches(function: &Function, shapes: &Shapes, blocks: &[usize]) -> usize {
+fn divergent_branches(function: &Function, shapes: &Shapes, blocks: &[BlockId]) -> usize {
     let conditions = blocks.iter().filter_map(|&block| function.blocks[block].end.condition());
     conditions.filter(|&condition| !shapes.is_uniform(condition)).count()
 }
@@ -121,7 +121,7 @@ fn peak(function: &Function, loops: &LoopForest, shapes: &Shapes) -> u32 {
         .uses()
         .filter(|&(value, block)| function[value].block != block)
         .for_each(|(it, _)| is_needed[it.index()] = true);
-    let in_block = |block: usize| {
+    let in_block = |block: BlockId| {
         let nodes = &function.blocks[block].nodes;
         let mut live: u32 =
             nodes.iter().filter(|value| is_needed[value.index()]).map(|&value| weight(value)).sum();
@@ -139,7 +139,7 @@ fn peak(function: &Function, loops: &LoopForest, shapes: &Shapes) -> u32 {
         }
         most
     };
-    (0..function.blocks.len()).filter(|&block| is_hot[block]).map(in_block).max().unwrap_or(0)
+    function.block_ids().filter(|&block| is_hot[block]).map(in_block).max().unwrap_or(0)
 }
 
 fn address_of(function: &Function, value: Value) -> Option<Value> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use ptxrun_analysis::RegionKind;
+use ptxrun_analysis::{BlockId, RegionKind};
 
 use crate::ir::{End, Function, Lanewise, Op, Slot, ThreadOp, Ty, Value};
 use crate::journal::Journal;
@@ -20,8 +20,8 @@ struct Outline<'a> {
     flow: &'a Flow,
     shapes: &'a Shapes,
     addresses: Addresses<'a>,
-    bounds: Vec<usize>,
-    separated: Option<usize>,
+    bounds: Vec<BlockId>,
+    separated: Option<BlockId>,
     text: String,
 }
 
@@ -65,7 +65,7 @@ impl Outline<'_> {
     }
 
     /// Returns the last block of the region.
-    fn region(&mut self, index: usize, depth: usize) -> Option<usize> {
+    fn region(&mut self, index: usize, depth: usize) -> Option<BlockId> {
         let region = &self.flow.tree.regions[index];
         match region.kind {
             _ if depth > MAX_NESTING => self.line(depth, "..."),
@@ -106,7 +106,7 @@ impl Outline<'_> {
         if self.text.len() == opened { self.text.truncate(start) } else { self.line(depth, "}") }
     }
 
-    fn first_block(&self, mut region: usize) -> usize {
+    fn first_block(&self, mut region: usize) -> BlockId {
         loop {
             match self.flow.tree.regions[region].kind {
                 RegionKind::Block(block) => return block,
@@ -118,8 +118,8 @@ impl Outline<'_> {
     /// The test by which `block` goes to `target`, between two words.
     fn branch(
         &self,
-        block: Option<usize>,
-        target: Option<usize>,
+        block: Option<BlockId>,
+        target: Option<BlockId>,
         before: &str,
         after: &str,
     ) -> String {
@@ -139,7 +139,7 @@ impl Outline<'_> {
         format!("{before} ({test}) {after}  // {how}")
     }
 
-    fn block(&mut self, block: usize, depth: usize) {
+    fn block(&mut self, block: BlockId, depth: usize) {
         let mut statements: Vec<(String, usize, Option<u32>)> = Vec::new();
         for &value in &self.function.blocks[block].nodes {
             let Some(statement) = self.statement(value) else { continue };

@@ -1,8 +1,8 @@
 //! Unrolls loops whose rounds can be counted. In a tree, a scan or a sorting network, each round's stride then
 //! is a constant, which shows how the lanes of its accesses lie.
 
-use ptxrun_analysis::Dominators;
 use ptxrun_analysis::hooks::Action;
+use ptxrun_analysis::{BlockId, Dominators};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -50,7 +50,7 @@ pub fn unroll(mut function: Function, journal: Journal) -> Function {
 fn worthwhile_rounds(
     function: &Function,
     simple: &SimpleLoop,
-    blocks: &[usize],
+    blocks: &[BlockId],
     room: &mut usize,
 ) -> Option<usize> {
     let (rounds, only_counts) = count_rounds(function, simple)?;
@@ -113,13 +113,13 @@ fn evaluate(
 
 fn copy_rounds(
     source: &Function,
-    chosen: &FxHashMap<usize, (Vec<usize>, usize)>,
+    chosen: &FxHashMap<BlockId, (Vec<BlockId>, usize)>,
     journal: Journal,
 ) -> Function {
     let pass = journal.start("unroll");
     let mut copier = Copier::whole(source);
     let mut is_copied = vec![false; source.blocks.len()];
-    for block in 0..source.blocks.len() {
+    for block in source.block_ids() {
         let Some((blocks, rounds)) = chosen.get(&block) else {
             if !is_copied[block] {
                 copier.body(block);

@@ -2,7 +2,7 @@
 //! become masks, and an empty mask skips all that its block dominates.
 
 use ptxrun_analysis::hooks::Action;
-use ptxrun_analysis::{Dominators, Schedule, Step, Transfer};
+use ptxrun_analysis::{BlockId, Dominators, Schedule, Step, Transfer};
 use rustc_hash::FxHashMap;
 
 use super::Vectoriser;
@@ -15,7 +15,7 @@ struct Walk<'a> {
     schedule: &'a Schedule,
     dominators: Dominators,
     /// Where the code of each step starts.
-    starts: Vec<usize>,
+    starts: Vec<BlockId>,
     /// For each step, whether some way into it may bring no lane.
     may_be_empty: Vec<bool>,
     /// For each block, the lanes that wait to run it.
@@ -25,7 +25,7 @@ struct Walk<'a> {
     phis: FxHashMap<Value, Variable>,
     /// Lanes have ended while others go on, which only an endless loop allows.
     some_ended: bool,
-    done: usize,
+    done: BlockId,
     /// For each block, the earliest resume point at which lanes may be suspended that go on from it.
     earliest_points: Vec<u64>,
 }
@@ -67,7 +67,7 @@ impl Vectoriser<'_> {
         self.b.block = walk.done;
     }
 
-    fn block(&mut self, walk: &mut Walk, block: usize) {
+    fn block(&mut self, walk: &mut Walk, block: BlockId) {
         let schedule = walk.schedule;
         let position = walk.schedule.position(block);
         let alone = schedule.waiting(position).is_empty();
@@ -150,14 +150,14 @@ impl Vectoriser<'_> {
 
     /// A segment has no edge from a suspension to the join that follows it, so the schedule may put the join first.
     /// The lanes that wait for their turn to be suspended are then missing at the join too.
-    fn await_lanes_behind(&mut self, walk: &Walk, block: usize, together: Value) {
+    fn await_lanes_behind(&mut self, walk: &Walk, block: BlockId, together: Value) {
         let Some(point) =
             self.source[together].args.first().and_then(|&it| self.source.constant(it))
         else {
             return;
         };
         let schedule = walk.schedule;
-        let is_behind = |&other: &usize| {
+        let is_behind = |&other: &BlockId| {
             walk.earliest_points[other] < point
                 && schedule.position(other) > schedule.position(block)
         };
@@ -171,7 +171,7 @@ impl Vectoriser<'_> {
     }
 
     /// Where all paths from a dominator meet again, its mask serves, and their union need not be computed.
-    fn same_lanes_as_dominator(&self, walk: &Walk, block: usize) -> Option<(Value, bool)> {
+    fn same_lanes_as_dominator(&self, walk: &Walk, block: BlockId) -> Option<(Value, bool)> {
         const MAX_DOMINATORS: usize = 3;
         let schedule = walk.schedule;
         let cfg = &self.flow.cfg;
@@ -199,7 +199,7 @@ impl Vectoriser<'_> {
         })
     }
 
-    fn may_run_without_lanes(&self, block: usize) -> bool {
+    fn may_run_without_lanes(&self, block: BlockId) -> bool {
         let source = self.source;
         let loops = &self.flow.tree.loops;
         let nodes = &source.blocks[block].nodes;
@@ -209,7 +209,7 @@ impl Vectoriser<'_> {
             op => op == Op::Phi || op.is_pure(),
         };
         // A scalar phi has no mask to keep the value that it got along another edge.
-        let harmless_edge = |&to: &usize| {
+        let harmless_edge = |&to: &BlockId| {
             loops.repeated_by(block, to).is_none()
                 && source.phis(to).all(|phi| self.shapes.varies(phi))
         };
@@ -255,7 +255,13 @@ impl Vectoriser<'_> {
     }
 
     /// Sends each mask's lanes along its edge, and goes on to the next step.
-    fn follow(&mut self, walk: &mut Walk, block: usize, edges: &[(usize, Value)], has_lanes: bool) {
+    fn follow(
+        &mut self,
+        walk: &mut Walk,
+        block: BlockId,
+        edges: &[(BlockId, Value)],
+        has_lanes: bool,
+    ) {
         let schedule = walk.schedule;
         for &(to, lanes) in edges {
             let occupied = schedule.blocks_waiting(block).any(|waiting| waiting == to);
@@ -288,7 +294,7 @@ impl Vectoriser<'_> {
         walk: &Walk,
         position: usize,
         transfer: Option<Transfer>,
-        filled: &[usize],
+        filled: &[BlockId],
     ) {
         let Some(Transfer { to, .. }) = transfer else { return self.b.end(End::Jump(walk.done)) };
         let schedule = walk.schedule;

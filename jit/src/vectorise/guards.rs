@@ -1,6 +1,7 @@
 //! Guards such as `i < n` and `tid < stride`: they end the thread loop early, and vectors that pass them
 //! whole run code without masks.
 
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
 use super::Vectoriser;
@@ -12,25 +13,24 @@ use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
 const MAX_COPIED_LANES: usize = 2500;
 
 /// The branches for which, once a vector's first lane is past the limit, no later thread has any work.
-pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<usize> {
-    let is_candidate = |block: usize| {
+pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<BlockId> {
+    let is_candidate = |block: BlockId| {
         function.blocks[block].end.condition().and_then(|c| rising_test(function, c))
     };
-    if !routine.has_thread_loop()
-        || (0..function.blocks.len()).all(|block| is_candidate(block).is_none())
+    if !routine.has_thread_loop() || function.block_ids().all(|block| is_candidate(block).is_none())
     {
         return Vec::new();
     }
     let shapes = Shapes::new(function, flow, Group::Block);
-    let works = |block: &usize| {
+    let works = |block: &BlockId| {
         function.blocks[*block].nodes.iter().any(|&value| is_work(function[value].op))
     };
-    let leads_to_work = flow.cfg.reaching((0..function.blocks.len()).filter(works));
+    let leads_to_work = flow.cfg.reaching(function.block_ids().filter(works));
     // Whether every thread comes to each block the same way, with nothing done yet.
     let mut clean = vec![false; function.blocks.len()];
     let mut bounds = Vec::new();
-    for (index, block) in function.blocks.iter().enumerate() {
-        let alike = |from: usize| {
+    for (index, block) in BlockId::enumerate(&function.blocks) {
+        let alike = |from: BlockId| {
             function.blocks[from].end.condition().is_none_or(|c| shapes.is_uniform(c))
         };
         clean[index] =
@@ -73,13 +73,13 @@ fn rising_test(function: &Function, condition: Value) -> Option<[Value; 2]> {
 }
 
 pub struct Guard {
-    pub block: usize,
+    pub block: BlockId,
     condition: Value,
     /// Which of the branch's targets has the work, and that target.
     side: usize,
-    body: usize,
+    body: BlockId,
     /// The blocks that follow on that side.
-    rest: Vec<usize>,
+    rest: Vec<BlockId>,
 }
 
 /// The first divergent branch, if it is a guard that most vectors pass whole, or why that gains nothing.
@@ -89,16 +89,15 @@ pub fn separable_guard(
     flow: &Flow,
     shapes: &Shapes,
 ) -> Result<Option<Guard>, (Value, &'static str)> {
-    let divergent = |block: usize| match function.blocks[block].end {
+    let divergent = |block: BlockId| match function.blocks[block].end {
         End::Branch(condition, targets) if !shapes.is_uniform(condition) => {
             Some((block, condition, targets))
         }
         _ => None,
     };
-    let first =
-        (0..function.blocks.len()).find_map(divergent).filter(|_| routine.tier != Tier::General);
+    let first = function.block_ids().find_map(divergent).filter(|_| routine.tier != Tier::General);
     let Some((block, condition, targets)) = first else { return Ok(None) };
-    let after = |start: usize| {
+    let after = |start: BlockId| {
         let mut reached = vec![false; function.blocks.len()];
         let mut work = vec![start];
         while let Some(block) = work.pop() {
@@ -106,9 +105,9 @@ pub fn separable_guard(
                 work.extend(flow.cfg.successors(block));
             }
         }
-        (0..reached.len()).filter(|&block| reached[block]).collect::<Vec<_>>()
+        function.block_ids().filter(|&block| reached[block]).collect::<Vec<_>>()
     };
-    let size = |blocks: &[usize]| {
+    let size = |blocks: &[BlockId]| {
         blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum::<usize>()
     };
     let [yes, no] = targets.map(after);
@@ -153,11 +152,11 @@ pub fn separate_full_vectors(
     let mut copier = Copier::whole(function);
     let full = copier.builder.new_block();
     let last = copier.builder.new_block();
-    let finish = |copier: &mut Copier, block: usize| match function.blocks[block].end {
+    let finish = |copier: &mut Copier, block: BlockId| match function.blocks[block].end {
         End::Exit => copier.builder.end(End::Jump(last)),
         _ => copier.finish(block, |_| None),
     };
-    for block in 0..function.blocks.len() {
+    for block in function.block_ids() {
         copier.body(block);
         if block == guard {
             let condition = copier.read(condition);
@@ -198,7 +197,7 @@ fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth
 }
 
 impl Vectoriser<'_> {
-    pub(super) fn bound_thread_loop(&mut self, block: usize, condition: Value) {
+    pub(super) fn bound_thread_loop(&mut self, block: BlockId, condition: Value) {
         let Some([x, limit]) =
             rising_test(self.source, condition).filter(|_| self.bounds.contains(&block))
         else {

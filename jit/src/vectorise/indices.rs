@@ -3,6 +3,8 @@
 
 use std::mem::offset_of;
 
+use ptxrun_analysis::BlockId;
+
 use super::Vectoriser;
 use super::address::Term;
 use super::locate::{Place, Span};
@@ -18,7 +20,7 @@ struct Reach {
 
 impl Vectoriser<'_> {
     /// `index` is the span's one term that is not uniform.
-    pub(super) fn locate_indexed(&mut self, span: &Span, index: Term, slow: usize) -> Place {
+    pub(super) fn locate_indexed(&mut self, span: &Span, index: Term, slow: BlockId) -> Place {
         let others: Vec<_> =
             span.base.terms.iter().filter(|other| self.shapes.is_uniform(other.value)).collect();
         let lanes = self.lanes(index.value);

@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::space::Space;
 
@@ -58,7 +59,7 @@ impl Vectoriser<'_> {
         self.b.get(result)
     }
 
-    pub(super) fn store_local(&mut self, span: &Span, args: &[Value], slow: usize) {
+    pub(super) fn store_local(&mut self, span: &Span, args: &[Value], slow: BlockId) {
         let place = self.locate_local(span, args[0], slow);
         for (index, &element) in (0..).zip(&args[1..]) {
             let whole = self.lanes(element);
@@ -79,7 +80,7 @@ impl Vectoriser<'_> {
         }
     }
 
-    fn locate_local(&mut self, span: &Span, address: Value, slow: usize) -> Place {
+    fn locate_local(&mut self, span: &Span, address: Value, slow: BlockId) -> Place {
         let bytes = span.access.bytes;
         let stack_bytes = i64::from(span.access.known_space_bytes);
         let mut address = self.lanes(address);

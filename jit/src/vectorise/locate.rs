@@ -5,6 +5,7 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::uniformity::Shape;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
@@ -146,7 +147,7 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// Continues where the test has passed, and leaves for `slow` where it has not.
-    pub(super) fn locate(&mut self, span: &Span, slow: usize) -> Place {
+    pub(super) fn locate(&mut self, span: &Span, slow: BlockId) -> Place {
         if needs_the_host(span.access) {
             let never = self.b.int(Ty::Bool, 0);
             self.b.require(never, slow);
@@ -238,14 +239,14 @@ impl<'a> Vectoriser<'a> {
         span: &Span,
         stride: i64,
         run: Run,
-        slow: usize,
+        slow: BlockId,
     ) -> Place {
         let pointer = self.first_pointer(span, stride, run, slow);
         self.prefetch(span, pointer, stride, run.lanes);
         Place { pointer, stride: stride as i32, index: None, is_arranged: false }
     }
 
-    fn first_pointer(&mut self, span: &Span, stride: i64, run: Run, slow: usize) -> Value {
+    fn first_pointer(&mut self, span: &Span, stride: i64, run: Run, slow: BlockId) -> Value {
         let last = i64::from(run.lanes) - 1;
         let start =
             if span.proved { self.b.int(span.base.ty, 0) } else { self.relative_start(span) };
@@ -277,7 +278,7 @@ impl<'a> Vectoriser<'a> {
         fits: Value,
         first: Value,
         stride: i64,
-        slow: usize,
+        slow: BlockId,
     ) {
         let retry = self.b.cold_block();
         let admitted = self.b.new_block();
@@ -316,7 +317,7 @@ impl<'a> Vectoriser<'a> {
         self.b.not(wraps)
     }
 
-    fn locate_scattered(&mut self, span: &Span, slow: usize) -> Place {
+    fn locate_scattered(&mut self, span: &Span, slow: BlockId) -> Place {
         let start = self.relative_start(span);
         let mut offsets = self.all_lanes(start, &span.base);
         if !span.proved {
@@ -331,7 +332,7 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// Returns the indices with 0 in the idle lanes, so that every lane is safe to read.
-    pub(super) fn require_below(&mut self, index: Value, limit: Value, slow: usize) -> Value {
+    pub(super) fn require_below(&mut self, index: Value, limit: Value, slow: BlockId) -> Value {
         let index = self.b.select(self.mask, index, 0);
         let index = self.b.splat(index);
         let inside = self.b.node(Op::Vector(VectorOp::AllBelow), Ty::Bool, false, &[index, limit]);
@@ -339,7 +340,7 @@ impl<'a> Vectoriser<'a> {
         index
     }
 
-    pub(super) fn require_aligned(&mut self, offsets: Value, bytes: u8, slow: usize) {
+    pub(super) fn require_aligned(&mut self, offsets: Value, bytes: u8, slow: BlockId) {
         let low_bits = self.b.resize(offsets, Ty::I32, false);
         let misalignment = self.b.and(low_bits, i64::from(bytes) - 1);
         let aligned = self.b.equal(misalignment, 0);

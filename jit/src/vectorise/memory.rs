@@ -5,6 +5,7 @@
 
 use std::mem::offset_of;
 
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
@@ -60,7 +61,7 @@ pub fn may_move_shared_loads(routine: &Routine, parts: &[Part]) -> bool {
 }
 
 impl Vectoriser<'_> {
-    pub(super) fn group_loads(&mut self, block: usize) {
+    pub(super) fn group_loads(&mut self, block: BlockId) {
         let mut all = LoadGroups::default();
         let mut open = FxHashMap::<_, SmallVec<[usize; 2]>>::default();
         for &value in &self.source.blocks[block].nodes {
@@ -300,7 +301,7 @@ impl Vectoriser<'_> {
         self.b.enter(after);
     }
 
-    fn store_fast(&mut self, span: &Span, args: &[Value], slow: usize) {
+    fn store_fast(&mut self, span: &Span, args: &[Value], slow: BlockId) {
         let access = span.access;
         let private = span.space == Space::Shared;
         if let Some(stride) = self.row_stride(span).filter(|&stride| stride != 0) {

@@ -21,6 +21,7 @@ mod warp;
 use std::mem::offset_of;
 use std::ops::Range;
 
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::uniformity::Shape;
 use rustc_hash::FxHashMap;
@@ -72,7 +73,7 @@ pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorise
             uses: source.use_counts(),
             mask: b.int(Ty::Bool, 1),
             first_thread: b.int(Ty::I32, 0),
-            vector_entry: 0,
+            vector_entry: BlockId::ENTRY,
             bounds: loop_bounds(routine, source, flow),
             more_threads: b.variable(Ty::Bool, false),
             load_groups: Default::default(),
@@ -122,7 +123,7 @@ struct Vectoriser<'a> {
     threads: Range<u32>,
     rows: Option<&'a Rows>,
     /// By source value, the row's first lane, and the block that has computed it.
-    row_firsts: FxHashMap<(Value, u32, usize), Value>,
+    row_firsts: FxHashMap<(Value, u32, BlockId), Value>,
     b: Builder,
     /// What each source value became. A scalar for a varying value stands for its broadcast.
     values: Vec<Option<Value>>,
@@ -135,9 +136,9 @@ struct Vectoriser<'a> {
     /// The linear index of the thread in lane 0.
     first_thread: Value,
     /// The block that starts each vector.
-    vector_entry: usize,
+    vector_entry: BlockId,
     /// The blocks whose branch bounds the thread loop.
-    bounds: Vec<usize>,
+    bounds: Vec<BlockId>,
     /// Cleared by such a branch once no later vector can pass it.
     more_threads: Variable,
     load_groups: memory::LoadGroups,

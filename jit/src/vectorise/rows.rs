@@ -3,6 +3,7 @@
 //! Each row gets the pointer that lane 0 would have if the whole vector lay as the row does. So a load reads
 //! past the row, within the slack of its region, and constant masks let the back end drop most of that.
 
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::memory::SLACK_BYTES;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
@@ -62,7 +63,7 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// Continues where the test has passed, and leaves for `slow` where it has not.
-    fn locate_row(&mut self, span: &Span, stride: i64, start: u32, slow: usize) -> Value {
+    fn locate_row(&mut self, span: &Span, stride: i64, start: u32, slow: BlockId) -> Value {
         let run = Run { shapes: &self.rows().shapes, start, lanes: self.rows().lanes };
         let pointer = self.locate_strided(span, stride, run, slow).pointer;
         self.b.sub(pointer, stride * i64::from(start))
@@ -107,7 +108,13 @@ impl<'a> Vectoriser<'a> {
         })
     }
 
-    pub(super) fn store_rows(&mut self, span: &Span, stride: i64, elements: &[Value], slow: usize) {
+    pub(super) fn store_rows(
+        &mut self,
+        span: &Span,
+        stride: i64,
+        elements: &[Value],
+        slow: BlockId,
+    ) {
         let pointers: Args =
             self.row_starts().map(|start| self.locate_row(span, stride, start, slow)).collect();
         let bytes = span.access.element_bytes;

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::mem::offset_of;
 
+use ptxrun_analysis::BlockId;
+
 use super::{Part, Vectoriser};
 use crate::ir::{Builder, Home, Layout, Op, Slot, ThreadOp, Ty, Value, Variable, VectorOp};
 use crate::plan::{Routine, Tier};
@@ -73,7 +75,7 @@ impl Vectoriser<'_> {
         let current = self.b.block;
         // A scalar is read before anything can overwrite it: the block's before its first vector runs.
         self.b.block = match slot.home {
-            Home::Block { .. } => 0,
+            Home::Block { .. } => BlockId::ENTRY,
             Home::Vector(_) => self.vector_entry,
             Home::Thread | Home::Transfer => current,
         };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ptxrun_analysis::{Cfg, Dominators, LoopForest};
+use ptxrun_analysis::{BlockId, Cfg, Dominators, LoopForest};
 use rustc_hash::FxHashSet;
 
 use super::effects::{Effects, Reach};
@@ -39,7 +39,7 @@ struct Loop<'a> {
     index: usize,
     /// In the order of one round.
     instructions: Vec<u32>,
-    latches: Vec<usize>,
+    latches: Vec<BlockId>,
     writers: Writers,
 }
 
@@ -78,7 +78,7 @@ impl<'a> Body<'a> {
         if effects.ordered.max(effects.plain) == Reach::Thread {
             return None;
         }
-        let repeats = |&block: &usize| {
+        let repeats = |&block: &BlockId| {
             self.cfg.successors(block).any(|to| self.forest.repeated_by(block, to) == Some(index))
         };
         let current = Loop {
@@ -105,8 +105,8 @@ impl<'a> Body<'a> {
         &self.function.body[pc as usize]
     }
 
-    fn block_of(&self, pc: u32) -> usize {
-        self.blocks.partition_point(|block| block.end <= pc)
+    fn block_of(&self, pc: u32) -> BlockId {
+        BlockId::new(self.blocks.partition_point(|block| block.end <= pc))
     }
 
     fn effects(&self, instructions: impl IntoIterator<Item = u32>) -> Effects {
@@ -129,7 +129,7 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn fails(&self, block: usize) -> bool {
+    fn fails(&self, block: BlockId) -> bool {
         self.blocks[block].clone().map(|pc| self.at(pc)).any(|instruction| {
             instruction.guard.is_none()
                 && matches!(

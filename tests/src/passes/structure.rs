@@ -80,5 +80,5 @@ fn graph(body: &Body) -> Cfg {
         }
         edges.push((at, at + 1));
     }
-    Cfg::new(body.statements.len() + 1, edges)
+    Cfg::from_indices(body.statements.len() + 1, edges)
 }

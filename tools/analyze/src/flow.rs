@@ -3,7 +3,7 @@
 use ptx_parser::{
     Body, Instruction, LabelId, LabelKind, LocationId, Opcode, Operand, Span, StatementKind,
 };
-use ptxrun_analysis::{Cfg, Dominators, join_points};
+use ptxrun_analysis::{BlockId, Cfg, Dominators, join_points};
 
 pub struct Flow<'a> {
     pub body: &'a Body,
@@ -32,10 +32,10 @@ impl<'a> Flow<'a> {
         let mut flow =
             Self { body, blocks: Vec::new(), cfg: Cfg::new(1, []), locations: Vec::new() };
         let block_at_label = flow.split(&is_target);
-        let edges = (0..flow.blocks.len()).flat_map(|block| {
+        let edges = BlockId::all(flow.blocks.len()).flat_map(|block| {
             let targets = flow.jump(block).and_then(|jump| targets(body, jump)).unwrap_or_default();
-            let next =
-                (flow.falls_through(block) && block + 1 < flow.blocks.len()).then_some(block + 1);
+            let next = (flow.falls_through(block) && block.next().index() < flow.blocks.len())
+                .then_some(block.next());
             targets
                 .iter()
                 .map(|label| block_at_label[label.0 as usize])
@@ -47,8 +47,8 @@ impl<'a> Flow<'a> {
     }
 
     /// Fills in the blocks and the locations, and returns the block that each target starts.
-    fn split(&mut self, is_target: &[bool]) -> Vec<usize> {
-        let mut block_at_label = vec![0; is_target.len()];
+    fn split(&mut self, is_target: &[bool]) -> Vec<BlockId> {
+        let mut block_at_label = vec![BlockId::ENTRY; is_target.len()];
         let mut current = Block::default();
         let mut location = None;
         for (number, statement) in self.body.statements.iter().enumerate() {
@@ -64,7 +64,7 @@ impl<'a> Flow<'a> {
                         close(&mut current, number);
                     }
                     current.label.get_or_insert(*label);
-                    block_at_label[label.0 as usize] = self.blocks.len();
+                    block_at_label[label.0 as usize] = BlockId::new(self.blocks.len());
                 }
                 StatementKind::Instruction(instruction) => {
                     current.instructions.push(number);
@@ -80,7 +80,7 @@ impl<'a> Flow<'a> {
         }
         self.locations.push(location);
         let is_entered =
-            self.blocks.len().checked_sub(1).is_none_or(|last| self.falls_through(last));
+            BlockId::all(self.blocks.len()).next_back().is_none_or(|last| self.falls_through(last));
         if is_entered || current.label.is_some() || !current.instructions.is_empty() {
             self.blocks.push(current);
         }
@@ -88,17 +88,17 @@ impl<'a> Flow<'a> {
     }
 
     /// The branch, return, exit or trap that ends a block.
-    pub fn jump(&self, block: usize) -> Option<&'a Instruction> {
+    pub fn jump(&self, block: BlockId) -> Option<&'a Instruction> {
         instruction(self.body, *self.blocks[block].instructions.last()?)
             .filter(|last| targets(self.body, last).is_some())
     }
 
-    fn falls_through(&self, block: usize) -> bool {
+    fn falls_through(&self, block: BlockId) -> bool {
         self.jump(block).is_none_or(|jump| jump.guard.is_some())
     }
 
-    pub fn block_of(&self, statement: usize) -> usize {
-        self.blocks.partition_point(|block| block.first_statement <= statement) - 1
+    pub fn block_of(&self, statement: usize) -> BlockId {
+        BlockId::new(self.blocks.partition_point(|block| block.first_statement <= statement) - 1)
     }
 
     /// The number after the last statement stands for the closing brace.
@@ -111,8 +111,8 @@ impl<'a> Flow<'a> {
     }
 
     /// For each block, where the lanes that part at its end meet again.
-    pub fn meetings(&self) -> Vec<Option<usize>> {
-        let is_way_out = |block: usize| {
+    pub fn meetings(&self) -> Vec<Option<BlockId>> {
+        let is_way_out = |block: BlockId| {
             let traps = self.jump(block).is_some_and(|jump| jump.mnemonic.opcode() == Opcode::Trap);
             let is_lone_trap = traps && self.cfg.predecessors(block).count() == 1;
             self.cfg.successors(block).next().is_none()
@@ -121,14 +121,18 @@ impl<'a> Flow<'a> {
         let joins = join_points(&self.cfg, is_way_out);
         let post = Dominators::post(&self.cfg);
         // If all ways but one lead straight out, the lanes meet only where they end, if at all.
-        let meeting =
-            |block: usize| match self.cfg.successors(block).filter(|&to| !is_way_out(to)).nth(1) {
-                Some(_) => joins[block].or(post.immediate(block)),
-                None => post.immediate(block).filter(|_| {
-                    self.jump(block).is_none_or(|jump| targets(self.body, jump) != Some(&[]))
-                }),
-            };
-        (0..self.blocks.len()).map(meeting).collect()
+        let meeting = |block: BlockId| match self
+            .cfg
+            .successors(block)
+            .filter(|&to| !is_way_out(to))
+            .nth(1)
+        {
+            Some(_) => joins[block].or(post.immediate(block)),
+            None => post.immediate(block).filter(|_| {
+                self.jump(block).is_none_or(|jump| targets(self.body, jump) != Some(&[]))
+            }),
+        };
+        self.cfg.blocks().map(meeting).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use ptx_parser::{Module, Opcode, Operand};
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Hooks;
 use ptxrun_jit::{AccessReport, BranchReport, CrossingReport, Kept, Pattern, PhaseReport, Source};
 use ptxrun_machine::launch::Dim3;
@@ -87,7 +88,7 @@ impl Decoded<'_> {
         }
     }
 
-    fn branch(&self, branch: &BranchReport, meetings: &[Vec<Option<usize>>]) -> Branch {
+    fn branch(&self, branch: &BranchReport, meetings: &[Vec<Option<BlockId>>]) -> Branch {
         let at = self.instruction(&branch.at);
         let Position { function, block, .. } = at.position;
         let condition =

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use ptxrun_analysis::Edge;
+use ptxrun_analysis::{BlockId, Edge};
 use serde::Serialize;
 
 pub const VERSION: u32 = 1;
@@ -77,18 +77,18 @@ pub struct Function {
     pub plain_name: String,
     pub line: u32,
     pub blocks: Vec<Block>,
-    pub leaves: Vec<usize>,
+    pub leaves: Vec<BlockId>,
     pub regions: Vec<Region>,
 }
 
 #[derive(Serialize)]
 pub struct Block {
-    pub id: usize,
+    pub id: BlockId,
     pub label: Option<String>,
     pub lines: Lines,
     pub source: Option<SourceLines>,
-    pub predecessors: Vec<usize>,
-    pub successors: Vec<usize>,
+    pub predecessors: Vec<BlockId>,
+    pub successors: Vec<BlockId>,
     pub region: Option<usize>,
 }
 
@@ -113,8 +113,8 @@ pub struct Region {
     pub children: Vec<usize>,
     pub predecessors: Vec<usize>,
     pub successors: Vec<usize>,
-    pub entry: usize,
-    pub exit: Option<usize>,
+    pub entry: BlockId,
+    pub exit: Option<BlockId>,
     /// A part of [`Function::leaves`].
     pub blocks: Range<usize>,
     pub side_entries: Vec<Edge>,
@@ -125,7 +125,7 @@ pub struct Region {
 
 #[derive(Serialize)]
 pub struct Loop {
-    pub headers: Vec<usize>,
+    pub headers: Vec<BlockId>,
     pub back_edges: Vec<Edge>,
     pub exits: Vec<Edge>,
 }
@@ -154,7 +154,7 @@ pub struct Instruction {
 #[derive(Serialize)]
 pub struct Position {
     pub function: usize,
-    pub block: usize,
+    pub block: BlockId,
     pub line: u32,
     /// Innermost first.
     pub source: Vec<SourcePosition>,
@@ -173,7 +173,7 @@ pub struct Branch {
     pub divergent: bool,
     pub condition: Option<String>,
     pub cause: Option<Instruction>,
-    pub meets_at: Option<usize>,
+    pub meets_at: Option<BlockId>,
 }
 
 #[derive(Serialize)]

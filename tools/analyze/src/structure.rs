@@ -1,7 +1,7 @@
 //! A function's blocks and region tree, as the report has them.
 
 use ptx_parser::{FunctionId, LineIndex, Module};
-use ptxrun_analysis::RegionTree;
+use ptxrun_analysis::{BlockId, RegionTree};
 use ptxrun_runtime::plain_name;
 
 use crate::flow::Flow;
@@ -10,7 +10,7 @@ use crate::model::{Block, Function, Lines, Loop, Region, SourceLines};
 
 pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &Flow) -> Function {
     let tree = RegionTree::new(&flow.cfg);
-    let block = |id: usize| {
+    let block = |id: BlockId| {
         let current = &flow.blocks[id];
         let line = |statement: Option<&usize>| {
             index.line(statement.map_or(flow.body.end, |&at| flow.span(at)))
@@ -32,7 +32,7 @@ pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &Flow)
         name: module[id].name.clone(),
         plain_name: plain_name(&module[id].name),
         line: index.line(module[id].span),
-        blocks: (0..flow.blocks.len()).map(block).collect(),
+        blocks: flow.cfg.blocks().map(block).collect(),
         regions: regions(flow, &tree),
         leaves: tree.leaves,
     }

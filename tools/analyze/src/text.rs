@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io::{Result, Write};
 
-use ptxrun_analysis::Edge;
+use ptxrun_analysis::{BlockId, Edge};
 
 use crate::model::{
     Block, Execution, Function, Instruction, Kernel, Lines, Position, Region, Report, ShapeOrigin,
@@ -169,7 +169,7 @@ fn region_notes(region: &Region) -> String {
     notes.join("; ")
 }
 
-fn blocks(ids: &[usize]) -> String {
+fn blocks(ids: &[BlockId]) -> String {
     ids.iter().map(|id| format!("B{id}")).collect::<Vec<_>>().join(" ")
 }
 

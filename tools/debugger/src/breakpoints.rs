@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ptx_parser::{FunctionId, LabelKind, StatementKind};
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::program::{self, Site};
 use ptxrun_observe::link::Outbox;
 use ptxrun_observe::{Listing, ModuleListing, Position, base_name};
@@ -228,7 +229,7 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
             }
             Found::Line(position) => {
                 // The first instruction in each basic block, for each call that the line was inlined at.
-                let mut firsts: Vec<(usize, Vec<Position>, Site)> = Vec::new();
+                let mut firsts: Vec<(BlockId, Vec<Position>, Site)> = Vec::new();
                 for site in starts() {
                     let block = code.block_of(site.pc);
                     let chain = listing.positions(site);
@@ -244,7 +245,7 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
                 // A line stops once in each pass, however many blocks its conditions take.
                 let loops = &code.tree.loops;
                 let dominators = &code.dominators;
-                let precedes = |a: usize, b: usize| {
+                let precedes = |a: BlockId, b: BlockId| {
                     a != b && dominators.dominates(a, b) && loops.innermost(a) == loops.innermost(b)
                 };
                 let leading = firsts.iter().filter(|it| {

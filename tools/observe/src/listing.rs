@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ptx_parser as ptx;
-use ptxrun_analysis::{Cfg, Dominators, RegionTree};
+use ptxrun_analysis::{BlockId, Cfg, Dominators, RegionTree};
 use ptxrun_machine::program::{Function, Instruction, Program, Site};
 use rustc_hash::FxHashMap;
 
@@ -57,8 +57,8 @@ impl FunctionListing {
         }
     }
 
-    pub fn block_of(&self, pc: u32) -> usize {
-        self.blocks.partition_point(|block| block.end <= pc)
+    pub fn block_of(&self, pc: u32) -> BlockId {
+        BlockId::new(self.blocks.partition_point(|block| block.end <= pc))
     }
 }
 

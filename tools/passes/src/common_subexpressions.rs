@@ -4,8 +4,8 @@
 //! any other holds one only up to its next write or the end of the block.
 
 use ptx_parser::{Instruction, Module, Opcode, Operand, Register};
-use ptxrun_analysis::Dominators;
 use ptxrun_analysis::hooks::Action;
+use ptxrun_analysis::{BlockId, Dominators};
 use rustc_hash::FxHashMap;
 
 use crate::effects::{Place, register_of_mut, result_count};
@@ -17,7 +17,7 @@ enum Value {
     /// What the only write gave, or what a place without any started with.
     Only(Place),
     /// What a place holds in one block, after so many of its writes have been seen.
-    Passing(Place, usize, usize),
+    Passing(Place, BlockId, usize),
 }
 
 /// A register, for as long as it holds this value.
@@ -28,13 +28,13 @@ struct Writes {
     total: usize,
     seen: usize,
     /// Of the last one seen.
-    block: usize,
+    block: BlockId,
 }
 
 struct Numbering {
     dominators: Dominators,
     writes: FxHashMap<Place, Writes>,
-    block: usize,
+    block: BlockId,
     /// By an instruction's text after its result, and the values that it reads.
     computed: FxHashMap<(String, Vec<Value>), Holder>,
     originals: FxHashMap<Value, Holder>,
@@ -51,7 +51,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let mut numbering = Numbering {
         dominators,
         writes,
-        block: 0,
+        block: BlockId::ENTRY,
         computed: Default::default(),
         originals: Default::default(),
     };

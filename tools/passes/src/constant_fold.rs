@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ptx_parser::isa::SlotKind;
 use ptx_parser::{Guard, Instruction, Modifier, Module, Opcode, Operand, Register, Type};
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::decode;
 use rustc_hash::FxHashMap;
@@ -43,7 +44,7 @@ fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Known>> {
     let mut ranks = vec![0; routine.blocks.len()];
     order.iter().enumerate().for_each(|(rank, &block)| ranks[block] = rank);
     let mut starts = vec![None; routine.blocks.len()];
-    starts[0] = Some(Known::default());
+    starts[BlockId::ENTRY] = Some(Known::default());
     let mut work = BTreeSet::from([0]);
     while let Some(at) = work.pop_first().map(|rank| order[rank]) {
         let block = &routine.blocks[at];
@@ -89,7 +90,7 @@ impl Known {
     }
 
     /// The one target that a branch can take.
-    fn choice(&self, end: &End) -> Option<usize> {
+    fn choice(&self, end: &End) -> Option<BlockId> {
         match end {
             End::Branch(guard, targets) => Some(targets[usize::from(!self.holds(Some(*guard))?)]),
             End::Switch(index, targets) => {

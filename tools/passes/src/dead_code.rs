@@ -22,7 +22,7 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
     let liveness = LivePlaces::new(routine, module);
     let useful = useful_places(routine, module);
     let size = routine.size();
-    for at in 0..routine.blocks.len() {
+    for at in routine.block_ids() {
         let later =
             routine.blocks[at].end.targets().iter().flat_map(|&target| liveness.at_start(target));
         let mut live: FxHashSet<_> = later.chain(routine.end_reads(module, at)).collect();
@@ -50,7 +50,7 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
 /// The places on which some effect depends. Liveness alone would keep a counter that only feeds itself.
 fn useful_places(routine: &Routine, module: &Module) -> FxHashSet<Place> {
     let mut work: Vec<_> =
-        (0..routine.blocks.len()).flat_map(|at| routine.end_reads(module, at)).collect();
+        routine.block_ids().flat_map(|at| routine.end_reads(module, at)).collect();
     let mut sources: FxHashMap<Place, Vec<Place>> = FxHashMap::default();
     for op in routine.ops() {
         let access = op.access();

@@ -5,7 +5,7 @@ use ptx_parser::{
     Base, Family, Instruction, Modifier, Module, Opcode, Operand, Register, Special, StateSpace,
     StatementKind, Symbol, VariableId,
 };
-use ptxrun_analysis::Liveness;
+use ptxrun_analysis::{BlockId, Liveness};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -197,7 +197,7 @@ impl Routine {
         }
     }
 
-    pub fn end_reads(&self, module: &Module, block: usize) -> Places {
+    pub fn end_reads(&self, module: &Module, block: BlockId) -> Places {
         match &self.blocks[block].end {
             End::Return => {
                 let results = module[self.id].prototype.results.iter();
@@ -221,7 +221,7 @@ impl LivePlaces {
     pub fn new(routine: &Routine, module: &Module) -> Self {
         let mut exposed = Vec::new();
         let mut overwritten = FxHashSet::default();
-        for (at, block) in routine.blocks.iter().enumerate() {
+        for (at, block) in BlockId::enumerate(&routine.blocks) {
             let end = Access { reads: routine.end_reads(module, at), ..Access::default() };
             for access in block.ops.iter().map(Op::access).chain([end]) {
                 let reads = access.reads.into_iter().map(|place| (place, at));
@@ -242,7 +242,7 @@ impl LivePlaces {
         Self { liveness: Liveness::new(&routine.cfg(), reads, writes), places }
     }
 
-    pub fn at_start(&self, block: usize) -> impl Iterator<Item = Place> {
+    pub fn at_start(&self, block: BlockId) -> impl Iterator<Item = Place> {
         self.liveness.live_in(block).iter().map(|&number| self.places[number])
     }
 }

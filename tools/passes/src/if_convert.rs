@@ -1,6 +1,7 @@
 //! `if-convert`: the arms of an if-then or if-then-else become guarded instructions, inner ones first.
 
 use ptx_parser::{Guard, Module, Operand, Type};
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
 use crate::effects::uses_parameter_space;
@@ -46,7 +47,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
 }
 
 /// The chain of blocks that only this edge leads to, and the block after them.
-fn arm(routine: &Routine, entries: &[usize], mut at: usize) -> (Vec<usize>, usize) {
+fn arm(routine: &Routine, entries: &[usize], mut at: BlockId) -> (Vec<BlockId>, BlockId) {
     let mut blocks = Vec::new();
     while let (1, &End::Jump(next)) = (entries[at], &routine.blocks[at].end) {
         blocks.push(std::mem::replace(&mut at, next));
@@ -54,7 +55,7 @@ fn arm(routine: &Routine, entries: &[usize], mut at: usize) -> (Vec<usize>, usiz
     (blocks, at)
 }
 
-fn obstacle(routine: &Routine, module: &Module, arm: &[usize], guard: Guard) -> Option<String> {
+fn obstacle(routine: &Routine, module: &Module, arm: &[BlockId], guard: Guard) -> Option<String> {
     let mut ops = arm.iter().flat_map(|&block| &routine.blocks[block].ops);
     if ops.clone().nth(MAX_ARM_INSTRUCTIONS).is_some() {
         return Some(format!("an arm has more than {MAX_ARM_INSTRUCTIONS} instructions"));
@@ -77,7 +78,7 @@ fn obstacle(routine: &Routine, module: &Module, arm: &[usize], guard: Guard) -> 
 fn append_guarded(
     routine: &mut Routine,
     module: &mut Module,
-    block: usize,
+    block: BlockId,
     mut op: Op,
     mut guard: Guard,
 ) {

@@ -152,10 +152,10 @@ fn callees_first(module: &Module, routines: &[Option<Routine>]) -> (Vec<usize>, 
         let callees = routine.ops().filter_map(|op| op.callee(module));
         edges.extend(callees.map(|callee| (routine.id.0 as usize + 1, callee.0 as usize + 1)));
     }
-    let calls = Cfg::new(routines.len() + 1, edges);
+    let calls = Cfg::from_indices(routines.len() + 1, edges);
     let cycles = LoopForest::new(&calls);
-    let order = calls.reverse_postorder()[1..].iter().rev().map(|node| node - 1).collect();
-    (order, (1..=routines.len()).map(|node| cycles.innermost(node).is_some()).collect())
+    let order = calls.reverse_postorder()[1..].iter().rev().map(|node| node.index() - 1).collect();
+    (order, calls.blocks().skip(1).map(|node| cycles.innermost(node).is_some()).collect())
 }
 
 struct Current<'a> {

@@ -4,6 +4,7 @@
 //! does so, and leaves the node's own instructions to be dropped as unused.
 
 use iced_x86::{Code, OpKind, RoundingControl};
+use ptxrun_analysis::BlockId;
 use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 
@@ -31,7 +32,7 @@ pub struct Lowering<'a> {
     /// The registers that hold what is still in memory at these addresses.
     pub loads: FxHashMap<VReg, Address>,
     /// The source block that is being lowered.
-    pub block: usize,
+    pub block: BlockId,
     origin: Option<Location>,
     gateway: &'a Gateway,
 }
@@ -49,7 +50,7 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
         pooled: FxHashMap::default(),
         writers: FxHashMap::default(),
         loads: FxHashMap::default(),
-        block: 0,
+        block: BlockId::ENTRY,
         origin: None,
         gateway,
     };
@@ -69,7 +70,7 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
     for block in &source.blocks {
         starts.push(starts[starts.len() - 1] + if block.end.condition().is_some() { 3 } else { 1 });
     }
-    (0..source.blocks.len()).for_each(|block| lowering.block(block, &starts));
+    source.block_ids().for_each(|block| lowering.block(block, &starts));
     lowering.listing
 }
 
@@ -150,7 +151,7 @@ impl Lowering<'_> {
         self.loads.clear();
     }
 
-    fn block(&mut self, index: usize, starts: &[usize]) {
+    fn block(&mut self, index: BlockId, starts: &[usize]) {
         let source = self.source;
         let block = &self.source.blocks[index];
         self.block = index;
@@ -174,7 +175,7 @@ impl Lowering<'_> {
                 let holds = self.test(condition);
                 self.push(Role::Branch(holds), Code::INVALID, &[]);
                 // The edge to the next block comes last, to fall through.
-                let order = if targets[0] == index + 1 { [1, 0] } else { [0, 1] };
+                let order = if targets[0] == index.next() { [1, 0] } else { [0, 1] };
                 self.current().successors =
                     order.map(|place| regalloc2::Block::new(starts[index] + 1 + place)).into();
                 for to in order.map(|edge| targets[edge]) {
@@ -186,7 +187,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn jump(&mut self, to: usize, starts: &[usize]) {
+    fn jump(&mut self, to: BlockId, starts: &[usize]) {
         let mut arguments = Vec::new();
         for (phi, input) in self.source.edge_inputs(self.block, to) {
             let pieces = match self.phi_view(phi) {

@@ -7,6 +7,7 @@ use cranelift_codegen::ir::{
     self as clif, AbiParam, BlockArg, InstBuilder, MemFlagsData, Signature, types,
 };
 use cranelift_codegen::isa::CallConv;
+use ptxrun_analysis::BlockId;
 use rustc_hash::FxHashMap;
 
 use super::pieces::{Lowered, Pieces};
@@ -59,7 +60,7 @@ pub fn lower(source: &Function, lanes: usize, trampoline: usize) -> clif::Functi
         spill_slots: Vec::new(),
         shuffles: FxHashMap::default(),
         cold: false,
-        context: function.dfg.append_block_param(blocks[0], types::I64),
+        context: function.dfg.append_block_param(blocks[BlockId::ENTRY], types::I64),
         exit: function.dfg.make_block(),
         trampoline: (
             function.import_signature(super::request_signature(CallConv::PreserveAll)),
@@ -68,7 +69,7 @@ pub fn lower(source: &Function, lanes: usize, trampoline: usize) -> clif::Functi
         blocks,
         cursor: FuncCursor::new(&mut function),
     };
-    (0..source.blocks.len()).for_each(|block| lowering.block(block));
+    source.block_ids().for_each(|block| lowering.block(block));
     lowering.cold = false;
     lowering.begin(lowering.exit);
     lowering.cursor.ins().return_(&[]);
@@ -88,7 +89,7 @@ impl Lowering<'_> {
         self.cursor.goto_bottom(block);
     }
 
-    fn block(&mut self, index: usize) {
+    fn block(&mut self, index: BlockId) {
         let block = &self.source.blocks[index];
         self.cold = block.cold;
         self.spilled.clear();
@@ -128,7 +129,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn edge(&mut self, from: usize, to: usize) -> Vec<BlockArg> {
+    fn edge(&mut self, from: BlockId, to: BlockId) -> Vec<BlockArg> {
         let mut args = Vec::new();
         for (phi, input) in self.source.edge_inputs(from, to) {
             args.extend(self.parts(input, self.type_of(phi)).into_iter().map(BlockArg::Value));

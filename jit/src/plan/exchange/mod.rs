@@ -7,6 +7,7 @@ mod presence;
 
 use std::cell::{LazyCell, OnceCell};
 
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{AtomicOp, Service};
 use ptxrun_machine::space::Space;
@@ -77,8 +78,9 @@ pub fn find_exchange(
             uses.iter().enumerate().filter(|&(second, it)| second >= first || !it.writes)
         {
             let blocks = [a, b].map(|it| function[it.value].block);
-            let may_follow =
-                |block: usize| blocks.iter().any(|&from| phases.after(from).contains(block));
+            let may_follow = |block: BlockId| {
+                blocks.iter().any(|&from| phases.after(from).contains(block.index()))
+            };
             // The lanes of one instruction reach memory in ascending order at every width.
             if buffers.are_apart(a.access, b.access)
                 || !phases.share_one(blocks[0], blocks[1])

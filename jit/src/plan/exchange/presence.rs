@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use fixedbitset::FixedBitSet;
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::WARP_SIZE;
 
 use crate::ir::{End, Function, Lanewise, Value};
@@ -23,7 +24,8 @@ impl<'a> Phases<'a> {
     pub fn new(function: &'a Function) -> Self {
         let count = function.blocks.len();
         let resumes = function.blocks.iter().filter(|block| matches!(block.end, End::Suspend(..)));
-        let starts = std::iter::once(0).chain(resumes.map(|block| block.end.targets()[0]));
+        let starts =
+            std::iter::once(BlockId::ENTRY).chain(resumes.map(|block| block.end.targets()[0]));
         let mut phases =
             Self { function, membership: Vec::new(), later: vec![OnceCell::new(); count] };
         let mut membership = vec![FixedBitSet::new(); count];
@@ -31,6 +33,7 @@ impl<'a> Phases<'a> {
             phases
                 .after(start)
                 .ones()
+                .map(BlockId::new)
                 .chain([start])
                 .for_each(|block| membership[block].grow_and_insert(phase));
         }
@@ -38,19 +41,19 @@ impl<'a> Phases<'a> {
         phases
     }
 
-    pub fn share_one(&self, a: usize, b: usize) -> bool {
+    pub fn share_one(&self, a: BlockId, b: BlockId) -> bool {
         !self.membership[a].is_disjoint(&self.membership[b])
     }
 
     /// The blocks that a thread may run after this one, before its next barrier.
-    pub fn after(&self, block: usize) -> &FixedBitSet {
+    pub fn after(&self, block: BlockId) -> &FixedBitSet {
         self.later[block].get_or_init(|| {
             let mut found = FixedBitSet::with_capacity(self.later.len());
             let mut work = vec![block];
             while let Some(from) = work.pop() {
                 let end = &self.function.blocks[from].end;
                 if !matches!(end, End::Suspend(..)) {
-                    work.extend(end.targets().iter().filter(|&&to| !found.put(to)));
+                    work.extend(end.targets().iter().filter(|&&to| !found.put(to.index())));
                 }
             }
             found
@@ -61,10 +64,10 @@ impl<'a> Phases<'a> {
 /// For each block and warp, the lanes that tests of the thread's index let through.
 pub fn possible_lanes(function: &Function, tables: &Tables, threads: usize) -> Vec<Vec<u32>> {
     let mut lanes = vec![vec![0; threads.div_ceil(WARP_SIZE)]; function.blocks.len()];
-    lanes[0] = masks(&vec![1; threads], true);
+    lanes[BlockId::ENTRY] = masks(&vec![1; threads], true);
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        for (from, block) in function.blocks.iter().enumerate() {
+        for (from, block) in BlockId::enumerate(&function.blocks) {
             for (side, &to) in block.end.targets().iter().enumerate() {
                 let mut passing = lanes[from].clone();
                 if let Some(condition) = block.end.condition() {

@@ -1,6 +1,6 @@
 //! Where values flow: which loads poll, which atomics are tested, and which registers are read unwritten.
 
-use ptxrun_analysis::Liveness;
+use ptxrun_analysis::{BlockId, Liveness};
 use ptxrun_machine::compute::Compute;
 use ptxrun_machine::program::{Callee, FunctionId, Operation, Register, Site};
 use ptxrun_observe::Listing;
@@ -64,7 +64,7 @@ impl<'a> Writers<'a> {
         for (function, listed) in (0..).map(FunctionId).zip(&self.listing.functions) {
             let loops = &listed.tree.loops;
             for index in 0..loops.loops.len() {
-                let guard_of_exit = |&block: &usize| {
+                let guard_of_exit = |&block: &BlockId| {
                     let last = self
                         .listing
                         .instruction(Site { function, pc: listed.blocks[block].end - 1 });
@@ -132,7 +132,7 @@ pub fn unwritten_registers(listing: &Listing) -> Vec<Vec<Register>> {
     let unwritten = functions.map(|(function, listed)| {
         let mut reads = Vec::new();
         let mut written = FxHashSet::default();
-        for (block, range) in listed.blocks.iter().enumerate() {
+        for (block, range) in BlockId::enumerate(&listed.blocks) {
             for instruction in &function.body[range.start as usize..range.end as usize] {
                 let operands = instruction.reads().into_iter().map(|it| (it.0 as usize, block));
                 reads.extend(operands.filter(|read| !written.contains(read)));
@@ -142,7 +142,8 @@ pub fn unwritten_registers(listing: &Listing) -> Vec<Vec<Register>> {
         let liveness = Liveness::new(&listed.cfg, reads, |register, block| {
             written.contains(&(register, block))
         });
-        let live = liveness.live_in(0).iter().map(|&register| Register(register as u32));
+        let live =
+            liveness.live_in(BlockId::ENTRY).iter().map(|&register| Register(register as u32));
         live.filter(|register| !function.parameters.contains(register)).collect()
     });
     unwritten.collect()

@@ -1,5 +1,6 @@
 //! What a warp's registers do not tell of its past: where its lanes parted, and how often they have looped.
 
+use ptxrun_analysis::BlockId;
 use ptxrun_emulator::Stretch;
 use ptxrun_machine::program::FunctionId;
 use ptxrun_machine::{WARP_SIZE, row};
@@ -34,7 +35,7 @@ impl LoopNotes {
         let mut first = 0;
         for function in &listing.functions {
             let loops = &function.tree.loops;
-            for (block, range) in function.blocks.iter().enumerate() {
+            for (block, range) in BlockId::enumerate(&function.blocks) {
                 all.before.push(all.notes.len() as u32);
                 all.notes.extend(loops.headed_by(block).map(|index| Note::Header(first + index)));
                 let entered =
@@ -42,7 +43,7 @@ impl LoopNotes {
                 all.notes.extend(entered.map(|index| Note::Outside(first + index)));
                 all.before.extend(std::iter::repeat_n(all.notes.len() as u32, range.len() - 1));
             }
-            all.at_entry.push(loops.headed_by(0).map(|index| first + index));
+            all.at_entry.push(loops.headed_by(BlockId::ENTRY).map(|index| first + index));
             all.first_loops.push(first);
             first += loops.loops.len();
         }

@@ -8,6 +8,7 @@ mod types;
 use std::ops::Range;
 
 use ptx_parser::{FunctionId, Module};
+use ptxrun_analysis::BlockId;
 use ptxrun_machine::program::Site;
 use rustc_hash::FxHashMap;
 
@@ -74,7 +75,7 @@ impl Variable {
                 starts.iter().filter(|(pc, _)| (function.blocks[block].start..end).contains(pc));
             match within.max_by_key(|(pc, _)| pc) {
                 Some(&(_, location)) if *found.get_or_insert(location) == location => {}
-                None if block != 0 => {
+                None if block != BlockId::ENTRY => {
                     let new = function
                         .cfg
                         .predecessors(block)

@@ -7,6 +7,7 @@ use ptx_parser::{
     Base, FunctionId, Inlined, Instruction, Item, LabelId, Linkage, LocationId, Module, Opcode,
     Operand, StateSpace, StatementKind, Symbol, VariableId,
 };
+use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
@@ -26,7 +27,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let mut size = routine.size();
     let mut order = Vec::new();
     let mut in_memory = Vec::new();
-    for mut current in 0..routine.blocks.len() {
+    for mut current in routine.block_ids() {
         order.push(current);
         for op in std::mem::take(&mut routine.blocks[current].ops) {
             let Some(call) = op.instruction().filter(|call| call.mnemonic.opcode() == Opcode::Call)
@@ -43,7 +44,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
                     let site = Site { block: current, call, origin: op.origin };
                     current =
                         splice(routine, context.module, site, callee, binding, &mut in_memory);
-                    order.extend(first..=current);
+                    order.extend((first..=current.index()).map(BlockId::new));
                     size += callee.size();
                     define_after(context.module, routine.id, callee.id);
                 }
@@ -102,7 +103,7 @@ fn choose<'a>(context: &Context<'a>, call: &Op, caller_size: usize) -> Result<&'
 
 struct Site<'a> {
     /// Holds what precedes the call.
-    block: usize,
+    block: BlockId,
     call: &'a Instruction,
     origin: Origin,
 }
@@ -115,7 +116,7 @@ fn splice(
     callee: &Routine,
     binding: Binding,
     in_memory: &mut Vec<VariableId>,
-) -> usize {
+) -> BlockId {
     let mut passing = binding.apply(routine, module, origin);
     in_memory.extend(
         passing
@@ -147,12 +148,13 @@ fn splice(
         routine.locations.push(location);
     }
 
-    let first = routine.blocks.len();
-    let returned = first + callee.blocks.len();
-    let after = first + callee.blocks.len() + 1;
+    let first = routine.next_block_id();
+    let copy_of = |block: BlockId| BlockId::new(first.index() + block.index());
+    let returned = copy_of(callee.next_block_id());
+    let after = returned.next();
     for mut copy in callee.blocks.iter().cloned() {
         renaming.apply(&mut copy, origin);
-        copy.end.targets_mut().iter_mut().for_each(|target| *target += first);
+        copy.end.targets_mut().iter_mut().for_each(|target| *target = copy_of(*target));
         if copy.end == End::Return {
             copy.end = End::Jump(returned);
         } else if copy.end == End::Exit && module[routine.id].is_kernel {

@@ -6,6 +6,7 @@ use ptx_parser::{
     Body, FunctionId, Instruction, Label, LabelId, LabelKind, Module, Opcode, Operand,
     StatementKind, Tuning, UnknownInstruction,
 };
+use ptxrun_analysis::BlockId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Block, End, Names, Op, Origin, Routine};
@@ -61,7 +62,7 @@ impl Routine {
     fn cut(&mut self, module: &Module, body: Body) {
         // Block 1 + N starts at label N. The blocks are put in order at the end.
         self.blocks = vec![Block::default(); 1 + body.labels.len()];
-        let mut order = vec![0];
+        let mut order = vec![BlockId::ENTRY];
         let mut call_labels = vec![LabelId(0); body.labels.len()];
         for (at, Label { name, kind }) in body.labels.iter().enumerate() {
             if matches!(kind, LabelKind::CallTargets(_) | LabelKind::CallPrototype(_)) {
@@ -70,7 +71,7 @@ impl Routine {
             }
         }
         let targets = branch_targets(&body);
-        let mut current = 0;
+        let mut current = BlockId::ENTRY;
         let mut location = None;
         for statement in body.statements {
             let origin = Origin { span: statement.span, location };
@@ -96,8 +97,9 @@ impl Routine {
                         (None, end) => end,
                         (Some(guard), End::Jump(target)) => End::Branch(guard, [target, next]),
                         (Some(guard), end) => {
-                            order.push(self.add_block(Block::empty(end, origin)));
-                            End::Branch(guard, [next + 1, next])
+                            let taken = self.add_block(Block::empty(end, origin));
+                            order.push(taken);
+                            End::Branch(guard, [taken, next])
                         }
                     };
                     self.close(current, end, origin);
@@ -117,13 +119,13 @@ impl Routine {
         self.remove_unreachable();
     }
 
-    fn close(&mut self, block: usize, end: End, origin: Origin) {
+    fn close(&mut self, block: BlockId, end: End, origin: Origin) {
         (self.blocks[block].end, self.blocks[block].origin) = (end, origin);
     }
 }
 
-fn block_at(label: LabelId) -> usize {
-    1 + label.0 as usize
+fn block_at(label: LabelId) -> BlockId {
+    BlockId::new(1 + label.0 as usize)
 }
 
 fn branch_targets(body: &Body) -> FxHashSet<LabelId> {

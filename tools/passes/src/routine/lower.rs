@@ -4,6 +4,7 @@ use ptx_parser::{
     Body, Guard, Instruction, Label, LabelId, LabelKind, LocationId, Module, Operand, Position,
     StateSpace, Statement, StatementKind,
 };
+use ptxrun_analysis::BlockId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{End, Names, Origin, Routine, instruction};
@@ -33,9 +34,9 @@ impl Routine {
             location: None,
             latest: FxHashMap::default(),
         };
-        let ends: Vec<_> = (0..self.blocks.len()).map(|block| writer.end(block)).collect();
+        let ends: Vec<_> = self.block_ids().map(|block| writer.end(block)).collect();
         writer.declarations(module);
-        for (at, (block, end)) in self.blocks.iter().zip(ends).enumerate() {
+        for (at, (block, end)) in BlockId::enumerate(self.blocks.iter().zip(ends)) {
             if let Some(label) = writer.labels[at] {
                 writer.push(StatementKind::Label(label), Origin::default());
             }
@@ -62,11 +63,11 @@ impl Writer<'_> {
         }
     }
 
-    fn end(&mut self, block: usize) -> Vec<StatementKind> {
+    fn end(&mut self, block: BlockId) -> Vec<StatementKind> {
         let bare = |mnemonic| vec![StatementKind::Instruction(instruction(mnemonic, []))];
         match self.routine.blocks[block].end {
             End::Jump(target) => self.jump(block, target).into_iter().collect(),
-            End::Branch(guard, [next, other]) if next == block + 1 => {
+            End::Branch(guard, [next, other]) if next == block.next() => {
                 vec![self.branch(Guard { negated: !guard.negated, ..guard }, other)]
             }
             End::Branch(guard, [taken, other]) => {
@@ -85,17 +86,17 @@ impl Writer<'_> {
         }
     }
 
-    fn jump(&mut self, from: usize, to: usize) -> Option<StatementKind> {
-        let label = (to != from + 1).then(|| self.label_of(to))?;
+    fn jump(&mut self, from: BlockId, to: BlockId) -> Option<StatementKind> {
+        let label = (to != from.next()).then(|| self.label_of(to))?;
         Some(StatementKind::Instruction(instruction("bra.uni", [Operand::Label(label)])))
     }
 
-    fn branch(&mut self, guard: Guard, to: usize) -> StatementKind {
+    fn branch(&mut self, guard: Guard, to: BlockId) -> StatementKind {
         let branch = instruction("bra", [Operand::Label(self.label_of(to))]);
         StatementKind::Instruction(Instruction { guard: Some(guard), ..branch })
     }
 
-    fn label_of(&mut self, block: usize) -> LabelId {
+    fn label_of(&mut self, block: BlockId) -> LabelId {
         let label = self.labels[block].unwrap_or_else(|| {
             let name =
                 self.routine.blocks[block].name.clone().unwrap_or_else(|| format!("$L_{block}"));

@@ -13,7 +13,7 @@ use ptx_parser::{
     FunctionId, Guard, Label, Location, Module, Operand, Register, Span, StateSpace, Type,
     Variable, VariableId,
 };
-use ptxrun_analysis::Cfg;
+use ptxrun_analysis::{BlockId, Cfg};
 
 pub use self::names::Names;
 pub use self::op::{Op, Origin, constant, copy, instruction};
@@ -43,10 +43,10 @@ pub struct Block {
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub enum End {
-    Jump(usize),
+    Jump(BlockId),
     /// To the first block if the guard holds.
-    Branch(Guard, [usize; 2]),
-    Switch(Operand, Vec<usize>),
+    Branch(Guard, [BlockId; 2]),
+    Switch(Operand, Vec<BlockId>),
     /// Also a kernel's `exit`.
     #[default]
     Return,
@@ -55,7 +55,7 @@ pub enum End {
 }
 
 impl End {
-    pub fn targets(&self) -> &[usize] {
+    pub fn targets(&self) -> &[BlockId] {
         match self {
             Self::Jump(target) => std::slice::from_ref(target),
             Self::Branch(_, targets) => targets,
@@ -64,7 +64,7 @@ impl End {
         }
     }
 
-    pub fn targets_mut(&mut self) -> &mut [usize] {
+    pub fn targets_mut(&mut self) -> &mut [BlockId] {
         match self {
             Self::Jump(target) => std::slice::from_mut(target),
             Self::Branch(_, targets) => targets,
@@ -103,8 +103,13 @@ impl Block {
 }
 
 impl Routine {
+    /// Returns every basic block, in ascending order.
+    pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+        BlockId::all(self.blocks.len())
+    }
+
     pub fn cfg(&self) -> Cfg {
-        let blocks = self.blocks.iter().enumerate();
+        let blocks = BlockId::enumerate(&self.blocks);
         let edges =
             blocks.flat_map(|(from, block)| block.end.targets().iter().map(move |&to| (from, to)));
         Cfg::new(self.blocks.len(), edges)
@@ -126,15 +131,21 @@ impl Routine {
         counts
     }
 
-    pub fn add_block(&mut self, block: Block) -> usize {
+    /// Returns the number that the next block to be added will have.
+    pub fn next_block_id(&self) -> BlockId {
+        BlockId::new(self.blocks.len())
+    }
+
+    pub fn add_block(&mut self, block: Block) -> BlockId {
+        let id = self.next_block_id();
         self.blocks.push(block);
-        self.blocks.len() - 1
+        id
     }
 
     /// Keeps these blocks, in this order.
-    pub fn arrange(&mut self, order: &[usize]) {
-        let mut places = vec![usize::MAX; self.blocks.len()];
-        order.iter().enumerate().for_each(|(place, &block)| places[block] = place);
+    pub fn arrange(&mut self, order: &[BlockId]) {
+        let mut places = vec![BlockId::INVALID; self.blocks.len()];
+        BlockId::enumerate(order).for_each(|(place, &block)| places[block] = place);
         self.blocks = order.iter().map(|&block| std::mem::take(&mut self.blocks[block])).collect();
         self.blocks
             .iter_mut()
@@ -146,7 +157,7 @@ impl Routine {
     pub fn remove_unreachable(&mut self) -> Vec<Span> {
         let mut reachable = self.cfg().reverse_postorder();
         reachable.sort_unstable();
-        let blocks = self.blocks.iter().enumerate();
+        let blocks = BlockId::enumerate(&self.blocks);
         let lost = blocks
             .filter(|(at, block)| !block.ops.is_empty() && reachable.binary_search(at).is_err());
         let spans = lost.map(|(_, block)| block.span()).collect();

@@ -1,6 +1,7 @@
 //! The rules that every pass must leave a routine within.
 
 use ptx_parser::{Item, Module, Opcode, Operand, StatementKind};
+use ptxrun_analysis::BlockId;
 use rustc_hash::FxHashSet;
 
 use super::Routine;
@@ -8,7 +9,9 @@ use super::Routine;
 impl Routine {
     pub fn verify(&self, module: &Module) -> Result<(), String> {
         let mut targets = self.blocks.iter().flat_map(|block| block.end.targets());
-        if let Some(target) = targets.find(|&&target| target == 0 || target >= self.blocks.len()) {
+        if let Some(target) =
+            targets.find(|&&target| target == BlockId::ENTRY || target >= self.next_block_id())
+        {
             return Err(format!(
                 "a branch leads to block {target}, which is the entry or does not exist"
             ));

@@ -8,8 +8,8 @@ mod nesting;
 mod plan;
 
 use ptx_parser::{Guard, Modifier, Opcode, Operand, Register, Type};
-use ptxrun_analysis::LoopForest;
 use ptxrun_analysis::hooks::Action;
+use ptxrun_analysis::{BlockId, LoopForest};
 
 use self::plan::{Added, Plan, Test};
 use crate::pipeline::{Context, Remarks};
@@ -41,7 +41,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
 /// Gives the routine one return.
 fn prepare(routine: &mut Routine) {
     let returns: Vec<_> =
-        (0..routine.blocks.len()).filter(|&at| routine.blocks[at].end == End::Return).collect();
+        routine.block_ids().filter(|&at| routine.blocks[at].end == End::Return).collect();
     if let [_, .., last] = returns[..] {
         let only = routine.add_block(Block::empty(End::Return, routine.blocks[last].origin));
         returns.into_iter().for_each(|at| routine.blocks[at].end = End::Jump(only));
@@ -62,7 +62,7 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
         // The copy of a branch or of a loop's exit would need guards of its own.
         let End::Jump(next) = block.end else { continue };
         let is_plain =
-            |&from: &usize| loops.innermost(from) == loops.innermost(at) && !is_copied[from];
+            |&from: &BlockId| loops.innermost(from) == loops.innermost(at) && !is_copied[from];
         if sources.len() < 2 || is_copied[next] || !sources.iter().all(is_plain) {
             continue;
         }
@@ -97,10 +97,10 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
 }
 
 /// Gives the order of the blocks.
-fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<usize> {
+fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<BlockId> {
     let module = &mut *context.module;
     let next = routine.new_register(module, "%next", Type::U32);
-    for (at, block) in routine.blocks.iter_mut().enumerate() {
+    for (at, block) in BlockId::enumerate(&mut routine.blocks) {
         let number =
             |slot: usize| plan.announced[at][slot].map(|number| constant(number as u64, Type::U32));
         let set = match (&block.end, number(0), number(1)) {
@@ -122,7 +122,7 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<us
     }
     let passes = routine.new_register(module, "%is_next", Type::Pred);
     for added in &plan.added {
-        let targets = &plan.targets[routine.blocks.len()];
+        let targets = &plan.targets[routine.next_block_id()];
         let block = match *added {
             Added::Test(ref test) => {
                 let block = test_block(routine, test, [next, passes], [targets[0], targets[1]]);
@@ -153,7 +153,7 @@ fn test_block(
     routine: &Routine,
     test: &Test,
     [next, passes]: [Register; 2],
-    targets: [usize; 2],
+    targets: [BlockId; 2],
 ) -> Block {
     let protected = &routine.blocks[test.block];
     let origin = protected.ops.first().map_or(protected.origin, |op| op.origin);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ptxrun_analysis::{Cfg, Dominators, LoopForest};
+use ptxrun_analysis::{BlockId, Cfg, Dominators, LoopForest};
 
 /// A node is a block, or the number of blocks plus the index of a loop.
 pub struct Nesting {
@@ -11,13 +11,13 @@ pub struct Nesting {
     /// What the guard variable holds for each block. The headers of one loop are consecutive.
     pub numbers: Vec<usize>,
     /// For each node, the block that alone leads to it. It is then an arm of that block's branch.
-    pub owners: Vec<Option<usize>>,
+    pub owners: Vec<Option<BlockId>>,
     /// The other nodes that each node dominates, in topological order.
-    pub followers: Vec<Vec<usize>>,
+    pub followers: Vec<Vec<BlockId>>,
     /// The nodes at the top of each loop's body, in topological order.
-    pub bodies: Vec<Vec<usize>>,
+    pub bodies: Vec<Vec<BlockId>>,
     /// For each block, the loop whose only exit it has, if every round runs the block. That edge can stay.
-    pub plain_exits: Vec<Option<(usize, usize)>>,
+    pub plain_exits: Vec<Option<(usize, BlockId)>>,
 }
 
 impl Nesting {
@@ -25,6 +25,7 @@ impl Nesting {
     pub fn new(cfg: &Cfg) -> Self {
         let blocks = cfg.block_count();
         let loops = LoopForest::new(cfg);
+        let node_of_loop = |index| loop_node(blocks, index);
         let mut edges = Vec::new();
         let mut exits = vec![Vec::new(); loops.loops.len()];
         for (from, to) in cfg.edges() {
@@ -32,18 +33,18 @@ impl Nesting {
                 loops.enclosing(from).take_while(|&index| !loops.contains(index, to)).collect();
             left.iter().for_each(|&index| exits[index].push((from, to)));
             if loops.repeated_by(from, to).is_none() {
-                let source = left.last().map_or(from, |index| blocks + index);
+                let source = left.last().map_or(from, |&index| node_of_loop(index));
                 let entered = loops.entered_by(from, to);
-                edges.push((source, entered.map_or(to, |index| blocks + index)));
+                edges.push((source, entered.map_or(to, node_of_loop)));
             }
         }
         let mut numbers = vec![usize::MAX; blocks];
         for (index, current) in loops.loops.iter().enumerate() {
-            edges.extend(current.headers.iter().map(|&header| (blocks + index, header)));
+            edges.extend(current.headers.iter().map(|&header| (node_of_loop(index), header)));
         }
         let headers = loops.loops.iter().flat_map(|current| current.headers.iter().copied());
         let mut count = 0;
-        for block in headers.chain(0..blocks) {
+        for block in headers.chain(cfg.blocks()) {
             if numbers[block] == usize::MAX {
                 numbers[block] = count;
                 count += 1;
@@ -94,24 +95,32 @@ impl Nesting {
         }
     }
 
-    pub fn as_loop(&self, node: usize) -> Option<usize> {
-        node.checked_sub(self.blocks)
+    pub fn node_of_loop(&self, index: usize) -> BlockId {
+        loop_node(self.blocks, index)
     }
 
-    pub fn first_block(&self, node: usize) -> usize {
+    pub fn as_loop(&self, node: BlockId) -> Option<usize> {
+        node.index().checked_sub(self.blocks)
+    }
+
+    pub fn first_block(&self, node: BlockId) -> BlockId {
         self.as_loop(node).map_or(node, |index| self.loops.loops[index].headers[0])
     }
 
     /// The numbers of the blocks at which a node is entered.
-    pub fn entries(&self, node: usize) -> Range<usize> {
+    pub fn entries(&self, node: BlockId) -> Range<usize> {
         let first = self.numbers[self.first_block(node)];
         first..first + self.as_loop(node).map_or(1, |index| self.loops.loops[index].headers.len())
     }
 
     /// The node that an edge leads into, if that is an arm of `from`.
-    pub fn arm(&self, from: usize, to: usize) -> Option<usize> {
+    pub fn arm(&self, from: BlockId, to: BlockId) -> Option<BlockId> {
         let entered = self.loops.entered_by(from, to);
-        Some(entered.map_or(to, |index| self.blocks + index))
+        Some(entered.map_or(to, |index| self.node_of_loop(index)))
             .filter(|&node| self.owners[node] == Some(from))
     }
+}
+
+fn loop_node(blocks: usize, index: usize) -> BlockId {
+    BlockId::new(blocks + index)
 }

@@ -7,14 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{replace, swap, take};
 use std::ops::Range;
 
+use ptxrun_analysis::BlockId;
+
 use super::nesting::Nesting;
 use crate::routine::{End, Routine};
 
 #[derive(Default)]
 pub struct Plan {
-    pub order: Vec<usize>,
+    pub order: Vec<BlockId>,
     /// The new targets of each block. A test goes to its first if it passes.
-    pub targets: Vec<Vec<usize>>,
+    pub targets: Vec<Vec<BlockId>>,
     /// For each edge of a jump or branch, the number that the guard variable must hold on it.
     pub announced: Vec<[Option<usize>; 2]>,
     /// Numbered after the routine's blocks.
@@ -25,7 +27,7 @@ pub enum Added {
     Test(Test),
     /// Sets the guard variable on an edge of a switch, which has too many to do that itself.
     Case {
-        switch: usize,
+        switch: BlockId,
         number: usize,
     },
 }
@@ -34,15 +36,15 @@ pub struct Test {
     /// It passes if the guard variable is one of these.
     pub numbers: Range<usize>,
     /// A block that it leads to.
-    pub block: usize,
+    pub block: BlockId,
     /// That block, unless the test is for a loop.
-    pub guarded_block: Option<usize>,
+    pub guarded_block: Option<BlockId>,
     /// Whether it is at the bottom of a loop.
     pub repeats: bool,
 }
 
 /// A block, and an index into its targets.
-type Edge = (usize, usize);
+type Edge = (BlockId, usize);
 
 #[derive(Default)]
 struct Flow {
@@ -72,9 +74,9 @@ impl Flow {
 }
 
 enum Task {
-    Enter(usize),
+    Enter(BlockId),
     /// Enters a node from these edges alone.
-    Arm(Flow, usize),
+    Arm(Flow, BlockId),
     Merge(Flow),
     /// Closes the loop whose first block is at this place in the order.
     Repeat {
@@ -107,7 +109,7 @@ impl Plan {
             nesting,
             plan,
             flow: Flow::default(),
-            tasks: vec![Task::Enter(0)],
+            tasks: vec![Task::Enter(BlockId::ENTRY)],
             exits,
         };
         while let Some(task) = walk.tasks.pop() {
@@ -124,21 +126,22 @@ impl Plan {
         walk.plan
     }
 
-    fn add(&mut self, added: Added, targets: Vec<usize>) -> usize {
+    fn add(&mut self, added: Added, targets: Vec<BlockId>) -> BlockId {
         self.added.push(added);
         self.targets.push(targets);
-        self.targets.len() - 1
+        BlockId::new(self.targets.len() - 1)
     }
 
-    fn is_case(&self, block: usize) -> bool {
+    fn is_case(&self, block: BlockId) -> bool {
         block
+            .index()
             .checked_sub(self.announced.len())
             .is_some_and(|at| matches!(self.added[at], Added::Case { .. }))
     }
 }
 
 impl Walk<'_> {
-    fn enter(&mut self, node: usize) {
+    fn enter(&mut self, node: BlockId) {
         let nesting = self.nesting;
         if let Some(others) = self.select(node, false) {
             self.tasks.push(Task::Merge(others));
@@ -155,7 +158,7 @@ impl Walk<'_> {
     }
 
     /// Leaves in the flow only what is bound for the node. Gives the rest, if it took a test to part them.
-    fn select(&mut self, node: usize, repeats: bool) -> Option<Flow> {
+    fn select(&mut self, node: BlockId, repeats: bool) -> Option<Flow> {
         let numbers = self.nesting.entries(node);
         if self.flow.is_bound_for(&numbers) {
             return None;
@@ -164,7 +167,7 @@ impl Walk<'_> {
         let guarded_block = (node == block).then_some(block);
         let test = self.plan.add(
             Added::Test(Test { numbers: numbers.clone(), block, guarded_block, repeats }),
-            vec![0; 2],
+            vec![BlockId::INVALID; 2],
         );
         let mut others = self.connect(test, true);
         let selected = others.extract_if(numbers, |_| true).collect();
@@ -174,7 +177,7 @@ impl Walk<'_> {
     }
 
     /// Closes the open edges, and gives their destinations.
-    fn connect(&mut self, to: usize, is_test: bool) -> BTreeSet<usize> {
+    fn connect(&mut self, to: BlockId, is_test: bool) -> BTreeSet<usize> {
         let flow = take(&mut self.flow);
         let mut cases = BTreeMap::new();
         for ((from, slot), number) in flow.edges {
@@ -191,10 +194,10 @@ impl Walk<'_> {
         flow.destinations
     }
 
-    fn place(&mut self, block: usize) {
+    fn place(&mut self, block: BlockId) {
         self.connect(block, false);
         self.plan.order.push(block);
-        let mut arms: BTreeMap<usize, Flow> = BTreeMap::new();
+        let mut arms: BTreeMap<BlockId, Flow> = BTreeMap::new();
         for (slot, &to) in self.plan.targets[block].iter().enumerate() {
             let flow = match (self.nesting.plain_exits[block], self.nesting.arm(block, to)) {
                 (Some((index, exit)), _) if exit == to => &mut self.exits[index],
@@ -208,11 +211,11 @@ impl Walk<'_> {
     }
 
     fn repeat(&mut self, index: usize, start: usize) {
-        let leaving = self.select(self.nesting.blocks + index, true);
+        let leaving = self.select(self.nesting.node_of_loop(index), true);
         let cases =
             self.plan.order[start..].iter().take_while(|&&block| self.plan.is_case(block)).count();
         let top = self.plan.order[start + cases];
-        self.connect(top, top >= self.nesting.blocks);
+        self.connect(top, top.index() >= self.nesting.blocks);
         self.flow = leaving.unwrap_or_else(|| take(&mut self.exits[index]));
     }
 }

@@ -9,7 +9,7 @@ use ptxrun_machine::program::{Callee, FunctionId, Operand, Register, Site};
 use super::{Activation, Translator};
 use crate::KERNEL;
 use crate::expand::ty_of;
-use crate::ir::{End, Location, Question, Slot, Ty, Value, Wait};
+use crate::ir::{Location, Question, Slot, Terminator, Ty, Value, Wait};
 use crate::run::Context;
 
 /// Past this many instructions, only callees that are no larger than a call are still inlined.
@@ -30,7 +30,7 @@ impl<'a> Translator<'a> {
             let word = self.read(&at, result);
             self.b.save(Slot::message(index), word);
         }
-        self.b.end(End::Return);
+        self.b.terminate(Terminator::Return);
     }
 
     fn activation(
@@ -94,7 +94,7 @@ impl<'a> Translator<'a> {
                 results,
                 candidates.len() <= MAX_INLINED_CANDIDATES,
             );
-            self.b.end(End::Jump(after));
+            self.b.terminate(Terminator::Jump(after));
             self.b.block = next;
         }
         self.fail(at, Question::BadCallTarget, &[pointer]);

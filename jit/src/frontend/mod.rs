@@ -13,7 +13,8 @@ use ptxrun_machine::program::{self, FunctionId, Instruction, Operand, Operation,
 
 use crate::expand::ty_of;
 use crate::ir::{
-    Args, Builder, End, Function, Location, Op, Probe, Question, ThreadOp, Ty, Value, Variable,
+    Args, Builder, Function, Location, Op, Probe, Question, Terminator, ThreadOp, Ty, Value,
+    Variable,
 };
 use crate::optimise::optimise_translation;
 use crate::plan::Setting;
@@ -166,7 +167,7 @@ impl<'a> Translator<'a> {
         }
         let after = self.b.new_block();
         if let Operation::Branch { target } = *operation {
-            self.b.end(End::Branch(condition, [at.label(target), after]));
+            self.b.terminate(Terminator::Branch(condition, [at.label(target), after]));
             self.b.block = after;
         } else {
             self.b.require(condition, after);
@@ -210,7 +211,7 @@ impl<'a> Translator<'a> {
                 let mask = self.b.node(Op::Thread(ThreadOp::ActiveMask), Ty::I32, false, &[]);
                 self.write(at, result, mask);
             }
-            Operation::Branch { target } => self.leave(End::Jump(at.label(target))),
+            Operation::Branch { target } => self.leave(Terminator::Jump(at.label(target))),
             Operation::BranchTable { index, ref targets } => self.branch_table(at, index, targets),
             Operation::Call { ref callee, ref arguments, ref results } => {
                 self.call(at, callee, arguments, results)
@@ -225,8 +226,8 @@ impl<'a> Translator<'a> {
                 self.matrix(at, op, operands, results)
             }
             Operation::Sleep | Operation::Mark => {}
-            Operation::Return => self.leave(End::Jump(at.after_return)),
-            Operation::Exit => self.leave(End::Exit),
+            Operation::Return => self.leave(Terminator::Jump(at.after_return)),
+            Operation::Exit => self.leave(Terminator::Exit),
             Operation::Trap => self.fail(at, Question::Trap, &[]),
         }
     }
@@ -264,13 +265,13 @@ impl<'a> Translator<'a> {
         while let Some((block, range)) = ranges.pop() {
             self.b.block = block;
             match (range.len(), targets.get(range.start)) {
-                (1, Some(&target)) => self.leave(End::Jump(at.label(target))),
+                (1, Some(&target)) => self.leave(Terminator::Jump(at.label(target))),
                 (1, None) => self.fail(at, Question::BadBranchIndex, &[index]),
                 _ => {
                     let middle = range.start.midpoint(range.end);
                     let in_first = self.b.below(index, middle as i64);
                     let halves = [(); 2].map(|()| self.b.new_block());
-                    self.b.end(End::Branch(in_first, halves));
+                    self.b.terminate(Terminator::Branch(in_first, halves));
                     ranges
                         .extend([(halves[0], range.start..middle), (halves[1], middle..range.end)]);
                 }
@@ -279,8 +280,8 @@ impl<'a> Translator<'a> {
     }
 
     /// Ends the block, and continues in one that nothing reaches.
-    fn leave(&mut self, end: End) {
-        self.b.end(end);
+    fn leave(&mut self, terminator: Terminator) {
+        self.b.terminate(terminator);
         self.b.block = self.b.new_block();
     }
 
@@ -298,7 +299,7 @@ impl<'a> Translator<'a> {
 
     fn fail(&mut self, at: &Activation, question: Question, args: &[Value]) {
         self.ask(at, question, args);
-        self.leave(End::Exit);
+        self.leave(Terminator::Exit);
     }
 
     fn probe(&mut self, at: &Activation, probe: Probe, value: Value) {

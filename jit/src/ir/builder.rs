@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::scopes::Scopes;
 use super::simplify::simplify;
 use super::{
-    Args, Block, End, Facts, Float, Function, Lanewise, Layout, Location, Node, Op, Slot, ThreadOp,
-    Ty, Value, Variable, VectorOp, Wait,
+    Args, Block, Facts, Float, Function, Lanewise, Layout, Location, Node, Op, Slot, Terminator,
+    ThreadOp, Ty, Value, Variable, VectorOp, Wait,
 };
 use crate::run::Context;
 
@@ -94,23 +94,23 @@ impl Builder {
         block
     }
 
-    pub fn end(&mut self, end: End) {
-        self.function.blocks[self.block].end = match end {
-            End::Branch(condition, [yes, no]) => {
+    pub fn terminate(&mut self, terminator: Terminator) {
+        self.function.blocks[self.block].terminator = match terminator {
+            Terminator::Branch(condition, [yes, no]) => {
                 match (self.constant(condition), self.complement(condition)) {
-                    (Some(0), _) => End::Jump(no),
-                    (constant, _) if constant.is_some() || yes == no => End::Jump(yes),
-                    (_, Some(opposite)) => End::Branch(opposite, [no, yes]),
-                    _ => end,
+                    (Some(0), _) => Terminator::Jump(no),
+                    (constant, _) if constant.is_some() || yes == no => Terminator::Jump(yes),
+                    (_, Some(opposite)) => Terminator::Branch(opposite, [no, yes]),
+                    _ => terminator,
                 }
             }
-            _ => end,
+            _ => terminator,
         };
     }
 
     /// Jumps to `block` and continues there.
     pub fn enter(&mut self, block: BlockId) {
-        self.end(End::Jump(block));
+        self.terminate(Terminator::Jump(block));
         self.block = block;
     }
 
@@ -119,7 +119,7 @@ impl Builder {
         if self.constant(condition) != Some(1) {
             let next =
                 if self.blocks[self.block].cold { self.cold_block() } else { self.new_block() };
-            self.end(End::Branch(condition, [next, otherwise]));
+            self.terminate(Terminator::Branch(condition, [next, otherwise]));
             self.block = next;
         }
     }
@@ -231,7 +231,7 @@ impl Builder {
     pub fn suspend(&mut self, wait: Wait, words: &[Value]) {
         words.iter().enumerate().for_each(|(index, &word)| self.save(Slot::message(index), word));
         let resume = self.new_block();
-        self.end(End::Suspend(wait, resume));
+        self.terminate(Terminator::Suspend(wait, resume));
         self.block = resume;
     }
 

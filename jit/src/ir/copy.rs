@@ -2,7 +2,7 @@
 
 use ptxrun_analysis::BlockId;
 
-use super::{Args, Builder, End, Function, Op, Value, Variable};
+use super::{Args, Builder, Function, Op, Terminator, Value, Variable};
 
 /// Phis become variables in the copy, so blocks and edges may be added freely.
 pub struct Copier<'a> {
@@ -52,7 +52,7 @@ impl<'a> Copier<'a> {
     pub fn whole(source: &'a Function) -> Self {
         let mut copier = Self::new(source);
         let entry = copier.block(BlockId::ENTRY);
-        copier.builder.end(End::Jump(entry));
+        copier.builder.terminate(Terminator::Jump(entry));
         copier
     }
 
@@ -126,17 +126,19 @@ impl<'a> Copier<'a> {
     /// Ends the copy of `block` as the source does. `redirect` may name another destination for an edge.
     pub fn finish(&mut self, block: BlockId, redirect: impl Fn(BlockId) -> Option<BlockId>) {
         let source = self.source;
-        let end = &source.blocks[block].end;
-        for (phi, input) in end.targets().iter().flat_map(|&to| source.edge_inputs(block, to)) {
+        let terminator = &source.blocks[block].terminator;
+        for (phi, input) in
+            terminator.targets().iter().flat_map(|&to| source.edge_inputs(block, to))
+        {
             let variable = self.phi_input(phi);
             let input = self.read(input);
             self.builder.set(variable, input);
         }
-        let condition = end.condition().map(|condition| self.read(condition));
-        let end = end.map(
+        let condition = terminator.condition().map(|condition| self.read(condition));
+        let terminator = terminator.map(
             |old| condition.unwrap_or(old),
             |to| redirect(to).unwrap_or_else(|| self.block(to)),
         );
-        self.builder.end(end);
+        self.builder.terminate(terminator);
     }
 }

@@ -66,12 +66,12 @@ pub struct Block {
     pub nodes: Vec<Value>,
     /// The predecessor that each operand of a phi comes from.
     pub sources: Vec<BlockId>,
-    pub end: End,
+    pub terminator: Terminator,
     pub cold: bool,
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum End {
+pub enum Terminator {
     Jump(BlockId),
     /// To the first block if the condition holds. The blocks differ.
     Branch(Value, [BlockId; 2]),
@@ -83,7 +83,7 @@ pub enum End {
     Exit,
 }
 
-impl End {
+impl Terminator {
     pub fn targets(&self) -> &[BlockId] {
         match self {
             Self::Jump(to) | Self::Suspend(_, to) => std::slice::from_ref(to),
@@ -145,7 +145,7 @@ impl Function {
         let edges = BlockId::enumerate(&self.blocks);
         Cfg::new(
             self.blocks.len(),
-            edges.flat_map(|(from, b)| b.end.targets().iter().map(move |&to| (from, to))),
+            edges.flat_map(|(from, b)| b.terminator.targets().iter().map(move |&to| (from, to))),
         )
     }
 
@@ -180,7 +180,7 @@ impl Function {
     /// The condition of each branch, with the block that it ends.
     pub fn conditions(&self) -> impl Iterator<Item = (Value, BlockId)> + '_ {
         BlockId::enumerate(&self.blocks)
-            .filter_map(|(at, block)| Some((block.end.condition()?, at)))
+            .filter_map(|(at, block)| Some((block.terminator.condition()?, at)))
     }
 
     /// Each use of a value, by a node or by a branch, with the block that it is in.
@@ -282,7 +282,7 @@ impl Function {
                 let lanes = if *vector { " lanes" } else { "" };
                 text += &format!("    v{}: {ty:?}{lanes} = {op:?}{}\n", value.0, args.join(","));
             }
-            text += &format!("    {:?}\n", block.end);
+            text += &format!("    {:?}\n", block.terminator);
         }
         text
     }

@@ -17,7 +17,7 @@ impl Code for Function {
         if self
             .blocks
             .iter()
-            .filter_map(|block| block.end.condition())
+            .filter_map(|block| block.terminator.condition())
             .any(|it| self[it].ty != Ty::Bool || self[it].vector)
         {
             return Err("a branch's condition is not a scalar predicate".into());

@@ -94,7 +94,7 @@ fn find_live(function: &Function) -> Vec<bool> {
     let mut live = vec![false; function.nodes.len()];
     let effects = function.values().filter(|&value| function[value].op.has_effect());
     let mut work: Vec<_> =
-        effects.chain(function.blocks.iter().filter_map(|b| b.end.condition())).collect();
+        effects.chain(function.blocks.iter().filter_map(|b| b.terminator.condition())).collect();
     while let Some(value) = work.pop() {
         if !std::mem::replace(&mut live[value.index()], true) {
             work.extend(&function[value].args);

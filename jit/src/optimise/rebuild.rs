@@ -4,7 +4,7 @@
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
-use crate::ir::{Args, Builder, End, Function, Node, Op, Scopes, ThreadOp, Value};
+use crate::ir::{Args, Builder, Function, Node, Op, Scopes, Terminator, ThreadOp, Value};
 use crate::journal::Pass;
 
 /// Turns each phi that has only one input besides itself into an alias of it. Tells whether there was one.
@@ -56,7 +56,7 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
     for &block in &order {
         let new = *blocks[block].get_or_insert_with(|| builder.new_block());
         builder.function.blocks[new].cold |= old.blocks[block].cold && !merged[block];
-        if let End::Jump(to) = old.blocks[block].end
+        if let Terminator::Jump(to) = old.blocks[block].terminator
             && entries[to] == 1
         {
             blocks[to] = Some(new);
@@ -69,7 +69,7 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
         let sources = old.blocks[block].sources.iter().copied().enumerate();
         let blocks = &blocks;
         sources.filter(move |&(_, from)| {
-            blocks[from].is_some() && old.blocks[from].end.targets().contains(&block)
+            blocks[from].is_some() && old.blocks[from].terminator.targets().contains(&block)
         })
     };
 
@@ -99,21 +99,24 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
             let sources = live_inputs(block).map(|(_, from)| new_block(from)).collect();
             state.builder.function.blocks[new_block(block)].sources = sources;
         }
-        let end = old.blocks[block].end.map(|condition| state.value(condition), new_block);
+        let terminator =
+            old.blocks[block].terminator.map(|condition| state.value(condition), new_block);
         if may_fold {
-            state.builder.end(end);
-            if state.builder.blocks[new_block(block)].end.targets().len()
+            state.builder.terminate(terminator);
+            if state.builder.blocks[new_block(block)].terminator.targets().len()
                 < cfg.successors(block).count()
             {
-                let origin =
-                    old.blocks[block].end.condition().and_then(|condition| old[condition].origin);
+                let origin = old.blocks[block]
+                    .terminator
+                    .condition()
+                    .and_then(|condition| old[condition].origin);
                 pass.remark(Action::Folded, origin, || {
                     "a branch that always goes the same way".into()
                 });
                 folded = true;
             }
         } else {
-            state.builder.function.blocks[new_block(block)].end = end;
+            state.builder.function.blocks[new_block(block)].terminator = terminator;
         }
     }
     for (old_phi, phi) in phis {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use ptxrun_analysis::{BlockId, Dominators, Liveness};
 
 use super::shapes::Flow;
-use crate::ir::{End, Function, Op, Value};
+use crate::ir::{Function, Op, Terminator, Value};
 
 pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
     let loops = &tree.loops;
@@ -69,8 +69,9 @@ pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
         function.nodes[user.index()].args = args;
     }
     for block in function.block_ids() {
-        if let End::Branch(condition, targets) = function.blocks[block].end {
-            function.blocks[block].end = End::Branch(reaching(function, condition, block), targets);
+        if let Terminator::Branch(condition, targets) = function.blocks[block].terminator {
+            function.blocks[block].terminator =
+                Terminator::Branch(reaching(function, condition, block), targets);
         }
     }
     function.refresh_facts();

@@ -63,7 +63,7 @@ pub fn split_inductions(function: Function, journal: Journal) -> Function {
             });
             copier.define(value, position);
         }
-        for &to in block.end.targets().iter().filter(|to| loops.contains_key(to)) {
+        for &to in block.terminator.targets().iter().filter(|to| loops.contains_key(to)) {
             match counters.get(&to) {
                 Some(counters) => counters.iter().for_each(|counter| advance(&mut copier, counter)),
                 None => entries.push((copier.builder.block, to)),

@@ -36,7 +36,7 @@ pub use tier::{Tier, WARP_LANES};
 use crate::KERNEL;
 use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
-use crate::ir::{End, Function, Home, Location, Op, Slot, ThreadOp, Wait};
+use crate::ir::{Function, Home, Location, Op, Slot, Terminator, ThreadOp, Wait};
 use crate::journal::{Journal, Source};
 use crate::specialise::{Coverage, Known, Strips, specialise};
 use storage::Storage;
@@ -142,7 +142,7 @@ impl Routine {
     pub fn location_of(&self, point: usize) -> Option<Location> {
         let ResumePoint { block, wait } = &self.points[point];
         let blocks = &self.function.blocks;
-        let next = |&block: &BlockId| blocks[block].end.targets().first().copied();
+        let next = |&block: &BlockId| blocks[block].terminator.targets().first().copied();
         let ahead = std::iter::successors(Some(*block), next).take(blocks.len());
         let mut values = ahead.flat_map(|block| &blocks[block].nodes);
         wait.and_then(Wait::location)
@@ -267,7 +267,7 @@ pub fn closed(mut function: Function) -> (Function, Flow) {
 fn resume_points(function: &Function, flow: &Flow) -> Vec<ResumePoint> {
     let mut points = vec![ResumePoint { block: BlockId::ENTRY, wait: None }];
     for block in &function.blocks {
-        if let End::Suspend(wait, block) = block.end {
+        if let Terminator::Suspend(wait, block) = block.terminator {
             points.push(ResumePoint { block, wait: Some(wait) });
         }
     }

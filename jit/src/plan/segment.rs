@@ -7,7 +7,7 @@ use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
 use super::{Outcome, Routine, Tier, WARP_LANES};
-use crate::ir::{Args, Copier, End, Function, Op, Slot, ThreadOp, Ty, Value, Wait};
+use crate::ir::{Args, Copier, Function, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
 use crate::journal::Journal;
 
 /// A segment of a large routine ends at the next join once it has its share of nodes. Else each would hold
@@ -62,7 +62,7 @@ impl Routine {
             copier.define(value, copy);
         }
         let start = copier.block(self.points[point].block);
-        copier.builder.end(End::Jump(start));
+        copier.builder.terminate(Terminator::Jump(start));
 
         let blocks = self.blocks_after(point);
         if blocks.values().any(Option::is_some) {
@@ -73,8 +73,8 @@ impl Routine {
         for (block, only_target) in blocks {
             self.copy_body(&mut copier, block);
             copier.builder.origin = None;
-            let outcome = match function.blocks[block].end {
-                End::Suspend(_, resume) => {
+            let outcome = match function.blocks[block].terminator {
+                Terminator::Suspend(_, resume) => {
                     let next = self.point_at[&resume];
                     let saved = self.storage.live[next]
                         .iter()
@@ -84,9 +84,9 @@ impl Routine {
                     saved.into_iter().for_each(|(slot, value)| copier.builder.save(slot, value));
                     Outcome::Suspended(next)
                 }
-                End::Return => Outcome::Returned,
-                End::Exit => Outcome::Exited,
-                End::Jump(_) | End::Branch(..) => {
+                Terminator::Return => Outcome::Returned,
+                Terminator::Exit => Outcome::Exited,
+                Terminator::Jump(_) | Terminator::Branch(..) => {
                     let only_target = only_target.map(|target| copier.block(target));
                     copier.finish(block, |_| only_target);
                     continue;
@@ -103,7 +103,7 @@ impl Routine {
                 b.save(Slot::STATUS, if self.tier == Tier::General { zero } else { code });
                 b.set(alive, yes);
             }
-            b.end(End::Jump(last));
+            b.terminate(Terminator::Jump(last));
         }
 
         let mut b = copier.builder;
@@ -118,14 +118,15 @@ impl Routine {
     /// Tells each join its resume point, which no code knew when the join was made.
     fn copy_body(&self, copier: &mut Copier, block: BlockId) {
         let blocks = &self.function.blocks;
-        let join =
-            self.parted_target(&blocks[block].end).and_then(|parted| match blocks[parted].end {
-                End::Suspend(Wait::Join, resume) => Some(self.point_at[&resume]),
+        let join = self.parted_target(&blocks[block].terminator).and_then(|parted| {
+            match blocks[parted].terminator {
+                Terminator::Suspend(Wait::Join, resume) => Some(self.point_at[&resume]),
                 _ => None,
-            });
+            }
+        });
         copier.begin(block);
         for &value in &blocks[block].nodes {
-            match join.filter(|_| blocks[block].end.condition() == Some(value)) {
+            match join.filter(|_| blocks[block].terminator.condition() == Some(value)) {
                 Some(point) => {
                     let point = copier.builder.int(Ty::I32, point as i64);
                     let together =
@@ -173,13 +174,14 @@ impl Routine {
         while let Some(index) = work.pop_first() {
             let block = &self.function.blocks[index];
             nodes += block.nodes.len();
-            let only_target =
-                self.parted_target(&block.end).filter(|_| is_large && nodes > SEGMENT_SHARE_NODES);
+            let only_target = self
+                .parted_target(&block.terminator)
+                .filter(|_| is_large && nodes > SEGMENT_SHARE_NODES);
             found.insert(index, only_target);
-            let targets = match block.end {
-                End::Suspend(..) => &[],
+            let targets = match block.terminator {
+                Terminator::Suspend(..) => &[],
                 _ if only_target.is_some() => only_target.as_slice(),
-                _ => block.end.targets(),
+                _ => block.terminator.targets(),
             };
             work.extend(targets.iter().filter(|target| !found.contains_key(target)));
         }
@@ -187,8 +189,8 @@ impl Routine {
     }
 
     /// Where a join sends the lanes of a parted warp. Those of a whole one may wait there as well.
-    fn parted_target(&self, end: &End) -> Option<BlockId> {
-        let &End::Branch(condition, [_, parted]) = end else { return None };
+    fn parted_target(&self, terminator: &Terminator) -> Option<BlockId> {
+        let &Terminator::Branch(condition, [_, parted]) = terminator else { return None };
         (self.function[condition].op == Op::Thread(ThreadOp::WarpTogether)).then_some(parted)
     }
 }

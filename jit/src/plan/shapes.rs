@@ -40,7 +40,8 @@ impl Shapes {
             rule: rule(function, value, group),
         };
         let definitions: Vec<_> = function.values().map(define).collect();
-        let condition = |block: BlockId| function.blocks[block].end.condition().map(Value::index);
+        let condition =
+            |block: BlockId| function.blocks[block].terminator.condition().map(Value::index);
         let lanes = if let Group::Vector(lanes) | Group::Row(lanes) = group { lanes } else { 1 };
         Self(Uniformity::new(&flow.cfg, &flow.tree, &definitions, condition, lanes))
     }

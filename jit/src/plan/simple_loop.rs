@@ -2,7 +2,7 @@
 
 use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 
-use crate::ir::{End, Function, Lanewise, Value};
+use crate::ir::{Function, Lanewise, Terminator, Value};
 
 const MAX_TESTS: usize = 16;
 
@@ -33,8 +33,8 @@ impl SimpleLoop {
         let sources: [_; 2] = function.blocks[header].sources[..].try_into().ok()?;
         let latch = sources.into_iter().find(|&source| loops.contains(index, source))?;
         let always_run = std::iter::successors(Some(latch), |&block| dominators.immediate(block));
-        let exit_test = |block: BlockId| match function.blocks[block].end {
-            End::Branch(condition, targets) => {
+        let exit_test = |block: BlockId| match function.blocks[block].terminator {
+            Terminator::Branch(condition, targets) => {
                 let [yes, no] = targets.map(|target| loops.contains(index, target));
                 (yes != no).then_some((condition, yes))
             }

@@ -9,8 +9,8 @@ use ptxrun_machine::program::Collective;
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::{WARP_LANES, has_collective};
 use crate::ir::{
-    Builder, Copier, End, Function, Lanewise, Location, Op, Slot, ThreadOp, Ty, Value, Variable,
-    Wait,
+    Builder, Copier, Function, Lanewise, Location, Op, Slot, Terminator, ThreadOp, Ty, Value,
+    Variable, Wait,
 };
 use crate::journal::Journal;
 
@@ -48,7 +48,7 @@ pub fn add_suspensions(
         let suspends = match *step {
             Step::Block(block) => {
                 has_collective(function, block)
-                    || matches!(function.blocks[block].end, End::Suspend(..))
+                    || matches!(function.blocks[block].terminator, Terminator::Suspend(..))
                     || loops.innermost(block).is_some_and(|index| polling[index].is_some())
             }
             Step::Repeat(index) => polling[index].is_some(),
@@ -80,13 +80,13 @@ pub fn add_suspensions(
                 (Some(_), None) => copier.builder.suspend(Wait::Poll, &[]),
                 (None, None) => join(&mut copier.builder),
             }
-            copier.builder.end(End::Jump(target));
+            copier.builder.terminate(Terminator::Jump(target));
             latches[header] = Some(latch);
         }
     }
     for (index, block) in BlockId::enumerate(&function.blocks) {
         copier.begin(index);
-        let only_exits = block.nodes.is_empty() && matches!(block.end, End::Exit);
+        let only_exits = block.nodes.is_empty() && matches!(block.terminator, Terminator::Exit);
         if joins[schedule.position(index)] && !only_exits {
             join(&mut copier.builder);
         }
@@ -101,7 +101,7 @@ pub fn add_suspensions(
             }
         }
         for entered in
-            block.end.targets().iter().filter_map(|&to| laps[loops.entered_by(index, to)?])
+            block.terminator.targets().iter().filter_map(|&to| laps[loops.entered_by(index, to)?])
         {
             let zero = copier.builder.int(Ty::I32, 0);
             copier.builder.set(entered, zero);
@@ -109,10 +109,10 @@ pub fn add_suspensions(
         copier.finish(index, |to| latches[to].filter(|_| loops.repeated_by(index, to).is_some()));
     }
     for block in &copier.builder.blocks {
-        let reason = match block.end {
-            End::Suspend(Wait::Collective(..), _) => "for the members of a collective",
-            End::Suspend(Wait::Poll, _) => "in a loop that polls",
-            End::Suspend(Wait::Join, _) => "where parted lanes meet",
+        let reason = match block.terminator {
+            Terminator::Suspend(Wait::Collective(..), _) => "for the members of a collective",
+            Terminator::Suspend(Wait::Poll, _) => "in a loop that polls",
+            Terminator::Suspend(Wait::Join, _) => "where parted lanes meet",
             _ => continue,
         };
         let origin = block.nodes.iter().find_map(|&value| copier.builder[value].origin);
@@ -156,7 +156,7 @@ fn collective(b: &mut Builder, op: Collective, location: Location, args: &[Value
     b.require(present, gather);
     let value = b.node(Op::Thread(ThreadOp::Collective(op, location)), Ty::I32, false, args);
     b.set(result, value);
-    b.end(End::Jump(after));
+    b.terminate(Terminator::Jump(after));
 
     b.block = gather;
     let zero = b.int(Ty::I32, 0);

@@ -6,7 +6,7 @@ use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 
 use super::shapes::{Flow, Group, Shapes};
-use crate::ir::{End, Function, Location, Node, Op, ThreadOp, Wait};
+use crate::ir::{Function, Location, Node, Op, Terminator, ThreadOp, Wait};
 
 pub const WARP_LANES: u32 = WARP_SIZE as u32;
 
@@ -33,8 +33,8 @@ pub fn fast_tier(
     function: &Function,
     flow: &Flow,
 ) -> Result<Tier, (Option<Location>, &'static str)> {
-    let wait = |block: BlockId| match function.blocks[block].end {
-        End::Suspend(wait, _) => Some(wait),
+    let wait = |block: BlockId| match function.blocks[block].terminator {
+        Terminator::Suspend(wait, _) => Some(wait),
         _ => None,
     };
     match function.block_ids().filter_map(wait).find(|wait| !matches!(wait, Wait::Block(..))) {
@@ -88,7 +88,9 @@ pub fn fast_tier(
         }
     }
     let retires = function.block_ids().filter(|&block| reaches_barrier[block]).any(|block| {
-        let End::Branch(condition, [a, b]) = function.blocks[block].end else { return false };
+        let Terminator::Branch(condition, [a, b]) = function.blocks[block].terminator else {
+            return false;
+        };
         let uniform = shapes.is_uniform(condition);
         let alone = shapes.schedule().blocks_waiting(block).next().is_none();
         (uniform && racy[condition.index()])

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::WARP_LANES;
 use crate::backend::Backend;
-use crate::ir::{End, Function, Op, ThreadOp, Ty, Value};
+use crate::ir::{Function, Op, Terminator, ThreadOp, Ty, Value};
 use crate::vectorise::Addresses;
 
 pub type Widths = SmallVec<[u32; 4]>;
@@ -71,7 +71,7 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
 }
 
 fn is_one_phase(function: &Function) -> bool {
-    function.blocks.iter().all(|block| !matches!(block.end, End::Suspend(..)))
+    function.blocks.iter().all(|block| !matches!(block.terminator, Terminator::Suspend(..)))
 }
 
 fn innermost(loops: &LoopForest) -> impl Iterator<Item = usize> {
@@ -85,7 +85,8 @@ fn words(function: &Function, shapes: &Shapes, value: Value) -> u32 {
 }
 
 fn divergent_branches(function: &Function, shapes: &Shapes, blocks: &[BlockId]) -> usize {
-    let conditions = blocks.iter().filter_map(|&block| function.blocks[block].end.condition());
+    let conditions =
+        blocks.iter().filter_map(|&block| function.blocks[block].terminator.condition());
     conditions.filter(|&condition| !shapes.is_uniform(condition)).count()
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use ptxrun_analysis::{BlockId, RegionKind};
 
-use crate::ir::{End, Function, Lanewise, Op, Slot, ThreadOp, Ty, Value};
+use crate::ir::{Function, Lanewise, Op, Slot, Terminator, ThreadOp, Ty, Value};
 use crate::journal::Journal;
 use crate::plan::{Flow, Group, Outcome, Routine, Shapes, Start, Tier, closed};
 use crate::vectorise::{Addresses, loop_bounds, separable_guard};
@@ -47,7 +47,7 @@ pub fn outline(routine: &Routine, point: usize, journal: Journal) -> String {
         (Tier::General, _) => "for (each warp's lanes that resume here) {".into(),
         (_, &[guard]) => {
             let condition =
-                function.blocks[guard].end.condition().map(|it| outline.expression(it, 0));
+                function.blocks[guard].terminator.condition().map(|it| outline.expression(it, 0));
             let bound = condition.unwrap_or_default().replace("==", "<=");
             format!("for (t = 0; t < {} && {bound}; t += {lanes}) {{", routine.shape.volume())
         }
@@ -123,8 +123,8 @@ impl Outline<'_> {
         before: &str,
         after: &str,
     ) -> String {
-        let Some((block, &End::Branch(condition, [yes, _]))) =
-            block.map(|it| (it, &self.function.blocks[it].end))
+        let Some((block, &Terminator::Branch(condition, [yes, _]))) =
+            block.map(|it| (it, &self.function.blocks[it].terminator))
         else {
             return format!("{before} (...) {after}");
         };
@@ -161,8 +161,10 @@ impl Outline<'_> {
             );
         }
         let loops = &self.flow.tree.loops;
-        let end = &self.function.blocks[block].end;
-        if let Some(&exit) = end.targets().iter().find(|&&to| !loops.within_loops_of(to, block)) {
+        let terminator = &self.function.blocks[block].terminator;
+        if let Some(&exit) =
+            terminator.targets().iter().find(|&&to| !loops.within_loops_of(to, block))
+        {
             self.line(depth, &self.branch(Some(block), Some(exit), "if", "break;"));
         }
     }

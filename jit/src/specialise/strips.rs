@@ -10,7 +10,9 @@ use ptxrun_machine::program::{Order, Service};
 use ptxrun_machine::space::Space;
 
 use super::Known;
-use crate::ir::{Builder, End, Function, Lanewise, Op, Question, ThreadOp, Ty, Value, rewrite};
+use crate::ir::{
+    Builder, Function, Lanewise, Op, Question, Terminator, ThreadOp, Ty, Value, rewrite,
+};
 use crate::plan::{Buffers, Setting, WARP_LANES, closed, find_exchange};
 use crate::run::Context;
 
@@ -106,7 +108,7 @@ fn threads_are_independent(
     };
     !program.assumes_lockstep
         && kernel.values().all(is_independent)
-        && kernel.blocks.iter().all(|block| !matches!(block.end, End::Suspend(..)))
+        && kernel.blocks.iter().all(|block| !matches!(block.terminator, Terminator::Suspend(..)))
 }
 
 /// The distance from the first block, as [`Builder::within`] has made it.

@@ -6,7 +6,7 @@ use ptxrun_analysis::{BlockId, Dominators};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ir::{Copier, End, Function, Lanewise, Op, Value, fold};
+use crate::ir::{Copier, Function, Lanewise, Op, Terminator, Value, fold};
 use crate::journal::Journal;
 use crate::plan::{SimpleLoop, closed};
 
@@ -54,8 +54,9 @@ fn worthwhile_rounds(
     room: &mut usize,
 ) -> Option<usize> {
     let (rounds, only_counts) = count_rounds(function, simple)?;
-    let has_barrier =
-        blocks.iter().any(|&block| matches!(function.blocks[block].end, End::Suspend(..)));
+    let has_barrier = blocks
+        .iter()
+        .any(|&block| matches!(function.blocks[block].terminator, Terminator::Suspend(..)));
     let limit = match (only_counts, has_barrier) {
         (false, _) => MAX_NODES,
         (true, false) => MAX_NODES_IF_IT_COUNTS,
@@ -127,8 +128,10 @@ fn copy_rounds(
             }
             continue;
         };
-        let origin =
-            blocks.iter().rev().find_map(|&it| source[source.blocks[it].end.condition()?].origin);
+        let origin = blocks
+            .iter()
+            .rev()
+            .find_map(|&it| source[source.blocks[it].terminator.condition()?].origin);
         pass.remark(Action::Replaced, origin, || format!("a loop by its {rounds} rounds"));
         // Nothing reaches the round after the last, as its test will be seen to show.
         for _ in 0..*rounds {

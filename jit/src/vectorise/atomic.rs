@@ -8,7 +8,7 @@ use ptxrun_machine::space::Space;
 use super::Vectoriser;
 use super::locate::{Place, Span};
 use crate::expand::{canonical, flush};
-use crate::ir::{Access, Builder, End, Float, Lanewise, Layout, Op, Ty, Value, VectorOp};
+use crate::ir::{Access, Builder, Float, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
 use crate::plan::WARP_LANES;
 use crate::run::Job;
 
@@ -40,9 +40,9 @@ impl Vectoriser<'_> {
                     this.update_global(update, pointer, operands)
                 }),
             }
-            self.b.end(End::Jump(after));
+            self.b.terminate(Terminator::Jump(after));
         } else {
-            self.b.end(End::Jump(slow));
+            self.b.terminate(Terminator::Jump(slow));
         }
         self.b.block = slow;
         let job = Job::Atomic {
@@ -107,7 +107,7 @@ impl Vectoriser<'_> {
         let rest = self.b.and(bits, lower);
         self.b.set(remaining, rest);
         let finished = self.b.equal(rest, 0);
-        self.b.end(End::Branch(finished, [done, head]));
+        self.b.terminate(Terminator::Branch(finished, [done, head]));
         self.b.block = done;
     }
 
@@ -186,7 +186,7 @@ impl Vectoriser<'_> {
         let new = next(self, old);
         let found = self.host_atomic(AtomicOp::CompareAndSwap, pointer, [old, new]);
         let swapped = self.b.equal(found, old);
-        self.b.end(End::Branch(swapped, [done, retry]));
+        self.b.terminate(Terminator::Branch(swapped, [done, retry]));
         self.b.block = done;
         old
     }

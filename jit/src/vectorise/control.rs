@@ -6,7 +6,7 @@ use ptxrun_analysis::{BlockId, Dominators, Schedule, Step, Transfer};
 use rustc_hash::FxHashMap;
 
 use super::Vectoriser;
-use crate::ir::{End, Op, Slot, ThreadOp, Ty, Value, Variable, VectorOp};
+use crate::ir::{Op, Slot, Terminator, ThreadOp, Ty, Value, Variable, VectorOp};
 
 /// A block with no more vector operations than this costs less to run than to skip.
 const MAX_UNSKIPPED_VECTORS: usize = 6;
@@ -56,7 +56,7 @@ impl Vectoriser<'_> {
                 .iter()
                 .for_each(|&header| walk.may_be_empty[schedule.position(header)] = true);
         }
-        self.b.end(End::Jump(walk.starts[0]));
+        self.b.terminate(Terminator::Jump(walk.starts[0]));
         for position in (0..schedule.steps.len()).filter(|&position| schedule.runs(position)) {
             self.b.block = walk.starts[position];
             match schedule.steps[position] {
@@ -101,17 +101,17 @@ impl Vectoriser<'_> {
         }
         self.translate_saves(saves);
 
-        match self.source.blocks[block].end {
-            End::Branch(condition, targets) if self.shapes.is_uniform(condition) => {
+        match self.source.blocks[block].terminator {
+            Terminator::Branch(condition, targets) if self.shapes.is_uniform(condition) => {
                 self.bound_thread_loop(block, condition);
                 let edges = targets.map(|_| self.b.new_block());
-                self.b.end(End::Branch(self.kept(condition), edges));
+                self.b.terminate(Terminator::Branch(self.kept(condition), edges));
                 for (edge, to) in edges.into_iter().zip(targets) {
                     self.b.block = edge;
                     self.follow(walk, block, &[(to, mask)], has_lanes);
                 }
             }
-            End::Branch(condition, [yes, no]) => {
+            Terminator::Branch(condition, [yes, no]) => {
                 self.bound_thread_loop(block, condition);
                 self.pass.remark(Action::Lowered, self.source[condition].origin, || {
                     let cause = self.shapes.divergence_cause(self.source, condition);
@@ -125,7 +125,7 @@ impl Vectoriser<'_> {
                 let edges = [(yes, self.b.and(mask, holds)), (no, self.b.and(mask, fails))];
                 self.follow(walk, block, &edges, false);
             }
-            End::Jump(to) => self.follow(walk, block, &[(to, mask)], has_lanes),
+            Terminator::Jump(to) => self.follow(walk, block, &[(to, mask)], has_lanes),
             _ => {
                 walk.some_ended |= !alone;
                 self.follow(walk, block, &[], false);
@@ -203,7 +203,7 @@ impl Vectoriser<'_> {
         let source = self.source;
         let loops = &self.flow.tree.loops;
         let nodes = &source.blocks[block].nodes;
-        let end = &source.blocks[block].end;
+        let terminator = &source.blocks[block].terminator;
         let harmless = |&value: &Value| match source[value].op {
             Op::Thread(ThreadOp::Compute(_)) => false,
             op => op == Op::Phi || op.is_pure(),
@@ -213,14 +213,14 @@ impl Vectoriser<'_> {
             loops.repeated_by(block, to).is_none()
                 && source.phis(to).all(|phi| self.shapes.varies(phi))
         };
-        let only_leads_on = match *end {
-            End::Jump(_) => true,
-            End::Branch(condition, _) => !self.shapes.is_uniform(condition),
+        let only_leads_on = match *terminator {
+            Terminator::Jump(_) => true,
+            Terminator::Branch(condition, _) => !self.shapes.is_uniform(condition),
             _ => false,
         };
         only_leads_on
             && nodes.iter().all(harmless)
-            && end.targets().iter().all(harmless_edge)
+            && terminator.targets().iter().all(harmless_edge)
             && self
                 .flow
                 .cfg
@@ -246,7 +246,7 @@ impl Vectoriser<'_> {
         let any = self.b.across(VectorOp::Any, mask);
         let skip = self.b.new_block();
         let run = self.b.new_block();
-        self.b.end(End::Branch(any, [run, skip]));
+        self.b.terminate(Terminator::Branch(any, [run, skip]));
         self.b.block = skip;
         let transfer = walk.schedule.skip(position);
         transfer.iter().for_each(|transfer| walk.may_be_empty[transfer.to] = true);
@@ -296,7 +296,9 @@ impl Vectoriser<'_> {
         transfer: Option<Transfer>,
         filled: &[BlockId],
     ) {
-        let Some(Transfer { to, .. }) = transfer else { return self.b.end(End::Jump(walk.done)) };
+        let Some(Transfer { to, .. }) = transfer else {
+            return self.b.terminate(Terminator::Jump(walk.done));
+        };
         let schedule = walk.schedule;
         let waiting_at =
             |at: usize| schedule.waiting(at).iter().flat_map(|&other| schedule.blocks_at(other));
@@ -311,6 +313,6 @@ impl Vectoriser<'_> {
                 }
             }
         }
-        self.b.end(End::Jump(walk.starts[to]));
+        self.b.terminate(Terminator::Jump(walk.starts[to]));
     }
 }

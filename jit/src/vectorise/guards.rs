@@ -5,7 +5,7 @@ use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
 use super::Vectoriser;
-use crate::ir::{Copier, End, Function, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
+use crate::ir::{Copier, Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
 use crate::journal::Journal;
 use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
 
@@ -15,7 +15,7 @@ const MAX_COPIED_LANES: usize = 2500;
 /// The branches for which, once a vector's first lane is past the limit, no later thread has any work.
 pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<BlockId> {
     let is_candidate = |block: BlockId| {
-        function.blocks[block].end.condition().and_then(|c| rising_test(function, c))
+        function.blocks[block].terminator.condition().and_then(|c| rising_test(function, c))
     };
     if !routine.has_thread_loop() || function.block_ids().all(|block| is_candidate(block).is_none())
     {
@@ -31,12 +31,12 @@ pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<B
     let mut bounds = Vec::new();
     for (index, block) in BlockId::enumerate(&function.blocks) {
         let alike = |from: BlockId| {
-            function.blocks[from].end.condition().is_none_or(|c| shapes.is_uniform(c))
+            function.blocks[from].terminator.condition().is_none_or(|c| shapes.is_uniform(c))
         };
         clean[index] =
             !works(&index) && flow.cfg.predecessors(index).all(|from| clean[from] && alike(from));
-        if let (End::Branch(_, [_, otherwise]), Some([_, limit])) =
-            (&block.end, is_candidate(index))
+        if let (Terminator::Branch(_, [_, otherwise]), Some([_, limit])) =
+            (&block.terminator, is_candidate(index))
             && clean[index]
             && !leads_to_work[*otherwise]
             && shapes.is_uniform(limit)
@@ -89,8 +89,8 @@ pub fn separable_guard(
     flow: &Flow,
     shapes: &Shapes,
 ) -> Result<Option<Guard>, (Value, &'static str)> {
-    let divergent = |block: BlockId| match function.blocks[block].end {
-        End::Branch(condition, targets) if !shapes.is_uniform(condition) => {
+    let divergent = |block: BlockId| match function.blocks[block].terminator {
+        Terminator::Branch(condition, targets) if !shapes.is_uniform(condition) => {
             Some((block, condition, targets))
         }
         _ => None,
@@ -152,8 +152,8 @@ pub fn separate_full_vectors(
     let mut copier = Copier::whole(function);
     let full = copier.builder.new_block();
     let last = copier.builder.new_block();
-    let finish = |copier: &mut Copier, block: BlockId| match function.blocks[block].end {
-        End::Exit => copier.builder.end(End::Jump(last)),
+    let finish = |copier: &mut Copier, block: BlockId| match function.blocks[block].terminator {
+        Terminator::Exit => copier.builder.terminate(Terminator::Jump(last)),
         _ => copier.finish(block, |_| None),
     };
     for block in function.block_ids() {

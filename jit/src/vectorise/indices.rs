@@ -8,7 +8,7 @@ use ptxrun_analysis::BlockId;
 use super::Vectoriser;
 use super::address::Term;
 use super::locate::{Place, Span};
-use crate::ir::{End, Facts, Lanewise, Location, Op, Ty, Value};
+use crate::ir::{Facts, Lanewise, Location, Op, Terminator, Ty, Value};
 use crate::run::Region;
 
 /// The indices that reach a region are `count` from `lowest` on, and the first of them is at `pointer`.
@@ -78,7 +78,7 @@ impl Vectoriser<'_> {
         self.b.require(inside, slow);
         let distance = self.b.resize(distance, Ty::I64, false);
         self.b.set(element, distance);
-        self.b.end(End::Jump(after));
+        self.b.terminate(Terminator::Jump(after));
 
         // The copy is aligned, and so is the array unless the host has found a fault.
         self.b.block = slow;

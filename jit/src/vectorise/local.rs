@@ -8,7 +8,7 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::{Place, Span};
-use crate::ir::{Access, End, Lanewise, Layout, Op, Ty, Value, VectorOp};
+use crate::ir::{Access, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
 use crate::run::Region;
 
 const WARP: i64 = WARP_SIZE as i64;
@@ -44,7 +44,7 @@ impl Vectoriser<'_> {
         let whole =
             if parts.len() == 2 { self.b.lanewise(Lanewise::Join, &parts) } else { parts[0] };
         self.b.set(result, whole);
-        self.b.end(End::Jump(after));
+        self.b.terminate(Terminator::Jump(after));
 
         self.b.block = slow;
         let copy = self.copy_loads(&span, &[(span.offset, access.location)], access.bytes.into());

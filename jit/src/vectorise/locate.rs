@@ -12,7 +12,7 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::address::{Base, Term, stride_in};
-use crate::ir::{Access, End, Facts, Lanewise, Op, Ty, Value, VectorOp};
+use crate::ir::{Access, Facts, Lanewise, Op, Terminator, Ty, Value, VectorOp};
 use crate::plan::Shapes;
 use crate::run::{Context, Region};
 
@@ -282,7 +282,7 @@ impl<'a> Vectoriser<'a> {
     ) {
         let retry = self.b.cold_block();
         let admitted = self.b.new_block();
-        self.b.end(End::Branch(fits, [admitted, retry]));
+        self.b.terminate(Terminator::Branch(fits, [admitted, retry]));
         self.b.block = retry;
         let [low, high] = self.active_range().map(|lane| {
             let distance = self.b.mul(lane, stride);
@@ -290,7 +290,7 @@ impl<'a> Vectoriser<'a> {
             self.fits(span, offset, span.extent())
         });
         let both = self.b.and(low, high);
-        self.b.end(End::Branch(both, [admitted, slow]));
+        self.b.terminate(Terminator::Branch(both, [admitted, slow]));
         self.b.block = admitted;
     }
 

@@ -13,7 +13,9 @@ use smallvec::SmallVec;
 
 use super::locate::{Place, Span};
 use super::{Part, Vectoriser};
-use crate::ir::{Access, Args, End, Lanewise, Layout, Location, Op, ThreadOp, Ty, Value, VectorOp};
+use crate::ir::{
+    Access, Args, Lanewise, Layout, Location, Op, Terminator, ThreadOp, Ty, Value, VectorOp,
+};
 use crate::plan::{Routine, Tier};
 use crate::run::{Job, Region};
 
@@ -177,7 +179,7 @@ impl Vectoriser<'_> {
         self.b.require(contiguous, scattered);
         let row = self.read(ty, pointer, Layout { stride: access.bytes.into(), ..layout });
         self.b.set(result, row);
-        self.b.end(End::Jump(after));
+        self.b.terminate(Terminator::Jump(after));
         self.b.block = scattered;
         let gathered = gather(self);
         self.b.set(result, gathered);
@@ -203,7 +205,7 @@ impl Vectoriser<'_> {
         let offset = self.b.sub(fast.pointer, origin);
         self.b.set(pointer, offset);
         index.zip(fast.index).into_iter().for_each(|(variable, value)| self.b.set(variable, value));
-        self.b.end(End::Jump(after));
+        self.b.terminate(Terminator::Jump(after));
 
         self.b.block = slow;
         let mut stride = i64::from(fast.stride);
@@ -290,7 +292,7 @@ impl Vectoriser<'_> {
             Space::Global | Space::Shared => self.store_fast(&span, args, slow),
             _ => rest = slow,
         }
-        self.b.end(End::Jump(rest));
+        self.b.terminate(Terminator::Jump(rest));
         self.b.block = slow;
         let job = Job::Store {
             target: self.target(access, &span.base),
@@ -335,7 +337,7 @@ impl Vectoriser<'_> {
                 self.mask,
                 private,
             );
-            self.b.end(End::Jump(after));
+            self.b.terminate(Terminator::Jump(after));
             self.b.block = scattered;
         }
         let mut mask = self.mask;

@@ -27,8 +27,8 @@ use ptxrun_analysis::uniformity::Shape;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{
-    Args, Builder, End, Function, Lanewise, Layout, Op, Question, ThreadOp, Ty, Value, Variable,
-    VectorOp,
+    Args, Builder, Function, Lanewise, Layout, Op, Question, Terminator, ThreadOp, Ty, Value,
+    Variable, VectorOp,
 };
 use crate::journal::{Journal, Pass};
 use crate::plan::{Flow, Group, Routine, Rows, Shapes, Start, Tables, Tier, closed, split_threads};
@@ -184,7 +184,7 @@ impl Vectoriser<'_> {
             let more = self.b.get(self.more_threads);
             let in_range = self.b.below(next, end);
             self.b.require(more, done);
-            self.b.end(End::Branch(in_range, [self.vector_entry, done]));
+            self.b.terminate(Terminator::Branch(in_range, [self.vector_entry, done]));
             self.b.block = done;
         }
     }

@@ -10,7 +10,7 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::{Run, Span};
-use crate::ir::{Args, End, Layout, Location, Ty, Value};
+use crate::ir::{Args, Layout, Location, Terminator, Ty, Value};
 use crate::plan::{Rows, WARP_LANES};
 
 /// A whole warp at this stride stays within the slack.
@@ -86,7 +86,7 @@ impl<'a> Vectoriser<'a> {
             let after = self.b.new_block();
             let running = self.mask;
             self.b.set(pointer, fast);
-            self.b.end(End::Jump(after));
+            self.b.terminate(Terminator::Jump(after));
             self.b.block = slow;
             let row = self.row_mask(start);
             self.mask = self.b.and(running, row);

@@ -61,7 +61,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
         ops.iter_mut().for_each(|op| numbering.visit(routine, context, op));
         routine.blocks[block].ops = ops;
         routine.blocks[block]
-            .end
+            .terminator
             .selector_mut()
             .into_iter()
             .for_each(|selector| numbering.use_original(selector));

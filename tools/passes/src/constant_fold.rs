@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::effects::{LivePlaces, Place, is_pure};
 use crate::pipeline::Context;
-use crate::routine::{End, Op, Routine, constant, copy};
+use crate::routine::{Op, Routine, Terminator, constant, copy};
 
 /// The scalar registers whose bits are known at one point.
 #[derive(Clone, Default)]
@@ -25,8 +25,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
             known.rewrite(context, op.clone(), &mut block.ops);
             known.step(context.module, &op);
         }
-        if let Some(target) = known.choice(&block.end) {
-            block.end = End::Jump(target);
+        if let Some(target) = known.choice(&block.terminator) {
+            block.terminator = Terminator::Jump(target);
             context.remarks.say(Action::Folded, block.origin.span, || {
                 "a branch that always goes one way".into()
             });
@@ -50,9 +50,12 @@ fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Known>> {
         let block = &routine.blocks[at];
         let mut known = starts[at].clone().unwrap_or_default();
         block.ops.iter().for_each(|op| known.step(module, op));
-        let choice = known.choice(&block.end);
-        for &target in
-            block.end.targets().iter().filter(|&&target| choice.is_none_or(|only| only == target))
+        let choice = known.choice(&block.terminator);
+        for &target in block
+            .terminator
+            .targets()
+            .iter()
+            .filter(|&&target| choice.is_none_or(|only| only == target))
         {
             let before = starts[target].as_ref().map(|start| start.0.len());
             let start = starts[target].get_or_insert_with(|| {
@@ -90,10 +93,12 @@ impl Known {
     }
 
     /// The one target that a branch can take.
-    fn choice(&self, end: &End) -> Option<BlockId> {
-        match end {
-            End::Branch(guard, targets) => Some(targets[usize::from(!self.holds(Some(*guard))?)]),
-            End::Switch(index, targets) => {
+    fn choice(&self, terminator: &Terminator) -> Option<BlockId> {
+        match terminator {
+            Terminator::Branch(guard, targets) => {
+                Some(targets[usize::from(!self.holds(Some(*guard))?)])
+            }
+            Terminator::Switch(index, targets) => {
                 targets.get(self.value(index, Type::U32)? as usize).copied()
             }
             _ => None,

@@ -23,9 +23,12 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
     let useful = useful_places(routine, module);
     let size = routine.size();
     for at in routine.block_ids() {
-        let later =
-            routine.blocks[at].end.targets().iter().flat_map(|&target| liveness.at_start(target));
-        let mut live: FxHashSet<_> = later.chain(routine.end_reads(module, at)).collect();
+        let later = routine.blocks[at]
+            .terminator
+            .targets()
+            .iter()
+            .flat_map(|&target| liveness.at_start(target));
+        let mut live: FxHashSet<_> = later.chain(routine.terminator_reads(module, at)).collect();
         let mut kept = Vec::new();
         for op in std::mem::take(&mut routine.blocks[at].ops).into_iter().rev() {
             let access = op.access();
@@ -50,7 +53,7 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
 /// The places on which some effect depends. Liveness alone would keep a counter that only feeds itself.
 fn useful_places(routine: &Routine, module: &Module) -> FxHashSet<Place> {
     let mut work: Vec<_> =
-        routine.block_ids().flat_map(|at| routine.end_reads(module, at)).collect();
+        routine.block_ids().flat_map(|at| routine.terminator_reads(module, at)).collect();
     let mut sources: FxHashMap<Place, Vec<Place>> = FxHashMap::default();
     for op in routine.ops() {
         let access = op.access();

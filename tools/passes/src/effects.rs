@@ -9,7 +9,7 @@ use ptxrun_analysis::{BlockId, Liveness};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::routine::{End, Op, Routine};
+use crate::routine::{Op, Routine, Terminator};
 
 /// A whole register, whichever component is named, or the carry flag.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -175,7 +175,7 @@ fn registers(operands: &[Operand]) -> impl Iterator<Item = Register> {
     operands.iter().flat_map(Operand::elements).filter_map(Operand::register)
 }
 
-impl End {
+impl Terminator {
     pub fn selector(&self) -> Option<Register> {
         match self {
             Self::Branch(guard, _) => Some(guard.predicate),
@@ -197,16 +197,16 @@ impl Routine {
         }
     }
 
-    pub fn end_reads(&self, module: &Module, block: BlockId) -> Places {
-        match &self.blocks[block].end {
-            End::Return => {
+    pub fn terminator_reads(&self, module: &Module, block: BlockId) -> Places {
+        match &self.blocks[block].terminator {
+            Terminator::Return => {
                 let results = module[self.id].prototype.results.iter();
                 results
                     .filter(|&&id| module[id].space == StateSpace::Reg)
                     .map(|&id| Place::Register(id, 0))
                     .collect()
             }
-            end => end.selector().map(Place::from).into_iter().collect(),
+            terminator => terminator.selector().map(Place::from).into_iter().collect(),
         }
     }
 }
@@ -222,8 +222,9 @@ impl LivePlaces {
         let mut exposed = Vec::new();
         let mut overwritten = FxHashSet::default();
         for (at, block) in BlockId::enumerate(&routine.blocks) {
-            let end = Access { reads: routine.end_reads(module, at), ..Access::default() };
-            for access in block.ops.iter().map(Op::access).chain([end]) {
+            let terminator =
+                Access { reads: routine.terminator_reads(module, at), ..Access::default() };
+            for access in block.ops.iter().map(Op::access).chain([terminator]) {
                 let reads = access.reads.into_iter().map(|place| (place, at));
                 exposed.extend(reads.filter(|read| !overwritten.contains(read)));
                 overwritten.extend(access.overwrites.into_iter().map(|place| (place, at)));

@@ -6,7 +6,7 @@ use ptxrun_analysis::hooks::Action;
 
 use crate::effects::uses_parameter_space;
 use crate::pipeline::Context;
-use crate::routine::{End, Op, Routine, instruction};
+use crate::routine::{Op, Routine, Terminator, instruction};
 
 /// Every thread steps through both arms afterwards.
 const MAX_ARM_INSTRUCTIONS: usize = 8;
@@ -14,7 +14,7 @@ const MAX_ARM_INSTRUCTIONS: usize = 8;
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let mut entries = routine.entry_counts();
     for head in routine.cfg().reverse_postorder().into_iter().rev() {
-        let End::Branch(guard, targets) = routine.blocks[head].end else { continue };
+        let Terminator::Branch(guard, targets) = routine.blocks[head].terminator else { continue };
         let span = routine.blocks[head].origin.span;
         let decline = |reason: &str| {
             context.remarks.say(Action::Declined, span, || format!("a branch, because {reason}"))
@@ -39,7 +39,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
                 }
             }
         }
-        routine.blocks[head].end = End::Jump(join);
+        routine.blocks[head].terminator = Terminator::Jump(join);
         entries[join] -= 1;
         context.remarks.say(Action::Replaced, span, || "a branch by guarded instructions".into());
     }
@@ -49,7 +49,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
 /// The chain of blocks that only this edge leads to, and the block after them.
 fn arm(routine: &Routine, entries: &[usize], mut at: BlockId) -> (Vec<BlockId>, BlockId) {
     let mut blocks = Vec::new();
-    while let (1, &End::Jump(next)) = (entries[at], &routine.blocks[at].end) {
+    while let (1, &Terminator::Jump(next)) = (entries[at], &routine.blocks[at].terminator) {
         blocks.push(std::mem::replace(&mut at, next));
     }
     (blocks, at)

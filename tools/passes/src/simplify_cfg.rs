@@ -3,7 +3,7 @@
 use ptxrun_analysis::hooks::Action;
 
 use crate::pipeline::{Context, Remarks};
-use crate::routine::{End, Routine};
+use crate::routine::{Routine, Terminator};
 
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     loop {
@@ -21,28 +21,28 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
 /// Successors come first, so one step is enough to pass a whole chain of empty blocks.
 fn skip_empty_blocks(routine: &mut Routine, remarks: Remarks<'_>) {
     for at in routine.cfg().reverse_postorder().into_iter().rev() {
-        let mut end = routine.blocks[at].end.clone();
+        let mut terminator = routine.blocks[at].terminator.clone();
         let span = routine.blocks[at].origin.span;
-        for target in end.targets_mut() {
+        for target in terminator.targets_mut() {
             let block = &routine.blocks[*target];
-            if let (End::Jump(next), []) = (&block.end, &block.ops[..])
+            if let (Terminator::Jump(next), []) = (&block.terminator, &block.ops[..])
                 && next != target
             {
                 *target = *next;
                 remarks.say(Action::Replaced, span, || "a jump to a jump by one jump".into());
             }
         }
-        if end.drop_idle_branch() {
+        if terminator.drop_idle_branch() {
             remarks.say(Action::Removed, span, || "a branch whose two ways are the same".into());
         }
-        routine.blocks[at].end = end;
+        routine.blocks[at].terminator = terminator;
     }
 }
 
 fn join_chains(routine: &mut Routine, remarks: Remarks<'_>) {
     let entries = routine.entry_counts();
     for at in routine.cfg().reverse_postorder() {
-        while let End::Jump(next) = routine.blocks[at].end
+        while let Terminator::Jump(next) = routine.blocks[at].terminator
             && entries[next] == 1
         {
             let mut tail = std::mem::take(&mut routine.blocks[next]);
@@ -51,7 +51,7 @@ fn join_chains(routine: &mut Routine, remarks: Remarks<'_>) {
                 "a jump to a block with no other entry".into()
             });
             block.ops.append(&mut tail.ops);
-            block.end = tail.end;
+            block.terminator = tail.terminator;
             block.origin = tail.origin;
         }
     }

@@ -13,7 +13,7 @@ use super::inst::{Address, Arg, Base, Block, Inst, Listing, Mask, Reg, Role, Vie
 use super::operands::Pieces;
 use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
-use crate::ir::{End, Function, Lanewise, Location, Op, Ty, Value, VectorOp};
+use crate::ir::{Function, Lanewise, Location, Op, Terminator, Ty, Value, VectorOp};
 
 pub struct Lowering<'a> {
     pub source: &'a Function,
@@ -68,7 +68,9 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
     // A branch is followed by a block for each of its edges, which takes the moves on that edge.
     let mut starts = vec![0];
     for block in &source.blocks {
-        starts.push(starts[starts.len() - 1] + if block.end.condition().is_some() { 3 } else { 1 });
+        starts.push(
+            starts[starts.len() - 1] + if block.terminator.condition().is_some() { 3 } else { 1 },
+        );
     }
     source.block_ids().for_each(|block| lowering.block(block, &starts));
     lowering.listing
@@ -168,9 +170,9 @@ impl Lowering<'_> {
                 _ => {}
             }
         }
-        match block.end {
-            End::Jump(to) => self.jump(to, starts),
-            End::Branch(condition, targets) => {
+        match block.terminator {
+            Terminator::Jump(to) => self.jump(to, starts),
+            Terminator::Branch(condition, targets) => {
                 self.origin = source[condition].origin;
                 let holds = self.test(condition);
                 self.push(Role::Branch(holds), Code::INVALID, &[]);

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::pieces::{Lowered, Pieces};
 use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
-use crate::ir::{End, Function, Op, Value, VectorOp};
+use crate::ir::{Function, Op, Terminator, Value, VectorOp};
 use crate::run::Context;
 
 /// The block that has made it, its operands and its pattern.
@@ -108,12 +108,12 @@ impl Lowering<'_> {
                 None => self.values[value.index()] = self.node(value),
             }
         }
-        match block.end {
-            End::Jump(to) => {
+        match block.terminator {
+            Terminator::Jump(to) => {
                 let args = self.edge(index, to);
                 self.cursor.ins().jump(self.blocks[to], &args);
             }
-            End::Branch(condition, [yes, no]) => {
+            Terminator::Branch(condition, [yes, no]) => {
                 let yes_args = self.edge(index, yes);
                 let no_args = self.edge(index, no);
                 let condition = self.scalar(condition, types::I8);

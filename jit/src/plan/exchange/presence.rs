@@ -6,7 +6,7 @@ use fixedbitset::FixedBitSet;
 use ptxrun_analysis::BlockId;
 use ptxrun_machine::WARP_SIZE;
 
-use crate::ir::{End, Function, Lanewise, Value};
+use crate::ir::{Function, Lanewise, Terminator, Value};
 use crate::plan::Tables;
 
 /// Conditions are taken apart to this depth.
@@ -23,9 +23,12 @@ pub struct Phases<'a> {
 impl<'a> Phases<'a> {
     pub fn new(function: &'a Function) -> Self {
         let count = function.blocks.len();
-        let resumes = function.blocks.iter().filter(|block| matches!(block.end, End::Suspend(..)));
-        let starts =
-            std::iter::once(BlockId::ENTRY).chain(resumes.map(|block| block.end.targets()[0]));
+        let resumes = function
+            .blocks
+            .iter()
+            .filter(|block| matches!(block.terminator, Terminator::Suspend(..)));
+        let starts = std::iter::once(BlockId::ENTRY)
+            .chain(resumes.map(|block| block.terminator.targets()[0]));
         let mut phases =
             Self { function, membership: Vec::new(), later: vec![OnceCell::new(); count] };
         let mut membership = vec![FixedBitSet::new(); count];
@@ -51,9 +54,9 @@ impl<'a> Phases<'a> {
             let mut found = FixedBitSet::with_capacity(self.later.len());
             let mut work = vec![block];
             while let Some(from) = work.pop() {
-                let end = &self.function.blocks[from].end;
-                if !matches!(end, End::Suspend(..)) {
-                    work.extend(end.targets().iter().filter(|&&to| !found.put(to.index())));
+                let terminator = &self.function.blocks[from].terminator;
+                if !matches!(terminator, Terminator::Suspend(..)) {
+                    work.extend(terminator.targets().iter().filter(|&&to| !found.put(to.index())));
                 }
             }
             found
@@ -68,9 +71,9 @@ pub fn possible_lanes(function: &Function, tables: &Tables, threads: usize) -> V
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for (from, block) in BlockId::enumerate(&function.blocks) {
-            for (side, &to) in block.end.targets().iter().enumerate() {
+            for (side, &to) in block.terminator.targets().iter().enumerate() {
                 let mut passing = lanes[from].clone();
-                if let Some(condition) = block.end.condition() {
+                if let Some(condition) = block.terminator.condition() {
                     narrow(function, tables, (condition, side == 0), MAX_DEPTH, &mut passing);
                 }
                 for (known, passing) in lanes[to].iter_mut().zip(passing) {

@@ -15,7 +15,7 @@ use self::arguments::{Binding, PrivateParameters};
 use crate::debug;
 use crate::effects::{register_of_mut, uses_parameter_space};
 use crate::pipeline::Context;
-use crate::routine::{Block, End, Op, Origin, Routine};
+use crate::routine::{Block, Op, Origin, Routine, Terminator};
 
 const MAX_CALLEE_INSTRUCTIONS: usize = 2_000;
 const MAX_CALLER_INSTRUCTIONS: usize = 20_000;
@@ -154,21 +154,24 @@ fn splice(
     let after = returned.next();
     for mut copy in callee.blocks.iter().cloned() {
         renaming.apply(&mut copy, origin);
-        copy.end.targets_mut().iter_mut().for_each(|target| *target = copy_of(*target));
-        if copy.end == End::Return {
-            copy.end = End::Jump(returned);
-        } else if copy.end == End::Exit && module[routine.id].is_kernel {
-            copy.end = End::Return;
+        copy.terminator.targets_mut().iter_mut().for_each(|target| *target = copy_of(*target));
+        if copy.terminator == Terminator::Return {
+            copy.terminator = Terminator::Jump(returned);
+        } else if copy.terminator == Terminator::Exit && module[routine.id].is_kernel {
+            copy.terminator = Terminator::Return;
         }
         routine.blocks.push(copy);
     }
     passing.before.append(&mut routine.blocks[first].ops);
     routine.blocks[first].ops = passing.before;
-    routine.add_block(Block { ops: passing.after, ..Block::empty(End::Jump(after), origin) });
-    let enter = call.guard.map_or(End::Jump(first), |guard| End::Branch(guard, [first, after]));
+    routine
+        .add_block(Block { ops: passing.after, ..Block::empty(Terminator::Jump(after), origin) });
+    let enter = call
+        .guard
+        .map_or(Terminator::Jump(first), |guard| Terminator::Branch(guard, [first, after]));
     let caller = &mut routine.blocks[block];
     let rest = Block::empty(
-        std::mem::replace(&mut caller.end, enter),
+        std::mem::replace(&mut caller.terminator, enter),
         std::mem::replace(&mut caller.origin, origin),
     );
     routine.add_block(rest)
@@ -188,7 +191,11 @@ impl Renaming {
             origin.location =
                 origin.location.map(|id| LocationId(id.0 + self.locations)).or(call.location);
         }
-        block.end.selector_mut().into_iter().for_each(|selector| rename(&mut selector.variable));
+        block
+            .terminator
+            .selector_mut()
+            .into_iter()
+            .for_each(|selector| rename(&mut selector.variable));
         for instruction in block.ops.iter_mut().filter_map(Op::instruction_mut) {
             instruction.guard.iter_mut().for_each(|guard| rename(&mut guard.predicate.variable));
             for operand in instruction.operands.iter_mut().flat_map(Operand::elements_mut) {

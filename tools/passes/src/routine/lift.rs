@@ -9,7 +9,7 @@ use ptx_parser::{
 use ptxrun_analysis::BlockId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Block, End, Names, Op, Origin, Routine};
+use super::{Block, Names, Op, Origin, Routine, Terminator};
 use crate::Error;
 
 impl Routine {
@@ -78,13 +78,14 @@ impl Routine {
             match statement.kind {
                 StatementKind::Location(id) => location = Some(id),
                 StatementKind::Label(id) if targets.contains(&id) => {
-                    self.close(current, End::Jump(block_at(id)), origin);
+                    self.close(current, Terminator::Jump(block_at(id)), origin);
                     current = block_at(id);
                     self.blocks[current].name = Some(body.labels[id.0 as usize].name.clone());
                     order.push(current);
                 }
                 StatementKind::Instruction(mut instruction) => {
-                    let Some(end) = end_of(&instruction, &body.labels, module[self.id].is_kernel)
+                    let Some(terminator) =
+                        terminator_of(&instruction, &body.labels, module[self.id].is_kernel)
                     else {
                         if let Some(Operand::Label(label)) = instruction.operands.last_mut() {
                             *label = call_labels[label.0 as usize];
@@ -93,16 +94,18 @@ impl Routine {
                         continue;
                     };
                     let next = self.add_block(Block::default());
-                    let end = match (instruction.guard, end) {
-                        (None, end) => end,
-                        (Some(guard), End::Jump(target)) => End::Branch(guard, [target, next]),
-                        (Some(guard), end) => {
-                            let taken = self.add_block(Block::empty(end, origin));
+                    let terminator = match (instruction.guard, terminator) {
+                        (None, terminator) => terminator,
+                        (Some(guard), Terminator::Jump(target)) => {
+                            Terminator::Branch(guard, [target, next])
+                        }
+                        (Some(guard), terminator) => {
+                            let taken = self.add_block(Block::empty(terminator, origin));
                             order.push(taken);
-                            End::Branch(guard, [taken, next])
+                            Terminator::Branch(guard, [taken, next])
                         }
                     };
-                    self.close(current, end, origin);
+                    self.close(current, terminator, origin);
                     current = next;
                     order.push(next);
                 }
@@ -113,14 +116,14 @@ impl Routine {
             }
         }
         let never_returns = module[self.id].prototype.tuning(Tuning::NoReturn).is_some();
-        let last = if never_returns { End::Trap } else { End::Return };
+        let last = if never_returns { Terminator::Trap } else { Terminator::Return };
         self.close(current, last, Origin { span: body.end, location });
         self.arrange(&order);
         self.remove_unreachable();
     }
 
-    fn close(&mut self, block: BlockId, end: End, origin: Origin) {
-        (self.blocks[block].end, self.blocks[block].origin) = (end, origin);
+    fn close(&mut self, block: BlockId, terminator: Terminator, origin: Origin) {
+        (self.blocks[block].terminator, self.blocks[block].origin) = (terminator, origin);
     }
 }
 
@@ -145,19 +148,23 @@ fn branch_targets(body: &Body) -> FxHashSet<LabelId> {
 }
 
 /// What the instruction does to control if its guard holds.
-fn end_of(instruction: &Instruction, labels: &[Label], in_kernel: bool) -> Option<End> {
+fn terminator_of(
+    instruction: &Instruction,
+    labels: &[Label],
+    in_kernel: bool,
+) -> Option<Terminator> {
     Some(match (instruction.mnemonic.opcode(), &instruction.operands[..]) {
-        (Opcode::Bra, &[Operand::Label(label)]) => End::Jump(block_at(label)),
+        (Opcode::Bra, &[Operand::Label(label)]) => Terminator::Jump(block_at(label)),
         (Opcode::Brx, [index, Operand::Label(list)]) => {
             let LabelKind::BranchTargets(targets) = &labels[list.0 as usize].kind else {
                 return None;
             };
-            End::Switch(index.clone(), targets.iter().copied().map(block_at).collect())
+            Terminator::Switch(index.clone(), targets.iter().copied().map(block_at).collect())
         }
-        (Opcode::Ret, _) => End::Return,
-        (Opcode::Exit, _) if in_kernel => End::Return,
-        (Opcode::Exit, _) => End::Exit,
-        (Opcode::Trap, _) => End::Trap,
+        (Opcode::Ret, _) => Terminator::Return,
+        (Opcode::Exit, _) if in_kernel => Terminator::Return,
+        (Opcode::Exit, _) => Terminator::Exit,
+        (Opcode::Trap, _) => Terminator::Trap,
         _ => return None,
     })
 }

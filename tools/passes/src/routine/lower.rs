@@ -7,7 +7,7 @@ use ptx_parser::{
 use ptxrun_analysis::BlockId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{End, Names, Origin, Routine, instruction};
+use super::{Names, Origin, Routine, Terminator, instruction};
 
 struct Writer<'a> {
     routine: &'a Routine,
@@ -34,14 +34,14 @@ impl Routine {
             location: None,
             latest: FxHashMap::default(),
         };
-        let ends: Vec<_> = self.block_ids().map(|block| writer.end(block)).collect();
+        let terminators: Vec<_> = self.block_ids().map(|block| writer.terminator(block)).collect();
         writer.declarations(module);
-        for (at, (block, end)) in BlockId::enumerate(self.blocks.iter().zip(ends)) {
+        for (at, (block, terminator)) in BlockId::enumerate(self.blocks.iter().zip(terminators)) {
             if let Some(label) = writer.labels[at] {
                 writer.push(StatementKind::Label(label), Origin::default());
             }
             block.ops.iter().for_each(|op| writer.push(op.kind.clone(), op.origin));
-            end.into_iter().for_each(|kind| writer.push(kind, block.origin));
+            terminator.into_iter().for_each(|kind| writer.push(kind, block.origin));
         }
         writer.body
     }
@@ -51,7 +51,9 @@ impl Writer<'_> {
     fn declarations(&mut self, module: &Module) {
         let routine = self.routine;
         let mut used: FxHashSet<_> = routine.ops().flat_map(|op| op.variables()).collect();
-        used.extend(routine.blocks.iter().filter_map(|block| Some(block.end.selector()?.variable)));
+        used.extend(
+            routine.blocks.iter().filter_map(|block| Some(block.terminator.selector()?.variable)),
+        );
         // Memory stays, since the places of other variables depend on it.
         let is_needed = |id| {
             used.contains(&id) || !matches!(module[id].space, StateSpace::Reg | StateSpace::Param)
@@ -63,26 +65,26 @@ impl Writer<'_> {
         }
     }
 
-    fn end(&mut self, block: BlockId) -> Vec<StatementKind> {
+    fn terminator(&mut self, block: BlockId) -> Vec<StatementKind> {
         let bare = |mnemonic| vec![StatementKind::Instruction(instruction(mnemonic, []))];
-        match self.routine.blocks[block].end {
-            End::Jump(target) => self.jump(block, target).into_iter().collect(),
-            End::Branch(guard, [next, other]) if next == block.next() => {
+        match self.routine.blocks[block].terminator {
+            Terminator::Jump(target) => self.jump(block, target).into_iter().collect(),
+            Terminator::Branch(guard, [next, other]) if next == block.next() => {
                 vec![self.branch(Guard { negated: !guard.negated, ..guard }, other)]
             }
-            End::Branch(guard, [taken, other]) => {
+            Terminator::Branch(guard, [taken, other]) => {
                 [self.branch(guard, taken)].into_iter().chain(self.jump(block, other)).collect()
             }
-            End::Switch(ref index, ref targets) => {
+            Terminator::Switch(ref index, ref targets) => {
                 let targets = targets.iter().map(|&target| self.label_of(target)).collect();
                 let list =
                     self.add_label(&format!("$L_table{block}"), LabelKind::BranchTargets(targets));
                 let switch = instruction("brx.idx", [index.clone(), Operand::Label(list)]);
                 vec![StatementKind::Label(list), StatementKind::Instruction(switch)]
             }
-            End::Return => bare("ret"),
-            End::Exit => bare("exit"),
-            End::Trap => bare("trap"),
+            Terminator::Return => bare("ret"),
+            Terminator::Exit => bare("exit"),
+            Terminator::Trap => bare("trap"),
         }
     }
 

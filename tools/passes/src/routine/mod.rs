@@ -1,6 +1,6 @@
 //! A function as basic blocks, the form on which passes work.
 //!
-//! It has one scope, no labels and no `.loc` statements: each name is unique, a block's end names blocks,
+//! It has one scope, no labels and no `.loc` statements: each name is unique, a terminator names blocks,
 //! and each operation carries its source position. Code can thus be moved and copied freely.
 
 mod lift;
@@ -36,13 +36,13 @@ pub struct Block {
     /// The label that it had, if any.
     pub name: Option<String>,
     pub ops: Vec<Op>,
-    pub end: End,
-    /// Of the end.
+    pub terminator: Terminator,
+    /// Where the terminator came from.
     pub origin: Origin,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
-pub enum End {
+pub enum Terminator {
     Jump(BlockId),
     /// To the first block if the guard holds.
     Branch(Guard, [BlockId; 2]),
@@ -54,7 +54,7 @@ pub enum End {
     Trap,
 }
 
-impl End {
+impl Terminator {
     pub fn targets(&self) -> &[BlockId] {
         match self {
             Self::Jump(target) => std::slice::from_ref(target),
@@ -93,8 +93,8 @@ impl End {
 }
 
 impl Block {
-    pub fn empty(end: End, origin: Origin) -> Self {
-        Self { name: None, ops: Vec::new(), end, origin }
+    pub fn empty(terminator: Terminator, origin: Origin) -> Self {
+        Self { name: None, ops: Vec::new(), terminator, origin }
     }
 
     pub fn span(&self) -> Span {
@@ -110,8 +110,8 @@ impl Routine {
 
     pub fn cfg(&self) -> Cfg {
         let blocks = BlockId::enumerate(&self.blocks);
-        let edges =
-            blocks.flat_map(|(from, block)| block.end.targets().iter().map(move |&to| (from, to)));
+        let edges = blocks
+            .flat_map(|(from, block)| block.terminator.targets().iter().map(move |&to| (from, to)));
         Cfg::new(self.blocks.len(), edges)
     }
 
@@ -127,7 +127,10 @@ impl Routine {
     /// How many edges lead to each block.
     pub fn entry_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.blocks.len()];
-        self.blocks.iter().flat_map(|block| block.end.targets()).for_each(|&to| counts[to] += 1);
+        self.blocks
+            .iter()
+            .flat_map(|block| block.terminator.targets())
+            .for_each(|&to| counts[to] += 1);
         counts
     }
 
@@ -149,7 +152,7 @@ impl Routine {
         self.blocks = order.iter().map(|&block| std::mem::take(&mut self.blocks[block])).collect();
         self.blocks
             .iter_mut()
-            .flat_map(|block| block.end.targets_mut())
+            .flat_map(|block| block.terminator.targets_mut())
             .for_each(|to| *to = places[*to]);
     }
 

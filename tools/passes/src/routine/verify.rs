@@ -8,7 +8,7 @@ use super::Routine;
 
 impl Routine {
     pub fn verify(&self, module: &Module) -> Result<(), String> {
-        let mut targets = self.blocks.iter().flat_map(|block| block.end.targets());
+        let mut targets = self.blocks.iter().flat_map(|block| block.terminator.targets());
         if let Some(target) =
             targets.find(|&&target| target == BlockId::ENTRY || target >= self.next_block_id())
         {
@@ -28,7 +28,8 @@ impl Routine {
             _ => None,
         });
         let declared: FxHashSet<_> = own.chain(outer).collect();
-        let selectors = self.blocks.iter().filter_map(|block| Some(block.end.selector()?.variable));
+        let selectors =
+            self.blocks.iter().filter_map(|block| Some(block.terminator.selector()?.variable));
         let mut used = self.ops().flat_map(|op| op.variables()).chain(selectors);
         if let Some(id) = used.find(|id| !declared.contains(id)) {
             return Err(format!("`{}` is not declared", module[id].name));

@@ -13,7 +13,7 @@ use ptxrun_analysis::{BlockId, LoopForest};
 
 use self::plan::{Added, Plan, Test};
 use crate::pipeline::{Context, Remarks};
-use crate::routine::{Block, End, Op, Routine, constant, instruction};
+use crate::routine::{Block, Op, Routine, Terminator, constant, instruction};
 
 /// The copies of one block add at most this many instructions.
 const MAX_COPIED_INSTRUCTIONS: usize = 8;
@@ -25,7 +25,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     prepare(routine);
     let mut plan = Plan::new(routine);
     let is_returned_from_once =
-        original.iter().filter(|block| block.end == End::Return).count() < 2;
+        original.iter().filter(|block| block.terminator == Terminator::Return).count() < 2;
     if plan.added.is_empty() && is_returned_from_once {
         routine.blocks = original;
         return;
@@ -40,13 +40,15 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
 
 /// Gives the routine one return.
 fn prepare(routine: &mut Routine) {
-    let returns: Vec<_> =
-        routine.block_ids().filter(|&at| routine.blocks[at].end == End::Return).collect();
+    let returns: Vec<_> = routine
+        .block_ids()
+        .filter(|&at| routine.blocks[at].terminator == Terminator::Return)
+        .collect();
     if let [_, .., last] = returns[..] {
-        let only = routine.add_block(Block::empty(End::Return, routine.blocks[last].origin));
-        returns.into_iter().for_each(|at| routine.blocks[at].end = End::Jump(only));
+        let only = routine.add_block(Block::empty(Terminator::Return, routine.blocks[last].origin));
+        returns.into_iter().for_each(|at| routine.blocks[at].terminator = Terminator::Jump(only));
     }
-    routine.blocks.iter_mut().for_each(|block| _ = block.end.drop_idle_branch());
+    routine.blocks.iter_mut().for_each(|block| _ = block.terminator.drop_idle_branch());
 }
 
 /// Tells whether it copied any.
@@ -60,7 +62,7 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
         let block = routine.blocks[at].clone();
         let sources = cfg.predecessors(at).collect::<Vec<_>>();
         // The copy of a branch or of a loop's exit would need guards of its own.
-        let End::Jump(next) = block.end else { continue };
+        let Terminator::Jump(next) = block.terminator else { continue };
         let is_plain =
             |&from: &BlockId| loops.innermost(from) == loops.innermost(at) && !is_copied[from];
         if sources.len() < 2 || is_copied[next] || !sources.iter().all(is_plain) {
@@ -80,7 +82,7 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
             for &from in &sources[1..] {
                 let copy = routine.add_block(block.clone());
                 routine.blocks[from]
-                    .end
+                    .terminator
                     .targets_mut()
                     .iter_mut()
                     .filter(|to| **to == at)
@@ -103,8 +105,8 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
     for (at, block) in BlockId::enumerate(&mut routine.blocks) {
         let number =
             |slot: usize| plan.announced[at][slot].map(|number| constant(number as u64, Type::U32));
-        let set = match (&block.end, number(0), number(1)) {
-            (&End::Branch(guard, _), Some(a), Some(b)) => {
+        let set = match (&block.terminator, number(0), number(1)) {
+            (&Terminator::Branch(guard, _), Some(a), Some(b)) => {
                 let (a, b) = if guard.negated { (b, a) } else { (a, b) };
                 Some(instruction(
                     "selp.u32",
@@ -117,8 +119,8 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
             }
         };
         block.ops.extend(set.map(|set| Op::new(set, block.origin)));
-        block.end.targets_mut().copy_from_slice(&plan.targets[at]);
-        block.end.drop_idle_branch();
+        block.terminator.targets_mut().copy_from_slice(&plan.targets[at]);
+        block.terminator.drop_idle_branch();
     }
     let passes = routine.new_register(module, "%is_next", Type::Pred);
     for added in &plan.added {
@@ -140,7 +142,7 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
                 );
                 Block {
                     ops: vec![Op::new(set, origin)],
-                    ..Block::empty(End::Jump(targets[0]), origin)
+                    ..Block::empty(Terminator::Jump(targets[0]), origin)
                 }
             }
         };
@@ -166,10 +168,10 @@ fn test_block(
         let above = instruction("setp.ge.u32", [result.clone(), next.clone(), first]);
         vec![above, instruction("setp.le.and.u32", [result.clone(), next, last, result])]
     };
-    let end = End::Branch(Guard { predicate: passes, negated: false }, targets);
+    let terminator = Terminator::Branch(Guard { predicate: passes, negated: false }, targets);
     Block {
         ops: compares.into_iter().map(|compare| Op::new(compare, origin)).collect(),
-        ..Block::empty(end, origin)
+        ..Block::empty(terminator, origin)
     }
 }
 

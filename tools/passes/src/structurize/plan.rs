@@ -10,7 +10,7 @@ use std::ops::Range;
 use ptxrun_analysis::BlockId;
 
 use super::nesting::Nesting;
-use crate::routine::{End, Routine};
+use crate::routine::{Routine, Terminator};
 
 #[derive(Default)]
 pub struct Plan {
@@ -99,7 +99,11 @@ impl Plan {
     pub fn new(routine: &Routine) -> Self {
         let nesting = &Nesting::new(&routine.cfg());
         let plan = Self {
-            targets: routine.blocks.iter().map(|block| block.end.targets().to_vec()).collect(),
+            targets: routine
+                .blocks
+                .iter()
+                .map(|block| block.terminator.targets().to_vec())
+                .collect(),
             announced: vec![[None; 2]; routine.blocks.len()],
             ..Self::default()
         };
@@ -183,7 +187,7 @@ impl Walk<'_> {
         for ((from, slot), number) in flow.edges {
             self.plan.targets[from][slot] = to;
             let Some(number) = number.filter(|_| is_test) else { continue };
-            if let End::Switch(..) = self.routine.blocks[from].end {
+            if let Terminator::Switch(..) = self.routine.blocks[from].terminator {
                 let add = || self.plan.add(Added::Case { switch: from, number }, vec![to]);
                 self.plan.targets[from][slot] = *cases.entry((from, number)).or_insert_with(add);
             } else {

@@ -9,7 +9,9 @@
 //!
 //! Internal to ptxrun: this API changes without notice.
 
+mod abi;
 mod backend;
+mod copy;
 mod expand;
 mod frontend;
 mod ir;

@@ -11,9 +11,10 @@ use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::{FunctionId, Program};
 
+use crate::abi::{Fragments, Request};
 use crate::backend::{Backend, Code};
 use crate::plan::{Routine, Setting, Start, Tier};
-use crate::run::{self, Request};
+use crate::run;
 use crate::specialise::Known;
 use crate::vectorise::{Vectorised, vectorise};
 use crate::{KERNEL, Source};
@@ -60,7 +61,7 @@ impl Version {
     pub fn lazy(recipe: Recipe, known: Option<Known>, width: usize) -> Self {
         Self {
             routines: recipe.program.functions.iter().map(|_| OnceLock::new()).collect(),
-            has_matrices: run::matrix::Fragments::are_needed_by(&recipe.program),
+            has_matrices: Fragments::are_needed_by(&recipe.program),
             compile_nanoseconds: AtomicU64::new(0),
             recipe,
             known,

@@ -12,9 +12,9 @@ mod values;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::compute::Compute;
 
+use crate::abi::{Context, Entry};
 use crate::ir::{Builder, Function, Legalise, Value};
 use crate::journal::{Journal, Pass};
-use crate::run::Context;
 
 /// Beyond this many instructions, the better register allocator takes seconds.
 const MAX_CAREFUL_INSTRUCTIONS: usize = 150_000;
@@ -137,11 +137,7 @@ impl Code {
     /// Every pointer in the context is good for what the plan of the function says that it uses.
     pub unsafe fn run(&self, context: *mut Context) {
         // SAFETY: each back end gives a function this signature, and the caller vouches for the context.
-        let call = || unsafe {
-            std::mem::transmute::<usize, unsafe extern "sysv64" fn(*mut Context)>(self.entry)(
-                context,
-            )
-        };
+        let call = || unsafe { std::mem::transmute::<usize, Entry>(self.entry)(context) };
         if self.frame_bytes <= MAX_UNTESTED_FRAME_BYTES {
             return call();
         }

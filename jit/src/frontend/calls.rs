@@ -8,9 +8,9 @@ use ptxrun_machine::program::{Callee, FunctionId, Operand, Register, Site};
 
 use super::{Activation, Translator};
 use crate::KERNEL;
+use crate::abi::Context;
 use crate::expand::ty_of;
 use crate::ir::{Location, Question, Slot, Terminator, Ty, Value, Wait};
-use crate::run::Context;
 
 /// Past this many instructions, only callees that are no larger than a call are still inlined.
 const INLINING_BUDGET: usize = 20_000;

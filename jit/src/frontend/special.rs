@@ -7,8 +7,8 @@ use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::program::Special;
 
 use super::{Activation, Translator};
+use crate::abi::Context;
 use crate::ir::{Lanewise, Question, Ty, Value};
-use crate::run::Context;
 
 impl Translator<'_> {
     pub(super) fn special(&mut self, at: &Activation, register: Special) -> Value {

@@ -12,7 +12,7 @@ use super::{
     Args, Block, Facts, Float, Function, Lanewise, Layout, Location, Node, Op, Slot, Terminator,
     ThreadOp, Ty, Value, Variable, VectorOp, Wait,
 };
-use crate::run::Context;
+use crate::abi::Context;
 
 pub struct Builder {
     pub function: Function,
@@ -347,21 +347,5 @@ impl Builder {
             }
             None => self.node(Op::Vector(op), self[value].ty, false, &[value]),
         }
-    }
-
-    /// Adds a node like `node` with other operands.
-    pub fn like(&mut self, node: &Node, args: &[Value]) -> Value {
-        self.origin = node.origin;
-        let value = match node.op {
-            Op::Copy => args[0],
-            Op::Lanewise(op) => self.typed(op, node.ty, args),
-            Op::Vector(VectorOp::Splat) => args[0],
-            Op::Vector(op @ (VectorOp::Any | VectorOp::All | VectorOp::FirstLane)) => {
-                self.across(op, args[0])
-            }
-            Op::Thread(op) => crate::expand::thread_op(self, op, node.ty, args),
-            op => self.node(op, node.ty, node.vector, args),
-        };
-        if node.vector { self.splat(value) } else { value }
     }
 }

@@ -1,10 +1,9 @@
 //! One SSA form for a kernel, from a single thread's code down to vector code of any width.
 //!
 //! While a function is built, its pure nodes float free of the blocks.
-//! [`optimise`](crate::optimise) then gives each its place.
+//! `optimise` then gives each its place.
 
 mod builder;
-mod copy;
 mod facts;
 mod fold;
 mod op;
@@ -19,12 +18,13 @@ use ptxrun_analysis::{BlockId, Cfg};
 use smallvec::SmallVec;
 
 pub use builder::{Builder, Operand};
-pub use copy::{Copier, rewrite};
 pub use facts::Facts;
 pub use fold::fold;
 pub use op::*;
 pub use scopes::Scopes;
 pub use thread_op::*;
+
+pub use crate::abi::{Access, Location, Question, Ty};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub u32);

@@ -3,47 +3,12 @@
 use ptxrun_machine::compute::Rounding;
 use ptxrun_machine::program::AtomicOp;
 
-use super::{Home, ThreadOp};
-
-/// Values are untyped bits: a float is the `I32` or `I64` that a float operation reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ty {
-    Bool,
-    I32,
-    I64,
-}
-
-impl Ty {
-    pub const fn bits(self) -> u32 {
-        match self {
-            Self::Bool => 1,
-            Self::I32 => 32,
-            Self::I64 => 64,
-        }
-    }
-
-    pub const fn mask(self) -> u64 {
-        u64::MAX >> (64 - self.bits())
-    }
-
-    pub const fn signed(self, bits: u64) -> i64 {
-        (bits << (64 - self.bits())) as i64 >> (64 - self.bits())
-    }
-
-    /// In memory, a `Bool` is a word of all ones or all zeros.
-    pub const fn bytes(self) -> u8 {
-        if self.bits() == 64 { 8 } else { 4 }
-    }
-
-    pub const fn holding(bytes: u8) -> Self {
-        if bytes == 8 { Self::I64 } else { Self::I32 }
-    }
-}
+use super::{Home, ThreadOp, Ty};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Const(u64),
-    /// The address of the run's [`Context`](crate::run::Context).
+    /// The address of the run's [`Context`](crate::abi::Context).
     Context,
     /// A load that may move freely, because nothing writes there before its last use.
     ReadOnly(Layout),
@@ -197,7 +162,7 @@ pub enum VectorOp {
     Prefetch(i32),
     /// Does nothing, but needs its operand to have been computed.
     Hold,
-    /// Has the host serve the [`Request`](crate::run::Request) with this index. Takes the thread in lane 0.
+    /// Has the host serve the [`Request`](crate::abi::Request) with this index. Takes the thread in lane 0.
     /// A fault ends the function.
     Request(u32),
 }

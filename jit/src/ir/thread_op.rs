@@ -4,10 +4,9 @@ use ptxrun_analysis::uniformity::Shape;
 use ptxrun_machine::compute::{Compute, Type};
 use ptxrun_machine::matrix::Matrix;
 use ptxrun_machine::polling::Spin;
-use ptxrun_machine::program::{
-    AtomicOp, BarrierOp, Collective, FunctionId, Order, Register, Service, Special,
-};
-use ptxrun_machine::space::Space;
+use ptxrun_machine::program::{AtomicOp, BarrierOp, Collective, FunctionId, Register};
+
+use super::{Access, Location, Question};
 
 /// What one CUDA thread does. The vectoriser replaces all of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,7 +16,7 @@ pub enum ThreadOp {
         first: u32,
         last: u32,
     },
-    /// Becomes native operations where [`expand`](crate::expand) has them, else a call of its meaning.
+    /// Becomes native operations where `expand` has them, else a call of its meaning.
     Compute(Compute),
     /// Reads the element at this byte offset of an access.
     Load(Access, u8),
@@ -55,42 +54,6 @@ pub enum Probe {
     Write(Register),
     Branch,
     Address(Access),
-}
-
-/// An index into a routine's table of inlined call chains.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Location(pub u32);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Access {
-    /// The address is an `I32` in a space with a window, and an `I64` otherwise.
-    pub space: Space,
-    pub element_bytes: u8,
-    /// The size and alignment of all elements together.
-    pub bytes: u8,
-    pub order: Order,
-    /// How large the space is in every launch. For a generic access, that of local memory.
-    pub known_space_bytes: u32,
-    pub location: Location,
-}
-
-impl Access {
-    /// Whether one address can mean different bytes to different threads.
-    pub fn may_be_local(self) -> bool {
-        self.space == Space::Local || (self.space == Space::Generic && self.known_space_bytes > 0)
-    }
-}
-
-/// What only the host side can answer or do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Question {
-    Special(Special),
-    Service(Service),
-    /// Fails if the launch is overdue.
-    Alarm,
-    Trap,
-    BadBranchIndex,
-    BadCallTarget,
 }
 
 /// Where a value stays while its thread is suspended.

@@ -4,6 +4,7 @@
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
+use crate::copy::copy_node;
 use crate::ir::{Args, Builder, Function, Node, Op, Scopes, Terminator, ThreadOp, Value};
 use crate::journal::Pass;
 
@@ -174,7 +175,7 @@ impl Rebuilder<'_> {
                     }
                     _ => None,
                 };
-                let new = shortcut.unwrap_or_else(|| self.builder.like(node, &args));
+                let new = shortcut.unwrap_or_else(|| copy_node(&mut self.builder, node, &args));
                 if self.pass.is_heard() {
                     self.announce(node, new, new >= first_new);
                 }

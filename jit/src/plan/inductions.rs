@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::simple_loop::SimpleLoop;
 use super::trips::last_round;
-use crate::ir::{Copier, Function, Lanewise, Op, ThreadOp, Ty, Value, Variable};
+use crate::copy::Copier;
+use crate::ir::{Function, Lanewise, Op, ThreadOp, Ty, Value, Variable};
 use crate::journal::Journal;
 
 /// Chains of additions are followed this far.

@@ -7,7 +7,8 @@ use ptxrun_analysis::hooks::Action;
 
 use super::tables::Tables;
 use super::{Routine, Tier};
-use crate::ir::{Function, Home, Lanewise, Op, ThreadOp, Ty, Value, rewrite};
+use crate::copy::rewrite;
+use crate::ir::{Function, Home, Lanewise, Op, ThreadOp, Ty, Value};
 use crate::journal::Journal;
 
 const MAX_RANGES: usize = 4;

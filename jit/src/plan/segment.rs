@@ -7,7 +7,8 @@ use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
 use super::{Outcome, Routine, Tier, WARP_LANES};
-use crate::ir::{Args, Copier, Function, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
+use crate::copy::{Copier, copy_node};
+use crate::ir::{Args, Function, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
 use crate::journal::Journal;
 
 /// A segment of a large routine ends at the next join once it has its share of nodes. Else each would hold
@@ -157,7 +158,7 @@ impl Routine {
             None => {
                 let args: Args =
                     node.args.iter().map(|&arg| self.restore(copier, restored, arg)).collect();
-                copier.builder.like(node, &args)
+                copy_node(&mut copier.builder, node, &args)
             }
         };
         restored.insert(value, copy);

@@ -8,9 +8,10 @@ use ptxrun_machine::program::Collective;
 
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::{WARP_LANES, has_collective};
+use crate::copy::Copier;
 use crate::ir::{
-    Builder, Copier, Function, Lanewise, Location, Op, Slot, Terminator, ThreadOp, Ty, Value,
-    Variable, Wait,
+    Builder, Function, Lanewise, Location, Op, Slot, Terminator, ThreadOp, Ty, Value, Variable,
+    Wait,
 };
 use crate::journal::Journal;
 

@@ -2,7 +2,8 @@
 
 use super::inductions::Induction;
 use super::simple_loop::SimpleLoop;
-use crate::ir::{Copier, Facts, Lanewise, Op, Value};
+use crate::copy::Copier;
+use crate::ir::{Facts, Lanewise, Op, Value};
 
 /// A limit beyond this proves nothing about an address.
 const MAX_ROUNDS: i128 = 1 << 28;

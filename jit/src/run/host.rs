@@ -1,9 +1,8 @@
-//! The boundary with generated code: what it reads, and how it calls back.
+//! The host's side of the ABI: fills in the context, calls generated code, and is called back.
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::compute::{Compute, WarpFunction};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::fault::{Fault, FaultKind};
@@ -13,58 +12,12 @@ use ptxrun_machine::memory::{BlockMemory, SLACK_BYTES};
 use ptxrun_machine::program::Site;
 use rustc_hash::FxHashMap;
 
-use super::matrix::Fragments;
-use super::request::{Failure, Request};
+use super::request::Failure;
+use crate::abi::{Context, Fragments, Region, Request};
 use crate::ir::Slot;
 use crate::plan::Start;
 use crate::specialise::Strips;
 use crate::version::{Compiled, Version};
-
-/// Enough for the terms of an address and the elements of a store, beside the answers.
-pub const MAILBOX_ROWS: usize = 32;
-pub const MAILBOX_ROW_BYTES: usize = 8 * WARP_SIZE;
-
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Region {
-    pub host: usize,
-    pub size: usize,
-}
-
-/// Addresses are numbers here, because only generated code follows them.
-#[derive(Default)]
-#[repr(C, align(64))]
-pub struct Context {
-    pub global: Region,
-    /// The address that kernels know the start of global memory by.
-    pub global_address: u64,
-    pub constant: Region,
-    pub shared: Region,
-    pub local: Region,
-    pub parameters: Region,
-    pub block_index: [u32; 3],
-    pub grid_size: [u32; 3],
-    pub cluster_size: [u32; 3],
-    pub block_slots: usize,
-    pub records: usize,
-    /// Of the warp in the general tier, or of a strip.
-    pub first_thread: u32,
-    /// This and the next serve a strip alone.
-    pub end_thread: u32,
-    /// Its `%tid.y` and `%tid.z`.
-    pub row: [u32; 2],
-    /// This and the next two serve the general tier alone.
-    pub transfer: usize,
-    pub frame_base: u32,
-    pub live_lanes: u32,
-    pub faulted: u32,
-    pub mailbox: Mailbox,
-    pub fragments: Fragments,
-}
-
-#[derive(Default)]
-#[repr(C, align(64))]
-pub struct Mailbox(pub [[u64; WARP_SIZE]; MAILBOX_ROWS]);
 
 /// The unit of the buffers that hold rows, so that no vector straddles a cache line.
 #[derive(Clone, Copy, Default)]
@@ -115,6 +68,7 @@ impl<'a> Host<'a> {
                 grid_size: [0, 1, 2].map(|axis| launch.grid.axis(axis)),
                 cluster_size: [0, 1, 2].map(|axis| launch.cluster_shape().axis(axis)),
                 fragments: Fragments::new(kernel.has_matrices),
+                serve: Some(serve),
                 ..Context::default()
             },
             kernel,
@@ -210,7 +164,7 @@ pub fn first_lane(lanes: u32) -> usize {
 ///
 /// # Safety
 /// Only generated code calls this, with the context that [`Host::run`] gave it.
-pub unsafe extern "sysv64" fn serve(context: *mut Context, request: u32, first_thread: u32) {
+unsafe extern "sysv64" fn serve(context: *mut Context, request: u32, first_thread: u32) {
     // SAFETY: `run` made the pointer from the whole host, and does not touch that until the code returns.
     let host = unsafe { &mut *context.cast::<Host>() };
     let requests = host.requests;

@@ -1,49 +1,12 @@
 //! Serves the instructions that a warp does as one.
 
-use std::mem::offset_of;
 use std::ops::Range;
 
-use ptxrun_machine::matrix::{LaneFault, Matrix, Rows, Sums, Warp};
-use ptxrun_machine::program::{Operation, Program};
+use ptxrun_machine::matrix::{LaneFault, Sums, Warp};
 
 use super::host::Host;
 use super::request::Failure;
-use crate::ir::Location;
-
-/// Where generated code leaves the operands, and finds the results.
-#[derive(Default)]
-#[repr(C)]
-pub struct Fragments {
-    rows: Option<Box<Rows<{ Self::ROWS }>>>,
-}
-
-impl Fragments {
-    pub const ROWS: usize = 512;
-    /// Where the address of the rows is.
-    pub const POINTER: usize = offset_of!(Self, rows);
-
-    pub fn are_needed_by(program: &Program) -> bool {
-        let mut instructions = program.functions.iter().flat_map(|function| &function.body);
-        instructions.any(|instruction| matches!(instruction.operation, Operation::Matrix { .. }))
-    }
-
-    pub fn new(needed: bool) -> Self {
-        Self { rows: needed.then(Box::default) }
-    }
-}
-
-/// Instructions to run one after another.
-pub struct MatrixJob(pub Vec<MatrixStep>);
-
-pub struct MatrixStep {
-    pub op: Matrix,
-    pub location: Location,
-    /// From one row to another, before it runs.
-    pub copies: Vec<[usize; 2]>,
-    pub factors: [Range<usize>; 2],
-    /// Apart from the factors.
-    pub results: Range<usize>,
-}
+use crate::abi::{MatrixJob, MatrixStep};
 
 impl Host<'_> {
     #[inline(never)]

@@ -1,93 +1,17 @@
 //! What generated code leaves to `machine`: accesses off the fast path, rare operations, and services.
 
-use ptxrun_machine::compute::{Compute, Type, Width};
+use ptxrun_machine::compute::{Compute, Width};
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::memory::SLACK_BYTES;
-use ptxrun_machine::program::{AtomicOp, Collective, Service};
+use ptxrun_machine::program::{Collective, Service};
 use ptxrun_machine::texture::TextureOp;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use super::host::{Host, expose, first_lane};
-use super::matrix::MatrixJob;
-use crate::ir::{Access, Location, Question, Ty};
+use crate::abi::{Access, AddressTerm, Argument, Job, Location, Question, Request, Target, Ty};
 
 /// The most that `machine` moves as one access.
 const PIECE_BYTES: usize = 16;
-
-pub struct Request {
-    /// A bit for each lane to serve.
-    pub lanes: Argument,
-    pub job: Job,
-}
-
-/// A value for each lane. Rows are those of the mailbox.
-#[derive(Clone, Copy)]
-pub enum Argument {
-    Constant(u64),
-    /// The row holds lane 0.
-    Affine {
-        row: usize,
-        ty: Ty,
-        stride: i64,
-    },
-    Lanes {
-        row: usize,
-        ty: Ty,
-    },
-}
-
-/// Each job that has results leaves them in the first rows.
-pub enum Job {
-    /// Reads at each member's offset from the target, into a copy in which members are as far apart as
-    /// their offsets and lanes by `stride`. The result is the address of lane 0's lowest member.
-    Load {
-        target: Target,
-        members: Vec<(i64, Location)>,
-        stride: i64,
-    },
-    Store {
-        target: Target,
-        offset: i64,
-        values: Vec<Argument>,
-    },
-    Atomic {
-        target: Target,
-        offset: i64,
-        op: AtomicOp,
-        ty: Type,
-        operands: [Argument; 2],
-    },
-    Meaning {
-        op: Compute,
-        operands: Vec<Argument>,
-        result: Ty,
-    },
-    Collective {
-        op: Collective,
-        members: Argument,
-        operand: Argument,
-    },
-    Matrix(MatrixJob),
-    Ask {
-        question: Question,
-        location: Location,
-        arguments: Vec<Argument>,
-    },
-}
-
-/// An address, as a sum of type `ty`.
-pub struct Target {
-    pub access: Access,
-    pub ty: Ty,
-    pub terms: Vec<AddressTerm>,
-}
-
-pub struct AddressTerm {
-    pub value: Argument,
-    pub factor: i64,
-    /// The value has 32 bits and a sign.
-    pub signed: bool,
-}
 
 pub struct Failure {
     pub kind: FaultKind,

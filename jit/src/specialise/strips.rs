@@ -10,11 +10,10 @@ use ptxrun_machine::program::{Order, Service};
 use ptxrun_machine::space::Space;
 
 use super::Known;
-use crate::ir::{
-    Builder, Function, Lanewise, Op, Question, Terminator, ThreadOp, Ty, Value, rewrite,
-};
+use crate::abi::Context;
+use crate::copy::rewrite;
+use crate::ir::{Builder, Function, Lanewise, Op, Question, Terminator, ThreadOp, Ty, Value};
 use crate::plan::{Buffers, Setting, WARP_LANES, closed, find_exchange};
-use crate::run::Context;
 
 /// The longest strip. Its neighbours in `y` should find its memory still in the cache.
 const MAX_STRIP_THREADS: u32 = 4096;

@@ -6,9 +6,10 @@ use ptxrun_analysis::hooks::Action;
 
 use super::known::POINTER_ALIGNMENT;
 use super::{Blocks, Known};
-use crate::ir::{Builder, Function, Op, Ty, Value, rewrite};
+use crate::abi::Context;
+use crate::copy::rewrite;
+use crate::ir::{Builder, Function, Op, Ty, Value};
 use crate::journal::Journal;
-use crate::run::Context;
 
 pub fn substitute(
     function: &Function,

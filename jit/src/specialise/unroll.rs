@@ -6,7 +6,8 @@ use ptxrun_analysis::{BlockId, Dominators};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::ir::{Copier, Function, Lanewise, Op, Terminator, Value, fold};
+use crate::copy::Copier;
+use crate::ir::{Function, Lanewise, Op, Terminator, Value, fold};
 use crate::journal::Journal;
 use crate::plan::{SimpleLoop, closed};
 

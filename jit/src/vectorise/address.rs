@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use super::Vectoriser;
 use super::rows::MAX_ROW_STRIDE;
+use crate::abi::{AddressTerm, Target};
 use crate::ir::{Access, Function, Home, Lanewise, Location, Op, ThreadOp, Ty, Value};
 use crate::plan::{Flow, Shapes};
-use crate::run::{AddressTerm, Target};
 
 const MAX_DEPTH: u32 = 12;
 /// Each term takes a row of the mailbox.

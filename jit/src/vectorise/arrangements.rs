@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::Vectoriser;
 use super::address::{Term, stride_in};
 use super::locate::{Place, Span};
+use crate::copy::copy_node;
 use crate::ir::{Args, Op, ThreadOp, Ty, Value};
 
 /// Beyond this, a gather serves as well.
@@ -91,7 +92,7 @@ impl Vectoriser<'_> {
         }
         let origin = self.b.origin;
         let args: Args = node.args.iter().map(|&arg| self.with_index(arg, index)).collect();
-        let copy = self.b.like(node, &args);
+        let copy = copy_node(&mut self.b, node, &args);
         self.b.origin = origin;
         copy
     }

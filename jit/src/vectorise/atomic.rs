@@ -7,10 +7,10 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::{Place, Span};
+use crate::abi::Job;
 use crate::expand::{canonical, flush};
 use crate::ir::{Access, Builder, Float, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
 use crate::plan::WARP_LANES;
-use crate::run::Job;
 
 #[derive(Clone, Copy)]
 struct Update {

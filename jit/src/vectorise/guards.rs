@@ -5,7 +5,8 @@ use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
 use super::Vectoriser;
-use crate::ir::{Copier, Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
+use crate::copy::Copier;
+use crate::ir::{Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
 use crate::journal::Journal;
 use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
 

@@ -8,8 +8,8 @@ use ptxrun_analysis::BlockId;
 use super::Vectoriser;
 use super::address::Term;
 use super::locate::{Place, Span};
+use crate::abi::Region;
 use crate::ir::{Facts, Lanewise, Location, Op, Terminator, Ty, Value};
-use crate::run::Region;
 
 /// The indices that reach a region are `count` from `lowest` on, and the first of them is at `pointer`.
 struct Reach {

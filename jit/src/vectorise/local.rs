@@ -8,8 +8,8 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::{Place, Span};
+use crate::abi::Region;
 use crate::ir::{Access, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
-use crate::run::Region;
 
 const WARP: i64 = WARP_SIZE as i64;
 

@@ -12,9 +12,9 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::address::{Base, Term, stride_in};
+use crate::abi::{Context, Region};
 use crate::ir::{Access, Facts, Lanewise, Op, Terminator, Ty, Value, VectorOp};
 use crate::plan::Shapes;
-use crate::run::{Context, Region};
 
 /// Lanes farther apart than this are gathered.
 const MAX_STRIDE: i64 = 1 << 14;

@@ -11,9 +11,8 @@ use ptxrun_machine::program::Collective;
 use rustc_hash::FxHashMap;
 
 use super::Vectoriser;
+use crate::abi::{Context, Fragments, Job, MatrixJob, MatrixStep};
 use crate::ir::{Layout, Location, Op, ThreadOp, Ty, Value};
-use crate::run::matrix::{Fragments, MatrixJob, MatrixStep};
-use crate::run::{Context, Job};
 
 #[derive(Default)]
 struct Run {

@@ -13,11 +13,11 @@ use smallvec::SmallVec;
 
 use super::locate::{Place, Span};
 use super::{Part, Vectoriser};
+use crate::abi::{Job, Region};
 use crate::ir::{
     Access, Args, Lanewise, Layout, Location, Op, Terminator, ThreadOp, Ty, Value, VectorOp,
 };
 use crate::plan::{Routine, Tier};
-use crate::run::{Job, Region};
 
 /// How far apart the loads of a group may be, with a fixed stride and with indices.
 const MAX_STRIDED_SPREAD: u64 = 1 << 14;

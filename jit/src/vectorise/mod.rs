@@ -26,13 +26,14 @@ use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::uniformity::Shape;
 use rustc_hash::FxHashMap;
 
+use crate::abi::{Context, Request};
+use crate::copy::copy_node;
 use crate::ir::{
     Args, Builder, Function, Lanewise, Layout, Op, Question, Terminator, ThreadOp, Ty, Value,
     Variable, VectorOp,
 };
 use crate::journal::{Journal, Pass};
 use crate::plan::{Flow, Group, Routine, Rows, Shapes, Start, Tables, Tier, closed, split_threads};
-use crate::run::{Context, Request};
 
 pub use address::{Addresses, Pattern};
 pub use guards::{loop_bounds, separable_guard};
@@ -231,11 +232,11 @@ impl Vectoriser<'_> {
             }
             _ if self.shapes.varies(value) => {
                 let args: Args = args.iter().map(|&arg| self.lanes(arg)).collect();
-                self.b.like(node, &args)
+                copy_node(&mut self.b, node, &args)
             }
             _ => {
                 let args: Args = args.iter().map(|&arg| self.kept(arg)).collect();
-                self.b.like(node, &args)
+                copy_node(&mut self.b, node, &args)
             }
         };
         self.values[value.index()] = Some(result);

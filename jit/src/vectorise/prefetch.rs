@@ -7,9 +7,9 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::Span;
+use crate::abi::Context;
 use crate::ir::{Function, Lanewise, Op, ThreadOp, Value, VectorOp};
 use crate::plan::Routine;
-use crate::run::Context;
 
 const LINE_BYTES: i64 = 64;
 const MAX_LINES: i64 = 8;

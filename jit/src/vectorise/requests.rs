@@ -6,8 +6,8 @@ use ptxrun_machine::compute::Compute;
 use ptxrun_machine::program::{Collective, MAX_SERVICE_RESULTS};
 
 use super::Vectoriser;
+use crate::abi::{Argument, Context, Job, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Request};
 use crate::ir::{Layout, Location, Op, Question, Ty, Value, VectorOp};
-use crate::run::{Argument, Context, Job, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Request};
 
 fn row_offset(row: usize) -> usize {
     offset_of!(Context, mailbox) + row * MAILBOX_ROW_BYTES

@@ -10,6 +10,7 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::{Run, Span};
+use crate::copy::copy_node;
 use crate::ir::{Args, Layout, Location, Terminator, Ty, Value};
 use crate::plan::{Rows, WARP_LANES};
 
@@ -50,7 +51,7 @@ impl<'a> Vectoriser<'a> {
         let node = &self.source[value];
         let args: Args = node.args.iter().map(|&arg| self.row_first(arg, start)).collect();
         let origin = self.b.origin;
-        let first = self.b.like(node, &args);
+        let first = copy_node(&mut self.b, node, &args);
         self.b.origin = origin;
         self.row_firsts.insert((value, start, self.b.block), first);
         first

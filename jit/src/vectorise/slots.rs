@@ -6,9 +6,9 @@ use std::mem::offset_of;
 use ptxrun_analysis::BlockId;
 
 use super::{Part, Vectoriser};
+use crate::abi::Context;
 use crate::ir::{Builder, Home, Layout, Op, Slot, ThreadOp, Ty, Value, Variable, VectorOp};
 use crate::plan::{Routine, Tier};
-use crate::run::Context;
 
 /// In the fast tier, what the block keeps only once is written once, after the last vector.
 pub struct BlockSaves(BTreeMap<u32, (Ty, Variable)>);

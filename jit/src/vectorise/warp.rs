@@ -7,8 +7,8 @@ use ptxrun_machine::program::{AtomicOp, Collective};
 
 use super::Vectoriser;
 use super::atomic::apply;
+use crate::abi::Context;
 use crate::ir::{Layout, Op, Slot, Ty, Value, VectorOp};
-use crate::run::Context;
 
 impl Vectoriser<'_> {
     pub(super) fn collective(&mut self, op: Collective, args: &[Value]) -> Value {

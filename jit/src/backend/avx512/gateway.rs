@@ -8,7 +8,7 @@ use memmap2::Mmap;
 use super::allocate::caller_saved;
 use super::assembler::{Assembled, Assembler, on_stack};
 use super::inst::frame;
-use crate::run::{Context, serve};
+use crate::abi::Context;
 
 /// Each entry takes the request from its caller's frame, and clears the zero flag if the host faulted.
 pub struct Gateway {
@@ -42,8 +42,8 @@ fn entry(a: &mut Assembler, keeps_registers: bool) -> Assembled {
     a.put(Instruction::with2(Code::Mov_r64_rm64, Register::RDI, argument(frame::CONTEXT))?)?;
     a.put(Instruction::with2(Code::Mov_r32_rm32, Register::ESI, argument(frame::REQUEST))?)?;
     a.put(Instruction::with2(Code::Mov_r32_rm32, Register::EDX, argument(frame::FIRST_THREAD))?)?;
-    a.put(Instruction::with2(Code::Mov_r64_imm64, Register::RAX, serve as *const () as u64)?)?;
-    a.put(Instruction::with1(Code::Call_rm64, Register::RAX)?)?;
+    let serve = MemoryOperand::with_base_displ(Register::RDI, offset_of!(Context, serve) as i64);
+    a.put(Instruction::with1(Code::Call_rm64, serve)?)?;
     a.put(Instruction::with2(Code::Mov_r64_rm64, Register::RAX, argument(frame::CONTEXT))?)?;
     let faulted =
         MemoryOperand::with_base_displ(Register::RAX, offset_of!(Context, faulted) as i64);

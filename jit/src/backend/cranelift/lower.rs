@@ -11,10 +11,10 @@ use ptxrun_analysis::BlockId;
 use rustc_hash::FxHashMap;
 
 use super::pieces::{Lowered, Pieces};
+use crate::abi::Context;
 use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
 use crate::ir::{Function, Op, Terminator, Value, VectorOp};
-use crate::run::Context;
 
 /// The block that has made it, its operands and its pattern.
 type Shuffle = (Option<clif::Block>, [clif::Value; 2], [u8; 4]);

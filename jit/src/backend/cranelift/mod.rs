@@ -9,6 +9,7 @@ mod memory;
 mod pieces;
 mod words;
 
+use std::mem::offset_of;
 use std::sync::{LazyLock, Mutex};
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -21,9 +22,9 @@ use ptxrun_analysis::hooks;
 
 use super::disassembly::Disassembly;
 use super::{Code, needs_hasty_allocation};
+use crate::abi::Context;
 use crate::ir::{Function, Location};
 use crate::journal::Journal;
-use crate::run::serve;
 
 /// The 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 4;
@@ -31,7 +32,7 @@ pub const REGISTER_LANES: u32 = 4;
 struct Target {
     careful: OwnedTargetIsa,
     hasty: OwnedTargetIsa,
-    /// Calls [`serve`] and preserves every register, so that a slow path costs the fast one nothing.
+    /// Calls [`Context::serve`] and preserves every register, so that a slow path costs the fast one nothing.
     trampoline: Code,
 }
 
@@ -85,7 +86,8 @@ fn trampoline() -> clif::Function {
     let callee = function.import_signature(request_signature(CallConv::SystemV));
     let mut cursor = FuncCursor::new(&mut function);
     cursor.insert_block(block);
-    let address = cursor.ins().iconst(types::I64, serve as *const () as i64);
+    let serve = offset_of!(Context, serve) as i32;
+    let address = cursor.ins().load(types::I64, clif::MemFlagsData::trusted(), args[0], serve);
     cursor.ins().call_indirect(callee, address, &args);
     cursor.ins().return_(&[]);
     function

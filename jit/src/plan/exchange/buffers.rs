@@ -9,8 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Use;
+use crate::abi::Context;
 use crate::ir::{Access, Function, Lanewise, Location, Op, Ty, Value};
-use crate::run::Context;
 
 /// What an address may start from: a bit for each of the kernel's bases, and the three below.
 type Origins = u64;

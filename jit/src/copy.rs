@@ -2,7 +2,8 @@
 
 use ptxrun_analysis::BlockId;
 
-use super::{Args, Builder, Function, Op, Terminator, Value, Variable};
+use crate::expand;
+use crate::ir::{Args, Builder, Function, Node, Op, Terminator, Value, Variable, VectorOp};
 
 /// Phis become variables in the copy, so blocks and edges may be added freely.
 pub struct Copier<'a> {
@@ -13,6 +14,22 @@ pub struct Copier<'a> {
     variables: Vec<Option<Variable>>,
     phi_inputs: Vec<Option<Variable>>,
     blocks: Vec<Option<BlockId>>,
+}
+
+/// Builds `node`'s operation on other operands. What is known of those may allow a simpler form.
+pub fn copy_node(b: &mut Builder, node: &Node, args: &[Value]) -> Value {
+    b.origin = node.origin;
+    let value = match node.op {
+        Op::Copy => args[0],
+        Op::Lanewise(op) => b.typed(op, node.ty, args),
+        Op::Vector(VectorOp::Splat) => args[0],
+        Op::Vector(op @ (VectorOp::Any | VectorOp::All | VectorOp::FirstLane)) => {
+            b.across(op, args[0])
+        }
+        Op::Thread(op) => expand::thread_op(b, op, node.ty, args),
+        op => b.node(op, node.ty, node.vector, args),
+    };
+    if node.vector { b.splat(value) } else { value }
 }
 
 /// A copy in which the values that `replace` builds anew are replaced.
@@ -107,7 +124,7 @@ impl<'a> Copier<'a> {
             self.builder.get(input)
         } else {
             let args = self.operands(value);
-            self.builder.like(&self.source[value], &args)
+            copy_node(&mut self.builder, &self.source[value], &args)
         };
         self.define(value, copy);
     }

@@ -1,0 +1,15 @@
+//! The contract between compiled code and its callers.
+//!
+//! A compiled segment is a function of one argument, a pointer to a [`Context`]. It leaves what it
+//! cannot do itself to the host: it writes the operands to the context's mailbox, and calls
+//! [`Context::serve`] with the index of a [`Request`] that was made along with the code.
+//!
+//! Both the compiler and the drivers in `run` build on this module, so it imports from neither.
+
+mod context;
+mod request;
+mod types;
+
+pub use context::{Context, Entry, Fragments, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Region};
+pub use request::{AddressTerm, Argument, Job, MatrixJob, MatrixStep, Request, Target};
+pub use types::{Access, Location, Question, Ty};

@@ -1,17 +1,17 @@
 //! Back ends turn vector IR into machine code. Only they know how wide a register is.
 
-mod avx512;
 mod cranelift;
 mod disassembly;
 mod groups;
 mod legalise;
 mod perf_map;
-mod shortcuts;
 mod values;
+mod x64;
 
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::compute::Compute;
 
+use self::x64::avx512::{self, shortcuts};
 use crate::abi::{Context, Entry};
 use crate::ir::{Builder, Function, Legalise, Value};
 use crate::journal::{Journal, Pass};
@@ -98,7 +98,7 @@ impl Backend {
         journal.start("select-back-end").end_with(function);
         let code = match self {
             Self::Cranelift => cranelift::compile(function, lanes, journal),
-            Self::Avx512 => avx512::compile(function, lanes, journal),
+            Self::Avx512 => x64::compile(function, lanes, journal),
         }?;
         perf_map::record(code.entry, code.bytes, journal.function);
         Ok(code)

@@ -8,9 +8,9 @@ use ptxrun_analysis::BlockId;
 use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 
+use super::avx512::operands::Pieces;
 use super::gateway::Gateway;
 use super::inst::{Address, Arg, Base, Block, Inst, Listing, Mask, Reg, Role, View, frame};
-use super::operands::Pieces;
 use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
 use crate::ir::{Function, Lanewise, Location, Op, Terminator, Ty, Value, VectorOp};

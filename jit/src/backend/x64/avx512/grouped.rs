@@ -4,10 +4,10 @@
 use iced_x86::Code::*;
 use smallvec::SmallVec;
 
-use super::inst::{Address, Arg, Mask, Reg, Role, View, by_width};
-use super::lower::Lowering;
 use super::operands::{PIECE_BYTES, Pieces, lanes_of_piece, lanes_per_piece};
 use crate::backend::groups::{Common, Group, Written};
+use crate::backend::x64::inst::{Address, Arg, Mask, Reg, Role, View, by_width};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Lanewise, Layout, Ty};
 
 /// A piece that lies in more registers' worth of memory than this is read lane by lane.

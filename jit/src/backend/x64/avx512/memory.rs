@@ -3,12 +3,12 @@
 use iced_x86::Code::{self, *};
 use ptxrun_machine::program::AtomicOp;
 
-use super::allocate::RAX;
-use super::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width};
-use super::lower::Lowering;
 use super::operands::{Pieces, broadcast_code, lanes_of_piece, lanes_per_piece};
 use super::short::has_short_stride;
 use crate::backend::groups::MAX_FOLDED_OFFSET;
+use crate::backend::x64::allocate::RAX;
+use crate::backend::x64::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 
 pub fn store_code(bytes: u8) -> (Code, View) {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use iced_x86::Code::{self, *};
 
-use super::inst::{Arg, Condition, Mask, Reg, Role, View, by_width};
-use super::lower::Lowering;
 use super::operands::{Pieces, lanes_of_piece};
+use crate::backend::x64::inst::{Arg, Condition, Mask, Reg, Role, View, by_width};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Float, Lanewise, Op, Ty, Value, VectorOp};
 
 /// The predicates of the comparing instructions. The first three serve integers and floats alike.

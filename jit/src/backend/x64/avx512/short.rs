@@ -2,8 +2,8 @@
 
 use iced_x86::Code::*;
 
-use super::inst::{Address, Arg, Mask, Reg, Role, View};
-use super::lower::Lowering;
+use crate::backend::x64::inst::{Address, Arg, Mask, Reg, Role, View};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 
 /// Beyond this, lane by lane is as fast.

@@ -1,4 +1,5 @@
-//! The AVX-512 back end. A vector has 16 or 32 lanes, in pieces of one register; a mask piece has 16 lanes.
+//! The native x86-64 back end. This module has the machine instructions, the lowering loop, scalar
+//! code, register allocation and encoding; [`avx512`] selects the vector instructions.
 //!
 //! ```text
 //! lower ─► allocate ─► emit
@@ -6,19 +7,12 @@
 
 mod allocate;
 mod assembler;
-mod convert;
+pub mod avx512;
 mod emit;
 mod gateway;
-mod grouped;
-mod indexed;
 mod inst;
 mod lower;
-mod masks;
-mod memory;
-mod operands;
 mod scalar;
-mod short;
-mod vector;
 
 use std::sync::LazyLock;
 
@@ -31,25 +25,11 @@ use super::{Code, needs_hasty_allocation};
 use crate::ir::Function;
 use crate::journal::Journal;
 
-/// The 32-bit lanes in a register.
-pub const REGISTER_LANES: u32 = 16;
-
-pub fn is_supported() -> bool {
-    is_x86_feature_detected!("avx512f")
-        && is_x86_feature_detected!("avx512bw")
-        && is_x86_feature_detected!("avx512cd")
-        && is_x86_feature_detected!("avx512dq")
-        && is_x86_feature_detected!("avx512vl")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("lzcnt")
-        && is_x86_feature_detected!("popcnt")
-}
-
-static GATEWAY: LazyLock<Result<Gateway, String>> = LazyLock::new(|| match is_supported() {
-    true => Gateway::new().map_err(|Failure(message)| message),
-    false => Err("the processor lacks AVX-512".into()),
-});
+static GATEWAY: LazyLock<Result<Gateway, String>> =
+    LazyLock::new(|| match avx512::is_supported() {
+        true => Gateway::new().map_err(|Failure(message)| message),
+        false => Err("the processor lacks AVX-512".into()),
+    });
 
 pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code, String> {
     let gateway = GATEWAY.as_ref().map_err(Clone::clone)?;

@@ -2,11 +2,11 @@
 
 use iced_x86::Code::{self, *};
 
-use super::inst::{Arg, Reg, Role, View, by_width};
-use super::lower::Lowering;
 use super::masks::{compare_floats, predicate};
 use super::operands::Pieces;
 use super::vector::{anywhere, widening_product_code};
+use crate::backend::x64::inst::{Arg, Reg, Role, View, by_width};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Float, Lanewise, Ty, Value};
 
 fn from_integer_code(signed: bool, from: Ty, to: Ty) -> Code {

@@ -4,9 +4,9 @@ use iced_x86::Code::{self, *};
 use iced_x86::RoundingControl;
 use ptxrun_machine::compute::Rounding;
 
-use super::inst::{Address, Arg, Base, Reg, Role, View, by_width, frame};
-use super::lower::Lowering;
 use super::operands::{PIECE_BYTES, Pieces};
+use crate::backend::x64::inst::{Address, Arg, Base, Reg, Role, View, by_width, frame};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Directed, Float, Lanewise, Op, Ty, Value};
 
 /// The instruction for 32-bit lanes and for 64-bit ones.

@@ -4,8 +4,8 @@ use iced_x86::Code::{self, *};
 use iced_x86::OpKind;
 use smallvec::SmallVec;
 
-use super::inst::{Address, Arg, Base, Reg, View, by_width};
-use super::lower::Lowering;
+use crate::backend::x64::inst::{Address, Arg, Base, Reg, View, by_width};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Ty, Value};
 
 pub type Pieces = SmallVec<[Reg; 4]>;
@@ -143,7 +143,7 @@ impl Lowering<'_> {
         match (ty, held.view) {
             (_, View::Zmm) => held,
             (Ty::Bool, _) => {
-                let ones = self.update(super::inst::Role::Pure, Neg_rm32, held, &[]);
+                let ones = self.update(crate::backend::x64::inst::Role::Pure, Neg_rm32, held, &[]);
                 self.make(View::Mask, VEX_Kmovw_kr_r32, &[Arg::Read(ones)])
             }
             _ => self.spread(ty, held),

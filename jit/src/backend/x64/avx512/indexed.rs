@@ -2,11 +2,11 @@
 
 use iced_x86::Code::*;
 
-use super::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width, frame};
-use super::lower::Lowering;
 use super::memory::store_code;
 use super::operands::Pieces;
 use super::vector::widening_product_code;
+use crate::backend::x64::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width, frame};
+use crate::backend::x64::lower::Lowering;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 
 /// Where lanes lie: at `start + scale * index`, with signed indices of type `ty`.

@@ -66,12 +66,15 @@ impl fmt::Display for Action {
     }
 }
 
+/// The rule that some [`Code`] breaks. Each form of code has an error type of its own.
+pub type VerifyError = Box<dyn std::error::Error>;
+
 /// A function in whatever form a pass works on.
 pub trait Code {
     fn dump(&self) -> String;
 
     /// Checks the rules of that form, and says which one is broken.
-    fn verify(&self) -> Result<(), String>;
+    fn verify(&self) -> Result<(), VerifyError>;
 }
 
 /// The code that a pass left. Nothing is printed or checked until a hook asks.
@@ -93,7 +96,7 @@ impl Snapshot<'_> {
 
     /// Checks the code, and says which rule it breaks.
     pub fn verify(&self) -> Result<(), String> {
-        self.code.verify()
+        self.code.verify().map_err(|error| error.to_string())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tells the hooks what the passes do, in terms of the PTX that the user wrote.
 
-use ptxrun_analysis::hooks::{Action, Code, Hooks, PassRun};
+use ptxrun_analysis::hooks::{Action, Code, Hooks, PassRun, VerifyError};
 use ptxrun_machine::program::Site;
 
 use crate::backend::Backend;
@@ -122,7 +122,7 @@ impl Code for Quoted<'_> {
         self.function.listing(|origin| self.journal.quote(origin))
     }
 
-    fn verify(&self) -> Result<(), String> {
+    fn verify(&self) -> Result<(), VerifyError> {
         self.function.verify()
     }
 }

@@ -12,7 +12,7 @@ use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::{FunctionId, Program};
 
 use crate::abi::{Fragments, Request};
-use crate::backend::{Backend, Code};
+use crate::backend::{Backend, Code, CompileError};
 use crate::plan::{Routine, Setting, Start, Tier};
 use crate::run;
 use crate::specialise::Known;
@@ -48,7 +48,7 @@ pub struct Version {
 pub struct Compiled {
     pub routine: Routine,
     /// By resume point, then by whether a whole warp runs.
-    segments: Vec<[OnceLock<Result<Segment, String>>; 2]>,
+    segments: Vec<[OnceLock<Result<Segment, CompileError>>; 2]>,
 }
 
 pub struct Segment {
@@ -154,6 +154,6 @@ impl Version {
         };
         let cell = &compiled.segments[start.point][usize::from(start.whole_warp)];
         let segment = cell.get_or_init(|| self.timed(compile));
-        segment.as_ref().map_err(|message| RunError::Internal(message.clone()))
+        segment.as_ref().map_err(|error| RunError::Internal(error.to_string()))
     }
 }

@@ -226,7 +226,7 @@ fn show(text: &str) {
 
 #[cfg(test)]
 mod tests {
-    use ptxrun_analysis::hooks::Code;
+    use ptxrun_analysis::hooks::{Code, VerifyError};
 
     use super::*;
 
@@ -237,7 +237,7 @@ mod tests {
             String::new()
         }
 
-        fn verify(&self) -> std::result::Result<(), String> {
+        fn verify(&self) -> std::result::Result<(), VerifyError> {
             Err("it is broken on purpose".into())
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use iced_x86::{Decoder, DecoderOptions, FastFormatter};
-use ptxrun_analysis::hooks::Code;
+use ptxrun_analysis::hooks::{Code, VerifyError};
 
 use crate::ir::Location;
 use crate::journal::Journal;
@@ -46,10 +46,14 @@ impl Code for Disassembly<'_> {
         text
     }
 
-    fn verify(&self) -> Result<(), String> {
+    fn verify(&self) -> Result<(), VerifyError> {
         match self.instructions().find(|instruction| instruction.is_invalid()) {
-            Some(invalid) => Err(format!("the bytes at {:#x} are no instruction", invalid.ip())),
+            Some(invalid) => Err(InvalidInstruction(invalid.ip()).into()),
             None => Ok(()),
         }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the bytes at {0:#x} are no instruction")]
+struct InvalidInstruction(u64);

@@ -2,6 +2,7 @@
 
 mod cranelift;
 mod disassembly;
+mod error;
 mod groups;
 mod legalise;
 mod perf_map;
@@ -11,6 +12,7 @@ mod x64;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::compute::Compute;
 
+pub use self::error::CompileError;
 use self::x64::avx512::{self, shortcuts};
 use crate::abi::{Context, Entry};
 use crate::ir::{Builder, Function, Legalise, Value};
@@ -94,7 +96,7 @@ impl Backend {
         function: &Function,
         lanes: u32,
         journal: Journal,
-    ) -> Result<Code, String> {
+    ) -> Result<Code, CompileError> {
         journal.start("select-back-end").end_with(function);
         let code = match self {
             Self::Cranelift => cranelift::compile(function, lanes, journal),

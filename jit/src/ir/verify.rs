@@ -1,18 +1,31 @@
 //! Checks the rules of the IR.
 
-use ptxrun_analysis::hooks::Code;
+use ptxrun_analysis::hooks::{Code, VerifyError};
 use ptxrun_analysis::{BlockId, Dominators};
 
 use super::{Function, Lanewise, Op, Ty, Value};
+
+/// A rule of the IR that a function breaks.
+#[derive(Debug, thiserror::Error)]
+enum InvalidIr {
+    #[error("the operands of v{} have the wrong types", .0.index())]
+    OperandTypes(Value),
+    #[error("a branch's condition is not a scalar predicate")]
+    BranchCondition,
+    #[error("the phis of block {0} do not match its predecessors")]
+    Phis(BlockId),
+    #[error("v{} is used where it is not defined", .0.index())]
+    UndefinedUse(Value),
+}
 
 impl Code for Function {
     fn dump(&self) -> String {
         self.listing(|_| None)
     }
 
-    fn verify(&self) -> Result<(), String> {
+    fn verify(&self) -> Result<(), VerifyError> {
         if let Some(value) = self.values().find(|&value| !self.is_well_typed(value)) {
-            return Err(format!("the operands of v{} have the wrong types", value.0));
+            return Err(InvalidIr::OperandTypes(value).into());
         }
         if self
             .blocks
@@ -20,9 +33,12 @@ impl Code for Function {
             .filter_map(|block| block.terminator.condition())
             .any(|it| self[it].ty != Ty::Bool || self[it].vector)
         {
-            return Err("a branch's condition is not a scalar predicate".into());
+            return Err(InvalidIr::BranchCondition.into());
         }
-        if self.placed { self.verify_placement() } else { Ok(()) }
+        if self.placed {
+            self.verify_placement()?;
+        }
+        Ok(())
     }
 }
 
@@ -47,7 +63,7 @@ impl Function {
         }
     }
 
-    fn verify_placement(&self) -> Result<(), String> {
+    fn verify_placement(&self) -> Result<(), InvalidIr> {
         let cfg = self.cfg();
         let dominators = Dominators::of(&cfg);
         let mut position = vec![None; self.nodes.len()];
@@ -58,7 +74,7 @@ impl Function {
             if !cfg.predecessors(index).eq(sources)
                 || self.phis(index).any(|phi| self[phi].args.len() != block.sources.len())
             {
-                return Err(format!("the phis of block {index} do not match its predecessors"));
+                return Err(InvalidIr::Phis(index));
             }
         }
         let undominated = self.uses().find(|&(value, block)| {
@@ -72,7 +88,7 @@ impl Function {
             .filter(|(arg, user)| position[arg.index()] > position[user.index()])
             .map(|(arg, _)| arg);
         match undominated.map(|(value, _)| value).or_else(|| too_late.next()) {
-            Some(value) => Err(format!("v{} is used where it is not defined", value.0)),
+            Some(value) => Err(InvalidIr::UndefinedUse(value)),
             None => Ok(()),
         }
     }

@@ -3,7 +3,7 @@
 use ptx_parser::{
     Function, FunctionId, LineIndex, Module, Operand, Span, StatementKind, VariableId,
 };
-use ptxrun_analysis::hooks::{Action, Code, Hooks, PassRun};
+use ptxrun_analysis::hooks::{Action, Code, Hooks, PassRun, VerifyError};
 use ptxrun_analysis::{Cfg, LoopForest};
 
 use crate::routine::{Names, Routine};
@@ -170,7 +170,7 @@ impl Code for Current<'_> {
         self.module.show_definition(&function).to_string()
     }
 
-    fn verify(&self) -> Result<(), String> {
-        self.routine.verify(self.module)
+    fn verify(&self) -> Result<(), VerifyError> {
+        Ok(self.routine.verify(self.module)?)
     }
 }

@@ -21,7 +21,7 @@ use cranelift_module::Module;
 use ptxrun_analysis::hooks;
 
 use super::disassembly::Disassembly;
-use super::{Code, needs_hasty_allocation};
+use super::{Code, CompileError, needs_hasty_allocation};
 use crate::abi::Context;
 use crate::ir::{Function, Location};
 use crate::journal::Journal;
@@ -36,9 +36,9 @@ struct Target {
     trampoline: Code,
 }
 
-static TARGET: LazyLock<Result<Target, String>> = LazyLock::new(|| {
+static TARGET: LazyLock<Result<Target, CompileError>> = LazyLock::new(|| {
     if !is_x86_feature_detected!("sse4.1") {
-        return Err("the JIT needs a processor with SSE4.1; use `--engine emulator`".into());
+        return Err(CompileError::NoSse41);
     }
     let careful = isa("backtracking")?;
     Ok(Target {
@@ -48,7 +48,7 @@ static TARGET: LazyLock<Result<Target, String>> = LazyLock::new(|| {
     })
 });
 
-fn isa(allocator: &str) -> Result<OwnedTargetIsa, String> {
+fn isa(allocator: &str) -> Result<OwnedTargetIsa, CompileError> {
     let mut flags = settings::builder();
     let settings = [
         // Cranelift's optimiser moves all loads to the front and spills them; ours has run already.
@@ -59,13 +59,11 @@ fn isa(allocator: &str) -> Result<OwnedTargetIsa, String> {
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
     ];
-    settings
-        .into_iter()
-        .try_for_each(|(name, value)| flags.set(name, value))
-        .map_err(|error| error.to_string())?;
-    cranelift_native::builder()?
+    settings.into_iter().try_for_each(|(name, value)| flags.set(name, value))?;
+    cranelift_native::builder()
+        .map_err(CompileError::UnsupportedHost)?
         .finish(settings::Flags::new(flags))
-        .map_err(|error| error.to_string())
+        .map_err(|error| CompileError::CraneliftTarget(Box::new(error)))
 }
 
 /// Takes the context, the index of a request, and the thread in lane 0.
@@ -93,8 +91,8 @@ fn trampoline() -> clif::Function {
     function
 }
 
-pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code, String> {
-    let target = TARGET.as_ref().map_err(Clone::clone)?;
+pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code, CompileError> {
+    let target = TARGET.as_ref()?;
     let pass = journal.start("cranelift");
     let lowered = lower::lower(function, lanes as usize, target.trampoline.entry);
     let huge = needs_hasty_allocation(lowered.dfg.num_insts(), &pass);
@@ -127,24 +125,26 @@ impl hooks::Code for Listing<'_> {
         self.context.func.to_string()
     }
 
-    fn verify(&self) -> Result<(), String> {
-        cranelift_codegen::verify_function(&self.context.func, &**self.isa)
-            .map_err(|errors| errors.to_string())
+    fn verify(&self) -> Result<(), hooks::VerifyError> {
+        cranelift_codegen::verify_function(&self.context.func, &**self.isa).map_err(Into::into)
     }
 }
 
-fn finish(isa: &OwnedTargetIsa, context: &mut cranelift_codegen::Context) -> Result<Code, String> {
-    let describe = |error| format!("Cranelift failed: {error:?}");
+fn finish(
+    isa: &OwnedTargetIsa,
+    context: &mut cranelift_codegen::Context,
+) -> Result<Code, CompileError> {
+    let failed = |error| CompileError::Cranelift(Box::new(error));
     let mut module = JITModule::new(JITBuilder::with_isa(
         isa.clone(),
         cranelift_module::default_libcall_names(),
     ));
-    let id = module.declare_anonymous_function(&context.func.signature).map_err(describe)?;
-    module.define_function(id, context).map_err(describe)?;
-    module.finalize_definitions().map_err(describe)?;
+    let id = module.declare_anonymous_function(&context.func.signature).map_err(failed)?;
+    module.define_function(id, context).map_err(failed)?;
+    module.finalize_definitions().map_err(failed)?;
     let bytes = context.compiled_code().map_or(0, |code| code.code_buffer().len());
     let frame = context.compiled_code().and_then(|code| code.buffer.frame_layout());
-    let frame_bytes = frame.ok_or("Cranelift gave no frame layout")?.frame_to_fp_offset as usize;
+    let frame_bytes = frame.ok_or(CompileError::NoFrameLayout)?.frame_to_fp_offset as usize;
     Ok(Code::new(
         module.get_finalized_function(id) as usize,
         bytes,

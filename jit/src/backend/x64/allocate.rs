@@ -8,6 +8,7 @@ use regalloc2::{
 };
 
 use super::inst::{Arg, Base, Inst, Listing, Mask, Role};
+use crate::backend::CompileError;
 
 pub const RAX: PReg = PReg::new(0, RegClass::Int);
 pub const RDX: PReg = PReg::new(2, RegClass::Int);
@@ -148,11 +149,10 @@ impl<'a> Numbered<'a> {
         ra::run(self, &MACHINE, &options).map(drop)
     }
 
-    pub fn allocate(&self, algorithm: Algorithm) -> Result<ra::Output, String> {
+    pub fn allocate(&self, algorithm: Algorithm) -> Result<ra::Output, CompileError> {
         let options =
             RegallocOptions { verbose_log: false, validate_ssa: cfg!(debug_assertions), algorithm };
-        ra::run(self, &MACHINE, &options)
-            .map_err(|error| format!("register allocation failed: {error}"))
+        ra::run(self, &MACHINE, &options).map_err(CompileError::RegisterAllocation)
     }
 }
 

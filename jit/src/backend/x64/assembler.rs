@@ -1,20 +1,13 @@
 //! Encodes instructions on physical registers, and maps them as code.
 
-use iced_x86::{Code, Encoder, IcedError, Instruction, MemoryOperand, Register};
+use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Register};
 use memmap2::{Mmap, MmapMut};
 use regalloc2::{PReg, RegClass};
 
 use super::inst::View;
+use crate::backend::CompileError;
 
-pub type Assembled<T = ()> = Result<T, Failure>;
-
-pub struct Failure(pub String);
-
-impl From<IcedError> for Failure {
-    fn from(error: IcedError) -> Self {
-        Self(format!("cannot encode an instruction: {error}"))
-    }
-}
+pub type Assembled<T = ()> = Result<T, CompileError>;
 
 pub fn physical(register: PReg, view: View) -> Register {
     let number = register.hw_enc() as u32;
@@ -124,6 +117,6 @@ impl Assembler {
             memory.copy_from_slice(&bytes);
             memory.make_exec()
         });
-        mapped.map_err(|error| Failure(format!("cannot map generated code: {error}")))
+        mapped.map_err(CompileError::Mapping)
     }
 }

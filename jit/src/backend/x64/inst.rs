@@ -239,7 +239,7 @@ impl hooks::Code for Listing {
         self.blocks.iter().enumerate().map(block).collect()
     }
 
-    fn verify(&self) -> Result<(), String> {
-        Numbered::new(self).check().map_err(|error| error.to_string())
+    fn verify(&self) -> Result<(), hooks::VerifyError> {
+        Numbered::new(self).check().map_err(Into::into)
     }
 }

@@ -18,21 +18,20 @@ use std::sync::LazyLock;
 
 use regalloc2::Algorithm;
 
-use self::assembler::Failure;
 use self::gateway::Gateway;
 use super::disassembly::Disassembly;
-use super::{Code, needs_hasty_allocation};
+use super::{Code, CompileError, needs_hasty_allocation};
 use crate::ir::Function;
 use crate::journal::Journal;
 
-static GATEWAY: LazyLock<Result<Gateway, String>> =
+static GATEWAY: LazyLock<Result<Gateway, CompileError>> =
     LazyLock::new(|| match avx512::is_supported() {
-        true => Gateway::new().map_err(|Failure(message)| message),
-        false => Err("the processor lacks AVX-512".into()),
+        true => Gateway::new(),
+        false => Err(CompileError::NoAvx512),
     });
 
-pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code, String> {
-    let gateway = GATEWAY.as_ref().map_err(Clone::clone)?;
+pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code, CompileError> {
+    let gateway = GATEWAY.as_ref()?;
     let pass = journal.start("avx512");
     let mut listing = lower::lower(function, lanes as usize, gateway);
     allocate::remove_unused(&mut listing);
@@ -42,7 +41,7 @@ pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code
     pass.end(&listing);
 
     let pass = journal.start("assemble");
-    let emitted = emit::emit(&numbered, &output).map_err(|Failure(message)| message)?;
+    let emitted = emit::emit(&numbered, &output)?;
     let code = &emitted.memory[emitted.entry..];
     let origins = emitted.origins.iter().map(|&(at, origin)| (at - emitted.entry, origin));
     pass.end(&Disassembly { code, origins: origins.collect(), journal });

@@ -15,8 +15,8 @@ mod copy;
 mod expand;
 mod frontend;
 mod ir;
-mod journal;
 mod optimise;
+mod pass_log;
 mod plan;
 mod report;
 mod run;
@@ -32,13 +32,13 @@ use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::{FunctionId, Program};
 
 use plan::WARP_LANES;
-use specialise::Specialiser;
+use run::Specialiser;
 use version::{Recipe, Version};
 
 pub use backend::Backend;
-pub use journal::{PASSES, Source};
+pub use pass_log::{PASSES, Source};
 pub use report::*;
-pub use specialise::Policy;
+pub use run::Policy;
 
 const KERNEL: FunctionId = FunctionId(0);
 
@@ -62,7 +62,7 @@ pub struct Choices {
     pub policy: Policy,
     /// Whether loops look at the launch's alarm.
     pub has_alarm: bool,
-    /// Which of the widths that a contest may try to start with, or else the last. The likeliest is 0.
+    /// Which of the widths that the autotuner may try to start with, or else the last. The likeliest is 0.
     pub width: usize,
 }
 

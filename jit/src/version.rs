@@ -147,9 +147,9 @@ impl Version {
     ) -> Result<&'a Segment, RunError> {
         let compile = || {
             let routine = &compiled.routine;
-            let journal = compiled.routine.journal(self.setting());
-            let Vectorised { function, requests } = vectorise(routine, start, journal);
-            let code = routine.backend.compile(&function, routine.lanes, journal)?;
+            let pass_log = compiled.routine.pass_log(self.setting());
+            let Vectorised { function, requests } = vectorise(routine, start, pass_log);
+            let code = routine.backend.compile(&function, routine.lanes, pass_log)?;
             Ok(Segment { code, requests })
         };
         let cell = &compiled.segments[start.point][usize::from(start.whole_warp)];

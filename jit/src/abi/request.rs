@@ -51,7 +51,7 @@ pub enum Job {
         ty: Type,
         operands: [Argument; 2],
     },
-    Meaning {
+    Semantics {
         op: Compute,
         operands: Vec<Argument>,
         result: Ty,

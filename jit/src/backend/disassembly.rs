@@ -6,13 +6,13 @@ use iced_x86::{Decoder, DecoderOptions, FastFormatter};
 use ptxrun_analysis::hooks::{Code, VerifyError};
 
 use crate::ir::Location;
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 pub struct Disassembly<'a> {
     pub code: &'a [u8],
     /// The offsets at which the origin changes, in ascending order.
     pub origins: Vec<(usize, Location)>,
-    pub journal: Journal<'a>,
+    pub pass_log: PassLog<'a>,
 }
 
 impl Disassembly<'_> {
@@ -34,7 +34,7 @@ impl Code for Disassembly<'_> {
             let passed = self.origins.partition_point(|&(at, _)| at as u64 <= instruction.ip());
             let origin = self.origins[..passed].last().map(|&(_, origin)| origin);
             if let Some(line) =
-                self.journal.quote(origin).filter(|line| shown.as_ref() != Some(line))
+                self.pass_log.quote(origin).filter(|line| shown.as_ref() != Some(line))
             {
                 _ = writeln!(text, "; {line}");
                 shown = Some(line);

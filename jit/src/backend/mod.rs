@@ -16,7 +16,7 @@ pub use self::error::CompileError;
 use self::x64::avx512::{self, shortcuts};
 use crate::abi::{Context, Entry};
 use crate::ir::{Builder, Function, Legalise, Value};
-use crate::journal::{Journal, Pass};
+use crate::pass_log::{Pass, PassLog};
 
 /// Beyond this many instructions, the better register allocator takes seconds.
 const MAX_CAREFUL_INSTRUCTIONS: usize = 150_000;
@@ -95,14 +95,14 @@ impl Backend {
         self,
         function: &Function,
         lanes: u32,
-        journal: Journal,
+        pass_log: PassLog,
     ) -> Result<Code, CompileError> {
-        journal.start("select-back-end").end_with(function);
+        pass_log.start("select-back-end").end_with(function);
         let code = match self {
-            Self::Cranelift => cranelift::compile(function, lanes, journal),
-            Self::Avx512 => x64::compile(function, lanes, journal),
+            Self::Cranelift => cranelift::compile(function, lanes, pass_log),
+            Self::Avx512 => x64::compile(function, lanes, pass_log),
         }?;
-        perf_map::record(code.entry, code.bytes, journal.function);
+        perf_map::record(code.entry, code.bytes, pass_log.function);
         Ok(code)
     }
 }

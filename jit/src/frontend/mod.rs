@@ -57,7 +57,7 @@ pub fn translate(setting: Setting, function: FunctionId) -> Translation {
     let Translator { b, pass, locations, frame_bytes, .. } = translator;
     pass.end(&b.function);
     Translation {
-        function: optimise_translation(b, setting.journal(function, &locations)),
+        function: optimise_translation(b, setting.pass_log(function, &locations)),
         locations,
         frame_bytes,
     }

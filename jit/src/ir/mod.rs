@@ -4,8 +4,8 @@
 //! `optimise` then gives each its place.
 
 mod builder;
+mod constant_fold;
 mod facts;
-mod fold;
 mod op;
 mod scopes;
 mod simplify;
@@ -18,8 +18,8 @@ use ptxrun_analysis::{BlockId, Cfg};
 use smallvec::SmallVec;
 
 pub use builder::{Builder, Operand};
+pub use constant_fold::fold;
 pub use facts::Facts;
-pub use fold::fold;
 pub use op::*;
 pub use scopes::Scopes;
 pub use thread_op::*;

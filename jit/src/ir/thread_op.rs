@@ -16,7 +16,7 @@ pub enum ThreadOp {
         first: u32,
         last: u32,
     },
-    /// Becomes native operations where `expand` has them, else a call of its meaning.
+    /// Becomes native operations where `expand` has them, else a call of its semantics.
     Compute(Compute),
     /// Reads the element at this byte offset of an access.
     Load(Access, u8),

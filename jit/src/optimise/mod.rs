@@ -1,31 +1,31 @@
 //! Turns what a [`Builder`] holds into clean SSA: no variables, no dead or repeated code, and nothing in
 //! a loop that could be outside it.
 
+mod code_motion;
+mod mem2reg;
 mod nans;
-mod place;
-mod promote;
 mod rebuild;
 
 use crate::ir::{Builder, Function};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 /// Each rebuild can fold branches, which makes phis trivial and gives the next one more to fold.
 const MAX_REBUILDS: usize = 4;
 
-pub fn optimise(builder: Builder, journal: Journal) -> Function {
-    optimise_after(builder, journal, |_| {})
+pub fn optimise(builder: Builder, pass_log: PassLog) -> Function {
+    optimise_after(builder, pass_log, |_| {})
 }
 
 /// For a function whose PTX operations are not yet expanded, which is when floats can be told from integers.
-pub fn optimise_translation(builder: Builder, journal: Journal) -> Function {
-    optimise_after(builder, journal, nans::canonicalise)
+pub fn optimise_translation(builder: Builder, pass_log: PassLog) -> Function {
+    optimise_after(builder, pass_log, nans::canonicalise)
 }
 
 /// `prepare` gets the function as soon as it is in SSA form.
-fn optimise_after(builder: Builder, journal: Journal, prepare: fn(&mut Function)) -> Function {
-    let pass = journal.start("optimise");
+fn optimise_after(builder: Builder, pass_log: PassLog, prepare: fn(&mut Function)) -> Function {
+    let pass = pass_log.start("optimise");
     let mut function = builder.function;
-    promote::variables_to_phis(&mut function);
+    mem2reg::variables_to_phis(&mut function);
     rebuild::alias_trivial_phis(&mut function);
     prepare(&mut function);
     for round in 1.. {
@@ -37,7 +37,7 @@ fn optimise_after(builder: Builder, journal: Journal, prepare: fn(&mut Function)
             break;
         }
     }
-    place::place(&mut function);
+    code_motion::schedule_nodes(&mut function);
     pass.end_with(&function);
     function
 }

@@ -6,7 +6,7 @@ use ptxrun_analysis::hooks::Action;
 
 use crate::copy::copy_node;
 use crate::ir::{Args, Builder, Function, Node, Op, Scopes, Terminator, ThreadOp, Value};
-use crate::journal::Pass;
+use crate::pass_log::Pass;
 
 /// Turns each phi that has only one input besides itself into an alias of it. Tells whether there was one.
 pub fn alias_trivial_phis(function: &mut Function) -> bool {
@@ -171,7 +171,7 @@ impl Rebuilder<'_> {
                 self.builder.origin = node.origin;
                 let shortcut = match node.op {
                     Op::Thread(ThreadOp::Compute(op)) => {
-                        self.pass.journal.backend.shortcut(&mut self.builder, op, &args)
+                        self.pass.pass_log.backend.shortcut(&mut self.builder, op, &args)
                     }
                     _ => None,
                 };
@@ -189,7 +189,7 @@ impl Rebuilder<'_> {
     fn announce(&self, old: &Node, new: Value, is_fresh: bool) {
         let pass = self.pass;
         let now = &self.builder[new];
-        let name = || pass.journal.name(old.origin);
+        let name = || pass.pass_log.name(old.origin);
         let computes = matches!(
             old.op,
             Op::Lanewise(_) | Op::Thread(ThreadOp::Compute(_) | ThreadOp::Load(..))

@@ -8,10 +8,10 @@ use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 use rustc_hash::FxHashMap;
 
 use super::simple_loop::SimpleLoop;
-use super::trips::last_round;
+use super::trip_count::last_round;
 use crate::copy::Copier;
 use crate::ir::{Function, Lanewise, Op, ThreadOp, Ty, Value, Variable};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 /// Chains of additions are followed this far.
 const MAX_STEPS: usize = 16;
@@ -33,8 +33,8 @@ struct Counter {
     steps: Vec<Value>,
 }
 
-pub fn split_inductions(function: Function, journal: Journal) -> Function {
-    let pass = journal.start("split-inductions");
+pub fn split_inductions(function: Function, pass_log: PassLog) -> Function {
+    let pass = pass_log.start("split-inductions");
     let loops = find_inductions(&function);
     if loops.is_empty() {
         pass.end(&function);
@@ -59,7 +59,7 @@ pub fn split_inductions(function: Function, journal: Journal) -> Function {
             pass.remark(Action::Replaced, function.origin(value), || {
                 format!(
                     "{} by its start plus a uniform distance",
-                    journal.name(function.origin(value))
+                    pass_log.name(function.origin(value))
                 )
             });
             copier.define(value, position);

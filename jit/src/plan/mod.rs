@@ -1,9 +1,9 @@
 //! Plans how a function runs: its tier, its vector width, where its threads are suspended, and what they
 //! keep meanwhile.
 
-mod close_loops;
 mod exchange;
 mod inductions;
+mod lcssa;
 mod ranges;
 mod rows;
 mod segment;
@@ -13,7 +13,7 @@ mod storage;
 mod suspensions;
 mod tables;
 mod tier;
-mod trips;
+mod trip_count;
 mod width;
 
 use ptxrun_analysis::hooks::{Action, Hooks};
@@ -37,7 +37,7 @@ use crate::KERNEL;
 use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
 use crate::ir::{Function, Home, Location, Op, Slot, Terminator, ThreadOp, Wait};
-use crate::journal::{Journal, Source};
+use crate::pass_log::{PassLog, Source};
 use crate::specialise::{Coverage, Known, Strips, specialise};
 use storage::Storage;
 
@@ -67,8 +67,8 @@ impl<'a> Setting<'a> {
         &self.program.functions[function.0 as usize].name
     }
 
-    pub fn journal(self, function: FunctionId, locations: &'a Locations) -> Journal<'a> {
-        Journal {
+    pub fn pass_log(self, function: FunctionId, locations: &'a Locations) -> PassLog<'a> {
+        PassLog {
             hooks: self.hooks,
             backend: self.backend,
             source: self.source,
@@ -152,18 +152,18 @@ impl Routine {
     pub fn new(setting: Setting, id: FunctionId) -> Self {
         let Setting { program, mut shape, known, .. } = setting;
         let Translation { mut function, locations, frame_bytes } = translate(setting, id);
-        let journal = setting.journal(id, &locations);
+        let pass_log = setting.pass_log(id, &locations);
         let mut coverage = None;
         let buffers = Buffers::new(&function, setting.has_distinct_buffers);
         if let Some(known) = known.filter(|_| id == KERNEL) {
             let covered;
-            (function, covered) = specialise(&function, setting, known, &buffers, journal);
+            (function, covered) = specialise(&function, setting, known, &buffers, pass_log);
             shape = covered.strips.as_ref().map_or(shape, |strips| Dim3::new(strips.threads, 1, 1));
             coverage = Some(covered);
         }
-        let (mut function, mut flow) = closed(split_inductions(function, journal));
+        let (mut function, mut flow) = into_lcssa(split_inductions(function, pass_log));
 
-        let pass = journal.start("choose-tier");
+        let pass = pass_log.start("choose-tier");
         let spins = suspensions::spins(&function, &flow);
         let tier = match spins.iter().flatten().next() {
             _ if id != KERNEL => Err((None, "the function is called without being inlined")),
@@ -204,12 +204,12 @@ impl Routine {
         if tier == Tier::General {
             let polling: Vec<_> = spins.iter().map(|it| it.map(|(spin, _)| spin)).collect();
             (function, flow) =
-                closed(suspensions::add_suspensions(&function, &flow, &polling, journal));
+                into_lcssa(suspensions::add_suspensions(&function, &flow, &polling, pass_log));
         }
 
         let points = resume_points(&function, &flow);
         let blocks: Vec<_> = points.iter().map(|point| point.block).collect();
-        let pass = journal.start("plan-storage");
+        let pass = pass_log.start("plan-storage");
         let storage = Storage::new(&function, &flow, &blocks, tier, [lanes, row_lanes], &pass);
         pass.end(&function);
         let waits = |point: &ResumePoint| match point.wait {
@@ -253,14 +253,14 @@ impl Routine {
         self.tier != Tier::General && self.shape.volume() > self.lanes.into()
     }
 
-    pub fn journal<'a>(&'a self, setting: Setting<'a>) -> Journal<'a> {
-        Setting { backend: self.backend, ..setting }.journal(self.id, &self.locations)
+    pub fn pass_log<'a>(&'a self, setting: Setting<'a>) -> PassLog<'a> {
+        Setting { backend: self.backend, ..setting }.pass_log(self.id, &self.locations)
     }
 }
 
-pub fn closed(mut function: Function) -> (Function, Flow) {
+pub fn into_lcssa(mut function: Function) -> (Function, Flow) {
     let flow = Flow::new(&function);
-    close_loops::close_loops(&mut function, &flow);
+    lcssa::form_lcssa(&mut function, &flow);
     (function, flow)
 }
 

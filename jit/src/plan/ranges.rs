@@ -9,7 +9,7 @@ use super::tables::Tables;
 use super::{Routine, Tier};
 use crate::copy::rewrite;
 use crate::ir::{Function, Home, Lanewise, Op, ThreadOp, Ty, Value};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 const MAX_RANGES: usize = 4;
 /// The nodes of all copies together.
@@ -19,7 +19,7 @@ const MAX_NODES: usize = 1200;
 pub fn split_threads(
     routine: &Routine,
     segment: Function,
-    journal: Journal,
+    pass_log: PassLog,
 ) -> Vec<(Range<u32>, Function)> {
     let lanes = routine.lanes;
     let threads = (routine.shape.volume() as u32).next_multiple_of(routine.lanes);
@@ -52,7 +52,7 @@ pub fn split_threads(
         return vec![(0..threads, segment)];
     }
     let copy = |mut range: Range<u32>| {
-        let pass = journal.start("split-threads");
+        let pass = pass_log.start("split-threads");
         pass.remark(Action::Created, segment[tests[0].0].origin, || {
             format!("a loop for the threads {range:?}")
         });

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{Outcome, Routine, Tier, WARP_LANES};
 use crate::copy::{Copier, copy_node};
 use crate::ir::{Args, Function, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 /// A segment of a large routine ends at the next join once it has its share of nodes. Else each would hold
 /// most of the routine, and take seconds to compile.
@@ -33,8 +33,8 @@ impl Start {
 
 impl Routine {
     /// A function with one exit and no suspension, which restores what it needs and saves what it leaves.
-    pub fn segment(&self, Start { point, whole_warp }: Start, journal: Journal) -> Function {
-        let pass = journal.start("cut");
+    pub fn segment(&self, Start { point, whole_warp }: Start, pass_log: PassLog) -> Function {
+        let pass = pass_log.start("cut");
         pass.remark(Action::Created, self.points[point].wait.and_then(Wait::location), || {
             format!("segment {point}")
         });

@@ -31,7 +31,7 @@ pub enum Group {
 pub struct Shapes(Uniformity);
 
 impl Shapes {
-    /// The function's loops must be closed.
+    /// The function's loops must be in LCSSA form.
     pub fn new(function: &Function, flow: &Flow, group: Group) -> Self {
         let define = |value: Value| Definition {
             value: value.index(),

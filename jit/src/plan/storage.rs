@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::Tier;
 use crate::ir::{Function, Home, Lanewise, Op, Slot, ThreadOp, Ty, Value};
-use crate::journal::Pass;
+use crate::pass_log::Pass;
 
 /// Recomputing pays while it takes few vector operations. Scalar ones mostly leave the thread loop.
 const MAX_RECOMPUTED_NODES: u32 = 48;
@@ -84,7 +84,7 @@ impl Storage {
                     Home::Vector(_) => "each vector",
                     Home::Thread | Home::Transfer => "each thread",
                 };
-                format!("a copy of {} for {owner}", pass.journal.name(origin))
+                format!("a copy of {} for {owner}", pass.pass_log.name(origin))
             });
             // A phi that shares its inputs' slot needs no copy in a phase that merely passes it on.
             let mut occupied = FixedBitSet::with_capacity(points.len());

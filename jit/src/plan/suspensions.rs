@@ -13,7 +13,7 @@ use crate::ir::{
     Builder, Function, Lanewise, Location, Op, Slot, Terminator, ThreadOp, Ty, Value, Variable,
     Wait,
 };
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 /// A loop that spins on plain loads lets others run after this many laps.
 const PLAIN_LAPS: i64 = 1 << 10;
@@ -38,9 +38,9 @@ pub fn add_suspensions(
     function: &Function,
     flow: &Flow,
     polling: &[Option<Spin>],
-    journal: Journal,
+    pass_log: PassLog,
 ) -> Function {
-    let pass = journal.start("add-suspensions");
+    let pass = pass_log.start("add-suspensions");
     let loops = &flow.tree.loops;
     let shapes = Shapes::new(function, flow, Group::Vector(WARP_LANES));
     let schedule = shapes.schedule();

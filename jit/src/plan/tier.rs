@@ -28,7 +28,7 @@ pub fn has_collective(function: &Function, block: BlockId) -> bool {
     collectives_in(function, block).next().is_some()
 }
 
-/// For a kernel that has closed loops, none of which polls. An error tells where and why the test fails.
+/// For a kernel in LCSSA form, none of whose loops polls. An error tells where and why the test fails.
 pub fn fast_tier(
     function: &Function,
     flow: &Flow,

@@ -11,7 +11,7 @@ use ptxrun_machine::program::{FunctionId, Program, Register, Site};
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Function, Home, Location, Op, Probe, ThreadOp, Wait};
-use crate::plan::{Flow, Group, Routine, Setting, Shapes, Start, Tier, WARP_LANES, closed};
+use crate::plan::{Flow, Group, Routine, Setting, Shapes, Start, Tier, WARP_LANES, into_lcssa};
 use crate::vectorise::Addresses;
 use crate::{KERNEL, Source};
 
@@ -149,7 +149,7 @@ impl Report {
                 continue;
             }
             let starts_after = point.wait.and_then(Wait::location).map(chain);
-            let text = outline::outline(routine, index, routine.journal(setting));
+            let text = outline::outline(routine, index, routine.pass_log(setting));
             self.phases.push(PhaseReport { function: routine.id, starts_after, text });
             let Some(Wait::Block(_, barrier) | Wait::Barrier { location: barrier, .. }) =
                 point.wait
@@ -208,7 +208,7 @@ impl Report {
             // Lanes that resume together may have been suspended at different times.
             for point in 0..routine.points.len() {
                 let (segment, flow) =
-                    closed(routine.segment(Start::at(point), routine.journal(setting)));
+                    into_lcssa(routine.segment(Start::at(point), routine.pass_log(setting)));
                 examine(&segment, &flow);
             }
         } else {

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use ptxrun_analysis::{BlockId, RegionKind};
 
 use crate::ir::{Function, Lanewise, Op, Slot, Terminator, ThreadOp, Ty, Value};
-use crate::journal::Journal;
-use crate::plan::{Flow, Group, Outcome, Routine, Shapes, Start, Tier, closed};
+use crate::pass_log::PassLog;
+use crate::plan::{Flow, Group, Outcome, Routine, Shapes, Start, Tier, into_lcssa};
 use crate::vectorise::{Addresses, loop_bounds, separable_guard};
 
 /// Deeper regions are left out, and deeper operands are shown by name.
@@ -15,7 +15,7 @@ const MAX_EXPRESSION_DEPTH: u32 = 3;
 
 struct Outline<'a> {
     routine: &'a Routine,
-    journal: Journal<'a>,
+    pass_log: PassLog<'a>,
     function: &'a Function,
     flow: &'a Flow,
     shapes: &'a Shapes,
@@ -25,13 +25,13 @@ struct Outline<'a> {
     text: String,
 }
 
-pub fn outline(routine: &Routine, point: usize, journal: Journal) -> String {
-    let (function, flow) = &closed(routine.segment(Start::at(point), journal));
+pub fn outline(routine: &Routine, point: usize, pass_log: PassLog) -> String {
+    let (function, flow) = &into_lcssa(routine.segment(Start::at(point), pass_log));
     let shapes = &Shapes::new(function, flow, Group::Vector(routine.lanes));
     let lanes = routine.lanes;
     let mut outline = Outline {
         routine,
-        journal,
+        pass_log,
         function,
         flow,
         shapes,
@@ -146,7 +146,7 @@ impl Outline<'_> {
             match statements.iter_mut().find(|(known, ..)| *known == statement) {
                 Some((_, count, _)) => *count += 1,
                 None => {
-                    statements.push((statement, 1, self.journal.line(self.function[value].origin)))
+                    statements.push((statement, 1, self.pass_log.line(self.function[value].origin)))
                 }
             }
         }
@@ -192,7 +192,7 @@ impl Outline<'_> {
                 else {
                     return Some("return".into());
                 };
-                let line = self.journal.line(self.routine.points[point].wait?.location());
+                let line = self.pass_log.line(self.routine.points[point].wait?.location());
                 line.map_or("yield".into(), |line| format!("wait at line {line}"))
             }
             _ => return None,
@@ -219,7 +219,7 @@ impl Outline<'_> {
             Op::Lanewise(op) if depth < MAX_EXPRESSION_DEPTH => infix(op),
             _ => None,
         };
-        let Some(symbol) = symbol else { return self.journal.name(self.function.origin(value)) };
+        let Some(symbol) = symbol else { return self.pass_log.name(self.function.origin(value)) };
         if let Some(opposite) = self.function.complement(value).filter(|_| node.ty == Ty::Bool) {
             return format!("!{}", self.expression(opposite, depth.max(1)));
         }

@@ -42,7 +42,7 @@ pub struct Host<'a> {
     strips: Option<&'a Strips>,
     /// For each load that has taken the slow path, the copy that it reads.
     pub copies: FxHashMap<usize, Vec<u64>>,
-    pub meanings: FxHashMap<Compute, WarpFunction>,
+    pub semantics: FxHashMap<Compute, WarpFunction>,
     block_slots: Vec<u64>,
     parameters: Vec<u8>,
     requests: &'a [Request],
@@ -77,7 +77,7 @@ impl<'a> Host<'a> {
             block: Dim3::new(0, 0, 0),
             strips: kernel.routine().strips(),
             copies: FxHashMap::default(),
-            meanings: FxHashMap::default(),
+            semantics: FxHashMap::default(),
             block_slots: vec![0; block_bytes.div_ceil(8) as usize],
             parameters,
             requests: &[],

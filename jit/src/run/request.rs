@@ -83,7 +83,9 @@ impl Host<'_> {
                     Ok(())
                 })?;
             }
-            Job::Meaning { op, ref operands, result } => self.meaning(op, operands, result, lanes),
+            Job::Semantics { op, ref operands, result } => {
+                self.evaluate(op, operands, result, lanes)
+            }
             Job::Collective { op, members, operand } => {
                 self.collective(op, self.row(members), self.row(operand), lanes)
             }
@@ -221,7 +223,7 @@ impl Host<'_> {
         Ok(())
     }
 
-    fn meaning(&mut self, op: Compute, operands: &[Argument], result: Ty, lanes: u32) {
+    fn evaluate(&mut self, op: Compute, operands: &[Argument], result: Ty, lanes: u32) {
         let mut rows = [[0; WARP_SIZE]; 4];
         for ((row, &operand), width) in rows.iter_mut().zip(operands).zip(op.operand_widths()) {
             for lane in lanes_of(lanes) {
@@ -233,7 +235,7 @@ impl Host<'_> {
                 }
             }
         }
-        let function = self.meanings.entry(op).or_insert_with(|| op.warp_function());
+        let function = self.semantics.entry(op).or_insert_with(|| op.warp_function());
         let answers = &mut self.context.mailbox.0[0];
         // SAFETY: each of these is large and aligned enough for a row of any width.
         unsafe {

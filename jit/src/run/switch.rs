@@ -8,13 +8,14 @@ use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::rendezvous::Rendezvous;
 use smallvec::SmallVec;
 
-use crate::specialise::{Advice, Contest, Specialiser};
+use super::autotuner::{Advice, Autotuner};
+use super::policy::Specialiser;
 use crate::version::Version;
 
 /// The clock is read after ever more blocks, since that costs as much as a short one.
 const MAX_UNTIMED_BLOCKS: u32 = 512;
 
-/// In a round of a contest, each version runs for this long, and a challenger must be faster by this factor.
+/// In a round of the autotuner, each version runs for this long, and a challenger must be faster by this factor.
 const TURN: Duration = Duration::from_micros(30);
 const MARGIN: f64 = 1.03;
 
@@ -22,7 +23,7 @@ pub struct Switch<'a> {
     launch: &'a Launch,
     specialiser: &'a Specialiser,
     general: &'a Version,
-    contest: Option<&'a Contest>,
+    autotuner: Option<&'a Autotuner>,
     advice: Advice<'a>,
     /// Each is made when its version first has a block to run.
     runners: SmallVec<[(&'a Version, Box<dyn BlockRunner + 'a>); 2]>,
@@ -40,7 +41,7 @@ impl<'a> Switch<'a> {
             launch,
             specialiser,
             general,
-            contest: specialiser.find(launch),
+            autotuner: specialiser.find(launch),
             advice: Advice::ForNow(general),
             runners: SmallVec::new(),
             since: (Instant::now(), general.compile_time()),
@@ -77,22 +78,22 @@ impl<'a> Switch<'a> {
         }
         let time = start + (self.general.compile_time() - compiled)..Instant::now();
         let pace = time.end.saturating_duration_since(time.start).as_secs_f64() / f64::from(blocks);
-        match (self.contest, self.advice, self.pace_to_beat.take()) {
+        match (self.autotuner, self.advice, self.pace_to_beat.take()) {
             (None, ..) => self.specialiser.note(self.general, self.launch, time),
-            (Some(contest), Advice::Compare([_, challenger]), Some(to_beat)) => {
-                contest.record_round(challenger, pace * MARGIN < to_beat)
+            (Some(autotuner), Advice::Compare([_, challenger]), Some(to_beat)) => {
+                autotuner.record_round(challenger, pace * MARGIN < to_beat)
             }
             (_, Advice::Compare(_), None) => self.pace_to_beat = Some(pace),
-            (Some(contest), ..) => contest.note(time),
+            (Some(autotuner), ..) => autotuner.note(time),
         }
     }
 
     fn take_advice(&mut self) {
-        if self.contest.is_none() {
-            self.contest = self.specialiser.compile_if_due(self.general, self.launch);
+        if self.autotuner.is_none() {
+            self.autotuner = self.specialiser.compile_if_due(self.general, self.launch);
         }
-        if let (Some(contest), None) = (self.contest, self.pace_to_beat) {
-            self.advice = contest.advise();
+        if let (Some(autotuner), None) = (self.autotuner, self.pace_to_beat) {
+            self.advice = autotuner.advise();
         }
         self.since = (Instant::now(), self.general.compile_time());
     }

@@ -4,15 +4,15 @@
 use super::substitute::substitute;
 use super::{Blocks, Known};
 use crate::ir::{Function, Lanewise, Op};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 use crate::plan::split_inductions;
 
 /// An axis with fewer blocks than this keeps both its edges.
 const MIN_BLOCKS_FOR_A_SIDE: u32 = 4;
 
-pub fn choose(kernel: &Function, known: &Known, journal: Journal) -> Blocks {
+pub fn choose(kernel: &Function, known: &Known, pass_log: PassLog) -> Blocks {
     let tests = |blocks: &Blocks| {
-        let function = split_inductions(substitute(kernel, known, blocks, journal), journal);
+        let function = split_inductions(substitute(kernel, known, blocks, pass_log), pass_log);
         let is_test = |op: Op| {
             use Lanewise::*;
             matches!(op, Op::Lanewise(Less { .. } | Equal | Min { .. } | Max { .. }))

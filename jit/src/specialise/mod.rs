@@ -3,11 +3,8 @@
 //! Indices then have known ranges, which decide guards and prove accesses to be in bounds. Floats are not
 //! folded, so the results are those of the general code, bit for bit.
 
-mod contest;
 mod interior;
 mod known;
-mod policy;
-mod stopwatch;
 mod strips;
 mod substitute;
 mod unroll;
@@ -17,15 +14,13 @@ use std::ops::Range;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::launch::Dim3;
 
-pub use contest::{Advice, Contest};
 pub use known::Known;
-pub use policy::{Policy, Specialiser};
 pub use strips::Strips;
 
 use crate::KERNEL;
 use crate::frontend::translate;
 use crate::ir::Function;
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 use crate::plan::{Buffers, Setting};
 
 /// A box of blocks.
@@ -55,16 +50,16 @@ pub fn specialise(
     setting: Setting,
     known: &Known,
     buffers: &Buffers,
-    journal: Journal,
+    pass_log: PassLog,
 ) -> (Function, Coverage) {
     let quiet = Setting { hooks: &Default::default(), ..setting };
-    let blocks = interior::choose(kernel, known, quiet.journal(KERNEL, journal.locations));
-    let mut function = substitute::substitute(kernel, known, &blocks, journal);
+    let blocks = interior::choose(kernel, known, quiet.pass_log(KERNEL, pass_log.locations));
+    let mut function = substitute::substitute(kernel, known, &blocks, pass_log);
 
-    let pass = journal.start("merge-blocks");
+    let pass = pass_log.start("merge-blocks");
     let row = || {
         let row = translate(Setting { one_row: true, ..quiet }, KERNEL).function;
-        substitute::substitute(&row, known, &blocks, quiet.journal(KERNEL, journal.locations))
+        substitute::substitute(&row, known, &blocks, quiet.pass_log(KERNEL, pass_log.locations))
     };
     let strips = match strips::merge(&function, row, setting, known, buffers, &blocks[0]) {
         Ok((merged, strips)) => {
@@ -80,5 +75,5 @@ pub fn specialise(
             None
         }
     };
-    (unroll::unroll(function, journal), Coverage { blocks, strips })
+    (unroll::unroll(function, pass_log), Coverage { blocks, strips })
 }

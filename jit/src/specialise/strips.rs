@@ -13,7 +13,7 @@ use super::Known;
 use crate::abi::Context;
 use crate::copy::rewrite;
 use crate::ir::{Builder, Function, Lanewise, Op, Question, Terminator, ThreadOp, Ty, Value};
-use crate::plan::{Buffers, Setting, WARP_LANES, closed, find_exchange};
+use crate::plan::{Buffers, Setting, WARP_LANES, find_exchange, into_lcssa};
 
 /// The longest strip. Its neighbours in `y` should find its memory still in the cache.
 const MAX_STRIP_THREADS: u32 = 4096;
@@ -66,7 +66,7 @@ pub fn merge(
     if !is_balanced(&row, block_width) {
         return Err("the kernel reads %tid.x or %ctaid.x by itself");
     }
-    let (kernel, flow) = closed(kernel.clone());
+    let (kernel, flow) = into_lcssa(kernel.clone());
     if find_exchange(&kernel, &flow, setting.shape, buffers).is_some() {
         return Err("the lanes of a warp may exchange data");
     }

@@ -9,15 +9,15 @@ use super::{Blocks, Known};
 use crate::abi::Context;
 use crate::copy::rewrite;
 use crate::ir::{Builder, Function, Op, Ty, Value};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 pub fn substitute(
     function: &Function,
     known: &Known,
     blocks: &Blocks,
-    journal: Journal,
+    pass_log: PassLog,
 ) -> Function {
-    let pass = journal.start("specialise");
+    let pass = pass_log.start("specialise");
     pass.remark(Action::Created, None, || format!("code for the blocks {blocks:?} of this launch"));
     pass.finish(rewrite(function, |b, value| {
         let node = &function[value];

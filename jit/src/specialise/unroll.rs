@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use crate::copy::Copier;
 use crate::ir::{Function, Lanewise, Op, Terminator, Value, fold};
-use crate::journal::Journal;
-use crate::plan::{SimpleLoop, closed};
+use crate::pass_log::PassLog;
+use crate::plan::{SimpleLoop, into_lcssa};
 
 const MAX_ROUNDS: usize = 16;
 const MAX_NESTING: usize = 3;
@@ -20,9 +20,9 @@ const MAX_NODES: usize = 2500;
 const MAX_NODES_IF_IT_COUNTS: usize = 400;
 const MAX_FUNCTION_NODES: usize = 8000;
 
-pub fn unroll(mut function: Function, journal: Journal) -> Function {
+pub fn unroll(mut function: Function, pass_log: PassLog) -> Function {
     for _ in 0..MAX_NESTING {
-        let (source, flow) = closed(function);
+        let (source, flow) = into_lcssa(function);
         let loops = &flow.tree.loops;
         let dominators = Dominators::of(&flow.cfg);
         let mut room = MAX_FUNCTION_NODES.saturating_sub(source.values().count());
@@ -43,7 +43,7 @@ pub fn unroll(mut function: Function, journal: Journal) -> Function {
         if chosen.is_empty() {
             return source;
         }
-        function = copy_rounds(&source, &chosen, journal);
+        function = copy_rounds(&source, &chosen, pass_log);
     }
     function
 }
@@ -116,9 +116,9 @@ fn evaluate(
 fn copy_rounds(
     source: &Function,
     chosen: &FxHashMap<BlockId, (Vec<BlockId>, usize)>,
-    journal: Journal,
+    pass_log: PassLog,
 ) -> Function {
-    let pass = journal.start("unroll");
+    let pass = pass_log.start("unroll");
     let mut copier = Copier::whole(source);
     let mut is_copied = vec![false; source.blocks.len()];
     for block in source.block_ids() {

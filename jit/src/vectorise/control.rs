@@ -117,7 +117,7 @@ impl Vectoriser<'_> {
                     let cause = self.shapes.divergence_cause(self.source, condition);
                     format!(
                         "a branch to masks, because it depends on {}",
-                        self.pass.journal.name(cause)
+                        self.pass.pass_log.name(cause)
                     )
                 });
                 let holds = self.lanes(condition);

@@ -7,7 +7,7 @@ use ptxrun_analysis::hooks::Action;
 use super::Vectoriser;
 use crate::copy::Copier;
 use crate::ir::{Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
 
 /// A second copy of the guarded code doubles its time to compile, so only this much is copied.
@@ -133,9 +133,9 @@ pub fn separate_full_vectors(
     function: &Function,
     flow: &Flow,
     shapes: &Shapes,
-    journal: Journal,
+    pass_log: PassLog,
 ) -> Option<Function> {
-    let pass = journal.start("separate-full-vectors");
+    let pass = pass_log.start("separate-full-vectors");
     let found =
         separable_guard(routine, function, flow, shapes).unwrap_or_else(|(condition, reason)| {
             pass.remark(Action::Declined, function[condition].origin, || {

@@ -32,8 +32,10 @@ use crate::ir::{
     Args, Builder, Function, Lanewise, Layout, Op, Question, Terminator, ThreadOp, Ty, Value,
     Variable, VectorOp,
 };
-use crate::journal::{Journal, Pass};
-use crate::plan::{Flow, Group, Routine, Rows, Shapes, Start, Tables, Tier, closed, split_threads};
+use crate::pass_log::{Pass, PassLog};
+use crate::plan::{
+    Flow, Group, Routine, Rows, Shapes, Start, Tables, Tier, into_lcssa, split_threads,
+};
 
 pub use address::{Addresses, Pattern};
 pub use guards::{loop_bounds, separable_guard};
@@ -43,13 +45,13 @@ pub struct Vectorised {
     pub requests: Vec<Request>,
 }
 
-pub fn vectorise(routine: &Routine, start: Start, journal: Journal) -> Vectorised {
-    let parts = split_threads(routine, routine.segment(start, journal), journal);
+pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectorised {
+    let parts = split_threads(routine, routine.segment(start, pass_log), pass_log);
     let parts: Vec<_> = parts
         .into_iter()
-        .map(|(threads, source)| Part::new(routine, threads, source, journal))
+        .map(|(threads, source)| Part::new(routine, threads, source, pass_log))
         .collect();
-    let pass = journal.start("vectorise");
+    let pass = pass_log.start("vectorise");
     let mut b = Builder::new();
     let mut requests = Vec::new();
     b.function.legalise = Some(routine.backend.legalise());
@@ -102,14 +104,14 @@ struct Part {
 }
 
 impl Part {
-    fn new(routine: &Routine, threads: Range<u32>, source: Function, journal: Journal) -> Self {
+    fn new(routine: &Routine, threads: Range<u32>, source: Function, pass_log: PassLog) -> Self {
         let analysed = |function: Function| {
-            let (source, flow) = closed(function);
+            let (source, flow) = into_lcssa(function);
             let shapes = Shapes::new(&source, &flow, Group::Vector(routine.lanes));
             Self { threads: threads.clone(), source, flow, shapes }
         };
         let part = analysed(source);
-        guards::separate_full_vectors(routine, &part.source, &part.flow, &part.shapes, journal)
+        guards::separate_full_vectors(routine, &part.source, &part.flow, &part.shapes, pass_log)
             .map_or(part, analysed)
     }
 }
@@ -244,7 +246,7 @@ impl Vectoriser<'_> {
 
     fn announce(&self, value: Value) {
         let node = &self.source[value];
-        let journal = self.pass.journal;
+        let pass_log = self.pass.pass_log;
         let text = match node.op {
             Op::Thread(
                 ThreadOp::Load(access, 0) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
@@ -269,12 +271,12 @@ impl Vectoriser<'_> {
                         "an access with a fixed arrangement of lanes".into()
                     }
                     (Pattern::Scattered, (true, cause)) => {
-                        format!("{kind}, because the stride depends on {}", journal.name(cause))
+                        format!("{kind}, because the stride depends on {}", pass_log.name(cause))
                     }
                     (Pattern::Scattered, (_, cause)) => {
                         format!(
                             "{kind}, because {} is not affine in the thread index",
-                            journal.name(cause)
+                            pass_log.name(cause)
                         )
                     }
                     (pattern, _) => format!("{pattern} access"),

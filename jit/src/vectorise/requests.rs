@@ -104,7 +104,7 @@ impl Vectoriser<'_> {
     pub(super) fn call_meaning(&mut self, value: Value, op: Compute) -> Value {
         let ty = self.source[value].ty;
         let varies = self.shapes.varies(value);
-        let job = Job::Meaning {
+        let job = Job::Semantics {
             op,
             operands: self.source_arguments(&self.source[value].args),
             result: ty,

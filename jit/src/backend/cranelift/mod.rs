@@ -24,7 +24,7 @@ use super::disassembly::Disassembly;
 use super::{Code, CompileError, needs_hasty_allocation};
 use crate::abi::Context;
 use crate::ir::{Function, Location};
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 /// The 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 4;
@@ -91,9 +91,9 @@ fn trampoline() -> clif::Function {
     function
 }
 
-pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code, CompileError> {
+pub fn compile(function: &Function, lanes: u32, pass_log: PassLog) -> Result<Code, CompileError> {
     let target = TARGET.as_ref()?;
-    let pass = journal.start("cranelift");
+    let pass = pass_log.start("cranelift");
     let lowered = lower::lower(function, lanes as usize, target.trampoline.entry);
     let huge = needs_hasty_allocation(lowered.dfg.num_insts(), &pass);
     let mut listing = Listing {
@@ -110,7 +110,7 @@ pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code
             .map(|it| (it.start as usize, Location(it.loc.bits())));
         // Constants follow the last instruction.
         let code = &compiled.code_buffer()[..ranges.last().map_or(0, |it| it.end as usize)];
-        journal.start("assemble").end(&Disassembly { code, origins: origins.collect(), journal });
+        pass_log.start("assemble").end(&Disassembly { code, origins: origins.collect(), pass_log });
     }
     code
 }

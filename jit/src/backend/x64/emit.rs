@@ -4,9 +4,9 @@ use iced_x86::{Code, Instruction, OpKind, Register};
 use memmap2::Mmap;
 use regalloc2::{self as ra, Allocation, Edit, InstOrEdit, Output, PReg};
 
-use super::allocate::{CALLEE_SAVED, Numbered, SLOT_BYTES};
 use super::assembler::{Assembled, Assembler, on_stack, physical};
 use super::inst::{Address, Arg, Base, Inst, Mask, Reg, Role, frame};
+use super::regalloc::{CALLEE_SAVED, Numbered, SLOT_BYTES};
 use crate::ir::Location;
 
 const PAGE_BYTES: i32 = 4096;

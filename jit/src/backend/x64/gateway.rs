@@ -5,9 +5,9 @@ use std::mem::offset_of;
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
 use memmap2::Mmap;
 
-use super::allocate::caller_saved;
 use super::assembler::{Assembled, Assembler, on_stack};
 use super::inst::frame;
+use super::regalloc::caller_saved;
 use crate::abi::Context;
 
 /// Each entry takes the request from its caller's frame, and clears the zero flag if the host faulted.

@@ -5,7 +5,7 @@ use ptxrun_analysis::hooks;
 use regalloc2::{PReg, RegClass, VReg};
 use smallvec::SmallVec;
 
-use super::allocate::Numbered;
+use super::regalloc::Numbered;
 use crate::ir::{Location, Ty};
 
 /// Which part of a register an operand names.

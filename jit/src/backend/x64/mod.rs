@@ -2,16 +2,16 @@
 //! code, register allocation and encoding; [`avx512`] selects the vector instructions.
 //!
 //! ```text
-//! lower ─► allocate ─► emit
+//! lower ─► regalloc ─► emit
 //! ```
 
-mod allocate;
 mod assembler;
 pub mod avx512;
 mod emit;
 mod gateway;
 mod inst;
 mod lower;
+mod regalloc;
 mod scalar;
 
 use std::sync::LazyLock;
@@ -22,7 +22,7 @@ use self::gateway::Gateway;
 use super::disassembly::Disassembly;
 use super::{Code, CompileError, needs_hasty_allocation};
 use crate::ir::Function;
-use crate::journal::Journal;
+use crate::pass_log::PassLog;
 
 static GATEWAY: LazyLock<Result<Gateway, CompileError>> =
     LazyLock::new(|| match avx512::is_supported() {
@@ -30,20 +30,20 @@ static GATEWAY: LazyLock<Result<Gateway, CompileError>> =
         false => Err(CompileError::NoAvx512),
     });
 
-pub fn compile(function: &Function, lanes: u32, journal: Journal) -> Result<Code, CompileError> {
+pub fn compile(function: &Function, lanes: u32, pass_log: PassLog) -> Result<Code, CompileError> {
     let gateway = GATEWAY.as_ref()?;
-    let pass = journal.start("avx512");
+    let pass = pass_log.start("avx512");
     let mut listing = lower::lower(function, lanes as usize, gateway);
-    allocate::remove_unused(&mut listing);
-    let numbered = allocate::Numbered::new(&listing);
+    regalloc::remove_unused(&mut listing);
+    let numbered = regalloc::Numbered::new(&listing);
     let huge = needs_hasty_allocation(numbered.insts.len(), &pass);
     let output = numbered.allocate(if huge { Algorithm::Fastalloc } else { Algorithm::Ion })?;
     pass.end(&listing);
 
-    let pass = journal.start("assemble");
+    let pass = pass_log.start("assemble");
     let emitted = emit::emit(&numbered, &output)?;
     let code = &emitted.memory[emitted.entry..];
     let origins = emitted.origins.iter().map(|&(at, origin)| (at - emitted.entry, origin));
-    pass.end(&Disassembly { code, origins: origins.collect(), journal });
+    pass.end(&Disassembly { code, origins: origins.collect(), pass_log });
     Ok(Code::new(code.as_ptr() as usize, code.len(), emitted.frame_bytes, emitted.memory))
 }

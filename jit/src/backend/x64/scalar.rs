@@ -3,9 +3,9 @@
 use iced_x86::Code::{self, *};
 use iced_x86::OpKind;
 
-use super::allocate::{RAX, RDX};
 use super::inst::{Address, Arg, Base, Condition, Reg, Role, View, by_width};
 use super::lower::Lowering;
+use super::regalloc::{RAX, RDX};
 use crate::ir::{Float, Lanewise, Op, Ty, Value, VectorOp};
 
 /// An instruction for 32 and for 64 bits: with a register, with a byte, and with a longer constant.

@@ -49,7 +49,7 @@ impl Use {
     }
 }
 
-/// An instruction by which one lane of a warp may affect another. The function's loops must be closed.
+/// An instruction by which one lane of a warp may affect another. The function's loops must be in LCSSA form.
 pub fn find_exchange(
     function: &Function,
     flow: &Flow,

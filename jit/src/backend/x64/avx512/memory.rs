@@ -6,9 +6,9 @@ use ptxrun_machine::program::AtomicOp;
 use super::operands::{Pieces, broadcast_code, lanes_of_piece, lanes_per_piece};
 use super::short::has_short_stride;
 use crate::backend::groups::MAX_FOLDED_OFFSET;
-use crate::backend::x64::allocate::RAX;
 use crate::backend::x64::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width};
 use crate::backend::x64::lower::Lowering;
+use crate::backend::x64::regalloc::RAX;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 
 pub fn store_code(bytes: u8) -> (Code, View) {

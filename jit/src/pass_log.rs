@@ -42,7 +42,7 @@ pub trait Source: Send + Sync {
 }
 
 #[derive(Clone, Copy)]
-pub struct Journal<'a> {
+pub struct PassLog<'a> {
     pub hooks: &'a Hooks,
     pub backend: Backend,
     pub source: Option<&'a dyn Source>,
@@ -52,13 +52,13 @@ pub struct Journal<'a> {
 
 pub struct Pass<'a> {
     run: PassRun<'a>,
-    pub journal: Journal<'a>,
+    pub pass_log: PassLog<'a>,
 }
 
-impl<'a> Journal<'a> {
+impl<'a> PassLog<'a> {
     pub fn start(self, pass: &'static str) -> Pass<'a> {
         debug_assert!(PASSES.contains(&pass));
-        Pass { run: self.hooks.start(pass, self.function), journal: self }
+        Pass { run: self.hooks.start(pass, self.function), pass_log: self }
     }
 
     fn site(self, origin: Option<Location>) -> Option<Site> {
@@ -91,7 +91,7 @@ impl Pass<'_> {
 
     /// `text` runs only if there is a hook.
     pub fn remark(&self, action: Action, origin: Option<Location>, text: impl FnOnce() -> String) {
-        self.run.remark(action, || (self.journal.line(origin), text()));
+        self.run.remark(action, || (self.pass_log.line(origin), text()));
     }
 
     pub fn end(self, code: &dyn Code) {
@@ -100,26 +100,26 @@ impl Pass<'_> {
 
     /// Ends a pass that has left a function.
     pub fn end_with(self, function: &Function) {
-        self.run.end(&Quoted { function, journal: self.journal });
+        self.run.end(&Quoted { function, pass_log: self.pass_log });
     }
 
     /// Ends a pass that has built a function, and optimises that.
     pub fn finish(self, builder: Builder) -> Function {
-        let journal = self.journal;
+        let pass_log = self.pass_log;
         self.end_with(&builder.function);
-        crate::optimise::optimise(builder, journal)
+        crate::optimise::optimise(builder, pass_log)
     }
 }
 
 /// A function that is shown beside its PTX lines.
 struct Quoted<'a> {
     function: &'a Function,
-    journal: Journal<'a>,
+    pass_log: PassLog<'a>,
 }
 
 impl Code for Quoted<'_> {
     fn dump(&self) -> String {
-        self.function.listing(|origin| self.journal.quote(origin))
+        self.function.listing(|origin| self.pass_log.quote(origin))
     }
 
     fn verify(&self) -> Result<(), VerifyError> {

@@ -16,7 +16,7 @@ const WINS: u32 = 16;
 const LOSSES: u32 = 9;
 
 /// The versions for one kind of launch.
-pub struct Contest {
+pub struct Autotuner {
     pub first: Version,
     challengers: Box<[OnceLock<Version>]>,
     state: Mutex<State>,
@@ -51,7 +51,7 @@ pub enum Advice<'a> {
     Compare([&'a Version; 2]),
 }
 
-impl Contest {
+impl Autotuner {
     pub fn new(first: Version, has_challengers: bool) -> Self {
         let widths = if has_challengers { first.routine().widths } else { 1 };
         let state = State {

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use ptxrun_machine::launch::Launch;
 
+use super::autotuner::Autotuner;
 use super::stopwatch::Stopwatch;
-use super::{Contest, Known};
+use crate::specialise::Known;
 use crate::version::Version;
 
 const MAX_VERSIONS: usize = 8;
@@ -26,7 +27,7 @@ pub enum Policy {
 
 pub struct Specialiser {
     pub policy: Policy,
-    versions: [OnceLock<Box<Contest>>; MAX_VERSIONS],
+    versions: [OnceLock<Box<Autotuner>>; MAX_VERSIONS],
     history: Mutex<History>,
 }
 
@@ -92,7 +93,7 @@ impl Specialiser {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn find(&self, launch: &Launch) -> Option<&Contest> {
+    pub fn find(&self, launch: &Launch) -> Option<&Autotuner> {
         let mut versions = self.versions.iter().map_while(|version| version.get().map(Box::as_ref));
         versions.find(|version| {
             version.first.known.as_ref().is_some_and(|known| known.holds_for(launch))
@@ -105,7 +106,7 @@ impl Specialiser {
     }
 
     /// A version for the launch, if there is one now. While a thread compiles it, the others do not wait.
-    pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Option<&Contest> {
+    pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Option<&Autotuner> {
         let mut history = self.history();
         let found = self.find(launch);
         if found.is_some()
@@ -135,7 +136,7 @@ impl Specialiser {
         history.versions += 1;
         Some(
             self.versions[history.versions - 1]
-                .get_or_init(|| Box::new(Contest::new(version, self.policy == Policy::WhenHot))),
+                .get_or_init(|| Box::new(Autotuner::new(version, self.policy == Policy::WhenHot))),
         )
     }
 }

@@ -1,4 +1,4 @@
-//! Gives each live pure node its block (after Click, 1995), and drops the dead ones.
+//! Global code motion (after Click, 1995): gives each live pure node its block, and drops the dead.
 //!
 //! A node leaves the loops that it can, and sinks into the conditional code that needs it. Otherwise it
 //! keeps the source's order, which has the fewest values live at once.
@@ -7,7 +7,7 @@ use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 
 use crate::ir::{Function, Op, ThreadOp, Value, VectorOp};
 
-pub fn place(function: &mut Function) {
+pub fn schedule_nodes(function: &mut Function) {
     let cfg = function.cfg();
     let dominators = Dominators::of(&cfg);
     let post = Dominators::post(&cfg);

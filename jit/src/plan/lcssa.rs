@@ -1,5 +1,5 @@
-//! Makes every value that leaves a loop pass through a phi at the exit, where lanes that leave early keep
-//! their copy of it.
+//! Loop-closed SSA form (LCSSA): every value that leaves a loop passes through a phi at the exit,
+//! where lanes that leave early keep their copy of it.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use ptxrun_analysis::{BlockId, Dominators, Liveness};
 use super::shapes::Flow;
 use crate::ir::{Function, Op, Terminator, Value};
 
-pub fn close_loops(function: &mut Function, Flow { cfg, tree }: &Flow) {
+pub fn form_lcssa(function: &mut Function, Flow { cfg, tree }: &Flow) {
     let loops = &tree.loops;
     let escapes = |function: &Function, value: Value, block: BlockId| {
         !loops.within_loops_of(block, function[value].block) && function.constant(value).is_none()

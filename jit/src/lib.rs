@@ -7,6 +7,9 @@
 //! A kernel is cut into segments wherever its threads can be suspended, and each segment is compiled when
 //! it first runs. `run` drives them. Only launches that have run for a while are specialised.
 //!
+//! The modules form layers, and none imports from a higher one. From the bottom up they are `abi`,
+//! `ir`, `expand`, `copy`, the passes, `report`, and `run` with `version`.
+//!
 //! Internal to ptxrun: this API changes without notice.
 
 mod abi;
@@ -29,7 +32,7 @@ use std::sync::{Arc, OnceLock};
 use ptxrun_analysis::hooks::Hooks;
 use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
-use ptxrun_machine::program::{FunctionId, Program};
+use ptxrun_machine::program::Program;
 
 use plan::WARP_LANES;
 use run::Specialiser;
@@ -39,8 +42,6 @@ pub use backend::Backend;
 pub use pass_log::{PASSES, Source};
 pub use report::*;
 pub use run::Policy;
-
-const KERNEL: FunctionId = FunctionId(0);
 
 /// A kernel for one block shape.
 pub struct Kernel {

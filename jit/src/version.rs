@@ -11,13 +11,13 @@ use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::{FunctionId, Program};
 
-use crate::abi::{Fragments, Request};
+use crate::abi::{Fragments, KERNEL, Request};
 use crate::backend::{Backend, Code, CompileError};
+use crate::pass_log::Source;
 use crate::plan::{Routine, Setting, Start, Tier};
 use crate::run;
 use crate::specialise::Known;
 use crate::vectorise::{Vectorised, vectorise};
-use crate::{KERNEL, Source};
 
 /// What all versions of a kernel are made from.
 #[derive(Clone)]

@@ -7,8 +7,7 @@ use ptxrun_machine::compute::Width;
 use ptxrun_machine::program::{Callee, FunctionId, Operand, Register, Site};
 
 use super::{Activation, Translator};
-use crate::KERNEL;
-use crate::abi::Context;
+use crate::abi::{Context, KERNEL};
 use crate::expand::ty_of;
 use crate::ir::{Location, Question, Slot, Terminator, Ty, Value, Wait};
 

@@ -33,7 +33,7 @@ pub use simple_loop::SimpleLoop;
 pub use tables::Tables;
 pub use tier::{Tier, WARP_LANES};
 
-use crate::KERNEL;
+use crate::abi::KERNEL;
 use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
 use crate::ir::{Function, Home, Location, Op, Slot, Terminator, ThreadOp, Wait};

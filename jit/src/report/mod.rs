@@ -10,10 +10,12 @@ use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{FunctionId, Program, Register, Site};
 use rustc_hash::FxHashMap;
 
+use crate::abi::KERNEL;
+use crate::backend::Backend;
 use crate::ir::{Function, Home, Location, Op, Probe, ThreadOp, Wait};
+use crate::pass_log::Source;
 use crate::plan::{Flow, Group, Routine, Setting, Shapes, Start, Tier, WARP_LANES, into_lcssa};
 use crate::vectorise::Addresses;
-use crate::{KERNEL, Source};
 
 pub use crate::vectorise::Pattern;
 
@@ -99,7 +101,7 @@ pub fn report_with_hooks(
     let setting = Setting {
         program,
         shape: block,
-        backend: crate::Backend::Cranelift,
+        backend: Backend::Cranelift,
         hooks,
         source: Some(source),
         has_alarm: false,

@@ -9,7 +9,7 @@ use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::rendezvous::Rendezvous;
 
 use super::host::{Host, Line, expose};
-use crate::KERNEL;
+use crate::abi::KERNEL;
 use crate::plan::{Outcome, Start};
 use crate::specialise::Strips;
 use crate::version::{Compiled, Version};

@@ -11,7 +11,7 @@ use ptxrun_machine::rendezvous::Rendezvous;
 use ptxrun_machine::{WARP_SIZE, lanes_of, row};
 
 use super::host::{Host, Line, expose, first_lane};
-use crate::KERNEL;
+use crate::abi::KERNEL;
 use crate::ir::{Location, Slot, Wait};
 use crate::plan::{Outcome, Start};
 use crate::version::Version;

@@ -17,7 +17,7 @@ use ptxrun_machine::launch::Dim3;
 pub use known::Known;
 pub use strips::Strips;
 
-use crate::KERNEL;
+use crate::abi::KERNEL;
 use crate::frontend::translate;
 use crate::ir::Function;
 use crate::pass_log::PassLog;

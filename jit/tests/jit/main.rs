@@ -1,6 +1,7 @@
 //! What the compiler decides. The end-to-end tests check what its code computes.
 
 mod exchange;
+mod layers;
 mod specialise;
 
 use std::sync::{Arc, Mutex};

@@ -49,6 +49,21 @@ pub enum Update {
     Track,
 }
 
+/// Why a barrier refuses an update. Each message continues "the mbarrier at ...".
+#[derive(Debug, thiserror::Error)]
+enum BadUpdate {
+    #[error("cannot expect {count} arrivals, only 1 to {limit}")]
+    CountOutOfRange { count: i64, limit: i64 },
+    #[error("is not initialised")]
+    Uninitialised,
+    #[error("waits for {pending} more arrivals, not {arrivals}")]
+    TooManyArrivals { pending: i64, arrivals: i64 },
+    #[error("cannot track {0} bytes, only {MAX_COUNT}")]
+    TooManyBytes(i64),
+    #[error("is completed by an arrival marked `.noComplete`")]
+    ForbiddenCompletion,
+}
+
 #[derive(Clone, Copy)]
 struct State {
     layout: Layout,
@@ -97,7 +112,7 @@ impl Update {
         memory.store(0, Space::Shared, address, 8, new).map(|()| old)
     }
 
-    fn next(self, word: u64, count: i64) -> Result<u64, String> {
+    fn next(self, word: u64, count: i64) -> Result<u64, BadUpdate> {
         let mut state = match (self, State::unpack(word)) {
             (Self::Init(layout), _) if (1..=layout.max_arrivals()).contains(&count) => {
                 return Ok(
@@ -105,37 +120,35 @@ impl Update {
                 );
             }
             (Self::Init(layout), _) => {
-                return Err(format!(
-                    "cannot expect {count} arrivals, only 1 to {}",
-                    layout.max_arrivals()
-                ));
+                return Err(BadUpdate::CountOutOfRange { count, limit: layout.max_arrivals() });
             }
             // The destructor of `cuda::barrier` runs in every thread.
             (Self::Invalidate, _) => return Ok(word & !MARK_MASK),
             (Self::Track, Some(_)) => return Ok(word),
-            (_, state) => state.ok_or("is not initialised")?,
+            (_, state) => state.ok_or(BadUpdate::Uninitialised)?,
         };
         let (arrivals, bytes) = match self {
             Self::Arrive { expects: false, .. } => (count, 0),
             Self::Arrive { .. } => (1, count),
             Self::CompleteBytes => (0, -count),
-            _ => (0, count),
+            Self::ExpectBytes => (0, count),
+            Self::Init(_) | Self::Invalidate | Self::Track => (0, 0),
         };
         if arrivals > state.pending {
-            return Err(format!("waits for {} more arrivals, not {arrivals}", state.pending));
+            return Err(BadUpdate::TooManyArrivals { pending: state.pending, arrivals });
         }
         let was_complete = (state.pending, state.bytes) == (0, 0);
         state.pending -= arrivals;
         state.bytes += bytes;
         if state.bytes.abs() > MAX_COUNT {
-            return Err(format!("cannot track {} bytes, only {MAX_COUNT}", state.bytes.abs()));
+            return Err(BadUpdate::TooManyBytes(state.bytes.abs()));
         }
         if let Self::Arrive { drops: true, .. } = self {
             state.expected = (state.expected - arrivals).max(0);
         }
         if (state.pending, state.bytes) == (0, 0) && !was_complete {
             if let Self::Arrive { may_complete: false, .. } = self {
-                return Err("is completed by an arrival marked `.noComplete`".into());
+                return Err(BadUpdate::ForbiddenCompletion);
             }
             state.phase ^= 1;
             state.pending = state.expected;

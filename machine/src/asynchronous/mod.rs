@@ -2,6 +2,7 @@
 //!
 //! Each copy completes as it is issued, which is one of the timings that PTX allows.
 
+mod bad_map;
 mod bulk;
 mod cancel;
 pub mod mbarrier;

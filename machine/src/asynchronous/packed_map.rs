@@ -4,6 +4,7 @@
 
 use std::array::from_fn;
 
+use super::bad_map::BadMap;
 use super::tensor_map::{BYTES, TensorMap};
 
 /// Words of 32 bits.
@@ -23,17 +24,14 @@ const KNOWN_STEPS: u32 = 0xff00_7fff;
 const STRIDE_UNIT: u64 = 16;
 
 /// Reads a map in either layout.
-pub fn unpack(bytes: [u8; BYTES]) -> Result<TensorMap, String> {
+pub fn unpack(bytes: [u8; BYTES]) -> Result<TensorMap, BadMap> {
     let words: [u32; BYTES / 4] = bytemuck::cast(bytes);
     let own = TensorMap::from_bytes(bytes);
     if words[MODES] & PACKED == 0 {
         return Ok(own);
     }
     if words[MODES] & !KNOWN_MODES != 0 || words[STEPS_AND_FIRST_BOX_SIZE] & !KNOWN_STEPS != 0 {
-        return Err(
-            "it has the GPU's layout and a mode that is not implemented. Encode it with the driver's calls"
-                .into(),
-        );
+        return Err(BadMap::UnknownPackedMode);
     }
     let bits = |word: usize, first: usize, count: usize| words[word] >> first & ((1 << count) - 1);
     let stride =

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::bad_map::BadMap;
 use super::bulk::{self, CHUNK, MAX_BYTES};
 use super::tensor_map::{MAX_RANK, TensorMap};
 use super::{Direction, TensorMode, in_shared};
@@ -41,9 +42,7 @@ pub fn copy(
     let transfer = (map.check())
         .and_then(|()| check_use(&map, reduce, direction, mode, &coordinates[..rank]))
         .and_then(|()| Transfer::new(map, mode, coordinates, offsets))
-        .map_err(|reason| {
-            FaultKind::BadOperand(format!("bad tensor map at {map_address:#x}: {reason}"))
-        })?;
+        .map_err(|bad| bad.at(map_address))?;
 
     let mut tile = vec![0; transfer.rows.len() * map.row_bytes() as usize];
     if direction == Direction::ToGlobal {
@@ -78,7 +77,7 @@ fn check_use(
     direction: Direction,
     mode: TensorMode,
     coordinates: &[u64],
-) -> Result<(), String> {
+) -> Result<(), BadMap> {
     let ty = map.ty();
     let im2col = mode == TensorMode::Im2col;
     let can_reduce = |op| match op {
@@ -92,24 +91,21 @@ fn check_use(
     let [lower, upper] = map.corners;
     let overhangs = lower.iter().any(|&it| it < 0) || upper.iter().any(|&it| it > 0);
     Err(if map.rank() != coordinates.len() {
-        format!("its rank is {}, and the instruction's {}", map.rank(), coordinates.len())
+        BadMap::RankMismatch { map: map.rank(), instruction: coordinates.len() }
     } else if im2col != (map.im2col != 0) {
-        "only one of it and the instruction is for im2col".into()
+        BadMap::Im2colMismatch
     } else if im2col && map.interleave != 0 {
-        "im2col with interleaving is not implemented".into()
+        BadMap::InterleavedIm2col
     } else if mode == TensorMode::Gather && map.box_sizes[1] != 1 {
-        "its box must be one row to gather rows".into()
+        BadMap::GatherOfTallBox
     } else if let Some(op) = reduce.filter(|&op| !can_reduce(op)) {
-        format!("its {ty:?} elements have no reduction {op:?}").to_lowercase()
+        BadMap::NoSuchReduction { ty, op }
     } else if !(coordinates[0] * map.unit_bytes()).is_multiple_of(CHUNK.into()) {
-        format!(
-            "the box starts at element {}, which is not aligned to {CHUNK} bytes",
-            coordinates[0] as i32
-        )
+        BadMap::MisalignedStart { element: coordinates[0] as i32 }
     } else if direction == Direction::ToGlobal
         && (overhangs || coordinates.iter().any(|&it| (it as i32) < 0))
     {
-        "the box of a store starts before the tensor, or its corners lie outside".into()
+        BadMap::StoreOutsideTensor
     } else {
         return Ok(());
     })
@@ -121,7 +117,7 @@ impl Transfer {
         mode: TensorMode,
         coordinates: &[u64],
         offsets: &[u64],
-    ) -> Result<Self, String> {
+    ) -> Result<Self, BadMap> {
         let start: Position =
             std::array::from_fn(|axis| coordinates.get(axis).map_or(0, |&it| (it as i32).into()));
         let count: u64 = match map.im2col {
@@ -129,10 +125,7 @@ impl Transfer {
             _ => map.box_sizes[1].into(),
         };
         if count * map.row_bytes() > MAX_BYTES {
-            return Err(format!(
-                "its box of {} bytes does not fit in shared memory",
-                count * map.row_bytes()
-            ));
+            return Err(BadMap::BoxTooLarge { bytes: count * map.row_bytes() });
         }
         let rows = match mode {
             TensorMode::Tiled => (0..count as u32).map(|row| tiled_row(&map, start, row)).collect(),
@@ -210,14 +203,14 @@ fn pixels(
     map: &TensorMap,
     start: Position,
     offsets: &[u64],
-) -> Result<impl Iterator<Item = Position>, String> {
+) -> Result<impl Iterator<Item = Position>, BadMap> {
     let ranges = map.pixel_ranges();
     let axes = map.rank() - 2;
     if !(0..axes).all(|axis| ranges[axis].contains(&start[axis + 1])) {
-        return Err("the first pixel is outside its bounding box".into());
+        return Err(BadMap::PixelOutsideBox);
     }
     if offsets.iter().any(|offset| offset >> map.corner_bits() != 0) {
-        return Err(format!("an im2col offset has more than {} bits", map.corner_bits()));
+        return Err(BadMap::OffsetTooLarge { bits: map.corner_bits() });
     }
     let bases = std::iter::successors(Some(start), move |&(mut base): &Position| {
         for axis in 0..axes {

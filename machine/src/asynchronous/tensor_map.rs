@@ -5,6 +5,7 @@
 
 use std::array::from_fn;
 
+use super::bad_map::BadMap;
 use crate::compute::Type;
 use crate::fault::FaultKind;
 use crate::memory::BlockMemory;
@@ -83,9 +84,8 @@ impl TensorMap {
         for (offset, piece) in (0..).step_by(16).zip(&mut pieces) {
             *piece = memory.load_wide(0, Space::Generic, place(generic)?.wrapping_add(offset))?;
         }
-        super::packed_map::unpack(bytemuck::cast::<[u128; _], _>(pieces)).map_err(|reason| {
-            FaultKind::BadOperand(format!("bad tensor map at {generic:#x}: {reason}"))
-        })
+        super::packed_map::unpack(bytemuck::cast::<[u128; _], _>(pieces))
+            .map_err(|bad| bad.at(generic))
     }
 
     pub(super) fn write(self, memory: &mut BlockMemory, generic: u64) -> Result<(), FaultKind> {
@@ -112,69 +112,48 @@ impl TensorMap {
     }
 
     /// Says what is wrong with the map, if anything. The other methods need a map that passes.
-    pub fn check(&self) -> Result<(), String> {
-        let require = |holds: bool, rule: &str| holds.then_some(()).ok_or_else(|| rule.to_owned());
+    pub fn check(&self) -> Result<(), BadMap> {
+        let require = |holds: bool, otherwise: BadMap| holds.then_some(()).ok_or(otherwise);
         let rank = self.rank();
         let interleaved = self.interleave != 0;
         let least = if interleaved || self.im2col != 0 { 3 } else { 1 };
-        require(
-            (least..=MAX_RANK).contains(&rank),
-            &format!("its rank is {rank}, not {least} to {MAX_RANK}"),
-        )?;
-        require(
-            usize::from(self.element) < ELEMENTS.len(),
-            "its element type is not one that sm_90 has",
-        )?;
-        require(self.swizzle <= 3, "its swizzle is not one that sm_90 has")?;
-        require(
-            self.interleave <= 2 && self.fill <= 1 && self.im2col <= 1,
-            "it has an unknown mode",
-        )?;
-        require(self.fill == 0 || self.ty().is_float(), "it fills integers with NaN")?;
+        require((least..=MAX_RANK).contains(&rank), BadMap::RankOutOfRange { rank, least })?;
+        require(usize::from(self.element) < ELEMENTS.len(), BadMap::UnknownElement)?;
+        require(self.swizzle <= 3, BadMap::UnknownSwizzle)?;
+        require(self.interleave <= 2 && self.fill <= 1 && self.im2col <= 1, BadMap::UnknownMode)?;
+        require(self.fill == 0 || self.ty().is_float(), BadMap::NanFillOfIntegers)?;
         let alignment = self.unit_bytes().max(16);
-        require(
-            self.address.is_multiple_of(alignment),
-            &format!("its address is not a multiple of {alignment}"),
-        )?;
+        require(self.address.is_multiple_of(alignment), BadMap::MisalignedAddress { alignment })?;
         require(
             self.strides[..rank - 1]
                 .iter()
                 .all(|&stride| stride.is_multiple_of(alignment) && stride < 1 << 40),
-            &format!("a stride is not a multiple of {alignment} below 2^40"),
+            BadMap::BadStride { alignment },
         )?;
         if self.im2col == 0 {
             let fit = self.box_sizes[..rank].iter().all(|size| (1..=256).contains(size));
-            require(fit, "a size of its box is not 1 to 256")?;
+            require(fit, BadMap::BoxSizeOutOfRange)?;
         } else {
             let [channels, pixels, ..] = self.box_sizes;
             let fit = (1..=256).contains(&channels) && (1..=1024).contains(&pixels);
-            require(fit, "a column is not 1 to 1024 pixels of 1 to 256 channels")?;
+            require(fit, BadMap::ColumnOutOfRange)?;
             let limit = 1 << (self.corner_bits() - 1);
             let mut corners = self.corners.iter().flat_map(|corner| &corner[..rank - 2]);
             require(
                 corners.all(|&it| (-limit..limit).contains(&i32::from(it))),
-                "a corner is out of range",
+                BadMap::CornerOutOfRange,
             )?;
             require(
                 self.pixel_ranges()[..rank - 2].iter().all(|range| !range.is_empty()),
-                "its box is empty",
+                BadMap::EmptyBox,
             )?;
         }
         let steps = &self.steps[usize::from(!interleaved)..rank];
-        require(
-            steps.iter().all(|step| (1..=8).contains(step)),
-            "an element stride is not 1 to 8",
-        )?;
-        require(
-            self.row_bytes().is_multiple_of(16),
-            "a row of its box is not a multiple of 16 bytes",
-        )?;
-        require(
-            self.interleave != 2 || self.swizzle == 1,
-            "32-byte interleaving needs the 32-byte swizzle",
-        )?;
+        require(steps.iter().all(|step| (1..=8).contains(step)), BadMap::ElementStrideOutOfRange)?;
+        require(self.row_bytes().is_multiple_of(16), BadMap::MisalignedRow)?;
+        require(self.interleave != 2 || self.swizzle == 1, BadMap::WrongSwizzleForInterleaving)?;
         let fits = interleaved || self.swizzle == 0 || self.row_bytes() <= self.swizzle_bytes();
-        require(fits, "a row of its box is wider than its swizzle")
+        require(fits, BadMap::RowWiderThanSwizzle)
     }
 
     pub fn rank(&self) -> usize {

@@ -3,7 +3,8 @@
 use ptx_parser::{self as ptx, Modifier as M, Opcode};
 use smallvec::smallvec;
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::operand::{Operands, integer, machine_type, width};
 use crate::compute::{
     Comparison, Compute, FloatClass, FloatMode, FloatOp, IntegerOp, OUT_OF_BOUNDS_NAN, PermuteMode,
@@ -158,7 +159,7 @@ impl Decoder<'_> {
             Opcode::Szext => Szext { clamp: self.clamps()? },
             Opcode::Bmsk => Bmsk { clamp: self.clamps()? },
             Opcode::Prmt => Prmt(self.permute_mode()),
-            _ => return Err(not_implemented()),
+            _ => return Err(Refusal::UnsupportedForm),
         };
         Ok(Compute::Integer(op, ty))
     }
@@ -217,7 +218,7 @@ impl Decoder<'_> {
             (Opcode::Lg2, true) => Lg2Approx,
             (Opcode::Ex2, true) => Ex2Approx,
             (Opcode::Tanh, true) => TanhApprox,
-            _ => return Err(not_implemented()),
+            _ => return Err(Refusal::UnsupportedForm),
         };
         let mut step = Compute::Float(op, ty, mode);
         let out_of_bounds =
@@ -299,7 +300,7 @@ impl Decoder<'_> {
     pub fn lop3(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let table = match instruction.operands[4] {
             ptx::Operand::Immediate(ptx::Immediate::Integer(table @ 0..=255)) => table as u8,
-            _ => return Err("the truth table must be from 0 to 255".into()),
+            _ => return Err(Refusal::BadTruthTable),
         };
         let op = Compute::Integer(IntegerOp::Lop3(table), Type::U32);
         let sources = self.sources(instruction)?;
@@ -311,7 +312,7 @@ impl Decoder<'_> {
                 self.write(p, combine, &[any, sources[3]])?;
                 self.write(d, Compute::Move(Type::U32.width()), &[bits])
             }
-            _ => Err("a predicate destination needs `.and` or `.or`, and they need one".into()),
+            _ => Err(Refusal::UnpairedPredicateResult),
         }
     }
 }

@@ -3,6 +3,7 @@
 use ptx_parser::{self as ptx, Modifier as M, Opcode};
 use smallvec::smallvec;
 
+use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use super::memory::{ATOMIC_OPS, Place};
 use super::operand::{Operands, machine_type, width};
@@ -20,7 +21,7 @@ impl Decoder<'_> {
             {
                 access
             }
-            _ => return Err("an atomic operation needs global or shared memory".into()),
+            _ => return Err(Refusal::BadAtomicSpace),
         };
         if self.take(M::NoFtz) && instruction.mnemonic.types[0] == ptx::Type::F32 {
             op = AtomicOp::AddNoFlush;

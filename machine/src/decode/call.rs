@@ -2,9 +2,10 @@
 
 use ptx_parser::{self as ptx, LabelKind, Modifier, Prototype, Symbol};
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::parameter::is_unsized;
-use super::reach::{shape, undefined};
+use super::reach::shape;
 use crate::compute::{Compute, Width};
 use crate::program::{Callee, FunctionId, Operand, Operation, Service};
 
@@ -42,7 +43,7 @@ impl<'a> Decoder<'a> {
                     prototype,
                 )
             }
-            _ => return Err(not_implemented()),
+            _ => return Err(Refusal::UnsupportedForm),
         };
         let arguments = self.arguments(instruction, prototype)?.concat();
         let actuals = instruction.operands[0].elements();
@@ -58,9 +59,10 @@ impl<'a> Decoder<'a> {
     fn number_of(&self, id: ptx::FunctionId) -> Decoded<FunctionId> {
         let id = self.module.aliasee(id);
         if self.module[id].is_kernel {
-            return Err(format!("`{}` is a kernel", self.module[id].name));
+            return Err(Refusal::CallOfKernel(self.module[id].name.clone()));
         }
-        self.context.reach.numbers.get(&id).copied().ok_or_else(|| undefined(&self.module[id]))
+        let number = self.context.reach.numbers.get(&id).copied();
+        number.ok_or_else(|| Refusal::UndefinedFunction(self.module[id].name.clone()))
     }
 
     fn candidates(&self, targets: &ptx::Operand) -> Decoded<(Vec<FunctionId>, &'a Prototype)> {
@@ -73,14 +75,14 @@ impl<'a> Decoder<'a> {
                     return Ok((self.context.reach.candidates(self.module, prototype), prototype));
                 }
                 LabelKind::CallTargets(targets) => targets.clone(),
-                _ => return Err(not_implemented()),
+                _ => return Err(Refusal::UnsupportedForm),
             },
-            _ => return Err(not_implemented()),
+            _ => return Err(Refusal::UnsupportedForm),
         };
         let prototype = &self.module[targets[0]].prototype;
         let expected = shape(self.module, prototype);
         if targets.iter().any(|&id| shape(self.module, &self.module[id].prototype) != expected) {
-            return Err("the call's targets differ in their parameters".into());
+            return Err(Refusal::UnlikeCallTargets);
         }
         let mut numbers =
             targets.iter().map(|&id| self.number_of(id)).collect::<Decoded<Vec<_>>>()?;
@@ -101,7 +103,7 @@ impl<'a> Decoder<'a> {
         if results.len() != prototype.results.len()
             || left_out.is_none_or(|count| count > is_variadic.into())
         {
-            return Err("the number of arguments or results differs from the prototype's".into());
+            return Err(Refusal::WrongArgumentCount);
         }
         let words = |(at, &formal)| match is_unsized(&self.module[formal]) {
             true => self.variadic_words(arguments.get(at), formal),
@@ -118,7 +120,7 @@ impl<'a> Decoder<'a> {
         words: [&[u64]; 2],
     ) -> Decoded {
         if shape(self.module, &function.prototype) != words {
-            return Err(format!("`{}` is declared with the wrong parameters", function.name));
+            return Err(Refusal::WrongServicePrototype(function.name.clone()));
         }
         let arguments = self.arguments(instruction, &function.prototype)?;
         let whole = |words: &Vec<Operand>| {

@@ -4,7 +4,8 @@ use ptx_parser::{self as ptx, Modifier as M};
 use smallvec::{SmallVec, smallvec};
 
 use super::arithmetic::lower_bound;
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::operand::{Operands, machine_type, resize, width};
 use crate::compute::{Compute, FloatMode, FloatOp, Format, IntegerOp, Rounding, Type, Width};
 use crate::program::{Operand, Register};
@@ -23,7 +24,7 @@ impl Decoder<'_> {
         let lanes = instruction.mnemonic.lanes();
         let part_type = |parts: usize| match parts == lanes {
             true => Ok(ty),
-            false => ptx::Type::untyped(ty.bits() / parts as u32).ok_or_else(not_implemented),
+            false => ptx::Type::untyped(ty.bits() / parts as u32).ok_or(Refusal::UnsupportedForm),
         };
 
         let elements = self.elements(&instruction.operands[1]);

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::contraction::{Contractible, contract};
+use super::error::Refusal;
 use super::storage::{MAX_STACK_BYTES, Packer};
 use super::{Context, DecodeError};
 use crate::compute::{Compute, Width};
@@ -15,7 +16,7 @@ use crate::program::{Function, Guard, Names, Operand, Operation, Register};
 const MAX_FUNCTION_SIZE: usize = 1 << 23;
 
 /// The error becomes a [`DecodeError`] at the statement being decoded.
-pub type Decoded<T = ()> = Result<T, String>;
+pub type Decoded<T = ()> = Result<T, Refusal>;
 
 pub struct Decoder<'a> {
     pub context: &'a Context<'a>,
@@ -43,9 +44,9 @@ pub struct Decoder<'a> {
 /// Also gives the largest alignment in the function's frame.
 pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32), DecodeError> {
     let source = &context.module[id];
-    let at = |span| move |message| DecodeError { message, span };
-    let body =
-        source.body.as_ref().ok_or_else(|| at(source.span)(super::reach::undefined(source)))?;
+    let at = |span| move |refusal: Refusal| refusal.at(span);
+    let undefined = || Refusal::UndefinedFunction(source.name.clone()).at(source.span);
+    let body = source.body.as_ref().ok_or_else(undefined)?;
     let address = context.reach.pointed_to.contains(&id).then(|| context.symbols.function(id));
     let mut decoder = Decoder::new(context, source, body);
     decoder.output.address = address;
@@ -58,7 +59,7 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
                 decoder.instruction(instruction).map_err(at(statement.span))?
             }
             StatementKind::Unknown(unknown) => {
-                return Err(at(statement.span)(unknown_instruction(unknown)));
+                return Err(unknown_instruction(unknown).at(statement.span));
             }
             StatementKind::Label(id) => places[id.0 as usize] = decoder.output.body.len() as u32,
             _ => {}
@@ -75,12 +76,11 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
     Ok((decoder.output, decoder.frame.alignment))
 }
 
-fn unknown_instruction(unknown: &ptx::UnknownInstruction) -> String {
-    let name = &unknown.name;
-    if let Some(LeftOut { reason, .. }) = LeftOut::find(name) {
-        format!("the instruction `{name}` is not implemented: it {reason}")
-    } else {
-        format!("the instruction `{name}` is unknown or not implemented")
+fn unknown_instruction(unknown: &ptx::UnknownInstruction) -> Refusal {
+    let name = unknown.name.to_string();
+    match LeftOut::find(&name) {
+        Some(LeftOut { reason, .. }) => Refusal::LeftOutInstruction { name, reason },
+        None => Refusal::UnknownInstruction(name),
     }
 }
 
@@ -114,11 +114,11 @@ impl<'a> Decoder<'a> {
         }
         self.load_module_registers(instruction);
         self.guard = instruction.guard.map(|guard| self.stable_guard(guard, instruction));
-        self.dispatch(instruction).map_err(|message| format!("`{mnemonic}`: {message}"))?;
+        self.dispatch(instruction).map_err(|refusal| refusal.in_instruction(mnemonic))?;
         self.store_module_registers(instruction);
         match self.modifiers.iter().find(|(_, consumed)| !consumed) {
-            Some((modifier, _)) => {
-                Err(format!("`{mnemonic}`: the modifier `.{modifier}` is not implemented"))
+            Some(&(modifier, _)) => {
+                Err(Refusal::UnsupportedModifier(modifier).in_instruction(mnemonic))
             }
             None => self.count_operands(0),
         }
@@ -130,7 +130,7 @@ impl<'a> Decoder<'a> {
         if types.contains(&ptx::Type::F64)
             && self.module.target.names.iter().any(|it| it == "map_f64_to_f32")
         {
-            return Err(format!("`{mnemonic}`: `map_f64_to_f32` is not implemented"));
+            return Err(Refusal::UnsupportedDoubleDemotion.in_instruction(mnemonic));
         }
         let flushes = match mnemonic.opcode() {
             Opcode::Cvt
@@ -221,7 +221,7 @@ impl<'a> Decoder<'a> {
     fn branch(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[Modifier::Uni, Modifier::Idx]);
         let Some(&ptx::Operand::Label(label)) = instruction.operands.last() else {
-            return Err("no target".into());
+            return Err(Refusal::MissingBranchTarget);
         };
         let ptx::LabelKind::BranchTargets(labels) = &self.body[label].kind else {
             return self.only(Operation::Branch { target: label.0 });
@@ -259,9 +259,7 @@ impl<'a> Decoder<'a> {
         if self.listed_operands + self.output.body.len() + self.output.registers.len()
             > MAX_FUNCTION_SIZE
         {
-            return Err(format!(
-                "the function has over {MAX_FUNCTION_SIZE} registers, instructions and arguments"
-            ));
+            return Err(Refusal::FunctionTooLarge { limit: MAX_FUNCTION_SIZE });
         }
         Ok(())
     }
@@ -285,7 +283,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn choose<T: Copy>(&mut self, meanings: &[(Modifier, T)]) -> Decoded<T> {
-        self.take_one(meanings).ok_or_else(not_implemented)
+        self.take_one(meanings).ok_or(Refusal::UnsupportedForm)
     }
 
     /// The register for one part of a variable, made when it is first asked for.
@@ -301,8 +299,4 @@ impl<'a> Decoder<'a> {
         let carry = self.carry.unwrap_or_else(|| self.temporary(Width::Pred));
         *self.carry.insert(carry)
     }
-}
-
-pub fn not_implemented() -> String {
-    "this form is not implemented".into()
 }

@@ -8,6 +8,7 @@ use ptx_parser::{
 use rustc_hash::FxHashMap;
 
 use super::DecodeError;
+use super::error::Refusal;
 use crate::space::Space;
 use crate::texture::Reference;
 
@@ -53,12 +54,8 @@ fn device_variables(module: &Module) -> impl Iterator<Item = (VariableId, &ptx::
 impl Layout {
     pub fn new(module: &Module) -> Result<Self, DecodeError> {
         if module.address_size != 64 {
-            let message =
-                "32-bit addresses are not supported: the module needs `.address_size 64`".into();
-            return Err(DecodeError {
-                message,
-                span: module.functions.first().map(|f| f.span).unwrap_or_default(),
-            });
+            let span = module.functions.first().map(|f| f.span).unwrap_or_default();
+            return Err(Refusal::UnsupportedAddressSize.at(span));
         }
         let mut global_bytes = 0u64;
         let mut const_bytes = 0u64;
@@ -73,16 +70,13 @@ impl Layout {
             let (size, alignment) =
                 if is_reference { (8, 8) } else { (variable.size(), variable.align()) };
             let name = variable.name.clone();
-            let refuse = |message| Err(DecodeError { message, span: variable.span });
+            let refuse = |refusal: Refusal| Err(refusal.at(variable.span));
             *total = total.saturating_add(size);
             if *total > limit {
-                return refuse(format!(
-                    "with `{name}`, the `.{}` variables need over {limit} bytes",
-                    variable.space
-                ));
+                return refuse(Refusal::SpaceFull { name, space: variable.space, limit });
             }
             if alignment > MAX_ALIGNMENT {
-                return refuse(format!("the alignment of `{name}` is over {MAX_ALIGNMENT} bytes"));
+                return refuse(Refusal::AlignmentTooLarge { name, limit: MAX_ALIGNMENT });
             }
             variables.push(DeviceVariable {
                 id,
@@ -123,7 +117,7 @@ impl<'a> Symbols<'a> {
     }
 
     /// For a variable outside shared, local and parameter space.
-    pub fn variable(&self, id: VariableId) -> Result<(Space, u64), String> {
+    pub fn variable(&self, id: VariableId) -> Result<(Space, u64), Refusal> {
         let ids = || device_variables(self.module).map(|(id, _)| id);
         let known = self
             .variables
@@ -132,7 +126,7 @@ impl<'a> Symbols<'a> {
         match (known.get(&id), space) {
             (Some(&address), StateSpace::Const) => Ok((Space::Const, address)),
             (Some(&address), _) => Ok((Space::Global, address)),
-            _ => Err(format!("the variable `{name}` is not defined in this module")),
+            _ => Err(Refusal::UndefinedVariable(name.clone())),
         }
     }
 }
@@ -144,8 +138,8 @@ pub fn initial_bytes(
     addresses: &Addresses,
 ) -> Result<Vec<u8>, DecodeError> {
     let declared = &module[variable.id];
-    let error = |message| DecodeError { message, span: declared.span };
-    if let Some(reference) = Reference::declared(declared).map_err(error)? {
+    let error = |refusal: Refusal| refusal.at(declared.span);
+    if let Some(reference) = Reference::declared(declared).map_err(|bad| error(bad.into()))? {
         return Ok(reference.to_bytes());
     }
     let Some(Initializer::Values(values)) = &declared.initializer else { return Ok(Vec::new()) };
@@ -154,14 +148,14 @@ pub fn initial_bytes(
         .last()
         .map_or(0, |&(position, _)| position.saturating_add(1).saturating_mul(size as u64));
     if length > MAX_INITIALIZED_BYTES.min(variable.size) {
-        return Err(error(format!("the initializer of `{}` is too large", declared.name)));
+        return Err(error(Refusal::InitializerTooLarge(declared.name.clone())));
     }
     let symbols = Symbols::new(module, addresses);
     let mut bytes = vec![0; length as usize];
     for &(position, value) in values {
         let bits = match value {
             Initial::Immediate(value) => {
-                value.bits(declared.ty).ok_or_else(|| error("mistyped initializer".into()))?
+                value.bits(declared.ty).ok_or_else(|| error(Refusal::MistypedInitializer))?
             }
             Initial::Address { symbol, generic, offset, byte } => {
                 let (space, address) = match symbol {

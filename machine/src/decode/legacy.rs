@@ -35,7 +35,7 @@ impl ThreadVariables {
                 StateSpace::Reg => packer.reserve(&variable.name, cells * CELL_BYTES, CELL_BYTES),
                 _ => packer.place(variable),
             };
-            Ok((id, offset.map_err(|message| DecodeError { message, span: variable.span })?))
+            Ok((id, offset.map_err(|refusal| refusal.at(variable.span))?))
         };
         let offsets = module.thread_variables().map(place).collect::<Result<_, _>>()?;
         Ok(Self { offsets, bytes: packer.bytes, alignment: packer.alignment })

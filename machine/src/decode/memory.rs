@@ -3,7 +3,8 @@
 use ptx_parser::{self as ptx, Modifier as M, Opcode, StateSpace, Symbol};
 use smallvec::{SmallVec, smallvec};
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::operand::{integer, machine_type, width};
 use super::parameter::is_unsized;
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
@@ -70,7 +71,7 @@ impl Decoder<'_> {
         let ty = mnemonic.types[0];
         let lanes = mnemonic.lanes();
         if ty.bytes() as usize * lanes > MAX_ACCESS_BYTES {
-            return Err(format!("an access is at most {MAX_ACCESS_BYTES} bytes"));
+            return Err(Refusal::AccessTooWide { limit: MAX_ACCESS_BYTES });
         }
         let mut space = self.take_one(&SPACES).unwrap_or(Space::Generic);
         let order = self.take_one(&ORDERS).unwrap_or(default);
@@ -100,7 +101,7 @@ impl Decoder<'_> {
         }
         let access = self.word_access(&instruction.operands[at], space)?;
         if access.space == Space::Param && mnemonic.opcode() == Opcode::St {
-            return Err("a kernel's parameters are read-only".into());
+            return Err(Refusal::StoreToKernelParameter);
         }
         Ok(Place::Memory(Access { ty: machine_type(ty), order, ..access }))
     }
@@ -110,7 +111,7 @@ impl Decoder<'_> {
         let (base, mut offset) = match *address {
             ptx::Operand::Address(base, offset) => (base, offset),
             ptx::Operand::Element(id, _) => (ptx::Base::Variable(id), 0),
-            _ => return Err(not_implemented()),
+            _ => return Err(Refusal::UnsupportedForm),
         };
         let base = match base {
             ptx::Base::Absolute => Operand::Immediate(std::mem::take(&mut offset) as u64),
@@ -142,7 +143,7 @@ impl Decoder<'_> {
         let variable = &self.module[id];
         let is_parameter = space == Space::Param && variable.space == StateSpace::Param;
         if space != home && space != Space::Generic && !is_parameter {
-            return Err(format!("`{}` is a `.{}` variable", variable.name, variable.space));
+            return Err(Refusal::WrongSpace { name: variable.name.clone(), space: variable.space });
         }
         Ok((home, address))
     }
@@ -161,7 +162,7 @@ impl Decoder<'_> {
     pub fn address(&mut self, instruction: &ptx::Instruction, at: usize) -> Decoded<Access> {
         match self.place(instruction, at, Order::Weak)? {
             Place::Memory(access) => Ok(access),
-            Place::Words(..) => Err(not_implemented()),
+            Place::Words(..) => Err(Refusal::UnsupportedForm),
         }
     }
 

@@ -9,6 +9,7 @@ mod compare;
 mod contraction;
 mod convert;
 mod emit;
+mod error;
 mod evaluate;
 mod function;
 mod layout;
@@ -29,8 +30,9 @@ mod video;
 
 use std::collections::BTreeSet;
 
-use ptx_parser::{self as ptx, Module, Span};
+use ptx_parser::{self as ptx, Module};
 
+pub use self::error::DecodeError;
 pub use self::evaluate::evaluate;
 pub use self::layout::{Addresses, DeviceVariable, FUNCTION_SPACING, Layout, initial_bytes};
 pub use self::locate::{Location, SourcePosition, locate};
@@ -38,14 +40,6 @@ pub use self::reach::CallGraph;
 pub use self::signature::{Parameter, Signature, signature};
 pub use self::storage::MAX_STACK_BYTES;
 use crate::program::{FRAME_ALIGNMENT, Function, Program};
-
-/// Why a module cannot be loaded, or a kernel cannot run.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct DecodeError {
-    pub message: String,
-    pub span: Span,
-}
 
 /// What the functions of one program have in common.
 struct Context<'a> {
@@ -105,7 +99,7 @@ pub fn program_with_room(
     let alignment = alignments.into_iter().fold(FRAME_ALIGNMENT, u32::max);
     stack::provide(&mut functions, stack_limit, alignment);
     let stack_bytes = storage::stack_bytes(&mut functions, alignment, stack_limit)
-        .map_err(|message| DecodeError { message, span: module[kernel].span })?;
+        .map_err(|refusal| refusal.at(module[kernel].span))?;
     Ok(Program {
         reads_multiprocessor: functions.iter().any(Function::reads_multiprocessor),
         polling: Default::default(),

@@ -4,7 +4,8 @@ use ptx_parser::isa::{Role, SlotKind};
 use ptx_parser::{self as ptx, StateSpace, Symbol, VariableId};
 use smallvec::{SmallVec, smallvec};
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::parameter::is_unsized;
 use crate::compute::{Compute, FloatMode, IntegerOp, Type, Width};
 use crate::program::{Operand, Operation, Register};
@@ -115,12 +116,14 @@ impl Decoder<'_> {
                 let register = Operand::Register(self.register(register));
                 (self.value(NOT, &[register]), Width::Pred)
             }
-            ptx::Operand::Immediate(value) => (
-                Operand::Immediate(
-                    value.bits(ty).ok_or_else(|| format!("{value} is not a `.{ty}` value"))?,
-                ),
-                width(ty),
-            ),
+            ptx::Operand::Immediate(value) => {
+                (
+                    Operand::Immediate(value.bits(ty).ok_or_else(|| {
+                        Refusal::MistypedConstant { value: value.to_string(), ty }
+                    })?),
+                    width(ty),
+                )
+            }
             ptx::Operand::Special(special, number) => self.special(special, number)?,
             ptx::Operand::Symbol(Symbol::Variable(id), offset) => {
                 (self.address_of(id, offset)?.1, Width::B64)
@@ -130,9 +133,7 @@ impl Decoder<'_> {
                     .register()
                     .map_or(ptx::Type::U32, |register| self.module[register.variable].ty);
                 if declared.is_float() || declared.bits() > 64 {
-                    return Err(format!(
-                        "adding a constant to a `.{declared}` register is not implemented"
-                    ));
+                    return Err(Refusal::UnsupportedSum(declared));
                 }
                 let (value, held) = self.whole_source(value, ty)?;
                 let own = integer(held, declared.is_signed());
@@ -154,10 +155,7 @@ impl Decoder<'_> {
                 Width::B64,
             ),
             _ => {
-                return Err(format!(
-                    "`{}` is not implemented as a source",
-                    self.module.show(operand)
-                ));
+                return Err(Refusal::UnsupportedSource(self.module.show(operand).to_string()));
             }
         })
     }
@@ -196,7 +194,7 @@ impl Decoder<'_> {
         instruction: &ptx::Instruction,
         role: Role,
     ) -> Decoded<Operand> {
-        self.source_for(instruction, role)?.ok_or_else(not_implemented)
+        self.source_for(instruction, role)?.ok_or(Refusal::UnsupportedForm)
     }
 
     /// Each source of an instruction that has only scalar ones.
@@ -214,7 +212,7 @@ impl Decoder<'_> {
             ptx::Operand::Register(_) => {
                 Ok(self.destination_halves(operand).into_iter().map(Operand::Register).collect())
             }
-            _ => Err("a `.b128` source must be a register".into()),
+            _ => Err(Refusal::WideSourceNotRegister),
         }
     }
 
@@ -238,7 +236,7 @@ impl Decoder<'_> {
     /// The operand's register, which may be wider than `width`, or a fresh one for a sink.
     pub fn destination(&mut self, operand: &ptx::Operand, width: Width) -> Decoded<Register> {
         if self.is_b128(operand) {
-            return Err("a narrower result in a `.b128` register is not implemented".into());
+            return Err(Refusal::UnsupportedNarrowResult);
         }
         Ok(self.optional_destination(Some(operand)).unwrap_or_else(|| self.temporary(width)))
     }

@@ -3,6 +3,7 @@
 use ptx_parser::{self as ptx, Modifier as M, StateSpace, StatementKind, Symbol, VariableId};
 use smallvec::smallvec;
 
+use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use super::operand::{integer, resize, width};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
@@ -149,7 +150,7 @@ impl Decoder<'_> {
                 Operand::Register(result)
             }
             Some(_) => {
-                return Err("an unsized parameter takes a `.param` variable with a size".into());
+                return Err(Refusal::UnsizedArgument);
             }
         };
         Ok(self.split(address, Width::B64).into())
@@ -177,10 +178,10 @@ impl Decoder<'_> {
         let name = &self.module[formal].name;
         let count = word_count(&self.module[formal]);
         if !(1..=MAX_PARAMETER_WORDS).contains(&count) {
-            return Err(format!(
-                "the parameter `{name}` must have from 1 to {} bytes",
-                4 * MAX_PARAMETER_WORDS
-            ));
+            return Err(Refusal::BadParameterSize {
+                name: name.clone(),
+                limit: 4 * MAX_PARAMETER_WORDS,
+            });
         }
         let found = match *actual {
             ptx::Operand::Symbol(Symbol::Variable(id), _) => word_count(&self.module[id]),
@@ -194,10 +195,10 @@ impl Decoder<'_> {
             _ => count,
         };
         if found != count {
-            return Err(format!(
-                "`{}` differs in size from the parameter `{name}`",
-                self.module.show(actual)
-            ));
+            return Err(Refusal::WrongArgumentSize {
+                argument: self.module.show(actual).to_string(),
+                parameter: name.clone(),
+            });
         }
         self.count_operands(count as usize)?;
         Ok(count as u32)
@@ -297,7 +298,7 @@ impl Decoder<'_> {
                 }
             }
             ptx::Operand::Sink => {}
-            _ => return Err(format!("`{}` cannot receive a result", self.module.show(actual))),
+            _ => return Err(Refusal::BadResultReceiver(self.module.show(actual).to_string())),
         }
         Ok(())
     }
@@ -312,9 +313,7 @@ impl Decoder<'_> {
         let size = 4 * word_count(&self.module[id]).min(MAX_PARAMETER_WORDS);
         let offset =
             u32::try_from(offset).ok().filter(|&offset| u64::from(offset) + bytes as u64 <= size);
-        offset.ok_or_else(|| {
-            format!("the access is outside the parameter `{}`", self.module[id].name)
-        })
+        offset.ok_or_else(|| Refusal::OutsideParameter(self.module[id].name.clone()))
     }
 
     /// `ld.param`

@@ -15,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::DecodeError;
 use super::call::service;
+use super::error::Refusal;
 use super::parameter::word_count;
 use crate::program;
 
@@ -237,7 +238,7 @@ impl Reach {
     fn add_target(&mut self, module: &Module, id: FunctionId) -> Result<(), DecodeError> {
         let function = &module[id];
         if function.body.is_none() {
-            return Err(DecodeError { message: undefined(function), span: function.span });
+            return Err(Refusal::UndefinedFunction(function.name.clone()).at(function.span));
         }
         self.numbers.entry(id).or_insert_with(|| {
             self.functions.push(id);
@@ -251,11 +252,4 @@ impl Reach {
         let targets = self.by_shape.get(&shape(module, prototype)).into_iter().flatten();
         targets.filter_map(|id| self.numbers.get(id).copied()).collect()
     }
-}
-
-pub fn undefined(function: &Function) -> String {
-    format!(
-        "the function `{}` is not defined in this module, and the device does not provide it",
-        function.name
-    )
 }

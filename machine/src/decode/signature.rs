@@ -41,9 +41,7 @@ pub fn signature(module: &Module, kernel: ptx::FunctionId) -> Result<Signature, 
             name: variable.name.clone(),
             ty: variable.ty,
             is_array: !variable.shape().is_empty(),
-            offset: packer
-                .place(variable)
-                .map_err(|message| DecodeError { message, span: variable.span })?,
+            offset: packer.place(variable).map_err(|refusal| refusal.at(variable.span))?,
             size: variable.size() as u32,
         })
     });

@@ -2,6 +2,7 @@
 
 use ptx_parser as ptx;
 
+use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use super::storage::RESERVED_SHARED_BYTES;
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
@@ -48,7 +49,7 @@ impl Decoder<'_> {
             GlobalTimer | GlobalTimerLo | GlobalTimerHi => Special::GlobalTimer,
             BlockMemory | BlockMemorySize => {
                 let Some(bytes) = self.context.signature.block_memory_bytes else {
-                    return Err(format!("`%{special}` needs a kernel with `.minperctamemory`"));
+                    return Err(Refusal::MissingBlockMemory(special.to_string()));
                 };
                 if special == BlockMemorySize {
                     return constant(bytes);

@@ -4,6 +4,7 @@ use ptx_parser::{Linkage, Module, StateSpace, Variable, VariableId};
 use rustc_hash::FxHashMap;
 
 use super::DecodeError;
+use super::error::Refusal;
 use super::reach::Reach;
 use crate::program::{Callee, Function, MIN_CALL_DEPTH, Operation};
 
@@ -26,14 +27,18 @@ impl Packer {
         Self { bytes: 0, alignment: 1, contents, limit }
     }
 
-    pub fn place(&mut self, variable: &Variable) -> Result<u32, String> {
+    pub fn place(&mut self, variable: &Variable) -> Result<u32, Refusal> {
         self.reserve(&variable.name, variable.size(), variable.align())
     }
 
-    pub fn reserve(&mut self, name: &str, size: u64, alignment: u64) -> Result<u32, String> {
+    pub fn reserve(&mut self, name: &str, size: u64, alignment: u64) -> Result<u32, Refusal> {
         let offset = u64::from(self.bytes).next_multiple_of(alignment);
         if offset.saturating_add(size).max(alignment) > self.limit.into() {
-            return Err(format!("with `{name}`, {} need over {} bytes", self.contents, self.limit));
+            return Err(Refusal::StorageFull {
+                name: name.into(),
+                contents: self.contents,
+                limit: self.limit,
+            });
         }
         self.bytes = (offset + size) as u32;
         self.alignment = self.alignment.max(alignment as u32);
@@ -58,7 +63,7 @@ impl SharedMemory {
         let (dynamic, fixed): (Vec<_>, Vec<_>) =
             shared.partition(|&id| module[id].linkage == Some(Linkage::Extern));
         let mut packer = Packer::new("the kernel's shared variables", MAX_SHARED_BYTES);
-        let at = |span| move |message| DecodeError { message, span };
+        let at = |span| move |refusal: Refusal| refusal.at(span);
         let mut offsets = FxHashMap::default();
         for id in fixed {
             let Variable { name, span, .. } = &module[id];
@@ -92,7 +97,7 @@ pub fn stack_bytes(
     functions: &mut [Function],
     alignment: u32,
     stack_limit: u32,
-) -> Result<u32, String> {
+) -> Result<u32, Refusal> {
     for function in functions.iter_mut() {
         function.frame_bytes = function.frame_bytes.next_multiple_of(alignment);
     }
@@ -119,7 +124,7 @@ pub fn stack_bytes(
     let largest = recursive().max().unwrap_or(0);
     let limit = u64::from(MAX_STACK_BYTES);
     if deepest.max(largest) > limit + u64::from(stack_limit) {
-        return Err(format!("each thread needs over {limit} bytes of local memory"));
+        return Err(Refusal::StackTooLarge { limit });
     }
     let room = (largest * MIN_CALL_DEPTH as u64).min(MAX_RECURSION_BYTES.max(8 * largest));
     let room = if largest == 0 { 0 } else { room.max(stack_limit.into()) };

@@ -2,6 +2,7 @@
 
 use ptx_parser::{self as ptx, Modifier as M, Opcode};
 
+use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use super::memory::ATOMIC_OPS;
 use super::operand::{machine_type, width};
@@ -102,7 +103,7 @@ impl Decoder<'_> {
     pub fn elect(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[M::Sync]);
         let [leader_result, is_leader] = instruction.operands[0].elements() else {
-            return Err("expected the destinations `d|p`".into());
+            return Err(Refusal::MissingDestinationPair);
         };
         let members = self.source_at(instruction, 1)?;
         let present = self.temporary(Width::B32);

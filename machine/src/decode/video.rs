@@ -2,7 +2,8 @@
 
 use ptx_parser::{self as ptx, Modifier as M, Opcode, Selection};
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::operand::{Operands, integer};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
 use crate::program::Operand;
@@ -152,7 +153,7 @@ impl Video<'_, '_> {
                 self.choose(comparison, [a, b], [self.number(1), self.number(0)])
             }
             Vshl | Vshr => self.shift(a, b)?,
-            _ => return Err(not_implemented()),
+            _ => return Err(Refusal::UnsupportedForm),
         })
     }
 

@@ -19,7 +19,7 @@ pub use fetch::{Detail, Fetch, Mode, Output};
 pub use format::{Format, Number};
 pub use image::{Geometry, Image, Level};
 pub use query::Query;
-pub use reference::Reference;
+pub use reference::{BadField, Reference};
 pub use sampler::{AddressMode, Sampler};
 pub use surface::{Boundary, SurfaceAccess, SurfaceAction};
 pub use table::{Kind, Object, Textures};

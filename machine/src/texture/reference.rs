@@ -19,6 +19,15 @@ pub struct Reference {
     pub(super) forces_unnormalized: bool,
 }
 
+/// Why a field in the initializer of a reference is refused.
+#[derive(Debug, thiserror::Error)]
+pub enum BadField {
+    #[error("a reference has no field `{0}`")]
+    Unknown(String),
+    #[error("`{value}` is not a value of `{field}`")]
+    WrongValue { field: String, value: String },
+}
+
 impl Kind {
     pub(crate) fn of(ty: ptx::Type) -> Option<Self> {
         match ty {
@@ -32,7 +41,7 @@ impl Kind {
 
 impl Reference {
     /// `None` for any other variable.
-    pub fn declared(variable: &ptx::Variable) -> Result<Option<Self>, String> {
+    pub fn declared(variable: &ptx::Variable) -> Result<Option<Self>, BadField> {
         let is_legacy = variable.space == ptx::StateSpace::Tex;
         let Some(kind) = Kind::of(variable.ty).or(is_legacy.then_some(Kind::Texture)) else {
             return Ok(None);
@@ -46,10 +55,11 @@ impl Reference {
         Ok(Some(reference))
     }
 
-    fn set(&mut self, field: &str, value: &str) -> Result<(), String> {
+    fn set(&mut self, field: &str, value: &str) -> Result<(), BadField> {
         let among = |values: &[&str]| {
             let position = values.iter().position(|&known| known == value);
-            position.ok_or_else(|| format!("`{value}` is not a value of `{field}`"))
+            position
+                .ok_or_else(|| BadField::WrongValue { field: field.into(), value: value.into() })
         };
         let mode = || among(&["wrap", "mirror", "clamp_ogl", "clamp_to_edge", "clamp_to_border"]);
         match field {
@@ -62,7 +72,7 @@ impl Reference {
             // These describe the image, so they come from what is bound.
             "width" | "height" | "depth" | "channel_data_type" | "channel_order" | "array_size"
             | "num_mipmap_levels" | "num_samples" | "memory_layout" => {}
-            _ => return Err(format!("a reference has no field `{field}`")),
+            _ => return Err(BadField::Unknown(field.into())),
         }
         Ok(())
     }

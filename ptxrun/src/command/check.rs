@@ -69,7 +69,7 @@ impl Check {
         let mut suppressions = Suppressions::default();
         suppressions
             .add(if self.no_default_suppressions { "" } else { Suppressions::DEFAULT })
-            .map_err(Failure::Input)?;
+            .map_err(|cause| Failure::Input(cause.to_string()))?;
         for path in &self.suppressions {
             let text = read_text(path).map_err(cannot(format!("read {}", path.display())))?;
             suppressions

@@ -46,17 +46,26 @@ checks! {
     Fault = "fault" in "fault": "A trap, a failed assertion or another fault",
 }
 
+/// A name that is neither a check's nor a group's.
+#[derive(Debug, thiserror::Error)]
+#[error("'{0}' is not memory, sync or one of {names}", names = Check::all_names())]
+pub struct UnknownCheck(String);
+
 impl Check {
+    fn all_names() -> String {
+        let names: Vec<_> = Self::ALL.iter().map(|it| it.name()).collect();
+        names.join(", ")
+    }
+
     /// The checks that a user means by the name of one, or of a group.
-    pub fn named(name: &str) -> Result<Vec<Self>, String> {
+    pub fn named(name: &str) -> Result<Vec<Self>, UnknownCheck> {
         let checks: Vec<_> = Self::ALL
             .iter()
             .copied()
             .filter(|it| [it.name(), it.group()].contains(&name))
             .collect();
         if checks.is_empty() {
-            let names: Vec<_> = Self::ALL.iter().map(|it| it.name()).collect();
-            return Err(format!("'{name}' is not memory, sync or one of {}", names.join(", ")));
+            return Err(UnknownCheck(name.into()));
         }
         Ok(checks)
     }

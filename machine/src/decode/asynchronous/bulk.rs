@@ -6,7 +6,8 @@ use ptx_parser::{self as ptx, Modifier as M};
 use crate::asynchronous::tensor_map::Field;
 use crate::asynchronous::{AsyncOp, Bulk, Direction, Part, TensorMode};
 use crate::compute::Type;
-use crate::decode::function::{Decoded, Decoder, not_implemented};
+use crate::decode::error::Refusal;
+use crate::decode::function::{Decoded, Decoder};
 use crate::decode::memory::{ATOMIC_OPS, SCOPES};
 use crate::decode::operand::machine_type;
 use crate::program::{AtomicOp, Operand};
@@ -121,7 +122,7 @@ impl Decoder<'_> {
             (M::FillMode, Field::Fill),
         ])?;
         let space = self.only_space();
-        let value = instruction.operand(Role::Value).ok_or_else(not_implemented)?;
+        let value = instruction.operand(Role::Value).ok_or(Refusal::UnsupportedForm)?;
         let arguments = vec![
             self.generic_for(instruction, Role::Map, space)?,
             self.source(value, instruction.mnemonic.types[0])?,
@@ -142,7 +143,9 @@ impl Decoder<'_> {
         let arguments = vec![
             self.generic_for(instruction, Role::To, Space::Global)?,
             self.generic_for(instruction, Role::From, Space::Shared)?,
-            Operand::Immediate(instruction.constant(Role::Size).ok_or_else(not_implemented)? as u64),
+            Operand::Immediate(
+                instruction.constant(Role::Size).ok_or(Refusal::UnsupportedForm)? as u64
+            ),
         ];
         self.gather_warp();
         let copy = Bulk {

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use crate::asynchronous::AsyncOp;
 use crate::asynchronous::mbarrier::Update;
 use crate::compute::{Comparison, IntegerOp, Type};
-use crate::decode::function::{Decoded, Decoder, not_implemented};
+use crate::decode::error::Refusal;
+use crate::decode::function::{Decoded, Decoder};
 use crate::decode::memory::CACHE_HINTS;
 use crate::decode::operand::NOT;
 use crate::program::{Access, Operand, Operation, Service};
@@ -17,7 +18,7 @@ impl Decoder<'_> {
     pub(super) fn copy_async(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[M::Shared, M::SharedCta, M::Global]);
         self.accept(&CACHE_HINTS);
-        let size = instruction.constant(Role::Size).ok_or_else(not_implemented)? as u64;
+        let size = instruction.constant(Role::Size).ok_or(Refusal::UnsupportedForm)? as u64;
         let ty = if size == 4 { Type::U32 } else { Type::U64 };
         let to = Access { ty, ..self.word_access(&instruction.operands[0], Space::Shared)? };
         let from = Access { ty, ..self.word_access(&instruction.operands[1], Space::Global)? };

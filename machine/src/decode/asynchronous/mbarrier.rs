@@ -7,7 +7,8 @@ use smallvec::smallvec;
 use crate::asynchronous::AsyncOp;
 use crate::asynchronous::mbarrier::{Layout, MARK_MASK, MAX_COUNT, PHASE_BIT, Update};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
-use crate::decode::function::{Decoded, Decoder, not_implemented};
+use crate::decode::error::Refusal;
+use crate::decode::function::{Decoded, Decoder};
 use crate::program::{Access, Operand, Operation, Order};
 
 /// One host thread runs a whole cluster, so every order and scope holds.
@@ -75,7 +76,7 @@ impl Decoder<'_> {
     fn load_barrier(&mut self, instruction: &ptx::Instruction, order: Order) -> Decoded<Operand> {
         let space = self.only_space();
         let state = self.zeroed(Width::B64);
-        let barrier = instruction.operand(Role::Barrier).ok_or_else(not_implemented)?;
+        let barrier = instruction.operand(Role::Barrier).ok_or(Refusal::UnsupportedForm)?;
         let access = Access { order, ..self.word_access(barrier, space)? };
         self.push(Operation::Load { access, results: smallvec![state] });
         Ok(Operand::Register(state))

@@ -9,7 +9,8 @@ mod mbarrier;
 use ptx_parser::isa::Role;
 use ptx_parser::{self as ptx, Opcode};
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::memory::SPACES;
 use crate::asynchronous::AsyncOp;
 use crate::asynchronous::mbarrier::Update;
@@ -51,7 +52,7 @@ impl Decoder<'_> {
                 self.accept(&instruction.mnemonic.modifiers);
                 self.only(Operation::Mark)
             }
-            _ => Err(not_implemented()),
+            _ => Err(Refusal::UnsupportedForm),
         }
     }
 
@@ -63,7 +64,7 @@ impl Decoder<'_> {
         space: Space,
     ) -> Decoded<Operand> {
         let access =
-            self.word_access(instruction.operand(role).ok_or_else(not_implemented)?, space)?;
+            self.word_access(instruction.operand(role).ok_or(Refusal::UnsupportedForm)?, space)?;
         Ok(self.generic_address(access))
     }
 

@@ -6,7 +6,8 @@ mod products;
 use ptx_parser::isa::Role;
 use ptx_parser::{self as ptx, Modifier as M, Opcode};
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use crate::compute::{Compute, Width};
 use crate::matrix::{Element, Matrix, Tiles};
 use crate::program::{BarrierOp, Operand, Operation, Register};
@@ -27,18 +28,18 @@ fn element(ty: ptx::Type) -> Decoded<Element> {
         T::Tf32 => Element::Tf32,
         T::F32 => Element::F32,
         T::F64 => Element::F64,
-        _ => return Err(not_implemented()),
+        _ => return Err(Refusal::UnsupportedForm),
     })
 }
 
 /// `m`, `n` and `k`
 fn shape(instruction: &ptx::Instruction) -> Decoded<[usize; 3]> {
-    let shape = instruction.mnemonic.shape.ok_or_else(not_implemented)?;
+    let shape = instruction.mnemonic.shape.ok_or(Refusal::UnsupportedForm)?;
     Ok([shape.m, shape.n, shape.k].map(usize::from))
 }
 
 fn position(instruction: &ptx::Instruction, role: Role) -> Decoded<usize> {
-    instruction.position(role).ok_or_else(not_implemented)
+    instruction.position(role).ok_or(Refusal::UnsupportedForm)
 }
 
 impl Decoder<'_> {
@@ -63,7 +64,7 @@ impl Decoder<'_> {
                         let tile = self.matrix_words(instruction, Role::A)?;
                         self.run_matrix(instruction, Matrix::Transpose, tile)
                     }
-                    _ => Err(not_implemented()),
+                    _ => Err(Refusal::UnsupportedForm),
                 }
             }
         }

@@ -5,7 +5,8 @@ use ptx_parser::{self as ptx, Modifier as M, Opcode};
 
 use super::{element, shape};
 use crate::compute::{Compute, Rounding, Width};
-use crate::decode::function::{Decoded, Decoder, not_implemented};
+use crate::decode::error::Refusal;
+use crate::decode::function::{Decoded, Decoder};
 use crate::matrix::{Element, LINES, Major, Matrix, Mode, Product, Quads, Warpgroup};
 use crate::program::Operand;
 
@@ -29,7 +30,7 @@ impl Decoder<'_> {
             [d, c] => [d, Element::F16, Element::F16, c],
             [d, a, b] => [d, a, b, d],
             [d, a, b, c] => [d, a, b, c],
-            _ => return Err(not_implemented()),
+            _ => return Err(Refusal::UnsupportedForm),
         };
         let [m, n, k] = shape(instruction)?;
         Ok(Product {

@@ -2,7 +2,8 @@
 
 use ptx_parser::{self as ptx, Modifier as M, Opcode, isa::Role};
 
-use super::function::{Decoded, Decoder, not_implemented};
+use super::error::Refusal;
+use super::function::{Decoded, Decoder};
 use super::memory::ATOMIC_OPS;
 use super::operand::{machine_type, width};
 use crate::compute::{Compute, Width};
@@ -58,10 +59,11 @@ impl Decoder<'_> {
             Opcode::Txq => self.query(instruction, Kind::Texture),
             Opcode::Suq => self.query(instruction, Kind::Surface),
             Opcode::Istypep => {
-                let kind = Kind::of(instruction.mnemonic.types[0]).ok_or_else(not_implemented)?;
+                let kind =
+                    Kind::of(instruction.mnemonic.types[0]).ok_or(Refusal::UnsupportedForm)?;
                 self.call_texture(instruction, TextureOp::Is(kind), &[(Role::A, 1)])
             }
-            _ => Err(not_implemented()),
+            _ => Err(Refusal::UnsupportedForm),
         }
     }
 
@@ -150,8 +152,9 @@ impl Decoder<'_> {
         for &(role, count) in wanted {
             let Some(at) = instruction.position(role) else { continue };
             let elements = self.elements(&instruction.operands[at]);
-            let elements =
-                elements.get(..count).ok_or_else(|| format!("`{role}` needs {count} elements"))?;
+            let elements = elements
+                .get(..count)
+                .ok_or_else(|| Refusal::TooFewElements { operand: role.to_string(), count })?;
             for element in elements {
                 let (ty, _) = mnemonic.form.slots[at].value_type(mnemonic);
                 arguments.push(self.texture_argument(element, ty)?);
@@ -178,9 +181,7 @@ impl Decoder<'_> {
             {
                 Ok(self.address_of(id, 0)?.1)
             }
-            ptx::Operand::Address(..) => {
-                Err("only a register or a module's reference is implemented as a handle".into())
-            }
+            ptx::Operand::Address(..) => Err(Refusal::UnsupportedHandle),
             // The index of a layer is an integer, even among float coordinates.
             ptx::Operand::Immediate(ptx::Immediate::Integer(_)) if ty.is_float() => {
                 self.source(operand, ptx::Type::S32)

@@ -3,7 +3,16 @@
 use ptxrun_observe::base_name;
 use wildmatch::WildMatch;
 
-use crate::finding::{Check, Finding, Frame};
+use crate::finding::{Check, Finding, Frame, UnknownCheck};
+
+/// Why a line of a suppressions file is refused. The message starts with the line's number.
+#[derive(Debug, thiserror::Error)]
+pub enum BadSuppression {
+    #[error("{line}: expected a check and a pattern, as in `race my_kernel`")]
+    MissingPattern { line: u32 },
+    #[error("{line}: {cause}")]
+    UnknownCheck { line: u32, cause: UnknownCheck },
+}
 
 #[derive(Default)]
 pub struct Suppressions(Vec<(Vec<Check>, WildMatch)>);
@@ -11,18 +20,18 @@ pub struct Suppressions(Vec<(Vec<Check>, WildMatch)>);
 impl Suppressions {
     pub const DEFAULT: &str = include_str!("default.supp");
 
-    /// An error starts with the number of its line.
-    pub fn add(&mut self, text: &str) -> Result<(), String> {
+    /// Adds the suppressions of a file, each a line with a check and a pattern.
+    pub fn add(&mut self, text: &str) -> Result<(), BadSuppression> {
         for (number, line) in (1..).zip(text.lines().map(str::trim)) {
             if line.is_empty() || line.starts_with('#') {
                 continue;
             }
-            let (name, pattern) = (line.split_once(char::is_whitespace)).ok_or_else(|| {
-                format!("{number}: expected a check and a pattern, as in `race my_kernel`")
-            })?;
+            let (name, pattern) = line
+                .split_once(char::is_whitespace)
+                .ok_or(BadSuppression::MissingPattern { line: number })?;
             let checks = if name == "*" { Ok(Check::ALL.into()) } else { Check::named(name) };
             self.0.push((
-                checks.map_err(|cause| format!("{number}: {cause}"))?,
+                checks.map_err(|cause| BadSuppression::UnknownCheck { line: number, cause })?,
                 WildMatch::new(pattern.trim()),
             ));
         }

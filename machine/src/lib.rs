@@ -8,6 +8,7 @@ pub mod cluster;
 pub mod compute;
 pub mod console;
 pub mod decode;
+pub mod encoding;
 pub mod engine;
 pub mod fault;
 pub mod launch;

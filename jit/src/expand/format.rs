@@ -1,13 +1,14 @@
 //! `tf32` and the 8-bit floats.
 
 use ptxrun_machine::compute::{Format, Rounding, Type};
+use ptxrun_machine::encoding::Encoding;
 
 use super::float::{constant, with};
 use super::half::{self, round_off};
 use crate::ir::{Builder, Float, Ty, Value};
 
 pub fn encode(b: &mut Builder, format: Format, x: Value) -> Value {
-    let dropped = i64::from(23 - format.fraction_bits());
+    let dropped = i64::from(format.encoding().dropped_bits());
     let bits = match format {
         Format::Tf32 => {
             let kept = round_off(b, x, dropped);
@@ -17,17 +18,17 @@ pub fn encode(b: &mut Builder, format: Format, x: Value) -> Value {
             let biased = b.add(x, i64::from(format == Format::Tf32TiesAway) << (dropped - 1));
             b.and(biased, -1 << dropped)
         }
-        Format::E4m3 | Format::E5m2 => to_byte(b, format, x, dropped),
+        Format::E4m3 | Format::E5m2 => to_byte(b, format.encoding(), x, dropped),
     };
     let is_nan = b.float(Float::Unordered, &[x, x]);
     let nan = b.bits(Ty::I32, format.nan().into());
     b.select(is_nan, nan, bits)
 }
 
-fn to_byte(b: &mut Builder, format: Format, x: Value, dropped: i64) -> Value {
-    let least = format.least_exponent();
+fn to_byte(b: &mut Builder, encoding: Encoding, x: Value, dropped: i64) -> Value {
+    let least = encoding.min_exponent();
     let magnitude = b.float(Float::Abs, &[x]);
-    let magnitude = with(b, Float::Lesser, magnitude, format.largest().into());
+    let magnitude = with(b, Float::Lesser, magnitude, encoding.largest().into());
     let rebased = b.sub(magnitude, i64::from(126 + least) << 23);
     let normal = round_off(b, rebased, dropped);
     // The last place of this sum is that of the format's subnormals.
@@ -45,17 +46,28 @@ pub fn decode(b: &mut Builder, format: Format, x: Value) -> Value {
     let magnitude = b.and(x, 0x7f);
     let raised = b.shl(x, 8);
     let nan = b.int(Ty::I32, 0x7fff);
-    if format == Format::E5m2 {
-        let is_number = b.below(magnitude, 0x7d);
-        return b.select(is_number, raised, nan);
+    let encoding = format.encoding();
+    match format {
+        // It is the high byte of an `f16`, infinity included.
+        Format::E5m2 => {
+            let is_number = b.below(magnitude, i64::from(encoding.first_non_finite() + 1));
+            b.select(is_number, raised, nan)
+        }
+        // With its fraction in place, it is an `f16` that is too small by the difference of the
+        // biases.
+        Format::E4m3 => {
+            let half = Encoding::F16;
+            let aligned = b.shl(magnitude, i64::from(half.fraction_bits - encoding.fraction_bits));
+            let sign = b.and(raised, 0x8000);
+            let small = half::operand(b, aligned, Type::F16, false);
+            let wide = with(b, Float::Mul, small, 2f64.powi(half.bias() - encoding.bias()));
+            let bits = half::narrow(b, wide, Type::F16, Rounding::NearestEven);
+            let is_number = b.below(magnitude, i64::from(encoding.first_non_finite()));
+            let signed = b.or(bits, sign);
+            b.select(is_number, signed, nan)
+        }
+        Format::Tf32 | Format::Tf32TiesAway | Format::Tf32TowardZero => {
+            unreachable!("PTX has no conversion from `tf32`")
+        }
     }
-    // With its fraction in place, it is an `f16` that is too small by the difference of the biases.
-    let aligned = b.shl(magnitude, 7);
-    let sign = b.and(raised, 0x8000);
-    let small = half::operand(b, aligned, Type::F16, false);
-    let wide = with(b, Float::Mul, small, 256.0);
-    let bits = half::narrow(b, wide, Type::F16, Rounding::NearestEven);
-    let is_number = b.below(magnitude, 0x7f);
-    let signed = b.or(bits, sign);
-    b.select(is_number, signed, nan)
 }

@@ -8,6 +8,7 @@ use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use super::operand::{Operands, machine_type, resize, width};
 use crate::compute::{Compute, FloatMode, FloatOp, Format, IntegerOp, Rounding, Type, Width};
+use crate::encoding::Encoding;
 use crate::program::{Operand, Register};
 
 const INTEGRAL_ROUNDINGS: [(M, Rounding); 4] = [
@@ -137,9 +138,9 @@ impl Decoder<'_> {
         let single = |bound: f32| Operand::Immediate(bound.to_bits().into());
         let largest = match format {
             _ if !self.take(M::SatFinite) => None,
-            Some(format) => format.is_tf32().then_some(format.largest()),
-            None if to == Type::Bf16 => Some(half::bf16::MAX.into()),
-            None => Some(half::f16::MAX.into()),
+            Some(format) => (!format.saturates()).then_some(format.encoding().largest()),
+            None if to == Type::Bf16 => Some(Encoding::BF16.largest()),
+            None => Some(Encoding::F16.largest()),
         };
         if let Some(least) =
             if self.take(M::Relu) { Some(0.0) } else { largest.map(|largest| -largest) }

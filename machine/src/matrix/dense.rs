@@ -146,7 +146,15 @@ fn unpack(unit: impl Vectors, element: Element, register: &Row, index: usize) ->
             tabulate(|lane| (f32::from_bits(scaled[lane]) * 256.0).to_bits())
         }
         Element::Bf16 => Element::Bf16.unpack(register, index),
-        _ => Element::Tf32.unpack(register, index),
+        Element::Tf32 => Element::Tf32.unpack(register, index),
+        Element::B1
+        | Element::U4
+        | Element::S4
+        | Element::U8
+        | Element::S8
+        | Element::S32
+        | Element::F32
+        | Element::F64 => unreachable!("a dense product has short floats"),
     }
 }
 

@@ -5,6 +5,7 @@ use half::slice::HalfFloatSliceExt;
 
 use super::Row;
 use crate::WARP_SIZE;
+use crate::encoding::Encoding;
 use crate::row::tabulate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,13 +50,22 @@ impl Element {
         self.bits().div_ceil(32)
     }
 
-    /// The exponent of subnormal numbers.
-    pub(super) const fn lowest_exponent(self) -> i32 {
+    /// The layout of a float that fits in an `f32`, and `None` for any other element.
+    pub(super) const fn encoding(self) -> Option<Encoding> {
         match self {
-            Self::E4m3 => -6,
-            Self::E5m2 | Self::F16 => -14,
-            _ => -126,
+            Self::E4m3 => Some(Encoding::E4M3),
+            Self::E5m2 => Some(Encoding::E5M2),
+            Self::F16 => Some(Encoding::F16),
+            Self::Bf16 => Some(Encoding::BF16),
+            Self::Tf32 => Some(Encoding::TF32),
+            Self::F32 => Some(Encoding::F32),
+            Self::B1 | Self::U4 | Self::S4 | Self::U8 | Self::S8 | Self::S32 | Self::F64 => None,
         }
+    }
+
+    /// The exponent of subnormal numbers, for an element that has an [encoding](Self::encoding).
+    pub(super) fn lowest_exponent(self) -> i32 {
+        self.encoding().unwrap_or(Encoding::F32).min_exponent()
     }
 
     /// The sign bits of a register of floats.
@@ -77,9 +87,9 @@ impl Element {
         match self {
             Self::U4 | Self::U8 => tabulate(|lane| top(lane) >> down),
             Self::S4 | Self::S8 => tabulate(|lane| (top(lane) as i32 >> down) as u32),
-            Self::E4m3 => tabulate(|lane| widen::<4>(top(lane) & 0xff00_0000, 0x7f00_0000)),
-            Self::E5m2 => tabulate(|lane| widen::<5>(top(lane) & 0xff00_0000, 0x7c00_0000)),
-            Self::F16 => tabulate(|lane| widen::<5>(top(lane) & 0xffff_0000, 0x7c00_0000)),
+            Self::E4m3 => tabulate(|lane| widen(Encoding::E4M3, top(lane))),
+            Self::E5m2 => tabulate(|lane| widen(Encoding::E5M2, top(lane))),
+            Self::F16 => tabulate(|lane| widen(Encoding::F16, top(lane))),
             Self::Bf16 => tabulate(|lane| top(lane) & 0xffff_0000),
             Self::Tf32 => tabulate(|lane| register[lane] & 0xffff_e000),
             Self::B1 | Self::S32 | Self::F32 | Self::F64 => *register,
@@ -87,15 +97,17 @@ impl Element {
     }
 }
 
-/// The `f32` for a short float in the high bits of a word. Magnitudes from `special` up are not finite.
+/// The bits of the `f32` that equals the short float in the high bits of a word. The other bits
+/// are ignored. `encoding` should be a constant, so that this becomes a few vector instructions.
 #[inline(always)]
-fn widen<const EXPONENT_BITS: u32>(word: u32, special: u32) -> u32 {
+fn widen(encoding: Encoding, word: u32) -> u32 {
+    let unused_bits = 31 - encoding.magnitude_bits();
     let sign = word & 0x8000_0000;
-    let magnitude = word & 0x7fff_ffff;
-    let aligned = magnitude >> (8 - EXPONENT_BITS);
-    let rebias = (128 - (1 << (EXPONENT_BITS - 1))) << 23;
+    let magnitude = word & encoding.nan() << unused_bits;
+    let aligned = magnitude >> (Encoding::F32.exponent_bits - encoding.exponent_bits);
+    let rebias = ((Encoding::F32.bias() - encoding.bias()) as u32) << 23;
     let smallest_normal = rebias + (1 << 23);
-    sign | if magnitude >= special {
+    sign | if magnitude >= encoding.first_non_finite() << unused_bits {
         aligned | 0x7f80_0000
     } else if aligned < 1 << 23 {
         (f32::from_bits(aligned + smallest_normal) - f32::from_bits(smallest_normal)).to_bits()

@@ -4,6 +4,7 @@ use half::f16;
 
 use super::number::Float;
 use super::{Consumer, give};
+use crate::encoding::Encoding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
@@ -17,37 +18,31 @@ pub enum Format {
 }
 
 impl Format {
-    pub const fn is_tf32(self) -> bool {
-        !matches!(self, Self::E4m3 | Self::E5m2)
-    }
-
-    pub const fn fraction_bits(self) -> u32 {
+    pub const fn encoding(self) -> Encoding {
         match self {
-            Self::E4m3 => 3,
-            Self::E5m2 => 2,
-            _ => 10,
+            Self::Tf32 | Self::Tf32TiesAway | Self::Tf32TowardZero => Encoding::TF32,
+            Self::E4m3 => Encoding::E4M3,
+            Self::E5m2 => Encoding::E5M2,
         }
     }
 
-    /// The exponent of the least normal number.
-    pub const fn least_exponent(self) -> i32 {
+    /// Whether a conversion gives the largest finite number for anything larger, by itself.
+    pub const fn saturates(self) -> bool {
         match self {
-            Self::E4m3 => -6,
-            Self::E5m2 => -14,
-            _ => -126,
+            Self::Tf32 | Self::Tf32TiesAway | Self::Tf32TowardZero => false,
+            Self::E4m3 | Self::E5m2 => true,
         }
     }
 
-    pub const fn largest(self) -> f32 {
-        match self {
-            Self::E4m3 => 448.0,
-            Self::E5m2 => 57344.0,
-            _ => f32::from_bits(0x7f7f_e000),
-        }
-    }
-
+    /// The bits that a conversion of NaN leaves in a register.
     pub const fn nan(self) -> u32 {
-        if self.is_tf32() { 0x7fff_e000 } else { 0x7f }
+        let encoding = self.encoding();
+        match self {
+            Self::Tf32 | Self::Tf32TiesAway | Self::Tf32TowardZero => {
+                encoding.nan() << encoding.dropped_bits()
+            }
+            Self::E4m3 | Self::E5m2 => encoding.nan(),
+        }
     }
 }
 
@@ -56,7 +51,10 @@ pub fn encode<C: Consumer>(format: Format, to: C) -> C::Output {
         Format::Tf32 => (0xfff, 1),
         Format::Tf32TiesAway => (0x1000, 0),
         Format::Tf32TowardZero => (0, 0),
-        Format::E4m3 | Format::E5m2 => return give!(to, slow |a: f32| to_byte(format, a)),
+        Format::E4m3 | Format::E5m2 => {
+            let encoding = format.encoding();
+            return give!(to, slow |a: f32| to_byte(encoding, a));
+        }
     };
     give!(to, fast |a: f32| {
         let rounded = a.to_bits().wrapping_add(below_half + (a.to_bits() >> 13 & tie_goes_up)) & !0x1fff;
@@ -65,33 +63,39 @@ pub fn encode<C: Consumer>(format: Format, to: C) -> C::Output {
 }
 
 pub fn decode<C: Consumer>(format: Format, to: C) -> C::Output {
-    give!(to, slow |a: u8| f16::from_f32(from_byte(format, a)).canonical())
+    let encoding = format.encoding();
+    give!(to, slow |a: u8| f16::from_f32(from_byte(encoding, a)).canonical())
 }
 
-/// The distance between neighbours in a binade, counted from that of the least normal number.
-fn spacing(format: Format, binade: u32) -> f32 {
-    2f32.powi(format.least_exponent() + binade as i32 - format.fraction_bits() as i32)
+/// The distance between neighbours in a binade, which is the range between two powers of two.
+/// Binade 0 is that of the least normal number, and subnormals have its spacing.
+fn spacing(encoding: Encoding, binade: u32) -> f32 {
+    2f32.powi(encoding.min_exponent() + binade as i32 - encoding.fraction_bits as i32)
 }
 
-fn to_byte(format: Format, value: f32) -> u8 {
+/// Rounds to the nearest finite number of a format of at most 8 bits.
+fn to_byte(encoding: Encoding, value: f32) -> u8 {
     if value.is_nan() {
-        return format.nan() as u8;
+        return encoding.nan() as u8;
     }
-    let magnitude = value.abs().min(format.largest());
-    let binade = ((magnitude.to_bits() >> 23) as i32 - 127 - format.least_exponent()).max(0) as u32;
-    let steps = (magnitude / spacing(format, binade)).round_ties_even() as u32;
-    u8::from(value.is_sign_negative()) << 7 | ((binade << format.fraction_bits()) + steps) as u8
+    let magnitude = value.abs().min(encoding.largest());
+    let binade = ((magnitude.to_bits() >> 23) as i32 - 127 - encoding.min_exponent()).max(0) as u32;
+    // The count includes the hidden bit, so adding it also raises the exponent of a normal number.
+    let steps = (magnitude / spacing(encoding, binade)).round_ties_even() as u32;
+    let sign = u8::from(value.is_sign_negative()) << encoding.magnitude_bits();
+    sign | ((binade << encoding.fraction_bits) + steps) as u8
 }
 
-fn from_byte(format: Format, byte: u8) -> f32 {
-    let bits = u32::from(byte & 0x7f);
-    let binade = (bits >> format.fraction_bits()).saturating_sub(1);
-    let magnitude =
-        match (bits - (binade << format.fraction_bits())) as f32 * spacing(format, binade) {
-            finite if finite <= format.largest() => finite,
-            // Only `e5m2` has an infinity.
-            65536.0 => f32::INFINITY,
-            _ => f32::NAN,
-        };
-    if byte < 0x80 { magnitude } else { -magnitude }
+fn from_byte(encoding: Encoding, byte: u8) -> f32 {
+    let sign = 1 << encoding.magnitude_bits();
+    let code = u32::from(byte & (sign - 1));
+    let magnitude = if code < encoding.first_non_finite() {
+        let binade = (code >> encoding.fraction_bits).saturating_sub(1);
+        (code - (binade << encoding.fraction_bits)) as f32 * spacing(encoding, binade)
+    } else if Some(code) == encoding.infinity() {
+        f32::INFINITY
+    } else {
+        f32::NAN
+    };
+    if byte & sign == 0 { magnitude } else { -magnitude }
 }

@@ -44,7 +44,22 @@ pub fn report(step: &Step, observer: &mut impl Observer) {
         Operation::Matrix { op, operands, .. } => {
             return crate::matrix::report(step, *op, operands, observer);
         }
-        _ => return,
+        Operation::Compute { .. }
+        | Operation::Special { .. }
+        | Operation::FrameAddress { .. }
+        | Operation::Fence { .. }
+        | Operation::Barrier { .. }
+        | Operation::Collective { .. }
+        | Operation::ActiveMask { .. }
+        | Operation::Branch { .. }
+        | Operation::BranchTable { .. }
+        | Operation::Call { .. }
+        | Operation::Service { .. }
+        | Operation::Sleep
+        | Operation::Mark(_)
+        | Operation::Return
+        | Operation::Exit
+        | Operation::Trap => return,
     };
     if !observer.wants_access(kind, access.space, access.order) {
         return;

@@ -42,7 +42,7 @@ fn bystanders(step: &Step, strand: Strand) -> Strand {
 /// [`row::has_vector_unit`] holds.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2"))]
 unsafe fn finish_at_once(step: &Step, live: u32) -> bool {
-    let &Operation::Collective { op, members, operands: [a, b, c], result, flag } =
+    let &Operation::Collective { op, members, operands: [a, b, c], result, flag, .. } =
         &step.instruction.operation
     else {
         return false;

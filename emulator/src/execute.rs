@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::memory::BlockMemory;
 use ptxrun_machine::polling::Poll;
-use ptxrun_machine::program::{BarrierOp, Operation, Site, Special};
+use ptxrun_machine::program::{BarrierOp, Operation, Scope, Site, Special};
 use smallvec::SmallVec;
 
 use crate::block::{Block, Next, Outcome, Warp};
@@ -250,14 +250,14 @@ impl Block<'_> {
             Operation::Load { .. } | Operation::Store { .. } | Operation::Atomic { .. } => {
                 self.access(step, strand, lanes, poll)?;
             }
-            Operation::Fence { beyond_block } => {
-                if *beyond_block {
+            Operation::Fence { scope, .. } => {
+                if *scope > Scope::Block {
                     fence(Ordering::SeqCst);
                 }
                 self.warps[self.warp].patience.note_poll();
             }
             Operation::Sleep => self.warps[self.warp].patience.note_seen(0),
-            Operation::Mark => {}
+            Operation::Mark(_) => {}
             Operation::Service { .. } if O::ATTACHED => {
                 let memory = &self.launch.memory;
                 let (outcome, writes) =
@@ -298,7 +298,8 @@ impl Block<'_> {
         poll: Poll,
         observer: &mut O,
     ) -> Outcome<()> {
-        let Operation::Service { service, arguments, results } = &step.instruction.operation else {
+        let Operation::Service { service, arguments, results, .. } = &step.instruction.operation
+        else {
             return Ok(());
         };
         let mut fault = None;

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::program::{Callee, Instruction, Operand, Operation, Register};
+use crate::program::{Callee, Instruction, Marker, Operand, Operation, Register};
 
 impl Operand {
     pub fn register(self) -> Option<Register> {
@@ -37,13 +37,21 @@ impl Instruction {
             Operation::Call { arguments, .. } | Operation::Service { arguments, .. } => {
                 ([None; 3], arguments)
             }
+            Operation::Mark(Marker::PhaseTest { difference, .. }) => {
+                ([Some(*difference), None, None], &[])
+            }
             Operation::Special { .. }
             | Operation::FrameAddress { .. }
             | Operation::Fence { .. }
             | Operation::ActiveMask { .. }
             | Operation::Branch { .. }
             | Operation::Sleep
-            | Operation::Mark
+            | Operation::Mark(
+                Marker::Commit(_)
+                | Marker::Wait { .. }
+                | Marker::RestrictedFence { .. }
+                | Marker::Inert,
+            )
             | Operation::Return
             | Operation::Exit
             | Operation::Trap => ([None; 3], &[]),
@@ -73,7 +81,7 @@ impl Instruction {
             | Operation::Branch { .. }
             | Operation::BranchTable { .. }
             | Operation::Sleep
-            | Operation::Mark
+            | Operation::Mark(_)
             | Operation::Return
             | Operation::Exit
             | Operation::Trap => SmallVec::new(),

@@ -9,7 +9,9 @@ mod synchronise;
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::PassRun;
 use ptxrun_machine::compute::{Compute, Width};
-use ptxrun_machine::program::{self, FunctionId, Instruction, Operand, Operation, Register, Site};
+use ptxrun_machine::program::{
+    self, FunctionId, Instruction, Operand, Operation, Register, Scope, Site,
+};
 
 use crate::expand::ty_of;
 use crate::ir::{
@@ -196,13 +198,14 @@ impl<'a> Translator<'a> {
             Operation::Atomic { op, access, result, operands } => {
                 self.atomic(at, op, access, result, operands)
             }
-            Operation::Fence { beyond_block } => {
+            Operation::Fence { scope, .. } => {
+                let beyond_block = scope > Scope::Block;
                 self.b.effect(Op::Thread(ThreadOp::Fence { beyond_block }), &[])
             }
-            Operation::Barrier { op, id, threads, vote, result } => {
+            Operation::Barrier { op, id, threads, vote, result, .. } => {
                 self.barrier(at, op, id, threads, vote, result)
             }
-            Operation::Collective { op, members, operands, result, flag } => {
+            Operation::Collective { op, members, operands, result, flag, .. } => {
                 let (value, holds) = self.collective(at, op, members, operands);
                 result.into_iter().for_each(|result| self.write(at, result, value));
                 flag.into_iter().for_each(|flag| self.write(at, flag, holds));
@@ -216,7 +219,7 @@ impl<'a> Translator<'a> {
             Operation::Call { ref callee, ref arguments, ref results } => {
                 self.call(at, callee, arguments, results)
             }
-            Operation::Service { service, ref arguments, ref results } => {
+            Operation::Service { service, ref arguments, ref results, .. } => {
                 let arguments: Args =
                     arguments.iter().map(|&argument| self.whole(at, argument)).collect();
                 let value = self.ask(at, Question::Service(service), &arguments);
@@ -225,7 +228,7 @@ impl<'a> Translator<'a> {
             Operation::Matrix { op, ref operands, ref results } => {
                 self.matrix(at, op, operands, results)
             }
-            Operation::Sleep | Operation::Mark => {}
+            Operation::Sleep | Operation::Mark(_) => {}
             Operation::Return => self.leave(Terminator::Jump(at.after_return)),
             Operation::Exit => self.leave(Terminator::Exit),
             Operation::Trap => self.fail(at, Question::Trap, &[]),

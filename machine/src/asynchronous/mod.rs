@@ -22,6 +22,8 @@ use crate::space::Space;
 pub enum AsyncOp {
     /// Takes the barrier and a count, and gives the barrier's earlier state.
     Barrier(mbarrier::Update),
+    /// `cp.async.mbarrier.arrive`: like `Barrier`, but the barrier then tracks the thread's copies.
+    ArriveAfterCopies(mbarrier::Update),
     /// The source of a `cp.async` of this many bytes. Takes its address and a smaller size, and gives two
     /// 64-bit words, zero beyond that size.
     ReadPart(u8),
@@ -36,6 +38,9 @@ pub enum AsyncOp {
     Tensor { reduce: Option<AtomicOp>, direction: Direction, rank: u8, mode: TensorMode },
     /// Takes the tensor map and the new value.
     Replace(tensor_map::Field),
+    /// `tensormap.cp_fenceproxy`, which is one copy for the whole warp and is complete at once.
+    /// Takes the target, the source and the size.
+    CopyTensorMap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +90,7 @@ impl AsyncOp {
     ) -> Result<ServiceResults, FaultKind> {
         let mut results = ServiceResults::default();
         match self {
-            Self::Barrier(update) => {
+            Self::Barrier(update) | Self::ArriveAfterCopies(update) => {
                 results[0] = update.apply(memory, arguments[0], arguments[1] as u32)?
             }
             Self::ReadPart(whole) => {
@@ -99,6 +104,15 @@ impl AsyncOp {
                 results[..2].copy_from_slice(&bytemuck::cast::<_, [u64; 2]>(bytes));
             }
             Self::Bulk(copy) => bulk::copy(memory, copy, arguments)?,
+            Self::CopyTensorMap => {
+                let copy = Bulk {
+                    reduce: None,
+                    direction: Direction::ToGlobal,
+                    part: Part::Whole,
+                    is_relaxed: false,
+                };
+                bulk::copy(memory, copy, arguments)?
+            }
             Self::Zero => bulk::zero(memory, arguments[0], arguments[1])?,
             Self::Cancel => cancel::request(memory, launch, block, arguments)?,
             Self::Tensor { reduce, direction, rank, mode } => {

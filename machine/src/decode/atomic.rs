@@ -8,18 +8,18 @@ use super::function::{Decoded, Decoder};
 use super::memory::{ATOMIC_OPS, Place};
 use super::operand::{Operands, machine_type, width};
 use crate::compute::Type;
-use crate::program::{Access, AtomicOp, Operand, Operation, Order, Service};
+use crate::program::{Access, AsyncRole, AtomicOp, Operand, Operation, Order, Scope, Service};
 use crate::space::Space;
 
 impl Decoder<'_> {
-    pub fn atomic(&mut self, instruction: &ptx::Instruction) -> Decoded {
+    pub fn atomic(&mut self, instruction: &ptx::Instruction, role: AsyncRole) -> Decoded {
         let has_result = instruction.mnemonic.opcode() == Opcode::Atom;
         let mut op = self.choose(&ATOMIC_OPS)?;
         let access = match self.place(instruction, has_result.into(), Order::Relaxed)? {
             Place::Memory(access)
                 if matches!(access.space, Space::Generic | Space::Global | Space::Shared) =>
             {
-                access
+                Access { role, ..access }
             }
             _ => return Err(Refusal::BadAtomicSpace),
         };
@@ -52,7 +52,14 @@ impl Decoder<'_> {
             arguments.extend(self.source_halves(value)?);
         }
         let results = self.destination_halves(&instruction.operands[0]).to_vec();
-        self.only(Operation::Service { service: Service::WideAtomic(op), arguments, results })
+        let Access { order, scope, .. } = access;
+        self.only(Operation::Service {
+            service: Service::WideAtomic(op),
+            arguments,
+            results,
+            order,
+            scope,
+        })
     }
 
     /// A vector or a packed pair, which PTX updates atomically only element by element.
@@ -101,11 +108,10 @@ impl Decoder<'_> {
     }
 
     pub fn fence(&mut self) -> Decoded {
-        // An engine's fence is the strongest kind.
-        self.accept(&[M::Sc, M::AcqRel, M::Acquire, M::Release]);
-        let scopes =
-            [(M::Cta, false), (M::Cluster, true), (M::Gl, true), (M::Gpu, true), (M::Sys, true)];
-        let beyond_block = self.choose(&scopes)?;
-        self.only(Operation::Fence { beyond_block })
+        // An engine's fence is sequentially consistent in any case.
+        self.accept(&[M::Sc]);
+        let order = self.order_or(Order::AcquireRelease);
+        let scope = self.scope_or(Scope::Device);
+        self.only(Operation::Fence { order, scope })
     }
 }

@@ -128,11 +128,11 @@ impl<'a> Decoder<'a> {
         };
         let arguments = arguments.iter().map(whole).collect();
         let Some(actual) = instruction.operands[0].elements().first() else {
-            return self.only(Operation::Service { service, arguments, results: Vec::new() });
+            return self.only(Operation::weak_service(service, arguments, Vec::new()));
         };
         let words = self.receivers(actual, function.prototype.results[0])?;
         let result = self.temporary(Width::B64);
-        self.push(Operation::Service { service, arguments, results: vec![result] });
+        self.push(Operation::weak_service(service, arguments, vec![result]));
         for (&word, half) in words.iter().zip(self.split(Operand::Register(result), Width::B64)) {
             self.assign(word, Compute::Move(Width::B32), &[half]);
         }

@@ -10,7 +10,7 @@ use super::error::Refusal;
 use super::storage::{MAX_STACK_BYTES, Packer};
 use super::{Context, DecodeError};
 use crate::compute::{Compute, Width};
-use crate::program::{Function, Guard, Names, Operand, Operation, Register};
+use crate::program::{AsyncRole, Function, Guard, Names, Operand, Operation, Register};
 
 /// Bounds a function's registers, instructions and listed operands together.
 const MAX_FUNCTION_SIZE: usize = 1 << 23;
@@ -163,8 +163,8 @@ impl<'a> Decoder<'a> {
             Cvta => self.cvta(instruction),
             Isspacep => self.isspacep(instruction),
             Ld | Ldu => self.load(instruction),
-            St => self.store(instruction),
-            Atom | Red => self.atomic(instruction),
+            St => self.store(instruction, AsyncRole::None),
+            Atom | Red => self.atomic(instruction, AsyncRole::None),
             Fence => self.fence(),
             Prefetch | ApplyPriority | Discard | CreatePolicy => self.cache_hint(instruction),
             Barrier | BarrierReduce => self.barrier(instruction),

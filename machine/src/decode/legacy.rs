@@ -12,7 +12,7 @@ use super::function::Decoder;
 use super::operand::integer;
 use super::storage::{MAX_STACK_BYTES, Packer};
 use crate::compute::{Comparison, Compute, Type, Width};
-use crate::program::{Access, Operand, Operation, Order, Register};
+use crate::program::{Access, Operand, Operation, Register};
 use crate::space::Space;
 
 /// What each register takes, or each component of a vector register.
@@ -112,10 +112,7 @@ impl Decoder<'_> {
                     Width::Pred => Type::U32,
                     width => integer(width, false),
                 };
-                cells.push((
-                    register,
-                    Access { space: Space::Local, ty, base, offset: 0, order: Order::Weak },
-                ));
+                cells.push((register, Access::weak(Space::Local, ty, base, 0)));
             }
         }
         cells

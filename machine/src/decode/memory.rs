@@ -8,7 +8,7 @@ use super::function::{Decoded, Decoder};
 use super::operand::{integer, machine_type, width};
 use super::parameter::is_unsized;
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
-use crate::program::{Access, AtomicOp, Operand, Operation, Order};
+use crate::program::{Access, AsyncRole, AtomicOp, Operand, Operation, Order, Scope};
 use crate::space::{Space, WINDOW_BYTES};
 
 /// Shared addresses tell by themselves which block of the cluster they belong to.
@@ -32,8 +32,11 @@ pub const ATOMIC_OPS: [(M, AtomicOp); 10] = [
     (M::Exch, AtomicOp::Exchange), (M::Cas, AtomicOp::CompareAndSwap),
 ];
 
-/// Each is taken as the widest.
-pub const SCOPES: [M; 5] = [M::Cta, M::Cluster, M::Gpu, M::Sys, M::Mmio];
+#[rustfmt::skip]
+const SCOPES: [(M, Scope); 5] = [
+    (M::Cta, Scope::Block), (M::Cluster, Scope::Cluster),
+    (M::Gpu, Scope::Device), (M::Gl, Scope::Device), (M::Sys, Scope::Device),
+];
 
 /// They tell a GPU's caches what to keep, and change no result.
 #[rustfmt::skip]
@@ -61,6 +64,16 @@ pub enum Place {
 }
 
 impl Decoder<'_> {
+    /// The order that the instruction names, or else `default`.
+    pub fn order_or(&mut self, default: Order) -> Order {
+        self.take_one(&ORDERS).unwrap_or(default)
+    }
+
+    /// The scope that the instruction names, or else `default`.
+    pub fn scope_or(&mut self, default: Scope) -> Scope {
+        self.take_one(&SCOPES).unwrap_or(default)
+    }
+
     pub fn place(
         &mut self,
         instruction: &ptx::Instruction,
@@ -74,10 +87,10 @@ impl Decoder<'_> {
             return Err(Refusal::AccessTooWide { limit: MAX_ACCESS_BYTES });
         }
         let mut space = self.take_one(&SPACES).unwrap_or(Space::Generic);
-        let order = self.take_one(&ORDERS).unwrap_or(default);
+        let order = self.order_or(default);
+        let scope = self.scope_or(Scope::Device);
         // With one GPU, a unified address is like any other.
-        self.accept(&[M::V2, M::V4, M::V8, M::Unified]);
-        self.accept(&SCOPES);
+        self.accept(&[M::V2, M::V4, M::V8, M::Unified, M::Mmio]);
         self.accept(&CACHE_HINTS);
         match instruction.operands[at] {
             ptx::Operand::Address(ptx::Base::Register(_), _) => {
@@ -103,7 +116,7 @@ impl Decoder<'_> {
         if access.space == Space::Param && mnemonic.opcode() == Opcode::St {
             return Err(Refusal::StoreToKernelParameter);
         }
-        Ok(Place::Memory(Access { ty: machine_type(ty), order, ..access }))
+        Ok(Place::Memory(Access { ty: machine_type(ty), order, scope, ..access }))
     }
 
     /// A weak 64-bit access through an address operand. A variable's own space replaces the generic one.
@@ -129,7 +142,7 @@ impl Decoder<'_> {
                 }
             }
         };
-        Ok(Access { space, ty: Type::U64, base, offset, order: Order::Weak })
+        Ok(Access::weak(space, Type::U64, base, offset))
     }
 
     /// [`Self::address_of`], for an instruction that names `space`.
@@ -190,7 +203,7 @@ impl Decoder<'_> {
         }
     }
 
-    pub fn store(&mut self, instruction: &ptx::Instruction) -> Decoded {
+    pub fn store(&mut self, instruction: &ptx::Instruction, role: AsyncRole) -> Decoded {
         let ty = instruction.mnemonic.types[0];
         let place = self.place(instruction, 0, Order::Weak)?;
         if let (Place::Memory(access), true) = (&place, skips_elements(instruction, 1)) {
@@ -208,7 +221,9 @@ impl Decoder<'_> {
             }
         }
         match place {
-            Place::Memory(access) => self.only(Operation::Store { access, values }),
+            Place::Memory(access) => {
+                self.only(Operation::Store { access: Access { role, ..access }, values })
+            }
             Place::Words(id, offset) => self.store_words(id, offset, width(ty), &values),
         }
     }

@@ -7,7 +7,7 @@ use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use super::operand::{integer, resize, width};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
-use crate::program::{Access, Operand, Operation, Order, Register};
+use crate::program::{Access, Operand, Operation, Register};
 use crate::space::Space;
 
 const MAX_PARAMETER_WORDS: u64 = 1 << 14;
@@ -35,7 +35,7 @@ fn half_of(width: Width) -> Width {
 }
 
 fn word_access(space: Space, base: Operand, index: usize) -> Access {
-    Access { space, ty: Type::U32, base, offset: 4 * index as i64, order: Order::Weak }
+    Access::weak(space, Type::U32, base, 4 * index as i64)
 }
 
 /// The operand by which a function's body names one of its parameters.

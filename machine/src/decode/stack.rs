@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use super::function::{Decoded, Decoder};
 use super::operand::{machine_type, resize, width};
 use crate::compute::{Comparison, IntegerOp, Type, Width};
-use crate::program::{Access, Function, Instruction, Operand, Operation, Order, Register, Service};
+use crate::program::{Access, Function, Instruction, Operand, Operation, Register, Service};
 use crate::space::Space;
 
 /// The lowest address that an allocation may have.
@@ -17,13 +17,7 @@ const BOTTOM: u64 = 16;
 const MIN_ALIGNMENT: i64 = 16;
 const MIN_BYTES: u32 = 16 << 10;
 
-const POINTER: Access = Access {
-    space: Space::Local,
-    ty: Type::U32,
-    base: Operand::Immediate(0),
-    offset: 0,
-    order: Order::Weak,
-};
+const POINTER: Access = Access::weak(Space::Local, Type::U32, Operand::Immediate(0), 0);
 
 fn set(pointer: Operand) -> Operation {
     Operation::Store { access: POINTER, values: smallvec![pointer] }
@@ -32,11 +26,7 @@ fn set(pointer: Operand) -> Operation {
 impl Decoder<'_> {
     /// Adds the test for an overflow, by which [`provide`] knows the functions that use the dynamic stack.
     fn set_pointer(&mut self, pointer: Operand, overflows: Operand) -> Decoded {
-        let fault = Operation::Service {
-            service: Service::Overflow,
-            arguments: Vec::new(),
-            results: Vec::new(),
-        };
+        let fault = Operation::weak_service(Service::Overflow, Vec::new(), Vec::new());
         self.push_if(overflows, fault);
         self.only(set(pointer))
     }

@@ -7,14 +7,15 @@ use super::function::{Decoded, Decoder};
 use super::memory::ATOMIC_OPS;
 use super::operand::{machine_type, width};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
-use crate::program::{BarrierOp, Collective, Operand, Operation, ShuffleMode, Special};
+use crate::program::{BarrierOp, Collective, Operand, Operation, Order, ShuffleMode, Special};
 
 const UNUSED: Operand = Operand::Immediate(0);
 
 impl Decoder<'_> {
     pub fn barrier(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        // `.aligned` is a promise by the program, which the engines do not need.
-        self.accept(&[M::Cta, M::Aligned, M::Red]);
+        self.accept(&[M::Cta, M::Red]);
+        // PTX defines `bar` as `barrier.aligned`.
+        let is_aligned = self.take(M::Aligned) || instruction.mnemonic.form.name == "bar";
         let op = self.choose(&[
             (M::Sync, BarrierOp::Sync),
             (M::Arrive, BarrierOp::Arrive),
@@ -31,16 +32,38 @@ impl Decoder<'_> {
         }
         let id = sources[0];
         let threads = sources.get(1).copied();
-        self.only(Operation::Barrier { op, id, threads, vote: vote.unwrap_or(UNUSED), result })
+        let vote = vote.unwrap_or(UNUSED);
+        let order = if op == BarrierOp::Arrive { Order::Release } else { Order::AcquireRelease };
+        self.only(Operation::Barrier { op, id, threads, vote, result, order, is_aligned })
     }
 
     /// A barrier that has no number, thread count or result.
-    pub fn bare_barrier(&mut self, op: BarrierOp) -> Decoded {
-        self.only(Operation::Barrier { op, id: UNUSED, threads: None, vote: UNUSED, result: None })
+    pub fn bare_barrier(&mut self, op: BarrierOp, order: Order) -> Decoded {
+        let is_aligned = self.take(M::Aligned);
+        self.only(Operation::Barrier {
+            op,
+            id: UNUSED,
+            threads: None,
+            vote: UNUSED,
+            result: None,
+            order,
+            is_aligned,
+        })
     }
 
     /// Waits for every live thread of the warp.
     pub fn gather_warp(&mut self) {
+        self.push_warp_sync(false);
+    }
+
+    /// Makes the lanes of a warp meet, and then arrive or wait at the cluster's barrier.
+    pub fn cluster_barrier(&mut self, op: BarrierOp, default: Order) -> Decoded {
+        let order = self.order_or(default);
+        self.push_warp_sync(true);
+        self.bare_barrier(op, order)
+    }
+
+    fn push_warp_sync(&mut self, precedes_cluster_barrier: bool) {
         let op = Collective::Sync;
         let members = Operand::Immediate(u32::MAX.into());
         self.push(Operation::Collective {
@@ -49,6 +72,7 @@ impl Decoder<'_> {
             operands: [UNUSED; 3],
             result: None,
             flag: None,
+            precedes_cluster_barrier,
         });
     }
 
@@ -96,7 +120,14 @@ impl Decoder<'_> {
         };
         let result = self.optional_destination(result);
         let flag = self.optional_destination(flag);
-        self.only(Operation::Collective { op, members, operands, result, flag })
+        self.only(Operation::Collective {
+            op,
+            members,
+            operands,
+            result,
+            flag,
+            precedes_cluster_barrier: false,
+        })
     }
 
     /// The leader is the lowest member that has not exited.
@@ -114,6 +145,7 @@ impl Decoder<'_> {
             operands,
             result: Some(present),
             flag: None,
+            precedes_cluster_barrier: false,
         });
         let reversed =
             self.value(Compute::Integer(IntegerOp::Brev, Type::U32), &[Operand::Register(present)]);

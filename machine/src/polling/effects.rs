@@ -66,7 +66,21 @@ impl Effects {
             Operation::Call { callee: Callee::Indirect { candidates, .. }, .. } => {
                 candidates.iter().map(of_callee).fold(none, Self::and)
             }
-            _ => none,
+            Operation::Compute { .. }
+            | Operation::Special { .. }
+            | Operation::FrameAddress { .. }
+            | Operation::Store { .. }
+            | Operation::Atomic { .. }
+            | Operation::Barrier { .. }
+            | Operation::Collective { .. }
+            | Operation::ActiveMask { .. }
+            | Operation::Branch { .. }
+            | Operation::BranchTable { .. }
+            | Operation::Service { .. }
+            | Operation::Matrix { .. }
+            | Operation::Mark(_)
+            | Operation::Return
+            | Operation::Trap => none,
         }
     }
 

@@ -56,7 +56,23 @@ pub(super) fn classify(function: &Function) -> Vec<Poll> {
             Operation::Load { access, .. } if access.order != Order::Weak => {}
             Operation::Atomic { .. } => {}
             Operation::Service { service, .. } if service.polls() => {}
-            _ => return Poll::Never,
+            Operation::Compute { .. }
+            | Operation::Special { .. }
+            | Operation::FrameAddress { .. }
+            | Operation::Load { .. }
+            | Operation::Store { .. }
+            | Operation::Barrier { .. }
+            | Operation::Collective { .. }
+            | Operation::ActiveMask { .. }
+            | Operation::Branch { .. }
+            | Operation::BranchTable { .. }
+            | Operation::Call { .. }
+            | Operation::Service { .. }
+            | Operation::Matrix { .. }
+            | Operation::Mark(_)
+            | Operation::Return
+            | Operation::Exit
+            | Operation::Trap => return Poll::Never,
         }
         let reaches =
             |set: &[bool]| instruction.writes().iter().any(|result| set[result.0 as usize]);

@@ -4,12 +4,15 @@
 //! the same `origin`: each has one result where that is possible, the carry flag is an ordinary
 //! predicate, and the parameters of device functions are 32-bit registers.
 
+mod memory_model;
+
 use std::sync::OnceLock;
 
 use ptx_parser::VariableId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub use self::memory_model::{AsyncRole, CopyKind, Marker, Order, Scope};
 use crate::asynchronous::AsyncOp;
 use crate::compute::{Compute, Type, Width};
 use crate::matrix::Matrix;
@@ -194,9 +197,10 @@ pub enum Operation {
         result: Option<Register>,
         operands: [Operand; 2],
     },
-    /// `beyond_block` is false for `.cta` scope, which one host thread satisfies for free.
+    /// One host thread runs a thread block, so an engine gets [`Scope::Block`] for free.
     Fence {
-        beyond_block: bool,
+        order: Order,
+        scope: Scope,
     },
     /// Without `threads`, every thread of the block that has not exited takes part.
     Barrier {
@@ -205,6 +209,9 @@ pub enum Operation {
         threads: Option<Operand>,
         vote: Operand,
         result: Option<Register>,
+        order: Order,
+        /// The program promises that all threads of a warp reach the barrier at this instruction.
+        is_aligned: bool,
     },
     /// Operands that `op` does not use are 0. A vote's predicate result is `flag`, a ballot is `result`.
     Collective {
@@ -213,6 +220,8 @@ pub enum Operation {
         operands: [Operand; 3],
         result: Option<Register>,
         flag: Option<Register>,
+        /// The lanes only meet here to reach the cluster's barrier together.
+        precedes_cluster_barrier: bool,
     },
     ActiveMask {
         result: Register,
@@ -237,6 +246,9 @@ pub enum Operation {
         arguments: Vec<Operand>,
         /// At most [`MAX_SERVICE_RESULTS`], each of which fits its register.
         results: Vec<Register>,
+        /// The order of the accesses that the service makes.
+        order: Order,
+        scope: Scope,
     },
     /// What a warp does as one. Results are 32 bits wide, and are written after all operands are read.
     Matrix {
@@ -246,13 +258,23 @@ pub enum Operation {
     },
     /// `nanosleep`: a hint that the thread waits for another.
     Sleep,
-    /// Stands for an instruction that has nothing to do here, such as a wait for copies, so that observers
-    /// see it.
-    Mark,
+    /// Does nothing, but observers see it.
+    Mark(Marker),
     /// Never in a kernel, where `ret` is `Exit`.
     Return,
     Exit,
     Trap,
+}
+
+impl Operation {
+    /// A call of a service whose accesses order nothing.
+    pub(crate) fn weak_service(
+        service: Service,
+        arguments: Vec<Operand>,
+        results: Vec<Register>,
+    ) -> Self {
+        Self::Service { service, arguments, results, order: Order::Weak, scope: Scope::Device }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -265,19 +287,23 @@ pub struct Access {
     pub base: Operand,
     pub offset: i64,
     pub order: Order,
+    pub scope: Scope,
+    pub role: AsyncRole,
 }
 
-/// How an access is ordered against those of other threads. Scopes are all taken as the widest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Order {
-    Weak,
-    /// A weak load that bypasses the first cache (`.cg`, `.cv`). Old code polls with it.
-    Uncached,
-    Volatile,
-    Relaxed,
-    Acquire,
-    Release,
-    AcquireRelease,
+impl Access {
+    /// An access that orders nothing and has no part in an asynchronous instruction.
+    pub const fn weak(space: Space, ty: Type, base: Operand, offset: i64) -> Self {
+        Self {
+            space,
+            ty,
+            base,
+            offset,
+            order: Order::Weak,
+            scope: Scope::Device,
+            role: AsyncRole::None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -367,7 +393,15 @@ pub enum Service {
 impl Service {
     /// Whether a thread may call it again and again, until another thread changes the answer.
     pub fn polls(self) -> bool {
-        matches!(self, Self::Malloc | Self::WideAtomic(_))
+        match self {
+            Self::Malloc | Self::WideAtomic(_) => true,
+            Self::Printf
+            | Self::AssertFail
+            | Self::Free
+            | Self::Overflow
+            | Self::Async(_)
+            | Self::Texture(_) => false,
+        }
     }
 }
 

@@ -8,9 +8,9 @@ use crate::asynchronous::{AsyncOp, Bulk, Direction, Part, TensorMode};
 use crate::compute::Type;
 use crate::decode::error::Refusal;
 use crate::decode::function::{Decoded, Decoder};
-use crate::decode::memory::{ATOMIC_OPS, SCOPES};
+use crate::decode::memory::ATOMIC_OPS;
 use crate::decode::operand::machine_type;
-use crate::program::{AtomicOp, Operand};
+use crate::program::{AtomicOp, Operand, Operation, Order, Scope, Service};
 use crate::space::Space;
 
 const TENSOR_MODES: [(M, TensorMode); 4] = [
@@ -57,19 +57,24 @@ impl Decoder<'_> {
         let part = self
             .take_one(&[(M::IgnoreOob, Part::Inner), (M::CopyMask, Part::Masked)])
             .unwrap_or(Part::Whole);
-        self.accept(&[M::NoFtz, M::Weak]);
-        self.accept(&SCOPES);
+        self.accept(&[M::NoFtz]);
         let reduce = self.take_one(&ATOMIC_OPS).map(|op| match machine_type(mnemonic.types[0]) {
             // A sum keeps subnormals with or without `.noftz`.
             Type::F32 => (AtomicOp::AddNoFlush, Type::F32),
             ty => (op, ty),
         });
         let is_relaxed = self.take(M::Relaxed) && reduce.is_none();
-        self.call_async(
-            AsyncOp::Bulk(Bulk { reduce, direction, part, is_relaxed }),
-            arguments,
-            Vec::new(),
-        )
+        let op = AsyncOp::Bulk(Bulk { reduce, direction, part, is_relaxed });
+        self.call_copy(op, reduce.is_some(), arguments)
+    }
+
+    /// Calls a copy with the order and scope that the instruction names. A reduction is atomic even
+    /// if it names none.
+    fn call_copy(&mut self, op: AsyncOp, reduces: bool, arguments: Vec<Operand>) -> Decoded {
+        let order = self.order_or(if reduces { Order::Relaxed } else { Order::Weak });
+        let scope = self.scope_or(Scope::Device);
+        let service = Service::Async(op);
+        self.only(Operation::Service { service, arguments, results: Vec::new(), order, scope })
     }
 
     pub(super) fn store_bulk(&mut self, instruction: &ptx::Instruction) -> Decoded {
@@ -79,7 +84,7 @@ impl Decoder<'_> {
             self.generic_for(instruction, Role::Address, space)?,
             self.source_at(instruction, 1)?,
         ];
-        self.call_async(AsyncOp::Zero, arguments, Vec::new())
+        self.call_async(AsyncOp::Zero, arguments)
     }
 
     pub(super) fn copy_tensor(&mut self, instruction: &ptx::Instruction) -> Decoded {
@@ -97,13 +102,14 @@ impl Decoder<'_> {
                 arguments.push(self.source(&element, ty)?);
             }
         }
+        let reduce = self.take_one(&ATOMIC_OPS);
         let op = AsyncOp::Tensor {
-            reduce: self.take_one(&ATOMIC_OPS),
+            reduce,
             direction,
             rank: self.choose(&[(M::D1, 1), (M::D2, 2), (M::D3, 3), (M::D4, 4), (M::D5, 5)])?,
             mode: self.take_one(&TENSOR_MODES).unwrap_or(TensorMode::Tiled),
         };
-        self.call_async(op, arguments, Vec::new())
+        self.call_copy(op, reduce.is_some(), arguments)
     }
 
     pub(super) fn replace_in_tensor_map(&mut self, instruction: &ptx::Instruction) -> Decoded {
@@ -127,19 +133,11 @@ impl Decoder<'_> {
             self.generic_for(instruction, Role::Map, space)?,
             self.source(value, instruction.mnemonic.types[0])?,
         ];
-        self.call_async(AsyncOp::Replace(field), arguments, Vec::new())
+        self.call_async(AsyncOp::Replace(field), arguments)
     }
 
     pub(super) fn copy_tensor_map(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        self.accept(&[
-            M::Global,
-            M::SharedCta,
-            M::TensorMapGeneric,
-            M::Release,
-            M::Sync,
-            M::Aligned,
-        ]);
-        self.accept(&SCOPES);
+        self.accept(&[M::Global, M::SharedCta, M::TensorMapGeneric, M::Sync, M::Aligned]);
         let arguments = vec![
             self.generic_for(instruction, Role::To, Space::Global)?,
             self.generic_for(instruction, Role::From, Space::Shared)?,
@@ -148,12 +146,6 @@ impl Decoder<'_> {
             ),
         ];
         self.gather_warp();
-        let copy = Bulk {
-            reduce: None,
-            direction: Direction::ToGlobal,
-            part: Part::Whole,
-            is_relaxed: false,
-        };
-        self.call_async(AsyncOp::Bulk(copy), arguments, Vec::new())
+        self.call_copy(AsyncOp::CopyTensorMap, false, arguments)
     }
 }

@@ -16,7 +16,7 @@ impl Decoder<'_> {
             self.generic_for(instruction, Role::Address, space)?,
             self.generic_for(instruction, Role::Barrier, space)?,
         ];
-        self.call_async(AsyncOp::Cancel, arguments, Vec::new())
+        self.call_async(AsyncOp::Cancel, arguments)
     }
 
     pub(super) fn query_cancel(&mut self, instruction: &ptx::Instruction) -> Decoded {

@@ -1,4 +1,4 @@
-//! The cluster's barrier, and addresses in the shared memory of its blocks.
+//! Addresses in the shared memory of a cluster's blocks.
 //!
 //! What `mapa` gives names its block, so it means the same bytes to every block of the cluster.
 
@@ -8,16 +8,10 @@ use ptx_parser::{self as ptx, Modifier as M, Symbol};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
 use crate::decode::function::{Decoded, Decoder};
 use crate::decode::operand::{machine_type, width};
-use crate::program::{BarrierOp, Operand};
+use crate::program::Operand;
 use crate::space::{CLUSTER_WINDOW, MAX_CLUSTER_BLOCKS, RANK_BYTES, Space};
 
 impl Decoder<'_> {
-    pub(super) fn cluster_barrier(&mut self, op: BarrierOp) -> Decoded {
-        self.accept(&[M::Relaxed, M::Acquire, M::Release, M::Aligned]);
-        self.gather_warp();
-        self.bare_barrier(op)
-    }
-
     pub(super) fn map_address(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let ty = instruction.mnemonic.types[0];
         let is_generic = !self.take(M::SharedCluster);

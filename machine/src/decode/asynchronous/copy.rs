@@ -11,7 +11,7 @@ use crate::decode::error::Refusal;
 use crate::decode::function::{Decoded, Decoder};
 use crate::decode::memory::CACHE_HINTS;
 use crate::decode::operand::NOT;
-use crate::program::{Access, Operand, Operation, Service};
+use crate::program::{Access, AsyncRole, Operand, Operation, Order, Scope, Service};
 use crate::space::Space;
 
 impl Decoder<'_> {
@@ -49,14 +49,11 @@ impl Decoder<'_> {
                 );
                 let service = Service::Async(AsyncOp::ReadPart(size as u8));
                 let arguments = vec![self.generic_address(from), given];
-                self.push_if(
-                    part,
-                    Operation::Service { service, arguments, results: words.to_vec() },
-                );
+                self.push_if(part, Operation::weak_service(service, arguments, words.to_vec()));
             }
         }
         self.only(Operation::Store {
-            access: to,
+            access: Access { role: AsyncRole::CopyStore, ..to },
             values: words.into_iter().map(Operand::Register).collect(),
         })
     }
@@ -64,18 +61,24 @@ impl Decoder<'_> {
     pub(super) fn store_async(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let mnemonic = &instruction.mnemonic;
         let space = self.only_space();
-        self.accept(&[M::CompleteTx]);
+        let role = if self.take(M::CompleteTx) { AsyncRole::RemoteStore } else { AsyncRole::None };
         let barrier = instruction
             .position(Role::Barrier)
             .map(|_| self.generic_for(instruction, Role::Barrier, space));
         if mnemonic.opcode() == Opcode::StAsync {
-            self.store(instruction)
+            self.store(instruction, role)
         } else {
-            self.atomic(instruction)
+            self.atomic(instruction, role)
         }?;
         let Some(barrier) = barrier.transpose()? else { return Ok(()) };
         let bytes =
             Operand::Immediate(u64::from(mnemonic.types[0].bytes()) * mnemonic.lanes() as u64);
-        self.call_async(AsyncOp::Barrier(Update::CompleteBytes), vec![barrier, bytes], Vec::new())
+        self.only(Operation::Service {
+            service: Service::Async(AsyncOp::Barrier(Update::CompleteBytes)),
+            arguments: vec![barrier, bytes],
+            results: Vec::new(),
+            order: Order::Relaxed,
+            scope: Scope::Cluster,
+        })
     }
 }

@@ -9,40 +9,63 @@ use crate::asynchronous::mbarrier::{Layout, MARK_MASK, MAX_COUNT, PHASE_BIT, Upd
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
 use crate::decode::error::Refusal;
 use crate::decode::function::{Decoded, Decoder};
-use crate::program::{Access, Operand, Operation, Order};
-
-/// One host thread runs a whole cluster, so every order and scope holds.
-const ORDERS_AND_SCOPES: [M; 5] = [M::Relaxed, M::Acquire, M::Release, M::Cta, M::Cluster];
+use crate::program::{Access, AsyncRole, Marker, Operand, Operation, Order, Scope, Service};
 
 impl Decoder<'_> {
     pub(super) fn update_barrier(
         &mut self,
         instruction: &ptx::Instruction,
         update: Update,
+        default: Order,
     ) -> Decoded {
-        self.accept(&ORDERS_AND_SCOPES);
+        self.call_on_barrier(instruction, AsyncOp::Barrier(update), default)
+    }
+
+    fn call_on_barrier(
+        &mut self,
+        instruction: &ptx::Instruction,
+        op: AsyncOp,
+        default: Order,
+    ) -> Decoded {
+        let order = self.order_or(default);
+        let scope = self.scope_or(Scope::Block);
         let space = self.only_space();
         let barrier = self.generic_for(instruction, Role::Barrier, space)?;
         let count = self.sources(instruction)?.pop().unwrap_or(Operand::Immediate(1));
         let state = self.optional_destination(instruction.operand(Role::D));
-        self.call_async(AsyncOp::Barrier(update), vec![barrier, count], Vec::from_iter(state))
+        self.only(Operation::Service {
+            service: Service::Async(op),
+            arguments: vec![barrier, count],
+            results: Vec::from_iter(state),
+            order,
+            scope,
+        })
     }
 
     pub(super) fn arrive(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let update = match instruction.mnemonic.opcode() {
-            Opcode::CpAsyncArrive if !self.take(M::NoInc) => Update::Track,
-            opcode => Update::Arrive {
-                drops: opcode == Opcode::MbarrierArriveDrop,
-                expects: self.take(M::ExpectTx),
-                may_complete: !self.take(M::NoComplete),
-            },
+        let update = Update::Arrive {
+            drops: instruction.mnemonic.opcode() == Opcode::MbarrierArriveDrop,
+            expects: self.take(M::ExpectTx),
+            may_complete: !self.take(M::NoComplete),
         };
-        self.update_barrier(instruction, update)
+        self.update_barrier(instruction, update, Order::Release)
     }
 
-    /// An ordered load, so that a loop around it counts as polling. `try_wait` gives up at once.
+    pub(super) fn arrive_after_copies(&mut self, instruction: &ptx::Instruction) -> Decoded {
+        let update = if self.take(M::NoInc) {
+            Update::Arrive { drops: false, expects: false, may_complete: true }
+        } else {
+            Update::Track
+        };
+        self.call_on_barrier(instruction, AsyncOp::ArriveAfterCopies(update), Order::Relaxed)
+    }
+
+    /// Decodes to an ordered load, so that a loop around it counts as polling. `try_wait` gives up
+    /// at once.
     pub(super) fn test_phase(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        self.accept(&ORDERS_AND_SCOPES);
+        let order = self.order_or(Order::Acquire);
+        // Only a barrier's own block can test it, so the scope adds nothing.
+        self.accept(&[M::Cta, M::Cluster]);
         let awaited = if self.take(M::Parity) {
             let parity = self.required_source(instruction, Role::Parity)?;
             let parity = self.resized(parity, Type::U32, Width::B64);
@@ -55,8 +78,9 @@ impl Decoder<'_> {
         } else {
             self.required_source(instruction, Role::State)?
         };
-        let state = self.load_barrier(instruction, Order::Acquire)?;
+        let state = self.load_barrier(instruction, Order::Acquire, AsyncRole::PhaseLoad)?;
         let difference = self.integer_value(IntegerOp::Xor, Type::U64, state, awaited);
+        self.push_unguarded(Operation::Mark(Marker::PhaseTest { difference, order }));
         let top_bit_is_set =
             Compute::Compare { comparison: Comparison::Lt, ty: Type::S64, flush: false };
         let predicates = instruction.operands[0].elements();
@@ -73,11 +97,16 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    fn load_barrier(&mut self, instruction: &ptx::Instruction, order: Order) -> Decoded<Operand> {
+    fn load_barrier(
+        &mut self,
+        instruction: &ptx::Instruction,
+        order: Order,
+        role: AsyncRole,
+    ) -> Decoded<Operand> {
         let space = self.only_space();
         let state = self.zeroed(Width::B64);
         let barrier = instruction.operand(Role::Barrier).ok_or(Refusal::UnsupportedForm)?;
-        let access = Access { order, ..self.word_access(barrier, space)? };
+        let access = Access { order, role, ..self.word_access(barrier, space)? };
         self.push(Operation::Load { access, results: smallvec![state] });
         Ok(Operand::Register(state))
     }
@@ -87,7 +116,7 @@ impl Decoder<'_> {
     }
 
     pub(super) fn check_layout(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let state = self.load_barrier(instruction, Order::Relaxed)?;
+        let state = self.load_barrier(instruction, Order::Relaxed, AsyncRole::None)?;
         let mark =
             self.integer_value(IntegerOp::And, Type::U64, state, Operand::Immediate(MARK_MASK));
         let wanted = Operand::Immediate(self.barrier_layout().mark());

@@ -8,7 +8,7 @@ use crate::compute::{Compute, IntegerOp, Type, Width};
 use crate::decode::function::{Decoded, Decoder};
 use crate::decode::operand::{Operands, integer};
 use crate::matrix::{Element, LINES, Matrix, Tiles};
-use crate::program::{Access, Operand, Operation, Order, Register, Special};
+use crate::program::{Access, Operand, Operation, Register, Special};
 use crate::space::Space;
 
 /// A matrix in memory. Its lines are the rows of `A` and of an accumulator, and the columns of `B`.
@@ -158,13 +158,12 @@ impl Decoder<'_> {
                 let [strides, elements] =
                     if fragment.along_lines { [line, at] } else { [at, line] };
                 let outer = self.on_words(IntegerOp::Add, outer, constant(strides));
-                accesses.push(Access {
-                    space: fragment.space,
-                    ty: integer(fragment.piece(), false),
-                    base: self.place_in_fragment(fragment, [outer, inner]),
-                    offset: (elements * fragment.element.bits() / 8) as i64,
-                    order: Order::Weak,
-                });
+                accesses.push(Access::weak(
+                    fragment.space,
+                    integer(fragment.piece(), false),
+                    self.place_in_fragment(fragment, [outer, inner]),
+                    (elements * fragment.element.bits() / 8) as i64,
+                ));
             }
         }
         accesses

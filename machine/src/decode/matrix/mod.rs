@@ -10,7 +10,7 @@ use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use crate::compute::{Compute, Width};
 use crate::matrix::{Element, Matrix, Tiles};
-use crate::program::{BarrierOp, Operand, Operation, Register};
+use crate::program::{BarrierOp, Operand, Operation, Order, Register};
 
 fn element(ty: ptx::Type) -> Decoded<Element> {
     use ptx::Type as T;
@@ -49,7 +49,7 @@ impl Decoder<'_> {
             // A product is complete when its instruction is.
             Opcode::WgmmaFence | Opcode::WgmmaCommit => Ok(()),
             // One thread that is past this may hand back the memory that all four warps read.
-            Opcode::WgmmaWait => self.bare_barrier(BarrierOp::Warpgroup),
+            Opcode::WgmmaWait => self.bare_barrier(BarrierOp::Warpgroup, Order::AcquireRelease),
             opcode => {
                 self.gather_warp();
                 match opcode {

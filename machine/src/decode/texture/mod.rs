@@ -168,7 +168,7 @@ impl Decoder<'_> {
                     .push(self.destination(&element, width(destination.value_type(mnemonic).0))?);
             }
         }
-        self.only(Operation::Service { service: Service::Texture(op), arguments, results })
+        self.only(Operation::weak_service(Service::Texture(op), arguments, results))
     }
 
     fn texture_argument(&mut self, operand: &ptx::Operand, ty: ptx::Type) -> Decoded<Operand> {

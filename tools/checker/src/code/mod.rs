@@ -44,7 +44,8 @@ pub struct Code {
 
 impl Code {
     pub fn new(listing: Arc<Listing>, program: Arc<Program>) -> Self {
-        let mut facts: Vec<_> = listing.sites().map(|site| Fact::new(&listing, site)).collect();
+        let mut facts: Vec<_> =
+            listing.sites().map(|site| Fact::new(&listing.instruction(site).operation)).collect();
         flow::refine(&listing, &mut facts);
         let orders = |fact: &&Fact| {
             fact.role != Role::Barrier { is_cluster: true } && (fact.acquires || fact.releases)
@@ -52,7 +53,7 @@ impl Code {
         let mut scopes: Vec<_> =
             facts.iter().filter(orders).map(|_| Scope::Device).take(1).collect();
         for scope in [Scope::Cluster, Scope::Block] {
-            if !scopes.is_empty() && facts.iter().any(|fact| fact.scope == Some(scope)) {
+            if !scopes.is_empty() && facts.iter().any(|fact| fact.scope == scope) {
                 scopes.push(scope);
             }
         }

@@ -1,16 +1,20 @@
-//! What an instruction means to the memory model. The engines do not need it, so decoding has dropped it.
+//! What each instruction means to the race detector, in the detector's own terms.
+//!
+//! The decoded operation carries its order, scope and asynchronous role. Every match here is
+//! exhaustive, so a new kind of operation does not compile until it has been given a meaning.
 
-use ptx_parser::isa::Role as Slot;
-use ptx_parser::{Modifier as M, Opcode, StatementKind};
-use ptxrun_machine::compute::{Compute, IntegerOp, Type};
-use ptxrun_machine::program::{BarrierOp, Collective, Operation, Order, Service, Site};
-use ptxrun_observe::Listing;
+use ptxrun_machine::asynchronous::AsyncOp;
+use ptxrun_machine::program::{
+    Access, AsyncRole, BarrierOp, Collective, CopyKind, Marker, Operation, Order, Scope, Service,
+};
 
 use super::Grain;
-use crate::race::{Scope, Strength};
+use crate::race::Strength;
 
+/// The part that an instruction plays in synchronisation, besides the accesses that it makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// No part, or one that its strength and order describe in full.
     Plain,
     Fence,
     Barrier {
@@ -22,164 +26,199 @@ pub enum Role {
     Copy,
     /// The access of a `st.async` or `red.async`.
     RemoteStore,
+    /// The end of a group of asynchronous copies.
     Commit {
         is_bulk: bool,
     },
-    /// For all but the latest groups. Without a number, for copies in no group too.
+    /// A wait for all but the latest `groups` of copies. Without a number, it waits for
+    /// uncommitted copies too.
     Wait {
         is_bulk: bool,
         groups: Option<u8>,
     },
     /// `cp.async.mbarrier.arrive`
     CopyArrives,
-    /// `tensormap.cp_fenceproxy`, which a warp makes once, and at once.
+    /// `tensormap.cp_fenceproxy`, which is one copy for the whole warp and is complete at once.
     WarpCopy,
-    /// The two steps of a test of an `mbarrier`.
+    /// The first step of a test of an `mbarrier`, which tells the barrier's address.
     PhaseLoad,
+    /// The second step of that test, which tells whether the phase has ended.
     PhaseTest,
 }
 
+/// What is known of one instruction before the kernel runs.
 #[derive(Clone, Copy)]
 pub struct Fact {
     pub role: Role,
+    /// The strength of the accesses that the instruction makes.
     pub strength: Strength,
-    /// As the instruction names it.
-    pub scope: Option<Scope>,
+    /// The scope of an access or a fence. It is [`Scope::Device`] for anything else.
+    pub scope: Scope,
     pub acquires: bool,
     pub releases: bool,
     /// All threads of a barrier must be at this very instruction.
     pub is_aligned: bool,
     /// An atomic whose result is tested, so that its thread knows which others came before.
     pub is_tested: bool,
+    /// The finest sets of threads that the instruction can synchronise.
     pub grain: Grain,
 }
 
 impl Fact {
-    pub fn new(listing: &Listing, site: Site) -> Self {
-        let instruction = listing.instruction(site);
-        let body = listing.module.body(listing.function(site).id);
-        let mut fact = Self {
-            role: Role::Plain,
-            strength: Strength::Weak,
-            scope: None,
-            acquires: false,
-            releases: false,
-            is_aligned: false,
-            is_tested: false,
-            grain: Grain::Block,
-        };
-        if let Some(StatementKind::Instruction(written)) =
-            body.statements.get(instruction.origin as usize).map(|it| &it.kind)
-        {
-            fact.describe(&instruction.operation, written);
+    /// An instruction that orders nothing, and whose accesses, if any, are weak.
+    const PLAIN: Self = Self {
+        role: Role::Plain,
+        strength: Strength::Weak,
+        scope: Scope::Device,
+        acquires: false,
+        releases: false,
+        is_aligned: false,
+        is_tested: false,
+        grain: Grain::Block,
+    };
+
+    pub fn new(operation: &Operation) -> Self {
+        match *operation {
+            Operation::Load { access, .. }
+            | Operation::Store { access, .. }
+            | Operation::Atomic { access, .. } => Self::of_access(access),
+            Operation::Service { service, order, scope, .. } => {
+                Self::of_service(service, order, scope)
+            }
+            Operation::Fence { order, scope } => Self::fence(order, scope),
+            Operation::Mark(marker) => Self::of_marker(marker),
+            Operation::Barrier { op, threads, order, is_aligned, .. } => {
+                Self { is_aligned, ..Self::of_barrier(op, threads.is_some(), order) }
+            }
+            Operation::Collective { precedes_cluster_barrier: true, .. } => {
+                Self::with_role(Role::Gathering)
+            }
+            Operation::Collective { op, .. } => Self::of_collective(op),
+            Operation::Matrix { .. } => Self { grain: Grain::Warp, ..Self::PLAIN },
+            Operation::Compute { .. }
+            | Operation::Special { .. }
+            | Operation::FrameAddress { .. }
+            | Operation::ActiveMask { .. }
+            | Operation::Branch { .. }
+            | Operation::BranchTable { .. }
+            | Operation::Call { .. }
+            | Operation::Sleep
+            | Operation::Return
+            | Operation::Exit
+            | Operation::Trap => Self::PLAIN,
         }
-        if fact.acquires || fact.releases {
-            fact.grain = Grain::Any;
-        }
-        fact
     }
 
     pub fn polls(&self) -> bool {
         self.strength == Strength::Poll
     }
 
-    fn describe(&mut self, operation: &Operation, written: &ptx_parser::Instruction) {
-        let opcode = written.mnemonic.opcode();
-        let has = |modifier| written.mnemonic.has(modifier);
-        self.scope = [(M::Cta, Scope::Block), (M::Cluster, Scope::Cluster)]
-            .iter()
-            .find(|it| has(it.0))
-            .map(|it| it.1);
-        let strong = Strength::Strong(self.scope.unwrap_or(Scope::Device));
-        let groups = written.constant(Slot::Count).map(|count| count.clamp(0, 254) as u8);
-        match (operation, opcode) {
-            (Operation::Load { .. }, Opcode::MbarrierTestWait | Opcode::MbarrierTryWait) => {
-                self.role = Role::PhaseLoad;
-                self.strength = Strength::Strong(Scope::Device);
+    fn with_role(role: Role) -> Self {
+        Self { role, ..Self::PLAIN }
+    }
+
+    /// Makes the instruction acquire and release as `order` says. Either can order any two threads.
+    fn ordered(self, order: Order) -> Self {
+        let acquires = order.acquires();
+        let releases = order.releases();
+        let grain = if acquires || releases { Grain::Any } else { self.grain };
+        Self { acquires, releases, grain, ..self }
+    }
+
+    fn fence(order: Order, scope: Scope) -> Self {
+        Self { scope, ..Self::with_role(Role::Fence) }.ordered(order)
+    }
+
+    fn accessing(order: Order, scope: Scope) -> Self {
+        let strength = match order {
+            Order::Weak | Order::Uncached => Strength::Weak,
+            Order::Volatile => Strength::Volatile,
+            Order::Relaxed | Order::Acquire | Order::Release | Order::AcquireRelease => {
+                Strength::Strong(scope)
             }
-            (
-                Operation::Compute { op: Compute::Integer(IntegerOp::Xor, Type::U64), .. },
-                Opcode::MbarrierTestWait | Opcode::MbarrierTryWait,
-            ) => (self.role, self.acquires) = (Role::PhaseTest, !has(M::Relaxed)),
-            (Operation::Store { .. }, Opcode::CpAsync) => self.role = Role::Copy,
-            (
-                Operation::Store { .. } | Operation::Atomic { .. },
-                Opcode::StAsync | Opcode::RedAsync,
-            ) if has(M::CompleteTx) => {
-                self.role = Role::RemoteStore;
-                self.strength = if opcode == Opcode::RedAsync { strong } else { Strength::Weak };
-            }
-            (
-                Operation::Load { access, .. }
-                | Operation::Store { access, .. }
-                | Operation::Atomic { access, .. },
-                _,
-            ) => {
-                self.strength = match access.order {
-                    Order::Weak | Order::Uncached => Strength::Weak,
-                    Order::Volatile => Strength::Volatile,
-                    _ => strong,
-                };
-                self.acquires = matches!(access.order, Order::Acquire | Order::AcquireRelease);
-                self.releases = matches!(access.order, Order::Release | Order::AcquireRelease);
-            }
-            (Operation::Service { service: Service::WideAtomic(_), .. }, _) => {
-                self.strength = strong;
-                self.acquires = has(M::Acquire) || has(M::AcqRel);
-                self.releases = has(M::Release) || has(M::AcqRel);
-            }
-            (Operation::Service { .. }, Opcode::MbarrierArrive | Opcode::MbarrierArriveDrop) => {
-                self.releases = !has(M::Relaxed)
-            }
-            (Operation::Service { .. }, Opcode::TensorMapCopy) => self.role = Role::WarpCopy,
-            (Operation::Service { .. }, Opcode::CpAsyncArrive) => self.role = Role::CopyArrives,
-            (Operation::Service { .. }, Opcode::CpReduceBulk | Opcode::CpReduceTensor) => {
-                self.strength = strong
-            }
-            (Operation::Service { .. }, Opcode::CpBulk) if has(M::Relaxed) => {
-                self.strength = strong
-            }
-            (Operation::Fence { .. }, _) => {
-                self.role = Role::Fence;
-                self.acquires = !has(M::Release);
-                self.releases = !has(M::Acquire);
-            }
-            (&Operation::Barrier { op, threads, .. }, _) => {
-                let is_cluster = matches!(op, BarrierOp::ClusterArrive | BarrierOp::ClusterWait);
-                self.role = Role::Barrier { is_cluster };
-                self.scope = None;
-                self.is_aligned =
-                    has(M::Aligned) || written.mnemonic.form.syntax.starts_with("bar{");
-                self.releases = op == BarrierOp::ClusterArrive && !has(M::Relaxed);
-                if is_cluster || threads.is_some() || op == BarrierOp::Warpgroup {
-                    self.grain = Grain::Any;
+        };
+        Self { strength, scope, ..Self::PLAIN }.ordered(order)
+    }
+
+    fn of_access(Access { order, scope, role, .. }: Access) -> Self {
+        let (role, order) = match role {
+            AsyncRole::None => (Role::Plain, order),
+            AsyncRole::CopyStore => (Role::Copy, order),
+            AsyncRole::RemoteStore => (Role::RemoteStore, order),
+            // The test that follows acquires, and only if the phase has ended.
+            AsyncRole::PhaseLoad => (Role::PhaseLoad, Order::Relaxed),
+        };
+        Self { role, ..Self::accessing(order, scope) }
+    }
+
+    fn of_service(service: Service, order: Order, scope: Scope) -> Self {
+        match service {
+            Service::WideAtomic(_) => Self::accessing(order, scope),
+            Service::Async(op) => match op {
+                AsyncOp::Bulk(_) | AsyncOp::Tensor { .. } => Self::accessing(order, scope),
+                // An `mbarrier` has a vector clock of its own, which serves every scope.
+                AsyncOp::Barrier(_) => Self::PLAIN.ordered(order),
+                AsyncOp::ArriveAfterCopies(_) => Self::with_role(Role::CopyArrives),
+                // It releases only to the tensor map proxy, and proxies are not checked.
+                AsyncOp::CopyTensorMap => Self::with_role(Role::WarpCopy),
+                AsyncOp::ReadPart(_) | AsyncOp::Zero | AsyncOp::Cancel | AsyncOp::Replace(_) => {
+                    Self::PLAIN
                 }
+            },
+            Service::Printf
+            | Service::AssertFail
+            | Service::Malloc
+            | Service::Free
+            | Service::Overflow
+            | Service::Texture(_) => Self::PLAIN,
+        }
+    }
+
+    fn of_marker(marker: Marker) -> Self {
+        let is_bulk = |kind| match kind {
+            CopyKind::Plain => false,
+            CopyKind::Bulk => true,
+        };
+        match marker {
+            Marker::Commit(kind) => Self::with_role(Role::Commit { is_bulk: is_bulk(kind) }),
+            Marker::Wait { kind, pending_groups } => {
+                Self::with_role(Role::Wait { is_bulk: is_bulk(kind), groups: pending_groups })
             }
-            (Operation::Collective { .. }, Opcode::ClusterArrive | Opcode::ClusterWait) => {
-                self.role = Role::Gathering
-            }
-            (Operation::Collective { op: Collective::Sync, .. } | Operation::Matrix { .. }, _) => {
-                self.grain = Grain::Warp
-            }
-            (Operation::Mark, Opcode::CpAsyncCommit | Opcode::CpBulkCommit) => {
-                self.role = Role::Commit { is_bulk: opcode == Opcode::CpBulkCommit }
-            }
-            (
-                Operation::Mark,
-                Opcode::CpAsyncWait | Opcode::CpAsyncWaitAll | Opcode::CpBulkWait,
-            ) => self.role = Role::Wait { is_bulk: opcode == Opcode::CpBulkWait, groups },
-            // `fence.mbarrier_init` releases what a relaxed arrival then carries.
-            (Operation::Mark, Opcode::FenceProxy)
-                if has(M::Release) && (has(M::Cluster) || has(M::RestrictClusterRead)) =>
-            {
-                self.role = Role::Fence;
-                self.releases = true;
-            }
-            (Operation::Mark, Opcode::FenceProxy) if has(M::RestrictCluster) => {
-                self.role = Role::Fence;
-                self.acquires = true;
-            }
-            _ => {}
+            Marker::PhaseTest { order, .. } => Self::with_role(Role::PhaseTest).ordered(order),
+            // Taking it for a full fence can hide a race, but never invents one.
+            Marker::RestrictedFence { order, scope } => Self::fence(order, scope),
+            Marker::Inert => Self::PLAIN,
+        }
+    }
+
+    /// The detector has a rule for each kind of barrier. Only an arrival at the cluster's can be
+    /// relaxed, so only there does it ask for the order.
+    fn of_barrier(op: BarrierOp, counts_threads: bool, order: Order) -> Self {
+        let (is_cluster, grain) = match op {
+            BarrierOp::ClusterArrive | BarrierOp::ClusterWait => (true, Grain::Any),
+            BarrierOp::Warpgroup => (false, Grain::Any),
+            BarrierOp::Sync
+            | BarrierOp::Arrive
+            | BarrierOp::Count
+            | BarrierOp::All
+            | BarrierOp::Any => (false, if counts_threads { Grain::Any } else { Grain::Block }),
+        };
+        let releases = is_cluster && order.releases();
+        Self { grain, releases, ..Self::with_role(Role::Barrier { is_cluster }) }
+    }
+
+    /// Of the collectives, only `bar.warp.sync` orders memory.
+    fn of_collective(op: Collective) -> Self {
+        match op {
+            Collective::Sync => Self { grain: Grain::Warp, ..Self::PLAIN },
+            Collective::Shuffle(_)
+            | Collective::VoteAll
+            | Collective::VoteAny
+            | Collective::VoteUniform
+            | Collective::Ballot
+            | Collective::MatchAny(_)
+            | Collective::MatchAll(_)
+            | Collective::Reduce(..) => Self::PLAIN,
         }
     }
 }

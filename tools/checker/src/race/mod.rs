@@ -20,6 +20,7 @@ pub use readers::{Need, Reader, Readers};
 
 use crate::footprint::Footprint;
 use crate::places::Place;
+pub use ptxrun_machine::program::Scope;
 
 /// Counts the times that a block's threads have synchronised.
 pub type Time = u64;
@@ -29,13 +30,6 @@ pub struct BlockId {
     pub launch: u32,
     /// Its place in the grid.
     pub number: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Scope {
-    Block,
-    Cluster,
-    Device,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

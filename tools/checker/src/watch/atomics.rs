@@ -16,7 +16,7 @@ impl Watcher<'_, '_> {
     pub(super) fn fence(&mut self, step: &Step) {
         let fact = self.run.code.fact(step.site);
         let order = &mut self.block().order;
-        let scope = fact.scope.unwrap_or(Scope::Device);
+        let scope = fact.scope;
         if fact.acquires {
             order.acquire_by_fence(step.warp, step.executing, scope);
         }
@@ -85,7 +85,7 @@ impl Watcher<'_, '_> {
         if fact.releases {
             scopes.for_each(|scope| order.write(&mut channel, warp, lane, scope, true));
         } else {
-            channel = order.store(warp, lane, fact.scope.unwrap_or(Scope::Device), scopes);
+            channel = order.store(warp, lane, fact.scope, scopes);
         }
         let block = order.block;
         let is_passing = channel.ends_with(block) && Space::resolve(generic).0 == Space::Global;
@@ -114,8 +114,7 @@ impl Watcher<'_, '_> {
 
     fn scopes_of(&self, fact: &Fact) -> impl Iterator<Item = Scope> + use<> {
         let has = [Scope::Block, Scope::Cluster, Scope::Device].map(|scope| {
-            (scope <= fact.scope.unwrap_or(Scope::Device) && self.run.code.scopes.contains(&scope))
-                .then_some(scope)
+            (scope <= fact.scope && self.run.code.scopes.contains(&scope)).then_some(scope)
         });
         has.into_iter().flatten()
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use ptxrun_emulator::Step;
 use ptxrun_machine::asynchronous::mbarrier::PHASE_BIT;
-use ptxrun_machine::program::Operation;
+use ptxrun_machine::program::{Marker, Operation};
 use ptxrun_machine::space::Space;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use rustc_hash::FxHashMap;
@@ -139,10 +139,11 @@ impl Watcher<'_, '_> {
     }
 
     pub(super) fn test_phase(&mut self, step: &Step) {
-        let Operation::Compute { operands, .. } = &step.instruction.operation else { return };
-        let has_passed = |&lane: &usize| {
-            (step.value(operands[0], lane) ^ step.value(operands[1], lane)) >> PHASE_BIT != 0
+        let Operation::Mark(Marker::PhaseTest { difference, .. }) = step.instruction.operation
+        else {
+            return;
         };
+        let has_passed = |&lane: &usize| step.value(difference, lane) >> PHASE_BIT != 0;
         let acquires = self.run.code.fact(step.site).acquires;
         for lane in lanes_of(step.executing).filter(has_passed) {
             let copies = &mut self.block().copies;

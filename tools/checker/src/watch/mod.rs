@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use ptxrun_emulator::{AccessKind, MemoryAccess, Observer, ServiceCall, Step, Stretch};
 use ptxrun_machine::WARP_SIZE;
-use ptxrun_machine::compute::{Compute, IntegerOp, Type};
+
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::BlockMemory;
 use ptxrun_machine::program::{BarrierOp, Collective, FunctionId, Operation, Order, Site};
@@ -189,10 +189,7 @@ impl Observer for Watcher<'_, '_> {
         if !self.block().warps[step.warp].registers.are_clean() {
             self.follow_values(step);
         }
-        if let Operation::Fence { .. }
-        | Operation::Mark
-        | Operation::Compute { op: Compute::Integer(IntegerOp::Xor, Type::U64), .. } =
-            step.instruction.operation
+        if let Operation::Fence { .. } | Operation::Mark(_) = step.instruction.operation
             && step.executing != 0
         {
             match self.run.code.fact(step.site).role {
@@ -200,7 +197,15 @@ impl Observer for Watcher<'_, '_> {
                 Role::Commit { is_bulk } => self.commit_copies(step, is_bulk),
                 Role::Wait { is_bulk, groups } => self.wait_for_copies(step, is_bulk, groups),
                 Role::PhaseTest => self.test_phase(step),
-                _ => {}
+                // These belong to other operations, which have events of their own.
+                Role::Plain
+                | Role::Barrier { .. }
+                | Role::Gathering
+                | Role::Copy
+                | Role::RemoteStore
+                | Role::CopyArrives
+                | Role::WarpCopy
+                | Role::PhaseLoad => {}
             }
         }
     }

@@ -48,10 +48,11 @@ impl Watcher<'_, '_> {
                 self.touch_range(&Touch::new(actor, true, fact.strength), lane, first, 16, None);
                 self.update_channel(step.warp, lane, fact, first);
             }
-            (&Service::Async(AsyncOp::Barrier(update)), Some(_)) => {
-                self.update_barrier(step, call, update, first)
-            }
-            (&Service::Async(AsyncOp::Bulk(copy)), _) if fact.role != Role::WarpCopy => {
+            (
+                &Service::Async(AsyncOp::Barrier(update) | AsyncOp::ArriveAfterCopies(update)),
+                Some(_),
+            ) => self.update_barrier(step, call, update, first),
+            (&Service::Async(AsyncOp::Bulk(copy)), _) => {
                 self.copy_in_bulk(actor, call, copy.direction, fact.strength, copy.is_relaxed)
             }
             (&Service::Async(AsyncOp::Tensor { direction, .. }), _) => {
@@ -60,7 +61,17 @@ impl Watcher<'_, '_> {
             (Service::Async(AsyncOp::Cancel), _) => {
                 self.copy_in_bulk(actor, call, Direction::ToShared, Strength::Weak, false)
             }
-            (Service::Async(_), _) => {
+            (
+                Service::Async(
+                    AsyncOp::Barrier(_)
+                    | AsyncOp::ArriveAfterCopies(_)
+                    | AsyncOp::ReadPart(_)
+                    | AsyncOp::Zero
+                    | AsyncOp::Replace(_)
+                    | AsyncOp::CopyTensorMap,
+                ),
+                _,
+            ) => {
                 for &BadAccess { space, address, bytes, writes } in call.accesses {
                     self.touch_range(
                         &Touch::new(actor, writes, Strength::Weak),
@@ -71,7 +82,14 @@ impl Watcher<'_, '_> {
                     );
                 }
             }
-            _ => {}
+            (
+                Service::Malloc
+                | Service::Printf
+                | Service::AssertFail
+                | Service::Overflow
+                | Service::Texture(_),
+                _,
+            ) => {}
         }
         self.settle_races();
     }

@@ -132,7 +132,7 @@ impl Watcher<'_, '_> {
             Operation::Compute { op, result, operands } => {
                 return self.compute(step, *op, *result, operands);
             }
-            &Operation::Collective { op, members, operands, result, flag } => {
+            &Operation::Collective { op, members, operands, result, flag, .. } => {
                 self.require(step, members, step.executing, "decides a collective's mask");
                 return self.exchange(step, op, operands, [result, flag]);
             }

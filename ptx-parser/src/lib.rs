@@ -8,22 +8,22 @@
 mod debug;
 mod instruction;
 pub mod isa;
+mod keywords;
 mod link;
 mod module;
 pub mod outline;
 mod parse;
 mod print;
 mod selector;
-mod words;
 
 pub use debug::*;
 pub use instruction::*;
 pub use isa::{Family, Modifier, Opcode, Role, Shape};
+pub use keywords::*;
 pub use link::parse_linked;
 pub use module::*;
 pub use parse::{parse, parse_target, parse_version};
 pub use selector::*;
-pub use words::*;
 
 /// A range of bytes in the parsed text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

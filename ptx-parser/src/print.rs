@@ -51,7 +51,7 @@ fn uninitialized(variable: &Variable) -> impl Display {
 }
 
 /// What a declaration may say of a function. `ptxas` takes a kernel's directives only with its body.
-fn announcement(function: &Function) -> Function {
+fn forward_declaration(function: &Function) -> Function {
     let mut prototype = function.prototype.clone();
     if function.is_kernel {
         prototype = Prototype { parameters: prototype.parameters, ..Prototype::default() };
@@ -72,7 +72,7 @@ impl Display for Module {
                 Item::External(id) => writeln!(f, ".extern {};", uninitialized(&self[*id]))?,
                 Item::Variable(id) => writeln!(f, "{};", self.declaration(*id))?,
                 Item::Declaration(id) => {
-                    writeln!(f, "{};", self.header(&announcement(&self[*id])))?
+                    writeln!(f, "{};", self.header(&forward_declaration(&self[*id])))?
                 }
                 Item::Definition(id) => write!(f, "\n{}", self.show_definition(&self[*id]))?,
                 Item::Alias(id) => {

@@ -82,10 +82,10 @@ impl Form {
             shape: None,
         };
         for suffix in &self.suffixes {
-            let found = match suffix.choices[0].series() {
+            let found = match suffix.choices[0].ordered_kind() {
                 None => left.iter().position(|word| suffix.choices.contains(word)),
-                series => {
-                    let next = left.iter().position(|word| word.series() == series);
+                ordered_kind => {
+                    let next = left.iter().position(|word| word.ordered_kind() == ordered_kind);
                     next.filter(|&at| suffix.choices.contains(&left[at]))
                 }
             };

@@ -1,6 +1,6 @@
 //! The words that may follow an instruction's name, apart from types.
 
-crate::words::words! {
+crate::keywords::keywords! {
     Modifier {
         Rn "rn" Rz "rz" Rm "rm" Rp "rp" Rni "rni" Rzi "rzi" Rmi "rmi" Rpi "rpi"
         Ftz "ftz" NoFtz "noftz" Sat "sat" Relu "relu" Approx "approx" Full "full"

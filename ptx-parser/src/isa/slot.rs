@@ -3,7 +3,7 @@
 use super::word::{Word, class};
 use crate::{Mnemonic, Type};
 
-crate::words::words! {
+crate::keywords::keywords! {
     /// The names in the table by which a decoder can look for an operand.
     Role {
         D "d" P "p" A "a" B "b" C "c" Address "address" Policy "policy"

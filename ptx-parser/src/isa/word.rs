@@ -22,7 +22,7 @@ pub struct Shape {
 
 /// A kind of word whose order in a mnemonic matters.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Series {
+pub(super) enum OrderedKind {
     Types,
     Spaces,
     Layouts,
@@ -36,11 +36,11 @@ impl Word {
         word.or_else(|| Shape::from_name(name).map(Self::Shape))
     }
 
-    pub(super) fn series(self) -> Option<Series> {
+    pub(super) fn ordered_kind(self) -> Option<OrderedKind> {
         match self {
-            Self::Type(_) => Some(Series::Types),
-            Self::Modifier(Modifier::Row | Modifier::Col) => Some(Series::Layouts),
-            Self::Modifier(modifier) if modifier.is_state_space() => Some(Series::Spaces),
+            Self::Type(_) => Some(OrderedKind::Types),
+            Self::Modifier(Modifier::Row | Modifier::Col) => Some(OrderedKind::Layouts),
+            Self::Modifier(modifier) if modifier.is_state_space() => Some(OrderedKind::Spaces),
             _ => None,
         }
     }

@@ -5,14 +5,14 @@ use rustc_hash::FxHashSet;
 use crate::{Datum, DebugAddress, Module, Section};
 
 /// Where a unit's declarations start.
-pub struct Start {
+pub struct UnitStart {
     functions: usize,
     files: usize,
     sections: usize,
     last_file_number: u32,
 }
 
-impl Start {
+impl UnitStart {
     pub fn of(module: &Module) -> Self {
         Self {
             functions: module.functions.len(),

@@ -8,7 +8,7 @@ mod symbols;
 
 use std::ops::Range;
 
-use crate::parse::{Cut, parse_into};
+use crate::parse::{PieceStart, parse_into};
 use crate::{Error, Module, Span};
 
 /// Reads and links the modules that lie in these ranges of `text`. Every span refers to `text`.
@@ -19,11 +19,11 @@ pub fn parse_linked(text: &str, units: &[Range<usize>]) -> Result<Module, Error>
     link(text, units, None)
 }
 
-/// With `cuts`, the modules are only skimmed.
+/// With `piece_starts`, the modules are only skimmed.
 pub(crate) fn link(
     text: &str,
     units: &[Range<usize>],
-    mut cuts: Option<&mut Vec<Cut>>,
+    mut piece_starts: Option<&mut Vec<PieceStart>>,
 ) -> Result<Module, Error> {
     let fail = |message: &str, at: usize| Error {
         message: message.into(),
@@ -34,9 +34,9 @@ pub(crate) fn link(
     for (number, unit) in units.iter().enumerate() {
         let up_to_end = text.get(unit.clone()).and(text.get(..unit.end));
         let up_to_end = up_to_end.ok_or_else(|| fail("a module lies outside the text", 0))?;
-        let start = debug::Start::of(&module);
+        let start = debug::UnitStart::of(&module);
         let address_size = module.address_size;
-        module = parse_into(module, up_to_end, unit.start, cuts.as_deref_mut())?;
+        module = parse_into(module, up_to_end, unit.start, piece_starts.as_deref_mut())?;
         if number > 0 && module.address_size != address_size {
             return Err(fail("modules with different address sizes cannot be linked", unit.start));
         }

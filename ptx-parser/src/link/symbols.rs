@@ -7,9 +7,9 @@ use crate::{
     StatementKind, Symbol, VariableId,
 };
 
-/// Of several declarations of a name, the first with the greatest claim wins.
+/// Of several declarations of a name, the first with the greatest strength wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Claim {
+enum Strength {
     Declared,
     Weak,
     /// With its size.
@@ -18,17 +18,17 @@ enum Claim {
 }
 
 /// `None` for a symbol that is private to its unit.
-fn claim(module: &Module, symbol: Symbol) -> Option<Claim> {
+fn strength(module: &Module, symbol: Symbol) -> Option<Strength> {
     let (linkage, is_defined, size) = match symbol {
         Symbol::Variable(id) => (module[id].linkage?, true, module[id].size()),
         Symbol::Function(id) => (module[id].linkage?, module[module.aliasee(id)].body.is_some(), 0),
     };
     Some(match linkage {
-        _ if !is_defined => Claim::Declared,
-        Linkage::Extern => Claim::Declared,
-        Linkage::Weak => Claim::Weak,
-        Linkage::Common => Claim::Common(size),
-        Linkage::Visible => Claim::Strong,
+        _ if !is_defined => Strength::Declared,
+        Linkage::Extern => Strength::Declared,
+        Linkage::Weak => Strength::Weak,
+        Linkage::Common => Strength::Common(size),
+        Linkage::Visible => Strength::Strong,
     })
 }
 
@@ -46,7 +46,7 @@ fn span(module: &Module, symbol: Symbol) -> Span {
 
 /// How `loser` contradicts `winner`, if it does.
 fn mismatch(module: &Module, loser: Symbol, winner: Symbol) -> Option<&'static str> {
-    if claim(module, loser) == Some(Claim::Strong) {
+    if strength(module, loser) == Some(Strength::Strong) {
         return Some("is defined in two modules");
     }
     match (loser, winner) {
@@ -66,23 +66,24 @@ fn mismatch(module: &Module, loser: Symbol, winner: Symbol) -> Option<&'static s
 }
 
 pub fn resolve(module: &mut Module) -> Result<(), Error> {
-    let shared: Vec<_> = symbols(module).filter_map(|it| Some((it, claim(module, it)?))).collect();
-    let mut best: FxHashMap<&str, (Symbol, Claim)> = FxHashMap::default();
-    for &(symbol, claim) in &shared {
-        let known = best.entry(module.symbol_name(symbol)).or_insert((symbol, claim));
-        if claim > known.1 {
-            *known = (symbol, claim);
+    let shared: Vec<_> =
+        symbols(module).filter_map(|it| Some((it, strength(module, it)?))).collect();
+    let mut best: FxHashMap<&str, (Symbol, Strength)> = FxHashMap::default();
+    for &(symbol, strength) in &shared {
+        let known = best.entry(module.symbol_name(symbol)).or_insert((symbol, strength));
+        if strength > known.1 {
+            *known = (symbol, strength);
         }
     }
     let mut losers = Vec::new();
     for &(symbol, _) in &shared {
         let name = module.symbol_name(symbol);
-        let (winner, claim) = best[name];
+        let (winner, strength) = best[name];
         match mismatch(module, symbol, winner) {
             _ if symbol == winner => {}
             None => losers.push((symbol, winner)),
             // Declarations that nothing defines need not agree.
-            Some(_) if claim == Claim::Declared => {}
+            Some(_) if strength == Strength::Declared => {}
             Some(problem) => {
                 return Err(Error {
                     message: format!("`{name}` {problem}"),
@@ -184,12 +185,13 @@ impl Redirection {
 
 /// Shared names stay, and so does the first use of a private one.
 pub fn rename_private(module: &mut Module) {
-    let shared = symbols(module).filter(|&symbol| claim(module, symbol).is_some());
+    let shared = symbols(module).filter(|&symbol| strength(module, symbol).is_some());
     let mut taken: FxHashSet<String> =
         shared.map(|symbol| module.symbol_name(symbol).into()).collect();
     let mut seen = FxHashSet::default();
     let declared = module.items.iter().filter_map(Item::symbol);
-    let private = declared.filter(|&symbol| claim(module, symbol).is_none() && seen.insert(symbol));
+    let private =
+        declared.filter(|&symbol| strength(module, symbol).is_none() && seen.insert(symbol));
     let clashing: Vec<_> =
         private.filter(|&symbol| !taken.insert(module.symbol_name(symbol).into())).collect();
     for (mut number, symbol) in clashing.into_iter().enumerate() {

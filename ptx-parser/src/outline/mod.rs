@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 pub use self::words::{Word, words};
 use crate::link::link;
-use crate::parse::Cut;
+use crate::parse::PieceStart;
 use crate::{Error, FunctionId, Module, Omission, Span, StateSpace, Symbol, Target, VariableId};
 
 /// A call through a pointer may lead to any function whose address the module takes anywhere.
@@ -66,8 +66,8 @@ impl Outline {
     /// Gives `None` for a text that only a whole parse can handle: one with an error, with DWARF, or with a
     /// body that declares a variable in device memory.
     pub fn new(text: &str, units: &[Range<usize>]) -> Option<(Self, Module)> {
-        let mut cuts = Vec::new();
-        let module = link(text, units, Some(&mut cuts)).ok()?;
+        let mut piece_starts = Vec::new();
+        let module = link(text, units, Some(&mut piece_starts)).ok()?;
         let mut outline = Self {
             pieces: Vec::new(),
             unnamed: vec![Vec::new(); units.len()],
@@ -78,7 +78,7 @@ impl Outline {
             version: module.version,
             target: module.target.clone(),
         };
-        outline.divide(text, units, cuts);
+        outline.divide(text, units, piece_starts);
         for (symbol, span) in outer_symbols(&module) {
             // The scalars of `name<count>` share their offset.
             if outline
@@ -92,10 +92,11 @@ impl Outline {
         Some((outline, module))
     }
 
-    fn divide(&mut self, text: &str, units: &[Range<usize>], cuts: Vec<Cut>) {
-        let ends: Vec<_> = cuts.iter().skip(1).map(|cut| cut.at).chain([text.len()]).collect();
+    fn divide(&mut self, text: &str, units: &[Range<usize>], piece_starts: Vec<PieceStart>) {
+        let ends: Vec<_> =
+            piece_starts.iter().skip(1).map(|cut| cut.at).chain([text.len()]).collect();
         let mut line = 0;
-        for (id, (cut, end)) in (0..).zip(cuts.into_iter().zip(ends)) {
+        for (id, (cut, end)) in (0..).zip(piece_starts.into_iter().zip(ends)) {
             let unit = units.partition_point(|unit| unit.start <= cut.at) - 1;
             self.pieces.push(Piece { range: cut.at..end, unit, line });
             line += line_ends(&text[cut.at..end]);

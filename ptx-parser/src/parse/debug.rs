@@ -84,7 +84,7 @@ impl<'a> Parser<'a> {
         let name = self.debug_name()?.to_owned();
         let mut data = Vec::new();
         self.expect(b'{')?;
-        if self.cuts.is_some() && name != ".debug_str" && self.peek() != b'}' {
+        if self.piece_starts.is_some() && name != ".debug_str" && self.peek() != b'}' {
             return self
                 .fail(start, "DWARF describes all functions at once, so none can be left out");
         }
@@ -96,12 +96,12 @@ impl<'a> Parser<'a> {
                 self.separated(|parser| parser.datum(ty, &mut data))?;
             } else {
                 let label = self.try_name().ok_or_else(|| self.expected("data, a label or `}`"))?;
-                self.cut(start, Some(label));
+                self.start_piece(start, Some(label));
                 data.push(Datum::Label(label.into()));
                 self.expect(b':')?;
             }
         }
-        self.cut(self.at, None);
+        self.start_piece(self.at, None);
         self.expect(b'}')?;
         self.module.sections.push(Section { name, data });
         Ok(())

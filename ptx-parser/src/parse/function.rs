@@ -43,7 +43,7 @@ impl<'a> Parser<'a> {
                     Symbol::Variable(formal),
                 );
             }
-            let body = if self.cuts.is_some() { self.skip_body()? } else { self.body()? };
+            let body = if self.piece_starts.is_some() { self.skip_body()? } else { self.body()? };
             self.module.functions[id.0 as usize].body = Some(body);
             self.scopes.close();
             self.module.items.push(Item::Definition(id));

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::fit::{Operands, Reading};
 use super::lex::starts_name;
+use super::overload::{Candidate, Operands};
 use super::{Parser, Result, scope, undeclared};
 use crate::isa::{self, Punctuation, SlotKind};
 use crate::{
@@ -33,32 +33,33 @@ impl<'a> Parser<'a> {
     pub fn instruction(&mut self, guard: Option<Guard>, start: usize) -> Result<StatementKind> {
         while self.try_suffixes().is_some() {}
         let name_span = self.span_from(start);
-        let readings = self.readings(name_span);
-        let operands = match readings.first().map(|first| &first.mnemonic) {
+        let candidates = self.candidates(name_span);
+        let operands = match candidates.first().map(|first| &first.mnemonic) {
             None => return self.unknown_instruction(guard, name_span),
             Some(first) if first.opcode() == Opcode::Call => self.call_operands()?,
             Some(first) => self.operands(first)?,
         };
         self.expect(b';')?;
         let is_unified = operands.is_unified;
-        let mut instruction = self.fit(&readings, guard, operands, start)?;
+        let mut instruction = self.resolve_overload(&candidates, guard, operands, start)?;
         if is_unified {
             instruction.mnemonic.modifiers.push(Modifier::Unified);
         }
         Ok(StatementKind::Instruction(instruction))
     }
 
-    fn readings(&mut self, name: Span) -> Rc<[Reading]> {
+    fn candidates(&mut self, name: Span) -> Rc<[Candidate]> {
         let text = &self.text[name.range()];
-        if let Some(readings) = self.mnemonics.get(text) {
-            return readings.clone();
+        if let Some(candidates) = self.mnemonics.get(text) {
+            return candidates.clone();
         }
         let header = self.module.level();
-        let read = |mnemonic: Mnemonic| Reading { objection: mnemonic.objection(header), mnemonic };
-        let readings: Rc<[Reading]> =
+        let read =
+            |mnemonic: Mnemonic| Candidate { objection: mnemonic.objection(header), mnemonic };
+        let candidates: Rc<[Candidate]> =
             isa::lookup(&self.joined_name(name)).into_iter().map(read).collect();
-        self.mnemonics.insert(text, readings.clone());
-        readings
+        self.mnemonics.insert(text, candidates.clone());
+        candidates
     }
 
     /// An instruction's name without the spaces and comments that may part its modifiers.
@@ -245,8 +246,8 @@ impl<'a> Parser<'a> {
             });
             spans.push(self.span_from(start));
         }
-        let marks = spans.into_iter().map(|span| (Punctuation::Comma, span)).collect();
-        Ok(Operands { values: operands, marks, is_unified: false })
+        let layout = spans.into_iter().map(|span| (Punctuation::Comma, span)).collect();
+        Ok(Operands { values: operands, layout, is_unified: false })
     }
 
     fn value(&mut self) -> Result<Operand> {

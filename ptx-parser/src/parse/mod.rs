@@ -4,11 +4,11 @@ mod body;
 mod check;
 mod constant;
 mod debug;
-mod fit;
 mod function;
 mod instruction;
 mod lex;
-mod restrict;
+mod overload;
+mod restriction;
 mod scope;
 mod skim;
 mod variable;
@@ -16,7 +16,7 @@ mod variable;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::lex::is_name_byte;
-pub(crate) use self::skim::Cut;
+pub(crate) use self::skim::PieceStart;
 use crate::{Error, Item, Linkage, Module, Span, StateSpace, Symbol, Target};
 
 type Result<T> = std::result::Result<T, Error>;
@@ -31,10 +31,10 @@ struct Parser<'a> {
     labels: body::Labels<'a>,
     /// How many `name<count>` has made, which takes far more memory than text.
     numbered_variables: u32,
-    /// The table's readings of each spelling met so far.
-    mnemonics: FxHashMap<&'a str, std::rc::Rc<[fit::Reading]>>,
+    /// The table's candidates of each spelling met so far.
+    mnemonics: FxHashMap<&'a str, std::rc::Rc<[overload::Candidate]>>,
     /// With this, the module is only skimmed: bodies are skipped, and the start of each piece is noted here.
-    cuts: Option<&'a mut Vec<Cut>>,
+    piece_starts: Option<&'a mut Vec<PieceStart>>,
 }
 
 /// Reads a module. A byte order mark at the start and NULs at the end are ignored.
@@ -57,12 +57,12 @@ pub(crate) fn parse_into(
     earlier: Module,
     text: &str,
     start: usize,
-    cuts: Option<&mut Vec<Cut>>,
+    piece_starts: Option<&mut Vec<PieceStart>>,
 ) -> Result<Module> {
-    let mut parser = Parser::after_header(earlier, text, start, cuts)?;
+    let mut parser = Parser::after_header(earlier, text, start, piece_starts)?;
     while !parser.at_end() {
         let first_item = parser.module.items.len();
-        parser.cut(parser.at, None);
+        parser.start_piece(parser.at, None);
         parser.item()?;
         parser.name_piece(first_item);
     }
@@ -74,7 +74,7 @@ impl<'a> Parser<'a> {
         earlier: Module,
         text: &'a str,
         start: usize,
-        cuts: Option<&'a mut Vec<Cut>>,
+        piece_starts: Option<&'a mut Vec<PieceStart>>,
     ) -> Result<Self> {
         if u32::try_from(text.len()).is_err() {
             let message = "a module must be smaller than 4 GiB".into();
@@ -89,9 +89,9 @@ impl<'a> Parser<'a> {
             labels: Default::default(),
             numbered_variables: 0,
             mnemonics: Default::default(),
-            cuts,
+            piece_starts,
         };
-        parser.cut(start, None);
+        parser.start_piece(start, None);
         if !parser.eat_text("\u{feff}") {
             parser.advance(0);
         }

@@ -10,7 +10,7 @@ use crate::{Body, Item, Symbol};
 const MODULE_WIDE: [&str; 4] = [".global", ".const", ".tex", ".file"];
 
 /// The start of a piece of text that can be kept or left out by itself. It reaches to the next cut.
-pub(crate) struct Cut {
+pub(crate) struct PieceStart {
     pub at: usize,
     /// What the piece declares. A piece that declares nothing, such as the header, is always kept.
     pub names: Vec<String>,
@@ -18,7 +18,7 @@ pub(crate) struct Cut {
     pub has_linkage: bool,
 }
 
-impl Cut {
+impl PieceStart {
     pub fn unnamed(at: usize) -> Self {
         Self { at, names: Vec::new(), has_linkage: false }
     }
@@ -26,18 +26,21 @@ impl Cut {
 
 impl Parser<'_> {
     /// Starts a piece here, if the module is being skimmed.
-    pub fn cut(&mut self, at: usize, name: Option<&str>) {
-        if let Some(cuts) = &mut self.cuts {
-            cuts.push(Cut {
+    pub fn start_piece(&mut self, at: usize, name: Option<&str>) {
+        if let Some(piece_starts) = &mut self.piece_starts {
+            piece_starts.push(PieceStart {
                 names: name.map(String::from).into_iter().collect(),
-                ..Cut::unnamed(at)
+                ..PieceStart::unnamed(at)
             });
         }
     }
 
     /// Gives the latest piece the names that the items from `first_item` on declare.
     pub fn name_piece(&mut self, first_item: usize) {
-        let Some(cut) = self.cuts.as_mut().and_then(|cuts| cuts.last_mut()) else { return };
+        let Some(cut) = self.piece_starts.as_mut().and_then(|piece_starts| piece_starts.last_mut())
+        else {
+            return;
+        };
         for symbol in self.module.items[first_item..].iter().filter_map(Item::symbol) {
             cut.names.push(self.module.symbol_name(symbol).into());
             cut.has_linkage |= match symbol {

@@ -1,7 +1,7 @@
 //! PTX's fixed vocabulary, apart from instructions: types, state spaces, directives and special registers.
 
 /// Declares an enum whose variants each have one spelling.
-macro_rules! words {
+macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($variant:ident $text:literal)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,9 +32,9 @@ macro_rules! words {
         }
     };
 }
-pub(crate) use words;
+pub(crate) use keywords;
 
-words! {
+keywords! {
     /// The type of a variable or an instruction.
     Type {
         Pred "pred"
@@ -124,15 +124,15 @@ impl Type {
     }
 }
 
-words! {
+keywords! {
     StateSpace { Reg "reg" Global "global" Const "const" Shared "shared" Local "local" Param "param" Tex "tex" }
 }
 
-words! {
+keywords! {
     Linkage { Extern "extern" Visible "visible" Weak "weak" Common "common" }
 }
 
-words! {
+keywords! {
     /// A directive between a function's parameters and its body.
     Tuning {
         MaxRegisters "maxnreg" LocalMaxRegisters "local_maxnreg" MaxThreads "maxntid" RequiredThreads "reqntid"
@@ -143,7 +143,7 @@ words! {
     }
 }
 
-words! {
+keywords! {
     Special {
         Tid "tid" Ntid "ntid" Ctaid "ctaid" Nctaid "nctaid"
         LaneId "laneid" WarpId "warpid" NWarpId "nwarpid" SmId "smid" NSmId "nsmid" GridId "gridid"

@@ -8,7 +8,7 @@ use super::{Parser, Result};
 use crate::isa::{Length, Punctuation};
 use crate::{Error, Family, Guard, Instruction, Mnemonic, Operand, Span};
 
-pub struct Reading {
+pub struct Candidate {
     pub mnemonic: Mnemonic,
     /// Why this module cannot hold it.
     pub objection: Option<String>,
@@ -17,7 +17,7 @@ pub struct Reading {
 #[derive(Default)]
 pub struct Operands {
     pub values: Vec<Operand>,
-    pub marks: SmallVec<[(Punctuation, Span); 8]>,
+    pub layout: SmallVec<[(Punctuation, Span); 8]>,
     /// An address was followed by `.unified`.
     pub is_unified: bool,
 }
@@ -25,23 +25,23 @@ pub struct Operands {
 impl Operands {
     pub fn push(&mut self, operand: Operand, punctuation: Punctuation, span: Span) {
         self.values.push(operand);
-        self.marks.push((punctuation, span));
+        self.layout.push((punctuation, span));
     }
 }
 
 impl Parser<'_> {
     /// The first reading that the operands fit. The error is that of the one that they fit furthest.
-    pub fn fit(
+    pub fn resolve_overload(
         &self,
-        readings: &[Reading],
+        candidates: &[Candidate],
         guard: Option<Guard>,
-        Operands { mut values, marks, .. }: Operands,
+        Operands { mut values, layout, .. }: Operands,
         start: usize,
     ) -> Result<Instruction> {
         let mut furthest: Option<(usize, String)> = None;
-        for Reading { mnemonic, objection } in readings {
+        for Candidate { mnemonic, objection } in candidates {
             let punctuation = mnemonic.form.slots.iter().map(|slot| slot.punctuation);
-            if !punctuation.eq(marks.iter().map(|mark| mark.0)) {
+            if !punctuation.eq(layout.iter().map(|mark| mark.0)) {
                 continue;
             }
             let mnemonic = Mnemonic {
@@ -53,7 +53,7 @@ impl Parser<'_> {
             let checked = self
                 .module
                 .check(&instruction)
-                .and_then(|()| self.check_braces(&instruction, &marks));
+                .and_then(|()| self.check_braces(&instruction, &layout));
             match (checked, objection) {
                 (Ok(()), None) => return Ok(instruction),
                 (Ok(()), Some(objection)) => return self.fail(start, objection),
@@ -64,11 +64,11 @@ impl Parser<'_> {
             values = instruction.operands;
         }
         if let Some((at, message)) = furthest {
-            return Err(Error { message, span: marks[at].1 });
+            return Err(Error { message, span: layout[at].1 });
         }
         let counts: BTreeSet<_> =
-            readings.iter().map(|reading| reading.mnemonic.form.slots.len()).collect();
-        let name = &readings[0].mnemonic;
+            candidates.iter().map(|candidate| candidate.mnemonic.form.slots.len()).collect();
+        let name = &candidates[0].mnemonic;
         let found = values.len();
         if counts.contains(&found) {
             return self
@@ -83,14 +83,14 @@ impl Parser<'_> {
     fn check_braces(
         &self,
         Instruction { mnemonic, operands, .. }: &Instruction,
-        marks: &[(Punctuation, Span)],
+        layout: &[(Punctuation, Span)],
     ) -> std::result::Result<(), (usize, String)> {
         let is_texture = mnemonic.opcode().family() == Family::Texture;
         for (at, slot) in mnemonic.form.slots.iter().enumerate() {
             let needs_braces = slot.length == Length::Derived
                 && !(is_texture && slot.punctuation == Punctuation::Close);
             if needs_braces
-                && !self.text[marks[at].1.range()].starts_with('{')
+                && !self.text[layout[at].1.range()].starts_with('{')
                 && !matches!(operands[at], Operand::Register(register) if self.module.lanes(register) > 1)
             {
                 return Err((at, "expected a vector in braces".into()));

@@ -1,17 +1,21 @@
-//! Source positions and DWARF sections.
+//! Debug information: source positions and DWARF sections.
 
 use crate::{LocationId, Module, Type};
 
+/// A `.file` directive.
 #[derive(Clone, Debug)]
 pub struct SourceFile {
+    /// The number by which `.loc` directives refer to the file.
     pub index: u32,
-    /// As written, with its escapes.
+    /// The path as it is written, with its escapes. [`Module::file_name`] decodes them.
     pub name: String,
     pub timestamp_and_size: Option<(u64, u64)>,
 }
 
+/// A place in a source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
+    /// The [`SourceFile::index`] of the file.
     pub file: u32,
     pub line: u32,
     pub column: u32,
@@ -24,11 +28,13 @@ pub struct Location {
     pub inlined: Option<Inlined>,
 }
 
+/// The call through which a location's code was inlined.
 #[derive(Clone, Debug)]
 pub struct Inlined {
-    /// Points into `.debug_str`.
+    /// The address of the inlined function's name in `.debug_str`.
     pub function_name: DebugAddress,
-    /// The call, which always has a lower id.
+    /// The location of the call. Its id is always lower than that of the inlined location, so a
+    /// chain of calls has no cycle.
     pub at: LocationId,
 }
 
@@ -39,28 +45,32 @@ pub struct DebugAddress {
     pub offset: i64,
 }
 
+/// A `.section` directive, which holds DWARF data.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub name: String,
     pub data: Vec<Datum>,
 }
 
+/// One entry of a [`Section`]. An entry's `Type` gives its width.
 #[derive(Clone, Debug)]
 pub enum Datum {
     Label(String),
+    /// A run of consecutive `.b8` values.
     Bytes(Vec<u8>),
     Integer(Type, i64),
     Address(Type, DebugAddress),
-    /// The first label minus the second.
+    /// The address of the first label minus that of the second.
     Distance(Type, Box<[String; 2]>),
 }
 
 impl Module {
+    /// Returns the path of the `.file` with this index, with its escapes decoded.
     pub fn file_name(&self, index: u32) -> Option<String> {
         self.files.iter().find(|file| file.index == index).map(|file| unescape(&file.name))
     }
 
-    /// The NUL-terminated string at a label of a debug section.
+    /// Returns the NUL-terminated string at an address in a debug section.
     pub fn debug_string(&self, address: &DebugAddress) -> Option<String> {
         let from_label = self.sections.iter().find_map(|section| {
             let is_label =
@@ -82,7 +92,8 @@ impl Module {
     }
 }
 
-/// Compilers write a backslash or quote with a backslash before it, and other bytes in octal.
+/// Decodes a quoted path. Compilers put a backslash before a backslash or a quote, and write other
+/// special bytes as a backslash and three octal digits.
 fn unescape(text: &str) -> String {
     let mut bytes = Vec::new();
     let mut rest = text.as_bytes();

@@ -10,19 +10,22 @@ use crate::{LabelId, Selection, Special, Symbol, Type, VariableId};
 pub struct Instruction {
     pub guard: Option<Guard>,
     pub mnemonic: Mnemonic,
+    /// One operand for each slot of the mnemonic's form, in the same order.
     pub operands: Vec<Operand>,
 }
 
 impl Instruction {
-    /// Where the operand with this name in the table is, if the instruction has it.
+    /// Returns the index of the operand that has this role, if the form has one.
     pub fn position(&self, role: Role) -> Option<usize> {
         self.mnemonic.form.slots.iter().position(|slot| slot.role == Some(role))
     }
 
+    /// Returns the operand that has this role, if the form has one.
     pub fn operand(&self, role: Role) -> Option<&Operand> {
         self.position(role).map(|at| &self.operands[at])
     }
 
+    /// Returns the value of the operand that has this role, if it is an integer constant.
     pub fn constant(&self, role: Role) -> Option<i64> {
         match self.operand(role)? {
             &Operand::Immediate(Immediate::Integer(value)) => Some(value),
@@ -31,13 +34,16 @@ impl Instruction {
     }
 }
 
-/// All that precedes the operands, such as `ld.global.v2.f32`.
+/// An instruction's name with its suffixes, such as `ld.global.v2.f32`, matched to a form.
 #[derive(Clone, Debug)]
 pub struct Mnemonic {
     pub form: &'static Form,
-    /// In the order of the form. The `.unified` that follows a load's address comes last.
+    /// The modifiers in the order of the form, whatever order the text had. The `.unified` that
+    /// follows a load's address comes last.
     pub modifiers: SmallVec<[Modifier; 8]>,
+    /// The types in the order in which they are written: `[F32, S32]` for `cvt.rn.f32.s32`.
     pub types: SmallVec<[Type; 4]>,
+    /// The shape of a matrix instruction.
     pub shape: Option<Shape>,
 }
 
@@ -50,7 +56,8 @@ impl Mnemonic {
         self.modifiers.contains(&modifier)
     }
 
-    /// How many elements `.v2`, `.v4` or `.v8` gives each value: 1 without them.
+    /// Returns the vector length that `.v2`, `.v4` or `.v8` gives, or 1 for a scalar instruction.
+    /// These lanes are a vector's elements, and not a warp's threads.
     pub fn lanes(&self) -> usize {
         let lanes = self.modifiers.iter().find_map(|modifier| match modifier {
             Modifier::V2 => Some(2),
@@ -62,53 +69,61 @@ impl Mnemonic {
     }
 }
 
+/// The `@p` or `@!p` that makes an instruction conditional.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard {
     pub predicate: Register,
     pub negated: bool,
 }
 
+/// A use of a register, or of one component of a vector register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register {
+    /// The `.reg` declaration.
     pub variable: VariableId,
-    /// Which of the registers of a `%r<N>` declaration, and 0 otherwise.
+    /// The register's number within a `%r<N>` declaration, or 0 for any other declaration.
     pub index: u32,
-    /// 0 to 3 for `.x` to `.w` of a vector register.
+    /// The component of a vector register, from 0 for `.x` to 3 for `.w`.
     pub component: Option<u8>,
 }
 
+/// An operand, with its names resolved.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Operand {
     Register(Register),
-    /// `!p`
+    /// A negated predicate: `!p`.
     Not(Register),
-    /// `-a.b1` in a video instruction. It has a selector, a sign or both.
+    /// A video instruction's register with a selector, a minus sign or both: `-a.b1`.
     Selected(Register, Selection),
     Immediate(Immediate),
-    /// With its component or number, or 0 if it has neither.
+    /// A special register with its component (1 for `%tid.y`) or its number (3 for `%envreg3`).
+    /// That is 0 for a register that has neither.
     Special(Special, u8),
     /// The address of a symbol in its own state space, plus a number of bytes.
     Symbol(Symbol, i64),
-    /// `[base + offset]`
+    /// A memory operand, with its offset in bytes: `[base + offset]`.
     Address(Base, i64),
-    /// `r+4`: the bits of a register or a special register, plus a number.
+    /// The bits of a register or a special register, plus a number: `r+4`.
     Sum(Box<Operand>, i64),
-    /// `array[i]`: the address of an element, by a register, a special register or a sum.
+    /// The address of an array's element: `array[i]`. The index is a register, a special register
+    /// or a sum, since the parser folds a constant index into an offset.
     Element(VariableId, Box<Operand>),
     Label(LabelId),
-    /// `_`
+    /// A result that is discarded: `_`.
     Sink,
-    /// `{a, b}`
+    /// A vector of two or more elements: `{a, b}`. The parser reads `{a}` as `a`.
     Vector(Box<[Operand]>),
-    /// `d|p`
+    /// A destination together with a predicate destination: `d|p`.
     Pair(Box<[Operand; 2]>),
-    /// `(a, b)`. A call's operands are its results, its callee, its arguments and, if indirect, a label
-    /// or the array of its targets.
+    /// A call's results or arguments: `(a, b)`.
+    ///
+    /// A call's operands are always its results, its callee and its arguments. An indirect call has
+    /// a fourth, which is a label or the array of its targets.
     List(Box<[Operand]>),
 }
 
 impl Operand {
-    /// The register or special register within a sum or an index, or else this operand.
+    /// Returns the register or special register within a sum or an index, or else this operand.
     pub fn innermost(&self) -> &Operand {
         match self {
             Self::Sum(inner, _) | Self::Element(_, inner) => inner.innermost(),
@@ -123,7 +138,8 @@ impl Operand {
         }
     }
 
-    /// The register that it reads or writes, if it is no vector, pair or list.
+    /// Returns the register that the operand reads or writes. A vector, pair or list gives `None`:
+    /// ask each of its [`elements`](Self::elements).
     pub fn register(&self) -> Option<Register> {
         match *self.innermost() {
             Self::Register(register)
@@ -134,7 +150,7 @@ impl Operand {
         }
     }
 
-    /// The function, or the variable outside the registers, that it names.
+    /// Returns the function or variable that the operand names, unless that is a register.
     pub fn symbol(&self) -> Option<Symbol> {
         match *self {
             Self::Symbol(symbol, _) => Some(symbol),
@@ -145,7 +161,7 @@ impl Operand {
         }
     }
 
-    /// The operands within a vector, pair or list, or else this one alone.
+    /// Returns the operands within a vector, pair or list, or else this operand alone.
     pub fn elements(&self) -> &[Operand] {
         match self {
             Self::Vector(elements) | Self::List(elements) => elements,
@@ -163,10 +179,12 @@ impl Operand {
     }
 }
 
+/// What the offset of an [`Operand::Address`] is added to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
     Register(Register),
     Variable(VariableId),
+    /// There is no base, so the offset is the address.
     Absolute,
 }
 
@@ -179,7 +197,8 @@ pub enum Immediate {
 }
 
 impl Immediate {
-    /// The constant as a value of type `ty`, if it can be one.
+    /// Converts the constant to type `ty` and returns its bits, or `None` if PTX does not allow
+    /// that conversion. An integer is truncated, and a float is rounded to nearest.
     pub fn bits(self, ty: Type) -> Option<u64> {
         match (self, ty) {
             (Self::Integer(value), Type::Pred) => Some(u64::from(value != 0)),

@@ -1,6 +1,6 @@
-//! PTX's fixed vocabulary, apart from instructions: types, state spaces, directives and special registers.
+//! PTX's keywords, apart from instructions: types, state spaces, directives and special registers.
 
-/// Declares an enum whose variants each have one spelling.
+/// Declares an enum from pairs of a variant and its spelling, with conversions in both directions.
 macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($variant:ident $text:literal)* }) => {
         $(#[$doc])*
@@ -10,7 +10,7 @@ macro_rules! keywords {
         }
 
         impl $name {
-            /// The spelling, without a leading `.` or `%`.
+            /// Returns the spelling, without a leading `.` or `%`.
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text),*
@@ -66,6 +66,7 @@ impl Type {
         self.bits().div_ceil(8)
     }
 
+    /// Returns whether it is one of the bit types `.b8` to `.b128`.
     pub const fn is_untyped(self) -> bool {
         matches!(self, Self::B8 | Self::B16 | Self::B32 | Self::B64 | Self::B128)
     }
@@ -74,11 +75,13 @@ impl Type {
         matches!(self, Self::S2 | Self::S4 | Self::S8 | Self::S16 | Self::S32 | Self::S64)
     }
 
+    /// Returns whether it is a signed or unsigned scalar. Bit types and packed pairs are not.
     pub const fn is_integer(self) -> bool {
         self.is_signed()
             || matches!(self, Self::U2 | Self::U4 | Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
+    /// Returns whether it is a floating-point scalar. Packed pairs are not.
     pub const fn is_float(self) -> bool {
         matches!(
             self,
@@ -86,19 +89,20 @@ impl Type {
         )
     }
 
-    /// Whether a variable can have it. The others only name a format in an instruction.
+    /// Returns whether a variable can have this type. The others only name a format in an
+    /// instruction.
     pub const fn is_declarable(self) -> bool {
         use Type::*;
         let is_whole = (self.is_untyped() || self.is_integer()) && self.bits() >= 8;
         is_whole || self.is_opaque() || matches!(self, Pred | F16 | F16x2 | F32 | F64)
     }
 
-    /// A handle to a texture, sampler or surface.
+    /// Returns whether it is a handle to a texture, sampler or surface.
     pub const fn is_opaque(self) -> bool {
         matches!(self, Self::TexRef | Self::SamplerRef | Self::SurfRef)
     }
 
-    /// The type of each half of a packed pair.
+    /// Returns the type of each half, if this is a packed pair.
     pub const fn half(self) -> Option<Self> {
         match self {
             Self::U16x2 => Some(Self::U16),
@@ -112,6 +116,7 @@ impl Type {
         }
     }
 
+    /// Returns the bit type of this width, if there is one.
     pub const fn untyped(bits: u32) -> Option<Self> {
         match bits {
             8 => Some(Self::B8),
@@ -125,25 +130,30 @@ impl Type {
 }
 
 keywords! {
+    /// The kind of storage in which a variable lives.
     StateSpace { Reg "reg" Global "global" Const "const" Shared "shared" Local "local" Param "param" Tex "tex" }
 }
 
 keywords! {
+    /// How a name is shared with other modules.
     Linkage { Extern "extern" Visible "visible" Weak "weak" Common "common" }
 }
 
 keywords! {
-    /// A directive between a function's parameters and its body.
+    /// A performance-tuning or ABI directive, between a function's parameters and its body.
     Tuning {
-        MaxRegisters "maxnreg" LocalMaxRegisters "local_maxnreg" MaxThreads "maxntid" RequiredThreads "reqntid"
+        MaxRegisters "maxnreg" LocalMaxRegisters "local_maxnreg"
+        MaxThreads "maxntid" RequiredThreads "reqntid"
         MinBlocks "minnctapersm" MaxBlocks "maxnctapersm" NoReturn "noreturn"
         AbiPreserve "abi_preserve" AbiPreserveControl "abi_preserve_control"
-        RequiredCluster "reqnctapercluster" ExplicitCluster "explicitcluster" MaxClusterRank "maxclusterrank"
+        RequiredCluster "reqnctapercluster" ExplicitCluster "explicitcluster"
+        MaxClusterRank "maxclusterrank"
         BlocksAreClusters "blocksareclusters" MinBlockMemory "minperctamemory"
     }
 }
 
 keywords! {
+    /// A predefined, read-only register, such as `%tid`.
     Special {
         Tid "tid" Ntid "ntid" Ctaid "ctaid" Nctaid "nctaid"
         LaneId "laneid" WarpId "warpid" NWarpId "nwarpid" SmId "smid" NSmId "nsmid" GridId "gridid"
@@ -155,10 +165,13 @@ keywords! {
         Clock "clock" ClockHi "clock_hi" Clock64 "clock64"
         GlobalTimer "globaltimer" GlobalTimerLo "globaltimer_lo" GlobalTimerHi "globaltimer_hi"
         Pm "pm" Pm64 "pm_64" EnvReg "envreg"
-        ReservedSharedBegin "reserved_smem_offset_begin" ReservedSharedEnd "reserved_smem_offset_end"
+        ReservedSharedBegin "reserved_smem_offset_begin"
+        ReservedSharedEnd "reserved_smem_offset_end"
         ReservedSharedCap "reserved_smem_offset_cap" ReservedShared "reserved_smem_offset_"
-        TotalShared "total_smem_size" AggregateShared "aggr_smem_size" DynamicShared "dynamic_smem_size"
-        CurrentGraphExec "current_graph_exec" BlockMemory "perctamemoryoffset" BlockMemorySize "perctamemorysize"
+        TotalShared "total_smem_size" AggregateShared "aggr_smem_size"
+        DynamicShared "dynamic_smem_size"
+        CurrentGraphExec "current_graph_exec" BlockMemory "perctamemoryoffset"
+        BlockMemorySize "perctamemorysize"
     }
 }
 
@@ -176,7 +189,7 @@ impl Special {
         }
     }
 
-    /// Whether it is read by component: `.x`, `.y`, `.z` or `.w`.
+    /// Returns whether the register is read by component: `.x`, `.y`, `.z` or `.w`.
     pub const fn is_vector(self) -> bool {
         use Special::*;
         matches!(
@@ -185,7 +198,7 @@ impl Special {
         )
     }
 
-    /// How many numbered registers share this name, as `%envreg0` to `%envreg31` do.
+    /// Returns how many numbered registers share this name, as `%envreg0` to `%envreg31` do.
     pub const fn count(self) -> Option<u8> {
         match self {
             Self::Pm | Self::Pm64 => Some(8),

@@ -1,9 +1,10 @@
-//! PTX text to a typed, resolved module and back.
+//! Parses PTX text into a typed module whose names are resolved, and prints it again.
 //!
-//! [`parse`] reads a [`Module`], and `Display` prints one. [`parse_linked`] joins several. [`isa`]
-//! declares the instructions, and [`outline`] parses single kernels of a large module.
+//! [`parse`] reads a [`Module`], and `Display` prints one. [`parse_linked`] links several modules
+//! into one. [`isa`] declares the instructions and explains how to add one. [`outline`] parses
+//! single kernels of a large module.
 //!
-//! Internal to ptxrun: this API changes without notice.
+//! This crate is internal to ptxrun, and its API changes without notice.
 
 mod debug;
 mod instruction;
@@ -38,17 +39,18 @@ impl Span {
     }
 }
 
-/// A place where a text that was cut from a longer one leaves something out.
+/// A place where an [excerpt](outline::Excerpt) leaves out lines of the original text. It lets
+/// messages about the excerpt give the original's line numbers.
 #[derive(Clone, Copy, Debug)]
 pub struct Omission {
-    /// The offset in the shorter text.
+    /// The byte offset in the excerpt at which the text resumes.
     pub at: u32,
-    /// How many lines are left out here and earlier.
+    /// The total number of lines that are left out before that offset.
     pub lines: u32,
 }
 
 impl Omission {
-    /// How many lines are left out before the span.
+    /// Returns how many lines are left out before the span. `omissions` must be sorted by offset.
     pub fn lines_before(omissions: &[Self], span: Span) -> u32 {
         omissions[..omissions.partition_point(|it| it.at <= span.start)]
             .last()
@@ -56,9 +58,10 @@ impl Omission {
     }
 }
 
-/// Finds the lines of many spans in one text.
+/// Maps spans to line numbers by binary search, for callers that look up many in one text.
 #[derive(Clone, Debug)]
 pub struct LineIndex {
+    /// The offset of each line feed, in ascending order.
     breaks: Vec<u32>,
     omissions: Vec<Omission>,
 }
@@ -68,23 +71,24 @@ impl LineIndex {
         Self::with_omissions(text, &[])
     }
 
-    /// Numbers the lines as the longer text does from which this one was cut.
+    /// Indexes an excerpt, whose lines keep the numbers that they have in the original text.
     pub fn with_omissions(text: &str, omissions: &[Omission]) -> Self {
         let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at as u32).collect();
         Self { breaks, omissions: omissions.into() }
     }
 
-    /// The line on which the span starts, from 1.
+    /// Returns the line on which the span starts, counted from 1.
     pub fn line(&self, span: Span) -> u32 {
         let own = self.breaks.partition_point(|&at| at < span.start) as u32;
         own + Omission::lines_before(&self.omissions, span) + 1
     }
 }
 
-/// A syntax or type error.
+/// A syntax, type or link error.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub message: String,
+    /// The text that the user has to correct.
     pub span: Span,
 }

@@ -8,40 +8,45 @@ use crate::{
     StateSpace, Tuning, Type,
 };
 
+/// A parsed PTX module. Index it with a [`VariableId`] or a [`FunctionId`].
 #[derive(Clone, Debug, Default)]
 pub struct Module {
+    /// The major and minor numbers of `.version`.
     pub version: (u32, u32),
     pub target: Target,
-    /// In bits.
+    /// The width of an address in bits: 32 or 64.
     pub address_size: u32,
     /// The variables of every scope, registers and parameters included.
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
     pub files: Vec<SourceFile>,
     pub sections: Vec<Section>,
-    /// The order in which the declarations are printed.
+    /// The top-level declarations, in the order in which they are printed.
     pub items: Vec<Item>,
-    /// For a module cut out of a larger one, each function's number there, from which its address is made.
-    /// Otherwise empty.
+    /// In an [excerpt](crate::outline::Excerpt), each function's index in the whole module, so that
+    /// a function has one address in all excerpts. In any other module this is empty.
     pub original_numbers: Vec<u32>,
 }
 
+/// A `.target` directive.
 #[derive(Clone, Debug, Default)]
 pub struct Target {
-    /// 90 for `sm_90a`.
+    /// The architecture's number, such as 90 for `sm_90a`.
     pub architecture: u32,
-    /// Each word of the directive.
+    /// The directive's words as they are written, such as `sm_90a` and `debug`.
     pub names: Vec<String>,
 }
 
+/// A declaration or directive outside any function.
 #[derive(Clone, Debug)]
 pub enum Item {
     Variable(VariableId),
     /// An `.extern` declaration, of a variable that the module may also define.
     External(VariableId),
-    /// A function's header alone.
+    /// A function's header without a body.
     Declaration(FunctionId),
     Definition(FunctionId),
+    /// An `.alias` directive. The id is that of the alias, and not of its target.
     Alias(FunctionId),
     Pragma(Vec<String>),
     /// The rest of an `@@DWARF` line.
@@ -49,7 +54,7 @@ pub enum Item {
 }
 
 impl Item {
-    /// The function or variable that the item declares or defines.
+    /// Returns the function or variable that the item declares or defines.
     pub fn symbol(&self) -> Option<Symbol> {
         match *self {
             Self::Variable(id) | Self::External(id) => Some(Symbol::Variable(id)),
@@ -61,6 +66,7 @@ impl Item {
     }
 }
 
+/// Declares index types, each of which indexes one vector of its owner.
 macro_rules! ids {
     ($($(#[$doc:meta])* $id:ident: $owner:ident.$field:ident -> $item:ty;)*) => {$(
         $(#[$doc])*
@@ -89,6 +95,7 @@ ids! {
 }
 
 impl Module {
+    /// Returns the version and target that the module's header declares.
     pub fn level(&self) -> Level {
         let is_specific =
             |name: &String| name.starts_with(['s', 'c']) && name.ends_with(['a', 'f']);
@@ -96,7 +103,8 @@ impl Module {
         Level { version: self.version, architecture, is_specific: names.iter().any(is_specific) }
     }
 
-    /// The `.local` and `.reg` variables that code from before the ABI declares outside its functions.
+    /// Returns the `.local` and `.reg` variables that are declared outside any function, as only
+    /// code from before the ABI (PTX 3.0) may do.
     pub fn thread_variables(&self) -> impl Iterator<Item = VariableId> {
         self.items.iter().filter_map(|item| match *item {
             Item::Variable(id) if matches!(self[id].space, StateSpace::Local | StateSpace::Reg) => {
@@ -106,67 +114,74 @@ impl Module {
         })
     }
 
-    /// The kernels that have a body.
+    /// Returns the kernels that have a body.
     pub fn kernels(&self) -> impl Iterator<Item = (FunctionId, &Function)> {
         (0..).map(FunctionId).zip(&self.functions).filter(|(_, f)| f.is_kernel && f.body.is_some())
     }
 
+    /// Finds a kernel that has a body by its exact, mangled name.
     pub fn kernel(&self, name: &str) -> Option<FunctionId> {
         self.kernels().find(|(_, kernel)| kernel.name == name).map(|(id, _)| id)
     }
 
-    /// Whether the results and parameters have the same sizes.
+    /// Returns whether two prototypes agree in the number and sizes of their results and
+    /// parameters.
     pub(crate) fn same_sizes(&self, a: &Prototype, b: &Prototype) -> bool {
         let size = |&id: &VariableId| self[id].size();
         let same = |a: &[VariableId], b: &[VariableId]| a.iter().map(size).eq(b.iter().map(size));
         same(&a.results, &b.results) && same(&a.parameters, &b.parameters)
     }
 
-    /// The number from which a function's address is made.
+    /// Returns the number from which a function's address is made. An alias has its target's
+    /// number, and a function of an excerpt has the number that it has in the whole module.
     pub fn address_number(&self, id: FunctionId) -> u32 {
         let FunctionId(own) = self.aliasee(id);
         self.original_numbers.get(own as usize).copied().unwrap_or(own)
     }
 
-    /// The function that `id` is an alias of, or else `id` itself.
+    /// Returns the function that `id` is an alias of, or else `id` itself.
     pub fn aliasee(&self, id: FunctionId) -> FunctionId {
         self[id].alias_of.unwrap_or(id)
     }
 }
 
+/// The declaration of a variable, a register or a parameter.
 #[derive(Clone, Debug)]
 pub struct Variable {
     pub name: String,
-    /// Of the name.
+    /// The span of the name.
     pub span: Span,
+    /// The linkage, or `None` for a variable that other modules cannot see.
     pub linkage: Option<Linkage>,
     pub space: StateSpace,
     pub attributes: Attributes,
+    /// The value of `.align`, in bytes. [`Self::align`] gives the alignment that applies.
     pub alignment: Option<u64>,
-    /// 1 for a scalar.
+    /// The vector length that `.v2`, `.v4` or `.v8` gives, or 1 for a scalar.
     pub lanes: u8,
     pub ty: Type,
     pub pointer: Option<Pointer>,
-    /// `N` of `%r<N>`, which declares `%r0` to `%r(N-1)`.
+    /// The `N` of `%r<N>`, which declares the registers `%r0` to `%r(N-1)` as one variable.
     pub count: Option<u32>,
-    /// Outermost first. 0 stands for `[]`.
+    /// An array's extents, outermost first. An extent of 0 stands for `[]`.
     pub dimensions: Vec<u64>,
     pub initializer: Option<Initializer>,
 }
 
 impl Variable {
-    /// In bytes, or `u64::MAX` if that overflows.
+    /// Returns the size in bytes, or `u64::MAX` if that overflows.
     pub fn size(&self) -> u64 {
         self.dimensions
             .iter()
             .fold(self.element_size(), |size, &extent| size.saturating_mul(extent))
     }
 
+    /// Returns the size in bytes of one array element, which may be a vector.
     pub fn element_size(&self) -> u64 {
         u64::from(self.ty.bytes()) * u64::from(self.lanes)
     }
 
-    /// The functions whose addresses its initializer holds.
+    /// Returns the functions whose addresses the initializer holds.
     pub fn listed_functions(&self) -> impl Iterator<Item = FunctionId> {
         self.initial_symbols().filter_map(|symbol| match symbol {
             Symbol::Function(id) => Some(id),
@@ -174,7 +189,7 @@ impl Variable {
         })
     }
 
-    /// The functions and variables whose addresses its initializer holds.
+    /// Returns the functions and variables whose addresses the initializer holds.
     pub fn initial_symbols(&self) -> impl Iterator<Item = Symbol> {
         let values = match &self.initializer {
             Some(Initializer::Values(values)) => &values[..],
@@ -186,12 +201,13 @@ impl Variable {
         })
     }
 
-    /// The declared alignment, and at least that of an element.
+    /// Returns the alignment in bytes: the declared one, but at least an element's size.
     pub fn align(&self) -> u64 {
         self.alignment.unwrap_or(1).max(self.element_size())
     }
 
-    /// The extent of each level of braces in an initializer.
+    /// Returns the extent of each level of braces in an initializer: the array's dimensions, and
+    /// then the vector's length.
     pub fn shape(&self) -> Vec<u64> {
         self.dimensions
             .iter()
@@ -201,9 +217,11 @@ impl Variable {
     }
 }
 
+/// The contents of an `.attribute(..)` directive.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attributes {
     pub managed: bool,
+    /// The high and low halves of the identifier in `.unified(high, low)`.
     pub unified: Option<(u64, u64)>,
 }
 
@@ -214,37 +232,45 @@ pub struct Pointer {
     pub alignment: Option<u64>,
 }
 
+/// What follows the `=` in a variable's definition.
 #[derive(Clone, Debug)]
 pub enum Initializer {
-    /// Scalars with their positions in the flattened variable, ascending. The others are zero.
+    /// Scalars, each with its index in the flattened variable, in ascending order. The scalars that
+    /// are not listed are zero.
     Values(Vec<(u64, Initial)>),
-    /// The fields of a texture, sampler or surface.
+    /// The names and values of the fields of a texture, sampler or surface.
     Fields(Vec<(String, String)>),
 }
 
+/// The initial value of one scalar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Initial {
     Immediate(Immediate),
-    /// With `byte`, that one byte of the address, as in `0xFF00(symbol)`.
+    /// The address of a symbol, plus `offset` bytes.
     Address {
         symbol: Symbol,
+        /// Whether it is a generic address, and not one in the symbol's own state space.
         generic: bool,
         offset: i64,
+        /// The one byte of the address that a mask selects: 1 for `0xFF00(symbol)`.
         byte: Option<u8>,
     },
 }
 
+/// What a name stands for, unless it is a label or a special register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Symbol {
     Variable(VariableId),
     Function(FunctionId),
 }
 
+/// A kernel or a device function. All declarations of one name share one `Function`.
 #[derive(Clone, Debug)]
 pub struct Function {
     pub name: String,
-    /// Of the name.
+    /// The span of the name, in the definition if there is one.
     pub span: Span,
+    /// The linkage, or `None` for a function that other modules cannot see.
     pub linkage: Option<Linkage>,
     pub is_kernel: bool,
     pub attributes: Attributes,
@@ -253,10 +279,12 @@ pub struct Function {
     pub body: Option<Body>,
 }
 
+/// A function's signature, with the directives that follow it.
 #[derive(Clone, Debug, Default)]
 pub struct Prototype {
     pub results: Vec<VariableId>,
     pub parameters: Vec<VariableId>,
+    /// The performance-tuning directives, each with its numbers.
     pub tuning: Vec<(Tuning, Vec<u32>)>,
     pub pragmas: Vec<String>,
     /// The quoted names and the numbers of `.language`.
@@ -264,27 +292,31 @@ pub struct Prototype {
 }
 
 impl Prototype {
+    /// Returns the numbers of a performance-tuning directive, if the function has it.
     pub fn tuning(&self, wanted: Tuning) -> Option<&[u32]> {
         self.tuning.iter().find(|(kind, _)| *kind == wanted).map(|(_, values)| &values[..])
     }
 }
 
+/// A function's code. Index it with a [`LabelId`] or a [`LocationId`].
 #[derive(Clone, Debug, Default)]
 pub struct Body {
-    /// Nested scopes are flat here, between `Open` and `Close`.
+    /// The statements in one flat list. A nested scope lies between an `Open` and a `Close`.
     pub statements: Vec<Statement>,
     pub labels: Vec<Label>,
     pub locations: Vec<Location>,
-    /// Of the closing brace.
+    /// The span of the closing brace.
     pub end: Span,
 }
 
+/// The definition of a label. Labels in different scopes may have the same name.
 #[derive(Clone, Debug)]
 pub struct Label {
     pub name: String,
     pub kind: LabelKind,
 }
 
+/// What a label names: a place in the code, or the directive that follows it.
 #[derive(Clone, Debug)]
 pub enum LabelKind {
     Code,
@@ -293,6 +325,7 @@ pub enum LabelKind {
     CallPrototype(Box<Prototype>),
 }
 
+/// An instruction, label, declaration, directive or brace within a body.
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub kind: StatementKind,
@@ -307,17 +340,20 @@ pub enum StatementKind {
     Variable(VariableId),
     Location(LocationId),
     Pragma(Vec<String>),
+    /// The `{` that starts a nested scope.
     Open,
+    /// The `}` that ends a nested scope.
     Close,
 }
 
-/// An instruction, or a form of one, that [`crate::isa`] does not declare.
+/// An instruction, or a form of one, that [`crate::isa`] does not declare. It is no parse error, so
+/// that the kernels which do not reach it can still run.
 #[derive(Clone, Debug)]
 pub struct UnknownInstruction {
     pub guard: Option<Guard>,
-    /// With its modifiers.
+    /// The instruction's name with its suffixes.
     pub name: String,
-    /// As written.
+    /// The text of the operands, as it is written.
     pub operands: String,
     /// The registers, variables and functions that the operands name.
     pub mentions: Vec<Operand>,

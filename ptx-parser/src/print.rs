@@ -1,4 +1,4 @@
-//! A module as PTX text.
+//! Prints a module as PTX text, which parses back to the same module.
 
 use std::fmt::{Display, Formatter, Result, from_fn};
 
@@ -16,6 +16,7 @@ fn joined<T: Display>(items: impl IntoIterator<Item = T> + Clone, separator: &st
     })
 }
 
+/// Shows `+offset`, or nothing for 0. PTX writes a negative offset as `+-4`.
 fn plus(offset: i64) -> impl Display {
     from_fn(move |f| if offset == 0 { Ok(()) } else { write!(f, "+{offset}") })
 }
@@ -24,7 +25,7 @@ fn pragma(strings: &[String]) -> impl Display {
     from_fn(move |f| write!(f, ".pragma \"{}\";", joined(strings, "\", \"")))
 }
 
-/// A declaration without its linkage and initializer.
+/// Shows a declaration without its linkage and initializer.
 fn uninitialized(variable: &Variable) -> impl Display {
     let align = |f: &mut Formatter<'_>, bytes: Option<u64>| {
         bytes.map_or(Ok(()), |n| write!(f, " .align {n}"))
@@ -50,7 +51,8 @@ fn uninitialized(variable: &Variable) -> impl Display {
     })
 }
 
-/// What a declaration may say of a function. `ptxas` takes a kernel's directives only with its body.
+/// Returns the part of a function that a declaration may repeat. `ptxas` accepts a kernel's
+/// directives only together with its body.
 fn forward_declaration(function: &Function) -> Function {
     let mut prototype = function.prototype.clone();
     if function.is_kernel {
@@ -94,7 +96,7 @@ impl Display for Module {
 }
 
 impl Module {
-    /// An operand other than a label, whose name only its function knows.
+    /// Shows an operand. A label appears as its number, since only its function knows its name.
     pub fn show(&self, operand: &Operand) -> impl Display {
         from_fn(move |f| self.operand(f, operand))
     }
@@ -178,10 +180,12 @@ impl Module {
         })
     }
 
+    /// Writes an initializer, with one level of braces for each extent of `shape`.
     fn values(&self, f: &mut Formatter<'_>, shape: &[u64], values: &[(u64, Initial)]) -> Result {
         write!(f, " = {}", "{".repeat(shape.len()))?;
         for &(position, value) in values {
             if position > 0 {
+                // Close and reopen the braces of each inner level that starts at this position.
                 let mut stride = 1u64;
                 let inner = shape.iter().skip(1).rev();
                 let starts = inner.take_while(|&&extent| {
@@ -250,6 +254,8 @@ impl Module {
         })
     }
 
+    /// Shows a function's header and body. The function need not be one of this module's, but its
+    /// ids must be.
     pub fn show_definition(&self, function: &Function) -> impl Display {
         from_fn(move |f| self.definition(f, function))
     }
@@ -266,6 +272,7 @@ impl Module {
         writeln!(f, "}}")
     }
 
+    /// Shows one statement of `body`, without indentation or a line end.
     pub fn show_statement(&self, body: &Body, statement: &StatementKind) -> impl Display {
         from_fn(move |f| match statement {
             StatementKind::Instruction(instruction) => self.instruction(f, body, instruction),
@@ -317,6 +324,7 @@ impl Module {
 
     fn instruction(&self, f: &mut Formatter<'_>, body: &Body, instruction: &Instruction) -> Result {
         write!(f, "{}{}", self.guard(instruction.guard), instruction.mnemonic)?;
+        // A call without results is written without their parentheses.
         let has_no_results =
             matches!(instruction.operands.first(), Some(Operand::List(list)) if list.is_empty());
         let operands = instruction.mnemonic.form.slots.iter().zip(&instruction.operands);
@@ -332,6 +340,7 @@ impl Module {
                 Operand::Address(base, offset) if slot.punctuation != Punctuation::Comma => {
                     self.address(base, offset).fmt(f)?
                 }
+                // The parser has dropped the braces of a vector of one element.
                 _ if slot.length == Length::Derived && !is_vector => {
                     write!(f, "{{{}}}", self.show(operand))?
                 }
@@ -357,6 +366,7 @@ impl Display for Mnemonic {
             self.modifiers.iter().map(|&modifier| Word::Modifier(modifier)).peekable();
         let mut types = self.types.iter().map(|&ty| Word::Type(ty)).peekable();
         let mut shape = self.shape.into_iter().map(Word::Shape).peekable();
+        // Each list is in the order of the form, so the suffixes merge them.
         for suffix in &self.form.suffixes {
             let fits = |word: &Word| suffix.choices.contains(word);
             let word = modifiers.next_if(fits).or_else(|| types.next_if(fits));

@@ -2,22 +2,25 @@
 
 use crate::isa::Parts;
 
+/// The minus sign and the selector of a video instruction's operand, as in `-a.b1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Selection {
     pub negated: bool,
     pub selector: Option<Selector>,
 }
 
-/// `.b0`, `.h10`, `.b7654` and the like.
+/// A suffix that picks bytes or halves of a register, such as `.b0`, `.h10` or `.b7654`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Selector {
-    /// The size of each part: 8 or 16.
+    /// The width of each part in bits: 8 or 16.
     pub bits: u8,
+    /// How many entries of `parts` are used.
     length: u8,
     parts: [u8; 4],
 }
 
 impl Selector {
+    /// Parses a selector without its leading dot.
     pub fn from_name(name: &str) -> Option<Self> {
         let (bits, digits) = match name.as_bytes() {
             [b'b', digits @ ..] if (1..=4).contains(&digits.len()) => (8, digits),
@@ -31,11 +34,13 @@ impl Selector {
         Some(Self { bits, length: digits.len() as u8, parts })
     }
 
-    /// The digits from the last to the first: for a source, the part that the lowest lane reads comes first.
+    /// Returns the digits from the last to the first. For a source, the part that the lowest SIMD
+    /// lane reads thus comes first.
     pub fn parts(&self) -> &[u8] {
         &self.parts[..self.length.into()]
     }
 
+    /// Returns whether a slot that takes the selectors `wanted` can have this one.
     pub(crate) fn fits(&self, wanted: Parts, is_destination: bool) -> bool {
         let parts = self.parts();
         let in_word = 32 / self.bits;
@@ -46,6 +51,7 @@ impl Selector {
             Parts::Each(_) if is_destination => {
                 all_below(in_word) && parts.is_sorted_by(|a, b| a < b)
             }
+            // A source picks each lane's part from the two source registers together.
             Parts::Each(_) => parts.len() == usize::from(in_word) && all_below(2 * in_word),
         }
     }

@@ -1,10 +1,10 @@
-//! Rules that join several suffixes, which a syntax line cannot state.
+//! Rules about combinations of suffixes, which a syntax line cannot state.
 
 use super::{Level, Modifier as M, Opcode, Role, Word};
 use crate::{Mnemonic, Type};
 
 impl Mnemonic {
-    /// Why these words cannot stand together in a module with this header.
+    /// Returns why the suffixes cannot be combined in a module with this header, if they cannot.
     pub(super) fn conflict(&self, header: Level) -> Option<&'static str> {
         use Opcode::*;
         let types = &self.types[..];
@@ -55,6 +55,7 @@ impl Mnemonic {
     }
 }
 
+/// Returns whether both are integer types, and `to` can represent every value of `from`.
 fn holds_every_value(to: Type, from: Type) -> bool {
     let magnitude = |ty: Type| ty.bits() - u32::from(ty.is_signed());
     to.is_integer()
@@ -63,7 +64,8 @@ fn holds_every_value(to: Type, from: Type) -> bool {
         && magnitude(to) >= magnitude(from)
 }
 
-/// Whether text that has no reading is a `cvt` between the original types, whose forms no GPU has added to.
+/// Returns whether a mnemonic that matches no form is certainly invalid, and not merely unknown.
+/// That holds for a `cvt` between PTX's original types, since no GPU has added to those forms.
 pub fn is_impossible_conversion(mnemonic: &str) -> bool {
     let original = Word::choices("$rnd|$irnd|ftz|sat|$anyint|f16|f32|f64");
     let is_original = |word| Word::from_name(word).is_some_and(|word| original.contains(&word));

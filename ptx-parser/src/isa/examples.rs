@@ -3,7 +3,8 @@
 use super::{Form, Length, Modifier, Parts, Punctuation, Role, Slot, SlotKind, Word};
 use crate::Mnemonic;
 
-/// The registers that [`Mnemonic::example`] uses: `%b32_0`, `%b1_0` and so on.
+/// Returns the declarations of the registers that [`Mnemonic::example`] uses: `%b32_0`, `%b1_0` and
+/// so on.
 pub fn declarations(with_b128: bool) -> String {
     let widths = [8, 16, 32, 64, 128].into_iter().filter(|&bits| with_b128 || bits < 128);
     let registers = widths.map(|bits| format!(".reg .b{bits} %b{bits}_<128>;\n"));
@@ -11,6 +12,7 @@ pub fn declarations(with_b128: bool) -> String {
 }
 
 impl Form {
+    /// Returns the number of ways to choose the form's suffixes.
     pub fn mnemonic_count(&self) -> usize {
         self.suffixes
             .iter()
@@ -18,7 +20,8 @@ impl Form {
             .product()
     }
 
-    /// One of the form's mnemonics, by a number below their count.
+    /// Returns the mnemonic with this number, which must be below [`Self::mnemonic_count`]. The
+    /// number is read in mixed radix, with one digit for each suffix.
     pub fn mnemonic(&'static self, mut number: usize) -> Option<Mnemonic> {
         let words = self.suffixes.iter().filter_map(|suffix| {
             let count = suffix.choices.len() + usize::from(suffix.optional);
@@ -29,12 +32,13 @@ impl Form {
         self.read(&words.collect::<Vec<_>>())
     }
 
-    /// Every mnemonic of this form.
+    /// Returns every mnemonic of this form.
     pub fn mnemonics(&'static self) -> impl Iterator<Item = Mnemonic> {
         (0..self.mnemonic_count()).filter_map(|number| self.mnemonic(number))
     }
 
-    /// Few mnemonics that between them have each choice of each suffix.
+    /// Returns a few mnemonics that together use each choice of each suffix: a usual one, and each
+    /// that differs from it in one suffix.
     pub fn spellings(&'static self) -> Vec<Mnemonic> {
         let usual = |choices: &[Word]| {
             *choices
@@ -45,6 +49,7 @@ impl Form {
         let spell = |varied: Option<(usize, Word)>| {
             let words = self.suffixes.iter().enumerate().filter_map(|(at, suffix)| match varied {
                 Some((position, word)) if position == at => Some(word),
+                // `.aligned` stays, since current versions of PTX require it on `wmma`.
                 _ if suffix.optional && suffix.choices != [Word::Modifier(Modifier::Aligned)] => {
                     None
                 }
@@ -64,7 +69,8 @@ impl Form {
 }
 
 impl Mnemonic {
-    /// An instruction with this mnemonic, without its semicolon. Each operand is what `operand` gives.
+    /// Writes an instruction with this mnemonic, without its semicolon. `operand` gives the text of
+    /// each operand from its index and its slot.
     pub fn with_operands(&self, mut operand: impl FnMut(usize, &Slot) -> String) -> String {
         let mut text = self.to_string();
         for (at, slot) in self.form.slots.iter().enumerate() {
@@ -74,11 +80,13 @@ impl Mnemonic {
         text
     }
 
-    /// An instruction on the registers of [`declarations`]. It may also name `end`, `texture` and `sampler`.
+    /// Writes an instruction on the registers of [`declarations`]. It may also name the label `end`
+    /// and the variables `texture` and `sampler`.
     pub fn example(&self) -> String {
         self.with_operands(|_, slot| self.example_operand(slot))
     }
 
+    /// Writes an operand that fits the slot, as [`Self::example`] does.
     pub fn example_operand(&self, slot: &Slot) -> String {
         let has_sampler = self.form.slots.iter().any(|slot| slot.role == Some(Role::Sampler));
         match slot.kind {
@@ -99,14 +107,14 @@ impl Mnemonic {
                     true => format!("{{{}}}", registers.join(", ")),
                     false => registers.concat(),
                 };
-                value
-                    + match slot.parts {
-                        Some(Parts::One | Parts::Merge) => ".h1",
-                        Some(Parts::Each(16)) => ".h10",
-                        Some(Parts::Each(_)) => ".b3210",
-                        None if slot.may_be_paired => "|%b1_1",
-                        None => "",
-                    }
+                let ending = match slot.parts {
+                    Some(Parts::One | Parts::Merge) => ".h1",
+                    Some(Parts::Each(16)) => ".h10",
+                    Some(Parts::Each(_)) => ".b3210",
+                    None if slot.may_be_paired => "|%b1_1",
+                    None => "",
+                };
+                value + ending
             }
         }
     }

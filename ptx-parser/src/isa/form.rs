@@ -1,4 +1,4 @@
-//! One syntax line of the table, in structured form.
+//! Turns a syntax line of the table into forms, and matches mnemonics against them.
 
 use nom::branch::alt;
 use nom::bytes::complete::is_not;
@@ -12,10 +12,13 @@ use super::slot::Presence;
 use super::{Opcode, Slot, Word};
 use crate::Mnemonic;
 
+/// One variant of an instruction, with a fixed list of suffixes and of operands.
 #[derive(Clone)]
 pub struct Form {
     pub opcode: Opcode,
+    /// The syntax line that gave this form, and possibly others.
     pub syntax: &'static str,
+    /// The text before the suffixes, such as `ld` or `cp.async`.
     pub name: &'static str,
     pub suffixes: Vec<Suffix>,
     pub slots: Vec<Slot>,
@@ -27,7 +30,7 @@ impl std::fmt::Debug for Form {
     }
 }
 
-/// A place for one word after the name. Its choices are all of one kind.
+/// A position for one word after the name. Its choices are all modifiers, all types or all shapes.
 #[derive(Clone, Debug)]
 pub struct Suffix {
     pub choices: Vec<Word>,
@@ -35,7 +38,9 @@ pub struct Suffix {
 }
 
 impl Form {
-    /// Panics on a malformed line, which the tests of the table would show.
+    /// Expands a syntax line into its forms.
+    ///
+    /// Panics on a malformed line. The tests expand every line, so they find one.
     pub(super) fn of(opcode: Opcode, syntax: &'static str) -> Vec<Self> {
         let (head, operands) = syntax.split_once(' ').unwrap_or((syntax, ""));
         let choices = || preceded(char('.'), is_not(".{}")).map(Word::choices);
@@ -46,6 +51,8 @@ impl Form {
         let Ok(("", (name, groups))) = parsed else { panic!("malformed syntax line: {syntax}") };
         let mut forms =
             vec![Self { opcode, syntax, name, suffixes: Vec::new(), slots: Vec::new() }];
+        // `{.a}` is one optional suffix. `{.a.b}` doubles the forms: those without the group come
+        // first, and then those that require all of it.
         for (group, optional) in groups {
             let without = if group.len() > 1 { forms.clone() } else { Vec::new() };
             let optional = optional && group.len() == 1;
@@ -55,6 +62,8 @@ impl Form {
             }
             forms.splice(..0, without);
         }
+        // An optional operand doubles the forms likewise. If it is tied to a suffix, the forms
+        // without it lose that suffix, and the forms with it require the suffix.
         for (slot, presence) in Slot::list(operands) {
             let mut without = if presence == Presence::Always { Vec::new() } else { forms.clone() };
             forms.iter_mut().for_each(|form| form.slots.push(slot));
@@ -72,9 +81,10 @@ impl Form {
         forms
     }
 
-    /// Gives each of `words` a suffix, if they fill all that are required.
+    /// Matches the words after the name against the suffixes. Returns `None` if a required suffix
+    /// gets no word, or if a word is left over.
     pub fn read(&'static self, words: &[Word]) -> Option<Mnemonic> {
-        let mut left: SmallVec<[Word; 12]> = words.into();
+        let mut unmatched: SmallVec<[Word; 12]> = words.into();
         let mut mnemonic = Mnemonic {
             form: self,
             modifiers: SmallVec::new(),
@@ -83,13 +93,14 @@ impl Form {
         };
         for suffix in &self.suffixes {
             let found = match suffix.choices[0].ordered_kind() {
-                None => left.iter().position(|word| suffix.choices.contains(word)),
-                ordered_kind => {
-                    let next = left.iter().position(|word| word.ordered_kind() == ordered_kind);
-                    next.filter(|&at| suffix.choices.contains(&left[at]))
+                None => unmatched.iter().position(|word| suffix.choices.contains(word)),
+                // Only the earliest word of an ordered kind can fill the suffix.
+                kind => {
+                    let next = unmatched.iter().position(|word| word.ordered_kind() == kind);
+                    next.filter(|&at| suffix.choices.contains(&unmatched[at]))
                 }
             };
-            match found.map(|at| left.remove(at)) {
+            match found.map(|at| unmatched.remove(at)) {
                 Some(Word::Modifier(modifier)) => mnemonic.modifiers.push(modifier),
                 Some(Word::Type(ty)) => mnemonic.types.push(ty),
                 Some(Word::Shape(shape)) => mnemonic.shape = Some(shape),
@@ -97,6 +108,6 @@ impl Form {
                 None => return None,
             }
         }
-        left.is_empty().then_some(mnemonic)
+        unmatched.is_empty().then_some(mnemonic)
     }
 }

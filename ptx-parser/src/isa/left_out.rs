@@ -1,15 +1,18 @@
 //! The valid PTX that the table leaves out, and why.
 
-/// The mnemonics that have one of these names, and all of these modifiers.
+/// A group of valid mnemonics that the table does not declare: those that have one of the names,
+/// and all of the modifiers.
 pub struct LeftOut {
-    /// With `|` between choices. Empty for any instruction.
+    /// The instruction names, with `|` between them. An empty string matches any instruction.
     names: &'static str,
-    /// With `.` between those that must all be there, and `|` between choices. A final `*` is any ending.
+    /// The modifiers, with `.` between those that must all be present, and `|` between
+    /// alternatives. A final `*` matches any ending.
     modifiers: &'static str,
-    /// It follows the word "it".
+    /// Why they are left out, as the rest of a sentence that starts with "it".
     pub reason: &'static str,
 }
 
+/// The reason for leaving out the instructions that need more than one GPU.
 pub const SEVERAL_GPUS: &str = "works on the memory of several GPUs";
 const SPECIFIC: &str = "needs an `a` or `f` target";
 const ONLY_PICTURED: &str =
@@ -19,6 +22,7 @@ const fn left_out(names: &'static str, modifiers: &'static str, reason: &'static
     LeftOut { names, modifiers, reason }
 }
 
+/// All the groups. The first that matches a mnemonic gives its reason.
 pub const LEFT_OUT: &[LeftOut] = &[
     left_out("multimem|fabric", "", SEVERAL_GPUS),
     left_out("fence|createpolicy", "fabric*|generic::fabric", SEVERAL_GPUS),
@@ -45,7 +49,7 @@ pub const LEFT_OUT: &[LeftOut] = &[
 ];
 
 impl LeftOut {
-    /// The first entry that covers a mnemonic for which the table has no form.
+    /// Returns the first group that covers a mnemonic for which the table has no form.
     pub fn find(mnemonic: &str) -> Option<&'static Self> {
         let is_named = |name: &str| {
             name.is_empty()
@@ -66,7 +70,7 @@ impl LeftOut {
     }
 }
 
-/// As the coverage page shows it.
+/// Describes the group in Markdown, for the coverage page.
 impl std::fmt::Display for LeftOut {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let either = |choices: &str, dot: &str| {

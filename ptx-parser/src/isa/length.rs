@@ -3,7 +3,7 @@
 use super::{Modifier as M, Opcode, Role, Shape};
 use crate::{Mnemonic, Type};
 
-/// The type and number of the registers in which each thread holds its part of a matrix.
+/// Returns the type and number of the registers that hold one thread's fragment of a matrix.
 pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type, usize) {
     let opcode = mnemonic.opcode();
     let types = &mnemonic.types[..];
@@ -37,9 +37,9 @@ pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type,
     };
     let threads = match opcode {
         Opcode::Wgmma => 128,
-        // Four products at once, each by eight threads.
+        // A warp computes four products at once, each with eight threads.
         Opcode::Mma if k == 4 && types[1] == Type::F16 => 8,
-        // Each element is held several times.
+        // Several threads hold each element, and a fragment has one size for every shape.
         Opcode::WmmaLoad | Opcode::WmmaMma if is_factor && element == Type::F16 => {
             return (Type::B32, 8);
         }
@@ -50,13 +50,14 @@ pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type,
     (register, elements * element.bits() as usize / (threads * register.bits() as usize))
 }
 
-/// The length of a vector of coordinates, offsets or gradients.
+/// Returns the length of a texture's or a tensor's vector of coordinates, offsets or gradients.
 pub fn coordinates(mnemonic: &Mnemonic, role: Option<Role>) -> usize {
     if mnemonic.has(M::Gather4) {
-        // A column, and four rows.
+        // The coordinates are one column and four rows.
         return 5;
     }
-    // The dimensions, and the indices of a layer and a sample that precede them.
+    // A geometry gives the number of dimensions, and the number of layer and sample indices that
+    // precede the coordinates.
     let geometry = mnemonic.modifiers.iter().find_map(|modifier| match modifier {
         M::D1 => Some((1, 0)),
         M::D2 => Some((2, 0)),

@@ -2,11 +2,21 @@
 
 use crate::Mnemonic;
 
-/// The first word of a name, further words, a version, and an architecture. Of the rules that match, the
-/// highest demands hold. Nothing that PTX 3.2 had on `sm_30` is listed.
+/// Each rule reads `NAMES CONDITIONS VERSION ARCHITECTURE`. A mnemonic needs the highest version
+/// and the highest architecture of all the rules that match it. Nothing that PTX 3.2 had on `sm_30`
+/// is listed.
 ///
-/// `|` parts choices, `*` is any name, and `-` no further word. `!a` means without `a`, `<f16` that second type,
-/// `#4` four operands and `#count` an operand of that name. An `a` asks for a target such as `sm_90a`.
+/// | Part | Notation | Matches or requires |
+/// |---|---|---|
+/// | Names | `ld\|st`, `*` | A mnemonic with one of these first words; any mnemonic |
+/// | Conditions | `a.b\|c`, `-` | One that also has `.a`, and `.b` or `.c`; no condition |
+/// | | `!a` | One without `.a` |
+/// | | `<f16` | One whose second type is `.f16` |
+/// | | `#4`, `#count` | One with four operands; one with an operand of that role |
+/// | Architecture | `90`, `90a`, `0` | `sm_90` or later; a target such as `sm_90a`; any |
+///
+/// So `"cvt tf32.rn|rz 7.8 90"` says that a `cvt` with `.tf32` and with `.rn` or `.rz` needs
+/// PTX 7.8 and `sm_90`.
 const RULES: &[&str] = &[
     "* weak|relaxed|acquire|release|acq_rel|sc 6.0 70",
     "* cluster|shared::cluster 7.8 90",
@@ -152,17 +162,22 @@ const RULES: &[&str] = &[
     "sured min|max.b64|u64|s64 8.1 50",
 ];
 
-/// What a module's header says, or the least that it must say.
+/// A PTX version and a target: those that a module declares, or the lowest that an instruction
+/// needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Level {
     pub version: (u32, u32),
     pub architecture: u32,
-    /// For the features of one architecture or family alone, as in `sm_90a`.
+    /// Whether the target includes the features of one architecture or family alone, as `sm_90a`
+    /// does.
     pub is_specific: bool,
 }
 
 impl Mnemonic {
+    /// Returns the lowest version and target that have this mnemonic.
     pub fn requirement(&self) -> Level {
+        // Spell each fact that a rule can test as one more word, so that every condition is a
+        // search for a word.
         let roles = self.form.slots.iter().filter_map(|slot| Some(format!(".#{}", slot.role?)));
         let source = self.types.get(1).map(|ty| format!(".<{ty}"));
         let text = format!(
@@ -194,7 +209,7 @@ impl Mnemonic {
         needed
     }
 
-    /// Why a module with this header cannot hold the instruction.
+    /// Returns the error message if a module with this header cannot hold the instruction.
     pub fn objection(&self, header: Level) -> Option<String> {
         let Level { version: (major, minor), architecture, is_specific } = self.requirement();
         let reason = if let Some(conflict) = self.conflict(header) {

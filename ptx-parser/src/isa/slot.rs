@@ -1,24 +1,28 @@
-//! The operands of a syntax line.
+//! The operands of a syntax line. The [parent module](super) explains their notation.
 
 use super::word::{Word, class};
 use crate::{Mnemonic, Type};
 
 crate::keywords::keywords! {
-    /// The names in the table by which a decoder can look for an operand.
+    /// The name of an operand in a syntax line, by which a decoder finds it in any of the
+    /// instruction's forms. An operand whose name is not listed here has no role.
     Role {
         D "d" P "p" A "a" B "b" C "c" Address "address" Policy "policy"
         Stride "stride" Metadata "metadata" Selector "selector"
-        DescriptorA "descriptor_a" DescriptorB "descriptor_b" ScaleD "scale_d" ScaleA "scale_a" ScaleB "scale_b"
+        DescriptorA "descriptor_a" DescriptorB "descriptor_b" ScaleD "scale_d"
+        ScaleA "scale_a" ScaleB "scale_b"
         TransposeA "transpose_a" TransposeB "transpose_b"
-        To "to" From "from" Size "size" SourceSize "source_size" Ignore "ignore" Barrier "barrier" Mask "mask"
-        Map "map" Dimension "dimension" Value "value" Count "count" Bytes "bytes" State "state" Parity "parity"
+        To "to" From "from" Size "size" SourceSize "source_size"
+        Ignore "ignore" Barrier "barrier" Mask "mask"
+        Map "map" Dimension "dimension" Value "value" Count "count"
+        Bytes "bytes" State "state" Parity "parity"
         Left "left" Right "right" ByteMask "byte_mask" Time "time" Rank "rank" Alignment "alignment"
         Handle "handle" Sampler "sampler" Coordinates "coordinates" Offsets "offsets" Depth "depth"
         Lod "lod" Dx "dx" Dy "dy"
     }
 }
 
-/// A place for one operand.
+/// What a form accepts as one of its operands.
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
     pub kind: SlotKind,
@@ -26,41 +30,55 @@ pub struct Slot {
     pub ty: SlotType,
     pub length: Length,
     pub punctuation: Punctuation,
+    /// The selectors that the operand of a video instruction can have.
     pub parts: Option<Parts>,
-    /// For a constant, or a source that is one, that cannot be any integer.
+    /// The values that the operand may have if it is a constant. `None` allows any.
     pub values: Option<Values>,
+    /// Whether the instruction reads this destination too: `&d`.
     pub is_also_read: bool,
+    /// Whether the register may be wider than the type: `a+`. See [`Self::takes_wider`].
     pub may_be_wider: bool,
+    /// Whether it may be a vector whose elements add up to the type's width: `{a}`.
     pub may_be_packed: bool,
+    /// Whether a predicate destination may follow it: `d|p`.
     pub may_be_paired: bool,
+    /// Whether it may have a minus sign: `-a`.
     pub may_be_negated: bool,
 }
 
+/// The kind of operand that a slot takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotKind {
     Destination,
+    /// A destination that must be written as `_`.
     Sink,
     Source,
+    /// An integer constant.
     Constant,
     Address,
     Label,
+    /// A call's results or arguments, in parentheses.
     List,
 }
 
+/// How the type of an operand follows from the mnemonic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotType {
-    /// An index into [`Mnemonic::types`].
+    /// The type at this index of [`Mnemonic::types`].
     Nth(usize),
+    /// The integer type that is twice as wide as the mnemonic's first.
     Wide,
     Fixed(Type),
 }
 
+/// How the number of an operand's elements follows from the mnemonic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
+    /// The operand is always a scalar.
     One,
-    /// As `.v2`, `.v4` or `.v8` says.
+    /// `.v2`, `.v4` or `.v8` gives the length. Without them the operand is a scalar.
     Lanes,
-    /// From the shape or the geometry.
+    /// A matrix's shape, or a texture's or a tensor's geometry, gives the length.
     Derived,
 }
 
@@ -68,14 +86,18 @@ pub enum Length {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Punctuation {
     Comma,
+    /// The operand follows a `|`.
     Bar,
-    /// The first, a middle and the last of several in one pair of square brackets.
+    /// The operand is the first of several in one pair of square brackets.
     Open,
+    /// The operand is in the middle of such brackets.
     Inside,
+    /// The operand is the last in such brackets.
     Close,
 }
 
 impl Punctuation {
+    /// Returns the text before and after an operand. `is_first` says that it follows the mnemonic.
     pub const fn around(self, is_first: bool) -> (&'static str, &'static str) {
         match self {
             Self::Comma if is_first => (" ", ""),
@@ -95,16 +117,19 @@ pub enum Parts {
     One,
     /// `.merge`: one byte or half, which must be named.
     Merge,
-    /// `.halves` or `.bytes`: parts of so many bits, one for each lane of a source and a mask for a destination.
+    /// `.halves` or `.bytes`: parts of this many bits. A source names one for each SIMD lane, and a
+    /// destination names those that are written.
     Each(u8),
 }
 
-/// Numbers with spaces between them, or a range, whose end may be open.
+/// A set of integers as the table writes it: numbers such as `1 2 4`, or a range such as `8..64/8`.
+/// A range includes its end, may leave it open, and may have a step.
 #[derive(Clone, Copy, Debug)]
 pub struct Values(&'static str);
 
 impl Values {
-    /// The first and last value and the step of each range.
+    /// Returns the first value, the last value and the step of each range. A single number is a
+    /// range of one value.
     fn ranges(self) -> impl Iterator<Item = [i64; 3]> {
         self.0.split(' ').map(|item| {
             let (range, step) = item.split_once('/').unwrap_or((item, "1"));
@@ -137,15 +162,17 @@ impl std::fmt::Display for Values {
     }
 }
 
+/// Whether an operand of a syntax line may be left out.
 #[derive(PartialEq)]
 pub(super) enum Presence {
     Always,
     Optional,
-    /// Exactly when the suffix with these choices is.
+    /// The operand is present exactly when the suffix with these choices is.
     With(Vec<Word>),
 }
 
 impl Slot {
+    /// Parses the operands of a syntax line, after replacing each `$class` by its operands.
     pub(super) fn list(text: &'static str) -> Vec<(Self, Presence)> {
         let mut in_brackets = false;
         let texts =
@@ -170,15 +197,16 @@ impl Slot {
         texts.map(slot).collect()
     }
 
+    /// Parses one operand, from which `list` has removed the `?` and the punctuation.
     fn new(text: &'static str, punctuation: Punctuation) -> Self {
-        let cut = |text: &'static str, mark| {
+        let split = |text: &'static str, mark| {
             text.split_once(mark).map_or((text, None), |(a, b)| (a, Some(b)))
         };
-        let (text, pair) = cut(text, '|');
-        let (text, values) = if text.starts_with('(') { (text, None) } else { cut(text, '(') };
-        let (bare, length) = cut(text.trim_matches(['{', '}', '+', '&', '-']), '*');
-        let (bare, parts) = cut(bare, '.');
-        let (name, ty) = cut(bare, ':');
+        let (text, pair) = split(text, '|');
+        let (text, values) = if text.starts_with('(') { (text, None) } else { split(text, '(') };
+        let (bare, length) = split(text.trim_matches(['{', '}', '+', '&', '-']), '*');
+        let (bare, parts) = split(bare, '.');
+        let (name, ty) = split(bare, ':');
         let kind = match name.as_bytes() {
             b"d" | b"p" => SlotKind::Destination,
             b"_" => SlotKind::Sink,
@@ -223,12 +251,13 @@ impl Slot {
         }
     }
 
-    /// Whether its register may be wider than its type, which no conversion with `.bf16` allows.
+    /// Returns whether the operand's register may be wider than its type. No conversion with
+    /// `.bf16` allows that, whatever the slot says.
     pub fn takes_wider(&self, mnemonic: &Mnemonic) -> bool {
         self.may_be_wider && !mnemonic.types.contains(&Type::Bf16)
     }
 
-    /// The type of a destination or source, and how many elements of it there are.
+    /// Returns the element type of a destination or source, and its number of elements.
     pub fn value_type(&self, mnemonic: &Mnemonic) -> (Type, usize) {
         let ty = match self.ty {
             SlotType::Nth(position) => mnemonic.types[position],

@@ -1,10 +1,11 @@
-//! What can stand between two dots of a mnemonic.
+//! The words that stand between the dots of a mnemonic.
 
 use std::fmt;
 
 use super::{CLASSES, Modifier};
 use crate::Type;
 
+/// One suffix of a mnemonic, without its dot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Word {
     Modifier(Modifier),
@@ -12,7 +13,7 @@ pub enum Word {
     Shape(Shape),
 }
 
-/// `.m16n8k16`. Without a `k`, as in `.m8n8`, that is 0.
+/// The shape of a matrix instruction, such as `.m16n8k16`. In a shape such as `.m8n8`, `k` is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub m: u16,
@@ -36,6 +37,7 @@ impl Word {
         word.or_else(|| Shape::from_name(name).map(Self::Shape))
     }
 
+    /// Returns the kind of words among which this one must keep its order, if there is one.
     pub(super) fn ordered_kind(self) -> Option<OrderedKind> {
         match self {
             Self::Type(_) => Some(OrderedKind::Types),
@@ -45,7 +47,8 @@ impl Word {
         }
     }
 
-    /// The words of a choice in the table, such as `eq|ne|$bits`.
+    /// Expands a suffix of the table, such as `eq|ne|$bits`, into its words. Panics on a word that
+    /// is not declared.
     pub(super) fn choices(text: &str) -> Vec<Self> {
         let mut words = Vec::new();
         for choice in text.split('|') {
@@ -63,6 +66,7 @@ impl Word {
     }
 }
 
+/// Returns what `text` stands for, if it is `$` and the name of a class.
 pub(super) fn class(text: &str) -> Option<&'static str> {
     let wanted = text.strip_prefix('$')?;
     CLASSES.iter().find(|(name, _)| *name == wanted).map(|(_, members)| *members)
@@ -73,9 +77,11 @@ impl Shape {
         let (m, rest) = name.strip_prefix('m')?.split_once('n')?;
         let (n, k) = rest.split_once('k').unwrap_or((rest, "0"));
         let shape = Self { m: m.parse().ok()?, n: n.parse().ok()?, k: k.parse().ok()? };
+        // Only the canonical spelling counts, so `m08n8` and `m8n8k0` are no shapes.
         (shape.to_string() == name).then_some(shape)
     }
 
+    /// Expands `m64n8-256k16` or `m64n32-256/16k32` into one shape for each `n`.
     fn range(text: &str) -> Option<impl Iterator<Item = Self>> {
         let numbers =
             text.split(['m', 'n', '-', '/', 'k']).skip(1).map(|number| number.parse().ok());

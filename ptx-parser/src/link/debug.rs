@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::{Datum, DebugAddress, Module, Section};
 
-/// Where a unit's declarations start.
+/// How much the module held before a unit was parsed into it. All that follows is the unit's.
 pub struct UnitStart {
     functions: usize,
     files: usize,
@@ -22,6 +22,8 @@ impl UnitStart {
         }
     }
 
+    /// Renumbers the files and renames the debug labels of unit number `unit`, which has just been
+    /// parsed. A label `name` becomes `name$unit`. The first unit stays as it is.
     pub fn separate(self, module: &mut Module, unit: usize) {
         if unit == 0 {
             return;
@@ -78,7 +80,8 @@ fn addresses(sections: &mut [Section]) -> impl Iterator<Item = &mut DebugAddress
     })
 }
 
-/// A section's name will stand for the start of the first unit's part, so this unit's part gets a label.
+/// Replaces each use of a section's name by a label at the start of this unit's part of that
+/// section. After linking, the name stands for the start of the first unit's part.
 fn label_starts(sections: &mut [Section]) {
     let label = |name: &str| format!("$L_start{}", name.replace('.', "_"));
     let names = FxHashSet::from_iter(sections.iter().map(|it| it.name.clone()));

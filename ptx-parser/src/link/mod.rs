@@ -1,7 +1,8 @@
-//! Several modules as one, as a linker would join them.
+//! Links several modules, called units here, into one.
 //!
-//! The units are parsed into one [`Module`], each with names of its own. Then every use of a shared name is
-//! pointed at the definition that wins, and the others become declarations that nothing uses.
+//! The units are parsed into one [`Module`], each with a symbol table of its own. Then every use of
+//! a name with linkage is redirected to its strongest definition, and the other definitions become
+//! declarations that nothing uses.
 
 mod debug;
 mod symbols;
@@ -11,15 +12,18 @@ use std::ops::Range;
 use crate::parse::{PieceStart, parse_into};
 use crate::{Error, Module, Span};
 
-/// Reads and links the modules that lie in these ranges of `text`. Every span refers to `text`.
+/// Parses and links the modules that lie in these ranges of `text`. Every span refers to `text`.
 ///
-/// A name that no module defines stays declared. A private name that is taken gets a numbered suffix. The
-/// result has the newest version and target words, and the oldest architecture, which promises the most.
+/// A name that no module defines stays declared. A private name that is already taken gets a
+/// numbered suffix. The result has the newest version and the newest target's words. Its
+/// architecture is the oldest, since code for that may rely on the most, such as warps that run in
+/// step.
 pub fn parse_linked(text: &str, units: &[Range<usize>]) -> Result<Module, Error> {
     link(text, units, None)
 }
 
-/// With `piece_starts`, the modules are only skimmed.
+/// Does the work of [`parse_linked`]. With `piece_starts`, the units are only skimmed: bodies are
+/// skipped, and the start of each piece is added to that list.
 pub(crate) fn link(
     text: &str,
     units: &[Range<usize>],

@@ -1,4 +1,4 @@
-//! Which declaration each name means, once all units are in one module.
+//! Symbol resolution: which declaration each name stands for, once all units are in one module.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -7,17 +7,17 @@ use crate::{
     StatementKind, Symbol, VariableId,
 };
 
-/// Of several declarations of a name, the first with the greatest strength wins.
+/// The rank of a declaration. Of several with one name, the first of the strongest wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Strength {
     Declared,
     Weak,
-    /// With its size.
+    /// A `.common` variable with its size in bytes, so that the largest wins.
     Common(u64),
     Strong,
 }
 
-/// `None` for a symbol that is private to its unit.
+/// Returns the symbol's strength, or `None` if it is private to its unit.
 fn strength(module: &Module, symbol: Symbol) -> Option<Strength> {
     let (linkage, is_defined, size) = match symbol {
         Symbol::Variable(id) => (module[id].linkage?, true, module[id].size()),
@@ -44,7 +44,8 @@ fn span(module: &Module, symbol: Symbol) -> Span {
     }
 }
 
-/// How `loser` contradicts `winner`, if it does.
+/// Returns how `loser` contradicts `winner`, if it does, as the rest of a sentence that starts with
+/// their name.
 fn mismatch(module: &Module, loser: Symbol, winner: Symbol) -> Option<&'static str> {
     if strength(module, loser) == Some(Strength::Strong) {
         return Some("is defined in two modules");
@@ -65,6 +66,8 @@ fn mismatch(module: &Module, loser: Symbol, winner: Symbol) -> Option<&'static s
     }
 }
 
+/// Picks the winning declaration of each name that has linkage, and redirects all uses to it. The
+/// losers become `.extern` declarations, so that no id changes.
 pub fn resolve(module: &mut Module) -> Result<(), Error> {
     let shared: Vec<_> =
         symbols(module).filter_map(|it| Some((it, strength(module, it)?))).collect();
@@ -114,6 +117,7 @@ pub fn resolve(module: &mut Module) -> Result<(), Error> {
     Ok(())
 }
 
+/// Maps each losing symbol to the winner that takes its place.
 struct Redirection(FxHashMap<Symbol, Symbol>);
 
 impl Redirection {
@@ -141,6 +145,7 @@ impl Redirection {
         }
     }
 
+    /// Replaces the losers throughout the module.
     fn apply(&self, module: &mut Module) {
         for variable in &mut module.variables {
             let Some(Initializer::Values(values)) = &mut variable.initializer else { continue };
@@ -168,8 +173,9 @@ impl Redirection {
                 }
             }
         }
-        // A loser's item announces the winner, unless that has been done.
-        let mut announced = FxHashSet::default();
+        // A loser's item becomes a forward declaration of the winner, so that the printed module
+        // declares each name before its use. It is dropped if the winner is already declared.
+        let mut declared = FxHashSet::default();
         module.items.retain_mut(|item| {
             let Some(symbol) = item.symbol() else { return true };
             let winner = self.0.get(&symbol).copied();
@@ -178,12 +184,13 @@ impl Redirection {
                 Some(Symbol::Function(id)) => *item = Item::Declaration(id),
                 None => {}
             }
-            announced.insert(winner.unwrap_or(symbol)) || winner.is_none()
+            declared.insert(winner.unwrap_or(symbol)) || winner.is_none()
         });
     }
 }
 
-/// Shared names stay, and so does the first use of a private one.
+/// Makes the top-level names unique. Names with linkage stay, and so does the first private symbol
+/// of each name. The others get a suffix such as `$0`.
 pub fn rename_private(module: &mut Module) {
     let shared = symbols(module).filter(|&symbol| strength(module, symbol).is_some());
     let mut taken: FxHashSet<String> =

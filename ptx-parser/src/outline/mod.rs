@@ -1,7 +1,8 @@
-//! Parsing only what one kernel needs of a large module.
+//! Parses only what one kernel needs of a large module.
 //!
-//! An [`Outline`] divides the text into pieces, one for each declaration. It keeps no text and no statement.
-//! A kernel's [`Excerpt`] is the pieces that it reaches by name, parsed as a small module of their own.
+//! An [`Outline`] divides the text into *pieces*, one for each top-level declaration. It keeps no
+//! text and no statement. A kernel's [`Excerpt`] is the pieces that it reaches by name, parsed as a
+//! small module of their own.
 
 mod words;
 
@@ -15,17 +16,19 @@ use crate::link::link;
 use crate::parse::PieceStart;
 use crate::{Error, FunctionId, Module, Omission, Span, StateSpace, Symbol, Target, VariableId};
 
-/// A call through a pointer may lead to any function whose address the module takes anywhere.
+/// The directive that marks a call through a pointer. Such a call may lead to any function whose
+/// address the module takes anywhere, so names do not tell what it reaches.
 const INDIRECT_CALL: &str = ".callprototype";
 
-/// An index into [`Outline::pieces`].
+/// The index of a piece in its [`Outline`]. Pieces are numbered in the order of the text.
 pub type PieceId = u32;
 
+/// A range of the text that an excerpt keeps or leaves out as a whole.
 struct Piece {
     range: Range<usize>,
-    /// Which of the linked modules it is in.
+    /// The index of the linked module that holds the piece.
     unit: usize,
-    /// How many lines of the text end before it.
+    /// The number of line ends before the piece.
     line: u32,
 }
 
@@ -36,35 +39,42 @@ struct Declarations {
     pieces: SmallVec<[PieceId; 2]>,
 }
 
+/// An index of a module's declarations, from which excerpts are made.
 pub struct Outline {
     pieces: Vec<Piece>,
-    /// For each unit, the pieces that declare nothing.
+    /// For each unit, the pieces that declare nothing, such as its header. An excerpt that has any
+    /// piece of the unit has these too.
     unnamed: Vec<Vec<PieceId>>,
     by_name: FxHashMap<String, SmallVec<[Declarations; 1]>>,
-    /// Few modules have such a name, which spares the others a search for each register.
+    /// Whether a top-level name starts with `%`. In the many modules where none does, registers
+    /// need not be looked up.
     pub has_names_like_registers: bool,
-    /// Each function and variable by the offset of its name, with the name that linking has given it.
+    /// Each function and variable by the offset of its name, with the name that linking has given
+    /// it.
     symbols: FxHashMap<u32, (Symbol, String)>,
     /// The offset of each function's name.
     functions: Vec<u32>,
+    /// The version of the linked module, which every excerpt takes together with its target.
     version: (u32, u32),
     target: Target,
 }
 
-/// A part of a module, whose functions and variables have the names and addresses that they have in the whole.
+/// A part of a module, whose functions and variables have the names and addresses that they have in
+/// the whole.
 pub struct Excerpt {
     pub text: String,
     pub omissions: Vec<Omission>,
     pub module: Module,
-    /// The id that each variable outside the functions has in the whole.
+    /// Maps each top-level variable's id in the excerpt to its id in the whole module.
     pub original_variables: FxHashMap<VariableId, VariableId>,
 }
 
 impl Outline {
-    /// Outlines the modules in these ranges of `text`, and gives them linked, with every body empty.
+    /// Outlines the modules in these ranges of `text`. Also returns them linked, with every body
+    /// empty.
     ///
-    /// Gives `None` for a text that only a whole parse can handle: one with an error, with DWARF, or with a
-    /// body that declares a variable in device memory.
+    /// Returns `None` for a text that only a whole parse can handle: one with an error, with DWARF,
+    /// or with a body that declares a variable in device memory.
     pub fn new(text: &str, units: &[Range<usize>]) -> Option<(Self, Module)> {
         let mut piece_starts = Vec::new();
         let module = link(text, units, Some(&mut piece_starts)).ok()?;
@@ -80,7 +90,8 @@ impl Outline {
         };
         outline.divide(text, units, piece_starts);
         for (symbol, span) in outer_symbols(&module) {
-            // The scalars of `name<count>` share their offset.
+            // The scalars of `name<count>` share one offset, so an excerpt could not tell them
+            // apart.
             if outline
                 .symbols
                 .insert(span.start, (symbol, module.symbol_name(symbol).into()))
@@ -92,48 +103,50 @@ impl Outline {
         Some((outline, module))
     }
 
+    /// Makes the pieces, each of which ends where the next starts, and indexes them by name.
     fn divide(&mut self, text: &str, units: &[Range<usize>], piece_starts: Vec<PieceStart>) {
         let ends: Vec<_> =
-            piece_starts.iter().skip(1).map(|cut| cut.at).chain([text.len()]).collect();
+            piece_starts.iter().skip(1).map(|start| start.at).chain([text.len()]).collect();
         let mut line = 0;
-        for (id, (cut, end)) in (0..).zip(piece_starts.into_iter().zip(ends)) {
-            let unit = units.partition_point(|unit| unit.start <= cut.at) - 1;
-            self.pieces.push(Piece { range: cut.at..end, unit, line });
-            line += line_ends(&text[cut.at..end]);
-            if cut.names.is_empty() {
+        for (id, (start, end)) in (0..).zip(piece_starts.into_iter().zip(ends)) {
+            let unit = units.partition_point(|unit| unit.start <= start.at) - 1;
+            self.pieces.push(Piece { range: start.at..end, unit, line });
+            line += line_ends(&text[start.at..end]);
+            if start.names.is_empty() {
                 self.unnamed[unit].push(id);
             }
-            for name in cut.names {
+            for name in start.names {
                 self.has_names_like_registers |= name.starts_with('%');
                 let groups = self.by_name.entry(name).or_default();
                 match groups.last_mut().filter(|group| group.unit == unit) {
                     Some(group) => {
-                        group.has_linkage |= cut.has_linkage;
+                        group.has_linkage |= start.has_linkage;
                         group.pieces.push(id);
                     }
                     None => {
                         let pieces = SmallVec::from_slice(&[id]);
-                        groups.push(Declarations { unit, has_linkage: cut.has_linkage, pieces });
+                        groups.push(Declarations { unit, has_linkage: start.has_linkage, pieces });
                     }
                 }
             }
         }
     }
 
-    /// The text of a piece, within the text that was outlined.
+    /// Returns the text of a piece. `text` must be the text that was outlined.
     pub fn piece<'a>(&self, text: &'a str, id: PieceId) -> &'a str {
         &text[self.pieces[id as usize].range.clone()]
     }
 
-    /// The pieces that a kernel names, directly or not, in ascending order. Gives `None` if it calls through
-    /// a pointer, and so needs the whole module.
+    /// Returns the pieces that a kernel names, directly or not, in ascending order. Returns `None`
+    /// if it calls through a pointer, and so needs the whole module.
     pub fn reach(&self, text: &str, kernel: FunctionId) -> Option<Vec<PieceId>> {
         self.follow(kernel, |id, named| {
             words(self.piece(text, id)).try_for_each(|word| self.resolve(id, word, named))
         })
     }
 
-    /// Like [`Self::reach`], for a caller that reads the words itself. `read` adds the pieces that one names.
+    /// Does the search of [`Self::reach`] for a caller that scans the pieces itself. `read` adds
+    /// the pieces that one piece names to the worklist, or returns `None` to give up.
     pub fn follow(
         &self,
         kernel: FunctionId,
@@ -154,7 +167,8 @@ impl Outline {
         Some(reached)
     }
 
-    /// Adds the pieces that a word of piece `id` names. Gives `None` for a call through a pointer.
+    /// Adds the pieces that a word of piece `id` names to `named`. Returns `None` if the word marks
+    /// a call through a pointer.
     #[inline]
     pub fn resolve(&self, id: PieceId, word: Word, named: &mut Vec<PieceId>) -> Option<()> {
         let name = match word {
@@ -172,7 +186,8 @@ impl Outline {
         Some(())
     }
 
-    /// Parses these pieces. The span of an error lies in `text`.
+    /// Parses the pieces in `reached`, which must be in ascending order. The span of an error
+    /// refers to `text`, and the spans in the excerpt refer to its own text.
     pub fn excerpt(&self, text: &str, reached: &[PieceId]) -> Result<Excerpt, Error> {
         let piece = |id: &PieceId| &self.pieces[*id as usize];
         let mut own_text = String::new();
@@ -192,6 +207,7 @@ impl Outline {
             }
             units.push(start..own_text.len());
         }
+        // Maps an offset in the excerpt to the offset of the same byte in `text`.
         let original = |offset: u32| {
             let index = omissions.partition_point(|omission| omission.at <= offset) - 1;
             origins[index] + (offset - omissions[index].at)
@@ -204,7 +220,8 @@ impl Outline {
         Ok(Excerpt { text: own_text, omissions, module, original_variables })
     }
 
-    /// Gives an excerpt the header, the names and the function numbers of the whole.
+    /// Gives an excerpt the header, the names and the function numbers of the whole module, and
+    /// returns [`Excerpt::original_variables`]. `original` maps offsets to those of the whole.
     fn identify(
         &self,
         module: &mut Module,
@@ -226,7 +243,7 @@ impl Outline {
                     module.variables[id.0 as usize].name.clone_from(name);
                     variables.insert(id, *whole);
                 }
-                // It is declared in a body.
+                // The variable is declared in a body, which the outline has skipped.
                 (Symbol::Variable(_), _) => {}
             }
         }
@@ -234,7 +251,8 @@ impl Outline {
     }
 }
 
-/// The functions in order, and then the variables that are neither registers nor parameters.
+/// Returns the functions in order, and then the variables that are neither registers nor
+/// parameters, each with the span of its name.
 fn outer_symbols(module: &Module) -> Vec<(Symbol, Span)> {
     let functions =
         (0..).zip(&module.functions).map(|(id, it)| (Symbol::Function(FunctionId(id)), it.span));

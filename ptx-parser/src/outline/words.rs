@@ -1,7 +1,8 @@
-//! The words of PTX text, found without parsing it.
+//! A fast, approximate tokeniser, which finds the names in PTX text without parsing it.
 
 use crate::parse::is_name_byte;
 
+/// A token of PTX text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Word<'a> {
     /// An opcode, a label, or the name of a function or a variable.
@@ -11,16 +12,18 @@ pub enum Word<'a> {
     /// A directive or a run of modifiers, with its dots.
     Dotted(&'a str),
     Number(&'a str),
-    /// Any other byte but a space.
+    /// Any other byte that is not white space.
     Sign(u8),
 }
 
-/// Leaves out spaces and line comments. It finds words in strings and block comments too.
+/// Returns the tokens of `text`, without white space and line comments. It also finds tokens in
+/// strings and block comments, which can only make an excerpt larger than it need be.
 #[inline]
 pub fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
     let bytes = text.as_bytes();
     let mut at = 0;
-    // A `//` in a string starts no comment, so the rest of a line with a quotation mark is read whole.
+    // A `//` in a string starts no comment, so the rest of a line with a quotation mark is read
+    // whole.
     let mut may_be_quoted = false;
     std::iter::from_fn(move || {
         loop {
@@ -47,7 +50,7 @@ pub fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
                 b'/' if bytes.get(at) == Some(&b'/') && !may_be_quoted => {
                     let length =
                         memchr::memchr2(b'\n', b'\r', &bytes[at..]).unwrap_or(bytes.len() - at);
-                    // The line may be the last of a block comment.
+                    // The `//` may be inside a block comment that ends on this line, before code.
                     if memchr::memchr(b'*', &bytes[at..at + length]).is_none() {
                         at += length;
                     }

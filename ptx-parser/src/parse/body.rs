@@ -1,4 +1,5 @@
-//! A function's statements, and its labels, which may be used before they are defined.
+//! Parses a function's statements, and resolves its labels, which may be used before they are
+//! defined.
 
 use rustc_hash::FxHashMap;
 
@@ -12,13 +13,18 @@ use crate::{
 const MAX_SCOPE_DEPTH: usize = 256;
 const MAX_STATEMENTS: usize = 500_000;
 
+/// The labels of the current body. Uses are resolved once the body ends, so this keeps the whole
+/// tree of scopes, numbered in the order in which they open.
 #[derive(Default)]
 pub struct Labels<'a> {
-    /// The parent of each scope but the outermost, which is number 0.
+    /// The parent of scope `n` is at index `n - 1`. Scope 0 is the outermost, and has none.
     parents: Vec<usize>,
+    /// The number of the current scope.
     scope: usize,
+    /// The labels by their scope and name.
     defined: FxHashMap<(usize, &'a str), LabelId>,
-    /// Until the body ends, a used `LabelId` is an index into this.
+    /// The scope, name and span of each use. Until the body ends, a `LabelId` in an operand or a
+    /// `.branchtargets` list is an index into this.
     uses: Vec<(usize, &'a str, Span)>,
 }
 
@@ -29,7 +35,7 @@ impl Labels<'_> {
 }
 
 impl<'a> Parser<'a> {
-    /// All that follows the opening brace.
+    /// Parses a body from after its opening brace.
     pub fn body(&mut self) -> Result<Body> {
         let mut body = Body::default();
         let mut positions = FxHashMap::default();
@@ -86,6 +92,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses a variable declaration, an empty statement, or a directive that gives no statement.
     fn declaration(&mut self, body: &mut Body) -> Result<()> {
         if self.eat(b';') {
             return Ok(());
@@ -107,6 +114,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Defines a label, and parses the directive that it names, if there is one.
     fn label(&mut self, name: &'a str, span: Span, body: &mut Body) -> Result<StatementKind> {
         let id = LabelId(body.labels.len() as u32);
         if self.labels.defined.insert((self.labels.scope, name), id).is_some() {
@@ -131,6 +139,7 @@ impl<'a> Parser<'a> {
         Ok(StatementKind::Label(id))
     }
 
+    /// Parses the use of a label, and returns a provisional id that `resolve_labels` replaces.
     pub fn label_use(&mut self) -> Result<LabelId> {
         let start = self.at;
         let name = self.try_name().ok_or_else(|| self.expected("a label"))?;
@@ -138,6 +147,8 @@ impl<'a> Parser<'a> {
         Ok(LabelId(self.labels.uses.len() as u32 - 1))
     }
 
+    /// Replaces each provisional id by the innermost visible label of that name, and checks that
+    /// the label is of the kind that its user needs.
     fn resolve_labels(&self, mut body: Body) -> Result<Body> {
         let resolve = |labels: &[Label], used: LabelId, user: Opcode| {
             let (scope, name, span) = self.labels.uses[used.0 as usize];

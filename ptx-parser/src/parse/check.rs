@@ -1,47 +1,50 @@
-//! Whether an instruction's operands fit its form.
+//! Type checking: whether an instruction's operands fit its form.
 
+use super::mismatch::{Mismatch, OperandError};
 use crate::isa::{Parts, Role, Slot, SlotKind};
 use crate::{
     Base, Family, Immediate, Instruction, Mnemonic, Module, Opcode, Operand, Register, Selection,
     StateSpace, Symbol, Type,
 };
 
-type Checked = Result<(), String>;
+type Checked = Result<(), OperandError>;
 
 impl Module {
-    /// Gives the position of the first operand that does not fit, and why.
+    /// Type-checks an instruction that a pass has made or changed. The error is the index of the
+    /// first operand that does not fit, with the message for it.
     pub fn check(&self, instruction: &Instruction) -> Result<(), (usize, String)> {
+        self.check_operands(instruction).map_err(|it| (it.position, it.error.to_string()))
+    }
+
+    /// Finds the first operand that does not fit its slot.
+    pub(super) fn check_operands(&self, instruction: &Instruction) -> Result<(), Mismatch> {
         let Instruction { mnemonic, operands, .. } = instruction;
         for (at, (slot, operand)) in mnemonic.form.slots.iter().zip(operands).enumerate() {
-            self.check_slot(mnemonic, slot, operand).map_err(|message| (at, message))?;
+            self.check_slot(mnemonic, slot, operand).map_err(|error| error.at(at))?;
             if let (Some(values), &Operand::Immediate(Immediate::Integer(value))) =
                 (slot.values, operand)
                 && !values.contains(value)
             {
-                return Err((at, format!("expected {values}, found {value}")));
+                return Err(OperandError::OutOfRange { values, value }.at(at));
             }
             if let Some(message) = self.restriction(instruction, slot, operand) {
-                return Err((at, message.into()));
+                return Err(OperandError::Restricted(message).at(at));
             }
         }
         if mnemonic.opcode() == Opcode::Call { self.check_call(operands) } else { Ok(()) }
     }
 
-    /// How many elements a register operand has.
+    /// Returns how many elements a register operand has: 1 for a scalar or a single component.
     pub fn lanes(&self, register: Register) -> usize {
         if register.component.is_some() { 1 } else { self[register.variable].lanes.into() }
     }
 
-    fn check_call(&self, operands: &[Operand]) -> Result<(), (usize, String)> {
+    /// Checks the callee and, for a direct call, the number of results and arguments.
+    fn check_call(&self, operands: &[Operand]) -> Result<(), Mismatch> {
         let callee = match (&operands[1], operands.len()) {
             (Operand::Register(_), 4) => return Ok(()),
             (Operand::Symbol(Symbol::Function(id), 0), 3) if !self[*id].is_kernel => &self[*id],
-            _ => {
-                return Err((
-                    1,
-                    "a call needs a device function, or a register and a prototype".into(),
-                ));
-            }
+            _ => return Err(OperandError::NotCallable.at(1)),
         };
         let lists = [
             (0, &callee.prototype.results, "results"),
@@ -53,10 +56,8 @@ impl Module {
             // A variadic function's last parameter is an unsized array, which a call may leave out.
             let is_variadic = formals.last().is_some_and(|&id| self[id].size() == 0);
             if found != expected && !(is_variadic && found + 1 == expected) {
-                return Err((
-                    at,
-                    format!("the number of {noun} of `{}` is {expected}, not {found}", callee.name),
-                ));
+                let callee = callee.name.clone();
+                return Err(OperandError::CallArity { noun, callee, expected, found }.at(at));
             }
         }
         Ok(())
@@ -65,7 +66,7 @@ impl Module {
     fn check_slot(&self, mnemonic: &Mnemonic, slot: &Slot, operand: &Operand) -> Checked {
         match (slot.kind, operand) {
             (SlotKind::Sink, Operand::Sink) => Ok(()),
-            (SlotKind::Sink, _) => Err("this form has no result: write `_`".into()),
+            (SlotKind::Sink, _) => Err(OperandError::ExpectedSink),
             (SlotKind::Constant, Operand::Immediate(Immediate::Integer(_))) => Ok(()),
             (SlotKind::Destination | SlotKind::Source, _) => {
                 self.check_value(mnemonic, slot, operand)
@@ -77,7 +78,7 @@ impl Module {
                 if is_address && self.lanes(*register) == 1 {
                     return Ok(());
                 }
-                Err(format!("an address needs an integer register, not `.{ty}`"))
+                Err(OperandError::AddressType(ty))
             }
             (SlotKind::Address, Operand::Address(..)) | (SlotKind::Label, Operand::Label(_)) => {
                 Ok(())
@@ -88,7 +89,7 @@ impl Module {
             {
                 match self[id].listed_functions().next() {
                     Some(_) => Ok(()),
-                    None => Err(format!("`{}` is not initialised with functions", self[id].name)),
+                    None => Err(OperandError::NotAFunctionTable(self[id].name.clone())),
                 }
             }
             (SlotKind::List, Operand::List(elements)) => {
@@ -99,15 +100,13 @@ impl Module {
                         Ok(())
                     }
                     Operand::Register(_) | Operand::Immediate(_) | Operand::Sink => Ok(()),
-                    _ => {
-                        Err("a call passes only registers, constants and `.param` variables".into())
-                    }
+                    _ => Err(OperandError::NotPassable),
                 })
             }
-            (SlotKind::Address, _) => Err("expected an address in square brackets".into()),
-            (SlotKind::Constant, _) => Err("expected an integer constant".into()),
-            (SlotKind::Label, _) => Err("expected a label".into()),
-            (SlotKind::List, _) => Err("expected a list in parentheses".into()),
+            (SlotKind::Address, _) => Err(OperandError::ExpectedAddress),
+            (SlotKind::Constant, _) => Err(OperandError::ExpectedConstant),
+            (SlotKind::Label, _) => Err(OperandError::ExpectedLabel),
+            (SlotKind::List, _) => Err(OperandError::ExpectedList),
         }
     }
 
@@ -121,13 +120,11 @@ impl Module {
         };
         match ty.is_some_and(|ty| (ty.is_integer() || ty.is_untyped()) && ty.bits() <= 64) {
             true => Ok(()),
-            false => {
-                Err("an index is an integer constant, or an integer register plus any constant"
-                    .into())
-            }
+            false => Err(OperandError::InvalidIndex),
         }
     }
 
+    /// Checks a destination or a source: first its number of elements, and then each one's type.
     fn check_value(&self, mnemonic: &Mnemonic, slot: &Slot, operand: &Operand) -> Checked {
         let (ty, lanes) = slot.value_type(mnemonic);
         let slot = &Slot { may_be_wider: slot.takes_wider(mnemonic), ..*slot };
@@ -137,7 +134,7 @@ impl Module {
                 return self.check_scalar(slot, ty, &Operand::Register(register));
             }
             _ if slot.parts == Some(Parts::Merge) => {
-                return Err("expected a register with a selector such as `.b0`".into());
+                return Err(OperandError::ExpectedSelector);
             }
             Operand::Pair(pair) if slot.may_be_paired => {
                 self.check_scalar(slot, ty, &pair[0])?;
@@ -147,7 +144,8 @@ impl Module {
             Operand::Register(register) => self.lanes(*register),
             _ => 1,
         };
-        let part = || {
+        // `mov.b64 d, {a, b}` packs two or four elements, which share the type's width.
+        let packed_element = || {
             Type::untyped(ty.bits() / found as u32)
                 .filter(|_| slot.may_be_packed && matches!(found, 2 | 4))
         };
@@ -155,17 +153,17 @@ impl Module {
         let is_coordinates =
             slot.role == Some(Role::Coordinates) && mnemonic.opcode().family() == Family::Texture;
         let is_padded = is_coordinates && found > lanes && matches!(found, 2 | 4);
-        let ty = match (found == lanes || is_padded).then_some(ty).or_else(part) {
+        let ty = match (found == lanes || is_padded).then_some(ty).or_else(packed_element) {
             Some(ty) => ty,
             None if lanes == 1 => {
-                return Err(format!("expected one `.{ty}` value, found a vector of {found}"));
+                return Err(OperandError::ExpectedScalar { ty, found });
             }
-            None => return Err(format!("expected a vector of {lanes} elements, found {found}")),
+            None => return Err(OperandError::VectorLength { expected: lanes, found }),
         };
         match operand {
             Operand::Vector(elements) => elements.iter().try_for_each(|element| match element {
                 Operand::Register(register) if self.lanes(*register) > 1 => {
-                    Err("vectors cannot be nested".into())
+                    Err(OperandError::NestedVector)
                 }
                 Operand::Sink
                     if mnemonic.opcode() == Opcode::St && ty.bits() as usize * lanes == 256 =>
@@ -193,14 +191,14 @@ impl Module {
         let found = match operand {
             Operand::Register(register) => {
                 let held = self[register.variable].ty;
-                if holds(held, ty, slot.may_be_wider) {
+                if is_compatible(held, ty, slot.may_be_wider) {
                     return Ok(());
                 }
                 format!("the `.{held}` register `{}`", self.show(operand))
             }
             Operand::Sink if slot.kind == SlotKind::Destination => return Ok(()),
             _ if slot.kind == SlotKind::Destination => {
-                return Err("a destination must be a register".into());
+                return Err(OperandError::NotWritable);
             }
             Operand::Not(_) if ty == Type::Pred => return Ok(()),
             // A sum may have any width.
@@ -233,25 +231,25 @@ impl Module {
             Operand::Symbol(..) => format!("the address of `{}`", self.show(operand)),
             _ => format!("`{}`", self.show(operand)),
         };
-        Err(format!("expected a `.{ty}` operand, found {found}"))
+        Err(OperandError::WrongType { ty, found })
     }
 }
 
 fn check_selection(slot: &Slot, Selection { negated, selector }: Selection) -> Checked {
     if negated && !slot.may_be_negated {
-        return Err("this operand cannot be negated".into());
+        return Err(OperandError::NotNegatable);
     }
     let is_destination = slot.kind == SlotKind::Destination;
     match selector
         .filter(|selector| !slot.parts.is_some_and(|parts| selector.fits(parts, is_destination)))
     {
-        Some(selector) => Err(format!("this operand cannot have the selector `.{selector}`")),
+        Some(selector) => Err(OperandError::InvalidSelector(selector)),
         None => Ok(()),
     }
 }
 
-/// Whether a register of type `held` can be an operand of type `ty`.
-fn holds(held: Type, ty: Type, may_be_wider: bool) -> bool {
+/// Returns whether a register of type `held` can be an operand of type `ty`.
+fn is_compatible(held: Type, ty: Type, may_be_wider: bool) -> bool {
     let held_as_bits = held.is_untyped() || (held == Type::F16x2 && ty.is_integer());
     let same_kind = held_as_bits || ty.is_untyped() || (held.is_integer() && ty.is_integer());
     let fits = held.bits() == ty.bits() || (may_be_wider && held.bits() > ty.bits());

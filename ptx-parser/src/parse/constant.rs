@@ -1,4 +1,4 @@
-//! Constant expressions, evaluated as they are read.
+//! Evaluates constant expressions as it parses them, by precedence climbing.
 
 use super::lex::Number::{self, Double, Signed, Single, Unsigned};
 use super::{Parser, Result};
@@ -6,7 +6,8 @@ use crate::Immediate;
 
 const MAX_NESTING: u32 = 64;
 
-/// With their precedence. An operator comes before any that it starts with.
+/// The binary operators, each with its precedence. The first match is taken, so `<<` must come
+/// before `<`.
 #[rustfmt::skip]
 const OPERATORS: [(&str, u8); 18] = [
     ("||", 1), ("&&", 2), ("|", 3), ("^", 4), ("&", 5), ("==", 6), ("!=", 6), ("<<", 8), (">>", 8),
@@ -28,6 +29,7 @@ impl Number {
 }
 
 impl Parser<'_> {
+    /// Parses and evaluates a constant expression.
     pub fn constant(&mut self) -> Result<Immediate> {
         Ok(match self.conditional(0)? {
             Signed(value) => Immediate::Integer(value),
@@ -37,6 +39,7 @@ impl Parser<'_> {
         })
     }
 
+    /// Parses and evaluates a constant expression that must be an integer.
     pub fn integer(&mut self) -> Result<i64> {
         let start = self.at;
         match self.constant()? {
@@ -45,7 +48,7 @@ impl Parser<'_> {
         }
     }
 
-    /// The `+ n` or `- n` that may follow a name.
+    /// Parses the `+ n` or `- n` that may follow a name. Returns 0 if there is none.
     pub fn offset(&mut self) -> Result<i64> {
         if self.eat(b'+') || self.peek() == b'-' { self.integer() } else { Ok(0) }
     }
@@ -69,9 +72,11 @@ impl Parser<'_> {
         }
     }
 
+    /// Parses an expression whose operators have at least the precedence `weakest`.
     fn binary(&mut self, weakest: u8, depth: u32) -> Result<Number> {
         let start = self.at;
         let mut left = self.unary(depth)?;
+        // Most constants end at one of these bytes, which spares them the search for an operator.
         while !matches!(self.peek(), b',' | b';' | b']' | b'.') {
             let next = OPERATORS.iter().find(|(operator, _)| self.looks_at(operator));
             let Some(&(operator, precedence)) =
@@ -86,6 +91,7 @@ impl Parser<'_> {
         Ok(left)
     }
 
+    /// Parses a number or a parenthesised expression, after any unary operators and casts.
     fn unary(&mut self, depth: u32) -> Result<Number> {
         let start = self.at;
         let first = self.peek();
@@ -123,6 +129,7 @@ impl Parser<'_> {
     }
 }
 
+/// Applies a comparison. Returns `None` for any other operator.
 fn compare<T: PartialOrd>(operator: &str, a: T, b: T) -> Option<Number> {
     let holds = match operator {
         "==" => a == b,
@@ -136,6 +143,7 @@ fn compare<T: PartialOrd>(operator: &str, a: T, b: T) -> Option<Number> {
     Some(Signed(holds.into()))
 }
 
+/// Applies a binary operator by PTX's rules for signedness. The error is a whole message.
 fn apply(operator: &str, left: Number, right: Number) -> std::result::Result<Number, &'static str> {
     if let (Double(a), Double(b)) = (left, right) {
         return match operator {

@@ -1,4 +1,4 @@
-//! `.file`, `.loc` and `.section`.
+//! Parses the directives of debug information: `.file`, `.loc` and `.section`.
 
 use rustc_hash::FxHashMap;
 
@@ -30,7 +30,8 @@ impl<'a> Parser<'a> {
         Ok(Position { file: self.literal()?, line: self.literal()?, column: self.literal()? })
     }
 
-    /// `latest` has the last location at each position, which is the one that `inlined_at` means.
+    /// Parses a `.loc` directive, and adds it to `locations`. `latest` holds the last location at
+    /// each position, which is the one that `inlined_at` refers to.
     pub fn location(
         &mut self,
         locations: &mut Vec<Location>,
@@ -96,6 +97,7 @@ impl<'a> Parser<'a> {
                 self.separated(|parser| parser.datum(ty, &mut data))?;
             } else {
                 let label = self.try_name().ok_or_else(|| self.expected("data, a label or `}`"))?;
+                // Each string is a piece, so that an excerpt keeps only those that it names.
                 self.start_piece(start, Some(label));
                 data.push(Datum::Label(label.into()));
                 self.expect(b':')?;
@@ -107,6 +109,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Parses one value of a section, and appends it to `data`.
     fn datum(&mut self, ty: Type, data: &mut Vec<Datum>) -> Result<()> {
         if starts_name(self.peek()) || self.peek() == b'.' {
             let name = self.debug_name()?.into();

@@ -1,4 +1,4 @@
-//! Function headers and aliases.
+//! Parses functions, their prototypes and `.alias`.
 
 use super::{Parser, Result, redeclared};
 use crate::{
@@ -7,9 +7,12 @@ use crate::{
 };
 
 impl<'a> Parser<'a> {
+    /// Parses a function's declaration or definition, from after `.entry` or `.func`.
     pub fn function(&mut self, linkage: Option<Linkage>, is_kernel: bool) -> Result<()> {
         let attributes =
             if self.eat_word(".attribute") { self.attributes()? } else { Attributes::default() };
+        // The parameters' scope closes here and reopens for the body, so that the function's own
+        // name is declared outside it.
         self.scopes.open();
         let (name, span, prototype) = self.prototype()?;
         self.scopes.close();
@@ -56,6 +59,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Adds a function, or merges it with an earlier declaration of its name, which it must match.
     fn declare_function(
         &mut self,
         name: &'a str,
@@ -91,7 +95,8 @@ impl<'a> Parser<'a> {
         Ok(id)
     }
 
-    /// Declares the parameters in the current scope.
+    /// Parses the results, the name, the parameters and the directives after them. Declares the
+    /// results and parameters in the current scope.
     pub fn prototype(&mut self) -> Result<(&'a str, Span, Prototype)> {
         let results = self.formals()?;
         let (name, span) = self.name()?;
@@ -127,6 +132,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses a list of parameters or results in parentheses, if one is next.
     fn formals(&mut self) -> Result<Vec<VariableId>> {
         if self.eat(b'(') { self.list_until(b')', Self::parameter) } else { Ok(Vec::new()) }
     }

@@ -1,4 +1,4 @@
-//! Instructions and their operands.
+//! Parses instructions and their operands.
 
 use std::rc::Rc;
 
@@ -14,6 +14,7 @@ use crate::{
 };
 
 impl<'a> Parser<'a> {
+    /// Parses a guard from after its `@`.
     pub fn guard(&mut self) -> Result<Guard> {
         let negated = self.eat(b'!');
         Ok(Guard { predicate: self.predicate()?, negated })
@@ -29,7 +30,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The instruction's first word, at `start`, has been read.
+    /// Parses the rest of an instruction whose first word, at `start`, has been consumed.
     pub fn instruction(&mut self, guard: Option<Guard>, start: usize) -> Result<StatementKind> {
         while self.try_suffixes().is_some() {}
         let name_span = self.span_from(start);
@@ -48,6 +49,7 @@ impl<'a> Parser<'a> {
         Ok(StatementKind::Instruction(instruction))
     }
 
+    /// Returns the forms that match the mnemonic at `name`, from the cache if possible.
     fn candidates(&mut self, name: Span) -> Rc<[Candidate]> {
         let text = &self.text[name.range()];
         if let Some(candidates) = self.mnemonics.get(text) {
@@ -62,7 +64,8 @@ impl<'a> Parser<'a> {
         candidates
     }
 
-    /// An instruction's name without the spaces and comments that may part its modifiers.
+    /// Returns a mnemonic's text without the spaces and comments that may stand between its
+    /// suffixes.
     fn joined_name(&mut self, name: Span) -> String {
         let resume = (self.at, self.last_end);
         self.at = name.range().start;
@@ -72,6 +75,8 @@ impl<'a> Parser<'a> {
         joined
     }
 
+    /// Skips to the semicolon of an instruction that matches no form, and records the symbols that
+    /// its operands name.
     fn unknown_instruction(&mut self, guard: Option<Guard>, name: Span) -> Result<StatementKind> {
         let start = self.at;
         let mut mentions = Vec::new();
@@ -90,7 +95,8 @@ impl<'a> Parser<'a> {
                     byte if byte != b'}' && byte.is_ascii_graphic() && !self.looks_at("/*") => {}
                     _ => return Err(self.expected("`;`")),
                 }
-                // A malformed number goes at once, or each of its tails would be read again.
+                // Skip a malformed number whole. Lexing each of its tails would take quadratic
+                // time.
                 let digits = self.text[self.at..].bytes().take_while(u8::is_ascii_digit).count();
                 self.advance(digits.max(1));
             }
@@ -105,11 +111,13 @@ impl<'a> Parser<'a> {
         Ok(StatementKind::Unknown(Box::new(UnknownInstruction { guard, name, operands, mentions })))
     }
 
+    /// Parses the operands of anything but a call. `mnemonic` is the first candidate, which only
+    /// tells where a label or an address is due.
     fn operands(&mut self, mnemonic: &Mnemonic) -> Result<Operands> {
         let slots = &mnemonic.form.slots;
         let mut operands =
             Operands { values: Vec::with_capacity(slots.len()), ..Operands::default() };
-        // With no operands due, what follows a missing semicolon is the next statement.
+        // If the form has no operands, what follows a missing semicolon is the next statement.
         while !(operands.values.is_empty() && (self.peek() == b';' || slots.is_empty())) {
             let start = self.at;
             let operand = match slots.get(operands.values.len()).map(|slot| slot.kind) {
@@ -141,7 +149,8 @@ impl<'a> Parser<'a> {
         Ok(operands)
     }
 
-    /// What follows the handle in `[handle, coordinates]` or `[handle, sampler, coordinates]`.
+    /// Parses what follows the handle in `[handle, coordinates]` or
+    /// `[handle, sampler, coordinates]`.
     fn rest_of_brackets(&mut self, operands: &mut Operands) -> Result<()> {
         if !self.eat(b',') {
             return Err(self.expected("`]`"));
@@ -149,6 +158,7 @@ impl<'a> Parser<'a> {
         let mut start = self.at;
         let mut last = self.value()?;
         if self.peek() == b',' {
+            // That was the sampler, so parse it again as an address.
             self.at = start;
             operands.push(self.address()?, Punctuation::Inside, self.span_from(start));
             self.expect(b',')?;
@@ -159,7 +169,7 @@ impl<'a> Parser<'a> {
         self.expect(b']')
     }
 
-    /// An operand of a video instruction.
+    /// Parses an operand of a video instruction, which may have a minus sign and a selector.
     fn selected(&mut self) -> Result<Operand> {
         let start = self.at;
         let negated = self.eat(b'-');
@@ -177,7 +187,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Takes in the `+ constant` after a register, or the `[index]` after an array.
+    /// Extends `operand` by the `+ constant` after a register, or the `[index]` after an array.
+    /// With `is_access`, an element is a memory operand, and otherwise its address is a value.
     fn indexed(&mut self, operand: Operand, is_access: bool) -> Result<Operand> {
         let start = self.at;
         let id = match operand {
@@ -208,6 +219,8 @@ impl<'a> Parser<'a> {
         Ok(operand)
     }
 
+    /// Parses `(results), callee, (arguments), targets`, of which only the callee is required. A
+    /// list that is left out becomes an empty one, so each operand has a fixed position.
     fn call_operands(&mut self) -> Result<Operands> {
         let mut spans = SmallVec::<[Span; 8]>::new();
         let mut start = self.at;
@@ -250,6 +263,7 @@ impl<'a> Parser<'a> {
         Ok(Operands { values: operands, layout, is_unified: false })
     }
 
+    /// Parses a vector in braces, a pair `d|p`, or a scalar.
     fn value(&mut self) -> Result<Operand> {
         if self.eat(b'{') {
             let mut elements = self.separated(Self::scalar)?;
@@ -270,6 +284,7 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Parses the base and offset of an address, without its brackets.
     fn address(&mut self) -> Result<Operand> {
         if !starts_name(self.peek()) {
             return Ok(Operand::Address(Base::Absolute, self.integer()?));
@@ -286,6 +301,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses a name, a negated predicate or a constant expression.
     fn scalar(&mut self) -> Result<Operand> {
         let start = self.at;
         if starts_name(self.peek()) && !self.looks_at("WARP_SZ") {
@@ -310,6 +326,8 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses an operand that starts with a name: the sink, a register or special register with its
+    /// component, or a symbol with its offset.
     fn named(&mut self) -> Result<Operand> {
         let (name, span) = self.name()?;
         if name == "_" {

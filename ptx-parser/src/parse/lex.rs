@@ -1,4 +1,8 @@
-//! Lexemes, and the cursor that runs over them. The cursor always rests at the start of a lexeme.
+//! The lexer: recognisers for lexemes, and the parser's cursor, which always rests at the start of
+//! a lexeme.
+//!
+//! The `eat` and `try_` methods consume a lexeme if it is next, and otherwise leave the cursor
+//! where it is. The `expect` methods, and those that return a `Result`, fail if it is not next.
 
 use nom::branch::alt;
 use nom::bytes::complete::{
@@ -15,6 +19,7 @@ use crate::{Error, Span};
 
 type Lexed<'a, T> = IResult<&'a [u8], T, ()>;
 
+/// Returns whether the byte can continue a name. `%` can only start one.
 #[inline]
 pub fn is_name_byte(byte: u8) -> bool {
     const TABLE: [bool; 256] = {
@@ -41,11 +46,12 @@ fn name(input: &[u8]) -> Lexed<'_, &[u8]> {
     .parse(input)
 }
 
+/// Recognises a directive or one modifier, but not a number such as `.5`.
 fn dotted(input: &[u8]) -> Lexed<'_, &[u8]> {
     recognize((char('.'), not(digit1), take_while1(is_name_byte))).parse(input)
 }
 
-/// One or more modifiers with nothing between them.
+/// Recognises one or more suffixes with no space between them, such as `.shared::cta.b32`.
 fn suffixes(input: &[u8]) -> Lexed<'_, &[u8]> {
     recognize((char('.'), take_while1(|byte| is_name_byte(byte) || byte == b'.' || byte == b':')))
         .parse(input)
@@ -66,14 +72,17 @@ fn string(input: &[u8]) -> Lexed<'_, &[u8]> {
     recognize((char('"'), many0_count(alt((plain, escape))), char('"'))).parse(input)
 }
 
+/// The value of a literal or a constant expression.
 #[derive(Clone, Copy)]
 pub enum Number {
     Signed(i64),
     Unsigned(u64),
+    /// The bits of an `f32`, which only a `0f` literal gives.
     Single(u32),
     Double(f64),
 }
 
+/// Returns the value of the digits, or `None` if one is invalid or the value overflows.
 fn digits(text: &[u8], radix: u32) -> Option<u64> {
     text.iter().try_fold(0u64, |value, &digit| {
         value.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
@@ -112,7 +121,7 @@ impl<'a> Parser<'a> {
         &self.text.as_bytes()[self.at..]
     }
 
-    /// The next byte, or 0 at the end.
+    /// Returns the next byte, or 0 at the end.
     pub fn peek(&self) -> u8 {
         self.peek_ahead(0)
     }
@@ -125,7 +134,7 @@ impl<'a> Parser<'a> {
         self.at == self.text.len()
     }
 
-    /// Moves over a lexeme, and the spaces and comments after it.
+    /// Consumes a lexeme of `length` bytes, and the white space and comments after it.
     pub fn advance(&mut self, length: usize) {
         self.at += length;
         self.last_end = self.at;
@@ -164,11 +173,12 @@ impl<'a> Parser<'a> {
         found
     }
 
+    /// Returns whether `text` is next, without consuming it.
     pub fn looks_at(&self, text: &str) -> bool {
         self.rest().starts_with(text.as_bytes())
     }
 
-    /// Moves over `word` if it is a whole name or directive.
+    /// Consumes `word` if it is next, and is not just the start of a longer name or directive.
     pub fn eat_word(&mut self, word: &str) -> bool {
         !is_name_byte(self.peek_ahead(word.len())) && self.eat_text(word)
     }
@@ -199,7 +209,7 @@ impl<'a> Parser<'a> {
         Ok((name, self.span_from(start)))
     }
 
-    /// A word with its leading dot.
+    /// Consumes a word that starts with a dot, and returns it with that dot.
     pub fn try_dotted(&mut self) -> Option<&'a str> {
         self.lexeme(dotted)
     }
@@ -208,7 +218,7 @@ impl<'a> Parser<'a> {
         self.lexeme(suffixes)
     }
 
-    /// Moves over a dotted word if `read` knows it.
+    /// Consumes a dotted word if `read` accepts it. `read` gets the word without its dot.
     pub fn keyword<T>(&mut self, read: impl Fn(&str) -> Option<T>) -> Option<T> {
         let (_, word) = dotted(self.rest()).ok()?;
         let value = read(&self.text[self.at + 1..self.at + word.len()])?;
@@ -216,13 +226,14 @@ impl<'a> Parser<'a> {
         Some(value)
     }
 
-    /// Without its quotes.
+    /// Parses a string, and returns it without its quotes. Escapes stay as they are written.
     pub fn string(&mut self) -> Result<&'a str> {
         let quoted =
             self.lexeme(string).ok_or_else(|| self.expected("a string in double quotes"))?;
         Ok(&quoted[1..quoted.len() - 1])
     }
 
+    /// Consumes the rest of the line.
     pub fn line(&mut self) -> &'a str {
         self.lexeme(rest_of_line).unwrap_or_default()
     }
@@ -249,7 +260,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// An integer literal that fits `T`.
+    /// Parses an integer literal that fits `T`.
     pub fn literal<T: TryFrom<u64>>(&mut self) -> Result<T> {
         let start = self.at;
         let value = match self.number()? {
@@ -260,7 +271,7 @@ impl<'a> Parser<'a> {
         T::try_from(value).or_else(|_| self.fail(start, "this number is too large"))
     }
 
-    /// One or more items with commas between them.
+    /// Parses one or more items with commas between them.
     pub fn separated<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(b',') {
@@ -269,7 +280,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    /// The items of a list whose opening bracket has been read.
+    /// Parses zero or more items with commas between them, and then the bracket `close`.
     pub fn list_until<T>(
         &mut self,
         close: u8,
@@ -280,11 +291,12 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    /// From `start` to the end of the last lexeme read.
+    /// Returns the span from `start` to the end of the last lexeme that was consumed.
     pub fn span_from(&self, start: usize) -> Span {
         Span { start: start as u32, end: self.last_end.max(start) as u32 }
     }
 
+    /// Returns the span of the next word or character, for an error to point at.
     pub fn next_span(&self) -> Span {
         let first = self.text[self.at..].chars().next().map_or(0, char::len_utf8);
         let is_word = is_name_byte(self.peek()) || matches!(self.peek(), b'.' | b'%');
@@ -296,10 +308,12 @@ impl<'a> Parser<'a> {
         Span { start: self.at as u32, end: (self.at + first + more) as u32 }
     }
 
+    /// Returns an error that covers all that was consumed since `start`.
     pub fn fail<T>(&self, start: usize, message: impl Into<String>) -> Result<T> {
         Err(Error { message: message.into(), span: self.span_from(start) })
     }
 
+    /// Makes the error "expected `what`, found ..." for the next lexeme.
     #[cold]
     pub fn expected(&self, what: &str) -> Error {
         let span = self.next_span();

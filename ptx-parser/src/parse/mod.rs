@@ -1,4 +1,7 @@
-//! Text to a module, in one pass: names are resolved and types checked as they are read.
+//! A recursive-descent parser. It makes one pass, and resolves names and checks types as it reads.
+//!
+//! Each submodule adds the methods for one part of the grammar to [`Parser`]. A method named after
+//! a construct parses that construct, from just after the keyword that its caller has consumed.
 
 mod body;
 mod check;
@@ -7,6 +10,7 @@ mod debug;
 mod function;
 mod instruction;
 mod lex;
+mod mismatch;
 mod overload;
 mod restriction;
 mod scope;
@@ -21,23 +25,27 @@ use crate::{Error, Item, Linkage, Module, Span, StateSpace, Symbol, Target};
 
 type Result<T> = std::result::Result<T, Error>;
 
+/// The state of parsing one unit.
 struct Parser<'a> {
     text: &'a str,
-    /// The start of the next lexeme, and the end of the one before it.
+    /// The offset at which the next lexeme starts.
     at: usize,
+    /// The offset at which the previous lexeme ends.
     last_end: usize,
     module: Module,
     scopes: scope::Scopes<'a>,
     labels: body::Labels<'a>,
-    /// How many `name<count>` has made, which takes far more memory than text.
+    /// How many variables `name<count>` has declared. They take far more memory than text, so their
+    /// total is limited.
     numbered_variables: u32,
-    /// The table's candidates of each spelling met so far.
+    /// A cache of the candidate forms for each spelling of a mnemonic.
     mnemonics: FxHashMap<&'a str, std::rc::Rc<[overload::Candidate]>>,
-    /// With this, the module is only skimmed: bodies are skipped, and the start of each piece is noted here.
+    /// If this is set, the module is only skimmed: bodies are skipped, and the start of each piece
+    /// is added to the list.
     piece_starts: Option<&'a mut Vec<PieceStart>>,
 }
 
-/// Reads a module. A byte order mark at the start and NULs at the end are ignored.
+/// Parses a module. A byte order mark at the start and NULs at the end are ignored.
 pub fn parse(text: &str) -> Result<Module> {
     parse_into(Module::default(), text, 0, None)
 }
@@ -70,6 +78,7 @@ pub(crate) fn parse_into(
 }
 
 impl<'a> Parser<'a> {
+    /// Makes a parser for `text[start..]`, and parses `.version` and `.target`.
     fn after_header(
         earlier: Module,
         text: &'a str,
@@ -122,6 +131,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Parses one top-level declaration or directive.
     fn item(&mut self) -> Result<()> {
         let linkage = self.keyword(Linkage::from_name);
         let start = self.at;
@@ -176,6 +186,7 @@ impl<'a> Parser<'a> {
         Ok(strings)
     }
 
+    /// Parses the name of a declared variable or function.
     fn symbol(&mut self) -> Result<Symbol> {
         let (name, span) = self.name()?;
         self.scopes.resolve(name).map(|(symbol, _)| symbol).ok_or_else(|| undeclared(name, span))

@@ -1,24 +1,28 @@
-//! Which reading of a mnemonic an instruction's operands fit.
+//! Overload resolution: picks the form of a mnemonic that an instruction's operands fit.
 
 use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
+use super::mismatch::{Mismatch, OperandError};
 use super::{Parser, Result};
 use crate::isa::{Length, Punctuation};
 use crate::{Error, Family, Guard, Instruction, Mnemonic, Operand, Span};
 
+/// One form that matches the text of a mnemonic.
 pub struct Candidate {
     pub mnemonic: Mnemonic,
-    /// Why this module cannot hold it.
+    /// The error message, if this module's header does not allow the mnemonic.
     pub objection: Option<String>,
 }
 
+/// An instruction's operands as they are parsed, before a form is chosen.
 #[derive(Default)]
 pub struct Operands {
     pub values: Vec<Operand>,
+    /// For each operand, how it is joined to its neighbours, and its span.
     pub layout: SmallVec<[(Punctuation, Span); 8]>,
-    /// An address was followed by `.unified`.
+    /// Whether `.unified` follows an address.
     pub is_unified: bool,
 }
 
@@ -30,7 +34,8 @@ impl Operands {
 }
 
 impl Parser<'_> {
-    /// The first reading that the operands fit. The error is that of the one that they fit furthest.
+    /// Makes an instruction from the first candidate that the operands fit. If none does, the error
+    /// is that of the candidate which accepts the most operands before it fails.
     pub fn resolve_overload(
         &self,
         candidates: &[Candidate],
@@ -38,12 +43,13 @@ impl Parser<'_> {
         Operands { mut values, layout, .. }: Operands,
         start: usize,
     ) -> Result<Instruction> {
-        let mut furthest: Option<(usize, String)> = None;
+        let mut furthest: Option<Mismatch> = None;
         for Candidate { mnemonic, objection } in candidates {
             let punctuation = mnemonic.form.slots.iter().map(|slot| slot.punctuation);
-            if !punctuation.eq(layout.iter().map(|mark| mark.0)) {
+            if !punctuation.eq(layout.iter().map(|&(punctuation, _)| punctuation)) {
                 continue;
             }
+            // `from_slice` copies all elements at once, whereas `clone` goes one by one.
             let mnemonic = Mnemonic {
                 modifiers: SmallVec::from_slice(&mnemonic.modifiers),
                 types: SmallVec::from_slice(&mnemonic.types),
@@ -52,19 +58,22 @@ impl Parser<'_> {
             let instruction = Instruction { guard, mnemonic, operands: values };
             let checked = self
                 .module
-                .check(&instruction)
+                .check_operands(&instruction)
                 .and_then(|()| self.check_braces(&instruction, &layout));
             match (checked, objection) {
                 (Ok(()), None) => return Ok(instruction),
                 (Ok(()), Some(objection)) => return self.fail(start, objection),
-                (Err(error), _) => {
-                    furthest = furthest.filter(|earlier| earlier.0 >= error.0).or(Some(error))
+                (Err(mismatch), _) => {
+                    if furthest.as_ref().is_none_or(|it| it.position < mismatch.position) {
+                        furthest = Some(mismatch);
+                    }
                 }
             }
             values = instruction.operands;
         }
-        if let Some((at, message)) = furthest {
-            return Err(Error { message, span: layout[at].1 });
+        if let Some(Mismatch { position, error }) = furthest {
+            let (_, span) = layout[position];
+            return Err(Error { message: error.to_string(), span });
         }
         let counts: BTreeSet<_> =
             candidates.iter().map(|candidate| candidate.mnemonic.form.slots.len()).collect();
@@ -79,12 +88,13 @@ impl Parser<'_> {
         self.fail(start, format!("`{name}` takes {counts} {noun}, not {found}"))
     }
 
-    /// A parsed vector of one element has lost its braces, yet they tell a texture's offset from a depth.
+    /// Checks in the text that each operand of derived length has braces. A parsed vector of one
+    /// element has lost them, yet they alone tell a texture's offset from its depth.
     fn check_braces(
         &self,
         Instruction { mnemonic, operands, .. }: &Instruction,
         layout: &[(Punctuation, Span)],
-    ) -> std::result::Result<(), (usize, String)> {
+    ) -> std::result::Result<(), Mismatch> {
         let is_texture = mnemonic.opcode().family() == Family::Texture;
         for (at, slot) in mnemonic.form.slots.iter().enumerate() {
             let needs_braces = slot.length == Length::Derived
@@ -93,7 +103,7 @@ impl Parser<'_> {
                 && !self.text[layout[at].1.range()].starts_with('{')
                 && !matches!(operands[at], Operand::Register(register) if self.module.lanes(register) > 1)
             {
-                return Err((at, "expected a vector in braces".into()));
+                return Err(OperandError::ExpectedBraces.at(at));
             }
         }
         Ok(())

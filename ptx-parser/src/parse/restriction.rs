@@ -1,9 +1,10 @@
-//! What single instructions demand of operands whose types already fit.
+//! Rules of single instructions about operands whose types already fit.
 
 use crate::isa::{Family, Modifier, Opcode, Role, Slot, SlotKind};
 use crate::{Base, Immediate, Instruction, Module, Operand, Selection, Type};
 
 impl Module {
+    /// Returns the error message if the instruction forbids this operand in this slot.
     pub(super) fn restriction(
         &self,
         instruction: &Instruction,
@@ -82,6 +83,7 @@ impl Module {
         })
     }
 
+    /// Returns the error message if a texture or surface instruction cannot take this handle.
     fn handle_restriction(&self, opcode: Opcode, base: Base, offset: i64) -> Option<&'static str> {
         let is_texture = matches!(opcode, Opcode::Tex | Opcode::Tld4 | Opcode::Txq);
         let fits = match base {
@@ -103,6 +105,7 @@ impl Module {
     }
 }
 
+/// Returns whether the instruction's destination may be the sink, `_`.
 fn may_discard(opcode: Opcode) -> bool {
     use Opcode::*;
     match opcode.family() {

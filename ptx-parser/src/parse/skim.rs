@@ -1,4 +1,5 @@
-//! Skimming: reading a module's declarations without its bodies, and noting where each one starts.
+//! Skimming: parses a module's declarations without its bodies, and records where each starts. An
+//! [outline](crate::outline) is made from the result.
 
 use memchr::memmem::Finder;
 
@@ -6,13 +7,16 @@ use super::lex::is_name_byte;
 use super::{Parser, Result};
 use crate::{Body, Item, Symbol};
 
-/// What a body may declare on behalf of the whole module, so that skipping the body would lose it.
+/// The directives by which a body declares something for the whole module. A body that has one
+/// cannot be skipped.
 const MODULE_WIDE: [&str; 4] = [".global", ".const", ".tex", ".file"];
 
-/// The start of a piece of text that can be kept or left out by itself. It reaches to the next cut.
+/// The start of a piece of text that can be kept or left out by itself. The piece ends where the
+/// next one starts.
 pub(crate) struct PieceStart {
     pub at: usize,
-    /// What the piece declares. A piece that declares nothing, such as the header, is always kept.
+    /// The names that the piece declares. A piece that has none, such as the header, is always
+    /// kept.
     pub names: Vec<String>,
     /// Whether other modules can see these names.
     pub has_linkage: bool,
@@ -25,7 +29,7 @@ impl PieceStart {
 }
 
 impl Parser<'_> {
-    /// Starts a piece here, if the module is being skimmed.
+    /// Starts a piece at offset `at`, if the module is being skimmed.
     pub fn start_piece(&mut self, at: usize, name: Option<&str>) {
         if let Some(piece_starts) = &mut self.piece_starts {
             piece_starts.push(PieceStart {
@@ -37,20 +41,21 @@ impl Parser<'_> {
 
     /// Gives the latest piece the names that the items from `first_item` on declare.
     pub fn name_piece(&mut self, first_item: usize) {
-        let Some(cut) = self.piece_starts.as_mut().and_then(|piece_starts| piece_starts.last_mut())
+        let Some(piece) =
+            self.piece_starts.as_mut().and_then(|piece_starts| piece_starts.last_mut())
         else {
             return;
         };
         for symbol in self.module.items[first_item..].iter().filter_map(Item::symbol) {
-            cut.names.push(self.module.symbol_name(symbol).into());
-            cut.has_linkage |= match symbol {
+            piece.names.push(self.module.symbol_name(symbol).into());
+            piece.has_linkage |= match symbol {
                 Symbol::Variable(id) => self.module[id].linkage.is_some(),
                 Symbol::Function(id) => self.module[id].linkage.is_some(),
             };
         }
     }
 
-    /// Moves over all that follows a body's opening brace, and gives an empty body in its place.
+    /// Skips a body from after its opening brace, and returns an empty body in its place.
     pub fn skip_body(&mut self) -> Result<Body> {
         let start = self.at;
         let rest = &self.text.as_bytes()[start..];
@@ -64,7 +69,8 @@ impl Parser<'_> {
     }
 }
 
-/// The length of a body up to and with the brace that closes it.
+/// Returns the length of a body, including its closing brace, or `None` if it does not end. Braces
+/// in strings and comments do not count.
 fn body_length(text: &[u8]) -> Option<usize> {
     let after = |from: usize, end: &[u8]| {
         Some(from + memchr::memmem::find(&text[from..], end)? + end.len())
@@ -89,6 +95,7 @@ fn body_length(text: &[u8]) -> Option<usize> {
     Some(at)
 }
 
+/// Returns the offset after a string's closing quote.
 fn string_end(text: &[u8], opening_quote: usize) -> Option<usize> {
     let mut at = opening_quote + 1;
     loop {
@@ -100,7 +107,8 @@ fn string_end(text: &[u8], opening_quote: usize) -> Option<usize> {
     }
 }
 
-/// It errs towards yes, which only costs the time of a whole parse.
+/// Returns whether the body may hold one of [`MODULE_WIDE`]. A false positive only costs the time
+/// of a whole parse.
 fn declares_for_module(body: &[u8]) -> bool {
     // In `ld.global` the word is a modifier, and follows an opcode.
     let is_directive = |at: usize| {

@@ -1,4 +1,4 @@
-//! Declarations of variables, registers and parameters, with their initializers.
+//! Parses the declarations of variables, registers and parameters, with their initializers.
 
 use std::ops::Range;
 
@@ -10,13 +10,14 @@ use crate::{
 };
 
 const MAX_DIMENSIONS: usize = 32;
-/// For `name<count>` outside the registers, where each is a variable of its own.
+/// The largest count in `name<count>` outside the registers, where each name becomes a variable of
+/// its own. The next two limits bound the memory that those variables take.
 const MAX_NUMBERED_VARIABLES: u32 = 256;
 const MAX_NUMBERED_NAME_BYTES: usize = 256;
 const MAX_NUMBERED_IN_MODULE: u32 = 1 << 16;
 
 impl<'a> Parser<'a> {
-    /// All that follows the state space, up to the semicolon.
+    /// Parses a declaration from after its state space to its semicolon.
     pub fn variables(
         &mut self,
         linkage: Option<Linkage>,
@@ -56,6 +57,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses the list in parentheses after `.attribute`.
     pub fn attributes(&mut self) -> Result<Attributes> {
         let mut attributes = Attributes::default();
         self.expect(b'(')?;
@@ -84,6 +86,8 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses all that stands between the state space and the first name, in any order. Returns a
+    /// variable without a name, which each declarator completes.
     fn variable_type(&mut self, linkage: Option<Linkage>, space: StateSpace) -> Result<Variable> {
         let start = self.at;
         let mut attributes = Attributes::default();
@@ -99,8 +103,12 @@ impl<'a> Parser<'a> {
             } else if self.peek() != b'.' {
                 break;
             } else if self.eat_word(".align") {
-                *pointer.as_mut().map_or(&mut alignment, |pointer| &mut pointer.alignment) =
-                    Some(self.alignment()?);
+                // After `.ptr`, the alignment is that of the memory pointed to.
+                let bytes = Some(self.alignment()?);
+                match &mut pointer {
+                    Some(pointer) => pointer.alignment = bytes,
+                    None => alignment = bytes,
+                }
             } else if self.eat_word(".v2") {
                 lanes = 2;
             } else if self.eat_word(".v4") {
@@ -136,7 +144,8 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// Gives the ids of the variables.
+    /// Parses a name with its `<count>` or dimensions, declares it, and returns the range of the
+    /// ids that it gets.
     fn declarator(&mut self, mut variable: Variable) -> Result<Range<u32>> {
         let start = self.at;
         let (name, span) = self.name()?;
@@ -172,6 +181,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Declares `prefix<count>` outside the registers, as `count` separate variables.
     fn declare_each(&mut self, prefix: &str, template: Variable, count: u32) -> Result<Range<u32>> {
         let first = self.module.variables.len() as u32;
         self.numbered_variables += count;
@@ -197,6 +207,7 @@ impl<'a> Parser<'a> {
         Ok(first..first + count)
     }
 
+    /// Declares one variable. A repeated `.extern` declaration gives the earlier one's id.
     fn declare(&mut self, name: &'a str, variable: Variable) -> Result<VariableId> {
         let id = VariableId(self.module.variables.len() as u32);
         if let Some(count) = variable.count {
@@ -204,13 +215,14 @@ impl<'a> Parser<'a> {
                 return Err(redeclared(name, variable.span));
             }
         } else if let Some(earlier) = self.scopes.declared_here(name) {
-            // Outside functions, an external declaration may be repeated, and may precede or follow the definition.
+            // Outside functions, an external declaration may be repeated, and may precede or follow
+            // the definition.
             let is_extern = |variable: &Variable| variable.linkage == Some(Linkage::Extern);
             let Symbol::Variable(earlier) = earlier else {
                 return Err(redeclared(name, variable.span));
             };
             let known = &mut self.module.variables[earlier.0 as usize];
-            if !self.scopes.are_closed()
+            if !self.scopes.is_top_level()
                 || known.space != variable.space
                 || !(is_extern(known) || is_extern(&variable))
             {
@@ -227,6 +239,7 @@ impl<'a> Parser<'a> {
         Ok(id)
     }
 
+    /// Parses the initializer after `=`. It also gives an array declared with `[]` its extent.
     fn initializer(&mut self, id: VariableId) -> Result<()> {
         let variable = &self.module[id];
         let ty = variable.ty;
@@ -262,7 +275,11 @@ impl<'a> Parser<'a> {
         Ok((name.into(), value))
     }
 
-    /// Reads sub-array number `position` of its level, or the whole variable, and returns its length.
+    /// Parses one level of an initializer's braces into `values`, and returns how many elements it
+    /// has.
+    ///
+    /// `shape` holds the extents of this level and those inside it. `position` is the index of this
+    /// sub-array among all at its level, or `None` for the whole variable.
     fn nested_values(
         &mut self,
         ty: Type,
@@ -298,6 +315,7 @@ impl<'a> Parser<'a> {
         Ok(length)
     }
 
+    /// Parses one scalar of an initializer, which a mask such as `0xFF00(..)` may enclose.
     fn initial(&mut self, ty: Type) -> Result<Initial> {
         let start = self.at;
         let mut value = self.initial_operand(None)?;
@@ -325,6 +343,7 @@ impl<'a> Parser<'a> {
         if fits { Ok(value) } else { self.fail(start, format!("this is not a `.{ty}` value")) }
     }
 
+    /// Parses a constant or an address. `byte` is the byte that an enclosing mask selects.
     fn initial_operand(&mut self, byte: Option<u8>) -> Result<Initial> {
         if !starts_name(self.peek()) || self.looks_at("WARP_SZ") {
             return self.constant().map(Initial::Immediate);

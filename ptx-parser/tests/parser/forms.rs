@@ -28,7 +28,8 @@ fn every_form_parses_prints_as_written_and_is_valid_ptx() {
     }
 }
 
-/// A last line that is wrong keeps `ptxas` from generating code. After a fatal error, it reads the rest anew.
+/// A last line that is wrong keeps `ptxas` from generating code. After a fatal error, it reads the
+/// rest anew.
 fn refused_by_ptxas(sample: &Sample) -> BTreeSet<usize> {
     let lines = [&sample.lines[..], &["add.s32 %b1_0, 1, 1".into()]].concat();
     let mut refused = BTreeSet::new();
@@ -48,7 +49,8 @@ fn refused_by_ptxas(sample: &Sample) -> BTreeSet<usize> {
     refused
 }
 
-/// Whether the line is an error, which must then be on that line, or an instruction that cannot run.
+/// Whether the line is an error, which must then be on that line, or an instruction that cannot
+/// run.
 fn is_refused(sample: &Sample, line: &String) -> bool {
     let text = sample.text(std::slice::from_ref(line));
     match parse(&text) {
@@ -80,7 +82,8 @@ fn assert_same_verdicts(sample: &Sample) {
 
 #[test]
 fn older_versions_and_targets_refuse_what_ptxas_refuses() {
-    // The specification rules out a depth with integer coordinates, which `ptxas` sometimes lets pass.
+    // The specification rules out a depth with integer coordinates, which `ptxas` sometimes lets
+    // pass.
     let is_comparable = |mnemonic: &Mnemonic| {
         let has_depth = mnemonic.form.slots.iter().any(|slot| slot.role == Some(Role::Depth));
         !samples::has_sampler(mnemonic) && (!has_depth || mnemonic.types[1] == Type::F32)

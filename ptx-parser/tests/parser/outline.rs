@@ -14,7 +14,8 @@ fn joined(units: &[&str]) -> (String, Vec<std::ops::Range<usize>>) {
     (text, ranges)
 }
 
-/// Gives the functions of the excerpt for kernel `k`, once each is found to be as it is in the whole.
+/// Gives the functions of the excerpt for kernel `k`, once each is found to be as it is in the
+/// whole.
 fn functions_of_excerpt(units: &[&str]) -> Vec<String> {
     let (text, ranges) = joined(units);
     let whole = parse_linked(&text, &ranges).unwrap();

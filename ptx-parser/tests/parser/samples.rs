@@ -1,4 +1,5 @@
-//! Modules of instructions generated from the table: for each form, one with each choice of each suffix.
+//! Modules of instructions generated from the table: for each form, one with each choice of each
+//! suffix.
 
 use ptx_parser::isa::{self, Form, Level};
 use ptx_parser::{Mnemonic, Modifier, Opcode, Role};
@@ -52,7 +53,8 @@ impl Sample {
         if self.level.architecture < 75 { "sm_75".into() } else { self.target() }
     }
 
-    /// A module whose function `f` has these instructions, one on each line from [`Self::FIRST_LINE`] on.
+    /// A module whose function `f` has these instructions, one on each line from
+    /// [`Self::FIRST_LINE`] on.
     pub fn text(&self, lines: &[String]) -> String {
         let (major, minor) = self.level.version;
         let is_independent = lines.iter().any(|line| line.contains("sampler,"));

@@ -1,4 +1,5 @@
-//! Every instruction, declared once. The parent module explains the notation.
+//! Every instruction, declared once, in one file for each family. The [parent module](super)
+//! explains the notation, and how to add an instruction.
 
 mod arithmetic;
 mod asynchronous;
@@ -62,17 +63,23 @@ pub const CLASSES: &[(&str, &str)] = &[
     ("transposes", "#transpose_a(0 1), #transpose_b(0 1)"),
 ];
 
-/// Each family's macro adds its instructions and calls this again, so that one enum gets them all.
+/// Generates [`Opcode`] and [`Family`] from the files of all families.
+///
+/// An enum must be declared in one place, so the files form a chain. The first rule calls the next
+/// family's macro, which appends its instructions and calls this macro again. Once the list of
+/// families is empty, the second rule has every instruction.
 macro_rules! declare {
     ([$next:ident $($rest:ident)*] $($declared:tt)*) => {
         $next::$next! { [$($rest)*] $($declared)* }
     };
     ([] $($family:ident { $(#[doc = $doc:literal] $opcode:ident $($line:literal)+)* })*) => {
+        /// A group of instructions, which one file of the table declares.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Family {
             $($family),*
         }
 
+        /// An instruction, apart from its suffixes and operands.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Opcode {
             $($(#[doc = $doc] $opcode,)*)*
@@ -91,12 +98,14 @@ macro_rules! declare {
                 }
             }
 
+            /// Returns the opcode's one line of documentation, which the coverage page shows.
             pub const fn summary(self) -> &'static str {
                 match self {
                     $($(Self::$opcode => $doc.trim_ascii(),)*)*
                 }
             }
 
+            /// Returns the opcode's syntax lines.
             pub const fn syntax(self) -> &'static [&'static str] {
                 match self {
                     $($(Self::$opcode => &[$($line),+],)*)*

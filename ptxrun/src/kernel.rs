@@ -18,7 +18,8 @@ pub struct Kernel {
 #[derive(Clone, Copy, Debug)]
 pub struct Shape(Configuration);
 
-/// The value of one kernel parameter. Make one with `into()` from a number or a reference to a [`Buffer`].
+/// The value of one kernel parameter. Make one with `into()` from a number or a reference to a
+/// [`Buffer`].
 #[derive(Clone, Debug)]
 pub struct Argument<'a> {
     kind: ValueKind,
@@ -66,7 +67,7 @@ impl fmt::Debug for Kernel {
     }
 }
 
-fn padded<const N: usize>(sizes: [u32; N]) -> Dim3 {
+fn to_dim3<const N: usize>(sizes: [u32; N]) -> Dim3 {
     const { assert!(N <= 3, "a shape has at most three sizes") };
     Dim3::from_fn(|axis| sizes.get(usize::from(axis)).copied().unwrap_or(1))
 }
@@ -74,13 +75,13 @@ fn padded<const N: usize>(sizes: [u32; N]) -> Dim3 {
 impl Shape {
     /// Each array holds the sizes along x, y and z. Those left out are 1.
     pub fn new<const G: usize, const B: usize>(grid: [u32; G], block: [u32; B]) -> Self {
-        Self(Configuration::new(padded(grid), padded(block), 0))
+        Self(Configuration::new(to_dim3(grid), to_dim3(block), 0))
     }
 
     /// Groups the blocks into clusters of this shape, which must divide the grid.
     #[must_use]
     pub fn cluster<const C: usize>(mut self, blocks: [u32; C]) -> Self {
-        self.0.cluster = Some(padded(blocks));
+        self.0.cluster = Some(to_dim3(blocks));
         self
     }
 

@@ -23,7 +23,8 @@ pub struct Analyze {
     /// Mangled or plain name [default: every kernel]
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
-    /// Threads in a block [default: from the `// ptxrun:` comment, .reqntid or .maxntid, or else 256]
+    /// Threads in a block [default: from the `// ptxrun:` comment, .reqntid or .maxntid, or else
+    /// 256]
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_shape)]
     block: Option<Dim3>,
     /// If a function is larger, show only regions: the JIT's analyses can take quadratic time
@@ -64,8 +65,8 @@ pub fn run(options: Analyze) -> Result<()> {
         for &(_, id) in in_module {
             let is_launched = launched.as_ref().is_none_or(|launched| launched[0].1 == id);
             let block = match (options.block, comment.block.filter(|_| is_launched)) {
-                (Some(block), _) => given(block, ShapeOrigin::Option)?,
-                (None, Some(block)) => given(block, ShapeOrigin::Comment)?,
+                (Some(block), _) => checked_shape(block, ShapeOrigin::Option)?,
+                (None, Some(block)) => checked_shape(block, ShapeOrigin::Comment)?,
                 (None, None) => declared_block(&module.parsed, id),
             };
             kernels.push(analyzer.kernel(id, block));
@@ -80,7 +81,7 @@ pub fn run(options: Analyze) -> Result<()> {
     print(|output| write(&Report { version: VERSION, file: file.name.clone(), kernels }, output))
 }
 
-fn given(block: Dim3, from: ShapeOrigin) -> Result<BlockShape> {
+fn checked_shape(block: Dim3, from: ShapeOrigin) -> Result<BlockShape> {
     Properties::check_block(block)?;
     Ok(BlockShape { shape: [block.x, block.y, block.z], from })
 }

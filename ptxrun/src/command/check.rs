@@ -1,4 +1,5 @@
-//! `ptxrun check`: runs the subject under the checker, once for each schedule, and reports what was found.
+//! `ptxrun check`: runs the subject under the checker, once for each schedule, and reports what was
+//! found.
 
 use std::io::Write;
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -11,7 +12,7 @@ use ptxrun_observe::read_text;
 
 use super::options::TimeoutFlag;
 use super::subject::Subject;
-use super::{Failure, Result, cannot, output, running};
+use super::{Failure, Result, cannot, output, process};
 
 #[derive(Args)]
 pub struct Check {
@@ -84,7 +85,7 @@ pub fn run(mut check: Check) -> Result<()> {
     let mut report = Report::new(check.suppressions()?);
     check.json.iter().chain(&check.sarif).try_for_each(|path| output::ensure_writable(path))?;
     check.subject = check.subject.prepare()?;
-    running::outlive_interrupt()?;
+    process::survive_interrupt()?;
     if check.schedules.is_some() && !check.subject.is_file() {
         return Err(Failure::Input("--schedules is for one kernel: give its launch".into()));
     }
@@ -97,7 +98,7 @@ pub fn run(mut check: Check) -> Result<()> {
             command.stdout(Stdio::null());
         }
         let schedule = seed.map_or("the ascending schedule".into(), |seed| format!("seed {seed}"));
-        let hear = |process, message| {
+        let on_message = |process, message| {
             let line = match &message {
                 Message::Progress { kernel, started_blocks, blocks, .. } => Some(format!(
                     "checking {kernel}: block {started_blocks} of {blocks}, {} found",
@@ -108,7 +109,7 @@ pub fn run(mut check: Check) -> Result<()> {
             report.add(process, &schedule, message);
             line
         };
-        status = status.max(running::observe(command, ptxrun_tools::CHECK, &settings, hear)?);
+        status = status.max(process::observe(command, ptxrun_tools::CHECK, &settings, on_message)?);
         report.end_run();
         if status > 1 {
             break;

@@ -10,7 +10,7 @@ use ptxrun_capture::{FOLDER_VARIABLE, KERNEL_VARIABLE, Recorder};
 use ptxrun_runtime::{COMPILER_PASSES, Options, TraceOptions};
 
 use super::nvcc::{self, Object};
-use super::running::{outlive_interrupt, status_number};
+use super::process::{exit_code, survive_interrupt};
 use super::{Failure, Result, cannot, library};
 
 /// The library makes this a default of AddressSanitizer, but a program that has defaults of its own hides those.
@@ -49,10 +49,10 @@ pub fn run_source(
     object: Object,
     arguments: &[OsString],
 ) -> Result<()> {
-    outlive_interrupt()?;
+    survive_interrupt()?;
     let (program, _folder) = object.link()?;
     let status = capture.add_to(traced(options, trace, program.as_os_str(), arguments)?)?.status();
-    Failure::unless_zero(status_number(status.map_err(cannot("run what nvcc has made"))?))
+    Failure::unless_zero(exit_code(status.map_err(cannot("run what nvcc has made"))?))
 }
 
 impl CaptureFlags {

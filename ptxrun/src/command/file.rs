@@ -1,4 +1,5 @@
-//! `ptxrun FILE.ptx`: one launch, and then its buffers printed or saved. Or the replay of a capture.
+//! `ptxrun FILE.ptx`: one launch, and then its buffers printed or saved. Or the replay of a
+//! capture.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -14,13 +15,13 @@ use super::argument::Argument;
 use super::input::Input;
 use super::launch::Launch;
 use super::nvcc::{self, Object};
-use super::output::unfinished_file;
+use super::output::temporary_file_beside;
 use super::{Failure, Result, cannot, exec, print, progress};
 
 pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let input =
         match nvcc::is_source(path).then(|| Object::compile(path, options.device)).transpose()? {
-            Some(object) if object.is_program() && launch.words().is_empty() => {
+            Some(object) if object.is_program() && launch.to_flags().is_empty() => {
                 return exec::run_source(&options, trace, Default::default(), object, &[]);
             }
             Some(object) => object.ptx()?,
@@ -33,8 +34,9 @@ pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) 
     }
 }
 
-/// A kernel may print for ever, so a closed pipe ends it as it would any program, unless a file is yet to be saved.
-fn show(saves: bool) -> impl Fn(Channel, &[u8]) {
+/// A kernel may print for ever, so a closed pipe ends it as it would any program, unless a file is
+/// yet to be saved.
+fn output_handler(saves: bool) -> impl Fn(Channel, &[u8]) {
     move |channel, text| match channel {
         Channel::Output if !saves => {
             let written =
@@ -57,7 +59,7 @@ fn with_progress<T>(device: &Device, kernel: &Kernel, run: impl FnOnce() -> T) -
 fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let device = Device::with_tool(
         options,
-        show(!launch.save.is_empty()),
+        output_handler(!launch.save.is_empty()),
         ptxrun_tools::from_environment()?,
         None,
     )?;
@@ -98,7 +100,7 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
         launch.print.iter().map(|&index| Ok(buffer(index)?)).collect::<Result<Vec<_>>>()?;
     for (index, path) in &launch.save {
         buffer(*index)?;
-        unfinished_file(path)?;
+        temporary_file_beside(path)?;
     }
 
     let block = launch.block.or(kernel.required_block()).unwrap_or(Dim3::ONE);
@@ -113,7 +115,7 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
     trace.finish().and(ran)?;
 
     for (index, path) in &launch.save {
-        let file = unfinished_file(path)?;
+        let file = temporary_file_beside(path)?;
         let written = buffer(*index)?.download(&device)?.save(file.as_file());
         written
             .and_then(|()| Ok(file.persist(path)?))
@@ -129,7 +131,7 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
 fn replay(input: &Input, launch: &Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let name = &input.name;
     let image = input.bytes();
-    if let Some(word) = launch.words().first() {
+    if let Some(word) = launch.to_flags().first() {
         let flag = word.split('=').next().unwrap_or_default();
         return Err(Failure::Input(format!(
             "{name} is a capture, which holds its launch: it takes no {flag}"

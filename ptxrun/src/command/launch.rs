@@ -74,7 +74,7 @@ impl Launch {
     }
 
     /// The flags that give this launch.
-    pub fn words(&self) -> Vec<String> {
+    pub fn to_flags(&self) -> Vec<String> {
         let shapes = [("grid", self.grid), ("block", self.block), ("cluster", self.cluster)];
         let shape = |(flag, shape): (_, Option<Dim3>)| {
             shape.map(|Dim3 { x, y, z }| format!("--{flag}={x},{y},{z}"))

@@ -17,9 +17,9 @@ mod nvcc;
 mod opt;
 mod options;
 mod output;
+mod process;
 mod profile;
 mod progress;
-mod running;
 mod subject;
 mod trace;
 

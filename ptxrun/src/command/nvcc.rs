@@ -26,7 +26,7 @@ pub struct Object {
 
 const OBJECT_NAME: &str = "object.o";
 /// nvcc hands names to a shell in double quotes.
-const SHELL_SIGNS: [char; 4] = ['$', '`', '"', '\\'];
+const SHELL_METACHARACTERS: [char; 4] = ['$', '`', '"', '\\'];
 
 fn nvcc(device: Architecture) -> Command {
     let mut command = Command::new("nvcc");
@@ -57,7 +57,7 @@ impl Object {
         let unreadable = || cannot(format!("read {}", source.display()));
         let text = ptxrun_observe::read_text(source).map_err(unreadable())?;
         let path = source.canonicalize().map_err(unreadable())?;
-        if path.to_string_lossy().contains(SHELL_SIGNS) {
+        if path.to_string_lossy().contains(SHELL_METACHARACTERS) {
             return Err(cannot(format!("build {}", path.display()))(
                 "nvcc misreads $, `, \" and \\ in a path",
             ));

@@ -82,7 +82,7 @@ impl MachineFlags {
     }
 
     /// Those that differ from their defaults.
-    pub fn words(self) -> Vec<String> {
+    pub fn to_flags(self) -> Vec<String> {
         let device = (self.gpu.device != DeviceChoice::default())
             .then(|| format!("--device={}", self.gpu.device));
         let devices = self.devices.map(|devices| format!("--devices={devices}"));

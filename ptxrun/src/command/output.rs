@@ -10,7 +10,7 @@ use tempfile::{NamedTempFile, TempDir};
 use super::{Result, cannot, print};
 
 /// A file beside `path`, which takes its place only when it is whole.
-pub fn unfinished_file(path: &Path) -> Result<NamedTempFile> {
+pub fn temporary_file_beside(path: &Path) -> Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     let file =
         tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
@@ -33,7 +33,7 @@ fn is_special(path: &Path) -> bool {
 
 /// Shows a mistake in the path before a run, which may be long.
 pub fn ensure_writable(path: &Path) -> Result<()> {
-    if is_special(path) { Ok(()) } else { unfinished_file(path).map(drop) }
+    if is_special(path) { Ok(()) } else { temporary_file_beside(path).map(drop) }
 }
 
 /// To standard output if there is no path.
@@ -44,7 +44,7 @@ pub fn write(path: Option<&Path>, text: &str) -> Result<()> {
         return std::fs::write(path, text).map_err(cannot(what));
     }
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    let mut file = unfinished_file(&target)?;
+    let mut file = temporary_file_beside(&target)?;
     file.write_all(text.as_bytes())
         .and_then(|()| Ok(file.persist(target)?))
         .map(drop)

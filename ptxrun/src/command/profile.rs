@@ -9,7 +9,7 @@ use ptxrun_profiler::{Collector, Policy, Settings};
 
 use super::options::TimeoutFlag;
 use super::subject::Subject;
-use super::{Failure, Result, output, print, running};
+use super::{Failure, Result, output, print, process};
 
 #[derive(Args)]
 pub struct Profile {
@@ -47,7 +47,7 @@ fn parse_warp(text: &str) -> std::result::Result<([u32; 3], usize), &'static str
 pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile) -> Result<()> {
     json.iter().chain(&html).try_for_each(|path| output::ensure_writable(path))?;
     let subject = subject.prepare()?;
-    running::outlive_interrupt()?;
+    process::survive_interrupt()?;
     let mut collector = Collector::default();
     let mut status = 0;
     for (index, &policy) in
@@ -60,7 +60,7 @@ pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile)
         let settings =
             Settings { kernel: subject.kernel_filter(), reconvergence: policy, followed: warp };
         status =
-            running::observe(command, ptxrun_tools::PROFILE, &settings, |process, message| {
+            process::observe(command, ptxrun_tools::PROFILE, &settings, |process, message| {
                 collector.add(process, message);
                 None
             })?;

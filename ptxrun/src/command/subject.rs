@@ -30,17 +30,17 @@ pub struct Subject {
     #[command(flatten, next_help_heading = "Launch")]
     launch: Launch,
     #[arg(skip)]
-    stand_in: Option<Arc<StandIn>>,
+    substitute: Option<Arc<Substitute>>,
 }
 
 /// What runs in place of CUDA source, or of a stream that can be read only once.
-struct StandIn {
+struct Substitute {
     path: PathBuf,
     is_program: bool,
     _folder: TempDir,
 }
 
-impl StandIn {
+impl Substitute {
     fn file(input: &Input) -> Result<Self> {
         let folder = output::temporary_folder()?;
         Ok(Self { path: input.save_in(folder.path())?, is_program: false, _folder: folder })
@@ -55,27 +55,27 @@ impl Subject {
     /// Comes before any other use.
     pub fn prepare(mut self) -> Result<Self> {
         let device = self.machine.options().device;
-        let stand_in = match (&self.file, self.program.first().map(Path::new)) {
+        let substitute = match (&self.file, self.program.first().map(Path::new)) {
             (_, Some(program)) if nvcc::is_source(program) => {
-                StandIn::program(Object::compile(program, device)?)?
+                Substitute::program(Object::compile(program, device)?)?
             }
             (Some(file), _) if nvcc::is_source(file) => match Object::compile(file, device)? {
-                object if object.is_program() && self.launch.words().is_empty() => {
-                    StandIn::program(object)?
+                object if object.is_program() && self.launch.to_flags().is_empty() => {
+                    Substitute::program(object)?
                 }
-                object => StandIn::file(&object.ptx()?)?,
+                object => Substitute::file(&object.ptx()?)?,
             },
             (Some(file), _) if is_standard_input(file) || !file.is_file() => {
-                StandIn::file(&Input::open(file, device)?)?
+                Substitute::file(&Input::open(file, device)?)?
             }
             _ => return Ok(self),
         };
-        self.stand_in = Some(Arc::new(stand_in));
+        self.substitute = Some(Arc::new(substitute));
         Ok(self)
     }
 
     pub fn is_file(&self) -> bool {
-        self.stand_in.as_ref().map_or(self.file.is_some(), |it| !it.is_program)
+        self.substitute.as_ref().map_or(self.file.is_some(), |it| !it.is_program)
     }
 
     /// With a program, `--kernel` picks among its launches.
@@ -91,8 +91,8 @@ impl Subject {
     pub fn debug_command(&self, script: &[String]) -> String {
         let mut words = vec!["ptxrun".to_owned(), "debug".into()];
         words.extend(script.iter().flat_map(|command| ["-ex".into(), command.clone()]));
-        words.extend(self.machine.words());
-        words.extend(self.file.iter().flat_map(|_| self.launch.words()));
+        words.extend(self.machine.to_flags());
+        words.extend(self.file.iter().flat_map(|_| self.launch.to_flags()));
         let file = self.file.as_ref().map(|file| file.to_string_lossy());
         let is_like_a_flag = |name: &str| name.starts_with('-') && name != "-";
         words.extend(
@@ -106,9 +106,10 @@ impl Subject {
 
     pub fn command(&self, timeout: Option<Timeout>) -> Result<Command> {
         let options = Options { timeout, ..self.machine.options() };
-        let words = self.launch.words();
+        let words = self.launch.to_flags();
         let named = self.file.as_deref().or(self.program.first().map(Path::new));
-        let path = self.stand_in.as_ref().map(|it| &*it.path).or(named).expect("clap requires one");
+        let path =
+            self.substitute.as_ref().map(|it| &*it.path).or(named).expect("clap requires one");
         let mut command = if self.is_file() {
             let mut command =
                 Command::new(std::env::current_exe().map_err(cannot("find this command"))?);

@@ -6,22 +6,22 @@ use ptxrun_debugger::Answer;
 use ptxrun_debugger::command::Command;
 use ptxrun_debugger::protocol::{Expression, Motion, Query, Reason, Reply, Trigger};
 
-use super::controller::{Controller, Entry, Happening};
-use crate::command::running::status_number;
+use super::controller::{BreakpointEntry, Controller, SessionEvent};
+use crate::command::process::exit_code;
 use crate::command::{Failure, Result, print};
 
 pub struct Console {
     pub controller: Controller,
     /// What an empty line does at the prompt.
-    again: Option<Command>,
+    repeatable: Option<Command>,
     /// A file's launch waits at its first instruction, and nothing has moved it.
-    is_fresh: bool,
-    has_refused: bool,
+    is_at_entry: bool,
+    has_failed: bool,
     /// Of the last run: 1 once it has faulted, and then its own.
     status: u8,
 }
 
-fn say(text: &str) {
+fn show(text: &str) {
     let _nobody_reads_it = print(|output| output.write_all(text.as_bytes()));
 }
 
@@ -29,7 +29,7 @@ impl Console {
     /// A file is loaded at once, so that a mistake in it shows, and its lines are known.
     pub fn new(controller: Controller) -> Result<Self> {
         let mut console =
-            Self { controller, again: None, is_fresh: false, has_refused: false, status: 0 };
+            Self { controller, repeatable: None, is_at_entry: false, has_failed: false, status: 0 };
         match console.load_file() {
             Ok(()) => Ok(console),
             Err(_) if console.status != 0 => Err(Failure::Status(console.status)),
@@ -38,30 +38,30 @@ impl Console {
     }
 
     pub fn status(&self, is_batch: bool) -> u8 {
-        if is_batch && self.has_refused { 2 } else { self.status }
+        if is_batch && self.has_failed { 2 } else { self.status }
     }
 
     /// Returns whether the session goes on. An error starts with `origin`.
-    pub fn obey(&mut self, origin: &str, line: &str) -> bool {
+    pub fn execute_line(&mut self, origin: &str, line: &str) -> bool {
         match Command::parse(line) {
             Ok(None) => true,
-            Ok(Some(command)) => self.carry_out(origin, command),
+            Ok(Some(command)) => self.execute(origin, command),
             Err(error) => {
-                self.again = None;
-                self.refuse(origin, &error);
+                self.repeatable = None;
+                self.report_error(origin, &error);
                 true
             }
         }
     }
 
     pub fn repeat(&mut self) {
-        if let Some(command) = self.again.take() {
-            self.carry_out("", command);
+        if let Some(command) = self.repeatable.take() {
+            self.execute("", command);
         }
     }
 
-    fn carry_out(&mut self, origin: &str, command: Command) -> bool {
-        self.again = command.again();
+    fn execute(&mut self, origin: &str, command: Command) -> bool {
+        self.repeatable = command.again();
         let outcome = match command {
             Command::Quit => return false,
             Command::Say(text) => Ok(text),
@@ -70,17 +70,17 @@ impl Console {
             Command::Delete(numbers) => self.delete(&numbers),
             Command::Breakpoints => Ok(self.list_breakpoints()),
             Command::Run => self.run(),
-            Command::Start => self.controller.start(true).and_then(|()| self.begin()),
-            Command::Move(Motion::Continue, 1) if self.is_fresh => self.run(),
-            Command::Move(motion, count) => self.go(motion, count),
+            Command::Start => self.controller.start(true).and_then(|()| self.wait_for_new_run()),
+            Command::Move(Motion::Continue, 1) if self.is_at_entry => self.run(),
+            Command::Move(motion, count) => self.resume(motion, count),
             Command::Ask(query) => self.ask(query),
         };
-        outcome.map_or_else(|error| self.refuse(origin, &error), |text| say(&text));
+        outcome.map_or_else(|error| self.report_error(origin, &error), |text| show(&text));
         true
     }
 
-    fn refuse(&mut self, origin: &str, error: &str) {
-        self.has_refused = true;
+    fn report_error(&mut self, origin: &str, error: &str) {
+        self.has_failed = true;
         let _nowhere_to_complain = writeln!(std::io::stderr(), "{origin}{error}");
     }
 
@@ -88,52 +88,52 @@ impl Console {
         if self.controller.is_file() && !self.controller.is_alive() {
             self.controller.start(true)?;
             self.wait()?;
-            self.is_fresh = self.controller.is_stopped();
-            return if self.is_fresh { Ok(()) } else { Err("The file cannot be run.".into()) };
+            self.is_at_entry = self.controller.is_stopped();
+            return if self.is_at_entry { Ok(()) } else { Err("The file cannot be run.".into()) };
         }
         Ok(())
     }
 
     fn run(&mut self) -> Answer<String> {
-        if self.is_fresh {
+        if self.is_at_entry {
             self.status = 0;
-            return self.go(Motion::Run, 1);
+            return self.resume(Motion::Run, 1);
         }
-        self.controller.start(false).and_then(|()| self.begin())
+        self.controller.start(false).and_then(|()| self.wait_for_new_run())
     }
 
-    fn begin(&mut self) -> Answer<String> {
-        self.is_fresh = false;
+    fn wait_for_new_run(&mut self) -> Answer<String> {
+        self.is_at_entry = false;
         self.status = 0;
         self.wait()
     }
 
-    fn go(&mut self, motion: Motion, count: u64) -> Answer<String> {
-        self.controller.go(motion, count)?;
-        self.is_fresh = false;
+    fn resume(&mut self, motion: Motion, count: u64) -> Answer<String> {
+        self.controller.resume(motion, count)?;
+        self.is_at_entry = false;
         self.wait()
     }
 
     /// Until a launch stops or the subject ends.
     fn wait(&mut self) -> Answer<String> {
-        self.controller.forget_interrupts();
+        self.controller.discard_interrupts();
         let mut interrupts = 0;
         loop {
             match self.controller.next() {
-                Happening::Stopped(stop) => {
+                SessionEvent::Stopped(stop) => {
                     self.status |= u8::from(stop.reason == Reason::Fault);
                     return Ok(stop.text);
                 }
-                Happening::Refused(error) => return Err(error),
-                Happening::Placed(number, placement) => {
-                    say(&format!("Breakpoint {number} at {}\n", placement.text))
+                SessionEvent::Refused(error) => return Err(error),
+                SessionEvent::Placed(number, placement) => {
+                    show(&format!("Breakpoint {number} at {}\n", placement.text))
                 }
-                Happening::Exited(status) => return Ok(self.ended(status_number(status))),
-                Happening::Interrupt => {
+                SessionEvent::Exited(status) => return Ok(self.describe_exit(exit_code(status))),
+                SessionEvent::Interrupt => {
                     interrupts += 1;
                     match interrupts {
                         1 => self.controller.interrupt(),
-                        2 => say(
+                        2 => show(
                             "\nNo kernel is running: the next will stop. One more Ctrl-C ends the program.\n",
                         ),
                         _ => {
@@ -142,18 +142,18 @@ impl Console {
                         }
                     }
                 }
-                Happening::Output(..) | Happening::Editor(_) => {}
+                SessionEvent::Output(..) | SessionEvent::Editor(_) => {}
             }
         }
     }
 
-    fn ended(&mut self, status: u8) -> String {
+    fn describe_exit(&mut self, status: u8) -> String {
         self.status = if status == 0 { self.status } else { status };
-        let is_lost = |entry: &&Entry| {
+        let is_lost = |entry: &&BreakpointEntry| {
             matches!(entry.breakpoint.trigger, Trigger::Code(_)) && entry.placements.is_empty()
         };
         let lost = self.controller.entries.iter().filter(is_lost).map(
-            |Entry { breakpoint: it, .. }| {
+            |BreakpointEntry { breakpoint: it, .. }| {
                 format!(
                     "Breakpoint {} found no code: no module that ran has {}.\n",
                     it.number, it.trigger
@@ -220,7 +220,7 @@ impl Console {
     }
 
     fn list_breakpoints(&self) -> String {
-        let line = |Entry { breakpoint, placements }: &Entry| {
+        let line = |BreakpointEntry { breakpoint, placements }: &BreakpointEntry| {
             let place = placements
                 .first()
                 .map_or(breakpoint.trigger.to_string(), |placement| placement.text.clone());

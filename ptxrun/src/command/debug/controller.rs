@@ -13,10 +13,10 @@ use ptxrun_observe::link::Outbox;
 use ptxrun_runtime::Channel;
 
 use crate::command::Result;
-use crate::command::running::{Event, Running};
+use crate::command::process::{Event, SubjectProcess};
 use crate::command::subject::Subject;
 
-pub enum Input {
+pub enum Incoming {
     /// With the number of the run that it belongs to.
     Subject(u64, Event<Order, Notice>),
     Interrupt,
@@ -24,7 +24,7 @@ pub enum Input {
     Editor(Option<serde_json::Value>),
 }
 
-pub enum Happening {
+pub enum SessionEvent {
     Stopped(Stop),
     /// The launch has not moved, for this reason.
     Refused(String),
@@ -35,32 +35,32 @@ pub enum Happening {
     Editor(Option<serde_json::Value>),
 }
 
-pub struct Entry {
+pub struct BreakpointEntry {
     pub breakpoint: Breakpoint,
     /// Where it has found code.
     pub placements: Vec<Placement>,
 }
 
 /// Changes how the subject's process is started.
-type Adjust = Box<dyn Fn(&mut Command)>;
+type Configure = Box<dyn Fn(&mut Command)>;
 
 pub struct Controller {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<BreakpointEntry>,
     last_number: u32,
-    subject: Option<(Subject, Option<Adjust>)>,
+    subject: Option<(Subject, Option<Configure>)>,
     run: Option<Run>,
-    runs: u64,
-    post: Sender<Input>,
-    inputs: Receiver<Input>,
+    run_number: u64,
+    sender: Sender<Incoming>,
+    incoming: Receiver<Incoming>,
     /// What came while a reply was awaited.
-    deferred: VecDeque<Input>,
+    deferred: VecDeque<Incoming>,
 }
 
 struct Run {
-    _running: Running,
+    _process: SubjectProcess,
     processes: BTreeMap<usize, Outbox<Order>>,
     /// The next process to connect stops at its first instruction.
-    holds: bool,
+    stops_on_entry: bool,
     state: State,
     /// Stops of other processes, which wait for their turn.
     queued: VecDeque<(usize, Stop)>,
@@ -79,27 +79,27 @@ const NOT_STOPPED: &str = "No kernel is stopped. Use `start`, or `run` with a br
 
 impl Controller {
     pub fn new() -> Self {
-        let (post, inputs) = channel();
+        let (sender, incoming) = channel();
         Self {
             entries: Vec::new(),
             last_number: 0,
             subject: None,
             run: None,
-            runs: 0,
-            post,
-            inputs,
+            run_number: 0,
+            sender,
+            incoming,
             deferred: VecDeque::new(),
         }
     }
 
-    pub fn post(&self) -> Sender<Input> {
-        self.post.clone()
+    pub fn sender(&self) -> Sender<Incoming> {
+        self.sender.clone()
     }
 
-    pub fn adopt(&mut self, subject: Subject, adjust: Option<Adjust>) -> Result<()> {
+    pub fn set_subject(&mut self, subject: Subject, configure: Option<Configure>) -> Result<()> {
         let subject = subject.prepare()?;
         subject.command(None)?;
-        self.subject = Some((subject, adjust));
+        self.subject = Some((subject, configure));
         Ok(())
     }
 
@@ -115,12 +115,13 @@ impl Controller {
         self.run.is_some()
     }
 
-    /// Ends any earlier run. With `holds`, the first launch stops at its first instruction.
-    pub fn start(&mut self, holds: bool) -> Answer<()> {
+    /// Ends any earlier run. With `stops_on_entry`, the first launch stops at its first
+    /// instruction.
+    pub fn start(&mut self, stops_on_entry: bool) -> Answer<()> {
         self.kill();
-        let (subject, adjust) = self.subject.as_ref().ok_or("Nothing has been launched.")?;
+        let (subject, configure) = self.subject.as_ref().ok_or("Nothing has been launched.")?;
         let mut command = subject.command(None).map_err(|error| error.to_string())?;
-        adjust.iter().for_each(|adjust| adjust(&mut command));
+        configure.iter().for_each(|configure| configure(&mut command));
         // SAFETY: `signal` may be called between `fork` and `exec`.
         unsafe {
             // Ctrl-C reaches the whole process group, and is for the debugger alone.
@@ -129,16 +130,16 @@ impl Controller {
                 Ok(())
             })
         };
-        let post = self.post();
-        let run = self.runs;
-        let running = Running::start(command, ptxrun_tools::DEBUG, move |event| {
-            drop(post.send(Input::Subject(run, event)))
+        let sender = self.sender();
+        let run = self.run_number;
+        let process = SubjectProcess::start(command, ptxrun_tools::DEBUG, move |event| {
+            drop(sender.send(Incoming::Subject(run, event)))
         });
-        let _running = running.map_err(|error| error.to_string())?;
+        let _process = process.map_err(|error| error.to_string())?;
         self.run = Some(Run {
-            _running,
+            _process,
             processes: BTreeMap::new(),
-            holds,
+            stops_on_entry,
             state: State::Free,
             queued: VecDeque::new(),
         });
@@ -147,7 +148,7 @@ impl Controller {
 
     pub fn kill(&mut self) {
         self.run = None;
-        self.runs += 1;
+        self.run_number += 1;
     }
 
     /// Returns its number.
@@ -159,7 +160,7 @@ impl Controller {
     ) -> u32 {
         self.last_number += 1;
         let breakpoint = Breakpoint { number: self.last_number, trigger, condition };
-        self.entries.push(Entry { breakpoint, placements: Vec::from_iter(placement) });
+        self.entries.push(BreakpointEntry { breakpoint, placements: Vec::from_iter(placement) });
         self.broadcast(&Order::Breakpoints(self.breakpoints()));
         self.last_number
     }
@@ -171,11 +172,11 @@ impl Controller {
 
     pub fn interrupt(&mut self) {
         self.broadcast(&Order::Interrupt);
-        self.run.iter_mut().for_each(|run| run.holds |= run.processes.is_empty());
+        self.run.iter_mut().for_each(|run| run.stops_on_entry |= run.processes.is_empty());
     }
 
     /// [`Self::next`] then tells what comes of it.
-    pub fn go(&mut self, motion: Motion, count: u64) -> Answer<()> {
+    pub fn resume(&mut self, motion: Motion, count: u64) -> Answer<()> {
         let (process, outbox) = self.stopped()?;
         outbox.send(&Order::Move(motion, count));
         let state = if matches!(motion, Motion::Run | Motion::Continue) {
@@ -191,14 +192,14 @@ impl Controller {
         let (process, outbox) = self.stopped()?;
         outbox.send(&Order::Ask(query));
         loop {
-            match self.inputs.recv().expect("the controller holds a sender") {
-                Input::Subject(run, _) if run != self.runs => {}
-                Input::Subject(_, Event::Message(_, Notice::Reply(reply))) => return reply,
-                Input::Subject(_, Event::Disconnected(gone)) if gone == process => {
-                    self.take(Event::Disconnected(gone));
+            match self.incoming.recv().expect("the controller holds a sender") {
+                Incoming::Subject(run, _) if run != self.run_number => {}
+                Incoming::Subject(_, Event::Message(_, Notice::Reply(reply))) => return reply,
+                Incoming::Subject(_, Event::Disconnected(gone)) if gone == process => {
+                    self.handle_event(Event::Disconnected(gone));
                     return Err("The process has ended.".into());
                 }
-                Input::Interrupt => {}
+                Incoming::Interrupt => {}
                 other => self.deferred.push_back(other),
             }
         }
@@ -210,12 +211,12 @@ impl Controller {
     }
 
     /// Drops each Ctrl-C that came while nothing ran.
-    pub fn forget_interrupts(&mut self) {
+    pub fn discard_interrupts(&mut self) {
         self.deferred
-            .extend(self.inputs.try_iter().filter(|input| !matches!(input, Input::Interrupt)));
+            .extend(self.incoming.try_iter().filter(|input| !matches!(input, Incoming::Interrupt)));
     }
 
-    pub fn next(&mut self) -> Happening {
+    pub fn next(&mut self) -> SessionEvent {
         loop {
             if let Some(run) = &mut self.run
                 && let Some(index) = run
@@ -225,18 +226,18 @@ impl Controller {
                 && let Some((process, stop)) = run.queued.remove(index)
             {
                 run.state = State::Stopped(process);
-                return Happening::Stopped(stop);
+                return SessionEvent::Stopped(stop);
             }
             let input = self
                 .deferred
                 .pop_front()
-                .unwrap_or_else(|| self.inputs.recv().expect("the controller holds a sender"));
+                .unwrap_or_else(|| self.incoming.recv().expect("the controller holds a sender"));
             let happening = match input {
-                Input::Subject(run, event) => {
-                    (run == self.runs).then(|| self.take(event)).flatten()
+                Incoming::Subject(run, event) => {
+                    (run == self.run_number).then(|| self.handle_event(event)).flatten()
                 }
-                Input::Interrupt => Some(Happening::Interrupt),
-                Input::Editor(message) => Some(Happening::Editor(message)),
+                Incoming::Interrupt => Some(SessionEvent::Interrupt),
+                Incoming::Editor(message) => Some(SessionEvent::Editor(message)),
             };
             if let Some(happening) = happening {
                 return happening;
@@ -244,12 +245,12 @@ impl Controller {
         }
     }
 
-    fn take(&mut self, event: Event<Order, Notice>) -> Option<Happening> {
+    fn handle_event(&mut self, event: Event<Order, Notice>) -> Option<SessionEvent> {
         let breakpoints = self.breakpoints();
         let run = self.run.as_mut()?;
         match event {
             Event::Connected(process, outbox) => {
-                outbox.send(&Order::Begin { breakpoints, hold: run.holds });
+                outbox.send(&Order::Begin { breakpoints, hold: run.stops_on_entry });
                 run.processes.insert(process, outbox);
             }
             Event::Disconnected(process) => {
@@ -260,25 +261,25 @@ impl Controller {
                 }
             }
             Event::Message(process, Notice::Stopped(stop)) => {
-                run.holds = false;
+                run.stops_on_entry = false;
                 run.queued.push_back((process, stop));
             }
             Event::Message(process, Notice::Reply(refusal)) => {
                 run.state = State::Stopped(process);
-                return refusal.err().map(Happening::Refused);
+                return refusal.err().map(SessionEvent::Refused);
             }
             Event::Message(_, Notice::Placed(number, placement)) => {
                 let entry =
                     self.entries.iter_mut().find(|entry| entry.breakpoint.number == number)?;
                 if entry.placements.iter().all(|known| known.text != placement.text) {
                     entry.placements.push(placement.clone());
-                    return Some(Happening::Placed(number, placement));
+                    return Some(SessionEvent::Placed(number, placement));
                 }
             }
-            Event::Output(channel, text) => return Some(Happening::Output(channel, text)),
+            Event::Output(channel, text) => return Some(SessionEvent::Output(channel, text)),
             Event::Exited(status) => {
                 self.kill();
-                return Some(Happening::Exited(status));
+                return Some(SessionEvent::Exited(status));
             }
         }
         None

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use clap::{ArgMatches, Args};
 
 use self::console::Console;
-use self::controller::{Controller, Input};
+use self::controller::{Controller, Incoming};
 pub use self::dap::serve_editor;
 use super::subject::Subject;
 use super::{Failure, Result, cannot};
@@ -71,21 +71,21 @@ fn opening_commands(arguments: &Debug, matches: &ArgMatches) -> Result<Vec<(Stri
 pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
     let commands = opening_commands(&arguments, matches)?;
     let mut controller = Controller::new();
-    let post = controller.post();
+    let sender = controller.sender();
     if let Some(kernel) = arguments.subject.kernel_filter() {
         return Err(Failure::Input(format!(
             "--kernel is for a PTX file: with a program, use -ex 'break {kernel}'"
         )));
     }
-    controller.adopt(arguments.subject, None)?;
+    controller.set_subject(arguments.subject, None)?;
     let console = RefCell::new(Console::new(controller)?);
     let prompt = (!arguments.batch).then(|| prompt::open(&console)).transpose()?;
-    ctrlc::set_handler(move || drop(post.send(Input::Interrupt)))
+    ctrlc::set_handler(move || drop(sender.send(Incoming::Interrupt)))
         .map_err(cannot("handle Ctrl-C"))?;
     let goes_on =
-        commands.iter().all(|(origin, command)| console.borrow_mut().obey(origin, command));
+        commands.iter().all(|(origin, command)| console.borrow_mut().execute_line(origin, command));
     if goes_on && let Some(prompt) = prompt {
-        prompt::converse(prompt, &console)?;
+        prompt::read_commands(prompt, &console)?;
     }
     Failure::unless_zero(console.borrow().status(arguments.batch))
 }

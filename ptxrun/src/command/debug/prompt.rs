@@ -65,7 +65,7 @@ pub fn open(console: &RefCell<Console>) -> Result<Prompt<'_>> {
 }
 
 /// Until `quit` or the end of the input.
-pub fn converse(mut editor: Prompt, console: &RefCell<Console>) -> Result<()> {
+pub fn read_commands(mut editor: Prompt, console: &RefCell<Console>) -> Result<()> {
     let is_terminal = std::io::stdin().is_terminal();
     let folder = dirs::state_dir().filter(|_| is_terminal).map(|folder| folder.join("ptxrun"));
     let history = folder
@@ -78,7 +78,7 @@ pub fn converse(mut editor: Prompt, console: &RefCell<Console>) -> Result<()> {
             Ok(line) => {
                 let _a_session_needs_none =
                     history.as_ref().map(|path| editor.append_history(path));
-                if !console.borrow_mut().obey("", &line) {
+                if !console.borrow_mut().execute_line("", &line) {
                     return Ok(());
                 }
             }

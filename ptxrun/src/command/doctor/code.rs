@@ -13,7 +13,7 @@ const NAMES_SHOWN: usize = 20;
 
 /// What one of a file's modules came to.
 #[derive(Default)]
-struct Verdict {
+struct ModuleSummary {
     kernels: usize,
     refused: Vec<(String, Error)>,
 }
@@ -38,40 +38,44 @@ pub fn examine(device: &Device, files: &[(String, HostFile)], findings: &mut Fin
         findings.facts.push(format!("`--device auto` takes {architecture}"));
     }
     let survey = Survey::default();
-    let judge_all = |(name, images): (_, Vec<_>)| {
+    let examine_file = |(name, images): (_, Vec<_>)| {
         // Modules differ so much in size that a batch of them would keep one core busy at the end.
-        let verdicts = images
+        let summaries = images
             .into_par_iter()
             .with_max_len(1)
-            .map(|image| judge(device, architecture, &survey, image));
-        (name, verdicts.collect())
+            .map(|image| examine_module(device, architecture, &survey, image));
+        (name, summaries.collect())
     };
-    let all: Vec<(&String, _)> = with_code.into_par_iter().map(judge_all).collect();
-    all.into_iter().for_each(|(name, verdicts)| report(name, verdicts, findings));
+    let all: Vec<(&String, _)> = with_code.into_par_iter().map(examine_file).collect();
+    all.into_iter().for_each(|(name, summaries)| report(name, summaries, findings));
 }
 
-fn judge(
+fn examine_module(
     device: &Device,
     architecture: Architecture,
     survey: &Survey,
     image: Image,
-) -> ptxrun_runtime::Result<Verdict> {
+) -> ptxrun_runtime::Result<ModuleSummary> {
     let module =
         device.load_ptx(image.into_ptx(architecture)?, architecture, Provenance::default())?;
     let refused =
         survey.refusals(&module)?.into_iter().map(|(name, error)| (plain_name(name), error));
-    Ok(Verdict { kernels: module.kernel_names().count(), refused: refused.collect() })
+    Ok(ModuleSummary { kernels: module.kernel_names().count(), refused: refused.collect() })
 }
 
-fn report(file: &str, verdicts: Vec<ptxrun_runtime::Result<Verdict>>, findings: &mut Findings) {
-    let modules = verdicts.len();
-    let mut all = Verdict::default();
+fn report(
+    file: &str,
+    summaries: Vec<ptxrun_runtime::Result<ModuleSummary>>,
+    findings: &mut Findings,
+) {
+    let modules = summaries.len();
+    let mut all = ModuleSummary::default();
     let mut failures = Vec::new();
-    for verdict in verdicts {
-        match verdict {
-            Ok(verdict) => {
-                all.kernels += verdict.kernels;
-                all.refused.extend(verdict.refused);
+    for summary in summaries {
+        match summary {
+            Ok(summary) => {
+                all.kernels += summary.kernels;
+                all.refused.extend(summary.refused);
             }
             Err(error) => failures.push(error.to_string()),
         }

@@ -1,4 +1,5 @@
-//! `ptxrun doctor`: says whether a program can run and, if not, what fixes it. It does not run the program.
+//! `ptxrun doctor`: says whether a program can run and, if not, what fixes it. It does not run the
+//! program.
 
 mod code;
 
@@ -48,14 +49,14 @@ pub fn run(options: Options, program: &Path) -> Result<()> {
         files: Vec::new(),
         findings: Findings::default(),
     };
-    examination.file(&path)?;
+    examination.examine_file(&path)?;
     if file.is_statically_linked().map_err(cannot(format!("read {name}")))? {
         examination
             .findings
             .problems
             .push(format!("{name} cannot load libraries. Link it without `-static`"));
     } else {
-        examination.libraries_of(&path, &library)?;
+        examination.examine_libraries(&path, &library)?;
     }
 
     code::examine(&Device::new(options, |_, _| {})?, &examination.files, &mut examination.findings);
@@ -87,12 +88,13 @@ fn find(program: &Path) -> PathBuf {
 }
 
 impl Examination {
-    fn libraries_of(&mut self, program: &Path, ours: &Path) -> Result<()> {
+    fn examine_libraries(&mut self, program: &Path, ours: &Path) -> Result<()> {
         let listing = Command::new("ldd").arg(program).envs(exec::loader_variables(ours)).output();
         let listing = listing.map_err(cannot("run ldd"))?;
         let listing = [listing.stdout, listing.stderr].concat();
         let listing = String::from_utf8_lossy(&listing);
-        // Each library is on an indented line. The loader's complaints, such as of a missing version, are not.
+        // Each library is on an indented line. The loader's complaints, such as of a missing
+        // version, are not.
         let (libraries, remarks): (Vec<_>, Vec<_>) =
             listing.lines().partition(|line| line.starts_with('\t'));
         let complaints = remarks
@@ -110,16 +112,18 @@ impl Examination {
         {
             match place.rsplit_once(" (") {
                 _ if Obstacle::is_closed_library(name) => {
-                    self.blocked(name, Obstacle::ClosedLibrary)
+                    self.add_obstacle(name, Obstacle::ClosedLibrary)
                 }
-                _ if name.starts_with("libnvidia-ml") => self.blocked(name, Obstacle::Management),
+                _ if name.starts_with("libnvidia-ml") => {
+                    self.add_obstacle(name, Obstacle::Management)
+                }
                 _ if name.starts_with("libcudart.so.1") && !library::LINKS.contains(&name) => {
-                    self.blocked(&program.to_string_lossy(), Obstacle::OldRuntime);
+                    self.add_obstacle(&program.to_string_lossy(), Obstacle::OldRuntime);
                 }
                 // NVIDIA's compilers and our own library need no device code.
                 Some((path, _))
                     if Obstacle::is_compiler(path) || library::LINKS.contains(&name) => {}
-                Some((path, _)) => self.file(path.as_ref())?,
+                Some((path, _)) => self.examine_file(path.as_ref())?,
                 None => self
                     .findings
                     .problems
@@ -129,11 +133,11 @@ impl Examination {
         Ok(())
     }
 
-    fn blocked(&mut self, name: &str, obstacle: Obstacle) {
+    fn add_obstacle(&mut self, name: &str, obstacle: Obstacle) {
         self.findings.problems.push(format!("{name} {obstacle}"));
     }
 
-    fn file(&mut self, path: &Path) -> Result<()> {
+    fn examine_file(&mut self, path: &Path) -> Result<()> {
         let name = &*path.to_string_lossy();
         let unreadable = || cannot(format!("read {name}"));
         let file = HostFile::open(path).map_err(unreadable())?;
@@ -144,14 +148,14 @@ impl Examination {
                     runtime.major
                 )
             })),
-            Err(obstacle) => self.blocked(name, obstacle),
+            Err(obstacle) => self.add_obstacle(name, obstacle),
         }
-        self.calls(name, &file.imports().map_err(unreadable())?);
+        self.examine_imports(name, &file.imports().map_err(unreadable())?);
         self.files.push((name.into(), file));
         Ok(())
     }
 
-    fn calls(&mut self, name: &str, imports: &[&str]) {
+    fn examine_imports(&mut self, name: &str, imports: &[&str]) {
         let is_cuda = |import: &&str| {
             let rest = import.trim_start_matches('_').strip_prefix("cu").unwrap_or_default();
             rest.strip_prefix("da").unwrap_or(rest).starts_with(char::is_uppercase)

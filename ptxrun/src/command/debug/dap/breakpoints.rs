@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Adapter;
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
+fn elements(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -16,7 +16,7 @@ impl Adapter {
         let module = self.module(&source["sourceReference"]).map(|(name, _)| name.clone());
         let file = module.or(source["path"].as_str().map(String::from)).unwrap_or_default();
         let shift = 1 - self.first_line;
-        self.replace(format!("in {file}"), &arguments["breakpoints"], |wanted| {
+        self.replace_group(format!("in {file}"), &arguments["breakpoints"], |wanted| {
             let line = wanted["line"]
                 .as_u64()
                 .and_then(|line| u32::try_from(line.saturating_add(shift)).ok());
@@ -25,7 +25,7 @@ impl Adapter {
     }
 
     pub(super) fn set_function_breakpoints(&mut self, arguments: &Value) -> Value {
-        self.replace("functions".into(), &arguments["breakpoints"], |wanted| {
+        self.replace_group("functions".into(), &arguments["breakpoints"], |wanted| {
             Ok(Trigger::Code(Spot::Name(
                 wanted["name"].as_str().ok_or("The breakpoint has no name.")?.into(),
             )))
@@ -33,11 +33,13 @@ impl Adapter {
     }
 
     pub(super) fn set_filters(&mut self, arguments: &Value) -> Value {
-        self.replace("filters".into(), &arguments["filters"], |filter| match filter.as_str() {
-            Some("divergence") => Ok(Trigger::Divergence),
-            Some("launch") => Ok(Trigger::LaunchStart),
-            Some("end") => Ok(Trigger::LaunchEnd),
-            _ => Err(format!("There is no filter {filter}.")),
+        self.replace_group("filters".into(), &arguments["filters"], |filter| {
+            match filter.as_str() {
+                Some("divergence") => Ok(Trigger::Divergence),
+                Some("launch") => Ok(Trigger::LaunchStart),
+                Some("end") => Ok(Trigger::LaunchEnd),
+                _ => Err(format!("There is no filter {filter}.")),
+            }
         })
     }
 
@@ -57,7 +59,7 @@ impl Adapter {
 
     pub(super) fn set_data_breakpoints(&mut self, arguments: &Value) -> Value {
         let watches = self.watches.clone();
-        self.replace("data".into(), &arguments["breakpoints"], |wanted| {
+        self.replace_group("data".into(), &arguments["breakpoints"], |wanted| {
             if wanted["condition"].as_str().is_some_and(|condition| !condition.trim().is_empty()) {
                 return Err("A condition on a data breakpoint is not implemented.".into());
             }
@@ -81,7 +83,7 @@ impl Adapter {
         breakpoint
     }
 
-    fn replace(
+    fn replace_group(
         &mut self,
         group: String,
         wanted: &Value,
@@ -101,7 +103,7 @@ impl Adapter {
                 |error| json!({ "verified": false, "reason": "failed", "message": error }),
             )
         };
-        json!({ "breakpoints": each(wanted).map(add).collect::<Vec<_>>() })
+        json!({ "breakpoints": elements(wanted).map(add).collect::<Vec<_>>() })
     }
 
     fn add(&mut self, group: &str, trigger: Trigger, condition: Option<Expression>) -> Value {

@@ -84,7 +84,7 @@ impl Adapter {
             ("Registers", Some("registers"), Node::Registers),
         ];
         let scopes = all.map(|(name, hint, node)| {
-            let mut scope = json!({ "name": name, "variablesReference": self.refer(viewpoint, node), "expensive": false });
+            let mut scope = json!({ "name": name, "variablesReference": self.new_reference(viewpoint, node), "expensive": false });
             if let Some(hint) = hint { scope["presentationHint"] = hint.into(); }
             scope
         });
@@ -101,7 +101,7 @@ impl Adapter {
     pub(super) fn set_variable(&mut self, arguments: &Value) -> Answer<Value> {
         let (viewpoint, target) = self.named_variable(arguments)?;
         let source = Expression::parse(arguments["value"].as_str().unwrap_or_default())?;
-        self.one(viewpoint, Query::SetIn(viewpoint, target, source))
+        self.ask_variable(viewpoint, Query::SetIn(viewpoint, target, source))
     }
 
     /// In the debug console, what is no expression may be a command.
@@ -111,7 +111,7 @@ impl Adapter {
         let format =
             if arguments["format"]["hex"] == true { Format::Hexadecimal } else { Format::Natural };
         let value = Expression::parse(text)
-            .and_then(|it| self.one(viewpoint, Query::Evaluate(viewpoint, it, format)));
+            .and_then(|it| self.ask_variable(viewpoint, Query::Evaluate(viewpoint, it, format)));
         let result = match (value, Command::parse(text)) {
             (Ok(value), _) => {
                 return Ok(
@@ -128,7 +128,7 @@ impl Adapter {
             }
             (_, Ok(Some(Command::Move(motion, count)))) => self
                 .focus(viewpoint.warp)
-                .and_then(|()| self.controller.go(motion, count))
+                .and_then(|()| self.controller.resume(motion, count))
                 .map(|()| String::new())?,
             (Err(error), Ok(Some(_))) if text.trim().contains(' ') => {
                 return Err(format!("{error} Use the editor for breakpoints and to restart."));
@@ -170,7 +170,7 @@ impl Adapter {
         Ok((viewpoint, children))
     }
 
-    fn one(&mut self, viewpoint: Viewpoint, query: Query) -> Answer<Value> {
+    fn ask_variable(&mut self, viewpoint: Viewpoint, query: Query) -> Answer<Value> {
         let Reply::Variables(mut found) = self.controller.ask(query)? else {
             return Err(STALE.into());
         };
@@ -183,8 +183,9 @@ impl Adapter {
         Variable { name, value, expression, lane, has_children }: Variable,
     ) -> Value {
         let parent = expression.clone().filter(|_| has_children);
-        let reference = parent
-            .map_or(0, |text| self.refer(Viewpoint { lane, ..viewpoint }, Node::Expression(text)));
+        let reference = parent.map_or(0, |text| {
+            self.new_reference(Viewpoint { lane, ..viewpoint }, Node::Expression(text))
+        });
         let mut variable = json!({ "name": name, "value": value, "variablesReference": reference });
         if let Some(expression) = expression.filter(|_| lane.is_none()) {
             variable["evaluateName"] = expression.into();
@@ -192,7 +193,7 @@ impl Adapter {
         variable
     }
 
-    fn refer(&mut self, viewpoint: Viewpoint, node: Node) -> usize {
+    fn new_reference(&mut self, viewpoint: Viewpoint, node: Node) -> usize {
         self.references.push((viewpoint, node));
         self.references.len()
     }

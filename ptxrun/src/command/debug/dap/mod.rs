@@ -17,8 +17,8 @@ use ptxrun_runtime::Channel;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::controller::{Controller, Happening, Input};
-use crate::command::running::status_number;
+use super::controller::{Controller, Incoming, SessionEvent};
+use crate::command::process::exit_code;
 use crate::command::subject::Subject;
 use crate::command::{Failure, Result};
 
@@ -44,7 +44,7 @@ struct Configuration {
 
 #[derive(Parser)]
 #[command(no_binary_name = true)]
-struct Words {
+struct SubjectFlags {
     #[command(flatten)]
     subject: Subject,
 }
@@ -74,16 +74,16 @@ struct Adapter {
 
 pub fn serve_editor() -> Result<()> {
     let controller = Controller::new();
-    let post = controller.post();
+    let sender = controller.sender();
     let reader = std::thread::spawn(move || {
         let mut input = std::io::stdin().lock();
         let outcome = loop {
             match wire::read(&mut input) {
-                Ok(Some(message)) => drop(post.send(Input::Editor(Some(message)))),
+                Ok(Some(message)) => drop(sender.send(Incoming::Editor(Some(message)))),
                 end => break end.map(drop),
             }
         };
-        drop(post.send(Input::Editor(None)));
+        drop(sender.send(Incoming::Editor(None)));
         outcome
     });
     let mut adapter = Adapter {
@@ -136,42 +136,42 @@ impl Adapter {
     fn serve(&mut self) -> bool {
         loop {
             match self.controller.next() {
-                Happening::Editor(None) => return false,
-                Happening::Editor(Some(request)) if request["type"] != "request" => {}
-                Happening::Editor(Some(request)) if request["command"] == "disconnect" => {
+                SessionEvent::Editor(None) => return false,
+                SessionEvent::Editor(Some(request)) if request["type"] != "request" => {}
+                SessionEvent::Editor(Some(request)) if request["command"] == "disconnect" => {
                     self.controller.kill();
                     self.writer.respond(&request, Ok(json!({})));
                     return true;
                 }
-                Happening::Editor(Some(request)) => self.handle(request),
-                Happening::Stopped(_) if self.ignores_stops => {
-                    drop(self.controller.go(Motion::Continue, 1))
+                SessionEvent::Editor(Some(request)) => self.handle(request),
+                SessionEvent::Stopped(_) if self.ignores_stops => {
+                    drop(self.controller.resume(Motion::Continue, 1))
                 }
-                Happening::Stopped(stop) => self.stopped(&stop),
+                SessionEvent::Stopped(stop) => self.report_stop(&stop),
                 // The editor has been told that the warp runs.
-                Happening::Refused(text) => self.stopped(&Stop {
+                SessionEvent::Refused(text) => self.report_stop(&Stop {
                     reason: Reason::Step,
                     text: format!("\n\n{text}\n"),
                     warp: self.warp,
                 }),
-                Happening::Placed(number, placement) => {
+                SessionEvent::Placed(number, placement) => {
                     let breakpoint = self.verified(number, &placement);
                     self.writer.event(
                         "breakpoint",
                         json!({ "reason": "changed", "breakpoint": breakpoint }),
                     );
                 }
-                Happening::Output(channel, text) => {
+                SessionEvent::Output(channel, text) => {
                     self.show(
                         if channel == Channel::Output { "stdout" } else { "stderr" },
                         &String::from_utf8_lossy(&text),
                     );
                 }
-                Happening::Exited(status) => {
-                    self.writer.event("exited", json!({ "exitCode": status_number(status) }));
+                SessionEvent::Exited(status) => {
+                    self.writer.event("exited", json!({ "exitCode": exit_code(status) }));
                     self.writer.event("terminated", json!({}));
                 }
-                Happening::Interrupt => {}
+                SessionEvent::Interrupt => {}
             }
         }
     }
@@ -205,13 +205,13 @@ impl Adapter {
             "setDataBreakpoints" => Ok(self.set_data_breakpoints(arguments)),
             "continue" => self
                 .controller
-                .go(Motion::Continue, 1)
+                .resume(Motion::Continue, 1)
                 .map(|()| json!({ "allThreadsContinued": true })),
-            "reverseContinue" => self.go(arguments, Motion::ReverseContinue),
-            "next" => self.go(arguments, Motion::Step(stride(Stride::Over))),
-            "stepIn" => self.go(arguments, Motion::Step(stride(Stride::Line))),
-            "stepOut" => self.go(arguments, Motion::Step(Stride::Out)),
-            "stepBack" => self.go(arguments, Motion::ReverseStep(stride(Stride::Over))),
+            "reverseContinue" => self.resume(arguments, Motion::ReverseContinue),
+            "next" => self.resume(arguments, Motion::Step(stride(Stride::Over))),
+            "stepIn" => self.resume(arguments, Motion::Step(stride(Stride::Line))),
+            "stepOut" => self.resume(arguments, Motion::Step(Stride::Out)),
+            "stepBack" => self.resume(arguments, Motion::ReverseStep(stride(Stride::Over))),
             "pause" => {
                 self.controller.interrupt();
                 Ok(json!({}))
@@ -258,12 +258,12 @@ impl Adapter {
                 );
             }
         }
-        let Words { subject } = Words::try_parse_from(words)
+        let SubjectFlags { subject } = SubjectFlags::try_parse_from(words)
             .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
         self.folder = std::path::absolute(cwd.unwrap_or(".".into()))
             .map_err(|error| format!("In `cwd`: {error}"))?;
         let folder = self.folder.clone();
-        let adjust = move |command: &mut Command| {
+        let configure = move |command: &mut Command| {
             command
                 .current_dir(&folder)
                 .envs(&env)
@@ -272,17 +272,17 @@ impl Adapter {
                 .stderr(Stdio::piped());
         };
         self.controller
-            .adopt(subject, Some(Box::new(adjust)))
+            .set_subject(subject, Some(Box::new(configure)))
             .map_err(|error| error.to_string())?;
         self.ignores_stops = no_debug;
         self.controller.start(stop_on_entry)
     }
 
-    fn go(&mut self, arguments: &Value, motion: Motion) -> Answer<Value> {
+    fn resume(&mut self, arguments: &Value, motion: Motion) -> Answer<Value> {
         self.focus(
             arguments["threadId"].as_u64().map_or(self.warp, |id| id.wrapping_sub(1) as usize),
         )?;
-        self.controller.go(motion, 1).map(|()| json!({}))
+        self.controller.resume(motion, 1).map(|()| json!({}))
     }
 
     fn focus(&mut self, warp: usize) -> Answer<()> {
@@ -293,7 +293,7 @@ impl Adapter {
         Ok(())
     }
 
-    fn stopped(&mut self, Stop { reason, text, warp }: &Stop) {
+    fn report_stop(&mut self, Stop { reason, text, warp }: &Stop) {
         self.references.clear();
         self.frames.clear();
         self.warp = *warp;

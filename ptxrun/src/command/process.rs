@@ -19,26 +19,26 @@ use tempfile::TempDir;
 
 use super::{Result, cannot, output, progress};
 
-/// Runs the command to its end, and returns its status. `hear` takes each message with the number of its process,
-/// and may give a new line of progress.
+/// Runs the command to its end, and returns its status. `on_message` takes each message with the
+/// number of its process, and may give a new line of progress.
 pub fn observe<Out: Serialize + Send + 'static, In: DeserializeOwned + Send + 'static>(
     command: Command,
     tool: &str,
     settings: &Out,
-    mut hear: impl FnMut(usize, In) -> Option<String>,
+    mut on_message: impl FnMut(usize, In) -> Option<String>,
 ) -> Result<u8> {
-    let (post, events) = channel::<Event<Out, In>>();
+    let (sender, events) = channel::<Event<Out, In>>();
     let line = Mutex::new(format!("running {tool}"));
     let line = || line.lock().unwrap_or_else(PoisonError::into_inner);
-    let _running = Running::start(command, tool, move |event| drop(post.send(event)))?;
+    let _running = SubjectProcess::start(command, tool, move |event| drop(sender.send(event)))?;
     let listen = || {
         for event in events {
             match event {
                 Event::Connected(_, outbox) => outbox.send(settings),
                 Event::Message(process, message) => {
-                    hear(process, message).into_iter().for_each(|it| *line() = it)
+                    on_message(process, message).into_iter().for_each(|it| *line() = it)
                 }
-                Event::Exited(exit) => return status_number(exit),
+                Event::Exited(exit) => return exit_code(exit),
                 Event::Disconnected(_) | Event::Output(..) => {}
             }
         }
@@ -48,7 +48,7 @@ pub fn observe<Out: Serialize + Send + 'static, In: DeserializeOwned + Send + 's
 }
 
 /// Ctrl-C then ends the child alone, so that this process can still report and tidy up.
-pub fn outlive_interrupt() -> Result<()> {
+pub fn survive_interrupt() -> Result<()> {
     ctrlc::set_handler(|| {}).map_err(cannot("handle Ctrl-C"))
 }
 
@@ -67,19 +67,19 @@ pub enum Event<Out, In> {
 type Connections = Arc<Mutex<Vec<(UnixStream, JoinHandle<()>)>>>;
 
 /// Dropping it kills the subject.
-pub struct Running {
+pub struct SubjectProcess {
     id: u32,
     has_exited: Arc<AtomicBool>,
     connections: Connections,
     _folder: TempDir,
 }
 
-impl Running {
-    /// `tell` is called on other threads.
+impl SubjectProcess {
+    /// `on_event` is called on other threads.
     pub fn start<Out: 'static, In: DeserializeOwned + 'static>(
         mut command: Command,
         tool: &str,
-        tell: impl Fn(Event<Out, In>) + Clone + Send + 'static,
+        on_event: impl Fn(Event<Out, In>) + Clone + Send + 'static,
     ) -> Result<Self> {
         let folder = output::temporary_folder()?;
         let socket = folder.path().join("socket");
@@ -97,52 +97,54 @@ impl Running {
 
         let has_exited = running.has_exited.clone();
         let connections = running.connections.clone();
-        let teller = tell.clone();
+        let on_connection_event = on_event.clone();
         thread::spawn(move || {
             for (number, stream) in
                 listener.incoming().flatten().take_while(|_| !has_exited.load(SeqCst)).enumerate()
             {
                 let Ok((outbox, inbox)) = stream.try_clone().and_then(link::open) else { continue };
                 let mut connections = connections.lock().unwrap_or_else(PoisonError::into_inner);
-                let tell = teller.clone();
+                let on_event = on_connection_event.clone();
                 let reader = thread::spawn(move || {
-                    tell(Event::Connected(number, outbox));
-                    inbox.for_each(|message| tell(Event::Message(number, message)));
-                    tell(Event::Disconnected(number));
+                    on_event(Event::Connected(number, outbox));
+                    inbox.for_each(|message| on_event(Event::Message(number, message)));
+                    on_event(Event::Disconnected(number));
                 });
                 connections.retain(|(_, reader)| !reader.is_finished());
                 connections.push((stream, reader));
             }
         });
-        let output = child.stdout.take().map(|pipe| forward(pipe, Channel::Output, tell.clone()));
-        let errors = child.stderr.take().map(|pipe| forward(pipe, Channel::Error, tell.clone()));
+        let output =
+            child.stdout.take().map(|pipe| forward(pipe, Channel::Output, on_event.clone()));
+        let errors =
+            child.stderr.take().map(|pipe| forward(pipe, Channel::Error, on_event.clone()));
         let has_exited = running.has_exited.clone();
         let connections = running.connections.clone();
         thread::spawn(move || {
             let status = child.wait().unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
             has_exited.store(true, SeqCst);
             let _wakes_the_listener = UnixStream::connect(socket);
-            for reader in hang_up(&connections).into_iter().chain(output).chain(errors) {
+            for reader in close_connections(&connections).into_iter().chain(output).chain(errors) {
                 let _it_has_said_why = reader.join();
             }
-            tell(Event::Exited(status));
+            on_event(Event::Exited(status));
         });
         Ok(running)
     }
 }
 
-impl Drop for Running {
+impl Drop for SubjectProcess {
     fn drop(&mut self) {
         if !self.has_exited.load(SeqCst) {
             // SAFETY: this needs nothing of the caller.
             unsafe { libc::kill(self.id as i32, libc::SIGKILL) };
         }
-        hang_up(&self.connections);
+        close_connections(&self.connections);
     }
 }
 
 /// What has been sent can still be read.
-fn hang_up(connections: &Connections) -> Vec<JoinHandle<()>> {
+fn close_connections(connections: &Connections) -> Vec<JoinHandle<()>> {
     let close = |(stream, reader): (UnixStream, _)| {
         let _it_may_be_closed = stream.shutdown(Shutdown::Both);
         reader
@@ -153,17 +155,17 @@ fn hang_up(connections: &Connections) -> Vec<JoinHandle<()>> {
 fn forward<Out, In>(
     mut pipe: impl Read + Send + 'static,
     channel: Channel,
-    tell: impl Fn(Event<Out, In>) + Send + 'static,
+    on_event: impl Fn(Event<Out, In>) + Send + 'static,
 ) -> JoinHandle<()> {
     thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = pipe.read(&mut buffer) {
-            tell(Event::Output(channel, buffer[..length].to_vec()));
+            on_event(Event::Output(channel, buffer[..length].to_vec()));
         }
     })
 }
 
 /// As a shell has it.
-pub fn status_number(status: ExitStatus) -> u8 {
+pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }

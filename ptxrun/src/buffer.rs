@@ -10,6 +10,7 @@ use crate::{Device, Error, Result};
 pub trait Element: sealed::Sealed {}
 
 pub(crate) mod sealed {
+    /// Keeps other crates from implementing [`Element`](super::Element).
     pub trait Sealed: bytemuck::Pod {
         const IS_FLOAT: bool;
     }
@@ -44,17 +45,18 @@ impl<T: Element> Buffer<T> {
         Ok(Self { device: device.clone(), address, len, element: PhantomData })
     }
 
-    /// The number of elements.
+    /// Returns the number of elements.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether there are no elements.
+    /// Returns whether the buffer has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The device address of the first element, for storing in another buffer or a structure.
+    /// Returns the device address of the first element, for storing in another buffer or in a
+    /// structure.
     pub fn address(&self) -> u64 {
         self.address
     }
@@ -68,7 +70,7 @@ impl<T: Element> Buffer<T> {
         Ok(values)
     }
 
-    /// Replaces the elements with as many values.
+    /// Replaces the elements. There must be exactly one value for each.
     pub fn write(&self, values: &[T]) -> Result<()> {
         if values.len() != self.len {
             let problem =
@@ -83,6 +85,7 @@ impl<T: Element> Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        let _only_we_free_it = self.device.0.memory().free(self.address);
+        // The buffer owns the allocation, so nothing else can have freed it.
+        let _ = self.device.0.memory().free(self.address);
     }
 }

@@ -32,13 +32,15 @@ impl Device {
         Ok(Module { device: self.clone(), module: Arc::new(module) })
     }
 
-    /// Lets a hook hear the passes that compile kernels. A kernel is compiled for each block shape, and keeps
-    /// the hooks that were registered at its first launch with that shape. The emulator runs no passes.
+    /// Registers a hook, which then receives the events of the passes that compile kernels.
+    ///
+    /// A kernel is compiled for each block shape, and keeps the hooks that were registered at its
+    /// first launch with that shape. The emulator runs no passes.
     pub fn register_hook(&self, hook: impl Hook + 'static) -> HookId {
         self.0.hooks().register(Arc::new(hook))
     }
 
-    /// Removes a hook, and tells whether it was registered on this device.
+    /// Removes a hook, and returns whether it was registered on this device.
     pub fn unregister_hook(&self, id: HookId) -> bool {
         self.0.hooks().unregister(id)
     }
@@ -62,7 +64,7 @@ impl Device {
 }
 
 impl Module {
-    /// The names of the kernels, as the PTX has them.
+    /// Returns the names of the kernels, as the PTX spells them.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.module.kernel_names()
     }

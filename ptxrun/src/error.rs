@@ -1,11 +1,12 @@
-//! The one error type.
+//! The error type of the Rust API.
 
 use ptxrun_runtime as runtime;
 
-/// The result of anything that can fail here.
+/// The result of any fallible call of this crate.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A failure. It displays as the message that the command would print, which may span several lines.
+/// A failure. It displays as the message that the command would print, which may span several
+/// lines.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -34,12 +35,13 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// What the error is about.
+    /// Returns what the error is about.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
-    /// Not `From`, which would make the runtime's type a part of this API.
+    /// Converts the runtime's error. A `From` implementation would make that type a part of the
+    /// public API.
     pub(crate) fn new(error: runtime::Error) -> Self {
         use runtime::Error::*;
         let kind = match error {

@@ -1,4 +1,4 @@
-//! Listening to the passes that compile a kernel.
+//! Hooks, which receive events from the passes that compile a kernel.
 //!
 //! ```
 //! use std::sync::{Arc, Mutex};
@@ -8,10 +8,10 @@
 //!
 //! let device = Device::new(Options::default())?;
 //! let passes = Arc::new(Mutex::new(Vec::new()));
-//! let heard = Arc::clone(&passes);
+//! let recorded = Arc::clone(&passes);
 //! let id = device.register_hook(move |event: &Event<'_>| {
 //!     if let EventKind::Started = event.kind {
-//!         heard.lock().unwrap().push(event.pass.to_owned());
+//!         recorded.lock().unwrap().push(event.pass.to_owned());
 //!     }
 //! });
 //! let module = device.load("idle.ptx", ".version 8.0 .target sm_80 .entry idle() { ret; }")?;

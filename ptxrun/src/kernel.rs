@@ -24,8 +24,8 @@ pub struct Shape(Configuration);
 pub struct Argument<'a> {
     kind: ValueKind,
     bytes: Vec<u8>,
-    /// A buffer's device.
-    home: Option<&'a Device>,
+    /// The device that owns the buffer, if the argument is one.
+    owner: Option<&'a Device>,
 }
 
 impl Kernel {
@@ -33,7 +33,7 @@ impl Kernel {
         Self { device, kernel }
     }
 
-    /// The name, as the PTX has it.
+    /// Returns the kernel's name, as the PTX spells it.
     pub fn name(&self) -> &str {
         self.kernel.name()
     }
@@ -45,8 +45,9 @@ impl Kernel {
 
     fn run(&self, configuration: Configuration, arguments: &[Argument<'_>]) -> runtime::Result<()> {
         let device = &self.device.0;
-        let is_foreign =
-            |argument: &Argument| argument.home.is_some_and(|home| !Arc::ptr_eq(&home.0, device));
+        let is_foreign = |argument: &Argument| {
+            argument.owner.is_some_and(|owner| !Arc::ptr_eq(&owner.0, device))
+        };
         if let Some(index) = arguments.iter().position(is_foreign) {
             return Err(self
                 .kernel
@@ -67,13 +68,15 @@ impl fmt::Debug for Kernel {
     }
 }
 
+/// Makes a three-dimensional size, in which the axes that are left out are 1.
 fn to_dim3<const N: usize>(sizes: [u32; N]) -> Dim3 {
     const { assert!(N <= 3, "a shape has at most three sizes") };
     Dim3::from_fn(|axis| sizes.get(usize::from(axis)).copied().unwrap_or(1))
 }
 
 impl Shape {
-    /// Each array holds the sizes along x, y and z. Those left out are 1.
+    /// Makes a shape from the grid's size in blocks and the block's size in threads. Each array
+    /// holds the sizes along x, y and z, and those that are left out are 1.
     pub fn new<const G: usize, const B: usize>(grid: [u32; G], block: [u32; B]) -> Self {
         Self(Configuration::new(to_dim3(grid), to_dim3(block), 0))
     }
@@ -101,16 +104,16 @@ impl Shape {
 }
 
 impl Argument<'_> {
-    /// The bytes of any parameter, such as a structure passed by value.
+    /// Makes an argument from the bytes of any parameter, such as a structure passed by value.
     pub fn bytes(bytes: &[u8]) -> Self {
-        Self { kind: ValueKind::Bytes, bytes: bytes.to_vec(), home: None }
+        Self { kind: ValueKind::Bytes, bytes: bytes.to_vec(), owner: None }
     }
 }
 
 impl<T: Element> From<T> for Argument<'_> {
     fn from(value: T) -> Self {
         let kind = if T::IS_FLOAT { ValueKind::Float } else { ValueKind::Integer };
-        Self { kind, bytes: bytemuck::bytes_of(&value).to_vec(), home: None }
+        Self { kind, bytes: bytemuck::bytes_of(&value).to_vec(), owner: None }
     }
 }
 
@@ -119,7 +122,7 @@ impl<'a, T: Element> From<&'a Buffer<T>> for Argument<'a> {
         Self {
             kind: ValueKind::Pointer,
             bytes: buffer.address().to_le_bytes().into(),
-            home: Some(&buffer.device),
+            owner: Some(&buffer.device),
         }
     }
 }

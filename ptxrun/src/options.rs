@@ -1,4 +1,4 @@
-//! How a device runs kernels.
+//! The options of a device.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub enum Engine {
 }
 
 impl Options {
-    /// The options that the `PTXRUN_*` variables give.
+    /// Reads the options from the `PTXRUN_*` environment variables.
     pub fn from_environment() -> Result<Self> {
         runtime::Options::from_environment().map(Self).map_err(Error::new)
     }

@@ -1,4 +1,4 @@
-//! `ptxrun analyze`: each kernel's structure, and what its lanes do.
+//! `ptxrun analyze`: shows each kernel's structure, and what its lanes do.
 
 use std::path::PathBuf;
 
@@ -56,6 +56,7 @@ pub fn run(options: Analyze) -> Result<()> {
         name => file.find_kernel(name)?,
     };
     let mut kernels = Vec::new();
+    // The kernels of one module are adjacent, and share an analyzer.
     for in_module in chosen.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
         let module = in_module[0].0;
         let analyzer = Analyzer::new(module, &hooks, options.max_basic_blocks);
@@ -63,6 +64,7 @@ pub fn run(options: Analyze) -> Result<()> {
         let launched =
             comment.kernel.as_deref().map(|name| file.find_kernel(Some(name))).transpose()?;
         for &(_, id) in in_module {
+            // The comment's block shape holds only for the kernel that it names, if it names one.
             let is_launched = launched.as_ref().is_none_or(|launched| launched[0].1 == id);
             let block = match (options.block, comment.block.filter(|_| is_launched)) {
                 (Some(block), _) => checked_shape(block, ShapeOrigin::Option)?,
@@ -81,6 +83,7 @@ pub fn run(options: Analyze) -> Result<()> {
     print(|output| write(&Report { version: VERSION, file: file.name.clone(), kernels }, output))
 }
 
+/// Checks that a device can run thread blocks of this shape, and records who asked for it.
 fn checked_shape(block: Dim3, from: ShapeOrigin) -> Result<BlockShape> {
     Properties::check_block(block)?;
     Ok(BlockShape { shape: [block.x, block.y, block.z], from })

@@ -8,14 +8,23 @@ use std::str::FromStr;
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
+/// Text that is not the type or the value that was expected.
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    #[error("'{0}' is not one of the types {names}", names = Type::NAMES.join(" "))]
+    UnknownType(String),
+    #[error("'{text}' is not a value of type {}", ty.name())]
+    InvalidValue { text: String, ty: Type },
+}
+
 /// A number that an array can hold.
 trait Number: bytemuck::Pod + npyz::AutoSerialize {
     fn parse(text: &str) -> Option<Self>;
-    /// Integers wrap around.
+    /// Converts an element's index. An integer that is too narrow wraps around.
     fn from_index(index: u64) -> Self;
-    /// Any integer, or a float from 0 up to 1.
+    /// Returns any integer, or a float that is at least 0 and below 1.
     fn random(generator: &mut fastrand::Rng) -> Self;
-    /// The shortest text that reads back as the same number.
+    /// Returns the shortest text that parses back to the same number.
     fn text(self) -> String;
 }
 
@@ -23,7 +32,10 @@ macro_rules! integers {
     ($($type:ty),*) => {$(
         impl Number for $type {
             fn parse(text: &str) -> Option<Self> {
-                text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| Self::from_str_radix(digits, 16)).ok()
+                match text.strip_prefix("0x") {
+                    Some(digits) => Self::from_str_radix(digits, 16).ok(),
+                    None => text.parse().ok(),
+                }
             }
 
             fn from_index(index: u64) -> Self {
@@ -48,7 +60,8 @@ macro_rules! floats {
         impl Number for $type {
             fn parse(text: &str) -> Option<Self> {
                 // Digits that overflow are a mistake, not a way to write infinity.
-                text.parse().ok().filter(|value: &Self| !value.is_infinite() || !text.contains(char::is_numeric))
+                let value: Self = text.parse().ok()?;
+                (!value.is_infinite() || !text.contains(char::is_numeric)).then_some(value)
             }
 
             fn from_index(index: u64) -> Self {
@@ -74,7 +87,8 @@ floats! {
     f64: std::convert::identity, |value: f64| format!("{value:?}");
 }
 
-/// `half` prints the digits of the `f32` with the same value, which are more than it needs.
+/// Formats an `f16` with the fewest digits that identify it. `half` would print those of the `f32`
+/// with the same value, which are more than it needs.
 fn shortest_half(value: f16) -> String {
     let rounded =
         (0..5).filter_map(|digits| format!("{:.digits$e}", value.to_f64()).parse::<f64>().ok());
@@ -82,23 +96,30 @@ fn shortest_half(value: f16) -> String {
     format!("{:?}", equal.next().unwrap_or(value.to_f64()))
 }
 
+/// Declares [`Type`] and the macro `typed!`. Each line gives a variant, its Rust type, its names on
+/// the command line and its kind in NumPy.
 macro_rules! types {
     ($($variant:ident: $type:ty = $($name:literal)|+, $kind:ident;)*) => {
+        /// The type of an array's elements.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Type { $($variant),* }
 
         impl FromStr for Type {
-            type Err = String;
+            type Err = ParseError;
 
-            fn from_str(text: &str) -> Result<Self, String> {
+            fn from_str(text: &str) -> Result<Self, ParseError> {
                 match text {
                     $($($name)|+ => Ok(Self::$variant),)*
-                    _ => Err(format!("'{text}' is not one of the types {}", [$([$($name),+][0]),*].join(" "))),
+                    _ => Err(ParseError::UnknownType(text.into())),
                 }
             }
         }
 
         impl Type {
+            /// The first name of each type, in the order of the variants.
+            const NAMES: &[&str] = &[$([$($name),+][0]),*];
+
+            /// Finds the type of NumPy's elements of this kind and size.
             fn of_numpy(kind: TypeChar, bytes: u64) -> Option<Self> {
                 [$((Self::$variant, TypeChar::$kind)),*]
                     .into_iter()
@@ -110,7 +131,8 @@ macro_rules! types {
             }
         }
 
-        /// Calls a function that is generic over [`Number`] with the Rust type that a [`Type`] stands for.
+        /// Calls a function that is generic over [`Number`] with the Rust type that a [`Type`]
+        /// stands for.
         macro_rules! typed {
             ($ty:expr, $function:ident $arguments:tt) => {
                 match $ty { $(Type::$variant => $function::<$type> $arguments),* }
@@ -134,28 +156,33 @@ types! {
 }
 
 impl Type {
+    fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    /// Returns the size of one element in bytes.
     pub fn bytes(self) -> usize {
         typed!(self, size_of())
     }
 
-    /// The bytes of values that commas separate.
-    pub fn parse_values(self, text: &str) -> Result<Vec<u8>, String> {
+    /// Parses values with commas between them, and returns their bytes.
+    pub fn parse_values(self, text: &str) -> Result<Vec<u8>, ParseError> {
         fn parse<T: Number>(text: &str) -> Option<Vec<u8>> {
             T::parse(text.trim()).map(|value| bytemuck::bytes_of(&value).to_vec())
         }
-        let name = format!("{self:?}").to_lowercase();
-        let value = |text| {
+        let value = |text: &str| {
             typed!(self, parse(text))
-                .ok_or_else(|| format!("'{text}' is not a value of type {name}"))
+                .ok_or_else(|| ParseError::InvalidValue { text: text.into(), ty: self })
         };
         Ok(text.split(',').map(value).collect::<Result<Vec<_>, _>>()?.concat())
     }
 }
 
+/// An array of any number of dimensions.
 pub struct Array {
     pub ty: Type,
     pub shape: Vec<u64>,
-    /// In the host's byte order, with the last index running fastest.
+    /// The elements in the host's byte order, in row-major order.
     pub bytes: Vec<u8>,
 }
 
@@ -189,6 +216,7 @@ impl Array {
         typed!(self.ty, print(&self.bytes, output))
     }
 
+    /// Reads an `.npy` file.
     pub fn load(path: &Path) -> io::Result<Self> {
         let mut file = BufReader::new(File::open(path)?);
         let header = NpyHeader::from_reader(&mut file)?;
@@ -224,6 +252,7 @@ impl Array {
         Ok(Self { ty, shape, bytes })
     }
 
+    /// Writes the array as an `.npy` file.
     pub fn save(&self, file: &File) -> io::Result<()> {
         fn write<T: Number>(array: &Array, output: &mut dyn Write) -> io::Result<()> {
             let options = npyz::WriteOptions::<T>::new().default_dtype().shape(&array.shape);
@@ -237,6 +266,7 @@ impl Array {
     }
 }
 
+/// Sets each element to `value` of its index.
 fn generate<T: Number>(bytes: &mut [u8], mut value: impl FnMut(u64) -> T) {
     for (index, element) in (0..).zip(bytes.chunks_exact_mut(size_of::<T>())) {
         element.copy_from_slice(bytemuck::bytes_of(&value(index)));

@@ -1,23 +1,23 @@
 //! `ptxrun check`: runs the subject under the checker, once for each schedule, and reports what was
 //! found.
 
-use std::io::Write;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::process::Stdio;
 
 use clap::Args;
 use ptxrun_checker::{self as checker, Message, Report, Settings, Suppressions};
 use ptxrun_observe::read_text;
 
 use super::options::TimeoutFlag;
+use super::series::Series;
 use super::subject::Subject;
-use super::{Failure, Result, cannot, output, process};
+use super::{Failure, Result, cannot, output, print_error};
 
 #[derive(Args)]
 pub struct Check {
     /// Only these checks, or groups of them: memory, race, sync
-    #[arg(long, value_name = "CHECK,..", value_delimiter = ',', value_parser = checker::Check::named)]
+    #[arg(long, value_name = "CHECK,..", value_delimiter = ',')]
+    #[arg(value_parser = checker::Check::named)]
     only: Vec<std::vec::Vec<checker::Check>>,
     /// Also report memory that a program never frees
     #[arg(long)]
@@ -52,6 +52,7 @@ pub struct Check {
 impl Check {
     fn settings(&self) -> Settings {
         let only = self.only.concat();
+        // Leaks are checked only on request: by `--leaks`, or by their own name in `--only`.
         let is_wanted = |check: &checker::Check| match check {
             checker::Check::Leak => self.leaks || self.only.iter().any(|named| named == &[*check]),
             _ => only.is_empty() || only.contains(check),
@@ -66,6 +67,7 @@ impl Check {
         }
     }
 
+    /// Collects the default suppressions, unless they are turned off, and those of each file.
     fn suppressions(&self) -> Result<Suppressions> {
         let mut suppressions = Suppressions::default();
         suppressions
@@ -85,18 +87,13 @@ pub fn run(mut check: Check) -> Result<()> {
     let mut report = Report::new(check.suppressions()?);
     check.json.iter().chain(&check.sarif).try_for_each(|path| output::ensure_writable(path))?;
     check.subject = check.subject.prepare()?;
-    process::survive_interrupt()?;
+    let mut series = Series::new(ptxrun_tools::CHECK, check.limit.timeout)?;
     if check.schedules.is_some() && !check.subject.is_file() {
         return Err(Failure::Input("--schedules is for one kernel: give its launch".into()));
     }
     let settings = check.settings();
-    let mut status = 0;
     for number in 0..check.schedules.map_or(1, NonZeroU64::get) {
         let seed = check.subject.machine.seed_of_run(number);
-        let mut command = check.subject.with_seed(seed).command(check.limit.timeout)?;
-        if number > 0 {
-            command.stdout(Stdio::null());
-        }
         let schedule = seed.map_or("the ascending schedule".into(), |seed| format!("seed {seed}"));
         let on_message = |process, message| {
             let line = match &message {
@@ -109,27 +106,30 @@ pub fn run(mut check: Check) -> Result<()> {
             report.add(process, &schedule, message);
             line
         };
-        status = status.max(process::observe(command, ptxrun_tools::CHECK, &settings, on_message)?);
+        let status = series.run(&check.subject.with_seed(seed), &settings, on_message)?;
         report.end_run();
+        // Status 1 is a fault, which may depend on the schedule, so the other schedules still run.
         if status > 1 {
             break;
         }
     }
 
+    let status = series.status();
     if report.launches == 0 && report.findings.is_empty() && report.unchecked.is_empty() {
         if check.subject.is_file() && status != 0 {
             return Err(Failure::Status(status));
         }
-        let name = settings.kernel.map_or(String::new(), |name| format!(" named {name}"));
-        report.unchecked.push(format!("no kernel{name} was launched, so nothing is checked"));
+        let nothing_launched = check.subject.nothing_launched();
+        report.unchecked.push(format!("{nothing_launched}, so nothing is checked"));
     }
+    // Each finding gets a command line that takes the debugger to the moment when it was made.
     report.finish(|moment| {
         let mut script = vec!["catch launch".to_owned(), "run".into()];
         script.extend((moment.launch > 0).then(|| format!("continue {}", moment.launch)));
         script.push(format!("goto {}", moment.time));
         check.subject.with_seed(moment.seed).debug_command(&script)
     });
-    let _nowhere_to_complain = write!(std::io::stderr(), "{report}");
+    print_error(&report);
     check.json.map(|path| output::write(Some(&path), &report.to_json())).transpose()?;
     check.sarif.map(|path| output::write(Some(&path), &report.to_sarif())).transpose()?;
     match status {

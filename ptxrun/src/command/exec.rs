@@ -1,4 +1,4 @@
-//! `ptxrun exec`: becomes the program, with the library preloaded.
+//! `ptxrun exec`: replaces this process by the program, with the library preloaded.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -13,7 +13,8 @@ use super::nvcc::{self, Object};
 use super::process::{exit_code, survive_interrupt};
 use super::{Failure, Result, cannot, library};
 
-/// The library makes this a default of AddressSanitizer, but a program that has defaults of its own hides those.
+/// Lets AddressSanitizer accept a library that is loaded before its own. Our library makes this a
+/// default, but a program that has defaults of its own hides ours.
 const ASAN_ACCEPTS_PRELOADS: &str = "verify_asan_link_order=0";
 
 #[derive(Args, Default)]
@@ -41,7 +42,8 @@ pub fn run(
     Err(cannot(format!("run {}", program.display()))(error))
 }
 
-/// This process stays, to remove the program.
+/// Links compiled CUDA source, and runs it as a child. This process stays, to delete the program
+/// afterwards.
 pub fn run_source(
     options: &Options,
     trace: &TraceOptions,
@@ -56,6 +58,7 @@ pub fn run_source(
 }
 
 impl CaptureFlags {
+    /// Makes `command` capture its launches, if the flags ask for that.
     fn add_to(self, mut command: Command) -> Result<Command> {
         if let Some(folder) = self.capture {
             command.env(FOLDER_VARIABLE, Recorder::prepare(&folder)?);
@@ -65,6 +68,7 @@ impl CaptureFlags {
     }
 }
 
+/// Makes a [`command`] whose compiler passes are traced as `trace` says.
 fn traced(
     options: &Options,
     trace: &TraceOptions,
@@ -77,7 +81,7 @@ fn traced(
     Ok(command)
 }
 
-/// The program, with ptxrun in place of CUDA.
+/// Makes the command that runs a program with ptxrun in place of CUDA.
 pub fn command(options: &Options, program: &OsStr, arguments: &[OsString]) -> Result<Command> {
     options.validate()?;
     let mut command = Command::new(program);
@@ -90,15 +94,17 @@ pub fn command(options: &Options, program: &OsStr, arguments: &[OsString]) -> Re
     Ok(command)
 }
 
+/// Returns the variables that make the dynamic loader take our library in place of NVIDIA's.
 pub fn loader_variables(library: &Path) -> [(&'static str, OsString); 2] {
-    // The loader splits LD_PRELOAD at spaces, but not LD_LIBRARY_PATH. A path is the better choice where it
-    // can be used, since it also beats a run path in the program.
+    // The loader splits LD_PRELOAD at spaces, but not LD_LIBRARY_PATH. A path is the better choice
+    // where it can be used, since it also beats a run path in the program.
     let has_space = library.as_os_str().as_encoded_bytes().contains(&b' ');
     let preload = if has_space { library::SONAME.as_ref() } else { library.as_os_str() };
     [("LD_PRELOAD", preload), ("LD_LIBRARY_PATH", library.with_file_name("").as_os_str())]
         .map(|(variable, first)| (variable, prepend(first, variable)))
 }
 
+/// Returns the value of a colon-separated variable, with `first` put at its front.
 pub fn prepend(first: &OsStr, variable: &str) -> OsString {
     match std::env::var_os(variable) {
         Some(rest) if !rest.is_empty() => [first, &rest].join(":".as_ref()),

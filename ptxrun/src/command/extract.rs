@@ -1,7 +1,6 @@
 //! `ptxrun extract`: lists a file's kernels, or writes one as a module of its own.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -11,7 +10,7 @@ use ptxrun_runtime::{KernelIndex, plain_name};
 
 use super::input::Input;
 use super::options::DeviceFlag;
-use super::{Result, output, print};
+use super::{Result, note, output, print};
 
 #[derive(Args)]
 pub struct Extract {
@@ -52,19 +51,18 @@ pub fn run(Extract { file, kernel, output, gpu }: Extract) -> Result<()> {
             module.source.name
         ));
     }
-    for note in notes {
-        let _nowhere_to_complain = writeln!(std::io::stderr(), "note: {note}");
-    }
+    notes.iter().for_each(|text| note(text));
     Ok(())
 }
 
+/// Prints each kernel's name once, even if several modules define it.
 fn list(index: &KernelIndex) -> Result<()> {
     let mut seen = HashSet::new();
     let mut names = index.names().filter(|&name| seen.insert(name));
     print(|output| names.try_for_each(|name| writeln!(output, "{}", described(name))))
 }
 
-/// Overloads share a plain name, so the mangled one follows it.
+/// Formats a plain name and, since overloads share that, the mangled one after it.
 fn described(name: &str) -> String {
     match plain_name(name) {
         plain if plain == name => plain,

@@ -1,5 +1,4 @@
-//! `ptxrun FILE.ptx`: one launch, and then its buffers printed or saved. Or the replay of a
-//! capture.
+//! `ptxrun FILE`: launches one kernel and then prints or saves its buffers, or replays a capture.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -18,6 +17,7 @@ use super::nvcc::{self, Object};
 use super::output::temporary_file_beside;
 use super::{Failure, Result, cannot, exec, print, progress};
 
+/// Runs a file. CUDA source that has a `main` and is given no launch runs as a program.
 pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let input =
         match nvcc::is_source(path).then(|| Object::compile(path, options.device)).transpose()? {
@@ -34,8 +34,10 @@ pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) 
     }
 }
 
-/// A kernel may print for ever, so a closed pipe ends it as it would any program, unless a file is
-/// yet to be saved.
+/// Returns the function that shows what a kernel prints.
+///
+/// A kernel may print for ever, so a closed pipe ends the process as `SIGPIPE` would. With `saves`,
+/// the run goes on, since a file is still to be written.
 fn output_handler(saves: bool) -> impl Fn(Channel, &[u8]) {
     move |channel, text| match channel {
         Channel::Output if !saves => {
@@ -49,6 +51,7 @@ fn output_handler(saves: bool) -> impl Fn(Channel, &[u8]) {
     }
 }
 
+/// Calls `run`, and meanwhile shows how many of the kernel's thread blocks have started.
 fn with_progress<T>(device: &Device, kernel: &Kernel, run: impl FnOnce() -> T) -> T {
     let name = plain_name(kernel.name());
     progress::during(run, || {
@@ -56,6 +59,7 @@ fn with_progress<T>(device: &Device, kernel: &Kernel, run: impl FnOnce() -> T) -
     })
 }
 
+/// Launches a kernel of a module. The file's comments fill in what `launch` leaves out.
 fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let device = Device::with_tool(
         options,
@@ -65,6 +69,8 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
     )?;
     let trace = trace.start(COMPILER_PASSES, &mut device.hooks())?;
     let image = Image::read(&input.name, input.bytes())?;
+    // `auto` takes the oldest device that can run the PTX, and that has clusters if the launch
+    // does.
     let architecture = options.device.or_else(|| {
         let oldest = image.device(options.device);
         let with_clusters = Architecture::AUTOMATIC.iter().copied().find(|it| it.has_clusters());
@@ -89,7 +95,7 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
         arguments.iter().map(|argument| (argument.kind, &argument.bytes[..])).collect();
     let parameters = kernel.pack(&values)?;
 
-    // A mistake in these shows before the run, which may be long.
+    // Check `--print` and `--save` before the run, which may be long.
     let buffer = |index: usize| {
         let buffer = arguments.get(index).and_then(|argument| argument.buffer.as_ref());
         buffer.ok_or_else(|| {
@@ -128,6 +134,7 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
     Ok(())
 }
 
+/// Runs a captured launch again, and compares its results with the captured ones.
 fn replay(input: &Input, launch: &Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let name = &input.name;
     let image = input.bytes();

@@ -10,18 +10,20 @@ use ptxrun_runtime::{CodeFile, DeviceChoice, KernelIndex};
 use super::nvcc::{self, Object};
 use super::{Failure, Result, cannot};
 
-/// A pipe may never end, and all of it must be held in memory.
+/// The most that is read from a pipe, which may never end and must be held in memory whole.
 const MAX_PIPED_BYTES: usize = 128 << 20;
 
+/// The contents of an input file.
 pub struct Input {
-    /// What messages call it.
+    /// The name by which messages refer to the file.
     pub name: String,
     contents: Contents,
 }
 
 enum Contents {
-    /// A library may be far larger than the PTX in it.
+    /// A regular file. It is mapped, since a library may be far larger than the PTX in it.
     Mapped(HostFile),
+    /// The contents of a stream, or generated text.
     Read(Vec<u8>),
 }
 
@@ -30,7 +32,7 @@ pub fn is_standard_input(path: &Path) -> bool {
 }
 
 impl Input {
-    /// CUDA source gives its PTX for this device.
+    /// Opens a file, or reads standard input for `-`. CUDA source is compiled to PTX for `device`.
     pub fn open(path: &Path, device: DeviceChoice) -> Result<Self> {
         let name = path.to_string_lossy().into_owned();
         let unreadable = cannot(format!("read {name}"));
@@ -71,15 +73,18 @@ impl Input {
         }
     }
 
+    /// Parses every module that the file holds for `device`.
     pub fn code(&self, device: DeviceChoice) -> Result<CodeFile> {
         Ok(CodeFile::read(&self.name, self.bytes(), device)?)
     }
 
+    /// Indexes the kernels that the file holds for `device`.
     pub fn kernel_index(&self, device: DeviceChoice) -> Result<KernelIndex<'_>> {
         Ok(KernelIndex::read(&self.name, self.bytes(), device)?)
     }
 
-    /// Makes it a file in this folder, which another process can read again and again.
+    /// Saves the contents as a file in `folder`, which other processes can read any number of
+    /// times.
     pub fn save_in(&self, folder: &Path) -> Result<PathBuf> {
         let path = folder.join(Path::new(&self.name).file_name().unwrap_or("input".as_ref()));
         std::fs::write(&path, self.bytes()).map_err(cannot(format!("write {}", path.display())))?;

@@ -15,6 +15,7 @@ The next parameter. Give one for each, in order:
   FILE.npy                 a buffer with this array in it
 TYPE is one of u8 u16 u32 u64 s8 s16 s32 s64 f16 f32 f64";
 
+// The parser for the flags in a file's comments.
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
 struct Comment {
@@ -66,14 +67,14 @@ impl Launch {
             let message = error.to_string();
             invalid(message.lines().next().unwrap_or_default().trim_start_matches("error: "))
         })?;
-        // To run a file that someone else wrote must be safe.
+        // Running a file that someone else wrote must not overwrite the user's files.
         if !launch.save.is_empty() {
             return Err(invalid("only the command line may have --save"));
         }
         Ok(launch)
     }
 
-    /// The flags that give this launch.
+    /// Returns the flags that describe this launch.
     pub fn to_flags(&self) -> Vec<String> {
         let shapes = [("grid", self.grid), ("block", self.block), ("cluster", self.cluster)];
         let shape = |(flag, shape): (_, Option<Dim3>)| {
@@ -91,7 +92,8 @@ impl Launch {
         words
     }
 
-    /// Fills in each option that is not given. `--arg` counts as one option, and so do `--print` and `--save`.
+    /// Fills in each option that is not given from `defaults`. All of `--arg` counts as one option,
+    /// and so do `--print` and `--save` together.
     pub fn or(self, defaults: Self) -> Self {
         let shows_nothing = self.print.is_empty() && self.save.is_empty();
         Self {
@@ -108,32 +110,39 @@ impl Launch {
     }
 }
 
-/// What follows each `// ptxrun:` in a file.
+/// Returns the text that follows each `// ptxrun:` in a file.
 pub fn comments(text: &str) -> impl Iterator<Item = &str> {
     text.lines().filter_map(|line| line.split_once("//")?.1.trim_start().strip_prefix("ptxrun:"))
 }
 
-/// The comments alone, for the start of another file.
+/// Returns a file's `// ptxrun:` comments as whole lines, to put at the start of another file.
 pub fn comment_lines(text: &str) -> String {
     comments(text).map(|options| format!("// ptxrun:{options}\n")).collect()
 }
 
-pub fn parse_shape(text: &str) -> std::result::Result<Dim3, String> {
-    match text
-        .split(',')
-        .map(|size| size.trim().parse())
-        .collect::<std::result::Result<Vec<u32>, _>>()
-        .as_deref()
-    {
-        Ok(&[x]) => Ok(Dim3::new(x, 1, 1)),
-        Ok(&[x, y]) => Ok(Dim3::new(x, y, 1)),
-        Ok(&[x, y, z]) => Ok(Dim3::new(x, y, z)),
-        _ => Err("expected one to three sizes, such as 16,16".into()),
+/// The value of a launch flag is malformed.
+#[derive(Debug, thiserror::Error)]
+pub enum FlagError {
+    #[error("expected one to three sizes, such as 16,16")]
+    Shape,
+    #[error("expected a parameter's number and a file, such as 2=out.npy")]
+    Save,
+}
+
+/// Parses `X[,Y[,Z]]`. The sizes that are left out are 1.
+pub fn parse_shape(text: &str) -> std::result::Result<Dim3, FlagError> {
+    let sizes: Option<Vec<u32>> = text.split(',').map(|size| size.trim().parse().ok()).collect();
+    match sizes.as_deref() {
+        Some(&[x]) => Ok(Dim3::new(x, 1, 1)),
+        Some(&[x, y]) => Ok(Dim3::new(x, y, 1)),
+        Some(&[x, y, z]) => Ok(Dim3::new(x, y, z)),
+        _ => Err(FlagError::Shape),
     }
 }
 
-fn parse_save(text: &str) -> std::result::Result<(usize, PathBuf), String> {
+/// Parses `N=FILE.npy`.
+fn parse_save(text: &str) -> std::result::Result<(usize, PathBuf), FlagError> {
     let parts = text.split_once('=').filter(|(_, path)| !path.is_empty());
     let parsed = parts.and_then(|(index, path)| Some((index.parse().ok()?, path.into())));
-    parsed.ok_or_else(|| "expected a parameter's number and a file, such as 2=out.npy".into())
+    parsed.ok_or(FlagError::Save)
 }

@@ -1,4 +1,8 @@
-//! The command line, and the exit status that each outcome gets.
+//! The command line: parses it, calls the subcommand's module, and turns the outcome into an exit
+//! status.
+//!
+//! clap makes the help from the doc comments of the types that derive `Parser`, `Subcommand` or
+//! `Args`, so those comments are text for users.
 
 mod analyze;
 mod argument;
@@ -20,6 +24,7 @@ mod output;
 mod process;
 mod profile;
 mod progress;
+mod series;
 mod subject;
 mod trace;
 
@@ -135,21 +140,25 @@ enum Command {
     },
 }
 
+/// Why the command ends with a status other than 0.
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error(transparent)]
     Runtime(#[from] runtime::Error),
+    /// The usage or the input is wrong, or a file or process is not available. This is the message.
     #[error("{0}")]
     Input(String),
-    /// The output has said what.
+    /// A problem was found, and the output has described it already.
     #[error("a problem was found")]
     Found,
-    /// Another process has said what.
+    /// The command ends with this status. The reason has been printed already, mostly by a child
+    /// process.
     #[error("status {0}")]
     Status(u8),
 }
 
 impl Failure {
+    /// Passes on a child's exit status.
     fn unless_zero(status: u8) -> Result<()> {
         if status == 0 { Ok(()) } else { Err(Self::Status(status)) }
     }
@@ -157,18 +166,29 @@ impl Failure {
 
 type Result<T> = std::result::Result<T, Failure>;
 
-/// Says what could not be done, and then why.
+/// Returns a function for `map_err` that makes the message "cannot `what`: cause".
 fn cannot<E: std::fmt::Display>(what: impl std::fmt::Display) -> impl FnOnce(E) -> Failure {
     move |cause| Failure::Input(format!("cannot {what}: {cause}"))
 }
 
-/// A reader that has closed its pipe wants no more, which is no failure.
+/// Writes to standard output. A closed pipe is no failure, since its reader just wants no more.
 fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     let mut output = std::io::BufWriter::new(std::io::stdout().lock());
     match write(&mut output).and_then(|()| output.flush()) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.map_err(cannot("write to standard output")),
     }
+}
+
+/// Writes to standard error. Unlike `eprint!`, it ignores a failure, which has nowhere to be
+/// reported.
+fn print_error(text: impl std::fmt::Display) {
+    let _ = write!(std::io::stderr(), "{text}");
+}
+
+/// Writes a line that starts with `note:` to standard error.
+fn note(text: &str) {
+    print_error(format_args!("note: {text}\n"));
 }
 
 fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
@@ -220,10 +240,7 @@ pub fn main() -> ExitCode {
         Err(Failure::Status(status)) => return ExitCode::from(status),
         Err(failure) => failure,
     };
-    let _nowhere_to_complain = writeln!(std::io::stderr(), "error: {failure}");
-    ExitCode::from(if matches!(failure, Failure::Runtime(runtime::Error::Fault { .. })) {
-        1
-    } else {
-        2
-    })
+    print_error(format_args!("error: {failure}\n"));
+    let is_fault = matches!(failure, Failure::Runtime(runtime::Error::Fault { .. }));
+    ExitCode::from(if is_fault { 1 } else { 2 })
 }

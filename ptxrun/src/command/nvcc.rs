@@ -1,4 +1,4 @@
-//! CUDA source, through the nvcc on the `PATH`.
+//! Compiles and links CUDA source with the nvcc on the `PATH`.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,15 @@ use tempfile::TempDir;
 use super::input::Input;
 use super::{Result, cannot, launch, library, output};
 
+/// Returns whether the path names CUDA source.
 pub fn is_source(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "cu")
 }
 
-/// A compiled source file. It and its program last until this is dropped.
+/// A compiled source file, in a temporary folder that lasts until this is dropped.
 pub struct Object {
     source: PathBuf,
+    /// The source text, whose comments may hold a launch.
     text: String,
     device: Architecture,
     file: HostFile,
@@ -25,9 +27,10 @@ pub struct Object {
 }
 
 const OBJECT_NAME: &str = "object.o";
-/// nvcc hands names to a shell in double quotes.
+/// The characters that a path cannot have, since nvcc hands it to a shell in double quotes.
 const SHELL_METACHARACTERS: [char; 4] = ['$', '`', '"', '\\'];
 
+/// Makes an nvcc command that generates only PTX for the device.
 fn nvcc(device: Architecture) -> Command {
     let mut command = Command::new("nvcc");
     // Of the targets with instructions of their own, only sm_90a is implemented.
@@ -39,6 +42,7 @@ fn nvcc(device: Architecture) -> Command {
     command
 }
 
+/// Runs nvcc. `source` is the file that an error names.
 fn run(command: &mut Command, source: &Path) -> Result<()> {
     let failure = |cause: &str| Err(cannot(format!("build {}", source.display()))(cause));
     match command.status() {
@@ -72,22 +76,24 @@ impl Object {
         Ok(Self { source: source.into(), text, device, file, folder })
     }
 
-    /// Whether the source has a `main`, and no launch in a comment.
+    /// Returns whether the source has a `main`, and no launch in a comment.
     pub fn is_program(&self) -> bool {
         self.file.defines("main") && launch::comments(&self.text).next().is_none()
     }
 
-    /// With the source's launch.
+    /// Returns the object's PTX, with the source's `// ptxrun:` comments at its start.
     pub fn ptx(&self) -> Result<Input> {
         let name = self.source.to_string_lossy();
         let ptx = Image::read(&name, self.file.bytes())?.into_ptx(self.device)?.to_text()?;
         Ok(Input::new(format!("{name}[ptx]"), (launch::comment_lines(&self.text) + &ptx).into()))
     }
 
+    /// Links the object against our library. Returns the program, and the folder that must outlive
+    /// it.
     pub fn link(self) -> Result<(PathBuf, TempDir)> {
         let program = self.folder.path().join("program");
         let mut command = nvcc(self.device);
-        // Through the environment, where nvcc's shell does not see the path.
+        // The library's folder goes through the environment, where nvcc's shell does not see it.
         let search =
             super::exec::prepend(library::unpack()?.with_file_name("").as_os_str(), "LIBRARY_PATH");
         command.env("LIBRARY_PATH", search).args([

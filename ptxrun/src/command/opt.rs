@@ -1,4 +1,4 @@
-//! `ptxrun opt`: PTX through named passes.
+//! `ptxrun opt`: runs the named passes over a module, and writes it as PTX again.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,8 @@ pub struct Opt {
     #[arg(value_name = "FILE.ptx", required_unless_present = "list")]
     file: Option<PathBuf>,
     /// The passes to run, in order
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = find_pass, required_unless_present = "list")]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = find_pass)]
+    #[arg(required_unless_present = "list")]
     passes: Vec<&'static Pass>,
     /// Where to write the PTX [default: standard output]
     #[arg(short, long, value_name = "OUT.ptx")]
@@ -32,14 +33,17 @@ pub struct Opt {
     trace: TraceFlags,
 }
 
-fn find_pass(name: &str) -> std::result::Result<&'static Pass, String> {
-    let unknown = || {
-        format!(
-            "the passes are {}",
-            PASSES.iter().map(|pass| pass.name).collect::<Vec<_>>().join(", ")
-        )
-    };
-    PASSES.iter().find(|pass| pass.name == name.trim()).ok_or_else(unknown)
+/// A name in `--passes` is not that of a pass.
+#[derive(Debug, thiserror::Error)]
+#[error("the passes are {}", pass_names())]
+struct UnknownPass;
+
+fn pass_names() -> String {
+    PASSES.iter().map(|pass| pass.name).collect::<Vec<_>>().join(", ")
+}
+
+fn find_pass(name: &str) -> std::result::Result<&'static Pass, UnknownPass> {
+    PASSES.iter().find(|pass| pass.name == name.trim()).ok_or(UnknownPass)
 }
 
 pub fn run(opt: Opt) -> Result<()> {

@@ -8,20 +8,21 @@ use ptxrun_runtime::{
     Backend, Choice, DeviceChoice, Engine, Options, Schedule, Specialise, Timeout, parse_switch,
 };
 
-/// Lets the help and the shell's completion list the values.
+/// Makes a parser that knows the values of `T`, so that the help and the shell's completion can
+/// list them.
 fn choice<T: Choice + Clone + Send + Sync + 'static>() -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(T::NAMES).try_map(|name| name.parse::<T>())
 }
 
 #[derive(Args, Clone, Copy)]
 pub struct DeviceFlag {
-    /// The GPU that the device reports, and whose PTX is taken from a fatbin. `auto` is the oldest from sm_80 up
-    /// that can run the PTX
+    /// The GPU that the device reports, and whose PTX is taken from a fatbin. `auto` is the oldest
+    /// from sm_80 up that can run the PTX
     #[arg(long, env = "PTXRUN_DEVICE", default_value_t, value_parser = choice::<DeviceChoice>())]
     pub device: DeviceChoice,
 }
 
-/// Those that hold under a tool too.
+// The flags that also apply under `check`, `debug` and `profile`, which always use the emulator.
 #[derive(Args, Clone, Copy)]
 pub struct MachineFlags {
     #[command(flatten)]
@@ -44,6 +45,7 @@ pub struct TimeoutFlag {
     pub timeout: Option<Timeout>,
 }
 
+// All the flags of a plain run and of `exec`.
 #[derive(Args)]
 pub struct EngineFlags {
     /// What runs kernels
@@ -53,7 +55,8 @@ pub struct EngineFlags {
     #[arg(long, env = "PTXRUN_BACKEND", default_value_t, value_parser = choice::<Backend>())]
     backend: Backend,
     /// When the JIT makes code for a launch's parameters and grid
-    #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN", value_parser = choice::<Specialise>())]
+    #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN")]
+    #[arg(value_parser = choice::<Specialise>())]
     specialise: Specialise,
     /// Host threads that run blocks [default: all cores]
     #[arg(long, env = "PTXRUN_THREADS", value_name = "N")]
@@ -68,6 +71,7 @@ pub struct EngineFlags {
 }
 
 impl MachineFlags {
+    /// Selects the random schedule with this seed, or the ascending schedule for `None`.
     pub fn with_seed(self, seed: Option<u64>) -> Self {
         Self {
             schedule: seed.map_or(Schedule::Ascending, |_| Schedule::Random),
@@ -76,12 +80,13 @@ impl MachineFlags {
         }
     }
 
-    /// The first run is the one that the flags ask for. The others are random, with the seeds that follow.
+    /// Returns the seed of a run in a series, or `None` for the ascending schedule. Run 0 has the
+    /// schedule that the flags ask for. The others are random, with the seeds that follow.
     pub fn seed_of_run(self, number: u64) -> Option<u64> {
         (number > 0 || self.schedule == Schedule::Random).then_some(self.seed.wrapping_add(number))
     }
 
-    /// Those that differ from their defaults.
+    /// Returns the flags whose values differ from their defaults.
     pub fn to_flags(self) -> Vec<String> {
         let device = (self.gpu.device != DeviceChoice::default())
             .then(|| format!("--device={}", self.gpu.device));

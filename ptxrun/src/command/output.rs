@@ -9,7 +9,7 @@ use tempfile::{NamedTempFile, TempDir};
 
 use super::{Result, cannot, print};
 
-/// A file beside `path`, which takes its place only when it is whole.
+/// Creates a file in the folder of `path`, to be renamed to `path` once it is complete.
 pub fn temporary_file_beside(path: &Path) -> Result<NamedTempFile> {
     let folder = path.parent().unwrap_or(path);
     let file =
@@ -17,7 +17,7 @@ pub fn temporary_file_beside(path: &Path) -> Result<NamedTempFile> {
     file.map_err(|error| error.kind()).map_err(cannot(format!("write {}", path.display())))
 }
 
-/// Only its user can enter it.
+/// Creates a temporary folder that only this user can enter.
 pub fn temporary_folder() -> Result<TempDir> {
     let folder = tempfile::Builder::new()
         .prefix("ptxrun")
@@ -26,23 +26,25 @@ pub fn temporary_folder() -> Result<TempDir> {
     folder.map_err(cannot("make a temporary folder"))
 }
 
-/// A device or pipe, such as /dev/null, must be written to and not replaced.
+/// Returns whether the path is a device or a pipe, such as `/dev/null`, which must be written to
+/// and not replaced.
 fn is_special(path: &Path) -> bool {
     path.exists() && !path.is_file()
 }
 
-/// Shows a mistake in the path before a run, which may be long.
+/// Checks that a file can be written, so that a wrong path shows before a long run.
 pub fn ensure_writable(path: &Path) -> Result<()> {
     if is_special(path) { Ok(()) } else { temporary_file_beside(path).map(drop) }
 }
 
-/// To standard output if there is no path.
+/// Writes `text` to a file, or to standard output if there is no path.
 pub fn write(path: Option<&Path>, text: &str) -> Result<()> {
     let Some(path) = path else { return print(|output| output.write_all(text.as_bytes())) };
     let what = format!("write {}", path.display());
     if is_special(path) {
         return std::fs::write(path, text).map_err(cannot(what));
     }
+    // Follow a symbolic link, so that its target is replaced and not the link.
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let mut file = temporary_file_beside(&target)?;
     file.write_all(text.as_bytes())

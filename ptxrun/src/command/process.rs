@@ -1,4 +1,7 @@
-//! A subject's process, and the messages of the tools inside it and its children.
+//! Starts a subject's process, and receives the messages of the tools inside it and its children.
+//!
+//! Each process that uses CUDA connects to a Unix socket, which an environment variable names. In
+//! this module, `Out` is the type of the messages to a tool, and `In` that of the messages from it.
 
 use std::io::Read;
 use std::net::Shutdown;
@@ -6,76 +9,52 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use ptxrun_capture::FOLDER_VARIABLE;
 use ptxrun_observe::link::{self, Outbox, SOCKET_VARIABLE, TOOL_VARIABLE};
 use ptxrun_runtime::Channel;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use super::{Result, cannot, output, progress};
+use super::{Result, cannot, output};
 
-/// Runs the command to its end, and returns its status. `on_message` takes each message with the
-/// number of its process, and may give a new line of progress.
-pub fn observe<Out: Serialize + Send + 'static, In: DeserializeOwned + Send + 'static>(
-    command: Command,
-    tool: &str,
-    settings: &Out,
-    mut on_message: impl FnMut(usize, In) -> Option<String>,
-) -> Result<u8> {
-    let (sender, events) = channel::<Event<Out, In>>();
-    let line = Mutex::new(format!("running {tool}"));
-    let line = || line.lock().unwrap_or_else(PoisonError::into_inner);
-    let _running = SubjectProcess::start(command, tool, move |event| drop(sender.send(event)))?;
-    let listen = || {
-        for event in events {
-            match event {
-                Event::Connected(_, outbox) => outbox.send(settings),
-                Event::Message(process, message) => {
-                    on_message(process, message).into_iter().for_each(|it| *line() = it)
-                }
-                Event::Exited(exit) => return exit_code(exit),
-                Event::Disconnected(_) | Event::Output(..) => {}
-            }
-        }
-        unreachable!("the subject's end is told")
-    };
-    Ok(progress::during(listen, || Some(line().clone())))
-}
-
-/// Ctrl-C then ends the child alone, so that this process can still report and tidy up.
+/// Makes this process ignore Ctrl-C, which then ends only the child, so that the report can still
+/// be written and temporary files removed.
+///
+/// It sets an empty handler, since a child would inherit `SIG_IGN`.
 pub fn survive_interrupt() -> Result<()> {
     ctrlc::set_handler(|| {}).map_err(cannot("handle Ctrl-C"))
 }
 
-/// Each process that uses CUDA has a number, from 0.
+/// Something that has happened in the subject. Its processes that use CUDA are numbered from 0, in
+/// the order in which they connect.
 pub enum Event<Out, In> {
-    /// The process waits for its first message.
+    /// A process has connected, and waits for its first message.
     Connected(usize, Outbox<Out>),
     Message(usize, In),
     Disconnected(usize),
-    /// From a stream that the command was given a pipe for.
+    /// The subject has written to a standard stream for which the command was given a pipe.
     Output(Channel, Vec<u8>),
-    /// Comes after every message that was sent before the subject ended.
+    /// The subject has ended. This follows every message that was sent before then.
     Exited(ExitStatus),
 }
 
+/// The open connections, each with the thread that reads it.
 type Connections = Arc<Mutex<Vec<(UnixStream, JoinHandle<()>)>>>;
 
-/// Dropping it kills the subject.
+/// A running subject. Dropping it kills the process.
 pub struct SubjectProcess {
     id: u32,
     has_exited: Arc<AtomicBool>,
     connections: Connections,
+    /// The folder that holds the socket.
     _folder: TempDir,
 }
 
 impl SubjectProcess {
-    /// `on_event` is called on other threads.
+    /// Starts `command` with the named tool inside it. `on_event` is called on other threads.
     pub fn start<Out: 'static, In: DeserializeOwned + 'static>(
         mut command: Command,
         tool: &str,
@@ -98,6 +77,7 @@ impl SubjectProcess {
         let has_exited = running.has_exited.clone();
         let connections = running.connections.clone();
         let on_connection_event = on_event.clone();
+        // This thread accepts connections, and starts a reader for each.
         thread::spawn(move || {
             for (number, stream) in
                 listener.incoming().flatten().take_while(|_| !has_exited.load(SeqCst)).enumerate()
@@ -120,12 +100,15 @@ impl SubjectProcess {
             child.stderr.take().map(|pipe| forward(pipe, Channel::Error, on_event.clone()));
         let has_exited = running.has_exited.clone();
         let connections = running.connections.clone();
+        // This thread waits for the subject to end, and reports that after all else has been read.
         thread::spawn(move || {
             let status = child.wait().unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
             has_exited.store(true, SeqCst);
-            let _wakes_the_listener = UnixStream::connect(socket);
+            // Wake the accepting thread, so that it sees `has_exited`.
+            let _ = UnixStream::connect(socket);
             for reader in close_connections(&connections).into_iter().chain(output).chain(errors) {
-                let _it_has_said_why = reader.join();
+                // A reader that has panicked has printed its message already.
+                let _ = reader.join();
             }
             on_event(Event::Exited(status));
         });
@@ -136,22 +119,25 @@ impl SubjectProcess {
 impl Drop for SubjectProcess {
     fn drop(&mut self) {
         if !self.has_exited.load(SeqCst) {
-            // SAFETY: this needs nothing of the caller.
+            // SAFETY: `kill` takes no pointer and touches no memory of this process.
             unsafe { libc::kill(self.id as i32, libc::SIGKILL) };
         }
         close_connections(&self.connections);
     }
 }
 
-/// What has been sent can still be read.
+/// Shuts every connection down, and returns their readers, which can still read what was sent
+/// before.
 fn close_connections(connections: &Connections) -> Vec<JoinHandle<()>> {
     let close = |(stream, reader): (UnixStream, _)| {
-        let _it_may_be_closed = stream.shutdown(Shutdown::Both);
+        // This fails if the other end has closed the connection already.
+        let _ = stream.shutdown(Shutdown::Both);
         reader
     };
     connections.lock().unwrap_or_else(PoisonError::into_inner).drain(..).map(close).collect()
 }
 
+/// Starts a thread that turns what arrives through a pipe into [`Event::Output`].
 fn forward<Out, In>(
     mut pipe: impl Read + Send + 'static,
     channel: Channel,
@@ -165,7 +151,8 @@ fn forward<Out, In>(
     })
 }
 
-/// As a shell has it.
+/// Returns an exit status as a shell reports it: 128 plus the signal's number for a process that
+/// was killed.
 pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }

@@ -1,12 +1,13 @@
-//! One line about a long run, on a terminal only.
+//! Shows one line of progress during a long run, if standard error is a terminal.
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// A run that is over sooner shows nothing.
+/// The time before the line first appears, so that a short run shows nothing.
 const QUIET_START: Duration = Duration::from_secs(2);
+/// The time between updates of the line.
 const INTERVAL: Duration = Duration::from_millis(200);
 
 /// Runs `work`, and meanwhile shows what `describe` says.
@@ -18,7 +19,8 @@ pub fn during<T>(work: impl FnOnce() -> T, describe: impl Fn() -> Option<String>
         return work();
     }
     std::thread::scope(|scope| {
-        let (_until_the_end, end) = channel::<()>();
+        // Nothing is sent: dropping the sender after `work` ends the thread.
+        let (_sender, end) = channel::<()>();
         scope.spawn(move || {
             let mut pause = QUIET_START;
             while end.recv_timeout(std::mem::replace(&mut pause, INTERVAL))

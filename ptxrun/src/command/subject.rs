@@ -1,6 +1,7 @@
-//! What `check`, `debug` and `profile` work on: a file or a program, in a process of its own with a tool inside.
+//! The *subject* of `check`, `debug` and `profile`: a file or a program, which runs in a child
+//! process with a tool inside.
 //!
-//! A file is run by this same command, so both kinds take one path.
+//! For a file, the child is `ptxrun FILE`, so both kinds of subject are handled alike.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -33,7 +34,7 @@ pub struct Subject {
     substitute: Option<Arc<Substitute>>,
 }
 
-/// What runs in place of CUDA source, or of a stream that can be read only once.
+/// A temporary file that runs in place of CUDA source, or of a stream that can be read only once.
 struct Substitute {
     path: PathBuf,
     is_program: bool,
@@ -52,7 +53,7 @@ impl Substitute {
 }
 
 impl Subject {
-    /// Comes before any other use.
+    /// Compiles CUDA source, or saves a stream in a file. Call this before any other method.
     pub fn prepare(mut self) -> Result<Self> {
         let device = self.machine.options().device;
         let substitute = match (&self.file, self.program.first().map(Path::new)) {
@@ -74,20 +75,30 @@ impl Subject {
         Ok(self)
     }
 
+    /// Returns whether the subject is one launch of a module or a capture, and not a program.
     pub fn is_file(&self) -> bool {
         self.substitute.as_ref().map_or(self.file.is_some(), |it| !it.is_program)
     }
 
-    /// With a program, `--kernel` picks among its launches.
+    /// Returns the name that limits the tool to some of a program's launches. For a file,
+    /// `--kernel` picks the kernel to launch instead, so this is `None`.
     pub fn kernel_filter(&self) -> Option<String> {
         self.launch.kernel.clone().filter(|_| !self.is_file())
     }
 
+    /// Returns the message for a run in which the tool saw no launch.
+    pub fn nothing_launched(&self) -> String {
+        let name = self.kernel_filter().map_or(String::new(), |name| format!(" named {name}"));
+        format!("no kernel{name} was launched")
+    }
+
+    /// Returns the same subject under a random schedule, or under the ascending one for `None`.
     pub fn with_seed(&self, seed: Option<u64>) -> Self {
         Self { machine: self.machine.with_seed(seed), ..self.clone() }
     }
 
-    /// What a user types to run these commands in the debugger. A program stops in all its kernels.
+    /// Returns the shell command that runs `script` in the debugger on this subject. For a program
+    /// it leaves out `--kernel`, which `debug` does not take.
     pub fn debug_command(&self, script: &[String]) -> String {
         let mut words = vec!["ptxrun".to_owned(), "debug".into()];
         words.extend(script.iter().flat_map(|command| ["-ex".into(), command.clone()]));
@@ -104,6 +115,7 @@ impl Subject {
         shlex::try_join(words.iter().map(String::as_str)).expect("arguments hold no zero byte")
     }
 
+    /// Makes the command that starts the subject.
     pub fn command(&self, timeout: Option<Timeout>) -> Result<Command> {
         let options = Options { timeout, ..self.machine.options() };
         let words = self.launch.to_flags();

@@ -1,4 +1,4 @@
-//! The flags of every subcommand that compiles.
+//! The flags that show what the compiler's passes do, which every subcommand that compiles has.
 
 use clap::Args;
 use ptxrun_runtime::{TraceOptions, parse_switch};

@@ -1,6 +1,4 @@
-//! Carries out typed commands, and prints what comes of them.
-
-use std::io::Write;
+//! The debugger's command-line front end: executes typed commands, and prints their results.
 
 use ptxrun_debugger::Answer;
 use ptxrun_debugger::command::Command;
@@ -8,25 +6,30 @@ use ptxrun_debugger::protocol::{Expression, Motion, Query, Reason, Reply, Trigge
 
 use super::controller::{BreakpointEntry, Controller, SessionEvent};
 use crate::command::process::exit_code;
-use crate::command::{Failure, Result, print};
+use crate::command::{Failure, Result, print, print_error};
 
+/// The state of a session at the prompt or in a script.
 pub struct Console {
     pub controller: Controller,
-    /// What an empty line does at the prompt.
+    /// The command that an empty line at the prompt repeats.
     repeatable: Option<Command>,
-    /// A file's launch waits at its first instruction, and nothing has moved it.
+    /// Whether a file's launch is waiting at its first instruction, where loading has left it.
     is_at_entry: bool,
+    /// Whether any command has failed.
     has_failed: bool,
-    /// Of the last run: 1 once it has faulted, and then its own.
+    /// The exit status of the last run. It is 1 after a fault, unless the subject then ends with
+    /// another nonzero status.
     status: u8,
 }
 
+/// Prints to standard output. The session goes on if that fails.
 fn show(text: &str) {
-    let _nobody_reads_it = print(|output| output.write_all(text.as_bytes()));
+    let _ = print(|output| output.write_all(text.as_bytes()));
 }
 
 impl Console {
-    /// A file is loaded at once, so that a mistake in it shows, and its lines are known.
+    /// Starts a session. A file is loaded at once, so that a mistake in it shows and its lines are
+    /// known.
     pub fn new(controller: Controller) -> Result<Self> {
         let mut console =
             Self { controller, repeatable: None, is_at_entry: false, has_failed: false, status: 0 };
@@ -37,11 +40,13 @@ impl Console {
         }
     }
 
+    /// Returns the exit status of the session.
     pub fn status(&self, is_batch: bool) -> u8 {
         if is_batch && self.has_failed { 2 } else { self.status }
     }
 
-    /// Returns whether the session goes on. An error starts with `origin`.
+    /// Parses and executes one line, and returns whether the session goes on. An error is printed
+    /// after `origin`.
     pub fn execute_line(&mut self, origin: &str, line: &str) -> bool {
         match Command::parse(line) {
             Ok(None) => true,
@@ -54,6 +59,7 @@ impl Console {
         }
     }
 
+    /// Executes the last command again, if it can be repeated.
     pub fn repeat(&mut self) {
         if let Some(command) = self.repeatable.take() {
             self.execute("", command);
@@ -81,9 +87,11 @@ impl Console {
 
     fn report_error(&mut self, origin: &str, error: &str) {
         self.has_failed = true;
-        let _nowhere_to_complain = writeln!(std::io::stderr(), "{origin}{error}");
+        print_error(format_args!("{origin}{error}\n"));
     }
 
+    /// Starts a file's launch and stops it at its first instruction, unless it is under way. Does
+    /// nothing for a program.
     fn load_file(&mut self) -> Answer<()> {
         if self.controller.is_file() && !self.controller.is_alive() {
             self.controller.start(true)?;
@@ -94,6 +102,7 @@ impl Console {
         Ok(())
     }
 
+    /// Executes `run`, which starts the subject again unless it is still waiting at its entry.
     fn run(&mut self) -> Answer<String> {
         if self.is_at_entry {
             self.status = 0;
@@ -114,7 +123,7 @@ impl Console {
         self.wait()
     }
 
-    /// Until a launch stops or the subject ends.
+    /// Waits until a launch stops or the subject ends, and returns the text that says so.
     fn wait(&mut self) -> Answer<String> {
         self.controller.discard_interrupts();
         let mut interrupts = 0;
@@ -147,6 +156,8 @@ impl Console {
         }
     }
 
+    /// Records the subject's exit status, and describes it after any breakpoints that never found
+    /// code.
     fn describe_exit(&mut self, status: u8) -> String {
         self.status = if status == 0 { self.status } else { status };
         let is_lost = |entry: &&BreakpointEntry| {
@@ -171,6 +182,7 @@ impl Console {
         self.controller.ask_text(query)
     }
 
+    /// Adds a breakpoint. One in code that a program has not launched yet stays pending.
     fn add_breakpoint(
         &mut self,
         trigger: Trigger,
@@ -208,6 +220,7 @@ impl Console {
         ))
     }
 
+    /// Deletes the breakpoints with these numbers, or all if none is given.
     fn delete(&mut self, numbers: &[u32]) -> Answer<String> {
         let exists = |&&number: &&u32| {
             self.controller.entries.iter().any(|entry| entry.breakpoint.number == number)

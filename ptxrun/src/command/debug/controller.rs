@@ -16,18 +16,22 @@ use crate::command::Result;
 use crate::command::process::{Event, SubjectProcess};
 use crate::command::subject::Subject;
 
+/// Anything that the controller waits for. All of it arrives through one channel.
 pub enum Incoming {
-    /// With the number of the run that it belongs to.
+    /// An event of the subject, with the number of the run that it belongs to.
     Subject(u64, Event<Order, Notice>),
+    /// The user has pressed Ctrl-C.
     Interrupt,
-    /// Nothing when the editor has gone.
+    /// A message from the editor, or `None` once the editor has gone.
     Editor(Option<serde_json::Value>),
 }
 
+/// An event that a front end has to show or act on.
 pub enum SessionEvent {
     Stopped(Stop),
-    /// The launch has not moved, for this reason.
+    /// The launch could not be resumed, for this reason.
     Refused(String),
+    /// The breakpoint with this number has found code in a newly launched module.
     Placed(u32, Placement),
     Output(Channel, Vec<u8>),
     Exited(ExitStatus),
@@ -35,43 +39,53 @@ pub enum SessionEvent {
     Editor(Option<serde_json::Value>),
 }
 
+/// A breakpoint, with what is known of its places in the code.
 pub struct BreakpointEntry {
     pub breakpoint: Breakpoint,
-    /// Where it has found code.
+    /// The places at which the breakpoint has found code. There are none while it is pending.
     pub placements: Vec<Placement>,
 }
 
-/// Changes how the subject's process is started.
+/// A function that adjusts the command before each start of the subject.
 type Configure = Box<dyn Fn(&mut Command)>;
 
+/// The part of the debugger that both front ends share.
 pub struct Controller {
     pub entries: Vec<BreakpointEntry>,
+    /// The number of the newest breakpoint. Numbers are never reused.
     last_number: u32,
     subject: Option<(Subject, Option<Configure>)>,
     run: Option<Run>,
+    /// The number of the current run, by which late events of a killed run are recognised.
     run_number: u64,
     sender: Sender<Incoming>,
     incoming: Receiver<Incoming>,
-    /// What came while a reply was awaited.
+    /// What arrived while a reply was awaited. [`Self::next`] handles it first.
     deferred: VecDeque<Incoming>,
 }
 
+/// One run of the subject, from its start to its end.
 struct Run {
     _process: SubjectProcess,
+    /// The connection to each process that uses CUDA, by its number.
     processes: BTreeMap<usize, Outbox<Order>>,
-    /// The next process to connect stops at its first instruction.
+    /// Whether a process that connects is to stop at its first instruction. The first stop clears
+    /// it.
     stops_on_entry: bool,
     state: State,
-    /// Stops of other processes, which wait for their turn.
+    /// The stops that have not been reported yet, each with its process. The user sees one at a
+    /// time.
     queued: VecDeque<(usize, Stop)>,
 }
 
+/// Which process of a run has the user's attention.
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     /// Any process may stop next.
     Free,
+    /// This process is stopped, and answers queries.
     Stopped(usize),
-    /// This process is to stop next.
+    /// This process is taking a step, so the stops of others wait until it has stopped.
     Stepping(usize),
 }
 
@@ -92,10 +106,12 @@ impl Controller {
         }
     }
 
+    /// Returns a sender through which another thread can wake the controller.
     pub fn sender(&self) -> Sender<Incoming> {
         self.sender.clone()
     }
 
+    /// Prepares the subject for later runs, and checks that its flags are valid.
     pub fn set_subject(&mut self, subject: Subject, configure: Option<Configure>) -> Result<()> {
         let subject = subject.prepare()?;
         subject.command(None)?;
@@ -111,12 +127,13 @@ impl Controller {
         self.stopped().is_ok()
     }
 
+    /// Returns whether a run has started and not yet ended.
     pub fn is_alive(&self) -> bool {
         self.run.is_some()
     }
 
-    /// Ends any earlier run. With `stops_on_entry`, the first launch stops at its first
-    /// instruction.
+    /// Starts a run, and ends any earlier one. With `stops_on_entry`, the first launch stops at its
+    /// first instruction.
     pub fn start(&mut self, stops_on_entry: bool) -> Answer<()> {
         self.kill();
         let (subject, configure) = self.subject.as_ref().ok_or("Nothing has been launched.")?;
@@ -146,12 +163,13 @@ impl Controller {
         Ok(())
     }
 
+    /// Ends the current run, if there is one.
     pub fn kill(&mut self) {
         self.run = None;
         self.run_number += 1;
     }
 
-    /// Returns its number.
+    /// Adds a breakpoint, sends it to every process, and returns its number.
     pub fn add(
         &mut self,
         trigger: Trigger,
@@ -165,17 +183,19 @@ impl Controller {
         self.last_number
     }
 
+    /// Removes the breakpoints whose numbers `is_chosen` accepts.
     pub fn remove(&mut self, is_chosen: impl Fn(u32) -> bool) {
         self.entries.retain(|entry| !is_chosen(entry.breakpoint.number));
         self.broadcast(&Order::Breakpoints(self.breakpoints()));
     }
 
+    /// Asks every process to stop. If none has connected yet, the first launch will stop.
     pub fn interrupt(&mut self) {
         self.broadcast(&Order::Interrupt);
         self.run.iter_mut().for_each(|run| run.stops_on_entry |= run.processes.is_empty());
     }
 
-    /// [`Self::next`] then tells what comes of it.
+    /// Resumes the stopped process without waiting. [`Self::next`] returns the outcome.
     pub fn resume(&mut self, motion: Motion, count: u64) -> Answer<()> {
         let (process, outbox) = self.stopped()?;
         outbox.send(&Order::Move(motion, count));
@@ -188,6 +208,7 @@ impl Controller {
         Ok(())
     }
 
+    /// Sends a query to the stopped process, and waits for its reply.
     pub fn ask(&mut self, query: Query) -> Answer<Reply> {
         let (process, outbox) = self.stopped()?;
         outbox.send(&Order::Ask(query));
@@ -205,7 +226,7 @@ impl Controller {
         }
     }
 
-    /// For a query that a typed command makes.
+    /// Sends a query whose reply is text, as those of typed commands are.
     pub fn ask_text(&mut self, query: Query) -> Answer<String> {
         Ok(if let Reply::Text(text) = self.ask(query)? { text } else { String::new() })
     }
@@ -216,6 +237,7 @@ impl Controller {
             .extend(self.incoming.try_iter().filter(|input| !matches!(input, Incoming::Interrupt)));
     }
 
+    /// Waits for the next event that a front end has to handle.
     pub fn next(&mut self) -> SessionEvent {
         loop {
             if let Some(run) = &mut self.run
@@ -245,6 +267,7 @@ impl Controller {
         }
     }
 
+    /// Updates the state of the run, and returns what the front end must know of the event.
     fn handle_event(&mut self, event: Event<Order, Notice>) -> Option<SessionEvent> {
         let breakpoints = self.breakpoints();
         let run = self.run.as_mut()?;
@@ -264,6 +287,7 @@ impl Controller {
                 run.stops_on_entry = false;
                 run.queued.push_back((process, stop));
             }
+            // `ask` takes the replies to queries, so this one answers a request to resume.
             Event::Message(process, Notice::Reply(refusal)) => {
                 run.state = State::Stopped(process);
                 return refusal.err().map(SessionEvent::Refused);
@@ -285,6 +309,7 @@ impl Controller {
         None
     }
 
+    /// Returns the stopped process with its connection, or the message that none is stopped.
     fn stopped(&self) -> Answer<(usize, &Outbox<Order>)> {
         match &self.run {
             Some(Run { state: State::Stopped(process), processes, .. }) => {

@@ -1,4 +1,6 @@
-//! `ptxrun debug` and `ptxrun dap`: two front ends over one controller.
+//! `ptxrun debug` and `ptxrun dap`: the debugger's two front ends, over one [`Controller`].
+//!
+//! The debugger itself is the crate `ptxrun_debugger`, which runs inside the subject's processes.
 
 mod console;
 mod controller;
@@ -32,7 +34,7 @@ pub struct Debug {
     subject: Subject,
 }
 
-/// gdb writes long flags with one dash.
+/// Rewrites `-ex` and `-batch`, as gdb spells them, to the `--ex` and `--batch` that clap needs.
 pub fn with_gdb_flags(mut words: Vec<OsString>) -> Vec<OsString> {
     if words.get(1).is_some_and(|word| word == "debug") {
         for word in words.iter_mut().take_while(|word| *word != "--") {
@@ -46,25 +48,24 @@ pub fn with_gdb_flags(mut words: Vec<OsString>) -> Vec<OsString> {
     words
 }
 
-/// The commands of `-ex` and `-x` in the order given, each with where it is from.
+/// Returns the commands of `-ex` and `-x` in the order of the command line. Each follows the prefix
+/// for its errors, which is `FILE:LINE: ` or empty.
 fn opening_commands(arguments: &Debug, matches: &ArgMatches) -> Result<Vec<(String, String)>> {
-    let places =
+    let positions =
         |id| matches.subcommand().and_then(|(_, own)| own.indices_of(id)).into_iter().flatten();
-    let mut all: Vec<_> = places("commands")
+    let mut all: Vec<_> = positions("commands")
         .zip(&arguments.commands)
-        .map(|(place, it)| (place, String::new(), it.clone()))
+        .map(|(position, it)| (position, String::new(), it.clone()))
         .collect();
-    for (place, path) in places("scripts").zip(&arguments.scripts) {
+    for (position, path) in positions("scripts").zip(&arguments.scripts) {
         let text =
             ptxrun_observe::read_text(path).map_err(cannot(format!("read {}", path.display())))?;
         let lines = (1..).zip(text.lines());
-        all.extend(
-            lines.map(|(number, line)| {
-                (place, format!("{}:{number}: ", path.display()), line.into())
-            }),
-        );
+        all.extend(lines.map(|(number, line)| {
+            (position, format!("{}:{number}: ", path.display()), line.into())
+        }));
     }
-    all.sort_by_key(|&(place, ..)| place);
+    all.sort_by_key(|&(position, ..)| position);
     Ok(all.into_iter().map(|(_, origin, command)| (origin, command)).collect())
 }
 
@@ -80,6 +81,7 @@ pub fn run(arguments: Debug, matches: &ArgMatches) -> Result<()> {
     controller.set_subject(arguments.subject, None)?;
     let console = RefCell::new(Console::new(controller)?);
     let prompt = (!arguments.batch).then(|| prompt::open(&console)).transpose()?;
+    // This must follow `prompt::open`, which sets a handler of its own.
     ctrlc::set_handler(move || drop(sender.send(Incoming::Interrupt)))
         .map_err(cannot("handle Ctrl-C"))?;
     let goes_on =

@@ -13,6 +13,7 @@ use rustyline::{CompletionType, Config, Context, Editor, Helper, highlight, hint
 use super::console::Console;
 use crate::command::{Result, cannot};
 
+/// Completes keywords, and the names that the stopped process knows.
 pub struct Completion<'a>(&'a RefCell<Console>);
 
 impl Completer for Completion<'_> {
@@ -55,7 +56,8 @@ impl Helper for Completion<'_> {}
 
 pub type Prompt<'a> = Editor<Completion<'a>, FileHistory>;
 
-/// This takes over the signal of Ctrl-C, so any other handler must be set afterwards.
+/// Opens the line editor. It takes over the signal of Ctrl-C, so any other handler must be set
+/// afterwards.
 pub fn open(console: &RefCell<Console>) -> Result<Prompt<'_>> {
     let config =
         Config::builder().auto_add_history(true).completion_type(CompletionType::List).build();
@@ -64,20 +66,20 @@ pub fn open(console: &RefCell<Console>) -> Result<Prompt<'_>> {
     Ok(editor)
 }
 
-/// Until `quit` or the end of the input.
+/// Reads and executes commands until `quit` or the end of the input.
 pub fn read_commands(mut editor: Prompt, console: &RefCell<Console>) -> Result<()> {
     let is_terminal = std::io::stdin().is_terminal();
     let folder = dirs::state_dir().filter(|_| is_terminal).map(|folder| folder.join("ptxrun"));
     let history = folder
         .filter(|folder| std::fs::create_dir_all(folder).is_ok())
         .map(|folder| folder.join("history"));
-    let _there_may_be_none = history.as_ref().map(|path| editor.load_history(path));
+    // The history file may not exist yet, and a session works without one.
+    let _ = history.as_ref().map(|path| editor.load_history(path));
     loop {
         match editor.readline("(ptxrun) ") {
             Ok(line) if is_terminal && line.trim().is_empty() => console.borrow_mut().repeat(),
             Ok(line) => {
-                let _a_session_needs_none =
-                    history.as_ref().map(|path| editor.append_history(path));
+                let _ = history.as_ref().map(|path| editor.append_history(path));
                 if !console.borrow_mut().execute_line("", &line) {
                     return Ok(());
                 }

@@ -1,4 +1,4 @@
-//! What `doctor` finds in the device code of a program's files.
+//! The part of `doctor` that examines the device code in a program's files.
 
 use std::fmt::Write;
 
@@ -8,17 +8,19 @@ use rayon::prelude::*;
 
 use super::{Findings, counted};
 
-/// A library with many kernels often has the same fault in thousands.
+/// The most kernels that are listed for one problem. In a large library, thousands often share one.
 const NAMES_SHOWN: usize = 20;
 
-/// What one of a file's modules came to.
+/// The result of examining one module.
 #[derive(Default)]
 struct ModuleSummary {
+    /// The number of kernels, including those that cannot run.
     kernels: usize,
+    /// The plain name of each kernel that cannot run, with the reason.
     refused: Vec<(String, Error)>,
 }
 
-/// Examines all the files together, since one device must run them all.
+/// Examines the device code of all the files together, since one device must run them all.
 pub fn examine(device: &Device, files: &[(String, HostFile)], findings: &mut Findings) {
     let mut demands = Demands::default();
     let mut with_code = Vec::new();
@@ -50,6 +52,7 @@ pub fn examine(device: &Device, files: &[(String, HostFile)], findings: &mut Fin
     all.into_iter().for_each(|(name, summaries)| report(name, summaries, findings));
 }
 
+/// Loads a module, and finds the kernels in it that cannot run.
 fn examine_module(
     device: &Device,
     architecture: Architecture,
@@ -63,6 +66,7 @@ fn examine_module(
     Ok(ModuleSummary { kernels: module.kernel_names().count(), refused: refused.collect() })
 }
 
+/// Adds the findings about one file's modules. Problems with the same cause become one.
 fn report(
     file: &str,
     summaries: Vec<ptxrun_runtime::Result<ModuleSummary>>,
@@ -100,24 +104,23 @@ fn report(
                 "\nThe same stops {} of {file}:",
                 counted(group.len() - 1, "more kernel")
             );
-            group[1..]
-                .iter()
-                .take(NAMES_SHOWN)
-                .for_each(|(name, _)| _ = write!(problem, "\n  {name}"));
+            for (name, _) in group[1..].iter().take(NAMES_SHOWN) {
+                let _ = write!(problem, "\n  {name}");
+            }
             problem.extend((group.len() - 1 > NAMES_SHOWN).then_some("\n  ..."));
         }
         findings.problems.push(problem);
     }
 }
 
-/// A refusal's title, without the kernel's name.
+/// Returns the first line of an error, without the kernel's name.
 fn cause(error: &Error) -> String {
     let message = error.to_string();
     let title = message.lines().next().unwrap_or_default();
     title.split_once(" cannot run: ").map_or(title, |(_, cause)| cause).into()
 }
 
-/// The items with equal keys together, each group in its first order.
+/// Groups the items that have equal keys. Each group keeps the order of its items.
 fn grouped<T>(items: Vec<T>, key: impl Fn(&T) -> String) -> impl Iterator<Item = Vec<T>> {
     let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
     items.into_iter().for_each(|item| groups.entry(key(&item)).or_default().push(item));

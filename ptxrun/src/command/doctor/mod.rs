@@ -12,15 +12,19 @@ use ptxrun_runtime::{Device, Options};
 
 use super::{Failure, Result, cannot, exec, library, print};
 
+/// The lines of the report.
 #[derive(Default)]
 struct Findings {
+    /// What is in order. Each is printed after `ok:`.
     facts: Vec<String>,
+    /// What keeps the program from running.
     problems: Vec<String>,
 }
 
+/// The state of examining one program and its libraries.
 struct Examination {
     program: PathBuf,
-    /// The functions of the two APIs that are not implemented.
+    /// The functions of the runtime and driver APIs that ptxrun does not implement.
     missing: BTreeSet<String>,
     /// The program and its libraries, whose device code is examined last.
     files: Vec<(String, HostFile)>,
@@ -77,7 +81,8 @@ pub fn run(options: Options, program: &Path) -> Result<()> {
     if problems.is_empty() { Ok(()) } else { Err(Failure::Found) }
 }
 
-/// A bare name is a file here, or else a command.
+/// Resolves a bare name in the current folder, and then on the `PATH`. Any other path stays as it
+/// is.
 fn find(program: &Path) -> PathBuf {
     if program.components().count() != 1 {
         return program.into();
@@ -88,6 +93,7 @@ fn find(program: &Path) -> PathBuf {
 }
 
 impl Examination {
+    /// Examines each library that `ldd` lists for the program, with our library `ours` preloaded.
     fn examine_libraries(&mut self, program: &Path, ours: &Path) -> Result<()> {
         let listing = Command::new("ldd").arg(program).envs(exec::loader_variables(ours)).output();
         let listing = listing.map_err(cannot("run ldd"))?;
@@ -103,13 +109,11 @@ impl Examination {
         self.findings.problems.extend(complaints.map(|line| format!("the loader says: {line}")));
         // A library that was linked by its path has no arrow.
         let by_path = |line| {
-            str::rsplit_once(line, " (").filter(|it| it.0.contains('/')).map(|it| (it.0, line))
+            let (path, _) = str::rsplit_once(line, " (")?;
+            path.contains('/').then_some((path, line))
         };
-        for (name, place) in libraries
-            .into_iter()
-            .map(str::trim)
-            .filter_map(|it| it.split_once(" => ").or(by_path(it)))
-        {
+        for line in libraries.into_iter().map(str::trim) {
+            let Some((name, place)) = line.split_once(" => ").or(by_path(line)) else { continue };
             match place.rsplit_once(" (") {
                 _ if Obstacle::is_closed_library(name) => {
                     self.add_obstacle(name, Obstacle::ClosedLibrary)
@@ -137,6 +141,7 @@ impl Examination {
         self.findings.problems.push(format!("{name} {obstacle}"));
     }
 
+    /// Examines a file's static runtimes and imports, and keeps it for [`code::examine`].
     fn examine_file(&mut self, path: &Path) -> Result<()> {
         let name = &*path.to_string_lossy();
         let unreadable = || cannot(format!("read {name}"));
@@ -155,6 +160,7 @@ impl Examination {
         Ok(())
     }
 
+    /// Reports the imported CUDA calls that are not implemented, or else that all are.
     fn examine_imports(&mut self, name: &str, imports: &[&str]) {
         let is_cuda = |import: &&str| {
             let rest = import.trim_start_matches('_').strip_prefix("cu").unwrap_or_default();
@@ -177,6 +183,7 @@ impl Examination {
     }
 }
 
+/// Formats a count with its noun, as in "1 kernel" or "2 kernels".
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

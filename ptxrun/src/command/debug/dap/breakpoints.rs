@@ -1,4 +1,5 @@
-//! The requests that set breakpoints. Each replaces all of its kind, or all in its source.
+//! The requests that set breakpoints. Each replaces a whole group: all breakpoints of its kind, or
+//! all in its source.
 
 use ptxrun_debugger::Answer;
 use ptxrun_debugger::protocol::{Expression, Placement, Query, Reply, Spot, Trigger};
@@ -6,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Adapter;
 
+/// Returns the elements of a JSON array. Any other value has none.
 fn elements(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -32,6 +34,7 @@ impl Adapter {
         })
     }
 
+    /// Sets the stops at divergence and at launches, which the protocol calls exception filters.
     pub(super) fn set_filters(&mut self, arguments: &Value) -> Value {
         self.replace_group("filters".into(), &arguments["filters"], |filter| {
             match filter.as_str() {
@@ -43,13 +46,18 @@ impl Adapter {
         })
     }
 
+    /// Tells the editor whether a variable can be watched, and by which `dataId`.
     pub(super) fn data_breakpoint_info(&mut self, arguments: &Value) -> Value {
         match self
             .named_variable(arguments)
             .and_then(|(viewpoint, it)| self.controller.ask(Query::Watch(Some(viewpoint), it)))
         {
             Ok(Reply::Watch(watch)) => {
-                let info = json!({ "dataId": self.watches.len().to_string(), "description": watch.text, "accessTypes": ["write"] });
+                let info = json!({
+                    "dataId": self.watches.len().to_string(),
+                    "description": watch.text,
+                    "accessTypes": ["write"],
+                });
                 self.watches.push(watch);
                 info
             }
@@ -69,6 +77,7 @@ impl Adapter {
         })
     }
 
+    /// Describes a breakpoint that has found code.
     pub(super) fn verified(&self, number: u32, placement: &Placement) -> Value {
         let mut breakpoint = json!({ "id": number, "verified": true, "message": placement.text });
         let is_line = |trigger: &Trigger| matches!(trigger, Trigger::Code(Spot::Line(..)));
@@ -83,6 +92,8 @@ impl Adapter {
         breakpoint
     }
 
+    /// Replaces a group by the breakpoints in the array `wanted`, and returns the response.
+    /// `trigger` reads one element of that array.
     fn replace_group(
         &mut self,
         group: String,
@@ -106,6 +117,7 @@ impl Adapter {
         json!({ "breakpoints": elements(wanted).map(add).collect::<Vec<_>>() })
     }
 
+    /// Adds one breakpoint to a group, and describes it for the editor.
     fn add(&mut self, group: &str, trigger: Trigger, condition: Option<Expression>) -> Value {
         let found = match &trigger {
             Trigger::Code(spot) if self.controller.is_stopped() => {

@@ -9,21 +9,24 @@ use serde_json::{Value, json};
 
 use super::Adapter;
 
-/// Ids count from 1.
+/// Looks up one of the protocol's ids, which count from 1.
 fn by_id<'a, T>(all: &'a [T], id: &Value) -> Option<&'a T> {
     all.get((id.as_u64()? as usize).checked_sub(1)?)
 }
 
+/// The error for an id that is no longer valid.
 const STALE: &str = "That belongs to an earlier stop.";
 
 impl Adapter {
-    /// An editor needs a thread to pause, so there is one while nothing is stopped.
+    /// Lists the warps. An editor can only pause a thread, so one is listed even while nothing is
+    /// stopped.
     pub(super) fn threads(&mut self) -> Value {
         let threads = match self.controller.ask(Query::Threads) {
             Ok(Reply::Threads(threads)) => threads,
             _ => vec![(self.warp, "running".into())],
         };
-        json!({ "threads": Vec::from_iter(threads.iter().map(|(warp, name)| json!({ "id": warp + 1, "name": name }))) })
+        let describe = |(warp, name): &(usize, String)| json!({ "id": warp + 1, "name": name });
+        json!({ "threads": Vec::from_iter(threads.iter().map(describe)) })
     }
 
     pub(super) fn stack_trace(&mut self, arguments: &Value) -> Answer<Value> {
@@ -44,11 +47,19 @@ impl Adapter {
             self.frames.push(Viewpoint { warp, frame: index, lane: None });
             let source = self.source_of(frame)?;
             let line = u64::from(frame.line) + self.first_line - 1;
-            described.push(json!({ "id": self.frames.len(), "name": frame.function, "source": source, "line": line, "column": 1 }));
+            described.push(json!({
+                "id": self.frames.len(),
+                "name": frame.function,
+                "source": source,
+                "line": line,
+                "column": 1,
+            }));
         }
         Ok(json!({ "stackFrames": described, "totalFrames": frames.len() }))
     }
 
+    /// Describes a frame's source: by its path, or by a `sourceReference` for PTX that no file
+    /// holds.
     fn source_of(&mut self, Frame { file, is_ptx, .. }: &Frame) -> Answer<Value> {
         let path = self.folder.join(file);
         let name = file.rsplit('/').next();
@@ -65,6 +76,7 @@ impl Adapter {
         Ok(json!({ "name": name, "sourceReference": index + 1 }))
     }
 
+    /// Returns the name and text of the module that a `sourceReference` stands for.
     pub(super) fn module(&self, reference: &Value) -> Option<&(String, String)> {
         by_id(&self.modules, reference)
     }
@@ -84,8 +96,12 @@ impl Adapter {
             ("Registers", Some("registers"), Node::Registers),
         ];
         let scopes = all.map(|(name, hint, node)| {
-            let mut scope = json!({ "name": name, "variablesReference": self.new_reference(viewpoint, node), "expensive": false });
-            if let Some(hint) = hint { scope["presentationHint"] = hint.into(); }
+            let reference = self.new_reference(viewpoint, node);
+            let mut scope =
+                json!({ "name": name, "variablesReference": reference, "expensive": false });
+            if let Some(hint) = hint {
+                scope["presentationHint"] = hint.into();
+            }
             scope
         });
         Ok(json!({ "scopes": scopes }))
@@ -93,9 +109,8 @@ impl Adapter {
 
     pub(super) fn variables(&mut self, arguments: &Value) -> Answer<Value> {
         let (viewpoint, children) = self.children(arguments)?;
-        Ok(
-            json!({ "variables": Vec::from_iter(children.into_iter().map(|child| self.describe(viewpoint, child))) }),
-        )
+        let variables = children.into_iter().map(|child| self.describe(viewpoint, child));
+        Ok(json!({ "variables": Vec::from_iter(variables) }))
     }
 
     pub(super) fn set_variable(&mut self, arguments: &Value) -> Answer<Value> {
@@ -104,7 +119,7 @@ impl Adapter {
         self.ask_variable(viewpoint, Query::SetIn(viewpoint, target, source))
     }
 
-    /// In the debug console, what is no expression may be a command.
+    /// Evaluates an expression. In the debug console, text that is no expression may be a command.
     pub(super) fn evaluate(&mut self, arguments: &Value) -> Answer<Value> {
         let text = arguments["expression"].as_str().unwrap_or_default();
         let viewpoint = self.viewpoint(arguments);
@@ -114,16 +129,15 @@ impl Adapter {
             .and_then(|it| self.ask_variable(viewpoint, Query::Evaluate(viewpoint, it, format)));
         let result = match (value, Command::parse(text)) {
             (Ok(value), _) => {
-                return Ok(
-                    json!({ "result": value["value"], "variablesReference": value["variablesReference"] }),
-                );
+                let reference = &value["variablesReference"];
+                return Ok(json!({ "result": value["value"], "variablesReference": reference }));
             }
             (Err(error), _) if arguments["context"] != "repl" => return Err(error),
             (_, Ok(Some(Command::Say(text)))) => text,
             (_, Ok(Some(Command::Ask(query)))) => {
                 self.focus(viewpoint.warp)?;
-                let _the_warp_may_have_exited =
-                    self.controller.ask(Query::Focus(Refocus::Frame(viewpoint.frame)));
+                // This fails if the warp has exited, and the query may still have an answer.
+                let _ = self.controller.ask(Query::Focus(Refocus::Frame(viewpoint.frame)));
                 self.controller.ask_text(query)?
             }
             (_, Ok(Some(Command::Move(motion, count)))) => self
@@ -138,7 +152,8 @@ impl Adapter {
         Ok(json!({ "result": result.trim_end(), "variablesReference": 0 }))
     }
 
-    /// The child with the request's name, or without a parent, that name as an expression.
+    /// Finds the variable that a request names: a child of its `variablesReference`, or without
+    /// one, the name as an expression.
     pub(super) fn named_variable(&mut self, arguments: &Value) -> Answer<(Viewpoint, Expression)> {
         let name = arguments["name"].as_str().unwrap_or_default();
         if arguments["variablesReference"].as_u64().unwrap_or(0) == 0 {
@@ -152,6 +167,7 @@ impl Adapter {
         Ok((Viewpoint { lane: child.lane, ..viewpoint }, expression))
     }
 
+    /// Returns the frame that the request names, or else the innermost frame of the warp in focus.
     fn viewpoint(&self, arguments: &Value) -> Viewpoint {
         by_id(&self.frames, &arguments["frameId"]).copied().unwrap_or(Viewpoint {
             warp: self.warp,
@@ -160,6 +176,7 @@ impl Adapter {
         })
     }
 
+    /// Returns the variables inside the request's `variablesReference`.
     fn children(&mut self, arguments: &Value) -> Answer<(Viewpoint, Vec<Variable>)> {
         let (viewpoint, node) =
             by_id(&self.references, &arguments["variablesReference"]).ok_or(STALE)?.clone();
@@ -170,6 +187,7 @@ impl Adapter {
         Ok((viewpoint, children))
     }
 
+    /// Sends a query whose reply is one variable, and describes that.
     fn ask_variable(&mut self, viewpoint: Viewpoint, query: Query) -> Answer<Value> {
         let Reply::Variables(mut found) = self.controller.ask(query)? else {
             return Err(STALE.into());
@@ -177,6 +195,7 @@ impl Adapter {
         Ok(self.describe(viewpoint, found.remove(0)))
     }
 
+    /// Converts a variable to the protocol's form.
     fn describe(
         &mut self,
         viewpoint: Viewpoint,
@@ -193,6 +212,7 @@ impl Adapter {
         variable
     }
 
+    /// Returns a new `variablesReference`, by which the editor can ask for the node's children.
     fn new_reference(&mut self, viewpoint: Viewpoint, node: Node) -> usize {
         self.references.push((viewpoint, node));
         self.references.len()

@@ -1,4 +1,6 @@
-//! `ptxrun dap`: the Debug Adapter Protocol. A warp is a thread, whose id is its number plus 1.
+//! `ptxrun dap`: the debugger's front end for editors, which speaks the Debug Adapter Protocol.
+//!
+//! Each warp is one of the protocol's threads, and its id is the warp's number plus 1.
 
 mod breakpoints;
 mod inspect;
@@ -22,12 +24,12 @@ use crate::command::process::exit_code;
 use crate::command::subject::Subject;
 use crate::command::{Failure, Result};
 
-/// What an editor's configuration says.
+/// The editor's launch configuration, which is the argument of the `launch` request.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Configuration {
     program: Option<String>,
-    /// A PTX file or a capture.
+    /// A PTX file or a capture to debug, instead of a program.
     file: Option<String>,
     /// The program's arguments, or the file's launch.
     #[serde(default)]
@@ -42,6 +44,7 @@ struct Configuration {
     no_debug: bool,
 }
 
+// The parser for the command line that a launch configuration stands for.
 #[derive(Parser)]
 #[command(no_binary_name = true)]
 struct SubjectFlags {
@@ -49,29 +52,38 @@ struct SubjectFlags {
     subject: Subject,
 }
 
+/// The state of a session with an editor.
 struct Adapter {
     controller: Controller,
     writer: wire::Writer,
-    /// The number that the editor gives to the first line.
+    /// The number that the editor gives to a file's first line: 0 or 1.
     first_line: u64,
-    /// Waits for the end of the configuration, like the request that gave it.
+    /// A `launch` request with its configuration. It is carried out and answered only after
+    /// `configurationDone`, so that the breakpoints are set first.
     launch: Option<(Value, Configuration)>,
+    /// Whether `configurationDone` has arrived.
     is_configured: bool,
+    /// Whether the editor has asked for a run without debugging.
     ignores_stops: bool,
+    /// The subject's working directory, against which source paths are resolved.
     folder: PathBuf,
-    /// The breakpoints that each request will replace, by source or kind.
+    /// The numbers of the breakpoints in each group that one request replaces: a source, or a kind
+    /// of breakpoint.
     groups: HashMap<String, Vec<u32>>,
+    /// The watchpoints that were offered to the editor. A `dataId` is an index into this.
     watches: Vec<Watch>,
-    /// What each variables reference stands for, from 1, until the next stop.
+    /// What each `variablesReference` stands for. They count from 1, and hold until the next stop.
     references: Vec<(Viewpoint, Node)>,
-    /// Likewise for each frame's id.
+    /// What each `frameId` stands for. They count from 1, and hold until the next stop.
     frames: Vec<Viewpoint>,
-    /// The modules that no file holds, each with its name, by source reference from 1.
+    /// The name and text of each module that no file holds, by its `sourceReference`, counted from
+    /// 1.
     modules: Vec<(String, String)>,
-    /// That of the last stop.
+    /// The warp in focus: that of the last stop, unless a request has chosen another.
     warp: usize,
 }
 
+/// Serves one editor on standard input and output, until it disconnects or closes the input.
 pub fn serve_editor() -> Result<()> {
     let controller = Controller::new();
     let sender = controller.sender();
@@ -112,6 +124,7 @@ pub fn serve_editor() -> Result<()> {
     })
 }
 
+/// Returns the body of the response to `initialize`.
 fn capabilities() -> Value {
     json!({
         "supportsConfigurationDoneRequest": true,
@@ -124,7 +137,11 @@ fn capabilities() -> Value {
         "supportsSteppingGranularity": true,
         "supportsTerminateRequest": true,
         "exceptionBreakpointFilters": [
-            { "filter": "divergence", "label": "Divergence", "description": "Stop at each branch that parts lanes" },
+            {
+                "filter": "divergence",
+                "label": "Divergence",
+                "description": "Stop at each branch that parts lanes",
+            },
             { "filter": "launch", "label": "Start of each launch" },
             { "filter": "end", "label": "End of each launch" },
         ],
@@ -132,7 +149,8 @@ fn capabilities() -> Value {
 }
 
 impl Adapter {
-    /// Returns whether the editor took its leave.
+    /// Handles requests and events. Returns true after a `disconnect` request, and false if the
+    /// input just ends.
     fn serve(&mut self) -> bool {
         loop {
             match self.controller.next() {
@@ -148,7 +166,7 @@ impl Adapter {
                     drop(self.controller.resume(Motion::Continue, 1))
                 }
                 SessionEvent::Stopped(stop) => self.report_stop(&stop),
-                // The editor has been told that the warp runs.
+                // The editor has been told that the warp runs, so it needs a stop.
                 SessionEvent::Refused(text) => self.report_stop(&Stop {
                     reason: Reason::Step,
                     text: format!("\n\n{text}\n"),
@@ -176,6 +194,7 @@ impl Adapter {
         }
     }
 
+    /// Carries out a request, and responds to it.
     fn handle(&mut self, request: Value) {
         let command = request["command"].as_str().unwrap_or_default();
         let arguments = &request["arguments"];
@@ -238,6 +257,7 @@ impl Adapter {
         }
     }
 
+    /// Starts the subject once both `launch` and `configurationDone` have arrived.
     fn launch_if_ready(&mut self) {
         if let Some((request, configuration)) = self.launch.take_if(|_| self.is_configured) {
             let outcome = self.start(configuration);
@@ -278,6 +298,7 @@ impl Adapter {
         self.controller.start(stop_on_entry)
     }
 
+    /// Resumes the warp that the request names.
     fn resume(&mut self, arguments: &Value, motion: Motion) -> Answer<Value> {
         self.focus(
             arguments["threadId"].as_u64().map_or(self.warp, |id| id.wrapping_sub(1) as usize),
@@ -293,6 +314,7 @@ impl Adapter {
         Ok(())
     }
 
+    /// Sends the `stopped` event, and shows the stop's details in the editor's console.
     fn report_stop(&mut self, Stop { reason, text, warp }: &Stop) {
         self.references.clear();
         self.frames.clear();
@@ -315,7 +337,13 @@ impl Adapter {
             self.show("console", &details);
         }
         let hits = Vec::from_iter(hits);
-        let body = json!({ "reason": name, "threadId": warp + 1, "allThreadsStopped": true, "hitBreakpointIds": hits, "text": details.trim() });
+        let body = json!({
+            "reason": name,
+            "threadId": warp + 1,
+            "allThreadsStopped": true,
+            "hitBreakpointIds": hits,
+            "text": details.trim(),
+        });
         self.writer.event("stopped", body);
     }
 

@@ -2,9 +2,10 @@
 
 use std::io::{self, BufRead, Read, Write};
 
+use ptxrun_debugger::Answer;
 use serde_json::{Value, json};
 
-/// Nothing at the end of the input.
+/// Reads one message. Returns `None` at the end of the input.
 pub fn read(input: &mut impl BufRead) -> io::Result<Option<Value>> {
     let mut length = None;
     loop {
@@ -24,8 +25,10 @@ pub fn read(input: &mut impl BufRead) -> io::Result<Option<Value>> {
     Ok(Some(serde_json::from_reader(input.take(length))?))
 }
 
+/// Sends messages to the editor through standard output.
 #[derive(Default)]
 pub struct Writer {
+    /// The sequence number of the last message that was sent.
     sequence: u64,
 }
 
@@ -34,13 +37,20 @@ impl Writer {
         self.send(json!({ "type": "event", "event": event, "body": body }));
     }
 
-    pub fn respond(&mut self, request: &Value, outcome: Result<Value, String>) {
+    /// Answers a request with a body, or with an error message.
+    pub fn respond(&mut self, request: &Value, outcome: Answer<Value>) {
         let mut response = json!({
-            "type": "response", "request_seq": request["seq"], "command": request["command"], "success": outcome.is_ok(),
+            "type": "response",
+            "request_seq": request["seq"],
+            "command": request["command"],
+            "success": outcome.is_ok(),
         });
         match outcome {
             Ok(body) => response["body"] = body,
-            Err(message) => (response["body"], response["message"]) = (json!({}), message.into()),
+            Err(message) => {
+                response["body"] = json!({});
+                response["message"] = message.into();
+            }
         }
         self.send(response);
     }
@@ -50,7 +60,8 @@ impl Writer {
         message["seq"] = self.sequence.into();
         let text = message.to_string();
         let mut output = io::stdout().lock();
-        let _the_input_ends_too = write!(output, "Content-Length: {}\r\n\r\n{text}", text.len())
+        // If the editor has gone, the end of its input ends the session.
+        let _ = write!(output, "Content-Length: {}\r\n\r\n{text}", text.len())
             .and_then(|()| output.flush());
     }
 }

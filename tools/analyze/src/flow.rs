@@ -5,7 +5,7 @@ use ptx_parser::{
 };
 use ptxrun_analysis::{BlockId, Cfg, Dominators, join_points};
 
-pub struct Flow<'a> {
+pub struct FlowGraph<'a> {
     pub body: &'a Body,
     pub blocks: Vec<Block>,
     pub cfg: Cfg,
@@ -22,7 +22,7 @@ pub struct Block {
     first_statement: usize,
 }
 
-impl<'a> Flow<'a> {
+impl<'a> FlowGraph<'a> {
     pub fn new(body: &'a Body) -> Self {
         let mut is_target = vec![false; body.labels.len()];
         for statement in 0..body.statements.len() {
@@ -33,7 +33,8 @@ impl<'a> Flow<'a> {
             Self { body, blocks: Vec::new(), cfg: Cfg::new(1, []), locations: Vec::new() };
         let block_at_label = flow.split(&is_target);
         let edges = BlockId::all(flow.blocks.len()).flat_map(|block| {
-            let targets = flow.jump(block).and_then(|jump| targets(body, jump)).unwrap_or_default();
+            let targets =
+                flow.terminator(block).and_then(|jump| targets(body, jump)).unwrap_or_default();
             let next = (flow.falls_through(block) && block.next().index() < flow.blocks.len())
                 .then_some(block.next());
             targets
@@ -88,13 +89,13 @@ impl<'a> Flow<'a> {
     }
 
     /// The branch, return, exit or trap that ends a block.
-    pub fn jump(&self, block: BlockId) -> Option<&'a Instruction> {
+    pub fn terminator(&self, block: BlockId) -> Option<&'a Instruction> {
         instruction(self.body, *self.blocks[block].instructions.last()?)
             .filter(|last| targets(self.body, last).is_some())
     }
 
     fn falls_through(&self, block: BlockId) -> bool {
-        self.jump(block).is_none_or(|jump| jump.guard.is_some())
+        self.terminator(block).is_none_or(|jump| jump.guard.is_some())
     }
 
     pub fn block_of(&self, statement: usize) -> BlockId {
@@ -111,9 +112,10 @@ impl<'a> Flow<'a> {
     }
 
     /// For each block, where the lanes that part at its end meet again.
-    pub fn meetings(&self) -> Vec<Option<BlockId>> {
+    pub fn reconvergence_points(&self) -> Vec<Option<BlockId>> {
         let is_way_out = |block: BlockId| {
-            let traps = self.jump(block).is_some_and(|jump| jump.mnemonic.opcode() == Opcode::Trap);
+            let traps =
+                self.terminator(block).is_some_and(|jump| jump.mnemonic.opcode() == Opcode::Trap);
             let is_lone_trap = traps && self.cfg.predecessors(block).count() == 1;
             self.cfg.successors(block).next().is_none()
                 && (self.blocks[block].instructions.len() <= 1 || is_lone_trap)
@@ -129,7 +131,7 @@ impl<'a> Flow<'a> {
         {
             Some(_) => joins[block].or(post.immediate(block)),
             None => post.immediate(block).filter(|_| {
-                self.jump(block).is_none_or(|jump| targets(self.body, jump) != Some(&[]))
+                self.terminator(block).is_none_or(|jump| targets(self.body, jump) != Some(&[]))
             }),
         };
         self.cfg.blocks().map(meeting).collect()

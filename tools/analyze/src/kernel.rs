@@ -12,8 +12,8 @@ use ptxrun_machine::program::Program;
 use ptxrun_machine::space::{FUNCTION_WINDOW, Space};
 use ptxrun_runtime::{Origins, Properties, PtxModule, plain_name};
 
-use crate::flow::{Flow, instruction};
-use crate::lanes::Decoded;
+use crate::execution::DecodedKernel;
+use crate::flow::{FlowGraph, instruction};
 use crate::model::{BlockShape, Callee, Kernel, ShapeOrigin, Uses, Variable};
 use crate::structure;
 
@@ -59,7 +59,7 @@ impl<'a> Analyzer<'a> {
         let (ids, variables) =
             decode::reached(module, id).unwrap_or_else(|_| (vec![id], BTreeSet::new()));
         let flows: Vec<_> =
-            ids.iter().filter_map(|&id| module[id].body.as_ref()).map(Flow::new).collect();
+            ids.iter().filter_map(|&id| module[id].body.as_ref()).map(FlowGraph::new).collect();
         let functions: Vec<_> = ids
             .iter()
             .zip(&flows)
@@ -79,7 +79,7 @@ impl<'a> Analyzer<'a> {
             )),
             (Ok(program), None) => {
                 let origins = &Origins::new(&self.module.source.text, lines, module, program);
-                let decoded = Decoded { module, origins, flows: &flows, program };
+                let decoded = DecodedKernel { module, origins, flows: &flows, program };
                 Ok(decoded.execution(Dim3::new(x, y, z), self.hooks))
             }
             (Err(error), _) => Err(format!("line {}: {error}", lines.line(error.span))),
@@ -112,7 +112,7 @@ fn addresses(layout: &Layout) -> Addresses {
 fn uses(
     module: &Module,
     functions: &[FunctionId],
-    flows: &[Flow],
+    flows: &[FlowGraph],
     variables: &BTreeSet<VariableId>,
     program: Option<&Program>,
 ) -> Uses {
@@ -153,7 +153,7 @@ fn uses(
 }
 
 /// The functions that a body calls by name.
-fn called(flow: &Flow) -> impl Iterator<Item = FunctionId> {
+fn called(flow: &FlowGraph) -> impl Iterator<Item = FunctionId> {
     let instructions =
         (0..flow.body.statements.len()).filter_map(|statement| instruction(flow.body, statement));
     instructions.filter_map(|call| match (call.mnemonic.opcode(), call.operands.get(1)?) {

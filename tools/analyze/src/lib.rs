@@ -6,9 +6,9 @@
 //! Internal to ptxrun: this API changes without notice.
 
 mod dot;
+mod execution;
 mod flow;
 mod kernel;
-mod lanes;
 mod lines;
 pub mod model;
 mod structure;

@@ -4,11 +4,11 @@ use ptx_parser::{FunctionId, LineIndex, Module};
 use ptxrun_analysis::{BlockId, RegionTree};
 use ptxrun_runtime::plain_name;
 
-use crate::flow::Flow;
+use crate::flow::FlowGraph;
 use crate::lines::inline_chain;
 use crate::model::{Block, Function, Lines, Loop, Region, SourceLines};
 
-pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &Flow) -> Function {
+pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &FlowGraph) -> Function {
     let tree = RegionTree::new(&flow.cfg);
     let block = |id: BlockId| {
         let current = &flow.blocks[id];
@@ -39,7 +39,7 @@ pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &Flow)
 }
 
 /// Inlined code counts at the line of the function's own call.
-fn source_lines(module: &Module, flow: &Flow, instructions: &[usize]) -> Option<SourceLines> {
+fn source_lines(module: &Module, flow: &FlowGraph, instructions: &[usize]) -> Option<SourceLines> {
     let own = |&statement: &usize| {
         Some(inline_chain(flow.body, flow.location(statement)).last()?.position)
     };
@@ -51,7 +51,7 @@ fn source_lines(module: &Module, flow: &Flow, instructions: &[usize]) -> Option<
     Some(SourceLines { file: module.file_name(first.file)?, lines })
 }
 
-fn regions(flow: &Flow, tree: &RegionTree) -> Vec<Region> {
+fn regions(flow: &FlowGraph, tree: &RegionTree) -> Vec<Region> {
     let all = tree.regions.iter().zip(tree.boundaries(&flow.cfg)).enumerate();
     all.map(|(id, (region, boundary))| Region {
         id,

@@ -1,7 +1,7 @@
 //! `common-subexpressions`: value numbering down the dominator tree, with copy propagation.
 //!
-//! PTX is not in SSA form. A register with one write holds one value in all that the write dominates, and
-//! any other holds one only up to its next write or the end of the block.
+//! PTX is not in SSA form. A register with one write holds one value in all that the write
+//! dominates, and any other holds one only up to its next write or the end of the block.
 
 use ptx_parser::{Instruction, Module, Opcode, Operand, Register};
 use ptxrun_analysis::hooks::Action;
@@ -15,9 +15,9 @@ use crate::routine::{Op, Routine, copy};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Value {
     /// What the only write gave, or what a place without any started with.
-    Only(Place),
+    Fixed(Place),
     /// What a place holds in one block, after so many of its writes have been seen.
-    Passing(Place, BlockId, usize),
+    Local(Place, BlockId, usize),
 }
 
 /// A register, for as long as it holds this value.
@@ -31,7 +31,7 @@ struct Writes {
     block: BlockId,
 }
 
-struct Numbering {
+struct ValueNumbering {
     dominators: Dominators,
     writes: FxHashMap<Place, Writes>,
     block: BlockId,
@@ -48,7 +48,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
         .for_each(|place| writes.entry(place).or_default().total += 1);
     let dominators = Dominators::of(&routine.cfg());
     let order = dominators.preorder().to_vec();
-    let mut numbering = Numbering {
+    let mut numbering = ValueNumbering {
         dominators,
         writes,
         block: BlockId::ENTRY,
@@ -64,30 +64,31 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
             .terminator
             .selector_mut()
             .into_iter()
-            .for_each(|selector| numbering.use_original(selector));
+            .for_each(|selector| numbering.propagate_copy(selector));
     }
 }
 
-impl Numbering {
+impl ValueNumbering {
     fn value(&self, register: Register) -> Value {
         let place = register.into();
         match self.writes.get(&place) {
-            None => Value::Only(place),
+            None => Value::Fixed(place),
             Some(&Writes { total: 1, seen: 1, block })
                 if self.dominators.dominates(block, self.block) =>
             {
-                Value::Only(place)
+                Value::Fixed(place)
             }
-            Some(writes) => Value::Passing(place, self.block, writes.seen),
+            Some(writes) => Value::Local(place, self.block, writes.seen),
         }
     }
 
-    fn still(&self, holder: Option<&Holder>) -> Option<Register> {
+    fn still_held(&self, holder: Option<&Holder>) -> Option<Register> {
         holder.filter(|&&(register, value)| self.value(register) == value).map(|holder| holder.0)
     }
 
-    fn use_original(&self, register: &mut Register) {
-        *register = self.still(self.originals.get(&self.value(*register))).unwrap_or(*register);
+    fn propagate_copy(&self, register: &mut Register) {
+        *register =
+            self.still_held(self.originals.get(&self.value(*register))).unwrap_or(*register);
     }
 
     fn visit(&mut self, routine: &Routine, context: &Context<'_>, op: &mut Op) {
@@ -103,13 +104,13 @@ impl Numbering {
             sources
                 .filter_map(register_of_mut)
                 .chain(guard)
-                .for_each(|register| self.use_original(register));
+                .for_each(|register| self.propagate_copy(register));
             expression = self.expression(routine, module, instruction);
             if let Some((result, key)) = &expression
-                && let Some(earlier) = self.still(self.computed.get(key))
+                && let Some(earlier) = self.still_held(self.computed.get(key))
                 && let Some(mov) = copy(module, *result, Operand::Register(earlier))
             {
-                context.remarks.say(Action::Replaced, span, || {
+                context.remarks.emit(Action::Replaced, span, || {
                     format!(
                         "`{}` by a copy of {}",
                         instruction.mnemonic,

@@ -1,4 +1,5 @@
-//! `constant-fold`: conditional constant propagation (Wegman and Zadeck), on the engines' own meanings.
+//! `constant-fold`: conditional constant propagation (Wegman and Zadeck), on the engines' own
+//! meanings.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use crate::routine::{Op, Routine, Terminator, constant, copy};
 
 /// The scalar registers whose bits are known at one point.
 #[derive(Clone, Default)]
-struct Known(FxHashMap<Place, u64>);
+struct Constants(FxHashMap<Place, u64>);
 
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let starts = propagate(routine, context.module);
@@ -23,34 +24,34 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
         let Some(mut known) = known else { continue };
         for op in std::mem::take(&mut block.ops) {
             known.rewrite(context, op.clone(), &mut block.ops);
-            known.step(context.module, &op);
+            known.transfer(context.module, &op);
         }
-        if let Some(target) = known.choice(&block.terminator) {
+        if let Some(target) = known.taken_target(&block.terminator) {
             block.terminator = Terminator::Jump(target);
-            context.remarks.say(Action::Folded, block.origin.span, || {
+            context.remarks.emit(Action::Folded, block.origin.span, || {
                 "a branch that always goes one way".into()
             });
         }
     }
     for span in routine.remove_unreachable() {
-        context.remarks.say(Action::Removed, span, || "a block that is never reached".into());
+        context.remarks.emit(Action::Removed, span, || "a block that is never reached".into());
     }
 }
 
 /// What is known at the start of each block that can run.
-fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Known>> {
+fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Constants>> {
     let live = LivePlaces::new(routine, module);
     let order = routine.cfg().reverse_postorder();
     let mut ranks = vec![0; routine.blocks.len()];
     order.iter().enumerate().for_each(|(rank, &block)| ranks[block] = rank);
     let mut starts = vec![None; routine.blocks.len()];
-    starts[BlockId::ENTRY] = Some(Known::default());
+    starts[BlockId::ENTRY] = Some(Constants::default());
     let mut work = BTreeSet::from([0]);
     while let Some(at) = work.pop_first().map(|rank| order[rank]) {
         let block = &routine.blocks[at];
         let mut known = starts[at].clone().unwrap_or_default();
-        block.ops.iter().for_each(|op| known.step(module, op));
-        let choice = known.choice(&block.terminator);
+        block.ops.iter().for_each(|op| known.transfer(module, op));
+        let choice = known.taken_target(&block.terminator);
         for &target in block
             .terminator
             .targets()
@@ -59,7 +60,7 @@ fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Known>> {
         {
             let before = starts[target].as_ref().map(|start| start.0.len());
             let start = starts[target].get_or_insert_with(|| {
-                Known(
+                Constants(
                     live.at_start(target)
                         .filter_map(|place| Some((place, *known.0.get(&place)?)))
                         .collect(),
@@ -74,7 +75,7 @@ fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Known>> {
     starts
 }
 
-impl Known {
+impl Constants {
     fn bits(&self, register: Register) -> Option<u64> {
         self.0.get(&register.into()).copied()
     }
@@ -88,15 +89,15 @@ impl Known {
         }
     }
 
-    fn holds(&self, guard: Option<Guard>) -> Option<bool> {
+    fn guard_holds(&self, guard: Option<Guard>) -> Option<bool> {
         guard.map_or(Some(true), |guard| Some((self.bits(guard.predicate)? != 0) != guard.negated))
     }
 
     /// The one target that a branch can take.
-    fn choice(&self, terminator: &Terminator) -> Option<BlockId> {
+    fn taken_target(&self, terminator: &Terminator) -> Option<BlockId> {
         match terminator {
             Terminator::Branch(guard, targets) => {
-                Some(targets[usize::from(!self.holds(Some(*guard))?)])
+                Some(targets[usize::from(!self.guard_holds(Some(*guard))?)])
             }
             Terminator::Switch(index, targets) => {
                 targets.get(self.value(index, Type::U32)? as usize).copied()
@@ -105,8 +106,8 @@ impl Known {
         }
     }
 
-    fn step(&mut self, module: &Module, op: &Op) {
-        let runs = self.holds(op.guard());
+    fn transfer(&mut self, module: &Module, op: &Op) {
+        let runs = self.guard_holds(op.guard());
         if runs == Some(false) {
             return;
         }
@@ -127,7 +128,7 @@ impl Known {
         {
             return None;
         }
-        let results = match self.selection(module, instruction) {
+        let results = match self.select_as_move(module, instruction) {
             Some(chosen) => decode::evaluate(module, &chosen, |register| self.bits(register)),
             None => decode::evaluate(module, instruction, |register| self.bits(register)),
         }?;
@@ -149,7 +150,7 @@ impl Known {
     }
 
     /// The `mov` that a `selp` with a known predicate amounts to.
-    fn selection(&self, module: &Module, select: &Instruction) -> Option<Instruction> {
+    fn select_as_move(&self, module: &Module, select: &Instruction) -> Option<Instruction> {
         let (Opcode::Selp, [Operand::Register(result), a, b, c]) =
             (select.mnemonic.opcode(), &select.operands[..])
         else {
@@ -169,13 +170,13 @@ impl Known {
         let origin = op.origin;
         let Some(instruction) = op.instruction_mut() else { return output.push(op) };
         let mnemonic = instruction.mnemonic.clone();
-        let say = |action, what: &str| {
-            context.remarks.say(action, origin.span, || format!("`{mnemonic}`{what}"))
+        let remark = |action, what: &str| {
+            context.remarks.emit(action, origin.span, || format!("`{mnemonic}`{what}"))
         };
-        match self.holds(instruction.guard) {
-            Some(false) => return say(Action::Removed, ", whose guard never holds"),
+        match self.guard_holds(instruction.guard) {
+            Some(false) => return remark(Action::Removed, ", whose guard never holds"),
             Some(true) if instruction.guard.take().is_some() => {
-                say(Action::Folded, ", whose guard always holds")
+                remark(Action::Folded, ", whose guard always holds")
             }
             _ => {}
         }
@@ -195,13 +196,13 @@ impl Known {
         if let Some(moves) = moves {
             output
                 .extend(moves.into_iter().map(|mov| Op::new(Instruction { guard, ..mov }, origin)));
-            return say(Action::Folded, " to a constant");
+            return remark(Action::Folded, " to a constant");
         }
-        if let Some(mov) = self.selection(module, instruction) {
+        if let Some(mov) = self.select_as_move(module, instruction) {
             *instruction = Instruction { guard, ..mov };
-            say(Action::Folded, ", which always selects one operand");
+            remark(Action::Folded, ", which always selects one operand");
         } else if self.substitute(instruction) {
-            say(Action::Replaced, ": an operand by its constant value");
+            remark(Action::Replaced, ": an operand by its constant value");
         }
         output.push(op);
     }

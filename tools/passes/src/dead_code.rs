@@ -35,12 +35,12 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
             let is_used =
                 access.writes.iter().any(|place| live.contains(place) && useful.contains(place));
             if !is_used && is_removable(routine, module, &op) {
-                context.remarks.say(Action::Removed, op.origin.span, || {
+                context.remarks.emit(Action::Removed, op.origin.span, || {
                     format!("{}, which is unused", op.name())
                 });
                 continue;
             }
-            access.overwrites.iter().for_each(|place| _ = live.remove(place));
+            access.kills.iter().for_each(|place| _ = live.remove(place));
             live.extend(access.reads);
             kept.push(op);
         }

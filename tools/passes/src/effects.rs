@@ -32,7 +32,7 @@ pub struct Access {
     /// All that it may write.
     pub writes: Places,
     /// Those of which nothing old is left.
-    pub overwrites: Places,
+    pub kills: Places,
 }
 
 pub fn register_of_mut(operand: &mut Operand) -> Option<&mut Register> {
@@ -55,10 +55,10 @@ pub fn result_count(instruction: &Instruction) -> usize {
 pub fn is_pure(instruction: &Instruction) -> bool {
     use Family::*;
     matches!(instruction.mnemonic.opcode().family(), Arithmetic | Logic | Conversion | Video)
-        && !instruction.operands.iter().flat_map(Operand::elements).any(changes_by_itself)
+        && !instruction.operands.iter().flat_map(Operand::elements).any(is_volatile_special)
 }
 
-fn changes_by_itself(operand: &Operand) -> bool {
+fn is_volatile_special(operand: &Operand) -> bool {
     use Special::*;
     matches!(
         operand.innermost(),
@@ -96,7 +96,7 @@ impl Op {
                     access.reads.extend(registers(results).map(Place::from));
                 }
                 access.writes.extend(registers(results).map(Place::from));
-                access.overwrites.extend(
+                access.kills.extend(
                     registers(results).filter(|it| it.component.is_none()).map(Place::from),
                 );
                 if matches!(
@@ -107,10 +107,10 @@ impl Op {
                 }
                 if instruction.mnemonic.has(Modifier::Cc) {
                     access.writes.push(Place::Carry);
-                    access.overwrites.push(Place::Carry);
+                    access.kills.push(Place::Carry);
                 }
                 if instruction.guard.is_some() {
-                    access.overwrites.clear();
+                    access.kills.clear();
                 }
             }
             StatementKind::Unknown(unknown) => {
@@ -142,8 +142,8 @@ impl Op {
             .chain(self.guard().map(|guard| guard.predicate.variable))
     }
 
-    /// Whether it matters which threads run this very statement together, as for a barrier or a collective.
-    /// A callee may hold one.
+    /// Whether it matters which threads run this very statement together, as for a barrier or a
+    /// collective. A callee may hold one.
     pub fn is_convergent(&self) -> bool {
         use Opcode::*;
         self.instruction().map_or(matches!(self.kind, StatementKind::Unknown(_)), |instruction| {
@@ -220,14 +220,14 @@ pub struct LivePlaces {
 impl LivePlaces {
     pub fn new(routine: &Routine, module: &Module) -> Self {
         let mut exposed = Vec::new();
-        let mut overwritten = FxHashSet::default();
+        let mut killed = FxHashSet::default();
         for (at, block) in BlockId::enumerate(&routine.blocks) {
             let terminator =
                 Access { reads: routine.terminator_reads(module, at), ..Access::default() };
             for access in block.ops.iter().map(Op::access).chain([terminator]) {
                 let reads = access.reads.into_iter().map(|place| (place, at));
-                exposed.extend(reads.filter(|read| !overwritten.contains(read)));
-                overwritten.extend(access.overwrites.into_iter().map(|place| (place, at)));
+                exposed.extend(reads.filter(|read| !killed.contains(read)));
+                killed.extend(access.kills.into_iter().map(|place| (place, at)));
             }
         }
         let mut places = Vec::new();
@@ -239,7 +239,7 @@ impl LivePlaces {
             })
         };
         let reads = exposed.into_iter().map(|(place, block)| (number(place), block)).collect();
-        let writes = |place: usize, block| overwritten.contains(&(places[place], block));
+        let writes = |place: usize, block| killed.contains(&(places[place], block));
         Self { liveness: Liveness::new(&routine.cfg(), reads, writes), places }
     }
 

@@ -1,4 +1,5 @@
-//! `if-convert`: the arms of an if-then or if-then-else become guarded instructions, inner ones first.
+//! `if-convert`: the arms of an if-then or if-then-else become guarded instructions, inner ones
+//! first.
 
 use ptx_parser::{Guard, Module, Operand, Type};
 use ptxrun_analysis::BlockId;
@@ -12,15 +13,15 @@ use crate::routine::{Op, Routine, Terminator, instruction};
 const MAX_ARM_INSTRUCTIONS: usize = 8;
 
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
-    let mut entries = routine.entry_counts();
+    let mut in_degrees = routine.in_degrees();
     for head in routine.cfg().reverse_postorder().into_iter().rev() {
         let Terminator::Branch(guard, targets) = routine.blocks[head].terminator else { continue };
         let span = routine.blocks[head].origin.span;
         let decline = |reason: &str| {
-            context.remarks.say(Action::Declined, span, || format!("a branch, because {reason}"))
+            context.remarks.emit(Action::Declined, span, || format!("a branch, because {reason}"))
         };
         let [(then, join), (otherwise, other_join)] =
-            targets.map(|target| arm(routine, &entries, target));
+            targets.map(|target| arm(routine, &in_degrees, target));
         if join != other_join {
             decline("it is not a plain if-then or if-then-else");
             continue;
@@ -40,16 +41,16 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
             }
         }
         routine.blocks[head].terminator = Terminator::Jump(join);
-        entries[join] -= 1;
-        context.remarks.say(Action::Replaced, span, || "a branch by guarded instructions".into());
+        in_degrees[join] -= 1;
+        context.remarks.emit(Action::Replaced, span, || "a branch by guarded instructions".into());
     }
     routine.remove_unreachable();
 }
 
 /// The chain of blocks that only this edge leads to, and the block after them.
-fn arm(routine: &Routine, entries: &[usize], mut at: BlockId) -> (Vec<BlockId>, BlockId) {
+fn arm(routine: &Routine, in_degrees: &[usize], mut at: BlockId) -> (Vec<BlockId>, BlockId) {
     let mut blocks = Vec::new();
-    while let (1, &Terminator::Jump(next)) = (entries[at], &routine.blocks[at].terminator) {
+    while let (1, &Terminator::Jump(next)) = (in_degrees[at], &routine.blocks[at].terminator) {
         blocks.push(std::mem::replace(&mut at, next));
     }
     (blocks, at)

@@ -81,7 +81,7 @@ pub(crate) struct Remarks<'a> {
 }
 
 impl Remarks<'_> {
-    pub fn say(self, action: Action, span: Span, text: impl FnOnce() -> String) {
+    pub fn emit(self, action: Action, span: Span, text: impl FnOnce() -> String) {
         self.run.remark(action, || (Some(self.lines.line(span)), text()));
     }
 }
@@ -117,7 +117,7 @@ pub fn optimise(
                 remarks,
             };
             (pass.run)(&mut routine, &mut context);
-            run.end(&Current { module: &module, routine: &routine });
+            run.end(&RoutineCode { module: &module, routine: &routine });
             routines[at] = Some(routine);
         }
     }
@@ -158,12 +158,12 @@ fn callees_first(module: &Module, routines: &[Option<Routine>]) -> (Vec<usize>, 
     (order, calls.blocks().skip(1).map(|node| cycles.innermost(node).is_some()).collect())
 }
 
-struct Current<'a> {
+struct RoutineCode<'a> {
     module: &'a Module,
     routine: &'a Routine,
 }
 
-impl Code for Current<'_> {
+impl Code for RoutineCode<'_> {
     fn dump(&self) -> String {
         let mut function = self.module[self.routine.id].clone();
         function.body = Some(self.routine.lower(self.module));

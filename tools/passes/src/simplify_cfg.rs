@@ -10,7 +10,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
         let blocks = routine.blocks.len();
         skip_empty_blocks(routine, context.remarks);
         routine.remove_unreachable();
-        join_chains(routine, context.remarks);
+        merge_chains(routine, context.remarks);
         routine.remove_unreachable();
         if routine.blocks.len() == blocks {
             return;
@@ -29,25 +29,25 @@ fn skip_empty_blocks(routine: &mut Routine, remarks: Remarks<'_>) {
                 && next != target
             {
                 *target = *next;
-                remarks.say(Action::Replaced, span, || "a jump to a jump by one jump".into());
+                remarks.emit(Action::Replaced, span, || "a jump to a jump by one jump".into());
             }
         }
-        if terminator.drop_idle_branch() {
-            remarks.say(Action::Removed, span, || "a branch whose two ways are the same".into());
+        if terminator.fold_trivial_branch() {
+            remarks.emit(Action::Removed, span, || "a branch whose two ways are the same".into());
         }
         routine.blocks[at].terminator = terminator;
     }
 }
 
-fn join_chains(routine: &mut Routine, remarks: Remarks<'_>) {
-    let entries = routine.entry_counts();
+fn merge_chains(routine: &mut Routine, remarks: Remarks<'_>) {
+    let in_degrees = routine.in_degrees();
     for at in routine.cfg().reverse_postorder() {
         while let Terminator::Jump(next) = routine.blocks[at].terminator
-            && entries[next] == 1
+            && in_degrees[next] == 1
         {
             let mut tail = std::mem::take(&mut routine.blocks[next]);
             let block = &mut routine.blocks[at];
-            remarks.say(Action::Removed, block.origin.span, || {
+            remarks.emit(Action::Removed, block.origin.span, || {
                 "a jump to a block with no other entry".into()
             });
             block.ops.append(&mut tail.ops);

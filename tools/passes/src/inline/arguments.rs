@@ -9,7 +9,8 @@ use super::promote::named_address;
 use crate::effects::uses_parameter_space;
 use crate::routine::{Op, Origin, Routine, instruction};
 
-/// For each `.param` variable that a body declares, how many calls name it. Any use but a plain access spoils it.
+/// For each `.param` variable that a body declares, how many calls name it. Any use but a plain
+/// access spoils it.
 pub struct PrivateParameters(FxHashMap<VariableId, usize>);
 
 impl PrivateParameters {
@@ -30,7 +31,7 @@ impl PrivateParameters {
         Self(uses)
     }
 
-    fn has(&self, id: VariableId) -> bool {
+    fn is_private(&self, id: VariableId) -> bool {
         self.0.get(&id) == Some(&1)
     }
 }
@@ -63,7 +64,7 @@ impl Binding {
                     Operand::Symbol(Symbol::Variable(id), _) => {
                         let actual = &module[id];
                         let formal = &module[formal];
-                        private.has(id)
+                        private.is_private(id)
                             && formal.space == StateSpace::Param
                             && formal.size() == actual.size()
                     }

@@ -36,12 +36,14 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
                 continue;
             };
             let bind = |callee: &Routine| Binding::check(context.module, call, callee.id, &private);
-            match choose(context, &op, size).and_then(|callee| Ok((callee, bind(callee)?))) {
+            match inlinable_callee(context, &op, size)
+                .and_then(|callee| Ok((callee, bind(callee)?)))
+            {
                 Ok((callee, binding)) => {
                     let name = &context.module[callee.id].name;
-                    context.remarks.say(Action::Inlined, op.origin.span, || format!("`{name}`"));
+                    context.remarks.emit(Action::Inlined, op.origin.span, || format!("`{name}`"));
                     let first = routine.blocks.len();
-                    let site = Site { block: current, call, origin: op.origin };
+                    let site = CallSite { block: current, call, origin: op.origin };
                     current =
                         splice(routine, context.module, site, callee, binding, &mut in_memory);
                     order.extend((first..=current.index()).map(BlockId::new));
@@ -49,7 +51,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
                     define_after(context.module, routine.id, callee.id);
                 }
                 Err(reason) => {
-                    context.remarks.say(Action::Declined, op.origin.span, || {
+                    context.remarks.emit(Action::Declined, op.origin.span, || {
                         format!("a call, because {reason}")
                     });
                     routine.blocks[current].ops.push(op);
@@ -57,13 +59,17 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
             }
         }
     }
-    routine.arrange(&order);
+    routine.reorder_blocks(&order);
     routine.remove_unreachable();
     promote::run(routine, context.module, &in_memory);
 }
 
 /// The callee, or why it stays a call.
-fn choose<'a>(context: &Context<'a>, call: &Op, caller_size: usize) -> Result<&'a Routine, String> {
+fn inlinable_callee<'a>(
+    context: &Context<'a>,
+    call: &Op,
+    caller_size: usize,
+) -> Result<&'a Routine, String> {
     let module = &*context.module;
     let id = call.callee(module).ok_or("it is indirect")?;
     let refuse = |reason: &str| Err(format!("`{}` {reason}", module[id].name));
@@ -92,16 +98,16 @@ fn choose<'a>(context: &Context<'a>, call: &Op, caller_size: usize) -> Result<&'
         return refuse("holds an `alloca`, whose memory only a return gives back");
     }
     // What a `.param` access through a register reaches cannot be told.
-    let is_obscure = |op: &&Op| match &op.kind {
+    let is_opaque = |op: &&Op| match &op.kind {
         StatementKind::Instruction(instruction) => {
             uses_parameter_space(instruction) && promote::named_address(instruction).is_none()
         }
         kind => matches!(kind, StatementKind::Unknown(_)),
     };
-    callee.ops().find(is_obscure).map_or(Ok(callee), |op| refuse(&format!("holds {}", op.name())))
+    callee.ops().find(is_opaque).map_or(Ok(callee), |op| refuse(&format!("holds {}", op.name())))
 }
 
-struct Site<'a> {
+struct CallSite<'a> {
     /// Holds what precedes the call.
     block: BlockId,
     call: &'a Instruction,
@@ -112,7 +118,7 @@ struct Site<'a> {
 fn splice(
     routine: &mut Routine,
     module: &mut Module,
-    Site { block, call, origin }: Site<'_>,
+    CallSite { block, call, origin }: CallSite<'_>,
     callee: &Routine,
     binding: Binding,
     in_memory: &mut Vec<VariableId>,

@@ -35,12 +35,12 @@ pub fn run(routine: &mut Routine, module: &mut Module, variables: &[VariableId])
             }
         }
     }
-    let are_apart = |fields: &&BTreeSet<Field>| {
+    let are_disjoint = |fields: &&BTreeSet<Field>| {
         fields.iter().zip(fields.iter().skip(1)).all(|(a, b)| a.0.saturating_add(a.1.into()) <= b.0)
     };
     let promoted: BTreeMap<_, _> = layouts
         .iter()
-        .filter_map(|(&id, layout)| Some((id, layout.as_ref().filter(are_apart)?)))
+        .filter_map(|(&id, layout)| Some((id, layout.as_ref().filter(are_disjoint)?)))
         .collect();
     let mut registers = BTreeMap::new();
     for (&id, &fields) in &promoted {

@@ -34,7 +34,7 @@ impl Routine {
             names: Names::within(outer),
         };
         routine.make_names_unique(module, &mut body);
-        routine.cut(module, body);
+        routine.build_blocks(module, body);
         Ok(Some(routine))
     }
 
@@ -59,7 +59,7 @@ impl Routine {
         }
     }
 
-    fn cut(&mut self, module: &Module, body: Body) {
+    fn build_blocks(&mut self, module: &Module, body: Body) {
         // Block 1 + N starts at label N. The blocks are put in order at the end.
         self.blocks = vec![Block::default(); 1 + body.labels.len()];
         let mut order = vec![BlockId::ENTRY];
@@ -78,7 +78,7 @@ impl Routine {
             match statement.kind {
                 StatementKind::Location(id) => location = Some(id),
                 StatementKind::Label(id) if targets.contains(&id) => {
-                    self.close(current, Terminator::Jump(block_at(id)), origin);
+                    self.terminate(current, Terminator::Jump(block_at(id)), origin);
                     current = block_at(id);
                     self.blocks[current].name = Some(body.labels[id.0 as usize].name.clone());
                     order.push(current);
@@ -105,7 +105,7 @@ impl Routine {
                             Terminator::Branch(guard, [taken, next])
                         }
                     };
-                    self.close(current, terminator, origin);
+                    self.terminate(current, terminator, origin);
                     current = next;
                     order.push(next);
                 }
@@ -117,12 +117,12 @@ impl Routine {
         }
         let never_returns = module[self.id].prototype.tuning(Tuning::NoReturn).is_some();
         let last = if never_returns { Terminator::Trap } else { Terminator::Return };
-        self.close(current, last, Origin { span: body.end, location });
-        self.arrange(&order);
+        self.terminate(current, last, Origin { span: body.end, location });
+        self.reorder_blocks(&order);
         self.remove_unreachable();
     }
 
-    fn close(&mut self, block: BlockId, terminator: Terminator, origin: Origin) {
+    fn terminate(&mut self, block: BlockId, terminator: Terminator, origin: Origin) {
         (self.blocks[block].terminator, self.blocks[block].origin) = (terminator, origin);
     }
 }

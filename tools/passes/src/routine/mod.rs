@@ -1,7 +1,8 @@
 //! A function as basic blocks, the form on which passes work.
 //!
-//! It has one scope, no labels and no `.loc` statements: each name is unique, a terminator names blocks,
-//! and each operation carries its source position. Code can thus be moved and copied freely.
+//! It has one scope, no labels and no `.loc` statements: each name is unique, a terminator names
+//! blocks, and each operation carries its source position. Code can thus be moved and copied
+//! freely.
 
 mod lift;
 mod lower;
@@ -83,7 +84,7 @@ impl Terminator {
     }
 
     /// Turns a branch whose two targets are the same into a jump, and tells whether it was one.
-    pub fn drop_idle_branch(&mut self) -> bool {
+    pub fn fold_trivial_branch(&mut self) -> bool {
         let &mut Self::Branch(_, [first, second]) = self else { return false };
         if first == second {
             *self = Self::Jump(first);
@@ -125,7 +126,7 @@ impl Routine {
     }
 
     /// How many edges lead to each block.
-    pub fn entry_counts(&self) -> Vec<usize> {
+    pub fn in_degrees(&self) -> Vec<usize> {
         let mut counts = vec![0; self.blocks.len()];
         self.blocks
             .iter()
@@ -146,14 +147,14 @@ impl Routine {
     }
 
     /// Keeps these blocks, in this order.
-    pub fn arrange(&mut self, order: &[BlockId]) {
-        let mut places = vec![BlockId::INVALID; self.blocks.len()];
-        BlockId::enumerate(order).for_each(|(place, &block)| places[block] = place);
+    pub fn reorder_blocks(&mut self, order: &[BlockId]) {
+        let mut new_ids = vec![BlockId::INVALID; self.blocks.len()];
+        BlockId::enumerate(order).for_each(|(id, &block)| new_ids[block] = id);
         self.blocks = order.iter().map(|&block| std::mem::take(&mut self.blocks[block])).collect();
         self.blocks
             .iter_mut()
             .flat_map(|block| block.terminator.targets_mut())
-            .for_each(|to| *to = places[*to]);
+            .for_each(|to| *to = new_ids[*to]);
     }
 
     /// Gives the place of each removed block that held code.
@@ -164,7 +165,7 @@ impl Routine {
         let lost = blocks
             .filter(|(at, block)| !block.ops.is_empty() && reachable.binary_search(at).is_err());
         let spans = lost.map(|(_, block)| block.span()).collect();
-        self.arrange(&reachable);
+        self.reorder_blocks(&reachable);
         spans
     }
 

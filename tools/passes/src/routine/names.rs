@@ -25,10 +25,10 @@ impl Names {
         let mut names = Self::default();
         for item in &module.items {
             if let Item::Variable(id) | Item::External(id) = *item {
-                names.take(&module[id].name, module[id].count.is_some());
+                names.reserve(&module[id].name, module[id].count.is_some());
             }
         }
-        module.functions.iter().for_each(|function| names.take(&function.name, false));
+        module.functions.iter().for_each(|function| names.reserve(&function.name, false));
         Rc::new(names)
     }
 
@@ -43,7 +43,7 @@ impl Names {
             self.renamed += 1;
             name = format!("{wanted}_{}_", self.renamed);
         }
-        self.take(&name, is_numbered);
+        self.reserve(&name, is_numbered);
         name
     }
 
@@ -55,7 +55,7 @@ impl Names {
             || self.outer.as_ref().is_some_and(|outer| outer.is_taken(name, is_numbered))
     }
 
-    fn take(&mut self, name: &str, is_numbered: bool) {
+    fn reserve(&mut self, name: &str, is_numbered: bool) {
         if is_numbered {
             self.numbered_stems.insert(stem(name).into());
         } else {

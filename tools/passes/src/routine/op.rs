@@ -70,11 +70,11 @@ impl Op {
 /// Panics unless the instruction set has this form.
 pub fn instruction(mnemonic: &str, operands: impl Into<Vec<Operand>>) -> Instruction {
     let operands = operands.into();
-    let reading =
+    let found_form =
         isa::lookup(mnemonic).into_iter().find(|found| found.form.slots.len() == operands.len());
     Instruction {
         guard: None,
-        mnemonic: reading.expect("passes make only declared forms"),
+        mnemonic: found_form.expect("passes make only declared forms"),
         operands,
     }
 }

@@ -1,8 +1,8 @@
 //! `structurize`: afterwards each loop has one entry and one exit, and branches nest.
 //!
-//! A short block is copied to each predecessor where that saves a guard. All else goes through one guard
-//! variable, which holds the number of the block that the thread runs next. That adds at most one
-//! instruction for each edge and a few for each block, and copies nothing.
+//! A short block is copied to each predecessor where that saves a guard. All else goes through one
+//! guard variable, which holds the number of the block that the thread runs next. That adds at most
+//! one instruction for each edge and a few for each block, and copies nothing.
 
 mod nesting;
 mod plan;
@@ -22,7 +22,7 @@ const INSTRUCTIONS_FOR_EACH_COPIED: usize = 4;
 
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let original = routine.blocks.clone();
-    prepare(routine);
+    unify_returns(routine);
     let mut plan = Plan::new(routine);
     let is_returned_from_once =
         original.iter().filter(|block| block.terminator == Terminator::Return).count() < 2;
@@ -34,12 +34,12 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
         plan = Plan::new(routine);
     }
     let order = apply(routine, plan, context);
-    routine.arrange(&order);
+    routine.reorder_blocks(&order);
     forget_uniform_calls(routine);
 }
 
 /// Gives the routine one return.
-fn prepare(routine: &mut Routine) {
+fn unify_returns(routine: &mut Routine) {
     let returns: Vec<_> = routine
         .block_ids()
         .filter(|&at| routine.blocks[at].terminator == Terminator::Return)
@@ -48,7 +48,7 @@ fn prepare(routine: &mut Routine) {
         let only = routine.add_block(Block::empty(Terminator::Return, routine.blocks[last].origin));
         returns.into_iter().for_each(|at| routine.blocks[at].terminator = Terminator::Jump(only));
     }
-    routine.blocks.iter_mut().for_each(|block| _ = block.terminator.drop_idle_branch());
+    routine.blocks.iter_mut().for_each(|block| _ = block.terminator.fold_trivial_branch());
 }
 
 /// Tells whether it copied any.
@@ -69,7 +69,7 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
             continue;
         }
         let decline = |reason| {
-            remarks.say(Action::Declined, block.span(), || {
+            remarks.emit(Action::Declined, block.span(), || {
                 format!("to copy a block, because {reason}")
             })
         };
@@ -87,7 +87,7 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
                     .iter_mut()
                     .filter(|to| **to == at)
                     .for_each(|to| *to = copy);
-                remarks.say(Action::Created, block.span(), || {
+                remarks.emit(Action::Created, block.span(), || {
                     "a copy of a block with several entries".into()
                 });
             }
@@ -103,8 +103,9 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
     let module = &mut *context.module;
     let next = routine.new_register(module, "%next", Type::U32);
     for (at, block) in BlockId::enumerate(&mut routine.blocks) {
-        let number =
-            |slot: usize| plan.announced[at][slot].map(|number| constant(number as u64, Type::U32));
+        let number = |slot: usize| {
+            plan.assignments[at][slot].map(|number| constant(number as u64, Type::U32))
+        };
         let set = match (&block.terminator, number(0), number(1)) {
             (&Terminator::Branch(guard, _), Some(a), Some(b)) => {
                 let (a, b) = if guard.negated { (b, a) } else { (a, b) };
@@ -120,18 +121,18 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
         };
         block.ops.extend(set.map(|set| Op::new(set, block.origin)));
         block.terminator.targets_mut().copy_from_slice(&plan.targets[at]);
-        block.terminator.drop_idle_branch();
+        block.terminator.fold_trivial_branch();
     }
-    let passes = routine.new_register(module, "%is_next", Type::Pred);
+    let is_next = routine.new_register(module, "%is_next", Type::Pred);
     for added in &plan.added {
         let targets = &plan.targets[routine.next_block_id()];
         let block = match *added {
             Added::Test(ref test) => {
-                let block = test_block(routine, test, [next, passes], [targets[0], targets[1]]);
+                let block = test_block(routine, test, [next, is_next], [targets[0], targets[1]]);
                 let purpose = if test.repeats { "a loop one exit" } else { "a block one entry" };
-                context
-                    .remarks
-                    .say(Action::Created, block.span(), || format!("a guard that gives {purpose}"));
+                context.remarks.emit(Action::Created, block.span(), || {
+                    format!("a guard that gives {purpose}")
+                });
                 block
             }
             Added::Case { switch, number } => {
@@ -154,12 +155,12 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
 fn test_block(
     routine: &Routine,
     test: &Test,
-    [next, passes]: [Register; 2],
+    [next, is_next]: [Register; 2],
     targets: [BlockId; 2],
 ) -> Block {
     let protected = &routine.blocks[test.block];
     let origin = protected.ops.first().map_or(protected.origin, |op| op.origin);
-    let [next, result] = [next, passes].map(Operand::Register);
+    let [next, result] = [next, is_next].map(Operand::Register);
     let [first, last] =
         [test.numbers.start, test.numbers.end - 1].map(|number| constant(number as u64, Type::U32));
     let compares = if first == last {
@@ -168,7 +169,7 @@ fn test_block(
         let above = instruction("setp.ge.u32", [result.clone(), next.clone(), first]);
         vec![above, instruction("setp.le.and.u32", [result.clone(), next, last, result])]
     };
-    let terminator = Terminator::Branch(Guard { predicate: passes, negated: false }, targets);
+    let terminator = Terminator::Branch(Guard { predicate: is_next, negated: false }, targets);
     Block {
         ops: compares.into_iter().map(|compare| Op::new(compare, origin)).collect(),
         ..Block::empty(terminator, origin)

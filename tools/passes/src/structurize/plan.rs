@@ -1,7 +1,9 @@
-//! Lays the blocks out as nested ifs and loops, and finds where threads must ask the guard variable.
+//! Lays the blocks out as nested ifs and loops, and finds where threads must ask the guard
+//! variable.
 //!
-//! Every construct falls through to what follows it. The walk carries the edges that are still open, with the
-//! blocks that they are bound for. A node gets a test only if some open edge is bound elsewhere.
+//! Every construct falls through to what follows it. The walk carries the edges that are still
+//! open, with the blocks that they are bound for. A node gets a test only if some open edge is
+//! bound elsewhere.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{replace, swap, take};
@@ -18,7 +20,7 @@ pub struct Plan {
     /// The new targets of each block. A test goes to its first if it passes.
     pub targets: Vec<Vec<BlockId>>,
     /// For each edge of a jump or branch, the number that the guard variable must hold on it.
-    pub announced: Vec<[Option<usize>; 2]>,
+    pub assignments: Vec<[Option<usize>; 2]>,
     /// Numbered after the routine's blocks.
     pub added: Vec<Added>,
 }
@@ -47,13 +49,13 @@ pub struct Test {
 type Edge = (BlockId, usize);
 
 #[derive(Default)]
-struct Flow {
+struct OpenEdges {
     /// Each with the number of its destination, unless the guard variable already holds that.
     edges: Vec<(Edge, Option<usize>)>,
     destinations: BTreeSet<usize>,
 }
 
-impl Flow {
+impl OpenEdges {
     fn merge(&mut self, mut other: Self) {
         if self.edges.len() < other.edges.len() {
             swap(&mut self.edges, &mut other.edges);
@@ -76,8 +78,8 @@ impl Flow {
 enum Task {
     Enter(BlockId),
     /// Enters a node from these edges alone.
-    Arm(Flow, BlockId),
-    Merge(Flow),
+    Arm(OpenEdges, BlockId),
+    Merge(OpenEdges),
     /// Closes the loop whose first block is at this place in the order.
     Repeat {
         index: usize,
@@ -89,10 +91,10 @@ struct Walk<'a> {
     routine: &'a Routine,
     nesting: &'a Nesting,
     plan: Plan,
-    flow: Flow,
+    flow: OpenEdges,
     tasks: Vec<Task>,
     /// The plain exit of each loop, until the loop is closed.
-    exits: Vec<Flow>,
+    exits: Vec<OpenEdges>,
 }
 
 impl Plan {
@@ -104,15 +106,15 @@ impl Plan {
                 .iter()
                 .map(|block| block.terminator.targets().to_vec())
                 .collect(),
-            announced: vec![[None; 2]; routine.blocks.len()],
+            assignments: vec![[None; 2]; routine.blocks.len()],
             ..Self::default()
         };
-        let exits = nesting.bodies.iter().map(|_| Flow::default()).collect();
+        let exits = nesting.bodies.iter().map(|_| OpenEdges::default()).collect();
         let mut walk = Walk {
             routine,
             nesting,
             plan,
-            flow: Flow::default(),
+            flow: OpenEdges::default(),
             tasks: vec![Task::Enter(BlockId::ENTRY)],
             exits,
         };
@@ -139,7 +141,7 @@ impl Plan {
     fn is_case(&self, block: BlockId) -> bool {
         block
             .index()
-            .checked_sub(self.announced.len())
+            .checked_sub(self.assignments.len())
             .is_some_and(|at| matches!(self.added[at], Added::Case { .. }))
     }
 }
@@ -161,8 +163,9 @@ impl Walk<'_> {
         }
     }
 
-    /// Leaves in the flow only what is bound for the node. Gives the rest, if it took a test to part them.
-    fn select(&mut self, node: BlockId, repeats: bool) -> Option<Flow> {
+    /// Leaves in the flow only what is bound for the node. Gives the rest, if it took a test to
+    /// part them.
+    fn select(&mut self, node: BlockId, repeats: bool) -> Option<OpenEdges> {
         let numbers = self.nesting.entries(node);
         if self.flow.is_bound_for(&numbers) {
             return None;
@@ -176,8 +179,8 @@ impl Walk<'_> {
         let mut others = self.connect(test, true);
         let selected = others.extract_if(numbers, |_| true).collect();
         self.plan.order.push(test);
-        self.flow = Flow { edges: vec![((test, 0), None)], destinations: selected };
-        Some(Flow { edges: vec![((test, 1), None)], destinations: others })
+        self.flow = OpenEdges { edges: vec![((test, 0), None)], destinations: selected };
+        Some(OpenEdges { edges: vec![((test, 1), None)], destinations: others })
     }
 
     /// Closes the open edges, and gives their destinations.
@@ -191,7 +194,7 @@ impl Walk<'_> {
                 let add = || self.plan.add(Added::Case { switch: from, number }, vec![to]);
                 self.plan.targets[from][slot] = *cases.entry((from, number)).or_insert_with(add);
             } else {
-                self.plan.announced[from][slot] = Some(number);
+                self.plan.assignments[from][slot] = Some(number);
             }
         }
         self.plan.order.extend(cases.into_values());
@@ -201,7 +204,7 @@ impl Walk<'_> {
     fn place(&mut self, block: BlockId) {
         self.connect(block, false);
         self.plan.order.push(block);
-        let mut arms: BTreeMap<BlockId, Flow> = BTreeMap::new();
+        let mut arms: BTreeMap<BlockId, OpenEdges> = BTreeMap::new();
         for (slot, &to) in self.plan.targets[block].iter().enumerate() {
             let flow = match (self.nesting.plain_exits[block], self.nesting.arm(block, to)) {
                 (Some((index, exit)), _) if exit == to => &mut self.exits[index],

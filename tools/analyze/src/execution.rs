@@ -10,25 +10,26 @@ use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Operation, Program, Site};
 use ptxrun_runtime::Origins;
 
-use crate::flow::Flow;
+use crate::flow::FlowGraph;
 use crate::lines::inline_chain;
 use crate::model::{
     Access, Branch, Crossing, Execution, Instruction, Phase, Position, SourcePosition,
 };
 
 #[derive(Clone, Copy)]
-pub struct Decoded<'a> {
+pub struct DecodedKernel<'a> {
     pub module: &'a Module,
     pub origins: &'a Origins,
     /// One for each function of the program.
-    pub flows: &'a [Flow<'a>],
+    pub flows: &'a [FlowGraph<'a>],
     pub program: &'a Program,
 }
 
-impl Decoded<'_> {
+impl DecodedKernel<'_> {
     pub fn execution(&self, block: Dim3, hooks: &Hooks) -> Execution {
         let report = ptxrun_jit::report_with_hooks(self.program, block, self.origins, hooks);
-        let meetings: Vec<_> = self.flows.iter().map(Flow::meetings).collect();
+        let reconvergence_points: Vec<_> =
+            self.flows.iter().map(FlowGraph::reconvergence_points).collect();
         // One PTX instruction may decode to several.
         let origins = |chain: &[Site]| {
             chain.iter().map(|&site| (site.function, self.statement(site).1)).collect::<Vec<_>>()
@@ -38,14 +39,18 @@ impl Decoded<'_> {
         Execution {
             tier: if report.general_tier { "general" } else { "fast" },
             lanes: report.lanes,
-            branches: report.branches.iter().map(|branch| self.branch(branch, &meetings)).collect(),
+            branches: report
+                .branches
+                .iter()
+                .map(|branch| self.branch(branch, &reconvergence_points))
+                .collect(),
             accesses: accesses.filter_map(|access| self.access(access)).collect(),
             phases: report.phases.iter().map(|phase| self.phase(phase)).collect(),
             crossings: report.crossings.iter().map(|crossing| self.crossing(crossing)).collect(),
         }
     }
 
-    fn statement(&self, site: Site) -> (&Flow<'_>, usize) {
+    fn statement(&self, site: Site) -> (&FlowGraph<'_>, usize) {
         let function = site.function.0 as usize;
         (
             &self.flows[function],
@@ -88,11 +93,15 @@ impl Decoded<'_> {
         }
     }
 
-    fn branch(&self, branch: &BranchReport, meetings: &[Vec<Option<BlockId>>]) -> Branch {
+    fn branch(
+        &self,
+        branch: &BranchReport,
+        reconvergence_points: &[Vec<Option<BlockId>>],
+    ) -> Branch {
         let at = self.instruction(&branch.at);
         let Position { function, block, .. } = at.position;
         let condition =
-            self.flows[function].jump(block).and_then(|jump| match jump.mnemonic.opcode() {
+            self.flows[function].terminator(block).and_then(|jump| match jump.mnemonic.opcode() {
                 Opcode::Brx => jump.operands.first().cloned(),
                 _ => Some(Operand::Register(jump.guard?.predicate)),
             });
@@ -101,7 +110,7 @@ impl Decoded<'_> {
             divergent: branch.divergent,
             condition: condition.map(|operand| self.module.show(&operand).to_string()),
             cause: branch.cause.as_ref().map(|cause| self.instruction(cause)),
-            meets_at: meetings[function][block].filter(|_| branch.divergent),
+            meets_at: reconvergence_points[function][block].filter(|_| branch.divergent),
         }
     }
 

@@ -23,7 +23,7 @@ pub use isa::{Family, Modifier, Opcode, Role, Shape};
 pub use keywords::*;
 pub use link::parse_linked;
 pub use module::*;
-pub use parse::{parse, parse_target, parse_version};
+pub use parse::{Mismatch, OperandError, parse, parse_target, parse_version};
 pub use selector::*;
 
 /// A range of bytes in the parsed text.

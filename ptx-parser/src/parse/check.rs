@@ -10,14 +10,8 @@ use crate::{
 type Checked = Result<(), OperandError>;
 
 impl Module {
-    /// Type-checks an instruction that a pass has made or changed. The error is the index of the
-    /// first operand that does not fit, with the message for it.
-    pub fn check(&self, instruction: &Instruction) -> Result<(), (usize, String)> {
-        self.check_operands(instruction).map_err(|it| (it.position, it.error.to_string()))
-    }
-
-    /// Finds the first operand that does not fit its slot.
-    pub(super) fn check_operands(&self, instruction: &Instruction) -> Result<(), Mismatch> {
+    /// Type-checks an instruction. The error is for the first operand that does not fit its slot.
+    pub fn check(&self, instruction: &Instruction) -> Result<(), Mismatch> {
         let Instruction { mnemonic, operands, .. } = instruction;
         for (at, (slot, operand)) in mnemonic.form.slots.iter().zip(operands).enumerate() {
             self.check_slot(mnemonic, slot, operand).map_err(|error| error.at(at))?;

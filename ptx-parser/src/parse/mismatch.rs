@@ -4,6 +4,7 @@ use crate::isa::Values;
 use crate::{Selector, Type};
 
 /// An operand that does not fit a form.
+#[derive(Debug)]
 pub struct Mismatch {
     /// The index of the operand.
     pub position: usize,

@@ -20,6 +20,7 @@ mod variable;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::lex::is_name_byte;
+pub use self::mismatch::{Mismatch, OperandError};
 pub(crate) use self::skim::PieceStart;
 use crate::{Error, Item, Linkage, Module, Span, StateSpace, Symbol, Target};
 

@@ -58,7 +58,7 @@ impl Parser<'_> {
             let instruction = Instruction { guard, mnemonic, operands: values };
             let checked = self
                 .module
-                .check_operands(&instruction)
+                .check(&instruction)
                 .and_then(|()| self.check_braces(&instruction, &layout));
             match (checked, objection) {
                 (Ok(()), None) => return Ok(instruction),

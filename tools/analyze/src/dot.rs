@@ -7,6 +7,7 @@ use crate::model::{Function, Kernel, Region, Report};
 
 const DIVERGENT: &str = r##"color="#d7191c", penwidth=2"##;
 
+/// Writes the report as one graph, with a cluster for each function of each kernel.
 pub fn write_dot(report: &Report, output: &mut dyn Write) -> Result<()> {
     writeln!(output, "digraph {} {{", quoted(&report.file))?;
     writeln!(output, r#"graph [fontname="Helvetica", fontsize=11, labeljust=l, ranksep=0.3];"#)?;
@@ -47,6 +48,7 @@ fn write_nodes(
     divergence: &[Option<bool>],
     output: &mut dyn Write,
 ) -> Result<()> {
+    // The regions are in preorder, so a stack of the open clusters is enough to nest them.
     let mut open = Vec::new();
     for region in &function.regions {
         while open.pop_if(|cluster| Some(*cluster) != region.parent).is_some() {
@@ -76,6 +78,8 @@ fn write_nodes(
     open.iter().try_for_each(|_| writeln!(output, "}}"))
 }
 
+/// Returns a region's colour: orange if it is unstructured, grey for a sequence, blue for a loop,
+/// and green otherwise.
 fn fill(region: &Region) -> &'static str {
     match region.kind {
         "proper" | "improper" => "#fde9c9",
@@ -105,7 +109,7 @@ fn write_edges(
     Ok(())
 }
 
-/// In a label, a backslash starts an escape and an ampersand an entity.
+/// Quotes text for a label, in which a backslash would start an escape and an ampersand an entity.
 fn quoted(text: &str) -> String {
     let escaped =
         text.replace('\\', r"\\").replace('"', r#"\""#).replace('&', "&amp;").replace('\n', r"\n");

@@ -1,4 +1,8 @@
-//! Restates what the JIT knows about a kernel's lanes in terms of its PTX.
+//! Builds a report's [`Execution`]: restates what the JIT knows about a kernel's lanes in terms of
+//! its PTX.
+//!
+//! The JIT names an instruction by a *chain* of [`Site`]s: the instruction itself, and then each
+//! call that was inlined around it.
 
 use std::collections::HashSet;
 
@@ -16,21 +20,23 @@ use crate::model::{
     Access, Branch, Crossing, Execution, Instruction, Phase, Position, SourcePosition,
 };
 
+/// A decoded kernel, with what is needed to lead its instructions back to the PTX.
 #[derive(Clone, Copy)]
 pub struct DecodedKernel<'a> {
     pub module: &'a Module,
     pub origins: &'a Origins,
-    /// One for each function of the program.
+    /// The control-flow graph of each of the program's functions, in the same order.
     pub flows: &'a [FlowGraph<'a>],
     pub program: &'a Program,
 }
 
 impl DecodedKernel<'_> {
+    /// Asks the JIT about a launch with this thread block shape.
     pub fn execution(&self, block: Dim3, hooks: &Hooks) -> Execution {
         let report = ptxrun_jit::report_with_hooks(self.program, block, self.origins, hooks);
         let reconvergence_points: Vec<_> =
             self.flows.iter().map(FlowGraph::reconvergence_points).collect();
-        // One PTX instruction may decode to several.
+        // One PTX instruction may decode to several accesses, of which only the first is reported.
         let origins = |chain: &[Site]| {
             chain.iter().map(|&site| (site.function, self.statement(site).1)).collect::<Vec<_>>()
         };
@@ -50,6 +56,7 @@ impl DecodedKernel<'_> {
         }
     }
 
+    /// Returns the function and the index of the PTX statement that a site was decoded from.
     fn statement(&self, site: Site) -> (&FlowGraph<'_>, usize) {
         let function = site.function.0 as usize;
         (
@@ -72,6 +79,8 @@ impl DecodedKernel<'_> {
         }
     }
 
+    /// Describes the instruction that a chain names. The implicit return at a closing brace appears
+    /// as `ret`.
     fn instruction(&self, chain: &[Site]) -> Instruction {
         let (flow, statement) = self.statement(chain[0]);
         let shown = flow

@@ -1,10 +1,12 @@
-//! The basic blocks of a parsed function.
+//! The control-flow graph of a parsed function. It refers to statements by their index, and changes
+//! none, so that the report matches the text.
 
 use ptx_parser::{
     Body, Instruction, LabelId, LabelKind, LocationId, Opcode, Operand, Span, StatementKind,
 };
 use ptxrun_analysis::{BlockId, Cfg, Dominators, join_points};
 
+/// A function's body, divided into basic blocks.
 pub struct FlowGraph<'a> {
     pub body: &'a Body,
     pub blocks: Vec<Block>,
@@ -13,11 +15,13 @@ pub struct FlowGraph<'a> {
     locations: Vec<Option<LocationId>>,
 }
 
+/// A basic block.
 #[derive(Default)]
 pub struct Block {
-    /// The first that some branch names.
+    /// The block's first label that some branch names.
     pub label: Option<LabelId>,
-    /// The numbers of its instructions' statements. Only the function's last block may have none.
+    /// The indices of the statements that are instructions. Only the function's last block may have
+    /// none.
     pub instructions: Vec<usize>,
     first_statement: usize,
 }
@@ -47,7 +51,8 @@ impl<'a> FlowGraph<'a> {
         flow
     }
 
-    /// Fills in the blocks and the locations, and returns the block that each target starts.
+    /// Fills in the basic blocks and the locations, and returns the block that each target label
+    /// starts.
     fn split(&mut self, is_target: &[bool]) -> Vec<BlockId> {
         let mut block_at_label = vec![BlockId::ENTRY; is_target.len()];
         let mut current = Block::default();
@@ -88,7 +93,7 @@ impl<'a> FlowGraph<'a> {
         block_at_label
     }
 
-    /// The branch, return, exit or trap that ends a block.
+    /// Returns the branch, return, exit or trap that ends a basic block, if it has one.
     pub fn terminator(&self, block: BlockId) -> Option<&'a Instruction> {
         instruction(self.body, *self.blocks[block].instructions.last()?)
             .filter(|last| targets(self.body, last).is_some())
@@ -98,21 +103,24 @@ impl<'a> FlowGraph<'a> {
         self.terminator(block).is_none_or(|jump| jump.guard.is_some())
     }
 
+    /// Returns the basic block that holds a statement.
     pub fn block_of(&self, statement: usize) -> BlockId {
         BlockId::new(self.blocks.partition_point(|block| block.first_statement <= statement) - 1)
     }
 
-    /// The number after the last statement stands for the closing brace.
+    /// Returns a statement's span. The index after the last statement stands for the closing brace.
     pub fn span(&self, statement: usize) -> Span {
         self.body.statements.get(statement).map_or(self.body.end, |statement| statement.span)
     }
 
+    /// Returns the `.loc` that is in force at a statement.
     pub fn location(&self, statement: usize) -> Option<LocationId> {
         self.locations[statement]
     }
 
-    /// For each block, where the lanes that part at its end meet again.
+    /// Returns, for each basic block, where the lanes that diverge at its end meet again.
     pub fn reconvergence_points(&self) -> Vec<Option<BlockId>> {
+        // A way out ends the function at once, or traps. No lanes wait for those that take it.
         let is_way_out = |block: BlockId| {
             let traps =
                 self.terminator(block).is_some_and(|jump| jump.mnemonic.opcode() == Opcode::Trap);
@@ -123,12 +131,8 @@ impl<'a> FlowGraph<'a> {
         let joins = join_points(&self.cfg, is_way_out);
         let post = Dominators::post(&self.cfg);
         // If all ways but one lead straight out, the lanes meet only where they end, if at all.
-        let meeting = |block: BlockId| match self
-            .cfg
-            .successors(block)
-            .filter(|&to| !is_way_out(to))
-            .nth(1)
-        {
+        let onward = |block| self.cfg.successors(block).filter(|&to| !is_way_out(to));
+        let meeting = |block: BlockId| match onward(block).nth(1) {
             Some(_) => joins[block].or(post.immediate(block)),
             None => post.immediate(block).filter(|_| {
                 self.terminator(block).is_none_or(|jump| targets(self.body, jump) != Some(&[]))
@@ -138,6 +142,7 @@ impl<'a> FlowGraph<'a> {
     }
 }
 
+/// Returns the statement with this index, if it is a known instruction.
 pub fn instruction(body: &Body, statement: usize) -> Option<&Instruction> {
     match &body.statements.get(statement)?.kind {
         StatementKind::Instruction(instruction) => Some(instruction),
@@ -145,7 +150,8 @@ pub fn instruction(body: &Body, statement: usize) -> Option<&Instruction> {
     }
 }
 
-/// Where an instruction can send control, if it ends a block.
+/// Returns the labels that a terminator can jump to, which are none if it leaves the function.
+/// Returns `None` for any other instruction.
 fn targets<'a>(body: &'a Body, instruction: &'a Instruction) -> Option<&'a [LabelId]> {
     match (instruction.mnemonic.opcode(), instruction.operands.last()) {
         (Opcode::Bra | Opcode::Brx, Some(Operand::Label(label))) => match &body[*label].kind {

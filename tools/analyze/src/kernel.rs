@@ -19,10 +19,11 @@ use crate::structure;
 
 const DEFAULT_BLOCK: BlockShape = BlockShape { shape: [256, 1, 1], from: ShapeOrigin::Default };
 
-/// Where global variables are taken to lie. Only their alignment matters.
+/// The address at which global variables are taken to start. Only their alignment matters.
 const GLOBAL_BASE: u64 = 1 << 40;
 
-/// The shape that a kernel's `.reqntid` or `.maxntid` gives, if a block can have it, or else a common one.
+/// Returns the thread block shape that a kernel's `.reqntid` or `.maxntid` gives, if a device can
+/// run it, or else 256 threads.
 pub fn declared_block(module: &Module, kernel: FunctionId) -> BlockShape {
     let declared = |(tuning, from)| {
         let extents = module[kernel].prototype.tuning(tuning)?;
@@ -36,6 +37,15 @@ pub fn declared_block(module: &Module, kernel: FunctionId) -> BlockShape {
     directives.into_iter().find_map(declared).unwrap_or(DEFAULT_BLOCK)
 }
 
+/// Why a kernel's report has nothing from the JIT.
+#[derive(Debug, thiserror::Error)]
+enum NoExecution {
+    #[error("{function} has {blocks} basic blocks, and --max-basic-blocks is {limit}")]
+    TooLarge { function: String, blocks: usize, limit: usize },
+    #[error("line {line}: {error}")]
+    Undecodable { line: u32, error: DecodeError },
+}
+
 /// Reports on the kernels of one module.
 pub struct Analyzer<'a> {
     module: &'a PtxModule,
@@ -46,16 +56,19 @@ pub struct Analyzer<'a> {
 }
 
 impl<'a> Analyzer<'a> {
-    /// The hooks hear the JIT's passes. It is not asked about a function with more than `max_blocks` blocks.
+    /// Prepares to analyse a module. The hooks receive the events of the JIT's passes. A kernel
+    /// that has or calls a function with more than `max_blocks` basic blocks is not given to the
+    /// JIT.
     pub fn new(module: &'a PtxModule, hooks: &'a Hooks, max_blocks: usize) -> Self {
         let addresses = Layout::new(&module.parsed).map(|layout| addresses(&layout));
         Self { module, hooks, max_blocks, lines: module.source.lines(), addresses }
     }
 
+    /// Reports on one kernel, as launched with this thread block shape.
     pub fn kernel(&self, id: FunctionId, block: BlockShape) -> Kernel {
         let module = &self.module.parsed;
         let lines = &self.lines;
-        // Decoding fails for the same reason, and gives it.
+        // If this fails, decoding fails below for the same reason, and that error is reported.
         let (ids, variables) =
             decode::reached(module, id).unwrap_or_else(|_| (vec![id], BTreeSet::new()));
         let flows: Vec<_> =
@@ -71,18 +84,19 @@ impl<'a> Analyzer<'a> {
         let [x, y, z] = block.shape;
         let too_large = functions.iter().find(|function| function.leaves.len() > self.max_blocks);
         let execution = match (&program, too_large) {
-            (Ok(_), Some(large)) => Err(format!(
-                "{} has {} basic blocks, and --max-basic-blocks is {}",
-                large.plain_name,
-                large.leaves.len(),
-                self.max_blocks
-            )),
+            (Ok(_), Some(large)) => Err(NoExecution::TooLarge {
+                function: large.plain_name.clone(),
+                blocks: large.leaves.len(),
+                limit: self.max_blocks,
+            }),
             (Ok(program), None) => {
                 let origins = &Origins::new(&self.module.source.text, lines, module, program);
                 let decoded = DecodedKernel { module, origins, flows: &flows, program };
                 Ok(decoded.execution(Dim3::new(x, y, z), self.hooks))
             }
-            (Err(error), _) => Err(format!("line {}: {error}", lines.line(error.span))),
+            (Err(error), _) => {
+                Err(NoExecution::Undecodable { line: lines.line(error.span), error: error.clone() })
+            }
         };
         Kernel {
             name: module[id].name.clone(),
@@ -91,12 +105,14 @@ impl<'a> Analyzer<'a> {
             block,
             uses: uses(module, &ids, &flows, &variables, program.as_ref().ok()),
             functions,
-            missing: execution.as_ref().err().cloned(),
+            missing: execution.as_ref().err().map(NoExecution::to_string),
             execution: execution.ok(),
         }
     }
 }
 
+/// Gives the module's variables made-up addresses, since decoding needs some and there is no
+/// device.
 fn addresses(layout: &Layout) -> Addresses {
     let mut global = GLOBAL_BASE;
     let mut constant = 0_u64;
@@ -109,6 +125,8 @@ fn addresses(layout: &Layout) -> Addresses {
     Addresses { variables: variables.collect(), function_base: FUNCTION_WINDOW }
 }
 
+/// Lists the functions that a kernel calls, and the memory that it uses. `functions` starts with
+/// the kernel.
 fn uses(
     module: &Module,
     functions: &[FunctionId],
@@ -152,7 +170,7 @@ fn uses(
     }
 }
 
-/// The functions that a body calls by name.
+/// Returns the functions that a body calls by name.
 fn called(flow: &FlowGraph) -> impl Iterator<Item = FunctionId> {
     let instructions =
         (0..flow.body.statements.len()).filter_map(|statement| instruction(flow.body, statement));

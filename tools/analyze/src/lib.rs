@@ -1,9 +1,10 @@
-//! What `ptxrun analyze` says about a kernel, and the three ways to write it.
+//! The report that `ptxrun analyze` gives on a kernel, as text, JSON or a Graphviz graph.
 //!
-//! The region trees come from the parsed module, so they need no instruction to be implemented. All that
-//! concerns lanes comes from the JIT.
+//! [`Analyzer`] builds the [`model`], and the three `write_` functions format it. The region trees
+//! come from the parsed module, so they need no instruction to be implemented. All that concerns
+//! lanes comes from the JIT.
 //!
-//! Internal to ptxrun: this API changes without notice.
+//! This crate is internal to ptxrun, and its API changes without notice.
 
 mod dot;
 mod execution;
@@ -20,6 +21,7 @@ pub use dot::write_dot;
 pub use kernel::{Analyzer, declared_block};
 pub use text::write_text;
 
+/// Writes the report as JSON, on one line.
 pub fn write_json(report: &model::Report, output: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer(&mut *output, report)?;
     writeln!(output)

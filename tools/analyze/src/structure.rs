@@ -1,4 +1,4 @@
-//! A function's blocks and region tree, as the report has them.
+//! Builds the report on a function's basic blocks and its region tree.
 
 use ptx_parser::{FunctionId, LineIndex, Module};
 use ptxrun_analysis::{BlockId, RegionTree};
@@ -8,6 +8,7 @@ use crate::flow::FlowGraph;
 use crate::lines::inline_chain;
 use crate::model::{Block, Function, Lines, Loop, Region, SourceLines};
 
+/// Describes one function. `index` finds lines in the module's text.
 pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &FlowGraph) -> Function {
     let tree = RegionTree::new(&flow.cfg);
     let block = |id: BlockId| {
@@ -38,7 +39,8 @@ pub fn function(module: &Module, index: &LineIndex, id: FunctionId, flow: &FlowG
     }
 }
 
-/// Inlined code counts at the line of the function's own call.
+/// Returns the source lines that these instructions span, in the file of the first. Inlined code
+/// counts at the line of the function's own call.
 fn source_lines(module: &Module, flow: &FlowGraph, instructions: &[usize]) -> Option<SourceLines> {
     let own = |&statement: &usize| {
         Some(inline_chain(flow.body, flow.location(statement)).last()?.position)

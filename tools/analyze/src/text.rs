@@ -1,4 +1,4 @@
-//! The report as text for reading.
+//! Writes the report as text for people to read.
 
 use std::fmt::{self, Display};
 use std::io::{Result, Write};
@@ -10,9 +10,11 @@ use crate::model::{
     SourceLines, Uses,
 };
 
-/// Deeper regions show their depth as a number, or the text would grow with the square of it.
+/// The deepest level that is indented. Deeper regions show their depth as a number, or the text
+/// would grow with the square of the depth.
 const MAX_INDENTATION: usize = 24;
 
+/// Writes each kernel's memory use, regions, branches, accesses and phases.
 pub fn write_text(report: &Report, output: &mut dyn Write) -> Result<()> {
     for (index, kernel) in report.kernels.iter().enumerate() {
         if index > 0 {
@@ -119,13 +121,14 @@ fn write_tree(
     Ok(())
 }
 
-/// The lines of the PTX and of the source that each region spans.
+/// Returns the lines of the PTX, and the file and lines of the source, that each region spans.
 fn extents(function: &Function) -> Vec<(Lines, Option<(&str, Lines)>)> {
     let of_entry = |region: &Region| {
         let block = &function.blocks[region.entry];
         (block.lines, block.source.as_ref().map(|source| (&*source.file, source.lines)))
     };
     let mut extents: Vec<_> = function.regions.iter().map(of_entry).collect();
+    // In reverse preorder, a region is complete before it extends its parent.
     for region in function.regions.iter().rev() {
         let Some(parent) = region.parent else { continue };
         let (lines, source) = extents[region.id];
@@ -202,6 +205,7 @@ fn write_execution(kernel: &Kernel, execution: &Execution, output: &mut dyn Writ
         }
     }
 
+    // Uniform loads of parameters are in every kernel, and would only hide the others.
     let accesses: Vec<_> = execution
         .accesses
         .iter()
@@ -242,7 +246,7 @@ fn write_execution(kernel: &Kernel, execution: &Execution, output: &mut dyn Writ
     Ok(())
 }
 
-/// JSON has the whole path.
+/// Returns the last component of a path. Only the JSON has the whole path.
 fn file_name(path: &str) -> impl Display {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

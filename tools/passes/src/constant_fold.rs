@@ -1,5 +1,8 @@
-//! `constant-fold`: conditional constant propagation (Wegman and Zadeck), on the engines' own
-//! meanings.
+//! `constant-fold`: conditional constant propagation (Wegman and Zadeck).
+//!
+//! The analysis is optimistic: it follows only the edges that can be taken given the constants
+//! found so far. Instructions are evaluated by `ptxrun_machine`, so a folded result is the one that
+//! the engines would compute.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +17,8 @@ use crate::effects::{LivePlaces, Place, is_pure};
 use crate::pipeline::Context;
 use crate::routine::{Op, Routine, Terminator, constant, copy};
 
-/// The scalar registers whose bits are known at one point.
+/// The scalar registers whose bits are known at one point. A register that is absent may hold
+/// anything.
 #[derive(Clone, Default)]
 struct Constants(FxHashMap<Place, u64>);
 
@@ -38,7 +42,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     }
 }
 
-/// What is known at the start of each block that can run.
+/// Returns the constants at the start of each basic block, or `None` for a block that is never
+/// reached. The worklist holds positions in reverse postorder, and the earliest is taken first.
 fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Constants>> {
     let live = LivePlaces::new(routine, module);
     let order = routine.cfg().reverse_postorder();
@@ -52,12 +57,8 @@ fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Constants>> {
         let mut known = starts[at].clone().unwrap_or_default();
         block.ops.iter().for_each(|op| known.transfer(module, op));
         let choice = known.taken_target(&block.terminator);
-        for &target in block
-            .terminator
-            .targets()
-            .iter()
-            .filter(|&&target| choice.is_none_or(|only| only == target))
-        {
+        let targets = block.terminator.targets().iter();
+        for &target in targets.filter(|&&target| choice.is_none_or(|only| only == target)) {
             let before = starts[target].as_ref().map(|start| start.0.len());
             let start = starts[target].get_or_insert_with(|| {
                 Constants(
@@ -66,6 +67,8 @@ fn propagate(routine: &Routine, module: &Module) -> Vec<Option<Constants>> {
                         .collect(),
                 )
             });
+            // The meet keeps the constants on which all edges agree. A set only ever shrinks, so
+            // its size tells whether it has changed.
             start.0.retain(|place, bits| known.0.get(place) == Some(bits));
             if before != Some(start.0.len()) {
                 work.insert(ranks[target]);
@@ -89,11 +92,13 @@ impl Constants {
         }
     }
 
+    /// Returns whether a guard holds, or `None` if its predicate is not constant. An absent guard
+    /// holds.
     fn guard_holds(&self, guard: Option<Guard>) -> Option<bool> {
         guard.map_or(Some(true), |guard| Some((self.bits(guard.predicate)? != 0) != guard.negated))
     }
 
-    /// The one target that a branch can take.
+    /// Returns the only target that a branch or switch can take, if its selector is constant.
     fn taken_target(&self, terminator: &Terminator) -> Option<BlockId> {
         match terminator {
             Terminator::Branch(guard, targets) => {
@@ -106,6 +111,7 @@ impl Constants {
         }
     }
 
+    /// The transfer function: updates the constants to those after `op`.
     fn transfer(&mut self, module: &Module, op: &Op) {
         let runs = self.guard_holds(op.guard());
         if runs == Some(false) {
@@ -118,7 +124,7 @@ impl Constants {
             .extend(results.into_iter().flatten().map(|(register, bits)| (register.into(), bits)));
     }
 
-    /// The results, if they are constant and every GPU gives the same.
+    /// Evaluates an instruction, if its results are constant and every GPU gives the same.
     fn results(&self, module: &Module, instruction: &Instruction) -> Option<Vec<(Register, u64)>> {
         let mnemonic = &instruction.mnemonic;
         let is_inexact = mnemonic.has(Modifier::Approx) || mnemonic.has(Modifier::Full);
@@ -132,7 +138,8 @@ impl Constants {
             Some(chosen) => decode::evaluate(module, &chosen, |register| self.bits(register)),
             None => decode::evaluate(module, instruction, |register| self.bits(register)),
         }?;
-        // Which NaN an operation gives is not specified.
+        // Which NaN an operation gives is not specified, so a computed NaN is not folded. Nor is
+        // any result in a float type other than `.f32` and `.f64`.
         let ty = mnemonic.form.slots[0].value_type(mnemonic).0;
         let computes = !matches!(mnemonic.opcode(), Opcode::Mov | Opcode::Selp);
         let is_plain = |&(_, bits): &(Register, u64)| match ty {
@@ -149,7 +156,7 @@ impl Constants {
             && self.value(&operands[2], mnemonic.types[0]) == Some(0)
     }
 
-    /// The `mov` that a `selp` with a known predicate amounts to.
+    /// Returns the `mov` that a `selp` with a constant predicate amounts to.
     fn select_as_move(&self, module: &Module, select: &Instruction) -> Option<Instruction> {
         let (Opcode::Selp, [Operand::Register(result), a, b, c]) =
             (select.mnemonic.opcode(), &select.operands[..])
@@ -165,6 +172,8 @@ impl Constants {
         copy(module, *result, chosen)
     }
 
+    /// Appends to `output` what `op` simplifies to: nothing, moves of constants, or itself with
+    /// constant operands.
     fn rewrite(&self, context: &Context<'_>, mut op: Op, output: &mut Vec<Op>) {
         let module = &*context.module;
         let origin = op.origin;
@@ -207,7 +216,8 @@ impl Constants {
         output.push(op);
     }
 
-    /// Only where `ptxas` takes a constant in every source.
+    /// Replaces constant source registers by immediates, and returns whether it replaced any. It
+    /// handles only instructions for which `ptxas` takes a constant in every source.
     fn substitute(&self, instruction: &mut Instruction) -> bool {
         use Opcode::*;
         let takes_constants = matches!(

@@ -1,4 +1,7 @@
-//! `dead-code`. Loads from memory stay, since one that nothing uses can still fault.
+//! `dead-code`: removes computations whose results are unused.
+//!
+//! An instruction is dead if nothing that it writes is both live after it and needed by some
+//! effect. Loads from memory stay, since one that nothing uses can still fault.
 
 use ptx_parser::Module;
 use ptxrun_analysis::hooks::Action;
@@ -16,7 +19,8 @@ fn is_removable(routine: &Routine, module: &Module, op: &Op) -> bool {
     op.instruction().is_some_and(|instruction| routine.is_repeatable(module, instruction))
 }
 
-/// Tells whether it removed anything.
+/// Walks each basic block backwards and removes its dead instructions. Returns whether it removed
+/// any.
 fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
     let module = &*context.module;
     let liveness = LivePlaces::new(routine, module);
@@ -50,7 +54,8 @@ fn sweep(routine: &mut Routine, context: &Context<'_>) -> bool {
     routine.size() < size
 }
 
-/// The places on which some effect depends. Liveness alone would keep a counter that only feeds itself.
+/// Returns the places on which some effect or terminator depends, as the mark phase of
+/// mark-and-sweep finds them. Liveness alone would keep a counter that only feeds itself.
 fn useful_places(routine: &Routine, module: &Module) -> FxHashSet<Place> {
     let mut work: Vec<_> =
         routine.block_ids().flat_map(|at| routine.terminator_reads(module, at)).collect();
@@ -58,10 +63,9 @@ fn useful_places(routine: &Routine, module: &Module) -> FxHashSet<Place> {
     for op in routine.ops() {
         let access = op.access();
         if is_removable(routine, module, op) {
-            access
-                .writes
-                .iter()
-                .for_each(|&place| sources.entry(place).or_default().extend(&access.reads));
+            for &place in &access.writes {
+                sources.entry(place).or_default().extend(&access.reads);
+            }
         } else {
             work.extend(access.reads);
         }

@@ -1,12 +1,15 @@
-//! Debug directives that stay true when code changes.
+//! Keeps a module's debug information correct when its code changes.
 
 use ptx_parser::{Datum, DebugAddress, Item, Location, Module, Section, StatementKind};
 use rustc_hash::FxHashSet;
 
 const STRINGS: &str = ".debug_str";
 
-/// Leaves what `nvcc -lineinfo` writes. The DWARF of `nvcc -G` describes labels, registers and functions that
-/// may be gone, and PTX gives it as bare bytes, which cannot be edited.
+/// Strips the debug information down to what `nvcc -lineinfo` writes: the files and function names
+/// that `.loc` directives use.
+///
+/// The DWARF of `nvcc -G` describes labels, registers and functions that may be gone, and PTX gives
+/// it as bare bytes, which cannot be edited.
 pub fn keep_only_lines(module: &mut Module) {
     let bodies = module.functions.iter().filter_map(|function| function.body.as_ref());
     let locations: Vec<&Location> = bodies
@@ -25,6 +28,7 @@ pub fn keep_only_lines(module: &mut Module) {
 
     module.files.retain(|file| files.contains(&file.index));
     module.sections.retain(|section| section.name == STRINGS && !names.is_empty());
+    // Unused strings can go only if each name has a label of its own. An offset would move.
     for section in
         module.sections.iter_mut().filter(|section| !has_offsets && !names.contains(&section.name))
     {
@@ -40,7 +44,7 @@ pub fn keep_only_lines(module: &mut Module) {
     module.target.names.retain(|name| name != "debug");
 }
 
-/// A function's name as a debug string, which is added if it is not there.
+/// Returns the address of a function's name in `.debug_str`, and adds the name if it is not there.
 pub fn function_name(module: &mut Module, name: &str) -> DebugAddress {
     let label = format!("$L_name_{}", name.replace('%', "$"));
     let at =

@@ -1,4 +1,5 @@
-//! What operations read, write and otherwise do. An unknown instruction may do anything.
+//! What operations read, write and otherwise do, and the liveness that follows from that. An
+//! unknown instruction may read and write every register that it names.
 
 use ptx_parser::isa::SlotKind;
 use ptx_parser::{
@@ -11,9 +12,11 @@ use smallvec::SmallVec;
 
 use crate::routine::{Op, Routine, Terminator};
 
-/// A whole register, whichever component is named, or the carry flag.
+/// The unit that dataflow analyses track: a whole register, whichever component is named, or the
+/// carry flag.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Place {
+    /// A declaration, and the register's number if that is a `%r<N>`.
     Register(VariableId, u32),
     Carry,
 }
@@ -26,15 +29,18 @@ impl From<Register> for Place {
 
 pub type Places = SmallVec<[Place; 4]>;
 
+/// The places that one operation uses and defines.
 #[derive(Default)]
 pub struct Access {
     pub reads: Places,
-    /// All that it may write.
+    /// The places that it may write.
     pub writes: Places,
-    /// Those of which nothing old is left.
+    /// The places that it certainly overwrites whole. A guarded write or a write to one component
+    /// kills nothing.
     pub kills: Places,
 }
 
+/// Returns the register that an operand names, so that it can be replaced.
 pub fn register_of_mut(operand: &mut Operand) -> Option<&mut Register> {
     match operand.innermost_mut() {
         Operand::Register(register)
@@ -45,19 +51,21 @@ pub fn register_of_mut(operand: &mut Operand) -> Option<&mut Register> {
     }
 }
 
-/// How many operands at the start are written.
+/// Returns how many leading operands the instruction writes.
 pub fn result_count(instruction: &Instruction) -> usize {
     let slots = instruction.mnemonic.form.slots.iter();
     slots.take_while(|slot| matches!(slot.kind, SlotKind::Destination | SlotKind::List)).count()
 }
 
-/// Whether an instruction does nothing but write registers, and the carry flag, from its operands.
+/// Returns whether an instruction does nothing but compute registers, and the carry flag, from its
+/// operands.
 pub fn is_pure(instruction: &Instruction) -> bool {
     use Family::*;
     matches!(instruction.mnemonic.opcode().family(), Arithmetic | Logic | Conversion | Video)
         && !instruction.operands.iter().flat_map(Operand::elements).any(is_volatile_special)
 }
 
+/// Returns whether the operand is a special register that may change between two reads.
 fn is_volatile_special(operand: &Operand) -> bool {
     use Special::*;
     matches!(
@@ -124,16 +132,15 @@ impl Op {
         access
     }
 
-    /// Each variable that it names, registers included.
+    /// Returns each variable that the operation names, including registers.
     pub fn variables(&self) -> impl Iterator<Item = VariableId> {
         let operands = match &self.kind {
             StatementKind::Instruction(instruction) => &instruction.operands[..],
             StatementKind::Unknown(unknown) => &unknown.mentions,
             _ => &[],
         };
-        let named = operands.iter().flat_map(Operand::elements).filter_map(|operand| match operand
-            .symbol(
-        )? {
+        let symbols = operands.iter().flat_map(Operand::elements).filter_map(Operand::symbol);
+        let named = symbols.filter_map(|symbol| match symbol {
             Symbol::Variable(id) => Some(id),
             Symbol::Function(_) => None,
         });
@@ -142,8 +149,8 @@ impl Op {
             .chain(self.guard().map(|guard| guard.predicate.variable))
     }
 
-    /// Whether it matters which threads run this very statement together, as for a barrier or a
-    /// collective. A callee may hold one.
+    /// Returns whether it matters which threads run this very statement together, as for a barrier
+    /// or a collective. This is LLVM's `convergent`. A call counts, since its callee may hold one.
     pub fn is_convergent(&self) -> bool {
         use Opcode::*;
         self.instruction().map_or(matches!(self.kind, StatementKind::Unknown(_)), |instruction| {
@@ -176,6 +183,7 @@ fn registers(operands: &[Operand]) -> impl Iterator<Item = Register> {
 }
 
 impl Terminator {
+    /// Returns the register that chooses the target.
     pub fn selector(&self) -> Option<Register> {
         match self {
             Self::Branch(guard, _) => Some(guard.predicate),
@@ -186,7 +194,8 @@ impl Terminator {
 }
 
 impl Routine {
-    /// [`is_pure`], or a load from one of the kernel's parameters, which never change.
+    /// Returns whether an instruction may be repeated or removed freely: it [`is_pure`], or loads
+    /// one of the kernel's parameters, which never change.
     pub fn is_repeatable(&self, module: &Module, instruction: &Instruction) -> bool {
         let function = &module[self.id];
         match (instruction.mnemonic.opcode(), &instruction.operands[..]) {
@@ -197,6 +206,8 @@ impl Routine {
         }
     }
 
+    /// Returns the places that a basic block's terminator reads. A return reads the results that
+    /// are registers.
     pub fn terminator_reads(&self, module: &Module, block: BlockId) -> Places {
         match &self.blocks[block].terminator {
             Terminator::Return => {
@@ -211,14 +222,16 @@ impl Routine {
     }
 }
 
-/// The places that may still be read at the start of each block.
+/// The places that are live at the start of each basic block.
 pub struct LivePlaces {
+    /// The place that each of `liveness`'s numbers stands for.
     places: Vec<Place>,
     liveness: Liveness,
 }
 
 impl LivePlaces {
     pub fn new(routine: &Routine, module: &Module) -> Self {
+        // A read is upward-exposed if its basic block has not killed the place before it.
         let mut exposed = Vec::new();
         let mut killed = FxHashSet::default();
         for (at, block) in BlockId::enumerate(&routine.blocks) {

@@ -1,17 +1,21 @@
-//! One kernel as a module of its own.
+//! Extracts one kernel, with all that it reaches, as a module of its own.
 
 use ptx_parser::{FunctionId, LabelKind, Module, Operand, StatementKind, Symbol};
 use rustc_hash::FxHashSet;
 
 use crate::debug;
 
+/// The result of [`extract`].
 pub struct Extracted {
-    /// For printing. Its items declare only what the kernel reaches.
+    /// The module, which is only fit for printing. Its items declare just what the kernel reaches,
+    /// but its other lists keep every entry, so that no id changes.
     pub module: Module,
-    /// The functions that are reached, but only declared.
+    /// The names of the functions that are reached, but only declared.
     pub bodiless: Vec<String>,
 }
 
+/// Keeps the functions and variables that a kernel names, directly or not, and cuts the debug
+/// information down to source lines.
 pub fn extract(module: &Module, kernel: FunctionId) -> Extracted {
     let mut reached = FxHashSet::default();
     let mut work: Vec<_> = module.thread_variables().map(Symbol::Variable).collect();
@@ -35,7 +39,7 @@ pub fn extract(module: &Module, kernel: FunctionId) -> Extracted {
     Extracted { module, bodiless }
 }
 
-/// What a function's body or a variable's initializer names.
+/// Returns the symbols that a function's body or a variable's initializer names.
 fn named_by(module: &Module, symbol: Symbol) -> Vec<Symbol> {
     let function = match symbol {
         Symbol::Function(id) => &module[id],

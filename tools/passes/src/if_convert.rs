@@ -1,5 +1,5 @@
-//! `if-convert`: the arms of an if-then or if-then-else become guarded instructions, inner ones
-//! first.
+//! `if-convert`: turns the arms of an if-then or if-then-else into guarded instructions. Basic
+//! blocks are visited in postorder, so inner branches go first.
 
 use ptx_parser::{Guard, Module, Operand, Type};
 use ptxrun_analysis::BlockId;
@@ -9,7 +9,8 @@ use crate::effects::uses_parameter_space;
 use crate::pipeline::Context;
 use crate::routine::{Op, Routine, Terminator, instruction};
 
-/// Every thread steps through both arms afterwards.
+/// The length of the longest arm that is converted. Every thread steps through both arms
+/// afterwards.
 const MAX_ARM_INSTRUCTIONS: usize = 8;
 
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
@@ -47,7 +48,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     routine.remove_unreachable();
 }
 
-/// The chain of blocks that only this edge leads to, and the block after them.
+/// Returns the chain of basic blocks that only the edge to `at` leads to, and the block after them.
+/// The chain is empty if other edges lead to `at`.
 fn arm(routine: &Routine, in_degrees: &[usize], mut at: BlockId) -> (Vec<BlockId>, BlockId) {
     let mut blocks = Vec::new();
     while let (1, &Terminator::Jump(next)) = (in_degrees[at], &routine.blocks[at].terminator) {
@@ -56,6 +58,7 @@ fn arm(routine: &Routine, in_degrees: &[usize], mut at: BlockId) -> (Vec<BlockId
     (blocks, at)
 }
 
+/// Returns why an arm cannot be converted, if it cannot.
 fn obstacle(routine: &Routine, module: &Module, arm: &[BlockId], guard: Guard) -> Option<String> {
     let mut ops = arm.iter().flat_map(|&block| &routine.blocks[block].ops);
     if ops.clone().nth(MAX_ARM_INSTRUCTIONS).is_some() {
@@ -76,6 +79,8 @@ fn obstacle(routine: &Routine, module: &Module, arm: &[BlockId], guard: Guard) -
     })
 }
 
+/// Appends `op` to a basic block under `guard`. If it has a guard already, the two are combined in
+/// a new predicate.
 fn append_guarded(
     routine: &mut Routine,
     module: &mut Module,

@@ -1,4 +1,4 @@
-//! The list of passes, and running them over a module.
+//! The list of passes, and the driver that runs them over a module.
 
 use ptx_parser::{
     Function, FunctionId, LineIndex, Module, Operand, Span, StatementKind, VariableId,
@@ -12,13 +12,17 @@ use crate::{
     structurize,
 };
 
+/// A transformation of one function at a time.
 #[derive(Debug)]
 pub struct Pass {
+    /// The name by which `--passes` selects it.
     pub name: &'static str,
+    /// The line that `ptxrun opt --list` shows.
     pub summary: &'static str,
     run: fn(&mut Routine, &mut Context<'_>),
 }
 
+/// Every pass, in the order in which they are listed.
 pub const PASSES: &[Pass] = &[
     Pass {
         name: "structurize",
@@ -57,6 +61,7 @@ pub const PASSES: &[Pass] = &[
     },
 ];
 
+/// Why the passes cannot work on a module.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -66,14 +71,17 @@ pub struct Error {
 
 /// What a pass sees besides the routine that it changes.
 pub(crate) struct Context<'a> {
-    /// Its functions have no bodies while passes run.
+    /// The module. The bodies of its functions are moved into routines while the passes run.
     pub module: &'a mut Module,
-    /// By function. The one being changed is missing.
+    /// The routines by `FunctionId`. The one that is being changed is `None`, like any function
+    /// that was not lifted.
     pub routines: &'a [Option<Routine>],
+    /// For each function, whether a chain of direct calls leads back to it.
     pub is_recursive: &'a [bool],
     pub remarks: Remarks<'a>,
 }
 
+/// Sends a pass's remarks to the hooks, each with its PTX line.
 #[derive(Clone, Copy)]
 pub(crate) struct Remarks<'a> {
     run: &'a PassRun<'a>,
@@ -81,6 +89,8 @@ pub(crate) struct Remarks<'a> {
 }
 
 impl Remarks<'_> {
+    /// Reports what the pass did at `span`, or declined to do. `text` is called only if a hook
+    /// wants it.
     pub fn emit(self, action: Action, span: Span, text: impl FnOnce() -> String) {
         self.run.remark(action, || (Some(self.lines.line(span)), text()));
     }
@@ -128,6 +138,7 @@ pub fn optimise(
     Ok(module)
 }
 
+/// Returns whether the function uses a register that one of `variables` declares.
 fn uses_any_register(function: &Function, variables: &[VariableId]) -> bool {
     let mut statements = function.body.iter().flat_map(|body| &body.statements);
     !variables.is_empty()
@@ -144,7 +155,8 @@ fn uses_any_register(function: &Function, variables: &[VariableId]) -> bool {
         })
 }
 
-/// Also tells for each function whether a chain of direct calls leads back to it.
+/// Returns the functions in a postorder of the call graph, and for each function whether it lies on
+/// a cycle of direct calls.
 fn callees_first(module: &Module, routines: &[Option<Routine>]) -> (Vec<usize>, Vec<bool>) {
     // Node 0 is an imaginary caller of every function.
     let mut edges: Vec<_> = (1..=routines.len()).map(|node| (0, node)).collect();
@@ -158,6 +170,7 @@ fn callees_first(module: &Module, routines: &[Option<Routine>]) -> (Vec<usize>, 
     (order, calls.blocks().skip(1).map(|node| cycles.innermost(node).is_some()).collect())
 }
 
+/// A routine as the hooks see it after a pass.
 struct RoutineCode<'a> {
     module: &'a Module,
     routine: &'a Routine,

@@ -1,4 +1,4 @@
-//! `simplify-cfg`: skips empty blocks and joins chains, until no block goes.
+//! `simplify-cfg`: skips empty basic blocks and merges chains, until a round removes no block.
 
 use ptxrun_analysis::hooks::Action;
 
@@ -18,7 +18,8 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     }
 }
 
-/// Successors come first, so one step is enough to pass a whole chain of empty blocks.
+/// Redirects each edge to a block that only jumps on. Successors are visited first, so one step is
+/// enough to pass a whole chain of such blocks.
 fn skip_empty_blocks(routine: &mut Routine, remarks: Remarks<'_>) {
     for at in routine.cfg().reverse_postorder().into_iter().rev() {
         let mut terminator = routine.blocks[at].terminator.clone();
@@ -39,6 +40,7 @@ fn skip_empty_blocks(routine: &mut Routine, remarks: Remarks<'_>) {
     }
 }
 
+/// Merges a basic block into its only predecessor, if that ends in a jump.
 fn merge_chains(routine: &mut Routine, remarks: Remarks<'_>) {
     let in_degrees = routine.in_degrees();
     for at in routine.cfg().reverse_postorder() {

@@ -1,16 +1,21 @@
-//! How arguments and results pass once there is no call. `.param` variables become local memory.
+//! Passes the arguments and results of an inlined call. Its `.param` variables become local memory,
+//! which `promote` then turns into registers where it can.
 
 use ptx_parser::{
     Base, FunctionId, Instruction, Module, Opcode, Operand, StateSpace, Symbol, Type, VariableId,
 };
 use rustc_hash::FxHashMap;
 
+use super::Refusal;
 use super::promote::named_address;
 use crate::effects::uses_parameter_space;
 use crate::routine::{Op, Origin, Routine, instruction};
 
-/// For each `.param` variable that a body declares, how many calls name it. Any use but a plain
-/// access spoils it.
+/// Finds the `.param` variables that belong to a single call, and that the callee's copy can
+/// therefore take over.
+///
+/// Each variable that the body declares has a score: 1 for a call that names it, 0 for a plain load
+/// or store, and 2 for any other use. So the private ones have a total of exactly 1.
 pub struct PrivateParameters(FxHashMap<VariableId, usize>);
 
 impl PrivateParameters {
@@ -36,23 +41,29 @@ impl PrivateParameters {
     }
 }
 
-/// Each formal of a call that can be inlined, with its actual and whether it is a result.
+/// The formal parameters and results of a call that can be inlined. Each has its actual operand,
+/// and whether it is a result.
 pub struct Binding(Vec<(VariableId, Operand, bool)>);
 
+/// The variables and instructions that replace a call's passing of values.
 pub struct Passing {
-    /// Each formal, and the caller's variable that stands for it.
+    /// Each formal, with the caller's variable that stands for it.
     pub variables: Vec<(VariableId, VariableId)>,
+    /// The instructions that set the arguments.
     pub before: Vec<Op>,
+    /// The instructions that fetch the results.
     pub after: Vec<Op>,
 }
 
 impl Binding {
+    /// Pairs each formal with its actual operand, without changing anything. Fails if one cannot be
+    /// passed without a call.
     pub fn check(
         module: &Module,
         call: &Instruction,
         callee: FunctionId,
         private: &PrivateParameters,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Refusal> {
         let prototype = &module[callee].prototype;
         let mut pairs = Vec::new();
         for (formals, actuals, is_result) in [
@@ -71,22 +82,17 @@ impl Binding {
                     Operand::Sink => is_result,
                     _ => transfer(module, formal, actual, is_result).is_some(),
                 };
-                let unfit = || {
-                    format!(
-                        "`{}` is not passed a value of its own, of its size",
-                        module[formal].name
-                    )
+                let Some(actual) = actuals.elements().get(at).filter(fits) else {
+                    return Err(Refusal::Argument(module[formal].name.clone()));
                 };
-                pairs.push((
-                    formal,
-                    actuals.elements().get(at).filter(fits).ok_or_else(unfit)?.clone(),
-                    is_result,
-                ));
+                pairs.push((formal, actual.clone(), is_result));
             }
         }
         Ok(Self(pairs))
     }
 
+    /// Gives each formal a variable in the caller: the `.param` variable that was passed, or else a
+    /// new one.
     pub fn apply(self, routine: &mut Routine, module: &mut Module, origin: Origin) -> Passing {
         let mut passing = Passing { variables: Vec::new(), before: Vec::new(), after: Vec::new() };
         for (formal, actual, is_result) in self.0 {
@@ -112,7 +118,8 @@ impl Binding {
     }
 }
 
-/// The instruction that moves a scalar between a register or constant and a parameter of its size.
+/// Makes the instruction that moves a scalar between a register or constant and a parameter of its
+/// size, if there is one.
 fn transfer(
     module: &Module,
     variable: VariableId,

@@ -1,4 +1,5 @@
-//! `inline`. Callees come first, so a body that is copied has had its own calls inlined.
+//! `inline`: replaces direct calls by a copy of the callee. The pipeline visits callees first, so a
+//! body that is copied has had its own calls inlined.
 
 mod arguments;
 mod promote;
@@ -26,6 +27,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let private = PrivateParameters::of(routine, context.module);
     let mut size = routine.size();
     let mut order = Vec::new();
+    // The former `.param` variables, which are now local memory.
     let mut in_memory = Vec::new();
     for mut current in routine.block_ids() {
         order.push(current);
@@ -64,57 +66,92 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     promote::run(routine, context.module, &in_memory);
 }
 
-/// The callee, or why it stays a call.
+/// Why a call is not inlined, as the rest of a remark that starts with "a call, because".
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("it is indirect")]
+    Indirect,
+    #[error("`{name}` {obstacle}")]
+    Callee { name: String, obstacle: Obstacle },
+    #[error("`{0}` is not passed a value of its own, of its size")]
+    Argument(String),
+}
+
+/// A property of a callee that keeps it from being inlined.
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("is recursive")]
+    Recursive,
+    #[error("has no body")]
+    NoBody,
+    #[error("is weak, so a linker may replace it")]
+    Weak,
+    #[error("has more than {MAX_CALLEE_INSTRUCTIONS} instructions")]
+    TooLarge,
+    #[error("would take its caller beyond {MAX_CALLER_INSTRUCTIONS} instructions")]
+    CallerTooLarge,
+    #[error("declares `{0}`, which all its calls share")]
+    StaticVariable(String),
+    #[error("holds an `alloca`, whose memory only a return gives back")]
+    Alloca,
+    /// The callee has this operation, whose operands could not be renamed in a copy.
+    #[error("holds {0}")]
+    Opaque(String),
+}
+
+/// Returns the callee if it may be inlined into a caller of this size.
 fn inlinable_callee<'a>(
     context: &Context<'a>,
     call: &Op,
     caller_size: usize,
-) -> Result<&'a Routine, String> {
+) -> Result<&'a Routine, Refusal> {
     let module = &*context.module;
-    let id = call.callee(module).ok_or("it is indirect")?;
-    let refuse = |reason: &str| Err(format!("`{}` {reason}", module[id].name));
+    let id = call.callee(module).ok_or(Refusal::Indirect)?;
+    let refuse = |obstacle| Err(Refusal::Callee { name: module[id].name.clone(), obstacle });
     if context.is_recursive[id.0 as usize] {
-        return refuse("is recursive");
+        return refuse(Obstacle::Recursive);
     }
-    let Some(callee) = &context.routines[id.0 as usize] else { return refuse("has no body") };
+    let Some(callee) = &context.routines[id.0 as usize] else { return refuse(Obstacle::NoBody) };
     if module[id].linkage == Some(Linkage::Weak) {
-        return refuse("is weak, so a linker may replace it");
+        return refuse(Obstacle::Weak);
     }
     if callee.size() > MAX_CALLEE_INSTRUCTIONS {
-        return refuse(&format!("has more than {MAX_CALLEE_INSTRUCTIONS} instructions"));
+        return refuse(Obstacle::TooLarge);
     }
     if caller_size + callee.size() > MAX_CALLER_INSTRUCTIONS {
-        return refuse(&format!(
-            "would take its caller beyond {MAX_CALLER_INSTRUCTIONS} instructions"
-        ));
+        return refuse(Obstacle::CallerTooLarge);
     }
     let is_per_call = |id: VariableId| {
         matches!(module[id].space, StateSpace::Reg | StateSpace::Local | StateSpace::Param)
     };
     if let Some(&id) = callee.variables.iter().find(|&&id| !is_per_call(id)) {
-        return refuse(&format!("declares `{}`, which all its calls share", module[id].name));
+        return refuse(Obstacle::StaticVariable(module[id].name.clone()));
     }
     if callee.ops().filter_map(Op::instruction).any(|it| it.mnemonic.opcode() == Opcode::Alloca) {
-        return refuse("holds an `alloca`, whose memory only a return gives back");
+        return refuse(Obstacle::Alloca);
     }
-    // What a `.param` access through a register reaches cannot be told.
+    // A `.param` access through a register does not tell which variable it reaches.
     let is_opaque = |op: &&Op| match &op.kind {
         StatementKind::Instruction(instruction) => {
             uses_parameter_space(instruction) && promote::named_address(instruction).is_none()
         }
         kind => matches!(kind, StatementKind::Unknown(_)),
     };
-    callee.ops().find(is_opaque).map_or(Ok(callee), |op| refuse(&format!("holds {}", op.name())))
+    callee.ops().find(is_opaque).map_or(Ok(callee), |op| refuse(Obstacle::Opaque(op.name())))
 }
 
 struct CallSite<'a> {
-    /// Holds what precedes the call.
+    /// The basic block that holds the code before the call.
     block: BlockId,
     call: &'a Instruction,
     origin: Origin,
 }
 
-/// Adds the callee's blocks, and last a block for what follows the call, which it gives.
+/// Inlines one call, and returns the new basic block for the code after it.
+///
+/// It appends a copy of the callee's blocks, then a block that fetches the results, and last the
+/// one that it returns. That takes over the terminator of the call's block. The variables that
+/// become local memory are added to `in_memory`.
 fn splice(
     routine: &mut Routine,
     module: &mut Module,
@@ -146,6 +183,7 @@ fn splice(
         function_name: debug::function_name(module, &module[callee.id].name.clone()),
         at,
     });
+    // Each of the callee's chains of inlined locations now ends at this call.
     for mut location in callee.locations.iter().cloned() {
         match &mut location.inlined {
             Some(inlined) => inlined.at.0 += renaming.locations,
@@ -183,25 +221,26 @@ fn splice(
     routine.add_block(rest)
 }
 
-/// From the callee's ids to those of its copy.
+/// Maps the callee's ids to those of its copy.
 struct Renaming {
     variables: FxHashMap<VariableId, VariableId>,
+    /// The number that is added to each `LabelId`.
     labels: u32,
+    /// The number that is added to each `LocationId`.
     locations: u32,
 }
 
 impl Renaming {
+    /// Renames all in a copied basic block. Code without a source location takes that of the call.
     fn apply(&self, block: &mut Block, call: Origin) {
         let rename = |id: &mut VariableId| *id = *self.variables.get(id).unwrap_or(id);
         for origin in block.ops.iter_mut().map(|op| &mut op.origin).chain([&mut block.origin]) {
             origin.location =
                 origin.location.map(|id| LocationId(id.0 + self.locations)).or(call.location);
         }
-        block
-            .terminator
-            .selector_mut()
-            .into_iter()
-            .for_each(|selector| rename(&mut selector.variable));
+        if let Some(selector) = block.terminator.selector_mut() {
+            rename(&mut selector.variable);
+        }
         for instruction in block.ops.iter_mut().filter_map(Op::instruction_mut) {
             instruction.guard.iter_mut().for_each(|guard| rename(&mut guard.predicate.variable));
             for operand in instruction.operands.iter_mut().flat_map(Operand::elements_mut) {
@@ -212,21 +251,26 @@ impl Renaming {
                     Operand::Label(LabelId(id)) => *id += self.labels,
                     _ => {}
                 }
-                register_of_mut(operand)
-                    .into_iter()
-                    .for_each(|register| rename(&mut register.variable));
+                if let Some(register) = register_of_mut(operand) {
+                    rename(&mut register.variable);
+                }
             }
         }
     }
 }
 
-/// The caller now names what the callee does, which may be declared only just before the callee.
+/// Moves the caller's definition after the callee's, and leaves a declaration in its place. The
+/// caller now names all that the callee does, which may be declared only just before the callee.
 fn define_after(module: &mut Module, caller: FunctionId, callee: FunctionId) {
     let place =
         |id| module.items.iter().position(|item| matches!(*item, Item::Definition(it) if it == id));
     let (Some(from), Some(to)) = (place(caller), place(callee)) else { return };
     if from < to {
-        let is_its_alias = |item: &mut Item| matches!(*item, Item::Alias(id) if module.functions[id.0 as usize].alias_of == Some(caller));
+        // An alias of the caller must still follow its definition.
+        let is_its_alias = |item: &mut Item| match *item {
+            Item::Alias(id) => module.functions[id.0 as usize].alias_of == Some(caller),
+            _ => false,
+        };
         let definition = std::mem::replace(&mut module.items[from], Item::Declaration(caller));
         module.items.insert(to + 1, definition);
         let aliases: Vec<_> = module.items.extract_if(from..to, is_its_alias).collect();

@@ -1,4 +1,7 @@
-//! Keeps the parameters of inlined calls in registers, where their accesses allow.
+//! Scalar replacement of aggregates, for the parameters of inlined calls.
+//!
+//! A parameter moves into registers, one for each field, if it is only loaded and stored by name,
+//! and no two different fields overlap. Otherwise it stays in local memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,10 +9,11 @@ use ptx_parser::{Base, Instruction, Modifier, Module, Opcode, Operand, Type, Var
 
 use crate::routine::{Op, Routine, constant, copy};
 
-/// An offset and a size, in bytes.
+/// The offset and size, in bytes, of a part of a variable that is accessed as one value.
 type Field = (i64, u32);
 
-/// The variable and offset that a load or store names, and the operand that holds its values.
+/// Returns the variable and offset that a load or store names, and the operand that holds its
+/// values.
 pub fn named_address(access: &Instruction) -> Option<(VariableId, i64, &Operand)> {
     match (access.mnemonic.opcode(), &access.operands[..]) {
         (Opcode::Ld, [values, Operand::Address(Base::Variable(id), offset)])
@@ -20,8 +24,10 @@ pub fn named_address(access: &Instruction) -> Option<(VariableId, i64, &Operand)
     }
 }
 
-/// `variables` were parameters, and are now declared as local memory.
+/// Promotes what it can of `variables`, which were parameters and are now declared as local memory.
+/// The accesses to the others change from `.param` to `.local`.
 pub fn run(routine: &mut Routine, module: &mut Module, variables: &[VariableId]) {
+    // Each variable's fields, or `None` once it has a use that a `mov` cannot replace.
     let mut layouts: BTreeMap<_, _> =
         variables.iter().map(|&id| (id, Some(BTreeSet::new()))).collect();
     for op in routine.ops() {
@@ -84,7 +90,8 @@ pub fn run(routine: &mut Routine, module: &mut Module, variables: &[VariableId])
     }
 }
 
-/// What an access moves to or from each field, if a `mov` can do the same.
+/// Returns each field that a load or store accesses, with the operand for it, if a `mov` can do the
+/// same.
 fn fields(module: &Module, access: &Instruction) -> Option<Vec<(Field, Operand)>> {
     let (_, offset, values) = named_address(access)?;
     let ty = access.mnemonic.types[0];

@@ -1,4 +1,4 @@
-//! From a parsed body to a routine.
+//! Turns a parsed body into a routine.
 
 use std::rc::Rc;
 
@@ -13,7 +13,8 @@ use super::{Block, Names, Op, Origin, Routine, Terminator};
 use crate::Error;
 
 impl Routine {
-    /// Takes the function's body out of the module. Gives `None` if it has none.
+    /// Takes the function's body out of the module, and makes a routine of it. Returns `None` if
+    /// there is no body. `outer` holds the module's top-level names.
     pub fn lift(
         module: &mut Module,
         id: FunctionId,
@@ -38,6 +39,8 @@ impl Routine {
         Ok(Some(routine))
     }
 
+    /// Renames variables so that all fit into one scope. An unknown instruction's operands are only
+    /// text, so the names in that are replaced too.
     fn make_names_unique(&mut self, module: &mut Module, body: &mut Body) {
         let mut unknowns: Vec<_> = (body.statements.iter_mut())
             .filter_map(|statement| match &mut statement.kind {
@@ -59,6 +62,8 @@ impl Routine {
         }
     }
 
+    /// Splits the statements into basic blocks. A guarded return, exit, trap or switch becomes a
+    /// branch to a block of its own.
     fn build_blocks(&mut self, module: &Module, body: Body) {
         // Block 1 + N starts at label N. The blocks are put in order at the end.
         self.blocks = vec![Block::default(); 1 + body.labels.len()];
@@ -123,14 +128,17 @@ impl Routine {
     }
 
     fn terminate(&mut self, block: BlockId, terminator: Terminator, origin: Origin) {
-        (self.blocks[block].terminator, self.blocks[block].origin) = (terminator, origin);
+        self.blocks[block].terminator = terminator;
+        self.blocks[block].origin = origin;
     }
 }
 
+/// Returns the basic block that starts at a label, as `build_blocks` first numbers them.
 fn block_at(label: LabelId) -> BlockId {
     BlockId::new(1 + label.0 as usize)
 }
 
+/// Returns the labels that some branch or switch can jump to.
 fn branch_targets(body: &Body) -> FxHashSet<LabelId> {
     let mut targets = FxHashSet::default();
     for statement in &body.statements {
@@ -147,7 +155,8 @@ fn branch_targets(body: &Body) -> FxHashSet<LabelId> {
     targets
 }
 
-/// What the instruction does to control if its guard holds.
+/// Returns the terminator that an instruction stands for, apart from its guard, if it ends a basic
+/// block.
 fn terminator_of(
     instruction: &Instruction,
     labels: &[Label],
@@ -169,7 +178,8 @@ fn terminator_of(
     })
 }
 
-/// An unknown instruction that names a label may go there, and then the blocks would be wrong.
+/// Fails if an unknown instruction names a label. It may jump there, and then the control-flow
+/// graph would be wrong.
 fn refuse_unknown_jumps(body: &Body) -> Result<(), Error> {
     let labels: FxHashSet<_> = body.labels.iter().map(|label| label.name.as_str()).collect();
     for statement in &body.statements {
@@ -186,6 +196,7 @@ fn refuse_unknown_jumps(body: &Body) -> Result<(), Error> {
     Ok(())
 }
 
+/// Returns the current text of each name that an unknown instruction mentions.
 fn spellings(module: &Module, unknown: &UnknownInstruction) -> Vec<String> {
     unknown.mentions.iter().map(|mention| module.show(mention).to_string()).collect()
 }

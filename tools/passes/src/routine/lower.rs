@@ -1,4 +1,4 @@
-//! From a routine back to a body that can be printed.
+//! Turns a routine back into a body that can be printed.
 
 use ptx_parser::{
     Body, Guard, Instruction, Label, LabelId, LabelKind, LocationId, Module, Operand, Position,
@@ -9,18 +9,23 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Names, Origin, Routine, Terminator, instruction};
 
+/// The state of building one body.
 struct Writer<'a> {
     routine: &'a Routine,
     body: Body,
     names: Names,
     /// The label of each block that something jumps to.
     labels: Vec<Option<LabelId>>,
+    /// The `.loc` that is in force.
     location: Option<LocationId>,
-    /// `inlined_at` means the last `.loc` with its position.
+    /// The last `.loc` that was written for each position, which is the one that `inlined_at`
+    /// refers to.
     latest: FxHashMap<Position, LocationId>,
 }
 
 impl Routine {
+    /// Makes a body with the basic blocks in their order, and with only the labels and jumps that
+    /// it needs.
     pub fn lower(&self, module: &Module) -> Body {
         let mut writer = Writer {
             routine: self,
@@ -34,6 +39,7 @@ impl Routine {
             location: None,
             latest: FxHashMap::default(),
         };
+        // The terminators come first, since they decide which basic blocks need a label.
         let terminators: Vec<_> = self.block_ids().map(|block| writer.terminator(block)).collect();
         writer.declarations(module);
         for (at, (block, terminator)) in BlockId::enumerate(self.blocks.iter().zip(terminators)) {
@@ -48,13 +54,15 @@ impl Routine {
 }
 
 impl Writer<'_> {
+    /// Declares the variables, without unused registers and parameters, and the labels of indirect
+    /// calls.
     fn declarations(&mut self, module: &Module) {
         let routine = self.routine;
         let mut used: FxHashSet<_> = routine.ops().flat_map(|op| op.variables()).collect();
         used.extend(
             routine.blocks.iter().filter_map(|block| Some(block.terminator.selector()?.variable)),
         );
-        // Memory stays, since the places of other variables depend on it.
+        // Unused memory stays, since the addresses of other variables depend on it.
         let is_needed = |id| {
             used.contains(&id) || !matches!(module[id].space, StateSpace::Reg | StateSpace::Param)
         };
@@ -65,6 +73,8 @@ impl Writer<'_> {
         }
     }
 
+    /// Returns the statements that end a basic block. They fall through to the next block where
+    /// they can.
     fn terminator(&mut self, block: BlockId) -> Vec<StatementKind> {
         let bare = |mnemonic| vec![StatementKind::Instruction(instruction(mnemonic, []))];
         match self.routine.blocks[block].terminator {
@@ -88,6 +98,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Returns an unconditional jump, or `None` if `to` is the next basic block.
     fn jump(&mut self, from: BlockId, to: BlockId) -> Option<StatementKind> {
         let label = (to != from.next()).then(|| self.label_of(to))?;
         Some(StatementKind::Instruction(instruction("bra.uni", [Operand::Label(label)])))
@@ -112,6 +123,9 @@ impl Writer<'_> {
         LabelId(self.body.labels.len() as u32 - 1)
     }
 
+    /// Appends a statement, after a `.loc` if its location differs from the one in force. If that
+    /// location is inlined, the `.loc` of each call that it refers to is repeated first where it is
+    /// no longer the latest.
     fn push(&mut self, kind: StatementKind, Origin { span, location }: Origin) {
         if let Some(id) = location.filter(|_| location != self.location) {
             let locations = &self.routine.locations;

@@ -19,22 +19,27 @@ use ptxrun_analysis::{BlockId, Cfg};
 pub use self::names::Names;
 pub use self::op::{Op, Origin, constant, copy, instruction};
 
+/// A function's body as a control-flow graph.
 #[derive(Clone)]
 pub struct Routine {
     pub id: FunctionId,
-    /// In the order of the text. The first is the entry, and nothing leads to it.
+    /// The basic blocks, in the order in which they are printed. The first is the entry, and no
+    /// edge leads to it.
     pub blocks: Vec<Block>,
-    /// All that the body declares.
+    /// The variables and registers that the body declares, without the parameters and results.
     pub variables: Vec<VariableId>,
     /// The prototypes and target lists of indirect calls.
     pub labels: Vec<Label>,
+    /// The source locations that [`Origin::location`] refers to.
     pub locations: Vec<Location>,
+    /// The names that are in use.
     pub names: Names,
 }
 
+/// A basic block.
 #[derive(Clone, Default)]
 pub struct Block {
-    /// The label that it had, if any.
+    /// The label that the block had in the text, if any.
     pub name: Option<String>,
     pub ops: Vec<Op>,
     pub terminator: Terminator,
@@ -42,15 +47,18 @@ pub struct Block {
     pub origin: Origin,
 }
 
+/// How control leaves a basic block.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub enum Terminator {
     Jump(BlockId),
-    /// To the first block if the guard holds.
+    /// Goes to the first block if the guard holds, and to the second otherwise.
     Branch(Guard, [BlockId; 2]),
+    /// Goes to the block at the index that the operand gives: `brx.idx`.
     Switch(Operand, Vec<BlockId>),
-    /// Also a kernel's `exit`.
+    /// Returns from the function. A kernel's `exit` is this too.
     #[default]
     Return,
+    /// Ends the thread from within a device function.
     Exit,
     Trap,
 }
@@ -74,7 +82,7 @@ impl Terminator {
         }
     }
 
-    /// The register that chooses the target.
+    /// Returns the register that chooses the target.
     pub fn selector_mut(&mut self) -> Option<&mut Register> {
         match self {
             Self::Branch(guard, _) => Some(&mut guard.predicate),
@@ -83,7 +91,7 @@ impl Terminator {
         }
     }
 
-    /// Turns a branch whose two targets are the same into a jump, and tells whether it was one.
+    /// Turns a branch whose two targets are the same into a jump, and returns whether it did.
     pub fn fold_trivial_branch(&mut self) -> bool {
         let &mut Self::Branch(_, [first, second]) = self else { return false };
         if first == second {
@@ -98,6 +106,7 @@ impl Block {
         Self { name: None, ops: Vec::new(), terminator, origin }
     }
 
+    /// Returns the span of the block's first statement.
     pub fn span(&self) -> Span {
         self.ops.first().map_or(self.origin, |op| op.origin).span
     }
@@ -120,18 +129,17 @@ impl Routine {
         self.blocks.iter().flat_map(|block| &block.ops)
     }
 
-    /// About how many instructions it has.
+    /// Returns the approximate number of instructions, with one for each terminator.
     pub fn size(&self) -> usize {
         self.blocks.iter().map(|block| block.ops.len() + 1).sum()
     }
 
-    /// How many edges lead to each block.
+    /// Returns how many edges lead to each basic block.
     pub fn in_degrees(&self) -> Vec<usize> {
         let mut counts = vec![0; self.blocks.len()];
-        self.blocks
-            .iter()
-            .flat_map(|block| block.terminator.targets())
-            .for_each(|&to| counts[to] += 1);
+        for &to in self.blocks.iter().flat_map(|block| block.terminator.targets()) {
+            counts[to] += 1;
+        }
         counts
     }
 
@@ -146,18 +154,19 @@ impl Routine {
         id
     }
 
-    /// Keeps these blocks, in this order.
+    /// Keeps only these basic blocks, in this order, and renumbers them. None may lead to a block
+    /// that is left out.
     pub fn reorder_blocks(&mut self, order: &[BlockId]) {
         let mut new_ids = vec![BlockId::INVALID; self.blocks.len()];
         BlockId::enumerate(order).for_each(|(id, &block)| new_ids[block] = id);
         self.blocks = order.iter().map(|&block| std::mem::take(&mut self.blocks[block])).collect();
-        self.blocks
-            .iter_mut()
-            .flat_map(|block| block.terminator.targets_mut())
-            .for_each(|to| *to = new_ids[*to]);
+        for to in self.blocks.iter_mut().flat_map(|block| block.terminator.targets_mut()) {
+            *to = new_ids[*to];
+        }
     }
 
-    /// Gives the place of each removed block that held code.
+    /// Removes the basic blocks that the entry does not reach. Returns the span of each that held
+    /// code.
     pub fn remove_unreachable(&mut self) -> Vec<Span> {
         let mut reachable = self.cfg().reverse_postorder();
         reachable.sort_unstable();
@@ -178,6 +187,7 @@ impl Routine {
         id
     }
 
+    /// Declares a scalar register, with a name like `name`.
     pub fn new_register(&mut self, module: &mut Module, name: &str, ty: Type) -> Register {
         let variable = Variable {
             name: name.into(),

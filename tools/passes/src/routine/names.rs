@@ -1,21 +1,27 @@
-//! Names that clash with no other in a function, nor with any of its module.
+//! Gives out names that clash with no other in a function, nor with any top-level name of its
+//! module.
 
 use std::rc::Rc;
 
 use ptx_parser::{Item, Module};
 use rustc_hash::FxHashSet;
 
+/// The names that are taken in a function or a module.
 #[derive(Clone, Default)]
 pub struct Names {
+    /// The module's names, if these are a function's.
     outer: Option<Rc<Names>>,
     plain: FxHashSet<String>,
-    /// Of the plain names.
+    /// The stems of the plain names. None of them is free for a `%r<N>` declaration.
     stems: FxHashSet<String>,
-    /// `%r<N>` takes every name whose stem is `%r`.
+    /// The stems of the `%r<N>` declarations. Each takes every name with that stem, whatever `N`
+    /// is.
     numbered_stems: FxHashSet<String>,
+    /// The number in the last name that was made up.
     renamed: u32,
 }
 
+/// Returns a name without its trailing digits.
 fn stem(name: &str) -> &str {
     name.trim_end_matches(|letter: char| letter.is_ascii_digit())
 }
@@ -36,7 +42,9 @@ impl Names {
         Self { outer: Some(Rc::clone(outer)), ..Self::default() }
     }
 
-    /// Takes `wanted` if it is free, and otherwise a name like it.
+    /// Reserves and returns `wanted` if it is free, and otherwise a name such as `wanted_1_`. The
+    /// final `_` keeps the number out of the stem's digits. `is_numbered` is for a `%r<N>`
+    /// declaration.
     pub fn claim(&mut self, wanted: &str, is_numbered: bool) -> String {
         let mut name = wanted.to_owned();
         while self.is_taken(&name, is_numbered) {

@@ -1,10 +1,11 @@
-//! The statements within a block, and how passes make new ones.
+//! The operations within a basic block, and the functions with which passes make new ones.
 
 use ptx_parser::{
     FunctionId, Guard, Immediate, Instruction, LocationId, Module, Opcode, Operand, Register, Span,
     StatementKind, Symbol, Type, isa,
 };
 
+/// A statement of a basic block, other than its terminator.
 #[derive(Clone)]
 pub struct Op {
     /// An instruction that does not leave the block, an unknown one, or a pragma.
@@ -12,7 +13,8 @@ pub struct Op {
     pub origin: Origin,
 }
 
-/// Where a statement came from, in the PTX that was read and in the source of that.
+/// Where a statement came from: its span in the input PTX, and its location in the source of that
+/// PTX.
 #[derive(Clone, Copy, Default)]
 pub struct Origin {
     pub span: Span,
@@ -48,14 +50,14 @@ impl Op {
         }
     }
 
-    /// The function that it calls directly.
+    /// Returns the function that the operation calls directly, with any alias resolved.
     pub fn callee(&self, module: &Module) -> Option<FunctionId> {
         let call = self.instruction().filter(|call| call.mnemonic.opcode() == Opcode::Call)?;
         let Operand::Symbol(Symbol::Function(id), _) = call.operands[1] else { return None };
         Some(module.aliasee(id))
     }
 
-    /// For remarks.
+    /// Describes the operation for a remark.
     pub fn name(&self) -> String {
         match &self.kind {
             StatementKind::Instruction(instruction) => format!("`{}`", instruction.mnemonic),
@@ -67,7 +69,8 @@ impl Op {
     }
 }
 
-/// Panics unless the instruction set has this form.
+/// Makes an instruction without a guard. Panics unless the mnemonic has a form with this many
+/// operands.
 pub fn instruction(mnemonic: &str, operands: impl Into<Vec<Operand>>) -> Instruction {
     let operands = operands.into();
     let found_form =
@@ -79,7 +82,7 @@ pub fn instruction(mnemonic: &str, operands: impl Into<Vec<Operand>>) -> Instruc
     }
 }
 
-/// A `mov` to a scalar register, if one exists for its width.
+/// Makes a `mov` to a scalar register, if one exists for its width and for this source.
 pub fn copy(module: &Module, to: Register, from: Operand) -> Option<Instruction> {
     let ty = match module[to.variable].ty {
         ty @ (Type::Pred | Type::F32 | Type::F64) if !matches!(from, Operand::Register(_)) => ty,
@@ -90,7 +93,7 @@ pub fn copy(module: &Module, to: Register, from: Operand) -> Option<Instruction>
     module.check(&copy).is_ok().then_some(copy)
 }
 
-/// The operand of type `ty` that has these bits.
+/// Makes the immediate of type `ty` that has these bits.
 pub fn constant(bits: u64, ty: Type) -> Operand {
     Operand::Immediate(match ty {
         Type::F32 => Immediate::F32(bits as u32),

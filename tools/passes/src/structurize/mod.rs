@@ -1,8 +1,18 @@
-//! `structurize`: afterwards each loop has one entry and one exit, and branches nest.
+//! `structurize`: rewrites control flow so that each loop has one entry and one exit, and branches
+//! nest.
 //!
-//! A short block is copied to each predecessor where that saves a guard. All else goes through one
-//! guard variable, which holds the number of the block that the thread runs next. That adds at most
-//! one instruction for each edge and a few for each block, and copies nothing.
+//! A short basic block is copied to each predecessor (tail duplication) where that saves a test.
+//! All else goes through one *guard variable*, `%next`, which holds the number of the block that
+//! the thread runs next. That adds at most one instruction for each edge and a few for each block,
+//! and copies nothing. For example, `if (a || b) X; else Y;` has two edges to `X`, and becomes:
+//!
+//! ```text
+//! if (a) next = X; else if (b) next = X; else { Y; next = END; }
+//! if (next == X) X;
+//! ```
+//!
+//! `nesting` finds the tree along which the blocks are laid out, `plan` decides on the tests, and
+//! this module edits the routine.
 
 mod nesting;
 mod plan;
@@ -17,7 +27,7 @@ use crate::routine::{Block, Op, Routine, Terminator, constant, instruction};
 
 /// The copies of one block add at most this many instructions.
 const MAX_COPIED_INSTRUCTIONS: usize = 8;
-/// All copies together add at most one instruction for so many of the function.
+/// All copies together add at most the function's number of instructions divided by this.
 const INSTRUCTIONS_FOR_EACH_COPIED: usize = 4;
 
 pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
@@ -26,6 +36,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     let mut plan = Plan::new(routine);
     let is_returned_from_once =
         original.iter().filter(|block| block.terminator == Terminator::Return).count() < 2;
+    // Code that is structured already stays exactly as it was.
     if plan.added.is_empty() && is_returned_from_once {
         routine.blocks = original;
         return;
@@ -38,7 +49,7 @@ pub fn run(routine: &mut Routine, context: &mut Context<'_>) {
     forget_uniform_calls(routine);
 }
 
-/// Gives the routine one return.
+/// Gives the routine a single return, and folds its trivial branches.
 fn unify_returns(routine: &mut Routine) {
     let returns: Vec<_> = routine
         .block_ids()
@@ -51,7 +62,8 @@ fn unify_returns(routine: &mut Routine) {
     routine.blocks.iter_mut().for_each(|block| _ = block.terminator.fold_trivial_branch());
 }
 
-/// Tells whether it copied any.
+/// Gives each predecessor its own copy of a short basic block that the plan puts under a test.
+/// Returns whether it copied any, which makes the plan stale.
 fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -> bool {
     let cfg = routine.cfg();
     let loops = LoopForest::new(&cfg);
@@ -81,12 +93,8 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
         } else {
             for &from in &sources[1..] {
                 let copy = routine.add_block(block.clone());
-                routine.blocks[from]
-                    .terminator
-                    .targets_mut()
-                    .iter_mut()
-                    .filter(|to| **to == at)
-                    .for_each(|to| *to = copy);
+                let targets = routine.blocks[from].terminator.targets_mut();
+                targets.iter_mut().filter(|to| **to == at).for_each(|to| *to = copy);
                 remarks.emit(Action::Created, block.span(), || {
                     "a copy of a block with several entries".into()
                 });
@@ -98,7 +106,8 @@ fn copy_short_blocks(routine: &mut Routine, plan: &Plan, remarks: Remarks<'_>) -
     is_copied.contains(&true)
 }
 
-/// Gives the order of the blocks.
+/// Adds the plan's assignments and basic blocks to the routine, redirects the edges, and returns
+/// the new order of the blocks.
 fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<BlockId> {
     let module = &mut *context.module;
     let next = routine.new_register(module, "%next", Type::U32);
@@ -108,7 +117,7 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
         };
         let set = match (&block.terminator, number(0), number(1)) {
             (&Terminator::Branch(guard, _), Some(a), Some(b)) => {
-                let (a, b) = if guard.negated { (b, a) } else { (a, b) };
+                let [a, b] = if guard.negated { [b, a] } else { [a, b] };
                 Some(instruction(
                     "selp.u32",
                     [Operand::Register(next), a, b, Operand::Register(guard.predicate)],
@@ -152,6 +161,7 @@ fn apply(routine: &mut Routine, plan: Plan, context: &mut Context<'_>) -> Vec<Bl
     plan.order
 }
 
+/// Makes the basic block that compares the guard variable `next`, with its result in `is_next`.
 fn test_block(
     routine: &Routine,
     test: &Test,
@@ -176,7 +186,8 @@ fn test_block(
     }
 }
 
-/// Threads that ran apart may now run together, and differ in a call's guard or target.
+/// Removes `.uni` from guarded and indirect calls. Threads that ran apart may now run together, and
+/// differ in a call's guard or target.
 fn forget_uniform_calls(routine: &mut Routine) {
     for call in
         routine.blocks.iter_mut().flat_map(|block| &mut block.ops).filter_map(Op::instruction_mut)

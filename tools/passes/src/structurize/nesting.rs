@@ -1,14 +1,20 @@
-//! The tree along which blocks are laid out: the dominator tree of the graph in which each loop is one node.
+//! The tree along which basic blocks are laid out: the dominator tree of an acyclic graph made from
+//! the control-flow graph.
+//!
+//! That graph has an extra node for each loop, which leads to the loop's headers. Edges that enter
+//! or leave the loop end or start at this node instead, and back edges are dropped.
 
 use std::ops::Range;
 
 use ptxrun_analysis::{BlockId, Cfg, Dominators, LoopForest};
 
-/// A node is a block, or the number of blocks plus the index of a loop.
+/// The layout tree. Its *nodes* are the basic blocks and, numbered after them, the loops.
 pub struct Nesting {
+    /// The number of basic blocks, which is also the number of the first loop's node.
     pub blocks: usize,
     pub loops: LoopForest,
-    /// What the guard variable holds for each block. The headers of one loop are consecutive.
+    /// The value of the guard variable that stands for each basic block. The headers of one loop
+    /// are consecutive, so one range test finds them all.
     pub numbers: Vec<usize>,
     /// For each node, the block that alone leads to it. It is then an arm of that block's branch.
     pub owners: Vec<Option<BlockId>>,
@@ -16,12 +22,13 @@ pub struct Nesting {
     pub followers: Vec<Vec<BlockId>>,
     /// The nodes at the top of each loop's body, in topological order.
     pub bodies: Vec<Vec<BlockId>>,
-    /// For each block, the loop whose only exit it has, if every round runs the block. That edge can stay.
+    /// For a basic block that has a loop's only exit edge, that loop and the edge's target. The
+    /// loop must have one header, and every round must run the block. Such an edge needs no test.
     pub plain_exits: Vec<Option<(usize, BlockId)>>,
 }
 
 impl Nesting {
-    /// Every block must be reachable, and none may lead to the entry.
+    /// Builds the tree. Every basic block must be reachable, and none may lead to the entry.
     pub fn new(cfg: &Cfg) -> Self {
         let blocks = cfg.block_count();
         let loops = LoopForest::new(cfg);
@@ -78,6 +85,8 @@ impl Nesting {
         nesting
     }
 
+    /// Files each node under its immediate dominator: as part of a loop's body, as an arm, or as a
+    /// follower.
     fn sort_children(&mut self, graph: &Cfg) {
         let dominators = Dominators::of(graph);
         for node in graph.reverse_postorder() {
@@ -86,7 +95,8 @@ impl Nesting {
                 Some(index) if self.loops.contains(index, self.first_block(node)) => {
                     self.bodies[index].push(node)
                 }
-                // The cases of a switch that enter one loop at different blocks would meet before the others do.
+                // The cases of a switch that enter one loop at different blocks would meet before
+                // the others do.
                 None if graph.predecessors(node).count() == 1 && self.entries(node).len() == 1 => {
                     self.owners[node] = Some(parent)
                 }
@@ -99,21 +109,23 @@ impl Nesting {
         loop_node(self.blocks, index)
     }
 
+    /// Returns the index of the loop that a node stands for, if it is no basic block.
     pub fn as_loop(&self, node: BlockId) -> Option<usize> {
         node.index().checked_sub(self.blocks)
     }
 
+    /// Returns the node's basic block, or its loop's first header.
     pub fn first_block(&self, node: BlockId) -> BlockId {
         self.as_loop(node).map_or(node, |index| self.loops.loops[index].headers[0])
     }
 
-    /// The numbers of the blocks at which a node is entered.
+    /// Returns the guard variable's values for the basic blocks at which a node is entered.
     pub fn entries(&self, node: BlockId) -> Range<usize> {
         let first = self.numbers[self.first_block(node)];
         first..first + self.as_loop(node).map_or(1, |index| self.loops.loops[index].headers.len())
     }
 
-    /// The node that an edge leads into, if that is an arm of `from`.
+    /// Returns the node that an edge leads into, if that is an arm of `from`.
     pub fn arm(&self, from: BlockId, to: BlockId) -> Option<BlockId> {
         let entered = self.loops.entered_by(from, to);
         Some(entered.map_or(to, |index| self.node_of_loop(index)))

@@ -1,9 +1,10 @@
-//! Lays the blocks out as nested ifs and loops, and finds where threads must ask the guard
+//! Lays the basic blocks out as nested ifs and loops, and finds where threads must test the guard
 //! variable.
 //!
-//! Every construct falls through to what follows it. The walk carries the edges that are still
-//! open, with the blocks that they are bound for. A node gets a test only if some open edge is
-//! bound elsewhere.
+//! Every construct falls through to what follows it. The walk carries the *open* edges, whose
+//! source has been placed and whose new target has not, with the blocks that they are bound for. A
+//! node gets a test only if some open edge is bound elsewhere. The walk keeps its own stack of
+//! tasks, since nests can be too deep for recursion.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::{replace, swap, take};
@@ -14,17 +15,21 @@ use ptxrun_analysis::BlockId;
 use super::nesting::Nesting;
 use crate::routine::{Routine, Terminator};
 
+/// The changes that structure a routine.
 #[derive(Default)]
 pub struct Plan {
+    /// The new order of all basic blocks, including the added ones.
     pub order: Vec<BlockId>,
-    /// The new targets of each block. A test goes to its first if it passes.
+    /// The new targets of each basic block. A test goes to its first target if it passes.
     pub targets: Vec<Vec<BlockId>>,
-    /// For each edge of a jump or branch, the number that the guard variable must hold on it.
+    /// For each edge of a jump or branch, the value that its block must give the guard variable, if
+    /// a test will read it.
     pub assignments: Vec<[Option<usize>; 2]>,
-    /// Numbered after the routine's blocks.
+    /// The basic blocks to add, which are numbered after the routine's own.
     pub added: Vec<Added>,
 }
 
+/// A basic block that the plan adds.
 pub enum Added {
     Test(Test),
     /// Sets the guard variable on an edge of a switch, which has too many to do that itself.
@@ -34,28 +39,34 @@ pub enum Added {
     },
 }
 
+/// A basic block that branches on the guard variable.
 pub struct Test {
-    /// It passes if the guard variable is one of these.
+    /// The values of the guard variable for which the test passes.
     pub numbers: Range<usize>,
-    /// A block that it leads to.
+    /// The basic block that the test leads to, or its loop's first header.
     pub block: BlockId,
-    /// That block, unless the test is for a loop.
+    /// The same as `block` if the test is for one basic block, and `None` if it is for a loop.
     pub guarded_block: Option<BlockId>,
-    /// Whether it is at the bottom of a loop.
+    /// Whether the test is at the bottom of a loop, and decides on another round.
     pub repeats: bool,
 }
 
-/// A block, and an index into its targets.
+/// An edge, as its source and an index into that block's targets.
 type Edge = (BlockId, usize);
 
+/// The edges that fall through to whatever is placed next.
 #[derive(Default)]
 struct OpenEdges {
-    /// Each with the number of its destination, unless the guard variable already holds that.
+    /// The edges, each with the number of its destination, unless the guard variable holds that
+    /// already.
     edges: Vec<(Edge, Option<usize>)>,
+    /// The numbers of all basic blocks that a thread on these edges may be bound for.
     destinations: BTreeSet<usize>,
 }
 
 impl OpenEdges {
+    /// Adds the other edges. The smaller collection moves into the larger, so that deep nests do
+    /// not take quadratic time.
     fn merge(&mut self, mut other: Self) {
         if self.edges.len() < other.edges.len() {
             swap(&mut self.edges, &mut other.edges);
@@ -67,6 +78,7 @@ impl OpenEdges {
         self.destinations.extend(other.destinations);
     }
 
+    /// Returns whether every destination is among `numbers`.
     fn is_bound_for(&self, numbers: &Range<usize>) -> bool {
         [self.destinations.first(), self.destinations.last()]
             .into_iter()
@@ -75,25 +87,27 @@ impl OpenEdges {
     }
 }
 
+/// A step that the walk has yet to take.
 enum Task {
+    /// Places a node, and all that it dominates.
     Enter(BlockId),
     /// Enters a node from these edges alone.
     Arm(OpenEdges, BlockId),
+    /// Adds edges that were set aside to the open ones.
     Merge(OpenEdges),
-    /// Closes the loop whose first block is at this place in the order.
-    Repeat {
-        index: usize,
-        start: usize,
-    },
+    /// Closes loop number `index`, whose first basic block is at position `start` in the order.
+    Repeat { index: usize, start: usize },
 }
 
+/// The state of laying one routine out.
 struct Walk<'a> {
     routine: &'a Routine,
     nesting: &'a Nesting,
     plan: Plan,
+    /// The edges that are open at the current point.
     flow: OpenEdges,
     tasks: Vec<Task>,
-    /// The plain exit of each loop, until the loop is closed.
+    /// Each loop's edge from [`Nesting::plain_exits`], which is set aside until the loop is closed.
     exits: Vec<OpenEdges>,
 }
 
@@ -163,8 +177,8 @@ impl Walk<'_> {
         }
     }
 
-    /// Leaves in the flow only what is bound for the node. Gives the rest, if it took a test to
-    /// part them.
+    /// Keeps open only the edges that are bound for the node. If that takes a test, it adds one,
+    /// and returns the edge on which the test fails.
     fn select(&mut self, node: BlockId, repeats: bool) -> Option<OpenEdges> {
         let numbers = self.nesting.entries(node);
         if self.flow.is_bound_for(&numbers) {
@@ -183,7 +197,8 @@ impl Walk<'_> {
         Some(OpenEdges { edges: vec![((test, 1), None)], destinations: others })
     }
 
-    /// Closes the open edges, and gives their destinations.
+    /// Points the open edges at `to`, and returns their destinations. If `to` is a test, each edge
+    /// must also set the guard variable.
     fn connect(&mut self, to: BlockId, is_test: bool) -> BTreeSet<usize> {
         let flow = take(&mut self.flow);
         let mut cases = BTreeMap::new();
@@ -201,6 +216,7 @@ impl Walk<'_> {
         flow.destinations
     }
 
+    /// Appends a basic block to the order, opens its edges, and schedules its arms.
     fn place(&mut self, block: BlockId) {
         self.connect(block, false);
         self.plan.order.push(block);
@@ -217,6 +233,8 @@ impl Walk<'_> {
         self.tasks.extend(arms.into_iter().rev().map(|(node, flow)| Task::Arm(flow, node)));
     }
 
+    /// Closes a loop: the edges that are bound for its headers go back to its top, and the others
+    /// stay open.
     fn repeat(&mut self, index: usize, start: usize) {
         let leaving = self.select(self.nesting.node_of_loop(index), true);
         let cases =

@@ -3,7 +3,6 @@
 //! In a launch with clusters, each "block" here is a whole cluster.
 
 use std::collections::VecDeque;
-use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -305,8 +304,7 @@ impl Job for Grid {
         let failure = self.failure.lock();
         if plan.is_traced {
             let time = self.started.get().map_or(Duration::ZERO, Instant::elapsed);
-            let line = log::line(&plan.kernel, &plan.launch, failure.is_some(), time);
-            let _a_trace_is_no_reason_to_fail = std::io::stderr().write_all(line.as_bytes());
+            log::kernel(&plan.kernel, &plan.launch, failure.is_some(), time);
         }
         match failure.as_ref().map(|(_, error)| plan.kernel.explain(error)) {
             Some(Error::Fault { kind: kind @ FaultKind::Timeout, report }) => {

@@ -92,7 +92,8 @@ pub struct Memory {
     pub(crate) device: u8,
     watch: Option<Arc<Watch>>,
     pub(crate) exchange: Arc<Exchange>,
-    /// Each copy and fill holds this for reading, so that an export can keep them off the pages that it moves.
+    /// Each host kernel that writes holds this for reading, so that an export can keep it off the
+    /// pages that it moves.
     pub(crate) writers: Arc<RwLock<()>>,
 }
 
@@ -302,31 +303,9 @@ impl Memory {
         start
     }
 
+    /// Reads the bytes at once, in no stream's order. No tool is told, so a tool may call this.
     pub fn read(&self, address: u64, into: &mut [u8]) -> Result<()> {
         Ok(self.raw.read(address, into)?)
-    }
-
-    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        self.writing(|| self.raw.write(address, bytes))?;
-        self.tell(HostEvent::Wrote { address, bytes: bytes.len() as u64 });
-        Ok(())
-    }
-
-    pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
-        self.writing(|| self.raw.copy(to, from, bytes))?;
-        self.tell(HostEvent::Copied { to, from, bytes });
-        Ok(())
-    }
-
-    pub fn fill(&self, address: u64, element: &[u8], count: u64) -> Result<()> {
-        self.writing(|| self.raw.fill(address, element, count))?;
-        self.tell(HostEvent::Wrote { address, bytes: count * element.len() as u64 });
-        Ok(())
-    }
-
-    fn writing<T>(&self, write: impl FnOnce() -> T) -> T {
-        let _no_page_moves = self.writers.read();
-        write()
     }
 
     /// Frees and unregisters the chosen ones among this device's allocations. Variables belong to their

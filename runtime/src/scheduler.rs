@@ -111,6 +111,26 @@ impl Scheduler {
         result?
     }
 
+    /// Returns how many threads may run the device's work at once.
+    pub fn thread_count(&self) -> usize {
+        self.seats
+    }
+
+    /// Asks a worker to run `action`, which must not panic. The worker drops it instead if, by the
+    /// time that it comes, the device is paused or has no thread to spare.
+    pub fn run_if_idle(self: &Arc<Self>, action: impl FnOnce() + Send + 'static) {
+        let scheduler = Arc::clone(self);
+        self.workers.spawn(move || {
+            let mut state = scheduler.state.lock();
+            if scheduler.has_free_seat(&state) {
+                state.seats_taken += 1;
+                MutexGuard::unlocked(&mut state, action);
+                scheduler.leave_seat(&mut state);
+                scheduler.recruit(&mut state, 1);
+            }
+        });
+    }
+
     /// Makes all later work on the stream's device wait for the work that the stream holds now.
     pub fn gate_device(&self, stream: Stream) {
         self.state.lock().queues.gate_device(stream);
@@ -224,9 +244,19 @@ impl Scheduler {
         }
     }
 
+    fn has_free_seat(&self, state: &State) -> bool {
+        state.seats_taken < self.seats && state.pauses == 0
+    }
+
+    fn leave_seat(&self, state: &mut State) {
+        state.seats_taken -= 1;
+        if state.pauses > 0 && state.seats_taken == 0 {
+            self.seats_emptied.notify_all();
+        }
+    }
+
     fn take_seat(&self, state: &mut State, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
-        let turn = (state.seats_taken < self.seats && state.pauses == 0)
-            .then(|| state.queues.begin_turn(goal))??;
+        let turn = self.has_free_seat(state).then(|| state.queues.begin_turn(goal))??;
         state.seats_taken += 1;
         Some(turn)
     }
@@ -247,10 +277,7 @@ impl Scheduler {
         if let Err(error) = turn {
             state.queues.fail(error);
         }
-        state.seats_taken -= 1;
-        if state.pauses > 0 && state.seats_taken == 0 {
-            self.seats_emptied.notify_all();
-        }
+        self.leave_seat(state);
         state.queues.end_turn(stream);
         self.advance(state);
     }
@@ -307,6 +334,6 @@ fn spin(state: &mut Locked, counter: &AtomicU64, until: Instant) -> bool {
 }
 
 /// A panic would leave the queues waiting for ever, so it becomes an error.
-fn guarded<T>(action: impl FnOnce() -> T) -> Result<T> {
+pub(crate) fn guarded<T>(action: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(action)).map_err(|payload| Error::from_panic(&*payload))
 }

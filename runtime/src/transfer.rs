@@ -1,10 +1,14 @@
 //! Copies and fills of boxes of bytes. A plain range is a box of one row.
 
+use std::ops::Range;
 use std::panic::resume_unwind;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::thread::Builder;
 
+use ptxrun_machine::memory::DeviceMemory;
+
 use crate::threads::without_signals;
-use crate::{Memory, Options, Result};
+use crate::{Result, StridedRange};
 
 /// Less than this is done sooner than a thread starts.
 const MIN_BYTES_FOR_A_THREAD: u64 = 4 << 20;
@@ -43,13 +47,6 @@ impl Strided {
             ..self
         }
     }
-
-    fn rows(self, [_, height, depth]: Extent) -> impl Iterator<Item = u64> {
-        (0..depth).flat_map(move |slice| {
-            (0..height)
-                .map(move |row| self.address + slice * self.slice_pitch + row * self.row_pitch)
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +61,58 @@ impl Transfer {
         let extent = [bytes, 1, 1];
         Self { to: Strided::packed(to, extent), from: Strided::packed(from, extent), extent }
     }
+
+    pub fn source(self) -> StridedRange {
+        StridedRange { start: self.from, extent: self.extent }
+    }
+
+    pub fn target(self) -> StridedRange {
+        StridedRange { start: self.to, extent: self.extent }
+    }
+
+    /// Returns the rows, each as its addresses in the destination and then in the source.
+    pub fn rows(self) -> impl Iterator<Item = (Range<u64>, Range<u64>)> {
+        self.target().rows().zip(self.source().rows())
+    }
+
+    /// Moves the bytes, on at most `threads` threads. This is the body of a host kernel.
+    ///
+    /// # Safety
+    /// Each pageable end is memory that may be read, or written, during the call.
+    pub(crate) unsafe fn run(
+        self,
+        pageable: Pageable,
+        memory: &DeviceMemory,
+        threads: impl FnOnce() -> usize,
+    ) -> Result<()> {
+        let Self { to, from, extent } = self;
+        let starts_in = |a: Strided, b: Strided| a.address.wrapping_sub(b.address) < b.span(extent);
+        // If the ends overlap, one thread's writes could reach what another has yet to read.
+        let threads = || if starts_in(to, from) || starts_in(from, to) { 1 } else { threads() };
+        in_parallel(extent, threads, |corner, extent| {
+            let part = Self { to: to.at(corner), from: from.at(corner), extent };
+            // SAFETY: the caller's promise holds for each part.
+            unsafe { part.copy_rows(pageable, memory) }
+        })
+    }
+
+    unsafe fn copy_rows(self, pageable: Pageable, memory: &DeviceMemory) -> Result<()> {
+        let width = self.extent[0] as usize;
+        for (to, from) in self.rows() {
+            let to = to.start;
+            let from = from.start;
+            // SAFETY: the caller vouches for each row that is used as a pointer here.
+            unsafe {
+                match (pageable.to, pageable.from) {
+                    (false, false) => memory.copy(to, from, width as u64)?,
+                    (false, true) => memory.write(to, from_raw_parts(from as *const u8, width))?,
+                    (true, false) => memory.read(from, from_raw_parts_mut(to as *mut u8, width))?,
+                    (true, true) => std::ptr::copy(from as *const u8, to as *mut u8, width),
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Which ends of a transfer are the host's ordinary memory, which the device does not know.
@@ -71,6 +120,11 @@ impl Transfer {
 pub struct Pageable {
     pub to: bool,
     pub from: bool,
+}
+
+impl Pageable {
+    /// The source is pageable, and the destination is not.
+    pub(crate) const SOURCE: Self = Self { to: false, from: true };
 }
 
 /// What a fill repeats: 1, 2 or 4 bytes.
@@ -108,63 +162,22 @@ impl Fill {
         let extent = [count.saturating_mul(element.size()), 1, 1];
         Self { to: Strided::packed(to, extent), element, extent }
     }
-}
 
-impl Memory {
-    /// # Safety
-    /// Each pageable end is memory that may be read, or written, during the call.
-    pub unsafe fn transfer(
-        &self,
-        transfer: Transfer,
-        pageable: Pageable,
-        options: &Options,
-    ) -> Result<()> {
-        let Transfer { to, from, extent } = transfer;
-        let starts_in = |a: Strided, b: Strided| a.address.wrapping_sub(b.address) < b.span(extent);
-        let threads =
-            || if starts_in(to, from) || starts_in(from, to) { 1 } else { options.thread_count() };
-        in_parallel(extent, threads, |corner, extent| {
-            let part = Transfer { to: to.at(corner), from: from.at(corner), extent };
-            // SAFETY: the caller's promise holds for each part.
-            unsafe { self.transfer_rows(part, pageable) }
-        })
+    /// Returns the bytes that are written, which are a whole number of elements in each row.
+    pub fn target(self) -> StridedRange {
+        let [width, height, depth] = self.extent;
+        let width = width - width % self.element.size();
+        StridedRange { start: self.to, extent: [width, height, depth] }
     }
 
-    unsafe fn transfer_rows(
-        &self,
-        Transfer { to, from, extent }: Transfer,
-        pageable: Pageable,
-    ) -> Result<()> {
-        let width = extent[0] as usize;
-        for (to, from) in to.rows(extent).zip(from.rows(extent)).take_while(|_| width > 0) {
-            // SAFETY: the caller vouches for each row that is used as a pointer here.
-            unsafe {
-                match (pageable.to, pageable.from) {
-                    (false, false) => self.copy(to, from, extent[0])?,
-                    (false, true) => {
-                        self.write(to, std::slice::from_raw_parts(from as *const u8, width))?
-                    }
-                    (true, false) => {
-                        self.read(from, std::slice::from_raw_parts_mut(to as *mut u8, width))?
-                    }
-                    (true, true) => std::ptr::copy(from as *const u8, to as *mut u8, width),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn fill_box(
-        &self,
-        Fill { to, element, extent }: Fill,
-        options: &Options,
-    ) -> Result<()> {
-        let threads = || options.thread_count();
+    /// Writes the bytes, on at most `threads` threads. This is the body of a host kernel.
+    pub(crate) fn run(self, memory: &DeviceMemory, threads: impl FnOnce() -> usize) -> Result<()> {
+        let Self { to, element, extent } = self;
         in_parallel(extent, threads, |corner, extent| {
             let pattern = &element.bytes[..element.length];
             let count = extent[0] / element.size();
-            let mut rows = to.at(corner).rows(extent).take_while(|_| count > 0);
-            rows.try_for_each(|row| self.fill(row, pattern, count))
+            let part = Self { to: to.at(corner), element, extent };
+            Ok(part.target().rows().try_for_each(|row| memory.fill(row.start, pattern, count))?)
         })
     }
 }

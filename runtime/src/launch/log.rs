@@ -1,5 +1,6 @@
-//! The line that a traced launch leaves when it ends.
+//! The line that `--trace` writes when a kernel or a host kernel ends.
 
+use std::io::Write;
 use std::time::Duration;
 
 use ptx_parser::Type;
@@ -19,14 +20,21 @@ fn argument(parameter: &Parameter, all: &[u8]) -> String {
     }
 }
 
-pub(crate) fn line(kernel: &Kernel, launch: &Launch, failed: bool, time: Duration) -> String {
+pub(crate) fn kernel(kernel: &Kernel, launch: &Launch, failed: bool, time: Duration) {
     let Launch { grid, block, dynamic_shared_bytes, parameters, .. } = launch;
     let arguments: Vec<_> = kernel.parameters().iter().map(|it| argument(it, parameters)).collect();
-    format!(
-        "ptxrun: kernel {}<<<{grid}, {block}, {dynamic_shared_bytes}>>>({}) = {}, {:.3} ms\n",
-        plain_name(kernel.name()),
-        arguments.join(", "),
-        if failed { "fault" } else { "ok" },
-        time.as_secs_f64() * 1e3,
-    )
+    let name = plain_name(kernel.name());
+    let arguments = arguments.join(", ");
+    let call = format!("kernel {name}<<<{grid}, {block}, {dynamic_shared_bytes}>>>({arguments})");
+    write_line(&call, failed, time);
+}
+
+pub(crate) fn host_kernel(name: &str, failed: bool, time: Duration) {
+    write_line(&format!("host kernel {name}"), failed, time);
+}
+
+fn write_line(call: &str, failed: bool, time: Duration) {
+    let outcome = if failed { "fault" } else { "ok" };
+    let line = format!("ptxrun: {call} = {outcome}, {:.3} ms\n", time.as_secs_f64() * 1e3);
+    let _nowhere_to_complain = std::io::stderr().write_all(line.as_bytes());
 }

@@ -11,8 +11,8 @@ use ptxrun_machine::decode::FUNCTION_SPACING;
 
 use crate::launch::Limit;
 use crate::{
-    Configuration, Device, Dim3, Element, Error, FaultKind, Fill, Kernel, MemoryKind, Operation,
-    Result,
+    Configuration, Device, Dim3, Element, Error, FaultKind, Fill, HostKernel, Kernel, MemoryKind,
+    Operation, Result, Transfer,
 };
 
 /// A kernel that reaches this function needs a queue.
@@ -98,11 +98,13 @@ impl Queue {
         if head.word(4) != KERNEL {
             let [to, source, bytes] =
                 self.head(parameters_at).map(|values| [0, 8, 16].map(|at| values.long(at)))?;
-            return Ok(match head.word(4) {
-                _ if bytes == 0 => Operation::keep(()),
-                COPY => Operation::task(move || memory.copy(to, source, bytes)),
-                _ => device.fill_operation(Fill::linear(to, Element::new(&[source as u8]), bytes)),
-            });
+            if bytes == 0 {
+                return Ok(Operation::keep(()));
+            }
+            return Ok(device.host_operation(match head.word(4) {
+                COPY => HostKernel::copy(Transfer::linear(to, source, bytes)),
+                _ => HostKernel::fill(Fill::linear(to, Element::new(&[source as u8]), bytes)),
+            }));
         }
         let root = Arc::clone(&self.root);
         let kernel = self.kernel_at(head.long(16))?;

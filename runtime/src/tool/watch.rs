@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use ptxrun_machine::memory::DeviceMemory;
 
 use super::Attachment;
-use crate::Allocation;
+use crate::{Allocation, HostKernel};
 
 /// Unused bytes after each allocation.
 pub(crate) const RED_ZONE_BYTES: u64 = 1024;
@@ -15,22 +15,15 @@ pub(crate) const RED_ZONE_BYTES: u64 = 1024;
 const QUARANTINE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug)]
-pub enum HostEvent {
+pub enum HostEvent<'a> {
     Allocated(Allocation),
     Freed(u64),
     /// Other processes may write to the allocation that starts here, from now on.
     Shared(u64),
     /// The program tried to free this address, and was refused.
     BadFree(u64),
-    Wrote {
-        address: u64,
-        bytes: u64,
-    },
-    Copied {
-        to: u64,
-        from: u64,
-        bytes: u64,
-    },
+    /// A host kernel has run without an error, and has made all the accesses that it declares.
+    KernelRan(&'a HostKernel),
 }
 
 pub(crate) struct Watch {

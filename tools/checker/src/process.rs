@@ -6,7 +6,7 @@ use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::space::Space;
 use ptxrun_observe::link::Outbox;
 use ptxrun_runtime::tool::{HostEvent, Launched, StreamClock};
-use ptxrun_runtime::{MemoryKind, plain_name};
+use ptxrun_runtime::{Access, MemoryKind, plain_name};
 use rustc_hash::FxHashMap;
 
 use crate::code::Code;
@@ -113,7 +113,10 @@ impl Process {
     }
 
     pub fn host_event(&mut self, event: HostEvent) {
-        self.changes += 1;
+        // A host that only reads cannot end a kernel's wait.
+        if !matches!(event, HostEvent::KernelRan(kernel) if !kernel.writes()) {
+            self.changes += 1;
+        }
         match event {
             HostEvent::Allocated(it) => self.regions.add(Region::new(
                 it.start,
@@ -123,14 +126,30 @@ impl Process {
             )),
             HostEvent::Freed(start) => self.regions.free(start, Maker::Host(HostStack::capture())),
             HostEvent::Shared(start) => self.regions.share(start),
-            HostEvent::Wrote { address, bytes } => self.regions.define(address, bytes),
-            HostEvent::Copied { to, from, bytes } => self.regions.copy(to, from, bytes),
+            HostEvent::KernelRan(kernel) => kernel.accesses().for_each(|it| self.host_access(it)),
             HostEvent::BadFree(address) => {
                 let host = Maker::Host(HostStack::capture());
                 self.report(Key::Made(Check::BadFree, host.clone()), |process| {
                     process.bad_free(address, process.made_event("the host frees it", &host))
                 });
                 self.flush();
+            }
+        }
+    }
+
+    /// Updates which bytes are defined after one access of a host kernel.
+    fn host_access(&mut self, access: Access) {
+        match access {
+            Access::Read(_) => {}
+            Access::Write(range) => {
+                for row in range.rows() {
+                    self.regions.define(row.start, row.end - row.start);
+                }
+            }
+            Access::Copy(transfer) => {
+                for (to, from) in transfer.rows() {
+                    self.regions.copy(to.start, from.start, to.end - to.start);
+                }
             }
         }
     }

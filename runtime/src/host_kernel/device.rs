@@ -1,0 +1,115 @@
+//! The ways to run a host kernel: queued in a stream, in stream order on the calling thread, staged,
+//! or at once.
+
+use std::sync::Arc;
+
+use super::{HostContext, HostKernel, Kind, from_packed};
+use crate::{
+    Device, Element, Error, Fill, Memory, Operation, Options, Pageable, Result, Stream, Strided,
+    Transfer,
+};
+
+impl Device {
+    /// Makes an operation that runs the host kernel once. Its error is sticky.
+    pub fn host_operation(&self, kernel: HostKernel) -> Operation {
+        let memory = Arc::clone(&self.memory);
+        let options = self.options;
+        let scheduler = kernel.is_custom().then(|| Arc::clone(&self.scheduler));
+        Operation::task(move || {
+            let scheduler = scheduler.as_ref();
+            kernel.run(&HostContext { memory: &memory, options: Some(&options), scheduler })
+        })
+    }
+
+    /// Waits for the stream, and runs the host kernel on this thread as its next operation. The
+    /// kernel's error is returned, and is not sticky.
+    pub fn run_host_kernel(&self, stream: Stream, kernel: &HostKernel) -> Result<()> {
+        self.in_order(stream, || kernel.run(&self.host_context()))
+    }
+
+    /// Queues a copy whose source is read before this returns. If the stream has work to finish
+    /// first, the bytes wait in a staging buffer.
+    ///
+    /// # Safety
+    /// A pageable source must be valid for reads during the call.
+    pub unsafe fn upload(
+        &self,
+        stream: Stream,
+        transfer: Transfer,
+        is_pageable: bool,
+    ) -> Result<()> {
+        let context = self.host_context();
+        let pageable = Pageable { to: false, from: is_pageable };
+        if self.could_start(stream) {
+            self.status()?;
+            // SAFETY: the caller's promise.
+            return unsafe { HostKernel::pageable_copy(transfer, pageable) }.run(&context);
+        }
+        let bytes = transfer.extent.iter().product::<u64>();
+        let mut staged = Vec::new();
+        staged.try_reserve_exact(bytes as usize).map_err(|_| Error::OutOfMemory(bytes))?;
+        staged.resize(bytes as usize, 0_u8);
+        let to = Strided::packed(staged.as_mut_ptr() as u64, transfer.extent);
+        // SAFETY: the caller vouches for the source, and the buffer holds the packed box.
+        let staging = unsafe {
+            HostKernel::pageable_copy(
+                Transfer { to, ..transfer },
+                Pageable { to: true, ..pageable },
+            )
+        };
+        staging.run(&context)?;
+        let write = HostKernel(Kind::Write(transfer.target(), staged));
+        self.enqueue(stream, self.host_operation(write))
+    }
+
+    /// # Safety
+    /// Each pageable end stays valid until the operation has run or is dropped.
+    pub unsafe fn transfer_operation(&self, transfer: Transfer, pageable: Pageable) -> Operation {
+        // SAFETY: the caller's promise.
+        self.host_operation(unsafe { HostKernel::pageable_copy(transfer, pageable) })
+    }
+
+    pub fn fill_operation(&self, fill: Fill) -> Operation {
+        self.host_operation(HostKernel::fill(fill))
+    }
+
+    fn host_context(&self) -> HostContext<'_> {
+        let scheduler = Some(&self.scheduler);
+        HostContext { memory: &self.memory, options: Some(&self.options), scheduler }
+    }
+}
+
+impl Memory {
+    /// Runs the host kernel at once, on this thread alone and in no stream's order.
+    fn run(&self, kernel: &HostKernel) -> Result<()> {
+        kernel.run(&HostContext { memory: self, options: None, scheduler: None })
+    }
+
+    /// Writes the bytes at once, in no stream's order.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        let extent = [bytes.len() as u64, 1, 1];
+        let transfer = from_packed(Strided::packed(address, extent), bytes, extent);
+        // SAFETY: the slice outlives the kernel.
+        self.run(&unsafe { HostKernel::pageable_copy(transfer, Pageable::SOURCE) })
+    }
+
+    /// Writes an element of 1, 2 or 4 bytes `count` times in a row, at once and in no stream's order.
+    pub fn fill(&self, address: u64, element: &[u8], count: u64) -> Result<()> {
+        self.run(&HostKernel::fill(Fill::linear(address, Element::new(element), count)))
+    }
+
+    /// Copies at once, in no stream's order.
+    ///
+    /// # Safety
+    /// Each pageable end is memory that may be read, or written, during the call.
+    pub unsafe fn transfer(
+        &self,
+        transfer: Transfer,
+        pageable: Pageable,
+        options: &Options,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let kernel = unsafe { HostKernel::pageable_copy(transfer, pageable) };
+        kernel.run(&HostContext { memory: self, options: Some(options), scheduler: None })
+    }
+}

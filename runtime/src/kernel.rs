@@ -10,10 +10,10 @@ use ptxrun_machine::engine::RunError;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Operation, Program, Service};
 
+use crate::dynamic_parallelism::{Descendants, QUEUE_FUNCTION};
 use crate::engine::Executable;
 use crate::launch::{Attributes, ClusterDirectives};
 use crate::names::plain_name;
-use crate::nested::{Descendants, QUEUE_FUNCTION};
 use crate::{Error, ParsedModule, Properties, Result};
 
 /// Every program has room for a stack limit up to this.

@@ -6,7 +6,7 @@ use ptx_parser::outline::Outline;
 
 use super::RegisterCounts;
 use crate::architecture::Target;
-use crate::nested::library;
+use crate::dynamic_parallelism::library;
 use crate::{Architecture, Error, Result, Source};
 
 /// From this size on, a function's body is parsed only when a kernel that reaches it is used.

@@ -7,8 +7,8 @@ use ptx_parser::FunctionId;
 use ptx_parser::outline::Outline;
 
 use super::{ParsedModule, Placement};
+use crate::dynamic_parallelism::QUEUE_FUNCTION;
 use crate::loading::{LinkInput, Ptx};
-use crate::nested::QUEUE_FUNCTION;
 use crate::{Result, Source};
 
 /// Unpacks a module's PTX again, exactly as it was loaded.

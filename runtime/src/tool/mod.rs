@@ -1,7 +1,7 @@
 //! Tools, such as the debugger, which take launches over from the workers.
 
+mod happens_before;
 mod job;
-mod order;
 mod watch;
 
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use ptxrun_machine::launch::Launch;
 use ptxrun_machine::memory::Heap;
 
+pub(crate) use self::happens_before::HappensBefore;
+pub use self::happens_before::StreamClock;
 use self::job::ToolJob;
-pub(crate) use self::order::HappensBefore;
-pub use self::order::StreamClock;
 pub use self::watch::HostEvent;
 pub(crate) use self::watch::{RED_ZONE_BYTES, Watch};
 use crate::device::end_of;

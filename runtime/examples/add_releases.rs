@@ -1,5 +1,6 @@
-//! `add_releases TABLE FOLDER..` adds the `libcudart_static.a` in each folder, whose name is its version, to the
-//! table. It prints the versions that the table then has. `update-releases` runs it.
+//! `add_releases TABLE FOLDER..` adds the `libcudart_static.a` in each folder, whose name is its
+//! version, to the table. It prints the versions that the table then has. `update-releases` runs
+//! it.
 
 use std::error::Error;
 use std::fs;

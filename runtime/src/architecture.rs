@@ -3,19 +3,19 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Choice;
+use crate::{Choice, UnknownChoice};
 
 /// A compute capability, with the limits in which GPUs differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Architecture {
-    /// 80 for sm_80.
+    /// The number in the architecture's name, such as 80 for sm_80.
     pub number: u32,
     pub threads_per_multiprocessor: u32,
     pub blocks_per_multiprocessor: u32,
     pub shared_bytes_per_multiprocessor: u32,
 }
 
-/// What `--device` takes.
+/// The value of `--device`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
     /// The device follows the code; see [`Demands`](crate::loading::Demands).
@@ -27,7 +27,7 @@ pub enum DeviceChoice {
 macro_rules! architectures {
     ($($number:literal: $threads:literal, $blocks:literal, $shared_kibibytes:literal;)*) => {
         impl Architecture {
-            /// The oldest comes first.
+            /// Every architecture that a device can have, the oldest first.
             pub const ALL: &[Self] = &[$(Self {
                 number: $number,
                 threads_per_multiprocessor: $threads,
@@ -55,11 +55,13 @@ architectures! {
 }
 
 impl Architecture {
-    /// The devices that `auto` chooses among, the oldest first. Much of today's software refuses sm_75.
+    /// The devices that `auto` chooses among, the oldest first. Much of today's software refuses
+    /// sm_75.
     pub const AUTOMATIC: &[Self] = Self::ALL.split_at(1).1;
     /// The device of code that asks for nothing newer.
     pub const BASELINE: Self = Self::AUTOMATIC[0];
 
+    /// Whether the architecture can run PTX that was compiled for the target.
     pub fn runs(self, target: Target) -> bool {
         match target.portability {
             Portability::Later => self.number >= target.number,
@@ -75,7 +77,8 @@ impl Architecture {
         self.number / 10 == number / 10
     }
 
-    /// Machine code runs on its own architecture, and on later ones with the same major version.
+    /// Whether a GPU would run machine code for this other architecture, as it does if that is no
+    /// newer and has the same major version.
     pub(crate) fn runs_machine_code_of(self, number: u32) -> bool {
         self.runs(Target { number, portability: Portability::Family })
     }
@@ -84,22 +87,23 @@ impl Architecture {
         self.number >= 90
     }
 
-    /// What each block takes from its multiprocessor's shared memory beyond its own.
+    /// Returns the shared memory that each block takes from its multiprocessor beyond its own.
     pub fn reserved_shared_bytes(self) -> u32 {
         if self.number >= 80 { 1024 } else { 0 }
     }
 
-    /// A block's shared memory is rounded up to a multiple of this.
+    /// Returns the size to a multiple of which a block's shared memory is rounded up.
     pub fn shared_granularity(self) -> u32 {
         if self.number >= 80 { 128 } else { 256 }
     }
 
-    /// The most shared memory that a kernel can ask for.
+    /// Returns the most shared memory that a kernel can ask for.
     pub fn max_shared_bytes(self) -> u32 {
         self.shared_bytes_per_multiprocessor - self.reserved_shared_bytes()
     }
 
-    /// How many blocks of this size a multiprocessor holds at once, if they have registers enough.
+    /// Returns how many blocks of this size a multiprocessor holds at once, if they have registers
+    /// enough.
     pub(crate) fn occupancy(self, threads: u32, shared_bytes: u64) -> u32 {
         let threads = threads.next_multiple_of(ptxrun_machine::WARP_SIZE as u32);
         let shared_bytes = shared_bytes + u64::from(self.reserved_shared_bytes());
@@ -118,7 +122,7 @@ impl fmt::Display for Architecture {
 }
 
 impl DeviceChoice {
-    /// The fixed device, or else the one that `automatic` finds.
+    /// Returns the fixed device, or else the one that `automatic` finds.
     pub fn or_else(self, automatic: impl FnOnce() -> Architecture) -> Architecture {
         match self {
             Self::Auto => automatic(),
@@ -128,12 +132,12 @@ impl DeviceChoice {
 }
 
 impl FromStr for DeviceChoice {
-    type Err = String;
+    type Err = UnknownChoice;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, UnknownChoice> {
         let mut all = Architecture::ALL.iter().copied().map(Self::Fixed).chain([Self::Auto]);
         let found = all.find(|choice| choice.to_string() == text);
-        found.ok_or_else(|| format!("expected one of {}", Self::NAMES.join(", ")))
+        found.ok_or(UnknownChoice(Self::NAMES))
     }
 }
 
@@ -156,16 +160,16 @@ pub struct Target {
 /// Which architectures besides its own a target's PTX runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Portability {
-    /// All later ones.
+    /// The PTX runs on all later architectures.
     Later,
-    /// Later ones with the same major version: the suffix `f`.
+    /// The PTX runs on later architectures with the same major version. The suffix is `f`.
     Family,
-    /// None: the suffix `a`.
+    /// The PTX runs on no other architecture. The suffix is `a`.
     Exact,
 }
 
 impl Target {
-    /// The `.target` of a module's text, unless its header is malformed.
+    /// Returns the `.target` of a module's text, unless its header is malformed.
     pub fn of(text: &str) -> Option<Self> {
         let ptx_parser::Target { architecture, names } = ptx_parser::parse_target(text).ok()?;
         let has =

@@ -5,12 +5,13 @@ use ptxrun_machine::decode::Parameter;
 use crate::names::plain_name;
 use crate::{Error, Kernel, Result};
 
+/// The type of an argument, as far as the caller knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ValueKind {
     Integer,
     Float,
     Pointer,
-    /// Fits any parameter of its size.
+    /// Untyped bytes, which fit any parameter of their size.
     Bytes,
 }
 
@@ -46,7 +47,8 @@ impl Kernel {
         Ok(packed)
     }
 
-    /// The error for arguments that do not fit: the problem, then the parameter list.
+    /// Makes the error for arguments that do not fit. It gives the problem, and then the parameter
+    /// list.
     pub fn wrong_arguments(&self, problem: &str) -> Error {
         let line = |(index, parameter): (usize, &Parameter)| {
             format!("\n  {index}: {}  {}", describe(parameter), parameter.name)

@@ -1,7 +1,8 @@
-//! The `audit` engine: the emulator, with an observer that holds a run against what the JIT claims about it.
+//! The `audit` engine: the emulator, with an observer that checks a run against what the JIT's
+//! analyses claim about it.
 //!
-//! The claims are those of `ptxrun analyze`: that a register is uniform or affine among the running lanes of
-//! a warp, that a branch is uniform, and that an access is uniform, contiguous or strided.
+//! The claims are those of `ptxrun analyze`: that a register is uniform or affine among the running
+//! lanes of a warp, that a branch is uniform, and that an access is uniform, contiguous or strided.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,16 +17,20 @@ use ptxrun_machine::program::{FunctionId, Operand, Program, Register, Site};
 use ptxrun_machine::rendezvous::Rendezvous;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
+/// A kernel for the emulator, with the JIT's claims about it.
 pub(crate) struct Audited {
     pub emulated: ptxrun_emulator::Kernel,
     program: Arc<Program>,
     source: Arc<dyn Source>,
-    /// By instruction and the inlined calls around it.
+    /// The claims about each instruction. A key is the instruction, and then the inlined calls
+    /// around it, innermost first.
     claims: HashMap<Vec<Site>, Claims>,
+    /// The length of the longest key of `claims`.
     longest_chain: usize,
     vector_lanes: usize,
 }
 
+/// What the JIT claims about one instruction.
 #[derive(Default)]
 struct Claims {
     values: Vec<(Register, Shape)>,
@@ -118,10 +123,12 @@ impl BlockRunner for Runner<'_> {
 struct Warp<'a> {
     /// Each lane's calls, outermost first.
     calls: [Vec<Site>; WARP_SIZE],
+    /// The results that are yet to be checked.
     unread: Vec<Write<'a>>,
 }
 
-/// Events come before effects, so a result is read when its lanes reach their next instruction in that call.
+/// A result that is yet to be checked. An observer hears of an instruction before it runs, so the
+/// result is read when its lanes reach their next instruction in the same call.
 #[derive(Clone)]
 struct Write<'a> {
     site: Site,
@@ -134,7 +141,7 @@ struct Auditor<'a> {
     kernel: &'a Audited,
     warps: Vec<Warp<'a>>,
     chain: Vec<Site>,
-    /// About the instruction that is running.
+    /// The claims about the instruction that is running.
     current: Option<&'a Claims>,
     violation: Option<String>,
 }
@@ -166,7 +173,7 @@ impl Auditor<'_> {
     }
 }
 
-/// What lane 0 would hold, if all these lanes agree on that.
+/// Returns the value that lane 0 would hold under this stride, if all these lanes agree on it.
 fn common_start(lanes: u32, stride: i64, mask: u64, value: impl Fn(usize) -> u64) -> Option<u64> {
     let mut starts = lanes_of(lanes)
         .map(|lane| value(lane).wrapping_sub((stride as u64).wrapping_mul(lane as u64)) & mask);
@@ -287,7 +294,7 @@ mod tests {
         }
     }
 
-    /// The error of a run whose report was changed in this way.
+    /// Returns the error of a run whose report was changed in this way.
     fn complaint(falsify: impl Fn(&mut Report)) -> String {
         let module = ptx_parser::parse(PTX).unwrap();
         let program =

@@ -1,4 +1,4 @@
-//! What a user's choices mean to the JIT on this processor.
+//! Translates the user's options into the JIT's choices for this processor.
 
 use ptxrun_jit::{Backend as Resolved, Choices, Policy};
 

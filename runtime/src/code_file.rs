@@ -7,19 +7,23 @@ use crate::loading::{Contents, Image, LinkInput, Ptx, unpack};
 use crate::names::choose_kernel;
 use crate::{Architecture, DeviceChoice, Error, Result, Source};
 
+/// The parsed modules of one file.
 pub struct CodeFile {
     pub name: String,
-    /// A binary has one for each source file, and names them `FILE[0]`, `FILE[1]` and so on.
+    /// The file's modules. A binary has one for each source file, named `FILE[0]`, `FILE[1]` and so
+    /// on.
     pub modules: Vec<PtxModule>,
 }
 
+/// A module's text and its syntax tree.
 pub struct PtxModule {
     pub source: Source,
     pub parsed: ptx_parser::Module,
 }
 
 impl CodeFile {
-    /// From a fatbin with several targets, takes the PTX that the device would run.
+    /// Parses all the PTX in a file. From a fatbin with several targets, it takes what the device
+    /// would run.
     pub fn read(name: &str, bytes: &[u8], device: DeviceChoice) -> Result<Self> {
         let image = Image::read(name, bytes)?;
         let device = image.device(device);
@@ -33,8 +37,8 @@ impl CodeFile {
             .flat_map(|module| module.parsed.kernels().map(move |(id, _)| (module, id)))
     }
 
-    /// The kernel with this name, mangled or plain, or the file's only kernel. It comes once for each module
-    /// that defines it, as all do that instantiate the same template.
+    /// Finds the kernel with this name, mangled or plain, or the file's only kernel. It comes once
+    /// for each module that defines it, as all do that instantiate the same template.
     pub fn find_kernel(&self, wanted: Option<&str>) -> Result<Vec<(&PtxModule, FunctionId)>> {
         let names = self.kernels().map(|(module, id)| module.parsed[id].name.as_str());
         let name = choose_kernel(&self.name, names, wanted)?;
@@ -47,7 +51,7 @@ impl PtxModule {
         Ok(Self { parsed: input.parse()?, source: input.source })
     }
 
-    /// Of a large module, only what the kernel reaches.
+    /// Parses a small module whole, and of a large one only what the kernel reaches.
     fn for_kernel(input: LinkInput, kernel: &str) -> Result<Self> {
         let Source { name, text, .. } = &input.source;
         let excerpt = input.outline().and_then(|(outline, declarations)| {
@@ -61,12 +65,12 @@ impl PtxModule {
     }
 }
 
-/// The names of a file's kernels. A library may hold more PTX than fits in memory, so each of its fatbins
-/// is unpacked by itself, and dropped again.
+/// The names of a file's kernels. A library may hold more PTX than fits in memory, so each of its
+/// fatbins is unpacked by itself, and dropped again.
 pub struct KernelIndex<'a> {
     image: Image<'a>,
     device: Architecture,
-    /// By fatbin, and by module within it.
+    /// The kernels' names, by fatbin and by module within it.
     names: Vec<Vec<Vec<String>>>,
 }
 
@@ -114,17 +118,17 @@ impl<'a> KernelIndex<'a> {
         Ok(ptx.into_separate(first_number))
     }
 
-    /// A name comes once for each module that defines it.
+    /// Returns the kernels' names. A name comes once for each module that defines it.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.names.iter().flatten().flatten().map(String::as_str)
     }
 
-    /// The mangled name for a mangled or plain one, or that of the file's only kernel.
+    /// Returns the mangled name for a mangled or plain one, or that of the file's only kernel.
     pub fn choose(&self, wanted: Option<&str>) -> Result<&str> {
         choose_kernel(&self.image.name, self.names(), wanted)
     }
 
-    /// The file, with only the modules that define this kernel.
+    /// Returns the file with only the modules that define this kernel.
     pub fn code_of(&self, wanted: Option<&str>) -> Result<CodeFile> {
         let modules = self.definitions(self.choose(wanted)?).collect::<Result<_>>()?;
         Ok(CodeFile { name: self.image.name.clone(), modules })

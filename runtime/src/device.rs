@@ -24,7 +24,10 @@ use crate::{
     Configuration, Engine, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream,
 };
 
-/// The devices of a family share their addresses, their workers and their sticky error.
+/// One virtual GPU.
+///
+/// The devices of a process form a *family*: they share their addresses, their workers and their
+/// sticky error. [`Self::sibling`] adds one.
 pub struct Device {
     pub(crate) options: Options,
     pub(crate) properties: Properties,
@@ -33,17 +36,20 @@ pub struct Device {
     pub(crate) hooks: Arc<Mutex<Hooks>>,
     pub(crate) output: Arc<Output>,
     pub(crate) limits: Limits,
+    /// The tool that takes launches over, if there is one.
     pub(crate) attachment: Option<Arc<Attachment>>,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) watchdog: Option<Watchdog>,
     next_stream: AtomicU64,
+    /// The `%gridid` of the next launch.
     pub(crate) next_grid: AtomicU64,
+    /// The address at which the functions of the next module start.
     pub(crate) next_function: AtomicU64,
     pub(crate) recent_text: RecentText,
 }
 
 impl Device {
-    /// `show` receives what kernels print.
+    /// Makes the first device of a family. `show` receives what kernels print.
     pub fn new(
         options: Options,
         show: impl Fn(Channel, &[u8]) + Send + Sync + 'static,
@@ -51,7 +57,8 @@ impl Device {
         Self::with_tool(options, show, None, None)
     }
 
-    /// With a tool, memory starts at fixed addresses unless others are asked for.
+    /// Makes the first device of a family, with a tool. Memory then starts at fixed addresses,
+    /// unless `origins` asks for others.
     pub fn with_tool(
         mut options: Options,
         show: impl Fn(Channel, &[u8]) + Send + Sync + 'static,
@@ -83,7 +90,7 @@ impl Device {
         ))
     }
 
-    /// Another device of the same family.
+    /// Makes another device of the same family.
     pub fn sibling(&self, ordinal: u8) -> Self {
         let hooks = Arc::clone(&self.hooks);
         let output = Arc::clone(&self.output);
@@ -141,7 +148,8 @@ impl Device {
         &self.memory
     }
 
-    /// A kernel takes the hooks that are here when it is first launched with a block shape.
+    /// Returns the pass hooks. A kernel takes those that are here when it is first launched with a
+    /// block shape.
     pub fn hooks(&self) -> MutexGuard<'_, Hooks> {
         self.hooks.lock()
     }
@@ -150,17 +158,17 @@ impl Device {
         Stream { device: self.memory.device, ..Stream::LEGACY }
     }
 
-    /// A blocking stream keeps in order with the legacy stream.
+    /// Makes a stream. A blocking one keeps in order with the legacy stream.
     pub fn create_stream(&self, blocking: bool) -> Stream {
         Stream { id: self.next_stream.fetch_add(1, Relaxed), blocking, ..self.legacy_stream() }
     }
 
-    /// The stream may be that of any device of the family.
+    /// Queues an operation. The stream may be that of any device of the family.
     pub fn enqueue(&self, stream: Stream, operation: Operation) -> Result<()> {
         self.scheduler.submit(stream, operation.0).map(drop)
     }
 
-    /// `parameters` holds each argument at its parameter's offset.
+    /// Queues a launch. `parameters` holds each argument at its parameter's offset.
     pub fn launch(
         &self,
         stream: Stream,
@@ -171,12 +179,13 @@ impl Device {
         self.enqueue(stream, self.launch_operation(kernel, configuration, parameters)?)
     }
 
+    /// Records an event after the work that the stream holds now.
     pub fn record(&self, stream: Stream) -> Result<Event> {
         let time = Arc::new(OnceLock::new());
         Ok(Event { mark: self.scheduler.submit(stream, Work::Record(Arc::clone(&time)))?, time })
     }
 
-    /// A new stream that follows all the work queued on this device so far.
+    /// Makes a stream that follows all the work queued on this device so far.
     pub fn stream_after_all(&self) -> Result<Stream> {
         let stream = self.create_stream(false);
         self.scheduler.submit(
@@ -222,14 +231,14 @@ impl Device {
     }
 
     pub fn is_idle(&self, stream: Stream) -> bool {
-        self.scheduler.ask(|queues| end_of(queues, stream))
+        self.scheduler.query(|queues| end_of(queues, stream))
     }
 
     pub fn has_reached(&self, event: &Event) -> bool {
-        self.scheduler.ask(|_| event.mark)
+        self.scheduler.query(|_| event.mark)
     }
 
-    /// How many blocks of some running launch have begun, and how many it has.
+    /// Returns how many thread blocks of some running launch have begun, and how many it has.
     pub fn progress(&self) -> Option<[u64; 2]> {
         self.scheduler.inspect(Queues::progress)
     }
@@ -239,7 +248,7 @@ impl Device {
         self.scheduler.inspect(|queues| queues.could_start(stream))
     }
 
-    /// The sticky error: once a kernel has failed, no more work runs until a reset.
+    /// Returns the sticky error. Once a kernel has failed, no more work runs until a reset.
     pub fn status(&self) -> Result<()> {
         self.scheduler.inspect(Queues::status)
     }
@@ -249,7 +258,8 @@ impl Device {
         self.output.flush();
     }
 
-    /// Abandons its work, frees its memory but for variables and mappings, and clears the sticky error.
+    /// Abandons the device's work, frees its memory but for variables, mappings and pools, and
+    /// clears the sticky error.
     pub fn reset(&self) {
         self.scheduler.reset(self.scope());
         self.limits.reset();
@@ -274,7 +284,8 @@ impl Drop for Device {
     }
 }
 
-/// To wait for the legacy stream is to wait for every blocking stream.
+/// Returns the mark that a wait for the stream waits for. To wait for the legacy stream is to wait
+/// for every blocking stream.
 pub(crate) fn end_of(queues: &Queues, stream: Stream) -> Mark {
     if stream.is_legacy() { queues.now(Scope::Stream(stream)) } else { queues.tail(stream, 0) }
 }

@@ -1,4 +1,4 @@
-//! Either engine, behind one type.
+//! One type for a kernel that is ready for any of the engines, and one for what runs its blocks.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::module::Placement;
 use crate::origins::Origins;
 use crate::{Engine, ParsedModule};
 
-/// The passes that a launch may run. The emulator has none.
+/// The names of the passes that a launch may run. The emulator has none.
 pub const COMPILER_PASSES: &[&str] = ptxrun_jit::PASSES;
 
 /// A kernel made ready for one engine and one block shape.
@@ -86,7 +86,7 @@ impl Executable {
     }
 }
 
-/// Runs what a grid hands out as one: a block, or a cluster of several.
+/// Runs the unit that a grid hands out: a thread block, or a cluster of several.
 pub(crate) enum Runner<'a> {
     Block(Box<dyn BlockRunner + 'a>),
     Cluster(ClusterRunner<'a>),

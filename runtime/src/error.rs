@@ -4,12 +4,13 @@ pub use ptxrun_machine::fault::FaultKind;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Each text is a whole message, which may span several lines and has no "error:" in front.
+/// An error of the device. Each text is a whole message, which may span several lines and has no
+/// "error:" in front.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
     InvalidValue(String),
-    /// A grid or block that no kernel can have.
+    /// The grid or the block has a shape that no kernel can have.
     #[error("{0}")]
     InvalidShape(String),
     #[error("{0}")]
@@ -59,7 +60,7 @@ pub enum Error {
     /// A kernel failed. All later work fails in the same way until the device is reset.
     #[error("{report}")]
     Fault { kind: FaultKind, report: String },
-    /// A defect of ptxrun.
+    /// ptxrun itself has a defect.
     #[error("internal error: {0}")]
     Internal(String),
 }
@@ -85,7 +86,7 @@ impl Error {
         }
     }
 
-    /// The error for a caught panic.
+    /// Makes the error for a caught panic.
     pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         Self::Internal(

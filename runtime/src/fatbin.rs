@@ -1,4 +1,7 @@
 //! Finds the PTX in a fatbin, nvcc's container of device code for several targets.
+//!
+//! A container is a header and a sequence of *entries*. Each entry has a header of its own, and a
+//! payload of PTX or a cubin for one target, which may be compressed with LZ4 or zstd.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -13,19 +16,19 @@ pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 pub const HEADER_BYTES: usize = 16;
 
 const ENTRY_HEADER_BYTES: usize = 64;
-/// What follows the kind in the header of each entry.
+/// These two bytes follow the kind in the header of each entry.
 const ENTRY_MARK: u64 = 0x0101;
 const KIND_PTX: u64 = 1;
 const KIND_CUBIN: u64 = 2;
 const KIND_GROUP: u64 = 0x100;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
-/// A target such as `sm_90a`.
+/// This flag marks a target such as `sm_90a`.
 const FLAG_EXACT_TARGET: u64 = 0x10_0000;
-/// A target such as `sm_100f`.
+/// This flag marks a target such as `sm_100f`.
 const FLAG_FAMILY_TARGET: u64 = 0x20_0000;
 
-/// The size of the whole container that starts with this header.
+/// Returns the size of the whole container that starts with this header.
 pub fn size(header: &[u8]) -> Result<usize> {
     if !header.starts_with(&MAGIC) {
         return Err(damaged("wrong magic number"));
@@ -34,7 +37,7 @@ pub fn size(header: &[u8]) -> Result<usize> {
     size.filter(|&size| size <= isize::MAX as u64).map(|size| size as usize).ok_or_else(truncated)
 }
 
-/// The containers that follow each other in a section, where zeros may pad them.
+/// Splits a section into its containers, between which zeros may pad it.
 pub fn containers(mut section: &[u8]) -> Result<Vec<&[u8]>> {
     let mut containers = Vec::new();
     while let Some(start) = section.iter().position(|&byte| byte != 0) {
@@ -46,21 +49,22 @@ pub fn containers(mut section: &[u8]) -> Result<Vec<&[u8]>> {
     Ok(containers)
 }
 
-/// The containers anywhere in a file that was stripped of its section headers.
+/// Finds the containers anywhere in a file that was stripped of its section headers.
 pub(crate) fn search(file: &[u8]) -> Vec<&[u8]> {
     let whole = |start: usize| file[start..].get(..size(&file[start..]).ok()?);
     let found = memchr::memmem::find_iter(file, &MAGIC).filter_map(whole);
     found.filter(|container| entries(container).is_ok_and(|entries| !entries.is_empty())).collect()
 }
 
-/// The PTX of the entry that the device would run or, if it has none, of the nearest entry that has. A cubin
-/// may carry its own, which is several modules after a device link.
+/// Returns the PTX of the entry that the device would run or, if that has none, of the nearest
+/// entry that has. A cubin may carry its own, which is several modules after a device link.
 pub fn best_ptx(container: &[u8], device: Architecture) -> Result<Vec<String>> {
     let mut cubins_lack_ptx = false;
     for entry in ranked(container, device)? {
         match entry.kind {
             KIND_PTX => return Ok(vec![text_of(entry.contents()?.into_owned())]),
-            // One command compiles all cubins of a fatbin, and to unpack each takes most of the time.
+            // One command compiles all cubins of a fatbin, and to unpack each takes most of the
+            // time.
             KIND_CUBIN if entry.names_source || !cubins_lack_ptx => {
                 match cubin::ptx(&entry.contents()?) {
                     Err(Error::NoPtx) => cubins_lack_ptx = true,
@@ -73,7 +77,7 @@ pub fn best_ptx(container: &[u8], device: Architecture) -> Result<Vec<String>> {
     Err(Error::NoPtx)
 }
 
-/// The size of the PTX entry that [`best_ptx`] would decompress.
+/// Returns the size of the PTX entry that [`best_ptx`] would decompress.
 pub(crate) fn best_bytes(container: &[u8], device: Architecture) -> Result<usize> {
     let bytes = |Entry { payload, part, .. }: Entry| {
         part.map_or(payload.plain_bytes.max(payload.bytes.len()), |part| part.len())
@@ -81,7 +85,8 @@ pub(crate) fn best_bytes(container: &[u8], device: Architecture) -> Result<usize
     Ok(ranked(container, device)?.into_iter().find(|entry| entry.kind == KIND_PTX).map_or(0, bytes))
 }
 
-/// The machine code that a GPU of this architecture would run, unless there is none or it is damaged.
+/// Returns the machine code that a GPU of this architecture would run, unless there is none or it
+/// is damaged.
 pub(crate) fn fitting_cubin(container: &[u8], device: Architecture) -> Option<Cow<'_, [u8]>> {
     fitting_cubin_entry(container, device)?.contents().ok()
 }
@@ -101,14 +106,16 @@ fn fitting_cubin_entry(container: &[u8], device: Architecture) -> Option<Entry<'
 /// How well an entry suits a device, the best first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
-    /// A GPU could choose it, and the newest of these is what it would run.
+    /// A GPU could choose the entry. It would run the newest of these.
     Native(Reverse<Target>),
-    /// A cubin whose PTX, if it has any, the device can run.
+    /// The entry is a cubin whose PTX, if it has any, the device can run.
     Recoverable(Reverse<Target>),
-    /// It serves the commands that only read code, and tells which device is needed.
+    /// The device cannot run the entry. It serves the commands that only read code, and tells which
+    /// device is needed.
     Unfit { is_cubin: bool, target: Target },
 }
 
+/// Returns the entries, the best for this device first.
 fn ranked(container: &[u8], device: Architecture) -> Result<Vec<Entry<'_>>> {
     let mut entries = entries(container)?;
     entries.sort_by_key(|&Entry { kind, target, names_source, .. }| {
@@ -125,7 +132,8 @@ fn ranked(container: &[u8], device: Architecture) -> Result<Vec<Entry<'_>>> {
     Ok(entries)
 }
 
-/// The targets of the PTX entries or, if there are none, of the cubins. Nothing is decompressed.
+/// Returns the targets of the PTX entries or, if there are none, of the cubins. Nothing is
+/// decompressed.
 pub(crate) fn targets(container: &[u8]) -> Result<Vec<Target>> {
     let kind = if has_ptx_entry(container)? { KIND_PTX } else { KIND_CUBIN };
     Ok(entries(container)?
@@ -146,7 +154,7 @@ pub fn has_code(container: &[u8]) -> Result<bool> {
     }
 }
 
-/// PTX ends at a NUL, if it has one.
+/// Returns the text up to the first NUL, if there is one.
 fn text_of(mut bytes: Vec<u8>) -> String {
     bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
     String::from_utf8(bytes)
@@ -156,7 +164,8 @@ fn text_of(mut bytes: Vec<u8>) -> String {
 struct Entry<'a> {
     kind: u64,
     target: Target,
-    /// nvcc names the source file if it was given `-lineinfo` or `-G`, which leave PTX in a cubin.
+    /// Whether the entry names its source file. nvcc does so if it was given `-lineinfo` or `-G`,
+    /// which leave PTX in a cubin.
     names_source: bool,
     payload: Payload<'a>,
     /// Where a member of a group lies in the group's contents.
@@ -198,8 +207,8 @@ fn entries(container: &[u8]) -> Result<Vec<Entry<'_>>> {
     Ok(entries)
 }
 
-/// The entries that `--concat` compressed as one. Their headers follow the group's, and do not say how long
-/// they are, so each is found by how it starts.
+/// Returns the entries that `--concat` compressed as one. Their headers follow the group's, and do
+/// not say how long they are, so each is found by how it starts.
 fn members<'a>(group: &[u8], payload: Payload<'a>) -> Result<Vec<Entry<'a>>> {
     let mut members = Vec::new();
     let mut at = ENTRY_HEADER_BYTES + 8;
@@ -264,7 +273,7 @@ impl<'a> Payload<'a> {
     }
 }
 
-/// A little-endian integer.
+/// Reads a little-endian integer of `size` bytes.
 fn field(bytes: &[u8], offset: usize, size: usize) -> Result<u64> {
     let bytes = bytes.get(offset..offset + size).ok_or_else(truncated)?;
     Ok(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
@@ -289,7 +298,7 @@ mod tests {
         )
     }
 
-    /// Entries are (kind, architecture, flags, text).
+    /// Builds a container. Each entry is its kind, architecture, flags and text.
     fn container(entries: &[(u64, u32, u64, &str)]) -> Vec<u8> {
         let mut body = Vec::new();
         for &(kind, architecture, flags, text) in entries {

@@ -1,4 +1,8 @@
-//! Runs the blocks of one launch, on as many threads as come to help.
+//! Runs the thread blocks of one launch, on as many host threads as come to help.
+//!
+//! Blocks take ascending numbers from one counter. If the kernel cannot wait, threads claim
+//! shrinking chunks of them, as in OpenMP's guided schedule. If it can, a block that yields is
+//! parked and resumed later; see `Residents`.
 //!
 //! In a launch with clusters, each "block" here is a whole cluster.
 
@@ -15,7 +19,7 @@ use ptxrun_machine::launch::{Dim3, Launch};
 use crate::engine::{Executable, Runner};
 use crate::launch::log;
 use crate::memory::GridWorkspace;
-use crate::queues::{Job, Turn};
+use crate::queues::{Job, TimeSlice};
 use crate::timeout::Watchdog;
 use crate::{Error, FaultKind, Kernel, Result};
 
@@ -23,17 +27,20 @@ use crate::{Error, FaultKind, Kernel, Result};
 const CHUNKS_PER_THREAD: u64 = 16;
 const MAX_CHUNK: u64 = 1024;
 
+/// Everything that a launch needs to run, fixed when it is queued.
 pub(crate) struct Plan {
     pub executable: Arc<Executable>,
     pub launch: Launch,
-    /// The grid, counted in clusters.
+    /// The size of the grid, counted in clusters.
     pub shape: Dim3,
+    /// The number of host threads that the device has.
     pub threads: u64,
     pub is_traced: bool,
     pub watchdog: Option<Watchdog>,
     /// The most blocks that may be started and unfinished.
     pub max_resident: u64,
     pub kernel: Arc<Kernel>,
+    /// Global memory that must stay allocated until the launch ends.
     pub _workspaces: [Option<GridWorkspace>; 2],
 }
 
@@ -47,35 +54,46 @@ self_cell::self_cell!(
     }
 );
 
+/// A launch, as a job for the scheduler.
 pub(crate) struct Grid {
     planned: Planned,
     can_wait: bool,
     /// The lowest block that no thread has claimed, unless the launch keeps that count.
-    next: Isolated,
-    /// Blocks from here on are not started. A fault lowers it, so the blocks before the fault still run.
+    next: CachePadded,
+    /// Blocks from here on are not started. A fault lowers it, so the blocks before the fault still
+    /// run.
     end: AtomicU64,
     blocks: u64,
-    /// That of the lowest block so far.
+    /// The lowest block that has failed so far, with its error. Reporting the lowest keeps the
+    /// message from depending on which thread was fastest.
     failure: Mutex<Option<(u64, RunError)>>,
-    /// Those of the blocks that have failed once their time was up.
+    /// Where the warps stood in the blocks that failed after the timeout.
     positions: Mutex<Vec<Position>>,
-    /// Only if the launch is traced, or has a time limit.
+    /// When the launch began. It is set only if the launch is traced, or has a timeout.
     started: OnceLock<Instant>,
 }
 
-/// Has its cache lines to itself, so that writing it does not slow the readers of its neighbours.
+/// A counter with cache lines of its own, so that writing it does not slow the readers of its
+/// neighbours.
 #[repr(align(128))]
-struct Isolated(AtomicU64);
+struct CachePadded(AtomicU64);
 
-/// The blocks of a kernel that can wait. Those that yielded go first; when a whole round of them ends
-/// none, they may be waiting for later blocks, and as many again are admitted.
+/// The started blocks of a kernel that can wait.
+///
+/// Parked blocks are resumed round-robin, before any new block starts. If a whole round of them
+/// ends none, they may be waiting for later blocks, as in a hand-written grid barrier. So as many
+/// again are admitted, up to the resident limit.
 #[derive(Default)]
 struct Residents<'a> {
+    /// The blocks that have yielded, each with its number.
     parked: VecDeque<(u64, Runner<'a>)>,
+    /// The runners of finished blocks, kept for reuse.
     spare: Vec<Runner<'a>>,
-    /// Parked or running.
+    /// The number of blocks that are parked or running.
     count: u64,
+    /// The number of times in this round that a resumed block has yielded again.
     fruitless_resumes: usize,
+    /// The number of new blocks that may start before parked ones are resumed.
     admissions: usize,
 }
 
@@ -86,7 +104,7 @@ impl Grid {
             // Only the blocks of a kernel that can wait are counted while they are resident.
             can_wait: plan.executable.can_wait() || plan.launch.residency.is_some(),
             planned: Planned::new(plan, |_| Mutex::default()),
-            next: Isolated(AtomicU64::new(0)),
+            next: CachePadded(AtomicU64::new(0)),
             end: AtomicU64::new(blocks),
             blocks,
             failure: Mutex::new(None),
@@ -107,7 +125,7 @@ impl Grid {
         self.end.load(Relaxed) < self.blocks
     }
 
-    /// Starts the clock, the first time.
+    /// Starts the clock for the trace and the timeout, unless it is running.
     pub fn begin(&self) {
         let Plan { is_traced, watchdog, launch, .. } = self.planned.borrow_owner();
         if *is_traced || watchdog.is_some() {
@@ -121,8 +139,9 @@ impl Grid {
         }
     }
 
-    /// The JIT's code looks at the alarm only where a block could run for ever.
-    fn is_late_for(&self, number: u64, block: Dim3) -> bool {
+    /// Fails the launch at this block if its time is up, and returns whether it is. The JIT's code
+    /// looks at the alarm only where a block could run for ever, so this looks between blocks.
+    fn fail_if_overdue(&self, number: u64, block: Dim3) -> bool {
         let is_late = self.planned.borrow_owner().launch.is_overdue();
         if is_late {
             let fault = Fault {
@@ -166,7 +185,7 @@ impl Grid {
             let mut position = grid.position(first);
             while block < first + chunk {
                 let end = self.end.load(Relaxed).min(first + chunk);
-                if block >= end || self.is_late_for(block, position) {
+                if block >= end || self.fail_if_overdue(block, position) {
                     return;
                 }
                 let available = (end - block).min((grid.x - position.x).into()) as u32;
@@ -182,7 +201,7 @@ impl Grid {
     }
 
     /// Resumes one parked block, or starts new ones until one yields.
-    fn run_resident<'a>(&self, plan: &'a Plan, shared: &SharedResidents<'a>) -> Turn {
+    fn run_resident<'a>(&self, plan: &'a Plan, shared: &SharedResidents<'a>) -> TimeSlice {
         let mut residents = shared.lock();
         let has_room = self.unclaimed() > 0 && residents.count < plan.max_resident;
         if has_room && (residents.admissions > 0 || residents.parked.is_empty()) {
@@ -193,9 +212,11 @@ impl Grid {
             let mut runner = spare.unwrap_or_else(|| plan.executable.runner(&plan.launch));
             let waiting = self.start_blocks(plan, &mut runner);
             shared.lock().put_back(waiting, runner);
-            return Turn::Worked;
+            return TimeSlice::Worked;
         }
-        let Some((block, mut runner)) = residents.parked.pop_front() else { return Turn::Worked };
+        let Some((block, mut runner)) = residents.parked.pop_front() else {
+            return TimeSlice::Worked;
+        };
         drop(residents);
         let waits = self.resume(plan, block, &mut runner);
         let mut residents = shared.lock();
@@ -203,18 +224,19 @@ impl Grid {
         if !waits {
             residents.fruitless_resumes = 0;
             residents.admissions = 0;
-            return Turn::Worked;
+            return TimeSlice::Worked;
         }
         residents.fruitless_resumes += 1;
         if residents.fruitless_resumes < residents.parked.len() {
-            return Turn::Worked;
+            return TimeSlice::Worked;
         }
         residents.fruitless_resumes = 0;
         residents.admissions = residents.parked.len();
-        if has_room { Turn::Worked } else { Turn::Stalled }
+        if has_room { TimeSlice::Worked } else { TimeSlice::Stalled }
     }
 
-    /// Returns the block that yielded, if one did before the blocks ran out.
+    /// Runs new blocks one after another. Returns the block that yielded, if one did before the
+    /// blocks ran out.
     fn start_blocks(&self, plan: &Plan, runner: &mut Runner) -> Option<u64> {
         loop {
             let block = self.next().fetch_add(1, Relaxed);
@@ -222,7 +244,7 @@ impl Grid {
                 return None;
             }
             let position = self.position(plan, block);
-            if self.is_late_for(block, position) {
+            if self.fail_if_overdue(block, position) {
                 return None;
             }
             plan.launch.admit(position);
@@ -233,7 +255,7 @@ impl Grid {
         }
     }
 
-    /// Whether the block has more to do.
+    /// Runs a block until it ends or yields. Returns whether it has more to do.
     fn resume(&self, plan: &Plan, block: u64, runner: &mut Runner) -> bool {
         let waits = runner.resume().map_err(|error| self.fail_in(block, runner, error))
             == Ok(Progress::Yielded);
@@ -284,7 +306,7 @@ impl Job for Grid {
         Some([self.next().load(Relaxed).min(self.blocks), self.blocks].map(|count| count * cluster))
     }
 
-    fn take_turn(&self) -> Turn {
+    fn run_time_slice(&self) -> TimeSlice {
         self.begin();
         if self.can_wait {
             return self
@@ -292,7 +314,7 @@ impl Job for Grid {
                 .with_dependent(|plan, residents| self.run_resident(plan, residents));
         }
         self.run_chunks(self.planned.borrow_owner());
-        Turn::Worked
+        TimeSlice::Worked
     }
 
     fn stop(&self) {
@@ -328,6 +350,7 @@ impl Job for Grid {
     }
 }
 
+/// Runs up to `available` blocks of one row, from `first` on. Returns how many it ran.
 fn run_some(
     runner: &mut Runner,
     first: Dim3,
@@ -340,7 +363,8 @@ fn run_some(
     runner.resume()?.finished().map(|()| 1)
 }
 
-/// The position after some blocks of one row. It spares each block the divisions of `Dim3::position`.
+/// Returns the position after some blocks of one row. It spares each block the divisions of
+/// `Dim3::position`.
 fn after(Dim3 { x, y, z }: Dim3, count: u32, grid: Dim3) -> Dim3 {
     match (x + count < grid.x, y + 1 < grid.y) {
         (true, _) => Dim3::new(x + count, y, z),

@@ -1,4 +1,5 @@
-//! What the device needs to know of the machine that it runs on.
+//! The state of the host's process and threads that the device depends on: the size of a stack, the
+//! rights on pages, and the floating-point mode.
 
 use std::arch::asm;
 use std::mem::MaybeUninit;
@@ -17,7 +18,8 @@ pub(crate) fn has_stack_for_kernels() -> bool {
     ENOUGH.with(|enough| *enough)
 }
 
-/// A core dump holds each stack whole, used or not, and there is a large one for each worker.
+/// Leaves all but the top of this thread's stack out of core dumps. A dump holds each stack whole,
+/// used or not, and each worker has a large one.
 pub(crate) fn keep_deep_stack_out_of_core_dumps() {
     let stack = stack();
     let bytes =
@@ -26,6 +28,7 @@ pub(crate) fn keep_deep_stack_out_of_core_dumps() {
     unsafe { libc::madvise(stack.start as *mut _, bytes, libc::MADV_DONTDUMP) };
 }
 
+/// Returns the addresses of this thread's stack, or an empty range if they are unknown.
 fn stack() -> Range<usize> {
     let mut attributes = MaybeUninit::uninit();
     let mut bottom = std::ptr::null_mut();
@@ -54,13 +57,14 @@ pub(crate) fn may_access(range: Range<u64>, writes: bool) -> bool {
         >= range.end
 }
 
-/// Sets the floating-point mode that Rust and the engines assume, until it is dropped. A program built with
-/// `-ffast-math`, or one that calls `fesetround`, has another, and new threads inherit it.
+/// Sets the floating-point mode that Rust and the engines assume, until it is dropped. A program
+/// built with `-ffast-math`, or one that calls `fesetround`, has another, and new threads inherit
+/// it.
 pub struct DefaultFloatMode {
     previous: u32,
 }
 
-/// MXCSR with rounding to nearest, subnormals kept and every exception masked.
+/// The value of MXCSR that rounds to nearest, keeps subnormals and masks every exception.
 const DEFAULT_MODE: u32 = 0x1f80;
 const EXCEPTION_FLAGS: u32 = 0x3f;
 
@@ -79,7 +83,7 @@ impl DefaultFloatMode {
 }
 
 impl Drop for DefaultFloatMode {
-    /// Also takes back any exception flags that kernels raised on this thread.
+    /// Restores the previous mode, and with it takes back any exception flags that kernels raised.
     fn drop(&mut self) {
         set_float_mode(self.previous);
     }

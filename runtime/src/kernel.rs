@@ -16,27 +16,30 @@ use crate::launch::{Attributes, ClusterDirectives};
 use crate::names::plain_name;
 use crate::{Error, ParsedModule, Properties, Result};
 
-/// Every program has room for a stack limit up to this.
+/// Every decoded program has room for a stack limit of up to this many bytes.
 const ALWAYS_ENOUGH_STACK: u32 = 8 << 10;
 
+/// The resources that a kernel takes, as `cudaFuncGetAttributes` reports them.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
     pub static_shared_bytes: u32,
     pub max_dynamic_shared_bytes: u32,
     pub constant_bytes: u64,
-    /// Of each thread.
+    /// The local memory of each thread.
     pub local_bytes: u32,
     /// The registers of each thread.
     pub registers: u32,
-    /// 75 for PTX that targets sm_75.
+    /// The number of the PTX's target, such as 75 for sm_75.
     pub target: u32,
 }
 
+/// A kernel of a loaded module.
 pub struct Kernel {
     pub(crate) module: Arc<ParsedModule>,
     id: FunctionId,
     signature: Signature,
     program: OnceLock<Result<Arc<Program>>>,
+    /// The code for each block shape and stack limit that the kernel was launched with.
     executables: Mutex<HashMap<(Dim3, u32), Arc<Executable>>>,
     uses_heap: OnceLock<bool>,
     prints: OnceLock<bool>,
@@ -82,22 +85,23 @@ impl Kernel {
         &self.signature.parameters
     }
 
+    /// Returns the size of the buffer that holds all the arguments of a launch.
     pub fn parameter_bytes(&self) -> usize {
         self.signature.bytes as usize
     }
 
-    /// The ordinal of the device that it is loaded on.
+    /// Returns the ordinal of the device that the kernel is loaded on.
     pub fn device(&self) -> usize {
         self.module.placement.device
     }
 
-    /// The most threads that the kernel's launch bounds allow a block, if it has any.
+    /// Returns the most threads that the kernel's launch bounds allow a block, if it has any.
     pub(crate) fn thread_bound(&self) -> Option<u32> {
         let bound = self.signature.required_threads.or(self.signature.max_threads)?;
         Some(bound.volume().min(Properties::MAX_BLOCK_THREADS.into()) as u32)
     }
 
-    /// The only block shape that the kernel accepts, if it has one.
+    /// Returns the only block shape that the kernel accepts, if it has one.
     pub fn required_block(&self) -> Option<Dim3> {
         self.signature.required_threads
     }
@@ -114,7 +118,8 @@ impl Kernel {
         })
     }
 
-    /// As `ptxas` has it, only a target such as `sm_90a` may declare more than every device has.
+    /// Refuses more static shared memory than `ptxas` would. Only a target such as `sm_90a` may
+    /// declare more than every device has.
     fn check_static_shared(&self, program: &Program) -> Result<()> {
         let ParsedModule { parsed, placement, .. } = &*self.module;
         let fixed = program
@@ -131,14 +136,15 @@ impl Kernel {
         if bytes <= limit.into() {
             return Ok(());
         }
-        Err(Error::InvalidPtx(self.says(&format!(
+        Err(Error::InvalidPtx(self.sentence(&format!(
             "cannot run: it has {bytes} bytes of static shared memory, and the target of {} allows {limit}. \
              A GPU refuses it too: only dynamic shared memory can be larger",
             self.module.source.name
         ))))
     }
 
-    /// The kernel made ready for a block shape, with at least this much stack for each thread.
+    /// Returns the kernel made ready for a block shape, with at least this much stack for each
+    /// thread.
     pub(crate) fn executable(&self, block: Dim3, stack_limit: u32) -> Result<Arc<Executable>> {
         let stack_limit = if stack_limit <= ALWAYS_ENOUGH_STACK { 0 } else { stack_limit };
         let mut executables = self.executables.lock();
@@ -160,7 +166,7 @@ impl Kernel {
         self.program().map(|program| *self.uses_heap.get_or_init(|| program.uses_heap()))
     }
 
-    /// Whether it calls `printf`.
+    /// Whether the kernel calls `printf`.
     pub(crate) fn prints(&self) -> Result<bool> {
         let mut body = self.program()?.functions.iter().flat_map(|function| &function.body);
         Ok(*self.prints.get_or_init(|| {
@@ -170,11 +176,12 @@ impl Kernel {
         }))
     }
 
-    /// Whether it makes requests of the device runtime.
+    /// Whether the kernel makes requests of the device runtime, such as launches.
     pub fn needs_queue(&self) -> Result<bool> {
         Ok(self.program()?.functions.iter().any(|function| function.name == QUEUE_FUNCTION))
     }
 
+    /// Turns an engine's error into one that names the kernel, and points into its PTX.
     pub fn explain(&self, error: &RunError) -> Error {
         match (error, self.program()) {
             (RunError::Fault(fault), Ok(program)) => Error::Fault {
@@ -188,7 +195,7 @@ impl Kernel {
         }
     }
 
-    /// Fails if no launch of the kernel could run.
+    /// Returns the decoded kernel. Fails if no launch of it could run.
     pub fn program(&self) -> Result<&Arc<Program>> {
         let checked = || {
             self.decode(Room::default()).and_then(|it| self.check_static_shared(&it).map(|()| it))
@@ -196,12 +203,15 @@ impl Kernel {
         self.program.get_or_init(checked).as_ref().map_err(Error::clone)
     }
 
+    /// Decodes the kernel anew, with the given room for stacks and between shared variables.
     pub fn decode(&self, room: Room) -> Result<Arc<Program>> {
         let ParsedModule { parsed, call_graph, addresses, source, .. } = &*self.module;
         let program = decode::program_with_room(parsed, call_graph, self.id, addresses, room);
         program.map(Arc::new).map_err(|DecodeError { message, span }| {
-            source
-                .reject(DecodeError { message: self.says(&format!("cannot run: {message}")), span })
+            source.reject(DecodeError {
+                message: self.sentence(&format!("cannot run: {message}")),
+                span,
+            })
         })
     }
 }

@@ -1,5 +1,15 @@
 //! The virtual device: memory, modules, streams and workers.
 //!
+//! Start at [`Device`]. A launch passes through the crate in this order:
+//!
+//! - [`loading`] and [`fatbin`] find the PTX in a file, and `module` parses it and places its
+//!   variables.
+//! - [`launch`] checks a [`Configuration`] against a [`Kernel`], and makes an [`Operation`] of it.
+//! - `queues` decides when an operation may run, and `scheduler` gives it threads.
+//! - `grid` hands the thread blocks to an engine, unless a [`tool`] takes the launch over.
+//!
+//! Host code that touches device memory in stream order, such as a copy, is a [`HostKernel`].
+//!
 //! Internal to ptxrun: this API changes without notice.
 
 mod architecture;
@@ -58,10 +68,13 @@ pub use memory::{Allocation, Label, Memory, MemoryKind, Sharing};
 pub use module::{Module, ParsedModule, Provenance, Reread, Survey};
 pub use names::{is_called, plain_name};
 pub use operation::Operation;
-pub use options::{Backend, Choice, Engine, MAX_DEVICES, Options, Schedule, Specialise};
+pub use options::{
+    Backend, Choice, Engine, InvalidSwitch, MAX_DEVICES, Options, Schedule, Specialise,
+    UnknownChoice, parse_switch,
+};
 pub use origins::Origins;
 pub use output::show_on_standard_streams;
-pub use pass_trace::{Trace, TraceOptions, parse_switch};
+pub use pass_trace::{Trace, TraceOptions};
 pub use pool::{Gauge, Pool, PoolUsage};
 pub use properties::Properties;
 pub use ptxrun_machine::console::Channel;
@@ -70,5 +83,5 @@ pub use ptxrun_machine::launch::Dim3;
 pub use ptxrun_machine::memory::Forking;
 pub use source::Source;
 pub use stream::{Event, Stream};
-pub use timeout::Timeout;
+pub use timeout::{InvalidTimeout, Timeout};
 pub use transfer::{Element, Extent, Fill, Pageable, Strided, Transfer};

@@ -11,8 +11,9 @@ use crate::sharing::{Note, Subject, create_described, open_described, refused};
 use crate::tool::HostEvent;
 use crate::{Error, Memory, MemoryKind, Result};
 
-/// In place of a device's ordinal.
+/// This key stands for the host, where others are the ordinals of devices.
 const HOST: i32 = -1;
+/// This bit of the access flags allows writes.
 const MAY_WRITE: u32 = 2;
 
 /// Memory that has no address until it is mapped. `T` is what the caller knows of it.
@@ -22,17 +23,18 @@ pub struct Physical<T> {
     pub description: T,
 }
 
+/// Physical memory that is mapped at a range of addresses.
 pub struct Mapping<T> {
     pub start: u64,
     pub bytes: u64,
     pub physical: Arc<Physical<T>>,
-    /// What each device, by ordinal, and the host may do. 0 is nothing.
+    /// The access flags of each device, by ordinal, and of the host. 0 allows nothing.
     pub access: BTreeMap<i32, u32>,
 }
 
 /// The reservations of a process, and their mappings.
 pub struct AddressSpace<T> {
-    /// Sizes, by start.
+    /// The size of each reservation, by its start.
     reservations: BTreeMap<u64, u64>,
     mappings: BTreeMap<u64, Mapping<T>>,
 }
@@ -42,7 +44,7 @@ fn invalid(start: u64, bytes: u64, reason: &str) -> Error {
 }
 
 impl Memory {
-    /// With a note for its importers, it can be exported.
+    /// Allocates physical memory. It can be exported if it is given a note for its importers.
     pub fn create_physical<T>(
         &self,
         bytes: u64,
@@ -73,7 +75,7 @@ impl Memory {
 }
 
 impl<T> Physical<T> {
-    /// The descriptor keeps the memory, even after this process has ended.
+    /// Returns a descriptor that keeps the memory alive, even after this process has ended.
     pub fn export(&self) -> Result<OwnedFd> {
         let private = || Error::InvalidValue("the memory was not created to be exported".into());
         Ok(self.pages.file().ok_or_else(private)?.try_clone().map_err(refused)?.into())
@@ -121,7 +123,8 @@ impl<T> AddressSpace<T> {
         Ok(memory.raw.unmap(start, bytes)?)
     }
 
-    /// Copies can name a mapping while some location has access to it. `owner` is the memory's device.
+    /// Sets the access flags of the mappings that make up the range. Copies can name a mapping
+    /// while some location has access to it. `owner` finds the device that the pages belong to.
     pub fn set_access<'a>(
         &mut self,
         range: Range<u64>,
@@ -140,7 +143,7 @@ impl<T> AddressSpace<T> {
                 }
             }
             if mapping.access.values().any(|&flags| flags != 0) {
-                memory.enter(start, mapping.bytes, MemoryKind::Mapped);
+                memory.add_allocation(start, mapping.bytes, MemoryKind::Mapped);
                 if mapping.physical.pages.file().is_some() {
                     memory.tell(HostEvent::Shared(start));
                 }
@@ -165,7 +168,7 @@ impl<T> AddressSpace<T> {
         self.mapping(range.start).is_some() || self.mappings.range(range).next().is_some()
     }
 
-    /// The starts of the mappings that make up exactly this range.
+    /// Returns the starts of the mappings that make up exactly this range.
     fn whole_mappings(&self, start: u64, bytes: u64) -> Result<Vec<u64>> {
         let mut starts = Vec::new();
         let mut covered = 0;

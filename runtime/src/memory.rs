@@ -12,9 +12,10 @@ use crate::sharing::Exchange;
 use crate::tool::{HostEvent, RED_ZONE_BYTES, Watch};
 use crate::{Error, Result, host};
 
-/// No process has memory from here on. The windows of the generic address space lie above it.
+/// No process has memory from this address on. The windows of the generic address space lie above
+/// it.
 const HOST_ADDRESS_END: u64 = 1 << 56;
-/// What textures ask of an address.
+/// Textures need this alignment, so every allocation that is at least this large gets it.
 const TEXTURE_ALIGNMENT: u64 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,14 +49,14 @@ pub struct Allocation {
     pub start: u64,
     pub bytes: u64,
     pub kind: MemoryKind,
-    /// The ordinal of the device that made it.
+    /// The ordinal of the device that made the allocation.
     pub device: u8,
-    /// No other allocation has had this number.
+    /// A number that no other allocation has had.
     pub id: u64,
     pub label: Label,
 }
 
-/// What the caller wants to remember of an allocation.
+/// What the CUDA library notes about an allocation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Label {
     pub context: usize,
@@ -65,16 +66,18 @@ pub struct Label {
     pub sharing: Sharing,
 }
 
+/// Whether other processes can reach an allocation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sharing {
     #[default]
     Private,
     Exported,
-    /// It is a mapping of another process's allocation.
+    /// The allocation is a mapping of another process's.
     Imported,
 }
 
 impl Allocation {
+    /// Whether the whole range lies within the allocation.
     pub fn holds(self, address: u64, bytes: u64) -> bool {
         address
             .checked_sub(self.start)
@@ -83,7 +86,7 @@ impl Allocation {
     }
 }
 
-/// All the memory of a family of devices. What it allocates belongs to one of them.
+/// One device's view of the memory of its whole family. What it allocates belongs to that device.
 #[derive(Clone)]
 pub struct Memory {
     pub(crate) raw: Arc<DeviceMemory>,
@@ -133,6 +136,8 @@ impl Memory {
         self.watch.iter().for_each(|watch| watch.tell(event));
     }
 
+    /// Returns the addresses that an allocation of this size takes, with its red zone if it gets
+    /// one.
     pub(crate) fn footprint(&self, bytes: u64) -> u64 {
         bytes.max(1).saturating_add(if self.watch.is_some() { RED_ZONE_BYTES } else { 0 })
     }
@@ -150,7 +155,7 @@ impl Memory {
         self.raw.prepare_fork()
     }
 
-    /// The contents are arbitrary.
+    /// Allocates memory with arbitrary contents, and returns its address.
     pub fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<u64> {
         Ok(self.allocate_block(bytes, kind)?.start)
     }
@@ -159,7 +164,8 @@ impl Memory {
         self.allocate_with_room(bytes, bytes, kind)
     }
 
-    /// The allocation can later be made anew with up to `room` bytes.
+    /// Allocates `bytes` in a block of `room` bytes, which a pool can reuse for a larger
+    /// allocation.
     pub(crate) fn allocate_with_room(
         &self,
         bytes: u64,
@@ -167,15 +173,17 @@ impl Memory {
         kind: MemoryKind,
     ) -> Result<Allocation> {
         let alignment = if room >= TEXTURE_ALIGNMENT { TEXTURE_ALIGNMENT } else { 1 };
-        Ok(self.enter(self.take(room, alignment, kind)?, bytes, kind))
+        Ok(self.add_allocation(self.allocate_raw(room, alignment, kind)?, bytes, kind))
     }
 
-    /// The sizes of the blocks that may serve again for so many bytes. A tool needs the exact bounds.
+    /// Returns the sizes of the freed blocks that may be reused for so many bytes. A tool needs the
+    /// exact bounds.
     pub fn reusable_sizes(&self, bytes: u64) -> RangeInclusive<u64> {
         bytes..=if self.watch.is_some() { bytes } else { bytes.saturating_mul(2) }
     }
 
-    /// The size for a block that follows a smaller one, so that a buffer which keeps growing needs few.
+    /// Returns the size for a block that follows a smaller one. It has room to spare, so that a
+    /// buffer which keeps growing needs few blocks.
     pub fn size_for_growth(&self, bytes: u64) -> u64 {
         let size = bytes.saturating_add(bytes / 2);
         if self.reusable_sizes(bytes).contains(&size) && size <= self.free_bytes() / 4 {
@@ -205,12 +213,12 @@ impl Memory {
         alignment: u64,
         kind: MemoryKind,
     ) -> Result<Allocation> {
-        let start = self.take(bytes, alignment, kind)?;
+        let start = self.allocate_raw(bytes, alignment, kind)?;
         self.raw.note_variable(start);
-        Ok(self.enter(start, bytes, kind))
+        Ok(self.add_allocation(start, bytes, kind))
     }
 
-    fn take(&self, bytes: u64, alignment: u64, kind: MemoryKind) -> Result<u64> {
+    fn allocate_raw(&self, bytes: u64, alignment: u64, kind: MemoryKind) -> Result<u64> {
         let footprint = self.footprint(bytes);
         Ok(match kind.is_visible_to_host() {
             true => self.raw.allocate_for_host(footprint, alignment),
@@ -220,7 +228,11 @@ impl Memory {
 
     pub(crate) fn allocate_constant(&self, bytes: u64, alignment: u64) -> Result<Allocation> {
         let offset = self.raw.allocate_constant(self.footprint(bytes), alignment)?;
-        Ok(self.enter(self.raw.constant_bank().start + offset, bytes, MemoryKind::Variable))
+        Ok(self.add_allocation(
+            self.raw.constant_bank().start + offset,
+            bytes,
+            MemoryKind::Variable,
+        ))
     }
 
     pub fn free(&self, start: u64) -> Result<()> {
@@ -253,7 +265,7 @@ impl Memory {
         }
         // SAFETY: the caller's promise.
         unsafe { self.raw.register_host(start, bytes, writable) }?;
-        self.enter(start, bytes, MemoryKind::Registered);
+        self.add_allocation(start, bytes, MemoryKind::Registered);
         Ok(())
     }
 
@@ -264,20 +276,20 @@ impl Memory {
         Ok(())
     }
 
-    /// Those of the whole family, by address.
+    /// Returns the allocations of the whole family, in the order of their addresses.
     pub fn allocations(&self) -> Vec<Allocation> {
         self.allocations.read().values().copied().collect()
     }
 
-    /// The allocation that holds this address.
+    /// Returns the allocation that holds this address.
     pub fn find(&self, address: u64) -> Option<Allocation> {
         let nearest =
             self.allocations.read().range(..=address).next_back().map(|(_, &found)| found);
         nearest.filter(|found| found.holds(address, 1))
     }
 
-    /// The kind of the allocation that holds the range, or `None` if it is the host's own memory.
-    /// A range that overruns its allocation, has been freed or is not mapped is an error.
+    /// Returns the kind of the allocation that holds the range, or `None` if it is the host's own
+    /// memory. A range that overruns its allocation, has been freed or is not mapped is an error.
     pub fn classify(&self, address: u64, bytes: u64) -> Result<Option<MemoryKind>> {
         let end = address.saturating_add(bytes);
         match self.find(address) {
@@ -293,7 +305,7 @@ impl Memory {
         }
     }
 
-    /// Where the mappings that follow each other from `start` end. Those from `limit` on do not count.
+    /// Returns where the run of adjacent mappings from `start` ends. The search stops at `limit`.
     fn end_of_mappings(&self, mut start: u64, limit: u64) -> u64 {
         while let Some(next) =
             self.find(start).filter(|next| next.kind == MemoryKind::Mapped && start < limit)
@@ -308,8 +320,8 @@ impl Memory {
         Ok(self.raw.read(address, into)?)
     }
 
-    /// Frees and unregisters the chosen ones among this device's allocations. Variables belong to their
-    /// modules and mappings to the process, so they stay.
+    /// Frees and unregisters the chosen ones among this device's allocations. Variables belong to
+    /// their modules and mappings to the process, so they stay.
     pub fn release(&self, is_chosen: impl Fn(&Allocation) -> bool) {
         for allocation in self
             .allocations()
@@ -328,7 +340,8 @@ impl Memory {
         self.next_id.fetch_add(1, Relaxed)
     }
 
-    pub(crate) fn enter(&self, start: u64, bytes: u64, kind: MemoryKind) -> Allocation {
+    /// Adds a range to the table of allocations, in place of any that starts at the same address.
+    pub(crate) fn add_allocation(&self, start: u64, bytes: u64, kind: MemoryKind) -> Allocation {
         let id = self.fresh_id();
         let allocation =
             Allocation { start, bytes, kind, device: self.device, id, label: Label::default() };
@@ -337,6 +350,7 @@ impl Memory {
         allocation
     }
 
+    /// Removes an allocation from the table, without freeing its memory.
     pub(crate) fn forget(&self, start: u64) {
         self.remove(&mut self.allocations.write(), start);
     }
@@ -347,7 +361,7 @@ impl Memory {
         self.tell(HostEvent::Freed(start));
     }
 
-    /// Other processes can no longer open an allocation that has ended.
+    /// Keeps other processes from opening an allocation that has ended.
     fn withdraw(&self, ended: Option<Allocation>) {
         if let Some(ended) = ended.filter(|ended| ended.label.sharing == Sharing::Exported) {
             self.exchange.withdraw(ended.id);
@@ -375,8 +389,9 @@ impl GridWorkspace {
         Ok(Self { memory: Arc::clone(&memory.raw), address: memory.raw.allocate(bytes)? })
     }
 
-    /// What a cooperative launch synchronises its grid through: its own size, then a barrier that starts at 0.
-    pub fn new(memory: &Memory) -> Result<Self> {
+    /// Makes what a cooperative launch synchronises its grid through: two words, which are the
+    /// workspace's own size and a barrier that starts at 0.
+    pub fn for_grid_barrier(memory: &Memory) -> Result<Self> {
         let contents = [8_u32, 0].map(u32::to_le_bytes).concat();
         let workspace = Self::of_size(memory, 8)?;
         memory.write(workspace.address, &contents)?;

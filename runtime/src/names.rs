@@ -1,4 +1,4 @@
-//! The names that people know functions by, and the kernel that one means.
+//! Demangles the names of functions, and finds the kernel that a user means by a name.
 
 use std::collections::HashSet;
 
@@ -6,10 +6,11 @@ use cpp_demangle::{DemangleOptions, Symbol};
 
 use crate::{Error, Result};
 
-/// A library may have tens of thousands of kernels.
+/// A message lists at most this many kernels, since a library may have tens of thousands.
 const MAX_LISTED: usize = 50;
 
-/// The one of a file's kernel names that `wanted` stands for, mangled or plain, or else the only one.
+/// Returns the one of a file's kernel names that `wanted` stands for, mangled or plain, or else the
+/// only one.
 pub fn choose_kernel<'a>(
     file: &str,
     names: impl IntoIterator<Item = &'a str>,
@@ -36,7 +37,8 @@ pub fn choose_kernel<'a>(
     }))
 }
 
-/// A plain name may leave out its namespaces and its template arguments.
+/// Whether `wanted` names the function with this mangled name. It may leave out namespaces and
+/// template arguments, so `sum` names `ops::sum<float>`.
 pub fn is_called(name: &str, wanted: &str) -> bool {
     let [plain, wanted] =
         [plain_name(name), without_abi_tags(wanted)].map(|name| name.replace(' ', ""));
@@ -61,7 +63,7 @@ fn list(names: &[&str]) -> String {
     lines
 }
 
-/// A C++ function's name as its source has it, with template arguments and no parameters.
+/// Returns a C++ function's name as its source has it, with template arguments and no parameters.
 pub fn plain_name(name: &str) -> String {
     let name = without_static_prefix(name).unwrap_or(name);
     let options = DemangleOptions::new().no_params().no_return_type();
@@ -71,13 +73,14 @@ pub fn plain_name(name: &str) -> String {
     without_abi_tags(plain.as_deref().unwrap_or(name))
 }
 
-/// With `-rdc=true`, nvcc makes a static name unique as `__nv_static_N_`, N characters, `_` and the name.
+/// Removes the prefix by which `nvcc -rdc=true` makes a static name unique: `__nv_static_N_`, N
+/// characters, and `_`.
 fn without_static_prefix(name: &str) -> Option<&str> {
     let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
     rest.get(length.parse().ok()?..)?.strip_prefix('_')
 }
 
-/// Numba puts a hundred characters into such a tag.
+/// Removes each `[abi:...]`. Numba puts a hundred characters into such a tag.
 fn without_abi_tags(name: &str) -> String {
     let mut parts = name.split("[abi:");
     parts

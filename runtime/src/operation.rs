@@ -14,7 +14,8 @@ impl Operation {
         Self(Work::Job { job: Arc::new(job), running: 0 })
     }
 
-    /// Runs on a worker, so it must not wait. Its error is sticky.
+    /// Makes an operation of an action that runs on a worker, and so must not wait. Its error is
+    /// sticky. An action that touches device memory should be a [`HostKernel`](crate::HostKernel).
     pub fn task(action: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
         Self::deferred(|| action().map(|()| Vec::new()))
     }
@@ -27,19 +28,21 @@ impl Operation {
         })
     }
 
-    /// Decides, when its turn comes, which operations take its place.
+    /// Makes an operation that decides, when its stream reaches it, which operations take its
+    /// place.
     pub fn deferred(decide: impl FnOnce() -> Result<Vec<Self>> + Send + 'static) -> Self {
         Self::job(Task::new(decide))
     }
 
-    /// Holds its stream until the condition is true.
+    /// Makes an operation that holds its stream until the condition is true.
     pub fn poll(condition: impl Fn() -> Result<bool> + Send + Sync + 'static) -> Self {
         Self::job(Poll::new(condition))
     }
 }
 
 impl Device {
-    /// `parameters` holds each argument at its parameter's offset.
+    /// Checks a launch, and makes an operation of it. `parameters` holds each argument at its
+    /// parameter's offset.
     pub fn launch_operation(
         &self,
         kernel: &Arc<Kernel>,
@@ -51,10 +54,11 @@ impl Device {
                 "a launch from the device outside a CUDA program".into(),
             ));
         }
-        self.grid(kernel, configuration, parameters, 0)
+        self.grid_operation(kernel, configuration, parameters, 0)
     }
 
-    /// Runs the callback on a thread of its own, with the sticky error if there is one by then.
+    /// Makes an operation that runs the callback outside the workers, with the sticky error if
+    /// there is one by then.
     pub fn callback_operation(
         &self,
         callback: impl FnOnce(Result<()>) + Send + 'static,

@@ -4,11 +4,12 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::{DeviceChoice, Error, Result, Timeout, parse_switch};
+use crate::{DeviceChoice, Error, Result, Timeout};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_DEVICES: usize = 16;
 
+/// The settings of a device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub engine: Engine,
@@ -17,21 +18,27 @@ pub struct Options {
     /// Which of a kernel's possible vector widths the JIT starts with. It lets tests run each.
     pub width: usize,
     pub schedule: Schedule,
-    /// Of a random schedule.
+    /// The seed of a random schedule.
     pub seed: u64,
-    /// All cores by default.
+    /// The number of host threads that run kernels. The default is one for each core.
     pub threads: Option<NonZeroUsize>,
     pub device: DeviceChoice,
-    /// How many a CUDA program finds; one by default.
+    /// The number of devices that a CUDA program finds. The default is one.
     pub devices: Option<NonZeroUsize>,
-    /// Each call of a CUDA program is logged.
+    /// Whether each call of a CUDA program, and each kernel that ends, is logged.
     pub trace: bool,
     pub timeout: Option<Timeout>,
 }
 
-pub trait Choice: FromStr<Err = String> {
+/// An option whose value is one of a fixed list of names.
+pub trait Choice: FromStr<Err = UnknownChoice> {
     const NAMES: &[&str];
 }
+
+/// The error for a name that a [`Choice`] does not have. It holds those that it has.
+#[derive(Debug, thiserror::Error)]
+#[error("expected one of {}", .0.join(", "))]
+pub struct UnknownChoice(pub(crate) &'static [&'static str]);
 
 /// Declares an enum whose values users name in flags and variables.
 macro_rules! choice {
@@ -45,12 +52,12 @@ macro_rules! choice {
         }
 
         impl FromStr for $name {
-            type Err = String;
+            type Err = UnknownChoice;
 
-            fn from_str(text: &str) -> std::result::Result<Self, String> {
+            fn from_str(text: &str) -> std::result::Result<Self, UnknownChoice> {
                 match text {
                     $($text => Ok(Self::$variant),)*
-                    _ => Err(format!("expected one of {}", Self::NAMES.join(", "))),
+                    _ => Err(UnknownChoice(Self::NAMES)),
                 }
             }
         }
@@ -87,12 +94,12 @@ impl Options {
             threads: variable("PTXRUN_THREADS")?,
             device: variable("PTXRUN_DEVICE")?.unwrap_or_default(),
             devices: variable("PTXRUN_DEVICES")?,
-            trace: variable("PTXRUN_TRACE")?.is_some_and(|Switch(is_on)| is_on),
+            trace: switch("PTXRUN_TRACE")?,
             timeout: variable(Timeout::VARIABLE)?,
         })
     }
 
-    /// The variables from which [`Self::from_environment`] gets these options back.
+    /// Returns the variables from which [`Self::from_environment`] gets these options back.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let mut variables = vec![
             ("PTXRUN_ENGINE", self.engine.to_string()),
@@ -119,6 +126,7 @@ impl Options {
         self.backend.check_available()
     }
 
+    /// Returns the seed, if the schedule is random.
     pub(crate) fn schedule_seed(&self) -> Option<u64> {
         (self.schedule == Schedule::Random).then_some(self.seed)
     }
@@ -130,16 +138,36 @@ impl Options {
     }
 }
 
+/// The error for a switch that is neither on nor off.
+#[derive(Debug, thiserror::Error)]
+#[error("expected 1 or 0")]
+pub struct InvalidSwitch;
+
+/// Parses the value of a variable that turns something on or off.
+pub fn parse_switch(text: &str) -> std::result::Result<bool, InvalidSwitch> {
+    match text {
+        "1" | "true" => Ok(true),
+        "0" | "false" | "" => Ok(false),
+        _ => Err(InvalidSwitch),
+    }
+}
+
 struct Switch(bool);
 
 impl FromStr for Switch {
-    type Err = &'static str;
+    type Err = InvalidSwitch;
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         parse_switch(text).map(Self)
     }
 }
 
+/// Whether an environment variable is set, and turns something on.
+pub(crate) fn switch(name: &str) -> Result<bool> {
+    Ok(variable(name)?.is_some_and(|Switch(is_on)| is_on))
+}
+
+/// Parses an environment variable, if it is set.
 pub(crate) fn variable<T: FromStr<Err: fmt::Display>>(name: &str) -> Result<Option<T>> {
     let Some(value) = std::env::var_os(name) else { return Ok(None) };
     let value = value.to_string_lossy();

@@ -5,12 +5,13 @@ use std::io::Write;
 use parking_lot::Mutex;
 use ptxrun_machine::console::{Channel, Console};
 
-/// More than this is shown early. A GPU would drop it.
+/// More text than this is shown early, where a GPU would drop it.
 const MAX_HELD_BYTES: usize = 1 << 20;
 
 pub(crate) type Show = Box<dyn Fn(Channel, &[u8]) + Send + Sync>;
 
 pub(crate) struct Output {
+    /// The text that is yet to be shown, for each channel.
     held: Mutex<[Vec<u8>; 2]>,
     show: Show,
 }

@@ -1,5 +1,5 @@
-//! `--remarks`, `--stats`, `--time-passes`, `--print-after` and `--verify-each`: one hook that writes to
-//! standard error.
+//! `--remarks`, `--stats`, `--time-passes`, `--print-after` and `--verify-each`: one hook that
+//! writes to standard error.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use ptxrun_analysis::hooks::{Action, Event, EventKind, Hook, Hooks};
 
-use crate::options::variable;
+use crate::options::{switch, variable};
 use crate::{Error, Result, plain_name};
 
 /// What to tell about the passes that run.
@@ -27,23 +27,9 @@ const SWITCHES: [&str; 4] =
     ["PTXRUN_REMARKS", "PTXRUN_STATS", "PTXRUN_TIME_PASSES", "PTXRUN_VERIFY_EACH"];
 const PRINT_AFTER: &str = "PTXRUN_PRINT_AFTER";
 
-/// The value of a variable that turns something on or off.
-pub fn parse_switch(text: &str) -> std::result::Result<bool, &'static str> {
-    match text {
-        "1" | "true" => Ok(true),
-        "0" | "false" | "" => Ok(false),
-        _ => Err("expected 1 or 0"),
-    }
-}
-
 impl TraceOptions {
     pub fn from_environment() -> Result<Self> {
-        let [remarks, stats, time_passes, verify_each] = SWITCHES.map(|name| {
-            let value = variable::<String>(name)?.unwrap_or_default();
-            parse_switch(&value).map_err(|cause| {
-                Error::InvalidValue(format!("invalid value '{value}' for {name}: {cause}"))
-            })
-        });
+        let [remarks, stats, time_passes, verify_each] = SWITCHES.map(switch);
         let passes = variable::<String>(PRINT_AFTER)?.unwrap_or_default();
         let options = Self {
             remarks: remarks?,
@@ -71,7 +57,7 @@ impl TraceOptions {
         Ok(self)
     }
 
-    /// The variables from which [`Self::from_environment`] gets these options back.
+    /// Returns the variables from which [`Self::from_environment`] gets these options back.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let switches = SWITCHES.into_iter().zip([
             self.remarks,
@@ -87,7 +73,7 @@ impl TraceOptions {
         variables
     }
 
-    /// `passes` are those that can run.
+    /// Checks that `--print-after` names only passes among these, which are those that can run.
     pub fn validate(&self, passes: &[&str]) -> Result<()> {
         match self.print_after.iter().find(|pass| !passes.contains(&pass.as_str())) {
             Some(pass) => Err(Error::InvalidValue(format!(
@@ -109,6 +95,7 @@ impl TraceOptions {
     }
 }
 
+/// The pass hook that prints what its [`TraceOptions`] ask for.
 pub struct Trace {
     options: TraceOptions,
     state: Mutex<State>,
@@ -116,9 +103,10 @@ pub struct Trace {
 
 #[derive(Default)]
 struct State {
-    /// In the order in which they first ran.
+    /// The totals of each pass, in the order in which the passes first ran.
     passes: Vec<Totals>,
-    /// The passes that each thread is within, outermost first, each with when it last took over.
+    /// For each thread, the passes that it is within, outermost first, and the time of its last
+    /// event.
     running: HashMap<ThreadId, (Vec<usize>, Instant)>,
     found_invalid_code: bool,
 }
@@ -147,7 +135,7 @@ impl Hook for Trace {
                     show(&format!("// {} after {pass}\n{}\n", function(), code.dump().trim_end()));
                 }
                 if let Some(Err(cause)) = self.options.verify_each.then(|| code.verify()) {
-                    // At once, since running such code may end the process.
+                    // This is shown at once, since running such code may end the process.
                     show(&format!("invalid code: {} after {pass}: {cause}\n", function()));
                     self.state.lock().found_invalid_code = true;
                 }

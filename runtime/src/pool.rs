@@ -1,5 +1,5 @@
-//! Stream-ordered allocation. An allocation is made at once; a free takes effect when its stream reaches
-//! it, and until then only that stream can have the memory again.
+//! Stream-ordered allocation. An allocation is made at once; a free takes effect when its stream
+//! reaches it, and until then only that stream can have the memory again.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -24,32 +24,36 @@ impl Gauge {
     }
 }
 
+/// How much memory a pool holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PoolUsage {
+    /// The bytes of the live allocations.
     pub used: Gauge,
-    /// What is used, and what waits to be freed.
+    /// The bytes of the blocks that are in use, or wait to be freed.
     pub reserved: Gauge,
 }
 
 #[derive(Default)]
 struct Blocks {
     usage: PoolUsage,
-    /// By start, each with the size of its block.
+    /// The live allocations by their start, each with the size of its block.
     live: BTreeMap<u64, (Allocation, u64)>,
-    /// Whose free is queued: by the size of the block and number, with the stream.
-    leaving: BTreeMap<(u64, u64), (Allocation, Stream)>,
+    /// The allocations whose free is queued, each with its stream. A key is the size of the block
+    /// and the allocation's id.
+    pending_frees: BTreeMap<(u64, u64), (Allocation, Stream)>,
 }
 
 impl Blocks {
-    /// Does nothing if the block has been handed out again.
+    /// Completes a queued free. It does nothing if the block has been handed out again.
     fn release(&mut self, memory: &Memory, key: (u64, u64)) {
-        if let Some((block, _)) = self.leaving.remove(&key) {
+        if let Some((block, _)) = self.pending_frees.remove(&key) {
             self.usage.reserved.current -= key.0;
             memory.free_if_present(block);
         }
     }
 }
 
+/// A memory pool, as `cudaMallocAsync` allocates from.
 pub struct Pool {
     kind: MemoryKind,
     limit: u64,
@@ -69,19 +73,21 @@ impl Pool {
     /// Completes the frees that a reset of the device has dropped from its streams.
     pub fn after_reset(&self, device: &Device) {
         let blocks = &mut *self.blocks.lock();
-        let dropped =
-            blocks.leaving.iter().filter(|(_, (_, stream))| stream.device() == device.ordinal());
+        let dropped = blocks
+            .pending_frees
+            .iter()
+            .filter(|(_, (_, stream))| stream.device() == device.ordinal());
         for key in Vec::from_iter(dropped.map(|(&key, _)| key)) {
             blocks.release(device.memory(), key);
         }
     }
 
-    /// `device` is the one whose memory the pool holds.
+    /// Allocates for use in a stream. `device` is the one whose memory the pool holds.
     pub fn allocate(&self, device: &Device, stream: Stream, bytes: u64) -> Result<u64> {
         self.try_allocate(device, stream, bytes).or_else(|error| {
             // Frees that are queued may make room.
             let streams: Vec<Stream> =
-                self.blocks.lock().leaving.values().map(|&(_, stream)| stream).collect();
+                self.blocks.lock().pending_frees.values().map(|&(_, stream)| stream).collect();
             if streams.is_empty() {
                 return Err(error);
             }
@@ -95,7 +101,7 @@ impl Pool {
         let memory = device.memory();
         let queued_in_stream = |sizes: RangeInclusive<u64>| {
             let mut candidates =
-                blocks.leaving.range((*sizes.start(), 0)..=(*sizes.end(), u64::MAX));
+                blocks.pending_frees.range((*sizes.start(), 0)..=(*sizes.end(), u64::MAX));
             candidates
                 .find(|(_, (_, freed_in))| *freed_in == stream)
                 .map(|(&key, &(block, _))| (key, block))
@@ -103,8 +109,8 @@ impl Pool {
         let (block, size) = if let Some((key, block)) =
             queued_in_stream(memory.reusable_sizes(bytes))
         {
-            blocks.leaving.remove(&key);
-            (memory.enter(block.start, bytes, self.kind), key.0)
+            blocks.pending_frees.remove(&key);
+            (memory.add_allocation(block.start, bytes, self.kind), key.0)
         } else {
             let left = self.limit.saturating_sub(blocks.usage.reserved.current);
             if bytes > left {
@@ -126,7 +132,8 @@ impl Pool {
         Ok(block.start)
     }
 
-    /// Maps an allocation of the pool that this one stands for. It is freed like any other.
+    /// Maps an allocation of another process's pool, which this one stands for. It is freed like
+    /// any other.
     pub fn import(&self, device: &Device, origin: PoolIdentity, token: Token) -> Result<u64> {
         let block = device.memory().import(token, Some(origin), self.kind)?;
         let blocks = &mut *self.blocks.lock();
@@ -136,6 +143,7 @@ impl Pool {
         Ok(block.start)
     }
 
+    /// Frees an allocation when the stream reaches this point.
     pub fn free(self: &Arc<Self>, device: &Device, stream: Stream, start: u64) -> Result<()> {
         let mut blocks = self.blocks.lock();
         let unknown =
@@ -143,7 +151,7 @@ impl Pool {
         let (block, size) = blocks.live.remove(&start).ok_or_else(unknown)?;
         blocks.usage.used.current -= block.bytes;
         let key = (size, block.id);
-        blocks.leaving.insert(key, (block, stream));
+        blocks.pending_frees.insert(key, (block, stream));
         drop(blocks);
         let pool = Arc::clone(self);
         let memory = Arc::clone(&device.memory);

@@ -1,13 +1,15 @@
-//! What the device reports about itself whatever its architecture, and the limits on a launch's shape.
+//! What the device reports about itself whatever its architecture, and the limits on a launch's
+//! shape.
 
 use ptxrun_machine::launch::Dim3;
 
 use crate::{Error, Options, Result};
 
-/// Programs size their grids by the number of multiprocessors. With a floor, their results are the same
-/// on most machines, and the grids are large enough to share out evenly.
+/// Programs size their grids by the number of multiprocessors. With a floor, their results are the
+/// same on most machines, and the grids are large enough to share out evenly.
 const MIN_MULTIPROCESSORS: u32 = 16;
 
+/// The properties of a device that come from the host.
 #[derive(Clone, Copy, Debug)]
 pub struct Properties {
     pub multiprocessors: u32,

@@ -1,4 +1,5 @@
-//! Puts a new device in the state that another had, at the same addresses.
+//! Puts a new device in the state that another had, at the same addresses. A replay of a capture
+//! starts so.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,8 +14,8 @@ use crate::module::{Placement, Variables};
 use crate::{Architecture, Device, Error, Kernel, MemoryKind, ParsedModule, Result, Source};
 
 impl Device {
-    /// Makes these ranges all that kernels can address of global and constant memory. Nothing may have been
-    /// allocated yet.
+    /// Makes these ranges all that kernels can address of global and constant memory. Nothing may
+    /// have been allocated yet.
     pub fn restore_extents(&self, global: &Range<u64>, constant: &Range<u64>) -> Result<()> {
         let raw = &self.memory.raw;
         for (wanted, found) in [(global, raw.accessible()), (constant, raw.constant_bank())] {
@@ -32,7 +33,7 @@ impl Device {
 
     /// Names a part of the restored extents as an allocation.
     pub fn restore_allocation(&self, start: u64, bytes: u64, kind: MemoryKind) {
-        self.memory.enter(start, bytes, kind);
+        self.memory.add_allocation(start, bytes, kind);
     }
 
     pub fn restore_heap(&self, start: u64, bytes: u64, pieces: &BTreeMap<u64, u64>) -> Result<()> {
@@ -47,8 +48,9 @@ impl Device {
         self.memory.raw.textures.bind(handle, object);
     }
 
-    /// A kernel of a module whose variables are in memory already. `address_of` gives each one's host address.
-    /// The kernel has run on a device of these options before, so its target is not checked.
+    /// Loads a kernel of a module whose variables are in memory already. `address_of` gives each
+    /// one's host address. The kernel has run on a device of these options before, so its target is
+    /// not checked.
     pub fn restore_kernel(
         &self,
         name: &str,

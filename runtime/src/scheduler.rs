@@ -1,7 +1,8 @@
 //! Gives the work in the queues to threads, and lets the host wait for it.
 //!
-//! There are as many seats as the device has threads, and a turn at a job takes one. Workers fill
-//! them, and so does a host thread that waits for a job: a short kernel then needs no hand-over.
+//! There are as many *slots* as the device has threads, and a thread holds one while it runs a time
+//! slice of a job. Workers take slots, and so does a host thread that waits for a job: a short
+//! kernel then needs no hand-over between threads.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -11,60 +12,62 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rayon::ThreadPool;
 
-use crate::queues::{Job, Queues, Turn, Work};
+use crate::queues::{Job, Queues, TimeSlice, Work};
 use crate::stream::{Mark, Scope, Stream};
 use crate::{Error, Result, host, threads};
 
-/// How long a thread with nothing to do looks for news before it sleeps. Waking costs about as much.
+/// A thread with nothing to do spins for this long before it sleeps. Waking costs about as much.
 const SPIN: Duration = Duration::from_micros(50);
-/// How often an idle worker looks for jobs that nobody has told it of.
+/// An idle worker looks this often for jobs that nobody has told it of.
 const LOOK_INTERVAL: Duration = Duration::from_micros(20);
 /// A stream that holds this many operations makes the host wait, which bounds their memory.
 const MAX_QUEUED: usize = 8192;
 
+/// The queues and the threads that serve them. The devices of a family share one scheduler.
 pub(crate) struct Scheduler {
     state: Mutex<State>,
-    seats: usize,
+    /// The most threads that may run jobs at once.
+    slots: usize,
     workers: ThreadPool,
-    /// A callback may block, so it must not hold a seat.
+    /// Callbacks have a thread of their own. One may block, so it must not hold a slot.
     callbacks: ThreadPool,
-    /// Changes when idle workers should look at the queues.
+    /// This counter changes when idle workers should look at the queues.
     offers: AtomicU64,
-    /// Changes when the queues may have advanced.
+    /// This counter changes when the queues may have advanced.
     advances: AtomicU64,
     wake_sleepers: Condvar,
-    seats_emptied: Condvar,
+    slots_emptied: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     queues: Queues,
-    seats_taken: usize,
-    /// While there are any, nobody takes a seat.
+    slots_taken: usize,
+    /// The number of calls of `while_paused` in progress. While there are any, nobody takes a slot.
     pauses: usize,
-    /// Workers that have been woken and are not in a turn.
+    /// The number of workers that have been woken and are not running a time slice.
     idle_workers: usize,
-    /// What each sleeping host thread waits for.
+    /// The mark that each sleeping host thread waits for.
     sleepers: Vec<Mark>,
 }
 
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Scheduler {
-    pub fn new(seats: usize, queues: Queues) -> Result<Arc<Self>> {
+    pub fn new(slots: usize, queues: Queues) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             state: Mutex::new(State { queues, ..State::default() }),
-            seats,
-            workers: threads::pool("work", seats)?,
+            slots,
+            workers: threads::pool("work", slots)?,
             callbacks: threads::pool("call", 1)?,
             offers: AtomicU64::new(0),
             advances: AtomicU64::new(0),
             wake_sleepers: Condvar::new(),
-            seats_emptied: Condvar::new(),
+            slots_emptied: Condvar::new(),
         }))
     }
 
-    /// Returns the mark that is reached when the work is done.
+    /// Queues the work, and returns the mark that is reached when it is done.
     pub fn submit(self: &Arc<Self>, stream: Stream, work: Work) -> Result<Mark> {
         let mut state = self.state.lock();
         if !state.queues.reached(state.queues.tail(stream, MAX_QUEUED)) {
@@ -75,9 +78,10 @@ impl Scheduler {
         state.queues.push(stream, work);
         let done = state.queues.now(Scope::Stream(stream));
         self.advance(&mut state);
-        // A host that now waits will take the job itself. If not, a worker finds it, and recruits the rest.
+        // A host that now waits will take the job itself. If not, a worker finds it, and recruits
+        // the rest.
         if state.idle_workers == 0 {
-            self.recruit(&mut state, 1);
+            self.wake_workers(&mut state, 1);
         }
         Ok(done)
     }
@@ -96,24 +100,25 @@ impl Scheduler {
         drop(state);
         let result = status.and_then(|()| guarded(action)?);
         self.retire(stream);
-        self.state.lock().queues.show_host(Mark { ticket: start.ticket + 1, ..start });
+        self.state.lock().queues.note_host_saw(Mark { ticket: start.ticket + 1, ..start });
         result
     }
 
-    /// Runs `action` between the turns of all jobs. A kernel that waits for the host does not hold it up.
+    /// Runs `action` while no job is in a time slice. A kernel that waits for the host ends its
+    /// slice, so it does not hold this up.
     pub fn while_paused<T>(self: &Arc<Self>, action: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut state = self.state.lock();
         state.pauses += 1;
-        self.seats_emptied.wait_while(&mut state, |state| state.seats_taken > 0);
+        self.slots_emptied.wait_while(&mut state, |state| state.slots_taken > 0);
         let result = MutexGuard::unlocked(&mut state, || guarded(action));
         state.pauses -= 1;
-        self.recruit(&mut state, usize::MAX);
+        self.wake_workers(&mut state, usize::MAX);
         result?
     }
 
     /// Returns how many threads may run the device's work at once.
     pub fn thread_count(&self) -> usize {
-        self.seats
+        self.slots
     }
 
     /// Asks a worker to run `action`, which must not panic. The worker drops it instead if, by the
@@ -122,11 +127,11 @@ impl Scheduler {
         let scheduler = Arc::clone(self);
         self.workers.spawn(move || {
             let mut state = scheduler.state.lock();
-            if scheduler.has_free_seat(&state) {
-                state.seats_taken += 1;
+            if scheduler.has_free_slot(&state) {
+                state.slots_taken += 1;
                 MutexGuard::unlocked(&mut state, action);
-                scheduler.leave_seat(&mut state);
-                scheduler.recruit(&mut state, 1);
+                scheduler.release_slot(&mut state);
+                scheduler.wake_workers(&mut state, 1);
             }
         });
     }
@@ -136,7 +141,7 @@ impl Scheduler {
         self.state.lock().queues.gate_device(stream);
     }
 
-    /// Reads the queues.
+    /// Reads the queues under the lock.
     pub fn inspect<T>(&self, read: impl FnOnce(&Queues) -> T) -> T {
         read(&self.state.lock().queues)
     }
@@ -153,18 +158,18 @@ impl Scheduler {
         mark
     }
 
-    /// Lets the program know how the wait for this mark has ended.
+    /// Records that the program has waited for the mark, and returns the sticky error.
     pub fn acknowledge(&self, mark: Mark) -> Result<()> {
         let queues = &mut self.state.lock().queues;
-        queues.show_host(mark);
+        queues.note_host_saw(mark);
         queues.status()
     }
 
-    /// Lets the program know whether the mark is reached.
-    pub fn ask(&self, mark: impl FnOnce(&Queues) -> Mark) -> bool {
+    /// Returns whether the mark is reached, and records that the program knows so.
+    pub fn query(&self, mark: impl FnOnce(&Queues) -> Mark) -> bool {
         let queues = &mut self.state.lock().queues;
         let mark = mark(queues);
-        queues.show_host(mark);
+        queues.note_host_saw(mark);
         queues.reached(mark)
     }
 
@@ -184,18 +189,20 @@ impl Scheduler {
         state.queues.clear_error();
     }
 
+    /// Waits for the mark, by running the jobs before it if it can, then by spinning, then by
+    /// sleeping.
     fn wait_locked(self: &Arc<Self>, state: &mut Locked, mark: Mark, deadline: Option<Instant>) {
         let mut spin_until = None;
         while !state.queues.reached(mark) {
             if deadline.is_none()
                 && host::has_stack_for_kernels()
-                && let Some((stream, job)) = self.take_seat(state, Some(mark))
+                && let Some((stream, job)) = self.take_slot(state, Some(mark))
             {
-                self.take_turn(state, stream, job);
+                self.run_time_slice(state, stream, job);
                 spin_until = None;
                 continue;
             }
-            self.recruit(state, usize::MAX);
+            self.wake_workers(state, usize::MAX);
             let until = *spin_until.get_or_insert_with(|| Instant::now() + SPIN);
             if spin(state, &self.advances, until) || state.queues.reached(mark) {
                 continue;
@@ -215,17 +222,17 @@ impl Scheduler {
                 break;
             }
         }
-        self.recruit(state, 1);
+        self.wake_workers(state, 1);
     }
 
-    /// A worker's life from being woken until it has been idle for a while.
+    /// Runs a worker, from when it is woken until it has been idle for a while.
     fn work(self: &Arc<Self>) {
         let mut state = self.state.lock();
         let mut spin_until = None;
         loop {
-            if let Some((stream, job)) = self.take_seat(&mut state, None) {
+            if let Some((stream, job)) = self.take_slot(&mut state, None) {
                 state.idle_workers -= 1;
-                self.take_turn(&mut state, stream, job);
+                self.run_time_slice(&mut state, stream, job);
                 state.idle_workers += 1;
                 spin_until = None;
                 continue;
@@ -237,54 +244,56 @@ impl Scheduler {
                 return;
             }
             spin(&mut state, &self.offers, now + LOOK_INTERVAL);
-            // One worker stays for as long as the host keeps submitting, which spares it the waking.
+            // One worker stays for as long as the host keeps submitting, which spares it the
+            // waking.
             if state.idle_workers == 1 && self.advances.load(Relaxed) != advances {
                 spin_until = None;
             }
         }
     }
 
-    fn has_free_seat(&self, state: &State) -> bool {
-        state.seats_taken < self.seats && state.pauses == 0
+    fn has_free_slot(&self, state: &State) -> bool {
+        state.slots_taken < self.slots && state.pauses == 0
     }
 
-    fn leave_seat(&self, state: &mut State) {
-        state.seats_taken -= 1;
-        if state.pauses > 0 && state.seats_taken == 0 {
-            self.seats_emptied.notify_all();
+    fn release_slot(&self, state: &mut State) {
+        state.slots_taken -= 1;
+        if state.pauses > 0 && state.slots_taken == 0 {
+            self.slots_emptied.notify_all();
         }
     }
 
-    fn take_seat(&self, state: &mut State, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
-        let turn = self.has_free_seat(state).then(|| state.queues.begin_turn(goal))??;
-        state.seats_taken += 1;
-        Some(turn)
+    /// Takes a slot and a job to run in it. See [`Queues::begin_time_slice`] for `goal`.
+    fn take_slot(&self, state: &mut State, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
+        let work = self.has_free_slot(state).then(|| state.queues.begin_time_slice(goal))??;
+        state.slots_taken += 1;
+        Some(work)
     }
 
-    /// Takes the turn for which this thread has a seat, and gives the seat up.
-    fn take_turn(self: &Arc<Self>, state: &mut Locked, stream: Stream, job: Arc<dyn Job>) {
-        // The demand still counts the turn that this thread is about to take.
-        let others = state.queues.demand(self.seats - state.seats_taken + 1).saturating_sub(1);
-        self.recruit(state, others);
-        let turn = MutexGuard::unlocked(state, move || {
-            let turn = guarded(|| job.take_turn());
-            if matches!(turn, Ok(Turn::Stalled)) {
+    /// Runs a time slice in the slot that this thread holds, and gives the slot up.
+    fn run_time_slice(self: &Arc<Self>, state: &mut Locked, stream: Stream, job: Arc<dyn Job>) {
+        // The demand still counts the time slice that this thread is about to run.
+        let others = state.queues.demand(self.slots - state.slots_taken + 1).saturating_sub(1);
+        self.wake_workers(state, others);
+        let outcome = MutexGuard::unlocked(state, move || {
+            let outcome = guarded(|| job.run_time_slice());
+            if matches!(outcome, Ok(TimeSlice::Stalled)) {
                 // What the job waits for may be a host thread that needs this core.
                 std::thread::yield_now();
             }
-            turn
+            outcome
         });
-        if let Err(error) = turn {
+        if let Err(error) = outcome {
             state.queues.fail(error);
         }
-        self.leave_seat(state);
-        state.queues.end_turn(stream);
+        self.release_slot(state);
+        state.queues.end_time_slice(stream);
         self.advance(state);
     }
 
-    /// Sees to it that a worker comes for each turn that could be taken, up to `limit`.
-    fn recruit(self: &Arc<Self>, state: &mut State, limit: usize) {
-        let wanted = state.queues.demand(limit.min(self.seats - state.seats_taken));
+    /// Wakes a worker for each time slice that could begin now, up to `limit`.
+    fn wake_workers(self: &Arc<Self>, state: &mut State, limit: usize) {
+        let wanted = state.queues.demand(limit.min(self.slots - state.slots_taken));
         if wanted > 0 {
             self.offers.fetch_add(1, Relaxed);
         }
@@ -295,6 +304,8 @@ impl Scheduler {
         }
     }
 
+    /// Retires finished operations, starts due callbacks, and wakes the host threads whose wait is
+    /// over.
     fn advance(self: &Arc<Self>, state: &mut State) {
         state.queues.advance(|stream, callback, status| {
             let scheduler = Arc::clone(self);
@@ -315,11 +326,12 @@ impl Scheduler {
         let mut state = self.state.lock();
         state.queues.retire(stream);
         self.advance(&mut state);
-        self.recruit(&mut state, 1);
+        self.wake_workers(&mut state, 1);
     }
 }
 
-/// Lets go of the lock until the counter, which changes only under it, has changed. False if time ran out.
+/// Releases the lock until the counter, which changes only under it, has changed. Returns false if
+/// the time ran out first.
 fn spin(state: &mut Locked, counter: &AtomicU64, until: Instant) -> bool {
     if Instant::now() >= until {
         return false;
@@ -333,7 +345,7 @@ fn spin(state: &mut Locked, counter: &AtomicU64, until: Instant) -> bool {
     counter.load(Relaxed) != seen
 }
 
-/// A panic would leave the queues waiting for ever, so it becomes an error.
+/// Turns a panic into an error, since it would otherwise leave the queues waiting for ever.
 pub(crate) fn guarded<T>(action: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(action)).map_err(|payload| Error::from_panic(&*payload))
 }

@@ -1,4 +1,4 @@
-//! Messages that point into PTX text.
+//! PTX text, and the messages that point into it.
 
 use std::fmt::Write;
 
@@ -11,13 +11,16 @@ use ptxrun_machine::program::Program;
 
 use crate::{Error, plain_name};
 
+/// The report of a timeout lists at most this many places at which warps stood.
 const MAX_PLACES: usize = 16;
 
+/// The text of a module.
 pub struct Source {
-    /// What messages call the text.
+    /// The name that messages give the text.
     pub name: String,
     pub text: String,
-    /// If the text is an excerpt, these give it the line numbers of the whole.
+    /// The parts that were left out if the text is an excerpt. They give it the line numbers of the
+    /// whole.
     pub(crate) omissions: Vec<Omission>,
 }
 
@@ -34,16 +37,18 @@ impl Source {
         LineIndex::with_omissions(&self.text, &self.omissions)
     }
 
+    /// Makes the error for text that does not parse.
     pub fn malformed(&self, error: ptx_parser::Error) -> Error {
         Error::InvalidPtx(self.point_at(error.span, &error.message))
     }
 
-    /// The message, then the line with carets under the span.
+    /// Renders the message, and then the line with carets under the span.
     pub fn point_at(&self, span: Span, message: &str) -> String {
         let [start, end] =
             [span.start, span.end].map(|offset| self.text.floor_char_boundary(offset as usize));
         let end = end.max(start);
-        // The renderer takes time and memory for each line that it is given, and a module may have millions.
+        // The renderer takes time and memory for each line that it is given, and a module may have
+        // millions.
         let bytes = self.text.as_bytes();
         let from = memchr::memrchr_iter(b'\n', &bytes[..start]).nth(1).map_or(0, |at| at + 1);
         let to = memchr::memchr(b'\n', &bytes[end..]).map_or(bytes.len(), |at| end + at + 1);
@@ -55,11 +60,13 @@ impl Source {
         Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(snippet)])
     }
 
+    /// Makes the error for text that does not decode.
     pub fn reject(&self, error: DecodeError) -> Error {
         Error::InvalidPtx(self.point_at(error.span, &error.message))
     }
 
-    /// Names the kernel, block and thread, and each position from the instruction up to the kernel's own line.
+    /// Names the kernel, block and thread, and each position from the instruction up to the
+    /// kernel's own line.
     pub fn report_fault(
         &self,
         module: &ptx_parser::Module,
@@ -104,7 +111,7 @@ impl Source {
         report
     }
 
-    /// A line for each place at which warps stand, with the first of them.
+    /// Writes a line for each place at which warps stand, which names the first of them.
     pub fn report_positions(
         &self,
         module: &ptx_parser::Module,

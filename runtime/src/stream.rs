@@ -9,10 +9,11 @@ use crate::MAX_DEVICES;
 /// A queue of work that runs in order.
 #[derive(Clone, Copy, Debug, Eq)]
 pub struct Stream {
-    /// 0 for a device's legacy stream.
+    /// The stream's number within its device. The legacy stream has 0.
     pub(crate) id: u64,
     pub(crate) device: u8,
-    /// It waits for earlier work in its device's legacy stream, and that stream waits for it.
+    /// Whether the stream waits for earlier work in its device's legacy stream, and that stream for
+    /// it.
     pub(crate) blocking: bool,
     pub(crate) priority: i8,
 }
@@ -26,7 +27,7 @@ impl PartialEq for Stream {
 impl Stream {
     /// The first device's legacy default stream.
     pub const LEGACY: Self = Self { id: 0, device: 0, blocking: true, priority: 0 };
-    /// From the most urgent to the default.
+    /// The priorities that a stream can have, from the most urgent to the default.
     pub const PRIORITIES: RangeInclusive<i32> = -5..=0;
 
     pub fn is_legacy(self) -> bool {
@@ -37,12 +38,12 @@ impl Stream {
         self.blocking
     }
 
-    /// The ordinal of its device.
+    /// Returns the ordinal of the stream's device.
     pub fn device(self) -> usize {
         self.device.into()
     }
 
-    /// No other stream of the process has this number.
+    /// Returns a number that no other stream of the process has.
     pub fn number(self) -> u64 {
         self.id * MAX_DEVICES as u64 + u64::from(self.device) + 1
     }
@@ -51,7 +52,7 @@ impl Stream {
         self.priority.into()
     }
 
-    /// The same stream, with the nearest priority that there is.
+    /// Returns the same stream, with the nearest priority that there is.
     pub fn with_priority(self, priority: i32) -> Self {
         Self {
             priority: priority.clamp(*Self::PRIORITIES.start(), *Self::PRIORITIES.end()) as i8,
@@ -68,6 +69,7 @@ impl Stream {
     }
 }
 
+/// A set of streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scope {
     /// This stream, and those that it is ordered with.
@@ -86,11 +88,12 @@ impl Scope {
     }
 }
 
-/// All the work of some streams that precedes a point in time.
+/// All the work of some streams that precedes a point in time. A mark is *reached* when that work
+/// has finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Mark {
     pub scope: Scope,
-    /// Operations take ascending tickets. Those below this one count.
+    /// Operations take ascending tickets, and the mark covers those below this one.
     pub ticket: u64,
 }
 
@@ -108,7 +111,7 @@ pub struct Event {
 }
 
 impl Event {
-    /// `None` until the stream gets there.
+    /// Returns the time at which the stream reached the event, or `None` until it does.
     pub fn time(&self) -> Option<Instant> {
         self.time.get().copied()
     }

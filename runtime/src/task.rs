@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::queues::{Job, Turn, Work};
+use crate::queues::{Job, TimeSlice, Work};
 use crate::{Operation, Result};
 
+/// A job that runs one closure, once.
 pub(crate) struct Task<F> {
     action: Mutex<Option<F>>,
-    /// The operations that follow from it.
+    /// The action's error, or the operations that take the task's place in its stream.
     outcome: Mutex<Result<Vec<Operation>>>,
 }
 
@@ -28,13 +29,13 @@ impl<F: FnOnce() -> Result<Vec<Operation>> + Send> Job for Task<F> {
         false
     }
 
-    fn take_turn(&self) -> Turn {
+    fn run_time_slice(&self) -> TimeSlice {
         let action = self.action.lock().take();
         if let Some(action) = action {
             let outcome = action();
             *self.outcome.lock() = outcome;
         }
-        Turn::Worked
+        TimeSlice::Worked
     }
 
     fn stop(&self) {
@@ -50,6 +51,7 @@ impl<F: FnOnce() -> Result<Vec<Operation>> + Send> Job for Task<F> {
     }
 }
 
+/// A job that tests a condition in each time slice, and ends when it holds.
 pub(crate) struct Poll<F> {
     condition: F,
     is_over: AtomicBool,
@@ -75,14 +77,14 @@ impl<F: Fn() -> Result<bool> + Send + Sync> Job for Poll<F> {
         true
     }
 
-    fn take_turn(&self) -> Turn {
+    fn run_time_slice(&self) -> TimeSlice {
         let mut outcome = self.outcome.lock();
         match (self.condition)() {
-            Ok(false) => return Turn::Stalled,
+            Ok(false) => return TimeSlice::Stalled,
             result => *outcome = result.map(drop),
         }
         self.stop();
-        Turn::Worked
+        TimeSlice::Worked
     }
 
     fn stop(&self) {

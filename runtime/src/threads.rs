@@ -1,4 +1,4 @@
-//! Threads of our own, in a process whose signals and address space belong to the program.
+//! Starts ptxrun's own threads, in a process whose signals and address space belong to the program.
 
 use std::mem::MaybeUninit;
 use std::thread::Builder;
@@ -12,7 +12,8 @@ const MAX_STACK_BYTES: u64 = 64 << 20;
 /// glibc reserves this many addresses for the heap of each thread that allocates.
 const HEAP_ADDRESSES: u64 = 64 << 20;
 
-/// The system sends these to the thread that causes them, so a crash in a callback stays a crash.
+/// The system sends these signals to the thread that causes them. They stay unblocked, so that a
+/// crash in a callback stays a crash.
 const SYNCHRONOUS_SIGNALS: [i32; 9] = [
     libc::SIGABRT,
     libc::SIGBUS,
@@ -25,8 +26,8 @@ const SYNCHRONOUS_SIGNALS: [i32; 9] = [
     libc::SIGXFSZ,
 ];
 
-/// The threads that `start` makes take none of the program's signals. They inherit the mask that this
-/// thread has meanwhile, so there is no moment at which they could.
+/// Runs `start`, so that the threads which it makes take none of the program's signals. They
+/// inherit the mask that this thread has meanwhile, so there is no moment at which they could.
 pub(crate) fn without_signals<T>(start: impl FnOnce() -> T) -> T {
     struct Restore(libc::sigset_t);
     impl Drop for Restore {
@@ -54,6 +55,7 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
     start(Builder::new(), name, body)
 }
 
+/// Like [`spawn`], with a stack on which kernels can run.
 pub(crate) fn spawn_for_kernels(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
     start(Builder::new().stack_size(stack_bytes(Headroom::now()) as usize), name, body)
 }
@@ -73,14 +75,15 @@ pub(crate) fn pool(name: &'static str, threads: usize) -> Result<ThreadPool> {
     without_signals(|| builder.build()).map_err(cannot_start)
 }
 
-/// How many workers take no more than an eighth of what `ulimit -v` and `ulimit -d` leave.
+/// Returns how many workers take no more than an eighth of what `ulimit -v` and `ulimit -d` leave.
 pub(crate) fn affordable_workers() -> usize {
     let room = Headroom::now();
     let stack = stack_bytes(room);
     ((room.addresses / (stack + HEAP_ADDRESSES)).min(room.data / stack) / 8) as usize
 }
 
-/// Stacks shrink under a limit, to the size of a main thread's, on which kernels run too.
+/// Returns the size of a worker's stack. Under a limit on memory it shrinks, down to the size of a
+/// main thread's, on which kernels run too.
 fn stack_bytes(room: Headroom) -> u64 {
     (room.writable() >> 12)
         .clamp(host::MAIN_STACK_BYTES as u64, MAX_STACK_BYTES)

@@ -1,4 +1,4 @@
-//! Rings the alarm of a launch that runs for too long.
+//! Sets the alarm flag of a launch that runs for too long. The engines poll that flag.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,7 +11,7 @@ use crate::{Result, threads};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
-/// For how long one launch may run. It is written in seconds.
+/// The time for which one launch may run. It is written in seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeout(pub Duration);
 
@@ -19,14 +19,17 @@ impl Timeout {
     pub const VARIABLE: &str = "PTXRUN_TIMEOUT";
 }
 
+/// The error for a text that is no [`Timeout`].
+#[derive(Debug, thiserror::Error)]
+#[error("expected a number of seconds above 0, such as 2.5")]
+pub struct InvalidTimeout;
+
 impl FromStr for Timeout {
-    type Err = &'static str;
+    type Err = InvalidTimeout;
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        time.filter(|time| !time.is_zero())
-            .map(Self)
-            .ok_or("expected a number of seconds above 0, such as 2.5")
+        time.filter(|time| !time.is_zero()).map(Self).ok_or(InvalidTimeout)
     }
 }
 
@@ -36,7 +39,7 @@ impl fmt::Display for Timeout {
     }
 }
 
-/// Its thread ends with its last clone.
+/// A handle to the thread that times launches. The thread ends with the last clone of the handle.
 #[derive(Clone)]
 pub(crate) struct Watchdog(Sender<(Instant, Weak<AtomicBool>)>);
 
@@ -55,7 +58,7 @@ impl Watchdog {
         threads::spawn("timeout", watch).map(|()| Self(post))
     }
 
-    /// The launch starts now.
+    /// Starts to time a launch, whose alarm this is.
     pub fn watch(&self, alarm: &Arc<AtomicBool>) {
         let _the_thread_outlives_us = self.0.send((Instant::now(), Arc::downgrade(alarm)));
     }

@@ -10,7 +10,7 @@ use ptxrun_machine::memory::DeviceMemory;
 use crate::threads::without_signals;
 use crate::{Result, StridedRange};
 
-/// Less than this is done sooner than a thread starts.
+/// Fewer bytes than this are moved sooner than a thread starts.
 const MIN_BYTES_FOR_A_THREAD: u64 = 4 << 20;
 const LINE_BYTES: u64 = 64;
 
@@ -22,16 +22,16 @@ pub struct Strided {
     pub slice_pitch: u64,
 }
 
-/// Bytes in a row, rows in a slice, and slices.
+/// The size of a box: the bytes in a row, the rows in a slice, and the slices.
 pub type Extent = [u64; 3];
 
 impl Strided {
-    /// A box with no gaps.
+    /// Describes a box with no gaps.
     pub fn packed(address: u64, [width, height, _]: Extent) -> Self {
         Self { address, row_pitch: width, slice_pitch: width.saturating_mul(height) }
     }
 
-    /// From the first byte to the last. Saturates.
+    /// Returns the distance from the box's first byte to the end of its last row. It saturates.
     pub fn span(self, extent @ [width, height, depth]: Extent) -> u64 {
         if extent.contains(&0) {
             return 0;
@@ -49,6 +49,7 @@ impl Strided {
     }
 }
 
+/// A copy of a box of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
     pub to: Strided,
@@ -96,6 +97,8 @@ impl Transfer {
         })
     }
 
+    /// # Safety
+    /// Each pageable end is memory that may be read, or written, during the call.
     unsafe fn copy_rows(self, pageable: Pageable, memory: &DeviceMemory) -> Result<()> {
         let width = self.extent[0] as usize;
         for (to, from) in self.rows() {
@@ -127,7 +130,7 @@ impl Pageable {
     pub(crate) const SOURCE: Self = Self { to: false, from: true };
 }
 
-/// What a fill repeats: 1, 2 or 4 bytes.
+/// The value that a fill repeats, of 1, 2 or 4 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Element {
     bytes: [u8; 4],
@@ -150,6 +153,7 @@ impl Element {
     }
 }
 
+/// A fill of a box with one repeated element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fill {
     pub to: Strided,
@@ -182,8 +186,8 @@ impl Fill {
     }
 }
 
-/// Cuts a large box along its outermost axis, and works on each part, by its corner and extent. The threads
-/// are new ones, since the workers may all be running kernels that wait for this very copy.
+/// Cuts a large box along its outermost axis, and works on each part, by its corner and extent. The
+/// threads are new ones, since the workers may all be running kernels that wait for this very copy.
 fn in_parallel(
     extent: Extent,
     threads: impl FnOnce() -> usize,

@@ -1,30 +1,35 @@
 //! The PTX of the device runtime, which is linked to modules that call it.
 
 const FUNCTIONS: &str = concat!(include_str!("library.ptx"), include_str!("grid.ptx"));
-const MARKS: [&str; 3] = ["__cudaCDP2", "cudaGraphSetConditional", "cudaCG"];
+/// A module that contains one of these calls the device runtime.
+const NAME_PREFIXES: [&str; 3] = ["__cudaCDP2", "cudaGraphSetConditional", "cudaCG"];
 
-/// Requests run one after another, so streams and events need no state. Each with its parameters' widths.
-const MAKERS: [&str; 2] = ["StreamCreateWithFlags", "EventCreateWithFlags"];
-const ORDERINGS: [(&str, &[u8]); 5] = [
+/// The functions that make a stream or an event. Requests run one after another, so neither needs
+/// any state.
+const CONSTRUCTORS: [&str; 2] = ["StreamCreateWithFlags", "EventCreateWithFlags"];
+/// The functions on streams and events that have nothing to do, each with the widths of its
+/// parameters.
+const NO_OPS: [(&str, &[u8]); 5] = [
     ("StreamDestroy", &[64]),
     ("StreamWaitEvent", &[64, 64, 32]),
     ("EventRecord", &[64, 64]),
     ("EventRecordWithFlags", &[64, 64, 32]),
     ("EventDestroy", &[64]),
 ];
-/// What a stream or an event is called: none of the numbers with a fixed meaning.
+/// The handle of every stream and event. It is none of the numbers with a fixed meaning.
 const HANDLE: u64 = 0x100;
 
 /// The codes that the device runtime can return, and what they mean.
 const ERRORS: [(u32, &str); 3] =
     [(0, "no error"), (9, "invalid configuration argument"), (69, "too many launches are pending")];
 
-/// The device runtime for these modules, if one calls it. It takes that module's version and target.
+/// Returns the device runtime for these modules, if one calls it. It takes that module's version
+/// and target.
 pub fn for_modules(modules: &[String]) -> Option<String> {
     let has = |text: &String, word: &str| {
         memchr::memmem::find(text.as_bytes(), word.as_bytes()).is_some()
     };
-    let caller = modules.iter().find(|text| MARKS.iter().any(|mark| has(text, mark)))?;
+    let caller = modules.iter().find(|text| NAME_PREFIXES.iter().any(|mark| has(text, mark)))?;
     if modules.iter().any(|text| has(text, super::QUEUE_FUNCTION)) {
         return None;
     }
@@ -35,12 +40,13 @@ pub fn for_modules(modules: &[String]) -> Option<String> {
         directive(".target")?
     );
     let store = format!(".reg .b64 %to; ld.param.b64 %to, [p0]; st.u64 [%to], {HANDLE};");
-    text.extend(MAKERS.map(|name| succeeding(name, &[64, 32], &store)));
-    text.extend(ORDERINGS.map(|(name, widths)| succeeding(name, widths, "")));
+    text.extend(CONSTRUCTORS.map(|name| stub(name, &[64, 32], &store)));
+    text.extend(NO_OPS.map(|(name, widths)| stub(name, widths, "")));
     Some(text + &error_strings())
 }
 
-fn succeeding(name: &str, widths: &[u8], body: &str) -> String {
+/// Writes a function that runs `body` and returns `cudaSuccess`.
+fn stub(name: &str, widths: &[u8], body: &str) -> String {
     let parameters: Vec<_> =
         widths.iter().zip(0..).map(|(width, index)| format!(".param .b{width} p{index}")).collect();
     let parameters = parameters.join(", ");

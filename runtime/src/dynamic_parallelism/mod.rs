@@ -1,5 +1,7 @@
-//! Launches from the device. A grid writes requests into a queue of its own, and when it has ended they run in
-//! its place in the stream: in the order in which they were made, and those of the tail stream last.
+//! Dynamic parallelism: launches from the device.
+//!
+//! A grid writes requests into a queue of its own. When it has ended they run in its place in the
+//! stream, in the order in which they were made, and those of the tail stream last.
 
 pub(crate) mod library;
 
@@ -18,16 +20,19 @@ use crate::{
 /// A kernel that reaches this function needs a queue.
 pub(crate) const QUEUE_FUNCTION: &str = "__ptxrun_queue";
 
-// A queue starts with four words: the counts of slots taken, of requests made and of errors, and the capacity.
-// From byte 64 on it has 4096 errors of 16 bytes, and then the slots. `library.ptx` has these numbers too.
+// A queue starts with four words: the counts of slots taken, of requests made and of errors, and
+// the capacity. From byte 64 on it has 4096 errors of 16 bytes, and then the slots. `library.ptx`
+// has these numbers too.
 const CAPACITY_OFFSET: u64 = 12;
 const FIRST_SLOT: u64 = 64 + 4096 * 16;
-const HEAD_BYTES: u64 = 64;
+const HEADER_BYTES: u64 = 64;
 const MAX_PARAMETER_BYTES: u64 = 4096;
-const SLOT_BYTES: u64 = HEAD_BYTES + MAX_PARAMETER_BYTES;
-/// A GPU starts children while their parent runs, and so needs less room for those that are pending.
+const SLOT_BYTES: u64 = HEADER_BYTES + MAX_PARAMETER_BYTES;
+/// A queue has at least this many slots. A GPU gets by with fewer, since it starts children while
+/// their parent runs.
 const MIN_CAPACITY: u64 = 16384;
 
+/// The kind of a request for a launch. A kind that is neither this nor `COPY` is a fill.
 const KERNEL: u32 = 0;
 const COPY: u32 = 1;
 const TAIL_STREAM: u64 = 3;
@@ -35,10 +40,11 @@ const TAIL_STREAM: u64 = 3;
 /// The kernels that a kernel's descendants have launched, by address.
 pub(crate) type Descendants = Mutex<HashMap<u64, Arc<Kernel>>>;
 
-/// A slot's head: its place in the order or 0, its kind, stream, kernel, grid, block and shared memory.
-struct Head([u8; HEAD_BYTES as usize]);
+/// The header of a slot. It holds the request's sequence number, or 0 if it was not submitted, and
+/// then its kind, stream, kernel, grid, block and shared memory.
+struct SlotHeader([u8; HEADER_BYTES as usize]);
 
-impl Head {
+impl SlotHeader {
     fn word(&self, offset: usize) -> u32 {
         u32::from_le_bytes(std::array::from_fn(|index| self.0[offset + index]))
     }
@@ -52,6 +58,7 @@ impl Head {
     }
 }
 
+/// The device memory into which one grid writes its requests.
 struct Queue {
     device: &'static Device,
     block: crate::Allocation,
@@ -76,44 +83,45 @@ impl Queue {
         Ok(Self { device, block, capacity, root })
     }
 
-    fn head(&self, address: u64) -> Result<Head> {
-        let mut head = Head([0; HEAD_BYTES as usize]);
-        self.device.memory.read(address, &mut head.0).map(|()| head)
+    fn header(&self, address: u64) -> Result<SlotHeader> {
+        let mut header = SlotHeader([0; HEADER_BYTES as usize]);
+        self.device.memory.read(address, &mut header.0).map(|()| header)
     }
 
+    /// Reads the requests of a grid that has ended, as operations in the order in which they run.
     fn requests(self) -> Result<Vec<Operation>> {
-        let taken = u64::from(self.head(self.block.start)?.word(0)).min(self.capacity);
+        let taken = u64::from(self.header(self.block.start)?.word(0)).min(self.capacity);
         let slots = (0..taken).map(|index| self.block.start + FIRST_SLOT + index * SLOT_BYTES);
         let mut requests = slots
-            .map(|slot| Ok((self.head(slot)?, slot + HEAD_BYTES)))
+            .map(|slot| Ok((self.header(slot)?, slot + HEADER_BYTES)))
             .collect::<Result<Vec<_>>>()?;
-        requests.retain(|(head, _)| head.word(0) != 0);
-        requests.sort_by_key(|(head, _)| (head.long(8) == TAIL_STREAM, head.word(0)));
-        requests.iter().map(|(head, parameters)| self.operation(head, *parameters)).collect()
+        requests.retain(|(header, _)| header.word(0) != 0);
+        requests.sort_by_key(|(header, _)| (header.long(8) == TAIL_STREAM, header.word(0)));
+        requests.iter().map(|(header, parameters)| self.operation(header, *parameters)).collect()
     }
 
-    fn operation(&self, head: &Head, parameters_at: u64) -> Result<Operation> {
+    fn operation(&self, header: &SlotHeader, parameters_at: u64) -> Result<Operation> {
         let device = self.device;
         let memory = self.device.memory();
-        if head.word(4) != KERNEL {
+        if header.word(4) != KERNEL {
             let [to, source, bytes] =
-                self.head(parameters_at).map(|values| [0, 8, 16].map(|at| values.long(at)))?;
+                self.header(parameters_at).map(|values| [0, 8, 16].map(|at| values.long(at)))?;
             if bytes == 0 {
                 return Ok(Operation::keep(()));
             }
-            return Ok(device.host_operation(match head.word(4) {
+            return Ok(device.host_operation(match header.word(4) {
                 COPY => HostKernel::copy(Transfer::linear(to, source, bytes)),
                 _ => HostKernel::fill(Fill::linear(to, Element::new(&[source as u8]), bytes)),
             }));
         }
         let root = Arc::clone(&self.root);
-        let kernel = self.kernel_at(head.long(16))?;
+        let kernel = self.kernel_at(header.long(16))?;
         let configuration =
-            Configuration::new(head.shape(24), head.shape(36), head.word(48).into());
+            Configuration::new(header.shape(24), header.shape(36), header.word(48).into());
         kernel.validate(&configuration).map_err(refusal)?;
         let mut parameters = vec![0; kernel.parameter_bytes()];
         memory.read(parameters_at, &mut parameters)?;
-        Ok(device.family(root, kernel, configuration, parameters))
+        Ok(device.grid_with_children(root, kernel, configuration, parameters))
     }
 
     fn kernel_at(&self, address: u64) -> Result<Arc<Kernel>> {
@@ -142,7 +150,8 @@ impl Queue {
     }
 }
 
-/// The parent has ended and cannot be told, so a child that does not fit the device is a fault.
+/// Turns the refusal of a child's launch into a fault, since the parent has ended and cannot be
+/// told.
 fn refusal(error: Error) -> Error {
     match error {
         Error::InvalidValue(cause)
@@ -167,11 +176,11 @@ impl Device {
             return self.launch_operation(&kernel, configuration, parameters);
         }
         kernel.validate(&configuration)?;
-        Ok(self.family(Arc::clone(&kernel), kernel, configuration, parameters))
+        Ok(self.grid_with_children(Arc::clone(&kernel), kernel, configuration, parameters))
     }
 
-    /// A grid and all that it launches.
-    fn family(
+    /// Makes an operation that runs a grid, and then all that it launches.
+    fn grid_with_children(
         &'static self,
         root: Arc<Kernel>,
         kernel: Arc<Kernel>,
@@ -181,7 +190,7 @@ impl Device {
         Operation::deferred(move || {
             let queue = kernel.needs_queue()?.then(|| Queue::new(self, root)).transpose()?;
             let address = queue.as_ref().map_or(0, |queue| queue.block.start);
-            let grid = self.grid(&kernel, configuration, parameters, address)?;
+            let grid = self.grid_operation(&kernel, configuration, parameters, address)?;
             Ok([grid]
                 .into_iter()
                 .chain(queue.map(|queue| Operation::deferred(|| queue.requests())))

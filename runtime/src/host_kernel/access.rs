@@ -57,7 +57,8 @@ pub enum Access {
 }
 
 impl Access {
-    /// Tools do not track pageable memory. What comes from there counts as initialised.
+    /// Returns what a copy does to device memory. Tools do not track pageable memory, so what comes
+    /// from there counts as initialised.
     pub(super) fn of_copy(transfer: Transfer, pageable: Pageable) -> Option<Self> {
         match pageable {
             Pageable { to: false, from: false } => Some(Self::Copy(transfer)),

@@ -1,5 +1,5 @@
-//! The ways to run a host kernel: queued in a stream, in stream order on the calling thread, staged,
-//! or at once.
+//! The ways to run a host kernel: queued in a stream, in stream order on the calling thread,
+//! staged, or at once.
 
 use std::sync::Arc;
 
@@ -62,6 +62,8 @@ impl Device {
         self.enqueue(stream, self.host_operation(write))
     }
 
+    /// Makes an operation that runs the copy once.
+    ///
     /// # Safety
     /// Each pageable end stays valid until the operation has run or is dropped.
     pub unsafe fn transfer_operation(&self, transfer: Transfer, pageable: Pageable) -> Operation {
@@ -93,7 +95,8 @@ impl Memory {
         self.run(&unsafe { HostKernel::pageable_copy(transfer, Pageable::SOURCE) })
     }
 
-    /// Writes an element of 1, 2 or 4 bytes `count` times in a row, at once and in no stream's order.
+    /// Writes an element of 1, 2 or 4 bytes `count` times in a row, at once and in no stream's
+    /// order.
     pub fn fill(&self, address: u64, element: &[u8], count: u64) -> Result<()> {
         self.run(&HostKernel::fill(Fill::linear(address, Element::new(element), count)))
     }

@@ -47,7 +47,8 @@ struct Custom<B: ?Sized> {
 }
 
 impl HostKernel {
-    /// Makes a host kernel from a closure, which reaches memory and the workers through its context.
+    /// Makes a host kernel from a closure, which reaches memory and the workers through its
+    /// context.
     ///
     /// `accesses` must cover all the device memory that the body touches. A range that it updates
     /// in place is listed twice, as a read and then as a write. The body may run on a worker, so it

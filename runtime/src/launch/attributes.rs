@@ -6,29 +6,31 @@ use ptxrun_machine::launch::Dim3;
 
 use crate::{Error, Kernel, Properties, Result};
 
-/// What the host has set.
+/// The attributes that the host has set for a kernel.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attributes {
     dynamic_shared_bytes: Option<u32>,
-    /// Allows all the device's shared memory or only the portable amount, whatever size was set.
+    /// If set, whether the kernel may have all the device's shared memory or only the portable
+    /// amount, whatever size was set.
     pub large_shared: Option<bool>,
-    /// Allows clusters beyond the portable size.
+    /// Whether the kernel may have clusters beyond the portable size.
     pub large_clusters: bool,
-    /// By axis. All zeros require nothing.
+    /// The required cluster shape, by axis. All zeros require nothing.
     cluster: [u32; 3],
     /// This and the next field are hints, kept only to be reported.
     pub carveout: Option<u8>,
     pub cluster_policy: u8,
 }
 
+/// What a kernel's PTX says about its clusters.
 pub(crate) struct ClusterDirectives {
-    /// `.reqnctapercluster`
+    /// The shape that `.reqnctapercluster` requires.
     pub shape: Option<Dim3>,
-    /// `.explicitcluster`
+    /// Whether the kernel has `.explicitcluster`, and so must be launched with a cluster shape.
     pub explicit: bool,
-    /// `.maxclusterrank`
+    /// The most blocks in a cluster, by `.maxclusterrank`.
     pub max_blocks: Option<u32>,
-    /// `.blocksareclusters`
+    /// Whether the kernel has `.blocksareclusters`, so that a launch counts its grid in clusters.
     pub count_as_blocks: bool,
 }
 
@@ -66,13 +68,15 @@ impl Kernel {
         Ok(())
     }
 
-    /// Lets a launch ask for all the shared memory that the device has, and for its largest clusters.
+    /// Lets a launch ask for all the shared memory that the device has, and for its largest
+    /// clusters.
     pub fn allow_all(&self) -> Result<()> {
         self.attributes().large_clusters = true;
         self.allow_dynamic_shared(self.max_dynamic_shared(Some(true))?.into())
     }
 
-    /// `large` overrides the attributes.
+    /// Returns the most dynamic shared memory that a launch may ask for. `large` overrides
+    /// [`Attributes::large_shared`].
     pub(crate) fn max_dynamic_shared(&self, large: Option<bool>) -> Result<u32> {
         let fixed = self.program()?.static_shared_bytes;
         let attributes = *self.attributes();
@@ -87,13 +91,14 @@ impl Kernel {
         self.clusters.explicit
     }
 
-    /// The only cluster shape that the kernel accepts, if it has one.
+    /// Returns the only cluster shape that the kernel accepts, if it has one.
     pub fn required_cluster(&self) -> Option<Dim3> {
         let [x, y, z] = self.attributes().cluster;
         self.clusters.shape.or((x | y | z != 0).then_some(Dim3::new(x, y, z)))
     }
 
-    /// Returns false if the kernel's own directive has fixed the shape.
+    /// Sets one axis of the required cluster shape. Returns false if the kernel's own directive has
+    /// fixed the shape.
     pub fn require_cluster(&self, axis: u8, blocks: u32) -> bool {
         self.attributes().cluster[usize::from(axis)] = blocks;
         self.clusters.shape.is_none()

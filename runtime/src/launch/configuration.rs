@@ -10,14 +10,16 @@ use crate::{Error, Kernel, Properties, Result, plain_name};
 /// The largest cluster that a kernel may have without asking for more.
 const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
 
+/// The execution configuration of a launch: what stands between `<<<` and `>>>`, and its
+/// attributes.
 #[derive(Clone, Copy, Debug)]
 pub struct Configuration {
     pub grid: Dim3,
     pub block: Dim3,
     pub dynamic_shared_bytes: u64,
-    /// Every block is resident at once, and the grid can synchronise.
+    /// Whether every block is resident at once, so that the grid can synchronise.
     pub cooperative: bool,
-    /// The blocks of a cluster. By default, what the kernel requires.
+    /// The shape of a cluster, in blocks. The default is what the kernel requires.
     pub cluster: Option<Dim3>,
     /// This and the next field override the kernel's [`Attributes`](super::Attributes).
     pub large_clusters: Option<bool>,
@@ -44,12 +46,14 @@ pub struct Admission {
     pub grid: Dim3,
     pub block: Dim3,
     pub cluster: Option<Dim3>,
-    /// How many blocks the device holds at once. Registers are sure to count only in a cooperative launch.
+    /// The number of blocks that the device holds at once. Registers are sure to count only in a
+    /// cooperative launch.
     pub resident_blocks: u64,
 }
 
 impl Kernel {
-    /// How many blocks of this size a multiprocessor holds at once; 0 if none can be launched.
+    /// Returns how many blocks of this size a multiprocessor holds at once, or 0 if none can be
+    /// launched.
     pub fn occupancy(&self, threads: u32, dynamic_shared_bytes: u64) -> Result<u32> {
         let blocks =
             self.occupancy_within(threads, dynamic_shared_bytes, self.max_dynamic_shared(None)?)?;
@@ -60,7 +64,7 @@ impl Kernel {
         self.thread_bound().unwrap_or(Properties::MAX_BLOCK_THREADS)
     }
 
-    /// The occupancy with this limit on dynamic shared memory, if registers were plenty.
+    /// Returns the occupancy with this limit on dynamic shared memory, if registers were plenty.
     fn occupancy_within(&self, threads: u32, dynamic_shared_bytes: u64, limit: u32) -> Result<u32> {
         if !(1..=self.max_declared_threads()).contains(&threads)
             || dynamic_shared_bytes > limit.into()
@@ -71,7 +75,7 @@ impl Kernel {
         Ok(self.module.architecture().occupancy(threads, shared_bytes))
     }
 
-    /// The most blocks that a cluster of this launch may have.
+    /// Returns the most blocks that a cluster of this launch may have.
     pub fn max_cluster_blocks(&self, configuration: &Configuration) -> u32 {
         if !self.module.architecture().has_clusters() && !self.module.placement.is_restored {
             return 1;
@@ -81,7 +85,7 @@ impl Kernel {
         self.clusters.max_blocks.map_or(limit, |own| own.min(limit))
     }
 
-    /// How many clusters of this launch the device holds at once, if it has any.
+    /// Returns how many clusters of this launch the device holds at once, if it has any.
     pub fn resident_clusters(&self, configuration: &Configuration) -> Result<Option<u64>> {
         let admission = self.validate(&Configuration { cooperative: false, ..*configuration })?;
         let each = self.occupancy_by_registers(admission.block.volume() as u32);
@@ -109,7 +113,7 @@ impl Kernel {
             )));
         }
         let threads = block.volume() as u32;
-        let refuse = |reason: String| Err(Error::InvalidValue(self.says(&reason)));
+        let refuse = |reason: String| Err(Error::InvalidValue(self.sentence(&reason)));
         if let Some(required) = self.required_block().filter(|&required| required != block) {
             return refuse(format!("requires block {required}, not {block}"));
         }
@@ -125,12 +129,13 @@ impl Kernel {
                 "has {fixed} bytes of static shared memory and room for {limit} more, not {dynamic_shared_bytes}"
             ));
         }
-        // The count may cost the unpacking of a cubin, so only a launch that it could refuse asks for it.
+        // The count may cost the unpacking of a cubin, so only a launch that it could refuse asks
+        // for it.
         if threads > ALWAYS_FITTING_THREADS || configuration.cooperative {
             each = each.min(self.occupancy_by_registers(threads));
         }
         if each == 0 {
-            return Err(Error::TooManyRegisters(self.says(&format!(
+            return Err(Error::TooManyRegisters(self.sentence(&format!(
                 "takes {} registers for each thread, so a block can have {} threads, not {threads}",
                 self.registers(),
                 self.max_threads()
@@ -148,7 +153,7 @@ impl Kernel {
     }
 
     fn choose_cluster(&self, configuration: &Configuration) -> Result<Option<Dim3>> {
-        let refuse = |reason: String| Err(Error::InvalidCluster(self.says(&reason)));
+        let refuse = |reason: String| Err(Error::InvalidCluster(self.sentence(&reason)));
         let required = self.required_cluster();
         let limit = self.max_cluster_blocks(configuration);
         match (configuration.cluster.or(required), required) {
@@ -173,7 +178,8 @@ impl Kernel {
         }
     }
 
-    pub(crate) fn says(&self, predicate: &str) -> String {
+    /// Makes a sentence with the kernel as its subject.
+    pub(crate) fn sentence(&self, predicate: &str) -> String {
         format!("kernel {} {predicate}", plain_name(self.name()))
     }
 }

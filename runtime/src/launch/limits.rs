@@ -1,4 +1,5 @@
-//! The sizes of the stack, of the heap, of the `printf` buffer and of the queue of launches, and hints for the cache.
+//! The sizes of the stack, of the heap, of the `printf` buffer and of the queue of launches, and
+//! hints for the cache.
 
 use std::sync::Arc;
 
@@ -12,20 +13,23 @@ const STACK_GRANULE: u64 = 16;
 const MAX_SYNC_DEPTH: u64 = 24;
 const MAX_FETCH_BYTES: u64 = 128;
 
+/// A limit that `cudaDeviceSetLimit` sets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
-    /// Of each thread.
+    /// The size of each thread's stack.
     Stack,
-    /// Only reported: no output is ever dropped.
+    /// The size of the buffer for `printf`. It is only reported: no output is ever dropped.
     PrintfBuffer,
+    /// The size of the heap for `malloc`.
     Heap,
-    /// Only reported: a kernel cannot wait for its children.
+    /// The depth to which grids may wait for their children. It is only reported: no kernel can
+    /// wait so.
     SyncDepth,
-    /// Of one grid.
+    /// The most launches that one grid may make.
     PendingLaunches,
-    /// Only reported: it tunes a cache.
+    /// The size of a fetch into the L2 cache. It is only reported.
     FetchGranularity,
-    /// Always 0, since the device sets none of its cache aside.
+    /// The part of the L2 cache that is set aside. It is always 0.
     PersistingCache,
 }
 
@@ -33,11 +37,11 @@ pub enum Limit {
 pub(crate) struct Limits(Mutex<State>);
 
 struct State {
-    /// By [`Limit`].
+    /// The value of each [`Limit`], in the order of its variants.
     sizes: [u64; 7],
-    /// A kernel that calls `printf` has been launched.
+    /// Whether a kernel that calls `printf` has been launched.
     is_printf_buffer_fixed: bool,
-    /// Made for the first kernel that calls `malloc` or `free`.
+    /// The heap, which is made for the first kernel that calls `malloc` or `free`.
     heap: Option<Arc<Heap>>,
 }
 
@@ -74,7 +78,7 @@ impl Device {
         self.limits.0.lock().sizes[limit as usize]
     }
 
-    /// Holds for later launches.
+    /// Sets a limit for later launches.
     pub fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
         let mut state = self.limits.0.lock();
         state.sizes[limit as usize] = match limit {

@@ -8,6 +8,7 @@ use ptxrun_machine::launch::Launch;
 
 use crate::{Kernel, Parameter, plain_name};
 
+/// Formats the value of one parameter, from the buffer of all the arguments.
 fn argument(parameter: &Parameter, all: &[u8]) -> String {
     let bytes = &all[parameter.offset as usize..][..parameter.size as usize];
     let bits = bytes.iter().take(8).rfold(0, |bits, &byte| bits << 8 | u64::from(byte));

@@ -23,11 +23,14 @@ use crate::grid::{Grid, Plan};
 use crate::memory::GridWorkspace;
 use crate::{Device, Kernel, Operation, Result};
 
-/// Hand-written grid barriers count on a block for each multiprocessor of a real GPU. An H100 has 132.
+/// Hand-written grid barriers count on a block for each multiprocessor of a real GPU. An H100 has
+/// 132.
 const MIN_RESIDENT_BLOCKS: u64 = 132;
 
 impl Device {
-    pub(crate) fn grid(
+    /// Makes the operation for one grid. `queue` is the address of its queue for launches from the
+    /// device, or 0.
+    pub(crate) fn grid_operation(
         &self,
         kernel: &Arc<Kernel>,
         configuration: Configuration,
@@ -41,8 +44,12 @@ impl Device {
                 kernel.wrong_arguments(&format!("the arguments take {} bytes", parameters.len()))
             );
         }
-        let workspace =
-            configuration.cooperative.then(|| GridWorkspace::new(&self.memory)).transpose()?;
+        let workspace = configuration
+            .cooperative
+            .then(|| GridWorkspace::for_grid_barrier(&self.memory))
+            .transpose()?;
+        // These are the `%envreg` registers. Device code finds the workspace of a cooperative
+        // launch in 1 and 2, and its queue in 3 and 4.
         let mut environment = [0; 32];
         if let Some(GridWorkspace { address, .. }) = workspace {
             environment[1] = (address >> 32) as u32;

@@ -1,11 +1,13 @@
-//! The registers that a kernel would take on a GPU, and how many of its threads they leave room for.
+//! The registers that a kernel would take on a GPU, and how many of its threads they leave room
+//! for.
 
 use ptx_parser::Tuning;
 use ptxrun_machine::WARP_SIZE;
 
 use crate::{Kernel, Properties};
 
-/// The count of a kernel that nothing gives one. It is so low that it never limits a block or the occupancy.
+/// A kernel whose count is unknown is taken to use this many registers. It is so low that it never
+/// limits a block or the occupancy.
 const ASSUMED: u32 = 32;
 /// `ptxas` raises a lower limit to this.
 const MIN_LIMIT: u32 = 24;
@@ -20,13 +22,13 @@ const WARP_THREADS: u32 = WARP_SIZE as u32;
 /// A block of up to this many threads fits whatever its kernel's count is.
 pub(super) const ALWAYS_FITTING_THREADS: u32 = resident_warps(MAX_PER_THREAD) * WARP_THREADS;
 
-/// How many warps with this many registers for each thread a multiprocessor holds.
+/// Returns how many warps with this many registers for each thread a multiprocessor holds.
 const fn resident_warps(registers: u32) -> u32 {
     PER_PARTITION / (registers.next_multiple_of(GRANULE) * WARP_THREADS) * PARTITIONS
 }
 
 impl Kernel {
-    /// The registers of each thread. The first call may have to unpack a cubin.
+    /// Returns the number of registers of each thread. The first call may have to unpack a cubin.
     pub(crate) fn registers(&self) -> u32 {
         *self.registers.get_or_init(|| {
             let placement = &self.module.placement;
@@ -38,7 +40,8 @@ impl Kernel {
         })
     }
 
-    /// The limit to which `.maxnreg`, or launch bounds with a number of blocks, hold `ptxas`.
+    /// Returns the limit to which `.maxnreg`, or launch bounds with a number of blocks, hold
+    /// `ptxas`.
     fn register_limit(&self) -> Option<u32> {
         let directive =
             |name| self.module.parsed[self.id()].prototype.tuning(name)?.first().copied();
@@ -55,13 +58,13 @@ impl Kernel {
         stated.into_iter().chain(by_bounds).min()
     }
 
-    /// The most threads that a block can have, by the launch bounds and the registers.
+    /// Returns the most threads that a block can have, by the launch bounds and the registers.
     pub fn max_threads(&self) -> u32 {
         let bound = self.thread_bound().unwrap_or(Properties::MAX_BLOCK_THREADS);
         bound.min(resident_warps(self.registers()) * WARP_THREADS)
     }
 
-    /// How many blocks of this size a multiprocessor has the registers for.
+    /// Returns how many blocks of this size a multiprocessor has the registers for.
     pub(super) fn occupancy_by_registers(&self, threads: u32) -> u32 {
         resident_warps(self.registers()) / threads.div_ceil(WARP_THREADS)
     }

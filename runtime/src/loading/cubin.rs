@@ -1,4 +1,5 @@
-//! Cubins are machine code, but one that was built with line information keeps its PTX for debuggers.
+//! Reads cubins. They are machine code, but one that was built with line information keeps its PTX
+//! for debuggers.
 
 use std::collections::HashMap;
 
@@ -12,15 +13,19 @@ use crate::{Architecture, Error, Result};
 pub const MAGIC: [u8; 4] = elf::ELFMAG;
 pub const HEADER_BYTES: usize = size_of::<Header>();
 
-/// After a device link there is one for each module, with a number after this.
+/// The name of the section with the PTX. After a device link there is one for each module, with a
+/// number after this name.
 const PTX_SECTION: &[u8] = b".nv_debug_ptx_txt";
 
-/// It holds records of four bytes: a format, an attribute, and a value or the size of one that follows.
+/// This section holds records of four bytes: a format, an attribute, and a value or the size of one
+/// that follows.
 const INFO_SECTION: &str = ".nv.info";
 const SIZED_FORMAT: u8 = 4;
-/// Its value is two words: a function's symbol, and the registers that the function takes.
+/// This attribute's value is two words: a function's symbol, and the registers that the function
+/// takes.
 const REGISTER_COUNT: u8 = 0x2f;
-/// From this version of the format on, the architecture is the second byte of the header's flags, not the first.
+/// From this version of the format on, the architecture is the second byte of the header's flags,
+/// not the first.
 const NEW_FLAGS_VERSION: u8 = 8;
 
 type Header = FileHeader64<Little>;
@@ -33,8 +38,8 @@ pub fn is_cubin(image: &[u8]) -> bool {
     Header::parse(image).is_ok_and(|header| header.e_machine(Little) == elf::EM_CUDA)
 }
 
-/// How far the cubin reaches, as far as `start` tells: its header gives the end of the tables, and those
-/// give the end of the sections.
+/// Returns the size of the cubin, as far as its first bytes tell. The header gives the end of the
+/// tables, and those give the end of the sections.
 pub fn extent(start: &[u8]) -> Result<u64> {
     let header = Header::parse(start).map_err(damaged)?;
     let table_bytes = u64::from(header.e_shnum(Little)) * u64::from(header.e_shentsize(Little));
@@ -49,7 +54,8 @@ pub fn extent(start: &[u8]) -> Result<u64> {
     Ok(ends.fold(header.e_shoff(Little).saturating_add(table_bytes), u64::max))
 }
 
-/// The device link step makes a cubin with no code if there is nothing to link.
+/// Whether the cubin has any code. The device link step makes one without if there is nothing to
+/// link.
 pub fn has_code(image: &[u8]) -> Result<bool> {
     let sections =
         Header::parse(image).and_then(|it| it.section_headers(Little, image)).map_err(damaged)?;
@@ -64,7 +70,7 @@ pub(super) fn fits(image: &[u8], device: Architecture) -> bool {
     })
 }
 
-/// The registers of each thread, by the function's name.
+/// Returns the number of registers of each thread, by the function's name.
 pub(super) fn register_counts(image: &[u8]) -> Option<HashMap<String, u32>> {
     let file = object::read::elf::ElfFile64::<Little>::parse(image).ok()?;
     let mut records = file.section_by_name(INFO_SECTION)?.data().ok()?;
@@ -82,7 +88,7 @@ pub(super) fn register_counts(image: &[u8]) -> Option<HashMap<String, u32>> {
     Some(counts)
 }
 
-/// The text of each module in it. There is at least one.
+/// Returns the text of each module in the cubin. Fails if there is none.
 pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
     let sections =
         Header::parse(image).and_then(|it| it.sections(Little, image)).map_err(damaged)?;
@@ -100,7 +106,7 @@ pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
                 modules
                     .push(lines.map_or_else(|| text.to_owned(), |lines| lines.restore(name, text)));
                 if let Some(lines) = &mut source_lines {
-                    lines.pass_module(text);
+                    lines.skip_module(text);
                 }
             }
         }
@@ -108,7 +114,8 @@ pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
     if modules.is_empty() { Err(Error::NoPtx) } else { Ok(modules) }
 }
 
-/// A module that is linked in twice has one section, with its text twice.
+/// Splits a section before each further `.version`. A module that is linked in twice has one
+/// section, with its text twice.
 fn each_module(text: &str) -> impl Iterator<Item = &str> {
     let versions = text.match_indices(".version").map(|(at, _)| at);
     let ends =

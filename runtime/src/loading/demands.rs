@@ -1,4 +1,4 @@
-//! The device that `--device auto` takes.
+//! Chooses the device for `--device auto`, from the targets of a program's PTX.
 
 use std::collections::BTreeMap;
 
@@ -6,13 +6,13 @@ use super::image::{Contents, Image, unpack};
 use crate::architecture::Target;
 use crate::{Architecture, fatbin};
 
-/// What a program's modules ask of the device. The key lists the targets that a module has PTX for, and the
-/// value counts such modules. Those that run on every device, or have no PTX, ask nothing.
+/// What a program's modules ask of the device. The key lists the targets that a module has PTX for,
+/// and the value counts such modules. Those that run on every device, or have no PTX, ask nothing.
 #[derive(Default)]
 pub struct Demands(BTreeMap<Vec<Target>, usize>);
 
 impl Demands {
-    /// An image that is damaged asks nothing either. It is reported when it is loaded.
+    /// Adds the demands of an image. A damaged one asks nothing, and is reported when it is loaded.
     pub fn add(&mut self, image: &Image) {
         match &image.contents {
             Contents::Ptx(ptx) => {
@@ -29,8 +29,9 @@ impl Demands {
         }
     }
 
-    /// A fatbin's headers do not tell whether a cubin carries PTX, or whether it is NVIDIA's device runtime,
-    /// which never runs. `has_ptx` unpacks it to see, so it is asked only until one with these targets has.
+    /// Counts one module. A fatbin's headers do not tell whether a cubin carries PTX, or whether it
+    /// is NVIDIA's device runtime, which never runs. `has_ptx` unpacks it to see, so it is asked
+    /// only until one with these targets has.
     fn add_module(&mut self, targets: Vec<Target>, has_ptx: impl FnOnce() -> bool) {
         let asks_nothing =
             targets.is_empty() || targets.iter().any(|&it| Architecture::BASELINE.runs(it));
@@ -39,7 +40,7 @@ impl Demands {
         }
     }
 
-    /// The oldest device that runs all the modules or, if none does, the most of them.
+    /// Returns the oldest device that runs all the modules or, if none does, the most of them.
     pub fn device(&self) -> Architecture {
         let refused_by = |device: &&Architecture| -> usize {
             let refused =

@@ -1,4 +1,4 @@
-//! How an executable or a library on the host uses CUDA.
+//! Reads an executable or a library of the host's, to find out how it uses CUDA.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,12 +10,14 @@ use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
 use object::{Endianness, LittleEndian, Object, ObjectSection, ObjectSymbol};
 
+/// A file that is mapped into memory for reading, usually an ELF file.
 pub struct HostFile {
     bytes: Mmap,
     path: PathBuf,
 }
 
-/// What a program header describes. Unlike sections, segments cannot be stripped.
+/// The part of a file that a program header describes. Unlike sections, segments cannot be
+/// stripped.
 pub(super) struct Segment<'a> {
     pub address: u64,
     pub flags: u32,
@@ -28,7 +30,8 @@ pub(super) fn contains(bytes: &[u8], text: &str) -> bool {
 
 impl HostFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        // SAFETY: like the loader, we rely on programs not being rewritten in place while they are read.
+        // SAFETY: like the loader, we rely on programs not being rewritten in place while they are
+        // read.
         let bytes = unsafe { Mmap::map(&std::fs::File::open(path)?) }?;
         Ok(Self { bytes, path: path.into() })
     }
@@ -49,7 +52,8 @@ impl HostFile {
         object::bytes_of_slice(self.headers())
     }
 
-    /// Without a dynamic loader, nothing can be preloaded into it.
+    /// Whether the file is an executable with no dynamic loader, into which nothing can be
+    /// preloaded.
     pub fn is_statically_linked(&self) -> io::Result<bool> {
         let header = FileHeader64::<LittleEndian>::parse(self.bytes()).map_err(io::Error::other)?;
         let is_executable = header.e_entry(LittleEndian) != 0;
@@ -57,7 +61,7 @@ impl HostFile {
         Ok(is_executable && self.segments(elf::PT_INTERP).next().is_none() && !needs_libraries)
     }
 
-    /// The names that other files must define.
+    /// Returns the names that other files must define.
     pub fn imports(&self) -> io::Result<Vec<&str>> {
         let elf = self.elf()?;
         let imports =
@@ -73,7 +77,7 @@ impl HostFile {
             .is_ok_and(|elf| elf.symbol_by_name(name).is_some_and(|symbol| symbol.is_definition()))
     }
 
-    /// The rest of each function's name that has this start.
+    /// Returns the rest of each symbol's name that has this start.
     pub fn functions_after(&self, start: &str) -> io::Result<BTreeSet<String>> {
         let elf = self.elf()?;
         Ok(elf
@@ -82,21 +86,21 @@ impl HostFile {
             .collect())
     }
 
-    /// The addresses that a section takes, before the file is relocated.
+    /// Returns the addresses that a section takes, before the file is relocated.
     pub fn section_addresses(&self, name: &str) -> Option<Range<u64>> {
         let elf = self.elf().ok()?;
         let section = elf.section_by_name(name)?;
         Some(section.address()..section.address().checked_add(section.size())?)
     }
 
-    /// Whether NVRTC, nvJitLink or NVVM is linked into it, as in Warp.
+    /// Whether NVRTC, nvJitLink or NVVM is linked into the file, as in NVIDIA Warp.
     pub fn has_static_compiler(&self) -> bool {
         ["NVRTC_ERROR_COMPILATION", "NVVM_ERROR_COMPILATION"]
             .iter()
             .any(|text| self.has_constant(text))
     }
 
-    /// The bytes that the loader puts at this address, before it relocates them.
+    /// Returns the bytes that the loader puts at this address, before it relocates them.
     pub fn loaded(&self, address: u64, bytes: u64) -> Option<&[u8]> {
         self.segments(elf::PT_LOAD).find_map(|segment| {
             segment
@@ -106,7 +110,7 @@ impl HostFile {
         })
     }
 
-    /// The string table of the dynamic symbols.
+    /// Returns the string table of the dynamic symbols.
     pub(super) fn dynamic_names(&self) -> &[u8] {
         let table = self.dynamic_value(elf::DT_STRTAB).zip(self.dynamic_value(elf::DT_STRSZ));
         table.and_then(|(address, bytes)| self.loaded(address, bytes)).unwrap_or_default()

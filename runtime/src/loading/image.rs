@@ -9,16 +9,19 @@ use crate::{Architecture, DeviceChoice, Error, Result, fatbin};
 
 const WHOLE_SECTION: &str = ".nv_fatbin";
 const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
-/// A cubin by itself mostly comes from a compiler that the program has run, perhaps long ago.
+/// The advice for a cubin by itself, which mostly comes from a compiler that the program has run,
+/// perhaps long ago.
 const CUBIN_WITHOUT_PTX: &str = "the cubin holds no PTX, and ptxrun cannot run machine code. \
     If it comes from a cache that was filled without ptxrun, as Triton's, Numba's or PyCUDA's may be, clear that cache. \
     Otherwise ask the compiler that makes it for PTX, or give it `-lineinfo`";
 const FATBIN_SECTIONS: [&str; 2] = [WHOLE_SECTION, RELOCATABLE_SECTION];
-/// Only NVIDIA's device runtime calls these, which are private to the driver. ptxrun has its own.
+/// Only NVIDIA's device runtime calls the functions whose names start so, which are private to the
+/// driver. ptxrun has a device runtime of its own.
 const DEVICE_RUNTIME_MARK: &str = "__cuda_syscall_cnp";
 
+/// The device code of one file or buffer.
 pub struct Image<'a> {
-    /// What messages call it.
+    /// The name that messages give the image.
     pub(crate) name: String,
     pub(crate) contents: Contents<'a>,
     /// The cubin that carried the PTX, if the image is one.
@@ -26,13 +29,14 @@ pub struct Image<'a> {
 }
 
 pub(crate) enum Contents<'a> {
-    /// Text, or what a cubin carries, which leaves no target to choose.
+    /// Plain text, or the PTX that a cubin carries. Neither leaves a target to choose.
     Ptx(Ptx),
     Fatbins(Vec<&'a [u8]>),
 }
 
 impl<'a> Image<'a> {
-    /// Reads PTX text, a fatbin, a cubin, or an executable, object file or library that holds fatbins.
+    /// Reads PTX text, a fatbin, a cubin, or an executable, object file or library that holds
+    /// fatbins.
     pub fn read(name: &str, bytes: &'a [u8]) -> Result<Self> {
         let whole =
             |ptx, cubin| Ok(Self { name: name.into(), contents: Contents::Ptx(ptx), cubin });
@@ -69,8 +73,8 @@ impl<'a> Image<'a> {
         Self { name: name.into(), contents: Contents::Fatbins(containers), cubin: None }
     }
 
-    /// What an executable or a shared library registers: each source file's code, but all that is
-    /// relocatable as one.
+    /// Returns the images that an executable or a shared library registers: one for each source
+    /// file, but one for all the relocatable code together.
     pub fn registered_by(name: &str, bytes: &'a [u8]) -> Result<Vec<Self>> {
         let image = |containers| Self::of_fatbins(&format!("{name}[ptx]"), containers);
         let relocatable = containers_in(name, elf_sections(bytes, &[RELOCATABLE_SECTION]))?;
@@ -91,7 +95,7 @@ impl<'a> Image<'a> {
         Ok(all)
     }
 
-    /// The device for this image, when it is all the code that there is.
+    /// Chooses the device for this image, when it is all the code that there is.
     pub fn device(&self, choice: DeviceChoice) -> Architecture {
         choice.or_else(|| {
             let mut demands = Demands::default();
@@ -136,7 +140,7 @@ impl<'a> Image<'a> {
     }
 }
 
-/// The modules of a fatbin, without NVIDIA's device runtime.
+/// Returns the modules of a fatbin, without NVIDIA's device runtime.
 pub(crate) fn unpack(container: &[u8], device: Architecture) -> Result<Vec<String>> {
     let mut modules = fatbin::best_ptx(container, device)?;
     modules.retain(|text| {
@@ -145,7 +149,7 @@ pub(crate) fn unpack(container: &[u8], device: Architecture) -> Result<Vec<Strin
     Ok(modules)
 }
 
-/// A cubin has a section of code for each function, named after it.
+/// Returns the name of a cubin's first function. Each has a section of code that is named after it.
 fn first_kernel(cubin: &[u8]) -> Option<&str> {
     let file = object::File::parse(cubin).ok()?;
     file.sections().find_map(|section| section.name().ok()?.strip_prefix(".text."))

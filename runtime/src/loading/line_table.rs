@@ -10,15 +10,17 @@ use object::{Endianness, Object, ObjectSection, RelocationTarget};
 
 pub type Cubin<'a> = ElfFile64<'a, Endianness>;
 
-/// Its operands are the caller's row in the sequence, from 1, and the offset of the inlined function's name.
+/// NVIDIA's opcode for an inlined call. Its operands are the caller's row in the sequence, from 1,
+/// and the offset of the inlined function's name.
 const INLINED_CALL: gimli::DwLne = gimli::DwLne(0x90);
 const ADDRESS_BYTES: u8 = 8;
-/// Each function's addresses start at 0, so ours have the number of its symbol above this many bits.
+/// Each function's addresses start at 0, so ours have the number of its symbol above this many
+/// bits.
 const OFFSET_BITS: u32 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Row {
-    /// An index of `files`. A table of one module's PTX lines names no file.
+    /// An index into [`LineTable::files`]. A table of one module's PTX lines names no file.
     pub file: Option<usize>,
     pub line: u64,
     pub inlined: Option<Inlined>,
@@ -35,7 +37,7 @@ pub struct Inlined {
 #[derive(Default)]
 pub struct LineTable {
     pub files: Vec<Vec<u8>>,
-    /// No two are equal.
+    /// The distinct rows of the table.
     pub rows: Vec<Row>,
     /// The row that holds from each address on. There is none after a function's end.
     pub starts: BTreeMap<u64, Option<usize>>,
@@ -56,7 +58,7 @@ impl gimli::Relocate for &Addresses {
 }
 
 impl LineTable {
-    /// `None` if the section is missing or damaged.
+    /// Reads the table in the section with this name. Returns `None` if it is missing or damaged.
     pub fn read(cubin: &Cubin, name: &str) -> Option<Self> {
         let section = cubin.section_by_name(name)?;
         let addresses = section.relocations().filter_map(|(offset, relocation)| {
@@ -86,10 +88,13 @@ impl LineTable {
         Some(table)
     }
 
+    /// Returns the index of the row that holds at this address.
     pub fn row_at(&self, address: u64) -> Option<usize> {
         *self.starts.range(..=address).next_back()?.1
     }
 
+    /// Runs one line number program, and adds its rows. `numbers` holds the index of each known
+    /// row.
     fn add<R: Reader>(
         &mut self,
         mut program: gimli::IncompleteLineProgram<R>,

@@ -20,5 +20,7 @@ pub use obstacle::Obstacle;
 pub(crate) use ptx::LinkInput;
 pub use ptx::Ptx;
 pub use registers::RegisterCounts;
-pub use static_runtime::{Releases, RuntimeFunction, StaticRuntime, imports_like_the_runtime};
+pub use static_runtime::{
+    ArchiveError, Releases, RuntimeFunction, StaticRuntime, imports_like_the_runtime,
+};
 pub use text::MAX_PTX_BYTES;

@@ -1,6 +1,6 @@
 //! Why a program cannot run, and what fixes it.
 
-/// Each text follows the name of the executable or library.
+/// A reason why a program cannot run. Each text follows the name of the executable or library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
     #[error(
@@ -33,7 +33,7 @@ pub enum Obstacle {
     Management,
 }
 
-/// How the names of their files start.
+/// The starts of the file names of NVIDIA's closed libraries.
 const CLOSED_LIBRARIES: [&str; 12] = [
     "libcublas",
     "libcudnn",
@@ -54,7 +54,7 @@ impl Obstacle {
         is_named(path, &CLOSED_LIBRARIES)
     }
 
-    /// NVIDIA's compilers are closed too, but need no device.
+    /// Whether the file is one of NVIDIA's compilers, which are closed too, but need no device.
     pub fn is_compiler(path: &str) -> bool {
         is_named(path, &["libnvrtc", "libnvJitLink", "libnvvm"])
     }

@@ -11,7 +11,8 @@ use crate::{Architecture, Error, Result, Source};
 
 /// From this size on, a function's body is parsed only when a kernel that reaches it is used.
 const LARGE_COMPILED_BYTES: usize = 256 << 10;
-/// No compiler has checked a plain text, and its author expects to hear of a mistake when it is loaded.
+/// The same limit for a text file. It is higher because no compiler has checked such a text, and
+/// its author expects to hear of a mistake when it is loaded.
 const LARGE_PLAIN_BYTES: usize = 16 << 20;
 
 /// The newest PTX that the driver of CUDA 13.5, which ptxrun reports itself to be, compiles.
@@ -20,12 +21,13 @@ const NEWEST_VERSION: (u32, u32) = (9, 5);
 /// The text of one module, or of several that are yet to be linked.
 #[derive(Clone)]
 pub struct Ptx {
-    /// What messages call it.
+    /// The name that messages give the PTX.
     name: String,
     modules: Vec<String>,
-    /// It is the whole of a text file.
+    /// Whether the PTX is the whole of a text file.
     is_plain: bool,
-    /// It came with machine code, which a GPU would run whatever the version of the PTX.
+    /// Whether the PTX came with machine code, which a GPU would run whatever the version of the
+    /// PTX.
     has_machine_code: bool,
     pub(crate) registers: RegisterCounts,
 }
@@ -33,12 +35,13 @@ pub struct Ptx {
 /// The modules of a [`Ptx`] in one text, into which all spans point.
 pub(crate) struct LinkInput {
     pub source: Source,
+    /// The range of each module within the text.
     units: Vec<Range<usize>>,
     is_large: bool,
 }
 
 impl Ptx {
-    /// Modules that were found in a binary, or are to be linked.
+    /// Collects modules that were found in a binary, or are to be linked.
     pub fn compiled(name: &str, modules: Vec<String>) -> Self {
         let registers = RegisterCounts::default();
         Self { name: name.into(), modules, is_plain: false, has_machine_code: false, registers }
@@ -82,8 +85,9 @@ impl Ptx {
         )))
     }
 
-    /// Refuses PTX that is too new, or is for a target that the device cannot run. Host code picks its kernels and their arguments
-    /// by the device that it sees, so such PTX may well run to its end and leave garbage.
+    /// Refuses PTX that is too new, or is for a target that the device cannot run. Host code picks
+    /// its kernels and their arguments by the device that it sees, so such PTX may well run to its
+    /// end and leave garbage.
     pub fn check_target(&self, device: Architecture) -> Result<()> {
         self.check_version()?;
         let Some(target) = self.targets().find(|&target| !device.runs(target)) else {
@@ -106,7 +110,8 @@ impl Ptx {
         })
     }
 
-    /// Each module by itself. Those of a binary are named `FILE[N]`, with N from `first` on.
+    /// Returns each module by itself. Those of a binary are named `FILE[N]`, with N from `first`
+    /// on.
     pub(crate) fn into_separate(self, first: usize) -> impl Iterator<Item = LinkInput> {
         let Self { name, modules, is_plain, .. } = self;
         (first..).zip(modules).map(move |(number, text)| {
@@ -119,13 +124,13 @@ impl Ptx {
         self.clone().into_separate(0).try_for_each(|module| module.parse().map(drop))
     }
 
-    /// The text of the modules as one.
+    /// Returns the text of the modules, linked into one.
     pub fn to_text(&self) -> Result<String> {
         let parsed = self.clone().into_link_input()?.parse()?;
         Ok(if let [text] = &self.modules[..] { text.clone() } else { parsed.to_string() })
     }
 
-    /// Adds ptxrun's device runtime, if a module calls it.
+    /// Joins the modules into one text, and adds ptxrun's device runtime if one of them calls it.
     pub(crate) fn into_link_input(mut self) -> Result<LinkInput> {
         if self.modules.is_empty() {
             return Err(Error::NoPtx);
@@ -155,13 +160,14 @@ impl LinkInput {
         self.units.len() > 1
     }
 
-    /// Parses and links all of it.
+    /// Parses and links all the modules.
     pub fn parse(&self) -> Result<ptx_parser::Module> {
         ptx_parser::parse_linked(&self.source.text, &self.units)
             .map_err(|error| self.source.malformed(error))
     }
 
-    /// The outline of a large text, and its declarations. Other texts are to be parsed whole.
+    /// Returns the outline of a large text, and its declarations. Other texts are to be parsed
+    /// whole.
     pub fn outline(&self) -> Option<(Outline, ptx_parser::Module)> {
         self.is_large.then(|| Outline::new(&self.source.text, &self.units)).flatten()
     }

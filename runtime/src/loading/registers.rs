@@ -10,7 +10,7 @@ use crate::{Architecture, fatbin};
 type Counts = HashMap<String, u32>;
 type Reader = Box<dyn FnOnce() -> Counts + Send>;
 
-/// The registers of each thread, by the kernel's name.
+/// The number of registers of each thread, by the kernel's name.
 #[derive(Clone, Default)]
 pub struct RegisterCounts(Option<Arc<LazyLock<Counts, Reader>>>);
 
@@ -26,8 +26,8 @@ impl RegisterCounts {
 }
 
 impl Image<'_> {
-    /// The counts in the cubins that a GPU of this architecture would run. A damaged cubin has none, which does
-    /// not keep the PTX beside it from running.
+    /// Returns the counts in the cubins that a GPU of this architecture would run. A damaged cubin
+    /// has none, which does not keep the PTX beside it from running.
     pub fn register_counts(&self, device: Architecture) -> Counts {
         let counts = |image: &[u8]| cubin::register_counts(image).unwrap_or_default();
         match &self.contents {

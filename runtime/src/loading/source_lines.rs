@@ -1,7 +1,8 @@
 //! Puts `.loc` and `.file` back into a cubin's PTX, in which each has become an empty line.
 //!
-//! One table gives the PTX line of each machine instruction, and another its source line. The lines of PTX between two
-//! empty ones had one `.loc`, so one instruction that is left of them tells the source of all. Columns are lost.
+//! One table gives the PTX line of each machine instruction, and another its source line. The lines
+//! of PTX between two empty ones had one `.loc`, so one instruction that is left of them tells the
+//! source of all. Columns are lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
@@ -11,18 +12,20 @@ use object::{Object, ObjectSection};
 
 use super::line_table::{Cubin, LineTable};
 
-/// Deeper calls are left out, so that the text stays in proportion to the cubin.
+/// Inlined calls beyond this depth are left out, so that the text stays in proportion to the cubin.
 const MAX_INLINING: usize = 64;
 
+/// The two line tables of a cubin.
 pub struct SourceLines<'a> {
     ptx: LineTable,
     source: LineTable,
-    /// `.debug_str`, from the part of the next module on.
+    /// The names of inlined functions: `.debug_str`, from the part of the next module on.
     names: &'a [u8],
 }
 
 impl<'a> SourceLines<'a> {
-    /// `None` if the PTX had no `.loc`, or a table is damaged. The code runs as well without them.
+    /// Returns `None` if the PTX had no `.loc`, or a table is damaged. The code runs as well
+    /// without them.
     pub fn read(image: &'a [u8]) -> Option<Self> {
         let cubin = Cubin::parse(image).ok()?;
         let source = LineTable::read(&cubin, ".debug_line")?;
@@ -34,20 +37,21 @@ impl<'a> SourceLines<'a> {
         })
     }
 
-    /// `text` is that of the section with this name. Each of its lines keeps its number.
+    /// Returns the text of the section with this name, with its directives back. Each line keeps
+    /// its number.
     pub fn restore(&self, section: &[u8], text: &str) -> String {
         let known = self.rows_by_ptx_line(section);
         let lines: Vec<_> = text.lines().collect();
         let mut restored = String::with_capacity(text.len());
         let mut used = BTreeSet::new();
-        let mut syntax = Syntax::default();
+        let mut scanner = Scanner::default();
         let mut current = None;
         for (index, line) in lines.iter().enumerate() {
-            syntax.pass(line);
+            scanner.scan_line(line);
             restored += line;
-            if syntax.depth == 0 {
+            if scanner.depth == 0 {
                 current = None;
-            } else if line.is_empty() && syntax.is_between_statements() {
+            } else if line.is_empty() && scanner.is_between_statements() {
                 let stretch =
                     lines[index + 1..].split(|line| line.is_empty()).next().unwrap_or_default();
                 // Lines count from 1.
@@ -64,8 +68,9 @@ impl<'a> SourceLines<'a> {
         restored
     }
 
-    /// A link joins the modules' names in the order of their texts, and records no offsets. Each name has a label.
-    pub fn pass_module(&mut self, text: &str) {
+    /// Skips the names that belong to this module. A link joins the modules' names in the order of
+    /// their texts, and records no offsets. But each name has a label, so they can be counted.
+    pub fn skip_module(&mut self, text: &str) {
         let is_start = |line: &str| line.split_whitespace().take(2).eq([".section", ".debug_str"]);
         let section =
             text.lines().skip_while(|line| !is_start(line)).take_while(|line| !line.contains('}'));
@@ -73,6 +78,8 @@ impl<'a> SourceLines<'a> {
         self.names = self.names.splitn(count + 1, |&byte| byte == 0).nth(count).unwrap_or_default();
     }
 
+    /// Joins the two tables on their addresses, which maps lines of this section to rows of the
+    /// source's table.
     fn rows_by_ptx_line(&self, section: &[u8]) -> BTreeMap<usize, usize> {
         let join = |(&address, &row): (&u64, &Option<usize>)| {
             let ptx = self.ptx.rows[row?];
@@ -85,7 +92,8 @@ impl<'a> SourceLines<'a> {
         self.ptx.starts.iter().filter_map(join).collect()
     }
 
-    /// Code that `ptxas` has optimised away gets line 0, which stands for no line.
+    /// Writes the `.loc` for a row, after those of the calls that it is inlined at. Code that
+    /// `ptxas` has optimised away gets line 0, which stands for no line.
     fn write_location(
         &self,
         text: &mut String,
@@ -139,24 +147,27 @@ impl<'a> SourceLines<'a> {
     }
 }
 
-/// A table has a name as the PTX had it, with its escapes. Only a damaged one has what would end a string.
+/// Makes a file's name safe inside quotes. A table has a name as the PTX had it, with its escapes,
+/// so only a damaged one has what would end a string.
 fn as_string(name: &[u8]) -> String {
     let name = String::from_utf8_lossy(name).replace("\\\\", "\\134").replace("\\\"", "\\042");
     name.trim_end_matches('\\').replace(['"', '\n'], "?")
 }
 
-/// As much of PTX's syntax as tells where a `.loc` may stand.
+/// A scanner for as much of PTX's syntax as tells where a `.loc` may stand.
 #[derive(Default)]
-struct Syntax {
+struct Scanner {
+    /// The number of open braces.
     depth: usize,
-    /// The last character that is no brace and no space, or `;` after the brace that opens a function.
+    /// The last character that is no brace and no space, or `;` after the brace that opens a
+    /// function.
     last: u8,
-    /// What ends the comment or the string that is open.
+    /// The text that ends the comment or the string that is open.
     closer: Option<&'static [u8]>,
 }
 
-impl Syntax {
-    fn pass(&mut self, line: &str) {
+impl Scanner {
+    fn scan_line(&mut self, line: &str) {
         let mut rest = line.as_bytes();
         while let [byte, tail @ ..] = rest {
             rest = match (self.closer, byte, tail) {
@@ -171,17 +182,20 @@ impl Syntax {
                     tail
                 }
                 (None, ..) => {
-                    self.pass_code(*byte);
+                    self.scan_code(*byte);
                     tail
                 }
             };
         }
     }
 
-    fn pass_code(&mut self, byte: u8) {
+    fn scan_code(&mut self, byte: u8) {
         match byte {
             b'"' => self.closer = Some(b"\""),
-            b'{' if self.depth == 0 => (self.depth, self.last) = (1, b';'),
+            b'{' if self.depth == 0 => {
+                self.depth = 1;
+                self.last = b';';
+            }
             b'{' => self.depth += 1,
             b'}' => self.depth = self.depth.saturating_sub(1),
             _ if byte.is_ascii_whitespace() => {}

@@ -1,11 +1,12 @@
-//! PTX text from its bytes, and what other files are.
+//! Decodes a file as PTX text, or says what else it is.
 
 use crate::{Error, Result};
 
-/// Of a file, or of all the entries of a binary that are decompressed together.
+/// The most PTX that is read from a file, or from all the entries of a binary that are decompressed
+/// together.
 pub const MAX_PTX_BYTES: usize = 1 << 30;
 
-/// How some files start that are easily taken for device code.
+/// The first bytes of some files that are easily taken for device code, each with what it is.
 const OTHER_KINDS: [(&[u8], &str); 11] = [
     (b"\x93NUMPY", "a NumPy array. Give it with --arg"),
     (b"BC\xc0\xde", "LLVM bitcode. Compile it to PTX first"),
@@ -30,7 +31,7 @@ pub fn check_size(name: &str, bytes: usize) -> Result<()> {
     if bytes > MAX_PTX_BYTES { Err(too_large()) } else { Ok(()) }
 }
 
-/// The text of a file that is no container of device code.
+/// Returns the text of a file that is no container of device code.
 pub fn plain_ptx(name: &str, image: &[u8]) -> Result<String> {
     let other = |kind: &str| Err(Error::InvalidPtx(format!("{name} is not PTX: it is {kind}")));
     if let Some((_, kind)) = OTHER_KINDS.iter().find(|(start, _)| image.starts_with(start)) {

@@ -22,10 +22,11 @@ use crate::loading::{Image, Ptx};
 use crate::names::choose_kernel;
 use crate::{Allocation, Architecture, Device, Error, Kernel, Result};
 
+/// A module that is loaded on a device.
 pub struct Module {
-    /// What messages call it.
+    /// The name that messages give the module.
     name: String,
-    /// In the order of their declarations.
+    /// The names of the kernels, in the order of their declarations.
     kernel_names: Vec<String>,
     kernels: HashMap<String, FunctionId>,
     variables: Arc<Variables>,
@@ -42,13 +43,13 @@ enum Code {
 pub struct Provenance<'a> {
     /// The same code on another device, whose managed variables both will use.
     pub twin: Option<&'a Module>,
-    /// Spares a large module from keeping its text.
+    /// A way to unpack the PTX again, which spares a large module from keeping its text.
     pub reread: Option<Reread>,
 }
 
 impl Device {
-    /// Loads PTX text or a binary that holds some, which messages will call `name`. Nothing can ask the device
-    /// what it is, so with `auto` each module gets the architecture that fits it.
+    /// Loads PTX text or a binary that holds some, which messages will call `name`. Nothing can ask
+    /// the device what it is, so with `auto` each module gets the architecture that fits it.
     pub fn load(&self, name: &str, bytes: &[u8]) -> Result<Module> {
         let image = Image::read(name, bytes)?;
         let architecture = image.device(self.options.device);
@@ -59,6 +60,8 @@ impl Device {
         )
     }
 
+    /// Loads PTX for an architecture: checks its target, parses or outlines it, and places its
+    /// variables.
     pub fn load_ptx(
         &self,
         ptx: Ptx,
@@ -118,12 +121,13 @@ impl Module {
         self.variables.find(name).ok_or_else(missing)
     }
 
-    /// As the PTX has them.
+    /// Returns the names of the kernels as the PTX has them, mangled.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.kernel_names.iter().map(String::as_str)
     }
 
-    /// The kernel with exactly this name. Each call gives one with compiled code of its own.
+    /// Returns the kernel with exactly this name. Each call gives one with compiled code of its
+    /// own.
     pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>> {
         let missing = || Error::NotFound(format!("{} has no kernel named {name}", self.name));
         let id = *self.kernels.get(name).ok_or_else(missing)?;
@@ -133,7 +137,7 @@ impl Module {
         }
     }
 
-    /// The one kernel that has this name, mangled or plain, or the module's only kernel.
+    /// Returns the one kernel that has this name, mangled or plain, or the module's only kernel.
     pub fn find_kernel(&self, wanted: Option<&str>) -> Result<Arc<Kernel>> {
         self.kernel(choose_kernel(&self.name, self.kernel_names(), wanted)?)
     }

@@ -11,18 +11,18 @@ use crate::dynamic_parallelism::QUEUE_FUNCTION;
 use crate::loading::{LinkInput, Ptx};
 use crate::{Result, Source};
 
-/// Unpacks a module's PTX again, exactly as it was loaded.
+/// A function that unpacks a module's PTX again, exactly as it was loaded.
 pub type Reread = Box<dyn Fn() -> Result<Ptx> + Send + Sync>;
 
-/// The one text that a device keeps of all that can be reread, since a module's kernels are mostly first
-/// used one after another.
+/// A cache for one text among those that can be reread. One is enough, since a module's kernels are
+/// mostly first used one after another.
 pub(crate) type RecentText = Arc<Mutex<Option<Arc<LinkInput>>>>;
 
 pub(super) struct Outlined {
     pub outline: Outline,
     text: Text,
     placement: Placement,
-    /// Shared by the kernels that an excerpt cannot serve.
+    /// The whole module, parsed for the first kernel that an excerpt cannot serve.
     whole: OnceLock<Result<Arc<ParsedModule>>>,
 }
 
@@ -51,6 +51,7 @@ impl Outlined {
         Self { outline, text, placement, whole: OnceLock::new() }
     }
 
+    /// Returns the module's text, and unpacks it again if it was dropped.
     pub fn text(&self) -> Result<Arc<LinkInput>> {
         match &self.text {
             Text::Kept(input) => Ok(Arc::clone(input)),
@@ -69,7 +70,7 @@ impl Outlined {
         }
     }
 
-    /// A module that holds the kernel and all that it needs.
+    /// Returns a parsed module that holds the kernel and all that it needs.
     pub fn module_for(&self, kernel: FunctionId) -> Result<Arc<ParsedModule>> {
         if let Some(Ok(whole)) = self.whole.get() {
             return Ok(Arc::clone(whole));

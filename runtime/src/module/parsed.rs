@@ -23,7 +23,7 @@ pub struct ParsedModule {
     layout: Layout,
 }
 
-/// Where a module was loaded.
+/// The device and the settings with which a module was loaded.
 #[derive(Clone)]
 pub(crate) struct Placement {
     pub options: Options,
@@ -38,7 +38,8 @@ pub(crate) struct Placement {
     pub registers: RegisterCounts,
     /// What the host has set for each kernel, by name. It holds for launches from the device too.
     pub attributes: Arc<Mutex<HashMap<String, Arc<Mutex<Attributes>>>>>,
-    /// The module comes from a capture. Its launch was accepted once, perhaps by a release that refused less.
+    /// Whether the module comes from a capture. Its launch was accepted once, perhaps by a release
+    /// that refused less.
     pub is_restored: bool,
 }
 
@@ -76,7 +77,8 @@ impl ParsedModule {
         })
     }
 
-    /// `name` is that of the module from which the excerpt was cut.
+    /// Gives an excerpt the addresses of the module from which it was cut, and which is called
+    /// `name`.
     pub(super) fn of_excerpt(
         name: &str,
         excerpt: Excerpt,
@@ -123,11 +125,12 @@ impl ParsedModule {
         self.placement.architecture
     }
 
+    /// Returns the address of the module's first function, as a function pointer holds it.
     pub fn function_base(&self) -> u64 {
         self.addresses.function_base
     }
 
-    /// Each global and constant variable, with its address in its own space.
+    /// Returns each global and constant variable, with its address in its own space.
     pub fn variables(&self) -> impl Iterator<Item = (&DeviceVariable, u64)> {
         self.layout.variables().iter().zip(self.addresses.variables.iter().copied())
     }

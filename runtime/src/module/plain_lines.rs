@@ -1,19 +1,22 @@
 //! Recognises a line of PTX without splitting it into words, which takes several times as long.
 //!
-//! A plain line is one instruction whose operands are only registers and numbers. Two that differ only in the
-//! digits of their operands have the same form.
+//! A plain line is one instruction whose operands are only registers and numbers. Two that differ
+//! only in the digits of their operands have the same form.
 
 use std::hash::BuildHasher;
 
 use ptx_parser::outline::{Word, words};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-/// Longer operands are rare, and a fixed length makes vector code.
+/// The operands of a plain line take at most this many bytes. Longer ones are rare, and a fixed
+/// length lets the compiler vectorise the masking.
 const OPERAND_BYTES: usize = 64;
 
+/// A set of the forms of plain lines.
 #[derive(Default)]
 pub struct PlainLines(FxHashSet<u64>);
 
+/// Splits a text into its lines.
 pub fn split(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
@@ -26,6 +29,8 @@ fn mnemonic_and_operands(line: &str) -> Option<(&str, &str)> {
 }
 
 impl PlainLines {
+    /// Hashes a line with every digit of its operands as 0, so that `mov.u32 %r1, 7;` and `mov.u32
+    /// %r2, 9;` have one key.
     pub fn key(line: &str) -> Option<u64> {
         let (mnemonic, operands) = mnemonic_and_operands(line)?;
         let mut padded = [0; OPERAND_BYTES];

@@ -1,8 +1,9 @@
 //! Finds the kernels that cannot run, in libraries too large to decode every one.
 //!
-//! A library repeats a few thousand forms of statement millions of times. A form is a statement without its
-//! numbers and its compiler's names. Whether a kernel decodes depends on its forms, on what it leaves
-//! undefined, and on its size. So a small kernel need not be decoded if others that were had all its forms.
+//! A library repeats a few thousand forms of statement millions of times. A form is a statement
+//! without its numbers and its compiler's names. Whether a kernel decodes depends on its forms, on
+//! what it leaves undefined, and on its size. So a small kernel need not be decoded if others that
+//! were had all its forms.
 
 use std::hash::Hasher;
 
@@ -23,85 +24,86 @@ const SMALL_TEXT_BYTES: usize = 2 << 20;
 /// The size of the largest element that an array can have.
 const MAX_ELEMENT_BYTES: u64 = 64;
 
-/// It can serve many modules, on many threads.
+/// The forms that are known to decode. One survey can serve many modules, on many threads.
 #[derive(Default)]
 pub struct Survey {
     /// The hashes of the forms in kernels that have decoded.
     proven: RwLock<FxHashSet<u64>>,
 }
 
-/// What a piece of text has, as far as decoding goes.
+/// What decoding depends on in a piece of text.
 #[derive(Default)]
-struct Traits {
-    /// Its forms that were not proven when it was read.
+struct Summary {
+    /// The text's forms that were not proven when it was read.
     new_forms: FxHashSet<u64>,
-    /// At least the size of its arrays in parameter, local and shared memory.
+    /// An upper bound on the size of the text's arrays in parameter, local and shared memory.
     array_bytes: u64,
     text_bytes: usize,
 }
 
-/// A piece is read once, for its traits and for the pieces that it names.
+/// The summary of one declaration, and the declarations that it names. Each is read only once.
 struct Piece {
-    traits: Traits,
+    summary: Summary,
     named: Vec<PieceId>,
 }
 
 /// What has been read of one module.
 #[derive(Default)]
-struct Reading {
+struct ModuleCache {
     pieces: FxHashMap<PieceId, Option<Piece>>,
-    /// Those whose forms are proven.
+    /// The plain lines whose forms are proven.
     lines: PlainLines,
 }
 
 impl Survey {
-    /// The kernels that cannot run, each with the reason.
+    /// Returns the kernels that cannot run, each with the reason.
     pub fn refusals<'a>(&self, module: &'a Module) -> Result<Vec<(&'a str, Error)>> {
         let check = |name: &str| module.kernel(name).and_then(|kernel| kernel.program().map(drop));
-        let mut reading = Reading::default();
+        let mut cache = ModuleCache::default();
         let mut refusals = Vec::new();
         for name in module.kernel_names() {
-            let traits = match &module.code {
+            let summary = match &module.code {
                 Code::Outlined(outlined) => {
-                    self.of_kernel(outlined, module.kernels[name], &mut reading)?
+                    self.of_kernel(outlined, module.kernels[name], &mut cache)?
                 }
                 Code::Whole(_) => None,
             };
-            if traits.as_ref().is_some_and(|traits| self.vouches_for(traits)) {
+            if summary.as_ref().is_some_and(|summary| self.vouches_for(summary)) {
                 continue;
             }
             match check(name) {
-                Ok(()) => self.proven.write().extend(traits.unwrap_or_default().new_forms),
+                Ok(()) => self.proven.write().extend(summary.unwrap_or_default().new_forms),
                 Err(error) => refusals.push((name, error)),
             }
         }
         Ok(refusals)
     }
 
-    fn vouches_for(&self, traits: &Traits) -> bool {
-        traits.array_bytes <= SMALL_ARRAY_BYTES
-            && traits.text_bytes <= SMALL_TEXT_BYTES
-            && traits.new_forms.is_subset(&self.proven.read())
+    /// Whether a kernel with this summary is sure to decode.
+    fn vouches_for(&self, summary: &Summary) -> bool {
+        summary.array_bytes <= SMALL_ARRAY_BYTES
+            && summary.text_bytes <= SMALL_TEXT_BYTES
+            && summary.new_forms.is_subset(&self.proven.read())
     }
 
-    /// The traits of all that a kernel reaches, if its text tells them.
+    /// Summarises all that a kernel reaches, if its text tells that.
     fn of_kernel(
         &self,
         module: &Outlined,
         kernel: FunctionId,
-        Reading { pieces, lines }: &mut Reading,
-    ) -> Result<Option<Traits>> {
+        ModuleCache { pieces, lines }: &mut ModuleCache,
+    ) -> Result<Option<Summary>> {
         let input = module.text()?;
         let text = &input.source.text;
         // After a link, an external declaration does not tell whether the name is defined.
         if input.is_linked() {
             return Ok(None);
         }
-        let mut all = Traits::default();
+        let mut all = Summary::default();
         let reached = module.outline.follow(kernel, |id, work| {
             let piece =
                 pieces.entry(id).or_insert_with(|| self.of_piece(&module.outline, text, id, lines));
-            let Piece { traits: piece, named } = piece.as_ref()?;
+            let Piece { summary: piece, named } = piece.as_ref()?;
             all.new_forms.extend(&piece.new_forms);
             all.array_bytes = all.array_bytes.saturating_add(piece.array_bytes);
             all.text_bytes += piece.text_bytes;
@@ -111,7 +113,7 @@ impl Survey {
         Ok(reached.map(|_| all))
     }
 
-    /// `None` if it calls through a pointer.
+    /// Summarises one piece. Returns `None` if it calls through a pointer.
     fn of_piece(
         &self,
         outline: &Outline,
@@ -122,7 +124,7 @@ impl Survey {
         let text = outline.piece(text, id);
         let mut named = Vec::new();
         let proven = self.proven.read_recursive();
-        let mut traits = Traits { text_bytes: text.len(), ..Traits::default() };
+        let mut summary = Summary { text_bytes: text.len(), ..Summary::default() };
         // It is the name that decides whether the device provides an external function.
         let keeps_names = text.starts_with(".extern");
         let is_device_variable =
@@ -141,17 +143,18 @@ impl Survey {
             if key.is_some_and(|key| lines.contains(key)) {
                 continue;
             }
-            let before = (named.len(), traits.array_bytes);
+            let before = (named.len(), summary.array_bytes);
             let mut is_proven = true;
             for word in words(line) {
                 outline.resolve(id, word, &mut named)?;
                 match word {
                     Word::Sign(b';') | Word::Dotted(".loc") => {
-                        is_proven &= traits.note(&mut form, &proven)
+                        is_proven &= summary.end_form(&mut form, &proven)
                     }
-                    // Compilers declare no array with several extents, so their product is not worked out.
+                    // Compilers declare no array with several extents, so their product is not
+                    // worked out.
                     Word::Sign(b'[') if previous == Word::Sign(b']') => {
-                        traits.array_bytes = u64::MAX
+                        summary.array_bytes = u64::MAX
                     }
                     Word::Sign(sign) => form.write_u8(sign),
                     Word::Dotted(word) => {
@@ -165,28 +168,28 @@ impl Survey {
                     Word::Number(extent) if previous == Word::Sign(b'[') && !is_device_variable => {
                         let bytes =
                             extent.parse::<u64>().unwrap_or(u64::MAX).saturating_mul(element_bytes);
-                        traits.array_bytes = traits.array_bytes.saturating_add(bytes);
+                        summary.array_bytes = summary.array_bytes.saturating_add(bytes);
                     }
                     Word::Number(_) => form.write_u8(b'0'),
                 }
                 previous = word;
             }
             if let Some(key) =
-                key.filter(|_| is_proven && before == (named.len(), traits.array_bytes))
+                key.filter(|_| is_proven && before == (named.len(), summary.array_bytes))
             {
                 lines.add_if_plain(key, line);
             }
         }
-        traits.note(&mut form, &proven);
+        summary.end_form(&mut form, &proven);
         named.sort_unstable();
         named.dedup();
-        Some(Piece { traits, named })
+        Some(Piece { summary, named })
     }
 }
 
-impl Traits {
+impl Summary {
     /// Ends a form, and tells whether it is proven.
-    fn note(&mut self, form: &mut FxHasher, proven: &FxHashSet<u64>) -> bool {
+    fn end_form(&mut self, form: &mut FxHasher, proven: &FxHashSet<u64>) -> bool {
         let form = std::mem::take(form).finish();
         let is_proven = proven.contains(&form);
         self.new_forms.extend((!is_proven).then_some(form));

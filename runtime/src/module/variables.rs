@@ -11,12 +11,13 @@ use crate::{Allocation, Device, Memory, MemoryKind, Result, Source};
 pub(crate) struct Variables {
     pub layout: Layout,
     pub addresses: Addresses,
-    /// One for each variable of the layout, unless they were in memory already.
+    /// The allocation of each variable of the layout. There are none if the variables were in
+    /// memory already.
     allocations: Vec<Allocation>,
-    /// The start of each one's initial contents.
+    /// The first bytes of each variable's initial value. The rest are zeros.
     initial: Vec<Vec<u8>>,
     memory: Arc<Memory>,
-    /// Those of the same code on another device, which owns the managed ones.
+    /// The variables of the same code on another device, which own the managed ones.
     twin: Option<Arc<Self>>,
 }
 
@@ -38,7 +39,7 @@ impl Variables {
         variables.reset().map(|()| variables)
     }
 
-    /// Variables that are in memory already. `address_of` gives each one's host address.
+    /// Describes variables that are in memory already. `address_of` gives each one's host address.
     pub fn existing(
         device: &Device,
         source: &Source,
@@ -71,7 +72,7 @@ impl Variables {
         })
     }
 
-    /// The host address at which a space starts.
+    /// Returns the host address at which a space starts.
     fn origin(&self, space: Space) -> u64 {
         if space == Space::Const { self.memory.raw.constant_bank().start } else { 0 }
     }
@@ -96,13 +97,14 @@ impl Variables {
         Ok(())
     }
 
-    /// The allocations that are not the twin's, each with its index.
+    /// Returns the allocations that are not the twin's, each with its index.
     fn own(&self) -> impl Iterator<Item = (usize, &Allocation)> {
         let is_shared =
             |index: usize| self.layout.variables()[index].managed && self.twin.is_some();
         self.allocations.iter().enumerate().filter(move |&(index, _)| !is_shared(index))
     }
 
+    /// Gives every variable that is not the twin's its initial value.
     pub fn reset(&self) -> Result<()> {
         self.own().try_for_each(|(index, allocation)| {
             self.memory.fill(allocation.start, &[0], allocation.bytes)?;
@@ -115,7 +117,7 @@ impl Variables {
         self.allocations.get(index).copied()
     }
 
-    /// The address, in its own space, of the variable with this id in the whole module.
+    /// Returns the address, in its own space, of the variable with this id in the whole module.
     pub fn address(&self, id: ptx_parser::VariableId) -> Option<u64> {
         let index =
             self.layout.variables().binary_search_by_key(&id, |variable| variable.id).ok()?;

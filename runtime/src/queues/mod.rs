@@ -1,8 +1,11 @@
 //! The work that streams hold, and which of it may run now. No thread is started or stopped here.
 //!
-//! The cost of an operation must not grow with the number of streams, so nothing here visits all queues. A
-//! queue whose first operation must wait is noted in one queue that holds it up, and examined again when that
-//! one has got far enough.
+//! Each operation takes a *ticket* from one ascending counter. A queue holds work from before a
+//! point in time exactly if its first ticket is lower, so a wait compares only the queues' heads.
+//!
+//! The cost of an operation must not grow with the number of streams, so nothing here visits all
+//! queues. A queue whose first operation must wait is noted in one queue that holds it up, and is
+//! examined again when that one has got far enough.
 
 mod ready;
 mod work;
@@ -14,19 +17,21 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use self::ready::{Place, ReadyJob, ReadyJobs};
-pub(crate) use self::work::{Callback, Job, Turn, Work};
+use self::ready::{ReadyJob, ReadyJobs, ReadyKey};
+pub(crate) use self::work::{Callback, Job, TimeSlice, Work};
 use crate::stream::{Mark, Scope, Stream};
 use crate::tool::{HappensBefore, StreamClock};
 use crate::{Error, MAX_DEVICES, Result};
 
-/// How many ready jobs a waiting host thread looks at to find one that it needs. Workers take the rest.
+/// A waiting host thread looks at this many ready jobs to find one that it needs. Workers take the
+/// rest.
 const HOST_LOOK_AHEAD: usize = 32;
 
-/// The result of [`Stream::number`].
+/// The key of a stream, as [`Stream::number`] returns it.
 type StreamNumber = u64;
 
-struct Operation {
+/// One operation in a queue.
+struct Entry {
     ticket: u64,
     work: Work,
     /// The priority that its stream had when it was queued.
@@ -35,41 +40,45 @@ struct Operation {
     stream_clock: Option<Arc<StreamClock>>,
 }
 
+/// The unfinished operations of one stream.
 struct Queue {
     stream: Stream,
-    /// Never empty.
-    operations: VecDeque<Operation>,
-    /// Where the first operation is among the ready jobs, if it is one.
-    place: Option<Place>,
+    /// The operations, oldest first. A queue is removed when it becomes empty.
+    operations: VecDeque<Entry>,
+    /// The key of the first operation among the ready jobs, if it is one of them.
+    ready_key: Option<ReadyKey>,
     /// The queues that this one holds up, each until the operations below a ticket are over.
     waiters: BinaryHeap<Reverse<(u64, StreamNumber)>>,
 }
 
 impl Queue {
-    /// Puts work behind the first operation. It has the same ticket, so whoever waits for that waits for it.
+    /// Puts work right behind the first operation. The work gets the same ticket, so whoever waits
+    /// for that operation waits for its successors too.
     fn continue_with(&mut self, successors: Vec<Work>) {
-        let Operation { ticket, priority, is_abandoned, .. } = self.operations[0];
+        let Entry { ticket, priority, is_abandoned, .. } = self.operations[0];
         for work in successors.into_iter().rev().filter(|_| !is_abandoned) {
             let stream_clock = self.operations[0].stream_clock.clone();
-            self.operations
-                .insert(1, Operation { ticket, work, priority, is_abandoned, stream_clock });
+            self.operations.insert(1, Entry { ticket, work, priority, is_abandoned, stream_clock });
         }
     }
 }
 
+/// The queues of all the streams of a family of devices.
 #[derive(Default)]
 pub(crate) struct Queues {
     queues: FxHashMap<StreamNumber, Queue>,
-    /// The ticket of each queue's first operation, by device, and by whether the stream is blocking.
+    /// The ticket of each queue's first operation, by device, and by whether the stream is
+    /// blocking.
     heads: [[BTreeMap<u64, StreamNumber>; 2]; MAX_DEVICES],
     ready: ReadyJobs,
     /// The queues whose first operation may have become ready, or may be over.
     unexamined: VecDeque<StreamNumber>,
-    /// What all new work on each device waits for.
+    /// For each device, the mark that all new work on it waits for.
     gates: [Option<Mark>; MAX_DEVICES],
     next_ticket: u64,
-    /// The sticky error.
+    /// The sticky error, which is the first failure since the last reset.
     error: Option<Error>,
+    /// The happens-before relation, which is tracked only for a tool that watches the host.
     happens_before: Option<HappensBefore>,
 }
 
@@ -81,8 +90,9 @@ impl Queues {
         }
     }
 
-    /// The program may count on this mark from now on, if it is reached.
-    pub fn show_host(&mut self, mark: Mark) {
+    /// Records, if the mark is reached, that the host knows so. The work before the mark then
+    /// happens before all that the host queues later.
+    pub fn note_host_saw(&mut self, mark: Mark) {
         if self.happens_before.is_some() && self.reached(mark) {
             self.happens_before.iter_mut().for_each(|happens_before| happens_before.host_saw(mark));
         }
@@ -93,7 +103,8 @@ impl Queues {
         self.gates[stream.device()] = Some(self.now(Scope::Stream(stream)));
     }
 
-    /// A gate that is reached holds nothing up, but a tool must still learn of the order that it gives.
+    /// Returns the mark that new work on the stream's device must wait for. A gate that is reached
+    /// holds nothing up, but a tool must still learn of the order that it gives.
     fn gate(&self, stream: Stream) -> Option<Mark> {
         self.gates[stream.device()]
             .filter(|&gate| self.happens_before.is_some() || !self.reached(gate))
@@ -104,7 +115,7 @@ impl Queues {
         self.gate(stream).is_none() && self.reached(self.now(Scope::Stream(stream)))
     }
 
-    /// Returns the mark that is reached when the work may start.
+    /// Queues the work, and returns the mark that is reached when it may start.
     pub fn push(&mut self, stream: Stream, work: Work) -> Mark {
         if let Some(gate) = self.gate(stream) {
             self.append(stream, Work::Wait(gate));
@@ -125,7 +136,7 @@ impl Queues {
             };
             Arc::new(happens_before.queue(stream, mark.ticket, awaited))
         });
-        let operation = Operation {
+        let operation = Entry {
             ticket: mark.ticket,
             work,
             priority: stream.priority,
@@ -139,7 +150,7 @@ impl Queues {
             let operations = [operation].into();
             self.queues.insert(
                 number,
-                Queue { stream, operations, place: None, waiters: BinaryHeap::new() },
+                Queue { stream, operations, ready_key: None, waiters: BinaryHeap::new() },
             );
             self.heads[stream.device()][usize::from(stream.blocking)].insert(mark.ticket, number);
             self.unexamined.push_back(number);
@@ -147,12 +158,12 @@ impl Queues {
         mark
     }
 
-    /// The mark of all that new work in these streams would wait for.
+    /// Returns the mark of all the work that is queued in the scope so far.
     pub fn now(&self, scope: Scope) -> Mark {
         Mark { scope, ticket: self.next_ticket }
     }
 
-    /// The mark of the stream's work, but for its last `except` operations.
+    /// Returns the mark of the stream's work, without its last `except` operations.
     pub fn tail(&self, stream: Stream, except: usize) -> Mark {
         let last = self
             .queues
@@ -165,11 +176,13 @@ impl Queues {
         Mark { scope: Scope::Stream(stream), ticket }
     }
 
+    /// Whether all the work that the mark covers has finished.
     pub fn reached(&self, mark: Mark) -> bool {
         self.blocker(mark).is_none()
     }
 
-    /// A queue that holds work which the mark covers. Of many, it takes a late one, which tends to end last.
+    /// Returns a queue that holds work which the mark covers. Of many, it takes a late one, which
+    /// tends to end last.
     fn blocker(&self, mark: Mark) -> Option<StreamNumber> {
         let among =
             |heads: &BTreeMap<u64, StreamNumber>| Some(*heads.range(..mark.ticket).next_back()?.1);
@@ -204,7 +217,7 @@ impl Queues {
         for (&number, queue) in
             self.queues.iter_mut().filter(|(_, queue)| scope.includes(queue.stream))
         {
-            self.unexamined.extend(queue.place.map(|_| number));
+            self.unexamined.extend(queue.ready_key.map(|_| number));
             for operation in &mut queue.operations {
                 operation.is_abandoned = true;
                 if let Work::Job { job, .. } = &operation.work {
@@ -218,7 +231,7 @@ impl Queues {
         self.error = None;
     }
 
-    /// How many threads could take a turn now, up to `limit`.
+    /// Returns how many threads could begin a time slice now, up to `limit`.
     pub fn demand(&self, limit: usize) -> usize {
         let mut jobs = self.ready.jobs();
         let mut sum = 0_u64;
@@ -234,34 +247,35 @@ impl Queues {
         self.ready.jobs().find_map(Job::progress)
     }
 
-    /// Takes a turn at a job. A thread that waits for `goal` takes only jobs that it needs and that cannot wait.
-    pub fn begin_turn(&mut self, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
+    /// Picks a job for a time slice. A host thread that waits for `goal` gets only jobs that it
+    /// needs and that cannot wait, since another job might be waiting for that very thread.
+    pub fn begin_time_slice(&mut self, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
         let stream = goal.map_or_else(|| self.ready.next(), |goal| self.needed_for(goal))?;
         let queue = self.queues.get_mut(&stream.number())?;
-        let Operation { work: Work::Job { job, running }, stream_clock, .. } =
-            &mut queue.operations[0]
+        let Entry { work: Work::Job { job, running }, stream_clock, .. } = &mut queue.operations[0]
         else {
             return None;
         };
-        // The job goes to the back of its line, so that streams take turns.
-        queue.place = self.ready.remove(queue.place?).map(|ready| self.ready.insert(ready));
+        // The job goes to the back of its line, so that streams are served round-robin.
+        queue.ready_key = self.ready.remove(queue.ready_key?).map(|ready| self.ready.insert(ready));
         stream_clock.iter().for_each(|stream_clock| job.set_stream_clock(stream_clock));
         *running += 1;
         Some((stream, Arc::clone(job)))
     }
 
+    /// Finds a stream whose ready job the goal covers, and cannot wait.
     fn needed_for(&self, goal: Mark) -> Option<Stream> {
         let mut first = self.ready.that_cannot_wait().take(HOST_LOOK_AHEAD);
         let found = first.find(|it| goal.covers(it.stream, it.ticket) && it.job.demand() > 0);
         found.map(|ready| ready.stream).or_else(|| {
             let queue =
-                self.queues.get(&self.blocker(goal)?).filter(|queue| queue.place.is_some())?;
+                self.queues.get(&self.blocker(goal)?).filter(|queue| queue.ready_key.is_some())?;
             let Work::Job { job, .. } = &queue.operations[0].work else { return None };
             (!job.can_wait() && job.demand() > 0).then_some(queue.stream)
         })
     }
 
-    pub fn end_turn(&mut self, stream: Stream) {
+    pub fn end_time_slice(&mut self, stream: Stream) {
         if let Some(queue) = self.queues.get_mut(&stream.number())
             && let Work::Job { running, .. } = &mut queue.operations[0].work
         {
@@ -275,8 +289,8 @@ impl Queues {
         let number = stream.number();
         let Some(queue) = self.queues.get_mut(&number) else { return };
         let heads = &mut self.heads[stream.device()][usize::from(stream.blocking)];
-        if let Some(place) = queue.place.take() {
-            self.ready.remove(place);
+        if let Some(ready_key) = queue.ready_key.take() {
+            self.ready.remove(ready_key);
         }
         if let Some(over) = queue.operations.pop_front() {
             heads.remove(&over.ticket);
@@ -300,16 +314,17 @@ impl Queues {
     pub fn advance(&mut self, mut dispatch: impl FnMut(Stream, Callback, Result<()>)) {
         while let Some(number) = self.unexamined.pop_front() {
             if !self.must_wait(number)
-                && let Some(stream) = self.settle(number, &mut dispatch)
+                && let Some(stream) = self.start_or_finish(number, &mut dispatch)
             {
                 self.retire(stream);
             }
         }
     }
 
-    /// If other work holds the queue's first operation up, sees to it that the queue is examined after that.
+    /// Whether other work holds the queue's first operation up. If so, the queue is noted to be
+    /// examined again after that work.
     fn must_wait(&mut self, number: StreamNumber) -> bool {
-        let Some(queue) = self.queues.get(&number).filter(|queue| queue.place.is_none()) else {
+        let Some(queue) = self.queues.get(&number).filter(|queue| queue.ready_key.is_none()) else {
             return false;
         };
         let first = &queue.operations[0];
@@ -324,8 +339,9 @@ impl Queues {
         true
     }
 
-    /// Starts the queue's first operation, which nothing holds up. Returns the stream if the operation is over.
-    fn settle(
+    /// Starts the queue's first operation, which nothing holds up. Returns the stream if the
+    /// operation is over.
+    fn start_or_finish(
         &mut self,
         number: StreamNumber,
         dispatch: &mut impl FnMut(Stream, Callback, Result<()>),
@@ -342,7 +358,7 @@ impl Queues {
                 Some(stream)
             }
             Work::Job { job, .. } => {
-                queue.place.get_or_insert_with(|| {
+                queue.ready_key.get_or_insert_with(|| {
                     let stream = Stream { priority: first.priority, ..stream };
                     self.ready.insert(ReadyJob {
                         stream,

@@ -1,4 +1,4 @@
-//! The jobs that may run now, in the order in which they get their turns.
+//! The jobs that may run now, in the order in which they get their time slices.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::Job;
 use crate::Stream;
 
-/// A job's place in its line.
+/// The key by which a job is sorted in its line.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct ReadyKey {
     can_wait: bool,
     priority: i8,
-    /// It grows with each job that joins a line, or goes to its back.
+    /// A sequence number. A job gets a new one when it joins a line, or goes to its back.
     arrival: u64,
 }
 
@@ -21,42 +21,43 @@ pub(super) struct ReadyJob {
     pub job: Arc<dyn Job>,
 }
 
-/// Jobs that can wait have a line of their own, without priorities, so that none starves the job that it
-/// waits for. The two lines are served in the order of arrival.
+/// Jobs that can wait have a line of their own, without priorities, so that none starves the job
+/// that it waits for. The two lines are served in the order of arrival.
 #[derive(Default)]
 pub(super) struct ReadyJobs {
-    /// By whether the jobs can wait.
-    lines: [BTreeMap<Place, ReadyJob>; 2],
+    /// The line of the jobs that cannot wait, and then that of the jobs that can.
+    lines: [BTreeMap<ReadyKey, ReadyJob>; 2],
     arrivals: u64,
 }
 
 impl ReadyJobs {
-    pub fn insert(&mut self, ready: ReadyJob) -> Place {
+    pub fn insert(&mut self, ready: ReadyJob) -> ReadyKey {
         let can_wait = ready.job.can_wait();
         let priority = if can_wait { 0 } else { ready.stream.priority };
         self.arrivals += 1;
-        let place = Place { can_wait, priority, arrival: self.arrivals };
-        self.lines[usize::from(can_wait)].insert(place, ready);
-        place
+        let key = ReadyKey { can_wait, priority, arrival: self.arrivals };
+        self.lines[usize::from(can_wait)].insert(key, ready);
+        key
     }
 
-    pub fn remove(&mut self, place: Place) -> Option<ReadyJob> {
-        self.lines[usize::from(place.can_wait)].remove(&place)
+    pub fn remove(&mut self, key: ReadyKey) -> Option<ReadyJob> {
+        self.lines[usize::from(key.can_wait)].remove(&key)
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &dyn Job> {
         self.lines.iter().flat_map(BTreeMap::values).map(|ready| &*ready.job)
     }
 
-    /// The jobs that cannot wait, the next one first.
+    /// Returns the jobs that cannot wait, the next one first.
     pub fn that_cannot_wait(&self) -> impl Iterator<Item = &ReadyJob> {
         self.lines[0].values()
     }
 
-    /// The stream of the job whose turn is next. Only jobs that are running can lack demand, so few are skipped.
+    /// Returns the stream of the job that runs next. Only jobs that are running can lack demand, so
+    /// few are skipped.
     pub fn next(&self) -> Option<Stream> {
         let firsts =
             self.lines.iter().filter_map(|line| line.iter().find(|(_, it)| it.job.demand() > 0));
-        firsts.min_by_key(|(place, _)| place.arrival).map(|(_, ready)| ready.stream)
+        firsts.min_by_key(|(key, _)| key.arrival).map(|(_, ready)| ready.stream)
     }
 }

@@ -1,4 +1,5 @@
-//! Files whose descriptors programs pass to each other. Each ends in a trailer that says what it is.
+//! Files whose descriptors programs pass to each other. Each ends in a trailer that says what it
+//! is.
 
 use std::fs::File;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -13,6 +14,7 @@ use crate::{Error, Memory, Result};
 /// What the exporter wants importers to know, such as the location of the memory.
 pub type Note = u64;
 
+/// What a file stands for. The value is the magic number of its trailer.
 #[derive(Clone, Copy)]
 #[repr(u64)]
 pub(crate) enum Subject {
@@ -20,11 +22,11 @@ pub(crate) enum Subject {
     Pool = u64::from_le_bytes(*b"ptxpool1"),
 }
 
-/// The subject, and then its own words.
+/// The end of a file: the subject, and then three words that depend on it.
 type Trailer = [u64; 4];
 const TRAILER_BYTES: u64 = size_of::<Trailer>() as u64;
 
-/// The file starts with `bytes` zeros.
+/// Makes a file of `bytes` zeros and a trailer.
 pub(crate) fn create_described(subject: Subject, bytes: u64, words: [u64; 3]) -> Result<File> {
     let trailer: Trailer = [subject as u64, words[0], words[1], words[2]];
     let file = file::create(bytes + TRAILER_BYTES).map_err(refused)?;
@@ -32,7 +34,8 @@ pub(crate) fn create_described(subject: Subject, bytes: u64, words: [u64; 3]) ->
     Ok(file)
 }
 
-/// Gives a descriptor of our own, and what the file was created with.
+/// Checks a file's trailer. Returns a descriptor of our own, and the size and words that the file
+/// was created with.
 pub(crate) fn open_described(
     subject: Subject,
     descriptor: BorrowedFd,
@@ -50,7 +53,7 @@ pub(crate) fn open_described(
     if found == subject as u64 { Ok((file, bytes, words)) } else { Err(foreign()) }
 }
 
-/// Tells a pool from every other on the machine.
+/// A name that tells a pool from every other on the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PoolIdentity {
     pub(super) process: u64,
@@ -65,7 +68,8 @@ impl PoolIdentity {
 }
 
 impl Memory {
-    /// `pool` is what the labels of its allocations say.
+    /// Makes a descriptor that stands for a pool. `pool` is the number in the labels of its
+    /// allocations.
     pub fn export_pool(&self, pool: usize, note: Note) -> Result<OwnedFd> {
         Ok(create_described(Subject::Pool, 0, [self.exchange.name, pool as u64, note])?.into())
     }

@@ -1,9 +1,9 @@
 //! Events that several processes record and wait for.
 //!
-//! A process keeps its events on a *board*, a file with one word for each. The word holds the number of the
-//! event's latest record, and whether its stream has reached it. Until then the recorder also holds a lock on
-//! the file's byte with that number. So records can end in any order, and the system ends those of a process
-//! that dies.
+//! A process keeps its events on a *board*, a file with one word for each. The word holds the
+//! number of the event's latest record, and whether its stream has reached it. Until then the
+//! recorder also holds a lock on the file's byte with that number. So records can end in any order,
+//! and the system ends those of a process that dies.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -23,15 +23,16 @@ use crate::stream::Scope;
 use crate::{Device, Error, Event, FaultKind, Operation, Result, Stream};
 
 const WORD_BYTES: u64 = 8;
-/// The first word of a board counts its records.
+/// The number of words in a board. The first counts its records, and each other can hold an event.
 const WORDS: u64 = 1 << 17;
-/// The low bit of an event's word. Records have even numbers.
+/// This bit of an event's word is set until the record is reached. Records have even numbers.
 const PENDING: u64 = 1;
 /// A wait sleeps for an eighth of the time that it has taken so far, up to this.
 const LONGEST_NAP: Duration = Duration::from_micros(200);
 
 struct Board {
-    /// The process must have no other descriptor of it, since closing one would drop all of its locks.
+    /// The board's file. The process must have no other descriptor of it, since closing one would
+    /// drop all of its locks.
     file: Arc<File>,
     words: MmapRaw,
 }
@@ -45,13 +46,15 @@ impl Board {
 
     fn word(&self, slot: u64) -> &AtomicU64 {
         let count = self.words.len() / WORD_BYTES as usize;
-        // SAFETY: the mapping is aligned, its file cannot shrink, and every process accesses it atomically.
+        // SAFETY: the mapping is aligned, its file cannot shrink, and every process accesses it
+        // atomically.
         let words =
             unsafe { std::slice::from_raw_parts(self.words.as_ptr().cast::<AtomicU64>(), count) };
         &words[slot as usize]
     }
 
-    /// Returns the kind of lock that the system answers with.
+    /// Calls `fcntl` on the lock of a record. Returns the kind of lock that the system answers
+    /// with.
     fn control(&self, command: i32, kind: i32, record: u64) -> io::Result<i32> {
         let mut lock = libc::flock {
             l_type: kind as i16,
@@ -68,21 +71,23 @@ impl Board {
     }
 }
 
+/// The boards that a process has mapped.
 #[derive(Default)]
 pub(super) struct Boards {
-    /// By the name of the exchange that owns them.
+    /// The boards, by the name of the exchange that owns them.
     open: HashMap<u64, Arc<Board>>,
-    /// Those of our own board that hold an event.
+    /// The words of our own board that hold an event.
     slots: BTreeSet<u64>,
     last_slot: u64,
 }
 
+/// An interprocess event.
 pub struct SharedEvent {
     board: Arc<Board>,
     slot: u64,
-    /// The exchange and the key, unless it was imported.
+    /// The exchange and the key under which the event is exported. An imported event has none.
     home: Option<(Arc<Exchange>, u64)>,
-    /// The latest record that was made through this, with its number.
+    /// The latest record that was made through this handle, with its number.
     own: Mutex<Option<(u64, Event)>>,
 }
 
@@ -93,6 +98,7 @@ pub enum Record {
     Foreign(ForeignRecord),
 }
 
+/// A record that is known only through a board, as those of other processes are.
 #[derive(Clone)]
 pub struct ForeignRecord {
     board: Arc<Board>,
@@ -101,9 +107,10 @@ pub struct ForeignRecord {
 }
 
 /// The lock of a record that its stream has yet to reach.
-struct Claim(ForeignRecord);
+struct RecordLock(ForeignRecord);
 
-impl Claim {
+impl RecordLock {
+    /// Marks the record as reached, and releases its lock.
     fn fulfil(self) {
         let ForeignRecord { board, slot, number } = &self.0;
         let _unless_superseded =
@@ -111,7 +118,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for RecordLock {
     fn drop(&mut self) {
         let _a_held_lock_can_be_released =
             self.0.board.control(libc::F_SETLK, libc::F_UNLCK, self.0.number);
@@ -127,7 +134,8 @@ impl SharedEvent {
             None => file::create(WORDS * WORD_BYTES).and_then(Board::new).map_err(refused)?,
         };
         boards.open.insert(exchange.name, Arc::clone(&board));
-        // A slot is reused as late as can be, since importers may still be waiting for its last record.
+        // A slot is reused as late as can be, since importers may still be waiting for its last
+        // record.
         let mut slots = (boards.last_slot + 1..WORDS).chain(1..=boards.last_slot);
         let full =
             || Error::Exhausted(format!("a process can have {} interprocess events", WORDS - 1));
@@ -138,7 +146,7 @@ impl SharedEvent {
         Ok(Self { board, slot, home, own: Mutex::default() })
     }
 
-    /// Gives nothing for an event that was imported.
+    /// Returns a token for other processes, or `None` for an event that was imported.
     pub fn export(&self) -> Option<Result<Token>> {
         let (exchange, key) = self.home.as_ref()?;
         let place = [self.slot * WORD_BYTES, WORD_BYTES];
@@ -158,26 +166,28 @@ impl SharedEvent {
         Ok(Self { board, slot: offset / WORD_BYTES, home: None, own: Mutex::default() })
     }
 
-    /// Every process sees this record as the latest once the call has returned.
+    /// Records the event in a stream. Every process sees this record as the latest once the call
+    /// has returned.
     pub fn record(&self, device: &Device, stream: Stream) -> Result<Event> {
         let mut own = self.own.lock();
         let number = self.board.word(0).fetch_add(2, SeqCst) + 2;
         self.board.control(libc::F_SETLK, libc::F_WRLCK, number).map_err(refused)?;
-        let claim = Claim(self.foreign(number));
+        let lock = RecordLock(self.foreign(number));
         self.board.word(self.slot).store(number | PENDING, SeqCst);
         let scheduler = Arc::clone(&device.scheduler);
         let before = scheduler.inspect(|queues| queues.now(Scope::Stream(stream)));
         let publish = Operation::task(move || {
-            // Another process may now tell the host of this work's end, in ways that a tool cannot see.
-            scheduler.ask(|_| before);
-            claim.fulfil();
+            // Another process may now tell the host of this work's end, in ways that a tool cannot
+            // see.
+            scheduler.query(|_| before);
+            lock.fulfil();
             Ok(())
         });
         device.enqueue(stream, publish)?;
         Ok(own.insert((number, device.record(stream)?)).1.clone())
     }
 
-    /// What a wait that starts now waits for.
+    /// Returns the record that a wait which starts now waits for.
     pub fn latest(&self) -> Option<Record> {
         let own = self.own.lock();
         match (self.board.word(self.slot).load(SeqCst) & !PENDING, &*own) {
@@ -204,13 +214,15 @@ impl Drop for SharedEvent {
 }
 
 impl ForeignRecord {
-    /// Fails if the recorder has given up the work before it.
+    /// Whether the record's stream has reached it. Fails if the recorder has given up the work
+    /// before it.
     pub fn is_reached(&self) -> Result<bool> {
         let word = self.board.word(self.slot);
         if word.load(SeqCst) == self.number {
             return Ok(true);
         }
-        // Unlike `F_GETLK`, this also sees the locks of our own process, which may have opened the event twice.
+        // Unlike `F_GETLK`, this also sees the locks of our own process, which may have opened the
+        // event twice.
         if self.board.control(libc::F_OFD_GETLK, libc::F_WRLCK, self.number).map_err(refused)?
             != libc::F_UNLCK
         {
@@ -228,13 +240,14 @@ impl ForeignRecord {
         Ok(())
     }
 
-    /// Makes later work in the stream wait for it. If it is never reached, the device fails.
+    /// Makes later work in the stream wait for the record. If it is never reached, the device
+    /// fails.
     pub fn hold(self, device: &Device, stream: Stream) -> Result<()> {
         let since = Instant::now();
         let scheduler = Arc::clone(&device.scheduler);
         let is_reached = move || match self.is_reached() {
             Ok(false) => {
-                // The nap keeps a worker's seat, which other streams may need.
+                // The nap keeps a worker's slot in the scheduler, which other streams may need.
                 if scheduler.inspect(|queues| queues.demand(1)) == 0 {
                     nap(since);
                 }
@@ -250,7 +263,7 @@ impl ForeignRecord {
     }
 }
 
-/// Leaves the core to the process that is waited for.
+/// Sleeps, to leave the core to the process that is waited for.
 fn nap(since: Instant) {
     std::thread::sleep(LONGEST_NAP.min(since.elapsed() / 8));
 }

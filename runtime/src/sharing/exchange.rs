@@ -1,7 +1,7 @@
 //! Hands the file behind a token to the processes of the same user.
 //!
-//! The exporter listens on an abstract Unix socket, which needs no rights over the other process and leaves
-//! nothing behind.
+//! The exporter listens on an abstract Unix socket, which needs no rights over the other process
+//! and leaves nothing behind.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -29,15 +29,15 @@ use super::refused;
 use crate::{Error, Result, threads};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"ptxipc01");
-/// An importer that stops between its two steps holds the others up for this long.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// An importer that connects and then sends nothing holds the others up for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What a token can be opened as.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
     Event,
-    /// Of this pool, or of none for 0.
+    /// Memory of the pool with this number, or of no pool for 0.
     Memory(u64),
 }
 
@@ -47,7 +47,7 @@ impl Purpose {
     }
 }
 
-/// Names an export to other processes. No two exports have the same.
+/// The name of an export, by which other processes open it. No two exports have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token {
     pub(super) process: u64,
@@ -73,8 +73,9 @@ impl Token {
         (self.purpose == purpose.word()).then_some(()).ok_or_else(mismatch)
     }
 
-    /// Asks the exporter where the export lies. Without `wants_file`, no descriptor of its file is opened here.
-    pub(super) fn redeem(self, wants_file: bool) -> Result<(Place, Option<File>)> {
+    /// Asks the exporter where the export lies. Without `wants_file`, no descriptor of its file is
+    /// opened here.
+    pub(super) fn redeem(self, wants_file: bool) -> Result<(FileRange, Option<File>)> {
         let failed = |cause: &str| {
             Error::InvalidHandle(format!("cannot open another process's handle: {cause}"))
         };
@@ -93,37 +94,38 @@ impl Token {
         }
         retry_on_intr(|| send(&stream, bytes_of(&self.key), SendFlags::NOSIGNAL))
             .map_err(|_| gone())?;
-        let mut place = Place::default();
+        let mut range = FileRange::default();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut files = RecvAncillaryBuffer::new(if wants_file { &mut space } else { &mut [] });
         let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::WAITALL;
         let receive = || {
-            recvmsg(&stream, &mut [IoSliceMut::new(bytes_of_mut(&mut place))], &mut files, flags)
+            recvmsg(&stream, &mut [IoSliceMut::new(bytes_of_mut(&mut range))], &mut files, flags)
         };
         retry_on_intr(receive)
             .ok()
-            .filter(|reply| reply.bytes == size_of::<Place>())
+            .filter(|reply| reply.bytes == size_of::<FileRange>())
             .ok_or_else(gone)?;
         let file = files.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next().map(File::from),
             _ => None,
         });
-        match place {
+        match range {
             [_, 0] => Err(failed("its exporter has freed it")),
             // The system drops a descriptor for which the process has no room.
             _ if wants_file && file.is_none() => Err(refused(Errno::MFILE)),
-            _ => Ok((place, file)),
+            _ => Ok((range, file)),
         }
     }
 }
 
 /// An offset in a file, and a number of bytes.
-pub(super) type Place = [u64; 2];
-type Offers = Mutex<HashMap<u64, (Arc<File>, Place)>>;
+pub(super) type FileRange = [u64; 2];
+type Offers = Mutex<HashMap<u64, (Arc<File>, FileRange)>>;
 
 /// What a family of devices has exported. It costs nothing until the first export.
 pub(crate) struct Exchange {
-    /// Random, since process numbers repeat.
+    /// The name by which other processes find the socket. It is random, since process numbers
+    /// repeat.
     pub(super) name: u64,
     offers: Arc<Offers>,
     is_listening: Mutex<bool>,
@@ -141,20 +143,20 @@ impl Exchange {
         })
     }
 
-    /// `key` is never used for anything else.
+    /// Lets other processes open a range of a file. `key` must never be used for anything else.
     pub(super) fn offer(
         &self,
         key: u64,
         purpose: Purpose,
         file: Arc<File>,
-        place: Place,
+        range: FileRange,
     ) -> Result<Token> {
         let mut is_listening = self.is_listening.lock();
         if !*is_listening {
             self.listen()?;
             *is_listening = true;
         }
-        self.offers.lock().insert(key, (file, place));
+        self.offers.lock().insert(key, (file, range));
         Ok(Token { process: self.name, key, purpose: purpose.word() })
     }
 
@@ -190,27 +192,28 @@ fn is_same_user(stream: &UnixStream) -> bool {
     sockopt::socket_peercred(stream).is_ok_and(|peer| peer.uid == geteuid())
 }
 
-/// A failure is the importer's to report.
+/// Answers one importer. A failure is the importer's to report.
 fn serve(mut stream: UnixStream, offers: &Offers) -> io::Result<()> {
     if !is_same_user(&stream) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let mut key = 0_u64;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(READ_TIMEOUT))?;
     stream.read_exact(bytes_of_mut(&mut key))?;
     let offer = offers.lock().get(&key).cloned();
     let descriptors = Vec::from_iter(offer.iter().map(|(file, _)| file.as_fd()));
-    let place = offer.as_ref().map_or(Place::default(), |&(_, place)| place);
+    let range = offer.as_ref().map_or(FileRange::default(), |&(_, range)| range);
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut files = SendAncillaryBuffer::new(&mut space);
     files.push(SendAncillaryMessage::ScmRights(&descriptors));
     retry_on_intr(|| {
-        sendmsg(&stream, &[IoSlice::new(bytes_of(&place))], &mut files, SendFlags::NOSIGNAL)
+        sendmsg(&stream, &[IoSlice::new(bytes_of(&range))], &mut files, SendFlags::NOSIGNAL)
     })?;
     Ok(())
 }
 
-/// A forked child has the socket but not its thread. If it outlived us, importers would wait for it.
+/// Closes the socket in forked children, which lack its thread. If a child kept it and outlived us,
+/// importers would wait for ever.
 fn close_in_children(listener: i32) {
     static LISTENER: AtomicI32 = AtomicI32::new(-1);
     extern "C" fn in_child() {

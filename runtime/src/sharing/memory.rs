@@ -1,4 +1,5 @@
-//! Allocations that other processes open. Both ends have them in their arenas, where kernels are fastest.
+//! Allocations that other processes open. Both ends have them in their arenas, where kernels are
+//! fastest.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -11,14 +12,16 @@ use crate::tool::HostEvent;
 use crate::{Allocation, Device, Error, Memory, MemoryKind, Result, Sharing};
 
 impl Device {
-    /// Memory that the host can see must come from a shareable pool, which has moved its pages already.
+    /// Lets other processes open an allocation. Memory that the host can see must come from a
+    /// shareable pool, which has moved its pages already.
     pub fn export(&self, allocation: Allocation) -> Result<Token> {
         let Allocation { start, bytes, id, label, .. } = allocation;
         let memory = self.memory();
         let (file, offset) = if memory.raw.is_exported(start, bytes) {
             memory.move_pages(allocation)
         } else {
-            // Only the device's work writes to these pages, since memory that the host can see has its own.
+            // Only the device's work writes to these pages, since memory that the host can see has
+            // its own.
             self.scheduler.while_paused(|| {
                 let _no_host_copies = memory.writers.write();
                 memory.move_pages(allocation)
@@ -32,7 +35,8 @@ impl Device {
 }
 
 impl Memory {
-    /// Makes a new allocation's pages shareable before the host can write to them, which nothing can pause.
+    /// Makes a new allocation's pages shareable before the host can write to them, which nothing
+    /// can pause.
     pub(crate) fn prepare_for_export(&self, allocation: Allocation) -> Result<()> {
         self.move_pages(allocation).map(drop)
     }
@@ -41,11 +45,13 @@ impl Memory {
         self.raw.export(allocation.start, allocation.bytes).map_err(refused)
     }
 
+    /// Whether the token comes from this very family of devices.
     pub fn has_exported(&self, token: Token) -> bool {
         token.process == self.exchange.name
     }
 
-    /// Maps an export, which must be one of this pool's, or of none. It takes addresses here, and no memory.
+    /// Maps an export, which must be one of this pool's, or of none. It takes addresses here, and
+    /// no memory.
     pub fn import(
         &self,
         token: Token,
@@ -75,7 +81,7 @@ impl Memory {
             self.raw.unreserve(first, pages)?;
             return Err(error.into());
         }
-        let allocation = self.enter(first + lead, bytes, kind);
+        let allocation = self.add_allocation(first + lead, bytes, kind);
         self.share(allocation.start, Sharing::Imported);
         Ok(allocation)
     }

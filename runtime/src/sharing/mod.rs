@@ -1,8 +1,8 @@
 //! Memory and events that processes share.
 //!
-//! All of it lies in files in memory, which have no names and so end with their last user. A program either
-//! passes such a file's [`descriptor`] on by itself, or passes a [`Token`], for which the exporter's
-//! [`exchange`] hands the file out.
+//! All of it lies in files in memory, which have no names and so end with their last user. A
+//! program either passes such a file's [`descriptor`] on by itself, or passes a [`Token`], for
+//! which the exporter's [`exchange`] hands the file out.
 
 mod descriptor;
 mod event;
@@ -17,7 +17,7 @@ pub use exchange::Token;
 
 use crate::Error;
 
-/// The host has refused a file, a socket or a mapping.
+/// Makes the error for a file, a socket or a mapping that the host has refused.
 pub(crate) fn refused(cause: impl Into<std::io::Error>) -> Error {
     let cause = cause.into();
     let flag = match cause.raw_os_error() {

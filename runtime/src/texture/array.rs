@@ -1,11 +1,12 @@
-//! Arrays and mipmapped arrays. Each is one allocation, with no gaps between its rows, slices and levels.
+//! Arrays and mipmapped arrays. Each is one allocation, with no gaps between its rows, slices and
+//! levels.
 
 use ptxrun_machine::texture::{Format, Geometry, Image, Level};
 
 use super::{limits, require};
 use crate::{Allocation, Error, Extent, Memory, MemoryKind, Result, Strided};
 
-/// Both APIs number the flags alike.
+/// The flags of an array, which the runtime API and the driver API number alike.
 #[derive(Clone, Copy, Debug)]
 pub struct ArrayFlags(pub u32);
 
@@ -16,7 +17,8 @@ impl ArrayFlags {
     const GATHER: u32 = 0x08;
     const SPARSE: u32 = 0x40;
     const DEFERRED_MAPPING: u32 = 0x80;
-    /// With those for depth, colour attachments and video, which only choose a GPU's layout.
+    /// All the known flags. Those for depth, colour attachments and video only choose a GPU's
+    /// layout.
     const ALL: u32 = 0x1ff;
 
     pub fn has(self, flags: u32) -> bool {
@@ -27,12 +29,14 @@ impl ArrayFlags {
 #[derive(Clone, Copy, Debug)]
 pub struct ArrayDescription {
     pub format: Format,
-    /// In texels, with 0 for an axis that it lacks. The depth counts layers or faces, if it has those.
+    /// The size in texels, with 0 for an axis that the array lacks. The depth counts layers or
+    /// faces, if it has those.
     pub extent: [u64; 3],
     pub flags: ArrayFlags,
 }
 
 impl ArrayDescription {
+    /// Returns the geometry that the flags and the extent stand for, if an array can have them.
     fn geometry(&self, is_mipmapped: bool) -> Result<Geometry> {
         let flags = self.flags;
         let [width, height, depth] = self.extent;
@@ -72,7 +76,7 @@ impl ArrayDescription {
         })
     }
 
-    /// The extent of a mipmap level.
+    /// Returns the extent of a mipmap level.
     fn shrunk(&self, geometry: Geometry, level: u32) -> [u64; 3] {
         let mut extent = self.extent;
         extent[..geometry.axes()].iter_mut().for_each(|size| *size = (*size >> level).max(1));
@@ -88,7 +92,8 @@ pub struct Array {
 }
 
 impl Array {
-    /// With `levels` it is mipmapped, and has the nearest number of levels that it can.
+    /// Allocates an array. With `levels` it is mipmapped, and has the nearest number of levels that
+    /// it can.
     pub fn new(
         memory: &Memory,
         description: ArrayDescription,
@@ -116,7 +121,7 @@ impl Array {
         Ok(Self { description, image, allocation })
     }
 
-    /// Each mipmap level, as an array that shares this one's memory.
+    /// Returns each mipmap level, as an array that shares this one's memory.
     pub fn levels(&self) -> impl Iterator<Item = Self> {
         (0..).zip(&self.image.levels).map(|(number, &level)| Self {
             description: ArrayDescription {
@@ -132,7 +137,7 @@ impl Array {
         self.image.format.bytes()
     }
 
-    /// Where a box of the array lies. Its corner and its extent count bytes along a row.
+    /// Returns where a box of the array lies. Its corner and its extent count bytes along a row.
     pub fn window(&self, corner: [u64; 3], extent: Extent) -> Result<Strided> {
         let level = &self.image.levels[0];
         let size = [level.row_pitch, level.size[1].into(), level.size[2].into()];
@@ -144,7 +149,7 @@ impl Array {
         Ok(Strided { address, row_pitch, slice_pitch })
     }
 
-    /// The address of bytes that start in one row and run on into the next.
+    /// Returns the address of bytes that start in one row and may run on into the next.
     pub fn run(&self, byte: u64, row: u64, bytes: u64) -> Result<u64> {
         let level = &self.image.levels[0];
         let start = self.window([byte, row, 0], [0, 1, 1])?.address;

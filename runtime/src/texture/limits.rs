@@ -10,7 +10,7 @@ const TEXTURE_1D_MIPMAPPED: Limit = &[(77, 32_768)];
 pub(super) const TEXTURE_1D_LINEAR: Limit = &[(69, MAX_LINEAR_TEXELS)];
 const TEXTURE_2D: Limit = &[(22, 131_072), (23, 65_536)];
 const TEXTURE_2D_MIPMAPPED: Limit = &[(73, 32_768), (74, 32_768)];
-/// The third is the pitch in bytes.
+/// The third entry of this limit is the pitch in bytes.
 pub(super) const TEXTURE_2D_LINEAR: Limit = &[(70, 131_072), (71, 65_000), (72, 2_097_120)];
 pub(super) const TEXTURE_2D_GATHER: Limit = &[(45, 32_768), (46, 32_768)];
 const TEXTURE_3D: Limit = &[(24, 16_384), (25, 16_384), (26, 16_384)];
@@ -52,7 +52,7 @@ const ALL: [Limit; 20] = [
     TEXTURE_1D_LINEAR,
 ];
 
-/// The value of a device attribute, if it is one of these limits.
+/// Returns the value of a device attribute, if it is one of these limits.
 pub fn attribute(number: i32) -> Option<u32> {
     ALL.into_iter().flatten().find(|&&(known, _)| known == number).map(|&(_, value)| value)
 }

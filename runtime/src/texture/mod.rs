@@ -13,7 +13,7 @@ pub use resource::{ADDRESS_ALIGNMENT, View};
 use crate::{Device, Error, Result};
 
 impl Device {
-    /// The result is the handle that kernels use.
+    /// Makes a texture or surface object, and returns the handle that kernels use.
     pub fn create_object(&self, object: Object) -> u64 {
         self.memory.raw.textures.add(object)
     }
@@ -28,7 +28,7 @@ impl Device {
         }
     }
 
-    /// What the variable at this address declares, if it is a reference.
+    /// Returns what the variable at this address declares, if it is a texture or surface reference.
     pub fn reference(&self, address: u64) -> Option<Reference> {
         Reference::at(&self.memory.raw, address)
     }

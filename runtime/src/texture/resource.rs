@@ -7,7 +7,8 @@ use ptxrun_machine::texture::{Format, Geometry, Image, Level};
 use super::{Array, limits, require};
 use crate::{Error, Memory, Result};
 
-/// The device reports 512, as a GPU does, but its small allocations have only this.
+/// The alignment that a texture's address needs. The device reports 512, as a GPU does, but its
+/// small allocations have only this.
 pub const ADDRESS_ALIGNMENT: u64 = 256;
 const PITCH_ALIGNMENT: u64 = 32;
 
@@ -19,6 +20,7 @@ impl Memory {
         self.image(Geometry::Buffer, format, level)
     }
 
+    /// Describes rows of linear memory as an image. `sizes` is the width, the height and the pitch.
     pub fn pitched_image(&self, address: u64, format: Format, sizes: [u64; 3]) -> Result<Image> {
         let [width, height, row_pitch] = sizes;
         require(limits::allows(limits::TEXTURE_2D_LINEAR, &sizes), "the texture is too large")?;

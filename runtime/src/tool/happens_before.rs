@@ -1,25 +1,30 @@
-//! What streams, events and the host's waits promise about the order of work, whatever order it took.
+//! The happens-before order that streams, events and the host's waits give to work, whatever order
+//! the work really took.
+//!
+//! It is tracked with vector clocks, which have a component for each stream. When the host has seen
+//! all work end, the clocks are dropped for one number, so they do not grow with the run.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::stream::{Mark, Scope, Stream};
 
-/// By the number of a stream, the ticket below which its work is known to be over.
-type Clock = HashMap<u64, u64>;
+/// A vector clock. It maps a stream's number to the ticket below which its work is known to be
+/// over.
+type VectorClock = HashMap<u64, u64>;
 
-/// Where a piece of work stands.
+/// The place of one operation in the happens-before order.
 #[derive(Clone, Debug, Default)]
 pub struct StreamClock {
     pub stream: u64,
     ticket: u64,
-    clock: Arc<Clock>,
+    clock: Arc<VectorClock>,
     /// All work below this ticket is over, for this work and all that is queued later.
     retired: u64,
 }
 
 impl StreamClock {
-    /// `earlier` began to run before this did.
+    /// Whether `earlier` happens before this operation. `earlier` must have begun to run first.
     pub fn follows(&self, earlier: &Self) -> bool {
         earlier.stream == self.stream
             || self.has_retired(earlier)
@@ -32,79 +37,83 @@ impl StreamClock {
     }
 }
 
-struct Past {
+/// The vector clocks of one stream's work.
+struct StreamHistory {
     stream: Stream,
     last_ticket: u64,
-    /// What the stream has known of the others, from each of these tickets on.
-    clocks: Vec<(u64, Arc<Clock>)>,
+    /// Each clock that the stream has had, with the ticket from which it holds.
+    clocks: Vec<(u64, Arc<VectorClock>)>,
 }
 
+/// Gives each new operation its [`StreamClock`].
 #[derive(Default)]
 pub(crate) struct HappensBefore {
-    /// Those with work that is not retired.
-    streams: HashMap<u64, Past>,
-    /// All host threads count as one.
-    host: Clock,
+    /// The streams that have work which is not retired, by number.
+    streams: HashMap<u64, StreamHistory>,
+    /// The host's clock. All host threads count as one.
+    host: VectorClock,
     retired: u64,
 }
 
-fn learn(clock: &mut Clock, news: impl IntoIterator<Item = (u64, u64)>) {
-    for (stream, ticket) in news {
+/// Raises each component of the clock to that of `other`.
+fn join(clock: &mut VectorClock, other: impl IntoIterator<Item = (u64, u64)>) {
+    for (stream, ticket) in other {
         let known = clock.entry(stream).or_default();
         *known = ticket.max(*known);
     }
 }
 
 impl HappensBefore {
-    /// Notes new work, which also waits for `awaited`.
+    /// Notes new work, which also waits for `awaited`, and returns its clock.
     pub fn queue(&mut self, stream: Stream, ticket: u64, awaited: Option<Mark>) -> StreamClock {
         let mut clock = self.host.clone();
         for mark in [Mark { scope: Scope::Stream(stream), ticket }].into_iter().chain(awaited) {
-            learn(&mut clock, self.known_at(mark));
+            join(&mut clock, self.known_at(mark));
         }
         clock.remove(&stream.number());
-        let past = Past { stream, last_ticket: ticket, clocks: Vec::new() };
-        let past = self.streams.entry(stream.number()).or_insert(past);
-        past.last_ticket = ticket;
-        if past.clocks.last().is_none_or(|(_, last)| **last != clock) {
-            past.clocks.push((ticket, Arc::new(clock)));
+        let history = StreamHistory { stream, last_ticket: ticket, clocks: Vec::new() };
+        let history = self.streams.entry(stream.number()).or_insert(history);
+        history.last_ticket = ticket;
+        if history.clocks.last().is_none_or(|(_, last)| **last != clock) {
+            history.clocks.push((ticket, Arc::new(clock)));
         }
-        let clock = Arc::clone(&past.clocks[past.clocks.len() - 1].1);
+        let clock = Arc::clone(&history.clocks[history.clocks.len() - 1].1);
         StreamClock { stream: stream.number(), ticket, clock, retired: self.retired }
     }
 
-    /// The host has learnt that the mark is reached.
+    /// Records that the host has learnt that the mark is reached.
     pub fn host_saw(&mut self, mark: Mark) {
-        let news = self.known_at(mark);
-        learn(&mut self.host, news);
-        let is_over = |(number, past): (&u64, &Past)| {
-            self.host.get(number).is_some_and(|&it| past.last_ticket < it)
+        let seen = self.known_at(mark);
+        join(&mut self.host, seen);
+        let is_over = |(number, history): (&u64, &StreamHistory)| {
+            self.host.get(number).is_some_and(|&it| history.last_ticket < it)
         };
         if self.streams.iter().all(is_over) {
             self.retired = self
                 .streams
                 .drain()
-                .fold(self.retired, |end, (_, past)| end.max(past.last_ticket + 1));
+                .fold(self.retired, |end, (_, history)| end.max(history.last_ticket + 1));
             self.host.clear();
         }
     }
 
     pub fn last_ticket(&self, stream: Stream) -> Option<u64> {
-        self.streams.get(&stream.number()).map(|past| past.last_ticket)
+        self.streams.get(&stream.number()).map(|history| history.last_ticket)
     }
 
-    fn known_at(&self, mark: Mark) -> Clock {
-        let mut clock = Clock::new();
-        for (&number, past) in
-            self.streams.iter().filter(|(_, past)| mark.scope.includes(past.stream))
+    /// Returns the clock of whoever has waited for the mark.
+    fn known_at(&self, mark: Mark) -> VectorClock {
+        let mut clock = VectorClock::new();
+        for (&number, history) in
+            self.streams.iter().filter(|(_, history)| mark.scope.includes(history.stream))
         {
             let earlier =
-                &past.clocks[..past.clocks.partition_point(|&(from, _)| from < mark.ticket)];
-            learn(
+                &history.clocks[..history.clocks.partition_point(|&(from, _)| from < mark.ticket)];
+            join(
                 &mut clock,
                 earlier.last().iter().flat_map(|(_, it)| it.iter().map(|(&a, &b)| (a, b))),
             );
-            learn(&mut clock, [(number, mark.ticket.min(past.last_ticket + 1))]);
+            join(&mut clock, [(number, mark.ticket.min(history.last_ticket + 1))]);
         }
         clock
     }

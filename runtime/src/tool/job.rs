@@ -1,7 +1,7 @@
 //! A tool's launch as work in a stream.
 //!
-//! A tool runs a launch in one call. If the launch can wait, that call gets a thread of its own, which
-//! runs only during the job's turns.
+//! A tool runs a launch in one call. If the launch can wait, that call gets a thread of its own,
+//! which serves as a coroutine: it runs only during the job's time slices.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,13 +11,13 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::{Attachment, Launched, StreamClock};
-use crate::queues::{Job, Turn};
+use crate::queues::{Job, TimeSlice};
 use crate::{DefaultFloatMode, Error, Result, threads};
 
 pub(super) struct ToolJob {
     attachment: Arc<Attachment>,
     can_wait: bool,
-    /// Held during a turn.
+    /// The thread that runs a time slice holds this lock.
     stage: Mutex<Stage>,
     is_over: AtomicBool,
     outcome: OnceLock<Result<()>>,
@@ -25,46 +25,47 @@ pub(super) struct ToolJob {
 
 enum Stage {
     Unstarted(Box<Launched>),
-    Waiting(Waiting),
+    Suspended(Suspended),
     Over,
 }
 
-/// A launch that has given way. Dropping this abandons it.
-struct Waiting {
+/// A launch that has yielded. Dropping this abandons it.
+struct Suspended {
     attachment: Arc<Attachment>,
-    thread: Thread,
+    coroutine: Coroutine,
 }
 
-struct Thread {
-    go_on: Sender<()>,
-    /// The launch's outcome, or nothing each time that it gives way.
-    news: Receiver<Option<Result<()>>>,
+/// The scheduler's ends of the channels to the thread that runs a launch.
+struct Coroutine {
+    resume: Sender<()>,
+    /// Receives `None` each time that the launch yields, and then its outcome.
+    outcomes: Receiver<Option<Result<()>>>,
 }
 
-impl Drop for Waiting {
+impl Drop for Suspended {
     fn drop(&mut self) {
-        self.attachment.waiting.fetch_sub(1, Relaxed);
+        self.attachment.suspended.fetch_sub(1, Relaxed);
     }
 }
 
-impl Thread {
+impl Coroutine {
     fn start(attachment: Arc<Attachment>, launched: Box<Launched>) -> Result<Self> {
-        let (go_on, turns) = channel();
-        let (tell, news) = channel();
+        let (resume, resumptions) = channel();
+        let (report, outcomes) = channel();
         let run = move || {
             let _mode = DefaultFloatMode::enter();
-            let mut yield_now = || tell.send(None).is_ok() && turns.recv().is_ok();
+            let mut yield_now = || report.send(None).is_ok() && resumptions.recv().is_ok();
             let outcome =
                 catch_unwind(AssertUnwindSafe(|| attachment.tool.run(&launched, &mut yield_now)));
             let outcome = outcome.unwrap_or_else(|payload| Err(Error::from_panic(&*payload)));
-            let _unless_abandoned = tell.send(Some(outcome));
+            let _unless_abandoned = report.send(Some(outcome));
         };
         threads::spawn_for_kernels("tool", run)?;
-        Ok(Self { go_on, news })
+        Ok(Self { resume, outcomes })
     }
 
     fn wait(&self) -> Option<Result<()>> {
-        self.news
+        self.outcomes
             .recv()
             .unwrap_or_else(|_| Some(Err(Error::Internal("a tool's thread has ended".into()))))
     }
@@ -81,8 +82,8 @@ impl ToolJob {
         }
     }
 
-    /// Returns the launch if it has given way.
-    fn advance(&self, stage: Stage) -> Result<Option<Waiting>> {
+    /// Runs the launch until it ends or yields, and returns it if it has yielded.
+    fn advance(&self, stage: Stage) -> Result<Option<Suspended>> {
         let attachment = Arc::clone(&self.attachment);
         if let Stage::Unstarted(launched) = &stage {
             launched.grid.begin();
@@ -92,16 +93,19 @@ impl ToolJob {
                 attachment.tool.run(&launched, &mut || true).map(|()| None)
             }
             Stage::Unstarted(launched) => {
-                let thread = Thread::start(Arc::clone(&attachment), launched)?;
-                if let Some(outcome) = thread.wait() {
+                let coroutine = Coroutine::start(Arc::clone(&attachment), launched)?;
+                if let Some(outcome) = coroutine.wait() {
                     return outcome.map(|()| None);
                 }
-                attachment.waiting.fetch_add(1, Relaxed);
-                Ok(Some(Waiting { attachment, thread }))
+                attachment.suspended.fetch_add(1, Relaxed);
+                Ok(Some(Suspended { attachment, coroutine }))
             }
-            Stage::Waiting(waiting) => {
-                let _waiting_will_tell = waiting.thread.go_on.send(());
-                waiting.thread.wait().map_or(Ok(Some(waiting)), |outcome| outcome.map(|()| None))
+            Stage::Suspended(suspended) => {
+                let _the_wait_will_tell = suspended.coroutine.resume.send(());
+                suspended
+                    .coroutine
+                    .wait()
+                    .map_or(Ok(Some(suspended)), |outcome| outcome.map(|()| None))
             }
             Stage::Over => Ok(None),
         }
@@ -123,18 +127,18 @@ impl Job for ToolJob {
         }
     }
 
-    fn take_turn(&self) -> Turn {
+    fn run_time_slice(&self) -> TimeSlice {
         let mut stage = self.stage.lock();
-        let _turn = self.attachment.turn.lock();
+        let _running = self.attachment.running.lock();
         match self.advance(std::mem::replace(&mut stage, Stage::Over)) {
-            Ok(Some(waiting)) => {
-                *stage = Stage::Waiting(waiting);
-                return Turn::Stalled;
+            Ok(Some(suspended)) => {
+                *stage = Stage::Suspended(suspended);
+                return TimeSlice::Stalled;
             }
             outcome => self.outcome.get_or_init(|| outcome.map(drop)),
         };
         self.stop();
-        Turn::Worked
+        TimeSlice::Worked
     }
 
     fn stop(&self) {

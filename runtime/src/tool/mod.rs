@@ -22,30 +22,34 @@ use crate::engine::Executable;
 use crate::grid::{Grid, Plan};
 use crate::launch::Limit;
 use crate::output::Output;
-use crate::queues::{Job, Turn};
+use crate::queues::{Job, TimeSlice};
 use crate::{Configuration, Device, Error, Kernel, Memory, Operation, Result, Stream};
 
-/// A host that waits for a launch to begin gives up after this many naps, since the launch may wait for it.
+/// A host that waits for a launch to begin gives up after this many naps, since the launch may be
+/// waiting for the host.
 const NAPS: u32 = 10;
 const NAP: Duration = Duration::from_millis(5);
 
-/// Lets the host and other launches run. False means that the launch has been abandoned, and must end.
+/// A function that lets the host and other launches run. It returns false if the launch has been
+/// abandoned, and must end.
 pub type Yield<'a> = &'a mut dyn FnMut() -> bool;
 
+/// A tool that runs launches in place of the workers, inside the process that makes them.
 pub trait Tool: Send + Sync {
     /// Whether the device must run the emulator, on one thread.
     fn emulates(&self) -> bool;
 
-    /// Whether the tool shows code that a launch does not reach, so that an excerpt of a module will not do.
+    /// Whether the tool shows code that a launch does not reach, so that an excerpt of a module
+    /// will not do.
     fn needs_whole_modules(&self) -> bool {
         false
     }
 
-    /// Other kernels run as they would without the tool.
+    /// Whether the tool runs this kernel's launches. Other kernels run as they would without it.
     fn wants(&self, kernel: &Kernel) -> bool;
 
-    /// Runs a launch to its end. No other call runs meanwhile, except inside `yield_now`, which a launch
-    /// must call whenever all of it waits.
+    /// Runs a launch to its end. No other call runs meanwhile, except inside `yield_now`, which a
+    /// launch must call whenever all of it waits.
     fn run(&self, launched: &Launched, yield_now: Yield) -> Result<()>;
 
     /// Whether the tool wants [`Self::host_event`] and [`Launched::stream_clock`].
@@ -53,23 +57,24 @@ pub trait Tool: Send + Sync {
         false
     }
 
-    /// May come from any thread, and while a launch runs.
+    /// Tells the tool what the host has done to memory. The call may come from any thread, and
+    /// while a launch runs.
     fn host_event(&self, _: HostEvent) {}
 
-    /// The process is about to end.
+    /// Tells the tool that the process is about to end.
     fn finish(&self) {}
 }
 
-/// A launch whose turn has come.
+/// A launch that its stream has reached, as a tool receives it.
 pub struct Launched {
     pub kernel: Arc<Kernel>,
-    /// As the host gave it.
+    /// The configuration as the host gave it.
     pub configuration: Configuration,
     pub launch: Launch,
     /// The most clusters that may be started and unfinished.
     pub max_resident: u64,
     pub memory: Arc<Memory>,
-    /// The device's, whether or not this kernel calls `malloc`.
+    /// The device's heap if it has one, whether or not this kernel calls `malloc`.
     pub heap: Option<Arc<Heap>>,
     pub stack_limit: u64,
     pub stream_clock: StreamClock,
@@ -79,7 +84,7 @@ pub struct Launched {
 }
 
 impl Launched {
-    /// For a tool that emulates.
+    /// Returns the kernel's code for the emulator. It fails unless the tool emulates.
     pub fn emulated(&self) -> Result<&ptxrun_emulator::Kernel> {
         self.executable
             .emulated()
@@ -89,7 +94,7 @@ impl Launched {
     /// Runs the launch on the device's engine and on this thread.
     pub fn run_unobserved(&self, yield_now: Yield) -> Result<()> {
         while self.grid.demand() > 0 {
-            if self.grid.take_turn() == Turn::Stalled && !yield_now() {
+            if self.grid.run_time_slice() == TimeSlice::Stalled && !yield_now() {
                 self.grid.stop();
             }
         }
@@ -102,18 +107,18 @@ impl Launched {
     }
 }
 
-/// A family's tool.
+/// The tool of a family of devices, with the state that lets it run one launch at a time.
 pub(crate) struct Attachment {
     tool: Box<dyn Tool>,
-    /// Held by the launch that runs.
-    turn: Mutex<()>,
-    /// How many unfinished launches have given way.
-    waiting: AtomicUsize,
+    /// The launch that is running holds this lock.
+    running: Mutex<()>,
+    /// The number of unfinished launches that have yielded.
+    suspended: AtomicUsize,
 }
 
 impl Attachment {
     pub fn new(tool: Box<dyn Tool>) -> Arc<Self> {
-        Arc::new(Self { tool, turn: Mutex::new(()), waiting: AtomicUsize::new(0) })
+        Arc::new(Self { tool, running: Mutex::new(()), suspended: AtomicUsize::new(0) })
     }
 
     pub fn needs_whole_modules(&self) -> bool {
@@ -148,22 +153,24 @@ impl Attachment {
 }
 
 impl Device {
-    /// Keeps the host from running beside a tool's launches in this stream, unless they wait for something.
+    /// Keeps the host from running beside a tool's launches in this stream, unless they wait for
+    /// something.
     pub fn wait_for_tool(&self, stream: Stream) {
         let Some(attachment) = &self.attachment else { return };
         let mut naps = 0;
         let is_idle = || self.scheduler.inspect(|queues| queues.reached(end_of(queues, stream)));
-        while naps < NAPS && !is_idle() && attachment.waiting.load(Relaxed) == 0 {
+        while naps < NAPS && !is_idle() && attachment.suspended.load(Relaxed) == 0 {
             let deadline = Some(Instant::now() + NAP);
             self.scheduler.wait(|queues| queues.tail(stream, 0), deadline);
-            naps = if attachment.turn.is_locked() { 0 } else { naps + 1 };
+            naps = if attachment.running.is_locked() { 0 } else { naps + 1 };
         }
     }
 
-    /// Waits until the tool is done with the launch that it is running, or gives way, and tells it of the end.
+    /// Waits until the tool's running launch ends or yields, and tells the tool that the process is
+    /// ending.
     pub fn finish_tool(&self) {
         if let Some(attachment) = &self.attachment {
-            let _turn = attachment.turn.lock();
+            let _running = attachment.running.lock();
             attachment.tool.finish();
         }
     }

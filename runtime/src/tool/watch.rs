@@ -9,14 +9,16 @@ use ptxrun_machine::memory::DeviceMemory;
 use super::Attachment;
 use crate::{Allocation, HostKernel};
 
-/// Unused bytes after each allocation.
+/// This many bytes after each allocation stay unused, so that an overrun hits no neighbour.
 pub(crate) const RED_ZONE_BYTES: u64 = 1024;
 /// The addresses of this much freed memory are not given out again.
 const QUARANTINE_BYTES: u64 = 256 << 20;
 
+/// Something that the host has done to device memory.
 #[derive(Clone, Copy, Debug)]
 pub enum HostEvent<'a> {
     Allocated(Allocation),
+    /// The allocation that starts here was freed.
     Freed(u64),
     /// Other processes may write to the allocation that starts here, from now on.
     Shared(u64),
@@ -26,13 +28,16 @@ pub enum HostEvent<'a> {
     KernelRan(&'a HostKernel),
 }
 
+/// The link from the allocator to a tool that watches the host.
 pub(crate) struct Watch {
     attachment: Arc<Attachment>,
-    /// Starts and sizes, the oldest first, and their total size.
+    /// The start and size of each freed block that is held back, the oldest first, and their total
+    /// size.
     quarantine: Mutex<(VecDeque<(u64, u64)>, u64)>,
 }
 
 impl Watch {
+    /// Returns `None` unless the tool watches the host.
     pub fn new(attachment: &Arc<Attachment>) -> Option<Arc<Self>> {
         let watch =
             || Arc::new(Self { attachment: Arc::clone(attachment), quarantine: Mutex::default() });
@@ -43,6 +48,7 @@ impl Watch {
         self.attachment.tool.host_event(event);
     }
 
+    /// Holds a freed allocation back, so that a use after the free hits no new allocation.
     pub fn quarantine(&self, memory: &DeviceMemory, Allocation { start, bytes, .. }: Allocation) {
         memory.hide(start, bytes);
         let (held, total) = &mut *self.quarantine.lock();

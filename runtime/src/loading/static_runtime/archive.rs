@@ -1,7 +1,6 @@
 //! Describes a release by the symbol and relocation tables of its `libcudart_static.a`.
 
 use std::collections::BTreeSet;
-use std::error::Error;
 
 use object::read::archive::ArchiveFile;
 use object::read::elf::{ElfFile64, ElfSection64};
@@ -10,9 +9,29 @@ use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTar
 use super::table::{HOLE_BYTES, PROBE_BYTES, Release, Releases, STRIDE, hash, hash_around};
 use super::{RuntimeFunction, StaticRuntime};
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+type Result<T> = std::result::Result<T, ArchiveError>;
+
+/// A reason why an archive cannot be described as a release.
+#[derive(Debug, thiserror::Error)]
+pub enum ArchiveError {
+    #[error(transparent)]
+    Damaged(#[from] object::Error),
+    #[error("it holds no CUDA runtime")]
+    NoRuntime,
+    #[error("{0} lies apart from the other entry points")]
+    StrayEntryPoint(String),
+    #[error("it is no whole runtime of CUDA 12 or later")]
+    OldOrPartial,
+    #[error("its relocations leave no room")]
+    NoRoomForProbe,
+    #[error("it has no unwind information")]
+    NoUnwindInformation,
+    #[error("it has no code")]
+    NoCode,
+}
 
 impl Releases<'_> {
+    /// Adds the release in an archive to the table, or only its version if the release is known.
     pub fn add(&mut self, version: &str, archive: &[u8]) -> Result<()> {
         let release = self.describe(archive)?;
         let is_same = |known: &Release| {
@@ -38,7 +57,7 @@ impl Releases<'_> {
                 let section = object.symbol_by_name("__cudaRegisterFatBinary")?.section_index()?;
                 Some((object, section))
             })
-            .ok_or("it holds no CUDA runtime")?;
+            .ok_or(ArchiveError::NoRuntime)?;
         let text = object.section_by_index(section)?;
         let code = text.data()?;
 
@@ -47,28 +66,25 @@ impl Releases<'_> {
             let Some(function) = RuntimeFunction::of(&symbol) else { continue };
             let end = function.address.saturating_add(function.bytes.max(1));
             if symbol.section_index() != Some(section) || end > text.size() {
-                return Err(
-                    format!("{} lies apart from the other entry points", function.name).into()
-                );
+                return Err(ArchiveError::StrayEntryPoint(function.name));
             }
             functions.push(function);
         }
         functions.sort_by_key(|function| function.address);
-        let runtime =
-            StaticRuntime::of(functions).ok_or("it is no whole runtime of CUDA 12 or later")?;
+        let runtime = StaticRuntime::of(functions).ok_or(ArchiveError::OldOrPartial)?;
 
         let holes = holes(&text, code.len())?;
         let steps = steps(&holes);
         let starts = function_starts(&object, &text);
         let widest = starts.array_windows().max_by_key(|[this, next]| next - this);
-        let probe = probe(&holes).ok_or("its relocations leave no room")?;
+        let probe = probe(&holes).ok_or(ArchiveError::NoRoomForProbe)?;
         Ok(Release {
             versions: Vec::new(),
             major: runtime.major,
             bytes: code.len() as u64,
             hash: hash_around(&steps, code),
             holes: steps.into(),
-            widest: *widest.ok_or("it has no unwind information")?,
+            widest: *widest.ok_or(ArchiveError::NoUnwindInformation)?,
             last: starts[starts.len() - 1],
             probe: (probe as u64, hash(&code[probe..][..PROBE_BYTES])),
             functions: (runtime.functions.into_iter())
@@ -85,7 +101,8 @@ impl Releases<'_> {
     }
 }
 
-/// The x86-64 psABI lets a linker rewrite the instructions around some relocations, and not only their fields.
+/// Returns the offsets of the holes, in order. The x86-64 psABI lets a linker rewrite the
+/// instructions around some relocations, and not only their fields.
 fn holes(text: &ElfSection64, bytes: usize) -> Result<Vec<usize>> {
     let mut holes = BTreeSet::new();
     for (offset, relocation) in text.relocations() {
@@ -98,12 +115,13 @@ fn holes(text: &ElfSection64, bytes: usize) -> Result<Vec<usize>> {
         };
         for &distance in around {
             let hole = (offset as usize).saturating_add_signed(distance);
-            holes.insert(hole.min(bytes.checked_sub(HOLE_BYTES).ok_or("it has no code")?));
+            holes.insert(hole.min(bytes.checked_sub(HOLE_BYTES).ok_or(ArchiveError::NoCode)?));
         }
     }
     Ok(holes.into_iter().collect())
 }
 
+/// Delta-encodes the offsets of the holes, as `Release::holes` holds them.
 fn steps(holes: &[usize]) -> Vec<u8> {
     let mut steps = Vec::new();
     for (previous, hole) in std::iter::once(&0).chain(holes).zip(holes) {
@@ -114,14 +132,15 @@ fn steps(holes: &[usize]) -> Vec<u8> {
     steps
 }
 
-/// An aligned place in the longest stretch between two holes.
+/// Returns an aligned offset in the longest stretch between two holes.
 fn probe(holes: &[usize]) -> Option<usize> {
     let [before, after] = holes.array_windows().max_by_key(|[before, after]| after - before)?;
     let start = (before + HOLE_BYTES).next_multiple_of(RuntimeFunction::ALIGNMENT as usize);
     (start + PROBE_BYTES <= *after).then_some(start)
 }
 
-/// The unwind information refers to the start of each function, which is how it gets into `.eh_frame_hdr`.
+/// Returns the offset of each function, in order. The unwind information refers to each, which is
+/// how they get into `.eh_frame_hdr`.
 fn function_starts(object: &ElfFile64, text: &ElfSection64) -> Vec<u64> {
     let frames = object.section_by_name(".eh_frame");
     let starts =

@@ -1,4 +1,5 @@
-//! The copies of `libcudart_static.a` on this machine, which teach the releases that the table lacks.
+//! The copies of `libcudart_static.a` on this machine, which teach the releases that the table
+//! lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use super::{HostFile, Releases};
 
 const ARCHIVE: &str = "libcudart_static.a";
-/// Each names toolkits, or environments of Python or conda.
+/// These variables name toolkits, or environments of Python or conda.
 const PREFIX_VARIABLES: [&str; 8] = [
     "CUDA_HOME",
     "CUDA_PATH",
@@ -24,7 +25,7 @@ const LIBRARY_FOLDERS: [&str; 4] =
     ["lib", "lib64", "lib/x86_64-linux-gnu", "targets/x86_64-linux/lib"];
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 
-/// Looks at no folder until the first archive is asked for.
+/// Returns the paths of the installed archives. It looks at no folder until the first is asked for.
 pub fn archives(file: &Path, program: Option<&Path>) -> impl Iterator<Item = PathBuf> {
     let mut seen = BTreeSet::new();
     (std::iter::once_with(move || folders(file, program)).flatten())
@@ -32,7 +33,8 @@ pub fn archives(file: &Path, program: Option<&Path>) -> impl Iterator<Item = Pat
         .filter(move |archive| archive.is_file() && seen.insert(archive.clone()))
 }
 
-/// A process reads each archive once. One that cannot be described teaches nothing.
+/// Returns a table with the archive's release, unless it cannot be described. A process reads each
+/// archive once.
 pub fn learn(archive: PathBuf) -> Option<&'static Releases<'static>> {
     static LEARNED: Mutex<BTreeMap<PathBuf, Option<&Releases>>> = Mutex::new(BTreeMap::new());
     *LEARNED.lock().entry(archive).or_insert_with_key(|archive| {
@@ -81,11 +83,13 @@ fn prefixes<'a>(files: impl Iterator<Item = &'a Path>) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Returns the paths in a variable such as `PATH`.
 fn listed(variable: &str) -> impl Iterator<Item = PathBuf> + use<> {
     let paths: Vec<_> = env::split_paths(&env::var_os(variable).unwrap_or_default()).collect();
     paths.into_iter().filter(|path| !path.as_os_str().is_empty())
 }
 
+/// Returns the entries of a folder whose names have this start.
 fn children(folder: &Path, start: &'static str) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = folder.read_dir().into_iter().flatten().map_while(Result::ok);
     entries

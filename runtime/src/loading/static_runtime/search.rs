@@ -1,14 +1,17 @@
-//! Looks in a file for the releases of a table. A guess at where one starts counts only if all its hash matches.
+//! Looks in a file for the releases of a table. A guess at where one starts counts only if all its
+//! hash matches.
 
 use object::{I32, LittleEndian, elf};
 
 use super::table::{PROBE_BYTES, Release, Releases, hash, hash_around};
 use super::{HostFile, RuntimeFunction, StaticRuntime};
 
-/// The start of an `.eh_frame_hdr` of version 1 whose table holds pairs of 32-bit distances from that start.
+/// The start of an `.eh_frame_hdr` of version 1 whose table holds pairs of 32-bit distances from
+/// that start.
 const INDEX_FORMAT: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const INDEX_HEADER_BYTES: usize = 12;
 
+/// A release, and the address at which its section may start.
 type Guess<'a> = (&'a Release<'a>, u64);
 
 pub fn runtimes(file: &HostFile, table: &Releases) -> Vec<StaticRuntime> {
@@ -25,7 +28,9 @@ pub fn runtimes(file: &HostFile, table: &Releases) -> Vec<StaticRuntime> {
     found.into_iter().map(|(release, start)| table.runtime(release, start)).collect()
 }
 
-/// The unwinder's index has the start of each function in order. It is a hundredth of a large library, or less.
+/// Guesses from `.eh_frame_hdr`, which has the start of each function in order, and is a hundredth
+/// of a large library or less. A release is suspected wherever two neighbours lie as far apart as
+/// its widest pair. Returns `None` if the file has no such index.
 fn by_index<'a>(file: &HostFile, releases: &'a [Release]) -> Option<Vec<Guess<'a>>> {
     let index =
         file.segments(elf::PT_GNU_EH_FRAME).find(|index| index.bytes.starts_with(&INDEX_FORMAT))?;
@@ -56,7 +61,7 @@ fn by_index<'a>(file: &HostFile, releases: &'a [Release]) -> Option<Vec<Guess<'a
     (!rows.is_empty()).then_some(guesses)
 }
 
-/// Reads all the code of a file that has no index.
+/// Guesses by looking for each release's probe in all the code of a file that has no index.
 fn by_scan<'a>(file: &HostFile, releases: &'a [Release]) -> Vec<Guess<'a>> {
     let mut guesses = Vec::new();
     for code in file.segments(elf::PT_LOAD).filter(|segment| segment.flags & elf::PF_X != 0) {

@@ -1,4 +1,5 @@
-//! Descriptions of releases of the static runtime. They hold names, offsets and hashes, and none of its code.
+//! Descriptions of releases of the static runtime. They hold names, offsets and hashes, and none of
+//! its code.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -12,8 +13,10 @@ use super::{RuntimeFunction, StaticRuntime};
 pub const HOLE_BYTES: usize = 4;
 /// This step leads to no hole, so that any distance can be written in bytes.
 pub const STRIDE: u8 = u8::MAX;
+/// The size of a probe, which is a stretch of code by whose hash a scan suspects a release.
 pub const PROBE_BYTES: usize = 64;
 
+/// A table of releases.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Releases<'a> {
     /// The names of the entry points, which most releases share.
@@ -23,12 +26,14 @@ pub struct Releases<'a> {
     pub(super) releases: Vec<Release<'a>>,
 }
 
-/// Offsets count from the start of the section that holds the entry points.
+/// The description of one release. Offsets count from the start of the section that holds the entry
+/// points.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Release<'a> {
-    /// Versions whose sections are the same share a description.
+    /// The versions that have this very section, and so share a description.
     pub versions: Vec<String>,
     pub major: i32,
+    /// The size of the section.
     pub bytes: u64,
     /// The step from each hole's offset to the next one's.
     #[serde(borrow)]
@@ -46,7 +51,7 @@ pub(super) struct Release<'a> {
 }
 
 impl<'a> Releases<'a> {
-    /// `runtime/update-releases` makes the table.
+    /// Returns the table that ptxrun carries, which `runtime/update-releases` makes.
     pub fn published() -> &'static Releases<'static> {
         static PUBLISHED: LazyLock<Releases> = LazyLock::new(|| {
             Releases::from_bytes(include_bytes!("published.bin")).expect("the table is well formed")
@@ -87,6 +92,7 @@ pub fn hash(bytes: &[u8]) -> u64 {
     XxHash64::oneshot(0, bytes)
 }
 
+/// Hashes a section with zeros in its holes.
 pub fn hash_around(holes: &[u8], section: &[u8]) -> u64 {
     let mut section = section.to_vec();
     let mut offset = 0;

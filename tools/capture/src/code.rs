@@ -7,10 +7,12 @@ use ptxrun_machine::program::{Operation, Service};
 use ptxrun_machine::space::Space;
 use ptxrun_runtime::{Kernel, Result};
 
+/// The code that a kernel needs, with the addresses of its functions and variables.
 pub struct Code {
     pub ptx: String,
+    /// The number from which each function's address is made, by the function's name.
     pub function_numbers: BTreeMap<String, u32>,
-    /// Host addresses.
+    /// The host address of each variable, by its name.
     pub variables: BTreeMap<String, u64>,
 }
 
@@ -21,10 +23,13 @@ pub fn uses_textures(kernel: &Kernel) -> Result<bool> {
 }
 
 impl Code {
+    /// Extracts the kernel's code from its module. `constant_bank` is the host address of constant
+    /// memory.
     pub fn of(kernel: &Kernel, constant_bank: u64) -> Self {
         let module = kernel.module();
         let extracted = ptxrun_passes::extract(module.parsed(), kernel.id()).module;
-        // Extraction drops the DWARF of -G, and functions that only another kernel's pointers lead to.
+        // Extraction drops the DWARF of -G, and functions that only another kernel's pointers lead
+        // to.
         let has_dwarf =
             module.parsed().sections.iter().any(|section| section.name == ".debug_info");
         let kept =
@@ -61,7 +66,8 @@ fn calls_pointers(module: &Module) -> bool {
     labels.any(|label| matches!(label.kind, LabelKind::CallPrototype(_)))
 }
 
-/// Gives the functions of a capture's PTX the addresses that they had.
+/// Gives the functions of a capture's PTX the addresses that they had. Returns `None` if one has no
+/// number.
 pub fn renumber(module: &mut Module, numbers: &BTreeMap<String, u32>) -> Option<()> {
     let number = |id| numbers.get(&module[FunctionId(id)].name).copied();
     module.original_numbers =

@@ -1,19 +1,22 @@
-//! Says where a replay's memory differs from the captured.
+//! Says where a replay's memory differs from what the captured launch left.
 
 use ptxrun_runtime::{Result, plain_name};
 
 use crate::Replay;
 use crate::format::{Kind, RESULTS_REVISION, Region};
 
+/// A report shows at most this many differing words of each region.
 const MAX_SHOWN: usize = 5;
 
+/// Formats up to four little-endian bytes as a hexadecimal number.
 fn word(bytes: &[u8]) -> String {
     let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte));
     format!("{bits:#0width$x}", width = 2 + 2 * bytes.len())
 }
 
 impl Replay {
-    /// After a run with no fault: whether the result is the captured one, and a report.
+    /// Compares the memory after a run with no fault. Returns whether it is as captured, and a
+    /// report.
     pub fn compare(&self) -> Result<(bool, String)> {
         let header = &self.capture.header;
         let mut report = String::new();
@@ -81,6 +84,7 @@ impl Replay {
         }
     }
 
+    /// Names a region by the variable that it is, or by the parameter that points into it.
     fn describe(&self, region: &Region) -> String {
         let header = &self.capture.header;
         let range = region.address..region.address + region.bytes;

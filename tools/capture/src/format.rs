@@ -1,4 +1,8 @@
 //! A capture, and its bytes. What version 1 has must be read in the same way for ever.
+//!
+//! A file is a line with the version, one LZ4 frame, and a trailer. The frame holds the header as
+//! JSON, the PTX, and the contents of each region. The names of the serialised fields here are
+//! therefore part of the format.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -13,19 +17,22 @@ use crate::textures::Texture;
 
 const MAGIC: &str = "ptxrun capture ";
 const VERSION: u32 = 1;
-/// Rises with each release that corrects the result of some kernel.
+/// This number rises with each release that corrects the result of some kernel.
 pub(crate) const RESULTS_REVISION: u32 = 1;
 const TRAILER: &[u8] = b"\nend of capture\n";
-/// Linking, and printing anew, make PTX longer than it was loaded.
+/// The limit on the header and on the PTX. It is above that for loading, since linking and printing
+/// anew make PTX longer.
 const MAX_TEXT_BYTES: u64 = 4 * MAX_PTX_BYTES as u64;
 
+/// One launch, with the code and the memory that it needs and the memory that it left.
 pub struct Capture {
     pub(crate) header: Header,
     pub ptx: String,
-    /// One for each region of the header.
+    /// The contents of each of the header's regions, in their order.
     pub(crate) contents: Vec<Contents>,
 }
 
+/// The description of a launch. `docs/capture.md` defines each field.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Header {
     pub kernel: String,
@@ -40,7 +47,7 @@ pub(crate) struct Header {
     pub multiprocessors: u32,
     pub stack_limit: u64,
     pub engine: String,
-    /// [`RESULTS_REVISION`] of the release that made it. The first release wrote none.
+    /// The [`RESULTS_REVISION`] of the release that made the capture. The first release wrote none.
     #[serde(default)]
     pub results_revision: u32,
     pub global: Extent,
@@ -49,7 +56,7 @@ pub(crate) struct Header {
     pub function_numbers: BTreeMap<String, u32>,
     pub variables: BTreeMap<String, u64>,
     pub regions: Vec<Region>,
-    /// Live pieces of the heap, each as its address and size.
+    /// The live pieces of the heap, each as its address and size.
     pub heap_pieces: Vec<(u64, u64)>,
     pub textures: Vec<Texture>,
     pub left_out: Vec<Extent>,
@@ -62,6 +69,7 @@ pub(crate) struct Extent {
     pub bytes: u64,
 }
 
+/// A range of memory that the capture holds.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Region {
     pub address: u64,
@@ -84,10 +92,11 @@ pub(crate) enum Kind {
 
 pub(crate) struct Contents {
     pub before: Vec<u8>,
-    /// If that is different.
+    /// The bytes after the launch, if it changed any.
     pub after: Option<Vec<u8>>,
 }
 
+/// Whether a file starts as a capture does.
 pub fn is_capture(image: &[u8]) -> bool {
     image.starts_with(MAGIC.as_bytes())
 }
@@ -107,7 +116,7 @@ impl Capture {
         frame.finish()?.write_all(TRAILER)
     }
 
-    /// Messages call the file `name`.
+    /// Decodes a capture from the bytes of a file, which messages will call `name`.
     pub fn read(name: &str, image: &[u8]) -> Result<Self> {
         let damaged =
             |cause: &str| Error::InvalidValue(format!("{name} is a damaged capture: {cause}"));
@@ -136,9 +145,9 @@ impl Capture {
         let undecodable = |error| damaged(&format!("its data do not decompress ({error})"));
         let parsed = match Self::parse(&mut content) {
             Ok(capture) => Ok(capture),
-            Err(Problem::Content(cause)) => Err(damaged(&cause)),
-            Err(Problem::Compression(error)) => return Err(undecodable(error)),
-            Err(Problem::TooLarge(cause)) => {
+            Err(ParseError::Content(cause)) => Err(damaged(&cause)),
+            Err(ParseError::Compression(error)) => return Err(undecodable(error)),
+            Err(ParseError::TooLarge(cause)) => {
                 return Err(Error::InvalidValue(format!(
                     "{name} is a damaged capture, or too large: {cause}"
                 )));
@@ -151,35 +160,36 @@ impl Capture {
         }
     }
 
-    fn parse(content: &mut impl Read) -> std::result::Result<Self, Problem> {
+    fn parse(content: &mut impl Read) -> std::result::Result<Self, ParseError> {
         let mut take = |length: u64| {
             let mut bytes = Vec::new();
-            match content.take(length).read_to_end(&mut bytes).map_err(Problem::Compression)? as u64
+            match content.take(length).read_to_end(&mut bytes).map_err(ParseError::Compression)?
+                as u64
                 == length
             {
                 true => Ok(bytes),
-                false => Err(Problem::Content("it has less data than it describes".into())),
+                false => Err(ParseError::Content("it has less data than it describes".into())),
             }
         };
         let mut text = || {
             let length = take(8)?.iter().rfold(0, |length, &byte| length << 8 | u64::from(byte));
             if length > MAX_TEXT_BYTES {
-                return Err(Problem::TooLarge(format!(
+                return Err(ParseError::TooLarge(format!(
                     "a text in it is over the limit of {} MiB",
                     MAX_TEXT_BYTES >> 20
                 )));
             }
             String::from_utf8(take(length)?)
-                .map_err(|_| Problem::Content("its text is not UTF-8".into()))
+                .map_err(|_| ParseError::Content("its text is not UTF-8".into()))
         };
         let header: Header = serde_json::from_str(&text()?)
-            .map_err(|error| Problem::Content(format!("in its header, {error}")))?;
+            .map_err(|error| ParseError::Content(format!("in its header, {error}")))?;
         let ptx = text()?;
         let bytes = header.regions.iter().fold(0u64, |sum, region| {
             sum.saturating_add(region.bytes.saturating_mul(1 + u64::from(region.changed)))
         });
         if bytes > physical_bytes() {
-            return Err(Problem::TooLarge(format!(
+            return Err(ParseError::TooLarge(format!(
                 "its {bytes} bytes of memory are more than this machine has"
             )));
         }
@@ -195,7 +205,8 @@ impl Capture {
     }
 }
 
-enum Problem {
+/// A reason why the content of the frame cannot be parsed.
+enum ParseError {
     Compression(io::Error),
     Content(String),
     TooLarge(String),

@@ -1,19 +1,24 @@
 //! Picks the memory that a capture holds.
+//!
+//! It marks as a conservative garbage collector does: any eight bytes that could be a pointer into
+//! an allocation count as one. The roots are the kernel's arguments, variables, textures and heap.
 
 use ptxrun_runtime::MemoryKind;
 use ptxrun_runtime::tool::Launched;
 
 use crate::format::{Extent, Kind, Region};
 
-/// Allocations that no pointer seems to lead to are saved too, smallest first, up to this in all.
-/// A kernel may reach them by an offset or a disguised pointer.
+/// Allocations that no pointer seems to lead to are saved too, smallest first, up to this many
+/// bytes in all. A kernel may reach them by an offset or a disguised pointer.
 const SPARE_BYTES: u64 = 16 << 20;
 
+/// The regions that a capture holds, with their contents, and the allocations that it leaves out.
 pub struct Chosen {
     pub regions: Vec<(Region, Vec<u8>)>,
     pub left_out: Vec<Extent>,
 }
 
+/// Returns every allocation and the heap, in the order of their addresses.
 fn all_regions(launched: &Launched) -> Vec<Region> {
     let allocations = launched.memory.allocations().into_iter().map(|it| {
         let kind = match it.kind {
@@ -43,15 +48,17 @@ fn all_regions(launched: &Launched) -> Vec<Region> {
     regions
 }
 
-/// Nothing if another host thread has just taken it away.
+/// Returns a region's bytes, or `None` if another host thread has just freed it.
 pub fn read(launched: &Launched, region: &Region) -> Option<Vec<u8>> {
     let mut bytes = vec![0; region.bytes as usize];
     launched.memory.read(region.address, &mut bytes).ok().map(|()| bytes)
 }
 
-/// The regions that eight of these bytes point into, or to the end of. They may start at any multiple of `step`.
+/// Returns the indices of the regions that eight of these bytes point into, or to the end of. The
+/// eight may start at any multiple of `step`.
 fn pointed_to(regions: &[Region], bytes: &[u8], step: usize) -> Vec<usize> {
-    let (Some(first), mut found) = (regions.first(), Vec::new()) else { return Vec::new() };
+    let Some(first) = regions.first() else { return Vec::new() };
+    let mut found = Vec::new();
     for address in bytes
         .array_windows()
         .step_by(step)
@@ -70,7 +77,7 @@ fn pointed_to(regions: &[Region], bytes: &[u8], step: usize) -> Vec<usize> {
     found
 }
 
-/// Beside the parameters, `addresses` lead to what the kernel can reach.
+/// Chooses the memory for a launch. `addresses` are roots beside its arguments and its heap.
 pub fn choose(launched: &Launched, addresses: impl Iterator<Item = u64>) -> Chosen {
     let regions = all_regions(launched);
     let heap = launched.launch.heap.iter().map(|heap| heap.range().start);

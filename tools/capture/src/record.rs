@@ -16,19 +16,23 @@ use crate::format::{Capture, Contents, Extent, Header, Region};
 use crate::reach::{self, Chosen};
 use crate::textures::Texture;
 
+/// This environment variable names the folder for captures, and turns capturing on.
 pub const FOLDER_VARIABLE: &str = "PTXRUN_CAPTURE";
+/// This environment variable names the only kernel to capture.
 pub const KERNEL_VARIABLE: &str = "PTXRUN_CAPTURE_KERNEL";
 
 const EXTENSION: &str = ".ptxcap";
 const MAX_NAME_LENGTH: usize = 60;
 
+/// The tool that writes a capture of each launch into a folder.
 pub struct Recorder {
     folder: PathBuf,
     kernel: Option<String>,
     /// The number of the next file.
     next: AtomicU64,
-    /// The kernels that have been said not to be captured.
+    /// The kernels that cannot be captured, and that the user has been warned of.
     refused: Mutex<HashSet<String>>,
+    /// Whether a kernel with the wanted name has been launched.
     has_met_kernel: AtomicBool,
 }
 
@@ -40,6 +44,7 @@ fn cannot_write(folder: &Path, cause: &io::Error) -> Error {
     Error::InvalidValue(format!("cannot write a capture in {}: {}", folder.display(), cause.kind()))
 }
 
+/// Returns the highest number that a capture in the folder has, or 0.
 fn highest_number(folder: &Path) -> u32 {
     let number_of = |entry: fs::DirEntry| {
         entry.file_name().to_str()?.strip_suffix(EXTENSION)?.split('-').next()?.parse().ok()
@@ -48,6 +53,7 @@ fn highest_number(folder: &Path) -> u32 {
 }
 
 impl Recorder {
+    /// Returns a recorder if the environment asks for captures.
     pub fn from_environment() -> Result<Option<Self>> {
         let Some(folder) = std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty())
         else {
@@ -65,7 +71,8 @@ impl Recorder {
         }))
     }
 
-    /// Makes the folder, and returns a path to it that holds wherever a program goes.
+    /// Makes the folder and checks that it can be written. Returns its absolute path, since a
+    /// program may change its directory.
     pub fn prepare(folder: &Path) -> Result<PathBuf> {
         let probe = |folder: PathBuf| {
             AtomicWriteFile::open(folder.join(EXTENSION))?.discard().map(|()| folder)
@@ -76,7 +83,7 @@ impl Recorder {
             .map_err(|error| cannot_write(folder, &error))
     }
 
-    /// The file has no name until it is whole.
+    /// Writes a capture under the next free number. The file has no name until it is whole.
     fn save(&self, capture: &Capture) -> io::Result<()> {
         let plain = plain_name(&capture.header.kernel);
         let own =
@@ -103,6 +110,7 @@ impl Recorder {
     }
 }
 
+/// Describes a launch, but for its memory, its textures and its fault.
 fn header(launched: &Launched, code: &Code) -> Header {
     let Launched { launch, configuration, kernel, .. } = launched;
     let triple = |Dim3 { x, y, z }| [x, y, z];

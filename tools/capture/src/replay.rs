@@ -8,8 +8,8 @@ use ptxrun_machine::memory::Origins;
 use ptxrun_runtime::launch::Limit;
 use ptxrun_runtime::tool::Tool;
 use ptxrun_runtime::{
-    Configuration, Device, Dim3, Error, Kernel, MemoryKind, Options, Result, Source, Stream,
-    show_on_standard_streams,
+    Configuration, Device, DeviceChoice, Dim3, Error, Kernel, MemoryKind, Options, Result, Source,
+    Stream, show_on_standard_streams,
 };
 
 use crate::code::renumber;
@@ -17,6 +17,7 @@ use crate::format::{Capture, Extent, Kind, Region};
 
 const PAGE_BYTES: u64 = 4096;
 
+/// A device that is ready to run a captured launch.
 pub struct Replay {
     pub device: Device,
     pub kernel: Arc<Kernel>,
@@ -63,7 +64,8 @@ fn map_host_regions(regions: &[Region]) -> Result<()> {
 }
 
 impl Replay {
-    /// The device is as it was before the launch. Messages call the capture `name`.
+    /// Makes a device that is as the captured one was before the launch. Messages call the capture
+    /// `name`.
     pub fn new(
         name: &str,
         capture: Capture,
@@ -83,7 +85,10 @@ impl Replay {
         let header = &capture.header;
         let lacks = |what: &str| Error::InvalidValue(format!("it has no address for {what}"));
         map_host_regions(&header.regions)?;
-        options.device = header.device.parse().map_err(Error::InvalidValue)?;
+        options.device = header
+            .device
+            .parse::<DeviceChoice>()
+            .map_err(|cause| Error::InvalidValue(cause.to_string()))?;
         // One thread keeps atomics in the order that they had.
         options.threads = options.threads.or(Some(std::num::NonZeroUsize::MIN));
         let origins = Origins { global: header.global.address, constant: header.constant.address };
@@ -142,6 +147,7 @@ impl Replay {
         Ok(Self { device, kernel, capture })
     }
 
+    /// Runs the launch, and waits for it.
     pub fn run(&self) -> Result<()> {
         let header = &self.capture.header;
         let shape = |[x, y, z]: [u32; 3]| Dim3::new(x, y, z);
@@ -163,7 +169,7 @@ impl Replay {
         self.device.synchronize()
     }
 
-    /// What ended the captured launch, if it failed.
+    /// Returns what ended the captured launch, if it failed.
     pub fn captured_fault(&self) -> Option<&str> {
         self.capture.header.fault.as_deref()
     }

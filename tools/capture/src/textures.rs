@@ -5,6 +5,7 @@ use ptxrun_machine::texture::{
 };
 use serde::{Deserialize, Serialize};
 
+/// A texture, sampler or surface object. The names of the fields are part of the format.
 #[derive(Serialize, Deserialize)]
 pub struct Texture {
     pub handle: u64,
@@ -16,7 +17,7 @@ pub struct Texture {
     number: Number,
     channel_bits: [u8; 4],
     pub allocation: u64,
-    /// Each as its address, its size and its row pitch.
+    /// The mipmap levels, each as its address, its size and its row pitch.
     levels: Vec<(u64, [u32; 3], u64)>,
     mipmapped: bool,
     address_modes: [Mode; 3],
@@ -27,7 +28,8 @@ pub struct Texture {
     linear_between_levels: bool,
     max_anisotropy: u32,
     border: [u32; 4],
-    /// The bias, the least and the greatest, as the bits of floats, since JSON has no infinity.
+    /// The bias of the level of detail, and its least and greatest value. They are the bits of
+    /// floats, since JSON has no infinity.
     detail: [u32; 3],
 }
 
@@ -99,7 +101,7 @@ impl Texture {
         }
     }
 
-    /// Nothing for one that no device has.
+    /// Returns the object that this describes, or `None` if no device could have it.
     pub fn object(&self) -> Option<Object> {
         let channels = self.channel_bits.iter().filter(|&&bits| bits > 0).count() as u32;
         let format = Format::new(self.number, self.channel_bits[0].into(), channels);

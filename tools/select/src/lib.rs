@@ -1,4 +1,5 @@
-//! Picks the tool that the environment asks for. The command and the library both start their device so.
+//! Picks the tool that the environment asks for. The command and the library both start their
+//! device so.
 //!
 //! Internal to ptxrun: this API changes without notice.
 
@@ -10,10 +11,14 @@ use ptxrun_profiler::Profiler;
 use ptxrun_runtime::tool::Tool;
 use ptxrun_runtime::{Error, Result};
 
+/// The value of [`TOOL_VARIABLE`] that asks for the checker. The next two ask for the debugger and
+/// the profiler.
 pub const CHECK: &str = "check";
 pub const DEBUG: &str = "debug";
 pub const PROFILE: &str = "profile";
 
+/// Connects the tool that [`TOOL_VARIABLE`] names. Without that variable, it returns the recorder
+/// if a capture is asked for.
 pub fn from_environment() -> Result<Option<Box<dyn Tool>>> {
     Ok(Some(match std::env::var(TOOL_VARIABLE).as_deref() {
         Ok(CHECK) => Box::new(Checker::connect()?),

@@ -1,6 +1,6 @@
 //! The replacement for libcudart and libcuda.
 //!
-//! The crate has layers, and each imports only those before it.
+//! The crate has layers, and each imports only those before it. `tests/layers.rs` checks that.
 //!
 //! 1. `types` has CUDA's structures, constants and status codes, and conversions that need no state.
 //! 2. `state` has all that the process keeps between calls.

@@ -4,7 +4,7 @@
 use crate::state::devices::select;
 use crate::types::atomics::capabilities;
 use crate::types::pointers::{List, OutList};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn describe(results: OutList<u32>, operations: List<u32>, count: u32) -> Result {
     require(count > 0)?;
@@ -29,6 +29,6 @@ export! {
         _, results: OutList<u32>, operations: List<u32>, count: u32, ordinal: i32, peer: i32
     ) {
         select(ordinal).and(select(peer))?;
-        if ordinal == peer { Err(Status::INVALID_DEVICE) } else { describe(results, operations, count) }
+        if ordinal == peer { Err(Failure::INVALID_DEVICE) } else { describe(results, operations, count) }
     }
 }

@@ -2,19 +2,19 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::state::context::{CREATED, Context, PRIMARIES, SETTINGS, current, pop, push};
+use crate::state::context::{Context, Settings, current, pop, push};
 use crate::state::reset::destroy;
-use crate::state::{devices, last_error};
+use crate::state::{PROCESS, devices, last_error};
 use crate::types::Handle;
 use crate::types::context::{API_VERSION, CreateParameters, check_flags};
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn create(context: Out<Handle>, flags: u32, ordinal: i32) -> Result {
     let ordinal = devices::select(ordinal)?.ordinal();
     check_flags(flags)?;
     context.set_with(|| {
-        let created = Context { handle: CREATED.add(ordinal), ordinal };
+        let created = Context { handle: PROCESS.contexts.created.add(ordinal), ordinal };
         created.set_flags(flags)?;
         push(created);
         Ok(created.handle)
@@ -27,14 +27,14 @@ export! {
     }
 
     fn cuCtxCreate_v3(_, context: Out<Handle>, _affinities: usize, count: i32, flags: u32, ordinal: i32) {
-        if count == 0 { create(context, flags, ordinal) } else { Err(Status::UNSUPPORTED_AFFINITY) }
+        if count == 0 { create(context, flags, ordinal) } else { Err(Failure::UNSUPPORTED_AFFINITY) }
     }
 
     fn cuCtxCreate_v4(
         call, context: Out<Handle>, extra: Option<&CreateParameters>, flags: u32, ordinal: i32
     ) {
         match extra {
-            Some(extra) if extra.affinity_count != 0 => Err(Status::UNSUPPORTED_AFFINITY),
+            Some(extra) if extra.affinity_count != 0 => Err(Failure::UNSUPPORTED_AFFINITY),
             Some(extra) if !extra.graphics.is_null() => Err(call.not_implemented("sharing with graphics")),
             _ => create(context, flags, ordinal),
         }
@@ -48,29 +48,30 @@ export! {
         call.device()?;
         require(flags == 0)?;
         context.set(current())?;
-        SETTINGS.lock().entry(current()).or_default().attachments += 1;
+        Context::implied().settings(|settings| settings.attachments += 1);
         Ok(())
     }
 
     fn cuCtxDetach(_, handle: Handle) {
-        if let Some(settings) = SETTINGS.lock().get_mut(&handle).filter(|settings| settings.attachments > 0) {
-            settings.attachments -= 1;
-            return Ok(());
-        }
-        destroy(handle)
+        let detach = |settings: &mut Settings| {
+            settings.attachments.checked_sub(1).map(|fewer| settings.attachments = fewer).is_some()
+        };
+        let was_attached = Context::named(handle).is_ok_and(|context| context.settings(detach));
+        if was_attached { Ok(()) } else { destroy(handle) }
     }
 
     fn cuDevicePrimaryCtxRetain(_, context: Out<Handle>, ordinal: i32) {
         let primary = Context::primary_of(ordinal)?;
         context.set(primary.handle)?;
-        PRIMARIES[primary.ordinal].retains.fetch_add(1, Relaxed);
+        PROCESS.contexts.primaries[primary.ordinal].retains.fetch_add(1, Relaxed);
         Ok(())
     }
 
     fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(_, ordinal: i32) {
         let primary = Context::primary_of(ordinal)?;
-        let (retains, release) = (&PRIMARIES[primary.ordinal].retains, |retains: u32| retains.checked_sub(1));
-        retains.fetch_update(Relaxed, Relaxed, release).map_err(|_| Status::INVALID_CONTEXT)?;
+        let retains = &PROCESS.contexts.primaries[primary.ordinal].retains;
+        let release = |retains: u32| retains.checked_sub(1);
+        retains.fetch_update(Relaxed, Relaxed, release).map_err(|_| Failure::INVALID_CONTEXT)?;
         if primary.is_live() { Ok(()) } else { primary.end() }
     }
 
@@ -114,7 +115,7 @@ export! {
     }
 
     fn cuCtxPopCurrent | cuCtxPopCurrent_v2(_, context: Out<Handle>) {
-        pop().map(|popped| context.offer(popped.handle)).ok_or(Status::INVALID_CONTEXT)
+        pop().map(|popped| context.offer(popped.handle)).ok_or(Failure::INVALID_CONTEXT)
     }
 
     fn cuCtxGetDevice(call, ordinal: Out<i32>) {
@@ -134,7 +135,7 @@ export! {
     }
 
     fn cuCtxGetExecAffinity(call, _affinity: usize, _kind: i32) {
-        Context::named_or_current(call, 0).and(Err(Status::UNSUPPORTED_AFFINITY))
+        Context::named_or_current(call, 0).and(Err(Failure::UNSUPPORTED_AFFINITY))
     }
 
     fn cuCtxGetFlags(call, flags: Out<u32>) {

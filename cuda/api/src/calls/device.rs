@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::state::context::{Context, DEFAULT_ORDINAL};
+use crate::state::PROCESS;
+use crate::state::context::Context;
 use crate::state::devices::{self, select};
 use crate::state::graph::capture;
 use crate::types::call::Call;
@@ -10,7 +11,7 @@ use crate::types::device::{
     EIGHT_BYTE_BANKS, FLAGS_ARE_VALID, FOUR_BYTE_BANKS, LAST_CACHE_PREFERENCE, MAP_HOST,
 };
 use crate::types::pointers::{List, Out};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 use crate::types::{Handle, VERSION, VERSION_12};
 
 pub fn synchronize(call: Call, context: Handle) -> Result {
@@ -24,23 +25,23 @@ fn enable_peer(call: Call, peer: Context, flags: u32) -> Result {
     let own = Context::named_or_current(call, 0)?;
     require(flags == 0)?;
     if call.is_driver && peer == own {
-        return Err(Status::INVALID_CONTEXT);
+        return Err(Failure::INVALID_CONTEXT);
     }
     if peer.ordinal == own.ordinal {
         return Err(if call.is_driver {
-            Status::PEER_ACCESS_UNSUPPORTED
+            Failure::PEER_ACCESS_UNSUPPORTED
         } else {
-            Status::INVALID_DEVICE
+            Failure::INVALID_DEVICE
         });
     }
     let is_new = own.settings(|settings| settings.peers.insert(peer.handle));
-    if is_new { Ok(()) } else { Err(Status::PEER_ACCESS_ALREADY_ENABLED) }
+    if is_new { Ok(()) } else { Err(Failure::PEER_ACCESS_ALREADY_ENABLED) }
 }
 
 fn disable_peer(call: Call, peer: Context) -> Result {
     let was_enabled = Context::named_or_current(call, 0)?
         .settings(|settings| settings.peers.remove(&peer.handle));
-    if was_enabled { Ok(()) } else { Err(Status::PEER_ACCESS_NOT_ENABLED) }
+    if was_enabled { Ok(()) } else { Err(Failure::PEER_ACCESS_NOT_ENABLED) }
 }
 
 export! {
@@ -59,7 +60,7 @@ export! {
 
     fn cudaGetDeviceCount | cuDeviceGetCount(_, count: Out<i32>) {
         let devices = devices::devices();
-        count.set(devices.map_or(0, <[_]>::len) as i32)?;
+        count.set(devices.as_ref().map_or(0, |devices| devices.len()) as i32)?;
         devices.map(drop)
     }
 
@@ -94,10 +95,10 @@ export! {
     }
 
     fn cudaSetValidDevices(_, ordinals: List<i32>, count: i32) {
-        let ordinals = ordinals.read(usize::try_from(count).map_err(|_| Status::INVALID_VALUE)?)?;
+        let ordinals = ordinals.read(usize::try_from(count).map_err(|_| Failure::INVALID_VALUE)?)?;
         require(ordinals.len() <= devices::devices()?.len())?;
         let devices = ordinals.into_iter().map(select).collect::<Result<Vec<_>>>()?;
-        DEFAULT_ORDINAL.store(devices.first().map_or(0, |device| device.ordinal()), Relaxed);
+        PROCESS.contexts.default_ordinal.store(devices.first().map_or(0, |device| device.ordinal()), Relaxed);
         Ok(())
     }
 
@@ -158,7 +159,7 @@ export! {
     ) {
         select(ordinal).and(select(peer))?;
         if ordinal == peer {
-            return Err(Status::INVALID_DEVICE);
+            return Err(Failure::INVALID_DEVICE);
         }
         value.set(match attribute {
             1 => 0, // cudaDevP2PAttrPerformanceRank
@@ -166,7 +167,7 @@ export! {
             3 => 1, // cudaDevP2PAttrNativeAtomicSupported
             4 => 1, // cudaDevP2PAttrCudaArrayAccessSupported
             5 => 0, // cudaDevP2PAttrOnlyPartialNativeAtomicSupported
-            _ => return Err(Status::INVALID_VALUE),
+            _ => return Err(Failure::INVALID_VALUE),
         })
     }
 

@@ -2,8 +2,9 @@
 
 use std::ffi::{CStr, c_char};
 
-use super::trace;
-use crate::state::errors;
+use ptxrun_runtime::Error;
+
+use super::{export, trace};
 use crate::types::call::Call;
 use crate::types::entry_points::{
     FOUND, PER_THREAD_STREAM, RELEASE_TOO_OLD, UNKNOWN_NAME, stream_flags,
@@ -19,15 +20,10 @@ pub extern "C" fn report_missing(name: *const c_char) -> Status {
     // SAFETY: the fallback passes its name, which is a C string that is never freed.
     let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
     let call = Call::named(name);
-    let trace = trace::is_on().then(|| trace::Line::start(name, Vec::new()));
-    let status = call.enter(|_| {
-        errors::report_once(format!(
-            "{} is not implemented",
-            name.replace("_cuda12", " of CUDA 12")
-        ));
-        Err(Status::NOT_SUPPORTED)
-    });
-    trace::finish(trace, status)
+    let line = trace::is_on().then(|| trace::Line::start(&call, "", &[]));
+    export::enter(&call, line, &mut || {
+        Err(Error::NotImplemented(name.replace("_cuda12", " of CUDA 12")).into())
+    })
 }
 
 /// An address, as its distance from this field.

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use crate::state::errors;
 use crate::state::last_error::Instance;
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result, Status};
 use crate::types::status_names;
 
 const UNRECOGNIZED: &CStr = c"unrecognized error code";
@@ -32,17 +32,17 @@ export! {
 
 fn give(text: Option<&'static CStr>, out: Out<*const c_char>) -> Result {
     out.set(text.map_or(std::ptr::null(), CStr::as_ptr))?;
-    text.map(drop).ok_or(Status::INVALID_VALUE)
+    text.map(drop).ok_or(Failure::INVALID_VALUE)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaPeekAtLastError() -> Status {
     let own = Instance::of_this_call().error();
-    errors::sticky_error().err().unwrap_or(own)
+    errors::sticky_error().unwrap_or(own)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetLastError() -> Status {
     let own = Instance::of_this_call().take_error();
-    errors::sticky_error().err().unwrap_or(own)
+    errors::sticky_error().unwrap_or(own)
 }

@@ -5,16 +5,17 @@ use ptxrun_runtime::sharing::{Record, SharedEvent};
 
 use crate::state::context::Context;
 use crate::state::event::{
-    EVENTS, Recording, Slot, existing, record, record_in, recording, require_in, wait_in,
+    EventState, Recording, existing, record, record_in, recording, require_in, wait_in,
 };
 use crate::state::graph::capture;
 use crate::state::graph::content::Content;
+use crate::state::{event, owned};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::event::{BLOCKING_SYNC, DISABLE_TIMING, EXTERNAL, INTERPROCESS};
 use crate::types::ipc::IpcHandle;
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, Status, require};
 
 fn create(call: Call, event: Out<Handle>, flags: u32) -> Result {
     let device = call.device()?;
@@ -22,21 +23,21 @@ fn create(call: Call, event: Out<Handle>, flags: u32) -> Result {
     let is_shared = flags & INTERPROCESS != 0;
     require(flags <= BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS && !(is_timed && is_shared))?;
     event.set_with(|| {
-        Ok(Slot::add(is_timed, is_shared.then(|| SharedEvent::new(device)).transpose()?))
+        Ok(event::create(is_timed, is_shared.then(|| SharedEvent::new(device)).transpose()?))
     })
 }
 
 fn add_node(call: Call, stream: Handle, content: Content) -> Result {
     if !call.is_capturing(stream)? {
-        return Err(Status::ILLEGAL_STATE);
+        return Err(Failure::ILLEGAL_STATE);
     }
     capture::add(call.stream_info(stream)?.stream, content)
 }
 
 fn timed(call: Call, event: Handle) -> Result<Event> {
     match recording(call, event)? {
-        Some(Record::Local(recorded)) if EVENTS.get(event)?.is_timed => Ok(recorded),
-        _ => Err(Status::INVALID_HANDLE),
+        Some(Record::Local(recorded)) if event::get(event)?.is_timed => Ok(recorded),
+        _ => Err(Failure::INVALID_HANDLE),
     }
 }
 
@@ -51,7 +52,7 @@ export! {
 
     fn cudaEventDestroy | cuEventDestroy | cuEventDestroy_v2(call, event: Handle) {
         call.ready()?;
-        EVENTS.remove(event).map(drop)
+        owned::destroy::<EventState>(event)
     }
 
     fn cudaEventRecord | cudaEventRecord_ptsz | cuEventRecord | cuEventRecord_ptsz(
@@ -72,7 +73,7 @@ export! {
     fn cuCtxRecordEvent | cudaExecutionCtxRecordEvent(call, context: Handle, event: Handle) {
         let context = Context::named_or_current(call, context)?;
         // The runtime API asks only for the same device.
-        let owner = EVENTS.get(event)?.owner;
+        let owner = event::owner(event)?;
         require_in(event, if !call.is_driver && owner.ordinal == context.ordinal { owner } else { context })?;
         capture::refuse_on_device(context.ordinal)?;
         let device = context.device()?;
@@ -83,7 +84,7 @@ export! {
         let device = Context::named_or_current(call, context)?.device()?;
         let recorded = recording(call, event);
         capture::refuse_on_device(device.ordinal())?;
-        recorded.map_err(|it| if it == Status::CAPTURED_EVENT { Status::CAPTURE_UNSUPPORTED } else { it })?;
+        recorded.map_err(|it| if it.status() == Status::CAPTURED_EVENT { Failure::CAPTURE_UNSUPPORTED } else { it })?;
         let stream = device.create_stream(false);
         wait_in(call, event, stream).map(|()| device.order_all_after(stream))
     }
@@ -110,19 +111,19 @@ export! {
 
     fn cudaIpcGetEventHandle | cuIpcGetEventHandle(call, handle: Out<IpcHandle>, event: Handle) {
         call.ready()?;
-        let shared = EVENTS.get(event)?.shared;
-        handle.set_with(|| Ok(IpcHandle::of(shared.and_then(|it| it.export()).ok_or(Status::INVALID_HANDLE)??)))
+        let shared = event::get(event)?.shared;
+        handle.set_with(|| Ok(IpcHandle::of(shared.and_then(|it| it.export()).ok_or(Failure::INVALID_HANDLE)??)))
     }
 
     fn cudaIpcOpenEventHandle | cuIpcOpenEventHandle(call, event: Out<Handle>, handle: IpcHandle) {
         let device = call.device()?;
-        event.set_with(|| Ok(Slot::add(false, Some(SharedEvent::import(device, handle.foreign_token(device)?)?))))
+        event.set_with(|| Ok(event::create(false, Some(SharedEvent::import(device, handle.foreign_token(device)?)?))))
     }
 
     fn cudaEventElapsedTime | cudaEventElapsedTime_v2 | cuEventElapsedTime | cuEventElapsedTime_v2(
         call, milliseconds: Out<f32>, start: Handle, end: Handle
     ) {
-        let (start, end) = timed(call, start)?.time().zip(timed(call, end)?.time()).ok_or(Status::NOT_READY)?;
+        let (start, end) = timed(call, start)?.time().zip(timed(call, end)?.time()).ok_or(Failure::NOT_READY)?;
         let seconds = (end.duration_since(start)).as_secs_f64() - start.duration_since(end).as_secs_f64();
         milliseconds.set((seconds * 1e3) as f32)
     }
@@ -135,7 +136,7 @@ export! {
             return add_node(call, stream, Content::Wait(existing(call, event)?));
         }
         let stream = call.stream_info(stream)?.stream;
-        if let Some(Recording::Captured(point)) = EVENTS.get(event)?.recorded {
+        if let Some(Recording::Captured(point)) = event::get(event)?.recorded {
             return point.join(stream);
         }
         if recording(call, event)?.is_some() && capture::is_capturing(stream)? {

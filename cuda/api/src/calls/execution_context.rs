@@ -4,7 +4,7 @@ use super::{device, stream};
 use crate::state::context::Context;
 use crate::types::Handle;
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn named(handle: Handle) -> Result<Context> {
     require(handle != 0).and_then(|()| Context::named(handle))
@@ -35,6 +35,6 @@ export! {
 
     /// Only a green context may be destroyed.
     fn cudaExecutionCtxDestroy(_, context: Handle) {
-        named(context).and(Err(Status::INVALID_VALUE))
+        named(context).and(Err(Failure::INVALID_VALUE))
     }
 }

@@ -1,13 +1,10 @@
 //! NVIDIA's code that we could not replace. It starts by asking the driver for private tables.
 
-use std::collections::BTreeSet;
-
-use parking_lot::Mutex;
 use ptxrun_runtime::loading::Obstacle;
 
 use crate::state::loader::{self, Object, owner_of};
-use crate::state::{errors, patches};
-use crate::types::status::Status;
+use crate::state::{PROCESS, errors, patches};
+use crate::types::status::Failure;
 
 /// The compilers ask too, but can do without. `address` lies in the file that is named `caller`.
 fn obstacle(caller: &str, address: usize) -> Option<Obstacle> {
@@ -33,12 +30,11 @@ fn obstacle(caller: &str, address: usize) -> Option<Obstacle> {
 export! {
     fn cuGetExportTable | cudaGetExportTable(_, _table: usize, id: usize) {
         // Finding the obstacle reads the caller's file, and a compiler asks again for each program.
-        static EXAMINED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
         let caller = owner_of(id);
-        let is_new = EXAMINED.lock().insert(caller.clone());
+        let is_new = PROCESS.examined_files.lock().insert(caller.clone());
         if is_new && let Some(obstacle) = obstacle(&caller, id) {
             errors::report_once(format!("{caller} {obstacle}"));
         }
-        Err(Status::NOT_SUPPORTED)
+        Err(Failure::NOT_SUPPORTED)
     }
 }

@@ -13,7 +13,7 @@ use crate::types::function::{
 };
 use crate::types::launch_attributes::allows_more;
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn attributes(device: &Device, function: Handle) -> Result<Attributes> {
     let kernel = kernel(function)?;
@@ -58,13 +58,13 @@ pub fn attribute(device: &Device, function: Handle, attribute: i32) -> Result<i3
         CLUSTER_POLICY => all.cluster_policy,
         16 => all.updates_nodes,
         SHARED_MODE => all.shared_mode,
-        _ => return Err(Status::INVALID_VALUE),
+        _ => return Err(Failure::INVALID_VALUE),
     })
 }
 
 pub fn set_attribute(call: Call, kernel: &Kernel, attribute: i32, value: i32) -> Result {
     let up_to = |limit: u32| {
-        u32::try_from(value).ok().filter(|&it| it <= limit).ok_or(Status::INVALID_VALUE)
+        u32::try_from(value).ok().filter(|&it| it <= limit).ok_or(Failure::INVALID_VALUE)
     };
     match attribute {
         MAX_DYNAMIC_SHARED_BYTES => kernel.allow_dynamic_shared(up_to(u32::MAX)?.into())?,
@@ -72,7 +72,7 @@ pub fn set_attribute(call: Call, kernel: &Kernel, attribute: i32, value: i32) ->
         PREFERRED_CARVEOUT => kernel.attributes().carveout = Some(up_to(100)? as u8),
         CLUSTER_WIDTH..=CLUSTER_DEPTH => {
             if !kernel.require_cluster((attribute - CLUSTER_WIDTH) as u8, up_to(u32::MAX)?) {
-                return Err(Status::NOT_PERMITTED);
+                return Err(Failure::NOT_PERMITTED);
             }
         }
         LARGE_CLUSTERS => kernel.attributes().large_clusters = value != 0,
@@ -81,7 +81,7 @@ pub fn set_attribute(call: Call, kernel: &Kernel, attribute: i32, value: i32) ->
         _ if attribute + i32::from(!call.is_driver) == SHARED_MODE => {
             kernel.attributes().large_shared = allows_more(value as u32, 4)?
         }
-        _ => return Err(Status::INVALID_VALUE),
+        _ => return Err(Failure::INVALID_VALUE),
     }
     Ok(())
 }

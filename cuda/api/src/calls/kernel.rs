@@ -9,7 +9,7 @@ use crate::types::Handle;
 use crate::types::device::LAST_CACHE_PREFERENCE;
 use crate::types::function::LOADED;
 use crate::types::pointers::Out;
-use crate::types::status::{Status, require};
+use crate::types::status::{Failure, require};
 
 export! {
     fn cuKernelGetName | cuFuncGetName | cudaFuncGetName(_, name: Out<*const c_char>, function: Handle) {
@@ -25,7 +25,7 @@ export! {
         _, function: Handle, index: usize, offset: Out<u64>, bytes: Out<u64>
     ) {
         let kernel = kernel(function)?;
-        let parameter = kernel.parameters().get(index).ok_or(Status::INVALID_VALUE)?;
+        let parameter = kernel.parameters().get(index).ok_or(Failure::INVALID_VALUE)?;
         offset.set(parameter.offset.into())?;
         bytes.offer(parameter.size.into());
         Ok(())

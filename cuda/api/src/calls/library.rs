@@ -4,14 +4,14 @@ use ptxrun_runtime::MemoryKind;
 use ptxrun_runtime::loading::Ptx;
 
 use super::module;
-use crate::state::library::{KERNELS, LIBRARIES, Library, Origin, kernel};
-use crate::state::{devices, image};
+use crate::state::library::{Library, Origin, kernel};
+use crate::state::{PROCESS, devices, image};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::jit_options::{JitOptions, Keys, Values};
 use crate::types::module::{BINARY_IS_PRESERVED, UNIFIED_TABLE};
 use crate::types::pointers::{List, Out, OutList, Text};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn check_options(call: Call, keys: List<u32>, count: u32) -> Result {
     keys.read(count as usize)?.into_iter().try_for_each(|key| match key {
@@ -30,7 +30,7 @@ fn load(options: &JitOptions, ptx: ptxrun_runtime::Result<Ptx>) -> Result<Handle
 fn function_of(call: Call, kernel_handle: Handle) -> Result<Handle> {
     call.device()?;
     kernel(kernel_handle)?;
-    let entry = KERNELS.get(kernel_handle)?;
+    let entry = PROCESS.kernels.get(kernel_handle)?;
     entry.library.module()?.function(&entry.name)
 }
 
@@ -55,23 +55,23 @@ export! {
 
     fn cuLibraryUnload | cudaLibraryUnload(_, library: Handle) {
         devices::device()?;
-        let library = LIBRARIES.get(library).map_err(|_| Status::INVALID_VALUE)?;
+        let library = PROCESS.libraries.get(library).map_err(|_| Failure::INVALID_VALUE)?;
         require(matches!(library.origin, Origin::Given(_)))?;
         library.remove()
     }
 
     fn cuLibraryGetKernel | cudaLibraryGetKernel(_, kernel: Out<Handle>, library: Handle, name: Text) {
-        kernel.set_with(|| LIBRARIES.get(library)?.kernel_handle(name.get()?))
+        kernel.set_with(|| PROCESS.libraries.get(library)?.kernel_handle(name.get()?))
     }
 
     fn cuLibraryGetKernelCount | cudaLibraryGetKernelCount(_, count: Out<u32>, library: Handle) {
-        count.set(LIBRARIES.get(library)?.module()?.module.kernel_names().count() as u32)
+        count.set(PROCESS.libraries.get(library)?.module()?.module.kernel_names().count() as u32)
     }
 
     fn cuLibraryEnumerateKernels | cudaLibraryEnumerateKernels(
         _, kernels: OutList<Handle>, room: u32, library: Handle
     ) {
-        let library = LIBRARIES.get(library)?;
+        let library = PROCESS.libraries.get(library)?;
         let loaded = library.module()?;
         let all = loaded.module.kernel_names().take(room as usize).map(|name| library.kernel_handle(name));
         kernels.write(all.collect::<Result<Vec<_>>>()?)
@@ -79,31 +79,31 @@ export! {
 
     fn cuLibraryGetModule(call, module: Out<Handle>, library: Handle) {
         call.device()?;
-        module.set(LIBRARIES.get(library)?.module()?.publish())
+        module.set(PROCESS.libraries.get(library)?.module()?.publish())
     }
 
     fn cuLibraryGetGlobal | cudaLibraryGetGlobal(
         call, address: Out<u64>, bytes: Out<u64>, library: Handle, name: Text
     ) {
         call.device()?;
-        module::describe(LIBRARIES.get(library)?.module()?.module.variable(name.get()?)?, address, bytes)
+        module::describe(PROCESS.libraries.get(library)?.module()?.module.variable(name.get()?)?, address, bytes)
     }
 
     fn cuLibraryGetManaged | cudaLibraryGetManaged(
         _, address: Out<u64>, bytes: Out<u64>, library: Handle, name: Text
     ) {
-        let variable = LIBRARIES.get(library)?.module()?.module.variable(name.get()?)?;
+        let variable = PROCESS.libraries.get(library)?.module()?.module.variable(name.get()?)?;
         if variable.kind != MemoryKind::ManagedVariable {
-            return Err(Status::NOT_FOUND);
+            return Err(Failure::NOT_FOUND);
         }
         module::describe(variable, address, bytes)
     }
 
     /// The device reports that it has no unified function pointers, for which this is the documented answer.
     fn cuLibraryGetUnifiedFunction | cudaLibraryGetUnifiedFunction(_, _function: usize, library: Handle, name: Text) {
-        LIBRARIES.get(library)?;
+        PROCESS.libraries.get(library)?;
         name.get()?;
-        Err(Status::NOT_FOUND)
+        Err(Failure::NOT_FOUND)
     }
 
     fn cuKernelGetFunction | cudaGetFuncBySymbol(call, function: Out<Handle>, kernel: Handle) {
@@ -111,12 +111,12 @@ export! {
     }
 
     fn cuKernelGetLibrary(_, library: Out<Handle>, kernel: Handle) {
-        library.set(KERNELS.get(kernel)?.library.handle)
+        library.set(PROCESS.kernels.get(kernel)?.library.handle)
     }
 
     /// The address of a kernel's stub serves as its handle.
     fn __cudaGetKernel | cudaGetKernel(_, kernel: Out<Handle>, stub: Handle) {
-        KERNELS.get(stub).map_err(|_| Status::INVALID_FUNCTION)?;
+        PROCESS.kernels.get(stub).map_err(|_| Failure::INVALID_FUNCTION)?;
         kernel.set(stub)
     }
 }

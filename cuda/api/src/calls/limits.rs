@@ -5,7 +5,7 @@ use ptxrun_runtime::launch::Limit;
 
 use crate::state::architecture;
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 /// From this architecture on, no kernel can wait for its children.
 const FIRST_WITHOUT_SYNC_DEPTH: u32 = 90;
@@ -19,8 +19,8 @@ fn named(device: &Device, limit: u32) -> Result<Limit> {
         4 => Ok(Limit::PendingLaunches), // cudaLimitDevRuntimePendingLaunchCount
         5 => Ok(Limit::FetchGranularity), // cudaLimitMaxL2FetchGranularity
         6 => Ok(Limit::PersistingCache), // cudaLimitPersistingL2CacheSize
-        3 | 7..=10 => Err(Status::UNSUPPORTED_LIMIT),
-        _ => Err(Status::INVALID_VALUE),
+        3 | 7..=10 => Err(Failure::UNSUPPORTED_LIMIT),
+        _ => Err(Failure::INVALID_VALUE),
     }
 }
 

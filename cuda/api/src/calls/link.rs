@@ -7,15 +7,15 @@ use parking_lot::Mutex;
 use ptxrun_runtime::Error;
 use ptxrun_runtime::loading::{Image, Ptx};
 
-use crate::state::architecture;
 use crate::state::image::{self, Readable};
-use crate::state::link::{LINKS, Link};
+use crate::state::link::Link;
+use crate::state::{PROCESS, architecture};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::jit_options::{JitOptions, Keys, Values};
 use crate::types::module::{INPUT_NVVM, INPUT_PTX};
 use crate::types::pointers::{Out, Text};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// An input's contents tell its kind well enough.
 fn add(
@@ -24,7 +24,7 @@ fn add(
     kind: u32,
     read: impl FnOnce() -> Result<ptxrun_runtime::Result<Ptx>>,
 ) -> Result {
-    let link = LINKS.get(link)?;
+    let link = PROCESS.links.get(link)?;
     require(kind <= INPUT_NVVM)?;
     if kind == INPUT_NVVM {
         return Err(call.not_implemented("LTO IR"));
@@ -44,7 +44,7 @@ export! {
         call.device()?;
         let options = JitOptions::new(call, count, keys, values)?;
         let state = Link { options, inputs: Ptx::compiled("linked module", Vec::new()), outputs: Vec::new() };
-        link.set_with(|| Ok(LINKS.add(Arc::new(Mutex::new(state)))))
+        link.set_with(|| Ok(PROCESS.links.add(Arc::new(Mutex::new(state)))))
     }
 
     fn cuLinkAddData | cuLinkAddData_v2(
@@ -54,7 +54,7 @@ export! {
         add(call, link, kind, || {
             require(bytes != 0)?;
             let memory = Readable::now();
-            let image = memory.bytes(data, bytes).map_err(|_| Status::INVALID_VALUE)?;
+            let image = memory.bytes(data, bytes).map_err(|_| Failure::INVALID_VALUE)?;
             let text = std::ffi::CStr::from_bytes_until_nul(image).ok().filter(|_| kind == INPUT_PTX);
             let image = text.map_or(image, |text| text.to_bytes());
             let name = name.get().unwrap_or("input");
@@ -70,7 +70,7 @@ export! {
     }
 
     fn cuLinkComplete(_, link: Handle, image: Out<usize>, bytes: Out<usize>) {
-        let link = LINKS.get(link)?;
+        let link = PROCESS.links.get(link)?;
         let mut link = link.lock();
         let text = link.options.conclude(link.inputs.to_text())?;
         let text = CString::new(text).map_err(|error| Error::Internal(error.to_string()))?;
@@ -81,6 +81,6 @@ export! {
     }
 
     fn cuLinkDestroy(_, link: Handle) {
-        LINKS.remove(link).map(drop)
+        PROCESS.links.remove(link).map(drop)
     }
 }

@@ -3,18 +3,17 @@
 use ptxrun_runtime::loading::Ptx;
 use ptxrun_runtime::{Allocation, Device, Provenance};
 
-use crate::state::context::Context;
-use crate::state::module::{FUNCTIONS, Loaded, MODULES, variable};
-use crate::state::{architecture, image};
+use crate::state::module::{OwnedModule, adopt, variable};
+use crate::state::{PROCESS, architecture, image, owned};
 use crate::types::Handle;
 use crate::types::jit_options::{JitOptions, Keys, Values};
 use crate::types::module::{EAGER_LOADING, LAZY_LOADING};
 use crate::types::pointers::{Out, OutList, Text};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn load(device: &Device, ptx: ptxrun_runtime::Result<Ptx>) -> ptxrun_runtime::Result<Handle> {
     let module = device.load_ptx(ptx?, architecture::of(device), Provenance::default())?;
-    Ok(Loaded::new(module, Some(Context::implied())).publish())
+    Ok(adopt(module))
 }
 
 /// The caller must want one of the two.
@@ -42,12 +41,9 @@ export! {
 
     fn cuModuleUnload(call, module: Handle) {
         call.device()?;
-        let loaded = MODULES.get(module)?;
-        if loaded.context.is_none() {
-            return Err(Status::NOT_PERMITTED);
-        }
-        loaded.forget_handles();
-        Ok(())
+        PROCESS.modules.get(module)?;
+        // A module that no context owns is a library's.
+        owned::destroy::<OwnedModule>(module).map_err(|_| Failure::NOT_PERMITTED)
     }
 
     /// Programs ask because lazy loading makes a GPU wait for its running kernels. Here it never does.
@@ -58,15 +54,15 @@ export! {
 
     fn cuModuleGetFunction(call, function: Out<Handle>, module: Handle, name: Text) {
         call.device()?;
-        function.set_with(|| MODULES.get(module)?.function(name.get()?))
+        function.set_with(|| PROCESS.modules.get(module)?.function(name.get()?))
     }
 
     fn cuModuleGetFunctionCount(_, count: Out<u32>, module: Handle) {
-        count.set(MODULES.get(module)?.module.kernel_names().count() as u32)
+        count.set(PROCESS.modules.get(module)?.module.kernel_names().count() as u32)
     }
 
     fn cuModuleEnumerateFunctions(_, functions: OutList<Handle>, room: u32, module: Handle) {
-        let loaded = MODULES.get(module)?;
+        let loaded = PROCESS.modules.get(module)?;
         let all = loaded.module.kernel_names().take(room as usize).map(|name| loaded.function(name));
         functions.write(all.collect::<Result<Vec<_>>>()?)
     }
@@ -77,6 +73,6 @@ export! {
     }
 
     fn cuFuncGetModule(_, module: Out<Handle>, function: Handle) {
-        module.set(FUNCTIONS.get(function)?.0)
+        module.set(PROCESS.functions.get(function)?.0)
     }
 }

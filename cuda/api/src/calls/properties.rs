@@ -8,7 +8,7 @@ use crate::state::{architecture, devices, visible};
 use crate::types::pointers::{Out, OutList, Text};
 use crate::types::properties::Fields::{Ints, OldInt, Sizes};
 use crate::types::properties::{ATTRIBUTE_END, FIELDS, FIELDS_SINCE_13};
-use crate::types::status::{Status, require};
+use crate::types::status::{Failure, require};
 
 const NAME: &str = "ptxrun virtual GPU";
 
@@ -150,11 +150,11 @@ export! {
         let text = text.get()?;
         let parts = text.strip_suffix(".0").unwrap_or(text).split(':');
         let numbers: Option<Vec<u32>> = parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
-        let found = match numbers.ok_or(Status::INVALID_VALUE)?[..] {
+        let found = match numbers.ok_or(Failure::INVALID_VALUE)?[..] {
             [0, wanted, 0] | [wanted, 0] => devices.iter().position(|device| bus(device) == wanted),
             _ => None,
         };
-        ordinal.set(found.ok_or(Status::INVALID_DEVICE)? as i32)
+        ordinal.set(found.ok_or(Failure::INVALID_DEVICE)? as i32)
     }
 
     fn cuDeviceTotalMem_v2(_, bytes: Out<u64>, ordinal: i32) {

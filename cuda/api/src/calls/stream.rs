@@ -4,12 +4,12 @@ use ptxrun_runtime::Stream;
 
 use crate::state::action::Action;
 use crate::state::call::as_callback;
-use crate::state::context::Context;
-use crate::state::stream::{STREAMS, StreamInfo, forget, get_attribute, set_attribute};
+use crate::state::owned;
+use crate::state::stream::{OwnedStream, get_attribute, set_attribute};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::pointers::{List, Out, OutList};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, Status, require};
 use crate::types::stream::{
     HostFunction, NON_BLOCKING, SPIN_WAIT, StreamCallback, attribute_bytes,
 };
@@ -18,7 +18,7 @@ pub fn create(call: Call, result: Out<Handle>, flags: u32, priority: i32) -> Res
     let device = call.device()?;
     require(flags <= NON_BLOCKING)?;
     let stream = device.create_stream(flags != NON_BLOCKING).with_priority(priority);
-    result.set_with(|| Ok(STREAMS.add(StreamInfo { stream, owner: Context::implied() })))
+    result.set_with(|| Ok(owned::add(OwnedStream(stream))))
 }
 
 export! {
@@ -105,7 +105,7 @@ export! {
     /// Work that is already in the stream still runs.
     fn cudaStreamDestroy | cuStreamDestroy | cuStreamDestroy_v2(call, stream: Handle) {
         call.ready()?;
-        STREAMS.remove(stream).map(|info| forget(info.stream))
+        owned::destroy::<OwnedStream>(stream)
     }
 
     fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz | cuStreamSynchronize | cuStreamSynchronize_ptsz(
@@ -123,21 +123,21 @@ export! {
     fn cudaLaunchHostFunc | cudaLaunchHostFunc_ptsz | cuLaunchHostFunc | cuLaunchHostFunc_ptsz(
         call, stream: Handle, function: Option<HostFunction>, data: usize
     ) {
-        call.enqueue(stream, Action::Host(function.ok_or(Status::INVALID_VALUE)?, data))
+        call.enqueue(stream, Action::Host(function.ok_or(Failure::INVALID_VALUE)?, data))
     }
 
     fn cudaLaunchHostFunc_v2 | cudaLaunchHostFunc_v2_ptsz | cuLaunchHostFunc_v2 | cuLaunchHostFunc_v2_ptsz(
         call, stream: Handle, function: Option<HostFunction>, data: usize, waiting: u32
     ) {
         require(waiting <= SPIN_WAIT)?;
-        call.enqueue(stream, Action::Host(function.ok_or(Status::INVALID_VALUE)?, data))
+        call.enqueue(stream, Action::Host(function.ok_or(Failure::INVALID_VALUE)?, data))
     }
 
     fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz | cuStreamAddCallback | cuStreamAddCallback_ptsz(
         call, stream: Handle, callback: Option<StreamCallback>, data: usize, flags: u32
     ) {
         let device = call.ready()?;
-        let callback = callback.filter(|_| flags == 0).ok_or(Status::INVALID_VALUE)?;
+        let callback = callback.filter(|_| flags == 0).ok_or(Failure::INVALID_VALUE)?;
         let operation = device.callback_operation(move |outcome| {
             let status = outcome.map_or_else(|error| Status::of(&error), |()| Status::SUCCESS);
             as_callback(|| callback(stream, status, data));

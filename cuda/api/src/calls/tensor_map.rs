@@ -4,7 +4,7 @@ use ptxrun_runtime::launch::tensor_map::{MAX_RANK, TensorMap};
 
 use crate::state::architecture;
 use crate::types::call::Call;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 use crate::types::tensor_map::{ELEMENTS, List, Place, narrow};
 
 /// All that both kinds of map have in common.
@@ -30,7 +30,7 @@ fn describe(
         sizes: sizes.map(|size| size.min(u32::MAX.into()) as u32),
         steps: steps.read(rank)?,
         last_dimension: rank as u8 - 1,
-        element: *ELEMENTS.get(element as usize).ok_or(Status::INVALID_VALUE)?,
+        element: *ELEMENTS.get(element as usize).ok_or(Failure::INVALID_VALUE)?,
         interleave: narrow(interleave)?,
         swizzle: narrow(swizzle)?,
         fill: narrow(fill)?,

@@ -4,7 +4,7 @@ use crate::state::action::Action;
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::pointers::List;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 use crate::types::values::{
     BARRIER, FLUSH, FLUSH_REMOTE_WRITES, MAX_BATCH, NO_BARRIER, NOR, REDUCTION, ValueOperation,
     WAIT_32, WAIT_64, WRITE_32, WRITE_64,
@@ -21,7 +21,7 @@ impl ValueOperation {
                 Err(call.not_implemented("flushing remote writes"))
             }
             REDUCTION => Err(call.not_implemented("an atomic reduction")),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }?;
         let bytes = self.bytes() as u64;
         require(

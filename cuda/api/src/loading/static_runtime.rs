@@ -12,9 +12,9 @@ use ptxrun_runtime::loading::imports_like_the_runtime;
 use super::compilers::libraries;
 use super::{jumps, unversioned};
 use crate::calls::export::contain;
-use crate::state::errors;
 use crate::state::loader::{self, Object, owner_of};
-use crate::state::patches::{Patch, VISITED, key_of};
+use crate::state::patches::{Patch, key_of};
+use crate::state::{PROCESS, errors};
 
 /// The start files make each object's `_init` call this profiling hook if anything defines it: after the
 /// object is relocated and before its constructors, perhaps before ours too.
@@ -69,9 +69,9 @@ extern "C" fn object_starts(caller: usize) {
     else {
         return;
     };
-    let _already_reported = contain(|| {
+    let _already_reported = contain(&mut || {
         let key = key_of(&object);
-        let mut visited = VISITED.lock();
+        let mut visited = PROCESS.patched_files.lock();
         // A library that was closed and opened again has lost its patches.
         if visited.get(&key).is_some_and(|patch| patch.iter().all(|patch| patch.is_in(&object))) {
             return Ok(());

@@ -18,7 +18,7 @@ pub fn bind_if_cuda12(caller: usize) {
     let Some(object) = Object::holding(caller).filter(|object| may_concern(object.names())) else {
         return;
     };
-    let _already_reported = contain(|| {
+    let _already_reported = contain(&mut || {
         if let Err(cause) = bind(&object) {
             errors::report_once(format!(
                 "cannot give {} the calls of CUDA 12: {cause}",

@@ -11,7 +11,7 @@ use super::{devices, stream};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::launch::Hints;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 use crate::types::stream::HostFunction;
 use crate::types::values::{BARRIER, ValueOperation};
 
@@ -67,7 +67,7 @@ impl Call {
         if let Action::Kernel(launch) = &action
             && (launch.kernel.device() != stream.device() || device.ordinal() != stream.device())
         {
-            return Err(Status::INVALID_HANDLE);
+            return Err(Failure::INVALID_HANDLE);
         }
         if capture::is_capturing(stream)? {
             if let Action::Kernel(launch) = &mut action {

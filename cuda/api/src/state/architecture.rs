@@ -4,16 +4,13 @@
 //! its libraries of kernels one by one. From then on the program relies on it, so it never changes.
 
 use std::collections::BTreeSet;
-use std::sync::OnceLock;
 
 use ptxrun_runtime::loading::{Demands, Image, Obstacle};
 use ptxrun_runtime::{Architecture, Device};
 
 use super::image::{Readable, WRAPPER_BYTES, WRAPPER_SECTION};
-use super::library;
 use super::loader::Object;
-
-static CHOSEN: OnceLock<Architecture> = OnceLock::new();
+use super::{PROCESS, library};
 
 pub fn of(device: &Device) -> Architecture {
     choose(device, None)
@@ -25,7 +22,7 @@ pub fn for_loading(device: &Device, image: &Image) -> Architecture {
 }
 
 fn choose(device: &Device, loading: Option<&Image>) -> Architecture {
-    *CHOSEN.get_or_init(|| device.options().device.or_else(|| automatic(loading)))
+    *PROCESS.architecture.get_or_init(|| device.options().device.or_else(|| automatic(loading)))
 }
 
 fn automatic(loading: Option<&Image>) -> Architecture {

@@ -1,16 +1,12 @@
 //! What a call needs of the process's state before it may go on.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
 
 use ptxrun_runtime::{DefaultFloatMode, Device};
 
 use super::{context, devices, errors, sanitizers};
 use crate::types::call::Call;
-use crate::types::status::{Result, Status};
-
-/// Whether the runtime API has been called, which initialises the driver as `cuInit` does.
-pub static RUNTIME_WAS_CALLED: AtomicBool = AtomicBool::new(false);
+use crate::types::status::{Failure, Result};
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
@@ -28,10 +24,9 @@ impl Call {
     pub fn ready(self) -> Result<&'static Device> {
         let device = devices::device()?;
         if IN_CALLBACK.get() {
-            return Err(Status::NOT_PERMITTED);
+            return Err(Failure::NOT_PERMITTED);
         }
-        errors::sticky_error()?;
-        Ok(device)
+        errors::sticky_error().map_or(Ok(device), |status| Err(Failure::Code(status)))
     }
 }
 

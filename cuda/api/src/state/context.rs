@@ -5,20 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use ptxrun_runtime::{Device, MAX_DEVICES};
 
-use super::devices;
 use super::handles::{self, Handles};
+use super::owned::Resources;
+use super::{PROCESS, devices};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::context::check_flags;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 /// The handle of the first device's primary context. The others' follow it.
 const FIRST_PRIMARY: Handle = 0x10;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Names a context, which may have ended.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Context {
     pub handle: Handle,
     pub ordinal: usize,
@@ -36,21 +38,43 @@ pub struct Settings {
     pub id: Option<u64>,
 }
 
+/// The counts that keep a device's primary context alive.
 pub struct Primary {
     pub retains: AtomicU32,
-    /// The runtime API holds it from its first call on.
+    /// The runtime API holds the context from its first call on.
     pub is_held_by_runtime: AtomicBool,
 }
 
-pub static PRIMARIES: [Primary; MAX_DEVICES] =
-    [const { Primary { retains: AtomicU32::new(0), is_held_by_runtime: AtomicBool::new(false) } };
-        MAX_DEVICES];
+/// Which contexts there are, and what each of them holds.
+pub struct Contexts {
+    pub primaries: [Primary; MAX_DEVICES],
+    /// The device of a thread that has chosen none.
+    pub default_ordinal: AtomicUsize,
+    /// The contexts that `cuCtxCreate` made, each with its device's ordinal.
+    pub created: Handles<usize>,
+    /// A context has no entry here until something is set or made in it.
+    pub(super) states: RwLock<BTreeMap<Context, ContextState>>,
+}
 
-/// The contexts that `cuCtxCreate` made, each with its device's ordinal.
-pub static CREATED: Handles<usize> = Handles::new();
-pub static SETTINGS: Mutex<BTreeMap<Handle, Settings>> = Mutex::new(BTreeMap::new());
-/// The device of a thread that has chosen none.
-pub static DEFAULT_ORDINAL: AtomicUsize = AtomicUsize::new(0);
+impl Contexts {
+    pub const fn new() -> Self {
+        Self {
+            primaries: [const {
+                Primary { retains: AtomicU32::new(0), is_held_by_runtime: AtomicBool::new(false) }
+            }; MAX_DEVICES],
+            default_ordinal: AtomicUsize::new(0),
+            created: Handles::new(),
+            states: RwLock::new(BTreeMap::new()),
+        }
+    }
+}
+
+/// All that a context holds. Resetting or destroying the context drops it.
+#[derive(Default)]
+pub struct ContextState {
+    pub settings: Settings,
+    pub resources: Resources,
+}
 
 // Neither has a destructor, so that the program's destructors can still use them.
 thread_local! {
@@ -69,17 +93,19 @@ impl Context {
 
     /// The current context, or the one that the runtime API would make current.
     pub fn implied() -> Self {
-        CURRENT.get().unwrap_or_else(|| Self::primary(DEFAULT_ORDINAL.load(Relaxed)))
+        CURRENT
+            .get()
+            .unwrap_or_else(|| Self::primary(PROCESS.contexts.default_ordinal.load(Relaxed)))
     }
 
     pub fn named(handle: Handle) -> Result<Self> {
         devices::device()?;
         let ordinal = match handle.checked_sub(FIRST_PRIMARY) {
             Some(ordinal @ ..MAX_DEVICES) => Ok(ordinal),
-            _ => CREATED.get(handle),
+            _ => PROCESS.contexts.created.get(handle),
         };
         let context = ordinal.ok().map(|ordinal| Self { handle, ordinal });
-        context.filter(|context| context.is_live()).ok_or(Status::INVALID_CONTEXT)
+        context.filter(|context| context.is_live()).ok_or(Failure::INVALID_CONTEXT)
     }
 
     /// A null handle means the current context.
@@ -96,7 +122,7 @@ impl Context {
     }
 
     pub fn settings<T>(self, access: impl FnOnce(&mut Settings) -> T) -> T {
-        access(SETTINGS.lock().entry(self.handle).or_default())
+        access(&mut PROCESS.contexts.states.write().entry(self).or_default().settings)
     }
 
     /// No other context of the process ever has this number.
@@ -109,7 +135,7 @@ impl Context {
     }
 
     pub fn hold_for_runtime(self) {
-        let is_held = &PRIMARIES[self.ordinal].is_held_by_runtime;
+        let is_held = &PROCESS.contexts.primaries[self.ordinal].is_held_by_runtime;
         // Reading first keeps the cache line shared among threads.
         if !is_held.load(Relaxed) {
             is_held.store(true, Relaxed);
@@ -133,17 +159,17 @@ impl Context {
     }
 
     pub fn is_live(self) -> bool {
-        let primary = &PRIMARIES[self.ordinal];
+        let primary = &PROCESS.contexts.primaries[self.ordinal];
         if self.is_primary() {
             primary.is_held_by_runtime.load(Relaxed) || primary.retains.load(Relaxed) > 0
         } else {
-            CREATED.get(self.handle).is_ok()
+            PROCESS.contexts.created.get(self.handle).is_ok()
         }
     }
 
     /// Whether another context of its device is live.
-    pub fn has_company(self) -> bool {
-        CREATED.values().contains(&self.ordinal)
+    pub fn shares_device(self) -> bool {
+        PROCESS.contexts.created.values().contains(&self.ordinal)
             || (!self.is_primary() && Self::primary(self.ordinal).is_live())
     }
 }
@@ -161,8 +187,8 @@ pub fn require_current(call: Call) -> Result {
         implied.make_current();
         return Ok(());
     }
-    let context = CURRENT.get().ok_or(Status::INVALID_CONTEXT)?;
-    if context.is_live() { Ok(()) } else { Err(Status::CONTEXT_DESTROYED) }
+    let context = CURRENT.get().ok_or(Failure::INVALID_CONTEXT)?;
+    if context.is_live() { Ok(()) } else { Err(Failure::CONTEXT_DESTROYED) }
 }
 
 pub fn push(context: Context) {

@@ -5,7 +5,7 @@ use ptxrun_runtime::{Device, Extent, Fill, MemoryKind, Operation, Pageable, Stri
 use crate::types::copy::{
     DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, HOST_TO_HOST, INFERRED,
 };
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// `None` is the host's ordinary, pageable memory.
 fn classify(
@@ -32,7 +32,7 @@ pub struct CheckedCopy {
 impl CheckedCopy {
     pub fn new(device: &Device, transfer: Transfer, direction: u32) -> Result<Self> {
         if !(HOST_TO_HOST..=INFERRED).contains(&direction) {
-            return Err(Status::INVALID_DIRECTION);
+            return Err(Failure::INVALID_DIRECTION);
         }
         let Transfer { to, from, extent } = transfer;
         if extent.contains(&0) {

@@ -1,30 +1,22 @@
 //! The process's devices: how they start on first use, and what a `fork` does to them.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::Ordering::Relaxed;
 
-use ptxrun_runtime::{
-    COMPILER_PASSES, Channel, Device, Error, Forking, Options, Trace, TraceOptions,
-};
+use ptxrun_runtime::{COMPILER_PASSES, Channel, Device, Error, Forking, Options, TraceOptions};
 
 use super::context::Context;
 use super::errors::{report_once, write_error};
-use super::visible;
-use crate::types::status::{Result, Status};
+use super::{PROCESS, visible};
+use crate::types::status::{Failure, Result, Status};
 
-struct Machine {
+/// The devices that the program sees.
+pub struct Machine {
     devices: Vec<Device>,
     /// For each device, its number among those that are hidden too.
     units: Vec<usize>,
     launches_block: bool,
 }
-
-static MACHINE: OnceLock<Result<Machine>> = OnceLock::new();
-
-pub static TRACE: OnceLock<Arc<Trace>> = OnceLock::new();
-/// A child of `fork` has the device's memory but not its threads.
-static FORKED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -32,10 +24,10 @@ unsafe extern "C" {
 
 /// Starts the devices on first use.
 fn machine() -> Result<&'static Machine> {
-    if FORKED.load(Relaxed) {
-        return Err(Status::NOT_INITIALIZED);
+    if PROCESS.flags.is_forked.load(Relaxed) {
+        return Err(Failure::NOT_INITIALIZED);
     }
-    MACHINE.get_or_init(start).as_ref().map_err(|&status| status)
+    PROCESS.machine.get_or_init(start).as_ref().map_err(|&status| Failure::Code(status))
 }
 
 pub fn devices() -> Result<&'static [Device]> {
@@ -56,13 +48,14 @@ pub fn launches_block() -> bool {
 }
 
 pub fn has_started() -> bool {
-    MACHINE.get().is_some()
+    PROCESS.machine.get().is_some()
 }
 
-fn start() -> Result<Machine> {
+fn start() -> Result<Machine, Status> {
     thread_local!(static FORKING: Cell<Option<Forking<'static>>> = const { Cell::new(None) });
     extern "C" fn before_fork() {
-        let first = MACHINE.get().and_then(|machine| machine.as_ref().ok()?.devices.first());
+        let first =
+            PROCESS.machine.get().and_then(|machine| machine.as_ref().ok()?.devices.first());
         let _an_ending_thread_forks_without =
             FORKING.try_with(|it| it.set(first.map(|device| device.memory().prepare_fork())));
     }
@@ -70,7 +63,7 @@ fn start() -> Result<Machine> {
         let _nothing_was_held = FORKING.try_with(Cell::take);
     }
     extern "C" fn in_child() {
-        FORKED.store(true, Relaxed);
+        PROCESS.flags.is_forked.store(true, Relaxed);
         if let Ok(Some(forking)) = FORKING.try_with(Cell::take) {
             forking.finish_in_child();
         }
@@ -102,7 +95,7 @@ fn start_first_device() -> ptxrun_runtime::Result<Device> {
         None,
     )?;
     let trace = TraceOptions::from_environment()?.start(COMPILER_PASSES, &mut device.hooks())?;
-    TRACE.get_or_init(|| trace);
+    PROCESS.compiler_trace.get_or_init(|| trace);
     Ok(device)
 }
 
@@ -123,5 +116,5 @@ pub fn select(ordinal: i32) -> Result<&'static Device> {
     usize::try_from(ordinal)
         .ok()
         .and_then(|ordinal| devices.get(ordinal))
-        .ok_or(Status::INVALID_DEVICE)
+        .ok_or(Failure::INVALID_DEVICE)
 }

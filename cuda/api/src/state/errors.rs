@@ -1,46 +1,64 @@
 //! Tells the user of errors, and keeps the sticky error.
 
-use std::collections::BTreeSet;
 use std::io::Write;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use ptxrun_runtime::Error;
 
-use super::devices::device;
-use crate::types::status::{Result, Status};
+use super::{PROCESS, devices};
+use crate::types::status::{Failure, Status};
 
-/// The code of the fault that the program has been told of, or 0.
-static STICKY: AtomicI32 = AtomicI32::new(0);
-
-pub fn sticky_error() -> Result {
-    match Status(STICKY.load(Relaxed)) {
-        Status::SUCCESS => Ok(()),
-        status => Err(status),
+/// Prints what the code alone cannot say, and makes a kernel's fault the sticky error. A failure
+/// has no effect until it is passed here, which the boundary of each call does.
+#[cold]
+pub fn raise(failure: Failure) -> Status {
+    let status = failure.status();
+    let Failure::Runtime(error) = failure else { return status };
+    match *error {
+        Error::Fault { .. } => raise_fault(status, &error),
+        Error::InvalidPtx(_)
+        | Error::UnsupportedPtxVersion(_)
+        | Error::InvalidFatbin(_)
+        | Error::NoPtx
+        | Error::NoImageForDevice(_)
+        | Error::NotImplemented(_)
+        | Error::Exhausted(_)
+        | Error::InvalidHandle(_)
+        | Error::Abandoned
+        | Error::Internal(_) => report_once(error.to_string()),
+        _ => {}
     }
+    status
 }
 
-pub fn clear_sticky_error() {
-    STICKY.store(0, Relaxed);
-}
-
-pub fn report_fault(status: Status, fault: &Error) {
-    if STICKY.swap(status.0, Relaxed) == 0 {
-        if let Ok(device) = device() {
+fn raise_fault(status: Status, fault: &Error) {
+    if PROCESS.flags.sticky_error.swap(status.0, Relaxed) == 0 {
+        // What the kernel printed before it failed comes ahead of the report.
+        if let Ok(device) = devices::device() {
             device.flush_output();
         }
         report(&fault.to_string());
     }
 }
 
-/// A program that ignores an error may meet it again on every call.
+/// Returns the code of the fault that the program has been told of, if there is one.
+pub fn sticky_error() -> Option<Status> {
+    Some(Status(PROCESS.flags.sticky_error.load(Relaxed))).filter(|&it| it != Status::SUCCESS)
+}
+
+pub fn clear_sticky_error() {
+    PROCESS.flags.sticky_error.store(0, Relaxed);
+}
+
+/// Prints a message unless it has been printed before, since a program that ignores an error may
+/// meet it again on every call.
 pub fn report_once(message: String) {
-    static REPORTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if REPORTED.lock().insert(message.clone()) {
+    if PROCESS.reported.lock().insert(message.clone()) {
         report(&message);
     }
 }
 
+/// Prints a line on standard error, under ptxrun's name.
 pub fn report(message: &str) {
     write_error(format!("ptxrun: {message}\n").as_bytes());
 }

@@ -7,11 +7,11 @@ use ptxrun_runtime::{Device, Event, Stream};
 
 use super::context::Context;
 use super::graph::capture;
-use super::handles::Handles;
+use super::owned;
 use super::stream::StreamInfo;
 use crate::types::Handle;
 use crate::types::call::Call;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 #[derive(Clone)]
 pub enum Recording {
@@ -19,50 +19,47 @@ pub enum Recording {
     Captured(capture::Point),
 }
 
+/// What an event's handle stands for.
 #[derive(Clone)]
-pub struct Slot {
-    pub owner: Context,
+pub struct EventState {
     pub is_timed: bool,
     /// The latest recording in this process.
     pub recorded: Option<Recording>,
+    /// The part that other processes see, if it is an interprocess event.
     pub shared: Option<Arc<SharedEvent>>,
 }
 
-impl Slot {
-    pub fn add(is_timed: bool, shared: Option<SharedEvent>) -> Handle {
-        EVENTS.add(Self {
-            owner: Context::implied(),
-            is_timed,
-            recorded: None,
-            shared: shared.map(Arc::new),
-        })
-    }
+/// Makes an event in the current context.
+pub fn create(is_timed: bool, shared: Option<SharedEvent>) -> Handle {
+    owned::add(EventState { is_timed, recorded: None, shared: shared.map(Arc::new) })
 }
 
-pub static EVENTS: Handles<Slot> = Handles::new();
+pub fn get(event: Handle) -> Result<EventState> {
+    owned::read(event, |state: &EventState, _| state.clone())
+}
 
-pub fn destroy_where(is_doomed: impl Fn(Context) -> bool) {
-    EVENTS.retain(|slot| !is_doomed(slot.owner));
+pub fn owner(event: Handle) -> Result<Context> {
+    owned::read(event, |_: &EventState, owner| owner)
 }
 
 /// An event can only be recorded in its own context.
 pub fn require_in(event: Handle, context: Context) -> Result {
-    if EVENTS.get(event)?.owner == context { Ok(()) } else { Err(Status::INVALID_HANDLE) }
+    if owner(event)? == context { Ok(()) } else { Err(Failure::INVALID_HANDLE) }
 }
 
 pub fn existing(call: Call, event: Handle) -> Result<Handle> {
     call.ready()?;
-    EVENTS.get(event).map(|_| event)
+    owner(event).map(|_| event)
 }
 
 /// An event that a launch records must be neither timed nor shared with other processes.
 pub fn require_plain(event: Handle) -> Result {
-    let slot = EVENTS.get(event)?;
-    require(!slot.is_timed && slot.shared.is_none())
+    let state = get(event)?;
+    require(!state.is_timed && state.shared.is_none())
 }
 
 fn note(event: Handle, recording: Recording) -> Result {
-    EVENTS.update(event, |slot| slot.recorded = Some(recording))
+    owned::update(event, |state: &mut EventState| state.recorded = Some(recording))
 }
 
 pub fn record(call: Call, event: Handle, stream: Handle) -> Result {
@@ -75,7 +72,7 @@ pub fn record(call: Call, event: Handle, stream: Handle) -> Result {
 }
 
 pub fn record_in(device: &Device, event: Handle, stream: Stream) -> Result {
-    let recorded = match EVENTS.get(event)?.shared {
+    let recorded = match get(event)?.shared {
         Some(shared) => shared.record(device, stream),
         None => device.record(stream),
     };
@@ -93,10 +90,12 @@ pub fn wait_in(call: Call, event: Handle, stream: Stream) -> Result {
 
 pub fn recording(call: Call, event: Handle) -> Result<Option<Record>> {
     call.ready()?;
-    match EVENTS.get(event)? {
-        Slot { recorded: Some(Recording::Captured(point)), .. } => Err(point.refusal()),
-        Slot { shared: Some(shared), .. } => Ok(shared.latest()),
-        Slot { recorded: Some(Recording::Queued(event)), .. } => Ok(Some(Record::Local(event))),
-        Slot { recorded: None, .. } => Ok(None),
+    match get(event)? {
+        EventState { recorded: Some(Recording::Captured(point)), .. } => Err(point.refusal()),
+        EventState { shared: Some(shared), .. } => Ok(shared.latest()),
+        EventState { recorded: Some(Recording::Queued(event)), .. } => {
+            Ok(Some(Record::Local(event)))
+        }
+        EventState { recorded: None, .. } => Ok(None),
     }
 }

@@ -1,18 +1,19 @@
 //! Opaque handles. They are numbers and never reused, so a stale or invented one is an error.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
 
+use super::PROCESS;
 use crate::types::Handle;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
-/// Above the numbers with a fixed meaning, such as the default streams.
-static NEXT: AtomicUsize = AtomicUsize::new(0x100);
+/// The first handle lies above the numbers with a fixed meaning, such as the default streams.
+pub const FIRST: Handle = 0x100;
 
 pub fn fresh() -> Handle {
-    NEXT.fetch_add(1, Relaxed)
+    PROCESS.next_handle.fetch_add(1, Relaxed)
 }
 
 pub struct Handles<T>(RwLock<BTreeMap<Handle, T>>);
@@ -34,11 +35,11 @@ impl<T: Clone> Handles<T> {
     }
 
     pub fn get(&self, handle: Handle) -> Result<T> {
-        self.0.read().get(&handle).cloned().ok_or(Status::INVALID_HANDLE)
+        self.0.read().get(&handle).cloned().ok_or(Failure::INVALID_HANDLE)
     }
 
     pub fn update(&self, handle: Handle, change: impl FnOnce(&mut T)) -> Result {
-        self.0.write().get_mut(&handle).map(change).ok_or(Status::INVALID_HANDLE)
+        self.0.write().get_mut(&handle).map(change).ok_or(Failure::INVALID_HANDLE)
     }
 
     pub fn values(&self) -> Vec<T> {
@@ -46,7 +47,7 @@ impl<T: Clone> Handles<T> {
     }
 
     pub fn remove(&self, handle: Handle) -> Result<T> {
-        self.0.write().remove(&handle).ok_or(Status::INVALID_HANDLE)
+        self.0.write().remove(&handle).ok_or(Failure::INVALID_HANDLE)
     }
 
     pub fn retain(&self, keep: impl Fn(&T) -> bool) {

@@ -6,7 +6,7 @@ use ptxrun_runtime::loading::{Image, Ptx, cubin};
 use ptxrun_runtime::{Error, fatbin};
 
 use super::{architecture, devices};
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 const WRAPPER_MAGIC: [u8; 4] = 0x4662_43B1_u32.to_le_bytes();
 
@@ -20,12 +20,12 @@ const LINKED: u32 = 2;
 /// the inner one of the code.
 pub fn at(name: &str, start: usize) -> Result<ptxrun_runtime::Result<Ptx>> {
     let memory = Readable::now();
-    memory.text(start).ok_or(Status::INVALID_VALUE)?;
+    memory.text(start).ok_or(Failure::INVALID_VALUE)?;
     ptx_of(name, memory.image(name, start))
 }
 
 pub fn in_file(path: &str) -> Result<ptxrun_runtime::Result<Ptx>> {
-    let bytes = std::fs::read(path).map_err(|_| Status::FILE_NOT_FOUND)?;
+    let bytes = std::fs::read(path).map_err(|_| Failure::FILE_NOT_FOUND)?;
     ptx_of(path, Image::read(path, &bytes))
 }
 

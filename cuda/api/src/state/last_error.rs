@@ -5,10 +5,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
+use super::PROCESS;
 use crate::types::status::Status;
 
 /// A copy of the runtime.
@@ -28,8 +29,7 @@ impl Instance {
     const SHARED: Self = Self(0);
 
     pub fn fresh() -> Self {
-        static NEXT: AtomicU32 = AtomicU32::new(1);
-        Self(NEXT.fetch_add(1, Relaxed))
+        Self(PROCESS.next_runtime_instance.fetch_add(1, Relaxed))
     }
 
     /// Makes the thread's next call one of this instance.

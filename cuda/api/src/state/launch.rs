@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use ptxrun_runtime::{Dim3, Kernel};
 
-use super::function;
+use super::{PROCESS, function};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::launch::Request;
@@ -32,12 +31,13 @@ pub struct Setup {
     pub parameters: Vec<u8>,
 }
 
-pub static SETUPS: Mutex<BTreeMap<Handle, (Weak<Kernel>, Setup)>> = Mutex::new(BTreeMap::new());
+/// The setup of each function, which is dropped some time after its kernel is.
+pub type LegacySetups = BTreeMap<Handle, (Weak<Kernel>, Setup)>;
 
 pub fn change(call: Call, function: Handle, change: impl FnOnce(&mut Setup)) -> Result {
     call.device()?;
     let kernel = function::kernel(function)?;
-    let mut setups = SETUPS.lock();
+    let mut setups = PROCESS.legacy_setups.lock();
     if !setups.contains_key(&function) {
         setups.retain(|_, (kernel, _)| kernel.strong_count() > 0);
     }

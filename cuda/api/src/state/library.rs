@@ -8,16 +8,16 @@ use parking_lot::Mutex;
 use ptxrun_runtime::loading::{Ptx, RegisterCounts};
 use ptxrun_runtime::{Device, Error, Kernel, Provenance, Reread};
 
-use super::handles::{self, Handles};
+use super::handles::{self};
 use super::image::Readable;
 use super::loader::owner_of;
-use super::module::Loaded;
-use super::{architecture, devices};
+use super::module::LoadedModule;
+use super::{PROCESS, architecture, devices};
 use crate::types::Handle;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 /// Of loading a library on a device. A failure is kept too.
-type Outcome = ptxrun_runtime::Result<Arc<Loaded>>;
+type Outcome = ptxrun_runtime::Result<Arc<LoadedModule>>;
 
 pub enum Origin {
     /// The address of nvcc's wrapper. Nothing is read until it is used.
@@ -34,33 +34,29 @@ pub struct Library {
 }
 
 /// What a `CUkernel` or the address of a kernel's stub stands for.
-pub struct Entry {
+pub struct LibraryKernel {
     pub library: Arc<Library>,
     pub name: String,
     /// Spares launches on the first device two locks and a search.
     first: OnceLock<(&'static Device, Arc<Kernel>)>,
 }
 
-pub static LIBRARIES: Handles<Arc<Library>> = Handles::new();
-
-pub static KERNELS: Handles<Arc<Entry>> = Handles::new();
-
 impl Library {
     pub fn add(origin: Origin) -> Arc<Self> {
         let handle = handles::fresh();
         let library =
             Arc::new(Self { handle, origin, modules: Mutex::default(), kernels: Mutex::default() });
-        LIBRARIES.insert(handle, Arc::clone(&library));
+        PROCESS.libraries.insert(handle, Arc::clone(&library));
         library
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
-        LIBRARIES.get(handle)
+        PROCESS.libraries.get(handle)
     }
 
     pub fn remove(self: &Arc<Self>) -> Result {
-        LIBRARIES.remove(self.handle)?;
-        KERNELS.retain(|entry| !Arc::ptr_eq(&entry.library, self));
+        PROCESS.libraries.remove(self.handle)?;
+        PROCESS.kernels.retain(|entry| !Arc::ptr_eq(&entry.library, self));
         self.modules
             .lock()
             .iter()
@@ -70,12 +66,13 @@ impl Library {
     }
 
     pub fn add_kernel(self: &Arc<Self>, handle: Handle, name: &str) {
-        let entry = Entry { library: Arc::clone(self), name: name.into(), first: OnceLock::new() };
-        KERNELS.insert(handle, Arc::new(entry));
+        let entry =
+            LibraryKernel { library: Arc::clone(self), name: name.into(), first: OnceLock::new() };
+        PROCESS.kernels.insert(handle, Arc::new(entry));
     }
 
     /// On the current device.
-    pub fn module(&self) -> Result<Arc<Loaded>> {
+    pub fn module(&self) -> Result<Arc<LoadedModule>> {
         Ok(self.try_module()?.map_err(|error| self.explain(error, None))?)
     }
 
@@ -113,7 +110,7 @@ impl Library {
         let twin = modules.iter().find_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.module));
         let module =
             ptx.and_then(|ptx| device.load_ptx(ptx, architecture, Provenance { twin, reread }));
-        let loaded = module.map(|module| Loaded::new(module, None));
+        let loaded = module.map(LoadedModule::new);
         modules.push((device, loaded.clone()));
         Ok(loaded)
     }
@@ -130,12 +127,12 @@ impl Library {
 
 /// On the current device.
 pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
-    let entry = KERNELS.get(handle).map_err(|_| Status::INVALID_FUNCTION)?;
+    let entry = PROCESS.kernels.get(handle).map_err(|_| Failure::INVALID_FUNCTION)?;
     let device = devices::device()?;
     if let Some((_, kernel)) = entry.first.get().filter(|(first, _)| std::ptr::eq(*first, device)) {
         return Ok(Arc::clone(kernel));
     }
-    let Entry { library, name, .. } = &*entry;
+    let LibraryKernel { library, name, .. } = &*entry;
     let kernel = library.try_module()?.and_then(|module| module.kernel(name)).map_err(|error| {
         // If it was registered and is not found, it is in an object file that was linked without its PTX.
         let error = if matches!(error, Error::NotFound(_)) { Error::NoPtx } else { error };
@@ -147,7 +144,7 @@ pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
 
 /// The address of nvcc's wrapper for all code that the program has registered so far.
 pub fn registered_wrappers() -> impl Iterator<Item = usize> {
-    LIBRARIES.values().into_iter().filter_map(|library| match library.origin {
+    PROCESS.libraries.values().into_iter().filter_map(|library| match library.origin {
         Origin::Registered(wrapper) => Some(wrapper),
         Origin::Given(_) => None,
     })
@@ -156,7 +153,7 @@ pub fn registered_wrappers() -> impl Iterator<Item = usize> {
 /// On the current device.
 pub fn reset_variables() -> Result {
     let device = devices::device()?;
-    for library in LIBRARIES.values() {
+    for library in PROCESS.libraries.values() {
         for (_, loaded) in
             library.modules.lock().iter().filter(|(known, _)| std::ptr::eq(*known, device))
         {

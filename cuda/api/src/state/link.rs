@@ -1,12 +1,9 @@
 //! The links that the driver's linker has in progress.
 
 use std::ffi::CString;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use ptxrun_runtime::loading::Ptx;
 
-use super::handles::Handles;
 use crate::types::jit_options::JitOptions;
 
 pub struct Link {
@@ -15,5 +12,3 @@ pub struct Link {
     /// The caller may use each until the link is destroyed.
     pub outputs: Vec<CString>,
 }
-
-pub static LINKS: Handles<Arc<Mutex<Link>>> = Handles::new();

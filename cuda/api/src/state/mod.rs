@@ -1,4 +1,7 @@
-//! All that the process keeps between calls.
+//! What the process keeps between calls, and the operations on it.
+//!
+//! [`PROCESS`] holds all of it, but for what CUDA makes thread-local. `owned` has what belongs to a
+//! context, and `reset` says how that ends.
 
 pub mod action;
 pub mod architecture;
@@ -19,10 +22,14 @@ pub mod link;
 pub mod loader;
 pub mod memory;
 pub mod module;
+pub mod owned;
 pub mod patches;
+mod process;
 pub mod registration;
 pub mod reset;
 pub mod sanitizers;
 pub mod stream;
 pub mod texture;
 pub mod visible;
+
+pub use self::process::PROCESS;

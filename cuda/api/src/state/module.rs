@@ -6,28 +6,38 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use ptxrun_runtime::{Allocation, Kernel, Module};
 
-use super::context::Context;
-use super::handles::{self, Handles};
+use super::handles::{self};
+use super::{PROCESS, owned};
 use crate::types::Handle;
 use crate::types::status::Result;
 
-pub struct Loaded {
+pub struct LoadedModule {
     pub module: Module,
     handle: Handle,
-    /// A library's module has none, and lives as long as the library.
-    pub context: Option<Context>,
     /// Each is made once, since it holds its attributes and its compiled code. It comes with its handle.
     kernels: Mutex<HashMap<String, (Arc<Kernel>, Handle)>>,
 }
 
-pub static MODULES: Handles<Arc<Loaded>> = Handles::new();
+/// A module that was loaded into a context. A library owns its modules itself.
+pub struct OwnedModule(Arc<LoadedModule>);
 
-/// Each with the handle of its module.
-pub static FUNCTIONS: Handles<(Handle, Arc<Kernel>)> = Handles::new();
+impl Drop for OwnedModule {
+    fn drop(&mut self) {
+        self.0.forget_handles();
+    }
+}
 
-impl Loaded {
-    pub fn new(module: Module, context: Option<Context>) -> Arc<Self> {
-        Arc::new(Self { module, handle: handles::fresh(), context, kernels: Mutex::default() })
+/// Gives a module to the current context, and returns its handle.
+pub fn adopt(module: Module) -> Handle {
+    let loaded = LoadedModule::new(module);
+    let handle = loaded.publish();
+    owned::insert(handle, OwnedModule(loaded));
+    handle
+}
+
+impl LoadedModule {
+    pub fn new(module: Module) -> Arc<Self> {
+        Arc::new(Self { module, handle: handles::fresh(), kernels: Mutex::default() })
     }
 
     pub fn kernel(&self, name: &str) -> ptxrun_runtime::Result<Arc<Kernel>> {
@@ -44,35 +54,28 @@ impl Loaded {
 
     /// Makes its handle valid.
     pub fn publish(self: &Arc<Self>) -> Handle {
-        MODULES.insert(self.handle, Arc::clone(self));
+        PROCESS.modules.insert(self.handle, Arc::clone(self));
         self.handle
     }
 
     pub fn function(self: &Arc<Self>, name: &str) -> Result<Handle> {
         let (kernel, handle) = self.kernel_with_handle(name)?;
-        FUNCTIONS.insert(handle, (self.publish(), kernel));
+        PROCESS.functions.insert(handle, (self.publish(), kernel));
         Ok(handle)
     }
 
     pub fn forget_handles(&self) {
-        let _never_published = MODULES.remove(self.handle);
+        let _never_published = PROCESS.modules.remove(self.handle);
         for (_, function) in self.kernels.lock().values() {
-            let _never_published = FUNCTIONS.remove(*function);
+            let _never_published = PROCESS.functions.remove(*function);
         }
     }
 }
 
 pub fn kernel(function: Handle) -> Result<Arc<Kernel>> {
-    Ok(FUNCTIONS.get(function)?.1)
+    Ok(PROCESS.functions.get(function)?.1)
 }
 
 pub fn variable(module: Handle, name: &str) -> Result<Allocation> {
-    Ok(MODULES.get(module)?.module.variable(name)?)
-}
-
-pub fn unload_where(is_doomed: impl Fn(Context) -> bool) {
-    let modules = MODULES.values().into_iter();
-    modules
-        .filter(|loaded| loaded.context.is_some_and(&is_doomed))
-        .for_each(|loaded| loaded.forget_handles());
+    Ok(PROCESS.modules.get(module)?.module.variable(name)?)
 }

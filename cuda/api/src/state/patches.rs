@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use parking_lot::Mutex;
-
+use super::PROCESS;
 use super::loader::Object;
 
-/// By an object's path and address, a patch that was made in it, if any.
-pub static VISITED: Mutex<BTreeMap<(PathBuf, usize), Option<Patch>>> = Mutex::new(BTreeMap::new());
+/// The files that have been examined, by their path and address. One that was patched has one of
+/// its patches, by which to tell whether it has been loaded afresh since.
+pub type PatchedFiles = BTreeMap<(PathBuf, usize), Option<Patch>>;
 
 pub fn key_of(object: &Object) -> (PathBuf, usize) {
     (object.path().into(), object.in_memory(0))
 }
 
 pub fn is_replaced(object: &Object) -> bool {
-    VISITED.lock().get(&key_of(object)).is_some_and(Option::is_some)
+    PROCESS.patched_files.lock().get(&key_of(object)).is_some_and(Option::is_some)
 }
 
 #[derive(Clone)]

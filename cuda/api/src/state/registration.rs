@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use ptxrun_runtime::{Allocation, Error, MemoryKind};
 
-use super::handles::Handles;
+use super::PROCESS;
 use super::library::Library;
 use super::loader::Object;
 use crate::types::Handle;
 use crate::types::call::Call;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 pub struct Variable {
     pub library: Arc<Library>,
@@ -19,9 +18,6 @@ pub struct Variable {
     pub pointer: Option<usize>,
 }
 
-/// By the address of the stand-in or the pointer on the host.
-pub static VARIABLES: Handles<Arc<Variable>> = Handles::new();
-
 /// A managed variable of code that is unregistered. Destructors that run later may still use it through the
 /// file's pointer, so it stays in memory for as long as that pointer does.
 pub struct Lingering {
@@ -29,8 +25,6 @@ pub struct Lingering {
     pub pointer: usize,
     pub address: usize,
 }
-
-pub static LINGERING: Mutex<Vec<Lingering>> = Mutex::new(Vec::new());
 
 /// The word at this address, if it lies in a file that is loaded.
 pub fn word_in_file(address: usize) -> Option<usize> {
@@ -45,7 +39,7 @@ pub fn word_in_file(address: usize) -> Option<usize> {
 impl Variable {
     pub fn allocation(&self) -> Result<Allocation> {
         self.library.module()?.module.variable(&self.name).map_err(|error| match error {
-            Error::NotFound(_) => Status::INVALID_SYMBOL,
+            Error::NotFound(_) => Failure::INVALID_SYMBOL,
             error => error.into(),
         })
     }
@@ -53,19 +47,22 @@ impl Variable {
 
 pub fn variable(call: Call, stand_in: Handle) -> Result<Allocation> {
     let device = call.device()?;
-    match VARIABLES.get(stand_in) {
+    match PROCESS.variables.get(stand_in) {
         Ok(variable) => variable.allocation(),
         // The host names a managed variable by its real address.
         Err(_) => (device.memory().find(stand_in as u64))
             .filter(|found| found.start == stand_in as u64)
             .filter(|found| found.kind == MemoryKind::ManagedVariable)
-            .ok_or(Status::INVALID_SYMBOL),
+            .ok_or(Failure::INVALID_SYMBOL),
     }
 }
 
 /// Each with the address of its pointer.
 pub fn managed_variables(library: Handle) -> impl Iterator<Item = (Arc<Variable>, usize)> {
-    let variables =
-        VARIABLES.values().into_iter().filter(move |variable| variable.library.handle == library);
+    let variables = PROCESS
+        .variables
+        .values()
+        .into_iter()
+        .filter(move |variable| variable.library.handle == library);
     variables.filter_map(|variable| variable.pointer.map(|pointer| (variable, pointer)))
 }

@@ -1,30 +1,34 @@
 //! The streams behind handles, and their attributes.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 
-use parking_lot::Mutex;
 use ptxrun_runtime::{Device, MAX_DEVICES, Stream};
 
 use super::context::Context;
 use super::graph::capture;
-use super::handles::Handles;
+use super::{PROCESS, owned};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::launch::Hints;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 use crate::types::stream::{INHERITED, LEGACY, PER_THREAD, PRIORITY, attribute_bytes};
 
+/// A stream that the program has created. Work that is in it when it is dropped still runs.
+pub struct OwnedStream(pub Stream);
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        capture::abandon(|origin| origin == self.0);
+        PROCESS.stream_hints.lock().retain(|&(stream, _), _| stream != self.0.number());
+    }
+}
+
+/// What a stream's handle stands for.
 #[derive(Clone, Copy)]
 pub struct StreamInfo {
     pub stream: Stream,
     pub owner: Context,
 }
-
-pub static STREAMS: Handles<StreamInfo> = Handles::new();
-
-/// Attributes that are only hints, by the stream's number and their own.
-static HINTS: Mutex<BTreeMap<(u64, u32), Vec<u8>>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     static OWN_STREAMS: [Cell<Option<Stream>>; MAX_DEVICES] = const { [const { Cell::new(None) }; MAX_DEVICES] };
@@ -34,7 +38,8 @@ impl Call {
     /// For a call that puts no work in the stream and does not wait for it.
     pub fn stream_info(self, handle: Handle) -> Result<StreamInfo> {
         if handle > PER_THREAD {
-            return self.ready().and_then(|_| STREAMS.get(handle));
+            self.ready()?;
+            return owned::read(handle, |&OwnedStream(stream), owner| StreamInfo { stream, owner });
         }
         let device = self.device()?;
         let stream = match (handle, self.per_thread) {
@@ -69,20 +74,8 @@ impl Call {
         }
         // The caller is probably spinning, on a core that a worker needs.
         std::thread::yield_now();
-        Err(Status::NOT_READY)
+        Err(Failure::NOT_READY)
     }
-}
-
-pub fn destroy_where(is_doomed: impl Fn(Context) -> bool) {
-    let doomed: Vec<StreamInfo> =
-        STREAMS.values().into_iter().filter(|info| is_doomed(info.owner)).collect();
-    STREAMS.retain(|info| !is_doomed(info.owner));
-    doomed.into_iter().for_each(|info| forget(info.stream));
-}
-
-pub fn forget(stream: Stream) {
-    capture::abandon(|origin| origin == stream);
-    HINTS.lock().retain(|&(owner, _), _| owner != stream.number());
 }
 
 pub fn get_attribute(stream: Stream, attribute: u32) -> Result<Vec<u8>> {
@@ -92,7 +85,12 @@ pub fn get_attribute(stream: Stream, attribute: u32) -> Result<Vec<u8>> {
         PRIORITY => stream.priority().to_le_bytes().to_vec(),
         _ => vec![0; bytes],
     };
-    Ok(HINTS.lock().get(&(stream.number(), attribute)).cloned().unwrap_or_else(unset))
+    Ok(PROCESS
+        .stream_hints
+        .lock()
+        .get(&(stream.number(), attribute))
+        .cloned()
+        .unwrap_or_else(unset))
 }
 
 /// Gives a launch that is captured the stream's attributes, where it has none of its own.
@@ -112,11 +110,11 @@ pub fn set_attribute(call: Call, handle: Handle, attribute: u32, value: Vec<u8>)
     let stream = call.stream_info(handle)?.stream;
     match (attribute, value.first_chunk()) {
         (PRIORITY, Some(&priority)) if handle > PER_THREAD => {
-            return STREAMS.update(handle, |info| {
-                info.stream = stream.with_priority(i32::from_le_bytes(priority))
+            return owned::update(handle, |owned: &mut OwnedStream| {
+                owned.0 = stream.with_priority(i32::from_le_bytes(priority))
             });
         }
-        _ => HINTS.lock().insert((stream.number(), attribute), value),
+        _ => PROCESS.stream_hints.lock().insert((stream.number(), attribute), value),
     };
     Ok(())
 }

@@ -19,7 +19,7 @@ fn uuid_text(unit: usize) -> String {
 }
 
 /// The unit behind each ordinal. The list ends before the first entry that names none.
-pub fn units(count: usize) -> Result<Vec<usize>> {
+pub fn units(count: usize) -> Result<Vec<usize>, Status> {
     let Some(list) = std::env::var_os("CUDA_VISIBLE_DEVICES") else {
         return Ok((0..count).collect());
     };

@@ -1,6 +1,6 @@
 //! The numbers of atomic operations, and the bits that say which forms of each a device has.
 
-use super::status::{Result, Status};
+use super::status::{Failure, Result};
 
 const SIGNED: u32 = 1;
 
@@ -23,6 +23,6 @@ pub fn capabilities(operation: u32) -> Result<u32> {
         10 => SIGNED | REDUCTION | BITS_32 | BITS_64 | FOUR_WORDS,
         // PTX has the floating-point minimum and maximum only for 16 bits.
         11 | 12 => 0,
-        _ => return Err(Status::INVALID_VALUE),
+        _ => return Err(Failure::INVALID_VALUE),
     })
 }

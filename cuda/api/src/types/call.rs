@@ -2,7 +2,7 @@
 
 use ptxrun_runtime::Error;
 
-use super::status::Status;
+use super::status::Failure;
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -34,7 +34,7 @@ impl Call {
         }
     }
 
-    pub fn not_implemented(self, what: &str) -> Status {
+    pub fn not_implemented(self, what: &str) -> Failure {
         Error::NotImplemented(format!("{}: {what}", self.name)).into()
     }
 }

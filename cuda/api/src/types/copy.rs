@@ -1,7 +1,7 @@
 //! The directions and attributes of copies.
 
 use super::memory::Location;
-use super::status::{Result, Status};
+use super::status::{Failure, Result};
 
 pub const HOST_TO_HOST: u32 = 0; // cudaMemcpyHostToHost
 pub const HOST_TO_DEVICE: u32 = 1; // cudaMemcpyHostToDevice
@@ -14,7 +14,7 @@ pub fn restricted(direction: u32, natural: u32) -> Result<u32> {
     if [natural, DEVICE_TO_DEVICE, INFERRED].contains(&direction) {
         Ok(direction)
     } else {
-        Err(Status::INVALID_DIRECTION)
+        Err(Failure::INVALID_DIRECTION)
     }
 }
 

@@ -3,7 +3,7 @@
 use ptxrun_runtime::Error;
 use ptxrun_runtime::texture::{Format, Number};
 
-use super::status::{Result, Status};
+use super::status::{Failure, Result};
 
 /// One API's way to describe a format.
 pub trait Describes: Copy + Default + PartialEq {
@@ -49,7 +49,7 @@ fn shape_rank(format: Format) -> u32 {
     3 * size_rank(format) + format.channels() as u32 / 2
 }
 
-fn not_implemented() -> Status {
+fn not_implemented() -> Failure {
     Error::NotImplemented("a block-compressed or video format of texels".into()).into()
 }
 
@@ -69,7 +69,7 @@ impl Describes for ChannelFormat {
     fn format(self) -> Result<Format> {
         every_format().find(|&format| Self::of(format) == self).ok_or_else(|| match self.kind {
             4 | 17..=30 | 32..=45 => not_implemented(),
-            _ => Status::INVALID_CHANNEL_DESCRIPTOR,
+            _ => Failure::INVALID_CHANNEL_DESCRIPTOR,
         })
     }
 }
@@ -90,7 +90,7 @@ impl Describes for DriverFormat {
     fn format(self) -> Result<Format> {
         every_format().find(|&format| Self::of(format) == self).ok_or_else(|| match self.code {
             0x51..=0x5e | 0x91..=0xb5 => not_implemented(),
-            _ => Status::INVALID_VALUE,
+            _ => Failure::INVALID_VALUE,
         })
     }
 }
@@ -115,6 +115,6 @@ pub fn of_view(code: u32) -> Result<Option<Format>> {
             Ok(Format::new(number, bits, 1 << ((code - 1) % 3)))
         }
         0x19..=0x22 => Err(not_implemented()),
-        _ => Err(Status::INVALID_VALUE),
+        _ => Err(Failure::INVALID_VALUE),
     }
 }

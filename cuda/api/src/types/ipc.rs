@@ -8,7 +8,7 @@ use ptxrun_runtime::sharing::Token;
 use super::call::Call;
 use super::memory::Location;
 use super::pointers::Out;
-use super::status::{Result, Status, require};
+use super::status::{Failure, Result, require};
 
 pub const LAZY_PEER_ACCESS: u32 = 1; // cudaIpcMemLazyEnablePeerAccess CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS
 pub const DESCRIPTOR: u32 = 1; // cudaMemHandleTypePosixFileDescriptor CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
@@ -34,7 +34,7 @@ impl IpcHandle {
     /// A process cannot open its own memory and events.
     pub fn foreign_token(self, device: &Device) -> Result<Token> {
         let token = self.token()?;
-        if device.memory().has_exported(token) { Err(Status::INVALID_CONTEXT) } else { Ok(token) }
+        if device.memory().has_exported(token) { Err(Failure::INVALID_CONTEXT) } else { Ok(token) }
     }
 }
 
@@ -64,7 +64,7 @@ pub fn with_descriptor<T>(
     number: usize,
     import: impl FnOnce(BorrowedFd) -> Result<T>,
 ) -> Result<T> {
-    let number = i32::try_from(number).map_err(|_| Status::INVALID_VALUE)?;
+    let number = i32::try_from(number).map_err(|_| Failure::INVALID_VALUE)?;
     // SAFETY: it is not negative, and the program keeps it open during the call. Calls on one that is not
     // open only fail.
     import(unsafe { BorrowedFd::borrow_raw(number) })

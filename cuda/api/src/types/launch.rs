@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ptxrun_runtime::{Configuration, Dim3, Kernel};
 
 use super::Handle;
-use super::status::{Result, Status, require};
+use super::status::{Failure, Result, require};
 
 /// The values of launch attributes, by their numbers.
 pub type Hints = BTreeMap<u32, [u32; 16]>;
@@ -70,7 +70,7 @@ impl Extra {
                 match pair.read() {
                     Self::BUFFER => buffer = pair.add(1).read(),
                     Self::BUFFER_SIZE => size = pair.add(1).read(),
-                    _ => return Err(Status::INVALID_VALUE),
+                    _ => return Err(Failure::INVALID_VALUE),
                 }
                 pair = pair.add(2);
             }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 
-use super::status::{Result, Status, require};
+use super::status::{Failure, Result, require};
 
 /// Where the caller wants a result. Only C code can make one.
 #[repr(transparent)]
@@ -23,7 +23,7 @@ impl<T> Out<T> {
 
     /// Makes the value only if there is a place for it.
     pub fn set_with(self, make: impl FnOnce() -> Result<T>) -> Result {
-        let place = self.0.ok_or(Status::INVALID_VALUE)?;
+        let place = self.0.ok_or(Failure::INVALID_VALUE)?;
         let value = make()?;
         // SAFETY: the caller passed a pointer to a writable `T`.
         unsafe { place.write_unaligned(value) };
@@ -42,9 +42,9 @@ pub struct Text(Option<NonNull<c_char>>);
 
 impl Text {
     pub fn get(&self) -> Result<&str> {
-        let start = self.0.ok_or(Status::INVALID_VALUE)?;
+        let start = self.0.ok_or(Failure::INVALID_VALUE)?;
         // SAFETY: the caller passed a string that ends in NUL and outlives the call.
-        unsafe { CStr::from_ptr(start.as_ptr()) }.to_str().map_err(|_| Status::INVALID_VALUE)
+        unsafe { CStr::from_ptr(start.as_ptr()) }.to_str().map_err(|_| Failure::INVALID_VALUE)
     }
 }
 
@@ -64,8 +64,8 @@ impl<T: Copy> List<T> {
     pub fn read(self, count: usize) -> Result<Vec<T>> {
         let mut items = Vec::new();
         if count > 0 {
-            let start = self.0.ok_or(Status::INVALID_VALUE)?;
-            items.try_reserve(count).map_err(|_| Status::INVALID_VALUE)?;
+            let start = self.0.ok_or(Failure::INVALID_VALUE)?;
+            items.try_reserve(count).map_err(|_| Failure::INVALID_VALUE)?;
             // SAFETY: the caller passed this many items.
             items.extend((0..count).map(|index| unsafe { start.add(index).read_unaligned() }));
         }
@@ -87,7 +87,7 @@ impl<T> OutList<T> {
 
     /// The caller has promised room for as many items as come.
     pub fn write(self, items: impl IntoIterator<Item = T>) -> Result {
-        let start = self.0.ok_or(Status::INVALID_VALUE)?;
+        let start = self.0.ok_or(Failure::INVALID_VALUE)?;
         for (index, item) in items.into_iter().enumerate() {
             // SAFETY: the caller's promise.
             unsafe { start.add(index).write_unaligned(item) };
@@ -124,7 +124,7 @@ impl OutList<u8> {
 
 impl List<u8> {
     pub fn read_bytes<const N: usize>(self) -> Result<[u8; N]> {
-        self.read(N)?.try_into().map_err(|_| Status::INVALID_VALUE)
+        self.read(N)?.try_into().map_err(|_| Failure::INVALID_VALUE)
     }
 }
 
@@ -146,5 +146,5 @@ pub fn spread<T: Copy>(
 
 /// A descriptor that the caller must pass.
 pub fn given<T: Copy>(descriptor: Option<&T>) -> Result<T> {
-    descriptor.copied().ok_or(Status::INVALID_VALUE)
+    descriptor.copied().ok_or(Failure::INVALID_VALUE)
 }

@@ -1,7 +1,7 @@
 //! The properties and attributes of memory pools.
 
 use super::memory::Location;
-use super::status::{Result, Status};
+use super::status::{Failure, Result};
 
 pub const PINNED: u32 = 1; // cudaMemAllocationTypePinned CU_MEM_ALLOCATION_TYPE_PINNED
 pub const MANAGED: u32 = 2; // cudaMemAllocationTypeManaged
@@ -33,6 +33,6 @@ impl PoolProperties {
     }
 
     pub fn at(location: Option<&Location>, kind: u32) -> Result<Self> {
-        Ok(Self { kind, location: *location.ok_or(Status::INVALID_VALUE)?, ..Self::default() })
+        Ok(Self { kind, location: *location.ok_or(Failure::INVALID_VALUE)?, ..Self::default() })
     }
 }

@@ -4,7 +4,7 @@ use ptxrun_runtime::{Extent, Strided, Transfer};
 
 use super::Handle;
 use super::copy::{DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, INFERRED};
-use super::status::{Result, Status, require};
+use super::status::{Failure, Result, require};
 
 const MAX_PITCH: u64 = i32::MAX as u64;
 
@@ -39,7 +39,7 @@ impl Pitched {
             if (height > 1 || depth > 1)
                 && !(x.saturating_add(width)..=MAX_PITCH).contains(&self.pitch)
             {
-                return Err(Status::INVALID_PITCH);
+                return Err(Failure::INVALID_PITCH);
             }
             require(depth == 1 || y.saturating_add(height) <= self.height)?;
         }

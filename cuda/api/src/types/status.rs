@@ -1,22 +1,33 @@
-//! CUDA's status codes. Both APIs number the ones that they share alike.
+//! CUDA's status codes, and the failures that lead to them. Both APIs give the codes that they share
+//! the same numbers.
 
 use std::ffi::CStr;
 
 use ptxrun_runtime::{Error, FaultKind};
 
-use crate::state::errors;
-
-/// Fails with "invalid value" unless the condition holds.
-pub fn require(condition: bool) -> Result {
-    if condition { Ok(()) } else { Err(Status::INVALID_VALUE) }
-}
-
+/// A `cudaError_t` or a `CUresult`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Status(pub i32);
 
-pub type Result<T = ()> = std::result::Result<T, Status>;
+/// Why a call fails. Making or dropping one has no effect: only a failure that reaches the call's
+/// boundary is printed, or becomes the sticky error.
+#[derive(Clone)]
+pub enum Failure {
+    /// The code says all that there is to say.
+    Code(Status),
+    /// The runtime has refused or failed, perhaps with a message for the user.
+    Runtime(Box<Error>),
+}
 
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+/// Fails with "invalid value" unless the condition holds.
+pub fn require(condition: bool) -> Result {
+    if condition { Ok(()) } else { Err(Failure::INVALID_VALUE) }
+}
+
+/// Defines each code as a constant of both [`Status`] and [`Failure`].
 macro_rules! statuses {
     ($($name:ident = $code:literal, $description:literal;)*) => {
         impl Status {
@@ -28,6 +39,11 @@ macro_rules! statuses {
                     _ => None,
                 }
             }
+        }
+
+        #[allow(dead_code, reason = "some codes only ever come from the runtime's errors")]
+        impl Failure {
+            $(pub const $name: Self = Self::Code(Status::$name);)*
         }
     };
 }
@@ -153,24 +169,19 @@ impl Status {
     }
 }
 
-/// Also tells the user what a code alone cannot.
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        let status = Self::of(&error);
-        match error {
-            Error::Fault { .. } => errors::report_fault(status, &error),
-            Error::InvalidPtx(_)
-            | Error::UnsupportedPtxVersion(_)
-            | Error::InvalidFatbin(_)
-            | Error::NoPtx
-            | Error::NoImageForDevice(_)
-            | Error::NotImplemented(_)
-            | Error::Exhausted(_)
-            | Error::InvalidHandle(_)
-            | Error::Abandoned
-            | Error::Internal(_) => errors::report_once(error.to_string()),
-            _ => {}
+impl Failure {
+    /// Returns the code that the caller gets.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Code(status) => *status,
+            Self::Runtime(error) => Status::of(error),
         }
-        status
+    }
+}
+
+impl From<Error> for Failure {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::Runtime(Box::new(error))
     }
 }

@@ -1,7 +1,7 @@
 //! The handles, flags, attributes and callbacks of streams.
 
 use super::Handle;
-use super::status::{Result, Status};
+use super::status::{Failure, Result, Status};
 
 pub type HostFunction = extern "C" fn(data: usize);
 
@@ -22,7 +22,7 @@ pub fn attribute_bytes(attribute: u32) -> Result<usize> {
         PRIORITY => 4,
         9 => 2,  // cudaLaunchAttributeMemSyncDomainMap
         10 => 4, // cudaLaunchAttributeMemSyncDomain
-        _ => return Err(Status::INVALID_VALUE),
+        _ => return Err(Failure::INVALID_VALUE),
     })
 }
 

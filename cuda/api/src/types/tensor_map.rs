@@ -2,7 +2,7 @@
 
 use ptxrun_runtime::launch::tensor_map::{ALIGNMENT, BYTES, TensorMap};
 
-use super::status::{Result, Status, require};
+use super::status::{Failure, Result, require};
 
 /// For each `CUtensorMapDataType` that sm_90 has, its number in PTX.
 pub const ELEMENTS: [u8; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12];
@@ -51,5 +51,5 @@ impl<T: Copy> List<T> {
 }
 
 pub fn narrow<T, U: TryFrom<T>>(value: T) -> Result<U> {
-    value.try_into().map_err(|_| Status::INVALID_VALUE)
+    value.try_into().map_err(|_| Failure::INVALID_VALUE)
 }

@@ -5,7 +5,7 @@ use ptxrun_runtime::texture::{AddressMode, Format, Image, Kind, Object, Sampler}
 use super::Handle;
 use super::format::{ChannelFormat, Describes, DriverFormat};
 use super::pointers::given;
-use super::status::{Result, Status, require};
+use super::status::{Failure, Result, require};
 
 #[derive(Clone, Copy)]
 pub enum Resource {
@@ -54,7 +54,7 @@ impl<F: Describes> ResourceDescriptor<F> {
             1 => Ok(Resource::Mipmapped(address as Handle)),
             2 => Ok(Resource::Linear { address, format: format.format()?, bytes: sizes[0] }),
             3 => Ok(Resource::Pitched { address, format: format.format()?, sizes }),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 }

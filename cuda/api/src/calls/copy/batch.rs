@@ -8,7 +8,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::copy::{Attributes, INFERRED};
 use crate::types::pointers::{List, Out, spread};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 impl Attributes {
     fn check(self, call: Call, to: u64, from: u64, bytes: u64) -> Result<(Self, CheckedCopy)> {
@@ -69,7 +69,7 @@ export! {
         | cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz(
         call, to: u64, from: u64, bytes: u64, attributes: Option<&Attributes>, stream: Handle
     ) {
-        let (attributes, copy) = attributes.ok_or(Status::INVALID_VALUE)?.check(call, to, from, bytes)?;
+        let (attributes, copy) = attributes.ok_or(Failure::INVALID_VALUE)?.check(call, to, from, bytes)?;
         attributes.run(call, copy, stream)
     }
 

@@ -10,14 +10,14 @@ use crate::types::call::Call;
 use crate::types::copy::INFERRED;
 use crate::types::pointers::{List, Out};
 use crate::types::region::{Pitched, common_texel, in_bytes};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 impl Operand {
     fn array(self) -> Result<Option<End>> {
         match self.kind {
             POINTER => Ok(None),
             ARRAY => End::array(self.handle_or_address as Handle).map(Some),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::types::region::{
     ARRAY, DEVICE, DriverEnd, DriverEnd2D, DriverMemcpy2D, DriverMemcpy3D, HOST, Memcpy3D,
     PeerMemcpy3D, Pitched, RuntimeEnd, UNIFIED, common_texel, in_bytes,
 };
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// One end of a copy.
 pub enum End {
@@ -89,7 +89,7 @@ impl DriverEnd {
                 End::Memory(Pitched { address: self.place.device, pitch, width: 0, height })
             }
             ARRAY => End::array(self.place.array)?,
-            _ => return Err(Status::INVALID_VALUE),
+            _ => return Err(Failure::INVALID_VALUE),
         };
         require(self.corner[0].is_multiple_of(end.texel_bytes().unwrap_or(1)))?;
         end.window(self.corner, extent)

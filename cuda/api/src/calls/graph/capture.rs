@@ -9,7 +9,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::capture::{ACTIVE, INVALIDATED, NOT_CAPTURING, RELAXED, REPLACE};
 use crate::types::pointers::{List, Out};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// With no graph, makes one.
 fn begin(
@@ -23,12 +23,12 @@ fn begin(
     let mut store = store()?;
     require(mode <= RELAXED)?;
     if stream.is_legacy() {
-        return Err(Status::CAPTURE_UNSUPPORTED);
+        return Err(Failure::CAPTURE_UNSUPPORTED);
     }
     if store.locate(stream).is_some()
         || store.captures.iter().any(|capture| Some(capture.graph) == graph)
     {
-        return Err(Status::ILLEGAL_STATE);
+        return Err(Failure::ILLEGAL_STATE);
     }
     graph.map_or(Ok(()), |graph| store.check_dependencies(graph, &frontier))?;
     let is_borrowed = graph.is_some();
@@ -44,17 +44,17 @@ fn begin(
 fn end(call: Call, stream: Handle) -> Result<Handle> {
     let stream = call.stream_info(stream)?.stream;
     let mut store = store()?;
-    let (index, member) = store.locate(stream).ok_or(Status::ILLEGAL_STATE)?;
+    let (index, member) = store.locate(stream).ok_or(Failure::ILLEGAL_STATE)?;
     if member != 0 {
-        return store.captures[index].invalidate(Status::CAPTURE_UNMATCHED);
+        return store.captures[index].invalidate(Failure::CAPTURE_UNMATCHED);
     }
     let capture = store.finish(index);
     let failure = if capture.mode != RELAXED && capture.thread != this_thread() {
-        Status::CAPTURE_WRONG_THREAD
+        Failure::CAPTURE_WRONG_THREAD
     } else if !capture.is_valid {
-        Status::CAPTURE_INVALIDATED
+        Failure::CAPTURE_INVALIDATED
     } else if !capture.is_joined(&store) {
-        Status::CAPTURE_UNJOINED
+        Failure::CAPTURE_UNJOINED
     } else {
         return Ok(capture.graph);
     };
@@ -84,7 +84,7 @@ impl Questions {
         let stream = call.stream_info(stream)?.stream;
         let mut store = store()?;
         if store.in_the_way_of(stream).is_some() {
-            return Err(Status::CAPTURE_IMPLICIT);
+            return Err(Failure::CAPTURE_IMPLICIT);
         }
         let Some((capture, member)) = store.locate(stream) else {
             return status.set(NOT_CAPTURING);
@@ -103,7 +103,7 @@ impl Questions {
         let gives_nodes = self.nodes.set(List::lent(&shown.0)).is_ok();
         let loses_data =
             self.data.set(List::lent(&shown.1)).is_err() && shown.1.iter().any(|&data| data != 0);
-        if gives_nodes && loses_data { Err(Status::LOSSY_QUERY) } else { Ok(()) }
+        if gives_nodes && loses_data { Err(Failure::LOSSY_QUERY) } else { Ok(()) }
     }
 }
 
@@ -116,7 +116,7 @@ fn update_dependencies(
     let stream = call.stream_info(stream)?.stream;
     let mut store = store()?;
     require(flags <= REPLACE)?;
-    let (capture, member) = store.enter(stream)?.ok_or(Status::ILLEGAL_STATE)?;
+    let (capture, member) = store.enter(stream)?.ok_or(Failure::ILLEGAL_STATE)?;
     store.check_dependencies(store.captures[capture].graph, dependencies)?;
     let member = &mut store.captures[capture].members[member];
     member.frontier.retain(|_| flags != REPLACE);
@@ -142,12 +142,12 @@ export! {
         call, stream: Handle, result: Out<Handle>
     ) {
         let graph = end(call, stream);
-        result.offer(graph.unwrap_or(0));
+        result.offer(*graph.as_ref().unwrap_or(&0));
         graph.map(drop)
     }
 
     fn cudaThreadExchangeStreamCaptureMode | cuThreadExchangeStreamCaptureMode(_, mode: Option<&mut u32>) {
-        let mode = mode.filter(|mode| **mode <= RELAXED).ok_or(Status::INVALID_VALUE)?;
+        let mode = mode.filter(|mode| **mode <= RELAXED).ok_or(Failure::INVALID_VALUE)?;
         *mode = MODE.replace(*mode);
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::graph::{ASSIGN_DEFAULT, ConditionalParameters, IF, MAX_CASES, SWITCH, WHILE};
 use crate::types::pointers::{List, Out};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 impl Parameters for ConditionalParameters {
     fn content(&self, _: Call) -> Result<Content> {
@@ -53,7 +53,7 @@ pub fn create(call: Call, handle: Out<u64>, graph: Handle, default: u32, flags: 
             default,
             is_attached: AtomicBool::new(false),
         }));
-        device.memory().write(word.start, &[0; 4]).map_err(Status::from).map(|()| word.start)
+        device.memory().write(word.start, &[0; 4]).map_err(Failure::from).map(|()| word.start)
     })
 }
 

@@ -14,7 +14,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::graph::{AUTO_FREE, DEVICE_LAUNCH, InstantiateParameters, NODE_PRIORITY, UPLOAD};
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// Gives one node of an executable other parameters. Launches that are queued keep the old ones.
 pub fn change(call: Call, executable: Handle, node: Handle, content: Content) -> Result {
@@ -22,17 +22,17 @@ pub fn change(call: Call, executable: Handle, node: Handle, content: Content) ->
     require(store().map(|store| store.node(node).is_ok() || store.graph(source).is_err())?)?;
     let body = match content {
         Content::Child { graph, .. } => {
-            Some(Plan::of(&*store()?, graph, false).map_err(|_| Status::INVALID_VALUE)?)
+            Some(Plan::of(&*store()?, graph, false).map_err(|_| Failure::INVALID_VALUE)?)
         }
         _ => None,
     };
     with_step(call, executable, node, |step| {
         let content = step.content.updated_to(content)?;
         require(update::suits_one_node(&step.content, &content))?;
-        step.check_update(&content).map_err(|_| Status::INVALID_VALUE)?;
+        step.check_update(&content).map_err(|_| Failure::INVALID_VALUE)?;
         if let Some(body) = body {
             step.bodies[0] =
-                Arc::new(step.bodies[0].updated(&body).map_err(|_| Status::INVALID_VALUE)?);
+                Arc::new(step.bodies[0].updated(&body).map_err(|_| Failure::INVALID_VALUE)?);
         }
         step.content = content;
         Ok(())
@@ -50,11 +50,11 @@ fn instantiate(call: Call, graph: Handle, flags: u64, refusal: &mut Refusal) -> 
     let instances = &store.graph(graph)?.instances;
     store.require_not_captured(graph)?;
     if Arc::strong_count(instances) > 1 && store.contains(graph, Content::is_unique) {
-        return Err(Status::NOT_SUPPORTED);
+        return Err(Failure::NOT_SUPPORTED);
     }
     let plan = Plan::of(&store, graph, false);
     *refusal = plan.as_ref().err().copied().unwrap_or_default();
-    let plan = Arc::new(plan.map_err(|_| Status::INVALID_VALUE)?);
+    let plan = Arc::new(plan.map_err(|_| Failure::INVALID_VALUE)?);
     Ok(EXECUTABLES.add(Arc::new(Mutex::new(Executable {
         graph,
         plan,
@@ -67,10 +67,10 @@ fn instantiate(call: Call, graph: Handle, flags: u64, refusal: &mut Refusal) -> 
 fn update(call: Call, executable: Handle, graph: Handle, report: impl FnOnce(Refusal)) -> Result {
     let mut refusal = Refusal::at(0, INVALID);
     let result = with(call, executable, |executable| {
-        let new = Plan::of(&*store()?, graph, false).map_err(|_| Status::INVALID_VALUE)?;
+        let new = Plan::of(&*store()?, graph, false).map_err(|_| Failure::INVALID_VALUE)?;
         let plan = executable.plan.updated(&new);
         refusal = plan.as_ref().err().copied().unwrap_or_default();
-        plan.map(|plan| executable.plan = Arc::new(plan)).map_err(|_| Status::GRAPH_UPDATE_FAILURE)
+        plan.map(|plan| executable.plan = Arc::new(plan)).map_err(|_| Failure::GRAPH_UPDATE_FAILURE)
     });
     report(refusal);
     result
@@ -96,7 +96,7 @@ export! {
         | cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(
         call, executable: Out<Handle>, graph: Handle, parameters: Option<&mut InstantiateParameters>
     ) {
-        let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
+        let parameters = parameters.ok_or(Failure::INVALID_VALUE)?;
         let mut refusal = Refusal::at(0, INVALID);
         if parameters.flags & UPLOAD != 0 {
             call.stream(parameters.stream)?;
@@ -110,7 +110,7 @@ export! {
     /// Launches that are queued still run.
     fn cudaGraphExecDestroy | cuGraphExecDestroy(_, executable: Handle) {
         devices::device()?;
-        EXECUTABLES.remove(executable).map(drop).map_err(|_| Status::INVALID_VALUE)
+        EXECUTABLES.remove(executable).map(drop).map_err(|_| Failure::INVALID_VALUE)
     }
 
     fn cudaGraphExecGetFlags | cuGraphExecGetFlags(call, executable: Handle, flags: Out<u64>) {

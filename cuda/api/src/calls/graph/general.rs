@@ -16,7 +16,7 @@ use crate::types::graph::{
 };
 use crate::types::pointers::{List, Out};
 use crate::types::region::{DriverMemcpy3D, Memcpy3D};
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 impl NodeParameters {
     fn member<T: Parameters>(&mut self, word: usize) -> &mut T {
@@ -61,13 +61,13 @@ impl NodeParameters {
             (8 | 9 | 14..=18, _) => {
                 Err(call.not_implemented(&format!("a node of type {}", self.kind)))
             }
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 
     /// The forms of CUDA 13.4 also hold a kernel's function to the context that is named with it.
     fn with_checked_context(parameters: Option<&mut Self>) -> Result<&mut Self> {
-        let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
+        let parameters = parameters.ok_or(Failure::INVALID_VALUE)?;
         if parameters.kind == Content::KERNEL {
             parameters.member::<DriverKernelParameters>(0).check_context()?;
         }
@@ -99,7 +99,7 @@ fn add_any(
     dependencies: Vec<Dependency>,
     parameters: Option<&mut NodeParameters>,
 ) -> Result {
-    let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
+    let parameters = parameters.ok_or(Failure::INVALID_VALUE)?;
     let content = match parameters.kind {
         Content::ALLOCATE => {
             parameters.require_clear()?;
@@ -143,7 +143,7 @@ export! {
     }
 
     fn cudaGraphNodeSetParams | cuGraphNodeSetParams(call, node: Handle, parameters: Option<&mut NodeParameters>) {
-        let content = parameters.ok_or(Status::INVALID_VALUE)?.content(call)?;
+        let content = parameters.ok_or(Failure::INVALID_VALUE)?.content(call)?;
         store()?.replace(node, content)
     }
 
@@ -155,11 +155,11 @@ export! {
     fn cudaGraphExecNodeSetParams | cuGraphExecNodeSetParams(
         call, executable: Handle, node: Handle, parameters: Option<&mut NodeParameters>
     ) {
-        change(call, executable, node, parameters.ok_or(Status::INVALID_VALUE)?.content(call)?)
+        change(call, executable, node, parameters.ok_or(Failure::INVALID_VALUE)?.content(call)?)
     }
 
     fn cudaGraphNodeGetParams | cuGraphNodeGetParams(call, node: Handle, parameters: Option<&mut NodeParameters>) {
-        let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
-        parameters.describe(call, store()?.node_mut(node)?).ok_or(Status::INVALID_VALUE)
+        let parameters = parameters.ok_or(Failure::INVALID_VALUE)?;
+        parameters.describe(call, store()?.node_mut(node)?).ok_or(Failure::INVALID_VALUE)
     }
 }

@@ -8,7 +8,7 @@ use crate::state::graph::store::{Dependency, Node};
 use crate::types::call::Call;
 use crate::types::graph::{AllocateParameters, RESERVED, RESERVED_HIGH, USED, USED_HIGH};
 use crate::types::pointers::{List, Out};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 impl AllocateParameters {
     /// Also tells the program the address.
@@ -52,7 +52,7 @@ export! {
         match attribute {
             USED | RESERVED => value.set(usage.current),
             USED_HIGH | RESERVED_HIGH => value.set(usage.high),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 

@@ -14,7 +14,7 @@ use std::fmt::Write;
 use crate::state::graph::store::{Dependency, EdgeData, Store, store};
 use crate::types::Handle;
 use crate::types::pointers::{List, Out, OutList, Text};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// Fills what room there is, with nulls at the end, and gives the count. With no array, gives only that.
 fn give<T: Copy + Default>(items: &[T], array: OutList<T>, room: usize) -> Result<usize> {
@@ -31,12 +31,12 @@ fn give_edges(
     data: OutList<EdgeData>,
     count: Option<&mut usize>,
 ) -> Result {
-    let count = count.ok_or(Status::INVALID_VALUE)?;
+    let count = count.ok_or(Failure::INVALID_VALUE)?;
     require(data.is_null() || !nodes.is_null())?;
     let (handles, all_data): (Vec<Handle>, Vec<EdgeData>) =
         edges.iter().map(|edge| (edge.node, edge.data)).unzip();
     if data.is_null() && !nodes.is_null() && all_data.iter().any(|&data| data != 0) {
-        return Err(Status::LOSSY_QUERY);
+        return Err(Failure::LOSSY_QUERY);
     }
     give(&all_data, data, *count)?;
     *count = give(&handles, nodes, *count)?;
@@ -70,7 +70,7 @@ impl Store {
 
     fn write_dot(&self, graph: Handle, text: &mut String) -> Result {
         let mut line =
-            |line: std::fmt::Arguments| writeln!(text, "{line}").map_err(|_| Status::UNKNOWN);
+            |line: std::fmt::Arguments| writeln!(text, "{line}").map_err(|_| Failure::UNKNOWN);
         line(format_args!("subgraph cluster_{graph} {{\nlabel=\"graph_{graph}\""))?;
         for (handle, node) in self.nodes_of(graph)? {
             line(format_args!("node_{handle} [label=\"{}\\n{}\"]", node.id, node.content.name()))?;
@@ -180,7 +180,7 @@ export! {
     fn cudaGraphNodeFindInClone | cuGraphNodeFindInClone(_, found: Out<Handle>, original: Handle, clone: Handle) {
         let store = store()?;
         let twin = store.nodes_of(clone)?.find(|(_, node)| node.original == original && original != 0);
-        found.set(twin.ok_or(Status::INVALID_VALUE)?.0)
+        found.set(twin.ok_or(Failure::INVALID_VALUE)?.0)
     }
 
     fn cudaGraphNodeGetType | cuGraphNodeGetType(_, node: Handle, kind: Out<u32>) {
@@ -224,7 +224,7 @@ export! {
     fn cudaGraphDebugDotPrint | cuGraphDebugDotPrint(_, graph: Handle, path: Text, _flags: u32) {
         let mut text = String::from("digraph dot {\n");
         store()?.write_dot(graph, &mut text)?;
-        std::fs::write(path.get()?, text + "}\n").map_err(|_| Status::OPERATING_SYSTEM)
+        std::fs::write(path.get()?, text + "}\n").map_err(|_| Failure::OPERATING_SYSTEM)
     }
 }
 

@@ -20,7 +20,7 @@ use crate::types::graph::{
 use crate::types::launch_attributes::{CLUSTER, COOPERATIVE, apply_attribute};
 use crate::types::pointers::{List, Out, OutList};
 use crate::types::region::{DriverMemcpy3D, Memcpy3D};
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 pub fn add(
     call: Call,
@@ -37,11 +37,11 @@ fn plain(nodes: List<Handle>, count: usize) -> Result<Vec<Dependency>> {
 }
 
 fn checked(call: Call, parameters: Option<&impl Parameters>) -> Result<Content> {
-    parameters.ok_or(Status::INVALID_VALUE)?.content(call)
+    parameters.ok_or(Failure::INVALID_VALUE)?.content(call)
 }
 
 fn get<T>(node: Handle, result: Out<T>, read: impl FnOnce(&mut Node) -> Option<T>) -> Result {
-    result.set(read(store()?.node_mut(node)?).ok_or(Status::INVALID_VALUE)?)
+    result.set(read(store()?.node_mut(node)?).ok_or(Failure::INVALID_VALUE)?)
 }
 
 /// Each kind has three calls that take the same description. Some of the driver's also name a context, last,
@@ -172,7 +172,7 @@ pub fn subject(node: &Node, kind: u32) -> Option<usize> {
 
 fn set_attribute(call: Call, node: &mut Node, attribute: u32, value: [u32; 16]) -> Result {
     let Content::Action(Action::Kernel(launch), _) = &mut node.content else {
-        return Err(Status::INVALID_VALUE);
+        return Err(Failure::INVALID_VALUE);
     };
     let mut configuration = launch.configuration;
     apply_attribute(call, &mut configuration, attribute, &value)?;
@@ -184,7 +184,7 @@ fn set_attribute(call: Call, node: &mut Node, attribute: u32, value: [u32; 16]) 
 
 fn get_attribute(call: Call, node: &Node, attribute: u32) -> Result<[u32; 16]> {
     let Content::Action(Action::Kernel(launch), _) = &node.content else {
-        return Err(Status::INVALID_VALUE);
+        return Err(Failure::INVALID_VALUE);
     };
     let mut configuration = launch.configuration;
     let mut value = [0; 16];
@@ -208,7 +208,7 @@ export! {
         call, node: Out<Handle>, graph: Handle, after: List<Handle>, count: usize,
         parameters: Option<&mut AllocateParameters>
     ) {
-        let parameters = parameters.ok_or(Status::INVALID_VALUE)?;
+        let parameters = parameters.ok_or(Failure::INVALID_VALUE)?;
         let after = plain(after, count)?;
         let content = parameters.allocate(&after)?;
         add(call, node, graph, after, content)
@@ -223,7 +223,7 @@ export! {
     fn cudaGraphKernelNodeSetAttribute | cuGraphKernelNodeSetAttribute(
         call, node: Handle, attribute: u32, value: Option<&[u32; 16]>
     ) {
-        set_attribute(call, store()?.node_mut(node)?, attribute, *value.ok_or(Status::INVALID_VALUE)?)
+        set_attribute(call, store()?.node_mut(node)?, attribute, *value.ok_or(Failure::INVALID_VALUE)?)
     }
 
     fn cudaGraphKernelNodeGetAttribute | cuGraphKernelNodeGetAttribute(

@@ -16,7 +16,7 @@ use crate::types::graph::{
 use crate::types::launch::{Arguments, Extra, Hints};
 use crate::types::pointers::List;
 use crate::types::region::{DriverMemcpy3D, Memcpy3D};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 pub trait Parameters: Sized {
     /// Checks them.
@@ -73,7 +73,7 @@ impl DriverKernelParameters {
         }
         let context = Context::named(self.context)?;
         let kernel = context.within(|| function::kernel(self.common.function))?;
-        if kernel.device() == context.ordinal { Ok(()) } else { Err(Status::INVALID_CONTEXT) }
+        if kernel.device() == context.ordinal { Ok(()) } else { Err(Failure::INVALID_CONTEXT) }
     }
 }
 
@@ -149,7 +149,7 @@ impl Parameters for FillParameters {
 
 impl Parameters for HostParameters {
     fn content(&self, _: Call) -> Result<Content> {
-        Ok(Action::Host(self.function.ok_or(Status::INVALID_VALUE)?, self.data).into())
+        Ok(Action::Host(self.function.ok_or(Failure::INVALID_VALUE)?, self.data).into())
     }
 
     fn of(node: &mut Node) -> Option<Self> {

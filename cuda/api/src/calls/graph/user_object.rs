@@ -7,7 +7,7 @@ use crate::state::graph::user_object::{KNOWN, OF_PROGRAM, UserObject, find};
 use crate::state::handles;
 use crate::types::Handle;
 use crate::types::pointers::Out;
-use crate::types::status::{Status, require};
+use crate::types::status::{Failure, require};
 use crate::types::stream::HostFunction;
 use crate::types::user_object::{MOVE, NO_DESTRUCTOR_SYNC};
 
@@ -17,7 +17,7 @@ export! {
     ) {
         call.ready()?;
         require(flags == NO_DESTRUCTOR_SYNC && (1..=i32::MAX as u32).contains(&count))?;
-        let destroy = destroy.ok_or(Status::INVALID_VALUE)?;
+        let destroy = destroy.ok_or(Failure::INVALID_VALUE)?;
         result.set_with(|| {
             let handle = handles::fresh();
             let object = Arc::new(UserObject { handle, destroy, data });

@@ -6,7 +6,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::launch::{Arguments, Extra};
 use crate::types::launch_attributes::Extended;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 impl<Bytes: Copy + Into<u64>> Extended<Bytes> {
     fn launch(&self, call: Call, function: Handle, arguments: Arguments, extra: Extra) -> Result {
@@ -21,12 +21,12 @@ export! {
     fn cudaLaunchKernelExC | cudaLaunchKernelExC_ptsz(
         call, launch: Option<&Extended<u64>>, function: Handle, arguments: Arguments
     ) {
-        launch.ok_or(Status::INVALID_VALUE)?.launch(call, function, arguments, Extra::NONE)
+        launch.ok_or(Failure::INVALID_VALUE)?.launch(call, function, arguments, Extra::NONE)
     }
 
     fn cuLaunchKernelEx | cuLaunchKernelEx_ptsz(
         call, launch: Option<&Extended<u32>>, function: Handle, arguments: Arguments, extra: Extra
     ) {
-        launch.ok_or(Status::INVALID_VALUE)?.launch(call, function, arguments, extra)
+        launch.ok_or(Failure::INVALID_VALUE)?.launch(call, function, arguments, extra)
     }
 }

@@ -3,19 +3,19 @@
 use ptxrun_runtime::{Configuration, Dim3};
 
 use crate::state::action::{Action, KernelLaunch};
-use crate::state::function;
-use crate::state::launch::{SETUPS, change};
+use crate::state::launch::change;
+use crate::state::{PROCESS, function};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::launch::Hints;
 use crate::types::pointers::List;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// What any kernel's parameters fit in.
 const MAX_PARAMETER_BYTES: usize = 32_764;
 
 fn set_parameter(call: Call, function: Handle, offset: i32, value: &[u8]) -> Result {
-    let start = usize::try_from(offset).map_err(|_| Status::INVALID_VALUE)?;
+    let start = usize::try_from(offset).map_err(|_| Failure::INVALID_VALUE)?;
     let end = start + value.len();
     require(end <= MAX_PARAMETER_BYTES)?;
     change(call, function, |setup| {
@@ -32,10 +32,15 @@ fn shape(sizes: [i32; 3]) -> Result<Dim3> {
 fn launch(call: Call, function: Handle, grid: Dim3, stream: Handle) -> Result {
     call.device()?;
     let kernel = function::kernel(function)?;
-    let setup = SETUPS.lock().get(&function).map(|(_, setup)| setup.clone()).unwrap_or_default();
+    let setup = PROCESS
+        .legacy_setups
+        .lock()
+        .get(&function)
+        .map(|(_, setup)| setup.clone())
+        .unwrap_or_default();
     let configuration = Configuration::new(
         grid,
-        setup.block.ok_or(Status::INVALID_VALUE)?,
+        setup.block.ok_or(Failure::INVALID_VALUE)?,
         setup.shared_bytes.into(),
     );
     require(setup.parameter_bytes >= kernel.parameter_bytes())?;

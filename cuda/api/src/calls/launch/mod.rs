@@ -15,7 +15,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::launch::{Arguments, Extra, Hints, Request, Size, pack_arguments};
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 impl Request {
     fn launch(
@@ -72,7 +72,7 @@ export! {
     fn __cudaPopCallConfiguration(
         _, grid: Out<Size>, block: Out<Size>, shared_bytes: Out<u64>, stream: Out<Handle>
     ) {
-        let Pending { request, below } = *PENDING.with(|top| top.take()).ok_or(Status::MISSING_CONFIGURATION)?;
+        let Pending { request, below } = *PENDING.with(|top| top.take()).ok_or(Failure::MISSING_CONFIGURATION)?;
         PENDING.with(|top| top.set(below));
         grid.set(request.grid)?;
         block.set(request.block)?;

@@ -9,7 +9,7 @@ use crate::types::call::Call;
 use crate::types::launch::SharedBytesOf;
 use crate::types::launch_attributes::Extended;
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 const WARP_SIZE: usize = 32;
 
@@ -63,7 +63,7 @@ fn configuration<Bytes: Copy + Into<u64>>(
     launch: Option<&Extended<Bytes>>,
 ) -> Result<Configuration> {
     call.device()?;
-    Ok(launch.ok_or(Status::INVALID_VALUE)?.configuration(call)?.0)
+    Ok(launch.ok_or(Failure::INVALID_VALUE)?.configuration(call)?.0)
 }
 
 fn largest_cluster(blocks: Out<i32>, function: Handle, launch: Configuration) -> Result {
@@ -76,7 +76,7 @@ fn largest_cluster(blocks: Out<i32>, function: Handle, launch: Configuration) ->
 
 fn active_clusters(clusters: Out<i32>, function: Handle, launch: Configuration) -> Result {
     clusters
-        .set(kernel(function)?.resident_clusters(&launch)?.ok_or(Status::INVALID_CLUSTER_SIZE)?
+        .set(kernel(function)?.resident_clusters(&launch)?.ok_or(Failure::INVALID_CLUSTER_SIZE)?
             as i32)
 }
 

@@ -5,7 +5,7 @@ use ptxrun_runtime::{Allocation, MemoryKind, Sharing};
 use crate::state::memory::ipc::{close, open};
 use crate::types::ipc::{IpcHandle, LAZY_PEER_ACCESS};
 use crate::types::pointers::Out;
-use crate::types::status::{Status, require};
+use crate::types::status::{Failure, require};
 
 /// Only what `cudaMalloc` gave to this process has a handle.
 pub fn has_handle(found: Allocation) -> bool {
@@ -19,7 +19,7 @@ export! {
     fn cudaIpcGetMemHandle | cuIpcGetMemHandle(call, handle: Out<IpcHandle>, address: u64) {
         let device = call.device()?;
         let found = device.memory().find(address).filter(|&found| has_handle(found));
-        handle.set_with(|| Ok(IpcHandle::of(device.export(found.ok_or(Status::INVALID_VALUE)?)?)))
+        handle.set_with(|| Ok(IpcHandle::of(device.export(found.ok_or(Failure::INVALID_VALUE)?)?)))
     }
 
     fn cudaIpcOpenMemHandle | cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2(

@@ -11,7 +11,7 @@ use crate::types::managed::{
 };
 use crate::types::memory::{ATTACH_GLOBAL, ATTACH_HOST, Location};
 use crate::types::pointers::{List, OutList, spread};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn advise(call: Call, address: u64, bytes: u64, advice: i32, location: Location) -> Result {
     require((SET_READ_MOSTLY..=UNSET_ACCESSED_BY).contains(&advice))?;
@@ -66,7 +66,7 @@ fn answer(advice: Advice, attribute: i32, result: OutList<i32>, bytes: usize) ->
         6 => advice.preferred.id,        // cudaMemRangeAttributePreferredLocationId
         7 => advice.prefetched.kind,     // cudaMemRangeAttributeLastPrefetchLocationType
         8 => advice.prefetched.id,       // cudaMemRangeAttributeLastPrefetchLocationId
-        _ => return Err(Status::INVALID_VALUE),
+        _ => return Err(Failure::INVALID_VALUE),
     };
     result.write([value])
 }

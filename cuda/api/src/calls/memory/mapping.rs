@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use ptxrun_runtime::Device;
 
-use crate::state::handles;
-use crate::state::memory::mapping::{Description, PHYSICAL, SPACE, access, hand_out, physical};
+use crate::state::memory::mapping::{Description, access, hand_out, physical};
+use crate::state::{PROCESS, handles};
 use crate::types::Handle;
 use crate::types::ipc::{give_descriptor, is_shareable, require_descriptor, with_descriptor};
 use crate::types::mapping::{GRANULARITY, PAGE_BYTES, Properties, RECOMMENDED};
 use crate::types::memory::{Access, Location};
 use crate::types::pointers::{List, Out};
 use crate::types::pool::PINNED;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn checked(properties: Option<&Properties>) -> Result<(Properties, &'static Device)> {
     let properties =
-        *properties.filter(|properties| properties.kind == PINNED).ok_or(Status::INVALID_VALUE)?;
+        *properties.filter(|properties| properties.kind == PINNED).ok_or(Failure::INVALID_VALUE)?;
     Ok((properties, properties.location.device()?))
 }
 
@@ -31,12 +31,12 @@ export! {
     fn cuMemAddressReserve(call, start: Out<u64>, bytes: u64, alignment: u64, hint: u64, flags: u64) {
         let memory = call.ready()?.memory();
         require(flags == 0 && bytes > 0 && (bytes | hint).is_multiple_of(PAGE_BYTES) && alignment.count_ones() <= 1)?;
-        start.set_with(|| Ok(SPACE.lock().reserve(memory, bytes, alignment.max(GRANULARITY))?))
+        start.set_with(|| Ok(PROCESS.address_space.lock().reserve(memory, bytes, alignment.max(GRANULARITY))?))
     }
 
     fn cuMemAddressFree(call, start: u64, bytes: u64) {
         let memory = call.ready()?.memory();
-        Ok(SPACE.lock().unreserve(memory, start, bytes)?)
+        Ok(PROCESS.address_space.lock().unreserve(memory, start, bytes)?)
     }
 
     fn cuMemCreate(call, result: Out<Handle>, bytes: u64, properties: Option<&Properties>, flags: u64) {
@@ -73,20 +73,20 @@ export! {
 
     fn cuMemRelease(call, handle: Handle) {
         call.ready()?;
-        let _one_at_a_time = SPACE.lock();
-        match PHYSICAL.get(handle).map_err(|_| Status::INVALID_VALUE)? {
-            (_, 1) => PHYSICAL.remove(handle).map(drop),
-            _ => PHYSICAL.update(handle, |(_, references)| *references -= 1),
+        let _one_at_a_time = PROCESS.address_space.lock();
+        match PROCESS.physical_allocations.get(handle).map_err(|_| Failure::INVALID_VALUE)? {
+            (_, 1) => PROCESS.physical_allocations.remove(handle).map(drop),
+            _ => PROCESS.physical_allocations.update(handle, |(_, references)| *references -= 1),
         }
     }
 
     fn cuMemRetainAllocationHandle(call, result: Out<Handle>, address: u64) {
         call.ready()?;
-        let space = SPACE.lock();
-        let physical = &space.mapping(address).ok_or(Status::INVALID_VALUE)?.physical;
+        let space = PROCESS.address_space.lock();
+        let physical = &space.mapping(address).ok_or(Failure::INVALID_VALUE)?.physical;
         let handle = physical.description.handle;
         result.set(handle)?;
-        PHYSICAL.insert(handle, (Arc::clone(physical), PHYSICAL.get(handle).map_or(0, |held| held.1) + 1));
+        PROCESS.physical_allocations.insert(handle, (Arc::clone(physical), PROCESS.physical_allocations.get(handle).map_or(0, |held| held.1) + 1));
         Ok(())
     }
 
@@ -98,12 +98,12 @@ export! {
     fn cuMemMap(call, start: u64, bytes: u64, offset: u64, handle: Handle, flags: u64) {
         call.ready()?;
         require(flags == 0 && offset == 0 && bytes > 0 && (start | bytes).is_multiple_of(GRANULARITY))?;
-        Ok(SPACE.lock().map(start, bytes, physical(handle)?)?)
+        Ok(PROCESS.address_space.lock().map(start, bytes, physical(handle)?)?)
     }
 
     fn cuMemUnmap(call, start: u64, bytes: u64) {
         let memory = call.ready()?.memory();
-        Ok(SPACE.lock().unmap(memory, start, bytes)?)
+        Ok(PROCESS.address_space.lock().unmap(memory, start, bytes)?)
     }
 
     fn cuMemSetAccess(call, start: u64, bytes: u64, access: List<Access>, count: usize) {
@@ -111,12 +111,12 @@ export! {
         require(count > 0)?;
         let access = access.read(count)?.into_iter().map(Access::check).collect::<Result<Vec<_>>>()?;
         let range = start..start.saturating_add(bytes);
-        Ok(SPACE.lock().set_access(range, &access, |description| description.device.memory())?)
+        Ok(PROCESS.address_space.lock().set_access(range, &access, |description| description.device.memory())?)
     }
 
     fn cuMemGetAccess(call, flags: Out<u64>, location: Option<&Location>, address: u64) {
         call.ready()?;
-        let ordinal = location.ok_or(Status::INVALID_VALUE)?.ordinal()?;
-        flags.set(access(address, ordinal).ok_or(Status::INVALID_VALUE)?.into())
+        let ordinal = location.ok_or(Failure::INVALID_VALUE)?.ordinal()?;
+        flags.set(access(address, ordinal).ok_or(Failure::INVALID_VALUE)?.into())
     }
 }

@@ -19,7 +19,7 @@ use crate::types::memory::{
     ATTACH_GLOBAL, ATTACH_HOST, MAPPED, PORTABLE, REGISTER_IO, REGISTER_READ_ONLY, WRITE_COMBINED,
 };
 use crate::types::pointers::Out;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn allocate(call: Call, address: Out<u64>, bytes: u64, kind: MemoryKind) -> Result {
     allocate_with_flags(call, address, bytes, kind, 0)
@@ -133,11 +133,11 @@ export! {
     fn cudaHostGetFlags | cuMemHostGetFlags(call, flags: Out<u32>, address: u64) {
         let found = call.device()?.memory().find(address);
         let found = found.filter(|found| matches!(found.kind, MemoryKind::Pinned | MemoryKind::Registered));
-        flags.set(found.ok_or(Status::INVALID_VALUE)?.label.flags | MAPPED)
+        flags.set(found.ok_or(Failure::INVALID_VALUE)?.label.flags | MAPPED)
     }
 
     fn cuMemGetAddressRange_v2(call, start: Out<u64>, bytes: Out<u64>, address: u64) {
-        let found = call.device()?.memory().find(address).ok_or(Status::NOT_FOUND)?;
+        let found = call.device()?.memory().find(address).ok_or(Failure::NOT_FOUND)?;
         start.offer(found.start);
         bytes.offer(found.bytes);
         Ok(())

@@ -9,13 +9,13 @@ use crate::types::array::Triple;
 use crate::types::call::Call;
 use crate::types::pointers::Out;
 use crate::types::region::Pitched;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// A GPU's, so that a texture can start at any row.
 const PITCH_ALIGNMENT: u64 = 512;
 
 fn allocate(call: Call, [width, height, depth]: Extent) -> Result<Pitched> {
-    let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Status::OUT_OF_MEMORY)?;
+    let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Failure::OUT_OF_MEMORY)?;
     let device = call.device()?;
     let bytes = pitch.saturating_mul(height).saturating_mul(depth);
     require(bytes > 0 || !call.is_driver)?;
@@ -55,7 +55,7 @@ fn fill_box(
     let element = Element::new(element);
     let extent = [width.saturating_mul(element.size()), height, depth];
     require(height <= 1 || memory.pitch.is_multiple_of(element.size()))?;
-    let to = memory.window([0; 3], extent).map_err(|_| Status::INVALID_VALUE)?;
+    let to = memory.window([0; 3], extent).map_err(|_| Failure::INVALID_VALUE)?;
     fill(call, Fill { to, element, extent }, when)
 }
 

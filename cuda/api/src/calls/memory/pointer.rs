@@ -14,7 +14,7 @@ use crate::types::pointer_attributes::{
 };
 use crate::types::pointers::Scalar::{Byte, Int, Long};
 use crate::types::pointers::{List, Out, OutList, Scalar};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// For an address that the device does not know, each attribute is null.
 fn attribute(found: Option<Allocation>, address: u64, attribute: i32) -> Result<Scalar> {
@@ -47,7 +47,7 @@ fn attribute(found: Option<Allocation>, address: u64, attribute: i32) -> Result<
         20 => long(&|found| found.id),           // CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID
         21 => Byte(0),                           // CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE
         22 => Int(-1),                           // CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL
-        _ => return Err(Status::INVALID_VALUE),
+        _ => return Err(Failure::INVALID_VALUE),
     })
 }
 
@@ -106,7 +106,7 @@ export! {
     }
 
     fn cuPointerGetAttribute(call, value: OutList<u8>, number: i32, address: u64) {
-        let found = call.ready()?.memory().find(address).ok_or(Status::INVALID_VALUE)?;
+        let found = call.ready()?.memory().find(address).ok_or(Failure::INVALID_VALUE)?;
         require(number != HOST_POINTER || found.kind.is_visible_to_host())?;
         value.write_scalar(attribute(Some(found), address, number)?)
     }
@@ -119,7 +119,7 @@ export! {
 
     fn cuPointerSetAttribute(call, value: List<u8>, number: i32, address: u64) {
         let memory = call.ready()?.memory();
-        let found = memory.find(address).filter(|_| number == SYNCHRONOUS).ok_or(Status::INVALID_VALUE)?;
+        let found = memory.find(address).filter(|_| number == SYNCHRONOUS).ok_or(Failure::INVALID_VALUE)?;
         let [is_set] = value.read_bytes()?;
         memory.relabel(found.start, |label| label.synchronous = is_set != 0);
         Ok(())

@@ -21,7 +21,7 @@ use crate::types::pool::{
     FIRST_REUSE_POLICY, INVISIBLE, LAST_REUSE_POLICY, PINNED, PoolProperties, RELEASE_THRESHOLD,
     RESERVED_HIGH, USED_HIGH,
 };
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn allocate(call: Call, address: Out<u64>, bytes: u64, handle: Handle, stream: Handle) -> Result {
     let (pool, device, properties) =
@@ -59,7 +59,7 @@ fn free_in(device: &'static Device, stream: Stream, found: Allocation) -> Result
         .entries
         .get(&found.label.pool)
         .map(|entry| (Arc::clone(&entry.pool), entry.is_destroyed));
-    let (pool, is_destroyed) = owner.ok_or(Status::INVALID_VALUE)?;
+    let (pool, is_destroyed) = owner.ok_or(Failure::INVALID_VALUE)?;
     pool.free(device, stream, found.start)?;
     if is_destroyed {
         pools()?.drop_spent();
@@ -101,7 +101,7 @@ export! {
     }
 
     fn cudaMemPoolCreate | cuMemPoolCreate(call, pool: Out<Handle>, properties: Option<&PoolProperties>) {
-        pool.set_with(|| pools()?.create(call, *properties.ok_or(Status::INVALID_VALUE)?))
+        pool.set_with(|| pools()?.create(call, *properties.ok_or(Failure::INVALID_VALUE)?))
     }
 
     fn cudaMemPoolDestroy | cuMemPoolDestroy(_, pool: Handle) {
@@ -168,7 +168,7 @@ export! {
             12 => Int(location.kind), // cudaMemPoolAttrLocationType
             13 => Long(properties.max_bytes), // cudaMemPoolAttrMaxPoolSize
             14 => Int(0), // cudaMemPoolAttrHwDecompressEnabled
-            _ => return Err(Status::INVALID_VALUE),
+            _ => return Err(Failure::INVALID_VALUE),
         })
     }
 
@@ -183,7 +183,7 @@ export! {
                 let gauge = if attribute == USED_HIGH { &mut usage.used } else { &mut usage.reserved };
                 gauge.high = gauge.current;
             }),
-            _ => return Err(Status::INVALID_VALUE),
+            _ => return Err(Failure::INVALID_VALUE),
         }
         Ok(())
     }
@@ -193,14 +193,14 @@ export! {
         let mut entry = entry(pool)?;
         let home = entry.properties.place()?.0;
         if access.iter().any(|&(ordinal, flags)| ordinal == home && flags != Access::READ_WRITE) {
-            return Err(Status::INVALID_DEVICE);
+            return Err(Failure::INVALID_DEVICE);
         }
         entry.access.extend(access);
         Ok(())
     }
 
     fn cudaMemPoolGetAccess | cuMemPoolGetAccess(_, flags: Out<u32>, pool: Handle, location: Option<&Location>) {
-        let ordinal = location.ok_or(Status::INVALID_VALUE)?.ordinal()?;
+        let ordinal = location.ok_or(Failure::INVALID_VALUE)?.ordinal()?;
         flags.set(entry(pool)?.access.get(&ordinal).copied().unwrap_or(Access::NONE))
     }
 
@@ -239,7 +239,7 @@ export! {
     ) {
         call.ready()?;
         let (pool, device, origin) = entry(handle).map(|entry| (Arc::clone(&entry.pool), entry.device, entry.origin))?;
-        let (origin, data) = origin.zip(data).ok_or(Status::INVALID_VALUE)?;
+        let (origin, data) = origin.zip(data).ok_or(Failure::INVALID_VALUE)?;
         address.set_with(|| {
             let start = pool.import(device, origin.identity, data.token()?)?;
             device.memory().relabel(start, |label| label.pool = handle);

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use ptxrun_runtime::texture::{Array, ArrayDescription, ArrayFlags};
 
-use crate::state::memory;
-use crate::state::texture::array::{ARRAYS, Entry, entry, plain};
+use crate::state::texture::array::{ArrayEntry, entry, plain};
+use crate::state::{memory, owned};
 use crate::types::Handle;
 use crate::types::array::{Descriptor2D, Descriptor3D, Triple};
 use crate::types::call::Call;
 use crate::types::format::{ChannelFormat, Describes, DriverFormat};
 use crate::types::pointers::{Out, given};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 fn create(
     call: Call,
@@ -28,10 +28,14 @@ fn create(
         let array = Arc::new(Array::new(device.memory(), description, levels)?);
         memory::adopt(device, array.allocation.start, 0);
         let add_level = |level| {
-            ARRAYS.add(Entry { array: Arc::new(level), levels: Arc::default(), is_level: true })
+            owned::add(ArrayEntry {
+                array: Arc::new(level),
+                levels: Arc::default(),
+                is_level: true,
+            })
         };
         let levels = array.levels().filter(|_| levels.is_some()).map(add_level).collect();
-        Ok(ARRAYS.add(Entry { array, levels, is_level: false }))
+        Ok(owned::add(ArrayEntry { array, levels, is_level: false }))
     })
 }
 
@@ -40,11 +44,11 @@ fn free(call: Call, handle: Handle, is_mipmapped: bool) -> Result {
     if handle == 0 && !call.is_driver {
         return Ok(());
     }
-    let Entry { array, levels, is_level } = entry(handle, is_mipmapped)?;
+    let ArrayEntry { array, levels, is_level } = entry(handle, is_mipmapped)?;
     require(!is_level)?;
     device.synchronize_family(None)?;
     for &handle in [handle].iter().chain(&*levels) {
-        ARRAYS.remove(handle)?;
+        owned::destroy::<ArrayEntry>(handle)?;
     }
     device.memory().free_if_present(array.allocation);
     Ok(())
@@ -58,7 +62,7 @@ fn describe(call: Call, array: Handle) -> Result<ArrayDescription> {
 /// The answer to a question that only a planar, sparse or unmapped array has one to.
 fn not_of_that_kind(call: Call, array: Handle, is_mipmapped: bool) -> Result {
     call.device()?;
-    entry(array, is_mipmapped).and(Err(Status::INVALID_VALUE))
+    entry(array, is_mipmapped).and(Err(Failure::INVALID_VALUE))
 }
 
 export! {

@@ -2,12 +2,12 @@
 
 use ptxrun_runtime::texture::{Kind, Object};
 
-use crate::state::context::Context;
-use crate::state::texture::object::{OBJECTS, Recipe, surface_of};
+use crate::state::owned;
+use crate::state::texture::object::{OwnedObject, Recipe, surface_of};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::pointers::{Out, given};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 use crate::types::texture::{
     DriverResource, Resource, RuntimeResource, Settings, TextureDescriptor, ViewDescriptor,
 };
@@ -23,9 +23,9 @@ fn create(
     let device = call.device()?;
     handle.set_with(|| {
         let kind = object.kind;
-        let context = Context::named_or_current(call, 0)?;
         let handle = device.create_object(object) as Handle;
-        OBJECTS.insert(handle, Recipe { kind, handle, context, resource, settings, view });
+        let recipe = Recipe { kind, device, resource, settings, view };
+        owned::insert(handle, OwnedObject { handle, recipe });
         Ok(handle)
     })
 }
@@ -40,30 +40,29 @@ fn create_texture(
     let texture = settings.texture(resource.image(call.device()?.memory(), view.copied())?)?;
     let filters = texture.sampler.linear && !matches!(resource, Resource::Linear { .. });
     if filters && texture.image.format.is_integer() && !call.is_driver {
-        return Err(Status::INVALID_FILTER_SETTING);
+        return Err(Failure::INVALID_FILTER_SETTING);
     }
     create(call, handle, texture, resource, settings, view.copied())
 }
 
 fn create_surface(call: Call, handle: Out<Handle>, resource: Resource) -> Result {
-    let Resource::Array(array) = resource else { return Err(Status::INVALID_VALUE) };
+    let Resource::Array(array) = resource else { return Err(Failure::INVALID_VALUE) };
     create(call, handle, surface_of(array)?, resource, Settings::default(), None)
 }
 
 pub fn recipe(call: Call, handle: Handle, kind: Kind) -> Result<Recipe> {
     call.device()?;
-    OBJECTS.get(handle).ok().filter(|recipe| recipe.kind == kind).ok_or(Status::INVALID_VALUE)
+    let found = owned::read(handle, |object: &OwnedObject, _| object.recipe);
+    found.ok().filter(|recipe| recipe.kind == kind).ok_or(Failure::INVALID_VALUE)
 }
 
 fn destroy(call: Call, handle: Handle, kind: Kind) -> Result {
     if handle == 0 {
         return call.device().map(drop);
     }
-    let owner = recipe(call, handle, kind)?.context.device()?;
     // Kernels that are queued may use it.
-    owner.synchronize()?;
-    owner.replace_object(handle as u64, None);
-    require(OBJECTS.remove(handle).is_ok())
+    recipe(call, handle, kind)?.device.synchronize()?;
+    require(owned::destroy::<OwnedObject>(handle).is_ok())
 }
 
 export! {

@@ -2,15 +2,15 @@
 
 use ptxrun_runtime::texture::{ADDRESS_ALIGNMENT, ArrayFlags, Format, Kind};
 
-use crate::state::module;
-use crate::state::texture::reference::{BINDINGS, Binding, binding, commit};
+use crate::state::texture::reference::{Binding, binding, commit};
 use crate::state::texture::{array, object};
+use crate::state::{PROCESS, module};
 use crate::types::Handle;
 use crate::types::array::Descriptor2D;
 use crate::types::call::Call;
 use crate::types::format::{Describes, DriverFormat};
 use crate::types::pointers::{Out, Text, given};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 use crate::types::texture::{OVERRIDE_FORMAT, Resource, Settings};
 
 pub fn find(call: Call, module: Handle, name: Text, kind: Kind) -> Result<Handle> {
@@ -19,12 +19,12 @@ pub fn find(call: Call, module: Handle, name: Text, kind: Kind) -> Result<Handle
     let declared = device
         .reference(variable.start)
         .filter(|found| found.kind == kind)
-        .ok_or(Status::NOT_FOUND)?;
+        .ok_or(Failure::NOT_FOUND)?;
     let handle = variable.start as Handle;
     if binding(call, handle, kind).is_err() {
         let format = Format::ONE_FLOAT;
         let settings = Settings::declared(declared.sampler());
-        BINDINGS.insert(
+        PROCESS.bindings.insert(
             handle,
             Binding { kind, variable: variable.id, resource: None, format, settings },
         );
@@ -71,7 +71,7 @@ fn bind(call: Call, texture: Handle, resource: Resource) -> Result {
 fn bound_array(call: Call, reference: Handle, kind: Kind) -> Result<Handle> {
     match binding(call, reference, kind)?.resource {
         Some(Resource::Array(array)) => Ok(array),
-        _ => Err(Status::INVALID_VALUE),
+        _ => Err(Failure::INVALID_VALUE),
     }
 }
 
@@ -171,14 +171,14 @@ export! {
     fn cuTexRefGetMipmappedArray(call, array: Out<Handle>, texture: Handle) {
         match binding(call, texture, Kind::Texture)?.resource {
             Some(Resource::Mipmapped(bound)) => array.set(bound),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 
     fn cuTexRefGetAddress_v2(call, start: Out<u64>, texture: Handle) {
         match binding(call, texture, Kind::Texture)?.resource {
             Some(Resource::Linear { address, .. } | Resource::Pitched { address, .. }) => start.set(address),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 

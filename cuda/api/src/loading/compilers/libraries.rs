@@ -25,7 +25,7 @@ const WRAPPERS: [(&str, Wrapper); 2] =
 pub fn wrap_if_compiler(address: usize) {
     let is_compiler = |object: &Object| Obstacle::is_compiler(&object.path().to_string_lossy());
     let Some(library) = Object::holding(address).filter(is_compiler) else { return };
-    let _already_reported = contain(|| {
+    let _already_reported = contain(&mut || {
         let wrap = |(name, wrapper)| rebind(&library, name, |real| stub(wrapper, real));
         if let Err(cause) = WRAPPERS.into_iter().try_for_each(wrap) {
             let path = library.path().display();

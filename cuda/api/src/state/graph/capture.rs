@@ -11,7 +11,7 @@ use super::store::{Dependency, EdgeData, Store, store};
 use crate::state::devices;
 use crate::types::Handle;
 use crate::types::capture::{GLOBAL, RELAXED};
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 pub struct Member {
     pub stream: Stream,
@@ -69,7 +69,7 @@ impl Capture {
             .for_each(|member| member.frontier.retain(|dependency| dependency.node != node));
     }
 
-    pub fn invalidate<T>(&mut self, status: Status) -> Result<T> {
+    pub fn invalidate<T>(&mut self, status: Failure) -> Result<T> {
         self.is_valid = false;
         Err(status)
     }
@@ -96,7 +96,7 @@ impl Store {
             .captures
             .iter()
             .any(|capture| self.lineage(capture.graph).any(|outer| outer == graph));
-        if is_captured { Err(Status::ILLEGAL_STATE) } else { Ok(()) }
+        if is_captured { Err(Failure::ILLEGAL_STATE) } else { Ok(()) }
     }
 
     /// The capture that the stream is in, and its place there.
@@ -115,11 +115,11 @@ impl Store {
     /// Like `locate`, for a call that uses the stream.
     pub fn enter(&mut self, stream: Stream) -> Result<Option<(usize, usize)>> {
         if let Some(capture) = self.in_the_way_of(stream) {
-            return capture.invalidate(Status::CAPTURE_IMPLICIT);
+            return capture.invalidate(Failure::CAPTURE_IMPLICIT);
         }
         match self.locate(stream) {
             Some((capture, _)) if !self.captures[capture].is_valid => {
-                Err(Status::CAPTURE_INVALIDATED)
+                Err(Failure::CAPTURE_INVALIDATED)
             }
             place => Ok(place),
         }
@@ -148,15 +148,15 @@ pub fn is_capturing(stream: Stream) -> Result<bool> {
 /// For what cannot be captured.
 pub fn refuse(stream: Stream) -> Result {
     while_capturing(|store| match store.enter(stream)? {
-        Some((capture, _)) => store.captures[capture].invalidate(Status::CAPTURE_UNSUPPORTED),
+        Some((capture, _)) => store.captures[capture].invalidate(Failure::CAPTURE_UNSUPPORTED),
         None => Ok(()),
     })
 }
 
-fn refuse_where(objects: impl Fn(&Capture) -> bool, status: Status) -> Result {
+fn refuse_where(objects: impl Fn(&Capture) -> bool, status: Failure) -> Result {
     while_capturing(|store| {
         let objecting = store.captures.iter_mut().filter(|capture| objects(capture));
-        objecting.map(|capture| capture.invalidate(status)).fold(Ok(()), Result::and)
+        objecting.map(|capture| capture.invalidate(status.clone())).fold(Ok(()), Result::and)
     })
 }
 
@@ -164,7 +164,7 @@ fn refuse_where(objects: impl Fn(&Capture) -> bool, status: Status) -> Result {
 pub fn refuse_on_device(ordinal: usize) -> Result {
     let uses_device =
         |capture: &Capture| capture.members.iter().any(|member| member.stream.device() == ordinal);
-    refuse_where(uses_device, Status::CAPTURE_UNSUPPORTED)
+    refuse_where(uses_device, Failure::CAPTURE_UNSUPPORTED)
 }
 
 /// For a call such as an allocation, which a launch of the graph would not repeat.
@@ -173,13 +173,13 @@ pub fn refuse_unsafe() -> Result {
         (RELAXED, _) | (_, RELAXED) => false,
         modes => modes == (GLOBAL, GLOBAL) || capture.thread == this_thread(),
     };
-    refuse_where(objects, Status::CAPTURE_UNSUPPORTED)
+    refuse_where(objects, Failure::CAPTURE_UNSUPPORTED)
 }
 
 /// Appends a node to a stream that is capturing.
 pub fn add(stream: Stream, content: Content) -> Result {
     let mut store = store()?;
-    let (capture, member) = store.enter(stream)?.ok_or(Status::CAPTURE_INVALIDATED)?;
+    let (capture, member) = store.enter(stream)?.ok_or(Failure::CAPTURE_INVALIDATED)?;
     let graph = store.captures[capture].graph;
     let after = store.captures[capture].members[member].frontier.clone();
     let node = store.add(graph, after, content, devices::select(stream.device() as i32)?)?;
@@ -209,17 +209,17 @@ impl Point {
             .captures
             .iter()
             .position(|capture| capture.id == self.capture)
-            .ok_or(Status::INVALID_VALUE)?;
+            .ok_or(Failure::INVALID_VALUE)?;
         match store.enter(stream)? {
             Some((capture, member)) if capture == index => {
                 store.captures[index].members[member].extend(&self.frontier)
             }
             Some((other, _)) => {
                 store.captures[index].is_valid = false;
-                return store.captures[other].invalidate(Status::CAPTURE_MERGE);
+                return store.captures[other].invalidate(Failure::CAPTURE_MERGE);
             }
             None if stream.is_legacy() => {
-                return store.captures[index].invalidate(Status::CAPTURE_IMPLICIT);
+                return store.captures[index].invalidate(Failure::CAPTURE_IMPLICIT);
             }
             None => store.captures[index].members.push(Member::new(stream, self.frontier.clone())),
         }
@@ -227,10 +227,10 @@ impl Point {
     }
 
     /// The error for a call that asks whether the point has been reached.
-    pub fn refusal(&self) -> Status {
-        refuse_where(|capture| capture.id == self.capture, Status::CAPTURED_EVENT)
+    pub fn refusal(&self) -> Failure {
+        refuse_where(|capture| capture.id == self.capture, Failure::CAPTURED_EVENT)
             .err()
-            .unwrap_or(Status::INVALID_VALUE)
+            .unwrap_or(Failure::INVALID_VALUE)
     }
 }
 
@@ -238,7 +238,7 @@ impl Point {
 pub fn refuse_outside_event(stream: Stream) -> Result {
     refuse_where(
         |capture| capture.members.iter().any(|member| member.stream == stream),
-        Status::CAPTURE_ISOLATION,
+        Failure::CAPTURE_ISOLATION,
     )
 }
 

@@ -13,7 +13,7 @@ use crate::state::handles::Handles;
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::graph::AUTO_FREE;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 pub struct Executable {
     /// The graph that was instantiated, which may be gone.
@@ -33,7 +33,7 @@ pub fn with<T>(
     access: impl FnOnce(&mut Executable) -> Result<T>,
 ) -> Result<T> {
     call.ready()?;
-    access(&mut EXECUTABLES.get(handle).map_err(|_| Status::INVALID_VALUE)?.lock())
+    access(&mut EXECUTABLES.get(handle).map_err(|_| Failure::INVALID_VALUE)?.lock())
 }
 
 pub fn with_step<T>(
@@ -43,7 +43,7 @@ pub fn with_step<T>(
     access: impl FnOnce(&mut Step) -> Result<T>,
 ) -> Result<T> {
     with(call, handle, |executable| {
-        access(Arc::make_mut(&mut executable.plan).find(node).ok_or(Status::INVALID_VALUE)?)
+        access(Arc::make_mut(&mut executable.plan).find(node).ok_or(Failure::INVALID_VALUE)?)
     })
 }
 
@@ -57,7 +57,7 @@ impl Executable {
             if let Content::Allocate(memory) | Content::Free(memory) = &step.content {
                 changes.push((Arc::clone(memory), matches!(step.content, Content::Allocate(_))));
             }
-            Ok::<(), Status>(())
+            Ok::<(), Failure>(())
         })?;
         self.plan.each_plan(&mut |plan| {
             initialisations

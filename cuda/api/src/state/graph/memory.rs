@@ -14,7 +14,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::memory::Access;
 use crate::types::pool::PoolProperties;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// In place of a pool's handle in the label of such memory.
 pub const GRAPH_POOL: Handle = 1;
@@ -76,7 +76,7 @@ impl GraphMemory {
     /// Either its own graph frees it, or others do; each once.
     pub fn freed_in(&self, graph: Handle) -> Result {
         let mut graphs = self.graphs.lock();
-        let (owner, freers) = graphs.split_first().ok_or(Status::INVALID_VALUE)?;
+        let (owner, freers) = graphs.split_first().ok_or(Failure::INVALID_VALUE)?;
         require(
             !freers.contains(&graph)
                 && !freers.contains(owner)
@@ -120,7 +120,7 @@ impl Books {
 
 /// Frees it outside any graph.
 pub fn free(device: &Device, stream: Stream, address: u64) -> Result {
-    let memory = BOOKS.lock().release(address).ok_or(Status::INVALID_VALUE)?;
+    let memory = BOOKS.lock().release(address).ok_or(Failure::INVALID_VALUE)?;
     Ok(device.enqueue(stream, Operation::keep(memory))?)
 }
 
@@ -213,5 +213,5 @@ pub fn free_node(call: Call, address: u64) -> Result<Content> {
         .get(&address)
         .and_then(Weak::upgrade)
         .map(Content::Free)
-        .ok_or(Status::INVALID_VALUE)
+        .ok_or(Failure::INVALID_VALUE)
 }

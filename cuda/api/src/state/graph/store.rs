@@ -15,7 +15,7 @@ use crate::state::{devices, handles};
 use crate::types::Handle;
 use crate::types::launch::Hints;
 use crate::types::pointers::List;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 /// The ports and type of an edge. Any edge is kept by running its source to the end first.
 pub type EdgeData = u64;
@@ -82,19 +82,19 @@ pub fn store() -> Result<MutexGuard<'static, Store>> {
 
 impl Store {
     pub fn graph(&self, graph: Handle) -> Result<&Graph> {
-        self.graphs.get(&graph).ok_or(Status::INVALID_VALUE)
+        self.graphs.get(&graph).ok_or(Failure::INVALID_VALUE)
     }
 
     pub fn graph_mut(&mut self, graph: Handle) -> Result<&mut Graph> {
-        self.graphs.get_mut(&graph).ok_or(Status::INVALID_VALUE)
+        self.graphs.get_mut(&graph).ok_or(Failure::INVALID_VALUE)
     }
 
     pub fn node(&self, node: Handle) -> Result<&Node> {
-        self.nodes.get(&node).ok_or(Status::INVALID_VALUE)
+        self.nodes.get(&node).ok_or(Failure::INVALID_VALUE)
     }
 
     pub fn node_mut(&mut self, node: Handle) -> Result<&mut Node> {
-        self.nodes.get_mut(&node).ok_or(Status::INVALID_VALUE)
+        self.nodes.get_mut(&node).ok_or(Failure::INVALID_VALUE)
     }
 
     pub fn nodes_of(&self, graph: Handle) -> Result<impl Iterator<Item = (Handle, &Node)>> {
@@ -134,7 +134,7 @@ impl Store {
 
     pub fn clone_graph(&mut self, graph: Handle, parent: Option<Handle>) -> Result<Handle> {
         if self.contains(graph, Content::is_unique) {
-            return Err(Status::NOT_SUPPORTED);
+            return Err(Failure::NOT_SUPPORTED);
         }
         let originals: Vec<(Handle, Node)> =
             self.nodes_of(graph)?.map(|(at, node)| (at, node.clone())).collect();
@@ -242,7 +242,7 @@ impl Store {
 
     /// The order of a graph's allocations and frees must stay as it is.
     pub fn require_prunable(&self, graph: Handle) -> Result {
-        if self.contains(graph, Content::is_memory) { Err(Status::NOT_SUPPORTED) } else { Ok(()) }
+        if self.contains(graph, Content::is_memory) { Err(Failure::NOT_SUPPORTED) } else { Ok(()) }
     }
 
     pub fn remove(&mut self, node: Handle) -> Result {

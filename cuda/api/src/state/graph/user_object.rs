@@ -9,7 +9,7 @@ use crate::state::call::as_callback;
 use crate::state::handles::Handles;
 use crate::types::Handle;
 use crate::types::call::Call;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 use crate::types::stream::HostFunction;
 
 pub struct UserObject {
@@ -48,9 +48,9 @@ impl References {
     }
 
     pub fn release(&mut self, object: Handle, count: u32) -> Result {
-        let held = &mut self.0.get_mut(&object).ok_or(Status::INVALID_VALUE)?.1;
+        let held = &mut self.0.get_mut(&object).ok_or(Failure::INVALID_VALUE)?.1;
         *held =
-            held.checked_sub(count.into()).filter(|_| count > 0).ok_or(Status::INVALID_VALUE)?;
+            held.checked_sub(count.into()).filter(|_| count > 0).ok_or(Failure::INVALID_VALUE)?;
         if *held == 0 {
             self.0.remove(&object);
         }
@@ -60,5 +60,5 @@ impl References {
 
 pub fn find(call: Call, object: Handle) -> Result<Arc<UserObject>> {
     call.ready()?;
-    KNOWN.get(object).ok().and_then(|object| object.upgrade()).ok_or(Status::INVALID_VALUE)
+    KNOWN.get(object).ok().and_then(|object| object.upgrade()).ok_or(Failure::INVALID_VALUE)
 }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use parking_lot::Mutex;
 use ptxrun_runtime::sharing::Token;
 use ptxrun_runtime::{Allocation, Device, MemoryKind};
 
 use super::{adopt, starting_at};
-use crate::state::context;
-use crate::types::status::{Result, Status};
+use crate::state::{PROCESS, context};
+use crate::types::status::{Failure, Result};
 
-/// By the token and the device's ordinal, each with the number of times that it is open.
-static OPENED: Mutex<BTreeMap<(Token, usize), (Allocation, u64)>> = Mutex::new(BTreeMap::new());
+/// The open allocations by their token and the device's ordinal, each with the number of times that
+/// it is open.
+pub type OpenedAllocations = BTreeMap<(Token, usize), (Allocation, u64)>;
 
 /// Gives the allocation as it is now, unless it has ended with its context.
 fn still_open(device: &Device, opened: Allocation) -> Option<Allocation> {
@@ -19,13 +19,13 @@ fn still_open(device: &Device, opened: Allocation) -> Option<Allocation> {
 }
 
 pub fn open(device: &Device, token: Token) -> Result<u64> {
-    let mut opened = OPENED.lock();
+    let mut opened = PROCESS.opened_allocations.lock();
     let key = (token, device.ordinal());
     if let Some((allocation, count)) = opened.get_mut(&key)
         && let Some(found) = still_open(device, *allocation)
     {
         if found.label.context != context::current() {
-            return Err(Status::INVALID_CONTEXT);
+            return Err(Failure::INVALID_CONTEXT);
         }
         *count += 1;
         return Ok(found.start);
@@ -36,10 +36,10 @@ pub fn open(device: &Device, token: Token) -> Result<u64> {
 }
 
 pub fn close(device: &Device, address: u64) -> Result {
-    let mut opened = OPENED.lock();
+    let mut opened = PROCESS.opened_allocations.lock();
     let id = starting_at(device, address)?.id;
     let entry = opened.iter_mut().find(|(_, (allocation, _))| allocation.id == id);
-    let (&key, (_, count)) = entry.ok_or(Status::INVALID_VALUE)?;
+    let (&key, (_, count)) = entry.ok_or(Failure::INVALID_VALUE)?;
     *count -= 1;
     if *count > 0 {
         return Ok(());

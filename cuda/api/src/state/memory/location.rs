@@ -6,7 +6,7 @@ use ptxrun_runtime::sharing::Note;
 use crate::state::context::Context;
 use crate::state::devices;
 use crate::types::memory::{Access, Location};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 impl Location {
     /// That of a device, or that of the host.
@@ -15,7 +15,7 @@ impl Location {
             Self::DEVICE => devices::select(self.id).map(|_| self.id),
             Self::HOST | Self::CURRENT_HOST_NODE => Ok(Self::HOST_ORDINAL),
             Self::HOST_NODE if self.id >= 0 => Ok(Self::HOST_ORDINAL),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use parking_lot::Mutex;
 use ptxrun_runtime::{Allocation, Device};
 
+use crate::state::PROCESS;
 use crate::types::call::Call;
 use crate::types::memory::Location;
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -21,11 +21,13 @@ pub struct Advice {
     pub accessors: u32,
 }
 
-/// By an allocation's start and number: the advice that holds from each address up to the next.
-static ADVICE: Mutex<BTreeMap<(u64, u64), BTreeMap<u64, Advice>>> = Mutex::new(BTreeMap::new());
+/// For the start and id of each allocation, the advice that holds from a page up to the next page
+/// in the map.
+pub type AdviceByAllocation = BTreeMap<(u64, u64), BTreeMap<u64, Advice>>;
 
 pub fn forget_freed(device: &Device) {
-    ADVICE
+    PROCESS
+        .advice
         .lock()
         .retain(|&(start, id), _| device.memory().find(start).is_some_and(|found| found.id == id));
 }
@@ -34,7 +36,7 @@ pub fn managed(call: Call, address: u64, bytes: u64) -> Result<Allocation> {
     let found = call.ready()?.memory().find(address);
     found
         .filter(|found| found.kind.is_managed() && found.holds(address, bytes))
-        .ok_or(Status::INVALID_VALUE)
+        .ok_or(Failure::INVALID_VALUE)
 }
 
 /// Visits the advice of the pages that the range touches.
@@ -42,7 +44,7 @@ pub fn visit(call: Call, address: u64, bytes: u64, visitor: impl FnMut(&mut Advi
     let found = managed(call, address, bytes)?;
     require(bytes > 0)?;
     let pages: Range<u64> = address / PAGE_BYTES..(address + bytes).div_ceil(PAGE_BYTES);
-    let mut all = ADVICE.lock();
+    let mut all = PROCESS.advice.lock();
     let runs = all.entry((found.start, found.id)).or_default();
     for edge in [pages.start, pages.end] {
         let before = runs.range(..=edge).next_back().map(|(_, &advice)| advice);

@@ -9,7 +9,7 @@ pub mod pool;
 use ptxrun_runtime::{Allocation, Device};
 
 use super::context;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 pub fn after_reset(device: &Device) {
     pool::after_reset(device);
@@ -29,5 +29,5 @@ pub fn starting_at(device: &Device, address: u64) -> Result<Allocation> {
         .memory()
         .find(address)
         .filter(|found| found.start == address)
-        .ok_or(Status::INVALID_VALUE)
+        .ok_or(Failure::INVALID_VALUE)
 }

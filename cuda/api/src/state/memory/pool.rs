@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use parking_lot::{MappedMutexGuard, MutexGuard};
 use ptxrun_runtime::sharing::PoolIdentity;
 use ptxrun_runtime::{Device, MemoryKind, Pool};
 
-use crate::state::{devices, handles};
+use crate::state::{PROCESS, devices, handles};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::ipc::is_shareable;
 use crate::types::memory::{Access, Location};
 use crate::types::pool::{MANAGED, PINNED, PoolProperties};
-use crate::types::status::{Result, Status, require};
+use crate::types::status::{Failure, Result, require};
 
 impl PoolProperties {
     /// The location's ordinal and the type. Each such place has a default pool and a current one.
@@ -21,7 +21,7 @@ impl PoolProperties {
         match self.kind {
             MANAGED if self.location.kind == 0 => Ok((Location::NO_ORDINAL, MANAGED)),
             PINNED | MANAGED => Ok((self.location.ordinal()?, self.kind)),
-            _ => Err(Status::INVALID_VALUE),
+            _ => Err(Failure::INVALID_VALUE),
         }
     }
 
@@ -68,21 +68,15 @@ pub struct Pools {
     pub chosen: BTreeMap<(i32, u32), Handle>,
 }
 
-static POOLS: Mutex<Pools> = Mutex::new(Pools {
-    entries: BTreeMap::new(),
-    defaults: BTreeMap::new(),
-    chosen: BTreeMap::new(),
-});
-
 pub fn pools() -> Result<MutexGuard<'static, Pools>> {
-    devices::device().map(|_| POOLS.lock())
+    devices::device().map(|_| PROCESS.pools.lock())
 }
 
 pub fn entry(handle: Handle) -> Result<MappedMutexGuard<'static, Entry>> {
     let found = MutexGuard::try_map(pools()?, |all| {
         all.entries.get_mut(&handle).filter(|entry| !entry.is_destroyed)
     });
-    found.map_err(|_| Status::INVALID_VALUE)
+    found.map_err(|_| Failure::INVALID_VALUE)
 }
 
 /// An imported pool makes no allocations.
@@ -92,10 +86,14 @@ pub fn own_entry(handle: Handle) -> Result<MappedMutexGuard<'static, Entry>> {
 
 /// How the allocations of this pool, if it is one, can be exported.
 pub fn handle_types(handle: Handle) -> u32 {
-    POOLS.lock().entries.get(&handle).map_or(0, |entry| entry.properties.handle_types)
+    PROCESS.pools.lock().entries.get(&handle).map_or(0, |entry| entry.properties.handle_types)
 }
 
 impl Pools {
+    pub const fn new() -> Self {
+        Self { entries: BTreeMap::new(), defaults: BTreeMap::new(), chosen: BTreeMap::new() }
+    }
+
     pub fn create(&mut self, call: Call, properties: PoolProperties) -> Result<Handle> {
         let (device, kind) = properties.memory()?;
         require(properties.handle_types == 0 || properties.kind == PINNED)?;
@@ -140,7 +138,7 @@ impl Pools {
 }
 
 pub fn after_reset(device: &Device) {
-    POOLS.lock().entries.values().for_each(|entry| entry.pool.after_reset(device));
+    PROCESS.pools.lock().entries.values().for_each(|entry| entry.pool.after_reset(device));
 }
 
 pub fn choose(properties: PoolProperties, handle: Handle) -> Result {

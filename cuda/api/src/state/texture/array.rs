@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use ptxrun_runtime::Device;
 use ptxrun_runtime::texture::Array;
 
-use crate::state::handles::Handles;
+use crate::state::owned;
 use crate::types::Handle;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct ArrayEntry {
     pub array: Arc<Array>,
     /// The handles of a mipmapped array's levels.
     pub levels: Arc<[Handle]>,
@@ -18,14 +17,12 @@ pub struct Entry {
     pub is_level: bool,
 }
 
-pub static ARRAYS: Handles<Entry> = Handles::new();
-
-pub fn entry(handle: Handle, is_mipmapped: bool) -> Result<Entry> {
-    let entry = ARRAYS.get(handle)?;
+pub fn entry(handle: Handle, is_mipmapped: bool) -> Result<ArrayEntry> {
+    let entry = owned::read(handle, |entry: &ArrayEntry, _| entry.clone())?;
     if entry.array.image.is_mipmapped == is_mipmapped {
         Ok(entry)
     } else {
-        Err(Status::INVALID_HANDLE)
+        Err(Failure::INVALID_HANDLE)
     }
 }
 
@@ -35,11 +32,4 @@ pub fn plain(handle: Handle) -> Result<Arc<Array>> {
 
 pub fn mipmapped(handle: Handle) -> Result<Arc<Array>> {
     Ok(entry(handle, true)?.array)
-}
-
-pub fn forget_freed(device: &Device) {
-    ARRAYS.retain(|entry| {
-        let allocation = entry.array.allocation;
-        device.memory().find(allocation.start).is_some_and(|found| found.id == allocation.id)
-    });
 }

@@ -4,11 +4,9 @@ use ptxrun_runtime::texture::{Image, Kind, Object, Sampler, View};
 use ptxrun_runtime::{Device, Memory};
 
 use super::array;
-use crate::state::context::Context;
-use crate::state::handles::Handles;
 use crate::types::Handle;
 use crate::types::format::of_view;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 use crate::types::texture::{Resource, Settings, ViewDescriptor};
 
 impl Resource {
@@ -16,7 +14,7 @@ impl Resource {
         let array = match (self, view) {
             (Self::Array(handle), _) => array::plain(handle)?,
             (Self::Mipmapped(handle), _) => array::mipmapped(handle)?,
-            (_, Some(_)) => return Err(Status::INVALID_VALUE),
+            (_, Some(_)) => return Err(Failure::INVALID_VALUE),
             (Self::Linear { address, format, bytes }, _) => {
                 return Ok(memory.linear_image(address, format, bytes)?);
             }
@@ -34,25 +32,27 @@ impl Resource {
     }
 }
 
-/// What an object was made from.
+/// What a texture or surface object was made from.
 #[derive(Clone, Copy)]
 pub struct Recipe {
     pub kind: Kind,
-    pub handle: Handle,
-    pub context: Context,
+    pub device: &'static Device,
     pub resource: Resource,
     pub settings: Settings,
     pub view: Option<ViewDescriptor>,
 }
 
-/// By the handle that kernels use.
-pub static OBJECTS: Handles<Recipe> = Handles::new();
+/// A texture or surface object, which kernels can use until this is dropped.
+pub struct OwnedObject {
+    /// The handle that both the program and its kernels use.
+    pub handle: Handle,
+    pub recipe: Recipe,
+}
 
-pub fn destroy_where(device: &Device, has_ended: impl Fn(Context) -> bool) {
-    for recipe in OBJECTS.values().iter().filter(|recipe| has_ended(recipe.context)) {
-        device.replace_object(recipe.handle as u64, None);
+impl Drop for OwnedObject {
+    fn drop(&mut self) {
+        self.recipe.device.replace_object(self.handle as u64, None);
     }
-    OBJECTS.retain(|recipe| !has_ended(recipe.context));
 }
 
 pub fn surface_of(array: Handle) -> Result<Object> {

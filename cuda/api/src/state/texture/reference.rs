@@ -3,10 +3,10 @@
 use ptxrun_runtime::Device;
 use ptxrun_runtime::texture::{Format, Kind, Object};
 
-use crate::state::handles::Handles;
+use crate::state::PROCESS;
 use crate::types::Handle;
 use crate::types::call::Call;
-use crate::types::status::{Result, Status};
+use crate::types::status::{Failure, Result};
 use crate::types::texture::{Resource, Settings};
 
 #[derive(Clone, Copy)]
@@ -19,15 +19,13 @@ pub struct Binding {
     pub settings: Settings,
 }
 
-pub static BINDINGS: Handles<Binding> = Handles::new();
-
 pub fn binding(call: Call, handle: Handle, kind: Kind) -> Result<Binding> {
     let variable = call.device()?.memory().find(handle as u64).map(|found| found.id);
-    let binding = BINDINGS.get(handle)?;
+    let binding = PROCESS.bindings.get(handle)?;
     if binding.kind == kind && Some(binding.variable) == variable {
         Ok(binding)
     } else {
-        Err(Status::INVALID_HANDLE)
+        Err(Failure::INVALID_HANDLE)
     }
 }
 
@@ -40,6 +38,6 @@ pub fn commit(
 ) -> Result {
     device.synchronize()?;
     device.replace_object(reference as u64, object);
-    BINDINGS.insert(reference, binding);
+    PROCESS.bindings.insert(reference, binding);
     Ok(())
 }

@@ -1,13 +1,16 @@
-//! The bytes that the lanes of one instruction touch, a line of memory at a time.
+//! The bytes that the lanes of one instruction touch, split into lines of memory.
 
 use ptxrun_machine::row::tabulate;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
+/// The size of the aligned unit of memory that has one shadow. It holds a whole warp's coalesced
+/// access to 4-byte elements.
 pub const LINE_BYTES: u64 = 128;
 
-/// A bit for each byte of a line.
+/// A set of bytes of one line, with a bit for each.
 pub type Bytes = u128;
 
+/// Returns the mask of `length` bytes from `offset`, cut off at the end of the line.
 #[inline(always)]
 pub fn span(offset: u64, length: u64) -> Bytes {
     if length == 0 || offset >= LINE_BYTES {
@@ -17,14 +20,14 @@ pub fn span(offset: u64, length: u64) -> Bytes {
     }
 }
 
-/// The bytes of the line at `line` that lie in this range.
+/// Returns the bytes of the line at address `line` that lie in `start..end`.
 #[inline(always)]
 pub fn within(line: u64, start: u64, end: u64) -> Bytes {
     let first = start.max(line);
     span(first - line, end.saturating_sub(first))
 }
 
-/// The start of each line that a range touches, with its bytes there.
+/// Iterates over the lines that a range touches, each as its address and the range's bytes there.
 pub fn lines_of(start: u64, bytes: u64) -> impl Iterator<Item = (u64, Bytes)> {
     let end = start.saturating_add(bytes);
     (start / LINE_BYTES * LINE_BYTES..end)
@@ -32,36 +35,40 @@ pub fn lines_of(start: u64, bytes: u64) -> impl Iterator<Item = (u64, Bytes)> {
         .map(move |line| (line, within(line, start, end)))
 }
 
+/// The part of a warp's access that falls in one line.
 #[derive(Clone, Copy)]
 pub struct Footprint {
-    /// Those of the lanes' bytes that count.
+    /// The bytes that count. This starts as the union of the lanes' bytes, and shrinks as later
+    /// accesses take some over.
     pub bytes: Bytes,
     pub lanes: u32,
-    /// Of each lane's access.
+    /// The size of each lane's access, in bytes.
     pub size: u8,
-    /// 0 for a lane that takes no part.
+    /// Each lane's offset in the line, or 0 for a lane that takes no part.
     pub offsets: [u8; WARP_SIZE],
 }
 
 impl Footprint {
-    /// `bytes` has no gap.
+    /// Makes the footprint of a single lane. `bytes` must be contiguous.
     pub fn of_lane(lane: usize, bytes: Bytes) -> Self {
         let mut offsets = [0; WARP_SIZE];
         offsets[lane] = bytes.trailing_zeros() as u8;
         Self { bytes, lanes: 1 << lane, size: bytes.count_ones() as u8, offsets }
     }
 
+    /// Returns the bytes that a lane touches, of those that still count.
     pub fn bytes_of(&self, lane: usize) -> Bytes {
         span(self.offsets[lane].into(), self.size.into()) & self.bytes
     }
 
+    /// Returns the lanes that touch some of these bytes.
     pub fn lanes_in(&self, bytes: Bytes) -> u32 {
         lanes_of(self.lanes)
             .filter(|&lane| self.bytes_of(lane) & bytes != 0)
             .fold(0, |all, lane| all | 1 << lane)
     }
 
-    /// The lowest lane that touches some of these bytes. There must be one.
+    /// Returns the lowest lane that touches some of these bytes. There must be one.
     pub fn first_in(&self, bytes: Bytes) -> usize {
         self.lanes_in(bytes).trailing_zeros() as usize % WARP_SIZE
     }
@@ -73,6 +80,7 @@ impl Footprint {
             || self.bytes.count_ones() == self.lanes.count_ones() * u32::from(self.size)
     }
 
+    /// Restricts the footprint to these lanes.
     pub fn only(&self, lanes: u32) -> Self {
         let lanes = lanes & self.lanes;
         Self {
@@ -83,15 +91,18 @@ impl Footprint {
     }
 }
 
-/// The footprints of one instruction, each with its line's distance from that of the first lane.
+/// The result of splitting one access into lines, relative to the first lane's line.
 #[derive(Clone, Default)]
 struct Pattern {
-    /// The lanes, their size, and their distances from the first one's line.
+    /// The active lanes, the size of their accesses, and their distances from the first lane's
+    /// line.
     key: (u32, u32, [u64; WARP_SIZE]),
+    /// Each line's distance from the first lane's, with the footprint there.
     parts: Vec<(u64, Footprint)>,
 }
 
-/// Most instructions repeat one of a few patterns, at another line.
+/// A direct-mapped cache of split accesses. Most instructions repeat one of a few patterns at
+/// another line, and comparing a pattern is cheaper than splitting again.
 #[derive(Default)]
 pub struct Patterns(Vec<Pattern>);
 
@@ -102,7 +113,8 @@ impl Patterns {
         Self(vec![Pattern::default(); 1 << Self::BITS])
     }
 
-    /// Each line that the lanes touch, with their footprint there. No access may cross lines.
+    /// Iterates over the lines that the lanes touch, each with their footprint there. No lane's
+    /// access may cross lines, which its alignment ensures.
     #[inline(always)]
     pub fn split(
         &mut self,
@@ -136,14 +148,15 @@ impl Patterns {
     }
 }
 
-/// Makes `parts` the lines that these lanes touch, each with their footprint there.
+/// Replaces `parts` with the lines that these lanes touch, each with their footprint there. `lanes`
+/// gives each lane with its address.
 #[inline(never)]
 pub fn split_into(
     parts: &mut Vec<(u64, Footprint)>,
     lanes: impl Iterator<Item = (usize, u64)>,
     size: u8,
 ) {
-    // A bit for each line so far, modulo 64, spares most lanes the search.
+    // A Bloom filter of the lines so far, with one hash, spares most scattered lanes the search.
     let mut seen = 0u64;
     parts.clear();
     for (lane, address) in lanes {

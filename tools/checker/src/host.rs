@@ -1,4 +1,4 @@
-//! Where the host program is.
+//! Captures and symbolises call stacks of the host program.
 
 use std::ffi::c_void;
 
@@ -8,10 +8,12 @@ use crate::finding::Frame;
 
 const MAX_FRAMES: usize = 8;
 
-/// Return addresses, which take long to turn into names.
+/// The return addresses of a stack, innermost first. They are symbolised only for a report, since
+/// that is slow.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct HostStack(Vec<usize>);
 
+/// Returns the base address of the executable or shared object that holds an address.
 fn object_of(address: *const c_void) -> *const c_void {
     let mut found = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
     // SAFETY: the call only fills the structure in, for which zeros are valid too.
@@ -22,8 +24,8 @@ fn object_of(address: *const c_void) -> *const c_void {
 }
 
 impl HostStack {
-    /// The callers of ptxrun, if this thread is the program's. They end where Python's interpreter starts, whose
-    /// own frames are the same for every script.
+    /// Captures the callers of ptxrun, if this thread is the program's. The stack ends where
+    /// Python's interpreter starts, whose own frames are the same for every script.
     pub fn capture() -> Self {
         let own = object_of(Self::capture as *const c_void);
         let mut addresses = Vec::new();
@@ -44,7 +46,7 @@ impl HostStack {
         Self(addresses)
     }
 
-    /// In the handler of a signal: the instruction that caused it, and its callers.
+    /// Captures, within a signal handler, the instruction that caused the signal and its callers.
     pub fn of_signal(instruction: usize) -> Self {
         let callers =
             Self::capture().0.into_iter().skip_while(|&address| address != instruction).skip(1);
@@ -52,6 +54,7 @@ impl HostStack {
         Self([instruction + 1].into_iter().chain(callers).collect())
     }
 
+    /// Symbolises the stack, up to `main`.
     pub fn frames(&self) -> Vec<Frame> {
         let mut frames = Vec::new();
         for &address in &self.0 {

@@ -10,21 +10,24 @@ use ptxrun_runtime::{Allocation, MemoryKind};
 use crate::host::HostStack;
 use crate::process::Process;
 
-/// The bit of a page fault's error code that says so.
+/// The bit of an x86 page fault's error code that is set for a write.
 const IS_WRITE: i64 = 2;
 
 struct Handler {
     process: Arc<Mutex<Process>>,
-    /// A child of `fork` shares the link to the command, and must not speak on it.
+    /// The process that installed the handler. A child of `fork` shares the link to the command,
+    /// and must not send on it.
     owner: u32,
     previous: libc::sigaction,
 }
 
 static HANDLER: OnceLock<Handler> = OnceLock::new();
-/// All that the device has allocated lies between these. Any other fault is passed on without taking a lock.
+/// All that the device has allocated lies between this and `HIGHEST`. Any other fault is passed on
+/// without taking a lock.
 static LOWEST: AtomicU64 = AtomicU64::new(u64::MAX);
 static HIGHEST: AtomicU64 = AtomicU64::new(0);
 
+/// Extends the range of addresses in which faults are reported to a new allocation.
 pub fn cover(allocation: Allocation) {
     if allocation.kind != MemoryKind::Registered {
         LOWEST.fetch_min(allocation.start, Relaxed);
@@ -32,6 +35,7 @@ pub fn cover(allocation: Allocation) {
     }
 }
 
+/// Installs the handler of `SIGSEGV`, once, in front of the program's own.
 pub fn install(process: &Arc<Mutex<Process>>) {
     HANDLER.get_or_init(|| {
         // SAFETY: zeros are a valid action, and the handler has the signature that its flags announce.
@@ -46,7 +50,8 @@ pub fn install(process: &Arc<Mutex<Process>>) {
     });
 }
 
-/// A program faults in its own code or in `memcpy`, where it holds none of the locks that this takes.
+/// Reports a fault from within the handler. Taking locks is sound here, since a program faults in
+/// its own code or in `memcpy`, where it holds none of them.
 fn report(handler: &Handler, address: u64, context: &libc::ucontext_t) {
     let registers = &context.uc_mcontext.gregs;
     let stack = HostStack::of_signal(registers[libc::REG_RIP as usize] as usize);

@@ -1,7 +1,16 @@
-//! Finds the memory errors, races and synchronisation bugs that a GPU hides.
+//! `ptxrun check`: finds the memory errors, races and synchronisation bugs that a GPU hides.
 //!
-//! [`Checker`] watches the emulator inside the process that launches kernels. The command gathers its
-//! [`Message`]s in a [`Report`].
+//! [`Checker`] observes the emulator inside the process that launches kernels. It sends
+//! [`Message`]s to the command, which gathers them in a [`Report`].
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `code` | What is known of a kernel before it runs |
+//! | `observer` | Turns the emulator's events into checks, with one file for each family |
+//! | `shadow` | Which bytes may be accessed, and which hold a defined value |
+//! | `race` | The happens-before race detector |
+//! | `process` | The state that lasts from launch to launch, and the host's events |
+//! | `finding`, `report` | What is found, and how the command prints it |
 //!
 //! Internal to ptxrun: this API changes without notice.
 

@@ -1,4 +1,5 @@
-//! Numbers for instructions together with the calls that led to them.
+//! Interns call stacks, as the sanitizers' stack depot does, so that a record in shadow memory
+//! names its instruction and all callers in four bytes.
 
 use std::sync::Arc;
 
@@ -8,16 +9,21 @@ use rustc_hash::FxHashMap;
 
 use crate::finding::Frame;
 
+/// Identifies an instruction together with the calls that led to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Place(u32);
 
+/// All call stacks that have been seen in the process.
 #[derive(Default)]
 pub struct Places {
+    /// For each stack, its innermost instruction and the stack of the call that it is in.
     all: Vec<(Arc<Listing>, Site, Option<Place>)>,
+    /// The inverse of `all`, with a listing's number in place of the listing.
     numbers: FxHashMap<(usize, Site, Option<Place>), Place>,
 }
 
 impl Places {
+    /// Returns the identifier of an instruction within a call, or within the kernel itself.
     #[inline]
     pub fn of(&mut self, listing: &Arc<Listing>, site: Site, caller: Option<Place>) -> Place {
         *self.numbers.entry((listing.number, site, caller)).or_insert_with(|| {
@@ -26,7 +32,7 @@ impl Places {
         })
     }
 
-    /// `stack` has the instruction, then each call that led to it.
+    /// Interns a whole stack, which has the instruction first and then each call that led to it.
     pub fn of_stack(
         &mut self,
         listing: &Arc<Listing>,
@@ -35,17 +41,19 @@ impl Places {
         stack.rfold(None, |caller, site| Some(self.of(listing, site, caller))).unwrap_or_default()
     }
 
-    /// The inverse of [`Self::of_stack`].
+    /// Returns the instruction and then each call that led to it.
     pub fn stack(&self, place: Place) -> Vec<Site> {
         let chain = std::iter::successors(Some(place), |place| self.all[place.0 as usize].2);
         chain.map(|place| self.all[place.0 as usize].1).collect()
     }
 
+    /// Returns the PTX text of the innermost instruction.
     pub fn instruction(&self, place: Place) -> String {
         let (listing, site, _) = &self.all[place.0 as usize];
         listing.ptx_text(*site)
     }
 
+    /// Symbolises a stack, innermost first, with a frame for each inlined function too.
     pub fn frames(&self, place: Place) -> Vec<Frame> {
         let listing = &self.all[place.0 as usize].0;
         let mut frames = Vec::new();

@@ -1,4 +1,4 @@
-//! A few values by key, in the order in which their keys first came.
+//! A map for a few entries, which searches linearly and keeps the order of insertion.
 
 use smallvec::SmallVec;
 
@@ -11,6 +11,7 @@ impl<K, V> Default for Table<K, V> {
 }
 
 impl<K: PartialEq, V: Default> Table<K, V> {
+    /// Returns the key's value, after inserting the default if it has none.
     pub fn at(&mut self, key: K) -> &mut V {
         let index = self.0.iter().position(|entry| entry.0 == key).unwrap_or_else(|| {
             self.0.push((key, V::default()));

@@ -1,4 +1,4 @@
-//! The checker as a tool of the runtime.
+//! The checker as a tool of the runtime, and the messages that it exchanges with the command.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
@@ -19,41 +19,39 @@ use crate::host_faults;
 use crate::process::Process;
 use crate::watch::{Halt, Run, Watcher, Writes};
 
+/// The options that the command sends to the checker in each process.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
-    /// All, without a name.
+    /// The kernel to check, or `None` for all.
     pub kernel: Option<String>,
     pub checks: Vec<Check>,
+    /// Whether unordered stores of the same value count as a race.
     pub reports_same_values: bool,
     pub max_shadow_bytes: usize,
-    /// Whether a program runs beside the kernels.
+    /// Whether a program runs beside the kernels, as opposed to a PTX file or a capture.
     pub has_host: bool,
+    /// Whether each launch ends with digests of the buffers, to compare schedules.
     pub compares_outputs: bool,
 }
 
+/// What the checker in a process tells the command.
 #[derive(Serialize, Deserialize)]
 pub enum Message {
-    /// A process's findings are numbered in the order of these.
+    /// A new finding. A process numbers its findings from 0, in the order in which it sends them.
     Found(Box<Finding>),
+    /// The numbers of earlier findings, each with how many more times it has occurred.
     Repeats(Vec<(usize, u64)>),
-    /// Comes as a launch begins, and now and then as it runs.
-    Progress {
-        launch: u32,
-        kernel: String,
-        started_blocks: u64,
-        blocks: u64,
-    },
+    /// A launch has begun, or is still running.
+    Progress { launch: u32, kernel: String, started_blocks: u64, blocks: u64 },
+    /// A launch has been checked to its end.
     Checked {
         launch: u32,
         shadow_bytes: usize,
-        /// Of each buffer, if outputs are compared.
+        /// Each buffer's name and a hash of its contents, if outputs are compared.
         digests: Vec<(String, u64)>,
     },
-    /// A launch was given up.
-    Unchecked {
-        launch: u32,
-        reason: String,
-    },
+    /// A launch was given up before its end.
+    Unchecked { launch: u32, reason: String },
 }
 
 /// What all launches of a kernel with one thread block shape use.
@@ -62,12 +60,14 @@ struct Prepared {
     kernel: Kernel,
 }
 
+/// The tool behind `ptxrun check`. Each process that uses CUDA has one.
 pub struct Checker {
     prepared: PreparedKernels<Prepared>,
     process: Arc<Mutex<Process>>,
 }
 
 impl Checker {
+    /// Connects to the command, and receives the settings.
     pub fn connect() -> Result<Self> {
         let (outbox, _, settings) = link::connect()?;
         let process = Arc::new(Mutex::new(Process::new(settings, outbox)));
@@ -95,7 +95,7 @@ impl Tool for Checker {
         true
     }
 
-    /// Even a kernel that is not checked defines memory.
+    /// Takes every launch, since even a kernel that is not checked defines memory.
     fn wants(&self, _: &runtime::Kernel) -> bool {
         true
     }
@@ -202,6 +202,7 @@ fn conclude(
     outcome
 }
 
+/// Names and hashes the contents of each live allocation.
 fn digests(launched: &Launched, process: &Process) -> Vec<(String, u64)> {
     let launch = &launched.launch;
     let allocations = process.regions.live().filter(|region| region.kind.is_some());

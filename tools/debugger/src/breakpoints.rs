@@ -1,4 +1,5 @@
-//! Finds the instructions that a line or a name stands for.
+//! Resolves breakpoints: from a line or a name to statements of a module, and from those to the
+//! instructions of a program.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,25 +15,26 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::protocol::{Breakpoint, Notice, Placement, Spot, Trigger};
 use crate::{Answer, suggestion};
 
-/// A spot in one module.
+/// What a location stands for in one module.
 #[derive(Clone)]
 pub enum Found {
     Line(Position),
     Statements(Vec<(FunctionId, u32)>),
 }
 
-/// A breakpoint in one program.
+/// A breakpoint with its instructions in one program.
 pub struct Armed {
     pub breakpoint: Breakpoint,
     pub sites: Vec<Site>,
-    /// It names the kernel and has no condition, so only the first warp stops, at the time that is its pc.
+    /// Whether only the first warp stops, as for a breakpoint on the kernel with no condition. That
+    /// warp gets there at the time that equals the instruction's program counter.
     pub is_once: bool,
 }
 
-/// A process's breakpoints.
+/// The breakpoints of a process.
 pub struct Table {
     breakpoints: Vec<Breakpoint>,
-    /// By listing.
+    /// The breakpoints as resolved for each program, by its listing's number.
     armed: FxHashMap<usize, Arc<[Armed]>>,
     /// Each breakpoint with the address of each module where it has found code.
     placed: FxHashSet<(u32, usize)>,
@@ -48,6 +50,8 @@ impl Table {
         self.armed.clear();
     }
 
+    /// Returns the breakpoints of a program, and tells the front end of those that find code in its
+    /// module for the first time.
     pub fn arm(&mut self, listing: &Listing, outbox: &Outbox<Notice>) -> Arc<[Armed]> {
         let arm = |breakpoint: &Breakpoint| {
             let mut armed =
@@ -72,6 +76,7 @@ impl Table {
     }
 }
 
+/// Iterates over the functions that have a body.
 fn bodies(module: &ModuleListing) -> impl Iterator<Item = FunctionId> {
     (0..)
         .map(FunctionId)
@@ -80,12 +85,13 @@ fn bodies(module: &ModuleListing) -> impl Iterator<Item = FunctionId> {
         .map(|(id, _)| id)
 }
 
+/// Iterates over the indices of the statements that are instructions.
 fn instructions(module: &ModuleListing, function: FunctionId) -> impl Iterator<Item = u32> {
     (0..module.body(function).statements.len() as u32)
         .filter(move |&at| module.is_instruction(function, at))
 }
 
-/// One path may be the end of the other.
+/// Whether two paths name one file. It is enough that one is the end of the other.
 fn is_same_file(given: &str, known: &str) -> bool {
     let [given, known] = [given, known].map(|path| Path::new(path.trim_start_matches("./")));
     given.ends_with(known)
@@ -93,6 +99,7 @@ fn is_same_file(given: &str, known: &str) -> bool {
         || given.canonicalize().is_ok_and(|it| known.canonicalize().is_ok_and(|known| known == it))
 }
 
+/// Returns the number of the source file that the user names, or `None` for the PTX itself.
 pub fn file_numbered(module: &ModuleListing, file: &str) -> Answer<Option<u32>> {
     let mut matches: Vec<_> =
         module.files.iter().filter(|(_, name)| is_same_file(file, name)).collect();
@@ -113,6 +120,7 @@ pub fn file_numbered(module: &ModuleListing, file: &str) -> Answer<Option<u32>> 
     }
 }
 
+/// Resolves a location in a module. A line with no code stands for the next that has some.
 pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
     let moved = |wanted: u32, line: u32| {
         if line == wanted { String::new() } else { format!(" (line {wanted} has no code)") }
@@ -183,6 +191,7 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
     }
 }
 
+/// Iterates over the labels in code, each with its function and statement.
 fn labels(module: &ModuleListing) -> impl Iterator<Item = (&str, FunctionId, u32)> {
     bodies(module).flat_map(|function| {
         let body = module.body(function);
@@ -195,12 +204,14 @@ fn labels(module: &ModuleListing) -> impl Iterator<Item = (&str, FunctionId, u32
     })
 }
 
+/// Returns the names of all functions and labels, for completion and hints.
 pub fn spot_names(module: &ModuleListing) -> Vec<String> {
     let functions = bodies(module).map(|id| plain_name(&module.parsed()[id].name));
     functions.chain(labels(module).map(|(label, ..)| label.into())).collect()
 }
 
-/// With -G, parameters have their values only once the code at the function's own position has run.
+/// Returns the statement at which a breakpoint on a function stops. With `-G`, parameters have
+/// their values only once the code at the function's own position has run.
 fn after_prologue(module: &ModuleListing, function: FunctionId) -> u32 {
     let body = module.body(function);
     let mut all = instructions(module, function).peekable();
@@ -212,6 +223,7 @@ fn after_prologue(module: &ModuleListing, function: FunctionId) -> u32 {
     all.find(|&at| !has_prologue || jumps(at) || position(at) != position(first)).unwrap_or(first)
 }
 
+/// Returns the instructions of a program at which a resolved location stops.
 fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
     let mut sites = Vec::new();
     for (function, code) in (0..).map(program::FunctionId).zip(&listing.functions) {

@@ -1,4 +1,4 @@
-//! Where each command that moves takes the launch.
+//! Implements the commands that move a launch, such as `step` and `reverse-continue`, as searches.
 
 use ptxrun_emulator::GroupState;
 use ptxrun_machine::WARP_SIZE;
@@ -15,9 +15,10 @@ use crate::search::{Goal, Heeds, Hit};
 use crate::session::{Focus, Session};
 use crate::time::{Here, Now};
 
+/// The number of instructions after which `goto` looks for an interrupt.
 const TIME_BETWEEN_INTERRUPTS: u64 = 1 << 20;
 
-/// Where lanes are, as the source has it: each frame's function and line, outermost first.
+/// Where lanes are in the source: each frame's function and line, outermost first.
 #[derive(Clone, PartialEq)]
 struct Whereabouts(Vec<(FunctionId, Option<Position>)>);
 
@@ -26,7 +27,7 @@ impl Whereabouts {
         self.0.last().is_some_and(|(_, position)| position.is_some())
     }
 
-    /// Whether a stride from here is over on getting to `next`.
+    /// Whether a step from here is over when the lanes get to `next`.
     fn is_left_for(&self, next: &Self, stride: Stride) -> bool {
         match stride {
             Stride::Instruction => true,
@@ -40,7 +41,7 @@ impl Whereabouts {
 }
 
 impl<'a> Session<'a> {
-    /// Nothing if the launch has ended.
+    /// Makes a motion, and returns its stop, or `None` if the launch has ended.
     pub fn go(&mut self, motion: Motion) -> Answer<Option<Hit>> {
         let own = (self.focus.block, self.focus.warp);
         let mut anywhere =
@@ -80,13 +81,14 @@ impl<'a> Session<'a> {
         Ok(hit.or_else(|| self.at_end()))
     }
 
-    /// The stop for a motion that has left the launch where it was. A fault stays one.
+    /// Makes the stop for a motion that has left the launch where it was. A fault stays a fault.
     fn unmoved(&self, time: u64) -> Hit {
         let reason = if self.reason == Reason::Fault { Reason::Fault } else { Reason::Step };
         Hit { lanes: 0, ..Hit::new(time, reason) }
     }
 
-    /// Goes to the first start of an instruction from now on, and returns its time.
+    /// Runs on to the start of a PTX instruction, unless the launch is at one, and returns the
+    /// time.
     pub fn reach_start(&mut self) -> u64 {
         while self.timeline.here().is_some_and(|here| !self.listing().is_start(here.site)) {
             self.timeline.seek(self.timeline.time() + 1);
@@ -94,10 +96,12 @@ impl<'a> Session<'a> {
         self.timeline.time()
     }
 
+    /// Returns the lanes of a warp that have not exited.
     fn live(&mut self, block: Dim3, warp: usize) -> u32 {
         self.timeline.grid.with_block(block, |block| block.live(warp)).unwrap_or(0)
     }
 
+    /// Returns where the focused group is in the source, and its lanes.
     fn whereabouts(&mut self, focus: Focus) -> Answer<(Whereabouts, u32)> {
         let group = self.group(focus)?;
         let frames = levels(self.listing(), &group.stack).into_iter().rev();
@@ -250,6 +254,7 @@ impl<'a> Session<'a> {
         ))
     }
 
+    /// Focuses a thread block. If it is not resident, the launch moves to its start.
     fn go_to_block(&mut self, index: Dim3) -> Answer<Option<Hit>> {
         let grid = self.launched.launch.grid;
         if (0..3).any(|axis| index.axis(axis) >= grid.axis(axis)) {
@@ -320,6 +325,7 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Makes the stop for a backward search that has found nothing.
     fn at_earliest(&mut self) -> Hit {
         Hit {
             details: format!("No earlier stop in this launch.{}\n", self.why_history_is_cut()),
@@ -327,7 +333,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Goes back from the end to the start of the last instruction.
+    /// Goes back from the end to the start of the last PTX instruction, and returns the time.
     fn undo_last_instruction(&mut self) -> u64 {
         self.timeline.seek(self.timeline.time() - 1);
         if let Some(here) = self.timeline.here() {
@@ -336,6 +342,7 @@ impl<'a> Session<'a> {
         self.timeline.time()
     }
 
+    /// Makes the stop for `catch end`, unless the motion began at the last instruction.
     fn catch_end(&mut self, origin: u64) -> Option<Hit> {
         let armed = self.debugger.table.lock().arm(self.listing(), &self.debugger.outbox);
         let catcher =
@@ -352,7 +359,8 @@ impl<'a> Session<'a> {
         Hit { details, ..Hit::new(self.undo_last_instruction(), Reason::Step) }
     }
 
-    /// The stop for a launch that has come to its end.
+    /// Makes the stop for a launch that has come to its end: at its fault, or before its last
+    /// instruction.
     fn at_end(&mut self) -> Option<Hit> {
         let fault = match self.timeline.now.clone() {
             Now::Failed(RunError::Fault(fault)) => fault,

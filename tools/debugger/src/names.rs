@@ -1,4 +1,4 @@
-//! The PTX registers of each function, by name.
+//! Gives decoded registers their PTX names and the types in which to show them.
 
 use std::sync::OnceLock;
 
@@ -9,21 +9,25 @@ use ptxrun_observe::Listing;
 use ptxrun_observe::dwarf::{Encoding, Scalar};
 use rustc_hash::FxHashMap;
 
+/// The named registers of each function, which are worked out on first use.
 pub struct Names(Vec<OnceLock<Registers>>);
 
+/// The named registers of one function.
 pub struct Registers {
-    /// In the order of their declarations.
+    /// The registers, in the order of their declarations.
     pub all: Vec<Named>,
+    /// The indices in `all` for each name, which may be declared in several scopes.
     by_name: FxHashMap<String, Vec<usize>>,
-    /// By register, the instructions that write it.
+    /// For each decoded register, the instructions that write it.
     writers: Vec<Vec<u32>>,
 }
 
+/// A PTX register, or one element or half of a wide one.
 pub struct Named {
     pub name: String,
     pub register: Register,
     pub scalar: Scalar,
-    /// The statement, or 0 for a parameter.
+    /// The statement that declares it, or 0 for a parameter.
     declared: u32,
 }
 
@@ -37,6 +41,7 @@ impl Names {
     }
 }
 
+/// Returns how to show a value of a PTX type. Untyped bits are shown as an integer.
 pub fn scalar_of(ty: ptx::Type) -> Scalar {
     let encoding = match ty {
         ptx::Type::Pred => Encoding::Boolean,
@@ -48,6 +53,7 @@ pub fn scalar_of(ty: ptx::Type) -> Scalar {
     Scalar { encoding, bytes: ty.bits().div_ceil(8).min(8) as u8 }
 }
 
+/// Returns how to show a value of a decoded type.
 pub fn scalar_of_decoded(ty: Type) -> Scalar {
     let encoding = match ty {
         Type::Pred => Encoding::Boolean,
@@ -59,7 +65,7 @@ pub fn scalar_of_decoded(ty: Type) -> Scalar {
     Scalar { encoding, bytes: ty.width().bytes() as u8 }
 }
 
-/// The registers that an instruction takes to hold floats.
+/// Returns the registers that an instruction treats as floats, each with its type.
 fn floats(instruction: &Instruction) -> Vec<(Register, Type)> {
     let (read, written) = match &instruction.operation {
         Operation::Compute { op: Compute::Float(_, ty, _), .. } => (*ty, *ty),
@@ -123,7 +129,8 @@ impl Registers {
         Self { all, by_name, writers }
     }
 
-    /// Of several in different scopes, the last that was declared before the statement.
+    /// Finds a register by name. Of several in different scopes, it takes the last that was
+    /// declared before the statement.
     pub fn find(&self, name: &str, statement: u32) -> Option<&Named> {
         let mut namesakes = self.by_name.get(name)?.iter().map(|&at| &self.all[at]);
         namesakes.clone().rfind(|named| named.declared <= statement).or(namesakes.next())
@@ -133,7 +140,8 @@ impl Registers {
         self.all.iter().find(|named| named.register == register).map(|named| &*named.name)
     }
 
-    /// False if a lane can get here without having run the register's one writer.
+    /// Whether the register's one writer dominates the site. One with several writers, or with
+    /// none, counts as written.
     pub fn is_surely_written(&self, listing: &Listing, register: Register, site: Site) -> bool {
         let (function, &[writer]) =
             (listing.function(site), &self.writers[register.0 as usize][..])

@@ -9,28 +9,32 @@ use serde::{Deserialize, Serialize};
 use crate::Answer;
 pub use crate::expression::{Expression, Format};
 
+/// A message from the front end to the debugger.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// The first message. With `hold`, the first launch stops before its first instruction.
     Begin { breakpoints: Vec<Breakpoint>, hold: bool },
-    /// Replaces them all, at any time.
+    /// Replaces all breakpoints. It may come at any time.
     Breakpoints(Vec<Breakpoint>),
     /// Stops the launch that runs, or else the next.
     Interrupt,
-    /// To a stopped launch. The answer is a refusal, or else the next stop of any launch.
+    /// Moves a stopped launch, so many times. The answer is a refusal, or else the next stop of any
+    /// launch.
     Move(Motion, u64),
-    /// To a stopped launch, which replies.
+    /// Asks a stopped launch something, to which it replies.
     Ask(Query),
 }
 
+/// A message from the debugger to the front end.
 #[derive(Serialize, Deserialize)]
 pub enum Notice {
     Stopped(Stop),
-    /// A breakpoint has found code in a module that it had not met.
+    /// The breakpoint with this number has found code in a module that it had not met before.
     Placed(u32, Placement),
     Reply(Answer<Reply>),
 }
 
+/// A breakpoint, a watchpoint or a catchpoint.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Breakpoint {
     pub number: u32,
@@ -38,6 +42,7 @@ pub struct Breakpoint {
     pub condition: Option<Expression>,
 }
 
+/// The event at which a breakpoint stops.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Trigger {
     Code(Spot),
@@ -47,6 +52,7 @@ pub enum Trigger {
     LaunchEnd,
 }
 
+/// A location in the code, as the user names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Spot {
     PtxLine(u32),
@@ -55,6 +61,7 @@ pub enum Spot {
     Name(String),
 }
 
+/// A watched scalar, with the text of the expression that named it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Watch {
     pub text: String,
@@ -62,12 +69,13 @@ pub struct Watch {
     pub target: Target,
 }
 
+/// Where a watched value is kept.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Target {
     Global(u64),
     /// A generic address of shared or local memory.
     Window(Owner, u64),
-    /// Of the call at this depth, which is 0 for the kernel.
+    /// A register of the call at this depth, which is 0 for the kernel.
     Register {
         owner: Owner,
         depth: usize,
@@ -96,7 +104,7 @@ impl Target {
     }
 }
 
-/// A thread of one launch.
+/// The thread whose register, stack or shared memory is watched. It belongs to one launch.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Owner {
     pub grid_id: u64,
@@ -104,19 +112,22 @@ pub struct Owner {
     pub thread: u32,
 }
 
+/// Where a breakpoint has found code.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Placement {
-    /// Says where, and if that is not the line asked for.
+    /// The location for the user, which says so if it is not the line asked for.
     pub text: String,
     pub line: u32,
 }
 
+/// A way of moving a launch through time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Motion {
     /// Like `Continue`, but a breakpoint at the current instruction counts.
     Run,
     Continue,
     Step(Stride),
+    /// Runs until the focused lanes have met others of their warp.
     Reconverge,
     ReverseContinue,
     ReverseStep(Stride),
@@ -126,29 +137,33 @@ pub enum Motion {
 }
 
 impl Motion {
-    /// Whether it goes by instructions, so that a stop should show the PTX.
+    /// Whether it moves by instructions, so that a stop should show the PTX.
     pub fn is_fine(self) -> bool {
         matches!(self, Self::Step(Stride::Instruction) | Self::ReverseStep(Stride::Instruction))
     }
 }
 
+/// How far one step goes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Stride {
     Instruction,
     Line,
-    /// A line, with all that it calls.
+    /// One line, with all that it calls.
     Over,
+    /// To the caller.
     Out,
 }
 
+/// The report that a launch has stopped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stop {
     pub reason: Reason,
-    /// The first line says why and where.
+    /// The text for the user, whose first line says why and where.
     pub text: String,
     pub warp: usize,
 }
 
+/// Why a launch has stopped. A breakpoint or a watchpoint comes with its number.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reason {
     Entry,
@@ -159,11 +174,12 @@ pub enum Reason {
     Interrupt,
 }
 
+/// A request that does not move the launch. The reply is text, unless a variant says otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Query {
-    /// Replies with a placement.
+    /// Resolves a location, and replies with a placement.
     Place(Spot),
-    /// Replies with a watch.
+    /// Resolves an expression's place, and replies with a watch.
     Watch(Option<Viewpoint>, Expression),
     Lanes,
     Why(u32),
@@ -186,9 +202,9 @@ pub enum Query {
     Warps,
     Launch,
     Focus(Refocus),
-    /// Replies with the names that start so.
+    /// Replies with the names that start with this text.
     Complete(String),
-    /// This and the rest serve editors.
+    /// Replies with the live warps. This and the remaining queries serve editors.
     Threads,
     Stack(usize),
     Variables(Viewpoint, Node),
@@ -197,20 +213,21 @@ pub enum Query {
     Ptx,
 }
 
+/// A change of the warp, lane or frame that commands are about.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Refocus {
     Show,
     Warp(usize),
-    /// One lane, or all that are active.
+    /// Focuses one lane, or all that are active.
     Lane(Option<u32>),
-    /// A linear index, or a position in the block.
+    /// Focuses a thread, by its linear index or its position in the block.
     Thread([u32; 3]),
     Frame(usize),
-    /// Outwards, or inwards if negative.
+    /// Moves so many frames outwards, or inwards if the count is negative.
     Up(isize),
 }
 
-/// A frame of a warp's active lanes, or of one lane.
+/// The frame that an editor asks about, of a warp's active lanes or of one lane.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Viewpoint {
     pub warp: usize,
@@ -218,6 +235,7 @@ pub struct Viewpoint {
     pub lane: Option<u32>,
 }
 
+/// A node of an editor's tree of variables, whose children are asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Node {
     Locals,
@@ -238,21 +256,24 @@ pub enum Reply {
     Variables(Vec<Variable>),
 }
 
+/// One frame of an editor's call stack.
 #[derive(Serialize, Deserialize)]
 pub struct Frame {
     pub function: String,
-    /// Without line information, the name of the PTX.
+    /// The source file, or without line information the name of the PTX.
     pub file: String,
     pub line: u32,
     pub is_ptx: bool,
 }
 
+/// One row of an editor's tree of variables.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,
     pub value: String,
+    /// The expression by which the row can be opened or set.
     pub expression: Option<String>,
-    /// The one lane that it is about.
+    /// The one lane that the row is about, if it is not about all active ones.
     pub lane: Option<u32>,
     pub has_children: bool,
 }

@@ -1,4 +1,7 @@
-//! Looks forwards or backwards in time for the next moment at which to stop.
+//! Searches forwards or backwards in time for the nearest moment at which to stop.
+//!
+//! A launch only runs forwards. So a backward search replays each span between two checkpoints,
+//! latest first, and takes the last hit of the first span that has one.
 
 use std::sync::Arc;
 
@@ -13,32 +16,36 @@ use crate::session::{Focus, Session};
 use crate::time::{Filter, Here, Mark};
 use crate::view::lanes_named;
 
+/// A moment at which to stop.
 #[derive(Clone)]
 pub struct Hit {
     pub time: u64,
     pub reason: Reason,
-    /// The lanes that it is about.
+    /// The lanes that the stop is about. With none, the focus stays as it is.
     pub lanes: u32,
-    /// Lines to show with the stop.
+    /// More lines to show with the stop.
     pub details: String,
 }
 
 type Test<'g, 'a> = &'g mut dyn FnMut(&mut Session<'a>, Here) -> bool;
 
-/// What a search is for. The test is asked at the start of each of the warp's instructions, or else at the sites.
+/// What a search looks for.
 pub struct Goal<'g, 'a> {
+    /// The warp that is tested at the start of each of its PTX instructions.
     pub warp: Option<(Dim3, usize)>,
+    /// Without a warp, the instructions at which any warp is tested.
     pub sites: &'g [Site],
+    /// Returns whether the moment is the one wanted.
     pub test: Test<'g, 'a>,
     pub heeds: Heeds,
 }
 
-/// What else ends a search.
+/// What else ends a search, besides its goal.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Heeds {
     Nothing,
     Interrupts,
-    /// Watchpoints and breakpoints too. With a warp, only that warp's breakpoints.
+    /// Interrupts, watchpoints and breakpoints. If the goal has a warp, only its breakpoints count.
     Everything,
 }
 
@@ -49,7 +56,8 @@ impl Hit {
 }
 
 impl<'a> Session<'a> {
-    /// Stays at the hit. Without one, the launch has ended.
+    /// Moves to the next hit, or returns `None` if the launch ends first. With `counts_now`, the
+    /// present instruction can be that hit.
     pub fn search_forwards(&mut self, goal: &mut Goal<'_, 'a>, counts_now: bool) -> Option<Hit> {
         let origin = self.timeline.time();
         let was_watch = matches!(self.reason, Reason::Watch(_));
@@ -72,7 +80,8 @@ impl<'a> Session<'a> {
         Some(hit)
     }
 
-    /// Stays at the hit. Without one, stays at the earliest time, or else before the start of the goal's block.
+    /// Moves to the previous hit. Without one, the launch is left at the earliest time, or before
+    /// the start of the goal's block.
     pub fn search_backwards(&mut self, goal: &mut Goal<'_, 'a>) -> Option<Hit> {
         let origin = self.timeline.time();
         let armed = self.armed(goal);
@@ -107,7 +116,7 @@ impl<'a> Session<'a> {
         None
     }
 
-    /// Goes back to when the warp was last at one of the sites and passed the test.
+    /// Moves back to when the warp was last at one of the sites and passed the test.
     pub fn last_moment(
         &mut self,
         warp: (Dim3, usize),
@@ -119,6 +128,7 @@ impl<'a> Session<'a> {
         self.timeline.here()
     }
 
+    /// Returns the breakpoints that a search heeds.
     fn armed(&self, goal: &Goal) -> Arc<[Armed]> {
         if goal.heeds == Heeds::Everything {
             self.debugger.table.lock().arm(self.listing(), &self.debugger.outbox)
@@ -127,7 +137,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Runs up to `end`, and offers each hit on the way until one is taken.
+    /// Runs up to time `end`, and offers each hit on the way to `take`, until it returns true.
     fn scan(
         &mut self,
         goal: &mut Goal<'_, 'a>,
@@ -188,6 +198,7 @@ impl<'a> Session<'a> {
         Scanned::End
     }
 
+    /// Makes the filter that pauses wherever the goal or a breakpoint could hit.
     fn filter(&self, goal: &Goal, armed: &[Armed]) -> Filter {
         let listing = self.listing();
         let mut filter = Filter::default();
@@ -234,6 +245,7 @@ impl<'a> Session<'a> {
         filter
     }
 
+    /// Tests the breakpoints, and then the goal, at the present instruction.
     fn hit_at(&mut self, here: Here, goal: &mut Goal<'_, 'a>, armed: &[Armed]) -> Option<Hit> {
         let time = self.timeline.time();
         let is_own = goal.warp.is_none_or(|warp| warp == (here.block, here.warp));
@@ -261,7 +273,8 @@ impl<'a> Session<'a> {
         (is_asked && (goal.test)(self, here)).then(|| Hit::new(time, Reason::Step))
     }
 
-    /// A condition that cannot be evaluated stops too.
+    /// Narrows a hit to the lanes in which its breakpoint's condition holds, if there are any. A
+    /// condition that cannot be evaluated stops too.
     fn if_condition_holds(
         &mut self,
         breakpoint: &Breakpoint,
@@ -289,7 +302,7 @@ impl<'a> Session<'a> {
         (hit.lanes != 0).then_some(hit)
     }
 
-    /// The hit, if the instruction that was next at `time` has changed what is watched.
+    /// Returns a hit if the instruction that was next at `time` has changed the watched value.
     fn change(
         &mut self,
         armed: &Armed,
@@ -314,9 +327,10 @@ impl<'a> Session<'a> {
     }
 }
 
+/// How a scan has ended.
 enum Scanned {
     Hit(Hit),
     End,
-    /// The breakpoints have changed.
+    /// The breakpoints have changed, so the scan must be made again from here.
     Rearm,
 }

@@ -16,43 +16,46 @@ use crate::tool::Prepared;
 use crate::view::Sources;
 use crate::{Answer, Debugger};
 
+/// The thread block, warp, lanes and frame that commands are about.
 #[derive(Clone, Copy, Debug)]
 pub struct Focus {
     pub block: Dim3,
     pub warp: usize,
-    /// Picks the group of lanes, or the first if it is in none.
+    /// Selects the group of lanes that this lane is in, or the warp's first group if it has exited.
     pub lane: usize,
-    /// Commands are about this lane alone, and not about its group.
+    /// Whether commands are about this lane alone, and not about its group.
     pub is_pinned: bool,
-    /// Counted from the innermost, with inlined functions.
+    /// The frame, counted from the innermost, with inlined functions.
     pub frame: usize,
 }
 
 impl Focus {
-    /// On the first of `lanes` that is active, or else on the first active one.
+    /// Focuses the first of `lanes` that is active, or else the first active lane.
     pub fn on(here: Here, lanes: u32) -> Self {
         let lane = lanes_of(here.active & lanes).chain(lanes_of(here.active)).next().unwrap_or(0);
         Self { block: here.block, warp: here.warp, lane, is_pinned: false, frame: 0 }
     }
 
-    /// A step ends only where one of these lanes is active.
+    /// Returns the lanes of which one must be active where a step ends.
     pub fn followed_lanes(self) -> u32 {
         if self.is_pinned { 1 << self.lane } else { u32::MAX }
     }
 }
 
+/// The debugger's state for one launch. The other modules add their methods to it.
 pub struct Session<'a> {
     pub debugger: &'a Debugger,
     pub launched: &'a Launched,
     pub prepared: &'a Prepared,
     pub timeline: Timeline<'a>,
     pub focus: Focus,
-    /// Of the last stop.
+    /// The reason for the last stop.
     pub reason: Reason,
     /// The time of the first PTX instruction.
     pub first_start: u64,
     pub sources: Sources,
-    /// Each time at which a step over an exit moved the focus on, with the focus before. A step back undoes that.
+    /// Each time at which a step over an exit moved the focus on, with the focus before it. A step
+    /// back from there returns to that focus.
     pub handovers: Vec<(u64, Focus)>,
 }
 
@@ -82,16 +85,20 @@ impl<'a> Session<'a> {
         &self.prepared.listing
     }
 
+    /// Returns the number of warps in a thread block.
     pub fn warps(&self) -> usize {
         self.launched.launch.block.volume().div_ceil(WARP_SIZE as u64) as usize
     }
 
-    /// When the PTX instruction began whose part at `site` was next at `time`, or else the earliest time.
+    /// Returns the time at which a PTX instruction began, given that its part at `site` was next at
+    /// `time`. It is no less than the earliest time.
     pub fn instruction_start(&self, site: Site, time: u64) -> u64 {
         let done = site.pc - self.listing().start_of(site).pc;
         time.saturating_sub(done.into()).max(self.timeline.earliest())
     }
 
+    /// Runs the launch to its end, and serves the front end at each stop. With `hold`, it first
+    /// stops before its first instruction.
     pub fn run(mut self, hold: bool) -> Result<(), RunError> {
         self.first_start = self.reach_start();
         let mut first = hold.then_some(Reason::Entry);
@@ -122,7 +129,8 @@ impl<'a> Session<'a> {
         if let Now::Failed(error) = self.timeline.now { Err(error) } else { Ok(()) }
     }
 
-    /// Answers queries until the launch has moved. Also returns whether it moved by instructions.
+    /// Answers queries until the launch has moved. Returns the next stop, if there is one, and
+    /// whether the launch moved by instructions.
     fn serve(&mut self) -> (Option<Hit>, bool) {
         loop {
             let order = self.timeline.idle(|| self.debugger.orders.lock().recv());
@@ -143,7 +151,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Stops early for anything but what the motion itself looks for.
+    /// Makes a motion `count` times. It stops early for anything but what the motion looks for.
     fn repeat(&mut self, motion: Motion, count: u64) -> Answer<Option<Hit>> {
         let mut hit = self.go(motion)?;
         let continues = matches!(motion, Motion::Continue | Motion::ReverseContinue);
@@ -163,7 +171,8 @@ impl<'a> Session<'a> {
         Ok(hit)
     }
 
-    /// Takes the orders that have come while the launch ran.
+    /// Handles the requests that have come while the launch ran, and returns whether one
+    /// interrupts.
     pub fn is_interrupted(&self) -> bool {
         self.debugger.orders.lock().try_iter().any(|order| match order {
             Order::Breakpoints(all) => {
@@ -174,7 +183,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// A hit with no lanes leaves the focus as it is.
+    /// Moves the focus to a stop. A hit with no lanes leaves it as it is.
     fn arrive(&mut self, hit: &Hit) {
         self.reason = hit.reason;
         self.sources.forget_listing();
@@ -191,11 +200,12 @@ impl<'a> Session<'a> {
         };
     }
 
+    /// Returns the groups of converged lanes in a warp, or none if it has exited.
     pub fn groups(&mut self, block: Dim3, warp: usize) -> Vec<Group> {
         self.timeline.grid.with_block(block, |block| block.groups(warp)).unwrap_or_default()
     }
 
-    /// The lanes that are with the focused one.
+    /// Returns the group of lanes that the focused lane is in.
     pub fn group(&mut self, Focus { block, warp, lane, is_pinned, .. }: Focus) -> Answer<Group> {
         let mut groups = self.groups(block, warp);
         match groups.iter().position(|group| group.lanes >> lane & 1 != 0) {
@@ -206,7 +216,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Runs the action in each focused lane.
+    /// Runs the action in each focused lane, and returns each lane with its result.
     pub fn across<T>(
         &mut self,
         focus: Focus,
@@ -243,6 +253,7 @@ impl<'a> Session<'a> {
         self.across(Focus { lane, is_pinned: true, ..focus }, action)?.remove(0).1
     }
 
+    /// Assigns `source` to `target` in each focused lane, or in none if one of them fails.
     pub fn set(&mut self, focus: Focus, target: &Expression, source: &Expression) -> Answer<()> {
         if self.timeline.here().is_none() {
             return Err("Nothing can run any more. Go back first, with `reverse-stepi`.".into());
@@ -254,6 +265,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    /// Turns an editor's viewpoint into a focus.
     pub fn seen_from(&mut self, Viewpoint { warp, frame, lane }: Viewpoint) -> Answer<Focus> {
         let focus = self.refocused(Refocus::Warp(warp))?;
         let focus = if warp == self.focus.warp && lane.is_none() { self.focus } else { focus };
@@ -265,6 +277,7 @@ impl<'a> Session<'a> {
         })
     }
 
+    /// Returns the focus after a change, without applying it.
     pub fn refocused(&mut self, change: Refocus) -> Answer<Focus> {
         let focus = self.focus;
         let block = self.launched.launch.block;
@@ -314,13 +327,14 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// The lanes that a warp starts with.
+    /// Returns the lanes that a warp starts with.
     pub fn lanes_in(&self, warp: usize) -> u32 {
         let count =
             (self.launched.launch.block.volume() as usize - warp * WARP_SIZE).min(WARP_SIZE);
         u32::MAX >> (WARP_SIZE - count)
     }
 
+    /// Checks that the focused warp has this lane.
     pub fn existing_lane(&self, lane: u32) -> Answer<usize> {
         let count = self.lanes_in(self.focus.warp).count_ones();
         if lane < count {

@@ -16,10 +16,12 @@ use crate::protocol::{Notice, Order};
 use crate::session::Session;
 use crate::time::{LoopNotes, Muffler, Timeline};
 
+/// The tool behind `ptxrun debug`. Each process that uses CUDA has one.
 pub struct Debugger {
     pub(crate) outbox: Outbox<Notice>,
     pub(crate) orders: Mutex<Receiver<Order>>,
     pub(crate) table: Mutex<Table>,
+    /// Whether the next launch stops before its first instruction.
     holds_next_launch: Mutex<bool>,
     prepared: PreparedKernels<Prepared>,
 }
@@ -33,6 +35,7 @@ pub(crate) struct Prepared {
 }
 
 impl Debugger {
+    /// Connects to the front end, and starts the thread that receives its requests.
     pub fn connect() -> Result<Self> {
         let (outbox, inbox, Order::Begin { breakpoints, hold }) = link::connect()? else {
             return Err(Error::Internal("the debugger's front end did not begin".into()));

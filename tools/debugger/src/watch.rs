@@ -1,4 +1,4 @@
-//! Watchpoints: what an expression's place is, and what it holds.
+//! Watchpoints: resolves an expression to a place, and samples the value there.
 
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::launch::Dim3;
@@ -11,6 +11,7 @@ use crate::protocol::{Owner, Target, Watch, shape};
 use crate::session::{Focus, Session};
 use crate::time::Filter;
 
+/// Describes a place so that it can be found again at any time, and from any focus.
 fn target(scope: &Scope, expression: &Expression, place: Place) -> Answer<Target> {
     let Dim3 { x, y, z } = scope.block.index();
     let site = scope.call().site;
@@ -41,7 +42,7 @@ fn target(scope: &Scope, expression: &Expression, place: Place) -> Answer<Target
 }
 
 impl Session<'_> {
-    /// The place is that in the focused lane, now.
+    /// Makes a watch of the place that an expression has now, in the focused lane.
     pub fn watch(&mut self, focus: Focus, expression: &Expression) -> Answer<Watch> {
         self.in_lane(focus, |scope| {
             let value = scope.evaluate(expression)?;
@@ -57,11 +58,12 @@ impl Session<'_> {
         })
     }
 
-    /// Whether it belongs to a thread of another launch.
+    /// Whether the watched place belongs to a thread of another launch.
     fn is_foreign(&self, watch: &Watch) -> bool {
         watch.target.owner().is_some_and(|owner| owner.grid_id != self.launched.launch.grid_id)
     }
 
+    /// Makes a filter pause wherever the watched value could change.
     pub fn add_to_filter(&self, watch: &Watch, filter: &mut Filter) {
         match watch.target {
             _ if self.is_foreign(watch) => {}
@@ -74,7 +76,7 @@ impl Session<'_> {
         }
     }
 
-    /// Nothing while the place does not exist.
+    /// Reads the watched value, or returns `None` while its place does not exist.
     pub fn sample(&mut self, watch: &Watch) -> Option<u64> {
         let Watch { scalar, target, .. } = *watch;
         match target {
@@ -114,7 +116,7 @@ impl Session<'_> {
         }
     }
 
-    /// Nothing unless the thread is in a call of this function at this depth.
+    /// Reads something in a thread's call at this depth, if it is in a call of this function there.
     fn in_call(
         &mut self,
         Owner { block, thread, .. }: Owner,

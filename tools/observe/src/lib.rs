@@ -1,5 +1,10 @@
-//! What the tools that observe the emulator share: the link to the command, and the way from a decoded
-//! instruction back to its PTX, its source and its regions.
+//! What the tools that observe the emulator share.
+//!
+//! - [`link`] connects a tool inside a process to the command.
+//! - [`run_launch`] runs a launch under a tool's observer.
+//! - A [`Listing`] maps a decoded instruction back to its PTX, its source and its regions.
+//! - [`dwarf`] describes source variables and their types.
+//! - [`PerBlock`] and [`Partings`] are state that several observers keep.
 //!
 //! Internal to ptxrun: this API changes without notice.
 

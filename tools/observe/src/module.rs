@@ -1,4 +1,4 @@
-//! Where each statement of a module is, in the PTX and in the source.
+//! Maps each statement of a module to its place in the PTX text and in the source.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::dwarf::DebugInfo;
 use crate::text::{base_name, source_name};
 
+/// A line of a source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Position {
     /// A key of [`ModuleListing::files`].
@@ -17,18 +18,23 @@ pub struct Position {
     pub line: u32,
 }
 
-/// A statement is named by its function and its index there. One past the last is the closing brace.
+/// A parsed module with its line information and DWARF.
+///
+/// A statement is named by its function and its index there. The index after the last statement
+/// stands for the closing brace.
 pub struct ModuleListing {
     pub module: Arc<ParsedModule>,
+    /// The path of each source file, by the number that its `.file` directive gives it.
     pub files: FxHashMap<u32, String>,
-    /// Empty without `-G`.
+    /// The module's DWARF, which is empty without `-G`.
     pub debug: DebugInfo,
     lines: LineIndex,
-    /// By function and statement.
+    /// The `.loc` that each statement comes under, by function. It is computed on first use.
     locations: Vec<OnceLock<Vec<Option<LocationId>>>>,
 }
 
-/// A source that is no longer where it was compiled may be in the working folder.
+/// Returns the path of a source file. One that is no longer where it was compiled may be in the
+/// working folder.
 fn find_source(compiled: String) -> String {
     let moved = std::path::absolute(base_name(&compiled)).ok();
     let moved = moved.filter(|moved| !Path::new(&compiled).exists() && moved.is_file());
@@ -63,7 +69,7 @@ impl ModuleListing {
         self.lines.line(self.span(function, statement))
     }
 
-    /// On one line.
+    /// Returns a statement's text, on one line.
     pub fn ptx_text(&self, function: FunctionId, statement: u32) -> String {
         let text = &self.module.source().text[self.span(function, statement).range()];
         text.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -74,7 +80,8 @@ impl ModuleListing {
         found.is_some_and(|it| matches!(it.kind, StatementKind::Instruction(_)))
     }
 
-    /// The innermost position, then each call that it was inlined at. Empty without line information.
+    /// Returns a statement's source position, and then that of each call that it was inlined at.
+    /// The list is empty without line information.
     pub fn positions(&self, function: FunctionId, statement: u32) -> Vec<Position> {
         let chain = self.locations(function, statement);
         let mut positions: Vec<_> =
@@ -92,7 +99,8 @@ impl ModuleListing {
         positions
     }
 
-    /// The function that holds each of [`Self::positions`], or just this one.
+    /// Returns the name of the function that holds each of [`Self::positions`], or without line
+    /// information just the name of this one.
     pub fn function_names(&self, function: FunctionId, statement: u32) -> Vec<String> {
         let inlined =
             self.locations(function, statement).filter_map(|location| location.inlined.as_ref());
@@ -108,7 +116,8 @@ impl ModuleListing {
         names.iter().chain([&self.parsed()[function].name]).map(|name| source_name(name)).collect()
     }
 
-    /// The `.loc` that a statement comes under, then those that it was inlined at. Line 0 is passed over.
+    /// Iterates over the `.loc` that a statement comes under, and then those that it was inlined
+    /// at. A `.loc` with line 0 is skipped.
     pub fn locations(
         &self,
         function: FunctionId,
@@ -133,6 +142,7 @@ impl ModuleListing {
         ids.map(|id| &body[id])
     }
 
+    /// Returns the path of a position's file, or `?` if the module does not declare it.
     pub fn file(&self, position: Position) -> &str {
         self.files.get(&position.file).map_or("?", String::as_str)
     }

@@ -1,18 +1,20 @@
-//! An observer's state for each resident block.
+//! Keeps an observer's state for each resident thread block.
 
 use ptxrun_machine::launch::Dim3;
 use rustc_hash::FxHashMap;
 
+/// One `T` for each resident thread block. That of the running block is reached without a look-up.
 #[derive(Clone, Default)]
 pub struct PerBlock<T> {
-    /// That of the block that runs.
+    /// The state of the block that is running.
     pub current: T,
     owner: Option<Dim3>,
     others: FxHashMap<Dim3, T>,
 }
 
 impl<T: Default> PerBlock<T> {
-    /// For `block_resumed`. A new block gets a default state, or what a finished one has left.
+    /// Switches to a block's state, as `block_resumed` should. A new block gets the default, or
+    /// what a finished one has left, so the observer must reset it.
     #[inline]
     pub fn resume(&mut self, block: Dim3) {
         let previous = self.owner.replace(block);
@@ -27,7 +29,7 @@ impl<T: Default> PerBlock<T> {
         }
     }
 
-    /// For `block_finished`.
+    /// Frees the running block's state for reuse, as `block_finished` should.
     pub fn finish(&mut self) {
         self.owner = None;
     }

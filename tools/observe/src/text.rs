@@ -1,20 +1,23 @@
-//! Text that tools read and write.
+//! Reads source text, and formats the names, lines and lanes that several tools print.
 
 use std::path::Path;
 
 use ptxrun_machine::lanes_of;
 use ptxrun_runtime::plain_name;
 
-/// A source file or script, in UTF-8 unless a byte order mark says otherwise. Its lines end in `\n`.
+/// Reads a source file or a script, as UTF-8 unless a byte order mark says otherwise. All line
+/// endings become `\n`.
 pub fn read_text(path: impl AsRef<Path>) -> std::io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// Returns a path without its folders.
 pub fn base_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
 
-/// A function's name as its source has it, without the namespace that nvcc makes up for static ones.
+/// Returns a function's name as its source has it, without the namespace that nvcc makes up for
+/// static functions.
 pub fn source_name(mangled: &str) -> String {
     let plain = plain_name(mangled);
     plain
@@ -24,13 +27,13 @@ pub fn source_name(mangled: &str) -> String {
         .into()
 }
 
-/// Such as `a.cu:3` or `a.cu:3-8`.
+/// Formats a range of lines, such as `a.cu:3` or `a.cu:3-8`.
 pub fn line_range(path: &str, first: u32, last: u32) -> String {
     let name = base_name(path);
     if first == last { format!("{name}:{first}") } else { format!("{name}:{first}-{last}") }
 }
 
-/// Such as `0-3,8`.
+/// Formats a mask of lanes, such as `0-3,8`.
 pub fn lane_ranges(lanes: u32) -> String {
     let lanes: Vec<_> = lanes_of(lanes).collect();
     let range = |run: &[usize]| match run {

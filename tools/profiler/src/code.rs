@@ -1,4 +1,7 @@
-//! A kernel's PTX instructions, lines and regions, with nothing counted yet.
+//! Maps decoded instructions to the PTX instructions, lines and regions that a profile reports.
+//!
+//! The emulator runs decoded instructions, and a PTX instruction may decode to several or to none.
+//! Users count PTX instructions, which are called *rows* here.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,15 +12,16 @@ use ptxrun_observe::{FunctionListing, Listing, Position};
 
 use crate::model::{Counts, Function, Instruction, Kernel, Line, Policy, Region};
 
-/// A PTX instruction.
+/// One PTX instruction.
 pub struct Row {
     statement: u32,
-    /// A decoded instruction that runs exactly when it does.
+    /// A decoded instruction that runs exactly when this one does.
     pub site: Site,
-    /// Lanes may part at it.
+    /// Whether lanes may diverge at it.
     pub is_branch: bool,
 }
 
+/// A kernel's rows, over all its functions.
 pub struct Code {
     pub listing: Arc<Listing>,
     pub rows: Vec<Row>,
@@ -27,7 +31,8 @@ pub struct Code {
     pub row_of: Vec<u32>,
 }
 
-fn can_part(instruction: &program::Instruction) -> bool {
+/// Whether an instruction can send the active lanes different ways.
+fn can_diverge(instruction: &program::Instruction) -> bool {
     match instruction.operation {
         Operation::BranchTable { .. } | Operation::Call { callee: Callee::Indirect { .. }, .. } => {
             true
@@ -65,7 +70,11 @@ impl Code {
                     .get(pc)
                     .is_some_and(|next| pc == prologue || !has_label(statement, next.origin));
                 let site = Site { function, pc: (pc - usize::from(!goes_with_next)) as u32 };
-                rows.push(Row { statement, site, is_branch: body[pc..end].iter().any(can_part) });
+                rows.push(Row {
+                    statement,
+                    site,
+                    is_branch: body[pc..end].iter().any(can_diverge),
+                });
             }
             let own = &rows[first_row..];
             row_of.extend(body.iter().map(|it| {
@@ -80,6 +89,7 @@ impl Code {
         Self { listing, rows, rows_before, row_of }
     }
 
+    /// Describes the kernel's instructions, lines and regions, with all counts at zero.
     pub fn describe(&self, reconvergence: Policy) -> Kernel {
         let listing = &*self.listing;
         let module = &*self.listing.module;
@@ -162,6 +172,7 @@ impl Code {
         }
     }
 
+    /// Describes each function's region tree, as yet without lines.
     fn functions(&self) -> Vec<Function> {
         let describe = |(code, decoded): (&FunctionListing, &program::Function)| {
             let region = |(index, region): (usize, &ptxrun_analysis::Region)| {

@@ -1,4 +1,4 @@
-//! Adds up the launches of all processes.
+//! The command's side of the profiler: adds up the launches of all processes.
 
 use std::collections::HashMap;
 
@@ -7,11 +7,12 @@ use ptxrun_observe::read_text;
 use crate::Message;
 use crate::model::{Kernel, Profile};
 
+/// Sums the counts of each kernel. The same code in different processes counts as one kernel.
 #[derive(Default)]
 pub struct Collector {
     kernels: Vec<Kernel>,
-    /// By process and the number that it gave.
-    places: HashMap<(usize, usize), usize>,
+    /// The index in `kernels`, by process and the number that the process gave the kernel.
+    indices: HashMap<(usize, usize), usize>,
 }
 
 fn is_same_code(a: &Kernel, b: &Kernel) -> bool {
@@ -20,25 +21,27 @@ fn is_same_code(a: &Kernel, b: &Kernel) -> bool {
 }
 
 impl Collector {
+    /// Adds the counts of one launch.
     pub fn add(&mut self, process: usize, Message { number, kernel, counts }: Message) {
         if let Some(kernel) = kernel {
-            let place =
+            let index =
                 self.kernels.iter().position(|known| is_same_code(known, &kernel)).unwrap_or_else(
                     || {
                         self.kernels.push(*kernel);
                         self.kernels.len() - 1
                     },
                 );
-            self.places.insert((process, number), place);
+            self.indices.insert((process, number), index);
         }
-        let kernel = &mut self.kernels[self.places[&(process, number)]];
+        let kernel = &mut self.kernels[self.indices[&(process, number)]];
         kernel.launches += 1;
         counts
             .into_iter()
             .for_each(|(row, counts)| kernel.instructions[row as usize].counts += counts);
     }
 
-    /// Reads the source files that can be read.
+    /// Sums the instructions' counts into lines, regions and kernels, and adds the text of the
+    /// source files that can be read.
     pub fn finish(mut self) -> Profile {
         let mut files = HashMap::new();
         for kernel in &mut self.kernels {
@@ -62,7 +65,7 @@ impl Collector {
     }
 }
 
-/// Empty if the file cannot be read.
+/// Returns the lines of a file, or none if it cannot be read.
 pub fn source_lines(path: &str) -> Vec<String> {
     read_text(path).unwrap_or_default().lines().map(String::from).collect()
 }

@@ -1,4 +1,5 @@
-//! The profile's observer. It hears of stretches and not of instructions, which keeps it fast.
+//! The profiler's observer. It is told of straight stretches of instructions and not of each one,
+//! which keeps it fast.
 
 use ptxrun_emulator::{AccessKind, MemoryAccess, Observer, Step, Stretch};
 use ptxrun_machine::WARP_SIZE;
@@ -11,25 +12,29 @@ use crate::code::Code;
 use crate::memory::Memo;
 use crate::model::{Counts, Packed, Timeline};
 
+/// The most straight runs that a timeline records.
 const MAX_RUNS: usize = 20_000;
 
+/// Counts the events of one launch.
 pub struct Counter<'a> {
     pub timeline: Option<Timeline>,
     code: &'a Code,
-    /// By decoded instruction. Executions and their lanes are kept as the change from the one before.
-    steps: Vec<[u64; 2]>,
-    /// By decoded instruction: all the other counts.
+    /// The executions and the active lanes of each decoded instruction, as a difference array. A
+    /// stretch adds at its start and subtracts at its end, whatever its length, and
+    /// [`Self::totals`] takes the prefix sums.
+    differences: Vec<[u64; 2]>,
+    /// All other counts, by decoded instruction.
     counts: Vec<Counts>,
-    /// By decoded instruction, once it has made an access.
+    /// The last access pattern of each decoded instruction that has accessed memory.
     memos: Vec<Option<Box<Memo>>>,
     partings: PerBlock<Vec<Partings>>,
     /// The lanes that each warp starts with.
     lanes: Vec<u32>,
-    /// Counts stretches.
+    /// The number of stretches so far.
     time: u64,
     /// The time of the last branch that was counted as divergent.
-    diverged: u64,
-    /// The index of the running function's first instruction.
+    last_divergence: u64,
+    /// The [`ptxrun_observe::Listing::index`] of the running function's first instruction.
     first: usize,
     /// The timeline's warp, if its block is the one that runs.
     followed: Option<usize>,
@@ -41,7 +46,7 @@ impl<'a> Counter<'a> {
         Self {
             timeline,
             code,
-            steps: vec![[0; 2]; code.listing.length + 1],
+            differences: vec![[0; 2]; code.listing.length + 1],
             counts: vec![Counts::default(); code.listing.length],
             memos: vec![None; code.listing.length],
             partings: PerBlock::default(),
@@ -50,20 +55,21 @@ impl<'a> Counter<'a> {
                 .map(|first| u32::MAX >> WARP_SIZE.saturating_sub(threads - first))
                 .collect(),
             time: 0,
-            diverged: u64::MAX,
+            last_divergence: u64::MAX,
             first: 0,
             followed: None,
         }
     }
 
-    /// Those of each row that has run.
+    /// Returns the index and the counts of each row that has run. It may be called only once.
     pub fn totals(&mut self) -> Vec<(u32, Packed)> {
-        for index in 1..self.steps.len() {
-            self.steps[index] = [0, 1]
-                .map(|which| self.steps[index][which].wrapping_add(self.steps[index - 1][which]));
+        for index in 1..self.differences.len() {
+            self.differences[index] = [0, 1].map(|which| {
+                self.differences[index][which].wrapping_add(self.differences[index - 1][which])
+            });
         }
         let rows = self.code.rows.iter().map(|row| {
-            let [instructions, active_lanes] = self.steps[self.code.listing.index(row.site)];
+            let [instructions, active_lanes] = self.differences[self.code.listing.index(row.site)];
             Counts {
                 instructions,
                 active_lanes,
@@ -84,24 +90,29 @@ impl<'a> Counter<'a> {
             .collect()
     }
 
+    /// Records that `lanes` split from the other active lanes, if they do.
     #[inline(always)]
-    fn part(&mut self, step: &Step, lanes: u32) {
+    fn note_split(&mut self, step: &Step, lanes: u32) {
         if lanes != step.active {
             self.partings.current[step.warp].note(step.site, self.time, step.active, lanes);
         }
     }
 
+    /// Like [`Self::note_split`], and also counts a divergent branch, once however many targets it
+    /// has.
     #[inline(always)]
-    fn diverge(&mut self, step: &Step, lanes: u32) {
-        self.part(step, lanes);
-        if lanes != step.active && std::mem::replace(&mut self.diverged, self.time) != self.time {
+    fn note_branch(&mut self, step: &Step, lanes: u32) {
+        self.note_split(step, lanes);
+        if lanes != step.active
+            && std::mem::replace(&mut self.last_divergence, self.time) != self.time
+        {
             self.counts[self.first + step.site.pc as usize].divergent_branches += 1;
         }
     }
 
-    /// Charges each idle lane to the branch that parted it from the active ones.
+    /// Charges each idle lane of a stretch to the branch that last split it from the active lanes.
     #[inline(never)]
-    fn charge(&mut self, Stretch { warp, lanes, .. }: Stretch, rows: u32) {
+    fn charge_idle_lanes(&mut self, Stretch { warp, lanes, .. }: Stretch, rows: u32) {
         let partings = self.partings.current[warp]
             .between(lanes.trailing_zeros() as usize, self.lanes[warp] & !lanes);
         for (parting, idle) in partings {
@@ -110,6 +121,7 @@ impl<'a> Counter<'a> {
         }
     }
 
+    /// Appends a run to the timeline.
     #[cold]
     fn record(&mut self, run: [u32; 3]) {
         let Some(timeline) = self.timeline.as_mut().filter(|_| run[1] != 0) else { return };
@@ -159,9 +171,9 @@ impl Observer for Counter<'_> {
         } else {
             stretch.lanes.count_ones().into()
         };
-        let [from, to] = [self.steps[start], self.steps[end]];
-        self.steps[start] = [from[0].wrapping_add(1), from[1].wrapping_add(lanes)];
-        self.steps[end] = [to[0].wrapping_sub(1), to[1].wrapping_sub(lanes)];
+        let [from, to] = [self.differences[start], self.differences[end]];
+        self.differences[start] = [from[0].wrapping_add(1), from[1].wrapping_add(lanes)];
+        self.differences[end] = [to[0].wrapping_sub(1), to[1].wrapping_sub(lanes)];
         self.time += 1;
         let rows = || {
             (
@@ -171,7 +183,7 @@ impl Observer for Counter<'_> {
         };
         if stretch.lanes != u32::MAX || self.followed == Some(stretch.warp) {
             let (first_row, count) = rows();
-            self.charge(stretch, count);
+            self.charge_idle_lanes(stretch, count);
             if self.followed == Some(stretch.warp) {
                 self.record([first_row, count, stretch.lanes]);
             }
@@ -201,27 +213,27 @@ impl Observer for Counter<'_> {
 
     #[inline(always)]
     fn branch(&mut self, step: &Step, lanes: u32, _: u32) {
-        self.diverge(step, lanes);
+        self.note_branch(step, lanes);
     }
 
     fn call(&mut self, step: &Step, lanes: u32, _: FunctionId) {
-        self.diverge(step, lanes);
+        self.note_branch(step, lanes);
     }
 
     fn returned(&mut self, step: &Step) {
-        self.diverge(step, step.executing);
+        self.note_branch(step, step.executing);
     }
 
     #[inline(always)]
     fn exited(&mut self, step: &Step) {
-        self.diverge(step, step.executing);
+        self.note_branch(step, step.executing);
     }
 
     fn barrier(&mut self, step: &Step, _: u32, _: BarrierOp, _: u32, _: Option<u32>) {
-        self.part(step, step.executing);
+        self.note_split(step, step.executing);
     }
 
     fn collective(&mut self, step: &Step, _: Collective, _: &[u32; WARP_SIZE]) {
-        self.part(step, step.executing);
+        self.note_split(step, step.executing);
     }
 }

@@ -1,11 +1,11 @@
-//! The profile as one page that needs nothing else. Its script draws it from the JSON inside it.
+//! Writes the profile as one self-contained page, whose script draws it from the JSON inside it.
 
 use std::collections::BTreeMap;
 
 use crate::collect::source_lines;
 use crate::model::Profile;
 
-/// Lines with no code are shown this near to one that has some.
+/// The number of source lines that are shown before and after each line that has code.
 const CONTEXT: u32 = 3;
 
 impl Profile {

@@ -1,7 +1,7 @@
-//! The divergence profile.
+//! `ptxrun profile`: counts instructions, divergence and the cost of memory accesses.
 //!
-//! [`Profiler`] counts inside the process that launches kernels. The command adds its [`Message`]s up in a
-//! [`Collector`], and writes the [`Profile`].
+//! [`Profiler`] counts inside the process that launches kernels. The command adds its [`Message`]s
+//! up in a [`Collector`], and writes the [`Profile`] as text, JSON or HTML.
 //!
 //! Internal to ptxrun: this API changes without notice.
 

@@ -1,4 +1,8 @@
-//! What one warp's access would cost on a GPU.
+//! Computes what one warp's access would cost on a GPU: sectors of global memory, and bank
+//! conflicts in shared memory.
+//!
+//! This runs for every access, so it works on whole rows of 32 lanes, in a form that the compiler
+//! vectorises.
 
 use ptxrun_emulator::MemoryAccess;
 use ptxrun_machine::row::{self, tabulate};
@@ -9,26 +13,28 @@ const SECTOR_BYTES: u64 = 32;
 const BANK_BYTES: u32 = 4;
 const BANKS: u32 = 32;
 
-/// Each is nothing if no lane is in that space.
+/// The cost of one access. Each field is `None` if no lane accesses that state space.
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
     pub sectors: Option<u8>,
     pub bank_conflicts: Option<u8>,
 }
 
-/// An instruction's last access. Most repeat its pattern at another address, and so cost the same.
+/// An instruction's last access pattern, with its costs. Most accesses repeat the pattern at
+/// another address, where the cost depends only on the first lane's offset in its sector.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
 pub struct Memo {
-    /// From the first lane's address.
+    /// Each lane's distance from the first lane's address.
     distances: [u64; WARP_SIZE],
-    /// All ones for each of `lanes`.
+    /// All ones for each of `lanes`, and zero for the others.
     masks: [u64; WARP_SIZE],
     lanes: u32,
-    /// The first lane's.
+    /// The state space that the first lane accesses.
     space: Space,
-    /// By the first lane's place in its sector, with a bit for each that is known.
+    /// The cost for each offset of the first lane in its sector.
     costs: [Cost; SECTOR_BYTES as usize],
+    /// The mask of the entries of `costs` that have been computed.
     known: u32,
 }
 
@@ -62,12 +68,12 @@ impl Memo {
             self.space = space;
             self.known = 0;
         }
-        let place = (first % SECTOR_BYTES) as usize;
-        if self.known >> place & 1 == 0 {
-            self.costs[place] = measure(std::hint::black_box(access), lanes);
-            self.known |= 1 << place;
+        let offset = (first % SECTOR_BYTES) as usize;
+        if self.known >> offset & 1 == 0 {
+            self.costs[offset] = measure(std::hint::black_box(access), lanes);
+            self.known |= 1 << offset;
         }
-        self.costs[place]
+        self.costs[offset]
     }
 
     #[inline(always)]
@@ -81,6 +87,7 @@ impl Memo {
     }
 }
 
+/// Returns the lanes whose address lies in this state space.
 #[inline(always)]
 fn in_space(access: &MemoryAccess, lanes: u32, wanted: Space) -> u32 {
     match access.space {
@@ -99,8 +106,11 @@ fn measure(access: &MemoryAccess, lanes: u32) -> Cost {
     if global != 0 {
         let sectors = tabulate(|lane| (access.addresses[lane] / SECTOR_BYTES) as u32);
         // A closure would not be compiled for the vector unit.
-        let bits =
-            if let Some(bits) = nearby(sectors, global) { bits } else { distinct(sectors, global) };
+        let bits = if let Some(bits) = nearby_values(sectors, global) {
+            bits
+        } else {
+            distinct_lanes(sectors, global)
+        };
         cost.sectors = Some(bits.count_ones() as u8);
     }
     if shared != 0 {
@@ -109,15 +119,20 @@ fn measure(access: &MemoryAccess, lanes: u32) -> Cost {
     cost
 }
 
-/// A warp's access is served in groups of lanes that ask for 128 bytes in all. A group takes as many passes as
-/// it has different words in one bank.
+/// Counts the extra passes of an access to shared memory.
+///
+/// The access is served in groups of lanes that ask for 128 bytes in all. A group takes as many
+/// passes as it has different words in one bank. So `tile[2 * lane]`, of floats, takes one extra
+/// pass, and `tile[0]` none.
 #[inline(always)]
 fn bank_conflicts(access: &MemoryAccess, lanes: u32) -> u8 {
     let shift = access.bytes.clamp(BANK_BYTES, BANKS * BANK_BYTES).ilog2();
     let units = tabulate(|lane| access.addresses[lane] as u32 >> shift);
     let group = (BANKS * BANK_BYTES) >> shift;
-    let banks_in_use = bits_of(tabulate(|lane| units[lane] % BANKS), lanes).count_ones();
-    if group == BANKS && (banks_in_use == lanes.count_ones() || nearby(units, lanes).is_some()) {
+    let banks_in_use = value_set(tabulate(|lane| units[lane] % BANKS), lanes).count_ones();
+    if group == BANKS
+        && (banks_in_use == lanes.count_ones() || nearby_values(units, lanes).is_some())
+    {
         return 0;
     }
     let mut conflicts = 0;
@@ -125,7 +140,7 @@ fn bank_conflicts(access: &MemoryAccess, lanes: u32) -> u8 {
         let members = lanes & u32::MAX >> (WARP_SIZE as u32 - group) << first;
         let mut loads = [0_u8; BANKS as usize];
         if members != 0 {
-            lanes_of(distinct(units, members))
+            lanes_of(distinct_lanes(units, members))
                 .for_each(|lane| loads[(units[lane] & (group - 1)) as usize % BANKS as usize] += 1);
         }
         conflicts += loads.into_iter().fold(1, u8::max) - 1;
@@ -133,27 +148,27 @@ fn bank_conflicts(access: &MemoryAccess, lanes: u32) -> u8 {
     conflicts
 }
 
-/// A bit for each value that `lanes` have. All of them are below 32.
+/// Returns the set of the values that `lanes` have, with a bit for each. All must be below 32.
 #[inline(always)]
-fn bits_of(values: [u32; WARP_SIZE], lanes: u32) -> u32 {
+fn value_set(values: [u32; WARP_SIZE], lanes: u32) -> u32 {
     tabulate(|lane| u32::from(row::has_lane(lanes, lane)).wrapping_shl(values[lane]))
         .iter()
         .fold(0, |all, bit| all | bit)
 }
 
-/// A bit for each value that `lanes` have, if none is below the first lane's or 32 above it.
+/// Returns the set of the lanes' distances from the first lane's value, if all are in `0..32`.
 #[inline(always)]
-fn nearby(values: [u32; WARP_SIZE], lanes: u32) -> Option<u32> {
+fn nearby_values(values: [u32; WARP_SIZE], lanes: u32) -> Option<u32> {
     let first = values[lanes.trailing_zeros() as usize % WARP_SIZE];
     let mut distances = tabulate(|lane| values[lane].wrapping_sub(first));
     row::merge(&mut distances, &[0; WARP_SIZE], !lanes);
     let is_near = distances.iter().fold(0, |bits, distance| bits | distance) < u32::BITS;
-    if is_near { Some(bits_of(distances, u32::MAX)) } else { None }
+    if is_near { Some(value_set(distances, u32::MAX)) } else { None }
 }
 
-/// Of `lanes`, one for each value.
+/// Returns the mask of the first of `lanes` with each value.
 #[inline(always)]
-fn distinct(mut values: [u32; WARP_SIZE], lanes: u32) -> u32 {
+fn distinct_lanes(mut values: [u32; WARP_SIZE], lanes: u32) -> u32 {
     const WIDTH: usize = 8;
     let first = values[lanes.trailing_zeros() as usize % WARP_SIZE];
     row::merge(&mut values, &[first; WARP_SIZE], !lanes);

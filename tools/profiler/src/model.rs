@@ -1,4 +1,4 @@
-//! A profile, as its JSON has it. `docs/profile.md` defines each field.
+//! The profile's data, in the form that its JSON has. `docs/profile.md` defines each field.
 
 use std::fmt;
 use std::ops::AddAssign;
@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize)]
 pub struct Profile {
     pub version: u32,
-    /// Each once for each policy.
+    /// One entry for each pair of a kernel and a reconvergence policy.
     pub kernels: Vec<Kernel>,
 }
 
+/// Where diverged lanes of a warp meet again.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Policy {
@@ -21,6 +22,7 @@ pub enum Policy {
     None,
 }
 
+/// The sum of a kernel's launches under one policy.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub name: String,
@@ -28,8 +30,9 @@ pub struct Kernel {
     pub module: String,
     pub reconvergence: Policy,
     pub launches: u64,
-    /// Of the first launch.
+    /// The grid of the first launch.
     pub grid: [u32; 3],
+    /// The thread block shape of the first launch.
     pub block: [u32; 3],
     pub counts: Counts,
     pub lines: Vec<Line>,
@@ -63,7 +66,7 @@ pub struct Line {
 pub struct Function {
     pub name: String,
     pub plain_name: String,
-    /// Each before those within it.
+    /// The region tree, in which each region comes before those within it.
     pub regions: Vec<Region>,
 }
 
@@ -71,7 +74,7 @@ pub struct Function {
 pub struct Region {
     pub kind: String,
     pub parent: Option<usize>,
-    /// The regions that a basic block leads to.
+    /// For a basic block, the indices of the basic blocks that it leads to.
     pub successors: Vec<usize>,
     pub file: String,
     pub first_line: u32,
@@ -86,7 +89,7 @@ pub struct Instruction {
     /// An index into the kernel's lines.
     pub line: usize,
     pub function: usize,
-    /// Its basic block, unless nothing can reach it.
+    /// The index of its basic block among its function's regions, unless it is unreachable.
     pub region: Option<usize>,
     pub counts: Counts,
 }
@@ -96,7 +99,8 @@ pub struct Instruction {
 pub struct Timeline {
     pub block: [u32; 3],
     pub warp: usize,
-    /// Each is its first instruction, how many follow from there, and the mask of the lanes.
+    /// The straight runs of instructions, each as its first one's index, their number, and the mask
+    /// of the active lanes.
     pub runs: Vec<[u32; 3]>,
     pub is_cut_short: bool,
 }
@@ -128,7 +132,7 @@ impl FromStr for Policy {
     }
 }
 
-/// [`Counts`] in the order of its fields, which is shorter to send.
+/// The fields of [`Counts`] in order, which is shorter to send.
 pub type Packed = [u64; 9];
 
 impl From<Counts> for Packed {

@@ -1,4 +1,4 @@
-//! The profile for a terminal.
+//! Prints the profile for a terminal.
 
 use std::cmp::Reverse;
 use std::fmt::{self, Display, Formatter};
@@ -7,8 +7,9 @@ use ptxrun_observe::{base_name, line_range};
 
 use crate::model::{Counts, Kernel, Profile};
 
-/// A longer table shows its costliest rows.
+/// The most rows of a table. A longer one shows only its costliest.
 const MAX_ROWS: usize = 30;
+/// The most characters of source text in a row.
 const MAX_TEXT: usize = 70;
 const COLUMNS: [&str; 6] =
     ["instructions", "lane use", "diverged", "idle lanes", "sectors/request", "bank conflicts"];
@@ -43,7 +44,7 @@ struct Row {
     text: String,
 }
 
-/// Leaves out what never ran, and columns that are empty.
+/// Prints a table, without the rows that never ran and the columns that are empty.
 fn table(
     f: &mut Formatter,
     title: &str,
@@ -88,6 +89,7 @@ fn table(
     }
 }
 
+/// Prints a kernel's tables of lines, divergent branches and regions.
 fn details(f: &mut Formatter, kernel: &Kernel) -> fmt::Result {
     let place = |line: usize| {
         format!("{}:{}", base_name(&kernel.lines[line].file), kernel.lines[line].line)
@@ -131,7 +133,7 @@ fn details(f: &mut Formatter, kernel: &Kernel) -> fmt::Result {
 }
 
 impl Display for Profile {
-    /// The tables of each kernel are those of the first policy.
+    /// Compares each kernel's totals under all policies, and gives its details for the first.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Some(first_policy) = self.kernels.first().map(|kernel| kernel.reconvergence) else {
             return Ok(());

@@ -15,35 +15,39 @@ use crate::code::Code;
 use crate::counter::Counter;
 use crate::model::{Kernel, Packed, Policy, Timeline};
 
+/// The options that the command sends to the profiler in each process.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
-    /// All, without a name.
+    /// The kernel to profile, or `None` for all.
     pub kernel: Option<String>,
     pub reconvergence: Policy,
-    /// The block and the warp whose timeline is kept.
+    /// The thread block and the warp whose timeline is recorded.
     pub followed: ([u32; 3], usize),
 }
 
-/// Sent as each launch ends, so a process that is killed loses only the one under way.
+/// The counts of one launch. They are sent as it ends, so a process that is killed loses only the
+/// launch under way.
 #[derive(Serialize, Deserialize)]
 pub struct Message {
-    /// Names the kernel within its process.
+    /// The number that identifies the kernel within its process.
     pub(crate) number: usize,
-    /// Comes with its first launch.
+    /// The kernel's description, which comes with its first launch only.
     pub(crate) kernel: Option<Box<Kernel>>,
-    /// By instruction.
+    /// The index and the counts of each PTX instruction that has run.
     pub(crate) counts: Vec<(u32, Packed)>,
 }
 
+/// The tool behind `ptxrun profile`. Each process that uses CUDA has one.
 pub struct Profiler {
     settings: Settings,
     outbox: Outbox<Message>,
     listings: Listings,
-    /// By listing, each with whether the command has been told of it.
+    /// Each kernel by its listing's number, with whether the command has its description.
     known: Mutex<HashMap<usize, (Arc<Code>, bool)>>,
 }
 
 impl Profiler {
+    /// Connects to the command, and receives the settings.
     pub fn connect() -> Result<Self> {
         let (outbox, _, settings) = link::connect()?;
         Ok(Self { settings, outbox, listings: Listings::default(), known: Mutex::default() })
@@ -64,14 +68,18 @@ impl Tool for Profiler {
         let launch = &launched.launch;
         let number = listing.number;
         let Settings { reconvergence, followed: (block, warp), .. } = self.settings.clone();
-        let (code, is_told) = self
+        let (code, is_described) = self
             .known
             .lock()
             .entry(number)
             .or_insert_with(|| (Arc::new(Code::new(listing)), false))
             .clone();
-        let timeline =
-            (!is_told).then(|| Timeline { block, warp, runs: Vec::new(), is_cut_short: false });
+        let timeline = (!is_described).then(|| Timeline {
+            block,
+            warp,
+            runs: Vec::new(),
+            is_cut_short: false,
+        });
         let mut counter = Counter::new(&code, launch.block, timeline);
         let policy = match reconvergence {
             Policy::PostDominator => Reconvergence::PostDominator,
@@ -82,12 +90,13 @@ impl Tool for Profiler {
             run_launch(launched, launched.emulated()?, policy, &mut counter, yield_now);
 
         let triple = |Dim3 { x, y, z }| [x, y, z];
-        let is_told = self
+        // Another launch of the kernel may have ended while this one yielded.
+        let is_described = self
             .known
             .lock()
             .insert(number, (Arc::clone(&code), true))
-            .is_some_and(|(_, is_told)| is_told);
-        let kernel = (!is_told).then(|| {
+            .is_some_and(|(_, is_described)| is_described);
+        let kernel = (!is_described).then(|| {
             let timeline = counter.timeline.take().filter(|timeline| !timeline.runs.is_empty());
             Box::new(Kernel {
                 grid: triple(launch.grid),

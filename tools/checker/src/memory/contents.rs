@@ -1,4 +1,4 @@
-//! Which bytes of some memory hold a value.
+//! Tracks which bytes of global or shared memory hold a defined value.
 
 use ptxrun_machine::lanes_of;
 use ptxrun_machine::row::lanes_where;
@@ -8,18 +8,22 @@ use super::Origin;
 use crate::footprint::{Bytes, LINE_BYTES};
 use crate::race::{Entry, Offsets};
 
-/// Lines are named by their distance from the first.
+/// The defined bytes of one piece of memory. A line is named by its offset from the first line.
 #[derive(Default)]
 pub struct Contents {
-    /// Empty if all bytes count as written, whatever is stored.
+    /// The defined bytes of each line. It is empty if all bytes count as defined, whatever is
+    /// stored.
     defined: Vec<Bytes>,
-    /// At least so many lines at the start are defined throughout.
+    /// A lower bound on the number of leading lines that are defined throughout. Reads there need
+    /// no look-up.
     whole_lines: usize,
-    /// The bytes that hold a copy of an undefined value, and the origin of the line's latest.
+    /// For each line, the bytes to which an undefined value was copied, and the latest one's
+    /// origin.
     copies: FxHashMap<u64, (Bytes, Origin)>,
 }
 
 impl Contents {
+    /// Makes this the shadow of `bytes` undefined bytes.
     pub fn reset(&mut self, bytes: u64) {
         // Zeros that are never touched take no memory.
         self.defined = vec![0; bytes.div_ceil(LINE_BYTES) as usize];
@@ -31,7 +35,7 @@ impl Contents {
         size_of_val(&self.defined[..])
     }
 
-    /// The read is aligned, and within the memory.
+    /// Whether all bytes of an access are defined. It must be aligned, and within the memory.
     #[inline(always)]
     pub fn are_defined(&mut self, entry: &Entry, offsets: &Offsets) -> bool {
         if self.defined.is_empty() {
@@ -48,12 +52,14 @@ impl Contents {
             .all(|lane| !words[offsets[lane] as usize / 64] >> (offsets[lane] % 64) & bits == 0)
     }
 
+    /// Returns the undefined bytes of a line.
     #[inline]
     pub fn undefined(&self, line: u64) -> Bytes {
         self.defined.get((line / LINE_BYTES) as usize).map_or(0, |defined| !defined)
     }
 
-    /// None if one of these undefined bytes was never written at all.
+    /// Returns where the value in these undefined bytes was copied from, or `None` if one of them
+    /// was never written at all.
     pub fn origin(&self, line: u64, bytes: Bytes) -> Option<Origin> {
         self.copies.get(&line).filter(|(copied, _)| bytes & !copied == 0).map(|&(_, origin)| origin)
     }
@@ -65,7 +71,7 @@ impl Contents {
         }
     }
 
-    /// Without an origin, the bytes are as if never written.
+    /// Marks bytes as undefined. Without an origin, they are as if never written.
     pub fn undefine(&mut self, line: u64, bytes: Bytes, origin: Option<Origin>) {
         let Some(defined) =
             self.defined.get_mut((line / LINE_BYTES) as usize).filter(|_| bytes != 0)

@@ -1,4 +1,4 @@
-//! Which bytes of a warp's stacks hold a value.
+//! Tracks which bytes of a warp's local memory, its threads' stacks, hold a defined value.
 
 use std::ops::Range;
 
@@ -8,20 +8,21 @@ use super::Origin;
 
 #[derive(Clone, Default)]
 pub struct Local {
-    /// By address, a bit for each lane. It grows as the stack is written.
+    /// For each address, the mask of the lanes in which it is defined. It grows as the stack is
+    /// written.
     defined: Vec<u32>,
-    /// By word and lane, where a copy of an undefined value came from.
+    /// The origin of each undefined value that was stored, by word and lane.
     copies: FxHashMap<(u64, usize), Origin>,
 }
 
 impl Local {
-    /// A new frame starts at this address.
+    /// Makes these lanes' stacks undefined from `start` up, for a new frame.
     pub fn forget_from(&mut self, start: u64, lanes: u32) {
         self.defined.iter_mut().skip(start as usize).for_each(|defined| *defined &= !lanes);
         self.copies.retain(|&(word, lane), _| word < start / 4 || lanes >> lane & 1 == 0);
     }
 
-    /// The lanes in which this byte is undefined.
+    /// Returns the lanes in which this byte is undefined.
     pub fn undefined(&self, address: u64) -> u32 {
         !self.defined.get(address as usize).unwrap_or(&0)
     }
@@ -36,7 +37,7 @@ impl Local {
         self.defined[bytes].iter_mut().for_each(|defined| *defined |= lanes);
     }
 
-    /// The byte has just been written.
+    /// Marks a byte that a lane has just stored as holding an undefined value.
     pub fn undefine(&mut self, address: u64, lane: usize, origin: Origin) {
         self.defined[address as usize] &= !(1 << lane);
         self.copies.insert((address / 4, lane), origin);

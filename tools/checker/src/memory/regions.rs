@@ -13,16 +13,18 @@ use crate::host::HostStack;
 use crate::places::{Place, Places};
 use crate::race::{BlockId, History, Kind, Need, Reader, Readers, Time};
 
+/// The number of lines whose histories are allocated together.
 const PAGE_LINES: usize = 16;
 
 /// An address further than this from every allocation is not taken to have strayed from one.
 const NEAR_BYTES: u64 = 1 << 16;
 
-/// Who allocated or freed.
+/// The code that allocated or freed memory.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Maker {
     Host(HostStack),
     Kernel(Place),
+    /// ptxrun itself. Its allocations count as defined, and are never leaks.
     Runtime,
 }
 
@@ -36,26 +38,31 @@ impl Maker {
     }
 }
 
+/// One allocation, with its shadow.
 pub struct Region {
     pub start: u64,
     pub bytes: u64,
-    /// None for a piece of the device's heap.
+    /// The kind of allocation, or `None` for a piece of the device's heap or of the runtime's own
+    /// memory.
     pub kind: Option<MemoryKind>,
-    /// A variable's.
+    /// The name of the module's variable that this is.
     pub name: Option<String>,
     pub maker: Maker,
+    /// The code that freed it, or `None` while it is live.
     pub freer: Option<Maker>,
     pub contents: Contents,
-    /// The host, or another process, can write to it without a call that we hear of.
+    /// Whether the host, or another process, can write to it without a call that the checker sees.
     pub has_unseen_writers: bool,
+    /// The history of each line, in pages that are allocated when first accessed.
     pages: Vec<Option<Box<[History]>>>,
     readers: Readers,
-    /// Their size when it was last added to that of all shadows.
+    /// The size of the read logs when it was last added to that of all shadows.
     reader_bytes: usize,
 }
 
 impl Region {
-    /// The contents of memory that the host can write by itself always count as defined.
+    /// Makes the shadow of a new allocation. Memory that the host can write by itself always counts
+    /// as defined.
     pub fn new(start: u64, bytes: u64, kind: Option<MemoryKind>, maker: Maker) -> Self {
         let mut contents = Contents::default();
         if matches!(kind, None | Some(MemoryKind::Device)) && maker != Maker::Runtime {
@@ -78,18 +85,22 @@ impl Region {
         }
     }
 
-    /// What [`Contents`] calls the line at this address.
+    /// Turns a line's address into its offset from the first line, as [`Contents`] takes it.
     #[inline]
     pub fn line(&self, line: u64) -> u64 {
         line - self.start / LINE_BYTES * LINE_BYTES
     }
 
+    /// Returns the bytes of the line at this address that belong to the allocation.
     #[inline]
     pub fn own_bytes(&self, line: u64) -> Bytes {
         within(line, self.start, self.start + self.bytes)
     }
 
-    /// The launch's journal, if it may keep one. This and the next methods add to `used` what they allocate.
+    /// Returns the allocation's range, the launch's read log and the defined bytes, if the launch
+    /// may log its reads.
+    ///
+    /// This and the following methods add what they allocate to `used`.
     #[inline(always)]
     pub fn reader(
         &mut self,
@@ -114,7 +125,7 @@ impl Region {
         ))
     }
 
-    /// Returns whether the launch's resident blocks have more reads.
+    /// Seals a block's logged reads. Returns whether the launch's resident blocks have more.
     pub fn end_block(&mut self, block: BlockId, released: Time, used: &mut usize) -> bool {
         let has_more =
             self.readers.of(block.launch).is_some_and(|reader| reader.end_block(block, released));
@@ -122,7 +133,8 @@ impl Region {
         has_more
     }
 
-    /// Comes before a plain read, or any write, is added to a history.
+    /// Moves logged reads into the histories as needed. It must be called before a plain read, or
+    /// any write, is added to a history.
     #[inline(always)]
     pub fn prepare(
         &mut self,
@@ -137,7 +149,7 @@ impl Region {
         }
     }
 
-    /// Puts these reads into the histories.
+    /// Replays read logs into the histories, and brings `used` up to date.
     #[inline(never)]
     fn take_over(&mut self, readers: Vec<Reader>, used: &mut usize) {
         for journal in readers.iter().flat_map(Reader::journals) {
@@ -152,6 +164,7 @@ impl Region {
         *used = *used + bytes - std::mem::replace(&mut self.reader_bytes, bytes);
     }
 
+    /// Returns the history of the line at this address.
     #[inline(always)]
     pub fn history(&mut self, line: u64, used: &mut usize) -> &mut History {
         let index = (self.line(line) / LINE_BYTES) as usize;
@@ -166,6 +179,7 @@ impl Region {
         &mut page[index % PAGE_LINES]
     }
 
+    /// Describes the allocation, and where an address lies relative to it, for a report.
     pub fn describe(&self, address: u64, places: &Places) -> Memory {
         let description = match (&self.name, self.kind) {
             (Some(name), _) => &format!("the variable `{name}`"),
@@ -185,7 +199,7 @@ impl Region {
         }
     }
 
-    /// Returns how many bytes it held.
+    /// Frees the shadow, and returns its size.
     fn drop_shadow(&mut self) -> usize {
         self.readers = Readers::default();
         let histories = std::mem::take(&mut self.pages).into_iter().flatten().flatten();
@@ -195,19 +209,23 @@ impl Region {
     }
 }
 
+/// All allocations of the process. A freed one stays until its addresses are reused, so that a use
+/// after free can be told from a stray access.
 #[derive(Default)]
 pub struct Regions {
     all: Vec<Region>,
-    /// By start. None overlaps another.
+    /// The index in `all` of each allocation, by its start. No two overlap.
     indices: BTreeMap<u64, usize>,
-    /// Those of the regions that others have replaced.
+    /// The indices of allocations that others have replaced.
     unused: Vec<usize>,
+    /// The index that the last look-up found, which the next tries first.
     last_used: usize,
-    /// The size of all shadows.
+    /// The size of all shadows, in bytes.
     pub shadow_bytes: usize,
 }
 
 impl Regions {
+    /// Adds an allocation in place of any that it overlaps.
     pub fn add(&mut self, region: Region) {
         let start = region.start;
         let end = region.start + region.bytes.max(1);
@@ -230,7 +248,7 @@ impl Regions {
         }
     }
 
-    /// The live one that holds this address, and the size of all shadows.
+    /// Returns the live allocation that holds an address, and the counter of all shadows' size.
     #[inline(always)]
     pub fn holding(&mut self, address: u64) -> Option<(&mut Region, &mut usize)> {
         let holds = |region: &Region| {
@@ -243,6 +261,7 @@ impl Regions {
         Some((&mut self.all[self.last_used], &mut self.shadow_bytes))
     }
 
+    /// Returns the allocation, live or freed, that an address lies in or has probably strayed from.
     pub fn nearest(&self, address: u64) -> Option<&Region> {
         let distance = |it: &&Region| {
             it.start
@@ -265,7 +284,7 @@ impl Regions {
         self.indices.values().map(|&index| &self.all[index]).filter(|region| region.freer.is_none())
     }
 
-    /// What another process may write counts as defined.
+    /// Notes that another process may write to an allocation, so that all of it counts as defined.
     pub fn share(&mut self, start: u64) {
         if let Some((region, shadow_bytes)) = self.holding(start) {
             *shadow_bytes -= std::mem::take(&mut region.contents).shadow_bytes();
@@ -273,7 +292,7 @@ impl Regions {
         }
     }
 
-    /// The range starts in the region that holds it.
+    /// Marks a range as defined. It must lie within one allocation.
     pub fn define(&mut self, address: u64, bytes: u64) {
         if let Some((region, _)) = self.holding(address) {
             lines_of(address, bytes)
@@ -281,6 +300,8 @@ impl Regions {
         }
     }
 
+    /// Gives a copy's target the definedness of its source. A source outside all allocations, such
+    /// as the host's own memory, counts as defined.
     pub fn copy(&mut self, to: u64, from: u64, bytes: u64) {
         let mut gaps = Vec::new();
         if let Some((source, _)) = self.holding(from) {
@@ -298,6 +319,8 @@ impl Regions {
         for (start, undefined, origin) in gaps {
             let line = start - start % LINE_BYTES;
             let shift = start % LINE_BYTES;
+            // The two ranges may be aligned differently, so a source line can span two target
+            // lines.
             let parts = [
                 (line, undefined << shift),
                 (line + LINE_BYTES, undefined >> 1 >> (LINE_BYTES - 1 - shift)),

@@ -1,37 +1,45 @@
-//! Which bits of a warp's registers are undefined. Mostly none is, and then nothing is kept.
+//! Tracks which bits of a warp's registers are undefined. Usually none is, and then nothing is
+//! stored and instructions need no attention.
 
 use ptxrun_machine::program::{Operand, Register};
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use super::Origin;
 
-/// One lane's undefined bits.
+/// The undefined bits of one lane's value, and where they came from.
 #[derive(Clone, Copy, Default)]
 pub struct Taint {
     pub bits: u64,
     pub origin: Origin,
 }
 
+/// The shadow of one register across the warp.
 #[derive(Clone, Default)]
 struct Row {
+    /// The lanes that have undefined bits. The taints of the others are stale.
     lanes: u32,
-    /// Kept for reuse once no lane needs them.
+    /// Each lane's taint. The allocation is kept for reuse once no lane needs it.
     taints: Option<Box<[Taint; WARP_SIZE]>>,
 }
 
-/// A lane is in one call at each depth, so the depth names its registers.
+/// The shadow of a warp's registers. A lane is in one call at each depth, so a depth and a
+/// register's number identify a register.
 #[derive(Clone, Default)]
 pub struct Registers {
+    /// The rows, by call depth and register.
     calls: Vec<Vec<Row>>,
+    /// The number of rows in which some lane has undefined bits.
     tainted_rows: usize,
 }
 
 impl Registers {
+    /// Whether every register of every lane is defined.
     #[inline]
     pub fn are_clean(&self) -> bool {
         self.tainted_rows == 0
     }
 
+    /// Returns the lanes in which an operand has undefined bits.
     #[inline]
     pub fn lanes(&self, depth: usize, operand: Operand) -> u32 {
         self.row(depth, operand).map_or(0, |row| row.lanes)
@@ -44,6 +52,7 @@ impl Registers {
         )
     }
 
+    /// Marks a register as defined in these lanes.
     #[inline]
     pub fn clean(&mut self, depth: usize, register: Register, lanes: u32) {
         let row = self.calls.get_mut(depth).and_then(|rows| rows.get_mut(register.0 as usize));
@@ -53,7 +62,7 @@ impl Registers {
         }
     }
 
-    /// These lanes have left the calls from this depth on.
+    /// Forgets these lanes' registers at this call depth and deeper.
     pub fn leave(&mut self, depth: usize, lanes: u32) {
         for depth in depth..if self.are_clean() { 0 } else { self.calls.len() } {
             (0..self.calls[depth].len() as u32)
@@ -76,7 +85,7 @@ impl Registers {
         lanes_of(lanes).for_each(|lane| taints[lane] = taint);
     }
 
-    /// Each place is a depth and what is there.
+    /// Copies taints between calls. The target and the source each come with their depth.
     pub fn copy(
         &mut self,
         (depth, target): (usize, Register),

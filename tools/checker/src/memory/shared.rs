@@ -1,4 +1,4 @@
-//! The shadow of a block's shared memory.
+//! The shadow of a thread block's shared memory.
 
 use rustc_hash::FxHashMap;
 
@@ -8,28 +8,36 @@ use crate::finding::Memory;
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
 use crate::race::{Channel, History, Journal, Kind, Time};
 
+/// The shadow of one line of shared memory.
 #[derive(Clone, Default)]
 pub struct Line {
+    /// The bytes that belong to a variable or to dynamic shared memory, and not to a gap.
     pub valid: Bytes,
-    /// What asynchronous copies have yet to write, and to read.
+    /// The bytes that an asynchronous copy is writing, which no thread may access yet.
     pub filling: Bytes,
+    /// The bytes that an asynchronous copy is reading, which no thread may write yet.
     pub draining: Bytes,
     history: History,
-    /// The floor when the history began.
+    /// The epoch of the block's barrier after which the history began.
     since: Time,
 }
 
-/// The accesses of one kind since a barrier, until another kind comes.
+/// The log of the accesses since the block's last barrier, as long as all are of one kind.
+///
+/// In a tiled kernel, the phase that computes only reads the tile. Its log is dropped unread at the
+/// next barrier.
 #[derive(Default)]
 pub struct FirstAccesses {
     journal: Journal,
     kind: Option<Kind>,
     floor: Time,
+    /// Whether an access has needed a history since that barrier, which ends the logging.
     are_over: bool,
 }
 
 impl FirstAccesses {
-    /// Accesses of this kind must not race with each other.
+    /// Returns the log, if it can take an access of this kind. Accesses of the kind must not
+    /// conflict with each other.
     #[inline(always)]
     pub fn since(&mut self, floor: Time, kind: Kind) -> Option<&mut Journal> {
         self.follow(floor);
@@ -37,6 +45,7 @@ impl FirstAccesses {
         Some(&mut self.journal).filter(|journal| goes_on && journal.bytes() < Journal::MAX_BYTES)
     }
 
+    /// Starts afresh if the block has passed another barrier.
     #[inline(always)]
     fn follow(&mut self, floor: Time) {
         if std::mem::replace(&mut self.floor, floor) != floor {
@@ -48,6 +57,7 @@ impl FirstAccesses {
 }
 
 impl Line {
+    /// Returns the history, which is emptied first if the block has passed another barrier.
     #[inline(always)]
     fn history(&mut self, floor: Time) -> &mut History {
         if std::mem::replace(&mut self.since, floor) != floor {
@@ -62,11 +72,12 @@ pub struct Shared {
     pub lines: Vec<Line>,
     pub first_accesses: FirstAccesses,
     pub contents: Contents,
-    /// By address.
+    /// The release sequences of shared memory, by address.
     pub channels: FxHashMap<u64, Channel>,
 }
 
 impl Shared {
+    /// Makes the shadow for a launch, in which the gaps between variables are invalid.
     pub fn new(code: &Code, dynamic_bytes: u32) -> Self {
         let end = u64::from(code.program.static_shared_bytes) + u64::from(dynamic_bytes);
         let mut lines: Vec<_> =
@@ -85,6 +96,7 @@ impl Shared {
         Self { lines, ..Self::default() }
     }
 
+    /// Prepares the shadow for another thread block.
     pub fn reset(&mut self) {
         for line in &mut self.lines {
             line.history.clear();
@@ -97,7 +109,10 @@ impl Shared {
         self.first_accesses.follow(Time::MAX);
     }
 
-    /// All that may access the line come after what was done before `floor`.
+    /// Returns a line's history, after replaying the log into the histories.
+    ///
+    /// Accesses before `barrier_epoch` are forgotten, so they must happen before every thread that
+    /// can reach this memory. In a cluster other blocks can, and the caller passes 0.
     #[inline(always)]
     pub fn history(&mut self, line: u64, floor: Time) -> &mut History {
         self.first_accesses.follow(floor);
@@ -113,7 +128,7 @@ impl Shared {
         self.lines[(line / LINE_BYTES) as usize].history(floor)
     }
 
-    /// The variable that is nearest to an address.
+    /// Describes the shared variable that is nearest to an address.
     pub fn describe(code: &Code, dynamic_bytes: u32, address: i64) -> Option<Memory> {
         let start = u64::from(code.program.static_shared_bytes);
         let dynamic = (start..start + u64::from(dynamic_bytes), "dynamic shared memory".to_owned());

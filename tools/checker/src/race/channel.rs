@@ -1,4 +1,4 @@
-//! What has been released through one word of memory.
+//! Release sequences: how a vector clock travels from a release to an acquire through memory.
 
 use std::sync::Arc;
 
@@ -6,8 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::{BlockId, Clock, Scope};
 
-/// By scope, and by the first block of those that the scope holds. The words that a lane stores after a fence
-/// share one table.
+/// The clocks that a strong read of one word may acquire.
+///
+/// A store starts a new sequence, and a read-modify-write continues the one that is there. So the
+/// block that counts last with `atomicInc` can acquire from all that counted before it.
+///
+/// A release reaches only the threads in its scope, so there is one clock for each instance of a
+/// scope, which is keyed by its first block. The table is copied on write, since all words that a
+/// lane stores after one fence hold the same.
 #[derive(Clone, Default)]
 pub struct Channel(Option<Arc<FxHashMap<(Scope, BlockId), Clock>>>);
 
@@ -16,7 +22,8 @@ impl Channel {
         self.0.is_none()
     }
 
-    /// Whether it has news for this block, and for no other.
+    /// Whether only this block can acquire anything from it, so that it can be dropped when the
+    /// block ends.
     pub fn ends_with(&self, block: BlockId) -> bool {
         self.0
             .as_ref()

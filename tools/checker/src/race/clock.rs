@@ -1,7 +1,13 @@
-//! Vector clocks over all threads of a process.
+//! Vector clocks over all threads of a process, as persistent trees.
 //!
-//! A chain of blocks that hand on a lock makes each clock as large as the grid, and nearly equal to the one before.
-//! So a clock is a Patricia tree (Okasaki and Gill, 1998), and a join skips the subtrees that are shared.
+//! A chain of thread blocks that hand on a lock makes each clock as large as the grid, and nearly
+//! equal to the one before. As arrays, those would take quadratic space. So a clock is an immutable
+//! Patricia tree (Okasaki and Gill, "Fast Mergeable Integer Maps", 1998). A copy costs one
+//! reference count, and a join skips the subtrees that both clocks share.
+//!
+//! A leaf is a *row* of 32 epochs. A thread block has a row for each warp, with an epoch for each
+//! lane, and one more row with an epoch for each whole warp. That one describes a `__syncthreads()`
+//! in a single leaf.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,19 +17,21 @@ use ptxrun_machine::row::lanes_where;
 
 use super::{Access, BlockId, Time};
 
-/// For each thread, the time before which its accesses are known.
+/// Maps each thread to an epoch: its accesses with a smaller epoch happen before the clock's owner.
+/// An absent thread has 0, which orders nothing.
 #[derive(Clone, Default)]
 pub struct Clock(Option<Arc<Node>>);
 
 type Times = [Time; WARP_SIZE];
 
-/// The row of a block that has a time for each whole warp. The others are those of its warps' lanes.
+/// The number of the row that has an epoch for each whole warp. Lower numbers are those of warps,
+/// whose rows have an epoch for each lane.
 const WARPS: usize = WARP_SIZE;
 
 struct Node {
-    /// A row's key, or the bits above `bit` that all keys below share.
+    /// For a leaf, its key. For a branch, the bits above `bit` that all keys below it share.
     prefix: u128,
-    /// That which tells the children apart, or 0.
+    /// The branching bit, in which the keys of the two children differ. It is 0 for a leaf.
     bit: u128,
     content: Content,
 }
@@ -33,7 +41,8 @@ enum Content {
     Children([Arc<Node>; 2]),
 }
 
-/// Clocks share their nodes, so no one of them can be weighed.
+/// The size of all live nodes, for `--max-shadow`. Clocks share nodes, so they have no size of
+/// their own.
 static TOTAL_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 impl Node {
@@ -58,10 +67,13 @@ fn key(block: BlockId, row: usize) -> u128 {
     u128::from(block.launch) << 40 | u128::from(block.number) << 8 | row as u128
 }
 
+/// Returns the mask of the bits above a branching bit. For a leaf that is all bits.
 fn above(bit: u128) -> u128 {
     !(bit | bit.saturating_sub(1))
 }
 
+/// Merges two trees, with the greater epoch for each thread. If that equals one of them, the result
+/// is that very node, so that later joins still find it shared.
 fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
     let (a, b) = if a.bit >= b.bit { (a, b) } else { (b, a) };
     let like_a = |content| Node::new(a.prefix, a.bit, content);
@@ -69,6 +81,7 @@ fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
     if Arc::ptr_eq(a, b) {
         return Arc::clone(a);
     } else if difference != 0 {
+        // The trees have no key in common, and become the children of a new branch.
         let bit = 1 << difference.ilog2();
         let children = if a.prefix & bit == 0 { [a, b] } else { [b, a] };
         return Node::new(a.prefix & above(bit), bit, Content::Children(children.map(Arc::clone)));
@@ -81,6 +94,7 @@ fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
             Content::Children([0, 1].map(|side| join(&x[side], &y[side])))
         }
         (Content::Children(x), _) => {
+            // All of `b` belongs under one child of `a`.
             let mut children = x.clone();
             let side = usize::from(b.prefix & a.bit != 0);
             children[side] = join(&x[side], b);
@@ -99,6 +113,7 @@ fn join(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
 }
 
 impl Clock {
+    /// Returns the memory that all clocks of the process take.
     pub fn total_bytes() -> usize {
         TOTAL_BYTES.load(Relaxed)
     }
@@ -107,10 +122,12 @@ impl Clock {
         Self(Some(Node::new(key, 0, Content::Row(Box::new(times)))))
     }
 
+    /// Makes a clock with one epoch for all lanes of each warp of a block.
     pub fn of_warps(block: BlockId, time_of: impl Fn(usize) -> Time) -> Self {
         Self::of_row(key(block, WARPS), std::array::from_fn(time_of))
     }
 
+    /// Makes a clock with `epoch` for these lanes of one warp.
     pub fn of_lanes(block: BlockId, warp: usize, lanes: u32, time: Time) -> Self {
         Self::of_row(
             key(block, warp),
@@ -122,13 +139,14 @@ impl Clock {
         self.0.is_none()
     }
 
+    /// Makes this clock the element-wise maximum of itself and `other`.
     pub fn learn(&mut self, other: &Self) {
         if let Some(news) = &other.0 {
             self.0 = Some(self.0.as_ref().map_or_else(|| Arc::clone(news), |own| join(own, news)));
         }
     }
 
-    /// The lanes whose part of the access is known.
+    /// Returns the lanes of an access that happen before this clock.
     #[inline]
     pub fn lanes_known(&self, access: &Access) -> u32 {
         let row = |row| self.row(key(access.block, row));

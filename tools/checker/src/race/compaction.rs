@@ -1,5 +1,8 @@
-//! Drops from a history the accesses for which others can stand: whatever races with one that goes, races with one
-//! of the same kind that stays.
+//! Keeps histories short, by dropping the records that others stand for.
+//!
+//! The [parent module](super) gives the three arguments: transitivity, two witnesses, and sealing.
+//! Records are dropped a byte at a time, by clearing bits of their footprints, and go once no byte
+//! is left.
 
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
@@ -8,16 +11,17 @@ use crate::code::Grain;
 use crate::footprint::Bytes;
 use crate::table::Table;
 
-/// Looking at single lanes pays only in a history longer than this.
+/// Looking at single lanes pays only in a history with more records than this.
 const SHORT_HISTORY: usize = 6;
 
-/// Leaves to an access only the bytes that are not yet covered, and covers them.
+/// Leaves a record only the bytes that are not yet covered, and then covers those.
 fn cover(access: &mut Access, covered: &mut Bytes) {
     access.footprint.bytes &= !*covered;
     *covered |= access.footprint.bytes;
 }
 
-/// The bytes that one party has touched, and those that two have. A later access is of at most one of the two.
+/// The bytes that at least one party has touched, and those that two have. A party is a thread or a
+/// warp.
 #[derive(Default)]
 struct Witnesses {
     once: Bytes,
@@ -32,7 +36,11 @@ impl Witnesses {
 }
 
 impl History {
-    /// Of launches that are over, each stream keeps its latest access to a byte.
+    /// Prepares the history for accesses of another launch than the last.
+    ///
+    /// Records of a retired launch go, since all future work is ordered after it. Among the
+    /// finished launches of one stream, a later one's record stands for an earlier one's, by
+    /// transitivity.
     pub(super) fn begin_launch(&mut self, present: &Present) {
         let mut covered = Table::default();
         self.launch = present.order.block.launch;
@@ -52,7 +60,8 @@ impl History {
         self.sweep(present);
     }
 
-    /// `new` is about to be added.
+    /// Drops the records of this launch that others stand for. `new` is about to be added, and
+    /// counts as one of those others.
     #[inline(never)]
     pub(super) fn compact(&mut self, new: &Access, present: &Present) {
         let order = present.order;
@@ -72,8 +81,10 @@ impl History {
         for access in self.accesses.iter_mut().filter(|access| access.block.launch == launch) {
             let lanes = access.footprint.lanes;
             if access.block != order.block && (present.is_sealed)(access) {
+                // One sealed record for each kind and byte is enough.
                 cover(access, sealed.at(access.kind));
             } else if lanes & !order.known_to_block(access) == 0 {
+                // It happens before every access that this block has made since its barrier.
                 access.footprint.bytes &= !*recent.at(access.kind);
             } else if access.kind == new.kind
                 && lanes
@@ -81,6 +92,7 @@ impl History {
                     & !order.known_to_lane(warp, lane, access)
                     == 0
             {
+                // It happens before the first lane of `new`. Trying each lane would cost more.
                 access.footprint.bytes &= !new.footprint.bytes_of(lane);
             }
         }
@@ -94,8 +106,13 @@ impl History {
         self.sweep(present);
     }
 
-    /// Keeps each thread's latest access to a byte. Of those since the block's last barrier, it keeps two threads'
-    /// or two warps', if nothing finer can order them.
+    /// Keeps only each thread's latest access of a kind to a byte, by program order. Of the
+    /// accesses since the running block's last barrier, it keeps only two witnesses.
+    ///
+    /// That holds only if nothing can order the witnesses before a third party and leave a dropped
+    /// access unordered. So witnesses are threads in a kernel with only block barriers, and warps
+    /// in one that also has `__syncwarp()`. With finer synchronisation every thread keeps its
+    /// record.
     fn thin_out(&mut self, present: &Present) {
         let order = present.order;
         self.accesses.sort_by_key(|access| (access.block, access.warp));
@@ -129,6 +146,7 @@ impl History {
         }
     }
 
+    /// Removes the records with no bytes left, and recomputes `touched`.
     fn sweep(&mut self, present: &Present) {
         self.accesses.retain(|access| access.footprint.bytes != 0);
         self.touched = Default::default();

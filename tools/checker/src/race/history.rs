@@ -1,4 +1,8 @@
-//! The accesses to one line of memory that a later one may race with.
+//! Shadow memory: the accesses to one 128-byte line that a later access may race with.
+//!
+//! A new access is compared with the records that it overlaps, and then becomes a record itself.
+//! Masks of the bytes that were read and written spare most accesses the comparison.
+//! [`super::compaction`] keeps the list short.
 
 use ptxrun_machine::lanes_of;
 use ptxrun_machine::row::lanes_where;
@@ -8,14 +12,16 @@ use super::{Access, BlockId, Kind, Order, Scope, Strength};
 use crate::code::Grain;
 use crate::footprint::Bytes;
 
-/// What a history needs to know of the run.
+/// What a history needs to know about the running thread block and launch.
 pub struct Present<'a> {
+    /// The clocks of the block that makes the new access.
     pub order: &'a Order,
     pub grain: Grain,
-    /// Of all launches so far, with whether each is over.
+    /// The stream order of all launches so far, by number.
     pub launches: &'a [(StreamClock, bool)],
+    /// Returns the smallest scope that holds two different blocks.
     pub scope_between: &'a dyn Fn(BlockId, BlockId) -> Scope,
-    /// Whether its block has ended, and no other of this launch can come after it.
+    /// Whether an access of this launch is [sealed](super).
     pub is_sealed: &'a dyn Fn(&Access) -> bool,
 }
 
@@ -24,45 +30,55 @@ impl Present<'_> {
         &self.launches[self.order.block.launch as usize].0
     }
 
+    /// Whether the access belongs to another launch, which streams, events or the host's waits
+    /// order before this one.
     pub(super) fn follows_launch_of(&self, access: &Access) -> bool {
         access.block.launch != self.order.block.launch
             && self.stream_clock().follows(&self.launches[access.block.launch as usize].0)
     }
 }
 
-/// A lane of the new access, and one of an earlier access that it races with.
+/// A lane of the new access, and a lane of an earlier one that conflicts with it and is not ordered
+/// before it.
 pub struct Conflict {
     pub lane: usize,
     pub earlier: Access,
     pub earlier_lane: usize,
+    /// The bytes of the line that both lanes touch.
     pub bytes: Bytes,
 }
 
-/// Reads and writes, of all other kinds and then of those that are atomic for the whole device.
+/// The number of values of [`Kind::class`].
 pub(super) const CLASSES: usize = 4;
 
 impl Kind {
+    /// Sorts kinds for a history's masks: 0 for reads and 1 for writes, but 2 and 3 if they are
+    /// atomic at device scope, since those never conflict with each other.
     pub(super) fn class(self) -> usize {
         usize::from(self.writes)
             + if self.strength == Strength::Strong(Scope::Device) { 2 } else { 0 }
     }
 
-    /// Whether it stands for its class in [`History::settled`].
+    /// Whether this is the usual kind of its class. Only those use [`History::settled`], since a
+    /// sealed access stands only for others of exactly its kind.
     pub fn is_typical(self) -> bool {
         matches!(self.strength, Strength::Weak | Strength::Strong(Scope::Device))
     }
 }
 
+/// The shadow of one line of memory.
 #[derive(Clone, Default)]
 pub struct History {
     pub(super) accesses: Vec<Access>,
-    /// By class, the bytes of those that the launch may not come after.
+    /// For each class, a superset of the bytes of the records that this launch may race with.
+    /// Records of launches that are ordered before it are left out.
     pub(super) touched: [Bytes; CLASSES],
-    /// By class, the bytes of sealed ones. Whatever races with one more of their kind races with them.
+    /// For each class, the bytes of this launch's sealed records. Another access of the same kind
+    /// to those bytes needs no record.
     pub(super) settled: [Bytes; CLASSES],
-    /// That which the two are for.
+    /// The launch that `touched` and `sealed` were computed for.
     pub(super) launch: u32,
-    /// How many accesses the last compaction left.
+    /// The number of records that the last compaction left.
     pub(super) compacted: u32,
 }
 
@@ -76,8 +92,10 @@ impl History {
         self.accesses.capacity() * size_of::<Access>()
     }
 
-    /// Adds an access, and lists for each earlier one the lanes that race with it. If it `succeeds` the atomic
-    /// writes before it, it takes their place. Up to `slack` accesses pile up before any is dropped.
+    /// Records an access, and appends its conflicts with earlier ones to `found`.
+    ///
+    /// If it `supersedes`, it replaces the earlier atomic writes of its kind to its bytes. The
+    /// history is not compacted until it has `slack` records.
     #[inline]
     pub fn add(
         &mut self,
@@ -94,6 +112,7 @@ impl History {
             self.compare(new, present, succeeds, found);
         }
         if succeeds {
+            // The sealed records of these bytes have just been replaced.
             self.settled[new.kind.class()] &= !new.footprint.bytes;
         }
         if self.is_full(slack) && !self.is_settled(new) {
@@ -104,7 +123,8 @@ impl History {
         }
     }
 
-    /// Does what [`Self::add`] would, if that needs no look at earlier accesses.
+    /// Does what [`Self::add`] would, if the masks alone show that there is no conflict and no
+    /// compaction is due. Otherwise it returns false, and records nothing.
     #[inline(always)]
     pub fn add_if_alone(&mut self, new: &Access, slack: usize) -> bool {
         if self.accesses.is_empty() {
@@ -121,7 +141,7 @@ impl History {
         true
     }
 
-    /// Adds an access that races with nothing here.
+    /// Records an access that is known to race with none here, such as one from an access log.
     pub fn add_late(&mut self, access: &Access) {
         if self.accesses.is_empty() {
             self.clear();
@@ -129,6 +149,7 @@ impl History {
         self.push(access);
     }
 
+    /// Returns the bytes of an access that some record of a conflicting class may have touched.
     #[inline(always)]
     fn hazards(&self, new: &Access) -> Bytes {
         let [reads, writes, atomic_reads, atomic_writes] = &self.touched;
@@ -141,17 +162,21 @@ impl History {
         hazards & new.footprint.bytes
     }
 
+    /// Whether sealed records stand for all of this access.
     #[inline(always)]
     fn is_settled(&self, new: &Access) -> bool {
         new.kind.is_typical() && new.footprint.bytes & !self.settled[new.kind.class()] == 0
     }
 
+    /// Whether compaction is due. Waiting until the list has tripled amortises its cost where
+    /// little can be dropped.
     fn is_full(&self, slack: usize) -> bool {
         self.accesses.len() >= slack.max(3 * self.compacted as usize)
     }
 
     #[inline(always)]
     fn push(&mut self, new: &Access) {
+        // Most lines need one or two records, so the list grows more slowly than a `Vec` would.
         if self.accesses.len() == self.accesses.capacity() {
             self.accesses
                 .reserve_exact(self.accesses.len().clamp(1, 8.max(self.accesses.len() / 2)));
@@ -160,6 +185,7 @@ impl History {
         self.touched[new.kind.class()] |= new.footprint.bytes;
     }
 
+    /// Finds the conflicts of `new`, and takes its bytes out of the records that it stands for.
     fn compare(
         &mut self,
         new: &Access,
@@ -181,6 +207,8 @@ impl History {
                 if !present.follows_launch_of(old) {
                     find_conflicts(old, new, present.order, found);
                 }
+                // With no conflict, `old` happens before `new` on each common byte, so transitivity
+                // applies. FastTrack keeps only the last write for this reason.
                 found.len() == before && old.kind == new.kind
             } else {
                 succeeds && old.kind == new.kind
@@ -193,11 +221,14 @@ impl History {
     }
 }
 
+/// For each lane of `new`, finds the first lane of `old` that overlaps it and does not happen
+/// before it.
 fn find_conflicts(old: &Access, new: &Access, order: &Order, found: &mut Vec<Conflict>) {
     let warp = usize::from(new.warp);
     let theirs = &old.footprint;
     let ours = &new.footprint;
     let unknown = theirs.lanes & !order.known_to_warp(warp, old);
+    // In `a[i] += 1`, each lane meets only its own earlier access, which program order covers.
     let is_own = || {
         let is_alike =
             (theirs.lanes, theirs.size, theirs.offsets) == (ours.lanes, ours.size, ours.offsets);

@@ -1,5 +1,8 @@
-//! Accesses that are only noted down: plain reads, or else atomic updates. They can race with nothing until
-//! another kind of access comes.
+//! Logs of accesses that cannot race with each other: either plain reads, or atomic updates.
+//!
+//! While memory sees only one such kind, there is nothing to compare, and appending to a log is
+//! much cheaper than updating a history for each line. When another kind comes, the log is replayed
+//! into the histories first, so no race is lost.
 
 use ptxrun_machine::row::lanes_where;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
@@ -8,23 +11,26 @@ use super::{Access, BlockId, Kind, Time};
 use crate::footprint::split_into;
 use crate::places::Place;
 
-/// Each lane's distance from the start of some line.
+/// Each lane's offset from the start of the logged memory, which is aligned to a line.
 pub type Offsets = [u32; WARP_SIZE];
 
+/// One instruction of a warp in a log. Its offsets are stored apart.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub block: BlockId,
     pub warp: u8,
+    /// The size of each lane's access, in bytes.
     pub size: u8,
     pub lanes: u32,
-    /// For a row: all lanes take part, each at the same place as the one before or right after it.
+    /// The distance between neighbouring lanes, if the access is *coalesced*: all 32 lanes take
+    /// part, and access one element (0) or consecutive ones (`size`).
     pub stride: Option<u8>,
     pub time: Time,
     pub place: Place,
 }
 
 impl Entry {
-    /// With the stride, if the access is a row.
+    /// Sets the stride, if the access is coalesced.
     #[inline(always)]
     pub fn classified(self, offsets: &Offsets) -> Self {
         let stride = if offsets[0] == offsets[1] { 0 } else { self.size };
@@ -33,12 +39,13 @@ impl Entry {
         Self { stride: is_row.then_some(stride), ..self }
     }
 
+    /// Returns the length of the range that a coalesced access covers.
     #[inline(always)]
     pub fn row_bytes(&self) -> Option<u32> {
         Some((WARP_SIZE as u32 - 1) * u32::from(self.stride?) + u32::from(self.size))
     }
 
-    /// Each lane with its offset, from those that a journal keeps.
+    /// Pairs each lane with its offset, given the offsets that [`Journal::iter`] returns.
     pub fn spread(self, kept: &[u32]) -> impl Iterator<Item = (usize, u32)> {
         lanes_of(self.lanes).enumerate().map(move |(index, lane)| match self.stride {
             Some(stride) => (lane, kept[0] + lane as u32 * u32::from(stride)),
@@ -47,15 +54,17 @@ impl Entry {
     }
 }
 
+/// Accesses of one kind, in the order in which they were appended.
 #[derive(Default)]
 pub struct Journal {
     entries: Vec<Entry>,
-    /// One for each row, and one for each lane of the other entries.
+    /// One offset for each coalesced entry, and one for each active lane of the others.
     offsets: Vec<u32>,
 }
 
 impl Journal {
-    /// Accesses that keep coming are cheaper in histories, where later ones replace them.
+    /// The size at which a log stops growing. Accesses that keep coming are cheaper in histories,
+    /// where later ones replace them.
     pub const MAX_BYTES: usize = 4 << 20;
 
     #[inline]
@@ -68,14 +77,15 @@ impl Journal {
         self.entries.push(entry);
     }
 
-    /// Takes what [`Self::iter`] gives.
+    /// Appends an entry with its offsets in the form that [`Self::iter`] returns.
     #[inline]
     pub fn push_whole(&mut self, entry: Entry, kept: &[u32]) {
         self.offsets.extend_from_slice(kept);
         self.entries.push(entry);
     }
 
-    /// Likewise, but keeps only the lanes whose offset is wanted. The entry is no row.
+    /// Like [`Self::push_whole`], but keeps only the lanes whose offset is wanted. The entry must
+    /// not be coalesced.
     #[inline]
     pub fn push_some(
         &mut self,
@@ -111,6 +121,7 @@ impl Journal {
         size_of_val(&self.entries[..]) + size_of_val(&self.offsets[..])
     }
 
+    /// Iterates over the entries, each with its stored offsets.
     pub fn iter(&self) -> impl Iterator<Item = (Entry, &[u32])> {
         self.entries.iter().scan(&self.offsets[..], |rest, &entry| {
             let count = if entry.stride.is_some() { 1 } else { entry.lanes.count_ones() as usize };
@@ -118,7 +129,7 @@ impl Journal {
         })
     }
 
-    /// Gives each line's distance from the first, with an access's part there.
+    /// Splits each entry into lines, and calls `add` with each line's offset and its record.
     pub fn replay(&self, kind: Kind, mut add: impl FnMut(u64, &Access)) {
         let mut parts = Vec::new();
         for (entry @ Entry { block, warp, size, time, place, .. }, kept) in self.iter() {

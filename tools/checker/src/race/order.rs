@@ -1,44 +1,83 @@
-//! What the threads of one block come after.
+//! The happens-before relation, as the threads of one thread block see it.
 //!
-//! Barriers of the whole block, or of a whole warp, only raise a floor. The rest takes vector clocks.
+//! A vector clock for each thread would make every `__syncthreads()` a join of up to 1,024 clocks.
+//! So a thread's clock is kept in three layers, and is the join of them: one for the block, one for
+//! its warp, and one for the lane alone.
+//!
+//! A barrier of the whole block or warp needs no vector clock at all. It records its epoch, and an
+//! access with a smaller epoch happens before all that follows:
+//!
+//! ```text
+//! tile[t] = x;       // stamped with epoch 0
+//! __syncthreads();   // epoch = barrier_epoch = 1
+//! y = tile[t + 1];   // 0 < barrier_epoch, so the store happens before
+//! ```
+//!
+//! Only fences, releases and acquires, partial barriers and `mbarrier`s fill the vector clocks. A
+//! kernel without them never allocates one.
 
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use super::{Access, BlockId, Channel, Clock, Scope, Time};
 
+/// The vector clocks of one thread block's threads.
 #[derive(Default)]
 pub struct Order {
     pub block: BlockId,
-    /// The first block of its cluster.
+    /// The first block of its cluster, which identifies the cluster.
     cluster: BlockId,
+    /// The epoch with which accesses are stamped now.
     pub time: Time,
-    /// Each thread comes after all that the block did before this.
+    /// The epoch of the last barrier of the whole block. The block's accesses with a smaller one
+    /// happen before all its threads.
     pub floor: Time,
-    /// No thread outside the block can come after what it has done since.
+    /// The epoch at the block's last release to other blocks, or 0. Nothing in the launch outside
+    /// the block can come after an access with this epoch or a later one.
     pub released: Time,
+    /// What all threads of the block have acquired.
     known: Clock,
     warps: Vec<Warp>,
 }
 
 #[derive(Clone, Default)]
 struct Warp {
+    /// The epoch of the last barrier that the whole warp took part in, such as `__syncwarp()`.
     floor: Time,
+    /// What all lanes of the warp have acquired, beyond what the block has.
     known: Clock,
+    /// The state of each lane. It is allocated when the first lane needs one.
     lanes: Option<Box<[Lane; WARP_SIZE]>>,
 }
 
+/// One thread's own clock, and the state of its fences.
+///
+/// A fence orders nothing by itself. In PTX's *release pattern* it is followed by a strong write,
+/// and in the *acquire pattern* it follows a strong read:
+///
+/// ```text
+/// data = 1;
+/// __threadfence();                     // saves the clock in `fenced`
+/// atomicExch(&flag, 1);                // publishes `fenced` through `flag`
+///
+/// while (atomicAdd(&flag, 0) == 0) {}  // in another thread: adds that clock to `observed`
+/// __threadfence();                     // moves `observed` into `clock`
+/// x = data;
+/// ```
 #[derive(Clone, Default)]
 struct Lane {
+    /// What the lane has acquired, beyond what its warp has.
     known: Clock,
-    /// By scope, where the lane stood at its last fence.
+    /// For each scope, the lane's clock at its last fence of at least that scope.
     fenced: [Option<FenceClock>; 3],
-    /// What a store of this scope has released since then.
+    /// What a store of this scope publishes, cached until the next fence so that all words which
+    /// the lane stores share one table.
     stored: Option<(Scope, Channel)>,
-    /// By scope, what a fence would acquire.
+    /// For each scope, the clocks that the lane's strong reads have seen, and that a fence of at
+    /// least that scope will acquire.
     observed: [Clock; 3],
 }
 
-/// The makings of a lane's clock. Most fences never need it.
+/// The parts of a lane's clock at a fence. They are joined only if a write publishes them.
 #[derive(Clone)]
 struct FenceClock {
     of_warp: Clock,
@@ -47,13 +86,14 @@ struct FenceClock {
 }
 
 impl Order {
+    /// Resets the clocks for a new thread block, and keeps the allocation.
     pub fn start(&mut self, block: BlockId, cluster: BlockId, warps: usize) {
         self.warps.clear();
         self.warps.resize(warps, Warp::default());
         *self = Self { block, cluster, warps: std::mem::take(&mut self.warps), ..Self::default() };
     }
 
-    /// The lanes of an access that the whole block comes after.
+    /// Returns the lanes of an access that happen before every thread of this block.
     #[inline]
     pub fn known_to_block(&self, access: &Access) -> u32 {
         if access.block == self.block && access.time < self.floor {
@@ -63,6 +103,7 @@ impl Order {
         }
     }
 
+    /// Returns the lanes of an access that happen before every lane of this warp.
     #[inline]
     pub fn known_to_warp(&self, warp: usize, access: &Access) -> u32 {
         let own = &self.warps[warp];
@@ -72,7 +113,8 @@ impl Order {
         self.known_to_block(access) | own.known.lanes_known(access)
     }
 
-    /// Without what its whole warp knows.
+    /// Returns the lanes of an access that happen before this lane, by its own clock or by program
+    /// order. The caller adds those of [`Self::known_to_warp`].
     #[inline]
     pub fn known_to_lane(&self, warp: usize, lane: usize, access: &Access) -> u32 {
         let known = self.warps[warp]
@@ -82,11 +124,13 @@ impl Order {
         known | u32::from(self.is_of_warp(warp, access)) << lane
     }
 
+    /// Whether the access was made by this warp of this block.
     #[inline]
     pub fn is_of_warp(&self, warp: usize, access: &Access) -> bool {
         access.block == self.block && usize::from(access.warp) == warp
     }
 
+    /// Applies a barrier of all threads. What any of them has acquired becomes the block's.
     pub fn meet_as_block(&mut self) {
         self.floor = self.tick();
         for warp in &mut self.warps {
@@ -95,17 +139,20 @@ impl Order {
         }
     }
 
+    /// Applies a barrier of all lanes of a warp.
     pub fn meet_as_warp(&mut self, warp: usize) {
         self.warps[warp].floor = self.tick();
         self.warps[warp].gather();
     }
 
+    /// Applies a barrier of some lanes of a warp, such as `__syncwarp(0xffff)`.
     pub fn meet_as_lanes(&mut self, warp: usize, lanes: u32) {
         let clock = self.own_clock(warp, lanes);
         self.acquire(warp, lanes, &clock);
     }
 
-    /// All that these lanes have done and come after. `scope` holds those who may learn of it.
+    /// Returns the clock that these lanes release: their own accesses, and all that happens before
+    /// them. `scope` holds the threads that may acquire it.
     pub fn release(&mut self, warp: usize, lanes: u32, scope: Scope) -> Clock {
         let mut clock = self.own_clock(warp, lanes);
         clock.learn(&self.clock_of_warp(warp));
@@ -113,13 +160,16 @@ impl Order {
         clock
     }
 
-    /// What these lanes have done themselves, for a copy of theirs to carry.
+    /// Returns a clock of these lanes' own accesses, without what they have acquired. The
+    /// completion of an asynchronous operation publishes it, perhaps to another block of the
+    /// cluster.
     pub fn stamp(&mut self, warp: usize, lanes: u32) -> Clock {
         let time = self.tick();
         self.let_out(Scope::Cluster);
         Clock::of_lanes(self.block, warp, lanes, time)
     }
 
+    /// Makes all that `clock` covers happen before these lanes.
     pub fn acquire(&mut self, warp: usize, lanes: u32, clock: &Clock) {
         match lanes {
             _ if clock.is_empty() => {}
@@ -128,6 +178,7 @@ impl Order {
         }
     }
 
+    /// Completes an acquire pattern: the lanes acquire what their strong reads have observed.
     pub fn acquire_by_fence(&mut self, warp: usize, lanes: u32, scope: Scope) {
         for lane in chosen(&mut self.warps[warp].lanes, lanes) {
             for observed in &mut lane.observed[..=scope as usize] {
@@ -136,6 +187,7 @@ impl Order {
         }
     }
 
+    /// Starts a release pattern: each lane saves its clock, for its later strong writes to publish.
     pub fn release_by_fence(&mut self, warp: usize, lanes: u32, scope: Scope) {
         let of_warp = self.clock_of_warp(warp);
         let time = self.tick();
@@ -148,7 +200,7 @@ impl Order {
         }
     }
 
-    /// What a lane's last fence of at least this scope has released.
+    /// Returns a lane's clock at its last fence of at least this scope, for the caller to publish.
     pub fn fenced(&mut self, warp: usize, lane: usize, scope: Scope) -> Option<Clock> {
         let FenceClock { of_warp, own, time } =
             self.warps[warp].lanes.as_ref()?[lane].fenced[scope as usize].as_ref()?;
@@ -163,7 +215,8 @@ impl Order {
         self.warps[warp].lanes.as_ref().is_some_and(|lanes| lanes[lane].fenced[0].is_some())
     }
 
-    /// A lane's strong write, at one of the scopes that it reaches.
+    /// Publishes a lane's clock through a strong write, to the threads of one scope. A write that
+    /// `releases` publishes the present clock, and any other that of the last fence.
     pub fn write(
         &mut self,
         channel: &mut Channel,
@@ -180,7 +233,9 @@ impl Order {
         clock.iter().for_each(|clock| channel.publish(self.audience(scope), clock));
     }
 
-    /// What a store of this scope releases, if only by the lane's fences. `scopes` are those that it reaches.
+    /// Returns the release sequence that a store without `.release` starts, which holds only what
+    /// the lane's fences have saved. `scope` is the store's own, and `scopes` are those that it
+    /// publishes to.
     pub fn store(
         &mut self,
         warp: usize,
@@ -201,7 +256,7 @@ impl Order {
         channel
     }
 
-    /// A lane's strong read, at one of the scopes that it reaches.
+    /// Applies a lane's strong read, which sees what was published to its own instance of `scope`.
     pub fn read(
         &mut self,
         channel: &Channel,
@@ -215,6 +270,7 @@ impl Order {
         }
     }
 
+    /// Lets a lane see a published clock. It acquires it now, or else at its next fence.
     pub fn observe(
         &mut self,
         warp: usize,
@@ -227,6 +283,7 @@ impl Order {
         if acquires { &mut lane.known } else { &mut lane.observed[scope as usize] }.learn(clock);
     }
 
+    /// Identifies the block, cluster or device that this block belongs to.
     fn audience(&self, scope: Scope) -> (Scope, BlockId) {
         (scope, [self.block, self.cluster, BlockId::default()][scope as usize])
     }
@@ -236,6 +293,8 @@ impl Order {
         self.time
     }
 
+    /// Notes that the block's accesses so far may become ordered before other blocks, so that they
+    /// are not sealed when it ends.
     fn let_out(&mut self, scope: Scope) {
         if scope != Scope::Block {
             self.released = self.time;
@@ -246,13 +305,14 @@ impl Order {
         &mut self.warps[warp].lanes.get_or_insert_default()[lane]
     }
 
-    /// Without what their whole warp knows.
+    /// Ticks, and returns the join of these lanes' own layers, with their accesses so far.
     fn own_clock(&mut self, warp: usize, lanes: u32) -> Clock {
         let mut clock = Clock::of_lanes(self.block, warp, lanes, self.tick());
         chosen(&mut self.warps[warp].lanes, lanes).for_each(|lane| clock.learn(&lane.known));
         clock
     }
 
+    /// Returns the join of the block's and the warp's layers, with both barrier epochs.
     fn clock_of_warp(&self, warp: usize) -> Clock {
         let own = &self.warps[warp];
         let mut clock = Clock::of_warps(self.block, |it| {
@@ -265,7 +325,7 @@ impl Order {
 }
 
 impl Warp {
-    /// Makes what any lane knows the whole warp's.
+    /// Moves what each lane has acquired into the warp's clock.
     fn gather(&mut self) {
         for lane in self.lanes.iter_mut().flat_map(|lanes| lanes.iter_mut()) {
             self.known.learn(&std::mem::take(&mut lane.known));
@@ -273,7 +333,7 @@ impl Warp {
     }
 }
 
-/// Those of these lanes that have a state.
+/// Iterates over the states of these lanes, or over nothing if the warp has none allocated.
 fn chosen(all: &mut Option<Box<[Lane; WARP_SIZE]>>, lanes: u32) -> impl Iterator<Item = &mut Lane> {
     let all = all.iter_mut().flat_map(|all| all.iter_mut()).enumerate();
     all.filter(move |(lane, _)| lanes >> lane & 1 != 0).map(|(_, state)| state)

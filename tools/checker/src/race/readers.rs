@@ -1,4 +1,11 @@
-//! The launches that only read an allocation, each with a journal in place of histories.
+//! Read logs, which replace histories while a launch only reads an allocation.
+//!
+//! Most inputs of a kernel are never written by it. If the launch is ordered after all earlier
+//! writes, its plain reads can race only with a write that is yet to come. So they are logged, and
+//! move into the histories only if such a write does come.
+//!
+//! Sealing keeps the log small. In a matrix product every block of a row reads the same elements,
+//! and only the first block's reads are kept.
 
 use ptxrun_machine::lanes_of;
 use ptxrun_runtime::tool::StreamClock;
@@ -7,21 +14,23 @@ use super::{BlockId, Entry, Journal, Offsets, Time};
 
 const PAGE_WORDS: usize = 256;
 
-/// A bit for each byte of an allocation.
+/// A set of bytes of an allocation, as a bitmap whose pages are allocated on demand.
 #[derive(Default)]
 struct Marks {
     pages: Vec<Option<Box<[u64; PAGE_WORDS]>>>,
+    /// The memory that the pages take.
     bytes: usize,
 }
 
-/// The page, word and bits of bytes that lie within one word of marks, as those of an aligned access do.
+/// Returns the page, the word and the bits for some bytes. They must lie within one word of the
+/// bitmap, as those of an aligned access do.
 #[inline(always)]
 fn locate(offset: u32, size: u8) -> (usize, usize, u64) {
     let word = offset as usize / 64;
     (word / PAGE_WORDS, word % PAGE_WORDS, u64::MAX >> (64 - size) << (offset % 64))
 }
 
-/// Cuts a row into offsets and sizes that [`locate`] takes.
+/// Cuts a range of bytes into offsets and sizes that [`locate`] takes.
 #[inline(always)]
 fn pieces(start: u32, bytes: u32) -> impl Iterator<Item = (u32, u8)> {
     let last = start + (bytes - 1);
@@ -32,13 +41,14 @@ fn pieces(start: u32, bytes: u32) -> impl Iterator<Item = (u32, u8)> {
 }
 
 impl Marks {
+    /// Whether all these bytes are in the set.
     #[inline(always)]
     fn has(&self, offset: u32, size: u8) -> bool {
         let (page, word, bits) = locate(offset, size);
         matches!(self.pages.get(page), Some(Some(page)) if bits & !page[word] == 0)
     }
 
-    /// Whether any of the bytes is new.
+    /// Adds the bytes, and returns whether any of them is new.
     #[inline(always)]
     fn add(&mut self, offset: u32, size: u8) -> bool {
         let (page, word, bits) = locate(offset, size);
@@ -57,20 +67,23 @@ impl Marks {
     }
 }
 
+/// One launch's plain reads of one allocation.
 #[derive(Default)]
 pub struct Reader {
     launch: u32,
+    /// The reads of thread blocks that have ended.
     ended: Journal,
-    /// That of resident blocks.
+    /// The reads of resident thread blocks.
     running: Journal,
-    /// The bytes of reads that no other block can come after. Whatever races with one more read races with those.
+    /// The bytes of the [sealed](super) reads, which stand for any further read of them.
     sealed: Marks,
-    /// The size of the other reads of blocks that have ended.
+    /// The memory that the reads in `ended` take which are not sealed.
     unsealed_bytes: usize,
 }
 
 impl Reader {
-    /// Whether this is the first read of the resident blocks.
+    /// Logs a read, unless sealed ones stand for it. Returns whether it is the first of the
+    /// resident blocks, in which case the caller must later call [`Self::end_block`].
     #[inline(always)]
     pub fn add(&mut self, read: Entry, offsets: &Offsets) -> bool {
         let was_empty = self.running.is_empty();
@@ -86,7 +99,8 @@ impl Reader {
         was_empty && !self.running.is_empty()
     }
 
-    /// What the block has read since `released` is sealed. Returns whether resident blocks have other reads.
+    /// Moves a block's reads to `ended`, and seals those since its last release. Of those, only the
+    /// ones that seal new bytes are kept. Returns whether other resident blocks have reads.
     pub fn end_block(&mut self, block: BlockId, released: Time) -> bool {
         let mut others = Journal::default();
         for (read, offsets) in self.running.iter() {
@@ -112,6 +126,7 @@ impl Reader {
         !self.running.is_empty()
     }
 
+    /// Whether the log may grow. Sealed reads need no limit, since each has a byte of its own.
     #[inline]
     fn has_room(&self, allocation_bytes: u64) -> bool {
         self.running.bytes() < Journal::MAX_BYTES
@@ -122,6 +137,7 @@ impl Reader {
         [&self.ended, &self.running]
     }
 
+    /// Whether this log has a sealed read of every byte that the other has read.
     fn covers(&self, other: &Self) -> bool {
         let mut reads = other.journals().into_iter().flat_map(Journal::iter);
         reads.all(|(read, kept)| {
@@ -130,40 +146,49 @@ impl Reader {
     }
 }
 
-/// What a launch needs of an allocation's histories.
+/// The kind of access that a launch is about to record in an allocation's histories.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     Reads,
     Writes,
 }
 
-/// Methods that return readers leave it to the caller to put their reads into the histories.
+/// The read logs of one allocation.
+///
+/// A method that returns logs has given them up, and the caller must replay them into the
+/// histories.
 #[derive(Default)]
 pub struct Readers {
     all: Vec<Reader>,
-    /// The launches whose writes a later one may not come after.
+    /// The launches that have written the allocation, less those that a later writer follows.
     writers: Vec<u32>,
-    /// The latest launch that has used the histories.
+    /// The launch that [`Self::make_ready`] was last called for, unless a log has begun since.
     user: Option<(u32, Need)>,
 }
 
 impl Readers {
+    /// Returns the launch's log, if it has one.
     #[inline(always)]
     pub fn of(&mut self, launch: u32) -> Option<&mut Reader> {
         self.all.iter_mut().rfind(|reader| reader.launch == launch)
     }
 
+    /// Returns the launch's log, if it has one that may still grow.
     #[inline(always)]
     pub fn with_room(&mut self, launch: u32, allocation_bytes: u64) -> Option<&mut Reader> {
         self.of(launch).filter(|reader| reader.has_room(allocation_bytes))
     }
 
+    /// Whether the histories already hold every logged read that such an access may race with.
     #[inline(always)]
     pub fn are_ready_for(&self, launch: u32, need: Need) -> bool {
         self.user.is_some_and(|user| user.0 == launch && user.1 >= need)
     }
 
-    /// Gives the launch a journal, if it comes after all writes. A stream keeps those of two launches.
+    /// Starts a log for the launch, if it is ordered after all writes.
+    ///
+    /// So that logs do not pile up, a stream keeps only this one and that of its latest finished
+    /// launch. Older ones are dropped if that one covers them, and are otherwise returned.
     pub fn admit(&mut self, launch: u32, launches: &[(StreamClock, bool)]) -> Vec<Reader> {
         let own = &launches[launch as usize].0;
         let stream_clock = |launch: u32| &launches[launch as usize].0;
@@ -186,7 +211,8 @@ impl Readers {
         earlier
     }
 
-    /// Ends the launch's own journal, and before a write also those that it may race with.
+    /// Gives up the launch's own log, since it now uses the histories. Before a write, also gives
+    /// up the logs of the launches that are not ordered before it.
     pub fn make_ready(
         &mut self,
         launch: u32,
@@ -207,6 +233,7 @@ impl Readers {
         self.all.extract_if(.., is_needed).collect()
     }
 
+    /// Returns the memory that all logs take.
     pub fn bytes(&self) -> usize {
         self.all.iter().map(|it| it.ended.bytes() + it.running.bytes() + it.sealed.bytes).sum()
     }

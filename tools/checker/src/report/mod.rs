@@ -1,4 +1,4 @@
-//! Gathers the findings of all processes and runs.
+//! The command's side of the checker: gathers the findings of all processes and runs in one report.
 
 mod sarif;
 mod suppressions;
@@ -14,33 +14,34 @@ use crate::finding::{Check, Finding, Frame, Moment};
 use crate::table::Table;
 use crate::tool::Message;
 
-/// Each digest, with the runs that have left it.
+/// Each digest that a buffer has had, with the names of the runs that left it.
 type Results = Table<u64, Vec<String>>;
 
+/// The result of `ptxrun check`. It serialises as the JSON report.
 #[derive(Serialize)]
 pub struct Report {
     version: u32,
-    /// Those that were checked.
+    /// The number of launches that were checked.
     pub launches: u64,
     pub findings: Vec<Finding>,
-    /// How many more a suppression has matched.
+    /// The number of further findings that a suppression has matched.
     suppressed: usize,
-    /// Why the run is not checked in full.
+    /// The reasons for which the run is not checked in full.
     pub unchecked: Vec<String>,
-    /// The most that a process has needed.
+    /// The most shadow memory that any process has needed.
     shadow_bytes: usize,
-    /// By process and launch, the kernels that have begun and not ended.
+    /// The names of the kernels that have begun and not ended, by process and launch.
     #[serde(skip)]
     under_way: BTreeMap<(usize, u32), String>,
     #[serde(skip)]
     suppressions: Suppressions,
-    /// By what repeats have in common, the index of a finding that is not suppressed.
+    /// For each check and set of source stacks, the index of its finding, or `None` if suppressed.
     #[serde(skip)]
     indices: HashMap<(Check, Vec<Vec<Frame>>), Option<usize>>,
-    /// By process and the number that it gave.
+    /// For each process, the index of each finding that it has sent, or `None` if suppressed.
     #[serde(skip)]
     numbers: HashMap<usize, Vec<Option<usize>>>,
-    /// By buffer.
+    /// The results of each buffer, by its name.
     #[serde(skip)]
     outputs: Table<String, Results>,
 }
@@ -63,7 +64,7 @@ impl Report {
         }
     }
 
-    /// Processes are numbered anew in the next run.
+    /// Ends one run of the program. The next numbers its processes anew.
     pub fn end_run(&mut self) {
         self.numbers.clear();
         for kernel in std::mem::take(&mut self.under_way).into_values() {
@@ -77,7 +78,7 @@ impl Report {
         }
     }
 
-    /// `schedule` names the run.
+    /// Takes in a message from a process. `schedule` names the run that it belongs to.
     pub fn add(&mut self, process: usize, schedule: &str, message: Message) {
         match message {
             Message::Found(finding) => {
@@ -109,7 +110,8 @@ impl Report {
         }
     }
 
-    /// Adds the outputs that differ, the lines of source, and the commands that `debug` gives.
+    /// Completes the report with the outputs that differ between schedules, the text of source
+    /// lines, and the command that `debug` gives for each moment.
     pub fn finish(&mut self, debug: impl Fn(Moment) -> String) {
         for (name, results) in std::mem::take(&mut self.outputs).into_entries() {
             let groups: Vec<_> = results.into_entries().map(|(_, runs)| runs.join(", ")).collect();
@@ -152,7 +154,8 @@ impl Report {
         serde_json::to_string_pretty(self).expect("a report is plain data") + "\n"
     }
 
-    /// Unrolling and inlining make many instructions of one line, which are one bug.
+    /// Adds a finding, or merges it with one at the same source lines, since unrolling and inlining
+    /// make many instructions of one bug. Returns its index, unless it is suppressed.
     fn fold(&mut self, finding: Finding) -> Option<usize> {
         let by_line = |frame: &Frame| Frame { ptx_line: None, ..frame.clone() };
         let mut stacks: Vec<Vec<_>> =

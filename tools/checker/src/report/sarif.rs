@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::Report;
 use crate::finding::{Check, Event, Finding, Frame, own_frame};
 
-/// Relative to the working folder where it can be, since that is how a code host knows the file.
+/// Returns a file's URI. It is relative to the working folder where it can be, since that is how a
+/// code host knows the file.
 fn uri(file: &str) -> String {
     const RESERVED: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -16,7 +17,7 @@ fn uri(file: &str) -> String {
     format!("{scheme}{}", percent_encoding::utf8_percent_encode(&path.to_string_lossy(), RESERVED))
 }
 
-/// Braces mark placeholders in a message, and brackets links.
+/// Makes a SARIF message, in which braces would mark placeholders and brackets links.
 fn message(text: &str) -> Value {
     json!({ "text": text.replace('{', "{{").replace('}', "}}").replace('[', "\\[").replace(']', "\\]") })
 }

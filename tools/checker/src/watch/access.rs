@@ -1,4 +1,8 @@
-//! Loads, stores and atomics: their bounds, and their way to the other checks.
+//! Checks loads, stores and atomics: their alignment and bounds here, and through the other modules
+//! their races and undefined values.
+//!
+//! An access first tries the [fast path](super::fast_path). Otherwise it is split into lines, and
+//! each line *touches* the shadow of its state space.
 
 use ptxrun_emulator::{AccessKind, MemoryAccess, Step};
 use ptxrun_machine::program::Operation;
@@ -17,14 +21,19 @@ use crate::memory::{Contents, Shared};
 use crate::process::Process;
 use crate::race::{Access, History, Kind, Need, Scope, Strength, Time};
 
-/// One instruction's way of touching memory.
+/// An access without its addresses: who makes it, and of what kind it is.
 #[derive(Clone, Copy)]
 pub(super) struct Touch {
     pub actor: Actor,
     pub kind: Kind,
-    /// The bytes hold a value afterwards.
+    /// Whether the bytes are defined afterwards. An atomic update leaves undefined bytes undefined.
     pub defines: bool,
-    /// It comes after the atomic writes before it.
+    /// Whether it counts as ordered after the earlier atomic writes to its bytes. This holds for an
+    /// atomic whose result is compared, so that the last block to arrive may reset a counter:
+    ///
+    /// ```text
+    /// if (atomicInc(&count, n) == n - 1) count = 0;
+    /// ```
     pub succeeds: bool,
 }
 
@@ -33,13 +42,15 @@ impl Touch {
         Self { actor, kind: Kind { writes, strength }, defines: writes, succeeds: false }
     }
 
+    /// Makes the record for one line of the access.
     #[inline(always)]
     pub fn access(&self, footprint: Footprint, time: Time) -> Access {
         let Actor { block, warp, place } = self.actor;
         Access { footprint, block, warp: warp as u8, time, kind: self.kind, place }
     }
 
-    /// False if the access takes more than noting down.
+    /// Records the access if it clearly races with nothing, its own lanes included. Otherwise it
+    /// returns false.
     #[inline(always)]
     fn add_quickly(
         &self,
@@ -60,7 +71,7 @@ impl Touch {
     }
 }
 
-/// What lies at or near a generic address.
+/// Describes the variable or allocation at or near a generic address.
 pub(super) fn describe_memory(process: &Process, run: &Run, generic: u64) -> Option<Memory> {
     let address = match Space::resolve(generic) {
         (Space::Shared, address) => {
@@ -92,6 +103,7 @@ pub(super) fn describe_memory(process: &Process, run: &Run, generic: u64) -> Opt
 }
 
 impl Watcher<'_, '_> {
+    /// Checks one warp's access. An acquire takes effect before the access, and a release after it.
     #[inline(always)]
     pub(super) fn access(&mut self, step: &Step, access: &MemoryAccess) {
         let fact = self.run.code.fact(step.site);
@@ -127,8 +139,9 @@ impl Watcher<'_, '_> {
         }
         match (&step.instruction.operation, fact.role) {
             (_, Role::PhaseLoad) => self.block().copies.note_awaited(step, &addresses),
+            // A store's races are settled in `before_store`, where the old values can be compared.
             (Operation::Store { .. }, _) => return,
-            // Its results are in registers before any lane goes on.
+            // A matrix load has its results in registers before any lane goes on.
             (Operation::Matrix { .. }, _) if !touch.kind.writes => {
                 self.block().order.meet_as_warp(step.warp)
             }
@@ -137,7 +150,8 @@ impl Watcher<'_, '_> {
         self.settle_races();
     }
 
-    /// Returns the lanes that have found undefined bytes.
+    /// Takes the slow path for each line of an access. Returns the lanes that found undefined
+    /// bytes.
     #[inline(never)]
     fn touch_lines(
         &mut self,
@@ -160,13 +174,15 @@ impl Watcher<'_, '_> {
         undefined_lanes
     }
 
-    /// `line` is a generic address. Returns the bytes that were undefined.
+    /// Checks and records an access to the line at the generic address `line`. Returns its bytes
+    /// that are undefined.
     #[inline(always)]
     pub(super) fn touch(&mut self, touch: &Touch, line: u64, footprint: &Footprint) -> Bytes {
         let (space, address) =
             if line < Space::Const.window() { (Space::Global, line) } else { Space::resolve(line) };
         if touch.kind.writes && space != Space::Local {
             self.block().warps[touch.actor.warp].note_write(footprint.lanes, touch.actor.place);
+            // A compared atomic may be a failed attempt to take a lock, which is no progress.
             if !touch.succeeds {
                 self.note_progress();
             }
@@ -186,7 +202,8 @@ impl Watcher<'_, '_> {
         }
     }
 
-    /// The pieces of the heap are so small that a line may hold several.
+    /// Touches a line of global or constant memory, at the device address `line`. It may hold
+    /// several allocations, since the pieces of the device's heap are small.
     #[inline(always)]
     fn touch_global(
         &mut self,
@@ -218,6 +235,7 @@ impl Watcher<'_, '_> {
             if touch.kind.strength != Strength::Weak {
                 self.run.progress.note_poll(region.has_unseen_writers);
             }
+            // The two addresses differ for constant memory, which has no races.
             if self.run.finds_races && generic == line {
                 if touch.kind.writes || touch.kind == Kind::PLAIN_READ {
                     let need = if touch.kind.writes { Need::Writes } else { Need::Reads };
@@ -250,6 +268,7 @@ impl Watcher<'_, '_> {
         undefined
     }
 
+    /// Touches a line of this block's shared memory, or of another's in its cluster.
     #[inline(always)]
     fn touch_shared(
         &mut self,
@@ -261,14 +280,10 @@ impl Watcher<'_, '_> {
         let found = self.run.owner_of(address).and_then(|(owner, line)| {
             let shadow =
                 self.run.blocks.all[owner].shared.lines.get((line / LINE_BYTES) as usize)?;
-            Some((
-                owner,
-                line,
-                shadow.valid,
-                shadow.filling | if touch.kind.writes { shadow.draining } else { 0 },
-            ))
+            let in_flight = shadow.filling | if touch.kind.writes { shadow.draining } else { 0 };
+            Some((owner, line, shadow.valid, in_flight))
         });
-        let outside = footprint.bytes & !found.map_or(0, |it| it.2);
+        let outside = footprint.bytes & !found.map_or(0, |(_, _, valid, _)| valid);
         // Compilers widen a load of the last elements to a whole vector.
         let is_widened = || {
             let starts = lanes_of(footprint.lanes)
@@ -284,6 +299,7 @@ impl Watcher<'_, '_> {
             self.report_unawaited(touch, generic, (owner, line), &footprint, in_flight);
         } else if self.run.finds_races && footprint.bytes != 0 {
             let mut touch = *touch;
+            // Without clusters, every scope holds all threads that can reach shared memory.
             if matches!(touch.kind.strength, Strength::Strong(_)) && !self.run.has_clusters() {
                 touch.kind.strength = Strength::Strong(Scope::Device);
             }
@@ -304,6 +320,7 @@ impl Watcher<'_, '_> {
         define(&mut self.run.blocks.all[owner].shared.contents, line, footprint.bytes, touch)
     }
 
+    /// Touches a line of the lanes' stacks. Those are private, so there are no races to find.
     fn touch_local(
         &mut self,
         touch: &Touch,
@@ -334,6 +351,7 @@ impl Watcher<'_, '_> {
         undefined
     }
 
+    /// Reports an access to bytes that belong to no live allocation or variable.
     #[cold]
     fn report_outside(&mut self, touch: &Touch, line: u64, footprint: &Footprint, outside: Bytes) {
         let lane = footprint.first_in(outside);
@@ -372,6 +390,7 @@ impl Watcher<'_, '_> {
     }
 }
 
+/// Defines the bytes if the access does, and returns those of them that are undefined afterwards.
 #[inline]
 fn define(contents: &mut Contents, line: u64, bytes: Bytes, touch: &Touch) -> Bytes {
     if touch.defines {

@@ -1,4 +1,5 @@
-//! Fences, and the strong accesses through which they order others.
+//! Synchronisation through memory: fences, and the strong accesses that carry vector clocks from
+//! thread to thread in release sequences.
 
 use std::collections::hash_map::Entry;
 
@@ -13,6 +14,7 @@ use crate::code::Fact;
 use crate::race::{Channel, Scope, Strength};
 
 impl Watcher<'_, '_> {
+    /// Applies a fence. It acquires first, so that it also releases what it has acquired.
     pub(super) fn fence(&mut self, step: &Step) {
         let fact = self.run.code.fact(step.site);
         let order = &mut self.block().order;
@@ -25,6 +27,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Lets each lane of a strong or polling read observe the release sequence of its word.
     pub(super) fn acquire_through_memory(
         &mut self,
         step: &Step,
@@ -38,6 +41,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Lets each lane of a write restart or continue the release sequence of its word.
     pub(super) fn release_through_memory(
         &mut self,
         step: &Step,
@@ -59,6 +63,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Lets one lane observe the release sequence at a generic address.
     pub(super) fn read_channel(&mut self, warp: usize, lane: usize, fact: &Fact, address: u64) {
         self.with_channel(address, false, |this, channel| {
             for scope in this.scopes_of(fact) {
@@ -67,17 +72,19 @@ impl Watcher<'_, '_> {
         });
     }
 
-    /// An update carries on what earlier writes have released, some of them by lanes of this very instruction.
+    /// Applies one lane's read-modify-write, which continues the release sequence. It reads the
+    /// sequence again first, since earlier lanes of this very instruction may have added to it.
     pub(super) fn update_channel(&mut self, warp: usize, lane: usize, fact: &Fact, address: u64) {
-        let has_news = fact.releases || self.block().order.has_fenced(warp, lane);
+        let publishes = fact.releases || self.block().order.has_fenced(warp, lane);
         self.read_channel(warp, lane, fact, address);
-        self.with_channel(address, has_news, |this, channel| {
+        self.with_channel(address, publishes, |this, channel| {
             for scope in this.scopes_of(fact) {
                 this.block().order.write(channel, warp, lane, scope, fact.releases);
             }
         });
     }
 
+    /// Applies one lane's store, which ends the word's release sequence and may start another.
     fn replace_channel(&mut self, warp: usize, lane: usize, fact: &Fact, generic: u64) {
         let scopes = self.scopes_of(fact);
         let order = &mut self.block().order;
@@ -88,19 +95,19 @@ impl Watcher<'_, '_> {
             channel = order.store(warp, lane, fact.scope, scopes);
         }
         let block = order.block;
-        let is_passing = channel.ends_with(block) && Space::resolve(generic).0 == Space::Global;
+        let is_private = channel.ends_with(block) && Space::resolve(generic).0 == Space::Global;
         let Some((channels, address)) = self.channels(generic) else { return };
         let earlier = if channel.is_empty() {
             channels.remove(&address)
         } else {
             channels.insert(address, channel)
         };
-        if is_passing && !earlier.is_some_and(|it| it.ends_with(block)) {
+        if is_private && !earlier.is_some_and(|it| it.ends_with(block)) {
             self.block().passing_channels.push(address);
         }
     }
 
-    /// The block has ended.
+    /// Drops the release sequences that only the block which has just ended could acquire from.
     pub(super) fn close_channels(&mut self) {
         let Block { order, passing_channels, .. } = self.run.blocks.current();
         for address in passing_channels.drain(..) {
@@ -112,6 +119,8 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Iterates over the scopes within an instruction's own. Those that the kernel never names are
+    /// left out, so that most kernels keep one clock for each word.
     fn scopes_of(&self, fact: &Fact) -> impl Iterator<Item = Scope> + use<> {
         let has = [Scope::Block, Scope::Cluster, Scope::Device].map(|scope| {
             (scope <= fact.scope && self.run.code.scopes.contains(&scope)).then_some(scope)
@@ -119,7 +128,8 @@ impl Watcher<'_, '_> {
         has.into_iter().flatten()
     }
 
-    /// The table that has the channel of a word, if it can have one, and its address there.
+    /// Returns the table that holds a word's release sequence, and its key there. Only global and
+    /// shared memory have one.
     fn channels(&mut self, generic: u64) -> Option<(&mut FxHashMap<u64, Channel>, u64)> {
         match Space::resolve(generic) {
             (Space::Global, address) => Some((&mut self.process.channels, address)),
@@ -131,7 +141,8 @@ impl Watcher<'_, '_> {
         }
     }
 
-    /// Does nothing if the word has no channel, unless it `opens` one.
+    /// Runs an action on a word's release sequence. If there is none, it does nothing, unless it
+    /// `opens` one.
     fn with_channel(
         &mut self,
         generic: u64,

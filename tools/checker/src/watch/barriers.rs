@@ -1,4 +1,5 @@
-//! The barriers of a block and of a cluster: what they order, and whether all come to the same one.
+//! The barriers of a thread block and of a cluster: what they order, and whether all threads come
+//! to the same one.
 
 use ptxrun_emulator::Step;
 use ptxrun_machine::program::BarrierOp;
@@ -9,38 +10,44 @@ use super::{Actor, Watcher};
 use crate::finding::{Check, Finding};
 use crate::race::{Clock, Scope};
 
-/// The warpgroups' barriers follow those that PTX numbers.
+/// The number given here to the first warpgroup's barrier, after the 16 that PTX numbers.
 const FIRST_WARPGROUP: u32 = 16;
+/// The number of warps in a warpgroup.
 const WARPGROUP: usize = 4;
 
+/// The state of one thread block's barriers.
 #[derive(Default)]
 pub struct Barriers {
+    /// The barriers at which some threads have arrived, and that are not complete.
     open: SmallVec<[Barrier; 1]>,
-    /// By warp, what a barrier that is complete has for it when it next runs.
+    /// Each warp that a partial barrier has released, with the clock that it acquires when it next
+    /// runs.
     granted: Vec<(usize, Clock)>,
-    /// By warp, the lanes that have arrived at the cluster's barrier an odd number of times.
+    /// For each warp, the lanes that have arrived at the cluster's barrier an odd number of times.
     odd_rounds: [u32; WARP_SIZE],
-    /// The warps with lanes that have ended since the last barrier of the whole block.
+    /// The mask of the warps in which lanes have exited since the last barrier of the whole block.
     thinned: u32,
 }
 
 #[derive(Default)]
 struct Barrier {
     id: u32,
-    /// By warp.
+    /// For each warp, the lanes that have arrived.
     arrived: [u32; WARP_SIZE],
-    /// This and the next have a bit for each warp.
+    /// The mask of the warps whose live lanes have all arrived.
     complete: u32,
+    /// The mask of the warps that wait here, and have not just passed with `bar.arrive`.
     sleepers: u32,
-    /// What the warps that have not waited brought.
+    /// What the warps that did not wait have released.
     clock: Clock,
-    /// The latest arrival at an aligned instruction, with one of its lanes.
+    /// The latest arrival with one of its lanes, if its instruction is `.aligned`.
     aligned: Option<(Actor, usize)>,
-    /// Without a count of threads.
+    /// Whether the barrier is for the whole block, since it names no count of threads.
     is_for_all: bool,
 }
 
 impl Watcher<'_, '_> {
+    /// Notes an arrival, and reports it if the one before was at another aligned instruction.
     pub(super) fn arrive_at_barrier(
         &mut self,
         step: &Step,
@@ -105,6 +112,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Lets lanes that go on from a barrier acquire what was released to it.
     pub(super) fn leave_barrier(&mut self, warp: usize, lanes: u32, op: BarrierOp) {
         self.note_progress();
         if op == BarrierOp::ClusterWait {
@@ -131,6 +139,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Notes that lanes exit, which counts as their arrival at the cluster's barrier.
     pub(super) fn exit_before_barriers(&mut self, step: &Step) {
         self.block().barriers.thinned |= 1 << step.warp;
         if self.run.has_clusters() {
@@ -138,7 +147,9 @@ impl Watcher<'_, '_> {
         }
     }
 
-    /// At a barrier for all threads, one that has ended counts as one that has arrived.
+    /// Orders the threads of a complete barrier. If all warps wait there, it takes only an epoch,
+    /// and otherwise a vector clock. At a barrier for all threads, one that has exited counts as
+    /// arrived.
     fn complete_barrier(&mut self, index: usize) {
         let block = self.block();
         let Barrier { sleepers, mut clock, aligned, is_for_all, .. } =
@@ -164,6 +175,8 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Releases the lanes' clocks to the cluster's barrier. A relaxed arrival carries only what
+    /// their fences have saved.
     fn arrive_in_cluster(&mut self, warp: usize, lanes: u32, releases: bool) {
         let cluster = self.run.in_cluster(self.run.blocks.all[self.run.blocks.current].index, 0);
         let blocks = &mut self.run.blocks;

@@ -1,4 +1,5 @@
-//! The state of resident blocks, and where their lanes are.
+//! The checker's state for resident thread blocks and their warps, and the tracking of calls and
+//! exits.
 
 use ptxrun_emulator::{Step, Stretch};
 use ptxrun_machine::launch::Dim3;
@@ -15,9 +16,11 @@ use crate::memory::{Local, Registers, Shared};
 use crate::places::Place;
 use crate::race::{Access, BlockId, Clock, Order, Time};
 
-/// Deeper calls are left out of reports, since each path through a recursion would be a place of its own.
+/// Deeper calls are left out of reports, since each path through a recursion would be a stack of
+/// its own.
 const MAX_NAMED_DEPTH: usize = 12;
 
+/// The state of one resident thread block.
 pub struct Block {
     pub index: Dim3,
     pub order: Order,
@@ -25,20 +28,22 @@ pub struct Block {
     pub warps: Vec<Warp>,
     pub barriers: Barriers,
     pub copies: Copies,
-    /// The global words through which it has released something to itself alone.
+    /// The global words whose release sequences only this block can acquire from.
     pub passing_channels: Vec<u64>,
 }
 
 #[derive(Default)]
 pub struct Warp {
+    /// The lanes that have not exited.
     pub live: u32,
     pub registers: Registers,
     pub local: Local,
-    /// By depth and lane.
+    /// The call that each lane is in, by depth and lane. Entries beyond a lane's depth are stale.
     pub calls: Vec<[Option<Call>; WARP_SIZE]>,
     pub meetings: Vec<Meeting>,
-    /// The lanes that have written memory, and where each last did.
+    /// The lanes that have written memory other than their stacks.
     writers: u32,
+    /// The instruction with which each of those lanes last did so.
     last_writes: [Place; WARP_SIZE],
 }
 
@@ -60,17 +65,21 @@ impl Warp {
     }
 }
 
+/// The thread blocks of a launch. The state of one that has ended is reused for the next.
 #[derive(Default)]
 pub struct Blocks {
-    /// With spare ones.
+    /// The states of the resident blocks, and the spare ones.
     pub all: Vec<Block>,
+    /// The index in `all` of the block that is running.
     pub current: usize,
-    /// By number.
+    /// The index in `all` of each resident block, by its number in the grid.
     resident: FxHashMap<u32, usize>,
     spare: Vec<usize>,
-    /// By number, for the blocks that have ended and have released something to others.
+    /// The epoch of the last release of each block that has ended after releasing to other blocks.
     released: FxHashMap<u32, Time>,
-    /// By cluster, what its threads have brought to the even and the odd rounds of its barrier.
+    /// For each cluster, the clocks that its threads have released to the even and the odd rounds
+    /// of its barrier. A thread may arrive for the next round before another has finished waiting
+    /// for this one, but never gets two ahead.
     pub cluster_rounds: FxHashMap<u32, [Clock; 2]>,
 }
 
@@ -90,7 +99,7 @@ impl Blocks {
         self.released.extend((released > 0).then_some((block.number, released)));
     }
 
-    /// For an access of this launch.
+    /// Returns the blocks, and a test of whether an access of this launch is [sealed](crate::race).
     pub fn sealing(&mut self) -> (&mut [Block], impl Fn(&Access) -> bool) {
         let resident = &self.resident;
         let released = &self.released;
@@ -108,7 +117,7 @@ impl Run<'_> {
         self.launch.cluster.is_some_and(|shape| shape != Dim3::ONE)
     }
 
-    /// The number of the block with this rank in the cluster of `block`.
+    /// Returns the number in the grid of the block with this rank in the cluster of `block`.
     pub(super) fn in_cluster(&self, block: Dim3, rank: u64) -> u32 {
         let shape = self.launch.cluster_shape();
         let corner = |axis| block.axis(axis) / shape.axis(axis) * shape.axis(axis);
@@ -118,7 +127,8 @@ impl Run<'_> {
             as u32
     }
 
-    /// The resident block whose memory a shared address points into, and the address there.
+    /// Resolves a shared address, which may point into another block of the cluster, to the index
+    /// of a resident block and the address within it.
     #[inline]
     pub(super) fn owner_of(&self, address: u64) -> Option<(usize, u64)> {
         let Some(distance) = address.checked_sub(CLUSTER_WINDOW) else {
@@ -169,6 +179,7 @@ impl Watcher<'_, '_> {
         self.note_block();
     }
 
+    /// Notes the call and the stack frame of the lanes that run next.
     #[inline]
     pub(super) fn enter_strand(&mut self, Stretch { warp, lanes, first, depth, .. }: Stretch) {
         let calls = &self.block().warps[warp].calls;
@@ -207,7 +218,11 @@ impl Watcher<'_, '_> {
         self.note_progress();
     }
 
-    /// One of these lanes that has ended, although its last write lies beyond `place`, with that write.
+    /// Finds one of these lanes that has skipped the barrier or collective at `stack_id`, and
+    /// returns its last write and its number.
+    ///
+    /// Such a lane has exited, and its last write lies past that instruction. This tells
+    /// `if (i < n) __syncthreads(); out[i] = x;`, a bug, from an early `return`, which is allowed.
     pub(super) fn bypasser(
         &mut self,
         warp: usize,

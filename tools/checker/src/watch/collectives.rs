@@ -1,4 +1,5 @@
-//! Warp collectives: their masks, the lanes that shuffles read, and what `bar.warp.sync` orders.
+//! Checks warp collectives: their masks, the lanes that shuffles read, and what `bar.warp.sync`
+//! orders.
 
 use ptxrun_emulator::Step;
 use ptxrun_machine::program::{Collective, Operation, Register};
@@ -10,17 +11,19 @@ use crate::code::Role;
 use crate::finding::{Check, Finding};
 use crate::memory::{Cause, Origin, Taint};
 
-/// Lanes that wait for the rest of their mask.
+/// A collective at which some lanes wait for the rest of their mask.
 pub struct Meeting {
     op: Collective,
     members: u32,
     arrived: u32,
     actor: Actor,
+    /// Whether it is the first step of a cluster's barrier, so that a finding is about that.
     is_for_barrier: bool,
-    /// Each lane that reads one which has not come with it.
+    /// The reads of a shuffle whose source lane did not arrive together with the reader.
     requests: Vec<Request>,
 }
 
+/// One lane's read of another in a shuffle. Its result is undefined if the source never takes part.
 struct Request {
     lane: usize,
     source: usize,
@@ -36,6 +39,7 @@ impl Watcher<'_, '_> {
         op: Collective,
         members: &[u32; WARP_SIZE],
     ) {
+        // The usual case: all 32 lanes arrive together with a full mask.
         if step.executing & lanes_where(|lane| members[lane] == u32::MAX) == u32::MAX {
             if op == Collective::Sync {
                 self.block().order.meet_as_warp(step.warp);
@@ -45,8 +49,8 @@ impl Watcher<'_, '_> {
         let actor = self.actor(step);
         let mut rest = step.executing;
         while let Some(first) = lanes_of(rest).next() {
-            let (members, arrived) =
-                (members[first], rest & lanes_where(|lane| members[lane] == members[first]));
+            let arrived = rest & lanes_where(|lane| members[lane] == members[first]);
+            let members = members[first];
             rest &= !arrived;
             if let Some(lane) = lanes_of(arrived & !members).next() {
                 self.report(Check::Collective, (actor.place, None), |process, _| {
@@ -77,6 +81,8 @@ impl Watcher<'_, '_> {
         self.finish_meetings(step.warp);
     }
 
+    /// Lists the reads of these lanes whose source is not among them, if the collective is a
+    /// shuffle.
     fn requests(&self, step: &Step, actor: Actor, lanes: u32) -> Vec<Request> {
         let Operation::Collective {
             op: Collective::Shuffle(mode),
@@ -102,6 +108,7 @@ impl Watcher<'_, '_> {
         lanes_of(lanes).filter_map(request).collect()
     }
 
+    /// Completes each collective of the warp at which all live members have arrived.
     pub(super) fn finish_meetings(&mut self, warp: usize) {
         let live = self.block().warps[warp].live;
         while let Some(index) = self.block().warps[warp]
@@ -135,25 +142,16 @@ impl Watcher<'_, '_> {
             if is_for_barrier {
                 self.report_bypass((actor, arrived.trailing_zeros() as usize), (bypasser, lane));
             } else {
-                self.report(
-                    Check::Collective,
-                    (actor.place, Some(bypasser.place)),
-                    |process, _| {
-                        let waiting =
-                            actor.event(process, "waits here", arrived.trailing_zeros() as usize);
-                        let events = vec![
-                            waiting,
-                            bypasser.event(process, "goes past it, and writes here", lane),
-                        ];
-                        Finding::new(
-                            Check::Collective,
-                            format!(
-                                "the mask {members:#010x} names lane {lane}, which never comes"
-                            ),
-                            events,
-                        )
-                    },
-                );
+                let places = (actor.place, Some(bypasser.place));
+                self.report(Check::Collective, places, |process, _| {
+                    let events = vec![
+                        actor.event(process, "waits here", arrived.trailing_zeros() as usize),
+                        bypasser.event(process, "goes past it, and writes here", lane),
+                    ];
+                    let message =
+                        format!("the mask {members:#010x} names lane {lane}, which never comes");
+                    Finding::new(Check::Collective, message, events)
+                });
             }
         }
     }

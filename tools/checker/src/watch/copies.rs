@@ -1,6 +1,7 @@
-//! Asynchronous copies, and the `mbarrier`s that they and threads arrive at.
+//! Checks asynchronous copies, and the `mbarrier`s that they and threads arrive at.
 //!
-//! The emulator copies at once. Here the bytes stay in flight until a thread has waited for them.
+//! The emulator copies at once, which would hide a missing wait. So the checker keeps the bytes *in
+//! flight* until a thread has waited for them, and reports an access to them before that.
 
 use std::ops::Range;
 
@@ -17,26 +18,30 @@ use crate::finding::{Check, Finding};
 use crate::footprint::{Bytes, Footprint, LINE_BYTES};
 use crate::race::{Clock, Scope};
 
-/// What completes a copy.
+/// The mechanism by which a copy is awaited.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Group {
+    /// A `cp.async` group.
     Plain,
+    /// A `cp.async.bulk` group.
     Bulk,
+    /// The transaction count of an `mbarrier`.
     Barrier,
 }
 
-/// The part of a copy in one line of the block's shared memory.
+/// The part of a copy in flight that lies in one line of the block's shared memory.
 struct Copy {
+    /// Its position among all such parts in this block's memory, in the order in which they began.
     number: u64,
     touch: Touch,
     line: u64,
     footprint: Footprint,
     group: Group,
-    /// By lane, how many groups it has committed since.
+    /// For each lane, the number of groups that it has committed since the copy began.
     commits: [u8; WARP_SIZE],
 }
 
-/// Some of the copies of these lanes.
+/// Selects the copies that a wait completes: those of some lanes, in a range of numbers.
 #[derive(Clone)]
 pub struct Awaited {
     pub actor: Actor,
@@ -45,19 +50,23 @@ pub struct Awaited {
     pub numbers: Range<u64>,
 }
 
+/// The checker's state for one `mbarrier`.
 #[derive(Default)]
 pub struct Mbarrier {
     phase: u64,
-    /// What the phase under way has gathered.
+    /// What has been released to the current phase.
     pub clock: Clock,
+    /// The copies that complete with the current phase.
     pub copies: Vec<Awaited>,
-    /// The same of the phases that are complete. The first thread to see that lands the copies.
+    /// What was released to the phases that are complete.
     completed_clock: Clock,
+    /// The copies of those phases. They stay in flight until the first thread sees a phase
+    /// complete.
     completed_copies: Vec<Awaited>,
 }
 
 impl Mbarrier {
-    /// `word` is what memory now has.
+    /// Completes the current phase if `word`, the barrier's contents in memory, shows another.
     pub fn update(&mut self, word: u64) {
         if std::mem::replace(&mut self.phase, word >> PHASE_BIT) != self.phase {
             self.completed_clock.learn(&std::mem::take(&mut self.clock));
@@ -66,15 +75,18 @@ impl Mbarrier {
     }
 }
 
+/// The copies in flight in one thread block's shared memory, and its `mbarrier`s.
 #[derive(Default)]
 pub struct Copies {
     in_flight: Vec<Copy>,
+    /// The number that the next copy gets.
     pub count: u64,
-    /// By address.
+    /// The `mbarrier`s, by address.
     pub barriers: FxHashMap<u64, Mbarrier>,
-    /// The block's own `mbarrier.init`s. Even a relaxed barrier of the cluster orders them for its threads.
+    /// The clock of the block's own `mbarrier.init`s. Even a relaxed barrier of the cluster orders
+    /// them before the block's threads.
     pub initialised: Clock,
-    /// By warp and lane, the barrier that is being tested.
+    /// The generic address of the `mbarrier` that each lane is testing, by warp and lane.
     tested: FxHashMap<usize, [u64; WARP_SIZE]>,
 }
 
@@ -83,6 +95,7 @@ impl Copies {
         !self.in_flight.is_empty()
     }
 
+    /// Remembers which `mbarrier` each lane has loaded, for the test that follows.
     pub fn note_awaited(&mut self, step: &Step, addresses: &[u64; WARP_SIZE]) {
         let tested = self.tested.entry(step.warp).or_default();
         lanes_of(step.executing).for_each(|lane| tested[lane] = addresses[lane]);
@@ -90,6 +103,7 @@ impl Copies {
 }
 
 impl Watcher<'_, '_> {
+    /// Puts a line's part of a copy in flight, if it lies in shared memory.
     pub(super) fn begin_copy(
         &mut self,
         touch: &Touch,
@@ -116,6 +130,7 @@ impl Watcher<'_, '_> {
         block.copies.count += 1;
     }
 
+    /// Applies a `commit_group`, which ages the lanes' copies by one group.
     pub(super) fn commit_copies(&mut self, step: &Step, is_bulk: bool) {
         let group = if is_bulk { Group::Bulk } else { Group::Plain };
         let own = self
@@ -131,6 +146,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Applies a `wait_group`, which leaves the latest `groups` in flight, or else a `wait_all`.
     pub(super) fn wait_for_copies(&mut self, step: &Step, is_bulk: bool, groups: Option<u8>) {
         let group = if is_bulk { Group::Bulk } else { Group::Plain };
         let awaited =
@@ -138,6 +154,8 @@ impl Watcher<'_, '_> {
         self.land(&awaited, groups);
     }
 
+    /// Applies the test of an `mbarrier`. Each lane that finds its phase complete completes the
+    /// phase's copies, and observes its clock.
     pub(super) fn test_phase(&mut self, step: &Step) {
         let Operation::Mark(Marker::PhaseTest { difference, .. }) = step.instruction.operation
         else {
@@ -167,7 +185,10 @@ impl Watcher<'_, '_> {
         }
     }
 
-    /// Ends the copies in this block's memory, but for those of the latest `groups`. Each counts as made now.
+    /// Completes the awaited copies in this block's memory, except those of the latest `groups`.
+    ///
+    /// Each is recorded as an access that its thread makes now. So another thread that uses the
+    /// data needs synchronisation after the wait, and not just after the copy began.
     fn land(&mut self, awaited: &Awaited, groups: Option<u8>) {
         let mut in_flight = std::mem::take(&mut self.block().copies.in_flight);
         let own = self.block().order.block;
@@ -204,6 +225,7 @@ impl Watcher<'_, '_> {
         self.block().copies.in_flight = in_flight;
     }
 
+    /// Reports an access to bytes that are in flight.
     #[cold]
     pub(super) fn report_unawaited(
         &mut self,

@@ -1,5 +1,8 @@
-//! The short way of an access whose bytes are all valid and defined: a plain read of memory that is not being
-//! written, or an atomic update of shared memory that has only those.
+//! The fast path of memory accesses, which appends to an access log and touches no history.
+//!
+//! It takes an access whose bytes are all in bounds and defined, if it is a plain read of memory
+//! that is not being written, or an atomic update of shared memory that has seen only those since
+//! the last barrier. Everything else takes the slow path, which also makes all reports.
 
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::row::{lanes_where, tabulate};
@@ -13,7 +16,8 @@ use crate::race::{Entry, Kind, Offsets, Order, Strength};
 
 type Addresses = [u64; WARP_SIZE];
 
-/// None unless each lane's access lies within so many bytes from `start`.
+/// Returns each lane's offset from `start`, if every active lane's access lies within `bytes` of
+/// it.
 #[inline(always)]
 fn offsets_within(entry: &Entry, addresses: &Addresses, start: u64, bytes: u64) -> Option<Offsets> {
     let last = u32::try_from(bytes.checked_sub(entry.size.into())?).ok()?;
@@ -24,7 +28,8 @@ fn offsets_within(entry: &Entry, addresses: &Addresses, start: u64, bytes: u64) 
 }
 
 impl Watcher<'_, '_> {
-    /// None if the access must take the long way. The addresses are generic and aligned.
+    /// Tries the fast path, and returns `None` if the access must take the slow one. The addresses
+    /// are generic and aligned.
     #[inline(always)]
     pub(super) fn note_access(
         &mut self,
@@ -54,6 +59,7 @@ impl Watcher<'_, '_> {
             (Space::Shared, _) => self.note_shared(Kind::PLAIN_READ, entry, addresses),
             (Space::Global, _) => self.note_global_read(entry, addresses, first),
             (Space::Const, address) => {
+                // No kernel writes constant memory, so a test of the bounds is enough.
                 let address = self.run.launch.memory.constant_bank().start + address;
                 let (region, _) = self.process.regions.holding(address)?;
                 offsets_within(&entry, addresses, first - (address - region.start), region.bytes)
@@ -67,6 +73,8 @@ impl Watcher<'_, '_> {
     fn note_shared(&mut self, kind: Kind, entry: Entry, addresses: &Addresses) -> Option<()> {
         let has_clusters = self.run.has_clusters();
         let Block { shared, copies, order, .. } = self.run.blocks.current();
+        // A block's barrier does not order the other blocks of its cluster, and the slow path must
+        // look for accesses to the buffers of unfinished copies.
         if has_clusters || copies.are_in_flight() {
             return None;
         }
@@ -90,7 +98,7 @@ impl Watcher<'_, '_> {
         Some(())
     }
 
-    /// The block has ended.
+    /// Seals the logged reads of the thread block that has just ended.
     pub(super) fn seal_reads(&mut self) {
         let Order { block, released, .. } = &self.run.blocks.current().order;
         let regions = &mut self.process.regions;

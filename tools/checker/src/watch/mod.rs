@@ -1,4 +1,7 @@
-//! The observer that checks one launch. Each kind of event has its file.
+//! The observer that checks one launch.
+//!
+//! This file holds the launch's state and dispatches the emulator's events. Each family of events
+//! is handled in a file of its own, as more methods of [`Watcher`].
 
 mod access;
 mod atomics;
@@ -36,36 +39,43 @@ use crate::process::{Key, Process};
 use crate::race::BlockId;
 use crate::tool::Settings;
 
+/// The reason for which the checker stops a launch.
 pub enum Halt {
     Livelock,
+    /// The launch cannot be checked further, for the reason given.
     Unchecked(String),
 }
 
-/// The state of a launch, which lasts while it gives way to the host.
+/// The checker's state for one launch. It lasts while the launch yields to the host.
 pub struct Run<'a> {
     code: &'a Code,
     launch: &'a Launch,
+    /// The launch's number in its process.
     pub number: u32,
-    /// How many instructions have begun.
+    /// The number of warp instructions that have begun.
     time: u64,
     blocks: Blocks,
-    /// This and the next two are those of the lanes that run.
+    /// The number of calls that the running lanes are in.
     depth: usize,
+    /// The innermost call that the running lanes are in.
     caller: Option<Place>,
+    /// The end of the running lanes' stack frame. Local addresses from here on are out of bounds.
     frame_end: u64,
-    /// By instruction, its latest caller and what place that makes.
+    /// For each instruction, its latest caller and the stack that they make, to spare a look-up.
     last_places: Vec<Option<(Option<Place>, Place)>>,
     finds_races: bool,
+    /// Whether undefined values are tracked.
     follows_values: bool,
     races: Races,
-    /// The starts of those that have reads of resident blocks in a journal.
+    /// The starts of the allocations whose read logs hold reads of resident blocks.
     read_regions: Vec<u64>,
-    /// The most that the process has had.
+    /// The most shadow memory that the process has had during the launch.
     pub shadow_bytes: usize,
-    /// What [`Code::is_past`] has said.
+    /// The cached results of [`Code::is_past`].
     passings: FxHashMap<(Place, Place), bool>,
     progress: Progress,
-    /// When a finding last foretold a fault.
+    /// The time of the last instruction with a finding that may also make it fault. Such a fault is
+    /// not reported a second time.
     faulting_time: u64,
     pub halt: Option<Halt>,
 }
@@ -105,12 +115,13 @@ impl<'a> Run<'a> {
     }
 }
 
+/// The observer. It borrows the process only until the launch yields.
 pub struct Watcher<'a, 'run> {
     pub run: &'a mut Run<'run>,
     pub process: &'a mut Process,
 }
 
-/// Who does something, and where.
+/// A warp at an instruction.
 #[derive(Clone, Copy)]
 struct Actor {
     block: BlockId,
@@ -119,12 +130,14 @@ struct Actor {
 }
 
 impl Actor {
+    /// Describes what one of its lanes does, for a finding.
     fn event(self, process: &Process, what: impl Into<String>, lane: usize) -> Event {
         process.event(what, self.place, self.block, self.warp * WARP_SIZE + lane)
     }
 }
 
 impl Watcher<'_, '_> {
+    /// Returns the state of the thread block that is running.
     #[inline]
     fn block(&mut self) -> &mut Block {
         self.run.blocks.current()
@@ -141,7 +154,8 @@ impl Watcher<'_, '_> {
         Actor { block: self.block().order.block, warp: step.warp, place }
     }
 
-    /// Findings of one check at the same places count as one.
+    /// Reports a finding at the present moment. Those of one check with the same stacks count as
+    /// one.
     fn report(
         &mut self,
         check: Check,

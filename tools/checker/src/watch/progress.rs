@@ -1,4 +1,5 @@
-//! Launches that get nowhere: livelocks, deadlocks and other faults.
+//! Reports launches that get nowhere: livelocks, deadlocks and other faults. It also tells the
+//! command how far a launch has come, and enforces the limit on shadow memory.
 
 use std::time::{Duration, Instant};
 
@@ -14,22 +15,30 @@ use crate::places::Place;
 use crate::race::BlockId;
 use crate::tool::Message;
 
-/// For how long all threads must poll in vain. A program may yet change global memory by a copy or a launch.
+/// The time for which all threads must poll in vain to be in a livelock.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// The same if they poll global memory beside a program, which may yet change it by a copy or a
+/// launch.
 const PATIENCE_WITH_HOST: Duration = Duration::from_secs(10);
-/// So that a process which was merely suspended is not taken to have waited.
+/// The least number of futile yields in a livelock, so that a process which was merely suspended is
+/// not taken to have waited.
 const MIN_VAIN_TURNS: u32 = 256;
+/// The most groups of lanes that one finding lists.
 const MAX_WAITERS: usize = 8;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Progress {
     started_blocks: u64,
+    /// The time at which the command was last told of the progress.
     told: Instant,
-    /// Since anything else happened.
+    /// The number of times that lanes have yielded after polling in vain, since anything else
+    /// happened.
     vain_turns: u32,
-    /// The time of the first of these, and the process's changes by then.
+    /// The time of the first of those yields, and the process's count of changes by then.
     since: (Instant, u64),
+    /// Whether global memory has been polled since then.
     polls_global: bool,
+    /// Whether some of that memory can be written from outside, unseen by the checker.
     polls_host: bool,
 }
 
@@ -46,7 +55,7 @@ impl Progress {
         }
     }
 
-    /// Of global memory.
+    /// Notes a volatile or strong access to global memory.
     #[inline]
     pub fn note_poll(&mut self, has_unseen_writers: bool) {
         self.polls_global = true;
@@ -60,6 +69,7 @@ impl Watcher<'_, '_> {
         self.run.progress.vain_turns = 0;
     }
 
+    /// Notes that a thread block has started.
     pub(super) fn note_block(&mut self) {
         self.note_progress();
         self.run.progress.started_blocks += 1;
@@ -80,6 +90,7 @@ impl Watcher<'_, '_> {
         self.run.progress.told = Instant::now();
     }
 
+    /// Notes that looping lanes have yielded, and halts the launch if it is in a livelock.
     pub(super) fn note_lap(&mut self, in_vain: bool) {
         let progress = &mut self.run.progress;
         let changes = self.process.changes;
@@ -101,6 +112,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Notes the size of shadow memory, and halts the launch if it is over the limit.
     #[inline]
     pub(super) fn weigh_shadow(&mut self) {
         let bytes = self.process.shadow_bytes();
@@ -128,6 +140,7 @@ impl Watcher<'_, '_> {
         );
     }
 
+    /// Reports the fault that has ended the launch, unless a check has already explained it.
     pub fn report_fault(&mut self, grid: &Grid, fault: &Fault) {
         let check = match fault.kind {
             FaultKind::Deadlock(_) => {
@@ -164,7 +177,8 @@ impl Watcher<'_, '_> {
         });
     }
 
-    /// The first lanes at each place. Those that poll come first.
+    /// Reports where the threads of these blocks stand, with the first group of lanes at each
+    /// stack. Those that can run are listed first.
     fn report_waiters<'a, 'b: 'a>(
         &mut self,
         check: Check,

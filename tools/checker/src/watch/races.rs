@@ -1,4 +1,9 @@
-//! Adds accesses to histories, and decides which of their conflicts are races.
+//! Feeds accesses to the race detector, and decides which of the conflicts that it finds are
+//! reported.
+//!
+//! Two kinds of race between stores are let pass. One is a store of the value that is already
+//! there, as in `*found = true`, unless `--same-values` is given. The other is between stores to a
+//! flag that some loop polls, which is known only when the launch ends.
 
 use ptxrun_emulator::Step;
 use ptxrun_machine::launch::Dim3;
@@ -16,16 +21,18 @@ use crate::footprint::{Footprint, LINE_BYTES};
 use crate::process::{Key, Process};
 use crate::race::{Access, BlockId, Conflict, History, Present, Scope, Strength};
 
-/// How many accesses a line gathers before it is compacted. Shared memory is small, and cleared at barriers.
+/// The number of records that a line of global memory gathers before it is compacted.
 pub(super) const GLOBAL_SLACK: usize = 4;
+/// The same for shared memory, which is small, and whose histories are cleared at barriers.
 pub(super) const SHARED_SLACK: usize = 256;
 
+/// A conflict that may become a finding.
 struct Race {
-    /// A generic address.
+    /// The generic address of the line.
     line: u64,
     access: Access,
     conflict: Conflict,
-    /// The two are lanes of one instruction.
+    /// Whether the two accesses are lanes of one instruction.
     is_within: bool,
     moment: Option<Moment>,
 }
@@ -40,25 +47,29 @@ impl Race {
     }
 }
 
-/// A word of global memory, or of a block's shared memory.
+/// The index of a 4-byte word among generic addresses, with the owner if it is in shared memory.
 type Word = (u64, Option<BlockId>);
 
 fn word(generic: u64, block: BlockId) -> Word {
     (generic / 4, (Space::resolve(generic).0 == Space::Shared).then_some(block))
 }
 
+/// The races of a launch that have not been reported or dismissed yet.
 #[derive(Default)]
 pub struct Races {
+    /// A buffer for [`History::add`], which is empty between accesses.
     conflicts: Vec<Conflict>,
-    /// Those of the running instruction.
+    /// The races of the running instruction.
     fresh: Vec<Race>,
-    /// Stores that are no race if some loop turns out to poll their word.
+    /// The first race between stores to each word. It is dismissed if some loop polls that word.
     deferred: FxHashMap<Word, Race>,
+    /// The words that a polling load has read.
     polled: FxHashSet<Word>,
 }
 
 impl Run<'_> {
-    /// Without a history, `line` is in shared memory.
+    /// Records an access the slow way, with comparisons, and collects its races. `history` is that
+    /// of the global line at the generic address `line`, or `None` if the line is in shared memory.
     #[inline(never)]
     pub(super) fn add_to_history(
         &mut self,
@@ -105,8 +116,9 @@ impl Run<'_> {
             }
         };
         let Touch { actor, kind, succeeds, .. } = *touch;
-        let is_crowded = kind.writes && !footprint.is_disjoint();
-        if is_crowded && succeeds {
+        let lanes_overlap = kind.writes && !footprint.is_disjoint();
+        // Of several lanes that update one word, the last supersedes the others too.
+        if lanes_overlap && succeeds {
             footprint = last_at_each_address(&footprint, launch.lanes_in_turn(footprint.lanes));
         }
         let access = touch.access(footprint, order.time);
@@ -128,7 +140,7 @@ impl Run<'_> {
                 moment,
             }));
         }
-        if is_crowded && kind.conflicts_with(kind, Scope::Block) {
+        if lanes_overlap && kind.conflicts_with(kind, Scope::Block) {
             fresh.extend(overlaps(&access).map(|conflict| Race {
                 line,
                 access,
@@ -145,13 +157,17 @@ impl Run<'_> {
     }
 }
 
-fn last_at_each_address(footprint: &Footprint, turns: impl Iterator<Item = usize>) -> Footprint {
+/// Keeps, of the lanes at each address, the one that comes last in `lane_order`.
+fn last_at_each_address(
+    footprint: &Footprint,
+    lane_order: impl Iterator<Item = usize>,
+) -> Footprint {
     let mut last = [0; LINE_BYTES as usize];
-    turns.for_each(|lane| last[usize::from(footprint.offsets[lane])] = 1 << lane);
+    lane_order.for_each(|lane| last[usize::from(footprint.offsets[lane])] = 1 << lane);
     footprint.only(last.into_iter().fold(0, |lanes, lane| lanes | lane))
 }
 
-/// Each lane with the first one at its address.
+/// Pairs each lane of an access with the first lane at the same address, if that is another.
 fn overlaps(access: &Access) -> impl Iterator<Item = Conflict> {
     let footprint = access.footprint;
     lanes_of(footprint.lanes).filter_map(move |lane| {
@@ -167,7 +183,7 @@ fn overlaps(access: &Access) -> impl Iterator<Item = Conflict> {
     })
 }
 
-/// The byte that a lane of a store puts at this distance from its address.
+/// Returns the byte that a lane of a store puts at this distance from its address.
 fn stored_byte(step: &Step, lane: usize, distance: u32) -> Option<u64> {
     let Operation::Store { access, values } = &step.instruction.operation else { return None };
     let size = access.ty.width().bytes();
@@ -175,7 +191,8 @@ fn stored_byte(step: &Step, lane: usize, distance: u32) -> Option<u64> {
 }
 
 impl Watcher<'_, '_> {
-    /// Lets stores pass that leave a word as the other store has made it.
+    /// Dismisses the running store's races with stores of the same value, and reports the rest.
+    /// Memory must still have its old contents, which are taken for the other store's value.
     #[inline]
     pub(super) fn compare_stored_values(&mut self, step: &Step, memory: &BlockMemory) {
         if self.run.races.fresh.is_empty() {
@@ -204,7 +221,8 @@ impl Watcher<'_, '_> {
         self.settle_races();
     }
 
-    /// An instruction counts once for each other one that it races with.
+    /// Reports or defers the running instruction's races. It counts once for each other instruction
+    /// that it races with, however many lanes do.
     #[inline]
     pub(super) fn settle_races(&mut self) {
         if self.run.races.fresh.is_empty() {
@@ -228,6 +246,7 @@ impl Watcher<'_, '_> {
         self.run.races.fresh.clear();
     }
 
+    /// Reports the deferred races on words that nothing has polled. The launch must have ended.
     pub fn report_deferred_races(&mut self) {
         let Races { deferred, polled, .. } = std::mem::take(&mut self.run.races);
         let mut races: Vec<_> = deferred

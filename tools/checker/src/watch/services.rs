@@ -1,4 +1,5 @@
-//! What the device does for a thread: its heap, wide atomics, bulk copies and `mbarrier`s.
+//! Checks the services, which the device performs for one thread at a time: its heap, 128-bit
+//! atomics, bulk copies, and updates of `mbarrier`s.
 
 use ptxrun_emulator::{ServiceCall, Step};
 use ptxrun_machine::asynchronous::mbarrier::Update;
@@ -94,6 +95,8 @@ impl Watcher<'_, '_> {
         self.settle_races();
     }
 
+    /// Checks one lane's access to a range of any length. With a `group`, it is a copy that stays
+    /// in flight.
     fn touch_range(
         &mut self,
         touch: &Touch,
@@ -109,6 +112,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Applies an operation on the `mbarrier` at a generic address, and releases to its phase.
     fn update_barrier(&mut self, step: &Step, call: &ServiceCall, update: Update, generic: u64) {
         let actor = self.actor(step);
         let lane = call.lane;
@@ -145,7 +149,10 @@ impl Watcher<'_, '_> {
         barrier.update(call.memory.load(0, Space::Shared, address, 8).unwrap_or(0));
     }
 
-    /// `strength` is that of a reduction's writes, or of all that a relaxed copy does to global memory.
+    /// Checks a bulk or tensor copy, whose accesses include the update of its `mbarrier`.
+    ///
+    /// `strength` is that of a reduction's writes, or of all that a relaxed copy does to global
+    /// memory.
     fn copy_in_bulk(
         &mut self,
         actor: Actor,
@@ -154,7 +161,7 @@ impl Watcher<'_, '_> {
         strength: Strength,
         is_relaxed: bool,
     ) {
-        // By block, how many copies its memory had seen before this one.
+        // For each block, the number that this copy's first part gets in its memory.
         let mut counts = rustc_hash::FxHashMap::default();
         for &BadAccess { space, address, bytes, writes } in call.accesses {
             let owner = (space == Space::Shared).then(|| self.run.owner_of(address)).flatten();

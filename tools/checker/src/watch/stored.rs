@@ -1,4 +1,4 @@
-//! Follows undefined bits into memory and out of it.
+//! Propagates undefined bits from memory to registers at loads, and back at stores.
 
 use ptxrun_emulator::{MemoryAccess, Step};
 use ptxrun_machine::program::{AtomicOp, Operation};
@@ -11,13 +11,14 @@ use super::values::COMPUTES;
 use crate::footprint::{LINE_BYTES, span};
 use crate::memory::{Cause, Contents, Origin, Taint};
 
-/// Ones in each byte whose bit is set.
+/// Turns a mask of eight bytes into the mask of their bits.
 fn widen(bytes: u64) -> u64 {
     lanes_of(bytes as u32 & 0xff).fold(0, |bits, byte| bits | 0xff << (8 * byte))
 }
 
 impl Watcher<'_, '_> {
-    /// `undefined` holds at least the lanes that have found undefined bytes.
+    /// Propagates taints through an access. `undefined` holds at least the lanes that have found
+    /// undefined bytes.
     #[inline]
     pub(super) fn follow_access(
         &mut self,
@@ -46,16 +47,11 @@ impl Watcher<'_, '_> {
                     let load = |lane| {
                         let taint =
                             self.load_taint(step, lane, addresses[lane] + distance, bytes)?;
-                        let is_negative =
+                        let is_sign_undefined =
                             access.ty.is_signed() && taint.bits >> (8 * bytes - 1) != 0;
-                        Some((
-                            lane,
-                            Taint {
-                                bits: taint.bits
-                                    | if is_negative { !access.ty.width().mask() } else { 0 },
-                                ..taint
-                            },
-                        ))
+                        let extension =
+                            if is_sign_undefined { !access.ty.width().mask() } else { 0 };
+                        Some((lane, Taint { bits: taint.bits | extension, ..taint }))
                     };
                     let taints: SmallVec<[_; WARP_SIZE]> =
                         lanes_of(undefined).filter_map(load).collect();
@@ -90,9 +86,9 @@ impl Watcher<'_, '_> {
                     {
                         contents.define(line, span(addresses[lane] % LINE_BYTES, size));
                     }
-                    new.into_iter()
-                        .filter(|_| computed.is_none())
-                        .for_each(|new| self.store_taint(step, lane, addresses[lane], size, new));
+                    if let Some(new) = new.filter(|_| computed.is_none()) {
+                        self.store_taint(step, lane, addresses[lane], size, new);
+                    }
                 }
                 result.into_iter().for_each(|result| self.set_result(step, result, &results));
             }
@@ -109,7 +105,8 @@ impl Watcher<'_, '_> {
         }
     }
 
-    /// Those of global or shared memory at a generic address, and what they call its line.
+    /// Returns the definedness of the global or shared memory at a generic address, and the offset
+    /// of its line there.
     fn contents(&mut self, generic: u64) -> Option<(&mut Contents, u64)> {
         match Space::resolve(generic) {
             (Space::Shared, address) => {
@@ -128,6 +125,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Returns the taint of a value that a lane loads, or `None` if it is defined.
     fn load_taint(&mut self, step: &Step, lane: usize, generic: u64, size: u64) -> Option<Taint> {
         let (space, address) = Space::resolve(generic);
         let (bytes, copied, cause) = if space == Space::Local {
@@ -154,6 +152,7 @@ impl Watcher<'_, '_> {
         (bytes != 0).then(|| Taint { bits: widen(bytes), origin })
     }
 
+    /// Marks the bytes to which a lane has just stored undefined bits.
     fn store_taint(
         &mut self,
         step: &Step,
@@ -175,9 +174,9 @@ impl Watcher<'_, '_> {
             }
             _ => {
                 let bytes = bytes.fold(0, |all, byte| all | span(generic % LINE_BYTES + byte, 1));
-                self.contents(generic)
-                    .into_iter()
-                    .for_each(|(contents, line)| contents.undefine(line, bytes, Some(origin)));
+                if let Some((contents, line)) = self.contents(generic) {
+                    contents.undefine(line, bytes, Some(origin));
+                }
             }
         }
     }

@@ -1,4 +1,8 @@
-//! Follows undefined bits through registers, until they matter.
+//! Propagates undefined bits through registers, and reports them where they matter.
+//!
+//! Moving or masking undefined bits is no error, so that padding may be copied. They are reported
+//! when they decide a branch or an address. Those from unwritten global memory are also reported
+//! when they are computed with.
 
 use ptxrun_emulator::Step;
 use ptxrun_machine::compute::{Compute, IntegerOp};
@@ -13,7 +17,11 @@ use crate::memory::{Cause, Origin, Registers, Taint};
 
 pub(super) const COMPUTES: &str = "is computed with";
 
-/// The undefined bits of the result, if the operation only moves bits about.
+/// Returns the undefined bits of the result, if the operation only moves or masks bits.
+///
+/// A shift or a permutation moves the shadow as it moves the value, so the operation itself is
+/// applied to the shadows. As in Memcheck, a defined 0 defines a bit of an `and`, and a defined 1 a
+/// bit of an `or`.
 fn moved_bits(op: Compute, values: [u64; 4], undefined: [u64; 4]) -> Option<u64> {
     use IntegerOp::*;
     let [a, b, c, _] = values;
@@ -49,13 +57,14 @@ impl Watcher<'_, '_> {
         self.registers(step.warp).get(depth, operand, lane)
     }
 
+    /// Returns the lanes in which some of these operands have undefined bits.
     pub(super) fn tainted_lanes(&mut self, step: &Step, operands: &[Operand]) -> u32 {
         let depth = self.run.depth;
         let registers = &self.run.blocks.current().warps[step.warp].registers;
         operands.iter().fold(0, |lanes, &operand| lanes | registers.lanes(depth, operand))
     }
 
-    /// Makes the lanes' result defined, but for these.
+    /// Marks the result as defined in the executing lanes, except for the given lanes and taints.
     pub(super) fn set_result(&mut self, step: &Step, result: Register, taints: &[(usize, Taint)]) {
         let mask = self.run.code.program.functions[step.site.function.0 as usize].registers
             [result.0 as usize]
@@ -68,6 +77,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Taints the registers that a function may read before it writes them, as lanes enter it.
     pub(super) fn begin_registers(
         &mut self,
         warp: usize,
@@ -77,11 +87,10 @@ impl Watcher<'_, '_> {
     ) {
         let code = self.run.code;
         let function = function.0 as usize;
-        for &register in code.unwritten[function]
-            .iter()
-            .filter(|_| self.run.follows_values)
-            .collect::<SmallVec<[_; 8]>>()
-        {
+        if !self.run.follows_values {
+            return;
+        }
+        for &register in &code.unwritten[function] {
             let bits = code.program.functions[function].registers[register.0 as usize].mask();
             self.registers(warp).set(
                 depth,
@@ -92,6 +101,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Copies the taints of a call's arguments to the callee's parameters.
     pub(super) fn pass_arguments(&mut self, step: &Step, lanes: u32, callee: FunctionId) {
         let Operation::Call { arguments, .. } = &step.instruction.operation else { return };
         let parameters = &self.run.code.program.functions[callee.0 as usize].parameters;
@@ -101,6 +111,7 @@ impl Watcher<'_, '_> {
         }
     }
 
+    /// Copies the taints of a returning function's results to the caller.
     pub(super) fn pass_results(&mut self, step: &Step) {
         let code = self.run.code;
         let depth = self.run.depth;
@@ -121,7 +132,8 @@ impl Watcher<'_, '_> {
         warp.registers.leave(depth, step.executing);
     }
 
-    /// For a warp with some undefined register.
+    /// Propagates taints through one instruction. Only a warp with some undefined register needs
+    /// it.
     #[inline(never)]
     pub(super) fn follow_values(&mut self, step: &Step) {
         if let Some(guard) = step.instruction.guard {
@@ -152,6 +164,8 @@ impl Watcher<'_, '_> {
         step.instruction.writes().into_iter().for_each(|result| self.set_result(step, result, &[]));
     }
 
+    /// Reports an operand that is undefined in some of these lanes. It then counts as defined, so
+    /// that one bug gives one finding.
     fn require(&mut self, step: &Step, operand: Operand, lanes: u32, consequence: &str) {
         let lanes = lanes & self.tainted_lanes(step, &[operand]);
         if let Some((lane, register)) = lanes_of(lanes).next().zip(operand.register())
@@ -187,13 +201,14 @@ impl Watcher<'_, '_> {
                 }
             }
         }
-        reported
-            .into_iter()
-            .for_each(|(lane, origin)| self.report_use(step, lane, origin, COMPUTES));
+        if let Some((lane, origin)) = reported {
+            self.report_use(step, lane, origin, COMPUTES);
+        }
         self.set_result(step, result, &results);
     }
 
-    /// A shuffle moves undefined bits between the lanes that run it together. The other collectives compute.
+    /// Propagates taints through a collective. A shuffle moves them between the lanes that run it
+    /// together, and the others compute with them.
     fn exchange(
         &mut self,
         step: &Step,
@@ -224,6 +239,8 @@ impl Watcher<'_, '_> {
         flag.into_iter().for_each(|flag| self.set_result(step, flag, &[]));
     }
 
+    /// Reports the use of an undefined value. Uses of values that one instruction read count as one
+    /// finding.
     #[cold]
     pub(super) fn report_use(
         &mut self,
@@ -234,38 +251,28 @@ impl Watcher<'_, '_> {
     ) {
         let actor = self.actor(step);
         let check = if cause == Cause::Shuffle { Check::Shuffle } else { Check::Uninitialised };
-        self.report(
-            check,
-            (if cause == Cause::Register { actor.place } else { place }, None),
-            |process, run| {
-                let used = actor.event(process, "uses it", lane);
-                let (value, events) = match cause {
-                    Cause::Register => ("a variable that was never set".into(), vec![used]),
-                    Cause::Shuffle => (
-                        format!("a value from lane {detail}, which takes no part in the shuffle,"),
-                        vec![process.event_at("the shuffle", place), used],
-                    ),
-                    _ => (
-                        format!(
-                            "a value from unwritten {} memory",
-                            format!("{cause:?}").to_lowercase()
-                        ),
-                        [used]
-                            .into_iter()
-                            .chain(
-                                (place != actor.place)
-                                    .then(|| process.event_at("it was read here", place)),
-                            )
-                            .collect(),
-                    ),
-                };
-                let memory = matches!(cause, Cause::Shared | Cause::Global)
-                    .then(|| describe_memory(process, run, detail));
-                Finding {
-                    memory: memory.flatten(),
-                    ..Finding::new(check, format!("{value} {consequence}"), events)
+        let key = if cause == Cause::Register { actor.place } else { place };
+        self.report(check, (key, None), |process, run| {
+            let mut events = vec![actor.event(process, "uses it", lane)];
+            let value = match cause {
+                Cause::Register => "a variable that was never set".into(),
+                Cause::Shuffle => {
+                    events.insert(0, process.event_at("the shuffle", place));
+                    format!("a value from lane {detail}, which takes no part in the shuffle,")
                 }
-            },
-        );
+                Cause::Local | Cause::Shared | Cause::Global => {
+                    if place != actor.place {
+                        events.push(process.event_at("it was read here", place));
+                    }
+                    let space = format!("{cause:?}").to_lowercase();
+                    format!("a value from unwritten {space} memory")
+                }
+            };
+            let memory = match cause {
+                Cause::Shared | Cause::Global => describe_memory(process, run, detail),
+                _ => None,
+            };
+            Finding { memory, ..Finding::new(check, format!("{value} {consequence}"), events) }
+        });
     }
 }

@@ -1,4 +1,5 @@
-//! The observer of a kernel that is not checked. Later ones need to know what it has defined.
+//! The observer of a kernel that `--kernel` does not select. It only records what the kernel
+//! defines, allocates and frees, which the checks of later launches depend on.
 
 use ptxrun_emulator::{AccessKind, MemoryAccess, Observer, ServiceCall, Step};
 use ptxrun_machine::lanes_of;

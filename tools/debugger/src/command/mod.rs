@@ -1,4 +1,4 @@
-//! The commands that a user types.
+//! Parses the commands that a user types, which follow gdb's.
 
 mod table;
 
@@ -8,23 +8,41 @@ use self::table::{COMMANDS, TOPICS};
 use crate::Answer;
 use crate::protocol::{Expression, Format, Motion, Query, Refocus, Spot, Stride, Trigger};
 
+/// One line of the user's input.
 #[derive(Clone)]
 pub enum Command {
     Break(Trigger, Option<Expression>),
     Watch(Expression),
-    /// All, if there is no number.
+    /// Deletes the breakpoints with these numbers, or all if there is no number.
     Delete(Vec<u32>),
     Breakpoints,
     Run,
     Start,
     Move(Motion, u64),
     Ask(Query),
+    /// Prints this text, as `echo` and `help` do.
     Say(String),
     Quit,
 }
 
+/// Why a command's arguments are refused.
+enum ArgumentError {
+    /// They do not have the command's form, so the user is shown its usage.
+    Usage,
+    /// They are wrong in the way that this message explains.
+    Invalid(String),
+}
+
+impl From<String> for ArgumentError {
+    fn from(message: String) -> Self {
+        Self::Invalid(message)
+    }
+}
+
+type Parsed<T> = Result<T, ArgumentError>;
+
 impl Command {
-    /// Nothing for a blank line or a comment.
+    /// Parses a line. A blank line or a comment gives `None`.
     pub fn parse(line: &str) -> Answer<Option<Self>> {
         let line = line.trim();
         if line.is_empty() || line.starts_with('#') {
@@ -33,8 +51,9 @@ impl Command {
         let end = line.find(|it: char| !it.is_alphanumeric() && it != '-').filter(|&end| end > 0);
         let (word, rest) = line.split_at(end.unwrap_or(line.len()));
         let entry = table::look_up(word)?;
-        let misused = |cause: String| {
-            if cause.is_empty() { format!("Usage: {}", entry.usage()) } else { cause }
+        let misused = |error| match error {
+            ArgumentError::Usage => format!("Usage: {}", entry.usage()),
+            ArgumentError::Invalid(message) => message,
         };
         if entry.arguments.is_empty() && !rest.is_empty() {
             return Err(format!("`{}` takes no argument.", entry.name));
@@ -42,7 +61,7 @@ impl Command {
         with_arguments(entry.name, rest.trim_start()).map(Some).map_err(misused)
     }
 
-    /// What an empty line does after it.
+    /// Returns the command that an empty line stands for after this one.
     pub fn again(&self) -> Option<Self> {
         match self {
             Self::Ask(Query::List(_) | Query::Disassemble) => Some(Self::Ask(Query::List(None))),
@@ -53,7 +72,7 @@ impl Command {
     }
 }
 
-/// The words that can follow this start of a line, unless they are the kernel's own names.
+/// Returns the words that can follow this start of a line, or `None` if the kernel's own names can.
 pub fn keywords(before: &str) -> Option<Vec<&'static str>> {
     match before.split_whitespace().next().map(|word| table::look_up(word).map(|entry| entry.name))
     {
@@ -64,8 +83,8 @@ pub fn keywords(before: &str) -> Option<Vec<&'static str>> {
     }
 }
 
-/// An empty error stands for the command's usage.
-fn with_arguments(name: &str, rest: &str) -> Answer<Command> {
+/// Parses the arguments of the command with this full name.
+fn with_arguments(name: &str, rest: &str) -> Parsed<Command> {
     let go =
         |motion| Ok(Command::Move(motion, optional(rest)?.map_or(1, std::num::NonZeroU64::get)));
     let focus =
@@ -75,7 +94,7 @@ fn with_arguments(name: &str, rest: &str) -> Answer<Command> {
         "watch" => Command::Watch(Expression::parse(rest)?),
         "catch" if rest == "launch" => Command::Break(Trigger::LaunchStart, None),
         "catch" if rest == "end" => Command::Break(Trigger::LaunchEnd, None),
-        "delete" => Command::Delete(rest.split_whitespace().map(number).collect::<Answer<_>>()?),
+        "delete" => Command::Delete(rest.split_whitespace().map(number).collect::<Parsed<_>>()?),
         "run" => Command::Run,
         "start" => Command::Start,
         "continue" => return go(Motion::Continue),
@@ -105,7 +124,8 @@ fn with_arguments(name: &str, rest: &str) -> Answer<Command> {
             let assignment = ["var ", "variable "].iter().find_map(|word| {
                 rest.strip_prefix(word).filter(|it| !it.trim_start().starts_with('='))
             });
-            let (target, source) = assignment.unwrap_or(rest).split_once('=').ok_or("")?;
+            let (target, source) =
+                assignment.unwrap_or(rest).split_once('=').ok_or(ArgumentError::Usage)?;
             Command::Ask(Query::Set(Expression::parse(target)?, Expression::parse(source)?))
         }
         "info" => info(rest)?,
@@ -126,28 +146,28 @@ fn with_arguments(name: &str, rest: &str) -> Answer<Command> {
         }
         "help" => Command::Say(table::help(rest)?),
         "quit" => Command::Quit,
-        _ => return Err(String::new()),
+        _ => return Err(ArgumentError::Usage),
     })
 }
 
-fn number<T: FromStr>(text: &str) -> Answer<T> {
-    text.trim().parse().map_err(|_| String::new())
+fn number<T: FromStr>(text: &str) -> Parsed<T> {
+    text.trim().parse().map_err(|_| ArgumentError::Usage)
 }
 
-fn optional<T: FromStr>(text: &str) -> Answer<Option<T>> {
+fn optional<T: FromStr>(text: &str) -> Parsed<Option<T>> {
     (!text.is_empty()).then(|| number(text)).transpose()
 }
 
-fn index(text: &str) -> Answer<[u32; 3]> {
-    match text.trim_matches(['(', ')']).split(',').map(number).collect::<Answer<Vec<_>>>()?[..] {
+fn index(text: &str) -> Parsed<[u32; 3]> {
+    match text.trim_matches(['(', ')']).split(',').map(number).collect::<Parsed<Vec<_>>>()?[..] {
         [x] => Ok([x, 0, 0]),
         [x, y] => Ok([x, y, 0]),
         [x, y, z] => Ok([x, y, z]),
-        _ => Err(String::new()),
+        _ => Err(ArgumentError::Usage),
     }
 }
 
-fn spot(text: &str) -> Answer<Spot> {
+fn spot(text: &str) -> Parsed<Spot> {
     let unquoted = |text: &str| text.trim().trim_matches(['"', '\'']).to_owned();
     let text = unquoted(text);
     Ok(match text.rsplit_once(':').filter(|(file, _)| !file.ends_with(':')) {
@@ -162,7 +182,7 @@ fn spot(text: &str) -> Answer<Spot> {
     })
 }
 
-fn breakpoint(text: &str) -> Answer<Command> {
+fn breakpoint(text: &str) -> Parsed<Command> {
     let is_keyword = |&(at, _): &(usize, &str)| {
         text[..at].ends_with(char::is_whitespace)
             && !text[at + 2..].starts_with(|it: char| it.is_alphanumeric() || "_./".contains(it))
@@ -177,7 +197,7 @@ fn breakpoint(text: &str) -> Answer<Command> {
     ))
 }
 
-/// The letters after a slash, and the rest.
+/// Splits the letters after a leading slash, as in `print/x`, from the rest.
 fn slashed(text: &str) -> (&str, &str) {
     let Some(text) = text.strip_prefix('/') else { return ("", text) };
     text.split_at(text.find(|it: char| !it.is_alphanumeric()).unwrap_or(text.len()))
@@ -193,7 +213,7 @@ fn format(text: &str) -> Answer<(Format, &str)> {
     Ok((letters.chars().try_fold(Format::Natural, |_, letter| letter_format(letter))?, rest))
 }
 
-fn examine(text: &str) -> Answer<Query> {
+fn examine(text: &str) -> Parsed<Query> {
     let (letters, rest) = slashed(text);
     let (digits, letters) =
         letters.split_at(letters.find(|it: char| !it.is_ascii_digit()).unwrap_or(letters.len()));

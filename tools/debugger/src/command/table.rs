@@ -1,13 +1,13 @@
-//! Each command's names and help.
+//! The table of commands, with each one's names, usage and help.
 
 use crate::{Answer, suggestion};
 
 pub struct Entry {
     pub name: &'static str,
-    /// Beside these, any start of a name that fits no other.
+    /// The abbreviations. Any start of the name that fits no other command is accepted too.
     short: &'static [&'static str],
     pub arguments: &'static str,
-    /// The first line is a summary.
+    /// The help text, whose first line is a summary.
     help: &'static str,
 }
 
@@ -73,9 +73,10 @@ pub const COMMANDS: &[Entry] = &[
     entry("quit", &["q", "exit"], "", "End the session and the program"),
 ];
 
+/// The topics of `info`.
 pub const TOPICS: [&str; 6] = ["args", "breakpoints", "launch", "locals", "registers", "warps"];
 
-/// The one of `names` that is the word, or that starts with it.
+/// Returns the one of `names` that equals the word, or else the only one that starts with it.
 pub fn expand(
     word: &str,
     kind: &str,
@@ -92,6 +93,7 @@ pub fn expand(
     }
 }
 
+/// Finds a command by its name, an abbreviation, or a unique start of its name.
 pub fn look_up(word: &str) -> Answer<&'static Entry> {
     let short = COMMANDS.iter().find(|entry| entry.short.contains(&word));
     let name = short.map_or_else(
@@ -107,6 +109,7 @@ impl Entry {
     }
 }
 
+/// Returns the help for a command, or for an empty word the summary of all.
 pub fn help(word: &str) -> Answer<String> {
     if !word.is_empty() {
         let entry = look_up(word)?;

@@ -8,6 +8,7 @@ use ptxrun_observe::dwarf::{Encoding, Scalar};
 use super::{BOOL, INT, Value};
 use crate::Answer;
 
+/// The value of a scalar, in a form that holds every scalar type exactly.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Number {
     Integer(i128),
@@ -41,7 +42,7 @@ impl Number {
         }
     }
 
-    /// Converted as by a cast.
+    /// Converts the number as a cast would, and returns the result's bits.
     pub fn bits(self, Scalar { encoding, bytes }: Scalar) -> u64 {
         let (integer, float) = match self {
             Self::Integer(value) => (value, value as f64),
@@ -64,7 +65,7 @@ impl Number {
     }
 }
 
-/// The type that C computes in.
+/// Returns the type in which C computes with these two, by the usual arithmetic conversions.
 fn common(a: Scalar, b: Scalar) -> Scalar {
     let promote = |it: Scalar| match it.encoding {
         Encoding::Float | Encoding::BrainFloat => {

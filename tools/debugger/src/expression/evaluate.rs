@@ -9,9 +9,10 @@ use super::{ADDRESS, BOOL, Expression, LONG, Place, Scope, Value, show_address};
 use crate::time::{Cell, Edit};
 use crate::{Answer, suggestion};
 
-/// Bounds a walk through members, also where damaged types hold themselves.
+/// The deepest walk through members. It also ends one where damaged types hold themselves.
 pub const MAX_NESTING: u32 = 12;
-/// In damaged DWARF, a structure may hold itself.
+/// The number of members beyond which base classes are not expanded, since in damaged DWARF a
+/// structure may hold itself.
 const MAX_MEMBERS: usize = 1 << 14;
 
 fn pointer(to: Type, address: u64) -> Value {
@@ -27,13 +28,15 @@ impl Scope<'_, '_> {
         Ok(self.number(&condition.root)?.1.is_true())
     }
 
-    /// The generic address that a pointer, an array or an integer stands for, and what lies there.
+    /// Returns the generic address that a pointer, an array or an integer stands for, and the type
+    /// that lies there.
     pub fn address(&mut self, expression: &Expression) -> Answer<(u64, Type)> {
         let value = self.operand(&expression.root)?;
         let address = self.number_in(&value)?.1.integer()? as u64;
         Ok((address, if let Type::Pointer(to) = value.ty { (*to).clone() } else { Type::Void }))
     }
 
+    /// Returns the edits that assign `source` to `target` in this thread, without making them.
     pub fn assignment(&mut self, target: &Expression, source: &Expression) -> Answer<Vec<Edit>> {
         let to = self.evaluate(target)?;
         let (_, number) = self.number(&source.root)?;
@@ -75,7 +78,7 @@ impl Scope<'_, '_> {
         (0..scalar.bytes).map(byte).collect()
     }
 
-    /// Need not be aligned.
+    /// Reads up to 8 bytes at a generic address, which need not be aligned.
     pub fn load(&mut self, address: u64, bytes: u8) -> Answer<u64> {
         (0..bytes).try_rfold(0, |bits, index| {
             let byte = self.block.memory().load(
@@ -89,6 +92,7 @@ impl Scope<'_, '_> {
         })
     }
 
+    /// Reads a scalar's bits from its place.
     pub fn bits(&mut self, place: Place, scalar: Scalar) -> Answer<u64> {
         let bits = match place {
             Place::Bits(bits) => bits,
@@ -119,7 +123,8 @@ impl Scope<'_, '_> {
         }
     }
 
-    /// What lies at an offset in an aggregate. A reference stands for what it refers to.
+    /// Returns the member or element at an offset in an aggregate. A reference stands for what it
+    /// refers to.
     pub fn part(
         &mut self,
         whole: Place,
@@ -144,7 +149,8 @@ impl Scope<'_, '_> {
         })
     }
 
-    /// With those of base classes and anonymous unions, each at its offset in the whole.
+    /// Returns a structure's members, with those of base classes and anonymous unions, each at its
+    /// offset in the whole.
     pub fn members(&self, index: usize) -> Vec<Member> {
         let mut all = Vec::new();
         let mut pending = vec![(index, 0_u64, 0)];
@@ -247,7 +253,7 @@ impl Scope<'_, '_> {
         }
     }
 
-    /// An array becomes a pointer to its first element.
+    /// Evaluates an operand, in which an array decays to a pointer to its first element.
     fn operand(&mut self, node: &Node) -> Answer<Value> {
         Ok(match self.value(node)? {
             Value { ty: Type::Array(element, _), place: Place::Memory(address) } => {
@@ -295,7 +301,7 @@ impl Scope<'_, '_> {
         self.part(whole.place, member.offset, &member.ty, member.bits)
     }
 
-    /// A member of `*this`.
+    /// Returns the member of `*this` with this name, if there is one.
     pub(super) fn own_member(&mut self, this: Value, name: &str) -> Option<Answer<Value>> {
         let Type::Pointer(class) = &this.ty else { return None };
         let Type::Struct(index) = **class else { return None };

@@ -1,4 +1,4 @@
-//! Values as text.
+//! Formats values as text.
 
 use ptxrun_machine::space::Space;
 use ptxrun_observe::dwarf::{Encoding, Scalar, Type};
@@ -13,9 +13,10 @@ use crate::Answer;
 /// The most scalars that one value shows.
 const MAX_SCALARS: u32 = 256;
 
+/// How a scalar is shown, as the letter in `print/x` selects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Format {
-    /// By the type, with numbers in decimal.
+    /// As its type suggests, with numbers in decimal.
     #[default]
     Natural,
     Signed,
@@ -40,7 +41,7 @@ impl Format {
     }
 }
 
-/// All formats but the natural one read the same bits in another way.
+/// Formats a scalar. A format never converts the value: it reads the same bits in another way.
 pub fn show_scalar(scalar: Scalar, bits: u64, format: Format) -> String {
     let is_float = matches!(scalar.encoding, Encoding::Float | Encoding::BrainFloat);
     let encoding = match format {
@@ -61,6 +62,7 @@ pub fn show_scalar(scalar: Scalar, bits: u64, format: Format) -> String {
     text.strip_suffix(".0").map_or(text.clone(), String::from)
 }
 
+/// Formats a generic address, such as `@shared 0x10`.
 pub fn show_address(generic: u64) -> String {
     match Space::resolve(generic) {
         (Space::Global, address) => format!("{address:#x}"),
@@ -68,7 +70,8 @@ pub fn show_address(generic: u64) -> String {
     }
 }
 
-/// One text if all lanes agree. Otherwise each text once, after the lanes that have it.
+/// Joins the lanes' texts: as one text if all agree, and otherwise as in `[0-15] 1, [16-31] 2`.
+/// `separator` goes between aggregates.
 pub fn fold(texts: impl IntoIterator<Item = (usize, String)>, separator: &str) -> String {
     let mut distinct: Vec<(u32, String)> = Vec::new();
     for (lane, text) in texts {

@@ -1,4 +1,4 @@
-//! What a name means in one call of one thread.
+//! Resolves names in one frame of one thread.
 
 use ptx_parser::{Item, StateSpace, StatementKind, VariableId};
 use ptxrun_emulator::{Block, Call};
@@ -16,6 +16,7 @@ use crate::{Answer, suggestion};
 
 type OfAxis = fn(u8) -> Special;
 
+/// The built-in variables with `.x`, `.y` and `.z`, by their names in CUDA and in PTX.
 const VECTORS: [([&str; 2], OfAxis); 4] = [
     (["threadIdx", "%tid"], Special::ThreadIndex),
     (["blockIdx", "%ctaid"], Special::BlockIndex),
@@ -28,14 +29,14 @@ const SCALARS: [&str; 8] =
 /// A frame as the source has it: a call, or a function that was inlined in one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Level {
-    /// An index into the stack.
+    /// The index of the call in the thread's stack.
     pub call: usize,
-    /// How many inlined functions lie within it.
+    /// The number of inlined frames that lie within this one.
     pub inlined: usize,
     pub position: Option<Position>,
 }
 
-/// Innermost first.
+/// Expands a stack of calls into source frames, innermost first.
 pub fn levels(listing: &Listing, stack: &[Call]) -> Vec<Level> {
     let of_call = |(call, it): (usize, &Call)| {
         let positions = listing.positions(it.site);
@@ -48,6 +49,7 @@ pub fn levels(listing: &Listing, stack: &[Call]) -> Vec<Level> {
     stack.iter().enumerate().flat_map(of_call).collect()
 }
 
+/// One frame of one thread, in which expressions are evaluated.
 pub struct Scope<'s, 'a> {
     pub launched: &'s Launched,
     pub prepared: &'s Prepared,
@@ -70,12 +72,12 @@ impl<'s> Scope<'s, '_> {
         self.prepared.names.of(&self.prepared.listing, self.call().site.function)
     }
 
-    /// The source variables of this frame, innermost first.
+    /// Returns the source variables of this frame, innermost first.
     pub fn variables(&self) -> Vec<&'s Variable> {
         self.variables_at(self.prepared.listing.statement(self.call().site).1, self.level.inlined)
     }
 
-    /// Likewise at another statement of this call's function.
+    /// Returns the source variables of a frame at another statement of this call's function.
     pub fn variables_at(&self, statement: u32, inlined: usize) -> Vec<&'s Variable> {
         let mut scopes =
             self.debug().scopes(self.prepared.listing.function(self.call().site).id, statement);
@@ -87,7 +89,7 @@ impl<'s> Scope<'s, '_> {
         own.iter().flat_map(|scope: &&'s dwarf::Scope| &scope.variables).collect()
     }
 
-    /// All that [`Self::look_up`] knows.
+    /// Returns the names that [`Self::look_up`] knows, for completion and hints.
     pub fn names(&self) -> Vec<String> {
         let source = self
             .variables()
@@ -108,6 +110,7 @@ impl<'s> Scope<'s, '_> {
         source.chain(ptx).cloned().chain(vectors).chain(SCALARS.map(String::from)).collect()
     }
 
+    /// Returns the message for a name that is not found, with a hint.
     pub(super) fn unknown(&self, name: &str) -> String {
         let names = self.names();
         let hint = match [format!("%{name}"), format!("{name}.x")]
@@ -125,6 +128,7 @@ impl<'s> Scope<'s, '_> {
         format!("Nothing here is named `{name}`.{hint}")
     }
 
+    /// Explains why source variables are missing, if the DWARF is absent or damaged.
     pub fn why_no_variables(&self) -> Option<String> {
         let has_dwarf = self
             .prepared
@@ -146,6 +150,8 @@ impl<'s> Scope<'s, '_> {
         })
     }
 
+    /// Resolves a name. It tries, in order, local variables, members of `this`, registers, built-in
+    /// variables, global variables, enumerators and PTX variables.
     pub(super) fn look_up(&mut self, name: &str) -> Option<Answer<Value>> {
         let variables = if name.starts_with(['%', '$']) || name.contains('.') {
             Vec::new()
@@ -177,6 +183,7 @@ impl<'s> Scope<'s, '_> {
             .or_else(|| self.symbol(name))
     }
 
+    /// Evaluates a source variable's DWARF location.
     pub fn variable(&mut self, variable: &Variable) -> Answer<Value> {
         let listing = &self.prepared.listing;
         let site = self.call().site;
@@ -241,7 +248,7 @@ impl<'s> Scope<'s, '_> {
         Some(Value::computed(UNSIGNED, value))
     }
 
-    /// The PTX variables in memory: the function's own, and then the module's.
+    /// Iterates over the PTX variables in memory: the function's own, and then the module's.
     fn symbols(&self) -> impl Iterator<Item = VariableId> {
         let module = &self.prepared.listing.module;
         let id = self.prepared.listing.function(self.call().site).id;
@@ -258,6 +265,7 @@ impl<'s> Scope<'s, '_> {
             .filter(|&id| module.parsed()[id].space != StateSpace::Reg)
     }
 
+    /// Resolves the name of a PTX variable in memory.
     fn symbol(&self, name: &str) -> Option<Answer<Value>> {
         let listing = &self.prepared.listing;
         let call = self.call();

@@ -1,4 +1,4 @@
-//! C's expressions over a thread's registers, variables and memory.
+//! Parses, evaluates and prints C expressions over a thread's registers, variables and memory.
 
 mod arithmetic;
 mod evaluate;
@@ -15,7 +15,7 @@ pub use self::lookup::{Level, Scope, levels};
 use self::parse::Node;
 use crate::Answer;
 
-/// Travels as its text.
+/// A parsed expression. It is serialised as its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Expression {
@@ -49,18 +49,20 @@ impl std::fmt::Display for Expression {
     }
 }
 
+/// A typed value, which is read from its place only when needed, so that it can be assigned too.
 #[derive(Clone, Debug)]
 pub struct Value {
     pub ty: Type,
     pub place: Place,
 }
 
+/// Where a value is.
 #[derive(Clone, Copy, Debug)]
 pub enum Place {
-    /// Computed, and so nowhere.
+    /// A computed value, which has no place of its own.
     Bits(u64),
     Register(Register),
-    /// A generic address.
+    /// Memory at a generic address.
     Memory(u64),
     BitField {
         address: u64,
@@ -80,7 +82,7 @@ impl Value {
         Self { ty: Type::Scalar(scalar), place: Place::Bits(bits) }
     }
 
-    /// How its bits are read, unless it is an aggregate.
+    /// Returns how the value's bits are read, unless it is an aggregate.
     pub fn scalar(&self) -> Option<Scalar> {
         match self.ty {
             Type::Scalar(scalar) | Type::Enumeration(scalar, _) => Some(scalar),

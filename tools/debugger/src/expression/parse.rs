@@ -1,4 +1,4 @@
-//! Text to a tree.
+//! Parses an expression into a tree, by recursive descent with precedence climbing.
 
 use ptxrun_machine::space::Space;
 use ptxrun_observe::dwarf::{Encoding, Scalar, Type};
@@ -6,10 +6,11 @@ use ptxrun_observe::dwarf::{Encoding, Scalar, Type};
 use super::{ADDRESS, INT, LONG, UNSIGNED};
 use crate::Answer;
 
-/// Bounds the depth of the tree.
+/// The most nodes of a tree, which bounds the recursion over it.
 const MAX_NODES: u32 = 256;
 
-/// Loosest first. `a@n` is the array of `n` elements that starts with `a`.
+/// The binary operators by precedence, loosest first. As in gdb, `a@n` is the array of `n` elements
+/// that starts with `a`.
 const OPERATORS: [&[&str]; 11] = [
     &["||"],
     &["&&"],
@@ -31,7 +32,7 @@ pub enum Node {
     Unary(char, Box<Node>),
     Binary(&'static str, Box<[Node; 2]>),
     Member(Box<Node>, String),
-    /// With a space, the operand is an address in it.
+    /// A cast. If it names a state space, the operand is an address in that space.
     Cast(Type, Option<Space>, Box<Node>),
 }
 
@@ -80,6 +81,7 @@ fn type_named(words: &str) -> Option<Type> {
     Some(Type::Scalar(Scalar { encoding, bytes }))
 }
 
+/// Parses a literal as C does, or one of PTX's hexadecimal floats such as `0f3f800000`.
 fn number(text: &str) -> Option<Node> {
     let text = text.to_ascii_lowercase();
     let float = |bytes, bits| Node::Constant(Scalar { encoding: Encoding::Float, bytes }, bits);
@@ -136,7 +138,7 @@ impl<'a> Parser<'a> {
         if self.nodes > MAX_NODES { Err("The expression is too long.".into()) } else { Ok(()) }
     }
 
-    /// The longest start in which each character passes, given the text before it.
+    /// Consumes the longest prefix in which each character passes, given the text before it.
     fn take(&mut self, passes: impl Fn(&str, char) -> bool) -> &'a str {
         let rest = self.rest.trim_start();
         let end = rest
@@ -153,6 +155,7 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Parses operands joined by operators of the level `loosest` or tighter.
     fn binary(&mut self, loosest: usize) -> Answer<Node> {
         let mut left = self.unary()?;
         loop {
@@ -196,7 +199,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Such as `(float)` or `(@shared int *)`.
+    /// Parses a cast such as `(float)` or `(@shared int *)`, if one comes next.
     fn cast(&mut self) -> Option<(Type, Option<Space>)> {
         let (inside, rest) = self.rest.trim_start().strip_prefix('(')?.split_once(')')?;
         // `(f32) + 1` is about a register with such a name.

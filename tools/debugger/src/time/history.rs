@@ -1,4 +1,5 @@
-//! A bounded number of checkpoints, dense near the present and ever sparser before it.
+//! Keeps a bounded number of checkpoints, dense near the present and ever sparser before it. So a
+//! step back costs about in proportion to how far it goes.
 
 use std::collections::BTreeMap;
 
@@ -9,22 +10,26 @@ use super::journal::{Journal, PAGE_BYTES, Pages};
 use super::{Now, Trail};
 
 const MAX_CHECKPOINTS: usize = 32;
-/// For all checkpoints but the first, which has at most one copy of what the launch writes.
+/// The limit on all checkpoints but the first, which has at most one copy of what the launch
+/// writes.
 const MAX_BYTES: u64 = 512 << 20;
 
-/// All of a launch's state but global memory.
+/// All of a launch's state except global memory.
 pub struct Snapshot<'a> {
     pub time: u64,
+    /// An estimate of the snapshot's size.
     pub bytes: u64,
     pub grid: Grid<'a>,
     pub trails: PerBlock<Vec<Trail>>,
     pub now: Now,
+    /// The pieces of the device's heap that were allocated.
     pub heap: BTreeMap<u64, u64>,
 }
 
 struct Checkpoint<'a> {
     snapshot: Snapshot<'a>,
-    /// What was then in the pages written before the next checkpoint. The journal has those of the last.
+    /// The contents at that time of the pages that were written before the next checkpoint. Those
+    /// of the last checkpoint are in the undo log.
     pages: Pages,
 }
 
@@ -34,6 +39,7 @@ impl Checkpoint<'_> {
     }
 }
 
+/// The checkpoints of a launch, oldest first.
 #[derive(Default)]
 pub struct History<'a>(Vec<Checkpoint<'a>>);
 
@@ -42,11 +48,12 @@ impl<'a> History<'a> {
         self.0.first().map_or(0, |first| first.snapshot.time)
     }
 
-    /// The time and size of the last snapshot.
+    /// Returns the time and the size of the last snapshot.
     pub fn latest(&self) -> (u64, u64) {
         self.0.last().map_or((0, 0), |last| (last.snapshot.time, last.snapshot.bytes))
     }
 
+    /// Returns the time of the last checkpoint before this time.
     pub fn before(&self, time: u64) -> Option<u64> {
         self.0.iter().map(|checkpoint| checkpoint.snapshot.time).rfind(|&own| own < time)
     }
@@ -55,6 +62,7 @@ impl<'a> History<'a> {
         (self.0.len(), self.0.iter().map(Checkpoint::bytes).sum::<u64>() + journal.bytes())
     }
 
+    /// Adds a checkpoint, and drops older ones as the limits demand, but never the first.
     pub fn push(&mut self, snapshot: Snapshot<'a>, journal: &mut Journal) {
         let now = snapshot.time;
         let pages = journal.turn_over(Pages::default());
@@ -65,7 +73,7 @@ impl<'a> History<'a> {
         while self.0.len() > MAX_CHECKPOINTS
             || self.0[1..].iter().map(Checkpoint::bytes).sum::<u64>() > MAX_BYTES
         {
-            // The one whose loss leaves the smallest gap for its age.
+            // Drop the one whose loss leaves the smallest gap for its age.
             let time = |index: usize| self.0[index].snapshot.time as f64;
             let gap = |&index: &usize| {
                 (time(index + 1) - time(index - 1)) / (now as f64 - time(index - 1))
@@ -78,7 +86,8 @@ impl<'a> History<'a> {
         }
     }
 
-    /// Gives memory the contents that it had at the last checkpoint up to `time`, and forgets later ones.
+    /// Restores global memory to the last checkpoint at or before `time`, and forgets later ones.
+    /// The caller restores the rest from the snapshot.
     pub fn rewind(&mut self, time: u64, journal: &mut Journal) -> &Snapshot<'a> {
         journal.undo();
         while self.0.len() > 1 && self.latest().0 > time {

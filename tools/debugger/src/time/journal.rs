@@ -1,4 +1,5 @@
-//! Keeps what each page of global memory held before its first write since the last checkpoint.
+//! The undo log of global memory: what each page held before its first write since the last
+//! checkpoint. It is copy-on-write, done by the observer.
 
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -8,22 +9,24 @@ use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
 
 pub const PAGE_BYTES: u64 = 4096;
-/// Reused, since fresh memory costs more than the copy into it.
+/// The most buffers that are kept for reuse, since fresh memory costs more than the copy into it.
 const MAX_SPARE_PAGES: usize = 1 << 14;
 
 static ZEROS: [u8; PAGE_BYTES as usize] = [0; _];
 
-/// The part of a page that the device can address.
+/// The old contents of a page, as far as the device can address it. Zeros need only their length.
 pub enum Page {
     Zeros(usize),
     Bytes(Vec<u8>),
 }
 
-/// By first address.
+/// Saved pages, by their first address.
 pub type Pages = FxHashMap<u64, Page>;
 
+/// The pages that have been saved in the present *epoch*, the time since the last checkpoint.
 pub struct Journal<'a> {
-    /// How much has been saved since the last checkpoint that had been saved before it too.
+    /// The size of the pages saved in this epoch that an earlier one had saved too. This is the
+    /// cost that rarer checkpoints would have avoided.
     pub repeated_bytes: u64,
     memory: &'a DeviceMemory,
     pages: Pages,
@@ -52,7 +55,7 @@ impl<'a> Journal<'a> {
         self.pages.len() as u64 * PAGE_BYTES
     }
 
-    /// To be called before a write to this generic address.
+    /// Saves the page of a generic address. It must be called before the write.
     #[inline(always)]
     pub fn save(&mut self, address: u64) {
         match self.stamps.get_mut((address.wrapping_sub(self.arena_start) / PAGE_BYTES) as usize) {
@@ -67,7 +70,8 @@ impl<'a> Journal<'a> {
         }
     }
 
-    /// To be called after these writes.
+    /// Saves the pages of writes that have already happened, by putting their old bytes back into
+    /// the copies.
     pub fn save_afterwards(&mut self, writes: &[Overwritten]) {
         let mut fresh = Vec::new();
         for Overwritten { address, old } in writes {
@@ -90,7 +94,7 @@ impl<'a> Journal<'a> {
         }
     }
 
-    /// Returns what it has copied, unless that was saved already.
+    /// Copies the page that holds an address, and returns its range, unless it was saved already.
     #[inline(never)]
     fn copy(&mut self, address: u64) -> Option<Range<u64>> {
         let arenas = [self.memory.accessible(), self.memory.constant_bank()];
@@ -113,13 +117,14 @@ impl<'a> Journal<'a> {
         Some(page)
     }
 
-    /// Starts an epoch with these pages, and returns those of the one before.
+    /// Starts an epoch with these pages saved, and returns those of the epoch before.
     pub fn turn_over(&mut self, pages: Pages) -> Pages {
         self.epoch += 1;
         self.repeated_bytes = 0;
         std::mem::replace(&mut self.pages, pages)
     }
 
+    /// Restores memory to the start of the epoch.
     pub fn undo(&self) {
         for (&address, page) in &self.pages {
             let bytes = match page {
@@ -130,7 +135,7 @@ impl<'a> Journal<'a> {
         }
     }
 
-    /// Joins an epoch's pages to those of the one before it.
+    /// Joins an epoch's pages to those of the one before it. The earlier contents win.
     pub fn merge(&mut self, earlier: &mut Pages, later: Pages) {
         for (address, page) in later {
             match (earlier.entry(address), page) {

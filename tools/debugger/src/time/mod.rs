@@ -1,6 +1,12 @@
-//! Moves a launch forwards and backwards. Time counts the decoded instructions that warps have run.
+//! Moves a launch forwards and backwards in time, by checkpoints and deterministic replay.
 //!
-//! To go back is to restore a checkpoint and run again, which gives the same state as the first time.
+//! Time is the number of decoded instructions that warps have run. The emulator's order depends on
+//! nothing but the launch, so going back is restoring the last checkpoint before the target and
+//! running forwards again.
+//!
+//! A checkpoint is a clone of the grid. Global memory is too large for that, so it is restored from
+//! an undo log. Two things are not repeated by a replay alone: the user's edits, which are recorded
+//! with their times, and writes from outside the launch, which `polls` detects.
 
 mod history;
 mod journal;
@@ -25,12 +31,12 @@ pub use self::tracer::{Filter, Here, Mark};
 pub use self::trail::{LoopNotes, Trail};
 use crate::tool::Prepared;
 
-/// The least time between checkpoints, and so about what a step back runs again.
+/// The least time between checkpoints, and so about how much a step back runs again.
 const INTERVAL: u64 = 1 << 16;
-/// Checkpoints come more rarely if they would copy more than this for each instruction.
+/// Checkpoints are spaced out so that they copy at most this much for each instruction run.
 const BYTES_PER_INSTRUCTION: u64 = 16;
 
-/// Keeps a kernel from printing again what it has printed.
+/// A console that is muted during a replay, so that a kernel does not print the same text twice.
 pub struct Muffler {
     console: Arc<dyn Console>,
     is_on: AtomicBool,
@@ -50,15 +56,17 @@ impl Console for Muffler {
     }
 }
 
+/// Where a launch stands.
 #[derive(Clone)]
 pub enum Now {
+    /// It is paused before this instruction.
     Before(Here),
-    /// Or abandoned.
+    /// It has finished, or been abandoned.
     Finished,
     Failed(RunError),
 }
 
-/// A change that the user has made, and that is made again whenever its time comes.
+/// A change that the user has made, which every replay makes again at the same time.
 #[derive(Clone, Copy)]
 pub struct Edit {
     pub block: Dim3,
@@ -67,14 +75,16 @@ pub struct Edit {
     pub value: u64,
 }
 
+/// The target of an edit.
 #[derive(Clone, Copy)]
 pub enum Cell {
-    /// With its frame.
+    /// A register, with the number of its frame.
     Register(u32, Register),
-    /// At a generic address.
+    /// The byte at a generic address.
     Byte(u64),
 }
 
+/// A launch that can be moved to any time in its history.
 pub struct Timeline<'a> {
     pub grid: Grid<'a>,
     pub now: Now,
@@ -82,18 +92,18 @@ pub struct Timeline<'a> {
     tracer: Tracer<'a>,
     launch: &'a Launch,
     history: History<'a>,
-    /// By time.
+    /// The user's edits with their times, in order.
     edits: Vec<(u64, Edit)>,
-    /// The latest time that has been reached.
+    /// The latest time that has been reached. Running up to it is a replay.
     frontier: u64,
-    /// The time at which the launch last came to rest, and what the polled words held.
+    /// The time at which the launch last stopped for the user, and what the polled words held then.
     rested: (u64, Vec<[u8; 4]>),
     muffler: &'a Muffler,
     yield_now: Yield<'a>,
 }
 
 impl<'a> Timeline<'a> {
-    /// Before the first instruction.
+    /// Starts a launch, and pauses before its first instruction.
     pub fn new(
         prepared: &'a Prepared,
         launch: &'a Launch,
@@ -119,10 +129,12 @@ impl<'a> Timeline<'a> {
         timeline
     }
 
+    /// Returns the number of instructions that have run.
     pub fn time(&self) -> u64 {
         self.tracer.time
     }
 
+    /// Returns the instruction that runs next, unless the launch has ended.
     pub fn here(&self) -> Option<Here> {
         if let Now::Before(here) = self.now { Some(here) } else { None }
     }
@@ -131,27 +143,29 @@ impl<'a> Timeline<'a> {
         self.tracer.trails.get(block)?.get(warp)
     }
 
-    /// 0, unless the launch has read what the host or another launch wrote while it ran.
+    /// Returns the earliest time that can be reached. It is 0, unless the launch has read what the
+    /// host or another launch wrote while it ran.
     pub fn earliest(&self) -> u64 {
         self.history.earliest()
     }
 
-    /// The time of the last checkpoint before this one.
+    /// Returns the time of the last checkpoint before this time.
     pub fn checkpoint_before(&self, time: u64) -> Option<u64> {
         self.history.before(time)
     }
 
-    /// How many checkpoints there are, and their bytes.
+    /// Returns the number of checkpoints, and their size in bytes.
     pub fn footprint(&self) -> (usize, u64) {
         self.history.footprint(&self.tracer.journal)
     }
 
-    /// Returns the one that it replaces.
+    /// Sets where [`Self::advance`] pauses, and returns the previous filter.
     pub fn set_filter(&mut self, filter: Filter) -> Filter {
         std::mem::replace(&mut self.tracer.filter, filter)
     }
 
-    /// Goes forwards until `limit`, an instruction that the filter picks, or the end. May stop sooner.
+    /// Runs forwards until `limit`, an instruction that the filter picks, or the end. It may stop
+    /// sooner, such as to take a checkpoint.
     pub fn advance(&mut self, limit: u64) {
         let start = self.time();
         if self.here().is_none() || limit <= start {
@@ -178,7 +192,7 @@ impl<'a> Timeline<'a> {
         }
     }
 
-    /// `time` is not before [`Self::earliest`].
+    /// Moves to a time, whatever the filter says. The time must not be before [`Self::earliest`].
     pub fn seek(&mut self, time: u64) {
         if time < self.time() {
             let Snapshot { time, grid, trails, now, heap, .. } =
@@ -199,13 +213,15 @@ impl<'a> Timeline<'a> {
         self.set_filter(filter);
     }
 
-    /// Comes before anyone hears of a stop, since the host may write at once.
+    /// Samples the polled words. This must come before anyone hears of a stop, since the host may
+    /// write at once.
     pub fn rest(&mut self) {
         self.rested = (self.time(), self.tracer.polls.sample());
     }
 
-    /// Does what may take long. If a polled word has been written from outside since [`Self::rest`], history
-    /// starts anew, since going back would undo that write or let the launch see it too early.
+    /// Runs `wait`, during which the host may write. If a polled word has been written from outside
+    /// since [`Self::rest`], history starts anew, since going back would undo that write or let the
+    /// launch see it too early.
     pub fn idle<T>(&mut self, wait: impl FnOnce() -> T) -> T {
         if self.rested.0 != self.time() {
             self.rest();
@@ -219,7 +235,8 @@ impl<'a> Timeline<'a> {
         result
     }
 
-    /// Starts another future. The caller has checked that each cell can be written.
+    /// Applies edits now, and discards the old future with its edits. The caller has checked that
+    /// each cell can be written.
     pub fn edit(&mut self, edits: Vec<Edit>) {
         let now = self.time();
         self.edits.retain(|&(time, _)| time <= now);
@@ -230,8 +247,9 @@ impl<'a> Timeline<'a> {
         self.rest();
     }
 
+    /// Runs the grid until the tracer pauses it, or it ends. A replay never yields to the host.
     fn run(&mut self, limit: u64) {
-        self.tracer.aim(limit);
+        self.tracer.begin_run(limit);
         self.now = loop {
             match self.grid.run(&mut self.tracer) {
                 Ok(Stop::Paused) => break self.tracer.paused.map_or(Now::Finished, Now::Before),
@@ -251,6 +269,7 @@ impl<'a> Timeline<'a> {
         };
     }
 
+    /// Applies the edits that were made at the present time.
     fn apply_edits(&mut self) {
         let now = self.time();
         let [first, end] =
@@ -278,6 +297,7 @@ impl<'a> Timeline<'a> {
         self.take_checkpoint();
     }
 
+    /// Returns the time at which the next checkpoint should be taken.
     fn checkpoint_due(&self) -> u64 {
         let (time, bytes) = self.history.latest();
         time + INTERVAL.max((bytes + self.tracer.journal.repeated_bytes) / BYTES_PER_INSTRUCTION)

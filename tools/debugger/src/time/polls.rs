@@ -1,5 +1,7 @@
-//! Notices when a waiting launch reads what the host or another launch has written. No replay can repeat
-//! that, so history starts anew there.
+//! Detects when a waiting launch reads what the host or another launch has written.
+//!
+//! No replay can repeat such a write, so history starts anew there. The detection starts only when
+//! a launch first yields, so other launches pay nothing for it.
 
 use ptxrun_emulator::{AccessKind, MemoryAccess};
 use ptxrun_machine::lanes_of;
@@ -8,14 +10,16 @@ use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
 
+/// The words of global memory that a launch reads with volatile, strong or atomic accesses.
 pub struct Polls<'a> {
     memory: &'a DeviceMemory,
     has_begun: bool,
     is_replaying: bool,
-    /// What the launch last saw or left in each polled word.
+    /// What the launch last saw or left in each polled word, by address.
     words: FxHashMap<u64, [u8; 4]>,
-    /// Polled words that the launch has written since they were last read here.
+    /// The polled words that the launch has written since `words` was brought up to date.
     written: Vec<u64>,
+    /// Whether the launch has read a value that came from outside.
     is_surprised: bool,
 }
 
@@ -31,7 +35,7 @@ impl<'a> Polls<'a> {
         }
     }
 
-    /// Returns whether it had begun already.
+    /// Starts the detection, and returns whether it had begun already.
     pub fn begin(&mut self) -> bool {
         std::mem::replace(&mut self.has_begun, true)
     }
@@ -45,18 +49,19 @@ impl<'a> Polls<'a> {
         self.has_begun && !self.is_replaying
     }
 
+    /// Returns whether the launch has read a value from outside since the last call.
     pub fn take_surprise(&mut self) -> bool {
         std::mem::take(&mut self.is_surprised)
     }
 
-    /// Reads what the launch has left in the words that it wrote.
+    /// Reads back what the launch has left in the polled words that it wrote.
     pub fn settle(&mut self) {
         for address in std::mem::take(&mut self.written) {
             self.words.insert(address, self.word(address));
         }
     }
 
-    /// What the polled words hold, in an order that stays while no other is polled.
+    /// Returns what the polled words hold. Their order stays the same until another word is polled.
     pub fn sample(&self) -> Vec<[u8; 4]> {
         self.words.keys().map(|&address| self.word(address)).collect()
     }
@@ -71,7 +76,8 @@ impl<'a> Polls<'a> {
             .fold(false, |any, (known, it)| any | (std::mem::replace(known, it) != it))
     }
 
-    /// Returns whether the access finds a word changed.
+    /// Notes an access that is about to happen, and returns whether a word has changed from
+    /// outside.
     #[inline(never)]
     pub fn see(&mut self, access: &MemoryAccess, lanes: u32) -> bool {
         self.settle();

@@ -1,5 +1,8 @@
-//! The debugger's observer. It keeps the time, the journal and the trails, and pauses wherever a stop is
-//! possible. Whether to stop is decided outside, where all state can be read.
+//! The debugger's observer.
+//!
+//! It keeps the time, the undo log and each warp's trail, and pauses wherever a stop is possible.
+//! Whether to stop is decided outside, where all state can be read. Between such places it is told
+//! only of whole stretches of instructions, which keeps it fast.
 
 use std::ops::Range;
 
@@ -18,23 +21,24 @@ use super::polls::Polls;
 use super::trail::{LoopNotes, Trail};
 use crate::tool::Prepared;
 
-/// The instruction that runs next.
+/// The instruction that runs next, and the lanes that are at it.
 #[derive(Clone, Copy, Debug)]
 pub struct Here {
     pub block: Dim3,
     pub warp: usize,
     pub site: Site,
-    /// How many calls the lanes are in.
+    /// The number of calls that the lanes are in.
     pub depth: usize,
     pub active: u32,
+    /// The active lanes whose guard holds.
     pub executing: u32,
-    /// It is a branch or a call that will part the active lanes.
+    /// Whether the instruction will send the active lanes different ways.
     pub diverges: bool,
     /// The lanes that may write watched memory.
     pub writers: u32,
 }
 
-/// Bits that say when to pause at an instruction.
+/// The flags that say when to pause at an instruction.
 pub struct Mark;
 
 impl Mark {
@@ -43,15 +47,16 @@ impl Mark {
     pub const IF_WATCHED: u8 = 4;
 }
 
+/// Selects the instructions at which a run pauses.
 #[derive(Clone, Default)]
 pub struct Filter {
-    /// By [`Listing::index`], or empty.
+    /// Each instruction's [`Mark`] flags, by [`Listing::index`]. It is empty if none has any.
     marks: Vec<u8>,
-    /// Likewise, how far the next mark is.
+    /// For each instruction, the distance to the next marked one.
     distances: Vec<u32>,
-    /// Each instruction of these warps pauses.
+    /// The warps that pause at each PTX instruction.
     pub followed: Vec<(Dim3, usize)>,
-    /// Generic addresses.
+    /// The ranges of generic addresses for [`Mark::IF_WATCHED`].
     pub watched: Vec<Range<u64>>,
 }
 
@@ -67,19 +72,21 @@ impl Filter {
 }
 
 pub struct Tracer<'a> {
-    /// During a run, that of the stretch's first instruction.
+    /// The present time. During a run it is that of the stretch's first instruction.
     pub time: u64,
     pub filter: Filter,
+    /// The instruction at which the last run paused.
     pub paused: Option<Here>,
     pub trails: PerBlock<Vec<Trail>>,
     pub journal: Journal<'a>,
     pub polls: Polls<'a>,
-    /// The time at which the run began. The filter has had its say on that instruction.
+    /// The time at which the run began. The filter does not pause at that instruction again.
     start: u64,
+    /// The time at which the run pauses at the latest.
     limit: u64,
-    /// Each instruction of the running warp needs a look, and not only the marked ones.
-    is_attentive: bool,
-    /// Where the stretch began.
+    /// Whether each instruction of the running warp is considered, and not only the marked ones.
+    is_single_stepping: bool,
+    /// The program counter at which the present stretch began.
     first_pc: u32,
     block: Dim3,
     warps: usize,
@@ -90,8 +97,9 @@ pub struct Tracer<'a> {
     loop_notes: &'a LoopNotes,
 }
 
-fn varies(step: &Step, operand: Operand, meaning: impl Fn(u64) -> u64) -> bool {
-    let mut values = lanes_of(step.executing).map(|lane| meaning(step.value(operand, lane)));
+/// Whether the executing lanes differ in an operand, after mapping it to a target.
+fn varies(step: &Step, operand: Operand, target_of: impl Fn(u64) -> u64) -> bool {
+    let mut values = lanes_of(step.executing).map(|lane| target_of(step.value(operand, lane)));
     values.next().is_some_and(|first| values.any(|value| value != first))
 }
 
@@ -125,7 +133,7 @@ impl<'a> Tracer<'a> {
             polls: Polls::new(&launch.memory),
             start: 0,
             limit: 0,
-            is_attentive: false,
+            is_single_stepping: false,
             first_pc: 0,
             block: Dim3::ONE,
             warps: launch.block.volume().div_ceil(WARP_SIZE as u64) as usize,
@@ -136,7 +144,8 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn aim(&mut self, limit: u64) {
+    /// Prepares a run that pauses at time `limit` at the latest.
+    pub fn begin_run(&mut self, limit: u64) {
         self.start = self.time;
         self.limit = limit;
     }
@@ -146,6 +155,7 @@ impl<'a> Tracer<'a> {
         self.time + u64::from(step.site.pc - self.first_pc)
     }
 
+    /// Decides whether to pause before an instruction, and if so records it in `paused`.
     #[cold]
     #[inline(never)]
     fn consider(&mut self, step: Step) -> bool {
@@ -170,6 +180,8 @@ impl<'a> Tracer<'a> {
         true
     }
 
+    /// Returns the lanes whose store overlaps a watched range. For other instructions, whose
+    /// addresses are not known here, that is all executing lanes.
     fn writers(&self, step: &Step) -> u32 {
         let (access, elements) = match &step.instruction.operation {
             Operation::Store { access, values } => (access, values.len() as u32),
@@ -195,8 +207,9 @@ impl<'a> Tracer<'a> {
         lanes_of(step.executing).filter(overlaps).fold(0, |lanes, lane| lanes | 1 << lane)
     }
 
+    /// Records that `lanes` split from the other active lanes, if they do.
     #[inline(always)]
-    fn part(&mut self, step: &Step, lanes: u32) {
+    fn note_split(&mut self, step: &Step, lanes: u32) {
         if lanes != step.active {
             let time = self.time_of(step);
             self.trails.current[step.warp].partings.note(step.site, time, step.active, lanes);
@@ -231,7 +244,7 @@ impl Observer for Tracer<'_> {
     fn strand_resumed(&mut self, Stretch { warp, first, depth, .. }: Stretch) {
         self.first = self.listing.function(first).first;
         self.depth = depth;
-        self.is_attentive =
+        self.is_single_stepping =
             self.polls.is_on() || self.filter.followed.contains(&(self.block, warp));
     }
 
@@ -240,7 +253,7 @@ impl Observer for Tracer<'_> {
         self.first_pc = first.pc;
         let to_mark = self.filter.distances.get(self.first + (first.pc + length) as usize);
         let to_limit = self.limit.saturating_sub(self.time + u64::from(length));
-        if self.is_attentive {
+        if self.is_single_stepping {
             0
         } else {
             to_limit.min(to_mark.copied().unwrap_or(u32::MAX).into()) as u32
@@ -291,28 +304,28 @@ impl Observer for Tracer<'_> {
 
     #[inline(always)]
     fn branch(&mut self, step: &Step, lanes: u32, _: u32) {
-        self.part(step, lanes);
+        self.note_split(step, lanes);
     }
 
     fn call(&mut self, step: &Step, lanes: u32, callee: FunctionId) {
-        self.part(step, lanes);
+        self.note_split(step, lanes);
         self.trails.current[step.warp].enter(self.loop_notes, callee, self.depth + 1, lanes);
     }
 
     fn barrier(&mut self, step: &Step, _: u32, _: BarrierOp, _: u32, _: Option<u32>) {
-        self.part(step, step.executing);
+        self.note_split(step, step.executing);
     }
 
     fn collective(&mut self, step: &Step, _: Collective, _: &[u32; WARP_SIZE]) {
-        self.part(step, step.executing);
+        self.note_split(step, step.executing);
     }
 
     fn returned(&mut self, step: &Step) {
-        self.part(step, step.executing);
+        self.note_split(step, step.executing);
     }
 
     #[inline(always)]
     fn exited(&mut self, step: &Step) {
-        self.part(step, step.executing);
+        self.note_split(step, step.executing);
     }
 }

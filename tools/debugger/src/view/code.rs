@@ -1,4 +1,4 @@
-//! `list` and `disassemble`.
+//! The commands that show code: `list` and `disassemble`.
 
 use ptxrun_observe::{Position, read_text};
 use rustc_hash::FxHashMap;
@@ -12,9 +12,10 @@ use crate::session::Session;
 
 const PAGE_LINES: u32 = 10;
 
-/// A file's number, or nothing for the PTX.
+/// A source file's number, or `None` for the PTX.
 type File = Option<u32>;
 
+/// The lines of the files that have been shown, and the position of `list`.
 #[derive(Default)]
 pub struct Sources {
     files: FxHashMap<File, Answer<Vec<String>>>,
@@ -23,6 +24,7 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// Makes the next `list` start at the focus again.
     pub fn forget_listing(&mut self) {
         self.next = None;
     }
@@ -47,7 +49,7 @@ impl Session<'_> {
         self.sources.files.entry(file).or_insert_with(read).as_deref().map_err(String::clone)
     }
 
-    /// With its number, if the file can be read.
+    /// Formats a source line with its number, if the file can be read.
     pub(super) fn source_line(&mut self, Position { file, line }: Position) -> Option<String> {
         Some(format!(
             "{line}\t{}\n",
@@ -55,7 +57,7 @@ impl Session<'_> {
         ))
     }
 
-    /// Where the focused frame is, in the source if that is known and wanted.
+    /// Returns where the focused frame is, in the source if that is known and wanted.
     fn current_line(&mut self, wants_source: bool) -> Answer<(File, u32)> {
         let group = self.group(self.focus)?;
         let level = levels(self.listing(), &group.stack)[self.focus.frame];
@@ -89,7 +91,7 @@ impl Session<'_> {
         self.page(file, centre.saturating_sub(PAGE_LINES / 2).max(1))
     }
 
-    /// If the warp's lanes have parted, each line says which are on it.
+    /// Formats a page of lines. If the warp has diverged, each line says which lanes are on it.
     fn page(&mut self, file: File, first: u32) -> Answer<String> {
         let listing = self.listing();
         let groups = self.groups(self.focus.block, self.focus.warp);

@@ -1,4 +1,4 @@
-//! `print`, `x`, `info registers` and `info locals`.
+//! The commands that show data: `print`, `x`, `info registers` and `info locals`.
 
 use ptxrun_observe::dwarf::{Encoding, Scalar, Type};
 
@@ -12,7 +12,7 @@ use crate::session::{Focus, Session};
 const MAX_EXAMINED: u64 = 1 << 16;
 
 impl Session<'_> {
-    /// What `value` gives across the lanes. It is an error only if it fails in all.
+    /// Formats what `value` gives across the focused lanes. It is an error only if it fails in all.
     pub(super) fn folded(
         &mut self,
         focus: Focus,
@@ -33,6 +33,7 @@ impl Session<'_> {
         ))
     }
 
+    /// Formats a line such as `x = 3`.
     fn equation(
         &mut self,
         name: &str,
@@ -133,7 +134,7 @@ impl Session<'_> {
     }
 }
 
-/// An error about a variable, to stand in place of its value.
+/// Shortens an error about a variable, to stand in place of its value.
 pub(super) fn unavailable<'a>(name: &str, error: &'a str) -> &'a str {
     error.strip_prefix(&format!("`{name}` has ")).unwrap_or(error).trim_end_matches('.')
 }

@@ -1,4 +1,5 @@
-//! Threads, frames and a tree of variables, as an editor shows them.
+//! Answers an editor's queries for threads, frames and the tree of variables. A warp is shown as a
+//! thread.
 
 use std::collections::HashSet;
 
@@ -12,9 +13,10 @@ use crate::expression::{Expression, Format, Level, levels};
 use crate::protocol::{Frame, Node, Variable, Viewpoint};
 use crate::session::{Focus, Session};
 
+/// The most elements that are listed for an array.
 const MAX_ELEMENTS: u64 = 256;
 
-/// A row that can be neither opened nor set.
+/// Makes a row that can be neither opened nor set.
 fn remark(name: String, value: String) -> Variable {
     Variable { name, value, expression: None, lane: None, has_children: false }
 }
@@ -52,14 +54,14 @@ impl Session<'_> {
         Ok(levels(listing, &group.stack).into_iter().map(frame).collect())
     }
 
+    /// Returns a node's children. Those of a scalar on which lanes differ are its lanes.
     pub(super) fn variables(&mut self, viewpoint: Viewpoint, node: &Node) -> Answer<Vec<Variable>> {
         let focus = self.seen_from(viewpoint)?;
         let same = |name: &String| (name.clone(), name.clone());
         let children: Vec<(String, String)> = match node {
             Node::Lanes => {
                 let census = self.census(focus.warp);
-                let rows =
-                    census.iter().map(|(lanes, _, doing)| (lanes_named(*lanes), doing.clone()));
+                let rows = census.iter().map(|set| (lanes_named(set.lanes), set.state.clone()));
                 let rows = [("picture".into(), picture(&census))].into_iter().chain(rows);
                 return Ok(rows.map(|(name, value)| remark(name, value)).collect());
             }
@@ -112,7 +114,7 @@ impl Session<'_> {
         variable.unwrap_or_else(|error| remark(name, format!("<{}>", unavailable(text, &error))))
     }
 
-    /// Whether it is a scalar on which lanes differ.
+    /// Whether an expression is a scalar on which the focused lanes differ.
     fn varies(&mut self, focus: Focus, expression: &Expression) -> Answer<bool> {
         let bits = self.across(focus, |scope| {
             let value = scope.evaluate(expression).ok()?;
@@ -121,7 +123,8 @@ impl Session<'_> {
         Ok(bits.iter().any(|(_, own)| *own != bits[0].1))
     }
 
-    /// The name and the expression of each member or element, or of what a pointer leads to.
+    /// Returns the name and the expression of each member or element, or of what a pointer leads
+    /// to.
     fn parts(&mut self, focus: Focus, whole: &Expression) -> Answer<Vec<(String, String)>> {
         self.in_lane(focus, |scope| {
             let text = whole.to_string();

@@ -1,4 +1,4 @@
-//! What the debugger says about a stopped launch.
+//! Answers queries about a stopped launch, and describes its stops.
 
 mod code;
 mod data;
@@ -19,7 +19,7 @@ use crate::protocol::{Query, Reason, Refocus, Reply};
 use crate::search::Hit;
 use crate::session::{Focus, Session};
 
-/// Such as `lane 3` or `lanes 0-3,8`.
+/// Formats a mask of lanes, such as `lane 3` or `lanes 0-3,8`.
 pub fn lanes_named(lanes: u32) -> String {
     format!("{} {}", if lanes.count_ones() == 1 { "lane" } else { "lanes" }, lane_ranges(lanes))
 }
@@ -112,7 +112,7 @@ impl Session<'_> {
         reason + &self.describe_focus(with_ptx) + &hit.details + &parting.unwrap_or_default()
     }
 
-    /// A line that says who and where, and then the code.
+    /// Describes the focus: a line that says who and where, and then the code.
     fn describe_focus(&mut self, with_ptx: bool) -> String {
         let Focus { block, warp, lane, is_pinned, frame } = self.focus;
         let thread = self.launched.launch.block.position((warp * WARP_SIZE + lane) as u64);
@@ -120,7 +120,8 @@ impl Session<'_> {
         let who = if is_pinned { format!("{who}, lane {lane}, thread {thread}") } else { who };
         let Ok(group) = self.group(self.focus) else { return format!("{who}: exited\n") };
         let levels = levels(self.listing(), &group.stack);
-        let (level, file) = (levels[frame], |level: &Level| level.position.map(|it| it.file));
+        let level = levels[frame];
+        let file = |level: &Level| level.position.map(|it| it.file);
         // In a library's code, the user wants to know their own line too.
         let own = levels[frame..].iter().find(|it| file(it) == levels.last().and_then(file));
         let own = own.filter(|&&own| own != level).and_then(|own| own.position);
@@ -140,7 +141,7 @@ impl Session<'_> {
         text + &source.unwrap_or_default()
     }
 
-    /// Where there are source lines too, the number says that it counts lines of PTX.
+    /// Formats a line of PTX with its number, which is labelled where source lines are shown too.
     fn numbered_ptx(&self, site: Site, has_source: bool) -> String {
         let label = if has_source { "ptx:" } else { "" };
         format!("{label}{}\t{}\n", self.listing().ptx_line(site), self.listing().ptx_text(site))
@@ -171,7 +172,7 @@ impl Session<'_> {
         )
     }
 
-    /// In the source if that is known, and else in the PTX.
+    /// Formats where an instruction is: in the source if that is known, and otherwise in the PTX.
     fn place(&self, site: Site) -> String {
         self.listing()
             .positions(site)

@@ -1,4 +1,4 @@
-//! `lanes`, `regions` and `info warps`.
+//! The commands that show where a warp's lanes are: `lanes`, `regions` and `info warps`.
 
 use ptxrun_analysis::RegionKind;
 use ptxrun_emulator::{Group, GroupState};
@@ -11,9 +11,25 @@ use crate::Answer;
 use crate::expression::{fold, levels};
 use crate::session::{Focus, Session};
 
+/// Lanes of a warp that are at one place, or that have exited.
+pub(super) struct LaneSet {
+    pub lanes: u32,
+    /// The character that stands for these lanes in the picture of the warp.
+    pub sign: char,
+    /// What they do and where, such as `ready at a.cu:3`.
+    pub state: String,
+}
+
+impl LaneSet {
+    pub fn has(&self, lane: usize) -> bool {
+        self.lanes >> lane & 1 != 0
+    }
+}
+
 impl Session<'_> {
-    /// What a group of lanes does, and where. `is_first` is for the first of its warp.
-    fn doing(&self, group: &Group, is_first: bool) -> String {
+    /// Describes what a group of lanes does, and where. The first group of a warp is the active
+    /// one.
+    fn describe_group(&self, group: &Group, is_first: bool) -> String {
         let listing = self.listing();
         let site = group.stack[0].site;
         let mut place = self.place(site);
@@ -39,8 +55,8 @@ impl Session<'_> {
         }
     }
 
-    /// Each set of the focused block's lanes in a warp, with its sign in the picture and what it does.
-    pub(super) fn census(&mut self, warp: usize) -> Vec<(u32, char, String)> {
+    /// Partitions the lanes of a warp of the focused block, with the active ones first.
+    pub(super) fn census(&mut self, warp: usize) -> Vec<LaneSet> {
         let groups = self.groups(self.focus.block, warp);
         let describe = |(index, group): (usize, &Group)| {
             let sign = match group.state {
@@ -49,20 +65,22 @@ impl Session<'_> {
                 GroupState::Waiting(_) => 'b',
                 GroupState::Parked(_) => 'w',
             };
-            (group.lanes, sign, self.doing(group, index == 0))
+            LaneSet { lanes: group.lanes, sign, state: self.describe_group(group, index == 0) }
         };
         let mut all: Vec<_> = groups.iter().enumerate().map(describe).collect();
-        let exited = all.iter().fold(self.lanes_in(warp), |exited, (lanes, ..)| exited & !lanes);
-        all.extend((exited != 0).then(|| (exited, '.', "exited".into())));
+        let exited = all.iter().fold(self.lanes_in(warp), |exited, set| exited & !set.lanes);
+        if exited != 0 {
+            all.push(LaneSet { lanes: exited, sign: '.', state: "exited".into() });
+        }
         all
     }
 
     pub(super) fn lanes(&mut self) -> String {
         let census = self.census(self.focus.warp);
         let mut text = format!("active {:#010x}  {}\n", active(&census), picture(&census));
-        let width = census.iter().map(|(lanes, ..)| lanes_named(*lanes).len()).max().unwrap_or(0);
-        text.extend(census.iter().map(|(lanes, sign, doing)| {
-            format!("  {sign} {:width$}  {doing}\n", lanes_named(*lanes))
+        let width = census.iter().map(|set| lanes_named(set.lanes).len()).max().unwrap_or(0);
+        text.extend(census.iter().map(|LaneSet { lanes, sign, state }| {
+            format!("  {sign} {:width$}  {state}\n", lanes_named(*lanes))
         }));
         text
     }
@@ -76,14 +94,15 @@ impl Session<'_> {
                 "{star} {warp:<4}  {:#010x}  {:35}  {}\n",
                 active(&census),
                 picture(&census),
-                census[0].2
+                census[0].state
             )
         };
         let rows: String = warps.map(row).collect();
         format!("block {}\n  warp  active      {:35}  state\n{rows}", self.focus.block, "lanes")
     }
 
-    /// From the kernel's root to the focused instruction, through each call.
+    /// Shows the path in the region tree from the kernel's root to the focused instruction, through
+    /// each call.
     pub(super) fn regions(&mut self) -> Answer<String> {
         let listing = self.listing();
         let Focus { block, warp, .. } = self.focus;
@@ -153,7 +172,7 @@ impl Session<'_> {
             .collect())
     }
 
-    /// The lines that a region of the site's function covers.
+    /// Formats the range of lines that a region of the site's function covers.
     fn extent(&self, Site { function, .. }: Site, region: usize) -> String {
         let listing = self.listing();
         let code = &self.listing().functions[function.0 as usize];
@@ -179,14 +198,14 @@ impl Session<'_> {
     }
 }
 
-fn active(census: &[(u32, char, String)]) -> u32 {
-    census.iter().find(|(_, sign, _)| *sign == '#').map_or(0, |(lanes, ..)| *lanes)
+fn active(census: &[LaneSet]) -> u32 {
+    census.iter().find(|set| set.sign == '#').map_or(0, |set| set.lanes)
 }
 
-/// A sign for each lane, from lane 0, in groups of eight.
-pub(super) fn picture(census: &[(u32, char, String)]) -> String {
+/// Draws a warp as one sign for each lane, from lane 0, in groups of eight.
+pub(super) fn picture(census: &[LaneSet]) -> String {
     let signs: Vec<_> = (0..WARP_SIZE)
-        .filter_map(|lane| Some(census.iter().find(|(lanes, ..)| lanes >> lane & 1 != 0)?.1))
+        .filter_map(|lane| Some(census.iter().find(|set| set.has(lane))?.sign))
         .collect();
     signs.chunks(8).map(String::from_iter).collect::<Vec<_>>().join(" ")
 }

@@ -1,17 +1,22 @@
-//! `why`: goes back to where two lanes parted, and from there to the comparisons that decided it.
+//! The `why` command, which explains why a lane is not with the active ones.
+//!
+//! It goes back to the branch at which they diverged, and from there along the guard's definitions
+//! to the comparisons that decided it. This is a dynamic backward slice, and since it searches in
+//! time, no values need to be recorded beforehand.
 
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::compute::{Comparison, Compute, Type, Width};
 use ptxrun_machine::program::{Callee, Operand, Operation, Register, Site};
 
 use super::lanes_named;
+use super::warps::LaneSet;
 use crate::Answer;
 use crate::expression::{Format, show_scalar};
 use crate::names::scalar_of_decoded;
 use crate::session::{Focus, Session};
 use crate::time::Here;
 
-/// How many instructions are looked at for one lane.
+/// The most instructions that are looked at for one lane.
 const MAX_CAUSES: usize = 24;
 
 fn symbol(comparison: Comparison) -> &'static str {
@@ -39,10 +44,10 @@ impl Session<'_> {
         let lane = self.existing_lane(lane)?;
         let Focus { block, warp, .. } = self.focus;
         let census = self.census(warp);
-        let (together, sign, doing) = &census[0];
+        let LaneSet { lanes: together, sign, state } = &census[0];
         if together >> lane & 1 != 0 {
             return Ok(format!(
-                "Lane {lane} is {doing}{}.\n",
+                "Lane {lane} is {state}{}.\n",
                 if *sign == '.' { ", like its whole warp" } else { "" }
             ));
         }
@@ -66,15 +71,12 @@ impl Session<'_> {
             text += &[lane, other].map(|lane| self.choice(parting.time, lane)).concat();
             self.timeline.seek(now);
         }
-        let own = census
-            .iter()
-            .find(|(lanes, ..)| lanes >> lane & 1 != 0)
-            .map_or("", |(.., doing)| doing);
+        let own = census.iter().find(|set| set.has(lane)).map_or("", |set| &set.state);
         Ok(text
             + &format!("Lane {lane} {} {own}.\n", if own == "exited" { "has" } else { "is now" }))
     }
 
-    /// What the lane did at the instruction that ran at this time, and the causes.
+    /// Describes what the lane did at the instruction that ran at this time, and the causes.
     fn choice(&mut self, time: u64, lane: usize) -> String {
         self.timeline.seek(time);
         let Some(here) = self.timeline.here() else { return String::new() };
@@ -101,7 +103,7 @@ impl Session<'_> {
             let holds = self.operand(here, lane, Operand::Register(guard.predicate)) != 0;
             facts.push(format!("{} is {holds}", self.register_name(here, guard.predicate)));
         }
-        let deed = match &instruction.operation {
+        let action = match &instruction.operation {
             _ if here.executing >> lane & 1 == 0 => format!("went on to {next}"),
             Operation::Branch { .. } => format!("jumped to {}", targets[0]),
             Operation::BranchTable { index, .. } => {
@@ -134,11 +136,11 @@ impl Session<'_> {
             Operation::Exit => "exited".into(),
             _ => "waited there".into(),
         };
-        format!("  lane {lane}: {}, so it {deed}\n", facts.join(" and "))
+        format!("  lane {lane}: {}, so it {action}\n", facts.join(" and "))
             + &self.causes(time, here, lane).concat()
     }
 
-    /// The comparisons behind the guard of the instruction at this time, oldest first.
+    /// Describes the comparisons behind the guard of the instruction at this time, oldest first.
     fn causes(&mut self, time: u64, branch: Here, lane: usize) -> Vec<String> {
         let listing = self.listing();
         let warp = (branch.block, branch.warp);
@@ -221,6 +223,7 @@ impl Session<'_> {
         causes.into_iter().map(|(_, text)| text).collect()
     }
 
+    /// Reads a lane's value of an operand, at the present time.
     fn operand(&mut self, here: Here, lane: usize, operand: Operand) -> u64 {
         let thread = (here.warp * WARP_SIZE + lane) as u32;
         match operand {

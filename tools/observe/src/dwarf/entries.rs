@@ -10,18 +10,23 @@ use crate::Position;
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
-/// Bounds recursion, also where damaged entries form a cycle.
+/// The limit on recursion, which also ends a cycle among damaged entries.
 pub const MAX_DEPTH: u32 = 200;
+/// The range of statements of a location that always holds.
 const EVERYWHERE: std::ops::Range<u32> = 0..u32::MAX;
 
+/// Reads one compilation unit into a [`DebugInfo`].
 pub struct UnitReader<'a, 'b> {
     pub unit: gimli::UnitRef<'b, Reader<'a>>,
     pub info: &'b mut DebugInfo,
+    /// The types that have been read, by their entries.
     pub types: FxHashMap<UnitOffset, Type>,
+    /// The structures whose members are still to be read, each with its index and its entry.
     pub unread_structs: Vec<(usize, UnitOffset)>,
     sections: &'a Sections<'a>,
 }
 
+/// Reads all compilation units, up to the first error.
 pub fn read<'a>(sections: &'a Sections<'a>, info: &mut DebugInfo) -> gimli::Result<()> {
     // PTX leaves the line table to its assembler, and gimli wants one: this is of version 2, with no rows.
     const NO_LINES: &[u8] = &[13, 0, 0, 0, 2, 0, 7, 0, 0, 0, 1, 1, 0, 1, 1, 0, 0];
@@ -48,6 +53,7 @@ pub fn read<'a>(sections: &'a Sections<'a>, info: &mut DebugInfo) -> gimli::Resu
 }
 
 impl<'a> UnitReader<'a, '_> {
+    /// Adds the variables and inner scopes among an entry's children to a scope.
     fn fill(&mut self, scope: &mut Scope, parent: &Entry<'a>, depth: u32) -> gimli::Result<()> {
         for entry in self.children(parent)?.iter().filter(|_| depth < MAX_DEPTH) {
             match entry.tag() {
@@ -126,7 +132,7 @@ impl<'a> UnitReader<'a, '_> {
         Ok(all)
     }
 
-    /// The entry's own, or that of the declaration that it is an instance of.
+    /// Returns an entry's attribute, or else that of the declaration that it is an instance of.
     fn attribute(&self, entry: &Entry<'a>, name: DwAt) -> Option<AttributeValue<Reader<'a>>> {
         let origin = |entry: &Entry<'a>| {
             let origin = entry.attr_value(gimli::DW_AT_abstract_origin);

@@ -1,13 +1,16 @@
-//! DWARF's location expressions, in which a PTX register's number is its name.
+//! Parses the DWARF location expressions that nvcc writes.
 
 use gimli::Reader as _;
 
 use super::entries::Reader;
 use super::sections::Sections;
 
+/// Where a variable's value is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Location {
+    /// In the PTX register with this name.
     Register(String),
+    /// In memory, at the address that these steps compute from the base.
     Memory(Base, Vec<Step>),
     Constant(u64),
     /// An expression that nvcc is not known to write.
@@ -23,13 +26,15 @@ pub enum Base {
     Register(String),
 }
 
+/// One step in the computation of an address.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     Add(u64),
     Dereference,
 }
 
-/// gimli's own parser holds a register's number in 16 bits.
+/// Reads a register's number, which is its name as big-endian ASCII: `%r1` is `0x257231`. That does
+/// not fit the 16 bits that gimli's own parser has for it.
 fn register_name(bytes: &mut Reader) -> Option<String> {
     let mut number = 0_u128;
     for shift in (0..u128::BITS).step_by(7) {

@@ -1,4 +1,7 @@
-//! The source variables and types that `nvcc -G` describes.
+//! Reads the source variables and types that `nvcc -G` describes in DWARF.
+//!
+//! PTX holds DWARF as unassembled sections. `sections` assembles them, and `gimli` parses the
+//! result. The code addresses in it become ranges of statements.
 
 mod entries;
 mod location;
@@ -16,17 +19,19 @@ pub use self::location::{Base, Location, Step};
 pub use self::types::{Encoding, Member, Scalar, Struct, Type};
 use crate::{Listing, Position};
 
+/// What a module's DWARF says of its variables, scopes and types.
 #[derive(Default)]
 pub struct DebugInfo {
     pub structs: Vec<Struct>,
     pub globals: Vec<Variable>,
+    /// The type and value of each enumerator, by its name.
     pub enumerators: FxHashMap<String, (Type, i64)>,
-    /// Why the DWARF could not be read to its end.
+    /// The error that kept the DWARF from being read to its end, if there was one.
     pub damage: Option<String>,
     functions: FxHashMap<FunctionId, Scope>,
 }
 
-/// A function, an inlined call or a block in braces.
+/// A lexical scope: a function, an inlined call or a block in braces.
 #[derive(Default)]
 pub struct Scope {
     pub inlined: Option<Inlined>,
@@ -35,6 +40,7 @@ pub struct Scope {
     children: Vec<Scope>,
 }
 
+/// The function that was inlined as a scope, and the position of its call.
 pub struct Inlined {
     pub name: String,
     pub call: Position,
@@ -44,7 +50,7 @@ pub struct Variable {
     pub name: String,
     pub ty: Type,
     pub is_parameter: bool,
-    /// Each with the statements for which it holds.
+    /// DWARF's location list: where the value is, for each range of statements.
     locations: Vec<(Range<u32>, Location)>,
 }
 
@@ -54,8 +60,11 @@ impl Variable {
         self.locations.len() > 1
     }
 
-    /// nvcc ends a location's range where the next begins in the text, whichever way control goes. So the
-    /// location is the one that began last on each path to the site, if all paths agree.
+    /// Returns where the variable's value is at an instruction, or `None` if that is unknown.
+    ///
+    /// nvcc ends a location's range where the next begins in the text, whichever way control goes.
+    /// So this searches the control-flow graph backwards, as for reaching definitions. The location
+    /// is the one that began last on each path to the site, if all paths agree.
     pub fn location(&self, listing: &Listing, site: Site) -> Option<&Location> {
         let statement = listing.statement(site).1;
         let (_, in_text) = self.locations.iter().find(|(range, _)| range.contains(&statement))?;
@@ -90,6 +99,7 @@ impl Variable {
 }
 
 impl DebugInfo {
+    /// Reads a module's DWARF. If it is damaged, what came before the damage is kept.
     pub fn read(module: &Module) -> Self {
         let mut info = Self::default();
         if module.sections.iter().any(|section| section.name == ".debug_info") {
@@ -99,7 +109,7 @@ impl DebugInfo {
         info
     }
 
-    /// Those around a statement, outermost first.
+    /// Returns the scopes around a statement, outermost first.
     pub fn scopes(&self, function: FunctionId, statement: u32) -> Vec<&Scope> {
         let holds =
             |scope: &&Scope| scope.statements.iter().any(|range| range.contains(&statement));

@@ -1,11 +1,15 @@
-//! Assembles a module's debug sections, with made-up addresses that lead back to what they stand for.
+//! Assembles a module's debug sections into bytes.
+//!
+//! PTX has no addresses, so labels and variables get made-up ones that can be decoded again. A
+//! statement's has its function's number plus 1 in the high half, and its index in the low half. A
+//! variable's has [`SYMBOL`] and its index in the high half, and an offset in the low half.
 
 use std::ops::Range;
 
 use ptx_parser::{Datum, FunctionId, Module, StatementKind};
 use rustc_hash::FxHashMap;
 
-/// Set in the address of a variable. That of a statement has its function's number plus 1 in the high half.
+/// The bit that marks the address of a variable.
 const SYMBOL: u64 = 1 << 62;
 
 #[derive(Default)]
@@ -24,6 +28,7 @@ fn size(datum: &Datum) -> usize {
     }
 }
 
+/// Returns the address of each label: a made-up one in code, or its offset in a section.
 fn labels(module: &Module) -> FxHashMap<&str, u64> {
     let mut labels = FxHashMap::default();
     for (number, function) in (1_u64..).zip(&module.functions) {
@@ -79,13 +84,14 @@ impl<'a> Sections<'a> {
         Self { bytes, ..sections }
     }
 
-    /// The variable that an address lies in, and how far.
+    /// Decodes an address into a variable's name and the offset within it.
     pub fn symbol(&self, address: u64) -> Option<(&'a str, u64)> {
         let name = self.symbols.get((address.checked_sub(SYMBOL)? >> 32) as usize)?;
         Some((name, address & u64::from(u32::MAX)))
     }
 }
 
+/// Decodes a range of code addresses into a function and a range of its statements.
 pub fn statements(range: gimli::Range) -> Option<(FunctionId, Range<u32>)> {
     let function = (range.begin >> 32).checked_sub(1).filter(|_| range.begin < SYMBOL)?;
     Some((FunctionId(function as u32), range.begin as u32..range.end as u32))

@@ -1,4 +1,4 @@
-//! C++ types, as far as it takes to show a value.
+//! Reads C++ types from DWARF, in as much detail as it takes to show a value.
 
 use std::sync::Arc;
 
@@ -21,21 +21,21 @@ pub enum Encoding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scalar {
     pub encoding: Encoding,
-    /// 1, 2, 4 or 8.
+    /// The size, which is 1, 2, 4 or 8.
     pub bytes: u8,
 }
 
 #[derive(Clone, Debug)]
 pub enum Type {
-    /// Also what cannot be shown.
+    /// `void`, or a type that cannot be shown.
     Void,
     Scalar(Scalar),
     Enumeration(Scalar, Arc<[(String, i64)]>),
     Pointer(Arc<Type>),
     Reference(Arc<Type>),
-    /// The length is 0 if it is unknown.
+    /// The element type and the length, which is 0 if it is unknown.
     Array(Arc<Type>, u64),
-    /// An index into [`super::DebugInfo::structs`]. Classes and unions too.
+    /// A structure, class or union, as an index into [`super::DebugInfo::structs`].
     Struct(usize),
 }
 
@@ -47,7 +47,7 @@ pub struct Struct {
 }
 
 pub struct Member {
-    /// Empty for a base class or an anonymous union.
+    /// The member's name, which is empty for a base class or an anonymous union.
     pub name: String,
     pub ty: Type,
     pub offset: u64,
@@ -62,6 +62,7 @@ fn scalar(encoding: Encoding, bytes: Option<u64>) -> Option<Scalar> {
 }
 
 impl<'a> UnitReader<'a, '_> {
+    /// Reads the type that an entry's `DW_AT_type` refers to.
     pub(super) fn type_of(&mut self, entry: &Entry<'a>, depth: u32) -> gimli::Result<Type> {
         let Some(offset) = self.reference(entry, gimli::DW_AT_type).filter(|_| depth < MAX_DEPTH)
         else {
@@ -70,6 +71,7 @@ impl<'a> UnitReader<'a, '_> {
         self.type_at(offset, depth)
     }
 
+    /// Reads the type that the entry at this offset describes, once.
     pub(super) fn type_at(&mut self, offset: UnitOffset, depth: u32) -> gimli::Result<Type> {
         if let Some(known) = self.types.get(&offset) {
             return Ok(known.clone());
@@ -145,6 +147,7 @@ impl<'a> UnitReader<'a, '_> {
         })
     }
 
+    /// Reads the members of all structures that have been met, and of those that they lead to.
     pub(super) fn read_members(&mut self) -> gimli::Result<()> {
         while let Some((index, offset)) = self.unread_structs.pop() {
             for entry in self.children(&self.unit.entry(offset)?)? {
@@ -180,7 +183,7 @@ impl<'a> UnitReader<'a, '_> {
     }
 }
 
-/// A virtual base has none that is constant.
+/// Returns a member's offset, or `None` if it is not constant, as for a virtual base class.
 fn member_offset(entry: &Entry) -> Option<u64> {
     let Some(location) = entry.attr_value(gimli::DW_AT_data_member_location) else {
         return Some(0);

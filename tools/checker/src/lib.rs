@@ -19,14 +19,14 @@ mod finding;
 mod footprint;
 mod host;
 mod host_faults;
-mod memory;
+mod shadow;
 mod places;
 mod process;
 mod race;
 mod report;
 mod table;
 mod tool;
-mod watch;
+mod observer;
 
 pub use finding::{Check, Finding};
 pub use report::{Report, Suppressions};

@@ -13,9 +13,9 @@ use crate::code::Code;
 use crate::finding::{Check, Event, Finding, Thread};
 use crate::footprint::Patterns;
 use crate::host::HostStack;
-use crate::memory::{Maker, Region, Regions};
+use crate::shadow::{Maker, Region, Regions};
 use crate::places::{Place, Places};
-use crate::race::{BlockId, Channel, Clock};
+use crate::race::{ThreadBlockId, ReleaseSequence, Clock};
 use crate::tool::{Message, Settings};
 
 pub struct LaunchShape {
@@ -38,7 +38,7 @@ pub struct Process {
     pub places: Places,
     pub patterns: Patterns,
     /// By address in global memory.
-    pub channels: FxHashMap<u64, Channel>,
+    pub sequences: FxHashMap<u64, ReleaseSequence>,
     /// By launch, each with whether it is over.
     pub stream_clocks: Vec<(StreamClock, bool)>,
     shapes: Vec<LaunchShape>,
@@ -57,7 +57,7 @@ impl Process {
             regions: Regions::default(),
             places: Places::default(),
             patterns: Patterns::new(),
-            channels: FxHashMap::default(),
+            sequences: FxHashMap::default(),
             stream_clocks: Vec::new(),
             shapes: Vec::new(),
             changes: 0,
@@ -70,7 +70,7 @@ impl Process {
     pub fn begin(&mut self, launched: &Launched, code: &Arc<Code>) -> u32 {
         let Launched { launch, stream_clock, kernel, .. } = launched;
         if self.stream_clocks.last().is_some_and(|(last, _)| stream_clock.has_retired(last)) {
-            self.channels.clear();
+            self.sequences.clear();
         }
         for (variable, address) in kernel.module().variables() {
             let origin = if variable.space == Space::Const {
@@ -109,7 +109,7 @@ impl Process {
     pub fn shadow_bytes(&self) -> usize {
         self.regions.shadow_bytes
             + Clock::total_bytes()
-            + self.channels.capacity() * size_of::<(u64, Channel)>()
+            + self.sequences.capacity() * size_of::<(u64, ReleaseSequence)>()
     }
 
     pub fn host_event(&mut self, event: HostEvent) {
@@ -228,7 +228,7 @@ impl Process {
         &self,
         what: impl Into<String>,
         place: Place,
-        block: BlockId,
+        block: ThreadBlockId,
         thread: usize,
     ) -> Event {
         let shape = &self.shapes[block.launch as usize];

@@ -17,7 +17,7 @@ use crate::code::{Code, SHARED_GAP};
 use crate::finding::{Check, Finding};
 use crate::host_faults;
 use crate::process::Process;
-use crate::watch::{Halt, Run, Watcher, Writes};
+use crate::observer::{Halt, Run, CheckingObserver, Writes};
 
 /// The options that the command sends to the checker in each process.
 #[derive(Clone, Serialize, Deserialize)]
@@ -118,7 +118,7 @@ impl Tool for Checker {
         let mut run = is_selected(&launched.kernel, process.settings.kernel.as_deref())
             .then(|| Run::new(code, &launched.launch, number, &process.settings));
         if let Some(run) = &mut run {
-            Watcher { run, process: &mut process }.tell_progress();
+            CheckingObserver { run, process: &mut process }.tell_progress();
         }
         let mut monitor = LockedLaunch { process, run };
         let (grid, outcome) =
@@ -148,7 +148,7 @@ struct LockedLaunch<'a> {
 impl Monitor for LockedLaunch<'_> {
     fn resume(&mut self, grid: &mut Grid) -> Outcome {
         match &mut self.run {
-            Some(run) => grid.run(&mut Watcher { run, process: &mut self.process }),
+            Some(run) => grid.run(&mut CheckingObserver { run, process: &mut self.process }),
             None => grid.run(&mut Writes(&mut self.process.regions)),
         }
     }
@@ -166,7 +166,7 @@ fn conclude(
     mut run: Run,
     process: &mut Process,
 ) -> Result<()> {
-    let mut watcher = Watcher { run: &mut run, process };
+    let mut watcher = CheckingObserver { run: &mut run, process };
     watcher.report_deferred_races();
     let outcome = match (outcome, watcher.run.halt.take()) {
         (Ok(_), Some(Halt::Unchecked(reason))) => {

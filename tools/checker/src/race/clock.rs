@@ -15,14 +15,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::row::lanes_where;
 
-use super::{Access, BlockId, Time};
+use super::{Access, ThreadBlockId, Epoch};
 
 /// Maps each thread to an epoch: its accesses with a smaller epoch happen before the clock's owner.
 /// An absent thread has 0, which orders nothing.
 #[derive(Clone, Default)]
 pub struct Clock(Option<Arc<Node>>);
 
-type Times = [Time; WARP_SIZE];
+type Times = [Epoch; WARP_SIZE];
 
 /// The number of the row that has an epoch for each whole warp. Lower numbers are those of warps,
 /// whose rows have an epoch for each lane.
@@ -63,7 +63,7 @@ impl Drop for Node {
     }
 }
 
-fn key(block: BlockId, row: usize) -> u128 {
+fn key(block: ThreadBlockId, row: usize) -> u128 {
     u128::from(block.launch) << 40 | u128::from(block.number) << 8 | row as u128
 }
 
@@ -123,12 +123,12 @@ impl Clock {
     }
 
     /// Makes a clock with one epoch for all lanes of each warp of a block.
-    pub fn of_warps(block: BlockId, time_of: impl Fn(usize) -> Time) -> Self {
+    pub fn of_warps(block: ThreadBlockId, time_of: impl Fn(usize) -> Epoch) -> Self {
         Self::of_row(key(block, WARPS), std::array::from_fn(time_of))
     }
 
     /// Makes a clock with `epoch` for these lanes of one warp.
-    pub fn of_lanes(block: BlockId, warp: usize, lanes: u32, time: Time) -> Self {
+    pub fn of_lanes(block: ThreadBlockId, warp: usize, lanes: u32, time: Epoch) -> Self {
         Self::of_row(
             key(block, warp),
             std::array::from_fn(|lane| if lanes >> lane & 1 != 0 { time } else { 0 }),

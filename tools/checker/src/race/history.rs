@@ -8,19 +8,19 @@ use ptxrun_machine::lanes_of;
 use ptxrun_machine::row::lanes_where;
 use ptxrun_runtime::tool::StreamClock;
 
-use super::{Access, BlockId, Kind, Order, Scope, Strength};
+use super::{Access, ThreadBlockId, Kind, BlockClocks, Scope, Strength};
 use crate::code::Grain;
 use crate::footprint::Bytes;
 
 /// What a history needs to know about the running thread block and launch.
 pub struct Present<'a> {
     /// The clocks of the block that makes the new access.
-    pub order: &'a Order,
+    pub order: &'a BlockClocks,
     pub grain: Grain,
     /// The stream order of all launches so far, by number.
     pub launches: &'a [(StreamClock, bool)],
     /// Returns the smallest scope that holds two different blocks.
-    pub scope_between: &'a dyn Fn(BlockId, BlockId) -> Scope,
+    pub scope_between: &'a dyn Fn(ThreadBlockId, ThreadBlockId) -> Scope,
     /// Whether an access of this launch is [sealed](super).
     pub is_sealed: &'a dyn Fn(&Access) -> bool,
 }
@@ -223,7 +223,7 @@ impl History {
 
 /// For each lane of `new`, finds the first lane of `old` that overlaps it and does not happen
 /// before it.
-fn find_conflicts(old: &Access, new: &Access, order: &Order, found: &mut Vec<Conflict>) {
+fn find_conflicts(old: &Access, new: &Access, order: &BlockClocks, found: &mut Vec<Conflict>) {
     let warp = usize::from(new.warp);
     let theirs = &old.footprint;
     let ours = &new.footprint;

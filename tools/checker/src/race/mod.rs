@@ -33,20 +33,20 @@
 //!   `table[5]` and ended, any write to it in this launch races with that read, and the reads of
 //!   blocks 1, 2, … need no record.
 
-mod channel;
+mod release;
 mod clock;
 mod compaction;
 mod history;
-mod journal;
-mod order;
-mod readers;
+mod access_log;
+mod block_clocks;
+mod read_log;
 
-pub use channel::Channel;
+pub use release::ReleaseSequence;
 pub use clock::Clock;
 pub use history::{Conflict, History, Present};
-pub use journal::{Entry, Journal, Offsets};
-pub use order::Order;
-pub use readers::{Need, Reader, Readers};
+pub use access_log::{Entry, AccessLog, Offsets};
+pub use block_clocks::BlockClocks;
+pub use read_log::{Need, ReadLog, ReadLogs};
 
 use crate::footprint::Footprint;
 use crate::places::Place;
@@ -54,11 +54,11 @@ pub use ptxrun_machine::program::Scope;
 
 /// A scalar logical clock. All threads of a block share one, which ticks whenever some of them
 /// synchronise. An access is stamped with its current value.
-pub type Time = u64;
+pub type Epoch = u64;
 
 /// Identifies a thread block among all launches of the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct BlockId {
+pub struct ThreadBlockId {
     pub launch: u32,
     /// The block's linear index in the grid.
     pub number: u32,
@@ -123,9 +123,9 @@ impl Kind {
 #[derive(Clone, Copy)]
 pub struct Access {
     pub footprint: Footprint,
-    pub block: BlockId,
+    pub block: ThreadBlockId,
     pub warp: u8,
-    pub time: Time,
+    pub time: Epoch,
     pub kind: Kind,
     /// The instruction and its callers, for reports.
     pub place: Place,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use ptxrun_emulator::Grid;
 use ptxrun_observe::PerBlock;
 
-use super::journal::{Journal, PAGE_BYTES, Pages};
+use super::undo_log::{UndoLog, PAGE_BYTES, Pages};
 use super::{Now, Trail};
 
 const MAX_CHECKPOINTS: usize = 32;
@@ -58,14 +58,14 @@ impl<'a> History<'a> {
         self.0.iter().map(|checkpoint| checkpoint.snapshot.time).rfind(|&own| own < time)
     }
 
-    pub fn footprint(&self, journal: &Journal) -> (usize, u64) {
-        (self.0.len(), self.0.iter().map(Checkpoint::bytes).sum::<u64>() + journal.bytes())
+    pub fn footprint(&self, undo_log: &UndoLog) -> (usize, u64) {
+        (self.0.len(), self.0.iter().map(Checkpoint::bytes).sum::<u64>() + undo_log.bytes())
     }
 
     /// Adds a checkpoint, and drops older ones as the limits demand, but never the first.
-    pub fn push(&mut self, snapshot: Snapshot<'a>, journal: &mut Journal) {
+    pub fn push(&mut self, snapshot: Snapshot<'a>, undo_log: &mut UndoLog) {
         let now = snapshot.time;
-        let pages = journal.turn_over(Pages::default());
+        let pages = undo_log.turn_over(Pages::default());
         if let Some(last) = self.0.last_mut() {
             last.pages = pages;
         }
@@ -82,19 +82,19 @@ impl<'a> History<'a> {
                 break;
             };
             let dropped = self.0.remove(index);
-            journal.merge(&mut self.0[index - 1].pages, dropped.pages);
+            undo_log.merge(&mut self.0[index - 1].pages, dropped.pages);
         }
     }
 
     /// Restores global memory to the last checkpoint at or before `time`, and forgets later ones.
     /// The caller restores the rest from the snapshot.
-    pub fn rewind(&mut self, time: u64, journal: &mut Journal) -> &Snapshot<'a> {
-        journal.undo();
+    pub fn rewind(&mut self, time: u64, undo_log: &mut UndoLog) -> &Snapshot<'a> {
+        undo_log.undo();
         while self.0.len() > 1 && self.latest().0 > time {
             self.0.pop();
             let last = self.0.len() - 1;
-            journal.turn_over(std::mem::take(&mut self.0[last].pages));
-            journal.undo();
+            undo_log.turn_over(std::mem::take(&mut self.0[last].pages));
+            undo_log.undo();
         }
         &self.0[self.0.len() - 1].snapshot
     }

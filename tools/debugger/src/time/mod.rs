@@ -9,7 +9,7 @@
 //! with their times, and writes from outside the launch, which `polls` detects.
 
 mod history;
-mod journal;
+mod undo_log;
 mod polls;
 mod tracer;
 mod trail;
@@ -156,7 +156,7 @@ impl<'a> Timeline<'a> {
 
     /// Returns the number of checkpoints, and their size in bytes.
     pub fn footprint(&self) -> (usize, u64) {
-        self.history.footprint(&self.tracer.journal)
+        self.history.footprint(&self.tracer.undo_log)
     }
 
     /// Sets where [`Self::advance`] pauses, and returns the previous filter.
@@ -196,7 +196,7 @@ impl<'a> Timeline<'a> {
     pub fn seek(&mut self, time: u64) {
         if time < self.time() {
             let Snapshot { time, grid, trails, now, heap, .. } =
-                self.history.rewind(time, &mut self.tracer.journal);
+                self.history.rewind(time, &mut self.tracer.undo_log);
             self.tracer.time = *time;
             self.grid = grid.clone();
             self.tracer.trails = trails.clone();
@@ -280,7 +280,7 @@ impl<'a> Timeline<'a> {
                     block.write_register(thread, frame, register, value)
                 }
                 Cell::Byte(address) => {
-                    self.tracer.journal.save(address);
+                    self.tracer.undo_log.save(address);
                     let _checked_when_made =
                         block.memory().store(thread, Space::Generic, address, 1, value);
                 }
@@ -300,7 +300,7 @@ impl<'a> Timeline<'a> {
     /// Returns the time at which the next checkpoint should be taken.
     fn checkpoint_due(&self) -> u64 {
         let (time, bytes) = self.history.latest();
-        time + INTERVAL.max((bytes + self.tracer.journal.repeated_bytes) / BYTES_PER_INSTRUCTION)
+        time + INTERVAL.max((bytes + self.tracer.undo_log.repeated_bytes) / BYTES_PER_INSTRUCTION)
     }
 
     fn take_checkpoint(&mut self) {
@@ -313,6 +313,6 @@ impl<'a> Timeline<'a> {
             now: self.now.clone(),
             heap,
         };
-        self.history.push(snapshot, &mut self.tracer.journal);
+        self.history.push(snapshot, &mut self.tracer.undo_log);
     }
 }

@@ -16,7 +16,7 @@ use ptxrun_machine::space::{CLUSTER_WINDOW, RANK_BYTES, Space, WINDOW_BYTES};
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use ptxrun_observe::{Listing, PerBlock};
 
-use super::journal::{Journal, PAGE_BYTES};
+use super::undo_log::{UndoLog, PAGE_BYTES};
 use super::polls::Polls;
 use super::trail::{LoopNotes, Trail};
 use crate::tool::Prepared;
@@ -78,7 +78,7 @@ pub struct Tracer<'a> {
     /// The instruction at which the last run paused.
     pub paused: Option<Here>,
     pub trails: PerBlock<Vec<Trail>>,
-    pub journal: Journal<'a>,
+    pub undo_log: UndoLog<'a>,
     pub polls: Polls<'a>,
     /// The time at which the run began. The filter does not pause at that instruction again.
     start: u64,
@@ -129,7 +129,7 @@ impl<'a> Tracer<'a> {
             filter: Filter::default(),
             paused: None,
             trails: PerBlock::default(),
-            journal: Journal::new(&launch.memory),
+            undo_log: UndoLog::new(&launch.memory),
             polls: Polls::new(&launch.memory),
             start: 0,
             limit: 0,
@@ -292,14 +292,14 @@ impl Observer for Tracer<'_> {
             return;
         }
         let first = access.addresses[step.executing.trailing_zeros() as usize % WARP_SIZE];
-        self.journal.save(first);
+        self.undo_log.save(first);
         if access.addresses.iter().fold(0, |bits, address| bits | address ^ first) >= PAGE_BYTES {
-            lanes_of(step.executing).for_each(|lane| self.journal.save(access.addresses[lane]));
+            lanes_of(step.executing).for_each(|lane| self.undo_log.save(access.addresses[lane]));
         }
     }
 
     fn service_wrote(&mut self, _: &Step, writes: &[Overwritten]) {
-        self.journal.save_afterwards(writes);
+        self.undo_log.save_afterwards(writes);
     }
 
     #[inline(always)]

@@ -13,7 +13,7 @@ use ptxrun_machine::{WARP_SIZE, lanes_of};
 use rustc_hash::FxHashMap;
 
 use super::access::{Touch, describe_memory};
-use super::{Actor, Watcher};
+use super::{Actor, CheckingObserver};
 use crate::finding::{Check, Finding};
 use crate::footprint::{Bytes, Footprint, LINE_BYTES};
 use crate::race::{Clock, Scope};
@@ -102,7 +102,7 @@ impl Copies {
     }
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Puts a line's part of a copy in flight, if it lies in shared memory.
     pub(super) fn begin_copy(
         &mut self,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{BlockId, Clock, Scope};
+use super::{ThreadBlockId, Clock, Scope};
 
 /// The clocks that a strong read of one word may acquire.
 ///
@@ -15,26 +15,26 @@ use super::{BlockId, Clock, Scope};
 /// scope, which is keyed by its first block. The table is copied on write, since all words that a
 /// lane stores after one fence hold the same.
 #[derive(Clone, Default)]
-pub struct Channel(Option<Arc<FxHashMap<(Scope, BlockId), Clock>>>);
+pub struct ReleaseSequence(Option<Arc<FxHashMap<(Scope, ThreadBlockId), Clock>>>);
 
-impl Channel {
+impl ReleaseSequence {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
     /// Whether only this block can acquire anything from it, so that it can be dropped when the
     /// block ends.
-    pub fn ends_with(&self, block: BlockId) -> bool {
+    pub fn ends_with(&self, block: ThreadBlockId) -> bool {
         self.0
             .as_ref()
             .is_some_and(|table| table.len() == 1 && table.contains_key(&(Scope::Block, block)))
     }
 
-    pub(super) fn publish(&mut self, audience: (Scope, BlockId), clock: &Clock) {
+    pub(super) fn publish(&mut self, audience: (Scope, ThreadBlockId), clock: &Clock) {
         Arc::make_mut(self.0.get_or_insert_default()).entry(audience).or_default().learn(clock);
     }
 
-    pub(super) fn get(&self, audience: (Scope, BlockId)) -> Option<&Clock> {
+    pub(super) fn get(&self, audience: (Scope, ThreadBlockId)) -> Option<&Clock> {
         self.0.as_ref()?.get(&audience)
     }
 }

@@ -13,13 +13,13 @@ use ptxrun_machine::{WARP_SIZE, lanes_of};
 use super::blocks::Block;
 use super::copies::Group;
 use super::races::{GLOBAL_SLACK, SHARED_SLACK};
-use super::{Actor, Run, Watcher};
+use super::{Actor, Run, CheckingObserver};
 use crate::code::Role;
 use crate::finding::{Check, Finding, Memory};
 use crate::footprint::{Bytes, Footprint, LINE_BYTES, span};
-use crate::memory::{Contents, Shared};
+use crate::shadow::{Contents, Shared};
 use crate::process::Process;
-use crate::race::{Access, History, Kind, Need, Scope, Strength, Time};
+use crate::race::{Access, History, Kind, Need, Scope, Strength, Epoch};
 
 /// An access without its addresses: who makes it, and of what kind it is.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ impl Touch {
 
     /// Makes the record for one line of the access.
     #[inline(always)]
-    pub fn access(&self, footprint: Footprint, time: Time) -> Access {
+    pub fn access(&self, footprint: Footprint, time: Epoch) -> Access {
         let Actor { block, warp, place } = self.actor;
         Access { footprint, block, warp: warp as u8, time, kind: self.kind, place }
     }
@@ -56,7 +56,7 @@ impl Touch {
         &self,
         history: &mut History,
         footprint: &Footprint,
-        time: Time,
+        time: Epoch,
         slack: usize,
     ) -> bool {
         let is_plain = !self.succeeds && self.kind.is_typical();
@@ -102,7 +102,7 @@ pub(super) fn describe_memory(process: &Process, run: &Run, generic: u64) -> Opt
     process.regions.nearest(address).map(|region| region.describe(address, &process.places))
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Checks one warp's access. An acquire takes effect before the access, and a release after it.
     #[inline(always)]
     pub(super) fn access(&mut self, step: &Step, access: &MemoryAccess) {

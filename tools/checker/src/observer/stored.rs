@@ -6,17 +6,17 @@ use ptxrun_machine::space::Space;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use smallvec::SmallVec;
 
-use super::Watcher;
+use super::CheckingObserver;
 use super::values::COMPUTES;
 use crate::footprint::{LINE_BYTES, span};
-use crate::memory::{Cause, Contents, Origin, Taint};
+use crate::shadow::{Cause, Contents, Origin, Taint};
 
 /// Turns a mask of eight bytes into the mask of their bits.
 fn widen(bytes: u64) -> u64 {
     lanes_of(bytes as u32 & 0xff).fold(0, |bits, byte| bits | 0xff << (8 * byte))
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Propagates taints through an access. `undefined` holds at least the lanes that have found
     /// undefined bytes.
     #[inline]

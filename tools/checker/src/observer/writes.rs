@@ -6,7 +6,7 @@ use ptxrun_machine::lanes_of;
 use ptxrun_machine::program::{Operation, Order, Service};
 use ptxrun_machine::space::Space;
 
-use crate::memory::{Maker, Region, Regions};
+use crate::shadow::{Maker, Region, Regions};
 
 pub struct Writes<'a>(pub &'a mut Regions);
 

@@ -15,11 +15,11 @@ use ptxrun_runtime::tool::StreamClock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::{Touch, describe_memory};
-use super::{Run, Watcher};
+use super::{Run, CheckingObserver};
 use crate::finding::{Check, Finding, Moment};
 use crate::footprint::{Footprint, LINE_BYTES};
 use crate::process::{Key, Process};
-use crate::race::{Access, BlockId, Conflict, History, Present, Scope, Strength};
+use crate::race::{Access, ThreadBlockId, Conflict, History, Present, Scope, Strength};
 
 /// The number of records that a line of global memory gathers before it is compacted.
 pub(super) const GLOBAL_SLACK: usize = 4;
@@ -48,9 +48,9 @@ impl Race {
 }
 
 /// The index of a 4-byte word among generic addresses, with the owner if it is in shared memory.
-type Word = (u64, Option<BlockId>);
+type Word = (u64, Option<ThreadBlockId>);
 
-fn word(generic: u64, block: BlockId) -> Word {
+fn word(generic: u64, block: ThreadBlockId) -> Word {
     (generic / 4, (Space::resolve(generic).0 == Space::Shared).then_some(block))
 }
 
@@ -85,7 +85,7 @@ impl Run<'_> {
         let launch = self.launch;
         let current = self.blocks.current;
         let has_clusters = self.has_clusters();
-        let cluster = |block: BlockId| {
+        let cluster = |block: ThreadBlockId| {
             let index = launch.grid.position(block.number.into());
             (
                 block.launch,
@@ -190,7 +190,7 @@ fn stored_byte(step: &Step, lane: usize, distance: u32) -> Option<u64> {
     Some(step.value(values[(distance / size) as usize], lane) >> (distance % size * 8) & 0xff)
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Dismisses the running store's races with stores of the same value, and reports the rest.
     /// Memory must still have its old contents, which are taken for the other store's value.
     #[inline]

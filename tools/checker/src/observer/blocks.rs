@@ -11,10 +11,10 @@ use rustc_hash::FxHashMap;
 use super::barriers::Barriers;
 use super::collectives::Meeting;
 use super::copies::Copies;
-use super::{Actor, Run, Watcher};
-use crate::memory::{Local, Registers, Shared};
+use super::{Actor, Run, CheckingObserver};
+use crate::shadow::{Local, Registers, Shared};
 use crate::places::Place;
-use crate::race::{Access, BlockId, Clock, Order, Time};
+use crate::race::{Access, ThreadBlockId, Clock, BlockClocks, Epoch};
 
 /// Deeper calls are left out of reports, since each path through a recursion would be a stack of
 /// its own.
@@ -23,13 +23,13 @@ const MAX_NAMED_DEPTH: usize = 12;
 /// The state of one resident thread block.
 pub struct Block {
     pub index: Dim3,
-    pub order: Order,
+    pub order: BlockClocks,
     pub shared: Shared,
     pub warps: Vec<Warp>,
     pub barriers: Barriers,
     pub copies: Copies,
     /// The global words whose release sequences only this block can acquire from.
-    pub passing_channels: Vec<u64>,
+    pub private_sequences: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -76,7 +76,7 @@ pub struct Blocks {
     resident: FxHashMap<u32, usize>,
     spare: Vec<usize>,
     /// The epoch of the last release of each block that has ended after releasing to other blocks.
-    released: FxHashMap<u32, Time>,
+    released: FxHashMap<u32, Epoch>,
     /// For each cluster, the clocks that its threads have released to the even and the odd rounds
     /// of its barrier. A thread may arrive for the next round before another has finished waiting
     /// for this one, but never gets two ahead.
@@ -94,7 +94,7 @@ impl Blocks {
     }
 
     pub fn finish(&mut self) {
-        let Order { block, released, .. } = self.current().order;
+        let BlockClocks { block, released, .. } = self.current().order;
         self.spare.extend(self.resident.remove(&block.number));
         self.released.extend((released > 0).then_some((block.number, released)));
     }
@@ -141,23 +141,23 @@ impl Run<'_> {
     }
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     pub(super) fn start_block(&mut self, index: Dim3) {
         let code = self.run.code;
         let launch = self.run.launch;
         let threads = self.run.launch.block.volume();
         let [id, cluster] = [launch.grid.linear(index) as u32, self.run.in_cluster(index, 0)]
-            .map(|number| BlockId { launch: self.run.number, number });
+            .map(|number| ThreadBlockId { launch: self.run.number, number });
         let blocks = &mut self.run.blocks;
         blocks.current = blocks.spare.pop().unwrap_or_else(|| {
             blocks.all.push(Block {
                 index,
-                order: Order::default(),
+                order: BlockClocks::default(),
                 shared: Shared::new(code, launch.dynamic_shared_bytes),
                 warps: (0..threads).step_by(WARP_SIZE).map(|_| Warp::default()).collect(),
                 barriers: Barriers::default(),
                 copies: Copies::default(),
-                passing_channels: Vec::new(),
+                private_sequences: Vec::new(),
             });
             blocks.all.len() - 1
         });

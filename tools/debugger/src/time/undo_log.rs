@@ -24,7 +24,7 @@ pub enum Page {
 pub type Pages = FxHashMap<u64, Page>;
 
 /// The pages that have been saved in the present *epoch*, the time since the last checkpoint.
-pub struct Journal<'a> {
+pub struct UndoLog<'a> {
     /// The size of the pages saved in this epoch that an earlier one had saved too. This is the
     /// cost that rarer checkpoints would have avoided.
     pub repeated_bytes: u64,
@@ -37,7 +37,7 @@ pub struct Journal<'a> {
     spare: Vec<Vec<u8>>,
 }
 
-impl<'a> Journal<'a> {
+impl<'a> UndoLog<'a> {
     pub fn new(memory: &'a DeviceMemory) -> Self {
         let arena = memory.accessible();
         Self {

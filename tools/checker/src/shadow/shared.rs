@@ -6,7 +6,7 @@ use super::Contents;
 use crate::code::{Code, SHARED_GAP};
 use crate::finding::Memory;
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
-use crate::race::{Channel, History, Journal, Kind, Time};
+use crate::race::{ReleaseSequence, History, AccessLog, Kind, Epoch};
 
 /// The shadow of one line of shared memory.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ pub struct Line {
     pub draining: Bytes,
     history: History,
     /// The epoch of the block's barrier after which the history began.
-    since: Time,
+    since: Epoch,
 }
 
 /// The log of the accesses since the block's last barrier, as long as all are of one kind.
@@ -28,9 +28,9 @@ pub struct Line {
 /// next barrier.
 #[derive(Default)]
 pub struct FirstAccesses {
-    journal: Journal,
+    log: AccessLog,
     kind: Option<Kind>,
-    floor: Time,
+    floor: Epoch,
     /// Whether an access has needed a history since that barrier, which ends the logging.
     are_over: bool,
 }
@@ -39,17 +39,17 @@ impl FirstAccesses {
     /// Returns the log, if it can take an access of this kind. Accesses of the kind must not
     /// conflict with each other.
     #[inline(always)]
-    pub fn since(&mut self, floor: Time, kind: Kind) -> Option<&mut Journal> {
+    pub fn since(&mut self, floor: Epoch, kind: Kind) -> Option<&mut AccessLog> {
         self.follow(floor);
         let goes_on = !self.are_over && *self.kind.get_or_insert(kind) == kind;
-        Some(&mut self.journal).filter(|journal| goes_on && journal.bytes() < Journal::MAX_BYTES)
+        Some(&mut self.log).filter(|log| goes_on && log.bytes() < AccessLog::MAX_BYTES)
     }
 
     /// Starts afresh if the block has passed another barrier.
     #[inline(always)]
-    fn follow(&mut self, floor: Time) {
+    fn follow(&mut self, floor: Epoch) {
         if std::mem::replace(&mut self.floor, floor) != floor {
-            self.journal.clear();
+            self.log.clear();
             self.kind = None;
             self.are_over = false;
         }
@@ -59,7 +59,7 @@ impl FirstAccesses {
 impl Line {
     /// Returns the history, which is emptied first if the block has passed another barrier.
     #[inline(always)]
-    fn history(&mut self, floor: Time) -> &mut History {
+    fn history(&mut self, floor: Epoch) -> &mut History {
         if std::mem::replace(&mut self.since, floor) != floor {
             self.history.clear();
         }
@@ -73,7 +73,7 @@ pub struct Shared {
     pub first_accesses: FirstAccesses,
     pub contents: Contents,
     /// The release sequences of shared memory, by address.
-    pub channels: FxHashMap<u64, Channel>,
+    pub sequences: FxHashMap<u64, ReleaseSequence>,
 }
 
 impl Shared {
@@ -105,8 +105,8 @@ impl Shared {
             line.since = 0;
         }
         self.contents.reset(self.lines.len() as u64 * LINE_BYTES);
-        self.channels.clear();
-        self.first_accesses.follow(Time::MAX);
+        self.sequences.clear();
+        self.first_accesses.follow(Epoch::MAX);
     }
 
     /// Returns a line's history, after replaying the log into the histories.
@@ -114,14 +114,14 @@ impl Shared {
     /// Accesses before `barrier_epoch` are forgotten, so they must happen before every thread that
     /// can reach this memory. In a cluster other blocks can, and the caller passes 0.
     #[inline(always)]
-    pub fn history(&mut self, line: u64, floor: Time) -> &mut History {
+    pub fn history(&mut self, line: u64, floor: Epoch) -> &mut History {
         self.first_accesses.follow(floor);
         let first = &mut self.first_accesses;
         let lines = &mut self.lines;
         if !std::mem::replace(&mut first.are_over, true)
             && let Some(kind) = first.kind
         {
-            first.journal.replay(kind, |line, it| {
+            first.log.replay(kind, |line, it| {
                 lines[(line / LINE_BYTES) as usize].history(floor).add_late(it)
             });
         }

@@ -1,7 +1,7 @@
 //! The observer that checks one launch.
 //!
 //! This file holds the launch's state and dispatches the emulator's events. Each family of events
-//! is handled in a file of its own, as more methods of [`Watcher`].
+//! is handled in a file of its own, as more methods of [`CheckingObserver`].
 
 mod access;
 mod atomics;
@@ -9,7 +9,7 @@ mod barriers;
 mod blocks;
 mod collectives;
 mod copies;
-mod journals;
+mod access_logs;
 mod progress;
 mod races;
 mod services;
@@ -36,7 +36,7 @@ use crate::code::{Code, Role};
 use crate::finding::{Check, Event, Finding, Moment};
 use crate::places::Place;
 use crate::process::{Key, Process};
-use crate::race::BlockId;
+use crate::race::ThreadBlockId;
 use crate::tool::Settings;
 
 /// The reason for which the checker stops a launch.
@@ -116,7 +116,7 @@ impl<'a> Run<'a> {
 }
 
 /// The observer. It borrows the process only until the launch yields.
-pub struct Watcher<'a, 'run> {
+pub struct CheckingObserver<'a, 'run> {
     pub run: &'a mut Run<'run>,
     pub process: &'a mut Process,
 }
@@ -124,7 +124,7 @@ pub struct Watcher<'a, 'run> {
 /// A warp at an instruction.
 #[derive(Clone, Copy)]
 struct Actor {
-    block: BlockId,
+    block: ThreadBlockId,
     warp: usize,
     place: Place,
 }
@@ -136,7 +136,7 @@ impl Actor {
     }
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Returns the state of the thread block that is running.
     #[inline]
     fn block(&mut self) -> &mut Block {
@@ -169,7 +169,7 @@ impl Watcher<'_, '_> {
     }
 }
 
-impl Observer for Watcher<'_, '_> {
+impl Observer for CheckingObserver<'_, '_> {
     const MEMORY: bool = true;
 
     fn block_started(&mut self, block: Dim3) {
@@ -182,7 +182,7 @@ impl Observer for Watcher<'_, '_> {
 
     fn block_finished(&mut self, _: Dim3) {
         self.seal_reads();
-        self.close_channels();
+        self.drop_private_sequences();
         self.weigh_shadow();
         self.run.blocks.finish();
     }

@@ -10,9 +10,9 @@ use ptxrun_machine::space::Space;
 
 use super::access::Touch;
 use super::blocks::Block;
-use super::{Actor, Watcher};
+use super::{Actor, CheckingObserver};
 use crate::footprint::LINE_BYTES;
-use crate::race::{Entry, Kind, Offsets, Order, Strength};
+use crate::race::{Entry, Kind, Offsets, BlockClocks, Strength};
 
 type Addresses = [u64; WARP_SIZE];
 
@@ -27,7 +27,7 @@ fn offsets_within(entry: &Entry, addresses: &Addresses, start: u64, bytes: u64) 
         .then_some(offsets)
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Tries the fast path, and returns `None` if the access must take the slow one. The addresses
     /// are generic and aligned.
     #[inline(always)]
@@ -79,20 +79,20 @@ impl Watcher<'_, '_> {
             return None;
         }
         let bytes = shared.lines.len() as u64 * LINE_BYTES;
-        let journal = shared.first_accesses.since(order.floor, kind)?;
+        let log = shared.first_accesses.since(order.floor, kind)?;
         let offsets = offsets_within(&entry, addresses, Space::Shared.window(), bytes)?;
         // Only valid bytes are ever defined.
-        shared.contents.are_defined(&entry, &offsets).then(|| journal.push(entry, &offsets))
+        shared.contents.are_defined(&entry, &offsets).then(|| log.push(entry, &offsets))
     }
 
     #[inline(always)]
     fn note_global_read(&mut self, entry: Entry, addresses: &Addresses, first: u64) -> Option<()> {
         let (region, used) = self.process.regions.holding(first)?;
-        let (range, reader, contents) =
-            region.reader(entry.block.launch, &self.process.stream_clocks, used)?;
+        let (range, read_log, contents) =
+            region.read_log(entry.block.launch, &self.process.stream_clocks, used)?;
         let offsets = offsets_within(&entry, addresses, range.start, range.end - range.start)?;
         contents.are_defined(&entry, &offsets).then_some(())?;
-        if self.run.finds_races && reader.add(entry.classified(&offsets), &offsets) {
+        if self.run.finds_races && read_log.add(entry.classified(&offsets), &offsets) {
             self.run.read_regions.push(range.start);
         }
         Some(())
@@ -100,7 +100,7 @@ impl Watcher<'_, '_> {
 
     /// Seals the logged reads of the thread block that has just ended.
     pub(super) fn seal_reads(&mut self) {
-        let Order { block, released, .. } = &self.run.blocks.current().order;
+        let BlockClocks { block, released, .. } = &self.run.blocks.current().order;
         let regions = &mut self.process.regions;
         self.run.read_regions.retain(|&start| {
             regions

@@ -18,22 +18,22 @@
 
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
-use super::{Access, BlockId, Channel, Clock, Scope, Time};
+use super::{Access, ThreadBlockId, ReleaseSequence, Clock, Scope, Epoch};
 
 /// The vector clocks of one thread block's threads.
 #[derive(Default)]
-pub struct Order {
-    pub block: BlockId,
+pub struct BlockClocks {
+    pub block: ThreadBlockId,
     /// The first block of its cluster, which identifies the cluster.
-    cluster: BlockId,
+    cluster: ThreadBlockId,
     /// The epoch with which accesses are stamped now.
-    pub time: Time,
+    pub time: Epoch,
     /// The epoch of the last barrier of the whole block. The block's accesses with a smaller one
     /// happen before all its threads.
-    pub floor: Time,
+    pub floor: Epoch,
     /// The epoch at the block's last release to other blocks, or 0. Nothing in the launch outside
     /// the block can come after an access with this epoch or a later one.
-    pub released: Time,
+    pub released: Epoch,
     /// What all threads of the block have acquired.
     known: Clock,
     warps: Vec<Warp>,
@@ -42,7 +42,7 @@ pub struct Order {
 #[derive(Clone, Default)]
 struct Warp {
     /// The epoch of the last barrier that the whole warp took part in, such as `__syncwarp()`.
-    floor: Time,
+    floor: Epoch,
     /// What all lanes of the warp have acquired, beyond what the block has.
     known: Clock,
     /// The state of each lane. It is allocated when the first lane needs one.
@@ -71,7 +71,7 @@ struct Lane {
     fenced: [Option<FenceClock>; 3],
     /// What a store of this scope publishes, cached until the next fence so that all words which
     /// the lane stores share one table.
-    stored: Option<(Scope, Channel)>,
+    stored: Option<(Scope, ReleaseSequence)>,
     /// For each scope, the clocks that the lane's strong reads have seen, and that a fence of at
     /// least that scope will acquire.
     observed: [Clock; 3],
@@ -82,12 +82,12 @@ struct Lane {
 struct FenceClock {
     of_warp: Clock,
     own: Clock,
-    time: Time,
+    time: Epoch,
 }
 
-impl Order {
+impl BlockClocks {
     /// Resets the clocks for a new thread block, and keeps the allocation.
-    pub fn start(&mut self, block: BlockId, cluster: BlockId, warps: usize) {
+    pub fn start(&mut self, block: ThreadBlockId, cluster: ThreadBlockId, warps: usize) {
         self.warps.clear();
         self.warps.resize(warps, Warp::default());
         *self = Self { block, cluster, warps: std::mem::take(&mut self.warps), ..Self::default() };
@@ -219,7 +219,7 @@ impl Order {
     /// `releases` publishes the present clock, and any other that of the last fence.
     pub fn write(
         &mut self,
-        channel: &mut Channel,
+        sequence: &mut ReleaseSequence,
         warp: usize,
         lane: usize,
         scope: Scope,
@@ -230,7 +230,7 @@ impl Order {
         } else {
             self.fenced(warp, lane, scope)
         };
-        clock.iter().for_each(|clock| channel.publish(self.audience(scope), clock));
+        clock.iter().for_each(|clock| sequence.publish(self.audience(scope), clock));
     }
 
     /// Returns the release sequence that a store without `.release` starts, which holds only what
@@ -242,30 +242,30 @@ impl Order {
         lane: usize,
         scope: Scope,
         scopes: impl Iterator<Item = Scope>,
-    ) -> Channel {
-        let mut channel = Channel::default();
+    ) -> ReleaseSequence {
+        let mut sequence = ReleaseSequence::default();
         if !self.has_fenced(warp, lane) {
-            return channel;
+            return sequence;
         } else if let Some((_, known)) =
             self.lane(warp, lane).stored.as_ref().filter(|it| it.0 == scope)
         {
             return known.clone();
         }
-        scopes.for_each(|scope| self.write(&mut channel, warp, lane, scope, false));
-        self.lane(warp, lane).stored = Some((scope, channel.clone()));
-        channel
+        scopes.for_each(|scope| self.write(&mut sequence, warp, lane, scope, false));
+        self.lane(warp, lane).stored = Some((scope, sequence.clone()));
+        sequence
     }
 
     /// Applies a lane's strong read, which sees what was published to its own instance of `scope`.
     pub fn read(
         &mut self,
-        channel: &Channel,
+        sequence: &ReleaseSequence,
         warp: usize,
         lane: usize,
         scope: Scope,
         acquires: bool,
     ) {
-        if let Some(clock) = channel.get(self.audience(scope)) {
+        if let Some(clock) = sequence.get(self.audience(scope)) {
             self.observe(warp, lane, scope, acquires, clock);
         }
     }
@@ -284,11 +284,11 @@ impl Order {
     }
 
     /// Identifies the block, cluster or device that this block belongs to.
-    fn audience(&self, scope: Scope) -> (Scope, BlockId) {
-        (scope, [self.block, self.cluster, BlockId::default()][scope as usize])
+    fn audience(&self, scope: Scope) -> (Scope, ThreadBlockId) {
+        (scope, [self.block, self.cluster, ThreadBlockId::default()][scope as usize])
     }
 
-    fn tick(&mut self) -> Time {
+    fn tick(&mut self) -> Epoch {
         self.time += 1;
         self.time
     }

@@ -11,7 +11,7 @@ use crate::finding::{Frame, Memory};
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
 use crate::host::HostStack;
 use crate::places::{Place, Places};
-use crate::race::{BlockId, History, Kind, Need, Reader, Readers, Time};
+use crate::race::{ThreadBlockId, History, Kind, Need, ReadLog, ReadLogs, Epoch};
 
 /// The number of lines whose histories are allocated together.
 const PAGE_LINES: usize = 16;
@@ -55,9 +55,9 @@ pub struct Region {
     pub has_unseen_writers: bool,
     /// The history of each line, in pages that are allocated when first accessed.
     pages: Vec<Option<Box<[History]>>>,
-    readers: Readers,
+    read_logs: ReadLogs,
     /// The size of the read logs when it was last added to that of all shadows.
-    reader_bytes: usize,
+    read_log_bytes: usize,
 }
 
 impl Region {
@@ -68,7 +68,7 @@ impl Region {
         if matches!(kind, None | Some(MemoryKind::Device)) && maker != Maker::Runtime {
             contents.reset(bytes + start % LINE_BYTES);
         }
-        let (name, freer, pages, readers, reader_bytes) = Default::default();
+        let (name, freer, pages, read_logs, read_log_bytes) = Default::default();
         let has_unseen_writers = kind.is_some_and(MemoryKind::is_visible_to_host);
         Self {
             start,
@@ -80,8 +80,8 @@ impl Region {
             contents,
             has_unseen_writers,
             pages,
-            readers,
-            reader_bytes,
+            read_logs,
+            read_log_bytes,
         }
     }
 
@@ -102,33 +102,33 @@ impl Region {
     ///
     /// This and the following methods add what they allocate to `used`.
     #[inline(always)]
-    pub fn reader(
+    pub fn read_log(
         &mut self,
         launch: u32,
         launches: &[(StreamClock, bool)],
         used: &mut usize,
-    ) -> Option<(Range<u64>, &mut Reader, &mut Contents)> {
-        if self.readers.are_ready_for(launch, Need::Reads)
+    ) -> Option<(Range<u64>, &mut ReadLog, &mut Contents)> {
+        if self.read_logs.are_ready_for(launch, Need::Reads)
             || self.kind.is_none()
             || !self.start.is_multiple_of(LINE_BYTES)
         {
             return None;
         }
-        if self.readers.of(launch).is_none() {
-            let ended = self.readers.admit(launch, launches);
+        if self.read_logs.of(launch).is_none() {
+            let ended = self.read_logs.admit(launch, launches);
             self.take_over(ended, used);
         }
         Some((
             self.start..self.start + self.bytes,
-            self.readers.with_room(launch, self.bytes)?,
+            self.read_logs.with_room(launch, self.bytes)?,
             &mut self.contents,
         ))
     }
 
     /// Seals a block's logged reads. Returns whether the launch's resident blocks have more.
-    pub fn end_block(&mut self, block: BlockId, released: Time, used: &mut usize) -> bool {
+    pub fn end_block(&mut self, block: ThreadBlockId, released: Epoch, used: &mut usize) -> bool {
         let has_more =
-            self.readers.of(block.launch).is_some_and(|reader| reader.end_block(block, released));
+            self.read_logs.of(block.launch).is_some_and(|read_log| read_log.end_block(block, released));
         self.take_over(Vec::new(), used);
         has_more
     }
@@ -143,25 +143,25 @@ impl Region {
         launches: &[(StreamClock, bool)],
         used: &mut usize,
     ) {
-        if !self.readers.are_ready_for(launch, need) {
-            let ended = self.readers.make_ready(launch, need, launches);
+        if !self.read_logs.are_ready_for(launch, need) {
+            let ended = self.read_logs.make_ready(launch, need, launches);
             self.take_over(ended, used);
         }
     }
 
     /// Replays read logs into the histories, and brings `used` up to date.
     #[inline(never)]
-    fn take_over(&mut self, readers: Vec<Reader>, used: &mut usize) {
-        for journal in readers.iter().flat_map(Reader::journals) {
-            journal.replay(Kind::PLAIN_READ, |line, read| {
+    fn take_over(&mut self, read_logs: Vec<ReadLog>, used: &mut usize) {
+        for log in read_logs.iter().flat_map(ReadLog::logs) {
+            log.replay(Kind::PLAIN_READ, |line, read| {
                 let history = self.history(self.start + line, used);
                 let before = history.heap_bytes();
                 history.add_late(read);
                 *used += history.heap_bytes() - before;
             });
         }
-        let bytes = self.readers.bytes();
-        *used = *used + bytes - std::mem::replace(&mut self.reader_bytes, bytes);
+        let bytes = self.read_logs.bytes();
+        *used = *used + bytes - std::mem::replace(&mut self.read_log_bytes, bytes);
     }
 
     /// Returns the history of the line at this address.
@@ -201,11 +201,11 @@ impl Region {
 
     /// Frees the shadow, and returns its size.
     fn drop_shadow(&mut self) -> usize {
-        self.readers = Readers::default();
+        self.read_logs = ReadLogs::default();
         let histories = std::mem::take(&mut self.pages).into_iter().flatten().flatten();
         histories.map(|history| size_of::<History>() + history.heap_bytes()).sum::<usize>()
             + std::mem::take(&mut self.contents).shadow_bytes()
-            + std::mem::take(&mut self.reader_bytes)
+            + std::mem::take(&mut self.read_log_bytes)
     }
 }
 

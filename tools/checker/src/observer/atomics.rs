@@ -8,12 +8,12 @@ use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
 
-use super::Watcher;
+use super::CheckingObserver;
 use super::blocks::Block;
 use crate::code::Fact;
-use crate::race::{Channel, Scope, Strength};
+use crate::race::{ReleaseSequence, Scope, Strength};
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Applies a fence. It acquires first, so that it also releases what it has acquired.
     pub(super) fn fence(&mut self, step: &Step) {
         let fact = self.run.code.fact(step.site);
@@ -36,7 +36,7 @@ impl Watcher<'_, '_> {
     ) {
         if matches!(fact.strength, Strength::Poll | Strength::Strong(_)) {
             for lane in self.run.launch.lanes_in_turn(step.executing) {
-                self.read_channel(step.warp, lane, fact, addresses[lane]);
+                self.read_sequence(step.warp, lane, fact, addresses[lane]);
             }
         }
     }
@@ -54,9 +54,9 @@ impl Watcher<'_, '_> {
             for lane in self.run.launch.lanes_in_turn(step.executing) {
                 match kind {
                     AccessKind::Store => {
-                        self.replace_channel(step.warp, lane, fact, addresses[lane])
+                        self.replace_sequence(step.warp, lane, fact, addresses[lane])
                     }
-                    _ => self.update_channel(step.warp, lane, fact, addresses[lane]),
+                    _ => self.update_sequence(step.warp, lane, fact, addresses[lane]),
                 }
             }
             self.weigh_shadow();
@@ -64,54 +64,54 @@ impl Watcher<'_, '_> {
     }
 
     /// Lets one lane observe the release sequence at a generic address.
-    pub(super) fn read_channel(&mut self, warp: usize, lane: usize, fact: &Fact, address: u64) {
-        self.with_channel(address, false, |this, channel| {
+    pub(super) fn read_sequence(&mut self, warp: usize, lane: usize, fact: &Fact, address: u64) {
+        self.with_sequence(address, false, |this, sequence| {
             for scope in this.scopes_of(fact) {
-                this.block().order.read(channel, warp, lane, scope, fact.acquires);
+                this.block().order.read(sequence, warp, lane, scope, fact.acquires);
             }
         });
     }
 
     /// Applies one lane's read-modify-write, which continues the release sequence. It reads the
     /// sequence again first, since earlier lanes of this very instruction may have added to it.
-    pub(super) fn update_channel(&mut self, warp: usize, lane: usize, fact: &Fact, address: u64) {
+    pub(super) fn update_sequence(&mut self, warp: usize, lane: usize, fact: &Fact, address: u64) {
         let publishes = fact.releases || self.block().order.has_fenced(warp, lane);
-        self.read_channel(warp, lane, fact, address);
-        self.with_channel(address, publishes, |this, channel| {
+        self.read_sequence(warp, lane, fact, address);
+        self.with_sequence(address, publishes, |this, sequence| {
             for scope in this.scopes_of(fact) {
-                this.block().order.write(channel, warp, lane, scope, fact.releases);
+                this.block().order.write(sequence, warp, lane, scope, fact.releases);
             }
         });
     }
 
     /// Applies one lane's store, which ends the word's release sequence and may start another.
-    fn replace_channel(&mut self, warp: usize, lane: usize, fact: &Fact, generic: u64) {
+    fn replace_sequence(&mut self, warp: usize, lane: usize, fact: &Fact, generic: u64) {
         let scopes = self.scopes_of(fact);
         let order = &mut self.block().order;
-        let mut channel = Channel::default();
+        let mut sequence = ReleaseSequence::default();
         if fact.releases {
-            scopes.for_each(|scope| order.write(&mut channel, warp, lane, scope, true));
+            scopes.for_each(|scope| order.write(&mut sequence, warp, lane, scope, true));
         } else {
-            channel = order.store(warp, lane, fact.scope, scopes);
+            sequence = order.store(warp, lane, fact.scope, scopes);
         }
         let block = order.block;
-        let is_private = channel.ends_with(block) && Space::resolve(generic).0 == Space::Global;
-        let Some((channels, address)) = self.channels(generic) else { return };
-        let earlier = if channel.is_empty() {
-            channels.remove(&address)
+        let is_private = sequence.ends_with(block) && Space::resolve(generic).0 == Space::Global;
+        let Some((sequences, address)) = self.sequences(generic) else { return };
+        let earlier = if sequence.is_empty() {
+            sequences.remove(&address)
         } else {
-            channels.insert(address, channel)
+            sequences.insert(address, sequence)
         };
         if is_private && !earlier.is_some_and(|it| it.ends_with(block)) {
-            self.block().passing_channels.push(address);
+            self.block().private_sequences.push(address);
         }
     }
 
     /// Drops the release sequences that only the block which has just ended could acquire from.
-    pub(super) fn close_channels(&mut self) {
-        let Block { order, passing_channels, .. } = self.run.blocks.current();
-        for address in passing_channels.drain(..) {
-            if let Entry::Occupied(entry) = self.process.channels.entry(address)
+    pub(super) fn drop_private_sequences(&mut self) {
+        let Block { order, private_sequences, .. } = self.run.blocks.current();
+        for address in private_sequences.drain(..) {
+            if let Entry::Occupied(entry) = self.process.sequences.entry(address)
                 && entry.get().ends_with(order.block)
             {
                 entry.remove();
@@ -130,12 +130,12 @@ impl Watcher<'_, '_> {
 
     /// Returns the table that holds a word's release sequence, and its key there. Only global and
     /// shared memory have one.
-    fn channels(&mut self, generic: u64) -> Option<(&mut FxHashMap<u64, Channel>, u64)> {
+    fn sequences(&mut self, generic: u64) -> Option<(&mut FxHashMap<u64, ReleaseSequence>, u64)> {
         match Space::resolve(generic) {
-            (Space::Global, address) => Some((&mut self.process.channels, address)),
+            (Space::Global, address) => Some((&mut self.process.sequences, address)),
             (Space::Shared, address) => {
                 let (owner, address) = self.run.owner_of(address)?;
-                Some((&mut self.run.blocks.all[owner].shared.channels, address))
+                Some((&mut self.run.blocks.all[owner].shared.sequences, address))
             }
             _ => None,
         }
@@ -143,18 +143,18 @@ impl Watcher<'_, '_> {
 
     /// Runs an action on a word's release sequence. If there is none, it does nothing, unless it
     /// `opens` one.
-    fn with_channel(
+    fn with_sequence(
         &mut self,
         generic: u64,
         opens: bool,
-        action: impl FnOnce(&mut Self, &mut Channel),
+        action: impl FnOnce(&mut Self, &mut ReleaseSequence),
     ) {
-        let found = self.channels(generic).map(|(channels, address)| channels.remove(&address));
-        if let Some(mut channel) =
-            found.and_then(|found| found.or_else(|| opens.then(Channel::default)))
+        let found = self.sequences(generic).map(|(sequences, address)| sequences.remove(&address));
+        if let Some(mut sequence) =
+            found.and_then(|found| found.or_else(|| opens.then(ReleaseSequence::default)))
         {
-            action(self, &mut channel);
-            self.channels(generic).map(|(channels, address)| channels.insert(address, channel));
+            action(self, &mut sequence);
+            self.sequences(generic).map(|(sequences, address)| sequences.insert(address, sequence));
         }
     }
 }

@@ -7,7 +7,7 @@
 use ptxrun_machine::row::lanes_where;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
-use super::{Access, BlockId, Kind, Time};
+use super::{Access, ThreadBlockId, Kind, Epoch};
 use crate::footprint::split_into;
 use crate::places::Place;
 
@@ -17,7 +17,7 @@ pub type Offsets = [u32; WARP_SIZE];
 /// One instruction of a warp in a log. Its offsets are stored apart.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    pub block: BlockId,
+    pub block: ThreadBlockId,
     pub warp: u8,
     /// The size of each lane's access, in bytes.
     pub size: u8,
@@ -25,7 +25,7 @@ pub struct Entry {
     /// The distance between neighbouring lanes, if the access is *coalesced*: all 32 lanes take
     /// part, and access one element (0) or consecutive ones (`size`).
     pub stride: Option<u8>,
-    pub time: Time,
+    pub time: Epoch,
     pub place: Place,
 }
 
@@ -45,7 +45,7 @@ impl Entry {
         Some((WARP_SIZE as u32 - 1) * u32::from(self.stride?) + u32::from(self.size))
     }
 
-    /// Pairs each lane with its offset, given the offsets that [`Journal::iter`] returns.
+    /// Pairs each lane with its offset, given the offsets that [`AccessLog::iter`] returns.
     pub fn spread(self, kept: &[u32]) -> impl Iterator<Item = (usize, u32)> {
         lanes_of(self.lanes).enumerate().map(move |(index, lane)| match self.stride {
             Some(stride) => (lane, kept[0] + lane as u32 * u32::from(stride)),
@@ -56,13 +56,13 @@ impl Entry {
 
 /// Accesses of one kind, in the order in which they were appended.
 #[derive(Default)]
-pub struct Journal {
+pub struct AccessLog {
     entries: Vec<Entry>,
     /// One offset for each coalesced entry, and one for each active lane of the others.
     offsets: Vec<u32>,
 }
 
-impl Journal {
+impl AccessLog {
     /// The size at which a log stops growing. Accesses that keep coming are cheaper in histories,
     /// where later ones replace them.
     pub const MAX_BYTES: usize = 4 << 20;

@@ -9,10 +9,10 @@ use ptxrun_machine::fault::{Fault, FaultKind};
 use ptxrun_machine::program::{FunctionId, Site};
 use ptxrun_observe::lane_ranges;
 
-use super::{Halt, Watcher};
+use super::{Halt, CheckingObserver};
 use crate::finding::{Check, Event, Finding};
 use crate::places::Place;
-use crate::race::BlockId;
+use crate::race::ThreadBlockId;
 use crate::tool::Message;
 
 /// The time for which all threads must poll in vain to be in a livelock.
@@ -63,7 +63,7 @@ impl Progress {
     }
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     #[inline]
     pub(super) fn note_progress(&mut self) {
         self.run.progress.vain_turns = 0;
@@ -166,7 +166,7 @@ impl Watcher<'_, '_> {
             .of_stack(&self.run.code.listing, fault.stack.iter().copied().chain(start));
         self.report(check, (place, None), |process, run| {
             let block =
-                BlockId { launch: run.number, number: run.launch.grid.linear(fault.block) as u32 };
+                ThreadBlockId { launch: run.number, number: run.launch.grid.linear(fault.block) as u32 };
             let event = process.event(
                 "faults here",
                 place,
@@ -187,7 +187,7 @@ impl Watcher<'_, '_> {
     ) {
         let mut waiters: Vec<(bool, Place, Event)> = Vec::new();
         for block in blocks {
-            let id = BlockId {
+            let id = ThreadBlockId {
                 launch: self.run.number,
                 number: self.run.launch.grid.linear(block.index()) as u32,
             };

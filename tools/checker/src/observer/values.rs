@@ -10,10 +10,10 @@ use ptxrun_machine::program::{Callee, Collective, FunctionId, Operand, Operation
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use smallvec::SmallVec;
 
-use super::Watcher;
+use super::CheckingObserver;
 use super::access::describe_memory;
 use crate::finding::{Check, Finding};
-use crate::memory::{Cause, Origin, Registers, Taint};
+use crate::shadow::{Cause, Origin, Registers, Taint};
 
 pub(super) const COMPUTES: &str = "is computed with";
 
@@ -47,7 +47,7 @@ fn moved_bits(op: Compute, values: [u64; 4], undefined: [u64; 4]) -> Option<u64>
     undefined[data_operands..].iter().all(|&bits| bits == 0).then(|| op.evaluate(operands))
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     pub(super) fn registers(&mut self, warp: usize) -> &mut Registers {
         &mut self.block().warps[warp].registers
     }

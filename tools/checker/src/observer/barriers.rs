@@ -6,7 +6,7 @@ use ptxrun_machine::program::BarrierOp;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use smallvec::SmallVec;
 
-use super::{Actor, Watcher};
+use super::{Actor, CheckingObserver};
 use crate::finding::{Check, Finding};
 use crate::race::{Clock, Scope};
 
@@ -46,7 +46,7 @@ struct Barrier {
     is_for_all: bool,
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     /// Notes an arrival, and reports it if the one before was at another aligned instruction.
     pub(super) fn arrive_at_barrier(
         &mut self,

@@ -6,10 +6,10 @@ use ptxrun_machine::program::{Collective, Operation, Register};
 use ptxrun_machine::row::lanes_where;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
-use super::{Actor, Watcher};
+use super::{Actor, CheckingObserver};
 use crate::code::Role;
 use crate::finding::{Check, Finding};
-use crate::memory::{Cause, Origin, Taint};
+use crate::shadow::{Cause, Origin, Taint};
 
 /// A collective at which some lanes wait for the rest of their mask.
 pub struct Meeting {
@@ -32,7 +32,7 @@ struct Request {
     actor: Actor,
 }
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     pub(super) fn arrive_at_collective(
         &mut self,
         step: &Step,

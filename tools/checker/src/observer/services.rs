@@ -10,16 +10,16 @@ use ptxrun_machine::space::Space;
 
 use super::access::Touch;
 use super::copies::{Awaited, Group, Mbarrier};
-use super::{Actor, Watcher};
+use super::{Actor, CheckingObserver};
 use crate::code::Role;
 use crate::finding::Check;
 use crate::footprint::{Footprint, lines_of};
-use crate::memory::{Maker, Region};
+use crate::shadow::{Maker, Region};
 use crate::race::{Scope, Strength};
 
 const ATOMIC: Strength = Strength::Strong(Scope::Device);
 
-impl Watcher<'_, '_> {
+impl CheckingObserver<'_, '_> {
     pub(super) fn check_service(&mut self, step: &Step, call: &ServiceCall) {
         let Operation::Service { service, arguments, .. } = &step.instruction.operation else {
             return;
@@ -45,9 +45,9 @@ impl Watcher<'_, '_> {
                 });
             }
             (Service::WideAtomic(_), _) => {
-                self.read_channel(step.warp, lane, fact, first);
+                self.read_sequence(step.warp, lane, fact, first);
                 self.touch_range(&Touch::new(actor, true, fact.strength), lane, first, 16, None);
-                self.update_channel(step.warp, lane, fact, first);
+                self.update_sequence(step.warp, lane, fact, first);
             }
             (
                 &Service::Async(AsyncOp::Barrier(update) | AsyncOp::ArriveAfterCopies(update)),

@@ -10,7 +10,7 @@
 use ptxrun_machine::lanes_of;
 use ptxrun_runtime::tool::StreamClock;
 
-use super::{BlockId, Entry, Journal, Offsets, Time};
+use super::{ThreadBlockId, Entry, AccessLog, Offsets, Epoch};
 
 const PAGE_WORDS: usize = 256;
 
@@ -69,19 +69,19 @@ impl Marks {
 
 /// One launch's plain reads of one allocation.
 #[derive(Default)]
-pub struct Reader {
+pub struct ReadLog {
     launch: u32,
     /// The reads of thread blocks that have ended.
-    ended: Journal,
+    ended: AccessLog,
     /// The reads of resident thread blocks.
-    running: Journal,
+    running: AccessLog,
     /// The bytes of the [sealed](super) reads, which stand for any further read of them.
     sealed: Marks,
     /// The memory that the reads in `ended` take which are not sealed.
     unsealed_bytes: usize,
 }
 
-impl Reader {
+impl ReadLog {
     /// Logs a read, unless sealed ones stand for it. Returns whether it is the first of the
     /// resident blocks, in which case the caller must later call [`Self::end_block`].
     #[inline(always)]
@@ -101,8 +101,8 @@ impl Reader {
 
     /// Moves a block's reads to `ended`, and seals those since its last release. Of those, only the
     /// ones that seal new bytes are kept. Returns whether other resident blocks have reads.
-    pub fn end_block(&mut self, block: BlockId, released: Time) -> bool {
-        let mut others = Journal::default();
+    pub fn end_block(&mut self, block: ThreadBlockId, released: Epoch) -> bool {
+        let mut others = AccessLog::default();
         for (read, offsets) in self.running.iter() {
             if read.block != block {
                 others.push_whole(read, offsets);
@@ -129,17 +129,17 @@ impl Reader {
     /// Whether the log may grow. Sealed reads need no limit, since each has a byte of its own.
     #[inline]
     fn has_room(&self, allocation_bytes: u64) -> bool {
-        self.running.bytes() < Journal::MAX_BYTES
-            && self.unsealed_bytes < Journal::MAX_BYTES + 4 * allocation_bytes as usize
+        self.running.bytes() < AccessLog::MAX_BYTES
+            && self.unsealed_bytes < AccessLog::MAX_BYTES + 4 * allocation_bytes as usize
     }
 
-    pub fn journals(&self) -> [&Journal; 2] {
+    pub fn logs(&self) -> [&AccessLog; 2] {
         [&self.ended, &self.running]
     }
 
     /// Whether this log has a sealed read of every byte that the other has read.
     fn covers(&self, other: &Self) -> bool {
-        let mut reads = other.journals().into_iter().flat_map(Journal::iter);
+        let mut reads = other.logs().into_iter().flat_map(AccessLog::iter);
         reads.all(|(read, kept)| {
             read.spread(kept).all(|(_, offset)| self.sealed.has(offset, read.size))
         })
@@ -158,25 +158,25 @@ pub enum Need {
 /// A method that returns logs has given them up, and the caller must replay them into the
 /// histories.
 #[derive(Default)]
-pub struct Readers {
-    all: Vec<Reader>,
+pub struct ReadLogs {
+    all: Vec<ReadLog>,
     /// The launches that have written the allocation, less those that a later writer follows.
     writers: Vec<u32>,
     /// The launch that [`Self::make_ready`] was last called for, unless a log has begun since.
     user: Option<(u32, Need)>,
 }
 
-impl Readers {
+impl ReadLogs {
     /// Returns the launch's log, if it has one.
     #[inline(always)]
-    pub fn of(&mut self, launch: u32) -> Option<&mut Reader> {
-        self.all.iter_mut().rfind(|reader| reader.launch == launch)
+    pub fn of(&mut self, launch: u32) -> Option<&mut ReadLog> {
+        self.all.iter_mut().rfind(|read_log| read_log.launch == launch)
     }
 
     /// Returns the launch's log, if it has one that may still grow.
     #[inline(always)]
-    pub fn with_room(&mut self, launch: u32, allocation_bytes: u64) -> Option<&mut Reader> {
-        self.of(launch).filter(|reader| reader.has_room(allocation_bytes))
+    pub fn with_room(&mut self, launch: u32, allocation_bytes: u64) -> Option<&mut ReadLog> {
+        self.of(launch).filter(|read_log| read_log.has_room(allocation_bytes))
     }
 
     /// Whether the histories already hold every logged read that such an access may race with.
@@ -189,7 +189,7 @@ impl Readers {
     ///
     /// So that logs do not pile up, a stream keeps only this one and that of its latest finished
     /// launch. Older ones are dropped if that one covers them, and are otherwise returned.
-    pub fn admit(&mut self, launch: u32, launches: &[(StreamClock, bool)]) -> Vec<Reader> {
+    pub fn admit(&mut self, launch: u32, launches: &[(StreamClock, bool)]) -> Vec<ReadLog> {
         let own = &launches[launch as usize].0;
         let stream_clock = |launch: u32| &launches[launch as usize].0;
         if self.of(launch).is_some()
@@ -197,16 +197,16 @@ impl Readers {
         {
             return Vec::new();
         }
-        self.all.retain(|reader| !own.has_retired(stream_clock(reader.launch)));
-        let is_before = |it: &mut Reader| {
+        self.all.retain(|read_log| !own.has_retired(stream_clock(read_log.launch)));
+        let is_before = |it: &mut ReadLog| {
             stream_clock(it.launch).stream == own.stream && launches[it.launch as usize].1
         };
         let mut earlier: Vec<_> = self.all.extract_if(.., is_before).collect();
         if let Some(latest) = earlier.pop() {
-            earlier.retain(|reader| !latest.covers(reader));
+            earlier.retain(|read_log| !latest.covers(read_log));
             self.all.push(latest);
         }
-        self.all.push(Reader { launch, ..Reader::default() });
+        self.all.push(ReadLog { launch, ..ReadLog::default() });
         self.user = None;
         earlier
     }
@@ -218,16 +218,16 @@ impl Readers {
         launch: u32,
         need: Need,
         launches: &[(StreamClock, bool)],
-    ) -> Vec<Reader> {
+    ) -> Vec<ReadLog> {
         let own = &launches[launch as usize].0;
         let stream_clock = |launch: u32| &launches[launch as usize].0;
         self.user = Some((launch, need));
-        self.all.retain(|reader| !own.has_retired(stream_clock(reader.launch)));
+        self.all.retain(|read_log| !own.has_retired(stream_clock(read_log.launch)));
         if need == Need::Writes {
             self.writers.retain(|&writer| !own.follows(stream_clock(writer)));
             self.writers.push(launch);
         }
-        let is_needed = |it: &mut Reader| {
+        let is_needed = |it: &mut ReadLog| {
             it.launch == launch || need == Need::Writes && !own.follows(stream_clock(it.launch))
         };
         self.all.extract_if(.., is_needed).collect()

@@ -1,6 +1,6 @@
 //! The replacement libraries, which the command carries and unpacks where only its user can write.
 
-use std::fs::{self, DirBuilder};
+use std::fs::DirBuilder;
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};

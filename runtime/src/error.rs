@@ -2,7 +2,7 @@
 
 pub use ptxrun_machine::fault::FaultKind;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error of the device. Each text is a whole message, which may span several lines and has no
 /// "error:" in front.

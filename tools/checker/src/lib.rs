@@ -19,14 +19,14 @@ mod finding;
 mod footprint;
 mod host;
 mod host_faults;
-mod shadow;
+mod observer;
 mod places;
 mod process;
 mod race;
 mod report;
+mod shadow;
 mod table;
 mod tool;
-mod observer;
 
 pub use finding::{Check, Finding};
 pub use report::{Report, Suppressions};

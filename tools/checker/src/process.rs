@@ -13,9 +13,9 @@ use crate::code::Code;
 use crate::finding::{Check, Event, Finding, Thread};
 use crate::footprint::Patterns;
 use crate::host::HostStack;
-use crate::shadow::{Maker, Region, Regions};
 use crate::places::{Place, Places};
-use crate::race::{ThreadBlockId, ReleaseSequence, Clock};
+use crate::race::{Clock, ReleaseSequence, ThreadBlockId};
+use crate::shadow::{Maker, Region, Regions};
 use crate::tool::{Message, Settings};
 
 pub struct LaunchShape {

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use crate::code::{Code, SHARED_GAP};
 use crate::finding::{Check, Finding};
 use crate::host_faults;
+use crate::observer::{CheckingObserver, Halt, Run, Writes};
 use crate::process::Process;
-use crate::observer::{Halt, Run, CheckingObserver, Writes};
 
 /// The options that the command sends to the checker in each process.
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use ptxrun_runtime::{AddressSpace, Architecture, Kernel, Physical, Trace};
 
 use super::context::Contexts;
 use super::devices::Machine;
+use super::graph::Graphs;
 use super::handles::{self, Handles};
 use super::launch::LegacySetups;
 use super::library::{Library, LibraryKernel};
@@ -75,6 +76,8 @@ pub struct Process {
     pub opened_allocations: Mutex<OpenedAllocations>,
     pub advice: Mutex<AdviceByAllocation>,
 
+    pub graphs: Graphs,
+
     pub patched_files: Mutex<PatchedFiles>,
     /// The number for the next static copy of the runtime that is redirected.
     pub next_runtime_instance: AtomicU32,
@@ -92,6 +95,8 @@ pub struct Flags {
     pub is_forked: AtomicBool,
     /// The code of the fault that the program has been told of, or 0.
     pub sticky_error: AtomicI32,
+    /// The number of stream captures in progress. While it is 0, no call needs the lock of the graphs.
+    pub captures: AtomicUsize,
     pub traces_calls: OnceLock<bool>,
 }
 
@@ -100,6 +105,7 @@ pub static PROCESS: Process = Process {
         runtime_was_called: AtomicBool::new(false),
         is_forked: AtomicBool::new(false),
         sticky_error: AtomicI32::new(0),
+        captures: AtomicUsize::new(0),
         traces_calls: OnceLock::new(),
     },
     machine: OnceLock::new(),
@@ -124,6 +130,7 @@ pub static PROCESS: Process = Process {
     physical_allocations: Handles::new(),
     opened_allocations: Mutex::new(BTreeMap::new()),
     advice: Mutex::new(BTreeMap::new()),
+    graphs: Graphs::new(),
     patched_files: Mutex::new(BTreeMap::new()),
     next_runtime_instance: AtomicU32::new(1),
     examined_files: Mutex::new(BTreeSet::new()),

@@ -73,7 +73,7 @@ fn take_resources_on(ordinal: usize) -> Vec<Resources> {
 /// is gone.
 fn after_device_reset(device: &Device) {
     memory::after_reset(device);
-    graph::memory::after_reset(device);
+    PROCESS.graphs.memory.after_reset(device);
     graph::capture::abandon(|origin| origin.device() == device.ordinal());
     device.memory().trim();
     errors::clear_sticky_error();

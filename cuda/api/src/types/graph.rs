@@ -1,5 +1,7 @@
 //! The structures and constants of graphs and their nodes.
 
+use ptxrun_runtime::graph::TopologyChanged;
+
 use super::Handle;
 use super::launch::{Arguments, Extra};
 use super::memory::Access;
@@ -121,4 +123,39 @@ pub struct InstantiateParameters {
     pub stream: Handle, // uploadStream
     pub node: Handle,   // errNode_out
     pub reason: u32,    // result_out
+}
+
+// These are the reasons why a graph cannot be instantiated.
+pub const INVALID: u32 = 1; // cudaGraphInstantiateError
+pub const CYCLIC: u32 = 2; // cudaGraphInstantiateInvalidStructure
+pub const NOT_ALLOWED_IN_BODY: u32 = 3; // cudaGraphInstantiateNodeOperationNotSupported
+pub const CONDITION_UNUSED: u32 = 5; // cudaGraphInstantiateConditionalHandleUnused
+
+// These are the reasons why an executable cannot be updated.
+pub const TOPOLOGY_CHANGED: u32 = 2; // cudaGraphExecUpdateErrorTopologyChanged
+pub const TYPE_CHANGED: u32 = 3; // cudaGraphExecUpdateErrorNodeTypeChanged
+pub const PARAMETERS_CHANGED: u32 = 5; // cudaGraphExecUpdateErrorParametersChanged
+pub const FUNCTION_CHANGED: u32 = 7; // cudaGraphExecUpdateErrorUnsupportedFunctionChange
+pub const ATTRIBUTES_CHANGED: u32 = 8; // cudaGraphExecUpdateErrorAttributesChanged
+
+/// `cudaGraphExecUpdateResultInfo` and `CUgraphExecUpdateResultInfo`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Refusal {
+    pub reason: u32,    // result
+    pub node: Handle,   // errorNode
+    dependency: Handle, // errorFromNode
+}
+
+impl Refusal {
+    pub fn at(node: Handle, reason: u32) -> Self {
+        Self { reason, node, dependency: 0 }
+    }
+}
+
+impl From<TopologyChanged> for Refusal {
+    fn from(TopologyChanged { node, dependency }: TopologyChanged) -> Self {
+        let node = node.unwrap_or(0);
+        Self { reason: TOPOLOGY_CHANGED, node, dependency: dependency.unwrap_or(0) }
+    }
 }

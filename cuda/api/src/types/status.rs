@@ -3,6 +3,7 @@
 
 use std::ffi::CStr;
 
+use ptxrun_runtime::graph::Misuse;
 use ptxrun_runtime::{Error, FaultKind};
 
 /// A `cudaError_t` or a `CUresult`.
@@ -176,6 +177,12 @@ impl Failure {
             Self::Code(status) => *status,
             Self::Runtime(error) => Status::of(error),
         }
+    }
+}
+
+impl From<Misuse> for Failure {
+    fn from(_: Misuse) -> Self {
+        Self::INVALID_VALUE
     }
 }
 

@@ -13,13 +13,13 @@ use ptxrun_machine::{WARP_SIZE, lanes_of};
 use super::blocks::Block;
 use super::copies::Group;
 use super::races::{GLOBAL_SLACK, SHARED_SLACK};
-use super::{Actor, Run, CheckingObserver};
+use super::{Actor, CheckingObserver, Run};
 use crate::code::Role;
 use crate::finding::{Check, Finding, Memory};
 use crate::footprint::{Bytes, Footprint, LINE_BYTES, span};
-use crate::shadow::{Contents, Shared};
 use crate::process::Process;
-use crate::race::{Access, History, Kind, Need, Scope, Strength, Epoch};
+use crate::race::{Access, Epoch, History, Kind, Need, Scope, Strength};
+use crate::shadow::{Contents, Shared};
 
 /// An access without its addresses: who makes it, and of what kind it is.
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ use super::access::Touch;
 use super::blocks::Block;
 use super::{Actor, CheckingObserver};
 use crate::footprint::LINE_BYTES;
-use crate::race::{Entry, Kind, Offsets, BlockClocks, Strength};
+use crate::race::{BlockClocks, Entry, Kind, Offsets, Strength};
 
 type Addresses = [u64; WARP_SIZE];
 

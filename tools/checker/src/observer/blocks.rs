@@ -11,10 +11,10 @@ use rustc_hash::FxHashMap;
 use super::barriers::Barriers;
 use super::collectives::Meeting;
 use super::copies::Copies;
-use super::{Actor, Run, CheckingObserver};
-use crate::shadow::{Local, Registers, Shared};
+use super::{Actor, CheckingObserver, Run};
 use crate::places::Place;
-use crate::race::{Access, ThreadBlockId, Clock, BlockClocks, Epoch};
+use crate::race::{Access, BlockClocks, Clock, Epoch, ThreadBlockId};
+use crate::shadow::{Local, Registers, Shared};
 
 /// Deeper calls are left out of reports, since each path through a recursion would be a stack of
 /// its own.

@@ -4,12 +4,12 @@
 //! is handled in a file of its own, as more methods of [`CheckingObserver`].
 
 mod access;
+mod access_logs;
 mod atomics;
 mod barriers;
 mod blocks;
 mod collectives;
 mod copies;
-mod access_logs;
 mod progress;
 mod races;
 mod services;

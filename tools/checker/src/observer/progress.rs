@@ -9,7 +9,7 @@ use ptxrun_machine::fault::{Fault, FaultKind};
 use ptxrun_machine::program::{FunctionId, Site};
 use ptxrun_observe::lane_ranges;
 
-use super::{Halt, CheckingObserver};
+use super::{CheckingObserver, Halt};
 use crate::finding::{Check, Event, Finding};
 use crate::places::Place;
 use crate::race::ThreadBlockId;
@@ -165,8 +165,10 @@ impl CheckingObserver<'_, '_> {
             .places
             .of_stack(&self.run.code.listing, fault.stack.iter().copied().chain(start));
         self.report(check, (place, None), |process, run| {
-            let block =
-                ThreadBlockId { launch: run.number, number: run.launch.grid.linear(fault.block) as u32 };
+            let block = ThreadBlockId {
+                launch: run.number,
+                number: run.launch.grid.linear(fault.block) as u32,
+            };
             let event = process.event(
                 "faults here",
                 place,

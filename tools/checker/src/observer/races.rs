@@ -15,11 +15,11 @@ use ptxrun_runtime::tool::StreamClock;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::{Touch, describe_memory};
-use super::{Run, CheckingObserver};
+use super::{CheckingObserver, Run};
 use crate::finding::{Check, Finding, Moment};
 use crate::footprint::{Footprint, LINE_BYTES};
 use crate::process::{Key, Process};
-use crate::race::{Access, ThreadBlockId, Conflict, History, Present, Scope, Strength};
+use crate::race::{Access, Conflict, History, Present, Scope, Strength, ThreadBlockId};
 
 /// The number of records that a line of global memory gathers before it is compacted.
 pub(super) const GLOBAL_SLACK: usize = 4;

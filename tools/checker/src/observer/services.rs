@@ -14,8 +14,8 @@ use super::{Actor, CheckingObserver};
 use crate::code::Role;
 use crate::finding::Check;
 use crate::footprint::{Footprint, lines_of};
-use crate::shadow::{Maker, Region};
 use crate::race::{Scope, Strength};
+use crate::shadow::{Maker, Region};
 
 const ATOMIC: Strength = Strength::Strong(Scope::Device);
 

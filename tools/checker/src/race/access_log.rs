@@ -7,7 +7,7 @@
 use ptxrun_machine::row::lanes_where;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
-use super::{Access, ThreadBlockId, Kind, Epoch};
+use super::{Access, Epoch, Kind, ThreadBlockId};
 use crate::footprint::split_into;
 use crate::places::Place;
 

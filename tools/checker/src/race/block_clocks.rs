@@ -18,7 +18,7 @@
 
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
-use super::{Access, ThreadBlockId, ReleaseSequence, Clock, Scope, Epoch};
+use super::{Access, Clock, Epoch, ReleaseSequence, Scope, ThreadBlockId};
 
 /// The vector clocks of one thread block's threads.
 #[derive(Default)]

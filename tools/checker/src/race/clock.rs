@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::row::lanes_where;
 
-use super::{Access, ThreadBlockId, Epoch};
+use super::{Access, Epoch, ThreadBlockId};
 
 /// Maps each thread to an epoch: its accesses with a smaller epoch happen before the clock's owner.
 /// An absent thread has 0, which orders nothing.

@@ -8,7 +8,7 @@ use ptxrun_machine::lanes_of;
 use ptxrun_machine::row::lanes_where;
 use ptxrun_runtime::tool::StreamClock;
 
-use super::{Access, ThreadBlockId, Kind, BlockClocks, Scope, Strength};
+use super::{Access, BlockClocks, Kind, Scope, Strength, ThreadBlockId};
 use crate::code::Grain;
 use crate::footprint::Bytes;
 

@@ -33,20 +33,20 @@
 //!   `table[5]` and ended, any write to it in this launch races with that read, and the reads of
 //!   blocks 1, 2, … need no record.
 
-mod release;
+mod access_log;
+mod block_clocks;
 mod clock;
 mod compaction;
 mod history;
-mod access_log;
-mod block_clocks;
 mod read_log;
+mod release;
 
-pub use release::ReleaseSequence;
+pub use access_log::{AccessLog, Entry, Offsets};
+pub use block_clocks::BlockClocks;
 pub use clock::Clock;
 pub use history::{Conflict, History, Present};
-pub use access_log::{Entry, AccessLog, Offsets};
-pub use block_clocks::BlockClocks;
 pub use read_log::{Need, ReadLog, ReadLogs};
+pub use release::ReleaseSequence;
 
 use crate::footprint::Footprint;
 use crate::places::Place;

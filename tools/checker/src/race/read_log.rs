@@ -10,7 +10,7 @@
 use ptxrun_machine::lanes_of;
 use ptxrun_runtime::tool::StreamClock;
 
-use super::{ThreadBlockId, Entry, AccessLog, Offsets, Epoch};
+use super::{AccessLog, Entry, Epoch, Offsets, ThreadBlockId};
 
 const PAGE_WORDS: usize = 256;
 

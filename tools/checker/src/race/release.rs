@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{ThreadBlockId, Clock, Scope};
+use super::{Clock, Scope, ThreadBlockId};
 
 /// The clocks that a strong read of one word may acquire.
 ///

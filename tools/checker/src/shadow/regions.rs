@@ -11,7 +11,7 @@ use crate::finding::{Frame, Memory};
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
 use crate::host::HostStack;
 use crate::places::{Place, Places};
-use crate::race::{ThreadBlockId, History, Kind, Need, ReadLog, ReadLogs, Epoch};
+use crate::race::{Epoch, History, Kind, Need, ReadLog, ReadLogs, ThreadBlockId};
 
 /// The number of lines whose histories are allocated together.
 const PAGE_LINES: usize = 16;
@@ -127,8 +127,10 @@ impl Region {
 
     /// Seals a block's logged reads. Returns whether the launch's resident blocks have more.
     pub fn end_block(&mut self, block: ThreadBlockId, released: Epoch, used: &mut usize) -> bool {
-        let has_more =
-            self.read_logs.of(block.launch).is_some_and(|read_log| read_log.end_block(block, released));
+        let has_more = self
+            .read_logs
+            .of(block.launch)
+            .is_some_and(|read_log| read_log.end_block(block, released));
         self.take_over(Vec::new(), used);
         has_more
     }

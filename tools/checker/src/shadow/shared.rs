@@ -6,7 +6,7 @@ use super::Contents;
 use crate::code::{Code, SHARED_GAP};
 use crate::finding::Memory;
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
-use crate::race::{ReleaseSequence, History, AccessLog, Kind, Epoch};
+use crate::race::{AccessLog, Epoch, History, Kind, ReleaseSequence};
 
 /// The shadow of one line of shared memory.
 #[derive(Clone, Default)]

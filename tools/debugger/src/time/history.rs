@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use ptxrun_emulator::Grid;
 use ptxrun_observe::PerBlock;
 
-use super::undo_log::{UndoLog, PAGE_BYTES, Pages};
+use super::undo_log::{PAGE_BYTES, Pages, UndoLog};
 use super::{Now, Trail};
 
 const MAX_CHECKPOINTS: usize = 32;

@@ -9,10 +9,10 @@
 //! with their times, and writes from outside the launch, which `polls` detects.
 
 mod history;
-mod undo_log;
 mod polls;
 mod tracer;
 mod trail;
+mod undo_log;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

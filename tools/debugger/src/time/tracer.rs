@@ -16,9 +16,9 @@ use ptxrun_machine::space::{CLUSTER_WINDOW, RANK_BYTES, Space, WINDOW_BYTES};
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use ptxrun_observe::{Listing, PerBlock};
 
-use super::undo_log::{UndoLog, PAGE_BYTES};
 use super::polls::Polls;
 use super::trail::{LoopNotes, Trail};
+use super::undo_log::{PAGE_BYTES, UndoLog};
 use crate::tool::Prepared;
 
 /// The instruction that runs next, and the lanes that are at it.

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::state::graph::capture::{COUNT, Capture, MODE, Member, this_thread};
+use crate::state::PROCESS;
+use crate::state::graph::capture::{Capture, MODE, Member, this_thread};
 use crate::state::graph::store::{Dependency, EdgeData, store};
 use crate::state::handles;
 use crate::types::Handle;
@@ -37,7 +38,7 @@ fn begin(
     let thread = this_thread();
     let members = vec![Member::new(stream, frontier)];
     store.captures.push(Capture { id, graph, is_borrowed, mode, thread, is_valid: true, members });
-    COUNT.fetch_add(1, Relaxed);
+    PROCESS.flags.captures.fetch_add(1, Relaxed);
     Ok(())
 }
 

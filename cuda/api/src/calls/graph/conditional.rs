@@ -1,13 +1,11 @@
 //! The calls that make conditions, and the parameters of conditional nodes.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use ptxrun_runtime::MemoryKind;
+use ptxrun_runtime::graph::{Condition, ConditionalKind};
 
 use super::parameters::Parameters;
-use crate::state::graph::conditional::{Condition, Conditional};
-use crate::state::graph::content::Content;
+use crate::state::graph::content::{Conditional, Content};
 use crate::state::graph::store::{Node, store};
 use crate::types::Handle;
 use crate::types::call::Call;
@@ -17,11 +15,13 @@ use crate::types::status::{Failure, Result, require};
 
 impl Parameters for ConditionalParameters {
     fn content(&self, _: Call) -> Result<Content> {
-        require(matches!(
-            (self.kind, self.size),
-            (IF, 1..=2) | (WHILE, 1) | (SWITCH, 1..=MAX_CASES)
-        ))?;
         let Self { condition, kind, size, .. } = *self;
+        let kind = match (kind, size) {
+            (IF, 1..=2) => ConditionalKind::If,
+            (WHILE, 1) => ConditionalKind::While,
+            (SWITCH, 1..=MAX_CASES) => ConditionalKind::Switch,
+            _ => return Err(Failure::INVALID_VALUE),
+        };
         Ok(Content::Conditional(Conditional { kind, condition, bodies: vec![0; size as usize] }))
     }
 
@@ -31,7 +31,11 @@ impl Parameters for ConditionalParameters {
         };
         Some(Self {
             condition: *condition,
-            kind: *kind,
+            kind: match kind {
+                ConditionalKind::If => IF,
+                ConditionalKind::While => WHILE,
+                ConditionalKind::Switch => SWITCH,
+            },
             size: bodies.len() as u32,
             bodies: List::lent(bodies),
         })
@@ -44,16 +48,10 @@ pub fn create(call: Call, handle: Out<u64>, graph: Handle, default: u32, flags: 
     handle.set_with(|| {
         let mut store = store()?;
         let conditions = &mut store.graph_mut(graph)?.conditions;
-        // As a variable, it outlasts a reset, as its graph does.
-        let word = device.memory().allocate_block(4, MemoryKind::Variable)?;
-        let default = (flags == ASSIGN_DEFAULT).then_some(default);
-        conditions.push(Arc::new(Condition {
-            word,
-            device,
-            default,
-            is_attached: AtomicBool::new(false),
-        }));
-        device.memory().write(word.start, &[0; 4]).map_err(Failure::from).map(|()| word.start)
+        let condition = Condition::new(device, (flags == ASSIGN_DEFAULT).then_some(default))?;
+        let address = condition.address();
+        conditions.push(Arc::new(condition));
+        Ok(address)
     })
 }
 

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use ptxrun_runtime::graph;
 
-use crate::state::devices;
 use crate::state::graph::content::Content;
-use crate::state::graph::executable::{EXECUTABLES, Executable, with, with_step};
-use crate::state::graph::plan::{INVALID, Plan, Refusal, Step};
+use crate::state::graph::executable::{Executable, with, with_step};
+use crate::state::graph::instantiate::Step;
 use crate::state::graph::store::store;
 use crate::state::graph::update;
+use crate::state::{PROCESS, devices};
 use crate::types::Handle;
 use crate::types::call::Call;
-use crate::types::graph::{AUTO_FREE, DEVICE_LAUNCH, InstantiateParameters, NODE_PRIORITY, UPLOAD};
+use crate::types::graph::{
+    AUTO_FREE, DEVICE_LAUNCH, INVALID, InstantiateParameters, NODE_PRIORITY, Refusal, UPLOAD,
+};
 use crate::types::pointers::Out;
 use crate::types::status::{Failure, Result, require};
 
@@ -22,19 +25,22 @@ pub fn change(call: Call, executable: Handle, node: Handle, content: Content) ->
     require(store().map(|store| store.node(node).is_ok() || store.graph(source).is_err())?)?;
     let body = match content {
         Content::Child { graph, .. } => {
-            Some(Plan::of(&*store()?, graph, false).map_err(|_| Failure::INVALID_VALUE)?)
+            Some(store()?.instantiate(graph).map_err(|_| Failure::INVALID_VALUE)?)
         }
         _ => None,
     };
     with_step(call, executable, node, |step| {
-        let content = step.content.updated_to(content)?;
-        require(update::suits_one_node(&step.content, &content))?;
-        step.check_update(&content).map_err(|_| Failure::INVALID_VALUE)?;
+        let content = step.node.updated_to(content)?;
+        require(update::suits_one_node(&step.node, &content))?;
+        update::check(step.device, &step.node, &content).map_err(|_| Failure::INVALID_VALUE)?;
         if let Some(body) = body {
-            step.bodies[0] =
-                Arc::new(step.bodies[0].updated(&body).map_err(|_| Failure::INVALID_VALUE)?);
+            step.bodies[0] = Arc::new(
+                step.bodies[0]
+                    .updated(&body, &update::check_step)
+                    .map_err(|_| Failure::INVALID_VALUE)?,
+            );
         }
-        step.content = content;
+        step.node = content;
         Ok(())
     })
 }
@@ -52,14 +58,13 @@ fn instantiate(call: Call, graph: Handle, flags: u64, refusal: &mut Refusal) -> 
     if Arc::strong_count(instances) > 1 && store.contains(graph, Content::is_unique) {
         return Err(Failure::NOT_SUPPORTED);
     }
-    let plan = Plan::of(&store, graph, false);
+    let plan = store.instantiate(graph);
     *refusal = plan.as_ref().err().copied().unwrap_or_default();
-    let plan = Arc::new(plan.map_err(|_| Failure::INVALID_VALUE)?);
-    Ok(EXECUTABLES.add(Arc::new(Mutex::new(Executable {
+    let plan = plan.map_err(|_| Failure::INVALID_VALUE)?;
+    Ok(PROCESS.graphs.executables.add(Arc::new(Mutex::new(Executable {
         graph,
-        plan,
+        engine: graph::Executable::new(plan, flags & AUTO_FREE != 0),
         flags,
-        latest: None,
         _instance: Arc::clone(instances),
     }))))
 }
@@ -67,17 +72,18 @@ fn instantiate(call: Call, graph: Handle, flags: u64, refusal: &mut Refusal) -> 
 fn update(call: Call, executable: Handle, graph: Handle, report: impl FnOnce(Refusal)) -> Result {
     let mut refusal = Refusal::at(0, INVALID);
     let result = with(call, executable, |executable| {
-        let new = Plan::of(&*store()?, graph, false).map_err(|_| Failure::INVALID_VALUE)?;
-        let plan = executable.plan.updated(&new);
+        let new = store()?.instantiate(graph).map_err(|_| Failure::INVALID_VALUE)?;
+        let plan = executable.engine.plan.updated(&new, &update::check_step);
         refusal = plan.as_ref().err().copied().unwrap_or_default();
-        plan.map(|plan| executable.plan = Arc::new(plan)).map_err(|_| Failure::GRAPH_UPDATE_FAILURE)
+        plan.map(|plan| executable.engine.plan = Arc::new(plan))
+            .map_err(|_| Failure::GRAPH_UPDATE_FAILURE)
     });
     report(refusal);
     result
 }
 
 fn require_switchable(step: &Step) -> Result {
-    require(matches!(step.content.kind(), Content::KERNEL | Content::COPY | Content::FILL))
+    require(matches!(step.node.kind(), Content::KERNEL | Content::COPY | Content::FILL))
 }
 
 export! {
@@ -110,7 +116,7 @@ export! {
     /// Launches that are queued still run.
     fn cudaGraphExecDestroy | cuGraphExecDestroy(_, executable: Handle) {
         devices::device()?;
-        EXECUTABLES.remove(executable).map(drop).map_err(|_| Failure::INVALID_VALUE)
+        PROCESS.graphs.executables.remove(executable).map(drop).map_err(|_| Failure::INVALID_VALUE)
     }
 
     fn cudaGraphExecGetFlags | cuGraphExecGetFlags(call, executable: Handle, flags: Out<u64>) {

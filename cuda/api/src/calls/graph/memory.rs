@@ -1,10 +1,10 @@
 //! The parameters of allocation nodes, and the calls that measure the memory of graphs.
 
 use super::parameters::Parameters;
-use crate::state::devices;
 use crate::state::graph::content::Content;
-use crate::state::graph::memory::{BOOKS, allocate_node};
+use crate::state::graph::memory::allocate_node;
 use crate::state::graph::store::{Dependency, Node};
+use crate::state::{PROCESS, devices};
 use crate::types::call::Call;
 use crate::types::graph::{AllocateParameters, RESERVED, RESERVED_HIGH, USED, USED_HIGH};
 use crate::types::pointers::{List, Out};
@@ -13,14 +13,14 @@ use crate::types::status::{Failure, Result, require};
 impl AllocateParameters {
     /// Also tells the program the address.
     pub fn allocate(&mut self, after: &[Dependency]) -> Result<Content> {
-        let memory = allocate_node(
+        let node = allocate_node(
             self.properties,
             self.access.read(self.access_count)?,
             self.bytes,
             after,
         )?;
-        self.address = memory.address();
-        Ok(Content::Allocate(memory))
+        self.address = node.memory.address();
+        Ok(Content::Allocate(node))
     }
 }
 
@@ -31,15 +31,15 @@ impl Parameters for AllocateParameters {
     }
 
     fn of(node: &mut Node) -> Option<Self> {
-        let Content::Allocate(memory) = &node.content else { return None };
-        let access = List::lent(&memory.access);
-        let access_count = memory.access.len();
+        let Content::Allocate(node) = &node.content else { return None };
+        let access = List::lent(&node.access);
+        let access_count = node.access.len();
         Some(Self {
-            properties: memory.properties,
+            properties: node.properties,
             access,
             access_count,
-            bytes: memory.bytes,
-            address: memory.address(),
+            bytes: node.memory.bytes,
+            address: node.memory.address(),
         })
     }
 }
@@ -47,8 +47,7 @@ impl Parameters for AllocateParameters {
 export! {
     /// Nothing is reserved beyond what is used.
     fn cudaDeviceGetGraphMemAttribute | cuDeviceGetGraphMemAttribute(_, ordinal: i32, attribute: i32, value: Out<u64>) {
-        let ordinal = devices::select(ordinal)?.ordinal();
-        let usage = BOOKS.lock().usage[ordinal];
+        let usage = PROCESS.graphs.memory.usage(devices::select(ordinal)?);
         match attribute {
             USED | RESERVED => value.set(usage.current),
             USED_HIGH | RESERVED_HIGH => value.set(usage.high),
@@ -59,10 +58,9 @@ export! {
     fn cudaDeviceSetGraphMemAttribute | cuDeviceSetGraphMemAttribute(
         _, ordinal: i32, attribute: i32, value: Option<&u64>
     ) {
-        let ordinal = devices::select(ordinal)?.ordinal();
+        let device = devices::select(ordinal)?;
         require(matches!(attribute, USED_HIGH | RESERVED_HIGH) && value == Some(&0))?;
-        let usage = &mut BOOKS.lock().usage[ordinal];
-        usage.high = usage.current;
+        PROCESS.graphs.memory.reset_high_water_mark(device);
         Ok(())
     }
 

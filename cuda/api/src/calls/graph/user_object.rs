@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::state::graph::store::store;
-use crate::state::graph::user_object::{KNOWN, OF_PROGRAM, UserObject, find};
-use crate::state::handles;
+use crate::state::graph::user_object::{UserObject, find};
+use crate::state::{PROCESS, handles};
 use crate::types::Handle;
 use crate::types::pointers::Out;
 use crate::types::status::{Failure, require};
@@ -21,19 +21,19 @@ export! {
         result.set_with(|| {
             let handle = handles::fresh();
             let object = Arc::new(UserObject { handle, destroy, data });
-            KNOWN.insert(handle, Arc::downgrade(&object));
-            OF_PROGRAM.lock().retain(object, count).map(|()| handle)
+            PROCESS.graphs.user_objects.insert(handle, Arc::downgrade(&object));
+            PROCESS.graphs.program_references.lock().retain(object, count).map(|()| handle)
         })
     }
 
     fn cudaUserObjectRetain | cuUserObjectRetain(call, object: Handle, count: u32) {
         let object = find(call, object)?;
-        OF_PROGRAM.lock().retain(object, count)
+        PROCESS.graphs.program_references.lock().retain(object, count)
     }
 
     fn cudaUserObjectRelease | cuUserObjectRelease(call, object: Handle, count: u32) {
         call.ready()?;
-        OF_PROGRAM.lock().release(object, count)
+        PROCESS.graphs.program_references.lock().release(object, count)
     }
 
     fn cudaGraphRetainUserObject | cuGraphRetainUserObject(call, graph: Handle, object: Handle, count: u32, flags: u32) {
@@ -42,7 +42,7 @@ export! {
         let references = &mut store.graph_mut(graph)?.user_objects;
         require(flags <= MOVE)?;
         if flags == MOVE {
-            OF_PROGRAM.lock().release(object, count)?;
+            PROCESS.graphs.program_references.lock().release(object, count)?;
         }
         references.retain(found, count)
     }

@@ -7,11 +7,11 @@ pub mod pitched;
 pub mod pointer;
 pub mod pool;
 
+use ptxrun_runtime::graph::GRAPH_POOL;
 use ptxrun_runtime::tool::HostEvent;
 use ptxrun_runtime::{Allocation, Device, MemoryKind, Sharing};
 
 use crate::state::graph::capture;
-use crate::state::graph::memory::GRAPH_POOL;
 use crate::state::memory::managed::forget_freed;
 use crate::state::memory::{adopt, starting_at};
 use crate::types::call::Call;

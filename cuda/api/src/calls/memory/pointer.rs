@@ -1,10 +1,10 @@
 //! What the device knows of an address.
 
+use ptxrun_runtime::graph::GRAPH_POOL;
 use ptxrun_runtime::{Allocation, MemoryKind};
 
 use super::ipc;
 use crate::state::context::Context;
-use crate::state::graph::memory::GRAPH_POOL;
 use crate::state::memory::{mapping, pool};
 use crate::types::call::Call;
 use crate::types::memory::{Access, Location, REGISTER_READ_ONLY};

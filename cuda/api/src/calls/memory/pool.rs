@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use ptxrun_runtime::graph::GRAPH_POOL;
 use ptxrun_runtime::sharing::PoolIdentity;
 use ptxrun_runtime::{Allocation, Device, MemoryKind, Operation, Stream};
 
 use super::to_be_freed;
-use crate::state::devices;
 use crate::state::graph::content::Content;
 use crate::state::graph::{capture, memory};
 use crate::state::memory::pool::{Origin, choose, entry, handle_types, own_entry, pools};
 use crate::state::memory::starting_at;
+use crate::state::{PROCESS, devices};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::ipc::{IpcHandle, give_descriptor, require_descriptor, with_descriptor};
@@ -33,9 +34,9 @@ fn allocate(call: Call, address: Out<u64>, bytes: u64, handle: Handle, stream: H
         }
         if let Some(point) = capture::point(stream)? {
             let properties = PoolProperties { handle_types: 0, ..properties };
-            let memory = memory::allocate_node(properties, Vec::new(), bytes, point.frontier())?;
-            let start = memory.address();
-            return capture::add(stream, Content::Allocate(memory)).map(|()| start);
+            let node = memory::allocate_node(properties, Vec::new(), bytes, point.frontier())?;
+            let start = node.memory.address();
+            return capture::add(stream, Content::Allocate(node)).map(|()| start);
         }
         let start = pool.allocate(device, stream, bytes)?;
         device.memory().relabel(start, |label| label.pool = handle);
@@ -44,8 +45,9 @@ fn allocate(call: Call, address: Out<u64>, bytes: u64, handle: Handle, stream: H
 }
 
 fn free_in(device: &'static Device, stream: Stream, found: Allocation) -> Result {
-    if found.label.pool == memory::GRAPH_POOL {
-        return memory::free(device, stream, found.start);
+    if found.label.pool == GRAPH_POOL {
+        let memory = PROCESS.graphs.memory.free(found.start)?;
+        return Ok(device.enqueue(stream, Operation::keep(memory))?);
     }
     if found.label.pool == 0 {
         require(matches!(found.kind, MemoryKind::Device | MemoryKind::Managed))?;

@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use ptxrun_runtime::Stream;
 
 use super::content::Content;
 use super::store::{Dependency, EdgeData, Store, store};
-use crate::state::devices;
+use crate::state::{PROCESS, devices};
 use crate::types::Handle;
 use crate::types::capture::{GLOBAL, RELAXED};
 use crate::types::status::{Failure, Result};
@@ -39,9 +39,6 @@ pub struct Point {
     pub capture: Handle,
     pub frontier: Vec<Dependency>,
 }
-
-/// How many captures there are, so that other work need not take the lock.
-pub static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 thread_local!(pub static MODE: Cell<u32> = const { Cell::new(GLOBAL) });
 
@@ -126,7 +123,7 @@ impl Store {
     }
 
     pub fn finish(&mut self, index: usize) -> Capture {
-        COUNT.fetch_sub(1, Relaxed);
+        PROCESS.flags.captures.fetch_sub(1, Relaxed);
         self.captures.remove(index)
     }
 
@@ -138,7 +135,11 @@ impl Store {
 }
 
 fn while_capturing<T: Default>(action: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
-    if COUNT.load(Relaxed) == 0 { Ok(T::default()) } else { action(&mut *store()?) }
+    if PROCESS.flags.captures.load(Relaxed) == 0 {
+        Ok(T::default())
+    } else {
+        action(&mut *store()?)
+    }
 }
 
 pub fn is_capturing(stream: Stream) -> Result<bool> {

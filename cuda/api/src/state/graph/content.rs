@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use ptxrun_runtime::Configuration;
+use ptxrun_runtime::graph::{self, ConditionalKind, GraphMemory, Role};
+use ptxrun_runtime::{Configuration, Device, Operation};
 
-use super::conditional::Conditional;
-use super::memory::GraphMemory;
 use crate::state::action::Action;
 use crate::types::Handle;
+use crate::types::memory::Access;
+use crate::types::pool::PoolProperties;
 use crate::types::region::{DriverMemcpy3D, Memcpy3D};
 use crate::types::status::{Result, require};
 
@@ -18,6 +19,22 @@ pub enum Given {
     Driver(DriverMemcpy3D),
 }
 
+/// An allocation node's memory, with the parameters that the program may read back.
+pub struct AllocationNode {
+    pub memory: Arc<GraphMemory>,
+    pub properties: PoolProperties,
+    pub access: Vec<Access>,
+}
+
+#[derive(Clone)]
+pub struct Conditional {
+    pub kind: ConditionalKind,
+    /// The condition's handle, which is the address of its word.
+    pub condition: u64,
+    /// The graphs to choose from. They are null until the node is added to a graph.
+    pub bodies: Vec<Handle>,
+}
+
 #[derive(Clone)]
 pub enum Content {
     Empty,
@@ -25,7 +42,7 @@ pub enum Content {
     Child { graph: Handle, is_moved: bool },
     Record(Handle),
     Wait(Handle),
-    Allocate(Arc<GraphMemory>),
+    Allocate(Arc<AllocationNode>),
     Free(Arc<GraphMemory>),
     Conditional(Conditional),
 }
@@ -33,6 +50,34 @@ pub enum Content {
 impl From<Action> for Content {
     fn from(action: Action) -> Self {
         Self::Action(action, None)
+    }
+}
+
+impl graph::Node for Content {
+    fn role(&self) -> Role<'_> {
+        match self {
+            Self::Empty | Self::Action(..) | Self::Record(_) | Self::Wait(_) => Role::Work,
+            Self::Child { .. } => Role::Child,
+            Self::Allocate(node) => Role::Allocate(&node.memory),
+            Self::Free(memory) => Role::Free(memory),
+            &Self::Conditional(Conditional { kind, condition, .. }) => {
+                Role::Conditional { kind, condition }
+            }
+        }
+    }
+
+    fn can_wait(&self) -> bool {
+        match self {
+            Self::Action(Action::Values(all), _) => all.iter().any(|operation| operation.is_wait()),
+            other => matches!(other, Self::Wait(_)),
+        }
+    }
+
+    fn operation(&self, device: &'static Device) -> ptxrun_runtime::Result<Option<Operation>> {
+        match self {
+            Self::Action(action, _) => action.clone().into_operation(device).map(Some),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -91,14 +136,6 @@ impl Content {
     /// Whether it owns device memory, so that there can be no second one.
     pub fn is_unique(&self) -> bool {
         self.is_memory() || matches!(self, Self::Conditional(_))
-    }
-
-    /// Whether it waits for something outside the graph.
-    pub fn can_wait(&self) -> bool {
-        match self {
-            Self::Action(Action::Values(all), _) => all.iter().any(|operation| operation.is_wait()),
-            other => matches!(other, Self::Wait(_)),
-        }
     }
 
     /// New parameters for a node that has these. A kernel keeps its launch attributes.

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 use ptxrun_runtime::Device;
+use ptxrun_runtime::graph::Condition;
 
 use super::capture::Capture;
-use super::conditional::Condition;
-use super::content::Content;
+use super::content::{Conditional, Content};
 use super::user_object::References;
 use crate::state::action::Action;
-use crate::state::{devices, handles};
+use crate::state::{PROCESS, devices, handles};
 use crate::types::Handle;
 use crate::types::launch::Hints;
 use crate::types::pointers::List;
@@ -75,12 +75,14 @@ pub struct Store {
 }
 
 pub fn store() -> Result<MutexGuard<'static, Store>> {
-    static STORE: Mutex<Store> =
-        Mutex::new(Store { graphs: BTreeMap::new(), nodes: BTreeMap::new(), captures: Vec::new() });
-    devices::device().map(|_| STORE.lock())
+    devices::device().map(|_| PROCESS.graphs.store.lock())
 }
 
 impl Store {
+    pub const fn new() -> Self {
+        Self { graphs: BTreeMap::new(), nodes: BTreeMap::new(), captures: Vec::new() }
+    }
+
     pub fn graph(&self, graph: Handle) -> Result<&Graph> {
         self.graphs.get(&graph).ok_or(Failure::INVALID_VALUE)
     }
@@ -179,12 +181,24 @@ impl Store {
                 self.require_not_captured(*body)?;
                 self.graph_mut(*body)?.parent = Some(graph);
             }
-            Content::Allocate(memory) => memory.allocated_in(graph),
+            Content::Allocate(node) => node.memory.allocated_in(graph),
             Content::Free(memory) => memory.freed_in(graph)?,
-            Content::Conditional(conditional) => conditional.attach(self, graph)?,
+            Content::Conditional(conditional) => self.attach(graph, conditional)?,
             _ => {}
         }
         Ok(content)
+    }
+
+    /// Claims a conditional node's condition, which must belong to this graph or to one around it,
+    /// and creates the node's bodies.
+    fn attach(&mut self, graph: Handle, node: &mut Conditional) -> Result {
+        let around = self.lineage(graph).filter_map(|graph| self.graph(graph).ok());
+        let condition = around
+            .flat_map(|graph| &graph.conditions)
+            .find(|condition| condition.address() == node.condition);
+        require(condition.is_some_and(|condition| condition.attach()))?;
+        node.bodies.fill_with(|| self.create(Some(graph)));
+        Ok(())
     }
 
     pub fn check_dependencies(&self, graph: Handle, dependencies: &[Dependency]) -> Result {

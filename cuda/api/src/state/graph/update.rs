@@ -3,12 +3,16 @@
 use ptxrun_runtime::{Device, Fill, MemoryKind};
 
 use super::content::Content;
+use super::instantiate::Step;
 use crate::state::action::Action;
+use crate::types::graph::{
+    ATTRIBUTES_CHANGED, FUNCTION_CHANGED, PARAMETERS_CHANGED, Refusal, TYPE_CHANGED,
+};
 
-const PARAMETERS_CHANGED: u32 = 5; // cudaGraphExecUpdateErrorParametersChanged
-const TYPE_CHANGED: u32 = 3; // cudaGraphExecUpdateErrorNodeTypeChanged
-const FUNCTION_CHANGED: u32 = 7; // cudaGraphExecUpdateErrorUnsupportedFunctionChange
-const ATTRIBUTES_CHANGED: u32 = 8; // cudaGraphExecUpdateErrorAttributesChanged
+/// Checks one pair of partners in an update of a whole graph.
+pub fn check_step(old: &Step, new: &Step) -> Result<(), Refusal> {
+    check(old.device, &old.node, &new.node).map_err(|reason| Refusal::at(new.id, reason))
+}
 
 /// Fails with the reason that `cudaGraphExecUpdate` gives.
 pub fn check(device: &Device, old: &Content, new: &Content) -> Result<(), u32> {

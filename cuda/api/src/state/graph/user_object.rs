@@ -1,12 +1,10 @@
 //! User objects: things of the program's that live as long as a graph, or a launch of one, needs them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-
+use crate::state::PROCESS;
 use crate::state::call::as_callback;
-use crate::state::handles::Handles;
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::status::{Failure, Result, require};
@@ -21,7 +19,7 @@ pub struct UserObject {
 impl Drop for UserObject {
     /// The last reference may go under any of our locks, so the destructor gets a thread.
     fn drop(&mut self) {
-        let _it_was_known = KNOWN.remove(self.handle);
+        let _it_was_known = PROCESS.graphs.user_objects.remove(self.handle);
         let Self { destroy, data, .. } = *self;
         let _leaked_without_one =
             ptxrun_runtime::threads::spawn("destroy", move || as_callback(|| destroy(data)));
@@ -32,11 +30,11 @@ impl Drop for UserObject {
 #[derive(Clone, Default)]
 pub struct References(BTreeMap<Handle, (Arc<UserObject>, u64)>);
 
-pub static KNOWN: Handles<Weak<UserObject>> = Handles::new();
-
-pub static OF_PROGRAM: Mutex<References> = Mutex::new(References(BTreeMap::new()));
-
 impl References {
+    pub const fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -60,5 +58,11 @@ impl References {
 
 pub fn find(call: Call, object: Handle) -> Result<Arc<UserObject>> {
     call.ready()?;
-    KNOWN.get(object).ok().and_then(|object| object.upgrade()).ok_or(Failure::INVALID_VALUE)
+    PROCESS
+        .graphs
+        .user_objects
+        .get(object)
+        .ok()
+        .and_then(|object| object.upgrade())
+        .ok_or(Failure::INVALID_VALUE)
 }

@@ -85,8 +85,8 @@ impl<'a> PassLog<'a> {
 }
 
 impl Pass<'_> {
-    pub fn is_heard(&self) -> bool {
-        self.run.is_heard()
+    pub fn has_listeners(&self) -> bool {
+        self.run.has_listeners()
     }
 
     /// `text` runs only if there is a hook.

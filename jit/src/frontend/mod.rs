@@ -48,7 +48,7 @@ pub fn translate(setting: Setting, function: FunctionId) -> Translation {
     let mut translator = Translator {
         setting,
         pass: setting.hooks.start("translate", setting.name(function)),
-        laps: setting.has_alarm.then(|| b.variable(Ty::I32, false)),
+        iterations: setting.has_alarm.then(|| b.variable(Ty::I32, false)),
         b,
         locations: Locations::default(),
         inlined: Vec::new(),
@@ -70,7 +70,7 @@ struct Translator<'a> {
     pass: PassRun<'a>,
     b: Builder,
     /// Counts the backward branches that a thread has come to.
-    laps: Option<Variable>,
+    iterations: Option<Variable>,
     locations: Locations,
     /// The functions that are being translated, outermost first.
     inlined: Vec<FunctionId>,
@@ -138,11 +138,11 @@ impl<'a> Translator<'a> {
     }
 
     fn count_lap(&mut self, at: &Activation) {
-        let Some(variable) = self.laps else { return };
+        let Some(variable) = self.iterations else { return };
         let earlier = self.b.get(variable);
-        let laps = self.b.add(earlier, 1);
-        self.b.set(variable, laps);
-        let rest = self.b.and(laps, LAPS_BETWEEN_LOOKS_AT_ALARM - 1);
+        let iterations = self.b.add(earlier, 1);
+        self.b.set(variable, iterations);
+        let rest = self.b.and(iterations, LAPS_BETWEEN_LOOKS_AT_ALARM - 1);
         let after = self.b.new_block();
         let is_due = self.b.equal(rest, 0);
         self.b.require(is_due, after);

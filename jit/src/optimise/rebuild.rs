@@ -176,8 +176,8 @@ impl Rebuilder<'_> {
                     _ => None,
                 };
                 let new = shortcut.unwrap_or_else(|| copy_node(&mut self.builder, node, &args));
-                if self.pass.is_heard() {
-                    self.announce(node, new, new >= first_new);
+                if self.pass.has_listeners() {
+                    self.remark_on_lowering(node, new, new >= first_new);
                 }
                 self.values[value.index()] = Some(new);
             }
@@ -186,7 +186,7 @@ impl Rebuilder<'_> {
         self.values[root.index()].expect("the loop ends once the root is built")
     }
 
-    fn announce(&self, old: &Node, new: Value, is_fresh: bool) {
+    fn remark_on_lowering(&self, old: &Node, new: Value, is_fresh: bool) {
         let pass = self.pass;
         let now = &self.builder[new];
         let name = || pass.pass_log.name(old.origin);

@@ -1,14 +1,16 @@
-//! Splits a variable that moves alike in all threads into its start and a uniform distance.
+//! Splits an induction variable that advances alike in all threads into its start and a uniform
+//! distance.
 //!
-//! A pointer that walks an array then costs one scalar addition for each step, and its accesses still show how
-//! the lanes lie. If the loop's rounds have a known limit, the distance has one too, and so has the variable.
+//! A pointer that walks an array then costs one scalar addition in each iteration, and its accesses
+//! keep their stride. If the loop's trip count has a known limit, the distance has one too, which
+//! may prove the accesses to be in bounds.
 
 use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 use rustc_hash::FxHashMap;
 
 use super::simple_loop::SimpleLoop;
-use super::trip_count::last_round;
+use super::trip_count::last_iteration;
 use crate::copy::Copier;
 use crate::ir::{Function, Lanewise, Op, ThreadOp, Ty, Value, Variable};
 use crate::pass_log::PassLog;
@@ -16,20 +18,21 @@ use crate::pass_log::PassLog;
 /// Chains of additions are followed this far.
 const MAX_STEPS: usize = 16;
 
+/// A phi of a loop's header, to which each iteration adds `steps`.
 pub struct Induction {
     pub phi: Value,
     pub start: Value,
     steps: Vec<Value>,
-    /// Their sum, if that is a constant.
+    /// The sum of the steps, if it is a constant.
     pub step: Option<i64>,
     starts_per_thread: bool,
 }
 
-/// What a loop's variables are made from.
+/// A new uniform variable that starts at 0, from which a loop's induction variables are computed.
 struct Counter {
     variable: Variable,
     at_header: Value,
-    /// Without any, it counts the rounds.
+    /// What each iteration adds. If this is empty, the counter counts the iterations.
     steps: Vec<Value>,
 }
 
@@ -42,13 +45,14 @@ pub fn split_inductions(function: Function, pass_log: PassLog) -> Function {
     }
     let mut copier = Copier::whole(&function);
     let mut counters = FxHashMap::<BlockId, Vec<Counter>>::default();
-    // A header comes after the block that enters it, so its counters are cleared at the end.
+    // A header is copied after the block that enters it, so its counters are set to 0 only at the
+    // end.
     let mut entries = Vec::new();
     for (index, block) in BlockId::enumerate(&function.blocks) {
         copier.begin(index);
         let mut positions = FxHashMap::default();
         if let Some((simple, inductions, has_accesses)) = loops.get(&index) {
-            let last = has_accesses.then(|| last_round(&mut copier, simple, inductions)).flatten();
+            let last = has_accesses.then(|| last_iteration(&mut copier, simple, inductions)).flatten();
             counters.insert(index, split(&mut copier, inductions, last, &mut positions));
         }
         for &value in &block.nodes {
@@ -83,7 +87,8 @@ pub fn split_inductions(function: Function, pass_log: PassLog) -> Function {
     pass.finish(b)
 }
 
-/// By header, with whether the loop accesses memory. Loops that gain nothing are left out.
+/// Returns, by its header, each loop that gains from the split, its induction variables, and
+/// whether it accesses memory.
 fn find_inductions(function: &Function) -> FxHashMap<BlockId, (SimpleLoop, Vec<Induction>, bool)> {
     let cfg = function.cfg();
     let loops = LoopForest::new(&cfg);
@@ -150,11 +155,11 @@ fn induction(
     })
 }
 
-/// At the start of a loop's header, builds what takes the place of its phis.
+/// Emits the values that replace the phis of a loop's header, and puts them in `positions`.
 fn split(
     copier: &mut Copier,
     inductions: &[Induction],
-    last_round: Option<u32>,
+    last_iteration: Option<u32>,
     positions: &mut FxHashMap<Value, Value>,
 ) -> Vec<Counter> {
     let mut counters = Vec::new();
@@ -169,13 +174,14 @@ fn split(
             counters.push(Counter { variable, at_header: b.get(variable), steps: steps.into() });
             counters[counters.len() - 1].at_header
         };
-        let distance = match (*step, last_round) {
+        let distance = match (*step, last_iteration) {
             (Some(step), Some(last)) => {
-                let round = *by_step.entry(None).or_insert_with(|| counter(Ty::I32, &[]));
-                // It changes nothing, but shows the limit in every lane.
-                let round = b.min_unsigned(round, i64::from(last));
-                let round = b.resize(round, ty, false);
-                b.mul(round, step)
+                let iteration = *by_step.entry(None).or_insert_with(|| counter(Ty::I32, &[]));
+                // The minimum never changes the value. It lets the range analysis see the limit, in
+                // idle lanes too.
+                let iteration = b.min_unsigned(iteration, i64::from(last));
+                let iteration = b.resize(iteration, ty, false);
+                b.mul(iteration, step)
             }
             _ if !starts_per_thread => continue,
             (Some(step), None) => {
@@ -188,7 +194,7 @@ fn split(
     counters
 }
 
-/// At the end of a loop's latch.
+/// Emits the increment of a counter at the end of a loop's latch.
 fn advance(copier: &mut Copier, Counter { variable, at_header, steps }: &Counter) {
     let first = copier.builder.add(*at_header, i64::from(steps.is_empty()));
     let next = steps.iter().fold(first, |sum, &step| {

@@ -30,7 +30,7 @@ pub use rows::Rows;
 pub use segment::Start;
 pub use shapes::{Flow, Group, Shapes};
 pub use simple_loop::SimpleLoop;
-pub use tables::Tables;
+pub use tables::ThreadTables;
 pub use tier::{Tier, WARP_LANES};
 
 use crate::abi::KERNEL;
@@ -41,7 +41,7 @@ use crate::pass_log::{PassLog, Source};
 use crate::specialise::{Coverage, Known, Strips, specialise};
 use storage::Storage;
 
-/// What all the routines of a kernel are planned under.
+/// The options under which all routines of a kernel are planned.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub program: &'a Program,
@@ -49,16 +49,17 @@ pub struct Setting<'a> {
     pub backend: Backend,
     pub hooks: &'a Hooks,
     pub source: Option<&'a dyn Source>,
-    /// Whether loops look at the launch's alarm.
+    /// Whether loops test the launch's alarm, by which a timeout or an interrupt stops them.
     pub has_alarm: bool,
     /// Whether to add the probes that a report reads.
     pub probes: bool,
     pub known: Option<&'a Known>,
-    /// Which of the kernel's possible vector widths to take. The likeliest is 0.
+    /// The index of the vector width to take, among the candidates. The likeliest to win is 0.
     pub width: usize,
     /// Whether the threads are those of one row of the block, which the context names.
     pub one_row: bool,
-    /// Whether pointers that the kernel gets apart may be taken to point into different allocations.
+    /// Whether pointers that the kernel is given separately may be assumed to point into different
+    /// allocations.
     pub has_distinct_buffers: bool,
 }
 
@@ -78,26 +79,28 @@ impl<'a> Setting<'a> {
     }
 }
 
-/// A kernel, or a function that is called without being inlined.
+/// A kernel, or a function that is called without being inlined, with the plan for running it.
 pub struct Routine {
     pub id: FunctionId,
     pub function: Function,
     pub locations: Locations,
     pub frame_bytes: u32,
-    /// That of the block, or of the longest strip.
+    /// The shape of the block, or of the longest strip.
     pub shape: Dim3,
     pub known: Option<Known>,
     pub buffers: Buffers,
-    /// For a specialised kernel.
+    /// The blocks that the code can run, if it is specialised.
     coverage: Option<Coverage>,
     pub backend: Backend,
     pub tier: Tier,
     pub lanes: u32,
-    /// How many widths the setting may choose from.
+    /// The number of candidates for the vector width.
     pub widths: usize,
-    /// Less than `lanes` if a vector holds several rows of the block, and accesses memory by row.
+    /// The lanes that make one access together. It is less than `lanes` if a vector holds several
+    /// rows of the block.
     pub row_lanes: u32,
-    /// The entry, then each place where a thread resumes. Running the earliest first lets lanes meet again.
+    /// The entry, and then each place where a thread resumes, in the order of the schedule. Running
+    /// the earliest first lets diverged lanes reconverge.
     pub points: Vec<ResumePoint>,
     point_at: FxHashMap<BlockId, usize>,
     pub storage: Storage,
@@ -105,6 +108,7 @@ pub struct Routine {
     pub can_wait: bool,
 }
 
+/// A block at which a segment starts, and what a thread waits for before it.
 pub struct ResumePoint {
     block: BlockId,
     pub wait: Option<Wait>,
@@ -113,7 +117,7 @@ pub struct ResumePoint {
 /// How a thread left a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// Generated code records nothing for this.
+    /// The thread has ended. Generated code records nothing for this outcome.
     Exited,
     Returned,
     Suspended(usize),
@@ -138,7 +142,7 @@ impl Outcome {
 }
 
 impl Routine {
-    /// The instruction at or near which a thread resumes.
+    /// Returns the instruction at or near which a thread resumes.
     pub fn location_of(&self, point: usize) -> Option<Location> {
         let ResumePoint { block, wait } = &self.points[point];
         let blocks = &self.function.blocks;
@@ -182,7 +186,7 @@ impl Routine {
             false => width::choose_lanes(&function, &flow, shape, setting.backend),
         };
         let in_step = WARP_LANES.min((shape.volume() as u32).next_power_of_two());
-        // Blocks are merged into strips only if their lanes exchange nothing.
+        // Strips need no test, since blocks are merged only if their lanes exchange nothing.
         if widths.iter().any(|&lanes| lanes < in_step)
             && coverage.as_ref().is_none_or(|coverage| coverage.strips.is_none())
             && let Some(value) = find_exchange(&function, &flow, shape, &buffers)
@@ -242,7 +246,8 @@ impl Routine {
         self.coverage.as_ref()?.strips.as_ref()
     }
 
-    /// How many blocks along `x` the code runs together, from this one on. With 0, it does not run this one.
+    /// Returns how many blocks along `x` the code runs together, from `first` on. 0 means that it
+    /// cannot run `first`.
     pub fn blocks_at_once(&self, first: Dim3, available: u32) -> u32 {
         self.coverage
             .as_ref()

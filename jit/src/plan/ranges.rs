@@ -1,21 +1,24 @@
-//! Splits a block's threads into ranges in which tests of the thread's index, such as `tid < stride`, come out
-//! the same throughout. Each range gets a loop of its own, without those tests.
+//! Index-set splitting for the thread loop.
+//!
+//! The block's threads are split into ranges in each of which a test such as `tid < stride` has one
+//! outcome. Each range gets a loop of its own, without those tests.
 
 use std::ops::Range;
 
 use ptxrun_analysis::hooks::Action;
 
-use super::tables::Tables;
+use super::tables::ThreadTables;
 use super::{Routine, Tier};
 use crate::copy::rewrite;
 use crate::ir::{Function, Home, Lanewise, Op, ThreadOp, Ty, Value};
 use crate::pass_log::PassLog;
 
 const MAX_RANGES: usize = 4;
-/// The nodes of all copies together.
+/// The most nodes that all copies may have together.
 const MAX_NODES: usize = 1200;
 
-/// The segment for each range of threads. Only specialised code is worth the time that the copies take.
+/// Returns a copy of the segment for each range of threads. Only specialised code is worth the
+/// compile time of several.
 pub fn split_threads(
     routine: &Routine,
     segment: Function,
@@ -26,7 +29,7 @@ pub fn split_threads(
     if routine.known.is_none() || routine.tier == Tier::General || routine.strips().is_some() {
         return vec![(0..threads, segment)];
     }
-    let tables = Tables::new(&segment, 0..threads);
+    let tables = ThreadTables::new(&segment, 0..threads);
     let most = MAX_RANGES.min(MAX_NODES / segment.values().count().max(1));
     let mut cuts = vec![0, threads];
     let mut tests = Vec::new();
@@ -75,7 +78,8 @@ fn common_outcome(lanes: &[u64]) -> Option<u64> {
     lanes.iter().all(|&lane| lane == lanes[0]).then_some(lanes[0])
 }
 
-/// Whether each thread must do it. What the block keeps only once, any vector can save.
+/// Whether every thread must run this operation. A value that is kept once for the block can be
+/// saved by any vector.
 pub fn is_work(op: Op) -> bool {
     match op {
         Op::Thread(ThreadOp::Save(slot)) => !matches!(slot.home, Home::Block { .. }),

@@ -1,4 +1,5 @@
-//! A block with short rows puts several in one vector. What varies in the vector may be affine in each row.
+//! Shapes within a row of the block. If rows are short, a vector holds several, and a value that
+//! varies in the vector may still be affine in each row.
 
 use super::shapes::{Flow, Group, Shapes};
 use crate::ir::{Function, Op};
@@ -6,7 +7,8 @@ use crate::ir::{Function, Op};
 pub struct Rows {
     pub lanes: u32,
     pub shapes: Shapes,
-    /// The values whose first lane in each row scalar code can compute, even if that lane is idle.
+    /// For each value, whether scalar code can compute its first lane in each row, even if that
+    /// lane is idle.
     pub known: Vec<bool>,
 }
 
@@ -17,7 +19,7 @@ impl Rows {
     }
 
     pub fn known_values(function: &Function, in_vector: &Shapes, in_row: &Shapes) -> Vec<bool> {
-        /// Bounds the recursion that computes them.
+        /// This bounds the recursion that computes those first lanes.
         const MAX_DEPTH: u8 = 48;
         let mut depths = vec![MAX_DEPTH; function.nodes.len()];
         for value in function.values().filter(|&value| !in_row.varies(value)) {

@@ -1,4 +1,4 @@
-//! Cuts out the code from one resume point to the suspensions that follow it.
+//! Cuts out a *segment*: the code from one resume point to the suspensions that follow it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,28 +11,30 @@ use crate::copy::{Copier, copy_node};
 use crate::ir::{Args, Function, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
 use crate::pass_log::PassLog;
 
-/// A segment of a large routine ends at the next join once it has its share of nodes. Else each would hold
-/// most of the routine, and take seconds to compile.
+/// In a routine with more nodes than this, a segment ends at the next join once it has its share.
+/// Otherwise each segment would hold most of the routine, and take seconds to compile.
 const LARGE_ROUTINE_NODES: usize = 10_000;
 const SEGMENT_SHARE_NODES: usize = 300;
 
-/// Names a segment.
+/// Identifies a segment of a routine.
 #[derive(Clone, Copy)]
 pub struct Start {
     pub point: usize,
-    /// In the general tier, all 32 lanes run. Most code then needs no masks, and most suspensions fold away.
+    /// Whether this is the general tier's version for a full warp. Most code then needs no masks,
+    /// and most suspensions fold away.
     pub whole_warp: bool,
 }
 
 impl Start {
-    /// For whichever lanes are there.
+    /// Names the version of a segment that runs any set of lanes.
     pub fn at(point: usize) -> Self {
         Self { point, whole_warp: false }
     }
 }
 
 impl Routine {
-    /// A function with one exit and no suspension, which restores what it needs and saves what it leaves.
+    /// Returns the segment as a function with one exit and no suspension. It restores the values
+    /// that it needs, and saves those that later segments need.
     pub fn segment(&self, Start { point, whole_warp }: Start, pass_log: PassLog) -> Function {
         let pass = pass_log.start("cut");
         pass.remark(Action::Created, self.points[point].wait.and_then(Wait::location), || {
@@ -116,7 +118,8 @@ impl Routine {
         pass.finish(b)
     }
 
-    /// Tells each join its resume point, which no code knew when the join was made.
+    /// Copies a block, and gives the test of a join its resume point. That number was not yet known
+    /// when the join was inserted.
     fn copy_body(&self, copier: &mut Copier, block: BlockId) {
         let blocks = &self.function.blocks;
         let join = self.parted_target(&blocks[block].terminator).and_then(|parted| {
@@ -139,7 +142,8 @@ impl Routine {
         }
     }
 
-    /// The recursion is as shallow as the expressions that are worth recomputing.
+    /// Loads a value from its slot, or recomputes it. Only small expressions are recomputed, which
+    /// bounds the recursion.
     fn restore(
         &self,
         copier: &mut Copier,
@@ -165,12 +169,13 @@ impl Routine {
         copy
     }
 
-    /// In reverse postorder, each with the one target to which its branch is cut down, if it is.
+    /// Returns the blocks of a segment in reverse postorder. If the segment is cut short at a
+    /// block, that block comes with the one target that its branch keeps.
     fn blocks_after(&self, point: usize) -> BTreeMap<BlockId, Option<BlockId>> {
         let mut found = BTreeMap::new();
         let mut nodes = 0;
         let is_large = self.function.nodes.len() > LARGE_ROUTINE_NODES;
-        // Earliest first, so that the share goes to the loops around the start.
+        // The earliest block is taken first, so that the share goes to the loops around the start.
         let mut work = BTreeSet::from([self.points[point].block]);
         while let Some(index) = work.pop_first() {
             let block = &self.function.blocks[index];
@@ -189,7 +194,8 @@ impl Routine {
         found
     }
 
-    /// Where a join sends the lanes of a parted warp. Those of a whole one may wait there as well.
+    /// If this is the branch of a join, returns the target that suspends a diverged warp.
+    /// Suspending a converged warp there is right too, only slower.
     fn parted_target(&self, terminator: &Terminator) -> Option<BlockId> {
         let &Terminator::Branch(condition, [_, parted]) = terminator else { return None };
         (self.function[condition].op == Op::Thread(ThreadOp::WarpTogether)).then_some(parted)

@@ -22,12 +22,14 @@ impl Flow {
 /// The threads among which values are compared.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Group {
+    /// Every thread of the block is compared.
     Block,
     Vector(u32),
-    /// A part of a vector, with this many lanes.
+    /// The lanes of one row within a vector are compared.
     Row(u32),
 }
 
+/// The shape of each value of a function, within one group of threads.
 pub struct Shapes(Uniformity);
 
 impl Shapes {
@@ -58,13 +60,14 @@ impl Shapes {
         self.of(value) == Shape::Varying
     }
 
-    /// The first instruction on the way to a value whose result differs between lanes.
+    /// Returns the instruction at which the lanes of a value start to differ, for a remark.
     pub fn divergence_cause(&self, function: &Function, value: Value) -> Option<Location> {
         let differing = |&value: &Value| {
             let node = &function[value];
             let mut operands = node.args.iter().copied().filter(|&arg| !self.is_uniform(arg));
             match node.op {
-                // Only a way in, lest the search go round a loop for ever.
+                // Only forward edges are followed, so that the search cannot go round a loop for
+                // ever.
                 Op::Phi => operands.find(|&input| function[input].block < node.block),
                 Op::Lanewise(_) | Op::Thread(ThreadOp::Compute(_)) => operands.next(),
                 _ => None,
@@ -115,7 +118,8 @@ fn rule(function: &Function, value: Value, group: Group) -> Rule {
             }),
             _ => Rule::Given(Shape::Varying),
         },
-        // The vectors of a block run at different times, which only a weak load promises not to notice.
+        // A load from a uniform address is uniform. But the vectors of a block run at different
+        // times, and only a weak load may ignore what is written in between.
         (Op::Thread(ThreadOp::Load(access, _)), _)
             if !access.may_be_local() && (group != Group::Block || access.order == Order::Weak) =>
         {

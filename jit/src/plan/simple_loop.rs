@@ -1,4 +1,4 @@
-//! Loops with one way in and one way back, which are most of those that compilers make.
+//! Finds the loops with one entry and one back edge, as most that compilers emit have.
 
 use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 
@@ -7,16 +7,16 @@ use crate::ir::{Function, Lanewise, Terminator, Value};
 const MAX_TESTS: usize = 16;
 
 pub struct SimpleLoop {
-    /// In the loop forest.
+    /// The loop's index in the loop forest.
     pub index: usize,
     pub header: BlockId,
     pub latch: BlockId,
-    /// Each round that is followed by another finds each of these conditions to be as it says.
+    /// The conditions for going on: the back edge is taken only if each value equals its flag.
     pub tests: Vec<(Value, bool)>,
 }
 
 impl SimpleLoop {
-    /// Outer loops come first.
+    /// Returns the simple loops of a function, outer ones first.
     pub fn all(function: &Function, loops: &LoopForest, dominators: &Dominators) -> Vec<Self> {
         (0..loops.loops.len())
             .filter_map(|index| Self::new(function, loops, dominators, index))
@@ -55,7 +55,7 @@ impl SimpleLoop {
         Some(Self { index, header, latch, tests })
     }
 
-    /// What a phi of the header starts with, and what it gets from the round before.
+    /// Returns the initial value of a header's phi, and its value from the back edge.
     pub fn inputs(&self, function: &Function, phi: Value) -> [Value; 2] {
         let back = usize::from(function.blocks[self.header].sources[1] == self.latch);
         [function[phi].args[1 - back], function[phi].args[back]]

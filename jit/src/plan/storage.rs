@@ -1,5 +1,5 @@
-//! Decides how each value that lives across a suspension gets to the other side: recomputed, or saved
-//! once for the block, once for each vector, or for each thread.
+//! Decides how each value that is live across a suspension survives it. The value is
+//! rematerialised, or saved once for the block, once for each vector, or once for each thread.
 
 use fixedbitset::FixedBitSet;
 use ptxrun_analysis::hooks::Action;
@@ -12,22 +12,23 @@ use super::tier::Tier;
 use crate::ir::{Function, Home, Lanewise, Op, Slot, ThreadOp, Ty, Value};
 use crate::pass_log::Pass;
 
-/// Recomputing pays while it takes few vector operations. Scalar ones mostly leave the thread loop.
+/// Rematerialising pays while it takes few vector operations. Many scalar ones are allowed, since
+/// they mostly leave the thread loop.
 const MAX_RECOMPUTED_NODES: u32 = 48;
 const MAX_RECOMPUTED_VECTORS: u32 = 3;
 
 #[derive(Default)]
 pub struct Storage {
-    /// For each resume point, what lives there. Values with no slot are recomputed.
+    /// The values that are live at each resume point. Those with no slot are rematerialised.
     pub live: Vec<Vec<Value>>,
     pub slots: FxHashMap<Value, Slot>,
-    /// The size of the slots of one vector: a multiple of 64.
+    /// The size of the slots of one vector, as a multiple of 64 bytes.
     pub record_bytes: u32,
     pub block_bytes: u32,
 }
 
 impl Storage {
-    /// `points` are the blocks where threads start or resume.
+    /// Plans the slots. `points` are the blocks at which threads start or resume.
     pub fn new(
         function: &Function,
         flow: &Flow,
@@ -50,7 +51,7 @@ impl Storage {
             (Some(_), shape @ Shape::Affine { .. }) => Home::Vector(shape),
             _ => Home::Thread,
         };
-        // An address that is saved no longer shows how its rows lie.
+        // Costs are judged by row, since an address that is saved loses its stride within a row.
         let in_row =
             (row_lanes < lanes).then(|| Shapes::new(function, flow, Group::Row(row_lanes)));
         let recomputed = recomputable(function, in_row.as_ref().unwrap_or(&in_vector), |value| {
@@ -69,7 +70,7 @@ impl Storage {
         }
         let mut saved: Vec<_> =
             function.values().filter(|value| crossings.contains_key(value)).collect();
-        // Rows come before scalars, to stay aligned.
+        // Per-thread slots come before scalars, so that they stay aligned.
         saved.sort_by_key(|&value| (home(value) != Home::Thread, function[value].op != Op::Phi));
         storage.record_bytes = if tier == (Tier::Fast { retires: true }) { 4 * lanes } else { 0 };
         for value in saved {
@@ -86,7 +87,8 @@ impl Storage {
                 };
                 format!("a copy of {} for {owner}", pass.pass_log.name(origin))
             });
-            // A phi that shares its inputs' slot needs no copy in a phase that merely passes it on.
+            // A phi is coalesced with its inputs, so a phase that merely passes it on copies
+            // nothing.
             let mut occupied = FixedBitSet::with_capacity(points.len());
             for member in phi_web(function, value) {
                 if let Some(crossed) = crossings.get(&member)
@@ -115,7 +117,7 @@ impl Storage {
     }
 }
 
-/// A value, then what flows into it through phis alone, as far as is cheap to follow.
+/// Returns a value and the values that flow into it through phis alone, up to a limit.
 fn phi_web(function: &Function, root: Value) -> Vec<Value> {
     const MAX_MEMBERS: usize = 32;
     let mut web = vec![root];
@@ -132,7 +134,7 @@ fn phi_web(function: &Function, root: Value) -> Vec<Value> {
 }
 
 fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> bool) -> Vec<bool> {
-    // The nodes and vector operations of each value's expression, if it is recomputed.
+    // A value's cost is the number of nodes and of vector operations that rematerialise it.
     let mut costs: Vec<Option<(u32, u32)>> = vec![None; function.nodes.len()];
     for value in function.values().filter(|&value| function[value].op.is_pure()) {
         let node = &function[value];
@@ -141,7 +143,8 @@ fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> 
             _ => (1, u32::from(shapes.varies(value) && !node.is_address_arithmetic())),
         };
         let add = |(nodes, vectors): (u32, u32), &arg: &Value| {
-            // One scalar is cheaper to keep than the leaves of its own expression.
+            // A block-wide scalar is free here, since it is cheaper to keep than the leaves of its
+            // own expression.
             let cost =
                 costs[arg.index()].or_else(|| (shared(arg) && !shared(value)).then_some((0, 0)))?;
             Some((nodes + cost.0, vectors + cost.1))
@@ -154,7 +157,8 @@ fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> 
     costs.iter().map(Option::is_some).collect()
 }
 
-/// What lives at each point, with the saved values that the recomputed ones need.
+/// Returns the values that are live at each point, with the saved ones that rematerialisation
+/// needs.
 fn live_values(
     function: &Function,
     flow: &Flow,

@@ -1,5 +1,6 @@
-//! Adds the general tier's suspensions: at collectives that lack a member, at the back edges of polling
-//! loops, and where lanes that one of those parted should meet again.
+//! Inserts the general tier's suspensions. A thread may be suspended at a collective that lacks a
+//! member, at the back edge of a polling loop, and at a *join*, where lanes that one of those has
+//! separated should reconverge.
 
 use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::{BlockId, Step};
@@ -15,10 +16,10 @@ use crate::ir::{
 };
 use crate::pass_log::PassLog;
 
-/// A loop that spins on plain loads lets others run after this many laps.
-const PLAIN_LAPS: i64 = 1 << 10;
+/// A loop that spins on plain loads lets other threads run after this many iterations.
+const PLAIN_ITERATIONS: i64 = 1 << 10;
 
-/// For each loop, how it or one inside it may wait, and where that one starts.
+/// Returns, for each loop, how it or a loop inside it may wait for another thread, and where.
 pub fn spins(function: &Function, flow: &Flow) -> Vec<Option<(Spin, Option<Location>)>> {
     let loops = &flow.tree.loops;
     let mut spins = vec![None; loops.loops.len()];
@@ -33,7 +34,7 @@ pub fn spins(function: &Function, flow: &Flow) -> Vec<Option<(Spin, Option<Locat
     spins
 }
 
-/// `polling` tells how each loop polls.
+/// Inserts the suspensions. `polling` says for each loop how it polls.
 pub fn add_suspensions(
     function: &Function,
     flow: &Flow,
@@ -65,7 +66,7 @@ pub fn add_suspensions(
     let mut counter = |spin: &Option<Spin>| {
         (*spin == Some(Spin::Plain)).then(|| copier.builder.variable(Ty::I32, false))
     };
-    let laps: Vec<_> = polling.iter().map(&mut counter).collect();
+    let iterations: Vec<_> = polling.iter().map(&mut counter).collect();
     for (position, step) in schedule.steps.iter().enumerate() {
         let Step::Repeat(index) = *step else { continue };
         for &header in loops.loops[index]
@@ -76,8 +77,8 @@ pub fn add_suspensions(
             let latch = copier.builder.new_block();
             let target = copier.block(header);
             copier.builder.block = latch;
-            match (polling[index], laps[index]) {
-                (_, Some(laps)) => poll_if_long(&mut copier.builder, laps),
+            match (polling[index], iterations[index]) {
+                (_, Some(iterations)) => poll_if_long(&mut copier.builder, iterations),
                 (Some(_), None) => copier.builder.suspend(Wait::Poll, &[]),
                 (None, None) => join(&mut copier.builder),
             }
@@ -102,7 +103,7 @@ pub fn add_suspensions(
             }
         }
         for entered in
-            block.terminator.targets().iter().filter_map(|&to| laps[loops.entered_by(index, to)?])
+            block.terminator.targets().iter().filter_map(|&to| iterations[loops.entered_by(index, to)?])
         {
             let zero = copier.builder.int(Ty::I32, 0);
             copier.builder.set(entered, zero);
@@ -122,6 +123,8 @@ pub fn add_suspensions(
     pass.finish(copier.builder)
 }
 
+/// Emits a join: if some lanes of the warp are suspended, the others are too, so that the scheduler
+/// can bring them together.
 fn join(b: &mut Builder) {
     let together = b.node(Op::Thread(ThreadOp::WarpTogether), Ty::Bool, false, &[]);
     let parted = b.not(together);
@@ -131,12 +134,13 @@ fn join(b: &mut Builder) {
     b.enter(after);
 }
 
-/// Once some lanes are suspended, the others stop at each lap, so that all come to rest at one point.
-fn poll_if_long(b: &mut Builder, laps: Variable) {
-    let earlier = b.get(laps);
+/// Emits a suspension that is taken after many iterations. Once some lanes are suspended, the
+/// others stop at the next iteration, so that all come to rest at one point.
+fn poll_if_long(b: &mut Builder, iterations: Variable) {
+    let earlier = b.get(iterations);
     let count = b.add(earlier, 1);
-    b.set(laps, count);
-    let is_short = b.below(count, PLAIN_LAPS);
+    b.set(iterations, count);
+    let is_short = b.below(count, PLAIN_ITERATIONS);
     let together = b.node(Op::Thread(ThreadOp::WarpTogether), Ty::Bool, false, &[]);
     let goes_on = b.and(is_short, together);
     let rests = b.not(goes_on);
@@ -144,7 +148,7 @@ fn poll_if_long(b: &mut Builder, laps: Variable) {
     b.require(rests, after);
     b.suspend(Wait::Poll, &[]);
     let zero = b.int(Ty::I32, 0);
-    b.set(laps, zero);
+    b.set(iterations, zero);
     b.enter(after);
 }
 

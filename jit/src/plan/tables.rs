@@ -1,4 +1,6 @@
-//! What follows from the thread's index alone is simply worked out, for every thread.
+//! Tabulates the values that depend on the thread index alone, by evaluating them for every thread.
+//! A block has few threads, and a table answers what no symbolic rule could, such as the lanes of
+//! `tid ^ 4`.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -7,12 +9,12 @@ use smallvec::SmallVec;
 
 use crate::ir::{Function, Lanewise, Op, ThreadOp, Value, fold};
 
-/// As many as a block can have. A strip has too many.
+/// The most threads that a block can have. A strip has more, and so gets no tables.
 const MAX_THREADS: usize = 1024;
-/// Counting a shared operand each time that it is used.
+/// The largest formula that is tabulated. A shared operand counts each time that it is used.
 const MAX_FORMULA_NODES: u8 = 40;
 
-pub struct Tables<'a> {
+pub struct ThreadTables<'a> {
     function: &'a Function,
     threads: Range<u32>,
     /// The size of each value's formula, if it has one.
@@ -20,7 +22,7 @@ pub struct Tables<'a> {
     tables: Vec<OnceCell<Option<Box<[u64]>>>>,
 }
 
-impl<'a> Tables<'a> {
+impl<'a> ThreadTables<'a> {
     pub fn new(function: &'a Function, threads: Range<u32>) -> Self {
         let mut sizes = vec![None; function.nodes.len()];
         for value in function.values().filter(|_| threads.len() <= MAX_THREADS) {
@@ -37,7 +39,7 @@ impl<'a> Tables<'a> {
         Self { function, threads, tables: vec![OnceCell::new(); sizes.len()], sizes }
     }
 
-    /// A value in each thread.
+    /// Returns the value in each thread, if it depends on the thread index alone.
     pub fn of(&self, value: Value) -> Option<&[u64]> {
         self.sizes[value.index()]?;
         self.tables[value.index()].get_or_init(|| self.evaluate(value)).as_deref()
@@ -61,7 +63,7 @@ impl<'a> Tables<'a> {
         (0..self.threads.len()).map(in_thread).collect()
     }
 
-    /// Whether every vector has the same lanes.
+    /// Whether the value is the same vector in every iteration of the thread loop.
     pub fn repeats(&self, value: Value, lanes: u32) -> bool {
         self.of(value).is_some_and(|table| {
             table.iter().eq(table[..lanes as usize].iter().cycle().take(table.len()))

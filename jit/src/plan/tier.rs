@@ -1,4 +1,4 @@
-//! The static test for the fast tier.
+//! Chooses the tier: how a kernel's threads are run around its barriers and collectives.
 
 use ptxrun_analysis::BlockId;
 use ptxrun_machine::WARP_SIZE;
@@ -12,8 +12,8 @@ pub const WARP_LANES: u32 = WARP_SIZE as u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
-    /// All live threads reach each barrier together, so each phase is one loop over the block's threads.
-    /// If `retires`, some threads may exit while others go on to a barrier.
+    /// All live threads reach each barrier together, so each phase is one loop over the block's
+    /// threads. If `retires`, some threads may exit while others go on to a barrier.
     Fast { retires: bool },
     /// Each lane has its own resume point, and a scheduler runs the lanes of a warp that share one.
     General,
@@ -28,7 +28,8 @@ pub fn has_collective(function: &Function, block: BlockId) -> bool {
     collectives_in(function, block).next().is_some()
 }
 
-/// For a kernel in LCSSA form, none of whose loops polls. An error tells where and why the test fails.
+/// Tests whether a kernel can use the fast tier. It must be in LCSSA form, and have no polling
+/// loop. An error says where and why the test fails.
 pub fn fast_tier(
     function: &Function,
     flow: &Flow,
@@ -49,7 +50,8 @@ pub fn fast_tier(
     let barriers: Vec<_> = function.block_ids().filter(|&block| wait(block).is_some()).collect();
     let reaches_collective = flow.cfg.reaching(collectives.iter().copied());
     let reaches_barrier = flow.cfg.reaching(barriers.iter().copied());
-    // Whether no thread that is elsewhere while `block` runs may yet come to a collective, or to a barrier.
+    // A block is undisturbed if no thread that is elsewhere while it runs can still reach a
+    // collective, or with `by_barriers` a barrier.
     let undisturbed = |shapes: &Shapes, block: BlockId, by_barriers: bool| {
         let meets =
             |other: BlockId| reaches_collective[other] || (by_barriers && reaches_barrier[other]);
@@ -76,7 +78,8 @@ pub fn fast_tier(
     if let Some(&block) = barriers.iter().find(|&&block| !undisturbed(&shapes, block, true)) {
         return Err((wait(block).and_then(Wait::location), "threads may reach a barrier apart"));
     }
-    // Threads can see different values at one global address if another block is writing it.
+    // A load from one global address counts as uniform, but threads can see different values while
+    // another block writes it. A branch on it may then let only some of them exit.
     let mut racy = vec![false; function.nodes.len()];
     let mut changed = true;
     while std::mem::take(&mut changed) {
@@ -99,7 +102,7 @@ pub fn fast_tier(
     Ok(Tier::Fast { retires })
 }
 
-/// Whether the function can tell if its warps run in step.
+/// Whether the function can observe that the lanes of a warp run in lockstep.
 pub fn needs_lockstep(function: &Function) -> bool {
     function.values().any(|value| match function[value].op {
         Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => {

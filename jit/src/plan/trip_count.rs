@@ -1,4 +1,4 @@
-//! How often a loop can repeat, by the ranges of what its tests compare.
+//! Bounds the trip count of a loop, from the ranges of the values that its exit tests compare.
 
 use super::inductions::Induction;
 use super::simple_loop::SimpleLoop;
@@ -6,10 +6,11 @@ use crate::copy::Copier;
 use crate::ir::{Facts, Lanewise, Op, Value};
 
 /// A limit beyond this proves nothing about an address.
-const MAX_ROUNDS: i128 = 1 << 28;
+const MAX_ITERATIONS: i128 = 1 << 28;
 
-/// The highest number that a round can have, counted from 0. All before the loop has been copied.
-pub fn last_round(
+/// Returns the highest number that an iteration can have, counting from 0. The code before the loop
+/// must have been copied, since its ranges are read from the copy.
+pub fn last_iteration(
     copier: &mut Copier,
     simple: &SimpleLoop,
     inductions: &[Induction],
@@ -18,10 +19,11 @@ pub fn last_round(
         simple.tests.iter().flat_map(|&(test, holds)| [0, 1].map(|side| (test, holds, side)));
     let limits = sides
         .filter_map(|(test, holds, side)| passes(copier, simple, inductions, test, holds, side));
-    limits.min().filter(|&last| last < MAX_ROUNDS).map(|last| last.max(0) as u32)
+    limits.min().filter(|&last| last < MAX_ITERATIONS).map(|last| last.max(0) as u32)
 }
 
-/// How many rounds at most find a test as it `holds`, if an induction is on this side of it.
+/// Returns the most iterations in which `test` can equal `holds`, if an induction variable is on
+/// this side of the comparison.
 fn passes(
     copier: &mut Copier,
     simple: &SimpleLoop,
@@ -67,7 +69,7 @@ fn passes(
     .map(|distance| distance.div_euclid(step.abs()) + 1)
 }
 
-/// Those of a value that the loop does not change.
+/// Returns the range of a value that is computed before the loop.
 fn facts_before(copier: &mut Copier, simple: &SimpleLoop, value: Value) -> Option<Facts> {
     let source = copier.source;
     if source.constant(value).is_some() {

@@ -14,7 +14,7 @@ pub type Widths = SmallVec<[u32; 4]>;
 
 const MAX_VECTOR_INSTRUCTIONS: u32 = 4000;
 
-/// Below this, a row is not worth an access of its own.
+/// A shorter row is not worth an access of its own.
 const MIN_ROW_LANES: u32 = 4;
 
 /// A loop with no more vector operations than this for each gather runs faster thread by thread.
@@ -22,20 +22,21 @@ const MAX_OPERATIONS_PER_GATHER: usize = 8;
 
 const CACHE_LINE_BYTES: u64 = 64;
 
-/// The most threads in a vector that have the same `y` and `z`.
+/// Returns the widest vector whose threads all have the same `y` and `z`.
 fn whole_row(shape: Dim3) -> u32 {
     let threads = shape.volume() as u32;
     if shape.x == threads { threads.next_power_of_two() } else { 1 << shape.x.trailing_zeros() }
 }
 
-/// The size of the parts of a vector that access memory each by itself.
+/// Returns how many lanes of a vector make one access together: a row, or else the whole vector.
 pub fn row_lanes(shape: Dim3, lanes: u32, backend: Backend) -> u32 {
     let row = whole_row(shape);
     if backend.has_masked_accesses() && (MIN_ROW_LANES..lanes).contains(&row) { row } else { lanes }
 }
 
-/// The likeliest width, then others that may prove faster. Wide vectors hide latency and spread the cost of
-/// scalar work, until they spill or compile slowly.
+/// Returns the width that is likeliest to be fastest, and then others for the autotuner to try.
+/// Wide vectors hide latency and spread the cost of scalar work, until they spill or compile
+/// slowly.
 pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Backend) -> Widths {
     let register_lanes = backend.register_lanes();
     let loops = &flow.tree.loops;
@@ -90,7 +91,8 @@ fn divergent_branches(function: &Function, shapes: &Shapes, blocks: &[BlockId]) 
     conditions.filter(|&condition| !shapes.is_uniform(condition)).count()
 }
 
-/// The words that a loop keeps in registers from one iteration to the next.
+/// Estimates a loop's register pressure: the words for each lane that stay live from one iteration
+/// to the next.
 fn pressure(function: &Function, loops: &LoopForest, shapes: &Shapes, index: usize) -> u32 {
     let mut inputs: Vec<_> = (loops.blocks(index).iter())
         .flat_map(|&block| &function.blocks[block].nodes)
@@ -110,7 +112,8 @@ fn pressure(function: &Function, loops: &LoopForest, shapes: &Shapes, index: usi
         + masks
 }
 
-/// The most words that a block of an innermost loop, or any if there is none, makes and still needs at one time.
+/// Estimates the most words for each lane that are live at once within a hot block. The blocks of
+/// innermost loops are hot, or all blocks if there is no loop.
 fn peak(function: &Function, loops: &LoopForest, shapes: &Shapes) -> u32 {
     let mut is_hot = vec![loops.loops.is_empty(); function.blocks.len()];
     innermost(loops).flat_map(|index| loops.blocks(index)).for_each(|&block| is_hot[block] = true);
@@ -160,7 +163,7 @@ fn keeps_its_accesses(function: &Function, flow: &Flow, in_row: &Shapes, wider: 
     })
 }
 
-/// Whether scalar code is faster than vectors.
+/// The chance that scalar code is faster than vector code.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Prospect {
     None,
@@ -168,8 +171,9 @@ enum Prospect {
     Likely,
 }
 
-/// A gather costs about as much as its scalar loads, but pays for idle lanes too, and walks many cache lines
-/// at once where a thread alone would walk one.
+/// Judges the chance of scalar code by the gathers in the innermost loops. A gather costs about as
+/// much as its scalar loads. But it pays for idle lanes too, and walks many cache lines at once
+/// where one thread would walk one.
 fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospect {
     let is_plain = |value: Value| match function[value].op {
         Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => !access.may_be_local(),

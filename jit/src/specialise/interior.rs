@@ -1,5 +1,5 @@
-//! Leaves the blocks at the edges of a grid to the general code, where the others then need fewer tests:
-//! guards such as `i < n`, clamped coordinates, periodic borders.
+//! Chooses the interior of the grid for specialised code, and leaves the edges to the general code.
+//! Guards such as `i < n`, clamped coordinates and periodic borders then fold away.
 
 use super::substitute::substitute;
 use super::{Blocks, Known};
@@ -10,6 +10,7 @@ use crate::plan::split_inductions;
 /// An axis with fewer blocks than this keeps both its edges.
 const MIN_BLOCKS_FOR_A_SIDE: u32 = 4;
 
+/// Returns a large box of blocks in which the kernel has as few tests as in the interior.
 pub fn choose(kernel: &Function, known: &Known, pass_log: PassLog) -> Blocks {
     let tests = |blocks: &Blocks| {
         let function = split_inductions(substitute(kernel, known, blocks, pass_log), pass_log);

@@ -1,22 +1,24 @@
-//! What several launches of a kernel have in common.
+//! What several launches of a kernel have in common, which specialised code may take as constant.
 
 use std::ops::{Range, RangeInclusive};
 
 use ptxrun_machine::launch::{Dim3, Launch};
 
-/// A pointer that changes is followed if it keeps this alignment, which suits any access.
+/// The range of a pointer that changes is tracked while it keeps this alignment, which suits any
+/// access.
 pub const POINTER_ALIGNMENT: u64 = 32;
 
 #[derive(Clone, Debug)]
 pub struct Known {
     pub grid: Dim3,
     pub dynamic_shared_bytes: u32,
-    /// A launch may have more of this and the next, at their ends.
+    /// The valid global addresses. In a later launch, this range and `constant` may reach farther.
     pub global: Range<u64>,
     pub constant: Range<u64>,
-    /// The parameters, with `None` for those that differ.
+    /// The bytes of the parameters, with `None` for those that have differed.
     bytes: Vec<Option<u8>>,
-    /// For each eight bytes of them that always point into global memory, how far apart they point.
+    /// For each eight bytes of the parameters that have always pointed into global memory, the
+    /// range of their values.
     pointers: Vec<Option<RangeInclusive<u64>>>,
 }
 
@@ -24,7 +26,8 @@ fn double_words(launch: &Launch) -> impl Iterator<Item = u64> {
     launch.parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes))
 }
 
-/// The part of global memory in which the launch has no need of the slow path, whatever its kernel.
+/// Returns the part of global memory that any kernel of this launch can access without the slow
+/// path.
 fn window(launch: &Launch) -> Range<u64> {
     launch.memory.window(&launch.parameters, false)
 }
@@ -70,7 +73,8 @@ impl Known {
             && self.pointers.iter().zip(double_words(launch)).all(points_within)
     }
 
-    /// What also holds for another launch of the same shape.
+    /// Returns what holds both for the earlier launches and for this one, which must have their
+    /// shape.
     pub fn and(&self, launch: &Launch) -> Self {
         let mut both = Self::of(launch);
         // The upper bytes of a counter stay the same for a while, so a word is known whole or not at all.

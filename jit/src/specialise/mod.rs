@@ -1,7 +1,8 @@
-//! Makes code for launches that have run for a while, in which what they have in common is constant.
+//! Specialises a kernel that has run for a while, by making constants of what its launches have in
+//! common.
 //!
-//! Indices then have known ranges, which decide guards and prove accesses to be in bounds. Floats are not
-//! folded, so the results are those of the general code, bit for bit.
+//! Indices then have known ranges, which decide guards and prove accesses to be in bounds. Floats
+//! are not folded, so the results are those of the general code, bit for bit.
 
 mod interior;
 mod known;
@@ -23,7 +24,7 @@ use crate::ir::Function;
 use crate::pass_log::PassLog;
 use crate::plan::{Buffers, Setting};
 
-/// A box of blocks.
+/// A box of blocks, as a range along each axis.
 pub type Blocks = [Range<u32>; 3];
 
 /// The blocks that specialised code can run.
@@ -44,7 +45,8 @@ impl Coverage {
     }
 }
 
-/// Takes the kernel as it was translated.
+/// Specialises a kernel as the front end has translated it. Also returns the blocks that the result
+/// can run.
 pub fn specialise(
     kernel: &Function,
     setting: Setting,

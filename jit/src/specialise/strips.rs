@@ -1,6 +1,8 @@
-//! Threads that share nothing need not run block by block. If a kernel reads `%ctaid.x` and `%tid.x` only as
-//! `%ctaid.x * %ntid.x + %tid.x`, one loop runs a row of threads across many blocks. Short rows then fill whole
-//! vectors, memory is walked in long runs, and all that follows from `y` and `z` leaves the loop.
+//! Merges the blocks along `x` into *strips*, if their threads share nothing.
+//!
+//! If a kernel reads `%ctaid.x` and `%tid.x` only as `%ctaid.x * %ntid.x + %tid.x`, one loop can
+//! run a row of threads across many blocks. Short rows then fill whole vectors, memory is walked in
+//! long runs, and all that follows from `y` and `z` leaves the loop.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -15,26 +17,26 @@ use crate::copy::rewrite;
 use crate::ir::{Builder, Function, Lanewise, Op, Question, Terminator, ThreadOp, Ty, Value};
 use crate::plan::{Buffers, Setting, WARP_LANES, find_exchange, into_lcssa};
 
-/// The longest strip. Its neighbours in `y` should find its memory still in the cache.
+/// The longest strip. It is short enough that the next row in `y` finds its memory in the cache.
 const MAX_STRIP_THREADS: u32 = 4096;
 
-/// Rows this long fill a register. In a kernel with loops, they are better left in their tiles, whose threads
-/// share data and tend to take the same way.
+/// Rows this long fill a register. In a kernel with loops, they are better left in their tiles,
+/// whose threads share data and tend to take the same path.
 const LONG_ROW: u32 = 16;
 
 #[derive(Clone, Debug)]
 pub struct Strips {
-    /// Thread 0 is the first of this block.
+    /// The block in which the strip's thread 0 lies.
     pub first_block: u32,
     pub block_width: u32,
-    /// A multiple of the warp size.
+    /// The number of threads across all blocks, rounded down to a multiple of the warp size.
     pub threads: u32,
     max_blocks: u32,
 }
 
 impl Strips {
     pub(super) fn blocks_at_once(&self, first: u32, available: u32, lanes: u32) -> u32 {
-        // The fewest blocks that are whole vectors.
+        // The unit is the smallest number of blocks that makes whole vectors.
         let unit = lanes >> self.block_width.trailing_zeros().min(lanes.ilog2());
         let before = first - self.first_block;
         let left = (self.threads / self.block_width).saturating_sub(before);
@@ -43,7 +45,8 @@ impl Strips {
     }
 }
 
-/// `row` gives the kernel as it is for one row of a block. An error says why its blocks stay apart.
+/// Merges the blocks. `row` translates the kernel for one row of a block. An error says why the
+/// blocks must stay apart.
 pub fn merge(
     kernel: &Function,
     row: impl FnOnce() -> Function,
@@ -110,7 +113,7 @@ fn threads_are_independent(
         && kernel.blocks.iter().all(|block| !matches!(block.terminator, Terminator::Suspend(..)))
 }
 
-/// The distance from the first block, as [`Builder::within`] has made it.
+/// Whether a value is the block's distance from the first block, as [`Builder::within`] emits it.
 fn is_block_index(function: &Function, value: Value) -> bool {
     function.with_constant(value, Lanewise::Min { signed: false }).is_some_and(|(distance, _)| {
         let index =
@@ -119,9 +122,10 @@ fn is_block_index(function: &Function, value: Value) -> bool {
     })
 }
 
-/// Whether nothing changes if a thread is taken to be in the block before, and one block's width further on.
+/// Whether the kernel depends only on `%ctaid.x * width + %tid.x`. It does if no value changes when
+/// the block index falls by 1 and the thread index rises by `width`.
 fn is_balanced(function: &Function, width: u32) -> bool {
-    // By how much each value would change.
+    // This holds the amount by which each value would change.
     let mut changes = vec![0u64; function.nodes.len()];
     for value in function.values() {
         let node = &function[value];
@@ -137,7 +141,7 @@ fn is_balanced(function: &Function, width: u32) -> bool {
             (Op::Lanewise(Lanewise::Mul), Some(factor)) => change(0).wrapping_mul(factor),
             (Op::Lanewise(Lanewise::Shl), Some(amount)) => change(0) << amount,
             (Op::Lanewise(Lanewise::Low), _) => change(0),
-            // Neither can wrap, wherever the thread is taken to be.
+            // Extension is linear for these two, since neither can wrap.
             (Op::Lanewise(Lanewise::Extend { .. }), _)
                 if is_index(node.args[0]) || follows_block(function, node.args[0]) =>
             {

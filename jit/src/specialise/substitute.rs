@@ -40,6 +40,8 @@ pub fn substitute(
     }))
 }
 
+/// Emits a pointer parameter that differs between launches. The clamp and the mask never change it.
+/// They show its range and alignment to the analyses.
 fn changing_pointer(b: &mut Builder, known: &Known, offset: usize, ty: Ty) -> Option<Value> {
     let range = known.pointer(offset).filter(|_| ty == Ty::I64)?;
     let pointer = b.parameter(offset as u32, 8);

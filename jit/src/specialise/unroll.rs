@@ -1,5 +1,6 @@
-//! Unrolls loops whose rounds can be counted. In a tree, a scan or a sorting network, each round's stride then
-//! is a constant, which shows how the lanes of its accesses lie.
+//! Fully unrolls loops with a constant trip count. In a reduction tree, a scan or a sorting
+//! network, the stride of each iteration then is a constant, which reveals the pattern of its
+//! accesses.
 
 use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::{BlockId, Dominators};
@@ -11,11 +12,12 @@ use crate::ir::{Function, Lanewise, Op, Terminator, Value, fold};
 use crate::pass_log::PassLog;
 use crate::plan::{SimpleLoop, into_lcssa};
 
-const MAX_ROUNDS: usize = 16;
+const MAX_ITERATIONS: usize = 16;
 const MAX_NESTING: usize = 3;
 const MAX_EXPRESSION_DEPTH: u32 = 12;
 
-/// The nodes of all rounds together. A loop that merely counts gains little more than its own overhead.
+/// The most nodes that all iterations may have together. A loop that merely counts has a lower
+/// limit, since it saves little more than its own overhead.
 const MAX_NODES: usize = 2500;
 const MAX_NODES_IF_IT_COUNTS: usize = 400;
 const MAX_FUNCTION_NODES: usize = 8000;
@@ -26,7 +28,8 @@ pub fn unroll(mut function: Function, pass_log: PassLog) -> Function {
         let loops = &flow.tree.loops;
         let dominators = Dominators::of(&flow.cfg);
         let mut room = MAX_FUNCTION_NODES.saturating_sub(source.values().count());
-        // By header. An inner loop's rounds may follow from the outer one's, so it waits for its turn.
+        // The loops to unroll are kept by header. An inner loop waits for the next pass, since its
+        // trip count may follow from the outer one's counter.
         let mut chosen = FxHashMap::default();
         for simple in SimpleLoop::all(&source, loops, &dominators) {
             let is_inner = loops
@@ -34,27 +37,27 @@ pub fn unroll(mut function: Function, pass_log: PassLog) -> Function {
                 .any(|it| chosen.contains_key(&loops.loops[it].headers[0]));
             let mut blocks = loops.blocks(simple.index).to_vec();
             if !is_inner
-                && let Some(rounds) = worthwhile_rounds(&source, &simple, &blocks, &mut room)
+                && let Some(iterations) = worthwhile_trip_count(&source, &simple, &blocks, &mut room)
             {
                 blocks.sort_unstable();
-                chosen.insert(simple.header, (blocks, rounds));
+                chosen.insert(simple.header, (blocks, iterations));
             }
         }
         if chosen.is_empty() {
             return source;
         }
-        function = copy_rounds(&source, &chosen, pass_log);
+        function = copy_iterations(&source, &chosen, pass_log);
     }
     function
 }
 
-fn worthwhile_rounds(
+fn worthwhile_trip_count(
     function: &Function,
     simple: &SimpleLoop,
     blocks: &[BlockId],
     room: &mut usize,
 ) -> Option<usize> {
-    let (rounds, only_counts) = count_rounds(function, simple)?;
+    let (iterations, only_counts) = trip_count(function, simple)?;
     let has_barrier = blocks
         .iter()
         .any(|&block| matches!(function.blocks[block].terminator, Terminator::Suspend(..)));
@@ -65,22 +68,23 @@ fn worthwhile_rounds(
     };
     let nodes: usize = blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum();
     *room = room
-        .checked_sub((rounds - 1) * nodes)
-        .filter(|_| rounds == 1 || rounds * nodes <= limit)?;
-    Some(rounds)
+        .checked_sub((iterations - 1) * nodes)
+        .filter(|_| iterations == 1 || iterations * nodes <= limit)?;
+    Some(iterations)
 }
 
-/// Runs what is constant of the loop. Also tells whether all that it does with its counters is to add to them.
-fn count_rounds(function: &Function, simple: &SimpleLoop) -> Option<(usize, bool)> {
+/// Finds the trip count, by interpreting the part of the loop that is constant. Also returns
+/// whether the loop only ever adds constants to its counters.
+fn trip_count(function: &Function, simple: &SimpleLoop) -> Option<(usize, bool)> {
     let phis = || function.phis(simple.header).map(|phi| (phi, simple.inputs(function, phi)));
     let mut known: FxHashMap<_, _> =
         phis().map(|(phi, [start, _])| (phi, function.constant(start))).collect();
     let mut only_counts = true;
-    for round in 1..=MAX_ROUNDS {
+    for iteration in 1..=MAX_ITERATIONS {
         let mut values = known.clone();
         let mut value_of = |value: Value| evaluate(function, &mut values, value, 0);
         if simple.tests.iter().any(|&(test, goes_on)| value_of(test) == Some((!goes_on).into())) {
-            return Some((round, only_counts));
+            return Some((iteration, only_counts));
         }
         for (phi, [_, next]) in phis() {
             let counts = function.with_constant(next, Lanewise::Add).is_some()
@@ -113,7 +117,7 @@ fn evaluate(
     *values.get(&value)?
 }
 
-fn copy_rounds(
+fn copy_iterations(
     source: &Function,
     chosen: &FxHashMap<BlockId, (Vec<BlockId>, usize)>,
     pass_log: PassLog,
@@ -122,7 +126,7 @@ fn copy_rounds(
     let mut copier = Copier::whole(source);
     let mut is_copied = vec![false; source.blocks.len()];
     for block in source.block_ids() {
-        let Some((blocks, rounds)) = chosen.get(&block) else {
+        let Some((blocks, iterations)) = chosen.get(&block) else {
             if !is_copied[block] {
                 copier.body(block);
                 copier.finish(block, |_| None);
@@ -133,16 +137,17 @@ fn copy_rounds(
             .iter()
             .rev()
             .find_map(|&it| source[source.blocks[it].terminator.condition()?].origin);
-        pass.remark(Action::Replaced, origin, || format!("a loop by its {rounds} rounds"));
-        // Nothing reaches the round after the last, as its test will be seen to show.
-        for _ in 0..*rounds {
-            let next_round = copier.builder.new_block();
+        pass.remark(Action::Replaced, origin, || format!("a loop by its {iterations} rounds"));
+        // The iteration after the last is left unreachable, since constant folding decides the exit
+        // test.
+        for _ in 0..*iterations {
+            let next_iteration = copier.builder.new_block();
             for &inside in blocks {
                 copier.body(inside);
-                copier.finish(inside, |to| (to == block).then_some(next_round));
+                copier.finish(inside, |to| (to == block).then_some(next_iteration));
                 is_copied[inside] = true;
             }
-            copier.repeat(blocks, next_round);
+            copier.repeat(blocks, next_iteration);
         }
     }
     pass.finish(copier.builder)

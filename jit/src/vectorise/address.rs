@@ -1,4 +1,7 @@
-//! Takes an address apart into a sum, which shows how its lanes lie and what it shares with its neighbours.
+//! Decomposes an address into a sum of scaled terms and a constant.
+//!
+//! The terms give the stride between lanes. Two accesses with the same terms are a constant
+//! distance apart, so they can share one bounds test and one pointer.
 
 use std::fmt;
 
@@ -12,14 +15,17 @@ use crate::ir::{Access, Function, Home, Lanewise, Location, Op, ThreadOp, Ty, Va
 use crate::plan::{Flow, Shapes};
 
 const MAX_DEPTH: u32 = 12;
-/// Each term takes a row of the mailbox.
+/// The most sums that one address is split at. The limit exists because the slow path passes each
+/// term in a row of the mailbox.
 const MAX_SPLITS: u32 = 7;
 
+/// One addend of an address: `value * factor`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Term {
     pub value: Value,
     pub factor: i64,
-    /// The value is 32 bits wide in a sum of 64, and is extended, as signed or not, lane by lane.
+    /// Is `Some(signed)` if the value has 32 bits in a sum of 64. The extension is kept apart
+    /// because it is not affine: the 32-bit value may wrap between two lanes.
     pub extension: Option<bool>,
 }
 
@@ -27,12 +33,14 @@ pub struct Term {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Base {
     pub ty: Ty,
-    /// Those that change least often come first, so that their sum leaves the loops.
+    /// The terms, with those that change least often first, so that code motion can hoist a prefix
+    /// of the sum out of the loops.
     pub terms: SmallVec<[Term; 4]>,
 }
 
 impl Base {
-    /// The distance between the lanes of a row, if it is short and each term is `known` at the row's start.
+    /// Returns the stride between the lanes of a row, if it is small and scalar code can compute
+    /// every term at the start of each row.
     pub fn row_stride(&self, in_row: &Shapes, known: &[bool]) -> Option<i64> {
         let all_known = self.terms.iter().all(|term| known[term.value.index()]);
         stride_in(in_row, self.ty, &self.terms)
@@ -40,7 +48,8 @@ impl Base {
     }
 }
 
-/// The distance between lanes, provided that no extended term wraps between them.
+/// Returns the stride of a sum of terms. It holds only while no extended term wraps between two
+/// lanes, which the caller must prove or test.
 pub fn stride_in<'t>(
     shapes: &Shapes,
     ty: Ty,
@@ -52,12 +61,12 @@ pub fn stride_in<'t>(
     terms.into_iter().try_fold(0, add).map(|stride| ty.signed(stride as u64))
 }
 
-/// How the lanes of an access lie.
+/// How the addresses of an access are spread over the lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
     Uniform,
     Contiguous,
-    /// This many bytes apart.
+    /// Neighbouring lanes are this many bytes apart.
     Strided(i64),
     Scattered,
 }
@@ -84,13 +93,15 @@ impl fmt::Display for Pattern {
     }
 }
 
+/// Analyses the addresses of one function.
 pub struct Addresses<'a> {
     source: &'a Function,
     shapes: &'a Shapes,
     levels: Vec<u32>,
 }
 
-/// For each value, how deep in the loops it can change: 0 if never, 1 with the thread.
+/// Returns, for each value, the depth of the innermost loop in which it can change. The thread loop
+/// has depth 1, and 0 means that the value is invariant.
 fn levels(function: &Function, flow: &Flow) -> Vec<u32> {
     let mut levels = vec![0; function.nodes.len()];
     for value in function.values() {
@@ -113,7 +124,8 @@ impl<'a> Addresses<'a> {
         self.levels[value.index()] < self.levels[other.index()]
     }
 
-    /// Besides that over the threads.
+    /// Whether the value changes in one of the kernel's own loops, and not just from thread to
+    /// thread.
     pub(super) fn changes_in_a_loop(&self, value: Value) -> bool {
         self.levels[value.index()] > 1
     }
@@ -131,7 +143,8 @@ impl<'a> Addresses<'a> {
         Pattern::new(access, self.stride(address))
     }
 
-    /// The instruction whose result keeps an address from being affine, and whether it is a uniform factor.
+    /// Explains a scattered access for a remark. Returns whether the cause is a stride that is
+    /// unknown at compile time, and the instruction to blame.
     pub fn scattering_cause(&self, address: Value) -> (bool, Option<Location>) {
         let source = self.source;
         let (base, _) = self.decompose(address);
@@ -150,8 +163,9 @@ impl<'a> Addresses<'a> {
         (factor.is_some(), source.origin(factor.unwrap_or(first)))
     }
 
-    /// Whether a value that is extended is a sum whose uniform part can be extended by itself.
-    fn opens(&self, value: Value) -> bool {
+    /// Whether `extend(a + b)` can be split into `extend(a) + extend(b)` with a gain. That is right
+    /// only if the sum cannot overflow, and gains only if one side is uniform.
+    fn can_split_extension(&self, value: Value) -> bool {
         let source = self.source;
         let is_uniform = |it: Value| self.shapes.is_uniform(it);
         source.operands(value, Lanewise::Add).is_some_and(|[a, b]| {
@@ -164,6 +178,7 @@ impl<'a> Addresses<'a> {
         Term { value, factor, extension: Some(!self.source[value].facts.is_non_negative()) }
     }
 
+    /// Splits an address into its terms and a constant offset.
     pub(super) fn decompose(&self, address: Value) -> (Base, i64) {
         let source = self.source;
         let ty = self.source[address].ty;
@@ -203,10 +218,10 @@ impl<'a> Addresses<'a> {
                 }
                 (Op::Lanewise(Lanewise::Extend { signed }), _)
                     if (signed || source[args[0]].facts.is_non_negative())
-                        && self.opens(args[0]) =>
+                        && self.can_split_extension(args[0]) =>
                 {
                     let mut inner = args[0];
-                    while self.opens(inner)
+                    while self.can_split_extension(inner)
                         && (splits < MAX_SPLITS
                             || source.with_constant(inner, Lanewise::Add).is_some())
                     {
@@ -240,7 +255,7 @@ impl<'a> Addresses<'a> {
 }
 
 impl Vectoriser<'_> {
-    /// `start` plus the terms, each taken by `part`: its first lane or all its lanes.
+    /// Emits `start` plus the terms. `part` chooses between the first lane and all lanes of each.
     pub(super) fn sum<'t>(
         &mut self,
         start: Value,
@@ -255,7 +270,7 @@ impl Vectoriser<'_> {
         })
     }
 
-    /// Every lane of `start + base`.
+    /// Emits `start + base` for every lane. The affine terms are summed as scalars.
     pub(super) fn all_lanes(&mut self, start: Value, base: &Base) -> Value {
         let (affine, others): (Vec<&Term>, Vec<&Term>) = base
             .terms
@@ -269,7 +284,7 @@ impl Vectoriser<'_> {
         self.b.add(varying, first)
     }
 
-    /// Posts what the host needs to compute each lane's address.
+    /// Describes an address to the host, which computes it for each lane on the slow path.
     pub(super) fn target(&mut self, access: Access, base: &Base) -> Target {
         let mut terms = Vec::new();
         for term in &base.terms {
@@ -283,7 +298,8 @@ impl Vectoriser<'_> {
         Target { access, ty: base.ty, terms }
     }
 
-    /// The space that an access most likely reaches. The bounds test holds a generic one to this guess.
+    /// Guesses the state space that an access reaches. A wrong guess for a generic address only
+    /// costs time, since it fails the bounds test and the host then resolves the address.
     pub(super) fn likely_space(&self, access: Access, address: Value) -> Space {
         const MAX_VISITS: usize = 24;
         if access.space != Space::Generic {

@@ -1,5 +1,8 @@
-//! Accesses whose lanes have no stride, but lie alike in every vector, as with `tid ^ 4` or `2 * tid - tid % 8`.
-//! They get constant indices, which a back end turns into whole loads, stores and permutations.
+//! Accesses with no stride whose lanes have the same *arrangement* in every vector, such as `a[tid
+//! ^ 4]` or `a[2 * tid - tid % 8]`.
+//!
+//! Their indices become constants, so a back end can replace the gather or scatter by whole loads,
+//! stores and permutations.
 
 use smallvec::SmallVec;
 
@@ -9,11 +12,12 @@ use super::locate::{Place, Span};
 use crate::copy::copy_node;
 use crate::ir::{Args, Op, ThreadOp, Ty, Value};
 
-/// Beyond this, a gather serves as well.
+/// The largest distance between lanes, in bytes. Beyond it, a gather is no slower.
 const MAX_EXTENT: i64 = 1 << 14;
 
 impl Vectoriser<'_> {
-    /// If the lanes lie alike, the distance from lane 0 to the lowest.
+    /// If the lanes are arranged alike in every vector, returns the distance from lane 0 to the
+    /// lowest address.
     pub(super) fn arrangement(&self, span: &Span) -> Option<i64> {
         let ty = span.base.ty;
         let lanes = self.routine.lanes as usize;
@@ -47,6 +51,7 @@ impl Vectoriser<'_> {
         first.into_iter().min().filter(|_| holds)
     }
 
+    /// Locates an access for which [`Self::arrangement`] has returned `lowest`.
     pub(super) fn locate_arranged(&mut self, span: &Span, lowest: i64) -> Place {
         let terms = &span.base.terms;
         let zero = self.b.int(span.base.ty, 0);
@@ -77,14 +82,16 @@ impl Vectoriser<'_> {
         Place { pointer, stride: 1, index: Some(self.b.splat(distances)), is_arranged: true }
     }
 
-    /// A value that follows from the thread's index alone, as a vector that back ends see to be constant.
+    /// Evaluates a function of the thread index for the first vector. The back ends fold the result
+    /// to a constant.
     pub(super) fn in_first_vector(&mut self, value: Value) -> Value {
         let first = self.b.int(Ty::I32, self.threads.start.into());
         let index = self.spread(first, 1);
         self.with_index(value, index)
     }
 
-    /// The recursion is as small as the formulas that have tables.
+    /// Emits the formula of `value` again, with `index` in place of the thread index. Only small
+    /// formulas have tables, which bounds the recursion.
     fn with_index(&mut self, value: Value, index: Value) -> Value {
         let node = &self.source[value];
         if matches!(node.op, Op::Thread(ThreadOp::Index { .. })) {

@@ -1,5 +1,7 @@
-//! Atomics, lane after lane. One host thread runs a block, so those in shared memory are
-//! plain accesses.
+//! Atomics, which run one lane after another.
+//!
+//! One host thread runs a whole block, so an atomic in shared memory is a plain load and store.
+//! Only global memory needs the processor's locked instructions.
 
 use ptxrun_machine::compute::Type;
 use ptxrun_machine::program::AtomicOp;
@@ -12,13 +14,14 @@ use crate::expand::{canonical, flush};
 use crate::ir::{Access, Builder, Float, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
 use crate::plan::WARP_LANES;
 
+/// The operation and the operands of one atomic.
 #[derive(Clone, Copy)]
 struct Update {
     op: AtomicOp,
     ty: Type,
     inputs: [Value; 2],
-    /// Whether anything reads the old values.
-    answers: bool,
+    /// Whether anything reads the old values that the atomic returns.
+    has_result: bool,
 }
 
 impl Vectoriser<'_> {
@@ -32,7 +35,7 @@ impl Vectoriser<'_> {
         if native && matches!(span.space, Space::Global | Space::Shared) {
             let place = self.locate(&span, slow);
             let inputs = [self.lanes(args[1]), self.lanes(args[2])];
-            let update = Update { op, ty, inputs, answers: self.uses[value.index()] > 0 };
+            let update = Update { op, ty, inputs, has_result: self.uses[value.index()] > 0 };
             match (span.space, place.stride) {
                 (Space::Shared, _) => self.update_shared(update, &span, place),
                 (_, 0) => self.update_one_address(update, place),
@@ -57,8 +60,9 @@ impl Vectoriser<'_> {
         self.answer(self.source[value].ty, true)
     }
 
-    /// Leaves what `step` returns for each lane where the host leaves its answers. If `unrolled`, idle lanes
-    /// take their turn too.
+    /// Emits `step` for each active lane, and stores its results in the mailbox's answer row, so
+    /// that the fast and the slow path are read alike. If `unrolled`, the idle lanes run too, and
+    /// the caller must have made their addresses harmless.
     fn each_lane(
         &mut self,
         update: Update,
@@ -81,7 +85,7 @@ impl Vectoriser<'_> {
             let distance = this.b.mul(index, i64::from(place.stride));
             let pointer = this.b.add(place.pointer, distance);
             let old = step(this, pointer, [first, second]);
-            if update.answers {
+            if update.has_result {
                 let (pointer, layout) = this.cell(0, this.b[old].ty, lane);
                 this.write(pointer, layout, old, this.mask, true);
             }
@@ -131,7 +135,8 @@ impl Vectoriser<'_> {
         });
     }
 
-    /// The lanes take their turns on a register, so that the vector needs only one locked instruction.
+    /// Updates an address that all lanes share. The lanes are applied in order to a register, so
+    /// the whole vector needs only one compare-and-swap.
     fn update_one_address(&mut self, update: Update, place: Place) {
         self.swap_until_done(place.pointer, self.b[update.inputs[0]].ty, |this, first| {
             let current = this.b.variable(this.b[first].ty, false);
@@ -172,7 +177,8 @@ impl Vectoriser<'_> {
         )
     }
 
-    /// Replaces a value by what `next` makes of it, and returns it.
+    /// Emits a compare-and-swap loop that replaces the value at `pointer` by `next(value)`. Returns
+    /// the value that was replaced.
     fn swap_until_done(
         &mut self,
         pointer: Value,
@@ -192,7 +198,7 @@ impl Vectoriser<'_> {
     }
 }
 
-/// [`AtomicOp::apply`] in the IR.
+/// Emits the IR that computes [`AtomicOp::apply`].
 pub fn apply(
     b: &mut Builder,
     op: AtomicOp,

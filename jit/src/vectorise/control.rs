@@ -1,5 +1,9 @@
-//! Walks the region tree in the order of its schedule. Uniform branches stay branches, divergent ones
-//! become masks, and an empty mask skips all that its block dominates.
+//! Linearises control flow, by walking the region tree in the order of its schedule.
+//!
+//! A uniform branch stays a branch. A divergent one becomes a pair of masks, and both sides run in
+//! turn. Each block has a variable that collects the lanes on their way to it, and a block with no
+//! lanes is skipped with all that it dominates. The schedule says statically where lanes may be
+//! waiting, so a block with none waiting elsewhere runs with no mask at all.
 
 use ptxrun_analysis::hooks::Action;
 use ptxrun_analysis::{BlockId, Dominators, Schedule, Step, Transfer};
@@ -8,29 +12,33 @@ use rustc_hash::FxHashMap;
 use super::Vectoriser;
 use crate::ir::{Op, Slot, Terminator, ThreadOp, Ty, Value, Variable, VectorOp};
 
-/// A block with no more vector operations than this costs less to run than to skip.
+/// A block with at most this many vector operations costs less to run than to test and skip.
 const MAX_UNSKIPPED_VECTORS: usize = 6;
 
+/// The state of the walk over one schedule.
 struct Walk<'a> {
     schedule: &'a Schedule,
     dominators: Dominators,
-    /// Where the code of each step starts.
+    /// The generated block at which each step starts.
     starts: Vec<BlockId>,
-    /// For each step, whether some way into it may bring no lane.
+    /// For each step, whether some path into it may bring no lane.
     may_be_empty: Vec<bool>,
-    /// For each block, the lanes that wait to run it.
+    /// For each block, the mask of the lanes that wait to run it.
     waiting_lanes: Vec<Variable>,
-    /// For each block that has been passed, its mask, and whether that is known to have a lane.
+    /// For each block already emitted, its mask, and whether the mask is known to have a lane.
     masks: Vec<Option<(Value, bool)>>,
     phis: FxHashMap<Value, Variable>,
-    /// Lanes have ended while others go on, which only an endless loop allows.
+    /// Whether some lanes have ended while others go on, which only an endless loop allows. No mask
+    /// can be taken to be full after that.
     some_ended: bool,
     done: BlockId,
-    /// For each block, the earliest resume point at which lanes may be suspended that go on from it.
+    /// For each block, the earliest resume point at which lanes that go on from it may be
+    /// suspended.
     earliest_points: Vec<u64>,
 }
 
 impl Vectoriser<'_> {
+    /// Emits the code of the whole segment for one vector.
     pub(super) fn walk_regions(&mut self) {
         let source = self.source;
         let schedule = self.shapes.schedule();
@@ -67,6 +75,7 @@ impl Vectoriser<'_> {
         self.b.block = walk.done;
     }
 
+    /// Emits one source block under its mask, and sends its lanes on.
     fn block(&mut self, walk: &mut Walk, block: BlockId) {
         let schedule = walk.schedule;
         let position = walk.schedule.position(block);
@@ -148,8 +157,12 @@ impl Vectoriser<'_> {
         earliest
     }
 
-    /// A segment has no edge from a suspension to the join that follows it, so the schedule may put the join first.
-    /// The lanes that wait for their turn to be suspended are then missing at the join too.
+    /// Makes the test at a join fail while other lanes are still on their way to an earlier
+    /// suspension.
+    ///
+    /// A segment has no edge from a suspension to the join that follows it, so the schedule may put
+    /// the join first. Lanes that are about to be suspended have then recorded nothing yet, and the
+    /// warp would seem to be together without them.
     fn await_lanes_behind(&mut self, walk: &Walk, block: BlockId, together: Value) {
         let Some(point) =
             self.source[together].args.first().and_then(|&it| self.source.constant(it))
@@ -170,7 +183,8 @@ impl Vectoriser<'_> {
         }
     }
 
-    /// Where all paths from a dominator meet again, its mask serves, and their union need not be computed.
+    /// Returns the mask of a dominator, if every lane that ran it must reach this block. That saves
+    /// computing the union of the incoming masks, and keeps a full mask constant after an `if`.
     fn same_lanes_as_dominator(&self, walk: &Walk, block: BlockId) -> Option<(Value, bool)> {
         const MAX_DOMINATORS: usize = 3;
         let schedule = walk.schedule;
@@ -199,6 +213,7 @@ impl Vectoriser<'_> {
         })
     }
 
+    /// Whether a block is both harmless and cheap with an empty mask, so that it needs no test.
     fn may_run_without_lanes(&self, block: BlockId) -> bool {
         let source = self.source;
         let loops = &self.flow.tree.loops;
@@ -230,6 +245,7 @@ impl Vectoriser<'_> {
                 <= MAX_UNSKIPPED_VECTORS
     }
 
+    /// Emits the back edge of a loop, which is taken while any lane waits at a header.
     fn repeat(&mut self, walk: &mut Walk, position: usize, index: usize) {
         let headers = &self.flow.tree.loops.loops[index].headers;
         if !walk.schedule.waiting(position).is_empty() {
@@ -254,7 +270,8 @@ impl Vectoriser<'_> {
         self.b.block = run;
     }
 
-    /// Sends each mask's lanes along its edge, and goes on to the next step.
+    /// Adds each mask's lanes to those that wait at its edge's target, sets the target's phis for
+    /// them, and goes on to the next step.
     fn follow(
         &mut self,
         walk: &mut Walk,
@@ -273,7 +290,9 @@ impl Vectoriser<'_> {
                     if self.shapes.varies(phi) { self.lanes(input) } else { self.kept(input) };
                 if occupied {
                     let earlier = self.b.get(walk.phis[&phi]);
-                    // Lanes that take the other edge will get their value when they come.
+                    // The block's whole mask serves, and saves an operation. Lanes that take the
+                    // other edge get a wrong value here, but it is overwritten when they come to
+                    // this target.
                     value = self.b.select(self.mask, value, earlier);
                 }
                 self.b.set(walk.phis[&phi], value);
@@ -287,8 +306,11 @@ impl Vectoriser<'_> {
         self.transfer(walk, schedule.position(block), transfer, &targets);
     }
 
-    /// Jumps to a step. Other ways into it may have lanes waiting at blocks where this one has none, and
-    /// has not just `filled`.
+    /// Jumps to a step of the schedule.
+    ///
+    /// Another path into that step may have lanes waiting at blocks where this path has none. Those
+    /// masks are cleared here, except for the blocks that this path has just `filled`, so that no
+    /// stale mask survives from an earlier iteration.
     fn transfer(
         &mut self,
         walk: &Walk,

@@ -1,5 +1,8 @@
-//! Guards such as `i < n` and `tid < stride`: they end the thread loop early, and vectors that pass them
-//! whole run code without masks.
+//! Optimises guards such as `if (i < n)` and `if (tid < stride)`.
+//!
+//! Such a test has the same outcome in all lanes of nearly every vector. So the thread loop can end
+//! at the first vector that fails it, or vectors that pass it whole can run a copy of the code with
+//! no masks.
 
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
@@ -10,10 +13,11 @@ use crate::ir::{Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorO
 use crate::pass_log::PassLog;
 use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
 
-/// A second copy of the guarded code doubles its time to compile, so only this much is copied.
+/// The most guarded code that is copied, in nodes times lanes. The copy doubles its compile time.
 const MAX_COPIED_LANES: usize = 2500;
 
-/// The branches for which, once a vector's first lane is past the limit, no later thread has any work.
+/// Finds the branches that can end the thread loop: once a vector's first lane is past the limit,
+/// no later thread has any work.
 pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<BlockId> {
     let is_candidate = |block: BlockId| {
         function.blocks[block].terminator.condition().and_then(|c| rising_test(function, c))
@@ -27,7 +31,8 @@ pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<B
         function.blocks[*block].nodes.iter().any(|&value| is_work(function[value].op))
     };
     let leads_to_work = flow.cfg.reaching(function.block_ids().filter(works));
-    // Whether every thread comes to each block the same way, with nothing done yet.
+    // A block is clean if every thread reaches it by the same path and has had no effect yet. Only
+    // then is it safe not to start the later threads at all.
     let mut clean = vec![false; function.blocks.len()];
     let mut bounds = Vec::new();
     for (index, block) in BlockId::enumerate(&function.blocks) {
@@ -48,7 +53,7 @@ pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<B
     bounds
 }
 
-/// The operands of `x < limit` or `x == limit`, where `x` never falls from one thread to the next.
+/// Matches `x < limit` or `x == limit`, where `x` never decreases from one thread to the next.
 fn rising_test(function: &Function, condition: Value) -> Option<[Value; 2]> {
     let Op::Lanewise(op @ (Lanewise::Less { .. } | Lanewise::Equal)) = function[condition].op
     else {
@@ -62,7 +67,7 @@ fn rising_test(function: &Function, condition: Value) -> Option<[Value; 2]> {
                 .then_some(operands);
         };
         let (inner, constant) = function.with_constant(x, step)?;
-        // Nothing may grow enough to wrap.
+        // The limits keep `x` far from wrapping, which would break the order.
         let keeps_order = match step {
             Lanewise::Add | Lanewise::Mul => constant < 1 << 10,
             Lanewise::Shl => constant < 10,
@@ -73,17 +78,19 @@ fn rising_test(function: &Function, condition: Value) -> Option<[Value; 2]> {
     }
 }
 
+/// A branch whose larger side is worth copying for full vectors.
 pub struct Guard {
     pub block: BlockId,
     condition: Value,
-    /// Which of the branch's targets has the work, and that target.
+    /// The index of the branch's target that has the work. `body` is that target.
     side: usize,
     body: BlockId,
-    /// The blocks that follow on that side.
+    /// The blocks that can be reached from `body`.
     rest: Vec<BlockId>,
 }
 
-/// The first divergent branch, if it is a guard that most vectors pass whole, or why that gains nothing.
+/// Returns the first divergent branch if most vectors will pass it whole. An error holds the
+/// condition, and the reason why a copy would gain nothing.
 pub fn separable_guard(
     routine: &Routine,
     function: &Function,
@@ -180,7 +187,7 @@ pub fn separate_full_vectors(
     Some(pass.finish(copier.builder))
 }
 
-/// Whether a condition only tests affine values against bounds, and so is the same in most vectors' lanes.
+/// Whether a condition only compares affine values with bounds, so that it changes at few lanes.
 fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth: u32) -> bool {
     let node = &function[condition];
     shapes.is_uniform(condition)
@@ -198,6 +205,7 @@ fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth
 }
 
 impl Vectoriser<'_> {
+    /// If this branch bounds the thread loop, notes whether any later vector can pass it.
     pub(super) fn bound_thread_loop(&mut self, block: BlockId, condition: Value) {
         let Some([x, limit]) =
             rising_test(self.source, condition).filter(|_| self.bounds.contains(&block))
@@ -219,7 +227,8 @@ impl Vectoriser<'_> {
         });
     }
 
-    /// A scalar test that implies that a comparison of ranges is `wanted` in every lane.
+    /// Emits a scalar test that implies that `condition == wanted` in every lane. It may be false
+    /// when in doubt, since the masked code is always right.
     pub(super) fn in_all_lanes(&mut self, condition: Value, wanted: bool) -> Value {
         let node = &self.source[condition];
         if let Some(opposite) = self.source.complement(condition) {
@@ -235,7 +244,8 @@ impl Vectoriser<'_> {
                 let [a, b] = [0, 1].map(|index| self.in_all_lanes(node.args[index], wanted));
                 if (op == Lanewise::And) == wanted { self.b.and(a, b) } else { self.b.or(a, b) }
             }
-            // Two lines that do not wrap are in order throughout if they are at both ends.
+            // Two affine values that do not wrap are in order in every lane if they are at the end
+            // where they are closest.
             (Op::Lanewise(less @ Lanewise::Less { signed }), Some(strides))
                 if self.source[node.args[0]].ty != Ty::Bool =>
             {

@@ -1,5 +1,8 @@
-//! Accesses of the form `array[index]`. The bounds become a range of indices, which is worked out once for the
-//! array, so that the indices stay 32 bits wide and take one comparison.
+//! Accesses of the form `array[index]`.
+//!
+//! The bounds of the memory region are turned into a range of valid indices. That range is
+//! invariant, so it leaves the loops. The indices then stay 32 bits wide, which halves the vector
+//! work, and take one comparison.
 
 use std::mem::offset_of;
 
@@ -11,7 +14,8 @@ use super::locate::{Place, Span};
 use crate::abi::Region;
 use crate::ir::{Facts, Lanewise, Location, Op, Terminator, Ty, Value};
 
-/// The indices that reach a region are `count` from `lowest` on, and the first of them is at `pointer`.
+/// The indices that fall inside a region: `count` of them, from `lowest` on. The element at
+/// `lowest` is at the host address `pointer`.
 struct Reach {
     pointer: Value,
     lowest: Value,
@@ -19,7 +23,7 @@ struct Reach {
 }
 
 impl Vectoriser<'_> {
-    /// `index` is the span's one term that is not uniform.
+    /// Locates a span in which `index` is the only term that is not uniform.
     pub(super) fn locate_indexed(&mut self, span: &Span, index: Term, slow: BlockId) -> Place {
         let others: Vec<_> =
             span.base.terms.iter().filter(|other| self.shapes.is_uniform(other.value)).collect();
@@ -43,7 +47,8 @@ impl Vectoriser<'_> {
         }
     }
 
-    /// For loads that are the same in all lanes, if a loop changes only their index.
+    /// Locates a uniform load whose index alone changes in a loop, as `b[k]` does in a dot product.
+    /// The test in the loop is then one comparison. Returns `None` for any other load.
     pub(super) fn locate_one_element(
         &mut self,
         span: &Span,
@@ -80,7 +85,8 @@ impl Vectoriser<'_> {
         self.b.set(element, distance);
         self.b.terminate(Terminator::Jump(after));
 
-        // The copy is aligned, and so is the array unless the host has found a fault.
+        // The paths meet with an index, so the host's copy is expressed as one. The division is
+        // exact: the copy is aligned, and so is the array unless the host has reported a fault.
         self.b.block = slow;
         let copy = self.copy_loads(span, members, 0);
         let distance = self.b.sub(copy, pointer);
@@ -97,13 +103,15 @@ impl Vectoriser<'_> {
         })
     }
 
+    /// Emits the range of indices that are in bounds. It is empty if the array is misaligned.
     fn reach<'t>(
         &mut self,
         span: &Span,
         others: impl IntoIterator<Item = &'t Term>,
         index: Term,
     ) -> Reach {
-        // Far enough that no index reaches the region, and near enough that nothing below overflows.
+        // The array's offset is clamped to this. It is so far that no index reaches the region, and
+        // so near that nothing below overflows.
         const FAR: i64 = 1 << 50;
         let start = self.relative_start(span);
         let array = self.sum(start, others, |this, value| this.kept(value));
@@ -113,7 +121,8 @@ impl Vectoriser<'_> {
         let near = b.min_signed(array, FAR);
         let near = b.max_signed(near, -FAR);
         let [lowest, end] = [b.int(Ty::I64, 0), b.add(size, 1 - span.extent())].map(|offset| {
-            // The first index that reaches the offset. The bias makes the division unsigned.
+            // This is the first index that reaches the offset. The bias makes the dividend
+            // positive, so that an unsigned division rounds the right way.
             let bias = 2 * FAR / index.factor;
             let factor = b.int(Ty::I64, index.factor);
             let distance = b.sub(offset, near);

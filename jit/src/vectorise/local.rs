@@ -1,4 +1,7 @@
-//! Local memory, in which a warp's stacks are interleaved by word: a uniform address is a contiguous access.
+//! Accesses to local memory.
+//!
+//! The stacks of a warp are interleaved word by word, as on a GPU. So the usual case, in which all
+//! lanes use the same address, is a contiguous access.
 
 use std::mem::offset_of;
 
@@ -13,7 +16,7 @@ use crate::ir::{Access, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
 
 const WARP: i64 = WARP_SIZE as i64;
 
-/// The words, or the part of one, that an element at this offset of an access occupies.
+/// Returns the layout of each word, or part of a word, of the element at this offset in an access.
 fn words(access: Access, element: u8, place: Place) -> impl Iterator<Item = Layout> {
     (element..element + access.element_bytes).step_by(4).map(move |at| Layout {
         bytes: access.element_bytes.min(4),

@@ -1,6 +1,8 @@
 //! Tests the bounds and alignment of accesses, and turns their addresses into host pointers.
 //!
-//! A failed test is no fault yet. It leads to the slow path, where the host looks at each running lane.
+//! The tests are conservative: they cover idle lanes too, and whole groups of accesses at once. So
+//! a failed test is not yet a fault. It leads to the slow path, where the host checks each active
+//! lane.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -16,14 +18,15 @@ use crate::abi::{Context, Region};
 use crate::ir::{Access, Facts, Lanewise, Op, Terminator, Ty, Value, VectorOp};
 use crate::plan::Shapes;
 
-/// Lanes farther apart than this are gathered.
+/// Lanes that are more bytes apart than this are gathered.
 const MAX_STRIDE: i64 = 1 << 14;
-/// What an instruction can add to a pointer, with room to spare.
+/// The largest constant that is left for an instruction's displacement, with room to spare.
 const MAX_DISPLACEMENT: u64 = 1 << 28;
-/// Idle lanes may lie this far outside shared memory.
+/// Idle lanes may lie this far outside shared memory, which is padded for them.
 const SHARED_SLACK_BYTES: i64 = ptxrun_machine::memory::SLACK_BYTES as i64;
 
-/// Accesses of one size that are tested together: they start from `offset` to `offset + spread` past `base`.
+/// Accesses of one size that share one bounds test. They start between `base + offset` and `base +
+/// offset + spread`.
 #[derive(Clone)]
 pub struct Span {
     pub access: Access,
@@ -31,42 +34,46 @@ pub struct Span {
     pub base: Base,
     pub offset: i64,
     pub spread: i64,
-    /// Every lane is known to be in bounds and aligned.
+    /// Whether every lane is known at compile time to be in bounds and aligned.
     pub proved: bool,
     pub aligned: bool,
-    /// How far ahead to prefetch.
+    /// How many bytes ahead to prefetch, if the access streams through a large array.
     pub lead: Option<i64>,
 }
 
-/// Lane `i` is at `pointer + stride * i`, or at `pointer + stride * index[i]`.
+/// Where an access is in host memory. Lane `i` is at `pointer + stride * i`, or at `pointer +
+/// stride * index[i]` if there are indices.
 #[derive(Clone, Copy)]
 pub struct Place {
     pub pointer: Value,
     pub stride: i32,
     pub index: Option<Value>,
-    /// The indices are constants.
+    /// Whether the indices are constants.
     pub is_arranged: bool,
 }
 
-/// Neighbouring lanes, in which values have these shapes.
+/// A run of neighbouring lanes, either a whole vector or one row, with the shapes that values have
+/// within it.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct LaneRun<'a> {
     pub shapes: &'a Shapes,
     pub start: u32,
     pub lanes: u32,
 }
 
 impl Span {
+    /// Returns the number of bytes that the accesses of one lane cover.
     pub fn extent(&self) -> i64 {
         self.spread + i64::from(self.access.bytes)
     }
 }
 
 impl<'a> Vectoriser<'a> {
-    pub(super) fn whole_vector(&self) -> Run<'a> {
-        Run { shapes: self.shapes, start: 0, lanes: self.routine.lanes }
+    pub(super) fn whole_vector(&self) -> LaneRun<'a> {
+        LaneRun { shapes: self.shapes, start: 0, lanes: self.routine.lanes }
     }
 
+    /// Describes one access, and proves its bounds and alignment if it can.
     pub(super) fn span(&self, access: Access, address: Value) -> Span {
         let (base, offset) = self.addresses.decompose(address);
         let facts = self.source[address].facts;
@@ -103,7 +110,7 @@ impl<'a> Vectoriser<'a> {
         term.factor.trailing_zeros() + by_shape.max(self.source[term.value].facts.alignment())
     }
 
-    /// Those that are valid in every launch that the code runs.
+    /// Returns the addresses that are valid in every launch that this code can run.
     fn certain_addresses(&self, access: Access) -> Range<u64> {
         let declared = u64::from(access.known_space_bytes);
         match (access.space, &self.routine.known) {
@@ -123,14 +130,15 @@ impl<'a> Vectoriser<'a> {
             && term.extension.is_some_and(|signed| !self.has_narrow_range(term.value, signed))
     }
 
-    /// Then two lanes that wrapped would be farther apart than any can be.
+    /// Whether a value stays in half of its type's range. It then cannot wrap between lanes, since
+    /// the two sides of a wrap would be farther apart than that.
     fn has_narrow_range(&self, value: Value, signed: bool) -> bool {
         let node = &self.source[value];
         let [min, max] = self.source[value].facts.bounds(signed);
         (max - min) >> (node.ty.bits() - 1) == 0
     }
 
-    /// The distance between lanes, if the access needs no indices.
+    /// Returns the stride between lanes, if the access can do without indices.
     pub(super) fn fixed_stride(&self, span: &Span) -> Option<i64> {
         stride_in(self.shapes, span.base.ty, &span.base.terms).filter(|&stride| {
             (-MAX_STRIDE..=MAX_STRIDE).contains(&stride)
@@ -141,12 +149,15 @@ impl<'a> Vectoriser<'a> {
         })
     }
 
-    /// A halo, a scan or a tree under a guard reaches outside shared memory with its idle lanes.
+    /// Whether the idle lanes of this access are likely to lie outside shared memory. That is
+    /// normal for a halo, a scan or a reduction tree under a guard, so it must not lead to the slow
+    /// path.
     pub(super) fn may_overhang(&self, span: &Span) -> bool {
         span.access.space == Space::Shared && !span.proved && self.b.constant(self.mask).is_none()
     }
 
-    /// Continues where the test has passed, and leaves for `slow` where it has not.
+    /// Emits the bounds test and returns the place. The code goes on where the test has passed, and
+    /// jumps to `slow` where it has failed.
     pub(super) fn locate(&mut self, span: &Span, slow: BlockId) -> Place {
         if needs_the_host(span.access) {
             let never = self.b.int(Ty::Bool, 0);
@@ -170,6 +181,7 @@ impl<'a> Vectoriser<'a> {
         }
     }
 
+    /// Loads one field of the context's [`Region`] for a space.
     pub(super) fn region(&mut self, space: Space, field: usize) -> Value {
         let region = match space {
             Space::Generic | Space::Global => offset_of!(Context, global),
@@ -181,7 +193,7 @@ impl<'a> Vectoriser<'a> {
         self.b.field(Ty::I64, region + field)
     }
 
-    /// What turns the base of a span into an offset within its region.
+    /// Emits what must be added to a span's base to get an offset within its region.
     pub(super) fn relative_start(&mut self, span: &Span) -> Value {
         let offset = self.b.int(span.base.ty, span.offset);
         match (span.space, span.access.space) {
@@ -197,7 +209,7 @@ impl<'a> Vectoriser<'a> {
         }
     }
 
-    /// How many aligned places there are in a region at which `extent` bytes fit.
+    /// Emits the number of aligned offsets in a region at which `extent` bytes fit.
     fn room(&mut self, span: &Span, extent: i64, alignment: u8) -> Value {
         let size = self.region(span.space, offset_of!(Region, size));
         let past_last = self.b.add(size, i64::from(alignment) - extent);
@@ -206,7 +218,9 @@ impl<'a> Vectoriser<'a> {
         self.b.resize(places, span.base.ty, false)
     }
 
-    /// One comparison tests both: the rotation moves a misaligned offset's low bits to the top.
+    /// Tests bounds and alignment with one comparison. The rotation divides an aligned offset by
+    /// the alignment, and moves the low bits of a misaligned one to the top, where they make it too
+    /// large.
     fn fits(&mut self, span: &Span, offset: Value, extent: i64) -> Value {
         let alignment = if span.aligned { 1 } else { span.access.bytes };
         let rotated =
@@ -221,7 +235,7 @@ impl<'a> Vectoriser<'a> {
         self.b.add(host, offset)
     }
 
-    /// For a proved span, the place `shift` bytes past a sum of its terms.
+    /// Emits the host pointer of a proved span, `shift` bytes past the given sum of its terms.
     pub(super) fn proved_pointer(&mut self, span: &Span, sum: Value, shift: i64) -> Value {
         let known = self.routine.known.as_ref().filter(|_| span.space == Space::Global);
         let origin = known.map_or(0, |known| known.global.start as i64);
@@ -238,7 +252,7 @@ impl<'a> Vectoriser<'a> {
         &mut self,
         span: &Span,
         stride: i64,
-        run: Run,
+        run: LaneRun,
         slow: BlockId,
     ) -> Place {
         let pointer = self.first_pointer(span, stride, run, slow);
@@ -246,7 +260,7 @@ impl<'a> Vectoriser<'a> {
         Place { pointer, stride: stride as i32, index: None, is_arranged: false }
     }
 
-    fn first_pointer(&mut self, span: &Span, stride: i64, run: Run, slow: BlockId) -> Value {
+    fn first_pointer(&mut self, span: &Span, stride: i64, run: LaneRun, slow: BlockId) -> Value {
         let last = i64::from(run.lanes) - 1;
         let start =
             if span.proved { self.b.int(span.base.ty, 0) } else { self.relative_start(span) };
@@ -271,7 +285,8 @@ impl<'a> Vectoriser<'a> {
         self.host_pointer(span, first)
     }
 
-    /// Lets idle lanes use the slack around shared memory, if the first and last running ones are inside.
+    /// Requires `fits`, or else that the first and the last active lane are inside. The idle lanes
+    /// then fall into the padding around shared memory.
     fn admit_idle_overhang(
         &mut self,
         span: &Span,
@@ -294,8 +309,9 @@ impl<'a> Vectoriser<'a> {
         self.b.block = admitted;
     }
 
-    /// Whether the lanes of an affine value are in order, as signed or unsigned numbers.
-    pub(super) fn does_not_wrap(&mut self, value: Value, signed: bool, run: Run) -> Value {
+    /// Emits a test that the lanes of an affine value do not wrap, as signed or as unsigned
+    /// numbers.
+    pub(super) fn does_not_wrap(&mut self, value: Value, signed: bool, run: LaneRun) -> Value {
         let ty = self.source[value].ty;
         let shape = run.shapes.of(value);
         if shape.is_uniform()
@@ -331,7 +347,8 @@ impl<'a> Vectoriser<'a> {
         Place { pointer, stride: 1, index: Some(self.b.splat(offsets)), is_arranged: false }
     }
 
-    /// Returns the indices with 0 in the idle lanes, so that every lane is safe to read.
+    /// Requires every active lane's index to be below `limit`. Returns the indices with 0 in the
+    /// idle lanes, so that a gather needs no mask.
     pub(super) fn require_below(&mut self, index: Value, limit: Value, slow: BlockId) -> Value {
         let index = self.b.select(self.mask, index, 0);
         let index = self.b.splat(index);
@@ -349,7 +366,8 @@ impl<'a> Vectoriser<'a> {
     }
 }
 
-/// Other blocks must see the elements of such an access together, as CUB's scans assume.
+/// Whether an access must take the slow path. The fast path moves each element apart, but other
+/// blocks must see the elements of an ordered vector access together, as CUB's scans assume.
 fn needs_the_host(Access { order, space, bytes, element_bytes, .. }: Access) -> bool {
     order != Order::Weak
         && bytes != element_bytes

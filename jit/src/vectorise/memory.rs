@@ -1,7 +1,9 @@
 //! Loads and stores in every space but local memory.
 //!
-//! Neighbouring loads share one bounds test. If it fails, the host copies what the running lanes would
-//! read into a buffer of the same layout, and the same instructions then read that.
+//! Neighbouring loads share one bounds test. If it fails, the host copies what the active lanes
+//! would read into a buffer of the same layout, and the same load instructions then read that
+//! buffer. So the slow path adds no second copy of the loads, and the two paths meet with one
+//! pointer in place of a phi for each loaded vector.
 
 use std::mem::offset_of;
 
@@ -19,28 +21,30 @@ use crate::ir::{
 };
 use crate::plan::{Routine, Tier};
 
-/// How far apart the loads of a group may be, with a fixed stride and with indices.
+/// How many bytes apart the loads of one group may be, with a fixed stride and with indices.
 const MAX_STRIDED_SPREAD: u64 = 1 << 14;
 const MAX_INDEXED_SPREAD: u64 = 1 << 10;
 
 const MAX_OPEN_GROUPS: usize = 8;
 
+/// The loads of one block, in groups that each share a bounds test.
 #[derive(Default)]
 pub struct LoadGroups {
-    groups: Vec<Group>,
-    /// Each load's group, and its constant offset.
+    groups: Vec<LoadGroup>,
+    /// The index of each load's group, and the constant offset of its address.
     membership: FxHashMap<Value, (usize, i64)>,
 }
 
-struct Group {
+struct LoadGroup {
     span: Span,
     members: Vec<(i64, Location)>,
     place: Option<Place>,
-    /// Instead of a place, a pointer for each row.
+    /// A host pointer for each row, which takes the part of `place` if the group loads by row.
     rows: Args,
 }
 
-/// Whether a phase only reads shared memory, and so little of it that what all vectors read can stay in registers.
+/// Whether a phase's loads from shared memory may be hoisted out of the thread loop. The phase must
+/// not write shared memory, and must read so little of it that all fits in registers.
 pub fn may_move_shared_loads(routine: &Routine, parts: &[Part]) -> bool {
     let mut rows = 0;
     for Part { source, shapes, .. } in parts {
@@ -63,6 +67,8 @@ pub fn may_move_shared_loads(routine: &Routine, parts: &[Part]) -> bool {
 }
 
 impl Vectoriser<'_> {
+    /// Groups the loads of a block. A node with an effect closes all groups, since the slow path
+    /// reads for a whole group at its first load.
     pub(super) fn group_loads(&mut self, block: BlockId) {
         let mut all = LoadGroups::default();
         let mut open = FxHashMap::<_, SmallVec<[usize; 2]>>::default();
@@ -84,12 +90,13 @@ impl Vectoriser<'_> {
                 span.proved,
                 span.base.clone(),
             );
-            // Arrays at known addresses differ only in their offsets.
+            // In specialised code, different arrays differ only in their constant offsets. So one
+            // key may have several groups that are far apart.
             let alike = open.entry(key).or_default();
             let mut latest = alike.iter().rev().take(MAX_OPEN_GROUPS).copied();
             let joined = latest.find(|&index| self.may_join(&all.groups[index], offset));
             let index = joined.unwrap_or_else(|| {
-                all.groups.push(Group {
+                all.groups.push(LoadGroup {
                     span,
                     members: Vec::new(),
                     place: None,
@@ -98,7 +105,7 @@ impl Vectoriser<'_> {
                 alike.push(all.groups.len() - 1);
                 all.groups.len() - 1
             });
-            let Group { span, members, .. } = &mut all.groups[index];
+            let LoadGroup { span, members, .. } = &mut all.groups[index];
             let highest = offset.max(span.offset + span.spread);
             span.offset = offset.min(span.offset);
             span.spread = highest - span.offset;
@@ -110,11 +117,13 @@ impl Vectoriser<'_> {
         self.load_groups = all;
     }
 
-    fn may_join(&self, Group { span, members, .. }: &Group, offset: i64) -> bool {
+    fn may_join(&self, LoadGroup { span, members, .. }: &LoadGroup, offset: i64) -> bool {
         let stride = self.fixed_stride(span).or_else(|| self.row_stride(span));
         let bytes = span.access.bytes.into();
         let limit = if stride.is_some() { MAX_STRIDED_SPREAD } else { MAX_INDEXED_SPREAD };
-        // On the slow path, lanes that should overlap may yet read different bytes.
+        // In the slow path's buffer, one lane's bytes for one load may be another lane's for the
+        // next. That is wrong if their real addresses differ after all, as they do in local memory
+        // or after a wrap.
         let uncertain =
             span.access.may_be_local() || span.base.terms.iter().any(|term| self.may_wrap(term));
         let overlaps = |distance: u64| {
@@ -130,7 +139,7 @@ impl Vectoriser<'_> {
 
     pub(super) fn load(&mut self, value: Value, access: Access, element: u8) -> Value {
         let (index, offset) = self.load_groups.membership[&value];
-        let Group { span, members, place, rows } = &self.load_groups.groups[index];
+        let LoadGroup { span, members, place, rows } = &self.load_groups.groups[index];
         let ty = self.source[value].ty;
         let offset = (offset - span.offset) as i32 + i32::from(element);
         if let Some(stride) = self.row_stride(span) {
@@ -187,6 +196,8 @@ impl Vectoriser<'_> {
         self.b.get(result)
     }
 
+    /// Emits the test and the slow path of a group. The place is the real one, or that of the
+    /// host's copy.
     fn locate_loads(&mut self, span: &Span, members: &[(i64, Location)]) -> Place {
         if let Some(place) = self.locate_one_element(span, members) {
             return place;
@@ -200,7 +211,8 @@ impl Vectoriser<'_> {
         let pointer = self.b.variable(Ty::I64, false);
         let after = self.b.new_block();
         let index = fast.index.map(|index| self.b.variable(self.b[index].ty, true));
-        // The two ways meet with an offset, since the access can add the region's start for nothing.
+        // The paths meet with an offset and not a pointer, since the addressing mode adds the
+        // region's start for free.
         let origin = if index.is_none() { host } else { self.b.int(Ty::I64, 0) };
         let offset = self.b.sub(fast.pointer, origin);
         self.b.set(pointer, offset);
@@ -228,7 +240,8 @@ impl Vectoriser<'_> {
         }
     }
 
-    /// Has the host read for each running lane, and returns where lane 0's copy is.
+    /// Has the host copy the group's bytes for each active lane, and returns the address of lane
+    /// 0's copy.
     pub(super) fn copy_loads(
         &mut self,
         span: &Span,
@@ -240,7 +253,8 @@ impl Vectoriser<'_> {
         self.answer(Ty::I64, false)
     }
 
-    /// For indices that may well be consecutive: whether they are, and where the first is.
+    /// For indices that are likely to be consecutive, emits the test that they are, and the pointer
+    /// to the first element. The test and a plain load cost a fraction of a gather.
     fn test_contiguity(
         &mut self,
         access: Access,
@@ -258,14 +272,15 @@ impl Vectoriser<'_> {
         }
         let first = self.b.across(VectorOp::FirstLane, index);
         let expected = self.spread(first, (bytes / place.stride).into());
-        // Every index is valid, and so below the largest number: they cannot be consecutive by wrapping.
+        // All indices have passed the bounds test, so they cannot seem consecutive by wrapping.
         let matches = self.b.equal(index, expected);
         let first = self.b.resize(first, Ty::I64, false);
         let distance = self.b.mul(first, i64::from(place.stride));
         Some((self.b.across(VectorOp::All, matches), self.b.add(place.pointer, distance)))
     }
 
-    /// Loaded indices, products and exclusive ors are taken to scatter.
+    /// Guesses whether a test for contiguity will pay. Loaded indices, products and exclusive ors
+    /// are taken to scatter.
     fn may_be_consecutive(&self, value: Value, depth: u32) -> bool {
         let node = &self.source[value];
         let operands_may =

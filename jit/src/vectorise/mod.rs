@@ -1,6 +1,11 @@
-//! Turns one thread's segment into vector code for many: CUDA threads become lanes.
+//! The vectoriser: turns a segment of one thread's code into vector code in which each CUDA thread
+//! is a lane, and wraps it in a loop over the block's threads.
 //!
-//! An affine value is kept as the scalar of its first lane, and only a varying one as a vector.
+//! This is whole-function vectorisation, as in ISPC and the Region Vectorizer. Each value has a
+//! [`Shape`]. An affine value is kept as the scalar of its first lane, so indices and addresses
+//! mostly cost scalar code, and only a varying value is a vector. `control` turns branches into
+//! masks, and `memory` chooses how to make each access. Whatever is rare or has no vector code
+//! becomes a [`Request`] to the host.
 
 mod address;
 mod arrangements;
@@ -34,17 +39,19 @@ use crate::ir::{
 };
 use crate::pass_log::{Pass, PassLog};
 use crate::plan::{
-    Flow, Group, Routine, Rows, Shapes, Start, Tables, Tier, into_lcssa, split_threads,
+    Flow, Group, Routine, Rows, Shapes, Start, ThreadTables, Tier, into_lcssa, split_threads,
 };
 
 pub use address::{Addresses, Pattern};
 pub use guards::{loop_bounds, separable_guard};
 
+/// Vector code, with the requests that it may make of the host.
 pub struct Vectorised {
     pub function: Function,
     pub requests: Vec<Request>,
 }
 
+/// Cuts out the segment at `start`, and vectorises it.
 pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectorised {
     let parts = split_threads(routine, routine.segment(start, pass_log), pass_log);
     let parts: Vec<_> = parts
@@ -65,7 +72,7 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
             source,
             flow,
             shapes,
-            tables: Tables::new(source, threads.clone()),
+            tables: ThreadTables::new(source, threads.clone()),
             threads: threads.clone(),
             rows: rows.as_ref(),
             row_firsts: FxHashMap::default(),
@@ -95,7 +102,7 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
     Vectorised { function: pass.finish(b), requests }
 }
 
-/// A segment as it is for some of the block's threads.
+/// A segment, specialised for one range of the block's threads.
 struct Part {
     threads: Range<u32>,
     source: Function,
@@ -121,40 +128,43 @@ struct Vectoriser<'a> {
     source: &'a Function,
     flow: &'a Flow,
     shapes: &'a Shapes,
-    tables: Tables<'a>,
-    /// Whole vectors. In the general tier and in a strip, the context tells which of them run.
+    tables: ThreadTables<'a>,
+    /// The threads that this part covers, in whole vectors. In the general tier and in a strip, the
+    /// context says which of them run.
     threads: Range<u32>,
     rows: Option<&'a Rows>,
-    /// By source value, the row's first lane, and the block that has computed it.
+    /// Caches `row_first`, by the source value, the row's first lane and the generated block.
     row_firsts: FxHashMap<(Value, u32, BlockId), Value>,
     b: Builder,
-    /// What each source value became. A scalar for a varying value stands for its broadcast.
+    /// The translation of each source value. A scalar for a varying value stands for its broadcast.
     values: Vec<Option<Value>>,
     addresses: Addresses<'a>,
     streams: Option<prefetch::Streams>,
     pass: &'a Pass<'a>,
     uses: Vec<u32>,
-    /// The lanes that run the current block. It is never empty where a node has an effect.
+    /// The lanes that run the current block. The mask is never empty where a node has an effect, so
+    /// scalar stores and requests need no test.
     mask: Value,
     /// The linear index of the thread in lane 0.
     first_thread: Value,
-    /// The block that starts each vector.
+    /// The generated block at which each iteration of the thread loop starts.
     vector_entry: BlockId,
-    /// The blocks whose branch bounds the thread loop.
+    /// The source blocks whose branch can end the thread loop.
     bounds: Vec<BlockId>,
-    /// Cleared by such a branch once no later vector can pass it.
+    /// Whether the thread loop must go on. A branch in `bounds` clears it.
     more_threads: Variable,
     load_groups: memory::LoadGroups,
     may_move_shared_loads: bool,
     block_saves: &'a slots::BlockSaves,
-    /// What the source nodes that have several results gave.
+    /// The results of the source nodes that have several.
     results: FxHashMap<Value, Vec<Value>>,
     requests: Vec<Request>,
     mailbox_used: usize,
 }
 
 impl Vectoriser<'_> {
-    /// The fast tier runs many vectors, and the general tier one warp.
+    /// Emits the loop over the vectors of a block. The general tier runs one warp for each call, so
+    /// it has no back edge.
     fn thread_loop(&mut self) {
         let lanes = self.routine.lanes;
         let Range { start, end } = self.threads.clone();
@@ -192,17 +202,18 @@ impl Vectoriser<'_> {
         }
     }
 
+    /// Emits the vector code of one source node.
     fn translate(&mut self, value: Value) {
         let node = &self.source[value];
         let args = &node.args[..];
         self.b.origin = node.origin;
-        if self.pass.is_heard() {
-            self.announce(value);
+        if self.pass.has_listeners() {
+            self.remark_on_lowering(value);
         }
         let result = match node.op {
             Op::Thread(op) => match op {
                 ThreadOp::Index { .. } => self.first_thread,
-                ThreadOp::Compute(op) => self.call_meaning(value, op),
+                ThreadOp::Compute(op) => self.call_semantics(value, op),
                 ThreadOp::Load(access, element) => self.load(value, access, element),
                 ThreadOp::Store(access) => return self.store(access, args),
                 ThreadOp::Atomic(access, op, ty) => self.atomic(value, access, op, ty),
@@ -244,7 +255,8 @@ impl Vectoriser<'_> {
         self.values[value.index()] = Some(result);
     }
 
-    fn announce(&self, value: Value) {
+    /// Makes a remark on how a node is lowered, for `--remarks` and its like.
+    fn remark_on_lowering(&self, value: Value) {
         let node = &self.source[value];
         let pass_log = self.pass.pass_log;
         let text = match node.op {
@@ -291,12 +303,13 @@ impl Vectoriser<'_> {
         self.pass.remark(Action::Lowered, node.origin, || text);
     }
 
-    /// A source value as it is kept: the first lane of an affine one, all lanes of a varying one.
+    /// Returns the translation of a source value: the first lane of an affine one, or all lanes of
+    /// a varying one.
     fn kept(&self, value: Value) -> Value {
         self.values[value.index()].expect("the schedule puts a definition before its uses")
     }
 
-    /// All lanes of a source value: a scalar if they are equal.
+    /// Returns all lanes of a source value. The result is a scalar if they are equal.
     fn lanes(&mut self, value: Value) -> Value {
         let kept = self.kept(value);
         match self.shapes.of(value) {
@@ -305,6 +318,7 @@ impl Vectoriser<'_> {
         }
     }
 
+    /// Emits the vector `first + stride * lane`.
     fn spread(&mut self, first: Value, stride: i64) -> Value {
         if stride == 0 {
             return first;
@@ -313,6 +327,7 @@ impl Vectoriser<'_> {
         self.b.add(first, steps)
     }
 
+    /// Emits a mask as an integer, with bit `i` for lane `i`.
     fn mask_bits(&mut self, mask: Value) -> Value {
         let mask = self.b.unsplat(mask);
         if self.b[mask].vector {
@@ -322,7 +337,7 @@ impl Vectoriser<'_> {
         self.b.select(mask, all, 0)
     }
 
-    /// The lowest and the highest lane that runs.
+    /// Emits the numbers of the lowest and the highest active lane.
     fn active_range(&mut self) -> [Value; 2] {
         let bits = self.mask_bits(self.mask);
         let above = self.b.lanewise(Lanewise::LeadingZeros, &[bits]);
@@ -333,7 +348,8 @@ impl Vectoriser<'_> {
         self.b.node(Op::Vector(VectorOp::Read(layout)), ty, layout.stride != 0, &[pointer])
     }
 
-    /// A scalar is written whatever the mask is.
+    /// Emits a store under a mask, which a scalar store ignores. `private` says that no other host
+    /// thread uses the memory, so a back end may write the idle lanes' old bytes back.
     fn write(&mut self, pointer: Value, layout: Layout, value: Value, mask: Value, private: bool) {
         let op = Op::Vector(VectorOp::Write { layout, private });
         if layout.stride == 0 {

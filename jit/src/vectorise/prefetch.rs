@@ -1,5 +1,7 @@
-//! Asks for the memory that later blocks will stream through. The processor's own prefetcher stops at each
-//! page, follows few streams, and stands still while a block works in shared memory.
+//! Prefetches the memory that later blocks will stream through.
+//!
+//! The processor's own prefetcher stops at each page, follows few streams, and stands still while a
+//! block works in shared memory.
 
 use std::mem::offset_of;
 
@@ -13,17 +15,20 @@ use crate::plan::Routine;
 
 const LINE_BYTES: i64 = 64;
 const MAX_LINES: i64 = 8;
-/// Less than this is likely to stay in a core's own cache.
+/// A smaller array is likely to stay in a core's own cache.
 const MIN_ARRAY_BYTES: u64 = 1 << 20;
-/// Enough work to cover the wait for memory, and too little to push the lines out of the cache again.
+/// How many threads ahead to prefetch. That is enough work to cover the latency of memory, and too
+/// little to evict the lines again.
 const THREADS_AHEAD: i64 = 512;
 
-/// By how much a value grows from one block to the next, along each axis. It is a guess, which only speed needs.
+/// How much a value grows from one block to the next, along each axis. It is a guess, and a wrong
+/// one only costs speed.
 type Slope = [i64; 3];
 
+/// Knows how the addresses of a kernel move from block to block.
 pub struct Streams {
     slopes: Vec<Option<Slope>>,
-    /// Those along which the grid has several blocks.
+    /// Whether the grid has several blocks along each axis.
     axes: [bool; 3],
     blocks_ahead: i64,
 }

@@ -1,4 +1,4 @@
-//! Hands operands to the host side through the context's mailbox, and reads its answers there.
+//! Passes operands to the host through the context's mailbox, and reads the answers there.
 
 use std::mem::offset_of;
 
@@ -14,7 +14,8 @@ fn row_offset(row: usize) -> usize {
 }
 
 impl Vectoriser<'_> {
-    /// Writes a scalar, or all lanes of a vector, to the next row, and returns it. The first rows are for answers.
+    /// Writes a scalar, or all lanes of a vector, to the next row of the mailbox, and returns that
+    /// row. The first rows are kept for answers.
     pub(super) fn post(&mut self, value: Value) -> usize {
         self.mailbox_used = (self.mailbox_used + 1) % (MAILBOX_ROWS - MAX_SERVICE_RESULTS);
         let row = MAX_SERVICE_RESULTS + self.mailbox_used;
@@ -28,7 +29,7 @@ impl Vectoriser<'_> {
         row
     }
 
-    /// Where one lane of a row is.
+    /// Emits the address of one lane in a row of the mailbox.
     pub(super) fn cell(&mut self, row: usize, ty: Ty, lane: Value) -> (Value, Layout) {
         let context = self.b.context();
         let lane = self.b.resize(lane, Ty::I64, false);
@@ -42,7 +43,7 @@ impl Vectoriser<'_> {
         (self.b.add(context, distance), Layout::scalar(ty, row_offset(row)))
     }
 
-    /// One lane of a value, chosen at run time.
+    /// Extracts a lane that is chosen at run time, by way of memory.
     pub(super) fn lane_of(&mut self, value: Value, lane: Value) -> Value {
         let value = self.b.unsplat(value);
         if !self.b[value].vector {
@@ -54,7 +55,8 @@ impl Vectoriser<'_> {
         self.read(ty, pointer, layout)
     }
 
-    /// Posts a vector, or the first lane of an affine value.
+    /// Passes a value to the host. A constant needs no row, and an affine value only its first
+    /// lane.
     fn argument(&mut self, value: Value, stride: i64) -> Argument {
         let value = self.b.unsplat(value);
         let ty = self.b[value].ty;
@@ -73,7 +75,7 @@ impl Vectoriser<'_> {
         values.iter().map(|&value| self.source_argument(value)).collect()
     }
 
-    /// Has the host do a job for the lanes that run.
+    /// Has the host do a job for the active lanes.
     pub(super) fn request(&mut self, job: Job) {
         let bits = self.mask_bits(self.mask);
         let lanes = self.argument(bits, 0);
@@ -88,6 +90,7 @@ impl Vectoriser<'_> {
         self.requests.push(Request { lanes, job });
     }
 
+    /// Reads the answer to the latest request.
     pub(super) fn answer(&mut self, ty: Ty, vector: bool) -> Value {
         if ty == Ty::Bool && !vector {
             let word = self.answer(Ty::I32, false);
@@ -101,7 +104,8 @@ impl Vectoriser<'_> {
         )
     }
 
-    pub(super) fn call_meaning(&mut self, value: Value, op: Compute) -> Value {
+    /// Has the host compute an operation that has no vector code, with the emulator's semantics.
+    pub(super) fn call_semantics(&mut self, value: Value, op: Compute) -> Value {
         let ty = self.source[value].ty;
         let varies = self.shapes.varies(value);
         let job = Job::Semantics {

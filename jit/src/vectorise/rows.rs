@@ -1,7 +1,9 @@
-//! Accesses that are contiguous or uniform in each row of a vector that holds several.
+//! Accesses that are contiguous or uniform within each row, when a vector holds several rows of a
+//! narrow block.
 //!
-//! Each row gets the pointer that lane 0 would have if the whole vector lay as the row does. So a load reads
-//! past the row, within the slack of its region, and constant masks let the back end drop most of that.
+//! Each row gets the pointer that lane 0 would have if the whole vector continued that row. So a
+//! load reads past the row, into the padding of its region at worst, and the rows are blended under
+//! constant masks. The back end drops the parts that those masks exclude.
 
 use ptxrun_analysis::BlockId;
 use ptxrun_machine::memory::SLACK_BYTES;
@@ -9,12 +11,12 @@ use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
-use super::locate::{Run, Span};
+use super::locate::{LaneRun, Span};
 use crate::copy::copy_node;
 use crate::ir::{Args, Layout, Location, Terminator, Ty, Value};
 use crate::plan::{Rows, WARP_LANES};
 
-/// A whole warp at this stride stays within the slack.
+/// The largest stride at which a whole warp stays within the padding of a region.
 pub const MAX_ROW_STRIDE: i64 = SLACK_BYTES as i64 / WARP_LANES as i64;
 
 impl<'a> Vectoriser<'a> {
@@ -26,7 +28,7 @@ impl<'a> Vectoriser<'a> {
         (0..self.routine.lanes).step_by(self.rows().lanes as usize)
     }
 
-    /// The distance between the lanes of a row, for an access that has no fixed stride.
+    /// Returns the stride between the lanes of a row, if the access has none for the whole vector.
     pub(super) fn row_stride(&self, span: &Span) -> Option<i64> {
         let Rows { shapes, known, .. } = self.rows?;
         let access = span.access;
@@ -40,7 +42,7 @@ impl<'a> Vectoriser<'a> {
             .filter(|stride| suits && stride % i64::from(access.bytes) == 0)
     }
 
-    /// A value in the lane at which a row starts.
+    /// Emits, as a scalar, what a value is in the lane at which a row starts.
     pub(super) fn row_first(&mut self, value: Value, start: u32) -> Value {
         if let Some(stride) = self.shapes.of(value).stride() {
             return self.b.add(self.kept(value), stride.wrapping_mul(start.into()));
@@ -63,9 +65,9 @@ impl<'a> Vectoriser<'a> {
         self.b.below(position, i64::from(self.rows().lanes))
     }
 
-    /// Continues where the test has passed, and leaves for `slow` where it has not.
+    /// Emits the bounds test of one row, and returns its pointer for lane 0.
     fn locate_row(&mut self, span: &Span, stride: i64, start: u32, slow: BlockId) -> Value {
-        let run = Run { shapes: &self.rows().shapes, start, lanes: self.rows().lanes };
+        let run = LaneRun { shapes: &self.rows().shapes, start, lanes: self.rows().lanes };
         let pointer = self.locate_strided(span, stride, run, slow).pointer;
         self.b.sub(pointer, stride * i64::from(start))
     }

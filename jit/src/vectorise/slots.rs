@@ -10,7 +10,8 @@ use crate::abi::Context;
 use crate::ir::{Builder, Home, Layout, Op, Slot, ThreadOp, Ty, Value, Variable, VectorOp};
 use crate::plan::{Routine, Tier};
 
-/// In the fast tier, what the block keeps only once is written once, after the last vector.
+/// The values that the fast tier keeps once for the whole block. They are written only after the
+/// last vector, since every vector must still see the values from before this phase.
 pub struct BlockSaves(BTreeMap<u32, (Ty, Variable)>);
 
 impl BlockSaves {
@@ -73,7 +74,7 @@ impl Vectoriser<'_> {
     pub(super) fn restore(&mut self, slot: Slot, ty: Ty) -> Value {
         let row = Layout::row(ty, slot.offset as usize);
         let current = self.b.block;
-        // A scalar is read before anything can overwrite it: the block's before its first vector runs.
+        // The load of a scalar is moved up to where no save can have overwritten it yet.
         self.b.block = match slot.home {
             Home::Block { .. } => BlockId::ENTRY,
             Home::Vector(_) => self.vector_entry,
@@ -93,8 +94,10 @@ impl Vectoriser<'_> {
         matches!(self.source[value].op, Op::Thread(ThreadOp::Save(Slot { home: Home::Thread, .. })))
     }
 
-    /// The end of a block, from its first save of a row. A row is loaded where it is first needed, which
-    /// must not be after a save that replaces it, so all values are computed before any is saved.
+    /// Translates the end of a block, from its first save of a per-thread value on.
+    ///
+    /// The load of such a value sinks to its first use, which must not be after the save that
+    /// replaces it. So all values are computed, or held in registers, before any is saved.
     pub(super) fn translate_saves(&mut self, nodes: &[Value]) {
         let (pure, saves): (Vec<Value>, Vec<Value>) =
             nodes.iter().partition(|&&value| self.source[value].op.is_pure());
@@ -127,7 +130,8 @@ impl Vectoriser<'_> {
         };
         let mut first = self.kept(value);
         if self.shapes.of(value).stride() != Some(stride) {
-            // The whole kernel shows a shape that this segment alone does not.
+            // The value is affine in the whole kernel, but this segment alone does not show it. Its
+            // first lane is recovered from an active one, since idle lanes may hold anything.
             let lanes = self.lanes(value);
             let [lane, _] = self.active_range();
             first = self.lane_of(lanes, lane);

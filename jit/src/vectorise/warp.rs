@@ -1,4 +1,5 @@
-//! Collectives whose members are present, and the tests for that. The vector is a whole warp here.
+//! Warp collectives whose members are all present, and the tests for their presence. The vector is
+//! a whole warp here.
 
 use std::mem::offset_of;
 
@@ -39,7 +40,7 @@ impl Vectoriser<'_> {
         }
     }
 
-    /// Folds the warp in half five times.
+    /// Reduces the warp with a butterfly of five steps.
     fn reduce(&mut self, op: AtomicOp, ty: Type, value: Value) -> Value {
         let smallest = if ty.is_signed() { i32::MIN.into() } else { 0 };
         let identity = match op {
@@ -60,6 +61,7 @@ impl Vectoriser<'_> {
         self.b.across(VectorOp::FirstLane, partial)
     }
 
+    /// Emits a test that no lane's member mask names a live lane that is elsewhere.
     pub(super) fn members_present(&mut self, members: Value) -> Value {
         let live = self.b.field(Ty::I32, offset_of!(Context, live_lanes));
         let here = self.mask_bits(self.mask);
@@ -72,6 +74,7 @@ impl Vectoriser<'_> {
         self.b.not(any)
     }
 
+    /// Emits a test that no lane of the warp is suspended.
     pub(super) fn warp_together(&mut self) -> Value {
         let slots = self.slot_base(Slot::STATUS.home);
         let status =

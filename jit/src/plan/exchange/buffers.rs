@@ -1,5 +1,7 @@
-//! Tells accesses apart by the pointers that their addresses start from. An access is taken to stay in the
-//! allocation that its base pointer points to, and each launch shows which those are.
+//! Alias analysis by base pointers.
+//!
+//! An access is taken to stay in the allocation that its base pointer points into. The code assumes
+//! that different bases mean different allocations, and each launch checks that.
 
 use std::mem::offset_of;
 
@@ -12,30 +14,33 @@ use super::Use;
 use crate::abi::Context;
 use crate::ir::{Access, Function, Lanewise, Location, Op, Ty, Value};
 
-/// What an address may start from: a bit for each of the kernel's bases, and the three below.
+/// The set of pointers that an address may derive from: a bit for each of the kernel's bases, and
+/// the three bits below.
 type Origins = u64;
 
 const UNKNOWN: Origins = 1 << 63;
 const SHARED: Origins = 1 << 62;
-/// Memory that no other thread can write.
+/// Stands for memory that no other thread can write.
 const PRIVATE: Origins = 1 << 61;
 const MAX_BASES: usize = PRIVATE.ilog2() as usize;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Base {
-    /// The eight bytes at this offset.
+    /// The pointer at this offset in the kernel's parameters.
     Parameter(usize),
-    /// A constant, which is near a variable of the module.
+    /// A constant address, in or near a variable of the module.
     Variable(u64),
 }
 
+/// The origins of a kernel's accesses, and what the code assumes of them.
 #[derive(Default)]
 pub struct Buffers {
     bases: Vec<Base>,
     origins: FxHashMap<Location, Origins>,
-    /// The bases that are variables. A folded offset may lead from one to the next, so they count as one.
+    /// The bases that are module variables. A folded offset may lead from one into the next, so
+    /// they count as one allocation.
     variables: Origins,
-    /// For each base, those that the code takes to be in other allocations.
+    /// For each base, the bases that the code assumes to be in other allocations.
     apart: Vec<Origins>,
     are_distinct: bool,
 }
@@ -52,7 +57,8 @@ fn members(origins: Origins) -> impl Iterator<Item = usize> {
 }
 
 impl Buffers {
-    /// Takes the kernel as it was translated. Only if buffers `are_distinct` do bases tell accesses apart.
+    /// Analyses the kernel before it is specialised, while its parameters are still loads. Bases
+    /// tell accesses apart only if `are_distinct`.
     pub fn new(function: &Function, are_distinct: bool) -> Self {
         let mut buffers = Self { are_distinct, ..Self::default() };
         let mut origins = vec![0; function.nodes.len()];

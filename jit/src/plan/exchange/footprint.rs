@@ -1,17 +1,20 @@
-//! Where the lanes of an access lie. Sums are taken modulo 2^32, which spares them all thought of extension
-//! and wrap-around: addresses that differ there differ anyway.
+//! The bytes that each lane of an access touches.
+//!
+//! Sums are taken modulo 2^32, which makes extension and wrap-around irrelevant. That is sound for
+//! a proof that two accesses are apart, since addresses that differ in their low bits differ.
 
 use ptxrun_analysis::uniformity::Shape;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 use smallvec::{SmallVec, smallvec};
 
 use crate::ir::{Function, Lanewise, Op, Value};
-use crate::plan::{Shapes, Tables};
+use crate::plan::{Shapes, ThreadTables};
 
-/// An address is taken apart into no more steps than this.
+/// The most nodes that are visited for one address.
 const MAX_STEPS: usize = 64;
 
-/// An address as unknown numbers that the lanes of a warp share, plus a known one for each thread.
+/// An address as a sum of unknown terms that the lanes of a warp share, and a known offset for each
+/// thread.
 pub struct Footprint {
     terms: SmallVec<[Term; 4]>,
     offsets: Vec<u32>,
@@ -27,11 +30,11 @@ struct Term {
 }
 
 impl Footprint {
-    /// `None` if the lanes may lie anywhere.
+    /// Returns `None` if the lanes may lie anywhere.
     pub fn new(
         function: &Function,
         shapes: &Shapes,
-        tables: &Tables,
+        tables: &ThreadTables,
         threads: usize,
         address: Value,
         bytes: u8,
@@ -78,8 +81,8 @@ impl Footprint {
         }
     }
 
-    /// The low bits of the distance between two addresses that the offsets alone decide. A value that
-    /// `is_steady` is the same number in both.
+    /// Returns a mask of the low bits in which the offsets alone decide the distance between two
+    /// addresses. A value that `is_steady` is the same number in both, so it may cancel.
     fn known_bits(&self, other: &Self, is_steady: impl Fn(Value) -> bool) -> u32 {
         let factor_in = |footprint: &Self, value: Value| {
             footprint.terms.iter().find(|term| term.value == value).map_or(0, |term| term.factor)
@@ -96,7 +99,8 @@ impl Footprint {
         u32::MAX.checked_shr(u32::BITS - bits).unwrap_or(0)
     }
 
-    /// Whether two lanes of a warp may reach one byte, one by each access. `lanes` has a mask for each warp.
+    /// Whether one lane's access may overlap another lane's `other` access. For each of the two,
+    /// `lanes` has a mask for each warp.
     pub fn meets(
         &self,
         other: &Self,

@@ -1,5 +1,8 @@
-//! Converged lanes all load before any of them stores. A warp may run as several vectors, one after another,
-//! only if that cannot be seen: between two barriers, no lane stores to what another lane accesses.
+//! Decides whether a warp may run as several narrow vectors.
+//!
+//! On a GPU, converged lanes all load before any of them stores. Narrow vectors run one after
+//! another, which is allowed only if it cannot be seen: between two barriers, no lane may store to
+//! what another lane of its warp accesses.
 
 mod buffers;
 mod footprint;
@@ -16,10 +19,10 @@ use ptxrun_machine::texture::TextureOp;
 pub use self::buffers::Buffers;
 use self::footprint::Footprint;
 use self::presence::{Phases, possible_lanes};
-use super::{Flow, Group, Shapes, Tables, WARP_LANES};
+use super::{Flow, Group, Shapes, ThreadTables, WARP_LANES};
 use crate::ir::{Access, Function, Op, Question, ThreadOp, Value};
 
-/// Beyond this many comparisons of two warps, lanes are taken to exchange data. It bounds the time to compile.
+/// After this many comparisons, lanes are assumed to exchange data. That bounds the compile time.
 const MAX_COMPARISONS: usize = 1 << 15;
 
 /// An access to memory that other threads may use too.
@@ -49,7 +52,8 @@ impl Use {
     }
 }
 
-/// An instruction by which one lane of a warp may affect another. The function's loops must be in LCSSA form.
+/// Returns an instruction by which one lane of a warp may affect another, if there is one. The
+/// function must be in LCSSA form.
 pub fn find_exchange(
     function: &Function,
     flow: &Flow,
@@ -63,7 +67,7 @@ pub fn find_exchange(
     let uses: Vec<_> = Use::all(function).collect();
     let phases = Phases::new(function);
     let counts = function.use_counts();
-    let tables = Tables::new(function, 0..threads as u32);
+    let tables = ThreadTables::new(function, 0..threads as u32);
     let shapes = LazyCell::new(|| Shapes::new(function, flow, Group::Vector(WARP_LANES)));
     let lanes = LazyCell::new(|| possible_lanes(function, &tables, threads));
     let footprints: Vec<_> = uses.iter().map(|_| OnceCell::new()).collect();
@@ -116,7 +120,7 @@ fn shows_order(op: Op) -> bool {
     )
 }
 
-/// Whether two writes leave the same bytes in either order, and tell nothing of it.
+/// Whether two writes leave the same bytes in either order, and no result reveals the order.
 fn commute(function: &Function, counts: &[u32], [a, b]: [Value; 2]) -> bool {
     match (function[a].op, function[b].op) {
         (

@@ -1,4 +1,5 @@
-//! Which threads may run a block, and which blocks may run between the same two barriers.
+//! Finds which threads may run a block, and which blocks may run in the same *phase*, the time
+//! between two barriers.
 
 use std::cell::OnceCell;
 
@@ -7,7 +8,7 @@ use ptxrun_analysis::BlockId;
 use ptxrun_machine::WARP_SIZE;
 
 use crate::ir::{Function, Lanewise, Terminator, Value};
-use crate::plan::Tables;
+use crate::plan::ThreadTables;
 
 /// Conditions are taken apart to this depth.
 const MAX_DEPTH: u32 = 4;
@@ -64,8 +65,9 @@ impl<'a> Phases<'a> {
     }
 }
 
-/// For each block and warp, the lanes that tests of the thread's index let through.
-pub fn possible_lanes(function: &Function, tables: &Tables, threads: usize) -> Vec<Vec<u32>> {
+/// Returns, for each block and warp, the mask of the lanes that tests of the thread index let
+/// through.
+pub fn possible_lanes(function: &Function, tables: &ThreadTables, threads: usize) -> Vec<Vec<u32>> {
     let mut lanes = vec![vec![0; threads.div_ceil(WARP_SIZE)]; function.blocks.len()];
     lanes[BlockId::ENTRY] = masks(&vec![1; threads], true);
     let mut changed = true;
@@ -86,10 +88,10 @@ pub fn possible_lanes(function: &Function, tables: &Tables, threads: usize) -> V
     lanes
 }
 
-/// Drops the lanes in which a condition cannot be as it `holds`.
+/// Clears the lanes in which `condition` cannot equal `holds`.
 fn narrow(
     function: &Function,
-    tables: &Tables,
+    tables: &ThreadTables,
     (condition, holds): (Value, bool),
     depth: u32,
     lanes: &mut [u32],

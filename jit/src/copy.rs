@@ -5,12 +5,12 @@ use ptxrun_analysis::BlockId;
 use crate::expand;
 use crate::ir::{Args, Builder, Function, Node, Op, Terminator, Value, Variable, VectorOp};
 
-/// Phis become variables in the copy, so blocks and edges may be added freely.
+/// Copies one function. Phis become variables in the copy, so blocks and edges may be added freely.
 pub struct Copier<'a> {
     pub source: &'a Function,
     pub builder: Builder,
     values: Vec<Option<Value>>,
-    /// For values that have several definitions in the copy.
+    /// The variable of each value that has several definitions in the copy.
     variables: Vec<Option<Variable>>,
     phi_inputs: Vec<Option<Variable>>,
     blocks: Vec<Option<BlockId>>,
@@ -32,7 +32,7 @@ pub fn copy_node(b: &mut Builder, node: &Node, args: &[Value]) -> Value {
     if node.vector { b.splat(value) } else { value }
 }
 
-/// A copy in which the values that `replace` builds anew are replaced.
+/// Copies a function. Where `replace` returns a value, that takes the place of the node.
 pub fn rewrite(
     source: &Function,
     mut replace: impl FnMut(&mut Builder, Value) -> Option<Value>,
@@ -65,7 +65,7 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// A copier whose entry leads to the source's.
+    /// Makes a copier whose entry jumps to the copy of the source's entry.
     pub fn whole(source: &'a Function) -> Self {
         let mut copier = Self::new(source);
         let entry = copier.block(BlockId::ENTRY);
@@ -73,7 +73,7 @@ impl<'a> Copier<'a> {
         copier
     }
 
-    /// Where the copy of a block starts.
+    /// Returns the block at which the copy of a source block starts.
     pub fn block(&mut self, block: BlockId) -> BlockId {
         *self.blocks[block].get_or_insert_with(|| self.builder.new_block())
     }
@@ -83,7 +83,8 @@ impl<'a> Copier<'a> {
         self.blocks.fill(None);
     }
 
-    /// The same for the blocks of a loop, whose first one will next be copied to `start`.
+    /// Forgets the blocks of a loop, so that they can be copied again. The first of them will be
+    /// copied to `start`.
     pub fn repeat(&mut self, blocks: &[BlockId], start: BlockId) {
         blocks.iter().for_each(|&block| self.blocks[block] = None);
         self.blocks[blocks[0]] = Some(start);

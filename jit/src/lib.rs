@@ -46,7 +46,8 @@ pub use run::Policy;
 /// A kernel for one block shape.
 pub struct Kernel {
     distinct: Family,
-    /// For launches in which a buffer that is written shares its allocation with another.
+    /// The versions for launches in which a buffer that is written shares its allocation with
+    /// another.
     overlapping: OnceLock<Box<Family>>,
 }
 
@@ -61,9 +62,10 @@ struct Family {
 pub struct Choices {
     pub backend: Backend,
     pub policy: Policy,
-    /// Whether loops look at the launch's alarm.
+    /// Whether loops test the launch's alarm, by which a timeout or an interrupt stops them.
     pub has_alarm: bool,
-    /// Which of the widths that the autotuner may try to start with, or else the last. The likeliest is 0.
+    /// The index of the vector width to start with, among the autotuner's candidates. The likeliest
+    /// is 0, and an index past the end means the last.
     pub width: usize,
 }
 
@@ -72,7 +74,8 @@ impl Kernel {
         Self::compile(program, shape, choices, Hooks::default(), None)
     }
 
-    /// The hooks hear of each segment when it is compiled, on the thread that first runs it.
+    /// Makes a kernel whose passes report to hooks. A segment is reported when it is compiled, on
+    /// the thread that first runs it.
     pub fn with_hooks(
         program: Arc<Program>,
         shape: Dim3,
@@ -80,7 +83,7 @@ impl Kernel {
         hooks: Hooks,
         source: Arc<dyn Source>,
     ) -> Result<Self, RunError> {
-        // What the hooks hear must not depend on the clock.
+        // What the hooks are told must not depend on timing.
         let policy = if choices.policy == Policy::WhenHot { Policy::Never } else { choices.policy };
         Self::compile(program, shape, Choices { policy, ..choices }, hooks, Some(source))
     }
@@ -108,12 +111,14 @@ impl Kernel {
         })
     }
 
-    /// If not, no block ever yields, except to the others of its cluster.
+    /// Whether a block may wait for another. If not, no block ever yields, except to the others of
+    /// its cluster.
     pub fn can_wait(&self) -> bool {
         self.distinct.general.routine().can_wait
     }
 
-    /// The launch must have the block shape that the kernel was made for.
+    /// Makes a runner for the blocks of a launch, which must have the shape that the kernel was
+    /// made for.
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
         let Family { general, specialiser } = &self.distinct;
         assert_eq!(

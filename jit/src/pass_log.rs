@@ -89,7 +89,7 @@ impl Pass<'_> {
         self.run.has_listeners()
     }
 
-    /// `text` runs only if there is a hook.
+    /// Tells the hooks what the pass has done. `text` runs only if there is a hook.
     pub fn remark(&self, action: Action, origin: Option<Location>, text: impl FnOnce() -> String) {
         self.run.remark(action, || (self.pass_log.line(origin), text()));
     }

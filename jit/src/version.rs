@@ -27,7 +27,7 @@ pub struct Recipe {
     pub backend: Backend,
     pub has_alarm: bool,
     pub has_distinct_buffers: bool,
-    /// What is added to each version's index among the widths.
+    /// An offset that is added to each version's index among the widths.
     pub first_width: usize,
     pub hooks: Hooks,
     pub source: Option<Arc<dyn Source>>,
@@ -35,19 +35,20 @@ pub struct Recipe {
 
 pub struct Version {
     pub recipe: Recipe,
-    /// Without this, the code serves every launch.
+    /// What the code assumes about its launches, or `None` if it serves every launch.
     pub known: Option<Known>,
-    /// An index, as in [`Setting::width`].
+    /// The index of the vector width, as in [`Setting::width`].
     width: usize,
     pub has_matrices: bool,
-    /// By function. Only the kernel, and the functions that are called without being inlined, have one.
+    /// The routine of each function. Only the kernel and the functions that are called without
+    /// being inlined have one.
     routines: Vec<OnceLock<Box<Compiled>>>,
     compile_nanoseconds: AtomicU64,
 }
 
 pub struct Compiled {
     pub routine: Routine,
-    /// By resume point, then by whether a whole warp runs.
+    /// The segments, by resume point and then by whether a whole warp runs.
     segments: Vec<[OnceLock<Result<Segment, CompileError>>; 2]>,
 }
 
@@ -57,7 +58,7 @@ pub struct Segment {
 }
 
 impl Version {
-    /// Compiles nothing yet.
+    /// Makes a version, but compiles nothing yet.
     pub fn lazy(recipe: Recipe, known: Option<Known>, width: usize) -> Self {
         Self {
             routines: recipe.program.functions.iter().map(|_| OnceLock::new()).collect(),
@@ -82,7 +83,8 @@ impl Version {
         Ok(version)
     }
 
-    /// A version that only serves speed. If the compiler fails on it, the launch can do without.
+    /// Compiles a version that only serves speed. If the compiler fails on it, the launch does
+    /// without.
     pub fn optional(recipe: &Recipe, known: Option<Known>, width: usize) -> Option<Self> {
         catch_unwind(AssertUnwindSafe(|| Self::new(recipe.clone(), known, width))).ok()?.ok()
     }
@@ -118,7 +120,7 @@ impl Version {
         }
     }
 
-    /// So far.
+    /// Returns the time that this version has spent compiling so far.
     pub fn compile_time(&self) -> Duration {
         Duration::from_nanos(self.compile_nanoseconds.load(Relaxed))
     }

@@ -12,10 +12,12 @@ pub type Entry = unsafe extern "sysv64" fn(context: *mut Context);
 /// Serves the running segment's request with this index. `first_thread` is the thread in lane 0.
 pub type Serve = unsafe extern "sysv64" fn(context: *mut Context, request: u32, first_thread: u32);
 
-/// Enough for the terms of an address and the elements of a store, beside the answers.
+/// The mailbox has rows for the terms of an address and the elements of a store, beside the
+/// answers.
 pub const MAILBOX_ROWS: usize = 32;
 pub const MAILBOX_ROW_BYTES: usize = 8 * WARP_SIZE;
 
+/// Where a state space lies in host memory.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Region {
@@ -23,12 +25,13 @@ pub struct Region {
     pub size: usize,
 }
 
-/// Addresses are numbers here, because only generated code follows them.
+/// The one argument of compiled code. Addresses are plain numbers here, because only generated code
+/// follows them.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Context {
     pub global: Region,
-    /// The address that kernels know the start of global memory by.
+    /// The device address of the start of the `global` region.
     pub global_address: u64,
     pub constant: Region,
     pub shared: Region,
@@ -39,13 +42,14 @@ pub struct Context {
     pub cluster_size: [u32; 3],
     pub block_slots: usize,
     pub records: usize,
-    /// Of the warp in the general tier, or of a strip.
+    /// The first thread to run, in the general tier or in a strip.
     pub first_thread: u32,
-    /// This and the next serve a strip alone.
+    /// The thread at which a strip ends.
     pub end_thread: u32,
-    /// Its `%tid.y` and `%tid.z`.
+    /// The `%tid.y` and `%tid.z` of a strip.
     pub row: [u32; 2],
-    /// This and the next two serve the general tier alone.
+    /// The address of the words that a warp exchanges with its scheduler. This field and the next
+    /// two serve only the general tier.
     pub transfer: usize,
     pub frame_base: u32,
     pub live_lanes: u32,
@@ -56,11 +60,12 @@ pub struct Context {
     pub serve: Option<Serve>,
 }
 
+/// The rows in which compiled code passes operands to the host, and finds the answers.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Mailbox(pub [[u64; WARP_SIZE]; MAILBOX_ROWS]);
 
-/// Where generated code leaves the operands, and finds the results.
+/// The rows that hold the operands and results of matrix instructions.
 #[derive(Default)]
 #[repr(C)]
 pub struct Fragments {
@@ -69,7 +74,7 @@ pub struct Fragments {
 
 impl Fragments {
     pub const ROWS: usize = 512;
-    /// Where the address of the rows is.
+    /// The offset of the pointer to the rows.
     pub const POINTER: usize = offset_of!(Self, rows);
 
     pub fn are_needed_by(program: &Program) -> bool {

@@ -6,19 +6,20 @@ use ptxrun_machine::compute::{Compute, Type};
 use ptxrun_machine::matrix::Matrix;
 use ptxrun_machine::program::{AtomicOp, Collective};
 
-use super::{Access, Location, Question, Ty};
+use super::{Access, Location, HostCall, Ty};
 
+/// One call of the host, described at compile time. Only its operands are passed at run time.
 pub struct Request {
-    /// A bit for each lane to serve.
+    /// The mask of the lanes to serve.
     pub lanes: Argument,
     pub job: Job,
 }
 
-/// A value for each lane. Rows are those of the mailbox.
+/// Where the host finds a value for each lane. A `row` is one of the mailbox.
 #[derive(Clone, Copy)]
 pub enum Argument {
     Constant(u64),
-    /// The row holds lane 0.
+    /// The row holds the value of lane 0, and the others follow at a stride.
     Affine {
         row: usize,
         ty: Ty,
@@ -30,10 +31,11 @@ pub enum Argument {
     },
 }
 
-/// Each job that has results leaves them in the first rows.
+/// What the host is to do. A job that has results leaves them in the mailbox's first rows.
 pub enum Job {
-    /// Reads at each member's offset from the target, into a copy in which members are as far apart as
-    /// their offsets and lanes by `stride`. The result is the address of lane 0's lowest member.
+    /// Reads at each member's offset from the target, and copies the bytes into a buffer. There,
+    /// members are as far apart as their offsets, and lanes are `stride` apart. The result is the
+    /// address of lane 0's lowest member.
     Load {
         target: Target,
         members: Vec<(i64, Location)>,
@@ -62,8 +64,8 @@ pub enum Job {
         operand: Argument,
     },
     Matrix(MatrixJob),
-    Ask {
-        question: Question,
+    Host {
+        call: HostCall,
         location: Location,
         arguments: Vec<Argument>,
     },
@@ -79,19 +81,19 @@ pub struct Target {
 pub struct AddressTerm {
     pub value: Argument,
     pub factor: i64,
-    /// The value has 32 bits and a sign.
+    /// Whether the value has 32 bits and must be sign-extended.
     pub signed: bool,
 }
 
-/// Instructions to run one after another.
+/// A batch of matrix instructions, which run in order.
 pub struct MatrixJob(pub Vec<MatrixStep>);
 
 pub struct MatrixStep {
     pub op: Matrix,
     pub location: Location,
-    /// From one row to another, before it runs.
+    /// The rows to copy before the instruction runs, each as source and destination.
     pub copies: Vec<[usize; 2]>,
     pub factors: [Range<usize>; 2],
-    /// Apart from the factors.
+    /// The rows of the results, which do not overlap the factors.
     pub results: Range<usize>,
 }

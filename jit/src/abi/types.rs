@@ -3,7 +3,8 @@
 use ptxrun_machine::program::{Order, Service, Special};
 use ptxrun_machine::space::Space;
 
-/// Values are untyped bits: a float is the `I32` or `I64` that a float operation reads.
+/// The type of an IR value. Values are untyped bits: a float is the `I32` or `I64` that a float
+/// operation reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ty {
     Bool,
@@ -28,7 +29,7 @@ impl Ty {
         (bits << (64 - self.bits())) as i64 >> (64 - self.bits())
     }
 
-    /// In memory, a `Bool` is a word of all ones or all zeros.
+    /// Returns the size in memory, where a `Bool` is a word of all ones or all zeros.
     pub const fn bytes(self) -> u8 {
         if self.bits() == 64 { 8 } else { 4 }
     }
@@ -38,19 +39,22 @@ impl Ty {
     }
 }
 
-/// An index into a routine's table of inlined call chains.
+/// Identifies one copy of a PTX instruction, as an index into a routine's table of inlined calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Location(pub u32);
 
+/// What is fixed about a load, a store or an atomic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
-    /// The address is an `I32` in a space with a window, and an `I64` otherwise.
+    /// The state space. The address is an `I32` in a space that has a window, and otherwise an
+    /// `I64`.
     pub space: Space,
     pub element_bytes: u8,
     /// The size and alignment of all elements together.
     pub bytes: u8,
     pub order: Order,
-    /// How large the space is in every launch. For a generic access, that of local memory.
+    /// The size that the space has in every launch. For a generic access, it is that of local
+    /// memory.
     pub known_space_bytes: u32,
     pub location: Location,
 }
@@ -62,12 +66,12 @@ impl Access {
     }
 }
 
-/// What only the host side can answer or do.
+/// A query or an action that only the host can carry out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Question {
+pub enum HostCall {
     Special(Special),
     Service(Service),
-    /// Fails if the launch is overdue.
+    /// Fails if the launch is overdue or has been interrupted.
     Alarm,
     Trap,
     BadBranchIndex,

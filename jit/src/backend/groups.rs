@@ -1,5 +1,6 @@
-//! Finds the accesses of a block that are best lowered together: the fields of a structure, or the elements of
-//! a vector, for each lane. Together they use whole registers' worth of memory.
+//! Finds the accesses of a block that are best lowered together, such as those to the fields of a
+//! structure in each lane. Each alone is strided, but together they use whole registers' worth of
+//! memory.
 
 use ptxrun_analysis::BlockId;
 use rustc_hash::FxHashMap;
@@ -8,9 +9,9 @@ use smallvec::SmallVec;
 use super::values::Constants;
 use crate::ir::{Function, Lanewise, Layout, Op, Value, VectorOp};
 
-/// How far apart the members of a group may lie.
+/// How many bytes apart the members of a group may lie.
 const MAX_SPREAD: i32 = 64;
-/// Keeps the sums of offsets far from overflow.
+/// The largest offset that is folded into an access. It keeps sums of offsets far from overflow.
 pub const MAX_FOLDED_OFFSET: i32 = 1 << 28;
 
 /// What the members of a group have in common.
@@ -18,21 +19,22 @@ pub const MAX_FOLDED_OFFSET: i32 = 1 << 28;
 pub struct Common {
     pub pointer: Value,
     pub index: Option<Value>,
-    /// For writes.
+    /// The mask of the writes. Reads have none.
     pub mask: Option<Value>,
     pub bytes: u8,
     pub stride: i32,
     pub private: bool,
 }
 
-/// Lane `i` of a member is at `pointer + offset + stride * i`, or `stride * index[i]`.
+/// Accesses that are lowered together. Lane `i` of a member is at `pointer + offset + stride * i`,
+/// or at `stride * index[i]` if there are indices.
 pub struct Group {
     pub common: Common,
-    /// What each reads or writes, and its offset.
+    /// The value that each member reads or writes, and its offset.
     pub members: SmallVec<[(Value, i32); 4]>,
 }
 
-/// A word of memory, and the one that it gets: counted through all lanes of a member.
+/// A word of memory, and the word of a member that is written there, counted through all its lanes.
 pub struct Written {
     pub offset: i32,
     pub member: usize,
@@ -55,7 +57,7 @@ impl Group {
         constants.lanes(index)?.iter().map(distance).collect()
     }
 
-    /// What the lanes that may run write, by offset; and whether no word is written twice.
+    /// Returns the words that the lanes may write, by offset, and whether no word is written twice.
     pub fn written(&self, distances: &[i32], runs: impl Fn(usize) -> bool) -> (Vec<Written>, bool) {
         let mut words = Vec::new();
         let per_lane = usize::from(self.common.bytes) / 4;
@@ -66,7 +68,7 @@ impl Group {
             }
         }
         let count = words.len();
-        // The last to be written come first, and stay.
+        // The words were pushed in reverse, so the stable sort keeps the last one written.
         words.sort_by_key(|it| it.offset);
         words.dedup_by_key(|it| it.offset);
         let is_one_to_one = words.len() == count;
@@ -74,10 +76,11 @@ impl Group {
     }
 }
 
-/// By the node at which a group is lowered: its first read, or its last write. Its other nodes have `None`.
+/// Groups the accesses of a block. A group is listed under the node at which it is lowered, its
+/// first read or its last write. Its other nodes have `None`.
 pub fn groups(function: &Function, block: BlockId) -> FxHashMap<Value, Option<Group>> {
     let mut groups = FxHashMap::<Value, Option<Group>>::default();
-    // The reads since the last effect, or the write since the last of anything else.
+    // A read can join the groups since the last effect, and a write only the one just before it.
     let mut open = SmallVec::<[Value; 8]>::new();
     for &value in &function.blocks[block].nodes {
         let op = function[value].op;
@@ -113,7 +116,7 @@ pub fn groups(function: &Function, block: BlockId) -> FxHashMap<Value, Option<Gr
     groups
 }
 
-/// For a vector access of whole words whose lanes do not simply follow one another.
+/// Describes a vector access of whole words whose lanes are not contiguous.
 fn describe(function: &Function, value: Value) -> Option<(Common, (Value, i32))> {
     let args = &function[value].args;
     let (Layout { bytes, offset, stride }, index, written, private) = match function[value].op {

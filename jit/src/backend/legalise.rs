@@ -63,7 +63,8 @@ fn quotient_by_constant(b: &mut Builder, x: Value, divisor: Value, signed: bool)
         let high = high_product(b, ty.bits() - 1);
         b.shr(high, shift)
     } else {
-        // The reciprocal has one bit too many, and so would the sum.
+        // The reciprocal needs one bit more than a word has, so the sum is halved before it can
+        // overflow.
         let high = high_product(b, ty.bits());
         let rest = b.sub(x, high);
         let half = b.shr(rest, 1);
@@ -72,14 +73,15 @@ fn quotient_by_constant(b: &mut Builder, x: Value, divisor: Value, signed: bool)
     })
 }
 
-/// The upper and the lower `bits` of each field that is twice as wide, both at its low end.
+/// Splits each field of `2 * bits` bits into its upper and its lower half, both at the field's low
+/// end.
 fn halves_of_fields(b: &mut Builder, x: Value, bits: i64) -> (Value, Value) {
     let lower = (u64::MAX / ((1 << bits) + 1)) as i64;
     let shifted = b.shr(x, bits);
     (b.and(shifted, lower), b.and(x, lower))
 }
 
-/// Long multiplication in base 2^32.
+/// Emits the high half of a 64-bit product, by long multiplication in base 2^32.
 fn high_product(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value {
     let [(x_high, x_low), (y_high, y_low)] = [x, y].map(|factor| halves_of_fields(b, factor, 32));
     let [low, first, second, high] =
@@ -99,7 +101,7 @@ fn high_product(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value {
     })
 }
 
-/// What turns the exponent field of an `f16` into that of an `f32`.
+/// Adding this turns the exponent field of an `f16` into that of an `f32`.
 const REBIAS: i64 = (127 - 15) << 23;
 const SMALLEST_NORMAL_HALF: i64 = REBIAS + (1 << 23);
 const INFINITY: i64 = 0xff << 23;

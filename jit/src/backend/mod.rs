@@ -18,8 +18,8 @@ use crate::abi::{Context, Entry};
 use crate::ir::{Builder, Function, Legalise, Value};
 use crate::pass_log::{Pass, PassLog};
 
-/// Beyond this many instructions, the better register allocator takes seconds.
-const MAX_CAREFUL_INSTRUCTIONS: usize = 150_000;
+/// Beyond this many instructions, the backtracking register allocator takes seconds.
+const MAX_BACKTRACKING_INSTRUCTIONS: usize = 150_000;
 
 /// A thread that runs kernels has room for a frame of this size, so such code is called with no test.
 const MAX_UNTESTED_FRAME_BYTES: usize = 64 << 10;
@@ -33,18 +33,18 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// The fastest one that this processor can run.
+    /// Returns the fastest back end that this processor can run.
     pub fn best() -> Self {
         if avx512::is_supported() { Self::Avx512 } else { Self::Cranelift }
     }
 
-    /// The one that makes the code for a planned function. AVX-512 code holds even a scalar float in a whole
-    /// register, which slows many processors down, so Cranelift makes the scalar code that it can.
+    /// Chooses the back end for one function. AVX-512 code holds even a scalar float in a whole
+    /// register, which slows many processors down, so Cranelift compiles what scalar code it can.
     pub(crate) fn for_code(self, function: &Function, lanes: u32) -> Self {
         if lanes == 1 && !shortcuts::are_taken_in(function) { Self::Cranelift } else { self }
     }
 
-    /// The 32-bit lanes in a register.
+    /// Returns the number of 32-bit lanes in a register.
     pub(crate) fn register_lanes(self) -> u32 {
         match self {
             Self::Cranelift => cranelift::REGISTER_LANES,
@@ -59,7 +59,8 @@ impl Backend {
         }
     }
 
-    /// How many registers a vector may take, where loops keep so many vectors, and a block needs so many at once.
+    /// Returns how many registers one vector may take without much spilling. `kept` vectors are
+    /// live across loop iterations, and `at_once` within a block.
     pub(crate) fn pieces_for(self, kept: u32, at_once: u32) -> u32 {
         match (self, kept, at_once) {
             (Self::Cranelift, 0..=10, 0..=5) => 4,
@@ -107,8 +108,8 @@ impl Backend {
     }
 }
 
-fn needs_hasty_allocation(instructions: usize, pass: &Pass) -> bool {
-    let huge = instructions > MAX_CAREFUL_INSTRUCTIONS;
+fn needs_fast_allocator(instructions: usize, pass: &Pass) -> bool {
+    let huge = instructions > MAX_BACKTRACKING_INSTRUCTIONS;
     if huge {
         pass.remark(Action::Declined, None, || {
             "careful register allocation, because the code is too large".into()
@@ -135,8 +136,11 @@ impl Code {
         Self { entry, bytes, frame_bytes, _memory: Box::new(memory) }
     }
 
+    /// Calls the function.
+    ///
     /// # Safety
-    /// Every pointer in the context is good for what the plan of the function says that it uses.
+    ///
+    /// Every pointer in the context must be valid for what the function's plan says that it uses.
     pub unsafe fn run(&self, context: *mut Context) {
         // SAFETY: each back end gives a function this signature, and the caller vouches for the context.
         let call = || unsafe { std::mem::transmute::<usize, Entry>(self.entry)(context) };

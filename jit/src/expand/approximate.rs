@@ -47,7 +47,7 @@ pub fn exp2(b: &mut Builder, x: Value, flushes: bool) -> Value {
         let zero_or_nan = limit(b, Float::Greater, 0.0, x);
         return b.select(normal, scaled, zero_or_nan);
     }
-    // In two steps, since the result may be subnormal.
+    // The result is scaled in two steps, since it may be subnormal.
     let exponent = b.sub(shifted, i64::from((ROUNDER as f32).to_bits()));
     let half = b.shr_signed(exponent, 1);
     [half, b.sub(exponent, half)].into_iter().fold(power, |product, part| {
@@ -89,13 +89,13 @@ pub fn log2(b: &mut Builder, x: Value) -> Value {
 /// Reduces the angle as a GPU does, so that the zeros and the peaks are at the same arguments.
 pub fn sine(b: &mut Builder, x: Value, cosine: bool) -> Value {
     const QUARTER_TURN: i64 = 1 << 23;
-    // So near the peak the sine rounds to 1, which the series falls just short of.
+    // This near to its peak the sine rounds to 1, which the series falls just short of.
     const PEAK_WIDTH: i64 = 1 << 10;
     let size = b.float(Float::Abs, &[x]);
     let per_radian = constant(b, Ty::I32, FRAC_1_PI / 2.0);
-    let turns = product_toward_zero(b, size, per_radian);
-    let whole = b.float(Float::Round(Rounding::Zero), &[turns]);
-    let fraction = b.float(Float::Sub, &[turns, whole]);
+    let visits = product_toward_zero(b, size, per_radian);
+    let whole = b.float(Float::Round(Rounding::Zero), &[visits]);
+    let fraction = b.float(Float::Sub, &[visits, whole]);
     let scaled = with(b, Float::Mul, fraction, (4 * QUARTER_TURN) as f64);
     let phase = b.float(Float::ToInteger { signed: true }, &[scaled]);
     let phase = b.add(phase, if cosine { QUARTER_TURN } else { 0 });
@@ -123,7 +123,8 @@ pub fn sine(b: &mut Builder, x: Value, cosine: bool) -> Value {
     b.xor(magnitude, sign)
 }
 
-/// For factors that are not negative, and whose product does not overflow.
+/// Multiplies with rounding toward zero. The factors must not be negative, and the product must not
+/// overflow.
 fn product_toward_zero(b: &mut Builder, x: Value, y: Value) -> Value {
     let nearest = b.float(Float::Mul, &[x, y]);
     let negated = b.float(Float::Neg, &[nearest]);

@@ -4,12 +4,12 @@ use ptxrun_machine::compute::PermuteMode;
 
 use crate::ir::{Builder, Lanewise, Operand, Ty, Value};
 
-/// A bit count that is clamped to 32, or wraps there.
+/// Clamps a bit count to 32, or wraps it there.
 pub fn limit(b: &mut Builder, amount: Value, clamp: bool) -> Value {
     if clamp { b.min_unsigned(amount, 32) } else { b.and(amount, 31) }
 }
 
-/// PTX shifts everything out where the host would wrap the amount.
+/// Shifts left. PTX shifts everything out for a large amount, where the host would wrap the amount.
 pub fn shift_left(b: &mut Builder, value: Value, amount: Value) -> Value {
     let in_range = b.below(amount, i64::from(b[value].ty.bits()));
     let shifted = b.shl(value, amount);
@@ -102,7 +102,8 @@ pub fn permute(
     });
     (0..4).fold(b.int(Ty::I32, 0), |result, index| {
         let selector = b.shr(selectors, 4 * index);
-        // Constant shifts and blends, since not every host shifts each lane by its own amount.
+        // The bytes are chosen by constant shifts and blends, since not every host can shift each
+        // lane by its own amount.
         let mut word = choose(b, selector, 4, [low, high]);
         for bytes in [2, 1] {
             let lowered = b.shr(word, 8 * bytes);

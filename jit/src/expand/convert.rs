@@ -1,4 +1,4 @@
-//! `cvt`.
+//! Expands `cvt`.
 
 use ptxrun_machine::compute::{Compute, FloatMode, Rounding, Type, Width};
 

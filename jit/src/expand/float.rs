@@ -22,7 +22,7 @@ pub fn known(b: &Builder, value: Value) -> Option<f64> {
     })
 }
 
-/// An operation whose second operand is a constant.
+/// Emits an operation whose second operand is a constant.
 pub fn with(b: &mut Builder, op: Float, x: Value, y: f64) -> Value {
     let y = constant(b, b[x].ty, y);
     b.float(op, &[x, y])
@@ -57,7 +57,8 @@ pub fn flush(b: &mut Builder, value: Value) -> Value {
     b.select(tiny, zero, value)
 }
 
-/// Flushes a product or quotient by the size of its double, as `machine` does.
+/// Flushes a product or quotient whose exact value is subnormal. It is judged by its double, as in
+/// `machine`.
 fn flush_by_double(b: &mut Builder, value: Value, doubled: Value) -> Value {
     let magnitude = b.float(Float::Abs, &[doubled]);
     let tiny = with(b, Float::Less, magnitude, TWICE_LEAST_NORMAL.into());
@@ -98,7 +99,7 @@ pub fn is_saturated(b: &Builder, value: Value) -> bool {
         .is_some_and(|(inner, _)| limit(Float::Greater, inner, 0.0).is_some())
 }
 
-/// An operation on `f32` or `f64`.
+/// Expands an operation on `f32` or `f64`.
 pub fn expand(
     b: &mut Builder,
     op: FloatOp,
@@ -113,7 +114,7 @@ pub fn expand(
     if ty == Type::F64 && mode.flush {
         return None;
     }
-    // The power of a subnormal is 1 either way.
+    // Two to the power of a subnormal is 1, whether or not that is flushed.
     let flushes_operands = mode.flush && op != Ex2Approx;
     let mut args: Args =
         args.iter().map(|&arg| if flushes_operands { flush(b, arg) } else { arg }).collect();
@@ -207,7 +208,7 @@ fn signed_extremum(b: &mut Builder, op: Float, x: Value, y: Value) -> Value {
     b.xor(magnitude, sign)
 }
 
-/// NaN loses to a number, and -0 is less than +0.
+/// Emits `min` or `max`, in which NaN loses to a number, and -0 is less than +0.
 fn extremum(b: &mut Builder, op: Float, x: Value, y: Value) -> Value {
     // The host's operation gives its second operand for NaN and for a tie.
     let wins_ties = |bound: f64| bound != 0.0 || bound.is_sign_negative() == (op == Float::Lesser);

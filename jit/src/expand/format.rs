@@ -1,4 +1,4 @@
-//! `tf32` and the 8-bit floats.
+//! Conversions to and from `tf32` and the 8-bit floats.
 
 use ptxrun_machine::compute::{Format, Rounding, Type};
 use ptxrun_machine::encoding::Encoding;
@@ -48,13 +48,13 @@ pub fn decode(b: &mut Builder, format: Format, x: Value) -> Value {
     let nan = b.int(Ty::I32, 0x7fff);
     let encoding = format.encoding();
     match format {
-        // It is the high byte of an `f16`, infinity included.
+        // An `e5m2` is the high byte of an `f16`, infinity included.
         Format::E5m2 => {
             let is_number = b.below(magnitude, i64::from(encoding.first_non_finite() + 1));
             b.select(is_number, raised, nan)
         }
-        // With its fraction in place, it is an `f16` that is too small by the difference of the
-        // biases.
+        // With its fraction moved into place, an `e4m3` is an `f16` that is too small by the
+        // difference of the biases.
         Format::E4m3 => {
             let half = Encoding::F16;
             let aligned = b.shl(magnitude, i64::from(half.fraction_bits - encoding.fraction_bits));

@@ -1,4 +1,4 @@
-//! `f16` and `bf16`, which compute in `f32`.
+//! Operations on `f16` and `bf16`, which are computed in `f32`.
 
 use ptxrun_machine::compute::{Compute, FloatMode, FloatOp, Rounding, Type, Width};
 
@@ -9,7 +9,8 @@ use crate::ir::{Args, Builder, Float, Ty, Value};
 const SIGN: i64 = 0x8000;
 const NAN: i64 = 0x7fff;
 
-/// A float as the host computes with it, flushed if `flushes`. A half becomes an `f32`.
+/// Prepares an operand for the host's arithmetic: a half becomes an `f32`, and a subnormal is
+/// flushed if `flushes`.
 pub fn operand(b: &mut Builder, value: Value, ty: Type, flushes: bool) -> Value {
     let value = if flushes { flush(b, value, ty) } else { value };
     match (ty, b.constant(value)) {
@@ -62,7 +63,7 @@ pub fn narrow(b: &mut Builder, value: Value, ty: Type, rounding: Rounding) -> Va
     b.select(is_nan, nan, bits)
 }
 
-/// How a GPU narrows the result of an approximate function: toward zero, unless it overflows.
+/// Narrows the result of an approximate function as a GPU does: toward zero, unless it overflows.
 fn truncate(b: &mut Builder, value: Value, ty: Type) -> Value {
     let bits = narrow(b, value, ty, Rounding::Zero);
     if ty == Type::Bf16 {

@@ -15,7 +15,7 @@ pub fn expand(b: &mut Builder, op: IntegerOp, ty: Type, args: &[Value]) -> Optio
     let width = ty.width();
     let kind = b[x].ty;
     let narrow = matches!(width, Width::B8 | Width::B16);
-    // What `bfe` and `bfi` read of a position or a length.
+    // These are the bits of a position or a length that `bfe` and `bfi` read.
     let count_bits = if width == Width::B64 { -1 } else { 0xff };
     let by_sign = |b: &mut Builder, op: Lanewise| {
         let operands = [extend(b, x, ty), extend(b, y, ty)];
@@ -194,7 +194,7 @@ fn negate(b: &mut Builder, value: Value) -> Value {
 
 fn saturating_sum(b: &mut Builder, x: Value, y: Value, subtract: bool) -> Value {
     let (wrapped, addend) = if subtract { (b.sub(x, y), b.not(y)) } else { (b.add(x, y), y) };
-    // It overflows if its sign differs from those of both terms.
+    // A sum has overflowed if its sign differs from those of both terms.
     let first = b.xor(wrapped, x);
     let second = b.xor(wrapped, addend);
     let both = b.and(first, second);

@@ -1,4 +1,5 @@
-//! Native code for PTX's operations. What has none here calls its semantics in `machine`.
+//! Expands PTX's operations into the IR's. An operation with no expansion calls its semantics in
+//! `machine`.
 
 mod approximate;
 mod bits;
@@ -16,7 +17,8 @@ use crate::ir::{Access, Builder, Home, Lanewise, Op, ThreadOp, Ty, Value};
 
 pub use float::{CANONICAL_NAN, canonical, flush};
 
-/// A register narrower than 32 bits is an `I32` that is zero above its width.
+/// Returns the type that holds a register. One narrower than 32 bits is an `I32` that is zero above
+/// its width.
 pub fn ty_of(width: Width) -> Ty {
     match width {
         Width::Pred => Ty::Bool,
@@ -95,7 +97,8 @@ pub fn compute(b: &mut Builder, op: Compute, result: Ty, args: &[Value]) -> Opti
     }
 }
 
-/// A half of a pair that was just packed, so that a chain of packed operations keeps its halves apart.
+/// Returns one half of a pair that was just packed, so that a chain of packed operations never
+/// repacks.
 fn packed_part(b: &Builder, word: Value, part: Width, start: u32) -> Option<Value> {
     let [first, second] = b.operands(word, Lanewise::Add)?;
     [(first, second), (second, first)].into_iter().find_map(|(low, raised)| {

@@ -5,11 +5,11 @@ use ptxrun_machine::compute::{FloatOp, Rounding};
 use super::float::{constant, is_saturated, known, with};
 use crate::ir::{Builder, Float, Lanewise, Ty, Value};
 
-/// The bits of a float that was rounded to nearest.
+/// A result that was rounded to nearest, with the direction of its error.
 pub struct Nearest {
     pub bits: Value,
     pub negative: Value,
-    /// A float with the sign of the exact value minus this one. NaN counts as zero.
+    /// A float with the sign of the exact value minus `bits`. NaN counts as zero.
     pub error: Value,
 }
 
@@ -18,7 +18,7 @@ impl Nearest {
         Self { bits, negative: b.less(bits, 0), error }
     }
 
-    /// An `f64` as an `f32`.
+    /// Rounds an `f64` to an `f32`.
     pub fn single(b: &mut Builder, exact: Value) -> Self {
         let bits = resize(b, exact, Ty::I32);
         let widened = resize(b, bits, Ty::I64);
@@ -43,7 +43,8 @@ impl Nearest {
         b.add(self.bits, step)
     }
 
-    /// An inexact `f32` gets a last bit of 1, so that it rounds to a narrower type as the exact value would.
+    /// Rounds to odd: an inexact `f32` gets a last bit of 1. It then rounds to a narrower type as
+    /// the exact value would.
     pub fn to_odd(&self, b: &mut Builder) -> Value {
         let size = b.float(Float::Abs, &[self.error]);
         let zero = constant(b, b[self.error].ty, 0.0);
@@ -61,12 +62,12 @@ impl Nearest {
     }
 }
 
-/// Between `f32` and `f64`, to nearest.
+/// Converts between `f32` and `f64`, to nearest.
 pub fn resize(b: &mut Builder, value: Value, to: Ty) -> Value {
     if b[value].ty == to { value } else { b.typed(Lanewise::Float(Float::Resize), to, &[value]) }
 }
 
-/// What `sum` lost of `x + y` (Knuth's TwoSum).
+/// Emits the rounding error of `sum = x + y`, by Knuth's TwoSum.
 pub fn error_of_sum(b: &mut Builder, sum: Value, x: Value, y: Value) -> Value {
     let y_part = b.float(Float::Sub, &[sum, x]);
     let x_part = b.float(Float::Sub, &[sum, y_part]);
@@ -74,7 +75,7 @@ pub fn error_of_sum(b: &mut Builder, sum: Value, x: Value, y: Value) -> Value {
     b.float(Float::Add, &lost)
 }
 
-/// Any operation on `f32`, and sums of `f64`.
+/// Expands any operation on `f32` with directed rounding, and sums of `f64`.
 pub fn directed(b: &mut Builder, op: FloatOp, rounding: Rounding, args: &[Value]) -> Option<Value> {
     let ty = b[args[0]].ty;
     match (op, args) {
@@ -102,7 +103,8 @@ pub fn directed(b: &mut Builder, op: FloatOp, rounding: Rounding, args: &[Value]
     }
 }
 
-/// The `fma.rm` of every `expf`: the result is so near `z` that their difference, and so the error, is exact.
+/// Expands the `fma.rm` that every `expf` has. Its result is so near `z` that their difference, and
+/// so the error, is exact.
 fn near_addend(b: &mut Builder, rounding: Rounding, [x, y, z]: [Value; 3]) -> Option<Value> {
     let factor = known(b, y)?;
     let addend = known(b, z)?;
@@ -118,7 +120,7 @@ fn near_addend(b: &mut Builder, rounding: Rounding, [x, y, z]: [Value; 3]) -> Op
     })
 }
 
-/// `x + z`, or `x * y + z` in `f32`.
+/// Emits `x + z`, or `x * y + z` in `f32`.
 fn sum(b: &mut Builder, rounding: Rounding, x: Value, y: Option<Value>, z: Value) -> Value {
     if rounding == Rounding::Down {
         // Rounding the negation up also gives an exact zero its sign.
@@ -134,7 +136,7 @@ fn sum(b: &mut Builder, rounding: Rounding, x: Value, y: Option<Value>, z: Value
         let single = Nearest::single(b, wide);
         Nearest { error: b.float(Float::Add, &[single.error, lost]), ..single }
     } else {
-        // Dekker's sum, whose error keeps its sign when the sum overflows.
+        // This is Dekker's sum, whose error keeps its sign when the sum overflows.
         let sizes = [x, z].map(|value| b.float(Float::Abs, &[value]));
         let swapped = b.float(Float::Less, &sizes);
         let large = b.select(swapped, z, x);

@@ -1,4 +1,5 @@
-//! Calls: inlined where that is possible and affordable, else suspensions that the scheduler serves.
+//! Translates calls. A call is inlined where that is possible and affordable. Otherwise it becomes
+//! a suspension, which the scheduler serves.
 
 use std::mem::offset_of;
 
@@ -9,7 +10,7 @@ use ptxrun_machine::program::{Callee, FunctionId, Operand, Register, Site};
 use super::{Activation, Translator};
 use crate::abi::{Context, KERNEL};
 use crate::expand::ty_of;
-use crate::ir::{Location, Question, Slot, Terminator, Ty, Value, Wait};
+use crate::ir::{Location, HostCall, Slot, Terminator, Ty, Value, Wait};
 
 /// Past this many instructions, only callees that are no larger than a call are still inlined.
 const INLINING_BUDGET: usize = 20_000;
@@ -96,7 +97,7 @@ impl<'a> Translator<'a> {
             self.b.terminate(Terminator::Jump(after));
             self.b.block = next;
         }
-        self.fail(at, Question::BadCallTarget, &[pointer]);
+        self.fail(at, HostCall::BadCallTarget, &[pointer]);
         self.b.block = after;
     }
 

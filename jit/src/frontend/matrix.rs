@@ -1,4 +1,4 @@
-//! The instructions that a warp does as one.
+//! Translates the matrix instructions, which a warp executes as one.
 
 use ptxrun_machine::compute::Width;
 use ptxrun_machine::matrix::Matrix;

@@ -15,20 +15,21 @@ use ptxrun_machine::program::{
 
 use crate::expand::ty_of;
 use crate::ir::{
-    Args, Builder, Function, Location, Op, Probe, Question, Terminator, ThreadOp, Ty, Value,
+    Args, Builder, Function, Location, Op, Probe, HostCall, Terminator, ThreadOp, Ty, Value,
     Variable,
 };
 use crate::optimise::optimise_translation;
 use crate::plan::Setting;
 
-const LAPS_BETWEEN_LOOKS_AT_ALARM: i64 = 1 << 12;
+const ITERATIONS_PER_ALARM_TEST: i64 = 1 << 12;
 
-/// Each copy of an instruction, with the inlined call that led to it.
+/// The table behind [`Location`]: each copy of an instruction, with the inlined call that led to
+/// it.
 #[derive(Debug, Default)]
 pub struct Locations(Vec<(Site, Option<Location>)>);
 
 impl Locations {
-    /// The instruction, then each inlined call around it.
+    /// Returns the instruction, and then each inlined call around it.
     pub fn chain(&self, location: Location) -> impl Iterator<Item = Site> + '_ {
         let entry = |location: Location| self.0[location.0 as usize];
         std::iter::successors(Some(entry(location)), move |&(_, call)| call.map(entry))
@@ -69,7 +70,7 @@ struct Translator<'a> {
     setting: Setting<'a>,
     pass: PassRun<'a>,
     b: Builder,
-    /// Counts the backward branches that a thread has come to.
+    /// Counts a thread's backward branches, so that it tests the alarm only now and then.
     iterations: Option<Variable>,
     locations: Locations,
     /// The functions that are being translated, outermost first.
@@ -78,11 +79,11 @@ struct Translator<'a> {
     frame_bytes: u32,
 }
 
-/// One copy of a function.
+/// One inlined copy of a function.
 struct Activation<'a> {
     function: &'a program::Function,
     registers: Vec<Variable>,
-    /// Where its frame starts, from that of the outermost function.
+    /// The offset of its frame from that of the outermost function.
     frame_offset: u32,
     call: Option<Location>,
     /// The instruction that is being translated.
@@ -124,7 +125,7 @@ impl<'a> Translator<'a> {
                 .iter()
                 .any(|&target| target <= pc)
             {
-                self.count_lap(at);
+                self.count_iteration(at);
             }
             self.instruction(at, instruction);
             for register in self.setting.probes.then(|| instruction.writes()).into_iter().flatten()
@@ -137,16 +138,16 @@ impl<'a> Translator<'a> {
         self.b.block = at.after_return;
     }
 
-    fn count_lap(&mut self, at: &Activation) {
+    fn count_iteration(&mut self, at: &Activation) {
         let Some(variable) = self.iterations else { return };
         let earlier = self.b.get(variable);
         let iterations = self.b.add(earlier, 1);
         self.b.set(variable, iterations);
-        let rest = self.b.and(iterations, LAPS_BETWEEN_LOOKS_AT_ALARM - 1);
+        let rest = self.b.and(iterations, ITERATIONS_PER_ALARM_TEST - 1);
         let after = self.b.new_block();
         let is_due = self.b.equal(rest, 0);
         self.b.require(is_due, after);
-        self.ask(at, Question::Alarm, &[]);
+        self.call_host(at, HostCall::Alarm, &[]);
         self.b.enter(after);
     }
 
@@ -222,7 +223,7 @@ impl<'a> Translator<'a> {
             Operation::Service { service, ref arguments, ref results, .. } => {
                 let arguments: Args =
                     arguments.iter().map(|&argument| self.whole(at, argument)).collect();
-                let value = self.ask(at, Question::Service(service), &arguments);
+                let value = self.call_host(at, HostCall::Service(service), &arguments);
                 self.write_results(at, results, value, Ty::I64);
             }
             Operation::Matrix { op, ref operands, ref results } => {
@@ -231,11 +232,12 @@ impl<'a> Translator<'a> {
             Operation::Sleep | Operation::Mark(_) => {}
             Operation::Return => self.leave(Terminator::Jump(at.after_return)),
             Operation::Exit => self.leave(Terminator::Exit),
-            Operation::Trap => self.fail(at, Question::Trap, &[]),
+            Operation::Trap => self.fail(at, HostCall::Trap, &[]),
         }
     }
 
-    /// The operation is expanded only in SSA, where its constant operands show.
+    /// Emits a `Compute` node. It is expanded only once the function is in SSA form, where its
+    /// constant operands show.
     fn compute(
         &mut self,
         at: &Activation,
@@ -260,7 +262,8 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// A binary search, so that lanes with different indices part and meet as at any other branch.
+    /// Translates `brx.idx` to a binary search, so that lanes diverge and reconverge as at any
+    /// other branch.
     fn branch_table(&mut self, at: &Activation, index: Operand, targets: &[u32]) {
         let index = self.operand(at, index, Width::B32);
         self.probe(at, Probe::Branch, index);
@@ -269,7 +272,7 @@ impl<'a> Translator<'a> {
             self.b.block = block;
             match (range.len(), targets.get(range.start)) {
                 (1, Some(&target)) => self.leave(Terminator::Jump(at.label(target))),
-                (1, None) => self.fail(at, Question::BadBranchIndex, &[index]),
+                (1, None) => self.fail(at, HostCall::BadBranchIndex, &[index]),
                 _ => {
                     let middle = range.start.midpoint(range.end);
                     let in_first = self.b.below(index, middle as i64);
@@ -288,9 +291,9 @@ impl<'a> Translator<'a> {
         self.b.block = self.b.new_block();
     }
 
-    fn ask(&mut self, at: &Activation, question: Question, args: &[Value]) -> Value {
+    fn call_host(&mut self, at: &Activation, call: HostCall, args: &[Value]) -> Value {
         let location = at.location;
-        self.b.node(Op::Thread(ThreadOp::Ask(question, location)), Ty::I64, false, args)
+        self.b.node(Op::Thread(ThreadOp::Host(call, location)), Ty::I64, false, args)
     }
 
     fn write_results(&mut self, at: &Activation, registers: &[Register], source: Value, ty: Ty) {
@@ -300,8 +303,8 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn fail(&mut self, at: &Activation, question: Question, args: &[Value]) {
-        self.ask(at, question, args);
+    fn fail(&mut self, at: &Activation, call: HostCall, args: &[Value]) {
+        self.call_host(at, call, args);
         self.leave(Terminator::Exit);
     }
 
@@ -324,7 +327,7 @@ impl<'a> Translator<'a> {
         self.b.set(at.registers[register.0 as usize], value);
     }
 
-    /// A register of any size, or an immediate, as a value that holds `width` bits.
+    /// Reads a register of any size, or an immediate, as a value that holds `width` bits.
     fn operand(&mut self, at: &Activation, operand: Operand, width: Width) -> Value {
         match operand {
             Operand::Register(register) => {

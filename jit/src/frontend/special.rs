@@ -8,7 +8,7 @@ use ptxrun_machine::program::Special;
 
 use super::{Activation, Translator};
 use crate::abi::Context;
-use crate::ir::{Lanewise, Question, Ty, Value};
+use crate::ir::{Lanewise, HostCall, Ty, Value};
 
 impl Translator<'_> {
     pub(super) fn special(&mut self, at: &Activation, register: Special) -> Value {
@@ -35,7 +35,7 @@ impl Translator<'_> {
             Special::LaneMaskGt => self.shifted_by_lane(-2, false),
             Special::LaneMaskLt => self.shifted_by_lane(-1, true),
             Special::LaneMaskLe => self.shifted_by_lane(-2, true),
-            _ => self.ask(at, Question::Special(register), &[]),
+            _ => self.call_host(at, HostCall::Special(register), &[]),
         }
     }
 

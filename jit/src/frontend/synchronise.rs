@@ -33,7 +33,8 @@ impl Translator<'_> {
         }
     }
 
-    /// The result and the flag. Every vote becomes ballots, and every shuffle one by index.
+    /// Translates a collective, and returns its result and its predicate. Every vote becomes
+    /// ballots, and every shuffle one by index.
     pub(super) fn collective(
         &mut self,
         at: &Activation,
@@ -84,7 +85,7 @@ impl Translator<'_> {
         }
     }
 
-    /// [`ShuffleMode::source`] in the IR, where it folds to a fixed pattern for constant operands.
+    /// Emits [`ShuffleMode::source`], which folds to a fixed pattern for constant operands.
     fn shuffle_source(
         &mut self,
         mode: ShuffleMode,

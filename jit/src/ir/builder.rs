@@ -20,9 +20,10 @@ pub struct Builder {
     pub block: BlockId,
     /// The instruction that new nodes are made for.
     pub origin: Option<Location>,
-    /// With this, a pure node is shared wherever it is at hand already; without, only in its own block.
+    /// The scopes for value numbering. With them, a pure node is reused wherever it is available,
+    /// and without them only in its own block.
     pub scopes: Option<Scopes>,
-    /// The latest pure node of each kind.
+    /// The latest pure node for each operation and operands.
     shared: FxHashMap<(Op, Ty, Args), Value>,
     variables: Vec<(Ty, bool)>,
 }
@@ -129,7 +130,7 @@ impl Builder {
         Variable(self.variables.len() as u32 - 1)
     }
 
-    /// A variable that was never set holds 0.
+    /// Reads a variable. One that was never set holds 0.
     pub fn get(&mut self, variable: Variable) -> Value {
         let (ty, vector) = self.variables[variable.0 as usize];
         self.node(Op::Get(variable), ty, vector, &[])
@@ -197,7 +198,7 @@ impl Builder {
         self.node(Op::Context, Ty::I64, false, &[])
     }
 
-    /// A field of the context that does not change while generated code runs.
+    /// Loads a field of the context that does not change while generated code runs.
     pub fn field(&mut self, ty: Ty, offset: usize) -> Value {
         let context = self.context();
         self.node(Op::ReadOnly(Layout::scalar(ty, offset)), ty, false, &[context])
@@ -235,8 +236,8 @@ impl Builder {
         self.block = resume;
     }
 
-    /// An operation whose type follows from its operands. Scalars beside vectors are broadcast, and the
-    /// result is a scalar whenever its lanes cannot differ.
+    /// Emits an operation whose type follows from its operands. Scalars beside vectors are
+    /// broadcast, and the result is a scalar whenever its lanes cannot differ.
     pub fn lanewise(&mut self, op: Lanewise, args: &[Value]) -> Value {
         use {super::Float as F, Lanewise::*};
         let ty = match op {
@@ -295,7 +296,7 @@ impl Builder {
         rotate_left => Lanewise::RotateLeft;
     }
 
-    /// A value that is in this range anyway, in a form from which its facts follow.
+    /// Clamps a value that is known to be in this range anyway, so that its facts show the range.
     pub fn within(&mut self, value: Value, min: u64, max: u64) -> Value {
         let distance = self.sub(value, min as i64);
         let distance = self.min_unsigned(distance, (max - min) as i64);
@@ -316,7 +317,7 @@ impl Builder {
         self.lanewise(Lanewise::Select, &[condition, yes, no])
     }
 
-    /// A `Bool` as 0 or 1.
+    /// Converts a `Bool` to 0 or 1.
     pub fn number(&mut self, ty: Ty, condition: Value) -> Value {
         let one = self.int(ty, 1);
         self.select(condition, one, 0)
@@ -331,7 +332,7 @@ impl Builder {
         }
     }
 
-    /// `Any`, `All` or `FirstLane`, each of which leaves a scalar as it is.
+    /// Emits `Any`, `All` or `FirstLane`. Each leaves a scalar as it is.
     pub fn across(&mut self, op: VectorOp, value: Value) -> Value {
         let value = self.unsplat(value);
         let dual = match op {

@@ -2,7 +2,8 @@
 
 use super::{Lanewise, Ty};
 
-/// `ty` is the type of the first operand. Float arithmetic is left to `machine`, which folds whole instructions.
+/// Evaluates an operation on constants. `ty` is the type of the first operand. Float arithmetic is
+/// left to `machine`, which folds whole instructions.
 pub fn fold(op: Lanewise, ty: Ty, result: Ty, operands: &[u64]) -> Option<u64> {
     use Lanewise::*;
     let operand = |index: usize| operands.get(index).copied().unwrap_or(0);

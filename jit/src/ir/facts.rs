@@ -1,4 +1,5 @@
-//! Bounds that hold for a value in every lane, idle ones too. Bounds tests are dropped on their word.
+//! Value ranges and known bits. They hold in every lane, even idle ones, and must be sound, since
+//! bounds tests are dropped on the strength of them.
 
 use super::{Function, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
 
@@ -8,7 +9,7 @@ pub struct Facts {
     pub max: u64,
     /// The bits that may be set.
     pub bits: u64,
-    /// This and the next bound it as a signed number.
+    /// The least value as a signed number. `high` is the greatest.
     pub low: i64,
     pub high: i64,
 }
@@ -31,7 +32,7 @@ impl Unsigned {
         Self { min, max: max.min(bits), bits }
     }
 
-    /// Each reading of the bits narrows the other.
+    /// Combines the unsigned and the signed range, each of which may narrow the other.
     fn with_signed(mut self, ty: Ty, signed: Option<[i64; 2]>) -> Facts {
         let largest = (ty.mask() >> 1) as i64;
         let [mut low, mut high] = signed.unwrap_or([!largest, largest]);
@@ -158,7 +159,7 @@ fn unsigned(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option
     })
 }
 
-/// `None` if the operation may overflow.
+/// Returns the signed range of a result, or `None` if the operation may overflow.
 fn signed(function: &Function, op: Lanewise, ty: Ty, args: &[Value]) -> Option<[i64; 2]> {
     use Lanewise::*;
     let bounds = |arg: Value| function[arg].facts.bounds(true);
@@ -216,7 +217,7 @@ fn is_always_computed(function: &Function, value: Value) -> bool {
 }
 
 impl Function {
-    /// For after operands have been replaced in place.
+    /// Computes all facts again, after operands have been replaced in place.
     pub fn refresh_facts(&mut self) {
         for value in self.values().collect::<Vec<_>>() {
             self.nodes[value.index()].facts =

@@ -24,7 +24,7 @@ pub use op::*;
 pub use scopes::Scopes;
 pub use thread_op::*;
 
-pub use crate::abi::{Access, Location, Question, Ty};
+pub use crate::abi::{Access, Location, HostCall, Ty};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub u32);
@@ -45,12 +45,12 @@ pub struct Node {
     pub args: Args,
     pub block: BlockId,
     pub facts: Facts,
-    /// The instruction that it was made for.
+    /// The PTX instruction that the node was made for.
     pub origin: Option<Location>,
 }
 
 impl Node {
-    /// Whether it is a step that an access takes along, if the result is its address.
+    /// Whether an access could fold this node into its address.
     pub fn is_address_arithmetic(&self) -> bool {
         self.ty == Ty::I64
             && matches!(
@@ -62,7 +62,7 @@ impl Node {
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
-    /// Phis come first.
+    /// The block's nodes, with the phis first.
     pub nodes: Vec<Value>,
     /// The predecessor that each operand of a phi comes from.
     pub sources: Vec<BlockId>,
@@ -73,11 +73,12 @@ pub struct Block {
 #[derive(Clone, Debug, Default)]
 pub enum Terminator {
     Jump(BlockId),
-    /// To the first block if the condition holds. The blocks differ.
+    /// Goes to the first block if the condition holds, and else to the second. The two blocks
+    /// differ.
     Branch(Value, [BlockId; 2]),
-    /// Nothing else leads to the block at which the thread resumes.
+    /// Suspends the thread. Nothing else leads to the block at which it resumes.
     Suspend(Wait, BlockId),
-    /// Back to the caller of a function that was not inlined.
+    /// Returns to the caller of a function that was not inlined.
     Return,
     #[default]
     Exit,
@@ -113,14 +114,15 @@ impl Terminator {
     }
 }
 
-/// Block 0 is the entry, and has no predecessor. Once optimised, blocks are in reverse postorder.
+/// A function in SSA form. Block 0 is the entry, and has no predecessor. Once the function is
+/// optimised, its blocks are in reverse postorder.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     pub nodes: Vec<Node>,
     pub blocks: Vec<Block>,
     /// Whether it has been optimised, and each node is in its final block.
     pub placed: bool,
-    /// Set once the function is vector code for one back end.
+    /// The back end's legaliser, once the function is vector code.
     pub legalise: Option<Legalise>,
 }
 
@@ -208,7 +210,8 @@ impl Function {
         Value(self.nodes.len() as u32 - 1)
     }
 
-    /// The instruction that makes a value. For a phi, that of an input, the latest if it can.
+    /// Returns the instruction that makes a value. For a phi, it is that of an input, preferably
+    /// the latest.
     pub fn origin(&self, value: Value) -> Option<Location> {
         const MAX_PHIS: usize = 8;
         let input = |&phi: &Value| {
@@ -248,7 +251,7 @@ impl Function {
         Some((a, self.constant(b)?))
     }
 
-    /// The offset of the context's field that a value is.
+    /// If a value is a field of the context, returns its offset.
     pub fn field_offset(&self, value: Value) -> Option<usize> {
         let Op::ReadOnly(layout) = self[value].op else { return None };
         (self[self[value].args[0]].op == Op::Context).then_some(layout.offset as usize)

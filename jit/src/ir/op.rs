@@ -14,7 +14,7 @@ pub enum Op {
     ReadOnly(Layout),
     Lanewise(Lanewise),
     Phi,
-    /// Variables stand in for phis while a function is being built.
+    /// Reads a variable. Variables stand in for phis while a function is being built.
     Get(Variable),
     Set(Variable),
     /// An alias that the next rebuild removes.
@@ -35,7 +35,8 @@ pub enum Lanewise {
     MulHigh {
         signed: bool,
     },
-    /// Never traps, since idle lanes divide too. By 0 it gives 0 or the dividend; by -1, anything.
+    /// Divides, and never traps, since idle lanes divide too. A divisor of 0 gives 0 or the
+    /// dividend, and one of -1 may give anything.
     Div {
         signed: bool,
     },
@@ -48,7 +49,7 @@ pub enum Lanewise {
     And,
     Or,
     Xor,
-    /// The amount of a shift or rotation is an `I32`, taken modulo the width.
+    /// Shifts left. The amount of any shift or rotation is an `I32`, taken modulo the width.
     Shl,
     Shr {
         signed: bool,
@@ -62,16 +63,17 @@ pub enum Lanewise {
     Less {
         signed: bool,
     },
-    /// The condition comes first.
+    /// Takes a condition, the value for true, and the value for false.
     Select,
     Extend {
         signed: bool,
     },
     Low,
     High,
-    /// An `I64` from its low and high words.
+    /// Makes an `I64` from its low and its high word.
     Join,
-    /// Its operand, which is known to be at most `max`, and a multiple of the power of two `step`.
+    /// Returns its operand, and asserts that it is at most `max` and a multiple of the power of two
+    /// `step`.
     Bounded {
         max: u32,
         step: u32,
@@ -87,7 +89,7 @@ pub enum Float {
     Div,
     Fma,
     Sqrt,
-    /// This is made only by a back end's own shortcuts.
+    /// An operation with a rounding mode of its own. Only a back end's shortcuts make it.
     Directed(Directed, Rounding),
     Neg,
     Abs,
@@ -100,11 +102,12 @@ pub enum Float {
     Less,
     LessOrEqual,
     Unordered,
-    /// Between the two widths, to nearest.
+    /// Converts between `f32` and `f64`, to nearest.
     Resize,
     /// The `f32` that equals the `f16` in the low half of a word. A NaN keeps its payload, and becomes quiet.
     FromHalf,
-    /// An `f32` to the nearest `f16`, zero-extended. A NaN keeps its high bits, and becomes quiet.
+    /// Rounds an `f32` to the nearest `f16`, zero-extended. A NaN keeps its high bits, and becomes
+    /// quiet.
     ToHalf,
     FromInteger {
         signed: bool,
@@ -129,7 +132,7 @@ pub enum Directed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VectorOp {
     Splat,
-    /// Each lane's number times this.
+    /// The vector of each lane's number times this step.
     Steps(i64),
     Any,
     All,
@@ -140,17 +143,19 @@ pub enum VectorOp {
     FirstLane,
     /// For each lane, the lane of the first operand that the second names.
     Permute,
-    /// Takes a pointer.
+    /// Loads from a pointer.
     Read(Layout),
-    /// Takes a pointer, a value and, for a vector, a mask. If `private`, no other host thread uses the memory, and idle
-    /// lanes may write back what they read.
+    /// Stores a value to a pointer, under a mask if it is a vector. If `private`, no other host
+    /// thread uses the memory, and idle lanes may write back what they read.
     Write {
         layout: Layout,
         private: bool,
     },
-    /// Takes a pointer and unsigned indices, which `Layout::stride` scales. Every lane reads.
+    /// Loads from a pointer and unsigned indices, which `Layout::stride` scales. Idle lanes read
+    /// too.
     Gather(Layout),
-    /// Takes a pointer, indices, a value and a mask. Of lanes with the same index, the last one wins.
+    /// Stores to a pointer and indices, under a mask. Of lanes with the same index, the last one
+    /// wins.
     Scatter {
         layout: Layout,
         private: bool,
@@ -158,9 +163,9 @@ pub enum VectorOp {
     /// A scalar `Add`, `Exchange` or `CompareAndSwap`. Takes a pointer and two operands.
     Atomic(AtomicOp),
     Fence,
-    /// Takes a pointer, which need not be valid, and has an offset from it.
+    /// Prefetches at this offset from a pointer, which need not be valid.
     Prefetch(i32),
-    /// Does nothing, but needs its operand to have been computed.
+    /// Does nothing, but forces its operand to have been computed by this point.
     Hold,
     /// Has the host serve the [`Request`](crate::abi::Request) with this index. Takes the thread in lane 0.
     /// A fault ends the function.

@@ -1,5 +1,5 @@
-//! Where a pure node may be shared. Sharing between the arms of a branch would compute the node before
-//! the branch, and keep a register busy for nothing.
+//! Decides where value numbering may reuse a pure node. Sharing one between the arms of a branch
+//! would compute it before the branch, and keep a register busy for nothing.
 
 use ptxrun_analysis::{BlockId, Cfg, Dominators, LoopForest};
 

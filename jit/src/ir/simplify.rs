@@ -93,7 +93,7 @@ fn with_constant(b: &mut Builder, op: Lanewise, x: Value, c: u64) -> Option<Valu
         Equal if !(facts.low..=facts.high).contains(&ty.signed(c)) => b.bits(Ty::Bool, 0),
         Equal if ty == Ty::Bool => b.xor(x, (c ^ 1) as i64),
         Equal => {
-            // A predicate that was turned into a number and back.
+            // This matches a predicate that was turned into a number and back.
             let [condition, yes, no] = b.operands(x, Select)?;
             let [yes, no] = [b.constant(yes)?, b.constant(no)?]
                 .map(|option| b.bits(Ty::Bool, (option == c).into()));
@@ -130,7 +130,7 @@ fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
         Equal | Less { .. } if x == y => b.bits(Ty::Bool, (op == Equal).into()),
         And if opposite => b.bits(ty, 0),
         Or if opposite => b.int(ty, -1),
-        // Sums keep their stride, and fold into addresses.
+        // An `or` of disjoint bits becomes a sum, which keeps its stride and folds into addresses.
         Or if ty != Ty::Bool && x_facts.bits & y_facts.bits == 0 => b.add(x, y),
         Shr { signed: true } if x_facts.is_non_negative() => b.shr(x, y),
         Div { signed: true } if non_negative => b.lanewise(Div { signed: false }, &[x, y]),

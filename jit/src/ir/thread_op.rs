@@ -6,7 +6,7 @@ use ptxrun_machine::matrix::Matrix;
 use ptxrun_machine::polling::Spin;
 use ptxrun_machine::program::{AtomicOp, BarrierOp, Collective, FunctionId, Register};
 
-use super::{Access, Location, Question};
+use super::{Access, Location, HostCall};
 
 /// What one CUDA thread does. The vectoriser replaces all of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,14 +16,15 @@ pub enum ThreadOp {
         first: u32,
         last: u32,
     },
-    /// Becomes native operations where `expand` has them, else a call of its semantics.
+    /// A pure PTX operation. It becomes native operations where `expand` has them, and otherwise a
+    /// call of its semantics.
     Compute(Compute),
     /// Reads the element at this byte offset of an access.
     Load(Access, u8),
-    /// Takes the address, then every element.
+    /// Stores to the address that is the first operand. The others are the elements.
     Store(Access),
     Atomic(Access, AtomicOp, Type),
-    /// Takes the member mask, then the operands, and needs every member to be present.
+    /// A warp collective whose members are all present. The member mask is the first operand.
     Collective(Collective, Location),
     ActiveMask,
     /// True only if a condition holds in every lane of the vector, and nearly always then.
@@ -36,12 +37,12 @@ pub enum ThreadOp {
     Fence {
         beyond_block: bool,
     },
-    /// Starts each round of a loop that may wait for another thread.
+    /// Marks the start of each iteration of a loop that may wait for another thread.
     Spin(Spin),
-    Ask(Question, Location),
-    /// Has no value but its `Result`s.
+    Host(HostCall, Location),
+    /// A matrix instruction. It has no value but its `Result`s.
     Matrix(Matrix, Location),
-    /// One of the results of its operand, which is an `Ask` or a `Matrix`.
+    /// One of the results of its operand, which is an `Host` or a `Matrix`.
     Result(u16),
     Restore(Slot),
     Save(Slot),
@@ -65,27 +66,28 @@ pub struct Slot {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Home {
-    /// One copy for all threads.
+    /// One copy serves all threads.
     Block {
         alignment: u32,
     },
-    /// The first lane of each vector, which has this affine shape.
+    /// Each vector keeps its first lane, since the value has this affine shape.
     Vector(Shape),
     Thread,
-    /// Words that a warp exchanges with its scheduler.
+    /// The value is one of the words that a warp exchanges with its scheduler.
     Transfer,
 }
 
 impl Slot {
     /// The bytes of one word of every lane of a warp.
     pub const ROW_BYTES: u32 = 128;
-    /// In the fast tier, where the block stopped. In the general tier, 0 once some lane is suspended.
+    /// In the fast tier, holds where the block has stopped. In the general tier, it is 0 once some
+    /// lane is suspended.
     pub const STATUS: Self = Self { home: Home::Block { alignment: 0 }, offset: 0 };
-    /// In the fast tier, which threads have not exited, if some may while others go on.
+    /// In the fast tier, holds which threads have not exited, if some may while others go on.
     pub const ALIVE: Self = Self { home: Home::Thread, offset: 0 };
-    /// In the general tier, the lanes that run.
+    /// In the general tier, holds which lanes run.
     pub const ACTIVE: Self = Self { home: Home::Transfer, offset: 0 };
-    /// In the general tier, where each lane stopped.
+    /// In the general tier, holds where each lane has stopped.
     pub const OUTCOME: Self = Self { home: Home::Transfer, offset: Self::ROW_BYTES };
 
     /// The word with this index among those that a [`Wait`] sends or receives.
@@ -105,9 +107,9 @@ pub enum Wait {
     Collective(Collective, Location),
     /// Sends the arguments and receives the results.
     Call { callee: FunctionId, frame_offset: u32, location: Location },
-    /// At the back edge of a loop that may wait for another thread.
+    /// The thread is at the back edge of a loop that may wait for another thread.
     Poll,
-    /// Where lanes that a suspension parted come together again.
+    /// The thread is where lanes that a suspension has separated should reconverge.
     Join,
 }
 

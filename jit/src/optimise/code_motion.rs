@@ -16,6 +16,8 @@ pub fn schedule_nodes(function: &mut Function) {
     let values = || (0..live.len() as u32).map(Value).filter(|value| live[value.index()]);
 
     // The first block in which all operands exist. Operands have lower numbers, except those of phis.
+    /// This is Click's early schedule: the first block in which all operands exist. Operands have
+    /// lower numbers than their users, except for phis.
     let mut earliest = vec![BlockId::ENTRY; live.len()];
     for value in values() {
         let node = &function[value];
@@ -26,7 +28,7 @@ pub fn schedule_nodes(function: &mut Function) {
         };
     }
 
-    // The last block that comes before all uses.
+    // This is the late schedule: the last block that dominates all uses.
     let mut latest: Vec<Option<BlockId>> = vec![None; live.len()];
     let note_use = |latest: &mut [Option<BlockId>], (value, block): (Value, BlockId)| {
         latest[value.index()] = dominators.common(block, latest[value.index()].unwrap_or(block));
@@ -37,7 +39,7 @@ pub fn schedule_nodes(function: &mut Function) {
         .chain(function.conditions())
         .for_each(|used| note_use(&mut latest, used));
 
-    // For each loop, the last block before it.
+    // This finds the last block before each loop, to which its invariants are hoisted.
     let before: Vec<_> = (loops.loops.iter().enumerate())
         .map(|(index, it)| {
             let mut above =
@@ -58,7 +60,7 @@ pub fn schedule_nodes(function: &mut Function) {
             && block != first
             && (loops.depth(best) > 0 || dominators.dominates(home, block))
         {
-            // Above its home, a node can gain only by leaving its loop.
+            // A node gains from moving above its original block only if it leaves a loop.
             let own_loop = loops.innermost(best).filter(|&it| loops.contains(it, block));
             let above = match own_loop {
                 Some(index) if !dominators.dominates(home, block) => before[index],
@@ -83,7 +85,7 @@ pub fn schedule_nodes(function: &mut Function) {
     function.placed = true;
     let mut lists = vec![Vec::new(); function.blocks.len()];
     values().for_each(|value| lists[function[value].block].push(value));
-    let mut state = vec![Turn::InOrder; live.len()];
+    let mut state = vec![Visit::InOrder; live.len()];
     for (block, mut list) in BlockId::enumerate(lists) {
         list.sort_by_key(|&value| function[value].op != Op::Phi);
         function.blocks[block].nodes = order(function, block, &list, &mut state);
@@ -104,13 +106,14 @@ fn find_live(function: &Function) -> Vec<bool> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Turn {
+enum Visit {
     InOrder,
     BeforeFirstUse,
 }
 
-/// Delays the nodes that occupy a register without freeing one until they are needed.
-fn order(function: &Function, block: BlockId, list: &[Value], turns: &mut [Turn]) -> Vec<Value> {
+/// Orders the nodes of a block. One that takes a register without freeing any is delayed until it
+/// is needed.
+fn order(function: &Function, block: BlockId, list: &[Value], visits: &mut [Visit]) -> Vec<Value> {
     let can_wait = |value: Value| match function[value].op {
         Op::ReadOnly(layout) => layout.stride != 0,
         Op::Thread(op @ ThreadOp::Restore(_)) => Op::Thread(op).is_pure(),
@@ -124,14 +127,14 @@ fn order(function: &Function, block: BlockId, list: &[Value], turns: &mut [Turn]
         args.iter().copied().filter(move |&arg| function[arg].block == block)
     };
     for arg in list.iter().flat_map(|&value| local_operands(value)).filter(|&arg| can_wait(arg)) {
-        turns[arg.index()] = Turn::BeforeFirstUse;
+        visits[arg.index()] = Visit::BeforeFirstUse;
     }
     let in_order: Vec<_> =
-        list.iter().copied().filter(|value| turns[value.index()] == Turn::InOrder).collect();
+        list.iter().copied().filter(|value| visits[value.index()] == Visit::InOrder).collect();
     let mut ordered = Vec::with_capacity(list.len());
     for value in in_order {
         for arg in local_operands(value) {
-            if std::mem::replace(&mut turns[arg.index()], Turn::InOrder) == Turn::BeforeFirstUse {
+            if std::mem::replace(&mut visits[arg.index()], Visit::InOrder) == Visit::BeforeFirstUse {
                 ordered.push(arg);
             }
         }

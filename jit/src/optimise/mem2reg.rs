@@ -49,7 +49,7 @@ pub fn variables_to_phis(function: &mut Function) {
     }
 }
 
-/// For each block, its phis with their variables; and the number of variables.
+/// Inserts the phis. Returns each block's phis with their variables, and the number of variables.
 fn insert_phis(
     function: &mut Function,
     cfg: &Cfg,

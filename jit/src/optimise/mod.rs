@@ -16,12 +16,13 @@ pub fn optimise(builder: Builder, pass_log: PassLog) -> Function {
     optimise_after(builder, pass_log, |_| {})
 }
 
-/// For a function whose PTX operations are not yet expanded, which is when floats can be told from integers.
+/// Optimises a function whose PTX operations are not yet expanded. Only then can floats be told
+/// from integers, so this is when NaNs are made canonical.
 pub fn optimise_translation(builder: Builder, pass_log: PassLog) -> Function {
     optimise_after(builder, pass_log, nans::canonicalise)
 }
 
-/// `prepare` gets the function as soon as it is in SSA form.
+/// Optimises a function, and calls `prepare` as soon as it is in SSA form.
 fn optimise_after(builder: Builder, pass_log: PassLog, prepare: fn(&mut Function)) -> Function {
     let pass = pass_log.start("optimise");
     let mut function = builder.function;

@@ -27,7 +27,7 @@ pub fn canonicalise(function: &mut Function) {
                     let canonical = *canonical.or_insert_with(|| canonical_form(function, operand));
                     function.nodes[reader.index()].args[at] = canonical;
                 }
-                // Only its inputs can tell which NaNs to replace.
+                // Only the inputs of a mixed value show which NaNs to replace.
                 Kind::Mixed if !std::mem::replace(&mut is_seen[operand.index()], true) => {
                     readers.push(operand)
                 }
@@ -40,13 +40,13 @@ pub fn canonicalise(function: &mut Function) {
 /// What a value's bits mean if they are a NaN's.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// It is never a NaN other than the canonical one.
+    /// The value is never a NaN other than the canonical one.
     Canonical,
     /// Any NaN stands for the canonical one.
     Raw,
     /// A NaN has the bits that a GPU would have, as after a load.
     Exact,
-    /// A choice between raw and exact values.
+    /// The value is a choice between raw and exact ones.
     Mixed,
 }
 
@@ -148,7 +148,8 @@ fn sees_bits(node: &Node) -> bool {
     }
 }
 
-/// The new nodes are pure, so they need no place in a block until the function is rebuilt.
+/// Adds the nodes that make a value canonical. They are pure, so they need no place in a block
+/// until the function is rebuilt.
 fn canonical_form(function: &mut Function, raw: Value) -> Value {
     let block = function[raw].block;
     let origin = function.origin(raw);

@@ -41,7 +41,8 @@ pub fn alias_trivial_phis(function: &mut Function) -> bool {
     }
 }
 
-/// Also tells whether a branch folded, which may have left blocks unreachable.
+/// Rebuilds a function. Also returns whether a branch has folded, which may have left blocks
+/// unreachable.
 pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) {
     let cfg = old.cfg();
     let order = cfg.reverse_postorder();
@@ -151,7 +152,8 @@ impl Rebuilder<'_> {
         self.builder.scopes.iter_mut().for_each(|scopes| scopes.block = old_block);
     }
 
-    /// A shared pure node is listed only where it was first built, so an operand may still be missing.
+    /// Returns the new value of an old one, and builds it first if need be. A shared pure node is
+    /// listed only where it was first built, so an operand may still be missing.
     fn value(&mut self, root: Value) -> Value {
         self.stack.push(root);
         while let Some(&value) = self.stack.last() {
@@ -177,7 +179,7 @@ impl Rebuilder<'_> {
                 };
                 let new = shortcut.unwrap_or_else(|| copy_node(&mut self.builder, node, &args));
                 if self.pass.has_listeners() {
-                    self.remark_on_lowering(node, new, new >= first_new);
+                    self.remark_on_change(node, new, new >= first_new);
                 }
                 self.values[value.index()] = Some(new);
             }
@@ -186,7 +188,7 @@ impl Rebuilder<'_> {
         self.values[root.index()].expect("the loop ends once the root is built")
     }
 
-    fn remark_on_lowering(&self, old: &Node, new: Value, is_fresh: bool) {
+    fn remark_on_change(&self, old: &Node, new: Value, is_fresh: bool) {
         let pass = self.pass;
         let now = &self.builder[new];
         let name = || pass.pass_log.name(old.origin);
@@ -204,7 +206,7 @@ impl Rebuilder<'_> {
             _ if is_fresh => pass.remark(Action::Replaced, old.origin, || {
                 format!("a step of {} by a simpler one", name())
             }),
-            // The steps of one instruction share much, which is no news.
+            // Sharing among the nodes of one instruction is not worth a remark.
             _ if now.origin == old.origin || matches!(old.op, Op::Lanewise(_)) => {}
             _ => pass
                 .remark(Action::Replaced, old.origin, || format!("{} by a value at hand", name())),

@@ -23,11 +23,11 @@ pub use crate::vectorise::Pattern;
 /// called without being inlined; what is said of such a function holds for every call of it.
 pub type Chain = Vec<Site>;
 
-/// Instructions that can never run are left out.
+/// The JIT's findings about a kernel. Instructions that can never run are left out.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub general_tier: bool,
-    /// The threads in a vector.
+    /// The number of threads in a vector.
     pub lanes: u32,
     pub values: Vec<ValueReport>,
     pub branches: Vec<BranchReport>,
@@ -81,7 +81,7 @@ pub struct CrossingReport {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kept {
-    /// One copy serves the block.
+    /// One copy serves the whole block.
     Shared,
     Recomputed,
     Private,
@@ -139,7 +139,7 @@ pub fn report_with_hooks(
     report
 }
 
-/// A probe's shape, and what spoils it.
+/// The shape that a probe has found, and the instruction that makes it vary.
 type Finding = (Shape, Option<Location>);
 
 impl Report {

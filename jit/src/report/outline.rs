@@ -185,7 +185,7 @@ impl Outline<'_> {
             ThreadOp::Atomic(updated, ..) => access("atomic", updated),
             ThreadOp::Collective(..) => "warp collective".into(),
             ThreadOp::Matrix(..) => "matrix operation".into(),
-            ThreadOp::Compute(_) | ThreadOp::Ask(..) => "call the host".into(),
+            ThreadOp::Compute(_) | ThreadOp::Host(..) => "call the host".into(),
             ThreadOp::Save(slot) if slot == outcome_slot => {
                 let Outcome::Suspended(point) =
                     Outcome::from_code(self.function.constant(node.args[0])? as u32)

@@ -1,5 +1,7 @@
-//! Which vector width is fastest depends on the processor and on the data. So a kernel that stays hot is
-//! compiled for other widths too, and they take turns on its blocks until one has won.
+//! Autotunes the vector width, since the fastest depends on the processor and on the data.
+//!
+//! A kernel that stays hot is compiled for other widths too. Each such *challenger* is timed
+//! against the best version so far, on alternate runs of blocks. All widths give the same results.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -8,10 +10,11 @@ use std::time::{Duration, Instant};
 use super::stopwatch::Stopwatch;
 use crate::version::Version;
 
-/// Before each challenger, the kernel runs for this many times what its first version took to compile.
-const PATIENCE: u32 = 2;
+/// Before each challenger is compiled, the kernel must run for this many times what its first
+/// version took to compile.
+const HOTNESS_FACTOR: u32 = 2;
 
-/// A challenger must win this many rounds before it has lost that many.
+/// A challenger must win `WINS` trials before it has lost `LOSSES`.
 const WINS: u32 = 16;
 const LOSSES: u32 = 9;
 
@@ -23,7 +26,7 @@ pub struct Autotuner {
 }
 
 struct State {
-    /// Among the challengers, unless the first version is still the best.
+    /// The index of the best challenger, or `None` while the first version is the best.
     best: Option<usize>,
     next: usize,
     stage: Stage,
@@ -47,7 +50,7 @@ enum Stage {
 pub enum Advice<'a> {
     ForNow(&'a Version),
     ForGood(&'a Version),
-    /// The best so far, and its challenger.
+    /// The caller should time the best version so far against its challenger.
     Compare([&'a Version; 2]),
 }
 
@@ -71,7 +74,7 @@ impl Autotuner {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The kernel has run at these times.
+    /// Records that the kernel has run during this time.
     pub fn note(&self, time: Range<Instant>) {
         let State { stage, stopwatch, .. } = &mut *self.state();
         if let Stage::Waiting(waited) = stage {
@@ -87,7 +90,7 @@ impl Autotuner {
         let Some(challenger) = self.challengers.get(state.next) else {
             return Advice::ForGood(best);
         };
-        if matches!(state.stage, Stage::Waiting(waited) if waited >= PATIENCE * self.first.compile_time())
+        if matches!(state.stage, Stage::Waiting(waited) if waited >= HOTNESS_FACTOR * self.first.compile_time())
         {
             state.stage = Stage::Compiling;
             let width = state.next + 1;
@@ -106,7 +109,7 @@ impl Autotuner {
             .map_or(Advice::ForNow(best), |challenger| Advice::Compare([best, challenger]))
     }
 
-    pub fn record_round(&self, challenger: &Version, has_won: bool) {
+    pub fn record_trial(&self, challenger: &Version, has_won: bool) {
         let state = &mut *self.state();
         let current = self.challengers.get(state.next).and_then(OnceLock::get);
         let (Stage::Trial { wins, losses }, true) =

@@ -33,7 +33,7 @@ impl Line {
 /// A resident block's memory, and all that a request may need.
 #[repr(C)]
 pub struct Host<'a> {
-    /// First, so that its address is that of the host.
+    /// This field comes first, so that the context's address is that of the host.
     pub context: Context,
     pub kernel: &'a Version,
     pub launch: &'a Launch,
@@ -47,7 +47,7 @@ pub struct Host<'a> {
     parameters: Vec<u8>,
     requests: &'a [Request],
     failure: Option<Failure>,
-    /// The thread that the latest fault names, and where it was.
+    /// The thread that the latest fault names, and the instruction that it was at.
     pub culprit: Option<(u32, Site)>,
 }
 
@@ -106,9 +106,9 @@ impl<'a> Host<'a> {
         self.context.block_index = [block.x, block.y, block.z];
     }
 
-    /// The index in its block of the thread that generated code knows by this number. That block becomes
-    /// the current one.
-    pub fn turn_to(&mut self, thread: u32) -> u32 {
+    /// In a strip, makes the block of this thread the current one. Returns the thread's index in
+    /// that block.
+    pub fn enter_block_of(&mut self, thread: u32) -> u32 {
         let Some(&Strips { first_block, block_width, .. }) = self.strips else { return thread };
         self.block.x = first_block + thread / block_width;
         let [y, z] = self.context.row;

@@ -1,4 +1,4 @@
-//! Serves the instructions that a warp does as one.
+//! Serves the matrix instructions, which a warp executes as one.
 
 use std::ops::Range;
 

@@ -18,7 +18,7 @@ pub struct PhaseRunner<'a> {
     host: Box<Host<'a>>,
     compiled: &'a Compiled,
     records: Vec<Line>,
-    /// Where the latest phase began.
+    /// The resume point at which the latest phase began.
     point: usize,
 }
 

@@ -1,4 +1,4 @@
-//! Decides when launches have run for long enough to be worth code of their own.
+//! Decides when launches have run for long enough to be worth specialised code.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -14,9 +14,9 @@ use crate::version::Version;
 const MAX_VERSIONS: usize = 8;
 const MAX_CANDIDATES: usize = 8;
 
-/// Launches must first run for this many times what the general version took to compile. The factor doubles
-/// with each version, so that parameters which keep changing come to be seen to.
-const PATIENCE: u32 = 2;
+/// Launches must first run for this many times what the general version took to compile. The factor
+/// doubles with each version, which leaves time to see which parameters keep changing.
+const HOTNESS_FACTOR: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
@@ -33,12 +33,12 @@ pub struct Specialiser {
 
 #[derive(Default)]
 struct History {
-    /// One for each launch shape, the latest last.
+    /// A candidate for each launch shape, with the latest last.
     candidates: Vec<Candidate>,
     stopwatch: Stopwatch,
     versions: usize,
     is_compiling: bool,
-    /// A version has failed to compile, so no other is tried.
+    /// Whether a version has failed to compile. No other is tried then.
     has_failed: bool,
 }
 
@@ -49,7 +49,7 @@ struct Candidate {
 
 impl History {
     fn threshold(&self, compile_time: Duration) -> Duration {
-        compile_time * (PATIENCE << self.versions)
+        compile_time * (HOTNESS_FACTOR << self.versions)
     }
 
     fn note(&mut self, compile_time: Duration, launch: &Launch, time: Range<Instant>) {
@@ -100,12 +100,12 @@ impl Specialiser {
         })
     }
 
-    /// The general version has run this launch at these times.
+    /// Records that the general version has run this launch during this time.
     pub fn note(&self, general: &Version, launch: &Launch, time: Range<Instant>) {
         self.history().note(general.compile_time(), launch, time);
     }
 
-    /// A version for the launch, if there is one now. While a thread compiles it, the others do not wait.
+    /// Compiles a version for the launch if it is due. Other threads do not wait for that.
     pub fn compile_if_due(&self, general: &Version, launch: &Launch) -> Option<&Autotuner> {
         let mut history = self.history();
         let found = self.find(launch);

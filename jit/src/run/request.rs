@@ -1,4 +1,5 @@
-//! What generated code leaves to `machine`: accesses off the fast path, rare operations, and services.
+//! Serves the requests of generated code with `machine`: accesses off the fast path, rare
+//! operations, and services.
 
 use ptxrun_machine::compute::{Compute, Width};
 use ptxrun_machine::fault::FaultKind;
@@ -8,9 +9,9 @@ use ptxrun_machine::texture::TextureOp;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use super::host::{Host, expose, first_lane};
-use crate::abi::{Access, AddressTerm, Argument, Job, Location, Question, Request, Target, Ty};
+use crate::abi::{Access, AddressTerm, Argument, Job, Location, HostCall, Request, Target, Ty};
 
-/// The most that `machine` moves as one access.
+/// The most bytes that `machine` moves as one access.
 const PIECE_BYTES: usize = 16;
 
 pub struct Failure {
@@ -29,7 +30,7 @@ impl Host<'_> {
              location,
              job: &mut dyn FnMut(&mut Self, usize, u32) -> Result<(), FaultKind>| {
                 lanes_of(lanes).try_for_each(|lane| {
-                    let thread = host.turn_to(first_thread + lane as u32);
+                    let thread = host.enter_block_of(first_thread + lane as u32);
                     job(host, lane, thread).map_err(|kind| Failure { kind, thread, location })
                 })
             };
@@ -90,21 +91,21 @@ impl Host<'_> {
                 self.collective(op, self.row(members), self.row(operand), lanes)
             }
             Job::Matrix(ref job) => self.matrix(job, lanes, first_thread)?,
-            Job::Ask {
-                question: Question::Service(Service::Texture(op)), ref arguments, ..
+            Job::Host {
+                call: HostCall::Service(Service::Texture(op)), ref arguments, ..
             } if self.fetch_together(op, arguments, lanes) => {}
-            Job::Ask { question, location, ref arguments } => {
+            Job::Host { call, location, ref arguments } => {
                 each_lane(self, location, &mut |host, lane, thread| {
                     let arguments: smallvec::SmallVec<[_; 16]> =
                         arguments.iter().map(|&argument| host.argument(argument, lane)).collect();
-                    let answer = match question {
-                        Question::Special(register) => register.value(
+                    let answer = match call {
+                        HostCall::Special(register) => register.value(
                             &host.kernel.recipe.program,
                             host.launch,
                             host.block,
                             thread,
                         ),
-                        Question::Service(service) => {
+                        HostCall::Service(service) => {
                             let results = service.call(
                                 &arguments,
                                 &mut host.memory,
@@ -120,15 +121,15 @@ impl Host<'_> {
                                 .for_each(|(row, bits)| row[lane] = bits);
                             results[0]
                         }
-                        Question::Alarm if host.launch.is_overdue() => {
+                        HostCall::Alarm if host.launch.is_overdue() => {
                             return Err(FaultKind::Timeout);
                         }
-                        Question::Alarm => 0,
-                        Question::Trap => return Err(FaultKind::Trap),
-                        Question::BadBranchIndex => {
+                        HostCall::Alarm => 0,
+                        HostCall::Trap => return Err(FaultKind::Trap),
+                        HostCall::BadBranchIndex => {
                             return Err(FaultKind::BadBranchIndex(arguments[0] as u32));
                         }
-                        Question::BadCallTarget => {
+                        HostCall::BadCallTarget => {
                             return Err(FaultKind::BadCallTarget(arguments[0]));
                         }
                     };
@@ -140,7 +141,8 @@ impl Host<'_> {
         Ok(())
     }
 
-    /// False if each lane must make its own call.
+    /// Fetches from a texture for all lanes at once. Returns false if each lane must make its own
+    /// call.
     fn fetch_together(&mut self, op: TextureOp, arguments: &[Argument], lanes: u32) -> bool {
         let argument = |position: usize, lane| self.argument(arguments[position], lane);
         let Some(texels) = op.run_together(lanes, argument, &self.launch.memory) else {
@@ -251,7 +253,7 @@ impl Host<'_> {
         }
     }
 
-    /// Lanes with different member masks take part in different collectives.
+    /// Runs a collective, once for each distinct member mask.
     fn collective(&mut self, op: Collective, members: Row, operand: Row, mut lanes: u32) {
         while lanes != 0 {
             let mask = members[first_lane(lanes)];

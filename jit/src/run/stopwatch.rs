@@ -1,4 +1,5 @@
-//! Counts a kernel's time once, however many host threads run it: a compilation may hold all of them up.
+//! Measures a kernel's wall time, however many host threads run it. That is the right cost to weigh
+//! against a compilation, which may hold all of them up.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
-    /// How much of this time is new.
+    /// Returns the part of this interval that has not been counted yet.
     pub fn count(&mut self, time: Range<Instant>) -> Duration {
         let start = self.counted_until.map_or(time.start, |counted| counted.max(time.start));
         self.counted_until = Some(start.max(time.end));

@@ -1,4 +1,5 @@
-//! Gives each block to the best version of its kernel, and times them for those who decide which that is.
+//! Runs each block with the best version of its kernel, and reports the times to the specialiser
+//! and the autotuner.
 
 use std::time::{Duration, Instant};
 
@@ -12,11 +13,13 @@ use super::autotuner::{Advice, Autotuner};
 use super::policy::Specialiser;
 use crate::version::Version;
 
-/// The clock is read after ever more blocks, since that costs as much as a short one.
+/// The most blocks between two readings of the clock. The gap grows to this, since a reading costs
+/// as much as a short block.
 const MAX_UNTIMED_BLOCKS: u32 = 512;
 
-/// In a round of the autotuner, each version runs for this long, and a challenger must be faster by this factor.
-const TURN: Duration = Duration::from_micros(30);
+/// In a trial of the autotuner, each version runs for `TRIAL_TIME`, and a challenger must be faster
+/// by `MARGIN`.
+const TRIAL_TIME: Duration = Duration::from_micros(30);
 const MARGIN: f64 = 1.03;
 
 pub struct Switch<'a> {
@@ -25,13 +28,13 @@ pub struct Switch<'a> {
     general: &'a Version,
     autotuner: Option<&'a Autotuner>,
     advice: Advice<'a>,
-    /// Each is made when its version first has a block to run.
+    /// The runner of each version, which is made when that version first has a block to run.
     runners: SmallVec<[(&'a Version, Box<dyn BlockRunner + 'a>); 2]>,
     /// When the time that is not yet reported began, and how long the general version had compiled by then.
     since: (Instant, Duration),
     blocks_since: u32,
     calls: u32,
-    /// During the challenger's turn, the other's seconds for a block.
+    /// While the challenger is timed, the seconds that the best version took for a block.
     pace_to_beat: Option<f64>,
 }
 
@@ -66,7 +69,7 @@ impl<'a> Switch<'a> {
                 self.calls.count_ones() <= 1 || self.calls.is_multiple_of(MAX_UNTIMED_BLOCKS)
             }
             Advice::ForGood(_) => false,
-            Advice::Compare(_) => self.since.0.elapsed() >= TURN,
+            Advice::Compare(_) => self.since.0.elapsed() >= TRIAL_TIME,
         }
     }
 
@@ -81,7 +84,7 @@ impl<'a> Switch<'a> {
         match (self.autotuner, self.advice, self.pace_to_beat.take()) {
             (None, ..) => self.specialiser.note(self.general, self.launch, time),
             (Some(autotuner), Advice::Compare([_, challenger]), Some(to_beat)) => {
-                autotuner.record_round(challenger, pace * MARGIN < to_beat)
+                autotuner.record_trial(challenger, pace * MARGIN < to_beat)
             }
             (_, Advice::Compare(_), None) => self.pace_to_beat = Some(pace),
             (Some(autotuner), ..) => autotuner.note(time),

@@ -1,4 +1,5 @@
-//! The general tier's driver. Each lane has its own place; the lanes of a warp that share one run together.
+//! The general tier's driver. Each lane has its own resume point, and the lanes of a warp that
+//! share one run together.
 
 use std::cmp::Reverse;
 
@@ -16,17 +17,17 @@ use crate::ir::{Location, Slot, Wait};
 use crate::plan::{Outcome, Start};
 use crate::version::Version;
 
-/// Lanes stop waiting to meet others that have polled in vain for this many rounds.
-const PATIENCE: u32 = 4;
+/// Lanes stop waiting to reconverge with others that have polled in vain for this many rounds.
+const MAX_STUCK_ROUNDS: u32 = 4;
 /// A block yields after this many rounds, in each of which every warp ran until it polled or waited.
 const ROUNDS_BEFORE_YIELD: u32 = 64;
 
 type Words = [u32; WARP_SIZE];
 
-/// Where lanes are. Those with equal places have records at the same offset.
+/// Where lanes are suspended. Lanes with equal places have their records at the same offset.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
-    /// First, so that lanes inside a call run before those that wait after it.
+    /// This field sorts first, so that lanes inside a call run before those that wait after it.
     depth: Reverse<usize>,
     function: FunctionId,
     point: usize,
@@ -49,7 +50,7 @@ struct Warp {
     transfer: Vec<Words>,
     /// The lanes that have polled in vain in this round.
     resting: u32,
-    /// For how many rounds in a row some have.
+    /// The number of consecutive rounds in which some lanes have polled in vain.
     stuck_rounds: u32,
 }
 
@@ -94,7 +95,7 @@ impl Warp {
     }
 }
 
-/// The mask of the words that equal `wanted`.
+/// Returns the mask of the lanes whose word equals `wanted`.
 fn matching(words: &Words, wanted: u32) -> u32 {
     row::to_mask(&words.map(|word| u32::from(word == wanted).wrapping_neg()))
 }
@@ -130,7 +131,7 @@ impl<'a> WarpScheduler<'a> {
     fn next_group(&mut self, index: usize) -> Option<Group> {
         let warp = &self.warps[index];
         let ready = self.rendezvous.runnable(index);
-        let expects_more = warp.resting != 0 && warp.stuck_rounds < PATIENCE;
+        let expects_more = warp.resting != 0 && warp.stuck_rounds < MAX_STUCK_ROUNDS;
         let can_run = |group: &Group| {
             group.lanes & ready != 0
                 && group.lanes & warp.resting == 0
@@ -192,7 +193,7 @@ impl<'a> WarpScheduler<'a> {
         Ok(())
     }
 
-    /// `all` tells whether every lane that ran has come here.
+    /// Suspends a group of lanes. `all` says whether every lane that ran has come here.
     fn suspend(
         &mut self,
         index: usize,
@@ -228,7 +229,7 @@ impl<'a> WarpScheduler<'a> {
                 let [members, low, high, second] = [0, 1, 2, 3].map(message);
                 let first =
                     std::array::from_fn(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32);
-                // A shuffle by index, over the whole warp.
+                // The front end has turned every shuffle into one by index, over the whole warp.
                 self.rendezvous.arrive_at_collective(
                     index,
                     lanes,
@@ -238,7 +239,7 @@ impl<'a> WarpScheduler<'a> {
                 );
                 Ok(())
             }
-            // Recursion needs no loop to go on for ever.
+            // Recursion can go on for ever without a loop, so the alarm is tested at calls too.
             Some(Wait::Call { .. }) if self.host.launch.is_overdue() => Err(FaultKind::Timeout),
             Some(Wait::Call { callee, frame_offset, .. }) => {
                 let [own, called] = [place.function, callee]

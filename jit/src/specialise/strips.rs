@@ -14,7 +14,7 @@ use ptxrun_machine::space::Space;
 use super::Known;
 use crate::abi::Context;
 use crate::copy::rewrite;
-use crate::ir::{Builder, Function, Lanewise, Op, Question, Terminator, ThreadOp, Ty, Value};
+use crate::ir::{Builder, Function, Lanewise, Op, HostCall, Terminator, ThreadOp, Ty, Value};
 use crate::plan::{Buffers, Setting, WARP_LANES, find_exchange, into_lcssa};
 
 /// The longest strip. It is short enough that the next row in `y` finds its memory in the cache.
@@ -96,13 +96,13 @@ fn threads_are_independent(
                 && !access.may_be_local()
                 && !(has_shared && matches!(access.space, Space::Shared | Space::Generic))
         }
-        Op::Thread(ThreadOp::Ask(question, _)) => {
+        Op::Thread(ThreadOp::Host(call, _)) => {
             matches!(
-                question,
-                Question::Alarm
-                    | Question::Trap
-                    | Question::BadBranchIndex
-                    | Question::Service(Service::AssertFail)
+                call,
+                HostCall::Alarm
+                    | HostCall::Trap
+                    | HostCall::BadBranchIndex
+                    | HostCall::Service(Service::AssertFail)
             )
         }
         Op::Thread(op) => matches!(op, ThreadOp::Index { .. } | ThreadOp::Compute(_)),

@@ -34,7 +34,7 @@ use rustc_hash::FxHashMap;
 use crate::abi::{Context, Request};
 use crate::copy::copy_node;
 use crate::ir::{
-    Args, Builder, Function, Lanewise, Layout, Op, Question, Terminator, ThreadOp, Ty, Value,
+    Args, Builder, Function, Lanewise, Layout, Op, HostCall, Terminator, ThreadOp, Ty, Value,
     Variable, VectorOp,
 };
 use crate::pass_log::{Pass, PassLog};
@@ -231,7 +231,7 @@ impl Vectoriser<'_> {
                     return self.b.effect(Op::Vector(VectorOp::Fence), &[]);
                 }
                 ThreadOp::Fence { .. } | ThreadOp::Spin(_) | ThreadOp::Probe(..) => return,
-                ThreadOp::Ask(question, location) => self.ask(value, question, location),
+                ThreadOp::Host(call, location) => self.call_host(value, call, location),
                 ThreadOp::Matrix(..) => return self.matrix(value),
                 ThreadOp::Result(index) => self.results[&args[0]][usize::from(index)],
                 ThreadOp::Restore(slot) => self.restore(slot, node.ty),
@@ -294,7 +294,7 @@ impl Vectoriser<'_> {
                     (pattern, _) => format!("{pattern} access"),
                 }
             }
-            Op::Thread(ThreadOp::Compute(_) | ThreadOp::Ask(Question::Service(_), _)) => {
+            Op::Thread(ThreadOp::Compute(_) | ThreadOp::Host(HostCall::Service(_), _)) => {
                 "a call of the host, because the instruction has no vector code".into()
             }
             Op::Thread(ThreadOp::Matrix(..)) => "a vector routine for the warp".into(),

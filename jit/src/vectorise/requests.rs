@@ -7,7 +7,7 @@ use ptxrun_machine::program::{Collective, MAX_SERVICE_RESULTS};
 
 use super::Vectoriser;
 use crate::abi::{Argument, Context, Job, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Request};
-use crate::ir::{Layout, Location, Op, Question, Ty, Value, VectorOp};
+use crate::ir::{Layout, Location, Op, HostCall, Ty, Value, VectorOp};
 
 fn row_offset(row: usize) -> usize {
     offset_of!(Context, mailbox) + row * MAILBOX_ROW_BYTES
@@ -131,9 +131,9 @@ impl Vectoriser<'_> {
         self.answer(Ty::I32, true)
     }
 
-    pub(super) fn ask(&mut self, value: Value, question: Question, location: Location) -> Value {
-        let job = Job::Ask {
-            question,
+    pub(super) fn call_host(&mut self, value: Value, call: HostCall, location: Location) -> Value {
+        let job = Job::Host {
+            call,
             location,
             arguments: self.source_arguments(&self.source[value].args),
         };

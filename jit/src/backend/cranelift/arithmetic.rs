@@ -60,7 +60,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// Operations that change the number of pieces, or that are better for a look at their operands.
+    /// Lowers the operations that change the number of pieces, or whose operands allow better code.
     fn special_form(&mut self, value: Value, op: Lanewise) -> Option<Pieces> {
         let source = self.source;
         let node = &self.source[value];
@@ -225,6 +225,7 @@ impl Lowering<'_> {
         }
     }
 
+    /// Lowers one float operation on scalars or on single pieces.
     fn float_operation(
         &mut self,
         op: Float,
@@ -234,7 +235,7 @@ impl Lowering<'_> {
         let a = operands[0];
         let b = operands[operands.len().min(2) - 1];
         if let Float::Lesser | Float::Greater = op {
-            // The form that Cranelift turns into x86's one-sided minimum and maximum.
+            // This is the form that Cranelift turns into x86's one-sided minimum and maximum.
             let (low, high) = if op == Float::Lesser { (a, b) } else { (b, a) };
             let wins = self.cursor.ins().fcmp(FloatCC::LessThan, low, high);
             if !result.is_vector() {
@@ -284,8 +285,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// Cranelift shifts all lanes alike. To the left, multiply by a power of two made as a float; to the
-    /// right, shift by each power of two that the amount holds.
+    /// Shifts each lane by its own amount, which Cranelift cannot do. A left shift multiplies by a
+    /// power of two that is made as a float. A right shift goes by each bit of the amount in turn.
     fn shift_each_lane(
         &mut self,
         op: Lanewise,

@@ -74,7 +74,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// A piece, and one that has its high half at the low end.
+    /// Returns a piece, and a copy with its high half moved to the low end.
     fn halves(&mut self, piece: clif::Value) -> [clif::Value; 2] {
         [piece, self.shuffle([piece, piece], [2, 3, 2, 3], self.value_type(piece))]
     }
@@ -99,7 +99,8 @@ impl Lowering<'_> {
         })
     }
 
-    /// Cranelift turns a product of widened words into one multiplication.
+    /// Multiplies words into 64-bit lanes. Cranelift turns a product of widened words into one
+    /// instruction.
     fn full_products(&mut self, a: clif::Value, b: clif::Value, signed: bool) -> [clif::Value; 2] {
         let a = self.widen(a, signed);
         let b = self.widen(b, signed);
@@ -134,7 +135,7 @@ impl Lowering<'_> {
         Some(a.into_iter().zip(b).flat_map(|(a, b)| self.full_products(a, b, signed)).collect())
     }
 
-    /// Vector units divide only floats, and `f64` is exact enough for words.
+    /// Divides words by way of `f64`, which is exact enough. Vector units divide only floats.
     pub fn quotient(&mut self, a: clif::Value, b: clif::Value, signed: bool) -> clif::Value {
         let a = self.doubles(a, signed);
         let b = self.doubles(b, signed);

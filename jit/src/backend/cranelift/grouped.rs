@@ -47,7 +47,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// Loads each 16 bytes that hold several of the wanted elements. They may pass the last by three words.
+    /// Loads each 16 bytes that hold several of the wanted elements. A load may pass the last one
+    /// by three words.
     fn load_windows(&mut self, mut wanted: &[Address], bytes: u8) -> BTreeMap<Address, Word> {
         let mut words = BTreeMap::new();
         while let Some(&(pointer, start)) = wanted.first() {
@@ -64,7 +65,8 @@ impl Lowering<'_> {
         words
     }
 
-    /// The piece whose lanes are at these addresses, of which some may have been loaded.
+    /// Builds the piece whose lanes are at these addresses, reusing the words that are already
+    /// loaded.
     fn piece_at(
         &mut self,
         addresses: &[Address],

@@ -16,10 +16,10 @@ use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
 use crate::ir::{Function, Op, Terminator, Value, VectorOp};
 
-/// The block that has made it, its operands and its pattern.
+/// The key under which a shuffle is reused: its block, its operands and its pattern.
 type Shuffle = (Option<clif::Block>, [clif::Value; 2], [u8; 4]);
 
-/// Accesses have been tested, and may be unaligned.
+/// The flags of every access. Its bounds have been tested, and it may be unaligned.
 pub const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
 pub struct Lowering<'a> {
@@ -32,7 +32,7 @@ pub struct Lowering<'a> {
     pub floats: Vec<bool>,
     /// The vectors that the current block has copied to the stack.
     pub spilled: FxHashMap<Value, clif::StackSlot>,
-    /// Stack slots for that, which each block uses anew.
+    /// The stack slots for those copies, which each block reuses.
     pub spill_slots: Vec<clif::StackSlot>,
     pub shuffles: FxHashMap<Shuffle, clif::Value>,
     pub cold: bool,

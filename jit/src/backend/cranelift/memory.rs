@@ -9,7 +9,7 @@ use super::lower::{FLAGS, Lowering};
 use super::pieces::Pieces;
 use crate::ir::{Layout, Ty, Value};
 
-/// A whole warp of 64-bit lanes.
+/// The size of a spill slot, which holds a whole warp of 64-bit lanes.
 const SPILL_BYTES: u32 = 256;
 
 /// Where a vector of indices lies on the stack, and their type.
@@ -42,7 +42,8 @@ impl Lowering<'_> {
         self.type_as(value, self.floats[value.index()] && layout.bytes >= 4)
     }
 
-    /// May read up to 12 bytes past the last lane, for which every region has slack.
+    /// Loads a scalar, or lanes at a stride. It may read up to 12 bytes past the last lane, for
+    /// which every region is padded.
     pub fn read(
         &mut self,
         value: Value,
@@ -193,7 +194,8 @@ impl Lowering<'_> {
         whole(self);
         self.cursor.ins().jump(after, &[]);
         self.begin(no);
-        // Not every way to `after` passes the copies that are made here.
+        // Not every path to `after` passes the spills that are made here, so they are forgotten
+        // again.
         let spilled = self.spilled.clone();
         partial(self);
         self.spilled = spilled;
@@ -247,7 +249,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// One store for each lane of the mask.
+    /// Emits one scalar store for each lane of the mask.
     pub fn write_lanes(
         &mut self,
         pointer: clif::Value,

@@ -21,12 +21,12 @@ use cranelift_module::Module;
 use ptxrun_analysis::hooks;
 
 use super::disassembly::Disassembly;
-use super::{Code, CompileError, needs_hasty_allocation};
+use super::{Code, CompileError, needs_fast_allocator};
 use crate::abi::Context;
 use crate::ir::{Function, Location};
 use crate::pass_log::PassLog;
 
-/// The 32-bit lanes in a register.
+/// The number of 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 4;
 
 struct Target {
@@ -66,7 +66,8 @@ fn isa(allocator: &str) -> Result<OwnedTargetIsa, CompileError> {
         .map_err(|error| CompileError::CraneliftTarget(Box::new(error)))
 }
 
-/// Takes the context, the index of a request, and the thread in lane 0.
+/// Returns the signature of a call of the host: the context, the index of a request, and the thread
+/// in lane 0.
 fn request_signature(convention: CallConv) -> Signature {
     let params = [types::I64, types::I32, types::I32].map(AbiParam::new).into();
     Signature { params, returns: Vec::new(), call_conv: convention }
@@ -95,7 +96,7 @@ pub fn compile(function: &Function, lanes: u32, pass_log: PassLog) -> Result<Cod
     let target = TARGET.as_ref()?;
     let pass = pass_log.start("cranelift");
     let lowered = lower::lower(function, lanes as usize, target.trampoline.entry);
-    let huge = needs_hasty_allocation(lowered.dfg.num_insts(), &pass);
+    let huge = needs_fast_allocator(lowered.dfg.num_insts(), &pass);
     let mut listing = Listing {
         context: cranelift_codegen::Context::for_function(lowered),
         isa: if huge { &target.hasty } else { &target.careful },

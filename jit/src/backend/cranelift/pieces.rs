@@ -9,9 +9,11 @@ use smallvec::SmallVec;
 use super::lower::Lowering;
 use crate::ir::{Ty, Value};
 
+/// The 128-bit *pieces* of a vector, lowest lanes first.
 pub type Pieces = SmallVec<[clif::Value; 8]>;
 
-/// Constants are made again at each use, so that none holds a register for long.
+/// What an IR value has become. A constant is made again at each use, so that it holds no register
+/// for long.
 #[derive(Clone)]
 pub enum Lowered {
     Constant(u64),
@@ -205,7 +207,7 @@ impl Lowering<'_> {
         mut lane: impl FnMut(&mut Self, usize) -> clif::Value,
     ) -> clif::Value {
         let first = lane(self, 0);
-        // Each is the single instruction for its kind of register.
+        // Each of these is a single instruction for its kind of register.
         let ins = self.cursor.ins();
         let first = if ty.lane_type().is_float() {
             ins.splat(ty, first)

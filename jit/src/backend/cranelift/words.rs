@@ -5,11 +5,12 @@ use cranelift_codegen::ir::{self as clif, Type, types};
 
 use super::lower::Lowering;
 
-/// A piece, and which of its four words.
+/// A piece, and the index of one of its four words.
 pub type Word = (clif::Value, u8);
 
 impl Lowering<'_> {
-    /// A piece of these words. It takes at most three shuffles, and a transposition shares the first two.
+    /// Builds a piece from these words. That takes at most three shuffles, and the rows of a
+    /// transposition share the first two.
     pub fn pick(&mut self, words: [Word; 4], ty: Type) -> clif::Value {
         let first = words[0].0;
         let second = words.iter().map(|word| word.0).find(|&piece| piece != first).unwrap_or(first);

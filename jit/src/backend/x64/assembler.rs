@@ -29,7 +29,8 @@ pub fn on_stack(offset: i32) -> MemoryOperand {
     MemoryOperand::with_base_displ(Register::RSP, offset.into())
 }
 
-/// The whole of a register, and the instructions that load and store it. Neither changes the flags.
+/// Returns a register at its full width, and the instructions that load and store it. Neither
+/// changes the flags.
 fn whole(register: PReg) -> (Register, Code, Code) {
     let (view, load, store) = match register.class() {
         RegClass::Int => (View::Quad, Code::Mov_r64_rm64, Code::Mov_rm64_r64),
@@ -41,12 +42,13 @@ fn whole(register: PReg) -> (Register, Code, Code) {
     (physical(register, view), load, store)
 }
 
-/// Addresses are offsets into the mapping, which starts with the pool of constants.
+/// Encodes one function. Addresses are offsets into its mapping, which starts with the pool of
+/// constants.
 pub struct Assembler {
     encoder: Encoder,
     pub position: usize,
     labels: Vec<usize>,
-    /// The end of each jump, and its label.
+    /// The offset at which each jump ends, and the label that it goes to.
     jumps: Vec<(usize, usize)>,
 }
 
@@ -80,7 +82,7 @@ impl Assembler {
         self.put(Instruction::with2(code, on_stack(offset), from)?)
     }
 
-    /// Leaves the flags as they are.
+    /// Adds to the stack pointer without changing the flags.
     pub fn move_stack_pointer(&mut self, bytes: i32) -> Assembled {
         self.put(Instruction::with2(Code::Lea_r64_m, Register::RSP, on_stack(bytes))?)
     }
@@ -89,7 +91,7 @@ impl Assembler {
         self.labels[label] = self.position;
     }
 
-    /// The code must have a 32-bit displacement.
+    /// Emits a jump to a label. `code` must be a form with a 32-bit displacement.
     pub fn jump(&mut self, code: Code, label: usize) -> Assembled {
         self.put(Instruction::with_branch(code, self.position as u64)?)?;
         self.jumps.push((self.position, label));

@@ -33,7 +33,7 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
         (None, None) => Some(exit),
         _ => None,
     };
-    // A block that only leads on gets no code, and its label is that of its successor.
+    // A block that only jumps on gets no code, and its label is that of its successor.
     let mut labels: Vec<_> = (0..=exit).collect();
     for block in (1..exit).rev() {
         if let Some(to) =

@@ -10,10 +10,12 @@ use super::inst::frame;
 use super::regalloc::caller_saved;
 use crate::abi::Context;
 
-/// Each entry takes the request from its caller's frame, and clears the zero flag if the host faulted.
+/// The thunks that call the host. Each takes the request from its caller's frame, and clears the
+/// zero flag if the host has reported a fault.
 pub struct Gateway {
     code: Mmap,
-    /// Where the entry starts that keeps every register, so that a slow path costs the fast one nothing.
+    /// The offset of the thunk that preserves every register, so that a slow path costs the fast
+    /// one no spills.
     keeping: usize,
 }
 

@@ -26,7 +26,8 @@ impl View {
         by_width(ty, Self::Word, Self::Quad)
     }
 
-    /// The allocator knows three classes, and the one that it calls `Float` is free for the masks.
+    /// Returns the register class. The allocator knows three, and the one that it calls `Float`
+    /// serves for the masks.
     pub fn class(self) -> RegClass {
         match self {
             Self::Byte | Self::Short | Self::Word | Self::Quad => RegClass::Int,
@@ -56,7 +57,7 @@ impl Reg {
 pub enum Base {
     Register(Reg),
     Frame,
-    /// The constants, which lie before the code.
+    /// The pool of constants, which lies before the code.
     Pool,
 }
 
@@ -65,7 +66,7 @@ pub struct Address {
     pub base: Base,
     pub index: Option<(Reg, u32)>,
     pub offset: i32,
-    /// One element serves every lane.
+    /// Whether one element is broadcast to every lane.
     pub broadcast: bool,
 }
 
@@ -86,16 +87,16 @@ impl Address {
 #[derive(Clone, Copy, Debug)]
 pub enum Arg {
     Read(Reg),
-    /// Read from a register, or straight from its spill slot.
+    /// An input that may be read from a register, or straight from its spill slot.
     Anywhere(Reg),
     Write(Reg),
-    /// Zeroed before the instruction, in a register that no input has.
+    /// An output that is zeroed before the instruction, in a register that no input has.
     Fill(Reg),
-    /// The first is read, and the second takes its place.
+    /// A tied operand: the first register is read, and the second is written in its place.
     Update(Reg, Reg),
     Memory(Address),
     Immediate(OpKind, i64),
-    /// This and the next are operands that the encoding does not name.
+    /// An implicit input in a fixed register. `WriteIn` is an implicit output.
     ReadIn(Reg, PReg),
     WriteIn(Reg, PReg),
 }
@@ -161,21 +162,22 @@ impl Condition {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Needed only if its result is.
+    /// The instruction is needed only if its result is.
     Pure,
-    /// Pure, and works on each lane by itself, so that a mask for lanes of this type can be added.
+    /// The instruction is pure and works on each lane alone, so a mask for lanes of this type can
+    /// be added.
     Maskable(Ty),
     SetsFlags,
     ReadsFlags,
     Effect,
-    /// Stays, but changes no memory.
+    /// The instruction must stay, but changes no memory.
     Hint,
     Locked,
     /// Calls the host, and leaves the function if that faults.
     Request {
         keeps_registers: bool,
     },
-    /// These three end a block, and have no code of their own.
+    /// This role and the next two end a block, and have no code of their own.
     Jump,
     Branch(Condition),
     Return,
@@ -201,7 +203,7 @@ pub struct Block {
     pub cold: bool,
 }
 
-/// A function before its registers are allocated. No edge leads from a branch to a merge.
+/// A function before register allocation. It has no critical edges.
 #[derive(Default)]
 pub struct Listing {
     pub blocks: Vec<Block>,
@@ -215,9 +217,9 @@ pub mod frame {
     pub const REQUEST: i32 = 8;
     pub const FIRST_THREAD: i32 = 12;
     pub const CALLER_STACK: i32 = 16;
-    /// Where idle lanes store.
+    /// A place to which idle lanes may store.
     pub const SINK: i32 = 24;
-    /// Room for two vectors that are taken apart.
+    /// Two areas in which vectors are taken apart lane by lane.
     pub const SCRATCH: [i32; 2] = [64, 64 + 256];
     pub const SPILLS: i32 = 64 + 512;
 }

@@ -19,10 +19,11 @@ pub struct Lowering<'a> {
     pub source: &'a Function,
     pub lanes: usize,
     pub constants: Constants,
-    /// A scalar is one general register, or one vector register that holds it in every lane.
+    /// The registers of each value. A scalar is one general register, or one vector register that
+    /// holds it in every lane.
     pub values: Vec<Pieces>,
     use_counts: Vec<u32>,
-    /// The scalars that some node needs in a general register.
+    /// For each scalar, whether some node needs it in a general register.
     pub counted: Vec<bool>,
     floats: Vec<bool>,
     pub listing: Listing,
@@ -113,7 +114,7 @@ impl Lowering<'_> {
         self.current().insts.last_mut().expect("an instruction has just been added")
     }
 
-    /// An instruction whose first operand is its result.
+    /// Emits an instruction whose first operand is its result.
     pub fn make(&mut self, view: View, code: Code, inputs: &[Arg]) -> Reg {
         self.make_as(Role::Pure, view, code, inputs)
     }
@@ -124,14 +125,14 @@ impl Lowering<'_> {
         result
     }
 
-    /// An instruction that overwrites its first operand.
+    /// Emits an instruction that overwrites its first operand.
     pub fn update(&mut self, role: Role, code: Code, old: Reg, inputs: &[Arg]) -> Reg {
         let result = self.new_register(old.view);
         self.push(role, code, &[Arg::Update(old, result)]).args.extend_from_slice(inputs);
         result
     }
 
-    /// Whether the one user of a value, which is being lowered, may compute it along the way.
+    /// Whether a value may be folded into its one user, which is being lowered.
     pub fn may_absorb(&self, value: Value) -> bool {
         self.use_counts[value.index()] == 1 && self.source[value].block == self.block
     }
@@ -147,7 +148,8 @@ impl Lowering<'_> {
         self.forget_memory();
     }
 
-    /// From here on, no earlier load may be repeated, nor an instruction that may have one as its operand.
+    /// Notes that memory may have changed. No earlier load may be repeated from here on, nor an
+    /// instruction that may have one as its operand.
     fn forget_memory(&mut self) {
         self.writers.clear();
         self.loads.clear();

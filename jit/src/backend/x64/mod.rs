@@ -20,7 +20,7 @@ use regalloc2::Algorithm;
 
 use self::gateway::Gateway;
 use super::disassembly::Disassembly;
-use super::{Code, CompileError, needs_hasty_allocation};
+use super::{Code, CompileError, needs_fast_allocator};
 use crate::ir::Function;
 use crate::pass_log::PassLog;
 
@@ -36,7 +36,7 @@ pub fn compile(function: &Function, lanes: u32, pass_log: PassLog) -> Result<Cod
     let mut listing = lower::lower(function, lanes as usize, gateway);
     regalloc::remove_unused(&mut listing);
     let numbered = regalloc::Numbered::new(&listing);
-    let huge = needs_hasty_allocation(numbered.insts.len(), &pass);
+    let huge = needs_fast_allocator(numbered.insts.len(), &pass);
     let output = numbered.allocate(if huge { Algorithm::Fastalloc } else { Algorithm::Ion })?;
     pass.end(&listing);
 

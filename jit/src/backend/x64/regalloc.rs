@@ -73,7 +73,8 @@ fn list_operands(inst: &Inst, operands: &mut Vec<Operand>) {
     }
 }
 
-/// One backward sweep is enough, because a definition comes before all its uses.
+/// Removes dead instructions. One backward sweep is enough, because a definition comes before all
+/// its uses.
 pub fn remove_unused(listing: &mut Listing) {
     let mut used = vec![false; listing.registers];
     let mut operands = Vec::new();
@@ -104,7 +105,7 @@ pub fn remove_unused(listing: &mut Listing) {
     }
 }
 
-/// A listing with its instructions numbered through.
+/// A listing whose instructions are numbered consecutively, as `regalloc2` wants them.
 pub struct Numbered<'a> {
     pub listing: &'a Listing,
     pub insts: Vec<&'a Inst>,

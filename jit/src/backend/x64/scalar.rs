@@ -8,7 +8,8 @@ use super::lower::Lowering;
 use super::regalloc::{RAX, RDX};
 use crate::ir::{Float, Lanewise, Op, Ty, Value, VectorOp};
 
-/// An instruction for 32 and for 64 bits: with a register, with a byte, and with a longer constant.
+/// The encodings of an instruction for 32 and for 64 bits: with a register, with a byte constant,
+/// and with a longer one.
 type Forms = [[Code; 2]; 3];
 
 const AND: Forms = [
@@ -43,7 +44,7 @@ fn less(signed: bool) -> Condition {
 }
 
 impl Lowering<'_> {
-    /// The form that suits a second operand, and that operand.
+    /// Returns the encoding that suits a second operand, and that operand.
     fn form_for(&mut self, forms: Forms, value: Value) -> (Code, Arg) {
         let ty = self.source[value].ty;
         let ([narrow, wide], operand) = match self.small_constant(value) {
@@ -169,7 +170,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// The address that adds two values. Only its low half counts for 32-bit ones.
+    /// Returns `a + b` as an address, for `lea`. Only its low half counts for 32-bit values.
     pub fn sum(&mut self, a: Value, b: Value) -> Address {
         let wide = |this: &mut Self, value: Value| this.scalar(value).view(View::Quad);
         if let Some(offset) = self.small_constant(b) {
@@ -235,7 +236,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// The divisors that would trap, 0 and -1, become 1.
+    /// Emits a division. The divisors that would trap, 0 and -1, are replaced by 1.
     pub fn quotient(&mut self, ty: Ty, a: Reg, b: Reg, signed: bool) -> Reg {
         let one = self.number(ty, 1);
         let next = Address::new(Base::Register(b.view(View::Quad)), signed.into());
@@ -277,7 +278,7 @@ impl Lowering<'_> {
         )
     }
 
-    /// A test's outcome as 0 or 1.
+    /// Emits the outcome of a test as 0 or 1.
     pub fn truth(&mut self, value: Value) -> Reg {
         let holds = self.test(value);
         let zero = self.number(Ty::I32, 0);

@@ -20,7 +20,7 @@ pub use self::buffers::Buffers;
 use self::footprint::Footprint;
 use self::presence::{Phases, possible_lanes};
 use super::{Flow, Group, Shapes, ThreadTables, WARP_LANES};
-use crate::ir::{Access, Function, Op, Question, ThreadOp, Value};
+use crate::ir::{Access, Function, Op, HostCall, ThreadOp, Value};
 
 /// After this many comparisons, lanes are assumed to exchange data. That bounds the compile time.
 const MAX_COMPARISONS: usize = 1 << 15;
@@ -111,7 +111,7 @@ pub fn find_exchange(
 
 /// Whether the host does something whose order shows, such as printing or a store to a surface.
 fn shows_order(op: Op) -> bool {
-    let Op::Thread(ThreadOp::Ask(Question::Service(service), _)) = op else { return false };
+    let Op::Thread(ThreadOp::Host(HostCall::Service(service), _)) = op else { return false };
     !matches!(
         service,
         Service::AssertFail

@@ -23,7 +23,8 @@ fn from_integer_code(signed: bool, from: Ty, to: Ty) -> Code {
     by_width(from, words, quads)[usize::from(to == Ty::I64)]
 }
 
-/// What is out of range becomes the most negative number, or all ones if the result is unsigned.
+/// Returns the truncating conversion. A value out of range becomes the most negative number, or all
+/// ones if the result is unsigned.
 fn to_integer_code(signed: bool, from: Ty, to: Ty) -> Code {
     let [singles, doubles] = match signed {
         true => [
@@ -134,7 +135,7 @@ impl Lowering<'_> {
         pieces.iter().flat_map(halves).collect()
     }
 
-    /// A single half is that of a scalar, and fills both.
+    /// Joins pairs of 256-bit halves into pieces. A lone half is that of a scalar, and fills both.
     pub fn join_halves(&mut self, halves: &[Reg]) -> Pieces {
         let piece = |pair: &[Reg]| {
             let inputs = [
@@ -231,7 +232,8 @@ impl Lowering<'_> {
         integers.into_iter().enumerate().map(piece).collect()
     }
 
-    /// The widening multiplication reads the even words, so the odd ones take a second.
+    /// Emits the high words of products. The widening multiplication reads only the even words, so
+    /// the odd ones take a second one.
     fn high_product(&mut self, a: Value, b: Value, signed: bool) -> Pieces {
         const ODD_TO_EVEN: u8 = 0b1111_0101;
         let [even_a, even_b] = [a, b].map(|factor| self.pieces(factor));
@@ -255,7 +257,7 @@ impl Lowering<'_> {
         even.into_iter().zip(odd).map(|(even, odd)| self.pick(even, odd, words)).collect()
     }
 
-    /// Vector units divide only floats, and `f64` is exact enough for words.
+    /// Divides words by way of `f64`, which is exact enough. Vector units divide only floats.
     fn word_quotient(&mut self, a: Value, b: Value, signed: bool) -> Pieces {
         let a = self.pieces(a);
         let b = self.pieces(b);

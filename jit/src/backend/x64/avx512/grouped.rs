@@ -1,5 +1,5 @@
-//! Accesses whose lanes lie apart or out of order. Gathers and scatters are the last resort, since they take
-//! their time for each word.
+//! Accesses whose lanes lie apart or out of order. They become whole loads and stores with
+//! permutations where possible, since a gather or scatter takes about a cycle for each word.
 
 use iced_x86::Code::*;
 use smallvec::SmallVec;
@@ -10,16 +10,18 @@ use crate::backend::x64::inst::{Address, Arg, Mask, Reg, Role, View, by_width};
 use crate::backend::x64::lower::Lowering;
 use crate::ir::{Lanewise, Layout, Ty};
 
-/// A piece that lies in more registers' worth of memory than this is read lane by lane.
+/// A *window* is a register's worth of memory. A piece that is spread over more windows than this
+/// is read lane by lane.
 const MAX_WINDOWS: usize = 8;
 
 /// A read passes the last lane by at most this, unless all lanes lie in one window. Every region has slack.
 const OVERREAD_BYTES: i32 = 12;
 
-/// A piece, and which of its 16 words.
+/// A piece, and the index of one of its 16 words.
 type Word = (Reg, usize);
 
-/// The starts of registers in memory that cover these words. Those of one structure's fields are the same.
+/// Returns the starts of the windows that cover these words. The fields of one structure get the
+/// same windows, so their loads are shared.
 fn windows(offsets: &[i32; 16], misalignment: i32) -> SmallVec<[i32; 16]> {
     let mut sorted = *offsets;
     sorted.sort_unstable();
@@ -87,7 +89,7 @@ impl Lowering<'_> {
         }))
     }
 
-    /// A piece of these words, with anything where there is none.
+    /// Builds a piece from these words. Where there is none, the piece may hold anything.
     fn assemble(&mut self, words: [Option<Word>; 16]) -> Reg {
         let mut sources = SmallVec::<[Reg; 8]>::new();
         for (piece, _) in words.into_iter().flatten() {
@@ -130,7 +132,7 @@ impl Lowering<'_> {
         let start = self.base(pointer).plus(offset);
         let indices = index.filter(|_| distances.is_none()).map(|index| {
             let pieces = self.pieces(index);
-            (self.set_down(&pieces, 0), self.source[index].ty)
+            (self.spill(&pieces, 0), self.source[index].ty)
         });
         let place = |this: &mut Self, lane: usize| match (indices, distances) {
             (Some(indices), _) => this.indexed_lane(start, indices, lane, stride),
@@ -185,7 +187,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// In each quarter of the registers by itself.
+    /// Transposes four by four words within each 128-bit quarter of the registers.
     fn transpose(&mut self, ty: Ty, rows: &[Reg]) -> Pieces {
         let mut unpack = |codes: [iced_x86::Code; 2], a: Reg, b: Reg| {
             codes.map(|code| self.make(View::Zmm, code, &[Arg::Read(a), Arg::Anywhere(b)]))
@@ -250,7 +252,7 @@ impl Lowering<'_> {
     }
 }
 
-/// Where each word of a piece lies, from where its lanes do.
+/// Returns the offset of each word of a piece, given those of its lanes.
 fn word_offsets(lanes: &[i32], offset: i32) -> [i32; 16] {
     let words = 16 / lanes.len();
     std::array::from_fn(|at| offset + lanes[at / words] + 4 * (at % words) as i32)

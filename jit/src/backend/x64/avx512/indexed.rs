@@ -78,7 +78,7 @@ impl Lowering<'_> {
         result
     }
 
-    /// Without indices, the lanes are a stride apart.
+    /// Emits a gather. Without indices, the lanes are a stride apart.
     pub fn gather(
         &mut self,
         pointer: Value,
@@ -156,7 +156,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// No instruction scatters less than a word. The indices are 64-bit offsets here.
+    /// Scatters bytes or halves lane by lane, since no instruction scatters less than a word. The
+    /// indices are 64-bit offsets here.
     fn scatter_short(
         &mut self,
         places: &Places,
@@ -173,8 +174,8 @@ impl Lowering<'_> {
             mask.map_or(piece, |mask| self.blend(Ty::I64, mask, Arg::Read(piece), sink))
         };
         let addresses: Pieces = addresses.into_iter().zip(masks).map(divert).collect();
-        let addresses = self.set_down(&addresses, 0);
-        let values = self.set_down(pieces, 1);
+        let addresses = self.spill(&addresses, 0);
+        let values = self.spill(pieces, 1);
         let (code, view) = store_code(bytes);
         for lane in 0..self.lanes as i32 {
             let pointer =

@@ -9,7 +9,7 @@ use crate::backend::x64::inst::{Arg, Condition, Mask, Reg, Role, View, by_width}
 use crate::backend::x64::lower::Lowering;
 use crate::ir::{Float, Lanewise, Op, Ty, Value, VectorOp};
 
-/// The predicates of the comparing instructions. The first three serve integers and floats alike.
+/// The predicates of the comparison instructions. The first three serve integers and floats alike.
 pub mod predicate {
     pub const EQUAL: u8 = 0;
     pub const LESS: u8 = 1;
@@ -250,7 +250,7 @@ impl Lowering<'_> {
         let (masks, condition): (Pieces, _) = match node.op {
             Op::Lanewise(op) => (self.mask_operation(value, op), Condition::NotEqual),
             Op::Vector(VectorOp::Any) => (self.pieces(node.args[0]), Condition::NotEqual),
-            // The carry tells that every bit is set.
+            // The carry flag says that every bit is set.
             Op::Vector(VectorOp::All) => match self.pieces(node.args[0])[..] {
                 [low, high] => {
                     ([self.logic(VEX_Kandw_kr_kr_kr, low, high)][..].into(), Condition::Below)

@@ -25,7 +25,8 @@ impl Lowering<'_> {
         Address::new(Base::Register(self.scalar(pointer)), 0)
     }
 
-    /// Leaves a pointer's last addition to the access, where that keeps no more registers alive.
+    /// Lowers a pointer to an address. Its last addition is folded into the access, unless that
+    /// keeps more registers alive.
     pub fn address(&mut self, pointer: Value) -> Address {
         let folds = |&[_, addend]: &[Value; 2]| match self.small_constant(addend) {
             Some(offset) => (-MAX_FOLDED_OFFSET..MAX_FOLDED_OFFSET).contains(&offset),
@@ -76,7 +77,8 @@ impl Lowering<'_> {
         (0..count).map(piece).collect()
     }
 
-    /// A whole piece. Until the next effect, its one user may take it from memory instead.
+    /// Loads a whole piece. Until the next effect, its one user may fold the load into its own
+    /// instruction.
     pub fn load(&mut self, address: Address) -> Reg {
         let piece = self.in_register(Ty::I32, Arg::Memory(address));
         self.loads.insert(piece.id, address);

@@ -11,7 +11,7 @@ mod short;
 pub mod shortcuts;
 mod vector;
 
-/// The 32-bit lanes in a register.
+/// The number of 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 16;
 
 pub fn is_supported() -> bool {

@@ -101,7 +101,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// Whether a value's one user can load it along the way, with no more loads than it would take by itself.
+    /// Whether a value's one user can take it as a memory operand, without adding loads.
     pub fn is_in_memory(&self, value: Value) -> bool {
         let pieces = &self.values[value.index()];
         let scalar = self.source.unsplat(value);
@@ -178,7 +178,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// Leaves the flags as they are.
+    /// Puts a constant in a general register, without changing the flags.
     pub fn number(&mut self, ty: Ty, bits: u64) -> Reg {
         let (view, code, kind) = match bits >> 32 {
             0 => (View::Word, Mov_r32_imm32, OpKind::Immediate32),

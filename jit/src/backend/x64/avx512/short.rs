@@ -6,10 +6,10 @@ use crate::backend::x64::inst::{Address, Arg, Mask, Reg, Role, View};
 use crate::backend::x64::lower::Lowering;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 
-/// Beyond this, lane by lane is as fast.
+/// Beyond this stride, moving lane by lane is as fast.
 const MAX_STRIDE: i32 = 16;
 
-/// A store takes this many elements, as many as a spilled mask keeps.
+/// One store covers this many elements, as many as a spilled mask keeps.
 const WINDOW_ELEMENTS: usize = 32;
 
 pub fn has_short_stride(Layout { bytes, stride, .. }: Layout) -> bool {
@@ -17,7 +17,7 @@ pub fn has_short_stride(Layout { bytes, stride, .. }: Layout) -> bool {
 }
 
 impl Lowering<'_> {
-    /// One piece, whose first lane is at `start`.
+    /// Loads one piece, whose first lane is at `start`.
     pub fn read_short(&mut self, start: Address, Layout { bytes, stride, .. }: Layout) -> Reg {
         let offsets: [_; 16] = std::array::from_fn(|lane| lane as i32 * stride);
         let mut words = self.read_words(start, offsets.map(|offset| offset & !3), 0);
@@ -40,7 +40,8 @@ impl Lowering<'_> {
         let masks = self.access_masks(mask, Ty::I32);
         for (at, mut piece) in self.pieces(value).into_iter().enumerate() {
             if bytes == 1 {
-                // Bytes are shuffled only within a quarter, so each needs them all.
+                // Bytes are shuffled only within a 128-bit quarter, so each quarter needs all of
+                // them.
                 let packed = self
                     .make(View::Xmm, EVEX_Vpmovdb_xmmm128_k1z_zmm, &[Arg::Read(piece)])
                     .view(View::Ymm);

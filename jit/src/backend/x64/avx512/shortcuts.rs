@@ -19,7 +19,8 @@ pub fn for_avx512(b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value>
     let flushed = |b: &mut Builder, value: Value| if mode.flush { flush(b, value) } else { value };
     let directed = match op {
         _ if mode.rounding == Rounding::NearestEven => return None,
-        // Whether these flush does not follow from their rounded result.
+        // Whether these are flushed depends on the exact result, which the rounded one does not
+        // show.
         FloatOp::Mul | FloatOp::Div if mode.flush => return None,
         FloatOp::Add => Directed::Add,
         FloatOp::Sub => Directed::Sub,

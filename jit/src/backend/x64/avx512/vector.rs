@@ -1,4 +1,5 @@
-//! Arithmetic on each lane. A scalar float is a piece that holds it in every lane, and takes the same code.
+//! Arithmetic on each lane. A scalar float is held as a piece with that value in every lane, so it
+//! takes the same code.
 
 use iced_x86::Code::{self, *};
 use iced_x86::RoundingControl;
@@ -9,7 +10,7 @@ use crate::backend::x64::inst::{Address, Arg, Base, Reg, Role, View, by_width, f
 use crate::backend::x64::lower::Lowering;
 use crate::ir::{Directed, Float, Lanewise, Op, Ty, Value};
 
-/// The instruction for 32-bit lanes and for 64-bit ones.
+/// Returns an operation's instructions for 32-bit and for 64-bit lanes.
 fn binary_codes(op: Lanewise) -> Option<[Code; 2]> {
     use {self::Float as F, Lanewise::*};
     Some(match op {
@@ -94,7 +95,7 @@ impl Lowering<'_> {
         self.make_as(Role::Maskable(ty), View::Zmm, by_width(ty, narrow, wide), inputs)
     }
 
-    /// `b` may be one operand for all pieces.
+    /// Emits a binary operation for each piece. `b` may be one operand for all pieces.
     pub fn binary(&mut self, op: Lanewise, ty: Ty, a: &[Reg], b: &[Arg]) -> Pieces {
         self.binary_by(binary_codes(op).expect("the operation is one instruction"), ty, a, b)
     }
@@ -172,7 +173,7 @@ impl Lowering<'_> {
                 let pieces = self.pieces(first);
                 self.with_constant(op, ty, &pieces, bits)
             }
-            // The divider takes its time for each lane.
+            // A division costs time for each lane, so a scalar gets the scalar instruction.
             Float::Div | Float::Sqrt if !node.vector => {
                 let code = match op {
                     Float::Div => by_width(
@@ -209,7 +210,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// An instruction can name its rounding only if all its operands are in registers.
+    /// Emits an operation with embedded rounding, which needs all its operands in registers.
     fn directed(&mut self, value: Value, op: Directed, rounding: Rounding) -> Pieces {
         let node = &self.source[value];
         let operands: Vec<_> = node.args.iter().map(|&arg| self.pieces(arg)).collect();
@@ -243,7 +244,8 @@ impl Lowering<'_> {
         (0..operands[0].len()).map(piece).collect()
     }
 
-    /// The instruction overwrites one operand, so it takes one that is likely to be needed no more.
+    /// Emits a fused multiply-add. It overwrites one operand, so the form is chosen to overwrite
+    /// one that is likely to be dead.
     fn multiply_add(&mut self, value: Value) -> Pieces {
         let source = self.source;
         let ty = self.source[value].ty;
@@ -309,7 +311,7 @@ impl Lowering<'_> {
         (0..a.len()).map(piece).collect()
     }
 
-    /// `op` of `other` and of `inner`, if that is bitwise logic too.
+    /// Fuses `op(inner, other)` into one `vpternlog`, if `inner` is bitwise logic too.
     fn three_way_logic(&mut self, op: Lanewise, inner: Value, other: Value) -> Option<Pieces> {
         const COLUMNS: [u8; 3] = [0xf0, 0xcc, 0xaa];
         let node = &self.source[inner];
@@ -384,11 +386,11 @@ impl Lowering<'_> {
         Some(self.binary_by([widening_product_code(signed); 2], Ty::I64, &a, &b))
     }
 
-    /// No vector unit divides 64-bit integers.
+    /// Divides 64-bit lanes one by one, since no vector unit can.
     fn long_quotient(&mut self, a: Value, b: Value, signed: bool) -> Pieces {
         let a = self.pieces(a);
         let b = self.pieces(b);
-        let [dividends, divisors] = [self.set_down(&a, 0), self.set_down(&b, 1)];
+        let [dividends, divisors] = [self.spill(&a, 0), self.spill(&b, 1)];
         for offset in (0..8 * self.lanes as i32).step_by(8) {
             let [a, b] = [dividends, divisors]
                 .map(|it| self.make(View::Quad, Mov_r64_rm64, &[Arg::Memory(it.plus(offset))]));
@@ -405,7 +407,7 @@ impl Lowering<'_> {
     }
 
     /// Copies a vector to one of the frame's scratch areas, where it can be read lane by lane.
-    pub fn set_down(&mut self, pieces: &[Reg], area: usize) -> Address {
+    pub fn spill(&mut self, pieces: &[Reg], area: usize) -> Address {
         let start = Address::new(Base::Frame, frame::SCRATCH[area]);
         for (at, &piece) in (0..).zip(pieces) {
             self.push(

@@ -5,21 +5,22 @@ use std::collections::BTreeMap;
 
 use crate::{BlockId, Cfg, RegionKind, RegionTree};
 
-/// From a block to a block.
+/// An edge of the control-flow graph, as its source and its target.
 pub type Edge = (BlockId, BlockId);
 
-/// How a region is connected. Each list ascends.
+/// How a region is connected to the rest of the graph. Each list is in ascending order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Boundary {
-    /// The other children of its parent that branch to it, except by back edges.
+    /// The sibling regions that branch to this one, except by back edges.
     pub predecessors: Vec<usize>,
     pub successors: Vec<usize>,
-    /// The block where control goes on after it: of those that it branches to, the one that comes soonest.
-    /// A back edge leaves all regions within its loop, and its header comes at the end of the loop's body.
+    /// The block at which control goes on after the region: the earliest of those that it branches
+    /// to. A back edge leaves all regions within its loop, and its header counts as the end of the
+    /// loop's body.
     pub exit: Option<BlockId>,
-    /// The edges that leave it for a block other than `exit`. A block has none: it is left only at its end.
+    /// The edges that leave the region for a block other than `exit`. A basic block has none.
     pub side_exits: Vec<Edge>,
-    /// The edges that enter it at a block other than its entry.
+    /// The edges that enter the region at a block other than its entry.
     pub side_entries: Vec<Edge>,
     /// If it is a loop, the edges from within to its headers.
     pub back_edges: Vec<Edge>,
@@ -27,11 +28,11 @@ pub struct Boundary {
     pub loop_exits: Vec<Edge>,
 }
 
-/// Where an edge leads, in the order of the leaves.
+/// The target of an edge, with a key that sorts targets in the order of the leaves.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Stop {
     position: usize,
-    /// The region of the loop that ends before `position`, if the edge repeats it; inner loops end first.
+    /// For a back edge, the region of the loop that ends before `position`. Inner loops sort first.
     repeats: Reverse<Option<usize>>,
     block: BlockId,
 }
@@ -40,7 +41,7 @@ struct Stop {
 type Leaving = BTreeMap<Stop, Vec<BlockId>>;
 
 impl RegionTree {
-    /// One for each region. `cfg` is the graph that the tree was made from.
+    /// Returns the boundary of each region. `cfg` must be the graph that the tree was made from.
     pub fn boundaries(&self, cfg: &Cfg) -> Vec<Boundary> {
         let mut loop_regions = vec![0; self.loops.loops.len()];
         for (region, current) in self.regions.iter().enumerate() {
@@ -49,7 +50,8 @@ impl RegionTree {
             }
         }
         let mut boundaries = vec![Boundary::default(); self.regions.len()];
-        // In reverse preorder, what leaves a region's children is on top when its turn comes.
+        // In reverse preorder, the edges that leave a region's children are on top of the stack
+        // when the region is reached.
         let mut stack: Vec<Leaving> = Vec::new();
         for (region, current) in self.regions.iter().enumerate().rev() {
             let mut leaving = stack
@@ -143,7 +145,7 @@ impl Boundary {
     }
 }
 
-/// Always moves the smaller into the larger, so that no edge is moved often.
+/// Merges the smaller set into the larger, so that no edge is moved often.
 fn merge(a: Leaving, b: Leaving) -> Leaving {
     let (mut larger, smaller) = if a.len() < b.len() { (b, a) } else { (a, b) };
     for (stop, mut sources) in smaller {

@@ -5,7 +5,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::BlockId;
 
-/// Blocks are numbered from 0, which is the entry. Parallel edges count once.
+/// A control-flow graph. Blocks are numbered from 0, which is the entry. Parallel edges count once.
 #[derive(Clone, Debug)]
 pub struct Cfg {
     graph: DiGraph<(), ()>,
@@ -13,7 +13,7 @@ pub struct Cfg {
 
 /// A depth-first search from the entry.
 pub(crate) struct Search {
-    /// Each block, with the number of its parent.
+    /// The blocks in preorder, each with the preorder number of its parent.
     pub preorder: Vec<(BlockId, usize)>,
     /// Where each reachable block is in `preorder`.
     pub number: Vec<Option<u32>>,
@@ -76,7 +76,8 @@ impl Cfg {
         self.search().reverse_postorder
     }
 
-    /// Takes the highest successor first, so that the reverse postorder follows the numbers where it can.
+    /// Searches depth first. The highest successor is taken first, so that the reverse postorder
+    /// follows the block numbers where it can.
     pub(crate) fn search(&self) -> Search {
         enum Task {
             Enter { block: BlockId, parent: usize },

@@ -5,6 +5,8 @@ use std::ops::{Index, IndexMut, Range};
 use crate::cfg::Search;
 use crate::{BlockId, Cfg};
 
+/// A dominator tree. Block `a` dominates block `b` if every path from the entry to `b` passes
+/// through `a`. Unreachable blocks are not in the tree.
 #[derive(Clone, Debug)]
 pub struct Dominators {
     parent: Vec<Option<BlockId>>,
@@ -14,13 +16,14 @@ pub struct Dominators {
 }
 
 impl Dominators {
+    /// Computes the dominators of a graph.
     pub fn of(cfg: &Cfg) -> Self {
         let search = cfg.search();
         Self::from_parents(immediate_dominators(cfg, &search), &search.reverse_postorder)
     }
 
-    /// Post-dominators, with every block that has no successor leading to one imaginary exit.
-    /// A block that reaches no exit has no post-dominator.
+    /// Computes post-dominators, with every block that has no successor leading to one imaginary
+    /// exit. A block that reaches no exit has no post-dominator.
     pub fn post(cfg: &Cfg) -> Self {
         // The imaginary exit is the entry of the reversed graph, so each block moves up by one.
         let unshifted = |block: BlockId| block.index().checked_sub(1).map(BlockId::new);
@@ -33,7 +36,8 @@ impl Dominators {
         Self::from_parents(parent, &order)
     }
 
-    /// `order` lists the blocks of the tree, parents first. Siblings keep that order in the preorder.
+    /// Builds the tree. `order` lists its blocks with parents first, and siblings keep that order
+    /// in the preorder.
     fn from_parents(parent: Vec<Option<BlockId>>, order: &[BlockId]) -> Self {
         let mut size = vec![1; parent.len()];
         for &block in order.iter().rev() {
@@ -55,16 +59,18 @@ impl Dominators {
         Self { parent, preorder, subtree }
     }
 
+    /// Returns the immediate dominator: the closest block, other than this one, that dominates it.
+    /// The entry has none, and nor has an unreachable block.
     pub fn immediate(&self, block: BlockId) -> Option<BlockId> {
         self.parent[block]
     }
 
-    /// A block in the tree dominates itself.
+    /// Whether `a` dominates `b`. Every block in the tree dominates itself.
     pub fn dominates(&self, a: BlockId, b: BlockId) -> bool {
         !self.subtree[b].is_empty() && self.subtree[a].contains(&self.subtree[b].start)
     }
 
-    /// The lowest block that dominates both.
+    /// Returns the nearest common dominator of two blocks.
     pub fn common(&self, a: BlockId, b: BlockId) -> Option<BlockId> {
         // Along a chain of blocks, the earlier one is the answer itself.
         let (a, b) = if self.subtree[a].start <= self.subtree[b].start { (a, b) } else { (b, a) };
@@ -83,7 +89,7 @@ impl Dominators {
         self.subtree[block].clone()
     }
 
-    /// For each block, where its dominance ends (Cooper, Harvey and Kennedy, figure 5).
+    /// Returns the dominance frontier of each block (Cooper, Harvey and Kennedy, figure 5).
     pub fn frontiers(&self, cfg: &Cfg) -> Vec<Vec<BlockId>> {
         let mut frontiers = vec![Vec::new(); cfg.block_count()];
         for &join in &self.preorder {
@@ -141,7 +147,7 @@ fn immediate_dominators(cfg: &Cfg, search: &Search) -> Vec<Option<BlockId>> {
     parents
 }
 
-/// Each field is a number in the search's preorder.
+/// A vertex in Lengauer and Tarjan's algorithm. Each field is a preorder number.
 #[derive(Clone, Copy, Default)]
 struct Vertex {
     ancestor: u32,

@@ -26,7 +26,7 @@ impl<F: Fn(&Event<'_>) + Send + Sync> Hook for F {
 pub struct Event<'a> {
     /// The name of the pass.
     pub pass: &'a str,
-    /// As the PTX has it.
+    /// The name of the function, as it is in the PTX.
     pub function: &'a str,
     /// What happened.
     pub kind: EventKind<'a>,
@@ -40,7 +40,7 @@ pub enum EventKind<'a> {
     #[non_exhaustive]
     Remark {
         action: Action,
-        /// Of the PTX that was read, from 1.
+        /// The line in the PTX that was read, counted from 1.
         line: Option<u32>,
         text: &'a str,
     },
@@ -56,7 +56,7 @@ pub enum Action {
     Folded,
     Inlined,
     Lowered,
-    /// The remark's text gives the reason.
+    /// The pass has decided against something, and the remark's text gives the reason.
     Declined,
 }
 
@@ -119,7 +119,7 @@ impl Hooks {
         id
     }
 
-    /// Whether the hook was registered here.
+    /// Removes a hook, and returns whether it was registered here.
     pub fn unregister(&mut self, id: HookId) -> bool {
         self.registered.extract_if(.., |(other, _)| *other == id).count() > 0
     }
@@ -155,7 +155,8 @@ impl PassRun<'_> {
         !self.hooks.is_empty()
     }
 
-    /// `describe` gives the PTX line and a short text. It runs only if there is a hook.
+    /// Makes a remark. `describe` gives the PTX line and a short text, and runs only if there is a
+    /// hook.
     #[inline]
     pub fn remark(&self, action: Action, describe: impl FnOnce() -> (Option<u32>, String)) {
         if self.is_heard() {

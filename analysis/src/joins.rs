@@ -1,11 +1,12 @@
-//! Where lanes that part at a branch meet again.
+//! Finds where lanes that diverge at a branch reconverge.
 
 use crate::{BlockId, Cfg, Dominators};
 
-/// For each block, its immediate post-dominator.
+/// Returns the reconvergence point of each block, which is its immediate post-dominator.
 ///
-/// Lanes that take a way out, such as an early `return` or a trap, have nothing to meet for, so such edges do
-/// not count. Otherwise one of them would keep all the other lanes apart to the end of the function.
+/// Lanes that take a way out, such as an early `return` or a trap, have nothing to reconverge for,
+/// so such edges do not count. Otherwise one of them would keep all the other lanes apart to the
+/// end of the function.
 pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(BlockId) -> bool + Copy) -> Vec<Option<BlockId>> {
     let blocks = cfg.block_count();
     // Whether a block's edges to a way out count. They must for the last exit of a loop that has no other.

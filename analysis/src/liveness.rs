@@ -31,7 +31,7 @@ impl Liveness {
         Self { live_in }
     }
 
-    /// Ascending.
+    /// Returns the values that are live at the start of a block, in ascending order.
     pub fn live_in(&self, block: BlockId) -> &[usize] {
         &self.live_in[block]
     }

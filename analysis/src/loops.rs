@@ -16,22 +16,23 @@ type Blocks = SmallVec<[BlockId; 2]>;
 #[derive(Clone, Debug, Default)]
 pub struct Loop {
     pub parent: Option<usize>,
-    /// 1 for an outermost loop.
+    /// The nesting depth, which is 1 for an outermost loop.
     pub depth: usize,
-    /// Ascending. More than one if the loop is irreducible. A block heads at most one loop.
+    /// The blocks at which the loop is entered, in ascending order. An irreducible loop has
+    /// several. A block heads at most one loop.
     pub headers: Blocks,
-    /// A part of `LoopForest::blocks`.
+    /// The loop's part of `LoopForest::blocks`.
     blocks: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
 pub struct LoopForest {
-    /// Each loop comes after its parent.
+    /// All loops, each after its parent.
     pub loops: Vec<Loop>,
     innermost: Vec<Option<usize>>,
     /// The blocks that are in loops, with those of each loop together.
     blocks: Vec<BlockId>,
-    /// Where each of those is in `blocks`.
+    /// The index in `blocks` of each block that is in a loop.
     position: Vec<usize>,
 }
 
@@ -166,7 +167,7 @@ struct Seed {
     latches: Blocks,
 }
 
-/// Each comes before the loops within it.
+/// Finds the headers and latches of all loops. Each loop comes before those within it.
 fn seeds(cfg: &Cfg, dominators: &Dominators) -> Vec<Seed> {
     let mut natural = Vec::new();
     let mut is_reducible = true;

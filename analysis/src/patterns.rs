@@ -13,8 +13,9 @@ pub(crate) struct Draft {
     pub children: Vec<usize>,
 }
 
-/// `drafts` starts with one for each node but node 0, which is an imaginary root. Returns what could not be
-/// collapsed further, in topological order: pairs of a draft's first node and the draft.
+/// Collapses the graph. `drafts` starts with one draft for each node but node 0, which is an
+/// imaginary root. Returns what could not be collapsed further, in topological order, as pairs of a
+/// draft's first node and the draft.
 pub(crate) fn collapse(graph: &Cfg, drafts: &mut Vec<Draft>) -> Vec<(BlockId, usize)> {
     let dominators = Dominators::of(graph);
     let order = dominators.preorder();
@@ -40,7 +41,7 @@ pub(crate) fn collapse(graph: &Cfg, drafts: &mut Vec<Draft>) -> Vec<(BlockId, us
         .collect()
 }
 
-/// The two largest of some places, largest first, or 0 where there are fewer.
+/// The two largest of some preorder positions, largest first, or 0 where there are fewer.
 #[derive(Clone, Copy, Default)]
 struct Furthest([usize; 2]);
 
@@ -60,10 +61,10 @@ impl Furthest {
 struct Place {
     /// The largest region that starts here; `None` once another has taken it.
     draft: Option<usize>,
-    /// The place after those that it dominates.
+    /// The position after the last node that this one dominates.
     end: usize,
     has_one_source: bool,
-    /// Of the targets of all that it dominates.
+    /// The furthest targets of the edges from all nodes that this one dominates.
     furthest: Furthest,
 }
 

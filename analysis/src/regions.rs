@@ -12,15 +12,16 @@ use crate::{BlockId, Cfg, Dominators, Loop, LoopForest};
 pub enum RegionKind {
     Block(BlockId),
     Sequence,
-    /// The first child of this and the next two kinds ends in the branch, and the others are its arms.
+    /// An `if` with one arm. In this kind and the next two, the first child ends in the branch, and
+    /// the other children are its arms.
     IfThen,
     IfThenElse,
     Switch,
-    /// Acyclic with one entry, but fitting no pattern.
+    /// An acyclic region with one entry that fits no other pattern.
     Proper,
-    /// This and the following kinds hold an index into the loop forest.
+    /// A loop of one block. Each kind of loop holds its index in the loop forest.
     SelfLoop(usize),
-    /// Only its header leaves it.
+    /// A loop that is left only from its header.
     WhileLoop(usize),
     NaturalLoop(usize),
     /// A loop with several entries.
@@ -58,16 +59,18 @@ impl RegionKind {
 pub struct Region {
     pub kind: RegionKind,
     pub parent: Option<usize>,
-    /// In topological order. Within a loop body, what a block dominates follows it directly.
+    /// The regions directly within this one, in topological order. Within a loop body, what a block
+    /// dominates follows it directly.
     pub children: Vec<usize>,
     /// The region's blocks, as a part of [`RegionTree::leaves`].
     pub leaves: Range<usize>,
 }
 
-/// Each reachable block is in exactly one leaf. [`RegionTree::boundaries`] tells how regions are connected.
+/// The tree of regions of one function. Each reachable block is in exactly one leaf.
+/// [`RegionTree::boundaries`] says how regions are connected.
 #[derive(Clone, Debug)]
 pub struct RegionTree {
-    /// In preorder: each region is directly followed by those within it.
+    /// All regions in preorder, so each is directly followed by those within it.
     pub regions: Vec<Region>,
     pub root: usize,
     pub loops: LoopForest,
@@ -165,9 +168,9 @@ impl RegionTree {
 /// one node, and there are no back edges and no exits. Node 0 leads to every entry.
 struct Bodies {
     graph: Cfg,
-    /// One for each node but 0.
+    /// A draft for each node but node 0.
     drafts: Vec<Draft>,
-    /// For each of those, the draft of the loop whose body it is in.
+    /// For each draft, the draft of the loop whose body it is in.
     owners: Vec<Option<usize>>,
 }
 

@@ -20,7 +20,7 @@ pub enum Step {
     Repeat(usize),
 }
 
-/// Positions of steps, ascending.
+/// The positions of some steps, in ascending order.
 type Positions = SmallVec<[usize; 4]>;
 
 /// A move to the step at position `to`, while other lanes may wait at the positions in `waiting`.
@@ -42,15 +42,15 @@ pub struct Schedule {
     /// For each step that can run, where other lanes may be waiting while it does.
     waiting: Vec<Option<Set>>,
     sets: Sets,
-    /// Those sets written out, each when it is first asked for.
+    /// The sets of `waiting` as lists, each made when it is first asked for.
     listed: Vec<OnceLock<Positions>>,
 }
 
 /// How the lanes of a step go on.
 enum Route {
-    /// To this position, past any lanes that wait.
+    /// The lanes go straight to this position, past any lanes that wait.
     Direct(usize),
-    /// They wait at these positions, and the earliest of all that wait run next.
+    /// The lanes wait at these positions, and the earliest of all waiting lanes run next.
     Wait(Positions),
 }
 
@@ -168,7 +168,8 @@ impl Schedule {
         self.waiting[position].is_some()
     }
 
-    /// Where other lanes may be while this step runs. If nowhere, it has all lanes that have not ended.
+    /// Returns the positions at which other lanes may wait while this step runs. If there are none,
+    /// the step has all lanes that have not ended.
     pub fn waiting(&self, position: usize) -> &[usize] {
         self.listed[position].get_or_init(|| self.sets.iter(self.set(position)).collect())
     }
@@ -200,7 +201,8 @@ impl Schedule {
             .any(|at| self.sets.contains(waiting, at))
     }
 
-    /// What follows when the lanes of `block` go on to `targets`; `None` if no lane is left.
+    /// Returns the transfer that follows when the lanes of `block` go on to `targets`, or `None` if
+    /// no lane is left.
     pub fn branch(
         &self,
         block: BlockId,

@@ -1,8 +1,9 @@
-//! Sets of numbers as ascending lists that share their tails.
+//! Persistent sets of numbers, as ascending lists that share their tails.
 //!
-//! Deep in a nest, a set differs from its neighbours in a few small numbers. Here that takes a few cells.
+//! Deep in a nest of regions, a set differs from its neighbours in a few small numbers, so each new
+//! set takes only a few cells.
 
-/// The empty set is the default.
+/// A handle to a set in [`Sets`]. The default is the empty set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Set(u32);
 
@@ -28,14 +29,14 @@ impl Sets {
         self.iter(set).find(|&member| member >= number) == Some(number)
     }
 
-    /// `numbers` must ascend.
+    /// Returns the set with these numbers added, which must be in ascending order.
     pub fn with(&mut self, set: Set, numbers: &[usize]) -> Set {
         let added =
             numbers.iter().rev().fold(Set::default(), |rest, &first| self.join(first, rest));
         self.union(set, added)
     }
 
-    /// Gives `a` itself if `b` adds nothing to it.
+    /// Returns the union. It is `a` itself if `b` adds nothing, so a change shows as a new handle.
     pub fn union(&mut self, a: Set, b: Set) -> Set {
         let mut left = a;
         let mut right = b;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// All numbers are behind this, so all go into the same sweep.
+/// The position before the first sweep. Every number is behind it, so all go into the same sweep.
 const START: (u32, u32) = (0, u32::MAX);
 
 /// Gives out numbers in ascending sweeps. One that is added behind the sweep waits for the next, so that a

@@ -1,14 +1,15 @@
-//! How each SSA value differs between the lanes of a group that run together.
+//! Uniformity analysis: how each SSA value differs between the lanes that run together.
 //!
-//! Values and branches depend on each other: a varying condition parts the lanes, and a phi where parted
-//! lanes meet varies. The [`Schedule`] says where they meet. A value that a loop defines must be read
-//! outside it only through a phi at the loop's exit, so that lanes which leave early are seen to meet there.
+//! Values and branches depend on each other: a varying condition makes the lanes diverge, and a phi
+//! where they reconverge varies. The [`Schedule`] says where that is. The function must be in LCSSA
+//! form, so that lanes which leave a loop early are seen to meet at a phi of its exit.
 
 use smallvec::SmallVec;
 
 use crate::sweeps::Sweeps;
 use crate::{BlockId, Cfg, RegionTree, Schedule};
 
+/// How a value differs between lanes. A uniform value is affine with a stride of 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     /// Lane `i` holds `first + i * stride`, wrapping, and `first` is a multiple of `2^alignment`.
@@ -33,7 +34,7 @@ impl Shape {
         self.stride() == Some(0)
     }
 
-    /// The best shape that covers both.
+    /// Returns the most precise shape that covers both.
     pub fn join(self, other: Self) -> Self {
         self.combine(other, |a, b| (a == b).then_some(a))
     }
@@ -58,7 +59,7 @@ impl Shape {
 #[derive(Clone, Debug)]
 pub enum Rule {
     Given(Shape),
-    /// Uniform if all these are.
+    /// Any function of these values, which is uniform if they all are.
     Function(SmallVec<[usize; 4]>),
     Sum(usize, usize),
     Difference(usize, usize),
@@ -91,14 +92,16 @@ pub struct Definition {
 
 #[derive(Clone, Debug)]
 pub struct Uniformity {
-    /// `None` until some input is known, and for numbers that no definition has.
+    /// The shape of each value. It is `None` until some input is known, and for numbers that have
+    /// no definition.
     shapes: Vec<Option<Shape>>,
     lanes: u32,
     pub schedule: Schedule,
 }
 
 impl Uniformity {
-    /// `condition` gives the value that a block branches on. Definitions converge fastest in reverse postorder.
+    /// Runs the analysis. `condition` gives the value that a block branches on. It converges
+    /// fastest if the definitions are in reverse postorder.
     pub fn new(
         cfg: &Cfg,
         tree: &RegionTree,
@@ -248,7 +251,8 @@ impl Uniformity {
         })
     }
 
-    /// The mask may drop all the bits in which the lanes differ, or keep them all.
+    /// Returns the shape of `value & mask`. It stays affine if the mask drops all the bits in which
+    /// the lanes differ, or keeps them all.
     fn masked(&self, shape: Shape, mask: u64) -> Shape {
         let Shape::Affine { stride, alignment } = shape else { return Shape::Varying };
         let alignment = alignment.max(mask.trailing_zeros());

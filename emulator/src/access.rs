@@ -13,7 +13,7 @@ use crate::observer::{AccessKind, MemoryAccess, Observer, Step};
 use crate::paths::Strand;
 use crate::registers::Slot;
 
-/// The most that reaches memory in one piece.
+/// The most bytes that reach memory in one piece.
 const PIECE_BYTES: u32 = 16;
 
 #[inline(always)]
@@ -73,10 +73,12 @@ pub fn report(step: &Step, observer: &mut impl Observer) {
     }
 }
 
-/// Lets an observer's inlined code use the vector unit too.
+/// Reports an access from code that is compiled for the vector unit, so that an inlined observer
+/// can use that too.
 ///
 /// # Safety
-/// [`row::has_vector_unit`] holds.
+///
+/// [`row::has_vector_unit`] must hold.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2,popcnt"))]
 unsafe fn report_with_vectors(
     step: &Step,
@@ -128,7 +130,7 @@ impl Block<'_> {
             return Ok(());
         };
         let mut digest = 0u64;
-        // The last lane, with its address and what it saw.
+        // This remembers the previous lane, its address, and what it saw.
         let mut previous = None;
         for lane in self.launch.lanes_in_turn(lanes) {
             let at = address(step, access, lane);
@@ -167,7 +169,7 @@ impl Block<'_> {
         Ok(())
     }
 
-    /// Returns a digest of what it read.
+    /// Loads for one lane, and returns a digest of what it has read.
     #[inline(always)]
     fn load(
         &self,

@@ -48,7 +48,7 @@ pub(crate) struct Warp {
     pub paths: Paths,
     pub frames: Frames,
     pub patience: Patience,
-    /// The warp is one strand, which was put after its barrier on arriving there.
+    /// Whether the warp is one strand that was moved past its barrier when it arrived there.
     pub past_barrier: bool,
 }
 
@@ -61,9 +61,10 @@ pub struct Block<'a> {
     pub(crate) memory: BlockMemory<'a>,
     pub(crate) rendezvous: Rendezvous,
     pub(crate) warps: Vec<Warp>,
-    /// The warp whose turn it is.
+    /// The warp that is running.
     pub(crate) warp: usize,
-    /// Warp instructions before the stretch. This and the next two fields serve observed runs only.
+    /// The number of warp instructions before the current stretch. This field and the next two
+    /// serve only observed runs.
     pub(crate) clock: u64,
     pub(crate) stretch: Stretch,
     pub(crate) reconvergence: Reconvergence,
@@ -75,7 +76,7 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// Ready to run the first block of the grid.
+    /// Makes a block that is ready to run as the first of the grid.
     pub fn new(kernel: &'a Kernel, launch: &'a Launch) -> Self {
         let warp = |_| Warp {
             paths: Paths::default(),
@@ -138,7 +139,8 @@ impl<'a> Block<'a> {
         &mut self.memory
     }
 
-    /// Good until the block is moved out of its current call, or the frame is reused.
+    /// Returns the registers of a frame. They stay valid until the block leaves its current call,
+    /// or the frame is reused.
     #[inline(always)]
     pub(crate) fn registers(&mut self, warp: usize, frame: u32) -> Registers<'a> {
         let frame = &mut self.warps[warp].frames[frame];
@@ -165,7 +167,8 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// Names a thread of the warp that has just run, or else a block's last.
+    /// Fails if the launch is overdue. The fault names a thread of the warp that has just run, or
+    /// else the block's last.
     #[cold]
     fn time_out(&self) -> Outcome<()> {
         let group = self.groups(self.warp).into_iter().next();
@@ -192,7 +195,7 @@ impl<'a> Block<'a> {
             .map_or(self.warp + 1, |shuffler| shuffler.next_warp(self.warps.len()));
     }
 
-    /// Gives each warp a turn, again and again.
+    /// Runs the warps round robin.
     #[inline(always)]
     fn run_rounds<O: Observer>(&mut self, observer: &mut O) -> Outcome<Stop> {
         let windows = Windows::new(&mut self.memory, self.launch, &self.kernel.program);

@@ -1,4 +1,5 @@
-//! A function in the form that runs: common instructions have their rows and their code resolved.
+//! A function in the form that the emulator runs. Common instructions have their rows and their
+//! host functions resolved beforehand.
 
 use ptxrun_machine::compute::{Compute, WarpFunction, Width};
 use ptxrun_machine::engine::RunError;
@@ -15,16 +16,16 @@ use crate::slots::{self, Common};
 use crate::transfer::Transfer;
 
 pub struct Code {
-    /// One for each instruction of the body.
+    /// An operation for each instruction of the body.
     pub ops: Vec<Op>,
-    /// One for each register.
+    /// A slot for each register.
     pub slots: Vec<Slot>,
     /// The bytes of rows in a frame.
     pub frame_bytes: u32,
 }
 
 pub struct Op {
-    /// The predicate, and all ones if it is negated.
+    /// The guard's predicate, and a mask that is all ones if it is negated.
     pub guard: Option<(Place, u32)>,
     pub action: Action,
     pub poll: Poll,
@@ -32,14 +33,15 @@ pub struct Op {
 
 #[repr(u8)]
 pub enum Action {
-    /// `spare_lanes` is all ones if idle lanes may be overwritten, which saves masking.
+    /// Calls a function of `machine` on rows. `spare_lanes` is all ones if idle lanes may be
+    /// overwritten, which saves masking.
     Compute {
         spare_lanes: u32,
         result: Place,
         operands: [Place; 4],
         function: WarpFunction,
     },
-    /// Nothing is left to do before `next`.
+    /// The instruction's result was computed beforehand, and so were all up to `next`.
     Hoisted {
         next: u32,
     },
@@ -62,7 +64,7 @@ pub enum Action {
     BranchTable {
         join: Option<u32>,
     },
-    /// Runs from the program's own instruction.
+    /// The instruction is interpreted from its decoded form.
     Other,
 }
 
@@ -97,7 +99,8 @@ impl Positions {
 }
 
 impl Code {
-    /// `hoisted` lists the instructions whose results are there before a block starts.
+    /// Prepares a function. `hoisted` lists the instructions whose results are computed before a
+    /// block starts.
     pub fn new(
         function: &Function,
         polls: &[Poll],

@@ -36,10 +36,12 @@ fn bystanders(step: &Step, strand: Strand) -> Strand {
     strand.part(step.active & !step.executing, strand.pc + 1)
 }
 
-/// Does a collective whose members are all here, with one mask and 32-bit values, or returns false.
+/// Runs a collective at once if its members are all here, with one mask and 32-bit values. Returns
+/// false otherwise.
 ///
 /// # Safety
-/// [`row::has_vector_unit`] holds.
+///
+/// [`row::has_vector_unit`] must hold.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2"))]
 unsafe fn finish_at_once(step: &Step, live: u32) -> bool {
     let &Operation::Collective { op, members, operands: [a, b, c], result, flag, .. } =
@@ -49,7 +51,8 @@ unsafe fn finish_at_once(step: &Step, live: u32) -> bool {
     };
     let registers = &step.registers;
     let lanes = step.executing;
-    // Kept in memory, where the compiler treats a row as vectors and not as 32 variables.
+    // The buffers are forced into memory, where the compiler treats a row as vectors and not as 32
+    // variables.
     let mut buffers = [MaybeUninit::uninit(); 4];
     let [masks, for_a, for_b, for_c] = std::hint::black_box(&mut buffers);
     let masks = registers.words(members, masks);
@@ -147,7 +150,8 @@ impl Block<'_> {
         Ok(self.part(strand, &mut parts, join, lap))
     }
 
-    /// The strand's lanes meet again after the call, however they part inside it.
+    /// Calls a function. The strand's lanes reconverge after the call, however they diverge inside
+    /// it.
     #[inline(always)]
     pub(crate) fn call<O: Observer>(
         &mut self,
@@ -280,7 +284,7 @@ impl Block<'_> {
         })
     }
 
-    /// Returns nothing if the strand just goes on.
+    /// Brings a strand to a collective. Returns `None` if the strand can just go on.
     #[inline(always)]
     pub(crate) fn arrive_at_collective<O: Observer>(
         &mut self,

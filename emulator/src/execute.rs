@@ -1,4 +1,4 @@
-//! The inner loop: runs one strand until it parts, waits, joins others or ends.
+//! The inner loop, which runs one strand until it diverges, waits, joins others or ends.
 
 use std::sync::atomic::{Ordering, fence};
 
@@ -221,7 +221,8 @@ impl Block<'_> {
         }
     }
 
-    /// Returns nothing if the strand just goes on.
+    /// Runs an instruction that has no action of its own. Returns `None` if the strand can just go
+    /// on.
     #[inline(never)]
     fn run_other<O: Observer>(
         &mut self,
@@ -280,7 +281,7 @@ impl Block<'_> {
             Operation::Trap => {
                 return Err(self.fault(strand, lanes.trailing_zeros() as usize, FaultKind::Trap));
             }
-            // Each has an action of its own.
+            // Each of these has an action of its own.
             Operation::Compute { .. }
             | Operation::Exit
             | Operation::Branch { .. }
@@ -289,7 +290,8 @@ impl Block<'_> {
         Ok(None)
     }
 
-    /// Every lane makes its call even after one has failed, so that each failed assertion is printed.
+    /// Calls a service for each lane. The later lanes do so even after one has failed, so that each
+    /// failed assertion is printed.
     #[inline(never)]
     fn call_service<O: Observer>(
         &mut self,

@@ -13,7 +13,7 @@ use crate::registers::{Line, lines};
 #[derive(Clone)]
 pub struct Frame {
     pub function: FunctionId,
-    /// The calling frame and the call's place in it. The kernel's frame, number 0, has none.
+    /// The calling frame, and the index of the call in it. The kernel's frame, number 0, has none.
     pub caller: Option<(u32, u32)>,
     /// The local address of the function's variables.
     pub local_base: u32,
@@ -138,7 +138,7 @@ impl Frames {
         Some((parent, pc))
     }
 
-    /// The size of all rows.
+    /// Returns the number of cache lines that all rows take.
     pub fn lines(&self) -> usize {
         self.frames.iter().map(|frame| frame.rows.len()).sum()
     }

@@ -10,24 +10,26 @@ use ptxrun_machine::residency::Residency;
 
 use crate::{Block, Kernel, Observer, Reconvergence, Stop};
 
-/// Like a [`Block`], plain data: a clone is a snapshot of all but global memory and the heap.
+/// A running launch. Like a [`Block`], it is plain data, so a clone is a snapshot of all but global
+/// memory and the heap.
 ///
-/// Clusters start in ascending order, unless the launch has a seed. Those that yield take turns, and after a
-/// round that ends none of them, as many again are admitted. A launch without clusters has one for each block.
+/// Clusters start in ascending order, unless the launch has a seed. Those that yield run round
+/// robin, and after a round that ends none of them, as many again are admitted. A launch without
+/// clusters has one for each block.
 #[derive(Clone)]
 pub struct Grid<'a> {
     kernel: &'a Kernel,
     launch: &'a Launch,
     reconvergence: Reconvergence,
-    /// Counted in clusters, like the next two fields.
+    /// The size of the grid. It is counted in clusters, as the next two fields are.
     shape: Dim3,
     max_resident: usize,
-    /// With those that were cancelled.
+    /// The number of clusters that have started or were cancelled.
     started: u64,
-    /// The first is the one that runs.
+    /// The clusters that have started and not finished. The first is the one that runs.
     resident: VecDeque<Cluster<'a>>,
     spare: Option<Cluster<'a>>,
-    /// It is part of a snapshot, so the launch has it only during a run.
+    /// The launch's residency. It is part of a snapshot, so the launch has it only during a run.
     residency: Option<Residency>,
     is_in_turn: bool,
     fruitless_turns: usize,
@@ -36,15 +38,15 @@ pub struct Grid<'a> {
 
 #[derive(Clone)]
 struct Cluster<'a> {
-    /// By rank.
+    /// The cluster's blocks, by rank.
     blocks: Vec<Block<'a>>,
-    /// Unused by a lone block.
+    /// The shared memory of all blocks. A cluster of one block does not use it.
     memory: ClusterMemory,
-    /// The rank whose turn it is.
+    /// The rank of the block that runs.
     turn: usize,
-    /// A bit for each rank.
+    /// A bit for the rank of each block that has not finished.
     unfinished: u32,
-    /// Some block has yielded in this round, although it could have gone on.
+    /// Whether some block has yielded in this round, although it could have gone on.
     has_polled: bool,
 }
 
@@ -71,7 +73,8 @@ impl<'a> Grid<'a> {
         }
     }
 
-    /// Yields when no more blocks can start and each resident one has waited in vain.
+    /// Runs the launch. It yields when no more blocks can start and each resident one has waited in
+    /// vain.
     pub fn run(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {
         if let (Some(mut lent), Some(own)) = (self.launch.lock_residency(), &self.residency) {
             lent.clone_from(own);
@@ -160,7 +163,7 @@ impl<'a> Grid<'a> {
         self.launch.starter(turn, self.shape.volume(), self.kernel.can_wait)
     }
 
-    /// About what a clone takes.
+    /// Estimates the memory that a clone takes.
     pub fn bytes(&self) -> usize {
         self.resident
             .iter()

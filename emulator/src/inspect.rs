@@ -12,7 +12,7 @@ use crate::registers::Line;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
     pub lanes: u32,
-    /// Their instruction, then each call that led to it.
+    /// The lanes' instruction, and then each call that led to it.
     pub stack: Vec<Call>,
     pub state: GroupState,
 }
@@ -29,9 +29,9 @@ pub struct Call {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroupState {
     Ready,
-    /// At a barrier or collective. The text says for what.
+    /// The lanes wait at a barrier or a collective, which the text describes.
     Waiting(String),
-    /// At a join, until these lanes come.
+    /// The lanes wait at a reconvergence point for the lanes of this mask.
     Parked(u32),
 }
 
@@ -113,7 +113,8 @@ impl Block<'_> {
             .collect()
     }
 
-    /// See [`crate::Kernel::inspectable`].
+    /// Reads a register. Only a kernel from [`crate::Kernel::inspectable`] keeps a value after its
+    /// last use.
     pub fn read_register(&mut self, thread: u32, frame: u32, register: Register) -> u64 {
         let warp = thread as usize / WARP_SIZE;
         let lane = thread as usize % WARP_SIZE;
@@ -126,7 +127,7 @@ impl Block<'_> {
         self.registers(warp, frame).set(register, lane, value);
     }
 
-    /// About what a clone takes.
+    /// Estimates the memory that a clone takes.
     pub(crate) fn bytes(&self) -> usize {
         let program = &self.kernel.program;
         let stacks = WARP_SIZE * program.stack_bytes as usize;

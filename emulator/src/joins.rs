@@ -1,11 +1,12 @@
-//! Where lanes that part at a branch meet again.
+//! Finds where lanes that diverge at a branch reconverge.
 
 use std::ops::Range;
 
 use ptxrun_analysis::{BlockId, Cfg};
 use ptxrun_machine::program::{Function, Operation};
 
-/// For each basic block, the start of the block where the lanes that part at its end meet.
+/// Returns, for each basic block, the instruction at which lanes that diverge at its end
+/// reconverge.
 pub fn join_points(function: &Function, blocks: &[Range<u32>], cfg: &Cfg) -> Vec<Option<u32>> {
     let is_way_out = |block: BlockId| {
         let last = &function.body[blocks[block].end as usize - 1];

@@ -45,16 +45,16 @@ use crate::slots::Common;
 /// A program made ready to run in blocks of one shape.
 pub struct Kernel {
     program: Arc<Program>,
-    /// One for each function of the program.
+    /// The code of each function of the program.
     code: Vec<Code>,
-    /// What a block's common rows start as.
+    /// The initial contents of a block's common rows.
     common: Vec<Line>,
     invariants: Invariants,
     shape: Dim3,
     positions: Positions,
     can_wait: bool,
     clears_registers: bool,
-    /// By function and instruction. Only thread frontiers need it.
+    /// The rank of each instruction, by function. Only thread frontiers need it.
     ranks: OnceLock<Vec<Vec<Ranked>>>,
 }
 
@@ -63,7 +63,8 @@ impl Kernel {
         Self::build(program, block, true)
     }
 
-    /// A random schedule may end a warp's turn anywhere, so no warp can share its rows with another.
+    /// Prepares a kernel for a schedule. A random one may preempt a warp anywhere, so no warp can
+    /// then share its rows with another.
     pub fn for_schedule(
         program: Arc<Program>,
         block: Dim3,
@@ -121,7 +122,8 @@ impl Kernel {
         &self.program
     }
 
-    /// False promises that no block ever yields, except to the others of its cluster.
+    /// Whether a block may wait for another. If not, no block ever yields, except to the others of
+    /// its cluster.
     pub fn can_wait(&self) -> bool {
         self.can_wait
     }

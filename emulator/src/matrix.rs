@@ -1,4 +1,4 @@
-//! Runs the instructions that a warp does as one.
+//! Runs the matrix instructions, which a warp executes as one.
 
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::matrix::{Matrix, Rows, Sums, Warp};

@@ -1,4 +1,5 @@
-//! What tools can learn of a run.
+//! The events by which tools watch a run. An observer is a type parameter, so events that it does
+//! not want compile to nothing.
 
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::fault::{BadAccess, Fault};
@@ -19,7 +20,7 @@ pub struct Step<'a> {
     pub instruction: &'a Instruction,
     /// The lanes that are here together.
     pub active: u32,
-    /// Those of them whose guard holds.
+    /// The active lanes whose guard holds.
     pub executing: u32,
     pub(crate) registers: Registers<'a>,
 }
@@ -39,15 +40,17 @@ pub enum AccessKind {
     Atomic(AtomicOp),
 }
 
+/// A load, a store or an atomic of one warp instruction.
 #[derive(Clone, Debug)]
 pub struct MemoryAccess {
     pub kind: AccessKind,
     pub order: Order,
     /// The size of a lane's whole access.
     pub bytes: u32,
-    /// As the instruction names it.
+    /// The state space, as the instruction names it.
     pub space: Space,
-    /// Each executing lane's, in that space. In one that has a window, only the low 32 bits count.
+    /// The address of each executing lane. In a space that has a window, only the low 32 bits
+    /// count.
     pub addresses: [u64; WARP_SIZE],
 }
 
@@ -65,10 +68,10 @@ impl MemoryAccess {
 
 pub struct ServiceCall<'a> {
     pub lane: usize,
-    /// None if it faulted.
+    /// The results of the call, or `None` if it has faulted.
     pub results: Option<ServiceResults>,
     pub accesses: &'a [BadAccess],
-    /// As the call has left it.
+    /// The block's memory, as the call has left it.
     pub memory: &'a BlockMemory<'a>,
 }
 
@@ -83,7 +86,8 @@ pub struct Stretch {
     pub depth: usize,
 }
 
-/// Events of an instruction come before its effects, and only if some lane executes it.
+/// Watches a run. The events of an instruction come before its effects, and only if some lane
+/// executes it.
 #[allow(unused_variables)]
 pub trait Observer {
     /// Whether events are wanted. If so, `%clock` and `%globaltimer` count warp instructions.
@@ -103,29 +107,32 @@ pub trait Observer {
 
     fn block_started(&mut self, block: Dim3) {}
 
-    /// The events that follow are this block's. Comes after `block_started` too.
+    /// The events that follow belong to this block. It is called after `block_started` too.
     fn block_resumed(&mut self, block: Dim3) {}
 
     fn block_finished(&mut self, block: Dim3) {}
 
-    /// The events that follow are of these lanes, in this call. The stretch is empty as yet.
+    /// The events that follow belong to these lanes, in this call. The stretch is still empty.
     fn strand_resumed(&mut self, stretch: Stretch) {}
 
-    /// How many more instructions the stretch may have before `should_pause` is asked. Asked as each stretch
-    /// begins, and after the instruction for which `should_pause` said no has been counted in.
+    /// Returns how many more instructions the stretch may run before `should_pause` is called. It
+    /// is called as each stretch begins, and after each instruction for which `should_pause` has
+    /// said no.
     fn next_look(&mut self, stretch: Stretch) -> u32 {
         0
     }
 
-    /// Asked before an instruction. A run that pauses asks again for the same one when it goes on.
+    /// Returns whether to pause before this instruction. A run that pauses asks again for the same
+    /// one when it goes on.
     fn should_pause(&mut self, step: &Step) -> bool {
         false
     }
 
-    /// Comes even if no lane's guard holds.
+    /// Is called for each instruction, even if no lane's guard holds.
     fn instruction(&mut self, step: &Step) {}
 
-    /// Comes after the other events of the instructions. Each instruction is in one stretch.
+    /// Is called after the other events of the stretch's instructions. Each instruction is in one
+    /// stretch.
     fn stretch_executed(&mut self, stretch: Stretch) {}
 
     /// Whether `memory_access` is wanted for such an instruction.
@@ -133,28 +140,31 @@ pub trait Observer {
         true
     }
 
-    /// Comes before the addresses are tested.
+    /// Is called for an access, before its addresses are tested.
     fn memory_access(&mut self, step: &Step, access: &MemoryAccess) {}
 
-    /// Comes after a store's `memory_access`, while memory still has its old contents.
+    /// Is called after a store's `memory_access`, while memory still has its old contents.
     fn before_store(&mut self, step: &Step, memory: &BlockMemory) {}
 
     /// One lane has called a service. Its results are not yet in their registers.
     fn service_called(&mut self, step: &Step, call: &ServiceCall) {}
 
-    /// A service, such as a bulk copy or a store to a surface, has written global memory. Comes afterwards.
+    /// Is called after a service, such as a bulk copy or a store to a surface, has written global
+    /// memory.
     fn service_wrote(&mut self, step: &Step, writes: &[Overwritten]) {}
 
-    /// The active lanes part, to meet again at `join` in the same function if that is given.
+    /// The active lanes diverge. They will reconverge at `join` in the same function, if that is
+    /// given.
     fn diverged(&mut self, step: &Step, join: Option<u32>) {}
 
-    /// Parted lanes have met, and go on together from `site`.
+    /// Diverged lanes have reconverged, and go on together from `site`.
     fn reconverged(&mut self, warp: usize, lanes: u32, site: Site) {}
 
     /// `lanes` jump to `target`. A `brx.idx` reports each target that it uses.
     fn branch(&mut self, step: &Step, lanes: u32, target: u32) {}
 
-    /// The lanes have looped for long, and let others run. `in_vain` if they keep polling the same values.
+    /// The lanes have looped for long, and let others run. `in_vain` says that they keep polling
+    /// the same values.
     fn yielded(&mut self, step: &Step, in_vain: bool) {}
 
     fn barrier(&mut self, step: &Step, lanes: u32, op: BarrierOp, id: u32, threads: Option<u32>) {}

@@ -2,7 +2,7 @@
 //!
 //! A live lane is in a ready strand, in a strand that waits at a barrier or collective, or parked at a join.
 
-/// Lanes that run in step.
+/// Lanes of one warp that are at the same instruction, and run in lockstep.
 #[derive(Clone, Copy, Debug)]
 pub struct Strand {
     pub lanes: u32,
@@ -20,6 +20,7 @@ impl Strand {
 /// Lanes stay parked through one stall of those that they wait for, which may be a false alarm.
 const STALLS_BEFORE_RELEASE: u32 = 2;
 
+/// A reconvergence point that lanes are heading for.
 #[derive(Clone, Copy, Debug)]
 struct Join {
     frame: u32,
@@ -32,11 +33,13 @@ struct Join {
 
 #[derive(Clone, Debug, Default)]
 pub struct Paths {
-    /// The last runs first.
+    /// The strands that can run. The last runs first.
     ready: Vec<Strand>,
-    /// Each is still at the instruction at which it waits.
+    /// The strands at a barrier or a collective. Each is still at the instruction at which it
+    /// waits.
     pub waiting: Vec<Strand>,
-    /// A lane heads for the last one that expects it. The lanes of a strand are all expected by the same ones.
+    /// The reconvergence stack. A lane heads for the last join that expects it, and the lanes of a
+    /// strand are all expected by the same joins.
     joins: Vec<Join>,
     /// Lanes that [`Self::choose_earliest`] passes over, because they have looped for long.
     deferred: u32,
@@ -66,7 +69,7 @@ impl Paths {
         parts.iter().for_each(|part| self.push(*part));
     }
 
-    /// Has the strand's lanes, which are about to part, meet again at `pc`.
+    /// Makes the strand's lanes, which are about to diverge, reconverge at `pc`.
     #[inline]
     pub fn expect(&mut self, Strand { lanes, frame, .. }: Strand, pc: u32) {
         let innermost = self.innermost(lanes).map(|index| &self.joins[index]);
@@ -139,8 +142,8 @@ impl Paths {
         self.deferred |= lanes;
     }
 
-    /// Of the ready strands in the frame that is due, has that of the lowest rank run next, merged with all at
-    /// its instruction. Returns it, and whether there were such.
+    /// Puts next the ready strand of the lowest rank in the current frame, merged with all others
+    /// at its instruction. Returns it, and whether there were such others.
     pub fn choose_earliest(&mut self, rank: impl Fn(Strand) -> u32) -> Option<(Strand, bool)> {
         if self.ready.iter().all(|strand| strand.lanes & self.deferred != 0) {
             self.deferred = 0;
@@ -190,7 +193,7 @@ impl Paths {
         })
     }
 
-    /// These lanes seem to wait for another thread, which may be a parked one.
+    /// Notes that these lanes seem to wait for another thread, which may be a parked one.
     pub fn stall(&mut self, lanes: u32) {
         let ready = self.ready.iter().fold(0, |ready, strand| ready | strand.lanes);
         for join in &mut self.joins {

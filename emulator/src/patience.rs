@@ -1,13 +1,14 @@
-//! Tells a thread that waits for another from one that is merely busy.
+//! Detects spin loops: tells a thread that waits for another from one that is merely busy.
 
 use ptxrun_machine::launch::Launch;
 use ptxrun_machine::polling::Poll;
 
-/// A warp stalls after this many laps of a loop that polls, or after `REPEATS` laps that learn nothing new.
+/// A warp stalls after this many iterations of a loop that polls, or after `REPEATS` iterations
+/// that read nothing new.
 const POLLING_LAPS: u32 = 1 << 16;
 const REPEATS: u32 = 16;
 
-/// A warp lets others run after this many laps of any loop.
+/// A warp lets others run after this many iterations of any loop.
 const LAPS_IN_A_TURN: u32 = 1 << 20;
 const LAPS_BETWEEN_LOOKS_AT_ALARM: u32 = 1 << 10;
 
@@ -21,21 +22,22 @@ pub enum Lap {
     },
 }
 
-/// Watches the laps of a warp's loops.
+/// Watches the iterations of a warp's loops.
 #[derive(Clone, Debug, Default)]
 pub struct Patience {
     laps: u32,
     polled: bool,
-    /// A digest of the addresses and values that likely polls saw in this lap, or 0.
+    /// A digest of the addresses and values that likely polls have seen in this iteration, or 0.
     digest: u64,
-    /// The digest of an earlier lap, renewed ever more rarely, so that a cycle of any length meets it again.
+    /// The digest of an earlier iteration. It is renewed ever more rarely, as in Brent's algorithm,
+    /// so that a cycle of any length meets it again.
     landmark: u64,
     polling_laps: u32,
     repeats: u32,
 }
 
 impl Patience {
-    /// `seen` is a digest of what the instruction read.
+    /// Notes a load that may poll. `seen` is a digest of what it has read.
     #[inline]
     pub fn note(&mut self, poll: Poll, seen: u64) {
         match poll {
@@ -58,7 +60,8 @@ impl Patience {
             .wrapping_add(1);
     }
 
-    /// Called at each backward branch, with the verdict on that.
+    /// Counts an iteration, at a backward branch. `branch` is what the polling analysis says of
+    /// that branch.
     #[inline(always)]
     pub fn lap(&mut self, branch: Poll, launch: &Launch) -> Lap {
         if self.polled || branch != Poll::Never {

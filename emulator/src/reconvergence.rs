@@ -1,4 +1,4 @@
-//! Other places than post-dominators for parted lanes to meet, which an observed run may choose.
+//! The reconvergence policies that an observed run may choose in place of post-dominators.
 
 use ptxrun_analysis::RegionTree;
 use ptxrun_machine::program::{Function, Site};

@@ -1,4 +1,4 @@
-//! Access to the rows that hold registers.
+//! Access to registers. A *row* holds one register for all lanes of a warp.
 
 use std::mem::MaybeUninit;
 
@@ -49,14 +49,17 @@ pub struct Slot {
 /// The rows that one frame of one warp can reach.
 #[derive(Clone, Copy)]
 pub struct Rows {
-    /// The common rows, and one byte before the frame, which makes up for the 1 in a [`Place`].
+    /// The start of the common rows, and the byte before the frame, which makes up for the 1 in a
+    /// [`Place`].
     origins: [*mut u8; 2],
 }
 
 impl Rows {
     /// # Safety
-    /// Both vectors come from [`lines`], and are large enough for every [`Place`] used with the result.
-    /// While it is in use they are not resized, dropped or used through a reference.
+    ///
+    /// Both vectors must come from [`lines`], and be large enough for every [`Place`] that is used
+    /// with the result. While it is in use, they must not be resized, dropped or used through a
+    /// reference.
     #[inline(always)]
     pub unsafe fn new(common: &mut Vec<Line>, frame: &mut Vec<Line>) -> Self {
         Self {
@@ -64,7 +67,7 @@ impl Rows {
         }
     }
 
-    /// Good for a row of any width.
+    /// Returns a pointer that is valid for a row of any width.
     #[inline(always)]
     pub fn pointer(&self, place: Place) -> *mut u8 {
         self.origins[place.0 as usize & 1].wrapping_add(place.0 as usize)
@@ -76,7 +79,7 @@ impl Rows {
         unsafe { *self.pointer(place).cast() }
     }
 
-    /// `N` lanes in a row, from `first`.
+    /// Reads `N` consecutive lanes, from `first` on.
     #[inline(always)]
     pub fn read<W: Word, const N: usize>(&self, place: Place, first: usize) -> [W; N] {
         assert!(first + N <= WARP_SIZE);

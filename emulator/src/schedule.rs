@@ -4,13 +4,13 @@ use ptxrun_machine::launch::{Dim3, Launch};
 
 use crate::paths::Strand;
 
-/// A turn lasts for up to two to this power instructions.
+/// A time slice lasts for up to two to this power instructions.
 const MAX_TURN_BITS: u32 = 8;
 
 #[derive(Clone)]
 pub struct Shuffler {
     dice: fastrand::Rng,
-    /// The warps whose turn in this round is yet to come.
+    /// The warps that have yet to run in this round.
     round: Vec<usize>,
 }
 
@@ -21,7 +21,7 @@ impl Shuffler {
         Some(Self { dice: fastrand::Rng::with_seed(seed), round: Vec::new() })
     }
 
-    /// Gives the round's first warp. About half of the others sit it out.
+    /// Starts a round, and returns its first warp. About half of the others sit it out.
     pub fn begin_round(&mut self, warps: usize) -> usize {
         self.round = (0..warps).collect();
         self.dice.shuffle(&mut self.round);
@@ -29,7 +29,7 @@ impl Shuffler {
         self.next_warp(warps)
     }
 
-    /// Gives `warps` once the round is over.
+    /// Returns the next warp of the round, or `warps` once it is over.
     pub fn next_warp(&mut self, warps: usize) -> usize {
         self.round.pop().unwrap_or(warps)
     }

@@ -1,7 +1,8 @@
-//! Gives each register and constant its row.
+//! Allocates a row for each register and constant.
 //!
-//! Most registers live within one stretch of instructions that a warp runs without interruption. They take
-//! turns in a few temporary rows that all warps share, which stay in the processor's first cache.
+//! Most registers are live only within one stretch of instructions, which a warp runs without
+//! interruption. They reuse a few temporary rows that all warps share, and which so stay in the
+//! processor's first-level cache.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -38,7 +39,7 @@ impl Packer {
 #[derive(Default)]
 pub struct Common {
     packer: Packer,
-    /// Offsets, by the row's size and each lane's value.
+    /// The offset of each constant's row, by the row's size and the value.
     constants: BTreeMap<(usize, u64), u32>,
     discard: Option<Place>,
     /// Unused temporaries, by the row's size.
@@ -85,7 +86,7 @@ impl Common {
 #[derive(Clone, Copy)]
 enum Life {
     Unmentioned,
-    /// Written before it is read, and mentioned in this stretch only.
+    /// The register is written before it is read, and is used only in this stretch.
     Brief {
         stretch: u32,
         first: u32,

@@ -28,7 +28,7 @@ struct Window {
 
 /// Where each space is in the host's memory, for one call of [`crate::Block::run`].
 pub struct Windows {
-    /// By [`Space`]. The local one is the first warp's.
+    /// The window of each [`Space`]. The local one is that of the first warp.
     by_space: [Window; 6],
     stack_bytes: u32,
 }
@@ -59,7 +59,7 @@ impl Windows {
     }
 }
 
-/// Returns the lanes that it has not done.
+/// Runs one form of access, and returns the lanes that it has not done.
 type Routine = unsafe fn(&Transfer, &Rows, &Windows, usize, u32) -> u32;
 
 pub struct Transfer {
@@ -67,7 +67,7 @@ pub struct Transfer {
     space: Space,
     base: Place,
     offset: u64,
-    /// For an atomic, the operand and the result.
+    /// The rows of the elements. For an atomic, they are the operand and the result.
     elements: [Place; 4],
     atomic: (AtomicOp, Type),
 }
@@ -143,7 +143,7 @@ impl Transfer {
         })
     }
 
-    /// Returns the lanes that it has not done: the first that it could not do, and all above it.
+    /// Runs the access. Returns the first lane that it could not do, and all above it.
     #[inline(always)]
     pub fn run(&self, rows: &Rows, windows: &Windows, warp: usize, lanes: u32) -> u32 {
         // SAFETY: `new` found that the processor has the features that the routine is compiled for.

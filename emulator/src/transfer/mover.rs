@@ -59,10 +59,12 @@ pub struct Mover<const KIND: u8, A, E, W, const N: usize> {
 impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A, E, W, N> {
     const SIZE: usize = size_of::<[E; N]>();
 
-    /// Returns the lanes that it has not done. A whole warp with regular addresses needs no more than this.
+    /// Runs the access, and returns the lanes that it has not done. A whole warp with regular
+    /// addresses needs no more than this function.
     ///
     /// # Safety
-    /// [`ptxrun_machine::row::has_vector_unit`] holds.
+    ///
+    /// [`ptxrun_machine::row::has_vector_unit`] must hold.
     #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2"))]
     pub unsafe fn run(
         transfer: &Transfer,
@@ -109,6 +111,7 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
     }
 
     /// # Safety
+    ///
     /// As for [`Self::run`].
     #[inline(never)]
     #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,bmi1,bmi2"))]
@@ -138,7 +141,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
         0
     }
 
-    /// A generic access takes the space of its lowest lane. Lanes in another space miss that window.
+    /// Prepares an access. A generic one takes the space of its lowest lane, and lanes in another
+    /// space miss that window.
     #[inline(always)]
     fn new(transfer: &Transfer, rows: &Rows, windows: &Windows, warp: usize, lanes: u32) -> Self {
         let (space, origin) = match transfer.space {
@@ -168,7 +172,7 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
         }
     }
 
-    /// Not to be kept across a write to a row.
+    /// Returns the addresses in groups. The reference must not be kept across a write to a row.
     #[inline(always)]
     fn groups(&self) -> &[[A; GROUP]; WARP_SIZE / GROUP] {
         // SAFETY: the pointer is good for a row.
@@ -185,7 +189,7 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
         (index < self.capacity.saturating_sub(count - 1)).then_some(offset as usize)
     }
 
-    /// `ty` is as wide as `E`, and `old_values` is a row.
+    /// Runs one lane's atomic. `ty` must be as wide as `E`, and `old_values` must be a row.
     #[inline(always)]
     fn atomic(&self, lane: usize, op: AtomicOp, ty: Type, old_values: *mut W) -> bool {
         let Some(offset) = self.locate(lane, 1) else { return false };
@@ -239,7 +243,9 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
     }
 
     /// # Safety
-    /// The lanes are below 32, and their accesses, `step` bytes apart from `offset`, are inside the window.
+    ///
+    /// The lanes must be below 32, and their accesses, `step` bytes apart from `offset`, inside the
+    /// window.
     #[inline(always)]
     unsafe fn linear<const COUNT: usize>(&self, first: usize, offset: usize, step: usize) {
         let cell = |lane: usize, element| {
@@ -272,7 +278,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
     }
 
     /// # Safety
-    /// The lanes are below 32, and the access at `offset` is aligned and inside a stack.
+    ///
+    /// The lanes must be below 32, and the access at `offset` aligned and inside a stack.
     #[inline(always)]
     unsafe fn local<const COUNT: usize>(&self, first: usize, offset: usize) {
         // The lanes' words of one address are neighbours. A smaller element is part of a word, and one of 8

@@ -5,7 +5,7 @@ use ptxrun_machine::row::Word;
 /// Lanes go in groups of this many, so that the rows of an 8x8 or 16x16 tile are vector accesses too.
 pub const GROUP: usize = 8;
 
-/// What holds within each group.
+/// How the addresses lie within each group.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
     /// Each lane's access directly follows that of the lane before.

@@ -22,7 +22,9 @@ impl Flow {
 /// The threads among which values are compared.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Group {
+    /// Every thread of the block is compared.
     Block,
+    /// The lanes of a vector of this width are compared.
     Vector(u32),
     /// The lanes of one row within a vector are compared.
     Row(u32),

@@ -75,9 +75,9 @@ impl Check {
 pub struct Finding {
     pub check: Check,
     pub message: String,
-    /// How often warps, or the host, have met it.
+    /// How often warps, or the host, have run into this finding.
     pub count: u64,
-    /// The first is where it came to light.
+    /// The events that make up the finding. The first is where it came to light.
     pub events: Vec<Event>,
     pub memory: Option<Memory>,
     pub moment: Option<Moment>,
@@ -88,9 +88,9 @@ pub struct Finding {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Event {
     pub what: String,
-    /// None on the host.
+    /// The thread, or `None` for an event on the host.
     pub thread: Option<Thread>,
-    /// Innermost first, through inlined functions and calls.
+    /// The stack, innermost first, through inlined functions and calls.
     pub stack: Vec<Frame>,
     pub instruction: Option<String>,
 }
@@ -98,7 +98,7 @@ pub struct Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Thread {
     pub kernel: String,
-    /// Counted from 0 in its process.
+    /// The number of the launch in its process, counted from 0.
     pub launch: u32,
     pub block: [u32; 3],
     pub thread: [u32; 3],
@@ -107,7 +107,7 @@ pub struct Thread {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Frame {
     pub function: String,
-    /// The PTX, if there is no line information. For host code without it, nothing.
+    /// The source file. Without line information it is the PTX, or `None` for host code.
     pub file: Option<String>,
     pub line: Option<u32>,
     pub ptx_line: Option<u32>,
@@ -117,7 +117,7 @@ pub struct Frame {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Memory {
     pub description: String,
-    /// From its start to the access.
+    /// The distance from the start of the memory to the access.
     pub offset: i64,
     pub bytes: u64,
     pub allocated: Vec<Frame>,
@@ -127,7 +127,7 @@ pub struct Memory {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Moment {
     pub launch: u32,
-    /// As the debugger counts it.
+    /// The time, as the debugger counts it.
     pub time: u64,
     pub seed: Option<u64>,
 }

@@ -24,7 +24,7 @@ pub struct LaunchShape {
     block: Dim3,
 }
 
-/// Findings with one key are repeats of one.
+/// Identifies a finding. Findings with the same key are reported once, and counted.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Key {
     Kernel(Check, Place, Option<Place>),
@@ -37,15 +37,15 @@ pub struct Process {
     pub regions: Regions,
     pub places: Places,
     pub patterns: Patterns,
-    /// By address in global memory.
+    /// The release sequences in global memory, by address.
     pub sequences: FxHashMap<u64, ReleaseSequence>,
-    /// By launch, each with whether it is over.
+    /// The stream clock of each launch, and whether the launch is over.
     pub stream_clocks: Vec<(StreamClock, bool)>,
     shapes: Vec<LaunchShape>,
     /// Counts the host's writes and the launches, either of which may end a kernel's wait.
     pub changes: u64,
     numbers: FxHashMap<Key, usize>,
-    /// By number, those that the command has not been told of.
+    /// The repeats of each finding, by its number, that the command has not yet been told of.
     repeats: FxHashMap<usize, u64>,
 }
 
@@ -66,7 +66,7 @@ impl Process {
         }
     }
 
-    /// Returns the launch's number.
+    /// Registers a launch, and returns its number.
     pub fn begin(&mut self, launched: &Launched, code: &Arc<Code>) -> u32 {
         let Launched { launch, stream_clock, kernel, .. } = launched;
         if self.stream_clocks.last().is_some_and(|(last, _)| stream_clock.has_retired(last)) {
@@ -104,7 +104,8 @@ impl Process {
         self.shapes.len() as u32 - 1
     }
 
-    /// All that grows with the memory that kernels touch, or with their threads.
+    /// Returns the size of all state that grows with the memory that kernels touch, or with their
+    /// threads.
     #[inline]
     pub fn shadow_bytes(&self) -> usize {
         self.regions.shadow_bytes
@@ -154,7 +155,8 @@ impl Process {
         }
     }
 
-    /// Does nothing if the address lies in no allocation, live or freed.
+    /// Reports that the host has faulted on device memory. It does nothing if the address lies in
+    /// no allocation, live or freed.
     pub fn host_faulted(&mut self, address: u64, writes: bool, stack: HostStack) {
         let holds = |region: &&Region| address.wrapping_sub(region.start) < region.bytes;
         let Some(region) = self.regions.nearest(address).filter(holds) else { return };
@@ -205,7 +207,7 @@ impl Process {
         self.flush();
     }
 
-    /// Describes only the first finding with a key.
+    /// Reports a finding. `describe` runs only for the first one with this key.
     #[cold]
     pub fn report(&mut self, key: Key, describe: impl FnOnce(&Self) -> Finding) {
         let (Key::Kernel(check, ..) | Key::Made(check, _)) = key;
@@ -223,7 +225,7 @@ impl Process {
         }
     }
 
-    /// `thread` is counted within its block.
+    /// Describes what a thread did. `thread` is its index within its block.
     pub fn event(
         &self,
         what: impl Into<String>,

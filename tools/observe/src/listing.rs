@@ -12,19 +12,19 @@ use crate::text::source_name;
 use crate::{ModuleListing, Position};
 
 pub struct Listing {
-    /// Counts up within a process.
+    /// A number that is unique within the process.
     pub number: usize,
     pub module: Arc<ModuleListing>,
     pub program: Arc<Program>,
-    /// One for each function of the program.
+    /// A listing for each function of the program.
     pub functions: Vec<FunctionListing>,
-    /// How many instructions they all have.
+    /// The number of instructions in all functions.
     pub length: usize,
 }
 
 pub struct FunctionListing {
     pub id: ptx::FunctionId,
-    /// As its source has it.
+    /// The function's name, as it is in the source.
     pub name: String,
     /// The [`Listing::index`] of its first instruction.
     pub first: usize,
@@ -85,13 +85,13 @@ impl Listing {
         &self.functions[site.function.0 as usize]
     }
 
-    /// Numbers all the program's instructions from 0.
+    /// Returns the index of an instruction among those of all functions.
     #[inline]
     pub fn index(&self, site: Site) -> usize {
         self.function(site).first + site.pc as usize
     }
 
-    /// In the order of [`Self::index`].
+    /// Returns all instructions, in the order of [`Self::index`].
     pub fn sites(&self) -> impl Iterator<Item = Site> {
         let all = (0..).map(ptxrun_machine::program::FunctionId).zip(&self.program.functions);
         all.flat_map(|(function, it)| {
@@ -107,14 +107,15 @@ impl Listing {
         self.function(site).starts[site.pc as usize]
     }
 
-    /// Where the PTX instruction starts that this is a part of.
+    /// Returns the first decoded instruction of the PTX instruction that `site` belongs to.
     pub fn start_of(&self, site: Site) -> Site {
         let start =
             self.function(site).starts[..=site.pc as usize].iter().rposition(|&starts| starts);
         Site { pc: start.map_or(site.pc, |pc| pc as u32), ..site }
     }
 
-    /// A function's prologue counts as the instruction that follows it.
+    /// Returns the PTX statement of an instruction. A function's prologue counts as the statement
+    /// that follows it.
     pub fn statement(&self, site: Site) -> (ptx::FunctionId, u32) {
         let function = self.function(site);
         let first = function.starts.iter().position(|&starts| starts).unwrap_or(0) as u32;

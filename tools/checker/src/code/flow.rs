@@ -1,4 +1,5 @@
-//! Where values flow: which loads poll, which atomics are tested, and which registers are read unwritten.
+//! Data flow for the checks: which loads poll, which atomics are tested, and which registers are
+//! read before they are written.
 
 use ptxrun_analysis::{BlockId, Liveness};
 use ptxrun_machine::compute::Compute;
@@ -28,8 +29,8 @@ impl<'a> Writers<'a> {
         Self { listing, sites }
     }
 
-    /// The reads of memory whose results reach these values, by instructions that `may_pass` them on. Whatever is
-    /// in a function that those call may.
+    /// Returns the reads of memory whose results reach these values through instructions that
+    /// `may_pass` accepts. Every instruction of a function that those call is accepted too.
     fn reads_behind(&self, values: Vec<Value>, may_pass: impl Fn(Site) -> bool) -> Vec<Site> {
         let mut work: Vec<_> = values.into_iter().map(|value| (value, false)).collect();
         let mut seen = FxHashSet::default();
@@ -126,7 +127,9 @@ pub fn refine(listing: &Listing, facts: &mut [Fact]) {
     }
 }
 
-/// By function. A write under a guard counts, since the steps of one guarded instruction would else be listed.
+/// Returns, for each function, the registers that may be read before they are written. A write
+/// under a guard counts as a write, since the steps of one guarded instruction would otherwise be
+/// listed.
 pub fn unwritten_registers(listing: &Listing) -> Vec<Vec<Register>> {
     let functions = listing.program.functions.iter().zip(&listing.functions);
     let unwritten = functions.map(|(function, listed)| {

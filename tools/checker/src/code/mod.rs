@@ -14,7 +14,8 @@ use ptxrun_runtime::plain_name;
 pub use self::role::{Fact, Role};
 use crate::race::Scope;
 
-/// Unused bytes after each variable in shared memory. They move none to another bank.
+/// The unused bytes after each variable in shared memory, in which an overrun shows. The size moves
+/// no variable to another bank.
 pub const SHARED_GAP: u32 = 128;
 
 /// The finest way in which a kernel's threads synchronise.
@@ -27,18 +28,18 @@ pub enum Grain {
 
 pub struct Code {
     pub listing: Arc<Listing>,
-    /// Has [`SHARED_GAP`].
+    /// The kernel, decoded with [`SHARED_GAP`] between its shared variables.
     pub program: Arc<Program>,
-    /// By the listing's index.
+    /// What is known of each instruction, by its index in the listing.
     facts: Vec<Fact>,
     /// By function, the registers that may be read before they are written.
     pub unwritten: Vec<Vec<Register>>,
     pub grain: Grain,
-    /// Those at which its threads release and acquire. None if they never do.
+    /// The scopes at which the kernel's threads release and acquire.
     pub scopes: Vec<Scope>,
     /// Whether a volatile load polls.
     pub polls: bool,
-    /// By address.
+    /// The address range and the name of each shared variable, sorted by address.
     pub shared_variables: Vec<(Range<u64>, String)>,
 }
 

@@ -1,4 +1,5 @@
-//! What a warp's registers do not tell of its past: where its lanes parted, and how often they have looped.
+//! The history of a warp that its registers do not show: where its lanes diverged, and how often
+//! they have looped.
 
 use ptxrun_analysis::BlockId;
 use ptxrun_emulator::Stretch;
@@ -8,7 +9,7 @@ use ptxrun_observe::{Listing, Partings};
 
 #[derive(Clone, Copy)]
 enum Note {
-    /// Lanes that run this are outside the loop, and may be about to enter it.
+    /// Lanes that run this instruction are outside the loop, and may be about to enter it.
     Outside(usize),
     Header(usize),
 }
@@ -20,7 +21,7 @@ pub struct LoopNotes {
     before: Vec<u32>,
     /// For each function, the loop that it starts with.
     at_entry: Vec<Option<usize>>,
-    /// For each function, the number among all loops of its first.
+    /// For each function, the number of its first loop among the loops of all functions.
     first_loops: Vec<usize>,
 }
 
@@ -58,7 +59,8 @@ struct Laps {
     counts: [u32; WARP_SIZE],
     /// The lanes whose counts are not 0.
     counted: u32,
-    /// These lanes have made `pending` more. It spares most laps the work on every lane.
+    /// The lanes that have made `pending` more iterations than `counts` says. That spares most
+    /// iterations the work on every lane.
     lanes: u32,
     pending: u32,
 }
@@ -93,12 +95,12 @@ impl Laps {
 #[derive(Clone, Default)]
 pub struct Trail {
     pub partings: Partings,
-    /// By depth of calls and loop.
+    /// The counts of iterations, by the depth of calls and by loop.
     laps: Vec<Vec<Laps>>,
 }
 
 impl Trail {
-    /// `first` is the index of the stretch's first instruction.
+    /// Counts the iterations in a stretch. `first` is the index of its first instruction.
     #[inline(always)]
     pub fn stretch_executed(&mut self, notes: &LoopNotes, first: usize, stretch: Stretch) {
         let [start, end] =
@@ -117,7 +119,8 @@ impl Trail {
         }
     }
 
-    /// `index` is the loop's in its function.
+    /// Returns how often a lane has passed a loop's header. `index` is that of the loop within its
+    /// function.
     pub fn laps(
         &self,
         notes: &LoopNotes,

@@ -151,7 +151,7 @@ pub struct PassRun<'a> {
 }
 
 impl PassRun<'_> {
-    pub fn is_heard(&self) -> bool {
+    pub fn has_listeners(&self) -> bool {
         !self.hooks.is_empty()
     }
 
@@ -159,7 +159,7 @@ impl PassRun<'_> {
     /// hook.
     #[inline]
     pub fn remark(&self, action: Action, describe: impl FnOnce() -> (Option<u32>, String)) {
-        if self.is_heard() {
+        if self.has_listeners() {
             let (line, text) = describe();
             self.announce(EventKind::Remark { action, line, text: &text });
         }

@@ -132,7 +132,7 @@ impl Block<'_> {
         let mut digest = 0u64;
         // This remembers the previous lane, its address, and what it saw.
         let mut previous = None;
-        for lane in self.launch.lanes_in_turn(lanes) {
+        for lane in self.launch.lanes_in_order(lanes) {
             let at = address(step, access, lane);
             let seen = match &step.instruction.operation {
                 // Neighbours that read one address get one value, whatever other host threads write meanwhile.
@@ -165,7 +165,7 @@ impl Block<'_> {
             previous = Some((lane, at, seen));
             digest = digest.wrapping_mul(31).wrapping_add(at.rotate_left(32) ^ seen);
         }
-        self.warps[self.warp].patience.note(poll, digest);
+        self.warps[self.warp].spin.note(poll, digest);
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use crate::inspect::{Group, GroupState};
 use crate::invariants::Scope;
 use crate::observer::{Observer, Stretch, Unobserved};
 use crate::paths::{Paths, Strand};
-use crate::patience::Patience;
+use crate::spin::SpinDetector;
 use crate::reconvergence::Reconvergence;
 use crate::registers::{Line, Registers, Rows};
 use crate::schedule::Shuffler;
@@ -47,7 +47,7 @@ pub(crate) type Outcome<T> = Result<T, Box<Fault>>;
 pub(crate) struct Warp {
     pub paths: Paths,
     pub frames: Frames,
-    pub patience: Patience,
+    pub spin: SpinDetector,
     /// Whether the warp is one strand that was moved past its barrier when it arrived there.
     pub past_barrier: bool,
 }
@@ -81,7 +81,7 @@ impl<'a> Block<'a> {
         let warp = |_| Warp {
             paths: Paths::default(),
             frames: Frames::new(kernel),
-            patience: Patience::default(),
+            spin: SpinDetector::default(),
             past_barrier: false,
         };
         let mut block = Self {
@@ -188,7 +188,7 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    fn end_turn(&mut self) {
+    fn end_slice(&mut self) {
         self.warp = self
             .shuffler
             .as_mut()
@@ -202,7 +202,7 @@ impl<'a> Block<'a> {
         loop {
             while self.warp < self.warps.len() {
                 if self.rendezvous.runnable(self.warp) == 0 {
-                    self.end_turn();
+                    self.end_slice();
                     continue;
                 }
                 let next = self.run_strand(&windows, observer);
@@ -215,7 +215,7 @@ impl<'a> Block<'a> {
                 }
                 match next {
                     Next::SameWarp if self.shuffler.is_none() => {}
-                    Next::SameWarp | Next::OtherWarp => self.end_turn(),
+                    Next::SameWarp | Next::OtherWarp => self.end_slice(),
                     Next::Pause => return Ok(Stop::Paused),
                 }
             }
@@ -254,7 +254,7 @@ impl BlockRunner for Block<'_> {
             warp.paths.reset(self.rendezvous.live(index));
             warp.frames.reset(self.kernel);
             warp.past_barrier = false;
-            warp.patience = Patience::default();
+            warp.spin = SpinDetector::default();
         }
         self.stalled_in_round = false;
         self.stalled_rounds = 0;

@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::block::{Block, Next, Outcome, Warp};
 use crate::observer::{Observer, Step};
 use crate::paths::Strand;
-use crate::patience::Lap;
+use crate::spin::Iteration;
 use crate::reconvergence::Reconvergence;
 
 /// Takes the lowest of `lanes` out of them, with all that have the same value of `operand`.
@@ -85,7 +85,7 @@ impl Block<'_> {
         strand: Strand,
         parts: &mut [Strand],
         join: Option<u32>,
-        lap: Lap,
+        end_iteration: Iteration,
     ) -> Next {
         let paths = &mut self.warps[self.warp].paths;
         if let Some(join) = join.filter(|_| parts.iter().all(|part| part.lanes != strand.lanes)) {
@@ -98,7 +98,7 @@ impl Block<'_> {
             }
             None => paths.push_parts(parts),
         }
-        if lap == Lap::Continue {
+        if end_iteration == Iteration::Continue {
             return Next::SameWarp;
         }
         let looping = parts
@@ -106,7 +106,7 @@ impl Block<'_> {
             .filter(|part| part.pc <= strand.pc)
             .fold(0, |lanes, part| lanes | part.lanes);
         paths.defer(looping);
-        if let Lap::Stalled { .. } = lap {
+        if let Iteration::Stalled { .. } = end_iteration {
             paths.stall(looping);
             self.stalled_in_round = true;
         }
@@ -142,12 +142,12 @@ impl Block<'_> {
             observer.diverged(step, join);
         }
         let loops = parts.iter().any(|part| part.pc <= strand.pc);
-        let lap = if loops {
-            self.warps[self.warp].patience.lap(Poll::Never, self.launch)
+        let end_iteration = if loops {
+            self.warps[self.warp].spin.end_iteration(Poll::Never, self.launch)
         } else {
-            Lap::Continue
+            Iteration::Continue
         };
-        Ok(self.part(strand, &mut parts, join, lap))
+        Ok(self.part(strand, &mut parts, join, end_iteration))
     }
 
     /// Calls a function. The strand's lanes reconverge after the call, however they diverge inside

@@ -12,7 +12,7 @@ use crate::block::{Block, Next, Outcome, Warp};
 use crate::code::Action;
 use crate::observer::{Observer, ServiceCall, Step, Stretch};
 use crate::paths::Strand;
-use crate::patience::Lap;
+use crate::spin::Iteration;
 use crate::reconvergence::Reconvergence;
 use crate::transfer::Windows;
 
@@ -48,7 +48,7 @@ impl Block<'_> {
         let active = start.lanes;
         let stop = join.unwrap_or(u32::MAX);
         let is_shuffled = self.shuffler.is_some();
-        let frontier = frontier.or_else(|| Some(start.pc + self.shuffler.as_mut()?.turn_length()));
+        let frontier = frontier.or_else(|| Some(start.pc + self.shuffler.as_mut()?.slice_length()));
         let stop = frontier.map_or(stop, |end| if stop < start.pc { end } else { stop.min(end) });
         if O::ATTACHED {
             let first = Site { function, pc: start.pc };
@@ -58,7 +58,7 @@ impl Block<'_> {
         }
 
         let mut pc = start.pc;
-        let mut look = self.next_look(observer);
+        let mut look = self.instructions_until_pause_test(observer);
         while pc != stop {
             let op = &ops[pc as usize];
             let executing =
@@ -77,7 +77,7 @@ impl Block<'_> {
                 }
                 self.stretch.length += 1;
                 if is_looked_at {
-                    look = self.next_look(observer);
+                    look = self.instructions_until_pause_test(observer);
                 }
                 if O::EACH_INSTRUCTION {
                     observer.instruction(&step());
@@ -140,7 +140,7 @@ impl Block<'_> {
                         self.announce_access(&step(), observer);
                     }
                     if op.poll == Poll::Possible {
-                        self.warps[warp].patience.note_poll();
+                        self.warps[warp].spin.note_poll();
                     }
                     let rest = transfer.run(rows, windows, warp, executing);
                     if rest != 0 {
@@ -151,22 +151,22 @@ impl Block<'_> {
                     if O::ATTACHED {
                         observer.branch(&step(), executing, target);
                     }
-                    let lap = if target < pc {
-                        self.warps[warp].patience.lap(op.poll, self.launch)
+                    let end_iteration = if target < pc {
+                        self.warps[warp].spin.end_iteration(op.poll, self.launch)
                     } else {
-                        Lap::Continue
+                        Iteration::Continue
                     };
-                    if executing == active && lap == Lap::Continue && frontier.is_none() {
+                    if executing == active && end_iteration == Iteration::Continue && frontier.is_none() {
                         if O::ATTACHED {
                             self.end_stretch(observer);
                             self.stretch.first.pc = target;
-                            look = self.next_look(observer);
+                            look = self.instructions_until_pause_test(observer);
                         }
                         pc = target;
                         continue;
                     }
-                    if O::ATTACHED && lap != Lap::Continue {
-                        observer.yielded(&step(), lap == Lap::Stalled { in_vain: true });
+                    if O::ATTACHED && end_iteration != Iteration::Continue {
+                        observer.yielded(&step(), end_iteration == Iteration::Stalled { in_vain: true });
                     }
                     let join = join.filter(|_| self.joins_at_post_dominators::<O>());
                     let mut parts =
@@ -174,7 +174,7 @@ impl Block<'_> {
                     if O::ATTACHED && executing != active {
                         observer.diverged(&step(), join);
                     }
-                    return Ok(self.part(strand, &mut parts, join, lap));
+                    return Ok(self.part(strand, &mut parts, join, end_iteration));
                 }
                 &Action::BranchTable { join } => {
                     let join = join.filter(|_| self.joins_at_post_dominators::<O>());
@@ -196,10 +196,10 @@ impl Block<'_> {
 
     /// The first instruction, going straight on, before which the observer may pause.
     #[inline(always)]
-    fn next_look<O: Observer>(&self, observer: &mut O) -> u32 {
+    fn instructions_until_pause_test<O: Observer>(&self, observer: &mut O) -> u32 {
         let Stretch { first, length, .. } = self.stretch;
         if O::PAUSES {
-            (first.pc + length).saturating_add(observer.next_look(self.stretch))
+            (first.pc + length).saturating_add(observer.instructions_until_pause_test(self.stretch))
         } else {
             u32::MAX
         }
@@ -255,9 +255,9 @@ impl Block<'_> {
                 if *scope > Scope::Block {
                     fence(Ordering::SeqCst);
                 }
-                self.warps[self.warp].patience.note_poll();
+                self.warps[self.warp].spin.note_poll();
             }
-            Operation::Sleep => self.warps[self.warp].patience.note_seen(0),
+            Operation::Sleep => self.warps[self.warp].spin.note_seen(0),
             Operation::Mark(_) => {}
             Operation::Service { .. } if O::ATTACHED => {
                 let memory = &self.launch.memory;
@@ -305,7 +305,7 @@ impl Block<'_> {
             return Ok(());
         };
         let mut fault = None;
-        for lane in self.launch.lanes_in_turn(step.executing) {
+        for lane in self.launch.lanes_in_order(step.executing) {
             let arguments: SmallVec<[_; 16]> =
                 arguments.iter().map(|argument| step.value(*argument, lane)).collect();
             let thread = self.thread(lane);
@@ -327,7 +327,7 @@ impl Block<'_> {
             match outcome {
                 Ok(values) => {
                     self.warps[self.warp]
-                        .patience
+                        .spin
                         .note(poll, values[0] ^ values[1].rotate_left(32));
                     results
                         .iter()

@@ -31,7 +31,7 @@ pub struct Grid<'a> {
     spare: Option<Cluster<'a>>,
     /// The launch's residency. It is part of a snapshot, so the launch has it only during a run.
     residency: Option<Residency>,
-    is_in_turn: bool,
+    is_in_slice: bool,
     fruitless_turns: usize,
     admissions: usize,
 }
@@ -43,7 +43,7 @@ struct Cluster<'a> {
     /// The shared memory of all blocks. A cluster of one block does not use it.
     memory: ClusterMemory,
     /// The rank of the block that runs.
-    turn: usize,
+    running: usize,
     /// A bit for the rank of each block that has not finished.
     unfinished: u32,
     /// Whether some block has yielded in this round, although it could have gone on.
@@ -67,7 +67,7 @@ impl<'a> Grid<'a> {
             resident: VecDeque::new(),
             spare: None,
             residency: launch.lock_residency().map(|it| it.emptied()),
-            is_in_turn: false,
+            is_in_slice: false,
             fruitless_turns: 0,
             admissions: 0,
         }
@@ -79,14 +79,14 @@ impl<'a> Grid<'a> {
         if let (Some(mut lent), Some(own)) = (self.launch.lock_residency(), &self.residency) {
             lent.clone_from(own);
         }
-        let stop = self.take_turns(observer);
+        let stop = self.run_round_robin(observer);
         self.residency = self.launch.lock_residency().as_deref().cloned();
         stop
     }
 
-    fn take_turns(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {
+    fn run_round_robin(&mut self, observer: &mut impl Observer) -> Result<Stop, RunError> {
         loop {
-            if !std::mem::replace(&mut self.is_in_turn, true)
+            if !std::mem::replace(&mut self.is_in_slice, true)
                 && self.has_room()
                 && (self.admissions > 0 || self.resident.is_empty())
             {
@@ -116,7 +116,7 @@ impl<'a> Grid<'a> {
                     self.fruitless_turns += 1;
                 }
             }
-            self.is_in_turn = false;
+            self.is_in_slice = false;
             if self.fruitless_turns > self.resident.len() {
                 self.fruitless_turns = 0;
                 self.admissions = self.resident.len();
@@ -129,7 +129,7 @@ impl<'a> Grid<'a> {
 
     /// The block that has paused or faulted.
     pub fn current(&self) -> Option<&Block<'a>> {
-        self.resident.front().map(|cluster| &cluster.blocks[cluster.turn])
+        self.resident.front().map(|cluster| &cluster.blocks[cluster.running])
     }
 
     /// The blocks that have started and not finished.
@@ -154,13 +154,13 @@ impl<'a> Grid<'a> {
     pub fn has_started(&self, block: Dim3) -> bool {
         let number = self.shape.linear(self.launch.in_clusters(block));
         match self.launch.seed {
-            Some(_) => (0..self.started).any(|turn| self.starter(turn) == number),
+            Some(_) => (0..self.started).any(|position| self.starter(position) == number),
             None => number < self.started,
         }
     }
 
-    fn starter(&self, turn: u64) -> u64 {
-        self.launch.starter(turn, self.shape.volume(), self.kernel.can_wait)
+    fn starter(&self, position: u64) -> u64 {
+        self.launch.starter(position, self.shape.volume(), self.kernel.can_wait)
     }
 
     /// Estimates the memory that a clone takes.
@@ -185,7 +185,7 @@ impl<'a> Grid<'a> {
         if blocks.len() > 1 {
             blocks.iter_mut().for_each(|block| memory.adopt(block.shared()));
         }
-        Cluster { blocks, memory, turn: 0, unfinished: 0, has_polled: false }
+        Cluster { blocks, memory, running: 0, unfinished: 0, has_polled: false }
     }
 }
 
@@ -213,7 +213,7 @@ impl<'a> Cluster<'a> {
                 self.blocks[rank].rendezvous.join_cluster();
             }
         }
-        self.turn = 0;
+        self.running = 0;
         self.unfinished = (1 << self.blocks.len()) - 1;
         self.has_polled = false;
     }
@@ -227,14 +227,14 @@ impl<'a> Cluster<'a> {
             if is_stuck {
                 // The first block then says what it waits for.
                 self.blocks.iter_mut().for_each(|block| block.rendezvous.give_up_on_cluster());
-                self.turn = self.unfinished.trailing_zeros() as usize;
+                self.running = self.unfinished.trailing_zeros() as usize;
             }
-            if is_stuck || self.blocks[self.turn].rendezvous.any_runnable() {
-                match self.with_block(self.turn, |block| block.run(observer))? {
+            if is_stuck || self.blocks[self.running].rendezvous.any_runnable() {
+                match self.with_block(self.running, |block| block.run(observer))? {
                     Stop::Paused => return Ok(Stop::Paused),
-                    Stop::Finished => self.unfinished &= !(1 << self.turn),
+                    Stop::Finished => self.unfinished &= !(1 << self.running),
                     Stop::Yielded => {
-                        self.has_polled |= self.blocks[self.turn].rendezvous.any_runnable()
+                        self.has_polled |= self.blocks[self.running].rendezvous.any_runnable()
                     }
                 }
                 if self.blocks.iter().all(|block| block.rendezvous.all_at_cluster_barrier()) {
@@ -243,8 +243,8 @@ impl<'a> Cluster<'a> {
                         .for_each(|block| block.rendezvous.complete_cluster_barrier());
                 }
             }
-            self.turn = (self.turn + 1) % self.blocks.len();
-            if self.turn == 0 && std::mem::take(&mut self.has_polled) {
+            self.running = (self.running + 1) % self.blocks.len();
+            if self.running == 0 && std::mem::take(&mut self.has_polled) {
                 return Ok(Stop::Yielded);
             }
         }

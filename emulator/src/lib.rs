@@ -15,7 +15,7 @@ mod joins;
 mod matrix;
 mod observer;
 mod paths;
-mod patience;
+mod spin;
 mod reconvergence;
 mod registers;
 mod schedule;

@@ -96,7 +96,7 @@ pub trait Observer {
     /// Whether `instruction` is wanted.
     const EACH_INSTRUCTION: bool = Self::ATTACHED;
 
-    /// Whether `next_look` and `should_pause` are wanted.
+    /// Whether `instructions_until_pause_test` and `should_pause` are wanted.
     const PAUSES: bool = Self::EACH_INSTRUCTION;
 
     /// Whether `barrier`, `collective` and `released` are wanted when all of a warp's live lanes arrive at once.
@@ -118,7 +118,7 @@ pub trait Observer {
     /// Returns how many more instructions the stretch may run before `should_pause` is called. It
     /// is called as each stretch begins, and after each instruction for which `should_pause` has
     /// said no.
-    fn next_look(&mut self, stretch: Stretch) -> u32 {
+    fn instructions_until_pause_test(&mut self, stretch: Stretch) -> u32 {
         0
     }
 

@@ -5,7 +5,7 @@ use ptxrun_machine::launch::{Dim3, Launch};
 use crate::paths::Strand;
 
 /// A time slice lasts for up to two to this power instructions.
-const MAX_TURN_BITS: u32 = 8;
+const MAX_SLICE_BITS: u32 = 8;
 
 #[derive(Clone)]
 pub struct Shuffler {
@@ -34,8 +34,8 @@ impl Shuffler {
         self.round.pop().unwrap_or(warps)
     }
 
-    pub fn turn_length(&mut self) -> u32 {
-        let bits = self.dice.u32(..=MAX_TURN_BITS);
+    pub fn slice_length(&mut self) -> u32 {
+        let bits = self.dice.u32(..=MAX_SLICE_BITS);
         self.dice.u32(1..=1 << bits)
     }
 

@@ -1,4 +1,5 @@
-//! Runs the blocks of a cluster in turns on one host thread, so that they share memory without host atomics.
+//! Runs the blocks of a cluster round robin on one host thread, so that they share memory without
+//! host atomics.
 
 use crate::engine::{BlockRunner, Position, Progress, RunError};
 use crate::launch::Dim3;
@@ -11,7 +12,7 @@ const ROUNDS_BEFORE_YIELD: u32 = 2;
 /// The storage and state of one resident cluster, reused for one cluster after another.
 pub struct ClusterRunner<'a> {
     shape: Dim3,
-    /// By rank.
+    /// The cluster's blocks, by rank.
     members: Vec<Member<'a>>,
     memory: ClusterMemory,
     can_wait: bool,
@@ -34,7 +35,8 @@ impl Member<'_> {
 }
 
 impl<'a> ClusterRunner<'a> {
-    /// Unless it `can_wait`, the cluster never yields.
+    /// Makes a runner for clusters of this shape. Unless the kernel `can_wait`, the cluster never
+    /// yields.
     pub fn new(
         shape: Dim3,
         can_wait: bool,

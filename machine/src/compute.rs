@@ -106,9 +106,9 @@ pub enum Compute {
         mode: FloatMode,
         integral: bool,
     },
-    /// An `f32` in a format that has no arithmetic.
+    /// Converts an `f32` to a format that has no arithmetic.
     Encode(Format),
-    /// An 8-bit float as an `f16`.
+    /// Converts an 8-bit float to an `f16`.
     Decode(Format),
 }
 
@@ -169,7 +169,7 @@ pub enum IntegerOp {
     },
     Fns,
     Prmt(PermuteMode),
-    /// The operation's type gives the signedness of `a`.
+    /// `dp4a`. The operation's type gives the signedness of `a`.
     Dp4a {
         b_signed: bool,
     },

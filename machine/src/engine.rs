@@ -24,7 +24,7 @@ pub enum Progress {
 }
 
 impl Progress {
-    /// For a kernel that cannot wait.
+    /// Requires that a block has finished, as one whose kernel cannot wait must have.
     pub fn finished(self) -> Result<(), RunError> {
         match self {
             Self::Finished => Ok(()),
@@ -42,7 +42,7 @@ pub struct Position {
     pub warp: usize,
     pub lanes: u32,
     pub site: Option<Site>,
-    /// Such as "running".
+    /// What the lanes are doing, such as "running".
     pub state: String,
 }
 
@@ -65,6 +65,7 @@ pub trait BlockRunner: Send {
 
     fn shared(&mut self) -> &mut SharedMemory;
 
-    /// A block whose threads never wait at a cluster's barrier need not have one.
+    /// Returns the block's rendezvous. A block whose threads never wait at a cluster's barrier need
+    /// not have one.
     fn rendezvous(&mut self) -> Option<&mut Rendezvous>;
 }

@@ -16,10 +16,10 @@ pub struct Launch {
     pub dynamic_shared_bytes: u32,
     pub parameters: Vec<u8>,
     pub memory: Arc<DeviceMemory>,
-    /// Without one, `malloc` fails.
+    /// The heap from which `malloc` takes memory. Without one, it fails.
     pub heap: Option<Arc<Heap>>,
     pub console: Arc<dyn Console>,
-    /// `%envreg0` to `%envreg31`.
+    /// The values of `%envreg0` to `%envreg31`.
     pub environment: [u32; 32],
     /// Where the blocks' own global memory starts, if the kernel asks for any.
     pub block_memory: u64,
@@ -28,15 +28,15 @@ pub struct Launch {
     pub next_cluster: Option<Arc<AtomicU64>>,
     pub grid_id: u64,
     pub multiprocessors: u32,
-    /// Only if the kernel reads `%smid`.
+    /// The multiprocessor of each resident block. It is tracked only if the kernel reads `%smid`.
     pub residency: Option<Arc<Mutex<Residency>>>,
     /// How many warps a multiprocessor holds at once.
     pub multiprocessor_warps: u32,
     /// The GPU that the device reports: 80 for sm_80.
     pub architecture: u32,
-    /// With this, the emulator runs lanes, warps and blocks in a random order.
+    /// The seed of a random schedule, in which the emulator runs lanes, warps and blocks.
     pub seed: Option<u64>,
-    /// Is set when the launch has used up its time, if that has a limit.
+    /// A flag that is set when the launch has used up its time, if that has a limit.
     pub alarm: Option<Arc<AtomicBool>>,
 }
 

@@ -1,4 +1,4 @@
-//! What both engines share: each instruction's meaning, device memory, launches and faults.
+//! What both engines share: each instruction's semantics, device memory, launches and faults.
 //!
 //! Internal to ptxrun: this API changes without notice.
 
@@ -27,7 +27,7 @@ pub mod space;
 mod special;
 pub mod texture;
 
-/// Threads in a warp.
+/// The number of threads in a warp.
 pub const WARP_SIZE: usize = 32;
 
 /// The numbers of the lanes in a mask, in ascending order.

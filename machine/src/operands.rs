@@ -14,7 +14,8 @@ impl Operand {
 }
 
 impl Instruction {
-    /// Includes the guard. A `Return` reads its function's results too, which are not listed.
+    /// Returns the registers that the instruction reads, with its guard. A `Return` reads its
+    /// function's results too, which are not listed.
     pub fn reads(&self) -> SmallVec<[Register; 6]> {
         let (single, list): ([Option<Operand>; 3], &[Operand]) = match &self.operation {
             Operation::Compute { operands, .. } => ([None; 3], operands),

@@ -4,7 +4,8 @@ use std::sync::{MutexGuard, PoisonError};
 
 use crate::launch::{Dim3, Launch};
 
-/// Programs index scratch memory by `%smid`, so no multiprocessor may hold more blocks than its occupancy.
+/// The blocks on each multiprocessor. Programs index scratch memory by `%smid`, so none may hold
+/// more blocks than its occupancy.
 #[derive(Clone)]
 pub struct Residency {
     occupancy: usize,
@@ -27,7 +28,8 @@ impl Launch {
         Some(self.residency.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Blocks go round the multiprocessors, and pass over those that are full. The device must have room.
+    /// Assigns a cluster's blocks to the multiprocessors round robin, passing over those that are
+    /// full. The device must have room.
     pub fn admit(&self, cluster: Dim3) {
         let Some(mut residency) = self.lock_residency() else { return };
         let Residency { occupancy, blocks } = &mut *residency;

@@ -11,22 +11,22 @@ fn are_coprime(a: u64, b: u64) -> bool {
 }
 
 impl Launch {
-    /// Which of `count` blocks, or clusters, starts in this turn.
-    pub fn starter(&self, turn: u64, count: u64, can_wait: bool) -> u64 {
+    /// Returns which of `count` blocks, or clusters, starts at this position in the order.
+    pub fn starter(&self, position: u64, count: u64, can_wait: bool) -> u64 {
         // A cluster may wait for an earlier one, which it must not have cancelled itself.
-        let Some(seed) = self.seed.filter(|_| self.next_cluster.is_none()) else { return turn };
-        let first = if can_wait { turn / WAITING_RUN * WAITING_RUN } else { 0 };
+        let Some(seed) = self.seed.filter(|_| self.next_cluster.is_none()) else { return position };
+        let first = if can_wait { position / WAITING_RUN * WAITING_RUN } else { 0 };
         let length = if can_wait { WAITING_RUN.min(count - first) } else { count };
         let mut dice = fastrand::Rng::with_seed(seed ^ first);
         let step =
             std::iter::repeat_with(|| dice.u64(1..=length)).find(|&step| are_coprime(length, step));
-        let place = u128::from(turn - first) * u128::from(step.unwrap_or(1))
+        let place = u128::from(position - first) * u128::from(step.unwrap_or(1))
             + u128::from(dice.u64(..length));
         first + (place % u128::from(length)) as u64
     }
 
     /// The order in which these lanes of one instruction reach memory.
-    pub fn lanes_in_turn(&self, lanes: u32) -> impl Iterator<Item = usize> + use<> {
+    pub fn lanes_in_order(&self, lanes: u32) -> impl Iterator<Item = usize> + use<> {
         let descends = self.seed.is_some_and(|seed| seed % 2 == 1);
         let (lanes, flip) =
             if descends { (lanes.reverse_bits(), WARP_SIZE - 1) } else { (lanes, 0) };

@@ -130,8 +130,8 @@ pub fn build(tool: &str, flags: &[&str], files: &[(&str, &str)]) -> Result<PathB
     let key = hasher.finish();
     let result = kept_file("built", &format!("{}-{key:016x}", files[0].0))?;
 
-    let turn = BUILDING.lock()?.entry(key).or_default().clone();
-    let _turn = turn.lock()?;
+    let lock = BUILDING.lock()?.entry(key).or_default().clone();
+    let _guard = lock.lock()?;
     if !result.exists() {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
         for (name, text) in files {

@@ -33,10 +33,10 @@ fn a_wait_is_noticed_though_no_two_laps_are_alike() {
 #[test]
 fn a_block_yields_until_the_host_writes() {
     let poll = "ld.acquire.sys.u32 %r0, [%buffer]; setp.eq.u32 %p0, %r0, 0;";
-    for lap in
+    for end_iteration in
         ["", "vote.sync.any.pred %p0, %p0, -1;", "bar.red.or.pred %p0, 0, %p0;", "nanosleep.u32 9;"]
     {
-        let bench = Bench::new(64, &format!("spin: {poll} {lap} @%p0 bra spin;"));
+        let bench = Bench::new(64, &format!("spin: {poll} {end_iteration} @%p0 bra spin;"));
         let mut runner = bench.kernel.runner(&bench.launch);
         runner.start(Dim3::new(1, 0, 0));
         assert_eq!([(); 3].map(|()| runner.resume().unwrap()), [Progress::Yielded; 3]);

@@ -14,7 +14,7 @@ use crate::space::{CLUSTER_WINDOW, RANK_BYTES, Space};
 /// Every address and size is a multiple of this.
 pub const CHUNK: u32 = 16;
 
-/// More than the shared memory of any block, which every copy has on one side.
+/// The largest copy. It exceeds the shared memory of any block, which every copy has on one side.
 pub const MAX_BYTES: u64 = 256 << 10;
 
 pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(), FaultKind> {

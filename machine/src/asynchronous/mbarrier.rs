@@ -13,7 +13,8 @@ pub const MAX_COUNT: i64 = (1 << COUNT_BITS) - 1;
 /// Two bits that give a barrier's layout, and tell it from zeros, all ones and many other leftovers.
 pub const MARK_MASK: u64 = 3 << 61;
 
-/// Only copies that are left out make the reports that `V1` can hold, so it differs in its range alone.
+/// The layout of a barrier. `V1` differs only in the range of its counts, since the copies that
+/// would make its reports are not implemented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Layout {
     V0,
@@ -39,7 +40,7 @@ pub enum Update {
     Invalidate,
     ExpectBytes,
     CompleteBytes,
-    /// If it `expects`, the count is one of bytes, and one thread arrives.
+    /// An arrival. If it `expects`, the count is a number of bytes, and one thread arrives.
     Arrive {
         drops: bool,
         expects: bool,
@@ -97,7 +98,7 @@ impl State {
 }
 
 impl Update {
-    /// Returns the barrier's earlier contents.
+    /// Applies the update, and returns the barrier's earlier contents.
     pub(super) fn apply(
         self,
         memory: &mut BlockMemory,
@@ -122,7 +123,8 @@ impl Update {
             (Self::Init(layout), _) => {
                 return Err(BadUpdate::CountOutOfRange { count, limit: layout.max_arrivals() });
             }
-            // The destructor of `cuda::barrier` runs in every thread.
+            // Invalidating twice is allowed, since the destructor of `cuda::barrier` runs in every
+            // thread.
             (Self::Invalidate, _) => return Ok(word & !MARK_MASK),
             (Self::Track, Some(_)) => return Ok(word),
             (_, state) => state.ok_or(BadUpdate::Uninitialised)?,

@@ -17,7 +17,7 @@ use crate::memory::BlockMemory;
 use crate::program::{AtomicOp, ServiceResults};
 use crate::space::Space;
 
-/// Addresses among the arguments are generic.
+/// An asynchronous operation that runs as a service. Addresses among its arguments are generic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AsyncOp {
     /// Takes the barrier and a count, and gives the barrier's earlier state.
@@ -48,7 +48,7 @@ pub struct Bulk {
     pub reduce: Option<(AtomicOp, Type)>,
     pub direction: Direction,
     pub part: Part,
-    /// Each 16 bytes of global memory take one access.
+    /// Whether each 16 bytes of global memory are moved as one relaxed access.
     pub is_relaxed: bool,
 }
 
@@ -74,9 +74,9 @@ pub enum TensorMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
     ToGlobal = 0,
-    /// Adds the barrier.
+    /// The copy goes to shared memory, and takes the barrier as a further argument.
     ToShared = 1,
-    /// Adds the barrier and the mask of ranks.
+    /// The copy goes to several blocks, and takes the barrier and the mask of their ranks.
     Multicast = 2,
 }
 

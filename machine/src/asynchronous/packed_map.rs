@@ -7,7 +7,7 @@ use std::array::from_fn;
 use super::bad_map::BadMap;
 use super::tensor_map::{BYTES, TensorMap};
 
-/// Words of 32 bits.
+/// These constants are the indices of the map's 32-bit words.
 const MODES: usize = 2;
 const LOW_STRIDES: usize = 3;
 const HIGH_STRIDES: usize = 7;
@@ -16,7 +16,8 @@ const STEPS_AND_FIRST_BOX_SIZE: usize = 13;
 const BOX_SIZES_OR_CORNERS: usize = 14;
 const PIXELS: usize = 15;
 
-/// In `MODES`, which is zero in a map of ptxrun's own layout.
+/// The bit of `MODES` that marks the GPU's layout. That word is zero in a map of ptxrun's own
+/// layout.
 const PACKED: u32 = 1 << 1;
 /// Two bits for the L2 promotion, and the one that Triton and CUTLASS clear, change no result.
 const KNOWN_MODES: u32 = 0x27_67f3;

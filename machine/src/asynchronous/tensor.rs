@@ -198,7 +198,8 @@ fn tiled_row(map: &TensorMap, mut position: Position, mut row: u32) -> Position 
     position
 }
 
-/// The filter's base walks the bounding box, W first, and then goes on to the next image.
+/// Lists the pixels of an im2col copy. The filter's base walks the bounding box, W first, and then
+/// goes on to the next image.
 fn pixels(
     map: &TensorMap,
     start: Position,
@@ -229,7 +230,7 @@ fn pixels(
     }))
 }
 
-/// To nearest even. Infinities and NaNs stay as they are.
+/// Rounds an `f32` to `tf32`, to nearest even. Infinities and NaNs stay as they are.
 fn round_to_tf32(bytes: &mut [u8; 4]) {
     let bits = u32::from_le_bytes(*bytes);
     if f32::from_bits(bits).is_finite() {

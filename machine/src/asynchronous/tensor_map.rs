@@ -15,7 +15,7 @@ pub const MAX_RANK: usize = 5;
 pub const BYTES: usize = 128;
 pub const ALIGNMENT: u64 = 64;
 
-/// By the numbers of `tensormap.replace.elemtype`.
+/// The element types, in the order in which `tensormap.replace.elemtype` numbers them.
 #[rustfmt::skip]
 const ELEMENTS: [Type; 13] = [
     Type::U8, Type::U16, Type::U32, Type::S32, Type::U64, Type::S64, Type::F16, Type::F32, Type::F32, Type::F64,
@@ -24,17 +24,19 @@ const ELEMENTS: [Type; 13] = [
 const FLUSHING_ELEMENTS: [u8; 2] = [8, 12];
 const TF32_ELEMENTS: [u8; 2] = [11, 12];
 
-/// Arrays run from the innermost dimension outwards. The small fields hold the numbers of `tensormap.replace`.
+/// A tensor map. Its arrays run from the innermost dimension outwards, and its small fields hold
+/// the numbers of `tensormap.replace`.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct TensorMap {
     pub address: u64,
     /// Triton and CUTLASS clear a bit here, to work around a fault of NVIDIA's driver.
     pub unused: u64,
-    /// In bytes, of dimension 1 and up.
+    /// The strides of dimension 1 and up, in bytes.
     pub strides: [u64; MAX_RANK],
     pub sizes: [u32; MAX_RANK],
-    /// For im2col, the channels of a pixel and the pixels of a column.
+    /// The size of the box. For im2col, it holds the channels of a pixel and the pixels of a
+    /// column.
     pub box_sizes: [u32; MAX_RANK],
     /// The im2col bounding box, as distances from the first and from the last pixel.
     pub corners: [[i16; MAX_RANK - 2]; 2],

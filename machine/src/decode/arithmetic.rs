@@ -266,7 +266,8 @@ impl Decoder<'_> {
         op
     }
 
-    /// The flag is a carry even in a subtraction, as on a GPU: `a - b - borrow` is `a + !b + carry`.
+    /// Decodes the instructions that use the carry flag. The flag is a carry even in a subtraction,
+    /// as on a GPU: `a - b - borrow` is `a + !b + carry`.
     pub fn carry_chain(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let opcode = instruction.mnemonic.opcode();
         let ty = machine_type(instruction.mnemonic.types[0]);

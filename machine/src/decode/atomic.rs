@@ -62,7 +62,8 @@ impl Decoder<'_> {
         })
     }
 
-    /// A vector or a packed pair, which PTX updates atomically only element by element.
+    /// Decodes an atomic on a vector or a packed pair, which PTX updates atomically only element by
+    /// element.
     fn atomic_elements(
         &mut self,
         instruction: &ptx::Instruction,

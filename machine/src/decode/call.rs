@@ -1,4 +1,4 @@
-//! Calls.
+//! Decodes direct and indirect calls, and the calls of functions that the device provides.
 
 use ptx_parser::{self as ptx, LabelKind, Modifier, Prototype, Symbol};
 

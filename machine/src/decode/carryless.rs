@@ -1,4 +1,4 @@
-//! `clmad`, as ordinary products, so that it is vector code.
+//! Decodes `clmad` to ordinary products, so that it becomes vector code.
 
 use ptx_parser::{self as ptx, Modifier as M};
 
@@ -28,7 +28,8 @@ impl Decoder<'_> {
         )
     }
 
-    /// With every fourth bit of each factor, the carries of a product stay in the three bits between.
+    /// Emits the low half of a carry-less product. Each partial product takes every fourth bit of
+    /// each factor, so its carries stay in the three bits between.
     fn low_carryless_product(&mut self, factors: [Operand; 2]) -> Operand {
         let mut apply = |op, a, b| self.integer_value(op, Type::U64, a, b);
         let masks = [0, 1, 2, 3].map(|phase| Operand::Immediate(EVERY_FOURTH_BIT << phase));

@@ -17,7 +17,7 @@ pub type Contractible = FxHashSet<u32>;
 /// The result of a `mul` that may fuse.
 #[derive(Clone, Copy)]
 struct Product {
-    /// The place of the `mul` in the body.
+    /// The index of the `mul` in the body.
     pc: u32,
     ty: Type,
     flush: bool,

@@ -44,7 +44,7 @@ impl Decoder<'_> {
         }
     }
 
-    /// [`Self::push`], as the last step of an instruction.
+    /// Emits an operation as [`Self::push`] does, and so ends the instruction.
     pub fn only(&mut self, operation: Operation) -> Decoded {
         self.push(operation);
         Ok(())
@@ -54,7 +54,7 @@ impl Decoder<'_> {
         self.push(Operation::Compute { op, result, operands: SmallVec::from_slice(operands) });
     }
 
-    /// An intermediate value.
+    /// Emits an operation into a fresh register, and returns that. Constants are folded.
     pub fn value(&mut self, op: Compute, operands: &[Operand]) -> Operand {
         let constants =
             operands.iter().enumerate().try_fold([0; 4], |mut values, (at, operand)| {

@@ -15,7 +15,7 @@ use crate::program::{AsyncRole, Function, Guard, Names, Operand, Operation, Regi
 /// Bounds a function's registers, instructions and listed operands together.
 const MAX_FUNCTION_SIZE: usize = 1 << 23;
 
-/// The error becomes a [`DecodeError`] at the statement being decoded.
+/// The result of decoding. Its error becomes a [`DecodeError`] at the statement being decoded.
 pub type Decoded<T = ()> = Result<T, Refusal>;
 
 pub struct Decoder<'a> {
@@ -24,7 +24,8 @@ pub struct Decoder<'a> {
     pub source: &'a ptx::Function,
     pub body: &'a ptx::Body,
     pub output: Function,
-    /// By variable, number within its declaration, and component, half or word.
+    /// The register of each variable, by its number within its declaration, and by its component,
+    /// half or word.
     registers: FxHashMap<(VariableId, u32, u32), Register>,
     carry: Option<Register>,
     pub frame: Packer,
@@ -37,11 +38,12 @@ pub struct Decoder<'a> {
 
     pub origin: u32,
     pub guard: Option<Guard>,
-    /// The current instruction's modifiers, each with whether its meaning has been accounted for.
+    /// The current instruction's modifiers, each with whether the decoder has accounted for it. One
+    /// that is left over is an error, so none is ever ignored.
     modifiers: SmallVec<[(Modifier, bool); 8]>,
 }
 
-/// Also gives the largest alignment in the function's frame.
+/// Decodes a function. Also returns the largest alignment in its frame.
 pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32), DecodeError> {
     let source = &context.module[id];
     let at = |span| move |refusal: Refusal| refusal.at(span);
@@ -217,7 +219,7 @@ impl<'a> Decoder<'a> {
         Guard { predicate, negated: guard.negated }
     }
 
-    /// Until [`Self::close`], a branch's targets are label ids.
+    /// Decodes a branch. Its targets are label ids until [`Self::close`] resolves them.
     fn branch(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[Modifier::Uni, Modifier::Idx]);
         let Some(&ptx::Operand::Label(label)) = instruction.operands.last() else {
@@ -278,12 +280,12 @@ impl<'a> Decoder<'a> {
         modifiers.iter().for_each(|&modifier| _ = self.take(modifier));
     }
 
-    pub fn take_one<T: Copy>(&mut self, meanings: &[(Modifier, T)]) -> Option<T> {
-        meanings.iter().find(|(modifier, _)| self.take(*modifier)).map(|&(_, meaning)| meaning)
+    pub fn take_one<T: Copy>(&mut self, choices: &[(Modifier, T)]) -> Option<T> {
+        choices.iter().find(|(modifier, _)| self.take(*modifier)).map(|&(_, choice)| choice)
     }
 
-    pub fn choose<T: Copy>(&mut self, meanings: &[(Modifier, T)]) -> Decoded<T> {
-        self.take_one(meanings).ok_or(Refusal::UnsupportedForm)
+    pub fn choose<T: Copy>(&mut self, choices: &[(Modifier, T)]) -> Decoded<T> {
+        self.take_one(choices).ok_or(Refusal::UnsupportedForm)
     }
 
     /// The register for one part of a variable, made when it is first asked for.

@@ -28,7 +28,7 @@ pub struct Layout {
 pub struct DeviceVariable {
     pub id: VariableId,
     pub name: String,
-    /// `Global` or `Const`.
+    /// The state space, which is `Global` or `Const`.
     pub space: Space,
     pub size: u64,
     pub alignment: u64,
@@ -116,7 +116,8 @@ impl<'a> Symbols<'a> {
         self.addresses.function_base + u64::from(self.module.address_number(id)) * FUNCTION_SPACING
     }
 
-    /// For a variable outside shared, local and parameter space.
+    /// Returns the space and the address of a variable that is outside shared, local and parameter
+    /// space.
     pub fn variable(&self, id: VariableId) -> Result<(Space, u64), Refusal> {
         let ids = || device_variables(self.module).map(|(id, _)| id);
         let known = self

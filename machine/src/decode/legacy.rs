@@ -43,7 +43,7 @@ impl ThreadVariables {
 }
 
 impl Decoder<'_> {
-    /// Starts the kernel's frame with them.
+    /// Puts the module's per-thread variables at the start of the kernel's frame.
     pub fn adopt_thread_variables(&mut self) {
         let ThreadVariables { offsets, bytes, alignment } = &self.context.thread_variables;
         self.frame.bytes = *bytes;
@@ -71,7 +71,7 @@ impl Decoder<'_> {
         }
     }
 
-    /// Puts back those that it writes.
+    /// Writes back the module's registers that the instruction has written.
     pub fn store_module_registers(&mut self, instruction: &ptx::Instruction) {
         if self.context.thread_variables.offsets.is_empty() {
             return;

@@ -20,7 +20,7 @@ pub struct SourcePosition {
     pub inlined_function: Option<String>,
 }
 
-/// `program` must have been decoded from `module`.
+/// Finds the PTX and the source of an instruction. `program` must have been decoded from `module`.
 pub fn locate(module: &Module, program: &Program, site: Site) -> Location {
     let function = &program.functions[site.function.0 as usize];
     let parsed = module

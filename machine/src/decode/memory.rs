@@ -11,7 +11,8 @@ use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
 use crate::program::{Access, AsyncRole, AtomicOp, Operand, Operation, Order, Scope};
 use crate::space::{Space, WINDOW_BYTES};
 
-/// Shared addresses tell by themselves which block of the cluster they belong to.
+/// The state spaces that an access can name. `.shared::cluster` needs none of its own, since a
+/// shared address says which block it belongs to.
 #[rustfmt::skip]
 pub const SPACES: [(M, Space); 9] = [
     (M::Global, Space::Global), (M::Const, Space::Const), (M::Local, Space::Local),
@@ -38,7 +39,7 @@ const SCOPES: [(M, Scope); 5] = [
     (M::Gpu, Scope::Device), (M::Gl, Scope::Device), (M::Sys, Scope::Device),
 ];
 
-/// They tell a GPU's caches what to keep, and change no result.
+/// The modifiers that tell a GPU's caches what to keep. They change no result.
 #[rustfmt::skip]
 pub const CACHE_HINTS: [M; 22] = [
     M::Ca, M::Cg, M::Cs, M::Lu, M::Cv, M::Wb, M::Wt, M::Nc,

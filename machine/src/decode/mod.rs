@@ -69,7 +69,7 @@ pub fn program(
     program_with_room(module, &CallGraph::new(module), kernel, addresses, Room::default())
 }
 
-/// It changes addresses, and the place of no instruction.
+/// Extra room in a program's memory. It changes addresses, but moves no instruction.
 #[derive(Clone, Copy, Default)]
 pub struct Room {
     /// Each thread has at least this many bytes for recursion and `alloca`.

@@ -225,7 +225,7 @@ impl Decoder<'_> {
         }
     }
 
-    /// `None` for a sink.
+    /// Returns the register of a destination, or `None` for a sink or a missing operand.
     pub fn optional_destination(&mut self, operand: Option<&ptx::Operand>) -> Option<Register> {
         match operand {
             Some(&ptx::Operand::Register(register)) => Some(self.register(register)),

@@ -12,7 +12,8 @@ use crate::space::Space;
 
 const MAX_PARAMETER_WORDS: u64 = 1 << 14;
 
-/// Each element of a `.reg` parameter takes whole words.
+/// Returns the number of words that pass a parameter. Each element of a `.reg` parameter takes
+/// whole words.
 pub fn word_count(variable: &ptx::Variable) -> u64 {
     match variable.space {
         StateSpace::Reg => u64::from(variable.lanes) * u64::from(variable.ty.bits().div_ceil(32)),
@@ -21,7 +22,8 @@ pub fn word_count(variable: &ptx::Variable) -> u64 {
     }
 }
 
-/// A variadic function's last parameter. It is passed as the local address of a copy in the caller's frame.
+/// Whether this is a variadic function's last parameter. That is passed as the local address of a
+/// copy in the caller's frame.
 pub fn is_unsized(variable: &ptx::Variable) -> bool {
     variable.size() == 0
 }
@@ -316,7 +318,7 @@ impl Decoder<'_> {
         offset.ok_or_else(|| Refusal::OutsideParameter(self.module[id].name.clone()))
     }
 
-    /// `ld.param`
+    /// Decodes an `ld.param` of a parameter that is held in registers.
     pub fn load_words(
         &mut self,
         id: VariableId,
@@ -349,7 +351,7 @@ impl Decoder<'_> {
         }
     }
 
-    /// `st.param`
+    /// Decodes an `st.param` of a parameter that is held in registers.
     pub fn store_words(
         &mut self,
         id: VariableId,

@@ -29,7 +29,7 @@ pub fn shape(module: &Module, prototype: &Prototype) -> Shape {
 
 #[derive(Default)]
 pub struct Reach {
-    /// The kernel comes first. Each has a body.
+    /// The functions that the kernel can reach, with the kernel first. Each has a body.
     pub functions: Vec<FunctionId>,
     pub numbers: FxHashMap<FunctionId, program::FunctionId>,
     pub variables: BTreeSet<VariableId>,

@@ -14,9 +14,9 @@ pub struct Signature {
     pub parameters: Vec<Parameter>,
     /// Where the last parameter ends.
     pub bytes: u32,
-    /// `.maxntid`, of which only the product counts.
+    /// The kernel's `.maxntid`, of which only the product counts.
     pub max_threads: Option<Dim3>,
-    /// `.reqntid`
+    /// The kernel's `.reqntid`.
     pub required_threads: Option<Dim3>,
     /// `.minperctamemory`, rounded up so that each block's part is aligned as an allocation is.
     pub block_memory_bytes: Option<u32>,
@@ -25,7 +25,7 @@ pub struct Signature {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parameter {
     pub name: String,
-    /// Of one element. A structure is an array of `.b8`.
+    /// The type of one element. A structure is an array of `.b8`.
     pub ty: ptx::Type,
     pub is_array: bool,
     pub offset: u32,

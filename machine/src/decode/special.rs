@@ -11,7 +11,7 @@ use crate::program::{Operand, Operation, Special};
 const SHARED_ALLOCATION_UNIT: u64 = 128;
 
 impl Decoder<'_> {
-    /// `number` is the register's component or number.
+    /// Decodes a read of a special register. `number` is the register's component or number.
     pub fn special(&mut self, special: ptx::Special, number: u8) -> Decoded<(Operand, Width)> {
         use ptx::Special::*;
         let word = |value| Ok((value, Width::B32));

@@ -105,7 +105,8 @@ pub fn stack_bytes(
     let mut callers = vec![0usize; functions.len()];
     functions.iter().flat_map(callees).for_each(|callee| callers[callee] += 1);
 
-    // In topological order, which never gets to a function that recursion leads to.
+    // The functions are visited in topological order, so one that recursion leads to is never
+    // reached.
     let mut start = vec![0; functions.len()];
     let mut ready: Vec<_> = (0..functions.len()).filter(|&at| callers[at] == 0).collect();
     let mut deepest = 0;

@@ -130,7 +130,7 @@ impl Decoder<'_> {
         })
     }
 
-    /// The leader is the lowest member that has not exited.
+    /// Decodes `elect.sync`. The leader is the lowest member that has not exited.
     pub fn elect(&mut self, instruction: &ptx::Instruction) -> Decoded {
         self.accept(&[M::Sync]);
         let [leader_result, is_leader] = instruction.operands[0].elements() else {

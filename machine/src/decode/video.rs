@@ -8,7 +8,7 @@ use super::operand::{Operands, integer};
 use crate::compute::{Comparison, Compute, IntegerOp, Type, Width};
 use crate::program::Operand;
 
-/// Far beyond any 32-bit result, and far from overflowing.
+/// A bound for intermediate values that is far beyond any 32-bit result, and far from overflowing.
 const HUGE: i64 = 1 << 62;
 
 /// Some bits of a word.
@@ -54,7 +54,7 @@ struct Video<'a, 'b> {
     operands: &'a [ptx::Operand],
     /// The whole registers `a`, `b` and `c`.
     words: Operands,
-    /// Of the result, `a` and `b`.
+    /// Whether the result, `a` and `b` are signed.
     signed: [bool; 3],
     /// The signed type of intermediate values.
     ty: Type,

@@ -53,11 +53,11 @@ pub const MAX_ROWS: usize = 32;
 
 /// The products that make one column of tiles of `D`.
 pub struct Terms<'a, T> {
-    /// How many each sum has.
+    /// The number of terms in each sum.
     pub count: usize,
-    /// By term, then by row.
+    /// The elements of `A`, by term and then by row.
     pub a: &'a [T],
-    /// By `k`.
+    /// The elements of `B`, by `k`.
     pub b: &'a [Columns<T>],
     /// For a sparse `A`, the `k` of each of its elements.
     pub positions: Option<&'a [u8]>,
@@ -76,7 +76,8 @@ impl<T: Copy> Terms<'_, T> {
         let a = &self.a[first..][..states.len()];
         for (row, (states, &a)) in states.iter_mut().zip(a).enumerate() {
             let b = self.b[self.positions.map_or(term, |positions| positions[first + row].into())];
-            // Otherwise the compiler makes vectors of the rows, which takes many shuffles, and not of the columns.
+            // Without this barrier the compiler vectorises the rows and not the columns, which
+            // takes many shuffles.
             std::hint::black_box(());
             let mut next = *states;
             for column in 0..LINES {
@@ -103,7 +104,7 @@ impl<T: Copy> Terms<'_, T> {
 pub trait Summation {
     type Number: Number;
 
-    /// `sums` is by row.
+    /// Adds the terms to the sums, which are stored by row.
     fn add(&self, sums: &mut [Columns<Self::Number>], terms: &Terms<Self::Number>);
 }
 
@@ -138,7 +139,7 @@ impl Summation for Integers {
     }
 }
 
-/// A term is 32 single bits.
+/// Sums of single bits, of which each term holds 32.
 pub struct Bits {
     pub xor: bool,
 }
@@ -157,7 +158,7 @@ impl Summation for Bits {
     }
 }
 
-/// No factor has more than 11 significant bits, so a product needs no rounding.
+/// Sums in `f32`. No factor has more than 11 significant bits, so a product needs no rounding.
 pub struct Singles;
 
 impl Summation for Singles {
@@ -171,7 +172,7 @@ impl Summation for Singles {
 
 /// A chain of fused multiply-adds, by ascending `k`.
 pub struct Doubles {
-    /// `None` to round to nearest.
+    /// The directed operation, or `None` to round to nearest.
     directed: Option<Compute>,
 }
 

@@ -12,7 +12,8 @@ use crate::row::tabulate;
 #[repr(align(64))]
 struct Aligned(Row);
 
-/// Returns false, having done nothing, if the product or the processor is of another kind.
+/// Adds a product to the sums. Returns false, having done nothing, if the product or the processor
+/// is of another kind.
 #[inline]
 pub fn accumulate(product: &Product, factors: Factors, sums: &mut [Row]) -> bool {
     use Element::{Bf16, E4m3, E5m2, F16, Tf32};
@@ -138,7 +139,8 @@ fn unpack(unit: impl Vectors, element: Element, register: &Row, index: usize) ->
         Element::F16 => unit.widen_all(&tabulate(|lane| register[lane] >> (16 * index))),
         Element::E5m2 => unit.widen_all(&tabulate(byte)),
         Element::E4m3 => {
-            // As a half with a fifth exponent bit, which only a NaN carries into, and a bias that is 8 more.
+            // The byte is read as a half with a fifth exponent bit, which only a NaN carries into,
+            // and a bias that is 8 more.
             let half = |bits: u32| {
                 bits & 0x8000 | (bits & 0x7f00 | ((bits & 0x7f00) + 0x100) & 0x8000) >> 1
             };

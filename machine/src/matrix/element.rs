@@ -26,7 +26,7 @@ pub enum Element {
 }
 
 impl Element {
-    /// The room that one takes.
+    /// Returns the number of bits that one element takes.
     #[inline(always)]
     pub const fn bits(self) -> usize {
         match self {
@@ -39,7 +39,7 @@ impl Element {
         }
     }
 
-    /// How many one lane's register holds.
+    /// Returns how many elements one lane's register holds.
     #[inline(always)]
     pub const fn per_register(self) -> usize {
         32_usize.div_ceil(self.bits())

@@ -6,7 +6,8 @@
 use super::arithmetic::{Columns, MAX_ROWS, Summation, Terms};
 use super::{Element, LINES, Product};
 
-/// Whose instruction it is. An H100 adds 8-bit floats differently for each.
+/// Whether a warp or a warpgroup runs the instruction. An H100 adds 8-bit floats differently for
+/// each.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
     Warp,
@@ -14,13 +15,13 @@ pub enum Unit {
 }
 
 pub struct TensorCore {
-    /// The products in a group.
+    /// The number of products in a group.
     group: usize,
     /// The bits that alignment keeps below the largest exponent.
     fraction_bits: i32,
     /// Alignment is never to an exponent below this.
     lowest_alignment: i32,
-    /// Of the subnormal numbers of `A` and of `B`.
+    /// The exponents of the subnormal numbers of `A` and of `B`.
     lowest_exponents: [i32; 2],
     rounds_to_half: bool,
     /// 8-bit floats are multiplied as `f16`: first the low pair of each word, then the high pair. `C` is added last.
@@ -93,7 +94,8 @@ impl TensorCore {
         }
     }
 
-    /// To the nearest `f16`, or toward zero to an `f32` no more precise than the alignment.
+    /// Rounds a sum to the nearest `f16`, or toward zero to an `f32` no more precise than the
+    /// alignment.
     #[inline(always)]
     fn round(&self, sum: f64) -> f32 {
         let exponent = (sum.to_bits() >> 52 & 0x7ff) as i32 - 1023;
@@ -144,7 +146,7 @@ impl Summation for TensorCore {
     }
 }
 
-/// A zero has one so low that it never counts.
+/// Returns the exponent for alignment. That of a zero is so low that it never counts.
 #[inline(always)]
 fn exponent(value: f32, lowest: i32) -> i32 {
     if value == 0.0 { -1000 } else { ((value.to_bits() >> 23 & 0xff) as i32 - 127).max(lowest) }

@@ -30,11 +30,12 @@ use crate::space::Space;
 /// A 32-bit register of a warp. A 64-bit one is two rows, the low words first.
 pub type Row = [u32; WARP_SIZE];
 
-/// The lines of a tile.
+/// The number of lines in a tile.
 pub const LINES: usize = 8;
 pub const LINE_BYTES: usize = 16;
 
-/// By default, enough for the largest accumulator and the other operands of `wgmma`.
+/// The operands and results of a matrix instruction. The default size suffices for the largest
+/// accumulator and the other operands of `wgmma`.
 #[repr(C, align(64))]
 pub struct Rows<const COUNT: usize = { 128 + 8 }>(pub [Row; COUNT]);
 
@@ -44,7 +45,8 @@ impl<const COUNT: usize> Default for Rows<COUNT> {
     }
 }
 
-/// Every operand and result is 32 bits wide. The results replace the operands from [`Self::first_result`] on.
+/// A matrix instruction. Every operand and result is 32 bits wide, and the results replace the
+/// operands from [`Self::first_result`] on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Matrix {
     /// Takes `A`, `B`, the metadata of a sparse `A`, and `C`.
@@ -60,9 +62,9 @@ pub enum Matrix {
 /// How floats are added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sums {
-    /// In `f32`, to nearest, in any order.
+    /// Sums are made in `f32`, rounded to nearest, in any order.
     Fastest,
-    /// Bit for bit as this architecture does: 80 for sm_80.
+    /// Sums are bit for bit those of this architecture, such as 80 for sm_80.
     Like(u32),
 }
 

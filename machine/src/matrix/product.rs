@@ -13,9 +13,9 @@ use crate::row::tabulate;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Product {
-    /// `m / 8`
+    /// The number of tiles along `m`.
     pub row_tiles: u8,
-    /// `n / 8`
+    /// The number of tiles along `n`.
     pub column_tiles: u8,
     /// The tiles of `B` along `k`. A sparse `A` has half as many.
     pub depth: u8,
@@ -31,11 +31,11 @@ pub struct Product {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     Plain,
-    /// `.satfinite`
+    /// Integer sums saturate, as `.satfinite` asks.
     Saturate,
     /// Single bits are combined by exclusive or, not by and.
     Xor,
-    /// For `f64`.
+    /// Sums of `f64` are rounded in this way.
     Round(Rounding),
 }
 
@@ -43,7 +43,7 @@ pub enum Mode {
 pub(super) struct Factors<'a> {
     pub a: &'a [Row],
     pub b: &'a [Row],
-    /// Empty unless `A` is sparse.
+    /// The positions of the elements of a sparse `A`. It is empty for a dense one.
     pub metadata: &'a [Row],
 }
 
@@ -146,7 +146,8 @@ impl Product {
         }
     }
 
-    /// `SIZE` bounds both `k`, and the elements that `A` stores in a row of each tile together.
+    /// Multiplies with one kind of summation. `SIZE` bounds both `k`, and the elements that `A`
+    /// stores in a row of all tiles together.
     fn with<S: Summation, const SIZE: usize>(
         &self,
         summation: S,

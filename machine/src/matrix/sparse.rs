@@ -22,7 +22,8 @@ pub fn positions(product: &Product, metadata: &Row) -> [[u8; ROWS]; MAX_STORED] 
     let mut indices = [[0; ROWS]; 4];
     for (part, indices) in indices[..lanes].iter_mut().enumerate() {
         for (row, indices) in indices.iter_mut().enumerate() {
-            // A row and the one 8 below it take turns: by whole words for short elements, else by half words.
+            // A row and the one 8 below it alternate: by whole words for short elements, and
+            // otherwise by half words.
             let (lane, half) =
                 if bits < 16 { (part & 2 | (row / LINES), part % 2) } else { (part, row / LINES) };
             *indices =

@@ -5,13 +5,14 @@ use crate::fault::FaultKind;
 use crate::memory::BlockMemory;
 use crate::space::Space;
 
-/// Takes an address, which is one row in shared memory and two elsewhere, and then what it stores. The first
-/// eight lanes address the lines of the first tile, and so on.
+/// A load or store of tiles. It takes an address, which is one row in shared memory and two
+/// elsewhere, and then what it stores. The first eight lanes address the lines of the first tile,
+/// and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tiles {
     pub space: Space,
     pub count: u8,
-    /// As a matrix of 16-bit elements.
+    /// Whether each tile is transposed as a matrix of 16-bit elements.
     pub transposed: bool,
     /// A line that is loaded need only be aligned to a word.
     pub by_words: bool,
@@ -111,7 +112,7 @@ impl Tiles {
     }
 }
 
-/// Returns whether every line is aligned and inside `shared`.
+/// Reads a tile. Returns whether every line is aligned and inside `shared`.
 #[inline(always)]
 pub fn read_shared(shared: &[u8], offsets: &[u32; LINES], tile: &mut Row) -> bool {
     let source = shared.as_chunks::<LINE_BYTES>().0;
@@ -126,7 +127,7 @@ pub fn read_shared(shared: &[u8], offsets: &[u32; LINES], tile: &mut Row) -> boo
     true
 }
 
-/// Of a tile of 16-bit elements.
+/// Transposes a tile of 16-bit elements.
 #[inline(always)]
 pub fn transposed(tile: &Row) -> Row {
     #[cfg(target_arch = "x86_64")]

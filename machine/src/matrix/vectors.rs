@@ -13,11 +13,11 @@ pub trait Vectors: Copy {
     type Vector: Copy;
     const LANES: usize;
 
-    /// The first lanes.
+    /// Loads as many of the first words as a vector holds.
     fn load(self, words: &[u32]) -> Self::Vector;
     fn store(self, vector: Self::Vector, words: &mut [u32]);
     fn repeat(self, quad: &[u32; 4]) -> Self::Vector;
-    /// One lane of each quad, in all four.
+    /// Copies one lane of each quad into all four.
     fn spread(self, vector: Self::Vector, lane: usize) -> Self::Vector;
     fn multiply_add(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector) -> Self::Vector;
     /// The `f16` in the low half of each word, as an `f32`.

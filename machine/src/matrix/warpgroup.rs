@@ -12,7 +12,7 @@ use crate::fault::FaultKind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Warpgroup {
     pub product: Product,
-    /// `None` if `A` is in registers.
+    /// The layout of `A` in shared memory, or `None` if it is in registers.
     pub a: Option<Major>,
     pub b: Major,
     pub negate: bool,
@@ -22,7 +22,7 @@ pub struct Warpgroup {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Major {
     K,
-    /// Along `m` in `A`, and along `n` in `B`.
+    /// A line runs along `m` in `A`, and along `n` in `B`.
     Across,
 }
 
@@ -40,7 +40,7 @@ struct Descriptor {
 }
 
 impl Descriptor {
-    /// All lanes must give the same one.
+    /// Reads the descriptor of lane 0. PTX requires all lanes to give the same one.
     fn new(rows: &[Row], major: Major) -> Self {
         Self { bits: u64::from(rows[0][0]) | u64::from(rows[1][0]) << 32, major }
     }

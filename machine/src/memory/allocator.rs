@@ -10,7 +10,7 @@ pub const GRANULE: u64 = 256;
 pub struct Allocator {
     /// The address of offset 0. Alignment is that of addresses.
     origin: u64,
-    /// The size asked for, by start.
+    /// The size that each allocation asked for, by its start.
     taken: BTreeMap<u64, u64>,
     gap_sizes: BTreeMap<u64, u64>,
     /// The same gaps, as size and start.
@@ -33,12 +33,12 @@ impl Allocator {
         self.available
     }
 
-    /// The whole range set aside, which is `bytes` rounded up.
+    /// Allocates, and returns the whole range that is set aside, which is `bytes` rounded up.
     pub fn allocate(&mut self, bytes: u64, alignment: u64) -> Option<Range<u64>> {
         self.allocate_from(0, bytes, alignment)
     }
 
-    /// Likewise, but not below the offset `lowest`.
+    /// Allocates as [`Self::allocate`] does, but not below the offset `lowest`.
     pub fn allocate_from(&mut self, lowest: u64, bytes: u64, alignment: u64) -> Option<Range<u64>> {
         let size = footprint(bytes)?;
         let (gap, range) =
@@ -57,7 +57,8 @@ impl Allocator {
         Some(range)
     }
 
-    /// The range given back and the gap that it is now a part of, if an allocation starts here.
+    /// Frees the allocation that starts here. Returns its range, and the gap that it is now a part
+    /// of.
     pub fn free(&mut self, start: u64) -> Option<[Range<u64>; 2]> {
         let end = start + footprint(self.taken.remove(&start)?)?;
         let mut gap = start..end + self.remove_gap(end);
@@ -89,7 +90,7 @@ impl Allocator {
         }
     }
 
-    /// The size of the gap that started here, or 0.
+    /// Removes the gap that starts here, and returns its size, or 0 if there is none.
     fn remove_gap(&mut self, start: u64) -> u64 {
         let size = self.gap_sizes.remove(&start).unwrap_or(0);
         self.gaps_by_size.remove(&(size, start));

@@ -30,7 +30,8 @@ pub(super) struct Arena {
     pub start: u64,
     high_water: AtomicU64,
     books: Mutex<Books>,
-    /// It has a lock of its own, so that no kernel waits while pages move.
+    /// The large freed blocks. They have a lock of their own, so that no kernel waits while pages
+    /// move.
     holes: RwLock<Holes>,
     /// The offset of the last allocation.
     last: AtomicU64,
@@ -46,7 +47,7 @@ pub(super) struct Books {
 }
 
 impl Arena {
-    /// It starts at `wish` if that is not 0 and the addresses are free.
+    /// Reserves an arena. It starts at `wish` if that is not 0 and the addresses are free.
     pub fn new(capacity: u64, wish: u64) -> Result<Self, MemoryError> {
         let reserve = |protection, wish| {
             Reservation::new(capacity, protection, wish)
@@ -63,7 +64,8 @@ impl Arena {
             exports: Exports::default(),
             idle: IdlePages::default(),
         });
-        // Never empty, so that a bounds test may subtract the size of an access from its length.
+        // The used range is never empty, so that a bounds test may subtract the size of an access
+        // from its length.
         let high_water = AtomicU64::new(start + PAGE_BYTES);
         Ok(Self {
             addresses,
@@ -110,7 +112,7 @@ impl Arena {
             .any(|own| range.start < own.end && own.start < range.end)
     }
 
-    /// Memory that the host cannot touch.
+    /// Allocates memory that the host cannot touch.
     pub fn allocate(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
         let books = &mut *self.books();
         let block = self.take(books, bytes, alignment).ok_or(MemoryError::OutOfMemory(bytes))?;
@@ -121,7 +123,7 @@ impl Arena {
         Ok(block.start)
     }
 
-    /// Whole pages that the host can touch too.
+    /// Allocates whole pages that the host can touch too.
     pub fn allocate_for_host(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
         let size = bytes.max(1).next_multiple_of(PAGE_BYTES);
         let alignment = alignment.max(PAGE_BYTES);

@@ -142,7 +142,9 @@ unsafe fn compare_and_swap_wide(cell: *mut u128, old: u128, new: u128) -> u128 {
     let mut low = old as u64;
     let mut high = (old >> 64) as u64;
     // The intrinsic for this does not link in unoptimised builds.
-    // SAFETY: the caller's promise. `rbx`, which cannot be an operand, gets its value back.
+    //
+    // SAFETY: the caller vouches for the pointer and the processor. `rbx`, which cannot be an
+    // operand, gets its value back.
     unsafe {
         std::arch::asm!(
             "xchg rsi, rbx",

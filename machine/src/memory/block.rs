@@ -74,7 +74,7 @@ impl<'a> BlockMemory<'a> {
         }
     }
 
-    /// Also returns the accesses that `action` tried, in order.
+    /// Runs `action`, and also returns the accesses that it has tried, in order.
     pub fn tracing<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> (T, Vec<BadAccess>) {
         self.trace = Some(RefCell::default());
         (action(self), self.trace.take().unwrap_or_default().into_inner())
@@ -107,7 +107,7 @@ impl<'a> BlockMemory<'a> {
         if is_freed { Err(FaultKind::IllegalAddress(access)) } else { Ok(()) }
     }
 
-    /// Static variables, then dynamic shared memory.
+    /// Returns the block's shared memory: the static variables, and then the dynamic part.
     #[inline]
     pub fn shared_mut(&mut self) -> &mut [u8] {
         self.shared.own.bytes_mut()
@@ -222,7 +222,8 @@ impl<'a> BlockMemory<'a> {
         self.store(thread, access.space, access.address + 8, 8, (value >> 64) as u64)
     }
 
-    /// Returns the old value. As on a GPU, only global and shared memory have atomics.
+    /// Runs an atomic, and returns the old value. As on a GPU, only global and shared memory have
+    /// atomics.
     #[inline]
     pub fn atomic(
         &mut self,
@@ -300,7 +301,8 @@ impl<'a> BlockMemory<'a> {
     }
 }
 
-/// The size that is tested is then the size that is accessed, whatever a caller asks for.
+/// Rounds a size to one that can be accessed, so that the size that is tested is the size that is
+/// accessed, whatever a caller asks for.
 #[inline]
 fn scalar_size(bytes: u32) -> u32 {
     bytes.min(8).next_power_of_two()

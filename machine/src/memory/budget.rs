@@ -46,9 +46,9 @@ pub fn cgroup_limit(groups: &str, mounts: &str) -> Option<u64> {
 /// How much more the process may map. Each is close to `u64::MAX` where there is no limit.
 #[derive(Clone, Copy, Debug)]
 pub struct Headroom {
-    /// Under `ulimit -v`, which counts every mapping.
+    /// The room under `ulimit -v`, which counts every mapping.
     pub addresses: u64,
-    /// Under `ulimit -d`, which counts the private and writable ones.
+    /// The room under `ulimit -d`, which counts the private and writable mappings.
     pub data: u64,
 }
 
@@ -65,7 +65,7 @@ impl Headroom {
         Self { addresses: left(Resource::As, 0), data: left(Resource::Data, 5) }
     }
 
-    /// For a mapping that counts against both limits.
+    /// Returns the room for a mapping that counts against both limits.
     pub fn writable(self) -> u64 {
         self.addresses.min(self.data)
     }

@@ -14,7 +14,8 @@ use super::overwritten::{self, Overwritten};
 use crate::texture::Textures;
 
 const CONSTANT_BANK_BYTES: u64 = 256 << 20;
-/// Programs reserve far more addresses than they map.
+/// The addresses that an arena has beyond its memory, since programs reserve far more than they
+/// map.
 const SPARE_ADDRESSES: u64 = 1 << 40;
 
 /// Where global memory and the constant bank start, each on a huge page.
@@ -25,10 +26,10 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// Wherever the system likes.
+    /// Leaves the choice of addresses to the system.
     pub const ANY: Self = Self { global: 0, constant: 0 };
-    /// Far from where Linux and AddressSanitizer put anything, so that addresses repeat from run to run.
-    /// ThreadSanitizer keeps these addresses for itself, and the system then picks others.
+    /// Addresses that repeat from run to run. They are far from where Linux and AddressSanitizer
+    /// put anything. ThreadSanitizer keeps them for itself, and the system then picks others.
     pub const FIXED: Self = Self { global: 0x2000_0000_0000, constant: 0x1f00_0000_0000 };
 }
 
@@ -68,7 +69,8 @@ pub struct DeviceMemory {
     surplus: AtomicI64,
     /// The highest offset that a kernel can know without being given a pointer to it.
     last_variable: AtomicU64,
-    /// Each access to a registered range holds the read lock, so none outlives its registration.
+    /// The host's ranges that are registered. Each access to one holds the read lock, so none
+    /// outlives its registration.
     host_ranges: RwLock<HostRanges>,
     is_recorded: AtomicBool,
     pub textures: Textures,
@@ -78,7 +80,8 @@ pub struct DeviceMemory {
 pub struct Forking<'a>(MutexGuard<'a, Books>);
 
 impl Forking<'_> {
-    /// The child can read the host's allocations, and its writes to them stay its own.
+    /// Ends the fork in the child. The child can read the host's allocations, and its writes to
+    /// them stay its own.
     pub fn finish_in_child(mut self) {
         self.0.mirror.enter_child();
     }
@@ -94,8 +97,8 @@ impl DeviceMemory {
         Self::preferably_at(Origins::ANY)
     }
 
-    /// Has as much memory as the host, and touches none of it. Under a limit on what the process maps, it
-    /// takes a part of what is left, and the program keeps the rest.
+    /// Makes a device with as much memory as the host has, and touches none of it. Under a limit on
+    /// what the process maps, it takes a part of what is left, and the program keeps the rest.
     pub fn preferably_at(origins: Origins) -> Result<Self, MemoryError> {
         let physical = physical_bytes();
         let room = Headroom::now();
@@ -151,7 +154,7 @@ impl DeviceMemory {
         self.surplus.fetch_add(bytes, Ordering::Relaxed);
     }
 
-    /// Takes addresses, and no memory. `alignment` is a power of two.
+    /// Reserves addresses, but no memory. `alignment` must be a power of two.
     pub fn reserve(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
         let offset = self.global.allocate(bytes, alignment)?;
         self.set_aside(-(bytes as i64));
@@ -162,12 +165,12 @@ impl DeviceMemory {
         self.free(address).map(|()| self.set_aside(bytes as i64))
     }
 
-    /// The address is a multiple of 256. Memory that is reused keeps its old contents.
+    /// Allocates at a multiple of 256. Memory that is reused keeps its old contents.
     pub fn allocate(&self, bytes: u64) -> Result<u64, MemoryError> {
         self.allocate_aligned(bytes, GRANULE)
     }
 
-    /// `alignment` is a power of two.
+    /// Allocates at a multiple of `alignment`, which must be a power of two.
     pub fn allocate_aligned(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
         self.allocate_with(bytes, |bytes| self.global.allocate(bytes, alignment))
     }
@@ -185,7 +188,8 @@ impl DeviceMemory {
         if bytes > self.available() {
             return Err(MemoryError::OutOfMemory(bytes));
         }
-        // The end of a large block is then never the start of the next, which would seem to dangle once freed.
+        // A large block is padded, so that a pointer to its end is never the start of the next
+        // block, and does not seem to dangle once that is freed.
         let padded = allocate(bytes + u64::from(bytes >= LARGE_BYTES));
         Ok(self.global.start + padded.or_else(|_| allocate(bytes))?)
     }
@@ -237,7 +241,7 @@ impl DeviceMemory {
         })
     }
 
-    /// The result is an offset into [`Self::constant_bank`].
+    /// Allocates constant memory, and returns its offset in [`Self::constant_bank`].
     pub fn allocate_constant(&self, bytes: u64, alignment: u64) -> Result<u64, MemoryError> {
         self.constant.allocate(bytes, alignment)
     }
@@ -286,7 +290,7 @@ impl DeviceMemory {
         self.global.stored(self.global.start) as *mut u8
     }
 
-    /// Likewise for [`Self::constant_bank`].
+    /// Returns where the first byte of [`Self::constant_bank`] is kept.
     #[inline]
     pub fn constant_storage(&self) -> *mut u8 {
         self.constant.stored(self.constant.start) as *mut u8
@@ -319,7 +323,7 @@ impl DeviceMemory {
         Ok(())
     }
 
-    /// Waits for accesses that are under way. Later ones fault.
+    /// Ends a registration, after the accesses that are under way. Later ones fault.
     pub fn unregister_host(&self, address: u64) -> Result<(), MemoryError> {
         let mut ranges = self.host_ranges.write().unwrap_or_else(PoisonError::into_inner);
         ranges.remove(&address).map(drop).ok_or(MemoryError::NotRegistered(address))
@@ -346,7 +350,7 @@ impl DeviceMemory {
         })
     }
 
-    /// The ranges may overlap.
+    /// Copies between two ranges, which may overlap.
     pub fn copy(&self, target: u64, source: u64, bytes: u64) -> Result<(), MemoryError> {
         let ranges = self.host_ranges();
         let locate = |address, writes| {
@@ -405,7 +409,7 @@ impl DeviceMemory {
         Ok(action(pointer))
     }
 
-    /// Also returns what `action` overwrote through [`Self::access`], in order.
+    /// Runs `action`, and also returns what it has overwritten through [`Self::access`], in order.
     pub fn recording_writes<T>(&self, action: impl FnOnce() -> T) -> (T, Vec<Overwritten>) {
         self.is_recorded.store(true, Ordering::Relaxed);
         overwritten::during(action)

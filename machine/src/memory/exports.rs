@@ -37,7 +37,7 @@ impl Exports {
         for gap in Vec::from_iter(self.pages.gaps(pages)) {
             // An importer that has outstayed a freed allocation may have written here.
             file::clear(&file, &gap)?;
-            // Piece by piece, a large allocation is never held twice.
+            // The pages move piece by piece, so that a large allocation is never held twice.
             for start in gap.clone().step_by(HUGE_PAGE_BYTES as usize) {
                 let piece = start..gap.end.min(start + HUGE_PAGE_BYTES);
                 let length = (piece.end - start) as usize;

@@ -12,14 +12,15 @@ use rustix::fs::{
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-/// It can grow but never shrink, so no process can make another's mapping fault.
+/// Creates a file that can grow but never shrink, so that no process can make another's mapping
+/// fault.
 pub fn create(bytes: u64) -> io::Result<File> {
     let file = File::from(memfd_create("ptxrun", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     fcntl_add_seals(&file, SealFlags::SHRINK)?;
     grow(&file, bytes).map(|()| file)
 }
 
-/// Whether [`create`] can have made it.
+/// Whether a file is sealed as [`create`] seals it.
 pub fn is_sealed(file: impl AsFd) -> bool {
     fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
 }

@@ -58,7 +58,7 @@ impl Heap {
         self.state().pieces.clone()
     }
 
-    /// Makes these the live pieces. Does nothing if they cannot be.
+    /// Makes these the live pieces. Returns `None`, and changes nothing, if they do not fit.
     pub fn restore(&self, pieces: &BTreeMap<u64, u64>) -> Option<()> {
         // An empty allocator hands out neighbours, so fillers put each piece in its place.
         let mut state = State::empty(self.start, self.bytes);
@@ -80,7 +80,8 @@ impl Heap {
         Some(())
     }
 
-    /// Gives nothing if there is no room, or if the alignment is not a power of two.
+    /// Allocates a piece. Returns `None` if there is no room, or if the alignment is not a power of
+    /// two.
     pub fn allocate(&self, bytes: u64, alignment: Option<u64>) -> Option<u64> {
         let alignment =
             Some(alignment.unwrap_or(ALIGNMENT)).filter(|alignment| alignment.is_power_of_two())?;

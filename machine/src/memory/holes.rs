@@ -12,7 +12,7 @@ use super::arena::HUGE_PAGE_BYTES;
 /// A GPU maps memory in units of this size, so a smaller block that is freed stays mapped there too.
 pub(super) const LARGE_BYTES: u64 = HUGE_PAGE_BYTES;
 
-/// By offset, each with the start of the block that it is a part of.
+/// The freed ranges by offset, each with the start of the block that it was a part of.
 #[derive(Debug, Default)]
 pub(super) struct Holes(RangeMap<u64, u64>);
 
@@ -23,7 +23,7 @@ impl Holes {
         }
     }
 
-    /// As on a GPU, an allocation brings the rest of its last unit along.
+    /// Notes an allocation. As on a GPU, the rest of its last unit becomes valid too.
     pub fn allocated(&mut self, block: &Range<u64>) {
         self.0.remove(block.start..block.end.next_multiple_of(LARGE_BYTES));
     }

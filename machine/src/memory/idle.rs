@@ -60,7 +60,8 @@ impl IdlePages {
         std::mem::take(self).kept.into_iter().collect()
     }
 
-    /// The highest pages go first, since allocations take the front of a gap.
+    /// Returns pages to release until no more than `allowance` is kept. The highest go first, since
+    /// allocations take the front of a gap.
     fn shrink_to(&mut self, allowance: u64) -> Vec<Range<u64>> {
         let mut leaving = Vec::new();
         while let Some(last) = self.kept.last().filter(|_| self.kept_bytes > allowance) {

@@ -13,17 +13,18 @@ use rangemap::{RangeMap, RangeSet};
 use super::file;
 use super::system::{READ_WRITE, advise, close, duplicate, map, protect, replace, shifted};
 
-/// Each run of accessible pages takes two of the 65,530 mappings that Linux lets a process have.
+/// The most runs of accessible pages. Each takes two of the 65,530 mappings that Linux lets a
+/// process have.
 const MAX_RUNS: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Home {
     File,
-    /// For pages beyond what `ulimit -f` lets the file hold.
+    /// The pages lie in no file, because `ulimit -f` does not let the file hold them.
     Anonymous,
 }
 
-/// All ranges are whole pages, as offsets into the arena.
+/// The host's view of an arena. All ranges are whole pages, as offsets into the arena.
 #[derive(Debug)]
 pub(super) struct Mirror {
     addresses: u64,
@@ -44,7 +45,7 @@ impl Mirror {
         Self { addresses, storage, file: None, homes: RangeMap::new(), shown: RangeSet::new() }
     }
 
-    /// For a new allocation, whose contents are arbitrary.
+    /// Makes the pages of a new allocation accessible. Their contents are arbitrary.
     pub fn show(&mut self, pages: &Range<u64>) -> io::Result<()> {
         for gap in Vec::from_iter(self.homes.gaps(pages)) {
             self.share(gap)?;
@@ -76,7 +77,7 @@ impl Mirror {
         Ok(())
     }
 
-    /// Pages stay accessible where hiding them would use up the process's mappings.
+    /// Makes pages inaccessible, except where that would use up the process's mappings.
     pub fn hide(&mut self, pages: &Range<u64>) {
         for run in Vec::from_iter(self.shown.overlapping(pages).cloned()) {
             let part = common(&run, pages);
@@ -104,7 +105,8 @@ impl Mirror {
         Ok(())
     }
 
-    /// For pages whose storage has moved to another file. The host's view follows, if it has one.
+    /// Moves the host's view of pages, if it has one, after their storage has moved to another
+    /// file.
     pub fn follow(&mut self, pages: &Range<u64>) -> io::Result<()> {
         if self.homes.overlaps(pages) {
             // SAFETY: the promise of `new`.

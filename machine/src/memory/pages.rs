@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::system::{READ_WRITE, close, duplicate, map, protect, replace};
 use super::{DeviceMemory, MemoryError};
 
-/// Counts against the device's capacity until it is dropped. Its mappings keep their contents after that.
+/// Physical memory that can be mapped. It counts against the device's capacity until it is dropped,
+/// and its mappings keep their contents after that.
 #[derive(Debug)]
 pub struct Pages {
     memory: Arc<DeviceMemory>,
@@ -25,7 +26,7 @@ enum Home {
 }
 
 impl Pages {
-    /// They are the start of `file` if there is one, and otherwise zeros.
+    /// Makes pages that are the start of `file` if there is one, and otherwise zeros.
     pub fn new(
         memory: &Arc<DeviceMemory>,
         bytes: u64,

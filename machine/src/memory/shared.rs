@@ -11,7 +11,8 @@ pub struct ClusterMemory(Vec<Buffer>);
 pub struct SharedMemory {
     pub(super) own: Buffer,
     rank: usize,
-    /// Has nothing at `rank`, and is empty outside a cluster.
+    /// The shared memory of the other blocks. It has nothing at `rank`, and is empty outside a
+    /// cluster.
     others: ClusterMemory,
 }
 

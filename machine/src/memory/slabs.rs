@@ -10,7 +10,7 @@ use super::allocator::Allocator;
 const FEW: usize = 256;
 const SLAB_BYTES: u64 = 4 << 20;
 
-/// By offset in the arena, each with its size.
+/// The slabs by their offset in the arena, each with its size.
 #[derive(Debug, Default)]
 pub(super) struct Slabs(BTreeMap<u64, (u64, Allocator)>);
 
@@ -27,7 +27,7 @@ impl Slabs {
         if self.0.len() < FEW { bytes } else { bytes.max(SLAB_BYTES) }
     }
 
-    /// `origin` is the address of the arena's offset 0.
+    /// Adds a slab. `origin` is the address of the arena's offset 0.
     pub fn add(&mut self, origin: u64, slab: Range<u64>) {
         let bytes = slab.end - slab.start;
         self.0.insert(slab.start, (bytes, Allocator::new(origin + slab.start, bytes)));
@@ -39,7 +39,7 @@ impl Slabs {
         (offset - start < *bytes).then_some(start)
     }
 
-    /// Returns the piece, and whether its slab has ended with it.
+    /// Frees a piece. Returns its range, and whether its slab has become empty and is gone.
     pub fn free(&mut self, slab: u64, offset: u64) -> Option<(Range<u64>, bool)> {
         let (bytes, pieces) = self.0.get_mut(&slab)?;
         let [piece, _] = pieces.free(offset - slab)?;

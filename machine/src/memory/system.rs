@@ -14,12 +14,13 @@ pub(super) const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 #[derive(Debug)]
 pub(super) struct Reservation {
     pub whole: Range<u64>,
-    /// On a huge page, with at least a page before it and a page after the size that was asked for.
+    /// The first usable address. It is on a huge page, and there is at least a spare page on each
+    /// side of the size that was asked for.
     pub start: u64,
 }
 
 impl Reservation {
-    /// It starts at `wish` if that is not 0 and the addresses are free.
+    /// Reserves addresses. They start at `wish` if that is not 0 and they are free.
     pub fn new(bytes: u64, protection: i32, wish: u64) -> io::Result<Self> {
         let length = bytes + HUGE_PAGE_BYTES + 2 * PAGE_BYTES;
         let hint = wish.saturating_sub(HUGE_PAGE_BYTES);

@@ -24,10 +24,11 @@ impl Reach {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Effects {
-    /// That of the volatile and atomic reads.
+    /// How far the volatile and atomic reads reach.
     pub ordered: Reach,
     pub plain: Reach,
-    /// A fence or a sleep keeps the compiler from moving a plain load out of a loop, and programs rely on that.
+    /// Whether there is a fence or a sleep. Either keeps the compiler from moving a plain load out
+    /// of a loop, and programs rely on that.
     pub fences: bool,
     pub exits: bool,
 }

@@ -37,7 +37,7 @@ pub struct Body<'a> {
 struct Loop<'a> {
     body: &'a Body<'a>,
     index: usize,
-    /// In the order of one round.
+    /// The loop's instructions, in the order of one iteration.
     instructions: Vec<u32>,
     latches: Vec<BlockId>,
     writers: Writers,
@@ -188,7 +188,8 @@ impl Loop<'_> {
         steering.ordered.max(if all.fences { steering.plain } else { Reach::Thread })
     }
 
-    /// If plain loads decide the loop's end, and nothing is sure to bring that nearer.
+    /// Finds a wait on plain loads: they decide the loop's end, and nothing is sure to bring that
+    /// nearer.
     fn plain_wait(&self) -> Option<Wait> {
         let body = self.body;
         let inputs = |pc: u32| body.frame.inputs(body.at(pc));
@@ -196,7 +197,8 @@ impl Loop<'_> {
         slice.extend(self.exiting_calls());
         // A loop that tests a flag waits for it, even if a counter would end the wait at last.
         let tests_flag = self.tests_flag(&slice);
-        // Two variables that take turns, as in a merge or a binary search, advance as surely as one counter.
+        // Two variables that advance alternately, as in a merge or a binary search, do so as surely
+        // as one counter.
         if !tests_flag
             && self.carried(&slice).filter(|&it| self.feeds_itself(it, |_| true)).nth(1).is_some()
         {
@@ -233,7 +235,8 @@ impl Loop<'_> {
         Some(Wait { spin: Spin::Plain, is_beyond_block: reach == Reach::Device, watched })
     }
 
-    /// Whether one of these instructions compares what the loop loads from the same place in each round.
+    /// Whether one of these instructions compares what the loop loads from the same place in each
+    /// iteration.
     fn tests_flag(&self, slice: &FxHashSet<u32>) -> bool {
         let body = self.body;
         let is_test = |&&pc: &&u32| {
@@ -252,7 +255,8 @@ impl Loop<'_> {
         })
     }
 
-    /// If the loop advances, or a callee may, loads that repeat tell nothing, and only the laps are counted.
+    /// Returns the instructions to watch at run time. If the loop advances, or a callee may, loads
+    /// that repeat prove nothing, and only the iterations are counted.
     fn watched(&self, slice: &FxHashSet<u32>, advances: bool) -> Vec<(u32, Poll)> {
         let body = self.body;
         let counts_laps = advances
@@ -270,7 +274,7 @@ impl Loop<'_> {
         self.instructions.iter().filter_map(|&pc| Some((pc, verdict(pc)?))).collect()
     }
 
-    /// The variables that these instructions take from the round before.
+    /// Returns the variables that these instructions take from the previous iteration.
     fn carried(&self, slice: &FxHashSet<u32>) -> impl Iterator<Item = Variable> {
         let mut known = FxHashSet::default();
         let mut carried = Vec::new();
@@ -298,7 +302,8 @@ impl Loop<'_> {
                 .any(|&pc| inputs(pc).contains(&variable))
     }
 
-    /// The moves, and the sums with a step that this round has loaded, which may be zero: `i += flags[i] != 0`.
+    /// Returns the instructions that may leave a value unchanged: moves, and sums with a loaded
+    /// step that may be zero, as in `i += flags[i] != 0`.
     fn may_keep_values(&self) -> FxHashSet<u32> {
         let body = self.body;
         let mut loaded = FxHashSet::default();
@@ -331,7 +336,8 @@ impl Loop<'_> {
             && self.latches.iter().all(|&latch| self.body.dominators.dominates(block, latch))
     }
 
-    /// Whether each round runs the instruction, and it neither keeps an old value nor wraps round to one.
+    /// Whether each iteration runs the instruction, and it neither keeps an old value nor wraps
+    /// round to one.
     fn is_steady(&self, pc: u32) -> bool {
         use IntegerOp::{And, Lop3, Max, Min, Or, Rem, Xor};
         self.always_runs(pc)

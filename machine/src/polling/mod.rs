@@ -19,18 +19,18 @@ const MAX_LOOP_DEPTH: usize = 32;
 /// How a loop may wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Spin {
-    /// It may stand still until a plain load changes. Most such loops end by themselves, so others need to
-    /// run only once it has run for long.
+    /// The loop may stand still until a plain load changes. Most such loops end by themselves, so
+    /// others need to run only once it has run for long.
     Plain,
-    /// It sleeps, or steers by a volatile, atomic or fenced read.
+    /// The loop sleeps, or branches on a volatile, atomic or fenced read.
     Ordered,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Polling {
-    /// By function and instruction.
+    /// How each instruction may poll, by function and instruction.
     polls: Vec<Vec<Poll>>,
-    /// By the first instruction of each header.
+    /// How each loop may wait, by the first instruction of its header.
     spins: FxHashMap<Site, Spin>,
     can_wait: bool,
 }
@@ -49,12 +49,12 @@ impl Program {
 }
 
 impl Polling {
-    /// One verdict for each instruction.
+    /// Returns how each instruction of a function may poll.
     pub fn polls(&self, function: FunctionId) -> &[Poll] {
         &self.polls[function.0 as usize]
     }
 
-    /// How the loop that starts each round at this instruction may wait.
+    /// Returns how the loop whose header starts at this instruction may wait.
     pub fn spin_at(&self, site: Site) -> Option<Spin> {
         self.spins.get(&site).copied()
     }

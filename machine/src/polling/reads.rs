@@ -7,9 +7,9 @@ use crate::space::Space;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Poll {
     Never,
-    /// It might: it orders memory, or passes what other threads wrote on to memory.
+    /// The instruction orders memory, or passes what other threads wrote on to memory.
     Possible,
-    /// It sleeps, or reads what other threads write and steers by it.
+    /// The instruction sleeps, or reads what other threads write and a branch depends on it.
     Likely,
 }
 
@@ -45,7 +45,7 @@ fn influential(function: &Function, through_memory: bool) -> Vec<bool> {
     reached
 }
 
-/// One verdict for each instruction.
+/// Returns how each instruction of a function may poll.
 pub(super) fn classify(function: &Function) -> Vec<Poll> {
     let mut steering = None;
     let mut stored = None;

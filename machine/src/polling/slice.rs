@@ -12,7 +12,7 @@ pub enum Variable {
     Register(Register),
     /// Unoptimised code keeps its variables in the frame, each at an offset from a register.
     Slot(Register, i64),
-    /// All of a space.
+    /// A whole state space counts as one variable.
     Memory(Space),
 }
 
@@ -42,7 +42,7 @@ impl Frame {
         Some(Variable::Slot(base, access.offset))
     }
 
-    /// Registers and slots.
+    /// Returns the registers and frame slots that an instruction reads.
     pub fn inputs(&self, instruction: &Instruction) -> Variables {
         let slot = match &instruction.operation {
             Operation::Load { access, .. } => self.slot(access),

@@ -22,7 +22,7 @@ use crate::texture::TextureOp;
 
 #[derive(Clone, Debug, Default)]
 pub struct Program {
-    /// The kernel comes first.
+    /// The program's functions, with the kernel first.
     pub functions: Vec<Function>,
     pub parameter_bytes: u32,
     /// Where dynamic shared memory starts: the size of the static variables, aligned.
@@ -31,13 +31,14 @@ pub struct Program {
     pub stack_bytes: u32,
     /// The stack that the host has asked each thread to have, for recursion and `alloca`.
     pub stack_limit: u32,
-    /// The module targets a GPU older than sm_70, whose warps always run in step.
+    /// Whether the module targets a GPU older than sm_70, whose warps always run in lockstep.
     pub assumes_lockstep: bool,
-    /// It has a `clusterlaunchcontrol.try_cancel`.
+    /// Whether the program has a `clusterlaunchcontrol.try_cancel`.
     pub cancels_clusters: bool,
-    /// It reads `%smid`.
+    /// Whether the program reads `%smid`.
     pub reads_multiprocessor: bool,
-    /// It may come by global addresses other than through its parameters and its module's variables.
+    /// Whether the program may get global addresses other than through its parameters and its
+    /// module's variables.
     pub loads_pointers: bool,
     /// The global memory that each block gets to itself, if the kernel asks for any.
     pub block_memory_bytes: Option<u32>,
@@ -73,7 +74,8 @@ pub struct Function {
     pub name: String,
     /// What a pointer to this function holds, if the module takes one.
     pub address: Option<u64>,
-    /// Only the registers that the body mentions. One that was never written holds an arbitrary value.
+    /// The width of each register that the body uses. One that was never written holds an arbitrary
+    /// value.
     pub registers: Vec<Width>,
     /// The 32-bit registers that receive a call's arguments.
     pub parameters: Vec<Register>,
@@ -82,7 +84,7 @@ pub struct Function {
     /// The size of the local variables, rounded up so that a callee's frame can follow directly.
     /// The kernel's frame starts at local address 0.
     pub frame_bytes: u32,
-    /// Control never runs off the end.
+    /// The instructions. Control never runs off their end.
     pub body: Vec<Instruction>,
     pub names: Names,
 }
@@ -120,7 +122,9 @@ impl Function {
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     /// By variable, number within its declaration, and part: a parameter's word, or else twice the
-    /// component of a vector, plus 1 for the high half of a `.b128`.
+    /// The register of each variable, by its number within its declaration and its part. A part is
+    /// a parameter's word, or else twice the component of a vector, plus 1 for the high half of a
+    /// `.b128`.
     pub registers: FxHashMap<(VariableId, u32, u32), Register>,
     pub frame_offsets: FxHashMap<VariableId, u32>,
     /// How many instructions come before those of the first statement, whatever their `origin`.
@@ -159,7 +163,7 @@ pub struct Guard {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand {
     Register(Register),
-    /// Bits, zero above the width that the operation expects.
+    /// A constant, whose bits are zero above the width that the operation expects.
     Immediate(u64),
 }
 
@@ -170,7 +174,7 @@ pub enum Operation {
         result: Register,
         operands: SmallVec<[Operand; 4]>,
     },
-    /// The result is 32 or 64 bits wide.
+    /// Reads a special register, as 32 or 64 bits.
     Special {
         register: Special,
         result: Register,
@@ -180,29 +184,31 @@ pub enum Operation {
         offset: u32,
         result: Register,
     },
-    /// One result for each element, extended from `access.ty` to its register's width.
+    /// Loads one result for each element, extended from `access.ty` to its register's width.
     Load {
         access: Access,
         results: SmallVec<[Register; 4]>,
     },
-    /// One value for each element, cut to `access.ty`.
+    /// Stores one value for each element, cut to `access.ty`.
     Store {
         access: Access,
         values: SmallVec<[Operand; 4]>,
     },
-    /// `operands[1]` is the new value of a compare-and-swap, and 0 otherwise. `red` has no result.
+    /// `atom`, or `red`, which has no result. `operands[1]` is the new value of a compare-and-swap,
+    /// and otherwise 0.
     Atomic {
         op: AtomicOp,
         access: Access,
         result: Option<Register>,
         operands: [Operand; 2],
     },
-    /// One host thread runs a thread block, so an engine gets [`Scope::Block`] for free.
+    /// A memory fence. One host thread runs a thread block, so an engine gets [`Scope::Block`] for
+    /// free.
     Fence {
         order: Order,
         scope: Scope,
     },
-    /// Without `threads`, every thread of the block that has not exited takes part.
+    /// A barrier. Without `threads`, every thread of the block that has not exited takes part.
     Barrier {
         op: BarrierOp,
         id: Operand,
@@ -213,7 +219,8 @@ pub enum Operation {
         /// The program promises that all threads of a warp reach the barrier at this instruction.
         is_aligned: bool,
     },
-    /// Operands that `op` does not use are 0. A vote's predicate result is `flag`, a ballot is `result`.
+    /// A warp collective. Operands that `op` does not use are 0. A vote's predicate result is
+    /// `flag`, and a ballot is `result`.
     Collective {
         op: Collective,
         members: Operand,
@@ -234,7 +241,7 @@ pub enum Operation {
         index: Operand,
         targets: Vec<u32>,
     },
-    /// Arguments and results are 32-bit words, as many as the callee has.
+    /// A call. Its arguments and results are 32-bit words, as many as the callee has.
     Call {
         callee: Callee,
         arguments: Vec<Operand>,
@@ -244,7 +251,7 @@ pub enum Operation {
     Service {
         service: Service,
         arguments: Vec<Operand>,
-        /// At most [`MAX_SERVICE_RESULTS`], each of which fits its register.
+        /// The results, at most [`MAX_SERVICE_RESULTS`], each of which fits its register.
         results: Vec<Register>,
         /// The order of the accesses that the service makes.
         order: Order,
@@ -260,7 +267,7 @@ pub enum Operation {
     Sleep,
     /// Does nothing, but observers see it.
     Mark(Marker),
-    /// Never in a kernel, where `ret` is `Exit`.
+    /// Returns from a device function. In a kernel, `ret` is `Exit`.
     Return,
     Exit,
     Trap,
@@ -417,7 +424,7 @@ pub enum Special {
     BlockIndex(u8),
     GridSize(u8),
     ClusterSize(u8),
-    /// 1 or 0
+    /// 1 if the launch or the kernel gives a cluster shape, and otherwise 0.
     IsExplicitCluster,
     Lane,
     Warp,
@@ -435,8 +442,8 @@ pub enum Special {
     Environment(u8),
     /// The 64-bit address of the block's own global memory.
     BlockMemory,
-    /// 64 bits wide.
+    /// The cycle counter, 64 bits wide.
     Clock,
-    /// Nanoseconds, 64 bits wide.
+    /// The time in nanoseconds, 64 bits wide.
     GlobalTimer,
 }

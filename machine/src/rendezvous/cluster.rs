@@ -4,12 +4,12 @@ use super::Rendezvous;
 use crate::fault::FaultKind;
 use crate::lanes_of;
 
-/// The lanes of one warp.
+/// The state of one warp's lanes at the cluster's barrier.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Attendance {
-    /// In the current phase.
+    /// The lanes that have arrived in the current phase.
     arrived: u32,
-    /// In a phase that has completed, and not yet waited.
+    /// The lanes that have arrived in a phase that is complete, and have not yet waited for it.
     owed: u32,
     pub sleeping: u32,
 }
@@ -20,7 +20,7 @@ pub(super) enum Company {
     /// The block is the whole of its cluster.
     Alone,
     Cluster,
-    /// Nobody: no block of the cluster can run.
+    /// Nobody can complete the barrier, since no block of the cluster can run.
     Stuck,
 }
 

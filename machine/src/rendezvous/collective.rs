@@ -27,7 +27,7 @@ impl ShuffleMode {
     }
 }
 
-/// Inlined for each mode, so that the sources are found with vector code.
+/// Computes a shuffle. It is inlined for each mode, so that the sources are found with vector code.
 #[inline(always)]
 fn shuffle<W: Word>(mode: ShuffleMode, lanes: u32, [a, b, c]: [&Row<W>; 3]) -> (Row<W>, u32) {
     let source =

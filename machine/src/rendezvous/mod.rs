@@ -52,11 +52,11 @@ struct Meeting {
 #[derive(Clone, Debug, Default)]
 struct Values {
     results: Row,
-    /// Kept for lanes that wait at a collective.
+    /// The operands of the lanes that wait at a collective.
     operands: [Row; 3],
 }
 
-/// Masks here have a bit for each warp.
+/// The state of one named barrier. Its masks have a bit for each warp.
 #[derive(Clone, Copy, Debug, Default)]
 struct Barrier {
     quorum: u32,
@@ -86,7 +86,7 @@ fn low_bits(count: u32) -> u32 {
 }
 
 impl Rendezvous {
-    /// A block of at most [`MAX_THREADS`], all runnable.
+    /// Makes the state of a block of at most [`MAX_THREADS`], all of them runnable.
     pub fn new(threads: u32) -> Self {
         let warps = (threads as usize).div_ceil(WARP_SIZE);
         let mut rendezvous = Self {
@@ -173,8 +173,9 @@ impl Rendezvous {
         }
     }
 
-    /// `votes` is the mask of the lanes whose `bar.red` predicate holds. A warp counts as 32 threads, once
-    /// all its live lanes have arrived; until then they wait, even at `bar.arrive`.
+    /// Brings lanes to a barrier. `votes` is the mask of those whose `bar.red` predicate holds. A
+    /// warp counts as 32 threads once all its live lanes have arrived; until then they wait, even
+    /// at `bar.arrive`.
     #[inline]
     pub fn arrive_at_barrier(
         &mut self,
@@ -215,7 +216,8 @@ impl Rendezvous {
         Ok(())
     }
 
-    /// Lanes meet those that arrive with the same operation and the same `members`.
+    /// Brings lanes to a collective. They meet those that arrive with the same operation and the
+    /// same `members`.
     pub fn arrive_at_collective(
         &mut self,
         warp: usize,

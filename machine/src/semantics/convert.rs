@@ -1,4 +1,4 @@
-//! `cvt`.
+//! The semantics of `cvt`.
 
 use super::float::finish;
 use super::number::{Float, Int};
@@ -47,7 +47,7 @@ pub fn describe<C: Consumer>(
     }
 }
 
-/// `T` is unsigned, since the target's sign matters only to saturation.
+/// Converts between integers. `T` is unsigned, since the target's sign matters only to saturation.
 fn between_integers<T: Int, S: Int, C: Consumer>(saturate: bool, signed: bool, to: C) -> C::Output {
     if !saturate {
         return give!(to, fast |a: S| T::from_raw(a.extend()));

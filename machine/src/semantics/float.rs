@@ -32,7 +32,7 @@ macro_rules! host {
     }};
 }
 
-/// `add.rn`, for atomics, which are too frequent to look their meaning up in each lane.
+/// Computes `add.rn` for atomics, which are too frequent to look their semantics up in each lane.
 #[inline(always)]
 pub fn nearest_sum<T: Float>(a: u64, b: u64, flush: bool) -> u64 {
     let a = T::from_raw(a).flush_if(flush);

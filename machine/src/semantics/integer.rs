@@ -7,12 +7,12 @@ use crate::compute::{IntegerOp, Type, Width};
 pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
     use IntegerOp::*;
     let signed = ty.is_signed();
-    // Gives a meaning for each width, or for each width and signedness.
+    // These macros define an operation for each width, or for each width and signedness.
     macro_rules! any_sign {
-        ($($meaning:tt)*) => { with_unsigned!(ty.width(), T => give!(to, $($meaning)*)) };
+        ($($semantics:tt)*) => { with_unsigned!(ty.width(), T => give!(to, $($semantics)*)) };
     }
     macro_rules! by_sign {
-        ($($meaning:tt)*) => { with_integer!(ty, T => give!(to, $($meaning)*)) };
+        ($($semantics:tt)*) => { with_integer!(ty, T => give!(to, $($semantics)*)) };
     }
 
     match op {

@@ -1,7 +1,8 @@
-//! The meaning of every [`Compute`].
+//! The semantics of every [`Compute`].
 //!
-//! Each is written once, as a closure over the Rust types of its operands, and handed to a [`Consumer`].
-//! Evaluation of one value, the function over a whole warp, and the operand widths all come from it.
+//! Each operation is written once, as a closure over the Rust types of its operands, and handed to
+//! a [`Consumer`]. Evaluation of one value, the function over a whole warp, and the operand widths
+//! all come from that closure.
 
 mod approximate;
 mod convert;
@@ -20,22 +21,23 @@ use self::number::{Int, Lane};
 pub use self::warp::WarpFunction;
 use crate::compute::{Comparison, Compute, Width};
 
-/// Receives a meaning. `FAST` marks one that is common and has no loop, division of integers or call, and
-/// so is worth compiling to vector code.
+/// Receives the semantics of an operation. `FAST` marks one that is common and has no loop,
+/// division of integers or call, and so is worth compiling to vector code.
 trait Consumer: Sized {
     type Output;
 
-    /// An operand that the operation lacks has type `()`.
-    fn meaning<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
+    /// Receives a closure over one lane's operands. An operand that the operation lacks has type
+    /// `()`.
+    fn semantics<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
         self,
-        meaning: impl Fn(A, B, C, D) -> R + Shareable,
+        semantics: impl Fn(A, B, C, D) -> R + Shareable,
     ) -> Self::Output;
 
     /// Logic on `arity` predicates, given as masks with a bit for each lane.
     fn logic(
         self,
         arity: usize,
-        meaning: impl Fn(u32, u32, u32) -> u32 + Shareable,
+        semantics: impl Fn(u32, u32, u32) -> u32 + Shareable,
     ) -> Self::Output;
 }
 
@@ -51,7 +53,7 @@ macro_rules! give {
     ($to:expr, fast |$($operand:ident: $ty:ty),*| $body:expr) => { give!(@ $to, true, $body, $($operand: $ty),*) };
     ($to:expr, slow |$($operand:ident: $ty:ty),*| $body:expr) => { give!(@ $to, false, $body, $($operand: $ty),*) };
     (@ $to:expr, $fast:expr, $body:expr, $a:tt: $A:ty, $b:tt: $B:ty, $c:tt: $C:ty, $d:tt: $D:ty) => {
-        $to.meaning::<$fast, $A, $B, $C, $D, _>(#[inline(always)] move |$a, $b, $c, $d| $body)
+        $to.semantics::<$fast, $A, $B, $C, $D, _>(#[inline(always)] move |$a, $b, $c, $d| $body)
     };
     (@ $to:expr, $fast:expr, $body:expr, $($operand:tt: $ty:ty),*) => {
         give!(@ $to, $fast, $body, $($operand: $ty,)* _: ())
@@ -172,17 +174,17 @@ struct Evaluation([u64; 4]);
 impl Consumer for Evaluation {
     type Output = u64;
 
-    fn meaning<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
+    fn semantics<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
         self,
-        meaning: impl Fn(A, B, C, D) -> R + Shareable,
+        semantics: impl Fn(A, B, C, D) -> R + Shareable,
     ) -> u64 {
         let [a, b, c, d] = self.0;
-        meaning(A::from_raw(a), B::from_raw(b), C::from_raw(c), D::from_raw(d)).raw()
+        semantics(A::from_raw(a), B::from_raw(b), C::from_raw(c), D::from_raw(d)).raw()
     }
 
-    fn logic(self, _: usize, meaning: impl Fn(u32, u32, u32) -> u32 + Shareable) -> u64 {
+    fn logic(self, _: usize, semantics: impl Fn(u32, u32, u32) -> u32 + Shareable) -> u64 {
         let [a, b, c, _] = self.0;
-        u64::from(meaning(a as u32, b as u32, c as u32) & 1)
+        u64::from(semantics(a as u32, b as u32, c as u32) & 1)
     }
 }
 
@@ -191,7 +193,7 @@ struct Signature;
 impl Consumer for Signature {
     type Output = (Width, SmallVec<[Width; 4]>);
 
-    fn meaning<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
+    fn semantics<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
         self,
         _: impl Fn(A, B, C, D) -> R + Shareable,
     ) -> Self::Output {

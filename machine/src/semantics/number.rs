@@ -1,4 +1,4 @@
-//! The Rust types that stand for PTX's, and what generic meanings need of them.
+//! The Rust types that stand for PTX's, and what the generic semantics need of them.
 
 use half::{bf16, f16};
 
@@ -6,10 +6,10 @@ use crate::compute::Width;
 
 /// One thread's value of an operand or result.
 pub trait Lane: Copy + 'static {
-    /// `None` for `()`, the operand that is not there.
+    /// The width of the value, or `None` for `()`, the operand that is not there.
     const WIDTH: Option<Width>;
 
-    /// Ignores the bits above the width.
+    /// Makes a value from bits, and ignores those above its width.
     fn from_raw(bits: u64) -> Self;
 
     /// The bits, zero above the width.
@@ -54,13 +54,13 @@ lanes! {
     f64, Some(Width::B64), |bits| f64::from_bits(bits), |value| value.to_bits();
 }
 
-/// Arithmetic wraps.
+/// An integer type, whose arithmetic wraps.
 pub trait Int: Lane + Ord {
     const BITS: u32;
     const SIGNED: bool;
     const MIN: i128;
     const MAX: i128;
-    /// Twice as wide, up to 64 bits.
+    /// The type that is twice as wide, up to 64 bits.
     type Wide: Int;
 
     /// Extends by the type's own signedness.
@@ -69,9 +69,9 @@ pub trait Int: Lane + Ord {
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn mul(self, other: Self) -> Self;
-    /// `None` if the divisor is zero.
+    /// Returns the quotient and the remainder, or `None` if the divisor is zero.
     fn div_rem(self, divisor: Self) -> Option<(Self, Self)>;
-    /// An amount beyond the width shifts every bit out.
+    /// Shifts left. An amount beyond the width shifts every bit out.
     fn shl(self, amount: u32) -> Self;
     fn shr(self, amount: u32) -> Self;
     /// Rounds to nearest.
@@ -142,7 +142,7 @@ pub trait Float: Lane + PartialOrd {
     const FRACTION_BITS: u32;
     const SIGN: u64 = 1 << (Self::BITS - 1);
     const INFINITY: u64 = Self::SIGN - (1 << Self::FRACTION_BITS);
-    /// The host has arithmetic of this type.
+    /// Whether the host has arithmetic of this type.
     const NATIVE: bool = Self::BITS >= 32;
     /// The unsigned integer of the same width.
     type Bits: Int;
@@ -178,10 +178,11 @@ pub trait Float: Lane + PartialOrd {
         if enabled & tiny { Self::from_raw(self.raw() & Self::SIGN) } else { self }
     }
 
-    /// A GPU gives one NaN in each type, except in `f64`, which keeps payloads.
+    /// Replaces a NaN by the one that a GPU gives. In `f64` a GPU keeps the payload.
     #[inline(always)]
     fn canonical(self) -> Self {
-        // In integers, since the compiler takes one NaN for another where it sees floats.
+        // This works on integers, since the compiler takes one NaN for another where it sees
+        // floats.
         let bits = self.raw() as u32;
         let sign = Self::SIGN as u32;
         let nan = ((Self::INFINITY as u32).wrapping_sub(bits & !sign) as i32 >> 31) as u32;

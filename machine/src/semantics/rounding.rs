@@ -123,7 +123,8 @@ pub fn fma<T: Float>(a: T, b: T, c: T, rounding: Rounding) -> T {
     software(x.mul_add(y, z), [a, b, c], rounding, |[a, b, c], round| a.mul_add_r(b, c, round))
 }
 
-/// An inexact quotient or root of narrow values is never so near a narrow value that `f64` rounds onto it.
+/// Divides. An inexact quotient or root of narrow values is never so near a narrow value that `f64`
+/// rounds onto it.
 #[inline(always)]
 pub fn div<T: Float>(a: T, b: T, rounding: Rounding) -> T {
     let quotient = a.to_f64() / b.to_f64();
@@ -140,7 +141,7 @@ pub fn sqrt<T: Float>(a: T, rounding: Rounding) -> T {
     if T::BITS < 64 {
         return narrow(root, rounding);
     }
-    // Scaled, so that the remainder does not underflow.
+    // The value is scaled, so that the remainder does not underflow.
     let scale = if value < 1.0 { (1u128 << 100) as f64 } else { 1.0 };
     let excess = (-root * scale).mul_add(root * scale, value * scale * scale);
     redirect(T::nearest(root), excess, rounding)

@@ -1,4 +1,4 @@
-//! Meanings applied to all the lanes of a warp at once.
+//! Applies an operation's semantics to all lanes of a warp at once.
 
 use super::number::Lane;
 use super::{Consumer, Shareable};
@@ -45,13 +45,13 @@ pub struct Builder;
 impl Consumer for Builder {
     type Output = WarpFunction;
 
-    fn meaning<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
+    fn semantics<const FAST: bool, A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
         self,
-        meaning: impl Fn(A, B, C, D) -> R + Shareable,
+        semantics: impl Fn(A, B, C, D) -> R + Shareable,
     ) -> WarpFunction {
         if FAST && row::has_vector_unit() {
             // SAFETY: the processor has the features that `vectorised` is compiled for.
-            return unsafe { vectorised(meaning) };
+            return unsafe { vectorised(semantics) };
         }
         WarpFunction::new(false, move |result, a, b, c, d, lanes| {
             for lane in lanes_of(lanes) {
@@ -60,7 +60,7 @@ impl Consumer for Builder {
                     set(
                         result,
                         lane,
-                        meaning(get(a, lane), get(b, lane), get(c, lane), get(d, lane)),
+                        semantics(get(a, lane), get(b, lane), get(c, lane), get(d, lane)),
                     )
                 }
             }
@@ -70,42 +70,44 @@ impl Consumer for Builder {
     fn logic(
         self,
         arity: usize,
-        meaning: impl Fn(u32, u32, u32) -> u32 + Shareable,
+        semantics: impl Fn(u32, u32, u32) -> u32 + Shareable,
     ) -> WarpFunction {
         WarpFunction::new(true, move |result, a, b, c, _, lanes| {
             // SAFETY: the caller of `call` vouches for the result and for `arity` operands, all masks.
             unsafe {
                 let operand =
                     |index, row: *const u8| if index < arity { *row.cast::<u32>() } else { 0 };
-                let mask = meaning(operand(0, a), operand(1, b), operand(2, c));
+                let mask = semantics(operand(0, a), operand(1, b), operand(2, c));
                 row::merge_mask(&mut *result.cast(), mask, lanes);
             }
         })
     }
 }
 
-/// A closure has the target features of the function that makes it.
+/// Makes the vector form of a function. A closure has the target features of the function that
+/// makes it.
 ///
 /// # Safety
-/// [`row::has_vector_unit`] holds.
+///
+/// [`row::has_vector_unit`] must hold.
 #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt"))]
 unsafe fn vectorised<A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
-    meaning: impl Fn(A, B, C, D) -> R + Shareable,
+    semantics: impl Fn(A, B, C, D) -> R + Shareable,
 ) -> WarpFunction {
     WarpFunction::new(true, move |result, a, b, c, d, lanes| {
         // SAFETY: the caller of `call` vouches for the rows. All are read before the result is written.
         unsafe {
             if const { matches!(R::WIDTH, Some(Width::B64)) } {
-                commit(result, &tabulate(&meaning, [a, b, c, d], |value: R| value.raw()), lanes);
+                commit(result, &tabulate(&semantics, [a, b, c, d], |value: R| value.raw()), lanes);
             } else if const { matches!(R::WIDTH, Some(Width::Pred)) } {
-                let values = tabulate(&meaning, [a, b, c, d], |value: R| {
+                let values = tabulate(&semantics, [a, b, c, d], |value: R| {
                     (value.raw() as u32).wrapping_neg()
                 });
                 row::merge_mask(&mut *result.cast(), row::to_mask(&values), lanes);
             } else {
                 commit(
                     result,
-                    &tabulate(&meaning, [a, b, c, d], |value: R| value.raw() as u32),
+                    &tabulate(&semantics, [a, b, c, d], |value: R| value.raw() as u32),
                     lanes,
                 );
             }
@@ -139,14 +141,14 @@ unsafe fn commit<W: Word>(row: *mut u8, values: &[W; WARP_SIZE], lanes: u32) {
 /// As for [`get`], for each operand.
 #[inline(always)]
 unsafe fn tabulate<A: Lane, B: Lane, C: Lane, D: Lane, R, W: Word>(
-    meaning: &impl Fn(A, B, C, D) -> R,
+    semantics: &impl Fn(A, B, C, D) -> R,
     [a, b, c, d]: [*const u8; 4],
     encode: impl Fn(R) -> W,
 ) -> [W; WARP_SIZE] {
     let mut values = [W::default(); WARP_SIZE];
     for (lane, value) in values.iter_mut().enumerate() {
         // SAFETY: the caller vouches for the rows.
-        *value = encode(unsafe { meaning(get(a, lane), get(b, lane), get(c, lane), get(d, lane)) });
+        *value = encode(unsafe { semantics(get(a, lane), get(b, lane), get(c, lane), get(d, lane)) });
     }
     values
 }

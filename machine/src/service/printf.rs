@@ -18,7 +18,7 @@ const INTERNAL_ERROR: i32 = -2;
 #[derive(Clone, Copy, PartialEq)]
 enum Amount {
     Given(i64),
-    /// `*`
+    /// The amount is `*`, and comes from an argument.
     FromArgument,
 }
 

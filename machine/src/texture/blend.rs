@@ -118,7 +118,7 @@ impl Blend {
         }
     }
 
-    /// A texel with no weight must be all zeros.
+    /// Adds the weighted texels of one footprint. A texel with no weight must be all zeros.
     #[inline(always)]
     pub fn add<const N: usize>(&mut self, footprint: [(Texel, i64); N]) {
         let mut sums = [-0.0; 4];

@@ -15,8 +15,8 @@ use crate::memory::DeviceMemory;
 
 const MAX_ANISOTROPY: u32 = 16;
 
-/// Its arguments are the texture, then those of these that it has: the sampler, the layer, the sample,
-/// the coordinates, the level or both gradients, and the offsets.
+/// A `tex` or `tld4`. Its arguments are the texture, and then those of these that it has: the
+/// sampler, the layer, the sample, the coordinates, the level or both gradients, and the offsets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fetch {
     pub geometry: Geometry,
@@ -31,11 +31,11 @@ pub struct Fetch {
 pub enum Mode {
     /// Float coordinates, which the sampler interprets.
     Filter,
-    /// `tld4`, of this channel.
+    /// `tld4`, which gathers this channel of four texels.
     Gather(u8),
     /// Integer coordinates of one texel.
     Index,
-    /// Likewise, and of one of its samples.
+    /// Integer coordinates of one texel, and the number of one of its samples.
     Multisample,
 }
 
@@ -116,7 +116,8 @@ impl Fetch {
         matches!(self.mode, Mode::Index | Mode::Multisample)
     }
 
-    /// An instruction may have more or fewer coordinates than the texture, if they mean the same.
+    /// Checks that the instruction suits the image. It may have more or fewer coordinates, if they
+    /// mean the same.
     pub(super) fn check(self, image: &Image) -> Outcome<()> {
         let wanted = self.geometry;
         let found = image.geometry;

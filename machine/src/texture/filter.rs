@@ -10,10 +10,11 @@ use crate::memory::DeviceMemory;
 const FRACTION_BITS: u32 = 8;
 pub const ONE: i64 = 1 << FRACTION_BITS;
 
-/// Far outside any image, and small enough to compute with.
+/// A coordinate that is far outside any image, and small enough to compute with.
 const FAR: f64 = (1_u64 << 40) as f64;
 
-/// `f64::floor` is a library call on the processors that Rust targets by default.
+/// Rounds down without `f64::floor`, which is a library call on the processors that Rust targets by
+/// default.
 #[inline]
 pub fn floor(value: f64) -> i64 {
     let truncated = value as i64;
@@ -25,7 +26,7 @@ pub fn fixed(value: f64) -> i64 {
     floor(value * ONE as f64 + 0.5)
 }
 
-/// The part of a weight that a fraction takes, rounded likewise.
+/// Returns the part of a weight that a fraction takes, rounded with halves upwards.
 fn share(weight: i64, fraction: i64) -> i64 {
     (weight * fraction + ONE / 2) >> FRACTION_BITS
 }
@@ -177,7 +178,7 @@ impl<'a> View<'a> {
             if self.image.format.is_integer() {
                 return Ok(texel[channel]);
             }
-            // Each passes through the filter by itself.
+            // Each texel passes through the filter by itself.
             let mut blend = self.empty_blend();
             blend.add([(texel, ONE)]);
             Ok(blend.mean()[channel])

@@ -21,11 +21,11 @@ pub enum Number {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     number: Number,
-    /// Of each channel, from the lowest bit up; 0 for one that is absent.
+    /// The width of each channel, from the lowest bit up. It is 0 for a channel that is absent.
     bits: [u8; 4],
 }
 
-/// Rounds toward zero. A NaN keeps the top of its payload, and stays a NaN.
+/// Converts an `f32` to a half, toward zero. A NaN keeps the top of its payload, and stays a NaN.
 fn to_half(bits: u32) -> u32 {
     let value = f32::from_bits(bits);
     if value.is_nan() {
@@ -35,7 +35,7 @@ fn to_half(bits: u32) -> u32 {
     u32::from(nearest.to_bits()) - u32::from(nearest.to_f32().abs() > value.abs())
 }
 
-/// Even a signalling NaN keeps its bits.
+/// Converts a half to an `f32`. Even a signalling NaN keeps its bits.
 fn from_half(bits: u32) -> u32 {
     let value = f16::from_bits(bits as u16);
     if value.is_nan() {
@@ -50,7 +50,7 @@ impl Format {
     pub const PACKED_10_10_10_2: Self =
         Self { number: Number::UnsignedNormalized, bits: [10, 10, 10, 2] };
 
-    /// `None` for a format that no GPU has.
+    /// Makes a format, or returns `None` for one that no GPU has.
     pub fn new(number: Number, bits: u32, channels: u32) -> Option<Self> {
         let has_size = match number {
             Number::Unsigned | Number::Signed => matches!(bits, 8 | 16 | 32),
@@ -92,13 +92,14 @@ impl Format {
         Self { number, ..self }
     }
 
-    /// The last of two or four channels is alpha, which is always linear.
+    /// Whether sRGB applies to a channel. The last of two or four is alpha, which is always linear.
     pub(super) fn can_be_srgb(self, channel: usize) -> bool {
         let colours = if self.bits[3] > 0 { 3 } else { 1 };
         self.number == Number::UnsignedNormalized && self.bits[0] == 8 && channel < colours
     }
 
-    /// An absent channel is 0. The least signed normalized integer comes out below -1, as a filter takes it.
+    /// Decodes stored bits. An absent channel is 0. The least signed normalized integer comes out
+    /// below -1, as a filter takes it.
     #[inline(always)]
     pub(super) fn decode(self, stored: [u32; 4], is_srgb: bool) -> Texel {
         match self.bits[0] {
@@ -148,7 +149,7 @@ impl Format {
         })
     }
 
-    /// For channels that are narrower than a word.
+    /// Decodes a texel whose channels are narrower than a word.
     fn unpack(self, mut stored: u64, is_srgb: bool) -> Texel {
         let mut texel = [0; 4];
         for (channel, bits) in self.bits.into_iter().take_while(|&bits| bits > 0).enumerate() {
@@ -169,7 +170,8 @@ impl Format {
         texel
     }
 
-    /// A half is rounded toward zero, and all else to nearest. A NaN is 0 in a normalized format.
+    /// Encodes a texel for storage. A half is rounded toward zero, and all else to nearest. A NaN
+    /// is 0 in a normalized format.
     pub(super) fn encode(self, texel: Texel) -> u128 {
         self.pack(|channel, bits| {
             let value = texel[channel];

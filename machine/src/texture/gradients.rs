@@ -19,13 +19,14 @@ fn scale(value: f64, factor: f64, guard_bits: u32) -> f64 {
     truncate(value * factor + unit / 2.0, unit)
 }
 
-/// The adder keeps one bit beyond those of the larger operand.
+/// Adds as the GPU's adder does, which keeps one bit beyond those of the larger operand.
 fn add(a: f64, b: f64) -> f64 {
     let unit = last_place(a.abs().max(b.abs())) / 2.0;
     truncate(a, unit) + truncate(b, unit)
 }
 
-/// A length is the largest component, 11/32 of the next and a quarter of the smallest. A diagonal counts 11/16.
+/// Estimates a length as a GPU does: the largest component, 11/32 of the next and a quarter of the
+/// smallest. A diagonal counts 11/16.
 fn length(vector: [f64; 3], is_diagonal: bool) -> f64 {
     let mut sizes = vector.map(|component| shorten(component.abs()));
     sizes.sort_unstable_by(f64::total_cmp);
@@ -63,7 +64,8 @@ fn log2(length: f64) -> f64 {
     binade(length).log2() + f64::from(LOGARITHMS[usize::from(index)]) / 256.0
 }
 
-/// The gradients are in texels. The longest side or diagonal of the quad that they span decides.
+/// Returns the level of detail for gradients in texels. The longest side or diagonal of the quad
+/// that they span decides.
 pub fn level_of_detail(gradients: [[f64; 3]; 2]) -> f64 {
     let finite =
         |component: f64| if component.is_nan() { 0.0 } else { component.clamp(-1e300, 1e300) };

@@ -30,7 +30,7 @@ impl Geometry {
         matches!(self, Self::Cube | Self::LayeredCube)
     }
 
-    /// Of one layer or face.
+    /// Returns the number of axes of one layer or face.
     pub fn axes(self) -> usize {
         match self {
             Self::Buffer | Self::Line | Self::LayeredLine => 1,
@@ -39,7 +39,7 @@ impl Geometry {
         }
     }
 
-    /// How many an instruction gives after the layer.
+    /// Returns how many coordinates an instruction gives after the layer.
     pub fn coordinates(self) -> usize {
         if self.is_cube() { 3 } else { self.axes() }
     }
@@ -85,7 +85,7 @@ impl Level {
 pub struct Image {
     pub format: Format,
     pub geometry: Geometry,
-    /// At least one, the most detailed first.
+    /// The mipmap levels, with the most detailed first. There is at least one.
     pub levels: Vec<Level>,
     pub is_mipmapped: bool,
     /// The start of the allocation that holds every level.
@@ -93,7 +93,7 @@ pub struct Image {
 }
 
 impl Image {
-    /// 1 if it is not layered.
+    /// Returns the number of layers, which is 1 for an image that is not layered.
     pub fn layers(&self) -> u32 {
         match self.geometry {
             Geometry::LayeredCube => self.levels[0].size[2] / CUBE_FACES,

@@ -30,7 +30,8 @@ use crate::program::ServiceResults;
 
 type Outcome<T> = Result<T, FaultKind>;
 
-/// The first argument of each is a handle: an object's number, or the address of a reference.
+/// A texture or surface instruction. Its first argument is a handle: an object's number, or the
+/// address of a reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TextureOp {
     /// `tex` and `tld4`
@@ -80,7 +81,7 @@ impl Arguments<'_> {
         f32::from_bits(self.word()).into()
     }
 
-    /// `count` values, then zeros.
+    /// Takes `count` values, and fills the rest with zeros.
     fn vector<T: Default + Copy>(&mut self, count: usize, take: impl Fn(&mut Self) -> T) -> [T; 3] {
         let mut vector = [T::default(); 3];
         vector[..count].fill_with(|| take(self));

@@ -5,7 +5,7 @@ use crate::memory::DeviceMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Query {
-    /// Along this axis.
+    /// The size along this axis.
     Size(u8),
     ChannelType,
     ChannelOrder,
@@ -16,7 +16,7 @@ pub enum Query {
     IsNormalized,
     ForcesUnnormalized,
     Filter,
-    /// Of this axis.
+    /// The address mode of this axis.
     AddressMode(u8),
 }
 
@@ -74,7 +74,7 @@ impl Query {
     }
 }
 
-/// OpenCL is the only language that numbers the types of channels.
+/// Returns OpenCL's number for the type of a format's channels. No other language numbers them.
 fn opencl_type(format: Format) -> u32 {
     let doublings = (u32::from(format.bits()[0]) / 8).ilog2();
     match format.number() {

@@ -40,7 +40,7 @@ impl Kind {
 }
 
 impl Reference {
-    /// `None` for any other variable.
+    /// Returns the kind of reference that a variable is, or `None` for any other variable.
     pub fn declared(variable: &ptx::Variable) -> Result<Option<Self>, BadField> {
         let is_legacy = variable.space == ptx::StateSpace::Tex;
         let Some(kind) = Kind::of(variable.ty).or(is_legacy.then_some(Kind::Texture)) else {

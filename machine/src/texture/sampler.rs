@@ -1,6 +1,6 @@
 //! How coordinates become texels.
 
-/// In the order in which `txq` numbers them.
+/// What a coordinate outside the image reads, in the order in which `txq` numbers the modes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum AddressMode {
     Wrap,
@@ -32,16 +32,16 @@ impl AddressMode {
 pub struct Sampler {
     pub address: [AddressMode; 3],
     pub linear: bool,
-    /// Coordinates run from 0 to 1, not to the size.
+    /// Whether coordinates run from 0 to 1, and not to the size.
     pub normalized: bool,
     pub srgb: bool,
-    /// The bits of floats, or of integers for a texture that gives integers.
+    /// The border colour, as the bits of floats, or of integers for a texture that gives integers.
     pub border: [u32; 4],
     pub linear_between_levels: bool,
     pub level_bias: f32,
     /// The least and the greatest level of detail.
     pub level_range: [f32; 2],
     pub max_anisotropy: u32,
-    /// A cubemap's filter crosses the edges of its faces.
+    /// Whether a cubemap's filter crosses the edges of its faces.
     pub seamless: bool,
 }

@@ -7,15 +7,16 @@ use crate::memory::{DeviceMemory, update_global};
 use crate::program::AtomicOp;
 use crate::space::Space;
 
-/// Its arguments are the surface, the layer if it has one, the coordinates, and the values to write.
+/// A surface instruction. Its arguments are the surface, the layer if it has one, the coordinates,
+/// and the values to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SurfaceAccess {
     pub action: SurfaceAction,
     pub geometry: Geometry,
     pub boundary: Boundary,
-    /// Of one element.
+    /// The type of one element.
     pub ty: Type,
-    /// 1, 2 or 4.
+    /// The number of elements, which is 1, 2 or 4.
     pub elements: u8,
     /// `.p`: x does not count bytes, and the surface's format says what the values mean.
     pub is_formatted: bool,
@@ -93,7 +94,7 @@ impl SurfaceAccess {
         Ok(results)
     }
 
-    /// `None` if the access is to have no effect.
+    /// Finds the address of the access, or returns `None` if it is to have no effect.
     fn locate(
         self,
         image: &Image,

@@ -24,7 +24,7 @@ pub enum Kind {
 pub struct Object {
     pub kind: Kind,
     pub image: Image,
-    /// A surface does not use it.
+    /// The settings of a texture. A surface does not use them.
     pub sampler: Sampler,
 }
 
@@ -39,13 +39,14 @@ type Entries = FxHashMap<u64, Entry>;
 #[derive(Debug, Default)]
 pub struct Textures {
     entries: Mutex<Arc<Entries>>,
-    /// Equal versions, even of different tables, have equal entries. Version 0 has none.
+    /// The version of the table. Equal versions, even of different tables, have equal entries, and
+    /// version 0 has none.
     version: AtomicU64,
     last_handle: AtomicU64,
 }
 
 impl Textures {
-    /// Handles count up from 1 and are never reused.
+    /// Adds an object, and returns its handle. Handles count up from 1 and are never reused.
     pub fn add(&self, object: Object) -> u64 {
         let handle = self.last_handle.fetch_add(1, Ordering::Relaxed) + 1;
         self.bind(handle, object);
@@ -59,7 +60,7 @@ impl Textures {
         });
     }
 
-    /// Those whose memory lives, by handle.
+    /// Returns the objects whose memory is still allocated, by handle.
     pub fn objects(&self) -> Vec<(u64, Object)> {
         let entries = self.entries();
         let live = entries.iter().filter(|(_, entry)| entry.has_memory);
@@ -73,7 +74,8 @@ impl Textures {
         self.change(|entries| _ = entries.remove(&handle));
     }
 
-    /// For an allocation that ends. Objects that show it fault from now on, and a reference in it is unbound.
+    /// Notes that an allocation has ended. Objects that show it fault from now on, and a reference
+    /// in it is unbound.
     pub fn forget_memory(&self, allocation: u64) {
         let shows = |entry: &Entry| entry.has_memory && entry.object.image.allocation == allocation;
         if self.entries().iter().any(|(&handle, entry)| handle == allocation || shows(entry)) {

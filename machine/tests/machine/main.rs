@@ -1,10 +1,10 @@
-//! Tests of the meanings, memory, services and rendezvous that both engines share.
+//! Tests of the semantics, memory, services and rendezvous that both engines share.
 
 mod approximations;
 mod budget;
 #[cfg(target_arch = "x86_64")]
 mod host_fpu;
-mod meanings;
+mod semantics;
 mod memory;
 mod rendezvous;
 mod samples;

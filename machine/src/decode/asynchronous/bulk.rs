@@ -21,7 +21,7 @@ const TENSOR_MODES: [(M, TensorMode); 4] = [
 ];
 
 impl Decoder<'_> {
-    /// Also gives the arguments that the direction adds.
+    /// Decodes the direction of a copy, and returns it with the arguments that it adds.
     fn direction(&mut self, instruction: &ptx::Instruction) -> Decoded<(Direction, Vec<Operand>)> {
         self.accept(&[M::Global, M::SharedCta, M::SharedCluster, M::L2CacheHint, M::BulkGroup]);
         if !self.take(M::CompleteTx) {

@@ -1,4 +1,4 @@
-//! `clusterlaunchcontrol`
+//! Decodes `clusterlaunchcontrol`.
 
 use ptx_parser::isa::Role;
 use ptx_parser::{self as ptx, Modifier as M};

@@ -1,4 +1,5 @@
-//! `cp.async`, `st.async` and `red.async`, as ordinary accesses, so that they are vector code.
+//! Decodes `cp.async`, `st.async` and `red.async` to ordinary accesses, so that they become vector
+//! code.
 
 use ptx_parser::isa::Role;
 use ptx_parser::{self as ptx, Modifier as M, Opcode};

@@ -16,7 +16,7 @@ struct Fragment {
     element: Element,
     space: Space,
     start: Operand,
-    /// In bytes.
+    /// The distance in bytes between the rows or columns in memory.
     stride: Operand,
     /// Whether the elements of a line are neighbours. If not, those of different lines are.
     along_lines: bool,
@@ -51,7 +51,7 @@ fn constant(value: usize) -> Operand {
     Operand::Immediate(value as u64)
 }
 
-/// Shared addresses wrap at 32 bits.
+/// Returns the type of addresses in a space. Shared ones wrap at 32 bits.
 fn address_type(space: Space) -> Type {
     if space == Space::Shared { Type::U32 } else { Type::U64 }
 }
@@ -191,7 +191,7 @@ impl Decoder<'_> {
         let line = self.on_words(IntegerOp::And, lane, constant(7));
         let mut loads = Vec::new();
         for (tiles, results) in fragment.tiles.chunks(4).zip(results.chunks(4)) {
-            // A byte for each tile.
+            // The constants below hold one byte for each tile, which this shift selects.
             let shift = self.on_words(IntegerOp::Shl, tile, constant(3));
             let [lines, firsts] = [0, 1].map(|axis| {
                 let table = tiles.iter().rfold(0, |table, tile| table << 8 | tile[axis]);
@@ -212,7 +212,8 @@ impl Decoder<'_> {
                 results: results.into(),
             });
         }
-        // Only now, because a result may be the register of the address or the stride.
+        // The loads are emitted last, because a result may be the register of the address or the
+        // stride.
         loads.into_iter().for_each(|load| self.push(load));
     }
 

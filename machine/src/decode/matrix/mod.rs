@@ -32,7 +32,7 @@ fn element(ty: ptx::Type) -> Decoded<Element> {
     })
 }
 
-/// `m`, `n` and `k`
+/// Returns the `m`, `n` and `k` of an instruction.
 fn shape(instruction: &ptx::Instruction) -> Decoded<[usize; 3]> {
     let shape = instruction.mnemonic.shape.ok_or(Refusal::UnsupportedForm)?;
     Ok([shape.m, shape.n, shape.k].map(usize::from))
@@ -70,7 +70,7 @@ impl Decoder<'_> {
         }
     }
 
-    /// `ldmatrix` and `stmatrix`
+    /// Decodes `ldmatrix` and `stmatrix`.
     fn move_tiles(&mut self, instruction: &ptx::Instruction) -> Decoded {
         let count = self.choose(&[(M::X1, 1), (M::X2, 2), (M::X4, 4)])?;
         let (space, address) = self.matrix_address(instruction)?;

@@ -16,7 +16,7 @@ use crate::compute::Rounding;
 
 const FRACTION: u32 = (1 << 23) - 1;
 const SIGN: u32 = 1 << 31;
-/// Makes any subnormal number normal.
+/// Multiplying by this makes any subnormal number normal.
 const RAISE: f32 = two_to(24);
 /// The reciprocal of anything greater is subnormal.
 const HUGE: f32 = two_to(126);
@@ -44,7 +44,7 @@ pub fn rcp(x: f32) -> f32 {
     let (exponent, fraction) = decompose(x);
     // This table has twice as many intervals as the others.
     let significand = truncate(RECIPROCAL.at(fraction << 1));
-    // In two steps, since the result may be subnormal or infinite.
+    // The result is scaled in two steps, since it may be subnormal or infinite.
     let magnitude = significand * two_to(-(exponent >> 1)) * two_to((exponent >> 1) - exponent);
     if is_positive_and_finite(x.abs()) { magnitude.copysign(x) } else { 1.0 / x }
 }

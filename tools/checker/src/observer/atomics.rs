@@ -35,7 +35,7 @@ impl CheckingObserver<'_, '_> {
         addresses: &[u64; WARP_SIZE],
     ) {
         if matches!(fact.strength, Strength::Poll | Strength::Strong(_)) {
-            for lane in self.run.launch.lanes_in_turn(step.executing) {
+            for lane in self.run.launch.lanes_in_order(step.executing) {
                 self.read_sequence(step.warp, lane, fact, addresses[lane]);
             }
         }
@@ -51,7 +51,7 @@ impl CheckingObserver<'_, '_> {
     ) {
         // A plain store may be to a word that is polled.
         if fact.strength != Strength::Weak || self.run.code.polls {
-            for lane in self.run.launch.lanes_in_turn(step.executing) {
+            for lane in self.run.launch.lanes_in_order(step.executing) {
                 match kind {
                     AccessKind::Store => {
                         self.replace_sequence(step.warp, lane, fact, addresses[lane])

@@ -16,13 +16,13 @@ use crate::race::ThreadBlockId;
 use crate::tool::Message;
 
 /// The time for which all threads must poll in vain to be in a livelock.
-const PATIENCE: Duration = Duration::from_secs(1);
+const HANG_TIMEOUT: Duration = Duration::from_secs(1);
 /// The same if they poll global memory beside a program, which may yet change it by a copy or a
 /// launch.
 const PATIENCE_WITH_HOST: Duration = Duration::from_secs(10);
 /// The least number of futile yields in a livelock, so that a process which was merely suspended is
 /// not taken to have waited.
-const MIN_VAIN_TURNS: u32 = 256;
+const MIN_VAIN_SLICES: u32 = 256;
 /// The most groups of lanes that one finding lists.
 const MAX_WAITERS: usize = 8;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
@@ -33,7 +33,7 @@ pub struct Progress {
     told: Instant,
     /// The number of times that lanes have yielded after polling in vain, since anything else
     /// happened.
-    vain_turns: u32,
+    vain_slices: u32,
     /// The time of the first of those yields, and the process's count of changes by then.
     since: (Instant, u64),
     /// Whether global memory has been polled since then.
@@ -48,7 +48,7 @@ impl Progress {
         Self {
             started_blocks: 0,
             told: now,
-            vain_turns: 0,
+            vain_slices: 0,
             since: (now, 0),
             polls_global: false,
             polls_host: false,
@@ -66,7 +66,7 @@ impl Progress {
 impl CheckingObserver<'_, '_> {
     #[inline]
     pub(super) fn note_progress(&mut self) {
-        self.run.progress.vain_turns = 0;
+        self.run.progress.vain_slices = 0;
     }
 
     /// Notes that a thread block has started.
@@ -94,20 +94,20 @@ impl CheckingObserver<'_, '_> {
     pub(super) fn note_lap(&mut self, in_vain: bool) {
         let progress = &mut self.run.progress;
         let changes = self.process.changes;
-        if !in_vain || progress.vain_turns == 0 || progress.since.1 != changes {
+        if !in_vain || progress.vain_slices == 0 || progress.since.1 != changes {
             progress.since = (Instant::now(), changes);
             progress.polls_global = false;
             progress.polls_host = false;
-            progress.vain_turns = in_vain.into();
+            progress.vain_slices = in_vain.into();
             return;
         }
-        progress.vain_turns = progress.vain_turns.saturating_add(1);
-        let patience = match self.process.settings.has_host {
+        progress.vain_slices = progress.vain_slices.saturating_add(1);
+        let timeout = match self.process.settings.has_host {
             true if progress.polls_host => Duration::MAX,
             true if progress.polls_global => PATIENCE_WITH_HOST,
-            _ => PATIENCE,
+            _ => HANG_TIMEOUT,
         };
-        if progress.vain_turns >= MIN_VAIN_TURNS && progress.since.0.elapsed() >= patience {
+        if progress.vain_slices >= MIN_VAIN_SLICES && progress.since.0.elapsed() >= timeout {
             self.run.halt = Some(Halt::Livelock);
         }
     }

@@ -119,7 +119,7 @@ impl Run<'_> {
         let lanes_overlap = kind.writes && !footprint.is_disjoint();
         // Of several lanes that update one word, the last supersedes the others too.
         if lanes_overlap && succeeds {
-            footprint = last_at_each_address(&footprint, launch.lanes_in_turn(footprint.lanes));
+            footprint = last_at_each_address(&footprint, launch.lanes_in_order(footprint.lanes));
         }
         let access = touch.access(footprint, order.time);
         let present = Present {

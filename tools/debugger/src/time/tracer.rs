@@ -249,7 +249,7 @@ impl Observer for Tracer<'_> {
     }
 
     #[inline(always)]
-    fn next_look(&mut self, Stretch { first, length, .. }: Stretch) -> u32 {
+    fn instructions_until_pause_test(&mut self, Stretch { first, length, .. }: Stretch) -> u32 {
         self.first_pc = first.pc;
         let to_mark = self.filter.distances.get(self.first + (first.pc + length) as usize);
         let to_limit = self.limit.saturating_sub(self.time + u64::from(length));

@@ -55,7 +55,7 @@ impl LoopNotes {
 
 /// How often each lane has passed a header of one loop since it entered.
 #[derive(Clone, Default)]
-struct Laps {
+struct Iterations {
     counts: [u32; WARP_SIZE],
     /// The lanes whose counts are not 0.
     counted: u32,
@@ -65,7 +65,7 @@ struct Laps {
     pending: u32,
 }
 
-impl Laps {
+impl Iterations {
     #[inline(always)]
     fn count(&mut self, lanes: u32) {
         if lanes != self.lanes {
@@ -96,7 +96,7 @@ impl Laps {
 pub struct Trail {
     pub partings: Partings,
     /// The counts of iterations, by the depth of calls and by loop.
-    laps: Vec<Vec<Laps>>,
+    iterations: Vec<Vec<Iterations>>,
 }
 
 impl Trail {
@@ -107,21 +107,21 @@ impl Trail {
             [first, first + stretch.length as usize].map(|index| notes.before[index] as usize);
         for note in &notes.notes[start..end] {
             match *note {
-                Note::Outside(index) => self.laps_mut(stretch.depth, index).reset(stretch.lanes),
-                Note::Header(index) => self.laps_mut(stretch.depth, index).count(stretch.lanes),
+                Note::Outside(index) => self.iterations_mut(stretch.depth, index).reset(stretch.lanes),
+                Note::Header(index) => self.iterations_mut(stretch.depth, index).count(stretch.lanes),
             }
         }
     }
 
     pub fn enter(&mut self, notes: &LoopNotes, function: FunctionId, depth: usize, lanes: u32) {
         if let Some(index) = notes.at_entry[function.0 as usize] {
-            self.laps_mut(depth, index).reset(lanes);
+            self.iterations_mut(depth, index).reset(lanes);
         }
     }
 
     /// Returns how often a lane has passed a loop's header. `index` is that of the loop within its
     /// function.
-    pub fn laps(
+    pub fn iterations(
         &self,
         notes: &LoopNotes,
         function: FunctionId,
@@ -130,20 +130,20 @@ impl Trail {
         lane: usize,
     ) -> u32 {
         let index = notes.first_loops[function.0 as usize] + index;
-        self.laps.get(depth).and_then(|loops| loops.get(index)).map_or(0, |laps| laps.of(lane))
+        self.iterations.get(depth).and_then(|loops| loops.get(index)).map_or(0, |iterations| iterations.of(lane))
     }
 
     #[inline(always)]
-    fn laps_mut(&mut self, depth: usize, index: usize) -> &mut Laps {
-        if self.laps.get(depth).is_none_or(|loops| loops.len() <= index) {
+    fn iterations_mut(&mut self, depth: usize, index: usize) -> &mut Iterations {
+        if self.iterations.get(depth).is_none_or(|loops| loops.len() <= index) {
             self.grow(depth, index);
         }
-        &mut self.laps[depth][index]
+        &mut self.iterations[depth][index]
     }
 
     #[cold]
     fn grow(&mut self, depth: usize, index: usize) {
-        self.laps.resize(self.laps.len().max(depth + 1), Vec::new());
-        self.laps[depth].resize(index + 1, Laps::default());
+        self.iterations.resize(self.iterations.len().max(depth + 1), Vec::new());
+        self.iterations[depth].resize(index + 1, Iterations::default());
     }
 }

@@ -134,7 +134,7 @@ impl Session<'_> {
                 if let (Some(index), Some(trail)) =
                     (kind.loop_index(), self.timeline.trail(block, warp))
                 {
-                    let mut laps = Vec::new();
+                    let mut iterations = Vec::new();
                     for &(group, pc) in &inside {
                         let at = function.block_of(pc);
                         // A header counts once it has run.
@@ -143,7 +143,7 @@ impl Session<'_> {
                             && group.stack.len() == depth + 1
                             && !matches!(group.state, GroupState::Waiting(_));
                         let count = |lane| {
-                            trail.laps(
+                            trail.iterations(
                                 &self.prepared.loop_notes,
                                 call.site.function,
                                 index,
@@ -151,13 +151,13 @@ impl Session<'_> {
                                 lane,
                             )
                         };
-                        laps.extend(
+                        iterations.extend(
                             lanes_of(group.lanes)
                                 .map(|lane| (lane, (count(lane) + u32::from(is_due)).to_string())),
                         );
                     }
-                    laps.sort();
-                    notes += &format!(", iteration {}", fold(laps, ", "));
+                    iterations.sort();
+                    notes += &format!(", iteration {}", fold(iterations, ", "));
                 }
                 let name = if let RegionKind::Block(_) = kind { "block" } else { kind.name() };
                 let name =

@@ -5,15 +5,15 @@ use ptxrun_machine::polling::Poll;
 
 /// A warp stalls after this many iterations of a loop that polls, or after `REPEATS` iterations
 /// that read nothing new.
-const POLLING_LAPS: u32 = 1 << 16;
+const POLLING_ITERATIONS: u32 = 1 << 16;
 const REPEATS: u32 = 16;
 
 /// A warp lets others run after this many iterations of any loop.
-const LAPS_IN_A_TURN: u32 = 1 << 20;
-const LAPS_BETWEEN_LOOKS_AT_ALARM: u32 = 1 << 10;
+const ITERATIONS_PER_SLICE: u32 = 1 << 20;
+const ITERATIONS_PER_ALARM_TEST: u32 = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lap {
+pub enum Iteration {
     Continue,
     TurnIsOver,
     /// The lanes seem to wait for another thread.
@@ -24,19 +24,19 @@ pub enum Lap {
 
 /// Watches the iterations of a warp's loops.
 #[derive(Clone, Debug, Default)]
-pub struct Patience {
-    laps: u32,
+pub struct SpinDetector {
+    iterations: u32,
     polled: bool,
     /// A digest of the addresses and values that likely polls have seen in this iteration, or 0.
     digest: u64,
     /// The digest of an earlier iteration. It is renewed ever more rarely, as in Brent's algorithm,
     /// so that a cycle of any length meets it again.
-    landmark: u64,
-    polling_laps: u32,
+    checkpoint: u64,
+    polling_iterations: u32,
     repeats: u32,
 }
 
-impl Patience {
+impl SpinDetector {
     /// Notes a load that may poll. `seen` is a digest of what it has read.
     #[inline]
     pub fn note(&mut self, poll: Poll, seen: u64) {
@@ -63,31 +63,31 @@ impl Patience {
     /// Counts an iteration, at a backward branch. `branch` is what the polling analysis says of
     /// that branch.
     #[inline(always)]
-    pub fn lap(&mut self, branch: Poll, launch: &Launch) -> Lap {
+    pub fn end_iteration(&mut self, branch: Poll, launch: &Launch) -> Iteration {
         if self.polled || branch != Poll::Never {
-            return self.polling_lap();
+            return self.end_polling_iteration();
         }
-        self.laps = (self.laps + 1) % LAPS_IN_A_TURN;
-        let is_over = self.laps.is_multiple_of(LAPS_BETWEEN_LOOKS_AT_ALARM)
-            && (self.laps == 0 || launch.is_overdue());
-        if is_over { Lap::TurnIsOver } else { Lap::Continue }
+        self.iterations = (self.iterations + 1) % ITERATIONS_PER_SLICE;
+        let is_over = self.iterations.is_multiple_of(ITERATIONS_PER_ALARM_TEST)
+            && (self.iterations == 0 || launch.is_overdue());
+        if is_over { Iteration::TurnIsOver } else { Iteration::Continue }
     }
 
-    fn polling_lap(&mut self) -> Lap {
+    fn end_polling_iteration(&mut self) -> Iteration {
         let digest = std::mem::take(&mut self.digest);
         self.polled = false;
-        self.polling_laps += 1;
-        if digest != 0 && digest == self.landmark {
+        self.polling_iterations += 1;
+        if digest != 0 && digest == self.checkpoint {
             self.repeats += 1;
-        } else if self.polling_laps.is_power_of_two() {
-            self.landmark = digest;
+        } else if self.polling_iterations.is_power_of_two() {
+            self.checkpoint = digest;
         }
-        if self.repeats < REPEATS && self.polling_laps < POLLING_LAPS {
-            return Lap::Continue;
+        if self.repeats < REPEATS && self.polling_iterations < POLLING_ITERATIONS {
+            return Iteration::Continue;
         }
         let in_vain = self.repeats == REPEATS;
         self.repeats = 0;
-        self.polling_laps = 0;
-        Lap::Stalled { in_vain }
+        self.polling_iterations = 0;
+        Iteration::Stalled { in_vain }
     }
 }

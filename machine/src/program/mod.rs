@@ -121,7 +121,6 @@ impl Function {
 /// What became of a function's PTX variables, for a debugger.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
-    /// By variable, number within its declaration, and part: a parameter's word, or else twice the
     /// The register of each variable, by its number within its declaration and its part. A part is
     /// a parameter's word, or else twice the component of a vector, plus 1 for the high half of a
     /// `.b128`.

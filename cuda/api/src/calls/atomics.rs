@@ -1,5 +1,5 @@
-//! Which atomic operations hold between a device and the host, or another device. All share one memory, so every
-//! operation that PTX has does.
+//! The calls that ask which atomic operations work between a device and the host, or another
+//! device. All share one memory, so every operation that PTX has works.
 
 use crate::state::devices::select;
 use crate::types::atomics::capabilities;

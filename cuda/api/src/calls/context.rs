@@ -79,7 +79,8 @@ export! {
         Context::primary_of(ordinal)?.reset()
     }
 
-    /// A context that the program created is not the runtime's to destroy.
+    /// Resets the primary context. A context that the program created is not the runtime's to
+    /// destroy.
     fn cudaDeviceReset | cudaThreadExit(_) {
         devices::device()?;
         let context = Context::implied();

@@ -78,7 +78,7 @@ pub fn runtime_function(name: &[u8], major: i32) -> Option<usize> {
         .map(|entry| entry.function.address())
 }
 
-/// Finding nothing is no error: the address is then null.
+/// Looks a driver function up by name. Finding nothing is no error: the address is then null.
 fn look_up(
     name: Text,
     address: Out<usize>,

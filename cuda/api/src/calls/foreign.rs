@@ -1,4 +1,5 @@
-//! NVIDIA's code that we could not replace. It starts by asking the driver for private tables.
+//! Reports NVIDIA's code that could not be replaced. Such code shows itself by asking the driver
+//! for private tables.
 
 use ptxrun_runtime::loading::Obstacle;
 
@@ -6,7 +7,8 @@ use crate::state::loader::{self, Object, owner_of};
 use crate::state::{PROCESS, errors, patches};
 use crate::types::status::Failure;
 
-/// The compilers ask too, but can do without. `address` lies in the file that is named `caller`.
+/// Returns why the caller cannot run. The compilers ask for the tables too, but can do without.
+/// `address` lies in the file that is named `caller`.
 fn obstacle(caller: &str, address: usize) -> Option<Obstacle> {
     if Obstacle::is_compiler(caller) {
         return None;

@@ -100,14 +100,14 @@ export! {
         set_attribute(call, &*kernel(function)?, attribute, value)
     }
 
-    /// A hint about a cache that does not exist.
+    /// Accepts a hint about a cache that does not exist here.
     fn cudaFuncSetCacheConfig | cuFuncSetCacheConfig(call, function: Handle, preference: u32) {
         call.device()?;
         kernel(function)?;
         require(preference <= LAST_CACHE_PREFERENCE)
     }
 
-    /// Every device since sm_50 has banks of one width.
+    /// Does nothing, since every device from sm_50 on has banks of one width.
     fn cudaFuncSetSharedMemConfig | cuFuncSetSharedMemConfig(call, function: Handle, bank_width: u32) {
         call.device()?;
         kernel(function)?;

@@ -54,7 +54,7 @@ export! {
         Context::primary_of(ordinal)?.within(|| function::set_attribute(call, &*kernel(function)?, attribute, value))
     }
 
-    /// A hint about a cache that does not exist.
+    /// Accepts a hint about a cache that does not exist here.
     fn cuKernelSetCacheConfig(_, function: Handle, preference: u32, ordinal: i32) {
         Context::primary_of(ordinal)?.within(|| kernel(function))?;
         require(preference <= LAST_CACHE_PREFERENCE)

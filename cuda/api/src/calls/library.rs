@@ -20,7 +20,7 @@ fn check_options(call: Call, keys: List<u32>, count: u32) -> Result {
     })
 }
 
-/// Loads it on the current device at once, so that this call reports bad code.
+/// Makes a library, and loads it on the current device at once, so that this call reports bad code.
 fn load(options: &JitOptions, ptx: ptxrun_runtime::Result<Ptx>) -> Result<Handle> {
     let library = Library::add(Origin::Given(options.conclude(ptx)?));
     let loaded = library.try_module().and_then(|module| options.conclude(module));

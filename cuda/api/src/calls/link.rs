@@ -17,7 +17,7 @@ use crate::types::module::{INPUT_NVVM, INPUT_PTX};
 use crate::types::pointers::{Out, Text};
 use crate::types::status::{Failure, Result, require};
 
-/// An input's contents tell its kind well enough.
+/// Adds an input to a link. Its kind is told from its contents.
 fn add(
     call: Call,
     link: Handle,

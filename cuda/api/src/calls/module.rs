@@ -16,7 +16,7 @@ fn load(device: &Device, ptx: ptxrun_runtime::Result<Ptx>) -> ptxrun_runtime::Re
     Ok(adopt(module))
 }
 
-/// The caller must want one of the two.
+/// Gives a variable's address and size. The caller must ask for at least one of them.
 pub fn describe(variable: Allocation, address: Out<u64>, bytes: Out<u64>) -> Result {
     let taken = [address.set(variable.start), bytes.set(variable.bytes)];
     require(taken.iter().any(Result::is_ok))

@@ -12,7 +12,8 @@ use crate::types::status::{Failure, require};
 
 const NAME: &str = "ptxrun virtual GPU";
 
-/// Both APIs number the attributes alike. Features that are not named here are absent, and read as 0.
+/// Returns a device's attribute. Both APIs number them alike. Features that are not named here are
+/// absent, and read as 0.
 fn attribute(device: &Device, attribute: i32) -> u32 {
     let properties = device.properties();
     // To ask for the architecture fixes it, so only the attributes that depend on it do.
@@ -82,7 +83,7 @@ fn attribute(device: &Device, attribute: i32) -> u32 {
     }
 }
 
-/// Each device has a PCI bus to itself.
+/// Returns a device's PCI bus, which it has to itself.
 fn bus(device: &Device) -> u32 {
     devices::unit_of(device) as u32 + 1
 }

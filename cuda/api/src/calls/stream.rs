@@ -102,7 +102,7 @@ export! {
         values.try_for_each(|(number, value)| set_attribute(call, to, number, value))
     }
 
-    /// Work that is already in the stream still runs.
+    /// Destroys a stream. Work that is already in it still runs.
     fn cudaStreamDestroy | cuStreamDestroy | cuStreamDestroy_v2(call, stream: Handle) {
         call.ready()?;
         owned::destroy::<OwnedStream>(stream)

@@ -7,7 +7,7 @@ use crate::types::call::Call;
 use crate::types::status::{Failure, Result, require};
 use crate::types::tensor_map::{ELEMENTS, List, Place, narrow};
 
-/// All that both kinds of map have in common.
+/// Fills in what tiled and im2col maps have in common.
 fn describe(
     call: Call,
     (element, rank, address): (u32, u32, u64),

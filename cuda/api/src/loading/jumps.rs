@@ -35,7 +35,7 @@ const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 /// `push rbp; mov rbp, rsp`
 const MAKE_FRAME: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 
-/// The last patch is a trampoline, on which nobody sets a breakpoint.
+/// Plans the patches of one object. The last is a trampoline, on which nobody sets a breakpoint.
 pub fn plan(
     object: &Object,
     file: &HostFile,
@@ -148,7 +148,8 @@ pub unsafe fn apply(patches: &[Patch]) -> std::io::Result<()> {
     protect(start, end, 0)
 }
 
-/// The pages stay executable, since they may hold other code that is running.
+/// Changes the protection of code. The pages stay executable, since they may hold other code that
+/// is running.
 fn protect(start: usize, end: usize, further: c_int) -> std::io::Result<()> {
     let first = start & !(PAGE_BYTES - 1);
     // SAFETY: the pages are code, which keeps all the access that it had.

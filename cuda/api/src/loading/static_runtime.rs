@@ -54,7 +54,8 @@ unsafe extern "C" fn set_sharing(
 
 type SetSharing = unsafe extern "C" fn(*mut pthread_mutexattr_t, c_int) -> c_int;
 
-/// `dlsym` waits for any `dlopen` on another thread, so this is looked up as the library loads, if not before.
+/// The C library's function. `dlsym` waits for any `dlopen` on another thread, so this is looked up
+/// as the library loads, if not before.
 pub static NEXT_SET_SHARING: LazyLock<Option<SetSharing>> = LazyLock::new(|| {
     // SAFETY: the function has this type. It is null only if the C library is ahead of us, and gets all calls.
     unsafe {
@@ -63,7 +64,7 @@ pub static NEXT_SET_SHARING: LazyLock<Option<SetSharing>> = LazyLock::new(|| {
 });
 
 extern "C" fn object_starts(caller: usize) {
-    // Every object of every process comes by here, so this much reads no file.
+    // Every object of every process passes through here, so this test reads no file.
     let Some(object) =
         Object::holding(caller).filter(|object| imports_like_the_runtime(object.names()))
     else {
@@ -89,7 +90,8 @@ extern "C" fn object_starts(caller: usize) {
     });
 }
 
-/// A runtime that cannot be replaced stays as it is, and is reported if it is ever used.
+/// Redirects an object's static runtime. One that cannot be replaced stays as it is, and is
+/// reported if it is ever used.
 fn redirect(object: &Object) -> std::io::Result<Option<Patch>> {
     let file = object.file()?;
     let mut last = None;

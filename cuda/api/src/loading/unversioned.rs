@@ -13,7 +13,8 @@ use crate::calls::export::contain;
 use crate::state::errors;
 use crate::state::loader::{Object, owner_of};
 
-/// `caller` lies in a file whose constructors have not run yet.
+/// Binds the calls of the file that holds `caller`, if it is one of CUDA 12. Its constructors must
+/// not have run yet.
 pub fn bind_if_cuda12(caller: usize) {
     let Some(object) = Object::holding(caller).filter(|object| may_concern(object.names())) else {
         return;

@@ -17,7 +17,7 @@ use crate::types::values::{BARRIER, ValueOperation};
 
 #[derive(Clone)]
 pub struct KernelLaunch {
-    /// What the program calls the kernel.
+    /// The handle by which the program knows the kernel.
     pub function: Handle,
     pub kernel: Arc<Kernel>,
     pub configuration: Configuration,

@@ -16,7 +16,8 @@ pub fn of(device: &Device) -> Architecture {
     choose(device, None)
 }
 
-/// If the choice is still open, it also counts this image, which the program is about to load.
+/// Returns the architecture for loading an image. If the choice is still open, it takes that image
+/// into account.
 pub fn for_loading(device: &Device, image: &Image) -> Architecture {
     choose(device, Some(image))
 }

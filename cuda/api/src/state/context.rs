@@ -32,16 +32,17 @@ pub struct Settings {
     pub flags: u32,
     pub cache_preference: u32,
     pub peers: BTreeSet<Handle>,
-    /// The calls of `cuCtxAttach` that no `cuCtxDetach` has undone.
+    /// The number of calls of `cuCtxAttach` that no `cuCtxDetach` has undone.
     pub attachments: u64,
-    /// It is made when it is first asked for, so a primary context has a new one after each reset.
+    /// The context's id. It is made when it is first asked for, so a primary context has a new one
+    /// after each reset.
     pub id: Option<u64>,
 }
 
 /// The counts that keep a device's primary context alive.
 pub struct Primary {
     pub retains: AtomicU32,
-    /// The runtime API holds the context from its first call on.
+    /// Whether the runtime API holds the context, as it does from its first call on.
     pub is_held_by_runtime: AtomicBool,
 }
 
@@ -52,7 +53,7 @@ pub struct Contexts {
     pub default_ordinal: AtomicUsize,
     /// The contexts that `cuCtxCreate` made, each with its device's ordinal.
     pub created: Handles<usize>,
-    /// A context has no entry here until something is set or made in it.
+    /// The state of each context. One has no entry here until something is set or made in it.
     pub(super) states: RwLock<BTreeMap<Context, ContextState>>,
 }
 
@@ -108,7 +109,7 @@ impl Context {
         context.filter(|context| context.is_live()).ok_or(Failure::INVALID_CONTEXT)
     }
 
-    /// A null handle means the current context.
+    /// Returns the context of a handle. A null handle means the current context.
     pub fn named_or_current(call: Call, handle: Handle) -> Result<Self> {
         if handle != 0 {
             return Self::named(handle);
@@ -125,7 +126,7 @@ impl Context {
         access(&mut PROCESS.contexts.states.write().entry(self).or_default().settings)
     }
 
-    /// No other context of the process ever has this number.
+    /// Returns an id that no other context of the process ever has.
     pub fn id(self) -> u64 {
         self.settings(|settings| *settings.id.get_or_insert_with(|| handles::fresh() as u64))
     }
@@ -179,7 +180,8 @@ pub fn current() -> Handle {
     CURRENT.get().map_or(0, |context| context.handle)
 }
 
-/// The runtime API makes the primary context current on a thread that has none.
+/// Requires a current context. The runtime API makes the primary one current on a thread that has
+/// none.
 pub fn require_current(call: Call) -> Result {
     let implied = Context::implied();
     if !call.is_driver && implied.is_primary() {

@@ -7,7 +7,7 @@ use crate::types::copy::{
 };
 use crate::types::status::{Failure, Result, require};
 
-/// `None` is the host's ordinary, pageable memory.
+/// Returns the kind of memory at an address, or `None` for the host's ordinary, pageable memory.
 fn classify(
     device: &Device,
     end: Strided,
@@ -63,14 +63,15 @@ impl CheckedCopy {
         })
     }
 
-    /// Reads and writes pageable memory when it runs, as a graph's node does.
+    /// Makes an operation that reads and writes pageable memory only when it runs, as a graph's
+    /// node does.
     pub fn operation(self, device: &Device) -> Operation {
         // SAFETY: CUDA requires the program to keep memory valid for as long as such a copy may run.
         unsafe { device.transfer_operation(self.transfer, self.pageable) }
     }
 }
 
-/// Returns whether the host can see the memory.
+/// Checks a fill, and returns whether the host can see its memory.
 pub fn check_fill(device: &Device, Fill { to, element, extent }: Fill) -> Result<bool> {
     require(to.address.is_multiple_of(element.size()))?;
     Ok(classify(device, to, extent, true)?.is_some_and(MemoryKind::is_visible_to_host))

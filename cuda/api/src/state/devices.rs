@@ -99,7 +99,8 @@ fn start_first_device() -> ptxrun_runtime::Result<Device> {
     Ok(device)
 }
 
-/// Kernels print through C's `stdout`, which keeps their text in order with the program's.
+/// Prints a kernel's text. It goes through C's `stdout`, which keeps it in order with the
+/// program's.
 fn show(channel: Channel, text: &[u8]) {
     match channel {
         // SAFETY: the slice is valid, and `stdout` is C's own stream.

@@ -9,12 +9,13 @@ use super::{PROCESS, library, module};
 use crate::types::Handle;
 use crate::types::status::{Failure, Result};
 
-/// Either API takes the other's handles.
+/// Finds the kernel of a handle. Either API takes the other's handles.
 pub fn kernel(function: Handle) -> Result<Arc<Kernel>> {
     module::kernel(function).or_else(|_| library::kernel(function))
 }
 
-/// A name is kept for good, once for all the kernels that have it.
+/// Returns a name as a C string that is never freed. It is kept once for all the kernels that have
+/// it.
 pub fn lasting(name: &str) -> Result<*const c_char> {
     let name = CString::new(name).map_err(|_| Failure::INVALID_VALUE)?;
     let mut names = PROCESS.kernel_names.lock();

@@ -29,7 +29,7 @@ impl<T: Clone> Handles<T> {
         handle
     }
 
-    /// For a handle that is made beforehand, or that is an address.
+    /// Adds a value under a handle that was made beforehand, or that is an address.
     pub fn insert(&self, handle: Handle, value: T) {
         self.0.write().insert(handle, value);
     }

@@ -18,8 +18,9 @@ pub struct Pending {
     pub below: Option<Box<Pending>>,
 }
 
-// A stack, since a launch's arguments may launch kernels themselves. It is empty between launches, and has no
-// destructor so that the program's destructors can still use it.
+// The pending launches form a stack, since a launch's arguments may launch kernels themselves. It
+// is empty between launches, and has no destructor so that the program's destructors can still use
+// it.
 thread_local!(pub static PENDING: ManuallyDrop<Cell<Option<Box<Pending>>>> = const { ManuallyDrop::new(Cell::new(None)) });
 
 #[derive(Clone, Default)]

@@ -16,7 +16,7 @@ use super::{PROCESS, architecture, devices};
 use crate::types::Handle;
 use crate::types::status::{Failure, Result};
 
-/// Of loading a library on a device. A failure is kept too.
+/// The outcome of loading a library on a device. A failure is kept too.
 type Outcome = ptxrun_runtime::Result<Arc<LoadedModule>>;
 
 pub enum Origin {
@@ -37,7 +37,7 @@ pub struct Library {
 pub struct LibraryKernel {
     pub library: Arc<Library>,
     pub name: String,
-    /// Spares launches on the first device two locks and a search.
+    /// The kernel on the first device, which spares launches there two locks and a search.
     first: OnceLock<(&'static Device, Arc<Kernel>)>,
 }
 
@@ -71,7 +71,7 @@ impl Library {
         PROCESS.kernels.insert(handle, Arc::new(entry));
     }
 
-    /// On the current device.
+    /// Returns the library's module on the current device.
     pub fn module(&self) -> Result<Arc<LoadedModule>> {
         Ok(self.try_module()?.map_err(|error| self.explain(error, None))?)
     }
@@ -125,7 +125,7 @@ impl Library {
     }
 }
 
-/// On the current device.
+/// Returns the kernel of a handle on the current device.
 pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
     let entry = PROCESS.kernels.get(handle).map_err(|_| Failure::INVALID_FUNCTION)?;
     let device = devices::device()?;
@@ -150,7 +150,7 @@ pub fn registered_wrappers() -> impl Iterator<Item = usize> {
     })
 }
 
-/// On the current device.
+/// Gives the variables of all libraries on the current device their initial values.
 pub fn reset_variables() -> Result {
     let device = devices::device()?;
     for library in PROCESS.libraries.values() {

@@ -9,6 +9,6 @@ use crate::types::jit_options::JitOptions;
 pub struct Link {
     pub options: JitOptions,
     pub inputs: Ptx,
-    /// The caller may use each until the link is destroyed.
+    /// The linked modules. The caller may use each until the link is destroyed.
     pub outputs: Vec<CString>,
 }

@@ -105,7 +105,7 @@ impl Object {
         unsafe { std::slice::from_raw_parts(table as *const u8, bytes) }
     }
 
-    /// `None` unless all the bytes are code of this object.
+    /// Copies bytes of the object's code. Returns `None` unless all of them are code.
     pub fn code(&self, address: usize, bytes: usize) -> Option<Vec<u8>> {
         let flags = libc::PF_R | libc::PF_X;
         self.segment_of(address, bytes).filter(|segment| segment.p_flags & flags == flags)?;
@@ -148,8 +148,9 @@ impl Object {
         protect(write)
     }
 
-    /// The loader's name for the file may be relative to a folder that the program has left. And the executable
-    /// of a program that was started as `ld.so PROGRAM` is the loader.
+    /// Opens the object's file. The loader's name for it may be relative to a folder that the
+    /// program has left, and the executable of a program that was started as `ld.so PROGRAM` is the
+    /// loader.
     pub fn file(&self) -> io::Result<HostFile> {
         self.open(self.path()).or_else(|cause| self.open(&self.mapped_path().ok_or(cause)?))
     }

@@ -14,7 +14,8 @@ use crate::types::status::Result;
 pub struct LoadedModule {
     pub module: Module,
     handle: Handle,
-    /// Each is made once, since it holds its attributes and its compiled code. It comes with its handle.
+    /// The module's kernels, each with its handle. Each is made once, since it holds its attributes
+    /// and its compiled code.
     kernels: Mutex<HashMap<String, (Arc<Kernel>, Handle)>>,
 }
 
@@ -52,7 +53,7 @@ impl LoadedModule {
         Ok(kernels[name].clone())
     }
 
-    /// Makes its handle valid.
+    /// Makes the module's handle valid, and returns it.
     pub fn publish(self: &Arc<Self>) -> Handle {
         PROCESS.modules.insert(self.handle, Arc::clone(self));
         self.handle

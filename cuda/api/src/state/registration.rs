@@ -57,7 +57,7 @@ pub fn variable(call: Call, stand_in: Handle) -> Result<Allocation> {
     }
 }
 
-/// Each with the address of its pointer.
+/// Returns a library's managed variables, each with the address of its pointer.
 pub fn managed_variables(library: Handle) -> impl Iterator<Item = (Arc<Variable>, usize)> {
     let variables = PROCESS
         .variables

@@ -49,7 +49,7 @@ fn release(order: &'static u8) {
     weak!("__tsan_release": fn(&u8)).inspect(|release| release(order));
 }
 
-/// Returns the state before.
+/// Turns the sanitizers' checks off or on for this thread, and returns the earlier state.
 fn set_unwatched(is_unwatched: bool) -> bool {
     let (leaks, races) = match is_unwatched {
         true => {
@@ -66,7 +66,8 @@ fn set_unwatched(is_unwatched: bool) -> bool {
     !is_unwatched
 }
 
-/// AddressSanitizer still checks the host's buffers that a call copies.
+/// Keeps the sanitizers off while it lives. AddressSanitizer still checks the host's buffers that a
+/// call copies.
 pub struct Unwatched {
     was_unwatched: bool,
 }
@@ -84,7 +85,8 @@ impl Drop for Unwatched {
     }
 }
 
-/// Tells of the order that a call gives, and of no more, so that the program's races still show.
+/// Runs a call, and tells ThreadSanitizer of the order that the call gives. It tells of no more, so
+/// that the program's races still show.
 pub fn in_order<T>(call: &str, body: impl FnOnce() -> T) -> T {
     let is_named = |parts: &[&str]| {
         weak!("__tsan_release": fn()).is_some() && parts.iter().any(|it| call.contains(it))
@@ -103,7 +105,8 @@ pub fn in_order<T>(call: &str, body: impl FnOnce() -> T) -> T {
     result
 }
 
-/// A callback follows the call that queued it, and precedes the return of a call that waits for it.
+/// Runs a callback under the sanitizers. It follows the call that queued it, and precedes the
+/// return of a call that waits for it.
 pub fn watch_callback(callback: impl FnOnce()) {
     acquire(&CALLS);
     acquire(&CALLBACKS);

@@ -35,7 +35,7 @@ thread_local! {
 }
 
 impl Call {
-    /// For a call that puts no work in the stream and does not wait for it.
+    /// Resolves a stream for a call that puts no work in it and does not wait for it.
     pub fn stream_info(self, handle: Handle) -> Result<StreamInfo> {
         if handle > PER_THREAD {
             self.ready()?;
@@ -53,7 +53,7 @@ impl Call {
         Ok(StreamInfo { stream, owner: Context::implied() })
     }
 
-    /// For a call that cannot be captured.
+    /// Resolves a stream for a call that cannot be captured.
     pub fn stream(self, handle: Handle) -> Result<Stream> {
         let stream = self.stream_info(handle)?.stream;
         capture::refuse(stream).map(|()| stream)

@@ -8,7 +8,7 @@ pub fn uuid(unit: usize) -> [u8; 16] {
     uuid
 }
 
-/// As `nvidia-smi` would show it.
+/// Formats a device's UUID as `nvidia-smi` would.
 fn uuid_text(unit: usize) -> String {
     let dash = |index| if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" };
     let digits = uuid(unit)

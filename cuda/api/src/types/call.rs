@@ -7,11 +7,11 @@ use super::status::Failure;
 #[derive(Clone, Copy)]
 pub struct Call {
     pub name: &'static str,
-    /// It belongs to the driver API, not to the runtime API.
+    /// Whether the call belongs to the driver API, and not to the runtime API.
     pub is_driver: bool,
-    /// The null stream means the calling thread's stream, not the legacy one.
+    /// Whether the null stream means the calling thread's stream, and not the legacy one.
     pub per_thread: bool,
-    /// It is one of the driver's few calls that may come before `cuInit`.
+    /// Whether this is one of the driver's few calls that may come before `cuInit`.
     pub precedes_init: bool,
 }
 

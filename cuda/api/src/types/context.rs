@@ -7,7 +7,7 @@ use super::status::{Result, require};
 /// Every context implements the interface that CUDA 3.2 introduced.
 pub const API_VERSION: u32 = 3020;
 
-/// At most one way of waiting may be chosen.
+/// Checks a context's flags. At most one way of waiting may be chosen.
 pub fn check_flags(flags: u32) -> Result {
     const ALL: u32 = 0xff; // CU_CTX_FLAGS_MASK cudaDeviceMask
     const WAITING: u32 = 7; // CU_CTX_SCHED_MASK cudaDeviceScheduleMask

@@ -11,7 +11,8 @@ pub const FOUND: i32 = 0;
 pub const UNKNOWN_NAME: i32 = 1;
 pub const RELEASE_TOO_OLD: i32 = 2;
 
-/// No flag means the default stream that the caller was compiled for.
+/// Resolves the flags of a lookup. No flag means the default stream that the caller was compiled
+/// for.
 pub fn stream_flags(call: Call, flags: u64) -> u64 {
     match flags {
         0 if call.per_thread => PER_THREAD_STREAM,

@@ -49,7 +49,7 @@ pub struct KernelParameters {
 #[repr(C)]
 pub struct DriverKernelParameters {
     pub common: KernelParameters, // func
-    /// These two count if there is no function.
+    /// This field and the next count only if there is no function.
     pub kernel: Handle, // kern
     pub context: Handle,          // ctx
 }

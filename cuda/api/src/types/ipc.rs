@@ -31,7 +31,8 @@ impl IpcHandle {
         Ok(Token::from_bytes(self.bytes)?)
     }
 
-    /// A process cannot open its own memory and events.
+    /// Returns the token of another process's handle. A process cannot open its own memory and
+    /// events.
     pub fn foreign_token(self, device: &Device) -> Result<Token> {
         let token = self.token()?;
         if device.memory().has_exported(token) { Err(Failure::INVALID_CONTEXT) } else { Ok(token) }
@@ -54,12 +55,12 @@ pub fn require_descriptor(call: Call, handle_types: u32) -> Result {
     require(handle_types == DESCRIPTOR)
 }
 
-/// The descriptor becomes the program's, to close.
+/// Exports a descriptor, which becomes the program's to close.
 pub fn give_descriptor(result: Out<i32>, export: impl FnOnce() -> Result<OwnedFd>) -> Result {
     result.set_with(|| export().map(OwnedFd::into_raw_fd))
 }
 
-/// A program passes a descriptor in place of a pointer, and keeps it.
+/// Borrows a descriptor that the program has passed in place of a pointer.
 pub fn with_descriptor<T>(
     number: usize,
     import: impl FnOnce(BorrowedFd) -> Result<T>,

@@ -22,7 +22,8 @@ pub type Keys = List<u32>;
 #[repr(transparent)]
 pub struct Values(*mut usize);
 
-/// The caller keeps the values and the logs valid for as long as this is used.
+/// The options of one call. The caller keeps the values and the logs valid for as long as this is
+/// used.
 #[derive(Clone)]
 pub struct JitOptions {
     /// Each key, with its value at first and the address of that value.
@@ -67,7 +68,7 @@ impl JitOptions {
         }
     }
 
-    /// The key of a log's size follows that of its buffer.
+    /// Writes a log. The key of its size follows that of its buffer.
     fn log(&self, key: u32, text: &str) {
         let (Some((buffer @ 1.., _)), Some((size, _))) = (self.get(key), self.get(key + 1)) else {
             return;

@@ -35,7 +35,7 @@ pub struct Arguments(*const *const u8);
 pub struct Extra(*const usize);
 
 impl Arguments {
-    /// For the program to read, not for us.
+    /// Wraps addresses for the program to read. The library never follows the result.
     pub fn lent(addresses: &[usize]) -> Self {
         Self(addresses.as_ptr().cast())
     }

@@ -11,9 +11,10 @@ pub const COOPERATIVE: u32 = 2; // cudaLaunchAttributeCooperative
 pub const CLUSTER: u32 = 4; // cudaLaunchAttributeClusterDimension
 const LARGE_CLUSTERS: u32 = 17;
 const LARGE_SHARED: u32 = 18;
-/// Each may be recorded as late as the kernel's end.
+/// The attributes that name an event. Each event may be recorded as late as the kernel's end.
 const EVENTS: [u32; 2] = [7, 12];
-/// These tune caches, priorities and placement, or permit an overlap with the previous kernel.
+/// The attributes that tune caches, priorities and placement, or permit an overlap with the
+/// previous kernel.
 const HINTS: [u32; 11] = [0, 1, 3, 5, 6, 8, 9, 10, 11, 14, 16];
 
 /// Whether a mode allows more than every device has. The default mode leaves that to the kernel.
@@ -61,7 +62,8 @@ pub struct Extended<Bytes> {
 }
 
 impl<Bytes: Copy + Into<u64>> Extended<Bytes> {
-    /// Also gives the other attributes as they were set, and the events to record.
+    /// Returns the launch's configuration, its other attributes as they were set, and the events to
+    /// record.
     pub fn configuration(&self, call: Call) -> Result<(Configuration, Hints, Vec<Handle>)> {
         require(!self.attributes.is_null() || self.attribute_count == 0)?;
         let Self { grid, block, shared_bytes, stream, .. } = *self;

@@ -22,7 +22,7 @@ impl Location {
     pub const HOST: i32 = 2; // cudaMemLocationTypeHost
     pub const HOST_NODE: i32 = 3; // cudaMemLocationTypeHostNuma
     pub const CURRENT_HOST_NODE: i32 = 4; // cudaMemLocationTypeHostNumaCurrent
-    /// Where a number names a device.
+    /// The ordinal that stands for the host, where a number names a device.
     pub const HOST_ORDINAL: i32 = -1; // cudaCpuDeviceId
     pub const NO_ORDINAL: i32 = -2; // cudaInvalidDeviceId
 

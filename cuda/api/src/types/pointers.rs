@@ -30,7 +30,7 @@ impl<T> Out<T> {
         Ok(())
     }
 
-    /// For a result that the caller may decline with a null pointer.
+    /// Sets a result that the caller may decline with a null pointer.
     pub fn offer(self, value: T) {
         let _declined = self.set(value);
     }
@@ -56,7 +56,7 @@ pub struct List<T>(Option<NonNull<T>>);
 impl<T: Copy> List<T> {
     pub const NULL: Self = Self(None);
 
-    /// For the program to read, not for us.
+    /// Wraps items for the program to read. The library never follows the result.
     pub fn lent(items: &[T]) -> Self {
         Self(items.first().map(NonNull::from))
     }
@@ -85,7 +85,7 @@ impl<T> OutList<T> {
         self.0.is_none()
     }
 
-    /// The caller has promised room for as many items as come.
+    /// Writes the items, for which the caller has promised room.
     pub fn write(self, items: impl IntoIterator<Item = T>) -> Result {
         let start = self.0.ok_or(Failure::INVALID_VALUE)?;
         for (index, item) in items.into_iter().enumerate() {
@@ -97,7 +97,7 @@ impl<T> OutList<T> {
 }
 
 impl OutList<c_char> {
-    /// Cuts the text short if it and a NUL do not fit.
+    /// Writes a C string, and cuts it short if it and a NUL do not fit.
     pub fn write_text(self, text: &str, capacity: i32) -> Result {
         require(capacity > 0)?;
         self.write(text.bytes().take(capacity as usize - 1).chain([0]).map(|byte| byte as c_char))
@@ -128,7 +128,8 @@ impl List<u8> {
     }
 }
 
-/// Batches name each setting once, with the index of the first operation that it applies to.
+/// Returns the setting of each operation in a batch. A batch names each setting once, with the
+/// index of the first operation that it applies to.
 pub fn spread<T: Copy>(
     settings: List<T>,
     firsts: List<usize>,

@@ -8,11 +8,11 @@ pub const ATTRIBUTE_END: i32 = 162; // CU_DEVICE_ATTRIBUTE_MAX
 pub enum Fields {
     Ints(&'static [i32]),
     Sizes(&'static [i32]),
-    /// CUDA 13 dropped it.
+    /// An `int` that CUDA 13 has dropped.
     OldInt(i32),
 }
 
-/// From `sharedMemPerBlock` on.
+/// The fields of `cudaDeviceProp` from `sharedMemPerBlock` on.
 pub const FIELDS: &[Fields] = &[
     Sizes(&[8]),
     Ints(&[12, 10]),

@@ -15,7 +15,7 @@ pub struct Pitched {
     pub address: u64,
     pub pitch: u64,
     pub width: u64,
-    /// The rows of a slice.
+    /// The number of rows in a slice.
     pub height: u64,
 }
 
@@ -125,7 +125,7 @@ pub struct DriverEnd {
     pub corner: [u64; 3],
     pub level: u64,
     pub place: Place,
-    /// That of a peer copy. One address space serves all contexts.
+    /// The context of a peer copy. It is not needed, since one address space serves all contexts.
     pub context: Handle,
     pub pitch: u64,
     pub height: u64,

@@ -147,7 +147,7 @@ impl Status {
         }
     }
 
-    /// The driver API has no codes of its own for these.
+    /// Maps the codes that only the runtime API has to the driver's nearest.
     pub fn for_driver(self) -> Self {
         match self {
             Self::INVALID_CONFIGURATION
@@ -164,7 +164,8 @@ impl Status {
         names.iter().find(|&&(code, _)| code == self.0).map(|&(_, name)| name)
     }
 
-    /// A code that this library never returns is described by its name.
+    /// Returns the description of a code. One that this library never returns is described by its
+    /// name.
     pub fn text(self, names: &[(i32, &'static CStr)]) -> Option<&'static CStr> {
         self.name(names).map(|name| self.description().unwrap_or(name))
     }

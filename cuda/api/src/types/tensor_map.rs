@@ -35,7 +35,7 @@ impl Place {
 }
 
 impl<T: Copy> List<T> {
-    /// Fails for an element that does not fit its new type.
+    /// Reads and converts the elements. It fails for one that does not fit its new type.
     pub fn read<U: TryFrom<T> + Default + Copy, const N: usize>(
         self,
         count: usize,

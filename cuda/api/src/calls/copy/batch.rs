@@ -35,7 +35,8 @@ struct Batch {
 }
 
 impl Batch {
-    /// Copies nothing unless all are valid, and otherwise gives the index of the first that is not.
+    /// Runs the copies if all are valid. Otherwise it copies nothing, and gives the index of the
+    /// first that is not.
     fn run(
         self,
         call: Call,

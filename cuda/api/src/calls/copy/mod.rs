@@ -19,7 +19,7 @@ use crate::types::status::{Result, require};
 
 #[derive(Clone, Copy)]
 pub enum When {
-    /// In the default stream.
+    /// The copy is synchronous, in the default stream.
     Now,
     InStream(Handle),
 }
@@ -44,7 +44,8 @@ impl CheckedCopy {
         self.read_now(call, when.stream(), waits || stays_on_host)
     }
 
-    /// Returns when the source has been read, or if it `waits` or must, when the copy is done.
+    /// Starts the copy, and returns once its source has been read. If it `waits`, or must, it
+    /// returns only when the copy is done.
     fn read_now(self, call: Call, stream: Handle, waits: bool) -> Result {
         let Self { transfer, pageable, .. } = self;
         let device = call.device()?;
@@ -177,7 +178,8 @@ export! {
     }
 }
 
-/// A copy between devices follows the work of both and of the current one, and precedes what comes later.
+/// Copies between devices. The copy follows the work of both and of the current device, and
+/// precedes what comes later.
 fn copy_between(call: Call, devices: [&Device; 2], to: u64, from: u64, bytes: u64) -> Result {
     let own = call.device()?;
     let stream = call.stream(0)?;

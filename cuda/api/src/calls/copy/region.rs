@@ -33,7 +33,7 @@ impl End {
         }
     }
 
-    /// The corner counts bytes along a row.
+    /// Locates a box whose corner counts bytes along a row.
     pub fn window(&self, corner: [u64; 3], extent: Extent) -> Result<Strided> {
         match self {
             Self::Array(array) => Ok(array.window(corner, extent)?),
@@ -41,7 +41,7 @@ impl End {
         }
     }
 
-    /// The corner counts texels along an array's row, and bytes along any other.
+    /// Locates a box whose corner counts texels along an array's row, and bytes along any other.
     pub fn window_at_texel(&self, corner: [u64; 3], extent: Extent) -> Result<Strided> {
         self.window(in_bytes(corner, self.texel_bytes().unwrap_or(1)), extent)
     }

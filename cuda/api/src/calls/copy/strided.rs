@@ -39,7 +39,7 @@ fn run(array: Handle, byte: u64, row: u64, bytes: u64) -> Result<u64> {
     Ok(array::plain(array)?.run(byte, row, bytes)?)
 }
 
-/// Whole texels, as the driver's 1D copies need.
+/// Converts a range of bytes to texels. The driver's 1D copies need whole ones.
 fn texels(array: Handle, byte: u64, bytes: u64) -> Result<u64> {
     let texel = array::plain(array)?.texel_bytes();
     require(byte.is_multiple_of(texel) && bytes.is_multiple_of(texel))?;

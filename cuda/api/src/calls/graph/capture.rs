@@ -12,7 +12,7 @@ use crate::types::capture::{ACTIVE, INVALIDATED, NOT_CAPTURING, RELAXED, REPLACE
 use crate::types::pointers::{List, Out};
 use crate::types::status::{Failure, Result, require};
 
-/// With no graph, makes one.
+/// Begins a capture into a graph, or into a new one if none is given.
 fn begin(
     call: Call,
     stream: Handle,

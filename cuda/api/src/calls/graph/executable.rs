@@ -113,7 +113,7 @@ export! {
         result
     }
 
-    /// Launches that are queued still run.
+    /// Destroys an executable. Its launches that are queued still run.
     fn cudaGraphExecDestroy | cuGraphExecDestroy(_, executable: Handle) {
         devices::device()?;
         PROCESS.graphs.executables.remove(executable).map(drop).map_err(|_| Failure::INVALID_VALUE)
@@ -127,7 +127,7 @@ export! {
         with(call, executable, |_| id.set(executable as u32))
     }
 
-    /// There is nowhere to upload it to.
+    /// Only checks its arguments, since there is nowhere to upload a graph to.
     fn cudaGraphUpload | cudaGraphUpload_ptsz | cuGraphUpload | cuGraphUpload_ptsz(
         call, executable: Handle, stream: Handle
     ) {

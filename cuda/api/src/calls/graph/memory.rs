@@ -11,7 +11,7 @@ use crate::types::pointers::{List, Out};
 use crate::types::status::{Failure, Result, require};
 
 impl AllocateParameters {
-    /// Also tells the program the address.
+    /// Makes the content of an allocation node, and writes its address back for the program.
     pub fn allocate(&mut self, after: &[Dependency]) -> Result<Content> {
         let node = allocate_node(
             self.properties,
@@ -45,7 +45,7 @@ impl Parameters for AllocateParameters {
 }
 
 export! {
-    /// Nothing is reserved beyond what is used.
+    /// Reports the memory of graphs. Nothing is reserved beyond what is used.
     fn cudaDeviceGetGraphMemAttribute | cuDeviceGetGraphMemAttribute(_, ordinal: i32, attribute: i32, value: Out<u64>) {
         let usage = PROCESS.graphs.memory.usage(devices::select(ordinal)?);
         match attribute {

@@ -1,4 +1,4 @@
-//! Graphs: making them, and their shape.
+//! The calls that create graphs, and that read and change their nodes and edges.
 
 pub mod capture;
 pub mod conditional;
@@ -61,7 +61,7 @@ fn give_nodes(
 }
 
 impl Store {
-    /// Each with the node that has it.
+    /// Returns each edge of a graph, with the node that it leads to.
     fn edges(&self, graph: Handle) -> Result<impl Iterator<Item = (Dependency, Handle)>> {
         Ok(self
             .nodes_of(graph)?

@@ -19,10 +19,11 @@ use crate::types::region::{DriverMemcpy3D, Memcpy3D};
 use crate::types::status::{Failure, Result, require};
 
 pub trait Parameters: Sized {
-    /// Checks them.
+    /// Checks the parameters, and makes a node's content from them.
     fn content(&self, call: Call) -> Result<Content>;
 
-    /// `None` if the node is of another kind. Pointers are into the node.
+    /// Describes a node, or returns `None` if it is of another kind. Pointers in the result point
+    /// into the node.
     fn of(node: &mut Node) -> Option<Self>;
 }
 

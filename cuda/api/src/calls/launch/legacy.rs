@@ -11,7 +11,7 @@ use crate::types::launch::Hints;
 use crate::types::pointers::List;
 use crate::types::status::{Failure, Result, require};
 
-/// What any kernel's parameters fit in.
+/// The most bytes that any kernel's parameters can take.
 const MAX_PARAMETER_BYTES: usize = 32_764;
 
 fn set_parameter(call: Call, function: Handle, offset: i32, value: &[u8]) -> Result {

@@ -13,7 +13,7 @@ use crate::types::status::{Failure, Result, require};
 
 const WARP_SIZE: usize = 32;
 
-/// The only flag is about a cache.
+/// Checks the flags of a query. The only flag is about a cache, and changes nothing here.
 fn check_flags(flags: u32) -> Result {
     require(flags <= 1)
 }

@@ -7,7 +7,7 @@ use crate::types::ipc::{IpcHandle, LAZY_PEER_ACCESS};
 use crate::types::pointers::Out;
 use crate::types::status::{Failure, require};
 
-/// Only what `cudaMalloc` gave to this process has a handle.
+/// Whether an allocation can have a handle. Only what `cudaMalloc` gave to this process can.
 pub fn has_handle(found: Allocation) -> bool {
     found.kind == MemoryKind::Device
         && found.label.pool == 0

@@ -25,7 +25,8 @@ fn allocate(call: Call, address: Out<u64>, bytes: u64, kind: MemoryKind) -> Resu
     allocate_with_flags(call, address, bytes, kind, 0)
 }
 
-/// The runtime API gives a null pointer for no bytes; the driver API refuses.
+/// Allocates memory of one kind. For no bytes, the runtime API gives a null pointer and the driver
+/// API refuses.
 fn allocate_with_flags(
     call: Call,
     address: Out<u64>,

@@ -11,7 +11,7 @@ use crate::types::pointers::Out;
 use crate::types::region::Pitched;
 use crate::types::status::{Failure, Result, require};
 
-/// A GPU's, so that a texture can start at any row.
+/// The alignment of rows. It is a GPU's, so that a texture can start at any row.
 const PITCH_ALIGNMENT: u64 = 512;
 
 fn allocate(call: Call, [width, height, depth]: Extent) -> Result<Pitched> {
@@ -44,7 +44,7 @@ fn allocate_rows(
     })
 }
 
-/// The extent counts elements along a row.
+/// Fills a box whose extent counts elements along a row.
 fn fill_box(
     call: Call,
     memory: Pitched,
@@ -82,7 +82,7 @@ export! {
     }
 }
 
-/// Each takes a value of one type, and repeats it as another.
+/// Exports fills, each of which takes a value of one type and repeats it as another.
 macro_rules! fills {
     ($($value:ty => $element:ty: $($now:ident)|+, $($queued:ident)|+;)*) => {$(export! {
         fn $($now)|+(call, to: u64, pitch: u64, value: $value, width: u64, height: u64) {

@@ -16,7 +16,7 @@ use crate::types::pointers::Scalar::{Byte, Int, Long};
 use crate::types::pointers::{List, Out, OutList, Scalar};
 use crate::types::status::{Failure, Result, require};
 
-/// For an address that the device does not know, each attribute is null.
+/// Returns one attribute of an address. For an address that the device does not know, each is null.
 fn attribute(found: Option<Allocation>, address: u64, attribute: i32) -> Result<Scalar> {
     let int = |read: fn(Allocation) -> i32| Int(found.map_or(0, read));
     let long = |read: &dyn Fn(Allocation) -> u64| Long(found.map_or(0, read));
@@ -51,7 +51,7 @@ fn attribute(found: Option<Allocation>, address: u64, attribute: i32) -> Result<
     })
 }
 
-/// Pools and mappings belong to no context.
+/// Returns the context of an allocation. Pools and mappings belong to none.
 fn owner(found: Allocation) -> usize {
     match found.label.context {
         0 if found.label.pool == 0 && found.kind != MemoryKind::Mapped => {

@@ -59,7 +59,8 @@ fn describe(call: Call, array: Handle) -> Result<ArrayDescription> {
     Ok(plain(array)?.description)
 }
 
-/// The answer to a question that only a planar, sparse or unmapped array has one to.
+/// Answers a query that only a planar, sparse or unmapped array can answer. No array is of such a
+/// kind here.
 fn not_of_that_kind(call: Call, array: Handle, is_mipmapped: bool) -> Result {
     call.device()?;
     entry(array, is_mipmapped).and(Err(Failure::INVALID_VALUE))

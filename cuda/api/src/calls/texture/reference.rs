@@ -75,7 +75,7 @@ fn bound_array(call: Call, reference: Handle, kind: Kind) -> Result<Handle> {
     }
 }
 
-/// A pair of calls for each setting that is one number.
+/// Exports a setter and a getter for each setting that is one number.
 macro_rules! numbers {
     ($($setter:ident, $getter:ident: $field:ident: $type:ty;)*) => {$(export! {
         fn $setter(call, texture: Handle, value: $type) {

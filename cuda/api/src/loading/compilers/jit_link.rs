@@ -1,4 +1,5 @@
-//! `nvJitLinkCreate`, which is one of the library's entry points. cuda-bindings takes a global symbol if there is one.
+//! Exports `nvJitLinkCreate`, because cuda-bindings takes a global symbol of that name if there is
+//! one.
 
 use std::ffi::{CStr, c_char, c_void};
 
@@ -6,7 +7,8 @@ use super::libraries::Compile;
 
 const INTERNAL_ERROR: i32 = 6;
 
-/// The caller has loaded the library, since it needs the other functions too. So this one is wrapped already.
+/// Finds nvJitLink's own function, which is wrapped already: the caller has loaded that library,
+/// since it needs the other functions too.
 fn real() -> Option<Compile> {
     // SAFETY: the names are C strings, and RTLD_NOLOAD runs no code. The function has this type.
     unsafe {

@@ -12,16 +12,18 @@ use crate::calls::export::contain;
 use crate::state::errors;
 use crate::state::loader::Object;
 
-/// Both `nvrtcCompileProgram` and `nvJitLinkCreate`.
+/// The signature of both `nvrtcCompileProgram` and `nvJitLinkCreate`.
 pub type Compile = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char) -> i32;
 
 type Wrapper = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char, Compile) -> i32;
 
-/// What the names contain. nvJitLink has one for each release, such as `__nvJitLinkCreate_13_0`.
+/// A part of each wrapped function's name, and its wrapper. nvJitLink has a name for each release,
+/// such as `__nvJitLinkCreate_13_0`.
 const WRAPPERS: [(&str, Wrapper); 2] =
     [("nvrtcCompileProgram", compile), ("nvJitLinkCreate", create_link)];
 
-/// The address lies in an object that is relocated, and whose constructors have yet to run.
+/// Wraps the functions of the object that holds this address, if it is a compiler. The object must
+/// be relocated, and its constructors must not have run.
 pub fn wrap_if_compiler(address: usize) {
     let is_compiler = |object: &Object| Obstacle::is_compiler(&object.path().to_string_lossy());
     let Some(library) = Object::holding(address).filter(is_compiler) else { return };

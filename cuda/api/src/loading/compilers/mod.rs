@@ -11,7 +11,7 @@ use std::ffi::{CStr, c_char};
 
 const LINE_INFO: &CStr = c"-lineinfo";
 
-/// Each makes the compilers that know it keep the PTX.
+/// The options, any of which makes a compiler keep the PTX.
 const KEEPS_PTX: [&CStr; 6] =
     [LINE_INFO, c"--generate-line-info", c"-generate-line-info", c"-g", c"-G", c"--device-debug"];
 
@@ -19,10 +19,11 @@ fn keeps_ptx(options: &[&CStr]) -> bool {
     options.iter().any(|option| KEEPS_PTX.contains(option))
 }
 
-/// `None` if one is null, which is for the compiler to refuse.
+/// Reads a list of C strings. Returns `None` if one is null, which is for the compiler to refuse.
 ///
 /// # Safety
-/// `list` is null, or has this many pointers, each null or a C string.
+///
+/// `list` must be null, or have this many pointers, each null or a C string.
 unsafe fn strings<'a>(list: *const *const c_char, count: usize) -> Option<Vec<&'a CStr>> {
     // SAFETY: the caller's promise.
     (0..count)

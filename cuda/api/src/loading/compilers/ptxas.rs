@@ -1,4 +1,5 @@
-//! `ptxas`, which inherits the library when a program runs it, directly or through nvcc.
+//! Adds the option to `ptxas`, which inherits this library when a program runs it, directly or
+//! through nvcc.
 
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +9,8 @@ use std::process::Command;
 use super::{LINE_INFO, keeps_ptx, strings};
 use crate::state::errors;
 
-/// Triton gives it if `TRITON_DISABLE_LINE_INFO` is set, as `torch.compile` does by itself.
+/// The option that drops the PTX again. Triton gives it if `TRITON_DISABLE_LINE_INFO` is set, as
+/// `torch.compile` does by itself.
 const DROPS_PTX: [&CStr; 2] = [c"-suppress-debug-info", c"--suppress-debug-info"];
 
 #[used]
@@ -35,7 +37,7 @@ unsafe extern "C" fn at_load(count: c_int, arguments: *const *const c_char) {
     }
 }
 
-/// Triton also has a `ptxas-blackwell`.
+/// Whether a program is `ptxas`, or a variant such as Triton's `ptxas-blackwell`.
 fn is_ptxas(program: &CStr) -> bool {
     let name = program.to_bytes().rsplit(|&byte| byte == b'/').next();
     name.is_some_and(|name| name == b"ptxas" || name.starts_with(b"ptxas-"))

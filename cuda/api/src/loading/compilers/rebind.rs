@@ -15,7 +15,8 @@ use crate::state::loader::Object;
 
 type Elf<'a> = ElfFile64<'a, Endianness>;
 
-/// Takes each function whose name contains `name`. The loader must be waiting for us, in the library's `_init`.
+/// Replaces each function whose name contains `name`. The loader must be waiting for us, in the
+/// library's `_init`.
 pub fn rebind(
     library: &Object,
     name: &str,

@@ -17,19 +17,19 @@ pub struct Member {
     pub stream: Stream,
     /// What the next node will depend on.
     pub frontier: Vec<Dependency>,
-    /// The same, for the program to read.
+    /// The frontier as the arrays that the program has been given to read.
     pub shown: (Vec<Handle>, Vec<EdgeData>),
 }
 
 pub struct Capture {
     pub id: Handle,
     pub graph: Handle,
-    /// The program gave the graph, so it stays if the capture fails.
+    /// Whether the program gave the graph, which then stays if the capture fails.
     pub is_borrowed: bool,
     pub mode: u32,
     pub thread: libc::pthread_t,
     pub is_valid: bool,
-    /// The first is the stream that it began in.
+    /// The streams in the capture. The first is the one that it began in.
     pub members: Vec<Member>,
 }
 
@@ -109,7 +109,7 @@ impl Store {
         self.captures.iter_mut().find(|capture| capture.members.iter().any(blocks))
     }
 
-    /// Like `locate`, for a call that uses the stream.
+    /// Finds a stream's capture as `locate` does, for a call that puts work in the stream.
     pub fn enter(&mut self, stream: Stream) -> Result<Option<(usize, usize)>> {
         if let Some(capture) = self.in_the_way_of(stream) {
             return capture.invalidate(Failure::CAPTURE_IMPLICIT);
@@ -146,7 +146,7 @@ pub fn is_capturing(stream: Stream) -> Result<bool> {
     while_capturing(|store| Ok(store.enter(stream)?.is_some()))
 }
 
-/// For what cannot be captured.
+/// Fails if the stream is capturing. Calls that cannot be captured use it.
 pub fn refuse(stream: Stream) -> Result {
     while_capturing(|store| match store.enter(stream)? {
         Some((capture, _)) => store.captures[capture].invalidate(Failure::CAPTURE_UNSUPPORTED),
@@ -161,14 +161,15 @@ fn refuse_where(objects: impl Fn(&Capture) -> bool, status: Failure) -> Result {
     })
 }
 
-/// For a wait for all of a device's streams.
+/// Fails if any stream of the device is capturing. A wait for the whole device uses it.
 pub fn refuse_on_device(ordinal: usize) -> Result {
     let uses_device =
         |capture: &Capture| capture.members.iter().any(|member| member.stream.device() == ordinal);
     refuse_where(uses_device, Failure::CAPTURE_UNSUPPORTED)
 }
 
-/// For a call such as an allocation, which a launch of the graph would not repeat.
+/// Fails if a capture's mode forbids unsafe calls, such as an allocation, which a launch of the
+/// graph would not repeat.
 pub fn refuse_unsafe() -> Result {
     let objects = |capture: &Capture| match (MODE.get(), capture.mode) {
         (RELAXED, _) | (_, RELAXED) => false,
@@ -188,7 +189,7 @@ pub fn add(stream: Stream, content: Content) -> Result {
     Ok(())
 }
 
-/// `None` if the stream is not capturing.
+/// Returns the stream's place in its capture, or `None` if it is not capturing.
 pub fn point(stream: Stream) -> Result<Option<Point>> {
     while_capturing(|store| {
         Ok(store.enter(stream)?.map(|(capture, member)| {
@@ -235,7 +236,7 @@ impl Point {
     }
 }
 
-/// For a wait for an event from outside any capture.
+/// Fails if the stream is capturing, since it may not wait for an event from outside the capture.
 pub fn refuse_outside_event(stream: Stream) -> Result {
     refuse_where(
         |capture| capture.members.iter().any(|member| member.stream == stream),

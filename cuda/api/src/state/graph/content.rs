@@ -120,7 +120,7 @@ impl Content {
         self.kind_and_name().1
     }
 
-    /// The graphs that it holds.
+    /// Returns the graphs that the node holds.
     pub fn bodies(&self) -> &[Handle] {
         match self {
             Self::Child { graph, .. } => std::slice::from_ref(graph),
@@ -133,12 +133,12 @@ impl Content {
         matches!(self, Self::Allocate(_) | Self::Free(_))
     }
 
-    /// Whether it owns device memory, so that there can be no second one.
+    /// Whether the node owns device memory, and so cannot be cloned.
     pub fn is_unique(&self) -> bool {
         self.is_memory() || matches!(self, Self::Conditional(_))
     }
 
-    /// New parameters for a node that has these. A kernel keeps its launch attributes.
+    /// Returns `new` as a replacement for this content. A kernel keeps its launch attributes.
     pub fn updated_to(&self, mut new: Self) -> Result<Self> {
         require(self.kind() == new.kind() && !self.is_unique())?;
         if let (Self::Action(Action::Kernel(old), _), Self::Action(Action::Kernel(new), _)) =

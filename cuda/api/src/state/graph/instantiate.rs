@@ -18,7 +18,7 @@ impl Store {
         self.plan(graph, false)
     }
 
-    /// `is_conditional` says that the graph lies within a conditional node.
+    /// Makes the plan of a graph. `is_conditional` says that it lies within a conditional node.
     fn plan(&self, graph: Handle, is_conditional: bool) -> Result<Plan, Refusal> {
         let found = self.graph(graph).map_err(|_| Refusal::at(0, INVALID))?;
         let indices: BTreeMap<Handle, usize> = found.nodes.iter().copied().zip(0..).collect();

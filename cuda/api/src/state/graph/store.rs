@@ -31,7 +31,7 @@ impl Dependency {
         Self { node, data: 0 }
     }
 
-    /// The data may be null.
+    /// Reads a list of dependencies. `data` may be null.
     pub fn read(nodes: List<Handle>, data: List<EdgeData>, count: usize) -> Result<Vec<Self>> {
         let nodes = nodes.read(count)?;
         let data = data.read(count).unwrap_or_else(|_| vec![0; count]);
@@ -42,12 +42,12 @@ impl Dependency {
 #[derive(Clone)]
 pub struct Node {
     pub graph: Handle,
-    /// Its number within the graph.
+    /// The node's number within its graph.
     pub id: u32,
     pub content: Content,
     pub device: &'static Device,
     pub dependencies: Vec<Dependency>,
-    /// The node that it is a clone of, or 0.
+    /// The node that this one is a clone of, or 0.
     pub original: Handle,
     /// A kernel's launch attributes, as they were set.
     pub attributes: Hints,
@@ -57,14 +57,14 @@ pub struct Node {
 
 #[derive(Default)]
 pub struct Graph {
-    /// In the order of their creation.
+    /// The graph's nodes, in the order of their creation.
     pub nodes: Vec<Handle>,
     next_id: u32,
-    /// The graph that holds it in a node.
+    /// The graph that holds this one in a node.
     pub parent: Option<Handle>,
     pub conditions: Vec<Arc<Condition>>,
     pub user_objects: References,
-    /// Each executable that was made from it holds a reference.
+    /// A count of the executables that were made from the graph. Each holds a reference.
     pub instances: Arc<()>,
 }
 
@@ -126,7 +126,7 @@ impl Store {
         std::iter::successors(Some(graph), |graph| self.graphs.get(graph)?.parent)
     }
 
-    /// Looks into nested graphs too.
+    /// Whether the graph, or one that is nested in it, has such a node.
     pub fn contains(&self, graph: Handle, is_wanted: fn(&Content) -> bool) -> bool {
         self.nodes_of(graph).into_iter().flatten().any(|(_, node)| {
             is_wanted(&node.content)
@@ -254,7 +254,8 @@ impl Store {
         Ok(())
     }
 
-    /// The order of a graph's allocations and frees must stay as it is.
+    /// Fails if nodes and edges may not be removed, since the order of a graph's allocations and
+    /// frees must stay as it is.
     pub fn require_prunable(&self, graph: Handle) -> Result {
         if self.contains(graph, Content::is_memory) { Err(Failure::NOT_SUPPORTED) } else { Ok(()) }
     }

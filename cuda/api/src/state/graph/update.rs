@@ -14,7 +14,8 @@ pub fn check_step(old: &Step, new: &Step) -> Result<(), Refusal> {
     check(old.device, &old.node, &new.node).map_err(|reason| Refusal::at(new.id, reason))
 }
 
-/// Fails with the reason that `cudaGraphExecUpdate` gives.
+/// Checks that a node may take the new content. An error is the reason that `cudaGraphExecUpdate`
+/// gives.
 pub fn check(device: &Device, old: &Content, new: &Content) -> Result<(), u32> {
     let require = |condition: bool, reason| if condition { Ok(()) } else { Err(reason) };
     require(old.kind() == new.kind(), TYPE_CHANGED)?;

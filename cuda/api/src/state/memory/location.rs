@@ -9,7 +9,7 @@ use crate::types::memory::{Access, Location};
 use crate::types::status::{Failure, Result, require};
 
 impl Location {
-    /// That of a device, or that of the host.
+    /// Returns the ordinal of the location's device, or that which stands for the host.
     pub fn ordinal(self) -> Result<i32> {
         match self.kind {
             Self::DEVICE => devices::select(self.id).map(|_| self.id),
@@ -19,7 +19,7 @@ impl Location {
         }
     }
 
-    /// The device whose books memory at this location is in.
+    /// Returns the device that accounts for memory at this location.
     pub fn device(self) -> Result<&'static Device> {
         devices::select(self.ordinal()?.max(0))
     }
@@ -34,7 +34,8 @@ impl Access {
 }
 
 impl Location {
-    /// Processes can number the devices differently, so this names a device by its unit.
+    /// Encodes the location for another process. That may number the devices differently, so a
+    /// device is named by its unit.
     pub fn to_note(self) -> Result<Note> {
         let id = if self.kind == Self::DEVICE {
             devices::unit_of(self.device()?) as i32
@@ -44,7 +45,8 @@ impl Location {
         Ok((self.kind as u64) << 32 | u64::from(id as u32))
     }
 
-    /// Gives nothing for a device that this process does not see.
+    /// Decodes another process's location. Returns `None` for a device that this process does not
+    /// see.
     pub fn from_note(note: Note) -> Option<Self> {
         let location = Self { kind: (note >> 32) as i32, id: note as i32 };
         if location.kind != Self::DEVICE {

@@ -17,7 +17,8 @@ pub struct Advice {
     pub is_read_mostly: bool,
     pub preferred: Location,
     pub prefetched: Location,
-    /// The host has bit 0, and the devices those above.
+    /// A bit for each location that accesses the page. The host has bit 0, and the devices those
+    /// above.
     pub accessors: u32,
 }
 

@@ -25,12 +25,13 @@ impl PoolProperties {
         }
     }
 
-    /// What a graph's node allocates, which no other process can open.
+    /// Returns the device and the kind of memory for a graph's node, which no other process can
+    /// open.
     pub fn private_memory(self) -> Result<(&'static Device, MemoryKind)> {
         require(self.handle_types == 0).and_then(|()| self.memory())
     }
 
-    /// What such a pool hands out.
+    /// Returns the device and the kind of memory that a pool with these properties hands out.
     pub fn memory(self) -> Result<(&'static Device, MemoryKind)> {
         let (ordinal, kind) = self.place()?;
         let kind = match (ordinal, kind) {
@@ -46,11 +47,12 @@ pub struct Entry {
     pub pool: Arc<Pool>,
     pub device: &'static Device,
     pub properties: PoolProperties,
-    /// These two are only kept to be read back: freed memory is always the device's to reuse.
+    /// This field and the next are kept only to be read back, since freed memory is always the
+    /// device's to reuse.
     pub reuse_policies: [i32; 3],
     pub release_threshold: u64,
     pub access: BTreeMap<i32, u32>,
-    /// It stays until its allocations have been freed.
+    /// Whether the program has destroyed the pool. It stays until its allocations have been freed.
     pub is_destroyed: bool,
     pub origin: Option<Origin>,
 }
@@ -79,7 +81,7 @@ pub fn entry(handle: Handle) -> Result<MappedMutexGuard<'static, Entry>> {
     found.map_err(|_| Failure::INVALID_VALUE)
 }
 
-/// An imported pool makes no allocations.
+/// Returns a pool that can allocate, which an imported one cannot.
 pub fn own_entry(handle: Handle) -> Result<MappedMutexGuard<'static, Entry>> {
     entry(handle).and_then(|entry| require(entry.origin.is_none()).map(|()| entry))
 }

@@ -13,7 +13,7 @@ pub struct ArrayEntry {
     pub array: Arc<Array>,
     /// The handles of a mipmapped array's levels.
     pub levels: Arc<[Handle]>,
-    /// It is freed only with its mipmapped array.
+    /// Whether this is a level of a mipmapped array, and so is freed only with that.
     pub is_level: bool,
 }
 

@@ -29,7 +29,8 @@ pub fn binding(call: Call, handle: Handle, kind: Kind) -> Result<Binding> {
     }
 }
 
-/// Kernels that are queued keep the binding that they were launched with.
+/// Applies a binding in stream order, so kernels that are queued keep the one that they were
+/// launched with.
 pub fn commit(
     device: &Device,
     reference: Handle,

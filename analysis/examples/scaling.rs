@@ -1,6 +1,8 @@
-//! Times the structural analyses on 10,000 and 100,000 blocks: `cargo run --release --example scaling`.
+//! Times the structural analyses on 10,000 and 100,000 blocks: `cargo run --release --example
+//! scaling`.
 //!
-//! With a shape and a number of blocks as arguments, prints that graph as a kernel, to time the command.
+//! With a shape and a number of blocks as arguments, prints that graph as a kernel, to time the
+//! command.
 
 use std::hint::black_box;
 use std::process::ExitCode;
@@ -71,7 +73,8 @@ fn main() -> ExitCode {
     for (name, shape) in SHAPES {
         // Lanes on a divergent ladder can wait at every rung, so its schedule is quadratic in size.
         let diverges = name != "ladder";
-        // Ten small runs last as long as a large one, so other work on the machine disturbs both alike.
+        // Ten small runs last as long as a large one, so other work on the machine disturbs both
+        // alike.
         let round = || {
             (
                 (0..10).map(|_| milliseconds(shape, diverges, 10_000)).sum::<f64>() / 10.0,

@@ -1,4 +1,5 @@
-//! The edges between regions. They are derived on demand, in time that grows with the size of the answer.
+//! The edges between regions. They are derived on demand, in time that grows with the size of the
+//! answer.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -36,8 +36,8 @@ impl Cfg {
         Self { graph }
     }
 
-    /// Builds a graph from plain numbers. This suits one whose nodes only stand in for basic blocks,
-    /// such as a call graph.
+    /// Builds a graph from plain numbers. This suits one whose nodes only stand in for basic
+    /// blocks, such as a call graph.
     pub fn from_indices(nodes: usize, edges: impl IntoIterator<Item = (usize, usize)>) -> Self {
         Self::new(nodes, edges.into_iter().map(|(from, to)| (BlockId::new(from), BlockId::new(to))))
     }

@@ -78,8 +78,8 @@ impl Dominators {
             .find(|&block| self.dominates(block, b))
     }
 
-    /// The blocks of the tree, each directly followed by those that it dominates. For the dominators of
-    /// an acyclic graph, this is also a topological order.
+    /// The blocks of the tree, each directly followed by those that it dominates. For the
+    /// dominators of an acyclic graph, this is also a topological order.
     pub fn preorder(&self) -> &[BlockId] {
         &self.preorder
     }
@@ -107,7 +107,8 @@ impl Dominators {
     }
 }
 
-/// Lengauer and Tarjan's algorithm with path compression, which takes O(edges log blocks) on any graph.
+/// Lengauer and Tarjan's algorithm with path compression, which takes O(edges log blocks) on any
+/// graph.
 fn immediate_dominators(cfg: &Cfg, search: &Search) -> Vec<Option<BlockId>> {
     let start = |(own, &(_, parent)): (usize, &(BlockId, usize))| Vertex {
         ancestor: parent as u32,
@@ -166,7 +167,8 @@ struct Forest {
 }
 
 impl Forest {
-    /// The vertex with the least semidominator among this one and its ancestors from `first_linked` on.
+    /// The vertex with the least semidominator among this one and its ancestors from `first_linked`
+    /// on.
     fn best_above(&mut self, vertex: u32, first_linked: usize) -> u32 {
         let mut top = vertex;
         while self[top].ancestor as usize >= first_linked {

@@ -9,7 +9,8 @@ use crate::{BlockId, Cfg, Dominators};
 /// end of the function.
 pub fn join_points(cfg: &Cfg, is_way_out: impl Fn(BlockId) -> bool + Copy) -> Vec<Option<BlockId>> {
     let blocks = cfg.block_count();
-    // Whether a block's edges to a way out count. They must for the last exit of a loop that has no other.
+    // Whether a block's edges to a way out count. They must for the last exit of a loop that has no
+    // other.
     let mut keeps_way_out: Vec<_> =
         cfg.blocks().map(|block| cfg.successors(block).all(is_way_out)).collect();
     let mut reaches_end = vec![false; blocks];

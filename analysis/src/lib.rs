@@ -1,7 +1,7 @@
 //! Control-flow and data-flow analyses.
 //!
-//! They see a function as numbered blocks and values, so parsed PTX, decoded programs and the JIT's SSA
-//! share one implementation of each. All are pure and deterministic, and none recurses.
+//! They see a function as numbered blocks and values, so parsed PTX, decoded programs and the JIT's
+//! SSA share one implementation of each. All are pure and deterministic, and none recurses.
 //!
 //! Internal to ptxrun: this API changes without notice.
 

@@ -8,9 +8,9 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    /// `reads` has a `(value, block)` pair for each block that reads a value before it writes it, and
-    /// `writes(value, block)` tells whether a block writes it at all. SSA is not needed; in SSA, a phi
-    /// reads each input at the end of the block that it comes from.
+    /// `reads` has a `(value, block)` pair for each block that reads a value before it writes it,
+    /// and `writes(value, block)` tells whether a block writes it at all. SSA is not needed; in
+    /// SSA, a phi reads each input at the end of the block that it comes from.
     pub fn new(
         cfg: &Cfg,
         mut reads: Vec<(usize, BlockId)>,

@@ -1,9 +1,10 @@
 //! The loop nesting forest, for irreducible graphs too.
 //!
-//! The loops are Steensgaard's: a loop is a strongly connected component, its headers are the blocks that
-//! are entered from outside, and its inner loops are what is still cyclic without the edges to those headers.
-//! To follow that definition would visit each block once for every loop around it. Instead the dominator
-//! tree gives the headers, and walks back from the latches gather the bodies, inner loops first.
+//! The loops are Steensgaard's: a loop is a strongly connected component, its headers are the
+//! blocks that are entered from outside, and its inner loops are what is still cyclic without the
+//! edges to those headers. To follow that definition would visit each block once for every loop
+//! around it. Instead the dominator tree gives the headers, and walks back from the latches gather
+//! the bodies, inner loops first.
 
 use std::ops::Range;
 
@@ -195,9 +196,10 @@ fn seeds(cfg: &Cfg, dominators: &Dominators) -> Vec<Seed> {
     seeds
 }
 
-/// The headers of a loop are siblings in the dominator tree. So the loops with several are found in the graph
-/// where each edge starts at its target's parent or at the sibling that dominates its source (Tarjan's
-/// derived graph). No other loop is a cycle there. Blocks are named by their places in the preorder.
+/// The headers of a loop are siblings in the dominator tree. So the loops with several are found in
+/// the graph where each edge starts at its target's parent or at the sibling that dominates its
+/// source (Tarjan's derived graph). No other loop is a cycle there. Blocks are named by their
+/// places in the preorder.
 fn irreducible_seeds(cfg: &Cfg, dominators: &Dominators) -> Vec<Seed> {
     let order = dominators.preorder();
     let derived = derived_graph(cfg, dominators);

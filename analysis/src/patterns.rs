@@ -1,9 +1,9 @@
-//! Collapses an acyclic graph into Sharir's patterns (Muchnick, figures 7.35 and 7.36), in one pass up its
-//! dominator tree.
+//! Collapses an acyclic graph into Sharir's patterns (Muchnick, figures 7.35 and 7.36), in one pass
+//! up its dominator tree.
 //!
-//! A region that starts at a node holds only nodes that it dominates. In the tree's preorder, which is
-//! topological, those follow it directly, and every edge that leaves them leads further on. So the two
-//! furthest targets of a run of nodes tell whether its paths have met.
+//! A region that starts at a node holds only nodes that it dominates. In the tree's preorder, which
+//! is topological, those follow it directly, and every edge that leaves them leads further on. So
+//! the two furthest targets of a run of nodes tell whether its paths have met.
 
 use crate::{BlockId, Cfg, Dominators, RegionKind};
 
@@ -108,8 +108,8 @@ impl Collapser<'_> {
         self.unclaimed.push(head);
     }
 
-    /// Collapses a branch whose arms all lead to one place, and returns that place, or 0 if they all end.
-    /// Only a target before `limit` can be an arm.
+    /// Collapses a branch whose arms all lead to one place, and returns that place, or 0 if they
+    /// all end. Only a target before `limit` can be an arm.
     fn conditional(&mut self, head: usize, targets: &[usize], limit: usize) -> Option<usize> {
         let mut joins = Furthest::default();
         let mut arms = Vec::new();

@@ -144,7 +144,8 @@ impl RegionTree {
         &self.leaves[self.regions[region].leaves.clone()]
     }
 
-    /// The region's first block. Only an irreducible loop at its start lets control enter elsewhere.
+    /// The region's first block. Only an irreducible loop at its start lets control enter
+    /// elsewhere.
     pub fn entry(&self, region: usize) -> BlockId {
         self.blocks(region)[0]
     }
@@ -164,8 +165,8 @@ impl RegionTree {
     }
 }
 
-/// The function's body and the body of each loop, side by side in one acyclic graph. In each, an inner loop is
-/// one node, and there are no back edges and no exits. Node 0 leads to every entry.
+/// The function's body and the body of each loop, side by side in one acyclic graph. In each, an
+/// inner loop is one node, and there are no back edges and no exits. Node 0 leads to every entry.
 struct Bodies {
     graph: Cfg,
     /// A draft for each node but node 0.
@@ -178,7 +179,8 @@ impl Bodies {
     fn new(cfg: &Cfg, loops: &LoopForest, is_reachable: impl Fn(BlockId) -> bool) -> Self {
         let reachable = || cfg.blocks().filter(|&block| is_reachable(block));
         let kinds = loop_kinds(cfg, loops);
-        // Nodes are numbered by their first blocks, so that regions keep the order of the code where they can.
+        // Nodes are numbered by their first blocks, so that regions keep the order of the code
+        // where they can.
         let mut block_node = vec![0; cfg.block_count()];
         let mut loop_node = vec![0; kinds.len()];
         let mut drafts = Vec::new();
@@ -231,7 +233,8 @@ fn shared_depth(loops: &LoopForest, from: BlockId, to: BlockId) -> usize {
 }
 
 fn loop_kinds(cfg: &Cfg, loops: &LoopForest) -> Vec<RegionKind> {
-    // For each loop, the least depth that an edge falls to: from its headers, and from its other blocks.
+    // For each loop, the least depth that an edge falls to: from its headers, and from its other
+    // blocks.
     let mut lowest = vec![[usize::MAX; 2]; loops.loops.len()];
     for &from in loops.blocks_in_loops() {
         let Some(index) = loops.innermost(from) else { continue };

@@ -1,9 +1,9 @@
 //! The order in which a group of lanes runs a region tree under masks.
 //!
-//! Steps are the tree's leaves from left to right, with one more at the end of each loop. Lanes wait at
-//! the step that they branched to, and the earliest step that may have lanes runs next. A uniform branch
-//! thus stays a branch, and a divergent one visits each of its targets. This is partial linearisation
-//! (Moll and Hack, 2018), extended to divergent and irreducible loops.
+//! Steps are the tree's leaves from left to right, with one more at the end of each loop. Lanes
+//! wait at the step that they branched to, and the earliest step that may have lanes runs next. A
+//! uniform branch thus stays a branch, and a divergent one visits each of its targets. This is
+//! partial linearisation (Moll and Hack, 2018), extended to divergent and irreducible loops.
 
 use std::sync::OnceLock;
 
@@ -65,8 +65,9 @@ impl Schedule {
         schedule
     }
 
-    /// Follows the steps in `work`, and all that this affects. Branches may have come to diverge since the
-    /// last time, but not the reverse. `visit` gets each block where other lanes may wait in new places.
+    /// Follows the steps in `work`, and all that this affects. Branches may have come to diverge
+    /// since the last time, but not the reverse. `visit` gets each block where other lanes may wait
+    /// in new places.
     pub(crate) fn settle(
         &mut self,
         cfg: &Cfg,

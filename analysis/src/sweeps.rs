@@ -6,8 +6,8 @@ use std::collections::BinaryHeap;
 /// The position before the first sweep. Every number is behind it, so all go into the same sweep.
 const START: (u32, u32) = (0, u32::MAX);
 
-/// Gives out numbers in ascending sweeps. One that is added behind the sweep waits for the next, so that a
-/// loop does not repeat all the loops within it.
+/// Gives out numbers in ascending sweeps. One that is added behind the sweep waits for the next, so
+/// that a loop does not repeat all the loops within it.
 pub(crate) struct Sweeps {
     queue: BinaryHeap<Reverse<(u32, u32)>>,
     is_queued: Vec<bool>,

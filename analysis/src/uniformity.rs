@@ -64,7 +64,8 @@ pub enum Rule {
     Sum(usize, usize),
     Difference(usize, usize),
     Product(usize, usize),
-    /// A product with a constant. With 1, also a truncation, or an extension that is known not to wrap.
+    /// A product with a constant. With 1, also a truncation, or an extension that is known not to
+    /// wrap.
     Scaled(usize, i64),
     /// An extension, signed or not, from 32 bits.
     Widened(usize),

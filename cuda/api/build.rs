@@ -1,7 +1,7 @@
 //! Makes the library pass for NVIDIA's with the dynamic loader.
 //!
-//! Every name in `names/` is exported. The linker gives one that the crate does not define a fallback, which
-//! reports it. The tables that `calls/entry_points.rs` reads are made here too.
+//! Every name in `names/` is exported. The linker gives one that the crate does not define a
+//! fallback, which reports it. The tables that `calls/entry_points.rs` reads are made here too.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -31,8 +31,9 @@ fn main() -> std::io::Result<()> {
         [fallbacks(&functions), table("runtime", &runtime), table("driver", &driver)].concat();
     write(&out, "entry_points.s", assembly)?;
     let exports = format!("{{ global: {}; }};", Vec::from_iter(functions.clone()).join("; "));
-    // Programs import each symbol with the soname as its version. An empty node satisfies the loader.
-    // It gives the symbols of the first node to a file that asks for no version, so CUDA 12's must not be that.
+    // Programs import each symbol with the soname as its version. An empty node satisfies the
+    // loader. It gives the symbols of the first node to a file that asks for no version, so CUDA
+    // 12's must not be that.
     let versions = format!("{SONAME_13} {{}}; {SONAME_12} {{}};");
     for argument in [
         &format!("-soname={SONAME_13}"),

@@ -135,7 +135,8 @@ impl Block<'_> {
         for lane in self.launch.lanes_in_order(lanes) {
             let at = address(step, access, lane);
             let seen = match &step.instruction.operation {
-                // Neighbours that read one address get one value, whatever other host threads write meanwhile.
+                // Neighbours that read one address get one value, whatever other host threads write
+                // meanwhile.
                 Operation::Load { results, .. } => match previous {
                     Some((other, same, seen)) if same == at && !is_local(access, at) => {
                         for &result in results {

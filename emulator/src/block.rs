@@ -14,10 +14,10 @@ use crate::inspect::{Group, GroupState};
 use crate::invariants::Scope;
 use crate::observer::{Observer, Stretch, Unobserved};
 use crate::paths::{Paths, Strand};
-use crate::spin::SpinDetector;
 use crate::reconvergence::Reconvergence;
 use crate::registers::{Line, Registers, Rows};
 use crate::schedule::Shuffler;
+use crate::spin::SpinDetector;
 use crate::transfer::Windows;
 
 /// A block yields once warps have stalled in this many rounds, with no thread exiting in between.
@@ -145,8 +145,9 @@ impl<'a> Block<'a> {
     pub(crate) fn registers(&mut self, warp: usize, frame: u32) -> Registers<'a> {
         let frame = &mut self.warps[warp].frames[frame];
         let slots = &self.kernel.code[frame.function.0 as usize].slots;
-        // SAFETY: both vectors were sized for the places in this function's code. The common rows are never
-        // resized, and a frame's only when a call reuses it, after its last lane has left.
+        // SAFETY: both vectors were sized for the places in this function's code. The common rows
+        // are never resized, and a frame's only when a call reuses it, after its last lane has
+        // left.
         Registers { rows: unsafe { Rows::new(&mut self.common, &mut frame.rows) }, slots }
     }
 

@@ -12,8 +12,8 @@ use smallvec::{SmallVec, smallvec};
 use crate::block::{Block, Next, Outcome, Warp};
 use crate::observer::{Observer, Step};
 use crate::paths::Strand;
-use crate::spin::Iteration;
 use crate::reconvergence::Reconvergence;
+use crate::spin::Iteration;
 
 /// Takes the lowest of `lanes` out of them, with all that have the same value of `operand`.
 #[inline(always)]

@@ -12,8 +12,8 @@ use crate::block::{Block, Next, Outcome, Warp};
 use crate::code::Action;
 use crate::observer::{Observer, ServiceCall, Step, Stretch};
 use crate::paths::Strand;
-use crate::spin::Iteration;
 use crate::reconvergence::Reconvergence;
+use crate::spin::Iteration;
 use crate::transfer::Windows;
 
 impl Block<'_> {
@@ -130,7 +130,8 @@ impl Block<'_> {
                         function.call(rows.pointer(*result), operands, executing | spare_lanes)
                     };
                 }
-                // A transfer may read one address several times, and an observer would see the lanes disagree.
+                // A transfer may read one address several times, and an observer would see the
+                // lanes disagree.
                 Action::Transfer(transfer)
                     if !is_shuffled
                         && (op.poll == Poll::Never
@@ -156,7 +157,10 @@ impl Block<'_> {
                     } else {
                         Iteration::Continue
                     };
-                    if executing == active && end_iteration == Iteration::Continue && frontier.is_none() {
+                    if executing == active
+                        && end_iteration == Iteration::Continue
+                        && frontier.is_none()
+                    {
                         if O::ATTACHED {
                             self.end_stretch(observer);
                             self.stretch.first.pc = target;
@@ -166,7 +170,10 @@ impl Block<'_> {
                         continue;
                     }
                     if O::ATTACHED && end_iteration != Iteration::Continue {
-                        observer.yielded(&step(), end_iteration == Iteration::Stalled { in_vain: true });
+                        observer.yielded(
+                            &step(),
+                            end_iteration == Iteration::Stalled { in_vain: true },
+                        );
                     }
                     let join = join.filter(|_| self.joins_at_post_dominators::<O>());
                     let mut parts =
@@ -326,9 +333,7 @@ impl Block<'_> {
             }
             match outcome {
                 Ok(values) => {
-                    self.warps[self.warp]
-                        .spin
-                        .note(poll, values[0] ^ values[1].rotate_left(32));
+                    self.warps[self.warp].spin.note(poll, values[0] ^ values[1].rotate_left(32));
                     results
                         .iter()
                         .zip(values)

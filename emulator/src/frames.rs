@@ -1,7 +1,7 @@
 //! The call frames of one warp.
 //!
-//! Frames form a tree. Lanes that got somewhere by the same chain of calls share a frame, even if they made
-//! those calls at different times, and so can run in step again.
+//! Frames form a tree. Lanes that got somewhere by the same chain of calls share a frame, even if
+//! they made those calls at different times, and so can run in step again.
 
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::program::{FunctionId, Site};

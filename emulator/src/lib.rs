@@ -15,11 +15,11 @@ mod joins;
 mod matrix;
 mod observer;
 mod paths;
-mod spin;
 mod reconvergence;
 mod registers;
 mod schedule;
 mod slots;
+mod spin;
 mod transfer;
 
 use std::sync::{Arc, OnceLock};
@@ -73,8 +73,8 @@ impl Kernel {
         Self::build(program, block, !is_random)
     }
 
-    /// A slower kernel in which every register keeps its value after its last use, for a debugger to show.
-    /// Each starts at 0, as the JIT takes an unwritten one to be.
+    /// A slower kernel in which every register keeps its value after its last use, for a debugger
+    /// to show. Each starts at 0, as the JIT takes an unwritten one to be.
     pub fn inspectable(program: Arc<Program>, block: Dim3) -> Result<Self, RunError> {
         Self::build(program, block, false)
     }

@@ -99,7 +99,8 @@ pub trait Observer {
     /// Whether `instructions_until_pause_test` and `should_pause` are wanted.
     const PAUSES: bool = Self::EACH_INSTRUCTION;
 
-    /// Whether `barrier`, `collective` and `released` are wanted when all of a warp's live lanes arrive at once.
+    /// Whether `barrier`, `collective` and `released` are wanted when all of a warp's live lanes
+    /// arrive at once.
     const SYNCHRONISATION: bool = Self::ATTACHED;
 
     /// Whether `before_store` and `service_called` are wanted.

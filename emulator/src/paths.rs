@@ -1,6 +1,7 @@
 //! Where each lane of a warp is, and which lanes run next.
 //!
-//! A live lane is in a ready strand, in a strand that waits at a barrier or collective, or parked at a join.
+//! A live lane is in a ready strand, in a strand that waits at a barrier or collective, or parked
+//! at a join.
 
 /// Lanes of one warp that are at the same instruction, and run in lockstep.
 #[derive(Clone, Copy, Debug)]
@@ -78,8 +79,8 @@ impl Paths {
         }
     }
 
-    /// The strand to run and the instruction at which it has to stop for a join, if any lane can run.
-    /// `on_join` is told of each strand that forms from parted lanes.
+    /// The strand to run and the instruction at which it has to stop for a join, if any lane can
+    /// run. `on_join` is told of each strand that forms from parted lanes.
     #[inline(always)]
     pub fn next(&mut self, mut on_join: impl FnMut(Strand)) -> Option<(Strand, Option<u32>)> {
         loop {

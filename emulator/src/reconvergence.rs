@@ -10,7 +10,8 @@ use crate::observer::Observer;
 pub enum Reconvergence {
     #[default]
     PostDominator,
-    /// The lanes that are earliest in the region tree's order run first, and join any that they catch up with.
+    /// The lanes that are earliest in the region tree's order run first, and join any that they
+    /// catch up with.
     ThreadFrontier,
     /// Only a barrier or collective brings lanes together again.
     None,
@@ -41,7 +42,8 @@ impl Block<'_> {
         !O::ATTACHED || self.reconvergence == Reconvergence::PostDominator
     }
 
-    /// Puts the current warp's earliest lanes next. If others are ready, returns where to choose again.
+    /// Puts the current warp's earliest lanes next. If others are ready, returns where to choose
+    /// again.
     #[inline(never)]
     pub(crate) fn choose_earliest(&mut self, observer: &mut impl Observer) -> Option<u32> {
         let kernel = self.kernel;

@@ -12,8 +12,8 @@ use ptxrun_machine::row::{self, Word, tabulate};
 #[repr(C, align(64))]
 pub struct Line(pub [u8; 64]);
 
-/// Storage for rows that take `bytes` in all. It has room after them, so that reading any of them as the
-/// widest kind of row stays inside it.
+/// Storage for rows that take `bytes` in all. It has room after them, so that reading any of them
+/// as the widest kind of row stays inside it.
 pub fn lines(bytes: u32) -> impl ExactSizeIterator<Item = Line> {
     std::iter::repeat_n(
         Line([0; 64]),
@@ -21,8 +21,8 @@ pub fn lines(bytes: u32) -> impl ExactSizeIterator<Item = Line> {
     )
 }
 
-/// Where a row is: an offset, which is a multiple of 8, plus 1 if it counts from the running function's
-/// frame and not from the block's common rows.
+/// Where a row is: an offset, which is a multiple of 8, plus 1 if it counts from the running
+/// function's frame and not from the block's common rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place(u32);
 

@@ -141,7 +141,8 @@ impl<'a> Copier<'a> {
         self.source.blocks[block].nodes.iter().for_each(|&value| self.copy(value));
     }
 
-    /// Ends the copy of `block` as the source does. `redirect` may name another destination for an edge.
+    /// Ends the copy of `block` as the source does. `redirect` may name another destination for an
+    /// edge.
     pub fn finish(&mut self, block: BlockId, redirect: impl Fn(BlockId) -> Option<BlockId>) {
         let source = self.source;
         let terminator = &source.blocks[block].terminator;

@@ -1,11 +1,14 @@
 //! Compiles kernels to vector code, in which CUDA threads are SIMD lanes.
 //!
 //! ```text
-//! frontend ─► specialise ─► plan ─► vectorise ─► backend      each on the SSA of `ir`, tidied by `optimise`
+//! frontend ─► specialise ─► plan ─► vectorise ─► backend
 //! ```
 //!
-//! A kernel is cut into segments wherever its threads can be suspended, and each segment is compiled when
-//! it first runs. `run` drives them. Only launches that have run for a while are specialised.
+//! Each step works on the SSA form of `ir`, which `optimise` tidies after it.
+//!
+//! A kernel is cut into segments wherever its threads can be suspended, and each segment is
+//! compiled when it first runs. `run` drives them. Only launches that have run for a while are
+//! specialised.
 //!
 //! The modules form layers, and none imports from a higher one. From the bottom up they are `abi`,
 //! `ir`, `expand`, `copy`, the passes, `report`, and `run` with `version`.

@@ -7,7 +7,8 @@ use crate::backend::Backend;
 use crate::frontend::Locations;
 use crate::ir::{Builder, Function, Location};
 
-/// The names under which the JIT's passes announce themselves, in the order in which they first run.
+/// The names under which the JIT's passes announce themselves, in the order in which they first
+/// run.
 pub const PASSES: &[&str] = &[
     "translate",
     "optimise",

@@ -27,8 +27,8 @@ impl Operation {
 }
 
 impl Function {
-    /// The ranges of the body's basic blocks, in order, and the edges between them. A guarded `Exit`,
-    /// `Return` or `Trap` ends its block, whose one successor is the next.
+    /// The ranges of the body's basic blocks, in order, and the edges between them. A guarded
+    /// `Exit`, `Return` or `Trap` ends its block, whose one successor is the next.
     pub fn blocks(&self) -> (Vec<Range<u32>>, Cfg) {
         let end = self.body.len() as u32;
         let mut bounds = vec![0, end];

@@ -4,7 +4,8 @@
 
 pub use crate::semantics::{Format, WarpFunction};
 
-/// The NaN that a tensor copy gives to each 16 bits outside the tensor, and that `fma.oob` looks for.
+/// The NaN that a tensor copy gives to each 16 bits outside the tensor, and that `fma.oob` looks
+/// for.
 pub const OUT_OF_BOUNDS_NAN: u16 = 0x7ff7;
 
 /// The size of a register.
@@ -191,7 +192,8 @@ pub enum PermuteMode {
 }
 
 impl PermuteMode {
-    /// What a named mode does for each value of its operand's two low bits, as the generic mode's selectors.
+    /// What a named mode does for each value of its operand's two low bits, as the generic mode's
+    /// selectors.
     pub const fn selectors(self) -> Option<[u32; 4]> {
         Some(match self {
             Self::Generic => return None,

@@ -23,8 +23,8 @@ pub struct Launch {
     pub environment: [u32; 32],
     /// Where the blocks' own global memory starts, if the kernel asks for any.
     pub block_memory: u64,
-    /// The lowest cluster that has neither started nor been cancelled, if the launch can cancel any. Whatever
-    /// starts the clusters must then take them from here, one at a time.
+    /// The lowest cluster that has neither started nor been cancelled, if the launch can cancel
+    /// any. Whatever starts the clusters must then take them from here, one at a time.
     pub next_cluster: Option<Arc<AtomicU64>>,
     pub grid_id: u64,
     pub multiprocessors: u32,

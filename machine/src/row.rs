@@ -1,8 +1,8 @@
 //! Rows: one register of all the lanes of a warp.
 //!
-//! A row of predicates is a `u32` with a bit for each lane. A row of 64-bit values is `[u64; 32]`, and one of
-//! any other width is `[u32; 32]`, in which readers ignore the bits above that width. The helpers here
-//! are written so that they vectorise when inlined.
+//! A row of predicates is a `u32` with a bit for each lane. A row of 64-bit values is `[u64; 32]`,
+//! and one of any other width is `[u32; 32]`, in which readers ignore the bits above that width.
+//! The helpers here are written so that they vectorise when inlined.
 
 use std::ops::{BitAnd, BitOr, BitXor};
 
@@ -37,8 +37,9 @@ impl Word for u64 {
     }
 }
 
-/// For each mask of eight lanes, all ones in those lanes. If the compiler could see that these choose between
-/// two values, it would use masked stores, which AMD processors run ten times slower than a blend.
+/// For each mask of eight lanes, all ones in those lanes. If the compiler could see that these
+/// choose between two values, it would use masked stores, which AMD processors run ten times slower
+/// than a blend.
 static SELECTORS: [[i32; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut index = 0;
@@ -65,7 +66,8 @@ impl Width {
     }
 }
 
-/// On x86-64, whether the processor has `avx2,fma,bmi1,bmi2,lzcnt,popcnt`. Elsewhere the baseline will do.
+/// On x86-64, whether the processor has `avx2,fma,bmi1,bmi2,lzcnt,popcnt`. Elsewhere the baseline
+/// will do.
 pub fn has_vector_unit() -> bool {
     #[cfg(target_arch = "x86_64")]
     {

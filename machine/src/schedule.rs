@@ -3,7 +3,8 @@
 use crate::launch::Launch;
 use crate::{WARP_SIZE, lanes_of};
 
-/// Blocks that can wait for earlier ones change places only within runs that are sure to be resident together.
+/// Blocks that can wait for earlier ones change places only within runs that are sure to be
+/// resident together.
 const WAITING_RUN: u64 = 8;
 
 fn are_coprime(a: u64, b: u64) -> bool {

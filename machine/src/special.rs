@@ -10,8 +10,8 @@ use crate::program::{Program, Special};
 static CLOCK_START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 impl Special {
-    /// The value for a thread, given by its linear index, of the block at this position in the grid.
-    /// `%clock` ticks once in a nanosecond.
+    /// The value for a thread, given by its linear index, of the block at this position in the
+    /// grid. `%clock` ticks once in a nanosecond.
     #[inline]
     pub fn value(self, program: &Program, launch: &Launch, block: Dim3, thread: u32) -> u64 {
         let word: u32 = match self {
@@ -48,7 +48,8 @@ impl Special {
         word.into()
     }
 
-    /// The value for a thread of a block of this shape, if the register is one that differs from lane to lane.
+    /// The value for a thread of a block of this shape, if the register is one that differs from
+    /// lane to lane.
     #[inline]
     pub fn of_position(self, shape: Dim3, thread: u32) -> Option<u32> {
         let lane = thread % WARP_SIZE as u32;

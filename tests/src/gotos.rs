@@ -1,6 +1,8 @@
-//! Random `__host__ __device__` programs with arbitrary `goto` graphs, judged by the host's run of them.
+//! Random `__host__ __device__` programs with arbitrary `goto` graphs, judged by the host's run of
+//! them.
 //!
-//! Every backward jump spends fuel, so each program ends. Arithmetic is unsigned, so none is undefined.
+//! Every backward jump spends fuel, so each program ends. Arithmetic is unsigned, so none is
+//! undefined.
 
 use std::sync::{Arc, LazyLock};
 

@@ -23,7 +23,8 @@ fn engine_options(engine: &str) -> Vec<&str> {
 /// Only there so that a hang fails its test, and does not stall the suite.
 const TIME_LIMIT_SECONDS: &str = "120";
 
-/// The files with this extension in a folder of `tests/`, in order, each with its stem and its text.
+/// The files with this extension in a folder of `tests/`, in order, each with its stem and its
+/// text.
 pub fn sources(folder: &str, extension: &str) -> Vec<(PathBuf, String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let mut paths: Vec<_> =
@@ -118,8 +119,8 @@ pub fn toolkit() -> Result<PathBuf, Failed> {
     Ok(env::var_os("PTXRUN_TEST_TOOLKIT").ok_or(missing)?.into())
 }
 
-/// What a tool of the toolkit makes of these files, the first of which is its input. The result is kept
-/// under a hash of the tool's version, the flags and the files.
+/// What a tool of the toolkit makes of these files, the first of which is its input. The result is
+/// kept under a hash of the tool's version, the flags and the files.
 pub fn build(tool: &str, flags: &[&str], files: &[(&str, &str)]) -> Result<PathBuf, Failed> {
     static BUILDING: LazyLock<Mutex<HashMap<u64, Arc<Mutex<()>>>>> = LazyLock::new(Mutex::default);
 

@@ -128,7 +128,8 @@ impl Seen<'_> {
         })
     }
 
-    /// Where it goes within the body of the loop around it. A whole loop is one place, named by its first header.
+    /// Where it goes within the body of the loop around it. A whole loop is one place, named by its
+    /// first header.
     fn onward(&self) -> Blocks {
         let tree = self.tree;
         let loops = &self.tree.loops;

@@ -17,7 +17,8 @@ use self::mover::{ATOMIC, FLOAT_SUM, INTEGER_SUM, LOAD, Mover, STORE};
 use crate::registers::{Place, Rows, Slot};
 use crate::slots::Common;
 
-/// Host memory that stays mapped while a block runs, and the address of its first byte in its space.
+/// Host memory that stays mapped while a block runs, and the address of its first byte in its
+/// space.
 #[derive(Clone, Copy)]
 struct Window {
     host: *mut u8,

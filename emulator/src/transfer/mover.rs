@@ -40,7 +40,8 @@ macro_rules! elements {
 
 elements!(u8, i8, u16, i16, u32, i32, u64);
 
-/// One access of `N` elements of type `E` in each lane, with data in rows of `W` and addresses in a row of `A`.
+/// One access of `N` elements of type `E` in each lane, with data in rows of `W` and addresses in a
+/// row of `A`.
 ///
 /// All its pointers stay good while it lives. It is only made if the processor has a vector unit.
 pub struct Mover<const KIND: u8, A, E, W, const N: usize> {
@@ -179,7 +180,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
         unsafe { &*self.bases.cast() }
     }
 
-    /// The offset in the window of a lane's access, if that and the next `count - 1` are inside and aligned.
+    /// The offset in the window of a lane's access, if that and the next `count - 1` are inside and
+    /// aligned.
     #[inline(always)]
     fn locate(&self, lane: usize, count: u64) -> Option<usize> {
         let base: u64 = self.groups().as_flattened()[lane].into();
@@ -282,8 +284,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
     /// The lanes must be below 32, and the access at `offset` aligned and inside a stack.
     #[inline(always)]
     unsafe fn local<const COUNT: usize>(&self, first: usize, offset: usize) {
-        // The lanes' words of one address are neighbours. A smaller element is part of a word, and one of 8
-        // bytes lies in two.
+        // The lanes' words of one address are neighbours. A smaller element is part of a word, and
+        // one of 8 bytes lies in two.
         let words_at = |address: usize| {
             self.memory
                 .wrapping_add(local_offset(0, first as u32, address as u64 & !3))
@@ -294,7 +296,8 @@ impl<const KIND: u8, A: Word, E: Element, W: Word, const N: usize> Mover<KIND, A
             let address = offset + element * size_of::<E>();
             let lanes = row.wrapping_add(first).cast::<[W; COUNT]>();
             let shift = if size_of::<E>() < 4 { address % 4 * 8 } else { 0 };
-            // SAFETY: the caller vouches for the lanes of the row, and for the words that hold the access.
+            // SAFETY: the caller vouches for the lanes of the row, and for the words that hold the
+            // access.
             unsafe {
                 let mut low = words_at(address).read();
                 let mut high =

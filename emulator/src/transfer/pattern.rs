@@ -2,7 +2,8 @@
 
 use ptxrun_machine::row::Word;
 
-/// Lanes go in groups of this many, so that the rows of an 8x8 or 16x16 tile are vector accesses too.
+/// Lanes go in groups of this many, so that the rows of an 8x8 or 16x16 tile are vector accesses
+/// too.
 pub const GROUP: usize = 8;
 
 /// How the addresses lie within each group.

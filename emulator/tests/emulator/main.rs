@@ -1,4 +1,5 @@
-//! What the emulator promises beyond a kernel's results: the order of lanes, yielding, and observation.
+//! What the emulator promises beyond a kernel's results: the order of lanes, yielding, and
+//! observation.
 
 mod accesses;
 mod convergence;
@@ -27,8 +28,8 @@ struct Bench {
 }
 
 impl Bench {
-    /// `body` finds its thread's index in `%t`, a zeroed buffer at `%buffer` and its own word of that at
-    /// `%own`. It may use `%r<9>`, `%d<9>`, `%h<9>`, `%p<9>` and `tile`, which is shared.
+    /// `body` finds its thread's index in `%t`, a zeroed buffer at `%buffer` and its own word of
+    /// that at `%own`. It may use `%r<9>`, `%d<9>`, `%h<9>`, `%p<9>` and `tile`, which is shared.
     fn new(threads: u32, body: &str) -> Self {
         Self::with_functions(threads, "", body)
     }

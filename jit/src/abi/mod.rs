@@ -14,7 +14,7 @@ use ptxrun_machine::program::FunctionId;
 
 pub use context::{Context, Entry, Fragments, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Region};
 pub use request::{AddressTerm, Argument, Job, MatrixJob, MatrixStep, Request, Target};
-pub use types::{Access, Location, HostCall, Ty};
+pub use types::{Access, HostCall, Location, Ty};
 
 /// The function of a program at which a launch starts.
 pub const KERNEL: FunctionId = FunctionId(0);

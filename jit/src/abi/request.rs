@@ -6,7 +6,7 @@ use ptxrun_machine::compute::{Compute, Type};
 use ptxrun_machine::matrix::Matrix;
 use ptxrun_machine::program::{AtomicOp, Collective};
 
-use super::{Access, Location, HostCall, Ty};
+use super::{Access, HostCall, Location, Ty};
 
 /// One call of the host, described at compile time. Only its operands are passed at run time.
 pub struct Request {

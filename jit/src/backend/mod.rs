@@ -21,7 +21,8 @@ use crate::pass_log::{Pass, PassLog};
 /// Beyond this many instructions, the backtracking register allocator takes seconds.
 const MAX_BACKTRACKING_INSTRUCTIONS: usize = 150_000;
 
-/// A thread that runs kernels has room for a frame of this size, so such code is called with no test.
+/// A thread that runs kernels has room for a frame of this size, so such code is called with no
+/// test.
 const MAX_UNTESTED_FRAME_BYTES: usize = 64 << 10;
 /// The stack that the host may need to serve a request.
 const REQUEST_STACK_BYTES: usize = 1 << 20;
@@ -142,7 +143,8 @@ impl Code {
     ///
     /// Every pointer in the context must be valid for what the function's plan says that it uses.
     pub unsafe fn run(&self, context: *mut Context) {
-        // SAFETY: each back end gives a function this signature, and the caller vouches for the context.
+        // SAFETY: each back end gives a function this signature, and the caller vouches for the
+        // context.
         let call = || unsafe { std::mem::transmute::<usize, Entry>(self.entry)(context) };
         if self.frame_bytes <= MAX_UNTESTED_FRAME_BYTES {
             return call();

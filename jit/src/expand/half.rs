@@ -44,7 +44,8 @@ fn flush(b: &mut Builder, value: Value, ty: Type) -> Value {
     b.select(tiny, zero, value)
 }
 
-/// Rounds an `f32` to a half. Its NaN is the canonical one, since `fma.oob` can tell one NaN from another.
+/// Rounds an `f32` to a half. Its NaN is the canonical one, since `fma.oob` can tell one NaN from
+/// another.
 pub fn narrow(b: &mut Builder, value: Value, ty: Type, rounding: Rounding) -> Value {
     let bits = match (ty, rounding) {
         (Type::Bf16, Rounding::Zero) => b.shr(value, 16),

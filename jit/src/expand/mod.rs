@@ -51,8 +51,8 @@ fn fixed_parameter(b: &mut Builder, access: Access, element: u8, address: Value)
 
 pub fn compute(b: &mut Builder, op: Compute, result: Ty, args: &[Value]) -> Option<Value> {
     let mut constants = [0; 4];
-    // The code for an approximation has other last bits than its semantics, and a result must not depend on
-    // whether a version knows the operands.
+    // The code for an approximation has other last bits than its semantics, and a result must not
+    // depend on whether a version knows the operands.
     let may_fold = !matches!(op, Compute::Float(op, ..) if op.is_approximate());
     if may_fold
         && args

@@ -1,4 +1,5 @@
-//! Directed rounding: a result is rounded to nearest, then moved one step if its error is on the wrong side.
+//! Directed rounding: a result is rounded to nearest, then moved one step if its error is on the
+//! wrong side.
 
 use ptxrun_machine::compute::{FloatOp, Rounding};
 
@@ -89,7 +90,8 @@ pub fn directed(b: &mut Builder, op: FloatOp, rounding: Rounding, args: &[Value]
             near_addend(b, rounding, [x, y, z]).unwrap_or_else(|| sum(b, rounding, x, Some(y), z)),
         ),
         _ => {
-            // In `f64` a product is exact, and an inexact quotient or root never looks like an `f32`.
+            // In `f64` a product is exact, and an inexact quotient or root never looks like an
+            // `f32`.
             let ops = [
                 (FloatOp::Mul, Float::Mul),
                 (FloatOp::Div, Float::Div),

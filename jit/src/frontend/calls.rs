@@ -10,7 +10,7 @@ use ptxrun_machine::program::{Callee, FunctionId, Operand, Register, Site};
 use super::{Activation, Translator};
 use crate::abi::{Context, KERNEL};
 use crate::expand::ty_of;
-use crate::ir::{Location, HostCall, Slot, Terminator, Ty, Value, Wait};
+use crate::ir::{HostCall, Location, Slot, Terminator, Ty, Value, Wait};
 
 /// Past this many instructions, only callees that are no larger than a call are still inlined.
 const INLINING_BUDGET: usize = 20_000;

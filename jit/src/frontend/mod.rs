@@ -15,7 +15,7 @@ use ptxrun_machine::program::{
 
 use crate::expand::ty_of;
 use crate::ir::{
-    Args, Builder, Function, Location, Op, Probe, HostCall, Terminator, ThreadOp, Ty, Value,
+    Args, Builder, Function, HostCall, Location, Op, Probe, Terminator, ThreadOp, Ty, Value,
     Variable,
 };
 use crate::optimise::optimise_translation;

@@ -1,5 +1,5 @@
-//! Special registers. Thread coordinates are arithmetic on the linear index, so that their shapes follow
-//! from the rules for any other value.
+//! Special registers. Thread coordinates are arithmetic on the linear index, so that their shapes
+//! follow from the rules for any other value.
 
 use std::mem::offset_of;
 
@@ -8,7 +8,7 @@ use ptxrun_machine::program::Special;
 
 use super::{Activation, Translator};
 use crate::abi::Context;
-use crate::ir::{Lanewise, HostCall, Ty, Value};
+use crate::ir::{HostCall, Lanewise, Ty, Value};
 
 impl Translator<'_> {
     pub(super) fn special(&mut self, at: &Activation, register: Special) -> Value {

@@ -205,7 +205,8 @@ fn remainder_bound(function: &Function, x: Value, multiple: Value) -> Option<u64
     (divided_by == divisor).then(|| divisor.checked_sub(1))?
 }
 
-/// Whether a value is arithmetic on the thread's index alone. Only a coordinate's short formula is tested.
+/// Whether a value is arithmetic on the thread's index alone. Only a coordinate's short formula is
+/// tested.
 fn is_always_computed(function: &Function, value: Value) -> bool {
     match function[value].op {
         Op::Const(_) | Op::Thread(ThreadOp::Index { .. }) => true,

@@ -24,7 +24,7 @@ pub use op::*;
 pub use scopes::Scopes;
 pub use thread_op::*;
 
-pub use crate::abi::{Access, Location, HostCall, Ty};
+pub use crate::abi::{Access, HostCall, Location, Ty};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub u32);

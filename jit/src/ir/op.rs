@@ -104,7 +104,8 @@ pub enum Float {
     Unordered,
     /// Converts between `f32` and `f64`, to nearest.
     Resize,
-    /// The `f32` that equals the `f16` in the low half of a word. A NaN keeps its payload, and becomes quiet.
+    /// The `f32` that equals the `f16` in the low half of a word. A NaN keeps its payload, and
+    /// becomes quiet.
     FromHalf,
     /// Rounds an `f32` to the nearest `f16`, zero-extended. A NaN keeps its high bits, and becomes
     /// quiet.
@@ -167,8 +168,8 @@ pub enum VectorOp {
     Prefetch(i32),
     /// Does nothing, but forces its operand to have been computed by this point.
     Hold,
-    /// Has the host serve the [`Request`](crate::abi::Request) with this index. Takes the thread in lane 0.
-    /// A fault ends the function.
+    /// Has the host serve the [`Request`](crate::abi::Request) with this index. Takes the thread in
+    /// lane 0. A fault ends the function.
     Request(u32),
 }
 
@@ -192,7 +193,8 @@ impl Layout {
 }
 
 impl Op {
-    /// Whether the result depends on the operands alone, so that the node belongs to no particular block.
+    /// Whether the result depends on the operands alone, so that the node belongs to no particular
+    /// block.
     pub fn is_pure(self) -> bool {
         use {ThreadOp as T, VectorOp as V};
         match self {

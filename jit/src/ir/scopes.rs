@@ -10,7 +10,8 @@ pub struct Scopes {
     pub block: BlockId,
     dominators: Dominators,
     loops: LoopForest,
-    /// For each new node, the block that it was made in, and the depth of the loops that can change it.
+    /// For each new node, the block that it was made in, and the depth of the loops that can change
+    /// it.
     nodes: Vec<(BlockId, usize)>,
 }
 

@@ -6,12 +6,13 @@ use ptxrun_machine::matrix::Matrix;
 use ptxrun_machine::polling::Spin;
 use ptxrun_machine::program::{AtomicOp, BarrierOp, Collective, FunctionId, Register};
 
-use super::{Access, Location, HostCall};
+use super::{Access, HostCall, Location};
 
 /// What one CUDA thread does. The vectoriser replaces all of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ThreadOp {
-    /// The linear index in the block. Lanes that pad the last warp continue the count, up to `last`.
+    /// The linear index in the block. Lanes that pad the last warp continue the count, up to
+    /// `last`.
     Index {
         first: u32,
         last: u32,
@@ -31,8 +32,8 @@ pub enum ThreadOp {
     InAllLanes,
     /// Whether every live member of each lane's mask is present.
     MembersPresent,
-    /// Whether no lane of the warp is suspended. At a join in a segment, the operand is the join's resume point, and
-    /// lanes that are on their way to an earlier one count as suspended.
+    /// Whether no lane of the warp is suspended. At a join in a segment, the operand is the join's
+    /// resume point, and lanes that are on their way to an earlier one count as suspended.
     WarpTogether,
     Fence {
         beyond_block: bool,

@@ -1,7 +1,7 @@
 //! Global code motion (after Click, 1995): gives each live pure node its block, and drops the dead.
 //!
-//! A node leaves the loops that it can, and sinks into the conditional code that needs it. Otherwise it
-//! keeps the source's order, which has the fewest values live at once.
+//! A node leaves the loops that it can, and sinks into the conditional code that needs it.
+//! Otherwise it keeps the source's order, which has the fewest values live at once.
 
 use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 
@@ -15,7 +15,6 @@ pub fn schedule_nodes(function: &mut Function) {
     let live = find_live(function);
     let values = || (0..live.len() as u32).map(Value).filter(|value| live[value.index()]);
 
-    // The first block in which all operands exist. Operands have lower numbers, except those of phis.
     /// This is Click's early schedule: the first block in which all operands exist. Operands have
     /// lower numbers than their users, except for phis.
     let mut earliest = vec![BlockId::ENTRY; live.len()];
@@ -134,7 +133,8 @@ fn order(function: &Function, block: BlockId, list: &[Value], visits: &mut [Visi
     let mut ordered = Vec::with_capacity(list.len());
     for value in in_order {
         for arg in local_operands(value) {
-            if std::mem::replace(&mut visits[arg.index()], Visit::InOrder) == Visit::BeforeFirstUse {
+            if std::mem::replace(&mut visits[arg.index()], Visit::InOrder) == Visit::BeforeFirstUse
+            {
                 ordered.push(arg);
             }
         }

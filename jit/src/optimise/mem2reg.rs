@@ -74,7 +74,8 @@ fn insert_phis(
     writes.sort_unstable();
     let frontiers = dominators.frontiers(cfg);
     let by_variable = || writes.chunk_by(|a, b| a.0 == b.0);
-    // A variable with one definition that dominates its reads needs no phi, so spare it the liveness.
+    // A variable with one definition that dominates its reads needs no phi, so spare it the
+    // liveness.
     let mut only_write = vec![None; variables];
     by_variable()
         .filter(|all| all.len() == 1)

@@ -1,5 +1,5 @@
-//! Turns what a [`Builder`] holds into clean SSA: no variables, no dead or repeated code, and nothing in
-//! a loop that could be outside it.
+//! Turns what a [`Builder`] holds into clean SSA: no variables, no dead or repeated code, and
+//! nothing in a loop that could be outside it.
 
 mod code_motion;
 mod mem2reg;

@@ -1,7 +1,8 @@
 //! Gives each `f32` NaN a GPU's bits, but only where they can be seen.
 //!
-//! A GPU's arithmetic makes one NaN, and the host's makes many. More arithmetic cannot tell them apart, so a
-//! result stays *raw*, with the host's bits, until it is stored, sent or read as an integer.
+//! A GPU's arithmetic makes one NaN, and the host's makes many. More arithmetic cannot tell them
+//! apart, so a result stays *raw*, with the host's bits, until it is stored, sent or read as an
+//! integer.
 
 use ptxrun_machine::compute::{Compute, FloatMode, FloatOp, Type, Width};
 use ptxrun_machine::matrix::{Element, Matrix, Warpgroup};

@@ -1,5 +1,5 @@
-//! Builds a function anew, which simplifies and shares its nodes, drops unreachable blocks, and merges
-//! blocks that always follow each other.
+//! Builds a function anew, which simplifies and shares its nodes, drops unreachable blocks, and
+//! merges blocks that always follow each other.
 
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
@@ -8,7 +8,8 @@ use crate::copy::copy_node;
 use crate::ir::{Args, Builder, Function, Node, Op, Scopes, Terminator, ThreadOp, Value};
 use crate::pass_log::Pass;
 
-/// Turns each phi that has only one input besides itself into an alias of it. Tells whether there was one.
+/// Turns each phi that has only one input besides itself into an alias of it. Tells whether there
+/// was one.
 pub fn alias_trivial_phis(function: &mut Function) -> bool {
     let resolve = |function: &Function, mut value: Value| {
         while function[value].op == Op::Copy {

@@ -52,7 +52,8 @@ pub fn split_inductions(function: Function, pass_log: PassLog) -> Function {
         copier.begin(index);
         let mut positions = FxHashMap::default();
         if let Some((simple, inductions, has_accesses)) = loops.get(&index) {
-            let last = has_accesses.then(|| last_iteration(&mut copier, simple, inductions)).flatten();
+            let last =
+                has_accesses.then(|| last_iteration(&mut copier, simple, inductions)).flatten();
             counters.insert(index, split(&mut copier, inductions, last, &mut positions));
         }
         for &value in &block.nodes {

@@ -1,5 +1,5 @@
-//! Plans how a function runs: its tier, its vector width, where its threads are suspended, and what they
-//! keep meanwhile.
+//! Plans how a function runs: its tier, its vector width, where its threads are suspended, and what
+//! they keep meanwhile.
 
 mod exchange;
 mod inductions;

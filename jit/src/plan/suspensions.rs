@@ -102,8 +102,11 @@ pub fn add_suspensions(
                 copier.copy(value);
             }
         }
-        for entered in
-            block.terminator.targets().iter().filter_map(|&to| iterations[loops.entered_by(index, to)?])
+        for entered in block
+            .terminator
+            .targets()
+            .iter()
+            .filter_map(|&to| iterations[loops.entered_by(index, to)?])
         {
             let zero = copier.builder.int(Ty::I32, 0);
             copier.builder.set(entered, zero);

@@ -152,7 +152,8 @@ fn address_of(function: &Function, value: Value) -> Option<Value> {
         .then(|| node.args[0])
 }
 
-/// Whether each access that has a stride within a row can still be made row by row in a wider vector.
+/// Whether each access that has a stride within a row can still be made row by row in a wider
+/// vector.
 fn keeps_its_accesses(function: &Function, flow: &Flow, in_row: &Shapes, wider: &Shapes) -> bool {
     let [by_row, by_vector] = [in_row, wider].map(|shapes| Addresses::new(function, flow, shapes));
     let rows = super::rows::Rows::known_values(function, wider, in_row);

@@ -19,8 +19,9 @@ use crate::vectorise::Addresses;
 
 pub use crate::vectorise::Pattern;
 
-/// An instruction, then the inlined calls around it. The last is in the kernel, or in a function that is
-/// called without being inlined; what is said of such a function holds for every call of it.
+/// An instruction, then the inlined calls around it. The last is in the kernel, or in a function
+/// that is called without being inlined; what is said of such a function holds for every call of
+/// it.
 pub type Chain = Vec<Site>;
 
 /// The JIT's findings about a kernel. Instructions that can never run are left out.
@@ -146,7 +147,8 @@ impl Report {
     fn add_phases(&mut self, setting: Setting, routine: &Routine) {
         let chain = |location: Location| routine.locations.chain(location).collect::<Chain>();
         for (index, point) in routine.points.iter().enumerate() {
-            // The general tier's other segments repeat this code, for lanes that had to wait within it.
+            // The general tier's other segments repeat this code, for lanes that had to wait within
+            // it.
             if matches!(point.wait, Some(Wait::Collective(..) | Wait::Poll | Wait::Join)) {
                 continue;
             }

@@ -90,7 +90,8 @@ impl Autotuner {
         let Some(challenger) = self.challengers.get(state.next) else {
             return Advice::ForGood(best);
         };
-        if matches!(state.stage, Stage::Waiting(waited) if waited >= HOTNESS_FACTOR * self.first.compile_time())
+        if matches!(state.stage,
+            Stage::Waiting(waited) if waited >= HOTNESS_FACTOR * self.first.compile_time())
         {
             state.stage = Stage::Compiling;
             let width = state.next + 1;

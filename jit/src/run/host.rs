@@ -122,8 +122,9 @@ impl<'a> Host<'a> {
     /// Runs one segment. `callers` gives the calls that led a thread to this routine.
     ///
     /// # Safety
-    /// The routine belongs to the host's kernel. The context's `records` and `transfer` have the sizes that
-    /// its plan asks for, and in the general tier `first_thread` starts a warp of the block.
+    /// The routine belongs to the host's kernel. The context's `records` and `transfer` have the
+    /// sizes that its plan asks for, and in the general tier `first_thread` starts a warp of the
+    /// block.
     pub unsafe fn run(
         &mut self,
         compiled: &'a Compiled,
@@ -132,7 +133,8 @@ impl<'a> Host<'a> {
     ) -> Result<(), RunError> {
         let segment = self.kernel.segment(compiled, start)?;
         self.requests = &segment.requests;
-        // SAFETY: `new` has filled in every other pointer, from buffers that the host owns or borrows.
+        // SAFETY: `new` has filled in every other pointer, from buffers that the host owns or
+        // borrows.
         unsafe { segment.code.run(std::ptr::from_mut(self).cast()) };
         if self.context.faulted == 0 {
             return Ok(());
@@ -165,7 +167,8 @@ pub fn first_lane(lanes: u32) -> usize {
 /// # Safety
 /// Only generated code calls this, with the context that [`Host::run`] gave it.
 unsafe extern "sysv64" fn serve(context: *mut Context, request: u32, first_thread: u32) {
-    // SAFETY: `run` made the pointer from the whole host, and does not touch that until the code returns.
+    // SAFETY: `run` made the pointer from the whole host, and does not touch that until the code
+    // returns.
     let host = unsafe { &mut *context.cast::<Host>() };
     let requests = host.requests;
     match catch_unwind(AssertUnwindSafe(|| host.serve(&requests[request as usize], first_thread))) {

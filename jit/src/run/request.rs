@@ -9,7 +9,7 @@ use ptxrun_machine::texture::TextureOp;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
 use super::host::{Host, expose, first_lane};
-use crate::abi::{Access, AddressTerm, Argument, Job, Location, HostCall, Request, Target, Ty};
+use crate::abi::{Access, AddressTerm, Argument, HostCall, Job, Location, Request, Target, Ty};
 
 /// The most bytes that `machine` moves as one access.
 const PIECE_BYTES: usize = 16;
@@ -91,9 +91,8 @@ impl Host<'_> {
                 self.collective(op, self.row(members), self.row(operand), lanes)
             }
             Job::Matrix(ref job) => self.matrix(job, lanes, first_thread)?,
-            Job::Host {
-                call: HostCall::Service(Service::Texture(op)), ref arguments, ..
-            } if self.fetch_together(op, arguments, lanes) => {}
+            Job::Host { call: HostCall::Service(Service::Texture(op)), ref arguments, .. }
+                if self.fetch_together(op, arguments, lanes) => {}
             Job::Host { call, location, ref arguments } => {
                 each_lane(self, location, &mut |host, lane, thread| {
                     let arguments: smallvec::SmallVec<[_; 16]> =

@@ -30,7 +30,8 @@ pub struct Switch<'a> {
     advice: Advice<'a>,
     /// The runner of each version, which is made when that version first has a block to run.
     runners: SmallVec<[(&'a Version, Box<dyn BlockRunner + 'a>); 2]>,
-    /// When the time that is not yet reported began, and how long the general version had compiled by then.
+    /// When the time that is not yet reported began, and how long the general version had compiled
+    /// by then.
     since: (Instant, Duration),
     blocks_since: u32,
     calls: u32,

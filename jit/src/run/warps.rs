@@ -19,7 +19,8 @@ use crate::version::Version;
 
 /// Lanes stop waiting to reconverge with others that have polled in vain for this many rounds.
 const MAX_STUCK_ROUNDS: u32 = 4;
-/// A block yields after this many rounds, in each of which every warp ran until it polled or waited.
+/// A block yields after this many rounds, in each of which every warp ran until it polled or
+/// waited.
 const ROUNDS_BEFORE_YIELD: u32 = 64;
 
 type Words = [u32; WARP_SIZE];
@@ -177,7 +178,8 @@ impl<'a> WarpScheduler<'a> {
         context.live_lanes = live;
         *self.host.status() = (lanes == live).into();
         let callers = |thread: u32| calls(kernel, &warp.callers(thread as usize % WARP_SIZE));
-        // SAFETY: both buffers have just been made large enough for this routine, and the warp exists.
+        // SAFETY: both buffers have just been made large enough for this routine, and the warp
+        // exists.
         unsafe { self.host.run(compiled, start, callers)? };
 
         let outcomes = *warp.row(Slot::OUTCOME);

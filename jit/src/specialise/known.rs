@@ -77,7 +77,8 @@ impl Known {
     /// shape.
     pub fn and(&self, launch: &Launch) -> Self {
         let mut both = Self::of(launch);
-        // The upper bytes of a counter stay the same for a while, so a word is known whole or not at all.
+        // The upper bytes of a counter stay the same for a while, so a word is known whole or not
+        // at all.
         for (word, known) in both.bytes.chunks_mut(4).zip(self.bytes.chunks(4)) {
             if word != known {
                 word.fill(None);

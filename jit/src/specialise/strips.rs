@@ -14,7 +14,7 @@ use ptxrun_machine::space::Space;
 use super::Known;
 use crate::abi::Context;
 use crate::copy::rewrite;
-use crate::ir::{Builder, Function, Lanewise, Op, HostCall, Terminator, ThreadOp, Ty, Value};
+use crate::ir::{Builder, Function, HostCall, Lanewise, Op, Terminator, ThreadOp, Ty, Value};
 use crate::plan::{Buffers, Setting, WARP_LANES, find_exchange, into_lcssa};
 
 /// The longest strip. It is short enough that the next row in `y` finds its memory in the cache.

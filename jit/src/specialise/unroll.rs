@@ -37,7 +37,8 @@ pub fn unroll(mut function: Function, pass_log: PassLog) -> Function {
                 .any(|it| chosen.contains_key(&loops.loops[it].headers[0]));
             let mut blocks = loops.blocks(simple.index).to_vec();
             if !is_inner
-                && let Some(iterations) = worthwhile_trip_count(&source, &simple, &blocks, &mut room)
+                && let Some(iterations) =
+                    worthwhile_trip_count(&source, &simple, &blocks, &mut room)
             {
                 blocks.sort_unstable();
                 chosen.insert(simple.header, (blocks, iterations));

@@ -191,7 +191,8 @@ impl<'a> Addresses<'a> {
             let second = args.get(1).and_then(|&arg| source.constant(arg));
             let mut descend =
                 |arg: Value, by: i64| work.push((arg, factor.wrapping_mul(by), depth + 1));
-            // A uniform sum is computed once anyway, so only a part that can leave a loop is worth taking out.
+            // A uniform sum is computed once anyway, so only a part that can leave a loop is worth
+            // taking out.
             let has_steady_part =
                 || args.iter().any(|arg| self.levels[arg.index()] < self.levels[value.index()]);
             let splits_sum = second.is_some()

@@ -241,7 +241,8 @@ impl<'a> Vectoriser<'a> {
         let origin = known.map_or(0, |known| known.global.start as i64);
         let start =
             span.base.ty.signed(span.offset.wrapping_add(shift).wrapping_sub(origin) as u64);
-        // The constant comes last, so that it becomes a displacement, and other accesses share the rest.
+        // The constant comes last, so that it becomes a displacement, and other accesses share the
+        // rest.
         let displacement = if start.unsigned_abs() < MAX_DISPLACEMENT { start } else { 0 };
         let rest = self.b.add(sum, start - displacement);
         let pointer = self.host_pointer(span, rest);

@@ -51,8 +51,9 @@ impl Vectoriser<'_> {
                             self.translate(pure);
                         }
                     }
-                    let is_ready =
-                        |&arg: &Value| self.is_translated(arg) || self.row_of(&batch, arg).is_some();
+                    let is_ready = |&arg: &Value| {
+                        self.is_translated(arg) || self.row_of(&batch, arg).is_some()
+                    };
                     let fits =
                         batch.rows_used + op.first_result() + op.working_rows() <= Fragments::ROWS;
                     if !fits || !source[value].args.iter().all(is_ready) {
@@ -127,16 +128,18 @@ impl Vectoriser<'_> {
                 rows
             })
         });
-        // An accumulator is updated in place if it is all that an earlier step gave, and nothing else needs it.
-        let earlier =
-            accumulator.first().and_then(|&first| self.producer(batch, first)).filter(|(step, _)| {
+        // An accumulator is updated in place if it is all that an earlier step gave, and nothing
+        // else needs it.
+        let earlier = accumulator.first().and_then(|&first| self.producer(batch, first)).filter(
+            |(step, _)| {
                 step.op.result_count() == accumulator.len()
                     && step.results.len() >= op.working_rows()
                     && self
                         .rows_of(batch, accumulator)
                         .is_some_and(|rows| rows.start == step.results.start)
                     && accumulator.iter().all(|value| self.uses[value.index()] == 1)
-            });
+            },
+        );
         let results = match earlier {
             Some((step, _)) => step.results.clone(),
             None => self.fill_rows(batch, accumulator, op.working_rows(), &mut copies),

@@ -366,7 +366,8 @@ impl Vectoriser<'_> {
         self.b.enter(after);
     }
 
-    /// Points idle lanes just past the end of shared memory, which is cheaper than branching around them.
+    /// Points idle lanes just past the end of shared memory, which is cheaper than branching around
+    /// them.
     pub(super) fn divert_idle_lanes(&mut self, offsets: Value) -> Value {
         let size = self.region(Space::Shared, offset_of!(Region, size));
         let size = self.b.resize(size, Ty::I32, false);

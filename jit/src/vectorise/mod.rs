@@ -34,7 +34,7 @@ use rustc_hash::FxHashMap;
 use crate::abi::{Context, Request};
 use crate::copy::copy_node;
 use crate::ir::{
-    Args, Builder, Function, Lanewise, Layout, Op, HostCall, Terminator, ThreadOp, Ty, Value,
+    Args, Builder, Function, HostCall, Lanewise, Layout, Op, Terminator, ThreadOp, Ty, Value,
     Variable, VectorOp,
 };
 use crate::pass_log::{Pass, PassLog};

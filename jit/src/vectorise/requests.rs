@@ -7,7 +7,7 @@ use ptxrun_machine::program::{Collective, MAX_SERVICE_RESULTS};
 
 use super::Vectoriser;
 use crate::abi::{Argument, Context, Job, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Request};
-use crate::ir::{Layout, Location, Op, HostCall, Ty, Value, VectorOp};
+use crate::ir::{HostCall, Layout, Location, Op, Ty, Value, VectorOp};
 
 fn row_offset(row: usize) -> usize {
     offset_of!(Context, mailbox) + row * MAILBOX_ROW_BYTES

@@ -21,7 +21,8 @@ fn layer_of(module: &str) -> Option<usize> {
     LAYERS.iter().position(|layer| layer.contains(&module))
 }
 
-/// Returns a line for each path in `text` that leads to a higher layer. `file` is relative to `src`.
+/// Returns a line for each path in `text` that leads to a higher layer. `file` is relative to
+/// `src`.
 ///
 /// A path into the crate's root counts as one to the top layer unless it goes on with a module's
 /// name. That also rules out `crate::{..}` and the root's re-exports, which could hide anything.

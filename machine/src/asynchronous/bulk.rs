@@ -1,4 +1,5 @@
-//! `cp.async.bulk`, `cp.reduce.async.bulk` and `st.bulk`, and the steps that their tensor forms share.
+//! `cp.async.bulk`, `cp.reduce.async.bulk` and `st.bulk`, and the steps that their tensor forms
+//! share.
 
 use std::ops::Range;
 
@@ -70,7 +71,8 @@ pub fn copy(memory: &mut BlockMemory, copy: Bulk, arguments: &[u64]) -> Result<(
     })
 }
 
-/// The bytes of global memory that a copy touches. A piece of 16 bytes is a chunk, and takes one access.
+/// The bytes of global memory that a copy touches. A piece of 16 bytes is a chunk, and takes one
+/// access.
 fn pieces(copy: Bulk, size: u32, selection: &[u64]) -> Result<Vec<Range<usize>>, FaultKind> {
     const STEP: usize = CHUNK as usize;
     let size = size as usize;
@@ -142,8 +144,8 @@ pub fn elements(start: u64, ty: Type, data: &[u8]) -> impl Iterator<Item = (u64,
     })
 }
 
-/// Has `write` fill the target in each block that receives the copy, and tells that block's barrier.
-/// `completion` starts with the direction's arguments.
+/// Has `write` fill the target in each block that receives the copy, and tells that block's
+/// barrier. `completion` starts with the direction's arguments.
 pub fn deliver(
     memory: &mut BlockMemory,
     direction: Direction,

@@ -1,4 +1,5 @@
-//! `clusterlaunchcontrol.try_cancel`: a running cluster takes over the work of one that has not started.
+//! `clusterlaunchcontrol.try_cancel`: a running cluster takes over the work of one that has not
+//! started.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,11 +8,13 @@ use crate::fault::FaultKind;
 use crate::launch::{Dim3, Launch};
 use crate::memory::BlockMemory;
 
-/// The response is four words: the index of the cancelled cluster's first block, then 1. A failure is all zeros.
+/// The response is four words: the index of the cancelled cluster's first block, then 1. A failure
+/// is all zeros.
 const RESPONSE_BYTES: u32 = 16;
 
-/// A cluster cancels only those that come less than this far after it, and less far in a small grid. So some
-/// requests succeed and some fail however few host threads there are, and a failure is for good.
+/// A cluster cancels only those that come less than this far after it, and less far in a small
+/// grid. So some requests succeed and some fail however few host threads there are, and a failure
+/// is for good.
 const MAX_REACH: u64 = 64;
 
 /// The first block of the cluster that this block cancels, if it can.

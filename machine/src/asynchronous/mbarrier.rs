@@ -10,7 +10,8 @@ const COUNT_BITS: u32 = 20;
 pub const PHASE_BIT: u32 = 63;
 pub const MAX_COUNT: i64 = (1 << COUNT_BITS) - 1;
 
-/// Two bits that give a barrier's layout, and tell it from zeros, all ones and many other leftovers.
+/// Two bits that give a barrier's layout, and tell it from zeros, all ones and many other
+/// leftovers.
 pub const MARK_MASK: u64 = 3 << 61;
 
 /// The layout of a barrier. `V1` differs only in the range of its counts, since the copies that

@@ -24,8 +24,8 @@ pub enum AsyncOp {
     Barrier(mbarrier::Update),
     /// `cp.async.mbarrier.arrive`: like `Barrier`, but the barrier then tracks the thread's copies.
     ArriveAfterCopies(mbarrier::Update),
-    /// The source of a `cp.async` of this many bytes. Takes its address and a smaller size, and gives two
-    /// 64-bit words, zero beyond that size.
+    /// The source of a `cp.async` of this many bytes. Takes its address and a smaller size, and
+    /// gives two 64-bit words, zero beyond that size.
     ReadPart(u8),
     /// Takes the target, the source and the size, then the direction's arguments, then the part's.
     Bulk(Bulk),
@@ -33,8 +33,8 @@ pub enum AsyncOp {
     Zero,
     /// `clusterlaunchcontrol.try_cancel`. Takes the address of the response, and the barrier.
     Cancel,
-    /// Takes the shared address, the tensor map and, after the direction's own arguments, the coordinates and
-    /// any im2col offsets.
+    /// Takes the shared address, the tensor map and, after the direction's own arguments, the
+    /// coordinates and any im2col offsets.
     Tensor { reduce: Option<AtomicOp>, direction: Direction, rank: u8, mode: TensorMode },
     /// Takes the tensor map and the new value.
     Replace(tensor_map::Field),

@@ -1,6 +1,7 @@
 //! Tensor maps in the GPU's own layout, which the CuTe DSL writes without asking the driver.
 //!
-//! NVIDIA does not publish the layout. This is what the DSL's maps for known tensors show, and any other bit is refused.
+//! NVIDIA does not publish the layout. This is what the DSL's maps for known tensors show, and any
+//! other bit is refused.
 
 use std::array::from_fn;
 

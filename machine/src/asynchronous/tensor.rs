@@ -135,7 +135,8 @@ impl Transfer {
         Ok(Self { map, rows })
     }
 
-    /// Each part of the tile that is contiguous and in bounds in the tensor, with its address there.
+    /// Each part of the tile that is contiguous and in bounds in the tensor, with its address
+    /// there.
     fn runs(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
         let map = &self.map;
         let unit = map.unit_bytes();
@@ -166,7 +167,8 @@ impl Transfer {
         })
     }
 
-    /// The distance between rows in shared memory, where a narrow one takes the whole span of its swizzle.
+    /// The distance between rows in shared memory, where a narrow one takes the whole span of its
+    /// swizzle.
     fn pitch(&self) -> u64 {
         let map = &self.map;
         if map.interleave == 0 { map.row_bytes().max(map.swizzle_bytes()) } else { map.row_bytes() }

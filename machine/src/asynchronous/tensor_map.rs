@@ -1,7 +1,8 @@
-//! The 128 bytes that describe a tensor to `cp.async.bulk.tensor`. Their layout is ptxrun's own, into which
-//! `packed_map` converts the GPU's.
+//! The 128 bytes that describe a tensor to `cp.async.bulk.tensor`. Their layout is ptxrun's own,
+//! into which `packed_map` converts the GPU's.
 //!
-//! Kernels build maps field by field from zeros, so a map has no signature, and each use checks it whole.
+//! Kernels build maps field by field from zeros, so a map has no signature, and each use checks it
+//! whole.
 
 use std::array::from_fn;
 
@@ -18,7 +19,8 @@ pub const ALIGNMENT: u64 = 64;
 /// The element types, in the order in which `tensormap.replace.elemtype` numbers them.
 #[rustfmt::skip]
 const ELEMENTS: [Type; 13] = [
-    Type::U8, Type::U16, Type::U32, Type::S32, Type::U64, Type::S64, Type::F16, Type::F32, Type::F32, Type::F64,
+    Type::U8, Type::U16, Type::U32, Type::S32, Type::U64, Type::S64, Type::F16, Type::F32,
+    Type::F32, Type::F64,
     Type::Bf16, Type::F32, Type::F32,
 ];
 const FLUSHING_ELEMENTS: [u8; 2] = [8, 12];

@@ -81,7 +81,8 @@ impl Decoder<'_> {
                 None => values.push(value),
             }
         }
-        // The whole must be aligned to its size. A store of the whole, which faults, stands in if it is not.
+        // The whole must be aligned to its size. A store of the whole, which faults, stands in if
+        // it is not.
         let bytes = values.len() * ty.width().bytes() as usize;
         let is_misaligned = self.is_misaligned(whole, bytes);
         let words = Access { ty: Type::U32, order: Order::Weak, ..whole };

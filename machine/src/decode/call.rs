@@ -9,8 +9,8 @@ use super::reach::shape;
 use crate::compute::{Compute, Width};
 use crate::program::{Callee, FunctionId, Operand, Operation, Service};
 
-/// What the device provides for a function that a module only declares, and the words in each result and
-/// parameter that it must be declared with.
+/// What the device provides for a function that a module only declares, and the words in each
+/// result and parameter that it must be declared with.
 pub fn service(function: &ptx::Function) -> Option<(Service, [&'static [u64]; 2])> {
     match function.name.as_str() {
         _ if function.body.is_some() => None,

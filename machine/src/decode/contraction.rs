@@ -11,7 +11,8 @@ use smallvec::smallvec;
 use crate::compute::{Compute, FloatMode, FloatOp, Type};
 use crate::program::{Function, Instruction, Operand, Operation, Register};
 
-/// The statements that are a `mul`, `add` or `sub` of floats with no rounding modifier, by `origin`.
+/// The statements that are a `mul`, `add` or `sub` of floats with no rounding modifier, by
+/// `origin`.
 pub type Contractible = FxHashSet<u32>;
 
 /// The result of a `mul` that may fuse.
@@ -88,7 +89,8 @@ impl Uses {
         self.rounded.extend(contents.iter().flatten().map(|product| product.pc));
     }
 
-    /// The product that the sum at `pc` fuses with, and which operand it is. Of two, the first wins.
+    /// The product that the sum at `pc` fuses with, and which operand it is. Of two, the first
+    /// wins.
     fn fused(&self, pc: u32) -> Option<(usize, Product)> {
         let operands = self.sums.get(&pc)?;
         (0..2).find_map(|at| Some((at, operands[at].filter(|it| !self.rounded.contains(&it.pc))?)))

@@ -48,7 +48,8 @@ impl Decoder<'_> {
         Ok(())
     }
 
-    /// Moves the bits of `values`, each of width `from`, into registers that hold as many bits in all.
+    /// Moves the bits of `values`, each of width `from`, into registers that hold as many bits in
+    /// all.
     pub fn regroup(&mut self, mut values: Operands, mut from: Width, results: &[Register]) {
         while values.len() > 2 * results.len() {
             let pack = Compute::Pack(from);

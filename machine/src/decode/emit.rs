@@ -1,7 +1,7 @@
 //! Adds registers and operations to the function being decoded.
 //!
-//! An instruction's intermediate values go to fresh registers and carry no guard. Only its effects do,
-//! and they come last, so a destination may also be a source.
+//! An instruction's intermediate values go to fresh registers and carry no guard. Only its effects
+//! do, and they come last, so a destination may also be a source.
 
 use smallvec::{SmallVec, smallvec};
 

@@ -1,4 +1,5 @@
-//! One instruction on constants, for a constant folder: decoded and computed just as the engines would.
+//! One instruction on constants, for a constant folder: decoded and computed just as the engines
+//! would.
 
 use ptx_parser::{self as ptx, Module};
 
@@ -6,8 +7,9 @@ use super::function::Decoder;
 use super::{Addresses, Context, layout};
 use crate::program::{Operand, Operation};
 
-/// The bits of each register that the instruction writes if its guard holds. Gives `None` unless they follow
-/// from `known` alone, and are all that the instruction changes. Only scalars of up to 64 bits are covered.
+/// The bits of each register that the instruction writes if its guard holds. Gives `None` unless
+/// they follow from `known` alone, and are all that the instruction changes. Only scalars of up to
+/// 64 bits are covered.
 pub fn evaluate(
     module: &Module,
     instruction: &ptx::Instruction,

@@ -1,6 +1,7 @@
 //! The `.local` and `.reg` variables that code from before the ABI declares outside its functions.
 //!
-//! They lie at the start of the kernel's frame, so every function finds them at fixed local addresses.
+//! They lie at the start of the kernel's frame, so every function finds them at fixed local
+//! addresses.
 
 use ptx_parser::isa::SlotKind;
 use ptx_parser::{self as ptx, Module, StateSpace, VariableId};

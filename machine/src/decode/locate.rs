@@ -7,7 +7,8 @@ use crate::program::{Program, Site};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
     pub span: Span,
-    /// The innermost position, then each call that it was inlined at. Empty without line information.
+    /// The innermost position, then each call that it was inlined at. Empty without line
+    /// information.
     pub source: Vec<SourcePosition>,
 }
 

@@ -28,8 +28,10 @@ const ORDERS: [(M, Order); 6] = [
 
 #[rustfmt::skip]
 pub const ATOMIC_OPS: [(M, AtomicOp); 10] = [
-    (M::Add, AtomicOp::Add), (M::Min, AtomicOp::Min), (M::Max, AtomicOp::Max), (M::Inc, AtomicOp::Inc),
-    (M::Dec, AtomicOp::Dec), (M::And, AtomicOp::And), (M::Or, AtomicOp::Or), (M::Xor, AtomicOp::Xor),
+    (M::Add, AtomicOp::Add), (M::Min, AtomicOp::Min), (M::Max, AtomicOp::Max),
+    (M::Inc, AtomicOp::Inc),
+    (M::Dec, AtomicOp::Dec), (M::And, AtomicOp::And), (M::Or, AtomicOp::Or),
+    (M::Xor, AtomicOp::Xor),
     (M::Exch, AtomicOp::Exchange), (M::Cas, AtomicOp::CompareAndSwap),
 ];
 
@@ -50,7 +52,8 @@ pub const CACHE_HINTS: [M; 22] = [
 
 const MAX_ACCESS_BYTES: usize = 32;
 
-/// Whether the vector at this position is one of 256 bits with a sink, whose element is then not accessed.
+/// Whether the vector at this position is one of 256 bits with a sink, whose element is then not
+/// accessed.
 fn skips_elements(instruction: &ptx::Instruction, at: usize) -> bool {
     let elements = instruction.operands[at].elements();
     let bytes = instruction.mnemonic.types[0].bytes() as usize * elements.len();
@@ -120,7 +123,8 @@ impl Decoder<'_> {
         Ok(Place::Memory(Access { ty: machine_type(ty), order, scope, ..access }))
     }
 
-    /// A weak 64-bit access through an address operand. A variable's own space replaces the generic one.
+    /// A weak 64-bit access through an address operand. A variable's own space replaces the generic
+    /// one.
     pub fn word_access(&mut self, address: &ptx::Operand, mut space: Space) -> Decoded<Access> {
         let (base, mut offset) = match *address {
             ptx::Operand::Address(base, offset) => (base, offset),

@@ -160,7 +160,8 @@ impl Decoder<'_> {
         })
     }
 
-    /// The address of an element of an array that begins at `start`. As for `ptxas`, an index has 32 bits.
+    /// The address of an element of an array that begins at `start`. As for `ptxas`, an index has
+    /// 32 bits.
     pub fn element_address(
         &mut self,
         array: VariableId,

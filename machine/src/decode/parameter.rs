@@ -248,7 +248,8 @@ impl Decoder<'_> {
         Ok(words)
     }
 
-    /// The registers into which the words for `actual` arrive, before [`Self::deliver`] passes them on.
+    /// The registers into which the words for `actual` arrive, before [`Self::deliver`] passes them
+    /// on.
     pub fn receivers(
         &mut self,
         actual: &ptx::Operand,
@@ -375,7 +376,8 @@ impl Decoder<'_> {
             return self.write_field(id, offset + half.bytes(), half, high);
         }
         let word = self.word(id, offset / 4);
-        // Where nothing else shares the word, its old value must not be read: that would keep it alive.
+        // Where nothing else shares the word, its old value must not be read: that would keep it
+        // alive.
         if offset.is_multiple_of(4)
             && (width == Width::B32 || u64::from(offset + width.bytes()) >= self.module[id].size())
         {

@@ -1,8 +1,8 @@
 //! The functions and variables that a kernel can reach.
 //!
-//! A pointer may come from another kernel, so a call through one can reach any function of the right
-//! shape whose address the module takes. Such a function is left out only if it cannot run and nothing
-//! that this kernel reaches names it.
+//! A pointer may come from another kernel, so a call through one can reach any function of the
+//! right shape whose address the module takes. Such a function is left out only if it cannot run
+//! and nothing that this kernel reaches names it.
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -41,7 +41,8 @@ pub struct Reach {
     by_shape: FxHashMap<Shape, Vec<FunctionId>>,
 }
 
-/// What is known of one module's functions. Its kernels may share this, so that each body is read only once.
+/// What is known of one module's functions. Its kernels may share this, so that each body is read
+/// only once.
 pub struct CallGraph {
     uses: Vec<OnceLock<Uses>>,
     survey: OnceLock<Survey>,

@@ -1,6 +1,7 @@
 //! The dynamic stack, from which `alloca` takes its bytes.
 //!
-//! It lies at the start of the kernel's frame and grows downwards. Local address 0 holds its pointer.
+//! It lies at the start of the kernel's frame and grows downwards. Local address 0 holds its
+//! pointer.
 
 use ptx_parser as ptx;
 use ptx_parser::isa::Role;
@@ -24,7 +25,8 @@ fn set(pointer: Operand) -> Operation {
 }
 
 impl Decoder<'_> {
-    /// Adds the test for an overflow, by which [`provide`] knows the functions that use the dynamic stack.
+    /// Adds the test for an overflow, by which [`provide`] knows the functions that use the dynamic
+    /// stack.
     fn set_pointer(&mut self, pointer: Operand, overflows: Operand) -> Decoded {
         let fault = Operation::weak_service(Service::Overflow, Vec::new(), Vec::new());
         self.push_if(overflows, fault);
@@ -85,7 +87,8 @@ fn allocates(function: &Function) -> bool {
     function.body.iter().any(overflows)
 }
 
-/// If any function allocates, makes room for that, and has each give its allocations back when it returns.
+/// If any function allocates, makes room for that, and has each give its allocations back when it
+/// returns.
 pub fn provide(functions: &mut [Function], stack_limit: u32, alignment: u32) {
     if !functions.iter().any(allocates) {
         return;

@@ -11,7 +11,8 @@ use crate::program::{Callee, Function, MIN_CALL_DEPTH, Operation};
 const MAX_SHARED_BYTES: u32 = 228 << 10;
 pub const MAX_STACK_BYTES: u32 = 512 << 10;
 const MAX_RECURSION_BYTES: u64 = 64 << 10;
-/// What `%reserved_smem_offset_begin` and its kin describe. Cooperative groups keep their scratch there.
+/// What `%reserved_smem_offset_begin` and its kin describe. Cooperative groups keep their scratch
+/// there.
 pub const RESERVED_SHARED_BYTES: u32 = 1024;
 
 /// Places variables one after another.

@@ -183,7 +183,8 @@ impl Video<'_, '_> {
         let signed = signed_factor || minus_product || minus_c;
         let mut product = self.apply(IntegerOp::MulLo, &[a, b]);
         if self.decoder.take(M::Sat) && !signed_factor {
-            // An unsigned product can fill all 64 bits, but beyond `HUGE` it saturates all the same.
+            // An unsigned product can fill all 64 bits, but beyond `HUGE` it saturates all the
+            // same.
             let operands = [product, self.number(HUGE)];
             product = self.decoder.value(Compute::Integer(IntegerOp::Min, Type::U64), &operands);
         }

@@ -64,7 +64,8 @@ pub struct Terms<'a, T> {
 }
 
 impl<T: Copy> Terms<'_, T> {
-    /// Takes one term into the state of every sum. `step` gets that state, both factors, and the row and column.
+    /// Takes one term into the state of every sum. `step` gets that state, both factors, and the
+    /// row and column.
     #[inline(always)]
     pub fn take<S: Copy>(
         &self,

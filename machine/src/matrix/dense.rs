@@ -1,7 +1,8 @@
 //! Dense products of short floats with AVX2 or AVX-512, summed in `f32`.
 //!
-//! The accumulators keep their layout. Four neighbouring lanes hold one row of a tile, so for each `k` they
-//! all need one element of `A`, which one of them holds, and every such quad needs the same four of `B`.
+//! The accumulators keep their layout. Four neighbouring lanes hold one row of a tile, so for each
+//! `k` they all need one element of `A`, which one of them holds, and every such quad needs the
+//! same four of `B`.
 
 use super::product::Factors;
 use super::vectors::{Avx2, Avx512, Vectors};
@@ -91,7 +92,8 @@ fn multiply<V: Vectors, const ROWS: usize, const COLUMNS: usize>(
                             values.0 =
                                 unpack(unit, b_element, &unit.sort(&b[across * depth]), index);
                         }
-                        // A quad is repeated for free as it is loaded, but by a shuffle if it stays in a register.
+                        // A quad is repeated for free as it is loaded, but by a shuffle if it stays
+                        // in a register.
                         add_products(unit, a_values, std::hint::black_box(&b_values), &mut totals);
                     }
                 }

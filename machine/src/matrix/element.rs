@@ -77,7 +77,8 @@ impl Element {
         }
     }
 
-    /// One element of each lane's register, as the bits of an `f32` or an `i32`. Single bits stay packed.
+    /// One element of each lane's register, as the bits of an `f32` or an `i32`. Single bits stay
+    /// packed.
     #[inline(always)]
     pub(super) fn unpack(self, register: &Row, index: usize) -> Row {
         let bits = self.bits();

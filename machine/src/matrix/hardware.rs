@@ -1,7 +1,9 @@
-//! How tensor cores add floats, after Khattak and Mikaitis, "Accurate Models of NVIDIA Tensor Cores".
+//! How tensor cores add floats, after Khattak and Mikaitis, "Accurate Models of NVIDIA Tensor
+//! Cores".
 //!
-//! A group of exact products and the running sum are aligned to the largest exponent among them, cut toward
-//! zero, added exactly, and rounded once. Every step but the cuts and that rounding is exact in `f64`.
+//! A group of exact products and the running sum are aligned to the largest exponent among them,
+//! cut toward zero, added exactly, and rounded once. Every step but the cuts and that rounding is
+//! exact in `f64`.
 
 use super::arithmetic::{Columns, MAX_ROWS, Summation, Terms};
 use super::{Element, LINES, Product};
@@ -24,7 +26,8 @@ pub struct TensorCore {
     /// The exponents of the subnormal numbers of `A` and of `B`.
     lowest_exponents: [i32; 2],
     rounds_to_half: bool,
-    /// 8-bit floats are multiplied as `f16`: first the low pair of each word, then the high pair. `C` is added last.
+    /// 8-bit floats are multiplied as `f16`: first the low pair of each word, then the high pair.
+    /// `C` is added last.
     by_pairs: bool,
 }
 

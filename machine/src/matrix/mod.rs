@@ -1,7 +1,7 @@
 //! Tensor-core instructions: what a warp does as one.
 //!
-//! Every fragment is made of tiles. A tile has eight lines of 16 bytes, and is one register of the warp:
-//! lane `4 * line + word` holds that word of that line. A line runs along `k` in `A` and `B`.
+//! Every fragment is made of tiles. A tile has eight lines of 16 bytes, and is one register of the
+//! warp: lane `4 * line + word` holds that word of that line. A line runs along `k` in `A` and `B`.
 
 mod arithmetic;
 #[cfg(target_arch = "x86_64")]

@@ -1,8 +1,8 @@
 //! `D = A * B + C`, for fragments of any shape and type.
 //!
-//! The tiles of `A` and of the accumulators go down the rows first, and those of `B` along `k` first. A tile
-//! of an accumulator has eight columns, so unless it holds halves it is two registers: its even columns,
-//! then its odd ones.
+//! The tiles of `A` and of the accumulators go down the rows first, and those of `B` along `k`
+//! first. A tile of an accumulator has eight columns, so unless it holds halves it is two
+//! registers: its even columns, then its odd ones.
 
 use super::arithmetic::{Bits, Doubles, Integers, MAX_ROWS, Number, Singles, Summation, Terms};
 use super::element::{narrow_to_halves, widen_halves};
@@ -133,7 +133,8 @@ impl Product {
                 self.with::<_, 16>(Bits { xor: self.mode == Mode::Xor }, factors, accumulator)
             }
             (Element::U4 | Element::S4 | Element::U8 | Element::S8, _) => {
-                // A GPU clamps after each 128 bits that a row of `A` stores. Nothing is known of a warpgroup's.
+                // A GPU clamps after each 128 bits that a row of `A` stores. Nothing is known of a
+                // warpgroup's.
                 let group = if unit == Unit::Warp { 128 / self.a.bits() } else { usize::MAX };
                 let clamp_after = (self.mode == Mode::Saturate).then_some(group);
                 self.with::<_, 128>(Integers { clamp_after }, factors, accumulator)
@@ -160,7 +161,8 @@ impl Product {
         );
     }
 
-    /// Takes a column of tiles at a time. The lines of every tile are in the order of [`sorted_line`].
+    /// Takes a column of tiles at a time. The lines of every tile are in the order of
+    /// [`sorted_line`].
     #[inline(always)]
     fn multiply<S: Summation, const SIZE: usize>(
         &self,
@@ -197,7 +199,8 @@ impl Product {
                 unpack(self.b, register, per_register, &mut b[along_k * per_tile..], 1);
             }
             let sums = &mut sums[2 * size * row_tiles * column..];
-            // The row and the quad of lanes that hold the even or the odd columns of a row of `values`.
+            // The row and the quad of lanes that hold the even or the odd columns of a row of
+            // `values`.
             let place =
                 |at: usize| ((at / 2 / LINES * 2 + at % 2) * size, sorted_line(at / 2 % LINES));
             for (at, quad) in values.as_flattened_mut().as_chunks_mut().0.iter_mut().enumerate() {
@@ -218,7 +221,8 @@ pub(super) const fn sorted_line(at: usize) -> usize {
     at % 4 * 2 + at / 4
 }
 
-/// The lane of a tile that goes to `lane` when it is sorted by word, and then as in [`sorted_line`].
+/// The lane of a tile that goes to `lane` when it is sorted by word, and then as in
+/// [`sorted_line`].
 pub(super) const fn sorted_by_word(lane: usize) -> usize {
     sorted_line(lane % LINES) * 4 + lane / LINES
 }
@@ -228,7 +232,8 @@ pub(super) fn sort(tile: &Row) -> Row {
     tabulate(|lane| tile[sorted_by_word(lane)])
 }
 
-/// Puts the elements for each `k` of a tile in every `step`th of `values`. A register holds `count`.
+/// Puts the elements for each `k` of a tile in every `step`th of `values`. A register holds
+/// `count`.
 #[inline(always)]
 fn unpack<T: Number>(
     element: Element,

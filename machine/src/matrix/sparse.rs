@@ -1,7 +1,7 @@
 //! Where the stored elements of a sparse `A` belong.
 //!
-//! A row is cut into groups of four slots, of which two are stored; a nibble of metadata names them. A slot
-//! is one element, but two of 4 bits, or half a `tf32`.
+//! A row is cut into groups of four slots, of which two are stored; a nibble of metadata names
+//! them. A slot is one element, but two of 4 bits, or half a `tf32`.
 
 use super::product::sorted_line;
 use super::{LINES, Product, Row};

@@ -7,8 +7,8 @@ use super::{LINE_BYTES, LINES, LaneFault, Product, Row, Warp};
 use crate::WARP_SIZE;
 use crate::fault::FaultKind;
 
-/// Takes the descriptor of `B`, whether to add `C`, the descriptor or the registers of `A`, the metadata of a
-/// sparse `A`, and `C`.
+/// Takes the descriptor of `B`, whether to add `C`, the descriptor or the registers of `A`, the
+/// metadata of a sparse `A`, and `C`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Warpgroup {
     pub product: Product,

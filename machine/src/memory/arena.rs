@@ -1,7 +1,8 @@
 //! A range of addresses, the allocations in it, and the storage of their bytes.
 //!
-//! Programs see the addresses, which the host cannot touch unless an allocation is meant for it. The bytes lie at
-//! the same offsets in a second range, which stays readable and writable for as long as the arena lives.
+//! Programs see the addresses, which the host cannot touch unless an allocation is meant for it.
+//! The bytes lie at the same offsets in a second range, which stays readable and writable for as
+//! long as the arena lives.
 
 use std::fs::File;
 use std::io;
@@ -20,7 +21,8 @@ use super::system::{READ_WRITE, Reservation, advise, shifted};
 
 pub const PAGE_BYTES: u64 = 4 << 10;
 pub(super) const HUGE_PAGE_BYTES: u64 = 2 << 20;
-/// Large blocks lie above this, so that a small allocation does not bring the start of a freed one back.
+/// Large blocks lie above this, so that a small allocation does not bring the start of a freed one
+/// back.
 const ROOM_FOR_SMALL_BLOCKS: u64 = 4 << 20;
 
 #[derive(Debug)]
@@ -169,7 +171,8 @@ impl Arena {
             return self.put_back(books, slab);
         }
         books.mirror.hide(&piece);
-        // SAFETY: the piece is an unused part of this arena, and the lock keeps it from being reused.
+        // SAFETY: the piece is an unused part of this arena, and the lock keeps it from being
+        // reused.
         unsafe { books.exports.release(self.storage.start, piece) };
         Some(())
     }
@@ -180,7 +183,8 @@ impl Arena {
         self.holes.write().unwrap_or_else(PoisonError::into_inner).freed(block.clone());
         self.last.store(books.allocator.last_start().unwrap_or(0), Ordering::Relaxed);
         let leaving = books.idle.freed(&block, &gap);
-        // SAFETY: these ranges are unused parts of this arena, and the lock keeps them from being reused.
+        // SAFETY: these ranges are unused parts of this arena, and the lock keeps them from being
+        // reused.
         unsafe {
             books.exports.release(self.storage.start, gap);
             self.give_back(books, leaving);

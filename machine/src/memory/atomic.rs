@@ -9,7 +9,8 @@ use crate::program::AtomicOp;
 use crate::semantics::nearest_sum;
 
 impl AtomicOp {
-    /// The value that replaces `old`. `flush` is set for global memory, where an `f32` sum loses subnormals.
+    /// The value that replaces `old`. `flush` is set for global memory, where an `f32` sum loses
+    /// subnormals.
     #[inline(always)]
     pub fn apply(self, ty: Type, old: u64, operands: [u64; 2], flush: bool) -> u64 {
         let mask = ty.width().mask();
@@ -47,12 +48,14 @@ impl AtomicOp {
 /// Evaluates `$body` with `$cell` bound to the host atomic of `$bytes` bytes at `$pointer`.
 macro_rules! with_cell {
     ($pointer:expr, $bytes:expr, |$cell:ident| $body:expr) => {
-        with_cell!($pointer, $bytes, $cell, $body, 1 => AtomicU8, 2 => AtomicU16, 4 => AtomicU32, _ => AtomicU64)
+        with_cell!($pointer, $bytes, $cell, $body, 1 => AtomicU8, 2 => AtomicU16, 4 => AtomicU32, _
+            => AtomicU64)
     };
     ($pointer:expr, $bytes:expr, $cell:ident, $body:expr, $($size:pat => $atomic:ty),*) => {
         match $bytes {
             $($size => {
-                // SAFETY: the enclosing function's caller vouches for the pointer and its alignment.
+                // SAFETY: the enclosing function's caller vouches for the pointer and its
+                // alignment.
                 let $cell = unsafe { <$atomic>::from_ptr($pointer.cast()) };
                 $body
             })*
@@ -74,7 +77,8 @@ pub unsafe fn store(pointer: *mut u8, bytes: u32, value: u64) {
     with_cell!(pointer, bytes, |cell| cell.store(value as _, Release))
 }
 
-/// A type that the host moves with one instruction. Processors with AVX make that atomic when aligned.
+/// A type that the host moves with one instruction. Processors with AVX make that atomic when
+/// aligned.
 #[cfg(target_arch = "x86_64")]
 type Wide = std::arch::x86_64::__m128i;
 #[cfg(not(target_arch = "x86_64"))]

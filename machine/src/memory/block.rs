@@ -12,8 +12,8 @@ use crate::launch::Launch;
 use crate::program::{AtomicOp, Program};
 use crate::space::{Space, WINDOW_BYTES};
 
-/// Where a byte of a thread's stack is in [`BlockMemory::local_mut`]. A warp's stacks are interleaved by
-/// 32-bit word, so that lanes at the same local address are neighbours.
+/// Where a byte of a thread's stack is in [`BlockMemory::local_mut`]. A warp's stacks are
+/// interleaved by 32-bit word, so that lanes at the same local address are neighbours.
 #[inline]
 pub fn local_offset(stack_bytes: u32, thread: u32, address: u64) -> usize {
     let thread = thread as usize;
@@ -23,8 +23,8 @@ pub fn local_offset(stack_bytes: u32, thread: u32, address: u64) -> usize {
         + address % 4
 }
 
-/// Owns a block's shared and local memory, and reaches the other spaces through the launch. A block finds
-/// whatever the one before it left.
+/// Owns a block's shared and local memory, and reaches the other spaces through the launch. A block
+/// finds whatever the one before it left.
 #[derive(Clone)]
 pub struct BlockMemory<'a> {
     pub(super) launch: &'a Launch,
@@ -93,7 +93,8 @@ impl<'a> BlockMemory<'a> {
         access
     }
 
-    /// The global addresses that an engine's fast path may admit. Memory that is allocated later is not among them.
+    /// The global addresses that an engine's fast path may admit. Memory that is allocated later is
+    /// not among them.
     #[inline]
     pub fn window(&self) -> Range<u64> {
         self.window.clone()
@@ -119,7 +120,8 @@ impl<'a> BlockMemory<'a> {
         self.local.bytes_mut()
     }
 
-    /// The start and size of shared memory, and the start of local memory, for an engine's fast paths.
+    /// The start and size of shared memory, and the start of local memory, for an engine's fast
+    /// paths.
     #[inline]
     pub fn pointers(&mut self) -> (*mut u8, usize, *mut u8) {
         (self.shared.own.pointer(), self.shared.own.length, self.local.pointer())
@@ -159,7 +161,8 @@ impl<'a> BlockMemory<'a> {
             }
             Space::Const => {
                 let pointer = self.launch.memory.constant_storage().wrapping_add(at as usize);
-                // SAFETY: `admit` found the access aligned and inside the bank, which is always mapped.
+                // SAFETY: `admit` found the access aligned and inside the bank, which is always
+                // mapped.
                 Ok(unsafe { atomic::load(pointer, access.bytes) })
             }
             // SAFETY: `in_global` passes a pointer that is aligned and good for this access.

@@ -15,8 +15,8 @@ pub fn physical_bytes() -> u64 {
     installed.min(limit.unwrap_or(u64::MAX))
 }
 
-/// The lowest memory limit among a process's control groups and their ancestors. The arguments are the
-/// texts of its `cgroup` and `mountinfo` files.
+/// The lowest memory limit among a process's control groups and their ancestors. The arguments are
+/// the texts of its `cgroup` and `mountinfo` files.
 pub fn cgroup_limit(groups: &str, mounts: &str) -> Option<u64> {
     let names_memory = |list: &str| list.split(',').any(|name| name == "memory");
     let limit_in = |mount: &str| {

@@ -4,8 +4,8 @@ const ALIGNMENT: usize = 64;
 /// Shared and local memory have this much unused room on each side, for a vector's idle lanes.
 pub const SLACK_BYTES: usize = 256;
 
-/// Zeroed bytes, aligned and with slack on both sides, whose pages are not touched until they are used.
-/// They stay where they are when the buffer moves.
+/// Zeroed bytes, aligned and with slack on both sides, whose pages are not touched until they are
+/// used. They stay where they are when the buffer moves.
 #[derive(Debug, Default)]
 pub struct Buffer {
     storage: Vec<u8>,

@@ -55,7 +55,8 @@ impl BlockMemory<'_> {
         self.launch.memory.write(address, data).map_err(|_| FaultKind::IllegalAddress(access))
     }
 
-    /// Atomically replaces 16 bytes at a generic address by what `next` makes of them, and returns them.
+    /// Atomically replaces 16 bytes at a generic address by what `next` makes of them, and returns
+    /// them.
     pub fn update_wide(
         &mut self,
         generic: u64,

@@ -59,7 +59,8 @@ struct HostRange {
 
 type HostRanges = BTreeMap<u64, HostRange>;
 
-/// All that every block can address. The host can touch an address only if it was allocated for that.
+/// All that every block can address. The host can touch an address only if it was allocated for
+/// that.
 #[derive(Debug)]
 pub struct DeviceMemory {
     global: Arena,
@@ -226,8 +227,8 @@ impl DeviceMemory {
         self.global.is_exported(offset..offset + bytes)
     }
 
-    /// Moves the pages of an allocation into a file, and returns that with the allocation's offset in it.
-    /// A write to these pages meanwhile may be lost, even one to a neighbour.
+    /// Moves the pages of an allocation into a file, and returns that with the allocation's offset
+    /// in it. A write to these pages meanwhile may be lost, even one to a neighbour.
     pub fn export(&self, address: u64, bytes: u64) -> std::io::Result<(Arc<File>, u64)> {
         let offset = address - self.global.start;
         Ok((self.global.export(offset..offset + bytes)?, offset))
@@ -250,15 +251,16 @@ impl DeviceMemory {
         self.constant.free(offset).ok_or(MemoryError::NotAllocated(offset))
     }
 
-    /// Global memory up to its high-water mark. The range never shrinks or moves, starts on a page, and
-    /// is at least a page long. Its storage is mapped for reading and writing, with a page of slack on each side.
+    /// Global memory up to its high-water mark. The range never shrinks or moves, starts on a page,
+    /// and is at least a page long. Its storage is mapped for reading and writing, with a page of
+    /// slack on each side.
     #[inline]
     pub fn accessible(&self) -> Range<u64> {
         self.global.used()
     }
 
-    /// The start of [`Self::accessible`], for the fast path of a launch with these parameters. It leaves out
-    /// large freed blocks, except below memory that the launch may use.
+    /// The start of [`Self::accessible`], for the fast path of a launch with these parameters. It
+    /// leaves out large freed blocks, except below memory that the launch may use.
     pub fn window(&self, parameters: &[u8], loads_pointers: bool) -> Range<u64> {
         let Range { start, end } = self.accessible();
         let words = parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
@@ -277,8 +279,8 @@ impl DeviceMemory {
         self.accessible().contains(&address) && self.global.holes().touch(&(offset..offset + bytes))
     }
 
-    /// The used part of the constant bank, with the guarantees of [`Self::accessible`]. These are global
-    /// addresses too, as a pointer to a constant symbol is on a GPU.
+    /// The used part of the constant bank, with the guarantees of [`Self::accessible`]. These are
+    /// global addresses too, as a pointer to a constant symbol is on a GPU.
     #[inline]
     pub fn constant_bank(&self) -> Range<u64> {
         self.constant.used()
@@ -384,8 +386,8 @@ impl DeviceMemory {
         })
     }
 
-    /// Calls `action` with a pointer that is good for this access until it returns. Kernels on other
-    /// threads may be using the same bytes. `action` must not call back into this memory.
+    /// Calls `action` with a pointer that is good for this access until it returns. Kernels on
+    /// other threads may be using the same bytes. `action` must not call back into this memory.
     #[inline]
     pub fn access<T>(
         &self,

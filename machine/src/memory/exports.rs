@@ -1,7 +1,8 @@
 //! The pages of an arena that other processes can map.
 //!
-//! They lie in one file, at their offsets in the arena. So any number of exports take one descriptor, and
-//! small allocations can share a page. A page is private again once no allocation touches it.
+//! They lie in one file, at their offsets in the arena. So any number of exports take one
+//! descriptor, and small allocations can share a page. A page is private again once no allocation
+//! touches it.
 
 use std::fs::File;
 use std::io;
@@ -65,7 +66,8 @@ impl Exports {
         let Some(file) = self.file.as_ref().filter(|_| !whole.is_empty()) else { return };
         for pages in Vec::from_iter(self.pages.overlapping(&whole).cloned()) {
             let pages = pages.start.max(whole.start)..pages.end.min(whole.end);
-            // SAFETY: the caller's promise. Pages that the host will not replace serve as well as they are.
+            // SAFETY: the caller's promise. Pages that the host will not replace serve as well as
+            // they are.
             if unsafe { replace(origin + pages.start..origin + pages.end, None) }.is_ok() {
                 let _they_merely_stay_resident = file::clear(file, &pages);
                 self.pages.remove(pages);

@@ -1,4 +1,5 @@
-//! Files in memory, which other processes can map. They have no name, so they end with their last user.
+//! Files in memory, which other processes can map. They have no name, so they end with their last
+//! user.
 
 use std::fs::File;
 use std::io;

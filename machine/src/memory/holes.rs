@@ -1,7 +1,7 @@
 //! The large blocks that have been freed, which kernels must not touch.
 //!
-//! An engine's fast path tests an access against one range. So that range ends at the first hole above all
-//! that the launch may rightly use, and the slow path looks here for the rest.
+//! An engine's fast path tests an access against one range. So that range ends at the first hole
+//! above all that the launch may rightly use, and the slow path looks here for the rest.
 
 use std::ops::Range;
 
@@ -9,7 +9,8 @@ use rangemap::RangeMap;
 
 use super::arena::HUGE_PAGE_BYTES;
 
-/// A GPU maps memory in units of this size, so a smaller block that is freed stays mapped there too.
+/// A GPU maps memory in units of this size, so a smaller block that is freed stays mapped there
+/// too.
 pub(super) const LARGE_BYTES: u64 = HUGE_PAGE_BYTES;
 
 /// The freed ranges by offset, each with the start of the block that it was a part of.
@@ -32,7 +33,8 @@ impl Holes {
         self.0.overlaps(offsets)
     }
 
-    /// The start of the first hole that a pointer dangles into, or that lies above them all and above `floor`.
+    /// The start of the first hole that a pointer dangles into, or that lies above them all and
+    /// above `floor`.
     pub fn limit(&self, pointers: impl Iterator<Item = u64>, mut floor: u64) -> u64 {
         let mut limit = u64::MAX;
         for pointer in pointers {

@@ -1,7 +1,7 @@
 //! Decides which unused huge pages go back to the host.
 //!
-//! Fresh pages must be zeroed, which would make a loop that allocates and frees a buffer slow. So a few are
-//! kept, and more once a program has come back for what was given away.
+//! Fresh pages must be zeroed, which would make a loop that allocates and frees a buffer slow. So a
+//! few are kept, and more once a program has come back for what was given away.
 
 use std::ops::Range;
 

@@ -1,7 +1,9 @@
-//! The pages of an arena that the host can touch: shared ones, mapped at its addresses and in its storage.
+//! The pages of an arena that the host can touch: shared ones, mapped at its addresses and in its
+//! storage.
 //!
-//! They lie in one file, at their offsets in the arena, so that neighbours make one mapping. Freed pages are only
-//! made inaccessible at first, which makes their reuse cheap. No page here holds any of the device's own memory.
+//! They lie in one file, at their offsets in the arena, so that neighbours make one mapping. Freed
+//! pages are only made inaccessible at first, which makes their reuse cheap. No page here holds any
+//! of the device's own memory.
 
 use std::fs::File;
 use std::io;
@@ -40,7 +42,8 @@ fn common(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
 
 impl Mirror {
     /// # Safety
-    /// These are the starts of an arena that outlives the mirror, and only pages of that arena are ever passed.
+    /// These are the starts of an arena that outlives the mirror, and only pages of that arena are
+    /// ever passed.
     pub unsafe fn new(addresses: u64, storage: u64) -> Self {
         Self { addresses, storage, file: None, homes: RangeMap::new(), shown: RangeSet::new() }
     }
@@ -121,7 +124,8 @@ impl Mirror {
         let _they_merely_stay_resident = self.file.as_ref().map(|file| file::clear(file, pages));
     }
 
-    /// Gives a child of `fork` the pages in a way that keeps its writes from its parent. It allocates nothing.
+    /// Gives a child of `fork` the pages in a way that keeps its writes from its parent. It
+    /// allocates nothing.
     pub fn enter_child(&mut self) {
         let Some(file) = self.file.take() else { return };
         for (run, _) in self.homes.iter().filter(|(_, home)| **home == Home::File) {

@@ -54,7 +54,8 @@ impl Pages {
         match &self.home {
             Home::File(file) => self.memory.map_file(address, bytes, file, 0),
             Home::Mapping(home) => {
-                // SAFETY: it replaces a part of the arena's storage, which so stays readable and writable.
+                // SAFETY: it replaces a part of the arena's storage, which so stays readable and
+                // writable.
                 unsafe { duplicate(*home, storage) }.map_err(|_| MemoryError::OutOfMemory(bytes))
             }
         }

@@ -17,7 +17,8 @@ pub struct SharedMemory {
 }
 
 impl ClusterMemory {
-    /// Takes the memory of the block with the next rank, which has none from now on except while it is lent.
+    /// Takes the memory of the block with the next rank, which has none from now on except while it
+    /// is lent.
     pub fn adopt(&mut self, block: &mut SharedMemory) {
         block.rank = self.0.len();
         self.0.push(std::mem::take(&mut block.own));
@@ -34,7 +35,8 @@ impl ClusterMemory {
     }
 }
 
-/// The rank that an address names, unless it is a plain one of the block's own, and the offset there.
+/// The rank that an address names, unless it is a plain one of the block's own, and the offset
+/// there.
 #[inline]
 fn split(address: u64) -> (Option<usize>, usize) {
     match address.checked_sub(CLUSTER_WINDOW) {

@@ -1,5 +1,5 @@
-//! Keeps many small allocations that the host can touch side by side. Each one among the device's own would take
-//! four of the mappings that a process may have.
+//! Keeps many small allocations that the host can touch side by side. Each one among the device's
+//! own would take four of the mappings that a process may have.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -78,7 +78,8 @@ pub(super) unsafe fn map(
 /// The pages are a part of an arena's storage, which so stays readable and writable.
 pub(super) unsafe fn replace(pages: Range<u64>, source: Option<(&File, u64)>) -> io::Result<()> {
     let sharing = if source.is_some() { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
-    // SAFETY: the caller's promise. The advice changes no byte, and lets private pages merge with those around.
+    // SAFETY: the caller's promise. The advice changes no byte, and lets private pages merge with
+    // those around.
     unsafe {
         map(pages.clone(), READ_WRITE, sharing | libc::MAP_FIXED, source)?;
         advise(pages, libc::MADV_HUGEPAGE);

@@ -119,7 +119,8 @@ impl<'a> Body<'a> {
         each.fold(Effects::default(), Effects::and)
     }
 
-    /// What decides whether the instruction runs, or where it leads. A guarded computation is only a choice.
+    /// What decides whether the instruction runs, or where it leads. A guarded computation is only
+    /// a choice.
     fn conditions(&self, pc: u32) -> Variables {
         let Instruction { guard, operation, .. } = self.at(pc);
         match operation {
@@ -145,7 +146,8 @@ impl Loop<'_> {
         self.instructions.iter().flat_map(|&pc| self.body.conditions(pc))
     }
 
-    /// The branches that leave the loop. One that gives up with a fault is no end that a thread waits for.
+    /// The branches that leave the loop. One that gives up with a fault is no end that a thread
+    /// waits for.
     fn exits(&self) -> impl Iterator<Item = u32> {
         let Body { forest, cfg, blocks, .. } = self.body;
         forest.blocks(self.index).iter().filter_map(|&block| {
@@ -288,7 +290,8 @@ impl Loop<'_> {
         carried.into_iter().take(MAX_SEARCHES)
     }
 
-    /// Whether a variable is made from its own earlier value, through variables whose writers all `count`.
+    /// Whether a variable is made from its own earlier value, through variables whose writers all
+    /// `count`.
     fn feeds_itself(&self, variable: Variable, counts: impl Fn(u32) -> bool) -> bool {
         let passes = |it: Variable| self.writers.of(it).iter().all(|&pc| counts(pc));
         let inputs = |pc: u32| -> Variables {

@@ -13,7 +13,8 @@ pub enum Poll {
     Likely,
 }
 
-/// The registers whose values reach a branch, or might, and with `through_memory` those that are stored.
+/// The registers whose values reach a branch, or might, and with `through_memory` those that are
+/// stored.
 fn influential(function: &Function, through_memory: bool) -> Vec<bool> {
     let mut sources = vec![Vec::new(); function.registers.len()];
     let mut pending: Vec<Register> = function.results.clone();

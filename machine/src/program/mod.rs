@@ -1,8 +1,8 @@
 //! A kernel and every function that it reaches, decoded for the engines.
 //!
-//! Names are numbers and addresses here. One PTX instruction may become several [`Instruction`]s with
-//! the same `origin`: each has one result where that is possible, the carry flag is an ordinary
-//! predicate, and the parameters of device functions are 32-bit registers.
+//! Names are numbers and addresses here. One PTX instruction may become several [`Instruction`]s
+//! with the same `origin`: each has one result where that is possible, the carry flag is an
+//! ordinary predicate, and the parameters of device functions are 32-bit registers.
 
 mod memory_model;
 
@@ -51,7 +51,8 @@ pub struct Program {
 pub const MIN_CALL_DEPTH: usize = 1024;
 
 impl Program {
-    /// A call nested deeper than this is a stack overflow. On a GPU, each takes at least 8 bytes of stack.
+    /// A call nested deeper than this is a stack overflow. On a GPU, each takes at least 8 bytes of
+    /// stack.
     pub fn max_call_depth(&self) -> usize {
         MIN_CALL_DEPTH.max(self.stack_limit as usize / 8)
     }
@@ -256,7 +257,8 @@ pub enum Operation {
         order: Order,
         scope: Scope,
     },
-    /// What a warp does as one. Results are 32 bits wide, and are written after all operands are read.
+    /// What a warp does as one. Results are 32 bits wide, and are written after all operands are
+    /// read.
     Matrix {
         op: Matrix,
         operands: Vec<Operand>,
@@ -390,7 +392,8 @@ pub enum Service {
     Free,
     /// The fault of an `alloca` that does not fit.
     Overflow,
-    /// A 128-bit `atom.exch` or `atom.cas`. Takes a generic address. Each value is two words, the low one first.
+    /// A 128-bit `atom.exch` or `atom.cas`. Takes a generic address. Each value is two words, the
+    /// low one first.
     WideAtomic(AtomicOp),
     Async(AsyncOp),
     Texture(TextureOp),
@@ -415,7 +418,8 @@ pub const MAX_SERVICE_RESULTS: usize = 5;
 
 pub type ServiceResults = [u64; MAX_SERVICE_RESULTS];
 
-/// Special registers. An axis is 0, 1 or 2 for x, y or z. Those that are constants decode to a `Move`.
+/// Special registers. An axis is 0, 1 or 2 for x, y or z. Those that are constants decode to a
+/// `Move`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Special {
     ThreadIndex(u8),

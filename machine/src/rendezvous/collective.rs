@@ -7,8 +7,8 @@ use crate::{WARP_SIZE, lanes_of};
 pub type Row<W = u64> = [W; WARP_SIZE];
 
 impl ShuffleMode {
-    /// The lane that `lane` reads, given the shuffle's operands `b` and `c`, and whether the lane that it
-    /// asked for was in range. If not, it reads itself.
+    /// The lane that `lane` reads, given the shuffle's operands `b` and `c`, and whether the lane
+    /// that it asked for was in range. If not, it reads itself.
     #[inline(always)]
     pub fn source(self, lane: u32, b: u32, c: u32) -> (u32, bool) {
         let lane = lane as i32;
@@ -42,8 +42,8 @@ fn shuffle<W: Word>(mode: ShuffleMode, lanes: u32, [a, b, c]: [&Row<W>; 3]) -> (
 }
 
 impl Collective {
-    /// Each lane's result, and the mask of flags, when `lanes` take part. A shuffle from any other lane
-    /// gives 0, which PTX leaves undefined but reductions over part of a warp rely on.
+    /// Each lane's result, and the mask of flags, when `lanes` take part. A shuffle from any other
+    /// lane gives 0, which PTX leaves undefined but reductions over part of a warp rely on.
     #[inline(always)]
     pub fn evaluate<W: Word>(self, lanes: u32, [a, b, c]: [&Row<W>; 3]) -> (Row<W>, u32) {
         let same = |result: u64, flag: bool| {

@@ -1,6 +1,7 @@
 //! Which threads of a block live, and what they wait for.
 //!
-//! Threads arrive one group of lanes at a time, from any instruction. Those that have exited no longer count.
+//! Threads arrive one group of lanes at a time, from any instruction. Those that have exited no
+//! longer count.
 
 mod cluster;
 mod collective;
@@ -237,7 +238,8 @@ impl Rendezvous {
 
             let state = &mut self.warps[warp];
             let values = &mut self.values[warp];
-            // Lanes that leave themselves out of their mask would never be waited for, so they do not wait.
+            // Lanes that leave themselves out of their mask would never be waited for, so they do
+            // not wait.
             if mask & state.live & !arrived == 0 || mask & arrived == 0 {
                 state.deliver(&mut values.results, arrived, &op.evaluate(mask & arrived, operands));
                 continue;

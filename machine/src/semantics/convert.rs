@@ -5,7 +5,8 @@ use super::number::{Float, Int};
 use super::{Consumer, give, rounding, with_float, with_integer, with_unsigned};
 use crate::compute::{FloatMode, Rounding, Type, Width};
 
-/// Evaluates `$body` with the rounding as a constant, since a choice in each lane would not vectorise.
+/// Evaluates `$body` with the rounding as a constant, since a choice in each lane would not
+/// vectorise.
 macro_rules! with_rounding {
     ($rounding:expr, $NAME:ident => $body:expr) => {
         with_rounding!($rounding, $NAME => $body; NearestEven, Zero, Down, Up)
@@ -42,7 +43,8 @@ pub fn describe<C: Consumer>(
             give!(to, fast |a: u16| u32::from(a) << 16)
         }
         (true, true) => {
-            with_float!(target, T => with_float!(source, S => between_floats::<T, S, C>(mode, integral, to)))
+            with_float!(target, T
+                => with_float!(source, S => between_floats::<T, S, C>(mode, integral, to)))
         }
     }
 }
@@ -96,10 +98,12 @@ fn between_floats<T: Float, S: Float, C: Consumer>(
         mode.flush && S::BITS == 32 && T::FRACTION_BITS != <half::f16 as Float>::FRACTION_BITS;
     let mode = FloatMode { flush: mode.flush && T::BITS == 32, ..mode };
     if integral {
-        with_rounding!(mode.rounding, ROUNDING => give!(to, fast if S::NATIVE && T::BITS == S::BITS, |a: S| {
+        with_rounding!(mode.rounding, ROUNDING
+            => give!(to, fast if S::NATIVE && T::BITS == S::BITS, |a: S| {
             let whole = T::nearest(rounding::to_integral(a.flush_if(flush).to_f64(), ROUNDING));
             // The host's library and its instructions differ in whether they make a NaN quiet.
-            finish(T::from_raw(whole.raw() | u64::from(whole.is_nan()) << (T::FRACTION_BITS - 1)), mode)
+            finish(T::from_raw(whole.raw() | u64::from(whole.is_nan()) << (T::FRACTION_BITS - 1)),
+                mode)
         }))
     } else if mode.rounding == Rounding::NearestEven {
         give!(to, fast if S::NATIVE && T::NATIVE, |a: S| {
@@ -107,6 +111,7 @@ fn between_floats<T: Float, S: Float, C: Consumer>(
             finish(T::nearest(a.to_f64()), mode)
         })
     } else {
-        give!(to, slow |a: S| finish::<T>(rounding::narrow(a.flush_if(flush).to_f64(), mode.rounding), mode))
+        give!(to, slow |a: S| finish::<T>(rounding::narrow(a.flush_if(flush).to_f64(),
+            mode.rounding), mode))
     }
 }

@@ -15,16 +15,17 @@ pub fn finish<T: Float>(result: T, mode: FloatMode) -> T {
     if mode.saturate { clamped } else { result }
 }
 
-/// A GPU flushes a product or quotient that is subnormal when rounded to the full precision, even if the
-/// coarser subnormal spacing takes it up to the least normal number. Twice the result has that precision.
+/// A GPU flushes a product or quotient that is subnormal when rounded to the full precision, even
+/// if the coarser subnormal spacing takes it up to the least normal number. Twice the result has
+/// that precision.
 #[inline(always)]
 fn flush_by_double<T: Float>(result: T, doubled: T) -> T {
     let tiny = doubled.abs() < T::from_raw(2 << T::FRACTION_BITS);
     if tiny { T::from_raw(result.raw() & T::SIGN) } else { result }
 }
 
-/// An operation of the host, rounded to nearest. In `f32` the detour through `f64` does not change the
-/// result of a sum, product, quotient or root, and the compiler takes it out.
+/// An operation of the host, rounded to nearest. In `f32` the detour through `f64` does not change
+/// the result of a sum, product, quotient or root, and the compiler takes it out.
 macro_rules! host {
     (|$($operand:ident),*| $body:expr) => {{
         $(let $operand = $operand.to_f64();)*
@@ -50,7 +51,8 @@ fn host_fma<T: Float>(a: T, b: T, c: T) -> T {
     }
 }
 
-/// An approximate function, which only `f32` and narrower types have. A half is the `f32` result, truncated.
+/// An approximate function, which only `f32` and narrower types have. A half is the `f32` result,
+/// truncated.
 #[inline(always)]
 fn in_f32<T: Float>(a: T, function: impl Fn(f32) -> f32) -> T {
     let result = f64::from(function(a.to_f64() as f32));
@@ -92,8 +94,9 @@ fn is_in_class<T: Float>(a: T, class: FloatClass) -> bool {
 pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C::Output {
     let FloatMode { rounding: round, flush, .. } = mode;
 
-    // An operation whose operands and result are subject to the modifiers. If its result can round up to
-    // the least normal number, `doubled` is the factor of the first operand that doubles that result.
+    // An operation whose operands and result are subject to the modifiers. If its result can round
+    // up to the least normal number, `doubled` is the factor of the first operand that doubles that
+    // result.
     macro_rules! modified {
         ($fast:expr, |$first:ident $(, $rest:ident)*| $body:expr $(, doubled by $factor:expr)?) => {
             give!(to, fast if $fast, |$first: T $(, $rest: T)*| {
@@ -102,7 +105,8 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
                 let result = $body;
                 $(
                     let $first = host!(|$first| $first * $factor);
-                    let result = if flush && T::BITS == 32 { flush_by_double(result, $body) } else { result };
+                    let result = if flush && T::BITS == 32 { flush_by_double(result,
+                        $body) } else { result };
                 )?
                 finish::<T>(result, mode)
             })
@@ -134,7 +138,8 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
             rounded!(|a, b| host!(|a, b| a / b), rounding::div(a, b, round), doubled by 2.0)
         }
         FloatOp::Rcp => {
-            rounded!(|a| host!(|a| 1.0 / a), rounding::div(T::nearest(1.0), a, round), doubled by 0.5)
+            rounded!(|a| host!(|a| 1.0 / a), rounding::div(T::nearest(1.0), a, round),
+                doubled by 0.5)
         }
         FloatOp::Sqrt => rounded!(|a| host!(|a| a.sqrt()), rounding::sqrt(a, round)),
         FloatOp::DivApprox | FloatOp::DivFull => modified!(T::BITS == 32, |a, b| {
@@ -165,7 +170,8 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
             give!(to, fast if T::NATIVE, |a: T| negate_number(a.flush_if(flush)).canonical())
         }
         FloatOp::Copysign => {
-            give!(to, fast if T::NATIVE, |a: T, b: T| T::from_raw(a.raw() & T::SIGN | b.abs().raw()))
+            give!(to, fast if T::NATIVE, |a: T,
+                b: T| T::from_raw(a.raw() & T::SIGN | b.abs().raw()))
         }
         FloatOp::Min { propagate_nan: false, xorsign_abs: false } => {
             modified!(T::NATIVE, |a, b| extremum(a, b, false, false, false))

@@ -36,7 +36,8 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
         CarryOut => any_sign!(fast |a: T, b: T, c: bool| (a > !b) | c & (a == !b)),
         Neg => any_sign!(fast |a: T| a.wrapping_neg()),
         Abs => {
-            by_sign!(fast if T::BITS > 8, |a: T| if Int::is_negative(a) { a.wrapping_neg() } else { a })
+            by_sign!(fast if T::BITS > 8,
+                |a: T| if Int::is_negative(a) { a.wrapping_neg() } else { a })
         }
         Min => by_sign!(fast if T::BITS > 8, |a: T, b: T| a.min(b)),
         Max => by_sign!(fast if T::BITS > 8, |a: T, b: T| a.max(b)),
@@ -48,7 +49,8 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
         MadHi => by_sign!(fast if T::BITS == 32, |a: T, b: T, c: T| mul_hi(a, b).wrapping_add(c)),
         MadHiSat => by_sign!(slow |a: T, b: T, c: T| mul_hi(a, b).saturating_add(c)),
         MulWide => {
-            by_sign!(fast if matches!(T::BITS, 16 | 32), |a: T, b: T| Int::widen(a).mul(Int::widen(b)))
+            by_sign!(fast if matches!(T::BITS, 16 | 32), |a: T,
+                b: T| Int::widen(a).mul(Int::widen(b)))
         }
         MadWide => by_sign!(fast if T::BITS == 32, |a: T, b: T, c: <T as Int>::Wide| {
             Int::widen(a).mul(Int::widen(b)).add(c)
@@ -67,7 +69,8 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
         }),
         Dp2a { b_signed, high } => give!(to, slow |a: u32, b: u32, c: u32| {
             let b = if high { b >> 16 } else { b };
-            let term = |index: u32| field(a, 16 * index, 16, signed) * field(b, 8 * index, 8, b_signed);
+            let term = |index: u32| field(a, 16 * index, 16, signed) * field(b, 8 * index, 8,
+                b_signed);
             c.wrapping_add_signed(term(0) + term(1))
         }),
 
@@ -139,7 +142,8 @@ fn divide<T: Int>(a: T, b: T) -> (T, T) {
     if T::BITS == 64 {
         return a.div_rem(b).unwrap_or((ones, ones));
     }
-    // Vector units divide only floats, and `f64` is exact enough. The sum leaves an integer in the low bits.
+    // Vector units divide only floats, and `f64` is exact enough. The sum leaves an integer in the
+    // low bits.
     let quotient = T::from_raw(((a.to_f64() / b.to_f64()).trunc() + (3u64 << 51) as f64).raw());
     if b.raw() == 0 { (ones, ones) } else { (quotient, a.sub(quotient.mul(b))) }
 }

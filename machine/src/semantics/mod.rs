@@ -44,15 +44,19 @@ trait Consumer: Sized {
 trait Shareable: Send + Sync + 'static {}
 impl<T: Send + Sync + 'static> Shareable for T {}
 
-/// Hands a closure of up to four operands to a consumer, as in `give!(to, fast |a: T, b: T| a.min(b))`.
-/// `fast if CONDITION,` makes it fast for some types only.
+/// Hands a closure of up to four operands to a consumer, as in `give!(to, fast |a: T, b: T|
+/// a.min(b))`. `fast if CONDITION,` makes it fast for some types only.
 macro_rules! give {
     ($to:expr, fast if $condition:expr, $($closure:tt)*) => {
-        if const { $condition } { give!($to, fast $($closure)*) } else { give!($to, slow $($closure)*) }
+        if const { $condition } { give!($to, fast $($closure)*) } else { give!($to,
+            slow $($closure)*) }
     };
-    ($to:expr, fast |$($operand:ident: $ty:ty),*| $body:expr) => { give!(@ $to, true, $body, $($operand: $ty),*) };
-    ($to:expr, slow |$($operand:ident: $ty:ty),*| $body:expr) => { give!(@ $to, false, $body, $($operand: $ty),*) };
-    (@ $to:expr, $fast:expr, $body:expr, $a:tt: $A:ty, $b:tt: $B:ty, $c:tt: $C:ty, $d:tt: $D:ty) => {
+    ($to:expr, fast |$($operand:ident: $ty:ty),*| $body:expr)
+        => { give!(@ $to, true, $body, $($operand: $ty),*) };
+    ($to:expr, slow |$($operand:ident: $ty:ty),*| $body:expr)
+        => { give!(@ $to, false, $body, $($operand: $ty),*) };
+    (@ $to:expr, $fast:expr, $body:expr, $a:tt: $A:ty, $b:tt: $B:ty, $c:tt: $C:ty, $d:tt: $D:ty)
+        => {
         $to.semantics::<$fast, $A, $B, $C, $D, _>(#[inline(always)] move |$a, $b, $c, $d| $body)
     };
     (@ $to:expr, $fast:expr, $body:expr, $($operand:tt: $ty:ty),*) => {
@@ -126,13 +130,15 @@ impl Compute {
             Self::Move(width) => with_unsigned!(width, T => give!(to, fast |a: T| a)),
             Self::Select(Width::Pred) => to.logic(3, |a, b, c| a & c | b & !c),
             Self::Select(width) => {
-                with_unsigned!(width, T => give!(to, fast |a: T, b: T, c: bool| if c { a } else { b }))
+                with_unsigned!(width, T
+                    => give!(to, fast |a: T, b: T, c: bool| if c { a } else { b }))
             }
             Self::Pack(width) => with_unsigned!(width, T => pack::<T, C>(to)),
             Self::Unpack { whole, part, index } => {
                 let shift = part.bits() * u32::from(index);
                 with_unsigned!(whole, Whole => with_unsigned!(part, Part => {
-                    give!(to, fast if size_of::<Part>() < size_of::<Whole>(), |a: Whole| a.unbounded_shr(shift) as Part)
+                    give!(to, fast if size_of::<Part>() < size_of::<Whole>(),
+                        |a: Whole| a.unbounded_shr(shift) as Part)
                 }))
             }
             Self::Integer(op, ty) => integer::describe(op, ty, to),
@@ -155,7 +161,8 @@ impl Compute {
 }
 
 fn pack<T: Int, C: Consumer>(to: C) -> C::Output {
-    give!(to, fast |low: T, high: T| T::Wide::from_raw(low.raw() | high.raw().unbounded_shl(T::BITS)))
+    give!(to, fast |low: T, high: T| T::Wide::from_raw(low.raw()
+        | high.raw().unbounded_shl(T::BITS)))
 }
 
 fn compare<T: Int, C: Consumer>(comparison: Comparison, to: C) -> C::Output {

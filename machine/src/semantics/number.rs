@@ -91,7 +91,8 @@ pub trait Int: Lane + Ord {
 
 macro_rules! integers {
     ($($ty:ty, $width:ident, $wide:ty;)*) => {$(
-        lanes!($ty, Some(Width::$width), |bits| bits as $ty, |value| value as u64 & Width::$width.mask(););
+        lanes!($ty, Some(Width::$width), |bits| bits as $ty,
+            |value| value as u64 & Width::$width.mask(););
 
         impl Int for $ty {
             const BITS: u32 = <$ty>::BITS;

@@ -1,7 +1,8 @@
 //! Correctly rounded arithmetic in every rounding mode, without changing the host's own.
 //!
-//! A narrow type computes in `f64`, rounding to odd: an inexact result gets a last bit of 1, so that it
-//! rounds again as the exact one would (Boldo and Melquiond, 2008). `f64` itself uses software.
+//! A narrow type computes in `f64`, rounding to odd: an inexact result gets a last bit of 1, so
+//! that it rounds again as the exact one would (Boldo and Melquiond, 2008). `f64` itself uses
+//! software.
 
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float as _, Round, StatusAnd};
@@ -73,7 +74,8 @@ fn narrow_sum<T: Float>(a: f64, b: f64, rounding: Rounding) -> T {
     narrow(to_odd(sum, excess), rounding)
 }
 
-/// Runs a software operation, unless the host's result is NaN: its payload is the same in every mode.
+/// Runs a software operation, unless the host's result is NaN: its payload is the same in every
+/// mode.
 fn software<T: Float, const N: usize>(
     host: f64,
     operands: [T; N],

@@ -31,9 +31,9 @@ impl WarpFunction {
     /// Computes the result for the lanes in the mask, and leaves the others as they are.
     ///
     /// # Safety
-    /// Each pointer is to an initialised [row](crate::row) of the width that the operation has there,
-    /// aligned as its elements are. The result may be one of the operands. Pointers for operands that the
-    /// operation lacks are not used.
+    /// Each pointer is to an initialised [row](crate::row) of the width that the operation has
+    /// there, aligned as its elements are. The result may be one of the operands. Pointers for
+    /// operands that the operation lacks are not used.
     #[inline(always)]
     pub unsafe fn call(&self, result: *mut u8, [a, b, c, d]: [*const u8; 4], lanes: u32) {
         (self.function)(result, a, b, c, d, lanes)
@@ -73,7 +73,8 @@ impl Consumer for Builder {
         semantics: impl Fn(u32, u32, u32) -> u32 + Shareable,
     ) -> WarpFunction {
         WarpFunction::new(true, move |result, a, b, c, _, lanes| {
-            // SAFETY: the caller of `call` vouches for the result and for `arity` operands, all masks.
+            // SAFETY: the caller of `call` vouches for the result and for `arity` operands, all
+            // masks.
             unsafe {
                 let operand =
                     |index, row: *const u8| if index < arity { *row.cast::<u32>() } else { 0 };
@@ -95,7 +96,8 @@ unsafe fn vectorised<A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
     semantics: impl Fn(A, B, C, D) -> R + Shareable,
 ) -> WarpFunction {
     WarpFunction::new(true, move |result, a, b, c, d, lanes| {
-        // SAFETY: the caller of `call` vouches for the rows. All are read before the result is written.
+        // SAFETY: the caller of `call` vouches for the rows. All are read before the result is
+        // written.
         unsafe {
             if const { matches!(R::WIDTH, Some(Width::B64)) } {
                 commit(result, &tabulate(&semantics, [a, b, c, d], |value: R| value.raw()), lanes);
@@ -115,7 +117,8 @@ unsafe fn vectorised<A: Lane, B: Lane, C: Lane, D: Lane, R: Lane>(
     })
 }
 
-/// [`row::merge`], in pieces the size of a vector register, so that the values need not pass through memory.
+/// [`row::merge`], in pieces the size of a vector register, so that the values need not pass
+/// through memory.
 ///
 /// # Safety
 /// `row` points to a row of `W`.
@@ -148,7 +151,8 @@ unsafe fn tabulate<A: Lane, B: Lane, C: Lane, D: Lane, R, W: Word>(
     let mut values = [W::default(); WARP_SIZE];
     for (lane, value) in values.iter_mut().enumerate() {
         // SAFETY: the caller vouches for the rows.
-        *value = encode(unsafe { semantics(get(a, lane), get(b, lane), get(c, lane), get(d, lane)) });
+        *value =
+            encode(unsafe { semantics(get(a, lane), get(b, lane), get(c, lane), get(d, lane)) });
     }
     values
 }

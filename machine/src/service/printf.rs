@@ -103,8 +103,8 @@ impl<'a> Conversion<'a> {
         let mut field = vec![0u8; (width.abs() + precision.max(0) + 400) as usize];
         let buffer = field.as_mut_ptr().cast::<c_char>();
         let room = field.len();
-        // SAFETY: the format is one conversion that takes a width, a precision and a number of the type
-        // passed, and follows no pointer. `snprintf` stays within `room`.
+        // SAFETY: the format is one conversion that takes a width, a precision and a number of the
+        // type passed, and follows no pointer. `snprintf` stays within `room`.
         let length = unsafe {
             match value {
                 Value::Int(value) => libc::snprintf(buffer, room, format, width, precision, value),

@@ -42,7 +42,8 @@ pub fn truncate(value: f64, unit: f64) -> f64 {
     ((value / unit) as i64 as f64 * unit).copysign(value)
 }
 
-/// Rounds to a float with this many fraction bits and this least normal number, ties away from zero.
+/// Rounds to a float with this many fraction bits and this least normal number, ties away from
+/// zero.
 #[inline(always)]
 fn round(value: f64, fraction_bits: u32, least_normal: f64) -> f64 {
     let unit = binade(value).max(least_normal) / f64::from(1 << fraction_bits);
@@ -70,7 +71,8 @@ impl Arithmetic {
         }
     }
 
-    /// The floats of a footprint are aligned to the largest of them, and lose their bits below its unit.
+    /// The floats of a footprint are aligned to the largest of them, and lose their bits below its
+    /// unit.
     #[inline(always)]
     fn unit(self, operand: f64) -> f64 {
         match self {

@@ -52,7 +52,8 @@ impl<'a> View<'a> {
         sampler: Sampler,
         geometry: Geometry,
     ) -> Self {
-        // A 1D texture is one row, read at its upper edge. That shows only where a border lies above it.
+        // A 1D texture is one row, read at its upper edge. That shows only where a border lies
+        // above it.
         let has_border_row =
             matches!(sampler.address[1], AddressMode::Border | AddressMode::HalfBorder);
         let axes = match image.geometry {
@@ -119,8 +120,8 @@ impl<'a> View<'a> {
 
     /// Adds the texels around the point, whose weights come to exactly `weight`.
     ///
-    /// A GPU rounds each product of fractions to eight bits. This order of splitting, and these ties,
-    /// reproduce its 2D and 3D images.
+    /// A GPU rounds each product of fractions to eight bits. This order of splitting, and these
+    /// ties, reproduce its 2D and 3D images.
     #[inline(always)]
     pub fn add_linear(
         &self,
@@ -210,7 +211,8 @@ impl<'a> View<'a> {
         }
     }
 
-    /// A texel of the face, or of a neighbour. Beyond a corner lies the mean of the three that meet there.
+    /// A texel of the face, or of a neighbour. Beyond a corner lies the mean of the three that meet
+    /// there.
     #[inline(never)]
     fn on_cube(&self, level: &Level, index: [i64; 2]) -> Outcome<Texel> {
         let size = level.size[0];

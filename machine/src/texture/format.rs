@@ -4,7 +4,8 @@ use half::f16;
 
 use super::srgb;
 
-/// The bits of the red, green, blue and alpha channels: floats, unless the format is an integer one.
+/// The bits of the red, green, blue and alpha channels: floats, unless the format is an integer
+/// one.
 pub(super) type Texel = [u32; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,7 +125,8 @@ impl Format {
     pub(super) fn border(self, colour: Texel, is_srgb: bool) -> Texel {
         let stored = self.pack(|channel, bits| {
             let value = f32::from_bits(colour[channel]);
-            // The value is truncated to four more bits than the channel has, and ties go toward zero.
+            // The value is truncated to four more bits than the channel has, and ties go toward
+            // zero.
             let normalized = |least, bits: u32| {
                 let fixed = (value.clamp(least, 1.0) * (16 << bits) as f32) as i64;
                 let magnitude = (fixed.abs() * ((1 << bits) - 1) + (8 << bits) - 1) >> (bits + 4);

@@ -1,4 +1,5 @@
-//! The commonest fetches, for many lanes at once: the object is found and checked once for them all.
+//! The commonest fetches, for many lanes at once: the object is found and checked once for them
+//! all.
 
 use super::cube::Face;
 use super::fetch::{effective, indexed};
@@ -10,8 +11,9 @@ use crate::{WARP_SIZE, lanes_of};
 type Lanes = [[u32; 4]; WARP_SIZE];
 
 impl TextureOp {
-    /// Each lane's results, from `argument(position, lane)`. `None` means that each lane must make its own
-    /// call: the instruction is of another kind, the lanes have different objects, or one faults.
+    /// Each lane's results, from `argument(position, lane)`. `None` means that each lane must make
+    /// its own call: the instruction is of another kind, the lanes have different objects, or one
+    /// faults.
     #[inline]
     pub fn run_together(
         self,

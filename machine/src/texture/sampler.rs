@@ -5,7 +5,8 @@
 pub enum AddressMode {
     Wrap,
     Mirror,
-    /// `clamp_ogl`: the coordinate is clamped, so at the edge a linear filter takes half from the border.
+    /// `clamp_ogl`: the coordinate is clamped, so at the edge a linear filter takes half from the
+    /// border.
     HalfBorder,
     #[default]
     Clamp,

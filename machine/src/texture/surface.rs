@@ -85,7 +85,8 @@ impl SurfaceAccess {
                     return Err(FaultKind::MisalignedAddress(access));
                 }
                 memory.access(access.address, element as u64, true, |pointer| {
-                    // SAFETY: `access` vouches for the bytes of `ty`, and their alignment has been tested.
+                    // SAFETY: `access` vouches for the bytes of `ty`, and their alignment has been
+                    // tested.
                     unsafe { update_global(pointer, op, ty, [arguments.whole(), 0]) };
                 })
             }

@@ -1,4 +1,5 @@
-//! Instructions that decode to several operations. Expected values are worked out from the specification.
+//! Instructions that decode to several operations. Expected values are worked out from the
+//! specification.
 
 use ptxrun_machine::program::{Callee, Function, Operand, Operation, Program};
 

@@ -4,7 +4,8 @@ use std::fs;
 
 use ptxrun_machine::memory::cgroup_limit;
 
-/// The limit of a process in `groups`, where a hierarchy of this kind, from `root` down, holds these files.
+/// The limit of a process in `groups`, where a hierarchy of this kind, from `root` down, holds
+/// these files.
 fn limit(groups: &str, root: &str, kind: &str, files: &[(&str, &str)]) -> Option<u64> {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {

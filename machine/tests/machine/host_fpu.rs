@@ -5,13 +5,14 @@ use ptxrun_machine::compute::{Compute, FloatMode, FloatOp, Type};
 
 use crate::samples::{self, ROUNDINGS, rounded};
 
-/// Runs instructions on `{a}`, `{b}` and `{c}`, which stays as it is, under a mode, numbered as in MXCSR, and returns `{a}`.
+/// Runs instructions on `{a}`, `{b}` and `{c}`, which stays as it is, under a mode, numbered as in
+/// MXCSR, and returns `{a}`.
 macro_rules! host {
     ($($instruction:literal),*) => {
         |mode: u32, [mut a, b, c]: [u64; 3]| {
             let controls = [0x1f80 | mode << 13, 0x1f80];
-            // SAFETY: the test has detected the instructions. They touch only the registers that are named,
-            // and the default rounding mode is back by the end.
+            // SAFETY: the test has detected the instructions. They touch only the registers that
+            // are named, and the default rounding mode is back by the end.
             unsafe {
                 std::arch::asm!(
                     "ldmxcsr [{controls}]", $($instruction,)* "ldmxcsr [{controls} + 4] /* {b} {c} */",

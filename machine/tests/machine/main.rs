@@ -4,10 +4,10 @@ mod approximations;
 mod budget;
 #[cfg(target_arch = "x86_64")]
 mod host_fpu;
-mod semantics;
 mod memory;
 mod rendezvous;
 mod samples;
+mod semantics;
 mod services;
 mod warp_functions;
 

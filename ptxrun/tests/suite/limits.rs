@@ -1,4 +1,5 @@
-//! Input beyond each limit is refused by name, and in little memory. `--nocapture` shows what each refusal takes.
+//! Input beyond each limit is refused by name, and in little memory. `--nocapture` shows what each
+//! refusal takes.
 
 use crate::{Outcome, Sandbox, module};
 

@@ -1,5 +1,5 @@
-//! Reads and replays a capture. A checksum guards its contents, so an input may also be those alone: the header,
-//! the PTX and the memory, with a NUL after each text.
+//! Reads and replays a capture. A checksum guards its contents, so an input may also be those
+//! alone: the header, the PTX and the memory, with a NUL after each text.
 
 use std::io::{Read, Write};
 

@@ -1,4 +1,5 @@
-//! What the fuzzer and the seeded tests feed bad input to. A target may refuse its input, and panics on a defect.
+//! What the fuzzer and the seeded tests feed bad input to. A target may refuse its input, and
+//! panics on a defect.
 //!
 //! Internal to ptxrun: this API changes without notice.
 
@@ -38,7 +39,8 @@ fn is_ok<T>(result: &Result<T, Error>) -> bool {
     result.is_ok()
 }
 
-/// What parses must print as a text that parses, and prints the same again. Its kernels then decode, or are refused.
+/// What parses must print as a text that parses, and prints the same again. Its kernels then
+/// decode, or are refused.
 fn ptx(input: &[u8]) -> bool {
     let Ok(file) = CodeFile::read("input", input, DeviceChoice::Auto) else { return false };
     for module in &file.modules {

@@ -1,4 +1,5 @@
-//! Gives libFuzzer the target that `PTXRUN_FUZZ_TARGET` names. `tests/fuzz/run` builds and starts it.
+//! Gives libFuzzer the target that `PTXRUN_FUZZ_TARGET` names. `tests/fuzz/run` builds and starts
+//! it.
 
 #![no_main]
 

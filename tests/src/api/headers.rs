@@ -1,8 +1,8 @@
 //! Checks the library's source against the headers of both toolkits.
 //!
-//! A line that gives a number and ends in a comment of CUDA's names says that each name has that value. A
-//! `repr(C)` struct whose comment starts with CUDA's names says that it has their size, and a field's comment
-//! names the member of the first that it lies at.
+//! A line that gives a number and ends in a comment of CUDA's names says that each name has that
+//! value. A `repr(C)` struct whose comment starts with CUDA's names says that it has their size,
+//! and a field's comment names the member of the first that it lies at.
 
 use std::collections::HashSet;
 use std::fmt::Write;

@@ -1,4 +1,5 @@
-//! The host API against the real headers, and programs that need flags of their own or only one engine.
+//! The host API against the real headers, and programs that need flags of their own or only one
+//! engine.
 
 mod headers;
 mod hosts;

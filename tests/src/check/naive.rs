@@ -1,7 +1,7 @@
 //! Random programs, whose races a checker with a full vector clock for each thread finds.
 //!
-//! A program is a list of steps, each for some threads. An access that would race is left out, so that the
-//! program stays just short of a race, except that half of the programs keep one.
+//! A program is a list of steps, each for some threads. An access that would race is left out, so
+//! that the program stays just short of a race, except that half of the programs keep one.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -131,7 +131,8 @@ impl Program {
         self.clocks[thread].iter_mut().zip(clock).for_each(|(own, other)| *own = other.max(*own));
     }
 
-    /// One thread sets a flag that another waits for. That orders them if one releases and the other acquires.
+    /// One thread sets a flag that another waits for. That orders them if one releases and the
+    /// other acquires.
     fn hand_over(&mut self) {
         let [from, to] = [(); 2].map(|()| self.thread());
         let scopes = [(); 2].map(|()| self.dice.word("cta gpu gpu"));
@@ -184,7 +185,8 @@ impl Program {
         );
     }
 
-    /// `%p` holds in the sender for `signal`, and `wait` sets it in the receiver once that has come.
+    /// `%p` holds in the sender for `signal`, and `wait` sets it in the receiver once that has
+    /// come.
     fn send(&mut self, [from, to]: [usize; 2], signal: &str, wait: &str, then: &str, orders: bool) {
         let label = self.flags;
         writeln!(

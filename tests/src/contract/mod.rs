@@ -1,4 +1,5 @@
-//! What users' programs rely on, against the lists in `tests/contract/`. A line may be added, but never go.
+//! What users' programs rely on, against the lists in `tests/contract/`. A line may be added, but
+//! never go.
 
 mod json;
 
@@ -97,7 +98,8 @@ fn variables(shop: &Workshop) -> Facts {
     )
 }
 
-/// The library's sonames, and the exported functions that do more than say that they are not implemented.
+/// The library's sonames, and the exported functions that do more than say that they are not
+/// implemented.
 fn entry_points(shop: &Workshop) -> Facts {
     lines(
         shop,

@@ -91,7 +91,8 @@ fn kernel(target: &str, forms: &[String]) -> String {
     )
 }
 
-/// The positions of the forms that `ptxas` complains of. After a syntax error, it reads the rest anew.
+/// The positions of the forms that `ptxas` complains of. After a syntax error, it reads the rest
+/// anew.
 fn refused(target: &str, forms: &[String]) -> Result<HashSet<usize>, Failed> {
     // A last line that is wrong keeps it from generating code.
     let forms = [forms, &["add.s32 %b1_0, 1, 1;".into()]].concat();

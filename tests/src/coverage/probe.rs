@@ -1,4 +1,5 @@
-//! Has both engines compile an instruction's forms, under a guard that never holds, and reads the JIT's remarks.
+//! Has both engines compile an instruction's forms, under a guard that never holds, and reads the
+//! JIT's remarks.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,5 @@
-//! Compilers that a program runs hand over their PTX and its source lines, though nobody asks them to.
+//! Compilers that a program runs hand over their PTX and its source lines, though nobody asks them
+//! to.
 
 use std::fs;
 use std::path::Path;
@@ -65,7 +66,8 @@ fn ptxas(shop: &Workshop) -> Outcome {
     })
 }
 
-/// The file's name and the number of the line that ends in a comment of this word, as reports give them.
+/// The file's name and the number of the line that ends in a comment of this word, as reports give
+/// them.
 fn marked(file: &str, mark: &str) -> Result<String, Failed> {
     let text = fs::read_to_string(
         Path::new(env!("CARGO_MANIFEST_DIR")).join("dropin/compilers").join(file),

@@ -9,7 +9,8 @@ pub const TESTS: &[Test] = &[
     ("host::noexec", noexec),
 ];
 
-/// GCC links a sanitizer's runtime as a library, and clang into the executable. Both take GCC's instrumentation.
+/// GCC links a sanitizer's runtime as a library, and clang into the executable. Both take GCC's
+/// instrumentation.
 fn sanitize(shop: &Workshop, sanitizer: &str) -> Outcome {
     shop.run(&format!(
         r#"
@@ -73,7 +74,8 @@ fn gdb(shop: &Workshop) -> Outcome {
             "set breakpoint pending on\n{start}\nbacktrace\nwhile $_isvoid($_exitcode)\ncontinue\nend"
         );
         std::fs::write(shop.path("script"), &script)?;
-        // gdb 13 may lose track of any program that exits with several threads, so its status tells nothing.
+        // gdb 13 may lose track of any program that exits with several threads, so its status tells
+        // nothing.
         let [said, _] = shop
             .run(&format!("ptxrun exec -- gdb -nx -q -batch -x script {program} 2>&1 || true"))?;
         let is_hit = said.lines().any(|line| line.starts_with("#0") && line.contains("cudaFree"));

@@ -47,7 +47,8 @@ fn pack(shop: &Workshop, files: &str) -> Outcome {
 }
 
 fn doctor(shop: &Workshop) -> Outcome {
-    // Each good kernel comes first, so that its bad twin differs from a proven one in just one respect.
+    // Each good kernel comes first, so that its bad twin differs from a proven one in just one
+    // respect.
     let more = ".extern .func _absent();
         .func _present() { ret; }
         .func _strange() { frobnicate; }

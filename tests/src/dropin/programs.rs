@@ -74,7 +74,8 @@ fn linked_against_the_library(shop: &Workshop) -> Outcome {
 }
 
 fn relocatable_code(shop: &Workshop) -> Outcome {
-    // The second also links the PTX of NVIDIA's device runtime, and the third has PTX only inside cubins.
+    // The second also links the PTX of NVIDIA's device runtime, and the third has PTX only inside
+    // cubins.
     for flags in ["", "-arch=compute_80", "-gencode arch=compute_80,code=sm_80 -lineinfo"] {
         shop.run(&format!("nvcc -rdc=true {flags} $SOURCES/caller.cu $SOURCES/callee.cu -o app"))?;
         shop.passes_in_silence("ptxrun exec ./app")?;

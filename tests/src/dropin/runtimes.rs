@@ -107,7 +107,8 @@ fn releases(shop: &Workshop) -> Outcome {
     ))
 }
 
-/// Changing the last byte of the runtime's code makes a release that differs least from one in the table.
+/// Changing the last byte of the runtime's code makes a release that differs least from one in the
+/// table.
 fn unknown_release(shop: &Workshop) -> Outcome {
     shop.run(&format!(
         r#"{OBJECTS}
@@ -183,7 +184,8 @@ fn shared_by_path(shop: &Workshop) -> Outcome {
     )
 }
 
-/// A file whose runtime is replaced may hold more of NVIDIA's code. A compiler does without the tables.
+/// A file whose runtime is replaced may hold more of NVIDIA's code. A compiler does without the
+/// tables.
 fn private_tables(shop: &Workshop) -> Outcome {
     shop.run(
         r#"

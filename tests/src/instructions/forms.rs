@@ -1,5 +1,5 @@
-//! The table's forms as cases with one result: computations, accesses to memory of the thread's own, and
-//! collectives. The other instructions need a set-up, and have tests of their own.
+//! The table's forms as cases with one result: computations, accesses to memory of the thread's
+//! own, and collectives. The other instructions need a set-up, and have tests of their own.
 
 use std::collections::HashSet;
 
@@ -19,7 +19,8 @@ pub struct Form {
     pub text: String,
     /// The result's kind, then each operand's.
     pub kinds: Vec<Kind>,
-    /// Whether it also runs with uniform, affine and constant operands, which the JIT compiles in other ways.
+    /// Whether it also runs with uniform, affine and constant operands, which the JIT compiles in
+    /// other ways.
     pub is_typical: bool,
     pub takes_literals: bool,
 }
@@ -128,7 +129,8 @@ fn selector(slot: &Slot, dice: &Dice) -> String {
     format!(".{letter}{}", digits.map(|digit| digit.to_string()).collect::<String>())
 }
 
-/// One text for each result that the instruction has, with the kinds of that result and of the operands.
+/// One text for each result that the instruction has, with the kinds of that result and of the
+/// operands.
 fn texts(mnemonic: &Mnemonic, dice: &Dice) -> Vec<(String, Vec<Kind>)> {
     use Opcode::*;
     let opcode = mnemonic.opcode();

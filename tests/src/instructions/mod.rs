@@ -1,5 +1,5 @@
-//! The two engines must agree on every instruction form: on edge and random values, with varying, uniform,
-//! affine and immediate operands, and with all or only some lanes active.
+//! The two engines must agree on every instruction form: on edge and random values, with varying,
+//! uniform, affine and immediate operands, and with all or only some lanes active.
 
 pub mod forms;
 mod sequences;

@@ -1,4 +1,5 @@
-//! Cases that the table does not spell out: carry chains, vectors in `mov`, negations and chosen constants.
+//! Cases that the table does not spell out: carry chains, vectors in `mov`, negations and chosen
+//! constants.
 
 use super::forms::Form;
 use super::values::Kind::{self, *};

@@ -74,8 +74,8 @@ impl Kind {
         }
     }
 
-    /// The results of an approximate instruction agree within its bounds. So do two `f64` NaNs, since it is
-    /// left open whose payload a result keeps.
+    /// The results of an approximate instruction agree within its bounds. So do two `f64` NaNs,
+    /// since it is left open whose payload a result keeps.
     pub fn agrees(self, mnemonic: &str, x: u64, y: u64) -> bool {
         let is_approximate = mnemonic.contains("approx") || mnemonic.contains("full");
         let (a, b, smallest) = match self {
@@ -188,7 +188,8 @@ fn random(kind: Kind, dice: &Dice) -> u64 {
     }
 }
 
-/// An operand's value in each thread. The first `EDGES` hold each edge once, and serve as its uniform values.
+/// An operand's value in each thread. The first `EDGES` hold each edge once, and serve as its
+/// uniform values.
 pub fn values(kind: Kind, operand: usize, dice: &Dice) -> Vec<u64> {
     let edges = edges(kind);
     let edge = |i: usize| edges[(i * (2 * operand - 1) + i / EDGES * (operand - 1)) % EDGES];

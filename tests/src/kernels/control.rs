@@ -10,7 +10,8 @@ pub struct Scope {
     converged: bool,
     /// The lanes of the warp that get here or have exited, if a collective may stand here.
     members: Option<String>,
-    /// Labels that any thread may jump to from here: the ends of enclosing loops and of their bodies.
+    /// Labels that any thread may jump to from here: the ends of enclosing loops and of their
+    /// bodies.
     escapes: Vec<String>,
 }
 
@@ -55,7 +56,8 @@ impl Kernel {
         }
     }
 
-    /// Leaves memory shared out as it found it, so that it does not matter whether or how often it runs.
+    /// Leaves memory shared out as it found it, so that it does not matter whether or how often it
+    /// runs.
     fn block(&mut self, scope: &Scope) {
         let sharing = self.sharing;
         self.statements(
@@ -175,8 +177,9 @@ impl Kernel {
         emit!(self, "{end}:");
     }
 
-    /// Counts up to `trips`. Threads may jump out early, or into the middle, unless the body must keep them
-    /// together. The counter is visible inside and afterwards, when threads may have left at different counts.
+    /// Counts up to `trips`. Threads may jump out early, or into the middle, unless the body must
+    /// keep them together. The counter is visible inside and afterwards, when threads may have left
+    /// at different counts.
     fn counted_loop(&mut self, scope: &Scope, trips: &str, uniform: bool) {
         let head = self.name("head");
         let next = self.name("next");
@@ -219,7 +222,8 @@ impl Kernel {
         emit!(self, "{end}: add.u32 {0}, {0}, {counter};", self.variable());
     }
 
-    /// A loop as compilers make it, with its test at the end, and a counter that rises, falls or doubles.
+    /// A loop as compilers make it, with its test at the end, and a counter that rises, falls or
+    /// doubles.
     fn stepped_loop(&mut self, scope: &Scope) {
         let rounds = 1 + self.dice.below(if scope.depth == 0 { 20 } else { 4 }) as i32;
         let first = self.dice.below(17) as i32 - 8;
@@ -307,7 +311,8 @@ impl Kernel {
         }
     }
 
-    /// What comes from a lane that is not there is undefined, so the result is kept only if its source is.
+    /// What comes from a lane that is not there is undefined, so the result is kept only if its
+    /// source is.
     fn shuffle(&mut self, members: &str) {
         let mode = self.dice.word("up down bfly idx");
         let width = self.dice.pick(&[32, 32, 16, 4]);

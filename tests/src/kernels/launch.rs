@@ -1,4 +1,5 @@
-//! A random kernel with its launch. It runs in this process, since starting one takes as long as a short kernel.
+//! A random kernel with its launch. It runs in this process, since starting one takes as long as a
+//! short kernel.
 
 use std::num::NonZeroUsize;
 

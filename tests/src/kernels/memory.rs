@@ -1,7 +1,7 @@
 //! Loads, stores and atomics that never race.
 //!
-//! A block has one region of shared and one of global memory. From one barrier to the next, each is used in
-//! one way only.
+//! A block has one region of shared and one of global memory. From one barrier to the next, each is
+//! used in one way only.
 
 use super::{Kernel, emit};
 
@@ -336,8 +336,8 @@ impl Kernel {
         );
     }
 
-    /// The 32-bit index wraps around partway through the block, and only the threads past that point load.
-    /// So their addresses do not follow on from the first thread's.
+    /// The 32-bit index wraps around partway through the block, and only the threads past that
+    /// point load. So their addresses do not follow on from the first thread's.
     fn load_where_an_index_wraps(&mut self) {
         let (sign, wrap) = self.dice.pick(&[("u", 0u32), ("s", 1 << 31)]);
         let start = wrap.wrapping_sub(self.dice.below(self.threads.min(40)));

@@ -1,8 +1,8 @@
 //! Random kernels without races, except among converged lanes,
 //! on which the two engines must leave the same memory.
 //!
-//! They aim at what a vectoriser assumes: which values are uniform or affine, which accesses are contiguous,
-//! which lanes are active, and what lives across a barrier.
+//! They aim at what a vectoriser assumes: which values are uniform or affine, which accesses are
+//! contiguous, which lanes are active, and what lives across a barrier.
 
 mod control;
 mod exchange;
@@ -120,8 +120,9 @@ fn compare_engines(launch: &Launch, seed: u64) -> Result<(), Failed> {
     Ok(())
 }
 
-/// The registers have fixed roles. `%u0`.. are the same in all live threads of a block. `%v0`.. (32 bits),
-/// `%w0`.. (64), `%h0`.. (16) and `%q0`.. (predicates) hold anything. Temporaries are numbered as they are made.
+/// The registers have fixed roles. `%u0`.. are the same in all live threads of a block. `%v0`.. (32
+/// bits), `%w0`.. (64), `%h0`.. (16) and `%q0`.. (predicates) hold anything. Temporaries are
+/// numbered as they are made.
 struct Kernel {
     dice: Dice,
     length: Length,
@@ -132,10 +133,12 @@ struct Kernel {
     sharing: [Sharing; 2],
     /// The counters of the loops around the current statement. None is beyond 100 either way.
     counters: Vec<String>,
-    /// Then each block here is a whole plane of the grid, whose threads know only their place in it.
+    /// Then each block here is a whole plane of the grid, whose threads know only their place in
+    /// it.
     is_tiled: bool,
     tile_width: u32,
-    // A kernel with one of these takes other paths through the JIT, so each is left out of many kernels.
+    // A kernel with one of these takes other paths through the JIT, so each is left out of many
+    // kernels.
     has_barriers: bool,
     has_calls: bool,
     has_collectives: bool,

@@ -125,7 +125,8 @@ impl Kernel {
                 let condition = self.condition();
                 emit!(self, "{guard}selp.b32 {v}, {a}, {b}, {condition};");
             }
-            // PTX leaves the result of dividing by zero to the machine, and both engines are one machine.
+            // PTX leaves the result of dividing by zero to the machine, and both engines are one
+            // machine.
             19 => emit!(self, "{guard}{}.{sign}32 {v}, {a}, {b};", self.dice.word("div rem")),
             20 => {
                 let divisor = if self.dice.percent(50) {

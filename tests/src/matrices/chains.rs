@@ -1,5 +1,5 @@
-//! Long random runs of instructions that take each other's results, which the JIT keeps in memory and updates in
-//! place. The engines must agree.
+//! Long random runs of instructions that take each other's results, which the JIT keeps in memory
+//! and updates in place. The engines must agree.
 
 use libtest_mimic::Failed;
 

@@ -48,7 +48,8 @@ impl Matrix {
         }
     }
 
-    /// Short floats are few enough bits that no tensor core rounds their sums. Integers have their whole range.
+    /// Short floats are few enough bits that no tensor core rounds their sums. Integers have their
+    /// whole range.
     fn random(ty: Type, size: [usize; 2], random: &mut Rng) -> Self {
         Self::new(ty, size, |_, _| match ty {
             Type::F64 => random.i32(..).into(),

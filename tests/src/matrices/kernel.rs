@@ -17,7 +17,8 @@ pub struct Fragment {
 }
 
 impl Fragment {
-    /// Packs `count` elements for each thread, from the low end. `element` takes the thread and the index.
+    /// Packs `count` elements for each thread, from the low end. `element` takes the thread and the
+    /// index.
     pub fn pack(
         threads: usize,
         count: usize,

@@ -1,4 +1,5 @@
-//! The row and column of element `i` of a lane's fragment. `g` is the lane's group, and `t` its place there.
+//! The row and column of element `i` of a lane's fragment. `g` is the lane's group, and `t` its
+//! place there.
 
 use super::elements::{Problem, chunk};
 
@@ -97,7 +98,8 @@ pub fn metadata(problem: &Problem, selector: usize, thread: usize, i: usize) -> 
     chosen.then_some((first | second << 2) as u64)
 }
 
-/// `mma.m8n8k4` on halves: `A` by rows or by columns. `B` is laid out as the transpose of the opposite.
+/// `mma.m8n8k4` on halves: `A` by rows or by columns. `B` is laid out as the transpose of the
+/// opposite.
 pub fn of_quad_a(by_rows: bool, lane: usize, i: usize) -> Cell {
     let high = if lane < 16 { 0 } else { 4 };
     if by_rows { (lane % 4 + high, i) } else { (i % 4 + high, lane % 4) }

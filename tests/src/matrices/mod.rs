@@ -1,5 +1,6 @@
-//! Tensor-core instructions in every shape and type, against host code. Its layouts follow the formulas of
-//! the specification element by element, and its sums are exact, so both engines must give the same bits.
+//! Tensor-core instructions in every shape and type, against host code. Its layouts follow the
+//! formulas of the specification element by element, and its sums are exact, so both engines must
+//! give the same bits.
 
 mod chains;
 mod elements;

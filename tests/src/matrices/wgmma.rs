@@ -35,8 +35,8 @@ pub fn each_width(mut mnemonics: Vec<Mnemonic>) -> Vec<Mnemonic> {
         .collect()
 }
 
-/// Appends a matrix in one of the canonical layouts, and gives a register with its descriptor. `swap` says that
-/// its rows run along `k`.
+/// Appends a matrix in one of the canonical layouts, and gives a register with its descriptor.
+/// `swap` says that its rows run along `k`.
 fn lay_out(
     kernel: &mut Kernel,
     shared: &mut Vec<u8>,

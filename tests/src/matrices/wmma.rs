@@ -6,7 +6,8 @@ use super::elements::{Matrix, Problem};
 use super::kernel::{Kernel, braced};
 use super::mma::by_rows;
 
-/// Writes the matrix over `fill`. Gives the bytes, and the stride after a comma unless it is the default.
+/// Writes the matrix over `fill`. Gives the bytes, and the stride after a comma unless it is the
+/// default.
 fn lay_out(kernel: &mut Kernel, matrix: &Matrix, by_rows: bool, fill: u8) -> (Vec<u8>, String) {
     let size = [matrix.rows.len(), matrix.rows[0].len()];
     let [lines, length] = if by_rows { size } else { [size[1], size[0]] };
@@ -23,7 +24,8 @@ fn lay_out(kernel: &mut Kernel, matrix: &Matrix, by_rows: bool, fill: u8) -> (Ve
     (bytes, operand)
 }
 
-/// Whether it is shared memory, the suffix for its space, and its address. `global` takes the offset.
+/// Whether it is shared memory, the suffix for its space, and its address. `global` takes the
+/// offset.
 fn place(kernel: &mut Kernel, global: &str) -> (bool, &'static str, String) {
     match kernel.random.u8(..4) {
         0 => (false, ".global", global.into()),

@@ -34,7 +34,8 @@ const PROGRAMS: &[&str] = &[
     "textures",
 ];
 
-/// A replay has no host to wait for, and has other words for the fault of a texture whose memory was freed.
+/// A replay has no host to wait for, and has other words for the fault of a texture whose memory
+/// was freed.
 const NOT_REPLAYED: &[&str] = &["kernel_waits_for_the_host", "unusable_objects_fault"];
 
 /// A case's later launches are much like these.

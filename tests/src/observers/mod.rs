@@ -1,4 +1,5 @@
-//! The debugger, the profiler and captures. Their kernels, sessions and clients are in `tests/debug/`.
+//! The debugger, the profiler and captures. Their kernels, sessions and clients are in
+//! `tests/debug/`.
 
 mod capture;
 mod profile;

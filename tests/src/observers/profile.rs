@@ -58,7 +58,8 @@ fn region<'a>(kernel: &'a Value, kind: &str) -> &'a Value {
     list(&kernel["functions"][0]["regions"]).iter().find(is_it).expect("a region of this kind")
 }
 
-/// In each of 3 blocks, 32 lanes run 3 instructions, 12 the next 6, 8 the next 2, and all the last 2.
+/// In each of 3 blocks, 32 lanes run 3 instructions, 12 the next 6, 8 the next 2, and all the last
+/// 2.
 fn short_circuit(shop: &Workshop) -> Outcome {
     let [joined, frontier, parted] =
         &profile(shop, "$TESTS/debug/short_circuit.ptx --reconvergence")?[..]
@@ -89,7 +90,8 @@ fn loop_with_break(shop: &Workshop) -> Outcome {
     Ok(())
 }
 
-/// Even lanes count 11, 22 and odd lanes 10, 21, 32. They meet at `middle`, after the first 1 is added.
+/// Even lanes count 11, 22 and odd lanes 10, 21, 32. They meet at `middle`, after the first 1 is
+/// added.
 fn irreducible(shop: &Workshop) -> Outcome {
     let kernel = &profile(shop, "$TESTS/debug/irreducible.ptx")?[0];
     assert_eq!(work(line(kernel, "%steps, 1;")), [3, 2 + 4 + 2]);
@@ -149,7 +151,8 @@ fn source_lines(shop: &Workshop) -> Outcome {
     Ok(())
 }
 
-/// Where lanes meet changes neither what each thread runs nor the result, and each idle lane has a branch to blame.
+/// Where lanes meet changes neither what each thread runs nor the result, and each idle lane has a
+/// branch to blame.
 fn policies_agree(shop: &Workshop, seed: u64) -> Outcome {
     fs::write(shop.path("kernel.ptx"), kernels::generate(seed))?;
     let expected = tools::first_buffer("jit", &shop.path("kernel.ptx"))?;

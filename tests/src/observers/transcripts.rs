@@ -1,7 +1,8 @@
 //! Pages whose indented blocks are sessions: those in `tests/debug/`, and the manual's.
 //!
-//! `$` starts a shell command, and `(ptxrun)` a command for the debugger that the last one started. All else
-//! is their output, in which `...` stands for any text, or on a line of its own for any lines.
+//! `$` starts a shell command, and `(ptxrun)` a command for the debugger that the last one started.
+//! All else is their output, in which `...` stands for any text, or on a line of its own for any
+//! lines.
 
 use std::io::Read;
 use std::process::Stdio;

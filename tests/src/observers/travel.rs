@@ -28,8 +28,8 @@ const PROGRAMS: &[&str] = &[
     "tensor_maps",
 ];
 
-/// In the first a callback writes the kernel's memory while it is stopped. The second sees that the debugger
-/// keeps an unloaded module.
+/// In the first a callback writes the kernel's memory while it is stopped. The second sees that the
+/// debugger keeps an unloaded module.
 const NOT_REWOUND: &[&str] = &["a_host_function_holds_its_stream_and_no_other", "references"];
 
 /// Later launches of a program only run.
@@ -128,7 +128,8 @@ fn steps(traveller: &mut Session, file: &Path, dice: &Dice, step: &str) -> Outco
     expect_same(&what, &state(traveller)?, &expected)
 }
 
-/// Runs each launch to its end, back, and to its end again. The program's host code judges the results.
+/// Runs each launch to its end, back, and to its end again. The program's host code judges the
+/// results.
 fn rewind_launches(case: &Case) -> Outcome {
     let (program, device) = case.build()?;
     let mut session = Session::start(&[&device, &"--", &program, &case.name])?;

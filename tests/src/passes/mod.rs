@@ -1,5 +1,5 @@
-//! `ptxrun opt` and `ptxrun extract` on the other kinds of test: `ptxas` must take what they write, and it must
-//! pass as the original does.
+//! `ptxrun opt` and `ptxrun extract` on the other kinds of test: `ptxas` must take what they write,
+//! and it must pass as the original does.
 
 mod structure;
 
@@ -22,7 +22,8 @@ const PASSES: [&str; 7] = [
     "common-subexpressions",
     "if-convert",
 ];
-/// The programs of `tests/cuda/` that go through the passes. They have one module, and load no other.
+/// The programs of `tests/cuda/` that go through the passes. They have one module, and load no
+/// other.
 const ABOUT_KERNELS: &[&str] =
     &["barriers", "control", "maths", "memory", "progress", "services", "warps"];
 /// Every pass, some twice, in an order that the test's name decides.

@@ -1,4 +1,5 @@
-//! Turns the host's `SIGSEGV` on the device's memory into a finding. The signal then takes its course.
+//! Turns the host's `SIGSEGV` on the device's memory into a finding. The signal then takes its
+//! course.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -38,7 +39,8 @@ pub fn cover(allocation: Allocation) {
 /// Installs the handler of `SIGSEGV`, once, in front of the program's own.
 pub fn install(process: &Arc<Mutex<Process>>) {
     HANDLER.get_or_init(|| {
-        // SAFETY: zeros are a valid action, and the handler has the signature that its flags announce.
+        // SAFETY: zeros are a valid action, and the handler has the signature that its flags
+        // announce.
         let previous = unsafe {
             let [mut action, mut previous] = std::mem::zeroed::<[libc::sigaction; 2]>();
             action.sa_sigaction = on_fault as *const () as usize;
@@ -66,7 +68,8 @@ fn report(handler: &Handler, address: u64, context: &libc::ucontext_t) {
 
 extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some(handler @ Handler { previous, .. }) = HANDLER.get() else { return };
-    // SAFETY: the system passes both structures, and the previous handler has the signature that its flags announce.
+    // SAFETY: the system passes both structures, and the previous handler has the signature that
+    // its flags announce.
     unsafe {
         let is_fault = (*info).si_code > 0;
         let address = (*info).si_addr() as u64;

@@ -82,7 +82,8 @@ impl Process {
                 region.name.get_or_insert_with(|| plain_name(&variable.name));
             }
         }
-        // A capture's heap has pieces that no kernel here has made. The environment has the runtime's own memory.
+        // A capture's heap has pieces that no kernel here has made. The environment has the
+        // runtime's own memory.
         let pieces =
             launch.heap.iter().filter(|_| self.shapes.is_empty()).flat_map(|heap| heap.pieces());
         let own = [1, 3].map(|at| {

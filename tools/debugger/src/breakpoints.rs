@@ -240,7 +240,8 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
                 }));
             }
             Found::Line(position) => {
-                // The first instruction in each basic block, for each call that the line was inlined at.
+                // The first instruction in each basic block, for each call that the line was
+                // inlined at.
                 let mut firsts: Vec<(BlockId, Vec<Position>, Site)> = Vec::new();
                 for site in starts() {
                     let block = code.block_of(site.pc);

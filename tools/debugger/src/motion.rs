@@ -115,7 +115,8 @@ impl<'a> Session<'a> {
         ))
     }
 
-    /// Runs until the focused warp passes the test, or ends. A pinned lane must be among the active ones.
+    /// Runs until the focused warp passes the test, or ends. A pinned lane must be among the active
+    /// ones.
     fn follow(&mut self, mut test: impl FnMut(&mut Self, Here) -> bool) -> Option<Hit> {
         let Focus { block, warp, lane, is_pinned, .. } = self.focus;
         let wanted = self.focus.followed_lanes();

@@ -82,7 +82,8 @@ pub enum Target {
         function: u32,
         register: u32,
     },
-    /// A source variable that moves between registers, by its index among those of a statement's inlined frame.
+    /// A source variable that moves between registers, by its index among those of a statement's
+    /// inlined frame.
     Variable {
         owner: Owner,
         depth: usize,

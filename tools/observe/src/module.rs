@@ -90,7 +90,8 @@ impl ModuleListing {
         if let [own] = positions[..] {
             let scopes = self.debug.scopes(function, statement);
             let calls = scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.call));
-            // Linking adds to the file numbers of a unit, but not in its DWARF. It leaves the addend unused.
+            // Linking adds to the file numbers of a unit, but not in its DWARF. It leaves the
+            // addend unused.
             let addend = || (0..own.file).rfind(|file| !self.files.contains_key(file)).unwrap_or(0);
             positions.extend(
                 calls.map(|call| Position { file: call.file.saturating_add(addend()), ..call }),

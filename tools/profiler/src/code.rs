@@ -65,7 +65,8 @@ impl Code {
             {
                 let [pc, end] = [statement, statement + 1]
                     .map(|at| body.partition_point(|it| it.origin < at).max(prologue));
-                // One that decodes to nothing, such as a cache hint, goes with a neighbour in its basic block.
+                // One that decodes to nothing, such as a cache hint, goes with a neighbour in its
+                // basic block.
                 let goes_with_next = body
                     .get(pc)
                     .is_some_and(|next| pc == prologue || !has_label(statement, next.origin));

@@ -29,6 +29,10 @@ export! {
         _, results: OutList<u32>, operations: List<u32>, count: u32, ordinal: i32, peer: i32
     ) {
         select(ordinal).and(select(peer))?;
-        if ordinal == peer { Err(Failure::INVALID_DEVICE) } else { describe(results, operations, count) }
+        if ordinal == peer {
+            Err(Failure::INVALID_DEVICE)
+        } else {
+            describe(results, operations, count)
+        }
     }
 }

@@ -26,8 +26,14 @@ export! {
         create(context, flags, ordinal)
     }
 
-    fn cuCtxCreate_v3(_, context: Out<Handle>, _affinities: usize, count: i32, flags: u32, ordinal: i32) {
-        if count == 0 { create(context, flags, ordinal) } else { Err(Failure::UNSUPPORTED_AFFINITY) }
+    fn cuCtxCreate_v3(
+        _, context: Out<Handle>, _affinities: usize, count: i32, flags: u32, ordinal: i32,
+    ) {
+        if count == 0 {
+            create(context, flags, ordinal)
+        } else {
+            Err(Failure::UNSUPPORTED_AFFINITY)
+        }
     }
 
     fn cuCtxCreate_v4(
@@ -35,7 +41,9 @@ export! {
     ) {
         match extra {
             Some(extra) if extra.affinity_count != 0 => Err(Failure::UNSUPPORTED_AFFINITY),
-            Some(extra) if !extra.graphics.is_null() => Err(call.not_implemented("sharing with graphics")),
+            Some(extra) if !extra.graphics.is_null() => {
+                Err(call.not_implemented("sharing with graphics"))
+            }
             _ => create(context, flags, ordinal),
         }
     }

@@ -95,10 +95,14 @@ export! {
     }
 
     fn cudaSetValidDevices(_, ordinals: List<i32>, count: i32) {
-        let ordinals = ordinals.read(usize::try_from(count).map_err(|_| Failure::INVALID_VALUE)?)?;
+        let ordinals =
+            ordinals.read(usize::try_from(count).map_err(|_| Failure::INVALID_VALUE)?)?;
         require(ordinals.len() <= devices::devices()?.len())?;
         let devices = ordinals.into_iter().map(select).collect::<Result<Vec<_>>>()?;
-        PROCESS.contexts.default_ordinal.store(devices.first().map_or(0, |device| device.ordinal()), Relaxed);
+        PROCESS
+            .contexts
+            .default_ordinal
+            .store(devices.first().map_or(0, |device| device.ordinal()), Relaxed);
         Ok(())
     }
 
@@ -113,15 +117,20 @@ export! {
     }
 
     /// There is no cache to configure, and CUDA treats the choice as a hint.
-    fn cudaDeviceSetCacheConfig | cudaThreadSetCacheConfig | cuCtxSetCacheConfig(call, preference: u32) {
+    fn cudaDeviceSetCacheConfig | cudaThreadSetCacheConfig | cuCtxSetCacheConfig(
+        call, preference: u32,
+    ) {
         let context = Context::named_or_current(call, 0)?;
         require(preference <= LAST_CACHE_PREFERENCE)?;
         context.settings(|settings| settings.cache_preference = preference);
         Ok(())
     }
 
-    fn cudaDeviceGetCacheConfig | cudaThreadGetCacheConfig | cuCtxGetCacheConfig(call, preference: Out<u32>) {
-        preference.set(Context::named_or_current(call, 0)?.settings(|settings| settings.cache_preference))
+    fn cudaDeviceGetCacheConfig | cudaThreadGetCacheConfig | cuCtxGetCacheConfig(
+        call, preference: Out<u32>,
+    ) {
+        preference
+            .set(Context::named_or_current(call, 0)?.settings(|settings| settings.cache_preference))
     }
 
     /// On a device whose banks have a fixed size, this does nothing.

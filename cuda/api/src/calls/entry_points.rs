@@ -110,7 +110,9 @@ export! {
         look_up(name, address, release, flags, None)
     }
 
-    fn cuGetProcAddress_v2(_, name: Text, address: Out<usize>, release: i32, flags: u64, outcome: Out<i32>) {
+    fn cuGetProcAddress_v2(
+        _, name: Text, address: Out<usize>, release: i32, flags: u64, outcome: Out<i32>,
+    ) {
         look_up(name, address, release, flags, Some(outcome))
     }
 

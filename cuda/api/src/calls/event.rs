@@ -61,8 +61,10 @@ export! {
         record(call, event, stream)
     }
 
-    fn cudaEventRecordWithFlags | cudaEventRecordWithFlags_ptsz
-        | cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(call, event: Handle, stream: Handle, flags: u32) {
+    fn cudaEventRecordWithFlags | cudaEventRecordWithFlags_ptsz | cuEventRecordWithFlags
+    | cuEventRecordWithFlags_ptsz(
+        call, event: Handle, stream: Handle, flags: u32,
+    ) {
         require(flags <= EXTERNAL)?;
         if flags == EXTERNAL {
             return add_node(call, stream, Content::Record(existing(call, event)?));
@@ -74,7 +76,10 @@ export! {
         let context = Context::named_or_current(call, context)?;
         // The runtime API asks only for the same device.
         let owner = event::owner(event)?;
-        require_in(event, if !call.is_driver && owner.ordinal == context.ordinal { owner } else { context })?;
+        require_in(
+            event,
+            if !call.is_driver && owner.ordinal == context.ordinal { owner } else { context },
+        )?;
         capture::refuse_on_device(context.ordinal)?;
         let device = context.device()?;
         record_in(device, event, device.stream_after_all()?)
@@ -84,7 +89,9 @@ export! {
         let device = Context::named_or_current(call, context)?.device()?;
         let recorded = recording(call, event);
         capture::refuse_on_device(device.ordinal())?;
-        recorded.map_err(|it| if it.status() == Status::CAPTURED_EVENT { Failure::CAPTURE_UNSUPPORTED } else { it })?;
+        recorded.map_err(|it| {
+            if it.status() == Status::CAPTURED_EVENT { Failure::CAPTURE_UNSUPPORTED } else { it }
+        })?;
         let stream = device.create_stream(false);
         wait_in(call, event, stream).map(|()| device.order_all_after(stream))
     }
@@ -112,19 +119,28 @@ export! {
     fn cudaIpcGetEventHandle | cuIpcGetEventHandle(call, handle: Out<IpcHandle>, event: Handle) {
         call.ready()?;
         let shared = event::get(event)?.shared;
-        handle.set_with(|| Ok(IpcHandle::of(shared.and_then(|it| it.export()).ok_or(Failure::INVALID_HANDLE)??)))
+        handle.set_with(|| {
+            Ok(IpcHandle::of(shared.and_then(|it| it.export()).ok_or(Failure::INVALID_HANDLE)??))
+        })
     }
 
     fn cudaIpcOpenEventHandle | cuIpcOpenEventHandle(call, event: Out<Handle>, handle: IpcHandle) {
         let device = call.device()?;
-        event.set_with(|| Ok(event::create(false, Some(SharedEvent::import(device, handle.foreign_token(device)?)?))))
+        event.set_with(|| {
+            Ok(event::create(
+                false,
+                Some(SharedEvent::import(device, handle.foreign_token(device)?)?),
+            ))
+        })
     }
 
     fn cudaEventElapsedTime | cudaEventElapsedTime_v2 | cuEventElapsedTime | cuEventElapsedTime_v2(
         call, milliseconds: Out<f32>, start: Handle, end: Handle
     ) {
-        let (start, end) = timed(call, start)?.time().zip(timed(call, end)?.time()).ok_or(Failure::NOT_READY)?;
-        let seconds = (end.duration_since(start)).as_secs_f64() - start.duration_since(end).as_secs_f64();
+        let (start, end) =
+            timed(call, start)?.time().zip(timed(call, end)?.time()).ok_or(Failure::NOT_READY)?;
+        let seconds =
+            (end.duration_since(start)).as_secs_f64() - start.duration_since(end).as_secs_f64();
         milliseconds.set((seconds * 1e3) as f32)
     }
 

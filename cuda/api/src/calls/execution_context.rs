@@ -1,4 +1,5 @@
-//! The runtime API's execution contexts. There are no green ones, so each is a device's primary context.
+//! The runtime API's execution contexts. There are no green ones, so each is a device's primary
+//! context.
 
 use super::{device, stream};
 use crate::state::context::Context;
@@ -25,7 +26,9 @@ export! {
         id.set(named(context)?.id())
     }
 
-    fn cudaExecutionCtxStreamCreate(call, stream: Out<Handle>, context: Handle, flags: u32, priority: i32) {
+    fn cudaExecutionCtxStreamCreate(
+        call, stream: Out<Handle>, context: Handle, flags: u32, priority: i32,
+    ) {
         named(context)?.within(|| stream::create(call, stream, flags, priority))
     }
 

@@ -35,7 +35,8 @@ macro_rules! export {
             $(export!(@thunk $name exported_body $parameters);)+
         };
     };
-    (@body $function:ident ($call:pat_param $(, $parameter:ident: $type:ty)* $(,)?) $body:block) => {
+    (@body $function:ident ($call:pat_param $(, $parameter:ident: $type:ty)* $(,)?) $body:block)
+        => {
         #[inline(never)]
         #[allow(clippy::too_many_arguments, reason = "CUDA decides the parameters")]
         extern "C" fn $function(
@@ -62,7 +63,8 @@ macro_rules! export {
             })
         }
     };
-    (@thunk $name:ident $function:ident ($call:pat_param $(, $parameter:ident: $type:ty)* $(,)?)) => {
+    (@thunk $name:ident $function:ident ($call:pat_param $(, $parameter:ident: $type:ty)* $(,)?))
+        => {
         #[unsafe(no_mangle)]
         extern "C" fn $name($($parameter: $type),*) -> $crate::types::status::Status {
             // With the call last, the other arguments stay in the registers that they came in.

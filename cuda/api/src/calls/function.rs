@@ -95,7 +95,9 @@ export! {
         value.set(self::attribute(call.device()?, function, attribute)?)
     }
 
-    fn cudaFuncSetAttribute | cuFuncSetAttribute(call, function: Handle, attribute: i32, value: i32) {
+    fn cudaFuncSetAttribute | cuFuncSetAttribute(
+        call, function: Handle, attribute: i32, value: i32,
+    ) {
         call.device()?;
         set_attribute(call, &*kernel(function)?, attribute, value)
     }
@@ -108,7 +110,9 @@ export! {
     }
 
     /// Does nothing, since every device from sm_50 on has banks of one width.
-    fn cudaFuncSetSharedMemConfig | cuFuncSetSharedMemConfig(call, function: Handle, bank_width: u32) {
+    fn cudaFuncSetSharedMemConfig | cuFuncSetSharedMemConfig(
+        call, function: Handle, bank_width: u32,
+    ) {
         call.device()?;
         kernel(function)?;
         require(bank_width <= EIGHT_BYTE_BANKS)

@@ -12,12 +12,16 @@ use crate::types::pointers::Out;
 use crate::types::status::{Failure, require};
 
 export! {
-    fn cuKernelGetName | cuFuncGetName | cudaFuncGetName(_, name: Out<*const c_char>, function: Handle) {
+    fn cuKernelGetName | cuFuncGetName | cudaFuncGetName(
+        _, name: Out<*const c_char>, function: Handle,
+    ) {
         require(function != 0)?;
         name.set_with(|| lasting(kernel(function)?.name()))
     }
 
-    fn cuKernelGetParamCount | cuFuncGetParamCount | cudaFuncGetParamCount(_, function: Handle, count: Out<usize>) {
+    fn cuKernelGetParamCount | cuFuncGetParamCount | cudaFuncGetParamCount(
+        _, function: Handle, count: Out<usize>,
+    ) {
         count.set(kernel(function)?.parameters().len())
     }
 
@@ -47,11 +51,15 @@ export! {
     }
 
     fn cuKernelSetAttribute(call, attribute: i32, value: i32, function: Handle, ordinal: i32) {
-        Context::primary_of(ordinal)?.within(|| function::set_attribute(call, &*kernel(function)?, attribute, value))
+        Context::primary_of(ordinal)?
+            .within(|| function::set_attribute(call, &*kernel(function)?, attribute, value))
     }
 
-    fn cudaKernelSetAttributeForDevice(call, function: Handle, attribute: i32, value: i32, ordinal: i32) {
-        Context::primary_of(ordinal)?.within(|| function::set_attribute(call, &*kernel(function)?, attribute, value))
+    fn cudaKernelSetAttributeForDevice(
+        call, function: Handle, attribute: i32, value: i32, ordinal: i32,
+    ) {
+        Context::primary_of(ordinal)?
+            .within(|| function::set_attribute(call, &*kernel(function)?, attribute, value))
     }
 
     /// Accepts a hint about a cache that does not exist here.

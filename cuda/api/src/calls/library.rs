@@ -60,7 +60,9 @@ export! {
         library.remove()
     }
 
-    fn cuLibraryGetKernel | cudaLibraryGetKernel(_, kernel: Out<Handle>, library: Handle, name: Text) {
+    fn cuLibraryGetKernel | cudaLibraryGetKernel(
+        _, kernel: Out<Handle>, library: Handle, name: Text,
+    ) {
         kernel.set_with(|| PROCESS.libraries.get(library)?.kernel_handle(name.get()?))
     }
 
@@ -73,7 +75,11 @@ export! {
     ) {
         let library = PROCESS.libraries.get(library)?;
         let loaded = library.module()?;
-        let all = loaded.module.kernel_names().take(room as usize).map(|name| library.kernel_handle(name));
+        let all = loaded
+            .module
+            .kernel_names()
+            .take(room as usize)
+            .map(|name| library.kernel_handle(name));
         kernels.write(all.collect::<Result<Vec<_>>>()?)
     }
 
@@ -86,7 +92,11 @@ export! {
         call, address: Out<u64>, bytes: Out<u64>, library: Handle, name: Text
     ) {
         call.device()?;
-        module::describe(PROCESS.libraries.get(library)?.module()?.module.variable(name.get()?)?, address, bytes)
+        module::describe(
+            PROCESS.libraries.get(library)?.module()?.module.variable(name.get()?)?,
+            address,
+            bytes,
+        )
     }
 
     fn cuLibraryGetManaged | cudaLibraryGetManaged(
@@ -99,8 +109,11 @@ export! {
         module::describe(variable, address, bytes)
     }
 
-    /// The device reports that it has no unified function pointers, for which this is the documented answer.
-    fn cuLibraryGetUnifiedFunction | cudaLibraryGetUnifiedFunction(_, _function: usize, library: Handle, name: Text) {
+    /// The device reports that it has no unified function pointers, for which this is the
+    /// documented answer.
+    fn cuLibraryGetUnifiedFunction | cudaLibraryGetUnifiedFunction(
+        _, _function: usize, library: Handle, name: Text,
+    ) {
         PROCESS.libraries.get(library)?;
         name.get()?;
         Err(Failure::NOT_FOUND)

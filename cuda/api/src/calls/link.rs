@@ -40,22 +40,30 @@ fn add(
 }
 
 export! {
-    fn cuLinkCreate | cuLinkCreate_v2(call, count: u32, keys: Keys, values: Values, link: Out<Handle>) {
+    fn cuLinkCreate | cuLinkCreate_v2(
+        call, count: u32, keys: Keys, values: Values, link: Out<Handle>,
+    ) {
         call.device()?;
         let options = JitOptions::new(call, count, keys, values)?;
-        let state = Link { options, inputs: Ptx::compiled("linked module", Vec::new()), outputs: Vec::new() };
+        let state = Link {
+            options,
+            inputs: Ptx::compiled("linked module", Vec::new()),
+            outputs: Vec::new(),
+        };
         link.set_with(|| Ok(PROCESS.links.add(Arc::new(Mutex::new(state)))))
     }
 
     fn cuLinkAddData | cuLinkAddData_v2(
-        call, link: Handle, kind: u32, data: usize, bytes: usize, name: Text, count: u32, keys: Keys, values: Values
+        call, link: Handle, kind: u32, data: usize, bytes: usize, name: Text, count: u32,
+        keys: Keys, values: Values,
     ) {
         JitOptions::new(call, count, keys, values)?;
         add(call, link, kind, || {
             require(bytes != 0)?;
             let memory = Readable::now();
             let image = memory.bytes(data, bytes).map_err(|_| Failure::INVALID_VALUE)?;
-            let text = std::ffi::CStr::from_bytes_until_nul(image).ok().filter(|_| kind == INPUT_PTX);
+            let text =
+                std::ffi::CStr::from_bytes_until_nul(image).ok().filter(|_| kind == INPUT_PTX);
             let image = text.map_or(image, |text| text.to_bytes());
             let name = name.get().unwrap_or("input");
             image::ptx_of(name, Image::read(name, image))

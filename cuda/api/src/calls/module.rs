@@ -33,7 +33,9 @@ export! {
         module.set_with(|| Ok(load(device, image::at("module", image)?)?))
     }
 
-    fn cuModuleLoadDataEx(call, module: Out<Handle>, image: usize, count: u32, keys: Keys, values: Values) {
+    fn cuModuleLoadDataEx(
+        call, module: Out<Handle>, image: usize, count: u32, keys: Keys, values: Values,
+    ) {
         let device = call.device()?;
         let options = JitOptions::new(call, count, keys, values)?;
         module.set_with(|| options.conclude(load(device, image::at("module", image)?)))
@@ -46,9 +48,11 @@ export! {
         owned::destroy::<OwnedModule>(module).map_err(|_| Failure::NOT_PERMITTED)
     }
 
-    /// Programs ask because lazy loading makes a GPU wait for its running kernels. Here it never does.
+    /// Programs ask because lazy loading makes a GPU wait for its running kernels. Here it never
+    /// does.
     fn cuModuleGetLoadingMode(_, mode: Out<i32>) {
-        let is_eager = std::env::var_os("CUDA_MODULE_LOADING").is_some_and(|value| value == "EAGER");
+        let is_eager =
+            std::env::var_os("CUDA_MODULE_LOADING").is_some_and(|value| value == "EAGER");
         mode.set(if is_eager { EAGER_LOADING } else { LAZY_LOADING })
     }
 
@@ -63,7 +67,8 @@ export! {
 
     fn cuModuleEnumerateFunctions(_, functions: OutList<Handle>, room: u32, module: Handle) {
         let loaded = PROCESS.modules.get(module)?;
-        let all = loaded.module.kernel_names().take(room as usize).map(|name| loaded.function(name));
+        let all =
+            loaded.module.kernel_names().take(room as usize).map(|name| loaded.function(name));
         functions.write(all.collect::<Result<Vec<_>>>()?)
     }
 

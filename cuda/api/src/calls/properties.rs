@@ -123,10 +123,14 @@ export! {
 
     fn cuDeviceGetProperties(_, result: Out<[u32; 14]>, ordinal: i32) {
         let device = devices::select(ordinal)?;
-        result.set([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14].map(|number| attribute(device, number)))
+        result.set(
+            [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14].map(|number| attribute(device, number)),
+        )
     }
 
-    fn cudaDeviceGetAttribute | cuDeviceGetAttribute(_, value: Out<u32>, number: i32, ordinal: i32) {
+    fn cudaDeviceGetAttribute | cuDeviceGetAttribute(
+        _, value: Out<u32>, number: i32, ordinal: i32,
+    ) {
         let device = devices::select(ordinal)?;
         require((1..ATTRIBUTE_END).contains(&number))?;
         value.set(attribute(device, number))
@@ -141,7 +145,9 @@ export! {
         uuid.set(visible::uuid(devices::unit_of(devices::select(ordinal)?)))
     }
 
-    fn cudaDeviceGetPCIBusId | cuDeviceGetPCIBusId(_, text: OutList<c_char>, capacity: i32, ordinal: i32) {
+    fn cudaDeviceGetPCIBusId | cuDeviceGetPCIBusId(
+        _, text: OutList<c_char>, capacity: i32, ordinal: i32,
+    ) {
         text.write_text(&format!("0000:{:02X}:00.0", bus(devices::select(ordinal)?)), capacity)
     }
 
@@ -150,7 +156,8 @@ export! {
         let devices = devices::devices()?;
         let text = text.get()?;
         let parts = text.strip_suffix(".0").unwrap_or(text).split(':');
-        let numbers: Option<Vec<u32>> = parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
+        let numbers: Option<Vec<u32>> =
+            parts.map(|part| u32::from_str_radix(part, 16).ok()).collect();
         let found = match numbers.ok_or(Failure::INVALID_VALUE)?[..] {
             [0, wanted, 0] | [wanted, 0] => devices.iter().position(|device| bus(device) == wanted),
             _ => None,

@@ -27,7 +27,8 @@ fn register_variable(library: Handle, stand_in: Handle, name: Text, is_managed: 
 #[unsafe(no_mangle)]
 extern "C" fn __cudaRegisterFatBinary(wrapper: usize) -> Handle {
     let _unwatched = Unwatched::call();
-    // A file that was closed has lost its pointers, even if it is the one that is now loaded in its place.
+    // A file that was closed has lost its pointers, even if it is the one that is now loaded in its
+    // place.
     PROCESS.lingering_variables.lock().retain(|it| word_in_file(it.pointer) == Some(it.address));
     Library::add(Origin::Registered(wrapper)).handle
 }
@@ -79,7 +80,8 @@ extern "C" fn __cudaRegisterManagedVar(
     register_variable(library, pointer, name, true);
 }
 
-/// Host code calls this before it first touches a managed variable, and cannot be told of a failure.
+/// Host code calls this before it first touches a managed variable, and cannot be told of a
+/// failure.
 #[unsafe(no_mangle)]
 extern "C" fn __cudaInitModule(library: Handle) -> c_char {
     let placed = contain(&mut || {

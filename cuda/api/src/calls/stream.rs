@@ -36,15 +36,18 @@ export! {
         create(call, stream, flags, priority)
     }
 
-    fn cudaDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
+    fn cudaDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(
+        call, least: Out<i32>, greatest: Out<i32>,
+    ) {
         call.device()?;
         least.offer(*Stream::PRIORITIES.end());
         greatest.offer(*Stream::PRIORITIES.start());
         Ok(())
     }
 
-    fn cudaStreamGetPriority | cudaStreamGetPriority_ptsz | cuStreamGetPriority | cuStreamGetPriority_ptsz(
-        call, stream: Handle, priority: Out<i32>
+    fn cudaStreamGetPriority | cudaStreamGetPriority_ptsz | cuStreamGetPriority
+    | cuStreamGetPriority_ptsz(
+        call, stream: Handle, priority: Out<i32>,
     ) {
         priority.set(call.stream_info(stream)?.stream.priority())
     }
@@ -71,7 +74,9 @@ export! {
         context.set(call.stream_info(stream)?.owner.handle)
     }
 
-    fn cuStreamGetCtx_v2 | cuStreamGetCtx_v2_ptsz(call, stream: Handle, context: Out<Handle>, green: Out<Handle>) {
+    fn cuStreamGetCtx_v2 | cuStreamGetCtx_v2_ptsz(
+        call, stream: Handle, context: Out<Handle>, green: Out<Handle>,
+    ) {
         context.offer(call.stream_info(stream)?.owner.handle);
         green.offer(0);
         Ok(())
@@ -83,14 +88,16 @@ export! {
         green.set(0)
     }
 
-    fn cudaStreamGetAttribute | cudaStreamGetAttribute_ptsz | cuStreamGetAttribute | cuStreamGetAttribute_ptsz(
-        call, stream: Handle, attribute: u32, value: OutList<u8>
+    fn cudaStreamGetAttribute | cudaStreamGetAttribute_ptsz | cuStreamGetAttribute
+    | cuStreamGetAttribute_ptsz(
+        call, stream: Handle, attribute: u32, value: OutList<u8>,
     ) {
         value.write(get_attribute(call.stream_info(stream)?.stream, attribute)?)
     }
 
-    fn cudaStreamSetAttribute | cudaStreamSetAttribute_ptsz | cuStreamSetAttribute | cuStreamSetAttribute_ptsz(
-        call, stream: Handle, attribute: u32, value: List<u8>
+    fn cudaStreamSetAttribute | cudaStreamSetAttribute_ptsz | cuStreamSetAttribute
+    | cuStreamSetAttribute_ptsz(
+        call, stream: Handle, attribute: u32, value: List<u8>,
     ) {
         set_attribute(call, stream, attribute, value.read(attribute_bytes(attribute)?)?)
     }
@@ -98,7 +105,8 @@ export! {
     fn cudaStreamCopyAttributes | cudaStreamCopyAttributes_ptsz
         | cuStreamCopyAttributes | cuStreamCopyAttributes_ptsz(call, to: Handle, from: Handle) {
         let from = call.stream_info(from)?.stream;
-        let mut values = (0..=10).filter_map(|number| Some((number, get_attribute(from, number).ok()?)));
+        let mut values =
+            (0..=10).filter_map(|number| Some((number, get_attribute(from, number).ok()?)));
         values.try_for_each(|(number, value)| set_attribute(call, to, number, value))
     }
 
@@ -108,14 +116,17 @@ export! {
         owned::destroy::<OwnedStream>(stream)
     }
 
-    fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz | cuStreamSynchronize | cuStreamSynchronize_ptsz(
-        call, stream: Handle
+    fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz | cuStreamSynchronize
+    | cuStreamSynchronize_ptsz(
+        call, stream: Handle,
     ) {
         let stream = call.stream(stream)?;
         Ok(call.ready()?.synchronize_stream(stream)?)
     }
 
-    fn cudaStreamQuery | cudaStreamQuery_ptsz | cuStreamQuery | cuStreamQuery_ptsz(call, stream: Handle) {
+    fn cudaStreamQuery | cudaStreamQuery_ptsz | cuStreamQuery | cuStreamQuery_ptsz(
+        call, stream: Handle,
+    ) {
         let stream = call.stream(stream)?;
         call.poll(|device| device.is_idle(stream))
     }
@@ -126,15 +137,17 @@ export! {
         call.enqueue(stream, Action::Host(function.ok_or(Failure::INVALID_VALUE)?, data))
     }
 
-    fn cudaLaunchHostFunc_v2 | cudaLaunchHostFunc_v2_ptsz | cuLaunchHostFunc_v2 | cuLaunchHostFunc_v2_ptsz(
-        call, stream: Handle, function: Option<HostFunction>, data: usize, waiting: u32
+    fn cudaLaunchHostFunc_v2 | cudaLaunchHostFunc_v2_ptsz | cuLaunchHostFunc_v2
+    | cuLaunchHostFunc_v2_ptsz(
+        call, stream: Handle, function: Option<HostFunction>, data: usize, waiting: u32,
     ) {
         require(waiting <= SPIN_WAIT)?;
         call.enqueue(stream, Action::Host(function.ok_or(Failure::INVALID_VALUE)?, data))
     }
 
-    fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz | cuStreamAddCallback | cuStreamAddCallback_ptsz(
-        call, stream: Handle, callback: Option<StreamCallback>, data: usize, flags: u32
+    fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz | cuStreamAddCallback
+    | cuStreamAddCallback_ptsz(
+        call, stream: Handle, callback: Option<StreamCallback>, data: usize, flags: u32,
     ) {
         let device = call.ready()?;
         let callback = callback.filter(|_| flags == 0).ok_or(Failure::INVALID_VALUE)?;

@@ -40,8 +40,9 @@ fn describe(
 
 export! {
     fn cuTensorMapEncodeTiled(
-        call, place: Place, element: u32, rank: u32, address: u64, sizes: List<u64>, strides: List<u64>,
-        box_sizes: List<u32>, steps: List<u32>, interleave: u32, swizzle: u32, promotion: u32, fill: u32
+        call, place: Place, element: u32, rank: u32, address: u64, sizes: List<u64>,
+        strides: List<u64>, box_sizes: List<u32>, steps: List<u32>, interleave: u32, swizzle: u32,
+        promotion: u32, fill: u32,
     ) {
         let modes = [interleave, swizzle, promotion, fill];
         let map = describe(call, (element, rank, address), [sizes, strides], steps, modes)?;
@@ -49,9 +50,9 @@ export! {
     }
 
     fn cuTensorMapEncodeIm2col(
-        call, place: Place, element: u32, rank: u32, address: u64, sizes: List<u64>, strides: List<u64>,
-        lower: List<i32>, upper: List<i32>, channels: u32, pixels: u32, steps: List<u32>,
-        interleave: u32, swizzle: u32, promotion: u32, fill: u32
+        call, place: Place, element: u32, rank: u32, address: u64, sizes: List<u64>,
+        strides: List<u64>, lower: List<i32>, upper: List<i32>, channels: u32, pixels: u32,
+        steps: List<u32>, interleave: u32, swizzle: u32, promotion: u32, fill: u32,
     ) {
         let modes = [interleave, swizzle, promotion, fill];
         let map = describe(call, (element, rank, address), [sizes, strides], steps, modes)?;

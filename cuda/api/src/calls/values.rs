@@ -49,7 +49,8 @@ fn checked(call: Call, operations: Vec<ValueOperation>) -> Result<Action> {
 macro_rules! single_operations {
     ($($kind:ident, $word:ty: $($name:ident)|+;)*) => {$(export! {
         fn $($name)|+(call, stream: Handle, address: u64, value: $word, flags: u32) {
-            let operation = ValueOperation { kind: $kind, address, value: value.into(), flags, ..Default::default() };
+            let operation = ValueOperation { kind: $kind, address, value: value.into(), flags,
+                ..Default::default() };
             call.enqueue(stream, checked(call, vec![operation])?)
         }
     })*};
@@ -57,18 +58,23 @@ macro_rules! single_operations {
 
 single_operations! {
     WAIT_32, u32:
-        cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz;
+        cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2
+            | cuStreamWaitValue32_v2_ptsz;
     WAIT_64, u64:
-        cuStreamWaitValue64 | cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz;
+        cuStreamWaitValue64 | cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2
+            | cuStreamWaitValue64_v2_ptsz;
     WRITE_32, u32:
-        cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz;
+        cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2
+            | cuStreamWriteValue32_v2_ptsz;
     WRITE_64, u64:
-        cuStreamWriteValue64 | cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz;
+        cuStreamWriteValue64 | cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2
+            | cuStreamWriteValue64_v2_ptsz;
 }
 
 export! {
-    fn cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz | cuStreamBatchMemOp_v2 | cuStreamBatchMemOp_v2_ptsz(
-        call, stream: Handle, count: u32, operations: List<ValueOperation>, flags: u32
+    fn cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz | cuStreamBatchMemOp_v2
+    | cuStreamBatchMemOp_v2_ptsz(
+        call, stream: Handle, count: u32, operations: List<ValueOperation>, flags: u32,
     ) {
         call.enqueue(stream, batch(call, operations, count, flags)?)
     }

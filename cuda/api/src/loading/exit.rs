@@ -24,7 +24,8 @@ extern "C" fn at_exit() {
         device()?.finish_tool();
         if let Some(Err(error)) = PROCESS.compiler_trace.get().map(|trace| trace.finish()) {
             report(&error.to_string());
-            // SAFETY: flushing all of C's streams and ending the process need nothing of the caller.
+            // SAFETY: flushing all of C's streams and ending the process need nothing of the
+            // caller.
             unsafe {
                 libc::fflush(std::ptr::null_mut());
                 libc::_exit(2);

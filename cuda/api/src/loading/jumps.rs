@@ -1,8 +1,8 @@
 //! The jumps that lead from a static runtime's entry points to ours.
 //!
-//! An entry point's head jumps to a trampoline, which lies in the body of some entry point and can reach any
-//! address. The head steps around breakpoints. A debugger that set one before the program ran will put the
-//! original byte back, and then the breakpoint again, at each stop.
+//! An entry point's head jumps to a trampoline, which lies in the body of some entry point and can
+//! reach any address. The head steps around breakpoints. A debugger that set one before the program
+//! ran will put the original byte back, and then the breakpoint again, at each stop.
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
@@ -94,7 +94,8 @@ extern "C" fn report_unknown(name: *const c_char, instance: Instance) -> Status 
     report_missing(name)
 }
 
-/// Changes `code` to jump this far from its start. Where it differs from the original, it has a breakpoint.
+/// Changes `code` to jump this far from its start. Where it differs from the original, it has a
+/// breakpoint.
 fn head(original: &[u8], mut code: Vec<u8>, distance: i32) -> Option<Vec<u8>> {
     let mut taken: Vec<_> = original.iter().zip(&code).map(|(old, now)| old != now).collect();
     // gdb stops after the frame is made, and a breakpoint that is disabled now does not show.
@@ -105,7 +106,8 @@ fn head(original: &[u8], mut code: Vec<u8>, distance: i32) -> Option<Vec<u8>> {
 
     let mut next = 0;
     let jump = loop {
-        // The byte under a breakpoint will run, so what follows must make a harmless instruction of it.
+        // The byte under a breakpoint will run, so what follows must make a harmless instruction of
+        // it.
         let (skipped, harmless) = match *original.get(next)? {
             _ if is_free(next, 2) => {
                 let jump = (next + 2..HEAD_BYTES).find(|&start| is_free(start, NEAR_JUMP_BYTES))?;

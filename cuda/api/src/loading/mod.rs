@@ -17,7 +17,8 @@ extern "C" fn at_load() {
     // SAFETY: this needs nothing of the caller.
     unversioned::bind_if_cuda12(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
     for name in [c"libcuda.so.1", c"libcuda.so", c"libcudart.so.12"] {
-        // SAFETY: the name is a C string, and RTLD_NOLOAD runs no code. `dlerror` discards any failure.
+        // SAFETY: the name is a C string, and RTLD_NOLOAD runs no code. `dlerror` discards any
+        // failure.
         unsafe {
             libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
             libc::dlerror();

@@ -1,7 +1,8 @@
-//! Redirects the static runtime of each executable and library to us, before its constructors call it.
+//! Redirects the static runtime of each executable and library to us, before its constructors call
+//! it.
 //!
-//! Two hooks tell of an object in time, and each sees some that the other misses. Both are functions that the
-//! object calls, so their return address tells which it is.
+//! Two hooks tell of an object in time, and each sees some that the other misses. Both are
+//! functions that the object calls, so their return address tells which it is.
 
 use std::ffi::c_int;
 use std::sync::LazyLock;
@@ -16,9 +17,9 @@ use crate::state::loader::{self, Object, owner_of};
 use crate::state::patches::{Patch, key_of};
 use crate::state::{PROCESS, errors};
 
-/// The start files make each object's `_init` call this profiling hook if anything defines it: after the
-/// object is relocated and before its constructors, perhaps before ours too.
-/// mold, `-pg` and `-nostartfiles` leave the call out.
+/// The start files make each object's `_init` call this profiling hook if anything defines it:
+/// after the object is relocated and before its constructors, perhaps before ours too. mold, `-pg`
+/// and `-nostartfiles` leave the call out.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
@@ -31,8 +32,8 @@ extern "C" fn init_starts(caller: usize) {
     object_starts(caller);
 }
 
-/// The runtime's own constructor calls this, and its priority puts it ahead of those that register kernels.
-/// A library that is opened with `RTLD_DEEPBIND` calls the C library's instead.
+/// The runtime's own constructor calls this, and its priority puts it ahead of those that register
+/// kernels. A library that is opened with `RTLD_DEEPBIND` calls the C library's instead.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_mutexattr_setpshared(_: *mut pthread_mutexattr_t, _: c_int) -> c_int {
@@ -57,7 +58,8 @@ type SetSharing = unsafe extern "C" fn(*mut pthread_mutexattr_t, c_int) -> c_int
 /// The C library's function. `dlsym` waits for any `dlopen` on another thread, so this is looked up
 /// as the library loads, if not before.
 pub static NEXT_SET_SHARING: LazyLock<Option<SetSharing>> = LazyLock::new(|| {
-    // SAFETY: the function has this type. It is null only if the C library is ahead of us, and gets all calls.
+    // SAFETY: the function has this type. It is null only if the C library is ahead of us, and gets
+    // all calls.
     unsafe {
         std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"pthread_mutexattr_setpshared".as_ptr()))
     }

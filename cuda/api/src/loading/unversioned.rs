@@ -1,7 +1,8 @@
-//! Gives CUDA 12's forms of the runtime's calls to a file of CUDA 12 that was linked against this library.
+//! Gives CUDA 12's forms of the runtime's calls to a file of CUDA 12 that was linked against this
+//! library.
 //!
-//! `-lcuda` finds all our symbols, the runtime's too, and the linker records no version for them. The loader then
-//! binds each to the form of CUDA 13, and a dozen calls have other arguments there.
+//! `-lcuda` finds all our symbols, the runtime's too, and the linker records no version for them.
+//! The loader then binds each to the form of CUDA 13, and a dozen calls have other arguments there.
 
 use std::error::Error;
 
@@ -30,7 +31,8 @@ pub fn bind_if_cuda12(caller: usize) {
     });
 }
 
-/// Whether these names of a file's dynamic symbols show CUDA 12's headers or compiler, and our soname.
+/// Whether these names of a file's dynamic symbols show CUDA 12's headers or compiler, and our
+/// soname.
 fn may_concern(names: &[u8]) -> bool {
     let has = |name: &str| memchr::memmem::find(names, name.as_bytes()).is_some();
     has("libcudart.so.13\0")

@@ -1,7 +1,8 @@
 //! The GPU that all the process's devices report themselves to be.
 //!
-//! With `auto` it is chosen as late as can be, when a call's answer first depends on it, since Python loads
-//! its libraries of kernels one by one. From then on the program relies on it, so it never changes.
+//! With `auto` it is chosen as late as can be, when a call's answer first depends on it, since
+//! Python loads its libraries of kernels one by one. From then on the program relies on it, so it
+//! never changes.
 
 use std::collections::BTreeSet;
 
@@ -37,8 +38,9 @@ fn automatic(loading: Option<&Image>) -> Architecture {
     demands.device()
 }
 
-/// The wrappers of all code that is loaded. The files list those that are yet to be registered, as happens when
-/// a constructor looks at the device. NVIDIA's closed libraries never run, so theirs do not count.
+/// The wrappers of all code that is loaded. The files list those that are yet to be registered, as
+/// happens when a constructor looks at the device. NVIDIA's closed libraries never run, so theirs
+/// do not count.
 fn wrappers() -> BTreeSet<usize> {
     let mut wrappers: BTreeSet<_> = library::registered_wrappers().collect();
     Object::visit_until(&mut |object| {

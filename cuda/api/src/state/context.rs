@@ -1,4 +1,5 @@
-//! Contexts. Those of one device share its streams' order and its modules, and each owns what it made.
+//! Contexts. Those of one device share its streams' order and its modules, and each owns what it
+//! made.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -80,7 +81,8 @@ pub struct ContextState {
 // Neither has a destructor, so that the program's destructors can still use them.
 thread_local! {
     static CURRENT: Cell<Option<Context>> = const { Cell::new(None) };
-    static BELOW: ManuallyDrop<RefCell<Vec<Context>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static BELOW: ManuallyDrop<RefCell<Vec<Context>>>
+        = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
 impl Context {

@@ -66,7 +66,8 @@ impl CheckedCopy {
     /// Makes an operation that reads and writes pageable memory only when it runs, as a graph's
     /// node does.
     pub fn operation(self, device: &Device) -> Operation {
-        // SAFETY: CUDA requires the program to keep memory valid for as long as such a copy may run.
+        // SAFETY: CUDA requires the program to keep memory valid for as long as such a copy may
+        // run.
         unsafe { device.transfer_operation(self.transfer, self.pageable) }
     }
 }

@@ -68,7 +68,8 @@ fn start() -> Result<Machine, Status> {
             forking.finish_in_child();
         }
     }
-    // SAFETY: the child's handler takes no lock and allocates nothing, and the library is never unloaded.
+    // SAFETY: the child's handler takes no lock and allocates nothing, and the library is never
+    // unloaded.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
     let refuse = |error: Error| {
         report_once(error.to_string());

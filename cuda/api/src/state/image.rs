@@ -1,4 +1,5 @@
-//! Device code that a program passes by its address alone. A size in it may be wrong, so each is checked.
+//! Device code that a program passes by its address alone. A size in it may be wrong, so each is
+//! checked.
 
 use std::ops::Range;
 
@@ -13,11 +14,12 @@ const WRAPPER_MAGIC: [u8; 4] = 0x4662_43B1_u32.to_le_bytes();
 pub const WRAPPER_BYTES: usize = 24;
 /// Where nvcc and clang put a file's wrappers.
 pub const WRAPPER_SECTION: &str = ".nvFatBinSegment";
-/// The wrapper of a program built with `-rdc=true`, which also lists the fatbin of each object file.
+/// The wrapper of a program built with `-rdc=true`, which also lists the fatbin of each object
+/// file.
 const LINKED: u32 = 2;
 
-/// The PTX for the process's device in the image at this address. The outer error is one of the call, and
-/// the inner one of the code.
+/// The PTX for the process's device in the image at this address. The outer error is one of the
+/// call, and the inner one of the code.
 pub fn at(name: &str, start: usize) -> Result<ptxrun_runtime::Result<Ptx>> {
     let memory = Readable::now();
     memory.text(start).ok_or(Failure::INVALID_VALUE)?;
@@ -64,7 +66,8 @@ impl Readable {
         Self(ranges)
     }
 
-    /// Reads PTX text that ends in NUL, a cubin, a fatbin, or the wrapper that nvcc puts in front of one.
+    /// Reads PTX text that ends in NUL, a cubin, a fatbin, or the wrapper that nvcc puts in front
+    /// of one.
     pub fn image(&self, name: &str, start: usize) -> ptxrun_runtime::Result<Image<'_>> {
         let text = self.text(start).unwrap_or_default();
         // No magic number holds a NUL.
@@ -76,7 +79,8 @@ impl Readable {
         }
     }
 
-    /// The fatbin whose cubins a GPU would run for this wrapper. After a device link, that is the linked one.
+    /// The fatbin whose cubins a GPU would run for this wrapper. After a device link, that is the
+    /// linked one.
     pub fn machine_code(&self, wrapper: usize) -> ptxrun_runtime::Result<Image<'_>> {
         Ok(Image::of_fatbins("", vec![self.fatbin(self.word(wrapper + 8)?)?]))
     }

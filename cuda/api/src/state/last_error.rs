@@ -1,7 +1,8 @@
 //! The last error, of which each thread has one for each copy of the runtime.
 //!
-//! Every file that is linked to the static runtime has a copy, and the files that use the shared one have one
-//! together. All of them end up in our functions, so a static copy's entry points say first whose call it is.
+//! Every file that is linked to the static runtime has a copy, and the files that use the shared
+//! one have one together. All of them end up in our functions, so a static copy's entry points say
+//! first whose call it is.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -60,8 +61,8 @@ impl Instance {
     }
 }
 
-/// Whether the runtime's function of this name asks for [`Instance::of_this_call`]. Those that return no status
-/// do not, and an announcement for them would be left for the next call.
+/// Whether the runtime's function of this name asks for [`Instance::of_this_call`]. Those that
+/// return no status do not, and an announcement for them would be left for the next call.
 pub fn concerns(function: &str) -> bool {
     const OTHERS: [&str; 5] = [
         "__cudaRegister",
@@ -73,8 +74,8 @@ pub fn concerns(function: &str) -> bool {
     !OTHERS.iter().any(|start| function.starts_with(start))
 }
 
-/// Announces the instance in `r10d`, and jumps to the function in `r11`. No function of the runtime takes an
-/// argument in a vector register, so those need no saving.
+/// Announces the instance in `r10d`, and jumps to the function in `r11`. No function of the runtime
+/// takes an argument in a vector register, so those need no saving.
 #[unsafe(naked)]
 pub extern "C" fn announce_and_jump() {
     std::arch::naked_asm!(

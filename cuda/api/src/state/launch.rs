@@ -21,13 +21,15 @@ pub struct Pending {
 // The pending launches form a stack, since a launch's arguments may launch kernels themselves. It
 // is empty between launches, and has no destructor so that the program's destructors can still use
 // it.
-thread_local!(pub static PENDING: ManuallyDrop<Cell<Option<Box<Pending>>>> = const { ManuallyDrop::new(Cell::new(None)) });
+thread_local!(pub static PENDING: ManuallyDrop<Cell<Option<Box<Pending>>>>
+    = const { ManuallyDrop::new(Cell::new(None)) });
 
 #[derive(Clone, Default)]
 pub struct Setup {
     pub block: Option<Dim3>,
     pub shared_bytes: u32,
-    /// How much of `parameters` the program means to pass. It may say so before or after it sets them.
+    /// How much of `parameters` the program means to pass. It may say so before or after it sets
+    /// them.
     pub parameter_bytes: usize,
     pub parameters: Vec<u8>,
 }

@@ -1,5 +1,5 @@
-//! Libraries: device code that belongs to no context, and becomes a module on each device that uses it.
-//! What a program registers is one too.
+//! Libraries: device code that belongs to no context, and becomes a module on each device that uses
+//! it. What a program registers is one too.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -76,7 +76,8 @@ impl Library {
         Ok(self.try_module()?.map_err(|error| self.explain(error, None))?)
     }
 
-    /// Makes an error in registered code name the file that holds it, and the kernel that was wanted.
+    /// Makes an error in registered code name the file that holds it, and the kernel that was
+    /// wanted.
     fn explain(&self, error: Error, kernel: Option<&str>) -> Error {
         match self.origin {
             Origin::Registered(wrapper) => error.concerning(kernel, &owner_of(wrapper)),
@@ -94,7 +95,8 @@ impl Library {
         let (ptx, reread) = match self.origin {
             Origin::Given(ref ptx) => (Ok(ptx.clone()), None),
             Origin::Registered(wrapper) => {
-                // Kernels are looked up through the library, which the program unregisters before the image goes.
+                // Kernels are looked up through the library, which the program unregisters before
+                // the image goes.
                 let name = format!("{}[ptx]", owner_of(wrapper));
                 let read = move || Readable::now().image(&name, wrapper)?.into_ptx(architecture);
                 let registers = RegisterCounts::deferred(move || {
@@ -134,7 +136,8 @@ pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
     }
     let LibraryKernel { library, name, .. } = &*entry;
     let kernel = library.try_module()?.and_then(|module| module.kernel(name)).map_err(|error| {
-        // If it was registered and is not found, it is in an object file that was linked without its PTX.
+        // If it was registered and is not found, it is in an object file that was linked without
+        // its PTX.
         let error = if matches!(error, Error::NotFound(_)) { Error::NoPtx } else { error };
         library.explain(error, Some(name))
     })?;

@@ -127,7 +127,8 @@ impl Object {
             .segment_of(address, size_of::<usize>())
             .ok_or(io::ErrorKind::InvalidInput)?
             .p_flags;
-        // The loader has taken the right to write from the pages of this segment, but for a last one that it shares.
+        // The loader has taken the right to write from the pages of this segment, but for a last
+        // one that it shares.
         let is_sealed =
             self.segments().iter().filter(|it| it.p_type == libc::PT_GNU_RELRO).any(|segment| {
                 let start = self.in_memory(segment.p_vaddr);
@@ -178,7 +179,8 @@ impl Object {
     }
 }
 
-/// The path by which the program was started. Unlike `/proc/self/exe`, it may lie in a Python environment.
+/// The path by which the program was started. Unlike `/proc/self/exe`, it may lie in a Python
+/// environment.
 pub fn program() -> Option<&'static Path> {
     // SAFETY: the value is null, or a C string that the kernel has put on the first stack.
     let name = unsafe {

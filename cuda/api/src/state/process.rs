@@ -95,7 +95,8 @@ pub struct Flags {
     pub is_forked: AtomicBool,
     /// The code of the fault that the program has been told of, or 0.
     pub sticky_error: AtomicI32,
-    /// The number of stream captures in progress. While it is 0, no call needs the lock of the graphs.
+    /// The number of stream captures in progress. While it is 0, no call needs the lock of the
+    /// graphs.
     pub captures: AtomicUsize,
     pub traces_calls: OnceLock<bool>,
 }

@@ -18,8 +18,8 @@ pub struct Variable {
     pub pointer: Option<usize>,
 }
 
-/// A managed variable of code that is unregistered. Destructors that run later may still use it through the
-/// file's pointer, so it stays in memory for as long as that pointer does.
+/// A managed variable of code that is unregistered. Destructors that run later may still use it
+/// through the file's pointer, so it stays in memory for as long as that pointer does.
 pub struct Lingering {
     pub _library: Arc<Library>,
     pub pointer: usize,

@@ -1,14 +1,16 @@
 //! Keeps the sanitizers that a program was built with from reporting ptxrun.
 //!
-//! They see our calls of `malloc` and `memcpy`, but not our locks, nor the pointers that only generated code holds.
-//! So they are told to look away while our code runs, and are told of the order that CUDA gives to callbacks.
+//! They see our calls of `malloc` and `memcpy`, but not our locks, nor the pointers that only
+//! generated code holds. So they are told to look away while our code runs, and are told of the
+//! order that CUDA gives to callbacks.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 
 use libc::{pthread_attr_t, pthread_t};
 
-/// GCC's AddressSanitizer otherwise refuses to start behind a preloaded library. We replace none of its functions.
+/// GCC's AddressSanitizer otherwise refuses to start behind a preloaded library. We replace none of
+/// its functions.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()
@@ -35,7 +37,8 @@ thread_local! {
     static IS_UNWATCHED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// ThreadSanitizer orders what follows an acquire of one of these after what came before each release of it.
+/// ThreadSanitizer orders what follows an acquire of one of these after what came before each
+/// release of it.
 static CALLS: u8 = 0;
 
 static CALLBACKS: u8 = 1;
@@ -61,7 +64,8 @@ fn set_unwatched(is_unwatched: bool) -> bool {
         return is_unwatched;
     }
     leaks.inspect(|switch| switch());
-    // ThreadSanitizer has one switch for reads and writes. The arguments are a file and a line, which it ignores.
+    // ThreadSanitizer has one switch for reads and writes. The arguments are a file and a line,
+    // which it ignores.
     races.inspect(|switch| switch(0, 0));
     !is_unwatched
 }
@@ -118,7 +122,8 @@ pub fn watch_callback(callback: impl FnOnce()) {
 
 type Start = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
-// The linker sends the library's own calls of `pthread_create` here, so no thread of ours is missed.
+// The linker sends the library's own calls of `pthread_create` here, so no thread of ours is
+// missed.
 std::arch::global_asm!(
     ".globl __wrap_pthread_create",
     ".hidden __wrap_pthread_create",

@@ -31,7 +31,8 @@ pub struct StreamInfo {
 }
 
 thread_local! {
-    static OWN_STREAMS: [Cell<Option<Stream>>; MAX_DEVICES] = const { [const { Cell::new(None) }; MAX_DEVICES] };
+    static OWN_STREAMS: [Cell<Option<Stream>>; MAX_DEVICES]
+        = const { [const { Cell::new(None) }; MAX_DEVICES] };
 }
 
 impl Call {

@@ -9,7 +9,8 @@ pub const DEVICE_TO_HOST: u32 = 2; // cudaMemcpyDeviceToHost
 pub const DEVICE_TO_DEVICE: u32 = 3; // cudaMemcpyDeviceToDevice
 pub const INFERRED: u32 = 4; // cudaMemcpyDefault
 
-/// A copy with an array or a variable at one end can involve the host only in the `natural` direction.
+/// A copy with an array or a variable at one end can involve the host only in the `natural`
+/// direction.
 pub fn restricted(direction: u32, natural: u32) -> Result<u32> {
     if [natural, DEVICE_TO_DEVICE, INFERRED].contains(&direction) {
         Ok(direction)

@@ -66,7 +66,7 @@ pub fn with_descriptor<T>(
     import: impl FnOnce(BorrowedFd) -> Result<T>,
 ) -> Result<T> {
     let number = i32::try_from(number).map_err(|_| Failure::INVALID_VALUE)?;
-    // SAFETY: it is not negative, and the program keeps it open during the call. Calls on one that is not
-    // open only fail.
+    // SAFETY: it is not negative, and the program keeps it open during the call. Calls on one that
+    // is not open only fail.
     import(unsafe { BorrowedFd::borrow_raw(number) })
 }

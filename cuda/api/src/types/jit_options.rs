@@ -1,4 +1,5 @@
-//! The options of the driver's compiler and linker. Most tune machine code, and so have no effect here.
+//! The options of the driver's compiler and linker. Most tune machine code, and so have no effect
+//! here.
 
 use std::time::Instant;
 

@@ -64,7 +64,8 @@ impl Extra {
         let mut buffer = 0;
         let mut size = 0;
         let mut pair = self.0;
-        // SAFETY: the caller passed whole pairs and a last key, and the pointers are to a buffer and its size.
+        // SAFETY: the caller passed whole pairs and a last key, and the pointers are to a buffer
+        // and its size.
         unsafe {
             while pair.read() != 0 {
                 match pair.read() {

@@ -50,7 +50,8 @@ pub struct Attribute {
     value: [u32; 16],
 }
 
-/// `cudaLaunchConfig_t`, whose size of shared memory is a `u64`, or `CUlaunchConfig`. Only C code can make one.
+/// `cudaLaunchConfig_t`, whose size of shared memory is a `u64`, or `CUlaunchConfig`. Only C code
+/// can make one.
 #[repr(C)]
 pub struct Extended<Bytes> {
     grid: Size,

@@ -4,7 +4,8 @@ use self::Fields::{Ints, OldInt, Sizes};
 
 pub const ATTRIBUTE_END: i32 = 162; // CU_DEVICE_ATTRIBUTE_MAX
 
-/// A run of fields of `cudaDeviceProp`, by the attributes that fill them, so that the two cannot disagree.
+/// A run of fields of `cudaDeviceProp`, by the attributes that fill them, so that the two cannot
+/// disagree.
 pub enum Fields {
     Ints(&'static [i32]),
     Sizes(&'static [i32]),

@@ -29,7 +29,8 @@ impl Pitched {
         Self { address: strided.address, pitch: strided.row_pitch.max(width), width, height }
     }
 
-    /// Where a box lies. The pitch matters only to one of several rows, and the height to one of several slices.
+    /// Where a box lies. The pitch matters only to one of several rows, and the height to one of
+    /// several slices.
     pub fn window(
         self,
         [x, y, z]: [u64; 3],

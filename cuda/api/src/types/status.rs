@@ -1,5 +1,5 @@
-//! CUDA's status codes, and the failures that lead to them. Both APIs give the codes that they share
-//! the same numbers.
+//! CUDA's status codes, and the failures that lead to them. Both APIs give the codes that they
+//! share the same numbers.
 
 use std::ffi::CStr;
 

@@ -79,7 +79,8 @@ impl DriverResource {
     }
 }
 
-/// `cudaResourceViewDesc` and `CUDA_RESOURCE_VIEW_DESC`, without the reserved end that CUDA 12 lacks.
+/// `cudaResourceViewDesc` and `CUDA_RESOURCE_VIEW_DESC`, without the reserved end that CUDA 12
+/// lacks.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct ViewDescriptor {
@@ -116,7 +117,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Those that a reference's declaration can make. `clamp_ogl` has no number, and becomes a clamp.
+    /// Those that a reference's declaration can make. `clamp_ogl` has no number, and becomes a
+    /// clamp.
     pub fn declared(sampler: Sampler) -> Self {
         let number =
             |mode| ADDRESS_MODES.iter().position(|&known| known == mode).map_or(1, |at| at as u32);

@@ -1,4 +1,5 @@
-//! Accesses whose lanes lie apart or out of order, made from whole loads and stores where they can be.
+//! Accesses whose lanes lie apart or out of order, made from whole loads and stores where they can
+//! be.
 
 use std::collections::BTreeMap;
 

@@ -75,7 +75,8 @@ impl Lowering<'_> {
             let bits = self.cursor.ins().vhigh_bits(types::I32, outside);
             return self.cursor.ins().icmp_imm_u(IntCC::Equal, bits, 0);
         }
-        // A limit is below 2^63, so a lane is inside if it is not negative and its distance from the limit is.
+        // A limit is below 2^63, so a lane is inside if it is not negative and its distance from
+        // the limit is.
         let inside = |piece: clif::Value| {
             let distance = self.cursor.ins().isub(piece, limit);
             self.cursor.ins().band_not(distance, piece)

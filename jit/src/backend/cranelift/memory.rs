@@ -1,4 +1,5 @@
-//! Loads and stores. Cranelift has no gather and no masked access, so those are made from scalar ones.
+//! Loads and stores. Cranelift has no gather and no masked access, so those are made from scalar
+//! ones.
 
 use cranelift_codegen::ir::{
     self as clif, AtomicRmwOp, InstBuilder, StackSlotData, StackSlotKind, Type, types,
@@ -84,7 +85,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// Copies a vector to the stack, from where single lanes load faster than they can be extracted.
+    /// Copies a vector to the stack, from where single lanes load faster than they can be
+    /// extracted.
     pub fn spill(&mut self, vector: Value) -> clif::StackSlot {
         if let Some(&slot) = self.spilled.get(&vector) {
             return slot;

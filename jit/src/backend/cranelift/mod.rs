@@ -32,7 +32,8 @@ pub const REGISTER_LANES: u32 = 4;
 struct Target {
     careful: OwnedTargetIsa,
     hasty: OwnedTargetIsa,
-    /// Calls [`Context::serve`] and preserves every register, so that a slow path costs the fast one nothing.
+    /// Calls [`Context::serve`] and preserves every register, so that a slow path costs the fast
+    /// one nothing.
     trampoline: Code,
 }
 

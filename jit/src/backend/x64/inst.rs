@@ -112,7 +112,8 @@ pub enum Mask {
     None,
     Merge(Reg),
     Zero(Reg),
-    /// Gathers and scatters clear their mask, so they get a `copy` of it. Without one, all lanes run.
+    /// Gathers and scatters clear their mask, so they get a `copy` of it. Without one, all lanes
+    /// run.
     Consumed {
         copy: Reg,
         of: Option<Reg>,

@@ -1,7 +1,7 @@
 //! Lowers a function's blocks, phis and branches.
 //!
-//! Every node is lowered where it stands. A user that can do better by looking at a node's operands just
-//! does so, and leaves the node's own instructions to be dropped as unused.
+//! Every node is lowered where it stands. A user that can do better by looking at a node's operands
+//! just does so, and leaves the node's own instructions to be dropped as unused.
 
 use iced_x86::{Code, OpKind, RoundingControl};
 use ptxrun_analysis::BlockId;
@@ -137,7 +137,8 @@ impl Lowering<'_> {
         self.use_counts[value.index()] == 1 && self.source[value].block == self.block
     }
 
-    /// The instruction that wrote a register, if it can be run again under a mask for lanes of this type.
+    /// The instruction that wrote a register, if it can be run again under a mask for lanes of this
+    /// type.
     pub fn maskable_writer(&mut self, register: Reg, ty: Ty) -> Option<Inst> {
         let index = *self.writers.get(&register.id)?;
         Some(&self.current().insts[index]).filter(|inst| inst.role == Role::Maskable(ty)).cloned()

@@ -20,7 +20,7 @@ pub use self::buffers::Buffers;
 use self::footprint::Footprint;
 use self::presence::{Phases, possible_lanes};
 use super::{Flow, Group, Shapes, ThreadTables, WARP_LANES};
-use crate::ir::{Access, Function, Op, HostCall, ThreadOp, Value};
+use crate::ir::{Access, Function, HostCall, Op, ThreadOp, Value};
 
 /// After this many comparisons, lanes are assumed to exchange data. That bounds the compile time.
 const MAX_COMPARISONS: usize = 1 << 15;

@@ -1,7 +1,8 @@
 //! The approximate instructions, bit for bit as a GPU computes them.
 //!
-//! Its special function unit takes only normal numbers, so `ptxas` scales the others. Each function here is
-//! the form without `.ftz`, and has no branch that would keep a warp's lanes from being vectorised.
+//! Its special function unit takes only normal numbers, so `ptxas` scales the others. Each function
+//! here is the form without `.ftz`, and has no branch that would keep a warp's lanes from being
+//! vectorised.
 
 mod interpolator;
 mod tables;
@@ -49,7 +50,8 @@ pub fn rcp(x: f32) -> f32 {
     if is_positive_and_finite(x.abs()) { magnitude.copysign(x) } else { 1.0 / x }
 }
 
-/// `div.approx`, or `div.full` if `full_range` is set: a product with the reciprocal, which the unit flushes.
+/// `div.approx`, or `div.full` if `full_range` is set: a product with the reciprocal, which the
+/// unit flushes.
 #[inline(always)]
 pub fn div(a: f32, b: f32, full_range: bool) -> f32 {
     let scale = if b.abs() < f32::MIN_POSITIVE { RAISE } else { 1.0 };
@@ -142,8 +144,9 @@ pub fn sin(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn cos(x: f32) -> f32 {
-    // Just past three quarters of a turn, the errors of the reduction and of the table add up to a little more than
-    // the specification's 2^-20.5. No recording shows that, so the specification holds.
+    // Just past three quarters of a turn, the errors of the reduction and of the table add up to a
+    // little more than the specification's 2^-20.5. No recording shows that, so the specification
+    // holds.
     const BOUND: f64 = 6.7434e-7;
     const ROUNDING: f64 = 1.5e-8;
     let cosine = shifted_sine(x.abs(), 1);
@@ -171,8 +174,8 @@ pub fn tanh(x: f32) -> f32 {
     truncate(TANH.at(position)).copysign(x)
 }
 
-/// The `f64` forms with `.ftz` read and write the upper word only. `function` takes the exponent and the
-/// fraction of a normal operand; `exact` serves the others.
+/// The `f64` forms with `.ftz` read and write the upper word only. `function` takes the exponent
+/// and the fraction of a normal operand; `exact` serves the others.
 fn on_upper_word(x: f64, exact: fn(f64) -> f64, function: fn(i32, u32) -> (i32, f32)) -> f64 {
     const UPPER: u64 = u64::MAX << 32;
     let truncated_and_flushed = |x: f64| {

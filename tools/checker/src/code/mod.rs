@@ -89,7 +89,8 @@ impl Code {
         &self.facts[self.listing.index(site)]
     }
 
-    /// Whether a thread that is at `later` has gone past `earlier` for good. Each is a stack of calls.
+    /// Whether a thread that is at `later` has gone past `earlier` for good. Each is a stack of
+    /// calls.
     pub fn is_past(&self, later: &[Site], earlier: &[Site]) -> bool {
         let Some((later, earlier)) =
             later.iter().rev().zip(earlier.iter().rev()).find(|(a, b)| a != b)

@@ -176,10 +176,13 @@ impl<'a> Timeline<'a> {
             next_edit.map(|&(time, _)| time),
             Some(self.frontier).filter(|&frontier| frontier > start),
         ];
-        let instructions_until_pause_test = self.checkpoint_due().clamp(start + 1, start + INTERVAL);
+        let instructions_until_pause_test =
+            self.checkpoint_due().clamp(start + 1, start + INTERVAL);
         self.muffler.is_on.store(start < self.frontier, Relaxed);
         self.tracer.polls.set_replaying(start < self.frontier);
-        self.run(bounds.into_iter().flatten().fold(limit.min(instructions_until_pause_test), u64::min));
+        self.run(
+            bounds.into_iter().flatten().fold(limit.min(instructions_until_pause_test), u64::min),
+        );
         self.frontier = self.frontier.max(self.time());
         if self.here().is_none() {
             return;

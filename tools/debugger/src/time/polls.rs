@@ -66,7 +66,8 @@ impl<'a> Polls<'a> {
         self.words.keys().map(|&address| self.word(address)).collect()
     }
 
-    /// Reads all polled words anew, and returns whether one is not as the launch last saw or left it.
+    /// Reads all polled words anew, and returns whether one is not as the launch last saw or left
+    /// it.
     pub fn refresh(&mut self) -> bool {
         self.settle();
         let found = self.sample();

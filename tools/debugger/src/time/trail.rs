@@ -107,8 +107,12 @@ impl Trail {
             [first, first + stretch.length as usize].map(|index| notes.before[index] as usize);
         for note in &notes.notes[start..end] {
             match *note {
-                Note::Outside(index) => self.iterations_mut(stretch.depth, index).reset(stretch.lanes),
-                Note::Header(index) => self.iterations_mut(stretch.depth, index).count(stretch.lanes),
+                Note::Outside(index) => {
+                    self.iterations_mut(stretch.depth, index).reset(stretch.lanes)
+                }
+                Note::Header(index) => {
+                    self.iterations_mut(stretch.depth, index).count(stretch.lanes)
+                }
             }
         }
     }
@@ -130,7 +134,10 @@ impl Trail {
         lane: usize,
     ) -> u32 {
         let index = notes.first_loops[function.0 as usize] + index;
-        self.iterations.get(depth).and_then(|loops| loops.get(index)).map_or(0, |iterations| iterations.of(lane))
+        self.iterations
+            .get(depth)
+            .and_then(|loops| loops.get(index))
+            .map_or(0, |iterations| iterations.of(lane))
     }
 
     #[inline(always)]

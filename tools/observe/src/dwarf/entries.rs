@@ -28,7 +28,8 @@ pub struct UnitReader<'a, 'b> {
 
 /// Reads all compilation units, up to the first error.
 pub fn read<'a>(sections: &'a Sections<'a>, info: &mut DebugInfo) -> gimli::Result<()> {
-    // PTX leaves the line table to its assembler, and gimli wants one: this is of version 2, with no rows.
+    // PTX leaves the line table to its assembler, and gimli wants one: this is of version 2, with
+    // no rows.
     const NO_LINES: &[u8] = &[13, 0, 0, 0, 2, 0, 7, 0, 0, 0, 1, 1, 0, 1, 1, 0, 0];
     let dwarf = gimli::Dwarf::load(|id| {
         let bytes = sections.bytes.get(id.name()).map_or(&[][..], Vec::as_slice);

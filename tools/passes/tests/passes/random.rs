@@ -1,5 +1,5 @@
-//! Control flow and uses of registers that no compiler writes: any graph, switches out of loops, guards, and
-//! registers that are written once or many times.
+//! Control flow and uses of registers that no compiler writes: any graph, switches out of loops,
+//! guards, and registers that are written once or many times.
 
 use fastrand::Rng;
 use ptxrun_passes::PASSES;

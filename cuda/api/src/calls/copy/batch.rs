@@ -70,21 +70,29 @@ export! {
         | cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz(
         call, to: u64, from: u64, bytes: u64, attributes: Option<&Attributes>, stream: Handle
     ) {
-        let (attributes, copy) = attributes.ok_or(Failure::INVALID_VALUE)?.check(call, to, from, bytes)?;
+        let (attributes, copy) =
+            attributes.ok_or(Failure::INVALID_VALUE)?.check(call, to, from, bytes)?;
         attributes.run(call, copy, stream)
     }
 
-    fn cudaMemcpyBatchAsync | cudaMemcpyBatchAsync_ptsz | cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz(
+    fn cudaMemcpyBatchAsync | cudaMemcpyBatchAsync_ptsz | cuMemcpyBatchAsync_v2
+    | cuMemcpyBatchAsync_v2_ptsz(
         call, to: List<u64>, from: List<u64>, sizes: List<u64>, count: usize,
-        attributes: List<Attributes>, firsts: List<usize>, runs: usize, stream: Handle
+        attributes: List<Attributes>, firsts: List<usize>, runs: usize, stream: Handle,
     ) {
-        Batch { to, from, sizes, count }.run(call, &spread(attributes, firsts, runs, count)?, stream, drop)
+        Batch { to, from, sizes, count }.run(
+            call,
+            &spread(attributes, firsts, runs, count)?,
+            stream,
+            drop,
+        )
     }
 
-    fn cudaMemcpyBatchAsync_cuda12 | cudaMemcpyBatchAsync_cuda12_ptsz
-        | cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz(
+    fn cudaMemcpyBatchAsync_cuda12 | cudaMemcpyBatchAsync_cuda12_ptsz | cuMemcpyBatchAsync
+    | cuMemcpyBatchAsync_ptsz(
         call, to: List<u64>, from: List<u64>, sizes: List<u64>, count: usize,
-        attributes: List<Attributes>, firsts: List<usize>, runs: usize, failed: Out<usize>, stream: Handle
+        attributes: List<Attributes>, firsts: List<usize>, runs: usize, failed: Out<usize>,
+        stream: Handle,
     ) {
         let mut culprit = usize::MAX;
         let result = spread(attributes, firsts, runs, count).and_then(|attributes| {

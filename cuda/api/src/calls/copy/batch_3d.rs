@@ -79,8 +79,9 @@ fn copy_all(
 }
 
 export! {
-    fn cudaMemcpy3DBatchAsync | cudaMemcpy3DBatchAsync_ptsz | cuMemcpy3DBatchAsync_v2 | cuMemcpy3DBatchAsync_v2_ptsz(
-        call, count: usize, items: List<Item>, flags: u64, stream: Handle
+    fn cudaMemcpy3DBatchAsync | cudaMemcpy3DBatchAsync_ptsz | cuMemcpy3DBatchAsync_v2
+    | cuMemcpy3DBatchAsync_v2_ptsz(
+        call, count: usize, items: List<Item>, flags: u64, stream: Handle,
     ) {
         copy_all(call, count, items, flags, stream, &mut 0)
     }
@@ -90,7 +91,8 @@ export! {
         call, count: usize, items: List<Item>, failed: Out<usize>, flags: u64, stream: Handle
     ) {
         let mut position = usize::MAX;
-        copy_all(call, count, items, flags, stream, &mut position).inspect_err(|_| failed.offer(position))
+        copy_all(call, count, items, flags, stream, &mut position)
+            .inspect_err(|_| failed.offer(position))
     }
 
     fn cudaMemcpy3DWithAttributesAsync | cudaMemcpy3DWithAttributesAsync_ptsz

@@ -50,7 +50,8 @@ impl CheckedCopy {
         let Self { transfer, pageable, .. } = self;
         let device = call.device()?;
         let stream = call.stream(stream)?;
-        // SAFETY: an address that the device does not know is the caller's own memory, valid for this call.
+        // SAFETY: an address that the device does not know is the caller's own memory, valid for
+        // this call.
         Ok(unsafe {
             if waits || pageable.to {
                 device.in_order(stream, || {
@@ -92,7 +93,8 @@ fn fill_range(call: Call, to: u64, element: &[u8], count: u64, when: When) -> Re
     fill(call, Fill::linear(to, Element::new(element), count), when)
 }
 
-/// The address of a part of a variable, for a copy whose direction from or to the host is `natural`.
+/// The address of a part of a variable, for a copy whose direction from or to the host is
+/// `natural`.
 pub fn symbol_part(
     call: Call,
     symbol: Handle,
@@ -150,15 +152,27 @@ export! {
         fill_range(call, to, &[value as u8], bytes, Now)
     }
 
-    fn cudaMemsetAsync | cudaMemsetAsync_ptsz(call, to: u64, value: i32, bytes: u64, stream: Handle) {
+    fn cudaMemsetAsync | cudaMemsetAsync_ptsz(
+        call, to: u64, value: i32, bytes: u64, stream: Handle,
+    ) {
         fill_range(call, to, &[value as u8], bytes, InStream(stream))
     }
 
-    fn cudaMemcpyPeer | cudaMemcpyPeer_ptds(call, to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64) {
-        copy_between(call, [devices::select(to_device)?, devices::select(from_device)?], to, from, bytes)
+    fn cudaMemcpyPeer | cudaMemcpyPeer_ptds(
+        call, to: u64, to_device: i32, from: u64, from_device: i32, bytes: u64,
+    ) {
+        copy_between(
+            call,
+            [devices::select(to_device)?, devices::select(from_device)?],
+            to,
+            from,
+            bytes,
+        )
     }
 
-    fn cuMemcpyPeer | cuMemcpyPeer_ptds(call, to: u64, to_owner: Handle, from: u64, from_owner: Handle, bytes: u64) {
+    fn cuMemcpyPeer | cuMemcpyPeer_ptds(
+        call, to: u64, to_owner: Handle, from: u64, from_owner: Handle, bytes: u64,
+    ) {
         let devices = [Context::named(to_owner)?.device()?, Context::named(from_owner)?.device()?];
         copy_between(call, devices, to, from, bytes)
     }
@@ -207,9 +221,12 @@ macro_rules! driver_copies {
 
 driver_copies! {
     INFERRED: cuMemcpy | cuMemcpy_ptds, cuMemcpyAsync | cuMemcpyAsync_ptsz;
-    HOST_TO_DEVICE: cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds, cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz;
-    DEVICE_TO_HOST: cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds, cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz;
-    DEVICE_TO_DEVICE: cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds, cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz;
+    HOST_TO_DEVICE: cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds,
+        cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz;
+    DEVICE_TO_HOST: cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds,
+        cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz;
+    DEVICE_TO_DEVICE: cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds,
+        cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz;
 }
 
 macro_rules! driver_fills {

@@ -46,8 +46,8 @@ fn texels(array: Handle, byte: u64, bytes: u64) -> Result<u64> {
     run(array, byte, 0, bytes)
 }
 
-/// Exports a copy under its synchronous names and, with a stream as last parameter, under any others.
-/// The body gives the transfer and its direction.
+/// Exports a copy under its synchronous names and, with a stream as last parameter, under any
+/// others. The body gives the transfer and its direction.
 macro_rules! copies {
     ($(fn $($now:ident)|+ $(, $($queued:ident)|+)? ($($parameters:tt)*) $body:block)*) => {
         $(copies!(@one [$($now)+] [$($($queued)+)?] ($($parameters)*) $body);)*
@@ -77,10 +77,12 @@ copies! {
     fn cudaMemcpy2D | cudaMemcpy2D_ptds, cudaMemcpy2DAsync | cudaMemcpy2DAsync_ptsz(
         to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, direction: u32
     ) {
-        (rectangle(in_memory(to, to_pitch), in_memory(from, from_pitch), [width, height])?, direction)
+        (rectangle(in_memory(to, to_pitch), in_memory(from, from_pitch), [width, height])?,
+            direction)
     }
 
-    fn cudaMemcpy2DToArray | cudaMemcpy2DToArray_ptds, cudaMemcpy2DToArrayAsync | cudaMemcpy2DToArrayAsync_ptsz(
+    fn cudaMemcpy2DToArray | cudaMemcpy2DToArray_ptds,
+        cudaMemcpy2DToArrayAsync | cudaMemcpy2DToArrayAsync_ptsz(
         to: Handle, x: u64, y: u64, from: u64, pitch: u64, width: u64, height: u64, direction: u32
     ) {
         let transfer = rectangle(in_array(to, x, y)?, in_memory(from, pitch), [width, height])?;
@@ -96,32 +98,40 @@ copies! {
     }
 
     fn cudaMemcpy2DArrayToArray | cudaMemcpy2DArrayToArray_ptds(
-        to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, width: u64, height: u64, direction: u32
+        to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, width: u64, height: u64,
+            direction: u32
     ) {
-        let transfer = rectangle(in_array(to, to_x, to_y)?, in_array(from, x, y)?, [width, height])?;
+        let transfer = rectangle(in_array(to, to_x, to_y)?, in_array(from, x, y)?,
+            [width, height])?;
         (transfer, restricted(direction, DEVICE_TO_DEVICE)?)
     }
 
-    fn cudaMemcpyToArray | cudaMemcpyToArray_ptds, cudaMemcpyToArrayAsync | cudaMemcpyToArrayAsync_ptsz(
+    fn cudaMemcpyToArray | cudaMemcpyToArray_ptds,
+        cudaMemcpyToArrayAsync | cudaMemcpyToArrayAsync_ptsz(
         to: Handle, x: u64, y: u64, from: u64, bytes: u64, direction: u32
     ) {
-        (Transfer::linear(run(to, x, y, bytes)?, from, bytes), restricted(direction, HOST_TO_DEVICE)?)
+        (Transfer::linear(run(to, x, y, bytes)?, from, bytes),
+            restricted(direction, HOST_TO_DEVICE)?)
     }
 
-    fn cudaMemcpyFromArray | cudaMemcpyFromArray_ptds, cudaMemcpyFromArrayAsync | cudaMemcpyFromArrayAsync_ptsz(
+    fn cudaMemcpyFromArray | cudaMemcpyFromArray_ptds,
+        cudaMemcpyFromArrayAsync | cudaMemcpyFromArrayAsync_ptsz(
         to: u64, from: Handle, x: u64, y: u64, bytes: u64, direction: u32
     ) {
-        (Transfer::linear(to, run(from, x, y, bytes)?, bytes), restricted(direction, DEVICE_TO_HOST)?)
+        (Transfer::linear(to, run(from, x, y, bytes)?, bytes),
+            restricted(direction, DEVICE_TO_HOST)?)
     }
 
     fn cudaMemcpyArrayToArray | cudaMemcpyArrayToArray_ptds(
         to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, bytes: u64, direction: u32
     ) {
-        let transfer = Transfer::linear(run(to, to_x, to_y, bytes)?, run(from, x, y, bytes)?, bytes);
+        let transfer = Transfer::linear(run(to, to_x, to_y, bytes)?, run(from, x, y, bytes)?,
+            bytes);
         (transfer, restricted(direction, DEVICE_TO_DEVICE)?)
     }
 
-    fn cudaMemcpy3D | cudaMemcpy3D_ptds, cudaMemcpy3DAsync | cudaMemcpy3DAsync_ptsz(region: Option<&Memcpy3D>) {
+    fn cudaMemcpy3D | cudaMemcpy3D_ptds,
+        cudaMemcpy3DAsync | cudaMemcpy3DAsync_ptsz(region: Option<&Memcpy3D>) {
         given(region)?.resolve()?
     }
 
@@ -137,7 +147,8 @@ copies! {
     }
 
     fn cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds | cuMemcpy3DPeer | cuMemcpy3DPeer_ptds,
-        cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz | cuMemcpy3DPeerAsync | cuMemcpy3DPeerAsync_ptsz(
+        cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz | cuMemcpy3DPeerAsync
+            | cuMemcpy3DPeerAsync_ptsz(
         region: Option<&DriverMemcpy3D>
     ) {
         given(region)?.resolve()?
@@ -163,7 +174,9 @@ copies! {
         (Transfer::linear(to, texels(from, x, bytes)?, bytes), DEVICE_TO_DEVICE)
     }
 
-    fn cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(to: Handle, to_x: u64, from: Handle, x: u64, bytes: u64) {
-        (Transfer::linear(texels(to, to_x, bytes)?, texels(from, x, bytes)?, bytes), DEVICE_TO_DEVICE)
+    fn cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(to: Handle, to_x: u64, from: Handle, x: u64,
+        bytes: u64) {
+        (Transfer::linear(texels(to, to_x, bytes)?, texels(from, x, bytes)?, bytes),
+            DEVICE_TO_DEVICE)
     }
 }

@@ -126,41 +126,49 @@ fn update_dependencies(
 }
 
 export! {
-    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz | cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(
-        call, stream: Handle, mode: u32
+    fn cudaStreamBeginCapture | cudaStreamBeginCapture_ptsz | cuStreamBeginCapture_v2
+    | cuStreamBeginCapture_v2_ptsz(
+        call, stream: Handle, mode: u32,
     ) {
         begin(call, stream, None, Vec::new(), mode)
     }
 
     fn cudaStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph_ptsz
-        | cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(
-        call, stream: Handle, graph: Handle, after: List<Handle>, data: List<EdgeData>, count: usize, mode: u32
+    | cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(
+        call, stream: Handle, graph: Handle, after: List<Handle>, data: List<EdgeData>,
+        count: usize, mode: u32,
     ) {
         begin(call, stream, Some(graph), Dependency::read(after, data, count)?, mode)
     }
 
-    fn cudaStreamEndCapture | cudaStreamEndCapture_ptsz | cuStreamEndCapture | cuStreamEndCapture_ptsz(
-        call, stream: Handle, result: Out<Handle>
+    fn cudaStreamEndCapture | cudaStreamEndCapture_ptsz | cuStreamEndCapture
+    | cuStreamEndCapture_ptsz(
+        call, stream: Handle, result: Out<Handle>,
     ) {
         let graph = end(call, stream);
         result.offer(*graph.as_ref().unwrap_or(&0));
         graph.map(drop)
     }
 
-    fn cudaThreadExchangeStreamCaptureMode | cuThreadExchangeStreamCaptureMode(_, mode: Option<&mut u32>) {
+    fn cudaThreadExchangeStreamCaptureMode | cuThreadExchangeStreamCaptureMode(
+        _, mode: Option<&mut u32>,
+    ) {
         let mode = mode.filter(|mode| **mode <= RELAXED).ok_or(Failure::INVALID_VALUE)?;
         *mode = MODE.replace(*mode);
         Ok(())
     }
 
-    fn cudaStreamIsCapturing | cudaStreamIsCapturing_ptsz | cuStreamIsCapturing | cuStreamIsCapturing_ptsz(
-        call, stream: Handle, status: Out<u32>
+    fn cudaStreamIsCapturing | cudaStreamIsCapturing_ptsz | cuStreamIsCapturing
+    | cuStreamIsCapturing_ptsz(
+        call, stream: Handle, status: Out<u32>,
     ) {
         Questions::NONE.answer(call, stream, status)
     }
 
     fn cudaStreamGetCaptureInfo_cuda12 | cudaStreamGetCaptureInfo_cuda12_ptsz
-        | cuStreamGetCaptureInfo | cuStreamGetCaptureInfo_ptsz(call, stream: Handle, status: Out<u32>, id: Out<u64>) {
+    | cuStreamGetCaptureInfo | cuStreamGetCaptureInfo_ptsz(
+        call, stream: Handle, status: Out<u32>, id: Out<u64>,
+    ) {
         Questions { id, ..Questions::NONE }.answer(call, stream, status)
     }
 

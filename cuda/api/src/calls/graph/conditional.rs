@@ -56,7 +56,9 @@ pub fn create(call: Call, handle: Out<u64>, graph: Handle, default: u32, flags: 
 }
 
 export! {
-    fn cudaGraphConditionalHandleCreate(call, handle: Out<u64>, graph: Handle, default: u32, flags: u32) {
+    fn cudaGraphConditionalHandleCreate(
+        call, handle: Out<u64>, graph: Handle, default: u32, flags: u32,
+    ) {
         create(call, handle, graph, default, flags)
     }
 

@@ -93,9 +93,13 @@ export! {
         executable.set_with(|| instantiate(call, graph, flags, &mut Refusal::default()))
     }
 
-    fn cuGraphInstantiate | cuGraphInstantiate_v2(call, executable: Out<Handle>, graph: Handle, node: Out<Handle>) {
+    fn cuGraphInstantiate | cuGraphInstantiate_v2(
+        call, executable: Out<Handle>, graph: Handle, node: Out<Handle>,
+    ) {
         let mut refusal = Refusal::default();
-        executable.set_with(|| instantiate(call, graph, 0, &mut refusal)).inspect_err(|_| node.offer(refusal.node))
+        executable
+            .set_with(|| instantiate(call, graph, 0, &mut refusal))
+            .inspect_err(|_| node.offer(refusal.node))
     }
 
     fn cudaGraphInstantiateWithParams | cudaGraphInstantiateWithParams_ptsz
@@ -107,7 +111,8 @@ export! {
         if parameters.flags & UPLOAD != 0 {
             call.stream(parameters.stream)?;
         }
-        let result = executable.set_with(|| instantiate(call, graph, parameters.flags & !UPLOAD, &mut refusal));
+        let result = executable
+            .set_with(|| instantiate(call, graph, parameters.flags & !UPLOAD, &mut refusal));
         parameters.node = refusal.node;
         parameters.reason = refusal.reason;
         result
@@ -140,25 +145,41 @@ export! {
         let stream = call.stream(stream)?;
         with(call, executable, |executable| executable.launch(call, stream))?;
         devices::device()?.wait_for_tool(stream);
-        if devices::launches_block() { Ok(call.ready()?.synchronize_stream(stream)?) } else { Ok(()) }
+        if devices::launches_block() {
+            Ok(call.ready()?.synchronize_stream(stream)?)
+        } else {
+            Ok(())
+        }
     }
 
-    fn cudaGraphExecUpdate | cuGraphExecUpdate_v2(call, executable: Handle, graph: Handle, result: Out<Refusal>) {
+    fn cudaGraphExecUpdate | cuGraphExecUpdate_v2(
+        call, executable: Handle, graph: Handle, result: Out<Refusal>,
+    ) {
         update(call, executable, graph, |refusal| result.offer(refusal))
     }
 
-    fn cuGraphExecUpdate(call, executable: Handle, graph: Handle, node: Out<Handle>, reason: Out<u32>) {
+    fn cuGraphExecUpdate(
+        call, executable: Handle, graph: Handle, node: Out<Handle>, reason: Out<u32>,
+    ) {
         update(call, executable, graph, |refusal| {
             node.offer(refusal.node);
             reason.offer(refusal.reason);
         })
     }
 
-    fn cudaGraphNodeSetEnabled | cuGraphNodeSetEnabled(call, executable: Handle, node: Handle, is_enabled: u32) {
-        with_step(call, executable, node, |step| require_switchable(step).map(|()| step.is_enabled = is_enabled != 0))
+    fn cudaGraphNodeSetEnabled | cuGraphNodeSetEnabled(
+        call, executable: Handle, node: Handle, is_enabled: u32,
+    ) {
+        with_step(call, executable, node, |step| {
+            require_switchable(step).map(|()| step.is_enabled = is_enabled != 0)
+        })
     }
 
-    fn cudaGraphNodeGetEnabled | cuGraphNodeGetEnabled(call, executable: Handle, node: Handle, is_enabled: Out<u32>) {
-        with_step(call, executable, node, |step| require_switchable(step).and_then(|()| is_enabled.set(step.is_enabled.into())))
+    fn cudaGraphNodeGetEnabled | cuGraphNodeGetEnabled(
+        call, executable: Handle, node: Handle, is_enabled: Out<u32>,
+    ) {
+        with_step(call, executable, node, |step| {
+            require_switchable(step).and_then(|()| is_enabled.set(step.is_enabled.into()))
+        })
     }
 }

@@ -22,7 +22,8 @@ impl NodeParameters {
     fn member<T: Parameters>(&mut self, word: usize) -> &mut T {
         let words = &mut self.words[word..];
         assert!(size_of::<T>() <= size_of_val(words));
-        // SAFETY: it fits, is aligned as a word is, and any bits are valid. The program vouches for pointers.
+        // SAFETY: it fits, is aligned as a word is, and any bits are valid. The program vouches for
+        // pointers.
         unsafe { &mut *words.as_mut_ptr().cast() }
     }
 
@@ -121,15 +122,15 @@ fn add_any(
 
 export! {
     fn cudaGraphAddNode | cudaGraphAddNode_v2 | cuGraphAddNode_v2(
-        call, node: Out<Handle>, graph: Handle, after: List<Handle>, data: List<EdgeData>, count: usize,
-        parameters: Option<&mut NodeParameters>
+        call, node: Out<Handle>, graph: Handle, after: List<Handle>, data: List<EdgeData>,
+        count: usize, parameters: Option<&mut NodeParameters>,
     ) {
         add_any(call, node, graph, Dependency::read(after, data, count)?, parameters)
     }
 
     fn cuGraphAddNode_v3(
-        call, node: Out<Handle>, graph: Handle, after: List<Handle>, data: List<EdgeData>, count: usize,
-        parameters: Option<&mut NodeParameters>
+        call, node: Out<Handle>, graph: Handle, after: List<Handle>, data: List<EdgeData>,
+        count: usize, parameters: Option<&mut NodeParameters>,
     ) {
         let parameters = NodeParameters::with_checked_context(parameters)?;
         add_any(call, node, graph, Dependency::read(after, data, count)?, Some(parameters))
@@ -142,7 +143,9 @@ export! {
         add_any(call, node, graph, Dependency::read(after, List::NULL, count)?, parameters)
     }
 
-    fn cudaGraphNodeSetParams | cuGraphNodeSetParams(call, node: Handle, parameters: Option<&mut NodeParameters>) {
+    fn cudaGraphNodeSetParams | cuGraphNodeSetParams(
+        call, node: Handle, parameters: Option<&mut NodeParameters>,
+    ) {
         let content = parameters.ok_or(Failure::INVALID_VALUE)?.content(call)?;
         store()?.replace(node, content)
     }
@@ -158,7 +161,9 @@ export! {
         change(call, executable, node, parameters.ok_or(Failure::INVALID_VALUE)?.content(call)?)
     }
 
-    fn cudaGraphNodeGetParams | cuGraphNodeGetParams(call, node: Handle, parameters: Option<&mut NodeParameters>) {
+    fn cudaGraphNodeGetParams | cuGraphNodeGetParams(
+        call, node: Handle, parameters: Option<&mut NodeParameters>,
+    ) {
         let parameters = parameters.ok_or(Failure::INVALID_VALUE)?;
         parameters.describe(call, store()?.node_mut(node)?).ok_or(Failure::INVALID_VALUE)
     }

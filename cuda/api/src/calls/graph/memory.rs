@@ -46,7 +46,9 @@ impl Parameters for AllocateParameters {
 
 export! {
     /// Reports the memory of graphs. Nothing is reserved beyond what is used.
-    fn cudaDeviceGetGraphMemAttribute | cuDeviceGetGraphMemAttribute(_, ordinal: i32, attribute: i32, value: Out<u64>) {
+    fn cudaDeviceGetGraphMemAttribute | cuDeviceGetGraphMemAttribute(
+        _, ordinal: i32, attribute: i32, value: Out<u64>,
+    ) {
         let usage = PROCESS.graphs.memory.usage(devices::select(ordinal)?);
         match attribute {
             USED | RESERVED => value.set(usage.current),

@@ -16,7 +16,8 @@ use crate::types::Handle;
 use crate::types::pointers::{List, Out, OutList, Text};
 use crate::types::status::{Failure, Result, require};
 
-/// Fills what room there is, with nulls at the end, and gives the count. With no array, gives only that.
+/// Fills what room there is, with nulls at the end, and gives the count. With no array, gives only
+/// that.
 fn give<T: Copy + Default>(items: &[T], array: OutList<T>, room: usize) -> Result<usize> {
     if array.is_null() {
         return Ok(items.len());
@@ -177,9 +178,12 @@ export! {
         store()?.graph(graph).and_then(|_| id.set(graph as u32))
     }
 
-    fn cudaGraphNodeFindInClone | cuGraphNodeFindInClone(_, found: Out<Handle>, original: Handle, clone: Handle) {
+    fn cudaGraphNodeFindInClone | cuGraphNodeFindInClone(
+        _, found: Out<Handle>, original: Handle, clone: Handle,
+    ) {
         let store = store()?;
-        let twin = store.nodes_of(clone)?.find(|(_, node)| node.original == original && original != 0);
+        let twin =
+            store.nodes_of(clone)?.find(|(_, node)| node.original == original && original != 0);
         found.set(twin.ok_or(Failure::INVALID_VALUE)?.0)
     }
 
@@ -187,7 +191,9 @@ export! {
         kind.set(store()?.node(node)?.content.kind())
     }
 
-    fn cudaGraphNodeGetContainingGraph | cuGraphNodeGetContainingGraph(_, node: Handle, graph: Out<Handle>) {
+    fn cudaGraphNodeGetContainingGraph | cuGraphNodeGetContainingGraph(
+        _, node: Handle, graph: Out<Handle>,
+    ) {
         graph.set(store()?.node(node)?.graph)
     }
 
@@ -199,11 +205,15 @@ export! {
         id.set(store()?.node(node).map(|node| (node.graph as u64) << 32 | u64::from(node.id))?)
     }
 
-    fn cudaGraphGetNodes | cuGraphGetNodes(_, graph: Handle, nodes: OutList<Handle>, count: Option<&mut usize>) {
+    fn cudaGraphGetNodes | cuGraphGetNodes(
+        _, graph: Handle, nodes: OutList<Handle>, count: Option<&mut usize>,
+    ) {
         give_nodes(graph, false, nodes, count)
     }
 
-    fn cudaGraphGetRootNodes | cuGraphGetRootNodes(_, graph: Handle, nodes: OutList<Handle>, count: Option<&mut usize>) {
+    fn cudaGraphGetRootNodes | cuGraphGetRootNodes(
+        _, graph: Handle, nodes: OutList<Handle>, count: Option<&mut usize>,
+    ) {
         give_nodes(graph, true, nodes, count)
     }
 
@@ -232,7 +242,8 @@ export! {
 
 macro_rules! neighbours {
     ($($get:ident: $($with_data:ident)|+, $($plain:ident)|+;)*) => {$(export! {
-        fn $($with_data)|+(_, node: Handle, nodes: OutList<Handle>, data: OutList<EdgeData>, count: Option<&mut usize>) {
+        fn $($with_data)|+(_, node: Handle, nodes: OutList<Handle>, data: OutList<EdgeData>,
+            count: Option<&mut usize>) {
             $get(node, nodes, data, count)
         }
 
@@ -243,16 +254,19 @@ macro_rules! neighbours {
 }
 
 neighbours! {
-    get_dependencies: cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2 | cuGraphNodeGetDependencies_v2,
+    get_dependencies: cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2
+        | cuGraphNodeGetDependencies_v2,
         cudaGraphNodeGetDependencies_cuda12 | cuGraphNodeGetDependencies;
     get_dependents:
-        cudaGraphNodeGetDependentNodes | cudaGraphNodeGetDependentNodes_v2 | cuGraphNodeGetDependentNodes_v2,
+        cudaGraphNodeGetDependentNodes | cudaGraphNodeGetDependentNodes_v2
+            | cuGraphNodeGetDependentNodes_v2,
         cudaGraphNodeGetDependentNodes_cuda12 | cuGraphNodeGetDependentNodes;
 }
 
 macro_rules! edge_changes {
     ($($adds:literal: $($with_data:ident)|+, $($plain:ident)|+;)*) => {$(export! {
-        fn $($with_data)|+(_, graph: Handle, from: List<Handle>, to: List<Handle>, data: List<EdgeData>, count: usize) {
+        fn $($with_data)|+(_, graph: Handle, from: List<Handle>, to: List<Handle>,
+            data: List<EdgeData>, count: usize) {
             change_edges(graph, [from, to], data, count, $adds)
         }
 
@@ -265,6 +279,7 @@ macro_rules! edge_changes {
 edge_changes! {
     true: cudaGraphAddDependencies | cudaGraphAddDependencies_v2 | cuGraphAddDependencies_v2,
         cudaGraphAddDependencies_cuda12 | cuGraphAddDependencies;
-    false: cudaGraphRemoveDependencies | cudaGraphRemoveDependencies_v2 | cuGraphRemoveDependencies_v2,
+    false: cudaGraphRemoveDependencies | cudaGraphRemoveDependencies_v2
+        | cuGraphRemoveDependencies_v2,
         cudaGraphRemoveDependencies_cuda12 | cuGraphRemoveDependencies;
 }

@@ -44,16 +44,18 @@ fn get<T>(node: Handle, result: Out<T>, read: impl FnOnce(&mut Node) -> Option<T
     result.set(read(store()?.node_mut(node)?).ok_or(Failure::INVALID_VALUE)?)
 }
 
-/// Each kind has three calls that take the same description. Some of the driver's also name a context, last,
-/// which makes no difference.
+/// Each kind has three calls that take the same description. Some of the driver's also name a
+/// context, last, which makes no difference.
 macro_rules! setters {
-    ($($($add:ident)|+, $($set:ident)|*, $($set_live:ident)|+ ($($parameters:tt)*) $content:block)*) => {
+    ($($($add:ident)|+, $($set:ident)|*, $($set_live:ident)|+ ($($parameters:tt)*) $content:block)*)
+        => {
         $(setters!(@one [$($add)+] [$($set)*] [$($set_live)+] ($($parameters)*) $content);)*
     };
     (@one [$($add:ident)+] [$($set:ident)*] [$($set_live:ident)+]
         ($call:ident $(, $name:ident: $type:ty)*) $content:block) => {
         export! {
-            fn $($add)|+($call, node: Out<Handle>, graph: Handle, after: List<Handle>, count: usize $(, $name: $type)*) {
+            fn $($add)|+($call, node: Out<Handle>, graph: Handle, after: List<Handle>,
+                count: usize $(, $name: $type)*) {
                 add($call, node, graph, plain(after, count)?, $content?)
             }
 
@@ -94,7 +96,8 @@ setters! {
         copy(call, (Transfer::linear(to, from, bytes), direction), None)
     }
 
-    cudaGraphAddMemcpyNodeToSymbol, cudaGraphMemcpyNodeSetParamsToSymbol, cudaGraphExecMemcpyNodeSetParamsToSymbol
+    cudaGraphAddMemcpyNodeToSymbol, cudaGraphMemcpyNodeSetParamsToSymbol,
+        cudaGraphExecMemcpyNodeSetParamsToSymbol
     (call, symbol: Handle, from: u64, bytes: u64, offset: u64, direction: u32) {
         let to = symbol_part(call, symbol, offset, bytes, direction, HOST_TO_DEVICE)?;
         copy(call, (Transfer::linear(to, from, bytes), direction), None)
@@ -151,11 +154,16 @@ getters! {
     cudaGraphMemsetNodeGetParams | cuGraphMemsetNodeGetParams -> FillParameters = Parameters::of;
     cudaGraphHostNodeGetParams | cuGraphHostNodeGetParams -> HostParameters = Parameters::of;
     cuGraphBatchMemOpNodeGetParams -> ValueParameters = Parameters::of;
-    cudaGraphMemAllocNodeGetParams | cuGraphMemAllocNodeGetParams -> AllocateParameters = Parameters::of;
-    cudaGraphMemFreeNodeGetParams | cuGraphMemFreeNodeGetParams -> usize = |node| subject(node, Content::FREE);
-    cudaGraphEventRecordNodeGetEvent | cuGraphEventRecordNodeGetEvent -> Handle = |node| subject(node, Content::RECORD);
-    cudaGraphEventWaitNodeGetEvent | cuGraphEventWaitNodeGetEvent -> Handle = |node| subject(node, Content::WAIT);
-    cudaGraphChildGraphNodeGetGraph | cuGraphChildGraphNodeGetGraph -> Handle = |node| subject(node, Content::CHILD);
+    cudaGraphMemAllocNodeGetParams | cuGraphMemAllocNodeGetParams -> AllocateParameters
+        = Parameters::of;
+    cudaGraphMemFreeNodeGetParams | cuGraphMemFreeNodeGetParams -> usize
+        = |node| subject(node, Content::FREE);
+    cudaGraphEventRecordNodeGetEvent | cuGraphEventRecordNodeGetEvent -> Handle
+        = |node| subject(node, Content::RECORD);
+    cudaGraphEventWaitNodeGetEvent | cuGraphEventWaitNodeGetEvent -> Handle
+        = |node| subject(node, Content::WAIT);
+    cudaGraphChildGraphNodeGetGraph | cuGraphChildGraphNodeGetGraph -> Handle
+        = |node| subject(node, Content::CHILD);
 }
 
 /// The one handle or address that describes a node of this kind.
@@ -223,7 +231,12 @@ export! {
     fn cudaGraphKernelNodeSetAttribute | cuGraphKernelNodeSetAttribute(
         call, node: Handle, attribute: u32, value: Option<&[u32; 16]>
     ) {
-        set_attribute(call, store()?.node_mut(node)?, attribute, *value.ok_or(Failure::INVALID_VALUE)?)
+        set_attribute(
+            call,
+            store()?.node_mut(node)?,
+            attribute,
+            *value.ok_or(Failure::INVALID_VALUE)?,
+        )
     }
 
     fn cudaGraphKernelNodeGetAttribute | cuGraphKernelNodeGetAttribute(
@@ -232,12 +245,17 @@ export! {
         value.write(get_attribute(call, store()?.node(node)?, attribute)?)
     }
 
-    fn cudaGraphKernelNodeCopyAttributes | cuGraphKernelNodeCopyAttributes(call, to: Handle, from: Handle) {
+    fn cudaGraphKernelNodeCopyAttributes | cuGraphKernelNodeCopyAttributes(
+        call, to: Handle, from: Handle,
+    ) {
         let mut store = store()?;
         let from = store.node(from)?.clone();
         let to = store.node_mut(to)?;
-        let numbers: Vec<u32> = from.attributes.keys().chain(to.attributes.keys()).copied().collect();
+        let numbers: Vec<u32> =
+            from.attributes.keys().chain(to.attributes.keys()).copied().collect();
         let mut all = numbers.into_iter().chain([COOPERATIVE, CLUSTER]);
-        all.try_for_each(|number| set_attribute(call, to, number, get_attribute(call, &from, number)?))
+        all.try_for_each(|number| {
+            set_attribute(call, to, number, get_attribute(call, &from, number)?)
+        })
     }
 }

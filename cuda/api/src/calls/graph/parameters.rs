@@ -67,7 +67,8 @@ impl Parameters for KernelParameters {
 }
 
 impl DriverKernelParameters {
-    /// Fails if they name both a function and a context, and the function is not loaded in that context.
+    /// Fails if they name both a function and a context, and the function is not loaded in that
+    /// context.
     pub fn check_context(&self) -> Result {
         if self.common.function == 0 || self.context == 0 {
             return Ok(());

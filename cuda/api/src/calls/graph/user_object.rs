@@ -13,7 +13,8 @@ use crate::types::user_object::{MOVE, NO_DESTRUCTOR_SYNC};
 
 export! {
     fn cudaUserObjectCreate | cuUserObjectCreate(
-        call, result: Out<Handle>, data: usize, destroy: Option<HostFunction>, count: u32, flags: u32
+        call, result: Out<Handle>, data: usize, destroy: Option<HostFunction>, count: u32,
+        flags: u32,
     ) {
         call.ready()?;
         require(flags == NO_DESTRUCTOR_SYNC && (1..=i32::MAX as u32).contains(&count))?;
@@ -36,7 +37,9 @@ export! {
         PROCESS.graphs.program_references.lock().release(object, count)
     }
 
-    fn cudaGraphRetainUserObject | cuGraphRetainUserObject(call, graph: Handle, object: Handle, count: u32, flags: u32) {
+    fn cudaGraphRetainUserObject | cuGraphRetainUserObject(
+        call, graph: Handle, object: Handle, count: u32, flags: u32,
+    ) {
         let found = find(call, object)?;
         let mut store = store()?;
         let references = &mut store.graph_mut(graph)?.user_objects;
@@ -47,7 +50,9 @@ export! {
         references.retain(found, count)
     }
 
-    fn cudaGraphReleaseUserObject | cuGraphReleaseUserObject(_, graph: Handle, object: Handle, count: u32) {
+    fn cudaGraphReleaseUserObject | cuGraphReleaseUserObject(
+        _, graph: Handle, object: Handle, count: u32,
+    ) {
         store()?.graph_mut(graph)?.user_objects.release(object, count)
     }
 }

@@ -1,4 +1,5 @@
-//! The driver's first way to launch, which PyCUDA still uses: a function keeps its block's shape and its arguments.
+//! The driver's first way to launch, which PyCUDA still uses: a function keeps its block's shape
+//! and its arguments.
 
 use ptxrun_runtime::{Configuration, Dim3};
 

@@ -72,7 +72,8 @@ export! {
     fn __cudaPopCallConfiguration(
         _, grid: Out<Size>, block: Out<Size>, shared_bytes: Out<u64>, stream: Out<Handle>
     ) {
-        let Pending { request, below } = *PENDING.with(|top| top.take()).ok_or(Failure::MISSING_CONFIGURATION)?;
+        let Pending { request, below } =
+            *PENDING.with(|top| top.take()).ok_or(Failure::MISSING_CONFIGURATION)?;
         PENDING.with(|top| top.set(below));
         grid.set(request.grid)?;
         block.set(request.block)?;
@@ -81,14 +82,16 @@ export! {
     }
 
     fn __cudaLaunchKernel | __cudaLaunchKernel_ptsz | cudaLaunchKernel | cudaLaunchKernel_ptsz(
-        call, function: Handle, grid: Size, block: Size, arguments: Arguments, shared_bytes: u64, stream: Handle
+        call, function: Handle, grid: Size, block: Size, arguments: Arguments, shared_bytes: u64,
+        stream: Handle,
     ) {
         let request = Request { grid, block, shared_bytes, stream };
         request.launch(call, function, false, (arguments, Extra::NONE))
     }
 
     fn cudaLaunchCooperativeKernel | cudaLaunchCooperativeKernel_ptsz(
-        call, function: Handle, grid: Size, block: Size, arguments: Arguments, shared_bytes: u64, stream: Handle
+        call, function: Handle, grid: Size, block: Size, arguments: Arguments, shared_bytes: u64,
+        stream: Handle,
     ) {
         let request = Request { grid, block, shared_bytes, stream };
         request.launch(call, function, true, (arguments, Extra::NONE))

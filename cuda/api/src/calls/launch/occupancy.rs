@@ -30,7 +30,8 @@ fn active_blocks(
     blocks.set(kernel(function)?.occupancy(threads as u32, shared_bytes)? as i32)
 }
 
-/// The largest block that keeps the most threads resident, and the grid that fills the device with it.
+/// The largest block that keeps the most threads resident, and the grid that fills the device with
+/// it.
 fn best_block(
     call: Call,
     [grid, block]: [Out<i32>; 2],
@@ -96,14 +97,15 @@ export! {
     }
 
     fn cuOccupancyMaxPotentialBlockSize(
-        call, grid: Out<i32>, block: Out<i32>, function: Handle, of: SharedBytesOf, shared_bytes: u64, limit: i32
+        call, grid: Out<i32>, block: Out<i32>, function: Handle, of: SharedBytesOf,
+        shared_bytes: u64, limit: i32,
     ) {
         best_block(call, [grid, block], function, (of, shared_bytes), limit)
     }
 
     fn cuOccupancyMaxPotentialBlockSizeWithFlags(
-        call, grid: Out<i32>, block: Out<i32>, function: Handle, of: SharedBytesOf, shared_bytes: u64, limit: i32,
-        flags: u32
+        call, grid: Out<i32>, block: Out<i32>, function: Handle, of: SharedBytesOf,
+        shared_bytes: u64, limit: i32, flags: u32,
     ) {
         check_flags(flags)?;
         best_block(call, [grid, block], function, (of, shared_bytes), limit)
@@ -114,27 +116,38 @@ export! {
     ) {
         let architecture = architecture::of(call.device()?);
         let kernel = kernel(function)?;
-        require(blocks > 0 && threads > 0 && kernel.occupancy(threads as u32, 0)? >= blocks as u32)?;
+        require(
+            blocks > 0 && threads > 0 && kernel.occupancy(threads as u32, 0)? >= blocks as u32,
+        )?;
         let usage = kernel.usage()?;
         let share = architecture.shared_bytes_per_multiprocessor / blocks as u32;
         let share = share - share % architecture.shared_granularity();
-        let room = share.saturating_sub(architecture.reserved_shared_bytes() + usage.static_shared_bytes);
+        let room =
+            share.saturating_sub(architecture.reserved_shared_bytes() + usage.static_shared_bytes);
         bytes.set(room.min(usage.max_dynamic_shared_bytes).into())
     }
 
-    fn cudaOccupancyMaxPotentialClusterSize(call, blocks: Out<i32>, function: Handle, launch: Option<&Extended<u64>>) {
+    fn cudaOccupancyMaxPotentialClusterSize(
+        call, blocks: Out<i32>, function: Handle, launch: Option<&Extended<u64>>,
+    ) {
         largest_cluster(blocks, function, configuration(call, launch)?)
     }
 
-    fn cuOccupancyMaxPotentialClusterSize(call, blocks: Out<i32>, function: Handle, launch: Option<&Extended<u32>>) {
+    fn cuOccupancyMaxPotentialClusterSize(
+        call, blocks: Out<i32>, function: Handle, launch: Option<&Extended<u32>>,
+    ) {
         largest_cluster(blocks, function, configuration(call, launch)?)
     }
 
-    fn cudaOccupancyMaxActiveClusters(call, clusters: Out<i32>, function: Handle, launch: Option<&Extended<u64>>) {
+    fn cudaOccupancyMaxActiveClusters(
+        call, clusters: Out<i32>, function: Handle, launch: Option<&Extended<u64>>,
+    ) {
         active_clusters(clusters, function, configuration(call, launch)?)
     }
 
-    fn cuOccupancyMaxActiveClusters(call, clusters: Out<i32>, function: Handle, launch: Option<&Extended<u32>>) {
+    fn cuOccupancyMaxActiveClusters(
+        call, clusters: Out<i32>, function: Handle, launch: Option<&Extended<u32>>,
+    ) {
         active_clusters(clusters, function, configuration(call, launch)?)
     }
 }

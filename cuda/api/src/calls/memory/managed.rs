@@ -1,4 +1,5 @@
-//! Advice about managed memory. It has only one place to be in, so advice is kept just to be read back.
+//! Advice about managed memory. It has only one place to be in, so advice is kept just to be read
+//! back.
 
 use ptxrun_runtime::MAX_DEVICES;
 
@@ -88,20 +89,23 @@ export! {
         advise(call, address, bytes, advice, location)
     }
 
-    fn cudaMemAdvise_cuda12 | cuMemAdvise(call, address: u64, bytes: u64, advice: i32, ordinal: i32) {
+    fn cudaMemAdvise_cuda12 | cuMemAdvise(
+        call, address: u64, bytes: u64, advice: i32, ordinal: i32,
+    ) {
         advise(call, address, bytes, advice, Location::of_ordinal(ordinal))
     }
 
-    fn cudaMemPrefetchAsync | cudaMemPrefetchAsync_ptsz | cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2_ptsz
-        | cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(
-        call, address: u64, bytes: u64, location: Location, flags: u32, stream: Handle
+    fn cudaMemPrefetchAsync | cudaMemPrefetchAsync_ptsz | cudaMemPrefetchAsync_v2
+    | cudaMemPrefetchAsync_v2_ptsz | cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(
+        call, address: u64, bytes: u64, location: Location, flags: u32, stream: Handle,
     ) {
         require(flags == 0)?;
         prefetch(call, address, bytes, location, stream)
     }
 
-    fn cudaMemPrefetchAsync_cuda12 | cudaMemPrefetchAsync_cuda12_ptsz | cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(
-        call, address: u64, bytes: u64, ordinal: i32, stream: Handle
+    fn cudaMemPrefetchAsync_cuda12 | cudaMemPrefetchAsync_cuda12_ptsz | cuMemPrefetchAsync
+    | cuMemPrefetchAsync_ptsz(
+        call, address: u64, bytes: u64, ordinal: i32, stream: Handle,
     ) {
         prefetch(call, address, bytes, Location::of_ordinal(ordinal), stream)
     }
@@ -114,12 +118,17 @@ export! {
         call, addresses: List<u64>, sizes: List<u64>, count: usize,
         locations: List<Location>, firsts: List<usize>, runs: usize, flags: u64, stream: Handle
     ) {
-        let mut all = ranges(addresses, sizes, count, flags)?.into_iter().zip(spread(locations, firsts, runs, count)?);
-        all.try_for_each(|((address, bytes), location)| prefetch(call, address, bytes, location, stream))
+        let mut all = ranges(addresses, sizes, count, flags)?
+            .into_iter()
+            .zip(spread(locations, firsts, runs, count)?);
+        all.try_for_each(|((address, bytes), location)| {
+            prefetch(call, address, bytes, location, stream)
+        })
     }
 
-    fn cudaMemDiscardBatchAsync | cudaMemDiscardBatchAsync_ptsz | cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(
-        call, addresses: List<u64>, sizes: List<u64>, count: usize, flags: u64, stream: Handle
+    fn cudaMemDiscardBatchAsync | cudaMemDiscardBatchAsync_ptsz | cuMemDiscardBatchAsync
+    | cuMemDiscardBatchAsync_ptsz(
+        call, addresses: List<u64>, sizes: List<u64>, count: usize, flags: u64, stream: Handle,
     ) {
         call.stream_info(stream)?;
         let ranges = ranges(addresses, sizes, count, flags)?;
@@ -140,14 +149,18 @@ export! {
         let results = results.read(count)?;
         let sizes = sizes.read(count)?;
         let attributes = attributes.read(count)?;
-        (0..count).try_for_each(|index| answer(advice, attributes[index], results[index], sizes[index]))
+        (0..count)
+            .try_for_each(|index| answer(advice, attributes[index], results[index], sizes[index]))
     }
 
-    fn cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz | cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(
-        call, stream: Handle, address: u64, bytes: u64, flags: u32
+    fn cudaStreamAttachMemAsync | cudaStreamAttachMemAsync_ptsz | cuStreamAttachMemAsync
+    | cuStreamAttachMemAsync_ptsz(
+        call, stream: Handle, address: u64, bytes: u64, flags: u32,
     ) {
         let is_legacy = call.stream(stream)?.is_legacy();
-        require(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST) || (flags == ATTACH_SINGLE && !is_legacy))?;
+        require(
+            matches!(flags, ATTACH_GLOBAL | ATTACH_HOST) || (flags == ATTACH_SINGLE && !is_legacy),
+        )?;
         let found = managed(call, address, bytes)?;
         require(found.start == address && (bytes == 0 || bytes == found.bytes))
     }

@@ -21,17 +21,28 @@ fn checked(properties: Option<&Properties>) -> Result<(Properties, &'static Devi
 }
 
 export! {
-    fn cuMemGetAllocationGranularity(_, bytes: Out<u64>, properties: Option<&Properties>, option: u32) {
+    fn cuMemGetAllocationGranularity(
+        _, bytes: Out<u64>, properties: Option<&Properties>, option: u32,
+    ) {
         checked(properties)?;
         require(option <= RECOMMENDED)?;
         bytes.set(GRANULARITY)
     }
 
     /// The address that the program would like is only a hint.
-    fn cuMemAddressReserve(call, start: Out<u64>, bytes: u64, alignment: u64, hint: u64, flags: u64) {
+    fn cuMemAddressReserve(
+        call, start: Out<u64>, bytes: u64, alignment: u64, hint: u64, flags: u64,
+    ) {
         let memory = call.ready()?.memory();
-        require(flags == 0 && bytes > 0 && (bytes | hint).is_multiple_of(PAGE_BYTES) && alignment.count_ones() <= 1)?;
-        start.set_with(|| Ok(PROCESS.address_space.lock().reserve(memory, bytes, alignment.max(GRANULARITY))?))
+        require(
+            flags == 0
+                && bytes > 0
+                && (bytes | hint).is_multiple_of(PAGE_BYTES)
+                && alignment.count_ones() <= 1,
+        )?;
+        start.set_with(|| {
+            Ok(PROCESS.address_space.lock().reserve(memory, bytes, alignment.max(GRANULARITY))?)
+        })
     }
 
     fn cuMemAddressFree(call, start: u64, bytes: u64) {
@@ -39,7 +50,9 @@ export! {
         Ok(PROCESS.address_space.lock().unreserve(memory, start, bytes)?)
     }
 
-    fn cuMemCreate(call, result: Out<Handle>, bytes: u64, properties: Option<&Properties>, flags: u64) {
+    fn cuMemCreate(
+        call, result: Out<Handle>, bytes: u64, properties: Option<&Properties>, flags: u64,
+    ) {
         call.ready()?;
         let (properties, device) = checked(properties)?;
         require(flags == 0 && bytes > 0 && bytes.is_multiple_of(GRANULARITY))?;
@@ -51,23 +64,34 @@ export! {
         })
     }
 
-    fn cuMemExportToShareableHandle(call, result: Out<i32>, handle: Handle, handle_type: u32, flags: u64) {
+    fn cuMemExportToShareableHandle(
+        call, result: Out<i32>, handle: Handle, handle_type: u32, flags: u64,
+    ) {
         call.ready()?;
         require(flags == 0)?;
         require_descriptor(call, handle_type)?;
         give_descriptor(result, || Ok(physical(handle)?.export()?))
     }
 
-    fn cuMemImportFromShareableHandle(call, result: Out<Handle>, descriptor: usize, handle_types: u32) {
+    fn cuMemImportFromShareableHandle(
+        call, result: Out<Handle>, descriptor: usize, handle_types: u32,
+    ) {
         let current = call.ready()?;
         require_descriptor(call, handle_types)?;
         let describe = |note| {
             let location = Location::or_current(Location::from_note(note));
-            let properties = Properties { kind: PINNED, handle_types, location, ..Properties::default() };
-            Description { handle: handles::fresh(), properties, device: location.device().unwrap_or(current) }
+            let properties =
+                Properties { kind: PINNED, handle_types, location, ..Properties::default() };
+            Description {
+                handle: handles::fresh(),
+                properties,
+                device: location.device().unwrap_or(current),
+            }
         };
         result.set_with(|| {
-            with_descriptor(descriptor, |it| Ok(hand_out(current.memory().import_physical(it, describe)?)))
+            with_descriptor(descriptor, |it| {
+                Ok(hand_out(current.memory().import_physical(it, describe)?))
+            })
         })
     }
 
@@ -86,7 +110,13 @@ export! {
         let physical = &space.mapping(address).ok_or(Failure::INVALID_VALUE)?.physical;
         let handle = physical.description.handle;
         result.set(handle)?;
-        PROCESS.physical_allocations.insert(handle, (Arc::clone(physical), PROCESS.physical_allocations.get(handle).map_or(0, |held| held.1) + 1));
+        PROCESS.physical_allocations.insert(
+            handle,
+            (
+                Arc::clone(physical),
+                PROCESS.physical_allocations.get(handle).map_or(0, |held| held.1) + 1,
+            ),
+        );
         Ok(())
     }
 
@@ -97,7 +127,9 @@ export! {
 
     fn cuMemMap(call, start: u64, bytes: u64, offset: u64, handle: Handle, flags: u64) {
         call.ready()?;
-        require(flags == 0 && offset == 0 && bytes > 0 && (start | bytes).is_multiple_of(GRANULARITY))?;
+        require(
+            flags == 0 && offset == 0 && bytes > 0 && (start | bytes).is_multiple_of(GRANULARITY),
+        )?;
         Ok(PROCESS.address_space.lock().map(start, bytes, physical(handle)?)?)
     }
 
@@ -109,9 +141,13 @@ export! {
     fn cuMemSetAccess(call, start: u64, bytes: u64, access: List<Access>, count: usize) {
         call.ready()?;
         require(count > 0)?;
-        let access = access.read(count)?.into_iter().map(Access::check).collect::<Result<Vec<_>>>()?;
+        let access =
+            access.read(count)?.into_iter().map(Access::check).collect::<Result<Vec<_>>>()?;
         let range = start..start.saturating_add(bytes);
-        Ok(PROCESS.address_space.lock().set_access(range, &access, |description| description.device.memory())?)
+        Ok(PROCESS
+            .address_space
+            .lock()
+            .set_access(range, &access, |description| description.device.memory())?)
     }
 
     fn cuMemGetAccess(call, flags: Out<u64>, location: Option<&Location>, address: u64) {

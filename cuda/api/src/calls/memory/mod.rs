@@ -104,7 +104,9 @@ export! {
         free(call, address, &[MemoryKind::Pinned])
     }
 
-    fn cudaHostRegister | cuMemHostRegister | cuMemHostRegister_v2(call, address: u64, bytes: u64, flags: u32) {
+    fn cudaHostRegister | cuMemHostRegister | cuMemHostRegister_v2(
+        call, address: u64, bytes: u64, flags: u32,
+    ) {
         let device = call.device()?;
         require(flags <= PORTABLE | MAPPED | REGISTER_IO | REGISTER_READ_ONLY)?;
         if flags & REGISTER_IO != 0 {
@@ -133,7 +135,8 @@ export! {
 
     fn cudaHostGetFlags | cuMemHostGetFlags(call, flags: Out<u32>, address: u64) {
         let found = call.device()?.memory().find(address);
-        let found = found.filter(|found| matches!(found.kind, MemoryKind::Pinned | MemoryKind::Registered));
+        let found =
+            found.filter(|found| matches!(found.kind, MemoryKind::Pinned | MemoryKind::Registered));
         flags.set(found.ok_or(Failure::INVALID_VALUE)?.label.flags | MAPPED)
     }
 

@@ -64,7 +64,9 @@ export! {
         allocate_rows(call, address, pitch, width, height)
     }
 
-    fn cuMemAllocPitch_v2(call, address: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element: u32) {
+    fn cuMemAllocPitch_v2(
+        call, address: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element: u32,
+    ) {
         require(matches!(element, 4 | 8 | 16))?;
         allocate_rows(call, address, pitch, width, height)
     }
@@ -77,7 +79,9 @@ export! {
         fill_box(call, to, &[value as u8], extent.0, When::Now)
     }
 
-    fn cudaMemset3DAsync | cudaMemset3DAsync_ptsz(call, to: Pitched, value: i32, extent: Triple, stream: Handle) {
+    fn cudaMemset3DAsync | cudaMemset3DAsync_ptsz(
+        call, to: Pitched, value: i32, extent: Triple, stream: Handle,
+    ) {
         fill_box(call, to, &[value as u8], extent.0, When::InStream(stream))
     }
 }
@@ -90,9 +94,11 @@ macro_rules! fills {
             fill_box(call, Pitched::rows(to, pitch), &element, [width, height, 1], When::Now)
         }
 
-        fn $($queued)|+(call, to: u64, pitch: u64, value: $value, width: u64, height: u64, stream: Handle) {
+        fn $($queued)|+(call, to: u64, pitch: u64, value: $value, width: u64, height: u64,
+            stream: Handle) {
             let element = (value as $element).to_le_bytes();
-            fill_box(call, Pitched::rows(to, pitch), &element, [width, height, 1], When::InStream(stream))
+            fill_box(call, Pitched::rows(to, pitch), &element, [width, height, 1],
+                When::InStream(stream))
         }
     })*};
 }
@@ -100,6 +106,8 @@ macro_rules! fills {
 fills! {
     i32 => u8: cudaMemset2D | cudaMemset2D_ptds, cudaMemset2DAsync | cudaMemset2DAsync_ptsz;
     u8 => u8: cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds, cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz;
-    u16 => u16: cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds, cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz;
-    u32 => u32: cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds, cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz;
+    u16 => u16: cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds,
+        cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz;
+    u32 => u32: cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds,
+        cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz;
 }

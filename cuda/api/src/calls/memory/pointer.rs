@@ -98,7 +98,10 @@ fn describe(call: Call, address: u64) -> Result<PointerAttributes> {
 
 export! {
     fn cudaPointerGetAttributes(call, attributes: Out<LocatedAttributes>, address: u64) {
-        attributes.set(LocatedAttributes { common: describe(call, address)?, locality_domain: NO_LOCALITY_DOMAIN })
+        attributes.set(LocatedAttributes {
+            common: describe(call, address)?,
+            locality_domain: NO_LOCALITY_DOMAIN,
+        })
     }
 
     fn cudaPointerGetAttributes_cuda12(call, attributes: Out<PointerAttributes>, address: u64) {
@@ -111,7 +114,9 @@ export! {
         value.write_scalar(attribute(Some(found), address, number)?)
     }
 
-    fn cuPointerGetAttributes(call, count: u32, numbers: List<i32>, values: List<OutList<u8>>, address: u64) {
+    fn cuPointerGetAttributes(
+        call, count: u32, numbers: List<i32>, values: List<OutList<u8>>, address: u64,
+    ) {
         let found = call.ready()?.memory().find(address);
         let mut asked = numbers.read(count as usize)?.into_iter().zip(values.read(count as usize)?);
         asked.try_for_each(|(number, value)| value.write_scalar(attribute(found, address, number)?))
@@ -119,7 +124,8 @@ export! {
 
     fn cuPointerSetAttribute(call, value: List<u8>, number: i32, address: u64) {
         let memory = call.ready()?.memory();
-        let found = memory.find(address).filter(|_| number == SYNCHRONOUS).ok_or(Failure::INVALID_VALUE)?;
+        let found =
+            memory.find(address).filter(|_| number == SYNCHRONOUS).ok_or(Failure::INVALID_VALUE)?;
         let [is_set] = value.read_bytes()?;
         memory.relabel(found.start, |label| label.synchronous = is_set != 0);
         Ok(())

@@ -84,13 +84,16 @@ export! {
         allocate(call, address, bytes, pool, stream)
     }
 
-    fn cudaMallocFromPoolAsync | cudaMallocFromPoolAsync_ptsz | cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
-        call, address: Out<u64>, bytes: u64, pool: Handle, stream: Handle
+    fn cudaMallocFromPoolAsync | cudaMallocFromPoolAsync_ptsz | cuMemAllocFromPoolAsync
+    | cuMemAllocFromPoolAsync_ptsz(
+        call, address: Out<u64>, bytes: u64, pool: Handle, stream: Handle,
     ) {
         allocate(call, address, bytes, pool, stream)
     }
 
-    fn cudaFreeAsync | cudaFreeAsync_ptsz | cuMemFreeAsync | cuMemFreeAsync_ptsz(call, address: u64, stream: Handle) {
+    fn cudaFreeAsync | cudaFreeAsync_ptsz | cuMemFreeAsync | cuMemFreeAsync_ptsz(
+        call, address: u64, stream: Handle,
+    ) {
         let device = call.ready()?;
         let stream = call.stream_info(stream)?.stream;
         if address == 0 {
@@ -99,10 +102,20 @@ export! {
         if capture::is_capturing(stream)? {
             return capture::add(stream, memory::free_node(call, address)?);
         }
-        free_in(device, stream, to_be_freed(device, address, &[MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned])?)
+        free_in(
+            device,
+            stream,
+            to_be_freed(
+                device,
+                address,
+                &[MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned],
+            )?,
+        )
     }
 
-    fn cudaMemPoolCreate | cuMemPoolCreate(call, pool: Out<Handle>, properties: Option<&PoolProperties>) {
+    fn cudaMemPoolCreate | cuMemPoolCreate(
+        call, pool: Out<Handle>, properties: Option<&PoolProperties>,
+    ) {
         pool.set_with(|| pools()?.create(call, *properties.ok_or(Failure::INVALID_VALUE)?))
     }
 
@@ -115,7 +128,9 @@ export! {
         Ok(())
     }
 
-    fn cudaDeviceGetDefaultMemPool | cuDeviceGetDefaultMemPool(call, pool: Out<Handle>, ordinal: i32) {
+    fn cudaDeviceGetDefaultMemPool | cuDeviceGetDefaultMemPool(
+        call, pool: Out<Handle>, ordinal: i32,
+    ) {
         devices::select(ordinal)?;
         pool.set(pools()?.default(call, PoolProperties::of_device(ordinal))?)
     }
@@ -136,11 +151,15 @@ export! {
         pool.set(pools()?.default(call, PoolProperties::at(location, kind)?)?)
     }
 
-    fn cudaMemGetMemPool | cuMemGetMemPool(call, pool: Out<Handle>, location: Option<&Location>, kind: u32) {
+    fn cudaMemGetMemPool | cuMemGetMemPool(
+        call, pool: Out<Handle>, location: Option<&Location>, kind: u32,
+    ) {
         pool.set(pools()?.current(call, PoolProperties::at(location, kind)?)?)
     }
 
-    fn cudaMemSetMemPool | cuMemSetMemPool(_, location: Option<&Location>, kind: u32, pool: Handle) {
+    fn cudaMemSetMemPool | cuMemSetMemPool(
+        _, location: Option<&Location>, kind: u32, pool: Handle,
+    ) {
         choose(PoolProperties::at(location, kind)?, pool)
     }
 
@@ -149,16 +168,22 @@ export! {
         entry(pool).map(|entry| entry.device.memory().trim())
     }
 
-    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(_, pool: Handle, attribute: i32, value: OutList<u8>) {
+    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(
+        _, pool: Handle, attribute: i32, value: OutList<u8>,
+    ) {
         let entry = entry(pool)?;
         let usage = entry.pool.usage(|usage| *usage);
         let properties = entry.properties;
         let location = match entry.origin {
-            Some(Origin { is_visible: false, .. }) => Location { kind: INVISIBLE, id: Location::NO_ORDINAL },
+            Some(Origin { is_visible: false, .. }) => {
+                Location { kind: INVISIBLE, id: Location::NO_ORDINAL }
+            }
             _ => properties.location,
         };
         value.write_scalar(match attribute {
-            FIRST_REUSE_POLICY..=LAST_REUSE_POLICY => Int(entry.reuse_policies[attribute as usize - 1]),
+            FIRST_REUSE_POLICY..=LAST_REUSE_POLICY => {
+                Int(entry.reuse_policies[attribute as usize - 1])
+            }
             RELEASE_THRESHOLD => Long(entry.release_threshold),
             5 => Long(usage.reserved.current), // cudaMemPoolAttrReservedMemCurrent
             RESERVED_HIGH => Long(usage.reserved.high),
@@ -166,32 +191,41 @@ export! {
             USED_HIGH => Long(usage.used.high),
             9 => Int(properties.kind as i32), // cudaMemPoolAttrAllocationType
             10 => Int(properties.handle_types as i32), // cudaMemPoolAttrExportHandleTypes
-            11 => Int(location.id), // cudaMemPoolAttrLocationId
-            12 => Int(location.kind), // cudaMemPoolAttrLocationType
+            11 => Int(location.id),           // cudaMemPoolAttrLocationId
+            12 => Int(location.kind),         // cudaMemPoolAttrLocationType
             13 => Long(properties.max_bytes), // cudaMemPoolAttrMaxPoolSize
-            14 => Int(0), // cudaMemPoolAttrHwDecompressEnabled
+            14 => Int(0),                     // cudaMemPoolAttrHwDecompressEnabled
             _ => return Err(Failure::INVALID_VALUE),
         })
     }
 
-    fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(_, pool: Handle, attribute: i32, value: List<u8>) {
+    fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(
+        _, pool: Handle, attribute: i32, value: List<u8>,
+    ) {
         let mut entry = entry(pool)?;
         match attribute {
             FIRST_REUSE_POLICY..=LAST_REUSE_POLICY => {
-                entry.reuse_policies[attribute as usize - 1] = (value.read_bytes()? != [0; 4]).into();
+                entry.reuse_policies[attribute as usize - 1] =
+                    (value.read_bytes()? != [0; 4]).into();
             }
             RELEASE_THRESHOLD => entry.release_threshold = u64::from_le_bytes(value.read_bytes()?),
-            RESERVED_HIGH | USED_HIGH if value.read_bytes()? == [0; 8] => entry.pool.usage(|usage| {
-                let gauge = if attribute == USED_HIGH { &mut usage.used } else { &mut usage.reserved };
-                gauge.high = gauge.current;
-            }),
+            RESERVED_HIGH | USED_HIGH if value.read_bytes()? == [0; 8] => {
+                entry.pool.usage(|usage| {
+                    let gauge =
+                        if attribute == USED_HIGH { &mut usage.used } else { &mut usage.reserved };
+                    gauge.high = gauge.current;
+                })
+            }
             _ => return Err(Failure::INVALID_VALUE),
         }
         Ok(())
     }
 
-    fn cudaMemPoolSetAccess | cuMemPoolSetAccess(_, pool: Handle, access: List<Access>, count: usize) {
-        let access = access.read(count)?.into_iter().map(Access::check).collect::<Result<Vec<_>>>()?;
+    fn cudaMemPoolSetAccess | cuMemPoolSetAccess(
+        _, pool: Handle, access: List<Access>, count: usize,
+    ) {
+        let access =
+            access.read(count)?.into_iter().map(Access::check).collect::<Result<Vec<_>>>()?;
         let mut entry = entry(pool)?;
         let home = entry.properties.place()?.0;
         if access.iter().any(|&(ordinal, flags)| ordinal == home && flags != Access::READ_WRITE) {
@@ -201,7 +235,9 @@ export! {
         Ok(())
     }
 
-    fn cudaMemPoolGetAccess | cuMemPoolGetAccess(_, flags: Out<u32>, pool: Handle, location: Option<&Location>) {
+    fn cudaMemPoolGetAccess | cuMemPoolGetAccess(
+        _, flags: Out<u32>, pool: Handle, location: Option<&Location>,
+    ) {
         let ordinal = location.ok_or(Failure::INVALID_VALUE)?.ordinal()?;
         flags.set(entry(pool)?.access.get(&ordinal).copied().unwrap_or(Access::NONE))
     }
@@ -212,7 +248,9 @@ export! {
         require_descriptor(call, handle_type)?;
         let (device, properties) = entry(pool).map(|entry| (entry.device, entry.properties))?;
         require(flags == 0 && properties.handle_types == handle_type)?;
-        give_descriptor(result, || Ok(device.memory().export_pool(pool, properties.location.to_note()?)?))
+        give_descriptor(result, || {
+            Ok(device.memory().export_pool(pool, properties.location.to_note()?)?)
+        })
     }
 
     fn cudaMemPoolImportFromShareableHandle | cuMemPoolImportFromShareableHandle(
@@ -223,7 +261,8 @@ export! {
         let (identity, note) = with_descriptor(descriptor, |it| Ok(PoolIdentity::import(it)?))?;
         let seen = Location::from_note(note);
         pool.set_with(|| {
-            let handle = pools()?.create(call, PoolProperties::at(Some(&Location::or_current(seen)), PINNED)?)?;
+            let handle = pools()?
+                .create(call, PoolProperties::at(Some(&Location::or_current(seen)), PINNED)?)?;
             entry(handle)?.origin = Some(Origin { identity, is_visible: seen.is_some() });
             Ok(handle)
         })
@@ -240,7 +279,8 @@ export! {
         call, address: Out<u64>, handle: Handle, data: Option<&IpcHandle>
     ) {
         call.ready()?;
-        let (pool, device, origin) = entry(handle).map(|entry| (Arc::clone(&entry.pool), entry.device, entry.origin))?;
+        let (pool, device, origin) =
+            entry(handle).map(|entry| (Arc::clone(&entry.pool), entry.device, entry.origin))?;
         let (origin, data) = origin.zip(data).ok_or(Failure::INVALID_VALUE)?;
         address.set_with(|| {
             let start = pool.import(device, origin.identity, data.token()?)?;

@@ -68,17 +68,21 @@ fn not_of_that_kind(call: Call, array: Handle, is_mipmapped: bool) -> Result {
 
 export! {
     fn cudaMallocArray(
-        call, array: Out<Handle>, format: Option<&ChannelFormat>, width: u64, height: u64, flags: u32
+        call, array: Out<Handle>, format: Option<&ChannelFormat>, width: u64, height: u64,
+        flags: u32,
     ) {
         create(call, array, given(format)?, [width, height, 0], flags, None)
     }
 
-    fn cudaMalloc3DArray(call, array: Out<Handle>, format: Option<&ChannelFormat>, extent: Triple, flags: u32) {
+    fn cudaMalloc3DArray(
+        call, array: Out<Handle>, format: Option<&ChannelFormat>, extent: Triple, flags: u32,
+    ) {
         create(call, array, given(format)?, extent.0, flags, None)
     }
 
     fn cudaMallocMipmappedArray(
-        call, array: Out<Handle>, format: Option<&ChannelFormat>, extent: Triple, levels: u32, flags: u32
+        call, array: Out<Handle>, format: Option<&ChannelFormat>, extent: Triple, levels: u32,
+        flags: u32,
     ) {
         create(call, array, given(format)?, extent.0, flags, Some(levels))
     }
@@ -93,7 +97,9 @@ export! {
         create(call, array, format, extent, flags, None)
     }
 
-    fn cuMipmappedArrayCreate(call, array: Out<Handle>, descriptor: Option<&Descriptor3D>, levels: u32) {
+    fn cuMipmappedArrayCreate(
+        call, array: Out<Handle>, descriptor: Option<&Descriptor3D>, levels: u32,
+    ) {
         let Descriptor3D { extent, format, flags } = given(descriptor)?;
         create(call, array, format, extent, flags, Some(levels))
     }
@@ -106,12 +112,16 @@ export! {
         free(call, array, true)
     }
 
-    fn cudaGetMipmappedArrayLevel | cuMipmappedArrayGetLevel(call, level: Out<Handle>, array: Handle, number: u32) {
+    fn cudaGetMipmappedArrayLevel | cuMipmappedArrayGetLevel(
+        call, level: Out<Handle>, array: Handle, number: u32,
+    ) {
         call.device()?;
         level.set(given(entry(array, true)?.levels.get(number as usize))?)
     }
 
-    fn cudaArrayGetInfo(call, format: Out<ChannelFormat>, extent: Out<Triple>, flags: Out<u32>, array: Handle) {
+    fn cudaArrayGetInfo(
+        call, format: Out<ChannelFormat>, extent: Out<Triple>, flags: Out<u32>, array: Handle,
+    ) {
         let description = describe(call, array)?;
         format.offer(ChannelFormat::of(description.format));
         extent.offer(Triple(description.extent));
@@ -124,7 +134,8 @@ export! {
     }
 
     fn cuArrayGetDescriptor_v2(call, descriptor: Out<Descriptor2D>, array: Handle) {
-        let ArrayDescription { format, extent: [width, height, depth], .. } = describe(call, array)?;
+        let ArrayDescription { format, extent: [width, height, depth], .. } =
+            describe(call, array)?;
         require(depth == 0)?;
         descriptor.set(Descriptor2D { width, height, format: DriverFormat::of(format) })
     }
@@ -134,8 +145,10 @@ export! {
         descriptor.set(Descriptor3D { extent, format: DriverFormat::of(format), flags: flags.0 })
     }
 
-    fn cudaArrayGetPlane | cuArrayGetPlane | cudaArrayGetSparseProperties | cuArrayGetSparseProperties
-        | cudaArrayGetMemoryRequirements | cuArrayGetMemoryRequirements(call, _answer: usize, array: Handle) {
+    fn cudaArrayGetPlane | cuArrayGetPlane | cudaArrayGetSparseProperties
+    | cuArrayGetSparseProperties | cudaArrayGetMemoryRequirements | cuArrayGetMemoryRequirements(
+        call, _answer: usize, array: Handle,
+    ) {
         not_of_that_kind(call, array, false)
     }
 

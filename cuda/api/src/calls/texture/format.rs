@@ -17,11 +17,15 @@ fn max_linear_width(width: Out<u64>, format: impl Describes, ordinal: i32) -> Re
 }
 
 export! {
-    fn cudaDeviceGetTexture1DLinearMaxWidth(_, width: Out<u64>, format: Option<&ChannelFormat>, ordinal: i32) {
+    fn cudaDeviceGetTexture1DLinearMaxWidth(
+        _, width: Out<u64>, format: Option<&ChannelFormat>, ordinal: i32,
+    ) {
         max_linear_width(width, given(format)?, ordinal)
     }
 
-    fn cuDeviceGetTexture1DLinearMaxWidth(_, width: Out<u64>, code: u32, channels: u32, ordinal: i32) {
+    fn cuDeviceGetTexture1DLinearMaxWidth(
+        _, width: Out<u64>, code: u32, channels: u32, ordinal: i32,
+    ) {
         max_linear_width(width, DriverFormat { code, channels }, ordinal)
     }
 }

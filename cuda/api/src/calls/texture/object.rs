@@ -67,10 +67,16 @@ fn destroy(call: Call, handle: Handle, kind: Kind) -> Result {
 
 export! {
     fn cudaCreateTextureObject(
-        call, texture: Out<Handle>, resource: Option<&RuntimeResource>, settings: Option<&TextureDescriptor>,
-        view: Option<&ViewDescriptor>
+        call, texture: Out<Handle>, resource: Option<&RuntimeResource>,
+        settings: Option<&TextureDescriptor>, view: Option<&ViewDescriptor>,
     ) {
-        create_texture(call, texture, given(resource)?.resource()?, given(settings)?.settings()?, view)
+        create_texture(
+            call,
+            texture,
+            given(resource)?.resource()?,
+            given(settings)?.settings()?,
+            view,
+        )
     }
 
     fn cuTexObjectCreate(

@@ -127,7 +127,11 @@ export! {
         change(call, texture, |binding| {
             let format = binding.format;
             let bytes = bytes.saturating_add(excess);
-            binding.resource = (address != 0).then_some(Resource::Linear { address: address - excess, format, bytes });
+            binding.resource = (address != 0).then_some(Resource::Linear {
+                address: address - excess,
+                format,
+                bytes,
+            });
             Ok(())
         })
     }
@@ -136,7 +140,11 @@ export! {
         call, texture: Handle, descriptor: Option<&Descriptor2D>, address: u64, pitch: u64
     ) {
         let Descriptor2D { width, height, format } = given(descriptor)?;
-        bind(call, texture, Resource::Pitched { address, format: format.format()?, sizes: [width, height, pitch] })
+        bind(
+            call,
+            texture,
+            Resource::Pitched { address, format: format.format()?, sizes: [width, height, pitch] },
+        )
     }
 
     fn cuTexRefSetFormat(call, texture: Handle, code: u32, channels: u32) {
@@ -177,7 +185,9 @@ export! {
 
     fn cuTexRefGetAddress_v2(call, start: Out<u64>, texture: Handle) {
         match binding(call, texture, Kind::Texture)?.resource {
-            Some(Resource::Linear { address, .. } | Resource::Pitched { address, .. }) => start.set(address),
+            Some(Resource::Linear { address, .. } | Resource::Pitched { address, .. }) => {
+                start.set(address)
+            }
             _ => Err(Failure::INVALID_VALUE),
         }
     }

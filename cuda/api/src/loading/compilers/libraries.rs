@@ -1,4 +1,5 @@
-//! NVRTC and nvJitLink. As one is loaded, a wrapper takes the place of each function that takes options.
+//! NVRTC and nvJitLink. As one is loaded, a wrapper takes the place of each function that takes
+//! options.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::io;
@@ -37,8 +38,8 @@ pub fn wrap_if_compiler(address: usize) {
     });
 }
 
-/// Makes a function that calls the wrapper with the real function as its last argument, since a process may have
-/// several releases of one library. It stays for good.
+/// Makes a function that calls the wrapper with the real function as its last argument, since a
+/// process may have several releases of one library. It stays for good.
 fn stub(wrapper: Wrapper, real: usize) -> io::Result<usize> {
     const MOV_RCX: &[u8] = &[0x48, 0xb9];
     const JMP_RIP: &[u8] = &[0xff, 0x25, 0, 0, 0, 0];

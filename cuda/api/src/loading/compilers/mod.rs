@@ -1,4 +1,5 @@
-//! Makes the compilers that a program runs keep the PTX in their cubins, which they do if asked for line information.
+//! Makes the compilers that a program runs keep the PTX in their cubins, which they do if asked for
+//! line information.
 //!
 //! Such a cubin has the same machine code, so a client's cache of them also serves a GPU.
 

@@ -1,7 +1,8 @@
-//! Puts another function in the place of one that a loaded library exports, however a program finds the library.
+//! Puts another function in the place of one that a loaded library exports, however a program finds
+//! the library.
 //!
-//! The symbol's entry in the library is changed, which serves `dlsym` and all that the loader binds later. So is each
-//! address that the loader has bound already.
+//! The symbol's entry in the library is changed, which serves `dlsym` and all that the loader binds
+//! later. So is each address that the loader has bound already.
 
 use std::collections::HashMap;
 use std::error::Error;

@@ -50,8 +50,8 @@ pub fn check(device: &Device, old: &Content, new: &Content) -> Result<(), u32> {
     }
 }
 
-/// The further rules of the calls that change a single node: a copy has one row before and after, and a batch
-/// keeps its kinds of operation.
+/// The further rules of the calls that change a single node: a copy has one row before and after,
+/// and a batch keeps its kinds of operation.
 pub fn suits_one_node(old: &Content, new: &Content) -> bool {
     match (old, new) {
         (Content::Action(Action::Copy(old), _), Content::Action(Action::Copy(new), _)) => {
@@ -70,8 +70,8 @@ fn rows(fill: &Fill) -> Option<([u64; 3], u64, u64)> {
         .then(|| (fill.extent, fill.to.row_pitch, fill.element.size()))
 }
 
-/// Whether both addresses are in the host's memory, or both in one device's. Memory that is pageable or managed,
-/// or that has been freed since, may count as either.
+/// Whether both addresses are in the host's memory, or both in one device's. Memory that is
+/// pageable or managed, or that has been freed since, may count as either.
 fn are_in_one_place(device: &Device, old: u64, new: u64) -> bool {
     let place = |address| {
         let found = device.memory().find(address)?;

@@ -1,4 +1,5 @@
-//! User objects: things of the program's that live as long as a graph, or a launch of one, needs them.
+//! User objects: things of the program's that live as long as a graph, or a launch of one, needs
+//! them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

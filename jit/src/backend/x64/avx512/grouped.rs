@@ -14,7 +14,8 @@ use crate::ir::{Lanewise, Layout, Ty};
 /// is read lane by lane.
 const MAX_WINDOWS: usize = 8;
 
-/// A read passes the last lane by at most this, unless all lanes lie in one window. Every region has slack.
+/// A read passes the last lane by at most this, unless all lanes lie in one window. Every region
+/// has slack.
 const OVERREAD_BYTES: i32 = 12;
 
 /// A piece, and the index of one of its 16 words.

@@ -54,7 +54,8 @@ impl Lowering<'_> {
         Places { start, indices, ty: Ty::I64, scale: 1 }
     }
 
-    /// The indices for each instruction, which moves 16 lanes if all is 32 bits wide and 8 otherwise.
+    /// The indices for each instruction, which moves 16 lanes if all is 32 bits wide and 8
+    /// otherwise.
     fn per_instruction(&mut self, places: &Places, element: Ty) -> Pieces {
         match (places.ty, element) {
             (Ty::I32, Ty::I64) => self.split_halves(&places.indices),

@@ -1,4 +1,5 @@
-//! PTX operations for which AVX-512 has better code than [`expand`](crate::expand) gives every back end.
+//! PTX operations for which AVX-512 has better code than [`expand`](crate::expand) gives every back
+//! end.
 
 use ptxrun_machine::compute::{Compute, FloatMode, FloatOp, Rounding, Type};
 

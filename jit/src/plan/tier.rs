@@ -86,8 +86,8 @@ pub fn fast_tier(
         for value in function.values() {
             let node = &function[value];
             let is_racy = node.args.iter().any(|arg| racy[arg.index()])
-                || matches!(node.op, Op::Thread(ThreadOp::Load(access, _)) if matches!(access.space,
-                    Space::Global | Space::Generic));
+                || matches!(node.op, Op::Thread(ThreadOp::Load(access, _))
+                    if matches!(access.space, Space::Global | Space::Generic));
             changed |= is_racy && !std::mem::replace(&mut racy[value.index()], true);
         }
     }

@@ -29,9 +29,8 @@ const ORDERS: [(M, Order); 6] = [
 #[rustfmt::skip]
 pub const ATOMIC_OPS: [(M, AtomicOp); 10] = [
     (M::Add, AtomicOp::Add), (M::Min, AtomicOp::Min), (M::Max, AtomicOp::Max),
-    (M::Inc, AtomicOp::Inc),
-    (M::Dec, AtomicOp::Dec), (M::And, AtomicOp::And), (M::Or, AtomicOp::Or),
-    (M::Xor, AtomicOp::Xor),
+    (M::Inc, AtomicOp::Inc), (M::Dec, AtomicOp::Dec),
+    (M::And, AtomicOp::And), (M::Or, AtomicOp::Or), (M::Xor, AtomicOp::Xor),
     (M::Exch, AtomicOp::Exchange), (M::Cas, AtomicOp::CompareAndSwap),
 ];
 

@@ -48,8 +48,8 @@ impl AtomicOp {
 /// Evaluates `$body` with `$cell` bound to the host atomic of `$bytes` bytes at `$pointer`.
 macro_rules! with_cell {
     ($pointer:expr, $bytes:expr, |$cell:ident| $body:expr) => {
-        with_cell!($pointer, $bytes, $cell, $body, 1 => AtomicU8, 2 => AtomicU16, 4 => AtomicU32, _
-            => AtomicU64)
+        with_cell!($pointer, $bytes, $cell, $body,
+            1 => AtomicU8, 2 => AtomicU16, 4 => AtomicU32, _ => AtomicU64)
     };
     ($pointer:expr, $bytes:expr, $cell:ident, $body:expr, $($size:pat => $atomic:ty),*) => {
         match $bytes {

@@ -43,8 +43,9 @@ pub fn describe<C: Consumer>(
             give!(to, fast |a: u16| u32::from(a) << 16)
         }
         (true, true) => {
-            with_float!(target, T
-                => with_float!(source, S => between_floats::<T, S, C>(mode, integral, to)))
+            with_float!(target, T => with_float!(source, S => {
+                between_floats::<T, S, C>(mode, integral, to)
+            }))
         }
     }
 }
@@ -102,8 +103,8 @@ fn between_floats<T: Float, S: Float, C: Consumer>(
             => give!(to, fast if S::NATIVE && T::BITS == S::BITS, |a: S| {
             let whole = T::nearest(rounding::to_integral(a.flush_if(flush).to_f64(), ROUNDING));
             // The host's library and its instructions differ in whether they make a NaN quiet.
-            finish(T::from_raw(whole.raw() | u64::from(whole.is_nan()) << (T::FRACTION_BITS - 1)),
-                mode)
+            let quiet_bit = u64::from(whole.is_nan()) << (T::FRACTION_BITS - 1);
+            finish(T::from_raw(whole.raw() | quiet_bit), mode)
         }))
     } else if mode.rounding == Rounding::NearestEven {
         give!(to, fast if S::NATIVE && T::NATIVE, |a: S| {
@@ -111,7 +112,8 @@ fn between_floats<T: Float, S: Float, C: Consumer>(
             finish(T::nearest(a.to_f64()), mode)
         })
     } else {
-        give!(to, slow |a: S| finish::<T>(rounding::narrow(a.flush_if(flush).to_f64(),
-            mode.rounding), mode))
+        give!(to, slow |a: S| {
+            finish::<T>(rounding::narrow(a.flush_if(flush).to_f64(), mode.rounding), mode)
+        })
     }
 }

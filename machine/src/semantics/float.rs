@@ -105,8 +105,8 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
                 let result = $body;
                 $(
                     let $first = host!(|$first| $first * $factor);
-                    let result = if flush && T::BITS == 32 { flush_by_double(result,
-                        $body) } else { result };
+                    let flushes = flush && T::BITS == 32;
+                    let result = if flushes { flush_by_double(result, $body) } else { result };
                 )?
                 finish::<T>(result, mode)
             })
@@ -170,8 +170,9 @@ pub fn describe<T: Float, C: Consumer>(op: FloatOp, mode: FloatMode, to: C) -> C
             give!(to, fast if T::NATIVE, |a: T| negate_number(a.flush_if(flush)).canonical())
         }
         FloatOp::Copysign => {
-            give!(to, fast if T::NATIVE, |a: T,
-                b: T| T::from_raw(a.raw() & T::SIGN | b.abs().raw()))
+            give!(to, fast if T::NATIVE, |a: T, b: T| {
+                T::from_raw(a.raw() & T::SIGN | b.abs().raw())
+            })
         }
         FloatOp::Min { propagate_nan: false, xorsign_abs: false } => {
             modified!(T::NATIVE, |a, b| extremum(a, b, false, false, false))

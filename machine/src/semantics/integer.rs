@@ -49,8 +49,8 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
         MadHi => by_sign!(fast if T::BITS == 32, |a: T, b: T, c: T| mul_hi(a, b).wrapping_add(c)),
         MadHiSat => by_sign!(slow |a: T, b: T, c: T| mul_hi(a, b).saturating_add(c)),
         MulWide => {
-            by_sign!(fast if matches!(T::BITS, 16 | 32), |a: T,
-                b: T| Int::widen(a).mul(Int::widen(b)))
+            by_sign!(fast if matches!(T::BITS, 16 | 32),
+                |a: T, b: T| Int::widen(a).mul(Int::widen(b)))
         }
         MadWide => by_sign!(fast if T::BITS == 32, |a: T, b: T, c: <T as Int>::Wide| {
             Int::widen(a).mul(Int::widen(b)).add(c)
@@ -69,8 +69,9 @@ pub fn describe<C: Consumer>(op: IntegerOp, ty: Type, to: C) -> C::Output {
         }),
         Dp2a { b_signed, high } => give!(to, slow |a: u32, b: u32, c: u32| {
             let b = if high { b >> 16 } else { b };
-            let term = |index: u32| field(a, 16 * index, 16, signed) * field(b, 8 * index, 8,
-                b_signed);
+            let term = |index: u32| {
+                field(a, 16 * index, 16, signed) * field(b, 8 * index, 8, b_signed)
+            };
             c.wrapping_add_signed(term(0) + term(1))
         }),
 

@@ -48,8 +48,11 @@ impl<T: Send + Sync + 'static> Shareable for T {}
 /// a.min(b))`. `fast if CONDITION,` makes it fast for some types only.
 macro_rules! give {
     ($to:expr, fast if $condition:expr, $($closure:tt)*) => {
-        if const { $condition } { give!($to, fast $($closure)*) } else { give!($to,
-            slow $($closure)*) }
+        if const { $condition } {
+            give!($to, fast $($closure)*)
+        } else {
+            give!($to, slow $($closure)*)
+        }
     };
     ($to:expr, fast |$($operand:ident: $ty:ty),*| $body:expr)
         => { give!(@ $to, true, $body, $($operand: $ty),*) };

@@ -77,8 +77,8 @@ copies! {
     fn cudaMemcpy2D | cudaMemcpy2D_ptds, cudaMemcpy2DAsync | cudaMemcpy2DAsync_ptsz(
         to: u64, to_pitch: u64, from: u64, from_pitch: u64, width: u64, height: u64, direction: u32
     ) {
-        (rectangle(in_memory(to, to_pitch), in_memory(from, from_pitch), [width, height])?,
-            direction)
+        let to = in_memory(to, to_pitch);
+        (rectangle(to, in_memory(from, from_pitch), [width, height])?, direction)
     }
 
     fn cudaMemcpy2DToArray | cudaMemcpy2DToArray_ptds,
@@ -101,8 +101,8 @@ copies! {
         to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, width: u64, height: u64,
             direction: u32
     ) {
-        let transfer = rectangle(in_array(to, to_x, to_y)?, in_array(from, x, y)?,
-            [width, height])?;
+        let to = in_array(to, to_x, to_y)?;
+        let transfer = rectangle(to, in_array(from, x, y)?, [width, height])?;
         (transfer, restricted(direction, DEVICE_TO_DEVICE)?)
     }
 
@@ -110,23 +110,23 @@ copies! {
         cudaMemcpyToArrayAsync | cudaMemcpyToArrayAsync_ptsz(
         to: Handle, x: u64, y: u64, from: u64, bytes: u64, direction: u32
     ) {
-        (Transfer::linear(run(to, x, y, bytes)?, from, bytes),
-            restricted(direction, HOST_TO_DEVICE)?)
+        let transfer = Transfer::linear(run(to, x, y, bytes)?, from, bytes);
+        (transfer, restricted(direction, HOST_TO_DEVICE)?)
     }
 
     fn cudaMemcpyFromArray | cudaMemcpyFromArray_ptds,
         cudaMemcpyFromArrayAsync | cudaMemcpyFromArrayAsync_ptsz(
         to: u64, from: Handle, x: u64, y: u64, bytes: u64, direction: u32
     ) {
-        (Transfer::linear(to, run(from, x, y, bytes)?, bytes),
-            restricted(direction, DEVICE_TO_HOST)?)
+        let transfer = Transfer::linear(to, run(from, x, y, bytes)?, bytes);
+        (transfer, restricted(direction, DEVICE_TO_HOST)?)
     }
 
     fn cudaMemcpyArrayToArray | cudaMemcpyArrayToArray_ptds(
         to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, bytes: u64, direction: u32
     ) {
-        let transfer = Transfer::linear(run(to, to_x, to_y, bytes)?, run(from, x, y, bytes)?,
-            bytes);
+        let to = run(to, to_x, to_y, bytes)?;
+        let transfer = Transfer::linear(to, run(from, x, y, bytes)?, bytes);
         (transfer, restricted(direction, DEVICE_TO_DEVICE)?)
     }
 
@@ -174,9 +174,10 @@ copies! {
         (Transfer::linear(to, texels(from, x, bytes)?, bytes), DEVICE_TO_DEVICE)
     }
 
-    fn cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(to: Handle, to_x: u64, from: Handle, x: u64,
-        bytes: u64) {
-        (Transfer::linear(texels(to, to_x, bytes)?, texels(from, x, bytes)?, bytes),
-            DEVICE_TO_DEVICE)
+    fn cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(
+        to: Handle, to_x: u64, from: Handle, x: u64, bytes: u64
+    ) {
+        let to = texels(to, to_x, bytes)?;
+        (Transfer::linear(to, texels(from, x, bytes)?, bytes), DEVICE_TO_DEVICE)
     }
 }

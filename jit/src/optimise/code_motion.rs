@@ -15,8 +15,8 @@ pub fn schedule_nodes(function: &mut Function) {
     let live = find_live(function);
     let values = || (0..live.len() as u32).map(Value).filter(|value| live[value.index()]);
 
-    /// This is Click's early schedule: the first block in which all operands exist. Operands have
-    /// lower numbers than their users, except for phis.
+    // This is Click's early schedule: the first block in which all operands exist. Operands have
+    // lower numbers than their users, except for phis.
     let mut earliest = vec![BlockId::ENTRY; live.len()];
     for value in values() {
         let node = &function[value];

@@ -67,8 +67,7 @@ macro_rules! asynchronous {
                          "<tensormap.replace>.tile.fill_mode{.global|shared::cta}.b1024.b32 [map], #value(0 1)"
         /// Copies a tensor map from shared to global memory, for the whole warp.
         TensorMapCopy "<tensormap.cp_fenceproxy>.global.shared::cta.tensormap::generic.release.$scope.sync.aligned [to], [from], #size(128)"
-        /// Stores to another block and counts the bytes on its barrier, or releases a store to
-        /// global memory.
+        /// Stores to another block and counts the bytes on its barrier, or releases a store to global memory.
         StAsync "<st.async>{.weak|cluster}{.shared::cluster}.$complete{.v2|v4}.b32|$word|f32 [address], b, [barrier]"
                 "<st.async>{.weak|cluster}{.shared::cluster}.$complete{.v2}.b64|u64|s64|f64 [address], b, [barrier]"
                 "<st.async>{.weak|cluster}{.shared::cluster}.$complete.b128 [address], b, [barrier]"

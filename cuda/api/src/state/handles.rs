@@ -1,9 +1,9 @@
 //! Opaque handles. They are numbers and never reused, so a stale or invented one is an error.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::PROCESS;
 use crate::types::Handle;
@@ -16,11 +16,11 @@ pub fn fresh() -> Handle {
     PROCESS.next_handle.fetch_add(1, Relaxed)
 }
 
-pub struct Handles<T>(RwLock<BTreeMap<Handle, T>>);
+pub struct Handles<T>(RwLock<FxHashMap<Handle, T>>);
 
 impl<T: Clone> Handles<T> {
     pub const fn new() -> Self {
-        Self(RwLock::new(BTreeMap::new()))
+        Self(RwLock::new(FxHashMap::with_hasher(FxBuildHasher)))
     }
 
     pub fn add(&self, value: T) -> Handle {
@@ -42,8 +42,12 @@ impl<T: Clone> Handles<T> {
         self.0.write().get_mut(&handle).map(change).ok_or(Failure::INVALID_HANDLE)
     }
 
+    /// Returns the values in the order of their handles.
     pub fn values(&self) -> Vec<T> {
-        self.0.read().values().cloned().collect()
+        let table = self.0.read();
+        let mut handles: Vec<Handle> = table.keys().copied().collect();
+        handles.sort_unstable();
+        handles.iter().map(|handle| table[handle].clone()).collect()
     }
 
     pub fn remove(&self, handle: Handle) -> Result<T> {

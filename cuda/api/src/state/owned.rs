@@ -3,7 +3,7 @@
 //!
 //! To add a kind of object, add a line to `resources!`. A reset needs no change.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
 use super::context::Context;
 use super::event::EventState;
@@ -17,8 +17,8 @@ use crate::types::status::{Failure, Result};
 
 /// A kind of object that has a table in [`Resources`].
 pub trait Owned: Sized + 'static {
-    fn table(resources: &Resources) -> &BTreeMap<Handle, Self>;
-    fn table_mut(resources: &mut Resources) -> &mut BTreeMap<Handle, Self>;
+    fn table(resources: &Resources) -> &FxHashMap<Handle, Self>;
+    fn table_mut(resources: &mut Resources) -> &mut FxHashMap<Handle, Self>;
 }
 
 macro_rules! resources {
@@ -27,15 +27,15 @@ macro_rules! resources {
         /// them, each labelled with its context.
         #[derive(Default)]
         pub struct Resources {
-            $($field: BTreeMap<Handle, $type>,)*
+            $($field: FxHashMap<Handle, $type>,)*
         }
 
         $(impl Owned for $type {
-            fn table(resources: &Resources) -> &BTreeMap<Handle, Self> {
+            fn table(resources: &Resources) -> &FxHashMap<Handle, Self> {
                 &resources.$field
             }
 
-            fn table_mut(resources: &mut Resources) -> &mut BTreeMap<Handle, Self> {
+            fn table_mut(resources: &mut Resources) -> &mut FxHashMap<Handle, Self> {
                 &mut resources.$field
             }
         })*

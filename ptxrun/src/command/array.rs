@@ -1,7 +1,7 @@
 //! Typed arrays on the host: as text, as generated data and as `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -253,16 +253,13 @@ impl Array {
     }
 
     /// Writes the array as an `.npy` file.
-    pub fn save(&self, file: &File) -> io::Result<()> {
-        fn write<T: Number>(array: &Array, output: &mut dyn Write) -> io::Result<()> {
-            let options = npyz::WriteOptions::<T>::new().default_dtype().shape(&array.shape);
-            let mut writer = options.writer(output).begin_nd()?;
-            writer.extend(values::<T>(&array.bytes))?;
-            writer.finish()
+    pub fn save(&self, mut file: &File) -> io::Result<()> {
+        fn dtype<T: Number>() -> DType {
+            T::default_dtype()
         }
-        let mut output = BufWriter::new(file);
-        typed!(self.ty, write(self, &mut output))?;
-        output.flush()
+        let options = npyz::WriteOptions::new_header_only().dtype(typed!(self.ty, dtype()));
+        file.write_all(&options.shape(&self.shape).writer(Vec::new()).write_header_only()?)?;
+        file.write_all(&self.bytes)
     }
 }
 

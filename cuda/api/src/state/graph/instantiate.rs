@@ -1,9 +1,9 @@
 //! Turns a graph of the store into a plan that the runtime's engine can run.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ptxrun_runtime::graph::{self, Cycle};
+use rustc_hash::FxHashMap;
 
 use super::content::Content;
 use super::store::Store;
@@ -21,7 +21,7 @@ impl Store {
     /// Makes the plan of a graph. `is_conditional` says that it lies within a conditional node.
     fn plan(&self, graph: Handle, is_conditional: bool) -> Result<Plan, Refusal> {
         let found = self.graph(graph).map_err(|_| Refusal::at(0, INVALID))?;
-        let indices: BTreeMap<Handle, usize> = found.nodes.iter().copied().zip(0..).collect();
+        let indices: FxHashMap<Handle, usize> = found.nodes.iter().copied().zip(0..).collect();
         let mut steps = Vec::new();
         for (handle, node) in self.nodes_of(graph).into_iter().flatten() {
             let content = &node.content;

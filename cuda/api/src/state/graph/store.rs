@@ -1,11 +1,11 @@
 //! Every graph of the process, with its nodes and edges.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 use ptxrun_runtime::Device;
 use ptxrun_runtime::graph::Condition;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::capture::Capture;
 use super::content::{Conditional, Content};
@@ -69,8 +69,8 @@ pub struct Graph {
 }
 
 pub struct Store {
-    graphs: BTreeMap<Handle, Graph>,
-    nodes: BTreeMap<Handle, Node>,
+    graphs: FxHashMap<Handle, Graph>,
+    nodes: FxHashMap<Handle, Node>,
     pub captures: Vec<Capture>,
 }
 
@@ -80,7 +80,11 @@ pub fn store() -> Result<MutexGuard<'static, Store>> {
 
 impl Store {
     pub const fn new() -> Self {
-        Self { graphs: BTreeMap::new(), nodes: BTreeMap::new(), captures: Vec::new() }
+        Self {
+            graphs: FxHashMap::with_hasher(FxBuildHasher),
+            nodes: FxHashMap::with_hasher(FxBuildHasher),
+            captures: Vec::new(),
+        }
     }
 
     pub fn graph(&self, graph: Handle) -> Result<&Graph> {
@@ -140,7 +144,7 @@ impl Store {
         }
         let originals: Vec<(Handle, Node)> =
             self.nodes_of(graph)?.map(|(at, node)| (at, node.clone())).collect();
-        let clones: BTreeMap<Handle, Handle> =
+        let clones: FxHashMap<Handle, Handle> =
             originals.iter().map(|(at, _)| (*at, handles::fresh())).collect();
         let Graph { nodes, next_id, user_objects, .. } = self.graph(graph)?;
         let nodes = nodes.iter().map(|node| clones[node]).collect();

@@ -133,8 +133,9 @@ impl Compute {
             Self::Move(width) => with_unsigned!(width, T => give!(to, fast |a: T| a)),
             Self::Select(Width::Pred) => to.logic(3, |a, b, c| a & c | b & !c),
             Self::Select(width) => {
-                with_unsigned!(width, T
-                    => give!(to, fast |a: T, b: T, c: bool| if c { a } else { b }))
+                with_unsigned!(width, T => {
+                    give!(to, fast |a: T, b: T, c: bool| if c { a } else { b })
+                })
             }
             Self::Pack(width) => with_unsigned!(width, T => pack::<T, C>(to)),
             Self::Unpack { whole, part, index } => {
@@ -164,8 +165,9 @@ impl Compute {
 }
 
 fn pack<T: Int, C: Consumer>(to: C) -> C::Output {
-    give!(to, fast |low: T, high: T| T::Wide::from_raw(low.raw()
-        | high.raw().unbounded_shl(T::BITS)))
+    give!(to, fast |low: T, high: T| {
+        T::Wide::from_raw(low.raw() | high.raw().unbounded_shl(T::BITS))
+    })
 }
 
 fn compare<T: Int, C: Consumer>(comparison: Comparison, to: C) -> C::Output {

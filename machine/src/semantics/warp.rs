@@ -53,18 +53,23 @@ impl Consumer for Builder {
             // SAFETY: the processor has the features that `vectorised` is compiled for.
             return unsafe { vectorised(semantics) };
         }
-        WarpFunction::new(false, move |result, a, b, c, d, lanes| {
-            for lane in lanes_of(lanes) {
-                // SAFETY: the caller of `call` vouches for the rows.
-                unsafe {
-                    set(
-                        result,
-                        lane,
-                        semantics(get(a, lane), get(b, lane), get(c, lane), get(d, lane)),
-                    )
+        // Otherwise each of these hundreds of loops is compiled again in the `FnOnce` of its vtable.
+        WarpFunction::new(
+            false,
+            #[inline(never)]
+            move |result, a, b, c, d, lanes| {
+                for lane in lanes_of(lanes) {
+                    // SAFETY: the caller of `call` vouches for the rows.
+                    unsafe {
+                        set(
+                            result,
+                            lane,
+                            semantics(get(a, lane), get(b, lane), get(c, lane), get(d, lane)),
+                        )
+                    }
                 }
-            }
-        })
+            },
+        )
     }
 
     fn logic(

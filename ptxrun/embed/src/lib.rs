@@ -1,4 +1,5 @@
-//! Puts the replacement libraries into the command, since `cargo install` copies only executables.
+//! Puts the replacement libraries and the Python adapters into the command, since `cargo install`
+//! copies only executables.
 //!
 //! Stable Cargo builds a dependency's shared library, but tells no build script where it is. It
 //! does tell the compiler where the `rlib` beside it is, and a macro runs inside the compiler.
@@ -7,10 +8,12 @@
 
 mod externs;
 
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
 use std::{env, fs, io};
 
 use proc_macro::{TokenStream, TokenTree};
+use walkdir::WalkDir;
 
 use externs::Externs;
 
@@ -26,9 +29,35 @@ use externs::Externs;
 pub fn libraries(input: TokenStream) -> TokenStream {
     let names = input.into_iter().filter(|token| matches!(token, TokenTree::Ident(_)));
     let crates: Vec<_> = names.map(|name| name.to_string()).collect();
-    let code =
-        expand(&crates).unwrap_or_else(|cause| format!("compile_error!({:?})", cause.to_string()));
+    tokens(expand(&crates))
+}
+
+/// Embeds the Python files in the crate's folder `python`.
+///
+/// The result is a `(&str, &[(&str, &[u8])])`: a hash of all, and the path and the bytes of each.
+#[proc_macro]
+pub fn python_files(_: TokenStream) -> TokenStream {
+    tokens(expand_python())
+}
+
+fn tokens(code: io::Result<String>) -> TokenStream {
+    let code = code.unwrap_or_else(|cause| format!("compile_error!({:?})", cause.to_string()));
     code.parse().expect("the expansion is Rust")
+}
+
+fn expand_python() -> io::Result<String> {
+    let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
+    let mut hasher = DefaultHasher::new();
+    let mut includes = String::new();
+    for entry in WalkDir::new(root.join("python")).sort_by_file_name() {
+        let path = entry?.into_path();
+        if path.extension().is_some_and(|extension| extension == "py") {
+            let name = path.strip_prefix(&root).map_err(io::Error::other)?;
+            (name, fs::read(&path)?).hash(&mut hasher);
+            includes += &format!("({name:?}, include_bytes!({path:?}) as &[u8]),");
+        }
+    }
+    Ok(format!("(\"{:016x}\", &[{includes}])", hasher.finish()))
 }
 
 fn expand(crates: &[String]) -> io::Result<String> {

@@ -1,4 +1,5 @@
-//! The replacement libraries, which the command carries and unpacks where only its user can write.
+//! The replacement libraries and the Python adapters, which the command carries and unpacks where
+//! only its user can write.
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
@@ -26,6 +27,9 @@ fn embedded() -> (&'static str, [&'static [u8]; LIBRARIES.len()]) {
     )
 }
 
+/// A hash of the adapters, and their files. The library looks for those beside itself.
+const PYTHON: (&str, &[(&str, &[u8])]) = ptxrun_embed::python_files!();
+
 const FILE_NAME: &str = "libptxrun.so";
 pub const SONAME: &str = "libcudart.so.13";
 /// The names by which programs load the runtime and driver library, and linkers find it.
@@ -44,7 +48,7 @@ pub fn unpack() -> Result<PathBuf> {
     let (hash, contents) = embedded();
     let mut causes = String::new();
     for home in cache.into_iter().chain(temporary) {
-        let folder = claim(&home.join(hash), user);
+        let folder = claim(&home.join(format!("{hash}{}", PYTHON.0)), user);
         match folder.and_then(|folder| fill(&folder, contents).map(|()| folder)) {
             Ok(folder) => return Ok(folder.join(FILE_NAME)),
             Err(cause) => causes += &format!("\n  {}: {cause}", home.display()),
@@ -81,7 +85,7 @@ fn is_mounted_noexec(folder: &Path) -> io::Result<bool> {
     Ok(rustix::fs::statvfs(folder)?.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC))
 }
 
-/// Writes every library and its links into the folder. Each step is atomic, so first runs may race.
+/// Writes every file and link into the folder. Each step is atomic, so first runs may race.
 fn fill(folder: &Path, contents: [&[u8]; LIBRARIES.len()]) -> io::Result<()> {
     for (library, contents) in LIBRARIES.iter().zip(contents) {
         write_unless_whole(folder, library.file_name, contents)?;
@@ -89,7 +93,7 @@ fn fill(folder: &Path, contents: [&[u8]; LIBRARIES.len()]) -> io::Result<()> {
             unless_present(symlink(library.file_name, folder.join(link)))?;
         }
     }
-    Ok(())
+    PYTHON.1.iter().try_for_each(|(name, contents)| write_unless_whole(folder, name, contents))
 }
 
 fn write_unless_whole(folder: &Path, file_name: &str, contents: &[u8]) -> io::Result<()> {
@@ -98,6 +102,7 @@ fn write_unless_whole(folder: &Path, file_name: &str, contents: &[u8]) -> io::Re
     if is_whole() == Some(true) {
         return Ok(());
     }
+    DirBuilder::new().recursive(true).mode(0o700).create(path.with_file_name(""))?;
     let mut unfinished = tempfile::NamedTempFile::new_in(folder)?;
     unfinished.write_all(contents)?;
     unfinished.as_file().sync_all()?;

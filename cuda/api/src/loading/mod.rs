@@ -1,5 +1,6 @@
 //! What the dynamic loader runs: the hooks that lead a program's calls to this library.
 
+mod adapters;
 mod compilers;
 mod exit;
 mod jumps;
@@ -7,6 +8,8 @@ mod rebind;
 mod replaced;
 mod static_runtime;
 mod unversioned;
+
+use crate::state::loader::Object;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -17,7 +20,8 @@ extern "C" fn at_load() {
     std::sync::LazyLock::force(&static_runtime::NEXT_SET_SHARING);
     // An executable that mold has linked calls no hook, but its constructors run after this one.
     // SAFETY: this needs nothing of the caller.
-    unversioned::bind_if_cuda12(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
+    let program = Object::holding(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
+    program.iter().for_each(unversioned::bind_if_cuda12);
     for name in [c"libcuda.so.1", c"libcuda.so", c"libcudart.so.12"] {
         // SAFETY: the name is a C string, and RTLD_NOLOAD runs no code. `dlerror` discards any
         // failure.

@@ -18,15 +18,14 @@ use crate::calls::export::contain;
 use crate::state::errors;
 use crate::state::loader::{Object, owner_of};
 
-/// Replaces the object that holds this address, if we have a library for it. The object must be
-/// relocated, and its constructors must not have run.
-pub fn replace_if_known(address: usize) {
-    let Some(object) = Object::holding(address) else { return };
+/// Replaces an object, if we have a library for it. The object must be relocated, and its
+/// constructors must not have run.
+pub fn replace_if_known(object: &Object) {
     let is_ours = || memchr::memmem::find(object.names(), REFUSE.to_bytes()).is_some();
     let path = object.path().to_string_lossy();
     let Some(link) = replacement_for(&path).filter(|_| !is_ours()) else { return };
     let _already_reported = contain(&mut || {
-        if let Err(cause) = replace(&object, link) {
+        if let Err(cause) = replace(object, link) {
             errors::report_once(format!("cannot replace {path}: {cause}"));
         }
         Ok(())

@@ -11,9 +11,9 @@ use libc::pthread_mutexattr_t;
 use ptxrun_runtime::loading::imports_like_the_runtime;
 
 use super::compilers::libraries;
-use super::{jumps, replaced, unversioned};
+use super::{adapters, jumps, replaced, unversioned};
 use crate::calls::export::contain;
-use crate::state::loader::{self, Object, owner_of};
+use crate::state::loader::{self, Object};
 use crate::state::patches::{Patch, key_of};
 use crate::state::{PROCESS, errors};
 
@@ -27,10 +27,12 @@ extern "C" fn __gmon_start__() {
 }
 
 extern "C" fn init_starts(caller: usize) {
-    libraries::wrap_if_compiler(caller);
-    replaced::replace_if_known(caller);
-    unversioned::bind_if_cuda12(caller);
-    object_starts(caller);
+    let Some(object) = Object::holding(caller) else { return };
+    libraries::wrap_if_compiler(&object);
+    replaced::replace_if_known(&object);
+    adapters::wrap_if_framework(&object);
+    unversioned::bind_if_cuda12(&object);
+    object_starts(&object);
 }
 
 /// The runtime's own constructor calls this, and its priority puts it ahead of those that register
@@ -46,7 +48,7 @@ unsafe extern "C" fn set_sharing(
 ) -> c_int {
     // Private is the default, so few but the runtime ask for it.
     if sharing == libc::PTHREAD_PROCESS_PRIVATE {
-        object_starts(caller);
+        Object::holding(caller).iter().for_each(object_starts);
     }
     // SAFETY: the C library's function gets the caller's arguments.
     NEXT_SET_SHARING.map_or(libc::ENOSYS, |next| unsafe { next(attributes, sharing) })
@@ -64,25 +66,23 @@ pub static NEXT_SET_SHARING: LazyLock<Option<SetSharing>> = LazyLock::new(|| {
     }
 });
 
-extern "C" fn object_starts(caller: usize) {
+fn object_starts(object: &Object) {
     // Every object of every process passes through here, so this test reads no file.
-    let Some(object) =
-        Object::holding(caller).filter(|object| imports_like_the_runtime(object.names()))
-    else {
+    if !imports_like_the_runtime(object.names()) {
         return;
-    };
+    }
     let _already_reported = contain(&mut || {
-        let key = key_of(&object);
+        let key = key_of(object);
         let mut visited = PROCESS.patched_files.lock();
         // A library that was closed and opened again has lost its patches.
-        if visited.get(&key).is_some_and(|patch| patch.iter().all(|patch| patch.is_in(&object))) {
+        if visited.get(&key).is_some_and(|patch| patch.iter().all(|patch| patch.is_in(object))) {
             return Ok(());
         }
-        let outcome = redirect(&object);
+        let outcome = redirect(object);
         visited.insert(key, outcome.as_ref().ok().cloned().flatten());
         drop(visited);
         if let Err(cause) = outcome {
-            let name = owner_of(caller);
+            let name = object.name();
             errors::report_once(format!(
                 "cannot redirect the static CUDA runtime of {name}: {cause}"
             ));

@@ -12,20 +12,17 @@ use object::{Endianness, Object as _, ObjectSymbol, ObjectSymbolTable, Relocatio
 use crate::calls::entry_points::runtime_function;
 use crate::calls::export::contain;
 use crate::state::errors;
-use crate::state::loader::{Object, owner_of};
+use crate::state::loader::Object;
 
-/// Binds the calls of the file that holds `caller`, if it is one of CUDA 12. Its constructors must
-/// not have run yet.
-pub fn bind_if_cuda12(caller: usize) {
-    let Some(object) = Object::holding(caller).filter(|object| may_concern(object.names())) else {
+/// Binds the calls of a file, if it is one of CUDA 12. Its constructors must not have run yet.
+pub fn bind_if_cuda12(object: &Object) {
+    if !may_concern(object.names()) {
         return;
-    };
+    }
     let _already_reported = contain(&mut || {
-        if let Err(cause) = bind(&object) {
-            errors::report_once(format!(
-                "cannot give {} the calls of CUDA 12: {cause}",
-                owner_of(caller)
-            ));
+        if let Err(cause) = bind(object) {
+            let path = object.name();
+            errors::report_once(format!("cannot give {path} the calls of CUDA 12: {cause}"));
         }
         Ok(())
     });

@@ -83,6 +83,11 @@ impl Object {
         }
     }
 
+    /// Returns the path as the user knows it, which for the executable is not [`Self::path`].
+    pub fn name(&self) -> String {
+        owner_of(self.0.dlpi_phdr as usize)
+    }
+
     /// The entries of the dynamic section, each a tag and a value.
     fn dynamic_entries(&self) -> &[[usize; 2]] {
         let Some(dynamic) =

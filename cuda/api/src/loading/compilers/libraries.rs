@@ -21,16 +21,17 @@ type Wrapper = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char, Comp
 const WRAPPERS: [(&str, Wrapper); 2] =
     [("nvrtcCompileProgram", compile), ("nvJitLinkCreate", create_link)];
 
-/// Wraps the functions of the object that holds this address, if it is a compiler. The object must
-/// be relocated, and its constructors must not have run.
-pub fn wrap_if_compiler(address: usize) {
-    let is_compiler = |object: &Object| Obstacle::is_compiler(&object.path().to_string_lossy());
-    let Some(library) = Object::holding(address).filter(is_compiler) else { return };
+/// Wraps the functions of an object, if it is a compiler. The object must be relocated, and its
+/// constructors must not have run.
+pub fn wrap_if_compiler(library: &Object) {
+    if !Obstacle::is_compiler(&library.path().to_string_lossy()) {
+        return;
+    }
     let _already_reported = contain(&mut || {
         // A wrapper gets the real function as its last argument, since a process may have several
         // releases of one library.
         let wrap = |(name, wrapper): (_, Wrapper)| {
-            rebind(&library, name, |_, real| stub(Register::Fourth, real, wrapper as usize))
+            rebind(library, name, |_, real| stub(Register::Fourth, real, wrapper as usize))
         };
         if let Err(cause) = WRAPPERS.into_iter().try_for_each(wrap) {
             let path = library.path().display();

@@ -1,0 +1,5 @@
+"""The adapter of JAX."""
+
+
+def install() -> None:
+    pass

@@ -1,0 +1,15 @@
+"""The adapter of PyTorch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..imports import after_import
+
+
+def install() -> None:
+    after_import("torch.cuda", _adapt)
+
+
+def _adapt(cuda: Any) -> None:
+    pass

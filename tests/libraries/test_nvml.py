@@ -93,6 +93,8 @@ def test_the_pci_address_is_cudas(gpu):
     assert raw.nvmlDeviceGetPciInfoExt(gpu, byref(extended)) == 0
     assert (extended.bus, extended.busId) == (info.bus, info.busId)
     assert nvml.nvmlDeviceGetBusType(gpu) == nvml.NVML_BUS_TYPE_PCIE
+    assert nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu) == nvml.nvmlDeviceGetMaxPcieLinkGeneration(gpu) == 4
+    assert nvml.nvmlDeviceGetCurrPcieLinkWidth(gpu) == nvml.nvmlDeviceGetMaxPcieLinkWidth(gpu) == 16
     assert nvml.nvmlDeviceGetMemoryBusWidth(gpu) == attribute(37)
 
 
@@ -212,7 +214,7 @@ def test_nothing_is_measured_and_nothing_is_said(gpu, capfd):
 
 
 def test_no_sensor_or_link_has_a_reading(gpu):
-    kinds = "Temperature|Thermal|Fan[A-Z]|Power|Energy|Clock|Utiliz|Ecc|Pcie|NvLink|Inforom|Vbios|Samples|BAR1|Numa"
+    kinds = "Temperature|Thermal|Fan[A-Z]|Power|Energy|Clock|Utiliz|Ecc|Pcie(?!Link[GW])|NvLink|Inforom|Vbios|Samples|BAR1|Numa"
     names = set(re.findall(rf"\bnvmlDeviceGet\w*(?:{kinds})\w*(?=\()", read_header("nvml.h")))
     others = "Serial PerformanceState BoardPartNumber C2cModeInfoV MemoryAffinity MemoryErrorCounter"
     others += " MigDeviceHandleByIndex PlatformInfo ViolationStatus"

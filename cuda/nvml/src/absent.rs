@@ -35,7 +35,6 @@ fn get_mig_mode(_device: Gpu, current: Out<u32>, pending: Out<u32>) -> Result {
     "nvmlDeviceGet{UtilizationRates,ProcessUtilization,ProcessesUtilizationInfo,Samples}",
     "nvmlDeviceGet{Encoder,Decoder,Jpg,Ofa}Utilization",
     "nvmlDeviceGet{EccMode,DefaultEccMode,TotalEccErrors,MemoryErrorCounter,BAR1MemoryInfo}",
-    "nvmlDeviceGet{Curr,Max}PcieLink{Generation,Width}",
     "nvmlDeviceGetPcie{Throughput,ReplayCounter,Speed,LinkMaxSpeed}",
     "nvmlDeviceGetNvLink{State,Version,Capability,RemoteDeviceType,RemotePciInfo,RemotePciInfo_v2}",
     "nvmlDeviceGet{Serial,BoardPartNumber,VbiosVersion,InforomVersion,InforomImageVersion}",

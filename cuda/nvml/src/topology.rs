@@ -17,6 +17,17 @@ fn get_bus_type(_device: Gpu, bus_type: Out<u32>) -> Result {
     bus_type.set(PCI_EXPRESS)
 }
 
+/// The link is nominal, like the memory's bus. XLA logs an error for a device that has none.
+#[export("nvmlDeviceGet{Curr,Max}PcieLinkGeneration")]
+fn get_link_generation(_device: Gpu, generation: Out<u32>) -> Result {
+    generation.set(4)
+}
+
+#[export("nvmlDeviceGet{Curr,Max}PcieLinkWidth")]
+fn get_link_width(_device: Gpu, lanes: Out<u32>) -> Result {
+    lanes.set(16)
+}
+
 #[export("nvmlDeviceGetP2PStatus")]
 fn get_peer_status(_first: Gpu, _second: Gpu, capability: u32, status: Out<u32>) -> Result {
     const NVLINK: u32 = 2;

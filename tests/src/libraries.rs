@@ -5,7 +5,7 @@ use libtest_mimic::Trial;
 use crate::workshop::{self, Outcome, Test, Workshop};
 use crate::{programs, tools};
 
-const LIBRARIES: [&str; 6] = ["blas", "fft", "rand", "solver", "sparse", "nvml"];
+const LIBRARIES: [&str; 7] = ["blas", "fft", "rand", "solver", "sparse", "nvml", "dnn"];
 
 const TESTS: &[Test] = &[
     ("loading::linked", linked),

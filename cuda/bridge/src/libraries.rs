@@ -33,8 +33,10 @@ pub const SPARSE: Library =
     Library { file_name: "libptxrun_sparse.so", links: &["libcusparse.so.12", "libcusparse.so"] };
 pub const NVML: Library =
     Library { file_name: "libptxrun_nvml.so", links: &["libnvidia-ml.so.1", "libnvidia-ml.so"] };
+pub const DNN: Library =
+    Library { file_name: "libptxrun_dnn.so", links: &["libcudnn.so.9", "libcudnn.so"] };
 
-pub const ALL: [Library; 6] = [BLAS, FFT, RAND, SOLVER, SPARSE, NVML];
+pub const ALL: [Library; 7] = [BLAS, FFT, RAND, SOLVER, SPARSE, NVML, DNN];
 
 /// Returns the link that replaces a file of NVIDIA's. Its name may have a longer version, as
 /// `libcublas.so.12.9.1.4` has, or the hash that a Python wheel adds, as `libcufft-1a2b.so.11` has.

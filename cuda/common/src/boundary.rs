@@ -2,6 +2,7 @@
 //! and out.
 
 use std::ffi::{CStr, c_char};
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
@@ -246,12 +247,14 @@ fn trace(library: &Library, name: &str, arguments: &str, outcome: &Result<u64>, 
 ///
 /// # Safety
 /// `name` is a C string.
-pub unsafe fn refuse(library: &'static Library, name: *const c_char) -> i32 {
+pub unsafe fn refuse(
+    library: &'static Library, name: *const c_char, explain: fn(&dyn Display) -> Failure,
+) -> i32 {
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) };
     let status = contained(&|| {
         let name = name.to_string_lossy();
-        let failure = Failure::not_implemented(&name);
+        let failure = explain(&name);
         host::report(Report::Once, failure.cause());
         if host::is_traced() {
             trace(library, &name, "", &Err(failure), Instant::now());
@@ -262,9 +265,13 @@ pub unsafe fn refuse(library: &'static Library, name: *const c_char) -> i32 {
 }
 
 /// Gives each name of the library's `names.txt` that it does not define a function that refuses.
+/// A second argument makes the failure from the name.
 #[macro_export]
 macro_rules! fallbacks {
     ($library:ident) => {
+        $crate::fallbacks!($library, $crate::Failure::not_implemented);
+    };
+    ($library:ident, $explain:path) => {
         std::arch::global_asm!(
             include_str!(concat!(env!("OUT_DIR"), "/fallbacks.s")),
             report = sym ptxrun_not_implemented,
@@ -273,7 +280,7 @@ macro_rules! fallbacks {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn ptxrun_not_implemented(name: *const std::ffi::c_char) -> i32 {
             // SAFETY: each fallback passes its name as a C string.
-            unsafe { $crate::refuse(&$library, name) }
+            unsafe { $crate::refuse(&$library, name, $explain) }
         }
     };
 }

@@ -6,13 +6,13 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use ptxrun_bridge::libraries::{BLAS, FFT, Library, NVML, RAND, SOLVER, SPARSE};
+use ptxrun_bridge::libraries::{BLAS, DNN, FFT, Library, NVML, RAND, SOLVER, SPARSE};
 
 use super::{Failure, Result};
 
 /// The embedded libraries, in the order in which [`embedded`] names their crates.
-pub const LIBRARIES: [Library; 7] =
-    [Library { file_name: FILE_NAME, links: &LINKS }, BLAS, FFT, RAND, SOLVER, SPARSE, NVML];
+pub const LIBRARIES: [Library; 8] =
+    [Library { file_name: FILE_NAME, links: &LINKS }, BLAS, FFT, RAND, SOLVER, SPARSE, NVML, DNN];
 
 /// Returns a hash of all the libraries, which names their folder, and the bytes of each.
 fn embedded() -> (&'static str, [&'static [u8]; LIBRARIES.len()]) {
@@ -23,7 +23,8 @@ fn embedded() -> (&'static str, [&'static [u8]; LIBRARIES.len()]) {
         ptxrun_rand,
         ptxrun_solver,
         ptxrun_sparse,
-        ptxrun_nvml
+        ptxrun_nvml,
+        ptxrun_dnn
     )
 }
 

@@ -15,15 +15,15 @@ fn programs_that_were_built_otherwise(shop: &Workshop) -> Outcome {
         runtime=$CUDA13/lib/libcudart_static.a
         g++ parts.o part.o $runtime -static -o alone
         # NVIDIA's libraries are built like this one.
-        g++ -shared part.o $runtime -s -o libcudnn.so.9
-        g++ parts.o -L. -l:libcudnn.so.9 -Wl,-rpath,$PWD -o closed
+        g++ -shared part.o $runtime -s -o libcutensor.so.2
+        g++ parts.o -L. -l:libcutensor.so.2 -Wl,-rpath,$PWD -o closed
         g++ parts.o part.o $runtime -o damaged
         objcopy -O binary -j .nv_fatbin damaged fatbin
         printf '\xff\xff\xff\xff\xff' | dd of=fatbin bs=1 seek=8 conv=notrunc
         objcopy --update-section .nv_fatbin=fatbin damaged"#,
     )?;
     for (program, parts) in [
-        ("closed", ["libcudnn.so.9 is one of NVIDIA's closed libraries", "Replace the calls"]),
+        ("closed", ["libcutensor.so.2 is one of NVIDIA's closed libraries", "Replace the calls"]),
         ("damaged", ["damaged fatbin", "a size"]),
     ] {
         shop.says(&format!("ptxrun exec ./{program}"), 1, &parts)?;

@@ -169,8 +169,9 @@ impl Examination {
     /// Reports the imported CUDA calls that are not implemented, or else that all are.
     fn examine_imports(&mut self, name: &str, imports: &[&str]) {
         let is_cuda = |import: &&str| {
-            const PREFIXES: [&str; 8] =
-                ["cu", "cuda", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvml"];
+            const PREFIXES: [&str; 9] = [
+                "cu", "cuda", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nvml",
+            ];
             let rests = PREFIXES.map(|prefix| import.trim_start_matches('_').strip_prefix(prefix));
             rests.into_iter().flatten().any(|rest| rest.starts_with(char::is_uppercase))
         };

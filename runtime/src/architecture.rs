@@ -72,6 +72,16 @@ impl Architecture {
         }
     }
 
+    /// Whether the target is that of a newer GPU of the same family and limits, as sm_121 is for
+    /// sm_120. Such PTX can stand in for this architecture's machine code: no limit that host code
+    /// heeds tells the two apart, and no plain instruction does.
+    pub(crate) fn is_twin_of(self, target: Target) -> bool {
+        target.portability == Portability::Later
+            && target.number > self.number
+            && self.is_in_family_of(target.number)
+            && Self::ALL.contains(&Self { number: target.number, ..self })
+    }
+
     /// Whether it has the same major version as this other architecture.
     pub(crate) fn is_in_family_of(self, number: u32) -> bool {
         self.number / 10 == number / 10

@@ -108,6 +108,8 @@ fn fitting_cubin_entry(container: &[u8], device: Architecture) -> Option<Entry<'
 enum Fit {
     /// A GPU could choose the entry. It would run the newest of these.
     Native(Reverse<Target>),
+    /// The entry is PTX for the device's twin, and a GPU would run a cubin beside it.
+    Twin,
     /// The entry is a cubin whose PTX, if it has any, the device can run.
     Recoverable(Reverse<Target>),
     /// The device cannot run the entry. It serves the commands that only read code, and tells which
@@ -118,10 +120,12 @@ enum Fit {
 /// Returns the entries, the best for this device first.
 fn ranked(container: &[u8], device: Architecture) -> Result<Vec<Entry<'_>>> {
     let mut entries = entries(container)?;
+    let has_cubin = has_fitting_cubin(container, device);
     entries.sort_by_key(|&Entry { kind, target, names_source, .. }| {
         let is_cubin = kind != KIND_PTX;
         let fit = if !device.runs(target) {
-            Fit::Unfit { is_cubin, target }
+            let stands_in = !is_cubin && has_cubin && device.is_twin_of(target);
+            if stands_in { Fit::Twin } else { Fit::Unfit { is_cubin, target } }
         } else if !is_cubin || names_source && device.is_in_family_of(target.number) {
             Fit::Native(Reverse(target))
         } else {
@@ -132,15 +136,19 @@ fn ranked(container: &[u8], device: Architecture) -> Result<Vec<Entry<'_>>> {
     Ok(entries)
 }
 
-/// Returns the targets of the PTX entries or, if there are none, of the cubins. Nothing is
-/// decompressed.
+/// Returns the targets of the PTX entries and of the machine code for which those stand in or, if
+/// there is no PTX, of the cubins. Nothing is decompressed.
 pub(crate) fn targets(container: &[u8]) -> Result<Vec<Target>> {
     let kind = if has_ptx_entry(container)? { KIND_PTX } else { KIND_CUBIN };
-    Ok(entries(container)?
-        .iter()
-        .filter(|entry| entry.kind == kind)
-        .map(|entry| entry.target)
-        .collect())
+    let entries = entries(container)?.into_iter().filter(|entry| entry.kind == kind);
+    let mut targets: Vec<_> = entries.map(|entry| entry.target).collect();
+    for &device in Architecture::ALL {
+        let has_twin = kind == KIND_PTX && targets.iter().any(|&it| device.is_twin_of(it));
+        if has_twin && has_fitting_cubin(container, device) {
+            targets.push(Target::new(device.number, true, false));
+        }
+    }
+    Ok(targets)
 }
 
 pub fn has_ptx_entry(container: &[u8]) -> Result<bool> {

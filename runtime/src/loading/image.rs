@@ -124,18 +124,24 @@ impl<'a> Image<'a> {
         let has_machine_code = containers.iter().any(|it| fatbin::has_fitting_cubin(it, device));
         let mut modules = Vec::new();
         let mut lacks_ptx = containers.is_empty();
+        let mut stands_in = true;
         for container in containers {
             match unpack(container, device) {
                 // The device link step adds such a container to every executable.
                 Err(Error::NoPtx) => lacks_ptx = true,
-                found => modules.extend(found?),
+                Ok(found) if found.is_empty() => {}
+                found => {
+                    modules.extend(found?);
+                    stands_in &= fatbin::has_fitting_cubin(container, device);
+                }
             }
         }
         // The device runtime alone is an input that adds nothing to a link.
         if modules.is_empty() && lacks_ptx {
             Err(Error::NoPtx)
         } else {
-            Ok(Ptx::compiled(&self.name, modules).beside_machine_code(has_machine_code))
+            let ptx = Ptx::compiled(&self.name, modules).beside_machine_code(has_machine_code);
+            Ok(ptx.standing_in_on(stands_in.then_some(device)))
         }
     }
 }

@@ -29,6 +29,8 @@ pub struct Ptx {
     /// Whether the PTX came with machine code, which a GPU would run whatever the version of the
     /// PTX.
     has_machine_code: bool,
+    /// The device on which each module stands in for machine code that a GPU would run.
+    stands_in_on: Option<Architecture>,
     pub(crate) registers: RegisterCounts,
 }
 
@@ -44,7 +46,14 @@ impl Ptx {
     /// Collects modules that were found in a binary, or are to be linked.
     pub fn compiled(name: &str, modules: Vec<String>) -> Self {
         let registers = RegisterCounts::default();
-        Self { name: name.into(), modules, is_plain: false, has_machine_code: false, registers }
+        Self {
+            name: name.into(),
+            modules,
+            is_plain: false,
+            has_machine_code: false,
+            stands_in_on: None,
+            registers,
+        }
     }
 
     pub(super) fn plain(name: &str, text: String) -> Self {
@@ -53,6 +62,10 @@ impl Ptx {
 
     pub(super) fn beside_machine_code(self, has_machine_code: bool) -> Self {
         Self { has_machine_code, ..self }
+    }
+
+    pub(super) fn standing_in_on(self, stands_in_on: Option<Architecture>) -> Self {
+        Self { stands_in_on, ..self }
     }
 
     #[must_use]
@@ -90,7 +103,8 @@ impl Ptx {
     /// end and leave garbage.
     pub fn check_target(&self, device: Architecture) -> Result<()> {
         self.check_version()?;
-        let Some(target) = self.targets().find(|&target| !device.runs(target)) else {
+        let stands_in = |target| self.stands_in_on == Some(device) && device.is_twin_of(target);
+        let Some(target) = self.targets().find(|&it| !device.runs(it) && !stands_in(it)) else {
             return Ok(());
         };
         let fits = |other: &&Architecture| self.targets().all(|target| other.runs(target));

@@ -80,6 +80,10 @@ fn follows_the_program(shop: &Workshop) -> Outcome {
         ("$(code 90a 120)", "sm_90", "9.0 900"),
         ("$(code 100f)", "sm_100", "10.0 1000"),
         ("$(cubin 80) $(code 120)", "sm_120", "12.0 1200"),
+        // PTX for sm_121 stands in for the machine code of its twin, and for no other.
+        ("$(cubin 120) $(code 121)", "sm_120", "12.0 1210"),
+        ("$(cubin 100) $(code 121)", "sm_121", "12.1 1210"),
+        ("$(cubin 86) $(code 89)", "sm_89", "8.9 890"),
         // Only its cubin has PTX.
         ("$(cubin 89) -lineinfo", "sm_89", "8.9 890"),
         // NVIDIA's device runtime, which is linked in, has PTX for sm_121.

@@ -187,12 +187,35 @@ impl Device {
 
     /// Makes a stream that follows all the work queued on this device so far.
     pub fn stream_after_all(&self) -> Result<Stream> {
+        self.stream_after(self.scope())
+    }
+
+    fn stream_after(&self, scope: Scope) -> Result<Stream> {
         let stream = self.create_stream(false);
-        self.scheduler.submit(
-            stream,
-            Work::Wait(self.scheduler.inspect(|queues| queues.now(self.scope()))),
-        )?;
+        let earlier = self.scheduler.inspect(|queues| queues.now(scope));
+        self.scheduler.submit(stream, Work::Wait(earlier))?;
         Ok(stream)
+    }
+
+    /// Waits until new work in the stream could start. Unlike a synchronisation, this tells the
+    /// program nothing, so a tool takes no order from it.
+    pub fn await_turn(&self, stream: Stream) -> Result<()> {
+        if !self.could_start(stream) {
+            let turn = self.scheduler.submit(stream, Work::Record(Arc::default()))?;
+            self.scheduler.wait(|_| turn, None);
+            self.flush_output();
+        }
+        self.status()
+    }
+
+    /// Frees an allocation once the work that is queued so far is done, without waiting for that.
+    pub fn free_when_idle(&self, address: u64) -> Result<()> {
+        if self.scheduler.inspect(|queues| queues.reached(queues.now(Scope::Process))) {
+            return self.memory.free(address);
+        }
+        let memory = Arc::clone(&self.memory);
+        let free = Operation::task(move || memory.free(address));
+        self.enqueue(self.stream_after(Scope::Process)?, free)
     }
 
     /// Makes all later work on the stream's device wait for the work that the stream holds now.

@@ -136,6 +136,16 @@ impl Memory {
         self.watch.iter().for_each(|watch| watch.tell(event));
     }
 
+    pub fn is_watched(&self) -> bool {
+        self.watch.is_some()
+    }
+
+    /// Returns where the host finds a range that the device can use. It stays there until it is
+    /// freed.
+    pub fn host_address(&self, address: u64, bytes: u64) -> Option<*mut u8> {
+        self.raw.access(address, bytes, false, |pointer| pointer).ok()
+    }
+
     pub(crate) fn call_site(&self) -> Option<CallSite> {
         self.watch.as_ref()?.call_site()
     }

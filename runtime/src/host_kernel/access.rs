@@ -63,13 +63,16 @@ pub enum Use {
     ReadSome,
     /// Writes all of it, without reading first.
     Write,
+    /// Writes parts of it, which the data decide. So all of it may have been written, and no part
+    /// is sure to race.
+    WriteSome,
     /// Reads all of it, and then writes it.
     Update,
 }
 
 impl Use {
     pub fn writes(self) -> bool {
-        matches!(self, Self::Write | Self::Update)
+        matches!(self, Self::Write | Self::WriteSome | Self::Update)
     }
 }
 

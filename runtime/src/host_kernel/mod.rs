@@ -71,6 +71,15 @@ impl HostKernel {
         Self(Kind::Write(StridedRange::linear(address, bytes.len() as u64), bytes))
     }
 
+    /// Makes a kernel that is not the program's to get right, such as a built-in operator of
+    /// PyTorch. A tool hears of its operands, but does not count it as checked.
+    pub fn unchecked(
+        name: &'static str,
+        body: impl Fn(&HostContext) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Kind::Custom(Arc::new(Custom { name, call_site: None, body })))
+    }
+
     pub fn name(&self) -> &'static str {
         match &self.0 {
             Kind::Copy(..) | Kind::Write(..) => "copy",

@@ -57,7 +57,7 @@ impl Process {
             if operand.writes {
                 range.rows().for_each(|row| self.regions.define(row.start, row.end - row.start));
             }
-            if self.settings.checks.contains(&Check::Race) {
+            if self.settings.checks.contains(&Check::Race) && usage != Use::WriteSome {
                 self.check_races(operand);
             }
         }

@@ -22,6 +22,7 @@ pub mod limits;
 pub mod link;
 pub mod memory;
 pub mod module;
+pub mod operators;
 pub mod properties;
 pub mod registration;
 pub mod stream;

@@ -78,6 +78,11 @@ pub struct Process {
 
     pub graphs: Graphs,
 
+    /// The names of PyTorch's operators and of their arguments, which host kernels refer to.
+    pub operator_names: Mutex<BTreeSet<&'static str>>,
+    /// Whether a free has none of its side effects, because a GPU would not have seen it.
+    pub hides_frees: AtomicBool,
+
     pub patched_files: Mutex<PatchedFiles>,
     /// The number for the next static copy of the runtime that is redirected.
     pub next_runtime_instance: AtomicU32,
@@ -132,6 +137,8 @@ pub static PROCESS: Process = Process {
     opened_allocations: Mutex::new(BTreeMap::new()),
     advice: Mutex::new(BTreeMap::new()),
     graphs: Graphs::new(),
+    operator_names: Mutex::new(BTreeSet::new()),
+    hides_frees: AtomicBool::new(false),
     patched_files: Mutex::new(BTreeMap::new()),
     next_runtime_instance: AtomicU32::new(1),
     examined_files: Mutex::new(BTreeSet::new()),

@@ -7,10 +7,13 @@ pub mod pitched;
 pub mod pointer;
 pub mod pool;
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ptxrun_runtime::graph::GRAPH_POOL;
 use ptxrun_runtime::tool::HostEvent;
 use ptxrun_runtime::{Allocation, Device, MemoryKind, Sharing};
 
+use crate::state::PROCESS;
 use crate::state::graph::capture;
 use crate::state::memory::managed::forget_freed;
 use crate::state::memory::{adopt, starting_at};
@@ -59,6 +62,12 @@ pub fn free(call: Call, address: u64, kinds: &[MemoryKind]) -> Result {
         return Ok(());
     }
     let found = to_be_freed(device, address, kinds)?;
+    if found.kind == MemoryKind::Device
+        && found.label.pool == 0
+        && PROCESS.hides_frees.load(Relaxed)
+    {
+        return Ok(device.free_when_idle(address)?);
+    }
     capture::refuse_unsafe()?;
     if matches!(found.label.pool, 0 | GRAPH_POOL) {
         device.synchronize_family(None)?;

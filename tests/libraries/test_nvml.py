@@ -205,6 +205,10 @@ def test_modes_are_off_and_links_are_absent(gpu):
     assert old.state == new.state == nvml.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED
 
 
+def test_computing_is_not_confidential(gpu):
+    assert nvml.nvmlSystemGetConfComputeState().ccFeature == nvml.NVML_CC_SYSTEM_FEATURE_DISABLED
+
+
 def test_nothing_is_measured_and_nothing_is_said(gpu, capfd):
     for name in ("PowerUsage", "UtilizationRates", "FanSpeed", "PerformanceState", "EccMode", "Serial"):
         assert error_of(getattr(nvml, "nvmlDeviceGet" + name), gpu) == nvml.NVML_ERROR_NOT_SUPPORTED

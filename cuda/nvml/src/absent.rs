@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use ptxrun_common::{Address, Out, Result, export};
 
 use crate::identity::Gpu;
+use crate::system::System;
 use crate::{NOT_SUPPORTED, answer, read_version};
 
 /// For each of these, 0 means "off", "none", "unknown" or the default.
@@ -20,6 +21,12 @@ fn get_off(_device: Gpu, value: Out<u32>) -> Result {
 #[export("nvmlDeviceGetMigMode")]
 fn get_mig_mode(_device: Gpu, current: Out<u32>, pending: Out<u32>) -> Result {
     current.set(0).and(pending.set(0))
+}
+
+/// All zeros say that there is no confidential computing.
+#[export("nvmlSystemGetConfComputeState")]
+fn get_confidential_state(_system: System, state: Out<[u32; 3]>) -> Result {
+    state.set([0; 3])
 }
 
 /// A GPU answers so for what it cannot measure, and programs expect that.

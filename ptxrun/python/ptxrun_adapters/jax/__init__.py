@@ -7,23 +7,24 @@ import functools
 import importlib.util
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import release, say
-from .imports import after_import
+from .. import release, say
+from ..imports import after_import
 
 OLDEST = (0, 5)
 
 FLAGS = (
-    # Only with line information does a cubin keep its PTX.
-    "--xla_gpu_generate_line_info=true",
     # Autotuning would compile and time dozens of kernels for each product.
     "--xla_gpu_autotune_level=0",
-    # XLA writes its own kernel for a convolution that this pass has not given to cuDNN.
-    "--xla_disable_hlo_passes=conv-rewriter",
+    # Products go to cuBLAS, which is host code. XLA's untuned kernel for 8-bit integers is also wrong.
+    "--xla_gpu_enable_triton_gemm=false",
+    # The plugin has CUB's sort only as machine code, or as PTX for the newest device.
+    "--xla_gpu_enable_cub_radix_sort=false",
 )
 
 VARIABLES = {
@@ -64,6 +65,7 @@ def _adapt(bridge: Any) -> None:
         if not bridge.backends_are_initialized():
             # JAX looks for the driver's files in /dev.
             bridge.hardware_utils.has_visible_nvidia_gpu = lambda: True
+            importlib.import_module(".convolution", __name__).install()
             with _settings():
                 real()
                 # The plugin has read XLA_FLAGS by now, and this makes jaxlib's own copy of XLA read it.
@@ -91,8 +93,9 @@ def _settings() -> Iterator[None]:
     if flags and not flags.startswith("--"):
         flags = Path(flags).read_text()
     ours = {name: value for name, value in VARIABLES.items() if name not in os.environ}
-    # Of two values for a flag, XLA takes the later.
-    ours["XLA_FLAGS"] = " ".join([*FLAGS, flags])
+    # Of two values for a flag, XLA takes the later. Whoever asks for Triton's products needs them tuned.
+    wants_triton = re.search(r"--xla_gpu_enable_triton_gemm(=true|=1)?(\s|$)", flags, re.IGNORECASE)
+    ours["XLA_FLAGS"] = flags if wants_triton else " ".join([*FLAGS, flags])
     before = {name: os.environ[name] for name in ours if name in os.environ}
     os.environ.update(ours)
     try:

@@ -368,3 +368,31 @@ CASE(a_child_can_use_the_device_only_if_its_parent_has_not) {
     FINISH();
     EXPECT_EQ(status_of_child(), cudaErrorInitializationError);
 }
+
+CASE(the_error_log_tells_of_failed_calls) {
+    int calls = 0;
+    auto count = [](void *calls, cudaLogLevel level, char *message, size_t length) {
+        EXPECT_EQ(level, cudaLogLevelError);
+        EXPECT_EQ(strlen(message), length);
+        ++*(int *)calls;
+    };
+    cudaLogsCallbackHandle handle;
+    cudaLogIterator start, iterator;
+    OK(cudaLogsRegisterCallback(count, &calls, &handle));
+    OK(cudaLogsCurrent(&start, 0));
+    REFUSED(cudaMalloc(nullptr, 1), cudaErrorInvalidValue);
+    EXPECT_EQ(calls > 0, true);
+    OK(cudaLogsUnregisterCallback(handle));
+
+    static char text[25600];
+    size_t size = sizeof text;
+    OK(cudaLogsDumpToMemory(&(iterator = start), text, &size, 0));
+    EXPECT_EQ(size > 0 && size == strlen(text) && text[size - 1] == '\n', true);
+    OK(cudaLogsDumpToMemory(&iterator, text, &(size = sizeof text), 0));
+    EXPECT_EQ(size, 0);
+    calls = 0;
+    REFUSED(cudaLogsDumpToMemory(&start, text, &(size = 4), 0), cudaErrorInvalidValue);
+    EXPECT_EQ(size + calls, 0);
+    REFUSED(cudaLogsCurrent(&start, 1), cudaErrorInvalidValue);
+    REFUSED(cudaLogsDumpToFile(nullptr, "/no/such/folder/log", 0), cudaErrorInvalidValue);
+}

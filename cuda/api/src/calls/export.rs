@@ -8,9 +8,10 @@ use ptxrun_runtime::{DefaultFloatMode, Error};
 
 use super::trace::Line;
 use crate::state::last_error::Instance;
-use crate::state::{PROCESS, devices, errors, sanitizers};
+use crate::state::{PROCESS, devices, errors, log, sanitizers};
 use crate::types::call::Call;
 use crate::types::status::{Result, Status};
+use crate::types::status_names;
 
 /// Exports one body under each of several names. The body's first parameter is the [`Call`], which
 /// tells from the name which API and which default stream the caller means. It returns a
@@ -78,10 +79,20 @@ macro_rules! export {
 #[inline(never)]
 pub fn enter(call: &Call, line: Option<Box<Line>>, body: &mut dyn FnMut() -> Result) -> Status {
     let status = if call.is_driver { enter_driver(call, body) } else { enter_runtime(call, body) };
+    if !matches!(status, Status::SUCCESS | Status::NOT_READY) {
+        log_failure(call, status);
+    }
     if let Some(line) = line {
         line.finish(status);
     }
     status
+}
+
+#[cold]
+fn log_failure(call: &Call, status: Status) {
+    let names = if call.is_driver { status_names::DRIVER } else { status_names::RUNTIME };
+    let name = status.name(names).unwrap_or(c"an unknown code").to_string_lossy();
+    log::add(&format!("{} has returned {name} ({})", call.name, status.0));
 }
 
 fn enter_driver(call: &Call, body: &mut dyn FnMut() -> Result) -> Status {

@@ -20,6 +20,7 @@ pub mod launch;
 pub mod library;
 pub mod limits;
 pub mod link;
+pub mod log;
 pub mod memory;
 pub mod module;
 pub mod operators;

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod compilers;
+mod cupti;
 mod exit;
 mod jumps;
 mod rebind;

@@ -11,7 +11,7 @@ use libc::pthread_mutexattr_t;
 use ptxrun_runtime::loading::imports_like_the_runtime;
 
 use super::compilers::libraries;
-use super::{adapters, jumps, replaced, unversioned};
+use super::{adapters, cupti, jumps, replaced, unversioned};
 use crate::calls::export::contain;
 use crate::state::loader::{self, Object};
 use crate::state::patches::{Patch, key_of};
@@ -30,6 +30,7 @@ extern "C" fn init_starts(caller: usize) {
     let Some(object) = Object::holding(caller) else { return };
     libraries::wrap_if_compiler(&object);
     replaced::replace_if_known(&object);
+    cupti::disable_if_cupti(&object);
     adapters::wrap_if_framework(&object);
     unversioned::bind_if_cuda12(&object);
     object_starts(&object);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ptxrun_runtime::Error;
 
-use super::{PROCESS, devices};
+use super::{PROCESS, devices, log};
 use crate::types::status::{Failure, Status};
 
 /// Prints what the code alone cannot say, and makes a kernel's fault the sticky error. A failure
@@ -14,6 +14,7 @@ use crate::types::status::{Failure, Status};
 pub fn raise(failure: Failure) -> Status {
     let status = failure.status();
     let Failure::Runtime(error) = failure else { return status };
+    log::add(&error.to_string());
     match *error {
         Error::Fault { .. } => raise_fault(status, &error),
         Error::InvalidPtx(_)

@@ -20,6 +20,7 @@ pub mod launch;
 pub mod library;
 pub mod link;
 pub mod loader;
+pub mod log;
 pub mod memory;
 pub mod module;
 pub mod owned;

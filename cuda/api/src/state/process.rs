@@ -15,6 +15,7 @@ use super::handles::{self, Handles};
 use super::launch::LegacySetups;
 use super::library::{Library, LibraryKernel};
 use super::link::Link;
+use super::log::Log;
 use super::memory::ipc::OpenedAllocations;
 use super::memory::managed::AdviceByAllocation;
 use super::memory::mapping::Description;
@@ -42,6 +43,7 @@ pub struct Process {
     pub next_handle: AtomicUsize,
     /// The messages that have been printed, and will not be again.
     pub reported: Mutex<BTreeSet<String>>,
+    pub log: Mutex<Log>,
 
     /// The contexts. Each owns its streams, events, arrays, textures and modules. All the fields
     /// below outlive a reset.
@@ -119,6 +121,7 @@ pub static PROCESS: Process = Process {
     compiler_trace: OnceLock::new(),
     next_handle: AtomicUsize::new(handles::FIRST),
     reported: Mutex::new(BTreeSet::new()),
+    log: Mutex::new(Log::EMPTY),
     contexts: Contexts::new(),
     stream_hints: Mutex::new(BTreeMap::new()),
     libraries: Handles::new(),

@@ -30,6 +30,7 @@ impl Call {
                     | b"cuGetProcAddress"
                     | b"cuGetProcAddress_v2"
                     | b"cuGetExportTable"
+                    | [b'c', b'u', b'L', b'o', b'g', b's', ..]
             ),
         }
     }

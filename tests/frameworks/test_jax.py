@@ -86,7 +86,7 @@ def test_attention_by_cudnn_is_an_error_that_says_so(capfd):
 
 def python(code, **variables):
     command = [sys.executable, "-c", f"import jax, os\n{code}"]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    return subprocess.run(command, check=False, env=os.environ | variables, capture_output=True, text=True)
 
 
 def test_starts_in_silence_and_leaves_no_variable():

@@ -140,7 +140,7 @@ def run(platform, function, arguments):
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_the_cpu(name, capfd):
     function, *arguments = CASES[name]
-    for found, expected in zip(run("gpu", function, arguments), run("cpu", function, arguments)):
+    for found, expected in zip(run("gpu", function, arguments), run("cpu", function, arguments), strict=True):
         is_whole = np.array_equal(expected, expected.round())
         tolerance = 0 if is_whole else 3e-5 * max(1, abs(expected).max())
         np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance)

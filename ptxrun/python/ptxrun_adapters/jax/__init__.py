@@ -1,4 +1,4 @@
-"""The adapter of JAX. It leads JAX's CUDA plugin to the device, and keeps JAX from falling back to the CPU."""
+"""The adapter of JAX. It leads the CUDA plugin to the device, and keeps JAX from falling back to the CPU."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import release, say
+from .. import say
 from ..imports import after_import
 
-OLDEST = (0, 5)
+# Earlier releases give cuBLAS a misaligned workspace.
+OLDEST = (0, 6, 2)
 
 FLAGS = (
     # Autotuning would compile and time dozens of kernels for each product.
@@ -27,34 +28,23 @@ FLAGS = (
     "--xla_gpu_enable_cub_radix_sort=false",
 )
 
-VARIABLES = {
-    # JAX would take three quarters of the device's memory, which is the host's.
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    # The check is for NVIDIA's libraries, which do not run.
-    "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1",
-}
-
 
 def install() -> None:
-    if _has_cuda_plugin():
-        after_import("jax._src.xla_bridge", _adapt)
-
-
-def _has_cuda_plugin() -> bool:
     spec = importlib.util.find_spec("jax_plugins")
-    folders = spec and spec.submodule_search_locations or []
-    return any(plugin.name.startswith("xla_cuda") for plugin in pkgutil.iter_modules(list(folders)))
+    modules = pkgutil.iter_modules(list(spec and spec.submodule_search_locations or []))
+    plugins = [f"jax_plugins.{module.name}" for module in modules if module.name.startswith("xla_cuda")]
+    if plugins:
+        after_import("jax._src.xla_bridge", functools.partial(_adapt, plugins=plugins))
 
 
-def _adapt(bridge: Any) -> None:
-    version = sys.modules["jax.version"].__version__
-    needed = ("backends", "backends_are_initialized", "config", "xla_client")
-    if release(version) < OLDEST or not all(hasattr(bridge, name) for name in needed):
-        say(
-            f"JAX {version} is not a release that ptxrun can adapt, so it may run on the CPU. "
-            f"Install one from {OLDEST[0]}.{OLDEST[1]} to 0.12"
-        )
+def _adapt(bridge: Any, plugins: list[str]) -> None:
+    version = sys.modules["jax.version"]
+    needed = ("backends", "backends_are_initialized", "config", "hardware_utils", "xla_client")
+    if version.__version_info__ < OLDEST or not all(hasattr(bridge, name) for name in needed):
+        say(f"cannot adapt JAX {version.__version__}, so it may run on the CPU. Install one of 0.6.2 to 0.12")
         return
+    for plugin in plugins:
+        after_import(plugin, _skip_version_check)
     real = bridge.backends
 
     # Programs may set their variables after `import jax`, so nothing is decided before this call.
@@ -66,7 +56,7 @@ def _adapt(bridge: Any) -> None:
             # JAX looks for the driver's files in /dev.
             bridge.hardware_utils.has_visible_nvidia_gpu = lambda: True
             importlib.import_module(".convolution", __name__).install()
-            with _settings():
+            with _variables(_settings()):
                 real()
                 # The plugin has read XLA_FLAGS by now, and this makes jaxlib's own copy of XLA read it.
                 bridge.xla_client.CompileOptions()
@@ -80,27 +70,42 @@ def _adapt(bridge: Any) -> None:
     bridge.backends = backends
 
 
+def _skip_version_check(plugin: Any) -> None:
+    """The check needs CUPTI. JAX's variable for skipping it makes older releases print."""
+    plugin._check_cuda_versions = lambda *arguments, **options: None
+
+
 def _wants_gpu(platforms: str | None) -> bool:
     if platforms:
         return not {"cuda", "gpu"}.isdisjoint(platforms.split(","))
     return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
 
 
-@contextlib.contextmanager
-def _settings() -> Iterator[None]:
-    """Sets the variables only while JAX reads them, so that no child process inherits them."""
+def _settings() -> dict[str, str]:
+    # JAX would take three quarters of the device's memory, which is the host's.
+    defaults = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    if os.environ.get("PTXRUN_TOOL") == "check":
+        # Only this allocator gives each array an allocation of its size, whose bounds the checker knows.
+        defaults["XLA_PYTHON_CLIENT_ALLOCATOR"] = "cuda_async"
     flags = os.environ.get("XLA_FLAGS", "").strip()
     if flags and not flags.startswith("--"):
         flags = Path(flags).read_text()
-    ours = {name: value for name, value in VARIABLES.items() if name not in os.environ}
-    # Of two values for a flag, XLA takes the later. Whoever asks for Triton's products needs them tuned.
+    # Whoever asks for Triton's products needs them tuned.
     wants_triton = re.search(r"--xla_gpu_enable_triton_gemm(=true|=1)?(\s|$)", flags, re.IGNORECASE)
-    ours["XLA_FLAGS"] = flags if wants_triton else " ".join([*FLAGS, flags])
-    before = {name: os.environ[name] for name in ours if name in os.environ}
-    os.environ.update(ours)
+    ours = [flag for flag in FLAGS if not (wants_triton and "autotune" in flag)]
+    settings = {name: os.environ.get(name) or value for name, value in defaults.items()}
+    # Of two values for a flag, XLA takes the later.
+    return {**settings, "XLA_FLAGS": " ".join([*ours, flags])}
+
+
+@contextlib.contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    """Sets variables only while JAX reads them, so that no child process inherits them."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
     try:
         yield
     finally:
-        for name in ours:
+        for name in values:
             del os.environ[name]
         os.environ.update(before)

@@ -46,7 +46,7 @@ def _convolve(
 
     # With the channels last, a window's elements lie in long runs.
     images = images.transpose(image_axes[0], *image_axes[2:], image_axes[1])
-    margins = [(low, high, step - 1) for (low, high), step in zip(padding, lhs_dilation)]
+    margins = [(*padding[axis], lhs_dilation[axis] - 1) for axis in range(rank)]
     images = lax.pad(images, np.zeros((), images.dtype), [(0, 0, 0), *margins, (0, 0, 0)])
     images = _split(images, 0 if batch_group_count > 1 else rank + 1, groups)
     filters = _split(filters.transpose(*filter_axes[2:], filter_axes[1], filter_axes[0]), rank + 1, groups)

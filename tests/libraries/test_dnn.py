@@ -4,7 +4,7 @@ from ctypes import CDLL, byref, c_char_p, c_int, c_size_t, c_void_p, create_stri
 
 from harness import cuda
 
-NOT_SUPPORTED = 3000
+BAD_PARAM, NOT_SUPPORTED = 2000, 3000
 dnn = CDLL("libcudnn.so.9")
 dnn.cudnnGetErrorString.restype = c_char_p
 
@@ -22,6 +22,8 @@ def test_versions_agree():
     assert dnn.cudnnGetVersion() == 90000 + minor.value * 100 + patch.value
     assert dnn.cudnnGetCudartVersion() == cuda.DriverGetVersion(c_int)
     assert dnn.cudnnGetMaxDeviceVersion() >= 1200
+    for part in ("Graph", "Ops", "Cnn", "Adv", "SubquadraticOps"):
+        assert dnn[f"cudnn{part}VersionCheck"]() == 0
 
 
 def test_a_handle_keeps_its_stream():
@@ -40,3 +42,4 @@ def test_a_computation_is_refused_by_name():
     assert last_error() == ""
     assert dnn.cudnnBackendExecute() == NOT_SUPPORTED
     assert last_error(capacity=6) == "cudnn"
+    assert [dnn.cudnnBackendDestroyDescriptor(c_void_p(it)) for it in (0, 8)] == [0, BAD_PARAM]

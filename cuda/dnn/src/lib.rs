@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 
 use ptxrun_common::{
-    Address, Call, Failure, Form, Handle, Kind, Library, Out, Result, export, host,
+    Address, Call, Failure, Form, Handle, Kind, Library, Out, Result, export, host, require,
 };
 
 static LIBRARY: Library = Library {
@@ -69,6 +69,12 @@ fn get_version() -> usize {
     (major * 10_000 + minor * 100 + patch) as usize
 }
 
+/// These ask whether the parts of NVIDIA's library are of one release. Ours is one file.
+#[export("cudnn{Graph,Ops,Cnn,Adv,SubquadraticOps}VersionCheck")]
+fn check_versions() -> Result {
+    Ok(())
+}
+
 #[export("cudnnGetProperty")]
 fn get_property(which: usize, value: Out<i32>) -> Result {
     LIBRARY.property(which, value)
@@ -93,6 +99,12 @@ fn create(call: Call, handle: Out<u64>) -> Result {
 #[export("cudnnDestroy")]
 fn destroy(handle: Handle) -> Result {
     handle.destroy()
+}
+
+/// NVIDIA's front end destroys the null that a refusal has left it with.
+#[export("cudnnBackendDestroyDescriptor")]
+fn destroy_descriptor(descriptor: u64) -> Result {
+    require(descriptor == 0, "descriptor", "is no descriptor")
 }
 
 #[export("cudnnSetStream")]

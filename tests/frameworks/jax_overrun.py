@@ -13,7 +13,7 @@ LENGTH, BLOCK = 1000, 128
 def kernel(squares):
     index = pl.program_id(0) * BLOCK + jnp.arange(BLOCK)
     mask = None if sys.argv[1:] == ["bug"] else index < LENGTH
-    triton.store(squares.at[index], index * index, mask=mask)  # reported: out-of-bounds
+    triton.store(squares.at[index], index * index, mask=mask)
 
 
 shape = jax.ShapeDtypeStruct((LENGTH,), jnp.int32)

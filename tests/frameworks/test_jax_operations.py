@@ -48,7 +48,8 @@ CASES = {
     "complex": (lambda a, b: jnp.exp(a + 1j * b) @ (b - 1j * a), A, B),
     "conversions": (
         lambda a: [a.astype(it) for it in (jnp.bfloat16, jnp.float16, jnp.float8_e4m3fn, jnp.int8)],
-        A,
+        # The CPU back end of JAX 0.6 rounds twice on the way to 8 bits, unless the first step is exact.
+        (A * 32).round() / 32,
     ),
     "reductions": (lambda a: (a.sum(0), a.max(1), a.var(), a.argmin(1), (a > 3).any()), A),
     "long_reduction": (lambda x: (x.mean(), x.argmax()), LONG),

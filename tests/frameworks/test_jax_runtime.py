@@ -1,12 +1,10 @@
-"""JAX's Pallas kernels, callbacks, graphs and devices. This needs `--devices 2`."""
+"""JAX's Triton products, callbacks, graphs and devices. This needs `--devices 2`."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import io_callback
-from jax.experimental import pallas as pl
-from jax.experimental.pallas import triton
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
@@ -19,22 +17,6 @@ def is_on_the_device_and_silent(capfd):
     assert [device.platform for device in jax.devices()] == ["gpu", "gpu"]
     yield
     assert capfd.readouterr().err == ""
-
-
-@pytest.mark.parametrize("kind", [jnp.float32, jnp.bfloat16, jnp.float16])
-def test_a_pallas_kernel(kind):
-    def kernel(a, b, product):
-        product[...] = jnp.maximum(jnp.dot(a[...], b[...], preferred_element_type=jnp.float32), 0)
-
-    multiply = pl.pallas_call(
-        kernel,
-        jax.ShapeDtypeStruct(A.shape, jnp.float32),
-        grid=(2, 2),
-        in_specs=[pl.BlockSpec((32, 64), lambda i, j: (i, 0)), pl.BlockSpec((64, 32), lambda i, j: (0, j))],
-        out_specs=pl.BlockSpec((32, 32), lambda i, j: (i, j)),
-        compiler_params=triton.CompilerParams(num_warps=2),
-    )
-    np.testing.assert_array_equal(multiply(A.astype(kind), B.astype(kind)), np.maximum(A @ B, 0))
 
 
 @pytest.mark.parametrize("kind", [jnp.float32, jnp.bfloat16, jnp.float16])

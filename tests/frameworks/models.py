@@ -74,6 +74,8 @@ class ResidualBlock(nn.Module):
             nn.ReLU(inplace=True),
             normalised_convolution(outputs, outputs, 3, 1),
         )
+        # A block that starts near the identity keeps rounding errors from growing with the depth.
+        nn.init.constant_(self.residual[-1][-1].weight, 0.1)
         self.shortcut = nn.Identity() if stride == 1 else normalised_convolution(inputs, outputs, 1, stride)
 
     def forward(self, x):

@@ -18,8 +18,11 @@ OWN_TOLERANCES = {
 }
 
 UNINITIALISED = ["empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"]
+# The statistics that these also return differ between devices in type and, in evaluation, in size. The
+# gradients depend on them.
+NORMS = ["native_layer_norm", "native_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"]
 # Among equal elements, these may choose any.
-SELECTIONS = {"sort", "argsort", "topk", "kthvalue", "median", "nanmedian"}
+SELECTIONS = {"sort", "argsort", "msort", "topk", "kthvalue", "median", "nanmedian"}
 
 
 def is_only_for_cpu(operator):
@@ -121,7 +124,7 @@ DEFINED_PARTS = {
     **dict.fromkeys(UNINITIALISED, torch.zeros_like),
     **dict.fromkeys(["svd", *LOW_RANK], lambda output: svd(*output)),
     **dict.fromkeys(["linalg.eig", "linalg.eigh"], lambda output: eig(output[0] + 0j, output[1] + 0j)),
-    **dict.fromkeys(FUSED_ATTENTION, lambda output: output[0]),
+    **dict.fromkeys([*FUSED_ATTENTION, *NORMS], lambda output: output[0]),
     "linalg.svd": lambda output: svd(output[0], output[1], output[2].mH),
     "linalg.eigvals": sorted_eigenvalues,
 }

@@ -56,6 +56,8 @@ def _convolve(
     places = [
         count(axis) * window_strides[axis] + count(rank + axis) * rhs_dilation[axis] for axis in range(rank)
     ]
+    # Fused with the transposition, the gather would read each element from afar, once for each tap.
+    images = lax.optimization_barrier(images)
     windows = images.at[(slice(None), slice(None), *places)].get(mode="promise_in_bounds")
 
     # The axes of `windows` are group, image, place, tap and channel; those of `filters` are group, tap,

@@ -109,7 +109,7 @@ pub enum Compute {
     },
     /// Converts an `f32` to a format that has no arithmetic.
     Encode(Format),
-    /// Converts an 8-bit float to an `f16`.
+    /// Converts the float in the low bits of a byte to an `f16`.
     Decode(Format),
 }
 

@@ -43,19 +43,22 @@ keywords! {
         S2 "s2" S4 "s4" S8 "s8" S16 "s16" S32 "s32" S64 "s64" S16x2 "s16x2"
         F16 "f16" F16x2 "f16x2" Bf16 "bf16" Bf16x2 "bf16x2" F32 "f32" F32x2 "f32x2" F64 "f64"
         Tf32 "tf32" E4m3 "e4m3" E5m2 "e5m2" E4m3x2 "e4m3x2" E5m2x2 "e5m2x2"
+        E2m1 "e2m1" E2m3 "e2m3" E3m2 "e3m2" Ue8m0 "ue8m0"
+        E2m1x2 "e2m1x2" E2m3x2 "e2m3x2" E3m2x2 "e3m2x2" Ue8m0x2 "ue8m0x2"
         TexRef "texref" SamplerRef "samplerref" SurfRef "surfref"
     }
 }
 
 impl Type {
+    /// Returns the width in a register, where a 6-bit float is padded to a byte.
     pub const fn bits(self) -> u32 {
         use Type::*;
         match self {
             Pred | B1 => 1,
             U2 | S2 => 2,
-            U4 | S4 => 4,
-            B8 | U8 | S8 | E4m3 | E5m2 => 8,
-            B16 | U16 | S16 | F16 | Bf16 | E4m3x2 | E5m2x2 => 16,
+            U4 | S4 | E2m1 => 4,
+            B8 | U8 | S8 | E4m3 | E5m2 | E2m3 | E3m2 | Ue8m0 | E2m1x2 => 8,
+            B16 | U16 | S16 | F16 | Bf16 | E4m3x2 | E5m2x2 | E2m3x2 | E3m2x2 | Ue8m0x2 => 16,
             B32 | U32 | S32 | F32 | U16x2 | S16x2 | F16x2 | Bf16x2 | Tf32 => 32,
             B64 | U64 | S64 | F64 | F32x2 | TexRef | SamplerRef | SurfRef => 64,
             B128 => 128,
@@ -83,10 +86,8 @@ impl Type {
 
     /// Returns whether it is a floating-point scalar. Packed pairs are not.
     pub const fn is_float(self) -> bool {
-        matches!(
-            self,
-            Self::F16 | Self::Bf16 | Self::F32 | Self::F64 | Self::Tf32 | Self::E4m3 | Self::E5m2
-        )
+        use Type::*;
+        matches!(self, F16 | Bf16 | F32 | F64 | Tf32 | E4m3 | E5m2 | E2m1 | E2m3 | E3m2 | Ue8m0)
     }
 
     /// Returns whether a variable can have this type. The others only name a format in an
@@ -112,6 +113,10 @@ impl Type {
             Self::F32x2 => Some(Self::F32),
             Self::E4m3x2 => Some(Self::E4m3),
             Self::E5m2x2 => Some(Self::E5m2),
+            Self::E2m1x2 => Some(Self::E2m1),
+            Self::E2m3x2 => Some(Self::E2m3),
+            Self::E3m2x2 => Some(Self::E3m2),
+            Self::Ue8m0x2 => Some(Self::Ue8m0),
             _ => None,
         }
     }

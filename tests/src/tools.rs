@@ -148,7 +148,8 @@ pub fn build(tool: &str, flags: &[&str], files: &[(&str, &str)]) -> Result<PathB
 
 /// Fails unless `ptxas` takes this text as valid.
 pub fn assemble(name: &str, ptx: &str) -> Result<(), Failed> {
-    let architecture = if ptx.contains(".target sm_120") { "-arch=sm_120" } else { "-arch=sm_90a" };
+    let architecture =
+        if ptx.contains(".target sm_120") { "-arch=sm_120a" } else { "-arch=sm_90a" };
     build("ptxas", &[architecture, "-O0"], &[(name, ptx)]).map(drop)
 }
 
@@ -189,11 +190,23 @@ impl Build {
     const HOPPER: Self = Self { name: "hopper", device: "sm_90", flags: &[ONLY_SM_90A] };
     const HOPPER_DEBUG: Self =
         Self { name: "hopper_debug", device: "sm_90", flags: &[ONLY_SM_90A, "-G"] };
+    const BLACKWELL: Self = Self {
+        name: "blackwell",
+        device: "sm_120",
+        flags: &["-gencode=arch=compute_120a,code=compute_120a"],
+    };
 
     /// The builds that a program names in a `// builds:` comment, or the usual ones.
     pub fn wanted_by(source: &str) -> Vec<Self> {
         let names = source.lines().find_map(|line| line.strip_prefix("// builds:"));
-        let all = [Self::OPTIMISED, Self::DEBUG, Self::NEWEST, Self::HOPPER, Self::HOPPER_DEBUG];
+        let all = [
+            Self::OPTIMISED,
+            Self::DEBUG,
+            Self::NEWEST,
+            Self::HOPPER,
+            Self::HOPPER_DEBUG,
+            Self::BLACKWELL,
+        ];
         let build =
             |name| *all.iter().find(|build| build.name == name).expect("a build of this name");
         names.unwrap_or("optimised debug compute_120").split_whitespace().map(build).collect()

@@ -27,6 +27,8 @@ pub enum NonFinite {
 
 impl Encoding {
     pub const E2M1: Self = Self::new(2, 1, NonFinite::None);
+    pub const E2M3: Self = Self::new(2, 3, NonFinite::None);
+    pub const E3M2: Self = Self::new(3, 2, NonFinite::None);
     pub const E4M3: Self = Self::new(4, 3, NonFinite::NanOnly);
     pub const E5M2: Self = Self::new(5, 2, NonFinite::Ieee);
     pub const F16: Self = Self::new(5, 10, NonFinite::Ieee);
@@ -58,7 +60,8 @@ impl Encoding {
         Self::F32.fraction_bits - self.fraction_bits
     }
 
-    /// The code of the NaN that a GPU gives: a magnitude of all ones.
+    /// The code of the NaN that a GPU gives: a magnitude of all ones. In a format without NaNs,
+    /// that is the largest number.
     pub const fn nan(self) -> u32 {
         (1 << self.magnitude_bits()) - 1
     }
@@ -108,7 +111,7 @@ impl Encoding {
         sign | ((binade << self.fraction_bits) + steps) as u8
     }
 
-    /// Decodes a number of a format of at most 8 bits.
+    /// Decodes a number of a format of at most 8 bits. Any bits above it are ignored.
     #[inline]
     pub fn value_of(self, byte: u8) -> f32 {
         let sign = 1 << self.magnitude_bits();
@@ -133,6 +136,8 @@ mod tests {
     fn the_limits_are_those_of_the_formats() {
         for (encoding, min_exponent, largest) in [
             (Encoding::E2M1, 0, 6.0),
+            (Encoding::E2M3, 0, 7.5),
+            (Encoding::E3M2, -2, 28.0),
             (Encoding::E4M3, -6, 448.0),
             (Encoding::E5M2, -14, 57344.0),
             (Encoding::F16, -14, half::f16::MAX.into()),

@@ -92,11 +92,21 @@ impl Decoder<'_> {
             for index in 0..2 {
                 // Of two sources, the first goes to the high half.
                 let value = sources[(sources.len() - 1).saturating_sub(index.into())];
-                let value = self.half_of(value, source, index);
+                let value = match source {
+                    ptx::Type::E2m1x2 => self.nibble_of(value, index),
+                    _ => self.half_of(value, source, index),
+                };
                 let (op, operands) = self.conversion(to, from, value)?;
                 halves.push(self.value(op, &operands));
             }
-            (Compute::Pack(width(to)), halves, machine_type(target))
+            if target == ptx::Type::E2m1x2 {
+                let [low, high] = [0, 1].map(|at| self.resized(halves[at], Type::U8, Width::B32));
+                let four = Operand::Immediate(4);
+                let insert = Compute::Integer(IntegerOp::Bfi, Type::U32);
+                (insert, smallvec![high, low, four, four], Type::U32)
+            } else {
+                (Compute::Pack(width(to)), halves, machine_type(target))
+            }
         };
         let result = self.destination(&instruction.operands[0], held.width())?;
         if self.width_of(result) == held.width() {
@@ -106,6 +116,16 @@ impl Decoder<'_> {
             self.assign(result, resize(held, self.width_of(result)), &[narrow]);
         }
         Ok(())
+    }
+
+    /// Returns a byte whose low four bits are the low or the high half of `byte`.
+    fn nibble_of(&mut self, byte: Operand, index: u8) -> Operand {
+        if index == 0 {
+            return byte;
+        }
+        let word = self.resized(byte, Type::U8, Width::B32);
+        let high = self.integer_value(IntegerOp::Shr, Type::U32, word, Operand::Immediate(4));
+        self.resized(high, Type::U32, Width::B8)
     }
 
     /// Emits all of a scalar conversion but the step that gives its result.
@@ -122,17 +142,29 @@ impl Decoder<'_> {
             .take_one(&INTEGRAL_ROUNDINGS)
             .inspect(|&rounding| mode.rounding = rounding)
             .is_some();
-        if let Some(format) = self.format(source, mode.rounding) {
-            if !self.take(M::Relu) {
+        if source == ptx::Type::Ue8m0 {
+            return Ok(self.scale_to_bf16(value));
+        }
+        let source_format = self.format(source, mode.rounding);
+        if let Some(format) = source_format {
+            if to == Type::F16 && !self.take(M::Relu) {
                 return Ok((Compute::Decode(format), smallvec![value]));
             }
-            let half = self.value(Compute::Decode(format), &[value]);
-            return Ok((lower_bound(to), smallvec![half, Operand::Immediate(0)]));
+            value = self.value(Compute::Decode(format), &[value]);
+            from = Type::F16;
+            if to == Type::F16 {
+                return Ok((lower_bound(to), smallvec![value, Operand::Immediate(0)]));
+            }
         }
         let format = self.format(target, mode.rounding);
-        if format.is_some() && from != Type::F32 {
+        let is_to_scale = target == ptx::Type::Ue8m0;
+        if (format.or(source_format).is_some() || is_to_scale) && from != Type::F32 {
+            let mode = FloatMode::default();
             value = self.value(Compute::Convert { to: Type::F32, from, mode, integral }, &[value]);
             from = Type::F32;
+        }
+        if is_to_scale {
+            return Ok(self.scale_of_f32(value, mode.rounding));
         }
 
         // The bounds are numbers of the result's type, so they can apply before the rounding.
@@ -165,6 +197,9 @@ impl Decoder<'_> {
         Some(match ty {
             ptx::Type::E4m3 => Format::E4m3,
             ptx::Type::E5m2 => Format::E5m2,
+            ptx::Type::E2m3 => Format::E2m3,
+            ptx::Type::E3m2 => Format::E3m2,
+            ptx::Type::E2m1 => Format::E2m1,
             ptx::Type::Tf32 if self.take(M::Rna) => Format::Tf32TiesAway,
             ptx::Type::Tf32 if rounding == Rounding::Zero => Format::Tf32TowardZero,
             ptx::Type::Tf32 => Format::Tf32,

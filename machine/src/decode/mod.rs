@@ -20,6 +20,7 @@ mod memory;
 mod operand;
 mod parameter;
 mod reach;
+mod scale;
 mod signature;
 mod special;
 mod stack;

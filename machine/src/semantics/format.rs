@@ -1,4 +1,4 @@
-//! The float formats that have conversions but no arithmetic: `tf32` and the 8-bit floats.
+//! The float formats that have conversions but no arithmetic: `tf32`, and those of 4 to 8 bits.
 
 use half::f16;
 
@@ -12,9 +12,12 @@ pub enum Format {
     Tf32,
     Tf32TiesAway,
     Tf32TowardZero,
-    /// The 8-bit floats round to nearest, and saturate at their largest finite number.
+    /// The narrow floats round to nearest, and saturate at their largest finite number.
     E4m3,
     E5m2,
+    E2m3,
+    E3m2,
+    E2m1,
 }
 
 impl Format {
@@ -23,6 +26,9 @@ impl Format {
             Self::Tf32 | Self::Tf32TiesAway | Self::Tf32TowardZero => Encoding::TF32,
             Self::E4m3 => Encoding::E4M3,
             Self::E5m2 => Encoding::E5M2,
+            Self::E2m3 => Encoding::E2M3,
+            Self::E3m2 => Encoding::E3M2,
+            Self::E2m1 => Encoding::E2M1,
         }
     }
 
@@ -30,7 +36,7 @@ impl Format {
     pub const fn saturates(self) -> bool {
         match self {
             Self::Tf32 | Self::Tf32TiesAway | Self::Tf32TowardZero => false,
-            Self::E4m3 | Self::E5m2 => true,
+            Self::E4m3 | Self::E5m2 | Self::E2m3 | Self::E3m2 | Self::E2m1 => true,
         }
     }
 
@@ -41,7 +47,7 @@ impl Format {
             Self::Tf32 | Self::Tf32TiesAway | Self::Tf32TowardZero => {
                 encoding.nan() << encoding.dropped_bits()
             }
-            Self::E4m3 | Self::E5m2 => encoding.nan(),
+            Self::E4m3 | Self::E5m2 | Self::E2m3 | Self::E3m2 | Self::E2m1 => encoding.nan(),
         }
     }
 }
@@ -51,7 +57,7 @@ pub fn encode<C: Consumer>(format: Format, to: C) -> C::Output {
         Format::Tf32 => (0xfff, 1),
         Format::Tf32TiesAway => (0x1000, 0),
         Format::Tf32TowardZero => (0, 0),
-        Format::E4m3 | Format::E5m2 => {
+        Format::E4m3 | Format::E5m2 | Format::E2m3 | Format::E3m2 | Format::E2m1 => {
             let encoding = format.encoding();
             return give!(to, slow |a: f32| encoding.to_byte(a));
         }

@@ -25,7 +25,7 @@ fn every_operation() -> Vec<Compute> {
     }
     all.extend([Format::Tf32, Format::Tf32TiesAway, Format::Tf32TowardZero].map(Compute::Encode));
     all.extend(
-        [Format::E4m3, Format::E5m2]
+        [Format::E4m3, Format::E5m2, Format::E2m3, Format::E3m2, Format::E2m1]
             .into_iter()
             .flat_map(|it| [Compute::Encode(it), Compute::Decode(it)]),
     );

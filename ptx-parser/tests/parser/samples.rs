@@ -27,7 +27,12 @@ pub fn has_sampler(mnemonic: &Mnemonic) -> bool {
 
 /// Each valid mnemonic is in the first module that can hold it.
 pub fn samples() -> Vec<Sample> {
-    let levels = [level((9, 5), 90, true), level((9, 5), 100, false), level((6, 0), 70, false)];
+    let levels = [
+        level((9, 5), 90, true),
+        level((9, 5), 100, false),
+        level((9, 5), 100, true),
+        level((6, 0), 70, false),
+    ];
     let mut samples = Vec::from(levels.map(|level| Sample { level, lines: Vec::new() }));
     let mut with_samplers = Sample { level: levels[0], lines: Vec::new() };
     for mnemonic in mnemonics() {

@@ -11,11 +11,15 @@ use ptx_parser::{Family, Mnemonic, Modifier, Opcode, Role};
 use crate::tools;
 
 /// Each mnemonic goes to the first of these that can hold it.
-const HEADERS: [(&str, Level); 3] = [
+const HEADERS: [(&str, Level); 4] = [
     (".version 9.5 .target sm_90a", Level { version: (9, 5), architecture: 90, is_specific: true }),
     (
         ".version 9.5 .target sm_100",
         Level { version: (9, 5), architecture: 100, is_specific: false },
+    ),
+    (
+        ".version 9.5 .target sm_100a",
+        Level { version: (9, 5), architecture: 100, is_specific: true },
     ),
     (".version 6.0 .target sm_70", Level { version: (6, 0), architecture: 70, is_specific: false }),
 ];

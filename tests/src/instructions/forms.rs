@@ -82,7 +82,7 @@ pub fn has_cases(opcode: Opcode) -> bool {
 
 fn suits(mnemonic: &Mnemonic) -> bool {
     use Modifier::*;
-    let level = isa::Level { version: (9, 5), architecture: 120, is_specific: false };
+    let level = isa::Level { version: (9, 5), architecture: 120, is_specific: true };
     let is_own_memory =
         ![Const, Param, ParamEntry, ParamFunc, Nc, ReadOnly].iter().any(|&word| mnemonic.has(word));
     mnemonic.objection(level).is_none() && is_own_memory && !mnemonic.types.contains(&Type::B128)

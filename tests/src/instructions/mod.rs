@@ -54,7 +54,7 @@ fn all_forms() -> impl Iterator<Item = Form> {
     forms::from_table().into_iter().chain(sequences::all())
 }
 
-const HEADER: &str = ".version 9.5\n.target sm_120\n.address_size 64\n";
+const HEADER: &str = ".version 9.5\n.target sm_120a\n.address_size 64\n";
 
 /// What a form may name besides its operands.
 const SCRATCH: &str =

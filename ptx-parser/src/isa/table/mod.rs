@@ -55,6 +55,7 @@ pub const CLASSES: &[(&str, &str)] = &[
     ("i4", "s4|u4"),
     ("i8", "s8|u8"),
     ("f8", "e4m3|e5m2"),
+    ("narrowpair", "e4m3x2|e5m2x2|e2m3x2|e3m2x2|e2m1x2"),
     ("surface", "1d|2d|3d|a1d|a2d"),
     ("bounds", "trap|clamp|zero"),
     ("extent", "width|height|depth"),

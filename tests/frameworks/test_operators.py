@@ -253,6 +253,18 @@ def test_recurrent_cells(kind):
     agrees(run, torch.randn(4, 3, 5), *(each.detach() for each in layer.parameters()), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_layer_norm_of_short_floats_sums_in_single_precision(dtype):
+    inputs = [torch.randn(shape).to(dtype) for shape in [(2000, 16), (2000, 16), 16, 16]]
+    outcomes = []
+    for place in [("cuda", dtype), ("cpu", torch.float32)]:
+        weights, x, *parameters = [each.to(*place).requires_grad_() for each in inputs]
+        output, *statistics = torch.native_layer_norm(x, [16], *parameters, 1e-5)
+        gradients = torch.autograd.grad(output, parameters, weights)
+        outcomes.append([each.cpu() for each in statistics] + [each.to("cpu", dtype) for each in gradients])
+    assert_close(*outcomes)
+
+
 def test_rms_norm():
     agrees(lambda x, weight: F.rms_norm(x, (4, 8), weight), torch.randn(3, 4, 8), torch.randn(4, 8))
 

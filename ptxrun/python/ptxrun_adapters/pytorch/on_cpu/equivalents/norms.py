@@ -1,4 +1,4 @@
-"""The fused RMS norm, and the steps of `SyncBatchNorm`."""
+"""The layer norm, the fused RMS norm, and the steps of `SyncBatchNorm`."""
 
 from __future__ import annotations
 
@@ -34,6 +34,41 @@ def rms_norm_backward(
     if weight is None or not output_mask[1]:
         return by_input, None
     return by_input, (grad_out * normal).sum_to_size(weight.shape).to(weight.dtype)
+
+
+def _widened_with(input: Tensor, *others: Tensor | None) -> list[Any]:
+    """Another type than the input's is left for the operator to judge."""
+    return [wide(each) if each is not None and each.dtype == input.dtype else each for each in others]
+
+
+def layer_norm(
+    input: Tensor, normalized_shape: list[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Any:
+    """For short floats, CUDA keeps the statistics in single precision, and the CPU does not."""
+    weight, bias = _widened_with(input, weight, bias)
+    output, mean, rstd = torch.native_layer_norm(wide(input), normalized_shape, weight, bias, eps)
+    return output.to(input.dtype), mean, rstd
+
+
+def layer_norm_backward(
+    grad_out: Tensor,
+    input: Tensor,
+    normalized_shape: list[int],
+    mean: Tensor,
+    rstd: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    output_mask: list[bool],
+) -> Any:
+    """The CPU would round the parameters' gradients to a short float after each row."""
+    grad_out, *rest = _widened_with(input, grad_out, mean, rstd, weight, bias)
+    gradients = torch.ops.aten.native_layer_norm_backward(
+        grad_out, wide(input), normalized_shape, *rest, output_mask
+    )
+    return tuple(
+        each if each is None or like is None else each.to(like.dtype)
+        for each, like in zip(gradients, [input, weight, bias])
+    )
 
 
 def _all_but_channels(input: Tensor) -> list[int]:
@@ -137,6 +172,8 @@ def backward_elementwise(
 
 
 BODIES: dict[str, Callable[..., Any]] = {
+    "native_layer_norm": layer_norm,
+    "native_layer_norm_backward": layer_norm_backward,
     "_fused_rms_norm": rms_norm,
     "_fused_rms_norm_backward": rms_norm_backward,
     "batch_norm_stats": stats,

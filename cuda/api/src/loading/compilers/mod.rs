@@ -3,6 +3,7 @@
 //!
 //! Such a cubin has the same machine code, so a client's cache of them also serves a GPU.
 
+mod inline_asm;
 mod jit_link;
 pub mod libraries;
 mod ptxas;

@@ -1,12 +1,12 @@
 //! Adds the option to `ptxas`, which inherits this library when a program runs it, directly or
 //! through nvcc.
 
-use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::{LINE_INFO, keeps_ptx, strings};
+use super::{LINE_INFO, inline_asm, keeps_ptx, strings};
 use crate::state::errors;
 
 /// The option that drops the PTX again. Triton gives it if `TRITON_DISABLE_LINE_INFO` is set, as
@@ -30,8 +30,10 @@ unsafe extern "C" fn at_load(count: c_int, arguments: *const *const c_char) {
     if !keeps_ptx(&wanted) {
         wanted.insert(0, LINE_INFO);
     }
-    if wanted != given {
-        let wanted = wanted.into_iter().map(word);
+    let mend =
+        |option| inline_asm::mended(word(option)).map_or(word(option).into(), OsString::from);
+    let wanted: Vec<_> = wanted.into_iter().map(mend).collect();
+    if !wanted.iter().eq(given.iter().map(|option| word(option))) {
         let cause = Command::new("/proc/self/exe").arg0(word(program)).args(wanted).exec();
         errors::report_once(format!("cannot make ptxas keep the PTX in its cubin: {cause}"));
     }

@@ -11,6 +11,15 @@ KERNEL reverse(u32 *out) {
 }
 CASE(read_after_write) { RUN(reverse, 1, 64, cleared(64)); }
 
+// Two warps load each element, as Triton has them do, and the first stores it.
+KERNEL replicated(u32 *out) {
+    u32 *own = out + T % 32;
+    u32 next = *own + 1;  // reported: race
+    asm volatile("{ .reg .pred p; setp.lt.u32 p, %2, 32; @p st.u32 [%0], %1; }" ::"l"(own), "r"(next), "r"(threadIdx.x));
+    if (BUG) out[64 + T] = next;
+}
+CASE(a_racing_load_is_used) { RUN(replicated, 1, 64, cleared(128)); }
+
 KERNEL rounds(u32 *out, u32 n) {
     __shared__ u32 tile[64];
     for (u32 i = 0; i < n; i++) {

@@ -1,7 +1,9 @@
 //! Captures and symbolises call stacks of the host program.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 
+use parking_lot::Mutex;
 use ptxrun_bridge::libraries::replacement_for;
 use ptxrun_runtime::plain_name;
 
@@ -14,6 +16,17 @@ const MAX_FRAMES: usize = 8;
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct HostStack(Vec<usize>);
 
+/// What a frame's code belongs to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    /// This library, or one of those that replace cuBLAS and its like.
+    Ptxrun,
+    /// PyTorch, whose dispatcher puts dozens of frames between an allocation and its cause.
+    Framework,
+    Python,
+    Program,
+}
+
 fn describe(address: *const c_void) -> libc::Dl_info {
     let mut found = std::mem::MaybeUninit::zeroed();
     // SAFETY: the call only fills the structure in, for which zeros are valid too.
@@ -23,35 +36,51 @@ fn describe(address: *const c_void) -> libc::Dl_info {
     }
 }
 
-/// Returns the base address of the executable or shared object that holds an address.
-fn object_of(address: *const c_void) -> *const c_void {
-    describe(address).dli_fbase
-}
+impl Owner {
+    /// `dladdr` reads all of a file's symbols, which takes long in PyTorch, so its answers are kept.
+    /// A signal handler may come here too, and so nobody waits for the lock.
+    fn of(address: *const c_void) -> Self {
+        static KNOWN: Mutex<BTreeMap<usize, Owner>> = Mutex::new(BTreeMap::new());
+        match KNOWN.try_lock() {
+            Some(mut known) => *known.entry(address.addr()).or_insert_with(|| Self::find(address)),
+            None => Self::find(address),
+        }
+    }
 
-/// Whether an address lies in one of the libraries that replace cuBLAS and its like.
-fn is_in_replaced_library(address: *const c_void) -> bool {
-    let name = describe(address).dli_fname;
-    // SAFETY: the loader's name for an object is a C string.
-    !name.is_null() && replacement_for(&unsafe { CStr::from_ptr(name) }.to_string_lossy()).is_some()
+    fn find(address: *const c_void) -> Self {
+        let object = describe(address);
+        if object.dli_fname.is_null() {
+            return Self::Program;
+        }
+        // SAFETY: both names are C strings.
+        let (path, python) = unsafe {
+            let python = libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr());
+            (CStr::from_ptr(object.dli_fname).to_string_lossy(), python)
+        };
+        let holds = |other: *const c_void| describe(other).dli_fbase == object.dli_fbase;
+        if holds(Self::find as *const c_void) || replacement_for(&path).is_some() {
+            Self::Ptxrun
+        } else if holds(python) {
+            Self::Python
+        } else if ["/libc10", "/libtorch"].iter().any(|it| path.contains(it)) {
+            Self::Framework
+        } else {
+            Self::Program
+        }
+    }
 }
 
 impl HostStack {
     /// Captures the callers of ptxrun, if this thread is the program's. The stack ends where
     /// Python's interpreter starts, whose own frames are the same for every script.
     pub fn capture() -> Self {
-        let own = object_of(Self::capture as *const c_void);
         let mut addresses = Vec::new();
-        // SAFETY: the name is a C string.
-        let python =
-            object_of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"Py_IsInitialized".as_ptr()) });
         backtrace::trace(|frame| {
-            let object = object_of(frame.ip());
-            if object == own || is_in_replaced_library(frame.ip()) {
-                addresses.clear();
-            } else if object == python && !python.is_null() {
-                return false;
-            } else {
-                addresses.push(frame.ip().addr());
+            match Owner::of(frame.ip()) {
+                Owner::Ptxrun => addresses.clear(),
+                Owner::Framework => {}
+                Owner::Python => return false,
+                Owner::Program => addresses.push(frame.ip().addr()),
             }
             addresses.len() < MAX_FRAMES
         });

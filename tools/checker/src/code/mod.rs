@@ -1,5 +1,6 @@
 //! What the checks need to know of a kernel before it runs.
 
+mod discarded;
 mod flow;
 mod role;
 

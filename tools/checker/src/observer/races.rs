@@ -3,7 +3,8 @@
 //!
 //! Two kinds of race between stores are let pass. One is a store of the value that is already
 //! there, as in `*found = true`, unless `--same-values` is given. The other is between stores to a
-//! flag that some loop polls, which is known only when the launch ends.
+//! flag that some loop polls, which is known only when the launch ends. So is a race with
+//! a load whose thread [can do nothing with the value](crate::code::Code::discarding_threads).
 
 use ptxrun_emulator::Step;
 use ptxrun_machine::launch::Dim3;
@@ -18,6 +19,7 @@ use super::access::{Touch, describe_memory};
 use super::{CheckingObserver, Run};
 use crate::finding::{Check, Finding, Moment};
 use crate::footprint::{Footprint, LINE_BYTES};
+use crate::places::Place;
 use crate::process::{Key, Process};
 use crate::race::{Access, Conflict, History, Operand, Present, Scope, Strength, ThreadBlockId};
 
@@ -65,6 +67,8 @@ pub struct Races {
     deferred: FxHashMap<Word, Race>,
     /// The words that a polling load has read.
     polled: FxHashSet<Word>,
+    /// For each load that has raced, which threads discard its value.
+    discarding: FxHashMap<Place, Vec<bool>>,
 }
 
 impl Run<'_> {
@@ -230,6 +234,10 @@ impl CheckingObserver<'_, '_> {
         }
         let mut rivals = FxHashSet::default();
         for race in std::mem::take(&mut self.run.races.fresh) {
+            let Conflict { lane, earlier, earlier_lane, .. } = &race.conflict;
+            if self.is_discarded(&race.access, *lane) || self.is_discarded(earlier, *earlier_lane) {
+                continue;
+            }
             if self.run.code.polls && race.is_of_stores() {
                 self.run
                     .races
@@ -240,6 +248,17 @@ impl CheckingObserver<'_, '_> {
                 self.report_race(&race);
             }
         }
+    }
+
+    fn is_discarded(&mut self, access: &Access, lane: usize) -> bool {
+        let Run { code, launch, number, races, .. } = &mut *self.run;
+        if access.kind.writes || access.block.launch != *number {
+            return false;
+        }
+        let threads = races.discarding.entry(access.place).or_insert_with(|| {
+            code.discarding_threads(self.process.places.stack(access.place)[0], launch.block)
+        });
+        threads[usize::from(access.warp) * WARP_SIZE + lane]
     }
 
     pub(super) fn forget_fresh_races(&mut self) {

@@ -115,7 +115,7 @@ enum Command {
     Dap,
     /// Say whether a program can run and, if not, what fixes it
     Doctor {
-        /// An executable or a shared library
+        /// An executable, a shared library, or a Python whose PyTorch and JAX to try
         program: PathBuf,
         #[command(flatten)]
         gpu: DeviceFlag,

@@ -1,7 +1,8 @@
 //! `ptxrun doctor`: says whether a program can run and, if not, what fixes it. It does not run the
-//! program.
+//! program, unless that is Python itself.
 
 mod code;
+mod frameworks;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -59,17 +60,22 @@ pub fn run(options: Options, program: &Path) -> Result<()> {
         files: Vec::new(),
         findings: Findings::default(),
     };
-    examination.examine_file(&path)?;
-    if file.is_statically_linked().map_err(cannot(format!("read {name}")))? {
-        examination
-            .findings
-            .problems
-            .push(format!("{name} cannot load libraries. Link it without `-static`"));
+    if let Some(fact) = frameworks::operators_without_ptx(&path) {
+        examination.findings.facts.push(fact);
     } else {
-        examination.examine_libraries(&path, &library)?;
+        examination.examine_file(&path)?;
+        if file.is_statically_linked().map_err(cannot(format!("read {name}")))? {
+            let problem = format!("{name} cannot load libraries. Link it without `-static`");
+            examination.findings.problems.push(problem);
+        } else {
+            examination.examine_libraries(&path, &library)?;
+        }
+        let device = Device::new(options, |_, _| {})?;
+        code::examine(&device, &examination.files, &mut examination.findings);
     }
-
-    code::examine(&Device::new(options, |_, _| {})?, &examination.files, &mut examination.findings);
+    if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python")) {
+        frameworks::ask_python(&options, &path, &library, &mut examination.findings)?;
+    }
 
     let Findings { facts, problems } = examination.findings;
     let verdict = match (problems.len(), facts.len()) {
@@ -98,13 +104,17 @@ fn find(program: &Path) -> PathBuf {
     folders.map(|folder| folder.join(program)).find(|path| path.is_file()).unwrap_or(program.into())
 }
 
+/// Returns what `ldd` prints for a file, with our library `ours` preloaded.
+fn list_libraries(file: &Path, ours: &Path) -> Result<String> {
+    let listing = Command::new("ldd").arg(file).envs(exec::loader_variables(ours)).output();
+    let listing = listing.map_err(cannot("run ldd"))?;
+    Ok(String::from_utf8_lossy(&[listing.stdout, listing.stderr].concat()).into())
+}
+
 impl Examination {
     /// Examines each library that `ldd` lists for the program, with our library `ours` preloaded.
     fn examine_libraries(&mut self, program: &Path, ours: &Path) -> Result<()> {
-        let listing = Command::new("ldd").arg(program).envs(exec::loader_variables(ours)).output();
-        let listing = listing.map_err(cannot("run ldd"))?;
-        let listing = [listing.stdout, listing.stderr].concat();
-        let listing = String::from_utf8_lossy(&listing);
+        let listing = list_libraries(program, ours)?;
         // Each library is on an indented line. The loader's complaints, such as of a missing
         // version, are not.
         let (libraries, remarks): (Vec<_>, Vec<_>) =
@@ -118,9 +128,24 @@ impl Examination {
             let (path, _) = str::rsplit_once(line, " (")?;
             path.contains('/').then_some((path, line))
         };
-        for line in libraries.into_iter().map(str::trim) {
-            let Some((name, place)) = line.split_once(" => ").or(by_path(line)) else { continue };
-            match place.rsplit_once(" (") {
+        let libraries: Vec<_> = libraries
+            .into_iter()
+            .filter_map(|line| line.trim().split_once(" => ").or(by_path(line.trim())))
+            .map(|(name, place)| (name, place.rsplit_once(" (").map(|(path, _)| path)))
+            .collect();
+        // An extension of PyTorch is a shared library, and only Python has the adapter.
+        let mut unused = String::new();
+        if program.extension().is_some_and(|extension| extension == "so") {
+            for path in libraries.iter().filter_map(|&(_, path)| path) {
+                if let Some(fact) = frameworks::operators_without_ptx(path.as_ref()) {
+                    self.findings.facts.push(fact);
+                    unused = format!("{path} {}", list_libraries(path.as_ref(), ours)?);
+                }
+            }
+        }
+        for (name, path) in libraries {
+            match path {
+                _ if unused.contains(&format!("{name} ")) => {}
                 _ if replacement_for(name).is_some() => {
                     self.findings.facts.push(format!("ptxrun replaces {name}"))
                 }
@@ -131,9 +156,8 @@ impl Examination {
                     self.add_obstacle(&program.to_string_lossy(), Obstacle::OldRuntime);
                 }
                 // NVIDIA's compilers and our own library need no device code.
-                Some((path, _))
-                    if Obstacle::is_compiler(path) || library::LINKS.contains(&name) => {}
-                Some((path, _)) => self.examine_file(path.as_ref())?,
+                Some(path) if Obstacle::is_compiler(path) || library::LINKS.contains(&name) => {}
+                Some(path) => self.examine_file(path.as_ref())?,
                 None => self
                     .findings
                     .problems

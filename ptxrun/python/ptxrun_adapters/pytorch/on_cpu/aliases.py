@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from .. import library
 
 CPU = torch.device("cpu")
+CACHED = 8192
 
 
 def is_plain(tensor: Tensor) -> bool:
@@ -17,27 +19,31 @@ def is_plain(tensor: Tensor) -> bool:
     return tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
 
 
-def alias_of(tensor: Tensor, storages: dict[int, Any]) -> Tensor:
-    """Tensors of one storage get one from `storages`, which is how an operator sees that they overlap."""
+def alias_of(tensor: Tensor) -> Tensor:
     if not is_plain(tensor):
         return tensor.to(CPU)
     storage = tensor.untyped_storage()
-    address = storage.data_ptr()
-    shared = storages.get(address)
-    if shared is None:
-        size = storage.nbytes()
-        start = library.host_address(address, size) if size else 0
-        if start is None:
-            raise RuntimeError(f"a tensor's {size} bytes at {address:#x} are not device memory")
-        shared = storages[address] = torch._C._construct_storage_from_data_pointer(start, CPU, size)
-    alias = torch.empty(0, dtype=tensor.dtype).set_(
-        shared, tensor.storage_offset(), tensor.shape, tensor.stride()
-    )
-    if tensor.is_conj():
-        torch._C._set_conj(alias, True)
-    if tensor.is_neg():
-        torch._C._set_neg(alias, True)
+    place = storage.data_ptr(), storage.nbytes()
+    view = tensor.storage_offset(), tensor.shape, tensor.stride()
+    return _alias(place, view, tensor.dtype, tensor.is_conj(), tensor.is_neg())
+
+
+# An alias owns nothing, and an address always means the same bytes. So it serves any later tensor of that form.
+@functools.lru_cache(CACHED)
+def _alias(place: tuple[int, int], view: Any, dtype: torch.dtype, is_conj: bool, is_neg: bool) -> Tensor:
+    alias = torch.empty(0, dtype=dtype).set_(_storage(*place), *view)
+    torch._C._set_conj(alias, is_conj)
+    torch._C._set_neg(alias, is_neg)
     return alias
+
+
+# An operator sees that two tensors overlap only if they have one storage.
+@functools.lru_cache(CACHED)
+def _storage(address: int, size: int) -> Any:
+    start = library.host_address(address, size) if size else 0
+    if start is None:
+        raise RuntimeError(f"a tensor's {size} bytes at {address:#x} are not device memory")
+    return torch._C._construct_storage_from_data_pointer(start, CPU, size)
 
 
 class Aliases:
@@ -45,18 +51,24 @@ class Aliases:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.storages: dict[int, Any] = {}
         self.by_original: dict[int, Tensor] = {}
         self.originals: dict[int, Tensor] = {}
 
     def of(self, tensor: Tensor) -> Tensor:
         alias = self.by_original.get(id(tensor))
-        return self.add(tensor, alias_of(tensor, self.storages)) if alias is None else alias
+        return self.add(tensor, alias_of(tensor)) if alias is None else alias
 
     def add(self, tensor: Tensor, alias: Tensor) -> Tensor:
         self.by_original[id(tensor)] = alias
         self.originals[id(alias)] = tensor
         return alias
+
+    def add_written(self, tensor: Tensor, is_output: bool) -> None:
+        """The operator may reshape this alias, so it must not be one that others use."""
+        if is_output and is_plain(tensor) and tensor.numel() == 0:
+            self.add(tensor, torch.empty_like(tensor, device=CPU))
+        else:
+            self.add(tensor, alias_of(tensor).detach())
 
     def write_back(self, tensor: Tensor) -> None:
         """Gives a tensor what the operator has done to its alias, if that was more than writing in place."""
@@ -71,7 +83,7 @@ class Aliases:
                     tensor.as_strided_(alias.shape, alias.stride())
                 # A storage that grows queues a copy of what it held.
                 library.await_turn(b"aten::resize_", torch._C._cuda_getCurrentRawStream(self.device.index))
-            alias_of(tensor, {}).copy_(alias)
+            alias_of(tensor).copy_(alias)
         elif alias.shape != tensor.shape or alias.stride() != tensor.stride():
             tensor.as_strided_(alias.shape, alias.stride(), alias.storage_offset())
 
@@ -85,7 +97,7 @@ class Aliases:
                 return result.to(self.device)
             tensor = torch.empty_like(result, device=self.device)
             if copies:
-                alias_of(tensor, {}).copy_(result)
+                alias_of(tensor).copy_(result)
             made.append(tensor)
             return tensor
         if isinstance(result, (tuple, list)):

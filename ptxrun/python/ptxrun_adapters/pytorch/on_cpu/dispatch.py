@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .. import library
 from . import equivalents, graphs, operands, rules, seeds, sharing
-from .aliases import CPU, Aliases, is_plain
+from .aliases import CPU, Aliases, alias_of, is_plain
+from .preallocation import Preallocation
 
 Arguments = dict[str, Any]
 
@@ -30,6 +31,7 @@ class Operator:
         self.draws_seeds = equivalents.draws_seeds(name)
         self.is_random = self.draws_seeds or "generator" in self.names
         self.takes_numbers = torch._C._should_allow_numbers_as_tensors(base)
+        self.preallocation = None if self.is_random else Preallocation.of(self.overload, name)
         self.rules = rules.Rules(self.overload, base)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -68,30 +70,45 @@ class Operator:
             graphs.add_node(self.name, stream, list(self.operands(arguments, made)), replay)
             return result
         with sharing.LOCK:
-            aliases = Aliases(device)
-            result = self.run_resizing(arguments, aliases, seeds.source(generator))
-            for _, tensor in self.tensors_in(arguments, self.written):
-                aliases.write_back(tensor)
-            result = aliases.to_device(result, made)
+            result = self.run_on_aliases(arguments, device, seeds.source(generator), made)
         if operands.are_watched():
             library.queue(self.name, stream, list(self.operands(arguments, made)))
         return result
 
-    def run_resizing(self, arguments: Arguments, aliases: Aliases, draw: seeds.Draw) -> Any:
+    def run_on_aliases(
+        self, arguments: Arguments, device: torch.device, draw: seeds.Draw, made: list[Tensor]
+    ) -> Any:
+        aliases = Aliases(device)
+        if self.written:
+            return aliases.to_device(self.run_writing(arguments, aliases, draw), made)
+        inputs = self.converted(arguments, aliases.of)
+        ahead = self.preallocation
+        if ahead and all(is_plain(each) for each in aliases.originals.values()):
+            made += ahead.allocate(inputs, device)
+            if made:
+                ahead.body(**inputs, **dict(zip(ahead.outputs, map(alias_of, made))))
+                return made[0] if len(made) == 1 else tuple(made)
+            result = aliases.to_device(self.run(inputs, draw), made)
+            ahead.remember(inputs, made)
+            return result
+        return aliases.to_device(self.run(inputs, draw), made)
+
+    def run_writing(self, arguments: Arguments, aliases: Aliases, draw: seeds.Draw) -> Any:
         """An alias cannot grow. So an `out=` that must is computed elsewhere, and copied."""
-        outputs = self.tensors_in(arguments, self.outputs)
-        for _, tensor in outputs:
-            if tensor.numel() == 0 and is_plain(tensor):
-                aliases.add(tensor, torch.empty_like(tensor, device=CPU))
+        written = self.tensors_in(arguments, self.written)
+        for name, tensor in written:
+            aliases.add_written(tensor, name in self.outputs)
         try:
-            return self.run(self.converted(arguments, aliases.of), draw)
+            result = self.run(self.converted(arguments, aliases.of), draw)
         except RuntimeError as error:
-            if "not resizable" not in str(error) or not self.written:
+            if "not resizable" not in str(error):
                 raise
-        aliases.by_original.clear()
-        for _, tensor in self.tensors_in(arguments, self.written):
-            aliases.add(tensor, aliases.of(tensor).clone())
-        return self.run(self.converted(arguments, aliases.of), draw)
+            for _, tensor in written:
+                aliases.add(tensor, alias_of(tensor).clone())
+            result = self.run(self.converted(arguments, aliases.of), draw)
+        for _, tensor in written:
+            aliases.write_back(tensor)
+        return result
 
     def converted(self, arguments: Arguments, convert: Any) -> Arguments:
         """Returns the arguments with each CUDA tensor converted."""

@@ -17,12 +17,18 @@ HOST_ARGUMENTS = {
     r"_foreach_.*": ["scalars"],
     r"_nested_from_padded": ["cpu_nested_shape_example"],
 }
-# The CPU computes these for integers too.
-FLOATING_ONLY = re.compile(
-    r"(add)?(mm|mv|bmm)_?|baddbmm_?|v?dot|_?convolution|.*(avg|max)_pool[23]d.*|upsample_bi.*|_upsample_bi.*"
-)
+INTEGERS = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+# Only the CPU versions of these operators take these types.
+REFUSED_TYPES = {
+    r"(add)?(mm|mv|bmm)_?|baddbmm_?|v?dot|_?convolution|.*(avg|max)_pool[23]d.*|_?upsample_bi.*": INTEGERS,
+    r"histc|igammac?_?": [torch.float16, torch.bfloat16],
+}
 # The data decide which elements these touch.
 PARTIAL = re.compile(r".*(index|scatter|gather|embedding|masked|put|take).*")
+
+
+def entry_for(table: dict[str, list[Any]], base: str) -> list[Any]:
+    return next((entry for pattern, entry in table.items() if re.fullmatch(pattern, base)), [])
 
 
 class SeveralDevices(Exception):
@@ -32,10 +38,8 @@ class SeveralDevices(Exception):
 class Rules:
     def __init__(self, overload: Any, base: str) -> None:
         self.base = base
-        self.host_arguments = next(
-            (names for it, names in HOST_ARGUMENTS.items() if re.fullmatch(it, base)), []
-        )
-        self.is_floating_only = bool(FLOATING_ONLY.fullmatch(base))
+        self.host_arguments = entry_for(HOST_ARGUMENTS, base)
+        self.refused_types = entry_for(REFUSED_TYPES, base)
         self.is_partial = bool(PARTIAL.fullmatch(base))
         self.is_foreach = base.startswith("_foreach_")
         tags = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
@@ -63,11 +67,10 @@ class Rules:
                 f"Expected all tensors to be on the same device, but found at least two devices, {device} and "
                 f"{stray}! (when checking the arguments of {self.base})"
             )
-        if self.is_floating_only:
-            first = tensors[0][1]
-            if first.numel() and not (first.is_floating_point() or first.is_complex()):
-                kind = first.type().rpartition(".")[2].removesuffix("Tensor")
-                raise NotImplementedError(f"\"{self.base}_cuda\" not implemented for '{kind}'")
+        first = tensors[0][1]
+        if first.dtype in self.refused_types and first.numel():
+            kind = first.type().rpartition(".")[2].removesuffix("Tensor")
+            raise NotImplementedError(f"\"{self.base}_cuda\" not implemented for '{kind}'")
         return device
 
     def may_be_on_host(self, name: str, tensor: Tensor) -> bool:

@@ -30,7 +30,7 @@ def body_of(overload: Any, name: str) -> Body:
         return _fitted(EQUIVALENTS[name], overload, qualified)
     if _is_cuda_only(qualified):
         return functools.partial(_refuse, qualified)
-    return widening.in_single_precision(overload) if widening.WIDENED.fullmatch(base) else overload
+    return widening.where_needed(overload, base)
 
 
 def draws_seeds(name: str) -> bool:

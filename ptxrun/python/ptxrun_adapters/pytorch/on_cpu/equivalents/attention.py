@@ -48,9 +48,24 @@ def _batched(is_packed: bool, *tensors: Tensor) -> list[Tensor]:
     return [each.unsqueeze(0) if is_packed else each for each in tensors]
 
 
-def _fill(gradients: list[Tensor], parts: list[Tensor], rows: slice, columns: slice) -> None:
-    for gradient, part, positions in zip(gradients, parts, [rows, columns, columns]):
-        gradient[:, positions] = part
+def _joined(parts: list[tuple[slice, Tensor]], empty: Tensor) -> Tensor:
+    """Returns the parts of the sequences, each at its positions, in the layout and the type of `empty`."""
+    if len(parts) == 1 and (parts[0][1].shape, parts[0][1].stride()) == (empty.shape, empty.stride()):
+        return parts[0][1].to(empty.dtype)
+    (batch,) = _batched(empty.dim() == 3, empty.zero_())
+    for positions, part in parts:
+        batch[:, positions] = part
+    return empty
+
+
+def _gradients(results: list[tuple[list[Tensor], slice, slice]], inputs: list[Tensor]) -> list[Tensor]:
+    return [
+        _joined(
+            [(columns if number else rows, parts[number]) for parts, rows, columns in results],
+            torch.empty_like(each),
+        )
+        for number, each in enumerate(inputs)
+    ]
 
 
 def flash_forward(
@@ -75,12 +90,15 @@ def flash_forward(
         raise RuntimeError("FlashAttention only support fp16 and bf16 data type")
     is_packed = cum_seq_q is not None
     seed = draw() if dropout_p else 0
-    output = torch.zeros_like(query)
-    target, *inputs = _batched(is_packed, output, query, key, value)
-    logsumexp = torch.zeros(len(target), target.size(2), target.size(1), dtype=torch.float32)
+    inputs = _batched(is_packed, query, key, value)
+    batch, positions, heads, _ = inputs[0].shape
+    logsumexp = torch.zeros(batch, heads, positions, dtype=torch.float32)
     band = _flash_band(is_causal, window_size_left, window_size_right)
+    parts = []
     for attention, rows, _ in _sequences(inputs, [cum_seq_q, cum_seq_k], band, seed, None, scale, dropout_p):
-        target[:, rows], logsumexp[..., rows] = attention.forward()
+        part, logsumexp[..., rows] = attention.forward()
+        parts.append((rows, part))
+    output = _joined(parts, torch.empty_like(query))
     state = torch.tensor([seed, 0], dtype=torch.uint64)
     return output, logsumexp[0] if is_packed else logsumexp, state, state[1], query.new_empty(0)
 
@@ -106,14 +124,14 @@ def flash_backward(
 ) -> Any:
     is_packed = query.dim() == 3
     starts = [cum_seq_q, cum_seq_k] if is_packed else [None, None]
-    gradients = [torch.zeros_like(each) for each in (query, key, value)]
     grad_out, out, logsumexp, *inputs = _batched(is_packed, grad_out, out, logsumexp, query, key, value)
     seed = rng_state.tolist()[0] if dropout_p else 0
     band = _flash_band(is_causal, window_size_left, window_size_right)
-    for attention, rows, columns in _sequences(inputs, starts, band, seed, None, scale, dropout_p):
-        parts, _ = attention.backward(grad_out[:, rows], out[:, rows], logsumexp[..., rows])
-        _fill(_batched(is_packed, *gradients), parts, rows, columns)
-    return tuple(gradients)
+    results = [
+        (attention.backward(grad_out[:, rows], out[:, rows], logsumexp[..., rows])[0], rows, columns)
+        for attention, rows, columns in _sequences(inputs, starts, band, seed, None, scale, dropout_p)
+    ]
+    return tuple(_gradients(results, [query, key, value]))
 
 
 def efficient_forward(
@@ -135,12 +153,14 @@ def efficient_forward(
     if cu_seqlens_q is not None:
         batch, positions = len(cu_seqlens_q) - 1, max_seqlen_q
     seed = draw() if dropout_p else 0
-    output = query.new_zeros(*query.shape[:3], value.size(-1))
+    parts = []
     logsumexp = torch.zeros(batch, heads, -(-positions // ALIGNMENT) * ALIGNMENT, dtype=torch.float32)
     starts, band = [cu_seqlens_q, cu_seqlens_k], _efficient_band(custom_mask_type)
     sequences = _sequences([query, key, value], starts, band, seed, bias, scale, dropout_p)
     for (attention, rows, _), own in zip(sequences, logsumexp.split(len(query))):
-        output[:, rows], own[..., : rows.stop - rows.start] = attention.forward()
+        part, own[..., : rows.stop - rows.start] = attention.forward()
+        parts.append((rows, part))
+    output = _joined(parts, query.new_empty(*query.shape[:3], value.size(-1)))
     logsumexp = logsumexp if compute_log_sumexp else logsumexp[..., :0]
     keys = key.size(1) if cu_seqlens_k is None else max_seqlen_k or 0
     return output, logsumexp, torch.tensor(seed), torch.tensor(0), positions, keys
@@ -165,16 +185,16 @@ def efficient_backward(
     bias_requires_grad: bool,
     scale: float | None,
 ) -> Any:
-    gradients = [torch.zeros_like(each) for each in (query, key, value)]
     seed = int(philox_seed) if dropout_p else 0
     starts, band = [cu_seqlens_q, cu_seqlens_k], _efficient_band(custom_mask_type)
     sequences = _sequences([query, key, value], starts, band, seed, bias, scale, dropout_p)
-    by_bias = None
+    results, by_bias = [], None
     for (attention, rows, columns), own in zip(sequences, logsumexp.split(len(query))):
         parts, by_bias = attention.backward(
             grad_out_[:, rows], out[:, rows], own[..., : rows.stop - rows.start]
         )
-        _fill(gradients, parts, rows, columns)
+        results.append((parts, rows, columns))
+    gradients = _gradients(results, [query, key, value])
     return *gradients, by_bias.to(query.dtype) if bias_requires_grad and by_bias is not None else None
 
 

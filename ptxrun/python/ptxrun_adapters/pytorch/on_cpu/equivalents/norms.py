@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .widening import wide
+from .widening import store, wide
 
 
 def rms_norm(input: Tensor, normalized_shape: list[int], weight: Tensor | None, eps: float | None) -> Any:
@@ -133,7 +133,7 @@ def normalise(
     )
     if bias is not None:
         output += _by_channel(bias, input)
-    return output.to(input.dtype) if out is None else out.resize_(output.shape).copy_(output)
+    return store(output.to(input.dtype), out)
 
 
 def backward_reduce(

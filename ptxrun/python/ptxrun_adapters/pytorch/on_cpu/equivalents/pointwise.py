@@ -1,4 +1,4 @@
-"""Dropout and softmax, which have forms of their own on CUDA."""
+"""Dropout, softmax and a few more, which have forms or types of their own on CUDA."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..seeds import Draw, seeded
+from .widening import WIDE, store, wide
 
 aten = torch.ops.aten
 
@@ -44,7 +45,26 @@ def softmax_backward(backward: Any) -> Callable[..., Tensor]:
     return body
 
 
+def histc(self: Tensor, bins: int, min: float, max: float, out: Tensor | None = None) -> Tensor:
+    exact = self if self.is_floating_point() else self.double()
+    return store(torch.histc(exact, bins, min, max).to(self.dtype), out)
+
+
+def absolute(self: Tensor, out: Tensor) -> Tensor:
+    return store(self, out) if self.dtype == torch.bool else torch.abs(self, out=out)
+
+
+def trace(self: Tensor) -> Tensor:
+    if self.dim() != 2:
+        raise RuntimeError("expected a matrix")
+    return wide(self.diagonal()).sum().to(self.dtype) if self.dtype in WIDE else self.diagonal().sum()
+
+
 BODIES: dict[str, Callable[..., Any]] = {
+    "histc": histc,
+    "histc.out": histc,
+    "abs.out": absolute,
+    "trace": trace,
     "native_dropout": native_dropout,
     "_fused_dropout": fused_dropout,
     "_masked_scale": masked_scale,

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .widening import wide
+from .widening import store, wide
 
 
 def _check_types(first: Tensor, second: Tensor, out_dtype: torch.dtype) -> None:
@@ -16,14 +16,10 @@ def _check_types(first: Tensor, second: Tensor, out_dtype: torch.dtype) -> None:
         raise RuntimeError(f"cannot make {out_dtype} from a product of {first.dtype} and {second.dtype}")
 
 
-def _into(out: Tensor | None, result: Tensor) -> Tensor:
-    return result if out is None else out.resize_(result.shape).copy_(result)
-
-
 def product(multiply: Any) -> Callable[..., Tensor]:
     def body(self: Tensor, mat2: Tensor, out_dtype: torch.dtype, out: Tensor | None = None) -> Tensor:
         _check_types(self, mat2, out_dtype)
-        return _into(out, multiply(wide(self), wide(mat2)).to(out_dtype))
+        return store(multiply(wide(self), wide(mat2)).to(out_dtype), out)
 
     return body
 
@@ -39,7 +35,7 @@ def addmm(
 ) -> Tensor:
     _check_types(mat1, mat2, out_dtype)
     add = torch.addmm if mat1.dim() == 2 else torch.baddbmm
-    return _into(out, add(wide(self), wide(mat1), wide(mat2), beta=beta, alpha=alpha).to(out_dtype))
+    return store(add(wide(self), wide(mat1), wide(mat2), beta=beta, alpha=alpha).to(out_dtype), out)
 
 
 def baddbmm(
@@ -87,7 +83,7 @@ def scaled_mm(
     if dtype.itemsize == 1:
         limit = torch.finfo(dtype).max
         result = (result if scale_result is None else result * scale_result).clamp_(-limit, limit)
-    return _into(out, result.to(dtype))
+    return store(result.to(dtype), out)
 
 
 def _scaled(matrix: Tensor, scale: Tensor) -> Tensor:

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..rules import entry_for
+
 WIDE = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
 
-# Most processors have no short floats, and PyTorch's products of them are then slow by a factor of 100.
-_PRODUCTS = r"(add)?(mm|mv|bmm)_?|baddbmm_?|_addmm_activation|v?dot|_?convolution(_backward)?"
-# The CPU versions of these lack a short type that the CUDA versions have.
-_LACKING = (
-    r"_fft_.*|.*(avg|max)_(un)?pool3d.*|rrelu_with_noise_?|_?upsample_.*|grid_sampler_.*|.*_pad[123]d.*"
-)
-WIDENED = re.compile(f"{_PRODUCTS}|{_LACKING}")
+SHORT = [torch.float16, torch.bfloat16]
+
+WIDENED = {
+    # Most processors have no short floats, and PyTorch's own products of them are then very slow.
+    r"(add)?(mm|mv|bmm)_?|baddbmm_?|_addmm_activation|v?dot|_?convolution(_backward)?": SHORT,
+    # The CPU versions of the rest lack types that the CUDA versions have.
+    r"_fft_.*|(reflection|replication)_pad.*": [*SHORT, torch.complex32],
+    r".*(avg|max)_(un)?pool3d.*|rrelu_with_noise_?|_?upsample_.*|grid_sampler_.*": SHORT,
+    r"multi(label)?_margin_loss.*|sparse_sampled_addmm": SHORT,
+    r"(a?(sin|cos|tan)h?|exp|log|r?sqrt|sigmoid|sgn|div|pow|lerp)_?|angle|logaddexp|sum|prod": [
+        torch.complex32
+    ],
+}
 
 
-def in_single_precision(overload: Any) -> Callable[..., Any]:
+def where_needed(overload: Any, base: str) -> Callable[..., Any]:
+    """Returns the operator itself, unless it needs widening for some type."""
+    types = entry_for(WIDENED, base)
     written = [
         each.name for each in overload._schema.arguments if each.alias_info and each.alias_info.is_write
     ]
@@ -31,30 +40,40 @@ def in_single_precision(overload: Any) -> Callable[..., Any]:
             for name, value in arguments.items()
             if isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
         }
+        given = {each.dtype for each in floats.values()}
         # A mixture of types is the operator's to refuse.
-        if not floats or any(each.dtype not in WIDE for each in floats.values()):
+        if not given.issubset(types) or len({each.to_real() for each in given}) != 1:
             return overload(**arguments)
-        real, *others = {each.dtype.to_real() for each in floats.values()}
-        if others:
-            return overload(**arguments)
-        wide = {name: value.to(WIDE[value.dtype]) for name, value in floats.items()}
-        result = overload(**{**arguments, **wide})
-        originals = {id(wide[name]): floats[name] for name in written if name in wide}
-        for name in filter(wide.__contains__, written):
-            if floats[name].shape != wide[name].shape:
-                floats[name].resize_(wide[name].shape)
-            floats[name].copy_(wide[name])
+        widened = {name: wide(value) for name, value in floats.items()}
+        result = overload(**{**arguments, **widened})
+        originals = {id(widened[name]): floats[name] for name in written if name in floats}
+        for each in filter(lambda each: id(each) in originals, widened.values()):
+            store(each, originals[id(each)])
 
         def narrow(each: Any) -> Any:
-            if id(each) in originals:
-                return originals[id(each)]
-            if isinstance(each, Tensor) and each.dtype in WIDE.values():
-                return each.to(torch.complex32 if each.is_complex() else real)
-            return each
+            return (
+                originals[id(each)] if id(each) in originals else _narrow(each, next(iter(given)).to_real())
+            )
 
         return tuple(map(narrow, result)) if isinstance(result, tuple) else narrow(result)
 
-    return widened
+    return widened if types else overload
+
+
+def _narrow(result: Any, real: torch.dtype) -> Any:
+    if not isinstance(result, Tensor) or result.dtype not in WIDE.values():
+        return result
+    if result.is_complex():
+        # CUDA leaves the transform of bfloat16 in single precision.
+        return result.to(torch.complex32) if real == torch.float16 else result
+    return result.to(real)
+
+
+def store(result: Tensor, out: Tensor | None) -> Tensor:
+    """Returns the result, or puts it in an `out=`, whose strides stay if its shape is right."""
+    if out is None:
+        return result
+    return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
 
 
 def wide(tensor: Tensor) -> Tensor:

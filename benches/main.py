@@ -13,9 +13,12 @@ modes:
   products   cuBLAS against NumPy on OpenBLAS, and a small product against an empty launch
   transforms cuFFT against SciPy
   solvers    cuSOLVER against SciPy and NumPy
+  pytorch    training steps on `cuda`, with the PyPI wheel, against its CPU device
 """
 
 import argparse
+import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -147,6 +150,15 @@ def peak_memory(library: Path | None) -> None:
         row(engine, (contender.ask("peak_growth") - buffers) / 1e6, result.seconds)
 
 
+def training(library: Path, rounds: int) -> None:
+    tests = contenders.HERE.parent / "tests"
+    environment = Path(subprocess.check_output(tests / "install-frameworks", text=True).strip())
+    paths = {"LD_PRELOAD": library, "LD_LIBRARY_PATH": library.parent, "PYTHONPATH": tests / "frameworks"}
+    variables = os.environ | {name: str(path.absolute()) for name, path in paths.items()}
+    script = contenders.HERE / "pytorch.py"
+    subprocess.run([environment / "bin/python", script, str(rounds)], env=variables, check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         "benches/run", None, __doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -156,7 +168,7 @@ def main() -> None:
         nargs="?",
         default="peers",
         choices=["peers", "limit", "launch", "streams", "compile", "threads", "emulator", "tensor", "memory"]
-        + list(libraries.FAMILIES),
+        + [*libraries.FAMILIES, "pytorch"],
     )
     names = [case.kernel for case in CASES]
     parser.add_argument("-k", "--kernels", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
@@ -193,6 +205,8 @@ def main() -> None:
         tensor_cores(options.library, rounds)
     elif options.mode in libraries.FAMILIES:
         libraries.run((options.library or Path(contenders.built_library())).parent, options.mode, rounds)
+    elif options.mode == "pytorch":
+        training(options.library or Path(contenders.built_library()), rounds)
     else:
         peak_memory(options.library)
 

@@ -6,6 +6,7 @@ mod contract;
 mod coverage;
 mod dropin;
 mod files;
+mod frameworks;
 mod gotos;
 mod instructions;
 mod kernels;
@@ -25,6 +26,7 @@ fn main() {
     let trials = [
         // The long ones come first, so that all cores finish together.
         mutated::trials,
+        frameworks::trials,
         libraries::trials,
         dropin::trials,
         coverage::trials,

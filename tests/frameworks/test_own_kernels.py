@@ -1,0 +1,62 @@
+"""The user's own kernels beside PyTorch's operators: Triton, a C++ extension and `torch.compile`."""
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from extension import build
+from torch.testing import assert_close
+
+
+@triton.jit
+def double(source, target, count, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(target + at, 2 * tl.load(source + at, at < count), at < count)
+
+
+def doubled(values):
+    result = torch.empty_like(values)
+    double[(triton.cdiv(len(values), 256),)](values, result, len(values), 256)
+    return result
+
+
+def test_kernels_and_operators_keep_the_order_of_their_streams():
+    values = torch.ones(1 << 20, device="cuda")
+    side = torch.cuda.Stream()
+    for _ in range(5):
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            twice = doubled(values)
+        torch.cuda.current_stream().wait_stream(side)
+        values = doubled(twice + 1) - 1
+    assert values.unique().tolist() == [(4**6 - 1) / 3]
+
+
+def test_a_graph_holds_both():
+    values = torch.ones(1000, device="cuda")
+    doubled(values)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        values.copy_(doubled(values.sqrt().square() + 1))
+    for _ in range(3):
+        graph.replay()
+    assert_close(values.cpu(), torch.full([1000], 22.0))
+
+
+def test_an_extension_calls_operators_and_launches_a_kernel():
+    values = torch.arange(64.0)
+    assert_close(build().reversed_sines(values.cuda(), True).cpu(), values.sin().flip(0))
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_compiled_graphs_around_a_break(mode):
+    def function(values, weight):
+        hidden = (values @ weight).relu() + 1
+        torch._dynamo.graph_break()
+        return hidden.sort().values.sum(0)
+
+    compiled = torch.compile(function, mode=mode)
+    for _ in range(4):
+        inputs = torch.randn(2, 16, 16)
+        torch.compiler.cudagraph_mark_step_begin()
+        assert_close(compiled(*inputs.cuda()).cpu(), function(*inputs), atol=1e-4, rtol=1e-4)

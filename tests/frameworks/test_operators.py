@@ -148,6 +148,22 @@ def test_threads():
     assert sums == {number: 5000 * number for number in range(4)}
 
 
+def test_a_stream_can_be_held_up():
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(10**9)
+    assert not side.query()
+    side.synchronize()
+    assert side.query()
+
+
+def test_repeated_calls_with_large_results():
+    values = torch.randn(200, 100)
+    for _ in range(3):
+        for function in [lambda x: x.T * 2, lambda x: x.long() * 2, lambda x: x.long() * 2.0, lambda x: x.sort()[1]]:
+            assert_close(function(values.cuda()).cpu(), function(values), check_stride=True)
+
+
 def test_a_graph_runs_only_when_replayed():
     values, indices = torch.ones(6, device="cuda"), torch.zeros(3, dtype=torch.long, device="cuda")
     count = torch.zeros((), device="cuda")

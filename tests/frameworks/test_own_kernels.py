@@ -60,3 +60,14 @@ def test_compiled_graphs_around_a_break(mode):
         inputs = torch.randn(2, 16, 16)
         torch.compiler.cudagraph_mark_step_begin()
         assert_close(compiled(*inputs.cuda()).cpu(), function(*inputs), atol=1e-4, rtol=1e-4)
+
+
+def test_a_compiled_convolution_with_channels_last():
+    def function(images, filters):
+        return torch.nn.functional.conv2d(images, filters).relu().sum()
+
+    inputs = [torch.randn(shape).to(memory_format=torch.channels_last) for shape in [(2, 4, 8, 8), (4, 4, 3, 3)]]
+    own = [each.cuda().requires_grad_() for each in inputs]
+    torch.compile(function)(*own).backward()
+    expected = torch.func.grad(function, (0, 1))(*inputs)
+    assert_close([each.grad.cpu() for each in own], list(expected), atol=1e-4, rtol=1e-4)

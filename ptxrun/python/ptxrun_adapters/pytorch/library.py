@@ -31,6 +31,7 @@ _prompt = ctypes.PyDLL(None)
 _waiting.ptxrun_await_turn.argtypes = [c_char_p, c_size_t, ctypes.POINTER(c_bool)]
 _waiting.ptxrun_queue_operator.argtypes = [c_char_p, c_size_t, c_void_p, c_size_t, c_void_p, c_size_t]
 _waiting.cudaStreamSynchronize.argtypes = [c_size_t]
+_waiting.cudaLaunchHostFunc.argtypes = [c_size_t, c_void_p, c_size_t]
 host_address = _prompt.ptxrun_host_address
 host_address.argtypes = [c_uint64, c_uint64]
 host_address.restype = c_void_p
@@ -50,6 +51,10 @@ def await_turn(name: bytes, stream: int) -> bool:
 
 def synchronize(stream: int) -> None:
     _check(_waiting.cudaStreamSynchronize(stream))
+
+
+def sleep_in(stream: int, microseconds: int) -> None:
+    _check(_waiting.cudaLaunchHostFunc(stream, _waiting.usleep, microseconds))
 
 
 def queue(name: bytes, stream: int, operands: Sequence[Operand], replay: Any = None, number: int = 0) -> None:

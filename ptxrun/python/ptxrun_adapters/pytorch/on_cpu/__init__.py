@@ -15,8 +15,10 @@ from typing import Any
 
 import torch
 
+from .. import library
 from . import copies, graphs, sharing
 from .dispatch import operator_named
+from .equivalents import convolution
 from .modes import below_modes
 
 # These only allocate, copy or describe memory, or choose among other operators.
@@ -30,6 +32,7 @@ STRUCTURED = {
     "SparseCUDA": r"_coalesce|add_?|sub_?|mul_?|(s|h|ssp)?(add)?mm_?|hspmm|_?bmm|mv|index_select|sum|_sparse_mask_projection"
     r"|sparse_mask|_sparse_(sum_backward|sparse_matmul|(log_)?softmax(_backward_data)?)",
     "SparseCsrCUDA": r"add_?|(add)?m[mv]|baddbmm|triangular_solve|sparse_sampled_addmm|_sparse_csr_(sum|prod)",
+    "QuantizedCUDA": r"dequantize",
     "NestedTensorCUDA": r"to_padded_tensor|bmm|native_layer_norm(_backward)?|_transform_bias_rescale_qkv"
     r"|_native_multi_head_attention|_transformer_encoder_layer_fwd",
 }
@@ -47,6 +50,8 @@ def install() -> None:
         for key, name in _replaced():
             _registrations.impl(name, key, below_modes(functools.partial(_run, name)))
         _registrations.impl("copy_", "CUDA", below_modes(copies.copy))
+    convolution.tell_compiler()
+    torch._C._cuda_sleep = _sleep
     graphs.install()
     sharing.install()
 
@@ -64,6 +69,11 @@ def _registered(key: str) -> Iterator[tuple[str, str]]:
         namespace, _, name = qualified.partition("::")
         if namespace == "aten":
             yield name, name.partition(".")[0]
+
+
+def _sleep(cycles: int) -> None:
+    """Tests of streams hold one up by this kernel, which is no operator. A cycle is taken as a nanosecond."""
+    library.sleep_in(torch.cuda.current_stream().cuda_stream, cycles // 1000)
 
 
 def _run(name: str, /, *args: Any, **kwargs: Any) -> Any:

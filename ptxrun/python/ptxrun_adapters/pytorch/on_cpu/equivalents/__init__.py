@@ -12,13 +12,13 @@ from typing import Any
 
 import torch
 
-from . import attention, norms, pointwise, products, recurrent, widening
+from . import attention, convolution, norms, pointwise, products, recurrent, widening
 
 Body = Callable[..., Any]
 
 EQUIVALENTS: dict[str, Body] = {
     name: body
-    for topic in (attention, norms, pointwise, products, recurrent)
+    for topic in (attention, convolution, norms, pointwise, products, recurrent)
     for name, body in topic.BODIES.items()
 }
 
@@ -52,6 +52,8 @@ def _refuse(what: str, /, **_: Any) -> None:
 def _fitted(body: Body, overload: Any, qualified: str) -> Body:
     """Fills in the defaults, and refuses an argument that the equivalent would ignore, as a new release may add."""
     known = inspect.signature(body).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in known.values()):
+        return body
     defaults = {
         each.name: each.default_value for each in overload._schema.arguments if each.has_default_value()
     }

@@ -139,6 +139,33 @@ impl<'a> Block<'a> {
         &mut self.memory
     }
 
+    /// Returns the function of an open program at an address. If the kernel lacks it, the block
+    /// goes on with a larger one, and all [`Registers`] become invalid.
+    #[cold]
+    pub(crate) fn load_function(
+        &mut self,
+        address: u64,
+        words: [usize; 2],
+    ) -> Result<FunctionId, FaultKind> {
+        loop {
+            let old = self.kernel;
+            if let Some(function) = old.program.pointed_to(address, words)? {
+                return Ok(function);
+            }
+            self.kernel = old.program.successor(address, &old.next, |program| {
+                Kernel::build(program, old.shape, !old.clears_registers)
+                    .map_err(|error| FaultKind::BadOperand(error.to_string()))
+            })?;
+            // New constants may lie in the gaps of old lines, beside values that must stay.
+            let new = &self.kernel.common;
+            for ((line, old), new) in self.common.iter_mut().zip(&old.common).zip(new) {
+                let changes = line.0.iter_mut().zip(old.0).zip(new.0);
+                changes.filter(|((_, old), new)| old != new).for_each(|((it, _), new)| *it = new);
+            }
+            self.common.extend(&new[old.common.len()..]);
+        }
+    }
+
     /// Returns the registers of a frame. They stay valid until the block leaves its current call,
     /// or the frame is reused.
     #[inline(always)]
@@ -146,8 +173,8 @@ impl<'a> Block<'a> {
         let frame = &mut self.warps[warp].frames[frame];
         let slots = &self.kernel.code[frame.function.0 as usize].slots;
         // SAFETY: both vectors were sized for the places in this function's code. The common rows
-        // are never resized, and a frame's only when a call reuses it, after its last lane has
-        // left.
+        // are resized only by `load_function`, and a frame's only when a call reuses it, after its last lane
+        // has left.
         Registers { rows: unsafe { Rows::new(&mut self.common, &mut frame.rows) }, slots }
     }
 

@@ -159,28 +159,37 @@ impl Block<'_> {
         strand: Strand,
         observer: &mut O,
     ) -> Outcome<Next> {
-        let Operation::Call { callee, arguments, .. } = &step.instruction.operation else {
+        let Operation::Call { callee, arguments, results } = &step.instruction.operation else {
             return Ok(Next::SameWarp);
         };
-        let kernel = self.kernel;
         let warp = self.warp;
-        let functions = &kernel.program.functions;
         let mut parts: SmallVec<[_; 2]> = smallvec![bystanders(step, strand)];
         let pointer = match callee {
             Callee::Direct(_) => Operand::Immediate(0),
             Callee::Indirect { pointer, .. } => *pointer,
         };
         let mut rest = step.executing;
+        let step = &mut { *step };
         while let Some((first, lanes, pointer)) = take_alike(step, pointer, &mut rest) {
             let function = match callee {
-                Callee::Direct(function) => function,
-                Callee::Indirect { candidates, .. } => (candidates.iter())
-                    .find(|candidate| functions[candidate.0 as usize].address == Some(pointer))
-                    .ok_or_else(|| self.fault(strand, first, FaultKind::BadCallTarget(pointer)))?,
+                Callee::Direct(function) => Ok(*function),
+                _ if self.kernel.program.may_load(callee) => {
+                    let loaded = self.load_function(pointer, [arguments.len(), results.len()]);
+                    step.registers = self.registers(warp, strand.frame);
+                    loaded
+                }
+                Callee::Indirect { candidates, .. } => (candidates.iter().copied())
+                    .find(|it| {
+                        self.kernel.program.functions[it.0 as usize].address == Some(pointer)
+                    })
+                    .ok_or(FaultKind::BadCallTarget(pointer)),
             };
-            observer.call(step, lanes, *function);
+            let function = function.map_err(|kind| self.fault(strand, first, kind))?;
+            let kernel = self.kernel;
+            let functions = &kernel.program.functions;
+            observer.call(step, lanes, function);
             let entered =
-                self.warps[warp].frames.enter(kernel, strand.part(lanes, strand.pc), *function);
+                self.warps[warp].frames.enter(kernel, strand.part(lanes, strand.pc), function);
             let frame = entered.map_err(|kind| self.fault(strand, first, kind))?;
             let inside = self.registers(warp, frame);
             for (parameter, argument) in

@@ -56,6 +56,8 @@ pub struct Kernel {
     clears_registers: bool,
     /// The rank of each instruction, by function. Only thread frontiers need it.
     ranks: OnceLock<Vec<Vec<Ranked>>>,
+    /// If the program is open, the kernel for the next larger one.
+    next: OnceLock<Box<Kernel>>,
 }
 
 impl Kernel {
@@ -109,6 +111,7 @@ impl Kernel {
             can_wait: program.polling().can_wait(),
             clears_registers: !share_rows,
             ranks: OnceLock::new(),
+            next: OnceLock::new(),
             positions,
             common: common.into_lines(),
             program,

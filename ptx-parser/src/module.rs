@@ -358,3 +358,11 @@ pub struct UnknownInstruction {
     /// The registers, variables and functions that the operands name.
     pub mentions: Vec<Operand>,
 }
+
+impl UnknownInstruction {
+    /// Whether it takes a multicast address. A device without multicast has no such address, so a
+    /// kernel that holds the instruction can run there, as long as no thread comes to it.
+    pub fn needs_multicast(&self) -> bool {
+        self.name.starts_with("multimem.")
+    }
+}

@@ -35,7 +35,9 @@ impl Executable {
         let origins = |program: &Program| {
             Arc::new(Origins::new(&source.text, &source.lines(), &module.parsed, program))
         };
-        match options.engine {
+        // Only the emulator can take in a function while a block runs. It also spares the minutes
+        // that NCCL's kernels would take to compile, which do little but copy and wait.
+        match if program.is_open() { Engine::Emulator } else { options.engine } {
             Engine::Audit => {
                 Audited::new(program.clone(), block, origins(&program)).map(Self::Audit)
             }

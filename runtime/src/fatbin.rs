@@ -273,6 +273,7 @@ impl<'a> Payload<'a> {
         } else {
             let decoder = ruzstd::decoding::StreamingDecoder::new(compressed).map_err(damaged)?;
             let mut plain = Vec::new();
+            let _a_false_size_is_found_below = plain.try_reserve_exact(self.plain_bytes + 1);
             decoder.take(self.plain_bytes as u64 + 1).read_to_end(&mut plain).map_err(damaged)?;
             plain
         };

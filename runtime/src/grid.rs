@@ -336,12 +336,8 @@ impl Job for Grid {
                         residents.lock().parked.iter().flat_map(|(_, runner)| runner.positions()),
                     )
                 });
-                let module = plan.kernel.module();
-                let places = module.source.report_positions(
-                    &module.parsed,
-                    plan.kernel.program()?,
-                    positions,
-                );
+                let (module, program) = plan.kernel.all_code()?;
+                let places = module.source.report_positions(&module.parsed, &program, positions);
                 Err(Error::Fault { kind, report: report + &places })
             }
             Some(error) => Err(error),

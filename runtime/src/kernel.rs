@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use ptx_parser::{FunctionId, Linkage};
-use ptxrun_machine::decode::{self, DecodeError, Parameter, Room, Signature};
+use ptxrun_machine::decode::{self, Parameter, Room, Signature};
 use ptxrun_machine::engine::RunError;
+use ptxrun_machine::fault::Fault;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Operation, Program, Service};
 
@@ -14,10 +15,10 @@ use crate::dynamic_parallelism::{Descendants, QUEUE_FUNCTION};
 use crate::engine::Executable;
 use crate::launch::{Attributes, ClusterDirectives};
 use crate::names::plain_name;
-use crate::{Error, ParsedModule, Properties, Result};
+use crate::{Error, FaultKind, ParsedModule, Properties, Result};
 
 /// Every decoded program has room for a stack limit of up to this many bytes.
-const ALWAYS_ENOUGH_STACK: u32 = 8 << 10;
+pub(crate) const ALWAYS_ENOUGH_STACK: u32 = 8 << 10;
 
 /// The resources that a kernel takes, as `cudaFuncGetAttributes` reports them.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +70,17 @@ impl Kernel {
         })
     }
 
+    /// Makes a kernel without code, which has no static shared memory.
+    pub(crate) fn sketch(
+        module: Arc<ParsedModule>,
+        id: FunctionId,
+        local_bytes: u32,
+    ) -> Option<Self> {
+        let mut program = Program::default();
+        program.stack_bytes = local_bytes;
+        Some(Self { program: Ok(Arc::new(program)).into(), ..Self::new(module, id).ok()? })
+    }
+
     pub fn name(&self) -> &str {
         &self.module.parsed[self.id].name
     }
@@ -107,14 +119,23 @@ impl Kernel {
     }
 
     pub fn usage(&self) -> Result<Usage> {
-        let program = self.program()?;
         Ok(Usage {
-            static_shared_bytes: program.static_shared_bytes,
+            static_shared_bytes: self.static_shared_bytes()?,
             max_dynamic_shared_bytes: self.max_dynamic_shared(None)?,
             constant_bytes: self.module.placement.variables.constant_bytes(),
-            local_bytes: program.stack_bytes,
+            local_bytes: self.program().map_or(0, |program| program.stack_bytes),
             registers: self.registers(),
             target: self.module.parsed.target.architecture,
+        })
+    }
+
+    /// Answers for a kernel with an instruction that is not implemented too. Libraries ask about
+    /// all their kernels, and only a launch is to fail.
+    pub(crate) fn static_shared_bytes(&self) -> Result<u32> {
+        self.program().map(|program| program.static_shared_bytes).or_else(|error| {
+            let ParsedModule { parsed, call_graph, .. } = &*self.module;
+            let bytes = decode::static_shared_bytes(parsed, call_graph, self.id).ok();
+            bytes.filter(|&bytes| bytes <= Properties::DEFAULT_SHARED_BYTES).ok_or(error)
         })
     }
 
@@ -183,16 +204,43 @@ impl Kernel {
 
     /// Turns an engine's error into one that names the kernel, and points into its PTX.
     pub fn explain(&self, error: &RunError) -> Error {
-        match (error, self.program()) {
-            (RunError::Fault(fault), Ok(program)) => Error::Fault {
-                kind: fault.kind.clone(),
-                report: self.module.source.report_fault(&self.module.parsed, program, fault),
-            },
-            (RunError::Fault(_), Err(error)) => error,
-            (RunError::Internal(cause), _) => {
+        match error {
+            RunError::Fault(fault) => self.explain_fault(fault).unwrap_or_else(|error| error),
+            RunError::Internal(cause) => {
                 Error::Internal(format!("kernel {}: {cause}", plain_name(self.name())))
             }
         }
+    }
+
+    fn explain_fault(&self, fault: &Fault) -> Result<Error> {
+        let (module, program) = self.all_code()?;
+        let mut fault = fault.clone();
+        let site = fault.stack.first().filter(|_| fault.kind == FaultKind::Trap);
+        if let Some(name) =
+            site.and_then(|&it| decode::locate(&module.parsed, &program, it).unknown)
+        {
+            fault.kind = FaultKind::BadOperand(format!(
+                "the instruction `{name}` is not implemented: the device has no multicast"
+            ));
+        }
+        let report = module.source.report_fault(&module.parsed, &program, &fault);
+        Ok(Error::Fault { kind: fault.kind, report })
+    }
+
+    /// Returns a module and a program with every function that launches may have run.
+    pub(crate) fn all_code(&self) -> Result<(Arc<ParsedModule>, Arc<Program>)> {
+        let Some(open) = &self.module.open else {
+            return Ok((Arc::clone(&self.module), Arc::clone(self.program()?)));
+        };
+        let (module, kernel) = open.parse()?;
+        let program = module.decode(kernel, Room::default())?;
+        Ok((module, Arc::new(program)))
+    }
+
+    /// Whether the kernel gets functions only as it calls them through pointers. A tool cannot
+    /// observe such a kernel, since it must know all the code beforehand.
+    pub fn is_open(&self) -> bool {
+        self.module.open.is_some()
     }
 
     /// Returns the decoded kernel. Fails if no launch of it could run.
@@ -205,13 +253,8 @@ impl Kernel {
 
     /// Decodes the kernel anew, with the given room for stacks and between shared variables.
     pub fn decode(&self, room: Room) -> Result<Arc<Program>> {
-        let ParsedModule { parsed, call_graph, addresses, source, .. } = &*self.module;
-        let program = decode::program_with_room(parsed, call_graph, self.id, addresses, room);
-        program.map(Arc::new).map_err(|DecodeError { message, span }| {
-            source.reject(DecodeError {
-                message: self.sentence(&format!("cannot run: {message}")),
-                span,
-            })
-        })
+        let mut program = self.module.decode(self.id, room)?;
+        self.module.open.iter().for_each(|open| open.open(&mut program, room));
+        Ok(Arc::new(program))
     }
 }

@@ -127,6 +127,8 @@ CASE(launches_with_both_forms_of_arguments) {
     EXPECT_EQ(launch(1025, pointers, nullptr), CUDA_ERROR_INVALID_VALUE);
     EXPECT_EQ(launch(1, pointers, extra), CUDA_ERROR_INVALID_VALUE);
     EXPECT_EQ(launch(1, nullptr, nullptr), CUDA_ERROR_INVALID_VALUE);
+    size = 18; // Only the last parameter may be cut short.
+    OK(launch(1, nullptr, extra));
     size = 16;
     EXPECT_EQ(launch(1, nullptr, extra), CUDA_ERROR_INVALID_VALUE);
     DO(cuModuleUnload, module);
@@ -159,6 +161,9 @@ CASE(bad_modules_and_faults) {
     EXPECT_EQ(CU(cuModuleLoadData, &module, ".version 8.0 nonsense"), CUDA_ERROR_INVALID_PTX);
     CUfunction unknown = load("unknown", &module), fill;
     EXPECT_EQ(CU(cuModuleGetFunction, &fill, module, "absent"), CUDA_ERROR_NOT_FOUND);
+    int threads;
+    DO(cuFuncGetAttribute, &threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, unknown);
+    EXPECT_EQ(threads, 1024);
     EXPECT_EQ(CU(cuLaunchKernel, unknown, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr), CUDA_ERROR_INVALID_PTX);
 
     u64 zero = 0;

@@ -206,6 +206,9 @@ def test_modes_are_off_and_links_are_absent(gpu):
 
 
 def test_computing_is_not_confidential(gpu):
+    settings = nvml.c_nvmlSystemConfComputeSettings_v1_t()
+    assert nvml.nvmlSystemGetConfComputeSettings(ctypes.byref(settings)) == nvml.NVML_SUCCESS
+    assert settings.ccFeature == nvml.NVML_CC_SYSTEM_FEATURE_DISABLED
     assert nvml.nvmlSystemGetConfComputeState().ccFeature == nvml.NVML_CC_SYSTEM_FEATURE_DISABLED
 
 

@@ -29,6 +29,11 @@ fn get_confidential_state(_system: System, state: Out<[u32; 3]>) -> Result {
     state.set([0; 3])
 }
 
+#[export("nvmlSystemGetConfComputeSettings")]
+fn get_confidential_settings(_system: System, settings: Out<[u32; 5]>) -> Result {
+    settings.set([read_version(settings.0, &[(1, size_of::<[u32; 5]>())])?, 0, 0, 0, 0])
+}
+
 /// A GPU answers so for what it cannot measure, and programs expect that.
 #[export(
     "nvmlDeviceGet{Temperature,TemperatureV,TemperatureThreshold,MarginTemperature}",

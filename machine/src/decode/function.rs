@@ -60,6 +60,13 @@ pub fn decode(context: &Context, id: ptx::FunctionId) -> Result<(Function, u32),
             StatementKind::Instruction(instruction) => {
                 decoder.instruction(instruction).map_err(at(statement.span))?
             }
+            StatementKind::Unknown(unknown) if unknown.needs_multicast() => {
+                decoder.guard = (unknown.guard).map(|it| Guard {
+                    predicate: decoder.register(it.predicate),
+                    negated: it.negated,
+                });
+                decoder.push(Operation::Trap);
+            }
             StatementKind::Unknown(unknown) => {
                 return Err(unknown_instruction(unknown).at(statement.span));
             }

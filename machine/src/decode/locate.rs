@@ -10,6 +10,8 @@ pub struct Location {
     /// The innermost position, then each call that it was inlined at. Empty without line
     /// information.
     pub source: Vec<SourcePosition>,
+    /// The name of the instruction, if it is not implemented and a trap stands for it.
+    pub unknown: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,5 +56,9 @@ pub fn locate(module: &Module, program: &Program, site: Site) -> Location {
     Location {
         span: body.statements.get(origin).map_or(body.end, |statement| statement.span),
         source: source.collect(),
+        unknown: body.statements.get(origin).and_then(|statement| match &statement.kind {
+            StatementKind::Unknown(unknown) => Some(unknown.name.clone()),
+            _ => None,
+        }),
     }
 }

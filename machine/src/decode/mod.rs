@@ -42,6 +42,9 @@ pub use self::signature::{Parameter, Signature, signature};
 pub use self::storage::MAX_STACK_BYTES;
 use crate::program::{FRAME_ALIGNMENT, Function, Program};
 
+/// The frames of an open program are aligned for the variables of functions that it may get later.
+const OPEN_FRAME_ALIGNMENT: u32 = 128;
+
 /// What the functions of one program have in common.
 struct Context<'a> {
     module: &'a Module,
@@ -59,6 +62,16 @@ pub fn reached(
 ) -> Result<(Vec<ptx::FunctionId>, BTreeSet<ptx::VariableId>), DecodeError> {
     reach::Reach::new(module, &CallGraph::new(module), kernel)
         .map(|reach| (reach.functions, reach.variables))
+}
+
+/// Returns the static shared memory of a kernel, even of one that does not decode.
+pub fn static_shared_bytes(
+    module: &Module,
+    graph: &CallGraph,
+    kernel: ptx::FunctionId,
+) -> Result<u32, DecodeError> {
+    let reach = reach::Reach::new(module, graph, kernel)?;
+    Ok(storage::SharedMemory::new(module, &reach, 0)?.static_bytes)
 }
 
 /// Decodes a kernel and every function that it can call.
@@ -97,12 +110,14 @@ pub fn program_with_room(
     };
     let decoded = context.reach.functions.iter().map(|&id| function::decode(&context, id));
     let (mut functions, alignments): (Vec<_>, Vec<_>) = decoded.collect::<Result<_, _>>()?;
-    let alignment = alignments.into_iter().fold(FRAME_ALIGNMENT, u32::max);
+    let least = if context.reach.is_open { OPEN_FRAME_ALIGNMENT } else { FRAME_ALIGNMENT };
+    let alignment = alignments.into_iter().fold(least, u32::max);
     stack::provide(&mut functions, stack_limit, alignment);
     let stack_bytes = storage::stack_bytes(&mut functions, alignment, stack_limit)
         .map_err(|refusal| refusal.at(module[kernel].span))?;
     Ok(Program {
         reads_multiprocessor: functions.iter().any(Function::reads_multiprocessor),
+        loader: None,
         polling: Default::default(),
         loads_pointers: context.signature.block_memory_bytes.is_some()
             || functions.iter().any(Function::may_load_pointers),

@@ -39,6 +39,7 @@ pub struct Reach {
     /// The functions that a pointer may lead to.
     pub pointed_to: FxHashSet<FunctionId>,
     by_shape: FxHashMap<Shape, Vec<FunctionId>>,
+    pub is_open: bool,
 }
 
 /// What is known of one module's functions. Its kernels may share this, so that each body is read
@@ -46,6 +47,8 @@ pub struct Reach {
 pub struct CallGraph {
     uses: Vec<OnceLock<Uses>>,
     survey: OnceLock<Survey>,
+    /// If programs are to be open, the functions that have been called through pointers so far.
+    called: Option<Vec<FunctionId>>,
 }
 
 impl CallGraph {
@@ -53,7 +56,14 @@ impl CallGraph {
         Self {
             uses: module.functions.iter().map(|_| OnceLock::new()).collect(),
             survey: OnceLock::new(),
+            called: None,
         }
+    }
+
+    /// Makes the graph for an open program, whose calls through pointers have no candidates. It
+    /// gets the functions in `called` one by one, each with all that it reaches.
+    pub fn open(module: &Module, called: Vec<FunctionId>) -> Self {
+        Self { called: Some(called), ..Self::new(module) }
     }
 
     fn uses(&self, module: &Module, function: usize) -> &Uses {
@@ -96,7 +106,7 @@ impl Uses {
                     uses.note(&instruction.operands);
                 }
                 StatementKind::Unknown(unknown) => {
-                    uses.has_unknown_instruction = true;
+                    uses.has_unknown_instruction |= !unknown.needs_multicast();
                     uses.note(&unknown.mentions);
                 }
                 _ => {}
@@ -177,44 +187,59 @@ impl Reach {
         graph: &CallGraph,
         kernel: FunctionId,
     ) -> Result<Self, DecodeError> {
-        let mut reach = Self::default();
-        reach.add_target(module, kernel)?;
-        let mut visited = 0;
-        while let Some(&id) = reach.functions.get(visited) {
+        let mut reach = Self { is_open: graph.called.is_some(), ..Self::default() };
+        reach.add_with_all(module, graph, kernel)?;
+        for &id in graph.called.iter().flatten() {
+            reach.pointed_to.insert(id);
+            reach.add_with_all(module, graph, id)?;
+        }
+        Ok(reach)
+    }
+
+    /// Adds a function and all that it reaches.
+    fn add_with_all(
+        &mut self,
+        module: &Module,
+        graph: &CallGraph,
+        root: FunctionId,
+    ) -> Result<(), DecodeError> {
+        let mut visited = self.functions.len();
+        self.add_target(module, root)?;
+        while let Some(&id) = self.functions.get(visited) {
             visited += 1;
             let uses = graph.uses(module, id.0 as usize);
-            reach.maps_shared |= uses.maps_shared;
-            reach.reads_reserved_shared |= uses.reads_reserved_shared;
+            self.maps_shared |= uses.maps_shared;
+            self.reads_reserved_shared |= uses.reads_reserved_shared;
             // The call itself reports a callee that has no body.
             for &callee in uses.callees.iter().filter(|&&callee| module[callee].body.is_some()) {
-                reach.add_target(module, callee)?;
+                self.add_target(module, callee)?;
             }
             let mut symbols = uses.symbols.clone();
             while let Some(symbol) = symbols.pop() {
                 match symbol {
-                    Symbol::Variable(id) if reach.variables.insert(id) => {
+                    Symbol::Variable(id) if self.variables.insert(id) => {
                         symbols.extend(module[id].initial_symbols())
                     }
                     Symbol::Function(id) if !module[id].is_kernel => {
                         let id = module.aliasee(id);
-                        if reach.pointed_to.insert(id)
-                            && reach.by_shape.contains_key(&shape(module, &module[id].prototype))
+                        if self.pointed_to.insert(id)
+                            && self.by_shape.contains_key(&shape(module, &module[id].prototype))
                         {
-                            reach.add_target(module, id)?;
+                            self.add_target(module, id)?;
                         }
                     }
                     _ => {}
                 }
             }
-            for shape in &uses.indirect_calls {
-                reach.add_shape(
+            for shape in uses.indirect_calls.iter().filter(|_| graph.called.is_none()) {
+                self.add_shape(
                     module,
                     shape,
                     graph.survey.get_or_init(|| Survey::of(module, graph)),
                 )?;
             }
         }
-        Ok(reach)
+        Ok(())
     }
 
     fn add_shape(

@@ -88,6 +88,10 @@ impl SharedMemory {
                 .reserve(&module[id].name, 0, module[id].align().max(16))
                 .map_err(at(module[id].span))?;
         }
+        if reach.is_open {
+            // A function that comes later may have dynamic shared memory.
+            packer.reserve("dynamic shared memory", 0, 16).map_err(at(kernel))?;
+        }
         offsets.extend(dynamic.into_iter().map(|id| (id, packer.bytes)));
         Ok(Self { offsets, reserved, static_bytes: packer.bytes, is_mapped: reach.maps_shared })
     }

@@ -39,8 +39,7 @@ impl Effects {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for (index, function) in program.functions.iter().enumerate().rev() {
-                let each =
-                    function.body.iter().map(|instruction| Self::of(&instruction.operation, &all));
+                let each = function.body.iter().map(|it| Self::of(&it.operation, &all));
                 let effects = each.fold(Self::default(), Self::and);
                 changed |= std::mem::replace(&mut all[index], effects) != effects;
             }
@@ -64,6 +63,12 @@ impl Effects {
             Operation::Fence { .. } | Operation::Sleep => Self { fences: true, ..none },
             Operation::Exit => Self { exits: true, ..none },
             Operation::Call { callee: Callee::Direct(callee), .. } => of_callee(callee),
+            // In an open program, such a call can do anything. In any other it is a fault.
+            Operation::Call { callee: Callee::Indirect { candidates, .. }, .. }
+                if candidates.is_empty() =>
+            {
+                Self { ordered: Reach::Device, plain: Reach::Device, fences: true, exits: true }
+            }
             Operation::Call { callee: Callee::Indirect { candidates, .. }, .. } => {
                 candidates.iter().map(of_callee).fold(none, Self::and)
             }

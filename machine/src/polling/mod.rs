@@ -39,7 +39,7 @@ impl Program {
     pub fn polling(&self) -> &Polling {
         self.polling.get_or_init(|| {
             let effects = Effects::of_functions(self);
-            let mut polling = Polling::default();
+            let mut polling = Polling { can_wait: self.is_open(), ..Polling::default() };
             for (id, function) in (0..).zip(&self.functions) {
                 polling.add(FunctionId(id), function, &effects);
             }
@@ -60,7 +60,7 @@ impl Polling {
     }
 
     pub fn has_spins(&self) -> bool {
-        !self.spins.is_empty()
+        self.can_wait || !self.spins.is_empty()
     }
 
     /// Whether some loop may wait for what another block or the host writes.

@@ -5,6 +5,7 @@
 //! ordinary predicate, and the parameters of device functions are 32-bit registers.
 
 mod memory_model;
+mod open;
 
 use std::sync::OnceLock;
 
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use self::memory_model::{AsyncRole, CopyKind, Marker, Order, Scope};
+pub use self::open::Loader;
 use crate::asynchronous::AsyncOp;
 use crate::compute::{Compute, Type, Width};
 use crate::matrix::Matrix;
@@ -44,6 +46,8 @@ pub struct Program {
     pub block_memory_bytes: Option<u32>,
     /// Where each shared variable is, for a debugger.
     pub shared_offsets: FxHashMap<VariableId, u32>,
+    /// How to get further functions, if the program is open.
+    pub loader: Option<Loader>,
     pub(crate) polling: OnceLock<Polling>,
 }
 
@@ -373,7 +377,8 @@ pub enum ShuffleMode {
 #[derive(Clone, Debug)]
 pub enum Callee {
     Direct(FunctionId),
-    /// A pointer that is not the address of one of `candidates` is a fault.
+    /// A pointer that is not the address of one of `candidates` is a fault. But see
+    /// [`Program::may_load`].
     Indirect {
         pointer: Operand,
         candidates: Vec<FunctionId>,

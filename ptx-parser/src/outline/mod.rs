@@ -30,6 +30,8 @@ struct Piece {
     unit: usize,
     /// The number of line ends before the piece.
     line: u32,
+    /// The text between the braces, if the piece defines a function.
+    body: Option<Range<usize>>,
 }
 
 /// The pieces of one unit that declare or define one name.
@@ -110,7 +112,7 @@ impl Outline {
         let mut line = 0;
         for (id, (start, end)) in (0..).zip(piece_starts.into_iter().zip(ends)) {
             let unit = units.partition_point(|unit| unit.start <= start.at) - 1;
-            self.pieces.push(Piece { range: start.at..end, unit, line });
+            self.pieces.push(Piece { range: start.at..end, unit, line, body: start.body });
             line += line_ends(&text[start.at..end]);
             if start.names.is_empty() {
                 self.unnamed[unit].push(id);
@@ -152,11 +154,42 @@ impl Outline {
         kernel: FunctionId,
         mut read: impl FnMut(PieceId, &mut Vec<PieceId>) -> Option<()>,
     ) -> Option<Vec<PieceId>> {
-        let name_at = self.functions[kernel.0 as usize] as usize;
-        let first =
-            self.pieces.partition_point(|piece| piece.range.start <= name_at) as PieceId - 1;
+        self.follow_all(vec![self.piece_of(kernel)], &mut read)
+    }
+
+    fn piece_of(&self, function: FunctionId) -> PieceId {
+        let name_at = self.functions[function.0 as usize] as usize;
+        self.pieces.partition_point(|piece| piece.range.start <= name_at) as PieceId - 1
+    }
+
+    /// Parses some functions and all that they name, though they may call through pointers. A
+    /// function that only a variable's initializer names is declared, and gets no body.
+    pub fn open_excerpt(&self, text: &str, roots: &[FunctionId]) -> Result<Excerpt, Error> {
+        let has_body = |id: &PieceId| self.pieces[*id as usize].body.is_some();
+        let mut hollow = FxHashSet::default();
+        let mut read = |id, work: &mut Vec<_>| {
+            let piece = self.piece(text, id);
+            let mut named = Vec::new();
+            words(piece).for_each(|word| _ = self.resolve(id, word, &mut named));
+            let needs_bodies = has_body(&id) || piece.starts_with(".alias");
+            hollow.extend(named.extract_if(.., |id| !needs_bodies && has_body(id)));
+            work.append(&mut named);
+            Some(())
+        };
+        let roots = roots.iter().map(|&root| self.piece_of(root)).collect();
+        let mut reached = self.follow_all(roots, &mut read).unwrap_or_default();
+        hollow.retain(|id| reached.binary_search(id).is_err());
+        reached.extend(&hollow);
+        reached.sort_unstable();
+        self.hollowed_excerpt(text, &reached, &hollow)
+    }
+
+    fn follow_all(
+        &self,
+        mut work: Vec<PieceId>,
+        read: &mut impl FnMut(PieceId, &mut Vec<PieceId>) -> Option<()>,
+    ) -> Option<Vec<PieceId>> {
         let mut reached = FxHashSet::default();
-        let mut work = vec![first];
         while let Some(id) = work.pop() {
             if reached.insert(id) {
                 read(id, &mut work)?;
@@ -189,6 +222,16 @@ impl Outline {
     /// Parses the pieces in `reached`, which must be in ascending order. The span of an error
     /// refers to `text`, and the spans in the excerpt refer to its own text.
     pub fn excerpt(&self, text: &str, reached: &[PieceId]) -> Result<Excerpt, Error> {
+        self.hollowed_excerpt(text, reached, &FxHashSet::default())
+    }
+
+    /// Makes an excerpt in which the pieces in `hollow` have lost their bodies.
+    fn hollowed_excerpt(
+        &self,
+        text: &str,
+        reached: &[PieceId],
+        hollow: &FxHashSet<PieceId>,
+    ) -> Result<Excerpt, Error> {
         let piece = |id: &PieceId| &self.pieces[*id as usize];
         let mut own_text = String::new();
         let mut omissions = Vec::new();
@@ -199,11 +242,15 @@ impl Outline {
             let mut ids = [named, &self.unnamed[piece(&named[0]).unit]].concat();
             ids.sort_unstable();
             let start = own_text.len();
-            for Piece { range, line, .. } in ids.iter().map(piece) {
-                omissions.push(Omission { at: own_text.len() as u32, lines: line - lines });
+            for id in &ids {
+                let Piece { range, line, body, .. } = piece(id);
+                let at = own_text.len();
+                omissions.push(Omission { at: at as u32, lines: line - lines });
                 origins.push(range.start as u32);
-                own_text.push_str(&text[range.clone()]);
-                lines += line_ends(&text[range.clone()]);
+                let gap = body.clone().filter(|_| hollow.contains(id));
+                let gap = gap.unwrap_or(range.end..range.end);
+                own_text.extend([&text[range.start..gap.start], &text[gap.end..range.end]]);
+                lines += line_ends(&own_text[at..]);
             }
             units.push(start..own_text.len());
         }
@@ -217,6 +264,11 @@ impl Outline {
             Error { message, span: Span { start, end: start + (span.end - span.start) } }
         })?;
         let original_variables = self.identify(&mut module, original);
+        for (function, &number) in module.functions.iter_mut().zip(&module.original_numbers) {
+            if hollow.contains(&self.piece_of(FunctionId(number))) {
+                function.body = None;
+            }
+        }
         Ok(Excerpt { text: own_text, omissions, module, original_variables })
     }
 

@@ -1,6 +1,8 @@
 //! Skimming: parses a module's declarations without its bodies, and records where each starts. An
 //! [outline](crate::outline) is made from the result.
 
+use std::ops::Range;
+
 use memchr::memmem::Finder;
 
 use super::lex::is_name_byte;
@@ -20,11 +22,13 @@ pub(crate) struct PieceStart {
     pub names: Vec<String>,
     /// Whether other modules can see these names.
     pub has_linkage: bool,
+    /// The text between the braces, if the piece defines a function.
+    pub body: Option<Range<usize>>,
 }
 
 impl PieceStart {
     pub fn unnamed(at: usize) -> Self {
-        Self { at, names: Vec::new(), has_linkage: false }
+        Self { at, names: Vec::new(), has_linkage: false, body: None }
     }
 }
 
@@ -62,6 +66,9 @@ impl Parser<'_> {
         match body_length(rest) {
             Some(length) if !declares_for_module(&rest[..length]) => {
                 self.advance(length);
+                if let Some(piece) = self.piece_starts.as_mut().and_then(|all| all.last_mut()) {
+                    piece.body = Some(start..start + length - 1);
+                }
                 Ok(Body::default())
             }
             _ => self.fail(start, "this body cannot be skipped"),

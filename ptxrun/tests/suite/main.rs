@@ -5,6 +5,7 @@ mod api;
 mod file;
 mod limits;
 mod passes;
+mod pointers;
 mod program;
 mod signatures;
 

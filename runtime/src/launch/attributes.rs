@@ -57,7 +57,7 @@ impl Kernel {
 
     /// Sets the most dynamic shared memory that a launch may ask for.
     pub fn allow_dynamic_shared(&self, bytes: u64) -> Result<()> {
-        let fixed = self.program()?.static_shared_bytes;
+        let fixed = self.static_shared_bytes()?;
         let limit = self.module.architecture().max_shared_bytes();
         if bytes.saturating_add(fixed.into()) > limit.into() {
             return Err(Error::InvalidValue(format!(
@@ -78,7 +78,7 @@ impl Kernel {
     /// Returns the most dynamic shared memory that a launch may ask for. `large` overrides
     /// [`Attributes::large_shared`].
     pub(crate) fn max_dynamic_shared(&self, large: Option<bool>) -> Result<u32> {
-        let fixed = self.program()?.static_shared_bytes;
+        let fixed = self.static_shared_bytes()?;
         let attributes = *self.attributes();
         Ok(match (large.or(attributes.large_shared), attributes.dynamic_shared_bytes) {
             (Some(true), _) => self.module.architecture().max_shared_bytes().saturating_sub(fixed),

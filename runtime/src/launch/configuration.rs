@@ -71,7 +71,7 @@ impl Kernel {
         {
             return Ok(0);
         }
-        let shared_bytes = u64::from(self.program()?.static_shared_bytes) + dynamic_shared_bytes;
+        let shared_bytes = u64::from(self.static_shared_bytes()?) + dynamic_shared_bytes;
         Ok(self.module.architecture().occupancy(threads, shared_bytes))
     }
 
@@ -124,7 +124,7 @@ impl Kernel {
         let limit = self.max_dynamic_shared(configuration.large_shared)?;
         let mut each = self.occupancy_within(threads, dynamic_shared_bytes, limit)?;
         if each == 0 {
-            let fixed = self.program()?.static_shared_bytes;
+            let fixed = self.static_shared_bytes()?;
             return refuse(format!(
                 "has {fixed} bytes of static shared memory and room for {limit} more, not {dynamic_shared_bytes}"
             ));

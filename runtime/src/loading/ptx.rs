@@ -14,6 +14,8 @@ const LARGE_COMPILED_BYTES: usize = 256 << 10;
 /// The same limit for a text file. It is higher because no compiler has checked such a text, and
 /// its author expects to hear of a mistake when it is loaded.
 const LARGE_PLAIN_BYTES: usize = 16 << 20;
+/// From this size on, not even a call through a pointer is a reason to parse the whole module.
+const HUGE_BYTES: usize = 64 << 20;
 
 /// The newest PTX that the driver of CUDA 13.5, which ptxrun reports itself to be, compiles.
 const NEWEST_VERSION: (u32, u32) = (9, 5);
@@ -168,6 +170,10 @@ impl LinkInput {
         let is_large =
             text.len() >= if is_plain { LARGE_PLAIN_BYTES } else { LARGE_COMPILED_BYTES };
         Self { source: Source::new(name, text), units, is_large }
+    }
+
+    pub fn is_huge(&self) -> bool {
+        self.source.text.len() >= HUGE_BYTES
     }
 
     pub fn is_linked(&self) -> bool {

@@ -1,8 +1,10 @@
 //! Loaded modules: their variables in device memory, and their kernels by name.
 
+mod open;
 mod outlined;
 mod parsed;
 mod plain_lines;
+mod sketch;
 mod survey;
 mod variables;
 
@@ -18,7 +20,7 @@ pub use self::parsed::ParsedModule;
 pub(crate) use self::parsed::Placement;
 pub use self::survey::Survey;
 pub(crate) use self::variables::Variables;
-use crate::loading::{Image, Ptx};
+use crate::loading::{Image, LinkInput, Ptx, RegisterCounts};
 use crate::names::choose_kernel;
 use crate::{Allocation, Architecture, Device, Error, Kernel, Result};
 
@@ -35,7 +37,7 @@ pub struct Module {
 
 enum Code {
     Whole(Arc<ParsedModule>),
-    Outlined(Box<Outlined>),
+    Outlined(Arc<Outlined>),
 }
 
 /// What a program may know about a module besides its PTX.
@@ -70,8 +72,32 @@ impl Device {
     ) -> Result<Module> {
         ptx.check_target(architecture)?;
         let registers = ptx.registers.clone();
-        let input = ptx.into_link_input()?;
-        let may_outline = !self.attachment.as_ref().is_some_and(|it| it.needs_whole_modules());
+        self.load_input(Arc::new(ptx.into_link_input()?), registers, architecture, provenance)
+    }
+
+    /// Loads the code that another device has, if that is huge. The two then share its text.
+    pub fn load_huge_twin(
+        &self,
+        twin: &Module,
+        architecture: Architecture,
+    ) -> Option<Result<Module>> {
+        let Code::Outlined(outlined) = &twin.code else { return None };
+        let input = Arc::clone(outlined.huge_text()?);
+        let provenance = Provenance { twin: Some(twin), reread: None };
+        Some(self.load_input(input, RegisterCounts::default(), architecture, provenance))
+    }
+
+    fn load_input(
+        &self,
+        input: Arc<LinkInput>,
+        registers: RegisterCounts,
+        architecture: Architecture,
+        provenance: Provenance,
+    ) -> Result<Module> {
+        // The cubin of a huge module would take as long to unpack as its PTX.
+        let registers = if input.is_huge() { RegisterCounts::default() } else { registers };
+        let may_outline =
+            input.is_huge() || !self.attachment.as_ref().is_some_and(|it| it.needs_whole_modules());
         let (outline, parsed) = match may_outline.then(|| input.outline()).flatten() {
             Some((outline, declarations)) => (Some(outline), declarations),
             None => (None, input.parse()?),
@@ -86,15 +112,20 @@ impl Device {
         let code = match outline {
             Some(outline) => {
                 let recent = Arc::clone(&self.recent_text);
-                Code::Outlined(Box::new(Outlined::new(
+                Code::Outlined(Arc::new(Outlined::new(
                     outline,
+                    parsed,
                     input,
                     provenance.reread,
                     recent,
                     placement,
                 )))
             }
-            None => Code::Whole(ParsedModule::whole(input.source, parsed, placement)),
+            None => {
+                let input =
+                    Arc::into_inner(input).expect("only an outlined module shares its text");
+                Code::Whole(ParsedModule::whole(input.source, parsed, placement))
+            }
         };
         Ok(Module::new(name, kernels, variables, code))
     }
@@ -135,6 +166,13 @@ impl Module {
             Code::Whole(module) => Kernel::new(Arc::clone(module), id).map(Arc::new),
             Code::Outlined(outlined) => outlined.module_for(id)?.kernel(name),
         }
+    }
+
+    /// Returns a stand-in for a kernel of a huge module, if that can be had without a parse. It has
+    /// the kernel's attributes, and must not be launched.
+    pub fn sketch(&self, name: &str) -> Option<Arc<Kernel>> {
+        let Code::Outlined(outlined) = &self.code else { return None };
+        outlined.sketch(*self.kernels.get(name)?)
     }
 
     /// Returns the one kernel that has this name, mangled or plain, or the module's only kernel.

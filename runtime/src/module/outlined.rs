@@ -1,15 +1,18 @@
 //! A large module, of which each kernel parses only what it reaches.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use ptx_parser::FunctionId;
 use ptx_parser::outline::Outline;
+use ptxrun_machine::decode::CallGraph;
 
-use super::{ParsedModule, Placement};
+use super::open::OpenKernel;
+use super::{ParsedModule, Placement, sketch};
 use crate::dynamic_parallelism::QUEUE_FUNCTION;
 use crate::loading::{LinkInput, Ptx};
-use crate::{Result, Source};
+use crate::{Kernel, Result, Source};
 
 /// A function that unpacks a module's PTX again, exactly as it was loaded.
 pub type Reread = Box<dyn Fn() -> Result<Ptx> + Send + Sync>;
@@ -18,9 +21,12 @@ pub type Reread = Box<dyn Fn() -> Result<Ptx> + Send + Sync>;
 /// mostly first used one after another.
 pub(crate) type RecentText = Arc<Mutex<Option<Arc<LinkInput>>>>;
 
-pub(super) struct Outlined {
+pub(crate) struct Outlined {
     pub outline: Outline,
     text: Text,
+    /// If the module is huge, all of it with empty bodies.
+    declarations: Option<Arc<ParsedModule>>,
+    sketches: Mutex<HashMap<FunctionId, Option<Arc<Kernel>>>>,
     placement: Placement,
     /// The whole module, parsed for the first kernel that an excerpt cannot serve.
     whole: OnceLock<Result<Arc<ParsedModule>>>,
@@ -34,13 +40,18 @@ enum Text {
 impl Outlined {
     pub fn new(
         outline: Outline,
-        input: LinkInput,
+        declarations: ptx_parser::Module,
+        input: Arc<LinkInput>,
         reread: Option<Reread>,
         recent: RecentText,
         placement: Placement,
     ) -> Self {
-        let input = Arc::new(input);
-        let text = match reread {
+        let declarations = input.is_huge().then(|| {
+            let source = Source::new(input.source.name.clone(), String::new());
+            ParsedModule::whole(source, declarations, placement.clone())
+        });
+        // A running kernel would have to wait while a huge text is unpacked again.
+        let text = match reread.filter(|_| !input.is_huge()) {
             Some(reread) => {
                 let last = Mutex::new(Arc::downgrade(&input));
                 *recent.lock() = Some(input);
@@ -48,7 +59,58 @@ impl Outlined {
             }
             None => Text::Kept(input),
         };
-        Self { outline, text, placement, whole: OnceLock::new() }
+        let sketches = Mutex::default();
+        Self { outline, text, declarations, sketches, placement, whole: OnceLock::new() }
+    }
+
+    /// Returns the text of a huge module, which is always kept.
+    pub fn huge_text(&self) -> Option<&Arc<LinkInput>> {
+        match &self.text {
+            Text::Kept(input) if input.is_huge() => Some(input),
+            _ => None,
+        }
+    }
+
+    /// See [`super::Module::sketch`].
+    pub fn sketch(&self, kernel: FunctionId) -> Option<Arc<Kernel>> {
+        let (input, declarations) = self.huge_text().zip(self.declarations.as_ref())?;
+        let make = || {
+            let local_bytes = sketch::local_bytes(&self.outline, &input.source.text, kernel)?;
+            Kernel::sketch(Arc::clone(declarations), kernel, local_bytes).map(Arc::new)
+        };
+        self.sketches.lock().entry(kernel).or_insert_with(make).clone()
+    }
+
+    /// Whether a function of a huge module has a body, and is no kernel.
+    pub fn can_call(&self, FunctionId(number): FunctionId) -> bool {
+        let module = self.declarations.as_ref();
+        let function = module.and_then(|it| it.parsed.functions.get(number as usize));
+        function.is_some_and(|it| it.body.is_some() && !it.is_kernel)
+    }
+
+    pub fn function_base(&self) -> u64 {
+        self.placement.variables.addresses.function_base
+    }
+
+    /// Parses an open kernel, which is the first of `roots`, with the functions that are the others.
+    /// Also returns the kernel's id in the result.
+    pub fn open_excerpt(
+        &self,
+        roots: &[FunctionId],
+        open: Arc<OpenKernel>,
+    ) -> Result<(Arc<ParsedModule>, FunctionId)> {
+        let source = &self.text()?.source;
+        let excerpt = self.outline.open_excerpt(&source.text, roots);
+        let excerpt = excerpt.map_err(|error| source.malformed(error))?;
+        let numbers = &excerpt.module.original_numbers;
+        let own_id = |root: &FunctionId| numbers.iter().position(|&it| it == root.0);
+        let mut called: Vec<_> =
+            roots.iter().filter_map(own_id).map(|id| FunctionId(id as u32)).collect();
+        let kernel = called.remove(0);
+        let mut module = ParsedModule::of_excerpt(&source.name, excerpt, self.placement.clone())?;
+        module.call_graph = CallGraph::open(&module.parsed, called);
+        module.open = Some(open);
+        Ok((Arc::new(module), kernel))
     }
 
     /// Returns the module's text, and unpacks it again if it was dropped.
@@ -71,7 +133,7 @@ impl Outlined {
     }
 
     /// Returns a parsed module that holds the kernel and all that it needs.
-    pub fn module_for(&self, kernel: FunctionId) -> Result<Arc<ParsedModule>> {
+    pub fn module_for(self: &Arc<Self>, kernel: FunctionId) -> Result<Arc<ParsedModule>> {
         if let Some(Ok(whole)) = self.whole.get() {
             return Ok(Arc::clone(whole));
         }
@@ -84,7 +146,13 @@ impl Outlined {
                 .map_err(|error| input.source.malformed(error))?;
             // A kernel that launches others may be handed the address of any.
             if excerpt.module.functions.iter().all(|function| function.name != QUEUE_FUNCTION) {
-                return ParsedModule::of_excerpt(name, excerpt, self.placement.clone());
+                return ParsedModule::of_excerpt(name, excerpt, self.placement.clone())
+                    .map(Arc::new);
+            }
+        } else if input.is_huge() {
+            let (module, _) = OpenKernel::new(Arc::clone(self), kernel).parse()?;
+            if module.parsed.functions.iter().all(|function| function.name != QUEUE_FUNCTION) {
+                return Ok(module);
             }
         }
         let whole = || {

@@ -4,14 +4,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use ptx_parser::FunctionId;
 use ptx_parser::outline::Excerpt;
 use ptxrun_analysis::hooks::Hooks;
-use ptxrun_machine::decode::{Addresses, CallGraph, DeviceVariable, Layout};
+use ptxrun_machine::decode::{
+    self, Addresses, CallGraph, DecodeError, DeviceVariable, Layout, Room,
+};
+use ptxrun_machine::program::Program;
 
 use super::Variables;
+use super::open::OpenKernel;
 use crate::launch::Attributes;
 use crate::loading::RegisterCounts;
-use crate::{Architecture, Device, Engine, Error, Kernel, Options, Properties, Result, Source};
+use crate::{
+    Architecture, Device, Engine, Error, Kernel, Options, Properties, Result, Source, plain_name,
+};
 
 /// A whole module, or the excerpt of a large one that a kernel reaches.
 pub struct ParsedModule {
@@ -21,6 +28,8 @@ pub struct ParsedModule {
     pub(crate) addresses: Addresses,
     pub(crate) placement: Placement,
     layout: Layout,
+    /// The kernel, if this is its excerpt and lacks functions that it may call through pointers.
+    pub(crate) open: Option<Arc<OpenKernel>>,
 }
 
 /// The device and the settings with which a module was loaded.
@@ -74,16 +83,13 @@ impl ParsedModule {
             addresses: addresses.clone(),
             layout: layout.clone(),
             placement,
+            open: None,
         })
     }
 
     /// Gives an excerpt the addresses of the module from which it was cut, and which is called
     /// `name`.
-    pub(super) fn of_excerpt(
-        name: &str,
-        excerpt: Excerpt,
-        placement: Placement,
-    ) -> Result<Arc<Self>> {
+    pub(super) fn of_excerpt(name: &str, excerpt: Excerpt, placement: Placement) -> Result<Self> {
         let Excerpt { text, omissions, module: parsed, original_variables } = excerpt;
         let source = Source { name: name.into(), text, omissions };
         let layout = Layout::new(&parsed).map_err(|error| source.reject(error))?;
@@ -99,7 +105,19 @@ impl ParsedModule {
             function_base: placement.variables.addresses.function_base,
         };
         let call_graph = CallGraph::new(&parsed);
-        Ok(Arc::new(Self { source, parsed, call_graph, addresses, placement, layout }))
+        Ok(Self { source, parsed, call_graph, addresses, placement, layout, open: None })
+    }
+
+    pub(crate) fn decode(&self, kernel: FunctionId, room: Room) -> Result<Program> {
+        let Self { parsed, call_graph, addresses, source, .. } = self;
+        let program = decode::program_with_room(parsed, call_graph, kernel, addresses, room);
+        program.map_err(|DecodeError { message, span }| {
+            let name = plain_name(&parsed[kernel].name);
+            source.reject(DecodeError {
+                message: format!("kernel {name} cannot run: {message}"),
+                span,
+            })
+        })
     }
 
     pub(crate) fn kernel(self: Arc<Self>, name: &str) -> Result<Arc<Kernel>> {

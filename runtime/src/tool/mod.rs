@@ -4,6 +4,8 @@ mod happens_before;
 mod job;
 mod watch;
 
+use std::collections::HashSet;
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -47,6 +49,11 @@ pub trait Tool: Send + Sync {
 
     /// Whether the tool runs this kernel's launches. Other kernels run as they would without it.
     fn wants(&self, kernel: &Kernel) -> bool;
+
+    /// Whether the tool also runs the launches of [open](Kernel::is_open) kernels.
+    fn runs_open_kernels(&self) -> bool {
+        false
+    }
 
     /// Runs a launch to its end. No other call runs meanwhile, except inside `yield_now`, which a
     /// launch must call whenever all of it waits.
@@ -119,11 +126,18 @@ pub(crate) struct Attachment {
     running: Mutex<()>,
     /// The number of unfinished launches that have yielded.
     suspended: AtomicUsize,
+    /// The modules of whose open kernels the user has been told.
+    unobserved: Mutex<HashSet<String>>,
 }
 
 impl Attachment {
     pub fn new(tool: Box<dyn Tool>) -> Arc<Self> {
-        Arc::new(Self { tool, running: Mutex::new(()), suspended: AtomicUsize::new(0) })
+        Arc::new(Self {
+            tool,
+            running: Mutex::new(()),
+            suspended: AtomicUsize::new(0),
+            unobserved: Mutex::default(),
+        })
     }
 
     pub fn needs_whole_modules(&self) -> bool {
@@ -131,7 +145,17 @@ impl Attachment {
     }
 
     pub fn wants(&self, kernel: &Kernel) -> bool {
-        self.tool.wants(kernel)
+        if !kernel.is_open() {
+            return self.tool.wants(kernel);
+        }
+        let module = &kernel.module.source.name;
+        if self.unobserved.lock().insert(module.clone()) {
+            let _nowhere_to_complain = writeln!(
+                std::io::stderr(),
+                "ptxrun: the kernels of {module} that call through pointers run unobserved, since that module is too large to read whole"
+            );
+        }
+        self.tool.runs_open_kernels()
     }
 
     pub fn operation(

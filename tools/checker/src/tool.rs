@@ -103,6 +103,10 @@ impl Tool for Checker {
         true
     }
 
+    fn runs_open_kernels(&self) -> bool {
+        true
+    }
+
     fn watches_host(&self) -> bool {
         true
     }
@@ -122,8 +126,9 @@ impl Tool for Checker {
         let Prepared { code, kernel } = &*self.prepare(launched)?;
         let mut process = self.process.lock();
         let number = process.begin(launched, code);
-        let mut run = is_selected(&launched.kernel, process.settings.kernel.as_deref())
-            .then(|| Run::new(code, &launched.launch, number, &process.settings));
+        let mut run = (is_selected(&launched.kernel, process.settings.kernel.as_deref())
+            && !launched.kernel.is_open())
+        .then(|| Run::new(code, &launched.launch, number, &process.settings));
         if let Some(run) = &mut run {
             CheckingObserver { run, process: &mut process }.tell_progress();
         }

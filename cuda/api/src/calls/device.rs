@@ -74,7 +74,7 @@ export! {
     }
 
     fn cudaSetDevice(_, ordinal: i32) {
-        let primary = Context::primary_of(ordinal)?;
+        let primary = Context::primary_of(ordinal).inspect_err(|_| devices::offer_more(ordinal))?;
         primary.hold_for_runtime();
         primary.make_current();
         Ok(())

@@ -3,7 +3,7 @@
 use ptxrun_runtime::{Device, Kernel};
 
 use crate::state::architecture;
-use crate::state::function::kernel;
+use crate::state::function::{kernel, probed_kernel};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::device::{EIGHT_BYTE_BANKS, LAST_CACHE_PREFERENCE};
@@ -16,7 +16,7 @@ use crate::types::pointers::Out;
 use crate::types::status::{Failure, Result, require};
 
 fn attributes(device: &Device, function: Handle) -> Result<Attributes> {
-    let kernel = kernel(function)?;
+    let kernel = probed_kernel(function)?;
     let usage = kernel.usage()?;
     let cluster = kernel.required_cluster();
     let set = *kernel.attributes();
@@ -99,7 +99,7 @@ export! {
         call, function: Handle, attribute: i32, value: i32,
     ) {
         call.device()?;
-        set_attribute(call, &*kernel(function)?, attribute, value)
+        set_attribute(call, &*probed_kernel(function)?, attribute, value)
     }
 
     /// Accepts a hint about a cache that does not exist here.

@@ -113,6 +113,18 @@ fn show(channel: Channel, text: &[u8]) {
     }
 }
 
+/// Tells a user whose program has chosen a second device, as the second rank of a job does, that
+/// there can be more than one.
+pub fn offer_more(ordinal: i32) {
+    if ordinal == 1 && device().is_ok_and(|device| device.options().devices.is_none()) {
+        report_once(
+            "the program has chosen device 1, and there is only device 0. \
+             To have a device for each of N ranks, run with `--devices N`, or set PTXRUN_DEVICES=N"
+                .into(),
+        );
+    }
+}
+
 pub fn select(ordinal: i32) -> Result<&'static Device> {
     let devices = devices()?;
     usize::try_from(ordinal)

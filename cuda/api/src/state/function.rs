@@ -14,6 +14,11 @@ pub fn kernel(function: Handle) -> Result<Arc<Kernel>> {
     module::kernel(function).or_else(|_| library::kernel(function))
 }
 
+/// Like [`kernel`], for a call that only reads or sets its attributes.
+pub fn probed_kernel(function: Handle) -> Result<Arc<Kernel>> {
+    module::kernel(function).or_else(|_| library::probed_kernel(function))
+}
+
 /// Returns a name as a C string that is never freed. It is kept once for all the kernels that have
 /// it.
 pub fn lasting(name: &str) -> Result<*const c_char> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use ptxrun_runtime::loading::{Ptx, RegisterCounts};
-use ptxrun_runtime::{Device, Error, Kernel, Provenance, Reread};
+use ptxrun_runtime::{Device, Error, Kernel, Module, Provenance, Reread};
 
 use super::handles::{self};
 use super::image::Readable;
@@ -92,6 +92,15 @@ impl Library {
             return Ok(module.clone());
         }
         let architecture = architecture::of(device);
+        let twin = modules.iter().find_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.module));
+        let shared = twin.and_then(|twin| device.load_huge_twin(twin, architecture));
+        let loaded = shared.unwrap_or_else(|| self.load(device, twin)).map(LoadedModule::new);
+        modules.push((device, loaded.clone()));
+        Ok(loaded)
+    }
+
+    fn load(&self, device: &Device, twin: Option<&Module>) -> ptxrun_runtime::Result<Module> {
+        let architecture = architecture::of(device);
         let (ptx, reread) = match self.origin {
             Origin::Given(ref ptx) => (Ok(ptx.clone()), None),
             Origin::Registered(wrapper) => {
@@ -109,12 +118,18 @@ impl Library {
                 (read().map(|ptx| ptx.with_registers(registers)), Some(Box::new(read) as Reread))
             }
         };
-        let twin = modules.iter().find_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.module));
-        let module =
-            ptx.and_then(|ptx| device.load_ptx(ptx, architecture, Provenance { twin, reread }));
-        let loaded = module.map(LoadedModule::new);
-        modules.push((device, loaded.clone()));
-        Ok(loaded)
+        device.load_ptx(ptx?, architecture, Provenance { twin, reread })
+    }
+
+    /// Whether the file that has registered this library has another that has loaded.
+    fn has_working_neighbour(&self) -> bool {
+        let owner = |library: &Self| match library.origin {
+            Origin::Registered(wrapper) => Some(owner_of(wrapper)),
+            Origin::Given(_) => None,
+        };
+        let works = |library: &&Arc<Self>| library.modules.lock().iter().any(|(_, it)| it.is_ok());
+        let own = owner(self);
+        own.is_some() && PROCESS.libraries.values().iter().filter(works).any(|it| owner(it) == own)
     }
 
     pub fn kernel_handle(self: &Arc<Self>, name: &str) -> Result<Handle> {
@@ -143,6 +158,21 @@ pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
     })?;
     entry.first.get_or_init(|| (device, Arc::clone(&kernel)));
     Ok(kernel)
+}
+
+/// Like [`kernel`], for a call that only asks about it. A file that can run asks about all its
+/// kernels, even those that it has only for other GPUs, so the lack of one needs no message. What
+/// stops a whole module gets the same message for all its kernels.
+pub fn probed_kernel(handle: Handle) -> Result<Arc<Kernel>> {
+    let entry = PROCESS.kernels.get(handle).map_err(|_| Failure::INVALID_FUNCTION)?;
+    let LibraryKernel { library, name, .. } = &*entry;
+    let loaded = library.try_module()?;
+    let kernel = loaded.and_then(|it| it.module.sketch(name).map_or_else(|| it.kernel(name), Ok));
+    kernel.map_err(|error| match error {
+        Error::NotFound(_) => Failure::NO_IMAGE_FOR_DEVICE,
+        Error::NoPtx if library.has_working_neighbour() => Failure::NO_IMAGE_FOR_DEVICE,
+        _ => library.explain(error, None).into(),
+    })
 }
 
 /// The address of nvcc's wrapper for all code that the program has registered so far.

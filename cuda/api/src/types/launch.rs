@@ -79,8 +79,13 @@ impl Extra {
             if needed == 0 {
                 return Ok(Vec::new());
             }
-            require(buffer != 0 && size != 0 && (size as *const usize).read_unaligned() >= needed)?;
-            Ok(std::slice::from_raw_parts(buffer as *const u8, needed).to_vec())
+            require(buffer != 0 && size != 0)?;
+            // NCCL passes only as much of its large parameter as it has filled.
+            let given = (size as *const usize).read_unaligned().min(needed);
+            require(kernel.parameters().last().is_some_and(|last| given > last.offset as usize))?;
+            let mut packed = std::slice::from_raw_parts(buffer as *const u8, given).to_vec();
+            packed.resize(needed, 0);
+            Ok(packed)
         }
     }
 }

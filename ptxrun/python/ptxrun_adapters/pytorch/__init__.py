@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import release, say
 from ..imports import after_import
-from . import cudnn, extensions
+from . import compilers, cudnn, extensions
 
 OLDEST = (2, 8)
 # These are the ways in which a release fails that has changed what the adapter relies on.
@@ -20,6 +20,7 @@ verdict = (False, "this PyTorch does not load as the releases that ptxrun knows"
 
 
 def install() -> None:
+    compilers.install()
     cudnn.install()
     extensions.install()
     # This is among the last modules of `import torch`. All operators exist by then, and none of the program's.

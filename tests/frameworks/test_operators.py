@@ -72,6 +72,13 @@ def test_conjugates_and_numbers():
         assert_close(function(real.cuda() + 2, 2).cpu(), function(real + 2, 2))
 
 
+def test_what_a_gpu_takes_from_another_device():
+    values = torch.arange(3.0, device="cuda")
+    assert torch.empty(2).fill_(values[2]).tolist() == [2, 2]
+    assert (values[torch.tensor([2, 0])] * torch.tensor(3)).tolist() == [6, 0]
+    assert [each.tolist() for each in torch._foreach_neg([values[1], torch.tensor(5)])] == [-1, -5]
+
+
 def test_what_a_gpu_refuses():
     square = torch.ones(2, 2, device="cuda")
     for mixed in [
@@ -160,8 +167,27 @@ def test_a_stream_can_be_held_up():
 def test_repeated_calls_with_large_results():
     values = torch.randn(200, 100)
     for _ in range(3):
-        for function in [lambda x: x.T * 2, lambda x: x.long() * 2, lambda x: x.long() * 2.0, lambda x: x.sort()[1]]:
+        for function in [
+            lambda x: x.T * 2,
+            lambda x: x.long() * 2,
+            lambda x: x.long() * 2.0,
+            lambda x: x.sort()[1],
+        ]:
             assert_close(function(values.cuda()).cpu(), function(values), check_stride=True)
+
+
+def test_the_data_decide_a_shape_anew_each_time():
+    values = torch.arange(50_000.0, device="cuda")
+    assert [len(values[values < count]) for count in (30_000, 20_000, 40_000)] == [30_000, 20_000, 40_000]
+
+
+def test_autograd_learns_of_writes_to_a_list():
+    values = torch.ones(3, device="cuda", requires_grad=True)
+    result = values.sin().sum()
+    with torch.no_grad():
+        torch._foreach_add_([values], 1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.backward()
 
 
 def test_a_graph_runs_only_when_replayed():

@@ -66,7 +66,9 @@ def test_a_compiled_convolution_with_channels_last():
     def function(images, filters):
         return torch.nn.functional.conv2d(images, filters).relu().sum()
 
-    inputs = [torch.randn(shape).to(memory_format=torch.channels_last) for shape in [(2, 4, 8, 8), (4, 4, 3, 3)]]
+    inputs = [
+        torch.randn(shape).to(memory_format=torch.channels_last) for shape in [(2, 4, 8, 8), (4, 4, 3, 3)]
+    ]
     own = [each.cuda().requires_grad_() for each in inputs]
     torch.compile(function)(*own).backward()
     expected = torch.func.grad(function, (0, 1))(*inputs)

@@ -28,7 +28,9 @@ def torchrun(*arguments, **variables):
 
 def messages(done):
     """Returns what ptxrun has said, but for its notice of operators that run as CPU code."""
-    return [line for line in done.stderr.splitlines() if line.startswith("ptxrun:") and "CPU code" not in line]
+    return [
+        line for line in done.stderr.splitlines() if line.startswith("ptxrun:") and "CPU code" not in line
+    ]
 
 
 @pytest.mark.parametrize(

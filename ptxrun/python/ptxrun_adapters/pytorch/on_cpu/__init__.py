@@ -1,7 +1,7 @@
 """Runs PyTorch's built-in operators as their CPU versions, for a build whose own kernels have no PTX.
 
 Each takes the place of a CUDA kernel in the dispatcher, below autograd and autocast, so it serves every caller.
-Only the `aten` namespace is touched, and before the program can register anything. So no kernel of the user's
+Only PyTorch's own namespaces are touched, and before the program can register anything. So no kernel of the user's
 is ever replaced.
 """
 
@@ -20,6 +20,7 @@ from . import copies, graphs, sharing
 from .dispatch import operator_named
 from .equivalents import convolution
 from .modes import below_modes
+from .rules import CPU_KEYS
 
 # These only allocate, copy or describe memory, or choose among other operators.
 LEFT_ALONE = re.compile(
@@ -40,16 +41,21 @@ STRUCTURED = {
 # would find a slow way around cuDNN.
 COMPOSITE = ["convolution", "_convolution", "linalg_lstsq.out"]
 
-# A registration lasts as long as this handle.
-_registrations = torch._C._dispatch_library("IMPL", "aten", "")
+# A registration lasts as long as its handle.
+_aten, _fsdp = (torch._C._dispatch_library("IMPL", namespace, "") for namespace in ("aten", "fsdp"))
 
 
 def install() -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for key, name in _replaced():
-            _registrations.impl(name, key, below_modes(functools.partial(_run, name)))
-        _registrations.impl("copy_", "CUDA", below_modes(copies.copy))
+            _aten.impl(name, key, below_modes(functools.partial(_run, name)))
+        _aten.impl("copy_", "CUDA", below_modes(copies.copy))
+        for name, _ in _registered("CUDA", "fsdp"):
+            if torch._C._dispatch_has_kernel_for_dispatch_key(f"fsdp::{name}", "CompositeExplicitAutograd"):
+                # This reaches the kernel for any device, which is made of built-in operators.
+                portable = functools.partial(getattr(torch.ops.fsdp, name).default.redispatch, CPU_KEYS)
+                _fsdp.impl(name, "CUDA", below_modes(portable))
     convolution.tell_compiler()
     torch._C._cuda_sleep = _sleep
     graphs.install()
@@ -63,11 +69,11 @@ def _replaced() -> Iterator[tuple[str, str]]:
         yield from ((key, name) for name, base in _registered(key) if re.fullmatch(pattern, base))
 
 
-def _registered(key: str) -> Iterator[tuple[str, str]]:
+def _registered(key: str, wanted: str = "aten") -> Iterator[tuple[str, str]]:
     """Yields the name of each built-in operator that has a kernel for the key, with and without its overload."""
     for qualified in torch._C._dispatch_get_registrations_for_dispatch_key(key):
         namespace, _, name = qualified.partition("::")
-        if namespace == "aten":
+        if namespace == wanted:
             yield name, name.partition(".")[0]
 
 

@@ -39,7 +39,7 @@ class Operator:
         try:
             device = self.rules.device_of(self.tensors_in(arguments, self.tensors), self.written, arguments)
         except rules.SeveralDevices:
-            # The kernel for the CPU is a loop of single operators, which suits any device.
+            # The kernel for the CPU only calls other operators, and so suits any device.
             return self.overload.redispatch(rules.CPU_KEYS, *args, **kwargs)
         previous = torch._C._cuda_exchangeDevice(device.index)
         try:
@@ -108,6 +108,9 @@ class Operator:
             result = self.run(self.converted(arguments, aliases.of), draw)
         for _, tensor in written:
             aliases.write_back(tensor)
+        if self.rules.is_foreach:
+            # Autograd learns of these writes only from the kernel.
+            torch.autograd.graph.increment_version([tensor for _, tensor in written])
         return result
 
     def converted(self, arguments: Arguments, convert: Any) -> Arguments:

@@ -25,10 +25,11 @@ class Preallocation:
 
     @classmethod
     def of(cls, overload: Any, name: str) -> Preallocation | None:
-        """Only a structured operator is sure to compute the same in both forms, with shapes that no data decide."""
+        """Only a structured operator is sure to compute the same in both forms."""
         has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
         is_structured = has_kernel(f"aten::{name}", "CompositeExplicitAutogradNonFunctional")
-        if not is_structured or overload._schema.is_mutable or name in equivalents.EQUIVALENTS:
+        is_plain = not overload._schema.is_mutable and name not in equivalents.EQUIVALENTS
+        if not (is_structured and is_plain) or torch.Tag.dynamic_output_shape in overload.tags:
             return None
         packet = overload.overloadpacket
         for each in packet.overloads():

@@ -32,7 +32,7 @@ def entry_for(table: dict[str, list[Any]], base: str) -> list[Any]:
 
 
 class SeveralDevices(Exception):
-    """The lists of a `_foreach` operator, which it accepts, lie on several devices."""
+    """The tensors lie on several devices, and the operator accepts that."""
 
 
 class Rules:
@@ -61,7 +61,7 @@ class Rules:
             index = arguments["device"].index
             return torch.device("cuda", torch.cuda.current_device() if index is None else index)
         if stray is not None:
-            if self.is_foreach:
+            if self.is_foreach or self.base == "fill_":
                 raise SeveralDevices
             raise RuntimeError(
                 f"Expected all tensors to be on the same device, but found at least two devices, {device} and "

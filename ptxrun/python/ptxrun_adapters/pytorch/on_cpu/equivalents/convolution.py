@@ -38,7 +38,9 @@ def _laid_out(base: str) -> Callable[..., Any]:
         if isinstance(result, Tensor):
             return result.contiguous(memory_format=layout)
         *gradients, by_bias = result
-        return *(each if each is None else each.contiguous(memory_format=layout) for each in gradients), by_bias
+        return *(
+            each if each is None else each.contiguous(memory_format=layout) for each in gradients
+        ), by_bias
 
     return body
 

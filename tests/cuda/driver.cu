@@ -62,6 +62,13 @@ CASE(device_queries) {
     DO(cuDeviceTotalMem, &bytes, device);
     DO(cuMemGetInfo, &free_bytes, &total_bytes);
     EXPECT_EQ(total_bytes, bytes);
+#if CUDA_VERSION >= 13040
+    size_t cliques = 1, filled = 1;
+    CUcliqueInfo clique;
+    DO(cuDeviceGetCliqueCount, &cliques, device);
+    DO(cuDeviceGetCliqueInfo, &clique, &filled, device);
+    EXPECT_EQ(cliques + filled, 0);
+#endif
     CUdeviceptr buffer;
     DO(cuMemAlloc, &buffer, 1 << 20);
     DO(cuMemGetInfo, &bytes, &total_bytes);

@@ -160,6 +160,17 @@ export! {
         Err(Failure::INVALID_DEVICE)
     }
 
+    /// A device is in no fabric, and so in none of its cliques.
+    fn cuDeviceGetCliqueCount(_, count: Out<u64>, ordinal: i32) {
+        devices::select(ordinal)?;
+        count.set(0)
+    }
+
+    fn cuDeviceGetCliqueInfo(_, _cliques: u64, count: Out<u64>, ordinal: i32) {
+        devices::select(ordinal)?;
+        count.set(0)
+    }
+
     fn cuDeviceTotalMem_v2(_, bytes: Out<u64>, ordinal: i32) {
         bytes.set(devices::select(ordinal)?.properties().memory_bytes)
     }

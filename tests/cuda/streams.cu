@@ -226,3 +226,12 @@ CASE(the_program_can_end_while_a_kernel_runs) {
     gate<<<64, 32>>>(zeros<u32>(1));
     EXPECT_EQ(cudaStreamQuery(0), cudaErrorNotReady);
 }
+
+// PyTorch takes a stream whose handle is odd for one of its own.
+CASE(handles_are_aligned_like_pointers) {
+    for (int i = 0; i < 3; i++) {
+        cudaStream_t stream;
+        OK(cudaStreamCreate(&stream));
+        EXPECT_EQ((size_t)stream % alignof(void *), 0);
+    }
+}

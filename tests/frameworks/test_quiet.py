@@ -10,7 +10,11 @@ import textwrap
 def messages_of(program: str) -> list[str]:
     """Runs a program that must succeed, and returns the lines that ptxrun writes."""
     done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(program)], capture_output=True, text=True, timeout=300
+        [sys.executable, "-c", textwrap.dedent(program)],
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=300,
     )
     assert done.returncode == 0, done.stderr
     return [line for line in done.stderr.splitlines() if line.startswith("ptxrun:")]

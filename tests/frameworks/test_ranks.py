@@ -16,7 +16,7 @@ def python(*arguments, **variables):
     environment = {name: value for name, value in os.environ.items() if name != "PTXRUN_DEVICES"}
     environment.update(LOOPBACK, OMP_NUM_THREADS="1", **variables)
     command = [sys.executable, *arguments]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False, timeout=600)
 
 
 def torchrun(*arguments, **variables):

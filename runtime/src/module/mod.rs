@@ -114,7 +114,6 @@ impl Device {
                 let recent = Arc::clone(&self.recent_text);
                 Code::Outlined(Arc::new(Outlined::new(
                     outline,
-                    parsed,
                     input,
                     provenance.reread,
                     recent,
@@ -168,8 +167,8 @@ impl Module {
         }
     }
 
-    /// Returns a stand-in for a kernel of a huge module, if that can be had without a parse. It has
-    /// the kernel's attributes, and must not be launched.
+    /// Returns a stand-in for a large kernel, if that can be had without a parse. It has the
+    /// kernel's attributes, and must not be launched.
     pub fn sketch(&self, name: &str) -> Option<Arc<Kernel>> {
         let Code::Outlined(outlined) = &self.code else { return None };
         outlined.sketch(*self.kernels.get(name)?)

@@ -24,8 +24,8 @@ pub(crate) type RecentText = Arc<Mutex<Option<Arc<LinkInput>>>>;
 pub(crate) struct Outlined {
     pub outline: Outline,
     text: Text,
-    /// If the module is huge, all of it with empty bodies.
-    declarations: Option<Arc<ParsedModule>>,
+    /// All of the module with empty bodies, which few programs need.
+    declarations: OnceLock<Option<Arc<ParsedModule>>>,
     sketches: Mutex<HashMap<FunctionId, Option<Arc<Kernel>>>>,
     placement: Placement,
     /// The whole module, parsed for the first kernel that an excerpt cannot serve.
@@ -40,16 +40,11 @@ enum Text {
 impl Outlined {
     pub fn new(
         outline: Outline,
-        declarations: ptx_parser::Module,
         input: Arc<LinkInput>,
         reread: Option<Reread>,
         recent: RecentText,
         placement: Placement,
     ) -> Self {
-        let declarations = input.is_huge().then(|| {
-            let source = Source::new(input.source.name.clone(), String::new());
-            ParsedModule::whole(source, declarations, placement.clone())
-        });
         // A running kernel would have to wait while a huge text is unpacked again.
         let text = match reread.filter(|_| !input.is_huge()) {
             Some(reread) => {
@@ -59,7 +54,7 @@ impl Outlined {
             }
             None => Text::Kept(input),
         };
-        let sketches = Mutex::default();
+        let (declarations, sketches) = Default::default();
         Self { outline, text, declarations, sketches, placement, whole: OnceLock::new() }
     }
 
@@ -71,20 +66,28 @@ impl Outlined {
         }
     }
 
+    fn declarations(&self) -> Option<&Arc<ParsedModule>> {
+        let skim = || {
+            let input = self.text().ok()?;
+            let source = Source::new(input.source.name.clone(), String::new());
+            Some(ParsedModule::whole(source, input.outline()?.1, self.placement.clone()))
+        };
+        self.declarations.get_or_init(skim).as_ref()
+    }
+
     /// See [`super::Module::sketch`].
     pub fn sketch(&self, kernel: FunctionId) -> Option<Arc<Kernel>> {
-        let (input, declarations) = self.huge_text().zip(self.declarations.as_ref())?;
         let make = || {
+            let input = self.text().ok()?;
             let local_bytes = sketch::local_bytes(&self.outline, &input.source.text, kernel)?;
-            Kernel::sketch(Arc::clone(declarations), kernel, local_bytes).map(Arc::new)
+            Kernel::sketch(Arc::clone(self.declarations()?), kernel, local_bytes).map(Arc::new)
         };
         self.sketches.lock().entry(kernel).or_insert_with(make).clone()
     }
 
-    /// Whether a function of a huge module has a body, and is no kernel.
+    /// Whether a function has a body, and is no kernel.
     pub fn can_call(&self, FunctionId(number): FunctionId) -> bool {
-        let module = self.declarations.as_ref();
-        let function = module.and_then(|it| it.parsed.functions.get(number as usize));
+        let function = self.declarations().and_then(|it| it.parsed.functions.get(number as usize));
         function.is_some_and(|it| it.body.is_some() && !it.is_kernel)
     }
 

@@ -1,15 +1,20 @@
-//! Finds what a kernel of a huge module takes, without parsing it. NCCL asks that of all its kernels,
-//! and launches few.
+//! Finds what a large kernel takes, without parsing it. NCCL asks that of all its kernels, and
+//! launches few.
 
 use ptx_parser::FunctionId;
 use ptx_parser::outline::{Outline, Word, words};
 
-/// Returns the bytes of local variables in all that a kernel reaches. Returns `None` if only a parse
-/// can tell what the kernel takes, as it is with static shared memory.
+/// A kernel with less text than this is soon parsed.
+const MIN_TEXT_BYTES: usize = 64 << 10;
+
+/// Returns the bytes of local variables in all that a kernel reaches. Returns `None` if the kernel
+/// is small, or if only a parse can tell what it takes, as it is with static shared memory.
 pub(super) fn local_bytes(outline: &Outline, text: &str, kernel: FunctionId) -> Option<u32> {
     let mut bytes = 0u32;
+    let mut text_bytes = 0;
     outline.follow(kernel, |id, named| {
         let piece = outline.piece(text, id);
+        text_bytes += piece.len();
         let mut words = words(piece);
         let mut follows_opcode = false;
         while let Some(word) = words.next() {
@@ -29,7 +34,7 @@ pub(super) fn local_bytes(outline: &Outline, text: &str, kernel: FunctionId) -> 
         }
         Some(())
     })?;
-    Some(bytes)
+    (text_bytes >= MIN_TEXT_BYTES).then_some(bytes)
 }
 
 /// Reads the one form in which compilers declare a function's local memory.

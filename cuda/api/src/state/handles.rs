@@ -12,8 +12,12 @@ use crate::types::status::{Failure, Result};
 /// The first handle lies above the numbers with a fixed meaning, such as the default streams.
 pub const FIRST: Handle = 0x100;
 
+/// Handles are aligned like the pointers that CUDA gives. PyTorch tells its own streams from others
+/// by the lowest bit.
+const SPACING: Handle = 16;
+
 pub fn fresh() -> Handle {
-    PROCESS.next_handle.fetch_add(1, Relaxed)
+    PROCESS.next_handle.fetch_add(SPACING, Relaxed)
 }
 
 pub struct Handles<T>(RwLock<FxHashMap<Handle, T>>);

@@ -121,15 +121,18 @@ impl Library {
         device.load_ptx(ptx?, architecture, Provenance { twin, reread })
     }
 
-    /// Whether the file that has registered this library has another that has loaded.
-    fn has_working_neighbour(&self) -> bool {
+    /// Whether the file that has registered this library has another, in which PTX was found.
+    fn has_neighbour_with_ptx(&self) -> bool {
         let owner = |library: &Self| match library.origin {
             Origin::Registered(wrapper) => Some(owner_of(wrapper)),
             Origin::Given(_) => None,
         };
-        let works = |library: &&Arc<Self>| library.modules.lock().iter().any(|(_, it)| it.is_ok());
+        let has_ptx = |library: &&Arc<Self>| {
+            library.modules.lock().iter().any(|(_, it)| !matches!(it, Err(Error::NoPtx)))
+        };
         let own = owner(self);
-        own.is_some() && PROCESS.libraries.values().iter().filter(works).any(|it| owner(it) == own)
+        own.is_some()
+            && PROCESS.libraries.values().iter().filter(has_ptx).any(|it| owner(it) == own)
     }
 
     pub fn kernel_handle(self: &Arc<Self>, name: &str) -> Result<Handle> {
@@ -160,7 +163,7 @@ pub fn kernel(handle: Handle) -> Result<Arc<Kernel>> {
     Ok(kernel)
 }
 
-/// Like [`kernel`], for a call that only asks about it. A file that can run asks about all its
+/// Like [`kernel`], for a call that only asks about it. A library asks about all its
 /// kernels, even those that it has only for other GPUs, so the lack of one needs no message. What
 /// stops a whole module gets the same message for all its kernels.
 pub fn probed_kernel(handle: Handle) -> Result<Arc<Kernel>> {
@@ -170,7 +173,7 @@ pub fn probed_kernel(handle: Handle) -> Result<Arc<Kernel>> {
     let kernel = loaded.and_then(|it| it.module.sketch(name).map_or_else(|| it.kernel(name), Ok));
     kernel.map_err(|error| match error {
         Error::NotFound(_) => Failure::NO_IMAGE_FOR_DEVICE,
-        Error::NoPtx if library.has_working_neighbour() => Failure::NO_IMAGE_FOR_DEVICE,
+        Error::NoPtx if library.has_neighbour_with_ptx() => Failure::NO_IMAGE_FOR_DEVICE,
         _ => library.explain(error, None).into(),
     })
 }

@@ -150,10 +150,11 @@ impl Attachment {
         }
         let module = &kernel.module.source.name;
         if self.unobserved.lock().insert(module.clone()) {
-            let _nowhere_to_complain = writeln!(
-                std::io::stderr(),
-                "ptxrun: the kernels of {module} that call through pointers run unobserved, since that module is too large to read whole"
+            // One write keeps the lines of several ranks apart.
+            let line = format!(
+                "ptxrun: the kernels of {module} that call through pointers run unobserved, since that module is too large to read whole\n"
             );
+            let _nowhere_to_complain = std::io::stderr().write_all(line.as_bytes());
         }
         self.tool.runs_open_kernels()
     }

@@ -19,7 +19,7 @@ mod warpgroup;
 pub use element::Element;
 pub use product::{Mode, Product};
 pub use quads::Quads;
-pub use tiles::Tiles;
+pub use tiles::{Tiles, Transposition};
 pub use warpgroup::{Major, Warpgroup};
 
 use crate::WARP_SIZE;

@@ -12,10 +12,17 @@ use crate::space::Space;
 pub struct Tiles {
     pub space: Space,
     pub count: u8,
-    /// Whether each tile is transposed as a matrix of 16-bit elements.
-    pub transposed: bool,
+    pub transposition: Option<Transposition>,
     /// A line that is loaded need only be aligned to a word.
     pub by_words: bool,
+}
+
+/// The elements of the matrices that a load or a store transposes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transposition {
+    Halves,
+    /// A load takes each pair of tiles as one matrix, and a store takes each tile.
+    Bytes,
 }
 
 type Lines = [[u8; LINE_BYTES]; LINES];
@@ -49,9 +56,12 @@ impl Tiles {
             {
                 self.load_anywhere(address, tile, result, &warp)?;
             }
-            if self.transposed {
+            if self.transposition == Some(Transposition::Halves) {
                 *result = transposed(result);
             }
+        }
+        if self.transposition == Some(Transposition::Bytes) {
+            results[..self.count.into()].as_chunks_mut().0.iter_mut().for_each(transpose_bytes);
         }
         Ok(())
     }
@@ -97,8 +107,11 @@ impl Tiles {
         warp: Warp,
     ) -> Result<(), LaneFault> {
         for (tile, value) in values[..self.count.into()].iter().enumerate() {
-            let lines: Lines =
-                bytemuck::cast(if self.transposed { transposed(value) } else { *value });
+            let lines: Lines = match self.transposition {
+                None => bytemuck::cast(*value),
+                Some(Transposition::Halves) => bytemuck::cast(transposed(value)),
+                Some(Transposition::Bytes) => columns_of_bytes(value),
+            };
             for ((lane, address), line) in
                 (LINES * tile..).zip(self.addresses(address, tile)).zip(lines)
             {
@@ -125,6 +138,24 @@ pub fn read_shared(shared: &[u8], offsets: &[u32; LINES], tile: &mut Row) -> boo
         }
     }
     true
+}
+
+/// Transposes the matrix of 16 by 16 bytes that two tiles make.
+#[inline(never)]
+fn transpose_bytes(pair: &mut [Row; 2]) {
+    let lines: &mut [[u8; LINE_BYTES]; LINE_BYTES] = bytemuck::cast_mut(pair);
+    let before = *lines;
+    *lines = std::array::from_fn(|column| before.map(|line| line[column]));
+}
+
+/// Returns the columns of a matrix of 16 by 8 bytes. As in an accumulator of `mma`, a lane holds
+/// two neighbours in a row, and then the two that lie eight rows further down.
+fn columns_of_bytes(matrix: &Row) -> Lines {
+    std::array::from_fn(|column| {
+        std::array::from_fn(|row| {
+            matrix[4 * (row % LINES) + column / 2].to_le_bytes()[2 * (row / LINES) + column % 2]
+        })
+    })
 }
 
 /// Transposes a tile of 16-bit elements.

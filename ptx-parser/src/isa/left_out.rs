@@ -38,7 +38,7 @@ pub const LEFT_OUT: &[LeftOut] = &[
     left_out("cp", "im2col::w", ONLY_PICTURED),
     left_out("tensormap", "swizzle_atomicity", SPECIFIC),
     left_out("mma", "kind::*|block_scale|scale_vec::*", SPECIFIC),
-    left_out("ldmatrix|stmatrix", "b8|b8x16|s4", SPECIFIC),
+    left_out("ldmatrix", "b8x16|s4", SPECIFIC),
     left_out("", "e2m1x4|e2m3x4|e3m2x4|ue5m3*|s2f6*|e4m3x4|e5m2x4|u8x4|s8x4", SPECIFIC),
     left_out("cvt", "rs|pzo|scaled::*", SPECIFIC),
     left_out("cvt", "e4m3x2|e5m2x2|e2m1x2|e2m3x2|e3m2x2.rz", SPECIFIC),

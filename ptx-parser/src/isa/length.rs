@@ -9,10 +9,10 @@ pub fn fragment(mnemonic: &Mnemonic, shape: Shape, role: Option<Role>) -> (Type,
     let types = &mnemonic.types[..];
     let role = match opcode {
         Opcode::LdMatrix | Opcode::StMatrix => {
-            return (
-                Type::B32,
-                if mnemonic.has(M::X4) { 4 } else { 1 + usize::from(mnemonic.has(M::X2)) },
-            );
+            let matrices =
+                if mnemonic.has(M::X4) { 4 } else { 1 + usize::from(mnemonic.has(M::X2)) };
+            // Only a matrix of 16 by 16 bytes takes two registers.
+            return (Type::B32, matrices * usize::from(shape.n / 8));
         }
         Opcode::WmmaLoad if mnemonic.has(M::A) => Some(Role::A),
         Opcode::WmmaLoad if mnemonic.has(M::B) => Some(Role::B),

@@ -157,6 +157,7 @@ const RULES: &[&str] = &[
     "ldmatrix - 6.5 75",
     "movmatrix - 7.8 75",
     "stmatrix - 7.8 90",
+    "ldmatrix|stmatrix b8 8.6 100a",
     "tex|tld4 #p 7.1 60",
     "tld4 a2d|cube|acube 4.3 0",
     "txq level 4.3 0",

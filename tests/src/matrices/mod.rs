@@ -30,6 +30,9 @@ fn mnemonics(opcodes: &[Opcode]) -> Vec<Mnemonic> {
 pub fn trials() -> Vec<Trial> {
     let mut wmma = mnemonics(&[Opcode::WmmaMma]);
     wmma.retain(|mnemonic| mnemonic.has(ptx_parser::Modifier::Aligned));
+    // `cuda::byte_tiles` tests the others, which need Blackwell.
+    let mut moves = mnemonics(&[Opcode::LdMatrix, Opcode::StMatrix, Opcode::MovMatrix]);
+    moves.retain(|mnemonic| mnemonic.types[0] == ptx_parser::Type::B16);
     let families: [(&str, usize, Case, Vec<Mnemonic>); 7] = [
         ("mma", 32, mma::product, mnemonics(&[Opcode::Mma])),
         ("sparse", 32, mma::product, mnemonics(&[Opcode::MmaSparse])),
@@ -40,12 +43,7 @@ pub fn trials() -> Vec<Trial> {
             mma::one_for_each_float(mnemonics(&[Opcode::Mma])),
         ),
         ("wmma", 32, wmma::product, wmma),
-        (
-            "tiles",
-            32,
-            tiles::moves,
-            mnemonics(&[Opcode::LdMatrix, Opcode::StMatrix, Opcode::MovMatrix]),
-        ),
+        ("tiles", 32, tiles::moves, moves),
         ("wgmma_types", 128, wgmma::product, wgmma::each_type(mnemonics(&[Opcode::Wgmma]))),
         ("wgmma_shapes", 128, wgmma::product, wgmma::each_width(mnemonics(&[Opcode::Wgmma]))),
     ];

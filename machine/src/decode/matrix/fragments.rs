@@ -7,7 +7,7 @@ use super::{element, position, shape};
 use crate::compute::{Compute, IntegerOp, Type, Width};
 use crate::decode::function::{Decoded, Decoder};
 use crate::decode::operand::{Operands, integer};
-use crate::matrix::{Element, LINES, Matrix, Tiles};
+use crate::matrix::{Element, LINES, Matrix, Tiles, Transposition};
 use crate::program::{Access, Operand, Operation, Register, Special};
 use crate::space::Space;
 
@@ -205,7 +205,8 @@ impl Decoder<'_> {
             let space = fragment.space;
             let count = tiles.len() as u8;
             let transposed = !fragment.along_lines;
-            let op = Matrix::Load(Tiles { space, count, transposed, by_words: true });
+            let transposition = transposed.then_some(Transposition::Halves);
+            let op = Matrix::Load(Tiles { space, count, transposition, by_words: true });
             loads.push(Operation::Matrix {
                 op,
                 operands: self.address_words(space, address),

@@ -9,7 +9,7 @@ use ptx_parser::{self as ptx, Modifier as M, Opcode};
 use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use crate::compute::{Compute, Width};
-use crate::matrix::{Element, Matrix, Tiles};
+use crate::matrix::{Element, LINES, Matrix, Tiles, Transposition};
 use crate::program::{BarrierOp, Operand, Operation, Order, Register};
 
 fn element(ty: ptx::Type) -> Decoded<Element> {
@@ -72,9 +72,15 @@ impl Decoder<'_> {
 
     /// Decodes `ldmatrix` and `stmatrix`.
     fn move_tiles(&mut self, instruction: &ptx::Instruction) -> Decoded {
-        let count = self.choose(&[(M::X1, 1), (M::X2, 2), (M::X4, 4)])?;
+        let matrices = self.choose(&[(M::X1, 1), (M::X2, 2), (M::X4, 4)])?;
+        let [_, n, _] = shape(instruction)?;
+        let count = (matrices * n / LINES) as u8;
+        let transposition = self.take(M::Trans).then_some(match instruction.mnemonic.types[0] {
+            ptx::Type::B8 => Transposition::Bytes,
+            _ => Transposition::Halves,
+        });
         let (space, address) = self.matrix_address(instruction)?;
-        let tiles = Tiles { space, count, transposed: self.take(M::Trans), by_words: false };
+        let tiles = Tiles { space, count, transposition, by_words: false };
         let mut operands = self.address_words(space, address);
         if instruction.mnemonic.opcode() == Opcode::LdMatrix {
             return self.run_matrix(instruction, Matrix::Load(tiles), operands);

@@ -56,10 +56,12 @@ macro_rules! matrix {
                   "mma.sp|sp::ordered_metadata.sync.aligned.m16n8k64.row.col{.satfinite}.s32.$i8.$i8.s32 d*, a*, b*, c*, metadata:b32, #selector(0)"
                   "mma.sp|sp::ordered_metadata.sync.aligned.m16n8k64.row.col{.satfinite}.s32.$i4.$i4.s32 d*, a*, b*, c*, metadata:b32, #selector(0 1)"
                   "mma.sp|sp::ordered_metadata.sync.aligned.m16n8k128.row.col{.satfinite}.s32.$i4.$i4.s32 d*, a*, b*, c*, metadata:b32, #selector(0)"
-        /// Loads 8x8 matrices from shared memory, by the addresses of their rows.
+        /// Loads small matrices from shared memory, by the addresses of their rows.
         LdMatrix "ldmatrix.sync.aligned.m8n8.x1|x2|x4{.trans}{.$cta}.b16 d*, [address]"
-        /// Stores 8x8 matrices to shared memory, by the addresses of their rows.
+                 "ldmatrix.sync.aligned.m16n16.x1|x2.trans{.$cta}.b8 d*, [address]"
+        /// Stores small matrices to shared memory, by the addresses of their rows.
         StMatrix "stmatrix.sync.aligned.m8n8.x1|x2|x4{.trans}{.$cta}.b16 [address], c*"
+                 "stmatrix.sync.aligned.m16n8.x1|x2|x4.trans{.$cta}.b8 [address], c*"
         /// Transposes an 8x8 matrix across the warp.
         MovMatrix "movmatrix.sync.aligned.m8n8.trans.b16 d:b32, a:b32"
         /// Starts a matrix product by four warps.

@@ -307,6 +307,12 @@ def test_a_layer_norm_of_short_floats_sums_in_single_precision(dtype):
     assert_close(*outcomes)
 
 
+def test_the_gradient_of_an_embedding_sums_in_single_precision():
+    table = torch.zeros(2, 3, dtype=torch.bfloat16, device="cuda", requires_grad=True)
+    F.embedding(torch.ones(1024, dtype=torch.long, device="cuda"), table).sum().backward()
+    assert table.grad.tolist() == [[0] * 3, [1024] * 3]
+
+
 def test_rms_norm():
     agrees(lambda x, weight: F.rms_norm(x, (4, 8), weight), torch.randn(3, 4, 8), torch.randn(4, 8))
 

@@ -17,6 +17,8 @@ SHORT = [torch.float16, torch.bfloat16]
 WIDENED = {
     # Most processors have no short floats, and PyTorch's own products of them are then very slow.
     r"(add)?(mm|mv|bmm)_?|baddbmm_?|_addmm_activation|v?dot|_?convolution(_backward)?": SHORT,
+    # The CPU would round after each addition.
+    r"embedding_dense_backward": SHORT,
     # The CPU versions of the rest lack types that the CUDA versions have.
     r"_fft_.*|(reflection|replication)_pad.*": [*SHORT, torch.complex32],
     r".*(avg|max)_(un)?pool3d.*|rrelu_with_noise_?|_?upsample_.*|grid_sampler_.*": SHORT,

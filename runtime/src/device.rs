@@ -199,13 +199,25 @@ impl Device {
 
     /// Waits until new work in the stream could start. Unlike a synchronisation, this tells the
     /// program nothing, so a tool takes no order from it.
-    pub fn await_turn(&self, stream: Stream) -> Result<()> {
+    ///
+    /// Returns false if the work ahead may be waiting for the caller, and has stood still for as
+    /// long as `patience`.
+    pub fn await_turn(&self, stream: Stream, patience: Option<Duration>) -> Result<bool> {
         if !self.could_start(stream) {
             let turn = self.scheduler.submit(stream, Work::Record(Arc::default()))?;
-            self.scheduler.wait(|_| turn, None);
+            let mut before = None;
+            while !self.scheduler.inspect(|queues| queues.reached(turn)) {
+                let state = patience.and_then(|_| self.scheduler.inspect(Queues::state_if_waiting));
+                if state.is_some() && state == before {
+                    return Ok(false);
+                }
+                before = state;
+                let deadline = state.and(patience).map(|patience| Instant::now() + patience);
+                self.scheduler.wait(|_| turn, deadline);
+            }
             self.flush_output();
         }
-        self.status()
+        self.status().map(|()| true)
     }
 
     /// Frees an allocation once the work that is queued so far is done, without waiting for that.

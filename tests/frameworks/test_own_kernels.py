@@ -32,6 +32,25 @@ def test_kernels_and_operators_keep_the_order_of_their_streams():
     assert values.unique().tolist() == [(4**6 - 1) / 3]
 
 
+@triton.jit
+def wait_and_fill(flag, target):
+    while tl.load(flag, volatile=True) == 0:
+        pass
+    tl.store(target, 5)
+
+
+def test_operators_behind_a_kernel_that_waits_for_the_host():
+    flag, value = torch.zeros(1, dtype=torch.int32, pin_memory=True), torch.zeros(1, device="cuda")
+    # A GPU cannot load a kernel while another runs.
+    (value + 1) * torch.rand(1, device="cuda")
+    torch.manual_seed(1)
+    wait_and_fill[(1,)](flag, value)
+    result = (value + 1) * torch.rand(1, device="cuda")
+    torch.manual_seed(1)
+    flag[0] = 1
+    assert result.item() == (6 * torch.rand(1, device="cuda")).item()
+
+
 def test_a_graph_holds_both():
     values = torch.ones(1000, device="cuda")
     doubled(values)

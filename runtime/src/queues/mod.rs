@@ -247,6 +247,19 @@ impl Queues {
         self.ready.jobs().find_map(Job::progress)
     }
 
+    /// Returns a value that changes as the work goes on, or `None` if none of it can wait for the
+    /// host.
+    pub fn state_if_waiting(&self) -> Option<(u64, Option<[u64; 2]>)> {
+        let can_wait = |entry: &Entry| match &entry.work {
+            Work::Job { job, .. } => job.can_wait(),
+            Work::Callback(_) | Work::External => true,
+            Work::Record(_) | Work::Wait(_) => false,
+        };
+        let queues = || self.queues.values().map(|queue| &queue.operations);
+        let heads = queues().map(|operations| operations[0].ticket);
+        queues().flatten().any(can_wait).then(|| (heads.sum(), self.progress()))
+    }
+
     /// Picks a job for a time slice. A host thread that waits for `goal` gets only jobs that it
     /// needs and that cannot wait, since another job might be waiting for that very thread.
     pub fn begin_time_slice(&mut self, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {

@@ -3,6 +3,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use ptxrun_runtime::{Borrow, Error, FaultKind, HostKernel, Strided, StridedRange, Use};
 
@@ -27,7 +28,14 @@ struct Operand {
 /// An operator is not checked, so what it reads need not have been written.
 const USES: [Use; 3] = [Use::ReadSome, Use::Write, Use::WriteSome];
 
-/// Runs the captured operator of this number, and returns null or why it has failed.
+enum Turn {
+    Now,
+    Capturing,
+    /// The work ahead may be waiting for the host.
+    HeldUp,
+}
+
+/// Runs the queued operator of this number, and returns null or why it has failed.
 type Replay = extern "C" fn(number: usize) -> *const c_char;
 
 /// Returns a copy of the name that lasts, since a tool may report it after Python has ended.
@@ -52,15 +60,16 @@ impl Operand {
 }
 
 export! {
-    /// Waits until the operator may run, unless the stream is capturing. Only the trace needs the
-    /// name.
-    fn ptxrun_await_turn(call, name: Text, stream: Handle, is_capturing: Out<bool>) {
+    /// Waits until the operator may run, and gives a [`Turn`]. A negative patience, which is in
+    /// milliseconds, has no end. Only the trace needs the name.
+    fn ptxrun_await_turn(call, name: Text, stream: Handle, patience: i32, turn: Out<i32>) {
         name.get()?;
         if call.is_capturing(stream)? {
-            return is_capturing.set(true);
+            return turn.set(Turn::Capturing as i32);
         }
-        call.device()?.await_turn(call.stream_info(stream)?.stream)?;
-        is_capturing.set(false)
+        let patience = patience.try_into().ok().map(Duration::from_millis);
+        let has_come = call.device()?.await_turn(call.stream_info(stream)?.stream, patience)?;
+        turn.set(if has_come { Turn::Now } else { Turn::HeldUp } as i32)
     }
 
     /// Queues an operator. With no `replay` it has run already, and only a tool learns of it.

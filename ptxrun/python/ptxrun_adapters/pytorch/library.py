@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import c_bool, c_char_p, c_size_t, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import torch
 
 READ, WRITE, WRITE_SOME = range(3)
+NOW, CAPTURING, HELD_UP = range(3)
+ENDLESS = -1
 
 
 class Operand(ctypes.Structure):
@@ -28,7 +30,7 @@ Replay = ctypes.CFUNCTYPE(c_void_p, c_size_t)
 # A call through the first releases Python's lock, and one through the second is quicker.
 _waiting = ctypes.CDLL(None)
 _prompt = ctypes.PyDLL(None)
-_waiting.ptxrun_await_turn.argtypes = [c_char_p, c_size_t, ctypes.POINTER(c_bool)]
+_waiting.ptxrun_await_turn.argtypes = [c_char_p, c_size_t, c_int, ctypes.POINTER(c_int)]
 _waiting.ptxrun_queue_operator.argtypes = [c_char_p, c_size_t, c_void_p, c_size_t, c_void_p, c_size_t]
 _waiting.cudaStreamSynchronize.argtypes = [c_size_t]
 _waiting.cudaLaunchHostFunc.argtypes = [c_size_t, c_void_p, c_size_t]
@@ -42,11 +44,10 @@ def _check(status: int) -> None:
         torch.cuda.check_error(status)
 
 
-def await_turn(name: bytes, stream: int) -> bool:
-    """Waits for the stream's work and returns true, or returns false if the stream is capturing."""
-    is_capturing = c_bool()
-    _check(_waiting.ptxrun_await_turn(name, stream, is_capturing))
-    return not is_capturing
+def await_turn(name: bytes, stream: int, patience: int = ENDLESS) -> int:
+    turn = c_int()
+    _check(_waiting.ptxrun_await_turn(name, stream, patience, turn))
+    return turn.value
 
 
 def synchronize(stream: int) -> None:

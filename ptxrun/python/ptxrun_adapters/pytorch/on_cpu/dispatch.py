@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import library
-from . import equivalents, graphs, operands, rules, seeds, sharing
+from . import equivalents, graphs, operands, rules, seeds, sharing, turns
 from .aliases import CPU, Aliases, alias_of, is_plain
 from .preallocation import Preallocation
 
@@ -65,8 +65,12 @@ class Operator:
             library.synchronize(stream)
         generator = seeds.generator_of(arguments.pop("generator", None), device) if self.is_random else None
         made: list[Tensor] = []
-        if not library.await_turn(self.name, stream):
-            result, replay = self.capture(arguments, device, generator, made)
+        turn = turns.await_turn(self.name, stream)
+        if turn != library.NOW:
+            draw = (
+                seeds.at_each_replay(generator) if turn == library.CAPTURING else seeds.drawn_now(generator)
+            )
+            result, replay = self.put_off(arguments, device, draw, made)
             graphs.add_node(self.name, stream, list(self.operands(arguments, made)), replay)
             return result
         with sharing.LOCK:
@@ -140,14 +144,16 @@ class Operator:
             return self.body(**arguments, draw=draw)
         return self.body(**arguments, generator=seeds.seeded(draw()))
 
-    def capture(self, arguments: Arguments, device: torch.device, generator: Any, made: list[Tensor]) -> Any:
+    def put_off(
+        self, arguments: Arguments, device: torch.device, draw: seeds.Draw, made: list[Tensor]
+    ) -> Any:
         """Returns results that are yet to be computed, and the function that computes them.
 
         The inputs hold nothing yet. So the shapes come from a rehearsal on zeros, or on ones if it divides.
         """
         if not all(is_plain(tensor) for _, tensor in self.tensors_in(arguments, self.tensors)):
             raise NotImplementedError(
-                f"ptxrun cannot capture {self.name.decode()} of a sparse or nested tensor"
+                f"ptxrun cannot capture or queue {self.name.decode()} of a sparse or nested tensor"
             )
         try:
             rehearsal, result = self.rehearse(arguments, device, torch.zeros_like)
@@ -165,7 +171,6 @@ class Operator:
             name: each.clone() for name, each in arguments.items() if isinstance(each, Tensor) and each.is_cpu
         }
         inputs = self.converted({**arguments, **kept}, aliases.of)
-        draw = seeds.source(generator and generator.graphsafe_get_state())
 
         def replay() -> None:
             results = (each for each, new in zip(_leaves(self.run(inputs, draw)), is_new) if new)

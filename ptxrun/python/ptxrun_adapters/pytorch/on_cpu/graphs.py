@@ -1,4 +1,4 @@
-"""Operators as nodes of a CUDA graph."""
+"""Operators that the device runs later: in a CUDA graph, or in a stream that is held up."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .. import library
-from . import sharing
+from . import sharing, turns
 from .modes import below_modes
 
 # The library may clone a graph, and cannot enter Python to release a node. So nodes stay, and they are small.
@@ -46,6 +46,6 @@ def install() -> None:
     def replay(graph: Any) -> None:
         with sharing.LOCK:
             launch(graph)
-            library.await_turn(b"CUDAGraph.replay", torch.cuda.current_stream().cuda_stream)
+            turns.await_turn(b"CUDAGraph.replay", torch.cuda.current_stream().cuda_stream)
 
     torch.cuda.CUDAGraph.replay = replay

@@ -38,5 +38,15 @@ def source(generator: torch.Generator | None) -> Draw:
     return draw
 
 
+def at_each_replay(generator: torch.Generator | None) -> Draw:
+    """A graph keeps the state that the generator has now, even if the program then gives it another."""
+    return source(generator and generator.graphsafe_get_state())
+
+
+def drawn_now(generator: torch.Generator | None) -> Draw:
+    seed = source(generator)() if generator else 0
+    return lambda: seed
+
+
 def seeded(seed: int) -> torch.Generator:
     return torch.Generator().manual_seed(seed)

@@ -103,7 +103,7 @@ fn variables(shop: &Workshop) -> Facts {
 fn entry_points(shop: &Workshop) -> Facts {
     lines(
         shop,
-        r#"folder=$(dirname "$(ptxrun library)"); ls "$folder" | grep -v ^libptxrun_
+        r#"folder=$(dirname "$(ptxrun library)"); ls "$folder" | grep -v -e ^libptxrun_ -e ^python
         for library in "$folder"/libptxrun*.so; do
             nm "$library" | awk '$3 ~ /^missing_/ { print $1 }' > missing
             # These are hooks, which no program calls by choice.

@@ -90,7 +90,7 @@ fn page() -> Result<String, Failed> {
             }
         }
     }
-    page += "\n## Left out\n\nEach of these fails only the kernels that reach it, with its name and line. A `*` stands for any ending.\n\n";
+    page += "\n## Left out\n\nEach of these fails only the kernels that reach it, with its name and line; `multimem` fails only if a thread runs it. A `*` stands for any ending.\n\n";
     page += "| What | Why |\n|---|---|\n";
     for entry in isa::LEFT_OUT {
         writeln!(page, "| {entry} | It {}. |", entry.reason)?;

@@ -126,6 +126,8 @@ DEFINED_PARTS = {
     **dict.fromkeys(["linalg.eig", "linalg.eigh"], lambda output: eig(output[0] + 0j, output[1] + 0j)),
     **dict.fromkeys([*FUSED_ATTENTION, *NORMS], lambda output: output[0]),
     "linalg.svd": lambda output: svd(output[0], output[1], output[2].mH),
+    # The index may be that of any occurrence, and the gradient goes there.
+    "mode": lambda output: output.values,
     "linalg.eigvals": sorted_eigenvalues,
 }
 
@@ -141,6 +143,8 @@ def differentiable_part(name, sample, output):
         return sorted_eigenvalues(output[0] if name == "linalg.eig" else output)
     if name in FUSED_ATTENTION:
         return output[0]
+    if name == "mode":
+        return []
     if name in LOW_RANK:
         return svd(*output)[:2]
     return sample.output_process_fn_grad(output)

@@ -223,6 +223,14 @@ CASE(padding_may_be_copied_but_not_used) {
     RUN(use, 1, 32, unwritten<Padded>(32), items);
 }
 
+KERNEL low_byte(u32 *out) {
+    u32 sum;
+    asm volatile("{ .reg .b32 unset; shl.b32 unset, unset, 8; add.s32 %0, unset, %1; }"
+                 : "=r"(sum) : "r"(T));
+    out[sum & (BUG ? 0x1ff : 0xff)] = 1;  // reported: uninitialised
+}
+CASE(a_sum_is_defined_below_its_undefined_bits) { RUN(low_byte, 1, 32, cleared(512)); }
+
 __device__ __noinline__ u32 pass_on(u32 value) { return __shfl_xor_sync(ALL_LANES, value, 1); }
 KERNEL far(u32 *out, const u32 *in) {
     u32 value = pass_on(in[T]);

@@ -31,7 +31,7 @@ pub struct Check {
     /// Leave out the findings that this file names, each by a line `CHECK PATTERN`
     #[arg(long, value_name = "FILE")]
     suppressions: Vec<PathBuf>,
-    /// Also report what is known of CUB
+    /// Also report what is known of CUB and PyTorch
     #[arg(long)]
     no_default_suppressions: bool,
     /// Fail rather than take more shadow memory than this

@@ -47,6 +47,18 @@ fn moved_bits(op: Compute, values: [u64; 4], undefined: [u64; 4]) -> Option<u64>
     undefined[data_operands..].iter().all(|&bits| bits == 0).then(|| op.evaluate(operands))
 }
 
+/// Returns the undefined bits of a computed result. Carries run only upwards, and compilers rely on
+/// that when they compute with a byte in a wider register whose other bits are undefined.
+fn computed_bits(op: Compute, undefined: [u64; 4]) -> u64 {
+    use IntegerOp::*;
+    let any = undefined.into_iter().fold(0, |all, bits| all | bits);
+    match op {
+        Compute::Integer(Xor | Not | Lop3(_), _) => any,
+        Compute::Integer(Add | Sub | Neg | MulLo | MadLo, _) => any | any.wrapping_neg(),
+        _ => u64::MAX,
+    }
+}
+
 impl CheckingObserver<'_, '_> {
     pub(super) fn registers(&mut self, warp: usize) -> &mut Registers {
         &mut self.block().warps[warp].registers
@@ -185,7 +197,8 @@ impl CheckingObserver<'_, '_> {
                 std::array::from_fn(|at| self.taint(step, *operands.get(at)?, lane));
             let values =
                 std::array::from_fn(|at| operands.get(at).map_or(0, |&it| step.value(it, lane)));
-            let moved = moved_bits(op, values, taints.map(|taint| taint.map_or(0, |it| it.bits)));
+            let undefined = taints.map(|taint| taint.map_or(0, |it| it.bits));
+            let moved = moved_bits(op, values, undefined);
             let origin = match op {
                 Compute::Select(_) => {
                     taints[2].or(taints[usize::from(values[2] == 0)]).map(|it| it.origin)
@@ -197,7 +210,8 @@ impl CheckingObserver<'_, '_> {
                     reported = reported.or(Some((lane, origin)))
                 }
                 (bits, origin) => {
-                    results.push((lane, Taint { bits: bits.unwrap_or(u64::MAX), origin }))
+                    let bits = bits.unwrap_or_else(|| computed_bits(op, undefined));
+                    results.push((lane, Taint { bits, origin }))
                 }
             }
         }

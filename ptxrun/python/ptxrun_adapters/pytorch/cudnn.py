@@ -20,7 +20,8 @@ def install() -> None:
 def _disable(tensor_module: Any) -> None:
     native = tensor_module.torch._C
     native._has_cudnn = False
-    for name in SETTERS:
+    # A release that lacks one must still import.
+    for name in filter(functools.partial(hasattr, native), SETTERS):
         setattr(native, name, _held_off(getattr(native, name)))
 
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use ptxrun_runtime::{Borrow, Error, FaultKind, HostKernel, Strided, StridedRange, Use};
 
-use crate::state::PROCESS;
 use crate::state::action::Action;
+use crate::state::{PROCESS, profiling};
 use crate::types::Handle;
 use crate::types::pointers::{List, Out, Text};
 use crate::types::status::{Failure, Result};
@@ -64,6 +64,7 @@ export! {
     /// milliseconds, has no end. Only the trace needs the name.
     fn ptxrun_await_turn(call, name: Text, stream: Handle, patience: i32, turn: Out<i32>) {
         name.get()?;
+        profiling::miss("the operators that run as CPU code");
         if call.is_capturing(stream)? {
             return turn.set(Turn::Capturing as i32);
         }

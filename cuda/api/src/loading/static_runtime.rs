@@ -30,7 +30,7 @@ extern "C" fn init_starts(caller: usize) {
     let Some(object) = Object::holding(caller) else { return };
     libraries::wrap_if_compiler(&object);
     replaced::replace_if_known(&object);
-    cupti::disable_if_cupti(&object);
+    cupti::replace_if_cupti(&object);
     adapters::wrap_if_framework(&object);
     unversioned::bind_if_cuda12(&object);
     object_starts(&object);

@@ -7,7 +7,7 @@ use ptxrun_runtime::{Configuration, Device, Fill, HostKernel, Kernel, Operation}
 use super::call::as_callback;
 use super::copy::CheckedCopy;
 use super::graph::capture;
-use super::{devices, stream};
+use super::{devices, profiling, stream};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::launch::Hints;
@@ -63,9 +63,9 @@ impl Action {
 
 impl Call {
     /// Runs the action in the stream, or makes it a node if the stream is capturing.
-    pub fn enqueue(self, stream: Handle, mut action: Action) -> Result {
+    pub fn enqueue(self, handle: Handle, mut action: Action) -> Result {
         let device = self.ready()?;
-        let stream = self.stream_info(stream)?.stream;
+        let stream = self.stream_info(handle)?.stream;
         let is_launch = matches!(action, Action::Kernel(_) | Action::Library(_));
         if let Action::Kernel(launch) = &action
             && (launch.kernel.device() != stream.device() || device.ordinal() != stream.device())
@@ -77,9 +77,15 @@ impl Call {
                 launch.kernel.validate(&launch.configuration)?;
                 stream::pass_on_attributes(stream, &mut launch.hints)?;
             }
+            profiling::miss("graphs");
             return capture::add(stream, action.into());
         }
-        device.enqueue(stream, action.into_operation(device)?)?;
+        // An operator has run before it is queued, so events would not measure it.
+        if is_launch && profiling::is_on() && self.name != "ptxrun_queue_operator" {
+            profiling::launch(self, device, (handle, stream), action)?;
+        } else {
+            device.enqueue(stream, action.into_operation(device)?)?;
+        }
         if is_launch && devices::launches_block() {
             device.synchronize_stream(stream)?;
         } else if is_launch {

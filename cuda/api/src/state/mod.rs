@@ -26,6 +26,7 @@ pub mod module;
 pub mod owned;
 pub mod patches;
 mod process;
+pub mod profiling;
 pub mod registration;
 pub mod reset;
 pub mod sanitizers;

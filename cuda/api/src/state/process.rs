@@ -22,6 +22,7 @@ use super::memory::mapping::Description;
 use super::memory::pool::Pools;
 use super::module::LoadedModule;
 use super::patches::PatchedFiles;
+use super::profiling::Profiler;
 use super::registration::{Lingering, Variable};
 use super::texture::reference::Binding;
 use crate::types::Handle;
@@ -44,6 +45,7 @@ pub struct Process {
     /// The messages that have been printed, and will not be again.
     pub reported: Mutex<BTreeSet<String>>,
     pub log: Mutex<Log>,
+    pub profiler: Mutex<Option<Profiler>>,
 
     /// The contexts. Each owns its streams, events, arrays, textures and modules. All the fields
     /// below outlive a reset.
@@ -105,6 +107,8 @@ pub struct Flags {
     /// The number of stream captures in progress. While it is 0, no call needs the lock of the
     /// graphs.
     pub captures: AtomicUsize,
+    /// Whether a profiler has enabled a callback or an activity of CUPTI.
+    pub is_profiled: AtomicBool,
     pub traces_calls: OnceLock<bool>,
 }
 
@@ -114,6 +118,7 @@ pub static PROCESS: Process = Process {
         is_forked: AtomicBool::new(false),
         sticky_error: AtomicI32::new(0),
         captures: AtomicUsize::new(0),
+        is_profiled: AtomicBool::new(false),
         traces_calls: OnceLock::new(),
     },
     machine: OnceLock::new(),
@@ -122,6 +127,7 @@ pub static PROCESS: Process = Process {
     next_handle: AtomicUsize::new(handles::FIRST),
     reported: Mutex::new(BTreeSet::new()),
     log: Mutex::new(Log::EMPTY),
+    profiler: Mutex::new(None),
     contexts: Contexts::new(),
     stream_hints: Mutex::new(BTreeMap::new()),
     libraries: Handles::new(),

@@ -7,6 +7,7 @@ pub mod call;
 pub mod capture;
 pub mod context;
 pub mod copy;
+pub mod cupti;
 pub mod device;
 pub mod entry_points;
 pub mod event;

@@ -10,7 +10,7 @@ use crate::state::graph::executable::{Executable, with, with_step};
 use crate::state::graph::instantiate::Step;
 use crate::state::graph::store::store;
 use crate::state::graph::update;
-use crate::state::{PROCESS, devices};
+use crate::state::{PROCESS, devices, profiling};
 use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::graph::{
@@ -143,6 +143,7 @@ export! {
         call, executable: Handle, stream: Handle
     ) {
         let stream = call.stream(stream)?;
+        profiling::miss("graphs");
         with(call, executable, |executable| executable.launch(call, stream))?;
         devices::device()?.wait_for_tool(stream);
         if devices::launches_block() {

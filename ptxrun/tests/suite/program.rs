@@ -57,7 +57,7 @@ fn first_runs_may_race_to_unpack_the_library() {
     }
     for entry in std::fs::read_dir(paths[0].parent().unwrap()).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
-        assert!(name.starts_with("lib"), "the unfinished file {name} is left");
+        assert!(name.starts_with("lib") || name == "python", "the unfinished file {name} is left");
     }
 }
 

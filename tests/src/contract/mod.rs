@@ -107,7 +107,7 @@ fn entry_points(shop: &Workshop) -> Facts {
         for library in "$folder"/libptxrun*.so; do
             nm "$library" | awk '$3 ~ /^missing_/ { print $1 }' > missing
             # These are hooks, which no program calls by choice.
-            printf '%s\n' __asan_default_options pthread_mutexattr_setpshared ptxrun_ >> missing
+            printf '%s\n' __asan_default_options InitializeInjectionNvtx2 pthread_mutexattr_setpshared ptxrun_ >> missing
             nm -D --defined-only "$library" | grep -vFf missing | awk '{ print $3 }'
         done"#,
     )

@@ -16,7 +16,7 @@ KERNEL replicated(u32 *out) {
     u32 *own = out + T % 32;
     u32 next = *own + 1;  // reported: race
     asm volatile("{ .reg .pred p; setp.lt.u32 p, %2, 32; @p st.u32 [%0], %1; }" ::"l"(own), "r"(next), "r"(threadIdx.x));
-    if (BUG) out[64 + T] = next;
+    if constexpr (BUG) out[64 + T] = next;
 }
 CASE(a_racing_load_is_used) { RUN(replicated, 1, 64, cleared(128)); }
 

@@ -46,7 +46,9 @@ class Preallocation:
         ]
 
     def remember(self, arguments: dict[str, Any], results: list[Tensor]) -> None:
-        if len(results) == len(self.outputs) and results[0].nbytes >= WORTHWHILE:
+        # The `out=` form of `linalg.qr` fails on an empty result.
+        sizes = [each.nbytes for each in results]
+        if len(sizes) == len(self.outputs) and min(sizes) > 0 and max(sizes) >= WORTHWHILE:
             if len(self.shapes) == MAX_SIGNATURES:
                 self.shapes.clear()
             self.shapes[_signature(arguments)] = [(each.shape, each.stride(), each.dtype) for each in results]

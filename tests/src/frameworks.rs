@@ -17,8 +17,10 @@ const TESTS: &[Test] = &[
     ("doctor", doctor),
 ];
 
-/// Each cache is then empty. Other tests share the cores, so more threads would only spin.
+/// Each cache is then empty. Other tests share the cores, so more threads would only spin. One
+/// command may build an extension or start NCCL, and so gets more time than elsewhere.
 const SETUP: &str = r#"
+    ptxrun() { timeout 600 "$PTXRUN" "$@"; }
     export HOME=$PWD TMPDIR=$PWD XDG_CACHE_HOME=$PWD OMP_NUM_THREADS=1 CUDA_HOME=$CUDA13
     export PATH=$TOOLS/frameworks/bin:$PATH PYTEST_ADDOPTS='-q -p no:cacheprovider'
     FOLDER=$TESTS/frameworks

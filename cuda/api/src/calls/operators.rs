@@ -8,7 +8,7 @@ use std::time::Duration;
 use ptxrun_runtime::{Borrow, Error, FaultKind, HostKernel, Strided, StridedRange, Use};
 
 use crate::state::action::Action;
-use crate::state::{PROCESS, profiling};
+use crate::state::{PROCESS, function, profiling};
 use crate::types::Handle;
 use crate::types::pointers::{List, Out, Text};
 use crate::types::status::{Failure, Result};
@@ -39,20 +39,16 @@ enum Turn {
 type Replay = extern "C" fn(number: usize) -> *const c_char;
 
 /// Returns a copy of the name that lasts, since a tool may report it after Python has ended.
-fn lasting(name: &str) -> &'static str {
-    let mut names = PROCESS.operator_names.lock();
-    names.get(name).copied().unwrap_or_else(|| {
-        let name = String::leak(name.into());
-        names.insert(name);
-        name
-    })
+fn lasting(name: &str) -> Result<&'static str> {
+    // SAFETY: the C string is never freed.
+    unsafe { CStr::from_ptr(function::lasting(name)?) }.to_str().map_err(|_| Failure::INVALID_VALUE)
 }
 
 impl Operand {
     fn borrow(self) -> Result<Borrow> {
         let Self { address, extent, row_pitch, slice_pitch, .. } = self;
         // SAFETY: the adapter passes a C string.
-        let argument = lasting(&unsafe { CStr::from_ptr(self.argument) }.to_string_lossy());
+        let argument = lasting(&unsafe { CStr::from_ptr(self.argument) }.to_string_lossy())?;
         let range = StridedRange { start: Strided { address, row_pitch, slice_pitch }, extent };
         let usage = *USES.get(self.usage).ok_or(Failure::INVALID_VALUE)?;
         Ok(Borrow { argument, range, alignment: 1, usage })
@@ -78,7 +74,7 @@ export! {
         call, name: Text, stream: Handle, operands: List<Operand>, count: usize,
         replay: Option<Replay>, number: usize,
     ) {
-        let name = lasting(name.get()?);
+        let name = lasting(name.get()?)?;
         let borrows = operands.read(count)?.into_iter().map(Operand::borrow);
         let borrows = borrows.collect::<Result<Vec<_>>>()?;
         let kernel = HostKernel::unchecked(name, move |context| {

@@ -61,7 +61,7 @@ pub struct Process {
     pub modules: Handles<Arc<LoadedModule>>,
     /// An index of the functions of those modules, each with the handle of its module.
     pub functions: Handles<(Handle, Arc<Kernel>)>,
-    /// The names of kernels that the program has been given pointers to.
+    /// The names of kernels and of PyTorch's operators, to which the program or a tool may point.
     pub kernel_names: Mutex<BTreeSet<CString>>,
     pub legacy_setups: Mutex<LegacySetups>,
     pub links: Handles<Arc<Mutex<Link>>>,
@@ -82,8 +82,6 @@ pub struct Process {
 
     pub graphs: Graphs,
 
-    /// The names of PyTorch's operators and of their arguments, which host kernels refer to.
-    pub operator_names: Mutex<BTreeSet<&'static str>>,
     /// Whether a free has none of its side effects, because a GPU would not have seen it.
     pub hides_frees: AtomicBool,
 
@@ -146,7 +144,6 @@ pub static PROCESS: Process = Process {
     opened_allocations: Mutex::new(BTreeMap::new()),
     advice: Mutex::new(BTreeMap::new()),
     graphs: Graphs::new(),
-    operator_names: Mutex::new(BTreeSet::new()),
     hides_frees: AtomicBool::new(false),
     patched_files: Mutex::new(BTreeMap::new()),
     next_runtime_instance: AtomicU32::new(1),

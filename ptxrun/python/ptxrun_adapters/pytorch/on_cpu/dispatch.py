@@ -25,7 +25,7 @@ class Operator:
         parameters = self.overload._schema.arguments
         self.names = [each.name for each in parameters]
         self.tensors = [each.name for each in parameters if "Tensor" in str(each.type)]
-        self.written = [each.name for each in parameters if each.alias_info and each.alias_info.is_write]
+        self.written = rules.written_by(self.overload)
         self.outputs = [each.name for each in parameters if each.is_out]
         self.body = equivalents.body_of(self.overload, name)
         self.draws_seeds = equivalents.draws_seeds(name)
@@ -87,15 +87,15 @@ class Operator:
             return aliases.to_device(self.run_writing(arguments, aliases, draw), made)
         inputs = self.converted(arguments, aliases.of)
         ahead = self.preallocation
-        if ahead and all(is_plain(each) for each in aliases.originals.values()):
-            made += ahead.allocate(inputs, device)
-            if made:
-                ahead.body(**inputs, **dict(zip(ahead.outputs, map(alias_of, made))))
-                return made[0] if len(made) == 1 else tuple(made)
-            result = aliases.to_device(self.run(inputs, draw), made)
-            ahead.remember(inputs, made)
-            return result
-        return aliases.to_device(self.run(inputs, draw), made)
+        if not (ahead and all(is_plain(each) for each in aliases.originals.values())):
+            return aliases.to_device(self.run(inputs, draw), made)
+        made += ahead.allocate(inputs, device)
+        if made:
+            ahead.body(**inputs, **dict(zip(ahead.outputs, map(alias_of, made))))
+            return made[0] if len(made) == 1 else tuple(made)
+        result = aliases.to_device(self.run(inputs, draw), made)
+        ahead.remember(inputs, made)
+        return result
 
     def run_writing(self, arguments: Arguments, aliases: Aliases, draw: seeds.Draw) -> Any:
         """An alias cannot grow. So an `out=` that must is computed elsewhere, and copied."""

@@ -31,6 +31,10 @@ def entry_for(table: dict[str, list[Any]], base: str) -> list[Any]:
     return next((entry for pattern, entry in table.items() if re.fullmatch(pattern, base)), [])
 
 
+def written_by(overload: Any) -> list[str]:
+    return [each.name for each in overload._schema.arguments if each.alias_info and each.alias_info.is_write]
+
+
 class SeveralDevices(Exception):
     """The tensors lie on several devices, and the operator accepts that."""
 

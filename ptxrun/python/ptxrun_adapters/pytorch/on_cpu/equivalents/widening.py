@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..rules import entry_for
+from ..rules import entry_for, written_by
 
 WIDE = {torch.float16: torch.float32, torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
 
@@ -32,9 +32,7 @@ WIDENED = {
 def where_needed(overload: Any, base: str) -> Callable[..., Any]:
     """Returns the operator itself, unless it needs widening for some type."""
     types = entry_for(WIDENED, base)
-    written = [
-        each.name for each in overload._schema.arguments if each.alias_info and each.alias_info.is_write
-    ]
+    written = written_by(overload)
 
     def widened(**arguments: Any) -> Any:
         floats = {

@@ -1,5 +1,6 @@
 //! Back ends turn vector IR into machine code. Only they know how wide a register is.
 
+mod code;
 mod cranelift;
 mod disassembly;
 mod error;
@@ -12,20 +13,14 @@ mod x64;
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::compute::Compute;
 
+pub use self::code::{Code, MachineCode};
 pub use self::error::CompileError;
 use self::x64::avx512::{self, shortcuts};
-use crate::abi::{Context, Entry};
 use crate::ir::{Builder, Function, Legalise, Value};
 use crate::pass_log::{Pass, PassLog};
 
 /// Beyond this many instructions, the backtracking register allocator takes seconds.
 const MAX_BACKTRACKING_INSTRUCTIONS: usize = 150_000;
-
-/// A thread that runs kernels has room for a frame of this size, so such code is called with no
-/// test.
-const MAX_UNTESTED_FRAME_BYTES: usize = 64 << 10;
-/// The stack that the host may need to serve a request.
-const REQUEST_STACK_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -102,7 +97,7 @@ impl Backend {
         pass_log.start("select-back-end").end_with(function);
         let code = match self {
             Self::Cranelift => cranelift::compile(function, lanes, pass_log),
-            Self::Avx512 => x64::compile(function, lanes, pass_log),
+            Self::Avx512 => x64::compile(function, lanes, pass_log).and_then(|it| Code::load(&it)),
         }?;
         perf_map::record(code.entry, code.bytes, pass_log.function);
         Ok(code)
@@ -117,39 +112,4 @@ fn needs_fast_allocator(instructions: usize, pass: &Pass) -> bool {
         });
     }
     huge
-}
-
-/// One function in executable memory.
-pub struct Code {
-    entry: usize,
-    bytes: usize,
-    frame_bytes: usize,
-    _memory: Box<dyn Send + Sync>,
-}
-
-impl Code {
-    fn new(
-        entry: usize,
-        bytes: usize,
-        frame_bytes: usize,
-        memory: impl Send + Sync + 'static,
-    ) -> Self {
-        Self { entry, bytes, frame_bytes, _memory: Box::new(memory) }
-    }
-
-    /// Calls the function.
-    ///
-    /// # Safety
-    ///
-    /// Every pointer in the context must be valid for what the function's plan says that it uses.
-    pub unsafe fn run(&self, context: *mut Context) {
-        // SAFETY: each back end gives a function this signature, and the caller vouches for the
-        // context.
-        let call = || unsafe { std::mem::transmute::<usize, Entry>(self.entry)(context) };
-        if self.frame_bytes <= MAX_UNTESTED_FRAME_BYTES {
-            return call();
-        }
-        let needed = self.frame_bytes + REQUEST_STACK_BYTES;
-        stacker::maybe_grow(needed, needed, call)
-    }
 }

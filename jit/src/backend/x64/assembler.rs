@@ -1,7 +1,6 @@
-//! Encodes instructions on physical registers, and maps them as code.
+//! Encodes instructions on physical registers.
 
 use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Register};
-use memmap2::{Mmap, MmapMut};
 use regalloc2::{PReg, RegClass};
 
 use super::inst::View;
@@ -109,16 +108,12 @@ impl Assembler {
         }
     }
 
-    pub fn finish(mut self) -> Assembled<Mmap> {
+    pub fn finish(mut self) -> Vec<u8> {
         let mut bytes = self.encoder.take_buffer();
         for (end, label) in self.jumps {
             bytes[end - 4..end]
                 .copy_from_slice(&(self.labels[label] as i32 - end as i32).to_le_bytes());
         }
-        let mapped = MmapMut::map_anon(bytes.len()).and_then(|mut memory| {
-            memory.copy_from_slice(&bytes);
-            memory.make_exec()
-        });
-        mapped.map_err(CompileError::Mapping)
+        bytes
     }
 }

@@ -1,21 +1,22 @@
 //! Lays out the blocks, and writes each instruction with the registers that it was given.
 
 use iced_x86::{Code, Instruction, OpKind, Register};
-use memmap2::Mmap;
 use regalloc2::{self as ra, Allocation, Edit, InstOrEdit, Output, PReg};
 
 use super::assembler::{Assembled, Assembler, on_stack, physical};
+use super::gateway::thunk;
 use super::inst::{Address, Arg, Base, Inst, Mask, Reg, Role, frame};
 use super::regalloc::{CALLEE_SAVED, Numbered, SLOT_BYTES};
+use crate::backend::MachineCode;
 use crate::ir::Location;
 
 const PAGE_BYTES: i32 = 4096;
 const LOOP_ALIGNMENT: usize = 32;
 
 pub struct Emitted {
-    pub memory: Mmap,
-    pub entry: usize,
-    pub frame_bytes: usize,
+    pub code: MachineCode,
+    /// The offset at which the function ends, and the thunks that it calls begin.
+    pub end: usize,
     /// Where the code for each run of one PTX instruction starts.
     pub origins: Vec<(usize, Location)>,
 }
@@ -54,7 +55,8 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
         block.successors.iter().for_each(|to| is_loop_head[to.index()] |= to.index() <= from);
     }
 
-    let mut a = Assembler::new(&function.listing.pool, exit + 1);
+    let thunk_label = |keeps_registers: bool| exit + 1 + usize::from(keeps_registers);
+    let mut a = Assembler::new(&function.listing.pool, exit + 3);
     let entry = a.position;
     let frame_bytes = frame::SPILLS as usize + output.num_spillslots * SLOT_BYTES;
     prologue(&mut a, frame_bytes as i32)?;
@@ -96,14 +98,22 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
                     a.jump(condition.jump(), target(0))?;
                     go(&mut a, target(1))?;
                 }
+                Role::Request { keeps_registers } => {
+                    a.jump(Code::Call_rel32_64, thunk_label(keeps_registers))?;
+                    a.jump(Code::Jne_rel32_64, exit)?;
+                }
                 _ => instruction(&mut a, inst, output.inst_allocs(index))?,
-            }
-            if let Role::Request { .. } = inst.role {
-                a.jump(Code::Jne_rel32_64, exit)?;
             }
         }
     }
-    Ok(Emitted { memory: a.finish()?, entry, frame_bytes, origins })
+    let end = a.position;
+    for keeps_registers in [false, true] {
+        if function.insts.iter().any(|inst| inst.role == Role::Request { keeps_registers }) {
+            a.bind(thunk_label(keeps_registers));
+            thunk(&mut a, keeps_registers)?;
+        }
+    }
+    Ok(Emitted { code: MachineCode { bytes: a.finish(), entry, frame_bytes }, end, origins })
 }
 
 fn callee_saved() -> [Register; 6] {

@@ -3,37 +3,16 @@
 use std::mem::offset_of;
 
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
-use memmap2::Mmap;
 
 use super::assembler::{Assembled, Assembler, on_stack};
 use super::inst::frame;
 use super::regalloc::caller_saved;
 use crate::abi::Context;
 
-/// The thunks that call the host. Each takes the request from its caller's frame, and clears the
-/// zero flag if the host has reported a fault.
-pub struct Gateway {
-    code: Mmap,
-    /// The offset of the thunk that preserves every register, so that a slow path costs the fast
-    /// one no spills.
-    keeping: usize,
-}
-
-impl Gateway {
-    pub fn new() -> Assembled<Self> {
-        let mut assembler = Assembler::new(&[], 0);
-        entry(&mut assembler, false)?;
-        let keeping = assembler.position;
-        entry(&mut assembler, true)?;
-        Ok(Self { code: assembler.finish()?, keeping })
-    }
-
-    pub fn address(&self, keeps_registers: bool) -> u64 {
-        self.code.as_ptr() as u64 + if keeps_registers { self.keeping as u64 } else { 0 }
-    }
-}
-
-fn entry(a: &mut Assembler, keeps_registers: bool) -> Assembled {
+/// Emits a thunk that calls the host. It takes the request from its caller's frame, and clears the
+/// zero flag if the host has reported a fault. If it keeps every register, a slow path costs the
+/// fast one no spills.
+pub fn thunk(a: &mut Assembler, keeps_registers: bool) -> Assembled {
     let saved: Vec<_> = (0..).step_by(64).zip(caller_saved().filter(|_| keeps_registers)).collect();
     // With the return address, this keeps the stack aligned to a vector.
     let own_bytes = 64 * saved.len() as i32 + 56;

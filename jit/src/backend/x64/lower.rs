@@ -9,7 +9,6 @@ use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 
 use super::avx512::operands::Pieces;
-use super::gateway::Gateway;
 use super::inst::{Address, Arg, Base, Block, Inst, Listing, Mask, Reg, Role, View, frame};
 use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
@@ -35,10 +34,9 @@ pub struct Lowering<'a> {
     /// The source block that is being lowered.
     pub block: BlockId,
     origin: Option<Location>,
-    gateway: &'a Gateway,
 }
 
-pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
+pub fn lower(source: &Function, lanes: usize) -> Listing {
     let mut lowering = Lowering {
         source,
         lanes,
@@ -53,7 +51,6 @@ pub fn lower(source: &Function, lanes: usize, gateway: &Gateway) -> Listing {
         loads: FxHashMap::default(),
         block: BlockId::ENTRY,
         origin: None,
-        gateway,
     };
     for node in source
         .values()
@@ -284,12 +281,7 @@ impl Lowering<'_> {
                 );
                 let index = Arg::Immediate(OpKind::Immediate32, index.into());
                 self.push(Role::Effect, Code::Mov_rm32_imm32, &[slot(frame::REQUEST), index]);
-                let entry = self.pool(&self.gateway.address(keeps_registers).to_le_bytes());
-                self.push(
-                    Role::Request { keeps_registers },
-                    Code::Call_rm64,
-                    &[Arg::Memory(entry)],
-                );
+                self.push(Role::Request { keeps_registers }, Code::INVALID, &[]);
             }
             op => unreachable!("{op:?} has a result"),
         }

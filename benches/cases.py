@@ -1,4 +1,4 @@
-"""The launch shape and the inputs of each kernel in kernels/."""
+"""The launch shapes and the inputs of the textbook kernels in kernels/."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Argument = int | float | Array
-Shape = tuple[int, int]
+# Axes that are left out have a size of 1.
+Shape = tuple[int, ...]
 
 MILLION = 1 << 20
 
@@ -24,6 +25,11 @@ class Case:
     arithmetic: bool = False
     # The share of elements that may differ, where a fused multiply-add can change a chaotic result.
     stray_share: float = 0.0
+    architecture: str = "compute_75"
+
+
+def three_axes(shape: Shape) -> Shape:
+    return (*shape, 1, 1)[:3]
 
 
 def random(count: int) -> np.random.Generator:
@@ -146,12 +152,23 @@ EMPTY = Case("empty", (1, 1), (32, 1), lambda: [0])
 
 LONG = Case("long", (1, 1), (64, 1), lambda: [floats(100_000), zeros(100_000), 2])
 
-# The first is on tensor cores.
-PRODUCTS = [
-    square("hgemm", 640, (128, 1), (64, 64), lambda n: product(n, np.float16)),
-    square("sgemm_naive", 640, (16, 16), (16, 16), product),
-    square("sgemm_tiled", 640, (16, 16), (16, 16), product),
-    square("sgemm_blocked", 640, (16, 16), (64, 64), product),
+PRODUCT_SIDE = 640
+
+PRODUCTS_OF_HALVES = [
+    square(
+        kernel, PRODUCT_SIDE, (128, 1), (64, 64), lambda n: product(n, np.float16), architecture=architecture
+    )
+    for kernel, architecture in [
+        ("hgemm", "compute_75"),
+        ("hgemm_mma", "compute_80"),
+        ("hgemm_wgmma", "compute_90a"),
+    ]
+]
+
+PRODUCTS_OF_FLOATS = [
+    square("sgemm_naive", PRODUCT_SIDE, (16, 16), (16, 16), product),
+    square("sgemm_tiled", PRODUCT_SIDE, (16, 16), (16, 16), product),
+    square("sgemm_blocked", PRODUCT_SIDE, (16, 16), (64, 64), product),
 ]
 
 MILLION_BLOCKS = Case("reduce", (MILLION, 1), (64, 1), lambda: [MILLION, floats(MILLION), zeros(MILLION)])

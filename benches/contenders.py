@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,30 @@ HERE = Path(__file__).resolve().parent
 TOOLS = Path(os.environ.get("PTXRUN_TOOLS", Path(__file__).parent.parent / ".toolkit"))
 BUILT = HERE.parent / "target" / "benches"
 PEER_PACKAGES = {"intel": "intel-opencl-rt", "pocl": "pocl-cpu=7.1"}
+NVCC = TOOLS / "cuda" / "bin" / "nvcc"
+NO_CACHE = {"PTXRUN_CACHE": "0"}
+PEERS_ON_AVX2 = {
+    "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
+    "POCL_KERNELLIB_NAME": "avx2",
+    "POCL_LLVM_CPU_NAME": "haswell",
+}
+
+
+@dataclass
+class Setup:
+    """What all modes are told."""
+
+    command: Path
+    rounds: int
+    # On every side. The default is one for each core.
+    threads: int | None
+
+    @cached_property
+    def library(self) -> Path:
+        return Path(subprocess.check_output([self.command, "library"], text=True).strip())
+
+    def threads_in(self, *variables: str) -> dict[str, str]:
+        return dict.fromkeys(variables, str(self.threads)) if self.threads else {}
 
 
 class Contender:
@@ -32,6 +57,10 @@ class Contender:
     ) -> None:
         self.name = name
         self.forms = forms
+        self.specialises = (
+            environment.get("PTXRUN_ENGINE") == "jit" and "PTXRUN_SPECIALISE" not in environment
+        )
+        self.is_warm = False
         self.process = subprocess.Popen(
             [python, HERE / "worker.py", *device],
             stdin=subprocess.PIPE,
@@ -61,19 +90,18 @@ def source(case: Case) -> Path:
 
 
 def ptx(case: Case) -> str:
-    nvcc = TOOLS / "cuda" / "bin" / "nvcc"
-    return build(BUILT / f"{case.kernel}.ptx", [source(case)], [nvcc, "-ptx", "-Dindex_t=int"]).read_text()
+    command: list[str | Path] = [NVCC, "-ptx", f"-arch={case.architecture}", "-Dindex_t=int"]
+    return build(BUILT / f"{case.kernel}.ptx", [source(case)], command).read_text()
 
 
-@cache
-def built_library() -> str:
-    command = ["cargo", "run", "--quiet", "--release", "--package", "ptxrun", "--", "library"]
-    return subprocess.check_output(command, cwd=HERE, text=True).strip()
+def built_command() -> Path:
+    subprocess.run(["cargo", "build", "--release", "-p", "ptxrun"], cwd=HERE.parent, check=True)
+    return HERE.parent / "target" / "release" / "ptxrun"
 
 
-def ptxrun(name: str, library: Path | None, **variables: str) -> Contender:
-    path = str(library.resolve()) if library else built_library()
-    return Contender(name, lambda case: [ptx(case)], ["cuda", path], {"PTXRUN_ENGINE": "jit"} | variables)
+def ptxrun(name: str, setup: Setup, **variables: str) -> Contender:
+    variables = {"PTXRUN_ENGINE": "jit"} | NO_CACHE | setup.threads_in("PTXRUN_THREADS") | variables
+    return Contender(name, lambda case: [ptx(case)], ["cuda", str(setup.library)], variables)
 
 
 def host() -> Contender:
@@ -83,14 +111,15 @@ def host() -> Contender:
     return Contender("host", lambda case: [""], ["host", str(library)], {})
 
 
-def intrinsics() -> Contender:
+def intrinsics(setup: Setup) -> Contender:
     flags = ["-O2", "-march=native", "-fopenmp", "-shared", "-fPIC"]
     library = build(BUILT / "intrinsics.so", [HERE / "intrinsics.cpp"], ["g++", *flags])
     # Spinning threads would slow the next contender.
-    return Contender("intrinsics", lambda case: [""], ["host", str(library)], {"GOMP_SPINCOUNT": "10000"})
+    variables = {"GOMP_SPINCOUNT": "10000"} | setup.threads_in("OMP_NUM_THREADS")
+    return Contender("intrinsics", lambda case: [""], ["host", str(library)], variables)
 
 
-def peer(name: str) -> Contender:
+def peer(name: str, setup: Setup, **variables: str) -> Contender:
     prefix = TOOLS / name
     python = prefix / "bin" / "python"
     if not python.exists():
@@ -110,4 +139,5 @@ def peer(name: str) -> Contender:
         "POCL_KERNEL_CACHE": "0",
         "PYOPENCL_NO_CACHE": "1",
     }
+    environment |= setup.threads_in("DPCPP_CPU_NUM_CUS", "POCL_CPU_MAX_CU_COUNT") | variables
     return Contender(name, forms, ["opencl"], environment, str(python))

@@ -12,8 +12,10 @@ constexpr Floats LANES = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 }  // namespace
 
-#define KERNEL(name) extern "C" void host_##name(unsigned, unsigned, unsigned, unsigned, void **arguments)
+#define KERNEL(name) extern "C" void host_##name(const void *, void **arguments)
 #define UNROLLED(k, count) _Pragma("GCC unroll 8") for (int k = 0; k < count; k++)
+
+KERNEL(empty) {}
 
 KERNEL(saxpy) {
     int n = argument<int>(arguments, 0);

@@ -5,52 +5,34 @@ import tempfile
 import time
 import uuid
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from cases import Array, Case
+from cases import EMPTY, Case
 from contenders import Contender
 
-COMPILATIONS = 2
 # Lets the last contender's threads stop spinning before the next one starts.
 PAUSE_SECONDS = 0.003
+# The JIT waits for some multiples of its compile time before it specialises, and again before it tries other widths.
+HEAT_IN_FIRST_LAUNCHES, MOST_HEAT_SECONDS = 25, 1.5
+# A slow form leaves out the rounds that remain once it has run for this long.
+FORM_SECONDS = 0.4
 
 
 @dataclass
 class Result:
     seconds: float
-    compile_seconds: float
+    first_launch_seconds: float
 
 
-def wrong_elements(actual: Array, expected: Array) -> int:
-    if np.array_equal(actual, expected):
-        return 0
-    if expected.dtype.kind != "f":
-        return int(np.count_nonzero(actual != expected))
-    # Contenders differ in where they fuse multiplications, and in their maths libraries.
-    close = np.isclose(actual, expected, rtol=1e-4, atol=1e-5 * float(np.abs(expected).max()))
-    return int(np.count_nonzero(~close))
+def row(label: str, *cells: float | str) -> None:
+    text = "".join(f"{cell:>11}" if isinstance(cell, str) else f"{cell:11.2f}" for cell in cells)
+    print(f"{label:<20}{text}", flush=True)
 
 
-def outputs(contender: Contender, form: int) -> dict[str, Array]:
-    with tempfile.TemporaryDirectory() as folder:
-        contender.ask("save", form, folder)
-        return {path.stem: np.load(path) for path in Path(folder).iterdir()}
-
-
-def check(case: Case, name: str, actual: dict[str, Array], expected: dict[str, Array]) -> None:
-    for index, array in expected.items():
-        wrong = wrong_elements(actual[index], array)
-        if wrong > case.stray_share * array.size:
-            sys.exit(
-                f"{name} is wrong on {case.kernel}: {wrong} of {array.size} elements of argument {index}"
-            )
-
-
-def compile_form(contender: Contender, case: Case, code: str) -> float:
+def first_launch(contender: Contender, case: Case, code: str) -> float:
     # No cache has seen this text.
     code += f"\n// {uuid.uuid4()}\n"
-    return float(contender.ask("compile", code, case.kernel, case.grid, case.block))
+    return float(contender.ask("first_launch", code, case.kernel, case.grid, case.block))
 
 
 def load(case: Case, contenders: list[Contender]) -> None:
@@ -66,28 +48,40 @@ def load(case: Case, contenders: list[Contender]) -> None:
             contender.ask("load", arguments)
 
 
-def warm_up(case: Case, contenders: list[Contender]) -> None:
-    """Pays each contender's one-time start-up."""
-    load(case, contenders)
+def warm_up(contenders: list[Contender]) -> None:
+    """Pays each contender's one-time start-up, and leaves it with the empty kernel."""
     for contender in contenders:
-        compile_form(contender, case, contender.forms(case)[0])
+        if not contender.is_warm:
+            load(EMPTY, [contender])
+            first_launch(contender, EMPTY, contender.forms(EMPTY)[0])
+            contender.is_warm = True
 
 
 def measure(case: Case, contenders: list[Contender], reference: Contender, rounds: int) -> list[Result]:
-    """Each contender's best time in its best form. Exits if any output differs from the reference's."""
+    """Each contender's best times in its best form. Exits if any output differs from the reference's."""
+    warm_up(contenders)
     load(case, list({reference, *contenders}))
-    compile_form(reference, case, "")
-    expected = outputs(reference, 0)
-    results, turns = [], []
+    results: list[Result] = []
+    turns: list[tuple[Contender, int, Result, list[float]]] = []
     for contender in contenders:
         forms = contender.forms(case)
-        compilations = [compile_form(contender, case, forms[i % len(forms)]) for i in range(COMPILATIONS)]
-        results.append(Result(float("inf"), min(compilations)))
-        for form in range(len(forms)):
-            check(case, contender.name, outputs(contender, form), expected)
-            turns.append((contender, form, results[-1]))
+        # Each contender has two tries, whether it has one form or two.
+        first = min(first_launch(contender, case, forms[i % len(forms)]) for i in range(2))
+        if contender.specialises:
+            contender.ask("heat", 0, min(HEAT_IN_FIRST_LAUNCHES * first, MOST_HEAT_SECONDS))
+        results.append(Result(float("inf"), first))
+        turns += [(contender, form, results[-1], []) for form in range(len(forms))]
     for _ in range(rounds):
-        for contender, form, result in turns:
-            time.sleep(PAUSE_SECONDS)
-            result.seconds = min(result.seconds, contender.ask("time", form))
+        for contender, form, result, times in turns:
+            if len(times) < 2 or sum(times) < FORM_SECONDS:
+                time.sleep(PAUSE_SECONDS)
+                times.append(contender.ask("time", form))
+                result.seconds = min(result.seconds, times[-1])
+    # This comes last, so that it checks the code that was timed.
+    with tempfile.TemporaryDirectory() as folder:
+        reference.ask("save", case.kernel, case.grid, case.block, folder)
+        for contender, form, _, _ in turns:
+            share = contender.ask("wrong_share", form, folder)
+            if share > case.stray_share:
+                sys.exit(f"{contender.name} is wrong on {case.kernel}, in {share:.4%} of an argument")
     return results

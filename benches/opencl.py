@@ -2,14 +2,16 @@
 
 import re
 
-from cases import Shape
+from cases import Shape, three_axes
 
 PRELUDE = """
 #define __device__ static inline
 #define __shared__ __local
 #define __syncthreads() barrier(CLK_LOCAL_MEM_FENCE)
+#define __umulhi mul_hi
 #define atomicAdd atomic_add
 #define make_float4 (float4)
+#define cosf cos
 #define expf exp
 #define fabsf fabs
 #define floorf floor
@@ -32,14 +34,16 @@ INDEX_TYPES = ["int", "size_t"]
 
 def translate(cuda: str, block: Shape, index_type: str) -> str:
     def query(function: str, axis: str) -> str:
-        return f"((index_t){function}({'xy'.index(axis)}))"
+        return f"((index_t){function}({'xyz'.index(axis)}))"
 
     def signature(match: re.Match[str]) -> str:
         parameters = ", ".join(f"__global {p}" if "*" in p else p for p in match[2].split(","))
-        shape = f"__attribute__((reqd_work_group_size({block[0]}, {block[1]}, 1)))"
+        shape = f"__attribute__((reqd_work_group_size{three_axes(block)}))"
         return f"__kernel {shape} void {match[1]}({parameters})"
 
     code = re.sub(r'extern "C" __global__ void (\w+)\(([^)]*)\)', signature, cuda)
+    # Every pointer that a kernel declares is into global memory.
+    code = re.sub(r"^( +)(\w[\w ]* \*\w+ = )", r"\1__global \2", code, flags=re.MULTILINE)
     code = re.sub(
         r"blockIdx\.(.) \* blockDim\.\1 \+ threadIdx\.\1", lambda m: query("get_global_id", m[1]), code
     )

@@ -11,12 +11,12 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from cases import Argument, Array, Shape
+from cases import Argument, Array, Shape, three_axes
 
 
 class Device(Protocol):
@@ -69,7 +69,7 @@ class Cuda:
 
     def launcher(self, kernel: Any, grid: Shape, block: Shape, values: list[Any]) -> Callable[[], None]:
         # Converted once: ctypes would take longer over a call than an empty launch takes.
-        numbers = [ctypes.c_uint.from_param(number) for number in (*grid, 1, *block, 1, 0)]
+        numbers = [ctypes.c_uint.from_param(number) for number in (*grid, *block, 0)]
         arguments = (kernel, *numbers, None, pointers_to(values), None)
         start, wait = self.library.cuLaunchKernel, self.library.cuCtxSynchronize
 
@@ -82,7 +82,7 @@ class Cuda:
     def time_in_streams(self, count: int, launches: int) -> float:
         """The processor time of an empty launch, when all are dealt to the streams before any may run."""
         kernel = self.build(".version 8.0 .target sm_80 .address_size 64 .entry empty() { ret; }", "empty")
-        self.launcher(kernel, (1, 1), (1, 1), [])()
+        self.launcher(kernel, (1, 1, 1), (1, 1, 1), [])()
         streams = [ctypes.c_void_p() for _ in range(count)]
         for stream in streams:
             self.call("cuStreamCreate", ctypes.byref(stream), 0)
@@ -128,7 +128,7 @@ class OpenCl:
         function = self.cl.Kernel(*kernel)
         for index, value in enumerate(values):
             function.set_arg(index, value if isinstance(value, self.cl.Buffer) else bytes(value))
-        size = (grid[0] * block[0], grid[1] * block[1])
+        size = tuple(blocks * threads for blocks, threads in zip(grid, block, strict=True))
 
         def launch() -> None:
             self.cl.enqueue_nd_range_kernel(self.queue, function, size, block).wait()
@@ -162,14 +162,24 @@ class Host:
         array[:] = self.arrays[buffer.value]
 
     def launcher(self, kernel: Any, grid: Shape, block: Shape, values: list[Any]) -> Callable[[], None]:
-        arguments = pointers_to(values)
-        return lambda: kernel(*grid, *block, arguments)
+        shapes, arguments = (ctypes.c_uint * 6)(*grid, *block), pointers_to(values)
+        return lambda: kernel(shapes, arguments)
 
 
 def seconds(action: Callable[[], None]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+def wrong_elements(actual: Array, expected: Array) -> int:
+    if np.array_equal(actual, expected):
+        return 0
+    if expected.dtype.kind != "f":
+        return int(np.count_nonzero(actual != expected))
+    # Contenders differ in where they fuse multiplications, and in their maths libraries.
+    close = np.isclose(actual, expected, rtol=1e-4, atol=1e-5 * float(np.abs(expected).max()))
+    return int(np.count_nonzero(~close))
 
 
 def memory_status(field: str) -> int:
@@ -202,16 +212,21 @@ class Worker:
         for buffer, initial in self.buffers.values():
             self.device.write(buffer, initial)
 
-    def compile(self, code: str, name: str, grid: Shape, block: Shape) -> float:
-        """Adds a form of the kernel. Returns the time to build it, plus what its first launch takes extra."""
-        block = (block[0], block[1])
-        start = time.perf_counter()
+    def add(self, code: str, name: str, grid: Shape, block: Shape) -> None:
         kernel = self.device.build(code, name)
-        building = time.perf_counter() - start
-        one_block = self.device.launcher(kernel, (1, 1), block, self.values)
-        first, *later = (seconds(one_block) for _ in range(6))
-        self.launches.append(self.device.launcher(kernel, grid, block, self.values))
-        return building + max(first - min(later), 0)
+        self.launches.append(self.device.launcher(kernel, three_axes(grid), three_axes(block), self.values))
+
+    def first_launch(self, code: str, name: str, grid: Shape, block: Shape) -> float:
+        """Adds a form of the kernel. Returns the time to load it, compile it and run it once."""
+        start = time.perf_counter()
+        self.add(code, name, grid, block)
+        self.launches[-1]()
+        return time.perf_counter() - start
+
+    def heat(self, form: int, duration: float) -> None:
+        end = time.perf_counter() + duration
+        while time.perf_counter() < end:
+            self.launches[form]()
 
     def time(self, form: int) -> float:
         return seconds(self.launches[form])
@@ -223,14 +238,27 @@ class Worker:
         assert isinstance(self.device, Cuda)
         return self.device.time_in_streams(count, launches)
 
-    def save(self, form: int, folder: str) -> None:
-        """Runs on the initial contents, and writes each buffer to the folder."""
+    def outputs(self, form: int) -> Iterator[tuple[int, Array]]:
+        """Runs on the initial contents, and reads each buffer."""
         self.restore()
         self.launches[form]()
         for index, (buffer, initial) in self.buffers.items():
             result = np.empty_like(initial, subok=False)
             self.device.read(buffer, result)
-            np.save(f"{folder}/{index}.npy", result)
+            yield index, result
+
+    def save(self, name: str, grid: Shape, block: Shape, folder: str) -> None:
+        """Writes what the host's version of a kernel makes of each buffer."""
+        self.add("", name, grid, block)
+        for index, result in self.outputs(-1):
+            np.save(f"{folder}/expected{index}.npy", result)
+
+    def wrong_share(self, form: int, folder: str) -> float:
+        """The largest share of a buffer that differs from what another worker has saved."""
+        return max(
+            wrong_elements(result, np.load(f"{folder}/expected{index}.npy", mmap_mode="r")) / result.size
+            for index, result in self.outputs(form)
+        )
 
     def peak_growth(self) -> int:
         """How many bytes the process has grown by, at its peak, since before it opened the device."""

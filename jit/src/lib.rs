@@ -41,7 +41,7 @@ use plan::WARP_LANES;
 use run::Specialiser;
 use version::{Recipe, Version};
 
-pub use backend::Backend;
+pub use backend::{Backend, Isa, Target};
 pub use pass_log::{PASSES, Source};
 pub use report::*;
 pub use run::Policy;

@@ -25,6 +25,7 @@ pub const PASSES: &[&str] = &[
     "vectorise",
     "select-back-end",
     "cranelift",
+    "avx2",
     "avx512",
     "assemble",
 ];

@@ -17,6 +17,8 @@ pub struct Options {
     pub specialise: Specialise,
     /// Which of a kernel's possible vector widths the JIT starts with. It lets tests run each.
     pub width: usize,
+    /// Whether the JIT gathers as it would on a processor of the other kind. Only tests set it.
+    pub other_gathers: bool,
     pub schedule: Schedule,
     /// The seed of a random schedule.
     pub seed: u64,
@@ -71,7 +73,7 @@ macro_rules! choice {
 }
 
 choice!(Engine { #[default] Jit = "jit", Emulator = "emulator", Audit = "audit" });
-choice!(Backend { #[default] Auto = "auto", Cranelift = "cranelift", Avx512 = "avx512" });
+choice!(Backend { #[default] Auto = "auto", Cranelift = "cranelift", Avx2 = "avx2", Avx512 = "avx512" });
 choice!(
     /// When the JIT makes code for a launch's own parameters and grid.
     Specialise { #[default] Auto = "auto", Always = "always", Never = "never" }
@@ -89,6 +91,7 @@ impl Options {
             backend: variable("PTXRUN_BACKEND")?.unwrap_or_default(),
             specialise: variable("PTXRUN_SPECIALISE")?.unwrap_or_default(),
             width: 0,
+            other_gathers: false,
             schedule: variable("PTXRUN_SCHEDULE")?.unwrap_or_default(),
             seed: variable("PTXRUN_SEED")?.unwrap_or_default(),
             threads: variable("PTXRUN_THREADS")?,
@@ -123,7 +126,7 @@ impl Options {
         if self.devices.is_some_and(|devices| devices.get() > MAX_DEVICES) {
             return Err(Error::InvalidValue(format!("there are at most {MAX_DEVICES} devices")));
         }
-        self.backend.check_available()
+        self.backend.resolve().map(drop)
     }
 
     /// Returns the seed, if the schedule is random.

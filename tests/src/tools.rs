@@ -8,14 +8,21 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::{env, fs};
 
 use libtest_mimic::Failed;
+use ptxrun_runtime::Backend;
 
 /// `jit` has the best back end for this processor, and `cranelift` the one that runs everywhere.
 pub const ENGINES: [&str; 5] = ["emulator", "jit", "specialised", "cranelift", "audit"];
 
+/// The back ends that this processor can run. Each is also the name of an engine.
+pub fn backends() -> impl Iterator<Item = &'static str> {
+    let is_available = |name: &&str| name.parse().is_ok_and(Backend::is_available);
+    ["cranelift", "avx2", "avx512"].into_iter().filter(is_available)
+}
+
 fn engine_options(engine: &str) -> Vec<&str> {
     match engine {
         "specialised" => vec!["--engine", "jit", "--specialise", "always"],
-        "cranelift" => vec!["--engine", "jit", "--backend", "cranelift"],
+        "cranelift" | "avx2" | "avx512" => vec!["--engine", "jit", "--backend", engine],
         _ => vec!["--engine", engine],
     }
 }

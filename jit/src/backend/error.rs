@@ -11,8 +11,6 @@ use regalloc2::RegAllocError;
 pub enum CompileError {
     #[error("the JIT needs a processor with SSE4.1; use `--engine emulator`")]
     NoSse41,
-    #[error("the processor lacks AVX-512")]
-    NoAvx512,
     /// A back end is set up once in a process, so every compilation gets the same error.
     #[error(transparent)]
     Setup(#[from] &'static CompileError),

@@ -41,22 +41,26 @@ pub struct Written {
     pub word: usize,
 }
 
-impl Group {
-    /// The distance of each lane from the pointer and a member's offset, if that is constant.
-    pub fn distances(&self, constants: &Constants, lanes: usize) -> Option<Vec<i32>> {
-        let Common { index, stride, .. } = self.common;
-        let Some(index) = index else {
-            return Some((0..lanes as i32).map(|lane| lane * stride).collect());
-        };
-        let distance = |&index: &u64| {
-            i32::try_from(index)
-                .ok()?
-                .checked_mul(stride)
-                .filter(|&distance| distance < MAX_FOLDED_OFFSET)
-        };
-        constants.lanes(index)?.iter().map(distance).collect()
-    }
+/// Returns the distance of each lane from an access's pointer and offset, if that is constant.
+pub fn distances(
+    index: Option<Value>,
+    stride: i32,
+    constants: &Constants,
+    lanes: usize,
+) -> Option<Vec<i32>> {
+    let Some(index) = index else {
+        return Some((0..lanes as i32).map(|lane| lane * stride).collect());
+    };
+    let distance = |&index: &u64| {
+        i32::try_from(index)
+            .ok()?
+            .checked_mul(stride)
+            .filter(|&distance| distance < MAX_FOLDED_OFFSET)
+    };
+    constants.lanes(index)?.iter().map(distance).collect()
+}
 
+impl Group {
     /// Returns the words that the lanes may write, by offset, and whether no word is written twice.
     pub fn written(&self, distances: &[i32], runs: impl Fn(usize) -> bool) -> (Vec<Written>, bool) {
         let mut words = Vec::new();

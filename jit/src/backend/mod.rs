@@ -15,7 +15,8 @@ use ptxrun_machine::compute::Compute;
 
 pub use self::code::{Code, MachineCode};
 pub use self::error::CompileError;
-use self::x64::avx512::{self, shortcuts};
+use self::x64::avx512::shortcuts;
+pub use self::x64::{Isa, Target};
 use crate::ir::{Builder, Function, Legalise, Value};
 use crate::pass_log::{Pass, PassLog};
 
@@ -25,16 +26,26 @@ const MAX_BACKTRACKING_INSTRUCTIONS: usize = 150_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     Cranelift,
-    Avx512,
+    X64(Target),
 }
 
 impl Backend {
     /// Returns the fastest back end that this processor can run.
     pub fn best() -> Self {
-        if avx512::is_supported() { Self::Avx512 } else { Self::Cranelift }
+        [Isa::Avx512, Isa::Avx2]
+            .into_iter()
+            .find_map(Target::host)
+            .map_or(Self::Cranelift, Self::X64)
     }
 
-    /// Chooses the back end for one function. AVX-512 code holds even a scalar float in a whole
+    fn isa(self) -> Option<Isa> {
+        match self {
+            Self::Cranelift => None,
+            Self::X64(target) => Some(target.isa),
+        }
+    }
+
+    /// Chooses the back end for one function. Our own holds even a scalar float in a whole
     /// register, which slows many processors down, so Cranelift compiles what scalar code it can.
     pub(crate) fn for_code(self, function: &Function, lanes: u32) -> Self {
         if lanes == 1 && !shortcuts::are_taken_in(function) { Self::Cranelift } else { self }
@@ -42,49 +53,47 @@ impl Backend {
 
     /// Returns the number of 32-bit lanes in a register.
     pub(crate) fn register_lanes(self) -> u32 {
-        match self {
-            Self::Cranelift => cranelift::REGISTER_LANES,
-            Self::Avx512 => avx512::REGISTER_LANES,
-        }
+        self.isa().map_or(cranelift::REGISTER_LANES, |isa| isa.words() as u32)
     }
 
     pub(crate) fn registers(self) -> u32 {
-        match self {
-            Self::Cranelift => 16,
-            Self::Avx512 => 32,
-        }
+        self.isa().map_or(16, |isa| isa.registers() as u32)
     }
 
     /// Returns how many registers one vector may take without much spilling. `kept` vectors are
     /// live across loop iterations, and `at_once` within a block.
     pub(crate) fn pieces_for(self, kept: u32, at_once: u32) -> u32 {
-        match (self, kept, at_once) {
-            (Self::Cranelift, 0..=10, 0..=5) => 4,
-            (Self::Cranelift, 0..=16, 0..=15) | (Self::Avx512, 0..=14, 0..=24) => 2,
+        match (self.registers(), kept, at_once) {
+            (16, 0..=10, 0..=5) => 4,
+            (16, 0..=16, 0..=15) | (32, 0..=14, 0..=24) => 2,
             _ => 1,
         }
     }
 
-    pub(crate) fn has_masked_accesses(self) -> bool {
-        self == Self::Avx512
+    /// Whether a store under a mask costs no more than one of all lanes.
+    pub(crate) fn has_masked_stores(self) -> bool {
+        self.isa() == Some(Isa::Avx512)
+    }
+
+    /// Whether a vector may be read and written a row of the block at a time.
+    pub(crate) fn has_partial_accesses(self) -> bool {
+        self != Self::Cranelift
     }
 
     pub(crate) fn has_prefetch(self) -> bool {
-        self == Self::Avx512
+        self != Self::Cranelift
     }
 
     /// Builds an operation, if this back end has a better way than the common one.
     pub(crate) fn shortcut(self, b: &mut Builder, op: Compute, args: &[Value]) -> Option<Value> {
-        match self {
-            Self::Cranelift => None,
-            Self::Avx512 => shortcuts::for_avx512(b, op, args),
-        }
+        (self.isa() == Some(Isa::Avx512)).then(|| shortcuts::for_avx512(b, op, args))?
     }
 
     pub(crate) fn legalise(self) -> Legalise {
-        match self {
-            Self::Cranelift => legalise::for_cranelift,
-            Self::Avx512 => legalise::for_avx512,
+        match self.isa() {
+            None => legalise::for_cranelift,
+            Some(Isa::Avx2) => legalise::for_avx2,
+            Some(Isa::Avx512) => legalise::for_avx512,
         }
     }
 
@@ -97,7 +106,9 @@ impl Backend {
         pass_log.start("select-back-end").end_with(function);
         let code = match self {
             Self::Cranelift => cranelift::compile(function, lanes, pass_log),
-            Self::Avx512 => x64::compile(function, lanes, pass_log).and_then(|it| Code::load(&it)),
+            Self::X64(target) => {
+                x64::compile(function, lanes, target, pass_log).and_then(|it| Code::load(&it))
+            }
         }?;
         perf_map::record(code.entry, code.bytes, pass_log.function);
         Ok(code)

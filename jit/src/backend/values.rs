@@ -68,3 +68,15 @@ pub fn float_values(function: &Function) -> Vec<bool> {
     }
     floats
 }
+
+/// If both factors of a 64-bit product have 32 bits, tells whether those are signed.
+pub fn narrow_factors(function: &Function, factors: [Value; 2]) -> Option<bool> {
+    let fits = |factor: Value, signed: bool| {
+        let facts = function[factor].facts;
+        match signed {
+            true => i32::try_from(facts.low).is_ok() && i32::try_from(facts.high).is_ok(),
+            false => u32::try_from(facts.max).is_ok(),
+        }
+    };
+    [false, true].into_iter().find(|&signed| factors.iter().all(|&it| fits(it, signed)))
+}

@@ -257,7 +257,7 @@ impl Builder {
         if let Some(simpler) = simplify(self, op, ty, &mut args) {
             return self.unsplat(simpler);
         }
-        if let Some(legal) = self.legalise.and_then(|legalise| legalise(self, op, &args)) {
+        if let Some(legal) = self.legalise.and_then(|legalise| legalise(self, op, ty, &args)) {
             return self.unsplat(legal);
         }
         let vector = args.iter().any(|&arg| self[arg].vector);

@@ -127,7 +127,7 @@ pub struct Function {
 }
 
 /// Builds an operation from simpler ones, if a back end lacks it.
-pub type Legalise = fn(&mut Builder, Lanewise, &[Value]) -> Option<Value>;
+pub type Legalise = fn(&mut Builder, Lanewise, Ty, &[Value]) -> Option<Value>;
 
 impl Index<Value> for Function {
     type Output = Node;

@@ -31,7 +31,11 @@ fn whole_row(shape: Dim3) -> u32 {
 /// Returns how many lanes of a vector make one access together: a row, or else the whole vector.
 pub fn row_lanes(shape: Dim3, lanes: u32, backend: Backend) -> u32 {
     let row = whole_row(shape);
-    if backend.has_masked_accesses() && (MIN_ROW_LANES..lanes).contains(&row) { row } else { lanes }
+    if backend.has_partial_accesses() && (MIN_ROW_LANES..lanes).contains(&row) {
+        row
+    } else {
+        lanes
+    }
 }
 
 /// Returns the width that is likeliest to be fastest, and then others for the autotuner to try.

@@ -332,37 +332,64 @@ impl Vectoriser<'_> {
             stride: place.stride,
         };
         let Some(mut index) = place.index else {
-            for (at, mut element) in elements.into_iter().enumerate() {
-                if place.stride == 0 {
-                    let [_, last] = self.active_range();
-                    element = self.lane_of(element, last);
+            if place.stride == 0 {
+                let [_, last] = self.active_range();
+                for (at, element) in elements.into_iter().enumerate() {
+                    let element = self.lane_of(element, last);
+                    self.write(place.pointer, layout(at), element, self.mask, private);
                 }
-                self.write(place.pointer, layout(at), element, self.mask, private);
+                return;
             }
-            return;
+            return self.under_mask(layout(0), private, |this| {
+                for (at, &element) in elements.iter().enumerate() {
+                    this.write(place.pointer, layout(at), element, this.mask, private);
+                }
+            });
         };
         let after = self.b.new_block();
         if let Some((contiguous, pointer)) = self.test_contiguity(access, args[0], place) {
             let scattered = self.b.new_block();
             self.b.require(contiguous, scattered);
-            self.write(
-                pointer,
-                Layout { stride: access.bytes.into(), ..layout(0) },
-                elements[0],
-                self.mask,
-                private,
-            );
+            let layout = Layout { stride: access.bytes.into(), ..layout(0) };
+            self.under_mask(layout, private, |this| {
+                this.write(pointer, layout, elements[0], this.mask, private)
+            });
             self.b.terminate(Terminator::Jump(after));
             self.b.block = scattered;
         }
-        let mut mask = self.mask;
+        let running = self.mask;
         if access.space == Space::Shared && !place.is_arranged {
             index = self.divert_idle_lanes(index);
-            mask = self.b.int(Ty::Bool, 1);
+            self.mask = self.b.int(Ty::Bool, 1);
         }
-        for (at, element) in elements.into_iter().enumerate() {
-            self.scatter(place.pointer, index, layout(at), element, mask, private);
+        self.under_mask(layout(0), private && place.is_arranged, |this| {
+            for (at, &element) in elements.iter().enumerate() {
+                this.scatter(place.pointer, index, layout(at), element, this.mask, private);
+            }
+        });
+        self.mask = running;
+        self.b.enter(after);
+    }
+
+    /// Emits stores. Where a mask makes them slow, a full vector gets a copy with none.
+    pub(super) fn under_mask(&mut self, layout: Layout, private: bool, store: impl Fn(&mut Self)) {
+        let running = self.mask;
+        let blends = private && (layout.stride == layout.bytes.into() || layout.stride == 1);
+        if blends
+            || self.routine.backend.has_masked_stores()
+            || !self.b[self.b.unsplat(running)].vector
+        {
+            return store(self);
         }
+        let [partial, after] = [(); 2].map(|()| self.b.new_block());
+        let is_full = self.b.across(VectorOp::All, running);
+        self.b.require(is_full, partial);
+        self.mask = self.b.int(Ty::Bool, 1);
+        store(self);
+        self.b.terminate(Terminator::Jump(after));
+        self.b.block = partial;
+        self.mask = running;
+        store(self);
         self.b.enter(after);
     }
 

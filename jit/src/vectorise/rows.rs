@@ -121,14 +121,18 @@ impl<'a> Vectoriser<'a> {
         let pointers: Args =
             self.row_starts().map(|start| self.locate_row(span, stride, start, slow)).collect();
         let bytes = span.access.element_bytes;
-        for (start, pointer) in self.row_starts().zip(pointers) {
-            let row = self.row_mask(start);
-            let mask = self.b.and(self.mask, row);
-            for (at, &element) in (0..).zip(elements) {
-                let layout = Layout { bytes, offset: at * i32::from(bytes), stride: stride as i32 };
-                let lanes = self.lanes(element);
-                self.write(pointer, layout, lanes, mask, span.space == Space::Shared);
+        let private = span.space == Space::Shared;
+        let layout =
+            |at: i32| Layout { bytes, offset: at * i32::from(bytes), stride: stride as i32 };
+        self.under_mask(layout(0), private, |this| {
+            for (start, &pointer) in this.row_starts().zip(&pointers) {
+                let row = this.row_mask(start);
+                let mask = this.b.and(this.mask, row);
+                for (at, &element) in (0..).zip(elements) {
+                    let lanes = this.lanes(element);
+                    this.write(pointer, layout(at), lanes, mask, private);
+                }
             }
-        }
+        });
     }
 }

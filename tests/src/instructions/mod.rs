@@ -240,13 +240,12 @@ fn compare(name: &str, forms: &[Form]) -> Result<(), Failed> {
     fs::write(&file, kernel(kinds, &tables, &rows))?;
 
     let emulated = tools::first_buffer("emulator", &file)?;
-    let compiled = [
-        ("jit", tools::first_buffer("jit", &file)?),
-        ("cranelift", tools::first_buffer("cranelift", &file)?),
-    ];
+    let compiled =
+        tools::backends().map(|engine| Ok((engine, tools::first_buffer(engine, &file)?)));
+    let compiled: Vec<_> = compiled.collect::<Result<_, Failed>>()?;
     let mut differences = Vec::new();
     // Even an approximate result has the same bits on every back end.
-    if kinds[0] != Kind::F64 && compiled[0].1 != compiled[1].1 {
+    if kinds[0] != Kind::F64 && compiled.iter().any(|it| it.1 != compiled[0].1) {
         differences.push("the back ends differ from each other".to_owned());
     }
     for ((row, variant), (engine, compiled)) in

@@ -76,15 +76,15 @@ fn compare(seed: u64, length: Length) -> Result<(), Failed> {
     })
 }
 
-/// Each back end once, one of them specialised, unless every version is asked for.
+/// Each back end once, every other one specialised, unless every version is asked for.
 fn versions(seed: u64) -> Vec<Options> {
     let wants_all = std::env::var_os("PTXRUN_TEST_EVERY_VERSION").is_some();
     let mut versions = Vec::new();
-    for backend in [Backend::Auto, Backend::Cranelift] {
+    let backends = [Backend::Cranelift, Backend::Avx2, Backend::Avx512];
+    for (turn, backend) in (seed..).zip(backends).filter(|it| it.1.is_available()) {
         for specialise in [Specialise::Never, Specialise::Always] {
             let is_specialised = specialise == Specialise::Always;
-            let is_picked =
-                is_specialised == ((backend == Backend::Cranelift) == seed.is_multiple_of(2));
+            let is_picked = is_specialised == turn.is_multiple_of(2);
             // Only specialised code holds a contest.
             let count = if is_specialised { WIDTHS } else { 1 };
             let widths = (0..count)
@@ -93,6 +93,7 @@ fn versions(seed: u64) -> Vec<Options> {
                 backend,
                 specialise,
                 width,
+                other_gathers: seed % 5 < 2,
                 ..Options::default()
             }));
         }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::lower::{FLAGS, Lowering};
 use super::pieces::{Lowered, Pieces};
 use super::words::Word;
-use crate::backend::groups::{Common, Group, Written};
+use crate::backend::groups::{Common, Group, Written, distances};
 use crate::ir::{Layout, Ty};
 
 /// A pointer and an offset from it.
@@ -19,7 +19,7 @@ impl Lowering<'_> {
     pub fn read_group(&mut self, group: &Group) {
         let Group { common: Common { pointer, index, bytes, stride, .. }, ref members } = *group;
         let pointer = self.scalar(pointer, types::I64);
-        let distances = group.distances(&self.constants, self.lanes);
+        let distances = distances(index, stride, &self.constants, self.lanes);
         let indices =
             index.filter(|_| distances.is_none()).map(|index| self.spilled_indices(index));
         let mut results = vec![Pieces::new(); members.len()];
@@ -102,7 +102,7 @@ impl Lowering<'_> {
                 this.write_lanes(pointer, Layout { bytes, offset, stride }, index, value, mask);
             }
         };
-        let Some(distances) = group.distances(&self.constants, self.lanes) else {
+        let Some(distances) = distances(index, stride, &self.constants, self.lanes) else {
             return one_by_one(self);
         };
         let known = self.constants.lanes(mask);

@@ -4,11 +4,13 @@ use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Register};
 use regalloc2::{PReg, RegClass};
 
 use super::inst::View;
+use super::select::codes;
+use super::target::Isa;
 use crate::backend::CompileError;
 
 pub type Assembled<T = ()> = Result<T, CompileError>;
 
-pub fn physical(register: PReg, view: View) -> Register {
+pub fn physical(isa: Isa, register: PReg, view: View) -> Register {
     let number = register.hw_enc() as u32;
     match view {
         // AH to BH come between BL and SPL.
@@ -19,8 +21,8 @@ pub fn physical(register: PReg, view: View) -> Register {
         View::Quad => Register::RAX + number,
         View::Mask => Register::K0 + number,
         View::Xmm => Register::XMM0 + number,
-        View::Ymm => Register::YMM0 + number,
-        View::Zmm => Register::ZMM0 + number,
+        View::Half => [Register::XMM0, Register::YMM0][isa as usize] + number,
+        View::Whole => [Register::YMM0, Register::ZMM0][isa as usize] + number,
     }
 }
 
@@ -30,20 +32,19 @@ pub fn on_stack(offset: i32) -> MemoryOperand {
 
 /// Returns a register at its full width, and the instructions that load and store it. Neither
 /// changes the flags.
-fn whole(register: PReg) -> (Register, Code, Code) {
+fn whole(isa: Isa, register: PReg) -> (Register, Code, Code) {
     let (view, load, store) = match register.class() {
         RegClass::Int => (View::Quad, Code::Mov_r64_rm64, Code::Mov_rm64_r64),
         RegClass::Float => (View::Mask, Code::VEX_Kmovd_kr_km32, Code::VEX_Kmovd_m32_kr),
-        RegClass::Vector => {
-            (View::Zmm, Code::EVEX_Vmovdqa32_zmm_k1z_zmmm512, Code::EVEX_Vmovdqa32_zmmm512_k1z_zmm)
-        }
+        RegClass::Vector => (View::Whole, isa.code(codes::LOAD), isa.code(codes::STORE)),
     };
-    (physical(register, view), load, store)
+    (physical(isa, register, view), load, store)
 }
 
 /// Encodes one function. Addresses are offsets into its mapping, which starts with the pool of
 /// constants.
 pub struct Assembler {
+    pub isa: Isa,
     encoder: Encoder,
     pub position: usize,
     labels: Vec<usize>,
@@ -52,13 +53,13 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(pool: &[u8], labels: usize) -> Self {
+    pub fn new(isa: Isa, pool: &[u8], labels: usize) -> Self {
         let mut encoder = Encoder::new(64);
         let mut bytes = pool.to_vec();
         let position = pool.len().next_multiple_of(64);
         bytes.resize(position, 0);
         encoder.set_buffer(bytes);
-        Self { encoder, position, labels: vec![0; labels], jumps: Vec::new() }
+        Self { isa, encoder, position, labels: vec![0; labels], jumps: Vec::new() }
     }
 
     pub fn put(&mut self, instruction: Instruction) -> Assembled {
@@ -67,23 +68,28 @@ impl Assembler {
     }
 
     pub fn copy(&mut self, to: PReg, from: PReg) -> Assembled {
-        let (to, code, _) = whole(to);
-        self.put(Instruction::with2(code, to, whole(from).0)?)
+        let (to, code, _) = whole(self.isa, to);
+        self.put(Instruction::with2(code, to, whole(self.isa, from).0)?)
     }
 
     pub fn load(&mut self, to: PReg, offset: i32) -> Assembled {
-        let (to, code, _) = whole(to);
+        let (to, code, _) = whole(self.isa, to);
         self.put(Instruction::with2(code, to, on_stack(offset))?)
     }
 
     pub fn store(&mut self, offset: i32, from: PReg) -> Assembled {
-        let (from, _, code) = whole(from);
+        let (from, _, code) = whole(self.isa, from);
         self.put(Instruction::with2(code, on_stack(offset), from)?)
     }
 
     /// Adds to the stack pointer without changing the flags.
     pub fn move_stack_pointer(&mut self, bytes: i32) -> Assembled {
         self.put(Instruction::with2(Code::Lea_r64_m, Register::RSP, on_stack(bytes))?)
+    }
+
+    pub fn new_label(&mut self) -> usize {
+        self.labels.push(0);
+        self.labels.len() - 1
     }
 
     pub fn bind(&mut self, label: usize) {

@@ -5,8 +5,9 @@ use regalloc2::{self as ra, Allocation, Edit, InstOrEdit, Output, PReg};
 
 use super::assembler::{Assembled, Assembler, on_stack, physical};
 use super::gateway::thunk;
-use super::inst::{Address, Arg, Base, Inst, Mask, Reg, Role, frame};
+use super::inst::{Address, Arg, Base, Inst, Mask, Reg, Role, View, frame};
 use super::regalloc::{CALLEE_SAVED, Numbered, SLOT_BYTES};
+use super::target::Isa;
 use crate::backend::MachineCode;
 use crate::ir::Location;
 
@@ -56,7 +57,7 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
     }
 
     let thunk_label = |keeps_registers: bool| exit + 1 + usize::from(keeps_registers);
-    let mut a = Assembler::new(&function.listing.pool, exit + 3);
+    let mut a = Assembler::new(function.listing.isa, &function.listing.pool, exit + 3);
     let entry = a.position;
     let frame_bytes = frame::SPILLS as usize + output.num_spillslots * SLOT_BYTES;
     prologue(&mut a, frame_bytes as i32)?;
@@ -160,7 +161,7 @@ fn transfer(a: &mut Assembler, to: Allocation, from: Allocation) -> Assembled {
 }
 
 /// An instruction's allocations, taken in the order in which the allocator was given its operands.
-struct Allocations<'a>(&'a [Allocation]);
+struct Allocations<'a>(&'a [Allocation], Isa);
 
 impl Allocations<'_> {
     fn next(&mut self) -> Allocation {
@@ -172,7 +173,7 @@ impl Allocations<'_> {
     }
 
     fn register(&mut self, reg: Reg) -> Register {
-        physical(self.place(), reg.view)
+        physical(self.1, self.place(), reg.view)
     }
 
     fn set_address(&mut self, out: &mut Instruction, operand: u32, address: Address) {
@@ -197,7 +198,7 @@ impl Allocations<'_> {
 
 fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> Assembled {
     let mut out = Instruction::with(inst.code);
-    let mut allocations = Allocations(allocations);
+    let mut allocations = Allocations(allocations, a.isa);
     let set_register = |out: &mut Instruction, operand: u32, register: Register| {
         out.set_op_kind(operand, OpKind::Register);
         out.set_op_register(operand, register);
@@ -211,16 +212,17 @@ fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> As
                 allocations.next();
                 set_register(&mut out, operand, allocations.register(new));
             }
-            Arg::Fill(reg) => {
+            Arg::Zeros(reg) | Arg::Ones(reg) => {
                 let place = allocations.place();
-                let low = physical(place, super::inst::View::Xmm);
-                a.put(Instruction::with3(
-                    Code::EVEX_Vpxord_xmm_k1z_xmm_xmmm128b32,
-                    low,
-                    low,
-                    low,
-                )?)?;
-                set_register(&mut out, operand, physical(place, reg.view));
+                let zero =
+                    [Code::VEX_Vpxor_xmm_xmm_xmmm128, Code::EVEX_Vpxord_xmm_k1z_xmm_xmmm128b32];
+                let (code, view) = match arg {
+                    Arg::Zeros(_) => (a.isa.code(zero), View::Xmm),
+                    _ => (Code::VEX_Vpcmpeqd_ymm_ymm_ymmm256, View::Whole),
+                };
+                let filled = physical(a.isa, place, view);
+                a.put(Instruction::with3(code, filled, filled, filled)?)?;
+                set_register(&mut out, operand, physical(a.isa, place, reg.view));
             }
             Arg::Anywhere(reg) if allocations.0[0].is_reg() => {
                 set_register(&mut out, operand, allocations.register(reg))
@@ -240,6 +242,14 @@ fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> As
     match inst.mask {
         Mask::None => {}
         Mask::Merge(mask) | Mask::Zero(mask) => out.set_op_mask(allocations.register(mask)),
+        Mask::Any(mask) => {
+            let (mask, after) = (allocations.register(mask), a.new_label());
+            a.put(Instruction::with2(Code::VEX_Vtestps_ymm_ymmm256, mask, mask)?)?;
+            a.jump(Code::Je_rel32_64, after)?;
+            a.put(out)?;
+            a.bind(after);
+            return Ok(());
+        }
         Mask::Consumed { copy, of } => {
             let copy = allocations.register(copy);
             a.put(match of {

@@ -13,7 +13,8 @@ use crate::abi::Context;
 /// zero flag if the host has reported a fault. If it keeps every register, a slow path costs the
 /// fast one no spills.
 pub fn thunk(a: &mut Assembler, keeps_registers: bool) -> Assembled {
-    let saved: Vec<_> = (0..).step_by(64).zip(caller_saved().filter(|_| keeps_registers)).collect();
+    let saved = caller_saved(a.isa).filter(|_| keeps_registers);
+    let saved: Vec<_> = (0..).step_by(64).zip(saved).collect();
     // With the return address, this keeps the stack aligned to a vector.
     let own_bytes = 64 * saved.len() as i32 + 56;
     let argument = |offset: i32| on_stack(own_bytes + 8 + offset);

@@ -6,6 +6,7 @@ use regalloc2::{PReg, RegClass, VReg};
 use smallvec::SmallVec;
 
 use super::regalloc::Numbered;
+use super::target::Isa;
 use crate::ir::{Location, Ty};
 
 /// Which part of a register an operand names.
@@ -17,8 +18,9 @@ pub enum View {
     Quad,
     Mask,
     Xmm,
-    Ymm,
-    Zmm,
+    /// The low half of a vector register.
+    Half,
+    Whole,
 }
 
 impl View {
@@ -32,7 +34,7 @@ impl View {
         match self {
             Self::Byte | Self::Short | Self::Word | Self::Quad => RegClass::Int,
             Self::Mask => RegClass::Float,
-            Self::Xmm | Self::Ymm | Self::Zmm => RegClass::Vector,
+            Self::Xmm | Self::Half | Self::Whole => RegClass::Vector,
         }
     }
 }
@@ -91,7 +93,9 @@ pub enum Arg {
     Anywhere(Reg),
     Write(Reg),
     /// An output that is zeroed before the instruction, in a register that no input has.
-    Fill(Reg),
+    Zeros(Reg),
+    /// A temporary that is filled with ones before the instruction.
+    Ones(Reg),
     /// A tied operand: the first register is read, and the second is written in its place.
     Update(Reg, Reg),
     Memory(Address),
@@ -112,6 +116,8 @@ pub enum Mask {
     None,
     Merge(Reg),
     Zero(Reg),
+    /// The instruction is skipped if this mask of AVX2 is empty.
+    Any(Reg),
     /// Gathers and scatters clear their mask, so they get a `copy` of it. Without one, all lanes
     /// run.
     Consumed {
@@ -205,8 +211,8 @@ pub struct Block {
 }
 
 /// A function before register allocation. It has no critical edges.
-#[derive(Default)]
 pub struct Listing {
+    pub isa: Isa,
     pub blocks: Vec<Block>,
     pub registers: usize,
     pub pool: Vec<u8>,

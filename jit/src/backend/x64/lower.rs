@@ -8,8 +8,9 @@ use ptxrun_analysis::BlockId;
 use regalloc2::VReg;
 use rustc_hash::FxHashMap;
 
-use super::avx512::operands::Pieces;
 use super::inst::{Address, Arg, Base, Block, Inst, Listing, Mask, Reg, Role, View, frame};
+use super::select::operands::Pieces;
+use super::target::{Isa, Target};
 use crate::backend::groups::groups;
 use crate::backend::values::{Constants, float_values};
 use crate::ir::{Function, Lanewise, Location, Op, Terminator, Ty, Value, VectorOp};
@@ -17,6 +18,8 @@ use crate::ir::{Function, Lanewise, Location, Op, Terminator, Ty, Value, VectorO
 pub struct Lowering<'a> {
     pub source: &'a Function,
     pub lanes: usize,
+    pub isa: Isa,
+    pub has_fast_gathers: bool,
     pub constants: Constants,
     /// The registers of each value. A scalar is one general register, or one vector register that
     /// holds it in every lane.
@@ -31,21 +34,29 @@ pub struct Lowering<'a> {
     writers: FxHashMap<VReg, usize>,
     /// The registers that hold what is still in memory at these addresses.
     pub loads: FxHashMap<VReg, Address>,
+    /// For registers of zero-extended halves, where those still lie side by side.
+    pub packed_shorts: FxHashMap<VReg, Arg>,
+    /// For pieces of masks, the two that the current block has for 64-bit lanes.
+    pub fitted: FxHashMap<VReg, [Reg; 2]>,
     /// The source block that is being lowered.
     pub block: BlockId,
     origin: Option<Location>,
 }
 
-pub fn lower(source: &Function, lanes: usize) -> Listing {
+pub fn lower(source: &Function, lanes: usize, Target { isa, has_fast_gathers }: Target) -> Listing {
     let mut lowering = Lowering {
         source,
         lanes,
+        isa,
+        has_fast_gathers,
         constants: Constants::new(source, lanes),
         values: vec![Pieces::new(); source.nodes.len()],
         use_counts: source.use_counts(),
         counted: vec![false; source.nodes.len()],
         floats: float_values(source),
-        listing: Listing::default(),
+        listing: Listing { isa, blocks: Vec::new(), registers: 0, pool: Vec::new() },
+        packed_shorts: FxHashMap::default(),
+        fitted: FxHashMap::default(),
         pooled: FxHashMap::default(),
         writers: FxHashMap::default(),
         loads: FxHashMap::default(),
@@ -87,8 +98,8 @@ impl Lowering<'_> {
     pub fn push(&mut self, role: Role, code: Code, args: &[Arg]) -> &mut Inst {
         let origin = self.origin;
         let index = self.current().insts.len();
-        if let (Role::Maskable(_), Arg::Write(result) | Arg::Update(_, result)) =
-            (role, args.first().unwrap_or(&Arg::byte(0)))
+        if let (Isa::Avx512, Role::Maskable(_), Arg::Write(result) | Arg::Update(_, result)) =
+            (self.isa, role, args.first().unwrap_or(&Arg::byte(0)))
         {
             self.writers.insert(result.id, index);
         }
@@ -135,7 +146,7 @@ impl Lowering<'_> {
     }
 
     /// The instruction that wrote a register, if it can be run again under a mask for lanes of this
-    /// type.
+    /// type. None can on AVX2.
     pub fn maskable_writer(&mut self, register: Reg, ty: Ty) -> Option<Inst> {
         let index = *self.writers.get(&register.id)?;
         Some(&self.current().insts[index]).filter(|inst| inst.role == Role::Maskable(ty)).cloned()
@@ -144,6 +155,8 @@ impl Lowering<'_> {
     fn begin(&mut self, cold: bool) {
         self.listing.blocks.push(Block { cold, ..Block::default() });
         self.forget_memory();
+        self.packed_shorts.clear();
+        self.fitted.clear();
     }
 
     /// Notes that memory may have changed. No earlier load may be repeated from here on, nor an
@@ -151,6 +164,7 @@ impl Lowering<'_> {
     fn forget_memory(&mut self) {
         self.writers.clear();
         self.loads.clear();
+        self.packed_shorts.retain(|_, packed| !matches!(packed, Arg::Memory(_)));
     }
 
     fn block(&mut self, index: BlockId, starts: &[usize]) {
@@ -193,7 +207,7 @@ impl Lowering<'_> {
         let mut arguments = Vec::new();
         for (phi, input) in self.source.edge_inputs(self.block, to) {
             let pieces = match self.phi_view(phi) {
-                View::Mask | View::Zmm => self.pieces(input),
+                View::Mask | View::Whole => self.pieces(input),
                 _ => [self.scalar(input)][..].into(),
             };
             arguments.extend(pieces.iter().map(|piece| piece.id));
@@ -205,8 +219,8 @@ impl Lowering<'_> {
 
     fn phi_view(&self, phi: Value) -> View {
         match (self.source[phi].vector, self.source[phi].ty) {
-            (true, Ty::Bool) => View::Mask,
-            (vector, Ty::I32 | Ty::I64) if vector || self.floats[phi.index()] => View::Zmm,
+            (true, Ty::Bool) => self.mask_view(),
+            (vector, Ty::I32 | Ty::I64) if vector || self.floats[phi.index()] => View::Whole,
             (_, ty) => View::scalar(ty),
         }
     }
@@ -260,7 +274,7 @@ impl Lowering<'_> {
 
     fn effect(&mut self, op: VectorOp, args: &[Value]) {
         match op {
-            VectorOp::Write { layout, .. } => self.write(layout, args),
+            VectorOp::Write { layout, private } => self.write(layout, private, args),
             VectorOp::Scatter { layout, .. } => {
                 self.scatter(args[0], Some(args[1]), layout, args[2], args[3])
             }

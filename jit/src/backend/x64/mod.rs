@@ -1,21 +1,24 @@
-//! The native x86-64 back end. This module has the machine instructions, the lowering loop, scalar
-//! code, register allocation and encoding; [`avx512`] selects the vector instructions.
+//! The native x86-64 back end, for AVX2 and AVX-512. `select` chooses the instructions for both,
+//! and `avx2` and `avx512` have what is each one's own.
 //!
 //! ```text
 //! lower ─► regalloc ─► emit
 //! ```
 
 mod assembler;
+mod avx2;
 pub mod avx512;
 mod emit;
 mod gateway;
 mod inst;
 mod lower;
 mod regalloc;
-mod scalar;
+mod select;
+mod target;
 
 use regalloc2::Algorithm;
 
+pub use self::target::{Isa, Target};
 use super::disassembly::Disassembly;
 use super::{CompileError, MachineCode, needs_fast_allocator};
 use crate::ir::Function;
@@ -24,13 +27,11 @@ use crate::pass_log::PassLog;
 pub fn compile(
     function: &Function,
     lanes: u32,
+    target: Target,
     pass_log: PassLog,
 ) -> Result<MachineCode, CompileError> {
-    if !avx512::is_supported() {
-        return Err(CompileError::NoAvx512);
-    }
-    let pass = pass_log.start("avx512");
-    let mut listing = lower::lower(function, lanes as usize);
+    let pass = pass_log.start(target.isa.name());
+    let mut listing = lower::lower(function, lanes as usize, target);
     regalloc::remove_unused(&mut listing);
     let numbered = regalloc::Numbered::new(&listing);
     let huge = needs_fast_allocator(numbered.insts.len(), &pass);

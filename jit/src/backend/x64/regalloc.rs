@@ -1,13 +1,12 @@
 //! Drops the instructions that folding has left unused, and describes the rest to `regalloc2`.
 
-use std::sync::LazyLock;
-
 use regalloc2::{
     self as ra, Algorithm, InstRange, MachineEnv, Operand, OperandKind, PReg, PRegSet, RegClass,
     RegallocOptions, VReg,
 };
 
 use super::inst::{Arg, Base, Inst, Listing, Mask, Role};
+use super::target::Isa;
 use crate::backend::CompileError;
 
 pub const RAX: PReg = PReg::new(0, RegClass::Int);
@@ -16,9 +15,10 @@ const STACK_POINTER: usize = 4;
 pub const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
 pub const SLOT_BYTES: usize = 8;
 
-fn registers(class: RegClass) -> impl Iterator<Item = PReg> {
+fn registers(isa: Isa, class: RegClass) -> impl Iterator<Item = PReg> {
     // k0 cannot mask an instruction.
-    let numbers = [0..16, 1..8, 0..32][class as usize].clone();
+    let masks = if isa == Isa::Avx512 { 1..8 } else { 0..0 };
+    let numbers = [0..16, masks, 0..isa.registers()][class as usize].clone();
     numbers
         .filter(move |&it| (class, it) != (RegClass::Int, STACK_POINTER))
         .map(move |it| PReg::new(it, class))
@@ -26,18 +26,20 @@ fn registers(class: RegClass) -> impl Iterator<Item = PReg> {
 
 const CLASSES: [RegClass; 3] = [RegClass::Int, RegClass::Float, RegClass::Vector];
 
-pub fn caller_saved() -> impl Iterator<Item = PReg> {
+pub fn caller_saved(isa: Isa) -> impl Iterator<Item = PReg> {
     let is_kept = |it: &PReg| it.class() == RegClass::Int && CALLEE_SAVED.contains(&it.hw_enc());
-    CLASSES.into_iter().flat_map(registers).filter(move |it| !is_kept(it))
+    CLASSES.into_iter().flat_map(move |class| registers(isa, class)).filter(move |it| !is_kept(it))
 }
 
-static MACHINE: LazyLock<MachineEnv> = LazyLock::new(|| MachineEnv {
-    preferred_regs_by_class: CLASSES
-        .map(|class| registers(class).fold(PRegSet::empty(), PRegSet::with)),
-    non_preferred_regs_by_class: [PRegSet::empty(); 3],
-    scratch_by_class: [None; 3],
-    fixed_stack_slots: Vec::new(),
-});
+fn machine(isa: Isa) -> MachineEnv {
+    MachineEnv {
+        preferred_regs_by_class: CLASSES
+            .map(|class| registers(isa, class).fold(PRegSet::empty(), PRegSet::with)),
+        non_preferred_regs_by_class: [PRegSet::empty(); 3],
+        scratch_by_class: [None; 3],
+        fixed_stack_slots: Vec::new(),
+    }
+}
 
 /// Appends an instruction's operands, in the order in which the emitter takes their allocations.
 fn list_operands(inst: &Inst, operands: &mut Vec<Operand>) {
@@ -47,7 +49,7 @@ fn list_operands(inst: &Inst, operands: &mut Vec<Operand>) {
             Arg::Read(reg) => operands.push(Operand::reg_use(reg.id)),
             Arg::Anywhere(reg) => operands.push(Operand::any_use(reg.id)),
             Arg::Write(reg) => operands.push(Operand::reg_def(reg.id)),
-            Arg::Fill(reg) => operands.push(Operand::reg_temp(reg.id)),
+            Arg::Zeros(reg) | Arg::Ones(reg) => operands.push(Operand::reg_temp(reg.id)),
             Arg::Update(old, new) => operands.extend([
                 Operand::reg_use(old.id),
                 Operand::reg_reuse_def(new.id, operands.len() - first),
@@ -65,7 +67,9 @@ fn list_operands(inst: &Inst, operands: &mut Vec<Operand>) {
     }
     match inst.mask {
         Mask::None => {}
-        Mask::Merge(mask) | Mask::Zero(mask) => operands.push(Operand::reg_use(mask.id)),
+        Mask::Merge(mask) | Mask::Zero(mask) | Mask::Any(mask) => {
+            operands.push(Operand::reg_use(mask.id))
+        }
         Mask::Consumed { copy, of } => {
             operands.push(Operand::reg_temp(copy.id));
             operands.extend(of.map(|mask| Operand::reg_use(mask.id)));
@@ -147,13 +151,14 @@ impl<'a> Numbered<'a> {
             validate_ssa: true,
             algorithm: Algorithm::Fastalloc,
         };
-        ra::run(self, &MACHINE, &options).map(drop)
+        ra::run(self, &machine(self.listing.isa), &options).map(drop)
     }
 
     pub fn allocate(&self, algorithm: Algorithm) -> Result<ra::Output, CompileError> {
         let options =
             RegallocOptions { verbose_log: false, validate_ssa: cfg!(debug_assertions), algorithm };
-        ra::run(self, &MACHINE, &options).map_err(CompileError::RegisterAllocation)
+        ra::run(self, &machine(self.listing.isa), &options)
+            .map_err(CompileError::RegisterAllocation)
     }
 }
 
@@ -214,13 +219,17 @@ impl ra::Function for Numbered<'_> {
     fn inst_clobbers(&self, inst: ra::Inst) -> PRegSet {
         match self.insts[inst.index()].role {
             Role::Request { keeps_registers: false } => {
-                caller_saved().fold(PRegSet::empty(), PRegSet::with)
+                caller_saved(self.listing.isa).fold(PRegSet::empty(), PRegSet::with)
             }
             _ => PRegSet::empty(),
         }
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
-        if class == RegClass::Vector { 64 / SLOT_BYTES } else { 1 }
+        if class == RegClass::Vector {
+            self.listing.isa.piece_bytes() as usize / SLOT_BYTES
+        } else {
+            1
+        }
     }
 }

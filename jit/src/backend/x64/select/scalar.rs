@@ -3,9 +3,9 @@
 use iced_x86::Code::{self, *};
 use iced_x86::OpKind;
 
-use super::inst::{Address, Arg, Base, Condition, Reg, Role, View, by_width};
-use super::lower::Lowering;
-use super::regalloc::{RAX, RDX};
+use crate::backend::x64::inst::{Address, Arg, Base, Condition, Reg, Role, View, by_width};
+use crate::backend::x64::lower::Lowering;
+use crate::backend::x64::regalloc::{RAX, RDX};
 use crate::ir::{Float, Lanewise, Op, Ty, Value, VectorOp};
 
 /// The encodings of an instruction for 32 and for 64 bits: with a register, with a byte constant,
@@ -185,7 +185,7 @@ impl Lowering<'_> {
         Address::new(Base::Register(wide(self, base)), 0).indexed(wide(self, index), scale)
     }
 
-    fn choose(&mut self, holds: Condition, yes: Reg, no: Reg) -> Reg {
+    pub fn choose(&mut self, holds: Condition, yes: Reg, no: Reg) -> Reg {
         let yes = Arg::Anywhere(yes.view(View::Quad));
         self.update(Role::ReadsFlags, holds.conditional_move(), no.view(View::Quad), &[yes])
             .view(no.view)

@@ -1,29 +1,35 @@
 //! How IR values become operands. A constant holds no register: each use takes it from the pool.
 
-use iced_x86::Code::{self, *};
+use iced_x86::Code::*;
 use iced_x86::OpKind;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use crate::backend::x64::inst::{Address, Arg, Base, Reg, View, by_width};
+use super::codes::{self, ByLane};
+use crate::backend::x64::inst::{Address, Arg, Base, Reg, Role, View, by_width};
 use crate::backend::x64::lower::Lowering;
+use crate::backend::x64::target::{Both, Isa};
 use crate::ir::{Ty, Value};
 
 pub type Pieces = SmallVec<[Reg; 4]>;
+pub type Sources = SmallVec<[Arg; 4]>;
 
-pub const PIECE_BYTES: i32 = 64;
-
-pub fn lanes_per_piece(ty: Ty) -> usize {
-    by_width(ty, 16, 8)
+pub fn anywhere(pieces: &[Reg]) -> Sources {
+    pieces.iter().copied().map(Arg::Anywhere).collect()
 }
 
-pub fn lanes_of_piece(ty: Ty, piece: usize) -> std::ops::Range<usize> {
-    piece * lanes_per_piece(ty)..(piece + 1) * lanes_per_piece(ty)
+pub fn for_lanes([narrow, wide]: ByLane, ty: Ty) -> Both {
+    by_width(ty, narrow, wide)
 }
 
 impl Lowering<'_> {
+    /// Emits a vector instruction whose first operand is its result.
+    pub fn vector(&mut self, view: View, code: Both, inputs: &[Arg]) -> Reg {
+        self.make(view, self.isa.code(code), inputs)
+    }
+
     pub fn piece_count(&self, value: Value) -> usize {
         let node = &self.source[value];
-        if node.vector { self.lanes / lanes_per_piece(node.ty) } else { 1 }
+        if node.vector { self.lanes / self.isa.lanes_per_piece(node.ty) } else { 1 }
     }
 
     pub fn pool(&mut self, bytes: &[u8]) -> Address {
@@ -40,57 +46,65 @@ impl Lowering<'_> {
 
     /// A memory operand with these bits in every lane.
     pub fn each_lane(&mut self, ty: Ty, bits: u64) -> Arg {
-        Arg::Memory(Address {
-            broadcast: true,
-            ..self.pool(&bits.to_le_bytes()[..ty.bytes().into()])
-        })
+        self.constant_piece(ty, &[bits; 16][..self.isa.lanes_per_piece(ty)])
     }
 
     /// A memory operand with the lanes of one piece.
     fn constant_piece(&mut self, ty: Ty, lanes: &[u64]) -> Arg {
-        if lanes.iter().all(|&lane| lane == lanes[0]) {
-            return self.each_lane(ty, lanes[0]);
-        }
-        let bytes: Vec<_> = lanes
+        let broadcast = self.isa == Isa::Avx512 && lanes.iter().all(|&lane| lane == lanes[0]);
+        let bytes: SmallVec<[u8; 64]> = lanes[..if broadcast { 1 } else { lanes.len() }]
             .iter()
             .flat_map(|lane| lane.to_le_bytes().into_iter().take(ty.bytes().into()))
             .collect();
-        Arg::Memory(self.pool(&bytes))
+        Arg::Memory(Address { broadcast, ..self.pool(&bytes) })
     }
 
-    pub fn constant_words(&mut self, words: [i32; 16]) -> Reg {
-        let address = self.pool(bytemuck::bytes_of(&words));
-        self.in_register(Ty::I32, Arg::Memory(address))
+    /// A memory operand with the word that `word` gives for each place.
+    pub fn words_in_pool(&mut self, word: impl FnMut(usize) -> i32) -> Arg {
+        let words: SmallVec<[i32; 16]> = (0..self.isa.words()).map(word).collect();
+        Arg::Memory(self.pool(bytemuck::cast_slice(&words)))
+    }
+
+    pub fn constant_words(&mut self, word: impl FnMut(usize) -> i32) -> Reg {
+        let words = self.words_in_pool(word);
+        self.in_register(Ty::I32, words)
     }
 
     pub fn constant_mask(&mut self, lanes: u16) -> Reg {
-        let address = self.pool(&lanes.to_le_bytes());
-        self.make(View::Mask, VEX_Kmovw_kr_km16, &[Arg::Memory(address)])
+        match self.isa {
+            Isa::Avx2 => self.constant_words(|lane| -i32::from(lanes >> lane & 1)),
+            Isa::Avx512 => {
+                let address = self.pool(&lanes.to_le_bytes());
+                self.make(View::Mask, VEX_Kmovw_kr_km16, &[Arg::Memory(address)])
+            }
+        }
     }
 
     pub fn in_register(&mut self, ty: Ty, piece: Arg) -> Reg {
         match piece {
             Arg::Read(register) | Arg::Anywhere(register) => register,
-            Arg::Memory(address) if address.broadcast => self.make(
-                View::Zmm,
-                broadcast_code(ty),
+            Arg::Memory(address) if address.broadcast => self.vector(
+                View::Whole,
+                for_lanes(codes::BROADCAST, ty),
                 &[Arg::Memory(Address { broadcast: false, ..address })],
             ),
-            _ => self.make(View::Zmm, EVEX_Vmovdqu32_zmm_k1z_zmmm512, &[piece]),
+            _ => self.vector(View::Whole, codes::LOAD, &[piece]),
         }
     }
 
     /// The pieces of a number, each as the last operand of an instruction, which may be in memory.
-    pub fn sources(&mut self, value: Value) -> SmallVec<[Arg; 4]> {
+    pub fn sources(&mut self, value: Value) -> Sources {
         let ty = self.source[value].ty;
         let count = self.piece_count(value);
-        match self.constants.lanes(value) {
-            Some(lanes) => lanes
-                .chunks(lanes_per_piece(ty))
-                .take(count)
+        match (self.source.constant(value), self.constants.lanes(value)) {
+            (Some(bits), _) => smallvec![self.each_lane(ty, bits); count],
+            (_, Some(lanes)) if !self.source[value].vector => {
+                smallvec![self.each_lane(ty, lanes[0])]
+            }
+            (_, Some(lanes)) => (lanes.chunks(self.isa.lanes_per_piece(ty)))
                 .map(|it| self.constant_piece(ty, it))
                 .collect(),
-            None => {
+            _ => {
                 let folds = self.is_in_memory(value);
                 let pieces = self.pieces(value);
                 let source = |piece: Reg| {
@@ -116,18 +130,14 @@ impl Lowering<'_> {
         let node = &self.source[value];
         match self.constants.lanes(value) {
             None if node.vector => self.values[value.index()].clone(),
-            None => [self.broadcast(value)][..].into(),
-            Some(lanes) if node.ty == Ty::Bool => {
-                let bits =
-                    |lanes: &[u64]| lanes.iter().rfold(0, |bits, &lane| bits << 1 | lane as u16);
-                lanes.chunks(16).map(|piece| self.constant_mask(bits(piece))).collect()
-            }
+            None => smallvec![self.broadcast(value)],
+            Some(lanes) if node.ty == Ty::Bool => (lanes.chunks(self.isa.words()))
+                .map(|piece| self.constant_mask(bits_of(piece)))
+                .collect(),
             Some(_) => {
                 let sources = self.sources(value);
                 match self.source.constant(value) {
-                    Some(_) => {
-                        smallvec::smallvec![self.in_register(node.ty, sources[0]); sources.len()]
-                    }
+                    Some(_) => smallvec![self.in_register(node.ty, sources[0]); sources.len()],
                     None => {
                         sources.into_iter().map(|piece| self.in_register(node.ty, piece)).collect()
                     }
@@ -141,10 +151,13 @@ impl Lowering<'_> {
         let ty = self.source[value].ty;
         let held = self.values[value.index()][0];
         match (ty, held.view) {
-            (_, View::Zmm) => held,
+            (_, View::Whole) => held,
             (Ty::Bool, _) => {
-                let ones = self.update(crate::backend::x64::inst::Role::Pure, Neg_rm32, held, &[]);
-                self.make(View::Mask, VEX_Kmovw_kr_r32, &[Arg::Read(ones)])
+                let ones = self.update(Role::Pure, Neg_rm32, held, &[]);
+                match self.isa {
+                    Isa::Avx2 => self.spread(Ty::I32, ones),
+                    Isa::Avx512 => self.make(View::Mask, VEX_Kmovw_kr_r32, &[Arg::Read(ones)]),
+                }
             }
             _ => self.spread(ty, held),
         }
@@ -152,18 +165,24 @@ impl Lowering<'_> {
 
     /// One piece with a general register in every lane.
     pub fn spread(&mut self, ty: Ty, scalar: Reg) -> Reg {
+        let scalar = [Arg::Read(scalar.view(View::scalar(ty)))];
+        if self.isa == Isa::Avx2 {
+            let first = self.vector(View::Xmm, for_lanes(codes::LOAD_FIRST, ty), &scalar);
+            return self.spread_first(ty, first);
+        }
         let code = by_width(ty, EVEX_Vpbroadcastd_zmm_k1z_r32, EVEX_Vpbroadcastq_zmm_k1z_r64);
-        self.make(View::Zmm, code, &[Arg::Read(scalar.view(View::scalar(ty)))])
+        self.make(View::Whole, code, &scalar)
     }
 
     /// One piece with lane 0 of another in every lane.
     pub fn spread_first(&mut self, ty: Ty, piece: Reg) -> Reg {
-        self.make(View::Zmm, broadcast_code(ty), &[Arg::Read(piece.view(View::Xmm))])
+        let first = [Arg::Read(piece.view(View::Xmm))];
+        self.vector(View::Whole, for_lanes(codes::BROADCAST, ty), &first)
     }
 
     pub fn extract_first(&mut self, ty: Ty, piece: Reg) -> Reg {
-        let code = by_width(ty, EVEX_Vmovd_rm32_xmm, EVEX_Vmovq_rm64_xmm);
-        self.make(View::scalar(ty), code, &[Arg::Read(piece.view(View::Xmm))])
+        let first = [Arg::Read(piece.view(View::Xmm))];
+        self.vector(View::scalar(ty), for_lanes(codes::STORE_FIRST, ty), &first)
     }
 
     /// A scalar in a general register, which is zero above the value's width. A `Bool` is 0 or 1.
@@ -173,7 +192,7 @@ impl Lowering<'_> {
             return self.number(ty, bits);
         }
         match self.values[value.index()][0] {
-            held if held.view == View::Zmm => self.extract_first(ty, held),
+            held if held.view == View::Whole => self.extract_first(ty, held),
             held => held.view(View::scalar(ty)),
         }
     }
@@ -195,6 +214,7 @@ impl Lowering<'_> {
     }
 }
 
-pub fn broadcast_code(ty: Ty) -> Code {
-    by_width(ty, EVEX_Vpbroadcastd_zmm_k1z_xmmm32, EVEX_Vpbroadcastq_zmm_k1z_xmmm64)
+/// Packs the lanes of a constant mask, with lane 0 in bit 0.
+pub fn bits_of(lanes: &[u64]) -> u16 {
+    lanes.iter().rfold(0, |bits, &lane| bits << 1 | lane as u16)
 }

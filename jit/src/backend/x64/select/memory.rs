@@ -2,14 +2,20 @@
 
 use iced_x86::Code::{self, *};
 use ptxrun_machine::program::AtomicOp;
+use smallvec::{SmallVec, smallvec};
 
-use super::operands::{Pieces, broadcast_code, lanes_of_piece, lanes_per_piece};
-use super::short::has_short_stride;
+use super::codes;
+use super::masks::Running;
+use super::operands::{Pieces, for_lanes};
 use crate::backend::groups::MAX_FOLDED_OFFSET;
-use crate::backend::x64::inst::{Address, Arg, Base, Mask, Reg, Role, View, by_width};
+use crate::backend::x64::inst::{Address, Arg, Base, Reg, Role, View, by_width};
 use crate::backend::x64::lower::Lowering;
 use crate::backend::x64::regalloc::RAX;
+use crate::backend::x64::target::Isa;
 use crate::ir::{Lanewise, Layout, Ty, Value};
+
+/// Beyond this stride, bytes and halves move as fast lane by lane.
+const MAX_SHORT_STRIDE: i32 = 16;
 
 pub fn store_code(bytes: u8) -> (Code, View) {
     match bytes {
@@ -18,6 +24,11 @@ pub fn store_code(bytes: u8) -> (Code, View) {
         4 => (Mov_rm32_r32, View::Word),
         _ => (Mov_rm64_r64, View::Quad),
     }
+}
+
+/// Whether the lanes are bytes or halves with small gaps between them, as the channels of pixels.
+fn has_short_stride(Layout { bytes, stride, .. }: Layout) -> bool {
+    bytes < 4 && (i32::from(bytes) + 1..=MAX_SHORT_STRIDE).contains(&stride)
 }
 
 impl Lowering<'_> {
@@ -45,36 +56,52 @@ impl Lowering<'_> {
     ) -> Pieces {
         let node = &self.source[value];
         let ty = node.ty;
-        let start = self.address(node.args[0]);
+        let start = self.address(node.args[0]).plus(offset);
         if !node.vector {
             let (view, code) = match (ty, bytes) {
                 (Ty::Bool, _) | (_, 1) => (View::Word, Movzx_r32_rm8),
                 (_, 2) => (View::Word, Movzx_r32_rm16),
-                _ if !self.counted[value.index()] => (View::Zmm, broadcast_code(ty)),
+                _ if !self.counted[value.index()] => {
+                    (View::Whole, self.isa.code(for_lanes(codes::BROADCAST, ty)))
+                }
                 _ => (View::scalar(ty), by_width(ty, Mov_r32_rm32, Mov_r64_rm64)),
             };
-            let scalar = self.make(view, code, &[Arg::Memory(start.plus(offset))]);
-            if view == View::Zmm {
-                self.loads.insert(scalar.id, Address { broadcast: true, ..start.plus(offset) });
+            let scalar = self.make(view, code, &[Arg::Memory(start)]);
+            if view == View::Whole && self.isa == Isa::Avx512 {
+                self.loads.insert(scalar.id, Address { broadcast: true, ..start });
             }
-            return [scalar][..].into();
+            return smallvec![scalar];
         }
         if stride != bytes.into() && !has_short_stride(layout) {
             return self.gather(node.args[0], None, layout, ty);
         }
         let count = self.piece_count(value);
         let piece = |piece: usize| {
-            let first = offset + (piece * lanes_per_piece(ty)) as i32 * stride;
-            let whole = [Arg::Memory(start.plus(first))];
+            let first = start.plus(self.isa.lanes_of_piece(ty, piece).start as i32 * stride);
             let words = match (bytes, stride) {
-                (1, 1) => self.make(View::Zmm, EVEX_Vpmovzxbd_zmm_k1z_xmmm128, &whole),
-                (2, 2) => self.make(View::Zmm, EVEX_Vpmovzxwd_zmm_k1z_ymmm256, &whole),
-                (1 | 2, _) => self.read_short(start.plus(first), layout),
-                _ => self.load(start.plus(first)),
+                (1, 1) => self.vector(View::Whole, codes::WIDEN_BYTES, &[Arg::Memory(first)]),
+                (2, 2) => self.widen_shorts(Arg::Memory(first)),
+                (1 | 2, _) => self.read_short(first, layout),
+                _ => self.load(first),
             };
-            if ty == Ty::Bool { self.non_zero_words(words) } else { words }
+            if ty == Ty::Bool { self.mask_of_words(words) } else { words }
         };
         (0..count).map(piece).collect()
+    }
+
+    /// Loads one piece of bytes or halves, whose first lane is at `start`.
+    fn read_short(&mut self, start: Address, layout @ Layout { bytes, stride, .. }: Layout) -> Reg {
+        if self.isa == Isa::Avx2 && stride != 4 && 3 * stride + i32::from(bytes) <= 16 {
+            return self.read_within_quads(start, layout);
+        }
+        let offset = |lane: usize| lane as i32 * stride;
+        let offsets: SmallVec<[_; 16]> = (0..self.isa.words()).map(|it| offset(it) & !3).collect();
+        let mut words = self.read_words(start, &offsets, 0);
+        if stride % 4 != 0 {
+            let amounts = self.words_in_pool(|lane| offset(lane) % 4 * 8);
+            words = self.binary(Lanewise::Shr { signed: false }, Ty::I32, &[words], &[amounts])[0];
+        }
+        self.cut_to(bytes, words)
     }
 
     /// Loads a whole piece. Until the next effect, its one user may fold the load into its own
@@ -94,38 +121,43 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn write(&mut self, layout @ Layout { bytes, offset, stride }: Layout, args: &[Value]) {
-        let start = self.address(args[0]);
+    pub fn write(&mut self, layout: Layout, private: bool, args: &[Value]) {
+        let Layout { bytes, offset, stride } = layout;
+        let start = self.address(args[0]).plus(offset);
         let ty = self.source[args[1]].ty;
         let Some(&mask) = args.get(2) else {
             let (code, scalar) = match (store_code(bytes), self.values[args[1].index()].first()) {
-                (_, Some(held)) if held.view == View::Zmm && bytes >= 4 => {
-                    (by_width(ty, EVEX_Vmovd_rm32_xmm, EVEX_Vmovq_rm64_xmm), held.view(View::Xmm))
+                (_, Some(held)) if held.view == View::Whole && bytes >= 4 => {
+                    (self.isa.code(for_lanes(codes::STORE_FIRST, ty)), held.view(View::Xmm))
                 }
                 ((code, view), _) => (code, self.scalar(args[1]).view(view)),
             };
-            self.push(Role::Effect, code, &[Arg::Memory(start.plus(offset)), Arg::Read(scalar)]);
+            self.push(Role::Effect, code, &[Arg::Memory(start), Arg::Read(scalar)]);
             return;
         };
-        let code = match (bytes, stride) {
-            (1, 1) => EVEX_Vpmovdb_xmmm128_k1z_zmm,
-            (2, 2) => EVEX_Vpmovdw_ymmm256_k1z_zmm,
-            (4, 4) => EVEX_Vmovdqu32_zmmm512_k1z_zmm,
-            (8, 8) => EVEX_Vmovdqu64_zmmm512_k1z_zmm,
-            _ if has_short_stride(layout) => return self.write_short(start, layout, args[1], mask),
-            _ => return self.scatter(args[0], None, layout, args[1], mask),
+        let running = self.running(mask, ty);
+        let is_contiguous = stride == bytes.into();
+        let moves_pieces = match self.isa {
+            Isa::Avx512 => is_contiguous || has_short_stride(layout),
+            Isa::Avx2 if bytes >= 4 => is_contiguous,
+            Isa::Avx2 if private => is_contiguous || stride == 4,
+            Isa::Avx2 => {
+                is_contiguous && running.iter().all(|it| matches!(it, Running::All | Running::None))
+            }
         };
-        let masks = self.access_masks(mask, ty);
-        let pieces = self.pieces(args[1]);
-        for (at, piece) in pieces.into_iter().enumerate() {
-            if self.known(mask, lanes_of_piece(ty, at)) == Some(false) {
+        if !moves_pieces {
+            return self.scatter(args[0], None, layout, args[1], mask);
+        }
+        for (at, piece) in self.pieces(args[1]).into_iter().enumerate() {
+            if running[at] == Running::None {
                 continue;
             }
             let piece = if ty == Ty::Bool { self.mask_words(piece) } else { piece };
-            let place =
-                Arg::Memory(start.plus(offset + (at * lanes_per_piece(ty)) as i32 * stride));
-            self.push(Role::Effect, code, &[place, Arg::Read(piece)]).mask =
-                masks[at].map_or(Mask::None, Mask::Merge);
+            let place = start.plus(self.isa.lanes_of_piece(ty, at).start as i32 * stride);
+            match self.isa {
+                Isa::Avx2 => self.write_blended(place, layout, piece, running[at], private),
+                Isa::Avx512 => self.write_masked(place, layout, piece, running[at]),
+            }
         }
     }
 

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use ptxrun_machine::engine::{Position, Progress, RunError};
 use ptxrun_machine::fault::Fault;
@@ -26,6 +27,9 @@ use crate::{Error, FaultKind, Kernel, Result};
 /// A thread claims this fraction of its share of the remaining blocks, so that all finish together.
 const CHUNKS_PER_THREAD: u64 = 16;
 const MAX_CHUNK: u64 = 1024;
+/// Each claim takes the counter's cache line from another core. So a thread whose chunk was over
+/// within this time claims a larger one next, up to half of its share.
+const SHORT_CHUNK: Duration = Duration::from_micros(4);
 
 /// Everything that a launch needs to run, fixed when it is queued.
 pub(crate) struct Plan {
@@ -59,7 +63,7 @@ pub(crate) struct Grid {
     planned: Planned,
     can_wait: bool,
     /// The lowest block that no thread has claimed, unless the launch keeps that count.
-    next: CachePadded,
+    next: CachePadded<AtomicU64>,
     /// Blocks from here on are not started. A fault lowers it, so the blocks before the fault still
     /// run.
     end: AtomicU64,
@@ -72,11 +76,6 @@ pub(crate) struct Grid {
     /// When the launch began. It is set only if the launch is traced, or has a timeout.
     started: OnceLock<Instant>,
 }
-
-/// A counter with cache lines of its own, so that writing it does not slow the readers of its
-/// neighbours.
-#[repr(align(128))]
-struct CachePadded(AtomicU64);
 
 /// The started blocks of a kernel that can wait.
 ///
@@ -104,7 +103,7 @@ impl Grid {
             // Only the blocks of a kernel that can wait are counted while they are resident.
             can_wait: plan.executable.can_wait() || plan.launch.residency.is_some(),
             planned: Planned::new(plan, |_| Mutex::default()),
-            next: CachePadded(AtomicU64::new(0)),
+            next: CachePadded::default(),
             end: AtomicU64::new(blocks),
             blocks,
             failure: Mutex::new(None),
@@ -114,7 +113,7 @@ impl Grid {
     }
 
     fn next(&self) -> &AtomicU64 {
-        self.planned.borrow_owner().launch.next_cluster.as_deref().unwrap_or(&self.next.0)
+        self.planned.borrow_owner().launch.next_cluster.as_deref().unwrap_or(&self.next)
     }
 
     fn unclaimed(&self) -> u64 {
@@ -172,14 +171,19 @@ impl Grid {
 
     /// Runs blocks that never yield until none is left.
     fn run_chunks(&self, plan: &Plan) {
+        // A thread that comes late would make a runner for nothing, while the launch waits for it.
+        if self.unclaimed() == 0 {
+            return;
+        }
         let grid = plan.shape;
         let mut runner = plan.executable.runner(&plan.launch);
         if plan.launch.seed.is_some() || plan.launch.next_cluster.is_some() {
             self.start_blocks(plan, &mut runner);
             return;
         }
+        let mut chunks = Chunks::default();
         loop {
-            let chunk = (self.unclaimed() / (plan.threads * CHUNKS_PER_THREAD)).clamp(1, MAX_CHUNK);
+            let chunk = chunks.next(self.unclaimed() / plan.threads);
             let first = self.next().fetch_add(chunk, Relaxed);
             let mut block = first;
             let mut position = grid.position(first);
@@ -267,6 +271,29 @@ impl Grid {
 
     fn position(&self, plan: &Plan, block: u64) -> Dim3 {
         plan.shape.position(plan.launch.starter(block, self.blocks, plan.executable.can_wait()))
+    }
+}
+
+/// Chooses the sizes of one thread's chunks.
+#[derive(Default)]
+struct Chunks {
+    /// The size of the last chunk, and when it was claimed.
+    last: Option<(u64, Instant)>,
+}
+
+impl Chunks {
+    /// `share` is this thread's part of the blocks that are left.
+    fn next(&mut self, share: u64) -> u64 {
+        let [least, most] = [CHUNKS_PER_THREAD, 2].map(|parts| (share / parts).clamp(1, MAX_CHUNK));
+        if least == most {
+            return least;
+        }
+        let now = Instant::now();
+        let wanted = self.last.map_or(0, |(size, claimed)| match now - claimed < SHORT_CHUNK {
+            true => 4 * size,
+            false => size / 2,
+        });
+        self.last.insert((wanted.clamp(least, most), now)).0
     }
 }
 

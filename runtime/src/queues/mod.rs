@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use self::ready::{ReadyJob, ReadyJobs, ReadyKey};
+use self::ready::{ReadyJob, ReadyJobs, ReadyKey, demand_of};
 pub(crate) use self::work::{Callback, Job, TimeSlice, Work};
 use crate::stream::{Mark, Scope, Stream};
 use crate::tool::{HappensBefore, StreamClock};
@@ -233,18 +233,35 @@ impl Queues {
 
     /// Returns how many threads could begin a time slice now, up to `limit`.
     pub fn demand(&self, limit: usize) -> usize {
-        let mut jobs = self.ready.jobs();
-        let mut sum = 0_u64;
-        while sum < limit as u64
-            && let Some(job) = jobs.next()
-        {
-            sum = sum.saturating_add(job.demand());
+        demand_of(self.ready.iter(), limit)
+    }
+
+    /// Like [`Self::demand`], without the jobs that threads can join through a crew.
+    pub fn demand_outside_crews(&self, limit: usize) -> usize {
+        demand_of(self.ready.iter().filter(|ready| !ready.has_crew), limit)
+    }
+
+    /// Whether the job of another stream than this one wants a thread.
+    pub fn has_demand_besides(&self, stream: Stream) -> bool {
+        demand_of(self.ready.iter().filter(|ready| ready.stream.number() != stream.number()), 1) > 0
+    }
+
+    pub fn has_crew(&self, stream: Stream) -> bool {
+        self.ready_key(stream).and_then(|key| self.ready.get(key)).is_some_and(|it| it.has_crew)
+    }
+
+    pub fn set_has_crew(&mut self, stream: Stream, has_crew: bool) {
+        if let Some(ready) = self.ready_key(stream).and_then(|key| self.ready.get_mut(key)) {
+            ready.has_crew = has_crew;
         }
-        sum.min(limit as u64) as usize
+    }
+
+    fn ready_key(&self, stream: Stream) -> Option<ReadyKey> {
+        self.queues.get(&stream.number())?.ready_key
     }
 
     pub fn progress(&self) -> Option<[u64; 2]> {
-        self.ready.jobs().find_map(Job::progress)
+        self.ready.iter().find_map(|ready| ready.job.progress())
     }
 
     /// Returns a value that changes as the work goes on, or `None` if none of it can wait for the
@@ -377,6 +394,7 @@ impl Queues {
                         stream,
                         ticket: first.ticket,
                         job: Arc::clone(job),
+                        has_crew: false,
                     })
                 });
                 None

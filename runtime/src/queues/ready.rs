@@ -19,6 +19,8 @@ pub(super) struct ReadyJob {
     pub stream: Stream,
     pub ticket: u64,
     pub job: Arc<dyn Job>,
+    /// Whether threads can join the job without asking the queues.
+    pub has_crew: bool,
 }
 
 /// Jobs that can wait have a line of their own, without priorities, so that none starves the job
@@ -44,8 +46,16 @@ impl ReadyJobs {
         self.lines[usize::from(key.can_wait)].remove(&key)
     }
 
-    pub fn jobs(&self) -> impl Iterator<Item = &dyn Job> {
-        self.lines.iter().flat_map(BTreeMap::values).map(|ready| &*ready.job)
+    pub fn get(&self, key: ReadyKey) -> Option<&ReadyJob> {
+        self.lines[usize::from(key.can_wait)].get(&key)
+    }
+
+    pub fn get_mut(&mut self, key: ReadyKey) -> Option<&mut ReadyJob> {
+        self.lines[usize::from(key.can_wait)].get_mut(&key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &ReadyJob> {
+        self.lines.iter().flat_map(BTreeMap::values)
     }
 
     /// Returns the jobs that cannot wait, the next one first.
@@ -60,4 +70,15 @@ impl ReadyJobs {
             self.lines.iter().filter_map(|line| line.iter().find(|(_, it)| it.job.demand() > 0));
         firsts.min_by_key(|(key, _)| key.arrival).map(|(_, ready)| ready.stream)
     }
+}
+
+/// Adds up the demand of the jobs, and looks at no more of them than it takes to reach `limit`.
+pub(super) fn demand_of<'a>(mut jobs: impl Iterator<Item = &'a ReadyJob>, limit: usize) -> usize {
+    let mut sum = 0_u64;
+    while sum < limit as u64
+        && let Some(ready) = jobs.next()
+    {
+        sum = sum.saturating_add(ready.job.demand());
+    }
+    sum.min(limit as u64) as usize
 }

@@ -3,71 +3,73 @@
 //! There are as many *slots* as the device has threads, and a thread holds one while it runs a time
 //! slice of a job. Workers take slots, and so does a host thread that waits for a job: a short
 //! kernel then needs no hand-over between threads.
+//!
+//! One lock guards the queues. Of the threads that share a launch, only the first takes it to begin
+//! and the last to end. The others come and go as members of a *crew*.
+
+mod crew;
+mod slots;
+mod workers;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rayon::ThreadPool;
 
+use self::crew::{Crews, Member};
+use self::slots::{Slot, Slots};
+use self::workers::Workers;
 use crate::queues::{Job, Queues, TimeSlice, Work};
 use crate::stream::{Mark, Scope, Stream};
 use crate::{Error, Result, host, threads};
 
 /// A thread with nothing to do spins for this long before it sleeps. Waking costs about as much.
 pub(crate) const SPIN: Duration = Duration::from_micros(50);
-/// An idle worker looks this often for jobs that nobody has told it of.
-const LOOK_INTERVAL: Duration = Duration::from_micros(20);
 /// A stream that holds this many operations makes the host wait, which bounds their memory.
 const MAX_QUEUED: usize = 8192;
 
 /// The queues and the threads that serve them. The devices of a family share one scheduler.
 pub(crate) struct Scheduler {
     state: Mutex<State>,
-    /// The most threads that may run jobs at once.
-    slots: usize,
-    workers: ThreadPool,
+    slots: Slots,
+    workers: Workers,
+    job_crews: Crews<StreamJob>,
+    /// The crews of the parallel loops in host kernels.
+    loop_crews: Crews<Assistance>,
     /// Callbacks have a thread of their own. One may block, so it must not hold a slot.
     callbacks: ThreadPool,
-    /// This counter changes when idle workers should look at the queues.
-    offers: AtomicU64,
-    /// This counter changes when the queues may have advanced.
-    advances: AtomicU64,
+    /// This counter changes when the queues may have advanced, or a loop wants help.
+    advances: CachePadded<AtomicU64>,
     wake_sleepers: Condvar,
-    slots_emptied: Condvar,
 }
 
-#[derive(Default)]
 struct State {
     queues: Queues,
-    slots_taken: usize,
-    /// The number of calls of `while_paused` in progress. While there are any, nobody takes a slot.
-    pauses: usize,
-    /// The number of workers that have been woken and are not running a time slice.
-    idle_workers: usize,
     /// The mark that each sleeping host thread waits for.
     sleepers: Vec<Mark>,
-    /// An entry for each further thread that a running host kernel could use.
-    wanted_help: Vec<Assistance>,
 }
 
 pub(crate) type Assistance = Arc<dyn Fn() + Send + Sync>;
 
+type StreamJob = (Stream, Arc<dyn Job>);
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Scheduler {
     pub fn new(slots: usize, queues: Queues) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            state: Mutex::new(State { queues, ..State::default() }),
-            slots,
-            workers: threads::pool("work", slots)?,
+            state: Mutex::new(State { queues, sleepers: Vec::new() }),
+            slots: Slots::new(slots),
+            workers: Workers::new(slots)?,
+            job_crews: Crews::new(),
+            loop_crews: Crews::new(),
             callbacks: threads::pool("call", 1)?,
-            offers: AtomicU64::new(0),
-            advances: AtomicU64::new(0),
+            advances: Default::default(),
             wake_sleepers: Condvar::new(),
-            slots_emptied: Condvar::new(),
         }))
     }
 
@@ -82,11 +84,7 @@ impl Scheduler {
         state.queues.push(stream, work);
         let done = state.queues.now(Scope::Stream(stream));
         self.advance(&mut state);
-        // A host that now waits will take the job itself. If not, a worker finds it, and recruits
-        // the rest.
-        if state.idle_workers == 0 {
-            self.wake_workers(&mut state, 1);
-        }
+        self.call_worker_soon(&state);
         Ok(done)
     }
 
@@ -111,41 +109,37 @@ impl Scheduler {
     /// Runs `action` while no job is in a time slice. A kernel that waits for the host ends its
     /// slice, so it does not hold this up.
     pub fn while_paused<T>(self: &Arc<Self>, action: impl FnOnce() -> Result<T>) -> Result<T> {
-        let mut state = self.state.lock();
-        state.pauses += 1;
-        self.slots_emptied.wait_while(&mut state, |state| state.slots_taken > 0);
-        let result = MutexGuard::unlocked(&mut state, || guarded(action));
-        state.pauses -= 1;
-        self.wake_workers(&mut state, usize::MAX);
+        let result = self.slots.while_empty(|| guarded(action));
+        self.call_workers(&self.state.lock(), 0);
         result?
     }
 
     /// Returns how many threads may run the device's work at once.
     pub fn thread_count(&self) -> usize {
-        self.slots
+        self.slots.count
     }
 
     /// Runs `action` on this thread, and meanwhile on up to `helpers` others that have nothing to
     /// do. It must not panic. Returns when this thread's call does.
     pub fn run_with_help(self: &Arc<Self>, helpers: usize, action: Assistance) {
-        let mut state = self.state.lock();
-        state.wanted_help.extend(std::iter::repeat_n(Arc::clone(&action), helpers));
-        self.wake_workers(&mut state, helpers);
+        let Some(member) = self.loop_crews.open(helpers, || Arc::clone(&action)) else {
+            return action();
+        };
         // A host thread that waits can help too, and it watches this counter.
-        self.advances.fetch_add(1, Relaxed);
-        MutexGuard::unlocked(&mut state, || action());
-        state.wanted_help.retain(|other| !Arc::ptr_eq(other, &action));
+        self.advances.fetch_add(1, SeqCst);
+        self.wake_workers(0);
+        member.take_part(|action| action());
     }
 
-    /// Helps a running host kernel, if one wants help and a slot is free.
-    fn help(&self, state: &mut Locked) -> bool {
-        let Some(action) = self.has_free_slot(state).then(|| state.wanted_help.pop()).flatten()
-        else {
-            return false;
-        };
-        state.slots_taken += 1;
-        MutexGuard::unlocked(state, move || action());
-        self.release_slot(state);
+    /// Has a waiting host thread help a host kernel, if one wants help and a slot is free.
+    fn help(self: &Arc<Self>, state: &mut Locked) -> bool {
+        let slot = (self.loop_crews.seats() > 0).then(|| self.slots.take()).flatten();
+        let Some(member) = slot.as_ref().and_then(|_| self.loop_crews.join()) else { return false };
+        self.call_workers(state, 0);
+        MutexGuard::unlocked(state, move || {
+            member.take_part(|action| action());
+            drop(slot);
+        });
         true
     }
 
@@ -191,6 +185,7 @@ impl Scheduler {
         let mut state = self.state.lock();
         state.queues.stop_jobs(scope);
         self.advance(&mut state);
+        self.call_workers(&state, 0);
         state.queues.now(scope)
     }
 
@@ -207,21 +202,17 @@ impl Scheduler {
     fn wait_locked(self: &Arc<Self>, state: &mut Locked, mark: Mark, deadline: Option<Instant>) {
         let mut spin_until = None;
         while !state.queues.reached(mark) {
+            let advances = self.advances.load(SeqCst);
             if deadline.is_none()
                 && host::has_stack_for_kernels()
-                && let Some((stream, job)) = self.take_slot(state, Some(mark))
+                && (self.run_time_slice(state, Some(mark)) || self.help(state))
             {
-                self.run_time_slice(state, stream, job);
                 spin_until = None;
                 continue;
             }
-            if deadline.is_none() && host::has_stack_for_kernels() && self.help(state) {
-                spin_until = None;
-                continue;
-            }
-            self.wake_workers(state, usize::MAX);
+            self.call_workers(state, 0);
             let until = *spin_until.get_or_insert_with(|| Instant::now() + SPIN);
-            if spin(state, &self.advances, until) || state.queues.reached(mark) {
+            if self.spin(state, advances, until) || state.queues.reached(mark) {
                 continue;
             }
             state.sleepers.push(mark);
@@ -239,93 +230,87 @@ impl Scheduler {
                 break;
             }
         }
-        self.wake_workers(state, 1);
+        self.call_workers(state, 0);
     }
 
-    /// Runs a worker, from when it is woken until it has been idle for a while.
-    fn work(self: &Arc<Self>) {
-        let mut state = self.state.lock();
-        let mut spin_until = None;
-        loop {
-            if let Some((stream, job)) = self.take_slot(&mut state, None) {
-                state.idle_workers -= 1;
-                self.run_time_slice(&mut state, stream, job);
-                state.idle_workers += 1;
-                spin_until = None;
-                continue;
-            }
-            state.idle_workers -= 1;
-            let has_helped = self.help(&mut state);
-            state.idle_workers += 1;
-            if has_helped {
-                spin_until = None;
-                continue;
-            }
-            let now = Instant::now();
-            let advances = self.advances.load(Relaxed);
-            if now >= *spin_until.get_or_insert(now + SPIN) {
-                state.idle_workers -= 1;
-                return;
-            }
-            spin(&mut state, &self.offers, now + LOOK_INTERVAL);
-            // One worker stays for as long as the host keeps submitting, which spares it the
-            // waking.
-            if state.idle_workers == 1 && self.advances.load(Relaxed) != advances {
-                spin_until = None;
-            }
+    /// Releases the lock until `advances` is no longer what was seen. Returns false if the time ran
+    /// out first.
+    fn spin(&self, state: &mut Locked, seen: u64, until: Instant) -> bool {
+        if Instant::now() >= until {
+            return false;
         }
-    }
-
-    fn has_free_slot(&self, state: &State) -> bool {
-        state.slots_taken < self.slots && state.pauses == 0
-    }
-
-    fn release_slot(&self, state: &mut State) {
-        state.slots_taken -= 1;
-        if state.pauses > 0 && state.slots_taken == 0 {
-            self.slots_emptied.notify_all();
-        }
-    }
-
-    /// Takes a slot and a job to run in it. See [`Queues::begin_time_slice`] for `goal`.
-    fn take_slot(&self, state: &mut State, goal: Option<Mark>) -> Option<(Stream, Arc<dyn Job>)> {
-        let work = self.has_free_slot(state).then(|| state.queues.begin_time_slice(goal))??;
-        state.slots_taken += 1;
-        Some(work)
-    }
-
-    /// Runs a time slice in the slot that this thread holds, and gives the slot up.
-    fn run_time_slice(self: &Arc<Self>, state: &mut Locked, stream: Stream, job: Arc<dyn Job>) {
-        // The demand still counts the time slice that this thread is about to run.
-        let others = state.queues.demand(self.slots - state.slots_taken + 1).saturating_sub(1);
-        self.wake_workers(state, others);
-        let outcome = MutexGuard::unlocked(state, move || {
-            let outcome = guarded(|| job.run_time_slice());
-            if matches!(outcome, Ok(TimeSlice::Stalled)) {
-                // What the job waits for may be a host thread that needs this core.
+        MutexGuard::unlocked(state, || {
+            while self.advances.load(Relaxed) == seen && Instant::now() < until {
                 std::thread::yield_now();
             }
-            outcome
         });
-        if let Err(error) = outcome {
-            state.queues.fail(error);
+        self.advances.load(Relaxed) != seen
+    }
+
+    /// Has a worker run time slices, for as long as it can begin one.
+    fn serve_queues(self: &Arc<Self>, state: &mut Locked) {
+        while self.run_time_slice(state, None) {}
+        self.call_workers(state, 0);
+    }
+
+    /// Runs a time slice, if there is a slot and a job for one. See [`Queues::begin_time_slice`] for
+    /// `goal`. Afterwards the caller must try again, or call workers.
+    fn run_time_slice(self: &Arc<Self>, state: &mut Locked, goal: Option<Mark>) -> bool {
+        let slot = (state.queues.demand(1) > 0).then(|| self.slots.take()).flatten();
+        let Some(slot) = slot else { return false };
+        let Some((stream, job)) = state.queues.begin_time_slice(goal) else { return false };
+        if let Some(member) = self.open_crew(&mut state.queues, stream, &job) {
+            drop(job);
+            self.call_workers(state, 0);
+            if MutexGuard::unlocked(state, || self.take_part_in_job(member, slot)).is_some() {
+                self.end_crew(state, stream);
+            }
+            return true;
         }
-        self.release_slot(state);
+        // Outside a crew, the demand still counts the time slice that this thread is about to run.
+        self.call_workers(state, usize::from(!state.queues.has_crew(stream)));
+        MutexGuard::unlocked(state, move || self.run_job(&*job));
+        drop(slot);
+        state.queues.end_time_slice(stream);
+        self.advance(state);
+        true
+    }
+
+    /// Opens a crew for a job that several threads could run to its end. If other jobs want threads
+    /// too, the queues must share those out, by priority and in turn.
+    fn open_crew(
+        &self,
+        queues: &mut Queues,
+        stream: Stream,
+        job: &Arc<dyn Job>,
+    ) -> Option<Member<'_, StreamJob>> {
+        let threads = if job.can_wait() { 1 } else { job.demand().min(self.slots.count as u64) };
+        if threads < 2 || queues.has_crew(stream) || queues.has_demand_besides(stream) {
+            return None;
+        }
+        let member = self.job_crews.open(threads as usize - 1, || (stream, Arc::clone(job)))?;
+        queues.set_has_crew(stream, true);
+        Some(member)
+    }
+
+    /// Returns the job's stream if this thread is the last of the crew, and so must end it.
+    fn take_part_in_job(&self, member: Member<StreamJob>, _slot: Slot) -> Option<Stream> {
+        member.take_part(|(_, job)| self.run_job(&**job)).map(|(stream, _)| stream)
+    }
+
+    /// To the queues, all that a crew has done is one time slice.
+    fn end_crew(self: &Arc<Self>, state: &mut State, stream: Stream) {
+        state.queues.set_has_crew(stream, false);
         state.queues.end_time_slice(stream);
         self.advance(state);
     }
 
-    /// Wakes a worker for each time slice or help that could begin now, up to `limit`.
-    fn wake_workers(self: &Arc<Self>, state: &mut State, limit: usize) {
-        let limit = limit.min(self.slots - state.slots_taken);
-        let wanted = limit.min(state.queues.demand(limit) + state.wanted_help.len());
-        if wanted > 0 {
-            self.offers.fetch_add(1, Relaxed);
-        }
-        while state.idle_workers < wanted {
-            state.idle_workers += 1;
-            let scheduler = Arc::clone(self);
-            self.workers.spawn(move || scheduler.work());
+    fn run_job(&self, job: &dyn Job) {
+        match guarded(|| job.run_time_slice()) {
+            Ok(TimeSlice::Worked) => {}
+            // What the job waits for may be a host thread that needs this core.
+            Ok(TimeSlice::Stalled) => std::thread::yield_now(),
+            Err(error) => self.state.lock().queues.fail(error),
         }
     }
 
@@ -351,23 +336,8 @@ impl Scheduler {
         let mut state = self.state.lock();
         state.queues.retire(stream);
         self.advance(&mut state);
-        self.wake_workers(&mut state, 1);
+        self.call_workers(&state, 0);
     }
-}
-
-/// Releases the lock until the counter, which changes only under it, has changed. Returns false if
-/// the time ran out first.
-fn spin(state: &mut Locked, counter: &AtomicU64, until: Instant) -> bool {
-    if Instant::now() >= until {
-        return false;
-    }
-    let seen = counter.load(Relaxed);
-    MutexGuard::unlocked(state, || {
-        while counter.load(Relaxed) == seen && Instant::now() < until {
-            std::thread::yield_now();
-        }
-    });
-    counter.load(Relaxed) != seen
 }
 
 /// Turns a panic into an error, since it would otherwise leave the queues waiting for ever.

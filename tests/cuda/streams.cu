@@ -211,6 +211,40 @@ CASE(many_threads_launch_and_wait_at_once) {
     for (std::thread &thread : threads) thread.join();
 }
 
+// Each block checks that the whole of the last launch has ended, and that the next has not begun.
+__global__ void count_in_order(u32 *total, u32 before, u32 *strays) {
+    if (atomicAdd(total, 1) - before >= gridDim.x) atomicAdd(strays, 1);
+}
+
+// The hosts only poll, so a lost wake-up is a hang. The pauses let workers fall asleep at every stage.
+void launch_on_workers_alone(const char *workers) {
+    setenv("PTXRUN_THREADS", workers, 1);
+    u32 *totals = zeros<u32>(3), *strays = zeros<u32>(1);
+    std::vector<std::thread> threads;
+    for (u32 t = 0; t < 3; t++)
+        threads.emplace_back([=] {
+            cudaStream_t own = stream(cudaStreamNonBlocking);
+            for (u32 i = 0, total = 0; i < 200 * (t + 1); i++) {
+                u32 blocks = i % 3 ? 1 + i % 7 : 1 + i * 37 % 900;
+                count_in_order<<<blocks, 1, 0, own>>>(totals + t, total, strays);
+                total += blocks;
+                if (i % 5 < 2) continue;
+                while (cudaStreamQuery(own) == cudaErrorNotReady) std::this_thread::yield();
+                u32 counted;
+                OK(cudaMemcpyAsync(&counted, totals + t, 4, cudaMemcpyDefault, own));
+                OK(cudaStreamSynchronize(own));
+                EXPECT_EQ(counted, total);
+                if (i % 2) usleep(i % 120);
+            }
+        });
+    for (std::thread &thread : threads) thread.join();
+    FINISH();
+    EXPECT_EQ(*strays, 0);
+}
+
+CASE(two_workers_share_launches_in_order) { launch_on_workers_alone("2"); }
+CASE(more_workers_than_cores_share_launches_in_order) { launch_on_workers_alone("48"); }
+
 CASE(more_launches_than_a_stream_holds) {
     Flag open = zeros<u32>(1);
     u32 *total = zeros<u32>(1);

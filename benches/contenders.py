@@ -19,7 +19,7 @@ TOOLS = Path(os.environ.get("PTXRUN_TOOLS", Path(__file__).parent.parent / ".too
 BUILT = HERE.parent / "target" / "benches"
 PEER_PACKAGES = {"intel": "intel-opencl-rt", "pocl": "pocl-cpu=7.1"}
 NVCC = TOOLS / "cuda" / "bin" / "nvcc"
-NO_CACHE = {"PTXRUN_CACHE": "0"}
+NO_CACHE = {"PTXRUN_CACHE": "off"}
 PEERS_ON_AVX2 = {
     "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
     "POCL_KERNELLIB_NAME": "avx2",
@@ -113,7 +113,7 @@ def host() -> Contender:
 
 def intrinsics(setup: Setup) -> Contender:
     flags = ["-O2", "-march=native", "-fopenmp", "-shared", "-fPIC"]
-    library = build(BUILT / "intrinsics.so", [HERE / "intrinsics.cpp"], ["g++", *flags])
+    library = build(BUILT / "intrinsics.so", [HERE / "intrinsics.cpp", HERE / "vectors.h"], ["g++", *flags])
     # Spinning threads would slow the next contender.
     variables = {"GOMP_SPINCOUNT": "10000"} | setup.threads_in("OMP_NUM_THREADS")
     return Contender("intrinsics", lambda case: [""], ["host", str(library)], variables)

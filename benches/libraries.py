@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import scipy
-from contenders import BUILT, HERE, TOOLS, build
+from contenders import BUILT, HERE, NVCC, build
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -267,7 +267,7 @@ def best_time(action: Callable[[], object]) -> float:
 def small_product(folder: Path) -> None:
     """Python's calls cost more than these do, so a C++ program times them."""
     flags: list[str | Path] = ["-O2", "-arch=compute_80", "-cudart=shared", "-lcublas", "-L", folder]
-    program = build(BUILT / "small_product", [HERE / "small_product.cu"], [TOOLS / "cuda/bin/nvcc", *flags])
+    program = build(BUILT / "small_product", [HERE / "programs" / "small_product.cu"], [NVCC, *flags])
     subprocess.run([program], env=os.environ | {"LD_LIBRARY_PATH": str(folder)}, check=True)
 
 

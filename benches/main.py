@@ -2,24 +2,27 @@
 
 modes:
   peers      the JIT against Intel's OpenCL runtime and PoCL: hot, in general code, on AVX2 and at the first launch
-  limit      the JIT and the peers against versions in AVX-512 intrinsics
+  limit      the JIT and the peers against versions in intrinsics, of AVX-512 or else of AVX2
+  kinds      kinds of kernels that suit vectors badly, against plain host loops
+  programs   whole programs from start to exit, with a cold and a warm cache, against the emulator
   launch     an empty launch with its synchronisation, against the peers
   streams    the processor time of a launch with 1,000 busy streams against 8
   compile    compile times of kernels with 5,000 and 50,000 instructions
   threads    the JIT on two threads against one
+  cores      empty, short and long launches on one thread, on two, on four and so on
   emulator   the emulator on one thread against scalar host code
   tensor     products of halves by `wmma`, `mma` and `wgmma` against the best product of floats
   memory     the peak memory of a grid of a million blocks
   products   cuBLAS against NumPy on OpenBLAS, and a small product against an empty launch
   transforms cuFFT against SciPy
   solvers    cuSOLVER against SciPy and NumPy
-  pytorch    training steps on `cuda`, with the PyPI wheel, against its CPU device
+  pytorch    training steps on `cuda` against PyTorch's CPU device
+  operators  PyTorch's operators, likewise
+  first_step the first training step of a small GPT, without a cache and with one
 """
 
 import argparse
-import os
 import re
-import subprocess
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -29,6 +32,7 @@ import libraries
 import long_kernels
 import numpy as np
 import peers
+import programs
 from applications import APPLICATIONS
 from cases import (
     CASES,
@@ -44,6 +48,8 @@ from contenders import PEER_PACKAGES, Contender, Setup
 from measure import first_launch, load, measure, row, warm_up
 
 KERNELS = CASES + APPLICATIONS
+MODES_OF_KERNELS = ["peers", "limit", "threads", "emulator", "tensor"]
+SLOW_MODES = ["compile", "emulator", "programs", *libraries.FAMILIES]
 
 
 def milliseconds(case: Case, field: list[Contender], reference: Contender, setup: Setup) -> list[float]:
@@ -105,7 +111,7 @@ def compare_pair(cases: list[Case], pair: list[Contender], setup: Setup) -> None
     print(f"\nGeometric mean of the ratios: {geometric_mean(ratios):.2f}")
 
 
-def tensor_cores(names: list[str] | None, setup: Setup) -> None:
+def tensor_cores(names: list[str], setup: Setup) -> None:
     field, reference = [contenders.ptxrun("ptxrun", setup, PTXRUN_DEVICE="sm_90")], contenders.host()
     cases = [case for case in PRODUCTS_OF_FLOATS + PRODUCTS_OF_HALVES if not names or case.kernel in names]
     row("kernel", "ms", "GFLOP/s", "over f32")
@@ -129,15 +135,6 @@ def peak_memory(setup: Setup) -> None:
         row(engine, (contender.ask("peak_growth") - buffers) / 1e6, result.seconds)
 
 
-def training(setup: Setup) -> None:
-    tests, library = contenders.HERE.parent / "tests", setup.library
-    environment = Path(subprocess.check_output(tests / "install-frameworks", text=True).strip())
-    paths = {"LD_PRELOAD": library, "LD_LIBRARY_PATH": library.parent, "PYTHONPATH": tests / "frameworks"}
-    variables = os.environ | {name: str(path.absolute()) for name, path in paths.items()}
-    script = contenders.HERE / "pytorch.py"
-    subprocess.run([environment / "bin/python", script, str(setup.rounds)], env=variables, check=True)
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "benches/run", None, __doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -145,7 +142,8 @@ def parse_options() -> argparse.Namespace:
     modes = re.findall(r"^  (\w+)", __doc__, re.MULTILINE)
     parser.add_argument("mode", nargs="?", default="peers", choices=modes, metavar="MODE")
     names = [case.kernel for case in KERNELS + PRODUCTS_OF_HALVES]
-    parser.add_argument("-k", "--kernels", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
+    chosen = "run only these rows of the mode's table. The kernels are " + ", ".join(names)
+    parser.add_argument("-k", "--kernels", nargs="+", default=[], metavar="NAME", help=chosen)
     parser.add_argument("-r", "--rounds", type=int, help="turns for each contender (10; 3 in slow modes)")
     parser.add_argument("-t", "--threads", type=int, help="on every side (one for each core)")
     parser.add_argument("-q", "--quick", action="store_true", help="one thread, and half the rounds")
@@ -156,13 +154,17 @@ def parse_options() -> argparse.Namespace:
     )
     field.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the ratios to the peers")
     parser.add_argument("--command", type=Path, metavar="FILE", help="measure this ptxrun, and build none")
-    return parser.parse_args()
+    parser.add_argument("--python", type=Path, metavar="FILE", help="one that has PyTorch (the tests' wheel)")
+    options = parser.parse_args()
+    if options.mode in MODES_OF_KERNELS and (unknown := set(options.kernels) - set(names)):
+        parser.error(f"no such kernel: {', '.join(sorted(unknown))}")
+    return options
 
 
 def main() -> None:
     options = parse_options()
     cases = [case for case in KERNELS if not options.kernels or case.kernel in options.kernels]
-    rounds = 3 if options.mode in ["compile", "emulator", *libraries.FAMILIES] else 10
+    rounds = 3 if options.mode in SLOW_MODES else 10
     setup = Setup(
         (options.command or contenders.built_command()).absolute(),
         options.rounds or (rounds // 2 if options.quick else rounds),
@@ -193,8 +195,14 @@ def main() -> None:
         tensor_cores(options.kernels, setup)
     elif options.mode in libraries.FAMILIES:
         libraries.run(setup.library.parent, options.mode, setup.rounds)
-    elif options.mode == "pytorch":
-        training(setup)
+    elif options.mode == "kinds":
+        programs.slow_kinds(options.kernels, setup)
+    elif options.mode == "programs":
+        programs.whole_programs(options.kernels, setup)
+    elif options.mode == "cores":
+        programs.many_cores(setup)
+    elif options.mode in ["pytorch", "operators", "first_step"]:
+        programs.pytorch(options.mode, options.kernels, options.python, setup)
     else:
         peak_memory(setup)
 

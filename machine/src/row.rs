@@ -8,6 +8,7 @@ use std::ops::{BitAnd, BitOr, BitXor};
 
 use crate::WARP_SIZE;
 use crate::compute::Width;
+use crate::encoding::Encoding;
 
 /// The element of a row.
 pub trait Word:
@@ -83,19 +84,66 @@ pub fn has_vector_unit() -> bool {
     true
 }
 
+/// Runs a closure that is always inlined, compiled for AVX2 if the processor has that.
+#[inline(always)]
+pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if has_vector_unit() {
+        #[target_feature(enable = "avx2,fma")]
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has these features.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
 #[inline(always)]
 pub fn has_lane(mask: u32, lane: usize) -> bool {
     selector(mask, lane) < 0
 }
 
-/// A row made lane by lane. Unlike `std::array::from_fn`, this is always inlined.
+/// An array made lane by lane. Unlike `std::array::from_fn`, this is always inlined.
+#[inline(always)]
+pub fn each<T: Copy + Default, const N: usize>(value: impl Fn(usize) -> T) -> [T; N] {
+    let mut values = [T::default(); N];
+    for (lane, place) in values.iter_mut().enumerate() {
+        *place = value(lane);
+    }
+    values
+}
+
+/// A row made lane by lane.
 #[inline(always)]
 pub fn tabulate<W: Word>(value: impl Fn(usize) -> W) -> [W; WARP_SIZE] {
-    let mut row = [W::default(); WARP_SIZE];
-    for (lane, word) in row.iter_mut().enumerate() {
-        *word = value(lane);
+    each(value)
+}
+
+/// Rounds down a number whose result fits. Unlike `as`, which saturates, this vectorises.
+#[inline(always)]
+pub(crate) fn floor(value: f64) -> i32 {
+    const NO_FRACTION: f64 = (3_u64 << 51) as f64;
+    (value.floor() + NO_FRACTION).to_bits() as i32
+}
+
+/// The bits of the `f32` that equals the short float in the high bits of a word. The other bits
+/// are ignored. `encoding` should be a constant, so that this becomes a few vector instructions.
+#[inline(always)]
+pub(crate) fn widen(encoding: Encoding, word: u32) -> u32 {
+    let unused_bits = 31 - encoding.magnitude_bits();
+    let sign = word & 0x8000_0000;
+    let magnitude = word & encoding.nan() << unused_bits;
+    let aligned = magnitude >> (Encoding::F32.exponent_bits - encoding.exponent_bits);
+    let rebias = ((Encoding::F32.bias() - encoding.bias()) as u32) << 23;
+    let smallest_normal = rebias + (1 << 23);
+    sign | if magnitude >= encoding.first_non_finite() << unused_bits {
+        aligned | 0x7f80_0000
+    } else if aligned < 1 << 23 {
+        (f32::from_bits(aligned + smallest_normal) - f32::from_bits(smallest_normal)).to_bits()
+    } else {
+        aligned + rebias
     }
-    row
 }
 
 /// The mask of the lanes for which `test` holds.

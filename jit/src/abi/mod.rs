@@ -7,13 +7,15 @@
 //! Both the compiler and the drivers in `run` build on this module, so it imports from neither.
 
 mod context;
+mod matrix;
 mod request;
 mod types;
 
 use ptxrun_machine::program::FunctionId;
 
 pub use context::{Context, Entry, Fragments, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Region};
-pub use request::{AddressTerm, Argument, Job, MatrixJob, MatrixStep, Request, Target};
+pub use matrix::{MatrixJob, MatrixStep, Panels, Source};
+pub use request::{AddressTerm, Argument, Job, Request, Target};
 pub use types::{Access, HostCall, Location, Ty};
 
 /// The function of a program at which a launch starts.

@@ -1,12 +1,10 @@
 //! The work that compiled code may ask the host to do.
 
-use std::ops::Range;
-
 use ptxrun_machine::compute::{Compute, Type};
-use ptxrun_machine::matrix::Matrix;
-use ptxrun_machine::program::{AtomicOp, Collective};
+use ptxrun_machine::program::AtomicOp;
+use ptxrun_machine::texture::TextureOp;
 
-use super::{Access, HostCall, Location, Ty};
+use super::{Access, HostCall, Location, MatrixJob, Ty};
 
 /// One call of the host, described at compile time. Only its operands are passed at run time.
 pub struct Request {
@@ -58,10 +56,13 @@ pub enum Job {
         operands: Vec<Argument>,
         result: Ty,
     },
-    Collective {
-        op: Collective,
-        members: Argument,
-        operand: Argument,
+    /// A texture or surface instruction that has a form for a warp. `rows` hold the words of its other
+    /// arguments. Its results are four rows of words, with no gap between them.
+    Texture {
+        op: TextureOp,
+        location: Location,
+        handle: Argument,
+        rows: Vec<usize>,
     },
     Matrix(MatrixJob),
     Host {
@@ -83,17 +84,4 @@ pub struct AddressTerm {
     pub factor: i64,
     /// Whether the value has 32 bits and must be sign-extended.
     pub signed: bool,
-}
-
-/// A batch of matrix instructions, which run in order.
-pub struct MatrixJob(pub Vec<MatrixStep>);
-
-pub struct MatrixStep {
-    pub op: Matrix,
-    pub location: Location,
-    /// The rows to copy before the instruction runs, each as source and destination.
-    pub copies: Vec<[usize; 2]>,
-    pub factors: [Range<usize>; 2],
-    /// The rows of the results, which do not overlap the factors.
-    pub results: Range<usize>,
 }

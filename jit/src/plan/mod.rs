@@ -181,6 +181,7 @@ impl Routine {
         let mut widths = match tier == Tier::General
             || program.assumes_lockstep
             || tier::needs_lockstep(&function)
+            || width::samples_textures(&function)
         {
             true => smallvec![WARP_LANES],
             false => width::choose_lanes(&function, &flow, shape, setting.backend),

@@ -92,8 +92,13 @@ pub fn add_suspensions(
         if joins[schedule.position(index)] && !only_exits {
             join(&mut copier.builder);
         }
+        // A matrix instruction faults unless all lanes run it, so none is missing after one.
+        let mut is_whole = false;
         for &value in &block.nodes {
-            if let Op::Thread(ThreadOp::Collective(op, location)) = function[value].op {
+            is_whole |= matches!(function[value].op, Op::Thread(ThreadOp::Matrix(..)));
+            if let Op::Thread(ThreadOp::Collective(op, location)) = function[value].op
+                && !is_whole
+            {
                 let args = copier.operands(value);
                 copier.builder.origin = Some(location);
                 let result = collective(&mut copier.builder, op, location, &args);

@@ -2,12 +2,13 @@
 
 use ptxrun_analysis::{BlockId, LoopForest};
 use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::program::Service;
 use smallvec::SmallVec;
 
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::WARP_LANES;
 use crate::backend::Backend;
-use crate::ir::{Function, Op, Terminator, ThreadOp, Ty, Value};
+use crate::ir::{Function, HostCall, Op, Terminator, ThreadOp, Ty, Value};
 use crate::vectorise::Addresses;
 
 pub type Widths = SmallVec<[u32; 4]>;
@@ -73,6 +74,15 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
         widths.insert(usize::from(!prefers_scalar), 1);
     }
     widths
+}
+
+/// Whether the function calls a routine for textures, which takes as long for a few lanes as for a
+/// warp.
+pub fn samples_textures(function: &Function) -> bool {
+    function.values().any(|value| {
+        matches!(function[value].op, Op::Thread(ThreadOp::Host(HostCall::Service(Service::Texture(op)), _))
+            if op.has_warp_form())
+    })
 }
 
 fn is_one_phase(function: &Function) -> bool {

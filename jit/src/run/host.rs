@@ -43,6 +43,8 @@ pub struct Host<'a> {
     /// For each load that has taken the slow path, the copy that it reads.
     pub copies: FxHashMap<usize, Vec<u64>>,
     pub semantics: FxHashMap<Compute, WarpFunction>,
+    /// The memory in which matrix products pack their factors.
+    pub slabs: Vec<Line>,
     block_slots: Vec<u64>,
     parameters: Vec<u8>,
     requests: &'a [Request],
@@ -78,6 +80,7 @@ impl<'a> Host<'a> {
             strips: kernel.routine().strips(),
             copies: FxHashMap::default(),
             semantics: FxHashMap::default(),
+            slabs: Vec::new(),
             block_slots: vec![0; block_bytes.div_ceil(8) as usize],
             parameters,
             requests: &[],

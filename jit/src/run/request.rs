@@ -1,10 +1,11 @@
 //! Serves the requests of generated code with `machine`: accesses off the fast path, rare
 //! operations, and services.
 
+use ptxrun_machine::asynchronous::AsyncOp;
 use ptxrun_machine::compute::{Compute, Width};
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::memory::SLACK_BYTES;
-use ptxrun_machine::program::{Collective, Service};
+use ptxrun_machine::program::{MAX_SERVICE_RESULTS, Service, ServiceResults};
 use ptxrun_machine::texture::TextureOp;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
@@ -21,6 +22,7 @@ pub struct Failure {
 }
 
 type Row = [u64; WARP_SIZE];
+type Arguments = smallvec::SmallVec<[u64; 16]>;
 
 impl Host<'_> {
     pub(super) fn serve(&mut self, request: &Request, first_thread: u32) -> Result<(), Failure> {
@@ -87,16 +89,30 @@ impl Host<'_> {
             Job::Semantics { op, ref operands, result } => {
                 self.evaluate(op, operands, result, lanes)
             }
-            Job::Collective { op, members, operand } => {
-                self.collective(op, self.row(members), self.row(operand), lanes)
-            }
             Job::Matrix(ref job) => self.matrix(job, lanes, first_thread)?,
-            Job::Host { call: HostCall::Service(Service::Texture(op)), ref arguments, .. }
-                if self.fetch_together(op, arguments, lanes) => {}
-            Job::Host { call, location, ref arguments } => {
+            Job::Texture { op, handle, ref rows, .. }
+                if self.run_texture(op, handle, rows, lanes) => {}
+            Job::Texture { op, location, handle, ref rows } => {
+                let mut arguments = Arguments::new();
                 each_lane(self, location, &mut |host, lane, thread| {
-                    let arguments: smallvec::SmallVec<[_; 16]> =
-                        arguments.iter().map(|&argument| host.argument(argument, lane)).collect();
+                    let word =
+                        |&row: &usize| host.argument(Argument::Lanes { row, ty: Ty::I32 }, lane);
+                    arguments.clear();
+                    arguments.push(host.argument(handle, lane));
+                    arguments.extend(rows.iter().map(word));
+                    let results = host.call(Service::Texture(op), &arguments, thread)?;
+                    let answers = texture_answers(&mut host.context.mailbox.0);
+                    answers.iter_mut().zip(results).for_each(|(row, bits)| row[lane] = bits as u32);
+                    Ok(())
+                })?
+            }
+            Job::Host { call: HostCall::Service(Service::Async(op)), ref arguments, .. }
+                if op.has_warp_form() && self.run_async(op, arguments, lanes) => {}
+            Job::Host { call, location, arguments: ref all } => {
+                let mut arguments = Arguments::new();
+                each_lane(self, location, &mut |host, lane, thread| {
+                    arguments.clear();
+                    arguments.extend(all.iter().map(|&argument| host.argument(argument, lane)));
                     let answer = match call {
                         HostCall::Special(register) => register.value(
                             &host.kernel.recipe.program,
@@ -105,13 +121,7 @@ impl Host<'_> {
                             thread,
                         ),
                         HostCall::Service(service) => {
-                            let results = service.call(
-                                &arguments,
-                                &mut host.memory,
-                                host.launch,
-                                host.block,
-                                thread,
-                            )?;
+                            let results = host.call(service, &arguments, thread)?;
                             host.context
                                 .mailbox
                                 .0
@@ -140,19 +150,54 @@ impl Host<'_> {
         Ok(())
     }
 
-    /// Fetches from a texture for all lanes at once. Returns false if each lane must make its own
-    /// call.
-    fn fetch_together(&mut self, op: TextureOp, arguments: &[Argument], lanes: u32) -> bool {
-        let argument = |position: usize, lane| self.argument(arguments[position], lane);
-        let Some(texels) = op.run_together(lanes, argument, &self.launch.memory) else {
-            return false;
-        };
-        for (channel, row) in self.context.mailbox.0[..4].iter_mut().enumerate() {
-            lanes_of(lanes).for_each(|lane| row[lane] = texels[lane][channel].into());
-        }
-        true
+    fn call(
+        &mut self,
+        service: Service,
+        arguments: &[u64],
+        thread: u32,
+    ) -> Result<ServiceResults, FaultKind> {
+        service.call(arguments, &mut self.memory, self.launch, self.block, thread)
     }
 
+    /// Runs a texture or surface instruction for all lanes at once. Returns false if each lane must
+    /// make its own call.
+    fn run_texture(&mut self, op: TextureOp, handle: Argument, rows: &[usize], lanes: u32) -> bool {
+        let Some(handle) = self.common(handle, lanes) else { return false };
+        let (answers, posted) = self.context.mailbox.0.split_at_mut(MAX_SERVICE_RESULTS);
+        let mut arguments = [&[0; WARP_SIZE]; 8];
+        for (argument, row) in arguments.iter_mut().zip(rows) {
+            let [words, _] = bytemuck::cast_ref(&posted[row - MAX_SERVICE_RESULTS]);
+            *argument = words;
+        }
+        let arguments = &arguments[..rows.len()];
+        op.run_together(handle, lanes, arguments, texture_answers(answers), &self.launch.memory)
+    }
+
+    /// Like [`Self::run_texture`], for arrivals at an `mbarrier`.
+    fn run_async(&mut self, op: AsyncOp, arguments: &[Argument], lanes: u32) -> bool {
+        let [Some(barrier), Some(count)] = [0, 1].map(|at| self.common(arguments[at], lanes))
+        else {
+            return false;
+        };
+        op.run_together([barrier, count], lanes, &mut self.memory, &mut self.context.mailbox.0[0])
+    }
+
+    /// The value of an argument, if it is the same in all these lanes.
+    #[inline]
+    fn common(&self, argument: Argument, lanes: u32) -> Option<u64> {
+        let first = self.argument(argument, first_lane(lanes));
+        let is_common = match argument {
+            Argument::Constant(_) | Argument::Affine { stride: 0, .. } => true,
+            Argument::Lanes { row, ty: Ty::I64 } if lanes == u32::MAX => {
+                self.context.mailbox.0[row].iter().fold(0, |differ, bits| differ | bits ^ first)
+                    == 0
+            }
+            _ => lanes_of(lanes).all(|lane| self.argument(argument, lane) == first),
+        };
+        is_common.then_some(first)
+    }
+
+    #[inline]
     pub(super) fn argument(&self, argument: Argument, lane: usize) -> u64 {
         let cell = |row: usize, ty: Ty, lane: usize| match ty {
             Ty::I64 => self.context.mailbox.0[row][lane],
@@ -165,10 +210,6 @@ impl Host<'_> {
             }
             Argument::Lanes { row, ty } => cell(row, ty, lane),
         }
-    }
-
-    fn row(&self, argument: Argument) -> Row {
-        std::array::from_fn(|lane| self.argument(argument, lane))
     }
 
     fn answer(&mut self, ty: Ty, lane: usize, bits: u64) {
@@ -251,21 +292,12 @@ impl Host<'_> {
             lanes_of(lanes).for_each(|lane| self.answer(result, lane, holds >> lane & 1));
         }
     }
-
-    /// Runs a collective, once for each distinct member mask.
-    fn collective(&mut self, op: Collective, members: Row, operand: Row, mut lanes: u32) {
-        while lanes != 0 {
-            let mask = members[first_lane(lanes)];
-            let group = lanes_of(lanes)
-                .filter(|&lane| members[lane] == mask)
-                .fold(0, |group, lane| group | 1 << lane);
-            let (results, _) = op.evaluate(group & mask as u32, [&operand; 3]);
-            lanes_of(group).for_each(|lane| self.answer(Ty::I32, lane, results[lane]));
-            lanes &= !group;
-        }
-    }
 }
 
 fn words(row: &mut Row) -> &mut [u32] {
     bytemuck::cast_slice_mut(row)
+}
+
+fn texture_answers(mailbox: &mut [Row]) -> &mut [[u32; WARP_SIZE]; 4] {
+    bytemuck::cast_mut(mailbox.first_chunk_mut::<2>().expect("the mailbox has rows for answers"))
 }

@@ -34,8 +34,8 @@ use rustc_hash::FxHashMap;
 use crate::abi::{Context, Request};
 use crate::copy::copy_node;
 use crate::ir::{
-    Args, Builder, Function, HostCall, Lanewise, Layout, Op, Terminator, ThreadOp, Ty, Value,
-    Variable, VectorOp,
+    Args, Builder, Function, Lanewise, Layout, Op, Terminator, ThreadOp, Ty, Value, Variable,
+    VectorOp,
 };
 use crate::pass_log::{Pass, PassLog};
 use crate::plan::{
@@ -214,6 +214,8 @@ impl Vectoriser<'_> {
             Op::Thread(op) => match op {
                 ThreadOp::Index { .. } => self.first_thread,
                 ThreadOp::Compute(op) => self.call_semantics(value, op),
+                // A batch of matrix instructions may have taken the load.
+                ThreadOp::Load(..) if self.is_translated(value) => return,
                 ThreadOp::Load(access, element) => self.load(value, access, element),
                 ThreadOp::Store(access) => return self.store(access, args),
                 ThreadOp::Atomic(access, op, ty) => self.atomic(value, access, op, ty),
@@ -294,10 +296,13 @@ impl Vectoriser<'_> {
                     (pattern, _) => format!("{pattern} access"),
                 }
             }
-            Op::Thread(ThreadOp::Compute(_) | ThreadOp::Host(HostCall::Service(_), _)) => {
-                "a call of the host, because the instruction has no vector code".into()
-            }
-            Op::Thread(ThreadOp::Matrix(..)) => "a vector routine for the warp".into(),
+            Op::Thread(op) => match requests::is_routine(op) {
+                Some(true) => "a vector routine for the warp".into(),
+                Some(false) => {
+                    "a call of the host, because the instruction has no vector code".into()
+                }
+                None => return,
+            },
             _ => return,
         };
         self.pass.remark(Action::Lowered, node.origin, || text);

@@ -3,14 +3,28 @@
 use std::mem::offset_of;
 
 use ptxrun_machine::compute::Compute;
-use ptxrun_machine::program::{Collective, MAX_SERVICE_RESULTS};
+use ptxrun_machine::matrix::{Matrix, Mode};
+use ptxrun_machine::program::{MAX_SERVICE_RESULTS, Service, Special};
+use ptxrun_machine::texture::TextureOp;
 
 use super::Vectoriser;
 use crate::abi::{Argument, Context, Job, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Request};
-use crate::ir::{HostCall, Layout, Location, Op, Ty, Value, VectorOp};
+use crate::ir::{HostCall, Lanewise, Layout, Location, Op, ThreadOp, Ty, Value, VectorOp};
 
 fn row_offset(row: usize) -> usize {
     offset_of!(Context, mailbox) + row * MAILBOX_ROW_BYTES
+}
+
+/// Whether one call of the host serves all lanes of a node at once, or `None` if it makes no call.
+pub fn is_routine(op: ThreadOp) -> Option<bool> {
+    Some(match op {
+        ThreadOp::Host(HostCall::Service(Service::Texture(op)), _) => op.has_warp_form(),
+        ThreadOp::Host(HostCall::Service(Service::Async(op)), _) => op.has_warp_form(),
+        ThreadOp::Host(HostCall::Service(_), _) | ThreadOp::Compute(_) => false,
+        ThreadOp::Matrix(Matrix::Product(product), _) => !matches!(product.mode, Mode::Round(_)),
+        ThreadOp::Matrix(..) => true,
+        _ => return None,
+    })
 }
 
 impl Vectoriser<'_> {
@@ -121,17 +135,43 @@ impl Vectoriser<'_> {
         self.answer(ty, varies)
     }
 
-    pub(super) fn call_collective(&mut self, op: Collective, args: &[Value]) -> Value {
-        let job = Job::Collective {
-            op,
-            members: self.source_argument(args[0]),
-            operand: self.source_argument(args[1]),
+    /// Has the host run a texture or surface instruction on rows of words.
+    fn call_texture(&mut self, value: Value, op: TextureOp, location: Location) -> Value {
+        let source = self.source;
+        let (&handle, words) = source[value].args.split_first().expect("a handle comes first");
+        let handle = self.source_argument(handle);
+        let post = |&arg: &Value| {
+            let is_extended = matches!(source[arg].op, Op::Lanewise(Lanewise::Extend { .. }));
+            let lanes = self.lanes(if is_extended { source[arg].args[0] } else { arg });
+            let words = self.b.resize(lanes, Ty::I32, false);
+            let words = self.b.splat(words);
+            self.post(words)
         };
-        self.request(job);
-        self.answer(Ty::I32, true)
+        let rows = words.iter().map(post).collect();
+        self.request(Job::Texture { op, location, handle, rows });
+        let context = self.b.context();
+        let answer = |row| {
+            let layout = Layout::row(Ty::I32, row_offset(0) + row * MAILBOX_ROW_BYTES / 2);
+            let words = self.read(Ty::I32, context, layout);
+            self.b.resize(words, Ty::I64, false)
+        };
+        let answers = (0..4).map(answer).collect();
+        self.results.entry(value).insert_entry(answers).get()[0]
     }
 
     pub(super) fn call_host(&mut self, value: Value, call: HostCall, location: Location) -> Value {
+        match call {
+            HostCall::Service(Service::Texture(op)) if op.has_warp_form() => {
+                return self.call_texture(value, op, location);
+            }
+            // The lanes of a warp read a clock together, as on a GPU.
+            HostCall::Special(Special::Clock | Special::GlobalTimer) => {
+                let job = Job::Host { call, location, arguments: Vec::new() };
+                self.request_for(Argument::Constant(1), job);
+                return self.answer(Ty::I64, false);
+            }
+            _ => {}
+        }
         let job = Job::Host {
             call,
             location,

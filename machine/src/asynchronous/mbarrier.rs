@@ -4,6 +4,7 @@ use super::in_shared;
 use crate::fault::FaultKind;
 use crate::memory::BlockMemory;
 use crate::space::Space;
+use crate::{WARP_SIZE, lanes_of};
 
 /// The pending count is in the lowest bits. The expected count and the transaction count follow.
 const COUNT_BITS: u32 = 20;
@@ -112,6 +113,33 @@ impl Update {
             FaultKind::BadBarrier(format!("the mbarrier at shared address {address:#x} {reason}"))
         })?;
         memory.store(0, Space::Shared, address, 8, new).map(|()| old)
+    }
+
+    /// Whether several such updates come to one with the sum of their counts, and change nothing
+    /// but the pending count before the last.
+    pub(super) fn adds_up(self) -> bool {
+        matches!(self, Self::Arrive { drops: false, expects: false, .. } | Self::Track)
+    }
+
+    /// Applies the update once for each lane, and gives each the contents that it found. Does
+    /// nothing if one would fail, or if they would go on into the next phase.
+    pub(super) fn apply_together(
+        self,
+        memory: &mut BlockMemory,
+        generic: u64,
+        count: u32,
+        lanes: u32,
+        found: &mut [u64; WARP_SIZE],
+    ) -> Option<()> {
+        let count = if self == Self::Track { 0 } else { count };
+        let total = count.checked_mul(lanes.count_ones()).filter(|_| self.adds_up())?;
+        let first = self.apply(memory, generic, total).ok()?;
+        let states = (0..).map(|earlier| first.wrapping_sub(earlier * u64::from(count)));
+        match lanes {
+            u32::MAX => found.iter_mut().zip(states).for_each(|(found, state)| *found = state),
+            _ => lanes_of(lanes).zip(states).for_each(|(lane, state)| found[lane] = state),
+        }
+        Some(())
     }
 
     fn next(self, word: u64, count: i64) -> Result<u64, BadUpdate> {

@@ -10,6 +10,7 @@ mod packed_map;
 mod tensor;
 pub mod tensor_map;
 
+use crate::WARP_SIZE;
 use crate::compute::Type;
 use crate::fault::FaultKind;
 use crate::launch::{Dim3, Launch};
@@ -81,6 +82,24 @@ pub enum Direction {
 }
 
 impl AsyncOp {
+    /// Whether [`Self::run_together`] takes the operation.
+    pub fn has_warp_form(self) -> bool {
+        matches!(self, Self::Barrier(update) | Self::ArriveAfterCopies(update) if update.adds_up())
+    }
+
+    /// Runs the operation for some lanes that have the same arguments, and gives each lane's result.
+    /// Returns false, having changed nothing, if each lane must make its own call.
+    pub fn run_together(
+        self,
+        arguments: [u64; 2],
+        lanes: u32,
+        memory: &mut BlockMemory,
+        results: &mut [u64; WARP_SIZE],
+    ) -> bool {
+        let (Self::Barrier(update) | Self::ArriveAfterCopies(update)) = self else { return false };
+        update.apply_together(memory, arguments[0], arguments[1] as u32, lanes, results).is_some()
+    }
+
     pub(crate) fn run(
         self,
         arguments: &[u64],

@@ -1,6 +1,7 @@
 //! Copies a box of a tensor to or from shared memory.
 //!
-//! A copy goes through a tile: the box's rows, one after another, with no padding or swizzle.
+//! A box that is inside its tensor is read directly. Any other copy goes through a tile: the box's
+//! rows, one after another, with no padding or swizzle.
 
 use std::ops::Range;
 
@@ -44,11 +45,31 @@ pub fn copy(
         .and_then(|()| Transfer::new(map, mode, coordinates, offsets))
         .map_err(|bad| bad.at(map_address))?;
 
-    let mut tile = vec![0; transfer.rows.len() * map.row_bytes() as usize];
+    let sources = (direction != Direction::ToGlobal).then(|| transfer.sources(memory));
+    if let Some(sources) = sources.flatten() {
+        let bytes = sources.len() as u32 * map.row_bytes() as u32;
+        return bulk::deliver(memory, direction, shared, completion, bytes, |memory, address| {
+            let area =
+                memory.shared_range(address, transfer.area_bytes(), SHARED_ALIGNMENT, true)?;
+            transfer.each_chunk(address, area, |row, start, chunk| {
+                // SAFETY: each source is good for the chunks of its row.
+                *chunk = unsafe { *sources[row].add(start).cast() }
+            });
+            Ok(())
+        });
+    }
+    let row_bytes = map.row_bytes() as usize;
+    let in_tile = |row: usize, start: usize| {
+        let first = row * row_bytes + start;
+        first..first + CHUNK as usize
+    };
+    let mut tile = vec![0; transfer.rows.len() * row_bytes];
     if direction == Direction::ToGlobal {
         let address = in_shared("the copy's source", shared)?;
         let area = memory.shared_range(address, transfer.area_bytes(), SHARED_ALIGNMENT, false)?;
-        transfer.chunks(address).for_each(|(to, from)| tile[to].copy_from_slice(&area[from]));
+        transfer.each_chunk(address, area, |row, start, chunk| {
+            tile[in_tile(row, start)].copy_from_slice(chunk)
+        });
         return transfer.runs().try_for_each(|(run, address)| match reduce {
             Some(op) => reduce_run(memory, &map, op, address, &tile[run]),
             None => memory.write_global(address, 1, &tile[run]),
@@ -65,7 +86,9 @@ pub fn copy(
     }
     bulk::deliver(memory, direction, shared, completion, tile.len() as u32, |memory, address| {
         let area = memory.shared_range(address, transfer.area_bytes(), SHARED_ALIGNMENT, true)?;
-        transfer.chunks(address).for_each(|(from, to)| area[to].copy_from_slice(&tile[from]));
+        transfer.each_chunk(address, area, |row, start, chunk| {
+            chunk.copy_from_slice(&tile[in_tile(row, start)])
+        });
         Ok(())
     })
 }
@@ -128,7 +151,7 @@ impl Transfer {
             return Err(BadMap::BoxTooLarge { bytes: count * map.row_bytes() });
         }
         let rows = match mode {
-            TensorMode::Tiled => (0..count as u32).map(|row| tiled_row(&map, start, row)).collect(),
+            TensorMode::Tiled => tiled_rows(&map, start, count as usize),
             TensorMode::Gather => start[1..].iter().map(|&row| [start[0], row, 0, 0, 0]).collect(),
             TensorMode::Im2col => pixels(&map, start, offsets)?.take(count as usize).collect(),
         };
@@ -143,17 +166,9 @@ impl Transfer {
         let step = i64::from(map.step(0));
         let count = i64::from(map.count(0));
         let length = if step == 1 { count } else { 1 };
-        let row_address = |row: &Position| {
-            (1..map.rank()).try_fold(map.address, |address, dimension| {
-                let index = u64::try_from(row[dimension])
-                    .ok()
-                    .filter(|&it| it < map.sizes[dimension].into())?;
-                Some(address.wrapping_add(index.wrapping_mul(map.strides[dimension - 1])))
-            })
-        };
         let inside = (0..)
             .zip(&self.rows)
-            .filter_map(move |(at, row)| Some((at, row[0], row_address(row)?)));
+            .filter_map(move |(at, row)| Some((at, row[0], self.row_address(row)?)));
         inside.flat_map(move |(row, origin, address): (i64, _, _)| {
             (0..count).step_by(length as usize).filter_map(move |index| {
                 let wanted = origin + index * step;
@@ -167,6 +182,36 @@ impl Transfer {
         })
     }
 
+    /// The address of a row's first element, if the row is inside the tensor but for its ends.
+    #[inline]
+    fn row_address(&self, row: &Position) -> Option<u64> {
+        let map = &self.map;
+        (1..map.rank()).try_fold(map.address, |address, dimension| {
+            let index = u64::try_from(row[dimension])
+                .ok()
+                .filter(|&it| it < map.sizes[dimension].into())?;
+            Some(address.wrapping_add(index.wrapping_mul(map.strides[dimension - 1])))
+        })
+    }
+
+    /// Where the host keeps each row, if all are whole, inside the tensor, and need no conversion.
+    fn sources(&self, memory: &BlockMemory) -> Option<Vec<*const u8>> {
+        let map = &self.map;
+        let first = u64::try_from(self.rows.first()?[0]).ok()?;
+        let is_inside = first + u64::from(map.count(0)) <= map.sizes[0].into();
+        if !is_inside || map.step(0) != 1 || map.is_tf32() {
+            return None;
+        }
+        let start = first * map.unit_bytes();
+        let bytes = map.row_bytes();
+        let mut sources = Vec::with_capacity(self.rows.len());
+        for row in &self.rows {
+            sources
+                .push(memory.untraced_global(self.row_address(row)?.wrapping_add(start), bytes)?);
+        }
+        Some(sources)
+    }
+
     /// The distance between rows in shared memory, where a narrow one takes the whole span of its
     /// swizzle.
     fn pitch(&self) -> u64 {
@@ -178,26 +223,43 @@ impl Transfer {
         (self.rows.len() as u64 * self.pitch()).next_multiple_of(self.map.swizzle_bytes()) as u32
     }
 
-    /// Where each chunk is in the tile, and in the area of shared memory that starts at `address`.
-    /// The swizzle follows from the address of the chunk, not from its place in the area.
-    fn chunks(&self, address: u64) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
-        let row_bytes = self.map.row_bytes();
-        let pitch = self.pitch();
-        let mask = self.map.swizzle_bytes() - 16;
-        let chunk = |start: u64| start as usize..(start + u64::from(CHUNK)) as usize;
-        (0..self.rows.len() as u64 * row_bytes).step_by(CHUNK as usize).map(move |at| {
-            let plain = at / row_bytes * pitch + at % row_bytes;
-            (chunk(at), chunk(plain ^ (address + plain) >> 3 & mask))
-        })
+    /// Visits each chunk in the area of shared memory that starts at `address`, with its row and its
+    /// offset there. The swizzle follows from the address of the chunk, not from its place in the area.
+    #[inline]
+    fn each_chunk(
+        &self,
+        address: u64,
+        area: &mut [u8],
+        mut visit: impl FnMut(usize, usize, &mut [u8; CHUNK as usize]),
+    ) {
+        const STEP: usize = CHUNK as usize;
+        let chunks = area.as_chunks_mut().0;
+        let count = self.map.row_bytes() as usize / STEP;
+        let pitch = self.pitch() as usize / STEP;
+        let mask = self.map.swizzle_bytes() as usize / STEP - 1;
+        let first = address as usize / STEP;
+        for row in 0..self.rows.len() {
+            for index in 0..count {
+                let plain = row * pitch + index;
+                visit(row, index * STEP, &mut chunks[plain ^ (first + plain) >> 3 & mask]);
+            }
+        }
     }
 }
 
-fn tiled_row(map: &TensorMap, mut position: Position, mut row: u32) -> Position {
-    for (dimension, place) in position.iter_mut().enumerate().take(map.rank()).skip(1) {
-        *place += i64::from(row % map.count(dimension) * map.step(dimension));
-        row /= map.count(dimension);
+/// Lists the rows of a box. Each dimension repeats all that the ones before it have.
+fn tiled_rows(map: &TensorMap, start: Position, count: usize) -> Vec<Position> {
+    let mut rows = Vec::with_capacity(count);
+    rows.push(start);
+    for dimension in 1..map.rank() {
+        let inner = rows.len();
+        let step = i64::from(map.step(dimension));
+        let offset: Position = std::array::from_fn(|at| if at == dimension { step } else { 0 });
+        for earlier in 0..inner * (map.count(dimension) as usize - 1) {
+            rows.push(std::array::from_fn(|at| rows[earlier][at] + offset[at]));
+        }
     }
-    position
+    rows
 }
 
 /// Lists the pixels of an im2col copy. The filter's base walks the bounding box, W first, and then

@@ -6,7 +6,7 @@ use half::slice::HalfFloatSliceExt;
 use super::Row;
 use crate::WARP_SIZE;
 use crate::encoding::Encoding;
-use crate::row::tabulate;
+use crate::row::{tabulate, widen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
@@ -50,6 +50,11 @@ impl Element {
         self.bits().div_ceil(32)
     }
 
+    #[inline(always)]
+    pub const fn is_integer(self) -> bool {
+        matches!(self, Self::U4 | Self::S4 | Self::U8 | Self::S8 | Self::S32)
+    }
+
     /// The layout of a float that fits in an `f32`, and `None` for any other element.
     pub(super) const fn encoding(self) -> Option<Encoding> {
         match self {
@@ -80,7 +85,7 @@ impl Element {
     /// One element of each lane's register, as the bits of an `f32` or an `i32`. Single bits stay
     /// packed.
     #[inline(always)]
-    pub(super) fn unpack(self, register: &Row, index: usize) -> Row {
+    pub fn unpack(self, register: &Row, index: usize) -> Row {
         let bits = self.bits();
         let up = 32_usize.saturating_sub(bits * (index + 1));
         let down = 32_usize.saturating_sub(bits);
@@ -95,25 +100,6 @@ impl Element {
             Self::Tf32 => tabulate(|lane| register[lane] & 0xffff_e000),
             Self::B1 | Self::S32 | Self::F32 | Self::F64 => *register,
         }
-    }
-}
-
-/// The bits of the `f32` that equals the short float in the high bits of a word. The other bits
-/// are ignored. `encoding` should be a constant, so that this becomes a few vector instructions.
-#[inline(always)]
-fn widen(encoding: Encoding, word: u32) -> u32 {
-    let unused_bits = 31 - encoding.magnitude_bits();
-    let sign = word & 0x8000_0000;
-    let magnitude = word & encoding.nan() << unused_bits;
-    let aligned = magnitude >> (Encoding::F32.exponent_bits - encoding.exponent_bits);
-    let rebias = ((Encoding::F32.bias() - encoding.bias()) as u32) << 23;
-    let smallest_normal = rebias + (1 << 23);
-    sign | if magnitude >= encoding.first_non_finite() << unused_bits {
-        aligned | 0x7f80_0000
-    } else if aligned < 1 << 23 {
-        (f32::from_bits(aligned + smallest_normal) - f32::from_bits(smallest_normal)).to_bits()
-    } else {
-        aligned + rebias
     }
 }
 

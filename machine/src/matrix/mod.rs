@@ -4,23 +4,19 @@
 //! warp: lane `4 * line + word` holds that word of that line. A line runs along `k` in `A` and `B`.
 
 mod arithmetic;
-#[cfg(target_arch = "x86_64")]
-mod dense;
 mod element;
 mod hardware;
 mod product;
 mod quads;
 mod sparse;
 mod tiles;
-#[cfg(target_arch = "x86_64")]
-mod vectors;
 mod warpgroup;
 
 pub use element::Element;
-pub use product::{Mode, Product};
+pub use product::{Mode, Product, sort};
 pub use quads::Quads;
-pub use tiles::{Tiles, Transposition};
-pub use warpgroup::{Major, Warpgroup};
+pub use tiles::{Tiles, Transposition, read_shared, transposed};
+pub use warpgroup::{Descriptor, Major, Warpgroup};
 
 use crate::WARP_SIZE;
 use crate::fault::FaultKind;
@@ -62,7 +58,7 @@ pub enum Matrix {
 /// How floats are added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sums {
-    /// Sums are made in `f32`, rounded to nearest, in any order.
+    /// Sums are made in `f32`, rounded to nearest, in ascending order of `k`.
     Fastest,
     /// Sums are bit for bit those of this architecture, such as 80 for sm_80.
     Like(u32),
@@ -159,8 +155,9 @@ impl Matrix {
     }
 }
 
+/// The fault of an instruction that only these lanes run.
 #[cold]
-fn partial_warp(lanes: u32) -> LaneFault {
+pub fn partial_warp(lanes: u32) -> LaneFault {
     let text =
         format!("a matrix instruction needs a whole warp, and only lanes {lanes:#010x} run it");
     LaneFault {

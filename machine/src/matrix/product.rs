@@ -9,7 +9,7 @@ use super::element::{narrow_to_halves, widen_halves};
 use super::hardware::{TensorCore, Unit};
 use super::{Element, LINES, Row, Sums, sparse};
 use crate::compute::Rounding;
-use crate::row::tabulate;
+use crate::row::{tabulate, vectorised};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Product {
@@ -82,9 +82,9 @@ impl Product {
         self.narrow(accumulator);
     }
 
-    /// Makes `C` fit for [`Self::accumulate`], which takes `f32` in place of `f16`.
+    /// Makes `C` fit for summing, which takes `f32` in place of `f16`.
     #[inline]
-    pub(super) fn widen(&self, accumulator: &mut [Row]) {
+    pub fn widen(&self, accumulator: &mut [Row]) {
         if self.c == Element::F16 {
             let rows = &mut accumulator[..self.accumulator_rows(Element::F32)];
             vectorised(
@@ -94,8 +94,9 @@ impl Product {
         }
     }
 
+    /// Turns the sums into `D`.
     #[inline]
-    pub(super) fn narrow(&self, accumulator: &mut [Row]) {
+    pub fn narrow(&self, accumulator: &mut [Row]) {
         if self.d == Element::F16 {
             let rows = &mut accumulator[..self.accumulator_rows(Element::F32)];
             vectorised(
@@ -105,23 +106,8 @@ impl Product {
         }
     }
 
-    #[inline]
-    pub(super) fn accumulate(
-        &self,
-        factors: Factors,
-        accumulator: &mut [Row],
-        sums: Sums,
-        unit: Unit,
-    ) {
-        #[cfg(target_arch = "x86_64")]
-        if sums == Sums::Fastest && super::dense::accumulate(self, factors, accumulator) {
-            return;
-        }
-        self.accumulate_by_rows(factors, accumulator, sums, unit);
-    }
-
     #[inline(never)]
-    pub(super) fn accumulate_by_rows(
+    pub(super) fn accumulate(
         &self,
         factors: Factors,
         accumulator: &mut [Row],
@@ -223,12 +209,13 @@ pub(super) const fn sorted_line(at: usize) -> usize {
 
 /// The lane of a tile that goes to `lane` when it is sorted by word, and then as in
 /// [`sorted_line`].
-pub(super) const fn sorted_by_word(lane: usize) -> usize {
+const fn sorted_by_word(lane: usize) -> usize {
     sorted_line(lane % LINES) * 4 + lane / LINES
 }
 
+/// Sorts a tile by word, with the even lines before the odd ones.
 #[inline(always)]
-pub(super) fn sort(tile: &Row) -> Row {
+pub fn sort(tile: &Row) -> Row {
     tabulate(|lane| tile[sorted_by_word(lane)])
 }
 
@@ -252,19 +239,4 @@ fn unpack<T: Number>(
             quads[1] = T::get(&unpacked, 2 * word + 1);
         }
     }
-}
-
-/// Runs a closure that is always inlined, compiled for AVX2 if the processor has that.
-#[inline(always)]
-fn vectorised(work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    if crate::row::has_vector_unit() {
-        #[target_feature(enable = "avx2,fma")]
-        fn with_avx2(work: impl FnOnce()) {
-            work()
-        }
-        // SAFETY: the processor has these features.
-        return unsafe { with_avx2(work) };
-    }
-    work()
 }

@@ -66,8 +66,9 @@ impl Tiles {
         Ok(())
     }
 
+    /// Reads one tile from any space, and does not transpose it.
     #[inline(never)]
-    fn load_anywhere(
+    pub fn load_anywhere(
         &self,
         address: &[Row],
         tile: usize,

@@ -6,6 +6,7 @@ use super::tiles::{read_shared, transposed};
 use super::{LINE_BYTES, LINES, LaneFault, Product, Row, Warp};
 use crate::WARP_SIZE;
 use crate::fault::FaultKind;
+use crate::row::each;
 
 /// Takes the descriptor of `B`, whether to add `C`, the descriptor or the registers of `A`, the
 /// metadata of a sparse `A`, and `C`.
@@ -26,28 +27,33 @@ pub enum Major {
     Across,
 }
 
-const B_ROW: usize = 0;
-const ADDS_ROW: usize = 2;
-const A_ROW: usize = 3;
 const A_TILES: usize = 4;
 /// The tiles of `B` that are read at a time.
 const BATCH: usize = 32;
 
+/// Where a factor lies in shared memory.
 #[derive(Clone, Copy)]
-struct Descriptor {
+pub struct Descriptor {
     bits: u64,
     major: Major,
 }
 
 impl Descriptor {
     /// Reads the descriptor of lane 0. PTX requires all lanes to give the same one.
-    fn new(rows: &[Row], major: Major) -> Self {
+    #[inline(always)]
+    pub fn new(rows: &[Row], major: Major) -> Self {
         Self { bits: u64::from(rows[0][0]) | u64::from(rows[1][0]) << 32, major }
+    }
+
+    /// The number along `m` of a warp's first tile of `A`.
+    #[inline(always)]
+    pub fn first_of_a(first_thread: u32) -> usize {
+        first_thread as usize / WARP_SIZE % 4 * 2
     }
 
     /// The addresses of a tile's lines, given its number along `m` or `n` and along `k`.
     #[inline(always)]
-    fn lines(self, across: usize, along_k: usize) -> [u32; LINES] {
+    pub fn lines(self, across: usize, along_k: usize) -> [u32; LINES] {
         let across = across as u32;
         let along_k = along_k as u32;
         let line = LINE_BYTES as u32;
@@ -66,12 +72,10 @@ impl Descriptor {
                 (across >> log) * leading + (across & last) * line + along_k * stride
             }
         };
-        let mut lines = [0; LINES];
-        for (at, swizzled) in (0..).zip(&mut lines) {
-            let address = start + offset + at * (line << log);
-            *swizzled = address ^ (((address >> 7).wrapping_sub(phase) & last) * line);
-        }
-        lines
+        each(|at| {
+            let address = start + offset + ((at as u32 * line) << log);
+            address ^ (((address >> 7).wrapping_sub(phase) & last) * line)
+        })
     }
 
     #[inline(always)]
@@ -92,8 +96,9 @@ impl Descriptor {
         Ok(())
     }
 
+    /// The fault of lines that are not all inside a shared memory of this size.
     #[cold]
-    fn beyond(self, lines: [u32; LINES], size: usize) -> LaneFault {
+    pub fn beyond(self, lines: [u32; LINES], size: usize) -> LaneFault {
         let bits = self.bits;
         let address = lines.into_iter().fold(0, u32::max);
         let text = format!(
@@ -105,12 +110,17 @@ impl Descriptor {
 
 /// Where in all of `A` one of a warp's tiles is.
 fn place_in_a(first_thread: u32, tile: usize) -> (usize, usize) {
-    (first_thread as usize / WARP_SIZE % 4 * 2 + tile % 2, tile / 2)
+    (Descriptor::first_of_a(first_thread) + tile % 2, tile / 2)
 }
 
 impl Warpgroup {
+    /// Where the operands start.
+    pub const B_ROW: usize = 0;
+    pub const ADDS_ROW: usize = 2;
+    pub const A_ROW: usize = 3;
+
     fn metadata_row(&self) -> usize {
-        A_ROW + if self.a.is_some() { 2 } else { A_TILES }
+        Self::A_ROW + if self.a.is_some() { 2 } else { A_TILES }
     }
 
     pub(super) fn factor_rows(&self) -> usize {
@@ -122,8 +132,8 @@ impl Warpgroup {
         rows: &[Row],
         first_thread: u32,
     ) -> impl Iterator<Item = [u32; LINES]> {
-        let a = self.a.map(|major| Descriptor::new(&rows[A_ROW..], major));
-        let b = Descriptor::new(&rows[B_ROW..], self.b);
+        let a = self.a.map(|major| Descriptor::new(&rows[Self::A_ROW..], major));
+        let b = Descriptor::new(&rows[Self::B_ROW..], self.b);
         let depth = usize::from(self.product.depth);
         let of_a = (0..A_TILES).filter_map(move |tile| {
             let (across, along_k) = place_in_a(first_thread, tile);
@@ -143,11 +153,11 @@ impl Warpgroup {
         let shared = &*warp.memory.shared_mut();
         let a = self.read_a(operands, shared, warp.first_thread)?;
         let accumulator = &mut accumulator[..4 * usize::from(product.column_tiles)];
-        match operands[ADDS_ROW][0] {
+        match operands[Self::ADDS_ROW][0] {
             0 => accumulator.fill([0; WARP_SIZE]),
             _ => product.widen(accumulator),
         }
-        let descriptor = Descriptor::new(&operands[B_ROW..], self.b);
+        let descriptor = Descriptor::new(&operands[Self::B_ROW..], self.b);
         let depth = usize::from(product.depth);
         let mut b = [[0; WARP_SIZE]; BATCH];
         let step = BATCH / depth;
@@ -176,9 +186,9 @@ impl Warpgroup {
         for (index, tile) in tiles.iter_mut().enumerate() {
             let (across, along_k) = place_in_a(first_thread, index);
             match self.a {
-                Some(major) => Descriptor::new(&operands[A_ROW..], major)
+                Some(major) => Descriptor::new(&operands[Self::A_ROW..], major)
                     .read(shared, across, along_k, tile)?,
-                None => *tile = operands[A_ROW + index],
+                None => *tile = operands[Self::A_ROW + index],
             }
         }
         if self.negate {

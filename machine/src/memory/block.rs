@@ -100,6 +100,14 @@ impl<'a> BlockMemory<'a> {
         self.window.clone()
     }
 
+    /// Where these bytes are kept, if they are in the window and no tool needs to hear of the access.
+    #[inline]
+    pub(crate) fn untraced_global(&self, address: u64, bytes: u64) -> Option<*const u8> {
+        let offset = address.checked_sub(self.window.start)?;
+        (self.trace.is_none() && address.checked_add(bytes)? <= self.window.end)
+            .then(|| self.launch.memory.global_storage().cast_const().wrapping_add(offset as usize))
+    }
+
     #[inline]
     pub(super) fn refuse_freed(&self, access: BadAccess) -> Result<(), FaultKind> {
         let bytes = u64::from(access.bytes);

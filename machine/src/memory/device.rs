@@ -417,8 +417,9 @@ impl DeviceMemory {
         overwritten::during(action)
     }
 
+    /// Where these bytes are kept, unless they are in a range of the host's, or nowhere.
     #[inline]
-    fn stored(&self, address: u64, bytes: u64) -> Option<*mut u8> {
+    pub(crate) fn stored(&self, address: u64, bytes: u64) -> Option<*mut u8> {
         let arena = [&self.global, &self.constant]
             .into_iter()
             .find(|arena| holds(arena.used(), address, bytes))?;

@@ -2,9 +2,10 @@
 
 use half::f16;
 
+use super::axis::{ONE, fixed, offset};
 use super::blend::truncate;
 use super::cube::Face;
-use super::filter::{ONE, View, fixed};
+use super::filter::View;
 use super::format::Texel;
 use super::image::CUBE_FACES;
 use super::{
@@ -79,8 +80,7 @@ impl Fetch {
             if self.geometry.is_layered() { arguments.word().min(image.layers() - 1) } else { 0 };
         let sample = if self.mode == Mode::Multisample { arguments.word() } else { 0 };
         let (face, place) = self.place(&mut arguments);
-        // Offsets have four bits.
-        let offset = |arguments: &mut Arguments| i64::from((arguments.word() << 28) as i32 >> 28);
+        let offset = |arguments: &mut Arguments| offset(arguments.word());
         let view = View {
             slice: (layer * if image.geometry.is_cube() { CUBE_FACES } else { 1 }).into(),
             face,
@@ -112,7 +112,7 @@ impl Fetch {
         })
     }
 
-    fn is_indexed(self) -> bool {
+    pub(super) fn is_indexed(self) -> bool {
         matches!(self.mode, Mode::Index | Mode::Multisample)
     }
 
@@ -183,7 +183,7 @@ impl Fetch {
                 }
             }
         };
-        let in_steps = |level: f64| truncate(level, 1.0 / ONE as f64);
+        let in_steps = |level: f64| truncate(level, 1.0 / f64::from(ONE));
         let level = in_steps(level) + in_steps(sampler.level_bias.into());
         let [least, greatest] = sampler.level_range.map(f64::from);
         let last = (view.image.levels.len() - 1) as f64;
@@ -195,7 +195,7 @@ impl Fetch {
         let levels = &view.image.levels;
         let (level, samples, line) = self.level_of_detail(view, place);
         let level =
-            if sampler.linear_between_levels { fixed(level) } else { level.round() as i64 * ONE };
+            if sampler.linear_between_levels { fixed(level) } else { level.round() as i32 * ONE };
         let finer = (level / ONE) as usize;
         let coarseness = level % ONE;
         if !sampler.linear && coarseness == 0 {
@@ -236,9 +236,8 @@ pub(super) fn effective(mut sampler: Sampler, image: &Image) -> Sampler {
 }
 
 /// One texel, or zeros if there is none.
-#[inline(always)]
-pub(super) fn indexed(view: &View, level: &Level, index: [i64; 3]) -> Outcome<Texel> {
-    let index = [0, 1, 2].map(|axis| index[axis] + view.offset[axis]);
+fn indexed(view: &View, level: &Level, index: [i64; 3]) -> Outcome<Texel> {
+    let index = [0, 1, 2].map(|axis| index[axis] + i64::from(view.offset[axis]));
     let holds = |axis: usize| {
         (0..if axis < view.axes { level.size[axis].into() } else { 1 }).contains(&index[axis])
     };

@@ -1,35 +1,41 @@
 //! The texels around a point, and their weights in the hardware's fixed point.
 
-use super::blend::Blend;
+use super::axis::{Axis, BORDER, FRACTION_BITS, ONE};
+use super::blend::{Arithmetic, Blend};
 use super::cube::Face;
 use super::format::Texel;
 use super::{AddressMode, Geometry, Image, Level, Outcome, Sampler};
 use crate::memory::DeviceMemory;
 
-/// Weights and positions have eight fractional bits.
-const FRACTION_BITS: u32 = 8;
-pub const ONE: i64 = 1 << FRACTION_BITS;
-
-/// A coordinate that is far outside any image, and small enough to compute with.
-const FAR: f64 = (1_u64 << 40) as f64;
-
-/// Rounds down without `f64::floor`, which is a library call on the processors that Rust targets by
-/// default.
-#[inline]
-pub fn floor(value: f64) -> i64 {
-    let truncated = value as i64;
-    truncated.saturating_sub((truncated as f64 > value).into())
-}
-
-/// Rounds to the nearest fixed-point number, halves upwards.
-pub fn fixed(value: f64) -> i64 {
-    floor(value * ONE as f64 + 0.5)
-}
-
 /// Returns the part of a weight that a fraction takes, rounded with halves upwards.
-fn share(weight: i64, fraction: i64) -> i64 {
+#[inline(always)]
+fn share(weight: i32, fraction: i32) -> i32 {
     (weight * fraction + ONE / 2) >> FRACTION_BITS
 }
+
+/// Splits a weight between the two slices around a distance.
+///
+/// A GPU rounds each product of fractions to eight bits. Splitting first in this way, and then as
+/// [`corner_weights`] does, with these ties, reproduces its 2D and 3D images.
+#[inline(always)]
+pub fn slice_weights(weight: i32, z: i32) -> [i32; 2] {
+    let front = share(weight, ONE - (z & (ONE - 1)));
+    [front, weight - front]
+}
+
+/// Splits the weight of a slice among the four texels around two distances, row by row.
+#[inline(always)]
+pub fn corner_weights(slice: i32, x: i32, y: i32) -> [i32; 4] {
+    let down = y & (ONE - 1);
+    let right = share(slice, x & (ONE - 1));
+    let left = slice - right;
+    let first = share(left, ONE - down);
+    let last = share(right, down);
+    [first, right - last, left - first, last]
+}
+
+/// The texels that `tld4` gathers, anticlockwise from the lower left.
+pub const GATHERED: [[usize; 2]; 4] = [[0, 1], [1, 1], [1, 0], [0, 0]];
 
 /// One layer or cube face of a texture, as one fetch sees it.
 pub struct View<'a> {
@@ -41,7 +47,7 @@ pub struct View<'a> {
     /// The slice of the layer, or of its first face.
     pub slice: i64,
     pub face: Face,
-    pub offset: [i64; 3],
+    pub offset: [i32; 3],
 }
 
 impl<'a> View<'a> {
@@ -68,23 +74,12 @@ impl<'a> View<'a> {
         Blend::new(self.image.format, self.sampler.srgb)
     }
 
-    /// A coordinate in texels. A NaN counts as 0.
     #[inline(always)]
-    fn position(&self, level: &Level, point: [f64; 3], axis: usize) -> f64 {
-        // A normalized coordinate has 21 fraction bits when it is multiplied.
-        const STEPS: f64 = (1 << 21) as f64;
-        let size = f64::from(level.size[axis]);
-        let position = match point[axis] {
-            unnormalized if !self.sampler.normalized => unnormalized,
-            point if level.size[axis].is_power_of_two() || point.abs() > FAR => point * size,
-            point => floor(point * STEPS) as f64 / STEPS * size,
-        };
-        match self.sampler.address[axis] {
-            _ if position.is_nan() => 0.0,
-            AddressMode::HalfBorder => position.clamp(0.0, size.next_down()),
-            // So large a float is a whole number of periods.
-            AddressMode::Wrap | AddressMode::Mirror if position.abs() > FAR => 0.0,
-            _ => position.clamp(-FAR, FAR),
+    pub fn axis(&self, level: &Level, axis: usize) -> Axis {
+        Axis {
+            size: level.size[axis].min(i32::MAX as u32) as i32,
+            mode: self.sampler.address[axis],
+            normalized: self.sampler.normalized,
         }
     }
 
@@ -99,9 +94,10 @@ impl<'a> View<'a> {
             self.sampler.seamless || self.image.geometry.is_cube() && !self.image.is_mipmapped;
         let mut index = [0; 3];
         for (axis, index) in index.iter_mut().enumerate().filter(|&(axis, _)| axis < self.axes) {
-            *index = floor(self.position(level, point, axis)) + self.offset[axis];
+            let along = self.axis(level, axis);
+            [*index] = along.indices([point[axis]], [self.offset[axis]]);
             if stays_on_face {
-                *index = (*index).clamp(0, i64::from(level.size[axis]) - 1);
+                *index = (*index).clamp(0, along.size - 1);
             }
         }
         self.texel(level, index)
@@ -109,48 +105,36 @@ impl<'a> View<'a> {
 
     /// In fixed point, how far the point lies from the centre of the first texel on each axis.
     #[inline(always)]
-    fn distances(&self, level: &Level, point: [f64; 3]) -> [i64; 3] {
+    fn distances(&self, level: &Level, point: [f64; 3]) -> [i32; 3] {
         let mut distances = [0; 3];
         for axis in (0..3).filter(|&axis| axis < self.axes) {
-            distances[axis] =
-                fixed(self.position(level, point, axis)) - ONE / 2 + self.offset[axis] * ONE;
+            [distances[axis]] =
+                self.axis(level, axis).distances([point[axis]], [self.offset[axis]]);
         }
         distances
     }
 
     /// Adds the texels around the point, whose weights come to exactly `weight`.
-    ///
-    /// A GPU rounds each product of fractions to eight bits. This order of splitting, and these
-    /// ties, reproduce its 2D and 3D images.
-    #[inline(always)]
     pub fn add_linear(
         &self,
         blend: &mut Blend,
         level: &Level,
         point: [f64; 3],
-        weight: i64,
+        weight: i32,
     ) -> Outcome<()> {
         let mut distances = self.distances(level, point);
-        for (axis, distance) in distances.iter_mut().enumerate() {
-            if self.sampler.address[axis] == AddressMode::Clamp && !self.sampler.seamless {
-                *distance = (*distance).min((i64::from(level.size[axis]) - 1) * ONE).max(0);
-            }
+        for (axis, distance) in distances.iter_mut().enumerate().filter(|_| !self.sampler.seamless)
+        {
+            [*distance] = self.axis(level, axis).clamped([*distance]);
         }
         let [x, y, z] = distances.map(|distance| distance >> FRACTION_BITS);
-        let [across, down, deep] = distances.map(|distance| distance & (ONE - 1));
-        let front = share(weight, ONE - deep);
-        for (z, slice) in [(z, front), (z + 1, weight - front)] {
+        for (z, slice) in (z..).zip(slice_weights(weight, distances[2])) {
             if slice == 0 {
                 continue;
             }
-            let right = share(slice, across);
-            let left = slice - right;
-            let first = share(left, ONE - down);
-            let last = share(right, down);
             let mut footprint =
-                [first, right - last, left - first, last].map(|weight| ([0; 4], weight));
+                corner_weights(slice, distances[0], distances[1]).map(|weight| ([0; 4], weight));
             for (corner, (texel, weight)) in (0..).zip(&mut footprint) {
-                // A texel with no weight must not spread its NaN or infinity.
                 if *weight > 0 {
                     *texel = self.texel(level, [x + corner % 2, y + corner / 2, z])?;
                 }
@@ -165,50 +149,47 @@ impl<'a> View<'a> {
         blend: &mut Blend,
         level: &Level,
         point: [f64; 3],
-        weight: i64,
+        weight: i32,
     ) -> Outcome<()> {
         blend.add([(self.texel_at(level, point)?, weight)]);
         Ok(())
     }
 
-    /// One channel of each texel of the footprint, anticlockwise from the lower left.
+    /// One channel of each texel of the footprint.
     pub fn gather(&self, level: &Level, point: [f64; 3], channel: usize) -> Outcome<Texel> {
         let [x, y, _] = self.distances(level, point).map(|distance| distance >> FRACTION_BITS);
-        let at = |x, y| {
-            let texel = self.texel(level, [x, y, 0])?;
+        let at = |corner: usize| {
+            let [across, down] = GATHERED[corner];
+            let texel = self.texel(level, [x + across as i32, y + down as i32, 0])?;
             if self.image.format.is_integer() {
                 return Ok(texel[channel]);
             }
             // Each texel passes through the filter by itself.
-            let mut blend = self.empty_blend();
-            blend.add([(texel, ONE)]);
-            Ok(blend.mean()[channel])
+            let arithmetic = Arithmetic::of(self.image.format, channel, self.sampler.srgb);
+            let is_present = channel < self.image.format.channels();
+            Ok(if is_present { arithmetic.alone([texel[channel]])[0] } else { 0 })
         };
-        Ok([at(x, y + 1)?, at(x + 1, y + 1)?, at(x + 1, y)?, at(x, y)?])
+        Ok([at(0)?, at(1)?, at(2)?, at(3)?])
     }
 
     #[inline(always)]
-    fn texel(&self, level: &Level, index: [i64; 3]) -> Outcome<Texel> {
+    fn texel(&self, level: &Level, index: [i32; 3]) -> Outcome<Texel> {
         if self.sampler.seamless {
-            return self.on_cube(level, [index[0], index[1]]);
+            return self.on_cube(level, [index[0].into(), index[1].into()]);
         }
-        match (
-            self.resolve(level, index, 0),
-            self.resolve(level, index, 1),
-            self.resolve(level, index, 2),
-        ) {
-            (Some(x), Some(y), Some(z)) => self.stored(level, self.face, [x, y, z]),
-            _ => Ok(self.image.format.border(self.sampler.border, self.sampler.srgb)),
+        let mut resolved = [0; 3];
+        for axis in (0..3).filter(|&axis| axis < self.axes) {
+            resolved[axis] = match self.axis(level, axis).resolve([index[axis]]) {
+                [BORDER] => return Ok(self.border()),
+                [index] => index.into(),
+            };
         }
+        self.stored(level, self.face, resolved)
     }
 
-    #[inline(always)]
-    fn resolve(&self, level: &Level, index: [i64; 3], axis: usize) -> Option<i64> {
-        match index[axis] {
-            _ if axis >= self.axes => Some(0),
-            inside if (inside as u64) < level.size[axis].into() => Some(inside),
-            outside => self.sampler.address[axis].resolve(outside, level.size[axis]),
-        }
+    #[inline(never)]
+    pub fn border(&self) -> Texel {
+        self.image.format.border(self.sampler.border, self.sampler.srgb)
     }
 
     /// A texel of the face, or of a neighbour. Beyond a corner lies the mean of the three that meet

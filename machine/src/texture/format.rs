@@ -3,6 +3,8 @@
 use half::f16;
 
 use super::srgb;
+use crate::encoding::Encoding;
+use crate::row::{each, widen};
 
 /// The bits of the red, green, blue and alpha channels: floats, unless the format is an integer
 /// one.
@@ -34,16 +36,6 @@ fn to_half(bits: u32) -> u32 {
     }
     let nearest = f16::from_f32(value);
     u32::from(nearest.to_bits()) - u32::from(nearest.to_f32().abs() > value.abs())
-}
-
-/// Converts a half to an `f32`. Even a signalling NaN keeps its bits.
-fn from_half(bits: u32) -> u32 {
-    let value = f16::from_bits(bits as u16);
-    if value.is_nan() {
-        bits >> 15 << 31 | 0x7f80_0000 | (bits & 0x3ff) << 13
-    } else {
-        value.to_f32().to_bits()
-    }
 }
 
 impl Format {
@@ -99,25 +91,64 @@ impl Format {
         self.number == Number::UnsignedNormalized && self.bits[0] == 8 && channel < colours
     }
 
-    /// Decodes stored bits. An absent channel is 0. The least signed normalized integer comes out
-    /// below -1, as a filter takes it.
+    /// The bit of a texel at which a channel starts.
+    #[inline(always)]
+    pub(super) fn start(self, channel: usize) -> usize {
+        self.bits[..channel].iter().map(|&bits| usize::from(bits)).sum()
+    }
+
+    /// Decodes stored bits. An absent channel is 0.
     #[inline(always)]
     pub(super) fn decode(self, stored: [u32; 4], is_srgb: bool) -> Texel {
-        match self.bits[0] {
-            32 => stored,
-            8 if self.number == Number::UnsignedNormalized && !is_srgb => {
-                stored[0].to_le_bytes().map(|byte| (f32::from(byte) / 255.0).to_bits())
+        if self.bits[0] == 32 {
+            return stored;
+        }
+        let mut texel = [0; 4];
+        for (channel, bits) in texel.iter_mut().enumerate().take(self.channels()) {
+            [*bits] = self.decode_channel([stored[self.start(channel) / 32]], channel, is_srgb);
+        }
+        texel
+    }
+
+    /// Decodes one channel from the word of each texel that holds it. The least signed normalized
+    /// integer comes out below -1, as a filter takes it.
+    #[inline(always)]
+    pub(super) fn decode_channel<const N: usize>(
+        self,
+        words: [u32; N],
+        channel: usize,
+        is_srgb: bool,
+    ) -> [u32; N] {
+        let spare = 32 - u32::from(self.bits[channel]);
+        if spare == 0 {
+            return words;
+        }
+        let above = spare - self.start(channel) as u32 % 32;
+        let unsigned = |lane: usize| words[lane] << above >> spare;
+        let signed = |lane: usize| (words[lane] << above) as i32 >> spare;
+        let max = u32::MAX >> spare;
+        match self.number {
+            Number::Signed => each(|lane| signed(lane) as u32),
+            Number::Float => each(|lane| widen(Encoding::F16, words[lane] << above)),
+            Number::Unsigned => each(unsigned),
+            _ if is_srgb && self.can_be_srgb(channel) => {
+                each(|lane| srgb::decode(unsigned(lane) as u8).to_bits())
             }
-            _ => self.unpack(u64::from(stored[0]) | u64::from(stored[1]) << 32, is_srgb),
+            Number::UnsignedNormalized => {
+                each(|lane| (unsigned(lane) as i32 as f32 / max as f32).to_bits())
+            }
+            Number::SignedNormalized => {
+                each(|lane| (signed(lane) as f32 / (max / 2) as f32).to_bits())
+            }
         }
     }
 
-    /// What a fetch with no filter gives for a decoded texel.
+    /// What a fetch with no filter gives for decoded channels.
     #[inline(always)]
-    pub(super) fn unfiltered(self, texel: Texel) -> Texel {
+    pub(super) fn unfiltered<const N: usize>(self, decoded: [u32; N]) -> [u32; N] {
         match self.number {
-            Number::SignedNormalized => texel.map(|bits| f32::from_bits(bits).max(-1.0).to_bits()),
-            _ => texel,
+            Number::SignedNormalized => each(|at| f32::from_bits(decoded[at]).max(-1.0).to_bits()),
+            _ => decoded,
         }
     }
 
@@ -149,27 +180,6 @@ impl Format {
             let bits = u32::from(self.bits[channel]);
             stored << bits | u128::from(field(channel, bits) & u32::MAX >> (32 - bits))
         })
-    }
-
-    /// Decodes a texel whose channels are narrower than a word.
-    fn unpack(self, mut stored: u64, is_srgb: bool) -> Texel {
-        let mut texel = [0; 4];
-        for (channel, bits) in self.bits.into_iter().take_while(|&bits| bits > 0).enumerate() {
-            let spare = 32 - bits;
-            let max = u32::MAX >> (32 - bits);
-            let unsigned = stored as u32 & max;
-            let signed = (unsigned << spare) as i32 >> spare;
-            texel[channel] = match self.number {
-                Number::Signed => signed as u32,
-                Number::Float => from_half(unsigned),
-                Number::Unsigned => unsigned,
-                _ if is_srgb && self.can_be_srgb(channel) => srgb::decode(unsigned as u8).to_bits(),
-                Number::UnsignedNormalized => (unsigned as f32 / max as f32).to_bits(),
-                Number::SignedNormalized => (signed as f32 / (max / 2) as f32).to_bits(),
-            };
-            stored >>= bits;
-        }
-        texel
     }
 
     /// Encodes a texel for storage. A half is rounded toward zero, and all else to nearest. A NaN

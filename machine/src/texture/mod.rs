@@ -1,5 +1,6 @@
 //! Textures and surfaces: what an object is, and what each instruction does with one.
 
+mod axis;
 mod blend;
 mod cube;
 mod fetch;
@@ -14,6 +15,7 @@ mod sampler;
 mod srgb;
 mod surface;
 mod table;
+mod texels;
 
 pub use fetch::{Detail, Fetch, Mode, Output};
 pub use format::{Format, Number};

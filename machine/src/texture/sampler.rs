@@ -16,17 +16,6 @@ pub enum AddressMode {
 impl AddressMode {
     pub(super) const ALL: [Self; 5] =
         [Self::Wrap, Self::Mirror, Self::HalfBorder, Self::Clamp, Self::Border];
-
-    /// The texel that an index outside the image stands for, or `None` for the border.
-    pub(super) fn resolve(self, index: i64, size: u32) -> Option<i64> {
-        let size = i64::from(size);
-        match self {
-            Self::Wrap => Some(index.rem_euclid(size)),
-            Self::Mirror => Some(index.rem_euclid(2 * size).min((-1 - index).rem_euclid(2 * size))),
-            Self::Clamp => Some(index.clamp(0, size - 1)),
-            Self::HalfBorder | Self::Border => None,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

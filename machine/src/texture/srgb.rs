@@ -38,6 +38,7 @@ static LINEAR: [u32; 256] = [
     61440, 61952, 62464, 62976, 64000, 64512, 65024, 65536,
 ];
 
+#[inline]
 pub fn decode(code: u8) -> f32 {
     LINEAR[usize::from(code)] as f32 / 65536.0
 }
@@ -53,7 +54,7 @@ pub fn encode(linear: f32) -> u8 {
 
 /// Eight codes share the exponent of the last of them. This is that code's value, for the value of
 /// any.
-pub fn last_of_block(linear: f64) -> f64 {
-    let code = LINEAR.partition_point(|&entry| f64::from(entry) < linear * 65536.0);
-    decode(code as u8 | 7).into()
+pub fn last_of_block(linear: f32) -> f32 {
+    let code = LINEAR.partition_point(|&entry| (entry as f32) < linear * 65536.0);
+    decode(code as u8 | 7)
 }

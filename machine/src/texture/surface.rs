@@ -1,10 +1,12 @@
 //! `suld`, `sust` and `sured`.
 
+use super::texels::{Row, Texels};
 use super::{Arguments, Geometry, Image, Number, Outcome};
 use crate::compute::Type;
 use crate::fault::{BadAccess, FaultKind};
 use crate::memory::{DeviceMemory, update_global};
 use crate::program::AtomicOp;
+use crate::row::{each, lanes_where};
 use crate::space::Space;
 
 /// A surface instruction. Its arguments are the surface, the layer if it has one, the coordinates,
@@ -93,6 +95,53 @@ impl SurfaceAccess {
         }
         .map_err(|_| FaultKind::IllegalAddress(access))?;
         Ok(results)
+    }
+
+    pub(super) fn has_warp_form(self) -> bool {
+        matches!(self.action, SurfaceAction::Load | SurfaceAction::Store)
+            && !self.is_formatted
+            && self.ty.width().bytes() <= 4
+    }
+
+    /// Makes the accesses of a warp, or none and returns `None` unless all are aligned and inside.
+    #[inline(always)]
+    pub(super) fn run_together(
+        self,
+        image: &Image,
+        lanes: u32,
+        arguments: &[&Row],
+        results: &mut [Row; 4],
+        memory: &DeviceMemory,
+    ) -> Option<()> {
+        let level = &image.levels[0];
+        let texels = Texels::new(image, memory)?;
+        let element = self.ty.width().bytes();
+        let bytes = element * u32::from(self.elements);
+        let (layer, arguments) = arguments.split_at(self.geometry.is_layered().into());
+        let (coordinates, values) = arguments.split_at(self.geometry.axes());
+        let x = coordinates[0];
+        let y = coordinates.get(1).map_or(&[0; _], |&row| row);
+        let z = coordinates.get(2).or(layer.first()).map_or(&[0; _], |&row| row);
+        let last = (level.size[0] * image.format.bytes() as u32).checked_sub(bytes)?;
+        let fits = |lane: usize| {
+            (x[lane] & (bytes - 1) == 0)
+                & (x[lane] <= last)
+                & (y[lane] < level.size[1])
+                & (z[lane] < level.size[2])
+        };
+        if lanes_where(fits) != u32::MAX {
+            return None;
+        }
+        let [_, row, slice] = texels.strides.map(|stride| stride as u32);
+        let offsets: Row = each(|lane| x[lane] + y[lane] * row + z[lane] * slice);
+        let starts = (0..bytes).step_by(element as usize);
+        if self.action == SurfaceAction::Store {
+            return texels.write(&offsets, lanes, element, values);
+        }
+        for (result, start) in results.iter_mut().zip(starts) {
+            *result = texels.read(&offsets, start, element)?;
+        }
+        Some(())
     }
 
     /// Finds the address of the access, or returns `None` if it is to have no effect.

@@ -139,6 +139,20 @@ pub(super) fn with<T>(
     })
 }
 
+/// Calls `action` with the object, if the handle can be used.
+#[inline(always)]
+pub(super) fn with_usable<T>(
+    memory: &DeviceMemory,
+    handle: u64,
+    kind: Kind,
+    mut action: impl FnMut(&Object) -> Option<T>,
+) -> Option<T> {
+    memory.textures.read(|entries| {
+        let entry = entries.get(&handle)?;
+        if entry.has_memory && entry.object.kind == kind { action(&entry.object) } else { None }
+    })
+}
+
 pub(super) fn kind_of(memory: &DeviceMemory, handle: u64) -> Option<Kind> {
     let object = memory.textures.read(|entries| Some(entries.get(&handle)?.object.kind));
     object.or_else(|| Some(Reference::at(memory, handle)?.kind))

@@ -9,6 +9,7 @@ mod rendezvous;
 mod samples;
 mod semantics;
 mod services;
+mod textures;
 mod warp_functions;
 
 use std::sync::Arc;

@@ -4,26 +4,33 @@
 //! memory where the next ones find them, so a fragment passes through registers only if other code
 //! uses it.
 
+mod fusion;
+
 use std::mem::offset_of;
 use std::ops::Range;
 
-use ptxrun_machine::matrix::{Matrix, Row};
-use ptxrun_machine::program::Collective;
+use ptxrun_machine::matrix::{Matrix, Row, Transposition, Warpgroup};
+use ptxrun_machine::program::{Collective, Order};
 use rustc_hash::FxHashMap;
 
+use self::fusion::{Instruction, fusable, fuse};
 use super::Vectoriser;
-use crate::abi::{Context, Fragments, Job, MatrixJob, MatrixStep};
+use crate::abi::{Context, Fragments, Job, MatrixJob, Source};
 use crate::ir::{Layout, Location, Op, ThreadOp, Ty, Value};
 
 /// The matrix instructions that one call of the host runs.
 #[derive(Default)]
 struct Batch {
-    steps: Vec<MatrixStep>,
+    steps: Vec<Instruction>,
     /// The index in `steps` of each source node.
     nodes: FxHashMap<Value, usize>,
     /// The row to which generated code has already written each operand.
     written: FxHashMap<Value, usize>,
+    /// How often each value is a tile of a product that is fused.
+    fused_uses: FxHashMap<Value, u32>,
     rows_used: usize,
+    loads: bool,
+    stores: bool,
 }
 
 fn layout(row: usize) -> Layout {
@@ -44,12 +51,19 @@ impl Vectoriser<'_> {
         {
             match source[value].op {
                 Op::Thread(ThreadOp::Matrix(op, location)) => {
-                    // The pure nodes in between, mostly addresses, are emitted early so that they
-                    // do not end the batch.
-                    for pure in passed.drain(..) {
-                        if source[pure].args.iter().all(|&arg| self.is_translated(arg)) {
-                            self.translate(pure);
+                    // The addresses and loads in between are emitted early, so that they do not end
+                    // the batch.
+                    let is_stuck = passed.drain(..).any(|earlier: Value| {
+                        let is_ready =
+                            source[earlier].args.iter().all(|&arg| self.is_translated(arg));
+                        if is_ready {
+                            self.translate(earlier);
                         }
+                        !is_ready && !source[earlier].op.is_pure()
+                    });
+                    // A fused product makes its loads late, so no store may follow one.
+                    if is_stuck || (batch.loads && matches!(op, Matrix::Store(_))) {
+                        break;
                     }
                     let is_ready = |&arg: &Value| {
                         self.is_translated(arg) || self.row_of(&batch, arg).is_some()
@@ -66,19 +80,28 @@ impl Vectoriser<'_> {
                     | ThreadOp::Collective(Collective::Sync, _)
                     | ThreadOp::Compute(_),
                 ) => {}
+                Op::Thread(ThreadOp::Load(access, _))
+                    if access.order == Order::Weak && !batch.stores =>
+                {
+                    passed.push(value)
+                }
                 op if op.is_pure() => passed.push(value),
                 _ => break,
             }
         }
 
-        let results = |step: &MatrixStep| step.results.clone().take(step.op.result_count());
+        let results = |step: &Instruction| step.results.clone().take(step.op.result_count());
         let mut rows: Vec<_> = batch
             .nodes
             .iter()
             .map(|(&node, &step)| (step, node, results(&batch.steps[step])))
             .collect();
         rows.sort_by_key(|&(step, ..)| step);
-        self.request(Job::Matrix(MatrixJob(batch.steps)));
+        self.request(Job::Matrix(MatrixJob {
+            location: batch.steps[0].location,
+            is_wide: self.routine.backend.register_lanes() >= 16,
+            steps: fuse(&batch.steps, &self.fused_loads(&batch)),
+        }));
         let base = self.fragments();
         for (_, node, rows) in rows {
             let values = rows.map(|row| self.read(Ty::I32, base, layout(row))).collect();
@@ -86,7 +109,30 @@ impl Vectoriser<'_> {
         }
     }
 
-    fn is_translated(&self, value: Value) -> bool {
+    /// Finds the loads whose results only fused products use. Returns their tiles, by row.
+    fn fused_loads(&self, batch: &Batch) -> FxHashMap<usize, Source> {
+        let mut fused_results = FxHashMap::<Value, u32>::default();
+        for (&value, &uses) in &batch.fused_uses {
+            if uses == self.uses[value.index()] && self.producer(batch, value).is_some() {
+                *fused_results.entry(self.source[value].args[0]).or_default() += 1;
+            }
+        }
+        let mut sources = FxHashMap::default();
+        for (node, count) in fused_results {
+            let Instruction { op, location, ref factors, ref results, .. } =
+                batch.steps[batch.nodes[&node]];
+            if let Matrix::Load(tiles) = op
+                && tiles.transposition != Some(Transposition::Bytes)
+                && count == tiles.count.into()
+            {
+                let source = |index| Source::Loaded { tiles, address: factors[0], index, location };
+                sources.extend(results.clone().zip((0..).map(source)));
+            }
+        }
+        sources
+    }
+
+    pub(super) fn is_translated(&self, value: Value) -> bool {
         self.values[value.index()].is_some()
     }
 
@@ -96,7 +142,7 @@ impl Vectoriser<'_> {
 
     /// If a value is a result of the batch, returns its step and its index among that step's
     /// results.
-    fn producer<'r>(&self, batch: &'r Batch, value: Value) -> Option<(&'r MatrixStep, usize)> {
+    fn producer<'r>(&self, batch: &'r Batch, value: Value) -> Option<(&'r Instruction, usize)> {
         let Op::Thread(ThreadOp::Result(index)) = self.source[value].op else { return None };
         Some((&batch.steps[*batch.nodes.get(&self.source[value].args[0])?], index.into()))
     }
@@ -119,15 +165,26 @@ impl Vectoriser<'_> {
 
     fn add_step(&mut self, batch: &mut Batch, node: Value, op: Matrix, location: Location) {
         let (factors, accumulator) = self.source[node].args.split_at(op.first_result());
+        let adds = !matches!(op, Matrix::Warpgroup(_))
+            || self.source.constant(factors[Warpgroup::ADDS_ROW]).is_some_and(|adds| adds != 0);
+        let is_fused = matches!(op, Matrix::Product(_)) && fusable(op).is_some();
         let (a, b) = factors.split_at(op.first_factor_rows());
         let mut copies = Vec::new();
-        let factors = [a, b].map(|values| {
-            self.rows_of(batch, values).unwrap_or_else(|| {
+        let mut rows = Vec::new();
+        for values in
+            [a, b].into_iter().flat_map(|all| all.chunks(if is_fused { 1 } else { usize::MAX }))
+        {
+            rows.extend(self.rows_of(batch, values).unwrap_or_else(|| {
                 let rows = self.fill_rows(batch, values, values.len(), &mut copies);
                 batch.written.extend(values.iter().copied().zip(rows.clone()));
                 rows
-            })
-        });
+            }));
+        }
+        for &factor in factors.iter().filter(|_| is_fused) {
+            *batch.fused_uses.entry(factor).or_default() += 1;
+        }
+        batch.loads |= matches!(op, Matrix::Load(_));
+        batch.stores |= matches!(op, Matrix::Store(_));
         // An accumulator is updated in place if it is all that an earlier step gave, and nothing
         // else needs it.
         let earlier = accumulator.first().and_then(|&first| self.producer(batch, first)).filter(
@@ -145,7 +202,7 @@ impl Vectoriser<'_> {
             None => self.fill_rows(batch, accumulator, op.working_rows(), &mut copies),
         };
         batch.nodes.insert(node, batch.steps.len());
-        batch.steps.push(MatrixStep { op, location, copies, factors, results });
+        batch.steps.push(Instruction { op, location, copies, factors: rows, results, adds });
     }
 
     /// Allocates `count` rows, and fills the first ones with these values.

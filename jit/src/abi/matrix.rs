@@ -1,0 +1,81 @@
+//! The request that runs a batch of matrix instructions. A *row* is one of the context's fragments.
+
+use std::is_x86_feature_detected as has;
+use std::ops::Range;
+
+use ptxrun_machine::matrix::{Major, Matrix, Product, Tiles};
+
+use super::Location;
+
+pub struct MatrixJob {
+    /// The first instruction, which faults if a lane is missing.
+    pub location: Location,
+    /// Whether products may use AVX-512, as the code around them does.
+    pub is_wide: bool,
+    pub steps: Vec<MatrixStep>,
+}
+
+pub enum MatrixStep {
+    Copy {
+        from: usize,
+        to: usize,
+    },
+    /// Runs an instruction as the emulator does. The results do not overlap the factors.
+    Instruction {
+        op: Matrix,
+        location: Location,
+        factors: [Range<usize>; 2],
+        results: Range<usize>,
+    },
+    /// Turns the halves of an accumulator, which starts at this row, into `f32`.
+    Widen(Product, usize),
+    Narrow(Product, usize),
+    /// Fills sums with zeros if lane 0 of the row `unless` is 0.
+    Clear {
+        unless: usize,
+        sums: Range<usize>,
+    },
+    Multiply(Panels),
+}
+
+/// Dense products, fused into one. A *panel* is the tiles of a factor along `k`, and each panel of `A`
+/// is multiplied by each of `B`.
+pub struct Panels {
+    /// The types and the depth of each instruction.
+    pub product: Product,
+    pub negates: bool,
+    /// The number of tiles in a panel.
+    pub depth: usize,
+    pub a: Vec<Source>,
+    pub b: Vec<Source>,
+    /// The first of the two rows of each tile of sums, by panel of `B` and then of `A`.
+    pub sums: Vec<usize>,
+}
+
+impl Panels {
+    pub fn are_supported() -> bool {
+        has!("avx2") && has!("fma") && has!("f16c")
+    }
+}
+
+/// Where a tile of a factor is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    Register(usize),
+    /// One tile of a load whose results only products use. Its address starts at a row.
+    Loaded {
+        tiles: Tiles,
+        address: usize,
+        index: u8,
+        location: Location,
+    },
+    /// In shared memory, by the descriptor of `wgmma` that starts at a row. The tiles of `A` count
+    /// `across` from the warp's first.
+    Described {
+        descriptor: usize,
+        major: Major,
+        across: u8,
+        along_k: u8,
+        location: Location,
+    },
+}

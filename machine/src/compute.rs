@@ -2,6 +2,8 @@
 //!
 //! A value is the bits of a `u64`, zero above its width. A predicate is 0 or 1.
 
+use serde::{Deserialize, Serialize};
+
 pub use crate::semantics::{Format, WarpFunction};
 
 /// The NaN that a tensor copy gives to each 16 bits outside the tensor, and that `fma.oob` looks
@@ -9,7 +11,7 @@ pub use crate::semantics::{Format, WarpFunction};
 pub const OUT_OF_BOUNDS_NAN: u16 = 0x7ff7;
 
 /// The size of a register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Width {
     Pred,
     B8,
@@ -40,7 +42,7 @@ impl Width {
 }
 
 /// How an operation reads bits. PTX's untyped `.bN` is the unsigned type of that width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
     Pred,
     U8,
@@ -79,7 +81,7 @@ impl Type {
 
 /// A pure operation. Its operands come in PTX's order, and each register has exactly the width that
 /// the operation expects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Compute {
     Move(Width),
     /// `a` if the predicate `c` holds, else `b`.
@@ -113,7 +115,7 @@ pub enum Compute {
     Decode(Format),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum IntegerOp {
     Add,
     AddSat,
@@ -180,7 +182,7 @@ pub enum IntegerOp {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PermuteMode {
     Generic,
     Forward4,
@@ -207,7 +209,7 @@ impl PermuteMode {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FloatOp {
     Add,
     Sub,
@@ -250,7 +252,7 @@ impl FloatOp {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FloatClass {
     Finite,
     Infinite,
@@ -260,7 +262,7 @@ pub enum FloatClass {
     Subnormal,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FloatMode {
     pub rounding: Rounding,
     /// `.ftz`: subnormal inputs and results become zeros of the same sign.
@@ -269,7 +271,7 @@ pub struct FloatMode {
     pub saturate: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Rounding {
     #[default]
     NearestEven,
@@ -280,7 +282,7 @@ pub enum Rounding {
 
 /// The `u` forms also hold when an operand is NaN. PTX's `lo`, `ls`, `hi` and `hs` are `Lt`, `Le`,
 /// `Gt` and `Ge` on an unsigned type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Comparison {
     Eq,
     Ne,

@@ -1,6 +1,8 @@
 //! State spaces, and where each appears among generic addresses.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Space {
     Generic,
     /// Addresses are the host's own, so a generic address of global memory is the same number.

@@ -1,5 +1,7 @@
 //! The 64 bits of an `mbarrier`, and what changes them. A wait is a plain load of the phase bit.
 
+use serde::{Deserialize, Serialize};
+
 use super::in_shared;
 use crate::fault::FaultKind;
 use crate::memory::BlockMemory;
@@ -17,7 +19,7 @@ pub const MARK_MASK: u64 = 3 << 61;
 
 /// The layout of a barrier. `V1` differs only in the range of its counts, since the copies that
 /// would make its reports are not implemented.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Layout {
     V0,
     V1,
@@ -36,7 +38,7 @@ impl Layout {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Update {
     Init(Layout),
     Invalidate,

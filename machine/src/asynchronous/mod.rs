@@ -10,6 +10,8 @@ mod packed_map;
 mod tensor;
 pub mod tensor_map;
 
+use serde::{Deserialize, Serialize};
+
 use crate::WARP_SIZE;
 use crate::compute::Type;
 use crate::fault::FaultKind;
@@ -19,7 +21,7 @@ use crate::program::{AtomicOp, ServiceResults};
 use crate::space::Space;
 
 /// An asynchronous operation that runs as a service. Addresses among its arguments are generic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AsyncOp {
     /// Takes the barrier and a count, and gives the barrier's earlier state.
     Barrier(mbarrier::Update),
@@ -44,7 +46,7 @@ pub enum AsyncOp {
     CopyTensorMap,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bulk {
     pub reduce: Option<(AtomicOp, Type)>,
     pub direction: Direction,
@@ -54,7 +56,7 @@ pub struct Bulk {
 }
 
 /// Which of its bytes a bulk copy moves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Part {
     Whole,
     /// `.ignore_oob`, which adds how many bytes at each end are not read. They arrive as zeros.
@@ -63,7 +65,7 @@ pub enum Part {
     Masked,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TensorMode {
     Tiled,
     /// The coordinates are a column and four rows.
@@ -72,7 +74,7 @@ pub enum TensorMode {
 }
 
 /// Where a bulk copy goes. Its number is that of the arguments that it adds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Direction {
     ToGlobal = 0,
     /// The copy goes to shared memory, and takes the barrier as a further argument.

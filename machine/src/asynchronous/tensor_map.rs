@@ -6,6 +6,8 @@
 
 use std::array::from_fn;
 
+use serde::{Deserialize, Serialize};
+
 use super::bad_map::BadMap;
 use crate::compute::Type;
 use crate::fault::FaultKind;
@@ -60,7 +62,7 @@ unsafe impl bytemuck::Zeroable for TensorMap {}
 unsafe impl bytemuck::Pod for TensorMap {}
 
 /// What `tensormap.replace` can change. Some have a dimension below [`MAX_RANK`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Field {
     Address,
     Rank,

@@ -2,13 +2,14 @@
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
+use serde::{Deserialize, Serialize};
 
 use super::Row;
 use crate::WARP_SIZE;
 use crate::encoding::Encoding;
 use crate::row::{tabulate, widen};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Element {
     B1,
     U4,

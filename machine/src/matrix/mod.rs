@@ -12,6 +12,8 @@ mod sparse;
 mod tiles;
 mod warpgroup;
 
+use serde::{Deserialize, Serialize};
+
 pub use element::Element;
 pub use product::{Mode, Product, sort};
 pub use quads::Quads;
@@ -43,7 +45,7 @@ impl<const COUNT: usize> Default for Rows<COUNT> {
 
 /// A matrix instruction. Every operand and result is 32 bits wide, and the results replace the
 /// operands from [`Self::first_result`] on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Matrix {
     /// Takes `A`, `B`, the metadata of a sparse `A`, and `C`.
     Product(Product),

@@ -4,6 +4,8 @@
 //! first. A tile of an accumulator has eight columns, so unless it holds halves it is two
 //! registers: its even columns, then its odd ones.
 
+use serde::{Deserialize, Serialize};
+
 use super::arithmetic::{Bits, Doubles, Integers, MAX_ROWS, Number, Singles, Summation, Terms};
 use super::element::{narrow_to_halves, widen_halves};
 use super::hardware::{TensorCore, Unit};
@@ -11,7 +13,7 @@ use super::{Element, LINES, Row, Sums, sparse};
 use crate::compute::Rounding;
 use crate::row::{tabulate, vectorised};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Product {
     /// The number of tiles along `m`.
     pub row_tiles: u8,
@@ -28,7 +30,7 @@ pub struct Product {
     pub mode: Mode,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Mode {
     Plain,
     /// Integer sums saturate, as `.satfinite` asks.

@@ -1,5 +1,7 @@
 //! `mma.m8n8k4` on halves, which is four products, each in two quads of lanes.
 
+use serde::{Deserialize, Serialize};
+
 use super::element::{narrow_to_halves, widen_halves};
 use super::hardware::Unit;
 use super::product::Factors;
@@ -8,7 +10,7 @@ use crate::WARP_SIZE;
 use crate::row::tabulate;
 
 /// Takes two registers each of `A` and `B`, then `C`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Quads {
     /// For `A` and for `B`, whether a lane's elements run along `k`.
     pub along_k: [bool; 2],

@@ -1,5 +1,7 @@
 //! Moves tiles between memory and registers.
 
+use serde::{Deserialize, Serialize};
+
 use super::{LINE_BYTES, LINES, LaneFault, Row, Warp};
 use crate::fault::FaultKind;
 use crate::memory::BlockMemory;
@@ -8,7 +10,7 @@ use crate::space::Space;
 /// A load or store of tiles. It takes an address, which is one row in shared memory and two
 /// elsewhere, and then what it stores. The first eight lanes address the lines of the first tile,
 /// and so on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tiles {
     pub space: Space,
     pub count: u8,
@@ -18,7 +20,7 @@ pub struct Tiles {
 }
 
 /// The elements of the matrices that a load or a store transposes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Transposition {
     Halves,
     /// A load takes each pair of tiles as one matrix, and a store takes each tile.

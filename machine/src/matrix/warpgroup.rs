@@ -1,5 +1,7 @@
 //! One warp's share of `wgmma.mma_async`: 16 rows of a product whose factors lie in shared memory.
 
+use serde::{Deserialize, Serialize};
+
 use super::hardware::Unit;
 use super::product::Factors;
 use super::tiles::{read_shared, transposed};
@@ -10,7 +12,7 @@ use crate::row::each;
 
 /// Takes the descriptor of `B`, whether to add `C`, the descriptor or the registers of `A`, the
 /// metadata of a sparse `A`, and `C`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Warpgroup {
     pub product: Product,
     /// The layout of `A` in shared memory, or `None` if it is in registers.
@@ -20,7 +22,7 @@ pub struct Warpgroup {
 }
 
 /// Along which dimension a line runs in shared memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Major {
     K,
     /// A line runs along `m` in `A`, and along `n` in `B`.

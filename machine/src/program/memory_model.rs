@@ -5,10 +5,12 @@
 //! the widest scope. The race detector needs all of it. The decoder records it in each operation,
 //! so that nothing after the decoder has to look at modifiers.
 
+use serde::{Deserialize, Serialize};
+
 use super::Operand;
 
 /// How an operation is ordered against the accesses of other threads. PTX calls this `.sem`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Order {
     Weak,
     /// A weak load that bypasses the first cache (`.cg`, `.cv`). Old code polls with it.
@@ -45,7 +47,7 @@ pub enum Scope {
 /// The part that a load, a store or an atomic plays in an asynchronous instruction.
 ///
 /// Those instructions decode to ordinary accesses where they can, so that they become vector code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AsyncRole {
     /// The access is complete when its instruction is.
     None,
@@ -58,7 +60,7 @@ pub enum AsyncRole {
 }
 
 /// The two kinds of asynchronous copy, which a thread commits and awaits separately.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CopyKind {
     /// `cp.async`
     Plain,
@@ -67,7 +69,7 @@ pub enum CopyKind {
 }
 
 /// An event of the memory model for which an engine has nothing to do.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum Marker {
     /// `commit_group`: the thread's copies that are in no group become one.
     Commit(CopyKind),

@@ -4,6 +4,7 @@
 //! with the same `origin`: each has one result where that is possible, the carry flag is an
 //! ordinary predicate, and the parameters of device functions are 32-bit registers.
 
+mod hash;
 mod memory_model;
 mod open;
 
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 
 use ptx_parser::VariableId;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use self::memory_model::{AsyncRole, CopyKind, Marker, Order, Scope};
@@ -139,18 +141,18 @@ pub struct Names {
 pub struct Register(pub u32);
 
 /// An index into [`Program::functions`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FunctionId(pub u32);
 
 /// An instruction of a program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub function: FunctionId,
     /// An index into [`Function::body`].
     pub pc: u32,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Instruction {
     pub guard: Option<Guard>,
     pub operation: Operation,
@@ -158,20 +160,20 @@ pub struct Instruction {
     pub origin: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Guard {
     pub predicate: Register,
     pub negated: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operand {
     Register(Register),
     /// A constant, whose bits are zero above the width that the operation expects.
     Immediate(u64),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Operation {
     Compute {
         op: Compute,
@@ -289,7 +291,7 @@ impl Operation {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Access {
     pub space: Space,
     /// The type of one element. The whole access must be aligned to its whole size.
@@ -318,7 +320,7 @@ impl Access {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AtomicOp {
     Add,
     /// A sum of `f32` that keeps subnormals in global memory too.
@@ -334,7 +336,7 @@ pub enum AtomicOp {
     CompareAndSwap,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum BarrierOp {
     Sync,
     Arrive,
@@ -351,7 +353,7 @@ pub enum BarrierOp {
     ClusterWait,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Collective {
     /// `bar.warp.sync`
     Sync,
@@ -366,7 +368,7 @@ pub enum Collective {
     Reduce(AtomicOp, Type),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ShuffleMode {
     Up,
     Down,
@@ -374,7 +376,7 @@ pub enum ShuffleMode {
     Index,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Callee {
     Direct(FunctionId),
     /// A pointer that is not the address of one of `candidates` is a fault. But see
@@ -385,7 +387,7 @@ pub enum Callee {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Service {
     /// `vprintf(format, arguments)`
     Printf,
@@ -425,7 +427,7 @@ pub type ServiceResults = [u64; MAX_SERVICE_RESULTS];
 
 /// Special registers. An axis is 0, 1 or 2 for x, y or z. Those that are constants decode to a
 /// `Move`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Special {
     ThreadIndex(u8),
     BlockSize(u8),

@@ -1,12 +1,13 @@
 //! The float formats that have conversions but no arithmetic: `tf32`, and those of 4 to 8 bits.
 
 use half::f16;
+use serde::{Deserialize, Serialize};
 
 use super::number::Float;
 use super::{Consumer, give};
 use crate::encoding::Encoding;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Format {
     /// An `f32` whose 13 low bits are zero, rounded to nearest with ties to even.
     Tf32,

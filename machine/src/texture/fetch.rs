@@ -1,6 +1,7 @@
 //! `tex` and `tld4`: from an instruction's arguments to a layer, a face and levels of detail.
 
 use half::f16;
+use serde::{Deserialize, Serialize};
 
 use super::axis::{ONE, fixed, offset};
 use super::blend::truncate;
@@ -18,7 +19,7 @@ const MAX_ANISOTROPY: u32 = 16;
 
 /// A `tex` or `tld4`. Its arguments are the texture, and then those of these that it has: the
 /// sampler, the layer, the sample, the coordinates, the level or both gradients, and the offsets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fetch {
     pub geometry: Geometry,
     pub mode: Mode,
@@ -28,7 +29,7 @@ pub struct Fetch {
     pub has_offset: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Mode {
     /// Float coordinates, which the sampler interprets.
     Filter,
@@ -41,14 +42,14 @@ pub enum Mode {
 }
 
 /// How the mipmap level is chosen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Detail {
     Base,
     Level,
     Gradients,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Output {
     /// The texel's own bits, whatever type the instruction names.
     Words,

@@ -1,5 +1,7 @@
 //! Where the texels of a texture or surface lie.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Format, Outcome};
 use crate::fault::{BadAccess, FaultKind};
 use crate::memory::DeviceMemory;
@@ -8,7 +10,7 @@ use crate::space::Space;
 pub(super) const CUBE_FACES: u32 = 6;
 
 /// The shape of an image, or the one that an instruction expects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Geometry {
     /// Linear memory, which only integers can index.
     Buffer,

@@ -17,6 +17,8 @@ mod surface;
 mod table;
 mod texels;
 
+use serde::{Deserialize, Serialize};
+
 pub use fetch::{Detail, Fetch, Mode, Output};
 pub use format::{Format, Number};
 pub use image::{Geometry, Image, Level};
@@ -34,7 +36,7 @@ type Outcome<T> = Result<T, FaultKind>;
 
 /// A texture or surface instruction. Its first argument is a handle: an object's number, or the
 /// address of a reference.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TextureOp {
     /// `tex` and `tld4`
     Fetch(Fetch),

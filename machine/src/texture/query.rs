@@ -1,9 +1,11 @@
 //! `txq` and `suq`.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Format, Geometry, Kind, Number, Object, Outcome, Reference, Sampler, table};
 use crate::memory::DeviceMemory;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Query {
     /// The size along this axis.
     Size(u8),

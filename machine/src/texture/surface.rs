@@ -1,5 +1,7 @@
 //! `suld`, `sust` and `sured`.
 
+use serde::{Deserialize, Serialize};
+
 use super::texels::{Row, Texels};
 use super::{Arguments, Geometry, Image, Number, Outcome};
 use crate::compute::Type;
@@ -11,7 +13,7 @@ use crate::space::Space;
 
 /// A surface instruction. Its arguments are the surface, the layer if it has one, the coordinates,
 /// and the values to write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SurfaceAccess {
     pub action: SurfaceAction,
     pub geometry: Geometry,
@@ -24,7 +26,7 @@ pub struct SurfaceAccess {
     pub is_formatted: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum SurfaceAction {
     Load,
     Store,
@@ -32,7 +34,7 @@ pub enum SurfaceAction {
 }
 
 /// What becomes of an access outside the surface.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Boundary {
     Trap,
     Clamp,

@@ -139,6 +139,15 @@ impl Outline {
         &text[self.pieces[id as usize].range.clone()]
     }
 
+    /// Returns the text without its functions' bodies. Its outline has the same declarations.
+    pub fn without_bodies(&self, text: &str) -> String {
+        let parts = |Piece { range, body, .. }: &Piece| {
+            let gap = body.clone().unwrap_or(range.end..range.end);
+            [&text[range.start..gap.start], &text[gap.end..range.end]]
+        };
+        self.pieces.iter().flat_map(parts).collect()
+    }
+
     /// Returns the pieces that a kernel names, directly or not, in ascending order. Returns `None`
     /// if it calls through a pointer, and so needs the whole module.
     pub fn reach(&self, text: &str, kernel: FunctionId) -> Option<Vec<PieceId>> {

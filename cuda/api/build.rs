@@ -30,6 +30,8 @@ fn main() -> std::io::Result<()> {
     write("entry_points.s", &assembly)?;
     // Each of our threads starts in `state/sanitizers.rs`.
     pass_to_linker("--wrap=pthread_create");
+    // The cache of compiled code tells builds apart by this, and not every linker adds it.
+    pass_to_linker("--build-id");
     link(&[SONAME_13, SONAME_12], &functions, &linker_script(&functions, &runtime))
 }
 

@@ -7,16 +7,17 @@
 //! Each step works on the SSA form of `ir`, which `optimise` tidies after it.
 //!
 //! A kernel is cut into segments wherever its threads can be suspended, and each segment is
-//! compiled when it first runs. `run` drives them. Only launches that have run for a while are
-//! specialised.
+//! taken from the `cache` or compiled, at the latest when it first runs. `run` drives them. Only
+//! launches that have run for a while are specialised.
 //!
-//! The modules form layers, and none imports from a higher one. From the bottom up they are `abi`,
-//! `ir`, `expand`, `copy`, the passes, `report`, and `run` with `version`.
+//! The modules form layers, and none imports from a higher one. From the bottom up they are
+//! `cache`, `abi`, `ir`, `expand`, `copy`, the passes, `report`, and `run` with `version`.
 //!
 //! Internal to ptxrun: this API changes without notice.
 
 mod abi;
 mod backend;
+pub mod cache;
 mod copy;
 mod expand;
 mod frontend;
@@ -30,6 +31,7 @@ mod specialise;
 mod vectorise;
 mod version;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use ptxrun_analysis::hooks::Hooks;
@@ -37,6 +39,8 @@ use ptxrun_machine::engine::{BlockRunner, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::Program;
 
+use abi::{Fragments, Variables};
+use cache::{Cache, Entry};
 use plan::WARP_LANES;
 use run::Specialiser;
 use version::{Recipe, Version};
@@ -45,6 +49,7 @@ pub use backend::{Backend, Isa, Target};
 pub use pass_log::{PASSES, Source};
 pub use report::*;
 pub use run::Policy;
+pub use version::Helpers;
 
 /// A kernel for one block shape.
 pub struct Kernel {
@@ -56,12 +61,12 @@ pub struct Kernel {
 
 /// The versions of a kernel that assume the same about its buffers.
 struct Family {
-    general: Version,
+    general: Arc<Version>,
     specialiser: Specialiser,
 }
 
 /// What a user can choose about the code.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Choices {
     pub backend: Backend,
     pub policy: Policy,
@@ -72,52 +77,63 @@ pub struct Choices {
     pub width: usize,
 }
 
+/// What a device provides for compiling. None of it changes a result.
+#[derive(Default)]
+pub struct Support {
+    /// The part of global memory in which the module's variables lie.
+    pub arena: Range<u64>,
+    pub cache: Option<Arc<Cache>>,
+    pub helpers: Option<Arc<dyn Helpers>>,
+    /// Hooks that the passes report to. The cache and the helpers are then left unused, so that the
+    /// hooks hear of all the code, in the order in which it is needed.
+    pub listeners: Option<(Hooks, Arc<dyn Source>)>,
+}
+
 impl Kernel {
-    pub fn new(program: Arc<Program>, shape: Dim3, choices: Choices) -> Result<Self, RunError> {
-        Self::compile(program, shape, choices, Hooks::default(), None)
-    }
-
-    /// Makes a kernel whose passes report to hooks. A segment is reported when it is compiled, on
-    /// the thread that first runs it.
-    pub fn with_hooks(
-        program: Arc<Program>,
-        shape: Dim3,
-        choices: Choices,
-        hooks: Hooks,
-        source: Arc<dyn Source>,
-    ) -> Result<Self, RunError> {
-        // What the hooks are told must not depend on timing.
-        let policy = if choices.policy == Policy::WhenHot { Policy::Never } else { choices.policy };
-        Self::compile(program, shape, Choices { policy, ..choices }, hooks, Some(source))
-    }
-
-    fn compile(
-        program: Arc<Program>,
-        shape: Dim3,
-        Choices { backend, policy, has_alarm, width }: Choices,
-        hooks: Hooks,
-        source: Option<Arc<dyn Source>>,
-    ) -> Result<Self, RunError> {
+    /// Makes a kernel, but compiles nothing yet.
+    pub fn new(program: Arc<Program>, shape: Dim3, choices: Choices, support: Support) -> Self {
+        let Choices { backend, policy, has_alarm, width } = choices;
+        let Support { arena, cache, helpers, listeners } = support;
+        let (hooks, source) = listeners.unzip();
+        let (variables, key) = Variables::of(&program, arena);
+        let cache = cache.filter(|_| hooks.is_none());
         let recipe = Recipe {
+            has_matrices: Fragments::are_needed_by(&program),
             program,
+            variables: Arc::new(variables),
             shape,
             backend,
             has_alarm,
             has_distinct_buffers: true,
             first_width: width,
-            hooks,
+            helpers: helpers.filter(|_| hooks.is_none()),
+            hooks: hooks.unwrap_or_default(),
             source,
+            entry: Entry::new(cache.as_ref(), || Some(key.and((shape, choices)))),
         };
-        Ok(Self {
-            distinct: Family::new(Version::new(recipe, None, 0)?, policy),
-            overlapping: OnceLock::new(),
-        })
+        Self { distinct: Family::new(recipe, policy), overlapping: OnceLock::new() }
+    }
+
+    /// Whether this process or an earlier one has compiled the kernel.
+    pub fn is_compiled(&self) -> bool {
+        self.distinct.general.is_planned()
+    }
+
+    /// Plans the kernel, and begins to compile it. A runner waits for the segments that it needs.
+    pub fn compile(&self) -> Result<(), RunError> {
+        let general = &self.distinct.general;
+        // A timeout is not meant to count the time for compiling.
+        if general.recipe.has_alarm {
+            return general.compile_likely_segments();
+        }
+        general.begin();
+        Ok(())
     }
 
     /// Whether a block may wait for another. If not, no block ever yields, except to the others of
     /// its cluster.
     pub fn can_wait(&self) -> bool {
-        self.distinct.general.routine().can_wait
+        self.distinct.general.manifest().can_wait
     }
 
     /// Makes a runner for the blocks of a launch, which must have the shape that the kernel was
@@ -131,15 +147,19 @@ impl Kernel {
         let stays_general = specialiser.policy == Policy::Never
             || self.can_wait()
             || launch.cluster_shape() != Dim3::ONE;
-        let routine = general.routine();
-        let family = if (stays_general && routine.lanes == WARP_LANES)
-            || routine.buffers.are_distinct_in(launch)
+        let manifest = general.manifest();
+        let family = if (stays_general && manifest.lanes == WARP_LANES)
+            || manifest.buffers.are_distinct_in(launch, &general.recipe.variables.bases)
         {
             &self.distinct
         } else {
             self.overlapping.get_or_init(|| {
-                let recipe = Recipe { has_distinct_buffers: false, ..general.recipe.clone() };
-                Box::new(Family::new(Version::lazy(recipe, None, 0), specialiser.policy))
+                let entry = general.recipe.entry.and("overlapping");
+                let recipe =
+                    Recipe { has_distinct_buffers: false, entry, ..general.recipe.clone() };
+                let family = Family::new(recipe, specialiser.policy);
+                family.general.begin();
+                Box::new(family)
             })
         };
         match stays_general {
@@ -150,7 +170,8 @@ impl Kernel {
 }
 
 impl Family {
-    fn new(general: Version, policy: Policy) -> Self {
-        Self { general, specialiser: Specialiser::new(policy) }
+    fn new(recipe: Recipe, policy: Policy) -> Self {
+        let general = Version::new(recipe, None, 0);
+        Self { specialiser: Specialiser::new(policy, &general), general }
     }
 }

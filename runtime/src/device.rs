@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use ptxrun_analysis::hooks::Hooks;
+use ptxrun_jit::cache::Cache;
 use ptxrun_machine::console::Channel;
 use ptxrun_machine::memory::Origins;
 use ptxrun_machine::space::FUNCTION_WINDOW;
 
+use crate::compiling::Compiling;
 use crate::launch::Limits;
 use crate::module::RecentText;
 use crate::output::Output;
@@ -34,6 +36,7 @@ pub struct Device {
     pub(crate) threads: usize,
     pub(crate) memory: Arc<Memory>,
     pub(crate) hooks: Arc<Mutex<Hooks>>,
+    pub(crate) compiling: Compiling,
     pub(crate) output: Arc<Output>,
     pub(crate) limits: Limits,
     /// The tool that takes launches over, if there is one.
@@ -57,8 +60,9 @@ impl Device {
         Self::with_tool(options, show, None, None)
     }
 
-    /// Makes the first device of a family, with a tool. Memory then starts at fixed addresses,
-    /// unless `origins` asks for others.
+    /// Makes the first device of a family, with a tool. Memory starts at fixed addresses, unless
+    /// `origins` asks for others. So a capture can be replayed, and code that is specialised for a
+    /// launch's pointers serves the next run too.
     pub fn with_tool(
         mut options: Options,
         show: impl Fn(Channel, &[u8]) + Send + Sync + 'static,
@@ -74,15 +78,15 @@ impl Device {
         if options.thread_count() > affordable {
             options.threads = NonZeroUsize::new(affordable);
         }
-        let origins = origins.unwrap_or(if tool.is_some() { Origins::FIXED } else { Origins::ANY });
+        let origins = origins.unwrap_or(Origins::FIXED);
         let output = Arc::new(Output::new(Box::new(show)));
         let attachment = tool.map(Attachment::new);
         let watch = attachment.as_ref().and_then(Watch::new);
         let scheduler = Scheduler::new(options.thread_count(), Queues::new(watch.is_some()))?;
         Ok(Self::assemble(
-            options,
+            &options,
             Memory::new(origins, watch)?,
-            Arc::default(),
+            (Arc::default(), Compiling::new(&options)),
             output,
             scheduler,
             attachment,
@@ -95,9 +99,9 @@ impl Device {
         let hooks = Arc::clone(&self.hooks);
         let output = Arc::clone(&self.output);
         Self::assemble(
-            self.options,
+            &self.options,
             self.memory.of_device(ordinal),
-            hooks,
+            (hooks, self.compiling.clone()),
             output,
             Arc::clone(&self.scheduler),
             self.attachment.clone(),
@@ -106,20 +110,21 @@ impl Device {
     }
 
     fn assemble(
-        options: Options,
+        options: &Options,
         memory: Memory,
-        hooks: Arc<Mutex<Hooks>>,
+        (hooks, compiling): (Arc<Mutex<Hooks>>, Compiling),
         output: Arc<Output>,
         scheduler: Arc<Scheduler>,
         attachment: Option<Arc<Attachment>>,
         watchdog: Option<Watchdog>,
     ) -> Self {
         Self {
-            options,
-            properties: Properties::new(&options, memory.raw.capacity()),
+            options: options.clone(),
+            properties: Properties::new(options, memory.raw.capacity()),
             threads: options.thread_count(),
             memory: Arc::new(memory),
             hooks,
+            compiling,
             output,
             attachment,
             scheduler,
@@ -138,6 +143,10 @@ impl Device {
 
     pub fn options(&self) -> &Options {
         &self.options
+    }
+
+    pub fn cache(&self) -> Option<&Arc<Cache>> {
+        self.compiling.cache.as_ref()
     }
 
     pub fn properties(&self) -> &Properties {

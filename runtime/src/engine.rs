@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ptxrun_jit::Support;
 use ptxrun_machine::cluster::ClusterRunner;
 use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
@@ -28,7 +29,7 @@ impl Executable {
         program: Arc<Program>,
         block: Dim3,
     ) -> Result<Self, RunError> {
-        let Placement { options, hooks, .. } = &module.placement;
+        let Placement { options, hooks, compiling, variables, .. } = &module.placement;
         let hooks = hooks.lock().clone();
         let choices = options.jit_choices();
         let source = &module.source;
@@ -47,13 +48,15 @@ impl Executable {
                 options.schedule_seed().is_some(),
             )
             .map(Self::Emulator),
-            Engine::Jit if hooks.is_empty() => {
-                ptxrun_jit::Kernel::new(program, block, choices).map(Self::Jit)
-            }
             Engine::Jit => {
-                let origins = origins(&program);
-                ptxrun_jit::Kernel::with_hooks(program, block, choices, hooks, origins)
-                    .map(Self::Jit)
+                let support = Support {
+                    arena: variables.arena(),
+                    cache: compiling.cache.clone(),
+                    helpers: compiling.helpers.clone(),
+                    listeners: (!hooks.is_empty()).then(|| (hooks, origins(&program) as _)),
+                };
+                let kernel = ptxrun_jit::Kernel::new(program, block, choices, support);
+                kernel.compile().map(|()| Self::Jit(kernel))
             }
         }
     }

@@ -4,13 +4,13 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
-use crate::{DeviceChoice, Error, Result, Timeout};
+use crate::{CacheChoice, DeviceChoice, Error, Result, Timeout};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_DEVICES: usize = 16;
 
 /// The settings of a device.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub engine: Engine,
     pub backend: Backend,
@@ -19,6 +19,9 @@ pub struct Options {
     pub width: usize,
     /// Whether the JIT gathers as it would on a processor of the other kind. Only tests set it.
     pub other_gathers: bool,
+    /// The cache is off unless it is asked for, as the command and the environment do by default.
+    pub cache: CacheChoice,
+    pub cache_megabytes: Option<u32>,
     pub schedule: Schedule,
     /// The seed of a random schedule.
     pub seed: u64,
@@ -92,6 +95,8 @@ impl Options {
             specialise: variable("PTXRUN_SPECIALISE")?.unwrap_or_default(),
             width: 0,
             other_gathers: false,
+            cache: variable("PTXRUN_CACHE")?.unwrap_or(CacheChoice::Auto),
+            cache_megabytes: variable("PTXRUN_CACHE_SIZE")?,
             schedule: variable("PTXRUN_SCHEDULE")?.unwrap_or_default(),
             seed: variable("PTXRUN_SEED")?.unwrap_or_default(),
             threads: variable("PTXRUN_THREADS")?,
@@ -108,10 +113,12 @@ impl Options {
             ("PTXRUN_ENGINE", self.engine.to_string()),
             ("PTXRUN_BACKEND", self.backend.to_string()),
             ("PTXRUN_SPECIALISE", self.specialise.to_string()),
+            ("PTXRUN_CACHE", self.cache.to_string()),
             ("PTXRUN_SCHEDULE", self.schedule.to_string()),
             ("PTXRUN_SEED", self.seed.to_string()),
             ("PTXRUN_DEVICE", self.device.to_string()),
         ];
+        variables.extend(self.cache_megabytes.map(|size| ("PTXRUN_CACHE_SIZE", size.to_string())));
         variables.extend(self.threads.map(|threads| ("PTXRUN_THREADS", threads.to_string())));
         variables.extend(self.devices.map(|devices| ("PTXRUN_DEVICES", devices.to_string())));
         variables.extend(self.trace.then(|| ("PTXRUN_TRACE", "1".to_owned())));

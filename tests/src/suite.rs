@@ -1,6 +1,7 @@
 //! Runs the built `ptxrun` command on each engine. `tests/README.md` describes each kind of test.
 
 mod api;
+mod cache;
 mod check;
 mod contract;
 mod coverage;
@@ -23,6 +24,9 @@ mod tools;
 mod workshop;
 
 fn main() {
+    // The user's cache would hide the compiler from the tests, and fill with their code.
+    // SAFETY: no other thread has started yet.
+    unsafe { std::env::set_var("PTXRUN_CACHE", "off") };
     let trials = [
         // The long ones come first, so that all cores finish together.
         mutated::trials,
@@ -32,6 +36,7 @@ fn main() {
         coverage::trials,
         contract::trials,
         manners::trials,
+        cache::trials,
         on_gpu::trials,
         api::trials,
         observers::trials,

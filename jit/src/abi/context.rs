@@ -37,6 +37,8 @@ pub struct Context {
     pub shared: Region,
     pub local: Region,
     pub parameters: Region,
+    /// The address of the bases of the [`Variables`](super::Variables).
+    pub variables: usize,
     pub block_index: [u32; 3],
     pub grid_size: [u32; 3],
     pub cluster_size: [u32; 3],

@@ -4,9 +4,11 @@ use std::is_x86_feature_detected as has;
 use std::ops::Range;
 
 use ptxrun_machine::matrix::{Major, Matrix, Product, Tiles};
+use serde::{Deserialize, Serialize};
 
 use super::Location;
 
+#[derive(Serialize, Deserialize)]
 pub struct MatrixJob {
     /// The first instruction, which faults if a lane is missing.
     pub location: Location,
@@ -15,6 +17,7 @@ pub struct MatrixJob {
     pub steps: Vec<MatrixStep>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum MatrixStep {
     Copy {
         from: usize,
@@ -40,6 +43,7 @@ pub enum MatrixStep {
 
 /// Dense products, fused into one. A *panel* is the tiles of a factor along `k`, and each panel of `A`
 /// is multiplied by each of `B`.
+#[derive(Serialize, Deserialize)]
 pub struct Panels {
     /// The types and the depth of each instruction.
     pub product: Product,
@@ -59,7 +63,7 @@ impl Panels {
 }
 
 /// Where a tile of a factor is.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
     Register(usize),
     /// One tile of a load whose results only products use. Its address starts at a row.

@@ -10,6 +10,7 @@ mod context;
 mod matrix;
 mod request;
 mod types;
+mod variables;
 
 use ptxrun_machine::program::FunctionId;
 
@@ -17,6 +18,7 @@ pub use context::{Context, Entry, Fragments, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Re
 pub use matrix::{MatrixJob, MatrixStep, Panels, Source};
 pub use request::{AddressTerm, Argument, Job, Request, Target};
 pub use types::{Access, HostCall, Location, Ty};
+pub use variables::Variables;
 
 /// The function of a program at which a launch starts.
 pub const KERNEL: FunctionId = FunctionId(0);

@@ -3,10 +3,12 @@
 use ptxrun_machine::compute::{Compute, Type};
 use ptxrun_machine::program::AtomicOp;
 use ptxrun_machine::texture::TextureOp;
+use serde::{Deserialize, Serialize};
 
 use super::{Access, HostCall, Location, MatrixJob, Ty};
 
 /// One call of the host, described at compile time. Only its operands are passed at run time.
+#[derive(Serialize, Deserialize)]
 pub struct Request {
     /// The mask of the lanes to serve.
     pub lanes: Argument,
@@ -14,7 +16,7 @@ pub struct Request {
 }
 
 /// Where the host finds a value for each lane. A `row` is one of the mailbox.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Argument {
     Constant(u64),
     /// The row holds the value of lane 0, and the others follow at a stride.
@@ -30,6 +32,7 @@ pub enum Argument {
 }
 
 /// What the host is to do. A job that has results leaves them in the mailbox's first rows.
+#[derive(Serialize, Deserialize)]
 pub enum Job {
     /// Reads at each member's offset from the target, and copies the bytes into a buffer. There,
     /// members are as far apart as their offsets, and lanes are `stride` apart. The result is the
@@ -73,12 +76,14 @@ pub enum Job {
 }
 
 /// An address, as a sum of type `ty`.
+#[derive(Serialize, Deserialize)]
 pub struct Target {
     pub access: Access,
     pub ty: Ty,
     pub terms: Vec<AddressTerm>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct AddressTerm {
     pub value: Argument,
     pub factor: i64,

@@ -2,10 +2,11 @@
 
 use ptxrun_machine::program::{Order, Service, Special};
 use ptxrun_machine::space::Space;
+use serde::{Deserialize, Serialize};
 
 /// The type of an IR value. Values are untyped bits: a float is the `I32` or `I64` that a float
 /// operation reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Ty {
     Bool,
     I32,
@@ -40,11 +41,11 @@ impl Ty {
 }
 
 /// Identifies one copy of a PTX instruction, as an index into a routine's table of inlined calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location(pub u32);
 
 /// What is fixed about a load, a store or an atomic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Access {
     /// The state space. The address is an `I32` in a space that has a window, and otherwise an
     /// `I64`.
@@ -67,7 +68,7 @@ impl Access {
 }
 
 /// A query or an action that only the host can carry out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum HostCall {
     Special(Special),
     Service(Service),

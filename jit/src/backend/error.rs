@@ -2,7 +2,6 @@
 
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::settings::SetError;
-use cranelift_module::ModuleError;
 use iced_x86::IcedError;
 use regalloc2::RegAllocError;
 
@@ -21,7 +20,9 @@ pub enum CompileError {
     #[error(transparent)]
     CraneliftTarget(Box<CodegenError>),
     #[error("Cranelift failed: {0:?}")]
-    Cranelift(Box<ModuleError>),
+    Cranelift(Box<CodegenError>),
+    #[error("Cranelift's code needs something from outside: {0}")]
+    Relocation(String),
     #[error("Cranelift gave no frame layout")]
     NoFrameLayout,
     #[error("register allocation failed: {0}")]

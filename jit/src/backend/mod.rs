@@ -23,7 +23,7 @@ use crate::pass_log::{Pass, PassLog};
 /// Beyond this many instructions, the backtracking register allocator takes seconds.
 const MAX_BACKTRACKING_INSTRUCTIONS: usize = 150_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Backend {
     Cranelift,
     X64(Target),
@@ -102,16 +102,12 @@ impl Backend {
         function: &Function,
         lanes: u32,
         pass_log: PassLog,
-    ) -> Result<Code, CompileError> {
+    ) -> Result<MachineCode, CompileError> {
         pass_log.start("select-back-end").end_with(function);
-        let code = match self {
+        match self {
             Self::Cranelift => cranelift::compile(function, lanes, pass_log),
-            Self::X64(target) => {
-                x64::compile(function, lanes, target, pass_log).and_then(|it| Code::load(&it))
-            }
-        }?;
-        perf_map::record(code.entry, code.bytes, pass_log.function);
-        Ok(code)
+            Self::X64(target) => x64::compile(function, lanes, target, pass_log),
+        }
     }
 }
 

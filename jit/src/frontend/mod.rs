@@ -12,7 +12,9 @@ use ptxrun_machine::compute::{Compute, Width};
 use ptxrun_machine::program::{
     self, FunctionId, Instruction, Operand, Operation, Register, Scope, Site,
 };
+use serde::{Deserialize, Serialize};
 
+use crate::abi::Variables;
 use crate::expand::ty_of;
 use crate::ir::{
     Args, Builder, Function, HostCall, Location, Op, Probe, Terminator, ThreadOp, Ty, Value,
@@ -25,7 +27,7 @@ const ITERATIONS_PER_ALARM_TEST: i64 = 1 << 12;
 
 /// The table behind [`Location`]: each copy of an instruction, with the inlined call that led to
 /// it.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Locations(Vec<(Site, Option<Location>)>);
 
 impl Locations {
@@ -334,7 +336,16 @@ impl<'a> Translator<'a> {
                 let value = self.read(at, register);
                 self.b.resize(value, ty_of(width), false)
             }
-            Operand::Immediate(bits) => self.b.bits(ty_of(width), bits),
+            Operand::Immediate(bits) => match self.setting.variables.split(bits) {
+                Some((index, distance)) => {
+                    let base = self.b.variable_base(index);
+                    // The mask changes nothing, but shows the alignment to the analyses.
+                    let base = self.b.and(base, -(Variables::ALIGNMENT as i64));
+                    let address = self.b.add(base, distance as i64);
+                    self.b.resize(address, ty_of(width), false)
+                }
+                None => self.b.bits(ty_of(width), bits),
+            },
         }
     }
 

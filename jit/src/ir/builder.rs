@@ -210,6 +210,12 @@ impl Builder {
         self.node(Op::ReadOnly(layout), Ty::holding(bytes), false, &[parameters])
     }
 
+    /// Loads a base from the table of the module's variables.
+    pub fn variable_base(&mut self, index: usize) -> Value {
+        let table = self.field(Ty::I64, offset_of!(Context, variables));
+        self.node(Op::ReadOnly(Layout::scalar(Ty::I64, 8 * index)), Ty::I64, false, &[table])
+    }
+
     /// The linear index of a thread in this range.
     pub fn thread_index(&mut self, threads: Range<u32>) -> Value {
         self.node(

@@ -257,6 +257,14 @@ impl Function {
         (self[self[value].args[0]].op == Op::Context).then_some(layout.offset as usize)
     }
 
+    /// The index in the table of the module's variables from which a value is loaded.
+    pub fn variable_index(&self, value: Value) -> Option<usize> {
+        let Op::ReadOnly(layout) = self[value].op else { return None };
+        let table = std::mem::offset_of!(crate::abi::Context, variables);
+        (self.field_offset(self[value].args[0]) == Some(table))
+            .then_some(layout.offset as usize / 8)
+    }
+
     /// The value whose complement this is.
     pub fn complement(&self, value: Value) -> Option<Value> {
         self.with_constant(value, Lanewise::Xor)

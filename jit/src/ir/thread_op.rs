@@ -5,6 +5,7 @@ use ptxrun_machine::compute::{Compute, Type};
 use ptxrun_machine::matrix::Matrix;
 use ptxrun_machine::polling::Spin;
 use ptxrun_machine::program::{AtomicOp, BarrierOp, Collective, FunctionId, Register};
+use serde::{Deserialize, Serialize};
 
 use super::{Access, HostCall, Location};
 
@@ -98,7 +99,7 @@ impl Slot {
 }
 
 /// Why a thread is suspended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wait {
     /// A barrier of the whole block, with this number.
     Block(u32, Location),

@@ -33,7 +33,7 @@ pub use simple_loop::SimpleLoop;
 pub use tables::ThreadTables;
 pub use tier::{Tier, WARP_LANES};
 
-use crate::abi::KERNEL;
+use crate::abi::{KERNEL, Variables};
 use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
 use crate::ir::{Function, Home, Location, Op, Slot, Terminator, ThreadOp, Wait};
@@ -45,6 +45,7 @@ use storage::Storage;
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub program: &'a Program,
+    pub variables: &'a Variables,
     pub shape: Dim3,
     pub backend: Backend,
     pub hooks: &'a Hooks,
@@ -90,7 +91,7 @@ pub struct Routine {
     pub known: Option<Known>,
     pub buffers: Buffers,
     /// The blocks that the code can run, if it is specialised.
-    coverage: Option<Coverage>,
+    pub coverage: Option<Coverage>,
     pub backend: Backend,
     pub tier: Tier,
     pub lanes: u32,
@@ -245,14 +246,6 @@ impl Routine {
 
     pub fn strips(&self) -> Option<&Strips> {
         self.coverage.as_ref()?.strips.as_ref()
-    }
-
-    /// Returns how many blocks along `x` the code runs together, from `first` on. 0 means that it
-    /// cannot run `first`.
-    pub fn blocks_at_once(&self, first: Dim3, available: u32) -> u32 {
-        self.coverage
-            .as_ref()
-            .map_or(1, |coverage| coverage.blocks_at_once(first, available, self.lanes))
     }
 
     pub fn has_thread_loop(&self) -> bool {

@@ -4,13 +4,14 @@ use ptxrun_analysis::BlockId;
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
+use serde::{Deserialize, Serialize};
 
 use super::shapes::{Flow, Group, Shapes};
 use crate::ir::{Function, Location, Node, Op, Terminator, ThreadOp, Wait};
 
 pub const WARP_LANES: u32 = WARP_SIZE as u32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tier {
     /// All live threads reach each barrier together, so each phase is one loop over the block's
     /// threads. If `retires`, some threads may exit while others go on to a barrier.

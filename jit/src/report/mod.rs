@@ -101,6 +101,7 @@ pub fn report_with_hooks(
 ) -> Report {
     let setting = Setting {
         program,
+        variables: &Default::default(),
         shape: block,
         backend: Backend::Cranelift,
         hooks,

@@ -4,7 +4,7 @@
 //! against the best version so far, on alternate runs of blocks. All widths give the same results.
 
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::stopwatch::Stopwatch;
@@ -20,8 +20,8 @@ const LOSSES: u32 = 9;
 
 /// The versions for one kind of launch.
 pub struct Autotuner {
-    pub first: Version,
-    challengers: Box<[OnceLock<Version>]>,
+    pub first: Arc<Version>,
+    challengers: Box<[OnceLock<Arc<Version>>]>,
     state: Mutex<State>,
 }
 
@@ -36,11 +36,12 @@ struct State {
 impl State {
     fn call_next(&mut self) {
         self.next += 1;
-        self.stage = Stage::Waiting(Duration::ZERO);
+        self.stage = Stage::Called;
     }
 }
 
 enum Stage {
+    Called,
     Waiting(Duration),
     Compiling,
     Trial { wins: u32, losses: u32 },
@@ -55,14 +56,10 @@ pub enum Advice<'a> {
 }
 
 impl Autotuner {
-    pub fn new(first: Version, has_challengers: bool) -> Self {
-        let widths = if has_challengers { first.routine().widths } else { 1 };
-        let state = State {
-            best: None,
-            next: 0,
-            stage: Stage::Waiting(Duration::ZERO),
-            stopwatch: Stopwatch::default(),
-        };
+    pub fn new(first: Arc<Version>, has_challengers: bool) -> Self {
+        let widths = if has_challengers { first.manifest().widths } else { 1 };
+        let state =
+            State { best: None, next: 0, stage: Stage::Called, stopwatch: Stopwatch::default() };
         Self {
             first,
             challengers: (1..widths).map(|_| OnceLock::new()).collect(),
@@ -90,13 +87,23 @@ impl Autotuner {
         let Some(challenger) = self.challengers.get(state.next) else {
             return Advice::ForGood(best);
         };
-        if matches!(state.stage,
-            Stage::Waiting(waited) if waited >= HOTNESS_FACTOR * self.first.compile_time())
-        {
+        let width = state.next + 1;
+        let version = || Version::new(self.first.recipe.clone(), self.first.known.clone(), width);
+        let due = match state.stage {
+            // A challenger from the cache costs nothing, so it need not wait.
+            Stage::Called => {
+                state.stage = Stage::Waiting(Duration::ZERO);
+                Some(version()).filter(|version| version.is_planned())
+            }
+            Stage::Waiting(waited) if waited >= HOTNESS_FACTOR * self.first.cost() => {
+                Some(version())
+            }
+            _ => None,
+        };
+        if let Some(version) = due {
             state.stage = Stage::Compiling;
-            let width = state.next + 1;
             drop(state);
-            let version = Version::optional(&self.first.recipe, self.first.known.clone(), width);
+            let version = version.optional();
             state = self.state();
             let Some(version) = version else {
                 state.call_next();
@@ -114,7 +121,7 @@ impl Autotuner {
         let state = &mut *self.state();
         let current = self.challengers.get(state.next).and_then(OnceLock::get);
         let (Stage::Trial { wins, losses }, true) =
-            (&mut state.stage, current.is_some_and(|it| std::ptr::eq(it, challenger)))
+            (&mut state.stage, current.is_some_and(|it| std::ptr::eq(&**it, challenger)))
         else {
             return;
         };

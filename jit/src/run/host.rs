@@ -69,7 +69,8 @@ impl<'a> Host<'a> {
             context: Context {
                 grid_size: [0, 1, 2].map(|axis| launch.grid.axis(axis)),
                 cluster_size: [0, 1, 2].map(|axis| launch.cluster_shape().axis(axis)),
-                fragments: Fragments::new(kernel.has_matrices),
+                fragments: Fragments::new(kernel.recipe.has_matrices),
+                variables: kernel.recipe.variables.bases.as_ptr().expose_provenance(),
                 serve: Some(serve),
                 ..Context::default()
             },
@@ -77,7 +78,7 @@ impl<'a> Host<'a> {
             launch,
             memory: BlockMemory::new(&kernel.recipe.program, launch),
             block: Dim3::new(0, 0, 0),
-            strips: kernel.routine().strips(),
+            strips: kernel.manifest().strips(),
             copies: FxHashMap::default(),
             semantics: FxHashMap::default(),
             slabs: Vec::new(),
@@ -147,7 +148,7 @@ impl<'a> Host<'a> {
             Some(Failure { kind, thread, location }) => self.fault(
                 kind,
                 thread,
-                compiled.routine.locations.chain(location).chain(callers(thread)).collect(),
+                compiled.manifest.locations.chain(location).chain(callers(thread)).collect(),
             ),
             None => RunError::Internal("a request of generated code panicked".into()),
         })

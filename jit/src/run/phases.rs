@@ -25,18 +25,17 @@ pub struct PhaseRunner<'a> {
 impl<'a> PhaseRunner<'a> {
     pub fn new(kernel: &'a Version, launch: &'a Launch) -> Self {
         let compiled = kernel.compiled(KERNEL);
-        let routine = &compiled.routine;
-        let storage = &compiled.routine.storage;
-        let vectors = launch.block.volume().div_ceil(routine.lanes.into()) as usize;
-        let records = vec![Line::default(); vectors * Line::count(storage.record_bytes)];
-        Self { host: Host::new(kernel, launch, storage.block_bytes), compiled, records, point: 0 }
+        let manifest = &compiled.manifest;
+        let vectors = launch.block.volume().div_ceil(manifest.lanes.into()) as usize;
+        let records = vec![Line::default(); vectors * Line::count(manifest.record_bytes)];
+        Self { host: Host::new(kernel, launch, manifest.block_bytes), compiled, records, point: 0 }
     }
 }
 
 impl BlockRunner for PhaseRunner<'_> {
     fn run_some(&mut self, first: Dim3, available: u32) -> Result<u32, RunError> {
         self.start(first);
-        let Some(&Strips { first_block, block_width, .. }) = self.compiled.routine.strips() else {
+        let Some(&Strips { first_block, block_width, .. }) = self.compiled.manifest.strips() else {
             return self.resume().map(|_| 1);
         };
         let shape = self.host.launch.block;
@@ -70,12 +69,13 @@ impl BlockRunner for PhaseRunner<'_> {
     }
 
     fn positions(&self) -> Vec<Position> {
-        let (Some((thread, running)), routine) = (self.host.culprit, &self.compiled.routine) else {
+        let (Some((thread, running)), manifest) = (self.host.culprit, &self.compiled.manifest)
+        else {
             return Vec::new();
         };
-        let barrier = routine.points[self.point]
+        let barrier = manifest.points[self.point]
             .wait
-            .and_then(|wait| routine.locations.chain(wait.location()?).next());
+            .and_then(|wait| manifest.locations.chain(wait.location()?).next());
         let position = |warp: usize| {
             let (site, state) = match warp.cmp(&(thread as usize / WARP_SIZE)) {
                 Ordering::Less => (None, "at the next barrier, or ended"),

@@ -8,6 +8,7 @@ use ptxrun_machine::launch::Launch;
 
 use super::autotuner::Autotuner;
 use super::stopwatch::Stopwatch;
+use crate::cache::Entry;
 use crate::specialise::Known;
 use crate::version::Version;
 
@@ -18,7 +19,7 @@ const MAX_CANDIDATES: usize = 8;
 /// doubles with each version, which leaves time to see which parameters keep changing.
 const HOTNESS_FACTOR: u32 = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Policy {
     WhenHot,
     Always,
@@ -29,12 +30,16 @@ pub struct Specialiser {
     pub policy: Policy,
     versions: [OnceLock<Box<Autotuner>>; MAX_VERSIONS],
     history: Mutex<History>,
+    /// The cache's list of what was known of hot launches, with the latest first.
+    hot: Entry,
 }
 
 #[derive(Default)]
 struct History {
     /// A candidate for each launch shape, with the latest last.
     candidates: Vec<Candidate>,
+    /// What was hot in earlier runs, once that has been looked up.
+    remembered: Option<Vec<Known>>,
     stopwatch: Stopwatch,
     versions: usize,
     is_compiling: bool,
@@ -85,8 +90,9 @@ impl History {
 }
 
 impl Specialiser {
-    pub fn new(policy: Policy) -> Self {
-        Self { policy, versions: Default::default(), history: Mutex::default() }
+    pub fn new(policy: Policy, general: &Version) -> Self {
+        let hot = general.recipe.entry.and("hot");
+        Self { policy, versions: Default::default(), history: Mutex::default(), hot }
     }
 
     fn history(&self) -> MutexGuard<'_, History> {
@@ -102,7 +108,15 @@ impl Specialiser {
 
     /// Records that the general version has run this launch during this time.
     pub fn note(&self, general: &Version, launch: &Launch, time: Range<Instant>) {
-        self.history().note(general.compile_time(), launch, time);
+        self.history().note(general.cost(), launch, time);
+    }
+
+    /// Lets later runs take the version for such launches from the cache at once.
+    fn remember(&self, known: Known) -> Known {
+        let earlier = self.hot.get::<Vec<Known>>().unwrap_or_default();
+        let others = earlier.iter().filter(|&other| *other != known).take(MAX_VERSIONS - 1);
+        self.hot.put(&Vec::from_iter([&known].into_iter().chain(others)));
+        known
     }
 
     /// Compiles a version for the launch if it is due. Other threads do not wait for that.
@@ -116,11 +130,20 @@ impl Specialiser {
         {
             return found;
         }
-        let known = match self.policy {
-            Policy::Always => Known::of(launch),
-            _ => history.take_due(general.compile_time(), launch)?,
+        let version_for = |known| Version::new(general.recipe.clone(), Some(known), 0);
+        let version = if self.policy == Policy::Always {
+            version_for(Known::of(launch))
+        } else {
+            let remembered =
+                history.remembered.get_or_insert_with(|| self.hot.get().unwrap_or_default());
+            let fitting = remembered.extract_if(.., |known| known.holds_for(launch));
+            let cached = fitting.map(version_for).find(|version| version.is_planned());
+            match cached {
+                Some(version) => version,
+                None => version_for(self.remember(history.take_due(general.cost(), launch)?)),
+            }
         };
-        let compile = || Version::optional(&general.recipe, Some(known), 0);
+        let compile = || version.optional();
         let version = if self.policy == Policy::Always {
             compile()
         } else {

@@ -30,8 +30,8 @@ pub struct Switch<'a> {
     advice: Advice<'a>,
     /// The runner of each version, which is made when that version first has a block to run.
     runners: SmallVec<[(&'a Version, Box<dyn BlockRunner + 'a>); 2]>,
-    /// When the time that is not yet reported began, and how long the general version had compiled
-    /// by then.
+    /// When the time that is not yet reported began, and how long threads had waited for the
+    /// general version by then.
     since: (Instant, Duration),
     blocks_since: u32,
     calls: u32,
@@ -48,7 +48,7 @@ impl<'a> Switch<'a> {
             autotuner: specialiser.find(launch),
             advice: Advice::ForNow(general),
             runners: SmallVec::new(),
-            since: (Instant::now(), general.compile_time()),
+            since: (Instant::now(), general.stall_time()),
             blocks_since: 0,
             calls: 0,
             pace_to_beat: None,
@@ -75,12 +75,13 @@ impl<'a> Switch<'a> {
     }
 
     fn report(&mut self) {
-        let (start, compiled) = self.since;
+        let (start, stalled) = self.since;
         let blocks = std::mem::take(&mut self.blocks_since);
         if blocks == 0 {
             return;
         }
-        let time = start + (self.general.compile_time() - compiled)..Instant::now();
+        let now = Instant::now();
+        let time = now.min(start + (self.general.stall_time() - stalled))..now;
         let pace = time.end.saturating_duration_since(time.start).as_secs_f64() / f64::from(blocks);
         match (self.autotuner, self.advice, self.pace_to_beat.take()) {
             (None, ..) => self.specialiser.note(self.general, self.launch, time),
@@ -99,7 +100,7 @@ impl<'a> Switch<'a> {
         if let (Some(autotuner), None) = (self.autotuner, self.pace_to_beat) {
             self.advice = autotuner.advise();
         }
-        self.since = (Instant::now(), self.general.compile_time());
+        self.since = (Instant::now(), self.general.stall_time());
     }
 }
 
@@ -113,7 +114,7 @@ impl BlockRunner for Switch<'_> {
             Advice::ForNow(version) | Advice::ForGood(version) => version,
             Advice::Compare(versions) => versions[usize::from(self.pace_to_beat.is_some())],
         };
-        let (version, count) = match advised.routine().blocks_at_once(first, available) {
+        let (version, count) = match advised.manifest().blocks_at_once(first, available) {
             0 => (self.general, 1),
             count => (advised, count),
         };

@@ -115,7 +115,7 @@ impl<'a> WarpScheduler<'a> {
     pub fn new(kernel: &'a Version, launch: &'a Launch) -> Self {
         let threads = launch.block.volume() as usize;
         Self {
-            host: Host::new(kernel, launch, kernel.compiled(KERNEL).routine.storage.block_bytes),
+            host: Host::new(kernel, launch, kernel.manifest().block_bytes),
             kernel,
             rendezvous: Rendezvous::new(threads as u32),
             warps: std::iter::repeat_with(Warp::default)
@@ -125,7 +125,7 @@ impl<'a> WarpScheduler<'a> {
     }
 
     fn wait_at(&self, place: Place) -> Option<Wait> {
-        self.kernel.compiled(place.function).routine.points[place.point].wait
+        self.kernel.compiled(place.function).manifest.points[place.point].wait
     }
 
     /// Takes the earliest lanes that can run out of their group.
@@ -154,9 +154,9 @@ impl<'a> WarpScheduler<'a> {
         let compiled = kernel.compiled(place.function);
         let warp = &mut self.warps[index];
         let live = self.rendezvous.live(index);
-        let routine = &compiled.routine;
-        let rows = (routine.transfer_bytes / Slot::ROW_BYTES) as usize;
-        let lines = Line::count(routine.storage.record_bytes);
+        let manifest = &compiled.manifest;
+        let rows = (manifest.transfer_bytes / Slot::ROW_BYTES) as usize;
+        let lines = Line::count(manifest.record_bytes);
         warp.transfer.resize(warp.transfer.len().max(rows), [0; WARP_SIZE]);
         warp.records.resize(warp.records.len().max(place.record + lines), Line::default());
         let start = Start { point: place.point, whole_warp: lanes == u32::MAX };
@@ -245,13 +245,13 @@ impl<'a> WarpScheduler<'a> {
             Some(Wait::Call { .. }) if self.host.launch.is_overdue() => Err(FaultKind::Timeout),
             Some(Wait::Call { callee, frame_offset, .. }) => {
                 let [own, called] = [place.function, callee]
-                    .map(|function| &self.kernel.compiled(function).routine);
+                    .map(|function| &self.kernel.compiled(function).manifest);
                 next = Place {
                     depth: Reverse(place.depth.0 + 1),
                     function: callee,
                     point: 0,
                     frame_base: place.frame_base.saturating_add(frame_offset),
-                    record: place.record + Line::count(own.storage.record_bytes),
+                    record: place.record + Line::count(own.record_bytes),
                 };
                 let fits = next.frame_base.saturating_add(called.frame_bytes)
                     <= self.kernel.recipe.program.stack_bytes;
@@ -295,9 +295,9 @@ impl<'a> WarpScheduler<'a> {
 /// The instructions that suspended a thread at these places, from the last to the first.
 fn calls(kernel: &Version, places: &[Place]) -> Vec<Site> {
     let sites = |place: &Place| {
-        let routine = &kernel.compiled(place.function).routine;
-        let location: Option<Location> = routine.points[place.point].wait.and_then(Wait::location);
-        location.into_iter().flat_map(|location| routine.locations.chain(location))
+        let manifest = &kernel.compiled(place.function).manifest;
+        let location: Option<Location> = manifest.points[place.point].wait.and_then(Wait::location);
+        location.into_iter().flat_map(|location| manifest.locations.chain(location))
     };
     places.iter().rev().flat_map(sites).collect()
 }
@@ -356,10 +356,10 @@ impl BlockRunner for WarpScheduler<'_> {
         for (index, warp) in self.warps.iter().enumerate() {
             let mut running = self.rendezvous.live(index);
             for &Group { place, lanes } in &warp.groups {
-                let routine = &self.kernel.compiled(place.function).routine;
-                let site = routine
-                    .location_of(place.point)
-                    .and_then(|it| routine.locations.chain(it).next());
+                let manifest = &self.kernel.compiled(place.function).manifest;
+                let site = manifest.points[place.point]
+                    .location
+                    .and_then(|it| manifest.locations.chain(it).next());
                 let state = match lanes & !self.rendezvous.runnable(index) {
                     0 if self.wait_at(place) == Some(Wait::Join) => {
                         "waiting for the other lanes".into()

@@ -3,18 +3,22 @@
 use std::ops::{Range, RangeInclusive};
 
 use ptxrun_machine::launch::{Dim3, Launch};
+use serde::{Deserialize, Serialize};
 
 /// The range of a pointer that changes is tracked while it keeps this alignment, which suits any
 /// access.
 pub const POINTER_ALIGNMENT: u64 = 32;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Known {
     pub grid: Dim3,
     pub dynamic_shared_bytes: u32,
     /// The valid global addresses. In a later launch, this range and `constant` may reach farther.
     pub global: Range<u64>,
     pub constant: Range<u64>,
+    /// The bases of the module's variables. A version fills them in, since launches do not have
+    /// them.
+    pub variables: Vec<u64>,
     /// The bytes of the parameters, with `None` for those that have differed.
     bytes: Vec<Option<u8>>,
     /// For each eight bytes of the parameters that have always pointed into global memory, the
@@ -41,12 +45,17 @@ impl Known {
             grid: launch.grid,
             dynamic_shared_bytes: launch.dynamic_shared_bytes,
             constant: launch.memory.constant_bank(),
+            variables: Vec::new(),
             bytes: launch.parameters.iter().copied().map(Some).collect(),
             pointers: double_words(launch)
                 .map(|bits| is_pointer(bits).then_some(bits..=bits))
                 .collect(),
             global,
         }
+    }
+
+    pub fn with_variables(self, bases: &[u64]) -> Self {
+        Self { variables: bases.into(), ..self }
     }
 
     pub fn has_shape_of(&self, launch: &Launch) -> bool {

@@ -14,6 +14,7 @@ use std::ops::Range;
 
 use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::launch::Dim3;
+use serde::{Deserialize, Serialize};
 
 pub use known::Known;
 pub use strips::Strips;
@@ -28,7 +29,7 @@ use crate::plan::{Buffers, Setting};
 pub type Blocks = [Range<u32>; 3];
 
 /// The blocks that specialised code can run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Coverage {
     pub blocks: Blocks,
     pub strips: Option<Strips>,

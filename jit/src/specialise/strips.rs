@@ -10,6 +10,7 @@ use std::ops::Range;
 use ptxrun_analysis::LoopForest;
 use ptxrun_machine::program::{Order, Service};
 use ptxrun_machine::space::Space;
+use serde::{Deserialize, Serialize};
 
 use super::Known;
 use crate::abi::Context;
@@ -24,7 +25,7 @@ const MAX_STRIP_THREADS: u32 = 4096;
 /// whose threads share data and tend to take the same path.
 const LONG_ROW: u32 = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Strips {
     /// The block in which the strip's thread 0 lies.
     pub first_block: u32,

@@ -29,6 +29,9 @@ pub fn substitute(
                 known.parameter(offset, layout.bytes.into()).map(|bits| b.bits(ty, bits));
             return constant.or_else(|| changing_pointer(b, known, offset, ty));
         }
+        if let Some(index) = function.variable_index(value) {
+            return Some(b.bits(ty, known.variables[index]));
+        }
         let offset = function.field_offset(value)?;
         let axis_in = |array: usize| (0..3).find(|&axis| array + 4 * usize::from(axis) == offset);
         if let Some(axis) = axis_in(offset_of!(Context, grid_size)) {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 /// The modules of the crate, from the bottom up. Each may use its own layer and those before it.
 const LAYERS: &[&[&str]] = &[
+    &["cache"],
     &["abi"],
     &["ir"],
     &["expand"],

@@ -12,7 +12,9 @@ use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Program, Site};
 use ptxrun_machine::space::FUNCTION_WINDOW;
 
-use ptxrun_jit::{Backend, Choices, Kept, Kernel, PASSES, Pattern, Policy, Report, Source, report};
+use ptxrun_jit::{
+    Backend, Choices, Kept, Kernel, PASSES, Pattern, Policy, Report, Source, Support, report,
+};
 
 const BLOCK: Dim3 = Dim3::new(256, 1, 1);
 
@@ -70,7 +72,10 @@ impl Text {
             has_alarm: false,
             width: 0,
         };
-        Kernel::with_hooks(self.program.clone(), BLOCK, choices, hooks, self.clone()).unwrap()
+        let support = Support { listeners: Some((hooks, self.clone())), ..Support::default() };
+        let kernel = Kernel::new(self.program.clone(), BLOCK, choices, support);
+        kernel.compile().unwrap();
+        kernel
     }
 }
 

@@ -62,7 +62,7 @@ fn with_progress<T>(device: &Device, kernel: &Kernel, run: impl FnOnce() -> T) -
 /// Launches a kernel of a module. The file's comments fill in what `launch` leaves out.
 fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
     let device = Device::with_tool(
-        options,
+        options.clone(),
         output_handler(!launch.save.is_empty()),
         ptxrun_tools::from_environment()?,
         None,

@@ -3,10 +3,11 @@
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use ptxrun_bridge::libraries::{BLAS, DNN, FFT, Library, NVML, RAND, SOLVER, SPARSE};
+use ptxrun_runtime::cache::private_folder;
 
 use super::{Failure, Result};
 
@@ -49,7 +50,7 @@ pub fn unpack() -> Result<PathBuf> {
     let (hash, contents) = embedded();
     let mut causes = String::new();
     for home in cache.into_iter().chain(temporary) {
-        let folder = claim(&home.join(format!("{hash}{}", PYTHON.0)), user);
+        let folder = claim(&home.join(format!("{hash}{}", PYTHON.0)));
         match folder.and_then(|folder| fill(&folder, contents).map(|()| folder)) {
             Ok(folder) => return Ok(folder.join(FILE_NAME)),
             Err(cause) => causes += &format!("\n  {}: {cause}", home.display()),
@@ -61,23 +62,14 @@ pub fn unpack() -> Result<PathBuf> {
     )))
 }
 
-/// Makes the folder, and returns a path to it that no other user can change.
-fn claim(folder: &Path, user: u32) -> io::Result<PathBuf> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let folder = folder.canonicalize()?;
+/// Makes a private folder from which programs can load the libraries.
+fn claim(folder: &Path) -> io::Result<PathBuf> {
+    let folder = private_folder(folder)?;
     if folder.to_string_lossy().contains([':', ';', '$']) {
         return Err(io::Error::other("the loader misreads :, ; and $ in a path"));
     }
     if is_mounted_noexec(&folder)? {
         return Err(io::Error::other("it is mounted `noexec`"));
-    }
-    for step in folder.ancestors() {
-        let status = step.metadata()?;
-        // Others can add files to a sticky folder, but not replace ours.
-        let is_sticky = status.mode() & libc::S_ISVTX != 0 && step != folder;
-        if ![0, user].contains(&status.uid()) || status.mode() & 0o022 != 0 && !is_sticky {
-            return Err(io::Error::other(format!("another user can write to {}", step.display())));
-        }
     }
     Ok(folder)
 }

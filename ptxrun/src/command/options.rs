@@ -5,7 +5,8 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ptxrun_runtime::{
-    Backend, Choice, DeviceChoice, Engine, Options, Schedule, Specialise, Timeout, parse_switch,
+    Backend, CacheChoice, Choice, DeviceChoice, Engine, Options, Schedule, Specialise, Timeout,
+    parse_switch,
 };
 
 /// Makes a parser that knows the values of `T`, so that the help and the shell's completion can
@@ -58,6 +59,12 @@ pub struct EngineFlags {
     #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN")]
     #[arg(value_parser = choice::<Specialise>())]
     specialise: Specialise,
+    /// Where compiled code is kept between runs: `auto` for ~/.cache/ptxrun/code, a folder, or `off`
+    #[arg(long, env = "PTXRUN_CACHE", default_value = "auto", value_name = "WHERE")]
+    cache: CacheChoice,
+    /// The most that the cache may hold [default: 1024]
+    #[arg(long, env = "PTXRUN_CACHE_SIZE", value_name = "MIB")]
+    cache_size: Option<u32>,
     /// Host threads that run blocks [default: all cores]
     #[arg(long, env = "PTXRUN_THREADS", value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -108,11 +115,23 @@ impl EngineFlags {
             engine,
             backend,
             specialise,
+            cache,
+            cache_size: cache_megabytes,
             threads,
             machine,
             limit: TimeoutFlag { timeout },
             trace,
         } = self;
-        Options { engine, backend, specialise, threads, timeout, trace, ..machine.options() }
+        Options {
+            engine,
+            backend,
+            specialise,
+            cache,
+            cache_megabytes,
+            threads,
+            timeout,
+            trace,
+            ..machine.options()
+        }
     }
 }

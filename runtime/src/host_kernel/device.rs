@@ -26,7 +26,7 @@ impl Device {
     /// Makes an operation that runs the host kernel once. Its error is sticky.
     pub fn host_operation(&self, kernel: HostKernel) -> Operation {
         let memory = Arc::clone(&self.memory);
-        let options = self.options;
+        let options = self.options.clone();
         let scheduler = kernel.is_custom().then(|| Arc::clone(&self.scheduler));
         Operation::job(Task::new(move |stream_clock| {
             let options = Some(&options);

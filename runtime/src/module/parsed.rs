@@ -14,6 +14,7 @@ use ptxrun_machine::program::Program;
 
 use super::Variables;
 use super::open::OpenKernel;
+use crate::compiling::Compiling;
 use crate::launch::Attributes;
 use crate::loading::RegisterCounts;
 use crate::{
@@ -36,6 +37,7 @@ pub struct ParsedModule {
 #[derive(Clone)]
 pub(crate) struct Placement {
     pub options: Options,
+    pub compiling: Compiling,
     pub properties: Properties,
     pub architecture: Architecture,
     /// The device's hooks, which may change until a kernel is compiled.
@@ -55,7 +57,8 @@ pub(crate) struct Placement {
 impl Placement {
     pub fn new(device: &Device, architecture: Architecture, variables: Arc<Variables>) -> Self {
         Self {
-            options: device.options,
+            options: device.options.clone(),
+            compiling: device.compiling.clone(),
             properties: device.properties,
             architecture,
             hooks: Arc::clone(&device.hooks),

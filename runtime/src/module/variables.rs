@@ -124,6 +124,11 @@ impl Variables {
         Some(self.addresses.variables[index])
     }
 
+    /// Returns a range of global memory that holds all the variables.
+    pub fn arena(&self) -> std::ops::Range<u64> {
+        self.memory.raw.accessible()
+    }
+
     pub fn constant_bytes(&self) -> u64 {
         let constants =
             self.layout.variables().iter().filter(|variable| variable.space == Space::Const);

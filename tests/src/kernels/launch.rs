@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use libtest_mimic::Failed;
 use ptxrun_runtime::{
-    Configuration, Device, Dim3, MemoryKind, Options, Stream, show_on_standard_streams,
+    Configuration, Device, Dim3, MemoryKind, Module, Options, Stream, show_on_standard_streams,
 };
 
 use super::memory::REGION_BYTES;
@@ -30,25 +30,38 @@ impl Launch {
         format!("// ptxrun: --grid {grid} --block {block} {buffers} --arg u32:{parameter}\n{ptx}")
     }
 
-    /// Returns the output.
-    pub fn run(&self, options: Options) -> Result<Vec<u32>, Failed> {
+    /// Loads the kernel on a device of its own.
+    pub fn load(&self, options: Options) -> Result<Loaded<'_>, Failed> {
         let options = Options { threads: NonZeroUsize::new(2), ..options };
         let device = Device::new(options, show_on_standard_streams)?;
-        let kernel = device.load("random.ptx", self.ptx.as_bytes())?.find_kernel(None)?;
-        let upload = |words: &[u32]| -> Result<u64, Failed> {
-            let address =
-                device.memory().allocate(size_of_val(words) as u64, MemoryKind::Device)?;
-            device.memory().write(address, bytemuck::cast_slice(words))?;
-            Ok(address)
-        };
+        let module = device.load("random.ptx", self.ptx.as_bytes())?;
+        let allocate = |words| device.memory().allocate(4 * u64::from(words), MemoryKind::Device);
+        let buffers = [allocate(self.output_words)?, allocate(INPUT_WORDS)?];
+        Ok(Loaded { launch: self, device, module, buffers })
+    }
+}
+
+pub struct Loaded<'a> {
+    launch: &'a Launch,
+    pub device: Device,
+    module: Module,
+    buffers: [u64; 2],
+}
+
+impl Loaded<'_> {
+    /// Returns the output. No run has the code of an earlier one, unless the cache gives it.
+    pub fn run(&self) -> Result<Vec<u32>, Failed> {
+        let Self { launch, device, module, buffers } = self;
         // The command seeds a random buffer with its parameter's index.
         let mut generator = fastrand::Rng::with_seed(1);
         let input: Vec<_> = (0..INPUT_WORDS).map(|_| generator.u64(..) as u32).collect();
-        let mut output: Vec<_> = (0..self.output_words).collect();
-        let buffers = [upload(&output)?, upload(&input)?];
+        let mut output: Vec<_> = (0..launch.output_words).collect();
+        device.memory().write(buffers[0], bytemuck::cast_slice(&output))?;
+        device.memory().write(buffers[1], bytemuck::cast_slice(&input))?;
         let parameters =
-            [bytemuck::cast_slice(&buffers), &self.parameter.to_le_bytes()[..]].concat();
-        let [grid, block] = [self.grid, self.block].map(|[x, y, z]| Dim3::new(x, y, z));
+            [bytemuck::cast_slice(buffers), &launch.parameter.to_le_bytes()[..]].concat();
+        let [grid, block] = [launch.grid, launch.block].map(|[x, y, z]| Dim3::new(x, y, z));
+        let kernel = module.find_kernel(None)?;
         device.launch(Stream::LEGACY, &kernel, Configuration::new(grid, block, 0), parameters)?;
         device.synchronize()?;
         device.memory().read(buffers[0], bytemuck::cast_slice_mut(&mut output))?;

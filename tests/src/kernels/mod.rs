@@ -11,9 +11,10 @@ mod memory;
 mod values;
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use libtest_mimic::{Failed, Trial};
-use ptxrun_runtime::{Backend, Engine, Options, Specialise};
+use ptxrun_runtime::{Backend, CacheChoice, Engine, Options, Specialise};
 
 use self::launch::Launch;
 use self::memory::{REGION_BYTES, Sharing};
@@ -26,6 +27,9 @@ const RESULT_WORDS: u32 = 16;
 
 /// The most vector widths that a contest tries.
 const WIDTHS: usize = 4;
+
+/// Segments fit together only if planning gives the same result each time.
+const SEEDS_PER_THINNED_CACHE: u64 = 7;
 
 const CALLEES: &str = include_str!("callees.ptx");
 
@@ -102,21 +106,44 @@ fn versions(seed: u64) -> Vec<Options> {
 }
 
 fn compare_engines(launch: &Launch, seed: u64) -> Result<(), Failed> {
-    let emulated = launch.run(Options { engine: Engine::Emulator, ..Options::default() })?;
-    for options in versions(seed) {
+    let emulated =
+        launch.load(Options { engine: Engine::Emulator, ..Options::default() })?.run()?;
+    versions(seed).into_iter().try_for_each(|options| {
         let Options { backend, specialise, width, .. } = options;
-        let flags =
-            format!("--backend {backend} --specialise {specialise}, at width number {width}");
-        let compiled = (launch.run(options)).map_err(|failure| {
-            format!("with {flags}: {}", failure.message().unwrap_or_default())
-        })?;
-        if let Some((i, (a, b))) =
-            emulated.iter().zip(compiled).enumerate().find(|(_, (a, b))| *a != b)
-        {
-            return Err(
-                format!("word {i} is {a:#x} on the emulator and {b:#x} with {flags}").into()
-            );
+        compare_version(launch, options, &emulated, seed).map_err(|failure| {
+            let message = failure.message().unwrap_or_default();
+            format!("with --backend {backend} --specialise {specialise}, at width number {width}: {message}").into()
+        })
+    })
+}
+
+/// Runs the code as it is compiled, and then from the cache.
+fn compare_version(
+    launch: &Launch,
+    options: Options,
+    emulated: &[u32],
+    seed: u64,
+) -> Result<(), Failed> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("cache");
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+    let loaded = launch.load(Options { cache: CacheChoice::Folder(path.clone()), ..options })?;
+    let compare = |origin: &str| -> Result<(), Failed> {
+        match emulated.iter().zip(loaded.run()?).enumerate().find(|(_, (a, b))| *a != b) {
+            Some((i, (a, b))) => {
+                Err(format!("word {i} is {a:#x} on the emulator and {b:#x} {origin}").into())
+            }
+            None => Ok(()),
         }
+    };
+    compare("in new code")?;
+    compare("in code from the cache")?;
+    if loaded.device.cache().is_none_or(|cache| cache.hits() < 2) {
+        return Err("the cache has not given both a plan and a segment".into());
+    }
+    if seed.is_multiple_of(SEEDS_PER_THINNED_CACHE) {
+        crate::cache::entries(&path)?.keys().step_by(2).try_for_each(fs::remove_file)?;
+        compare("in code of which half is from the cache")?;
     }
     Ok(())
 }

@@ -156,7 +156,7 @@ fn started_device() -> Option<&'static Device> {
 /// Returns the options that the devices have, or will have.
 fn options() -> Option<Options> {
     if let Some(device) = started_device() {
-        return Some(*device.options());
+        return Some(device.options().clone());
     }
     let options = Options::from_environment().and_then(|it| it.validate().map(|()| it));
     options.map_err(|error| errors::report_once(error.to_string())).ok()

@@ -39,10 +39,10 @@ pub struct Lowering<'a> {
     blocks: Vec<clif::Block>,
     context: clif::Value,
     exit: clif::Block,
-    trampoline: (clif::SigRef, usize),
+    trampoline: clif::FuncRef,
 }
 
-pub fn lower(source: &Function, lanes: usize, trampoline: usize) -> clif::Function {
+pub fn lower(source: &Function, lanes: usize) -> clif::Function {
     let signature = Signature {
         params: vec![AbiParam::new(types::I64)],
         returns: Vec::new(),
@@ -62,10 +62,7 @@ pub fn lower(source: &Function, lanes: usize, trampoline: usize) -> clif::Functi
         cold: false,
         context: function.dfg.append_block_param(blocks[BlockId::ENTRY], types::I64),
         exit: function.dfg.make_block(),
-        trampoline: (
-            function.import_signature(super::request_signature(CallConv::PreserveAll)),
-            trampoline,
-        ),
+        trampoline: import_trampoline(&mut function),
         blocks,
         cursor: FuncCursor::new(&mut function),
     };
@@ -74,6 +71,18 @@ pub fn lower(source: &Function, lanes: usize, trampoline: usize) -> clif::Functi
     lowering.begin(lowering.exit);
     lowering.cursor.ins().return_(&[]);
     function
+}
+
+fn import_trampoline(function: &mut clif::Function) -> clif::FuncRef {
+    let signature = function.import_signature(super::request_signature(CallConv::PreserveAll));
+    let name =
+        clif::ExternalName::user(function.declare_imported_user_function(Default::default()));
+    function.import_function(clif::ExtFuncData {
+        name,
+        signature,
+        colocated: true,
+        patchable: false,
+    })
 }
 
 impl Lowering<'_> {
@@ -188,12 +197,10 @@ impl Lowering<'_> {
             }
             VectorOp::Fence => _ = self.cursor.ins().fence(),
             VectorOp::Request(index) => {
-                let (signature, address) = self.trampoline;
                 let thread = self.scalar(args[0], types::I32);
                 let next = self.new_block();
                 let index = self.cursor.ins().iconst(types::I32, i64::from(index));
-                let address = self.cursor.ins().iconst(types::I64, address as i64);
-                self.cursor.ins().call_indirect(signature, address, &[self.context, index, thread]);
+                self.cursor.ins().call(self.trampoline, &[self.context, index, thread]);
                 let faulted = self.cursor.ins().load(
                     types::I32,
                     FLAGS,

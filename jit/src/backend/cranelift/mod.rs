@@ -10,18 +10,22 @@ mod pieces;
 mod words;
 
 use std::mem::offset_of;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, Signature, types};
+use cranelift_codegen::ir::{
+    self as clif, AbiParam, ExternalName, InstBuilder, LibCall, Signature, types,
+};
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::Module;
+use cranelift_codegen::{CompiledCode, FinalizedRelocTarget};
 use ptxrun_analysis::hooks;
 
+use super::code::Import;
 use super::disassembly::Disassembly;
-use super::{Code, CompileError, needs_fast_allocator};
+use super::{CompileError, MachineCode, needs_fast_allocator};
 use crate::abi::Context;
 use crate::ir::{Function, Location};
 use crate::pass_log::PassLog;
@@ -29,12 +33,14 @@ use crate::pass_log::PassLog;
 /// The number of 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 4;
 
+const TRAMPOLINE_ALIGNMENT: usize = 16;
+
 struct Target {
     careful: OwnedTargetIsa,
     hasty: OwnedTargetIsa,
     /// Calls [`Context::serve`] and preserves every register, so that a slow path costs the fast
     /// one nothing.
-    trampoline: Code,
+    trampoline: Vec<u8>,
 }
 
 static TARGET: LazyLock<Result<Target, CompileError>> = LazyLock::new(|| {
@@ -42,8 +48,9 @@ static TARGET: LazyLock<Result<Target, CompileError>> = LazyLock::new(|| {
         return Err(CompileError::NoSse41);
     }
     let careful = isa("backtracking")?;
+    let mut context = cranelift_codegen::Context::for_function(trampoline());
     Ok(Target {
-        trampoline: finish(&careful, &mut cranelift_codegen::Context::for_function(trampoline()))?,
+        trampoline: generate(&careful, &mut context)?.code_buffer().to_vec(),
         hasty: isa("single_pass")?,
         careful,
     })
@@ -93,16 +100,21 @@ fn trampoline() -> clif::Function {
     function
 }
 
-pub fn compile(function: &Function, lanes: u32, pass_log: PassLog) -> Result<Code, CompileError> {
+pub fn compile(
+    function: &Function,
+    lanes: u32,
+    pass_log: PassLog,
+) -> Result<MachineCode, CompileError> {
     let target = TARGET.as_ref()?;
     let pass = pass_log.start("cranelift");
-    let lowered = lower::lower(function, lanes as usize, target.trampoline.entry);
+    let lowered = lower::lower(function, lanes as usize);
     let huge = needs_fast_allocator(lowered.dfg.num_insts(), &pass);
     let mut listing = Listing {
         context: cranelift_codegen::Context::for_function(lowered),
         isa: if huge { &target.hasty } else { &target.careful },
     };
-    let code = finish(listing.isa, &mut listing.context);
+    let code = generate(listing.isa, &mut listing.context)
+        .and_then(|compiled| link(compiled, &target.trampoline));
     pass.end(&listing);
     if let Some(compiled) = listing.context.compiled_code() {
         let ranges = compiled.buffer.get_srclocs_sorted();
@@ -132,36 +144,41 @@ impl hooks::Code for Listing<'_> {
     }
 }
 
-fn finish(
+fn generate<'a>(
     isa: &OwnedTargetIsa,
-    context: &mut cranelift_codegen::Context,
-) -> Result<Code, CompileError> {
-    let failed = |error| CompileError::Cranelift(Box::new(error));
-    let mut module = JITModule::new(JITBuilder::with_isa(
-        isa.clone(),
-        cranelift_module::default_libcall_names(),
-    ));
-    let id = module.declare_anonymous_function(&context.func.signature).map_err(failed)?;
-    module.define_function(id, context).map_err(failed)?;
-    module.finalize_definitions().map_err(failed)?;
-    let bytes = context.compiled_code().map_or(0, |code| code.code_buffer().len());
-    let frame = context.compiled_code().and_then(|code| code.buffer.frame_layout());
-    let frame_bytes = frame.ok_or(CompileError::NoFrameLayout)?.frame_to_fp_offset as usize;
-    Ok(Code::new(
-        module.get_finalized_function(id) as usize,
-        bytes,
-        frame_bytes,
-        Memory(Mutex::new(Some(module))),
-    ))
+    context: &'a mut cranelift_codegen::Context,
+) -> Result<&'a CompiledCode, CompileError> {
+    let compiled = context.compile(&**isa, &mut ControlPlane::default());
+    compiled.map_err(|error| CompileError::Cranelift(Box::new(error.inner)))
 }
 
-struct Memory(Mutex<Option<JITModule>>);
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        if let Some(module) = self.0.get_mut().ok().and_then(Option::take) {
-            // SAFETY: running code borrows the `Code` that owns this, so none of it is running.
-            unsafe { module.free_memory() }
+/// Returns the function with the trampoline after it, so that its calls hold no address.
+fn link(compiled: &CompiledCode, trampoline: &[u8]) -> Result<MachineCode, CompileError> {
+    let mut bytes = compiled.code_buffer().to_vec();
+    bytes.resize(bytes.len().next_multiple_of(TRAMPOLINE_ALIGNMENT), 0);
+    let start = bytes.len() as i64;
+    let mut imports = Vec::new();
+    for relocation in compiled.buffer.relocs() {
+        let offset = relocation.offset as usize;
+        let name = match &relocation.target {
+            FinalizedRelocTarget::ExternalName(name) => Some(name),
+            FinalizedRelocTarget::Func(_) => None,
+        };
+        match (relocation.kind, name) {
+            (Reloc::X86CallPCRel4, Some(ExternalName::User(_))) => {
+                let distance = (start + relocation.addend - offset as i64) as i32;
+                bytes[offset..][..4].copy_from_slice(&distance.to_le_bytes());
+            }
+            (Reloc::Abs8, Some(ExternalName::LibCall(LibCall::FmaF32))) => {
+                imports.push((offset, Import::FmaF32))
+            }
+            (Reloc::Abs8, Some(ExternalName::LibCall(LibCall::FmaF64))) => {
+                imports.push((offset, Import::FmaF64))
+            }
+            _ => return Err(CompileError::Relocation(format!("{relocation:?}"))),
         }
     }
+    bytes.extend(trampoline);
+    let frame = compiled.buffer.frame_layout().ok_or(CompileError::NoFrameLayout)?;
+    Ok(MachineCode { bytes, entry: 0, frame_bytes: frame.frame_to_fp_offset as usize, imports })
 }

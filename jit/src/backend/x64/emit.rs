@@ -114,7 +114,11 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
             thunk(&mut a, keeps_registers)?;
         }
     }
-    Ok(Emitted { code: MachineCode { bytes: a.finish(), entry, frame_bytes }, end, origins })
+    Ok(Emitted {
+        code: MachineCode { bytes: a.finish(), entry, frame_bytes, imports: Vec::new() },
+        end,
+        origins,
+    })
 }
 
 fn callee_saved() -> [Register; 6] {

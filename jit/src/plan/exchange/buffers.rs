@@ -8,6 +8,7 @@ use std::mem::offset_of;
 use ptxrun_machine::launch::Launch;
 use ptxrun_machine::space::{Space, WINDOW_BYTES};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Use;
@@ -24,18 +25,21 @@ const SHARED: Origins = 1 << 62;
 const PRIVATE: Origins = 1 << 61;
 const MAX_BASES: usize = PRIVATE.ilog2() as usize;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Base {
     /// The pointer at this offset in the kernel's parameters.
     Parameter(usize),
     /// A constant address, in or near a variable of the module.
     Variable(u64),
+    /// The address with this index in the table of variables.
+    Listed(usize),
 }
 
 /// The origins of a kernel's accesses, and what the code assumes of them.
-#[derive(Default)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Buffers {
     bases: Vec<Base>,
+    #[serde(skip)]
     origins: FxHashMap<Location, Origins>,
     /// The bases that are module variables. A folded offset may lead from one into the next, so
     /// they count as one allocation.
@@ -107,6 +111,7 @@ impl Buffers {
             {
                 self.base(Base::Parameter(layout.offset as usize))
             }
+            _ if let Some(index) = function.variable_index(value) => self.base(Base::Listed(index)),
             Op::Phi
             | Op::Lanewise(Add | Sub | And | Or | Xor | Select | Min { .. } | Max { .. }) => {
                 node.args.iter().fold(0, |all, arg| all | known[arg.index()])
@@ -122,7 +127,7 @@ impl Buffers {
             return UNKNOWN;
         } else if index == self.bases.len() {
             self.bases.push(base);
-            self.variables |= Origins::from(matches!(base, Base::Variable(_))) << index;
+            self.variables |= Origins::from(!matches!(base, Base::Parameter(_))) << index;
         }
         1 << index
     }
@@ -148,7 +153,7 @@ impl Buffers {
     }
 
     /// Whether the bases that the code tells apart point into different allocations.
-    pub fn are_distinct_in(&self, launch: &Launch) -> bool {
+    pub fn are_distinct_in(&self, launch: &Launch, variables: &[u64]) -> bool {
         let all = self.apart.iter().enumerate().filter(|&(_, &others)| others != 0);
         let used = all.clone().fold(0, |used, (base, others)| used | 1 << base | others);
         let mut starts = SmallVec::<[_; 16]>::from_elem(None, self.bases.len());
@@ -159,6 +164,7 @@ impl Buffers {
                         .map_or(0, |&bytes| u64::from_le_bytes(bytes))
                 }
                 Base::Variable(bits) => bits,
+                Base::Listed(index) => variables[index],
             };
             if !is_offset(bits) {
                 let range =

@@ -70,7 +70,7 @@ pub fn run(options: Options, program: &Path) -> Result<()> {
         } else {
             examination.examine_libraries(&path, &library)?;
         }
-        let device = Device::new(options, |_, _| {})?;
+        let device = Device::new(options.clone(), |_, _| {})?;
         code::examine(&device, &examination.files, &mut examination.findings);
     }
     if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python")) {

@@ -1,0 +1,82 @@
+//! What runners need to know of a routine and its segments, as plain values without any SSA.
+
+use std::time::Duration;
+
+use ptxrun_machine::launch::Dim3;
+use serde::{Deserialize, Serialize};
+
+use crate::abi::{Location, Request};
+use crate::backend::MachineCode;
+use crate::frontend::Locations;
+use crate::ir::Wait;
+use crate::plan::{Buffers, Routine, Tier};
+use crate::specialise::{Coverage, Strips};
+
+/// The part of a [`Routine`] that outlasts compiling. Its fields are described there.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub tier: Tier,
+    pub lanes: u32,
+    pub widths: usize,
+    pub can_wait: bool,
+    pub frame_bytes: u32,
+    pub record_bytes: u32,
+    pub block_bytes: u32,
+    pub transfer_bytes: u32,
+    pub points: Vec<Point>,
+    pub locations: Locations,
+    pub buffers: Buffers,
+    coverage: Option<Coverage>,
+    /// The time that planning took.
+    pub cost: Duration,
+}
+
+/// A place where a thread resumes.
+#[derive(Serialize, Deserialize)]
+pub struct Point {
+    pub wait: Option<Wait>,
+    /// The instruction at or near the place.
+    pub location: Option<Location>,
+}
+
+/// The result of compiling a segment. It holds no address of this process.
+#[derive(Serialize, Deserialize)]
+pub struct Object {
+    pub code: MachineCode,
+    pub requests: Vec<Request>,
+    /// The time that compiling took.
+    pub cost: Duration,
+}
+
+impl Manifest {
+    pub fn new(routine: &Routine, cost: Duration) -> Self {
+        let point = |at| Point { location: routine.location_of(at), wait: routine.points[at].wait };
+        Self {
+            tier: routine.tier,
+            lanes: routine.lanes,
+            widths: routine.widths,
+            can_wait: routine.can_wait,
+            frame_bytes: routine.frame_bytes,
+            record_bytes: routine.storage.record_bytes,
+            block_bytes: routine.storage.block_bytes,
+            transfer_bytes: routine.transfer_bytes,
+            points: (0..routine.points.len()).map(point).collect(),
+            locations: routine.locations.clone(),
+            buffers: routine.buffers.clone(),
+            coverage: routine.coverage.clone(),
+            cost,
+        }
+    }
+
+    pub fn strips(&self) -> Option<&Strips> {
+        self.coverage.as_ref()?.strips.as_ref()
+    }
+
+    /// Returns how many blocks along `x` the code runs together, from `first` on. 0 means that it
+    /// cannot run `first`.
+    pub fn blocks_at_once(&self, first: Dim3, available: u32) -> u32 {
+        self.coverage
+            .as_ref()
+            .map_or(1, |coverage| coverage.blocks_at_once(first, available, self.lanes))
+    }
+}

@@ -41,7 +41,6 @@ use ptxrun_machine::program::Program;
 
 use abi::{Fragments, Variables};
 use cache::{Cache, Entry};
-use plan::WARP_LANES;
 use run::Specialiser;
 use version::{Recipe, Version};
 
@@ -147,10 +146,8 @@ impl Kernel {
         let stays_general = specialiser.policy == Policy::Never
             || self.can_wait()
             || launch.cluster_shape() != Dim3::ONE;
-        let manifest = general.manifest();
-        let family = if (stays_general && manifest.lanes == WARP_LANES)
-            || manifest.buffers.are_distinct_in(launch, &general.recipe.variables.bases)
-        {
+let manifest = general.manifest();
+ let family = if manifest.buffers.are_distinct_in(launch, &general.recipe.variables.bases) {
             &self.distinct
         } else {
             self.overlapping.get_or_init(|| {

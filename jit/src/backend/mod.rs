@@ -45,10 +45,15 @@ impl Backend {
         }
     }
 
-    /// Chooses the back end for one function. Our own holds even a scalar float in a whole
-    /// register, which slows many processors down, so Cranelift compiles what scalar code it can.
+    /// Chooses the back end for one function. Ours holds even a scalar float in a whole register,
+    /// and those of AVX-512 slow many processors down, so scalar code takes AVX2 if it can.
     pub(crate) fn for_code(self, function: &Function, lanes: u32) -> Self {
-        if lanes == 1 && !shortcuts::are_taken_in(function) { Self::Cranelift } else { self }
+        match self {
+            Self::X64(target) if lanes == 1 && !shortcuts::are_taken_in(function) => {
+                Self::X64(Target { isa: Isa::Avx2, ..target })
+            }
+            _ => self,
+        }
     }
 
     /// Returns the number of 32-bit lanes in a register.

@@ -91,7 +91,7 @@ pub fn schedule_nodes(function: &mut Function) {
     }
 }
 
-fn find_live(function: &Function) -> Vec<bool> {
+pub fn find_live(function: &Function) -> Vec<bool> {
     let mut live = vec![false; function.nodes.len()];
     let effects = function.values().filter(|&value| function[value].op.has_effect());
     let mut work: Vec<_> =

@@ -4,6 +4,7 @@
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
+use super::code_motion::find_live;
 use crate::copy::copy_node;
 use crate::ir::{Args, Builder, Function, Node, Op, Scopes, Terminator, ThreadOp, Value};
 use crate::pass_log::Pass;
@@ -78,11 +79,13 @@ pub fn rebuild(old: &Function, may_fold: bool, pass: &Pass) -> (Function, bool) 
 
     let mut state =
         Rebuilder { old, pass, builder, values: vec![None; old.nodes.len()], stack: Vec::new() };
+    // A dead node must not be shared, since that would pull its live twin up to its own block.
+    let live = find_live(old);
     let mut phis = Vec::new();
     let mut folded = false;
     for &block in &order {
         state.enter(block, new_block(block));
-        for &value in &old.blocks[block].nodes {
+        for &value in old.blocks[block].nodes.iter().filter(|value| live[value.index()]) {
             let node = &old[value];
             if node.op != Op::Phi {
                 state.value(value);

@@ -9,6 +9,7 @@ mod rows;
 mod segment;
 mod shapes;
 mod simple_loop;
+mod stack;
 mod storage;
 mod suspensions;
 mod tables;
@@ -38,7 +39,7 @@ use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
 use crate::ir::{Function, Home, Location, Op, Slot, Terminator, ThreadOp, Wait};
 use crate::pass_log::{PassLog, Source};
-use crate::specialise::{Coverage, Known, Strips, specialise};
+use crate::specialise::{Coverage, Known, Strips, specialise, unroll};
 use storage::Storage;
 
 /// The options under which all routines of a kernel are planned.
@@ -86,6 +87,8 @@ pub struct Routine {
     pub function: Function,
     pub locations: Locations,
     pub frame_bytes: u32,
+    /// Whether all threads use the first bytes of local memory as one plain stack.
+    pub shares_stack: bool,
     /// The shape of the block, or of the longest strip.
     pub shape: Dim3,
     pub known: Option<Known>,
@@ -166,6 +169,7 @@ impl Routine {
             shape = covered.strips.as_ref().map_or(shape, |strips| Dim3::new(strips.threads, 1, 1));
             coverage = Some(covered);
         }
+        let function = unroll(function, known.is_some(), pass_log);
         let (mut function, mut flow) = into_lcssa(split_inductions(function, pass_log));
 
         let pass = pass_log.start("choose-tier");
@@ -224,6 +228,7 @@ impl Routine {
         };
         Self {
             id,
+            shares_stack: id == KERNEL && stack::holds_only_constants(&function),
             storage,
             point_at: blocks.iter().enumerate().map(|(point, &block)| (block, point)).collect(),
             transfer_bytes: transfer_bytes(&function),

@@ -16,9 +16,9 @@ use crate::pass_log::PassLog;
 const MAX_RANGES: usize = 4;
 /// The most nodes that all copies may have together.
 const MAX_NODES: usize = 1200;
+const MAX_GENERAL_NODES: usize = 300;
 
-/// Returns a copy of the segment for each range of threads. Only specialised code is worth the
-/// compile time of several.
+/// Returns a copy of the segment for each range of threads.
 pub fn split_threads(
     routine: &Routine,
     segment: Function,
@@ -26,11 +26,12 @@ pub fn split_threads(
 ) -> Vec<(Range<u32>, Function)> {
     let lanes = routine.lanes;
     let threads = (routine.shape.volume() as u32).next_multiple_of(routine.lanes);
-    if routine.known.is_none() || routine.tier == Tier::General || routine.strips().is_some() {
+    if routine.tier == Tier::General || routine.strips().is_some() {
         return vec![(0..threads, segment)];
     }
     let tables = ThreadTables::new(&segment, 0..threads);
-    let most = MAX_RANGES.min(MAX_NODES / segment.values().count().max(1));
+    let nodes = if routine.known.is_some() { MAX_NODES } else { MAX_GENERAL_NODES };
+    let most = MAX_RANGES.min(nodes / segment.values().count().max(1));
     let mut cuts = vec![0, threads];
     let mut tests = Vec::new();
     let is_test = |value: Value| {

@@ -127,6 +127,7 @@ fn rule(function: &Function, value: Value, group: Group) -> Rule {
             of_operands(0)
         }
         (Op::Thread(op), Group::Vector(lanes) | Group::Row(lanes)) => match op {
+            ThreadOp::Load(..) if lanes == 1 => uniform(0),
             ThreadOp::Index { .. } if lanes == 1 => uniform(0),
             ThreadOp::Index { .. } => {
                 Rule::Given(Shape::Affine { stride: 1, alignment: lanes.ilog2() })

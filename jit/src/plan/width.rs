@@ -3,6 +3,7 @@
 use ptxrun_analysis::{BlockId, LoopForest};
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::Service;
+use ptxrun_machine::space::Space;
 use smallvec::SmallVec;
 
 use super::shapes::{Flow, Group, Shapes};
@@ -191,7 +192,9 @@ enum Prospect {
 /// where one thread would walk one.
 fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospect {
     let is_plain = |value: Value| match function[value].op {
-        Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => !access.may_be_local(),
+        Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => {
+            access.space == Space::Local || !access.may_be_local()
+        }
         Op::Thread(op) => matches!(op, ThreadOp::Index { .. } | ThreadOp::Probe(..)),
         _ => true,
     };
@@ -200,6 +203,13 @@ fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospec
         return Prospect::None;
     }
     let addresses = Addresses::new(function, flow, shapes);
+    let mut is_loaded = vec![false; function.nodes.len()];
+    // The second round carries the finding along back edges.
+    for value in function.values().chain(function.values()) {
+        let node = &function[value];
+        is_loaded[value.index()] = node.args.iter().any(|arg| is_loaded[arg.index()])
+            || (matches!(node.op, Op::Thread(ThreadOp::Load(..))) && shapes.varies(value));
+    }
     let of_loop = |index: usize| {
         let values =
             || loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes).copied();
@@ -209,8 +219,14 @@ fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospec
         let gathers =
             values().filter_map(|value| address_of(function, value)).filter(is_gather).count();
         let operations = values().filter(|&value| shapes.varies(value)).count();
-        // Scalar code would mispredict any branch but the loop's own.
-        let is_uneven = divergent_branches(function, shapes, loops.blocks(index)) == 1;
+        // Where loaded numbers end a loop, a vector waits long for its last lane.
+        let is_uneven = loops.blocks(index).iter().any(|&block| {
+            let terminator = &function.blocks[block].terminator;
+            terminator.targets().iter().any(|&to| !loops.contains(index, to))
+                && terminator
+                    .condition()
+                    .is_some_and(|it| shapes.varies(it) && is_loaded[it.index()])
+        });
         match operations.checked_div(gathers) {
             Some(..=MAX_OPERATIONS_PER_GATHER) if is_uneven => Prospect::Likely,
             Some(each) if each <= 4 * MAX_OPERATIONS_PER_GATHER => Prospect::Possible,

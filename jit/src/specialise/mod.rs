@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use known::Known;
 pub use strips::Strips;
+pub use unroll::unroll;
 
 use crate::abi::KERNEL;
 use crate::frontend::translate;
@@ -78,5 +79,5 @@ pub fn specialise(
             None
         }
     };
-    (unroll::unroll(function, pass_log), Coverage { blocks, strips })
+    (function, Coverage { blocks, strips })
 }

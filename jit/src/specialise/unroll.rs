@@ -3,7 +3,7 @@
 //! accesses.
 
 use ptxrun_analysis::hooks::Action;
-use ptxrun_analysis::{BlockId, Dominators};
+use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -21,13 +21,19 @@ const MAX_EXPRESSION_DEPTH: u32 = 12;
 const MAX_NODES: usize = 2500;
 const MAX_NODES_IF_IT_COUNTS: usize = 400;
 const MAX_FUNCTION_NODES: usize = 8000;
+const MAX_GENERAL_NODES: usize = 1000;
 
-pub fn unroll(mut function: Function, pass_log: PassLog) -> Function {
+/// Unrolls the loops that gain. General code has less room, since a first launch waits for it.
+pub fn unroll(mut function: Function, is_hot: bool, pass_log: PassLog) -> Function {
+    let most = if is_hot { MAX_FUNCTION_NODES } else { MAX_GENERAL_NODES };
     for _ in 0..MAX_NESTING {
+        if function.values().count() >= most || LoopForest::new(&function.cfg()).loops.is_empty() {
+            break;
+        }
         let (source, flow) = into_lcssa(function);
         let loops = &flow.tree.loops;
         let dominators = Dominators::of(&flow.cfg);
-        let mut room = MAX_FUNCTION_NODES.saturating_sub(source.values().count());
+        let mut room = most.saturating_sub(source.values().count());
         // The loops to unroll are kept by header. An inner loop waits for the next pass, since its
         // trip count may follow from the outer one's counter.
         let mut chosen = FxHashMap::default();

@@ -95,7 +95,9 @@ impl Vectoriser<'_> {
         self.mask = mask;
         walk.masks[block] = Some((mask, has_lanes));
 
+        self.guesses.clear();
         self.group_loads(block);
+        self.group_stores(block);
         let nodes = &self.source.blocks[block].nodes;
         let (body, saves) =
             nodes.split_at(nodes.iter().position(|&it| self.saves_row(it)).unwrap_or(nodes.len()));

@@ -12,15 +12,21 @@ use ptxrun_machine::space::Space;
 use super::Vectoriser;
 use super::locate::{Place, Span};
 use crate::abi::Region;
-use crate::ir::{Access, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
+use crate::ir::{Access, Builder, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
 
 const WARP: i64 = WARP_SIZE as i64;
 
 /// Returns the layout of each word, or part of a word, of the element at this offset in an access.
-fn words(access: Access, element: u8, place: Place) -> impl Iterator<Item = Layout> {
+fn words(
+    access: Access,
+    element: u8,
+    place: Place,
+    is_shared: bool,
+) -> impl Iterator<Item = Layout> {
+    let word_bytes = if is_shared { 4 } else { 4 * WARP as i32 };
     (element..element + access.element_bytes).step_by(4).map(move |at| Layout {
         bytes: access.element_bytes.min(4),
-        offset: i32::from(at / 4) * 4 * WARP as i32 + i32::from(at % 4),
+        offset: i32::from(at / 4) * word_bytes + i32::from(at % 4),
         stride: place.stride,
     })
 }
@@ -30,10 +36,12 @@ impl Vectoriser<'_> {
         let ty = self.source[value].ty;
         let address = self.source[value].args[0];
         let span = self.span(access, address);
-        let result = self.b.variable(ty, true);
+        let is_vector = self.routine.lanes > 1;
+        let result = self.b.variable(ty, is_vector);
         let slow = self.b.cold_block();
         let after = self.b.new_block();
         let place = self.locate_local(&span, address, slow);
+        let layouts = words(access, element, place, self.routine.shares_stack);
         let read = |layout| match place.index {
             Some(index) => self.b.node(
                 Op::Vector(VectorOp::Gather(layout)),
@@ -43,7 +51,7 @@ impl Vectoriser<'_> {
             ),
             None => self.read(Ty::I32, place.pointer, layout),
         };
-        let parts: Vec<_> = words(access, element, place).map(read).collect();
+        let parts: Vec<_> = layouts.map(read).collect();
         let whole =
             if parts.len() == 2 { self.b.lanewise(Lanewise::Join, &parts) } else { parts[0] };
         self.b.set(result, whole);
@@ -54,7 +62,7 @@ impl Vectoriser<'_> {
         let layout = Layout {
             bytes: access.element_bytes,
             offset: element.into(),
-            stride: access.bytes.into(),
+            stride: if is_vector { access.bytes.into() } else { 0 },
         };
         let copied = self.read(ty, copy, layout);
         self.b.set(result, copied);
@@ -66,7 +74,12 @@ impl Vectoriser<'_> {
         let place = self.locate_local(span, args[0], slow);
         for (index, &element) in (0..).zip(&args[1..]) {
             let whole = self.lanes(element);
-            let layouts = words(span.access, index * span.access.element_bytes, place);
+            let layouts = words(
+                span.access,
+                index * span.access.element_bytes,
+                place,
+                self.routine.shares_stack,
+            );
             for (layout, half) in layouts.zip([Lanewise::Low, Lanewise::High]) {
                 let word = if self.b[whole].ty == Ty::I64 {
                     self.b.lanewise(half, &[whole])
@@ -102,6 +115,10 @@ impl Vectoriser<'_> {
         }
         let host = self.region(Space::Local, offset_of!(Region, host));
         let b = &mut self.b;
+        let address = b.resize(address, Ty::I32, false);
+        if self.routine.shares_stack {
+            return place_at(b, host, address, 0);
+        }
         let warp = b.and(self.first_thread, -WARP);
         let lane = b.and(self.first_thread, WARP - 1);
         let stacks = b.mul(warp, stack_bytes);
@@ -110,20 +127,21 @@ impl Vectoriser<'_> {
         let start = b.resize(start, Ty::I64, false);
         let pointer = b.add(host, start);
 
-        let address = b.resize(address, Ty::I32, false);
         let word = if bytes >= 4 { address } else { b.and(address, -4) };
         let row = b.mul(word, WARP);
         let byte = b.sub(address, word);
         let offset = b.add(row, byte);
-        if b[offset].vector {
-            return Place {
-                pointer,
-                stride: 1,
-                index: Some(self.spread(offset, 4)),
-                is_arranged: false,
-            };
-        }
-        let offset = b.resize(offset, Ty::I64, false);
-        Place { pointer: b.add(pointer, offset), stride: 4, index: None, is_arranged: false }
+        let stride = if self.routine.lanes == 1 { 0 } else { 4 };
+        let offset = if b[offset].vector { self.spread(offset, 4) } else { offset };
+        place_at(&mut self.b, pointer, offset, stride)
     }
+}
+
+/// Describes an access at an offset in bytes. If that is a scalar, the lanes follow at `stride`.
+fn place_at(b: &mut Builder, pointer: Value, offset: Value, stride: i32) -> Place {
+    if b[offset].vector {
+        return Place { pointer, stride: 1, index: Some(offset), is_arranged: false };
+    }
+    let offset = b.resize(offset, Ty::I64, false);
+    Place { pointer: b.add(pointer, offset), stride, index: None, is_arranged: false }
 }

@@ -11,9 +11,11 @@ use ptxrun_analysis::BlockId;
 use ptxrun_analysis::uniformity::Shape;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
+use smallvec::{SmallVec, smallvec};
 
 use super::Vectoriser;
 use super::address::{Base, Term, stride_in};
+use super::guess::Guess;
 use crate::abi::{Context, Region};
 use crate::ir::{Access, Facts, Lanewise, Op, Terminator, Ty, Value, VectorOp};
 use crate::plan::Shapes;
@@ -24,6 +26,11 @@ const MAX_STRIDE: i64 = 1 << 14;
 const MAX_DISPLACEMENT: u64 = 1 << 28;
 /// Idle lanes may lie this far outside shared memory, which is padded for them.
 const SHARED_SLACK_BYTES: i64 = ptxrun_machine::memory::SLACK_BYTES as i64;
+
+/// Lanes whose stride is unknown are tested for lying as far apart as a record up to this size.
+const MAX_RECORD_BYTES: i64 = 64;
+
+pub type Strides = SmallVec<[i64; 3]>;
 
 /// Accesses of one size that share one bounds test. They start between `base + offset` and `base +
 /// offset + spread`.
@@ -65,6 +72,21 @@ impl Span {
     /// Returns the number of bytes that the accesses of one lane cover.
     pub fn extent(&self) -> i64 {
         self.spread + i64::from(self.access.bytes)
+    }
+
+    /// Widens the span to an access at this offset from the base.
+    pub fn include(&mut self, offset: i64) {
+        let highest = offset.max(self.offset + self.spread);
+        self.offset = offset.min(self.offset);
+        self.spread = highest.saturating_sub(self.offset).min(1 << 40);
+    }
+
+    /// Whether two spans differ only in their offsets.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let kind = |it: &Self| {
+            (Access { location: self.access.location, ..it.access }, it.space, it.proved)
+        };
+        kind(self) == kind(other) && self.base == other.base
     }
 }
 
@@ -179,6 +201,79 @@ impl<'a> Vectoriser<'a> {
             }
             _ => self.locate_scattered(span, slow),
         }
+    }
+
+    /// Guesses the lanes of a span that has no stride. Also returns the strides that are worth code
+    /// of their own.
+    pub(super) fn guess_strides(&mut self, span: &Span, reads: bool) -> Option<(Guess, Strides)> {
+        if needs_the_host(span.access)
+            || span.space == Space::Local
+            || self.routine.lanes == 1
+            || stride_in(self.shapes, span.base.ty, &span.base.terms).is_some()
+            || self.row_stride(span).is_some()
+            || self.arrangement(span).is_some()
+        {
+            return None;
+        }
+        let bytes = i64::from(span.access.bytes);
+        let start = self.relative_start(span);
+        let guess = self.guess_sum(start, &span.base, span.access.bytes)?;
+        let mut strides: Strides = match self.b.constant(guess.stride) {
+            Some(stride) => smallvec![span.base.ty.signed(stride)],
+            None => smallvec![bytes, span.extent().min(MAX_RECORD_BYTES), 0],
+        };
+        strides.dedup();
+        strides.retain(|&mut it| {
+            it.unsigned_abs() <= MAX_STRIDE as u64 && it % bytes == 0 && (reads || it != 0)
+        });
+        (!strides.is_empty()).then_some((guess, strides))
+    }
+
+    /// For each stride, emits `access` where the lanes have it and are in bounds. That must end its
+    /// block. The code goes on where the lanes have none of the strides.
+    pub(super) fn try_strides(
+        &mut self,
+        span: &Span,
+        guess: Guess,
+        strides: &[i64],
+        access: impl Fn(&mut Self, Place),
+    ) {
+        let last = i64::from(self.routine.lanes) - 1;
+        let otherwise = self.b.new_block();
+        self.require_all(guess.holds, otherwise);
+        for &stride in strides {
+            let next = self.b.new_block();
+            let matches = self.b.equal(guess.stride, stride);
+            self.b.require(matches, next);
+            let lowest = self.b.add(guess.first, (stride * last).min(0));
+            let fits = self.fits(span, lowest, span.extent() + stride.abs() * last);
+            self.b.require(fits, otherwise);
+            let pointer = self.host_pointer(span, guess.first);
+            self.prefetch(span, pointer, stride, self.routine.lanes);
+            access(self, Place { pointer, stride: stride as i32, index: None, is_arranged: false });
+            self.b.block = next;
+        }
+        self.b.enter(otherwise);
+    }
+
+    /// Requires a conjunction part by part, since a test and a branch cost less than a truth value.
+    fn require_all(&mut self, condition: Value, otherwise: BlockId) {
+        const MAX_BRANCHES: usize = 12;
+        let mut parts = vec![condition];
+        let mut at = 0;
+        while let Some(&part) = parts.get(at).filter(|_| parts.len() < MAX_BRANCHES) {
+            match self.b.operands::<2>(part, Lanewise::And) {
+                Some(both) => {
+                    parts.remove(at);
+                    parts.extend(
+                        both.into_iter().filter(|it| !parts.contains(it)).collect::<Vec<_>>(),
+                    );
+                }
+                None => at += 1,
+            }
+        }
+        parts.sort_unstable();
+        parts.into_iter().for_each(|part| self.b.require(part, otherwise));
     }
 
     /// Loads one field of the context's [`Region`] for a space.

@@ -4,7 +4,7 @@
 //! This is whole-function vectorisation, as in ISPC and the Region Vectorizer. Each value has a
 //! [`Shape`]. An affine value is kept as the scalar of its first lane, so indices and addresses
 //! mostly cost scalar code, and only a varying value is a vector. `control` turns branches into
-//! masks, and `memory` chooses how to make each access. Whatever is rare or has no vector code
+//! masks, and `load` and `store` choose how to make each access. Whatever is rare or has no vector code
 //! becomes a [`Request`] to the host.
 
 mod address;
@@ -12,15 +12,17 @@ mod arrangements;
 mod atomic;
 mod control;
 mod guards;
+mod guess;
 mod indices;
+mod load;
 mod local;
 mod locate;
 mod matrix;
-mod memory;
 mod prefetch;
 mod requests;
 mod rows;
 mod slots;
+mod store;
 mod warp;
 
 use std::mem::offset_of;
@@ -62,7 +64,7 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
     let mut b = Builder::new();
     let mut requests = Vec::new();
     b.function.legalise = Some(routine.backend.legalise());
-    let may_move_shared_loads = memory::may_move_shared_loads(routine, &parts);
+    let may_move_shared_loads = load::may_move_shared_loads(routine, &parts);
     let block_saves = slots::BlockSaves::begin(&mut b, routine, &parts);
     for Part { threads, source, flow, shapes } in &parts {
         let rows = (routine.row_lanes < routine.lanes)
@@ -87,6 +89,9 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
             bounds: loop_bounds(routine, source, flow),
             more_threads: b.variable(Ty::Bool, false),
             load_groups: Default::default(),
+            store_groups: Default::default(),
+            guesses: Default::default(),
+            uniform_loads: Default::default(),
             may_move_shared_loads,
             block_saves: &block_saves,
             results: FxHashMap::default(),
@@ -153,7 +158,11 @@ struct Vectoriser<'a> {
     bounds: Vec<BlockId>,
     /// Whether the thread loop must go on. A branch in `bounds` clears it.
     more_threads: Variable,
-    load_groups: memory::LoadGroups,
+    load_groups: load::LoadGroups,
+    store_groups: store::StoreGroups,
+    guesses: guess::Guesses,
+    /// The guesses for the loads whose lanes are likely to read one place.
+    uniform_loads: guess::Guesses,
     may_move_shared_loads: bool,
     block_saves: &'a slots::BlockSaves,
     /// The results of the source nodes that have several.
@@ -217,7 +226,7 @@ impl Vectoriser<'_> {
                 // A batch of matrix instructions may have taken the load.
                 ThreadOp::Load(..) if self.is_translated(value) => return,
                 ThreadOp::Load(access, element) => self.load(value, access, element),
-                ThreadOp::Store(access) => return self.store(access, args),
+                ThreadOp::Store(_) => return self.store(value),
                 ThreadOp::Atomic(access, op, ty) => self.atomic(value, access, op, ty),
                 ThreadOp::Collective(op, _) => self.collective(op, args),
                 ThreadOp::ActiveMask => self.mask_bits(self.mask),

@@ -10,7 +10,7 @@ use ptxrun_machine::space::Space;
 use super::Vectoriser;
 use super::locate::Span;
 use crate::abi::Context;
-use crate::ir::{Function, Lanewise, Op, ThreadOp, Value, VectorOp};
+use crate::ir::{Function, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
 use crate::plan::Routine;
 
 const LINE_BYTES: i64 = 64;
@@ -20,6 +20,9 @@ const MIN_ARRAY_BYTES: u64 = 1 << 20;
 /// How many threads ahead to prefetch. That is enough work to cover the latency of memory, and too
 /// little to evict the lines again.
 const THREADS_AHEAD: i64 = 512;
+
+/// How many iterations ahead a loop prefetches, if it leaps through a stream.
+const ITERATIONS_AHEAD: i64 = 3;
 
 /// How much a value grows from one block to the next, along each axis. It is a guess, and a wrong
 /// one only costs speed.
@@ -35,14 +38,23 @@ pub struct Streams {
 
 impl Streams {
     pub fn new(routine: &Routine, source: &Function) -> Option<Self> {
-        let known = routine.known.as_ref().filter(|_| routine.backend.has_prefetch())?;
+        routine.backend.has_prefetch().then_some(())?;
         let strip_width = routine.strips().map(|strips| i64::from(strips.block_width));
         let threads = strip_width.unwrap_or(routine.shape.volume() as i64);
         let mut slopes: Vec<Option<Slope>> = vec![None; source.nodes.len()];
         for value in source.values() {
             slopes[value.index()] = slope(source, &slopes, value, strip_width.unwrap_or(0));
         }
-        let axes = [0, 1, 2].map(|axis| known.grid.axis(axis) > 1);
+        let axes = [0, 1, 2].map(|axis| match &routine.known {
+            Some(known) => known.grid.axis(axis as u8) > 1,
+            None => {
+                axis == 0
+                    || routine
+                        .function
+                        .values()
+                        .any(|it| is_block_index(&routine.function, it, axis))
+            }
+        });
         Some(Self { slopes, axes, blocks_ahead: (THREADS_AHEAD + threads - 1) / threads })
     }
 
@@ -54,6 +66,10 @@ impl Streams {
         (self.axes[0] && !is_shared && facts.max - facts.min >= MIN_ARRAY_BYTES)
             .then(|| slope[0].wrapping_mul(self.blocks_ahead))
     }
+}
+
+fn is_block_index(function: &Function, value: Value, axis: usize) -> bool {
+    function.field_offset(value) == Some(offset_of!(Context, block_index) + 4 * axis)
 }
 
 fn slope(
@@ -74,10 +90,7 @@ fn slope(
         node.args.get(1).and_then(|&arg| source.constant(arg)).map(|bits| node.ty.signed(bits));
     match (node.op, constant) {
         (Op::ReadOnly(_), _) => {
-            let is_index = |axis: usize| {
-                source.field_offset(value) == Some(offset_of!(Context, block_index) + 4 * axis)
-            };
-            Some([0, 1, 2].map(|axis| is_index(axis).into()))
+            Some([0, 1, 2].map(|axis| is_block_index(source, value, axis).into()))
         }
         (Op::Thread(ThreadOp::Index { .. }), _) => Some([strip_width, 0, 0]),
         (Op::Thread(ThreadOp::Restore(_)), _) => Some([0; 3]),
@@ -85,6 +98,8 @@ fn slope(
         (Op::Lanewise(Lanewise::Add), _) => both(i64::wrapping_add),
         (Op::Lanewise(Lanewise::Sub), _) => both(i64::wrapping_sub),
         (Op::Lanewise(Lanewise::Mul), Some(factor)) => times(factor),
+        // Along `y` and `z`, it matters only whether there is a slope.
+        (Op::Lanewise(Lanewise::Mul), None) => both(|a, b| a | b).filter(|slope| slope[0] == 0),
         (Op::Lanewise(Lanewise::Shl), Some(amount)) => times(1i64.wrapping_shl(amount as u32)),
         (Op::Lanewise(Lanewise::Min { .. } | Lanewise::Max { .. }), Some(_))
         | (Op::Lanewise(Lanewise::Extend { .. } | Lanewise::Low | Lanewise::Bounded { .. }), _) => {
@@ -104,9 +119,62 @@ impl Vectoriser<'_> {
         else {
             return;
         };
-        let first = self.b.add(pointer, i64::from(lead));
+        // In a loop, a later block's lines would be gone again before it runs.
+        let moving =
+            || span.base.terms.iter().filter(|term| self.addresses.changes_in_a_loop(term.value));
+        let moving: Vec<_> = moving().collect();
+        let mut lead = self.b.int(Ty::I64, if moving.is_empty() { lead.into() } else { 0 });
+        for term in moving {
+            let Some(step) = self.step(term.value, 0) else { return };
+            let distance = self.b.mul(step, term.factor.wrapping_mul(ITERATIONS_AHEAD));
+            lead = self.b.add(lead, distance);
+        }
+        if self.b.constant(lead).is_some_and(|lead| lead < LINE_BYTES as u64) {
+            return;
+        }
+        let first = self.b.add(pointer, lead);
         for line in 0..lines {
             self.b.effect(Op::Vector(VectorOp::Prefetch((line * LINE_BYTES) as i32)), &[first]);
+        }
+    }
+
+    /// Emits what an iteration of its loop adds to a value, as an `I64`.
+    fn step(&mut self, value: Value, depth: u32) -> Option<Value> {
+        use Lanewise::*;
+        let source = self.source;
+        let node = &source[value];
+        let steady = |this: &mut Self, value: Value| {
+            let is_steady =
+                this.shapes.is_uniform(value) && !this.addresses.changes_in_a_loop(value);
+            let known = source.constant(value).map(|bits| this.b.bits(source[value].ty, bits));
+            let known = known.or(this.values[value.index()].filter(|_| is_steady))?;
+            Some(this.b.resize(known, Ty::I64, true))
+        };
+        match node.op {
+            _ if !self.addresses.changes_in_a_loop(value) => Some(self.b.int(Ty::I64, 0)),
+            _ if depth > 8 => None,
+            Op::Phi => node.args.iter().find_map(|&next| {
+                let [a, b] = source.operands(next, Add).filter(|both| both.contains(&value))?;
+                steady(self, if a == value { b } else { a })
+            }),
+            Op::Lanewise(Extend { .. } | Low | Min { .. }) => self.step(node.args[0], depth + 1),
+            Op::Lanewise(op @ (Add | Sub)) => {
+                let steps =
+                    [self.step(node.args[0], depth + 1)?, self.step(node.args[1], depth + 1)?];
+                Some(self.b.lanewise(op, &steps))
+            }
+            Op::Lanewise(Mul) => {
+                let at = usize::from(self.addresses.changes_in_a_loop(node.args[1]));
+                let factors =
+                    [self.step(node.args[at], depth + 1)?, steady(self, node.args[1 - at])?];
+                Some(self.b.lanewise(Mul, &factors))
+            }
+            Op::Lanewise(Shl) => {
+                let amount = source.constant(node.args[1])?;
+                let step = self.step(node.args[0], depth + 1)?;
+                Some(self.b.shl(step, amount as i64))
+            }
+            _ => None,
         }
     }
 }

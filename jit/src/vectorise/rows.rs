@@ -12,6 +12,7 @@ use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::{LaneRun, Span};
+use super::store::Element;
 use crate::copy::copy_node;
 use crate::ir::{Args, Layout, Location, Terminator, Ty, Value};
 use crate::plan::{Rows, WARP_LANES};
@@ -115,24 +116,22 @@ impl<'a> Vectoriser<'a> {
         &mut self,
         span: &Span,
         stride: i64,
-        elements: &[Value],
+        elements: &[Element],
         slow: BlockId,
     ) {
         let pointers: Args =
             self.row_starts().map(|start| self.locate_row(span, stride, start, slow)).collect();
         let bytes = span.access.element_bytes;
         let private = span.space == Space::Shared;
-        let layout =
-            |at: i32| Layout { bytes, offset: at * i32::from(bytes), stride: stride as i32 };
-        self.under_mask(layout(0), private, |this| {
+        let layout = Layout { bytes, offset: 0, stride: stride as i32 };
+        self.under_mask(private && stride == bytes.into(), |this| {
+            let running = this.mask;
             for (start, &pointer) in this.row_starts().zip(&pointers) {
                 let row = this.row_mask(start);
-                let mask = this.b.and(this.mask, row);
-                for (at, &element) in (0..).zip(elements) {
-                    let lanes = this.lanes(element);
-                    this.write(pointer, layout(at), lanes, mask, private);
-                }
+                this.mask = this.b.and(running, row);
+                this.write_records(pointer, layout, elements, private);
             }
+            this.mask = running;
         });
     }
 }

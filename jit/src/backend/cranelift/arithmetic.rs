@@ -149,7 +149,7 @@ impl Lowering<'_> {
         match op {
             Float(op) => return self.float_operation(op, result, operands),
             MulHigh { signed } if vector => return self.high_product(a, b, signed),
-            Div { signed } if vector => return self.quotient(a, b, signed),
+
             Div { signed } => {
                 let one = self.constant(result, 1);
                 let shifted = self.cursor.ins().iadd_imm_s(b, i64::from(signed));

@@ -6,9 +6,6 @@ use super::lower::Lowering;
 use super::pieces::Pieces;
 use crate::ir::{Float, Lanewise, Ty, Value};
 
-/// Adding this to a whole number of at most 32 bits leaves it in the low word.
-const ROUNDER: f64 = (3u64 << 51) as f64;
-
 impl Lowering<'_> {
     pub fn conversion(&mut self, value: Value, op: Lanewise) -> Option<Pieces> {
         let node = &self.source[value];
@@ -133,18 +130,5 @@ impl Lowering<'_> {
             Err(bits) => smallvec::smallvec![self.constant(types::I32X4, bits); self.lanes / 4],
         });
         Some(a.into_iter().zip(b).flat_map(|(a, b)| self.full_products(a, b, signed)).collect())
-    }
-
-    /// Divides words by way of `f64`, which is exact enough. Vector units divide only floats.
-    pub fn quotient(&mut self, a: clif::Value, b: clif::Value, signed: bool) -> clif::Value {
-        let a = self.doubles(a, signed);
-        let b = self.doubles(b, signed);
-        let rounder = self.constant(types::F64X2, ROUNDER.to_bits());
-        let halves = [0, 1].map(|half| {
-            let exact = self.cursor.ins().fdiv(a[half], b[half]);
-            let whole = self.cursor.ins().trunc(exact);
-            self.cursor.ins().fadd(whole, rounder)
-        });
-        self.narrow(&halves, false, types::I32X4)[0]
     }
 }

@@ -130,7 +130,7 @@ impl Lowering<'_> {
                 self.cursor.ins().store(FLAGS, blended, pointer, window[0].0);
             }
         } else {
-            self.if_all(mask, |this| this.store_words(pointer, &words), one_by_one);
+            one_by_one(self);
         }
     }
 

@@ -176,33 +176,7 @@ impl Lowering<'_> {
         if full {
             return self.write_all(layout, pointer, value);
         }
-        self.if_all(
-            mask,
-            |this| this.write_all(layout, pointer, value),
-            |this| this.write_lanes(pointer, layout, None, value, mask),
-        );
-    }
-
-    pub fn if_all(
-        &mut self,
-        mask: Value,
-        whole: impl FnOnce(&mut Self),
-        partial: impl FnOnce(&mut Self),
-    ) {
-        let all = self.reduce_mask(mask, true);
-        let [yes, no, after] = [(); 3].map(|()| self.new_block());
-        self.cursor.ins().brif(all, yes, &[], no, &[]);
-        self.begin(yes);
-        whole(self);
-        self.cursor.ins().jump(after, &[]);
-        self.begin(no);
-        // Not every path to `after` passes the spills that are made here, so they are forgotten
-        // again.
-        let spilled = self.spilled.clone();
-        partial(self);
-        self.spilled = spilled;
-        self.cursor.ins().jump(after, &[]);
-        self.begin(after);
+        self.write_lanes(pointer, layout, None, value, mask);
     }
 
     fn write_all(

@@ -2,13 +2,17 @@
 
 use ptxrun_machine::compute::Rounding;
 
-use crate::ir::{Builder, Float, Lanewise, Ty, Value};
+use crate::ir::{Builder, Float, Lanewise, Op, Ty, Value};
 
-/// Builds a quotient from other operations. That of two scalars, or of 64-bit lanes, is left to
-/// the back end unless the divisor is constant.
+/// Builds a quotient from other operations. That of 64 bits, or of scalars that both change,
+/// is left to the back end unless the divisor is constant.
 pub fn quotient(b: &mut Builder, x: Value, divisor: Value, signed: bool) -> Option<Value> {
     by_constant(b, x, divisor, signed).or_else(|| match (b[x].ty, b[x].vector, b[divisor].vector) {
-        (Ty::I32, true, false) => Some(by_uniform(b, x, divisor, signed)),
+        (Ty::I32, vector, false)
+            if vector || (is_invariant(b, divisor, 0) && !is_invariant(b, x, 0)) =>
+        {
+            Some(by_uniform(b, x, divisor, signed))
+        }
         (Ty::I32, _, true) => Some(by_floats(b, x, divisor, signed)),
         _ => None,
     })
@@ -107,4 +111,13 @@ fn by_floats(b: &mut Builder, x: Value, divisor: Value, signed: bool) -> Value {
     let rounder = b.bits(Ty::I64, ROUNDER.to_bits());
     let sum = b.float(Float::Add, &[whole, rounder]);
     b.resize(sum, Ty::I32, false)
+}
+
+/// Whether a scalar follows from the parameters and the block's index alone.
+fn is_invariant(b: &Builder, value: Value, depth: u32) -> bool {
+    let node = &b[value];
+    matches!(node.op, Op::Const(_) | Op::ReadOnly(_))
+        || (node.op.is_pure()
+            && depth < 5
+            && node.args.iter().all(|&arg| is_invariant(b, arg, depth + 1)))
 }

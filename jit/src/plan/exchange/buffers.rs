@@ -142,7 +142,7 @@ impl Buffers {
     }
 
     /// Whether two accesses never reach the same bytes from different threads.
-    pub(super) fn are_apart(&self, a: Access, b: Access) -> bool {
+    pub fn are_apart(&self, a: Access, b: Access) -> bool {
         let origins =
             |access: Access| self.origins.get(&access.location).copied().unwrap_or(UNKNOWN);
         matches!(

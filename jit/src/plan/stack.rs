@@ -1,0 +1,34 @@
+//! Finds the kernels whose threads can share one stack, because they only keep tables of constants
+//! there. A thread then need not write its own copy.
+
+use ptxrun_machine::space::Space;
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Function, HostCall, Op, Terminator, ThreadOp, Wait};
+
+/// Whether each byte of local memory only ever gets one constant, and only the kernel's own loads
+/// read it.
+pub fn holds_only_constants(function: &Function) -> bool {
+    let mut bytes = FxHashMap::default();
+    let mut is_harmless = |op: Op, args: &[_]| match op {
+        Op::Thread(ThreadOp::Store(access)) if access.space == Space::Local => {
+            let size = usize::from(access.element_bytes);
+            let Some(start) = function.constant(args[0]) else { return false };
+            (start..).step_by(size).zip(&args[1..]).all(|(start, &element)| {
+                function.constant(element).is_some_and(|bits| {
+                    let mut written = (start..).zip(bits.to_le_bytes()).take(size);
+                    written.all(|(at, byte)| *bytes.entry(at).or_insert(byte) == byte)
+                })
+            })
+        }
+        Op::Thread(ThreadOp::Load(access, _)) if access.space == Space::Local => true,
+        Op::Thread(
+            ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
+        ) => !access.may_be_local(),
+        Op::Thread(ThreadOp::Host(HostCall::Service(_), _) | ThreadOp::Matrix(..)) => false,
+        _ => true,
+    };
+    function.values().all(|value| is_harmless(function[value].op, &function[value].args))
+        && !(function.blocks.iter())
+            .any(|it| matches!(it.terminator, Terminator::Suspend(Wait::Call { .. }, _)))
+}

@@ -52,13 +52,14 @@ pub use version::Helpers;
 
 /// A kernel for one block shape.
 pub struct Kernel {
-    distinct: Family,
-    /// The versions for launches in which a buffer that is written shares its allocation with
-    /// another.
-    overlapping: OnceLock<Box<Family>>,
+    /// The versions for launches whose buffers are distinct, and whose grid is wide.
+    usual: Family,
+    /// Those for launches in which a buffer that is written shares its allocation with another, for
+    /// those that are too narrow for strips, and for both.
+    others: [OnceLock<Box<Family>>; 3],
 }
 
-/// The versions of a kernel that assume the same about its buffers.
+/// The versions of a kernel that assume the same about its buffers and its grid.
 struct Family {
     general: Arc<Version>,
     specialiser: Specialiser,
@@ -104,23 +105,24 @@ impl Kernel {
             backend,
             has_alarm,
             has_distinct_buffers: true,
+            has_wide_grid: true,
             first_width: width,
             helpers: helpers.filter(|_| hooks.is_none()),
             hooks: hooks.unwrap_or_default(),
             source,
             entry: Entry::new(cache.as_ref(), || Some(key.and((shape, choices)))),
         };
-        Self { distinct: Family::new(recipe, policy), overlapping: OnceLock::new() }
+        Self { usual: Family::new(recipe, policy), others: Default::default() }
     }
 
     /// Whether this process or an earlier one has compiled the kernel.
     pub fn is_compiled(&self) -> bool {
-        self.distinct.general.is_planned()
+        self.usual.general.is_planned()
     }
 
     /// Plans the kernel, and begins to compile it. A runner waits for the segments that it needs.
     pub fn compile(&self) -> Result<(), RunError> {
-        let general = &self.distinct.general;
+        let general = &self.usual.general;
         // A timeout is not meant to count the time for compiling.
         if general.recipe.has_alarm {
             return general.compile_likely_segments();
@@ -132,13 +134,13 @@ impl Kernel {
     /// Whether a block may wait for another. If not, no block ever yields, except to the others of
     /// its cluster.
     pub fn can_wait(&self) -> bool {
-        self.distinct.general.manifest().can_wait
+        self.usual.general.manifest().can_wait
     }
 
     /// Makes a runner for the blocks of a launch, which must have the shape that the kernel was
     /// made for.
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
-        let Family { general, specialiser } = &self.distinct;
+        let Family { general, specialiser } = &self.usual;
         assert_eq!(
             launch.block, general.recipe.shape,
             "generated code relies on the block's shape"
@@ -146,18 +148,24 @@ impl Kernel {
         let stays_general = specialiser.policy == Policy::Never
             || self.can_wait()
             || launch.cluster_shape() != Dim3::ONE;
-let manifest = general.manifest();
- let family = if manifest.buffers.are_distinct_in(launch, &general.recipe.variables.bases) {
-            &self.distinct
-        } else {
-            self.overlapping.get_or_init(|| {
-                let entry = general.recipe.entry.and("overlapping");
-                let recipe =
-                    Recipe { has_distinct_buffers: false, entry, ..general.recipe.clone() };
+        let manifest = general.manifest();
+        let overlaps = !manifest.buffers.are_distinct_in(launch, &general.recipe.variables.bases);
+        let is_narrow = specialise::is_too_narrow(launch.grid, launch.block);
+        let family = match usize::from(overlaps)
+            + 2 * usize::from(is_narrow && manifest.strips().is_some())
+        {
+            0 => &self.usual,
+            kind => self.others[kind - 1].get_or_init(|| {
+                let recipe = Recipe {
+                    has_distinct_buffers: !overlaps,
+                    has_wide_grid: kind < 2,
+                    entry: general.recipe.entry.and(("family", kind)),
+                    ..general.recipe.clone()
+                };
                 let family = Family::new(recipe, specialiser.policy);
                 family.general.begin();
                 Box::new(family)
-            })
+            }),
         };
         match stays_general {
             true => family.general.runner(launch),

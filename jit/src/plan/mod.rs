@@ -31,6 +31,7 @@ pub use rows::Rows;
 pub use segment::Start;
 pub use shapes::{Flow, Group, Shapes};
 pub use simple_loop::SimpleLoop;
+pub use stack::holds_only_constants;
 pub use tables::ThreadTables;
 pub use tier::{Tier, WARP_LANES};
 
@@ -63,6 +64,8 @@ pub struct Setting<'a> {
     /// Whether pointers that the kernel is given separately may be assumed to point into different
     /// allocations.
     pub has_distinct_buffers: bool,
+    /// Whether a row of the grid is likely to fill a vector.
+    pub has_wide_grid: bool,
 }
 
 impl<'a> Setting<'a> {
@@ -93,7 +96,7 @@ pub struct Routine {
     pub shape: Dim3,
     pub known: Option<Known>,
     pub buffers: Buffers,
-    /// The blocks that the code can run, if it is specialised.
+    /// The blocks that the code can run, if it is a kernel.
     pub coverage: Option<Coverage>,
     pub backend: Backend,
     pub tier: Tier,
@@ -163,9 +166,9 @@ impl Routine {
         let pass_log = setting.pass_log(id, &locations);
         let mut coverage = None;
         let buffers = Buffers::new(&function, setting.has_distinct_buffers);
-        if let Some(known) = known.filter(|_| id == KERNEL) {
+        if id == KERNEL {
             let covered;
-            (function, covered) = specialise(&function, setting, known, &buffers, pass_log);
+            (function, covered) = specialise(function, setting, &buffers, pass_log);
             shape = covered.strips.as_ref().map_or(shape, |strips| Dim3::new(strips.threads, 1, 1));
             coverage = Some(covered);
         }
@@ -228,7 +231,7 @@ impl Routine {
         };
         Self {
             id,
-            shares_stack: id == KERNEL && stack::holds_only_constants(&function),
+            shares_stack: id == KERNEL && holds_only_constants(&function),
             storage,
             point_at: blocks.iter().enumerate().map(|(point, &block)| (block, point)).collect(),
             transfer_bytes: transfer_bytes(&function),

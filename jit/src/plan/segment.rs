@@ -1,12 +1,14 @@
 //! Cuts out a *segment*: the code from one resume point to the suspensions that follow it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::offset_of;
 
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
 use super::{Outcome, Routine, Tier, WARP_LANES};
+use crate::abi::Context;
 use crate::copy::{Copier, copy_node};
 use crate::ir::{Args, Function, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
 use crate::pass_log::PassLog;
@@ -50,6 +52,11 @@ impl Routine {
             Tier::General if whole_warp => b.int(Ty::Bool, 1),
             Tier::General => b.restore(Slot::ACTIVE, Ty::Bool),
             Tier::Fast { retires: true } if point > 0 => b.restore(Slot::ALIVE, Ty::Bool),
+            _ if self.strips().is_some_and(|strips| strips.has_ragged_end(self.lanes)) => {
+                let index = b.thread_index(0..threads);
+                let end = b.field(Ty::I32, offset_of!(Context, end_thread));
+                b.less(index, end)
+            }
             Tier::Fast { .. } if threads.is_multiple_of(self.lanes) => b.int(Ty::Bool, 1),
             Tier::Fast { .. } => {
                 let index = b.thread_index(0..threads.next_multiple_of(WARP_LANES));

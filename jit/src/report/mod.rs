@@ -112,6 +112,7 @@ pub fn report_with_hooks(
         width: 0,
         one_row: false,
         has_distinct_buffers: true,
+        has_wide_grid: false,
     };
     let mut report = Report::default();
     let mut found = BTreeSet::from([KERNEL]);

@@ -114,7 +114,7 @@ impl<'a> Host<'a> {
     /// that block.
     pub fn enter_block_of(&mut self, thread: u32) -> u32 {
         let Some(&Strips { first_block, block_width, .. }) = self.strips else { return thread };
-        self.block.x = first_block + thread / block_width;
+        self.block.x = first_block.unwrap_or(self.context.block_index[0]) + thread / block_width;
         let [y, z] = self.context.row;
         thread % block_width + block_width * (y + self.launch.block.y * z)
     }

@@ -32,30 +32,27 @@ impl<'a> PhaseRunner<'a> {
     }
 }
 
-impl BlockRunner for PhaseRunner<'_> {
-    fn run_some(&mut self, first: Dim3, available: u32) -> Result<u32, RunError> {
-        self.start(first);
+impl PhaseRunner<'_> {
+    /// Runs the current block, and in strips so many from it on.
+    fn run_blocks(&mut self, count: u32) -> Result<(), RunError> {
         let Some(&Strips { first_block, block_width, .. }) = self.compiled.manifest.strips() else {
-            return self.resume().map(|_| 1);
+            return self.run_phases();
         };
         let shape = self.host.launch.block;
         let context = &mut self.host.context;
-        context.first_thread = (first.x - first_block) * block_width;
-        context.end_thread = context.first_thread + available * block_width;
+        context.first_thread =
+            first_block.map_or(0, |first| context.block_index[0] - first) * block_width;
+        context.end_thread = context.first_thread + count * block_width;
         for z in 0..shape.z {
             for y in 0..shape.y {
                 self.host.context.row = [y, z];
-                self.resume()?;
+                self.run_phases()?;
             }
         }
-        Ok(available)
+        Ok(())
     }
 
-    fn start(&mut self, block: Dim3) {
-        self.host.start(block);
-    }
-
-    fn resume(&mut self) -> Result<Progress, RunError> {
+    fn run_phases(&mut self) -> Result<(), RunError> {
         self.host.context.records = expose(&mut self.records);
         let mut next = Outcome::Suspended(0);
         while let Outcome::Suspended(point) = next {
@@ -65,7 +62,23 @@ impl BlockRunner for PhaseRunner<'_> {
             unsafe { self.host.run(self.compiled, Start::at(point), |_| Vec::new())? };
             next = Outcome::from_code(*self.host.status() as u32);
         }
-        Ok(Progress::Finished)
+        Ok(())
+    }
+}
+
+impl BlockRunner for PhaseRunner<'_> {
+    fn run_some(&mut self, first: Dim3, available: u32) -> Result<u32, RunError> {
+        let count = self.compiled.manifest.blocks_at_once(first, available);
+        self.start(first);
+        self.run_blocks(count).map(|()| count)
+    }
+
+    fn start(&mut self, block: Dim3) {
+        self.host.start(block);
+    }
+
+    fn resume(&mut self) -> Result<Progress, RunError> {
+        self.run_blocks(1).map(|()| Progress::Finished)
     }
 
     fn positions(&self) -> Vec<Position> {

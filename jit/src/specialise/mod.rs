@@ -17,7 +17,7 @@ use ptxrun_machine::launch::Dim3;
 use serde::{Deserialize, Serialize};
 
 pub use known::Known;
-pub use strips::Strips;
+pub use strips::{Strips, is_too_narrow};
 pub use unroll::unroll;
 
 use crate::abi::KERNEL;
@@ -29,7 +29,7 @@ use crate::plan::{Buffers, Setting};
 /// A box of blocks, as a range along each axis.
 pub type Blocks = [Range<u32>; 3];
 
-/// The blocks that specialised code can run.
+/// The blocks that a version of a kernel can run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Coverage {
     pub blocks: Blocks,
@@ -41,31 +41,37 @@ impl Coverage {
         let is_inside =
             (0..3).all(|axis| self.blocks[usize::from(axis)].contains(&first.axis(axis)));
         match &self.strips {
-            Some(strips) if is_inside => strips.blocks_at_once(first.x, available, lanes),
+            Some(strips) if is_inside => {
+                strips.blocks_at_once(first.x, available.min(self.blocks[0].end - first.x), lanes)
+            }
             _ => is_inside.into(),
         }
     }
 }
 
-/// Specialises a kernel as the front end has translated it. Also returns the blocks that the result
-/// can run.
+/// Specialises a kernel as the front end has translated it, for what is known of its launches, and
+/// merges its blocks. Also returns the blocks that the result can run.
 pub fn specialise(
-    kernel: &Function,
+    kernel: Function,
     setting: Setting,
-    known: &Known,
     buffers: &Buffers,
     pass_log: PassLog,
 ) -> (Function, Coverage) {
     let quiet = Setting { hooks: &Default::default(), ..setting };
-    let blocks = interior::choose(kernel, known, quiet.pass_log(KERNEL, pass_log.locations));
-    let mut function = substitute::substitute(kernel, known, &blocks, pass_log);
+    let quiet_log = quiet.pass_log(KERNEL, pass_log.locations);
+    let blocks = setting.known.map_or([0; 3].map(|_| 0..u32::MAX), |known| {
+        interior::choose(&kernel, known, setting.shape.x, quiet_log)
+    });
+    let substituted = |function: Function, pass_log| match setting.known {
+        Some(known) => substitute::substitute(&function, known, &blocks, pass_log),
+        None => function,
+    };
+    let mut function = substituted(kernel, pass_log);
 
     let pass = pass_log.start("merge-blocks");
-    let row = || {
-        let row = translate(Setting { one_row: true, ..quiet }, KERNEL).function;
-        substitute::substitute(&row, known, &blocks, quiet.pass_log(KERNEL, pass_log.locations))
-    };
-    let strips = match strips::merge(&function, row, setting, known, buffers, &blocks[0]) {
+    let row =
+        || substituted(translate(Setting { one_row: true, ..quiet }, KERNEL).function, quiet_log);
+    let strips = match strips::merge(&function, row, setting, buffers, &blocks[0]) {
         Ok((merged, strips)) => {
             pass.remark(Action::Created, None, || {
                 "strips of threads that run across blocks".into()

@@ -8,29 +8,39 @@ use std::mem::offset_of;
 use std::ops::Range;
 
 use ptxrun_analysis::LoopForest;
+use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Order, Service};
 use ptxrun_machine::space::Space;
 use serde::{Deserialize, Serialize};
 
-use super::Known;
 use crate::abi::Context;
 use crate::copy::rewrite;
 use crate::ir::{Builder, Function, HostCall, Lanewise, Op, Terminator, ThreadOp, Ty, Value};
-use crate::plan::{Buffers, Setting, WARP_LANES, find_exchange, into_lcssa};
+use crate::plan::{
+    Buffers, Flow, Group, Setting, Shapes, WARP_LANES, find_exchange, holds_only_constants,
+    into_lcssa,
+};
+use crate::vectorise::Addresses;
 
 /// The longest strip. It is short enough that the next row in `y` finds its memory in the cache.
 const MAX_STRIP_THREADS: u32 = 4096;
 
-/// Rows this long fill a register. In a kernel with loops, they are better left in their tiles,
-/// whose threads share data and tend to take the same path.
+/// In a kernel with loops, threads that share data or take the same path should run soon after
+/// each other. So its strips are short, and rows that fill a vector are left in their tiles.
+const MAX_STRIP_THREADS_WITH_LOOPS: u32 = 128;
 const LONG_ROW: u32 = 16;
+
+/// Only a row of the grid with this many threads is worth numbering through.
+const MIN_NUMBERED_THREADS: u64 = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Strips {
-    /// The block in which the strip's thread 0 lies.
-    pub first_block: u32,
+    /// If threads are numbered along the whole row of the grid, the block of thread 0. That gives
+    /// indices exact ranges, but a strip must then be whole vectors. Otherwise each strip numbers its
+    /// own threads, and the context names its first block.
+    pub first_block: Option<u32>,
     pub block_width: u32,
-    /// The number of threads across all blocks, rounded down to a multiple of the warp size.
+    /// A multiple of the warp size that all numbers of threads are below.
     pub threads: u32,
     max_blocks: u32,
 }
@@ -39,11 +49,30 @@ impl Strips {
     pub(super) fn blocks_at_once(&self, first: u32, available: u32, lanes: u32) -> u32 {
         // The unit is the smallest number of blocks that makes whole vectors.
         let unit = lanes >> self.block_width.trailing_zeros().min(lanes.ilog2());
-        let before = first - self.first_block;
+        let Some(first_block) = self.first_block else { return available.min(self.max_blocks) };
+        let before = first - first_block;
         let left = (self.threads / self.block_width).saturating_sub(before);
         let count = available.min(left).min(self.max_blocks.max(unit)) & !(unit - 1);
         if before & (unit - 1) == 0 { count } else { 0 }
     }
+
+    /// Whether the last vector of a strip may have lanes beyond its end.
+    pub fn has_ragged_end(&self, lanes: u32) -> bool {
+        self.first_block.is_none() && !self.block_width.is_multiple_of(lanes)
+    }
+}
+
+/// Whether strips would leave most lanes of a large launch idle.
+pub fn is_too_narrow(grid: Dim3, block: Dim3) -> bool {
+    const MIN_THREADS: u64 = 1 << 12;
+    block.volume() > block.x.into()
+        && u64::from(grid.x) * u64::from(block.x) < LONG_ROW.into()
+        && grid.volume().saturating_mul(block.volume()) >= MIN_THREADS
+}
+
+/// Whether a row of the grid is long enough for the ends of its strips to be left to other code.
+pub fn is_long(blocks: u32, block_width: u32) -> bool {
+    u64::from(blocks) * u64::from(block_width) >= MIN_NUMBERED_THREADS
 }
 
 /// Merges the blocks. `row` translates the kernel for one row of a block. An error says why the
@@ -52,49 +81,69 @@ pub fn merge(
     kernel: &Function,
     row: impl FnOnce() -> Function,
     setting: Setting,
-    known: &Known,
     buffers: &Buffers,
     blocks: &Range<u32>,
 ) -> Result<(Builder, Strips), &'static str> {
     let block_width = setting.shape.x;
     let has_loops = !LoopForest::new(&kernel.cfg()).loops.is_empty();
-    let threads = u64::from(blocks.end - blocks.start) * u64::from(block_width);
-    if !threads_are_independent(kernel, setting, known) {
+    let is_flat = setting.shape.volume() == block_width.into();
+    if !threads_are_independent(kernel, setting) {
         return Err("the threads of a block depend on each other");
-    } else if blocks.len() < 2 || !(4 * u64::from(WARP_LANES)..1 << 31).contains(&threads) {
-        return Err("the grid is too narrow or too wide");
+    } else if blocks.len() < 2 || !setting.has_wide_grid {
+        return Err("the grid is too narrow");
     } else if has_loops && block_width.is_multiple_of(LONG_ROW) {
         return Err("the kernel has loops, and its rows are long enough");
     }
-    let row = row();
-    if !is_balanced(&row, block_width) {
+    let row =
+        if is_flat && block_width.is_multiple_of(WARP_LANES) { kernel.clone() } else { row() };
+    if !is_balanced(&row, block_width, setting.known.is_some()) {
         return Err("the kernel reads %tid.x or %ctaid.x by itself");
     }
-    let (kernel, flow) = into_lcssa(kernel.clone());
-    if find_exchange(&kernel, &flow, setting.shape, buffers).is_some() {
+    let [(kernel, flow), (row, row_flow)] = [kernel.clone(), row].map(into_lcssa);
+    if !is_flat && dense_accesses(&row, &row_flow) < dense_accesses(&kernel, &flow) {
+        return Err("its accesses do not run along the rows");
+    } else if find_exchange(&kernel, &flow, setting.shape, buffers).is_some() {
         return Err("the lanes of a warp may exchange data");
     }
-    let threads = threads as u32 / WARP_LANES * WARP_LANES;
+    let longest = if has_loops { MAX_STRIP_THREADS_WITH_LOOPS } else { MAX_STRIP_THREADS };
+    let max_blocks = (longest / block_width).max(1);
+    let all = (blocks.end - blocks.start).checked_mul(block_width).filter(|&all| {
+        setting.known.is_some() && is_long(blocks.end - blocks.start, block_width) && all < 1 << 31
+    });
+    let threads = match all {
+        Some(all) => all / WARP_LANES * WARP_LANES,
+        None => (max_blocks * block_width).next_multiple_of(WARP_LANES),
+    };
     let merged = rewrite(&row, |b, value| match row[value].op {
         Op::Thread(ThreadOp::Index { .. }) => Some(b.thread_index(0..threads)),
-        _ => is_block_index(&row, value).then(|| b.int(Ty::I32, 0)),
+        _ => (all.is_some() && is_block_index(&row, value, true)).then(|| b.int(Ty::I32, 0)),
     });
-    let max_blocks = if has_loops { 1 } else { MAX_STRIP_THREADS / block_width };
-    Ok((merged, Strips { first_block: blocks.start, block_width, threads, max_blocks }))
+    let first_block = all.map(|_| blocks.start);
+    Ok((merged, Strips { first_block, block_width, threads, max_blocks }))
 }
 
-fn threads_are_independent(
-    kernel: &Function,
-    Setting { program, .. }: Setting,
-    known: &Known,
-) -> bool {
-    let has_shared = program.static_shared_bytes > 0 || known.dynamic_shared_bytes > 0;
+/// Counts the accesses whose lanes lie a short stride apart.
+fn dense_accesses(function: &Function, flow: &Flow) -> usize {
+    const LANES: u32 = 4;
+    let shapes = Shapes::new(function, flow, Group::Vector(LANES));
+    let addresses = Addresses::new(function, flow, &shapes);
+    let is_dense = |&value: &Value| {
+        matches!(function[value].op, Op::Thread(ThreadOp::Load(..) | ThreadOp::Store(_)))
+            && addresses.stride(function[value].args[0]).is_some_and(|it| it.unsigned_abs() <= 64)
+    };
+    function.values().filter(is_dense).count()
+}
+
+fn threads_are_independent(kernel: &Function, Setting { program, known, .. }: Setting) -> bool {
+    let has_shared =
+        program.static_shared_bytes > 0 || known.is_none_or(|it| it.dynamic_shared_bytes > 0);
+    let shares_stack = holds_only_constants(kernel);
     let is_independent = |value: Value| match kernel[value].op {
         Op::Thread(
             ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
         ) => {
             access.order != Order::Volatile
-                && !access.may_be_local()
+                && (shares_stack || !access.may_be_local())
                 && !(has_shared && matches!(access.space, Space::Shared | Space::Generic))
         }
         Op::Thread(ThreadOp::Host(call, _)) => {
@@ -114,18 +163,22 @@ fn threads_are_independent(
         && kernel.blocks.iter().all(|block| !matches!(block.terminator, Terminator::Suspend(..)))
 }
 
-/// Whether a value is the block's distance from the first block, as [`Builder::within`] emits it.
-fn is_block_index(function: &Function, value: Value) -> bool {
-    function.with_constant(value, Lanewise::Min { signed: false }).is_some_and(|(distance, _)| {
-        let index =
-            function.with_constant(distance, Lanewise::Add).map_or(distance, |(index, _)| index);
-        function.field_offset(index) == Some(offset_of!(Context, block_index))
-    })
+/// Whether a value is the block's index, or in specialised code its distance from the first block,
+/// as [`Builder::within`] emits it.
+fn is_block_index(function: &Function, value: Value, is_specialised: bool) -> bool {
+    let index = match function.with_constant(value, Lanewise::Min { signed: false }) {
+        _ if !is_specialised => value,
+        Some((distance, _)) => {
+            function.with_constant(distance, Lanewise::Add).map_or(distance, |it| it.0)
+        }
+        None => return false,
+    };
+    function.field_offset(index) == Some(offset_of!(Context, block_index))
 }
 
 /// Whether the kernel depends only on `%ctaid.x * width + %tid.x`. It does if no value changes when
 /// the block index falls by 1 and the thread index rises by `width`.
-fn is_balanced(function: &Function, width: u32) -> bool {
+fn is_balanced(function: &Function, width: u32, is_specialised: bool) -> bool {
     // This holds the amount by which each value would change.
     let mut changes = vec![0u64; function.nodes.len()];
     for value in function.values() {
@@ -135,7 +188,7 @@ fn is_balanced(function: &Function, width: u32) -> bool {
         let is_index =
             |value: Value| matches!(function[value].op, Op::Thread(ThreadOp::Index { .. }));
         let change = match (node.op, factor) {
-            _ if is_block_index(function, value) => u64::MAX,
+            _ if is_block_index(function, value, is_specialised) => u64::MAX,
             (Op::Thread(ThreadOp::Index { .. }), _) => width.into(),
             (Op::Lanewise(Lanewise::Add), _) => change(0).wrapping_add(change(1)),
             (Op::Lanewise(Lanewise::Sub), _) => change(0).wrapping_sub(change(1)),
@@ -144,7 +197,8 @@ fn is_balanced(function: &Function, width: u32) -> bool {
             (Op::Lanewise(Lanewise::Low), _) => change(0),
             // Extension is linear for these two, since neither can wrap.
             (Op::Lanewise(Lanewise::Extend { .. }), _)
-                if is_index(node.args[0]) || follows_block(function, node.args[0]) =>
+                if is_index(node.args[0])
+                    || follows_block(function, node.args[0], is_specialised) =>
             {
                 Ty::I32.signed(change(0)) as u64
             }
@@ -159,12 +213,12 @@ fn is_balanced(function: &Function, width: u32) -> bool {
 }
 
 /// Whether a value is the block's index, scaled and moved by constants with no overflow.
-fn follows_block(function: &Function, value: Value) -> bool {
+fn follows_block(function: &Function, value: Value, is_specialised: bool) -> bool {
     let steps = [Lanewise::Add, Lanewise::Mul, Lanewise::Shl];
     let inner = steps.into_iter().find_map(|op| function.with_constant(value, op));
-    is_block_index(function, value)
+    is_block_index(function, value, is_specialised)
         || (function[value].facts.is_non_negative()
             && inner.is_some_and(|(inner, _)| {
-                function.is_exact(value) && follows_block(function, inner)
+                function.is_exact(value) && follows_block(function, inner, is_specialised)
             }))
 }

@@ -4,17 +4,23 @@
 //! at the first vector that fails it, or vectors that pass it whole can run a copy of the code with
 //! no masks.
 
+use std::mem::offset_of;
+
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 
 use super::Vectoriser;
-use crate::copy::Copier;
-use crate::ir::{Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
+use crate::abi::Context;
+use crate::copy::{Copier, copy_node};
+use crate::ir::{Args, Builder, Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
 use crate::pass_log::PassLog;
 use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
 
-/// The most guarded code that is copied, in nodes times lanes. The copy doubles its compile time.
-const MAX_COPIED_LANES: usize = 2500;
+/// The most nodes of guarded code that are copied, in general and in specialised code. The copy
+/// doubles their compile time.
+const MAX_COPIED_NODES: [usize; 2] = [160, 400];
+/// The most guards that are tested together.
+const MAX_GUARDS: usize = 8;
 
 /// Finds the branches that can end the thread loop: once a vector's first lane is past the limit,
 /// no later thread has any work.
@@ -22,7 +28,9 @@ pub fn loop_bounds(routine: &Routine, function: &Function, flow: &Flow) -> Vec<B
     let is_candidate = |block: BlockId| {
         function.blocks[block].terminator.condition().and_then(|c| rising_test(function, c))
     };
-    if !routine.has_thread_loop() || function.block_ids().all(|block| is_candidate(block).is_none())
+    if !routine.has_thread_loop()
+        || routine.strips().is_some()
+        || function.block_ids().all(|block| is_candidate(block).is_none())
     {
         return Vec::new();
     }
@@ -87,6 +95,9 @@ pub struct Guard {
     body: BlockId,
     /// The blocks that can be reached from `body`.
     rest: Vec<BlockId>,
+    /// The conditions of later guards that can be tested with this one, and the outcomes that lead
+    /// to more work.
+    later: Vec<(Value, bool)>,
 }
 
 /// Returns the first divergent branch if most vectors will pass it whole. An error holds the
@@ -124,12 +135,29 @@ pub fn separable_guard(
         "it is in a loop"
     } else if !compares_ranges(function, shapes, condition, 0) {
         "it is not a test of the thread index against a bound"
-    } else if size(&rest) * routine.lanes as usize > MAX_COPIED_LANES {
+    } else if size(&rest) > MAX_COPIED_NODES[usize::from(routine.known.is_some())] {
         "the code under it is too large"
     } else if !loop_bounds(routine, function, flow).is_empty() {
         "the thread loop ends early instead"
     } else {
-        return Ok(Some(Guard { block, condition, side, body: targets[side], rest }));
+        let is_edge = |&(_, condition, _): &_| {
+            compares_ranges(function, shapes, condition, 0)
+                && reads_block_index(function, condition, 0)
+                    .is_some_and(|it| it || routine.strips().is_some())
+        };
+        let outcome = |(_, condition, targets): (_, _, [BlockId; 2])| {
+            let [yes, no] = targets.map(after);
+            (condition, size(&yes) > size(&no))
+        };
+        let later = rest
+            .iter()
+            .copied()
+            .filter_map(divergent)
+            .filter(is_edge)
+            .take(MAX_GUARDS)
+            .map(outcome)
+            .collect();
+        return Ok(Some(Guard { block, condition, side, body: targets[side], rest, later }));
     };
     Err((condition, reason))
 }
@@ -150,7 +178,7 @@ pub fn separate_full_vectors(
             });
             None
         });
-    let Some(Guard { block: guard, condition, side, body, rest }) = found else {
+    let Some(Guard { block: guard, condition, side, body, rest, later }) = found else {
         pass.end(function);
         return None;
     };
@@ -169,7 +197,12 @@ pub fn separate_full_vectors(
         if block == guard {
             let condition = copier.read(condition);
             let b = &mut copier.builder;
-            let passes = b.xor(condition, side as i64);
+            let passes =
+                later.iter().fold(b.xor(condition, side as i64), |all, &(condition, holds)| {
+                    let condition = recompute(b, function, condition);
+                    let passes = b.xor(condition, i64::from(!holds));
+                    b.and(all, passes)
+                });
             let all = b.node(Op::Thread(ThreadOp::InAllLanes), Ty::Bool, false, &[passes]);
             let partial = b.not(all);
             b.require(partial, full);
@@ -182,9 +215,33 @@ pub fn separate_full_vectors(
     copier.finish(guard, |_| Some(start));
     for block in rest {
         copier.body(block);
-        finish(&mut copier, block);
+        let terminator = &function.blocks[block].terminator;
+        match later.iter().find(|it| Some(it.0) == terminator.condition()) {
+            Some(&(_, holds)) => {
+                let to = copier.block(terminator.targets()[usize::from(!holds)]);
+                copier.finish(block, |_| Some(to));
+            }
+            None => finish(&mut copier, block),
+        }
     }
     Some(pass.finish(copier.builder))
+}
+
+/// For a short formula of indices and parameters, tells whether it has the block's index. A test of
+/// such a one is at the edge of the grid, and not of each block.
+fn reads_block_index(function: &Function, value: Value, depth: u32) -> Option<bool> {
+    let node = &function[value];
+    let offsets = offset_of!(Context, block_index)..offset_of!(Context, grid_size);
+    let is_index = function.field_offset(value).is_some_and(|offset| offsets.contains(&offset));
+    let is_plain = matches!(node.op, Op::Thread(ThreadOp::Index { .. }))
+        || (node.op.is_pure() && !matches!(node.op, Op::Thread(_)));
+    let in_operands = |any, &arg| Some(reads_block_index(function, arg, depth + 1)? || any);
+    (is_plain && depth < 10).then(|| node.args.iter().try_fold(is_index, in_operands))?
+}
+
+fn recompute(b: &mut Builder, function: &Function, value: Value) -> Value {
+    let args: Args = function[value].args.iter().map(|&arg| recompute(b, function, arg)).collect();
+    copy_node(b, &function[value], &args)
 }
 
 /// Whether a condition only compares affine values with bounds, so that it changes at few lanes.

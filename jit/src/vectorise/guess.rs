@@ -135,7 +135,8 @@ impl Vectoriser<'_> {
         match op {
             Select => {
                 let condition = self.guess(node.args[0], depth)?;
-                return self.guess_choice(condition, [node.args[1], node.args[2]], depth);
+                let is_rare = self.source[node.args[0]].op == Op::Lanewise(Equal);
+                return self.guess_choice(condition, is_rare, [node.args[1], node.args[2]], depth);
             }
             Shr { .. } | Div { .. } if let Some(quotient) = self.guess_quotient(value, depth) => {
                 return Some(quotient);
@@ -163,7 +164,7 @@ impl Vectoriser<'_> {
             Min { signed } | Max { signed } => {
                 let order = self.guess_order(x, y, signed)?;
                 let at = usize::from(op == Max { signed });
-                return self.guess_choice(order, [node.args[at], node.args[1 - at]], depth);
+                return self.guess_choice(order, false, [node.args[at], node.args[1 - at]], depth);
             }
             And if uniform[1] => return self.guess_low_bits(x, y),
             _ => return None,
@@ -225,9 +226,15 @@ impl Vectoriser<'_> {
         Some(Guess { holds: self.b.and(both, apart), ..self.uniform_guess(never) })
     }
 
-    /// Guesses a choice between two values. Unless they have one stride, it bets on the one that
-    /// moves, since the other is likely to be a clamp or a special case.
-    fn guess_choice(&mut self, condition: Guess, sides: [Value; 2], depth: u32) -> Option<Guess> {
+    /// Guesses a choice between two values. Unless they have one stride, it bets against a condition
+    /// that is rare, and else on the side that moves, since the other is likely to be a clamp.
+    fn guess_choice(
+        &mut self,
+        condition: Guess,
+        is_rare: bool,
+        sides: [Value; 2],
+        depth: u32,
+    ) -> Option<Guess> {
         let guesses = sides.map(|side| self.guess(side, depth));
         let is_fixed =
             |guess: Option<Guess>| guess.is_none_or(|it| self.constant_stride(it) == Some(0));
@@ -238,7 +245,7 @@ impl Vectoriser<'_> {
                 holds: self.b.select(condition.first, yes.holds, no.holds),
             },
             _ => {
-                let side = usize::from(!is_fixed(guesses[1]) || is_fixed(guesses[0]));
+                let side = usize::from(is_rare || !is_fixed(guesses[1]) || is_fixed(guesses[0]));
                 let guess = guesses[side].filter(|_| !self.shapes.is_uniform(sides[side]))?;
                 let is_taken = self.b.xor(condition.first, side as i64);
                 self.provided(guess, is_taken)
@@ -350,9 +357,14 @@ impl Vectoriser<'_> {
         Some(if needs_sign_test { self.unless_negative(result, by) } else { result })
     }
 
-    /// Runs `emit` with the vector arithmetic of an address made anew. Otherwise what the rare paths
-    /// of several accesses share would be computed on the common one.
-    pub(super) fn with_own_indices(&mut self, base: &Base, emit: impl FnOnce(&mut Self)) {
+    /// Emits the path on which a guess has failed, with the vector arithmetic of its address made
+    /// anew. Otherwise what such paths of several accesses share would be computed on the common one.
+    pub(super) fn with_own_indices(
+        &mut self,
+        base: &Base,
+        guess: Guess,
+        emit: impl FnOnce(&mut Self),
+    ) {
         const MAX_NODES: usize = 64;
         let mut nodes = Vec::new();
         let mut work: Vec<_> = base.terms.iter().map(|term| term.value).collect();
@@ -368,10 +380,17 @@ impl Vectoriser<'_> {
         }
         nodes.sort_unstable();
         let shared: Vec<_> = nodes.iter().map(|value| self.values[value.index()]).collect();
-        let origin = self.b.origin;
+        let (origin, first_block) = (self.b.origin, self.b.blocks.len());
+        let start = self.b.block;
         nodes.iter().for_each(|&value| self.translate(value));
         self.b.origin = origin;
         emit(self);
+        // A stride that is unknown may well never be the one that was hoped for.
+        if self.constant_stride(guess).is_some() {
+            let blocks = &mut self.b.function.blocks;
+            blocks[start].cold = true;
+            blocks[first_block..].iter_mut().for_each(|block| block.cold = true);
+        }
         nodes.iter().zip(shared).for_each(|(value, old)| self.values[value.index()] = old);
     }
 }

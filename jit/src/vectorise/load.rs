@@ -219,7 +219,7 @@ impl Vectoriser<'_> {
             this.b.terminate(Terminator::Jump(after));
         };
         self.try_strides(span, guess, &strides, read_all);
-        self.with_own_indices(&span.base, |this| {
+        self.with_own_indices(&span.base, guess, |this| {
             let place = this.locate_loads(span, members);
             read_all(this, place);
         });

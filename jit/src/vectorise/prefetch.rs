@@ -41,9 +41,10 @@ impl Streams {
         routine.backend.has_prefetch().then_some(())?;
         let strip_width = routine.strips().map(|strips| i64::from(strips.block_width));
         let threads = strip_width.unwrap_or(routine.shape.volume() as i64);
+        let numbered = routine.strips().and_then(|strips| strips.first_block);
         let mut slopes: Vec<Option<Slope>> = vec![None; source.nodes.len()];
         for value in source.values() {
-            slopes[value.index()] = slope(source, &slopes, value, strip_width.unwrap_or(0));
+            slopes[value.index()] = slope(source, &slopes, value, numbered.map_or(0, |_| threads));
         }
         let axes = [0, 1, 2].map(|axis| match &routine.known {
             Some(known) => known.grid.axis(axis as u8) > 1,

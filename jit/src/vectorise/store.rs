@@ -117,7 +117,7 @@ impl Vectoriser<'_> {
                     this.store_strided(&span, place, &elements);
                     this.b.terminate(Terminator::Jump(after));
                 });
-                self.with_own_indices(&span.base, otherwise);
+                self.with_own_indices(&span.base, guess, otherwise);
             }
             None => otherwise(self),
         }

@@ -36,6 +36,7 @@ pub struct Recipe {
     pub backend: Backend,
     pub has_alarm: bool,
     pub has_distinct_buffers: bool,
+    pub has_wide_grid: bool,
     /// An offset that is added to each version's index among the widths.
     pub first_width: usize,
     pub hooks: Hooks,
@@ -137,6 +138,7 @@ impl Version {
             known,
             width: self.recipe.first_width + self.width,
             has_distinct_buffers: self.recipe.has_distinct_buffers,
+            has_wide_grid: self.recipe.has_wide_grid,
             has_alarm,
             probes: false,
             one_row: false,

@@ -20,7 +20,7 @@ pub use self::buffers::Buffers;
 use self::footprint::Footprint;
 use self::presence::{Phases, possible_lanes};
 use super::{Flow, Group, Shapes, ThreadTables, WARP_LANES};
-use crate::ir::{Access, Function, HostCall, Op, ThreadOp, Value};
+use crate::ir::{Access, Function, HostCall, Lanewise, Op, ThreadOp, Value};
 
 /// After this many comparisons, lanes are assumed to exchange data. That bounds the compile time.
 const MAX_COMPARISONS: usize = 1 << 15;
@@ -91,6 +91,7 @@ pub fn find_exchange(
                 || (first == second && !may_follow(blocks[0]))
                 || commute(function, &counts, [a.value, b.value])
                 || lie_apart(function, a, b)
+                || are_other_fields(function, a, b)
             {
                 continue;
             }
@@ -150,4 +151,29 @@ fn lie_apart(function: &Function, a: &Use, b: &Use) -> bool {
             <= function[b.address].facts.min
     };
     a.access.space == b.access.space && (ends_before(a, b) || ends_before(b, a))
+}
+
+/// Whether two accesses are to different fields of the records in one array, whichever records
+/// those are.
+fn are_other_fields(function: &Function, a: &Use, b: &Use) -> bool {
+    let field =
+        |it: &Use| function.with_constant(it.address, Lanewise::Add).unwrap_or((it.address, 0));
+    let [(record, first), (other, second)] = [a, b].map(field);
+    let Some(terms) = function.operands::<2>(record, Lanewise::Add).filter(|_| record == other)
+    else {
+        return false;
+    };
+    let size = |array: Value, offset: Value| {
+        let shifted =
+            || function.with_constant(offset, Lanewise::Shl).map(|(_, amount)| 1 << amount);
+        let size = function.with_constant(offset, Lanewise::Mul).map(|it| it.1).or_else(shifted);
+        size.filter(|_| matches!(function[array].op, Op::ReadOnly(_)) && function.is_exact(offset))
+    };
+    size(terms[0], terms[1]).or_else(|| size(terms[1], terms[0])).is_some_and(|size| {
+        let ends = [
+            first.saturating_add(a.access.bytes.into()),
+            second.saturating_add(b.access.bytes.into()),
+        ];
+        ends[0].max(ends[1]) <= size && (ends[0] <= second || ends[1] <= first)
+    })
 }

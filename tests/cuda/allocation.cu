@@ -161,6 +161,7 @@ size_t resident_bytes() {
     return pages * 4096;
 }
 
+// Not on a GPU: it measures the host memory that ptxrun takes.
 CASE(freed_memory_goes_back_to_the_host) {
     for (size_t count : {2, 128}) {
         void *blocks[128];
@@ -252,12 +253,14 @@ void use_and_free_host_memory() {
 
 CASE(the_host_loses_memory_that_is_freed) { use_and_free_host_memory(); }
 
+// Not on a GPU: it tests what ptxrun makes host memory from.
 CASE(host_memory_needs_no_room_for_files) {
     rlimit limit = {4096, 4096};
     setrlimit(RLIMIT_FSIZE, &limit);
     use_and_free_host_memory();
 }
 
+// Not on a GPU: it counts the mappings that ptxrun makes.
 CASE(many_small_host_allocations_take_few_mappings) {
     static u32 *managed[2000];
     for (u32 i = 0; i < 2000; i++) {

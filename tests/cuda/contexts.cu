@@ -49,6 +49,7 @@ CASE(a_reset_makes_a_new_primary_context_and_spares_a_created_one) {
     EXPECT_EQ(second == first, false);
 }
 
+// Not on a GPU: it sets the devices that ptxrun reports.
 CASE(all_later_work_of_a_context_waits_for_an_event) {
     setenv("PTXRUN_DEVICES", "2", 1);
     u32 *words, *memory, one = 1;
@@ -82,6 +83,7 @@ CASE(all_later_work_of_a_context_waits_for_an_event) {
     REFUSED(cudaExecutionCtxDestroy(other), cudaErrorInvalidValue);
 }
 
+// Not on a GPU: it sets the devices that ptxrun reports.
 CASE(a_function_stays_on_its_device_and_a_kernel_follows_its_stream) {
     setenv("PTXRUN_DEVICES", "2", 1);
     u32 *digits = zeros<u32>(1), digit = 7;
@@ -135,6 +137,7 @@ CASE(small_rules_of_arguments) {
     EXPECT_EQ(CU(cuCtxEnablePeerAccess, own, 0), CUDA_ERROR_INVALID_CONTEXT);
 }
 
+// Not on a GPU: it sets the devices that ptxrun reports.
 CASE(what_the_device_lacks_is_refused) {
     setenv("PTXRUN_DEVICE", "sm_89", 1);
     cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};

@@ -24,6 +24,7 @@ cudaStream_t new_stream(int priority = 0) {
     return stream;
 }
 
+// Not on a GPU: it sets the devices that ptxrun reports.
 CASE(devices_have_their_own_variables_streams_and_memory) {
     setenv("PTXRUN_DEVICES", "2", 1);
     u32 *memory[2], *gate = zeros<u32>(1), hundred = 100;
@@ -72,6 +73,7 @@ CASE(devices_have_their_own_variables_streams_and_memory) {
     REFUSED(cudaSetDevice(2), cudaErrorInvalidDevice);
 }
 
+// Not on a GPU: it sets the devices that ptxrun reports.
 CASE(visible_devices_are_renumbered_up_to_the_first_bad_entry) {
     setenv("PTXRUN_DEVICES", "4", 1);
     setenv("CUDA_VISIBLE_DEVICES", "2,0,7,1", 1);

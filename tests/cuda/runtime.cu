@@ -30,6 +30,7 @@ int attribute(cudaDeviceAttr which) {
     return value;
 }
 
+// Not on a GPU: these are the limits of ptxrun's default device.
 CASE(the_limits_are_those_of_an_a100) {
     struct {
         cudaDeviceProp p;
@@ -72,12 +73,14 @@ CASE(the_limits_are_those_of_an_a100) {
     REFUSED(cudaGetDeviceCount(nullptr), cudaErrorInvalidValue);
 }
 
+// Not on a GPU: it sets the devices that ptxrun reports.
 CASE(the_device_can_report_sm_90) {
     setenv("PTXRUN_DEVICE", "sm_90", 1);
     EXPECT_EQ(attribute(cudaDevAttrComputeCapabilityMajor), 9);
     EXPECT_EQ(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin), 227 * 1024);
 }
 
+// Not on a GPU: these are the figures of ptxrun's default device.
 CASE(function_attributes_and_occupancy) {
     struct {
         cudaFuncAttributes a;
@@ -165,6 +168,7 @@ CASE(a_launch_in_the_arguments_of_a_launch) {
     EXPECT_EQ(counts[0] * 1000 + counts[1] * 100 + counts[2] * 10 + counts[3], 2110);
 }
 
+// Not on a GPU: it measures the host memory that ptxrun takes.
 CASE(a_million_blocks_need_little_memory) {
     // Every block has to wait at first, so as many as are allowed become resident.
     volatile u32 *flags = zeros<u32>(2);

@@ -343,7 +343,7 @@ CASE(queued_work_keeps_its_objects) {
     for (int i = 0; i < 20; i++) EXPECT_FLOAT(results[i], 2 * i);
 }
 
-// A GPU may read anything in these cases.
+// Not on a GPU: a fetch may read anything there in these cases.
 CASE(unusable_objects_fault) {
     cudaTextureObject_t before_reset = 0;
     for (int mistake = 0; mistake < 5; mistake++) {

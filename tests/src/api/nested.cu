@@ -89,6 +89,7 @@ CASE(a_child_has_the_attributes_that_the_host_set) {
     EXPECT_EQ(*result, 5);
 }
 
+// Not on a GPU: only ptxrun starts a child too late to tell its parent.
 CASE(a_child_that_does_not_fit_is_a_fault) {
     launch_roomy<<<1, 1>>>(zeros<u32>(1));
     EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorLaunchFailure);

@@ -228,6 +228,7 @@ CASE(what_cannot_be_shared_is_refused) {
     REFUSED(cudaMemPoolCreate(&pool, &on_host), cudaErrorInvalidValue);
 }
 
+// Not on a GPU: it measures the files that hold ptxrun's shared memory.
 CASE(a_handle_ends_with_its_memory) {
     start_child([] {
         void *memory;
@@ -254,6 +255,7 @@ CASE(a_handle_ends_with_its_memory) {
     expect_child_to_end();
 }
 
+// Not on a GPU: it counts the descriptors that ptxrun needs.
 CASE(many_exports_need_few_descriptors) {
     rlimit few{32, 32};
     EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
@@ -404,6 +406,7 @@ CASE(a_wait_is_for_the_record_that_was_latest) {
     expect_child_to_end();
 }
 
+// Not on a GPU: CUDA leaves the result undefined.
 CASE(the_exporter_dies) {
     start_child([] {
         u32 *words = allocate(5000);
@@ -570,6 +573,7 @@ CASE(virtual_memory_outlives_its_exporter) {
 
 constexpr uid_t NOBODY = 65534;
 
+// Not on a GPU: it tests how ptxrun hands memory over, and changes its user to do so.
 CASE(no_rights_over_the_exporter_are_needed) {
     // Root would have them anyway.
     if (geteuid() == 0) EXPECT_EQ(setuid(NOBODY), 0);
@@ -586,6 +590,7 @@ CASE(no_rights_over_the_exporter_are_needed) {
     expect_numbered(words, 4, 6);
 }
 
+// Not on a GPU: it tests how ptxrun hands memory over, and changes its user to do so.
 CASE(as_root_another_user_is_refused) {
     start_child([] {
         auto handle = hear<cudaIpcMemHandle_t>();

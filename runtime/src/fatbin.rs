@@ -8,8 +8,10 @@ use std::cmp::Reverse;
 use std::io::Read;
 use std::ops::Range;
 
+use ptxrun_jit::cache::Key;
+
 use crate::architecture::Target;
-use crate::loading::{MAX_PTX_BYTES, cubin};
+use crate::loading::{LARGE_COMPILED_BYTES, MAX_PTX_BYTES, cubin};
 use crate::{Architecture, Error, Result};
 
 pub const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
@@ -75,6 +77,19 @@ pub fn best_ptx(container: &[u8], device: Architecture) -> Result<Vec<String>> {
         }
     }
     Err(Error::NoPtx)
+}
+
+/// Returns a key for what [`best_ptx`] gives and for whether the device may run it, if that is a
+/// large PTX entry. Nothing is decompressed.
+pub(crate) fn best_ptx_key(container: &[u8], device: Architecture) -> Option<Key> {
+    let best =
+        ranked(container, device).ok()?.into_iter().next().filter(|it| it.kind == KIND_PTX)?;
+    Some(best.key()?.and(("PTX", device.number, has_fitting_cubin(container, device))))
+}
+
+/// Returns a key for what [`fitting_cubin`] gives, if that is large.
+pub(crate) fn fitting_cubin_key(container: &[u8], device: Architecture) -> Option<Key> {
+    Some(fitting_cubin_entry(container, device)?.key()?.and("cubin"))
 }
 
 /// Returns the size of the PTX entry that [`best_ptx`] would decompress.
@@ -247,6 +262,13 @@ impl<'a> Entry<'a> {
             payload,
             part,
         })
+    }
+
+    fn key(&self) -> Option<Key> {
+        let Payload { bytes, flags, compressed_bytes, plain_bytes } = self.payload;
+        let is_large = plain_bytes.max(bytes.len()) >= LARGE_COMPILED_BYTES;
+        is_large
+            .then(|| Key::of_bytes(bytes).and((flags, compressed_bytes, plain_bytes, &self.part)))
     }
 
     fn contents(&self) -> Result<Cow<'a, [u8]>> {

@@ -10,6 +10,7 @@ mod folder;
 mod identity;
 mod key;
 
+use std::convert::Infallible;
 use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -96,8 +97,11 @@ impl Entry {
         Self(self.0.as_ref().map(|(cache, key)| (cache.clone(), key.and(more))))
     }
 
-    pub fn has_cache(&self) -> bool {
-        self.0.is_some()
+    /// Puts a value that is worth making only for a cache.
+    pub fn put_with<T: Serialize>(&self, make: impl FnOnce() -> T) {
+        if self.0.is_some() {
+            self.put(&make());
+        }
     }
 
     pub fn get<T: DeserializeOwned>(&self) -> Option<T> {
@@ -109,7 +113,13 @@ impl Entry {
     }
 
     /// Returns the value from the cache, or else makes it and puts it there.
-    pub fn get_or_make<T: Serialize + DeserializeOwned, E>(
+    pub fn get_or_make<T: Serialize + DeserializeOwned>(&self, make: impl FnOnce() -> T) -> T {
+        let Ok(value) = self.get_or_try(|| Ok::<_, Infallible>(make()));
+        value
+    }
+
+    /// Like [`Self::get_or_make`]. An error is not kept.
+    pub fn get_or_try<T: Serialize + DeserializeOwned, E>(
         &self,
         make: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {

@@ -183,10 +183,10 @@ impl Version {
     #[cold]
     fn plan(&self, function: FunctionId) -> Box<Compiled> {
         let routine = OnceLock::new();
-        let Ok(manifest) = self.entry.and(function).get_or_make(|| {
+        let manifest = self.entry.and(function).get_or_make(|| {
             let start = Instant::now();
             let routine = routine.get_or_init(|| Routine::new(self.setting(), function));
-            Ok::<_, std::convert::Infallible>(Manifest::new(routine, start.elapsed()))
+            Manifest::new(routine, start.elapsed())
         });
         self.adopt(function, manifest, routine)
     }
@@ -231,8 +231,7 @@ impl Version {
 
     fn load(&self, compiled: &Compiled, start: Start) -> Result<Segment, CompileError> {
         let entry = self.entry.and((compiled.function, start.point, start.whole_warp));
-        let Object { code, requests, cost } =
-            entry.get_or_make(|| self.compile(compiled, start))?;
+        let Object { code, requests, cost } = entry.get_or_try(|| self.compile(compiled, start))?;
         self.cost_nanoseconds.fetch_add(cost.as_nanos() as u64, Relaxed);
         Ok(Segment { code: Code::load(&code, self.setting().name(compiled.function))?, requests })
     }

@@ -7,7 +7,7 @@ use ptxrun_capture::{Capture, Replay, is_capture};
 use ptxrun_runtime::loading::Image;
 use ptxrun_runtime::{
     Architecture, COMPILER_PASSES, Channel, Configuration, Device, Dim3, Error, Kernel, Options,
-    Provenance, Stream, TraceOptions, plain_name, show_on_standard_streams,
+    Stream, TraceOptions, plain_name, show_on_standard_streams,
 };
 
 use super::argument::Argument;
@@ -81,7 +81,7 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
     let ptx = image.into_ptx_with_registers(architecture)?;
     let commented =
         Launch::from_comments(&input.name, ptx.texts().first().map_or("", String::as_str));
-    let module = device.load_ptx(ptx, architecture, Provenance::default())?;
+    let module = device.load_ptx(ptx, architecture, None)?;
     let launch = launch.or(commented?);
     let kernel = module.find_kernel(launch.kernel.as_deref())?;
     kernel.allow_all()?;

@@ -2,6 +2,7 @@
 
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
+use ptxrun_jit::cache::Key;
 
 use super::text::{check_size, plain_ptx};
 use super::{Demands, Ptx, RegisterCounts, cubin};
@@ -104,9 +105,16 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// Returns a key for what [`Self::into_ptx`] gives, if that is one large module.
+    pub(crate) fn key(&self, device: Architecture) -> Option<Key> {
+        let Contents::Fatbins(containers) = &self.contents else { return None };
+        let [container] = containers[..] else { return None };
+        fatbin::best_ptx_key(container, device)
+    }
+
     /// Like [`Self::into_ptx`], for kernels that will be launched.
     pub fn into_ptx_with_registers(self, device: Architecture) -> Result<Ptx> {
-        let counts = self.register_counts(device);
+        let counts = self.register_counts(device, None);
         Ok(self.into_ptx(device)?.with_registers(RegisterCounts::deferred(|| counts)))
     }
 

@@ -17,8 +17,8 @@ pub use host_file::HostFile;
 pub use image::Image;
 pub(crate) use image::{Contents, unpack};
 pub use obstacle::Obstacle;
-pub(crate) use ptx::LinkInput;
 pub use ptx::Ptx;
+pub(crate) use ptx::{LARGE_COMPILED_BYTES, LinkInput};
 pub use registers::RegisterCounts;
 pub use static_runtime::{
     ArchiveError, Releases, RuntimeFunction, StaticRuntime, imports_like_the_runtime,

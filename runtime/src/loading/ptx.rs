@@ -10,7 +10,7 @@ use crate::dynamic_parallelism::library;
 use crate::{Architecture, Error, Result, Source};
 
 /// From this size on, a function's body is parsed only when a kernel that reaches it is used.
-const LARGE_COMPILED_BYTES: usize = 256 << 10;
+pub(crate) const LARGE_COMPILED_BYTES: usize = 256 << 10;
 /// The same limit for a text file. It is higher because no compiler has checked such a text, and
 /// its author expects to hear of a mistake when it is loaded.
 const LARGE_PLAIN_BYTES: usize = 16 << 20;

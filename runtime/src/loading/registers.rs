@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+use ptxrun_jit::cache::{Cache, Entry};
+
 use super::cubin;
 use super::image::{Contents, Image};
 use crate::{Architecture, fatbin};
@@ -28,7 +30,7 @@ impl RegisterCounts {
 impl Image<'_> {
     /// Returns the counts in the cubins that a GPU of this architecture would run. A damaged cubin
     /// has none, which does not keep the PTX beside it from running.
-    pub fn register_counts(&self, device: Architecture) -> Counts {
+    pub fn register_counts(&self, device: Architecture, cache: Option<&Arc<Cache>>) -> Counts {
         let counts = |image: &[u8]| cubin::register_counts(image).unwrap_or_default();
         match &self.contents {
             Contents::Ptx(_) => {
@@ -36,8 +38,13 @@ impl Image<'_> {
                 fitting.map(counts).unwrap_or_default()
             }
             Contents::Fatbins(containers) => {
-                let cubins = containers.iter().filter_map(|it| fatbin::fitting_cubin(it, device));
-                cubins.flat_map(|image| counts(&image)).collect()
+                let of_container = |container: &&[u8]| {
+                    let entry = Entry::new(cache, || fatbin::fitting_cubin_key(container, device));
+                    entry.get_or_make(|| {
+                        fatbin::fitting_cubin(container, device).map(|it| counts(&it))
+                    })
+                };
+                containers.iter().filter_map(of_container).flatten().collect()
             }
         }
     }

@@ -5,6 +5,7 @@ mod outlined;
 mod parsed;
 mod plain_lines;
 mod sketch;
+mod stored;
 mod survey;
 mod variables;
 
@@ -12,17 +13,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ptx_parser::FunctionId;
+use ptxrun_jit::cache::Entry;
 
-use self::outlined::Outlined;
 pub(crate) use self::outlined::RecentText;
 pub use self::outlined::Reread;
+use self::outlined::{Outlined, Packed};
 pub use self::parsed::ParsedModule;
 pub(crate) use self::parsed::Placement;
 pub use self::survey::Survey;
 pub(crate) use self::variables::Variables;
 use crate::loading::{Image, LinkInput, Ptx, RegisterCounts};
 use crate::names::choose_kernel;
-use crate::{Allocation, Architecture, Device, Error, Kernel, Result};
+use crate::{Allocation, Architecture, Device, Error, Kernel, Result, Source};
 
 /// A module that is loaded on a device.
 pub struct Module {
@@ -45,8 +47,7 @@ enum Code {
 pub struct Provenance<'a> {
     /// The same code on another device, whose managed variables both will use.
     pub twin: Option<&'a Module>,
-    /// A way to unpack the PTX again, which spares a large module from keeping its text.
-    pub reread: Option<Reread>,
+    pub registers: RegisterCounts,
 }
 
 impl Device {
@@ -55,24 +56,50 @@ impl Device {
     pub fn load(&self, name: &str, bytes: &[u8]) -> Result<Module> {
         let image = Image::read(name, bytes)?;
         let architecture = image.device(self.options.device);
-        self.load_ptx(
-            image.into_ptx_with_registers(architecture)?,
-            architecture,
-            Provenance::default(),
-        )
+        self.load_ptx(image.into_ptx_with_registers(architecture)?, architecture, None)
     }
 
     /// Loads PTX for an architecture: checks its target, parses or outlines it, and places its
-    /// variables.
+    /// variables. `twin` is as in [`Provenance`].
     pub fn load_ptx(
         &self,
         ptx: Ptx,
         architecture: Architecture,
-        provenance: Provenance,
+        twin: Option<&Module>,
     ) -> Result<Module> {
         ptx.check_target(architecture)?;
-        let registers = ptx.registers.clone();
-        self.load_input(Arc::new(ptx.into_link_input()?), registers, architecture, provenance)
+        let provenance = Provenance { twin, registers: ptx.registers.clone() };
+        self.load_input(Arc::new(ptx.into_link_input()?), architecture, provenance, None)
+    }
+
+    /// Loads an image whose PTX `reread` can unpack again. A large module then need not keep its
+    /// text, nor unpack it at all if the cache has what its kernels need.
+    pub fn load_lasting(
+        &self,
+        image: Image,
+        architecture: Architecture,
+        provenance: Provenance,
+        reread: Reread,
+    ) -> Result<Module> {
+        let cache = self.cache().filter(|_| self.takes_excerpts());
+        let entry = Entry::new(cache, || image.key(architecture));
+        let stored = entry.get::<String>().map(|text| Source::new(image.name.clone(), text));
+        let packed = Packed { reread, entry, recent: Arc::clone(&self.recent_text) };
+        if let Some(source) = stored
+            && let Some(parsed) = stored::declarations(&source.text)
+        {
+            let placement = self.place(&source, &parsed, architecture, provenance)?;
+            let outlined = Outlined::unread(source.name.clone(), packed, placement.clone());
+            return Ok(Module::new(
+                &source,
+                &parsed,
+                &placement,
+                Code::Outlined(Arc::new(outlined)),
+            ));
+        }
+        let ptx = image.into_ptx(architecture)?;
+        ptx.check_target(architecture)?;
+        self.load_input(Arc::new(ptx.into_link_input()?), architecture, provenance, Some(packed))
     }
 
     /// Loads the code that another device has, if that is huge. The two then share its text.
@@ -83,62 +110,68 @@ impl Device {
     ) -> Option<Result<Module>> {
         let Code::Outlined(outlined) = &twin.code else { return None };
         let input = Arc::clone(outlined.huge_text()?);
-        let provenance = Provenance { twin: Some(twin), reread: None };
-        Some(self.load_input(input, RegisterCounts::default(), architecture, provenance))
+        let provenance = Provenance { twin: Some(twin), ..Provenance::default() };
+        Some(self.load_input(input, architecture, provenance, None))
+    }
+
+    fn takes_excerpts(&self) -> bool {
+        !self.attachment.as_ref().is_some_and(|it| it.needs_whole_modules())
     }
 
     fn load_input(
         &self,
         input: Arc<LinkInput>,
-        registers: RegisterCounts,
         architecture: Architecture,
-        provenance: Provenance,
+        mut provenance: Provenance,
+        packed: Option<Packed>,
     ) -> Result<Module> {
         // The cubin of a huge module would take as long to unpack as its PTX.
-        let registers = if input.is_huge() { RegisterCounts::default() } else { registers };
-        let may_outline =
-            input.is_huge() || !self.attachment.as_ref().is_some_and(|it| it.needs_whole_modules());
+        if input.is_huge() {
+            provenance.registers = RegisterCounts::default();
+        }
+        let may_outline = input.is_huge() || self.takes_excerpts();
         let (outline, parsed) = match may_outline.then(|| input.outline()).flatten() {
             Some((outline, declarations)) => (Some(outline), declarations),
             None => (None, input.parse()?),
         };
-        let twin = provenance.twin.map(|twin| Arc::clone(&twin.variables));
-        let variables = Arc::new(Variables::allocate(self, &input.source, &parsed, twin)?);
-        let placement =
-            Placement { registers, ..Placement::new(self, architecture, Arc::clone(&variables)) };
-        let name = input.source.name.clone();
-        let kernels: Vec<_> =
-            parsed.kernels().map(|(id, kernel)| (kernel.name.clone(), id)).collect();
-        let code = match outline {
-            Some(outline) => {
-                let recent = Arc::clone(&self.recent_text);
-                Code::Outlined(Arc::new(Outlined::new(
-                    outline,
-                    input,
-                    provenance.reread,
-                    recent,
-                    placement,
-                )))
-            }
-            None => {
-                let input =
-                    Arc::into_inner(input).expect("only an outlined module shares its text");
-                Code::Whole(ParsedModule::whole(input.source, parsed, placement))
-            }
+        let placement = self.place(&input.source, &parsed, architecture, provenance)?;
+        let Some(outline) = outline else {
+            let input = Arc::into_inner(input).expect("only an outlined module shares its text");
+            let whole = ParsedModule::whole(input.source, parsed, placement);
+            let code = Code::Whole(Arc::clone(&whole));
+            return Ok(Module::new(&whole.source, &whole.parsed, &whole.placement, code));
         };
-        Ok(Module::new(name, kernels, variables, code))
+        let outlined = Outlined::new(outline, Arc::clone(&input), packed, placement.clone());
+        Ok(Module::new(&input.source, &parsed, &placement, Code::Outlined(Arc::new(outlined))))
+    }
+
+    fn place(
+        &self,
+        source: &Source,
+        parsed: &ptx_parser::Module,
+        architecture: Architecture,
+        Provenance { twin, registers }: Provenance,
+    ) -> Result<Placement> {
+        let twin = twin.map(|twin| Arc::clone(&twin.variables));
+        let variables = Arc::new(Variables::allocate(self, source, parsed, twin)?);
+        Ok(Placement { registers, ..Placement::new(self, architecture, variables) })
     }
 }
 
 impl Module {
     fn new(
-        name: String,
-        kernels: Vec<(String, FunctionId)>,
-        variables: Arc<Variables>,
+        source: &Source,
+        parsed: &ptx_parser::Module,
+        placement: &Placement,
         code: Code,
     ) -> Self {
-        let kernel_names = kernels.iter().map(|(name, _)| name.clone()).collect();
-        Self { name, kernel_names, kernels: kernels.into_iter().collect(), variables, code }
+        Self {
+            name: source.name.clone(),
+            kernel_names: parsed.kernels().map(|(_, kernel)| kernel.name.clone()).collect(),
+            kernels: parsed.kernels().map(|(id, kernel)| (kernel.name.clone(), id)).collect(),
+            variables: Arc::clone(&placement.variables),
+            code,
+        }
     }
 
     /// Gives every variable its initial value.

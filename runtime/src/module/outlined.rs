@@ -6,13 +6,15 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use ptx_parser::FunctionId;
 use ptx_parser::outline::Outline;
+use ptxrun_jit::cache::Entry;
 use ptxrun_machine::decode::CallGraph;
 
 use super::open::OpenKernel;
+use super::stored::{self, StoredExcerpt};
 use super::{ParsedModule, Placement, sketch};
 use crate::dynamic_parallelism::QUEUE_FUNCTION;
 use crate::loading::{LinkInput, Ptx};
-use crate::{Kernel, Result, Source};
+use crate::{Error, Kernel, Result, Source};
 
 /// A function that unpacks a module's PTX again, exactly as it was loaded.
 pub type Reread = Box<dyn Fn() -> Result<Ptx> + Send + Sync>;
@@ -21,9 +23,20 @@ pub type Reread = Box<dyn Fn() -> Result<Ptx> + Send + Sync>;
 /// mostly first used one after another.
 pub(crate) type RecentText = Arc<Mutex<Option<Arc<LinkInput>>>>;
 
+/// The ways to do without a module's text.
+pub(crate) struct Packed {
+    pub reread: Reread,
+    pub recent: RecentText,
+    /// The module's declarations in the cache on disk. Its other entries follow from this one.
+    pub entry: Entry,
+}
+
 pub(crate) struct Outlined {
-    pub outline: Outline,
+    name: String,
+    /// The outline, which is not made while the cache has all that is needed.
+    outline: OnceLock<Option<Outline>>,
     text: Text,
+    entry: Entry,
     /// All of the module with empty bodies, which few programs need.
     declarations: OnceLock<Option<Arc<ParsedModule>>>,
     sketches: Mutex<HashMap<FunctionId, Option<Arc<Kernel>>>>,
@@ -41,21 +54,46 @@ impl Outlined {
     pub fn new(
         outline: Outline,
         input: Arc<LinkInput>,
-        reread: Option<Reread>,
-        recent: RecentText,
+        packed: Option<Packed>,
         placement: Placement,
     ) -> Self {
+        let name = input.source.name.clone();
         // A running kernel would have to wait while a huge text is unpacked again.
-        let text = match reread.filter(|_| !input.is_huge()) {
-            Some(reread) => {
+        let (text, entry) = match packed.filter(|_| !input.is_huge()) {
+            Some(Packed { reread, recent, entry }) => {
+                let entry = if input.is_linked() { Entry::default() } else { entry };
+                entry.put_with(|| outline.without_bodies(&input.source.text));
                 let last = Mutex::new(Arc::downgrade(&input));
                 *recent.lock() = Some(input);
-                Text::Dropped { reread, last, recent }
+                (Text::Dropped { reread, last, recent }, entry)
             }
-            None => Text::Kept(input),
+            None => (Text::Kept(input), Entry::default()),
         };
-        let (declarations, sketches) = Default::default();
-        Self { outline, text, declarations, sketches, placement, whole: OnceLock::new() }
+        Self {
+            outline: Some(outline).into(),
+            ..Self::without_outline(name, text, entry, placement)
+        }
+    }
+
+    /// Makes a module that the cache knows.
+    pub fn unread(name: String, packed: Packed, placement: Placement) -> Self {
+        let Packed { reread, recent, entry } = packed;
+        let text = Text::Dropped { reread, last: Mutex::default(), recent };
+        Self::without_outline(name, text, entry, placement)
+    }
+
+    fn without_outline(name: String, text: Text, entry: Entry, placement: Placement) -> Self {
+        let (outline, declarations, sketches, whole) = Default::default();
+        Self { name, outline, text, entry, declarations, sketches, placement, whole }
+    }
+
+    /// Returns the module's text and its outline.
+    pub fn read(&self) -> Result<(Arc<LinkInput>, &Outline)> {
+        let input = self.text()?;
+        let outline = self.outline.get_or_init(|| Some(input.outline()?.0));
+        let changed =
+            || Error::InvalidFatbin(format!("{} has changed since it was loaded", self.name));
+        Ok((input, outline.as_ref().ok_or_else(changed)?))
     }
 
     /// Returns the text of a huge module, which is always kept.
@@ -68,9 +106,12 @@ impl Outlined {
 
     fn declarations(&self) -> Option<&Arc<ParsedModule>> {
         let skim = || {
-            let input = self.text().ok()?;
-            let source = Source::new(input.source.name.clone(), String::new());
-            Some(ParsedModule::whole(source, input.outline()?.1, self.placement.clone()))
+            let parsed = match self.entry.get::<String>() {
+                Some(text) => stored::declarations(&text)?,
+                None => self.text().ok()?.outline()?.1,
+            };
+            let source = Source::new(self.name.clone(), String::new());
+            Some(ParsedModule::whole(source, parsed, self.placement.clone()))
         };
         self.declarations.get_or_init(skim).as_ref()
     }
@@ -78,8 +119,11 @@ impl Outlined {
     /// See [`super::Module::sketch`].
     pub fn sketch(&self, kernel: FunctionId) -> Option<Arc<Kernel>> {
         let make = || {
-            let input = self.text().ok()?;
-            let local_bytes = sketch::local_bytes(&self.outline, &input.source.text, kernel)?;
+            let scan = || {
+                let (input, outline) = self.read()?;
+                Ok::<_, Error>(sketch::local_bytes(outline, &input.source.text, kernel))
+            };
+            let local_bytes = self.entry.and(("sketch", kernel.0)).get_or_try(scan).ok()??;
             Kernel::sketch(Arc::clone(self.declarations()?), kernel, local_bytes).map(Arc::new)
         };
         self.sketches.lock().entry(kernel).or_insert_with(make).clone()
@@ -102,8 +146,9 @@ impl Outlined {
         roots: &[FunctionId],
         open: Arc<OpenKernel>,
     ) -> Result<(Arc<ParsedModule>, FunctionId)> {
-        let source = &self.text()?.source;
-        let excerpt = self.outline.open_excerpt(&source.text, roots);
+        let (input, outline) = self.read()?;
+        let source = &input.source;
+        let excerpt = outline.open_excerpt(&source.text, roots);
         let excerpt = excerpt.map_err(|error| source.malformed(error))?;
         let numbers = &excerpt.module.original_numbers;
         let own_id = |root: &FunctionId| numbers.iter().position(|&it| it == root.0);
@@ -117,7 +162,7 @@ impl Outlined {
     }
 
     /// Returns the module's text, and unpacks it again if it was dropped.
-    pub fn text(&self) -> Result<Arc<LinkInput>> {
+    fn text(&self) -> Result<Arc<LinkInput>> {
         match &self.text {
             Text::Kept(input) => Ok(Arc::clone(input)),
             Text::Dropped { reread, last, recent } => {
@@ -140,17 +185,22 @@ impl Outlined {
         if let Some(Ok(whole)) = self.whole.get() {
             return Ok(Arc::clone(whole));
         }
-        let input = self.text()?;
+        let of_excerpt = |excerpt| {
+            ParsedModule::of_excerpt(&self.name, excerpt, self.placement.clone()).map(Arc::new)
+        };
+        let entry = self.entry.and(("excerpt", kernel.0));
+        if let Some(excerpt) = entry.get().and_then(StoredExcerpt::parse) {
+            return of_excerpt(excerpt);
+        }
+        let (input, outline) = self.read()?;
         let Source { name, text, .. } = &input.source;
-        if let Some(reached) = self.outline.reach(text, kernel) {
-            let excerpt = self
-                .outline
-                .excerpt(text, &reached)
-                .map_err(|error| input.source.malformed(error))?;
+        if let Some(reached) = outline.reach(text, kernel) {
+            let excerpt =
+                outline.excerpt(text, &reached).map_err(|error| input.source.malformed(error))?;
             // A kernel that launches others may be handed the address of any.
             if excerpt.module.functions.iter().all(|function| function.name != QUEUE_FUNCTION) {
-                return ParsedModule::of_excerpt(name, excerpt, self.placement.clone())
-                    .map(Arc::new);
+                entry.put_with(|| StoredExcerpt::new(&excerpt));
+                return of_excerpt(excerpt);
             }
         } else if input.is_huge() {
             let (module, _) = OpenKernel::new(Arc::clone(self), kernel).parse()?;

@@ -93,16 +93,15 @@ impl Survey {
         kernel: FunctionId,
         ModuleCache { pieces, lines }: &mut ModuleCache,
     ) -> Result<Option<Summary>> {
-        let input = module.text()?;
+        let (input, outline) = module.read()?;
         let text = &input.source.text;
         // After a link, an external declaration does not tell whether the name is defined.
         if input.is_linked() {
             return Ok(None);
         }
         let mut all = Summary::default();
-        let reached = module.outline.follow(kernel, |id, work| {
-            let piece =
-                pieces.entry(id).or_insert_with(|| self.of_piece(&module.outline, text, id, lines));
+        let reached = outline.follow(kernel, |id, work| {
+            let piece = pieces.entry(id).or_insert_with(|| self.of_piece(outline, text, id, lines));
             let Piece { summary: piece, named } = piece.as_ref()?;
             all.new_forms.extend(&piece.new_forms);
             all.array_bytes = all.array_bytes.saturating_add(piece.array_bytes);

@@ -1,6 +1,8 @@
 //! Libraries whose modules are parsed a kernel at a time.
 
 use std::fmt::Write;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 
 use super::{Outcome, Test, Workshop};
 
@@ -17,9 +19,17 @@ fn modules(shop: &Workshop, flags: &str) -> Outcome {
         nvcc -arch=compute_80 {flags} 0.o 1.o -o app"
     ))?;
     shop.passes_in_silence("ptxrun exec ./app")?;
+    // The second run has some kernels from the cache, and the third has all.
+    let cache = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+    let cached = format!("ptxrun exec --cache {} ./app", cache.path().display());
+    let stray =
+        |run: &str| shop.says(&format!("STRAY=1 {run}"), 1, &["| st.global.u32", "large.cu:35:"]);
+    stray(&cached)?;
+    (0..2).try_for_each(|_| shop.passes_in_silence(&cached))?;
+    stray(&cached)?;
     shop.says("ptxrun check -- ./app", 0, &["passed"])?;
     shop.says("ptxrun doctor app", 0, &["126 kernels"])?;
-    shop.says("STRAY=1 ptxrun exec ./app", 1, &["| st.global.u32", "large.cu:35:"])?;
+    stray("ptxrun exec ./app")?;
     shop.run("ptxrun exec --capture saved --kernel 'bulk<7>' ./app; for it in saved/*; do ptxrun $it; done")?;
     Ok(())
 }

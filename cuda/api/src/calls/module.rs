@@ -1,7 +1,7 @@
 //! The calls that load modules, and find their functions and variables.
 
 use ptxrun_runtime::loading::Ptx;
-use ptxrun_runtime::{Allocation, Device, Provenance};
+use ptxrun_runtime::{Allocation, Device};
 
 use crate::state::module::{OwnedModule, adopt, variable};
 use crate::state::{PROCESS, architecture, image, owned};
@@ -12,7 +12,7 @@ use crate::types::pointers::{Out, OutList, Text};
 use crate::types::status::{Failure, Result, require};
 
 fn load(device: &Device, ptx: ptxrun_runtime::Result<Ptx>) -> ptxrun_runtime::Result<Handle> {
-    let module = device.load_ptx(ptx?, architecture::of(device), Provenance::default())?;
+    let module = device.load_ptx(ptx?, architecture::of(device), None)?;
     Ok(adopt(module))
 }
 

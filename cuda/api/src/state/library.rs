@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use ptxrun_runtime::loading::{Ptx, RegisterCounts};
-use ptxrun_runtime::{Device, Error, Kernel, Module, Provenance, Reread};
+use ptxrun_runtime::loading::{Image, Ptx, RegisterCounts};
+use ptxrun_runtime::{Device, Error, Kernel, Module, Provenance};
 
 use super::handles::{self};
 use super::image::Readable;
@@ -101,24 +101,23 @@ impl Library {
 
     fn load(&self, device: &Device, twin: Option<&Module>) -> ptxrun_runtime::Result<Module> {
         let architecture = architecture::of(device);
-        let (ptx, reread) = match self.origin {
-            Origin::Given(ref ptx) => (Ok(ptx.clone()), None),
-            Origin::Registered(wrapper) => {
-                // Kernels are looked up through the library, which the program unregisters before
-                // the image goes.
-                let name = format!("{}[ptx]", owner_of(wrapper));
-                let read = move || Readable::now().image(&name, wrapper)?.into_ptx(architecture);
-                let registers = RegisterCounts::deferred(move || {
-                    let memory = Readable::now();
-                    memory
-                        .machine_code(wrapper)
-                        .map(|it| it.register_counts(architecture))
-                        .unwrap_or_default()
-                });
-                (read().map(|ptx| ptx.with_registers(registers)), Some(Box::new(read) as Reread))
-            }
+        let wrapper = match self.origin {
+            Origin::Given(ref ptx) => return device.load_ptx(ptx.clone(), architecture, twin),
+            Origin::Registered(wrapper) => wrapper,
         };
-        device.load_ptx(ptx?, architecture, Provenance { twin, reread })
+        // Kernels are looked up through the library, which the program unregisters before the image
+        // goes.
+        let name = format!("{}[ptx]", owner_of(wrapper));
+        let memory = Readable::now();
+        let image = memory.image(&name, wrapper)?;
+        let reread = move || Readable::now().image(&name, wrapper)?.into_ptx(architecture);
+        let cache = device.cache().cloned();
+        let registers = RegisterCounts::deferred(move || {
+            let memory = Readable::now();
+            let counts = |image: Image| image.register_counts(architecture, cache.as_ref());
+            memory.machine_code(wrapper).map(counts).unwrap_or_default()
+        });
+        device.load_lasting(image, architecture, Provenance { twin, registers }, Box::new(reread))
     }
 
     /// Whether the file that has registered this library has another, in which PTX was found.

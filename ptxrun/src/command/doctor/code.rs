@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use ptxrun_runtime::loading::{Demands, HostFile, Image};
-use ptxrun_runtime::{Architecture, Device, DeviceChoice, Error, Provenance, Survey, plain_name};
+use ptxrun_runtime::{Architecture, Device, DeviceChoice, Error, Survey, plain_name};
 use rayon::prelude::*;
 
 use super::{Findings, counted};
@@ -59,8 +59,7 @@ fn examine_module(
     survey: &Survey,
     image: Image,
 ) -> ptxrun_runtime::Result<ModuleSummary> {
-    let module =
-        device.load_ptx(image.into_ptx(architecture)?, architecture, Provenance::default())?;
+    let module = device.load_ptx(image.into_ptx(architecture)?, architecture, None)?;
     let refused =
         survey.refusals(&module)?.into_iter().map(|(name, error)| (plain_name(name), error));
     Ok(ModuleSummary { kernels: module.kernel_names().count(), refused: refused.collect() })

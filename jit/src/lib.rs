@@ -35,7 +35,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use ptxrun_analysis::hooks::Hooks;
-use ptxrun_machine::engine::{BlockRunner, RunError};
+use ptxrun_machine::engine::BlockRunner;
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::Program;
 
@@ -121,14 +121,14 @@ impl Kernel {
     }
 
     /// Plans the kernel, and begins to compile it. A runner waits for the segments that it needs.
-    pub fn compile(&self) -> Result<(), RunError> {
+    pub fn compile(&self) {
         let general = &self.usual.general;
-        // A timeout is not meant to count the time for compiling.
-        if general.recipe.has_alarm {
-            return general.compile_likely_segments();
-        }
         general.begin();
-        Ok(())
+        // A timeout is not meant to count the time for compiling, and hooks are to hear of it even
+        // from a launch that never runs.
+        if general.recipe.has_alarm || !general.recipe.hooks.is_empty() {
+            let _a_runner_reports_it = general.compile_likely_segments();
+        }
     }
 
     /// Whether a block may wait for another. If not, no block ever yields, except to the others of

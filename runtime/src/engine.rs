@@ -7,8 +7,10 @@ use ptxrun_machine::cluster::ClusterRunner;
 use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::Program;
+use ptxrun_machine::space::Space;
 
 use crate::audit::Audited;
+use crate::interim::{Estimate, Interim};
 use crate::module::Placement;
 use crate::origins::Origins;
 use crate::{Engine, ParsedModule};
@@ -20,15 +22,18 @@ pub const COMPILER_PASSES: &[&str] = ptxrun_jit::PASSES;
 pub(crate) enum Executable {
     Audit(Audited),
     Emulator(ptxrun_emulator::Kernel),
-    Jit(ptxrun_jit::Kernel),
+    Interim(Interim),
+    Jit(Arc<ptxrun_jit::Kernel>),
 }
 
 impl Executable {
+    /// Prepares a kernel for its first launch with a block shape.
     pub fn new(
         module: &ParsedModule,
         program: Arc<Program>,
-        block: Dim3,
+        launch: &Launch,
     ) -> Result<Self, RunError> {
+        let block = launch.block;
         let Placement { options, hooks, compiling, variables, .. } = &module.placement;
         let hooks = hooks.lock().clone();
         let choices = options.jit_choices();
@@ -49,16 +54,42 @@ impl Executable {
             )
             .map(Self::Emulator),
             Engine::Jit => {
+                let global = module.variables().filter(|(it, _)| it.space == Space::Global);
+                let estimate = (hooks.is_empty() && options.may_put_off_compiling())
+                    .then(|| Estimate::of(&program, global.map(|(it, _)| it.size).sum()))
+                    .flatten();
                 let support = Support {
                     arena: variables.arena(),
                     cache: compiling.cache.clone(),
                     helpers: compiling.helpers.clone(),
                     listeners: (!hooks.is_empty()).then(|| (hooks, origins(&program) as _)),
                 };
-                let kernel = ptxrun_jit::Kernel::new(program, block, choices, support);
-                kernel.compile().map(|()| Self::Jit(kernel))
+                let jit = Arc::new(ptxrun_jit::Kernel::new(
+                    Arc::clone(&program),
+                    block,
+                    choices,
+                    support,
+                ));
+                Ok(match estimate.filter(|it| !jit.is_compiled() && it.admits(launch)) {
+                    Some(estimate) => {
+                        let emulated = ptxrun_emulator::Kernel::new(program, block)?;
+                        Self::Interim(Interim::new(emulated, jit, estimate))
+                    }
+                    None => Self::compiled(jit),
+                })
             }
         }
+    }
+
+    fn compiled(kernel: Arc<ptxrun_jit::Kernel>) -> Self {
+        kernel.compile();
+        Self::Jit(kernel)
+    }
+
+    /// Returns what takes this one's place from a launch on, if anything does.
+    pub fn successor(&self, launch: &Launch) -> Option<Self> {
+        let Self::Interim(interim) = self else { return None };
+        (!interim.admits(launch)).then(|| Self::compiled(Arc::clone(&interim.jit)))
     }
 
     pub fn emulated(&self) -> Option<&ptxrun_emulator::Kernel> {
@@ -69,6 +100,7 @@ impl Executable {
         match self {
             Self::Audit(kernel) => kernel.emulated.can_wait(),
             Self::Emulator(kernel) => kernel.can_wait(),
+            Self::Interim(kernel) => kernel.can_wait(),
             Self::Jit(kernel) => kernel.can_wait(),
         }
     }
@@ -86,6 +118,7 @@ impl Executable {
         match self {
             Self::Audit(kernel) => kernel.runner(launch),
             Self::Emulator(kernel) => kernel.runner(launch),
+            Self::Interim(kernel) => kernel.runner(launch),
             Self::Jit(kernel) => kernel.runner(launch),
         }
     }

@@ -8,7 +8,7 @@ use ptx_parser::{FunctionId, Linkage};
 use ptxrun_machine::decode::{self, Parameter, Room, Signature};
 use ptxrun_machine::engine::RunError;
 use ptxrun_machine::fault::Fault;
-use ptxrun_machine::launch::Dim3;
+use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::program::{Operation, Program, Service};
 
 use crate::dynamic_parallelism::{Descendants, QUEUE_FUNCTION};
@@ -164,12 +164,14 @@ impl Kernel {
         ))))
     }
 
-    /// Returns the kernel made ready for a block shape, with at least this much stack for each
-    /// thread.
-    pub(crate) fn executable(&self, block: Dim3, stack_limit: u32) -> Result<Arc<Executable>> {
+    /// Returns the kernel made ready for a launch, with at least this much stack for each thread.
+    pub(crate) fn executable(&self, launch: &Launch, stack_limit: u32) -> Result<Arc<Executable>> {
         let stack_limit = if stack_limit <= ALWAYS_ENOUGH_STACK { 0 } else { stack_limit };
         let mut executables = self.executables.lock();
-        if let Some(executable) = executables.get(&(block, stack_limit)) {
+        if let Some(executable) = executables.get_mut(&(launch.block, stack_limit)) {
+            if let Some(successor) = executable.successor(launch) {
+                *executable = Arc::new(successor);
+            }
             return Ok(Arc::clone(executable));
         }
         let program = if stack_limit == 0 {
@@ -177,9 +179,9 @@ impl Kernel {
         } else {
             self.decode(Room { stack_limit, shared_gap: 0 })?
         };
-        let executable = Executable::new(&self.module, program, block);
+        let executable = Executable::new(&self.module, program, launch);
         let executable = Arc::new(executable.map_err(|error| self.explain(&error))?);
-        executables.insert((block, stack_limit), Arc::clone(&executable));
+        executables.insert((launch.block, stack_limit), Arc::clone(&executable));
         Ok(executable)
     }
 

@@ -28,6 +28,7 @@ pub mod graph;
 mod grid;
 mod host;
 mod host_kernel;
+mod interim;
 mod kernel;
 pub mod launch;
 pub mod loading;
@@ -72,7 +73,7 @@ pub use module::{Module, ParsedModule, Provenance, Reread, Survey};
 pub use names::{is_called, plain_name};
 pub use operation::Operation;
 pub use options::{
-    Backend, Choice, Engine, InvalidSwitch, MAX_DEVICES, Options, Schedule, Specialise,
+    Backend, Choice, Compile, Engine, InvalidSwitch, MAX_DEVICES, Options, Schedule, Specialise,
     UnknownChoice, parse_switch,
 };
 pub use origins::Origins;

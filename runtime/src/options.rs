@@ -14,6 +14,7 @@ pub const MAX_DEVICES: usize = 16;
 pub struct Options {
     pub engine: Engine,
     pub backend: Backend,
+    pub compile: Compile,
     pub specialise: Specialise,
     /// Which of a kernel's possible vector widths the JIT starts with. It lets tests run each.
     pub width: usize,
@@ -78,6 +79,10 @@ macro_rules! choice {
 choice!(Engine { #[default] Jit = "jit", Emulator = "emulator", Audit = "audit" });
 choice!(Backend { #[default] Auto = "auto", Cranelift = "cranelift", Avx2 = "avx2", Avx512 = "avx512" });
 choice!(
+    /// Whether the JIT may leave a kernel's first, small launches to the emulator.
+    Compile { #[default] Auto = "auto", Always = "always" }
+);
+choice!(
     /// When the JIT makes code for a launch's own parameters and grid.
     Specialise { #[default] Auto = "auto", Always = "always", Never = "never" }
 );
@@ -92,6 +97,7 @@ impl Options {
         Ok(Self {
             engine: variable("PTXRUN_ENGINE")?.unwrap_or_default(),
             backend: variable("PTXRUN_BACKEND")?.unwrap_or_default(),
+            compile: variable("PTXRUN_COMPILE")?.unwrap_or_default(),
             specialise: variable("PTXRUN_SPECIALISE")?.unwrap_or_default(),
             width: 0,
             other_gathers: false,
@@ -112,6 +118,7 @@ impl Options {
         let mut variables = vec![
             ("PTXRUN_ENGINE", self.engine.to_string()),
             ("PTXRUN_BACKEND", self.backend.to_string()),
+            ("PTXRUN_COMPILE", self.compile.to_string()),
             ("PTXRUN_SPECIALISE", self.specialise.to_string()),
             ("PTXRUN_CACHE", self.cache.to_string()),
             ("PTXRUN_SCHEDULE", self.schedule.to_string()),
@@ -134,6 +141,13 @@ impl Options {
             return Err(Error::InvalidValue(format!("there are at most {MAX_DEVICES} devices")));
         }
         self.backend.resolve().map(drop)
+    }
+
+    /// Whoever chooses something about compiled code means to run it, and a timeout must not count
+    /// the emulator's time or the compiler's.
+    pub(crate) fn may_put_off_compiling(&self) -> bool {
+        (self.compile, self.backend, self.specialise) == Default::default()
+            && self.timeout.is_none()
     }
 
     /// Returns the seed, if the schedule is random.

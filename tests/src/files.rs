@@ -4,12 +4,12 @@ use std::path::Path;
 
 use libtest_mimic::{Failed, Trial};
 
-use crate::tools::{self, ENGINES};
+use crate::tools;
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (path, name, text) in tools::sources("ptx", "ptx") {
-        for engine in ENGINES {
+        for engine in tools::engines_and_default() {
             let path = path.clone();
             let text = text.clone();
             trials.push(Trial::test(format!("file::{name}::{engine}"), move || {

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use libtest_mimic::{Failed, Trial};
 
-use crate::tools::{self, Build, ENGINES};
+use crate::tools::{self, Build};
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (_, program, source) in tools::sources("cuda", "cu") {
         let source: Arc<str> = source.into();
         for case in cases(&source) {
-            for engine in ENGINES {
+            for engine in tools::engines_and_default() {
                 for build in Build::wanted_by(&source) {
                     let name = format!("cuda::{program}::{case}::{}::{engine}", build.name);
                     let program = program.clone();

@@ -10,6 +10,7 @@ mod files;
 mod frameworks;
 mod gotos;
 mod instructions;
+mod interim;
 mod kernels;
 mod libraries;
 mod manners;
@@ -24,9 +25,11 @@ mod tools;
 mod workshop;
 
 fn main() {
-    // The user's cache would hide the compiler from the tests, and fill with their code.
-    // SAFETY: no other thread has started yet.
-    unsafe { std::env::set_var("PTXRUN_CACHE", "off") };
+    // The user's cache would hide the compiler from the tests, and so would the emulator.
+    for (variable, value) in [("PTXRUN_CACHE", "off"), ("PTXRUN_COMPILE", "always")] {
+        // SAFETY: no other thread has started yet.
+        unsafe { std::env::set_var(variable, value) };
+    }
     let trials = [
         // The long ones come first, so that all cores finish together.
         mutated::trials,
@@ -37,6 +40,7 @@ fn main() {
         contract::trials,
         manners::trials,
         cache::trials,
+        interim::trials,
         on_gpu::trials,
         api::trials,
         observers::trials,

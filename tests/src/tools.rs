@@ -19,8 +19,14 @@ pub fn backends() -> impl Iterator<Item = &'static str> {
     ["cranelift", "avx2", "avx512"].into_iter().filter(is_available)
 }
 
+/// These also have `default`, which starts small launches on the emulator.
+pub fn engines_and_default() -> impl Iterator<Item = &'static str> {
+    ENGINES.into_iter().chain(["default"])
+}
+
 fn engine_options(engine: &str) -> Vec<&str> {
     match engine {
+        "default" => vec!["--engine", "jit", "--compile", "auto"],
         "specialised" => vec!["--engine", "jit", "--specialise", "always"],
         "cranelift" | "avx2" | "avx512" => vec!["--engine", "jit", "--backend", engine],
         _ => vec!["--engine", engine],

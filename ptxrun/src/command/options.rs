@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ptxrun_runtime::{
-    Backend, CacheChoice, Choice, DeviceChoice, Engine, Options, Schedule, Specialise, Timeout,
-    parse_switch,
+    Backend, CacheChoice, Choice, Compile, DeviceChoice, Engine, Options, Schedule, Specialise,
+    Timeout, parse_switch,
 };
 
 /// Makes a parser that knows the values of `T`, so that the help and the shell's completion can
@@ -55,6 +55,11 @@ pub struct EngineFlags {
     /// The JIT's code generator
     #[arg(long, env = "PTXRUN_BACKEND", default_value_t, value_parser = choice::<Backend>())]
     backend: Backend,
+    /// When the JIT compiles a kernel. With `auto`, small launches run on the emulator until
+    /// compiling pays
+    #[arg(long, env = "PTXRUN_COMPILE", default_value_t, value_name = "WHEN")]
+    #[arg(value_parser = choice::<Compile>())]
+    compile: Compile,
     /// When the JIT makes code for a launch's parameters and grid
     #[arg(long, env = "PTXRUN_SPECIALISE", default_value_t, value_name = "WHEN")]
     #[arg(value_parser = choice::<Specialise>())]
@@ -114,6 +119,7 @@ impl EngineFlags {
         let Self {
             engine,
             backend,
+            compile,
             specialise,
             cache,
             cache_size: cache_megabytes,
@@ -125,6 +131,7 @@ impl EngineFlags {
         Options {
             engine,
             backend,
+            compile,
             specialise,
             cache,
             cache_megabytes,

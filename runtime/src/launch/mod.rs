@@ -98,7 +98,7 @@ impl Device {
             None => resident_blocks.max(MIN_RESIDENT_BLOCKS).div_ceil(cluster.volume()),
         };
         let plan = Plan {
-            executable: kernel.executable(block, self.limit(Limit::Stack) as u32)?,
+            executable: kernel.executable(&launch, self.limit(Limit::Stack) as u32)?,
             shape: launch.in_clusters(grid),
             launch,
             is_traced: self.options.trace,

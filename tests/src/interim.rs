@@ -1,0 +1,89 @@
+//! Small launches, which the JIT leaves to the emulator until compiling pays.
+
+use libtest_mimic::{Failed, Trial};
+
+use crate::workshop::{self, Outcome, Test, Workshop};
+
+const TESTS: &[Test] = &[
+    ("short_kernel_is_not_compiled", short_kernel_is_not_compiled),
+    ("long_block_starts_again", long_block_starts_again),
+    ("no_effect_is_repeated", no_effect_is_repeated),
+    ("approximations_are_compiled", approximations_are_compiled),
+];
+
+pub fn trials() -> Vec<Trial> {
+    workshop::trials("interim", TESTS)
+}
+
+/// Runs a kernel on blocks of one thread. It has `%out`, the address of one word. Returns all that
+/// is printed, and whether any code was compiled.
+fn run(shop: &Workshop, flags: &str, body: &str) -> Result<(String, bool), Failed> {
+    let text = format!(
+        ".version 8.0\n.target sm_80\n.address_size 64
+        .extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 arguments);
+        .global .b8 letter[2] = {{120, 0}};
+        .entry counted(.param .u64 out) {{
+            .reg .b64 %out, %address; .reg .b32 %word, %round; .reg .pred %more;
+            .local .u32 own; ld.param.u64 %out, [out];
+            {body}
+        }}"
+    );
+    std::fs::write(shop.path("k.ptx"), text)?;
+    let [printed, map] = shop.run(&format!(
+        r#"PTXRUN_PERF_MAP=1 sh -c 'echo /tmp/perf-$$.map > name; rm -f $(cat name); exec "$@"' - \
+            $PTXRUN k.ptx --block 1 --arg buf:u32:1 --print 0 --threads 1 {flags}
+        if [ -e $(cat name) ]; then cat $(cat name) >&2; rm $(cat name); fi"#
+    ))?;
+    Ok((printed.split_whitespace().collect(), map.contains("counted")))
+}
+
+fn expect(found: (String, bool), printed: &str, is_compiled: bool) -> Outcome {
+    match found == (printed.into(), is_compiled) {
+        true => Ok(()),
+        false => Err(format!("expected {printed} and {is_compiled}, but found {found:?}").into()),
+    }
+}
+
+const COUNT: &str = "red.global.add.u32 [%out], 1;";
+/// A store through a generic address is no effect if it stays in the thread.
+const LONG_LOOP: &str = "mov.u32 %round, 0; cvta.local.u64 %address, own;
+    again: add.u32 %round, %round, 1; st.u32 [%address], %round;
+    setp.lt.u32 %more, %round, 500000; @%more bra again;";
+
+fn short_kernel_is_not_compiled(shop: &Workshop) -> Outcome {
+    expect(run(shop, "--grid 1 --compile auto", COUNT)?, "1", false)?;
+    ["--compile always", "--compile auto --backend cranelift", "--compile auto --specialise never"]
+        .into_iter()
+        .try_for_each(|flags| expect(run(shop, &format!("--grid 1 {flags}"), COUNT)?, "1", true))?;
+    expect(run(shop, "--grid 100000 --compile auto", COUNT)?, "100000", true)
+}
+
+fn long_block_starts_again(shop: &Workshop) -> Outcome {
+    expect(run(shop, "--grid 1 --compile auto", &format!("{LONG_LOOP} {COUNT}"))?, "1", true)
+}
+
+fn no_effect_is_repeated(shop: &Workshop) -> Outcome {
+    let increment = |space| {
+        format!(
+            "ld{space}.u32 %word, [%out]; add.u32 %word, %word, 1; st{space}.u32 [%out], %word;"
+        )
+    };
+    let print = "cvta.global.u64 %address, letter; call (%word), vprintf, (%address, 0);";
+    for (effect, once, thrice) in [
+        (COUNT.into(), "1", "3"),
+        (increment(".global"), "1", "3"),
+        (increment(""), "1", "3"),
+        (print.into(), "x0", "xxx0"),
+    ] {
+        let body = format!("{effect} {LONG_LOOP}");
+        expect(run(shop, "--grid 1 --compile auto", &body)?, once, false)?;
+        expect(run(shop, "--grid 3 --compile auto", &body)?, thrice, true)?;
+    }
+    Ok(())
+}
+
+fn approximations_are_compiled(shop: &Workshop) -> Outcome {
+    let body = "sin.approx.f32 %word, 3.14; st.global.u32 [%out], %word;";
+    let (compiled, _) = run(shop, "--grid 1 --compile always", body)?;
+    expect(run(shop, "--grid 1 --compile auto", body)?, &compiled, true)
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ptxrun_analysis::uniformity::Shape;
 use ptxrun_emulator::{Block, MemoryAccess, Observer, Step, Stop};
-use ptxrun_jit::{Pattern, Report, Source};
+use ptxrun_jit::{Backend, Pattern, Report, Source};
 use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::SharedMemory;
@@ -42,9 +42,10 @@ impl Audited {
     pub fn new(
         program: Arc<Program>,
         block: Dim3,
+        backend: Backend,
         source: Arc<dyn Source>,
     ) -> Result<Self, RunError> {
-        let report = ptxrun_jit::report(&program, block, &*source);
+        let report = ptxrun_jit::report(&program, block, backend, &*source);
         Self::of_report(program, block, source, report)
     }
 
@@ -72,7 +73,7 @@ impl Audited {
             source,
             claims,
             longest_chain,
-            vector_lanes: report.lanes as usize,
+            vector_lanes: report.compared_lanes as usize,
         })
     }
 
@@ -300,7 +301,7 @@ mod tests {
         let program =
             decode::program(&module, module.kernel("k").unwrap(), &Addresses::default()).unwrap();
         let block = Dim3::new(64, 1, 1);
-        let mut report = ptxrun_jit::report(&program, block, &Anonymous);
+        let mut report = ptxrun_jit::report(&program, block, Backend::best(), &Anonymous);
         falsify(&mut report);
         let kernel =
             Audited::of_report(program.into(), block, Arc::new(Anonymous), report).unwrap();

@@ -6,7 +6,7 @@ use crate::{Backend, Error, Options, Result, Specialise};
 
 impl Backend {
     /// Returns the back end that this names, or an error if the processor cannot run it.
-    pub(crate) fn resolve(self) -> Result<Resolved> {
+    pub fn resolve(self) -> Result<Resolved> {
         let (isa, needs) = match self {
             Self::Auto => return Ok(Resolved::best()),
             Self::Cranelift => return Ok(Resolved::Cranelift),

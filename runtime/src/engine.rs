@@ -45,7 +45,8 @@ impl Executable {
         // that NCCL's kernels would take to compile, which do little but copy and wait.
         match if program.is_open() { Engine::Emulator } else { options.engine } {
             Engine::Audit => {
-                Audited::new(program.clone(), block, origins(&program)).map(Self::Audit)
+                Audited::new(program.clone(), block, choices.backend, origins(&program))
+                    .map(Self::Audit)
             }
             Engine::Emulator => ptxrun_emulator::Kernel::for_schedule(
                 program,

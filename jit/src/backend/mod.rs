@@ -38,6 +38,10 @@ impl Backend {
             .map_or(Self::Cranelift, Self::X64)
     }
 
+    pub fn name(self) -> &'static str {
+        self.isa().map_or("cranelift", Isa::name)
+    }
+
     fn isa(self) -> Option<Isa> {
         match self {
             Self::Cranelift => None,

@@ -28,8 +28,12 @@ pub type Chain = Vec<Site>;
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub general_tier: bool,
-    /// The number of threads in a vector.
+    /// The back end that compiles the kernel's own routine.
+    pub backend: &'static str,
+    /// The number of threads in a vector, which is 1 in scalar code.
     pub lanes: u32,
+    /// The number of neighbouring threads for which the accesses are described.
+    pub compared_lanes: u32,
     pub values: Vec<ValueReport>,
     pub branches: Vec<BranchReport>,
     pub accesses: Vec<AccessReport>,
@@ -88,14 +92,15 @@ pub enum Kept {
     Private,
 }
 
-pub fn report(program: &Program, block: Dim3, source: &dyn Source) -> Report {
-    report_with_hooks(program, block, source, &Hooks::default())
+pub fn report(program: &Program, block: Dim3, backend: Backend, source: &dyn Source) -> Report {
+    report_with_hooks(program, block, backend, source, &Hooks::default())
 }
 
 /// The hooks hear the passes as far as they run: up to the cutting of each phase.
 pub fn report_with_hooks(
     program: &Program,
     block: Dim3,
+    backend: Backend,
     source: &dyn Source,
     hooks: &Hooks,
 ) -> Report {
@@ -103,7 +108,7 @@ pub fn report_with_hooks(
         program,
         variables: &Default::default(),
         shape: block,
-        backend: Backend::Cranelift,
+        backend,
         hooks,
         source: Some(source),
         has_alarm: false,
@@ -123,7 +128,9 @@ pub fn report_with_hooks(
         let lanes = routine.lanes.max(setting.backend.register_lanes());
         if function == KERNEL {
             report.general_tier = routine.tier == Tier::General;
-            report.lanes = lanes;
+            report.backend = routine.backend.name();
+            report.lanes = routine.lanes;
+            report.compared_lanes = lanes;
         }
         for point in &routine.points {
             if let Some(Wait::Call { callee, .. }) = point.wait

@@ -40,7 +40,7 @@ impl Text {
     }
 
     fn report(&self) -> Report {
-        report(&self.program, BLOCK, self)
+        report(&self.program, BLOCK, Backend::Cranelift, self)
     }
 
     /// Compiles the first segment, verifying the code after each pass.

@@ -10,7 +10,7 @@ use ptxrun_runtime::{COMPILER_PASSES, Dim3, Properties};
 
 use super::input::Input;
 use super::launch::{Launch, parse_shape};
-use super::options::DeviceFlag;
+use super::options::{BackendFlag, DeviceFlag};
 use super::trace::TraceFlags;
 use super::{Result, print};
 
@@ -31,6 +31,8 @@ pub struct Analyze {
     #[arg(long, value_name = "N", default_value_t = 5000)]
     max_basic_blocks: usize,
     #[command(flatten)]
+    generator: BackendFlag,
+    #[command(flatten)]
     gpu: DeviceFlag,
     #[command(flatten)]
     trace: TraceFlags,
@@ -44,6 +46,7 @@ enum Format {
 }
 
 pub fn run(options: Analyze) -> Result<()> {
+    let backend = options.generator.backend.resolve()?;
     let mut hooks = Hooks::default();
     let trace = options.trace.options().start(COMPILER_PASSES, &mut hooks)?;
     let input = Input::open(&options.file, options.gpu.device)?;
@@ -59,7 +62,7 @@ pub fn run(options: Analyze) -> Result<()> {
     // The kernels of one module are adjacent, and share an analyzer.
     for in_module in chosen.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
         let module = in_module[0].0;
-        let analyzer = Analyzer::new(module, &hooks, options.max_basic_blocks);
+        let analyzer = Analyzer::new(module, backend, &hooks, options.max_basic_blocks);
         let comment = Launch::from_comments(&file.name, &module.source.text)?;
         let launched =
             comment.kernel.as_deref().map(|name| file.find_kernel(Some(name))).transpose()?;

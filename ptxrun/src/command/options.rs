@@ -23,6 +23,13 @@ pub struct DeviceFlag {
     pub device: DeviceChoice,
 }
 
+#[derive(Args, Clone, Copy)]
+pub struct BackendFlag {
+    /// The JIT's code generator
+    #[arg(long, env = "PTXRUN_BACKEND", default_value_t, value_parser = choice::<Backend>())]
+    pub backend: Backend,
+}
+
 // The flags that also apply under `check`, `debug` and `profile`, which always use the emulator.
 #[derive(Args, Clone, Copy)]
 pub struct MachineFlags {
@@ -52,9 +59,8 @@ pub struct EngineFlags {
     /// What runs kernels
     #[arg(long, env = "PTXRUN_ENGINE", default_value_t, value_parser = choice::<Engine>())]
     engine: Engine,
-    /// The JIT's code generator
-    #[arg(long, env = "PTXRUN_BACKEND", default_value_t, value_parser = choice::<Backend>())]
-    backend: Backend,
+    #[command(flatten)]
+    generator: BackendFlag,
     /// When the JIT compiles a kernel. With `auto`, small launches run on the emulator until
     /// compiling pays
     #[arg(long, env = "PTXRUN_COMPILE", default_value_t, value_name = "WHEN")]
@@ -118,7 +124,7 @@ impl EngineFlags {
     pub fn options(self) -> Options {
         let Self {
             engine,
-            backend,
+            generator: BackendFlag { backend },
             compile,
             specialise,
             cache,

@@ -9,7 +9,9 @@ use std::collections::HashSet;
 use ptx_parser::{Module, Opcode, Operand};
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Hooks;
-use ptxrun_jit::{AccessReport, BranchReport, CrossingReport, Kept, Pattern, PhaseReport, Source};
+use ptxrun_jit::{
+    AccessReport, Backend, BranchReport, CrossingReport, Kept, Pattern, PhaseReport, Source,
+};
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Operation, Program, Site};
 use ptxrun_runtime::Origins;
@@ -32,8 +34,9 @@ pub struct DecodedKernel<'a> {
 
 impl DecodedKernel<'_> {
     /// Asks the JIT about a launch with this thread block shape.
-    pub fn execution(&self, block: Dim3, hooks: &Hooks) -> Execution {
-        let report = ptxrun_jit::report_with_hooks(self.program, block, self.origins, hooks);
+    pub fn execution(&self, block: Dim3, backend: Backend, hooks: &Hooks) -> Execution {
+        let report =
+            ptxrun_jit::report_with_hooks(self.program, block, backend, self.origins, hooks);
         let reconvergence_points: Vec<_> =
             self.flows.iter().map(FlowGraph::reconvergence_points).collect();
         // One PTX instruction may decode to several accesses, of which only the first is reported.
@@ -43,6 +46,7 @@ impl DecodedKernel<'_> {
         let mut seen = HashSet::new();
         let accesses = report.accesses.iter().filter(|access| seen.insert(origins(&access.at)));
         Execution {
+            backend: report.backend,
             tier: if report.general_tier { "general" } else { "fast" },
             lanes: report.lanes,
             branches: report

@@ -6,6 +6,7 @@ use ptx_parser::{
     FunctionId, LineIndex, Linkage, Module, Opcode, Operand, StateSpace, Symbol, Tuning, VariableId,
 };
 use ptxrun_analysis::hooks::Hooks;
+use ptxrun_jit::Backend;
 use ptxrun_machine::decode::{self, Addresses, DecodeError, Layout};
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::Program;
@@ -49,6 +50,7 @@ enum NoExecution {
 /// Reports on the kernels of one module.
 pub struct Analyzer<'a> {
     module: &'a PtxModule,
+    backend: Backend,
     hooks: &'a Hooks,
     max_blocks: usize,
     lines: LineIndex,
@@ -59,9 +61,14 @@ impl<'a> Analyzer<'a> {
     /// Prepares to analyse a module. The hooks receive the events of the JIT's passes. A kernel
     /// that has or calls a function with more than `max_blocks` basic blocks is not given to the
     /// JIT.
-    pub fn new(module: &'a PtxModule, hooks: &'a Hooks, max_blocks: usize) -> Self {
+    pub fn new(
+        module: &'a PtxModule,
+        backend: Backend,
+        hooks: &'a Hooks,
+        max_blocks: usize,
+    ) -> Self {
         let addresses = Layout::new(&module.parsed).map(|layout| addresses(&layout));
-        Self { module, hooks, max_blocks, lines: module.source.lines(), addresses }
+        Self { module, backend, hooks, max_blocks, lines: module.source.lines(), addresses }
     }
 
     /// Reports on one kernel, as launched with this thread block shape.
@@ -92,7 +99,7 @@ impl<'a> Analyzer<'a> {
             (Ok(program), None) => {
                 let origins = &Origins::new(&self.module.source.text, lines, module, program);
                 let decoded = DecodedKernel { module, origins, flows: &flows, program };
-                Ok(decoded.execution(Dim3::new(x, y, z), self.hooks))
+                Ok(decoded.execution(Dim3::new(x, y, z), self.backend, self.hooks))
             }
             (Err(error), _) => {
                 Err(NoExecution::Undecodable { line: lines.line(error.span), error: error.clone() })

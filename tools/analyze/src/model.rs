@@ -156,6 +156,7 @@ pub struct Loop {
 /// How the JIT would run a kernel.
 #[derive(Serialize)]
 pub struct Execution {
+    pub backend: &'static str,
     pub tier: &'static str,
     /// The number of threads in a vector.
     pub lanes: u32,

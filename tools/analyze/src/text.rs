@@ -218,7 +218,9 @@ fn write_execution(kernel: &Kernel, execution: &Execution, output: &mut dyn Writ
         because(output, &access.cause)?;
     }
 
-    writeln!(output, "\nPhases ({} tier, {} lanes)", execution.tier, execution.lanes)?;
+    let Execution { backend, tier, lanes, .. } = execution;
+    let width = if *lanes == 1 { "scalar code".into() } else { format!("{lanes} lanes") };
+    writeln!(output, "\nPhases ({backend}, {tier} tier, {width})")?;
     for phase in &execution.phases {
         match &phase.after {
             Some(after) => writeln!(output, "  after {after}")?,

@@ -26,6 +26,10 @@ use crate::{
     Configuration, Engine, Event, Kernel, Memory, Operation, Options, Properties, Result, Stream,
 };
 
+/// These addresses repeat from run to run, as a tool's do. They are not round, so that no constant
+/// or mistaken offset of a kernel is likely to lead into either range.
+const USUAL_ORIGINS: Origins = Origins { global: 0x236d_4e60_0000, constant: 0x1e93_71a0_0000 };
+
 /// One virtual GPU.
 ///
 /// The devices of a process form a *family*: they share their addresses, their workers and their
@@ -78,7 +82,8 @@ impl Device {
         if options.thread_count() > affordable {
             options.threads = NonZeroUsize::new(affordable);
         }
-        let origins = origins.unwrap_or(Origins::FIXED);
+        let origins =
+            origins.unwrap_or(if tool.is_some() { Origins::FIXED } else { USUAL_ORIGINS });
         let output = Arc::new(Output::new(Box::new(show)));
         let attachment = tool.map(Attachment::new);
         let watch = attachment.as_ref().and_then(Watch::new);

@@ -52,7 +52,7 @@ fn flags(shop: &Workshop) -> Facts {
     )?;
     let mut facts = lines(shop, "ptxrun opt --list | awk '{ print \"ptxrun opt --passes\", $1 }'")?;
     for command in commands.iter().map(|name| format!("ptxrun {name}")).chain(["ptxrun".into()]) {
-        let help = &shop.run(&format!("{command} -h"))?[0];
+        let help = &shop.run(&format!("unset PTXRUN_CACHE PTXRUN_COMPILE; {command} -h"))?[0];
         let mut flag = command.clone();
         facts.insert(command.clone());
         for line in help

@@ -10,7 +10,7 @@ using Function = int (*)(int);
 constexpr int KERNELS = 60;
 
 static __device__ int counter = 100 * PART;
-static __constant__ int table[3] = {PART + 1, 20, 30};
+static __constant__ int table[300] = {PART + 1, 20, 30};
 static __device__ int *counter_address = &counter;
 static __device__ Function chosen;
 

@@ -15,6 +15,7 @@ const REQUEST_STACK_BYTES: usize = 1 << 20;
 /// One function with its constants. It runs at any address that starts a page.
 #[derive(Serialize, Deserialize)]
 pub struct MachineCode {
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
     /// The offset of the first instruction.
     pub entry: usize,

@@ -20,6 +20,7 @@ pub use self::outlined::Reread;
 use self::outlined::{Outlined, Packed};
 pub use self::parsed::ParsedModule;
 pub(crate) use self::parsed::Placement;
+use self::stored::Declarations;
 pub use self::survey::Survey;
 pub(crate) use self::variables::Variables;
 use crate::loading::{Image, LinkInput, Ptx, RegisterCounts};
@@ -83,11 +84,10 @@ impl Device {
     ) -> Result<Module> {
         let cache = self.cache().filter(|_| self.takes_excerpts());
         let entry = Entry::new(cache, || image.key(architecture));
-        let stored = entry.get::<String>().map(|text| Source::new(image.name.clone(), text));
+        let stored = entry.get::<Declarations>().and_then(|it| Some((it.parse()?, it.text)));
         let packed = Packed { reread, entry, recent: Arc::clone(&self.recent_text) };
-        if let Some(source) = stored
-            && let Some(parsed) = stored::declarations(&source.text)
-        {
+        if let Some((parsed, text)) = stored {
+            let source = Source::new(image.name, text);
             let placement = self.place(&source, &parsed, architecture, provenance)?;
             let outlined = Outlined::unread(source.name.clone(), packed, placement.clone());
             return Ok(Module::new(
@@ -141,7 +141,8 @@ impl Device {
             let code = Code::Whole(Arc::clone(&whole));
             return Ok(Module::new(&whole.source, &whole.parsed, &whole.placement, code));
         };
-        let outlined = Outlined::new(outline, Arc::clone(&input), packed, placement.clone());
+        let outlined =
+            Outlined::new(outline, &parsed, Arc::clone(&input), packed, placement.clone());
         Ok(Module::new(&input.source, &parsed, &placement, Code::Outlined(Arc::new(outlined))))
     }
 

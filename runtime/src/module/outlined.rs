@@ -10,7 +10,7 @@ use ptxrun_jit::cache::Entry;
 use ptxrun_machine::decode::CallGraph;
 
 use super::open::OpenKernel;
-use super::stored::{self, StoredExcerpt};
+use super::stored::{Declarations, StoredExcerpt};
 use super::{ParsedModule, Placement, sketch};
 use crate::dynamic_parallelism::QUEUE_FUNCTION;
 use crate::loading::{LinkInput, Ptx};
@@ -53,6 +53,7 @@ enum Text {
 impl Outlined {
     pub fn new(
         outline: Outline,
+        declarations: &ptx_parser::Module,
         input: Arc<LinkInput>,
         packed: Option<Packed>,
         placement: Placement,
@@ -62,7 +63,7 @@ impl Outlined {
         let (text, entry) = match packed.filter(|_| !input.is_huge()) {
             Some(Packed { reread, recent, entry }) => {
                 let entry = if input.is_linked() { Entry::default() } else { entry };
-                entry.put_with(|| outline.without_bodies(&input.source.text));
+                entry.put_with(|| Declarations::new(&outline, &input.source.text, declarations));
                 let last = Mutex::new(Arc::downgrade(&input));
                 *recent.lock() = Some(input);
                 (Text::Dropped { reread, last, recent }, entry)
@@ -106,8 +107,8 @@ impl Outlined {
 
     fn declarations(&self) -> Option<&Arc<ParsedModule>> {
         let skim = || {
-            let parsed = match self.entry.get::<String>() {
-                Some(text) => stored::declarations(&text)?,
+            let parsed = match self.entry.get::<Declarations>() {
+                Some(stored) => stored.parse()?,
                 None => self.text().ok()?.outline()?.1,
             };
             let source = Source::new(self.name.clone(), String::new());

@@ -6,6 +6,7 @@ use std::ops::Range;
 use ptxrun_runtime::loading::{Image, Ptx, cubin};
 use ptxrun_runtime::{Error, fatbin};
 
+use super::loader::Object;
 use super::{architecture, devices};
 use crate::types::status::{Failure, Result};
 
@@ -63,6 +64,14 @@ impl Readable {
             }
         }
         Self(ranges)
+    }
+
+    /// Returns enough for a registered wrapper and its fatbins. They mostly lie in one file, whose
+    /// segments are much quicker to list than the thousands of mappings in a framework's process.
+    pub fn around(wrapper: usize) -> Self {
+        let file = Object::holding(wrapper).map(|it| Self(it.readable_ranges().collect()));
+        file.filter(|it| it.wrapped(wrapper).is_ok() && it.machine_code(wrapper).is_ok())
+            .unwrap_or_else(Self::now)
     }
 
     /// Reads PTX text that ends in NUL, a cubin, a fatbin, or the wrapper that nvcc puts in front

@@ -108,12 +108,13 @@ impl Library {
         // Kernels are looked up through the library, which the program unregisters before the image
         // goes.
         let name = format!("{}[ptx]", owner_of(wrapper));
-        let memory = Readable::now();
+        let memory = Readable::around(wrapper);
         let image = memory.image(&name, wrapper)?;
-        let reread = move || Readable::now().image(&name, wrapper)?.into_ptx(architecture);
+        let reread =
+            move || Readable::around(wrapper).image(&name, wrapper)?.into_ptx(architecture);
         let cache = device.cache().cloned();
         let registers = RegisterCounts::deferred(move || {
-            let memory = Readable::now();
+            let memory = Readable::around(wrapper);
             let counts = |image: Image| image.register_counts(architecture, cache.as_ref());
             memory.machine_code(wrapper).map(counts).unwrap_or_default()
         });

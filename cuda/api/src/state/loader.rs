@@ -75,6 +75,14 @@ impl Object {
         })
     }
 
+    pub fn readable_ranges(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let is_readable =
+            |it: &&Elf64_Phdr| it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_R != 0;
+        let range =
+            |it: &Elf64_Phdr| self.in_memory(it.p_vaddr)..self.in_memory(it.p_vaddr + it.p_memsz);
+        self.segments().iter().filter(is_readable).map(range)
+    }
+
     pub fn path(&self) -> &Path {
         // SAFETY: the loader names each object by a C string, which is empty for the executable.
         match unsafe { CStr::from_ptr(self.0.dlpi_name) }.to_bytes() {

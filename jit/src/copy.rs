@@ -114,7 +114,8 @@ impl<'a> Copier<'a> {
         self.source[value].args.iter().map(|&arg| self.read(arg)).collect()
     }
 
-    fn phi_input(&mut self, phi: Value) -> Variable {
+    /// Returns the variable in which an edge leaves its input for a phi.
+    pub fn phi_input(&mut self, phi: Value) -> Variable {
         *self.phi_inputs[phi.index()]
             .get_or_insert_with(|| self.builder.variable(self.source[phi].ty, false))
     }

@@ -15,6 +15,7 @@ pub const PASSES: &[&str] = &[
     "specialise",
     "merge-blocks",
     "unroll",
+    "place-accumulators",
     "split-inductions",
     "choose-tier",
     "add-suspensions",

@@ -1,12 +1,13 @@
 //! The request that runs a batch of matrix instructions. A *row* is one of the context's fragments.
+//! Beyond those, the numbers of sums go on with the rows in which accumulators reside.
 
 use std::is_x86_feature_detected as has;
 use std::ops::Range;
 
-use ptxrun_machine::matrix::{Major, Matrix, Product, Tiles};
+use ptxrun_machine::matrix::{Element, Major, Matrix, Mode, Product, Tiles, Warpgroup};
 use serde::{Deserialize, Serialize};
 
-use super::Location;
+use super::{Argument, Location};
 
 #[derive(Serialize, Deserialize)]
 pub struct MatrixJob {
@@ -14,6 +15,8 @@ pub struct MatrixJob {
     pub location: Location,
     /// Whether products may use AVX-512, as the code around them does.
     pub is_wide: bool,
+    /// The address of the rows in which accumulators reside, and their number.
+    pub resident: Option<(Argument, usize)>,
     pub steps: Vec<MatrixStep>,
 }
 
@@ -50,16 +53,36 @@ pub struct Panels {
     pub negates: bool,
     /// The number of tiles in a panel.
     pub depth: usize,
-    pub a: Vec<Source>,
-    pub b: Vec<Source>,
+    /// The number of panels of `A`.
+    pub height: usize,
+    pub a: Factor,
+    pub b: Factor,
     /// The first of the two rows of each tile of sums, by panel of `B` and then of `A`.
     pub sums: Vec<usize>,
 }
 
 impl Panels {
+    /// The product of an instruction that can be fused.
+    pub fn fusable(op: Matrix) -> Option<Product> {
+        let (Matrix::Product(product) | Matrix::Warpgroup(Warpgroup { product, .. })) = op else {
+            return None;
+        };
+        let is_plain = product.selector.is_none() && product.mode == Mode::Plain;
+        (is_plain && !matches!(product.a, Element::B1 | Element::F64) && Self::are_supported())
+            .then_some(product)
+    }
+
     pub fn are_supported() -> bool {
         has!("avx2") && has!("fma") && has!("f16c")
     }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Factor {
+    /// The tiles, panel by panel. Either all are described, or none.
+    pub tiles: Vec<Source>,
+    /// The rows of their descriptors.
+    pub descriptors: Vec<usize>,
 }
 
 /// Where a tile of a factor is.

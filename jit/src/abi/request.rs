@@ -67,12 +67,25 @@ pub enum Job {
         handle: Argument,
         rows: Vec<usize>,
     },
+    Copy(Vec<Transfer>),
     Matrix(MatrixJob),
     Host {
         call: HostCall,
         location: Location,
         arguments: Vec<Argument>,
     },
+}
+
+/// A copy from global to shared memory.
+#[derive(Serialize, Deserialize)]
+pub struct Transfer {
+    pub from: Location,
+    pub to: Access,
+    /// The rows of the addresses.
+    pub sources: usize,
+    pub targets: usize,
+    /// How many bytes are read. The others are zeros.
+    pub size: Argument,
 }
 
 /// An address, as a sum of type `ty`.

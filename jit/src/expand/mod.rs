@@ -13,7 +13,7 @@ mod rounding;
 use ptxrun_machine::compute::{Compute, Type, Width};
 use ptxrun_machine::space::Space;
 
-use crate::ir::{Access, Builder, Home, Lanewise, Op, ThreadOp, Ty, Value};
+use crate::ir::{Access, Builder, Home, Lanewise, Op, Slot, ThreadOp, Ty, Value};
 
 pub use float::{CANONICAL_NAN, canonical, flush};
 
@@ -33,7 +33,14 @@ pub fn thread_op(b: &mut Builder, op: ThreadOp, ty: Ty, args: &[Value]) -> Value
         ThreadOp::Compute(op) => compute(b, op, ty, args),
         ThreadOp::Load(access, element) => fixed_parameter(b, access, element, args[0]),
         ThreadOp::Save(slot) if slot.home != Home::Transfer => {
-            Some(args[0]).filter(|&value| b[value].op == Op::Thread(ThreadOp::Restore(slot)))
+            // A whole warp may have restored only the first lane of an affine row.
+            let is_same = |source: Slot| match (source.home, slot.home) {
+                (Home::Vector(_), Home::Thread) => source.offset == slot.offset,
+                _ => source == slot,
+            };
+            Some(args[0]).filter(|&value| {
+                matches!(b[value].op, Op::Thread(ThreadOp::Restore(source)) if is_same(source))
+            })
         }
         _ => None,
     };

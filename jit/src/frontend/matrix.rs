@@ -18,7 +18,7 @@ impl Translator<'_> {
         let args: Args =
             operands.iter().map(|&operand| self.operand(at, operand, Width::B32)).collect();
         let node =
-            self.b.node(Op::Thread(ThreadOp::Matrix(op, at.location)), Ty::I32, false, &args);
+            self.b.node(Op::Thread(ThreadOp::Matrix(op, at.location, None)), Ty::I32, false, &args);
         self.write_results(at, results, node, Ty::I32);
     }
 }

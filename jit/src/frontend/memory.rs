@@ -1,14 +1,16 @@
 //! Loads, stores and atomics.
 
 use ptxrun_machine::compute::Width;
-use ptxrun_machine::program::{self, AtomicOp, Operand, Register};
+use ptxrun_machine::program::{
+    self, AsyncRole, AtomicOp, Instruction, Operand, Operation, Register,
+};
 use ptxrun_machine::space::Space;
 
 use super::{Activation, Translator};
 use crate::expand::{cut, resize};
 use crate::ir::{Access, Args, Op, Probe, ThreadOp, Ty, Value};
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
     pub(super) fn load(&mut self, at: &Activation, access: program::Access, results: &[Register]) {
         let (lowered, address) = self.access(at, access, results.len());
         let unit = lowered.element_bytes;
@@ -45,6 +47,54 @@ impl Translator<'_> {
             }));
         }
         self.b.effect(Op::Thread(ThreadOp::Store(lowered)), &args);
+    }
+
+    /// If `code` starts with the load of a `cp.async` that not all lanes make, translates the rest
+    /// of that instruction as one copy, with no branch. Returns how many steps that takes in.
+    pub(super) fn sized_copy(
+        &mut self,
+        at: &mut Activation<'a>,
+        code: &[Instruction],
+    ) -> Option<usize> {
+        let (load, rest) = code.split_first()?;
+        let (Some(is_whole), &Operation::Load { access: from, .. }) = (load.guard, &load.operation)
+        else {
+            return None;
+        };
+        let steps = rest.iter().take_while(|step| step.origin == load.origin).count();
+        let (store, between) = rest[..steps].split_last()?;
+        let Operation::Store { access: to, ref values } = store.operation else { return None };
+        // A word that only the instruction's own guard withholds is better left to vector code.
+        if to.role != AsyncRole::CopyStore || (store.guard == load.guard && values.len() == 1) {
+            return None;
+        }
+        let mut size = self.b.int(Ty::I32, 0);
+        for step in between {
+            if let (Some(is_part), Operation::Service { arguments, .. }) =
+                (step.guard, &step.operation)
+            {
+                let is_part = self.passes(at, is_part);
+                let given = self.operand(at, arguments[1], Width::B32);
+                size = self.b.select(is_part, given, size);
+            } else {
+                self.instruction(at, step);
+            }
+        }
+        let after = self.b.new_block();
+        if let Some(guard) = store.guard {
+            let passes = self.passes(at, guard);
+            self.b.require(passes, after);
+        }
+        let (_, source) = self.access(at, from, values.len());
+        // The caller is yet to number the steps up to the store.
+        at.location.0 += steps as u32;
+        let (access, target) = self.access(at, to, values.len());
+        let is_whole = self.passes(at, is_whole);
+        let bytes = self.b.int(Ty::I32, access.bytes.into());
+        let size = self.b.select(is_whole, bytes, size);
+        self.b.effect(Op::Thread(ThreadOp::Copy(access)), &[target, source, size]);
+        self.b.enter(after);
+        Some(1 + steps)
     }
 
     pub(super) fn atomic(

@@ -10,7 +10,7 @@ use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::PassRun;
 use ptxrun_machine::compute::{Compute, Width};
 use ptxrun_machine::program::{
-    self, FunctionId, Instruction, Operand, Operation, Register, Scope, Site,
+    self, FunctionId, Guard, Instruction, Operand, Operation, Register, Scope, Site,
 };
 use serde::{Deserialize, Serialize};
 
@@ -109,6 +109,7 @@ impl<'a> Translator<'a> {
         {
             at.labels[target as usize].get_or_insert_with(|| self.b.new_block());
         }
+        let mut translated = 0;
         for (pc, instruction) in (0..).zip(body) {
             at.site.pc = pc;
             at.location = Location(self.locations.0.len() as u32);
@@ -129,8 +130,16 @@ impl<'a> Translator<'a> {
             {
                 self.count_iteration(at);
             }
-            self.instruction(at, instruction);
-            for register in self.setting.probes.then(|| instruction.writes()).into_iter().flatten()
+            if pc as usize >= translated {
+                match self.sized_copy(at, &body[pc as usize..]) {
+                    Some(steps) => translated = pc as usize + steps,
+                    None => self.instruction(at, instruction),
+                }
+            }
+            for register in (self.setting.probes && pc as usize >= translated)
+                .then(|| instruction.writes())
+                .into_iter()
+                .flatten()
             {
                 let value = self.read(at, register);
                 self.probe(at, Probe::Write(register), value);
@@ -159,8 +168,7 @@ impl<'a> Translator<'a> {
         Instruction { guard, operation, .. }: &Instruction,
     ) {
         let Some(guard) = guard else { return self.operation(at, operation) };
-        let predicate = self.read(at, guard.predicate);
-        let condition = self.b.xor(predicate, i64::from(guard.negated));
+        let condition = self.passes(at, *guard);
         if let Operation::Compute { op, result, operands } = operation {
             let new = self.compute(at, *op, *result, operands);
             let old = self.read(at, *result);
@@ -179,6 +187,11 @@ impl<'a> Translator<'a> {
             self.operation(at, operation);
             self.b.enter(after);
         }
+    }
+
+    fn passes(&mut self, at: &Activation, guard: Guard) -> Value {
+        let predicate = self.read(at, guard.predicate);
+        self.b.xor(predicate, i64::from(guard.negated))
     }
 
     fn operation(&mut self, at: &Activation<'a>, operation: &Operation) {

@@ -225,6 +225,7 @@ impl Op {
                 | Self::Thread(
                     ThreadOp::Restore(_)
                         | ThreadOp::Result(_)
+                        | ThreadOp::Take(_)
                         | ThreadOp::ActiveMask
                         | ThreadOp::InAllLanes
                 )

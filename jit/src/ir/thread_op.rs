@@ -42,8 +42,15 @@ pub enum ThreadOp {
     /// Marks the start of each iteration of a loop that may wait for another thread.
     Spin(Spin),
     Host(HostCall, Location),
-    /// A matrix instruction. It has no value but its `Result`s.
-    Matrix(Matrix, Location),
+    /// A `cp.async` that need not read all its bytes, for this store. Takes the target, the source, and
+    /// how many bytes to read. The others are zeros.
+    Copy(Access),
+    /// A matrix instruction. It has no value but its `Result`s. If it names the first of the rows in
+    /// which its accumulator resides, it takes only its factors, and has no results.
+    Matrix(Matrix, Location, Option<u16>),
+    /// Reads a row in which an accumulator resides.
+    Take(u16),
+    Put(u16),
     /// One of the results of its operand, which is an `Host` or a `Matrix`.
     Result(u16),
     Restore(Slot),
@@ -91,6 +98,9 @@ impl Slot {
     pub const ACTIVE: Self = Self { home: Home::Transfer, offset: 0 };
     /// In the general tier, holds where each lane has stopped.
     pub const OUTCOME: Self = Self { home: Home::Transfer, offset: Self::ROW_BYTES };
+
+    /// The offset in a warp's record of the rows in which accumulators reside. They follow `ALIVE`.
+    pub const RESIDENT_OFFSET: u32 = Self::ROW_BYTES;
 
     /// The word with this index among those that a [`Wait`] sends or receives.
     pub const fn message(index: usize) -> Self {

@@ -95,7 +95,7 @@ fn choices(node: &Node) -> Option<&[Value]> {
 
 /// For a matrix product whose results are `f32`: the type of `C`, and how many results there are.
 fn single_sums(node: &Node) -> Option<(Element, usize)> {
-    let Op::Thread(ThreadOp::Matrix(op, _)) = node.op else { return None };
+    let Op::Thread(ThreadOp::Matrix(op, ..)) = node.op else { return None };
     let (c, d) = match op {
         Matrix::Product(product) | Matrix::Warpgroup(Warpgroup { product, .. }) => {
             (product.c, product.d)

@@ -1,6 +1,7 @@
 //! Plans how a function runs: its tier, its vector width, where its threads are suspended, and what
 //! they keep meanwhile.
 
+mod accumulators;
 mod exchange;
 mod inductions;
 mod lcssa;
@@ -173,6 +174,7 @@ impl Routine {
             coverage = Some(covered);
         }
         let function = unroll(function, known.is_some(), pass_log);
+        let function = accumulators::keep_accumulators_in_memory(function, pass_log);
         let (mut function, mut flow) = into_lcssa(split_inductions(function, pass_log));
 
         let pass = pass_log.start("choose-tier");
@@ -189,7 +191,7 @@ impl Routine {
         let mut widths = match tier == Tier::General
             || program.assumes_lockstep
             || tier::needs_lockstep(&function)
-            || width::samples_textures(&function)
+            || width::calls_warp_routine(&function)
         {
             true => smallvec![WARP_LANES],
             false => width::choose_lanes(&function, &flow, shape, setting.backend),

@@ -5,12 +5,13 @@ use std::mem::offset_of;
 
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
+use ptxrun_analysis::uniformity::Shape;
 use rustc_hash::FxHashMap;
 
 use super::{Outcome, Routine, Tier, WARP_LANES};
 use crate::abi::Context;
 use crate::copy::{Copier, copy_node};
-use crate::ir::{Args, Function, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
+use crate::ir::{Args, Function, Home, Op, Slot, Terminator, ThreadOp, Ty, Value, Wait};
 use crate::pass_log::PassLog;
 
 /// In a routine with more nodes than this, a segment ends at the next join once it has its share.
@@ -23,7 +24,7 @@ const SEGMENT_SHARE_NODES: usize = 300;
 pub struct Start {
     pub point: usize,
     /// Whether this is the general tier's version for a full warp. Most code then needs no masks,
-    /// and most suspensions fold away.
+    /// and most suspensions fold away. The saved values must have their likely shapes.
     pub whole_warp: bool,
 }
 
@@ -66,6 +67,12 @@ impl Routine {
         b.require(runs, last);
 
         let mut restored = FxHashMap::default();
+        for (value, offset, shape) in self.likely_shapes(point).filter(|_| whole_warp) {
+            // Only the first lane of the row is read.
+            let slot = Slot { home: Home::Vector(shape), offset };
+            copier.builder.origin = function.origin(value);
+            restored.insert(value, copier.builder.restore(slot, function[value].ty));
+        }
         for &value in &self.storage.live[point] {
             let copy = self.restore(&mut copier, &mut restored, value);
             copier.make_variable(value);
@@ -123,6 +130,14 @@ impl Routine {
             b.save(Slot::ALIVE, alive);
         }
         pass.finish(b)
+    }
+
+    /// Lists the saved values that are likely to be affine at a point, with the offsets of their rows.
+    pub fn likely_shapes(&self, point: usize) -> impl Iterator<Item = (Value, u32, Shape)> {
+        self.storage.live[point].iter().filter_map(|value| {
+            let shape = *self.storage.likely_shapes.get(value)?;
+            Some((*value, self.storage.slots[value].offset, shape))
+        })
     }
 
     /// Copies a block, and gives the test of a join its resume point. That number was not yet known

@@ -7,6 +7,7 @@ use ptxrun_analysis::uniformity::Shape;
 use ptxrun_analysis::{BlockId, Liveness};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::accumulators::resident_rows;
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::Tier;
 use crate::ir::{Function, Home, Lanewise, Op, Slot, ThreadOp, Ty, Value};
@@ -22,9 +23,13 @@ pub struct Storage {
     /// The values that are live at each resume point. Those with no slot are rematerialised.
     pub live: Vec<Vec<Value>>,
     pub slots: FxHashMap<Value, Slot>,
+    /// In the general tier, the saved numbers that are affine unless lanes have fallen out of step.
+    pub likely_shapes: FxHashMap<Value, Shape>,
     /// The size of the slots of one vector, as a multiple of 64 bytes.
     pub record_bytes: u32,
     pub block_bytes: u32,
+    /// The number of rows of the record in which accumulators reside.
+    pub resident_rows: u32,
 }
 
 impl Storage {
@@ -38,6 +43,10 @@ impl Storage {
         pass: &Pass,
     ) -> Self {
         let mut storage = Self { live: vec![Vec::new()], block_bytes: 8, ..Self::default() };
+        storage.resident_rows = resident_rows(function);
+        if storage.resident_rows > 0 {
+            storage.record_bytes = Slot::RESIDENT_OFFSET + storage.resident_rows * Slot::ROW_BYTES;
+        }
         if points.len() == 1 {
             return storage;
         }
@@ -70,9 +79,17 @@ impl Storage {
         }
         let mut saved: Vec<_> =
             function.values().filter(|value| crossings.contains_key(value)).collect();
+        if tier == Tier::General {
+            let is_likely =
+                |&value: &Value| function[value].ty != Ty::Bool && !in_vector.varies(value);
+            let likely = saved.iter().copied().filter(is_likely);
+            storage.likely_shapes = likely.map(|value| (value, in_vector.of(value))).collect();
+        }
         // Per-thread slots come before scalars, so that they stay aligned.
         saved.sort_by_key(|&value| (home(value) != Home::Thread, function[value].op != Op::Phi));
-        storage.record_bytes = if tier == (Tier::Fast { retires: true }) { 4 * lanes } else { 0 };
+        if tier == (Tier::Fast { retires: true }) {
+            storage.record_bytes = storage.record_bytes.max(4 * lanes);
+        }
         for value in saved {
             if storage.slots.contains_key(&value) {
                 continue;

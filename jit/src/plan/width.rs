@@ -77,12 +77,13 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
     widths
 }
 
-/// Whether the function calls a routine for textures, which takes as long for a few lanes as for a
-/// warp.
-pub fn samples_textures(function: &Function) -> bool {
-    function.values().any(|value| {
-        matches!(function[value].op, Op::Thread(ThreadOp::Host(HostCall::Service(Service::Texture(op)), _))
-            if op.has_warp_form())
+/// Whether the function calls a routine for textures or copies, which is made for a whole warp.
+pub fn calls_warp_routine(function: &Function) -> bool {
+    function.values().any(|value| match function[value].op {
+        Op::Thread(ThreadOp::Host(HostCall::Service(Service::Texture(op)), _)) => {
+            op.has_warp_form()
+        }
+        op => matches!(op, Op::Thread(ThreadOp::Copy(_))),
     })
 }
 

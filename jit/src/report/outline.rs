@@ -183,6 +183,7 @@ impl Outline<'_> {
             ThreadOp::Load(loaded, 0) => access("load", loaded),
             ThreadOp::Store(stored) => access("store", stored),
             ThreadOp::Atomic(updated, ..) => access("atomic", updated),
+            ThreadOp::Copy(_) => "copy to shared".into(),
             ThreadOp::Collective(..) => "warp collective".into(),
             ThreadOp::Matrix(..) => "matrix operation".into(),
             ThreadOp::Compute(_) | ThreadOp::Host(..) => "call the host".into(),

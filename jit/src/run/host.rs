@@ -12,6 +12,7 @@ use ptxrun_machine::memory::{BlockMemory, SLACK_BYTES};
 use ptxrun_machine::program::Site;
 use rustc_hash::FxHashMap;
 
+use super::matrix::Packed;
 use super::request::Failure;
 use crate::abi::{Context, Fragments, Region, Request};
 use crate::ir::Slot;
@@ -25,6 +26,13 @@ use crate::version::{Compiled, Version};
 pub struct Line([u64; 8]);
 
 impl Line {
+    pub fn words(lines: &[Self]) -> &[u64] {
+        // SAFETY: a line is nothing but its words.
+        unsafe {
+            std::slice::from_raw_parts(lines.as_ptr().cast(), size_of_val(lines) / size_of::<u64>())
+        }
+    }
+
     pub fn count(bytes: u32) -> usize {
         (bytes as usize).div_ceil(size_of::<Self>())
     }
@@ -43,8 +51,7 @@ pub struct Host<'a> {
     /// For each load that has taken the slow path, the copy that it reads.
     pub copies: FxHashMap<usize, Vec<u64>>,
     pub semantics: FxHashMap<Compute, WarpFunction>,
-    /// The memory in which matrix products pack their factors.
-    pub slabs: Vec<Line>,
+    pub packed: Packed,
     block_slots: Vec<u64>,
     parameters: Vec<u8>,
     requests: &'a [Request],
@@ -81,7 +88,7 @@ impl<'a> Host<'a> {
             strips: kernel.manifest().strips(),
             copies: FxHashMap::default(),
             semantics: FxHashMap::default(),
-            slabs: Vec::new(),
+            packed: Packed::default(),
             block_slots: vec![0; block_bytes.div_ceil(8) as usize],
             parameters,
             requests: &[],

@@ -1,6 +1,7 @@
 //! Runs generated code: a driver for each tier, and the host that serves its requests.
 
 mod autotuner;
+mod copy;
 mod host;
 mod matrix;
 mod phases;

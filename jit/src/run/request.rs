@@ -89,6 +89,7 @@ impl Host<'_> {
             Job::Semantics { op, ref operands, result } => {
                 self.evaluate(op, operands, result, lanes)
             }
+            Job::Copy(ref copies) => self.copy(copies, lanes, first_thread)?,
             Job::Matrix(ref job) => self.matrix(job, lanes, first_thread)?,
             Job::Texture { op, handle, ref rows, .. }
                 if self.run_texture(op, handle, rows, lanes) => {}
@@ -150,7 +151,7 @@ impl Host<'_> {
         Ok(())
     }
 
-    fn call(
+    pub(super) fn call(
         &mut self,
         service: Service,
         arguments: &[u64],
@@ -229,7 +230,7 @@ impl Host<'_> {
         target.terms.iter().map(term).fold(offset, i64::wrapping_add) as u64 & target.ty.mask()
     }
 
-    fn load(
+    pub(super) fn load(
         &self,
         thread: u32,
         access: Access,
@@ -247,7 +248,7 @@ impl Host<'_> {
         Ok(())
     }
 
-    fn store(
+    pub(super) fn store(
         &mut self,
         thread: u32,
         access: Access,

@@ -159,7 +159,10 @@ impl<'a> WarpScheduler<'a> {
         let lines = Line::count(manifest.record_bytes);
         warp.transfer.resize(warp.transfer.len().max(rows), [0; WARP_SIZE]);
         warp.records.resize(warp.records.len().max(place.record + lines), Line::default());
-        let start = Start { point: place.point, whole_warp: lanes == u32::MAX };
+        let record = Line::words(&warp.records[place.record..]);
+        let is_in_step =
+            || manifest.points[place.point].affine_rows.iter().all(|row| row.holds(record));
+        let start = Start { point: place.point, whole_warp: lanes == u32::MAX && is_in_step() };
         if !start.whole_warp {
             warp.row(Slot::ACTIVE).fill(0);
             row::merge(warp.row(Slot::ACTIVE), &[u32::MAX; WARP_SIZE], lanes);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::copy::Copier;
-use crate::ir::{Function, Lanewise, Op, Terminator, Value, fold};
+use crate::ir::{Function, Lanewise, Op, Terminator, ThreadOp, Value, fold};
 use crate::pass_log::PassLog;
 use crate::plan::{SimpleLoop, into_lcssa};
 
@@ -25,7 +25,11 @@ const MAX_GENERAL_NODES: usize = 1000;
 
 /// Unrolls the loops that gain. General code has less room, since a first launch waits for it.
 pub fn unroll(mut function: Function, is_hot: bool, pass_log: PassLog) -> Function {
-    let most = if is_hot { MAX_FUNCTION_NODES } else { MAX_GENERAL_NODES };
+    let most = if is_hot || has_matrix(&function, function.block_ids()) {
+        MAX_FUNCTION_NODES
+    } else {
+        MAX_GENERAL_NODES
+    };
     for _ in 0..MAX_NESTING {
         if function.values().count() >= most || LoopForest::new(&function.cfg()).loops.is_empty() {
             break;
@@ -58,6 +62,11 @@ pub fn unroll(mut function: Function, is_hot: bool, pass_log: PassLog) -> Functi
     function
 }
 
+fn has_matrix(function: &Function, blocks: impl Iterator<Item = BlockId>) -> bool {
+    let mut nodes = blocks.flat_map(|block| &function.blocks[block].nodes);
+    nodes.any(|&value| matches!(function[value].op, Op::Thread(ThreadOp::Matrix(..))))
+}
+
 fn worthwhile_trip_count(
     function: &Function,
     simple: &SimpleLoop,
@@ -70,6 +79,8 @@ fn worthwhile_trip_count(
         .any(|&block| matches!(function.blocks[block].terminator, Terminator::Suspend(..)));
     let limit = match (only_counts, has_barrier) {
         (false, _) => MAX_NODES,
+        // The products of all iterations are then fused.
+        (true, false) if has_matrix(function, blocks.iter().copied()) => MAX_NODES,
         (true, false) => MAX_NODES_IF_IT_COUNTS,
         (true, true) => 0,
     };

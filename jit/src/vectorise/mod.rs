@@ -11,6 +11,7 @@ mod address;
 mod arrangements;
 mod atomic;
 mod control;
+mod copies;
 mod guards;
 mod guess;
 mod indices;
@@ -69,6 +70,8 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
     for Part { threads, source, flow, shapes } in &parts {
         let rows = (routine.row_lanes < routine.lanes)
             .then(|| Rows::new(source, flow, shapes, routine.row_lanes));
+        let addresses = Addresses::new(source, flow, shapes);
+        let uses = source.use_counts();
         let mut vectoriser = Vectoriser {
             routine,
             source,
@@ -79,10 +82,12 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
             rows: rows.as_ref(),
             row_firsts: FxHashMap::default(),
             values: vec![None; source.nodes.len()],
-            addresses: Addresses::new(source, flow, shapes),
+            copies: copies::Copies::new(source, &addresses, &uses),
+            last_matrix: matrix::last_node(source, flow, shapes),
+            addresses,
             streams: prefetch::Streams::new(routine, source),
             pass: &pass,
-            uses: source.use_counts(),
+            uses,
             mask: b.int(Ty::Bool, 1),
             first_thread: b.int(Ty::I32, 0),
             vector_entry: BlockId::ENTRY,
@@ -163,6 +168,8 @@ struct Vectoriser<'a> {
     guesses: guess::Guesses,
     /// The guesses for the loads whose lanes are likely to read one place.
     uniform_loads: guess::Guesses,
+    copies: copies::Copies,
+    last_matrix: Option<Value>,
     may_move_shared_loads: bool,
     block_saves: &'a slots::BlockSaves,
     /// The results of the source nodes that have several.
@@ -223,6 +230,9 @@ impl Vectoriser<'_> {
             Op::Thread(op) => match op {
                 ThreadOp::Index { .. } => self.first_thread,
                 ThreadOp::Compute(op) => self.call_semantics(value, op),
+                ThreadOp::Load(..) | ThreadOp::Store(_) if self.copies.contains(value) => {
+                    return self.copy(value);
+                }
                 // A batch of matrix instructions may have taken the load.
                 ThreadOp::Load(..) if self.is_translated(value) => return,
                 ThreadOp::Load(access, element) => self.load(value, access, element),
@@ -244,6 +254,9 @@ impl Vectoriser<'_> {
                 ThreadOp::Fence { .. } | ThreadOp::Spin(_) | ThreadOp::Probe(..) => return,
                 ThreadOp::Host(call, location) => self.call_host(value, call, location),
                 ThreadOp::Matrix(..) => return self.matrix(value),
+                ThreadOp::Take(row) => self.take(row),
+                ThreadOp::Put(row) => return self.put(value, row),
+                ThreadOp::Copy(_) => return self.copy(value),
                 ThreadOp::Result(index) => self.results[&args[0]][usize::from(index)],
                 ThreadOp::Restore(slot) => self.restore(slot, node.ty),
                 ThreadOp::Save(slot) => return self.save(slot, args[0]),
@@ -271,6 +284,10 @@ impl Vectoriser<'_> {
         let node = &self.source[value];
         let pass_log = self.pass.pass_log;
         let text = match node.op {
+            Op::Thread(ThreadOp::Load(..)) if self.copies.contains(value) => return,
+            _ if self.copies.contains(value) => {
+                "a vector routine that copies each lane's bytes".into()
+            }
             Op::Thread(
                 ThreadOp::Load(access, 0) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
             ) => {

@@ -21,7 +21,7 @@ pub fn is_routine(op: ThreadOp) -> Option<bool> {
         ThreadOp::Host(HostCall::Service(Service::Texture(op)), _) => op.has_warp_form(),
         ThreadOp::Host(HostCall::Service(Service::Async(op)), _) => op.has_warp_form(),
         ThreadOp::Host(HostCall::Service(_), _) | ThreadOp::Compute(_) => false,
-        ThreadOp::Matrix(Matrix::Product(product), _) => !matches!(product.mode, Mode::Round(_)),
+        ThreadOp::Matrix(Matrix::Product(product), ..) => !matches!(product.mode, Mode::Round(_)),
         ThreadOp::Matrix(..) => true,
         _ => return None,
     })
@@ -71,7 +71,7 @@ impl Vectoriser<'_> {
 
     /// Passes a value to the host. A constant needs no row, and an affine value only its first
     /// lane.
-    fn argument(&mut self, value: Value, stride: i64) -> Argument {
+    pub(super) fn argument(&mut self, value: Value, stride: i64) -> Argument {
         let value = self.b.unsplat(value);
         let ty = self.b[value].ty;
         match self.b.constant(value) {

@@ -103,8 +103,10 @@ impl Vectoriser<'_> {
             nodes.iter().partition(|&&value| self.source[value].op.is_pure());
         pure.into_iter().for_each(|value| self.translate(value));
         for &save in &saves {
-            let saved = self.kept(self.source[save].args[0]);
-            if matches!(self.b[saved].op, Op::ReadOnly(_)) {
+            let value = self.source[save].args[0];
+            let saved = self.kept(value);
+            let is_fragment = matches!(self.source[value].op, Op::Thread(ThreadOp::Result(_)));
+            if matches!(self.b[saved].op, Op::ReadOnly(_)) && !is_fragment {
                 self.b.effect(Op::Vector(VectorOp::Hold), &[saved]);
             }
         }

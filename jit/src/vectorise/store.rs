@@ -37,7 +37,7 @@ impl Vectoriser<'_> {
         let mut open: Option<Value> = None;
         for &value in &self.source.blocks[block].nodes {
             let access = match self.source[value].op {
-                Op::Thread(ThreadOp::Store(access)) => access,
+                Op::Thread(ThreadOp::Store(access)) if !self.copies.contains(value) => access,
                 Op::Thread(ThreadOp::Load(access, _)) => {
                     let is_apart = |&(store, _): &(Value, i64)| {
                         self.routine.buffers.are_apart(self.access_of(store), access)

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use ptxrun_analysis::uniformity::Shape;
+use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::launch::Dim3;
 use serde::{Deserialize, Serialize};
 
 use crate::abi::{Location, Request};
 use crate::backend::MachineCode;
 use crate::frontend::Locations;
-use crate::ir::Wait;
+use crate::ir::{Ty, Value, Wait};
 use crate::plan::{Buffers, Routine, Tier};
 use crate::specialise::{Coverage, Strips};
 
@@ -37,6 +39,36 @@ pub struct Point {
     pub wait: Option<Wait>,
     /// The instruction at or near the place.
     pub location: Option<Location>,
+    /// What the version for a whole warp takes the saved values to be.
+    pub affine_rows: Vec<AffineRow>,
+}
+
+/// A saved row in which lane `i` holds `first + i * stride`, and `first` is a multiple of
+/// `2^alignment`.
+#[derive(Serialize, Deserialize)]
+pub struct AffineRow {
+    offset: u32,
+    ty: Ty,
+    stride: i64,
+    alignment: u32,
+}
+
+impl AffineRow {
+    /// Tests the row in a warp's record.
+    #[inline]
+    pub fn holds(&self, record: &[u64]) -> bool {
+        let row = &record[self.offset as usize / 8..];
+        let first = row[0] & self.ty.mask();
+        let follows = if self.ty == Ty::I64 {
+            let error = |[a, b]: &[u64; 2]| b.wrapping_sub(*a) ^ self.stride as u64;
+            row[..WARP_SIZE].array_windows().fold(0, |errors, pair| errors | error(pair)) == 0
+        } else {
+            let words: &[u32] = bytemuck::cast_slice(row);
+            let error = |[a, b]: &[u32; 2]| b.wrapping_sub(*a) ^ self.stride as u32;
+            words[..WARP_SIZE].array_windows().fold(0, |errors, pair| errors | error(pair)) == 0
+        };
+        follows && (first == 0 || first.trailing_zeros() >= self.alignment)
+    }
 }
 
 /// The result of compiling a segment. It holds no address of this process.
@@ -50,7 +82,17 @@ pub struct Object {
 
 impl Manifest {
     pub fn new(routine: &Routine, cost: Duration) -> Self {
-        let point = |at| Point { location: routine.location_of(at), wait: routine.points[at].wait };
+        let row = |(value, offset, shape): (Value, _, _)| match shape {
+            Shape::Affine { stride, alignment } => {
+                Some(AffineRow { offset, ty: routine.function[value].ty, stride, alignment })
+            }
+            Shape::Varying => None,
+        };
+        let point = |at| Point {
+            location: routine.location_of(at),
+            wait: routine.points[at].wait,
+            affine_rows: routine.likely_shapes(at).filter_map(row).collect(),
+        };
         Self {
             tier: routine.tier,
             lanes: routine.lanes,

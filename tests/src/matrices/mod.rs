@@ -6,6 +6,7 @@ mod chains;
 mod elements;
 mod kernel;
 mod layouts;
+mod loops;
 mod mma;
 mod recordings;
 mod tiles;
@@ -51,6 +52,11 @@ pub fn trials() -> Vec<Trial> {
     trials.extend(
         (0..4).map(|seed| {
             Trial::test(format!("matrix::chains::{seed}"), move || chains::compare(seed))
+        }),
+    );
+    trials.extend(
+        (0..32).map(|seed| {
+            Trial::test(format!("matrix::loops::{seed}"), move || loops::compare(seed))
         }),
     );
     let ada = Level { version: (8, 7), architecture: 89, is_specific: false };

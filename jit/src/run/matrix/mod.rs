@@ -1,8 +1,10 @@
 //! Serves the matrix instructions, which a warp executes as one.
 
+mod descriptors;
 mod kernel;
 mod pack;
 mod panels;
+mod sources;
 mod vectors;
 
 use std::ops::Range;
@@ -10,16 +12,26 @@ use std::ops::Range;
 use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::matrix::{LaneFault, Row, Sums, Warp, partial_warp};
 
-use self::panels::Sources;
+pub use self::panels::Packed;
+use self::sources::Sources;
 use self::vectors::{Avx2, Avx512};
-use super::host::{Host, Line};
+use super::host::Host;
 use super::request::Failure;
-use crate::abi::{Location, MatrixJob, MatrixStep};
+use crate::abi::{Fragments, Location, MatrixJob, MatrixStep};
 
 type Fault = (LaneFault, Location);
 
 fn at(location: Location) -> impl Fn(LaneFault) -> Fault {
     move |fault| (fault, location)
+}
+
+/// Returns the rows among which a row of sums is, and the number of the first of them.
+fn home_of<'a>(
+    sums: usize,
+    rows: &'a mut [Row],
+    resident: &'a mut [Row],
+) -> (&'a mut [Row], usize) {
+    if sums < Fragments::ROWS { (rows, 0) } else { (resident, Fragments::ROWS) }
 }
 
 impl Host<'_> {
@@ -30,6 +42,11 @@ impl Host<'_> {
         lanes: u32,
         first_thread: u32,
     ) -> Result<(), Failure> {
+        let resident = job.resident.map_or(&mut [][..], |(address, count)| {
+            let first = std::ptr::with_exposed_provenance_mut(self.argument(address, 0) as usize);
+            // SAFETY: the rows are in the running warp's record, which nothing else uses meanwhile.
+            unsafe { std::slice::from_raw_parts_mut(first, count) }
+        });
         let rows =
             self.context.fragments.rows.as_mut().expect("the program has matrix instructions");
         let mut sources = Sources {
@@ -38,7 +55,7 @@ impl Host<'_> {
         };
         let outcome = match lanes {
             u32::MAX => job.steps.iter().try_for_each(|step| {
-                run(step, job.is_wide, &mut rows.0, &mut sources, &mut self.slabs)
+                run(step, job.is_wide, &mut rows.0, resident, &mut sources, &mut self.packed)
             }),
             _ => Err((partial_warp(lanes), job.location)),
         };
@@ -54,8 +71,9 @@ fn run(
     step: &MatrixStep,
     is_wide: bool,
     rows: &mut [Row],
+    resident: &mut [Row],
     sources: &mut Sources,
-    slabs: &mut Vec<Line>,
+    packed: &mut Packed,
 ) -> Result<(), Fault> {
     match step {
         &MatrixStep::Copy { from, to } => rows[to] = rows[from],
@@ -71,16 +89,17 @@ fn run(
         }
         MatrixStep::Clear { unless, sums } => {
             if rows[*unless][0] == 0 {
-                rows[sums.clone()].fill([0; WARP_SIZE]);
+                let (rows, first) = home_of(sums.start, rows, resident);
+                rows[sums.start - first..sums.end - first].fill([0; WARP_SIZE]);
             }
         }
         &MatrixStep::Widen(product, first) => product.widen(&mut rows[first..]),
         &MatrixStep::Narrow(product, first) => product.narrow(&mut rows[first..]),
         MatrixStep::Multiply(panels) => match is_wide.then(Avx512::detect).flatten() {
-            Some(unit) => panels::run(unit, panels, rows, sources, slabs)?,
+            Some(unit) => panels::run(unit, panels, rows, resident, sources, packed)?,
             None => {
                 let unit = Avx2::detect().expect("panels are made only where they are supported");
-                panels::run(unit, panels, rows, sources, slabs)?
+                panels::run(unit, panels, rows, resident, sources, packed)?
             }
         },
     }

@@ -4,12 +4,13 @@
 //! Those that share them then make one product, which converts each tile once, and keeps its sums in
 //! registers along all of `k`.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use ptxrun_machine::matrix::{Element, Matrix, Mode, Product, Warpgroup};
+use ptxrun_machine::matrix::{Element, Matrix, Product, Warpgroup};
 use rustc_hash::FxHashMap;
 
-use crate::abi::{Location, MatrixStep, Panels, Source};
+use crate::abi::{Factor, Fragments, Location, MatrixStep, Panels, Source};
 
 /// A matrix instruction whose operands and results have rows.
 pub struct Instruction {
@@ -25,22 +26,12 @@ pub struct Instruction {
     pub adds: bool,
 }
 
-/// The product of an instruction that can be fused.
-pub fn fusable(op: Matrix) -> Option<Product> {
-    let (Matrix::Product(product) | Matrix::Warpgroup(Warpgroup { product, .. })) = op else {
-        return None;
-    };
-    let is_plain = product.selector.is_none() && product.mode == Mode::Plain;
-    (is_plain && !matches!(product.a, Element::B1 | Element::F64) && Panels::are_supported())
-        .then_some(product)
-}
-
 /// `loaded` has the tiles that products read from memory, by the row that their load would fill.
 pub fn fuse(instructions: &[Instruction], loaded: &FxHashMap<usize, Source>) -> Vec<MatrixStep> {
     let mut fusion = Fusion::default();
     for instruction in instructions {
         let Instruction { op, location, ref copies, ref factors, ref results, .. } = *instruction;
-        let product = fusable(op);
+        let product = Panels::fusable(op);
         let mut read = factors.iter().chain(copies.iter().map(|[from, _]| from));
         if read.any(|&row| fusion.is_pending(row))
             || (product.is_none() && !matches!(op, Matrix::Load(_)))
@@ -76,8 +67,8 @@ struct Chain {
 #[derive(Default)]
 struct Fusion {
     steps: Vec<MatrixStep>,
-    /// What the pending products have in common: all but their size, and whether they negate.
-    kind: Option<(Product, bool)>,
+    /// What the pending products have in common, which is all but their size.
+    kind: Option<Matrix>,
     chains: Vec<Chain>,
     /// For the first row of each pending accumulator, its end and its first chain.
     accumulators: FxHashMap<usize, (usize, usize)>,
@@ -97,8 +88,13 @@ impl Fusion {
         loaded: &FxHashMap<usize, Source>,
     ) {
         let Instruction { op, ref factors, ref results, adds, .. } = *instruction;
-        let negates = matches!(op, Matrix::Warpgroup(Warpgroup { negate: true, .. }));
-        let kind = Some((Product { row_tiles: 1, column_tiles: 1, ..product }, negates));
+        let one_tile = Product { row_tiles: 1, column_tiles: 1, ..product };
+        let kind = Some(match op {
+            Matrix::Warpgroup(warpgroup) => {
+                Matrix::Warpgroup(Warpgroup { product: one_tile, ..warpgroup })
+            }
+            _ => Matrix::Product(one_tile),
+        });
         if kind != self.kind || (!adds && self.is_pending(results.start)) {
             self.finish();
             self.kind = kind;
@@ -138,15 +134,20 @@ impl Fusion {
 
     /// Emits the pending products. Columns that have the same panels of `A` go together.
     fn finish(&mut self) {
-        let Some((product, negates)) = self.kind else { return };
-        let columns = group_by(&self.chains, |chain| &chain.b);
-        for columns in group_by(columns, |column| Vec::from_iter(column.iter().map(|it| &it.a))) {
+        let Some(product) = self.kind.and_then(Panels::fusable) else { return };
+        let negates = matches!(self.kind, Some(Matrix::Warpgroup(Warpgroup { negate: true, .. })));
+        let is_resident = |chain: &Chain| chain.sums >= Fragments::ROWS;
+        let columns = group_by(&self.chains, |chain| (&chain.b, is_resident(chain)));
+        for columns in group_by(columns, |column| {
+            (Vec::from_iter(column.iter().map(|it| &it.a)), is_resident(column[0]))
+        }) {
             self.steps.push(MatrixStep::Multiply(Panels {
                 product,
                 negates,
                 depth: columns[0][0].a.len(),
-                a: columns[0].iter().flat_map(|chain| &chain.a).copied().collect(),
-                b: columns.iter().flat_map(|column| &column[0].b).copied().collect(),
+                height: columns[0].len(),
+                a: factor(columns[0].iter().map(|chain| &chain.a)),
+                b: factor(columns.iter().map(|column| &column[0].b)),
                 sums: columns.iter().flatten().map(|chain| chain.sums).collect(),
             }));
         }
@@ -154,6 +155,16 @@ impl Fusion {
         self.chains.clear();
         self.accumulators.clear();
     }
+}
+
+fn factor<'a>(panels: impl Iterator<Item = &'a Vec<Source>>) -> Factor {
+    let tiles: Vec<_> = panels.flatten().copied().collect();
+    let descriptor = |source: &Source| match *source {
+        Source::Described { descriptor, .. } => Some(descriptor),
+        _ => None,
+    };
+    let descriptors: BTreeSet<_> = tiles.iter().filter_map(descriptor).collect();
+    Factor { tiles, descriptors: descriptors.into_iter().collect() }
 }
 
 /// The tiles of `A` and `B` that meet at this row, column and place along `k`.

@@ -13,10 +13,11 @@ use ptxrun_machine::matrix::{Matrix, Row, Transposition, Warpgroup};
 use ptxrun_machine::program::{Collective, Order};
 use rustc_hash::FxHashMap;
 
-use self::fusion::{Instruction, fusable, fuse};
+use self::fusion::{Instruction, fuse};
 use super::Vectoriser;
-use crate::abi::{Context, Fragments, Job, MatrixJob, Source};
-use crate::ir::{Layout, Location, Op, ThreadOp, Ty, Value};
+use crate::abi::{Context, Fragments, Job, MatrixJob, Panels, Source};
+use crate::ir::{Function, Home, Layout, Location, Op, Slot, ThreadOp, Ty, Value};
+use crate::plan::{Flow, Shapes};
 
 /// The matrix instructions that one call of the host runs.
 #[derive(Default)]
@@ -31,6 +32,23 @@ struct Batch {
     rows_used: usize,
     loads: bool,
     stores: bool,
+}
+
+impl Batch {
+    /// Whether a product adds to this row in which an accumulator resides.
+    fn updates(&self, row: u16) -> bool {
+        self.steps.iter().any(|step| step.results.contains(&(Fragments::ROWS + usize::from(row))))
+    }
+}
+
+const POINTER: usize = offset_of!(Context, fragments) + Fragments::POINTER;
+
+/// Returns the matrix node after which no other runs, if there is one.
+pub fn last_node(function: &Function, flow: &Flow, shapes: &Shapes) -> Option<Value> {
+    let is_matrix = |&value: &Value| matches!(function[value].op, Op::Thread(ThreadOp::Matrix(..)));
+    let position = |&value: &Value| shapes.schedule().position(function[value].block);
+    let last = function.values().filter(is_matrix).max_by_key(position)?;
+    flow.tree.loops.innermost(function[last].block).is_none().then_some(last)
 }
 
 fn layout(row: usize) -> Layout {
@@ -50,12 +68,13 @@ impl Vectoriser<'_> {
             source.blocks[source[first].block].nodes.iter().skip_while(|&&value| value != first)
         {
             match source[value].op {
-                Op::Thread(ThreadOp::Matrix(op, location)) => {
-                    // The addresses and loads in between are emitted early, so that they do not end
+                Op::Thread(ThreadOp::Matrix(op, location, resident)) => {
+                    // The addresses, loads and first sums in between are emitted early, so that they do not end
                     // the batch.
                     let is_stuck = passed.drain(..).any(|earlier: Value| {
                         let is_ready =
-                            source[earlier].args.iter().all(|&arg| self.is_translated(arg));
+                            source[earlier].args.iter().all(|&arg| self.is_translated(arg))
+                            && !matches!(source[earlier].op, Op::Thread(ThreadOp::Put(row)) if batch.updates(row));
                         if is_ready {
                             self.translate(earlier);
                         }
@@ -68,12 +87,14 @@ impl Vectoriser<'_> {
                     let is_ready = |&arg: &Value| {
                         self.is_translated(arg) || self.row_of(&batch, arg).is_some()
                     };
-                    let fits =
-                        batch.rows_used + op.first_result() + op.working_rows() <= Fragments::ROWS;
+                    let fits = batch.rows_used
+                        + op.first_result()
+                        + resident.map_or(op.working_rows(), |_| 0)
+                        <= Fragments::ROWS;
                     if !fits || !source[value].args.iter().all(is_ready) {
                         break;
                     }
-                    self.add_step(&mut batch, value, op, location);
+                    self.add_step(&mut batch, value, op, location, resident);
                 }
                 Op::Thread(
                     ThreadOp::Result(_)
@@ -85,27 +106,64 @@ impl Vectoriser<'_> {
                 {
                     passed.push(value)
                 }
+                Op::Thread(ThreadOp::Put(_)) => passed.push(value),
                 op if op.is_pure() => passed.push(value),
                 _ => break,
             }
         }
 
-        let results = |step: &Instruction| step.results.clone().take(step.op.result_count());
+        let results = |step: &Instruction| {
+            step.results.clone().take(step.op.result_count()).filter(|&row| row < Fragments::ROWS)
+        };
         let mut rows: Vec<_> = batch
             .nodes
             .iter()
             .map(|(&node, &step)| (step, node, results(&batch.steps[step])))
             .collect();
         rows.sort_by_key(|&(step, ..)| step);
+        let resident_rows = self.routine.storage.resident_rows as usize;
+        let resident = (resident_rows > 0).then(|| {
+            let (record, Layout { offset, .. }) = self.resident_row(0);
+            let first = self.b.add(record, i64::from(offset));
+            (self.argument(first, 0), resident_rows)
+        });
         self.request(Job::Matrix(MatrixJob {
+            resident,
             location: batch.steps[0].location,
             is_wide: self.routine.backend.register_lanes() >= 16,
             steps: fuse(&batch.steps, &self.fused_loads(&batch)),
         }));
-        let base = self.fragments();
+        // The results of the last batch stay in their rows, so each can be read where it is used. A
+        // pointer that is loaded here keeps those reads behind the call.
+        let stay = self.last_matrix.is_some_and(|last| batch.nodes.contains_key(&last));
+        let context = self.b.context();
+        let base = self.read(Ty::I64, context, Layout::scalar(Ty::I64, POINTER));
         for (_, node, rows) in rows {
-            let values = rows.map(|row| self.read(Ty::I32, base, layout(row))).collect();
+            let read = |row| match stay {
+                true => self.b.node(Op::ReadOnly(layout(row)), Ty::I32, true, &[base]),
+                false => self.read(Ty::I32, base, layout(row)),
+            };
+            let values = rows.map(read).collect();
             self.results.insert(node, values);
+        }
+    }
+
+    fn resident_row(&mut self, row: u16) -> (Value, Layout) {
+        let offset = Slot::RESIDENT_OFFSET + u32::from(row) * Slot::ROW_BYTES;
+        (self.slot_base(Home::Thread), Layout::row(Ty::I32, offset as usize))
+    }
+
+    pub(super) fn take(&mut self, row: u16) -> Value {
+        let (record, layout) = self.resident_row(row);
+        self.read(Ty::I32, record, layout)
+    }
+
+    /// Emits a `Put`, unless a batch has done so.
+    pub(super) fn put(&mut self, node: Value, row: u16) {
+        if self.results.insert(node, Vec::new()).is_none() {
+            let (record, layout) = self.resident_row(row);
+            let lanes = self.lanes(self.source[node].args[0]);
+            self.write(record, layout, lanes, self.mask, true);
         }
     }
 
@@ -137,7 +195,7 @@ impl Vectoriser<'_> {
     }
 
     fn fragments(&mut self) -> Value {
-        self.b.field(Ty::I64, offset_of!(Context, fragments) + Fragments::POINTER)
+        self.b.field(Ty::I64, POINTER)
     }
 
     /// If a value is a result of the batch, returns its step and its index among that step's
@@ -163,11 +221,18 @@ impl Vectoriser<'_> {
             .then_some(rows)
     }
 
-    fn add_step(&mut self, batch: &mut Batch, node: Value, op: Matrix, location: Location) {
+    fn add_step(
+        &mut self,
+        batch: &mut Batch,
+        node: Value,
+        op: Matrix,
+        location: Location,
+        resident: Option<u16>,
+    ) {
         let (factors, accumulator) = self.source[node].args.split_at(op.first_result());
         let adds = !matches!(op, Matrix::Warpgroup(_))
             || self.source.constant(factors[Warpgroup::ADDS_ROW]).is_some_and(|adds| adds != 0);
-        let is_fused = matches!(op, Matrix::Product(_)) && fusable(op).is_some();
+        let is_fused = matches!(op, Matrix::Product(_)) && Panels::fusable(op).is_some();
         let (a, b) = factors.split_at(op.first_factor_rows());
         let mut copies = Vec::new();
         let mut rows = Vec::new();
@@ -197,9 +262,10 @@ impl Vectoriser<'_> {
                     && accumulator.iter().all(|value| self.uses[value.index()] == 1)
             },
         );
-        let results = match earlier {
-            Some((step, _)) => step.results.clone(),
-            None => self.fill_rows(batch, accumulator, op.working_rows(), &mut copies),
+        let results = match (resident.map(|row| Fragments::ROWS + usize::from(row)), earlier) {
+            (Some(first), _) => first..first + op.result_count(),
+            (_, Some((step, _))) => step.results.clone(),
+            _ => self.fill_rows(batch, accumulator, op.working_rows(), &mut copies),
         };
         batch.nodes.insert(node, batch.steps.len());
         batch.steps.push(Instruction { op, location, copies, factors: rows, results, adds });

@@ -28,6 +28,7 @@ mod plan;
 mod report;
 mod run;
 mod specialise;
+mod stand_in;
 mod vectorise;
 mod version;
 
@@ -48,6 +49,7 @@ pub use backend::{Backend, Isa, Target};
 pub use pass_log::{PASSES, Source};
 pub use report::*;
 pub use run::Policy;
+pub use stand_in::StandIn;
 pub use version::Helpers;
 
 /// A kernel for one block shape.
@@ -120,9 +122,10 @@ impl Kernel {
         self.usual.general.is_planned()
     }
 
-    /// Plans the kernel, and begins to compile it. A runner waits for the segments that it needs.
-    pub fn compile(&self) {
-        let general = &self.usual.general;
+    /// Plans the kernel, and begins to compile it for a launch. A runner waits for the segments that
+    /// it needs.
+    pub fn compile(&self, launch: &Launch) {
+        let general = &self.family(launch).general;
         general.begin();
         // A timeout is not meant to count the time for compiling, and hooks are to hear of it even
         // from a launch that never runs.
@@ -140,7 +143,7 @@ impl Kernel {
     /// Makes a runner for the blocks of a launch, which must have the shape that the kernel was
     /// made for.
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
-        let Family { general, specialiser } = &self.usual;
+        let Family { general, specialiser } = self.family(launch);
         assert_eq!(
             launch.block, general.recipe.shape,
             "generated code relies on the block's shape"
@@ -148,12 +151,19 @@ impl Kernel {
         let stays_general = specialiser.policy == Policy::Never
             || self.can_wait()
             || launch.cluster_shape() != Dim3::ONE;
+        general.begin();
+        match stays_general {
+            true => general.runner(launch),
+            false => Box::new(run::Switch::new(general, specialiser, launch)),
+        }
+    }
+
+    fn family(&self, launch: &Launch) -> &Family {
+        let Family { general, specialiser } = &self.usual;
         let manifest = general.manifest();
         let overlaps = !manifest.buffers.are_distinct_in(launch, &general.recipe.variables.bases);
         let is_narrow = specialise::is_too_narrow(launch.grid, launch.block);
-        let family = match usize::from(overlaps)
-            + 2 * usize::from(is_narrow && manifest.strips().is_some())
-        {
+        match usize::from(overlaps) + 2 * usize::from(is_narrow && manifest.strips().is_some()) {
             0 => &self.usual,
             kind => self.others[kind - 1].get_or_init(|| {
                 let recipe = Recipe {
@@ -162,14 +172,8 @@ impl Kernel {
                     entry: general.recipe.entry.and(("family", kind)),
                     ..general.recipe.clone()
                 };
-                let family = Family::new(recipe, specialiser.policy);
-                family.general.begin();
-                Box::new(family)
+                Box::new(Family::new(recipe, specialiser.policy))
             }),
-        };
-        match stays_general {
-            true => family.general.runner(launch),
-            false => Box::new(run::Switch::new(&family.general, &family.specialiser, launch)),
         }
     }
 }

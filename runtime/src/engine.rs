@@ -57,8 +57,7 @@ impl Executable {
             Engine::Jit => {
                 let global = module.variables().filter(|(it, _)| it.space == Space::Global);
                 let estimate = (hooks.is_empty() && options.may_put_off_compiling())
-                    .then(|| Estimate::of(&program, global.map(|(it, _)| it.size).sum()))
-                    .flatten();
+                    .then(|| Estimate::of(&program, global.map(|(it, _)| it.size).sum()));
                 let support = Support {
                     arena: variables.arena(),
                     cache: compiling.cache.clone(),
@@ -71,26 +70,22 @@ impl Executable {
                     choices,
                     support,
                 ));
-                Ok(match estimate.filter(|it| !jit.is_compiled() && it.admits(launch)) {
-                    Some(estimate) => {
-                        let emulated = ptxrun_emulator::Kernel::new(program, block)?;
-                        Self::Interim(Interim::new(emulated, jit, estimate))
-                    }
-                    None => Self::compiled(jit),
-                })
+                let estimate = estimate.filter(|it| !jit.is_compiled() && it.admits(launch));
+                let interim = estimate.and_then(|it| Interim::new(&program, block, &jit, it));
+                Ok(interim.map_or_else(|| Self::compiled(jit, launch), Self::Interim))
             }
         }
     }
 
-    fn compiled(kernel: Arc<ptxrun_jit::Kernel>) -> Self {
-        kernel.compile();
+    fn compiled(kernel: Arc<ptxrun_jit::Kernel>, launch: &Launch) -> Self {
+        kernel.compile(launch);
         Self::Jit(kernel)
     }
 
     /// Returns what takes this one's place from a launch on, if anything does.
     pub fn successor(&self, launch: &Launch) -> Option<Self> {
         let Self::Interim(interim) = self else { return None };
-        (!interim.admits(launch)).then(|| Self::compiled(Arc::clone(&interim.jit)))
+        (!interim.admits(launch)).then(|| Self::compiled(Arc::clone(&interim.jit), launch))
     }
 
     pub fn emulated(&self) -> Option<&ptxrun_emulator::Kernel> {
@@ -101,7 +96,7 @@ impl Executable {
         match self {
             Self::Audit(kernel) => kernel.emulated.can_wait(),
             Self::Emulator(kernel) => kernel.can_wait(),
-            Self::Interim(kernel) => kernel.can_wait(),
+            Self::Interim(kernel) => kernel.can_wait,
             Self::Jit(kernel) => kernel.can_wait(),
         }
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ptxrun_emulator::{AccessKind, Block, Observer, Step, Stop};
-use ptxrun_machine::compute::Compute;
+use ptxrun_jit::StandIn;
 use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
 use ptxrun_machine::memory::SharedMemory;
@@ -32,6 +32,9 @@ const MAX_SHARES: u64 = 2;
 /// A kernel that is not compiled yet.
 pub(crate) struct Interim {
     emulated: ptxrun_emulator::Kernel,
+    stand_in: StandIn,
+    /// Whether a block may yield on either engine.
+    pub can_wait: bool,
     pub jit: Arc<ptxrun_jit::Kernel>,
     estimate: Estimate,
     spent_nanoseconds: AtomicU64,
@@ -48,9 +51,7 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
-    /// Returns `None` if the engines may give the kernel different results. They do in the last bits
-    /// of approximations and of the sums of tensor cores.
-    pub fn of(program: &Program, variable_bytes: u64) -> Option<Self> {
+    pub fn of(program: &Program, variable_bytes: u64) -> Self {
         let mut estimate = Self {
             nanoseconds: KERNEL_NANOSECONDS,
             has_loops: false,
@@ -60,10 +61,6 @@ impl Estimate {
         for (pc, instruction) in program.functions.iter().flat_map(|it| (0..).zip(&it.body)) {
             estimate.nanoseconds += COMPILING_NANOSECONDS;
             match &instruction.operation {
-                Operation::Matrix { .. } => return None,
-                Operation::Compute { op: Compute::Float(op, ..), .. } if op.is_approximate() => {
-                    return None;
-                }
                 Operation::Special { register: Special::Clock | Special::GlobalTimer, .. } => {
                     estimate.reads_clock = true
                 }
@@ -73,7 +70,7 @@ impl Estimate {
                 }
             }
         }
-        Some(estimate)
+        estimate
     }
 
     /// Whether the launch looks small enough for the emulator. One with loops is taken to walk all
@@ -98,22 +95,27 @@ impl Estimate {
 }
 
 impl Interim {
+    /// Returns `None` if the emulator cannot give the results of compiled code.
     pub fn new(
-        emulated: ptxrun_emulator::Kernel,
-        jit: Arc<ptxrun_jit::Kernel>,
+        program: &Arc<Program>,
+        block: Dim3,
+        jit: &Arc<ptxrun_jit::Kernel>,
         estimate: Estimate,
-    ) -> Self {
-        let (spent_nanoseconds, is_outgrown) = Default::default();
-        Self { emulated, jit, estimate, spent_nanoseconds, is_outgrown }
+    ) -> Option<Self> {
+        let stand_in = StandIn::new(program)?;
+        Some(Self {
+            emulated: ptxrun_emulator::Kernel::new(Arc::clone(&stand_in.program), block).ok()?,
+            can_wait: [program, &stand_in.program].iter().any(|it| it.polling().has_spins()),
+            stand_in,
+            jit: Arc::clone(jit),
+            estimate,
+            spent_nanoseconds: AtomicU64::new(0),
+            is_outgrown: AtomicBool::new(false),
+        })
     }
 
     pub fn admits(&self, launch: &Launch) -> bool {
         !self.is_outgrown.load(Relaxed) && self.estimate.admits(launch)
-    }
-
-    /// Whether a block may yield on either engine.
-    pub fn can_wait(&self) -> bool {
-        self.emulated.program().polling().has_spins()
     }
 
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {
@@ -150,7 +152,7 @@ impl<'a> Runner<'a> {
     /// Returns the runner of compiled code, if the time for that has come. No block may be running.
     fn compiled(&mut self) -> Option<&mut Box<dyn BlockRunner + 'a>> {
         if self.compiled.is_none() && self.interim.is_outgrown.load(Relaxed) {
-            self.interim.jit.compile();
+            self.interim.jit.compile(self.launch);
             self.compiled = Some(self.interim.jit.runner(self.launch));
         }
         self.compiled.as_mut()
@@ -206,7 +208,15 @@ impl BlockRunner for Runner<'_> {
             return compiled.resume();
         }
         let start = Instant::now();
-        let progress = self.emulate()?;
+        let progress = self.emulate().map_err(|mut error| {
+            if let RunError::Fault(fault) = &mut error {
+                fault
+                    .stack
+                    .iter_mut()
+                    .for_each(|site| *site = self.interim.stand_in.original(*site));
+            }
+            error
+        })?;
         let time = start.elapsed();
         self.interim.spend(time);
         if progress.is_none() || time.as_nanos() as u64 > MAX_SHARES * self.share {
@@ -222,7 +232,8 @@ impl BlockRunner for Runner<'_> {
     }
 
     fn positions(&self) -> Vec<Position> {
-        self.compiled.as_ref().map_or_else(|| self.block.positions(), |it| it.positions())
+        // Only a timeout asks, and a launch with one is compiled at once.
+        self.compiled.iter().flat_map(|compiled| compiled.positions()).collect()
     }
 
     fn shared(&mut self) -> &mut SharedMemory {

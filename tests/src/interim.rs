@@ -8,7 +8,8 @@ const TESTS: &[Test] = &[
     ("short_kernel_is_not_compiled", short_kernel_is_not_compiled),
     ("long_block_starts_again", long_block_starts_again),
     ("no_effect_is_repeated", no_effect_is_repeated),
-    ("approximations_are_compiled", approximations_are_compiled),
+    ("approximations_keep_their_bits", approximations_keep_their_bits),
+    ("fault_after_an_approximation", fault_after_an_approximation),
 ];
 
 pub fn trials() -> Vec<Trial> {
@@ -18,6 +19,10 @@ pub fn trials() -> Vec<Trial> {
 /// Runs a kernel on blocks of one thread. It has `%out`, the address of one word. Returns all that
 /// is printed, and whether any code was compiled.
 fn run(shop: &Workshop, flags: &str, body: &str) -> Result<(String, bool), Failed> {
+    run_launch(shop, &format!("--block 1 --arg buf:u32:1 {flags}"), body)
+}
+
+fn run_launch(shop: &Workshop, flags: &str, body: &str) -> Result<(String, bool), Failed> {
     let text = format!(
         ".version 8.0\n.target sm_80\n.address_size 64
         .extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 arguments);
@@ -31,7 +36,7 @@ fn run(shop: &Workshop, flags: &str, body: &str) -> Result<(String, bool), Faile
     std::fs::write(shop.path("k.ptx"), text)?;
     let [printed, map] = shop.run(&format!(
         r#"PTXRUN_PERF_MAP=1 sh -c 'echo /tmp/perf-$$.map > name; rm -f $(cat name); exec "$@"' - \
-            $PTXRUN k.ptx --block 1 --arg buf:u32:1 --print 0 --threads 1 {flags}
+            $PTXRUN k.ptx --print 0 --threads 1 {flags}
         if [ -e $(cat name) ]; then cat $(cat name) >&2; rm $(cat name); fi"#
     ))?;
     Ok((printed.split_whitespace().collect(), map.contains("counted")))
@@ -82,8 +87,47 @@ fn no_effect_is_repeated(shop: &Workshop) -> Outcome {
     Ok(())
 }
 
-fn approximations_are_compiled(shop: &Workshop) -> Outcome {
-    let body = "sin.approx.f32 %word, 3.14; st.global.u32 [%out], %word;";
-    let (compiled, _) = run(shop, "--grid 1 --compile always", body)?;
-    expect(run(shop, "--grid 1 --compile auto", body)?, &compiled, true)
+fn approximations_keep_their_bits(shop: &Workshop) -> Outcome {
+    let singles = "sin.approx cos.approx lg2.approx ex2.approx rcp.approx sqrt.approx rsqrt.approx";
+    let mut forms = vec!["tanh.approx.f32 %result, %x".to_owned()];
+    for flush in ["", ".ftz"] {
+        forms.extend(singles.split(' ').map(|name| format!("{name}{flush}.f32 %result, %x")));
+        forms.extend(["approx", "full"].map(|it| format!("div.{it}{flush}.f32 %result, %y, %x")));
+    }
+    for name in ["rcp.approx.ftz", "rsqrt.approx.ftz", "rsqrt.approx"] {
+        forms.push(format!("{name}.f64 %wide, %double; mov.b64 {{%low, %result}}, %wide; xor.b32 %result, %result, %low"));
+    }
+    let bytes = 4 * forms.len();
+    let stores = (0..)
+        .step_by(4)
+        .zip(&forms)
+        .map(|(at, it)| format!("{it}; st.u32 [%out+{at}], %result;\n"));
+    let stores: String = stores.collect();
+    // The threads have each sign and exponent, so the first mask gives zeros and infinities too.
+    for mask in [0, 0x3f_ffff, 0x7ff_ffff] {
+        let body = format!(
+            ".reg .b32 %x, %y, %low, %result; .reg .b64 %double, %wide;
+            mov.u32 %word, %tid.x; mad.wide.u32 %out, %word, {bytes}, %out;
+            mul.lo.u32 %y, %word, 0x9e3779b9; and.b32 %x, %y, {mask}; shl.b32 %word, %word, 22;
+            xor.b32 %x, %x, %word; mov.b64 %double, {{%y, %x}}; st.u32 [%out], 0;
+            {stores} setp.eq.u32 %more, %word, 1; @%more bra last; exit; last: trap;"
+        );
+        let launch = format!("--grid 1 --block 1024 --arg buf:u32:{}", 256 * bytes);
+        let [emulated, compiled, interim] =
+            ["--engine emulator", "--compile always", "--compile auto"]
+                .map(|flags| run_launch(shop, &format!("{launch} {flags}"), &body));
+        let (compiled, _) = compiled?;
+        expect(interim?, &compiled, false)?;
+        if emulated?.0 == compiled {
+            return Err("these operands do not tell the engines apart".into());
+        }
+    }
+    Ok(())
+}
+
+fn fault_after_an_approximation(shop: &Workshop) -> Outcome {
+    let body = "sin.approx.f32 %word, 3.0; st.global.u32 [%out+1], %word;\nst.u32 [%out], 1;";
+    let failure = run(shop, "--grid 1 --compile auto", body).err().ok_or("there is no fault")?;
+    let names_store = failure.message().is_some_and(|it| it.contains("in counted at k.ptx:9"));
+    if names_store { Ok(()) } else { Err(failure) }
 }

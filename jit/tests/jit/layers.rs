@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     // The passes share a layer, because they call each other: planning translates and specialises
     // a function, for example, and specialising uses the planner's analyses.
     &["backend", "frontend", "optimise", "pass_log", "plan", "specialise", "vectorise"],
-    &["report"],
+    &["report", "stand_in"],
     &["run", "version"],
     &["lib"],
 ];

@@ -74,7 +74,7 @@ impl Text {
         };
         let support = Support { listeners: Some((hooks, self.clone())), ..Support::default() };
         let kernel = Kernel::new(self.program.clone(), BLOCK, choices, support);
-        kernel.compile();
+        kernel.compile(&specialise::launch(0));
         kernel
     }
 }

@@ -20,7 +20,7 @@ const TREE: &str = "
     bar.sync 0; shr.u32 %s, %s, 1; setp.ne.u32 %p, %s, 0; @%p bra top;";
 
 /// Ten blocks on a buffer, with the parameter `n`.
-fn launch(n: u32) -> Launch {
+pub fn launch(n: u32) -> Launch {
     let memory = Arc::new(DeviceMemory::new().unwrap());
     Launch {
         parameters: [&memory.allocate(1 << 16).unwrap().to_le_bytes()[..], &n.to_le_bytes()]

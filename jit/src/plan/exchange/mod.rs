@@ -24,6 +24,8 @@ use crate::ir::{Access, Function, HostCall, Lanewise, Op, ThreadOp, Value};
 
 /// After this many comparisons, lanes are assumed to exchange data. That bounds the compile time.
 const MAX_COMPARISONS: usize = 1 << 15;
+/// The same limit for pairs of accesses, of which most need no comparison.
+const MAX_PAIRS: usize = 1 << 21;
 
 /// An access to memory that other threads may use too.
 #[derive(Clone, Copy)]
@@ -65,6 +67,10 @@ pub fn find_exchange(
         return Some(value);
     }
     let uses: Vec<_> = Use::all(function).collect();
+    let writes = || uses.iter().filter(|it| it.writes);
+    if writes().count() * uses.len() > MAX_PAIRS {
+        return writes().next().map(|it| it.value);
+    }
     let phases = Phases::new(function);
     let counts = function.use_counts();
     let tables = ThreadTables::new(function, 0..threads as u32);

@@ -22,6 +22,9 @@ impl Translator<'_> {
         if let (BarrierOp::Sync, Operand::Immediate(id @ ..BARRIERS), None) = (op, id, threads) {
             return self.b.suspend(Wait::Block(id as u32, location), &[]);
         }
+        if op == BarrierOp::Warpgroup {
+            return self.b.suspend(Wait::Warpgroup(location), &[]);
+        }
         let vote = self.operand(at, vote, Width::Pred);
         let [id, count] = [id, threads.unwrap_or(Operand::Immediate(0))]
             .map(|word| self.operand(at, word, Width::B32));

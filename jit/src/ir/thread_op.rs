@@ -113,6 +113,8 @@ impl Slot {
 pub enum Wait {
     /// A barrier of the whole block, with this number.
     Block(u32, Location),
+    /// The barrier of a warpgroup. If all threads reach it together, one of the block serves.
+    Warpgroup(Location),
     /// Sends the barrier's number, its thread count if `counted`, and a vote. Receives a result.
     Barrier { op: BarrierOp, counted: bool, location: Location },
     /// Sends the member mask, both words of one operand, and a second operand. Receives a result.
@@ -129,6 +131,7 @@ impl Wait {
     pub fn location(self) -> Option<Location> {
         match self {
             Self::Block(_, location)
+            | Self::Warpgroup(location)
             | Self::Barrier { location, .. }
             | Self::Collective(_, location)
             | Self::Call { location, .. } => Some(location),

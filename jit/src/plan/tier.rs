@@ -39,7 +39,11 @@ pub fn fast_tier(
         Terminator::Suspend(wait, _) => Some(wait),
         _ => None,
     };
-    match function.block_ids().filter_map(wait).find(|wait| !matches!(wait, Wait::Block(..))) {
+    match function
+        .block_ids()
+        .filter_map(wait)
+        .find(|wait| !matches!(wait, Wait::Block(..) | Wait::Warpgroup(_)))
+    {
         Some(Wait::Call { location, .. }) => return Err((Some(location), "a call is not inlined")),
         Some(other) => {
             return Err((other.location(), "a barrier is not a plain one of the whole block"));

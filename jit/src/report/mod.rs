@@ -164,8 +164,11 @@ impl Report {
             let starts_after = point.wait.and_then(Wait::location).map(chain);
             let text = outline::outline(routine, index, routine.pass_log(setting));
             self.phases.push(PhaseReport { function: routine.id, starts_after, text });
-            let Some(Wait::Block(_, barrier) | Wait::Barrier { location: barrier, .. }) =
-                point.wait
+            let Some(
+                Wait::Block(_, barrier)
+                | Wait::Warpgroup(barrier)
+                | Wait::Barrier { location: barrier, .. },
+            ) = point.wait
             else {
                 continue;
             };

@@ -1,5 +1,7 @@
 //! Serves copies from global to shared memory.
 
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+
 use ptxrun_machine::asynchronous::AsyncOp;
 use ptxrun_machine::fault::FaultKind;
 use ptxrun_machine::program::Service;
@@ -7,7 +9,7 @@ use ptxrun_machine::row::{each, lanes_where};
 use ptxrun_machine::space::Space;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
-use super::host::Host;
+use super::host::{Host, Line};
 use super::request::Failure;
 use crate::abi::{Access, Argument, Transfer, Ty};
 
@@ -36,7 +38,14 @@ impl Host<'_> {
                 }
                 Argument::Affine { .. } => 0,
             };
+            let is_plain = lanes & whole == u32::MAX;
             let done = match bytes {
+                16 if is_plain && self.copy_all::<16>(transfer) => {
+                    self.prefetch_next(transfer, first_thread);
+                    continue;
+                }
+                8 if is_plain && self.copy_all::<8>(transfer) => continue,
+                4 if is_plain && self.copy_all::<4>(transfer) => continue,
                 16 => self.copy_directly::<16>(transfer, lanes, whole),
                 8 => self.copy_directly::<8>(transfer, lanes, whole),
                 _ => self.copy_directly::<4>(transfer, lanes, whole),
@@ -47,6 +56,62 @@ impl Host<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Copies the bytes of all lanes, or none and returns false unless all are on the fast path.
+    #[inline(never)]
+    fn copy_all<const BYTES: usize>(&mut self, transfer: &Transfer) -> bool {
+        let sources = &self.context.mailbox.0[transfer.sources];
+        let [targets, _]: &[[u32; WARP_SIZE]; 2] =
+            bytemuck::cast_ref(&self.context.mailbox.0[transfer.targets]);
+        let (start, global) = (self.context.global_address, self.context.global);
+        let shared = self.memory.shared_mut();
+        // An offset is in bounds if neither it nor its distance to the last one is negative.
+        let last_source = (global.size as u64).wrapping_sub(BYTES as u64) & !(BYTES as u64 - 1);
+        let last_target = (shared.len() as u32).wrapping_sub(BYTES as u32) & !(BYTES as u32 - 1);
+        let offsets = sources.iter().map(|source| source.wrapping_sub(start));
+        let source_bits =
+            offsets.fold(0, |bits, offset| bits | offset | last_source.wrapping_sub(offset));
+        let target_bits = targets
+            .iter()
+            .fold(0, |bits, &offset| bits | offset | last_target.wrapping_sub(offset));
+        let bits = source_bits | i64::from(target_bits as i32) as u64;
+        if (bits as i64) < 0 || !bits.is_multiple_of(BYTES as u64) {
+            return false;
+        }
+        let origin = global.host.wrapping_sub(start as usize);
+        for (sources, targets) in
+            sources.as_chunks::<GROUP>().0.iter().zip(targets.as_chunks::<GROUP>().0)
+        {
+            let mut loaded = [[0_u8; BYTES]; GROUP];
+            for (chunk, &source) in loaded.iter_mut().zip(sources) {
+                // SAFETY: the chunk is inside the region, which stays mapped during the launch.
+                *chunk = unsafe {
+                    *std::ptr::with_exposed_provenance(origin.wrapping_add(source as usize))
+                };
+            }
+            let targets: [_; GROUP] = each(|lane| targets[lane] as usize);
+            for (target, chunk) in targets.into_iter().zip(loaded) {
+                // SAFETY: the chunk is inside shared memory.
+                unsafe { *shared.as_mut_ptr().add(target).cast() = chunk };
+            }
+        }
+        true
+    }
+
+    /// Asks for what the warp will copy next if it moves on as it did before. The rows of a tile are too
+    /// short and too far apart for the processor to foresee that.
+    fn prefetch_next(&mut self, transfer: &Transfer, first_thread: u32) {
+        let sources = &self.context.mailbox.0[transfer.sources];
+        let key = (std::ptr::from_ref(transfer).addr(), first_thread);
+        let Some(earlier) = self.copied_from.insert(key, sources[0]) else { return };
+        let ahead = sources[0].wrapping_sub(earlier).wrapping_sub(self.context.global_address);
+        let origin = self.context.global.host.wrapping_add(ahead as usize);
+        for &source in sources.iter().step_by(size_of::<Line>() / 16) {
+            let line = std::ptr::without_provenance(origin.wrapping_add(source as usize));
+            // SAFETY: a prefetch needs no valid address, and every x86-64 processor has it.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(line) };
+        }
     }
 
     /// Serves the lanes that are on the fast path, and copy all their bytes or none. Returns those.
@@ -75,22 +140,6 @@ impl Host<'_> {
             (source < chunks).then(|| unsafe { *global.add(source as usize) })
         };
         let mut done = 0;
-        if lanes & whole == u32::MAX {
-            let mut copy_group = |first: usize| {
-                let mut loaded = [[0; BYTES]; GROUP];
-                for (lane, chunk) in (first..).zip(&mut loaded) {
-                    *chunk = load(lane)?;
-                }
-                let places: [_; GROUP] = each(|lane| target(first + lane));
-                for (place, chunk) in places.into_iter().zip(loaded) {
-                    *shared.get_mut(place)? = chunk;
-                }
-                Some(())
-            };
-            if (0..WARP_SIZE / GROUP).all(|group| copy_group(GROUP * group).is_some()) {
-                return u32::MAX;
-            }
-        }
         for lane in lanes_of(lanes & whole | empty) {
             let chunk = if empty & 1 << lane == 0 { load(lane) } else { Some([0; BYTES]) };
             if let Some((place, chunk)) = shared.get_mut(target(lane)).zip(chunk) {

@@ -52,6 +52,8 @@ pub struct Host<'a> {
     pub copies: FxHashMap<usize, Vec<u64>>,
     pub semantics: FxHashMap<Compute, WarpFunction>,
     pub packed: Packed,
+    /// For each copy to shared memory and each warp, the latest source of its first lane.
+    pub copied_from: FxHashMap<(usize, u32), u64>,
     block_slots: Vec<u64>,
     parameters: Vec<u8>,
     requests: &'a [Request],
@@ -89,6 +91,7 @@ impl<'a> Host<'a> {
             copies: FxHashMap::default(),
             semantics: FxHashMap::default(),
             packed: Packed::default(),
+            copied_from: FxHashMap::default(),
             block_slots: vec![0; block_bytes.div_ceil(8) as usize],
             parameters,
             requests: &[],

@@ -214,6 +214,9 @@ impl<'a> WarpScheduler<'a> {
             Some(Wait::Block(id, _)) => {
                 self.rendezvous.arrive_at_barrier(index, lanes, BarrierOp::Sync, id, None, 0)
             }
+            Some(Wait::Warpgroup(_)) => {
+                self.rendezvous.arrive_at_barrier(index, lanes, BarrierOp::Warpgroup, 0, None, 0)
+            }
             Some(Wait::Barrier { op, counted, .. }) => {
                 let [ids, counts, votes] = [0, 1, 2].map(message);
                 let votes = matching(&votes, 1);

@@ -50,8 +50,9 @@ impl Version {
         let manifest = self.manifest();
         let is_general = manifest.tier == Tier::General;
         let whole_warp = is_general && self.recipe.shape.volume() >= WARP_SIZE as u64;
-        let is_likely =
-            |&point: &usize| matches!(manifest.points[point].wait, None | Some(Wait::Block(..)));
+        let is_likely = |&point: &usize| {
+            matches!(manifest.points[point].wait, None | Some(Wait::Block(..) | Wait::Warpgroup(_)))
+        };
         let points = (0..manifest.points.len()).filter(is_likely);
         points.map(|point| Start { point, whole_warp }).collect()
     }

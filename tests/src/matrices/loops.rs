@@ -105,7 +105,7 @@ impl Generator {
                 7 => "bar.sync 0; mad.lo.u32 %near, %thread, 4, %tile; ld.shared.b32 %word, [%near];
                     xor.b32 %word, %word, 0x8000; st.shared.b32 [%near], %word; fence.proxy.async; bar.sync 0"
                     .into(),
-                8 | 9 if self.is_general => {
+                8 | 9 => {
                     self.warpgroup_products(counter);
                     continue;
                 }

@@ -22,7 +22,8 @@ pub enum Engine {
 }
 
 impl Options {
-    /// Reads the options from the `PTXRUN_*` environment variables.
+    /// Reads the options from the `PTXRUN_*` environment variables. Unlike the default options,
+    /// these keep compiled code in a cache on disk, unless `PTXRUN_CACHE` is `off`.
     pub fn from_environment() -> Result<Self> {
         runtime::Options::from_environment().map(Self).map_err(Error::new)
     }

@@ -143,7 +143,7 @@ fn remembers_hot_launches(runs: &Runs) -> Outcome {
     };
     require(versions(1)? == 1, "one short launch is not specialised")?;
     // How many launches make a kernel hot depends on the machine.
-    let mut rounds = 1 << 12;
+    let mut rounds = 1_u32 << 12;
     while versions(rounds)? == 1 {
         rounds = rounds.checked_mul(8).ok_or("the kernel never becomes hot")?;
     }
@@ -245,5 +245,13 @@ fn hides_no_pass(runs: &Runs) -> Outcome {
     let remarks = runs.script(&format!("{RUN} --remarks ./app"));
     let cold = runs.shop.passes(&remarks)?;
     runs.writes(&format!("{RUN} ./app"))?;
-    require(cold.contains("remark: fill") && runs.shop.passes(&remarks)? == cold, "remarks stay")
+    require(cold.contains("remark: fill") && runs.shop.passes(&remarks)? == cold, "remarks stay")?;
+    // How many launches make a kernel hot depends on the machine.
+    let hot = |rounds: u32| format!("ROUNDS={rounds} ptxrun exec --threads 1 --remarks ./app");
+    for rounds in [1 << 12, 1 << 15, 1 << 18, 1 << 21] {
+        if runs.shop.passes(&runs.script(&hot(rounds)))?.contains("[specialise: created]") {
+            return Ok(());
+        }
+    }
+    Err("a kernel is never specialised while its passes are watched".into())
 }

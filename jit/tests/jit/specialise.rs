@@ -67,7 +67,7 @@ fn the_general_code_runs_if_specialising_fails() {
     let counted = failures.clone();
     let mut hooks = Hooks::default();
     hooks.register(Arc::new(move |event: &Event| {
-        if event.pass == "merge-blocks" {
+        if event.pass == "specialise" {
             counted.fetch_add(1, Relaxed);
             panic!("a defect of the compiler");
         }

@@ -44,7 +44,10 @@ impl Sandbox {
 
     fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.0).env("XDG_CACHE_HOME", self.0.path());
+        command
+            .current_dir(&self.0)
+            .env("XDG_CACHE_HOME", self.0.path())
+            .env("PTXRUN_CACHE", "off");
         command
     }
 

@@ -3,7 +3,6 @@
 use cranelift_codegen::CodegenError;
 use cranelift_codegen::settings::SetError;
 use iced_x86::IcedError;
-use regalloc2::RegAllocError;
 
 /// The reason why a back end made no machine code.
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +24,6 @@ pub enum CompileError {
     Relocation(String),
     #[error("Cranelift gave no frame layout")]
     NoFrameLayout,
-    #[error("register allocation failed: {0}")]
-    RegisterAllocation(RegAllocError),
     #[error("cannot encode an instruction: {0}")]
     Encoding(#[from] IcedError),
     #[error("cannot map generated code: {0}")]

@@ -10,7 +10,6 @@ mod perf_map;
 mod values;
 mod x64;
 
-use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::compute::Compute;
 
 pub use self::code::{Code, MachineCode};
@@ -18,10 +17,7 @@ pub use self::error::CompileError;
 use self::x64::avx512::shortcuts;
 pub use self::x64::{Isa, Target};
 use crate::ir::{Builder, Function, Legalise, Value};
-use crate::pass_log::{Pass, PassLog};
-
-/// Beyond this many instructions, the backtracking register allocator takes seconds.
-const MAX_BACKTRACKING_INSTRUCTIONS: usize = 150_000;
+use crate::pass_log::PassLog;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Backend {
@@ -72,9 +68,12 @@ impl Backend {
     /// Returns how many registers one vector may take without much spilling. `kept` vectors are
     /// live across loop iterations, and `at_once` within a block.
     pub(crate) fn pieces_for(self, kept: u32, at_once: u32) -> u32 {
-        match (self.registers(), kept, at_once) {
-            (16, 0..=10, 0..=5) => 4,
-            (16, 0..=16, 0..=15) | (32, 0..=14, 0..=24) => 2,
+        match (self.isa(), kept, at_once) {
+            // Loads and stores of spills cost less than the latency that narrow vectors expose.
+            (None, 0..=10, 0..=5) | (Some(Isa::Avx2), 0..=32, 0..=32) => 4,
+            (None, 0..=16, 0..=15)
+            | (Some(Isa::Avx2), ..)
+            | (Some(Isa::Avx512), 0..=14, 0..=24) => 2,
             _ => 1,
         }
     }
@@ -118,14 +117,4 @@ impl Backend {
             Self::X64(target) => x64::compile(function, lanes, target, pass_log),
         }
     }
-}
-
-fn needs_fast_allocator(instructions: usize, pass: &Pass) -> bool {
-    let huge = instructions > MAX_BACKTRACKING_INSTRUCTIONS;
-    if huge {
-        pass.remark(Action::Declined, None, || {
-            "careful register allocation, because the code is too large".into()
-        });
-    }
-    huge
 }

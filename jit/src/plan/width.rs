@@ -47,12 +47,19 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
     let register_lanes = backend.register_lanes();
     let loops = &flow.tree.loops;
     let most = (4 * register_lanes).min(WARP_LANES);
-    let mut widest = most.min(whole_row(shape).max(register_lanes));
+    let threads = (shape.volume() as u32).next_power_of_two();
+    // Rows that are too short for accesses of their own are gathered at any width.
+    let is_ragged = backend.has_partial_accesses() && whole_row(shape) < MIN_ROW_LANES;
+    let mut widest =
+        most.min(if is_ragged { threads } else { whole_row(shape) }.max(register_lanes));
     let mut shapes = Shapes::new(function, flow, Group::Vector(widest));
     let scalar = scalar_prospect(function, flow, &shapes);
     let prefers_scalar = scalar == Prospect::Likely && widest <= whole_row(shape);
     let spans_rows = widest < most && row_lanes(shape, most, backend) == widest;
-    if spans_rows && is_one_phase(function) && !loops.loops.is_empty() {
+    // A row of several registers costs no blending.
+    if spans_rows
+        && (whole_row(shape) > register_lanes || is_one_phase(function) && !loops.loops.is_empty())
+    {
         let wider = Shapes::new(function, flow, Group::Vector(most));
         if keeps_its_accesses(function, flow, &shapes, &wider) {
             widest = most;

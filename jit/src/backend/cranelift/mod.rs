@@ -21,14 +21,17 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{CompiledCode, FinalizedRelocTarget};
-use ptxrun_analysis::hooks;
+use ptxrun_analysis::hooks::{self, Action};
 
 use super::code::Import;
 use super::disassembly::Disassembly;
-use super::{CompileError, MachineCode, needs_fast_allocator};
+use super::{CompileError, MachineCode};
 use crate::abi::Context;
 use crate::ir::{Function, Location};
-use crate::pass_log::PassLog;
+use crate::pass_log::{Pass, PassLog};
+
+/// Beyond this many instructions, the backtracking register allocator takes seconds.
+const MAX_BACKTRACKING_INSTRUCTIONS: usize = 150_000;
 
 /// The number of 32-bit lanes in a register.
 pub const REGISTER_LANES: u32 = 4;
@@ -181,4 +184,14 @@ fn link(compiled: &CompiledCode, trampoline: &[u8]) -> Result<MachineCode, Compi
     bytes.extend(trampoline);
     let frame = compiled.buffer.frame_layout().ok_or(CompileError::NoFrameLayout)?;
     Ok(MachineCode { bytes, entry: 0, frame_bytes: frame.frame_to_fp_offset as usize, imports })
+}
+
+fn needs_fast_allocator(instructions: usize, pass: &Pass) -> bool {
+    let huge = instructions > MAX_BACKTRACKING_INSTRUCTIONS;
+    if huge {
+        pass.remark(Action::Declined, None, || {
+            "careful register allocation, because the code is too large".into()
+        });
+    }
+    huge
 }

@@ -1,17 +1,16 @@
 //! Encodes instructions on physical registers.
 
 use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Register};
-use regalloc2::{PReg, RegClass};
 
-use super::inst::View;
+use super::inst::{Class, Physical, View};
 use super::select::codes;
 use super::target::Isa;
 use crate::backend::CompileError;
 
 pub type Assembled<T = ()> = Result<T, CompileError>;
 
-pub fn physical(isa: Isa, register: PReg, view: View) -> Register {
-    let number = register.hw_enc() as u32;
+pub fn physical(isa: Isa, register: Physical, view: View) -> Register {
+    let (_, number) = register.split();
     match view {
         // AH to BH come between BL and SPL.
         View::Byte if number >= 4 => Register::SPL + (number - 4),
@@ -32,11 +31,11 @@ pub fn on_stack(offset: i32) -> MemoryOperand {
 
 /// Returns a register at its full width, and the instructions that load and store it. Neither
 /// changes the flags.
-fn whole(isa: Isa, register: PReg) -> (Register, Code, Code) {
-    let (view, load, store) = match register.class() {
-        RegClass::Int => (View::Quad, Code::Mov_r64_rm64, Code::Mov_rm64_r64),
-        RegClass::Float => (View::Mask, Code::VEX_Kmovd_kr_km32, Code::VEX_Kmovd_m32_kr),
-        RegClass::Vector => (View::Whole, isa.code(codes::LOAD), isa.code(codes::STORE)),
+fn whole(isa: Isa, register: Physical) -> (Register, Code, Code) {
+    let (view, load, store) = match register.split().0 {
+        Class::General => (View::Quad, Code::Mov_r64_rm64, Code::Mov_rm64_r64),
+        Class::Mask => (View::Mask, Code::VEX_Kmovd_kr_km32, Code::VEX_Kmovd_m32_kr),
+        Class::Vector => (View::Whole, isa.code(codes::LOAD), isa.code(codes::STORE)),
     };
     (physical(isa, register, view), load, store)
 }
@@ -67,17 +66,17 @@ impl Assembler {
         Ok(())
     }
 
-    pub fn copy(&mut self, to: PReg, from: PReg) -> Assembled {
+    pub fn copy(&mut self, to: Physical, from: Physical) -> Assembled {
         let (to, code, _) = whole(self.isa, to);
         self.put(Instruction::with2(code, to, whole(self.isa, from).0)?)
     }
 
-    pub fn load(&mut self, to: PReg, offset: i32) -> Assembled {
+    pub fn load(&mut self, to: Physical, offset: i32) -> Assembled {
         let (to, code, _) = whole(self.isa, to);
         self.put(Instruction::with2(code, to, on_stack(offset))?)
     }
 
-    pub fn store(&mut self, offset: i32, from: PReg) -> Assembled {
+    pub fn store(&mut self, offset: i32, from: Physical) -> Assembled {
         let (from, _, code) = whole(self.isa, from);
         self.put(Instruction::with2(code, on_stack(offset), from)?)
     }

@@ -1,12 +1,15 @@
 //! Lays out the blocks, and writes each instruction with the registers that it was given.
 
-use iced_x86::{Code, Instruction, OpKind, Register};
-use regalloc2::{self as ra, Allocation, Edit, InstOrEdit, Output, PReg};
+use std::ops::Range;
 
+use iced_x86::{Code, Instruction, OpKind, Register};
+
+use super::allocate::{Allocation, Move, Place};
 use super::assembler::{Assembled, Assembler, on_stack, physical};
 use super::gateway::thunk;
-use super::inst::{Address, Arg, Base, Inst, Mask, Reg, Role, View, frame};
-use super::regalloc::{CALLEE_SAVED, Numbered, SLOT_BYTES};
+use super::inst::{
+    Address, Arg, Base, CALLEE_SAVED, Inst, Listing, Mask, Physical, Reg, Role, View, frame,
+};
 use super::target::Isa;
 use crate::backend::MachineCode;
 use crate::ir::Location;
@@ -22,17 +25,20 @@ pub struct Emitted {
     pub origins: Vec<(usize, Location)>,
 }
 
-pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
-    let blocks = &function.listing.blocks;
+pub fn emit(listing: &Listing, allocation: &Allocation) -> Assembled<Emitted> {
+    let blocks = &listing.blocks;
     let exit = blocks.len();
     let mut origins = Vec::<(usize, Location)>::new();
-    let items = |block: usize| output.block_insts_and_edits(function, ra::Block::new(block));
-    let only_leads_on = |block: usize| match (items(block).nth(1), blocks[block].successors.first())
-    {
-        (None, Some(to)) if blocks[block].successors.len() == 1 && to.index() != block => {
-            Some(to.index())
-        }
-        (None, None) => Some(exit),
+    let moves_of = |block: usize| {
+        let Range { start, end } = allocation.positions[block];
+        let [first, end] =
+            [start, end].map(|at| allocation.moves.partition_point(|it| it.position < at));
+        &allocation.moves[first..end]
+    };
+    let only_leads_on = |block: usize| match blocks[block].successors[..] {
+        _ if blocks[block].insts.len() > 1 || !moves_of(block).is_empty() => None,
+        [to] if to != block => Some(to),
+        [] => Some(exit),
         _ => None,
     };
     // A block that only jumps on gets no code, and its label is that of its successor.
@@ -53,13 +59,13 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
     let order: Vec<_> = written(false).chain([exit]).chain(written(true)).collect();
     let mut is_loop_head = vec![false; exit + 1];
     for (from, block) in blocks.iter().enumerate().filter(|(_, block)| !block.cold) {
-        block.successors.iter().for_each(|to| is_loop_head[to.index()] |= to.index() <= from);
+        block.successors.iter().for_each(|&to| is_loop_head[to] |= to <= from);
     }
 
     let thunk_label = |keeps_registers: bool| exit + 1 + usize::from(keeps_registers);
-    let mut a = Assembler::new(function.listing.isa, &function.listing.pool, exit + 3);
+    let mut a = Assembler::new(listing.isa, &listing.pool, exit + 3);
     let entry = a.position;
-    let frame_bytes = frame::SPILLS as usize + output.num_spillslots * SLOT_BYTES;
+    let frame_bytes = frame::SPILLS as usize + allocation.slot_bytes;
     prologue(&mut a, frame_bytes as i32)?;
     for (place, &block) in order.iter().enumerate() {
         if is_loop_head[block] {
@@ -71,20 +77,15 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
             continue;
         }
         let next = order.get(place + 1).copied();
-        let target =
-            |at: usize| blocks[block].successors.get(at).map_or(exit, |to| labels[to.index()]);
+        let target = |at: usize| blocks[block].successors.get(at).map_or(exit, |&to| labels[to]);
         let go = |a: &mut Assembler, to: usize| {
             if next == Some(to) { Ok(()) } else { a.jump(Code::Jmp_rel32_64, to) }
         };
-        for item in items(block) {
-            let index = match item {
-                InstOrEdit::Edit(&Edit::Move { from, to }) => {
-                    transfer(&mut a, to, from)?;
-                    continue;
-                }
-                InstOrEdit::Inst(index) => index,
-            };
-            let inst = function.insts[index.index()];
+        let mut moves = moves_of(block).iter().peekable();
+        for (position, inst) in allocation.positions[block].clone().zip(&blocks[block].insts) {
+            while let Some(&it) = moves.next_if(|it| it.position == position) {
+                transfer(&mut a, it)?;
+            }
             if let Some(origin) =
                 inst.origin.filter(|&it| origins.last().is_none_or(|last| last.1 != it))
             {
@@ -103,13 +104,21 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
                     a.jump(Code::Call_rel32_64, thunk_label(keeps_registers))?;
                     a.jump(Code::Jne_rel32_64, exit)?;
                 }
-                _ => instruction(&mut a, inst, output.inst_allocs(index))?,
+                _ => instruction(
+                    &mut a,
+                    inst,
+                    &allocation.places[allocation.starts[position as usize] as usize..],
+                )?,
             }
         }
     }
     let end = a.position;
     for keeps_registers in [false, true] {
-        if function.insts.iter().any(|inst| inst.role == Role::Request { keeps_registers }) {
+        if blocks
+            .iter()
+            .flat_map(|block| &block.insts)
+            .any(|inst| inst.role == Role::Request { keeps_registers })
+        {
             a.bind(thunk_label(keeps_registers));
             thunk(&mut a, keeps_registers)?;
         }
@@ -122,7 +131,7 @@ pub fn emit(function: &Numbered, output: &Output) -> Assembled<Emitted> {
 }
 
 fn callee_saved() -> [Register; 6] {
-    CALLEE_SAVED.map(|number| Register::RAX + number as u32)
+    CALLEE_SAVED.map(|number| Register::RAX + u32::from(number))
 }
 
 fn prologue(a: &mut Assembler, frame_bytes: i32) -> Assembled {
@@ -151,29 +160,32 @@ fn epilogue(a: &mut Assembler) -> Assembled {
     a.put(Instruction::with(Code::Retnq))
 }
 
-fn slot_offset(slot: Allocation) -> i32 {
-    frame::SPILLS + (slot.index() * SLOT_BYTES) as i32
+fn slot_offset(slot: u32) -> i32 {
+    frame::SPILLS + slot as i32
 }
 
-fn transfer(a: &mut Assembler, to: Allocation, from: Allocation) -> Assembled {
-    match (to.as_reg(), from.as_reg()) {
-        (Some(to), Some(from)) => a.copy(to, from),
-        (Some(to), None) => a.load(to, slot_offset(from)),
-        (None, Some(from)) => a.store(slot_offset(to), from),
-        (None, None) => unreachable!("the allocator moves between slots through a register"),
+fn transfer(a: &mut Assembler, Move { from, to, .. }: Move) -> Assembled {
+    match (to, from) {
+        (Place::Register(to), Place::Register(from)) => a.copy(to, from),
+        (Place::Register(to), Place::Slot(from)) => a.load(to, slot_offset(from)),
+        (Place::Slot(to), Place::Register(from)) => a.store(slot_offset(to), from),
+        _ => unreachable!("the allocator moves between slots through a register"),
     }
 }
 
-/// An instruction's allocations, taken in the order in which the allocator was given its operands.
-struct Allocations<'a>(&'a [Allocation], Isa);
+/// The places of an instruction's operands, which are taken in order.
+struct Allocations<'a>(&'a [Place], Isa);
 
 impl Allocations<'_> {
-    fn next(&mut self) -> Allocation {
-        *self.0.split_off_first().expect("each operand has an allocation")
+    fn next(&mut self) -> Place {
+        *self.0.split_off_first().expect("each operand has a place")
     }
 
-    fn place(&mut self) -> PReg {
-        self.next().as_reg().expect("the operand asked for a register")
+    fn place(&mut self) -> Physical {
+        match self.next() {
+            Place::Register(register) => register,
+            Place::Slot(_) => unreachable!("the operand asked for a register"),
+        }
     }
 
     fn register(&mut self, reg: Reg) -> Register {
@@ -200,7 +212,7 @@ impl Allocations<'_> {
     }
 }
 
-fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> Assembled {
+fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Place]) -> Assembled {
     let mut out = Instruction::with(inst.code);
     let mut allocations = Allocations(allocations, a.isa);
     let set_register = |out: &mut Instruction, operand: u32, register: Register| {
@@ -228,13 +240,16 @@ fn instruction(a: &mut Assembler, inst: &Inst, allocations: &[Allocation]) -> As
                 a.put(Instruction::with3(code, filled, filled, filled)?)?;
                 set_register(&mut out, operand, physical(a.isa, place, reg.view));
             }
-            Arg::Anywhere(reg) if allocations.0[0].is_reg() => {
-                set_register(&mut out, operand, allocations.register(reg))
-            }
-            Arg::Anywhere(_) => {
-                let slot = Address::new(Base::Frame, slot_offset(allocations.next()));
-                allocations.set_address(&mut out, operand, slot);
-            }
+            Arg::Anywhere(reg) => match allocations.next() {
+                Place::Register(place) => {
+                    set_register(&mut out, operand, physical(a.isa, place, reg.view))
+                }
+                Place::Slot(slot) => allocations.set_address(
+                    &mut out,
+                    operand,
+                    Address::new(Base::Frame, slot_offset(slot)),
+                ),
+            },
             Arg::Memory(address) => allocations.set_address(&mut out, operand, address),
             Arg::Immediate(kind, value) => {
                 out.set_op_kind(operand, kind);

@@ -5,15 +5,14 @@ use std::mem::offset_of;
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
 
 use super::assembler::{Assembled, Assembler, on_stack};
-use super::inst::frame;
-use super::regalloc::caller_saved;
+use super::inst::{caller_saved, frame, members};
 use crate::abi::Context;
 
 /// Emits a thunk that calls the host. It takes the request from its caller's frame, and clears the
 /// zero flag if the host has reported a fault. If it keeps every register, a slow path costs the
 /// fast one no spills.
 pub fn thunk(a: &mut Assembler, keeps_registers: bool) -> Assembled {
-    let saved = caller_saved(a.isa).filter(|_| keeps_registers);
+    let saved = members(caller_saved(a.isa)).filter(|_| keeps_registers);
     let saved: Vec<_> = (0..).step_by(64).zip(saved).collect();
     // With the return address, this keeps the stack aligned to a vector.
     let own_bytes = 64 * saved.len() as i32 + 56;

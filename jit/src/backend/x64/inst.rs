@@ -2,12 +2,83 @@
 
 use iced_x86::{Code, OpKind, RoundingControl};
 use ptxrun_analysis::hooks;
-use regalloc2::{PReg, RegClass, VReg};
 use smallvec::SmallVec;
 
-use super::regalloc::Numbered;
+use super::allocate::check_definitions;
 use super::target::Isa;
 use crate::ir::{Location, Ty};
+
+/// A register before allocation, which is written once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Virtual(pub u32);
+
+impl Virtual {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A register of the processor. General ones count from 0, masks from 16 and vectors from 32, so a
+/// set of registers is a `u64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Physical(pub u8);
+
+pub const RAX: Physical = Physical(0);
+pub const RDX: Physical = Physical(2);
+pub const CALLEE_SAVED: [u8; 6] = [3, 5, 12, 13, 14, 15];
+
+impl Physical {
+    /// The stack pointer, which no value is given.
+    pub const NONE: Self = Self(4);
+
+    pub fn bit(self) -> u64 {
+        1 << self.0
+    }
+
+    /// Returns the class, and the number within it.
+    pub fn split(self) -> (Class, u32) {
+        let number = u32::from(self.0);
+        match number {
+            0..16 => (Class::General, number),
+            16..32 => (Class::Mask, number - 16),
+            _ => (Class::Vector, number - 32),
+        }
+    }
+}
+
+pub fn members(mut registers: u64) -> impl Iterator<Item = Physical> {
+    std::iter::from_fn(move || {
+        let register = (registers != 0).then(|| Physical(registers.trailing_zeros() as u8))?;
+        registers &= registers - 1;
+        Some(register)
+    })
+}
+
+pub fn caller_saved(isa: Isa) -> u64 {
+    let all =
+        Class::General.registers(isa) | Class::Mask.registers(isa) | Class::Vector.registers(isa);
+    CALLEE_SAVED.into_iter().fold(all, |all, number| all & !Physical(number).bit())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    General,
+    Mask,
+    Vector,
+}
+
+impl Class {
+    /// Returns the registers that may hold values.
+    pub fn registers(self, isa: Isa) -> u64 {
+        match (self, isa) {
+            (Self::General, _) => 0xffff & !Physical::NONE.bit(),
+            (Self::Mask, Isa::Avx2) => 0,
+            // `k0` cannot mask an instruction.
+            (Self::Mask, Isa::Avx512) => 0xfe << 16,
+            (Self::Vector, _) => u64::MAX >> (64 - isa.registers()) << 32,
+        }
+    }
+}
 
 /// Which part of a register an operand names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,13 +99,11 @@ impl View {
         by_width(ty, Self::Word, Self::Quad)
     }
 
-    /// Returns the register class. The allocator knows three, and the one that it calls `Float`
-    /// serves for the masks.
-    pub fn class(self) -> RegClass {
+    pub fn class(self) -> Class {
         match self {
-            Self::Byte | Self::Short | Self::Word | Self::Quad => RegClass::Int,
-            Self::Mask => RegClass::Float,
-            Self::Xmm | Self::Half | Self::Whole => RegClass::Vector,
+            Self::Byte | Self::Short | Self::Word | Self::Quad => Class::General,
+            Self::Mask => Class::Mask,
+            Self::Xmm | Self::Half | Self::Whole => Class::Vector,
         }
     }
 }
@@ -45,7 +114,7 @@ pub fn by_width<T>(ty: Ty, narrow: T, wide: T) -> T {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reg {
-    pub id: VReg,
+    pub id: Virtual,
     pub view: View,
 }
 
@@ -101,8 +170,8 @@ pub enum Arg {
     Memory(Address),
     Immediate(OpKind, i64),
     /// An implicit input in a fixed register. `WriteIn` is an implicit output.
-    ReadIn(Reg, PReg),
-    WriteIn(Reg, PReg),
+    ReadIn(Reg, Physical),
+    WriteIn(Reg, Physical),
 }
 
 impl Arg {
@@ -197,24 +266,36 @@ pub struct Inst {
     pub mask: Mask,
     pub rounding: RoundingControl,
     pub role: Role,
+    /// Whether the last two inputs may change places.
+    pub commutes: bool,
     pub origin: Option<Location>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     pub insts: Vec<Inst>,
-    pub parameters: Vec<VReg>,
-    pub successors: SmallVec<[regalloc2::Block; 2]>,
+    pub parameters: Vec<Virtual>,
+    pub successors: SmallVec<[usize; 2]>,
     /// What a jump passes to its successor's parameters.
-    pub arguments: Vec<VReg>,
+    pub arguments: Vec<Virtual>,
     pub cold: bool,
+    /// The number of loops around the block.
+    pub depth: usize,
+}
+
+impl Block {
+    /// Estimates how often the block runs.
+    pub fn weight(&self) -> u64 {
+        if self.cold { 0 } else { 1 << (3 * self.depth.min(12)) }
+    }
 }
 
 /// A function before register allocation. It has no critical edges.
 pub struct Listing {
     pub isa: Isa,
     pub blocks: Vec<Block>,
-    pub registers: usize,
+    /// The class of each virtual register.
+    pub classes: Vec<Class>,
     pub pool: Vec<u8>,
 }
 
@@ -249,6 +330,6 @@ impl hooks::Code for Listing {
     }
 
     fn verify(&self) -> Result<(), hooks::VerifyError> {
-        Numbered::new(self).check().map_err(Into::into)
+        check_definitions(self).map_err(Into::into)
     }
 }

@@ -4,11 +4,13 @@
 //! just does so, and leaves the node's own instructions to be dropped as unused.
 
 use iced_x86::{Code, OpKind, RoundingControl};
-use ptxrun_analysis::BlockId;
-use regalloc2::VReg;
+use ptxrun_analysis::{BlockId, LoopForest};
 use rustc_hash::FxHashMap;
 
-use super::inst::{Address, Arg, Base, Block, Inst, Listing, Mask, Reg, Role, View, frame};
+use super::inst::{
+    Address, Arg, Base, Block, Inst, Listing, Mask, Reg, Role, View, Virtual, frame,
+};
+use super::order::order_blocks;
 use super::select::operands::Pieces;
 use super::target::{Isa, Target};
 use crate::backend::groups::groups;
@@ -31,13 +33,13 @@ pub struct Lowering<'a> {
     pub listing: Listing,
     pub pooled: FxHashMap<Vec<u8>, i32>,
     /// For each register that the current block has written, the instruction that did.
-    writers: FxHashMap<VReg, usize>,
+    writers: FxHashMap<Virtual, usize>,
     /// The registers that hold what is still in memory at these addresses.
-    pub loads: FxHashMap<VReg, Address>,
+    pub loads: FxHashMap<Virtual, Address>,
     /// For registers of zero-extended halves, where those still lie side by side.
-    pub packed_shorts: FxHashMap<VReg, Arg>,
+    pub packed_shorts: FxHashMap<Virtual, Arg>,
     /// For pieces of masks, the two that the current block has for 64-bit lanes.
-    pub fitted: FxHashMap<VReg, [Reg; 2]>,
+    pub fitted: FxHashMap<Virtual, [Reg; 2]>,
     /// The source block that is being lowered.
     pub block: BlockId,
     origin: Option<Location>,
@@ -54,7 +56,7 @@ pub fn lower(source: &Function, lanes: usize, Target { isa, has_fast_gathers }: 
         use_counts: source.use_counts(),
         counted: vec![false; source.nodes.len()],
         floats: float_values(source),
-        listing: Listing { isa, blocks: Vec::new(), registers: 0, pool: Vec::new() },
+        listing: Listing { isa, blocks: Vec::new(), classes: Vec::new(), pool: Vec::new() },
         packed_shorts: FxHashMap::default(),
         fitted: FxHashMap::default(),
         pooled: FxHashMap::default(),
@@ -75,20 +77,22 @@ pub fn lower(source: &Function, lanes: usize, Target { isa, has_fast_gathers }: 
         }
     }
     // A branch is followed by a block for each of its edges, which takes the moves on that edge.
-    let mut starts = vec![0];
-    for block in &source.blocks {
-        starts.push(
-            starts[starts.len() - 1] + if block.terminator.condition().is_some() { 3 } else { 1 },
-        );
+    let loops = LoopForest::new(&source.cfg());
+    let order = order_blocks(source, &loops);
+    let mut starts = vec![0; source.blocks.len()];
+    let mut next = 0;
+    for &block in &order {
+        starts[block] = next;
+        next += if source.blocks[block].terminator.condition().is_some() { 3 } else { 1 };
     }
-    source.block_ids().for_each(|block| lowering.block(block, &starts));
+    order.into_iter().for_each(|block| lowering.block(block, &starts, &loops));
     lowering.listing
 }
 
 impl Lowering<'_> {
     pub fn new_register(&mut self, view: View) -> Reg {
-        self.listing.registers += 1;
-        Reg { id: VReg::new(self.listing.registers - 1, view.class()), view }
+        self.listing.classes.push(view.class());
+        Reg { id: Virtual(self.listing.classes.len() as u32 - 1), view }
     }
 
     fn current(&mut self) -> &mut Block {
@@ -113,6 +117,7 @@ impl Lowering<'_> {
             mask: Mask::None,
             rounding: RoundingControl::None,
             role,
+            commutes: false,
             origin,
         });
         &mut insts[index]
@@ -152,8 +157,8 @@ impl Lowering<'_> {
         Some(&self.current().insts[index]).filter(|inst| inst.role == Role::Maskable(ty)).cloned()
     }
 
-    fn begin(&mut self, cold: bool) {
-        self.listing.blocks.push(Block { cold, ..Block::default() });
+    fn begin(&mut self, cold: bool, depth: usize) {
+        self.listing.blocks.push(Block { cold, depth, ..Block::default() });
         self.forget_memory();
         self.packed_shorts.clear();
         self.fitted.clear();
@@ -167,11 +172,11 @@ impl Lowering<'_> {
         self.packed_shorts.retain(|_, packed| !matches!(packed, Arg::Memory(_)));
     }
 
-    fn block(&mut self, index: BlockId, starts: &[usize]) {
+    fn block(&mut self, index: BlockId, starts: &[usize], loops: &LoopForest) {
         let source = self.source;
         let block = &self.source.blocks[index];
         self.block = index;
-        self.begin(block.cold);
+        self.begin(block.cold, loops.depth(index));
         let groups = groups(source, index);
         for &value in &block.nodes {
             self.origin = source[value].origin;
@@ -191,11 +196,15 @@ impl Lowering<'_> {
                 let holds = self.test(condition);
                 self.push(Role::Branch(holds), Code::INVALID, &[]);
                 // The edge to the next block comes last, to fall through.
-                let order = if targets[0] == index.next() { [1, 0] } else { [0, 1] };
-                self.current().successors =
-                    order.map(|place| regalloc2::Block::new(starts[index] + 1 + place)).into();
+                let rank =
+                    |to: BlockId| (source.blocks[to].cold, starts[to] <= starts[index], starts[to]);
+                let order = if rank(targets[0]) < rank(targets[1]) { [1, 0] } else { [0, 1] };
+                self.current().successors = order.map(|place| starts[index] + 1 + place).into();
                 for to in order.map(|edge| targets[edge]) {
-                    self.begin(block.cold || source.blocks[to].cold);
+                    self.begin(
+                        block.cold || source.blocks[to].cold,
+                        loops.depth(index).min(loops.depth(to)),
+                    );
                     self.jump(to, starts);
                 }
             }
@@ -214,7 +223,7 @@ impl Lowering<'_> {
         }
         self.push(Role::Jump, Code::INVALID, &[]);
         self.current().arguments = arguments;
-        self.current().successors.push(regalloc2::Block::new(starts[to]));
+        self.current().successors.push(starts[to]);
     }
 
     fn phi_view(&self, phi: Value) -> View {

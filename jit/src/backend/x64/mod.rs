@@ -2,9 +2,10 @@
 //! and `avx2` and `avx512` have what is each one's own.
 //!
 //! ```text
-//! lower ─► regalloc ─► emit
+//! lower ─► allocate ─► emit
 //! ```
 
+mod allocate;
 mod assembler;
 mod avx2;
 pub mod avx512;
@@ -12,15 +13,13 @@ mod emit;
 mod gateway;
 mod inst;
 mod lower;
-mod regalloc;
+mod order;
 mod select;
 mod target;
 
-use regalloc2::Algorithm;
-
 pub use self::target::{Isa, Target};
 use super::disassembly::Disassembly;
-use super::{CompileError, MachineCode, needs_fast_allocator};
+use super::{CompileError, MachineCode};
 use crate::ir::Function;
 use crate::pass_log::PassLog;
 
@@ -32,14 +31,12 @@ pub fn compile(
 ) -> Result<MachineCode, CompileError> {
     let pass = pass_log.start(target.isa.name());
     let mut listing = lower::lower(function, lanes as usize, target);
-    regalloc::remove_unused(&mut listing);
-    let numbered = regalloc::Numbered::new(&listing);
-    let huge = needs_fast_allocator(numbered.insts.len(), &pass);
-    let output = numbered.allocate(if huge { Algorithm::Fastalloc } else { Algorithm::Ion })?;
+    allocate::remove_unused(&mut listing);
+    let allocation = allocate::allocate(&listing);
     pass.end(&listing);
 
     let pass = pass_log.start("assemble");
-    let emitted = emit::emit(&numbered, &output)?;
+    let emitted = emit::emit(&listing, &allocation)?;
     let code = &emitted.code.bytes[emitted.code.entry..emitted.end];
     let origins = emitted.origins.iter().map(|&(at, origin)| (at - emitted.code.entry, origin));
     pass.end(&Disassembly { code, origins: origins.collect(), pass_log });

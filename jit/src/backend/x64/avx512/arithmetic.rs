@@ -84,6 +84,6 @@ impl Lowering<'_> {
             EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8,
             EVEX_Vpternlogq_zmm_k1z_zmm_zmmm512b64_imm8,
         );
-        Some(self.ternary(node.ty, code, order.map(|at| inputs[at]), Some(table)))
+        Some(self.ternary(node.ty, code, order.map(|at| inputs[at]), Some(table), false))
     }
 }

@@ -72,7 +72,13 @@ impl Lowering<'_> {
             let (first, second) = if swaps { (second, first) } else { (first, second) };
             let a = self.pieces(first);
             let b = self.sources(second);
-            self.binary(op, ty, &a, &b)
+            let piece = |(&a, &b): (&Reg, &Arg)| {
+                let result = self.binary(op, ty, &[a], &[b])[0];
+                // Of two NaNs the first survives, and the bits of an `f64` one can be seen.
+                self.last().commutes = commutes && (ty == Ty::I32 || !matches!(op, Float(_)));
+                result
+            };
+            a.iter().zip(&b).map(piece).collect()
         })
     }
 
@@ -154,7 +160,7 @@ impl Lowering<'_> {
         let keeps_addend = !dies(c) && source[c].op != Op::Phi && (dies(a) || is_constant(c));
         let code = for_lanes(codes::multiply_add(!keeps_addend, negated), ty);
         let operands = if keeps_addend { [a, b, c] } else { [c, a, b] };
-        self.ternary(ty, self.isa.code(code), operands, None)
+        self.ternary(ty, self.isa.code(code), operands, None, !keeps_addend && ty == Ty::I32)
     }
 
     pub fn ternary(
@@ -163,6 +169,7 @@ impl Lowering<'_> {
         code: iced_x86::Code,
         [a, b, c]: [Value; 3],
         table: Option<u8>,
+        commutes: bool,
     ) -> Pieces {
         let a = self.pieces(a);
         let b = self.pieces(b);
@@ -170,6 +177,7 @@ impl Lowering<'_> {
         let piece = |at: usize| {
             let result = self.update(Role::Maskable(ty), code, a[at], &[Arg::Read(b[at]), c[at]]);
             self.last().args.extend(table.map(Arg::byte));
+            self.last().commutes = commutes;
             result
         };
         (0..a.len()).map(piece).collect()

@@ -8,9 +8,9 @@ use super::codes;
 use super::masks::Running;
 use super::operands::{Pieces, for_lanes};
 use crate::backend::groups::MAX_FOLDED_OFFSET;
+use crate::backend::x64::inst::RAX;
 use crate::backend::x64::inst::{Address, Arg, Base, Reg, Role, View, by_width};
 use crate::backend::x64::lower::Lowering;
-use crate::backend::x64::regalloc::RAX;
 use crate::backend::x64::target::Isa;
 use crate::ir::{Lanewise, Layout, Ty, Value};
 

@@ -4,8 +4,8 @@ use iced_x86::Code::{self, *};
 use iced_x86::OpKind;
 
 use crate::backend::x64::inst::{Address, Arg, Base, Condition, Reg, Role, View, by_width};
+use crate::backend::x64::inst::{RAX, RDX};
 use crate::backend::x64::lower::Lowering;
-use crate::backend::x64::regalloc::{RAX, RDX};
 use crate::ir::{Float, Lanewise, Op, Ty, Value, VectorOp};
 
 /// The encodings of an instruction for 32 and for 64 bits: with a register, with a byte constant,

@@ -23,6 +23,7 @@ pub const PASSES: &[&str] = &[
     "cut",
     "split-threads",
     "separate-full-vectors",
+    "peel-full-iterations",
     "vectorise",
     "select-back-end",
     "cranelift",

@@ -26,6 +26,7 @@ use crate::{Error, FaultKind, Kernel, Result};
 
 /// A thread claims this fraction of its share of the remaining blocks, so that all finish together.
 const CHUNKS_PER_THREAD: u64 = 16;
+const STRIP_THREADS: u64 = 64;
 const MAX_CHUNK: u64 = 1024;
 /// Each claim takes the counter's cache line from another core. So a thread whose chunk was over
 /// within this time claims a larger one next, up to half of its share.
@@ -181,7 +182,8 @@ impl Grid {
             self.start_blocks(plan, &mut runner);
             return;
         }
-        let mut chunks = Chunks::default();
+        let mut chunks =
+            Chunks { unit: (STRIP_THREADS / u64::from(plan.launch.block.x)).max(1), last: None };
         loop {
             let chunk = chunks.next(self.unclaimed() / plan.threads);
             let first = self.next().fetch_add(chunk, Relaxed);
@@ -275,8 +277,9 @@ impl Grid {
 }
 
 /// Chooses the sizes of one thread's chunks.
-#[derive(Default)]
 struct Chunks {
+    /// The fewest blocks whose rows together fill the JIT's vectors.
+    unit: u64,
     /// The size of the last chunk, and when it was claimed.
     last: Option<(u64, Instant)>,
 }
@@ -284,7 +287,8 @@ struct Chunks {
 impl Chunks {
     /// `share` is this thread's part of the blocks that are left.
     fn next(&mut self, share: u64) -> u64 {
-        let [least, most] = [CHUNKS_PER_THREAD, 2].map(|parts| (share / parts).clamp(1, MAX_CHUNK));
+        let [least, most] = [CHUNKS_PER_THREAD, 2]
+            .map(|parts| (share / parts).max(self.unit.min(share)).clamp(1, MAX_CHUNK));
         if least == most {
             return least;
         }

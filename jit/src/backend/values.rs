@@ -28,6 +28,18 @@ impl Constants {
                     .map(|lane| lane.wrapping_mul(stride) as u64 & node.ty.mask())
                     .collect(),
             ),
+            Op::Vector(
+                op @ (VectorOp::Any | VectorOp::All | VectorOp::Bits | VectorOp::FirstLane),
+            ) => {
+                let all = self.lanes(node.args[0])?;
+                let bits = match op {
+                    VectorOp::Any => all.contains(&1).into(),
+                    VectorOp::All => (!all.contains(&0)).into(),
+                    VectorOp::Bits => all.iter().rfold(0, |bits, &lane| bits << 1 | lane),
+                    _ => all[0],
+                };
+                Some(std::iter::repeat_n(bits, lanes).collect())
+            }
             Op::Lanewise(op) => {
                 let operands: SmallVec<[_; 3]> =
                     node.args.iter().map(|&arg| self.lanes(arg)).collect::<Option<_>>()?;

@@ -25,14 +25,14 @@ use ptxrun_machine::program::{FunctionId, Program};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-pub use exchange::{Buffers, find_exchange};
+pub use exchange::{Buffers, find_exchange, possible_lanes};
 pub use inductions::split_inductions;
 pub use ranges::{is_work, split_threads};
 pub use rows::Rows;
 pub use segment::Start;
 pub use shapes::{Flow, Group, Shapes};
 pub use simple_loop::SimpleLoop;
-pub use stack::holds_only_constants;
+pub use stack::{Stack, holds_only_constants};
 pub use tables::ThreadTables;
 pub use tier::{Tier, WARP_LANES};
 
@@ -91,8 +91,7 @@ pub struct Routine {
     pub function: Function,
     pub locations: Locations,
     pub frame_bytes: u32,
-    /// Whether all threads use the first bytes of local memory as one plain stack.
-    pub shares_stack: bool,
+    pub stack: Stack,
     /// The shape of the block, or of the longest strip.
     pub shape: Dim3,
     pub known: Option<Known>,
@@ -233,7 +232,11 @@ impl Routine {
         };
         Self {
             id,
-            shares_stack: id == KERNEL && holds_only_constants(&function),
+            stack: if id == KERNEL {
+                Stack::of_kernel(&function, lanes)
+            } else {
+                Stack::Interleaved
+            },
             storage,
             point_at: blocks.iter().enumerate().map(|(point, &block)| (block, point)).collect(),
             transfer_bytes: transfer_bytes(&function),

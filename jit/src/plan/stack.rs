@@ -1,10 +1,29 @@
-//! Finds the kernels whose threads can share one stack, because they only keep tables of constants
-//! there. A thread then need not write its own copy.
+//! Chooses how the threads of a kernel keep their local memory.
 
 use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Function, HostCall, Op, Terminator, ThreadOp, Wait};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stack {
+    /// Each thread has its own, and those of a warp are interleaved word by word.
+    Interleaved,
+    /// Threads run one after another, each to its end, and all use one plain stack.
+    Reused,
+    /// All threads share one plain stack, which holds only tables of constants.
+    Constant,
+}
+
+impl Stack {
+    pub fn of_kernel(function: &Function, lanes: u32) -> Self {
+        match lanes {
+            _ if holds_only_constants(function) => Self::Constant,
+            1 => Self::Reused,
+            _ => Self::Interleaved,
+        }
+    }
+}
 
 /// Whether each byte of local memory only ever gets one constant, and only the kernel's own loads
 /// read it.

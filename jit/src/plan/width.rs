@@ -71,8 +71,17 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
         innermost(loops).map(|index| pressure(function, loops, &shapes, index)).max().unwrap_or(0);
     let affordable =
         register_lanes << (MAX_VECTOR_INSTRUCTIONS / instructions.max(1)).max(1).ilog2().min(2);
+    // A loop of arithmetic that lanes leave one by one carries masks and results besides, and waits
+    // for the last of them.
+    let lingers = |index: usize| {
+        let blocks = loops.blocks(index);
+        let mut values = blocks.iter().flat_map(|&block| &function.blocks[block].nodes);
+        divergent_branches(function, &shapes, blocks) > 0
+            && values.all(|&it| address_of(function, it).is_none())
+    };
     let lanes = widest
         .min(affordable)
+        .min(if innermost(loops).any(lingers) { 2 * register_lanes } else { most })
         .min(register_lanes * backend.pieces_for(pressure, peak(function, loops, &shapes)));
 
     let allowed = register_lanes..=affordable.min(if spans_rows { most } else { widest });
@@ -218,23 +227,27 @@ fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospec
         is_loaded[value.index()] = node.args.iter().any(|arg| is_loaded[arg.index()])
             || (matches!(node.op, Op::Thread(ThreadOp::Load(..))) && shapes.varies(value));
     }
-    let of_loop = |index: usize| {
-        let values =
-            || loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes).copied();
-        let is_gather = |&address: &Value| {
-            addresses.stride(address).is_none_or(|stride| stride.unsigned_abs() >= CACHE_LINE_BYTES)
-        };
-        let gathers =
-            values().filter_map(|value| address_of(function, value)).filter(is_gather).count();
-        let operations = values().filter(|&value| shapes.varies(value)).count();
-        // Where loaded numbers end a loop, a vector waits long for its last lane.
-        let is_uneven = loops.blocks(index).iter().any(|&block| {
+    // Where loaded numbers end a loop, a vector waits long for its last lane.
+    let is_uneven = |index: usize| {
+        loops.blocks(index).iter().any(|&block| {
             let terminator = &function.blocks[block].terminator;
             terminator.targets().iter().any(|&to| !loops.contains(index, to))
                 && terminator
                     .condition()
                     .is_some_and(|it| shapes.varies(it) && is_loaded[it.index()])
-        });
+        })
+    };
+    let of_loop = |index: usize| {
+        let values =
+            || loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes).copied();
+        let is_gather = |&value: &Value| {
+            let stride = address_of(function, value).map(|address| addresses.stride(address));
+            stride
+                .is_some_and(|it| it.is_none_or(|stride| stride.unsigned_abs() >= CACHE_LINE_BYTES))
+        };
+        let gathers = values().filter(is_gather).count();
+        let operations = values().filter(|&value| shapes.varies(value)).count();
+        let is_uneven = loops.enclosing(loops.blocks(index)[0]).any(is_uneven);
         match operations.checked_div(gathers) {
             Some(..=MAX_OPERATIONS_PER_GATHER) if is_uneven => Prospect::Likely,
             Some(each) if each <= 4 * MAX_OPERATIONS_PER_GATHER => Prospect::Possible,
@@ -242,7 +255,13 @@ fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospec
         }
     };
     let prospects: SmallVec<[_; 8]> = innermost(loops).map(of_loop).collect();
-    match prospects.iter().all(|&it| it == Prospect::Likely) {
+    // Threads that each walk their own stack, for as long as they find something there, are searching.
+    let walks_stack = |value: Value| {
+        matches!(function[value].op, Op::Thread(ThreadOp::Store(access)) if access.space == Space::Local)
+            && shapes.varies(function[value].args[0])
+            && loops.enclosing(function[value].block).any(is_uneven)
+    };
+    match prospects.iter().all(|&it| it == Prospect::Likely) || function.values().any(walks_stack) {
         true => Prospect::Likely,
         false => prospects.into_iter().fold(Prospect::None, Prospect::max).min(Prospect::Possible),
     }

@@ -17,6 +17,9 @@ use crate::version::Version;
 /// as much as a short block.
 const MAX_UNTIMED_BLOCKS: u32 = 512;
 
+/// The most blocks that a version leaves to the general code at once.
+const MAX_LEFT_BLOCKS: u32 = 64;
+
 /// In a trial of the autotuner, each version runs for `TRIAL_TIME`, and a challenger must be faster
 /// by `MARGIN`.
 const TRIAL_TIME: Duration = Duration::from_micros(30);
@@ -115,12 +118,27 @@ impl BlockRunner for Switch<'_> {
             Advice::Compare(versions) => versions[usize::from(self.pace_to_beat.is_some())],
         };
         let (version, count) = match advised.manifest().blocks_at_once(first, available) {
-            0 => (self.general, 1),
+            0 if self.general.manifest().strips().is_none() => (self.general, 1),
+            0 => {
+                let resumes = |&count: &u32| {
+                    advised
+                        .manifest()
+                        .blocks_at_once(Dim3 { x: first.x + count, ..first }, available - count)
+                        > 0
+                };
+                (
+                    self.general,
+                    (1..available.min(MAX_LEFT_BLOCKS))
+                        .find(resumes)
+                        .unwrap_or(available.min(MAX_LEFT_BLOCKS)),
+                )
+            }
             count => (advised, count),
         };
         self.calls = self.calls.wrapping_add(1);
+        let count = self.runner(version).run_some(first, count)?;
         self.blocks_since = self.blocks_since.saturating_add(count);
-        self.runner(version).run_some(first, count)
+        Ok(count)
     }
 
     fn start(&mut self, block: Dim3) {

@@ -95,6 +95,7 @@ impl Vectoriser<'_> {
         self.mask = mask;
         walk.masks[block] = Some((mask, has_lanes));
 
+        self.block = block;
         self.guesses.clear();
         self.group_loads(block);
         self.group_stores(block);
@@ -116,7 +117,12 @@ impl Vectoriser<'_> {
             Terminator::Branch(condition, targets) if self.shapes.is_uniform(condition) => {
                 self.bound_thread_loop(block, condition);
                 let edges = targets.map(|_| self.b.new_block());
-                self.b.terminate(Terminator::Branch(self.kept(condition), edges));
+                if self.source[condition].op == Op::Thread(ThreadOp::InAllLanes) {
+                    self.require_all(self.kept(condition), edges[1]);
+                    self.b.terminate(Terminator::Jump(edges[0]));
+                } else {
+                    self.b.terminate(Terminator::Branch(self.kept(condition), edges));
+                }
                 for (edge, to) in edges.into_iter().zip(targets) {
                     self.b.block = edge;
                     self.follow(walk, block, &[(to, mask)], has_lanes);

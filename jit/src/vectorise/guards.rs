@@ -141,13 +141,17 @@ pub fn separable_guard(
         "the thread loop ends early instead"
     } else {
         let is_edge = |&(_, condition, _): &_| {
-            compares_ranges(function, shapes, condition, 0)
+            (compares_ranges(function, shapes, condition, 0)
+                || function[condition].op == Op::Lanewise(Lanewise::Equal))
                 && reads_block_index(function, condition, 0)
                     .is_some_and(|it| it || routine.strips().is_some())
         };
         let outcome = |(_, condition, targets): (_, _, [BlockId; 2])| {
             let [yes, no] = targets.map(after);
-            (condition, size(&yes) > size(&no))
+            (
+                condition,
+                size(&yes) > size(&no) && function[condition].op != Op::Lanewise(Lanewise::Equal),
+            )
         };
         let later = rest
             .iter()
@@ -212,17 +216,21 @@ pub fn separate_full_vectors(
     copier.start_again();
     let start = copier.block(body);
     copier.builder.block = full;
+    let settle = |copier: &mut Copier, condition: Value, holds: bool| {
+        let outcome = copier.builder.bits(Ty::Bool, holds.into());
+        copier.define(condition, outcome);
+    };
+    later.iter().for_each(|&(condition, holds)| settle(&mut copier, condition, holds));
     copier.finish(guard, |_| Some(start));
     for block in rest {
-        copier.body(block);
-        let terminator = &function.blocks[block].terminator;
-        match later.iter().find(|it| Some(it.0) == terminator.condition()) {
-            Some(&(_, holds)) => {
-                let to = copier.block(terminator.targets()[usize::from(!holds)]);
-                copier.finish(block, |_| Some(to));
+        copier.begin(block);
+        for &value in &function.blocks[block].nodes {
+            match later.iter().find(|it| it.0 == value) {
+                Some(&(_, holds)) => settle(&mut copier, value, holds),
+                None => copier.copy(value),
             }
-            None => finish(&mut copier, block),
         }
+        finish(&mut copier, block);
     }
     Some(pass.finish(copier.builder))
 }
@@ -245,7 +253,7 @@ fn recompute(b: &mut Builder, function: &Function, value: Value) -> Value {
 }
 
 /// Whether a condition only compares affine values with bounds, so that it changes at few lanes.
-fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth: u32) -> bool {
+pub fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth: u32) -> bool {
     let node = &function[condition];
     shapes.is_uniform(condition)
         || match node.op {
@@ -317,6 +325,10 @@ impl Vectoriser<'_> {
                     let steady = self.does_not_wrap(arg, signed, self.whole_vector());
                     self.b.and(all, steady)
                 })
+            }
+            _ if let Some(guess) = self.guess(condition, 0) => {
+                let holds = self.b.xor(guess.first, i64::from(!wanted));
+                self.b.and(guess.holds, holds)
             }
             _ => {
                 let holds = self.lanes(condition);

@@ -112,7 +112,7 @@ impl Vectoriser<'_> {
         Guess { holds: self.b.and(guess.holds, condition), ..guess }
     }
 
-    fn guess(&mut self, value: Value, depth: u32) -> Option<Guess> {
+    pub(super) fn guess(&mut self, value: Value, depth: u32) -> Option<Guess> {
         let ty = self.source[value].ty;
         if let Some(stride) = self.shapes.of(value).stride() {
             let guess = self.uniform_guess(self.kept(value));

@@ -25,6 +25,7 @@ const MAX_STRIDED_SPREAD: u64 = 1 << 14;
 const MAX_INDEXED_SPREAD: u64 = 1 << 10;
 
 const MAX_OPEN_GROUPS: usize = 8;
+const MAX_PASSED_STORES: usize = 16;
 
 /// The loads of one block, in groups that each share a bounds test.
 #[derive(Default)]
@@ -39,6 +40,8 @@ struct LoadGroup {
     members: Vec<(i64, Location)>,
     /// Each load, with the offset of its element.
     loads: Vec<(Value, i64)>,
+    /// How many of the block's stores come before the first load.
+    stores_before: usize,
     place: Option<Place>,
     /// A host pointer for each row, which takes the part of `place` if the group loads by row.
     rows: Args,
@@ -68,15 +71,20 @@ pub fn may_move_shared_loads(routine: &Routine, parts: &[Part]) -> bool {
 }
 
 impl Vectoriser<'_> {
-    /// Groups the loads of a block. A node with an effect closes all groups, since the slow path
-    /// reads for a whole group at its first load.
+    /// Groups the loads of a block. A whole group may be read at its first load, so no effect may
+    /// come between, except stores to other buffers.
     pub(super) fn group_loads(&mut self, block: BlockId) {
         let mut all = LoadGroups::default();
+        let mut stores = Vec::new();
         let mut open = FxHashMap::<_, SmallVec<[usize; 2]>>::default();
         for &value in &self.source.blocks[block].nodes {
             let Op::Thread(ThreadOp::Load(access, element)) = self.source[value].op else {
-                if self.source[value].op.has_effect() {
-                    open.clear();
+                match self.source[value].op {
+                    Op::Thread(ThreadOp::Store(store)) if store.order == Order::Weak => {
+                        stores.push(store)
+                    }
+                    op if op.has_effect() => open.clear(),
+                    _ => {}
                 }
                 continue;
             };
@@ -89,18 +97,30 @@ impl Vectoriser<'_> {
                 access.bytes,
                 span.space,
                 span.proved,
+                span.tabulated,
                 span.base.clone(),
             );
             // In specialised code, different arrays differ only in their constant offsets. So one
             // key may have several groups that are far apart.
             let alike = open.entry(key).or_default();
             let mut latest = alike.iter().rev().take(MAX_OPEN_GROUPS).copied();
-            let joined = latest.find(|&index| self.may_join(&all.groups[index], offset));
+            let may_pass = |stores: &[Access]| {
+                let is_plain = access.order == Order::Weak && !access.may_be_local();
+                stores.len() <= MAX_PASSED_STORES
+                    && stores
+                        .iter()
+                        .all(|&store| is_plain && self.routine.buffers.are_apart(store, access))
+            };
+            let joined = latest.find(|&index| {
+                let group = &all.groups[index];
+                may_pass(&stores[group.stores_before..]) && self.may_join(group, offset)
+            });
             let index = joined.unwrap_or_else(|| {
                 all.groups.push(LoadGroup {
                     span,
                     members: Vec::new(),
                     loads: Vec::new(),
+                    stores_before: stores.len(),
                     place: None,
                     rows: Args::new(),
                 });
@@ -245,7 +265,7 @@ impl Vectoriser<'_> {
         let slow = self.b.cold_block();
         let host = self.region(span.space, offset_of!(Region, host));
         let fast = self.locate(span, slow);
-        if span.proved {
+        if span.proved || span.tabulated.is_some() {
             return fast;
         }
         let pointer = self.b.variable(Ty::I64, false);

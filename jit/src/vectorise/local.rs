@@ -13,17 +13,13 @@ use super::Vectoriser;
 use super::locate::{Place, Span};
 use crate::abi::Region;
 use crate::ir::{Access, Builder, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
+use crate::plan::Stack;
 
 const WARP: i64 = WARP_SIZE as i64;
 
 /// Returns the layout of each word, or part of a word, of the element at this offset in an access.
-fn words(
-    access: Access,
-    element: u8,
-    place: Place,
-    is_shared: bool,
-) -> impl Iterator<Item = Layout> {
-    let word_bytes = if is_shared { 4 } else { 4 * WARP as i32 };
+fn words(access: Access, element: u8, place: Place, stack: Stack) -> impl Iterator<Item = Layout> {
+    let word_bytes = if stack == Stack::Interleaved { 4 * WARP as i32 } else { 4 };
     (element..element + access.element_bytes).step_by(4).map(move |at| Layout {
         bytes: access.element_bytes.min(4),
         offset: i32::from(at / 4) * word_bytes + i32::from(at % 4),
@@ -41,7 +37,7 @@ impl Vectoriser<'_> {
         let slow = self.b.cold_block();
         let after = self.b.new_block();
         let place = self.locate_local(&span, address, slow);
-        let layouts = words(access, element, place, self.routine.shares_stack);
+        let layouts = words(access, element, place, self.routine.stack);
         let read = |layout| match place.index {
             Some(index) => self.b.node(
                 Op::Vector(VectorOp::Gather(layout)),
@@ -72,14 +68,15 @@ impl Vectoriser<'_> {
 
     pub(super) fn store_local(&mut self, span: &Span, args: &[Value], slow: BlockId) {
         let place = self.locate_local(span, args[0], slow);
+        let current = self.b.block;
+        // A table of constants is written once for all vectors.
+        if self.routine.stack == Stack::Constant && span.proved {
+            self.b.block = BlockId::ENTRY;
+        }
         for (index, &element) in (0..).zip(&args[1..]) {
             let whole = self.lanes(element);
-            let layouts = words(
-                span.access,
-                index * span.access.element_bytes,
-                place,
-                self.routine.shares_stack,
-            );
+            let layouts =
+                words(span.access, index * span.access.element_bytes, place, self.routine.stack);
             for (layout, half) in layouts.zip([Lanewise::Low, Lanewise::High]) {
                 let word = if self.b[whole].ty == Ty::I64 {
                     self.b.lanewise(half, &[whole])
@@ -94,6 +91,7 @@ impl Vectoriser<'_> {
                 }
             }
         }
+        self.b.block = current;
     }
 
     fn locate_local(&mut self, span: &Span, address: Value, slow: BlockId) -> Place {
@@ -116,7 +114,7 @@ impl Vectoriser<'_> {
         let host = self.region(Space::Local, offset_of!(Region, host));
         let b = &mut self.b;
         let address = b.resize(address, Ty::I32, false);
-        if self.routine.shares_stack {
+        if self.routine.stack != Stack::Interleaved {
             return place_at(b, host, address, 0);
         }
         let warp = b.and(self.first_thread, -WARP);
@@ -131,9 +129,8 @@ impl Vectoriser<'_> {
         let row = b.mul(word, WARP);
         let byte = b.sub(address, word);
         let offset = b.add(row, byte);
-        let stride = if self.routine.lanes == 1 { 0 } else { 4 };
         let offset = if b[offset].vector { self.spread(offset, 4) } else { offset };
-        place_at(&mut self.b, pointer, offset, stride)
+        place_at(&mut self.b, pointer, offset, 4)
     }
 }
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use ptxrun_analysis::BlockId;
 use ptxrun_analysis::uniformity::Shape;
+use ptxrun_machine::lanes_of;
 use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 use smallvec::{SmallVec, smallvec};
@@ -16,9 +17,10 @@ use smallvec::{SmallVec, smallvec};
 use super::Vectoriser;
 use super::address::{Base, Term, stride_in};
 use super::guess::Guess;
+use super::prefetch::Lead;
 use crate::abi::{Context, Region};
 use crate::ir::{Access, Facts, Lanewise, Op, Terminator, Ty, Value, VectorOp};
-use crate::plan::Shapes;
+use crate::plan::{Shapes, Tier, possible_lanes};
 
 /// Lanes that are more bytes apart than this are gathered.
 const MAX_STRIDE: i64 = 1 << 14;
@@ -44,8 +46,10 @@ pub struct Span {
     /// Whether every lane is known at compile time to be in bounds and aligned.
     pub proved: bool,
     pub aligned: bool,
-    /// How many bytes ahead to prefetch, if the access streams through a large array.
-    pub lead: Option<i64>,
+    /// The address, if only the threads that may get here are known to be in bounds and aligned.
+    pub tabulated: Option<Value>,
+    /// How far ahead to prefetch, if the access streams through a large array.
+    pub lead: Option<Lead>,
 }
 
 /// Where an access is in host memory. Lane `i` is at `pointer + stride * i`, or at `pointer +
@@ -86,7 +90,9 @@ impl Span {
         let kind = |it: &Self| {
             (Access { location: self.access.location, ..it.access }, it.space, it.proved)
         };
-        kind(self) == kind(other) && self.base == other.base
+        kind(self) == kind(other)
+            && self.tabulated.or(other.tabulated).is_none()
+            && self.base == other.base
     }
 }
 
@@ -121,7 +127,24 @@ impl<'a> Vectoriser<'a> {
             _ => self.likely_space(access, address),
         };
         let lead = self.streams.as_ref().and_then(|streams| streams.lead(self.source, address));
-        Span { access, space, base, offset, spread: 0, proved, aligned, lead }
+        let is_valid_if_run = |table: &[u64]| {
+            let possible = self
+                .possible_lanes
+                .get_or_init(|| possible_lanes(self.source, &self.tables, table.len()));
+            lanes_of(possible[self.block][0]).all(|lane| is_valid(&table[lane]))
+        };
+        let is_one_vector =
+            self.threads.len() == self.routine.lanes as usize && self.routine.tier != Tier::General;
+        let is_contiguous = stride_in(self.shapes, base.ty, &base.terms)
+            .is_some_and(|it| it.unsigned_abs() <= access.bytes.into());
+        let tabulated = Some(address).filter(|_| {
+            !proved
+                && !is_contiguous
+                && access.space == Space::Shared
+                && is_one_vector
+                && self.tables.of(address).is_some_and(is_valid_if_run)
+        });
+        Span { access, space, base, offset, spread: 0, proved, aligned, tabulated, lead }
     }
 
     fn alignment(&self, term: &Term) -> u32 {
@@ -185,6 +208,18 @@ impl<'a> Vectoriser<'a> {
             let never = self.b.int(Ty::Bool, 0);
             self.b.require(never, slow);
         }
+        if let Some(address) = span.tabulated {
+            // The mask is usually constant too, and so then are the indices.
+            let addresses = self.in_first_vector(address);
+            let offsets = self.b.select(self.mask, addresses, 0);
+            let pointer = self.region(span.space, offset_of!(Region, host));
+            return Place {
+                pointer,
+                stride: 1,
+                index: Some(self.b.splat(offsets)),
+                is_arranged: true,
+            };
+        }
         if let Some(stride) = self.fixed_stride(span) {
             return self.locate_strided(span, stride, self.whole_vector(), slow);
         }
@@ -209,6 +244,7 @@ impl<'a> Vectoriser<'a> {
         if needs_the_host(span.access)
             || span.space == Space::Local
             || self.routine.lanes == 1
+            || span.tabulated.is_some()
             || stride_in(self.shapes, span.base.ty, &span.base.terms).is_some()
             || self.row_stride(span).is_some()
             || self.arrangement(span).is_some()
@@ -257,7 +293,7 @@ impl<'a> Vectoriser<'a> {
     }
 
     /// Requires a conjunction part by part, since a test and a branch cost less than a truth value.
-    fn require_all(&mut self, condition: Value, otherwise: BlockId) {
+    pub(super) fn require_all(&mut self, condition: Value, otherwise: BlockId) {
         const MAX_BRANCHES: usize = 12;
         let mut parts = vec![condition];
         let mut at = 0;

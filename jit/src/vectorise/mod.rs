@@ -19,6 +19,7 @@ mod load;
 mod local;
 mod locate;
 mod matrix;
+mod peel;
 mod prefetch;
 mod requests;
 mod rows;
@@ -26,6 +27,7 @@ mod slots;
 mod store;
 mod warp;
 
+use std::cell::OnceCell;
 use std::mem::offset_of;
 use std::ops::Range;
 
@@ -78,6 +80,8 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
             flow,
             shapes,
             tables: ThreadTables::new(source, threads.clone()),
+            possible_lanes: OnceCell::new(),
+            block: BlockId::ENTRY,
             threads: threads.clone(),
             rows: rows.as_ref(),
             row_firsts: FxHashMap::default(),
@@ -128,8 +132,13 @@ impl Part {
             Self { threads: threads.clone(), source, flow, shapes }
         };
         let part = analysed(source);
-        guards::separate_full_vectors(routine, &part.source, &part.flow, &part.shapes, pass_log)
-            .map_or(part, analysed)
+        [guards::separate_full_vectors, peel::peel_full_iterations].into_iter().fold(
+            part,
+            |part, pass| {
+                pass(routine, &part.source, &part.flow, &part.shapes, pass_log)
+                    .map_or(part, analysed)
+            },
+        )
     }
 }
 
@@ -139,6 +148,10 @@ struct Vectoriser<'a> {
     flow: &'a Flow,
     shapes: &'a Shapes,
     tables: ThreadTables<'a>,
+    /// For each source block, the masks of this part's threads that may run it.
+    possible_lanes: OnceCell<Vec<Vec<u32>>>,
+    /// The source block that is being translated.
+    block: BlockId,
     /// The threads that this part covers, in whole vectors. In the general tier and in a strip, the
     /// context says which of them run.
     threads: Range<u32>,

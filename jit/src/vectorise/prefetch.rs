@@ -15,6 +15,8 @@ use crate::plan::Routine;
 
 const LINE_BYTES: i64 = 64;
 const MAX_LINES: i64 = 8;
+/// The processor sees to lines that are nearer than this.
+const MIN_LEAD_BYTES: u64 = 256;
 /// A smaller array is likely to stay in a core's own cache.
 const MIN_ARRAY_BYTES: u64 = 1 << 20;
 /// How many threads ahead to prefetch. That is enough work to cover the latency of memory, and too
@@ -27,6 +29,13 @@ const ITERATIONS_AHEAD: i64 = 3;
 /// How much a value grows from one block to the next, along each axis. It is a guess, and a wrong
 /// one only costs speed.
 type Slope = [i64; 3];
+
+/// How far on a later block makes an access.
+#[derive(Clone, Copy)]
+pub enum Lead {
+    Bytes(i64),
+    Unknown,
+}
 
 /// Knows how the addresses of a kernel move from block to block.
 pub struct Streams {
@@ -59,13 +68,16 @@ impl Streams {
         Some(Self { slopes, axes, blocks_ahead: (THREADS_AHEAD + threads - 1) / threads })
     }
 
-    /// How far on a later block makes this access, if each block has its own part of a large array.
-    pub fn lead(&self, source: &Function, address: Value) -> Option<i64> {
-        let slope = self.slopes[address.index()]?;
+    /// Tells how an access moves on, unless several blocks make it or its array is small.
+    pub fn lead(&self, source: &Function, address: Value) -> Option<Lead> {
         let facts = source[address].facts;
+        (facts.max - facts.min >= MIN_ARRAY_BYTES).then_some(())?;
+        let Some(slope) = self.slopes[address.index()] else { return Some(Lead::Unknown) };
         let is_shared = (0..3).any(|axis| self.axes[axis] && slope[axis] == 0);
-        (self.axes[0] && !is_shared && facts.max - facts.min >= MIN_ARRAY_BYTES)
-            .then(|| slope[0].wrapping_mul(self.blocks_ahead))
+        (!is_shared).then(|| match self.axes[0] {
+            true => Lead::Bytes(slope[0].wrapping_mul(self.blocks_ahead)),
+            false => Lead::Unknown,
+        })
     }
 }
 
@@ -115,22 +127,27 @@ impl Vectoriser<'_> {
     /// For the last of a span's accesses, which the others follow through memory.
     pub(super) fn prefetch(&mut self, span: &Span, pointer: Value, stride: i64, lanes: u32) {
         let lines = (stride * i64::from(lanes) + LINE_BYTES - 1) / LINE_BYTES;
-        let lead = span.lead.filter(|_| span.space == Space::Global && lines <= MAX_LINES);
-        let Some(lead) = lead.and_then(|lead| i32::try_from(lead.checked_add(span.spread)?).ok())
+        let Some(lead) =
+            span.lead.filter(|_| span.space == Space::Global && (1..=MAX_LINES).contains(&lines))
         else {
             return;
         };
         // In a loop, a later block's lines would be gone again before it runs.
-        let moving =
-            || span.base.terms.iter().filter(|term| self.addresses.changes_in_a_loop(term.value));
-        let moving: Vec<_> = moving().collect();
-        let mut lead = self.b.int(Ty::I64, if moving.is_empty() { lead.into() } else { 0 });
+        let terms = span.base.terms.iter();
+        let moving: Vec<_> =
+            terms.filter(|term| self.addresses.changes_in_a_loop(term.value)).collect();
+        let mut lead = match lead {
+            Lead::Bytes(bytes) if moving.is_empty() => {
+                self.b.int(Ty::I64, bytes.wrapping_add(span.spread))
+            }
+            _ => self.b.int(Ty::I64, 0),
+        };
         for term in moving {
             let Some(step) = self.step(term.value, 0) else { return };
             let distance = self.b.mul(step, term.factor.wrapping_mul(ITERATIONS_AHEAD));
             lead = self.b.add(lead, distance);
         }
-        if self.b.constant(lead).is_some_and(|lead| lead < LINE_BYTES as u64) {
+        if self.b.constant(lead).is_some_and(|lead| !(MIN_LEAD_BYTES..1 << 31).contains(&lead)) {
             return;
         }
         let first = self.b.add(pointer, lead);

@@ -35,6 +35,7 @@ impl<'a> Vectoriser<'a> {
         let access = span.access;
         let suits = matches!(span.space, Space::Global | Space::Shared | Space::Const)
             && !access.may_be_local()
+            && span.tabulated.is_none()
             && (access.order == Order::Weak || access.bytes == access.element_bytes)
             && !self.may_overhang(span)
             && self.fixed_stride(span).is_none();

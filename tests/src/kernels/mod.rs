@@ -6,6 +6,7 @@
 
 mod control;
 mod exchange;
+mod indices;
 mod launch;
 mod memory;
 mod values;
@@ -52,7 +53,13 @@ pub fn trials() -> Vec<Trial> {
     let short =
         |seed| Trial::test(format!("kernel::short::{seed}"), move || compare(seed, Length::Short));
     let trials = seeds::requested("PTXRUN_TEST_KERNELS", 400).flat_map(both);
-    trials.chain(seeds::requested("PTXRUN_TEST_SHORT_KERNELS", 100).map(short)).collect()
+    let indexed = |seed| {
+        Trial::test(format!("kernel::indices::{seed}"), move || {
+            keep_if_wrong(&indices::generate(seed), seed)
+        })
+    };
+    let trials = trials.chain(seeds::requested("PTXRUN_TEST_SHORT_KERNELS", 100).map(short));
+    trials.chain(seeds::requested("PTXRUN_TEST_INDEX_KERNELS", 500).map(indexed)).collect()
 }
 
 fn audit(seed: u64) -> Result<(), Failed> {
@@ -72,8 +79,11 @@ pub fn generate(seed: u64) -> String {
 }
 
 fn compare(seed: u64, length: Length) -> Result<(), Failed> {
-    let launch = Kernel::generate(seed, length, seed.is_multiple_of(3));
-    compare_engines(&launch, seed).or_else(|failure| {
+    keep_if_wrong(&Kernel::generate(seed, length, seed.is_multiple_of(3)), seed)
+}
+
+fn keep_if_wrong(launch: &Launch, seed: u64) -> Result<(), Failed> {
+    compare_engines(launch, seed).or_else(|failure| {
         let file = tools::kept_file("kernels", &format!("{seed}-failed.ptx"))?;
         fs::write(&file, launch.file_text())?;
         Err(format!("{}: {}", file.display(), failure.message().unwrap_or_default()).into())

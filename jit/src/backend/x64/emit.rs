@@ -66,14 +66,15 @@ pub fn emit(listing: &Listing, allocation: &Allocation) -> Assembled<Emitted> {
     let mut a = Assembler::new(listing.isa, &listing.pool, exit + 3);
     let entry = a.position;
     let frame_bytes = frame::SPILLS as usize + allocation.slot_bytes;
-    prologue(&mut a, frame_bytes as i32)?;
+    let saved = saved_registers(allocation);
+    prologue(&mut a, &saved, frame_bytes as i32)?;
     for (place, &block) in order.iter().enumerate() {
         if is_loop_head[block] {
             a.align(LOOP_ALIGNMENT);
         }
         a.bind(block);
         if block == exit {
-            epilogue(&mut a)?;
+            epilogue(&mut a, &saved)?;
             continue;
         }
         let next = order.get(place + 1).copied();
@@ -130,13 +131,19 @@ pub fn emit(listing: &Listing, allocation: &Allocation) -> Assembled<Emitted> {
     })
 }
 
-fn callee_saved() -> [Register; 6] {
-    CALLEE_SAVED.map(|number| Register::RAX + u32::from(number))
+/// Returns the registers that the function changes, and must restore for its caller.
+fn saved_registers(allocation: &Allocation) -> Vec<Register> {
+    let places = allocation.moves.iter().map(|it| &it.to).chain(&allocation.places);
+    let used = places
+        .fold(0, |all, place| if let Place::Register(it) = place { all | it.bit() } else { all });
+    let saved = CALLEE_SAVED.into_iter().filter(|&number| used & Physical(number).bit() != 0);
+    saved.map(|number| Register::RAX + u32::from(number)).collect()
 }
 
-fn prologue(a: &mut Assembler, frame_bytes: i32) -> Assembled {
-    callee_saved()
-        .into_iter()
+fn prologue(a: &mut Assembler, saved: &[Register], frame_bytes: i32) -> Assembled {
+    saved
+        .iter()
+        .copied()
         .try_for_each(|register| a.put(Instruction::with1(Code::Push_r64, register)?))?;
     a.put(Instruction::with2(Code::Mov_r64_rm64, Register::RAX, Register::RSP)?)?;
     // Each page is touched in turn, so that a large frame cannot leap over the guard page.
@@ -150,11 +157,12 @@ fn prologue(a: &mut Assembler, frame_bytes: i32) -> Assembled {
     a.put(Instruction::with2(Code::Mov_rm64_r64, on_stack(frame::CONTEXT), Register::RDI)?)
 }
 
-fn epilogue(a: &mut Assembler) -> Assembled {
+fn epilogue(a: &mut Assembler, saved: &[Register]) -> Assembled {
     a.put(Instruction::with(Code::VEX_Vzeroupper))?;
     a.put(Instruction::with2(Code::Mov_r64_rm64, Register::RSP, on_stack(frame::CALLER_STACK))?)?;
-    callee_saved()
-        .into_iter()
+    saved
+        .iter()
+        .copied()
         .rev()
         .try_for_each(|register| a.put(Instruction::with1(Code::Pop_r64, register)?))?;
     a.put(Instruction::with(Code::Retnq))

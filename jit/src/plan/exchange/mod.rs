@@ -18,7 +18,8 @@ use ptxrun_machine::texture::TextureOp;
 
 pub use self::buffers::Buffers;
 use self::footprint::Footprint;
-use self::presence::{Phases, possible_lanes};
+use self::presence::Phases;
+pub use self::presence::possible_lanes;
 use super::{Flow, Group, Shapes, ThreadTables, WARP_LANES};
 use crate::ir::{Access, Function, HostCall, Lanewise, Op, ThreadOp, Value};
 

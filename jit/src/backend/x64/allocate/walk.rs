@@ -141,8 +141,10 @@ impl<'a> Walk<'a> {
         let free = self.registers_for(value) & !self.state.taken & !self.locked;
         let destination = self.destinations[value.index()].map(|it| self.first[it.index()]);
         let mut hints = destination.into_iter().chain([self.first[value.index()]]);
-        // The lowest registers go to parameters and to instructions that insist on them.
-        let highest = || free.checked_ilog2().map(|number| Physical(number as u8));
+        // The function need not save these, and the lowest are those that instructions insist on.
+        let cheap = free & caller_saved(self.listing.isa);
+        let highest =
+            || cheap.checked_ilog2().or(free.checked_ilog2()).map(|number| Physical(number as u8));
         hints.find(|hint| free & hint.bit() != 0).or_else(highest)
     }
 

@@ -28,11 +28,13 @@ impl Lowering<'_> {
     /// Copies a vector to one of the frame's scratch areas.
     pub fn spill(&mut self, pieces: &[Reg], area: usize) -> Address {
         let start = Address::new(Base::Frame, frame::SCRATCH[area]);
-        for (at, &piece) in (0..).zip(pieces) {
-            let place = Arg::Memory(start.plus(at * self.isa.piece_bytes()));
-            self.push(Role::Effect, self.isa.code(codes::STORE), &[place, Arg::Read(piece)]);
-        }
+        (0..).zip(pieces).for_each(|(at, &piece)| self.spill_piece(start, at, piece));
         start
+    }
+
+    fn spill_piece(&mut self, start: Address, at: usize, piece: Reg) {
+        let place = Arg::Memory(start.plus(at as i32 * self.isa.piece_bytes()));
+        self.push(Role::Effect, self.isa.code(codes::STORE), &[place, Arg::Read(piece)]);
     }
 
     /// Finds the lanes of an access. Without indices, they are a stride apart.
@@ -107,8 +109,12 @@ impl Lowering<'_> {
     /// Stores each lane of a mask. The others store to a sink, so that no branch depends on it.
     pub fn write_lanes(&mut self, lanes: &Lanes, bytes: u8, value: Value, mask: Value) {
         let ty = self.source[value].ty;
-        let pieces = self.pieces(value);
-        let values = self.spill(&pieces, 1);
+        let values = self.spill(&[], 1);
+        for (at, piece) in self.pieces(value).into_iter().enumerate() {
+            if self.known(mask, self.isa.lanes_of_piece(ty, at)) != Some(false) {
+                self.spill_piece(values, at, piece);
+            }
+        }
         let bits = self.mask_bits(mask);
         let sink = Arg::Memory(Address::new(Base::Frame, frame::SINK));
         let sink = self.make(View::Quad, Lea_r64_m, &[sink]);

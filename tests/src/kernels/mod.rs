@@ -70,7 +70,9 @@ fn audit(seed: u64) -> Result<(), Failed> {
     if seed.is_multiple_of(16) {
         tools::assemble(&format!("{seed}.ptx"), &text)?;
     }
-    tools::succeed(&mut tools::file_command("audit", &file)?).map(drop)
+    let mut command = tools::file_command("audit", &file)?;
+    // This checks each pass's result too, the allocation of registers among them.
+    tools::succeed(command.args(seed.is_multiple_of(4).then_some("--verify-each"))).map(drop)
 }
 
 /// A PTX file with its launch line.

@@ -1,7 +1,5 @@
 //! Lays out the blocks, and writes each instruction with the registers that it was given.
 
-use std::ops::Range;
-
 use iced_x86::{Code, Instruction, OpKind, Register};
 
 use super::allocate::{Allocation, Move, Place};
@@ -29,14 +27,8 @@ pub fn emit(listing: &Listing, allocation: &Allocation) -> Assembled<Emitted> {
     let blocks = &listing.blocks;
     let exit = blocks.len();
     let mut origins = Vec::<(usize, Location)>::new();
-    let moves_of = |block: usize| {
-        let Range { start, end } = allocation.positions[block];
-        let [first, end] =
-            [start, end].map(|at| allocation.moves.partition_point(|it| it.position < at));
-        &allocation.moves[first..end]
-    };
     let only_leads_on = |block: usize| match blocks[block].successors[..] {
-        _ if blocks[block].insts.len() > 1 || !moves_of(block).is_empty() => None,
+        _ if blocks[block].insts.len() > 1 || !allocation.moves_of(block).is_empty() => None,
         [to] if to != block => Some(to),
         [] => Some(exit),
         _ => None,
@@ -82,7 +74,7 @@ pub fn emit(listing: &Listing, allocation: &Allocation) -> Assembled<Emitted> {
         let go = |a: &mut Assembler, to: usize| {
             if next == Some(to) { Ok(()) } else { a.jump(Code::Jmp_rel32_64, to) }
         };
-        let mut moves = moves_of(block).iter().peekable();
+        let mut moves = allocation.moves_of(block).iter().peekable();
         for (position, inst) in allocation.positions[block].clone().zip(&blocks[block].insts) {
             while let Some(&it) = moves.next_if(|it| it.position == position) {
                 transfer(&mut a, it)?;

@@ -1,10 +1,8 @@
 //! Machine instructions on virtual registers.
 
 use iced_x86::{Code, OpKind, RoundingControl};
-use ptxrun_analysis::hooks;
 use smallvec::SmallVec;
 
-use super::allocate::check_definitions;
 use super::target::Isa;
 use crate::ir::{Location, Ty};
 
@@ -312,8 +310,8 @@ pub mod frame {
     pub const SPILLS: i32 = 64 + 512;
 }
 
-impl hooks::Code for Listing {
-    fn dump(&self) -> String {
+impl Listing {
+    pub fn dump(&self) -> String {
         let inst = |inst: &Inst| {
             format!("    {:?} {:?} {:?} {:?}\n", inst.role, inst.code, inst.args, inst.mask)
         };
@@ -327,9 +325,5 @@ impl hooks::Code for Listing {
             )
         };
         self.blocks.iter().enumerate().map(block).collect()
-    }
-
-    fn verify(&self) -> Result<(), hooks::VerifyError> {
-        check_definitions(self).map_err(Into::into)
     }
 }

@@ -33,7 +33,7 @@ pub fn compile(
     let mut listing = lower::lower(function, lanes as usize, target);
     allocate::remove_unused(&mut listing);
     let allocation = allocate::allocate(&listing);
-    pass.end(&listing);
+    pass.end(&allocate::Allocated { listing: &listing, allocation: &allocation });
 
     let pass = pass_log.start("assemble");
     let emitted = emit::emit(&listing, &allocation)?;

@@ -49,7 +49,7 @@ impl Walk<'_> {
         for (&parameter, &argument) in blocks[index].parameters.iter().zip(&blocks[main].arguments)
         {
             match before.find(argument) {
-                _ if !is_wanted(parameter) => {}
+                _ if !is_wanted(parameter) || !self.lives.outlives(parameter, self.position) => {}
                 Some(register) if self.state.taken & register.bit() == 0 => {
                     self.define(register, parameter)
                 }
@@ -135,7 +135,8 @@ impl Walk<'_> {
         for (&parameter, &argument) in blocks[to].parameters.iter().zip(&blocks[from].arguments) {
             let target = place(after, parameter);
             let is_stored = before.find(argument).is_none_or(|it| before.is_clean(it));
-            if !is_stored || target != slot(argument) {
+            let is_used = self.lives.outlives(parameter, self.lives.definitions[parameter.index()]);
+            if is_used && (!is_stored || target != slot(argument)) {
                 add(parameter, place(before, argument), target, None);
             }
         }

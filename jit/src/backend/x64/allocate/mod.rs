@@ -5,6 +5,7 @@
 //! registers of AVX2, so most code spills, and a general-purpose allocator would spend more time on
 //! it than all other passes together.
 
+mod check;
 mod edges;
 mod lives;
 mod operands;
@@ -14,8 +15,9 @@ mod walk;
 
 use std::ops::Range;
 
+pub use self::check::Allocated;
 use self::lives::Lives;
-pub use self::operands::{check_definitions, remove_unused};
+pub use self::operands::remove_unused;
 use self::slots::Slots;
 use self::walk::Walk;
 use super::inst::{Class, Listing, Physical, Virtual};
@@ -49,6 +51,14 @@ pub struct Allocation {
     /// The moves in order. None is from a slot to a slot.
     pub moves: Vec<Move>,
     pub slot_bytes: usize,
+}
+
+impl Allocation {
+    pub fn moves_of(&self, block: usize) -> &[Move] {
+        let Range { start, end } = self.positions[block];
+        let [first, end] = [start, end].map(|at| self.moves.partition_point(|it| it.position < at));
+        &self.moves[first..end]
+    }
 }
 
 pub fn allocate(listing: &Listing) -> Allocation {

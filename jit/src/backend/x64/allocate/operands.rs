@@ -92,20 +92,3 @@ pub fn remove_unused(listing: &mut Listing) {
         block.insts.retain(|_| needed.pop() == Some(true));
     }
 }
-
-/// Checks that each register is written once, and before it is read.
-pub fn check_definitions(listing: &Listing) -> Result<(), String> {
-    let mut is_defined = vec![false; listing.classes.len()];
-    for block in &listing.blocks {
-        let parameters = block.parameters.iter().map(|&value| (Kind::Write, value));
-        let arguments = block.arguments.iter().map(|&value| (Kind::Read, value));
-        for (kind, value) in
-            parameters.chain(block.insts.iter().flat_map(operands)).chain(arguments)
-        {
-            if std::mem::replace(&mut is_defined[value.index()], true) != kind.reads() {
-                return Err(format!("{value:?} is not written once and then read"));
-            }
-        }
-    }
-    Ok(())
-}

@@ -83,9 +83,10 @@ impl Executable {
     }
 
     /// Returns what takes this one's place from a launch on, if anything does.
-    pub fn successor(&self, launch: &Launch) -> Option<Self> {
+    pub fn successor(&self, module: &ParsedModule, launch: &Launch) -> Option<Self> {
         let Self::Interim(interim) = self else { return None };
-        (!interim.admits(launch)).then(|| Self::compiled(Arc::clone(&interim.jit), launch))
+        (!interim.admits(launch, &module.placement.compiling))
+            .then(|| Self::compiled(Arc::clone(&interim.jit), launch))
     }
 
     pub fn emulated(&self) -> Option<&ptxrun_emulator::Kernel> {

@@ -4,6 +4,7 @@
 use std::arch::asm;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::time::Duration;
 
 use ptxrun_machine::memory::PAGE_BYTES;
 
@@ -41,6 +42,14 @@ fn stack() -> Range<usize> {
         }
     }
     bottom.addr()..bottom.addr() + bytes
+}
+
+/// Returns the time that all threads of the process have run for.
+pub(crate) fn processor_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes only to `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Whether the process may read all of the range, and write it if `writes` is set.

@@ -18,10 +18,12 @@ use ptxrun_machine::rendezvous::Rendezvous;
 use ptxrun_machine::space::Space;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
+use crate::compiling::Compiling;
+
 /// These are rough times: to compile a kernel however short, to compile each instruction, to emulate
 /// one for a warp, and to emulate a loop over one byte of a buffer.
 const KERNEL_NANOSECONDS: u64 = 500_000;
-const COMPILING_NANOSECONDS: u64 = 30_000;
+const COMPILING_NANOSECONDS: u64 = 15_000;
 const EMULATING_NANOSECONDS: u64 = 8;
 const BYTE_NANOSECONDS: u64 = 1;
 
@@ -114,8 +116,12 @@ impl Interim {
         })
     }
 
-    pub fn admits(&self, launch: &Launch) -> bool {
-        !self.is_outgrown.load(Relaxed) && self.estimate.admits(launch)
+    /// Whether a further launch stays on the emulator. A kernel that is launched twice is likely to
+    /// be launched often.
+    pub fn admits(&self, launch: &Launch, compiling: &Compiling) -> bool {
+        !self.is_outgrown.load(Relaxed)
+            && self.estimate.admits(launch)
+            && !compiling.grant(self.estimate.nanoseconds)
     }
 
     pub fn runner<'a>(&'a self, launch: &'a Launch) -> Box<dyn BlockRunner + 'a> {

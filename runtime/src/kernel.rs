@@ -169,7 +169,7 @@ impl Kernel {
         let stack_limit = if stack_limit <= ALWAYS_ENOUGH_STACK { 0 } else { stack_limit };
         let mut executables = self.executables.lock();
         if let Some(executable) = executables.get_mut(&(launch.block, stack_limit)) {
-            if let Some(successor) = executable.successor(launch) {
+            if let Some(successor) = executable.successor(&self.module, launch) {
                 *executable = Arc::new(successor);
             }
             return Ok(Arc::clone(executable));

@@ -2,10 +2,12 @@
 
 use libtest_mimic::{Failed, Trial};
 
+use crate::tools::Build;
 use crate::workshop::{self, Outcome, Test, Workshop};
 
 const TESTS: &[Test] = &[
     ("short_kernel_is_not_compiled", short_kernel_is_not_compiled),
+    ("busy_process_affords_compiling", busy_process_affords_compiling),
     ("long_block_starts_again", long_block_starts_again),
     ("no_effect_is_repeated", no_effect_is_repeated),
     ("approximations_keep_their_bits", approximations_keep_their_bits),
@@ -34,9 +36,13 @@ fn run_launch(shop: &Workshop, flags: &str, body: &str) -> Result<(String, bool)
         }}"
     );
     std::fs::write(shop.path("k.ptx"), text)?;
+    watch(shop, &format!("k.ptx --print 0 --threads 1 {flags}"))
+}
+
+fn watch(shop: &Workshop, arguments: &str) -> Result<(String, bool), Failed> {
     let [printed, map] = shop.run(&format!(
         r#"PTXRUN_PERF_MAP=1 sh -c 'echo /tmp/perf-$$.map > name; rm -f $(cat name); exec "$@"' - \
-            $PTXRUN k.ptx --print 0 --threads 1 {flags}
+            $PTXRUN {arguments}
         if [ -e $(cat name) ]; then cat $(cat name) >&2; rm $(cat name); fi"#
     ))?;
     Ok((printed.split_whitespace().collect(), map.contains("counted")))
@@ -61,6 +67,20 @@ fn short_kernel_is_not_compiled(shop: &Workshop) -> Outcome {
         .into_iter()
         .try_for_each(|flags| expect(run(shop, &format!("--grid 1 {flags}"), COUNT)?, "1", true))?;
     expect(run(shop, "--grid 100000 --compile auto", COUNT)?, "100000", true)
+}
+
+fn busy_process_affords_compiling(shop: &Workshop) -> Outcome {
+    let source = "#include <ctime>
+        __global__ void counted() {}
+        int main(int count, char **) {
+            while (clock() < CLOCKS_PER_SEC / 20) {}
+            while (count--) counted<<<1, 1>>>();
+            return cudaDeviceSynchronize();
+        }";
+    let program = Build::OPTIMISED.compile("busy", source)?;
+    let run = |twice| watch(shop, &format!("exec --compile auto {} {twice}", program.display()));
+    expect(run("")?, "", false)?;
+    expect(run("twice")?, "", true)
 }
 
 fn long_block_starts_again(shop: &Workshop) -> Outcome {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::shapes::{Flow, Group, Shapes};
 use super::tier::WARP_LANES;
 use crate::backend::Backend;
-use crate::ir::{Function, HostCall, Op, Terminator, ThreadOp, Ty, Value};
+use crate::ir::{Function, HostCall, Lanewise, Op, Terminator, ThreadOp, Ty, Value};
 use crate::vectorise::Addresses;
 
 pub type Widths = SmallVec<[u32; 4]>;
@@ -79,14 +79,20 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
         divergent_branches(function, &shapes, blocks) > 0
             && values.all(|&it| address_of(function, it).is_none())
     };
+    // An `f64` takes twice the registers, so a loop of them would spill most of what it computes.
+    let has_doubles = |index: usize| {
+        let mut values = loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes);
+        values.any(|&it| matches!(function[it].op, Op::Lanewise(Lanewise::Float(_))) && words(function, &shapes, it) == 2)
+    };
     let lanes = widest
         .min(affordable)
+        .min(if backend.registers() < 32 && innermost(loops).any(has_doubles) { 8 } else { most })
         .min(if innermost(loops).any(lingers) { 2 * register_lanes } else { most })
         .min(register_lanes * backend.pieces_for(pressure, peak(function, loops, &shapes)));
 
     let allowed = register_lanes..=affordable.min(if spans_rows { most } else { widest });
     let mut widths: Widths =
-        [lanes, 2 * lanes, lanes / 2].into_iter().filter(|it| allowed.contains(it)).collect();
+        [lanes, 2 * lanes, lanes / 2, 4 * lanes, lanes / 4].into_iter().filter(|it| allowed.contains(it)).collect();
     if scalar != Prospect::None {
         widths.insert(usize::from(!prefers_scalar), 1);
     }

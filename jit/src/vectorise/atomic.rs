@@ -138,6 +138,10 @@ impl Vectoriser<'_> {
     /// Updates an address that all lanes share. The lanes are applied in order to a register, so
     /// the whole vector needs only one compare-and-swap.
     fn update_one_address(&mut self, update: Update, place: Place) {
+        // A sum of integers needs no swap, which would have to be repeated under contention.
+        if update.op == AtomicOp::Add && !update.ty.is_float() {
+            return self.add_to_one_address(update, place);
+        }
         self.swap_until_done(place.pointer, self.b[update.inputs[0]].ty, |this, first| {
             let current = this.b.variable(this.b[first].ty, false);
             this.b.set(current, first);
@@ -150,6 +154,28 @@ impl Vectoriser<'_> {
             });
             this.b.get(current)
         });
+    }
+
+    fn add_to_one_address(&mut self, update: Update, place: Place) {
+        let ty = self.b[update.inputs[0]].ty;
+        let total = self.b.variable(ty, false);
+        let zero = self.b.int(ty, 0);
+        self.b.set(total, zero);
+        self.each_lane(update, place, false, |this, _, [addend, _]| {
+            let before = this.b.get(total);
+            let after = this.b.add(before, addend);
+            this.b.set(total, after);
+            before
+        });
+        let total = self.b.get(total);
+        let old = self.host_atomic(AtomicOp::Add, place.pointer, [total; 2]);
+        if update.has_result {
+            let (pointer, layout) = self.cell(0, ty, zero);
+            let row = Layout::row(ty, layout.offset as usize);
+            let earlier = self.read(ty, pointer, row);
+            let (olds, all) = (self.b.add(earlier, old), self.b.int(Ty::Bool, 1));
+            self.write(pointer, row, olds, all, true);
+        }
     }
 
     fn update_global(

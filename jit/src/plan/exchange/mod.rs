@@ -92,9 +92,12 @@ pub fn find_exchange(
             let may_follow = |block: BlockId| {
                 blocks.iter().any(|&from| phases.after(from).contains(block.index()))
             };
+            // A GPU too may run the two sides of a branch in either order.
+            let are_alternatives = blocks[0] != blocks[1] && !blocks.into_iter().any(may_follow);
             // The lanes of one instruction reach memory in ascending order at every width.
             if buffers.are_apart(a.access, b.access)
                 || !phases.share_one(blocks[0], blocks[1])
+                || are_alternatives
                 || (first == second && !may_follow(blocks[0]))
                 || commute(function, &counts, [a.value, b.value])
                 || lie_apart(function, a, b)

@@ -98,7 +98,7 @@ impl Warp {
 
 /// Returns the mask of the lanes whose word equals `wanted`.
 fn matching(words: &Words, wanted: u32) -> u32 {
-    row::to_mask(&words.map(|word| u32::from(word == wanted).wrapping_neg()))
+    row::lanes_where(|lane| words[lane] == wanted)
 }
 
 /// Splits lanes into those that have the same word.

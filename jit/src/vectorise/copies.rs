@@ -73,12 +73,9 @@ impl Copies {
                         copies.add(&mut batch, value);
                     }
                     Op::Thread(ThreadOp::Copy(_)) => copies.add(&mut batch, value),
-                    Op::Thread(ThreadOp::Load(access, _)) if access.order == Order::Weak => {
-                        if access.space != Space::Global {
-                            copies.end(&mut batch);
-                        }
-                    }
-                    Op::Thread(ThreadOp::Store(access))
+                    Op::Thread(ThreadOp::Load(access, _))
+                        if (access.space, access.order) == (Space::Global, Order::Weak) => {}
+                    Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access))
                         if (access.space, access.order) == (Space::Shared, Order::Weak) =>
                     {
                         copies.end(&mut batch)

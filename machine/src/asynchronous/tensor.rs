@@ -206,8 +206,10 @@ impl Transfer {
         let bytes = map.row_bytes();
         let mut sources = Vec::with_capacity(self.rows.len());
         for row in &self.rows {
-            sources
-                .push(memory.untraced_global(self.row_address(row)?.wrapping_add(start), bytes)?);
+            let source =
+                memory.untraced_global(self.row_address(row)?.wrapping_add(start), bytes)?;
+            prefetch(source, bytes as usize);
+            sources.push(source);
         }
         Some(sources)
     }
@@ -244,6 +246,18 @@ impl Transfer {
                 visit(row, index * STEP, &mut chunks[plain ^ (first + plain) >> 3 & mask]);
             }
         }
+    }
+}
+
+/// Asks for the cache lines of a row. Rows are too short and too far apart for the processor to
+/// foresee them.
+#[inline]
+fn prefetch(row: *const u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..bytes).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch needs no valid address, and every x86-64 processor has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(row.wrapping_add(offset).cast()) };
     }
 }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use element::Element;
 pub use product::{Mode, Product, sort};
 pub use quads::Quads;
-pub use tiles::{Tiles, Transposition, read_shared, transposed};
+pub use tiles::{Tiles, Transposition, transposed};
 pub use warpgroup::{Descriptor, Major, Warpgroup};
 
 use crate::WARP_SIZE;

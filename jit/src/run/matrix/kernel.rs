@@ -36,8 +36,8 @@ pub fn multiply<V: Vectors, const COLUMNS: usize, const INTEGERS: bool>(
             }
         }
         let mut rounds_after = period.unwrap_or(0);
-        for slab in 0..a.len() {
-            let a = [unit.load(&a[slab][first..]), unit.load(&a[slab][second..])];
+        for (slab, a) in a.iter().enumerate() {
+            let a = [unit.load(&a[first..]), unit.load(&a[second..])];
             add::<V, COLUMNS, INTEGERS, 0>(unit, a, &panels, slab, &mut totals);
             add::<V, COLUMNS, INTEGERS, 1>(unit, a, &panels, slab, &mut totals);
             add::<V, COLUMNS, INTEGERS, 2>(unit, a, &panels, slab, &mut totals);

@@ -33,25 +33,24 @@ impl Sources<'_, '_> {
         match element {
             Element::F16 => unit.run(
                 #[inline(always)]
-                || self.pack_each(unit, Element::F16, IS_A, tiles, described, rows, slabs),
+                || self.pack_each::<IS_A>(unit, Element::F16, tiles, described, rows, slabs),
             ),
             Element::Bf16 => unit.run(
                 #[inline(always)]
-                || self.pack_each(unit, Element::Bf16, IS_A, tiles, described, rows, slabs),
+                || self.pack_each::<IS_A>(unit, Element::Bf16, tiles, described, rows, slabs),
             ),
             _ => unit.run(
                 #[inline(always)]
-                || self.pack_each(unit, element, IS_A, tiles, described, rows, slabs),
+                || self.pack_each::<IS_A>(unit, element, tiles, described, rows, slabs),
             ),
         }
     }
 
     #[inline(always)]
-    fn pack_each(
+    fn pack_each<const IS_A: bool>(
         &mut self,
         unit: impl Vectors,
         element: Element,
-        is_a: bool,
         tiles: &[Source],
         described: &[[u32; LINES]],
         rows: &[Row],
@@ -80,7 +79,7 @@ impl Sources<'_, '_> {
                     (tile.expect("the table has only addresses in bounds"), major == Major::Across)
                 }
             };
-            pack(unit, element, is_a, tile, transposes, slabs);
+            pack(unit, element, IS_A, tile, transposes, slabs);
         }
         Ok(())
     }

@@ -27,7 +27,7 @@ language. `coverage::cccl` checks this for each form in the toolkit's `cuda::ptx
 |---|---|
 | Mnemonics | How many spellings of modifiers and types the table in `ptx-parser/src/isa/table/` declares |
 | Runs | Whether both engines take each form, with each choice of each modifier |
-| JIT | What the JIT's remarks say of those. `vector` is inline code, `routine` is one call of a vectorised routine for the warp, and `host` is a call that serves one lane after another. A routine gives way to `host` if the lanes name different textures, surfaces or barriers. |
+| JIT | What the JIT's remarks say of those. `vector` is inline code, `routine` is one call of a vectorised routine for the warp, and `host` is a call that serves one lane after another. A routine gives way to `host` if the lanes name different textures, surfaces or barriers, and for a lane whose `cp.async` reads only some of its bytes. |
 | Oracle | [Tests](../tests/README.md) that hold the instruction and compare with something outside ptxrun: host code in `cuda::` and `matrix::`, and worked values in `file::`. `engines` means that `instruction::` also compares the engines on its forms. |
 ";
 

@@ -81,8 +81,12 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
     };
     // An `f64` takes twice the registers, so a loop of them would spill most of what it computes.
     let has_doubles = |index: usize| {
-        let mut values = loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes);
-        values.any(|&it| matches!(function[it].op, Op::Lanewise(Lanewise::Float(_))) && words(function, &shapes, it) == 2)
+        let mut values =
+            loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes);
+        values.any(|&it| {
+            matches!(function[it].op, Op::Lanewise(Lanewise::Float(_)))
+                && words(function, &shapes, it) == 2
+        })
     };
     let lanes = widest
         .min(affordable)
@@ -91,8 +95,10 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
         .min(register_lanes * backend.pieces_for(pressure, peak(function, loops, &shapes)));
 
     let allowed = register_lanes..=affordable.min(if spans_rows { most } else { widest });
-    let mut widths: Widths =
-        [lanes, 2 * lanes, lanes / 2, 4 * lanes, lanes / 4].into_iter().filter(|it| allowed.contains(it)).collect();
+    let mut widths: Widths = [lanes, 2 * lanes, lanes / 2, 4 * lanes, lanes / 4]
+        .into_iter()
+        .filter(|it| allowed.contains(it))
+        .collect();
     if scalar != Prospect::None {
         widths.insert(usize::from(!prefers_scalar), 1);
     }

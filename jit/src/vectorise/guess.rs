@@ -13,9 +13,11 @@ use crate::copy::copy_node;
 use crate::ir::{Args, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
 
 /// The deepest formula that is followed.
-const MAX_DEPTH: u32 = 40;
+pub const MAX_DEPTH: u32 = 40;
+/// Lanes that are closer than this cannot wrap around twice in a vector.
+const MAX_STRIDE: i64 = 1 << 24;
 /// A quotient is guessed to be uniform only if it changes in at most this share of the vectors.
-const MAX_CHANGES: f64 = 0.34;
+pub const MAX_CHANGES: f64 = 0.34;
 
 /// If `holds`, each active lane `i` has `first + stride * i`. All three are scalars.
 #[derive(Clone, Copy)]
@@ -25,33 +27,15 @@ pub struct Guess {
     pub holds: Value,
 }
 
-/// If `holds`, the active lanes lie between `first` and `last`, which are not negative.
-#[derive(Clone, Copy)]
-struct Range {
-    first: Value,
-    last: Value,
-    holds: Value,
-    /// An estimate of `last - first`.
-    travel: f64,
-}
-
 /// The guesses of the current block.
 pub type Guesses = FxHashMap<Value, Option<Guess>>;
 
 impl Vectoriser<'_> {
-    /// Guesses `start` plus the terms of an address, whose lanes would be contiguous at a stride of
-    /// `bytes`.
-    pub(super) fn guess_sum(&mut self, start: Value, base: &Base, bytes: u8) -> Option<Guess> {
-        let varying = base.terms.iter().filter(|term| !self.shapes.is_uniform(term.value)).count();
+    /// Guesses `start` plus the terms of an address.
+    pub(super) fn guess_sum(&mut self, start: Value, base: &Base) -> Option<Guess> {
         let mut sum = self.uniform_guess(start);
         for term in &base.terms {
-            let guess = self.guess(term.value, 0).or_else(|| {
-                let is_plausible = varying == 1
-                    && term.factor > 0
-                    && i64::from(bytes) % term.factor == 0
-                    && self.may_be_consecutive(term.value, 0);
-                is_plausible.then(|| self.observe(term.value, i64::from(bytes) / term.factor))
-            })?;
+            let guess = self.guess(term.value, 0)?;
             let guess = self.resized(guess, base.ty, term.extension == Some(true));
             let b = &mut self.b;
             let [first, stride] = [guess.first, guess.stride].map(|it| b.mul(it, term.factor));
@@ -64,46 +48,62 @@ impl Vectoriser<'_> {
         (self.b.constant(sum.holds) != Some(0)).then_some(sum)
     }
 
-    /// Whether it pays to compare the lanes of a value with consecutive numbers. Loaded indices,
-    /// products, exclusive ors and other functions of the thread index alone are taken to scatter.
-    fn may_be_consecutive(&self, value: Value, depth: u32) -> bool {
-        let node = &self.source[value];
-        let operands_may =
-            || depth < 8 && node.args.iter().all(|&arg| self.may_be_consecutive(arg, depth + 1));
-        !self.shapes.varies(value)
-            || match node.op {
-                _ if self.tables.of(value).is_some() => false,
-                Op::Thread(op) => matches!(op, ThreadOp::Restore(_)),
-                Op::Lanewise(Lanewise::Select) => {
-                    node.args[1..].iter().any(|&arg| !self.shapes.varies(arg))
-                }
-                Op::Lanewise(Lanewise::Xor | Lanewise::Mul | Lanewise::Float(_)) => false,
-                Op::Phi => true,
-                _ => operands_may(),
+    /// Whether a value that has no formula here may be affine. One that follows from loaded numbers
+    /// is taken to scatter.
+    fn is_worth_observing(&self, value: Value) -> bool {
+        const MAX_VISITS: usize = 48;
+        const LARGE_FUNCTION_NODES: usize = 2000;
+        let mut seen = vec![value];
+        let mut next = 0;
+        while let Some(&value) = seen.get(next).filter(|_| next < MAX_VISITS) {
+            match self.source[value].op {
+                Op::Phi | Op::Thread(ThreadOp::Restore(_)) => {}
+                Op::Lanewise(Lanewise::Float(_)) => return false,
+                Op::Lanewise(_) => {}
+                _ => return false,
             }
+            for &arg in self.source[value].args.iter().filter(|&&arg| self.shapes.varies(arg)) {
+                seen.extend((!seen.contains(&arg)).then_some(arg));
+            }
+            next += 1;
+        }
+        self.source[value].ty != Ty::Bool
+            && (self.source.nodes.len() < LARGE_FUNCTION_NODES
+                || self.flow.tree.loops.depth(self.block) > 0)
     }
 
-    /// Tests a guess on the vector itself.
-    fn observe(&mut self, value: Value, stride: i64) -> Guess {
+    /// Takes the stride from the first two lanes of a vector, and tests it on all.
+    fn observe(&mut self, value: Value) -> Guess {
+        let ty = self.source[value].ty;
         let lanes = self.lanes(value);
-        let first = self.b.across(VectorOp::FirstLane, lanes);
-        let expected = self.spread(first, stride);
-        let matches = self.b.equal(lanes, expected);
-        let differs = self.b.not(matches);
-        let differs = self.b.and(self.mask, differs);
-        let fails = self.b.across(VectorOp::Any, differs);
-        Guess { first, stride: self.b.int(self.b[first].ty, stride), holds: self.b.not(fails) }
+        let zero = self.b.int(Ty::I32, 0);
+        let numbers = self.spread(zero, 1);
+        let b = &mut self.b;
+        let first = b.across(VectorOp::FirstLane, lanes);
+        let words = b.resize(lanes, Ty::I32, false);
+        let one = b.int(Ty::I32, 1);
+        let args = [b.splat(words), b.splat(one)];
+        let second = b.node(Op::Vector(VectorOp::Permute), Ty::I32, true, &args);
+        let [first_word, second] =
+            [b.resize(first, Ty::I32, false), b.across(VectorOp::FirstLane, second)];
+        let stride = b.sub(second, first_word);
+        let stride = b.resize(stride, ty, true);
+        let numbers = b.resize(numbers, ty, false);
+        let distances = b.mul(numbers, stride);
+        let expected = b.add(distances, first);
+        let matches = b.equal(lanes, expected);
+        Guess { first, stride, holds: b.across(VectorOp::All, matches) }
     }
 
-    fn uniform_guess(&mut self, first: Value) -> Guess {
+    pub(super) fn uniform_guess(&mut self, first: Value) -> Guess {
         Guess { first, stride: self.b.int(self.b[first].ty, 0), holds: self.b.int(Ty::Bool, 1) }
     }
 
-    fn constant_stride(&self, guess: Guess) -> Option<i64> {
+    pub(super) fn constant_stride(&self, guess: Guess) -> Option<i64> {
         Some(self.b[guess.stride].ty.signed(self.b.constant(guess.stride)?))
     }
 
-    fn last_of(&mut self, guess: Guess) -> Value {
+    pub(super) fn last_of(&mut self, guess: Guess) -> Value {
         let travel = self.b.mul(guess.stride, i64::from(self.routine.lanes) - 1);
         self.b.add(guess.first, travel)
     }
@@ -123,6 +123,9 @@ impl Vectoriser<'_> {
         }
         let guess = match self.source[value].op {
             Op::Lanewise(op) if depth < MAX_DEPTH => self.guess_operation(value, op, depth + 1),
+            Op::Phi | Op::Thread(ThreadOp::Restore(_)) => {
+                self.is_worth_observing(value).then(|| self.observe(value))
+            }
             _ => None,
         };
         self.guesses.insert(value, guess);
@@ -191,12 +194,21 @@ impl Vectoriser<'_> {
         self.provided(resized, agrees)
     }
 
+    /// Makes sure that the lanes of a guess rise by small steps, or not at all. Also returns the
+    /// stride, or 1 if that is unknown.
+    pub(super) fn rising(&mut self, guess: Guess) -> Option<(Guess, i64)> {
+        let is_small = self.b.below(guess.stride, MAX_STRIDE);
+        let stride = self.constant_stride(guess).unwrap_or(1);
+        (0..MAX_STRIDE).contains(&stride).then(|| (self.provided(guess, is_small), stride))
+    }
+
     /// Returns the first and the last lane, and the test that the lanes between do not wrap.
     fn ends(&mut self, guess: Guess, signed: bool) -> Option<([Value; 2], Value)> {
-        let stride =
-            self.constant_stride(guess).filter(|stride| stride.unsigned_abs() < 1 << 24)?;
+        let falls =
+            self.constant_stride(guess).is_some_and(|stride| (-MAX_STRIDE..0).contains(&stride));
+        let guess = if falls { guess } else { self.rising(guess)?.0 };
         let ends = [guess.first, self.last_of(guess)];
-        let backwards = if stride < 0 { ends } else { [ends[1], ends[0]] };
+        let backwards = if falls { ends } else { [ends[1], ends[0]] };
         let wraps = self.b.lanewise(Lanewise::Less { signed }, &backwards);
         let steady = self.b.not(wraps);
         Some((ends, self.b.and(guess.holds, steady)))
@@ -270,91 +282,6 @@ impl Vectoriser<'_> {
         let [is_low, stays] = [b.equal(gaps, 0), b.not(carries)];
         let holds = [mask.holds, is_low, stays].into_iter().fold(x.holds, |all, it| b.and(all, it));
         (b.constant(holds) != Some(0)).then_some(Guess { first, stride: x.stride, holds })
-    }
-
-    /// Guesses that the first and the last lane have the same quotient, and so all between.
-    fn guess_quotient(&mut self, value: Value, depth: u32) -> Option<Guess> {
-        let dividend = self.guess(self.source[value].args[0], depth);
-        if dividend.is_some_and(|it| self.constant_stride(it) == Some(0)) {
-            return None;
-        }
-        let range = self.range_of_operation(value, depth).filter(|it| it.travel <= MAX_CHANGES)?;
-        let same = self.b.equal(range.first, range.last);
-        Some(Guess { holds: self.b.and(range.holds, same), ..self.uniform_guess(range.first) })
-    }
-
-    fn range(&mut self, value: Value, depth: u32) -> Option<Range> {
-        let Some(guess) = self.guess(value, depth) else {
-            return self.range_of_operation(value, depth + 1);
-        };
-        let stride = self.constant_stride(guess).filter(|stride| (0..1 << 24).contains(stride))?;
-        let travel = stride as f64 * f64::from(self.routine.lanes - 1);
-        let range =
-            Range { first: guess.first, last: self.last_of(guess), holds: guess.holds, travel };
-        let ends = self.b.or(range.first, range.last);
-        Some(self.unless_negative(range, ends))
-    }
-
-    fn unless_negative(&mut self, range: Range, value: Value) -> Range {
-        let is_negative = self.b.less(value, 0);
-        let is_positive = self.b.not(is_negative);
-        Range { holds: self.b.and(range.holds, is_positive), ..range }
-    }
-
-    /// Follows the steps into which compilers and libraries turn a division. None of them ever
-    /// decreases as its operand grows.
-    fn range_of_operation(&mut self, value: Value, depth: u32) -> Option<Range> {
-        use Lanewise::*;
-        let source = self.source;
-        let (Op::Lanewise(op), &[mut x, mut y]) = (source[value].op, &source[value].args[..])
-        else {
-            return None;
-        };
-        let ty = source[value].ty;
-        let is_high_product_of = |product: Value, x: Value| {
-            matches!(source[product].op, Op::Lanewise(MulHigh { .. }))
-                && source[product].args.contains(&x)
-        };
-        if matches!(op, Add | Mul | MulHigh { .. })
-            && (self.shapes.is_uniform(x) || is_high_product_of(x, y))
-        {
-            (x, y) = (y, x);
-        }
-        let range = self.range(x, depth).filter(|_| depth < MAX_DEPTH)?;
-        let apply = |this: &mut Self, op: Lanewise, others: [Value; 2], rate: f64| Range {
-            first: this.b.lanewise(op, &[range.first, others[0]]),
-            last: this.b.lanewise(op, &[range.last, others[1]]),
-            travel: range.travel * rate,
-            holds: range.holds,
-        };
-        if matches!(op, Add | Sub) && is_high_product_of(y, x) {
-            let factor = source[y].args.iter().copied().find(|&it| self.shapes.is_uniform(it))?;
-            let Op::Lanewise(product @ MulHigh { signed }) = source[y].op else { return None };
-            let high = apply(self, product, [self.kept(factor); 2], 1.0);
-            let sum = apply(self, op, [high.first, high.last], 1.0);
-            return (op == Add || !signed).then(|| self.unless_negative(sum, sum.last));
-        } else if op == Add {
-            let other = self.range(y, depth)?;
-            let sum = apply(self, op, [other.first, other.last], 1.0);
-            let sum = Range {
-                holds: self.b.and(sum.holds, other.holds),
-                travel: sum.travel + other.travel,
-                ..sum
-            };
-            return Some(self.unless_negative(sum, sum.last));
-        }
-        let by = self.shapes.is_uniform(y).then(|| self.kept(y))?;
-        let constant = source.constant(y).map(|it| it as f64);
-        // An unknown divisor is taken to be large.
-        let (rate, needs_sign_test) = match op {
-            Shr { .. } => (constant.map_or(0.0, |amount| (-amount).exp2()), false),
-            Div { signed } => (constant.map_or(0.0, f64::recip), signed),
-            MulHigh { signed } => (constant.map_or(1.0, |it| it / ty.mask() as f64), signed),
-            Mul if source.is_exact(value) => (constant?, true),
-            _ => return None,
-        };
-        let result = apply(self, op, [by; 2], rate);
-        Some(if needs_sign_test { self.unless_negative(result, by) } else { result })
     }
 
     /// Emits the path on which a guess has failed, with the vector arithmetic of its address made

@@ -253,9 +253,10 @@ impl<'a> Vectoriser<'a> {
         }
         let bytes = i64::from(span.access.bytes);
         let start = self.relative_start(span);
-        let guess = self.guess_sum(start, &span.base, span.access.bytes)?;
+        let guess = self.guess_sum(start, &span.base)?;
         let mut strides: Strides = match self.b.constant(guess.stride) {
             Some(stride) => smallvec![span.base.ty.signed(stride)],
+            None if span.space == Space::Shared => smallvec![bytes],
             None => smallvec![bytes, span.extent().min(MAX_RECORD_BYTES), 0],
         };
         strides.dedup();

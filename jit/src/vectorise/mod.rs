@@ -21,6 +21,7 @@ mod locate;
 mod matrix;
 mod peel;
 mod prefetch;
+mod quotient;
 mod requests;
 mod rows;
 mod slots;

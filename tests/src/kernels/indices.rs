@@ -122,7 +122,7 @@ impl Generator {
     fn derive(&mut self) {
         let (x, y, by) = (self.index(), self.index(), self.uniform());
         let sign = self.dice.word("s32 u32");
-        let derived = match self.dice.below(9) {
+        let derived = match self.dice.below(10) {
             0..3 => self.value(
                 &format!("{}.{sign}", self.dice.word("div rem rem min max add")),
                 &[&x, &by],
@@ -138,6 +138,16 @@ impl Generator {
             6 => {
                 let mask = self.value("sub.s32", &[&by, "1"]);
                 self.value(self.dice.word("and.b32 shr.u32 shl.b32"), &[&x, &mask])
+            }
+            7 => {
+                let (merged, join) = (self.value("mov.u32", &[&x]), self.label());
+                self.line(format!("setp.lt.{sign} %p, {y}, {by}"));
+                self.line(format!("@%p bra {join}"));
+                self.line(format!("mad.lo.s32 {merged}, {x}, {by}, {y}"));
+                self.line("ld.global.u32 %y, [%in]".into());
+                self.line("xor.b32 %sum, %sum, %y".into());
+                self.body += &format!("{join}:\n");
+                merged
             }
             _ => {
                 self.line(format!("setp.{}.{sign} %p, {x}, {by}", self.dice.word("lt gt eq ne")));

@@ -253,7 +253,7 @@ fn recompute(b: &mut Builder, function: &Function, value: Value) -> Value {
 }
 
 /// Whether a condition only compares affine values with bounds, so that it changes at few lanes.
-pub fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth: u32) -> bool {
+fn compares_ranges(function: &Function, shapes: &Shapes, condition: Value, depth: u32) -> bool {
     let node = &function[condition];
     shapes.is_uniform(condition)
         || match node.op {

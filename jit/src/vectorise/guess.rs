@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use super::Vectoriser;
 use super::address::Base;
 use crate::copy::copy_node;
-use crate::ir::{Args, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
+use crate::ir::{Args, Function, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
+use crate::plan::Shapes;
 
 /// The deepest formula that is followed.
 pub const MAX_DEPTH: u32 = 40;
@@ -30,6 +31,26 @@ pub struct Guess {
 /// The guesses of the current block.
 pub type Guesses = FxHashMap<Value, Option<Guess>>;
 
+/// Whether the lanes of a value seem to differ only by integer arithmetic on the thread index. One
+/// that follows from loaded numbers is taken to scatter.
+pub fn is_index(function: &Function, shapes: &Shapes, value: Value) -> bool {
+    const MAX_VISITS: usize = 48;
+    let mut seen = vec![value];
+    let mut next = 0;
+    while let Some(&value) = seen.get(next).filter(|_| next < MAX_VISITS) {
+        match function[value].op {
+            Op::Lanewise(Lanewise::Float(_)) => return false,
+            Op::Lanewise(_) | Op::Phi | Op::Thread(ThreadOp::Restore(_)) => {}
+            _ => return false,
+        }
+        for &arg in function[value].args.iter().filter(|&&arg| shapes.varies(arg)) {
+            seen.extend((!seen.contains(&arg)).then_some(arg));
+        }
+        next += 1;
+    }
+    true
+}
+
 impl Vectoriser<'_> {
     /// Guesses `start` plus the terms of an address.
     pub(super) fn guess_sum(&mut self, start: Value, base: &Base) -> Option<Guess> {
@@ -48,26 +69,11 @@ impl Vectoriser<'_> {
         (self.b.constant(sum.holds) != Some(0)).then_some(sum)
     }
 
-    /// Whether a value that has no formula here may be affine. One that follows from loaded numbers
-    /// is taken to scatter.
+    /// Whether it pays to look at the lanes of a value that has no formula here.
     fn is_worth_observing(&self, value: Value) -> bool {
-        const MAX_VISITS: usize = 48;
         const LARGE_FUNCTION_NODES: usize = 2000;
-        let mut seen = vec![value];
-        let mut next = 0;
-        while let Some(&value) = seen.get(next).filter(|_| next < MAX_VISITS) {
-            match self.source[value].op {
-                Op::Phi | Op::Thread(ThreadOp::Restore(_)) => {}
-                Op::Lanewise(Lanewise::Float(_)) => return false,
-                Op::Lanewise(_) => {}
-                _ => return false,
-            }
-            for &arg in self.source[value].args.iter().filter(|&&arg| self.shapes.varies(arg)) {
-                seen.extend((!seen.contains(&arg)).then_some(arg));
-            }
-            next += 1;
-        }
         self.source[value].ty != Ty::Bool
+            && is_index(self.source, self.shapes, value)
             && (self.source.nodes.len() < LARGE_FUNCTION_NODES
                 || self.flow.tree.loops.depth(self.block) > 0)
     }

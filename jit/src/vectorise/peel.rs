@@ -5,13 +5,14 @@ use ptxrun_analysis::BlockId;
 use ptxrun_analysis::hooks::Action;
 use rustc_hash::FxHashMap;
 
-use super::guards::compares_ranges;
+use super::guess::is_index;
 use crate::copy::Copier;
 use crate::ir::{Function, Op, Terminator, ThreadOp, Ty};
 use crate::pass_log::PassLog;
 use crate::plan::{Flow, Routine, Shapes};
 
-/// The most nodes of all loops that are copied, in general and in specialised code.
+/// The most nodes of all loops that are copied, in general and in specialised code, beyond a quarter
+/// of the function.
 const MAX_COPIED_NODES: [usize; 2] = [200, 600];
 
 /// An innermost loop that is left only at its latch.
@@ -27,8 +28,12 @@ pub fn peel_full_iterations(
     shapes: &Shapes,
     pass_log: PassLog,
 ) -> Option<Function> {
-    let chosen =
-        choose(function, flow, shapes, MAX_COPIED_NODES[usize::from(routine.known.is_some())]);
+    let chosen = choose(
+        function,
+        flow,
+        shapes,
+        MAX_COPIED_NODES[usize::from(routine.known.is_some())] + function.nodes.len() / 4,
+    );
     if chosen.is_empty() {
         return None;
     }
@@ -96,7 +101,7 @@ fn choose(
         let suits = blocks.iter().all(stays)
             && flow.cfg.successors(latch).any(|to| !loops.contains(index, to))
             && !shapes.is_uniform(condition)
-            && compares_ranges(function, shapes, condition, 0);
+            && is_index(function, shapes, condition);
         let nodes = blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum();
         room = room.checked_sub(nodes).filter(|_| suits)?;
         Some((header, Peeled { blocks, latch }))

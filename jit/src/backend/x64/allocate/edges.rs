@@ -193,7 +193,17 @@ impl Walk<'_> {
             Place::Register(spare.or(self.spare(it.class, 0)).expect("a class has registers"));
         let saved = self.slots.temporary(1);
         let steps = [(register, saved), (it.from, register), (register, it.to), (saved, register)];
-        let steps = &steps[if spare.is_some() { 1..3 } else { 0..4 }];
+        // A register that the last move has just restored need not be saved again.
+        let is_saved = spare.is_none()
+            && self
+                .allocation
+                .moves
+                .pop_if(|last| {
+                    (last.position, last.from, last.to) == (it.position, saved, register)
+                })
+                .is_some();
+        let steps =
+            &steps[usize::from(spare.is_some() || is_saved)..if spare.is_some() { 3 } else { 4 }];
         self.allocation.moves.extend(steps.iter().map(|&(from, to)| Move {
             from,
             to,

@@ -257,6 +257,12 @@ impl Function {
         (self[self[value].args[0]].op == Op::Context).then_some(layout.offset as usize)
     }
 
+    /// Whether a value is the block's index along an axis.
+    pub fn is_block_index(&self, value: Value, axis: usize) -> bool {
+        self.field_offset(value)
+            == Some(std::mem::offset_of!(crate::abi::Context, block_index) + 4 * axis)
+    }
+
     /// The index in the table of the module's variables from which a value is loaded.
     pub fn variable_index(&self, value: Value) -> Option<usize> {
         let Op::ReadOnly(layout) = self[value].op else { return None };

@@ -113,6 +113,7 @@ pub struct Routine {
     pub storage: Storage,
     pub transfer_bytes: u32,
     pub can_wait: bool,
+    pub reads_block_index: [bool; 3],
 }
 
 /// A block at which a segment starts, and what a thread waits for before it.
@@ -240,6 +241,8 @@ impl Routine {
             storage,
             point_at: blocks.iter().enumerate().map(|(point, &block)| (block, point)).collect(),
             transfer_bytes: transfer_bytes(&function),
+            reads_block_index: [0, 1, 2]
+                .map(|axis| function.values().any(|it| function.is_block_index(it, axis))),
             can_wait: points.iter().any(waits),
             backend: setting.backend.for_code(&function, lanes),
             function,

@@ -3,13 +3,10 @@
 //! The processor's own prefetcher stops at each page, follows few streams, and stands still while a
 //! block works in shared memory.
 
-use std::mem::offset_of;
-
 use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
 use super::locate::Span;
-use crate::abi::Context;
 use crate::ir::{Function, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
 use crate::plan::Routine;
 
@@ -57,13 +54,7 @@ impl Streams {
         }
         let axes = [0, 1, 2].map(|axis| match &routine.known {
             Some(known) => known.grid.axis(axis as u8) > 1,
-            None => {
-                axis == 0
-                    || routine
-                        .function
-                        .values()
-                        .any(|it| is_block_index(&routine.function, it, axis))
-            }
+            None => axis == 0 || routine.reads_block_index[axis],
         });
         Some(Self { slopes, axes, blocks_ahead: (THREADS_AHEAD + threads - 1) / threads })
     }
@@ -79,10 +70,6 @@ impl Streams {
             false => Lead::Unknown,
         })
     }
-}
-
-fn is_block_index(function: &Function, value: Value, axis: usize) -> bool {
-    function.field_offset(value) == Some(offset_of!(Context, block_index) + 4 * axis)
 }
 
 fn slope(
@@ -103,7 +90,7 @@ fn slope(
         node.args.get(1).and_then(|&arg| source.constant(arg)).map(|bits| node.ty.signed(bits));
     match (node.op, constant) {
         (Op::ReadOnly(_), _) => {
-            Some([0, 1, 2].map(|axis| is_block_index(source, value, axis).into()))
+            Some([0, 1, 2].map(|axis| source.is_block_index(value, axis).into()))
         }
         (Op::Thread(ThreadOp::Index { .. }), _) => Some([strip_width, 0, 0]),
         (Op::Thread(ThreadOp::Restore(_)), _) => Some([0; 3]),

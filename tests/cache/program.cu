@@ -41,6 +41,8 @@ int main(int count, char **arguments) {
     int *padding, *variable, result[THREADS];
     EXPECT(!cudaMalloc(&padding, count > 1 ? atoi(arguments[1]) : 4));
     for (int left = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 1; left > 0; left--) fill<<<1, THREADS>>>();
+    // The range of memory that specialised code knows must not depend on how far the host runs ahead.
+    EXPECT(!cudaDeviceSynchronize());
     sum<<<3, THREADS>>>();
     EXPECT(!cudaMemcpyFromSymbol(result, total, sizeof(int)));
     EXPECT(result[0] == 3 * (127 * 128 * 255 / 6 + 7 * THREADS));

@@ -70,7 +70,7 @@ impl Backend {
     pub(crate) fn pieces_for(self, kept: u32, at_once: u32) -> u32 {
         match (self.isa(), kept, at_once) {
             // Loads and stores of spills cost less than the latency that narrow vectors expose.
-            (None, 0..=10, 0..=5) | (Some(Isa::Avx2), 0..=32, 0..=32) => 4,
+            (None, 0..=10, 0..=5) | (Some(Isa::Avx2), 0..=32, 0..=9) => 4,
             (None, 0..=16, 0..=15)
             | (Some(Isa::Avx2), ..)
             | (Some(Isa::Avx512), 0..=14, 0..=24) => 2,

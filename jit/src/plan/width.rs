@@ -79,14 +79,15 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
         divergent_branches(function, &shapes, blocks) > 0
             && values.all(|&it| address_of(function, it).is_none())
     };
-    // An `f64` takes twice the registers, so a loop of them would spill most of what it computes.
+    // An `f64` takes twice the registers, so a loop of them would spill most of what it computes. A
+    // few do not count, since `sinf` has some for large arguments.
     let has_doubles = |index: usize| {
-        let mut values =
-            loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes);
-        values.any(|&it| {
-            matches!(function[it].op, Op::Lanewise(Lanewise::Float(_)))
-                && words(function, &shapes, it) == 2
-        })
+        let values = loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes);
+        let floats =
+            values.filter(|&&it| matches!(function[it].op, Op::Lanewise(Lanewise::Float(_))));
+        let with_words =
+            |size| floats.clone().filter(|&&it| words(function, &shapes, it) == size).count();
+        2 * with_words(2) > with_words(1)
     };
     let lanes = widest
         .min(affordable)

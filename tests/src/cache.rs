@@ -132,22 +132,29 @@ fn keeps_builds_apart(runs: &Runs) -> Outcome {
 }
 
 fn remembers_hot_launches(runs: &Runs) -> Outcome {
-    // The map has a line for each segment that is loaded. One version of `fill` has one segment.
-    let versions = |rounds: u32| -> Result<usize, Failed> {
+    // The map has the size of each segment that is loaded. One version of `fill` has one segment.
+    let versions = |rounds: u32| -> Result<Vec<String>, Failed> {
         let script = format!(
             "ROUNDS={rounds} PTXRUN_PERF_MAP=1 ptxrun exec --threads 1 -- \
              sh -c 'echo /tmp/perf-$$.map > name; exec ./app' > /dev/null
-             cat $(cat name); rm $(cat name)"
+             grep fill $(cat name) | cut -d ' ' -f 2; rm $(cat name)"
         );
-        Ok(runs.shop.run(&runs.script(&script))?[0].matches("fill").count())
+        Ok(runs.shop.run(&runs.script(&script))?[0].lines().map(str::to_owned).collect())
     };
-    require(versions(1)? == 1, "one short launch is not specialised")?;
+    let general = versions(1)?;
+    require(general.len() == 1, "one short launch is not specialised")?;
     // How many launches make a kernel hot depends on the machine.
     let mut rounds = 1_u32 << 12;
-    while versions(rounds)? == 1 {
+    let specialised = loop {
+        if let Some(second) = versions(rounds)?.into_iter().nth(1) {
+            break second;
+        }
         rounds = rounds.checked_mul(8).ok_or("the kernel never becomes hot")?;
-    }
-    require(versions(1)? > 1, "a later run takes the specialised code for its first launch")
+    };
+    require(
+        specialised != general[0] && versions(1)?.first() == Some(&specialised),
+        "a later run takes the specialised code for its first launch",
+    )
 }
 
 fn damage(runs: &Runs) -> Outcome {

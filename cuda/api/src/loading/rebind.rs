@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::ffi::CStr;
 use std::{io, mem};
 
 use memmap2::MmapMut;
@@ -15,6 +16,7 @@ use object::{
     Endianness, Object as _, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
     SymbolKind,
 };
+use rustc_hash::FxHashSet;
 
 use crate::state::loader::Object;
 
@@ -43,11 +45,22 @@ pub fn rebind(
         moves.insert(name, (real, new));
     }
     // The names of the loaded files are in memory, so only those that import a function are read.
-    let is_user = |object: &Object| {
-        let mut names = object.names().split(|&byte| byte == 0);
-        object.path() != library.path()
-            && names.any(|name| str::from_utf8(name).is_ok_and(|name| moves.contains_key(name)))
+    // Frameworks have a million names, so the first two letters are compared before any is hashed.
+    let mut initials: Vec<_> =
+        moves.keys().filter_map(|it| it.as_bytes().first_chunk::<2>()).collect();
+    initials.sort_unstable();
+    initials.dedup();
+    let is_moved = |rest: &[u8]| {
+        let name = || CStr::from_bytes_until_nul(rest).ok()?.to_str().ok();
+        rest.first_chunk().is_some_and(|it| initials.contains(&it))
+            && name().is_some_and(|name| moves.contains_key(name))
     };
+    let is_user = |object: &Object| {
+        let names = object.names();
+        object.path() != library.path()
+            && memchr::memchr_iter(0, names).any(|end| is_moved(&names[end + 1..]))
+    };
+    let reals: FxHashSet<_> = moves.values().map(|&(real, _)| real).collect();
     for user in Object::all().into_iter().filter(is_user) {
         let file = user.file()?;
         let elf = Elf::parse(file.bytes())?;
@@ -55,8 +68,11 @@ pub fn rebind(
         for (place, relocation) in elf.dynamic_relocations().into_iter().flatten() {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
             let place = user.in_memory(place);
+            let Some(bound) = user.word(place).filter(|bound| reals.contains(bound)) else {
+                continue;
+            };
             if let Some(&(real, new)) = moves.get(symbols.symbol_by_index(index)?.name()?)
-                && user.word(place) == Some(real)
+                && bound == real
             {
                 user.set_word(place, new)?;
             }

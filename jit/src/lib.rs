@@ -56,9 +56,9 @@ pub use version::Helpers;
 pub struct Kernel {
     /// The versions for launches whose buffers are distinct, and whose grid is wide.
     usual: Family,
-    /// Those for launches in which a buffer that is written shares its allocation with another, for
-    /// those that are too narrow for strips, and for both.
-    others: [OnceLock<Box<Family>>; 3],
+    /// The others, by whether a buffer that is written shares its allocation with another, and then
+    /// by whether the grid is too narrow for strips.
+    others: [[OnceLock<Box<Family>>; 2]; 2],
 }
 
 /// The versions of a kernel that assume the same about its buffers and its grid.
@@ -162,19 +162,20 @@ impl Kernel {
         let Family { general, specialiser } = &self.usual;
         let manifest = general.manifest();
         let overlaps = !manifest.buffers.are_distinct_in(launch, &general.recipe.variables.bases);
-        let is_narrow = specialise::is_too_narrow(launch.grid, launch.block);
-        match usize::from(overlaps) + 2 * usize::from(is_narrow && manifest.strips().is_some()) {
-            0 => &self.usual,
-            kind => self.others[kind - 1].get_or_init(|| {
-                let recipe = Recipe {
-                    has_distinct_buffers: !overlaps,
-                    has_wide_grid: kind < 2,
-                    entry: general.recipe.entry.and(("family", kind)),
-                    ..general.recipe.clone()
-                };
-                Box::new(Family::new(recipe, specialiser.policy))
-            }),
+        let is_narrow =
+            manifest.strips().is_some() && specialise::is_too_narrow(launch.grid, launch.block);
+        if !overlaps && !is_narrow {
+            return &self.usual;
         }
+        self.others[usize::from(overlaps)][usize::from(is_narrow)].get_or_init(|| {
+            let recipe = Recipe {
+                has_distinct_buffers: !overlaps,
+                has_wide_grid: !is_narrow,
+                entry: general.recipe.entry.and(("family", overlaps, is_narrow)),
+                ..general.recipe.clone()
+            };
+            Box::new(Family::new(recipe, specialiser.policy))
+        })
     }
 }
 

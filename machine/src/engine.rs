@@ -54,7 +54,8 @@ pub trait BlockRunner: Send {
     fn resume(&mut self) -> Result<Progress, RunError>;
 
     /// For a kernel that cannot wait: runs some of the blocks that follow one another along `x`,
-    /// and tells how many. The first is always among them.
+    /// and tells how many. The first is always among them. Their effects on global memory are complete
+    /// once the runner is dropped.
     fn run_some(&mut self, first: Dim3, _available: u32) -> Result<u32, RunError> {
         self.start(first);
         self.resume()?.finished().map(|()| 1)

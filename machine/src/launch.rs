@@ -77,6 +77,11 @@ impl Launch {
         self.alarm.as_ref().is_some_and(|alarm| alarm.load(Relaxed))
     }
 
+    /// The parameters in parts of eight bytes, among which are the pointers.
+    pub fn double_words(&self) -> impl Iterator<Item = u64> {
+        self.parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes))
+    }
+
     pub fn cluster_shape(&self) -> Dim3 {
         self.cluster.unwrap_or(Dim3::ONE)
     }

@@ -12,6 +12,7 @@ use ptxrun_emulator::{AccessKind, Block, Observer, Step, Stop};
 use ptxrun_jit::StandIn;
 use ptxrun_machine::engine::{BlockRunner, Position, Progress, RunError};
 use ptxrun_machine::launch::{Dim3, Launch};
+use ptxrun_machine::matrix::Matrix;
 use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::program::{Operation, Order, Program, Special};
 use ptxrun_machine::rendezvous::Rendezvous;
@@ -26,6 +27,9 @@ const KERNEL_NANOSECONDS: u64 = 500_000;
 const COMPILING_NANOSECONDS: u64 = 15_000;
 const EMULATING_NANOSECONDS: u64 = 8;
 const BYTE_NANOSECONDS: u64 = 1;
+
+/// An access to local memory often becomes one for each lane and word, so it takes this much longer.
+const LOCAL_ACCESS_NANOSECONDS: u64 = 150_000;
 
 /// A first block is slowed by page faults. So only one that takes this many times its share shows
 /// that its launch is too long.
@@ -66,6 +70,11 @@ impl Estimate {
                 Operation::Special { register: Special::Clock | Special::GlobalTimer, .. } => {
                     estimate.reads_clock = true
                 }
+                Operation::Load { access, .. } | Operation::Store { access, .. }
+                    if access.space == Space::Local =>
+                {
+                    estimate.nanoseconds += LOCAL_ACCESS_NANOSECONDS
+                }
                 other => {
                     let targets = other.jump_targets().unwrap_or_default();
                     estimate.has_loops |= targets.iter().any(|&target| target <= pc);
@@ -80,20 +89,24 @@ impl Estimate {
     pub fn admits(&self, launch: &Launch) -> bool {
         let warps = launch.block.volume().div_ceil(WARP_SIZE as u64);
         let data_bytes = || {
-            let words = launch.parameters.as_chunks().0.iter().map(|&it| u64::from_le_bytes(it));
             let buffer =
                 |word| launch.memory.allocation(word).or_else(|| launch.memory.registration(word));
             let mut buffers: Vec<_> =
-                words.filter_map(buffer).map(|it| (it.start, it.end)).collect();
+                launch.double_words().filter_map(buffer).map(|it| (it.start, it.end)).collect();
             buffers.sort_unstable();
             buffers.dedup();
             buffers.iter().map(|(start, end)| end - start).sum::<u64>() + self.variable_bytes
         };
-        // The blocks of a cluster share their memory, so they must keep their engine.
-        launch.cluster_shape() == Dim3::ONE
+        // A launch with clusters keeps its engine to its end, so it must be sure to be short.
+        !(self.has_loops && has_clusters(launch))
             && launch.grid.volume() <= COMPILING_NANOSECONDS / EMULATING_NANOSECONDS / warps
             && !(self.has_loops && data_bytes() * BYTE_NANOSECONDS > self.nanoseconds)
     }
+}
+
+/// The blocks of a cluster share their memory, so they can neither start again nor change engines.
+fn has_clusters(launch: &Launch) -> bool {
+    launch.cluster_shape() != Dim3::ONE
 }
 
 impl Interim {
@@ -157,7 +170,8 @@ struct Runner<'a> {
 impl<'a> Runner<'a> {
     /// Returns the runner of compiled code, if the time for that has come. No block may be running.
     fn compiled(&mut self) -> Option<&mut Box<dyn BlockRunner + 'a>> {
-        if self.compiled.is_none() && self.interim.is_outgrown.load(Relaxed) {
+        let is_due = self.interim.is_outgrown.load(Relaxed) && !has_clusters(self.launch);
+        if self.compiled.is_none() && is_due {
             self.interim.jit.compile(self.launch);
             self.compiled = Some(self.interim.jit.runner(self.launch));
         }
@@ -169,7 +183,8 @@ impl<'a> Runner<'a> {
         self.block.start(block);
         // An observer changes what the clock counts.
         let trial = Trial { instructions_left: self.share / EMULATING_NANOSECONDS };
-        self.trial = (!self.interim.estimate.reads_clock).then_some(trial);
+        let may_start_again = !self.interim.estimate.reads_clock && !has_clusters(self.launch);
+        self.trial = may_start_again.then_some(trial);
     }
 
     /// Returns `None` if the block is to start again.
@@ -285,6 +300,7 @@ fn has_effect(step: &Step) -> bool {
                 space => space == Space::Global && step.executing != 0,
             }
         }
+        Operation::Matrix { op: Matrix::Store(tiles), .. } => tiles.space != Space::Shared,
         Operation::Service { .. } => step.executing != 0,
         _ => false,
     }

@@ -25,6 +25,20 @@ pub struct Region {
     pub size: usize,
 }
 
+/// What is yet to be added to one place in global memory. The low bits of the place choose its entry.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct DeferredSum {
+    /// The place's host address, less that of the table. So an entry of zeros is harmless to add.
+    pub place: usize,
+    pub sum: u64,
+}
+
+impl DeferredSum {
+    /// The pause starts here and falls no lower. The misses that fill a table then cause none.
+    pub const LEAST_PAUSE: i32 = -8192;
+}
+
 /// The one argument of compiled code. Addresses are plain numbers here, because only generated code
 /// follows them.
 #[derive(Default)]
@@ -44,6 +58,11 @@ pub struct Context {
     pub cluster_size: [u32; 3],
     pub block_slots: usize,
     pub records: usize,
+    /// The address of the table of [`DeferredSum`]s, and the mask of an index into it.
+    pub sums: usize,
+    pub sum_mask: usize,
+    /// While this is positive, so many vectors make their additions at once.
+    pub sums_pause: i32,
     /// The first thread to run, in the general tier or in a strip.
     pub first_thread: u32,
     /// The thread at which a strip ends.

@@ -14,7 +14,9 @@ mod variables;
 
 use ptxrun_machine::program::FunctionId;
 
-pub use context::{Context, Entry, Fragments, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Region};
+pub use context::{
+    Context, DeferredSum, Entry, Fragments, MAILBOX_ROW_BYTES, MAILBOX_ROWS, Region,
+};
 pub use matrix::{Factor, MatrixJob, MatrixStep, Panels, Source};
 pub use request::{AddressTerm, Argument, Job, Request, Target, Transfer};
 pub use types::{Access, HostCall, Location, Ty};

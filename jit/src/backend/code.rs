@@ -74,6 +74,7 @@ impl Code {
     /// # Safety
     ///
     /// Every pointer in the context must be valid for what the function's plan says that it uses.
+    #[inline(always)]
     pub unsafe fn run(&self, context: *mut Context) {
         let entry = self.memory.as_ptr().wrapping_add(self.entry);
         // SAFETY: each back end gives a function this signature, and the caller vouches for the

@@ -88,6 +88,11 @@ impl Backend {
         self != Self::Cranelift
     }
 
+    /// Returns the size of the largest table that is faster to permute than to gather from.
+    pub(crate) fn table_words(self) -> u32 {
+        self.isa().map_or(0, |isa| 2 * isa.words() as u32)
+    }
+
     pub(crate) fn has_prefetch(self) -> bool {
         self != Self::Cranelift
     }

@@ -72,7 +72,7 @@ impl Translator<'_> {
         } else if self.setting.one_row {
             let coordinate =
                 self.b.field(Ty::I32, offset_of!(Context, row) + 4 * usize::from(axis - 1));
-            return self.b.within(coordinate, 0, u64::from(size) - 1);
+            return self.b.at_most(coordinate, size - 1);
         }
         let inner: u32 = (0..axis).map(|lower| self.setting.shape.axis(lower)).product();
         let index = self.thread_index();

@@ -302,11 +302,9 @@ impl Builder {
         rotate_left => Lanewise::RotateLeft;
     }
 
-    /// Clamps a value that is known to be in this range anyway, so that its facts show the range.
-    pub fn within(&mut self, value: Value, min: u64, max: u64) -> Value {
-        let distance = self.sub(value, min as i64);
-        let distance = self.min_unsigned(distance, (max - min) as i64);
-        self.add(distance, min as i64)
+    /// Clamps a value that is known to be no larger anyway, so that its facts show that.
+    pub fn at_most(&mut self, value: Value, max: u32) -> Value {
+        self.min_unsigned(value, i64::from(max))
     }
 
     pub fn not(&mut self, a: Value) -> Value {

@@ -251,6 +251,11 @@ impl Function {
         Some((a, self.constant(b)?))
     }
 
+    /// The address of a load, a store or an atomic.
+    pub fn address(&self, value: Value) -> Option<Value> {
+        self[value].op.access().map(|_| self[value].args[0])
+    }
+
     /// If a value is a field of the context, returns its offset.
     pub fn field_offset(&self, value: Value) -> Option<usize> {
         let Op::ReadOnly(layout) = self[value].op else { return None };

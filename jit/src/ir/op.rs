@@ -4,6 +4,7 @@ use ptxrun_machine::compute::Rounding;
 use ptxrun_machine::program::AtomicOp;
 
 use super::{Home, ThreadOp, Ty};
+use crate::abi::Access;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -213,6 +214,16 @@ impl Op {
                     | V::Permute
             ),
             Self::Phi | Self::Get(_) | Self::Set(_) | Self::Copy => false,
+        }
+    }
+
+    /// The access of a load, a store or an atomic, whose first operand is then the address.
+    pub fn access(self) -> Option<Access> {
+        match self {
+            Self::Thread(
+                ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
+            ) => Some(access),
+            _ => None,
         }
     }
 

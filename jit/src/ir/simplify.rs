@@ -130,6 +130,14 @@ fn binary(b: &mut Builder, op: Lanewise, x: Value, y: Value) -> Option<Value> {
         Equal | Less { .. } if x == y => b.bits(Ty::Bool, (op == Equal).into()),
         And if opposite => b.bits(ty, 0),
         Or if opposite => b.int(ty, -1),
+        // A complement is moved outwards, where a test or a choice takes it in for free.
+        And | Or if ty == Ty::Bool && b[x].vector && b[y].vector => {
+            let complements = [x, y].iter().filter(|&&it| b.complement(it).is_some()).count();
+            (complements >= if op == And { 2 } else { 1 }).then_some(())?;
+            let opposites = [b.not(x), b.not(y)];
+            let dual = b.lanewise(if op == And { Or } else { And }, &opposites);
+            b.not(dual)
+        }
         // An `or` of disjoint bits becomes a sum, which keeps its stride and folds into addresses.
         Or if ty != Ty::Bool && x_facts.bits & y_facts.bits == 0 => b.add(x, y),
         Shr { signed: true } if x_facts.is_non_negative() => b.shr(x, y),

@@ -5,16 +5,26 @@
 //! integer.
 
 use ptxrun_machine::compute::{Compute, FloatMode, FloatOp, Type, Width};
-use ptxrun_machine::matrix::{Element, Matrix, Warpgroup};
+use ptxrun_machine::matrix::Element;
+use ptxrun_machine::program::Collective;
 use rustc_hash::FxHashMap;
 
 use crate::expand::CANONICAL_NAN;
+use crate::ir::{Block, Terminator, Wait};
 use crate::ir::{Float, Function, Lanewise, Node, Op, ThreadOp, Ty, Value};
 
 pub fn canonicalise(function: &mut Function) {
     let kinds = classify(function);
     let mut readers: Vec<_> =
         function.values().filter(|&value| sees_bits(&function[value])).collect();
+    // Lanes may meet at different shuffles, so the bits of all that they send are seen together.
+    let mut senders: Vec<_> = readers.extract_if(.., |it| is_shuffle(function[*it].op)).collect();
+    let has_call = |it: &Block| {
+        matches!(it.terminator, Terminator::Return | Terminator::Suspend(Wait::Call { .. }, _))
+    };
+    if function.blocks.iter().any(has_call) {
+        readers.append(&mut senders);
+    }
     let mut is_seen = vec![false; function.nodes.len()];
     let mut canonical_forms = FxHashMap::default();
     while let Some(reader) = readers.pop() {
@@ -28,6 +38,7 @@ pub fn canonicalise(function: &mut Function) {
                     let canonical = *canonical.or_insert_with(|| canonical_form(function, operand));
                     function.nodes[reader.index()].args[at] = canonical;
                 }
+                Kind::Mixed if is_shuffle(function[operand].op) => readers.append(&mut senders),
                 // Only the inputs of a mixed value show which NaNs to replace.
                 Kind::Mixed if !std::mem::replace(&mut is_seen[operand.index()], true) => {
                     readers.push(operand)
@@ -93,16 +104,14 @@ fn choices(node: &Node) -> Option<&[Value]> {
     }
 }
 
+fn is_shuffle(op: Op) -> bool {
+    matches!(op, Op::Thread(ThreadOp::Collective(Collective::Shuffle(_), _)))
+}
+
 /// For a matrix product whose results are `f32`: the type of `C`, and how many results there are.
 fn single_sums(node: &Node) -> Option<(Element, usize)> {
     let Op::Thread(ThreadOp::Matrix(op, ..)) = node.op else { return None };
-    let (c, d) = match op {
-        Matrix::Product(product) | Matrix::Warpgroup(Warpgroup { product, .. }) => {
-            (product.c, product.d)
-        }
-        Matrix::Quads(quads) => (quads.c, quads.d),
-        _ => return None,
-    };
+    let [c, d] = op.sums()?;
     (d == Element::F32).then(|| (c, op.result_count()))
 }
 
@@ -113,6 +122,7 @@ fn own_kind(function: &Function, node: &Node) -> Kind {
         Op::Const(bits) if bits == CANONICAL_NAN || !f32::from_bits(bits as u32).is_nan() => {
             Kind::Canonical
         }
+        op if is_shuffle(op) => Kind::Mixed,
         Op::Thread(ThreadOp::Result(_)) if single_sums(&function[node.args[0]]).is_some() => {
             Kind::Raw
         }

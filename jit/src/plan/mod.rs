@@ -2,6 +2,7 @@
 //! they keep meanwhile.
 
 mod accumulators;
+mod deferral;
 mod exchange;
 mod inductions;
 mod lcssa;
@@ -41,7 +42,7 @@ use crate::backend::Backend;
 use crate::frontend::{Locations, Translation, translate};
 use crate::ir::{Function, Home, Location, Op, Slot, Terminator, ThreadOp, Wait};
 use crate::pass_log::{PassLog, Source};
-use crate::specialise::{Coverage, Known, Strips, specialise, unroll};
+use crate::specialise::{Known, Strips, specialise, unroll};
 use storage::Storage;
 
 /// The options under which all routines of a kernel are planned.
@@ -96,8 +97,8 @@ pub struct Routine {
     pub shape: Dim3,
     pub known: Option<Known>,
     pub buffers: Buffers,
-    /// The blocks that the code can run, if it is a kernel.
-    pub coverage: Option<Coverage>,
+    pub deferred: Option<deferral::Deferred>,
+    strips: Option<Strips>,
     pub backend: Backend,
     pub tier: Tier,
     pub lanes: u32,
@@ -165,15 +166,13 @@ impl Routine {
         let Setting { program, mut shape, known, .. } = setting;
         let Translation { mut function, locations, frame_bytes } = translate(setting, id);
         let pass_log = setting.pass_log(id, &locations);
-        let mut coverage = None;
+        let mut strips = None;
         let buffers = Buffers::new(&function, setting.has_distinct_buffers);
         if id == KERNEL {
-            let covered;
-            (function, covered) = specialise(function, setting, &buffers, pass_log);
-            shape = covered.strips.as_ref().map_or(shape, |strips| Dim3::new(strips.threads, 1, 1));
-            coverage = Some(covered);
+            (function, strips) = specialise(function, setting, &buffers, pass_log);
+            shape = strips.as_ref().map_or(shape, |strips| Dim3::new(strips.threads, 1, 1));
         }
-        let function = unroll(function, known.is_some(), pass_log);
+        let function = unroll(function, known, pass_log);
         let function = accumulators::keep_accumulators_in_memory(function, pass_log);
         let (mut function, mut flow) = into_lcssa(split_inductions(function, pass_log));
 
@@ -199,7 +198,7 @@ impl Routine {
         let in_step = WARP_LANES.min((shape.volume() as u32).next_power_of_two());
         // Strips need no test, since blocks are merged only if their lanes exchange nothing.
         if widths.iter().any(|&lanes| lanes < in_step)
-            && coverage.as_ref().is_none_or(|coverage| coverage.strips.is_none())
+            && strips.is_none()
             && let Some(value) = find_exchange(&function, &flow, shape, &buffers)
         {
             pass.remark(Action::Declined, function[value].origin, || {
@@ -225,7 +224,8 @@ impl Routine {
         let points = resume_points(&function, &flow);
         let blocks: Vec<_> = points.iter().map(|point| point.block).collect();
         let pass = pass_log.start("plan-storage");
-        let storage = Storage::new(&function, &flow, &blocks, tier, [lanes, row_lanes], &pass);
+        let sizes = [shape.volume() as u32, lanes, row_lanes];
+        let storage = Storage::new(&function, &flow, &blocks, tier, sizes, &pass);
         pass.end(&function);
         let waits = |point: &ResumePoint| match point.wait {
             Some(Wait::Call { .. }) => program.polling().has_spins(),
@@ -239,6 +239,9 @@ impl Routine {
                 Stack::Interleaved
             },
             storage,
+            deferred: (tier != Tier::General)
+                .then(|| deferral::deferred_additions(&function, &buffers))
+                .flatten(),
             point_at: blocks.iter().enumerate().map(|(point, &block)| (block, point)).collect(),
             transfer_bytes: transfer_bytes(&function),
             reads_block_index: [0, 1, 2]
@@ -251,7 +254,7 @@ impl Routine {
             shape,
             known: known.cloned(),
             buffers,
-            coverage,
+            strips,
             tier,
             lanes,
             widths: widths.len(),
@@ -261,7 +264,7 @@ impl Routine {
     }
 
     pub fn strips(&self) -> Option<&Strips> {
-        self.coverage.as_ref()?.strips.as_ref()
+        self.strips.as_ref()
     }
 
     pub fn has_thread_loop(&self) -> bool {

@@ -12,11 +12,11 @@ use super::{Routine, Tier};
 use crate::copy::rewrite;
 use crate::ir::{Function, Home, Lanewise, Op, ThreadOp, Ty, Value};
 use crate::pass_log::PassLog;
+use crate::specialise::Budget;
 
 const MAX_RANGES: usize = 4;
-/// The most nodes that all copies may have together.
-const MAX_NODES: usize = 1200;
-const MAX_GENERAL_NODES: usize = 300;
+/// The budget for all copies together.
+const BUDGET: Budget = Budget { general: 300, specialised: 1200 };
 
 /// Returns a copy of the segment for each range of threads.
 pub fn split_threads(
@@ -30,7 +30,7 @@ pub fn split_threads(
         return vec![(0..threads, segment)];
     }
     let tables = ThreadTables::new(&segment, 0..threads);
-    let nodes = if routine.known.is_some() { MAX_NODES } else { MAX_GENERAL_NODES };
+    let nodes = BUDGET.nodes(routine.known.as_ref());
     let most = MAX_RANGES.min(nodes / segment.values().count().max(1));
     let mut cuts = vec![0, threads];
     let mut tests = Vec::new();

@@ -41,9 +41,7 @@ pub fn holds_only_constants(function: &Function) -> bool {
             })
         }
         Op::Thread(ThreadOp::Load(access, _)) if access.space == Space::Local => true,
-        Op::Thread(
-            ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
-        ) => !access.may_be_local(),
+        _ if let Some(access) = op.access() => !access.may_be_local(),
         Op::Thread(ThreadOp::Host(HostCall::Service(_), _) | ThreadOp::Matrix(..)) => false,
         _ => true,
     };

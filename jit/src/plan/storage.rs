@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulators::resident_rows;
 use super::shapes::{Flow, Group, Shapes};
+use super::tables::ThreadTables;
 use super::tier::Tier;
 use crate::ir::{Function, Home, Lanewise, Op, Slot, ThreadOp, Ty, Value};
 use crate::pass_log::Pass;
@@ -39,7 +40,7 @@ impl Storage {
         flow: &Flow,
         points: &[BlockId],
         tier: Tier,
-        [lanes, row_lanes]: [u32; 2],
+        [threads, lanes, row_lanes]: [u32; 3],
         pass: &Pass,
     ) -> Self {
         let mut storage = Self { live: vec![Vec::new()], block_bytes: 8, ..Self::default() };
@@ -63,9 +64,11 @@ impl Storage {
         // Costs are judged by row, since an address that is saved loses its stride within a row.
         let in_row =
             (row_lanes < lanes).then(|| Shapes::new(function, flow, Group::Row(row_lanes)));
-        let recomputed = recomputable(function, in_row.as_ref().unwrap_or(&in_vector), |value| {
-            matches!(home(value), Home::Block { .. })
-        });
+        let shapes = in_row.as_ref().unwrap_or(&in_vector);
+        let arranged = arranged_formulas(function, shapes, threads, lanes);
+        let is_vector = |value: Value| shapes.varies(value) && !arranged[value.index()];
+        let recomputed =
+            recomputable(function, is_vector, |value| matches!(home(value), Home::Block { .. }));
         storage.live = live_values(function, flow, points, &recomputed);
 
         let mut crossings: FxHashMap<Value, FixedBitSet> = FxHashMap::default();
@@ -150,14 +153,42 @@ fn phi_web(function: &Function, root: Value) -> Vec<Value> {
     web
 }
 
-fn recomputable(function: &Function, shapes: &Shapes, shared: impl Fn(Value) -> bool) -> Vec<bool> {
+/// Marks the formulas of the thread index that addresses are made of, if their lanes are arranged
+/// alike in every vector. They then become constants, while a saved copy would need a gather.
+fn arranged_formulas(function: &Function, shapes: &Shapes, threads: u32, lanes: u32) -> Vec<bool> {
+    use Lanewise::{Add, Extend, Low, Mul, Shl, Sub};
+    let tables = ThreadTables::new(function, 0..threads);
+    let mut in_address = vec![false; function.nodes.len()];
+    function
+        .values()
+        .filter_map(|it| function.address(it))
+        .for_each(|it| in_address[it.index()] = true);
+    let mut arranged = vec![false; function.nodes.len()];
+    for value in function.values().rev().filter(|&value| shapes.varies(value)) {
+        let (node, at) = (&function[value], value.index());
+        arranged[at] = arranged[at] || (in_address[at] && tables.is_arranged(value, lanes));
+        let is_linear =
+            matches!(node.op, Op::Lanewise(Add | Sub | Mul | Shl | Extend { .. } | Low));
+        for arg in &node.args {
+            arranged[arg.index()] |= arranged[at];
+            in_address[arg.index()] |= in_address[at] && is_linear;
+        }
+    }
+    arranged
+}
+
+fn recomputable(
+    function: &Function,
+    is_vector: impl Fn(Value) -> bool,
+    shared: impl Fn(Value) -> bool,
+) -> Vec<bool> {
     // A value's cost is the number of nodes and of vector operations that rematerialise it.
     let mut costs: Vec<Option<(u32, u32)>> = vec![None; function.nodes.len()];
     for value in function.values().filter(|&value| function[value].op.is_pure()) {
         let node = &function[value];
         let own = match node.op {
             Op::Thread(ThreadOp::Compute(_)) | Op::Lanewise(Lanewise::Div { .. }) => continue,
-            _ => (1, u32::from(shapes.varies(value) && !node.is_address_arithmetic())),
+            _ => (1, u32::from(is_vector(value) && !node.is_address_arithmetic())),
         };
         let add = |(nodes, vectors): (u32, u32), &arg: &Value| {
             // A block-wide scalar is free here, since it is cheaper to keep than the leaves of its

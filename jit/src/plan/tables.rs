@@ -63,6 +63,20 @@ impl<'a> ThreadTables<'a> {
         (0..self.threads.len()).map(in_thread).collect()
     }
 
+    /// Whether the value's lanes lie equally far apart in every vector.
+    pub fn is_arranged(&self, value: Value, lanes: u32) -> bool {
+        let ty = self.function[value].ty;
+        self.of(value).is_some_and(|table| {
+            table.chunks(lanes as usize).all(|vector| {
+                let shift = vector[0].wrapping_sub(table[0]);
+                vector
+                    .iter()
+                    .zip(table)
+                    .all(|(&own, first)| own == first.wrapping_add(shift) & ty.mask())
+            })
+        })
+    }
+
     /// Whether the value is the same vector in every iteration of the thread loop.
     pub fn repeats(&self, value: Value, lanes: u32) -> bool {
         self.of(value).is_some_and(|table| {

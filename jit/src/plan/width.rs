@@ -77,7 +77,7 @@ pub fn choose_lanes(function: &Function, flow: &Flow, shape: Dim3, backend: Back
         let blocks = loops.blocks(index);
         let mut values = blocks.iter().flat_map(|&block| &function.blocks[block].nodes);
         divergent_branches(function, &shapes, blocks) > 0
-            && values.all(|&it| address_of(function, it).is_none())
+            && values.all(|&it| function.address(it).is_none())
     };
     // An `f64` takes twice the registers, so a loop of them would spill most of what it computes. A
     // few do not count, since `sinf` has some for large arguments.
@@ -191,18 +191,12 @@ fn peak(function: &Function, loops: &LoopForest, shapes: &Shapes) -> u32 {
     function.block_ids().filter(|&block| is_hot[block]).map(in_block).max().unwrap_or(0)
 }
 
-fn address_of(function: &Function, value: Value) -> Option<Value> {
-    let node = &function[value];
-    matches!(node.op, Op::Thread(ThreadOp::Load(..) | ThreadOp::Store(_) | ThreadOp::Atomic(..)))
-        .then(|| node.args[0])
-}
-
 /// Whether each access that has a stride within a row can still be made row by row in a wider
 /// vector.
 fn keeps_its_accesses(function: &Function, flow: &Flow, in_row: &Shapes, wider: &Shapes) -> bool {
     let [by_row, by_vector] = [in_row, wider].map(|shapes| Addresses::new(function, flow, shapes));
     let rows = super::rows::Rows::known_values(function, wider, in_row);
-    function.values().filter_map(|value| address_of(function, value)).all(|address| {
+    function.values().filter_map(|value| function.address(value)).all(|address| {
         by_row.stride(address).is_none()
             || by_vector.stride(address).is_some()
             || by_vector.row_stride(address, in_row, &rows).is_some()
@@ -254,7 +248,7 @@ fn scalar_prospect(function: &Function, flow: &Flow, shapes: &Shapes) -> Prospec
         let values =
             || loops.blocks(index).iter().flat_map(|&block| &function.blocks[block].nodes).copied();
         let is_gather = |&value: &Value| {
-            let stride = address_of(function, value).map(|address| addresses.stride(address));
+            let stride = function.address(value).map(|address| addresses.stride(address));
             stride
                 .is_some_and(|it| it.is_none_or(|stride| stride.unsigned_abs() >= CACHE_LINE_BYTES))
         };

@@ -123,14 +123,18 @@ impl<'a> Host<'a> {
     /// In a strip, makes the block of this thread the current one. Returns the thread's index in
     /// that block.
     pub fn enter_block_of(&mut self, thread: u32) -> u32 {
-        let Some(&Strips { first_block, block_width, .. }) = self.strips else { return thread };
-        self.block.x = first_block.unwrap_or(self.context.block_index[0]) + thread / block_width;
+        let Some(&Strips { is_numbered, block_width, .. }) = self.strips else { return thread };
+        let first_block = if is_numbered { 0 } else { self.context.block_index[0] };
+        self.block.x = first_block + thread / block_width;
         let [y, z] = self.context.row;
         thread % block_width + block_width * (y + self.launch.block.y * z)
     }
 
-    pub fn status(&mut self) -> &mut u64 {
-        &mut self.block_slots[Slot::STATUS.offset as usize / 8]
+    /// Generated code writes this as a word. A wider load could not be forwarded from that store, and
+    /// would wait for all stores before it.
+    #[inline]
+    pub fn status(&mut self) -> &mut u32 {
+        &mut bytemuck::cast_slice_mut(&mut self.block_slots)[Slot::STATUS.offset as usize / 4]
     }
 
     /// Runs one segment. `callers` gives the calls that led a thread to this routine.
@@ -139,6 +143,7 @@ impl<'a> Host<'a> {
     /// The routine belongs to the host's kernel. The context's `records` and `transfer` have the
     /// sizes that its plan asks for, and in the general tier `first_thread` starts a warp of the
     /// block.
+    #[inline(always)]
     pub unsafe fn run(
         &mut self,
         compiled: &'a Compiled,
@@ -150,18 +155,21 @@ impl<'a> Host<'a> {
         // SAFETY: `new` has filled in every other pointer, from buffers that the host owns or
         // borrows.
         unsafe { segment.code.run(std::ptr::from_mut(self).cast()) };
-        if self.context.faulted == 0 {
-            return Ok(());
-        }
+        if self.context.faulted == 0 { Ok(()) } else { Err(self.take_failure(compiled, callers)) }
+    }
+
+    #[cold]
+    fn take_failure(
+        &mut self,
+        compiled: &Compiled,
+        callers: impl FnOnce(u32) -> Vec<Site>,
+    ) -> RunError {
         self.context.faulted = 0;
-        Err(match self.failure.take() {
-            Some(Failure { kind, thread, location }) => self.fault(
-                kind,
-                thread,
-                compiled.manifest.locations.chain(location).chain(callers(thread)).collect(),
-            ),
-            None => RunError::Internal("a request of generated code panicked".into()),
-        })
+        let Some(Failure { kind, thread, location }) = self.failure.take() else {
+            return RunError::Internal("a request of generated code panicked".into());
+        };
+        let stack = compiled.manifest.locations.chain(location).chain(callers(thread));
+        self.fault(kind, thread, stack.collect())
     }
 
     pub fn fault(&mut self, kind: FaultKind, thread: u32, stack: Vec<Site>) -> RunError {

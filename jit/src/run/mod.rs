@@ -8,6 +8,7 @@ mod phases;
 mod policy;
 mod request;
 mod stopwatch;
+mod sums;
 mod switch;
 mod warps;
 

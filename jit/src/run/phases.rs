@@ -9,6 +9,7 @@ use ptxrun_machine::memory::SharedMemory;
 use ptxrun_machine::rendezvous::Rendezvous;
 
 use super::host::{Host, Line, expose};
+use super::sums::Sums;
 use crate::abi::KERNEL;
 use crate::plan::{Outcome, Start};
 use crate::specialise::Strips;
@@ -18,6 +19,7 @@ pub struct PhaseRunner<'a> {
     host: Box<Host<'a>>,
     compiled: &'a Compiled,
     records: Vec<Line>,
+    sums: Option<Sums>,
     /// The resume point at which the latest phase began.
     point: usize,
 }
@@ -28,20 +30,26 @@ impl<'a> PhaseRunner<'a> {
         let manifest = &compiled.manifest;
         let vectors = launch.block.volume().div_ceil(manifest.lanes.into()) as usize;
         let records = vec![Line::default(); vectors * Line::count(manifest.record_bytes)];
-        Self { host: Host::new(kernel, launch, manifest.block_bytes), compiled, records, point: 0 }
+        let mut host = Host::new(kernel, launch, manifest.block_bytes);
+        let sums = manifest.deferred_bytes.map(|bytes| Sums::new(bytes, launch, &mut host.context));
+        Self { host, compiled, records, sums, point: 0 }
     }
 }
 
 impl PhaseRunner<'_> {
-    /// Runs the current block, and in strips so many from it on.
+    /// Runs so many blocks, from the current one on.
     fn run_blocks(&mut self, count: u32) -> Result<(), RunError> {
-        let Some(&Strips { first_block, block_width, .. }) = self.compiled.manifest.strips() else {
-            return self.run_phases();
+        self.host.context.records = expose(&mut self.records);
+        let Some(&Strips { is_numbered, block_width, .. }) = self.compiled.manifest.strips() else {
+            let first = self.host.block;
+            return (first.x..first.x + count).try_for_each(|x| {
+                self.host.start(Dim3 { x, ..first });
+                self.run_phases()
+            });
         };
         let shape = self.host.launch.block;
         let context = &mut self.host.context;
-        context.first_thread =
-            first_block.map_or(0, |first| context.block_index[0] - first) * block_width;
+        context.first_thread = if is_numbered { context.block_index[0] * block_width } else { 0 };
         context.end_thread = context.first_thread + count * block_width;
         for z in 0..shape.z {
             for y in 0..shape.y {
@@ -52,15 +60,15 @@ impl PhaseRunner<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn run_phases(&mut self) -> Result<(), RunError> {
-        self.host.context.records = expose(&mut self.records);
         let mut next = Outcome::Suspended(0);
         while let Outcome::Suspended(point) = next {
             self.point = point;
-            *self.host.status() = Outcome::Exited.code().into();
+            *self.host.status() = Outcome::Exited.code();
             // SAFETY: there is a record for each vector, and the fast tier transfers nothing.
             unsafe { self.host.run(self.compiled, Start::at(point), |_| Vec::new())? };
-            next = Outcome::from_code(*self.host.status() as u32);
+            next = Outcome::from_code(*self.host.status());
         }
         Ok(())
     }
@@ -78,7 +86,9 @@ impl BlockRunner for PhaseRunner<'_> {
     }
 
     fn resume(&mut self) -> Result<Progress, RunError> {
-        self.run_blocks(1).map(|()| Progress::Finished)
+        let outcome = self.run_blocks(1);
+        self.sums.iter_mut().for_each(Sums::flush);
+        outcome.map(|()| Progress::Finished)
     }
 
     fn positions(&self) -> Vec<Position> {

@@ -26,14 +26,10 @@ pub struct Known {
     pointers: Vec<Option<RangeInclusive<u64>>>,
 }
 
-fn double_words(launch: &Launch) -> impl Iterator<Item = u64> {
-    launch.parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes))
-}
-
 /// Returns the part of global memory that any kernel of this launch can access without the slow
 /// path.
 fn window(launch: &Launch) -> Range<u64> {
-    launch.memory.window(&launch.parameters, false)
+    launch.memory.window(launch.double_words(), false)
 }
 
 impl Known {
@@ -47,7 +43,8 @@ impl Known {
             constant: launch.memory.constant_bank(),
             variables: Vec::new(),
             bytes: launch.parameters.iter().copied().map(Some).collect(),
-            pointers: double_words(launch)
+            pointers: launch
+                .double_words()
                 .map(|bits| is_pointer(bits).then_some(bits..=bits))
                 .collect(),
             global,
@@ -79,7 +76,7 @@ impl Known {
                 .iter()
                 .zip(&launch.parameters)
                 .all(|(known, &byte)| known.is_none_or(|it| it == byte))
-            && self.pointers.iter().zip(double_words(launch)).all(points_within)
+            && self.pointers.iter().zip(launch.double_words()).all(points_within)
     }
 
     /// Returns what holds both for the earlier launches and for this one, which must have their

@@ -4,16 +4,12 @@
 //! run a row of threads across many blocks. Short rows then fill whole vectors, memory is walked in
 //! long runs, and all that follows from `y` and `z` leaves the loop.
 
-use std::mem::offset_of;
-use std::ops::Range;
-
 use ptxrun_analysis::LoopForest;
 use ptxrun_machine::launch::Dim3;
 use ptxrun_machine::program::{Order, Service};
 use ptxrun_machine::space::Space;
 use serde::{Deserialize, Serialize};
 
-use crate::abi::Context;
 use crate::copy::rewrite;
 use crate::ir::{Builder, Function, HostCall, Lanewise, Op, Terminator, ThreadOp, Ty, Value};
 use crate::plan::{
@@ -31,14 +27,14 @@ const MAX_STRIP_THREADS_WITH_LOOPS: u32 = 128;
 const LONG_ROW: u32 = 16;
 
 /// Only a row of the grid with this many threads is worth numbering through.
-const MIN_NUMBERED_THREADS: u64 = 256;
+const MIN_NUMBERED_THREADS: u32 = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Strips {
-    /// If threads are numbered along the whole row of the grid, the block of thread 0. That gives
-    /// indices exact ranges, but a strip must then be whole vectors. Otherwise each strip numbers its
-    /// own threads, and the context names its first block.
-    pub first_block: Option<u32>,
+    /// Whether threads are numbered along the whole row of the grid. That gives indices exact ranges,
+    /// but a strip must then be whole vectors. Otherwise each strip numbers its own threads, and the
+    /// context names its first block.
+    pub is_numbered: bool,
     pub block_width: u32,
     /// A multiple of the warp size that all numbers of threads are below.
     pub threads: u32,
@@ -46,19 +42,21 @@ pub struct Strips {
 }
 
 impl Strips {
-    pub(super) fn blocks_at_once(&self, first: u32, available: u32, lanes: u32) -> u32 {
+    #[inline]
+    pub fn blocks_at_once(&self, first: u32, available: u32, lanes: u32) -> u32 {
         // The unit is the smallest number of blocks that makes whole vectors.
         let unit = lanes >> self.block_width.trailing_zeros().min(lanes.ilog2());
-        let Some(first_block) = self.first_block else { return available.min(self.max_blocks) };
-        let before = first - first_block;
-        let left = (self.threads / self.block_width).saturating_sub(before);
+        if !self.is_numbered {
+            return available.min(self.max_blocks);
+        }
+        let left = (self.threads / self.block_width).saturating_sub(first);
         let count = available.min(left).min(self.max_blocks.max(unit)) & !(unit - 1);
-        if before & (unit - 1) == 0 { count } else { 0 }
+        if first & (unit - 1) == 0 { count } else { 0 }
     }
 
     /// Whether the last vector of a strip may have lanes beyond its end.
     pub fn has_ragged_end(&self, lanes: u32) -> bool {
-        self.first_block.is_none() && !self.block_width.is_multiple_of(lanes)
+        !self.is_numbered && !self.block_width.is_multiple_of(lanes)
     }
 }
 
@@ -70,11 +68,6 @@ pub fn is_too_narrow(grid: Dim3, block: Dim3) -> bool {
         && grid.volume().saturating_mul(block.volume()) >= MIN_THREADS
 }
 
-/// Whether a row of the grid is long enough for the ends of its strips to be left to other code.
-pub fn is_long(blocks: u32, block_width: u32) -> bool {
-    u64::from(blocks) * u64::from(block_width) >= MIN_NUMBERED_THREADS
-}
-
 /// Merges the blocks. `row` translates the kernel for one row of a block. An error says why the
 /// blocks must stay apart.
 pub fn merge(
@@ -82,21 +75,25 @@ pub fn merge(
     row: impl FnOnce() -> Function,
     setting: Setting,
     buffers: &Buffers,
-    blocks: &Range<u32>,
 ) -> Result<(Builder, Strips), &'static str> {
     let block_width = setting.shape.x;
+    let blocks = setting.known.map(|known| known.grid.x);
     let has_loops = !LoopForest::new(&kernel.cfg()).loops.is_empty();
     let is_flat = setting.shape.volume() == block_width.into();
     if !threads_are_independent(kernel, setting) {
         return Err("the threads of a block depend on each other");
-    } else if blocks.len() < 2 || !setting.has_wide_grid {
+    } else if blocks == Some(1) || !setting.has_wide_grid {
         return Err("the grid is too narrow");
     } else if has_loops && block_width.is_multiple_of(LONG_ROW) {
         return Err("the kernel has loops, and its rows are long enough");
     }
     let row =
         if is_flat && block_width.is_multiple_of(WARP_LANES) { kernel.clone() } else { row() };
-    if !is_balanced(&row, block_width, setting.known.is_some()) {
+    let is_block = |value: Value| match setting.known {
+        Some(_) => is_bounded_block_index(&row, value),
+        None => row.is_block_index(value, 0),
+    };
+    if !is_balanced(&row, block_width, &is_block) {
         return Err("the kernel reads %tid.x or %ctaid.x by itself");
     }
     let [(kernel, flow), (row, row_flow)] = [kernel.clone(), row].map(into_lcssa);
@@ -107,19 +104,18 @@ pub fn merge(
     }
     let longest = if has_loops { MAX_STRIP_THREADS_WITH_LOOPS } else { MAX_STRIP_THREADS };
     let max_blocks = (longest / block_width).max(1);
-    let all = (blocks.end - blocks.start).checked_mul(block_width).filter(|&all| {
-        setting.known.is_some() && is_long(blocks.end - blocks.start, block_width) && all < 1 << 31
-    });
+    let all = blocks.and_then(|blocks| blocks.checked_mul(block_width));
+    let all = all.filter(|all| (MIN_NUMBERED_THREADS..1 << 31).contains(all));
     let threads = match all {
         Some(all) => all / WARP_LANES * WARP_LANES,
         None => (max_blocks * block_width).next_multiple_of(WARP_LANES),
     };
     let merged = rewrite(&row, |b, value| match row[value].op {
         Op::Thread(ThreadOp::Index { .. }) => Some(b.thread_index(0..threads)),
-        _ => (all.is_some() && is_block_index(&row, value, true)).then(|| b.int(Ty::I32, 0)),
+        _ => (all.is_some() && is_bounded_block_index(&row, value)).then(|| b.int(Ty::I32, 0)),
     });
-    let first_block = all.map(|_| blocks.start);
-    Ok((merged, Strips { first_block, block_width, threads, max_blocks }))
+
+    Ok((merged, Strips { is_numbered: all.is_some(), block_width, threads, max_blocks }))
 }
 
 /// Counts the accesses whose lanes lie a short stride apart.
@@ -127,11 +123,8 @@ fn dense_accesses(function: &Function, flow: &Flow) -> usize {
     const LANES: u32 = 4;
     let shapes = Shapes::new(function, flow, Group::Vector(LANES));
     let addresses = Addresses::new(function, flow, &shapes);
-    let is_dense = |&value: &Value| {
-        matches!(function[value].op, Op::Thread(ThreadOp::Load(..) | ThreadOp::Store(_)))
-            && addresses.stride(function[value].args[0]).is_some_and(|it| it.unsigned_abs() <= 64)
-    };
-    function.values().filter(is_dense).count()
+    let strides = function.values().filter_map(|it| addresses.stride(function.address(it)?));
+    strides.filter(|stride| stride.unsigned_abs() <= 64).count()
 }
 
 fn threads_are_independent(kernel: &Function, Setting { program, known, .. }: Setting) -> bool {
@@ -139,9 +132,7 @@ fn threads_are_independent(kernel: &Function, Setting { program, known, .. }: Se
         program.static_shared_bytes > 0 || known.is_none_or(|it| it.dynamic_shared_bytes > 0);
     let shares_stack = holds_only_constants(kernel);
     let is_independent = |value: Value| match kernel[value].op {
-        Op::Thread(
-            ThreadOp::Load(access, _) | ThreadOp::Store(access) | ThreadOp::Atomic(access, ..),
-        ) => {
+        op if let Some(access) = op.access() => {
             access.order != Order::Volatile
                 && (shares_stack || !access.may_be_local())
                 && !(has_shared && matches!(access.space, Space::Shared | Space::Generic))
@@ -163,22 +154,15 @@ fn threads_are_independent(kernel: &Function, Setting { program, known, .. }: Se
         && kernel.blocks.iter().all(|block| !matches!(block.terminator, Terminator::Suspend(..)))
 }
 
-/// Whether a value is the block's index, or in specialised code its distance from the first block,
-/// as [`Builder::within`] emits it.
-fn is_block_index(function: &Function, value: Value, is_specialised: bool) -> bool {
-    let index = match function.with_constant(value, Lanewise::Min { signed: false }) {
-        _ if !is_specialised => value,
-        Some((distance, _)) => {
-            function.with_constant(distance, Lanewise::Add).map_or(distance, |it| it.0)
-        }
-        None => return false,
-    };
-    function.field_offset(index) == Some(offset_of!(Context, block_index))
+/// Whether a value is the block's index as specialised code has it, with its bound.
+fn is_bounded_block_index(function: &Function, value: Value) -> bool {
+    let clamped = function.with_constant(value, Lanewise::Min { signed: false });
+    clamped.is_some_and(|(index, _)| function.is_block_index(index, 0))
 }
 
 /// Whether the kernel depends only on `%ctaid.x * width + %tid.x`. It does if no value changes when
 /// the block index falls by 1 and the thread index rises by `width`.
-fn is_balanced(function: &Function, width: u32, is_specialised: bool) -> bool {
+fn is_balanced(function: &Function, width: u32, is_block: &dyn Fn(Value) -> bool) -> bool {
     // This holds the amount by which each value would change.
     let mut changes = vec![0u64; function.nodes.len()];
     for value in function.values() {
@@ -188,7 +172,7 @@ fn is_balanced(function: &Function, width: u32, is_specialised: bool) -> bool {
         let is_index =
             |value: Value| matches!(function[value].op, Op::Thread(ThreadOp::Index { .. }));
         let change = match (node.op, factor) {
-            _ if is_block_index(function, value, is_specialised) => u64::MAX,
+            _ if is_block(value) => u64::MAX,
             (Op::Thread(ThreadOp::Index { .. }), _) => width.into(),
             (Op::Lanewise(Lanewise::Add), _) => change(0).wrapping_add(change(1)),
             (Op::Lanewise(Lanewise::Sub), _) => change(0).wrapping_sub(change(1)),
@@ -197,8 +181,7 @@ fn is_balanced(function: &Function, width: u32, is_specialised: bool) -> bool {
             (Op::Lanewise(Lanewise::Low), _) => change(0),
             // Extension is linear for these two, since neither can wrap.
             (Op::Lanewise(Lanewise::Extend { .. }), _)
-                if is_index(node.args[0])
-                    || follows_block(function, node.args[0], is_specialised) =>
+                if is_index(node.args[0]) || follows_block(function, node.args[0], is_block) =>
             {
                 Ty::I32.signed(change(0)) as u64
             }
@@ -213,12 +196,12 @@ fn is_balanced(function: &Function, width: u32, is_specialised: bool) -> bool {
 }
 
 /// Whether a value is the block's index, scaled and moved by constants with no overflow.
-fn follows_block(function: &Function, value: Value, is_specialised: bool) -> bool {
+fn follows_block(function: &Function, value: Value, is_block: &dyn Fn(Value) -> bool) -> bool {
     let steps = [Lanewise::Add, Lanewise::Mul, Lanewise::Shl];
     let inner = steps.into_iter().find_map(|op| function.with_constant(value, op));
-    is_block_index(function, value, is_specialised)
+    is_block(value)
         || (function[value].facts.is_non_negative()
             && inner.is_some_and(|(inner, _)| {
-                function.is_exact(value) && follows_block(function, inner, is_specialised)
+                function.is_exact(value) && follows_block(function, inner, is_block)
             }))
 }

@@ -4,21 +4,18 @@ use std::mem::offset_of;
 
 use ptxrun_analysis::hooks::Action;
 
+use super::Known;
 use super::known::POINTER_ALIGNMENT;
-use super::{Blocks, Known};
 use crate::abi::Context;
 use crate::copy::rewrite;
 use crate::ir::{Builder, Function, Op, Ty, Value};
 use crate::pass_log::PassLog;
 
-pub fn substitute(
-    function: &Function,
-    known: &Known,
-    blocks: &Blocks,
-    pass_log: PassLog,
-) -> Function {
+pub fn substitute(function: &Function, known: &Known, pass_log: PassLog) -> Function {
     let pass = pass_log.start("specialise");
-    pass.remark(Action::Created, None, || format!("code for the blocks {blocks:?} of this launch"));
+    pass.remark(Action::Created, None, || {
+        format!("code for launches with the grid {}", known.grid)
+    });
     pass.finish(rewrite(function, |b, value| {
         let node = &function[value];
         let ty = function[value].ty;
@@ -37,9 +34,9 @@ pub fn substitute(
         if let Some(axis) = axis_in(offset_of!(Context, grid_size)) {
             return Some(b.int(ty, known.grid.axis(axis).into()));
         }
-        let range = &blocks[usize::from(axis_in(offset_of!(Context, block_index))?)];
+        let blocks = known.grid.axis(axis_in(offset_of!(Context, block_index))?);
         let index = b.field(ty, offset);
-        Some(b.within(index, range.start.into(), u64::from(range.end) - 1))
+        Some(b.at_most(index, blocks - 1))
     }))
 }
 

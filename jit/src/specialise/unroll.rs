@@ -7,12 +7,15 @@ use ptxrun_analysis::{BlockId, Dominators, LoopForest};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::{Budget, Known};
 use crate::copy::Copier;
+use crate::ir::{Float, Node};
 use crate::ir::{Function, Lanewise, Op, Terminator, ThreadOp, Value, fold};
 use crate::pass_log::PassLog;
 use crate::plan::{SimpleLoop, into_lcssa};
 
 const MAX_ITERATIONS: usize = 16;
+const MIN_BLOCKED_SUMS: usize = 8;
 const MAX_NESTING: usize = 3;
 const MAX_EXPRESSION_DEPTH: u32 = 12;
 
@@ -20,16 +23,13 @@ const MAX_EXPRESSION_DEPTH: u32 = 12;
 /// limit, since it saves little more than its own overhead.
 const MAX_NODES: usize = 2500;
 const MAX_NODES_IF_IT_COUNTS: usize = 400;
-const MAX_FUNCTION_NODES: usize = 8000;
-const MAX_GENERAL_NODES: usize = 1000;
+const MAX_PRODUCT_NODES: usize = 3500;
+/// The budget for the whole function.
+const BUDGET: Budget = Budget { general: 1000, specialised: 8000 };
 
-/// Unrolls the loops that gain. General code has less room, since a first launch waits for it.
-pub fn unroll(mut function: Function, is_hot: bool, pass_log: PassLog) -> Function {
-    let most = if is_hot || has_matrix(&function, function.block_ids()) {
-        MAX_FUNCTION_NODES
-    } else {
-        MAX_GENERAL_NODES
-    };
+pub fn unroll(mut function: Function, known: Option<&Known>, pass_log: PassLog) -> Function {
+    let has_products = function.block_ids().any(|block| is_product(&function, block));
+    let most = if has_products { BUDGET.specialised } else { BUDGET.nodes(known) };
     for _ in 0..MAX_NESTING {
         if function.values().count() >= most || LoopForest::new(&function.cfg()).loops.is_empty() {
             break;
@@ -62,9 +62,15 @@ pub fn unroll(mut function: Function, is_hot: bool, pass_log: PassLog) -> Functi
     function
 }
 
-fn has_matrix(function: &Function, blocks: impl Iterator<Item = BlockId>) -> bool {
-    let mut nodes = blocks.flat_map(|block| &function.blocks[block].nodes);
-    nodes.any(|&value| matches!(function[value].op, Op::Thread(ThreadOp::Matrix(..))))
+/// Whether a block has matrix instructions, or is a step of a register-blocked product. The steps of
+/// either gain much from being in one block, where they are fused or tiled.
+fn is_product(function: &Function, block: BlockId) -> bool {
+    let nodes = function.blocks[block].nodes.iter().map(|&value| &function[value]);
+    let starts_sum = |node: &&Node| {
+        node.op == Op::Lanewise(Lanewise::Float(Float::Fma)) && function[node.args[2]].op == Op::Phi
+    };
+    nodes.clone().filter(starts_sum).count() >= MIN_BLOCKED_SUMS
+        || nodes.into_iter().any(|node| matches!(node.op, Op::Thread(ThreadOp::Matrix(..))))
 }
 
 fn worthwhile_trip_count(
@@ -79,12 +85,15 @@ fn worthwhile_trip_count(
         .any(|&block| matches!(function.blocks[block].terminator, Terminator::Suspend(..)));
     let limit = match (only_counts, has_barrier) {
         (false, _) => MAX_NODES,
-        // The products of all iterations are then fused.
-        (true, false) if has_matrix(function, blocks.iter().copied()) => MAX_NODES,
+
+        (true, false) if blocks.iter().any(|&block| is_product(function, block)) => {
+            MAX_PRODUCT_NODES
+        }
         (true, false) => MAX_NODES_IF_IT_COUNTS,
         (true, true) => 0,
     };
-    let nodes: usize = blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum();
+    let all: usize = blocks.iter().map(|&block| function.blocks[block].nodes.len()).sum();
+    let nodes = all - function.phis(simple.header).count();
     *room = room
         .checked_sub((iterations - 1) * nodes)
         .filter(|_| iterations == 1 || iterations * nodes <= limit)?;

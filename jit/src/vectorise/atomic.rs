@@ -3,12 +3,14 @@
 //! One host thread runs a whole block, so an atomic in shared memory is a plain load and store.
 //! Only global memory needs the processor's locked instructions.
 
+use ptxrun_analysis::hooks::Action;
 use ptxrun_machine::compute::Type;
 use ptxrun_machine::program::AtomicOp;
 use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
-use super::locate::{Place, Span};
+use super::locate::Place;
+use super::span::Span;
 use crate::abi::Job;
 use crate::expand::{canonical, flush};
 use crate::ir::{Access, Builder, Float, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
@@ -22,6 +24,8 @@ struct Update {
     inputs: [Value; 2],
     /// Whether anything reads the old values that the atomic returns.
     has_result: bool,
+    /// Whether the plan lets the worker sum it up, and make it later.
+    is_deferred: bool,
 }
 
 impl Vectoriser<'_> {
@@ -35,13 +39,34 @@ impl Vectoriser<'_> {
         if native && matches!(span.space, Space::Global | Space::Shared) {
             let place = self.locate(&span, slow);
             let inputs = [self.lanes(args[1]), self.lanes(args[2])];
-            let update = Update { op, ty, inputs, has_result: self.uses[value.index()] > 0 };
+            let has_result = self.uses[value.index()] > 0;
+            let mut deferred = self.routine.deferred.iter();
+            let is_deferred =
+                !has_result && deferred.any(|it| it.locations.contains(&access.location));
+            if is_deferred {
+                self.pass.remark(Action::Lowered, self.source[value].origin, || {
+                    "an atomic addition to a sum that the worker adds later".into()
+                });
+            }
+            let update = Update { op, ty, inputs, has_result, is_deferred };
             match (span.space, place.stride) {
                 (Space::Shared, _) => self.update_shared(update, &span, place),
                 (_, 0) => self.update_one_address(update, place),
-                _ => self.each_lane(update, place, false, |this, pointer, operands| {
-                    this.update_global(update, pointer, operands)
-                }),
+                _ if is_deferred => self.defer_while_it_pays(
+                    |this, misses| {
+                        this.each_lane(
+                            update,
+                            place,
+                            this.is_full_and_hot(),
+                            |this, pointer, operands| {
+                                this.defer(pointer, operands[0], Some(misses));
+                                operands[0]
+                            },
+                        )
+                    },
+                    |this| this.update_each(update, place),
+                ),
+                _ => self.update_each(update, place),
             }
             self.b.terminate(Terminator::Jump(after));
         } else {
@@ -115,10 +140,13 @@ impl Vectoriser<'_> {
         self.b.block = done;
     }
 
+    /// A whole warp is worth unrolling only in hot code, where no lane is idle.
+    fn is_full_and_hot(&self) -> bool {
+        self.routine.known.is_some() && self.b.constant(self.mask) == Some(1)
+    }
+
     fn update_shared(&mut self, update: Update, span: &Span, mut place: Place) {
-        // A whole warp is worth unrolling only in hot code, where no lane is idle.
-        let is_worth_it = self.routine.lanes < WARP_LANES
-            || (self.routine.known.is_some() && self.b.constant(self.mask).is_some());
+        let is_worth_it = self.routine.lanes < WARP_LANES || self.is_full_and_hot();
         let unrolled = is_worth_it
             && span.access.space == Space::Shared
             && place.index.is_some()
@@ -158,16 +186,27 @@ impl Vectoriser<'_> {
 
     fn add_to_one_address(&mut self, update: Update, place: Place) {
         let ty = self.b[update.inputs[0]].ty;
-        let total = self.b.variable(ty, false);
         let zero = self.b.int(ty, 0);
-        self.b.set(total, zero);
-        self.each_lane(update, place, false, |this, _, [addend, _]| {
-            let before = this.b.get(total);
-            let after = this.b.add(before, addend);
-            this.b.set(total, after);
-            before
-        });
-        let total = self.b.get(total);
+        let addend = self.b.unsplat(update.inputs[0]);
+        let total = if update.has_result || self.b[addend].vector {
+            let total = self.b.variable(ty, false);
+            self.b.set(total, zero);
+            self.each_lane(update, place, false, |this, _, [addend, _]| {
+                let before = this.b.get(total);
+                let after = this.b.add(before, addend);
+                this.b.set(total, after);
+                before
+            });
+            self.b.get(total)
+        } else {
+            let lanes = self.mask_bits(self.mask);
+            let count = self.b.lanewise(Lanewise::CountOnes, &[lanes]);
+            let count = self.b.resize(count, ty, false);
+            self.b.mul(count, addend)
+        };
+        if update.is_deferred {
+            return self.defer(place.pointer, total, None);
+        }
         let old = self.host_atomic(AtomicOp::Add, place.pointer, [total; 2]);
         if update.has_result {
             let (pointer, layout) = self.cell(0, ty, zero);
@@ -176,6 +215,12 @@ impl Vectoriser<'_> {
             let (olds, all) = (self.b.add(earlier, old), self.b.int(Ty::Bool, 1));
             self.write(pointer, row, olds, all, true);
         }
+    }
+
+    fn update_each(&mut self, update: Update, place: Place) {
+        self.each_lane(update, place, false, |this, pointer, operands| {
+            this.update_global(update, pointer, operands)
+        })
     }
 
     fn update_global(
@@ -194,7 +239,12 @@ impl Vectoriser<'_> {
         })
     }
 
-    fn host_atomic(&mut self, op: AtomicOp, pointer: Value, [first, second]: [Value; 2]) -> Value {
+    pub(super) fn host_atomic(
+        &mut self,
+        op: AtomicOp,
+        pointer: Value,
+        [first, second]: [Value; 2],
+    ) -> Value {
         self.b.node(
             Op::Vector(VectorOp::Atomic(op)),
             self.b[first].ty,
@@ -216,6 +266,10 @@ impl Vectoriser<'_> {
         self.b.enter(retry);
         let old = self.read(ty, pointer, Layout::scalar(ty, 0));
         let new = next(self, old);
+        // An update that changes nothing, as most minima and maxima, need not take the cache line.
+        let is_same = self.b.equal(new, old);
+        let changes = self.b.not(is_same);
+        self.b.require(changes, done);
         let found = self.host_atomic(AtomicOp::CompareAndSwap, pointer, [old, new]);
         let swapped = self.b.equal(found, old);
         self.b.terminate(Terminator::Branch(swapped, [done, retry]));

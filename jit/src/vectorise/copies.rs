@@ -25,20 +25,13 @@ pub struct Copies {
     batches: FxHashMap<Value, Vec<Value>>,
 }
 
-fn access_of(function: &Function, value: Value) -> Option<Access> {
-    match function[value].op {
-        Op::Thread(ThreadOp::Load(access, _) | ThreadOp::Store(access)) => Some(access),
-        _ => None,
-    }
-}
-
 impl Copies {
     pub fn new(function: &Function, addresses: &Addresses, uses: &[u32]) -> Self {
         let is_wide = |access: Access, space| {
             (access.space, access.order, access.bytes) == (space, Order::Weak, WIDE_BYTES)
         };
         let is_scattered = |value: Value| {
-            access_of(function, value).is_some_and(|access| {
+            function[value].op.access().is_some_and(|access| {
                 matches!(addresses.pattern(access, function[value].args[0]), Pattern::Scattered)
             })
         };

@@ -15,10 +15,10 @@ use crate::copy::{Copier, copy_node};
 use crate::ir::{Args, Builder, Function, Lanewise, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
 use crate::pass_log::PassLog;
 use crate::plan::{Flow, Group, Routine, Shapes, Tier, is_work};
+use crate::specialise::Budget;
 
-/// The most nodes of guarded code that are copied, in general and in specialised code. The copy
-/// doubles their compile time.
-const MAX_COPIED_NODES: [usize; 2] = [160, 400];
+/// Copying the guarded code doubles its compile time.
+const BUDGET: Budget = Budget { general: 160, specialised: 400 };
 /// The most guards that are tested together.
 const MAX_GUARDS: usize = 8;
 
@@ -135,7 +135,7 @@ pub fn separable_guard(
         "it is in a loop"
     } else if !compares_ranges(function, shapes, condition, 0) {
         "it is not a test of the thread index against a bound"
-    } else if size(&rest) > MAX_COPIED_NODES[usize::from(routine.known.is_some())] {
+    } else if size(&rest) > BUDGET.nodes(routine.known.as_ref()) {
         "the code under it is too large"
     } else if !loop_bounds(routine, function, flow).is_empty() {
         "the thread loop ends early instead"

@@ -34,21 +34,26 @@ pub type Guesses = FxHashMap<Value, Option<Guess>>;
 /// Whether the lanes of a value seem to differ only by integer arithmetic on the thread index. One
 /// that follows from loaded numbers is taken to scatter.
 pub fn is_index(function: &Function, shapes: &Shapes, value: Value) -> bool {
+    index_steps(function, shapes, value).is_some()
+}
+
+/// Returns the varying values from which an index is made, up to a limit.
+fn index_steps(function: &Function, shapes: &Shapes, value: Value) -> Option<Vec<Value>> {
     const MAX_VISITS: usize = 48;
     let mut seen = vec![value];
     let mut next = 0;
     while let Some(&value) = seen.get(next).filter(|_| next < MAX_VISITS) {
         match function[value].op {
-            Op::Lanewise(Lanewise::Float(_)) => return false,
+            Op::Lanewise(Lanewise::Float(_)) => return None,
             Op::Lanewise(_) | Op::Phi | Op::Thread(ThreadOp::Restore(_)) => {}
-            _ => return false,
+            _ => return None,
         }
         for &arg in function[value].args.iter().filter(|&&arg| shapes.varies(arg)) {
             seen.extend((!seen.contains(&arg)).then_some(arg));
         }
         next += 1;
     }
-    true
+    Some(seen)
 }
 
 impl Vectoriser<'_> {
@@ -56,7 +61,7 @@ impl Vectoriser<'_> {
     pub(super) fn guess_sum(&mut self, start: Value, base: &Base) -> Option<Guess> {
         let mut sum = self.uniform_guess(start);
         for term in &base.terms {
-            let guess = self.guess(term.value, 0)?;
+            let guess = self.guess(term.value, 0).or_else(|| self.observe_rejoined(term.value))?;
             let guess = self.resized(guess, base.ty, term.extension == Some(true));
             let b = &mut self.b;
             let [first, stride] = [guess.first, guess.stride].map(|it| b.mul(it, term.factor));
@@ -76,6 +81,19 @@ impl Vectoriser<'_> {
             && is_index(self.source, self.shapes, value)
             && (self.source.nodes.len() < LARGE_FUNCTION_NODES
                 || self.flow.tree.loops.depth(self.block) > 0)
+    }
+
+    /// Looks at the lanes of an index that is made of quotients and remainders. Those may change in
+    /// every vector, and yet be joined to a contiguous index again.
+    fn observe_rejoined(&mut self, value: Value) -> Option<Guess> {
+        let is_quotient =
+            |it: &Value| matches!(self.source[*it].op, Op::Lanewise(Lanewise::Div { .. }));
+        let steps = index_steps(self.source, self.shapes, value)?;
+        let is_rejoined = steps.iter().any(is_quotient) && !self.addresses.changes_in_a_loop(value);
+        (is_rejoined && self.is_worth_observing(value)).then_some(())?;
+        let guess = self.observe(value);
+        self.guesses.insert(value, Some(guess));
+        Some(guess)
     }
 
     /// Takes the stride from the first two lanes of a vector, and tests it on all.
@@ -295,7 +313,7 @@ impl Vectoriser<'_> {
     pub(super) fn with_own_indices(
         &mut self,
         base: &Base,
-        guess: Guess,
+        is_rare: bool,
         emit: impl FnOnce(&mut Self),
     ) {
         const MAX_NODES: usize = 64;
@@ -318,8 +336,7 @@ impl Vectoriser<'_> {
         nodes.iter().for_each(|&value| self.translate(value));
         self.b.origin = origin;
         emit(self);
-        // A stride that is unknown may well never be the one that was hoped for.
-        if self.constant_stride(guess).is_some() {
+        if is_rare {
             let blocks = &mut self.b.function.blocks;
             blocks[start].cold = true;
             blocks[first_block..].iter_mut().for_each(|block| block.cold = true);

@@ -10,7 +10,8 @@ use ptxrun_analysis::BlockId;
 
 use super::Vectoriser;
 use super::address::Term;
-use super::locate::{Place, Span};
+use super::locate::Place;
+use super::span::Span;
 use crate::abi::Region;
 use crate::ir::{Facts, Lanewise, Location, Op, Terminator, Ty, Value};
 

@@ -14,10 +14,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::guess::Guess;
-use super::locate::{Place, Span};
+use super::locate::Place;
+use super::span::Span;
 use super::{Part, Vectoriser};
 use crate::abi::{Job, Region};
-use crate::ir::{Access, Args, Layout, Location, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
+use crate::ir::{Access, Args, Layout, Location, Op, Terminator, ThreadOp, Ty, Value};
 use crate::plan::{Routine, Tier};
 
 /// How many bytes apart the loads of one group may be, with a fixed stride and with indices.
@@ -183,13 +184,22 @@ impl Vectoriser<'_> {
         if span.space == Space::Local {
             return self.load_local(value, access, element);
         }
-        let (span, members, known) = (span.clone(), members.clone(), *place);
-        if known.is_none() && self.load_by_guess(index, &span, &members) {
-            return self.kept(value);
-        }
-        let place = known.unwrap_or_else(|| self.locate_loads(&span, &members));
-        self.load_groups.groups[index].place = Some(place);
         let stays = span.proved && span.space == Space::Shared && self.may_move_shared_loads;
+        let place = match *place {
+            Some(place) => place,
+            None => {
+                let (span, members) = (span.clone(), members.clone());
+                if self.load_by_guess(index, &span, &members) {
+                    return self.kept(value);
+                }
+                self.locate_loads(&span, &members)
+            }
+        };
+        self.load_groups.groups[index].place = Some(place);
+        if self.routine.lanes == 1 {
+            let span = self.load_groups.groups[index].span.clone();
+            self.prefetch_indirect(value, &span, place.pointer, offset);
+        }
         if stays
             && place.index.is_none()
             && place.stride == access.bytes.into()
@@ -205,19 +215,13 @@ impl Vectoriser<'_> {
         let ty = self.source[load].ty;
         let bytes =
             self.load_groups.groups[self.load_groups.membership[&load].0].span.access.element_bytes;
-        let layout = Layout { bytes, offset, stride: place.stride };
-        match place.index {
-            Some(index) => {
-                self.b.node(Op::Vector(VectorOp::Gather(layout)), ty, true, &[place.pointer, index])
-            }
-            None => self.read(ty, place.pointer, layout),
-        }
+        self.read_place(ty, place, Layout { bytes, offset, stride: place.stride })
     }
 
-    /// Translates all loads of a group that would be gathered, if its lanes can be guessed to lie at
-    /// a stride. The gathers are then made only where the guess fails.
+    /// Translates all loads of a group that would be gathered, if the layout of its lanes can be
+    /// guessed. The gathers are then made only where the guess fails.
     fn load_by_guess(&mut self, group: usize, span: &Span, members: &[(i64, Location)]) -> bool {
-        let Some((guess, strides)) = self.guess_strides(span, true) else { return false };
+        let Some(likely) = self.guess_layout(span, true) else { return false };
         let loads = std::mem::take(&mut self.load_groups.groups[group].loads);
         let variables: Vec<_> = (loads.iter())
             .map(|&(load, _)| {
@@ -238,15 +242,14 @@ impl Vectoriser<'_> {
             this.b.set(is_uniform, uniform);
             this.b.terminate(Terminator::Jump(after));
         };
-        self.try_strides(span, guess, &strides, read_all);
-        self.with_own_indices(&span.base, guess, |this| {
+        self.access_by_guess(span, &likely, read_all, |this| {
             let place = this.locate_loads(span, members);
             read_all(this, place);
         });
         self.b.block = after;
         for (&(load, _), [lanes, scalar]) in loads.iter().zip(variables) {
             self.values[load.index()] = Some(self.b.get(lanes));
-            if strides[..] == [0] {
+            if likely.is_uniform() {
                 let stride = self.b.int(self.source[load].ty, 0);
                 let guess =
                     Guess { first: self.b.get(scalar), stride, holds: self.b.get(is_uniform) };

@@ -10,9 +10,10 @@ use ptxrun_machine::WARP_SIZE;
 use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
-use super::locate::{Place, Span};
+use super::locate::Place;
+use super::span::Span;
 use crate::abi::Region;
-use crate::ir::{Access, Builder, Lanewise, Layout, Op, Terminator, Ty, Value, VectorOp};
+use crate::ir::{Access, Builder, Lanewise, Layout, Terminator, Ty, Value};
 use crate::plan::Stack;
 
 const WARP: i64 = WARP_SIZE as i64;
@@ -38,16 +39,7 @@ impl Vectoriser<'_> {
         let after = self.b.new_block();
         let place = self.locate_local(&span, address, slow);
         let layouts = words(access, element, place, self.routine.stack);
-        let read = |layout| match place.index {
-            Some(index) => self.b.node(
-                Op::Vector(VectorOp::Gather(layout)),
-                Ty::I32,
-                true,
-                &[place.pointer, index],
-            ),
-            None => self.read(Ty::I32, place.pointer, layout),
-        };
-        let parts: Vec<_> = layouts.map(read).collect();
+        let parts: Vec<_> = layouts.map(|layout| self.read_place(Ty::I32, place, layout)).collect();
         let whole =
             if parts.len() == 2 { self.b.lanewise(Lanewise::Join, &parts) } else { parts[0] };
         self.b.set(result, whole);

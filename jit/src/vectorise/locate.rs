@@ -5,52 +5,23 @@
 //! lane.
 
 use std::mem::offset_of;
-use std::ops::Range;
 
 use ptxrun_analysis::BlockId;
-use ptxrun_analysis::uniformity::Shape;
-use ptxrun_machine::lanes_of;
-use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
-use smallvec::{SmallVec, smallvec};
 
 use super::Vectoriser;
-use super::address::{Base, Term, stride_in};
-use super::guess::Guess;
-use super::prefetch::Lead;
+use super::address::{Term, stride_in};
+use super::span::{Span, needs_the_host};
 use crate::abi::{Context, Region};
-use crate::ir::{Access, Facts, Lanewise, Op, Terminator, Ty, Value, VectorOp};
-use crate::plan::{Shapes, Tier, possible_lanes};
+use crate::ir::{Facts, Lanewise, Op, Terminator, Ty, Value, VectorOp};
+use crate::plan::Shapes;
 
 /// Lanes that are more bytes apart than this are gathered.
-const MAX_STRIDE: i64 = 1 << 14;
+pub const MAX_STRIDE: i64 = 1 << 14;
 /// The largest constant that is left for an instruction's displacement, with room to spare.
 const MAX_DISPLACEMENT: u64 = 1 << 28;
 /// Idle lanes may lie this far outside shared memory, which is padded for them.
 const SHARED_SLACK_BYTES: i64 = ptxrun_machine::memory::SLACK_BYTES as i64;
-
-/// Lanes whose stride is unknown are tested for lying as far apart as a record up to this size.
-const MAX_RECORD_BYTES: i64 = 64;
-
-pub type Strides = SmallVec<[i64; 3]>;
-
-/// Accesses of one size that share one bounds test. They start between `base + offset` and `base +
-/// offset + spread`.
-#[derive(Clone)]
-pub struct Span {
-    pub access: Access,
-    pub space: Space,
-    pub base: Base,
-    pub offset: i64,
-    pub spread: i64,
-    /// Whether every lane is known at compile time to be in bounds and aligned.
-    pub proved: bool,
-    pub aligned: bool,
-    /// The address, if only the threads that may get here are known to be in bounds and aligned.
-    pub tabulated: Option<Value>,
-    /// How far ahead to prefetch, if the access streams through a large array.
-    pub lead: Option<Lead>,
-}
 
 /// Where an access is in host memory. Lane `i` is at `pointer + stride * i`, or at `pointer +
 /// stride * index[i]` if there are indices.
@@ -72,115 +43,9 @@ pub struct LaneRun<'a> {
     pub lanes: u32,
 }
 
-impl Span {
-    /// Returns the number of bytes that the accesses of one lane cover.
-    pub fn extent(&self) -> i64 {
-        self.spread + i64::from(self.access.bytes)
-    }
-
-    /// Widens the span to an access at this offset from the base.
-    pub fn include(&mut self, offset: i64) {
-        let highest = offset.max(self.offset + self.spread);
-        self.offset = offset.min(self.offset);
-        self.spread = highest.saturating_sub(self.offset).min(1 << 40);
-    }
-
-    /// Whether two spans differ only in their offsets.
-    pub fn is_like(&self, other: &Self) -> bool {
-        let kind = |it: &Self| {
-            (Access { location: self.access.location, ..it.access }, it.space, it.proved)
-        };
-        kind(self) == kind(other)
-            && self.tabulated.or(other.tabulated).is_none()
-            && self.base == other.base
-    }
-}
-
 impl<'a> Vectoriser<'a> {
     pub(super) fn whole_vector(&self) -> LaneRun<'a> {
         LaneRun { shapes: self.shapes, start: 0, lanes: self.routine.lanes }
-    }
-
-    /// Describes one access, and proves its bounds and alignment if it can.
-    pub(super) fn span(&self, access: Access, address: Value) -> Span {
-        let (base, offset) = self.addresses.decompose(address);
-        let facts = self.source[address].facts;
-        let alignment = base
-            .terms
-            .iter()
-            .map(|term| self.alignment(term))
-            .fold(offset.trailing_zeros(), u32::min);
-        let aligned = facts.alignment().max(alignment) >= access.bytes.ilog2();
-        let inside = self.certain_addresses(access);
-        let fits = |address: u64| {
-            inside.start <= address && address.saturating_add(access.bytes.into()) <= inside.end
-        };
-        let is_valid =
-            |&address: &u64| fits(address) && address.is_multiple_of(access.bytes.into());
-        let proved = ((aligned && fits(facts.min) && fits(facts.max))
-            || (!inside.is_empty()
-                && self.tables.of(address).is_some_and(|all| all.iter().all(is_valid))))
-            && !needs_the_host(access)
-            && !base.terms.iter().any(|term| self.may_wrap(term));
-        let space = match access.space {
-            Space::Generic if proved => Space::Global,
-            _ => self.likely_space(access, address),
-        };
-        let lead = self.streams.as_ref().and_then(|streams| streams.lead(self.source, address));
-        let is_valid_if_run = |table: &[u64]| {
-            let possible = self
-                .possible_lanes
-                .get_or_init(|| possible_lanes(self.source, &self.tables, table.len()));
-            lanes_of(possible[self.block][0]).all(|lane| is_valid(&table[lane]))
-        };
-        let is_one_vector =
-            self.threads.len() == self.routine.lanes as usize && self.routine.tier != Tier::General;
-        let is_contiguous = stride_in(self.shapes, base.ty, &base.terms)
-            .is_some_and(|it| it.unsigned_abs() <= access.bytes.into());
-        let tabulated = Some(address).filter(|_| {
-            !proved
-                && !is_contiguous
-                && access.space == Space::Shared
-                && is_one_vector
-                && self.tables.of(address).is_some_and(is_valid_if_run)
-        });
-        Span { access, space, base, offset, spread: 0, proved, aligned, tabulated, lead }
-    }
-
-    fn alignment(&self, term: &Term) -> u32 {
-        let by_shape = match self.shapes.of(term.value) {
-            Shape::Affine { stride, alignment } => alignment.min(stride.trailing_zeros()),
-            Shape::Varying => 0,
-        };
-        term.factor.trailing_zeros() + by_shape.max(self.source[term.value].facts.alignment())
-    }
-
-    /// Returns the addresses that are valid in every launch that this code can run.
-    fn certain_addresses(&self, access: Access) -> Range<u64> {
-        let declared = u64::from(access.known_space_bytes);
-        match (access.space, &self.routine.known) {
-            (Space::Global | Space::Generic, Some(known)) => known.global.clone(),
-            (Space::Const, Some(known)) => 0..known.constant.end - known.constant.start,
-            (Space::Shared, Some(known)) => 0..declared + u64::from(known.dynamic_shared_bytes),
-            (Space::Generic, None) => 0..0,
-            _ => 0..declared,
-        }
-    }
-
-    /// Whether an extended affine term may jump between two lanes.
-    pub(super) fn may_wrap(&self, term: &Term) -> bool {
-        let has_stride =
-            |shapes: &Shapes| shapes.of(term.value).stride().is_some_and(|stride| stride != 0);
-        (has_stride(self.shapes) || self.rows.is_some_and(|rows| has_stride(&rows.shapes)))
-            && term.extension.is_some_and(|signed| !self.has_narrow_range(term.value, signed))
-    }
-
-    /// Whether a value stays in half of its type's range. It then cannot wrap between lanes, since
-    /// the two sides of a wrap would be farther apart than that.
-    fn has_narrow_range(&self, value: Value, signed: bool) -> bool {
-        let node = &self.source[value];
-        let [min, max] = self.source[value].facts.bounds(signed);
-        (max - min) >> (node.ty.bits() - 1) == 0
     }
 
     /// Returns the stride between lanes, if the access can do without indices.
@@ -223,8 +88,8 @@ impl<'a> Vectoriser<'a> {
         if let Some(stride) = self.fixed_stride(span) {
             return self.locate_strided(span, stride, self.whole_vector(), slow);
         }
-        if let Some(arrangement) = self.arrangement(span) {
-            return self.locate_arranged(span, arrangement);
+        if let Some(arrangement) = span.proved.then(|| self.arrangement(span)).flatten() {
+            return self.locate_arranged(span, &arrangement, slow);
         }
         let moving: Vec<_> =
             span.base.terms.iter().filter(|term| !self.shapes.is_uniform(term.value)).collect();
@@ -236,81 +101,6 @@ impl<'a> Vectoriser<'a> {
             }
             _ => self.locate_scattered(span, slow),
         }
-    }
-
-    /// Guesses the lanes of a span that has no stride. Also returns the strides that are worth code
-    /// of their own.
-    pub(super) fn guess_strides(&mut self, span: &Span, reads: bool) -> Option<(Guess, Strides)> {
-        if needs_the_host(span.access)
-            || span.space == Space::Local
-            || self.routine.lanes == 1
-            || span.tabulated.is_some()
-            || stride_in(self.shapes, span.base.ty, &span.base.terms).is_some()
-            || self.row_stride(span).is_some()
-            || self.arrangement(span).is_some()
-        {
-            return None;
-        }
-        let bytes = i64::from(span.access.bytes);
-        let start = self.relative_start(span);
-        let guess = self.guess_sum(start, &span.base)?;
-        let mut strides: Strides = match self.b.constant(guess.stride) {
-            Some(stride) => smallvec![span.base.ty.signed(stride)],
-            None if span.space == Space::Shared => smallvec![bytes],
-            None => smallvec![bytes, span.extent().min(MAX_RECORD_BYTES), 0],
-        };
-        strides.dedup();
-        strides.retain(|&mut it| {
-            it.unsigned_abs() <= MAX_STRIDE as u64 && it % bytes == 0 && (reads || it != 0)
-        });
-        (!strides.is_empty()).then_some((guess, strides))
-    }
-
-    /// For each stride, emits `access` where the lanes have it and are in bounds. That must end its
-    /// block. The code goes on where the lanes have none of the strides.
-    pub(super) fn try_strides(
-        &mut self,
-        span: &Span,
-        guess: Guess,
-        strides: &[i64],
-        access: impl Fn(&mut Self, Place),
-    ) {
-        let last = i64::from(self.routine.lanes) - 1;
-        let otherwise = self.b.new_block();
-        self.require_all(guess.holds, otherwise);
-        for &stride in strides {
-            let next = self.b.new_block();
-            let matches = self.b.equal(guess.stride, stride);
-            self.b.require(matches, next);
-            let lowest = self.b.add(guess.first, (stride * last).min(0));
-            let fits = self.fits(span, lowest, span.extent() + stride.abs() * last);
-            self.b.require(fits, otherwise);
-            let pointer = self.host_pointer(span, guess.first);
-            self.prefetch(span, pointer, stride, self.routine.lanes);
-            access(self, Place { pointer, stride: stride as i32, index: None, is_arranged: false });
-            self.b.block = next;
-        }
-        self.b.enter(otherwise);
-    }
-
-    /// Requires a conjunction part by part, since a test and a branch cost less than a truth value.
-    pub(super) fn require_all(&mut self, condition: Value, otherwise: BlockId) {
-        const MAX_BRANCHES: usize = 12;
-        let mut parts = vec![condition];
-        let mut at = 0;
-        while let Some(&part) = parts.get(at).filter(|_| parts.len() < MAX_BRANCHES) {
-            match self.b.operands::<2>(part, Lanewise::And) {
-                Some(both) => {
-                    parts.remove(at);
-                    parts.extend(
-                        both.into_iter().filter(|it| !parts.contains(it)).collect::<Vec<_>>(),
-                    );
-                }
-                None => at += 1,
-            }
-        }
-        parts.sort_unstable();
-        parts.into_iter().for_each(|part| self.b.require(part, otherwise));
     }
 
     /// Loads one field of the context's [`Region`] for a space.
@@ -353,7 +143,7 @@ impl<'a> Vectoriser<'a> {
     /// Tests bounds and alignment with one comparison. The rotation divides an aligned offset by
     /// the alignment, and moves the low bits of a misaligned one to the top, where they make it too
     /// large.
-    fn fits(&mut self, span: &Span, offset: Value, extent: i64) -> Value {
+    pub(super) fn fits(&mut self, span: &Span, offset: Value, extent: i64) -> Value {
         let alignment = if span.aligned { 1 } else { span.access.bytes };
         let rotated =
             self.b.rotate_left(offset, i64::from(span.base.ty.bits() - alignment.ilog2()));
@@ -497,12 +287,4 @@ impl<'a> Vectoriser<'a> {
         let aligned = self.b.across(VectorOp::All, aligned);
         self.b.require(aligned, slow);
     }
-}
-
-/// Whether an access must take the slow path. The fast path moves each element apart, but other
-/// blocks must see the elements of an ordered vector access together, as CUB's scans assume.
-fn needs_the_host(Access { order, space, bytes, element_bytes, .. }: Access) -> bool {
-    order != Order::Weak
-        && bytes != element_bytes
-        && matches!(space, Space::Global | Space::Generic)
 }

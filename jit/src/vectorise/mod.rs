@@ -12,12 +12,15 @@ mod arrangements;
 mod atomic;
 mod control;
 mod copies;
+mod deferred;
 mod guards;
 mod guess;
+mod guessed;
 mod indices;
 mod load;
 mod local;
 mod locate;
+mod lookup;
 mod matrix;
 mod peel;
 mod prefetch;
@@ -25,6 +28,7 @@ mod quotient;
 mod requests;
 mod rows;
 mod slots;
+mod span;
 mod store;
 mod warp;
 
@@ -91,6 +95,7 @@ pub fn vectorise(routine: &Routine, start: Start, pass_log: PassLog) -> Vectoris
             last_matrix: matrix::last_node(source, flow, shapes),
             addresses,
             streams: prefetch::Streams::new(routine, source),
+            index_streams: FxHashMap::default(),
             pass: &pass,
             uses,
             mask: b.int(Ty::Bool, 1),
@@ -164,6 +169,8 @@ struct Vectoriser<'a> {
     values: Vec<Option<Value>>,
     addresses: Addresses<'a>,
     streams: Option<prefetch::Streams>,
+    /// For each scalar load that walks an array, where it will read some iterations later.
+    index_streams: FxHashMap<Value, (Value, Layout)>,
     pass: &'a Pass<'a>,
     uses: Vec<u32>,
     /// The lanes that run the current block. The mask is never empty where a node has an effect, so

@@ -10,10 +10,10 @@ use crate::copy::Copier;
 use crate::ir::{Function, Op, Terminator, ThreadOp, Ty};
 use crate::pass_log::PassLog;
 use crate::plan::{Flow, Routine, Shapes};
+use crate::specialise::Budget;
 
-/// The most nodes of all loops that are copied, in general and in specialised code, beyond a quarter
-/// of the function.
-const MAX_COPIED_NODES: [usize; 2] = [200, 600];
+/// The budget for all loops, beyond a quarter of the function.
+const BUDGET: Budget = Budget { general: 200, specialised: 600 };
 
 /// An innermost loop that is left only at its latch.
 struct Peeled {
@@ -32,7 +32,7 @@ pub fn peel_full_iterations(
         function,
         flow,
         shapes,
-        MAX_COPIED_NODES[usize::from(routine.known.is_some())] + function.nodes.len() / 4,
+        BUDGET.nodes(routine.known.as_ref()) + function.nodes.len() / 4,
     );
     if chosen.is_empty() {
         return None;

@@ -6,7 +6,8 @@
 use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
-use super::locate::Span;
+use super::span::Span;
+use crate::ir::Layout;
 use crate::ir::{Function, Lanewise, Op, ThreadOp, Ty, Value, VectorOp};
 use crate::plan::Routine;
 
@@ -22,6 +23,10 @@ const THREADS_AHEAD: i64 = 512;
 
 /// How many iterations ahead a loop prefetches, if it leaps through a stream.
 const ITERATIONS_AHEAD: i64 = 3;
+
+/// How far ahead scalar code reads an array of indices. This stays within the slack of a region.
+const INDEX_BYTES_AHEAD: i32 = 96;
+const STREAM_BYTES_AHEAD: i32 = 640;
 
 /// How much a value grows from one block to the next, along each axis. It is a guess, and a wrong
 /// one only costs speed.
@@ -47,10 +52,11 @@ impl Streams {
         routine.backend.has_prefetch().then_some(())?;
         let strip_width = routine.strips().map(|strips| i64::from(strips.block_width));
         let threads = strip_width.unwrap_or(routine.shape.volume() as i64);
-        let numbered = routine.strips().and_then(|strips| strips.first_block);
+        let is_numbered = routine.strips().is_some_and(|strips| strips.is_numbered);
         let mut slopes: Vec<Option<Slope>> = vec![None; source.nodes.len()];
         for value in source.values() {
-            slopes[value.index()] = slope(source, &slopes, value, numbered.map_or(0, |_| threads));
+            slopes[value.index()] =
+                slope(source, &slopes, value, if is_numbered { threads } else { 0 });
         }
         let axes = [0, 1, 2].map(|axis| match &routine.known {
             Some(known) => known.grid.axis(axis as u8) > 1,
@@ -140,6 +146,51 @@ impl Vectoriser<'_> {
         let first = self.b.add(pointer, lead);
         for line in 0..lines {
             self.b.effect(Op::Vector(VectorOp::Prefetch((line * LINE_BYTES) as i32)), &[first]);
+        }
+    }
+
+    /// In scalar code, prefetches for a load such as `x[indices[i]]`, by reading a later index. The
+    /// processor cannot, since the ends of uneven loops stop it from running ahead. `pointer` and
+    /// `offset` say where the load itself reads.
+    pub(super) fn prefetch_indirect(
+        &mut self,
+        load: Value,
+        span: &Span,
+        pointer: Value,
+        offset: i32,
+    ) {
+        let terms = span.base.terms.iter();
+        let mut moving = terms.filter(|term| self.addresses.changes_in_a_loop(term.value));
+        let (Some(&term), None, Some(_), Space::Global) =
+            (moving.next(), moving.next(), span.lead, span.space)
+        else {
+            return;
+        };
+        let source = self.source;
+        let (index, signed) = match source[term.value].op {
+            Op::Lanewise(Lanewise::Extend { signed }) => (source[term.value].args[0], signed),
+            _ => (term.value, term.extension == Some(true)),
+        };
+        if let Some(&(indices, layout)) = self.index_streams.get(&index) {
+            let later = self.read(source[index].ty, indices, layout);
+            let later = self.b.resize(later, Ty::I64, signed);
+            let start = self.relative_start(span);
+            let others = span.base.terms.iter().filter(|&&other| other != term);
+            let array = self.sum(start, others, |this, value| this.kept(value));
+            let array = self.host_pointer(span, array);
+            let distance = self.b.mul(later, term.factor);
+            let line = self.b.add(array, distance);
+            self.b.effect(Op::Vector(VectorOp::Prefetch(offset)), &[line]);
+        } else if let Some(step) = self.step(term.value, 0).and_then(|it| self.b.constant(it))
+            && (1..=LINE_BYTES).contains(&term.factor.wrapping_mul(step as i64))
+        {
+            let bytes = span.access.element_bytes;
+            let layout = Layout { bytes, offset: offset + INDEX_BYTES_AHEAD, stride: 0 };
+            self.index_streams.insert(load, (pointer, layout));
+            // Threads that skip their rows leave gaps, at which the processor loses the stream.
+            if offset == 0 {
+                self.b.effect(Op::Vector(VectorOp::Prefetch(STREAM_BYTES_AHEAD)), &[pointer]);
+            }
         }
     }
 

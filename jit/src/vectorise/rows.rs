@@ -11,10 +11,12 @@ use ptxrun_machine::program::Order;
 use ptxrun_machine::space::Space;
 
 use super::Vectoriser;
-use super::locate::{LaneRun, Span};
+use super::locate::LaneRun;
+use super::span::Span;
 use super::store::Element;
 use crate::copy::copy_node;
 use crate::ir::{Args, Layout, Location, Terminator, Ty, Value};
+use crate::ir::{Op, VectorOp};
 use crate::plan::{Rows, WARP_LANES};
 
 /// The largest stride at which a whole warp stays within the padding of a region.
@@ -106,6 +108,16 @@ impl<'a> Vectoriser<'a> {
 
     pub(super) fn read_rows(&mut self, ty: Ty, pointers: &[Value], layout: Layout) -> Value {
         let first = self.read(ty, pointers[0], layout);
+        let mut rows = self.row_starts().zip(pointers);
+        let reads_first_row = |(start, &pointer): (u32, &Value)| {
+            self.b.add(pointer, i64::from(layout.stride) * i64::from(start)) == pointers[0]
+        };
+        if ty == Ty::I32 && layout.stride != 0 && rows.all(reads_first_row) {
+            let zero = self.b.int(Ty::I32, 0);
+            let lanes = self.spread(zero, 1);
+            let columns = self.b.and(lanes, i64::from(self.rows().lanes) - 1);
+            return self.b.node(Op::Vector(VectorOp::Permute), ty, true, &[first, columns]);
+        }
         self.row_starts().zip(pointers).skip(1).fold(first, |earlier, (start, &pointer)| {
             let row = self.read(ty, pointer, layout);
             let mask = self.row_mask(start);

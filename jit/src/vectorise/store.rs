@@ -12,8 +12,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Vectoriser;
-use super::locate::{Place, Span};
+use super::address::Term;
+use super::locate::Place;
+use super::span::Span;
 use crate::abi::{Job, Region};
+use crate::ir::Lanewise;
 use crate::ir::{Access, Layout, Op, Terminator, ThreadOp, Ty, Value, VectorOp};
 
 /// How many bytes the stores of one group may cover.
@@ -24,8 +27,8 @@ pub type StoreGroups = FxHashMap<Value, StoreGroup>;
 
 pub struct StoreGroup {
     span: Span,
-    /// Each store, with the constant offset of its address.
-    stores: SmallVec<[(Value, i64); 4]>,
+    /// Each store, with its access and the constant offset of its address.
+    stores: SmallVec<[(Value, Access, i64); 4]>,
 }
 
 /// The lanes of a value to store, and their offset from the start of the span.
@@ -39,9 +42,8 @@ impl Vectoriser<'_> {
             let access = match self.source[value].op {
                 Op::Thread(ThreadOp::Store(access)) if !self.copies.contains(value) => access,
                 Op::Thread(ThreadOp::Load(access, _)) => {
-                    let is_apart = |&(store, _): &(Value, i64)| {
-                        self.routine.buffers.are_apart(self.access_of(store), access)
-                    };
+                    let is_apart =
+                        |&(_, store, _): &_| self.routine.buffers.are_apart(store, access);
                     open = open.filter(|last| {
                         access.order == Order::Weak
                             && self.store_groups[last].stores.iter().all(is_apart)
@@ -59,16 +61,9 @@ impl Vectoriser<'_> {
             let mut group = (joined.and_then(|last| self.store_groups.remove(&last)))
                 .unwrap_or(StoreGroup { span, stores: SmallVec::new() });
             group.span.include(offset);
-            group.stores.push((value, offset));
+            group.stores.push((value, access, offset));
             self.store_groups.insert(value, group);
             open = Some(value);
-        }
-    }
-
-    fn access_of(&self, store: Value) -> Access {
-        match self.source[store].op {
-            Op::Thread(ThreadOp::Store(access)) => access,
-            op => unreachable!("{op:?} is no store"),
         }
     }
 
@@ -86,12 +81,14 @@ impl Vectoriser<'_> {
         let Some(StoreGroup { span, stores }) = self.store_groups.remove(&value) else { return };
         let source = self.source;
         let mut elements = Vec::new();
-        for &(store, offset) in &stores {
+        for &(store, _, offset) in &stores {
             let offsets =
                 ((offset - span.offset) as i32..).step_by(span.access.element_bytes.into());
-            elements.extend(
-                offsets.zip(&source[store].args[1..]).map(|(at, &it)| (at, self.lanes(it))),
-            );
+            for (at, &element) in offsets.zip(&source[store].args[1..]) {
+                // Nothing can read what is overwritten within the group.
+                elements.retain(|&(earlier, _)| earlier != at);
+                elements.push((at, self.lanes(element)));
+            }
         }
         let after = self.b.new_block();
         let otherwise = |this: &mut Self| {
@@ -104,20 +101,20 @@ impl Vectoriser<'_> {
             }
             this.b.terminate(Terminator::Jump(rest));
             this.b.block = slow;
-            for &(store, offset) in &stores {
-                let target = this.target(this.access_of(store), &span.base);
+            for &(store, access, offset) in &stores {
+                let target = this.target(access, &span.base);
                 let values = this.source_arguments(&source[store].args[1..]);
                 this.request(Job::Store { target, offset, values });
             }
         };
         let is_writable = matches!(span.space, Space::Global | Space::Shared);
-        match is_writable.then(|| self.guess_strides(&span, false)).flatten() {
-            Some((guess, strides)) => {
-                self.try_strides(&span, guess, &strides, |this, place| {
-                    this.store_strided(&span, place, &elements);
+        match is_writable.then(|| self.guess_layout(&span, false)).flatten() {
+            Some(likely) => {
+                let store = |this: &mut Self, place: Place| {
+                    this.store_at(&span, place, &elements);
                     this.b.terminate(Terminator::Jump(after));
-                });
-                self.with_own_indices(&span.base, guess, otherwise);
+                };
+                self.access_by_guess(&span, &likely, store, otherwise);
             }
             None => otherwise(self),
         }
@@ -129,6 +126,10 @@ impl Vectoriser<'_> {
             return self.store_rows(span, stride, elements, slow);
         }
         let place = self.locate(span, slow);
+        self.store_at(span, place, elements);
+    }
+
+    fn store_at(&mut self, span: &Span, place: Place, elements: &[Element]) {
         let Some(mut index) = place.index else { return self.store_strided(span, place, elements) };
         let private = span.space == Space::Shared;
         let running = self.mask;
@@ -166,13 +167,42 @@ impl Vectoriser<'_> {
                     let [_, last] = self.active_range();
                     element = self.lane_of(element, last);
                 }
-                self.write(pointer, Layout { bytes, offset, stride }, element, self.mask, private);
+                let layout = Layout { bytes, offset, stride };
+                match self.b.constant(element).filter(|_| self.is_common_place(span)) {
+                    Some(bits) => self.raise_flag(pointer, layout, bits),
+                    None => self.write(pointer, layout, element, self.mask, private),
+                }
             }
             return;
         }
         self.under_mask(private && stride == bytes.into(), |this| {
             this.write_records(pointer, Layout { bytes, offset: 0, stride }, elements, private)
         });
+    }
+
+    /// Whether this is a weak access to one place in global memory for all blocks.
+    fn is_common_place(&self, span: &Span) -> bool {
+        let is_common = |term: &Term| {
+            // The base of a module's variable has a mask.
+            let masked = self.source.with_constant(term.value, Lanewise::And);
+            matches!(self.source[masked.map_or(term.value, |it| it.0)].op, Op::ReadOnly(layout) if layout.bytes == 8)
+        };
+        (span.space, span.access.order) == (Space::Global, Order::Weak)
+            && span.base.terms.iter().all(is_common)
+    }
+
+    /// Stores a constant unless it is there already. Each store to a flag such as `changed` would
+    /// take its cache line from the other cores.
+    fn raise_flag(&mut self, pointer: Value, layout: Layout, bits: u64) {
+        let ty = Ty::holding(layout.bytes);
+        let wanted = self.b.bits(ty, bits & (u64::MAX >> (64 - 8 * layout.bytes)));
+        let found = self.read(ty, pointer, layout);
+        let is_raised = self.b.equal(found, wanted);
+        let [write, after] = [self.b.cold_block(), self.b.new_block()];
+        self.b.terminate(Terminator::Branch(is_raised, [after, write]));
+        self.b.block = write;
+        self.write(pointer, layout, wanted, self.mask, false);
+        self.b.enter(after);
     }
 
     /// Writes elements at a stride. Bytes and halves that fill their records are joined first.

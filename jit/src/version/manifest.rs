@@ -12,7 +12,11 @@ use crate::backend::MachineCode;
 use crate::frontend::Locations;
 use crate::ir::{Ty, Value, Wait};
 use crate::plan::{Buffers, Routine, Tier};
-use crate::specialise::{Coverage, Strips};
+use crate::specialise::Strips;
+
+/// Blocks that are not merged are handed over so many at once, since a small one takes less time to
+/// run than to hand over.
+const MAX_BLOCKS_AT_ONCE: u32 = 8;
 
 /// The part of a [`Routine`] that outlasts compiling. Its fields are described there.
 #[derive(Serialize, Deserialize)]
@@ -28,7 +32,9 @@ pub struct Manifest {
     pub points: Vec<Point>,
     pub locations: Locations,
     pub buffers: Buffers,
-    coverage: Option<Coverage>,
+    /// The size of the atomic additions that the code defers, if it has any.
+    pub deferred_bytes: Option<u8>,
+    strips: Option<Strips>,
     /// The time that planning took.
     pub cost: Duration,
 }
@@ -105,20 +111,23 @@ impl Manifest {
             points: (0..routine.points.len()).map(point).collect(),
             locations: routine.locations.clone(),
             buffers: routine.buffers.clone(),
-            coverage: routine.coverage.clone(),
+            deferred_bytes: routine.deferred.as_ref().map(|deferred| deferred.bytes),
+            strips: routine.strips().cloned(),
             cost,
         }
     }
 
     pub fn strips(&self) -> Option<&Strips> {
-        self.coverage.as_ref()?.strips.as_ref()
+        self.strips.as_ref()
     }
 
     /// Returns how many blocks along `x` the code runs together, from `first` on. 0 means that it
     /// cannot run `first`.
+    #[inline]
     pub fn blocks_at_once(&self, first: Dim3, available: u32) -> u32 {
-        self.coverage
-            .as_ref()
-            .map_or(1, |coverage| coverage.blocks_at_once(first, available, self.lanes))
+        match &self.strips {
+            Some(strips) => strips.blocks_at_once(first.x, available, self.lanes),
+            None => available.min(MAX_BLOCKS_AT_ONCE),
+        }
     }
 }

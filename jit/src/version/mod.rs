@@ -83,6 +83,7 @@ pub struct Segment {
 }
 
 impl Compiled {
+    #[inline]
     fn cell(&self, start: Start) -> &Cell {
         &self.segments[start.point][usize::from(start.whole_warp)]
     }
@@ -202,15 +203,16 @@ impl Version {
         Box::new(Compiled { function, manifest, routine, segments })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn segment<'a>(
         &self,
         compiled: &'a Compiled,
         start: Start,
     ) -> Result<&'a Segment, RunError> {
-        let segment = compiled.cell(start).segment.get();
-        let segment = segment.unwrap_or_else(|| self.await_segment(compiled, start));
-        segment.as_ref().map_err(|error| RunError::Internal(error.to_string()))
+        match compiled.cell(start).segment.get() {
+            Some(Ok(segment)) => Ok(segment),
+            _ => self.await_segment(compiled, start),
+        }
     }
 
     /// Compiles a segment. If another thread is doing so, compiles others meanwhile.
@@ -219,14 +221,15 @@ impl Version {
         &self,
         compiled: &'a Compiled,
         start: Start,
-    ) -> &'a Result<Segment, CompileError> {
-        self.stalling(|| {
+    ) -> Result<&'a Segment, RunError> {
+        let segment = self.stalling(|| {
             let Cell { is_claimed, segment } = compiled.cell(start);
             if is_claimed.swap(true, Relaxed) {
                 while segment.get().is_none() && self.compile_one_ahead() {}
             }
             segment.get_or_init(|| self.load(compiled, start))
-        })
+        });
+        segment.as_ref().map_err(|error| RunError::Internal(error.to_string()))
     }
 
     fn load(&self, compiled: &Compiled, start: Start) -> Result<Segment, CompileError> {

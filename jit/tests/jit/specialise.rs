@@ -40,15 +40,12 @@ fn check_remarks(body: &str, n: u32, expected: &[&str]) {
 }
 
 #[test]
-fn a_partly_filled_last_block_is_left_to_the_general_code() {
-    let blocks =
-        |end: u32| format!("0: created code for the blocks [0..{end}, 0..1, 0..1] of this launch");
-    check_remarks(
-        GUARDED_STORE,
-        2560,
-        &[&blocks(10), "0: created strips of threads that run across blocks"],
-    );
-    check_remarks(GUARDED_STORE, 2500, &[&blocks(9)]);
+fn the_blocks_of_a_guarded_store_are_merged() {
+    let expected = [
+        "0: created code for launches with the grid (10,1,1)",
+        "0: created strips of threads that run across blocks",
+    ];
+    check_remarks(GUARDED_STORE, 2500, &expected);
 }
 
 #[test]

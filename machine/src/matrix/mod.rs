@@ -104,6 +104,17 @@ impl Matrix {
         }
     }
 
+    /// For a product, the types of `C` and of `D`.
+    pub fn sums(self) -> Option<[Element; 2]> {
+        match self {
+            Self::Product(product) | Self::Warpgroup(Warpgroup { product, .. }) => {
+                Some([product.c, product.d])
+            }
+            Self::Quads(quads) => Some([quads.c, quads.d]),
+            Self::Load(_) | Self::Store(_) | Self::Transpose => None,
+        }
+    }
+
     /// How many of the operands that are only read are in the first part that [`Self::run`] takes.
     pub fn first_factor_rows(self) -> usize {
         if let Self::Product(product) = self { product.a_rows() } else { self.first_result() }

@@ -68,7 +68,7 @@ impl<'a> BlockMemory<'a> {
                     .next_multiple_of(16),
             ),
             local: Buffer::new(lanes * program.stack_bytes.next_multiple_of(4) as usize),
-            window: launch.memory.window(&launch.parameters, program.loads_pointers),
+            window: launch.memory.window(launch.double_words(), program.loads_pointers),
             stack_bytes: program.stack_bytes,
             trace: None,
         }

@@ -261,11 +261,14 @@ impl DeviceMemory {
 
     /// The start of [`Self::accessible`], for the fast path of a launch with these parameters. It
     /// leaves out large freed blocks, except below memory that the launch may use.
-    pub fn window(&self, parameters: &[u8], loads_pointers: bool) -> Range<u64> {
+    pub fn window(
+        &self,
+        parameters: impl Iterator<Item = u64>,
+        loads_pointers: bool,
+    ) -> Range<u64> {
         let Range { start, end } = self.accessible();
-        let words = parameters.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
         let pointers =
-            words.filter(|word| (start..end).contains(word)).map(|pointer| pointer - start);
+            parameters.filter(|word| (start..end).contains(word)).map(|pointer| pointer - start);
         let floor = match loads_pointers {
             true => self.global.last_offset(),
             false => self.last_variable.load(Ordering::Relaxed).min(self.global.last_offset()),

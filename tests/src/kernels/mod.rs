@@ -6,6 +6,7 @@
 
 mod control;
 mod exchange;
+mod idioms;
 mod indices;
 mod launch;
 mod memory;
@@ -58,6 +59,12 @@ pub fn trials() -> Vec<Trial> {
             keep_if_wrong(&indices::generate(seed), seed)
         })
     };
+    let idiom = |seed| {
+        Trial::test(format!("kernel::idioms::{seed}"), move || {
+            keep_if_wrong(&idioms::generate(seed), seed)
+        })
+    };
+    let trials = trials.chain(seeds::requested("PTXRUN_TEST_IDIOM_KERNELS", 420).map(idiom));
     let trials = trials.chain(seeds::requested("PTXRUN_TEST_SHORT_KERNELS", 100).map(short));
     trials.chain(seeds::requested("PTXRUN_TEST_INDEX_KERNELS", 500).map(indexed)).collect()
 }

@@ -311,6 +311,12 @@ pub mod frame {
 }
 
 impl Listing {
+    pub fn new_register(&mut self, view: View) -> Reg {
+        self.classes.push(view.class());
+
+        Reg { id: Virtual(self.classes.len() as u32 - 1), view }
+    }
+
     pub fn dump(&self) -> String {
         let inst = |inst: &Inst| {
             format!("    {:?} {:?} {:?} {:?}\n", inst.role, inst.code, inst.args, inst.mask)

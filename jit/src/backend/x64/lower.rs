@@ -91,8 +91,7 @@ pub fn lower(source: &Function, lanes: usize, Target { isa, has_fast_gathers }: 
 
 impl Lowering<'_> {
     pub fn new_register(&mut self, view: View) -> Reg {
-        self.listing.classes.push(view.class());
-        Reg { id: Virtual(self.listing.classes.len() as u32 - 1), view }
+        self.listing.new_register(view)
     }
 
     fn current(&mut self) -> &mut Block {
@@ -287,7 +286,12 @@ impl Lowering<'_> {
             VectorOp::Scatter { layout, .. } => {
                 self.scatter(args[0], Some(args[1]), layout, args[2], args[3])
             }
-            VectorOp::Fence => _ = self.push(Role::Effect, Code::Mfence, &[]),
+            // Any locked instruction is a full fence, and takes a fraction of the time of `mfence`.
+            VectorOp::Fence => {
+                let sink = Arg::Memory(Address::new(Base::Frame, frame::SINK));
+                let zero = Arg::Immediate(OpKind::Immediate8to32, 0);
+                self.push(Role::Locked, Code::Or_rm32_imm8, &[sink, zero]);
+            }
             VectorOp::Prefetch(offset) => {
                 let line = Arg::Memory(self.address(args[0]).plus(offset));
                 self.push(Role::Hint, Code::Prefetcht0_m8, &[line]);

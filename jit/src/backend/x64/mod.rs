@@ -2,7 +2,7 @@
 //! and `avx2` and `avx512` have what is each one's own.
 //!
 //! ```text
-//! lower ─► allocate ─► emit
+//! lower ─► tile ─► allocate ─► emit
 //! ```
 
 mod allocate;
@@ -14,8 +14,10 @@ mod gateway;
 mod inst;
 mod lower;
 mod order;
+
 mod select;
 mod target;
+mod tile;
 
 pub use self::target::{Isa, Target};
 use super::disassembly::Disassembly;
@@ -32,6 +34,9 @@ pub fn compile(
     let pass = pass_log.start(target.isa.name());
     let mut listing = lower::lower(function, lanes as usize, target);
     allocate::remove_unused(&mut listing);
+    if tile::tile_products(&mut listing) {
+        allocate::remove_unused(&mut listing);
+    }
     let allocation = allocate::allocate(&listing);
     pass.end(&allocate::Allocated { listing: &listing, allocation: &allocation });
 

@@ -17,7 +17,7 @@ use std::ops::Range;
 
 pub use self::check::Allocated;
 use self::lives::Lives;
-pub use self::operands::remove_unused;
+pub use self::operands::{operands, remove_unused};
 use self::slots::Slots;
 use self::walk::Walk;
 use super::inst::{Class, Listing, Physical, Virtual};

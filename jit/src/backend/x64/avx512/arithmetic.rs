@@ -28,7 +28,7 @@ impl Lowering<'_> {
             Directed::Sub => codes::binary(Lanewise::Float(Float::Sub)),
             Directed::Mul => codes::binary(Lanewise::Float(Float::Mul)),
             Directed::Div => codes::binary(Lanewise::Float(Float::Div)),
-            Directed::Fma => codes::multiply_add(false, false),
+            Directed::Fma => codes::multiply_add(false, false, false),
             Directed::Sqrt => codes::SQUARE_ROOT,
         };
         let code = for_lanes(codes, node.ty);

@@ -141,26 +141,33 @@ impl Lowering<'_> {
     fn multiply_add(&mut self, value: Value) -> Pieces {
         let source = self.source;
         let ty = self.source[value].ty;
-        let [mut a, mut b, c] = [0, 1, 2].map(|at| source[value].args[at]);
-        let mut negated = false;
-        for factor in [&mut a, &mut b] {
-            if let Some([positive]) = source
-                .operands(*factor, Lanewise::Float(Float::Neg))
-                .filter(|_| self.may_absorb(*factor))
-            {
-                *factor = positive;
-                negated = !negated;
-            }
-        }
+        let [(a, negates_a), (b, negates_b), (c, subtracts)] = [0, 1, 2].map(|at| {
+            let operand = source[value].args[at];
+            self.negated(operand).map_or((operand, false), |positive| (positive, true))
+        });
         let is_constant = |value: Value| self.constants.lanes(value).is_some();
         let dies = |value: Value| self.may_absorb(value) && source.unsplat(value) == value;
         let in_memory = |value: Value| is_constant(value) || self.is_in_memory(value);
         let swaps = !in_memory(b) && (in_memory(a) || (dies(b) && !dies(a)));
         let (a, b) = if swaps { (b, a) } else { (a, b) };
         let keeps_addend = !dies(c) && source[c].op != Op::Phi && (dies(a) || is_constant(c));
-        let code = for_lanes(codes::multiply_add(!keeps_addend, negated), ty);
+        let code =
+            for_lanes(codes::multiply_add(!keeps_addend, negates_a != negates_b, subtracts), ty);
         let operands = if keeps_addend { [a, b, c] } else { [c, a, b] };
         self.ternary(ty, self.isa.code(code), operands, None, !keeps_addend && ty == Ty::I32)
+    }
+
+    /// The value that an operand negates, if a multiply-add can do that itself. It leaves the sign of
+    /// a NaN alone, as `neg.f64` does.
+    fn negated(&self, operand: Value) -> Option<Value> {
+        let source = self.source;
+        let negation = |value: Value| source.operands(value, Lanewise::Float(Float::Neg));
+        let [positive] = negation(operand).or_else(|| {
+            let [is_nan, nan, number] = source.operands(operand, Lanewise::Select)?;
+            let tested = source.operands(is_nan, Lanewise::Float(Float::Unordered))?;
+            negation(number).filter(|&it| it == [nan] && tested == [nan; 2])
+        })?;
+        self.may_absorb(operand).then_some(positive)
     }
 
     pub fn ternary(

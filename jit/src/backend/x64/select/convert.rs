@@ -113,9 +113,12 @@ impl Lowering<'_> {
             let piece = |lanes: &[u64]| self.pick_among(&pieces, |at| lanes[at] as usize & last);
             return lanes.chunks(lanes.len() / pieces.len()).map(piece).collect();
         }
+        let reached =
+            (self.source[sources].facts.max as usize / self.isa.words() + 1).min(pieces.len());
+        let pieces = &pieces[..reached.next_power_of_two()];
         let indices = self.pieces(sources).into_iter();
         let piece = |words: Reg| match self.isa {
-            Isa::Avx2 => self.permute_and_blend(&pieces, words),
+            Isa::Avx2 => self.permute_and_blend(pieces, words),
             Isa::Avx512 => self.permute_pair(pieces[0], pieces[pieces.len() - 1], words),
         };
         indices.map(piece).collect()

@@ -9,7 +9,7 @@ use super::codes;
 use super::masks::Running;
 use super::operands::Pieces;
 use crate::backend::groups::{Common, Group, Written, distances};
-use crate::backend::x64::inst::{Address, Arg, Reg};
+use crate::backend::x64::inst::{Address, Arg, Reg, View};
 use crate::backend::x64::lower::Lowering;
 use crate::backend::x64::target::Isa;
 use crate::ir::{Layout, Ty, Value};
@@ -55,10 +55,18 @@ impl Lowering<'_> {
         if let Some(all) = distances(index, stride, &self.constants, self.lanes).filter(is_dense) {
             let start = self.base(pointer);
             for (member, offset) in members {
-                let piece = |lanes: &[i32]| {
-                    self.read_words(start, &word_offsets(ty, lanes, offset), (offset - lowest) & 12)
-                };
-                self.values[member.index()] = all.chunks(per_piece).map(piece).collect();
+                let mut pieces = Pieces::new();
+                for (at, lanes) in all.chunks(per_piece).enumerate() {
+                    let twin = all.chunks(per_piece).take(at).position(|earlier| earlier == lanes);
+                    pieces.push(twin.map(|twin| pieces[twin]).unwrap_or_else(|| {
+                        self.read_words(
+                            start,
+                            &word_offsets(ty, lanes, offset),
+                            (offset - lowest) & 12,
+                        )
+                    }));
+                }
+                self.values[member.index()] = pieces;
             }
             return;
         }
@@ -85,6 +93,18 @@ impl Lowering<'_> {
     pub fn read_words(&mut self, start: Address, offsets: &[i32], misalignment: i32) -> Reg {
         if (0..).zip(offsets).all(|(at, &offset)| offset == offsets[0] + 4 * at) {
             return self.load(start.plus(offsets[0]));
+        }
+        // A broadcast from memory needs no shuffle, so one or two of them beat any permutation.
+        let other = offsets.iter().copied().find(|&offset| offset != offsets[0]);
+        if offsets.iter().all(|&offset| offset == offsets[0] || Some(offset) == other) {
+            let mut broadcast = |offset: i32| {
+                self.vector(View::Whole, codes::BROADCAST[0], &[Arg::Memory(start.plus(offset))])
+            };
+            let first = broadcast(offsets[0]);
+            let Some(second) = other.map(broadcast) else { return first };
+            let places =
+                offsets.iter().rfold(0, |bits, &it| bits << 1 | u16::from(it != offsets[0]));
+            return self.blend_fixed(Ty::I32, places, Arg::Read(second), first);
         }
         let bytes = self.isa.piece_bytes();
         let windows = windows(offsets, misalignment);

@@ -24,6 +24,15 @@ enum Distances {
     Indexed { indices: Address, ty: Ty, scale: i32 },
 }
 
+impl Lanes {
+    /// Returns an earlier piece whose lanes lie where those of this one do, if that is known.
+    fn twin(&self, piece: usize, per_piece: usize) -> Option<usize> {
+        let Distances::Fixed(all) = &self.distances else { return None };
+        let own = all.chunks(per_piece).nth(piece)?;
+        all.chunks(per_piece).take(piece).position(|earlier| earlier == own)
+    }
+}
+
 impl Lowering<'_> {
     /// Copies a vector to one of the frame's scratch areas.
     pub fn spill(&mut self, pieces: &[Reg], area: usize) -> Address {
@@ -100,10 +109,15 @@ impl Lowering<'_> {
                 this.vector(View::Xmm, for_lanes(codes::INSERT_LANE, ty), &inputs)
             }))
         };
-        (0..self.lanes)
-            .step_by(self.isa.lanes_per_piece(ty))
-            .map(|first| self.of_quads(|this, at| quad(this, first + per_quad * at)))
-            .collect()
+        let per_piece = self.isa.lanes_per_piece(ty);
+        let mut pieces = Pieces::new();
+        for (piece, first) in (0..self.lanes).step_by(per_piece).enumerate() {
+            pieces.push(match lanes.twin(piece, per_piece) {
+                Some(twin) => pieces[twin],
+                None => self.of_quads(|this, at| quad(this, first + per_quad * at)),
+            });
+        }
+        pieces
     }
 
     /// Stores each lane of a mask. The others store to a sink, so that no branch depends on it.
@@ -140,7 +154,12 @@ impl Lowering<'_> {
     pub fn read_structures(&mut self, lanes: &Lanes, ty: Ty) -> [Pieces; 4] {
         let count = by_width(ty, 4, 2);
         let mut fields: [Pieces; 4] = Default::default();
-        for first in (0..self.lanes).step_by(self.isa.lanes_per_piece(ty)) {
+        let per_piece = self.isa.lanes_per_piece(ty);
+        for (piece, first) in (0..self.lanes).step_by(per_piece).enumerate() {
+            if let Some(twin) = lanes.twin(piece, per_piece) {
+                fields[..count].iter_mut().for_each(|field| field.push(field[twin]));
+                continue;
+            }
             let row = |row: usize| {
                 self.of_quads(|this, at| {
                     Arg::Memory(this.place_of(lanes, first + row + count * at))

@@ -121,7 +121,7 @@ impl Lowering<'_> {
         let scalar = self.source.unsplat(value);
         self.may_absorb(value)
             && (scalar == value || (self.may_absorb(scalar) && pieces.len() == 1))
-            && !pieces.is_empty()
+            && pieces.first().is_some_and(|first| scalar != value || !pieces[1..].contains(first))
             && pieces.iter().all(|piece| self.loads.contains_key(&piece.id))
     }
 

@@ -1,7 +1,7 @@
 //! Runs the matrix instructions, which a warp executes as one.
 
 use ptxrun_machine::WARP_SIZE;
-use ptxrun_machine::matrix::{Matrix, Rows, Sums, Warp};
+use ptxrun_machine::matrix::{Element, Matrix, Rows, Sums, Warp};
 use ptxrun_machine::program::{Operand, Order, Register};
 
 use crate::block::{Block, Outcome};
@@ -46,11 +46,20 @@ impl Block<'_> {
         let mut rows = Rows::default();
         read_operands(step, operands, &mut rows);
         let first_thread = self.thread(0);
-        let sums = Sums::Like(self.launch.architecture);
+        let sums = match self.kernel.program.adds_as_compiled {
+            true => Sums::Fastest,
+            false => Sums::Like(self.launch.architecture),
+        };
         let warp = Warp { memory: &mut self.memory, first_thread, lanes: step.executing, sums };
         let (factors, values) = rows.0.split_at_mut(op.first_result());
         op.run(factors.split_at(op.first_factor_rows()).into(), values, warp)
             .map_err(|fault| self.fault(strand, fault.lane, fault.kind))?;
+        if sums == Sums::Fastest && op.sums().is_some_and(|[_, d]| d == Element::F32) {
+            let words = values[..results.len()].as_flattened_mut().iter_mut();
+            words
+                .filter(|word| f32::from_bits(**word).is_nan())
+                .for_each(|nan| *nan = u32::MAX >> 1);
+        }
         for (&result, row) in results.iter().zip(values) {
             step.registers.rows.write(step.registers.slot(result).place, 0, *row);
         }

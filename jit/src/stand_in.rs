@@ -1,7 +1,7 @@
 //! Rewrites a program so that the emulator gives the results of compiled code, to the last bit.
 //!
 //! The emulator's approximate functions are a GPU's, and the JIT's are series. So each becomes the
-//! exact instructions that do what its expansion does.
+//! exact instructions that do what its expansion does. Tensor cores likewise add in the JIT's order.
 
 use std::sync::Arc;
 
@@ -27,16 +27,14 @@ fn is_approximate(instruction: &Instruction) -> bool {
 }
 
 impl StandIn {
-    /// Returns `None` for a program with tensor-core instructions, whose sums the engines make in
-    /// different orders, or with approximations of halves.
+    /// Returns `None` for a program with approximations of halves.
     pub fn new(original: &Arc<Program>) -> Option<Self> {
-        let all = || original.functions.iter().flat_map(|function| &function.body);
-        if all().any(|it| matches!(it.operation, Operation::Matrix { .. })) {
-            return None;
-        } else if !all().any(is_approximate) {
+        let mut all = original.functions.iter().flat_map(|function| &function.body);
+        if !all.any(|it| is_approximate(it) || matches!(it.operation, Operation::Matrix { .. })) {
             return Some(Self { program: Arc::clone(original), starts: Vec::new() });
         }
         let mut program = copy_of(original);
+        program.adds_as_compiled = true;
         let starts = program.functions.iter_mut().map(rewrite).collect::<Option<_>>()?;
         Some(Self { program: Arc::new(program), starts })
     }

@@ -11,6 +11,7 @@ const TESTS: &[Test] = &[
     ("long_block_starts_again", long_block_starts_again),
     ("no_effect_is_repeated", no_effect_is_repeated),
     ("approximations_keep_their_bits", approximations_keep_their_bits),
+    ("tensor_cores_keep_their_bits", tensor_cores_keep_their_bits),
     ("fault_after_an_approximation", fault_after_an_approximation),
 ];
 
@@ -133,16 +134,49 @@ fn approximations_keep_their_bits(shop: &Workshop) -> Outcome {
             {stores} setp.eq.u32 %more, %word, 1; @%more bra last; exit; last: trap;"
         );
         let launch = format!("--grid 1 --block 1024 --arg buf:u32:{}", 256 * bytes);
-        let [emulated, compiled, interim] =
-            ["--engine emulator", "--compile always", "--compile auto"]
-                .map(|flags| run_launch(shop, &format!("{launch} {flags}"), &body));
-        let (compiled, _) = compiled?;
-        expect(interim?, &compiled, false)?;
-        if emulated?.0 == compiled {
-            return Err("these operands do not tell the engines apart".into());
-        }
+        expect_bits_of_compiled_code(shop, &launch, &body)?;
     }
     Ok(())
+}
+
+fn expect_bits_of_compiled_code(shop: &Workshop, launch: &str, body: &str) -> Outcome {
+    let [emulated, compiled, interim] = ["--engine emulator", "--compile always", "--compile auto"]
+        .map(|flags| run_launch(shop, &format!("{launch} {flags}"), body));
+    let (compiled, _) = compiled?;
+    expect(interim?, &compiled, false)?;
+    match emulated?.0 == compiled {
+        true => Err("these operands do not tell the engines apart".into()),
+        false => Ok(()),
+    }
+}
+
+fn tensor_cores_keep_their_bits(shop: &Workshop) -> Outcome {
+    let products = [
+        "m16n8k16.row.col.f32.f16.f16.f32 {%c0, %c1, %c2, %c3}",
+        "m16n8k16.row.col.f32.bf16.bf16.f32 {%c0, %c1, %c2, %c3}",
+        "m16n8k8.row.col.f32.tf32.tf32.f32 {%c0, %c1, %c2, %c3}",
+        "m16n8k16.row.col.f16.f16.f16.f16 {%c0, %c1}",
+    ];
+    // The masks give ordinary numbers; tiny ones, whose products underflow; and any, with NaNs.
+    let cases =
+        products.iter().flat_map(|it| [0xbfff_bfffu32, 0xa0ff_a0ff, !0].map(|mask| (it, mask)));
+    let mut body =
+        ".reg .b32 %c<4>, %x<6>; mov.u32 %word, %tid.x; mad.wide.u32 %out, %word, 192, %out;"
+            .to_owned();
+    for (at, (product, mask)) in (0..).step_by(16).zip(cases) {
+        for name in "x0 x1 x2 x3 x4 x5 c0 c1 c2 c3".split(' ') {
+            body += &format!(
+                "mad.lo.u32 %word, %word, 0x9e3779b9, 7; shf.l.wrap.b32 %word, %word, %word, 11;
+                and.b32 %{name}, %word, {};",
+                if name < "x" { mask >> 8 } else { mask }
+            );
+        }
+        let sums = &product[product.find('{').unwrap_or(0)..];
+        let step =
+            format!("mma.sync.aligned.{product}, {{%x0, %x1, %x2, %x3}}, {{%x4, %x5}}, {sums};");
+        body += &format!("{step} {step} st.v4.b32 [%out+{at}], {{%c0, %c1, %c2, %c3}};\n");
+    }
+    expect_bits_of_compiled_code(shop, "--grid 1 --block 32 --arg buf:u32:1536", &body)
 }
 
 fn fault_after_an_approximation(shop: &Workshop) -> Outcome {

@@ -116,6 +116,7 @@ pub fn program_with_room(
     let stack_bytes = storage::stack_bytes(&mut functions, alignment, stack_limit)
         .map_err(|refusal| refusal.at(module[kernel].span))?;
     Ok(Program {
+        adds_as_compiled: false,
         reads_multiprocessor: functions.iter().any(Function::reads_multiprocessor),
         loader: None,
         polling: Default::default(),

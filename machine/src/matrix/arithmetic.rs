@@ -167,7 +167,7 @@ impl Summation for Singles {
 
     #[inline(always)]
     fn add(&self, sums: &mut [Columns<f32>], terms: &Terms<f32>) {
-        terms.fold(sums, |sum, a, b| sum + a * b);
+        terms.fold(sums, |sum, a, b| a.mul_add(b, sum));
     }
 }
 

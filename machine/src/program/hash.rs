@@ -21,6 +21,8 @@ impl Hash for Program {
             block_memory_bytes,
             loader,
             shared_offsets: _,
+            // Only a stand-in has this, and none is compiled.
+            adds_as_compiled: _,
             polling: _,
         } = self;
         (functions, parameter_bytes, static_shared_bytes, stack_bytes, stack_limit).hash(state);

@@ -44,6 +44,8 @@ pub struct Program {
     /// Whether the program may get global addresses other than through its parameters and its
     /// module's variables.
     pub loads_pointers: bool,
+    /// Whether the emulator is to add the products of tensor cores as the JIT does, and not as a GPU.
+    pub adds_as_compiled: bool,
     /// The global memory that each block gets to itself, if the kernel asks for any.
     pub block_memory_bytes: Option<u32>,
     /// Where each shared variable is, for a debugger.

@@ -19,6 +19,7 @@ use crate::registers::{Line, Registers, Rows};
 use crate::schedule::Shuffler;
 use crate::spin::SpinDetector;
 use crate::transfer::Windows;
+use ptxrun_machine::asynchronous::hang::{self, HangWatch};
 
 /// A block yields once warps have stalled in this many rounds, with no thread exiting in between.
 const STALLED_ROUNDS: u32 = 4;
@@ -73,6 +74,7 @@ pub struct Block<'a> {
     pub(crate) shuffler: Option<Shuffler>,
     common: Vec<Line>,
     announced: bool,
+    hang_watch: HangWatch,
 }
 
 impl<'a> Block<'a> {
@@ -106,6 +108,7 @@ impl<'a> Block<'a> {
             shuffler: None,
             common: kernel.common.clone(),
             announced: false,
+            hang_watch: HangWatch::default(),
         };
         block.compute_invariants(Scope::Launch);
         block.start(block.index);
@@ -209,6 +212,18 @@ impl<'a> Block<'a> {
         Err(Box::new(Fault { kind: FaultKind::Timeout, block: self.index, thread, stack }))
     }
 
+    /// Fails if a block that is in no cluster hangs on an `mbarrier`.
+    #[cold]
+    fn fail_if_hung(&mut self) -> Outcome<()> {
+        let is_alone = self.launch.cluster_shape() == Dim3::ONE;
+        if !is_alone || !self.hang_watch.is_due([&mut self.memory.shared].into_iter()) {
+            return Ok(());
+        }
+        let positions = self.positions();
+        let waiter = self.hang_watch.look(&self.kernel.program, positions);
+        waiter.map_or(Ok(()), |waiter| Err(hang::fault(self.launch, self, waiter)))
+    }
+
     #[inline(always)]
     fn begin_round(&mut self) {
         self.warp =
@@ -261,6 +276,9 @@ impl<'a> Block<'a> {
                 let thread = self.kernel.shape.position(thread.into());
                 return Err(Box::new(Fault { kind, block: self.index, thread, stack }));
             }
+            if self.stalled_in_round {
+                self.fail_if_hung()?;
+            }
             // The other blocks of a cluster can write to this one's shared memory.
             let can_wait = || self.kernel.can_wait || self.launch.cluster_shape() != Dim3::ONE;
             if std::mem::take(&mut self.stalled_in_round) && can_wait() {
@@ -304,6 +322,7 @@ impl BlockRunner for Block<'_> {
             warp,
             lanes,
             site: stack.first().map(|call| call.site),
+            is_asleep: matches!(state, GroupState::Waiting(_)),
             state: match state {
                 GroupState::Ready => "running".into(),
                 GroupState::Waiting(reason) => reason,

@@ -275,7 +275,8 @@ impl Block<'_> {
             }
             Operation::Service { .. } => self.call_service(step, strand, poll, observer)?,
             Operation::Matrix { op, operands, results } => {
-                self.run_matrix(step, strand, *op, operands, results)?
+                self.run_matrix(step, strand, *op, operands, results)?;
+                observer.matrix_ran(step);
             }
             Operation::Barrier { .. } => {
                 return self.arrive_at_barrier(step, strand, observer).map(Some);

@@ -16,12 +16,17 @@ fn read_operands(step: &Step, operands: &[Operand], rows: &mut Rows) {
 
 /// Tells the observer of an access for each tile, in which every lane has a word.
 #[inline(never)]
-pub fn report(step: &Step, op: Matrix, operands: &[Operand], observer: &mut impl Observer) {
-    if matches!(op, Matrix::Product(_) | Matrix::Quads(_) | Matrix::Transpose) {
+pub fn report<O: Observer>(step: &Step, op: Matrix, operands: &[Operand], observer: &mut O) {
+    let is_wanted = match op {
+        Matrix::Load(_) | Matrix::Store(_) => true,
+        Matrix::Warpgroup(_) => O::PRODUCT_TILES,
+        Matrix::Product(_) | Matrix::Quads(_) | Matrix::Transpose => false,
+    };
+    if !is_wanted {
         return;
     }
     let mut rows = Rows::default();
-    read_operands(step, operands, &mut rows);
+    read_operands(step, &operands[..op.first_result()], &mut rows);
     let kind = if matches!(op, Matrix::Store(_)) { AccessKind::Store } else { AccessKind::Load };
     for (space, lines) in op.tiles_in_memory(&rows, (step.warp * WARP_SIZE) as u32) {
         let addresses =

@@ -31,6 +31,12 @@ impl Step<'_> {
     pub fn value(&self, operand: Operand, lane: usize) -> u64 {
         self.registers.value(operand, lane)
     }
+
+    /// Every lane's value of an operand.
+    #[inline]
+    pub fn values(&self, operand: Operand) -> [u64; WARP_SIZE] {
+        self.registers.values(operand)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +112,9 @@ pub trait Observer {
     /// Whether `before_store` and `service_called` are wanted.
     const MEMORY: bool = false;
 
+    /// Whether `memory_access` is wanted for each tile that a warpgroup's product reads.
+    const PRODUCT_TILES: bool = true;
+
     fn block_started(&mut self, block: Dim3) {}
 
     /// The events that follow belong to this block. It is called after `block_started` too.
@@ -146,6 +155,9 @@ pub trait Observer {
 
     /// Is called after a store's `memory_access`, while memory still has its old contents.
     fn before_store(&mut self, step: &Step, memory: &BlockMemory) {}
+
+    /// A matrix instruction has left its results in their registers.
+    fn matrix_ran(&mut self, step: &Step) {}
 
     /// One lane has called a service. Its results are not yet in their registers.
     fn service_called(&mut self, step: &Step, call: &ServiceCall) {}

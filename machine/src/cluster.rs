@@ -1,9 +1,11 @@
 //! Runs the blocks of a cluster round robin on one host thread, so that they share memory without
 //! host atomics.
 
+use crate::asynchronous::hang::{self, HangWatch};
 use crate::engine::{BlockRunner, Position, Progress, RunError};
-use crate::launch::Dim3;
+use crate::launch::{Dim3, Launch};
 use crate::memory::ClusterMemory;
+use crate::program::Program;
 use crate::rendezvous::Rendezvous;
 
 /// A cluster yields after this many rounds in a row in which some block polled in vain.
@@ -16,6 +18,9 @@ pub struct ClusterRunner<'a> {
     members: Vec<Member<'a>>,
     memory: ClusterMemory,
     can_wait: bool,
+    program: &'a Program,
+    launch: &'a Launch,
+    hang_watch: HangWatch,
 }
 
 struct Member<'a> {
@@ -35,10 +40,11 @@ impl Member<'_> {
 }
 
 impl<'a> ClusterRunner<'a> {
-    /// Makes a runner for clusters of this shape. Unless the kernel `can_wait`, the cluster never
+    /// Makes a runner for the launch's clusters. Unless the kernel `can_wait`, the cluster never
     /// yields.
     pub fn new(
-        shape: Dim3,
+        program: &'a Program,
+        launch: &'a Launch,
         can_wait: bool,
         new_runner: impl Fn() -> Box<dyn BlockRunner + 'a>,
     ) -> Self {
@@ -48,7 +54,9 @@ impl<'a> ClusterRunner<'a> {
             memory.adopt(runner.shared());
             Member { runner, finished: true }
         };
-        Self { shape, members: (0..shape.volume()).map(member).collect(), memory, can_wait }
+        let shape = launch.cluster_shape();
+        let members = (0..shape.volume()).map(member).collect();
+        Self { shape, members, memory, can_wait, program, launch, hang_watch: HangWatch::default() }
     }
 
     fn with_memory<T>(&mut self, rank: usize, action: impl FnOnce(&mut dyn BlockRunner) -> T) -> T {
@@ -68,6 +76,19 @@ impl<'a> ClusterRunner<'a> {
         self.each_rendezvous(Rendezvous::give_up_on_cluster);
         let outcome = self.with_memory(rank, |runner| runner.resume());
         outcome.err().unwrap_or_else(|| RunError::Internal("a deadlocked block went on".into()))
+    }
+
+    fn fail_if_hung(&mut self) -> Result<(), RunError> {
+        if !self.hang_watch.is_due(self.members.iter_mut().map(|it| it.runner.shared())) {
+            return Ok(());
+        }
+        let positions = self.positions();
+        let Some(waiter) = self.hang_watch.look(self.program, positions) else { return Ok(()) };
+        let (launch, shape) = (self.launch, self.shape);
+        let rank = shape.linear(Dim3::from_fn(|axis| waiter.block.axis(axis) % shape.axis(axis)));
+        Err(RunError::Fault(
+            self.with_memory(rank as usize, |block| hang::fault(launch, block, waiter)),
+        ))
     }
 
     /// Prepares to run the cluster at this index from its start.
@@ -106,6 +127,9 @@ impl<'a> ClusterRunner<'a> {
                         self.each_rendezvous(Rendezvous::complete_cluster_barrier);
                     }
                 }
+            }
+            if polled {
+                self.fail_if_hung()?;
             }
             fruitless_rounds = if polled { fruitless_rounds.saturating_add(1) } else { 0 };
         }

@@ -44,6 +44,8 @@ pub struct Position {
     pub site: Option<Site>,
     /// What the lanes are doing, such as "running".
     pub state: String,
+    /// Whether the lanes wait at a barrier or a collective.
+    pub is_asleep: bool,
 }
 
 /// The storage and state of one resident block, reused for one block after another.

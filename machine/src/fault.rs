@@ -38,6 +38,9 @@ pub enum FaultKind {
     BadOperand(String),
     #[error("deadlock: {0}")]
     Deadlock(String),
+    /// It has the state of each `mbarrier` of the block, by its shared address.
+    #[error("deadlock: threads wait on an mbarrier that no thread is left to complete")]
+    Hang(Vec<(u32, crate::asynchronous::mbarrier::State)>),
     #[error("timeout: the launch has run for longer than its limit")]
     Timeout,
 }

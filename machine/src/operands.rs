@@ -38,21 +38,16 @@ impl Instruction {
             Operation::Call { arguments, .. } | Operation::Service { arguments, .. } => {
                 ([None; 3], arguments)
             }
-            Operation::Mark(Marker::PhaseTest { difference, .. }) => {
-                ([Some(*difference), None, None], &[])
-            }
+            Operation::Mark(
+                Marker::PhaseTest { difference: operand, .. } | Marker::AcquireMap(operand),
+            ) => ([Some(*operand), None, None], &[]),
             Operation::Special { .. }
             | Operation::FrameAddress { .. }
             | Operation::Fence { .. }
             | Operation::ActiveMask { .. }
             | Operation::Branch { .. }
             | Operation::Sleep
-            | Operation::Mark(
-                Marker::Commit(_)
-                | Marker::Wait { .. }
-                | Marker::RestrictedFence { .. }
-                | Marker::Inert,
-            )
+            | Operation::Mark(_)
             | Operation::Return
             | Operation::Exit
             | Operation::Trap => ([None; 3], &[]),

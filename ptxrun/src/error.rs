@@ -52,6 +52,7 @@ impl Error {
             | NoImageForDevice(_) => ErrorKind::InvalidModule,
             NotFound(_) => ErrorKind::NotFound,
             InvalidValue(_)
+            | InvalidTensorMap(_)
             | InvalidShape(_)
             | InvalidCluster(_)
             | CooperativeLaunchTooLarge(_)

@@ -102,10 +102,10 @@ impl Executable {
         }
     }
 
-    pub fn runner<'a>(&'a self, launch: &'a Launch) -> Runner<'a> {
+    pub fn runner<'a>(&'a self, program: &'a Program, launch: &'a Launch) -> Runner<'a> {
         match launch.cluster_shape() {
             Dim3::ONE => Runner::Block(self.block_runner(launch)),
-            shape => Runner::Cluster(ClusterRunner::new(shape, self.can_wait(), || {
+            _ => Runner::Cluster(ClusterRunner::new(program, launch, self.can_wait(), || {
                 self.block_runner(launch)
             })),
         }

@@ -10,6 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("{0}")]
     InvalidValue(String),
+    /// The text is the rule that the map breaks.
+    #[error("the tensor map is refused, since {0}")]
+    InvalidTensorMap(String),
     /// The grid or the block has a shape that no kernel can have.
     #[error("{0}")]
     InvalidShape(String),

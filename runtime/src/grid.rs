@@ -23,6 +23,7 @@ use crate::memory::GridWorkspace;
 use crate::queues::{Job, TimeSlice};
 use crate::timeout::Watchdog;
 use crate::{Error, FaultKind, Kernel, Result};
+use ptxrun_machine::program::Program;
 
 /// A thread claims this fraction of its share of the remaining blocks, so that all finish together.
 const CHUNKS_PER_THREAD: u64 = 16;
@@ -35,6 +36,7 @@ const SHORT_CHUNK: Duration = Duration::from_micros(4);
 /// Everything that a launch needs to run, fixed when it is queued.
 pub(crate) struct Plan {
     pub executable: Arc<Executable>,
+    pub program: Arc<Program>,
     pub launch: Launch,
     /// The size of the grid, counted in clusters.
     pub shape: Dim3,
@@ -47,6 +49,12 @@ pub(crate) struct Plan {
     pub kernel: Arc<Kernel>,
     /// Global memory that must stay allocated until the launch ends.
     pub _workspaces: [Option<GridWorkspace>; 2],
+}
+
+impl Plan {
+    fn runner(&self) -> Runner<'_> {
+        self.executable.runner(&self.program, &self.launch)
+    }
 }
 
 type SharedResidents<'a> = Mutex<Residents<'a>>;
@@ -177,7 +185,7 @@ impl Grid {
             return;
         }
         let grid = plan.shape;
-        let mut runner = plan.executable.runner(&plan.launch);
+        let mut runner = plan.runner();
         if plan.launch.seed.is_some() || plan.launch.next_cluster.is_some() {
             self.start_blocks(plan, &mut runner);
             return;
@@ -215,7 +223,7 @@ impl Grid {
             residents.count += 1;
             let spare = residents.spare.pop();
             drop(residents);
-            let mut runner = spare.unwrap_or_else(|| plan.executable.runner(&plan.launch));
+            let mut runner = spare.unwrap_or_else(|| plan.runner());
             let waiting = self.start_blocks(plan, &mut runner);
             shared.lock().put_back(waiting, runner);
             return TimeSlice::Worked;

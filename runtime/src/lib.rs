@@ -70,7 +70,7 @@ pub use launch::Configuration;
 pub use mapping::{AddressSpace, Mapping, Physical};
 pub use memory::{Allocation, Label, Memory, MemoryKind, Sharing};
 pub use module::{Module, ParsedModule, Provenance, Reread, Survey};
-pub use names::{is_called, plain_name};
+pub use names::{is_called, plain_name, variable_name};
 pub use operation::Operation;
 pub use options::{
     Backend, Choice, Compile, Engine, InvalidSwitch, MAX_DEVICES, Options, Schedule, Specialise,

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use ptxrun_machine::memory::Pages;
 
+use crate::MAX_DEVICES;
 use crate::sharing::{Note, Subject, create_described, open_described, refused};
 use crate::tool::HostEvent;
+use crate::tool::{Holder, Rights};
 use crate::{Error, Memory, MemoryKind, Result};
 
 /// This key stands for the host, where others are the ordinals of devices.
@@ -144,6 +146,13 @@ impl<T> AddressSpace<T> {
             }
             if mapping.access.values().any(|&flags| flags != 0) {
                 memory.add_allocation(start, mapping.bytes, MemoryKind::Mapped);
+                for device in 0..MAX_DEVICES {
+                    let rights = mapping
+                        .access
+                        .get(&(device as i32))
+                        .map_or(Rights::None, |&it| Rights::of_flags(it));
+                    memory.tell(HostEvent::Granted { device, to: Holder::Mapping(start), rights });
+                }
                 if mapping.physical.pages.file().is_some() {
                     memory.tell(HostEvent::Shared(start));
                 }

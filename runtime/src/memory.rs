@@ -209,9 +209,11 @@ impl Memory {
 
     /// Changes the label of the allocation that starts here.
     pub fn relabel(&self, start: u64, change: impl FnOnce(&mut Label)) {
-        if let Some(allocation) = self.allocations.write().get_mut(&start) {
+        let changed = self.allocations.write().get_mut(&start).map(|allocation| {
             change(&mut allocation.label);
-        }
+            *allocation
+        });
+        changed.into_iter().for_each(|allocation| self.tell(HostEvent::Relabelled(allocation)));
     }
 
     /// Frees the allocation, unless a reset has.

@@ -73,6 +73,11 @@ pub fn plain_name(name: &str) -> String {
     without_abi_tags(plain.as_deref().unwrap_or(name))
 }
 
+/// Returns a variable's name without the function or namespace that it is declared in.
+pub fn variable_name(name: &str) -> String {
+    plain_name(name).rsplit("::").next().unwrap_or_default().into()
+}
+
 /// Removes the prefix by which `nvcc -rdc=true` makes a static name unique: `__nv_static_N_`, N
 /// characters, and `_`.
 fn without_static_prefix(name: &str) -> Option<&str> {

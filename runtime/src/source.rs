@@ -9,6 +9,8 @@ use ptxrun_machine::engine::Position;
 use ptxrun_machine::fault::Fault;
 use ptxrun_machine::program::Program;
 
+use crate::FaultKind;
+use crate::names::variable_name;
 use crate::{Error, plain_name};
 
 /// The report of a timeout lists at most this many places at which warps stood.
@@ -108,6 +110,16 @@ impl Source {
             }
             verb = "called from";
         }
+        if let FaultKind::Hang(barriers) = &fault.kind {
+            for (address, state) in barriers.iter().take(MAX_PLACES) {
+                let name = shared_name(module, program, *address);
+                let _ = write!(
+                    report,
+                    "\n  the mbarrier {name} is in a phase of parity {}, which {state}",
+                    state.phase
+                );
+            }
+        }
         report
     }
 
@@ -129,7 +141,7 @@ impl Source {
             String::from(if places.is_empty() { "" } else { "\nwhere its warps stood:" });
         let lines = self.lines();
         for warps in places.iter().take(MAX_PLACES) {
-            let Position { block, warp, lanes, site, state } = &warps[0];
+            let Position { block, warp, lanes, site, state, .. } = &warps[0];
             let lanes =
                 if *lanes == u32::MAX { String::new() } else { format!("lanes {lanes:#010x} of ") };
             let others = if warps.len() > 1 {
@@ -150,5 +162,18 @@ impl Source {
             let _ = write!(report, "\n  and at {} more places", places.len() - MAX_PLACES);
         }
         report
+    }
+}
+
+/// Names a shared address by its variable.
+fn shared_name(module: &ptx_parser::Module, program: &Program, address: u32) -> String {
+    let before = program.shared_offsets.iter().filter(|&(_, &start)| start <= address);
+    let Some((&id, start)) = before.max_by_key(|&(id, start)| (start, id.0)) else {
+        return format!("at shared address {address:#x}");
+    };
+    let name = variable_name(&module[id].name);
+    match address - start {
+        0 => format!("`{name}`"),
+        offset => format!("at offset {offset} of `{name}`"),
     }
 }

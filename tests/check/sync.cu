@@ -179,7 +179,7 @@ KERNEL miscounted(u32 *out) {
     if (T == 0) init(&barrier, 32 + BUG);
     __syncthreads();
     auto token = barrier.arrive();
-    while (!cuda::ptx::mbarrier_test_wait(cuda::device::barrier_native_handle(barrier), token)) {}  // reported: livelock
+    while (!cuda::ptx::mbarrier_test_wait(cuda::device::barrier_native_handle(barrier), token)) {}  // reported: deadlock
 }
 CASE(mbarrier_expects_too_many) { RUN(miscounted, 1, 32, cleared(1)); }
 

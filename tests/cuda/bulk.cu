@@ -23,6 +23,7 @@ template <class F> __global__ void in_shared_memory(u8 *image, u32 bytes, F issu
     u32 barrier = __cvta_generic_to_shared(&storage);
     area[threadIdx.x] = image[threadIdx.x];
     if (threadIdx.x == 0) asm volatile("mbarrier.init.layout::v1.shared.b64 [%0], 1;" ::"r"(barrier) : "memory");
+    asm volatile("fence.proxy.async;" ::: "memory");
     __syncthreads();
     if (threadIdx.x == 32) {
         issue(__cvta_generic_to_shared(area), barrier);

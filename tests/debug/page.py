@@ -17,11 +17,15 @@ def show(*arguments):
 
 
 def row(text):
-    return page.locator("tr.line", has_text=text)
+    return page.locator(".columns tr.line", has_text=text)
 
 
 def cells(text):
     return row(text).locator("td").all_inner_texts()
+
+
+def figures(rows):
+    return page.locator(f"#totals {rows} td").all_inner_texts()
 
 
 def heat(text):
@@ -48,8 +52,8 @@ with sync_playwright() as playwright:
 
     # Each of three blocks runs 3 instructions with all lanes, 6 with 12, 2 with 8 and 2 with all.
     show("short_circuit.ptx", "--reconvergence")
-    assert page.locator(".tile b").all_inner_texts() == ["39", "59.6%", "6 of 6", "504", "2.0"]
-    assert cells("@%beyond") == ["12", "@%beyond bra done;", "3", "100.0%", "3 of 3", "480", ""]
+    assert figures("tr.current")[-2:] == ["39", "59.6"]
+    assert cells("@%beyond") == ["12", "@%beyond bra done;", "", "", "3", "100.0%", "3 of 3", "480"]
     assert [lanes_at(at / 13) for at in [1.5, 6, 10, 12]] == [0xFFFFFFFF, 0xFFF, 0xDB6, 0xFFFFFFFF]
     assert page.locator("#regions rect.block").count() == 4
     assert page.locator("#regions path.edge.parted").count() == 4
@@ -59,11 +63,15 @@ with sync_playwright() as playwright:
     page.select_option("#metric", "idle lanes, by the branch to blame")
     assert len({heat("@%beyond"), heat("@%whole"), heat("neg.s32")}) == 3
     page.select_option("#kernel", "short_circuit (none)")
-    assert page.locator(".tile b").first.inner_text() == "51"
+    assert figures("tr.current")[-2] == "51"
+
+    show("short_circuit.ptx", "--json", "before.json")
+    show("short_circuit.ptx", "--reconvergence", "post-dominator", "--grid", "1", "--compare", "before.json")
+    assert figures("tr")[-2::-11][:3] == ["0.333", "39", "13"]
 
     Path("flow.cu").write_text(Path("flow.cu").read_text().replace("sum += 10;", f"sum += 10; // {MARKUP}"))
     show("--", "./flow", "loop_with_break")
-    assert cells("sum += 10")[1].endswith(MARKUP) and cells("sum += 10")[3] == "75.0%"
+    assert cells("sum += 10")[1].endswith(MARKUP) and cells("sum += 10")[5] == "75.0%"
     assert page.locator("#regions rect.loop").count() == 1
     row("sum += 10").click()
     assert any(text.startswith("add.s32") for text in page.locator("tr.ptx .code").all_inner_texts())

@@ -108,7 +108,14 @@ impl BlockRunner for PhaseRunner<'_> {
                 }
                 Ordering::Greater => (None, "not begun"),
             };
-            Position { block: self.host.block, warp, lanes: u32::MAX, site, state: state.into() }
+            Position {
+                block: self.host.block,
+                warp,
+                lanes: u32::MAX,
+                site,
+                state: state.into(),
+                is_asleep: false,
+            }
         };
         (0..(self.host.launch.block.volume() as usize).div_ceil(WARP_SIZE)).map(position).collect()
     }

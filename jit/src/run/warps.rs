@@ -16,6 +16,7 @@ use crate::abi::KERNEL;
 use crate::ir::{Location, Slot, Wait};
 use crate::plan::{Outcome, Start};
 use crate::version::Version;
+use ptxrun_machine::asynchronous::hang::{self, HangWatch};
 
 /// Lanes stop waiting to reconverge with others that have polled in vain for this many rounds.
 const MAX_STUCK_ROUNDS: u32 = 4;
@@ -60,6 +61,7 @@ pub struct WarpScheduler<'a> {
     kernel: &'a Version,
     rendezvous: Rendezvous,
     warps: Vec<Warp>,
+    hang_watch: HangWatch,
 }
 
 /// Keeps groups sorted by place, and each place once.
@@ -118,6 +120,7 @@ impl<'a> WarpScheduler<'a> {
             host: Host::new(kernel, launch, kernel.manifest().block_bytes),
             kernel,
             rendezvous: Rendezvous::new(threads as u32),
+            hang_watch: HangWatch::default(),
             warps: std::iter::repeat_with(Warp::default)
                 .take(threads.div_ceil(WARP_SIZE))
                 .collect(),
@@ -287,6 +290,18 @@ impl<'a> WarpScheduler<'a> {
         self.host.fault(kind, (index * WARP_SIZE + lane) as u32, stack)
     }
 
+    /// Fails if a block that is in no cluster hangs on an `mbarrier`.
+    fn fail_if_hung(&mut self) -> Result<(), RunError> {
+        let launch = self.host.launch;
+        let shared = [&mut self.host.memory.shared].into_iter();
+        if launch.cluster_shape() != Dim3::ONE || !self.hang_watch.is_due(shared) {
+            return Ok(());
+        }
+        let positions = self.positions();
+        let waiter = self.hang_watch.look(&self.kernel.recipe.program, positions);
+        waiter.map_or(Ok(()), |waiter| Err(RunError::Fault(hang::fault(launch, self, waiter))))
+    }
+
     fn deadlock(&mut self) -> RunError {
         let (thread, kind) = self.rendezvous.deadlock();
         let index = thread as usize / WARP_SIZE;
@@ -342,6 +357,9 @@ impl BlockRunner for WarpScheduler<'_> {
                 let others_may_help = self.rendezvous.waits_for_cluster();
                 return if others_may_help { Ok(Progress::Yielded) } else { Err(self.deadlock()) };
             }
+            if polled {
+                self.fail_if_hung()?;
+            }
             polling_rounds += u32::from(polled);
             if polling_rounds == ROUNDS_BEFORE_YIELD {
                 return Ok(Progress::Yielded);
@@ -351,7 +369,8 @@ impl BlockRunner for WarpScheduler<'_> {
     }
 
     fn positions(&self) -> Vec<Position> {
-        let position = |warp, lanes, site, state| Position {
+        let position = |warp, lanes: u32, site, state| Position {
+            is_asleep: lanes & self.rendezvous.runnable(warp) == 0,
             block: self.host.block,
             warp,
             lanes,

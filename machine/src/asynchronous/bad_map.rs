@@ -43,8 +43,8 @@ pub enum BadMap {
     MisalignedRow,
     #[error("32-byte interleaving needs the 32-byte swizzle")]
     WrongSwizzleForInterleaving,
-    #[error("a row of its box is wider than its swizzle")]
-    RowWiderThanSwizzle,
+    #[error("a row of its box is wider than its swizzle: {row} bytes, against {swizzle}")]
+    RowWiderThanSwizzle { row: u64, swizzle: u64 },
 
     // The map does not suit the copy.
     #[error("its rank is {map}, and the instruction's {instruction}")]

@@ -69,17 +69,38 @@ enum BadUpdate {
     ForbiddenCompletion,
 }
 
-#[derive(Clone, Copy)]
-struct State {
+/// The contents of an initialised barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State {
     layout: Layout,
-    phase: u64,
-    pending: i64,
-    expected: i64,
-    bytes: i64,
+    /// The parity of the current phase.
+    pub phase: u64,
+    /// The arrivals that the phase still waits for.
+    pub pending: i64,
+    pub expected: i64,
+    /// The bytes that the phase still waits for. It is negative if more have come than were expected.
+    pub bytes: i64,
+}
+
+/// Says what the current phase lacks.
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { pending, expected, bytes, .. } = self;
+        write!(
+            f,
+            "lacks {pending} of {expected} arrival{}",
+            if *expected == 1 { "" } else { "s" }
+        )?;
+        match bytes {
+            0 => Ok(()),
+            1.. => write!(f, " and {bytes} bytes"),
+            _ => write!(f, ", and has {} bytes more than it expects", -bytes),
+        }
+    }
 }
 
 impl State {
-    fn unpack(word: u64) -> Option<Self> {
+    pub fn unpack(word: u64) -> Option<Self> {
         let field = |index: u32| (word >> (index * COUNT_BITS)) as i64 & MAX_COUNT;
         let bytes = (word << 3) as i64 >> (2 * COUNT_BITS + 3);
         let layout = [Layout::V0, Layout::V1]
@@ -114,6 +135,7 @@ impl Update {
         let new = self.next(old, count.into()).map_err(|reason| {
             FaultKind::BadBarrier(format!("the mbarrier at shared address {address:#x} {reason}"))
         })?;
+        memory.shared.mbarriers.note(address, matches!(self, Self::Init(_)));
         memory.store(0, Space::Shared, address, 8, new).map(|()| old)
     }
 

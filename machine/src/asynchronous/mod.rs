@@ -5,6 +5,7 @@
 mod bad_map;
 mod bulk;
 mod cancel;
+pub mod hang;
 pub mod mbarrier;
 mod packed_map;
 mod tensor;

@@ -81,6 +81,36 @@ impl TensorMap {
         bytemuck::cast(bytes)
     }
 
+    /// Describes the bytes of a map in either layout, or says why a copy would refuse them.
+    pub fn describe(bytes: [u8; BYTES]) -> String {
+        let map = match super::packed_map::unpack(bytes).and_then(|map| map.check().map(|()| map)) {
+            Ok(map) => map,
+            Err(bad) => return format!("<not a valid tensor map: {bad}>"),
+        };
+        let rank = map.rank();
+        let element =
+            if map.is_tf32() { "tf32".into() } else { format!("{:?}", map.ty()).to_lowercase() };
+        let shape = match map.im2col {
+            0 => format!("box = {:?}", &map.box_sizes[..rank]),
+            _ => format!(
+                "channels = {}, pixels = {}, corners = {:?}",
+                map.box_sizes[0],
+                map.box_sizes[1],
+                map.corners.each_ref().map(|it| &it[..rank - 2])
+            ),
+        };
+        format!(
+            "{{address = {:#x}, element = {element}, sizes = {:?}, strides = {:?}, {shape}, steps = {:?}, swizzle = {}, interleave = {}, fill = {}}}",
+            map.address,
+            &map.sizes[..rank],
+            &map.strides[..rank - 1],
+            &map.steps[..rank],
+            ["none", "32B", "64B", "128B"][usize::from(map.swizzle)],
+            ["none", "16B", "32B"][usize::from(map.interleave)],
+            ["zero", "NaN"][usize::from(map.fill)]
+        )
+    }
+
     pub fn to_bytes(self) -> [u8; BYTES] {
         bytemuck::cast(self)
     }
@@ -159,7 +189,10 @@ impl TensorMap {
         require(self.row_bytes().is_multiple_of(16), BadMap::MisalignedRow)?;
         require(self.interleave != 2 || self.swizzle == 1, BadMap::WrongSwizzleForInterleaving)?;
         let fits = interleaved || self.swizzle == 0 || self.row_bytes() <= self.swizzle_bytes();
-        require(fits, BadMap::RowWiderThanSwizzle)
+        require(
+            fits,
+            BadMap::RowWiderThanSwizzle { row: self.row_bytes(), swizzle: self.swizzle_bytes() },
+        )
     }
 
     pub fn rank(&self) -> usize {

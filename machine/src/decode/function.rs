@@ -10,6 +10,7 @@ use super::error::Refusal;
 use super::storage::{MAX_STACK_BYTES, Packer};
 use super::{Context, DecodeError};
 use crate::compute::{Compute, Width};
+use crate::program::Marker;
 use crate::program::{AsyncRole, Function, Guard, Names, Operand, Operation, Register};
 
 /// Bounds a function's registers, instructions and listed operands together.
@@ -188,7 +189,11 @@ impl<'a> Decoder<'a> {
             StackRestore => self.restore_stack(instruction),
             // A launch starts only when the one before it has ended.
             GridDepControl => {
-                self.choose(&[(Modifier::LaunchDependents, ()), (Modifier::Wait, ())])
+                let marker = self.choose(&[
+                    (Modifier::LaunchDependents, Marker::LaunchDependents),
+                    (Modifier::Wait, Marker::WaitForPrerequisites),
+                ])?;
+                self.only(Operation::Mark(marker))
             }
             Exit => self.only(Operation::Exit),
             Trap | Brkpt => self.only(Operation::Trap),

@@ -159,10 +159,10 @@ impl Matrix {
             Self::Load(tiles) | Self::Store(tiles) => (0..tiles.count.into())
                 .map(|tile| (tiles.space, tiles.addresses(&rows.0, tile)))
                 .collect(),
-            Self::Warpgroup(warpgroup) => warpgroup
-                .addresses(&rows.0, first_thread)
-                .map(|lines| (Space::Shared, lines.map(u64::from)))
-                .collect(),
+            Self::Warpgroup(warpgroup) => {
+                let (a, b) = warpgroup.addresses(&rows.0, first_thread);
+                a.chain(b).map(|lines| (Space::Shared, lines.map(u64::from))).collect()
+            }
             Self::Product(_) | Self::Quads(_) | Self::Transpose => Vec::new(),
         }
     }

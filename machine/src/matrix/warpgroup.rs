@@ -125,15 +125,22 @@ impl Warpgroup {
         Self::A_ROW + if self.a.is_some() { 2 } else { A_TILES }
     }
 
+    /// Returns which operands are the registers of `A`.
+    pub fn registers_of_a(&self) -> std::ops::Range<usize> {
+        Self::A_ROW..if self.a.is_some() { Self::A_ROW } else { self.metadata_row() }
+    }
+
     pub(super) fn factor_rows(&self) -> usize {
         self.metadata_row() + usize::from(self.product.selector.is_some())
     }
 
-    pub(super) fn addresses(
+    /// Returns the addresses of the lines of each tile that a warp reads of `A`, and then of `B`.
+    pub fn addresses(
         &self,
         rows: &[Row],
         first_thread: u32,
-    ) -> impl Iterator<Item = [u32; LINES]> {
+    ) -> (impl Iterator<Item = [u32; LINES]> + use<>, impl Iterator<Item = [u32; LINES]> + use<>)
+    {
         let a = self.a.map(|major| Descriptor::new(&rows[Self::A_ROW..], major));
         let b = Descriptor::new(&rows[Self::B_ROW..], self.b);
         let depth = usize::from(self.product.depth);
@@ -141,7 +148,7 @@ impl Warpgroup {
             let (across, along_k) = place_in_a(first_thread, tile);
             Some(a?.lines(across, along_k))
         });
-        of_a.chain((0..self.product.b_rows()).map(move |tile| b.lines(tile / depth, tile % depth)))
+        (of_a, (0..self.product.b_rows()).map(move |tile| b.lines(tile / depth, tile % depth)))
     }
 
     #[inline(never)]

@@ -1,6 +1,8 @@
 //! A block's shared memory, and its way to that of the other blocks of its cluster.
 
 use super::buffer::Buffer;
+use crate::asynchronous::hang::Mbarriers;
+use crate::asynchronous::mbarrier::State;
 use crate::space::{CLUSTER_WINDOW, RANK_BYTES};
 
 /// The shared memory of a cluster's blocks, by rank. The block that runs has them all.
@@ -14,6 +16,7 @@ pub struct SharedMemory {
     /// The shared memory of the other blocks. It has nothing at `rank`, and is empty outside a
     /// cluster.
     others: ClusterMemory,
+    pub(crate) mbarriers: Mbarriers,
 }
 
 impl ClusterMemory {
@@ -49,7 +52,20 @@ fn split(address: u64) -> (Option<usize>, usize) {
 
 impl SharedMemory {
     pub(super) fn new(bytes: usize) -> Self {
-        Self { own: Buffer::new(bytes), rank: 0, others: ClusterMemory::default() }
+        Self {
+            own: Buffer::new(bytes),
+            rank: 0,
+            others: ClusterMemory::default(),
+            mbarriers: Mbarriers::default(),
+        }
+    }
+
+    /// Iterates over the block's initialised `mbarrier`s, each with its address.
+    pub fn mbarriers(&self) -> impl Iterator<Item = (u32, State)> {
+        self.mbarriers.addresses.iter().filter_map(|&address| {
+            let word = self.at(address.into()).first_chunk()?;
+            Some((address, State::unpack(u64::from_le_bytes(*word))?))
+        })
     }
 
     /// The address at which the memory that this address points into ends.

@@ -2,11 +2,12 @@
 
 mod effects;
 mod loops;
+mod phases;
 mod reads;
 mod slice;
 
 use ptxrun_analysis::{Dominators, LoopForest};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::effects::Effects;
 use self::loops::Body;
@@ -33,6 +34,8 @@ pub struct Polling {
     /// How each loop may wait, by the first instruction of its header.
     spins: FxHashMap<Site, Spin>,
     can_wait: bool,
+    /// The instructions of the loops that only the phase of an `mbarrier` can end.
+    phase_waits: FxHashSet<Site>,
 }
 
 impl Program {
@@ -59,6 +62,10 @@ impl Polling {
         self.spins.get(&site).copied()
     }
 
+    pub fn only_awaits_phase(&self, site: Site) -> bool {
+        self.phase_waits.contains(&site)
+    }
+
     pub fn has_spins(&self) -> bool {
         self.can_wait || !self.spins.is_empty()
     }
@@ -75,6 +82,8 @@ impl Polling {
         if forest.loops.is_empty() {
             return self.polls.push(polls);
         }
+        self.phase_waits
+            .extend(phases::waits(&function.body).into_iter().map(|pc| Site { function: id, pc }));
         let body = Body::new(function, &blocks, &cfg, &forest, Dominators::of(&cfg), effects);
         let mut spins = Vec::new();
         for (index, current) in forest.loops.iter().enumerate() {

@@ -81,7 +81,28 @@ pub enum Marker {
     PhaseTest { difference: Operand, order: Order },
     /// A fence for some accesses only, such as `fence.mbarrier_init`, that orders the threads of a
     /// cluster. One host thread runs them all.
-    RestrictedFence { order: Order, scope: Scope },
-    /// Any other fence between proxies, a prefetch, or a request for registers or counters.
+    RestrictedFence {
+        order: Order,
+        scope: Scope,
+        /// Whether it also fences shared memory for the asynchronous proxy.
+        is_for_async: bool,
+    },
+    /// `fence.proxy.async`, for each of the two state spaces that it may cover.
+    AsyncProxyFence { shared: bool, global: bool },
+    /// `fence.proxy.tensormap::generic.release`
+    ReleaseMaps,
+    /// `fence.proxy.tensormap::generic.acquire`, with the map's generic address.
+    AcquireMap(Operand),
+    /// `wgmma.fence`
+    ProductFence,
+    /// `wgmma.commit_group`
+    CommitProducts,
+    /// `wgmma.wait_group`. The warps of the warpgroup meet after it.
+    WaitForProducts { pending_groups: u8 },
+    /// `griddepcontrol.launch_dependents`
+    LaunchDependents,
+    /// `griddepcontrol.wait`
+    WaitForPrerequisites,
+    /// A fence between aliases, a prefetch, or a request for registers or counters.
     Inert,
 }

@@ -22,6 +22,9 @@ pub struct Check {
     /// Also report memory that a program never frees
     #[arg(long)]
     leaks: bool,
+    /// Also report the instructions that make a NaN which reaches global memory
+    #[arg(long)]
+    nan: bool,
     /// Also report unordered stores of the same value
     #[arg(long)]
     same_values: bool,
@@ -52,9 +55,11 @@ pub struct Check {
 impl Check {
     fn settings(&self) -> Settings {
         let only = self.only.concat();
-        // Leaks are checked only on request: by `--leaks`, or by their own name in `--only`.
+        // Leaks and NaNs are checked only on request: by their flag, or by their own name in `--only`.
+        let is_named = |check| self.only.iter().any(|named| named == &[check]);
         let is_wanted = |check: &checker::Check| match check {
-            checker::Check::Leak => self.leaks || self.only.iter().any(|named| named == &[*check]),
+            checker::Check::Leak => self.leaks || is_named(*check),
+            checker::Check::Nan => self.nan || is_named(*check),
             _ => only.is_empty() || only.contains(check),
         };
         Settings {

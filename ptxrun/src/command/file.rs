@@ -14,8 +14,9 @@ use super::argument::Argument;
 use super::input::Input;
 use super::launch::Launch;
 use super::nvcc::{self, Object};
+use super::output;
 use super::output::temporary_file_beside;
-use super::{Failure, Result, cannot, exec, print, progress};
+use super::{Failure, Result, exec, print, progress};
 
 /// Runs a file. CUDA source that has a `main` and is given no launch runs as a program.
 pub fn run(path: &Path, launch: Launch, options: Options, trace: &TraceOptions) -> Result<()> {
@@ -121,11 +122,7 @@ fn run_kernel(input: &Input, launch: Launch, options: Options, trace: &TraceOpti
     trace.finish().and(ran)?;
 
     for (index, path) in &launch.save {
-        let file = temporary_file_beside(path)?;
-        let written = buffer(*index)?.download(&device)?.save(file.as_file());
-        written
-            .and_then(|()| Ok(file.persist(path)?))
-            .map_err(cannot(format!("write {}", path.display())))?;
+        output::save(path, &buffer(*index)?.download(&device)?)?;
     }
     for buffer in printed {
         let array = buffer.download(&device)?;

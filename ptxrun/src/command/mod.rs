@@ -9,6 +9,7 @@ mod argument;
 mod array;
 mod check;
 mod clients;
+mod coverage;
 mod debug;
 mod doctor;
 mod exec;
@@ -44,8 +45,8 @@ use trace::TraceFlags;
 const USAGE: &str = "\
 ptxrun FILE [LAUNCH] [OPTIONS]
        ptxrun exec [OPTIONS] -- PROGRAM [ARGS]...
-       ptxrun check|debug|profile FILE [LAUNCH] [OPTIONS]
-       ptxrun check|debug|profile [OPTIONS] -- PROGRAM [ARGS]...
+       ptxrun check|debug|profile|coverage FILE [LAUNCH] [OPTIONS]
+       ptxrun check|debug|profile|coverage [OPTIONS] -- PROGRAM [ARGS]...
        ptxrun COMMAND --help";
 
 const AFTER_HELP: &str = "\
@@ -63,7 +64,7 @@ Examples:
   LD_PRELOAD=$(ptxrun library) ./app
 
 Exit status: 0 success; 1 the kernel faulted or timed out, a replay differs, or `check` or `doctor` found a problem;
-2 bad usage or input. `exec` and `profile` pass on the program's.";
+2 bad usage or input. `exec`, `profile` and `coverage` pass on the program's.";
 
 /// CUDA on a CPU: runs a PTX kernel, or a whole CUDA program
 #[derive(Parser)]
@@ -109,8 +110,10 @@ enum Command {
     Check(check::Check),
     /// Step through kernels, forwards and backwards, and see why lanes parted
     Debug(debug::Debug),
-    /// Count instructions, divergence, sectors and bank conflicts, by line and by region
+    /// Count bytes, FLOPs, divergence and bank conflicts, by line and by region
     Profile(profile::Profile),
+    /// Count the threads that run each line of device code, for lcov
+    Coverage(coverage::Coverage),
     /// Be an editor's debugger, by the Debug Adapter Protocol on standard input and output
     Dap,
     /// Say whether a program can run and, if not, what fixes it
@@ -199,6 +202,7 @@ fn run(line: CommandLine, matches: &ArgMatches) -> Result<()> {
         Some(Command::Check(arguments)) => check::run(arguments),
         Some(Command::Debug(arguments)) => debug::run(arguments, matches),
         Some(Command::Profile(arguments)) => profile::run(arguments),
+        Some(Command::Coverage(arguments)) => coverage::run(arguments),
         Some(Command::Dap) => debug::serve_editor(),
         Some(Command::Doctor { program, gpu }) => {
             doctor::run(Options { device: gpu.device, ..Options::default() }, &program)

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use tempfile::{NamedTempFile, TempDir};
 
+use super::array::Array;
 use super::{Result, cannot, print};
 
 /// Creates a file in the folder of `path`, to be renamed to `path` once it is complete.
@@ -51,4 +52,11 @@ pub fn write(path: Option<&Path>, text: &str) -> Result<()> {
         .and_then(|()| Ok(file.persist(target)?))
         .map(drop)
         .map_err(cannot(what))
+}
+
+/// Writes an array as a `.npy` file.
+pub fn save(path: &Path, array: &Array) -> Result<()> {
+    let file = temporary_file_beside(path)?;
+    let written = array.save(file.as_file()).and_then(|()| Ok(file.persist(path)?));
+    written.map(drop).map_err(cannot(format!("write {}", path.display())))
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use ptxrun_profiler::{Collector, Policy, Settings};
 
+use super::cannot;
 use super::options::TimeoutFlag;
 use super::series::Series;
 use super::subject::Subject;
@@ -19,6 +20,9 @@ pub struct Profile {
     /// Also write it as one page, with a heat map, the region graph and a warp's lanes over time
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Set each kernel beside that of an earlier run, which --json has saved
+    #[arg(long, value_name = "FILE")]
+    compare: Option<PathBuf>,
     /// Where parted lanes meet: post-dominator, thread-frontier or none. Several are compared, in a
     /// run each. The flag alone compares all three
     #[arg(long, value_name = "POLICY,..", value_delimiter = ',', num_args = 0..=1)]
@@ -46,8 +50,16 @@ fn parse_warp(text: &str) -> std::result::Result<([u32; 3], usize), &'static str
         .ok_or("expected a warp's number, or a block and a warp such as 2,1:3")
 }
 
-pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile) -> Result<()> {
+pub fn run(
+    Profile { json, html, compare, reconvergence, warp, limit, subject }: Profile,
+) -> Result<()> {
     json.iter().chain(&html).try_for_each(|path| output::ensure_writable(path))?;
+    let read = |path: PathBuf| {
+        let what = format!("read the profile {}", path.display());
+        let text = ptxrun_observe::read_text(&path).map_err(cannot(&what))?;
+        ptxrun_profiler::Profile::from_json(&text).map_err(cannot(&what))
+    };
+    let baseline = compare.map(read).transpose()?;
     let subject = subject.prepare()?;
     let mut series = Series::new(ptxrun_tools::PROFILE, limit.timeout)?;
     let mut collector = Collector::default();
@@ -72,7 +84,8 @@ pub fn run(Profile { json, html, reconvergence, warp, limit, subject }: Profile)
     }
 
     let status = series.status();
-    let profile = collector.finish();
+    let mut profile = collector.finish();
+    profile.baseline = baseline.map(|it| it.kernels).unwrap_or_default();
     if profile.kernels.is_empty() {
         if status != 0 {
             return Err(Failure::Status(status));

@@ -46,7 +46,19 @@ impl<N: Node> Executable<N> {
             device.enqueue(stream, operation)?;
         }
         // If a step is refused, those before it still run, and need what the plan owns.
-        let queued = self.plan.each(&mut enqueue);
+        // A wait may order branches in a way that the edges do not show.
+        let has_waits = || self.plan.steps.iter().any(|step| step.node.can_wait());
+        let queued = if device.memory().is_watched() && !has_waits() {
+            let mut branches = self.plan.branches(device.memory().fresh_id()).into_iter();
+            let queued = branches.try_for_each(|(step, node)| {
+                device.scheduler.enter_node(stream, Some(node));
+                step.each(&mut enqueue)
+            });
+            device.scheduler.enter_node(stream, None);
+            queued
+        } else {
+            self.plan.each(&mut enqueue)
+        };
         if owns_something {
             device.enqueue(stream, Operation::keep(Arc::clone(&self.plan)))?;
         }

@@ -8,7 +8,9 @@ use petgraph::graph::DiGraph;
 use petgraph::visit::DfsPostOrder;
 
 use super::{Condition, Node, NodeId, Role, conditional};
+use crate::tool::GraphNode;
 use crate::{Device, Operation, Result};
+use std::collections::HashMap;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the graph has a cycle")]
@@ -62,14 +64,35 @@ impl<N: Node> Plan<N> {
         &self,
         visit: &mut impl FnMut(&Step<N>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let steps = self.order.iter().map(|&index| &self.steps[index]);
-        for step in steps.filter(|step| step.is_enabled) {
-            match step.node.role() {
-                Role::Child => step.bodies[0].each(visit)?,
-                _ => visit(step)?,
+        self.order.iter().try_for_each(|&index| self.steps[index].each(visit))
+    }
+
+    /// Returns the place of each step among the branches, in the order in which they run. The steps
+    /// of a child graph share its place.
+    pub(super) fn branches(&self, launch: u64) -> Vec<(&Step<N>, Arc<GraphNode>)> {
+        let mut nodes = HashMap::<usize, Arc<GraphNode>>::new();
+        let mut lengths = Vec::new();
+        let place = |&index: &usize| {
+            let step = &self.steps[index];
+            let mut counts = vec![0; lengths.len()];
+            for dependency in &step.dependencies {
+                counts
+                    .iter_mut()
+                    .zip(&nodes[dependency].counts)
+                    .for_each(|(own, &other)| *own = other.max(*own));
             }
-        }
-        Ok(())
+            let chain = (0..lengths.len())
+                .find(|&chain| counts[chain] == lengths[chain])
+                .unwrap_or(lengths.len());
+            for all in [&mut counts, &mut lengths] {
+                all.resize(all.len().max(chain + 1), 0);
+                all[chain] += 1;
+            }
+            let node = Arc::new(GraphNode { launch, chain, counts });
+            nodes.insert(index, Arc::clone(&node));
+            (step, node)
+        };
+        self.order.iter().map(place).collect()
     }
 
     /// Visits this plan and all that are nested in it.
@@ -80,6 +103,15 @@ impl<N: Node> Plan<N> {
 }
 
 impl<N: Node> Step<N> {
+    /// Visits the step if it is enabled, or else those of its child graph.
+    pub(super) fn each<E>(&self, visit: &mut impl FnMut(&Self) -> Result<(), E>) -> Result<(), E> {
+        match self.node.role() {
+            _ if !self.is_enabled => Ok(()),
+            Role::Child => self.bodies[0].each(visit),
+            _ => visit(self),
+        }
+    }
+
     /// Makes the operation for one run of the step, if a stream has anything to do for it.
     pub fn operation(&self) -> Result<Option<Operation>> {
         match self.node.role() {

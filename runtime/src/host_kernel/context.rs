@@ -10,6 +10,7 @@ use ptxrun_machine::space::Space;
 
 use super::{Borrow, HostKernel};
 use crate::scheduler::{SPIN, Scheduler, guarded};
+use crate::tool::CallSite;
 use crate::tool::{HostEvent, StreamClock};
 use crate::{DefaultFloatMode, Error, FaultKind, Memory, Options, Result};
 
@@ -23,6 +24,8 @@ pub(super) struct Resources<'a> {
     pub scheduler: Option<&'a Arc<Scheduler>>,
     /// The kernel's place in stream order, if it was queued and a tool watches.
     pub stream_clock: Option<&'a StreamClock>,
+    /// Where the program has asked for a copy or a fill, if a tool watches.
+    pub call_site: Option<&'a CallSite>,
 }
 
 /// A running host kernel's view of the device. A body touches device memory only through this.

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use super::{Custom, HostContext, HostKernel, Kind, Resources, from_packed};
 use crate::task::Task;
 use crate::{
-    Device, Element, Error, Fill, Memory, Operation, Options, Pageable, Result, Stream, Strided,
-    Transfer,
+    Device, Element, Error, Fill, Memory, Operation, Pageable, Result, Stream, Strided, Transfer,
 };
 
 impl Device {
@@ -28,10 +27,13 @@ impl Device {
         let memory = Arc::clone(&self.memory);
         let options = self.options.clone();
         let scheduler = kernel.is_custom().then(|| Arc::clone(&self.scheduler));
+        let call_site = (!kernel.is_custom()).then(|| memory.call_site()).flatten();
         Operation::job(Task::new(move |stream_clock| {
+            let call_site = call_site.as_ref();
             let options = Some(&options);
             let scheduler = scheduler.as_ref();
-            let resources = Resources { memory: &memory, options, scheduler, stream_clock };
+            let resources =
+                Resources { memory: &memory, options, scheduler, stream_clock, call_site };
             kernel.run(resources).map(|()| Vec::new())
         }))
     }
@@ -39,7 +41,19 @@ impl Device {
     /// Waits for the stream, and runs the host kernel on this thread as its next operation. The
     /// kernel's error is returned, and is not sticky.
     pub fn run_host_kernel(&self, stream: Stream, kernel: &HostKernel) -> Result<()> {
-        self.in_order(stream, || kernel.run(self.resources()))
+        let call_site = self.memory.call_site();
+        self.in_order(stream, || {
+            let stream_clock = self
+                .memory
+                .is_watched()
+                .then(|| self.scheduler.inspect(|it| it.stream_clock(stream)))
+                .flatten();
+            kernel.run(Resources {
+                stream_clock: stream_clock.as_deref(),
+                call_site: call_site.as_ref(),
+                ..self.resources()
+            })
+        })
     }
 
     /// Queues a copy whose source is read before this returns. If the stream has work to finish
@@ -55,7 +69,8 @@ impl Device {
     ) -> Result<()> {
         let resources = self.resources();
         let pageable = Pageable { to: false, from: is_pageable };
-        if self.could_start(stream) {
+        // Only queued work has a place in the order that a tool checks.
+        if !self.memory.is_watched() && self.could_start(stream) {
             self.status()?;
             // SAFETY: the caller's promise.
             return unsafe { HostKernel::pageable_copy(transfer, pageable) }.run(resources);
@@ -97,6 +112,7 @@ impl Device {
             options: Some(&self.options),
             scheduler,
             stream_clock: None,
+            call_site: None,
         }
     }
 }
@@ -104,7 +120,13 @@ impl Device {
 impl Memory {
     /// Runs the host kernel at once, on this thread alone and in no stream's order.
     fn run(&self, kernel: &HostKernel) -> Result<()> {
-        kernel.run(Resources { memory: self, options: None, scheduler: None, stream_clock: None })
+        kernel.run(Resources {
+            memory: self,
+            options: None,
+            scheduler: None,
+            stream_clock: None,
+            call_site: None,
+        })
     }
 
     /// Writes the bytes at once, in no stream's order.
@@ -119,25 +141,5 @@ impl Memory {
     /// order.
     pub fn fill(&self, address: u64, element: &[u8], count: u64) -> Result<()> {
         self.run(&HostKernel::fill(Fill::linear(address, Element::new(element), count)))
-    }
-
-    /// Copies at once, in no stream's order.
-    ///
-    /// # Safety
-    /// Each pageable end is memory that may be read, or written, during the call.
-    pub unsafe fn transfer(
-        &self,
-        transfer: Transfer,
-        pageable: Pageable,
-        options: &Options,
-    ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let kernel = unsafe { HostKernel::pageable_copy(transfer, pageable) };
-        kernel.run(Resources {
-            memory: self,
-            options: Some(options),
-            scheduler: None,
-            stream_clock: None,
-        })
     }
 }

@@ -131,7 +131,8 @@ impl HostKernel {
             crate::launch::log::host_kernel(self.name(), outcome.is_err(), started.elapsed());
         }
         outcome?;
-        memory.tell(HostEvent::KernelRan(self));
+        let Resources { stream_clock, call_site, .. } = resources;
+        memory.tell(HostEvent::KernelRan { kernel: self, stream_clock, call_site });
         Ok(())
     }
 

@@ -33,7 +33,9 @@ impl Tool for Recorder {
 
     fn host_event(&self, event: HostEvent) {
         self.0.lock().extend(match event {
-            HostEvent::KernelRan(kernel) => kernel.access().map(|access| (kernel.name(), access)),
+            HostEvent::KernelRan { kernel, .. } => {
+                kernel.access().map(|access| (kernel.name(), access))
+            }
             HostEvent::Borrowed { kernel, borrow, .. } => {
                 Some((kernel.name(), Access::Write(borrow.range)))
             }

@@ -19,6 +19,8 @@ pub struct Configuration {
     pub dynamic_shared_bytes: u64,
     /// Whether every block is resident at once, so that the grid can synchronise.
     pub cooperative: bool,
+    /// Whether a GPU may start the kernel before the one before it has ended. ptxrun never does.
+    pub is_dependent: bool,
     /// The shape of a cluster, in blocks. The default is what the kernel requires.
     pub cluster: Option<Dim3>,
     /// This and the next field override the kernel's [`Attributes`](super::Attributes).
@@ -33,6 +35,7 @@ impl Configuration {
             block,
             dynamic_shared_bytes,
             cooperative: false,
+            is_dependent: false,
             cluster: None,
             large_clusters: None,
             large_shared: None,

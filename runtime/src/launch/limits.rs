@@ -119,10 +119,10 @@ impl Device {
         let mut state = self.limits.0.lock();
         let heap = match state.heap.take() {
             Some(heap) => heap,
-            None => Arc::new(Heap::new(
-                Arc::clone(&self.memory.raw),
-                state.sizes[Limit::Heap as usize],
-            )?),
+            None => {
+                let make = if self.memory.is_watched() { Heap::guarded } else { Heap::new };
+                Arc::new(make(Arc::clone(&self.memory.raw), state.sizes[Limit::Heap as usize])?)
+            }
         };
         Ok(Arc::clone(state.heap.insert(heap)))
     }

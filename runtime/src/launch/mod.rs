@@ -99,6 +99,7 @@ impl Device {
         };
         let plan = Plan {
             executable: kernel.executable(&launch, self.limit(Limit::Stack) as u32)?,
+            program: Arc::clone(program),
             shape: launch.in_clusters(grid),
             launch,
             is_traced: self.options.trace,

@@ -7,6 +7,7 @@ use object::elf::{FileHeader64, SHT_NOBITS};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as Little, Object, ObjectSection, ObjectSymbol, SymbolIndex, elf};
 
+use super::originals::original_of;
 use super::source_lines::SourceLines;
 use crate::{Architecture, Error, Result};
 
@@ -103,8 +104,8 @@ pub fn ptx(image: &[u8]) -> Result<Vec<String>> {
             for (copy, text) in each_module(&text).enumerate() {
                 // The tables count the lines of the first copy.
                 let lines = source_lines.as_ref().filter(|_| copy == 0);
-                modules
-                    .push(lines.map_or_else(|| text.to_owned(), |lines| lines.restore(name, text)));
+                let restored = || Some(lines?.restore(name, text));
+                modules.push(original_of(text).or_else(restored).unwrap_or_else(|| text.into()));
                 if let Some(lines) = &mut source_lines {
                     lines.skip_module(text);
                 }

@@ -138,6 +138,7 @@ impl Device {
         let Some(outline) = outline else {
             let input = Arc::into_inner(input).expect("only an outlined module shares its text");
             let whole = ParsedModule::whole(input.source, parsed, placement);
+            self.attachment.iter().for_each(|it| it.module_loaded(&whole));
             let code = Code::Whole(Arc::clone(&whole));
             return Ok(Module::new(&whole.source, &whole.parsed, &whole.placement, code));
         };

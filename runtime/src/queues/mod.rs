@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 use self::ready::{ReadyJob, ReadyJobs, ReadyKey, demand_of};
 pub(crate) use self::work::{Callback, Job, TimeSlice, Work};
 use crate::stream::{Mark, Scope, Stream};
+use crate::tool::GraphNode;
 use crate::tool::{HappensBefore, StreamClock};
 use crate::{Error, MAX_DEVICES, Result};
 
@@ -96,6 +97,19 @@ impl Queues {
         if self.happens_before.is_some() && self.reached(mark) {
             self.happens_before.iter_mut().for_each(|happens_before| happens_before.host_saw(mark));
         }
+    }
+
+    /// Marks the work that is queued in the stream from now on as that of a graph's node, or of none.
+    pub fn enter_node(&mut self, stream: Stream, node: Option<Arc<GraphNode>>) {
+        if let Some(HappensBefore { nodes, .. }) = &mut self.happens_before {
+            nodes.remove(&stream.number());
+            nodes.extend(node.map(|node| (stream.number(), node)));
+        }
+    }
+
+    /// Returns the place in the happens-before order of the stream's first operation.
+    pub fn stream_clock(&self, stream: Stream) -> Option<Arc<StreamClock>> {
+        self.queues.get(&stream.number())?.operations[0].stream_clock.clone()
     }
 
     /// Makes all later work on the stream's device wait for the work that the stream holds now.
@@ -408,6 +422,9 @@ impl Queues {
             Work::Callback(_) => {
                 if let Work::Callback(callback) = std::mem::replace(&mut first.work, Work::External)
                 {
+                    // A callback may tell the program that the work before it is done.
+                    let before = Mark { scope: Scope::Stream(stream), ticket: first.ticket };
+                    self.note_host_saw(before);
                     dispatch(stream, callback, self.status());
                 }
                 None

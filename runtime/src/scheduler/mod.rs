@@ -26,6 +26,7 @@ use self::slots::{Slot, Slots};
 use self::workers::Workers;
 use crate::queues::{Job, Queues, TimeSlice, Work};
 use crate::stream::{Mark, Scope, Stream};
+use crate::tool::GraphNode;
 use crate::{Error, Result, host, threads};
 
 /// A thread with nothing to do spins for this long before it sleeps. Waking costs about as much.
@@ -146,6 +147,11 @@ impl Scheduler {
     /// Makes all later work on the stream's device wait for the work that the stream holds now.
     pub fn gate_device(&self, stream: Stream) {
         self.state.lock().queues.gate_device(stream);
+    }
+
+    /// See [`Queues::enter_node`].
+    pub fn enter_node(&self, stream: Stream, node: Option<Arc<GraphNode>>) {
+        self.state.lock().queues.enter_node(stream, node);
     }
 
     /// Reads the queues under the lock.

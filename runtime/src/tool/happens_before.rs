@@ -16,24 +16,61 @@ type VectorClock = HashMap<u64, u64>;
 /// The place of one operation in the happens-before order.
 #[derive(Clone, Debug, Default)]
 pub struct StreamClock {
-    pub stream: u64,
+    stream: u64,
     ticket: u64,
     clock: Arc<VectorClock>,
     /// All work below this ticket is over, for this work and all that is queued later.
     retired: u64,
+    /// The ticket of the stream's previous operation, unless the host has seen that end.
+    previous: Option<u64>,
+    node: Option<Arc<GraphNode>>,
+}
+
+/// The place of a node in one launch of a graph. The nodes are covered by *chains*, in each of which
+/// every node depends on the one before.
+#[derive(Debug)]
+pub(crate) struct GraphNode {
+    /// A number that no other launch of a graph has.
+    pub launch: u64,
+    pub chain: usize,
+    /// For each chain, how many of its nodes are this one or come before it.
+    pub counts: Vec<u32>,
 }
 
 impl StreamClock {
+    /// Identifies a set of operations of which each follows the one before: a stream, or a branch of
+    /// a graph in it.
+    pub fn chain(&self) -> (u64, usize) {
+        (self.stream, self.node.as_ref().map_or(0, |node| node.chain))
+    }
+
     /// Whether `earlier` happens before this operation. `earlier` must have begun to run first.
     pub fn follows(&self, earlier: &Self) -> bool {
+        if let (Some(ours), Some(theirs)) = (&self.node, &earlier.node)
+            && ours.launch == theirs.launch
+        {
+            return ours.counts.get(theirs.chain) >= theirs.counts.get(theirs.chain);
+        }
         earlier.stream == self.stream
             || self.has_retired(earlier)
             || self.clock.get(&earlier.stream).is_some_and(|&ticket| earlier.ticket < ticket)
     }
 
+    /// Whether `earlier` is right before this in the stream, and may not have ended when this was queued.
+    pub fn is_next_after(&self, earlier: &Self) -> bool {
+        let graph = |it: &Self| it.node.as_ref().map(|node| node.launch);
+        self.previous == Some(earlier.ticket) && graph(self) == graph(earlier)
+    }
+
     /// Whether all work that is yet to run follows `earlier`.
     pub fn has_retired(&self, earlier: &Self) -> bool {
         earlier.ticket < self.retired
+    }
+
+    /// Makes the operation follow another, whose effect it has waited for.
+    pub fn learn(&mut self, other: &Self) {
+        let known = other.clock.iter().map(|(&stream, &ticket)| (stream, ticket));
+        join(Arc::make_mut(&mut self.clock), known.chain([(other.stream, other.ticket + 1)]));
     }
 }
 
@@ -53,6 +90,8 @@ pub(crate) struct HappensBefore {
     /// The host's clock. All host threads count as one.
     host: VectorClock,
     retired: u64,
+    /// The node whose work is being queued in each stream, if any is.
+    pub nodes: HashMap<u64, Arc<GraphNode>>,
 }
 
 /// Raises each component of the clock to that of `other`.
@@ -71,6 +110,8 @@ impl HappensBefore {
             join(&mut clock, self.known_at(mark));
         }
         clock.remove(&stream.number());
+        let seen = self.host.get(&stream.number()).copied().unwrap_or(0);
+        let previous = self.last_ticket(stream).filter(|&last| last >= seen);
         let history = StreamHistory { stream, last_ticket: ticket, clocks: Vec::new() };
         let history = self.streams.entry(stream.number()).or_insert(history);
         history.last_ticket = ticket;
@@ -78,7 +119,15 @@ impl HappensBefore {
             history.clocks.push((ticket, Arc::new(clock)));
         }
         let clock = Arc::clone(&history.clocks[history.clocks.len() - 1].1);
-        StreamClock { stream: stream.number(), ticket, clock, retired: self.retired }
+        let node = self.nodes.get(&stream.number()).cloned();
+        StreamClock {
+            stream: stream.number(),
+            ticket,
+            clock,
+            retired: self.retired,
+            previous,
+            node,
+        }
     }
 
     /// Records that the host has learnt that the mark is reached.

@@ -14,11 +14,12 @@ use parking_lot::Mutex;
 use ptxrun_machine::launch::Launch;
 use ptxrun_machine::memory::Heap;
 
-pub(crate) use self::happens_before::HappensBefore;
 pub use self::happens_before::StreamClock;
+pub(crate) use self::happens_before::{GraphNode, HappensBefore};
 use self::job::ToolJob;
-pub use self::watch::{CallSite, HostEvent};
+pub use self::watch::{CallSite, Holder, HostEvent, Rights};
 pub(crate) use self::watch::{RED_ZONE_BYTES, Watch};
+use crate::ParsedModule;
 use crate::device::end_of;
 use crate::engine::Executable;
 use crate::grid::{Grid, Plan};
@@ -46,6 +47,9 @@ pub trait Tool: Send + Sync {
     fn needs_whole_modules(&self) -> bool {
         false
     }
+
+    /// Tells a tool that needs whole modules of one that has been loaded.
+    fn module_loaded(&self, _: &Arc<ParsedModule>) {}
 
     /// Whether the tool runs this kernel's launches. Other kernels run as they would without it.
     fn wants(&self, kernel: &Kernel) -> bool;
@@ -142,6 +146,10 @@ impl Attachment {
 
     pub fn needs_whole_modules(&self) -> bool {
         self.tool.needs_whole_modules()
+    }
+
+    pub fn module_loaded(&self, module: &Arc<ParsedModule>) {
+        self.tool.module_loaded(module);
     }
 
     pub fn wants(&self, kernel: &Kernel) -> bool {

@@ -26,7 +26,21 @@ pub enum HostEvent<'a> {
     /// The program tried to free this address, and was refused.
     BadFree(u64),
     /// A host kernel has run without an error.
-    KernelRan(&'a HostKernel),
+    KernelRan {
+        kernel: &'a HostKernel,
+        /// Its place in stream order, if it has one.
+        stream_clock: Option<&'a StreamClock>,
+        /// Where the program has asked for it, if it is a copy or a fill.
+        call_site: Option<&'a CallSite>,
+    },
+    /// An allocation has been given a label.
+    Relabelled(Allocation),
+    /// The program has set what the kernels of a device may do to some memory.
+    Granted {
+        device: usize,
+        to: Holder,
+        rights: Rights,
+    },
     /// A queued host kernel is about to use an operand.
     Borrowed {
         kernel: &'a HostKernel,
@@ -40,6 +54,36 @@ pub enum HostEvent<'a> {
     },
     /// A library has refused a call for one of its arguments. This is the message.
     BadArgument(&'a str),
+}
+
+/// Memory to which a device gets rights as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Holder {
+    /// What the device with this ordinal has allocated outside pools.
+    Peer(usize),
+    /// The pool with this handle.
+    Pool(usize),
+    /// The mapping that starts at this address.
+    Mapping(u64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rights {
+    #[default]
+    None,
+    Read,
+    Write,
+}
+
+impl Rights {
+    /// Converts `CUmemAccess_flags`.
+    pub fn of_flags(flags: u32) -> Self {
+        match flags {
+            0 => Self::None,
+            1 => Self::Read,
+            _ => Self::Write,
+        }
+    }
 }
 
 /// A tool's own note of where the program has called a library.

@@ -59,7 +59,7 @@ fn choices(shop: &Workshop) -> Outcome {
     shop.says("ptxrun check --only out-of-bounds,barrier -- ./smooth", 0, &["0 findings"])?;
     shop.says("ptxrun check --kernel fill -- ./smooth", 0, &["0 findings in 1 launch\n"])?;
     shop.says(
-        "ptxrun check --kernel smooth --only memory -- ./smooth",
+        "ptxrun check --kernel smooth --only sync -- ./smooth",
         0,
         &["0 findings in 1 launch\n"],
     )?;

@@ -12,15 +12,19 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
     for (_, program, source) in tools::sources("check", "cu") {
         let source: Arc<str> = source.into();
-        let mut mark = None;
-        for (line, text) in (1..).zip(source.lines()) {
-            mark = text
-                .split_once("// reported: ")
-                .map(|(_, check)| (check.to_owned(), line))
-                .or(mark);
+        let lines: Vec<_> = (1..).zip(source.lines()).collect();
+        let mark_in = |&(line, text): &(u64, &str)| {
+            Some((text.split_once("// reported: ")?.1.to_owned(), line))
+        };
+        let mut marks = lines.iter().filter_map(mark_in);
+        for (_, text) in &lines {
             for case in programs::cases(text) {
-                let (check, line) = mark.take().expect("each case follows its marked line");
+                let (check, line) = marks.next().expect("each case has a marked line");
                 for (build, flag) in [("optimised", "-lineinfo"), ("debug", "-G")] {
+                    // With `-G`, sums of products live in the stack, and `ptxas` waits for each.
+                    if case.starts_with("optimised_") && flag == "-G" {
+                        continue;
+                    }
                     let name = format!("check::planted::{program}::{case}::{build}");
                     let file = format!("{program}.cu");
                     let source = source.clone();
@@ -37,9 +41,10 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn find(file: (&str, &str), flag: &str, case: &str, check: &str, line: u64) -> Result<(), Failed> {
-    let number = if file.1.starts_with("// builds: hopper") { 90 } else { 80 };
-    let flags = ["-std=c++17", "--extended-lambda", "-g", flag, &format!("-arch=compute_{number}")];
-    let mut flags = flags.to_vec();
+    let (number, suffix) =
+        if file.1.starts_with("// builds: hopper") { (90, "a") } else { (80, "") };
+    let target = format!("-gencode=arch=compute_{number}{suffix},code=compute_{number}{suffix}");
+    let mut flags = vec!["-std=c++17", "--extended-lambda", "-g", flag, &target];
     let nvidia = tools::toolkit()?.with_file_name("libraries");
     let [include, library] = ["include", "lib"].map(|it| nvidia.join(it).display().to_string());
     if file.1.contains("<cublas_v2.h>") {
@@ -52,7 +57,13 @@ fn find(file: (&str, &str), flag: &str, case: &str, check: &str, line: u64) -> R
     let program = tools::build("nvcc", &flags, &[file, headers[0], headers[1]])?;
     let run = |is_planted: bool| {
         Checked::run(&[&format!("--device=sm_{number}")], |command| {
-            command.args((check == "leak").then_some("--leaks")).arg("--").arg(&program).arg(case);
+            let flag = match check {
+                "leak" => Some("--leaks"),
+                "nan" => Some("--nan"),
+                "permission" => Some("--devices=2"),
+                _ => None,
+            };
+            command.args(flag).arg("--").arg(&program).arg(case);
             command.envs(is_planted.then_some(("PLANTED", "1")));
         })
     };

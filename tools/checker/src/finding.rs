@@ -1,5 +1,6 @@
 //! What a check finds, in the form that the JSON report has.
 
+use ptxrun_observe::{is_library, short_name};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,7 @@ checks! {
     UseAfterFree = "use-after-free" in "memory": "An access to freed memory",
     HostAccess = "host-access" in "memory": "An access by the host to device memory",
     Misaligned = "misaligned" in "memory": "An access that is not aligned to its size",
+    Permission = "permission" in "memory": "An access that the kernel's device has no right to make",
     BadFree = "bad-free" in "memory": "A free of what is not a live allocation",
     Leak = "leak" in "memory": "Memory that is never freed",
     Uninitialised = "uninitialised" in "memory": "The use of a value that was never written",
@@ -40,8 +42,11 @@ checks! {
     Collective = "collective" in "sync": "A warp collective whose mask and members differ",
     Shuffle = "shuffle" in "sync": "The use of a value from a lane that took no part in a shuffle",
     AsyncCopy = "async-copy" in "sync": "An access to a buffer before its copy is awaited",
-    Deadlock = "deadlock" in "sync": "Threads that sleep for ever",
+    AsyncProduct = "async-product" in "sync": "An access to an operand of a product in flight, or a missing wgmma.fence",
+    ProxyFence = "proxy-fence" in "sync": "A read by a copy or a product of what no proxy fence has made visible to it",
+    Deadlock = "deadlock" in "sync": "Threads that wait for each other for ever",
     Livelock = "livelock" in "sync": "Threads that poll for ever",
+    Nan = "nan" in "nan": "A NaN that is made from numbers, and reaches global memory",
     Schedule = "schedule" in "schedule": "An output that depends on the order in which threads run",
     BadArgument = "bad-argument" in "bad-argument": "An argument that a library such as cuBLAS refuses",
     Fault = "fault" in "fault": "A trap, a failed assertion or another fault",
@@ -84,6 +89,18 @@ pub struct Finding {
     pub moment: Option<Moment>,
     /// The command that opens the debugger at that moment.
     pub debug: Option<String>,
+}
+
+/// How far apart the two threads of a race are.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+pub enum Distance {
+    #[default]
+    Lanes,
+    Warps,
+    Blocks,
+    Launches,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,28 +157,28 @@ impl Finding {
 }
 
 impl Frame {
-    /// Whether it is in a header of the CUDA toolkit, and so rarely where a bug is.
-    fn is_in_toolkit(&self) -> bool {
-        const SIGNS: [&str; 3] = ["/bin/../", "/bin//../", "/cccl/"];
-        self.file.as_ref().is_some_and(|file| {
-            file.contains("/include/") && SIGNS.iter().any(|it| file.contains(it))
-        })
+    pub(crate) fn is_in_library(&self) -> bool {
+        self.file.as_deref().is_some_and(is_library)
+    }
+
+    /// Whether it has a line in the user's own source.
+    pub(crate) fn is_own(&self) -> bool {
+        !self.is_in_library() && self.line != self.ptx_line
     }
 }
 
 /// The innermost frame in the user's own source.
 pub(crate) fn own_frame(stack: &[Frame]) -> Option<&Frame> {
-    stack
-        .iter()
-        .find(|frame| !frame.is_in_toolkit() && frame.line != frame.ptx_line)
-        .or(stack.first())
+    stack.iter().find(|frame| frame.is_own()).or(stack.first())
 }
 
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.file, self.line) {
-            (Some(file), Some(line)) => write!(f, "{file}:{line} in {}", self.function),
-            _ => f.write_str(&self.function),
+            (Some(file), Some(line)) => {
+                write!(f, "{file}:{line} in {}", short_name(&self.function))
+            }
+            _ => f.write_str(&short_name(&self.function)),
         }
     }
 }
@@ -169,6 +186,11 @@ impl fmt::Display for Frame {
 impl fmt::Display for Thread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [thread, block] = [self.thread, self.block].map(|[x, y, z]| format!("({x},{y},{z})"));
-        write!(f, "thread {thread} of block {block}, in launch {} ({})", self.launch, self.kernel)
+        write!(
+            f,
+            "thread {thread} of block {block}, in launch {} ({})",
+            self.launch,
+            short_name(&self.kernel)
+        )
     }
 }

@@ -56,6 +56,11 @@ impl Footprint {
         Self { bytes, lanes: 1 << lane, size: bytes.count_ones() as u8, offsets }
     }
 
+    /// Makes the footprint of any bytes that one lane stands for.
+    pub fn of_scattered(lane: usize, bytes: Bytes) -> Self {
+        Self { bytes, lanes: 1 << lane, size: LINE_BYTES as u8, offsets: [0; WARP_SIZE] }
+    }
+
     /// Returns the bytes that a lane touches, of those that still count.
     pub fn bytes_of(&self, lane: usize) -> Bytes {
         span(self.offsets[lane].into(), self.size.into()) & self.bytes

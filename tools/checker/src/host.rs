@@ -8,20 +8,25 @@ use ptxrun_bridge::libraries::replacement_for;
 use ptxrun_runtime::plain_name;
 
 use crate::finding::Frame;
+use crate::python;
+use ptxrun_observe::is_library;
 
 const MAX_FRAMES: usize = 8;
 
-/// The return addresses of a stack, innermost first. They are symbolised only for a report, since
-/// that is slow.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct HostStack(Vec<usize>);
+pub struct HostStack {
+    /// The return addresses, innermost first. They are symbolised only for a report, since that is slow.
+    native: Vec<usize>,
+    /// The frames of Python that have called those.
+    python: Vec<Frame>,
+}
 
 /// What a frame's code belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     /// This library, or one of those that replace cuBLAS and its like.
     Ptxrun,
-    /// PyTorch, whose dispatcher puts dozens of frames between an allocation and its cause.
+    /// An installed Python package. PyTorch's dispatcher puts dozens of frames between an allocation and its cause.
     Framework,
     Python,
     Program,
@@ -62,7 +67,9 @@ impl Owner {
             Self::Ptxrun
         } else if holds(python) {
             Self::Python
-        } else if ["/libc10", "/libtorch"].iter().any(|it| path.contains(it)) {
+        } else if is_library(&path)
+            || ["/libc10", "/libtorch", "/libffi"].iter().any(|it| path.contains(it))
+        {
             Self::Framework
         } else {
             Self::Program
@@ -71,9 +78,13 @@ impl Owner {
 }
 
 impl HostStack {
-    /// Captures the callers of ptxrun, if this thread is the program's. The stack ends where
-    /// Python's interpreter starts, whose own frames are the same for every script.
+    /// Captures the callers of ptxrun, if this thread is the program's.
     pub fn capture() -> Self {
+        Self { native: Self::native(), python: python::stack() }
+    }
+
+    /// The stack ends where Python's interpreter starts, whose own frames are the same for every script.
+    fn native() -> Vec<usize> {
         let mut addresses = Vec::new();
         backtrace::trace(|frame| {
             match Owner::of(frame.ip()) {
@@ -84,21 +95,21 @@ impl HostStack {
             }
             addresses.len() < MAX_FRAMES
         });
-        Self(addresses)
+        addresses
     }
 
     /// Captures, within a signal handler, the instruction that caused the signal and its callers.
     pub fn of_signal(instruction: usize) -> Self {
         let callers =
-            Self::capture().0.into_iter().skip_while(|&address| address != instruction).skip(1);
+            Self::native().into_iter().skip_while(|&address| address != instruction).skip(1);
         // Each address stands for the instruction before it.
-        Self([instruction + 1].into_iter().chain(callers).collect())
+        Self { native: [instruction + 1].into_iter().chain(callers).collect(), python: Vec::new() }
     }
 
     /// Symbolises the stack, up to `main`.
     pub fn frames(&self) -> Vec<Frame> {
         let mut frames = Vec::new();
-        for &address in &self.0 {
+        for &address in &self.native {
             backtrace::resolve(address as *mut c_void, |symbol| {
                 let Some(name) = symbol.name() else { return };
                 frames.push(Frame {
@@ -116,6 +127,7 @@ impl HostStack {
         frames.retain(|frame| {
             !frame.function.starts_with("__libc_start") && frame.function != "_start"
         });
+        frames.extend_from_slice(&self.python);
         frames
     }
 }

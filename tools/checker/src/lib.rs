@@ -10,6 +10,8 @@
 //! | `shadow` | Which bytes may be accessed, and which hold a defined value |
 //! | `race` | The happens-before race detector |
 //! | `process` | The state that lasts from launch to launch, and the host's events |
+//! | `transfers` | The checks of the host's copies and fills |
+//! | `host`, `python` | The stacks of host code |
 //! | `finding`, `report` | What is found, and how the command prints it |
 //!
 //! Internal to ptxrun: this API changes without notice.
@@ -23,11 +25,13 @@ mod observer;
 mod operands;
 mod places;
 mod process;
+mod python;
 mod race;
 mod report;
 mod shadow;
 mod table;
 mod tool;
+mod transfers;
 
 pub use finding::{Check, Finding};
 pub use report::{Report, Suppressions};

@@ -11,18 +11,28 @@ use crate::host::HostStack;
 use crate::places::Place;
 use crate::process::{Key, Process};
 use crate::race::Operand;
+use crate::race::{Access, Strength};
 use crate::shadow::Maker;
+use ptxrun_runtime::tool::CallSite;
 
 /// Returns the stack of the call that has made a host kernel.
-pub fn stack_of(kernel: &HostKernel) -> HostStack {
-    kernel.call_site().and_then(|site| site.downcast_ref()).cloned().unwrap_or_default()
+pub fn stack_of(call_site: Option<&CallSite>) -> HostStack {
+    call_site.and_then(|site| site.downcast_ref()).cloned().unwrap_or_default()
 }
 
 impl Operand {
     /// Names the access as a report does, such as ``write of `c` by cublasSgemm_v2``.
     pub fn describe(&self) -> String {
         let verb = if self.writes { "write" } else { "read" };
+        if self.is_transfer() {
+            return format!("{verb} by a {}", self.routine);
+        }
         format!("{verb} of `{}` by {}", self.argument, self.routine)
+    }
+
+    /// Whether it belongs to a copy or a fill, whose operands have no names.
+    pub fn is_transfer(&self) -> bool {
+        self.argument.is_empty()
     }
 
     /// Identifies a race with an instruction, whichever of the two has run first.
@@ -45,7 +55,7 @@ impl Process {
             range,
             writes: usage.writes(),
             stream_clock: stream_clock.clone(),
-            stack: stack_of(kernel),
+            stack: stack_of(kernel.call_site()),
         };
         let start = range.start.address;
         if !start.is_multiple_of(alignment) {
@@ -109,15 +119,26 @@ impl Process {
         }
     }
 
-    fn check_races(&mut self, operand: Operand) {
+    pub fn check_races(&mut self, operand: Operand) {
         let Some((region, used)) = self.regions.holding(operand.range.start.address) else {
             return;
         };
         let own = &operand.stream_clock;
         let launches = self.stream_clocks.iter().rev().map(|(clock, _)| clock);
         let follows_all = launches.take_while(|it| !own.has_retired(it)).all(|it| own.follows(it));
-        let kernel =
-            (!follows_all).then(|| region.kernel_racing_with(&operand, &self.stream_clocks, used));
+        // The host may wait for a flag that a kernel sets, and a kernel for one that a copy sets.
+        let is_rival = |launch: u32| {
+            !(own.follows(&self.stream_clocks[launch as usize].0)
+                || self.shapes[launch as usize].signals_host)
+        };
+        let conflicts = |access: &Access| {
+            access.kind.writes
+                || operand.writes
+                    && !(operand.is_transfer() && access.kind.strength != Strength::Weak)
+        };
+        let lines = operand.range.rows().flat_map(|row| lines_of(row.start, row.end - row.start));
+        let kernel = (!follows_all)
+            .then(|| region.find_access(lines, operand.writes, is_rival, conflicts, used));
         let routine = region.operands.racing(own, operand.writes, |other| {
             operand.range.rows().find_map(|row| other.first_in(&row))
         });
@@ -178,7 +199,7 @@ impl Process {
         Finding { memory, ..Finding::new(check, message, events) }
     }
 
-    fn report_operand(&mut self, check: Check, operand: &Operand, address: u64, problem: &str) {
+    pub fn report_operand(&mut self, check: Check, operand: &Operand, address: u64, problem: &str) {
         self.report(Key::Call(check, operand.stack.clone(), operand.describe()), |process| {
             let message = format!("{} {problem}", operand.describe());
             process.finding_at(check, message, vec![process.operand_event(operand)], address)

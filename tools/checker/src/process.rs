@@ -10,25 +10,32 @@ use ptxrun_runtime::{Access, MemoryKind, plain_name};
 use rustc_hash::FxHashMap;
 
 use crate::code::Code;
+use crate::finding::Distance;
 use crate::finding::{Check, Event, Finding, Thread};
 use crate::footprint::Patterns;
 use crate::host::HostStack;
 use crate::operands::stack_of;
 use crate::places::{Place, Places};
 use crate::race::{Clock, ReleaseSequence, ThreadBlockId};
+use crate::shadow::Grants;
 use crate::shadow::{Maker, Region, Regions};
 use crate::tool::{Message, Settings};
 
 pub struct LaunchShape {
-    code: Arc<Code>,
+    pub code: Arc<Code>,
     grid: Dim3,
     block: Dim3,
+    /// The earlier launches that may still run when this one lets its dependents start.
+    pub unfinished: Vec<u32>,
+    /// Whether it has written to the host's memory in a way that the host may wait for.
+    pub signals_host: bool,
 }
 
 /// Identifies a finding. Findings with the same key are reported once, and counted.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Key {
     Kernel(Check, Place, Option<Place>),
+    Race(Place, Place, Distance),
     Made(Check, Maker),
     /// A finding in a library's call. The text tells several at one place apart.
     Call(Check, HostStack, String),
@@ -44,7 +51,9 @@ pub struct Process {
     pub sequences: FxHashMap<u64, ReleaseSequence>,
     /// The stream clock of each launch, and whether the launch is over.
     pub stream_clocks: Vec<(StreamClock, bool)>,
-    shapes: Vec<LaunchShape>,
+    pub shapes: Vec<LaunchShape>,
+    /// What each device has been allowed to do to memory that is not its own.
+    pub grants: Grants,
     /// Counts the host's writes and the launches, either of which may end a kernel's wait.
     pub changes: u64,
     numbers: FxHashMap<Key, usize>,
@@ -63,6 +72,7 @@ impl Process {
             sequences: FxHashMap::default(),
             stream_clocks: Vec::new(),
             shapes: Vec::new(),
+            grants: Grants::default(),
             changes: 0,
             numbers: FxHashMap::default(),
             repeats: FxHashMap::default(),
@@ -104,6 +114,8 @@ impl Process {
             code: Arc::clone(code),
             grid: launch.grid,
             block: launch.block,
+            unfinished: Vec::new(),
+            signals_host: false,
         });
         self.shapes.len() as u32 - 1
     }
@@ -117,22 +129,40 @@ impl Process {
             + self.sequences.capacity() * size_of::<(u64, ReleaseSequence)>()
     }
 
-    pub fn host_event(&mut self, event: HostEvent) {
+    /// Takes in what the host has done. `stack` is where, for an event that happens within its call.
+    pub fn host_event(&mut self, event: HostEvent, stack: HostStack) {
         // A host that only reads cannot end a kernel's wait.
-        if !matches!(event, HostEvent::KernelRan(kernel) if !kernel.writes()) {
+        if !matches!(event, HostEvent::KernelRan { kernel, .. } if !kernel.writes()) {
             self.changes += 1;
         }
         match event {
-            HostEvent::Allocated(it) => self.regions.add(Region::new(
-                it.start,
-                it.bytes,
-                Some(it.kind),
-                Maker::Host(HostStack::capture()),
-            )),
-            HostEvent::Freed(start) => self.regions.free(start, Maker::Host(HostStack::capture())),
+            HostEvent::Allocated(it) => {
+                self.regions.add(Region::new(
+                    it.start,
+                    it.bytes,
+                    Some(it.kind),
+                    Maker::Host(stack),
+                ));
+                self.regions.label(it);
+            }
+            HostEvent::Relabelled(it) => self.regions.label(it),
+            HostEvent::Granted { device, to, rights } => {
+                _ = self.grants.insert((to, device), rights)
+            }
+            HostEvent::Freed(start) => self.regions.free(start, Maker::Host(stack)),
             HostEvent::Shared(start) => self.regions.share(start),
-            HostEvent::KernelRan(kernel) => match kernel.access() {
-                Some(access) => self.host_access(access),
+            HostEvent::KernelRan { kernel, stream_clock, call_site } => match kernel.access() {
+                Some(access) => {
+                    if let Some(stream_clock) = stream_clock {
+                        self.check_transfer(
+                            kernel.name(),
+                            access,
+                            stream_clock,
+                            stack_of(call_site),
+                        );
+                    }
+                    self.host_access(access)
+                }
                 None if kernel.call_site().is_some() => self.outbox.send(&Message::Routine),
                 None => {}
             },
@@ -141,14 +171,12 @@ impl Process {
             }
             HostEvent::BadData { kernel, cause } => self.report_call(
                 Check::Fault,
-                stack_of(kernel),
+                stack_of(kernel.call_site()),
                 &format!("{}: {cause}", kernel.name()),
             ),
-            HostEvent::BadArgument(message) => {
-                self.report_call(Check::BadArgument, HostStack::capture(), message)
-            }
+            HostEvent::BadArgument(message) => self.report_call(Check::BadArgument, stack, message),
             HostEvent::BadFree(address) => {
-                let host = Maker::Host(HostStack::capture());
+                let host = Maker::Host(stack);
                 self.report(Key::Made(Check::BadFree, host.clone()), |process| {
                     process.bad_free(address, process.made_event("the host frees it", &host))
                 });
@@ -229,11 +257,16 @@ impl Process {
     /// Reports a finding. `describe` runs only for the first one with this key.
     #[cold]
     pub fn report(&mut self, key: Key, describe: impl FnOnce(&Self) -> Finding) {
-        let (Key::Kernel(check, ..) | Key::Made(check, _) | Key::Call(check, ..)) = key;
+        let (check, distance) = match key {
+            Key::Kernel(check, ..) | Key::Made(check, _) | Key::Call(check, ..) => {
+                (check, Distance::default())
+            }
+            Key::Race(.., distance) => (Check::Race, distance),
+        };
         if let Some(&number) = self.numbers.get(&key) {
             *self.repeats.entry(number).or_default() += 1;
         } else if self.settings.checks.contains(&check) {
-            self.outbox.send(&Message::Found(Box::new(describe(self))));
+            self.outbox.send(&Message::Found(Box::new(describe(self)), distance));
             self.numbers.insert(key, self.numbers.len());
         }
     }

@@ -14,6 +14,7 @@ use ptxrun_runtime::{self as runtime, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::code::{Code, SHARED_GAP};
+use crate::finding::Distance;
 use crate::finding::{Check, Finding};
 use crate::host::HostStack;
 use crate::host_faults;
@@ -39,7 +40,7 @@ pub struct Settings {
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     /// A new finding. A process numbers its findings from 0, in the order in which it sends them.
-    Found(Box<Finding>),
+    Found(Box<Finding>, Distance),
     /// The numbers of earlier findings, each with how many more times it has occurred.
     Repeats(Vec<(usize, u64)>),
     /// A launch has begun, or is still running.
@@ -115,7 +116,16 @@ impl Tool for Checker {
         if let HostEvent::Allocated(allocation) = event {
             host_faults::cover(allocation);
         }
-        self.process.lock().host_event(event);
+        // Python may be running, and waiting for the lock, until the stack has been taken.
+        let needs_stack = matches!(
+            event,
+            HostEvent::Allocated(_)
+                | HostEvent::Freed(_)
+                | HostEvent::BadFree(_)
+                | HostEvent::BadArgument(_)
+        );
+        let stack = if needs_stack { HostStack::capture() } else { HostStack::default() };
+        self.process.lock().host_event(event, stack);
     }
 
     fn call_site(&self) -> Option<CallSite> {
@@ -128,7 +138,7 @@ impl Tool for Checker {
         let number = process.begin(launched, code);
         let mut run = (is_selected(&launched.kernel, process.settings.kernel.as_deref())
             && !launched.kernel.is_open())
-        .then(|| Run::new(code, &launched.launch, number, &process.settings));
+        .then(|| Run::new(code, launched, number, &process));
         if let Some(run) = &mut run {
             CheckingObserver { run, process: &mut process }.tell_progress();
         }
@@ -160,7 +170,10 @@ struct LockedLaunch<'a> {
 impl Monitor for LockedLaunch<'_> {
     fn resume(&mut self, grid: &mut Grid) -> Outcome {
         match &mut self.run {
-            Some(run) => grid.run(&mut CheckingObserver { run, process: &mut self.process }),
+            Some(run) => {
+                run.repeats.forget();
+                grid.run(&mut CheckingObserver { run, process: &mut self.process })
+            }
             None => grid.run(&mut Writes(&mut self.process.regions)),
         }
     }
@@ -180,6 +193,7 @@ fn conclude(
 ) -> Result<()> {
     let mut watcher = CheckingObserver { run: &mut run, process };
     watcher.report_deferred_races();
+    watcher.pass_on_prerequisites();
     let outcome = match (outcome, watcher.run.halt.take()) {
         (Ok(_), Some(Halt::Unchecked(reason))) => {
             process.outbox.send(&Message::Unchecked { launch: run.number, reason: reason.clone() });

@@ -76,21 +76,6 @@ impl Table {
     }
 }
 
-/// Iterates over the functions that have a body.
-fn bodies(module: &ModuleListing) -> impl Iterator<Item = FunctionId> {
-    (0..)
-        .map(FunctionId)
-        .zip(&module.parsed().functions)
-        .filter(|(_, it)| it.body.is_some())
-        .map(|(id, _)| id)
-}
-
-/// Iterates over the indices of the statements that are instructions.
-fn instructions(module: &ModuleListing, function: FunctionId) -> impl Iterator<Item = u32> {
-    (0..module.body(function).statements.len() as u32)
-        .filter(move |&at| module.is_instruction(function, at))
-}
-
 /// Whether two paths name one file. It is enough that one is the end of the other.
 fn is_same_file(given: &str, known: &str) -> bool {
     let [given, known] = [given, known].map(|path| Path::new(path.trim_start_matches("./")));
@@ -126,8 +111,9 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
         if line == wanted { String::new() } else { format!(" (line {wanted} has no code)") }
     };
     let all = || {
-        bodies(module)
-            .flat_map(|function| instructions(module, function).map(move |at| (function, at)))
+        module
+            .bodies()
+            .flat_map(|function| module.instructions(function).map(move |at| (function, at)))
     };
     let at_statements = |statements: Vec<(FunctionId, u32)>, note: &str| {
         let (function, statement) = statements[0];
@@ -169,14 +155,16 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
             Ok((Found::Line(position), Placement { text, line: position.line }))
         }
         Spot::Name(name) => {
-            let functions = bodies(module).filter(|&id| is_called(&module.parsed()[id].name, name));
+            let functions =
+                module.bodies().filter(|&id| is_called(&module.parsed()[id].name, name));
             let mut statements: Vec<_> =
                 functions.map(|id| (id, after_prologue(module, id))).collect();
             statements.extend(labels(module).filter(|(label, ..)| label == name).map(
                 |(_, function, at)| {
                     (
                         function,
-                        instructions(module, function)
+                        module
+                            .instructions(function)
                             .find(|&later| later > at)
                             .unwrap_or(module.body(function).statements.len() as u32),
                     )
@@ -193,7 +181,7 @@ pub fn find(module: &ModuleListing, spot: &Spot) -> Answer<(Found, Placement)> {
 
 /// Iterates over the labels in code, each with its function and statement.
 fn labels(module: &ModuleListing) -> impl Iterator<Item = (&str, FunctionId, u32)> {
-    bodies(module).flat_map(|function| {
+    module.bodies().flat_map(|function| {
         let body = module.body(function);
         (0..).zip(&body.statements).filter_map(move |(at, statement)| match statement.kind {
             StatementKind::Label(id) if matches!(body[id].kind, LabelKind::Code) => {
@@ -206,7 +194,7 @@ fn labels(module: &ModuleListing) -> impl Iterator<Item = (&str, FunctionId, u32
 
 /// Returns the names of all functions and labels, for completion and hints.
 pub fn spot_names(module: &ModuleListing) -> Vec<String> {
-    let functions = bodies(module).map(|id| plain_name(&module.parsed()[id].name));
+    let functions = module.bodies().map(|id| plain_name(&module.parsed()[id].name));
     functions.chain(labels(module).map(|(label, ..)| label.into())).collect()
 }
 
@@ -214,7 +202,7 @@ pub fn spot_names(module: &ModuleListing) -> Vec<String> {
 /// their values only once the code at the function's own position has run.
 fn after_prologue(module: &ModuleListing, function: FunctionId) -> u32 {
     let body = module.body(function);
-    let mut all = instructions(module, function).peekable();
+    let mut all = module.instructions(function).peekable();
     let Some(&first) = all.peek() else { return body.statements.len() as u32 };
     let position = |at| module.locations(function, at).next().map(|location| location.position);
     let jumps = |at: u32| matches!(&body.statements[at as usize].kind, StatementKind::Instruction(it) if it.mnemonic.opcode().family() == ptx_parser::Family::Control);
@@ -224,7 +212,7 @@ fn after_prologue(module: &ModuleListing, function: FunctionId) -> u32 {
 }
 
 /// Returns the instructions of a program at which a resolved location stops.
-fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
+pub fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
     let mut sites = Vec::new();
     for (function, code) in (0..).map(program::FunctionId).zip(&listing.functions) {
         let starts = || {
@@ -258,11 +246,29 @@ fn sites(listing: &Listing, found: &Found) -> Vec<Site> {
                 // A line stops once in each pass, however many blocks its conditions take.
                 let loops = &code.tree.loops;
                 let dominators = &code.dominators;
-                let precedes = |a: BlockId, b: BlockId| {
-                    a != b && dominators.dominates(a, b) && loops.innermost(a) == loops.innermost(b)
+                // Nor is a loop of a function that is inlined at the line a pass over it.
+                let is_within_call = |block: BlockId, calls: &[Position]| {
+                    let is_inlined = |pc| {
+                        matches!(
+                            listing.positions(Site { function, pc }).strip_suffix(calls),
+                            Some([_, ..])
+                        )
+                    };
+                    loops.innermost(block).is_some_and(|index| {
+                        loops
+                            .blocks(index)
+                            .iter()
+                            .flat_map(|&it| code.blocks[it].clone())
+                            .all(is_inlined)
+                    })
+                };
+                let precedes = |a: BlockId, b: BlockId, calls: &[Position]| {
+                    a != b
+                        && dominators.dominates(a, b)
+                        && (loops.innermost(a) == loops.innermost(b) || is_within_call(b, calls))
                 };
                 let leading = firsts.iter().filter(|it| {
-                    !firsts.iter().any(|other| other.1 == it.1 && precedes(other.0, it.0))
+                    !firsts.iter().any(|other| other.1 == it.1 && precedes(other.0, it.0, &it.1))
                 });
                 sites.extend(leading.map(|it| it.2));
             }

@@ -9,7 +9,9 @@ use ptxrun_machine::program::{FunctionId, Operation, Site};
 use ptxrun_observe::Position;
 
 use crate::Answer;
+use crate::breakpoints::{find, sites};
 use crate::expression::levels;
+use crate::protocol::Spot;
 use crate::protocol::{Motion, Reason, Refocus, Stride, Trigger, shape};
 use crate::search::{Goal, Heeds, Hit};
 use crate::session::{Focus, Session};
@@ -42,15 +44,15 @@ impl Whereabouts {
 
 impl<'a> Session<'a> {
     /// Makes a motion, and returns its stop, or `None` if the launch has ended.
-    pub fn go(&mut self, motion: Motion) -> Answer<Option<Hit>> {
+    pub fn go(&mut self, motion: &Motion) -> Answer<Option<Hit>> {
         let own = (self.focus.block, self.focus.warp);
         let mut anywhere =
             Goal { warp: None, sites: &[], test: &mut |_, _| false, heeds: Heeds::Everything };
-        let hit = match motion {
+        let hit = match *motion {
             Motion::Run | Motion::Continue => {
                 let origin = self.timeline.time();
                 let has_faulted = self.reason == Reason::Fault;
-                match self.search_forwards(&mut anywhere, motion == Motion::Run) {
+                match self.search_forwards(&mut anywhere, *motion == Motion::Run) {
                     None if has_faulted || self.timeline.is_abandoned => return Ok(None),
                     None if matches!(self.timeline.now, Now::Finished) => {
                         return Ok(self.catch_end(origin));
@@ -59,6 +61,7 @@ impl<'a> Session<'a> {
                 }
             }
             Motion::Step(stride) => self.step(stride)?,
+            Motion::Until(ref spot) => self.until(spot.as_ref())?,
             Motion::Reconverge => self.reconverge()?,
             Motion::ToBlock(index) => self.go_to_block(shape(index))?,
             Motion::ToTime(time) => self.go_to_time(time)?,
@@ -181,6 +184,31 @@ impl<'a> Session<'a> {
                     && session
                         .whereabouts(Focus::on(here, here.active))
                         .is_ok_and(|(next, _)| start.is_left_for(&next, stride))
+        }))
+    }
+
+    fn until(&mut self, spot: Option<&Spot>) -> Answer<Option<Hit>> {
+        let listing = self.listing();
+        let targets = spot
+            .map(|spot| find(&listing.module, spot).map(|it| sites(listing, &it.0)))
+            .transpose()?;
+        let (Whereabouts(mut start), _) = self.whereabouts(self.focus)?;
+        start.truncate(start.len() - self.focus.frame);
+        let pc = self.group(self.focus)?.stack[0].site.pc;
+        Ok(self.follow(|session, here| {
+            let Ok((Whereabouts(next), _)) = session.whereabouts(Focus::on(here, here.active))
+            else {
+                return false;
+            };
+            let line = |frames: &[(FunctionId, Option<Position>)]| {
+                Some(frames.get(start.len() - 1)?.1?.line)
+            };
+            next.len() < start.len()
+                || match &targets {
+                    Some(targets) => targets.contains(&here.site),
+                    None if line(&start).is_some() => line(&next) > line(&start),
+                    None => next.len() == start.len() && here.site.pc > pc,
+                }
         }))
     }
 
@@ -369,7 +397,7 @@ impl<'a> Session<'a> {
             _ => return None,
         };
         let thread = self.launched.launch.block.linear(fault.thread) as usize;
-        let is_deadlock = matches!(fault.kind, FaultKind::Deadlock(_));
+        let is_deadlock = matches!(fault.kind, FaultKind::Deadlock(_) | FaultKind::Hang(_));
         let time = if is_deadlock { self.timeline.time() } else { self.undo_last_instruction() };
         self.focus = Focus {
             block: fault.block,

@@ -47,6 +47,8 @@ pub struct Breakpoint {
 pub enum Trigger {
     Code(Spot),
     Divergence,
+    /// An instruction makes a NaN from operands that are not.
+    Nan,
     Watch(Watch),
     LaunchStart,
     LaunchEnd,
@@ -122,12 +124,14 @@ pub struct Placement {
 }
 
 /// A way of moving a launch through time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Motion {
     /// Like `Continue`, but a breakpoint at the current instruction counts.
     Run,
     Continue,
     Step(Stride),
+    /// Runs the focused warp to a location, or else to a later line, unless it returns first.
+    Until(Option<Spot>),
     /// Runs until the focused lanes have met others of their warp.
     Reconverge,
     ReverseContinue,
@@ -139,7 +143,7 @@ pub enum Motion {
 
 impl Motion {
     /// Whether it moves by instructions, so that a stop should show the PTX.
-    pub fn is_fine(self) -> bool {
+    pub fn is_fine(&self) -> bool {
         matches!(self, Self::Step(Stride::Instruction) | Self::ReverseStep(Stride::Instruction))
     }
 }
@@ -189,6 +193,14 @@ pub enum Query {
     List(Option<Spot>),
     Disassemble,
     Print(Expression, Format),
+    Type(Expression),
+    /// Shows memory as a matrix.
+    Matrix(Expression, Option<TileShape>),
+    /// Replies with the same memory as a tile.
+    Tile(Expression, Option<TileShape>),
+    Mbarriers,
+    /// Decodes the tensor map at an address.
+    TensorMap(Expression),
     Examine {
         address: Expression,
         count: u64,
@@ -212,6 +224,23 @@ pub enum Query {
     Evaluate(Viewpoint, Expression, Format),
     SetIn(Viewpoint, Expression, Expression),
     Ptx,
+}
+
+/// How elements in memory make a matrix.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TileShape {
+    pub rows: u64,
+    pub columns: u64,
+    /// The elements from the start of one row to that of the next.
+    pub pitch: u64,
+}
+
+/// The elements of a matrix, row by row.
+#[derive(Serialize, Deserialize)]
+pub struct Tile {
+    pub scalar: Scalar,
+    pub shape: TileShape,
+    pub bits: Vec<u64>,
 }
 
 /// A change of the warp, lane or frame that commands are about.
@@ -251,6 +280,7 @@ pub enum Reply {
     Placement(Placement),
     Watch(Watch),
     Names(Vec<String>),
+    Tile(Tile),
     /// Each warp's number and description.
     Threads(Vec<(usize, String)>),
     Stack(Vec<Frame>),
@@ -294,6 +324,7 @@ impl fmt::Display for Trigger {
         match self {
             Self::Code(spot) => spot.fmt(f),
             Self::Divergence => f.write_str("each branch that parts lanes"),
+            Self::Nan => f.write_str("each instruction that makes a NaN"),
             Self::Watch(watch) => write!(f, "each change of {}", watch.text),
             Self::LaunchStart => f.write_str("the start of each launch"),
             Self::LaunchEnd => f.write_str("the end of each launch"),

@@ -15,6 +15,7 @@ use crate::protocol::{Breakpoint, Order, Reason, Target, Trigger, Watch};
 use crate::session::{Focus, Session};
 use crate::time::{Filter, Here, Mark};
 use crate::view::lanes_named;
+use ptxrun_machine::compute::Compute;
 
 /// A moment at which to stop.
 #[derive(Clone)]
@@ -161,7 +162,9 @@ impl<'a> Session<'a> {
         let mut is_first = true;
         while let Some(here) = self.timeline.here().filter(|_| self.timeline.time() < end) {
             let time = self.timeline.time();
-            if (self.listing().is_start(here.site) || goal.sites.contains(&here.site))
+            if (self.listing().is_start(here.site)
+                || goal.sites.contains(&here.site)
+                || here.nans.is_some())
                 && (counts_now || !is_first)
             {
                 if let Some(hit) = self.hit_at(here, goal, armed).filter(|hit| take(hit)) {
@@ -212,6 +215,7 @@ impl<'a> Session<'a> {
         {
             marks[listing.index(site)] = Mark::ALWAYS;
         }
+        let seeks_nans = armed.iter().any(|it| matches!(it.breakpoint.trigger, Trigger::Nan));
         let mut seeks_divergence = false;
         for armed in armed {
             match &armed.breakpoint.trigger {
@@ -222,7 +226,7 @@ impl<'a> Session<'a> {
         for (mark, site) in marks
             .iter_mut()
             .zip(listing.sites())
-            .filter(|_| seeks_divergence || !filter.watched.is_empty())
+            .filter(|_| seeks_divergence || seeks_nans || !filter.watched.is_empty())
         {
             use Operation::{
                 Atomic, Branch, BranchTable, Call, Exit, Matrix, Return, Service, Store,
@@ -238,6 +242,7 @@ impl<'a> Session<'a> {
                 {
                     Mark::IF_DIVERGENT
                 }
+                Operation::Compute { op: Compute::Float(..), .. } if seeks_nans => Mark::IF_NAN,
                 _ => 0,
             };
         }
@@ -255,6 +260,22 @@ impl<'a> Session<'a> {
                     sites.contains(&here.site) && (!is_once || time == u64::from(here.site.pc))
                 }
                 Trigger::Divergence => here.diverges,
+                Trigger::Nan => match here.nans {
+                    Some((lanes, birth)) => {
+                        let details = format!(
+                            "`{}` is about to make a NaN in {}. The first has the operands {birth}.\n",
+                            self.listing().ptx_text(here.site),
+                            lanes_named(lanes)
+                        );
+                        return Some(Hit {
+                            time,
+                            reason: Reason::Breakpoint(breakpoint.number),
+                            lanes,
+                            details,
+                        });
+                    }
+                    None => false,
+                },
                 Trigger::LaunchStart => time == self.first_start,
                 Trigger::Watch(_) | Trigger::LaunchEnd => false,
             };
@@ -269,7 +290,11 @@ impl<'a> Session<'a> {
                 return Some(hit);
             }
         }
-        let is_asked = if goal.warp.is_some() { is_own } else { goal.sites.contains(&here.site) };
+        let is_asked = if goal.warp.is_some() {
+            is_own && self.listing().is_start(here.site)
+        } else {
+            goal.sites.contains(&here.site)
+        };
         (is_asked && (goal.test)(self, here)).then(|| Hit::new(time, Reason::Step))
     }
 

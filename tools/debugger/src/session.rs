@@ -110,7 +110,7 @@ impl<'a> Session<'a> {
         }
         let mut hit = match first.filter(|_| self.timeline.here().is_some()) {
             Some(reason) => Some(Hit::new(self.first_start, reason)),
-            None => self.go(Motion::Run).map_err(RunError::Internal)?,
+            None => self.go(&Motion::Run).map_err(RunError::Internal)?,
         };
         let mut is_fine = false;
         while let Some(stop) = hit {
@@ -137,7 +137,7 @@ impl<'a> Session<'a> {
             let order = order.expect("the process ends with its front end");
             let reply = match order {
                 Order::Ask(query) => self.answer(query),
-                Order::Move(motion, count) => match self.repeat(motion, count) {
+                Order::Move(motion, count) => match self.repeat(&motion, count) {
                     Ok(hit) => return (hit, motion.is_fine()),
                     Err(refusal) => Err(refusal),
                 },
@@ -152,7 +152,7 @@ impl<'a> Session<'a> {
     }
 
     /// Makes a motion `count` times. It stops early for anything but what the motion looks for.
-    fn repeat(&mut self, motion: Motion, count: u64) -> Answer<Option<Hit>> {
+    fn repeat(&mut self, motion: &Motion, count: u64) -> Answer<Option<Hit>> {
         let mut hit = self.go(motion)?;
         let continues = matches!(motion, Motion::Continue | Motion::ReverseContinue);
         for _ in 1..count {

@@ -9,6 +9,7 @@ use ptxrun_runtime::tool::Launched;
 use rustc_hash::FxHashMap;
 
 use crate::{Listing, ModuleListing};
+use ptxrun_runtime::ParsedModule;
 
 /// The listing of each module and kernel that has been launched.
 ///
@@ -20,6 +21,11 @@ pub struct Listings {
 }
 
 impl Listings {
+    pub fn of_module(&self, module: &Arc<ParsedModule>) -> Arc<ModuleListing> {
+        let make = || Arc::new(ModuleListing::new(Arc::clone(module)));
+        Arc::clone(self.modules.lock().entry(Arc::as_ptr(module).addr()).or_insert_with(make))
+    }
+
     /// Returns the listing of the launched kernel, which is made at its first launch.
     pub fn of(&self, launched: &Launched) -> Result<Arc<Listing>> {
         let module = launched.kernel.module();
@@ -27,10 +33,7 @@ impl Listings {
         let mut programs = self.programs.lock();
         let number = programs.len();
         let listing = programs.entry(Arc::as_ptr(program).addr()).or_insert_with(|| {
-            let mut modules = self.modules.lock();
-            let entry = modules.entry(Arc::as_ptr(module).addr());
-            let module = entry.or_insert_with(|| Arc::new(ModuleListing::new(Arc::clone(module))));
-            Arc::new(Listing::new(number, Arc::clone(module), Arc::clone(program)))
+            Arc::new(Listing::new(number, self.of_module(module), Arc::clone(program)))
         });
         Ok(Arc::clone(listing))
     }

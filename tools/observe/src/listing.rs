@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::text::source_name;
 use crate::{ModuleListing, Position};
+use ptxrun_machine::program;
 
 pub struct Listing {
     /// A number that is unique within the process.
@@ -93,7 +94,7 @@ impl Listing {
 
     /// Returns all instructions, in the order of [`Self::index`].
     pub fn sites(&self) -> impl Iterator<Item = Site> {
-        let all = (0..).map(ptxrun_machine::program::FunctionId).zip(&self.program.functions);
+        let all = (0..).map(program::FunctionId).zip(&self.program.functions);
         all.flat_map(|(function, it)| {
             (0..it.body.len() as u32).map(move |pc| Site { function, pc })
         })
@@ -112,6 +113,34 @@ impl Listing {
         let start =
             self.function(site).starts[..=site.pc as usize].iter().rposition(|&starts| starts);
         Site { pc: start.map_or(site.pc, |pc| pc as u32), ..site }
+    }
+
+    /// Iterates over a function's PTX instructions. Each comes as its statement, a decoded instruction
+    /// that runs exactly when it does, and all that it has decoded to.
+    pub fn ptx_instructions(
+        &self,
+        function: program::FunctionId,
+    ) -> impl Iterator<Item = (u32, Site, &[Instruction])> {
+        let id = self.functions[function.0 as usize].id;
+        let Function { body, names, .. } = &self.program.functions[function.0 as usize];
+        let prologue = names.prologue as usize;
+        let has_label = move |from: u32, to: u32| {
+            let statements = &self.module.body(id).statements[from as usize..to as usize];
+            statements.iter().any(|it| matches!(it.kind, ptx::StatementKind::Label(_)))
+        };
+        self.module.instructions(id).map(move |statement| {
+            let [pc, end] = [statement, statement + 1]
+                .map(|at| body.partition_point(|it| it.origin < at).max(prologue));
+            // One that decodes to nothing, such as a cache hint, goes with a neighbour in its basic block.
+            let goes_with_next = body
+                .get(pc)
+                .is_some_and(|next| pc == prologue || !has_label(statement, next.origin));
+            (
+                statement,
+                Site { function, pc: (pc - usize::from(!goes_with_next)) as u32 },
+                &body[pc..end],
+            )
+        })
     }
 
     /// Returns the PTX statement of an instruction. A function's prologue counts as the statement

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::dwarf::DebugInfo;
 use crate::text::{base_name, source_name};
+use ptxrun_runtime::{PtxModule, Source};
 
 /// A line of a source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,12 +19,38 @@ pub struct Position {
     pub line: u32,
 }
 
+/// A module's text and its syntax tree, whether or not it is loaded on a device.
+pub trait Parsed {
+    fn source(&self) -> &Source;
+    fn parsed(&self) -> &ptx_parser::Module;
+}
+
+impl Parsed for Arc<ParsedModule> {
+    fn source(&self) -> &Source {
+        ParsedModule::source(self)
+    }
+
+    fn parsed(&self) -> &ptx_parser::Module {
+        ParsedModule::parsed(self)
+    }
+}
+
+impl Parsed for PtxModule {
+    fn source(&self) -> &Source {
+        &self.source
+    }
+
+    fn parsed(&self) -> &ptx_parser::Module {
+        &self.parsed
+    }
+}
+
 /// A parsed module with its line information and DWARF.
 ///
 /// A statement is named by its function and its index there. The index after the last statement
 /// stands for the closing brace.
-pub struct ModuleListing {
-    pub module: Arc<ParsedModule>,
+pub struct ModuleListing<M = Arc<ParsedModule>> {
+    pub module: M,
     /// The path of each source file, by the number that its `.file` directive gives it.
     pub files: FxHashMap<u32, String>,
     /// The module's DWARF, which is empty without `-G`.
@@ -41,8 +68,8 @@ fn find_source(compiled: String) -> String {
     moved.map_or(compiled, |moved| moved.to_string_lossy().into_owned())
 }
 
-impl ModuleListing {
-    pub fn new(module: Arc<ParsedModule>) -> Self {
+impl<M: Parsed> ModuleListing<M> {
+    pub fn new(module: M) -> Self {
         let parsed = module.parsed();
         Self {
             files: parsed
@@ -75,9 +102,33 @@ impl ModuleListing {
         text.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
+    pub fn instruction(
+        &self,
+        function: FunctionId,
+        statement: u32,
+    ) -> Option<&ptx_parser::Instruction> {
+        let found = self.body(function).statements.get(statement as usize)?;
+        if let StatementKind::Instruction(instruction) = &found.kind {
+            Some(instruction)
+        } else {
+            None
+        }
+    }
+
     pub fn is_instruction(&self, function: FunctionId, statement: u32) -> bool {
-        let found = self.body(function).statements.get(statement as usize);
-        found.is_some_and(|it| matches!(it.kind, StatementKind::Instruction(_)))
+        self.instruction(function, statement).is_some()
+    }
+
+    /// Iterates over the functions that have a body.
+    pub fn bodies(&self) -> impl Iterator<Item = FunctionId> {
+        let all = (0..).map(FunctionId).zip(&self.parsed().functions);
+        all.filter(|(_, it)| it.body.is_some()).map(|(id, _)| id)
+    }
+
+    /// Iterates over the indices of a function's statements that are instructions.
+    pub fn instructions(&self, function: FunctionId) -> impl Iterator<Item = u32> {
+        (0..self.body(function).statements.len() as u32)
+            .filter(move |&at| self.is_instruction(function, at))
     }
 
     /// Returns a statement's source position, and then that of each call that it was inlined at.
@@ -103,6 +154,11 @@ impl ModuleListing {
     /// Returns the name of the function that holds each of [`Self::positions`], or without line
     /// information just the name of this one.
     pub fn function_names(&self, function: FunctionId, statement: u32) -> Vec<String> {
+        self.symbols(function, statement).iter().map(|name| source_name(name)).collect()
+    }
+
+    /// Like [`Self::function_names`], but mangled.
+    pub fn symbols(&self, function: FunctionId, statement: u32) -> Vec<String> {
         let inlined =
             self.locations(function, statement).filter_map(|location| location.inlined.as_ref());
         let mut names: Vec<_> = inlined
@@ -114,7 +170,8 @@ impl ModuleListing {
                 scopes.iter().rev().filter_map(|scope| Some(scope.inlined.as_ref()?.name.clone())),
             );
         }
-        names.iter().chain([&self.parsed()[function].name]).map(|name| source_name(name)).collect()
+        names.push(self.parsed()[function].name.clone());
+        names
     }
 
     /// Iterates over the `.loc` that a statement comes under, and then those that it was inlined

@@ -42,3 +42,46 @@ pub fn lane_ranges(lanes: u32) -> String {
     };
     lanes.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
 }
+
+/// Whether a source file belongs to the CUDA toolkit, CUTLASS, the system or an installed Python
+/// package, and so is rarely where a user's bug is.
+pub fn is_library(path: &str) -> bool {
+    const FOLDERS: [&str; 6] = [
+        "/include/cute/",
+        "/include/cutlass/",
+        "/usr/include/",
+        "/include/c++/",
+        "/lib/python3",
+        "/dist-packages/",
+    ];
+    // nvcc names its headers by a path that starts from its own folder.
+    const OF_TOOLKIT: [&str; 3] = ["/bin/../", "/bin//../", "/cccl/"];
+    let has = |part: &&str| path.contains(part);
+    FOLDERS.iter().any(has) || path.contains("/include/") && OF_TOOLKIT.iter().any(has)
+}
+
+/// Leaves out the most deeply nested template arguments of a name, until it fits on a line.
+pub fn short_name(name: &str) -> String {
+    const MAX_LENGTH: usize = 100;
+    let up_to = |limit: usize| {
+        let mut short = String::new();
+        let mut depth = 0_usize;
+        for character in name.chars() {
+            depth = depth.saturating_sub(usize::from(character == '>'));
+            short.extend((depth <= limit).then_some(character));
+            short.push_str(if character == '<' && depth == limit { "..." } else { "" });
+            depth += usize::from(character == '<');
+        }
+        short
+    };
+    let mut forms = [usize::MAX, 3, 2, 1].into_iter().map(up_to);
+    forms.find(|form| form.len() <= MAX_LENGTH).unwrap_or_else(|| up_to(0))
+}
+
+/// Returns the URI of a file, which is a relative one for a relative path.
+pub fn file_uri(path: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    format!("{scheme}{}", percent_encoding::utf8_percent_encode(path, RESERVED))
+}

@@ -6,11 +6,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ptx_parser::StatementKind;
 use ptxrun_machine::program::{self, Callee, FunctionId, Operation, Site};
 use ptxrun_observe::{FunctionListing, Listing, Position};
 
+use crate::flops;
 use crate::model::{Counts, Function, Instruction, Kernel, Line, Policy, Region};
+use ptxrun_observe::is_library;
 
 /// One PTX instruction.
 pub struct Row {
@@ -19,6 +20,8 @@ pub struct Row {
     pub site: Site,
     /// Whether lanes may diverge at it.
     pub is_branch: bool,
+    /// The floating-point operations of each lane.
+    pub flops: u64,
 }
 
 /// A kernel's rows, over all its functions.
@@ -51,32 +54,19 @@ impl Code {
         for ((function, code), decoded) in
             (0..).map(FunctionId).zip(&listing.functions).zip(&listing.program.functions)
         {
-            let statements = &listing.module.body(code.id).statements;
             let body = &decoded.body;
             let first_row = rows.len();
-            let prologue = decoded.names.prologue as usize;
-            let has_label = |from: u32, to: u32| {
-                statements[from as usize..to as usize]
-                    .iter()
-                    .any(|it| matches!(it.kind, StatementKind::Label(_)))
-            };
-            for statement in (0..statements.len() as u32)
-                .filter(|&at| listing.module.is_instruction(code.id, at))
-            {
-                let [pc, end] = [statement, statement + 1]
-                    .map(|at| body.partition_point(|it| it.origin < at).max(prologue));
-                // One that decodes to nothing, such as a cache hint, goes with a neighbour in its
-                // basic block.
-                let goes_with_next = body
-                    .get(pc)
-                    .is_some_and(|next| pc == prologue || !has_label(statement, next.origin));
-                let site = Site { function, pc: (pc - usize::from(!goes_with_next)) as u32 };
-                rows.push(Row {
+            rows.extend(listing.ptx_instructions(function).map(|(statement, site, parts)| {
+                Row {
                     statement,
                     site,
-                    is_branch: body[pc..end].iter().any(can_diverge),
-                });
-            }
+                    is_branch: parts.iter().any(can_diverge),
+                    flops: listing
+                        .module
+                        .instruction(code.id, statement)
+                        .map_or(0, |it| flops::per_lane(&it.mnemonic)),
+                }
+            }));
             let own = &rows[first_row..];
             row_of.extend(body.iter().map(|it| {
                 (first_row
@@ -108,7 +98,9 @@ impl Code {
             .rows
             .iter()
             .zip(&positions)
-            .map(|(row, chain)| place(chain.first(), row))
+            .map(|(row, chain)| {
+                place(chain.iter().find(|&&it| !is_library(module.file(it))).or(chain.first()), row)
+            })
             .collect();
         let mut numbers: BTreeMap<_, _> = places.iter().map(|&place| (place, 0)).collect();
         numbers.values_mut().enumerate().for_each(|(index, number)| *number = index);
@@ -165,6 +157,7 @@ impl Code {
             launches: 0,
             grid: [0; 3],
             block: [0; 3],
+            occupancy: 0.0,
             counts: Counts::default(),
             lines,
             functions,

@@ -61,7 +61,7 @@ impl Collector {
                 line.text = file.get((line.line as usize).wrapping_sub(1)).cloned();
             }
         }
-        Profile { version: 1, kernels: self.kernels }
+        Profile { version: 1, kernels: self.kernels, baseline: Vec::new() }
     }
 }
 

@@ -10,7 +10,12 @@ use ptxrun_observe::{Partings, PerBlock};
 
 use crate::code::Code;
 use crate::memory::Memo;
+use crate::memory::SECTOR_BYTES;
 use crate::model::{Counts, Packed, Timeline};
+use ptxrun_emulator::ServiceCall;
+use ptxrun_machine::asynchronous::{AsyncOp, tensor_map};
+use ptxrun_machine::program::{Operation, Service};
+use ptxrun_observe::Executions;
 
 /// The most straight runs that a timeline records.
 const MAX_RUNS: usize = 20_000;
@@ -19,10 +24,7 @@ const MAX_RUNS: usize = 20_000;
 pub struct Counter<'a> {
     pub timeline: Option<Timeline>,
     code: &'a Code,
-    /// The executions and the active lanes of each decoded instruction, as a difference array. A
-    /// stretch adds at its start and subtracts at its end, whatever its length, and
-    /// [`Self::totals`] takes the prefix sums.
-    differences: Vec<[u64; 2]>,
+    executions: Executions,
     /// All other counts, by decoded instruction.
     counts: Vec<Counts>,
     /// The last access pattern of each decoded instruction that has accessed memory.
@@ -46,7 +48,7 @@ impl<'a> Counter<'a> {
         Self {
             timeline,
             code,
-            differences: vec![[0; 2]; code.listing.length + 1],
+            executions: Executions::new(code.listing.length),
             counts: vec![Counts::default(); code.listing.length],
             memos: vec![None; code.listing.length],
             partings: PerBlock::default(),
@@ -61,18 +63,15 @@ impl<'a> Counter<'a> {
         }
     }
 
-    /// Returns the index and the counts of each row that has run. It may be called only once.
-    pub fn totals(&mut self) -> Vec<(u32, Packed)> {
-        for index in 1..self.differences.len() {
-            self.differences[index] = [0, 1].map(|which| {
-                self.differences[index][which].wrapping_add(self.differences[index - 1][which])
-            });
-        }
+    /// Returns the index and the counts of each row that has run.
+    pub fn totals(&self) -> Vec<(u32, Packed)> {
+        let totals = self.executions.totals();
         let rows = self.code.rows.iter().map(|row| {
-            let [instructions, active_lanes] = self.differences[self.code.listing.index(row.site)];
+            let [instructions, active_lanes] = totals[self.code.listing.index(row.site)];
             Counts {
                 instructions,
                 active_lanes,
+                flops: row.flops * active_lanes,
                 branches: if row.is_branch { instructions } else { 0 },
                 ..Counts::default()
             }
@@ -137,6 +136,7 @@ impl<'a> Counter<'a> {
 impl Observer for Counter<'_> {
     const EACH_INSTRUCTION: bool = false;
     const SYNCHRONISATION: bool = false;
+    const MEMORY: bool = true;
 
     fn block_started(&mut self, block: Dim3) {
         self.partings.resume(block);
@@ -166,14 +166,7 @@ impl Observer for Counter<'_> {
     fn stretch_executed(&mut self, stretch: Stretch) {
         let start = self.first + stretch.first.pc as usize;
         let end = start + stretch.length as usize;
-        let lanes = if stretch.lanes == u32::MAX {
-            WARP_SIZE as u64
-        } else {
-            stretch.lanes.count_ones().into()
-        };
-        let [from, to] = [self.differences[start], self.differences[end]];
-        self.differences[start] = [from[0].wrapping_add(1), from[1].wrapping_add(lanes)];
-        self.differences[end] = [to[0].wrapping_sub(1), to[1].wrapping_sub(lanes)];
+        self.executions.add(start, stretch);
         self.time += 1;
         let rows = || {
             (
@@ -204,11 +197,43 @@ impl Observer for Counter<'_> {
         if let Some(sectors) = cost.sectors {
             counts.global_requests += 1;
             counts.sectors += u64::from(sectors);
+            counts.excess_sectors += u64::from(cost.excess_sectors);
         }
         if let Some(conflicts) = cost.bank_conflicts {
             counts.shared_requests += 1;
+            counts.shared_bytes += u64::from(cost.shared_bytes);
             counts.bank_conflicts += u64::from(conflicts);
         }
+    }
+
+    /// Counts the bytes of a bulk copy, whose ranges are whole sectors but for their ends.
+    fn service_called(&mut self, step: &Step, call: &ServiceCall) {
+        let Operation::Service {
+            service: Service::Async(op @ (AsyncOp::Bulk(_) | AsyncOp::Tensor { .. })),
+            arguments,
+            ..
+        } = &step.instruction.operation
+        else {
+            return;
+        };
+        let map = matches!(op, AsyncOp::Tensor { .. }).then(|| step.value(arguments[1], call.lane));
+        let is_of_map = |address: u64| {
+            map.is_some_and(|map| address.wrapping_sub(map) < tensor_map::BYTES as u64)
+        };
+        let counts = &mut self.counts[self.first + step.site.pc as usize];
+        let ranges =
+            call.accesses.iter().filter(|it| it.space == Space::Global && !is_of_map(it.address));
+        let mut last = None;
+        let (mut sectors, mut bytes) = (0, 0);
+        for range in ranges.filter(|it| it.bytes > 0) {
+            let [first, end] =
+                [0, range.bytes - 1].map(|at| (range.address + u64::from(at)) / SECTOR_BYTES);
+            sectors += end - first + u64::from(last.replace(end) != Some(first));
+            bytes += u64::from(range.bytes);
+        }
+        counts.global_requests += u64::from(sectors > 0);
+        counts.sectors += sectors;
+        counts.excess_sectors += sectors.saturating_sub(bytes.div_ceil(SECTOR_BYTES));
     }
 
     #[inline(always)]

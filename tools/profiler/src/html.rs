@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::collect::source_lines;
 use crate::model::Profile;
+use ptxrun_observe::short_name;
 
 /// The number of source lines that are shown before and after each line that has code.
 const CONTEXT: u32 = 3;
@@ -24,8 +25,12 @@ impl Profile {
                 .or_default()
                 .extend(near.filter_map(|at| Some((at, file.get(at as usize - 1)?.clone()))));
         }
+        let summaries = self.kernels.iter().map(|kernel| {
+let other = self.counterpart(kernel).map(|it| short_name(&it.plain_name));
+serde_json::json!({ "name": short_name(&kernel.plain_name), "other": other, "figures": self.figures(kernel) })
+});
         // Without a `<`, no name or source text can end the element that holds the data.
-        let data = serde_json::json!({ "kernels": self.kernels, "sources": sources })
+        let data = serde_json::json!({ "kernels": self.kernels, "summaries": Vec::from_iter(summaries), "sources": sources })
             .to_string()
             .replace('<', "\\u003c");
         format!(

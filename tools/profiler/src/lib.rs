@@ -8,6 +8,8 @@
 mod code;
 mod collect;
 mod counter;
+mod figures;
+mod flops;
 mod html;
 mod memory;
 mod model;

@@ -9,15 +9,19 @@ use ptxrun_machine::row::{self, tabulate};
 use ptxrun_machine::space::Space;
 use ptxrun_machine::{WARP_SIZE, lanes_of};
 
-const SECTOR_BYTES: u64 = 32;
+pub const SECTOR_BYTES: u64 = 32;
 const BANK_BYTES: u32 = 4;
 const BANKS: u32 = 32;
 
-/// The cost of one access. Each field is `None` if no lane accesses that state space.
+/// The cost of one access. Each option is `None` if no lane accesses that state space.
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
     pub sectors: Option<u8>,
     pub bank_conflicts: Option<u8>,
+    /// The sectors beyond the fewest that would hold the different bytes.
+    pub excess_sectors: u8,
+    /// The different bytes of shared memory.
+    pub shared_bytes: u16,
 }
 
 /// An instruction's last access pattern, with its costs. Most accesses repeat the pattern at
@@ -44,7 +48,8 @@ impl Memo {
         masks: [0; _],
         lanes: 0,
         space: Space::Generic,
-        costs: [Cost { sectors: None, bank_conflicts: None }; _],
+        costs: [Cost { sectors: None, bank_conflicts: None, excess_sectors: 0, shared_bytes: 0 };
+            _],
         known: 0,
     };
 
@@ -112,11 +117,25 @@ fn measure(access: &MemoryAccess, lanes: u32) -> Cost {
             distinct_lanes(sectors, global)
         };
         cost.sectors = Some(bits.count_ones() as u8);
+        let fewest = distinct_bytes(access, global).div_ceil(SECTOR_BYTES as u32);
+        cost.excess_sectors = bits.count_ones().saturating_sub(fewest) as u8;
     }
     if shared != 0 {
         cost.bank_conflicts = Some(bank_conflicts(access, shared));
+        cost.shared_bytes = distinct_bytes(access, shared) as u16;
     }
     cost
+}
+
+#[inline(always)]
+fn distinct_bytes(access: &MemoryAccess, lanes: u32) -> u32 {
+    let units = tabulate(|lane| (access.addresses[lane] >> access.bytes.ilog2()) as u32);
+    let bits = if let Some(bits) = nearby_values(units, lanes) {
+        bits
+    } else {
+        distinct_lanes(units, lanes)
+    };
+    bits.count_ones() * access.bytes
 }
 
 /// Counts the extra passes of an access to shared memory.

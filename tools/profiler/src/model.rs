@@ -6,11 +6,14 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Profile {
     pub version: u32,
     /// One entry for each pair of a kernel and a reconvergence policy.
     pub kernels: Vec<Kernel>,
+    /// The kernels of an earlier run, to compare with.
+    #[serde(skip)]
+    pub baseline: Vec<Kernel>,
 }
 
 /// Where diverged lanes of a warp meet again.
@@ -34,6 +37,9 @@ pub struct Kernel {
     pub grid: [u32; 3],
     /// The thread block shape of the first launch.
     pub block: [u32; 3],
+    /// The share of a multiprocessor's warps that the first launch's blocks can fill.
+    #[serde(default)]
+    pub occupancy: f64,
     pub counts: Counts,
     pub lines: Vec<Line>,
     pub functions: Vec<Function>,
@@ -42,6 +48,7 @@ pub struct Kernel {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Counts {
     pub instructions: u64,
     pub active_lanes: u64,
@@ -52,6 +59,9 @@ pub struct Counts {
     pub sectors: u64,
     pub shared_requests: u64,
     pub bank_conflicts: u64,
+    pub excess_sectors: u64,
+    pub shared_bytes: u64,
+    pub flops: u64,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -106,6 +116,10 @@ pub struct Timeline {
 }
 
 impl Profile {
+    pub fn from_json(text: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(text)
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a profile is plain data") + "\n"
     }
@@ -133,7 +147,7 @@ impl FromStr for Policy {
 }
 
 /// The fields of [`Counts`] in order, which is shorter to send.
-pub type Packed = [u64; 9];
+pub type Packed = [u64; 12];
 
 impl From<Counts> for Packed {
     fn from(it: Counts) -> Self {
@@ -147,6 +161,9 @@ impl From<Counts> for Packed {
             it.sectors,
             it.shared_requests,
             it.bank_conflicts,
+            it.excess_sectors,
+            it.shared_bytes,
+            it.flops,
         ]
     }
 }
@@ -163,6 +180,9 @@ impl<T: Into<Packed>> AddAssign<T> for Counts {
             &mut self.sectors,
             &mut self.shared_requests,
             &mut self.bank_conflicts,
+            &mut self.excess_sectors,
+            &mut self.shared_bytes,
+            &mut self.flops,
         ];
         fields.into_iter().zip(other.into()).for_each(|(field, more)| *field += more);
     }

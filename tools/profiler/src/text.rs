@@ -5,18 +5,31 @@ use std::fmt::{self, Display, Formatter};
 
 use ptxrun_observe::{base_name, line_range};
 
+use crate::memory::SECTOR_BYTES;
 use crate::model::{Counts, Kernel, Profile};
+use ptxrun_observe::short_name;
 
 /// The most rows of a table. A longer one shows only its costliest.
 const MAX_ROWS: usize = 30;
 /// The most characters of source text in a row.
 const MAX_TEXT: usize = 70;
-const COLUMNS: [&str; 6] =
-    ["instructions", "lane use", "diverged", "idle lanes", "sectors/request", "bank conflicts"];
+const COLUMNS: [&str; 8] = [
+    "global bytes",
+    "excess sectors",
+    "FLOPs",
+    "instructions",
+    "lane use",
+    "diverged",
+    "idle lanes",
+    "bank conflicts",
+];
 
-fn cells(counts: &Counts) -> [String; 6] {
+fn cells(counts: &Counts) -> [String; COLUMNS.len()] {
     let unless_none = |count: u64, text: String| if count == 0 { String::new() } else { text };
     [
+        unless_none(counts.global_requests, (counts.sectors * SECTOR_BYTES).to_string()),
+        unless_none(counts.global_requests, counts.excess_sectors.to_string()),
+        unless_none(counts.flops, counts.flops.to_string()),
         counts.instructions.to_string(),
         unless_none(
             counts.instructions,
@@ -30,10 +43,6 @@ fn cells(counts: &Counts) -> [String; 6] {
             format!("{} of {}", counts.divergent_branches, counts.branches),
         ),
         unless_none(counts.branches + counts.idle_lanes, counts.idle_lanes.to_string()),
-        unless_none(
-            counts.global_requests,
-            format!("{:.1}", counts.sectors as f64 / counts.global_requests as f64),
-        ),
         unless_none(counts.shared_requests, counts.bank_conflicts.to_string()),
     ]
 }
@@ -63,7 +72,7 @@ fn table(
     if shown.is_empty() {
         return Ok(());
     }
-    let widths: [_; 6] = std::array::from_fn(|column| {
+    let widths: [_; COLUMNS.len()] = std::array::from_fn(|column| {
         shown.iter().map(|(_, cells, _)| cells[column].len()).max().unwrap_or(0)
     });
     let name_width =
@@ -119,7 +128,7 @@ fn details(f: &mut Formatter, kernel: &Kernel) -> fmt::Result {
             let depth = region.parent.map_or(0, |parent| depths[parent] + 1);
             depths.push(depth);
             let name = if depth == 0 {
-                function.plain_name.chars().take(MAX_TEXT).collect()
+                short_name(&function.plain_name).chars().take(MAX_TEXT).collect()
             } else {
                 "  ".repeat(depth.min(12)) + &region.kind
             };
@@ -130,6 +139,29 @@ fn details(f: &mut Formatter, kernel: &Kernel) -> fmt::Result {
         }
     }
     table(f, "region", regions, |counts| counts.instructions)
+}
+
+impl Profile {
+    fn write_figures(&self, f: &mut Formatter, kernel: &Kernel) -> fmt::Result {
+        let other = self.counterpart(kernel);
+        if let Some(other) = other {
+            writeln!(
+                f,
+                "compared with {}",
+                short_name(&other.plain_name).replace(char::is_control, " ")
+            )?;
+        }
+        writeln!(f)?;
+        let mut row = |name: &str, [value, baseline, ratio]: [&str; 3]| {
+            writeln!(f, "{}", format!("  {name:21}{value:>16}{baseline:>16}{ratio:>10}").trim_end())
+        };
+        row("for each launch", if other.is_some() { ["now", "before", "ratio"] } else { [""; 3] })?;
+        self.figures(kernel).iter().try_for_each(|it| {
+            let [baseline, ratio] =
+                [&it.baseline, &it.ratio].map(|it| it.as_deref().unwrap_or_default());
+            row(it.name, [&it.value, baseline, ratio])
+        })
+    }
 }
 
 impl Display for Profile {
@@ -152,8 +184,9 @@ impl Display for Profile {
                 f,
                 "{}kernel {}: {launches} with grid {grid} and block {block}",
                 if index == 0 { "" } else { "\n" },
-                kernel.plain_name
+                short_name(&kernel.plain_name)
             )?;
+            self.write_figures(f, kernel)?;
             let is_twin = |other: &&Kernel| {
                 other.name == kernel.name
                     && other.reconvergence != first_policy

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::code::Code;
 use crate::counter::Counter;
 use crate::model::{Kernel, Packed, Policy, Timeline};
+use ptxrun_machine::WARP_SIZE;
 
 /// The options that the command sends to the profiler in each process.
 #[derive(Clone, Serialize, Deserialize)]
@@ -96,11 +97,15 @@ impl Tool for Profiler {
             .lock()
             .insert(number, (Arc::clone(&code), true))
             .is_some_and(|(_, is_described)| is_described);
+        let threads = launch.block.volume() as u32;
+        let blocks = launched.kernel.occupancy(threads, launch.dynamic_shared_bytes.into())?.max(1);
+        let warps = blocks * threads.div_ceil(WARP_SIZE as u32);
         let kernel = (!is_described).then(|| {
             let timeline = counter.timeline.take().filter(|timeline| !timeline.runs.is_empty());
             Box::new(Kernel {
                 grid: triple(launch.grid),
                 block: triple(launch.block),
+                occupancy: f64::from(warps) / f64::from(launch.multiprocessor_warps),
                 timeline,
                 ..code.describe(reconvergence)
             })

@@ -11,9 +11,10 @@ use ptxrun_profiler::Profiler;
 use ptxrun_runtime::tool::Tool;
 use ptxrun_runtime::{Error, Result};
 
-/// The value of [`TOOL_VARIABLE`] that asks for the checker. The next two ask for the debugger and
-/// the profiler.
+/// The value of [`TOOL_VARIABLE`] that asks for the checker. The next three ask for coverage, the
+/// debugger and the profiler.
 pub const CHECK: &str = "check";
+pub const COVERAGE: &str = "coverage";
 pub const DEBUG: &str = "debug";
 pub const PROFILE: &str = "profile";
 
@@ -22,6 +23,7 @@ pub const PROFILE: &str = "profile";
 pub fn from_environment() -> Result<Option<Box<dyn Tool>>> {
     Ok(Some(match std::env::var(TOOL_VARIABLE).as_deref() {
         Ok(CHECK) => Box::new(Checker::connect()?),
+        Ok(COVERAGE) => Box::new(ptxrun_coverage::Recorder::connect()?),
         Ok(DEBUG) => Box::new(Debugger::connect()?),
         Ok(PROFILE) => Box::new(Profiler::connect()?),
         Ok(other) => {
@@ -29,4 +31,11 @@ pub fn from_environment() -> Result<Option<Box<dyn Tool>>> {
         }
         Err(_) => return Ok(Recorder::from_environment()?.map(|recorder| Box::new(recorder) as _)),
     }))
+}
+
+/// Tells the tool of a file that registers device code, if the tool wants to know before any device
+/// has started.
+pub fn note_binary(path: impl FnOnce() -> Option<std::path::PathBuf>) -> Result<()> {
+    let is_wanted = std::env::var_os(TOOL_VARIABLE).is_some_and(|tool| tool == COVERAGE);
+    is_wanted.then(path).flatten().map_or(Ok(()), ptxrun_coverage::note_binary)
 }

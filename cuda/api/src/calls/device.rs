@@ -13,6 +13,7 @@ use crate::types::device::{
 use crate::types::pointers::{List, Out};
 use crate::types::status::{Failure, Result, require};
 use crate::types::{Handle, VERSION, VERSION_12};
+use ptxrun_runtime::tool::{Holder, HostEvent, Rights};
 
 pub fn synchronize(call: Call, context: Handle) -> Result {
     call.ready()?;
@@ -35,13 +36,22 @@ fn enable_peer(call: Call, peer: Context, flags: u32) -> Result {
         });
     }
     let is_new = own.settings(|settings| settings.peers.insert(peer.handle));
+    tell_of_peer(own, peer, Rights::Write)?;
     if is_new { Ok(()) } else { Err(Failure::PEER_ACCESS_ALREADY_ENABLED) }
 }
 
 fn disable_peer(call: Call, peer: Context) -> Result {
-    let was_enabled = Context::named_or_current(call, 0)?
-        .settings(|settings| settings.peers.remove(&peer.handle));
-    if was_enabled { Ok(()) } else { Err(Failure::PEER_ACCESS_NOT_ENABLED) }
+    let own = Context::named_or_current(call, 0)?;
+    if own.settings(|settings| settings.peers.remove(&peer.handle)) {
+        tell_of_peer(own, peer, Rights::None)
+    } else {
+        Err(Failure::PEER_ACCESS_NOT_ENABLED)
+    }
+}
+
+fn tell_of_peer(own: Context, peer: Context, rights: Rights) -> Result {
+    let event = HostEvent::Granted { device: own.ordinal, to: Holder::Peer(peer.ordinal), rights };
+    devices::device().map(|device| device.memory().tell(event))
 }
 
 export! {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::export::contain;
 use crate::state::library::{Library, Origin};
+use crate::state::loader::Object;
 use crate::state::registration::{Lingering, Variable, managed_variables, variable, word_in_file};
 use crate::state::sanitizers::Unwatched;
 use crate::state::{PROCESS, devices, errors};
@@ -30,6 +31,11 @@ extern "C" fn __cudaRegisterFatBinary(wrapper: usize) -> Handle {
     // A file that was closed has lost its pointers, even if it is the one that is now loaded in its
     // place.
     PROCESS.lingering_variables.lock().retain(|it| word_in_file(it.pointer) == Some(it.address));
+    if let Err(error) =
+        ptxrun_tools::note_binary(|| Object::holding(wrapper)?.path().canonicalize().ok())
+    {
+        errors::report_once(error.to_string());
+    }
     Library::add(Origin::Registered(wrapper)).handle
 }
 

@@ -4,7 +4,8 @@ use ptxrun_runtime::launch::tensor_map::{MAX_RANK, TensorMap};
 
 use crate::state::architecture;
 use crate::types::call::Call;
-use crate::types::status::{Failure, Result, require};
+use crate::types::status::Result;
+use crate::types::tensor_map::refusal;
 use crate::types::tensor_map::{ELEMENTS, List, Place, narrow};
 
 /// Fills in what tiled and im2col maps have in common.
@@ -16,10 +17,14 @@ fn describe(
         return Err(call.not_implemented("a tensor map on a device before sm_90 (see --device)"));
     }
     let rank = rank as usize;
+    let demand = |holds: bool, rule: &str| holds.then_some(()).ok_or_else(|| refusal(&rule));
+    demand((1..=MAX_RANK).contains(&rank), &format!("its rank is {rank}, not 1 to {MAX_RANK}"))?;
     let sizes: [u64; MAX_RANK] = sizes.read(rank)?;
-    require(
-        rank > 0 && promotion <= 3 && sizes[..rank].iter().all(|size| (1..=1 << 32).contains(size)),
+    demand(
+        sizes[..rank].iter().all(|size| (1..=1 << 32).contains(size)),
+        "a size of its tensor is not 1 to 2^32",
     )?;
+    demand(promotion <= 3, "its L2 promotion is unknown")?;
     Ok(TensorMap {
         address,
         strides: strides.read(rank - 1)?,
@@ -27,7 +32,7 @@ fn describe(
         sizes: sizes.map(|size| size.min(u32::MAX.into()) as u32),
         steps: steps.read(rank)?,
         last_dimension: rank as u8 - 1,
-        element: *ELEMENTS.get(element as usize).ok_or(Failure::INVALID_VALUE)?,
+        element: ELEMENTS.get(element as usize).copied().unwrap_or(u8::MAX),
         interleave: narrow(interleave)?,
         swizzle: narrow(swizzle)?,
         fill: narrow(fill)?,

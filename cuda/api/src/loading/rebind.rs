@@ -81,17 +81,18 @@ pub fn rebind(
     Ok(())
 }
 
-/// The register of an argument, as the opcode that loads it.
+/// The register of an argument, as the prefix and opcode that load it.
 #[derive(Clone, Copy)]
 pub enum Register {
-    First = 0xbf,
-    Fourth = 0xb9,
+    First = 0x48bf,
+    Fourth = 0x48b9,
+    Sixth = 0x49b9,
 }
 
 /// Makes a function that sets one argument and jumps to the target. It stays for good.
 pub fn stub(register: Register, value: usize, target: usize) -> io::Result<usize> {
     const JMP_RIP: &[u8] = &[0xff, 0x25, 0, 0, 0, 0];
-    let load: &[u8] = &[0x48, register as u8];
+    let load: &[u8] = &(register as u16).to_be_bytes();
     let code = [load, &value.to_le_bytes(), JMP_RIP, &target.to_le_bytes()].concat();
     let mut page = MmapMut::map_anon(code.len())?;
     page.copy_from_slice(&code);

@@ -18,6 +18,7 @@ pub fn raise(failure: Failure) -> Status {
     match *error {
         Error::Fault { .. } => raise_fault(status, &error),
         Error::InvalidPtx(_)
+        | Error::InvalidTensorMap(_)
         | Error::UnsupportedPtxVersion(_)
         | Error::InvalidFatbin(_)
         | Error::NoPtx

@@ -9,13 +9,13 @@ use super::status::{Result, require};
 
 pub const COOPERATIVE: u32 = 2; // cudaLaunchAttributeCooperative
 pub const CLUSTER: u32 = 4; // cudaLaunchAttributeClusterDimension
+const DEPENDENT: u32 = 6; // cudaLaunchAttributeProgrammaticStreamSerialization
 const LARGE_CLUSTERS: u32 = 17;
 const LARGE_SHARED: u32 = 18;
 /// The attributes that name an event. Each event may be recorded as late as the kernel's end.
 const EVENTS: [u32; 2] = [7, 12];
-/// The attributes that tune caches, priorities and placement, or permit an overlap with the
-/// previous kernel.
-const HINTS: [u32; 11] = [0, 1, 3, 5, 6, 8, 9, 10, 11, 14, 16];
+/// The attributes that tune caches, priorities and placement.
+const HINTS: [u32; 10] = [0, 1, 3, 5, 8, 9, 10, 11, 14, 16];
 
 /// Whether a mode allows more than every device has. The default mode leaves that to the kernel.
 pub fn allows_more(mode: u32, last_mode: u32) -> Result<Option<bool>> {
@@ -27,6 +27,7 @@ pub fn apply_attribute(
 ) -> Result {
     match id {
         COOPERATIVE => configuration.cooperative = value[0] != 0,
+        DEPENDENT => configuration.is_dependent = value[0] != 0,
         CLUSTER => {
             let shape = Dim3::new(value[0], value[1], value[2]);
             configuration.cluster = (shape != Dim3::new(0, 0, 0)).then_some(shape);

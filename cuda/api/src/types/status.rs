@@ -116,7 +116,7 @@ statuses! {
 impl Status {
     pub fn of(error: &Error) -> Self {
         match error {
-            Error::InvalidValue(_) => Self::INVALID_VALUE,
+            Error::InvalidValue(_) | Error::InvalidTensorMap(_) => Self::INVALID_VALUE,
             Error::InvalidShape(_) => Self::INVALID_CONFIGURATION,
             Error::InvalidCluster(_) => Self::INVALID_CLUSTER_SIZE,
             Error::CooperativeLaunchTooLarge(_) => Self::COOPERATIVE_LAUNCH_TOO_LARGE,
@@ -142,7 +142,9 @@ impl Status {
                 FaultKind::BadCallTarget(_) | FaultKind::BadBranchIndex(_) => Self::INVALID_PC,
                 FaultKind::BadBarrier(_) | FaultKind::BadOperand(_) => Self::ILLEGAL_INSTRUCTION,
                 FaultKind::Timeout => Self::LAUNCH_TIMEOUT,
-                FaultKind::Trap | FaultKind::Deadlock(_) => Self::LAUNCH_FAILURE,
+                FaultKind::Trap | FaultKind::Deadlock(_) | FaultKind::Hang(_) => {
+                    Self::LAUNCH_FAILURE
+                }
             },
         }
     }

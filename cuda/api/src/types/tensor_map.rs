@@ -3,6 +3,7 @@
 use ptxrun_runtime::launch::tensor_map::{ALIGNMENT, BYTES, TensorMap};
 
 use super::status::{Failure, Result, require};
+use ptxrun_runtime::Error;
 
 /// For each `CUtensorMapDataType` that sm_90 has, its number in PTX.
 pub const ELEMENTS: [u8; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12];
@@ -19,7 +20,11 @@ pub struct List<T>(*const T);
 
 impl Place {
     fn check(self) -> Result {
-        require(!self.0.is_null() && (self.0 as u64).is_multiple_of(ALIGNMENT))
+        require(!self.0.is_null())?;
+        let is_aligned = (self.0 as u64).is_multiple_of(ALIGNMENT);
+        is_aligned
+            .then_some(())
+            .ok_or_else(|| refusal(&format!("the CUtensorMap is not aligned to {ALIGNMENT} bytes")))
     }
 
     pub fn get(self) -> Result<TensorMap> {
@@ -28,7 +33,7 @@ impl Place {
     }
 
     pub fn set(self, map: TensorMap) -> Result {
-        require(map.check().is_ok())?;
+        map.check().map_err(|bad| refusal(&bad))?;
         // SAFETY: the caller passed a pointer to a map.
         self.check().map(|()| unsafe { self.0.write(map.to_bytes()) })
     }
@@ -50,5 +55,10 @@ impl<T: Copy> List<T> {
 }
 
 pub fn narrow<T, U: TryFrom<T>>(value: T) -> Result<U> {
-    value.try_into().map_err(|_| Failure::INVALID_VALUE)
+    value.try_into().map_err(|_| refusal(&"a stride, a corner or a mode is out of range"))
+}
+
+/// Makes the failure for a map that breaks a rule. Its code alone would not say which.
+pub fn refusal(rule: &dyn std::fmt::Display) -> Failure {
+    Error::InvalidTensorMap(rule.to_string()).into()
 }

@@ -94,10 +94,7 @@ impl Decoder<'_> {
     }
 
     fn wait_for_copies(&mut self, instruction: &ptx::Instruction, kind: CopyKind) -> Decoded {
-        // Observers count groups in a saturating byte, so its largest value must exceed this.
-        let limit = i64::from(u8::MAX - 1);
-        let pending_groups = instruction.constant(Role::Count).map(|it| it.clamp(0, limit) as u8);
-        self.mark(instruction, Marker::Wait { kind, pending_groups })
+        self.mark(instruction, Marker::Wait { kind, pending_groups: pending_groups(instruction) })
     }
 
     fn proxy_fence(&mut self, instruction: &ptx::Instruction) -> Decoded {
@@ -108,8 +105,27 @@ impl Decoder<'_> {
         let orders_threads = self.take(M::RestrictCluster)
             || self.take(M::RestrictClusterRead)
             || (order, scope) == (Order::Release, Scope::Cluster);
-        let marker =
-            if orders_threads { Marker::RestrictedFence { order, scope } } else { Marker::Inert };
+        let has = |modifier| instruction.mnemonic.has(modifier);
+        let marker = if orders_threads {
+            let is_for_async = has(M::AsyncGeneric);
+            Marker::RestrictedFence { order, scope, is_for_async }
+        } else if has(M::TensorMapGeneric) && order.acquires() {
+            Marker::AcquireMap(self.generic_for(instruction, Role::Address, Space::Generic)?)
+        } else if has(M::TensorMapGeneric) {
+            Marker::ReleaseMaps
+        } else if has(M::Async) || has(M::AsyncGeneric) {
+            let is_shared = has(M::SharedCta) || has(M::SharedCluster);
+            Marker::AsyncProxyFence { shared: !has(M::Global), global: !is_shared }
+        } else {
+            Marker::Inert
+        };
         self.mark(instruction, marker)
     }
+}
+
+/// Returns how many groups a wait leaves in flight, if it says so.
+pub(super) fn pending_groups(instruction: &ptx::Instruction) -> Option<u8> {
+    // Observers count groups in a saturating byte, so its largest value must exceed this.
+    let limit = i64::from(u8::MAX - 1);
+    instruction.constant(Role::Count).map(|it| it.clamp(0, limit) as u8)
 }

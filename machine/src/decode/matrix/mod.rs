@@ -6,10 +6,12 @@ mod products;
 use ptx_parser::isa::Role;
 use ptx_parser::{self as ptx, Modifier as M, Opcode};
 
+use super::asynchronous::pending_groups;
 use super::error::Refusal;
 use super::function::{Decoded, Decoder};
 use crate::compute::{Compute, Width};
 use crate::matrix::{Element, LINES, Matrix, Tiles, Transposition};
+use crate::program::Marker;
 use crate::program::{BarrierOp, Operand, Operation, Order, Register};
 
 fn element(ty: ptx::Type) -> Decoded<Element> {
@@ -47,9 +49,14 @@ impl Decoder<'_> {
         self.accept(&[M::Sync, M::Aligned]);
         match instruction.mnemonic.opcode() {
             // A product is complete when its instruction is.
-            Opcode::WgmmaFence | Opcode::WgmmaCommit => Ok(()),
-            // One thread that is past this may hand back the memory that all four warps read.
-            Opcode::WgmmaWait => self.bare_barrier(BarrierOp::Warpgroup, Order::AcquireRelease),
+            Opcode::WgmmaFence => self.only(Operation::Mark(Marker::ProductFence)),
+            Opcode::WgmmaCommit => self.only(Operation::Mark(Marker::CommitProducts)),
+            Opcode::WgmmaWait => {
+                let pending_groups = pending_groups(instruction).unwrap_or(0);
+                self.push(Operation::Mark(Marker::WaitForProducts { pending_groups }));
+                // One thread that is past this may hand back the memory that all four warps read.
+                self.bare_barrier(BarrierOp::Warpgroup, Order::AcquireRelease)
+            }
             opcode => {
                 self.gather_warp();
                 match opcode {

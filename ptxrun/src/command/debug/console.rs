@@ -5,8 +5,11 @@ use ptxrun_debugger::command::Command;
 use ptxrun_debugger::protocol::{Expression, Motion, Query, Reason, Reply, Trigger};
 
 use super::controller::{BreakpointEntry, Controller, SessionEvent};
+use super::tile;
+use crate::command::output;
 use crate::command::process::exit_code;
 use crate::command::{Failure, Result, print, print_error};
+use ptxrun_debugger::protocol::Format;
 
 /// The state of a session at the prompt or in a script.
 pub struct Console {
@@ -20,6 +23,10 @@ pub struct Console {
     /// The exit status of the last run. It is 1 after a fault, unless the subject then ends with
     /// another nonzero status.
     status: u8,
+    /// The numbers of the breakpoints that their first stop deletes.
+    temporaries: Vec<u32>,
+    /// What is printed at each stop. Each keeps its number, which counts from 1.
+    displays: Vec<Option<(Expression, Format)>>,
 }
 
 /// Prints to standard output. The session goes on if that fails.
@@ -31,8 +38,15 @@ impl Console {
     /// Starts a session. A file is loaded at once, so that a mistake in it shows and its lines are
     /// known.
     pub fn new(controller: Controller) -> Result<Self> {
-        let mut console =
-            Self { controller, repeatable: None, is_at_entry: false, has_failed: false, status: 0 };
+        let mut console = Self {
+            controller,
+            repeatable: None,
+            is_at_entry: false,
+            has_failed: false,
+            status: 0,
+            temporaries: Vec::new(),
+            displays: Vec::new(),
+        };
         match console.load_file() {
             Ok(()) => Ok(console),
             Err(_) if console.status != 0 => Err(Failure::Status(console.status)),
@@ -72,6 +86,20 @@ impl Console {
             Command::Quit => return false,
             Command::Say(text) => Ok(text),
             Command::Break(trigger, condition) => self.add_breakpoint(trigger, condition),
+            Command::BreakOnce(trigger, condition) => {
+                self.add_breakpoint(trigger, condition).inspect(|_| {
+                    self.temporaries
+                        .extend(self.controller.entries.last().map(|it| it.breakpoint.number))
+                })
+            }
+            Command::Display(expression, format) => {
+                self.displays.push(Some((expression, format)));
+                Ok(self.show_displays(self.displays.len() - 1))
+            }
+            Command::Undisplay(numbers) => self.undisplay(&numbers),
+            Command::Save(file, expression, shape) => {
+                self.save(&file, Query::Tile(expression, shape))
+            }
             Command::Watch(expression) => self.add_watchpoint(expression),
             Command::Delete(numbers) => self.delete(&numbers),
             Command::Breakpoints => Ok(self.list_breakpoints()),
@@ -131,7 +159,12 @@ impl Console {
             match self.controller.next() {
                 SessionEvent::Stopped(stop) => {
                     self.status |= u8::from(stop.reason == Reason::Fault);
-                    return Ok(stop.text);
+                    if let Reason::Breakpoint(hit) = stop.reason
+                        && self.temporaries.contains(&hit)
+                    {
+                        self.controller.remove(|number| number == hit);
+                    }
+                    return Ok(stop.text + &self.show_displays(0));
                 }
                 SessionEvent::Refused(error) => return Err(error),
                 SessionEvent::Placed(number, placement) => {
@@ -218,6 +251,39 @@ impl Console {
             "Watchpoint {}: {expression}\n",
             self.controller.add(Trigger::Watch(watch), None, None)
         ))
+    }
+
+    /// Formats the displays from this index on. One that has no value here is left out.
+    fn show_displays(&mut self, first: usize) -> String {
+        let all = (1..).zip(&self.displays).skip(first);
+        let lines = all.filter_map(|(number, display)| {
+            let (expression, format) = display.clone()?;
+            Some(format!(
+                "{number}: {}",
+                self.controller.ask_text(Query::Print(expression, format)).ok()?
+            ))
+        });
+        lines.collect()
+    }
+
+    fn undisplay(&mut self, numbers: &[u32]) -> Answer<String> {
+        let exists = |&number: &u32| {
+            matches!(self.displays.get((number as usize).wrapping_sub(1)), Some(Some(_)))
+        };
+        if let Some(number) = numbers.iter().find(|number| !exists(number)) {
+            return Err(format!("There is no display {number}."));
+        }
+        let chosen = (1..)
+            .zip(&mut self.displays)
+            .filter(|(number, _)| numbers.is_empty() || numbers.contains(number));
+        chosen.for_each(|(_, display)| *display = None);
+        Ok(String::new())
+    }
+
+    fn save(&mut self, file: &str, query: Query) -> Answer<String> {
+        let Reply::Tile(tile) = self.controller.ask(query)? else { return Ok(String::new()) };
+        output::save(file.as_ref(), &tile::to_array(&tile)).map_err(|error| error.to_string())?;
+        Ok(format!("Saved {} by {} elements in {file}.\n", tile.shape.rows, tile.shape.columns))
     }
 
     /// Deletes the breakpoints with these numbers, or all if none is given.

@@ -198,12 +198,12 @@ impl Controller {
     /// Resumes the stopped process without waiting. [`Self::next`] returns the outcome.
     pub fn resume(&mut self, motion: Motion, count: u64) -> Answer<()> {
         let (process, outbox) = self.stopped()?;
-        outbox.send(&Order::Move(motion, count));
         let state = if matches!(motion, Motion::Run | Motion::Continue) {
             State::Free
         } else {
             State::Stepping(process)
         };
+        outbox.send(&Order::Move(motion, count));
         self.run.iter_mut().for_each(|run| run.state = state);
         Ok(())
     }

@@ -6,6 +6,7 @@ mod console;
 mod controller;
 mod dap;
 mod prompt;
+mod tile;
 
 use std::cell::RefCell;
 use std::ffi::OsString;

@@ -2,16 +2,17 @@
 
 mod discarded;
 mod flow;
+mod fragments;
 mod role;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use ptx_parser::VariableId;
 use ptxrun_machine::program::{Program, Register, Site};
 use ptxrun_observe::Listing;
-use ptxrun_runtime::plain_name;
+use ptxrun_runtime::variable_name;
 
+pub use self::fragments::{Fragments, Touched};
 pub use self::role::{Fact, Role};
 use crate::race::Scope;
 
@@ -40,6 +41,10 @@ pub struct Code {
     pub scopes: Vec<Scope>,
     /// Whether a volatile load polls.
     pub polls: bool,
+    /// Whether some instruction reads through the asynchronous proxy.
+    pub uses_proxy: bool,
+    pub launches_dependents: bool,
+    pub fragments: Fragments,
     /// The address range and the name of each shared variable, sorted by address.
     pub shared_variables: Vec<(Range<u64>, String)>,
 }
@@ -49,6 +54,8 @@ impl Code {
         let mut facts: Vec<_> =
             listing.sites().map(|site| Fact::new(&listing.instruction(site).operation)).collect();
         flow::refine(&listing, &mut facts);
+        let uses_proxy =
+            listing.sites().any(|site| Fact::is_by_proxy(&listing.instruction(site).operation));
         let orders = |fact: &&Fact| {
             fact.role != Role::Barrier { is_cluster: true } && (fact.acquires || fact.releases)
         };
@@ -60,22 +67,25 @@ impl Code {
             }
         }
         let parsed = listing.module.parsed();
-        let own_name = |id: VariableId| {
-            plain_name(&parsed[id].name).rsplit("::").next().unwrap_or_default().to_owned()
-        };
         let variables = program
             .shared_offsets
             .iter()
             .filter(|&(_, &offset)| offset < program.static_shared_bytes);
         let mut shared_variables: Vec<_> = variables
             .map(|(&id, &offset)| {
-                (offset.into()..u64::from(offset) + parsed[id].size(), own_name(id))
+                (
+                    offset.into()..u64::from(offset) + parsed[id].size(),
+                    variable_name(&parsed[id].name),
+                )
             })
             .collect();
         shared_variables.sort_by_key(|(range, _)| range.start);
         Self {
             grain: facts.iter().map(|fact| fact.grain).fold(Grain::Block, Grain::max),
             polls: facts.iter().any(Fact::polls),
+            uses_proxy,
+            launches_dependents: facts.iter().any(|fact| fact.role == Role::LaunchDependents),
+            fragments: Fragments::of(&listing),
             unwritten: flow::unwritten_registers(&listing),
             scopes,
             shared_variables,

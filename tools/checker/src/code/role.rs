@@ -10,6 +10,7 @@ use ptxrun_machine::program::{
 
 use super::Grain;
 use crate::race::Strength;
+use ptxrun_machine::matrix::Matrix;
 
 /// The part that an instruction plays in synchronisation, besides the accesses that it makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +45,19 @@ pub enum Role {
     PhaseLoad,
     /// The second step of that test, which tells whether the phase has ended.
     PhaseTest,
+    /// A fence that acquires one tensor map.
+    AcquireMap,
+
+    /// `wgmma.fence`
+    ProductFence,
+    CommitProducts,
+    WaitForProducts {
+        groups: u8,
+    },
+    /// `griddepcontrol.launch_dependents`
+    LaunchDependents,
+    /// `griddepcontrol.wait`
+    WaitForPrerequisites,
 }
 
 /// What is known of one instruction before the kernel runs.
@@ -62,6 +76,8 @@ pub struct Fact {
     pub is_tested: bool,
     /// The finest sets of threads that the instruction can synchronise.
     pub grain: Grain,
+    /// Whether it is a proxy fence for shared memory, for global memory, and for tensor maps.
+    pub fences: [bool; 3],
 }
 
 impl Fact {
@@ -75,6 +91,7 @@ impl Fact {
         is_aligned: false,
         is_tested: false,
         grain: Grain::Block,
+        fences: [false; 3],
     };
 
     pub fn new(operation: &Operation) -> Self {
@@ -107,6 +124,17 @@ impl Fact {
             | Operation::Exit
             | Operation::Trap => Self::PLAIN,
         }
+    }
+
+    /// Whether the instruction is a bulk copy or a warpgroup's product, whose reads need a proxy fence.
+    pub fn is_by_proxy(operation: &Operation) -> bool {
+        matches!(
+            operation,
+            Operation::Service {
+                service: Service::Async(AsyncOp::Bulk(_) | AsyncOp::Tensor { .. }),
+                ..
+            } | Operation::Matrix { op: Matrix::Warpgroup(_), .. }
+        )
     }
 
     pub fn polls(&self) -> bool {
@@ -159,7 +187,7 @@ impl Fact {
                 // An `mbarrier` has a vector clock of its own, which serves every scope.
                 AsyncOp::Barrier(_) => Self::PLAIN.ordered(order),
                 AsyncOp::ArriveAfterCopies(_) => Self::with_role(Role::CopyArrives),
-                // It releases only to the tensor map proxy, and proxies are not checked.
+                // It releases only to the tensor map proxy.
                 AsyncOp::CopyTensorMap => Self::with_role(Role::WarpCopy),
                 AsyncOp::ReadPart(_) | AsyncOp::Zero | AsyncOp::Cancel | AsyncOp::Replace(_) => {
                     Self::PLAIN
@@ -186,7 +214,21 @@ impl Fact {
             }
             Marker::PhaseTest { order, .. } => Self::with_role(Role::PhaseTest).ordered(order),
             // Taking it for a full fence can hide a race, but never invents one.
-            Marker::RestrictedFence { order, scope } => Self::fence(order, scope),
+            Marker::RestrictedFence { order, scope, is_for_async } => {
+                Self { fences: [is_for_async, false, false], ..Self::fence(order, scope) }
+            }
+            Marker::AsyncProxyFence { shared, global } => {
+                Self { fences: [shared, global, false], ..Self::PLAIN }
+            }
+            Marker::ReleaseMaps => Self { fences: [false, false, true], ..Self::PLAIN },
+            Marker::AcquireMap(_) => Self::with_role(Role::AcquireMap),
+            Marker::ProductFence => Self::with_role(Role::ProductFence),
+            Marker::CommitProducts => Self::with_role(Role::CommitProducts),
+            Marker::WaitForProducts { pending_groups } => {
+                Self::with_role(Role::WaitForProducts { groups: pending_groups })
+            }
+            Marker::LaunchDependents => Self::with_role(Role::LaunchDependents),
+            Marker::WaitForPrerequisites => Self::with_role(Role::WaitForPrerequisites),
             Marker::Inert => Self::PLAIN,
         }
     }

@@ -20,6 +20,7 @@ use crate::footprint::{Bytes, Footprint, LINE_BYTES, span};
 use crate::process::Process;
 use crate::race::{Access, Epoch, History, Kind, Need, Scope, Strength};
 use crate::shadow::{Contents, Shared};
+use ptxrun_runtime::tool::{Holder, Rights};
 
 /// An access without its addresses: who makes it, and of what kind it is.
 #[derive(Clone, Copy)]
@@ -35,11 +36,23 @@ pub(super) struct Touch {
     /// if (atomicInc(&count, n) == n - 1) count = 0;
     /// ```
     pub succeeds: bool,
+    /// Whether it belongs to an asynchronous instruction. Such a read may need a proxy fence, and such a write does not.
+    pub is_async: bool,
 }
 
 impl Touch {
     pub fn new(actor: Actor, writes: bool, strength: Strength) -> Self {
-        Self { actor, kind: Kind { writes, strength }, defines: writes, succeeds: false }
+        Self {
+            actor,
+            kind: Kind { writes, strength },
+            defines: writes,
+            succeeds: false,
+            is_async: false,
+        }
+    }
+
+    pub fn of_async(actor: Actor, writes: bool, strength: Strength) -> Self {
+        Self { is_async: true, ..Self::new(actor, writes, strength) }
     }
 
     /// Makes the record for one line of the access.
@@ -115,6 +128,7 @@ impl CheckingObserver<'_, '_> {
         };
         let mut touch = Touch::new(actor, access.kind != AccessKind::Load, fact.strength);
         touch.defines = access.kind == AccessKind::Store;
+        touch.is_async = matches!(fact.role, Role::Copy | Role::RemoteStore);
         touch.succeeds = fact.is_tested && touch.kind.writes;
         let misaligned =
             step.executing & lanes_where(|lane| addresses[lane] & u64::from(size - 1) != 0);
@@ -125,15 +139,19 @@ impl CheckingObserver<'_, '_> {
         if is_synchronising && access.kind != AccessKind::Store {
             self.acquire_through_memory(step, fact, &addresses);
         }
-        let is_noted = self.note_access(&touch, step.executing, &addresses, size).is_some();
+        let is_early = self.early_lanes(step.warp, step.executing) != 0;
+        let is_noted =
+            !is_early && self.note_access(&touch, step.executing, &addresses, size).is_some();
         let undefined_lanes = if is_noted {
             0
         } else {
-            self.touch_lines(&touch, fact.role, step.executing, &addresses, size)
+            self.touch_unless_repeated(&touch, fact.role, step.executing, &addresses, size)
         };
         if self.run.follows_values {
             self.follow_access(step, access, &addresses, undefined_lanes);
         }
+        self.run.tiles +=
+            usize::from(matches!(step.instruction.operation, Operation::Matrix { .. }));
         if is_synchronising && touch.kind.writes {
             self.release_through_memory(step, fact, access.kind, &addresses);
         }
@@ -153,7 +171,7 @@ impl CheckingObserver<'_, '_> {
     /// Takes the slow path for each line of an access. Returns the lanes that found undefined
     /// bytes.
     #[inline(never)]
-    fn touch_lines(
+    pub(super) fn touch_lines(
         &mut self,
         touch: &Touch,
         role: Role,
@@ -212,9 +230,16 @@ impl CheckingObserver<'_, '_> {
         line: u64,
         footprint: &Footprint,
     ) -> Bytes {
+        if self.early_lanes(touch.actor.warp, footprint.lanes) != 0 {
+            self.check_early_access(touch, line, footprint);
+        }
+        if self.run.code.uses_proxy {
+            self.check_global_proxies(touch, line, footprint);
+        }
         let mut rest = footprint.bytes;
         let mut undefined = 0;
         let mut outside = 0;
+        let mut forbidden = 0;
         let mut rival = None;
         while rest != 0 {
             let address = line + u64::from(rest.trailing_zeros());
@@ -227,6 +252,10 @@ impl CheckingObserver<'_, '_> {
             };
             let bytes = rest & region.own_bytes(line);
             rest &= !bytes;
+            let needed = if touch.kind.writes { Rights::Write } else { Rights::Read };
+            if region.rights(&self.process.grants, self.run.device) < needed && generic == line {
+                forbidden |= bytes;
+            }
             undefined |= define(
                 &mut region.contents,
                 line - region.start / LINE_BYTES * LINE_BYTES,
@@ -235,6 +264,12 @@ impl CheckingObserver<'_, '_> {
             );
             if touch.kind.strength != Strength::Weak {
                 self.run.progress.note_poll(region.has_unseen_writers);
+            }
+            if region.has_unseen_writers
+                && touch.kind.writes
+                && (touch.kind.strength != Strength::Weak || !self.run.code.scopes.is_empty())
+            {
+                self.process.shapes[self.run.number as usize].signals_host = true;
             }
             // The two addresses differ for constant memory, which has no races.
             if self.run.finds_races && generic == line {
@@ -269,8 +304,29 @@ impl CheckingObserver<'_, '_> {
         if outside != 0 {
             self.report_outside(touch, generic, footprint, outside);
         }
-        if let Some((operand, address)) = rival {
-            self.report_race_with_library(touch, footprint, &operand, address);
+        if forbidden != 0 {
+            let lane = footprint.first_in(forbidden);
+            self.report_access(
+                Check::Permission,
+                touch,
+                lane,
+                line + u64::from(footprint.offsets[lane]),
+                footprint.size.into(),
+            );
+        }
+        match rival {
+            // The kernel waits for a flag that a copy sets.
+            Some((operand, _))
+                if operand.is_transfer()
+                    && !touch.kind.writes
+                    && touch.kind != Kind::PLAIN_READ =>
+            {
+                self.process.stream_clocks[self.run.number as usize].0.learn(&operand.stream_clock)
+            }
+            Some((operand, address)) => {
+                self.report_race_with_library(touch, footprint, &operand, address)
+            }
+            None => {}
         }
         self.weigh_shadow();
         undefined
@@ -303,6 +359,9 @@ impl CheckingObserver<'_, '_> {
         }
         let Some((owner, line, valid, in_flight)) = found else { return 0 };
         let footprint = Footprint { bytes: footprint.bytes & valid, ..*footprint };
+        if self.run.code.uses_proxy {
+            self.check_shared_proxies(touch, generic, (owner, line), &footprint);
+        }
         if footprint.bytes & in_flight != 0 {
             self.report_unawaited(touch, generic, (owner, line), &footprint, in_flight);
         } else if self.run.finds_races && footprint.bytes != 0 {
@@ -381,6 +440,11 @@ impl CheckingObserver<'_, '_> {
             let problem = match check {
                 Check::Misaligned => "is misaligned",
                 Check::UseAfterFree => "is in freed memory",
+Check::Permission => &match process.regions.nearest(generic).and_then(|it| it.holder) {
+Some(Holder::Peer(owner)) => format!("is on device {owner}, to which device {} has no peer access", run.device),
+Some(Holder::Pool(_)) => format!("is in a pool that cudaMemPoolSetAccess has not opened to device {} for that", run.device),
+_ => format!("is in a mapping that cuMemSetAccess has not opened to device {} for that", run.device),
+},
                 _ if is_in_cluster && run.owner_of(address).is_none() => {
                     "is in a block that has ended, or may not have begun"
                 }

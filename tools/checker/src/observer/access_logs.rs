@@ -13,6 +13,7 @@ use super::blocks::Block;
 use super::{Actor, CheckingObserver};
 use crate::footprint::LINE_BYTES;
 use crate::race::{BlockClocks, Entry, Kind, Offsets, Strength};
+use ptxrun_runtime::tool::Rights;
 
 type Addresses = [u64; WARP_SIZE];
 
@@ -88,6 +89,7 @@ impl CheckingObserver<'_, '_> {
     #[inline(always)]
     fn note_global_read(&mut self, entry: Entry, addresses: &Addresses, first: u64) -> Option<()> {
         let (region, used) = self.process.regions.holding(first)?;
+        (region.rights(&self.process.grants, self.run.device) != Rights::None).then_some(())?;
         let (range, read_log, contents) =
             region.read_log(entry.block.launch, &self.process.stream_clocks, used)?;
         let offsets = offsets_within(&entry, addresses, range.start, range.end - range.start)?;

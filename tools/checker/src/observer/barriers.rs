@@ -13,7 +13,7 @@ use crate::race::{Clock, Scope};
 /// The number given here to the first warpgroup's barrier, after the 16 that PTX numbers.
 const FIRST_WARPGROUP: u32 = 16;
 /// The number of warps in a warpgroup.
-const WARPGROUP: usize = 4;
+pub const WARPGROUP: usize = 4;
 
 /// The state of one thread block's barriers.
 #[derive(Default)]

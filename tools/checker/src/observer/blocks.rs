@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 use super::barriers::Barriers;
 use super::collectives::Meeting;
 use super::copies::Copies;
+use super::prerequisites::Waits;
+use super::products::Products;
 use super::{Actor, CheckingObserver, Run};
 use crate::places::Place;
 use crate::race::{Access, BlockClocks, Clock, Epoch, ThreadBlockId};
@@ -28,6 +30,7 @@ pub struct Block {
     pub warps: Vec<Warp>,
     pub barriers: Barriers,
     pub copies: Copies,
+    pub waits: Waits,
     /// The global words whose release sequences only this block can acquire from.
     pub private_sequences: Vec<u64>,
 }
@@ -41,6 +44,7 @@ pub struct Warp {
     /// The call that each lane is in, by depth and lane. Entries beyond a lane's depth are stale.
     pub calls: Vec<[Option<Call>; WARP_SIZE]>,
     pub meetings: Vec<Meeting>,
+    pub products: Products,
     /// The lanes that have written memory other than their stacks.
     writers: u32,
     /// The instruction with which each of those lanes last did so.
@@ -91,6 +95,10 @@ impl Blocks {
 
     pub fn resume(&mut self, number: u32) {
         self.current = self.resident[&number];
+    }
+
+    pub fn resident(&self) -> impl Iterator<Item = &Block> {
+        self.resident.values().map(|&index| &self.all[index])
     }
 
     pub fn finish(&mut self) {
@@ -157,6 +165,7 @@ impl CheckingObserver<'_, '_> {
                 warps: (0..threads).step_by(WARP_SIZE).map(|_| Warp::default()).collect(),
                 barriers: Barriers::default(),
                 copies: Copies::default(),
+                waits: Waits::default(),
                 private_sequences: Vec::new(),
             });
             blocks.all.len() - 1
@@ -166,6 +175,7 @@ impl CheckingObserver<'_, '_> {
         block.index = index;
         block.barriers = Barriers::default();
         block.copies = Copies::default();
+        block.waits = Waits::default();
         block.order.start(id, cluster, block.warps.len());
         block.shared.reset();
         for warp in 0..block.warps.len() {
@@ -173,6 +183,7 @@ impl CheckingObserver<'_, '_> {
             state.live = u32::MAX >> (WARP_SIZE * (warp + 1)).saturating_sub(threads as usize);
             state.local.forget_from(0, u32::MAX);
             state.writers = 0;
+            state.products.reset(code.fragments.count);
             let live = state.live;
             self.begin_registers(warp, live, 0, FunctionId(0));
         }

@@ -125,8 +125,12 @@ impl CheckingObserver<'_, '_> {
             }
             for Request { lane, source, depth, result, actor } in requests {
                 if (members & arrived) >> source & 1 == 0 && self.run.follows_values {
-                    let origin =
-                        Origin { cause: Cause::Shuffle, place: actor.place, detail: source as u64 };
+                    let origin = Origin {
+                        cause: Cause::Shuffle,
+                        place: actor.place,
+                        detail: source as u64,
+                        is_computed: false,
+                    };
                     self.block().warps[warp].registers.set(
                         depth,
                         result,

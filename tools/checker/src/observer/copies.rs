@@ -17,6 +17,8 @@ use super::{Actor, CheckingObserver};
 use crate::finding::{Check, Finding};
 use crate::footprint::{Bytes, Footprint, LINE_BYTES};
 use crate::race::{Clock, Scope};
+use ptxrun_machine::row::lanes_where;
+use ptxrun_machine::space::RANK_BYTES;
 
 /// The mechanism by which a copy is awaited.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +41,8 @@ struct Copy {
     group: Group,
     /// For each lane, the number of groups that it has committed since the copy began.
     commits: [u8; WARP_SIZE],
+    /// The global address of the tensor map that the copy may still read.
+    map: Option<u64>,
 }
 
 /// Selects the copies that a wait completes: those of some lanes, in a range of numbers.
@@ -53,7 +57,12 @@ pub struct Awaited {
 /// The checker's state for one `mbarrier`.
 #[derive(Default)]
 pub struct Mbarrier {
-    phase: u64,
+    /// The number of the current phase, counted from 0.
+    pub phase: u64,
+    /// The barrier's contents in memory.
+    pub word: u64,
+    /// The thread that has last arrived, or has initialised it.
+    pub last_update: Option<(Actor, usize)>,
     /// What has been released to the current phase.
     pub clock: Clock,
     /// The copies that complete with the current phase.
@@ -68,7 +77,9 @@ pub struct Mbarrier {
 impl Mbarrier {
     /// Completes the current phase if `word`, the barrier's contents in memory, shows another.
     pub fn update(&mut self, word: u64) {
-        if std::mem::replace(&mut self.phase, word >> PHASE_BIT) != self.phase {
+        self.word = word;
+        if word >> PHASE_BIT != self.phase % 2 {
+            self.phase += 1;
             self.completed_clock.learn(&std::mem::take(&mut self.clock));
             self.completed_copies.append(&mut self.copies);
         }
@@ -88,11 +99,31 @@ pub struct Copies {
     pub initialised: Clock,
     /// The generic address of the `mbarrier` that each lane is testing, by warp and lane.
     tested: FxHashMap<usize, [u64; WARP_SIZE]>,
+    /// For each warp, the lanes whose last test has failed.
+    waiting: [u32; WARP_SIZE],
 }
 
 impl Copies {
     pub fn are_in_flight(&self) -> bool {
         !self.in_flight.is_empty()
+    }
+
+    /// Notes that the latest copy reads the tensor map at this global address.
+    pub fn note_map(&mut self, map: u64) {
+        self.in_flight.last_mut().into_iter().for_each(|copy| copy.map = Some(map));
+    }
+
+    /// Iterates over the tensor maps that are in use, each with the warp and lane that use it.
+    pub(super) fn users_of_maps(&self) -> impl Iterator<Item = (u64, Actor, usize)> {
+        self.in_flight.iter().filter_map(|it| {
+            Some((it.map?, it.touch.actor, it.footprint.lanes.trailing_zeros() as usize))
+        })
+    }
+
+    /// Returns the shared address of the `mbarrier` that a lane waits for, if it does.
+    pub fn awaited(&self, warp: usize, lane: usize) -> Option<u64> {
+        let generic = self.tested.get(&warp).filter(|_| self.waiting[warp] >> lane & 1 != 0)?[lane];
+        Some(Space::resolve(generic).1 % RANK_BYTES)
     }
 
     /// Remembers which `mbarrier` each lane has loaded, for the test that follows.
@@ -126,7 +157,9 @@ impl CheckingObserver<'_, '_> {
             footprint,
             group,
             commits: [0; WARP_SIZE],
+            map: None,
         });
+        self.run.repeats.forget();
         block.copies.count += 1;
     }
 
@@ -152,6 +185,16 @@ impl CheckingObserver<'_, '_> {
         let awaited =
             Awaited { actor: self.actor(step), lanes: step.executing, group, numbers: 0..u64::MAX };
         self.land(&awaited, groups);
+        // CUTLASS waits in this way before it rewrites a map that its loads have used.
+        if is_bulk && groups == Some(0) {
+            let copies =
+                self.run.blocks.all.iter_mut().flat_map(|block| &mut block.copies.in_flight);
+            let is_own = |it: &&mut Copy| {
+                (it.touch.actor.block, it.touch.actor.warp) == (awaited.actor.block, step.warp)
+                    && it.footprint.lanes & step.executing != 0
+            };
+            copies.filter(is_own).for_each(|copy| copy.map = None);
+        }
     }
 
     /// Applies the test of an `mbarrier`. Each lane that finds its phase complete completes the
@@ -161,14 +204,18 @@ impl CheckingObserver<'_, '_> {
         else {
             return;
         };
-        let has_passed = |&lane: &usize| step.value(difference, lane) >> PHASE_BIT != 0;
+        let differences = step.values(difference);
+        let mut passed = step.executing & lanes_where(|lane| differences[lane] >> PHASE_BIT != 0);
         let acquires = self.run.code.fact(step.site).acquires;
-        for lane in lanes_of(step.executing).filter(has_passed) {
-            let copies = &mut self.block().copies;
-            let Some(generic) = copies.tested.get(&step.warp).map(|tested| tested[lane]) else {
+        let copies = &mut self.block().copies;
+        copies.waiting[step.warp] = (copies.waiting[step.warp] | step.executing) & !passed;
+        let Some(&tested) = copies.tested.get(&step.warp) else { return };
+        while let Some(first) = lanes_of(passed).next() {
+            let lanes = passed & lanes_where(|lane| tested[lane] == tested[first]);
+            passed &= !lanes;
+            let Some((_, address)) = self.run.owner_of(Space::resolve(tested[first]).1) else {
                 continue;
             };
-            let Some((_, address)) = self.run.owner_of(Space::resolve(generic).1) else { continue };
             let Some(barrier) = self.block().copies.barriers.get_mut(&address) else { continue };
             let mut clock = barrier.completed_clock.clone();
             let landed = std::mem::take(&mut barrier.completed_copies);
@@ -180,7 +227,12 @@ impl CheckingObserver<'_, '_> {
                 }
             }
             let block = self.block();
-            block.order.observe(step.warp, lane, Scope::Block, acquires, &clock);
+            match acquires {
+                true => block.order.acquire(step.warp, lanes, &clock),
+                false => lanes_of(lanes).for_each(|lane| {
+                    block.order.observe(step.warp, lane, Scope::Block, false, &clock)
+                }),
+            }
             block.copies.barriers.entry(address).or_default().completed_clock = clock;
         }
     }
@@ -192,7 +244,7 @@ impl CheckingObserver<'_, '_> {
     fn land(&mut self, awaited: &Awaited, groups: Option<u8>) {
         let mut in_flight = std::mem::take(&mut self.block().copies.in_flight);
         let own = self.block().order.block;
-        in_flight.retain_mut(|Copy { number, touch, line, footprint, group, commits }| {
+        in_flight.retain_mut(|Copy { number, touch, line, footprint, group, commits, .. }| {
             let is_named = (touch.actor.block, touch.actor.warp, *group)
                 == (awaited.actor.block, awaited.actor.warp, awaited.group);
             if !is_named
@@ -202,7 +254,7 @@ impl CheckingObserver<'_, '_> {
                 return true;
             }
             let is_due = |lane: usize| groups.is_none_or(|groups| commits[lane] > groups);
-            let landed = footprint.only(awaited.lanes & ptxrun_machine::row::lanes_where(is_due));
+            let landed = footprint.only(awaited.lanes & lanes_where(is_due));
             if landed.lanes == 0 {
                 return true;
             }
@@ -223,6 +275,17 @@ impl CheckingObserver<'_, '_> {
             footprint.lanes != 0
         });
         self.block().copies.in_flight = in_flight;
+    }
+
+    /// Reports a block that ends while a bulk copy may read its shared memory, which the next block gets.
+    pub(super) fn require_drained(&mut self) {
+        let in_flight = &self.block().copies.in_flight;
+        let Some(copy) = in_flight.iter().find(|it| it.group == Group::Bulk) else { return };
+        let (actor, lane) = (copy.touch.actor, copy.footprint.lanes.trailing_zeros() as usize);
+        self.report(Check::AsyncCopy, (actor.place, None), |process, _| {
+            let message = "the block ends before a copy from its shared memory is awaited".into();
+            Finding::new(Check::AsyncCopy, message, vec![actor.event(process, "copy", lane)])
+        });
     }
 
     /// Reports an access to bytes that are in flight.

@@ -10,8 +10,14 @@ mod barriers;
 mod blocks;
 mod collectives;
 mod copies;
+mod hangs;
+mod nans;
+mod prerequisites;
+mod products;
 mod progress;
+mod proxies;
 mod races;
+mod repeats;
 mod services;
 mod stored;
 mod values;
@@ -29,15 +35,22 @@ use ptxrun_machine::space::Space;
 use rustc_hash::FxHashMap;
 
 use self::blocks::{Block, Blocks};
+use self::nans::Nans;
+use self::prerequisites::Prerequisites;
+use self::products::Factors;
 use self::progress::Progress;
+use self::proxies::Proxies;
 use self::races::Races;
+use self::repeats::Repeats;
 pub use self::writes::Writes;
 use crate::code::{Code, Role};
 use crate::finding::{Check, Event, Finding, Moment};
 use crate::places::Place;
 use crate::process::{Key, Process};
+use crate::race::Access;
 use crate::race::ThreadBlockId;
-use crate::tool::Settings;
+
+use ptxrun_runtime::tool::Launched;
 
 /// The reason for which the checker stops a launch.
 pub enum Halt {
@@ -50,6 +63,8 @@ pub enum Halt {
 pub struct Run<'a> {
     code: &'a Code,
     launch: &'a Launch,
+    /// The ordinal of the device that it runs on.
+    device: usize,
     /// The launch's number in its process.
     pub number: u32,
     /// The number of warp instructions that have begun.
@@ -67,6 +82,14 @@ pub struct Run<'a> {
     /// Whether undefined values are tracked.
     follows_values: bool,
     races: Races,
+    pub repeats: Repeats,
+    proxies: Proxies,
+    prerequisites: Prerequisites,
+    /// The NaNs that have been made, if they are looked for.
+    nans: Option<Nans>,
+    factors: Factors,
+    /// The number of tiles that the running matrix instruction has loaded or stored.
+    tiles: usize,
     /// The starts of the allocations whose read logs hold reads of resident blocks.
     read_regions: Vec<u64>,
     /// The most shadow memory that the process has had during the launch.
@@ -81,10 +104,23 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(code: &'a Arc<Code>, launch: &'a Launch, number: u32, settings: &Settings) -> Self {
+    pub fn new(
+        code: &'a Arc<Code>,
+        launched: &'a Launched,
+        number: u32,
+        process: &Process,
+    ) -> Self {
+        let settings = &process.settings;
         Self {
             code,
-            launch,
+            launch: &launched.launch,
+            device: launched.kernel.device(),
+            repeats: Repeats::default(),
+            proxies: Proxies::default(),
+            prerequisites: Prerequisites::of(launched, process),
+            nans: settings.checks.contains(&Check::Nan).then(Nans::default),
+            factors: Factors::default(),
+            tiles: 0,
             number,
             time: 0,
             blocks: Blocks::default(),
@@ -93,7 +129,7 @@ impl<'a> Run<'a> {
             frame_end: 0,
             last_places: vec![None; code.listing.length],
             finds_races: settings.checks.contains(&Check::Race),
-            follows_values: [Check::Uninitialised, Check::Shuffle]
+            follows_values: [Check::Uninitialised, Check::Shuffle, Check::Nan]
                 .iter()
                 .any(|it| settings.checks.contains(it)),
             races: Races::default(),
@@ -130,6 +166,11 @@ struct Actor {
 }
 
 impl Actor {
+    /// Returns the warp and instruction that have made a record.
+    fn of(access: &Access) -> Self {
+        Self { block: access.block, warp: access.warp.into(), place: access.place }
+    }
+
     /// Describes what one of its lanes does, for a finding.
     fn event(self, process: &Process, what: impl Into<String>, lane: usize) -> Event {
         process.event(what, self.place, self.block, self.warp * WARP_SIZE + lane)
@@ -154,6 +195,36 @@ impl CheckingObserver<'_, '_> {
         Actor { block: self.block().order.block, warp: step.warp, place }
     }
 
+    /// Applies a fence, or an instruction that only the checker has a use for.
+    #[inline(never)]
+    fn synchronise(&mut self, step: &Step) {
+        let fact = self.run.code.fact(step.site);
+        match fact.role {
+            Role::Fence => self.fence(step),
+            Role::Commit { is_bulk } => self.commit_copies(step, is_bulk),
+            Role::Wait { is_bulk, groups } => self.wait_for_copies(step, is_bulk, groups),
+            Role::PhaseTest => self.test_phase(step),
+            Role::AcquireMap => self.acquire_map(step),
+            Role::ProductFence => self.block().warps[step.warp].products.fence(),
+            Role::CommitProducts => self.block().warps[step.warp].products.commit(),
+            Role::WaitForProducts { groups } => self.wait_for_products(step.warp, groups),
+            Role::LaunchDependents => self.launch_dependents(step),
+            Role::WaitForPrerequisites => self.wait_for_prerequisites(step),
+            // These belong to other operations, which have events of their own.
+            Role::Plain
+            | Role::Barrier { .. }
+            | Role::Gathering
+            | Role::Copy
+            | Role::RemoteStore
+            | Role::CopyArrives
+            | Role::WarpCopy
+            | Role::PhaseLoad => {}
+        }
+        if fact.fences.contains(&true) {
+            self.fence_proxies(step, fact.fences);
+        }
+    }
+
     /// Reports a finding at the present moment. Those of one check with the same stacks count as
     /// one.
     fn report(
@@ -162,6 +233,7 @@ impl CheckingObserver<'_, '_> {
         places: (Place, Option<Place>),
         describe: impl FnOnce(&Process, &Run) -> Finding,
     ) {
+        self.run.repeats.forget();
         let run = &*self.run;
         let describe =
             |process: &Process| Finding { moment: run.moment(), ..describe(process, run) };
@@ -171,6 +243,7 @@ impl CheckingObserver<'_, '_> {
 
 impl Observer for CheckingObserver<'_, '_> {
     const MEMORY: bool = true;
+    const PRODUCT_TILES: bool = false;
 
     fn block_started(&mut self, block: Dim3) {
         self.start_block(block);
@@ -181,7 +254,9 @@ impl Observer for CheckingObserver<'_, '_> {
     }
 
     fn block_finished(&mut self, _: Dim3) {
+        self.require_drained();
         self.seal_reads();
+        self.note_dependents();
         self.drop_private_sequences();
         self.weigh_shadow();
         self.run.blocks.finish();
@@ -200,27 +275,29 @@ impl Observer for CheckingObserver<'_, '_> {
     #[inline(always)]
     fn instruction(&mut self, step: &Step) {
         self.run.time += 1;
-        if !self.block().warps[step.warp].registers.are_clean() {
+        if self.run.nans.is_some() {
+            self.follow_values_and_nans(step);
+        } else if !self.block().warps[step.warp].registers.are_clean() {
             self.follow_values(step);
         }
-        if let Operation::Fence { .. } | Operation::Mark(_) = step.instruction.operation
-            && step.executing != 0
+        if step.executing == 0 {
+            return;
+        }
+        let code = self.run.code;
+        if code.fragments.count != 0
+            && let Some(touched) = code.fragments.touched(code.listing.index(step.site))
         {
-            match self.run.code.fact(step.site).role {
-                Role::Fence => self.fence(step),
-                Role::Commit { is_bulk } => self.commit_copies(step, is_bulk),
-                Role::Wait { is_bulk, groups } => self.wait_for_copies(step, is_bulk, groups),
-                Role::PhaseTest => self.test_phase(step),
-                // These belong to other operations, which have events of their own.
-                Role::Plain
-                | Role::Barrier { .. }
-                | Role::Gathering
-                | Role::Copy
-                | Role::RemoteStore
-                | Role::CopyArrives
-                | Role::WarpCopy
-                | Role::PhaseLoad => {}
-            }
+            self.follow_fragments(step, touched);
+        }
+        if let Operation::Fence { .. } | Operation::Mark(_) = step.instruction.operation {
+            self.synchronise(step);
+        }
+    }
+
+    fn matrix_ran(&mut self, step: &Step) {
+        self.run.tiles = 0;
+        if self.run.nans.is_some() {
+            self.taint_nans_of_product(step);
         }
     }
 

@@ -9,6 +9,7 @@ use ptxrun_machine::fault::{Fault, FaultKind};
 use ptxrun_machine::program::{FunctionId, Site};
 use ptxrun_observe::lane_ranges;
 
+use super::hangs::StuckPhase;
 use super::{CheckingObserver, Halt};
 use crate::finding::{Check, Event, Finding};
 use crate::places::Place;
@@ -143,7 +144,7 @@ impl CheckingObserver<'_, '_> {
     /// Reports the fault that has ended the launch, unless a check has already explained it.
     pub fn report_fault(&mut self, grid: &Grid, fault: &Fault) {
         let check = match fault.kind {
-            FaultKind::Deadlock(_) => {
+            FaultKind::Deadlock(_) | FaultKind::Hang(_) => {
                 return self.report_waiters(
                     Check::Deadlock,
                     "threads wait for each other",
@@ -187,7 +188,7 @@ impl CheckingObserver<'_, '_> {
         message: &str,
         blocks: impl Iterator<Item = &'a ptxrun_emulator::Block<'b>>,
     ) {
-        let mut waiters: Vec<(bool, Place, Event)> = Vec::new();
+        let mut waiters: Vec<(bool, Place, Event, Option<StuckPhase>)> = Vec::new();
         for block in blocks {
             let id = ThreadBlockId {
                 launch: self.run.number,
@@ -199,12 +200,18 @@ impl CheckingObserver<'_, '_> {
                         .process
                         .places
                         .of_stack(&self.run.code.listing, group.stack.iter().map(|it| it.site));
+                    let lane = group.lanes.trailing_zeros() as usize;
+                    let phase = self
+                        .run
+                        .stuck_phase(id, warp, lane)
+                        .filter(|_| group.state == GroupState::Ready);
+                    let text =
+                        |phase: &Option<StuckPhase>| phase.as_ref().map(|it| it.text.clone());
+                    let is_listed =
+                        waiters.iter().any(|it| it.1 == place && text(&it.3) == text(&phase));
                     let state = match &group.state {
-                        _ if waiters.len() == MAX_WAITERS
-                            || waiters.iter().any(|it| it.1 == place) =>
-                        {
-                            continue;
-                        }
+                        _ if waiters.len() == MAX_WAITERS || is_listed => continue,
+                        _ if let Some(phase) = &phase => format!("wait for {}", phase.text),
                         GroupState::Ready if check == Check::Livelock => "poll".into(),
                         GroupState::Ready => "run".into(),
                         GroupState::Waiting(reason) => format!("sleep, as {reason}"),
@@ -213,21 +220,25 @@ impl CheckingObserver<'_, '_> {
                         }
                     };
                     let what = format!("lanes {} of warp {warp} {state}", lane_ranges(group.lanes));
-                    let event = self.process.event(
-                        what,
-                        place,
-                        id,
-                        warp * WARP_SIZE + group.lanes.trailing_zeros() as usize,
-                    );
-                    waiters.push((group.state != GroupState::Ready, place, event));
+                    let event = self.process.event(what, place, id, warp * WARP_SIZE + lane);
+                    waiters.push((group.state != GroupState::Ready, place, event, phase));
                 }
             }
         }
-        waiters.sort_by_key(|waiter| waiter.0);
-        if let Some(&(_, place, _)) = waiters.first() {
-            self.report(check, (place, None), |_, _| {
-                Finding::new(check, message.into(), waiters.into_iter().map(|it| it.2).collect())
+        waiters.sort_by_key(|waiter| (waiter.0, waiter.3.as_ref().is_some_and(|it| !it.has_begun)));
+        let Some((_, place, _, phase)) = waiters.first() else { return };
+        let (check, message) = match phase {
+            Some(phase) if check != Check::Fault => {
+                (Check::Deadlock, format!("threads wait for ever for {}", phase.text))
+            }
+            _ => (check, message.into()),
+        };
+        let update = phase.as_ref().and_then(|it| it.last_update);
+        self.report(check, (*place, None), |process, _| {
+            let update = update.map(|(actor, lane)| {
+                actor.event(process, "is the last to have updated that barrier", lane)
             });
-        }
+            Finding::new(check, message, waiters.into_iter().map(|it| it.2).chain(update).collect())
+        });
     }
 }

@@ -17,6 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::{Touch, describe_memory};
 use super::{CheckingObserver, Run};
+use crate::finding::Distance;
 use crate::finding::{Check, Finding, Moment};
 use crate::footprint::{Footprint, LINE_BYTES};
 use crate::places::Place;
@@ -42,6 +43,15 @@ struct Race {
 impl Race {
     fn address(&self) -> u64 {
         self.line + u64::from(self.conflict.bytes.trailing_zeros())
+    }
+
+    fn distance(&self) -> Distance {
+        match (&self.access, &self.conflict.earlier) {
+            (a, b) if a.block.launch != b.block.launch => Distance::Launches,
+            (a, b) if a.block != b.block => Distance::Blocks,
+            (a, b) if a.warp != b.warp => Distance::Warps,
+            _ => Distance::Lanes,
+        }
     }
 
     fn is_of_stores(&self) -> bool {
@@ -132,10 +142,12 @@ impl Run<'_> {
             launches,
             scope_between: &scope_between,
             is_sealed: &is_sealed,
+            is_refill: touch.is_async && kind.writes && kind.strength == Strength::Weak,
         };
         let Races { conflicts, fresh, polled, .. } = &mut self.races;
         history.add(&access, &present, succeeds, slack, conflicts);
         if !conflicts.is_empty() {
+            self.repeats.forget();
             fresh.extend(conflicts.drain(..).map(|conflict| Race {
                 line,
                 access,
@@ -145,6 +157,7 @@ impl Run<'_> {
             }));
         }
         if lanes_overlap && kind.conflicts_with(kind, Scope::Block) {
+            self.repeats.forget();
             fresh.extend(overlaps(&access).map(|conflict| Race {
                 line,
                 access,
@@ -244,7 +257,7 @@ impl CheckingObserver<'_, '_> {
                     .deferred
                     .entry(word(race.address(), race.access.block))
                     .or_insert(race);
-            } else if rivals.insert(race.conflict.earlier.place) {
+            } else if rivals.insert((race.conflict.earlier.place, race.distance())) {
                 self.report_race(&race);
             }
         }
@@ -287,6 +300,7 @@ impl CheckingObserver<'_, '_> {
         address: u64,
     ) {
         let lane = footprint.first_in(1 << (address % LINE_BYTES));
+        self.run.repeats.forget();
         let moment = self.run.moment();
         self.process.report(operand.race_key(touch.actor.place), |process| {
             let events = vec![
@@ -305,11 +319,11 @@ impl CheckingObserver<'_, '_> {
             race;
         let run = &*self.run;
         let describe = |process: &Process| {
-            let between = match (access.block, earlier.block) {
-                (a, b) if a.launch != b.launch => "launches on unordered streams",
-                (a, b) if a != b => "blocks",
-                _ if access.warp != earlier.warp => "warps",
-                _ => "lanes of a warp",
+            let between = match race.distance() {
+                Distance::Launches => "launches on unordered streams or branches of a graph",
+                Distance::Blocks => "blocks",
+                Distance::Warps => "warps",
+                Distance::Lanes => "lanes of a warp",
             };
             let space =
                 if Space::resolve(race.line).0 == Space::Shared { "shared" } else { "global" };
@@ -325,6 +339,6 @@ impl CheckingObserver<'_, '_> {
         };
         let first = access.place.min(earlier.place);
         let second = access.place.max(earlier.place);
-        self.process.report(Key::Kernel(Check::Race, first, Some(second)), describe);
+        self.process.report(Key::Race(first, second, race.distance()), describe);
     }
 }

@@ -8,14 +8,15 @@ use ptxrun_machine::fault::BadAccess;
 use ptxrun_machine::program::{Operation, Service};
 use ptxrun_machine::space::Space;
 
+use super::CheckingObserver;
 use super::access::Touch;
 use super::copies::{Awaited, Group, Mbarrier};
-use super::{Actor, CheckingObserver};
 use crate::code::Role;
 use crate::finding::Check;
 use crate::footprint::{Footprint, lines_of};
 use crate::race::{Scope, Strength};
 use crate::shadow::{Maker, Region};
+use ptxrun_machine::asynchronous::tensor_map;
 
 const ATOMIC: Strength = Strength::Strong(Scope::Device);
 
@@ -36,6 +37,7 @@ impl CheckingObserver<'_, '_> {
                 .regions
                 .add(Region::new(start, first, None, Maker::Kernel(actor.place))),
             (Service::Free, Some(_)) => {
+                self.run.repeats.forget();
                 self.process.regions.free(first, Maker::Kernel(actor.place))
             }
             (Service::Free, None) => {
@@ -54,13 +56,14 @@ impl CheckingObserver<'_, '_> {
                 Some(_),
             ) => self.update_barrier(step, call, update, first),
             (&Service::Async(AsyncOp::Bulk(copy)), _) => {
-                self.copy_in_bulk(actor, call, copy.direction, fact.strength, copy.is_relaxed)
+                self.copy_in_bulk(step, call, copy.direction, fact.strength, copy.is_relaxed, None)
             }
             (&Service::Async(AsyncOp::Tensor { direction, .. }), _) => {
-                self.copy_in_bulk(actor, call, direction, fact.strength, false)
+                let map = step.value(arguments[1], lane);
+                self.copy_in_bulk(step, call, direction, fact.strength, false, Some(map))
             }
             (Service::Async(AsyncOp::Cancel), _) => {
-                self.copy_in_bulk(actor, call, Direction::ToShared, Strength::Weak, false)
+                self.copy_in_bulk(step, call, Direction::ToShared, Strength::Weak, false, None)
             }
             (
                 Service::Async(
@@ -125,7 +128,7 @@ impl CheckingObserver<'_, '_> {
         }
         let is_init = matches!(update, Update::Init(_));
         let strength = if is_init { Strength::Weak } else { ATOMIC };
-        self.touch_range(&Touch::new(actor, true, strength), lane, generic, 8, None);
+        self.touch_range(&Touch::of_async(actor, true, strength), lane, generic, 8, None);
         let block = self.block();
         if is_init {
             block.copies.initialised.learn(&block.order.stamp(step.warp, 1 << lane));
@@ -143,6 +146,7 @@ impl CheckingObserver<'_, '_> {
             *barrier = Mbarrier::default();
         }
         clock.iter().for_each(|clock| barrier.clock.learn(clock));
+        barrier.last_update = Some((actor, lane));
         if fact.role == Role::CopyArrives {
             barrier.copies.push(Awaited { actor, lanes: 1 << lane, group: Group::Plain, numbers });
         }
@@ -152,15 +156,20 @@ impl CheckingObserver<'_, '_> {
     /// Checks a bulk or tensor copy, whose accesses include the update of its `mbarrier`.
     ///
     /// `strength` is that of a reduction's writes, or of all that a relaxed copy does to global
-    /// memory.
+    /// memory. `map` is the generic address of a tensor copy's map.
     fn copy_in_bulk(
         &mut self,
-        actor: Actor,
+        step: &Step,
         call: &ServiceCall,
         direction: Direction,
         strength: Strength,
         is_relaxed: bool,
+        map: Option<u64>,
     ) {
+        let actor = self.actor(step);
+        let map = map.filter(|&map| Space::resolve(map).0 == Space::Global);
+        map.into_iter().for_each(|map| self.use_tensor_map(actor, call.lane, map));
+
         // For each block, the number that this copy's first part gets in its memory.
         let mut counts = rustc_hash::FxHashMap::default();
         for &BadAccess { space, address, bytes, writes } in call.accesses {
@@ -171,6 +180,10 @@ impl CheckingObserver<'_, '_> {
                     writes,
                     if writes || is_relaxed { strength } else { Strength::Weak },
                 );
+                // A map has fences of its own.
+                let is_of_map =
+                    map.is_some_and(|map| address.wrapping_sub(map) < tensor_map::BYTES as u64);
+                let touch = Touch { is_async: !is_of_map, ..touch };
                 self.touch_range(&touch, call.lane, space.window() + address, bytes, None);
                 continue;
             };
@@ -178,12 +191,18 @@ impl CheckingObserver<'_, '_> {
             let numbers = *counts.entry(owner).or_insert(copies.count)..copies.count;
             if bytes != 8 || !copies.barriers.contains_key(&offset) {
                 let strength = if writes && !is_relaxed { strength } else { Strength::Weak };
-                let touch = Touch::new(actor, writes, strength);
+                let touch = Touch::of_async(actor, writes, strength);
                 let group = match direction {
                     Direction::ToGlobal => Some(Group::Bulk),
                     _ => (writes && strength == Strength::Weak).then_some(Group::Barrier),
                 };
                 self.touch_range(&touch, call.lane, space.window() + address, bytes, group);
+                map.into_iter()
+                    .filter(|_| group.is_some())
+                    .for_each(|map| self.run.blocks.all[owner].copies.note_map(map));
+                if direction == Direction::ToGlobal {
+                    self.check_bulk_result(step, call.lane, space.window() + address, bytes);
+                }
             } else if writes {
                 let stamp = self.block().order.stamp(actor.warp, 1 << call.lane);
                 let barrier = self.run.blocks.all[owner].copies.barriers.entry(offset).or_default();

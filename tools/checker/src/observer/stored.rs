@@ -8,8 +8,12 @@ use smallvec::SmallVec;
 
 use super::CheckingObserver;
 use super::values::COMPUTES;
+use crate::footprint::lines_of;
 use crate::footprint::{LINE_BYTES, span};
 use crate::shadow::{Cause, Contents, Origin, Taint};
+use ptxrun_machine::matrix::Matrix;
+
+const IS_RESULT: &str = "is computed with, and the result reaches global memory";
 
 /// Turns a mask of eight bytes into the mask of their bits.
 fn widen(bytes: u64) -> u64 {
@@ -86,22 +90,63 @@ impl CheckingObserver<'_, '_> {
                     {
                         contents.define(line, span(addresses[lane] % LINE_BYTES, size));
                     }
-                    if let Some(new) = new.filter(|_| computed.is_none()) {
-                        self.store_taint(step, lane, addresses[lane], size, new);
+                    let left = if op == AtomicOp::Exchange {
+                        new
+                    } else {
+                        new.or(old).map(|it| Taint {
+                            bits: u64::MAX,
+                            origin: Origin { is_computed: true, ..it.origin },
+                        })
+                    };
+                    if let Some(left) = left.filter(|_| computed.is_none()) {
+                        self.store_taint(step, lane, addresses[lane], size, left);
                     }
                 }
                 result.into_iter().for_each(|result| self.set_result(step, result, &results));
             }
-            Operation::Matrix { .. } => {
-                let is_global = |it: &(usize, Taint)| it.1.origin.cause == Cause::Global;
-                let mut loaded = lanes_of(undefined).filter_map(|lane| {
-                    Some((lane, self.load_taint(step, lane, addresses[lane], size)?))
-                });
-                if let Some((lane, taint)) = loaded.find(is_global) {
-                    self.report_use(step, lane, taint.origin, COMPUTES);
+            // Words may change lanes on the way, so only a NaN, or a whole undefined tile, is followed.
+            Operation::Matrix { op: op @ Matrix::Store(_), operands, .. } => {
+                let value = operands[op.first_result() + self.run.tiles];
+                let lanes = self.tainted_lanes(step, &[value]);
+                for lane in lanes_of(lanes) {
+                    if let Some(taint) = self
+                        .taint(step, value, lane)
+                        .filter(|it| lanes == u32::MAX || it.origin.cause == Cause::Nan)
+                    {
+                        self.store_taint(step, lane, addresses[lane], size, taint);
+                    }
+                }
+            }
+            Operation::Matrix { results, .. } => {
+                for lane in lanes_of(undefined) {
+                    match self.load_taint(step, lane, addresses[lane], size) {
+                        Some(taint) if taint.origin.cause == Cause::Global => {
+                            return self.report_use(step, lane, taint.origin, COMPUTES);
+                        }
+                        Some(taint)
+                            if undefined == u32::MAX || taint.origin.cause == Cause::Nan =>
+                        {
+                            self.taint_result(step, results[self.run.tiles], 1 << lane, taint)
+                        }
+                        _ => {}
+                    }
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Reports what a bulk copy takes from shared to global memory, if it is a NaN that is followed or
+    /// was computed from undefined values.
+    pub(super) fn check_bulk_result(&mut self, step: &Step, lane: usize, generic: u64, bytes: u32) {
+        for (line, bytes) in lines_of(generic, bytes.into()) {
+            let Some((contents, line)) = self.contents(line) else { return };
+            let undefined = contents.undefined(line) & bytes;
+            if undefined != 0
+                && let Some(origin) = contents.origin(line, undefined).filter(|it| it.is_computed)
+            {
+                return self.report_use(step, lane, origin, IS_RESULT);
+            }
         }
     }
 
@@ -148,6 +193,7 @@ impl CheckingObserver<'_, '_> {
             cause,
             place: self.actor(step).place,
             detail: generic,
+            is_computed: false,
         });
         (bytes != 0).then(|| Taint { bits: widen(bytes), origin })
     }
@@ -163,7 +209,21 @@ impl CheckingObserver<'_, '_> {
     ) {
         // Memory has no finer shadow, and a byte may hold bit fields of which only some are set.
         let bytes = (0..size).filter(|byte| bits >> (8 * byte) & 0xff == 0xff);
+        self.run.repeats.forget();
         match Space::resolve(generic) {
+            // A mask may have left too little of a NaN to be one.
+            (Space::Global, _) if origin.cause == Cause::Nan => {
+                if bits.count_ones() >= 7 {
+                    self.report_nan(step, lane, origin)
+                }
+            }
+            (Space::Global, _)
+                if origin.cause != Cause::Shuffle
+                    && origin.is_computed
+                    && bytes.clone().count() as u64 == size =>
+            {
+                self.report_use(step, lane, origin, IS_RESULT)
+            }
             (Space::Global, _) if origin.cause == Cause::Shuffle => {
                 self.report_use(step, lane, origin, "is stored")
             }

@@ -2,7 +2,7 @@
 //!
 //! Moving or masking undefined bits is no error, so that padding may be copied. They are reported
 //! when they decide a branch or an address. Those from unwritten global memory are also reported
-//! when they are computed with.
+//! when they are computed with, and the others when what was computed reaches global memory.
 
 use ptxrun_emulator::Step;
 use ptxrun_machine::compute::{Compute, IntegerOp};
@@ -12,8 +12,10 @@ use smallvec::SmallVec;
 
 use super::CheckingObserver;
 use super::access::describe_memory;
+use super::nans::surviving_bits;
 use crate::finding::{Check, Finding};
 use crate::shadow::{Cause, Origin, Registers, Taint};
+use ptxrun_machine::matrix::{Matrix, Warpgroup};
 
 pub(super) const COMPUTES: &str = "is computed with";
 
@@ -59,6 +61,14 @@ fn computed_bits(op: Compute, undefined: [u64; 4]) -> u64 {
     }
 }
 
+/// Whether a matrix instruction adds to its accumulator.
+pub(super) fn adds(step: &Step, op: Matrix, operands: &[Operand]) -> bool {
+    match op {
+        Matrix::Warpgroup(_) => step.value(operands[Warpgroup::ADDS_ROW], 0) != 0,
+        _ => op.sums().is_some(),
+    }
+}
+
 impl CheckingObserver<'_, '_> {
     pub(super) fn registers(&mut self, warp: usize) -> &mut Registers {
         &mut self.block().warps[warp].registers
@@ -78,15 +88,16 @@ impl CheckingObserver<'_, '_> {
 
     /// Marks the result as defined in the executing lanes, except for the given lanes and taints.
     pub(super) fn set_result(&mut self, step: &Step, result: Register, taints: &[(usize, Taint)]) {
-        let mask = self.run.code.program.functions[step.site.function.0 as usize].registers
-            [result.0 as usize]
-            .mask();
         let depth = self.run.depth;
-        let registers = &mut self.run.blocks.current().warps[step.warp].registers;
-        registers.clean(depth, result, step.executing);
-        for &(lane, taint) in taints {
-            registers.set(depth, result, 1 << lane, Taint { bits: taint.bits & mask, ..taint });
-        }
+        self.registers(step.warp).clean(depth, result, step.executing);
+        taints.iter().for_each(|&(lane, taint)| self.taint_result(step, result, 1 << lane, taint));
+    }
+
+    pub(super) fn taint_result(&mut self, step: &Step, result: Register, lanes: u32, taint: Taint) {
+        let function = &self.run.code.program.functions[step.site.function.0 as usize];
+        let bits = taint.bits & function.registers[result.0 as usize].mask();
+        let depth = self.run.depth;
+        self.registers(step.warp).set(depth, result, lanes, Taint { bits, ..taint });
     }
 
     /// Taints the registers that a function may read before it writes them, as lanes enter it.
@@ -171,9 +182,31 @@ impl CheckingObserver<'_, '_> {
                 return self.require(step, choice, step.executing, "decides a branch");
             }
             Operation::Call { .. } => return,
+            Operation::Matrix { op, operands, results }
+                if op.sums().is_some_and(|[c, d]| c == d) && adds(step, *op, operands) =>
+            {
+                return self.accumulate(step, &operands[op.first_result()..], results);
+            }
             _ => {}
         }
         step.instruction.writes().into_iter().for_each(|result| self.set_result(step, result, &[]));
+    }
+
+    /// Passes the taints of a product's accumulator on to its results.
+    fn accumulate(&mut self, step: &Step, sums: &[Operand], results: &[Register]) {
+        for (&sum, &result) in sums.iter().zip(results) {
+            let mut taints = SmallVec::<[_; WARP_SIZE]>::new();
+            for lane in lanes_of(self.tainted_lanes(step, &[sum])) {
+                let Taint { bits, origin } = self.taint(step, sum, lane).unwrap_or_default();
+                if origin.cause == Cause::Global {
+                    self.report_use(step, lane, origin, COMPUTES);
+                    taints.clear();
+                    break;
+                }
+                taints.push((lane, Taint { bits, origin: Origin { is_computed: true, ..origin } }));
+            }
+            self.set_result(step, result, &taints);
+        }
     }
 
     /// Reports an operand that is undefined in some of these lanes. It then counts as defined, so
@@ -181,7 +214,8 @@ impl CheckingObserver<'_, '_> {
     fn require(&mut self, step: &Step, operand: Operand, lanes: u32, consequence: &str) {
         let lanes = lanes & self.tainted_lanes(step, &[operand]);
         if let Some((lane, register)) = lanes_of(lanes).next().zip(operand.register())
-            && let Some(taint) = self.taint(step, operand, lane)
+            && let Some(taint) =
+                self.taint(step, operand, lane).filter(|it| it.origin.cause != Cause::Nan)
         {
             self.report_use(step, lane, taint.origin, consequence);
             let depth = self.run.depth;
@@ -203,15 +237,26 @@ impl CheckingObserver<'_, '_> {
                 Compute::Select(_) => {
                     taints[2].or(taints[usize::from(values[2] == 0)]).map(|it| it.origin)
                 }
-                _ => taints.iter().flatten().map(|it| it.origin).max_by_key(|it| it.cause),
+                _ => taints
+                    .iter()
+                    .flatten()
+                    .map(|it| it.origin)
+                    .max_by_key(|it| (it.cause, it.is_computed)),
             };
             match (moved, origin.unwrap_or_default()) {
                 (None, origin) if origin.cause == Cause::Global => {
                     reported = reported.or(Some((lane, origin)))
                 }
-                (bits, origin) => {
-                    let bits = bits.unwrap_or_else(|| computed_bits(op, undefined));
-                    results.push((lane, Taint { bits, origin }))
+                (Some(bits), origin) => results.push((lane, Taint { bits, origin })),
+                (None, origin) => {
+                    let bits = match origin.cause {
+                        Cause::Nan => surviving_bits(op, values, undefined),
+                        _ => computed_bits(op, undefined),
+                    };
+                    results.push((
+                        lane,
+                        Taint { bits, origin: Origin { is_computed: true, ..origin } },
+                    ))
                 }
             }
         }
@@ -260,16 +305,19 @@ impl CheckingObserver<'_, '_> {
         &mut self,
         step: &Step,
         lane: usize,
-        Origin { cause, place, detail }: Origin,
+        origin @ Origin { cause, place, detail, .. }: Origin,
         consequence: &str,
     ) {
+        if cause == Cause::Nan {
+            return self.report_nan(step, lane, origin);
+        }
         let actor = self.actor(step);
         let check = if cause == Cause::Shuffle { Check::Shuffle } else { Check::Uninitialised };
         let key = if cause == Cause::Register { actor.place } else { place };
         self.report(check, (key, None), |process, run| {
             let mut events = vec![actor.event(process, "uses it", lane)];
             let value = match cause {
-                Cause::Register => "a variable that was never set".into(),
+                Cause::Register | Cause::Nan => "a variable that was never set".into(),
                 Cause::Shuffle => {
                     events.insert(0, process.event_at("the shuffle", place));
                     format!("a value from lane {detail}, which takes no part in the shuffle,")

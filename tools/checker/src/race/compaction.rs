@@ -51,7 +51,7 @@ impl History {
                     access.footprint.bytes = 0
                 }
                 (stream_clock, true) => {
-                    cover(access, covered.at((stream_clock.stream, access.kind)))
+                    cover(access, covered.at((stream_clock.chain(), access.kind)))
                 }
                 _ => {}
             }

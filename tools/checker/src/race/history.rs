@@ -23,6 +23,8 @@ pub struct Present<'a> {
     pub scope_between: &'a dyn Fn(ThreadBlockId, ThreadBlockId) -> Scope,
     /// Whether an access of this launch is [sealed](super).
     pub is_sealed: &'a dyn Fn(&Access) -> bool,
+    /// Whether the new access fills a buffer anew, and so stands for the reads that happen before it.
+    pub is_refill: bool,
 }
 
 impl Present<'_> {
@@ -154,6 +156,19 @@ impl History {
         self.push(access);
     }
 
+    /// Like [`Self::add_late`], for an access of one lane. It replaces those of its kind that the same
+    /// thread has made alone.
+    pub fn add_in_program_order(&mut self, new: &Access) {
+        let thread = |it: &Access| (it.block, it.warp, it.footprint.lanes, it.kind);
+        self.accesses.retain_mut(|old| {
+            if thread(old) == thread(new) {
+                old.footprint.bytes &= !new.footprint.bytes;
+            }
+            old.footprint.bytes != 0
+        });
+        self.add_late(new);
+    }
+
     /// Returns the bytes of an access that some record of a conflicting class may have touched.
     #[inline(always)]
     fn hazards(&self, new: &Access) -> Bytes {
@@ -214,7 +229,8 @@ impl History {
                 }
                 // With no conflict, `old` happens before `new` on each common byte, so transitivity
                 // applies. FastTrack keeps only the last write for this reason.
-                found.len() == before && old.kind == new.kind
+                found.len() == before
+                    && (old.kind == new.kind || present.is_refill && !old.kind.writes)
             } else {
                 succeeds && old.kind == new.kind
             };

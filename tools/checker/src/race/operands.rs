@@ -41,7 +41,7 @@ impl Operands {
         let clock = operand.stream_clock.clone();
         self.follower = None;
         self.streams.retain(|stream| !clock.has_retired(&stream.latest));
-        let place = self.streams.iter().position(|it| it.latest.stream == clock.stream);
+        let place = self.streams.iter().position(|it| it.latest.chain() == clock.chain());
         let mut records = place.map(|at| self.streams.swap_remove(at).records).unwrap_or_default();
         records.insert((operand.range, operand.writes), Arc::new(operand));
         self.streams.push(OfStream { latest: clock, records });

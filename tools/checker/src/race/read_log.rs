@@ -199,7 +199,7 @@ impl ReadLogs {
         }
         self.all.retain(|read_log| !own.has_retired(stream_clock(read_log.launch)));
         let is_before = |it: &mut ReadLog| {
-            stream_clock(it.launch).stream == own.stream && launches[it.launch as usize].1
+            stream_clock(it.launch).chain() == own.chain() && launches[it.launch as usize].1
         };
         let mut earlier: Vec<_> = self.all.extract_if(.., is_before).collect();
         if let Some(latest) = earlier.pop() {
@@ -233,13 +233,9 @@ impl ReadLogs {
         self.all.extract_if(.., is_needed).collect()
     }
 
-    /// Gives up the logs of the launches that are not ordered before a library's routine.
-    pub fn unordered_with(
-        &mut self,
-        routine: &StreamClock,
-        launches: &[(StreamClock, bool)],
-    ) -> Vec<ReadLog> {
-        self.all.extract_if(.., |it| !routine.follows(&launches[it.launch as usize].0)).collect()
+    /// Gives up the logs of the chosen launches.
+    pub fn give_up(&mut self, is_chosen: impl Fn(u32) -> bool) -> Vec<ReadLog> {
+        self.all.extract_if(.., |it| is_chosen(it.launch)).collect()
     }
 
     /// Returns the memory that all logs take.

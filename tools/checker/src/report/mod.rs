@@ -4,18 +4,21 @@ mod sarif;
 mod suppressions;
 mod text;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ptxrun_observe::read_text;
 use serde::Serialize;
 
 pub use self::suppressions::Suppressions;
-use crate::finding::{Check, Finding, Frame, Moment};
+use crate::finding::{Check, Distance, Event, Finding, Frame, Moment};
 use crate::table::Table;
 use crate::tool::Message;
 
 /// Each digest that a buffer has had, with the names of the runs that left it.
 type Results = Table<u64, Vec<String>>;
+
+/// What tells findings apart: the check, and the source lines of each event.
+type Lines = (Check, Vec<Vec<Frame>>);
 
 /// The result of `ptxrun check`. It serialises as the JSON report.
 #[derive(Serialize)]
@@ -37,9 +40,12 @@ pub struct Report {
     under_way: BTreeMap<(usize, u32), String>,
     #[serde(skip)]
     suppressions: Suppressions,
-    /// For each check and set of source stacks, the index of its finding, or `None` if suppressed.
+    /// The index of each finding, and the distance of the race that it shows.
     #[serde(skip)]
-    indices: HashMap<(Check, Vec<Vec<Frame>>), Option<usize>>,
+    indices: HashMap<Lines, (usize, Distance)>,
+    /// The findings that are suppressed.
+    #[serde(skip)]
+    hidden: HashSet<Lines>,
     /// For each process, the index of each finding that it has sent, or `None` if suppressed.
     #[serde(skip)]
     numbers: HashMap<usize, Vec<Option<usize>>>,
@@ -62,6 +68,7 @@ impl Report {
             under_way,
             suppressions,
             indices,
+            hidden: HashSet::new(),
             numbers,
             outputs,
         }
@@ -84,8 +91,8 @@ impl Report {
     /// Takes in a message from a process. `schedule` names the run that it belongs to.
     pub fn add(&mut self, process: usize, schedule: &str, message: Message) {
         match message {
-            Message::Found(finding) => {
-                let index = self.fold(*finding);
+            Message::Found(finding, distance) => {
+                let index = self.fold(*finding, distance);
                 self.numbers.entry(process).or_default().push(index);
             }
             Message::Repeats(repeats) => {
@@ -133,6 +140,7 @@ impl Report {
                 false => self.findings.push(finding),
             }
         }
+        self.drop_symptoms();
         let mut files = HashMap::new();
         for finding in &mut self.findings {
             finding.debug = finding.moment.map(&debug);
@@ -154,26 +162,51 @@ impl Report {
         }
     }
 
+    /// Drops each uninitialised value whose read races with a write, since that is the same bug.
+    fn drop_symptoms(&mut self) {
+        let races = self.indices.keys().chain(&self.hidden);
+        let races = races.filter(|(check, _)| matches!(check, Check::Race | Check::AsyncCopy));
+        let racing: HashSet<_> = races.flat_map(|(_, stacks)| stacks).collect();
+        self.findings.retain(|finding| {
+            let read = finding.events.last().filter(|_| finding.check == Check::Uninitialised);
+            !read.is_some_and(|read| racing.contains(&own_lines(read)))
+        });
+    }
+
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a report is plain data") + "\n"
     }
 
-    /// Adds a finding, or merges it with one at the same source lines, since unrolling and inlining
-    /// make many instructions of one bug. Returns its index, unless it is suppressed.
-    fn fold(&mut self, finding: Finding) -> Option<usize> {
-        let by_line = |frame: &Frame| Frame { ptx_line: None, ..frame.clone() };
-        let mut stacks: Vec<Vec<_>> =
-            finding.events.iter().map(|it| it.stack.iter().map(by_line).collect()).collect();
-        stacks.sort();
-        match self.indices.get(&(finding.check, stacks.clone())) {
-            Some(&index) => index.inspect(|&index| self.findings[index].count += finding.count),
-            None => {
-                let index = (!self.suppressions.matches(&finding)).then_some(self.findings.len());
-                self.indices.insert((finding.check, stacks), index);
-                self.suppressed += usize::from(index.is_none());
-                self.findings.extend(index.map(|_| finding));
-                index
-            }
+    /// Adds a finding, or merges it with one at the same lines of the user's source, since unrolling
+    /// and inlining make many instructions of one bug. Of several races, the one between the most
+    /// distant threads is shown. Returns the finding's index, unless it is suppressed.
+    fn fold(&mut self, finding: Finding, distance: Distance) -> Option<usize> {
+        if self.suppressions.matches(&finding) {
+            self.suppressed += usize::from(self.hidden.insert(lines_of(&finding)));
+            return None;
         }
+        let next = self.findings.len();
+        let (index, shown) = self.indices.entry(lines_of(&finding)).or_insert((next, distance));
+        match self.findings.get_mut(*index) {
+            None => self.findings.push(finding),
+            Some(known) if distance > *shown => {
+                *known = Finding { count: known.count + finding.count, ..finding };
+                *shown = distance;
+            }
+            Some(known) => known.count += finding.count,
+        }
+        Some(*index)
     }
+}
+
+fn own_lines(event: &Event) -> Vec<Frame> {
+    let has_own = event.stack.iter().any(Frame::is_own);
+    let frames = event.stack.iter().filter(|frame| !has_own || !frame.is_in_library());
+    frames.map(|frame| Frame { ptx_line: None, ..frame.clone() }).collect()
+}
+
+fn lines_of(finding: &Finding) -> Lines {
+    let mut stacks: Vec<_> = finding.events.iter().map(own_lines).collect();
+    stacks.sort();
+    (finding.check, stacks)
 }

@@ -4,17 +4,14 @@ use serde_json::{Value, json};
 
 use super::Report;
 use crate::finding::{Check, Event, Finding, Frame, own_frame};
+use ptxrun_observe::file_uri;
 
 /// Returns a file's URI. It is relative to the working folder where it can be, since that is how a
 /// code host knows the file.
 fn uri(file: &str) -> String {
-    const RESERVED: &percent_encoding::AsciiSet =
-        &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
     let path = std::path::Path::new(file);
     let folder = std::env::current_dir().unwrap_or_default();
-    let path = path.strip_prefix(folder).unwrap_or(path);
-    let scheme = if path.is_absolute() { "file://" } else { "" };
-    format!("{scheme}{}", percent_encoding::utf8_percent_encode(&path.to_string_lossy(), RESERVED))
+    file_uri(&path.strip_prefix(folder).unwrap_or(path).to_string_lossy())
 }
 
 /// Makes a SARIF message, in which braces would mark placeholders and brackets links.
@@ -24,7 +21,9 @@ fn message(text: &str) -> Value {
 
 fn location(frame: &Frame) -> Value {
     let mut location = json!({ "logicalLocations": [{ "fullyQualifiedName": frame.function }] });
-    if let Frame { file: Some(file), line: Some(line @ 1..), .. } = frame {
+    if let Frame { file: Some(file), line: Some(line @ 1..), .. } = frame
+        && std::path::Path::new(file).is_file()
+    {
         location["physicalLocation"] =
             json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line } });
     }

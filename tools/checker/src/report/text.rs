@@ -66,12 +66,28 @@ impl Display for Memory {
     }
 }
 
+/// Writes the user's own frames, and one line for each run of a library's.
 fn write_stack(f: &mut Formatter, stack: &[Frame]) -> Result {
-    for (depth, frame) in stack.iter().enumerate() {
-        writeln!(f, "    {} {frame}", if depth == 0 { "at" } else { "from" })?;
-        if let Some(text) = frame.text.as_ref().filter(|_| own_frame(stack) == Some(frame)) {
-            writeln!(f, "      | {}", text.replace(|it: char| it.is_control(), " "))?;
-        }
+    let first = stack.iter().position(Frame::is_own).unwrap_or(0);
+    let Some((own, callers)) = stack[first..].split_first() else { return Ok(()) };
+    writeln!(f, "    at {own}")?;
+    if let Some(text) = &own.text {
+        writeln!(f, "      | {}", text.replace(|it: char| it.is_control(), " "))?;
     }
-    Ok(())
+    write_run(f, "      which calls", &stack[..first])?;
+    let mut runs = callers.chunk_by(|a, b| a.is_in_library() && b.is_in_library());
+    runs.try_for_each(|run| write_run(f, "    from", run))
+}
+
+/// Writes the outermost of some frames, which is the one that the user has called.
+fn write_run(f: &mut Formatter, relation: &str, run: &[Frame]) -> Result {
+    match run {
+        [] => Ok(()),
+        [only] => writeln!(f, "{relation} {only}"),
+        [inner @ .., outer] => writeln!(
+            f,
+            "{relation} {outer}, with {} within it",
+            counted(inner.len() as u64, "frame", "frames")
+        ),
+    }
 }

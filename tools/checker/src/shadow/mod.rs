@@ -12,7 +12,7 @@ mod shared;
 
 pub use contents::Contents;
 pub use local::Local;
-pub use regions::{Maker, Region, Regions};
+pub use regions::{Grants, Maker, Region, Regions};
 pub use registers::{Registers, Taint};
 pub use shared::Shared;
 
@@ -23,8 +23,10 @@ use crate::places::Place;
 pub struct Origin {
     pub cause: Cause,
     pub place: Place,
-    /// The generic address that was read, or the lane that a shuffle asked for.
+    /// The generic address that was read, the lane that a shuffle asked for, or the number of a NaN's birth.
     pub detail: u64,
+    /// Whether the value has been computed with since, as padding never is.
+    pub is_computed: bool,
 }
 
 /// Why a value is undefined: it comes from an unwritten register or state space, or from a lane
@@ -33,6 +35,8 @@ pub struct Origin {
 /// A value that mixes several keeps the greatest, since later variants are reported at more uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
+    /// The value is a NaN that an instruction has made. It is defined, but is followed in the same way.
+    Nan,
     #[default]
     Register,
     Local,

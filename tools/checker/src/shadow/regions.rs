@@ -11,9 +11,11 @@ use crate::finding::{Frame, Memory};
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
 use crate::host::HostStack;
 use crate::places::{Place, Places};
-use crate::race::{
-    Access, Epoch, History, Kind, Need, Operand, Operands, ReadLog, ReadLogs, ThreadBlockId,
-};
+use crate::race::{Access, Epoch, History, Kind, Need, Operands, ReadLog, ReadLogs, ThreadBlockId};
+use ptxrun_runtime::graph::GRAPH_POOL;
+use ptxrun_runtime::tool::{Holder, Rights};
+use ptxrun_runtime::{Allocation, Sharing};
+use rustc_hash::FxHashMap;
 
 /// The number of lines whose histories are allocated together.
 const PAGE_LINES: usize = 16;
@@ -40,6 +42,9 @@ impl Maker {
     }
 }
 
+/// The rights of each device, by its ordinal, to the memory of each holder.
+pub type Grants = FxHashMap<(Holder, usize), Rights>;
+
 /// One allocation, with its shadow.
 pub struct Region {
     pub start: u64,
@@ -55,7 +60,11 @@ pub struct Region {
     pub contents: Contents,
     /// Whether the host, or another process, can write to it without a call that the checker sees.
     pub has_unseen_writers: bool,
-    /// What libraries' routines have accessed.
+    /// What a device needs rights to, if any does.
+    pub holder: Option<Holder>,
+    /// The device that needs none.
+    home: Option<usize>,
+    /// What copies, fills and libraries' routines have accessed.
     pub operands: Operands,
     /// The history of each line, in pages that are allocated when first accessed.
     pages: Vec<Option<Box<[History]>>>,
@@ -83,10 +92,23 @@ impl Region {
             freer,
             contents,
             has_unseen_writers,
+            holder: None,
+            home: None,
             operands: Operands::default(),
             pages,
             read_logs,
             read_log_bytes,
+        }
+    }
+
+    /// Returns what the kernels of a device may do to the allocation.
+    #[inline(always)]
+    pub fn rights(&self, grants: &Grants, device: usize) -> Rights {
+        match self.holder {
+            Some(holder) if self.home != Some(device) => {
+                grants.get(&(holder, device)).copied().unwrap_or_default()
+            }
+            _ => Rights::Write,
         }
     }
 
@@ -157,23 +179,22 @@ impl Region {
         }
     }
 
-    /// Finds a kernel's access that races with a library's. Returns it with the common bytes of its
-    /// line, and the address of that line.
-    pub fn kernel_racing_with(
+    /// Finds an access to these lines that `conflicts`, by a launch that `is_rival`. Logged reads
+    /// count only if the caller `writes`. Returns the access with the common bytes of its line, and the
+    /// address of that line.
+    pub fn find_access(
         &mut self,
-        operand: &Operand,
-        launches: &[(StreamClock, bool)],
+        lines: impl IntoIterator<Item = (u64, Bytes)>,
+        writes: bool,
+        is_rival: impl Fn(u32) -> bool,
+        conflicts: impl Fn(&Access) -> bool,
         used: &mut usize,
     ) -> Option<(Access, Bytes, u64)> {
-        if operand.writes {
-            let logs = self.read_logs.unordered_with(&operand.stream_clock, launches);
+        if writes {
+            let logs = self.read_logs.give_up(&is_rival);
             self.take_over(logs, used);
         }
-        let lines = operand.range.rows().flat_map(|row| lines_of(row.start, row.end - row.start));
-        let races = |access: &&Access| {
-            (operand.writes || access.kind.writes)
-                && !operand.stream_clock.follows(&launches[access.block.launch as usize].0)
-        };
+        let races = |access: &&Access| conflicts(access) && is_rival(access.block.launch);
         lines.into_iter().find_map(|(line, bytes)| {
             let index = (self.line(line) / LINE_BYTES) as usize;
             let history = self.pages.get(index / PAGE_LINES)?.as_ref()?.get(index % PAGE_LINES)?;
@@ -316,6 +337,21 @@ impl Regions {
 
     pub fn live(&self) -> impl Iterator<Item = &Region> {
         self.indices.values().map(|&index| &self.all[index]).filter(|region| region.freer.is_none())
+    }
+
+    /// Notes which devices may use an allocation without being given the right.
+    pub fn label(&mut self, allocation: Allocation) {
+        let Allocation { start, kind, device, label, .. } = allocation;
+        let Some((region, _)) = self.holding(start) else { return };
+        region.home = (kind != MemoryKind::Mapped).then_some(device.into());
+        region.holder = match (kind, label.pool) {
+            (MemoryKind::Mapped, _) => Some(Holder::Mapping(start)),
+            // To open another process's memory, or to launch a graph, may enable peer access by itself.
+            _ if label.sharing == Sharing::Imported || label.pool == GRAPH_POOL => None,
+            (MemoryKind::Device, 0) => Some(Holder::Peer(device.into())),
+            (MemoryKind::Device, pool) => Some(Holder::Pool(pool)),
+            _ => None,
+        };
     }
 
     /// Notes that another process may write to an allocation, so that all of it counts as defined.

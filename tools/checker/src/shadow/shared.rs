@@ -6,6 +6,7 @@ use super::Contents;
 use crate::code::{Code, SHARED_GAP};
 use crate::finding::Memory;
 use crate::footprint::{Bytes, LINE_BYTES, lines_of, within};
+use crate::race::Access;
 use crate::race::{AccessLog, Epoch, History, Kind, ReleaseSequence};
 
 /// The shadow of one line of shared memory.
@@ -17,6 +18,10 @@ pub struct Line {
     pub filling: Bytes,
     /// The bytes that an asynchronous copy is reading, which no thread may write yet.
     pub draining: Bytes,
+    /// The number of products in flight that read some of the line.
+    pub products: u16,
+    /// The latest plain write of each byte, unless it is known that a proxy fence has followed.
+    pub unfenced: Vec<Access>,
     history: History,
     /// The epoch of the block's barrier after which the history began.
     since: Epoch,
@@ -100,6 +105,8 @@ impl Shared {
     pub fn reset(&mut self) {
         for line in &mut self.lines {
             line.history.clear();
+            line.unfenced.clear();
+            line.products = 0;
             line.filling = 0;
             line.draining = 0;
             line.since = 0;

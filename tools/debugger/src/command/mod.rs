@@ -6,12 +6,19 @@ use std::str::FromStr;
 
 use self::table::{COMMANDS, TOPICS};
 use crate::Answer;
+use crate::protocol::TileShape;
 use crate::protocol::{Expression, Format, Motion, Query, Refocus, Spot, Stride, Trigger};
 
 /// One line of the user's input.
 #[derive(Clone)]
 pub enum Command {
     Break(Trigger, Option<Expression>),
+    BreakOnce(Trigger, Option<Expression>),
+    Display(Expression, Format),
+    /// Removes the displays with these numbers, or all if there is no number.
+    Undisplay(Vec<u32>),
+    /// Writes a matrix to the file with this name.
+    Save(String, Expression, Option<TileShape>),
     Watch(Expression),
     /// Deletes the breakpoints with these numbers, or all if there is no number.
     Delete(Vec<u32>),
@@ -78,7 +85,7 @@ pub fn keywords(before: &str) -> Option<Vec<&'static str>> {
     {
         None | Some(Ok("help")) => Some(COMMANDS.iter().map(|entry| entry.name).collect()),
         Some(Ok("info")) if before.split_whitespace().count() == 1 => Some(TOPICS.into()),
-        Some(Ok("catch")) => Some(vec!["launch", "end"]),
+        Some(Ok("catch")) => Some(vec!["launch", "end", "nan"]),
         _ => None,
     }
 }
@@ -90,7 +97,30 @@ fn with_arguments(name: &str, rest: &str) -> Parsed<Command> {
     let focus =
         |change: Option<Refocus>| Command::Ask(Query::Focus(change.unwrap_or(Refocus::Show)));
     Ok(match name {
-        "break" => breakpoint(rest)?,
+        "break" => breakpoint(rest, Command::Break)?,
+        "tbreak" => breakpoint(rest, Command::BreakOnce)?,
+        "catch" if rest == "nan" => Command::Break(Trigger::Nan, None),
+        "until" => {
+            Command::Move(Motion::Until((!rest.is_empty()).then(|| spot(rest)).transpose()?), 1)
+        }
+        "display" => {
+            let (format, text) = format(rest)?;
+            Command::Display(Expression::parse(text)?, format)
+        }
+        "undisplay" => {
+            Command::Undisplay(rest.split_whitespace().map(number).collect::<Parsed<_>>()?)
+        }
+        "ptype" => Command::Ask(Query::Type(Expression::parse(rest)?)),
+        "matrix" => {
+            let (shape, text) = tile_shape(rest)?;
+            Command::Ask(Query::Matrix(Expression::parse(text)?, shape))
+        }
+        "save" => {
+            let (shape, rest) = tile_shape(rest)?;
+            let (file, text) =
+                rest.trim_start().split_once(char::is_whitespace).ok_or(ArgumentError::Usage)?;
+            Command::Save(file.into(), Expression::parse(text)?, shape)
+        }
         "watch" => Command::Watch(Expression::parse(rest)?),
         "catch" if rest == "launch" => Command::Break(Trigger::LaunchStart, None),
         "catch" if rest == "end" => Command::Break(Trigger::LaunchEnd, None),
@@ -182,7 +212,7 @@ fn spot(text: &str) -> Parsed<Spot> {
     })
 }
 
-fn breakpoint(text: &str) -> Parsed<Command> {
+fn breakpoint(text: &str, make: fn(Trigger, Option<Expression>) -> Command) -> Parsed<Command> {
     let is_keyword = |&(at, _): &(usize, &str)| {
         text[..at].ends_with(char::is_whitespace)
             && !text[at + 2..].starts_with(|it: char| it.is_alphanumeric() || "_./".contains(it))
@@ -191,7 +221,7 @@ fn breakpoint(text: &str) -> Parsed<Command> {
         Some((at, _)) => (text[..at].trim_end(), Some(Expression::parse(&text[at + 2..])?)),
         None => (text, None),
     };
-    Ok(Command::Break(
+    Ok(make(
         if place == "divergence" { Trigger::Divergence } else { Trigger::Code(spot(place)?) },
         condition,
     ))
@@ -211,6 +241,19 @@ fn letter_format(letter: char) -> Answer<Format> {
 fn format(text: &str) -> Answer<(Format, &str)> {
     let (letters, rest) = slashed(text);
     Ok((letters.chars().try_fold(Format::Natural, |_, letter| letter_format(letter))?, rest))
+}
+
+/// Splits off a shape such as `/8x16`. A slash that no digit follows starts a path.
+fn tile_shape(text: &str) -> Parsed<(Option<TileShape>, &str)> {
+    let (sizes, rest) = slashed(text);
+    if !sizes.starts_with(|it: char| it.is_ascii_digit()) {
+        return Ok((None, text));
+    }
+    match sizes.split('x').map(number).collect::<Parsed<Vec<_>>>()?[..] {
+        [rows, columns] => Ok((Some(TileShape { rows, columns, pitch: columns }), rest)),
+        [rows, columns, pitch] => Ok((Some(TileShape { rows, columns, pitch }), rest)),
+        _ => Err(ArgumentError::Usage),
+    }
 }
 
 fn examine(text: &str) -> Parsed<Query> {
@@ -243,10 +286,12 @@ fn info(text: &str) -> Answer<Command> {
                 let (format, names) = format(rest.trim_start())?;
                 Query::Registers(names.split_whitespace().map(String::from).collect(), format)
             }
+            "tensor-map" => Query::TensorMap(Expression::parse(rest)?),
             topic if !rest.is_empty() => return Err(format!("`info {topic}` takes no argument.")),
             "breakpoints" => return Ok(Command::Breakpoints),
             "launch" => Query::Launch,
             "warps" => Query::Warps,
+            "mbarriers" => Query::Mbarriers,
             topic => Query::Locals { parameters_only: topic == "args" },
         },
     ))

@@ -25,9 +25,10 @@ pub const COMMANDS: &[Entry] = &[
     entry("break", &["b", "br"], "WHERE [if EXPR]", "Stop before an instruction\n\
         WHERE is FILE:LINE, a PTX line's number, a label, a function, a kernel, or `divergence`\n\
         for each branch that parts lanes. With EXPR, a warp stops if that holds in some active lane."),
+    entry("tbreak", &[], "WHERE [if EXPR]", "Like `break`, but it is deleted at its first stop"),
     entry("watch", &["wa"], "EXPR", "Stop before an instruction that changes a value\n\
         EXPR names a place in memory or a register, as the focused lane sees it now."),
-    entry("catch", &[], "launch|end", "Stop at the first or the last instruction of each launch"),
+    entry("catch", &[], "launch|end|nan", "Stop at the start or the end of each launch, or where a NaN is made"),
     entry("delete", &["d"], "[NUMBER]...", "Remove these breakpoints and watchpoints, or all"),
     entry("run", &["r"], "", "Start from the beginning"),
     entry("start", &[], "", "Start, and stop before the first instruction"),
@@ -36,6 +37,8 @@ pub const COMMANDS: &[Entry] = &[
         Without line information, for one instruction. Other warps run when this one has to wait."),
     entry("stepi", &["si"], "[COUNT]", "Run the focused warp for one PTX instruction"),
     entry("next", &["n"], "[COUNT]", "Like `step`, but over calls"),
+    entry("until", &[], "[WHERE]", "Like `next`, but on to a later line, or to WHERE\n\
+        So it leaves a loop. It also stops if the function returns."),
     entry("finish", &[], "", "Run until the focused lanes have returned"),
     entry("reconverge", &[], "", "Run until the focused lanes have met others of their warp"),
     entry("reverse-continue", &["rc"], "[COUNT]", "Go back to the last breakpoint or watchpoint"),
@@ -50,23 +53,30 @@ pub const COMMANDS: &[Entry] = &[
     entry("regions", &[], "", "Show the path in the region tree, with each level's lanes and iteration"),
     entry("backtrace", &["bt", "where"], "", "Show the calls"),
     entry("list", &["l"], "[WHERE]", "Show the code, or more of it"),
-    entry("disassemble", &[], "", "Show the PTX"),
+    entry("disassemble", &["di", "dis"], "", "Show the PTX"),
     entry("print", &["p"], "[/FORMAT] EXPR", "Show a value across the focused lanes\n\
         EXPR is C, with registers, PTX variables, threadIdx and its kin, $lane, $warp and, with -G, source variables.\n\
         `a[2]@4` is four elements, and `*(@shared float *)%r1` reads at an address of shared memory.\n\
         FORMAT is x for hex, t binary, d signed, u unsigned, f float or c character."),
+    entry("display", &[], "[/FORMAT] EXPR", "Print a value at each stop"),
+    entry("undisplay", &[], "[NUMBER]...", "Remove these displays, or all"),
+    entry("ptype", &[], "EXPR", "Show a value's type"),
+    entry("matrix", &[], "[/SHAPE] EXPR", "Show an array, or the memory at a pointer, as a matrix\n\
+        SHAPE is ROWSxCOLUMNS, or ROWSxCOLUMNSxPITCH if rows are further apart, as in `matrix/8x8x64 (half *)tile`."),
+    entry("save", &[], "[/SHAPE] FILE EXPR", "Write such a matrix as a .npy file"),
     entry("x", &[], "[/COUNT FORMAT SIZE] ADDRESS", "Show memory, as in `x/8f out` or `x/4xg %rd1`\n\
         FORMAT is as for `print`. SIZE is b, h, w or g for 1, 2, 4 or 8 bytes."),
     entry("set", &[], "PLACE = EXPR", "Change a register or memory in the focused lanes\n\
         This starts another future. Going back and forwards again repeats the change."),
-    entry("info", &["i"], "TOPIC", "Show registers, locals, args, warps, breakpoints or the launch"),
+    entry("info", &["i"], "TOPIC", "Show registers, locals, args, warps, breakpoints, mbarriers or the launch\n\
+        `info tensor-map ADDRESS` decodes a tensor map."),
     entry("block", &[], "[X[,Y[,Z]]]", "Focus a block\n\
         Blocks run in order, so for one that is not resident the launch moves to its start."),
     entry("warp", &[], "[NUMBER]", "Focus the active lanes of a warp"),
     entry("lane", &[], "[NUMBER|all]", "Focus one lane, so that `print`, `set` and `step` are about it alone"),
     entry("thread", &["t"], "[X[,Y[,Z]]]", "Focus one thread of the block"),
     entry("frame", &["f"], "[NUMBER]", "Focus a frame of the backtrace"),
-    entry("up", &[], "[COUNT]", "Focus the caller's frame"),
+    entry("up", &["u"], "[COUNT]", "Focus the caller's frame"),
     entry("down", &[], "[COUNT]", "Focus the callee's frame"),
     entry("echo", &[], "TEXT", "Print a line"),
     entry("help", &["h"], "[COMMAND]", "Describe the commands, or one"),
@@ -74,7 +84,8 @@ pub const COMMANDS: &[Entry] = &[
 ];
 
 /// The topics of `info`.
-pub const TOPICS: [&str; 6] = ["args", "breakpoints", "launch", "locals", "registers", "warps"];
+pub const TOPICS: [&str; 8] =
+    ["args", "breakpoints", "launch", "locals", "mbarriers", "registers", "tensor-map", "warps"];
 
 /// Returns the one of `names` that equals the word, or else the only one that starts with it.
 pub fn expand(

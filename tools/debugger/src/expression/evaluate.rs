@@ -220,6 +220,9 @@ impl Scope<'_, '_> {
                 return Ok(Value::computed(BOOL, truth.into()));
             }
             "[]" => {
+                if let Some(element) = self.numba_element(left, vec![right]) {
+                    return element;
+                }
                 return self.binary("+", left, right).and_then(|element| self.dereference(element));
             }
             "@" => {
@@ -251,6 +254,49 @@ impl Scope<'_, '_> {
             ("+", _, Type::Pointer(to)) => moved(to, b.1, a.1.integer()?),
             _ => arithmetic::binary(operator, a, b),
         }
+    }
+
+    /// Indexes an array of Numba's, if `whole` is one or a part of one. The last index comes first.
+    fn numba_element<'n>(
+        &mut self,
+        whole: &'n Node,
+        mut indices: Vec<&'n Node>,
+    ) -> Option<Answer<Value>> {
+        if let Node::Binary("[]", operands) = whole {
+            indices.push(&operands[1]);
+            return self.numba_element(&operands[0], indices);
+        }
+        let array = self.value(whole).ok()?;
+        let [data, shape, strides] =
+            ["data", "shape", "strides"].map(|name| self.member(array.clone(), name).ok());
+        let (Type::Struct(_), data, shape, strides) = (&array.ty, data?, shape?, strides?) else {
+            return None;
+        };
+        let (Type::Pointer(element), &Type::Array(_, rank)) = (&data.ty, &shape.ty) else {
+            return None;
+        };
+        let mut locate = || {
+            if rank != indices.len() as u64 {
+                return Err(format!("The array needs {rank} indices."));
+            }
+            let mut address = self.bits(data.place, ADDRESS)?;
+            for (offset, node) in (0..).step_by(8).zip(indices.iter().rev()) {
+                let [size, stride] = [&shape, &strides].map(|it| {
+                    self.part(it.place, offset, &Type::Void, None)
+                        .and_then(|it| self.bits(it.place, LONG))
+                });
+                let (size, index) = (i128::from(size?), self.number(node)?.1.integer()?);
+                if !(-size..size).contains(&index) {
+                    return Err(format!(
+                        "The index {index} is out of bounds for a size of {size}."
+                    ));
+                }
+                address =
+                    address.wrapping_add((index.rem_euclid(size) as u64).wrapping_mul(stride?));
+            }
+            Ok(Value { ty: (**element).clone(), place: Place::Memory(address) })
+        };
+        Some(locate())
     }
 
     /// Evaluates an operand, in which an array decays to a pointer to its first element.

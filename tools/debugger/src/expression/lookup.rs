@@ -13,6 +13,7 @@ use super::{ADDRESS, BOOL, Place, UNSIGNED, Value};
 use crate::names::{Named, Registers, scalar_of};
 use crate::tool::Prepared;
 use crate::{Answer, suggestion};
+use ptxrun_runtime::variable_name;
 
 type OfAxis = fn(u8) -> Special;
 
@@ -270,7 +271,15 @@ impl<'s> Scope<'s, '_> {
         let listing = &self.prepared.listing;
         let call = self.call();
         let module = listing.module.parsed();
-        let id = self.symbols().find(|&id| module[id].name == name)?;
+        // Without DWARF, a shared variable's source name is still in its mangled one.
+        let is_shared = |id: &VariableId| {
+            listing.program.shared_offsets.contains_key(id)
+                && variable_name(&module[*id].name) == name
+        };
+        let id = self
+            .symbols()
+            .find(|&id| module[id].name == name)
+            .or_else(|| self.symbols().find(is_shared))?;
         let in_frame =
             listing.program.functions[call.site.function.0 as usize].names.frame_offsets.get(&id);
         let address = match module[id].space {

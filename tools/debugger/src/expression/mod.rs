@@ -10,7 +10,7 @@ use ptxrun_machine::program::Register;
 use ptxrun_observe::dwarf::{Encoding, Scalar, Type};
 use serde::{Deserialize, Serialize};
 
-pub use self::format::{Format, fold, show_address, show_scalar};
+pub use self::format::{Format, fold, show_address, show_mbarrier, show_scalar};
 pub use self::lookup::{Level, Scope, levels};
 use self::parse::Node;
 use crate::Answer;

@@ -186,8 +186,13 @@ impl<'a> Parser<'a> {
         loop {
             self.count_node()?;
             node = if self.eat("[") {
-                let sum = Node::Binary("[]", Box::new([node, self.binary(0)?]));
-                self.expect("]").map(|()| sum)?
+                let mut element = Node::Binary("[]", Box::new([node, self.binary(0)?]));
+                // As in Python, `a[i, j]` is `a[i][j]`.
+                while self.eat(",") {
+                    self.count_node()?;
+                    element = Node::Binary("[]", Box::new([element, self.binary(0)?]));
+                }
+                self.expect("]").map(|()| element)?
             } else if self.eat(".") || self.eat("->") {
                 match self.name() {
                     "" => return Err(self.expected("a member's name")),

@@ -20,6 +20,7 @@ use super::polls::Polls;
 use super::trail::{LoopNotes, Trail};
 use super::undo_log::{PAGE_BYTES, UndoLog};
 use crate::tool::Prepared;
+use ptxrun_observe::{Birth, births_of_nans};
 
 /// The instruction that runs next, and the lanes that are at it.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +37,8 @@ pub struct Here {
     pub diverges: bool,
     /// The lanes that may write watched memory.
     pub writers: u32,
+    /// The lanes that will make a NaN, and the operands of the first, if that is asked for.
+    pub nans: Option<(u32, Birth)>,
 }
 
 /// The flags that say when to pause at an instruction.
@@ -45,6 +48,7 @@ impl Mark {
     pub const ALWAYS: u8 = 1;
     pub const IF_DIVERGENT: u8 = 2;
     pub const IF_WATCHED: u8 = 4;
+    pub const IF_NAN: u8 = 8;
 }
 
 /// Selects the instructions at which a run pauses.
@@ -161,8 +165,12 @@ impl<'a> Tracer<'a> {
     fn consider(&mut self, step: Step) -> bool {
         let mark = self.filter.marks.get(self.first + step.site.pc as usize).copied().unwrap_or(0);
         let writers = if mark & Mark::IF_WATCHED != 0 { self.writers(&step) } else { 0 };
+        let births =
+            (mark & Mark::IF_NAN != 0).then(|| births_of_nans(&step)).into_iter().flatten();
+        let nans = births.map(|(lane, birth)| (1 << lane, birth)).reduce(|a, b| (a.0 | b.0, a.1));
         let is_picked = || {
             mark & Mark::ALWAYS != 0
+                || nans.is_some()
                 || writers != 0
                 || mark & Mark::IF_DIVERGENT != 0 && diverges(&step)
                 || self.filter.followed.contains(&(self.block, step.warp))
@@ -176,7 +184,8 @@ impl<'a> Tracer<'a> {
         let block = self.block;
         let depth = self.depth;
         let diverges = diverges(&step);
-        self.paused = Some(Here { block, warp, site, depth, active, executing, diverges, writers });
+        self.paused =
+            Some(Here { block, warp, site, depth, active, executing, diverges, writers, nans });
         true
     }
 

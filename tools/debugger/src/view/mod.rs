@@ -3,6 +3,7 @@
 mod code;
 mod data;
 mod editor;
+mod tiles;
 mod warps;
 mod why;
 
@@ -18,6 +19,7 @@ use crate::expression::{Level, levels};
 use crate::protocol::{Query, Reason, Refocus, Reply};
 use crate::search::Hit;
 use crate::session::{Focus, Session};
+use ptxrun_observe::short_name;
 
 /// Formats a mask of lanes, such as `lane 3` or `lanes 0-3,8`.
 pub fn lanes_named(lanes: u32) -> String {
@@ -41,6 +43,16 @@ impl Session<'_> {
             Query::List(spot) => self.list(spot.as_ref())?,
             Query::Disassemble => self.disassemble()?,
             Query::Print(expression, format) => self.print(&expression, format)?,
+            Query::Type(expression) => self.in_lane(self.focus, |scope| {
+                let value = scope.evaluate(&expression)?;
+                Ok(format!("type = {}\n", scope.show_type(&value.ty, true)))
+            })?,
+            Query::Matrix(expression, shape) => self.matrix(&expression, shape)?,
+            Query::Tile(expression, shape) => {
+                return self.tile(&expression, shape).map(Reply::Tile);
+            }
+            Query::Mbarriers => self.mbarriers()?,
+            Query::TensorMap(address) => self.tensor_map(&address)?,
             Query::Examine { address, count, format, bytes } => {
                 self.examine(&address, count, format, bytes)?
             }
@@ -149,7 +161,7 @@ impl Session<'_> {
 
     fn function_name(&self, group: &Group, level: Level) -> String {
         let (function, statement) = self.listing().statement(group.stack[level.call].site);
-        self.listing().module.function_names(function, statement).swap_remove(level.inlined)
+        short_name(&self.listing().module.function_names(function, statement)[level.inlined])
     }
 
     fn frame_line(&self, group: &Group, level: Level) -> String {
@@ -203,7 +215,7 @@ impl Session<'_> {
         format!(
             "Launch {} of {}, grid {}, block {}, {} bytes of dynamic shared memory\nResident blocks: {}\nTime: {}\nHistory: from time {}, in {checkpoints} checkpoints of {} KiB in all\n",
             launch.grid_id,
-            self.listing().functions[0].name,
+            short_name(&self.listing().functions[0].name),
             launch.grid,
             launch.block,
             launch.dynamic_shared_bytes,

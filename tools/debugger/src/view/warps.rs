@@ -10,6 +10,7 @@ use super::lanes_named;
 use crate::Answer;
 use crate::expression::{fold, levels};
 use crate::session::{Focus, Session};
+use ptxrun_observe::short_name;
 
 /// Lanes of a warp that are at one place, or that have exited.
 pub(super) struct LaneSet {
@@ -37,7 +38,7 @@ impl Session<'_> {
             place += &format!(" (ptx:{})", listing.ptx_line(site));
         }
         if group.stack.len() > 1 {
-            place += &format!(" in {}", listing.function(site).name);
+            place += &format!(" in {}", short_name(&listing.function(site).name));
         }
         let outermost = group.stack[group.stack.len() - 1].site;
         if let Some(position) =
@@ -160,8 +161,11 @@ impl Session<'_> {
                     notes += &format!(", iteration {}", fold(iterations, ", "));
                 }
                 let name = if let RegionKind::Block(_) = kind { "block" } else { kind.name() };
-                let name =
-                    if level == 0 { format!("{}: {name}", function.name) } else { name.into() };
+                let name = if level == 0 {
+                    format!("{}: {name}", short_name(&function.name))
+                } else {
+                    name.into()
+                };
                 rows.push((format!("{}{name}", "  ".repeat(rows.len().min(24))), mask, notes));
             }
         }

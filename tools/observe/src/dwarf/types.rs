@@ -121,9 +121,15 @@ impl<'a> UnitReader<'a, '_> {
             gimli::DW_TAG_enumeration_type => {
                 let enumerator =
                     |it| Some((self.name(it)?, self.number(it, gimli::DW_AT_const_value)? as i64));
-                let enumerators = self.children(entry)?.iter().filter_map(enumerator).collect();
-                scalar(Encoding::Signed, bytes)
-                    .map_or(Type::Void, |it| Type::Enumeration(it, enumerators))
+                let enumerators: Arc<[(String, i64)]> =
+                    self.children(entry)?.iter().filter_map(enumerator).collect();
+                // nvcc may leave the underlying type out, and C++ then takes an unsigned one if it can.
+                let encoding = match self.type_of(entry, depth)? {
+                    Type::Scalar(underlying) => underlying.encoding,
+                    _ if enumerators.iter().any(|it| it.1 < 0) => Encoding::Signed,
+                    _ => Encoding::Unsigned,
+                };
+                scalar(encoding, bytes).map_or(Type::Void, |it| Type::Enumeration(it, enumerators))
             }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
                 let name = self.name(entry).unwrap_or_default();

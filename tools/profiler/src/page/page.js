@@ -1,6 +1,6 @@
 "use strict";
 // Names and source text reach the page as text nodes only.
-const { kernels, sources } = JSON.parse(document.getElementById("data").textContent);
+const { kernels, summaries, sources } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const CONTEXT = 3;
 
@@ -19,18 +19,22 @@ const laneUse = (it) => `${((100 * it.active_lanes) / (32 * it.instructions)).to
 
 // Each column's title, the count that it needs to be above 0, and its text.
 const COLUMNS = [
+  ["global bytes", "global_requests", (it) => whole(32 * it.sectors)],
+  ["excess sectors", "global_requests", (it) => whole(it.excess_sectors)],
+  ["FLOPs", "flops", (it) => whole(it.flops)],
   ["instructions", "instructions", (it) => whole(it.instructions)],
   ["lane use", "instructions", laneUse],
   ["diverged", "branches", (it) => `${whole(it.divergent_branches)} of ${whole(it.branches)}`],
   ["idle lanes", "branches", (it) => whole(it.idle_lanes)],
-  ["sectors per request", "global_requests", (it) => (it.sectors / it.global_requests).toFixed(1)],
   ["bank conflicts", "shared_requests", (it) => whole(it.bank_conflicts)],
 ];
 const METRICS = {
   instructions: (it) => it.instructions,
   "idle lanes, by the branch to blame": (it) => it.idle_lanes,
   "idle lanes, where they idle": (it) => 32 * it.instructions - it.active_lanes,
-  sectors: (it) => it.sectors,
+  "global bytes": (it) => it.sectors,
+  "excess sectors": (it) => it.excess_sectors,
+  FLOPs: (it) => it.flops,
   "bank conflicts": (it) => it.bank_conflicts,
 };
 
@@ -48,8 +52,17 @@ function heatAmong(all) {
 function drawTotals(kernel) {
   const launches = kernel.launches === 1 ? "1 launch" : `${whole(kernel.launches)} launches, the first`;
   byId("launch").textContent = `${launches} with grid (${kernel.grid}) and block (${kernel.block})`;
-  const tile = ([title, , text]) => html("div", { class: "tile" }, html("b", {}, text(kernel.counts)), html("span", {}, title));
-  byId("totals").replaceChildren(...columnsOf(kernel).map(tile));
+  // Each run has a row, so that kernels can be compared with each other and with the baseline.
+  const row = (kind, name, texts) => html("tr", { class: kind }, html("td", { class: "code", title: name }, name), ...texts.map((it) => html("td", {}, it ?? "")));
+  const grouped = (text) => (/^\d+$/.test(text) ? whole(Number(text)) : text);
+  const rows = summaries.flatMap(({ name, other, figures }, index) => {
+    const own = row(kernels[index] === kernel ? "line current" : "line", name, figures.map((it) => grouped(it.value)));
+    own.onclick = () => ((byId("kernel").selectedIndex = index), draw());
+    if (other === null) return [own];
+    return [own, row("ptx", `before: ${other}`, figures.map((it) => grouped(it.baseline))), row("ptx", "ratio", figures.map((it) => it.ratio))];
+  });
+  const head = html("tr", {}, html("th", { class: "code" }, "for each launch"), ...summaries[0].figures.map((it) => html("th", {}, it.name)));
+  byId("totals").replaceChildren(html("table", {}, head, ...rows));
 }
 
 function drawSource(kernel) {
@@ -211,7 +224,7 @@ function draw() {
 }
 
 const isCompared = new Set(kernels.map((it) => it.reconvergence)).size > 1;
-byId("kernel").append(...kernels.map((it) => html("option", {}, it.plain_name + (isCompared ? ` (${it.reconvergence})` : ""))));
+byId("kernel").append(...kernels.map((it, index) => html("option", {}, summaries[index].name + (isCompared ? ` (${it.reconvergence})` : ""))));
 byId("metric").append(...Object.keys(METRICS).map((name) => html("option", {}, name)));
 if (kernels.length) {
   byId("kernel").onchange = byId("metric").onchange = draw;

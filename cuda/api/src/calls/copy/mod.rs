@@ -16,6 +16,7 @@ use crate::types::Handle;
 use crate::types::call::Call;
 use crate::types::copy::{DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, INFERRED, restricted};
 use crate::types::status::{Result, require};
+use ptxrun_runtime::HostKernel;
 
 #[derive(Clone, Copy)]
 pub enum When {
@@ -54,9 +55,7 @@ impl CheckedCopy {
         // this call.
         Ok(unsafe {
             if waits || pageable.to {
-                device.in_order(stream, || {
-                    device.memory().transfer(transfer, pageable, device.options())
-                })
+                device.run_host_kernel(stream, &HostKernel::pageable_copy(transfer, pageable))
             } else {
                 device.upload(stream, transfer, pageable.from)
             }

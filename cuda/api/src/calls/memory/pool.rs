@@ -23,6 +23,7 @@ use crate::types::pool::{
     RESERVED_HIGH, USED_HIGH,
 };
 use crate::types::status::{Failure, Result, require};
+use ptxrun_runtime::tool::{Holder, HostEvent, Rights};
 
 fn allocate(call: Call, address: Out<u64>, bytes: u64, handle: Handle, stream: Handle) -> Result {
     let (pool, device, properties) =
@@ -230,6 +231,10 @@ export! {
         let home = entry.properties.place()?.0;
         if access.iter().any(|&(ordinal, flags)| ordinal == home && flags != Access::READ_WRITE) {
             return Err(Failure::INVALID_DEVICE);
+        }
+        for &(ordinal, flags) in access.iter().filter(|(ordinal, _)| *ordinal >= 0) {
+            let (device, rights) = (ordinal as usize, Rights::of_flags(flags));
+            entry.device.memory().tell(HostEvent::Granted { device, to: Holder::Pool(pool), rights });
         }
         entry.access.extend(access);
         Ok(())

@@ -1,9 +1,9 @@
 //! NVRTC and nvJitLink. As one is loaded, a wrapper takes the place of each function that takes
-//! options.
+//! options, and of the one that takes nvJitLink's inputs.
 
 use std::ffi::{CStr, c_char, c_void};
 
-use ptxrun_runtime::loading::Obstacle;
+use ptxrun_runtime::loading::{Obstacle, keep_original};
 
 use super::{LINE_INFO, keeps_ptx, strings};
 use crate::calls::export::contain;
@@ -14,12 +14,15 @@ use crate::state::loader::Object;
 /// The signature of both `nvrtcCompileProgram` and `nvJitLinkCreate`.
 pub type Compile = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char) -> i32;
 
-type Wrapper = unsafe extern "C" fn(*mut c_void, i32, *const *const c_char, Compile) -> i32;
+type AddData = unsafe extern "C" fn(*mut c_void, i32, *const u8, usize, *const c_char) -> i32;
 
-/// A part of each wrapped function's name, and its wrapper. nvJitLink has a name for each release,
-/// such as `__nvJitLinkCreate_13_0`.
-const WRAPPERS: [(&str, Wrapper); 2] =
-    [("nvrtcCompileProgram", compile), ("nvJitLinkCreate", create_link)];
+/// A part of each wrapped function's name, its wrapper, and the wrapper's last argument. nvJitLink has
+/// a name for each release, such as `__nvJitLinkCreate_13_0`.
+const WRAPPERS: [(&str, *const (), Register); 3] = [
+    ("nvrtcCompileProgram", compile as _, Register::Fourth),
+    ("nvJitLinkCreate", create_link as _, Register::Fourth),
+    ("nvJitLinkAddData", add_data as _, Register::Sixth),
+];
 
 /// Wraps the functions of an object, if it is a compiler. The object must be relocated, and its
 /// constructors must not have run.
@@ -30,8 +33,8 @@ pub fn wrap_if_compiler(library: &Object) {
     let _already_reported = contain(&mut || {
         // A wrapper gets the real function as its last argument, since a process may have several
         // releases of one library.
-        let wrap = |(name, wrapper): (_, Wrapper)| {
-            rebind(library, name, |_, real| stub(Register::Fourth, real, wrapper as usize))
+        let wrap = |(name, wrapper, last): (_, *const (), _)| {
+            rebind(library, name, |_, real| stub(last, real, wrapper as usize))
         };
         if let Err(cause) = WRAPPERS.into_iter().try_for_each(wrap) {
             let path = library.path().display();
@@ -60,6 +63,20 @@ unsafe extern "C" fn create_link(
 ) -> i32 {
     // SAFETY: the arguments are the caller's.
     unsafe { with_line_info(real, handle, count, options, |given| !given.contains(&c"-ptx")) }
+}
+
+unsafe extern "C" fn add_data(
+    handle: *mut c_void, kind: i32, data: *const u8, bytes: usize, name: *const c_char,
+    real: AddData,
+) -> i32 {
+    // SAFETY: the arguments are the caller's, and nvJitLink has accepted that many bytes.
+    unsafe {
+        let status = real(handle, kind, data, bytes, name);
+        if status == 0 && !data.is_null() {
+            keep_original(std::slice::from_raw_parts(data, bytes));
+        }
+        status
+    }
 }
 
 /// # Safety

@@ -16,7 +16,9 @@ impl Adapter {
     pub(super) fn set_line_breakpoints(&mut self, arguments: &Value) -> Value {
         let source = &arguments["source"];
         let module = self.module(&source["sourceReference"]).map(|(name, _)| name.clone());
-        let file = module.or(source["path"].as_str().map(String::from)).unwrap_or_default();
+        let file = module
+            .or(source["path"].as_str().map(|it| self.path_from_editor(it)))
+            .unwrap_or_default();
         let shift = 1 - self.first_line;
         self.replace_group(format!("in {file}"), &arguments["breakpoints"], |wanted| {
             let line = wanted["line"]
@@ -39,6 +41,7 @@ impl Adapter {
         self.replace_group("filters".into(), &arguments["filters"], |filter| {
             match filter.as_str() {
                 Some("divergence") => Ok(Trigger::Divergence),
+                Some("nan") => Ok(Trigger::Nan),
                 Some("launch") => Ok(Trigger::LaunchStart),
                 Some("end") => Ok(Trigger::LaunchEnd),
                 _ => Err(format!("There is no filter {filter}.")),

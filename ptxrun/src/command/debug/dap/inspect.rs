@@ -52,7 +52,7 @@ impl Adapter {
                 "name": frame.function,
                 "source": source,
                 "line": line,
-                "column": 1,
+                "column": self.first_column,
             }));
         }
         Ok(json!({ "stackFrames": described, "totalFrames": frames.len() }))
@@ -65,7 +65,7 @@ impl Adapter {
         let name = file.rsplit('/').next();
         if !is_ptx || path.extension().is_some_and(|extension| extension == "ptx") && path.is_file()
         {
-            return Ok(json!({ "name": name, "path": path.to_string_lossy() }));
+            return Ok(json!({ "name": name, "path": self.path_for_editor(&path) }));
         }
         let Reply::Text(text) = self.controller.ask(Query::Ptx)? else { return Err(STALE.into()) };
         let module = (file.clone(), text);
@@ -140,10 +140,14 @@ impl Adapter {
                 let _ = self.controller.ask(Query::Focus(Refocus::Frame(viewpoint.frame)));
                 self.controller.ask_text(query)?
             }
-            (_, Ok(Some(Command::Move(motion, count)))) => self
-                .focus(viewpoint.warp)
-                .and_then(|()| self.controller.resume(motion, count))
-                .map(|()| String::new())?,
+            (_, Ok(Some(Command::Move(motion, count)))) => {
+                self.focus(viewpoint.warp)?;
+                self.controller.resume(motion, count)?;
+                // The editor knows that the warps run only if one of its own requests has moved them.
+                let body = json!({ "threadId": viewpoint.warp + 1, "allThreadsContinued": true });
+                self.writer.event("continued", body);
+                String::new()
+            }
             (Err(error), Ok(Some(_))) if text.trim().contains(' ') => {
                 return Err(format!("{error} Use the editor for breakpoints and to restart."));
             }

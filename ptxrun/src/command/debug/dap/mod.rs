@@ -23,6 +23,8 @@ use super::controller::{Controller, Incoming, SessionEvent};
 use crate::command::process::exit_code;
 use crate::command::subject::Subject;
 use crate::command::{Failure, Result};
+use ptxrun_observe::file_uri;
+use std::path::Path;
 
 /// The editor's launch configuration, which is the argument of the `launch` request.
 #[derive(Deserialize)]
@@ -58,6 +60,10 @@ struct Adapter {
     writer: wire::Writer,
     /// The number that the editor gives to a file's first line: 0 or 1.
     first_line: u64,
+    /// The same for a line's first column.
+    first_column: u64,
+    /// Whether the editor names files by URIs, and not by paths.
+    uses_uris: bool,
     /// A `launch` request with its configuration. It is carried out and answered only after
     /// `configurationDone`, so that the breakpoints are set first.
     launch: Option<(Value, Configuration)>,
@@ -102,6 +108,8 @@ pub fn serve_editor() -> Result<()> {
         controller,
         writer: wire::Writer::default(),
         first_line: 1,
+        first_column: 1,
+        uses_uris: false,
         launch: None,
         is_configured: false,
         ignores_stops: false,
@@ -142,6 +150,7 @@ fn capabilities() -> Value {
                 "label": "Divergence",
                 "description": "Stop at each branch that parts lanes",
             },
+            { "filter": "nan", "label": "NaN", "description": "Stop where a NaN is made" },
             { "filter": "launch", "label": "Start of each launch" },
             { "filter": "end", "label": "End of each launch" },
         ],
@@ -204,6 +213,8 @@ impl Adapter {
         let outcome = match command {
             "initialize" => {
                 self.first_line = (arguments["linesStartAt1"] != false).into();
+                self.first_column = (arguments["columnsStartAt1"] != false).into();
+                self.uses_uris = arguments["pathFormat"] == "uri";
                 Ok(capabilities())
             }
             "launch" => match Configuration::deserialize(arguments) {
@@ -345,6 +356,21 @@ impl Adapter {
             "text": details.trim(),
         });
         self.writer.event("stopped", body);
+    }
+
+    /// Names a file as the editor does.
+    fn path_for_editor(&self, path: &Path) -> String {
+        let path = path.to_string_lossy();
+        if self.uses_uris { file_uri(&path) } else { path.into_owned() }
+    }
+
+    fn path_from_editor(&self, name: &str) -> String {
+        match name.strip_prefix("file://").filter(|_| self.uses_uris) {
+            Some(path) => {
+                percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned()
+            }
+            None => name.into(),
+        }
     }
 
     fn show(&mut self, category: &str, text: &str) {

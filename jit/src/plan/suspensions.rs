@@ -142,18 +142,17 @@ fn join(b: &mut Builder) {
     b.enter(after);
 }
 
-/// Emits a suspension that is taken after many iterations. Once some lanes are suspended, the
-/// others stop at the next iteration, so that all come to rest at one point.
+/// Emits a suspension that is taken after many iterations. Until then the loop is an ordinary one,
+/// whose lanes must not count as stuck, or the others would stop waiting for them.
 fn poll_if_long(b: &mut Builder, iterations: Variable) {
+    join(b);
     let earlier = b.get(iterations);
     let count = b.add(earlier, 1);
     b.set(iterations, count);
     let is_short = b.below(count, PLAIN_ITERATIONS);
-    let together = b.node(Op::Thread(ThreadOp::WarpTogether), Ty::Bool, false, &[]);
-    let goes_on = b.and(is_short, together);
-    let rests = b.not(goes_on);
+    let is_long = b.not(is_short);
     let after = b.new_block();
-    b.require(rests, after);
+    b.require(is_long, after);
     b.suspend(Wait::Poll, &[]);
     let zero = b.int(Ty::I32, 0);
     b.set(iterations, zero);

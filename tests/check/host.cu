@@ -113,6 +113,16 @@ CASE(padding_is_no_unwritten_output) {
     FINISH();
 }
 
+__global__ void append(Padded *list, u32 *count) {
+    Padded &entry = list[atomicAdd(count, 1)];
+    entry.tag = 1, entry.value = 2, entry.count = 3;
+}
+CASE(spare_room_of_a_list_is_no_unwritten_output) {
+    Padded *list = unwritten<Padded>(64), host[64];
+    append<<<1, 32>>>(list + planted(), cleared(1));
+    OK(cudaMemcpy(host, list, sizeof host, cudaMemcpyDeviceToHost));  // reported: uninitialised
+}
+
 __global__ void touch(u32 *memory) { *memory = 1; }  // reported: permission
 CASE(peer_access_is_not_enabled) {
     u32 *far = ready(1);

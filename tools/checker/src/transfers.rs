@@ -98,7 +98,12 @@ impl Process {
             || total <= 1024 && longest < 4.min(total);
         let is_array =
             (1..gaps.len().min(MAX_GAPS_PER_ELEMENT + 1)).any(|count| repeat(&gaps, count, total));
-        gaps.into_iter().find(|gap| gap.length() == longest && !is_structure && !is_array)
+        // A list or a tree that kernels have grown from its start is often copied with its spare room.
+        let is_list = self.shapes.last().is_some_and(|it| it.code.reserves)
+            && gaps[0].offsets.start > 0
+            && gaps[gaps.len() - 1].offsets.end == total;
+        gaps.into_iter()
+            .find(|gap| gap.length() == longest && !is_structure && !is_array && !is_list)
     }
 }
 

@@ -8,7 +8,7 @@ mod role;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ptxrun_machine::program::{Program, Register, Site};
+use ptxrun_machine::program::{AtomicOp, Operation, Program, Register, Site};
 use ptxrun_observe::Listing;
 use ptxrun_runtime::variable_name;
 
@@ -44,6 +44,8 @@ pub struct Code {
     /// Whether some instruction reads through the asynchronous proxy.
     pub uses_proxy: bool,
     pub launches_dependents: bool,
+    /// Whether it takes places from a counter, as one does that appends to a list or launches kernels.
+    pub reserves: bool,
     pub fragments: Fragments,
     /// The address range and the name of each shared variable, sorted by address.
     pub shared_variables: Vec<(Range<u64>, String)>,
@@ -80,10 +82,12 @@ impl Code {
             })
             .collect();
         shared_variables.sort_by_key(|(range, _)| range.start);
+        let reserves = listing.sites().any(|site| reserves(&listing, site));
         Self {
             grain: facts.iter().map(|fact| fact.grain).fold(Grain::Block, Grain::max),
             polls: facts.iter().any(Fact::polls),
             uses_proxy,
+            reserves,
             launches_dependents: facts.iter().any(|fact| fact.role == Role::LaunchDependents),
             fragments: Fragments::of(&listing),
             unwritten: flow::unwritten_registers(&listing),
@@ -115,4 +119,15 @@ impl Code {
         let [later, earlier] = [later, earlier].map(|site| function.block_of(site.pc));
         function.cfg.reaching([later])[earlier] && !function.cfg.reaching([earlier])[later]
     }
+}
+
+/// Tells whether an instruction adds to a counter, and its function uses the earlier count.
+fn reserves(listing: &Listing, site: Site) -> bool {
+    let Operation::Atomic { op: AtomicOp::Add | AtomicOp::Inc, result: Some(count), .. } =
+        listing.instruction(site).operation
+    else {
+        return false;
+    };
+    let body = &listing.program.functions[site.function.0 as usize].body;
+    body.iter().any(|it| it.reads().contains(&count))
 }
